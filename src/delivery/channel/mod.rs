@@ -1,0 +1,1 @@
+//! Rendering and sending, one file a kind of channel.

@@ -1,0 +1,3 @@
+//! The outbox, and the channels that it sends on.
+
+pub(crate) mod channel;

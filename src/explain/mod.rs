@@ -1,0 +1,1 @@
+//! Which values made an expression match.

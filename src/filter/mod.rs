@@ -1,0 +1,3 @@
+//! The shared automaton.
+
+pub(crate) mod api;

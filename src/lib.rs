@@ -1,0 +1,21 @@
+//! Pathbell's XPath filter: many subscriptions, matched against each XML event in one pass.
+
+mod model;
+
+mod xml;
+
+mod xpath;
+
+mod filter;
+
+mod explain;
+
+mod publisher;
+
+mod delivery;
+
+mod cli;
+
+#[doc(hidden)]
+pub use cli::run as run_command_line;
+pub use filter::api::*;

@@ -1,0 +1,74 @@
+//! The `[limits]` section: how much input Pathbell takes before it refuses.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    /// A view or a request, also after its entities are expanded.
+    pub view_size: Size,
+    pub event_size: Size,
+    pub xml_depth: usize,
+    pub expression_size: Size,
+    pub expression_depth: usize,
+    /// The work that one subscription may take on one event.
+    pub steps: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            view_size: Size(64 << 20),
+            event_size: Size(4 << 20),
+            xml_depth: 256,
+            expression_size: Size(16 << 10),
+            expression_depth: 64,
+            steps: 20_000_000,
+        }
+    }
+}
+
+/// A number of bytes, written `900B`, `16KB`, `64MB` or `1GB`, in powers of 1,024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Size(pub usize);
+
+const UNITS: [(&str, usize); 4] = [("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10), ("B", 1)];
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        UNITS
+            .iter()
+            .find_map(|(name, unit)| {
+                let count: usize = text.trim().strip_suffix(name)?.trim().parse().ok()?;
+                count.checked_mul(*unit).map(Self)
+            })
+            .ok_or_else(|| format!("{text:?} is not a size; write 900B, 16KB, 64MB or 1GB"))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match UNITS.iter().find(|(_, unit)| self.0.is_multiple_of(*unit)) {
+            Some((name, unit)) if self.0 != 0 => write!(f, "{} {name}", self.0 / unit),
+            _ => f.write_str("0 B"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_with_their_unit() {
+        let read = |text: &str| Size::try_from(text.to_owned());
+        assert_eq!(read("64MB"), Ok(Size(64 << 20)));
+        assert_eq!(read("2048 KB").unwrap().to_string(), "2 MB");
+        assert!(read("64").is_err());
+    }
+}

@@ -1,0 +1,54 @@
+//! The few types that all parts share.
+
+mod limits;
+mod time;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use limits::{Limits, Size};
+pub(crate) use time::{Span, Time};
+
+/// Prefixes and the namespace URIs that they stand for.
+pub(crate) type Namespaces = BTreeMap<String, String>;
+
+/// What an event of a source means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    /// The present state of a thing.
+    #[default]
+    State,
+    /// News, told once.
+    Stream,
+}
+
+/// The candidate that `word` most likely misspells, if any is close.
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| {
+            let likeness = strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
+            (likeness, candidate)
+        })
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nearest_finds_a_misspelling_but_not_a_stranger() {
+        let keys = ["listen", "database", "public_url"];
+        assert_eq!(nearest("Databse", keys), Some("database"));
+        assert_eq!(nearest("colour", keys), None);
+    }
+}

@@ -1,0 +1,1 @@
+//! Sources to views, views to events.

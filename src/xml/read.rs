@@ -1,0 +1,1 @@
+//! Bytes to a checked tree, within limits.

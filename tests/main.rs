@@ -1,0 +1,3 @@
+//! Tests of the built binary, as its users see it.
+
+mod tools;

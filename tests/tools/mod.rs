@@ -1,0 +1,1 @@
+//! `match`, `xpath` and `explain`.
