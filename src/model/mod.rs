@@ -2,6 +2,7 @@
 
 mod limits;
 mod time;
+mod words;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use limits::{Limits, Size};
 pub(crate) use time::{Span, Time};
+pub(crate) use words::{ChannelKind, NoticeKind, words};
 
 /// Prefixes and the namespace URIs that they stand for.
 pub(crate) type Namespaces = BTreeMap<String, String>;
