@@ -1,0 +1,122 @@
+//! XPath's nodes. The tree's own nodes leave out attributes and namespaces.
+
+use std::borrow::Cow;
+
+use roxmltree::{Attribute, NS_XML_URI, Node, NodeType};
+
+/// A node of any of XPath's seven kinds. The order is document order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Item<'a> {
+    /// For an attribute or a namespace, its element.
+    pub node: Node<'a, 'a>,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Whole,
+    /// Its place among those in scope, of which `xml` is the first.
+    Namespace(u32),
+    Attribute(u32),
+}
+
+impl<'a> From<Node<'a, 'a>> for Item<'a> {
+    fn from(node: Node<'a, 'a>) -> Self {
+        let part = Part::Whole;
+        Self { node, part }
+    }
+}
+
+impl<'a> Item<'a> {
+    /// The tree's node, unless this is an attribute or a namespace.
+    pub fn whole(self) -> Option<Node<'a, 'a>> {
+        (self.part == Part::Whole).then_some(self.node)
+    }
+
+    pub fn attribute(self) -> Option<Attribute<'a, 'a>> {
+        match self.part {
+            Part::Attribute(index) => self.node.attributes().nth(index as usize),
+            Part::Whole | Part::Namespace(_) => None,
+        }
+    }
+
+    pub fn parent(self) -> Option<Node<'a, 'a>> {
+        self.whole().map_or(Some(self.node), |node| node.parent())
+    }
+
+    /// XPath's string-value.
+    pub fn text(self) -> Cow<'a, str> {
+        let text = match (self.part, self.node.node_type()) {
+            (Part::Attribute(_), _) => self.attribute().map(|attribute| attribute.value()),
+            (Part::Namespace(index), _) => self.namespace(index).map(|(_, uri)| uri),
+            (Part::Whole, NodeType::Root | NodeType::Element) => return text_within(self.node),
+            (Part::Whole, NodeType::PI) => self.node.pi().and_then(|pi| pi.value),
+            (Part::Whole, NodeType::Text | NodeType::Comment) => self.node.text(),
+        };
+        Cow::Borrowed(text.unwrap_or_default())
+    }
+
+    /// How many nodes [`Self::text`] reads.
+    pub fn size(self) -> usize {
+        self.whole()
+            .map_or(1, |node| node.descendants().size_hint().0)
+    }
+
+    pub fn local_name(self) -> &'a str {
+        match self.part {
+            Part::Attribute(_) => self.attribute().map_or("", |attribute| attribute.name()),
+            Part::Namespace(index) => self.namespace(index).map_or("", |(prefix, _)| prefix),
+            Part::Whole => self
+                .node
+                .pi()
+                .map_or(self.node.tag_name().name(), |pi| pi.target),
+        }
+    }
+
+    pub fn namespace_uri(self) -> Option<&'a str> {
+        match self.part {
+            Part::Whole => self.node.tag_name().namespace(),
+            Part::Attribute(_) | Part::Namespace(_) => self.attribute()?.namespace(),
+        }
+    }
+
+    /// The name with the prefix that the document gives it.
+    pub fn written_name(self) -> &'a str {
+        let source = self.node.document().input_text();
+        let written = match (self.attribute(), self.whole()) {
+            (Some(attribute), _) => source.get(attribute.range_qname()),
+            (_, Some(node)) if node.is_element() => source
+                .get(node.range().start + 1..)
+                .and_then(|tag| tag.split([' ', '\t', '\r', '\n', '/', '>']).next()),
+            _ => None,
+        };
+        written.unwrap_or_else(|| self.local_name())
+    }
+
+    fn namespace(self, index: u32) -> Option<(&'a str, &'a str)> {
+        namespaces_in_scope(self.node).nth(index as usize)
+    }
+}
+
+/// The prefixes and URIs of an element's namespace nodes.
+pub(super) fn namespaces_in_scope<'a>(
+    element: Node<'a, 'a>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let declared = element
+        .namespaces()
+        .map(|namespace| (namespace.name().unwrap_or_default(), namespace.uri()))
+        .filter(|(_, uri)| !uri.is_empty());
+    std::iter::once(("xml", NS_XML_URI)).chain(declared)
+}
+
+fn text_within<'a>(node: Node<'a, 'a>) -> Cow<'a, str> {
+    let mut pieces = node
+        .descendants()
+        .filter(Node::is_text)
+        .filter_map(|text| text.text());
+    let mut text = Cow::Borrowed(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        text.to_mut().push_str(piece);
+    }
+    text
+}

@@ -1,0 +1,381 @@
+//! The syntax tree. Abbreviations are written out, and parentheses leave no trace.
+
+use std::hash::{Hash, Hasher};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Expr {
+    Or(Vec<Expr>),
+    And(Vec<Expr>),
+    Compare(Box<Expr>, Comparison, Box<Expr>),
+    /// Operations of one precedence, applied from the left. A list keeps long sums shallow.
+    Arithmetic(Box<Expr>, Vec<(Operator, Expr)>),
+    Negate(Box<Expr>),
+    Union(Vec<Expr>),
+    Path(Path),
+    Literal(Box<str>),
+    Number(Number),
+    Call(Function, Vec<Expr>),
+}
+
+/// A number that is equal to another where their bits are, so that trees can be hashed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Number(pub f64);
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Eq for Number {}
+
+impl Hash for Number {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    /// The comparison that means the same with its sides swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Equal | Self::NotEqual => self,
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+        }
+    }
+
+    /// Whether it is one of `<`, `<=`, `>` and `>=`, which always compare numbers.
+    pub fn is_ordering(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    pub fn holds<T: PartialOrd>(self, left: T, right: T) -> bool {
+        match self {
+            Self::Equal => left == right,
+            Self::NotEqual => left != right,
+            Self::Less => left < right,
+            Self::LessOrEqual => left <= right,
+            Self::Greater => left > right,
+            Self::GreaterOrEqual => left >= right,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+}
+
+impl Operator {
+    pub fn apply(self, left: f64, right: f64) -> f64 {
+        match self {
+            Self::Add => left + right,
+            Self::Subtract => left - right,
+            Self::Multiply => left * right,
+            Self::Divide => left / right,
+            Self::Modulo => left % right,
+        }
+    }
+}
+
+/// `.` is a path from the context with no steps, and `/` is one from the root.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Path {
+    pub start: Start,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Start {
+    Root,
+    Context,
+    /// The nodes of an expression that pass some predicates: `(a | b)[1]`.
+    Nodes(Box<Expr>, Vec<Expr>),
+}
+
+/// `//a` is one step on the descendant axis, unless a predicate of it depends on the position.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub axis: Axis,
+    pub test: NodeTest,
+    pub predicates: Vec<Expr>,
+}
+
+impl Step {
+    /// Every node on an axis.
+    pub fn along(axis: Axis) -> Self {
+        Self {
+            axis,
+            test: NodeTest::Node,
+            predicates: Vec::new(),
+        }
+    }
+
+    /// Whether it takes every node on this axis.
+    pub fn is_all(&self, axis: Axis) -> bool {
+        self.axis == axis && self.test == NodeTest::Node && self.predicates.is_empty()
+    }
+
+    pub fn is_positional(&self) -> bool {
+        self.predicates.iter().any(Expr::is_positional)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Axis {
+    Ancestor,
+    AncestorOrSelf,
+    Attribute,
+    Child,
+    Descendant,
+    DescendantOrSelf,
+    Following,
+    FollowingSibling,
+    Namespace,
+    Parent,
+    Preceding,
+    PrecedingSibling,
+    Itself,
+}
+
+impl Axis {
+    pub const NAMES: [(&str, Self); 13] = [
+        ("ancestor", Self::Ancestor),
+        ("ancestor-or-self", Self::AncestorOrSelf),
+        ("attribute", Self::Attribute),
+        ("child", Self::Child),
+        ("descendant", Self::Descendant),
+        ("descendant-or-self", Self::DescendantOrSelf),
+        ("following", Self::Following),
+        ("following-sibling", Self::FollowingSibling),
+        ("namespace", Self::Namespace),
+        ("parent", Self::Parent),
+        ("preceding", Self::Preceding),
+        ("preceding-sibling", Self::PrecedingSibling),
+        ("self", Self::Itself),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum NodeTest {
+    Name(NameTest),
+    Node,
+    Text,
+    Comment,
+    /// With the target, if one is asked for.
+    Instruction(Option<Box<str>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NameTest {
+    pub namespace: Namespace,
+    /// `None` for `*`.
+    pub local: Option<Box<str>>,
+}
+
+impl NameTest {
+    pub fn accepts(&self, uri: Option<&str>, local: &str) -> bool {
+        self.local.as_deref().is_none_or(|wanted| wanted == local) && self.namespace.accepts(uri)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Namespace {
+    Any,
+    Absent,
+    Bound(Box<Binding>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Binding {
+    pub prefix: Box<str>,
+    pub uri: Box<str>,
+}
+
+impl Namespace {
+    /// The one URI that it accepts, which is empty for no namespace.
+    pub fn uri(&self) -> Option<&str> {
+        match self {
+            Self::Any => None,
+            Self::Absent => Some(""),
+            Self::Bound(binding) => Some(&binding.uri),
+        }
+    }
+
+    pub fn accepts(&self, uri: Option<&str>) -> bool {
+        self.uri()
+            .is_none_or(|wanted| wanted == uri.unwrap_or_default())
+    }
+}
+
+/// The four types of XPath. Every expression's type is known before it is evaluated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Nodes,
+    Boolean,
+    Number,
+    String,
+}
+
+macro_rules! functions {
+    ($($variant:ident $name:literal ($arity:expr) -> $result:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Function {
+            $($variant,)+
+        }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+            /// How many arguments it takes.
+            pub fn arity(self) -> std::ops::RangeInclusive<usize> {
+                match self {
+                    $(Self::$variant => $arity,)+
+                }
+            }
+
+            fn result(self) -> Type {
+                match self {
+                    $(Self::$variant => Type::$result,)+
+                }
+            }
+        }
+    };
+}
+
+functions! {
+    Last "last" (0..=0) -> Number,
+    Position "position" (0..=0) -> Number,
+    Count "count" (1..=1) -> Number,
+    Id "id" (1..=1) -> Nodes,
+    LocalName "local-name" (0..=1) -> String,
+    NamespaceUri "namespace-uri" (0..=1) -> String,
+    Name "name" (0..=1) -> String,
+    String "string" (0..=1) -> String,
+    Concat "concat" (2..=usize::MAX) -> String,
+    StartsWith "starts-with" (2..=2) -> Boolean,
+    Contains "contains" (2..=2) -> Boolean,
+    SubstringBefore "substring-before" (2..=2) -> String,
+    SubstringAfter "substring-after" (2..=2) -> String,
+    Substring "substring" (2..=3) -> String,
+    StringLength "string-length" (0..=1) -> Number,
+    NormalizeSpace "normalize-space" (0..=1) -> String,
+    Translate "translate" (3..=3) -> String,
+    Boolean "boolean" (1..=1) -> Boolean,
+    Not "not" (1..=1) -> Boolean,
+    True "true" (0..=0) -> Boolean,
+    False "false" (0..=0) -> Boolean,
+    Lang "lang" (1..=1) -> Boolean,
+    Number "number" (0..=1) -> Number,
+    Sum "sum" (1..=1) -> Number,
+    Floor "floor" (1..=1) -> Number,
+    Ceiling "ceiling" (1..=1) -> Number,
+    Round "round" (1..=1) -> Number,
+    Now "now" (0..=0) -> Number,
+    Seconds "seconds" (1..=1) -> Number,
+}
+
+impl Function {
+    pub fn takes_only_nodes(self) -> bool {
+        matches!(
+            self,
+            Self::Count | Self::Sum | Self::LocalName | Self::NamespaceUri | Self::Name
+        )
+    }
+
+    pub fn is_standard(self) -> bool {
+        !matches!(self, Self::Now | Self::Seconds)
+    }
+}
+
+impl Expr {
+    /// `.`
+    pub const CONTEXT: Self = Self::Path(Path {
+        start: Start::Context,
+        steps: Vec::new(),
+    });
+
+    pub fn result(&self) -> Type {
+        match self {
+            Self::Or(_) | Self::And(_) | Self::Compare(..) => Type::Boolean,
+            Self::Arithmetic(..) | Self::Negate(_) | Self::Number(_) => Type::Number,
+            Self::Union(_) | Self::Path(_) => Type::Nodes,
+            Self::Literal(_) => Type::String,
+            Self::Call(function, _) => function.result(),
+        }
+    }
+
+    /// Whether `test` holds for one of the direct parts that are evaluated in the same context,
+    /// which leaves out predicates.
+    pub fn any_operand<'a>(&'a self, mut test: impl FnMut(&'a Self) -> bool) -> bool {
+        match self {
+            Self::Or(all) | Self::And(all) | Self::Union(all) | Self::Call(_, all) => {
+                all.iter().any(test)
+            }
+            Self::Compare(left, _, right) => test(left) || test(right),
+            Self::Arithmetic(first, rest) => test(first) || rest.iter().any(|(_, next)| test(next)),
+            Self::Negate(inner)
+            | Self::Path(Path {
+                start: Start::Nodes(inner, _),
+                ..
+            }) => test(inner),
+            Self::Path(_) | Self::Literal(_) | Self::Number(_) => false,
+        }
+    }
+
+    /// Whether, as a predicate, it depends on where a node stands among its fellows.
+    pub fn is_positional(&self) -> bool {
+        self.result() == Type::Number || self.reads_position()
+    }
+
+    fn reads_position(&self) -> bool {
+        matches!(self, Self::Call(Function::Position | Function::Last, _))
+            || self.any_operand(Self::reads_position)
+    }
+
+    pub fn uses_now(&self) -> bool {
+        match self {
+            Self::Call(Function::Now, _) => true,
+            Self::Path(path) if path.predicates().any(Self::uses_now) => true,
+            _ => self.any_operand(Self::uses_now),
+        }
+    }
+}
+
+impl Path {
+    fn predicates(&self) -> impl Iterator<Item = &Expr> {
+        let of_start = match &self.start {
+            Start::Nodes(_, predicates) => predicates.as_slice(),
+            Start::Root | Start::Context => &[],
+        };
+        let of_steps = self.steps.iter().flat_map(|step| &step.predicates);
+        of_start.iter().chain(of_steps)
+    }
+}
