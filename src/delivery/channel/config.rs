@@ -1,0 +1,164 @@
+//! The `[mail]` and `[delivery]` sections.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use ipnet::IpNet;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::Span;
+
+/// A setting that can't be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{setting}: {reason}")]
+pub(crate) struct Error {
+    setting: &'static str,
+    reason: String,
+}
+
+impl Error {
+    pub(super) fn new(setting: &'static str, reason: impl fmt::Display) -> Self {
+        let reason = reason.to_string();
+        Self { setting, reason }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MailConfig {
+    pub from: String,
+    /// Without one, mail is written to files.
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub tls: Option<Tls>,
+    pub username: Option<String>,
+    pub password: Option<Password>,
+    /// Certificate authorities to trust beside the system's, as PEM.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for MailConfig {
+    fn default() -> Self {
+        Self {
+            from: "pathbell@localhost".to_owned(),
+            host: None,
+            port: None,
+            tls: None,
+            username: None,
+            password: None,
+            ca_file: None,
+        }
+    }
+}
+
+impl MailConfig {
+    /// Either of the two follows from the other.
+    pub(super) fn tls_and_port(&self) -> (Tls, u16) {
+        let tls = self.tls.unwrap_or(match self.port {
+            Some(465) => Tls::Implicit,
+            _ => Tls::Starttls,
+        });
+        let port = self.port.unwrap_or(match tls {
+            Tls::Implicit => 465,
+            Tls::Starttls => 587,
+            Tls::None => 25,
+        });
+        (tls, port)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Tls {
+    Implicit,
+    /// Required: a server that does not offer it gets no mail.
+    Starttls,
+    None,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Password(pub String);
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("…")
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DeliveryConfig {
+    /// Ranges that are not public, and that users' URLs may reach all the same.
+    #[serde(deserialize_with = "networks")]
+    pub allow_networks: Vec<IpNet>,
+    /// The waits between attempts.
+    pub retry: Vec<Span>,
+    /// For one attempt, from looking up the name to the answer.
+    pub timeout: Span,
+    /// Certificate authorities to trust beside the system's, as PEM.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for DeliveryConfig {
+    fn default() -> Self {
+        Self {
+            allow_networks: Vec::new(),
+            retry: vec![
+                Span::seconds(5),
+                Span::minutes(1),
+                Span::minutes(5),
+                Span::minutes(30),
+                Span::hours(2),
+                Span::hours(5),
+                Span::hours(10),
+                Span::hours(24),
+            ],
+            timeout: Span::seconds(15),
+            ca_file: None,
+        }
+    }
+}
+
+fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
+    let network = |text: &String| {
+        let text = text.trim();
+        text.parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+            .map_err(|_| {
+                serde::de::Error::custom(format!(
+                    "{text:?} is not a network; write 10.1.0.0/16, fd00::/8 or one IP address"
+                ))
+            })
+    };
+    Vec::deserialize(deserializer)?
+        .iter()
+        .map(network)
+        .collect()
+}
+
+/// The certificates in the PEM file that `setting` names, if it names one.
+pub(super) fn authorities(
+    setting: &'static str,
+    file: Option<&Path>,
+    folder: &Path,
+) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let Some(file) = file else {
+        return Ok(Vec::new());
+    };
+    let path = folder.join(file);
+    let unusable =
+        |reason: &dyn fmt::Display| Error::new(setting, format!("{}: {reason}", path.display()));
+    let bytes = std::fs::read(&path).map_err(|error| unusable(&error))?;
+    let (pem, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .map_err(|error| unusable(&error))?;
+    if certificates.is_empty() {
+        return Err(unusable(&"no line says -----BEGIN CERTIFICATE-----"));
+    }
+    Ok(certificates)
+}

@@ -1,0 +1,249 @@
+//! Posting to a user's URL, for webhooks and chat alike.
+
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Certificate, Response, StatusCode};
+use url::Url;
+
+use super::config::{self, DeliveryConfig, Error};
+use super::network::{Forbidden, Guard};
+use super::text::{detail, root_cause};
+use super::{Destination, Outcome};
+use crate::model::{Span, Time};
+
+const URL_LENGTH: usize = 2048;
+/// The status decides. The body is read only to explain it and to free the connection, so it gets
+/// little room and time.
+const ANSWER_BYTES: usize = 16 << 10;
+const ANSWER_WAIT: Duration = Duration::from_secs(1);
+/// A receiver can't put its channel to sleep for longer.
+const LONGEST_RETRY_AFTER: Span = Span::days(1);
+
+/// What a kind of channel makes of a report.
+pub(super) struct Request {
+    pub content_type: &'static str,
+    pub headers: Vec<(&'static str, String)>,
+    /// A query parameter to add, unless the URL sets it.
+    pub parameter: Option<(&'static str, &'static str)>,
+    pub body: String,
+    pub judge: fn(StatusCode, &str) -> Failure,
+}
+
+impl Request {
+    pub fn json(body: String, judge: fn(StatusCode, &str) -> Failure) -> Self {
+        Self {
+            content_type: "application/json",
+            headers: Vec::new(),
+            parameter: None,
+            body,
+            judge,
+        }
+    }
+}
+
+/// What an answer other than 2xx means, given its status and body.
+pub(super) enum Failure {
+    Passing,
+    Final,
+    Gone,
+}
+
+pub(super) struct Client {
+    client: reqwest::Client,
+    guard: Guard,
+    timeout: Span,
+}
+
+impl Client {
+    pub fn new(config: &DeliveryConfig, folder: &Path) -> Result<Self, Error> {
+        const CA_FILE: &str = "delivery.ca_file";
+        let authorities = config::authorities(CA_FILE, config.ca_file.as_deref(), folder)?;
+        let guard = Guard::new(&config.allow_networks);
+        let build = || {
+            let authorities = authorities.iter().map(|der| Certificate::from_der(der));
+            reqwest::Client::builder()
+                .user_agent(concat!("Pathbell/", env!("CARGO_PKG_VERSION")))
+                // A redirect or a proxy would lead to an address that the guard has not seen.
+                .redirect(reqwest::redirect::Policy::none())
+                .no_proxy()
+                .dns_resolver(guard.clone())
+                .no_gzip()
+                .timeout(config.timeout.duration())
+                .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
+                .build()
+        };
+        Ok(Self {
+            client: build().map_err(|error| Error::new(CA_FILE, root_cause(&error)))?,
+            guard,
+            timeout: config.timeout,
+        })
+    }
+
+    /// The errors don't quote the URL, which may be a credential.
+    pub fn parse_url(&self, address: &str) -> Result<Url, String> {
+        const SCHEME: &str = "the URL must start with https:// or http://";
+        let address = address.trim();
+        if address.len() > URL_LENGTH {
+            return Err(format!("the URL is longer than {URL_LENGTH} characters"));
+        }
+        if address.contains(char::is_whitespace) {
+            return Err("the URL has a space or a line break in it".to_owned());
+        }
+        let mut url = Url::parse(address).map_err(|error| match error {
+            url::ParseError::RelativeUrlWithoutBase => SCHEME.to_owned(),
+            _ => format!("the URL can't be read: {error}"),
+        })?;
+        let host = url
+            .host()
+            .filter(|_| matches!(url.scheme(), "http" | "https"));
+        self.guard
+            .admit(&host.ok_or(SCHEME)?)
+            .map_err(|error| error.to_string())?;
+        url.set_fragment(None);
+        Ok(url)
+    }
+
+    pub async fn post(&self, to: &Destination, request: Request) -> Outcome {
+        // `allow_networks` may have shrunk since the address was saved.
+        let mut url = match self.parse_url(&to.address) {
+            Ok(url) => url,
+            Err(reason) => return Outcome::refused(reason),
+        };
+        if let Some((name, value)) = request.parameter
+            && url.query_pairs().all(|(present, _)| present != name)
+        {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        let mut post = self.client.post(url.clone()).body(request.body);
+        post = post.header("content-type", request.content_type);
+        for (name, value) in request.headers {
+            post = post.header(name, value);
+        }
+        let response = match post.send().await {
+            Ok(response) => response,
+            Err(error) => return self.unanswered(&error.without_url()),
+        };
+
+        let status = response.status();
+        let after = response.headers().get(RETRY_AFTER);
+        let after = after.and_then(|value| retry_after(value.to_str().ok()?, Time::now()));
+        let body = start_of_body(response).await;
+        let mut answer = format!(
+            "{} {}",
+            status.as_str(),
+            status.canonical_reason().unwrap_or("")
+        );
+        if status.is_redirection() {
+            answer.push_str(": redirects are not followed; save the final URL");
+        } else if !status.is_success() && is_readable(&body) {
+            answer = format!(
+                "{answer}: {}",
+                without_credentials(&body, &url, &to.secrets)
+            );
+        }
+        let detail = detail(&answer);
+        if status.is_success() {
+            return Outcome::Delivered { detail };
+        }
+        match (request.judge)(status, &body) {
+            Failure::Passing => Outcome::Retry { detail, after },
+            Failure::Final => Outcome::Refused { detail },
+            Failure::Gone => Outcome::Gone { detail },
+        }
+    }
+
+    fn unanswered(&self, error: &reqwest::Error) -> Outcome {
+        let cause = root_cause(error);
+        if cause.is::<Forbidden>() {
+            Outcome::refused(detail(&cause.to_string()))
+        } else if error.is_builder() {
+            Outcome::refused(detail(&format!("the request can't be made: {cause}")))
+        } else if error.is_timeout() {
+            Outcome::retry(format!(
+                "no answer within {} (delivery.timeout)",
+                self.timeout
+            ))
+        } else if error.is_connect() {
+            Outcome::retry(detail(&format!("can't connect: {cause}")))
+        } else {
+            Outcome::retry(detail(&format!("no answer: {cause}")))
+        }
+    }
+}
+
+async fn start_of_body(mut response: Response) -> String {
+    let mut body = Vec::new();
+    let read = async {
+        while body.len() < ANSWER_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    let _ = tokio::time::timeout(ANSWER_WAIT, read).await;
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+/// The start of an HTML error page says less than its status does.
+fn is_readable(body: &str) -> bool {
+    body.trim_start()
+        .chars()
+        .next()
+        .is_some_and(|first| first != '<')
+}
+
+/// Servers like to quote the request that they refuse.
+fn without_credentials(body: &str, url: &Url, secrets: &[String]) -> String {
+    /// Anything shorter guards nothing, and would blank out parts of words.
+    const SHORTEST: usize = 6;
+
+    let query = url.query().unwrap_or("").split('&');
+    let mut credentials: Vec<String> = (url.path().split('/'))
+        .chain(query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value)))
+        .chain([url.path(), url.username(), url.password().unwrap_or("")])
+        .map(str::to_owned)
+        .chain(url.query_pairs().map(|(_, decoded)| decoded.into_owned()))
+        .chain(secrets.iter().map(|secret| secret.trim().to_owned()))
+        .filter(|credential| credential.len() >= SHORTEST)
+        .collect();
+    credentials.sort_by_key(|credential| std::cmp::Reverse(credential.len()));
+    credentials
+        .iter()
+        .fold(body.to_owned(), |body, credential| {
+            body.replace(credential, "…")
+        })
+}
+
+/// Reads seconds, which Discord gives with a fraction, or a date.
+fn retry_after(value: &str, now: Time) -> Option<Span> {
+    let wait = match value.trim().parse::<f64>() {
+        Ok(seconds) if seconds >= 0.0 => Span((seconds * 1000.0).ceil() as i64),
+        Ok(_) => return None,
+        Err(_) => Time::from(jiff::fmt::rfc2822::parse(value).ok()?.timestamp()) - now,
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = Time::try_from("2026-01-05T10:00:00Z".to_owned()).unwrap();
+        for (value, wait) in [
+            ("120", Some(Span::minutes(2))),
+            ("0.25", Some(Span(250))),
+            ("Mon, 05 Jan 2026 10:05:00 GMT", Some(Span::minutes(5))),
+            ("Mon, 05 Jan 2026 09:00:00 GMT", Some(Span::ZERO)),
+            ("99999999999999999999999", Some(Span::days(1))),
+            ("-1", None),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            assert_eq!(retry_after(value, now), wait, "{value}");
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Incoming webhooks of Slack and Mattermost.
+//!
+//! Both show attachments, while Mattermost drops Slack's blocks. It also renders Markdown and
+//! mentions whatever the message asks, so the text itself has to be harmless.
+
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+
+use super::chat::{self, Dialect};
+use super::http::{Failure, Request};
+use super::report::Report;
+use super::story::{Story, abridge};
+
+const MOST_ATTACHMENTS: usize = 20;
+/// Slack cuts an attachment's text at 8,000 characters.
+const ATTACHMENT_LENGTH: usize = 7000;
+/// Mattermost's limit for a post; Slack's is 40,000.
+const MESSAGE_LENGTH: usize = 16_383;
+
+const DIALECT: Dialect = Dialect {
+    bold: "*",
+    verbatim: |text| escape(&chat::code(text)),
+    link: |label, url| format!("<{}|{label}>", escape(url)),
+};
+
+pub(super) fn request(report: &Report) -> Request {
+    Request::json(abridge(report, message, fits).to_string(), judge)
+}
+
+fn message(story: &Story) -> Value {
+    let attachments: Vec<Value> = (story.groups.iter())
+        .map(|group| {
+            json!({
+                "color": group.tone().colour(),
+                "fallback": story.tally,
+                // Mattermost looks for markup only in a title that is not a link.
+                "title": escape(&chat::without_mentions(&group.name)),
+                "title_link": story.report.url,
+                "text": DIALECT.group(group),
+                "mrkdwn_in": ["text"],
+            })
+        })
+        .collect();
+    let mut text = format!("{}: {}", story.tally, (DIALECT.verbatim)(&story.topic));
+    if let Some(rest) = story.rest() {
+        let link = (DIALECT.link)("the whole report", &story.report.url);
+        text = format!("{text}\nSee {link} for {rest}.");
+    }
+    json!({"text": text, "attachments": attachments, "unfurl_links": false, "unfurl_media": false})
+}
+
+fn fits(message: &Value) -> bool {
+    let attachments = message["attachments"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    let mut texts = attachments
+        .iter()
+        .filter_map(|attachment| attachment["text"].as_str());
+    attachments.len() <= MOST_ATTACHMENTS
+        && texts.all(|text| chat::length(text) <= ATTACHMENT_LENGTH)
+        && chat::length(&message.to_string()) <= MESSAGE_LENGTH
+}
+
+/// Slack reads `<…>` as a link or a mention, even in a code span.
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
+fn judge(status: StatusCode, body: &str) -> Failure {
+    match body.trim() {
+        "no_service"
+        | "no_team"
+        | "team_disabled"
+        | "invalid_token"
+        | "channel_not_found"
+        | "channel_is_archived" => Failure::Gone,
+        _ => chat::judge(status, body),
+    }
+}

@@ -1,0 +1,316 @@
+//! A report in words, the same for mail and chat.
+//!
+//! Every text here is one line of bounded length. Escaping it is left to each channel.
+
+use std::collections::HashSet;
+
+use jiff::tz::TimeZone;
+
+use super::report::{ABRIDGED_AFTER, Notice, Report};
+use super::text::line;
+use crate::model::{NoticeKind, Span, Time};
+
+// At these lengths one notice fits the smallest message, which is ntfy's.
+const NAME_LENGTH: usize = 100;
+const KEY_LENGTH: usize = 160;
+const LABEL_LENGTH: usize = 60;
+const VALUE_LENGTH: usize = 240;
+/// For all labels and values of a notice together.
+const VALUES_BYTES: usize = 1500;
+const MOST_VALUES: usize = 8;
+/// What a list of names may take of a subject.
+const LIST_LENGTH: usize = 60;
+
+/// The type of the events that tell admins of a source's health.
+const SOURCE_TYPE: &str = "Source";
+
+pub(super) struct Story<'a> {
+    pub report: &'a Report,
+    /// "Restored", or "2 new, 1 restored".
+    pub tally: String,
+    /// Which subscription and things, or which subscriptions.
+    pub topic: String,
+    /// The most urgent in the whole report.
+    pub tone: Tone,
+    pub groups: Vec<Group<'a>>,
+    /// How many notices are not shown.
+    pub more: usize,
+}
+
+/// The notices of one subscription, in their order.
+pub(super) struct Group<'a> {
+    id: &'a str,
+    pub name: String,
+    pub items: Vec<Item<'a>>,
+}
+
+pub(super) struct Item<'a> {
+    /// "New", "Still open", "Restored" or "Gone".
+    pub status: &'static str,
+    pub tone: Tone,
+    pub thing: String,
+    pub event_type: String,
+    /// When it happened, how long it lasted, and any caveat. None of it is others' text.
+    pub when: String,
+    pub values: Vec<(String, String)>,
+    pub more_values: usize,
+    pub url: &'a str,
+    pub acknowledge_url: Option<&'a str>,
+}
+
+/// From the most urgent to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tone {
+    Trouble,
+    Neutral,
+    Relief,
+}
+
+impl Tone {
+    pub fn rgb(self) -> u32 {
+        match self {
+            Self::Trouble => 0xb45309,
+            Self::Neutral => 0x52525b,
+            Self::Relief => 0x15803d,
+        }
+    }
+
+    pub fn colour(self) -> String {
+        format!("#{:06x}", self.rgb())
+    }
+}
+
+fn status(kind: NoticeKind) -> (&'static str, Tone) {
+    match kind {
+        NoticeKind::Matched => ("New", Tone::Trouble),
+        NoticeKind::Reminder => ("Still open", Tone::Trouble),
+        NoticeKind::Restored => ("Restored", Tone::Relief),
+        NoticeKind::Gone => ("Gone", Tone::Neutral),
+    }
+}
+
+/// Renders as many of the report's notices as leave a message that `fits`.
+pub(super) fn abridge<T>(
+    report: &Report,
+    render: impl Fn(&Story) -> T,
+    fits: impl Fn(&T) -> bool,
+) -> T {
+    let mut story = Story::new(report);
+    loop {
+        let message = render(&story);
+        if fits(&message) || !story.drop_last() {
+            return message;
+        }
+    }
+}
+
+impl<'a> Story<'a> {
+    fn new(report: &'a Report) -> Self {
+        let closed: HashSet<&String> = report
+            .notices
+            .iter()
+            .filter(|notice| matches!(notice.kind, NoticeKind::Restored | NoticeKind::Gone))
+            .filter_map(|notice| notice.incident.as_ref())
+            .collect();
+        let mut groups: Vec<Group> = Vec::new();
+        for notice in report.notices.iter().take(ABRIDGED_AFTER) {
+            let is_over = notice
+                .incident
+                .as_ref()
+                .is_some_and(|id| closed.contains(id));
+            let item = Item::new(notice, is_over, &report.time_zone);
+            match groups.iter_mut().find(|g| g.id == notice.subscription_id) {
+                Some(group) => group.items.push(item),
+                None => groups.push(Group {
+                    id: &notice.subscription_id,
+                    name: line(&notice.subscription_name, NAME_LENGTH),
+                    items: vec![item],
+                }),
+            }
+        }
+        let more = report.omitted + report.notices.len().saturating_sub(ABRIDGED_AFTER);
+        let mut counts = report.counts.clone();
+        counts.retain(|(_, count)| *count > 0);
+        counts.sort();
+        let tones = counts.iter().map(|(kind, _)| status(*kind).1);
+        Self {
+            report,
+            tally: tally(&counts),
+            topic: topic(&groups, more > 0),
+            tone: tones.min().unwrap_or(Tone::Neutral),
+            groups,
+            more,
+        }
+    }
+
+    fn drop_last(&mut self) -> bool {
+        let Some(group) = self.groups.last_mut() else {
+            return false;
+        };
+        group.items.pop();
+        if group.items.is_empty() {
+            self.groups.pop();
+        }
+        self.more += 1;
+        true
+    }
+
+    pub fn subject(&self) -> String {
+        format!("[{}] {}", self.tally, self.topic)
+    }
+
+    /// "12 more notices", if the report is abridged.
+    pub fn rest(&self) -> Option<String> {
+        match self.more {
+            0 => None,
+            1 => Some("1 more notice".to_owned()),
+            more => Some(format!("{} more notices", thousands(more))),
+        }
+    }
+
+    /// Whether the whole report is one notice, and that is shown.
+    pub fn is_single(&self) -> bool {
+        self.more == 0 && self.items().count() == 1
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item<'a>> {
+        self.groups.iter().flat_map(|group| &group.items)
+    }
+}
+
+impl Group<'_> {
+    pub fn tone(&self) -> Tone {
+        let tones = self.items.iter().map(|item| item.tone);
+        tones.min().unwrap_or(Tone::Neutral)
+    }
+}
+
+impl<'a> Item<'a> {
+    fn new(notice: &'a Notice, is_over: bool, zone: &TimeZone) -> Self {
+        let (status, tone) = status(notice.kind);
+        let mut bytes = 0;
+        let values: Vec<(String, String)> = notice
+            .values
+            .iter()
+            .take(MOST_VALUES)
+            .map(|(label, value)| (line(label, LABEL_LENGTH), filled(value, VALUE_LENGTH)))
+            .take_while(|(label, value)| {
+                bytes += label.len() + value.len();
+                bytes <= VALUES_BYTES
+            })
+            .collect();
+        Self {
+            status,
+            tone,
+            thing: thing(notice),
+            event_type: line(&notice.event.event_type, LABEL_LENGTH),
+            when: when(notice, zone),
+            more_values: notice.values.len() - values.len(),
+            values,
+            url: &notice.url,
+            acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_over),
+        }
+    }
+}
+
+fn filled(text: &str, most: usize) -> String {
+    let line = line(text, most);
+    if line.is_empty() {
+        "(empty)".to_owned()
+    } else {
+        line
+    }
+}
+
+fn thing(notice: &Notice) -> String {
+    let key = filled(&notice.event.key, KEY_LENGTH);
+    let health = notice.values.iter().find(|(label, _)| {
+        notice.event.event_type == SOURCE_TYPE
+            && notice.kind != NoticeKind::Gone
+            && label.ends_with("Status")
+    });
+    match health {
+        Some((_, health)) => line(&format!("{key} is {health}"), KEY_LENGTH),
+        None => key,
+    }
+}
+
+fn when(notice: &Notice, zone: &TimeZone) -> String {
+    let mut parts = vec![moment(notice.at, zone)];
+    let lasted = notice.opened.map(|opened| duration(notice.at - opened));
+    match (notice.kind, lasted) {
+        (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
+        (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
+        (NoticeKind::Gone, _) => parts.push("no source reports it any more".to_owned()),
+        _ => {}
+    }
+    if notice.degraded {
+        parts.push("the data falls short of your expectations".to_owned());
+    }
+    parts.join(" · ")
+}
+
+pub(super) fn moment(time: Time, zone: &TimeZone) -> String {
+    let local = time.timestamp().to_zoned_datetime(zone.clone());
+    local.strftime("%-d %b %H:%M %Z").to_string()
+}
+
+fn duration(span: Span) -> String {
+    let seconds = span.0 / 1000;
+    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    match (hours / 24, hours % 24, minutes % 60) {
+        (0, 0, 0) => format!("{} s", seconds.max(1)),
+        (0, 0, minutes) => format!("{minutes} min"),
+        (0, hours, 0) => format!("{hours} h"),
+        (0, hours, minutes) => format!("{hours} h {minutes} min"),
+        (days, 0, _) => format!("{days} d"),
+        (days, hours, _) => format!("{days} d {hours} h"),
+    }
+}
+
+fn tally(counts: &[(NoticeKind, usize)]) -> String {
+    if let [(kind, 1)] = counts {
+        return status(*kind).0.to_owned();
+    }
+    let parts: Vec<String> = counts
+        .iter()
+        .map(|(kind, count)| format!("{} {}", thousands(*count), status(*kind).0.to_lowercase()))
+        .collect();
+    parts.join(", ")
+}
+
+fn topic(groups: &[Group], is_abridged: bool) -> String {
+    match groups {
+        [group] => {
+            let things = list(group.items.iter().map(|item| &item.thing), is_abridged);
+            format!("{}: {things}", line(&group.name, LIST_LENGTH))
+        }
+        _ => list(groups.iter().map(|group| &group.name), is_abridged),
+    }
+}
+
+/// "a, b and 3 more". Of an abridged report we can't know how many more.
+fn list<'a>(names: impl Iterator<Item = &'a String>, is_abridged: bool) -> String {
+    let mut seen = HashSet::new();
+    let mut names = names.filter(|name| seen.insert(*name)).peekable();
+    let mut list = names
+        .next()
+        .map_or_else(String::new, |first| line(first, LIST_LENGTH));
+    while let Some(name) =
+        names.next_if(|name| list.chars().count() + name.chars().count() < LIST_LENGTH)
+    {
+        list = format!("{list}, {name}");
+    }
+    match names.count() {
+        _ if is_abridged => format!("{list} and more"),
+        0 => list,
+        more => format!("{list} and {more} more"),
+    }
+}
+
+fn thousands(count: usize) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", thousands(count / 1000), count % 1000),
+    }
+}
