@@ -2,17 +2,18 @@
 
 use reqwest::StatusCode;
 
-use super::http::Failure;
+use super::http::Verdict;
 use super::story::{Group, Item};
 use super::text::ZERO_WIDTH_SPACE;
 
 /// A chat service that refuses a message will refuse it again, unless it is busy or down.
-pub(super) fn judge(status: StatusCode, _body: &str) -> Failure {
+pub(super) fn judge(status: StatusCode, _body: &str) -> Verdict {
     match status {
-        StatusCode::GONE => Failure::Gone,
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Failure::Passing,
-        _ if status.is_server_error() => Failure::Passing,
-        _ => Failure::Final,
+        _ if status.is_success() => Verdict::Delivered,
+        StatusCode::GONE => Verdict::Gone,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Verdict::Retry,
+        _ if status.is_server_error() => Verdict::Retry,
+        _ => Verdict::Refused,
     }
 }
 

@@ -4,7 +4,7 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::chat::{self, Dialect};
-use super::http::{Failure, Request};
+use super::http::{Request, Verdict};
 use super::report::Report;
 use super::story::{Story, abridge};
 
@@ -74,10 +74,10 @@ fn fits(message: &Value) -> bool {
             <= EMBEDS_LENGTH
 }
 
-fn judge(status: StatusCode, body: &str) -> Failure {
+fn judge(status: StatusCode, body: &str) -> Verdict {
     let error: Value = serde_json::from_str(body).unwrap_or_default();
     match error["code"].as_u64() {
-        Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => Failure::Gone,
+        Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => Verdict::Gone,
         _ => chat::judge(status, body),
     }
 }

@@ -14,8 +14,8 @@ use super::{Destination, Outcome};
 use crate::model::{Span, Time};
 
 const URL_LENGTH: usize = 2048;
-/// The status decides. The body is read only to explain it and to free the connection, so it gets
-/// little room and time.
+/// An answer's body is read to explain its status and to free the connection, so it gets little
+/// room and time.
 const ANSWER_BYTES: usize = 16 << 10;
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 /// A receiver can't put its channel to sleep for longer.
@@ -28,11 +28,11 @@ pub(super) struct Request {
     /// A query parameter to add, unless the URL sets it.
     pub parameter: Option<(&'static str, &'static str)>,
     pub body: String,
-    pub judge: fn(StatusCode, &str) -> Failure,
+    pub judge: fn(StatusCode, &str) -> Verdict,
 }
 
 impl Request {
-    pub fn json(body: String, judge: fn(StatusCode, &str) -> Failure) -> Self {
+    pub fn json(body: String, judge: fn(StatusCode, &str) -> Verdict) -> Self {
         Self {
             content_type: "application/json",
             headers: Vec::new(),
@@ -43,10 +43,12 @@ impl Request {
     }
 }
 
-/// What an answer other than 2xx means, given its status and body.
-pub(super) enum Failure {
-    Passing,
-    Final,
+/// What an answer means, given its status and body.
+#[derive(PartialEq, Eq)]
+pub(super) enum Verdict {
+    Delivered,
+    Retry,
+    Refused,
     Gone,
 }
 
@@ -130,6 +132,7 @@ impl Client {
         let after = response.headers().get(RETRY_AFTER);
         let after = after.and_then(|value| retry_after(value.to_str().ok()?, Time::now()));
         let body = start_of_body(response).await;
+        let verdict = (request.judge)(status, &body);
         let mut answer = format!(
             "{} {}",
             status.as_str(),
@@ -137,20 +140,18 @@ impl Client {
         );
         if status.is_redirection() {
             answer.push_str(": redirects are not followed; save the final URL");
-        } else if !status.is_success() && is_readable(&body) {
+        } else if verdict != Verdict::Delivered && is_readable(&body) {
             answer = format!(
                 "{answer}: {}",
                 without_credentials(&body, &url, &to.secrets)
             );
         }
         let detail = detail(&answer);
-        if status.is_success() {
-            return Outcome::Delivered { detail };
-        }
-        match (request.judge)(status, &body) {
-            Failure::Passing => Outcome::Retry { detail, after },
-            Failure::Final => Outcome::Refused { detail },
-            Failure::Gone => Outcome::Gone { detail },
+        match verdict {
+            Verdict::Delivered => Outcome::Delivered { detail },
+            Verdict::Retry => Outcome::Retry { detail, after },
+            Verdict::Refused => Outcome::Refused { detail },
+            Verdict::Gone => Outcome::Gone { detail },
         }
     }
 

@@ -14,6 +14,8 @@ mod report;
 mod slack;
 mod story;
 mod teams;
+#[cfg(test)]
+mod tests;
 mod text;
 mod webhook;
 

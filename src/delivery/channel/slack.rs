@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::chat::{self, Dialect};
-use super::http::{Failure, Request};
+use super::http::{Request, Verdict};
 use super::report::Report;
 use super::story::{Story, abridge};
 
@@ -68,14 +68,14 @@ fn escape(text: &str) -> String {
         .replace('>', "&gt;")
 }
 
-fn judge(status: StatusCode, body: &str) -> Failure {
+fn judge(status: StatusCode, body: &str) -> Verdict {
     match body.trim() {
         "no_service"
         | "no_team"
         | "team_disabled"
         | "invalid_token"
         | "channel_not_found"
-        | "channel_is_archived" => Failure::Gone,
+        | "channel_is_archived" => Verdict::Gone,
         _ => chat::judge(status, body),
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! All text is in `TextRun`s, which unlike `TextBlock`s and facts are not read as Markdown.
 
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::chat;
-use super::http::Request;
+use super::http::{Request, Verdict};
 use super::report::Report;
 use super::story::{Item, Story, Tone, abridge};
 use super::text::ZERO_WIDTH_SPACE;
@@ -16,7 +17,7 @@ const MESSAGE_BYTES: usize = 24_000;
 pub(super) fn request(report: &Report) -> Request {
     let render = |story: &Story| message(story).to_string();
     let body = abridge(report, render, |body| body.len() <= MESSAGE_BYTES);
-    Request::json(body, chat::judge)
+    Request::json(body, judge)
 }
 
 fn message(story: &Story) -> Value {
@@ -108,4 +109,11 @@ fn colour(tone: Tone) -> &'static str {
         Tone::Neutral => "Default",
         Tone::Relief => "Good",
     }
+}
+
+/// The older connector webhooks answer 200 to everything, and give the real status in the body.
+fn judge(status: StatusCode, body: &str) -> Verdict {
+    let inner = body.split_once("endpoint returned HTTP error ");
+    let inner = inner.and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+    chat::judge(inner.unwrap_or(status), body)
 }

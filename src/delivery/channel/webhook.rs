@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use serde::Serialize;
 use sha2::Sha256;
 
-use super::http::{Failure, Request};
+use super::http::{Request, Verdict};
 use super::report::{Notice, Report};
 use crate::model::{NoticeKind, Time};
 
@@ -119,9 +119,10 @@ fn sign(secret: &str, id: &str, timestamp: &str, body: &str) -> Option<String> {
     Some(format!("v1,{signature}"))
 }
 
-fn judge(status: StatusCode, _body: &str) -> Failure {
+fn judge(status: StatusCode, _body: &str) -> Verdict {
     match status {
-        StatusCode::GONE => Failure::Gone,
-        _ => Failure::Passing,
+        _ if status.is_success() => Verdict::Delivered,
+        StatusCode::GONE => Verdict::Gone,
+        _ => Verdict::Retry,
     }
 }

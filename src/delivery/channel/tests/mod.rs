@@ -1,0 +1,212 @@
+//! The courier as the outbox uses it, against receivers on loopback.
+
+mod chat;
+mod mail;
+mod receiver;
+mod settings;
+mod smtp;
+mod webhook;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+
+use super::*;
+use crate::model::NoticeKind;
+use crate::xml::Event;
+
+const SITE: &str = "https://alerts.example.org";
+const ALLOW_LOOPBACK: &str = r#"allow_networks = ["127.0.0.0/8"]"#;
+/// 2026-01-05T10:00:00Z.
+const NOW: Time = Time(1_767_607_200_000);
+
+fn try_courier(mail: &str, delivery: &str, folder: &Path) -> Result<Courier, Error> {
+    let (mail, delivery) = (
+        toml::from_str(mail).unwrap(),
+        toml::from_str(delivery).unwrap(),
+    );
+    Courier::new(&mail, &delivery, folder.join("mail"), folder)
+}
+
+/// For channels that need no files.
+fn courier(delivery: &str) -> Courier {
+    try_courier("", delivery, Path::new("unused")).unwrap()
+}
+
+fn destination(kind: ChannelKind, address: &str) -> Destination {
+    let secrets = match kind {
+        ChannelKind::Webhook => vec![new_secret()],
+        _ => Vec::new(),
+    };
+    Destination {
+        kind,
+        address: address.to_owned(),
+        secrets,
+    }
+}
+
+fn notice(kind: NoticeKind, subscription: &str, key: &str, values: &[(&str, &str)]) -> Notice {
+    let is_open = matches!(kind, NoticeKind::Matched | NoticeKind::Reminder);
+    Notice {
+        id: "n1".to_owned(),
+        kind,
+        at: NOW - Span::seconds(10),
+        incident: Some(format!("incident of {key}")),
+        opened: Some(NOW - Span::minutes(126)),
+        opening_report: None,
+        degraded: false,
+        subscription_id: format!("id of {subscription}"),
+        subscription_name: subscription.to_owned(),
+        event: Event {
+            event_type: "Machine".to_owned(),
+            key: key.to_owned(),
+            xml: "<Event><Machine/></Event>".to_owned(),
+        },
+        values: values
+            .iter()
+            .map(|&(label, value)| (label.into(), value.into()))
+            .collect(),
+        url: format!("{SITE}/incidents/7"),
+        acknowledge_url: is_open.then(|| format!("{SITE}/ack/7?signature={}", "s".repeat(43))),
+    }
+}
+
+fn report(id: &str, notices: Vec<Notice>) -> Report {
+    let mut counts = BTreeMap::new();
+    for notice in &notices {
+        *counts.entry(notice.kind).or_default() += 1;
+    }
+    Report {
+        id: id.to_owned(),
+        created: NOW,
+        notices,
+        omitted: 0,
+        counts: counts.into_iter().collect(),
+        url: format!("{SITE}/reports/1"),
+        manage_url: format!("{SITE}/subscriptions"),
+        unsubscribe_url: format!("{SITE}/unsubscribe/3?signature={}", "u".repeat(43)),
+        time_zone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(),
+    }
+}
+
+fn daemon(kind: NoticeKind, key: &str) -> Notice {
+    let status = if kind == NoticeKind::Restored {
+        "1"
+    } else {
+        "0"
+    };
+    let values = [
+        ("RoleName", "ce-access-node"),
+        ("Process gatekeeper Status", status),
+    ];
+    notice(kind, "CE daemons at Bari", key, &values)
+}
+
+fn single() -> Report {
+    report(
+        "pb-1",
+        vec![daemon(NoticeKind::Matched, "gridba2.ba.infn.it")],
+    )
+}
+
+fn mixed() -> Report {
+    let storage = |kind, key, load| {
+        let mut notice = notice(kind, "Storage nearly full", key, &[("StorageLoad", load)]);
+        notice.event.event_type = "Site".to_owned();
+        notice
+    };
+    let notices = vec![
+        daemon(NoticeKind::Matched, "gridba2.ba.infn.it"),
+        storage(NoticeKind::Matched, "na.infn.it", "0.87"),
+        daemon(NoticeKind::Restored, "gridba6.ba.infn.it"),
+        Notice {
+            degraded: true,
+            ..storage(NoticeKind::Reminder, "pi.infn.it", "0.93")
+        },
+        storage(NoticeKind::Gone, "ct.infn.it", "0.81"),
+    ];
+    report("pb-2", notices)
+}
+
+/// A report of 1,204 notices, of which the first are loaded.
+fn abridged() -> Report {
+    let notices =
+        (0..ABRIDGED_AFTER).map(|n| daemon(NoticeKind::Matched, &format!("wn{n:02}.ba.infn.it")));
+    Report {
+        omitted: 1204 - ABRIDGED_AFTER,
+        counts: vec![(NoticeKind::Matched, 1204)],
+        ..report("pb-3", notices.collect())
+    }
+}
+
+/// A report with `text` wherever users and events have a say.
+fn report_of(text: &str, notices: usize, subscriptions: usize, values: usize) -> Report {
+    let notices = (0..notices).map(|n| {
+        let mut notice = notice(NoticeKind::Matched, text, text, &vec![(text, text); values]);
+        notice.subscription_id = (n % subscriptions).to_string();
+        notice.event.event_type = text.to_owned();
+        notice
+    });
+    report("pb-4", notices.collect())
+}
+
+/// Reports that strain each limit of size: many notices or subscriptions, and long texts of
+/// characters that grow when they are escaped or encoded.
+fn oversized() -> Vec<Report> {
+    let mut reports = vec![
+        abridged(),
+        report_of("a", 500, 1, 0),
+        report_of("a", 50, 50, 0),
+    ];
+    for character in ["x", "&", "\"", "@", "{", "*", "😀"] {
+        reports.push(report_of(&character.repeat(1000), 12, 4, 20));
+    }
+    reports
+}
+
+/// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1.
+fn issue_certificate(folder: &Path) {
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "Test CA");
+    let authority_key = rcgen::KeyPair::generate().unwrap();
+    let authority = rcgen::CertifiedIssuer::self_signed(authority, authority_key).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let server = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    let server = server.signed_by(&key, &authority).unwrap();
+    for (name, pem) in [
+        ("ca.pem", authority.pem()),
+        ("cert.pem", server.pem()),
+        ("key.pem", key.serialize_pem()),
+    ] {
+        std::fs::write(folder.join(name), pem).unwrap();
+    }
+}
+
+/// The outcome's kind and its detail, as one text to compare.
+fn told(outcome: Outcome) -> String {
+    match outcome {
+        Outcome::Delivered { detail } => format!("delivered: {detail}"),
+        Outcome::Retry {
+            detail,
+            after: None,
+        } => format!("retry: {detail}"),
+        Outcome::Retry {
+            detail,
+            after: Some(wait),
+        } => format!("retry after {wait}: {detail}"),
+        Outcome::Refused { detail } => format!("refused: {detail}"),
+        Outcome::Gone { detail } => format!("gone: {detail}"),
+    }
+}
+
+#[track_caller]
+fn assert_starts(text: &str, start: &str) {
+    assert!(
+        text.starts_with(start),
+        "{text:?} should start with {start:?}"
+    );
+}

@@ -1,0 +1,190 @@
+//! SMTP against aiosmtpd. `PATHBELL_TEST_PYTHON` names a Python that has it, if `python3` does not.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::*;
+
+const SIGN_IN: &str = "username = 'pathbell'\npassword = 'sésame 42'\nca_file = 'ca.pem'";
+
+struct Server {
+    folder: TempDir,
+    port: u16,
+    process: Child,
+}
+
+impl Server {
+    fn start(arguments: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        issue_certificate(folder.path());
+        let python = std::env::var_os("PATHBELL_TEST_PYTHON").unwrap_or("python3".into());
+        let mut process = Command::new(python)
+            .arg(concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/fixtures/mail/server.py"
+            ))
+            .arg(folder.path())
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("Python is installed");
+        let mut port = String::new();
+        BufReader::new(process.stdout.take().unwrap())
+            .read_line(&mut port)
+            .unwrap();
+        let port = port.trim().parse().expect("this Python has aiosmtpd");
+        Self {
+            folder,
+            port,
+            process,
+        }
+    }
+
+    fn courier(&self, mail: &str, delivery: &str) -> Courier {
+        let mail = format!("host = '127.0.0.1'\nport = {}\n{mail}", self.port);
+        try_courier(&mail, delivery, self.folder.path()).unwrap()
+    }
+
+    /// The mails in order, each with the port that it came from.
+    fn mails(&self) -> Vec<(String, Vec<u8>)> {
+        let paths = glob::glob(self.folder.path().join("*.eml").to_str().unwrap()).unwrap();
+        let read = |path: PathBuf| {
+            let port = path.file_stem().unwrap().to_str().unwrap()[4..].to_owned();
+            (port, std::fs::read(path).unwrap())
+        };
+        paths.map(Result::unwrap).map(read).collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+async fn send(courier: &Courier, name: &str) -> String {
+    let to = destination(ChannelKind::Email, &format!("{name}@example.org"));
+    told(courier.send(&to, &single()).await)
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn mail_arrives_in_each_mode_over_one_connection() {
+    for (tls, found) in [
+        ("starttls", "with STARTTLS"),
+        ("implicit", "over TLS"),
+        ("none", "without encryption"),
+    ] {
+        let server = Server::start(&[tls, "sésame 42"]);
+        let courier = server.courier(&format!("tls = '{tls}'\n{SIGN_IN}"), "");
+        let found = format!(
+            "connected to 127.0.0.1 port {} {found}, and signed in",
+            server.port
+        );
+        assert_eq!(courier.check_mail().await, Ok(found));
+        assert!(server.mails().is_empty());
+
+        assert_eq!(
+            send(&courier, "ops").await,
+            "delivered: 250 2.0.0 Queued as 1"
+        );
+        assert_eq!(
+            send(&courier, "ops").await,
+            "delivered: 250 2.0.0 Queued as 2"
+        );
+        let mails = server.mails();
+        assert_eq!(mails[0].0, mails[1].0);
+        let mail = mail_parser::MessageParser::default()
+            .parse(&mails[1].1)
+            .unwrap();
+        assert_eq!(mail.message_id(), Some("pb-1@localhost"));
+        assert!(mail.body_html(0).unwrap().contains("gridba2.ba.infn.it"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_4xx_is_retried_and_a_5xx_is_final() {
+    let server = Server::start(&["none"]);
+    let courier = server.courier("tls = 'none'", "");
+    let said = "the mail server did not take the mail";
+    assert_eq!(
+        send(&courier, "greylisted").await,
+        format!("retry: {said}: 451 4.7.1 Try again later")
+    );
+    assert_eq!(
+        send(&courier, "unknown").await,
+        format!("refused: {said}: 550 5.1.1 No such user")
+    );
+    let outcome = send(&courier, "josé").await;
+    assert!(
+        outcome.starts_with("refused: ") && outcome.contains("SMTPUTF8"),
+        "{outcome}"
+    );
+    assert_starts(&send(&courier, "ops").await, "delivered: ");
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_wrong_password_is_told_but_not_shown() {
+    let server = Server::start(&["starttls", "another"]);
+    let courier = server.courier(SIGN_IN, "");
+    let said = "can't sign in to the mail server: 535 5.7.8 Authentication credentials invalid";
+    assert_eq!(send(&courier, "ops").await, format!("refused: {said}"));
+    assert_eq!(
+        courier.check_mail().await,
+        Err(format!("127.0.0.1 port {}: {said}", server.port))
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn nothing_is_sent_without_the_tls_that_was_asked_for() {
+    for (offered, asked, reason) in [
+        ("none", "starttls", "STARTTLS is not supported"),
+        ("starttls", "starttls", "invalid peer certificate"),
+        ("implicit", "implicit", "invalid peer certificate"),
+        ("starttls", "implicit", "can't connect"),
+    ] {
+        let server = Server::start(&[offered]);
+        let outcome = send(&server.courier(&format!("tls = '{asked}'"), ""), "ops").await;
+        assert!(
+            outcome.starts_with("retry: ") && outcome.contains(reason),
+            "{outcome}"
+        );
+        assert!(server.mails().is_empty());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_stalled_or_closed_connection_costs_the_next_mail_nothing() {
+    let server = Server::start(&["none"]);
+    let courier = server.courier("tls = 'none'", "timeout = '2s'");
+    let silence = "retry: no answer from the mail server within 2s (delivery.timeout)";
+    assert_eq!(send(&courier, "slow").await, silence);
+    assert_eq!(
+        send(&courier, "last").await,
+        "delivered: 250 2.0.0 Queued as 1"
+    );
+    assert_eq!(
+        send(&courier, "ops").await,
+        "delivered: 250 2.0.0 Queued as 2"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_burst_of_mails_shares_a_few_connections() {
+    let server = Server::start(&["none"]);
+    let courier = server.courier("tls = 'none'", "");
+    futures_util::future::join_all((0..40).map(|_| send(&courier, "ops"))).await;
+    let mails = server.mails();
+    let ports: std::collections::HashSet<_> = mails.iter().map(|(port, _)| port).collect();
+    assert_eq!((mails.len(), ports.len()), (40, 8));
+}
