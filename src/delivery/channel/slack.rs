@@ -12,9 +12,9 @@ use super::report::Report;
 use super::story::{Story, abridge};
 
 const MOST_ATTACHMENTS: usize = 20;
-/// Slack cuts an attachment's text at 8,000 characters.
-const ATTACHMENT_LENGTH: usize = 7000;
-/// Mattermost's limit for a post; Slack's is 40,000.
+/// Slack cuts an attachment's text here, which could leave a code span open.
+const ATTACHMENT_BYTES: usize = 8000;
+/// Mattermost's limit for a post, here for all text together.
 const MESSAGE_LENGTH: usize = 16_383;
 
 const DIALECT: Dialect = Dialect {
@@ -57,7 +57,7 @@ fn fits(message: &Value) -> bool {
         .iter()
         .filter_map(|attachment| attachment["text"].as_str());
     attachments.len() <= MOST_ATTACHMENTS
-        && texts.all(|text| chat::length(text) <= ATTACHMENT_LENGTH)
+        && texts.all(|text| text.len() < ATTACHMENT_BYTES)
         && chat::length(&message.to_string()) <= MESSAGE_LENGTH
 }
 
@@ -71,6 +71,8 @@ fn escape(text: &str) -> String {
 fn judge(status: StatusCode, body: &str) -> Verdict {
     match body.trim() {
         "no_service"
+        | "no_service_id"
+        | "no_active_hooks"
         | "no_team"
         | "team_disabled"
         | "invalid_token"

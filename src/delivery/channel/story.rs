@@ -10,7 +10,7 @@ use super::report::{ABRIDGED_AFTER, Notice, Report};
 use super::text::line;
 use crate::model::{NoticeKind, Span, Time};
 
-// At these lengths one notice fits the smallest message, which is ntfy's.
+// Short enough that one notice does not crowd out a whole chat message.
 const NAME_LENGTH: usize = 100;
 const KEY_LENGTH: usize = 160;
 const LABEL_LENGTH: usize = 60;
@@ -189,9 +189,14 @@ impl<'a> Item<'a> {
     fn new(notice: &'a Notice, is_over: bool, zone: &TimeZone) -> Self {
         let (status, tone) = status(notice.kind);
         let mut bytes = 0;
-        let values: Vec<(String, String)> = notice
+        // A healthy source has an empty error, which is no news.
+        let is_source = notice.event.event_type == SOURCE_TYPE;
+        let all = notice
             .values
             .iter()
+            .filter(|(_, value)| !(is_source && value.is_empty()));
+        let values: Vec<(String, String)> = all
+            .clone()
             .take(MOST_VALUES)
             .map(|(label, value)| (line(label, LABEL_LENGTH), filled(value, VALUE_LENGTH)))
             .take_while(|(label, value)| {
@@ -205,7 +210,7 @@ impl<'a> Item<'a> {
             thing: thing(notice),
             event_type: line(&notice.event.event_type, LABEL_LENGTH),
             when: when(notice, zone),
-            more_values: notice.values.len() - values.len(),
+            more_values: all.count() - values.len(),
             values,
             url: &notice.url,
             acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_over),
@@ -241,7 +246,7 @@ fn when(notice: &Notice, zone: &TimeZone) -> String {
     match (notice.kind, lasted) {
         (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
         (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
-        (NoticeKind::Gone, _) => parts.push("no source reports it any more".to_owned()),
+        (NoticeKind::Gone, _) => parts.push("no longer reported".to_owned()),
         _ => {}
     }
     if notice.degraded {

@@ -68,6 +68,19 @@ impl ReportHtml<'_> {
         line(&items.join(" · "), PREVIEW_LENGTH)
     }
 
+    /// The tally, which may wrap only at its commas.
+    fn headline(&self) -> String {
+        self.story
+            .tally
+            .replace(' ', "\u{a0}")
+            .replace(",\u{a0}", ", ")
+    }
+
+    /// Numbers and names do; a sentence in bold would only shout.
+    fn stands_out(value: &str) -> bool {
+        value.chars().count() <= 40
+    }
+
     /// The class and the background of a status badge.
     fn badge(tone: &Tone) -> (&'static str, &'static str) {
         match tone {

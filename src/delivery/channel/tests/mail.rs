@@ -120,7 +120,7 @@ async fn both_parts_group_the_things_by_subscription() {
         "open for 2 h 5 min",
         "falls short",
         "ct.infn.it",
-        "no source reports it",
+        "no longer reported",
         "/reports/1",
         "/subscriptions",
         "/unsubscribe/3",
@@ -144,6 +144,19 @@ async fn what_ended_within_the_report_is_not_offered_for_acknowledging() {
     let report = report("r", vec![daemon(Matched, "a"), daemon(Restored, "a")]);
     let mail = Office::new().send(&report).await;
     assert!(!text(&mail).contains("Acknowledge") && !html(&mail).contains("Acknowledge"));
+}
+
+#[tokio::test]
+async fn values_that_are_empty_or_too_many_are_accounted_for() {
+    let office = Office::new();
+    let text_of = async |notice| text(&office.send(&report("r", vec![notice])).await);
+    let many = text_of(notice(Matched, "s", "k", &[("Note", " "); 11])).await;
+    assert!(many.contains("  Note: (empty)\n  and 3 more\n"), "{many}");
+
+    let mut healthy = notice(Restored, "s", "sites", &[("Status", "ok"), ("Error", "")]);
+    healthy.event.event_type = "Source".to_owned();
+    let healthy = text_of(healthy).await;
+    assert!(healthy.contains("  Status: ok\n  Details: "), "{healthy}");
 }
 
 #[tokio::test]

@@ -203,6 +203,14 @@ fn told(outcome: Outcome) -> String {
     }
 }
 
+#[tokio::test]
+async fn sending_can_run_as_a_task_of_its_own() {
+    let courier = std::sync::Arc::new(courier(""));
+    let to = destination(ChannelKind::Email, "nobody");
+    let task = tokio::spawn(async move { courier.send(&to, &single()).await });
+    assert_starts(&told(task.await.unwrap()), "refused: ");
+}
+
 #[track_caller]
 fn assert_starts(text: &str, start: &str) {
     assert!(
