@@ -1,1 +1,26 @@
 //! Sources to views, views to events.
+//!
+//! A [`Source`] is a checked `[[source]]` table. Polled or pushed to, it yields XML documents, which
+//! its [`Cutter`] turns into a [`View`]: one event for each thing. Nothing here remembers anything.
+//! What one poll must tell the next travels in a [`Bookmark`], which the caller stores with the view.
+
+mod config;
+mod cut;
+mod error;
+mod file;
+mod http;
+mod poll;
+mod preset;
+mod source;
+mod sql;
+mod tcp;
+#[cfg(test)]
+mod testing;
+mod time_format;
+
+pub(crate) use config::{Kind, SourceConfig};
+pub(crate) use cut::{CutRules, Cutter, Published, Refusal, View};
+pub(crate) use error::Error;
+pub(crate) use http::http_client;
+pub(crate) use poll::{Bookmark, Poll};
+pub(crate) use source::{Setting, Source};

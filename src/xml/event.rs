@@ -1,3 +1,5 @@
+use super::write;
+
 /// A payload in its envelope: `<Event Type="…" Key="…">…</Event>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
@@ -6,4 +8,47 @@ pub(crate) struct Event {
     pub key: String,
     /// The whole event, well-formed and within the limits, with no XML declaration.
     pub xml: String,
+}
+
+impl Event {
+    pub const END_TAG: &str = "</Event>";
+
+    /// Appends the envelope's start tag. `attributes` are further ones, already written.
+    pub fn write_start_tag(out: &mut String, event_type: &str, key: &str, attributes: &str) {
+        out.push_str("<Event");
+        write::attribute(out, "Type", event_type);
+        write::attribute(out, "Key", key);
+        out.extend([attributes, ">"]);
+    }
+
+    /// An event whose payload is one empty element, named as the type.
+    pub fn about(event_type: &str, key: &str, attributes: &[(&str, &str)]) -> Self {
+        let mut xml = String::new();
+        Self::write_start_tag(&mut xml, event_type, key, "");
+        xml.extend(["<", &write::name(event_type)]);
+        for (name, value) in attributes {
+            write::attribute(&mut xml, &write::name(name), value);
+        }
+        xml.extend(["/>", Self::END_TAG]);
+        Self {
+            event_type: write::permitted(event_type),
+            key: write::permitted(key),
+            xml,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_about_something_is_well_formed_whatever_its_values() {
+        let event = Event::about("Source", "a&b", &[("Error", "\"<\0\n")]);
+        assert_eq!(event.key, "a&b");
+        assert_eq!(
+            event.xml,
+            "<Event Type=\"Source\" Key=\"a&amp;b\"><Source Error=\"&quot;&lt;\u{FFFD}&#10;\"/></Event>"
+        );
+    }
 }

@@ -1,1 +1,310 @@
-//! Writing XML.
+//! Writing XML. The output depends on content alone, not on the quotes, references and line ends
+//! of the input, so equal content has equal bytes.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use roxmltree::{Node, NodeType};
+
+/// Appends character data.
+pub(crate) fn text(out: &mut String, text: &str) {
+    escape(out, text, false);
+}
+
+/// Appends ` name="value"`.
+pub(crate) fn attribute(out: &mut String, name: &str, value: &str) {
+    out.extend([" ", name, "=\""]);
+    escape(out, value, true);
+    out.push('"');
+}
+
+fn escape(out: &mut String, text: &str, in_attribute: bool) {
+    let mut copied = 0;
+    for (at, character) in text.char_indices() {
+        let replacement = match character {
+            '&' => "&amp;",
+            '<' => "&lt;",
+            '>' => "&gt;",
+            // A parser would turn these into spaces or line feeds.
+            '\r' => "&#13;",
+            '\n' if in_attribute => "&#10;",
+            '\t' if in_attribute => "&#9;",
+            '"' if in_attribute => "&quot;",
+            _ if is_forbidden(character) => REPLACEMENT,
+            _ => continue,
+        };
+        out.extend([&text[copied..at], replacement]);
+        copied = at + character.len_utf8();
+    }
+    out.push_str(&text[copied..]);
+}
+
+const REPLACEMENT: &str = "\u{FFFD}";
+
+fn is_forbidden(character: char) -> bool {
+    matches!(character, '\0'..='\x08' | '\x0B' | '\x0C' | '\x0E'..='\x1F' | '\u{FFFE}' | '\u{FFFF}')
+}
+
+/// `text` as it reads back once written: with U+FFFD for each character that XML forbids.
+pub(crate) fn permitted(text: &str) -> String {
+    text.replace(is_forbidden, REPLACEMENT)
+}
+
+/// Whether `name` can name an element or an attribute without a prefix.
+pub(crate) fn is_name(name: &str) -> bool {
+    name != "xmlns" && name.starts_with(starts_name) && name.chars().all(continues_name)
+}
+
+/// Makes a name of any text that is not empty, escaping as SQL/XML does: `a b` is `a_x0020_b`.
+pub(crate) fn name(text: &str) -> Cow<'_, str> {
+    if is_name(text) {
+        return text.into();
+    }
+    let mut name = String::new();
+    for (at, character) in text.char_indices() {
+        let code = u32::from(character);
+        let allowed = match at {
+            0 => starts_name(character) && text != "xmlns",
+            _ => continues_name(character),
+        };
+        let _ = match code {
+            _ if allowed => name.write_char(character),
+            ..=0xFFFF => write!(name, "_x{code:04X}_"),
+            _ => write!(name, "_x{code:06X}_"),
+        };
+    }
+    name.into()
+}
+
+fn starts_name(character: char) -> bool {
+    matches!(character,
+        'A'..='Z' | '_' | 'a'..='z' | '\u{C0}'..='\u{D6}' | '\u{D8}'..='\u{F6}' | '\u{F8}'..='\u{2FF}'
+        | '\u{370}'..='\u{37D}' | '\u{37F}'..='\u{1FFF}' | '\u{200C}'..='\u{200D}'
+        | '\u{2070}'..='\u{218F}' | '\u{2C00}'..='\u{2FEF}' | '\u{3001}'..='\u{D7FF}'
+        | '\u{F900}'..='\u{FDCF}' | '\u{FDF0}'..='\u{FFFD}' | '\u{10000}'..='\u{EFFFF}')
+}
+
+fn continues_name(character: char) -> bool {
+    starts_name(character)
+        || matches!(character,
+            '-' | '.' | '0'..='9' | '\u{B7}' | '\u{300}'..='\u{36F}' | '\u{203F}'..='\u{2040}')
+}
+
+/// How a copy of an element differs from the original.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Placement<'a> {
+    /// Another local name. The prefix and the namespace stay.
+    pub rename: Option<&'a str>,
+    /// The copy goes where a default namespace is in force, and must not fall into it.
+    pub under_default_namespace: bool,
+}
+
+/// Appends `top` and all below it, with the namespaces that are in scope there. Returns how many
+/// levels of elements that is.
+pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) -> usize {
+    let rename = |node: Node| placement.rename.filter(|_| node == top);
+    let (mut node, mut depth, mut deepest) = (top, 0, 0);
+    loop {
+        if node.is_element() {
+            deepest = deepest.max(depth + 1);
+            out.push('<');
+            tag_name(out, node, rename(node));
+            if node == top {
+                namespaces_in_scope(out, node, placement);
+            } else {
+                own_namespaces(out, node);
+            }
+            let input = node.document().input_text();
+            for each in node.attributes() {
+                attribute(out, &input[each.range_qname()], each.value());
+            }
+            if let Some(child) = node.first_child() {
+                out.push('>');
+                (node, depth) = (child, depth + 1);
+                continue;
+            }
+            out.push_str("/>");
+        } else {
+            leaf(out, node);
+        }
+        node = loop {
+            match (node.next_sibling(), node.parent()) {
+                (Some(sibling), _) if node != top => break sibling,
+                (_, Some(parent)) if node != top => (node, depth) = (parent, depth - 1),
+                _ => return deepest,
+            }
+            out.push_str("</");
+            tag_name(out, node, rename(node));
+            out.push('>');
+        };
+    }
+}
+
+fn leaf(out: &mut String, node: Node) {
+    let content = node.text().unwrap_or_default();
+    match (node.node_type(), node.pi()) {
+        (NodeType::Text, _) => text(out, content),
+        (NodeType::Comment, _) => out.extend(["<!--", &line_feeds(content), "-->"]),
+        (_, Some(instruction)) => {
+            out.extend(["<?", instruction.target]);
+            if let Some(value) = instruction.value {
+                out.extend([" ", &line_feeds(value)]);
+            }
+            out.push_str("?>");
+        }
+        _ => {}
+    }
+}
+
+fn line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// An element's source text after its `<`. The tree itself keeps no prefixes.
+fn source<'input>(element: Node<'_, 'input>) -> &'input str {
+    let range = element.range();
+    let input = element.document().input_text();
+    input.get(range.start + 1..range.end).unwrap_or_default()
+}
+
+fn tag_name(out: &mut String, element: Node, rename: Option<&str>) {
+    let source = source(element);
+    let ends_prefix = |byte: u8| matches!(byte, b':' | b'/' | b'>' | ..=b' ');
+    if let Some(end) = source.bytes().position(ends_prefix)
+        && source.as_bytes()[end] == b':'
+    {
+        out.push_str(&source[..=end]);
+    }
+    out.push_str(rename.unwrap_or(element.tag_name().name()));
+}
+
+fn namespaces_in_scope(out: &mut String, element: Node, placement: Placement) {
+    for namespace in element.namespaces() {
+        declare(out, namespace);
+    }
+    if placement.under_default_namespace && element.default_namespace().is_none() {
+        attribute(out, "xmlns", "");
+    }
+}
+
+/// Declares what `element` adds to its parent's namespaces. The tree lists its own first, and its
+/// start tag bounds their number, so that many namespaces in scope don't slow every element.
+fn own_namespaces(out: &mut String, element: Node) {
+    if element.namespaces().len() == 0 {
+        return;
+    }
+    let start_tag = source(element).split('<').next().unwrap_or_default();
+    let declared = start_tag.matches("xmlns").count();
+    for namespace in element.namespaces().take(declared) {
+        let inherits = |parent: Node| parent.namespaces().any(|other| other == namespace);
+        if !element.parent().is_some_and(inherits) {
+            declare(out, namespace);
+        }
+    }
+}
+
+fn declare(out: &mut String, namespace: &roxmltree::Namespace) {
+    match namespace.name() {
+        Some(prefix) => attribute(out, &format!("xmlns:{prefix}"), namespace.uri()),
+        None => attribute(out, "xmlns", namespace.uri()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Limits;
+    use crate::xml::read;
+
+    fn first_child(xml: &str, placement: Placement) -> String {
+        let document = read::parse(xml, &Limits::default()).unwrap();
+        let child = document.root_element().first_element_child().unwrap();
+        let mut out = String::new();
+        subtree(&mut out, child, placement);
+        out
+    }
+
+    #[test]
+    fn a_copy_holds_the_same_content_in_one_spelling() {
+        for (xml, copy) in [
+            ("<r><a  x = 'b\"'></a><z/></r>", r#"<a x="b&quot;"/>"#),
+            (
+                "<r><a>1<![CDATA[<]]>&#38;\r\n</a></r>",
+                "<a>1&lt;&amp;\n</a>",
+            ),
+            (
+                "<r><a><!--c\r\n--><?p q?><b><c/></b>t</a></r>",
+                "<a><!--c\n--><?p q?><b><c/></b>t</a>",
+            ),
+            (
+                "<r><a x='&#10;&#9;'>&#13;</a></r>",
+                r#"<a x="&#10;&#9;">&#13;</a>"#,
+            ),
+            (
+                "<!DOCTYPE r [<!ENTITY e '<p:b p:x=\"1\">t</p:b>'>]><r xmlns:p='u'><a>&e;</a></r>",
+                r#"<a xmlns:p="u"><p:b p:x="1">t</p:b></a>"#,
+            ),
+            (
+                "<r xmlns:p='u' xmlns:q='u'><q:a xml:lang='it'><p:b q:x='1'/></q:a></r>",
+                r#"<q:a xmlns:p="u" xmlns:q="u" xml:lang="it"><p:b q:x="1"/></q:a>"#,
+            ),
+            (
+                "<r xmlns='u' xmlns:p='v'><a><b xmlns='u' xmlns:p='w'><c xmlns=''/></b></a></r>",
+                r#"<a xmlns="u" xmlns:p="v"><b xmlns:p="w"><c xmlns=""/></b></a>"#,
+            ),
+        ] {
+            assert_eq!(first_child(xml, Placement::default()), copy);
+        }
+    }
+
+    #[test]
+    fn a_placed_copy_keeps_its_namespace() {
+        let placement = Placement {
+            rename: Some("n"),
+            under_default_namespace: true,
+        };
+        for (xml, copy) in [
+            ("<r><a><a/></a></r>", r#"<n xmlns=""><a/></n>"#),
+            ("<r xmlns='u'><a/></r>", r#"<n xmlns="u"/>"#),
+            ("<r xmlns='u'><a xmlns=''/></r>", r#"<n xmlns=""/>"#),
+            (
+                "<r xmlns:p='u'><p:a>t</p:a></r>",
+                r#"<p:n xmlns:p="u" xmlns="">t</p:n>"#,
+            ),
+        ] {
+            assert_eq!(first_child(xml, placement), copy);
+        }
+    }
+
+    #[test]
+    fn any_text_reads_back_but_for_what_xml_forbids() {
+        let value: String = ('\0'..='\u{FF}')
+            .chain("]]>\r\n\u{FFFE}\u{FFFF}😀".chars())
+            .collect();
+        let mut xml = String::from("<a");
+        attribute(&mut xml, "x", &value);
+        xml.push('>');
+        text(&mut xml, &value);
+        xml.push_str("</a>");
+        let document = roxmltree::Document::parse(&xml).unwrap();
+        let root = document.root_element();
+        assert_eq!(root.attribute("x").unwrap(), permitted(&value));
+        assert_eq!(root.text().unwrap(), permitted(&value));
+        assert_eq!(permitted("a\0\tb"), "a\u{FFFD}\tb");
+    }
+
+    #[test]
+    fn only_what_xml_forbids_is_escaped_in_a_name() {
+        for (text, escaped) in [
+            ("free space", "free_x0020_space"),
+            ("5min", "_x0035_min"),
+            ("count(*)", "count_x0028__x002A__x0029_"),
+            ("a:b", "a_x003A_b"),
+            ("xmlns", "_x0078_mlns"),
+            ("pos_x", "pos_x"),
+            ("città", "città"),
+        ] {
+            assert_eq!(name(text), escaped);
+        }
+    }
+}

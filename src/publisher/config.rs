@@ -1,0 +1,131 @@
+//! A `[[source]]` table, as it is written.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use super::preset::PresetName;
+use crate::model::{Mode, Span, words};
+
+words! {
+    /// Where a source's views come from.
+    Kind {
+        Sql = "sql",
+        Http = "http",
+        Tcp = "tcp",
+        File = "file",
+        Push = "push",
+    }
+}
+
+/// docs/sources.md describes each key. One that is not written stays `None`, so that a preset can
+/// fill it in.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SourceConfig {
+    pub name: String,
+    pub kind: Kind,
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    pub preset: Option<PresetName>,
+    pub mode: Option<Mode>,
+    pub stale_after: Option<Span>,
+
+    pub split: Option<String>,
+    pub key: Option<String>,
+    pub rename: Option<String>,
+    pub time: Option<String>,
+    pub time_format: Option<String>,
+    pub fields: Option<BTreeMap<String, String>>,
+    pub namespace: Option<String>,
+
+    pub url: Option<String>,
+    pub every: Option<Span>,
+    pub timeout: Option<Span>,
+    pub gone_after: Option<u32>,
+    pub allow_empty: Option<bool>,
+
+    pub query: Option<String>,
+    pub view: Option<String>,
+    pub nest: Option<Vec<NestConfig>>,
+    pub cursor: Option<String>,
+    pub cursor_overlap: Option<u32>,
+
+    pub headers: Option<BTreeMap<String, String>>,
+    pub next: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+
+    pub expire: Option<Span>,
+}
+
+/// A `[[source.nest]]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NestConfig {
+    pub path: String,
+    pub query: Option<String>,
+    pub view: Option<String>,
+}
+
+impl SourceConfig {
+    /// Refuses the first key that would have no effect on a source of this kind.
+    pub(super) fn check_keys(&self) -> Result<(), Error> {
+        use Kind::{File, Http, Push, Sql, Tcp};
+        const POLLED: &[Kind] = &[Sql, Http, Tcp, File];
+        let keys: [(&str, bool, &[Kind]); _] = [
+            ("preset", self.preset.is_some(), &[Http, Tcp, File, Push]),
+            ("url", self.url.is_some(), POLLED),
+            ("every", self.every.is_some(), POLLED),
+            ("timeout", self.timeout.is_some(), POLLED),
+            ("gone_after", self.gone_after.is_some(), POLLED),
+            ("allow_empty", self.allow_empty.is_some(), POLLED),
+            ("query", self.query.is_some(), &[Sql]),
+            ("view", self.view.is_some(), &[Sql]),
+            ("nest", self.nest.is_some(), &[Sql]),
+            ("cursor", self.cursor.is_some(), &[Sql]),
+            ("cursor_overlap", self.cursor_overlap.is_some(), &[Sql]),
+            ("headers", self.headers.is_some(), &[Http]),
+            ("next", self.next.is_some(), &[Http]),
+            ("ca_file", self.ca_file.is_some(), &[Http]),
+            ("cert_file", self.cert_file.is_some(), &[Http]),
+            ("key_file", self.key_file.is_some(), &[Http]),
+            ("expire", self.expire.is_some(), &[Push]),
+        ];
+        for (key, is_set, kinds) in keys {
+            if is_set && !kinds.contains(&self.kind) {
+                let kinds: Vec<&str> = kinds.iter().map(|kind| kind.as_str()).collect();
+                let cause = format!(
+                    "has no meaning for kind {}, only for {}",
+                    self.kind,
+                    kinds.join(", ")
+                );
+                return Err(Error::of(key, cause));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn required_url(&self) -> Result<&str, Error> {
+        let url = self
+            .url
+            .as_deref()
+            .map(str::trim)
+            .filter(|url| !url.is_empty());
+        url.ok_or_else(|| Error::of("url", format_args!("is needed for kind {}", self.kind)))
+    }
+}
+
+/// Leaves out the rest, since `url` and `headers` may hold credentials.
+impl fmt::Debug for SourceConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceConfig")
+            .field("name", &self.name)
+            .field("kind", &self.kind)
+            .finish_non_exhaustive()
+    }
+}

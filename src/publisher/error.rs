@@ -1,0 +1,82 @@
+use std::fmt::Display;
+
+use crate::model::{Limits, Span};
+use crate::xml;
+
+/// Why a source can't be set up, or a view be had: one line, free of credentials.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Error {
+    message: String,
+    too_large: bool,
+    retry_after: Option<Span>,
+}
+
+impl Error {
+    /// Whether a limit on size was passed, as opposed to any other fault.
+    pub fn is_too_large(&self) -> bool {
+        self.too_large
+    }
+
+    /// How long the publisher asked to be left alone.
+    pub fn retry_after(&self) -> Option<Span> {
+        self.retry_after
+    }
+
+    pub(super) fn new(message: impl Display) -> Self {
+        Self {
+            message: one_line(&message.to_string()),
+            too_large: false,
+            retry_after: None,
+        }
+    }
+
+    pub(super) fn of(place: impl Display, cause: impl Display) -> Self {
+        Self::new(cause).at(place)
+    }
+
+    pub(super) fn too_large(message: impl Display) -> Self {
+        Self {
+            too_large: true,
+            ..Self::new(message)
+        }
+    }
+
+    pub(super) fn view_too_large(limits: &Limits) -> Self {
+        let limit = limits.view_size;
+        Self::too_large(format_args!(
+            "the view is larger than {limit} (limits.view_size)"
+        ))
+    }
+
+    /// Names the key, file or page at fault.
+    pub(super) fn at(self, place: impl Display) -> Self {
+        let message = format!("{}: {}", one_line(&place.to_string()), self.message);
+        Self { message, ..self }
+    }
+
+    pub(super) fn with_retry_after(self, retry_after: Option<Span>) -> Self {
+        Self {
+            retry_after,
+            ..self
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let lines: Vec<&str> = text
+        .split(char::is_control)
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    lines.join(" ")
+}
+
+impl From<xml::read::Error> for Error {
+    fn from(error: xml::read::Error) -> Self {
+        Self {
+            too_large: error.cause.contains("limits.view_size"),
+            ..Self::new(error)
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! A source: a `[[source]]` table, checked and ready to be polled or pushed to.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::cut::Cutting;
+use super::file::Files;
+use super::http::Http;
+use super::poll::{self, Job};
+use super::preset::Preset;
+use super::sql::{self, Sql};
+use super::tcp::Tcp;
+use super::{Bookmark, CutRules, Cutter, Error, Kind, Poll, SourceConfig, View};
+use crate::model::{Limits, Mode, Namespaces, Span, Time};
+use crate::xpath::Dialect;
+
+const OWN_TYPES: [&str; 3] = ["Source", "Gone", "Aggregate"];
+const DEFAULT_TIMEOUT: Span = Span::seconds(30);
+const DEFAULT_GONE_AFTER: u32 = 2;
+
+/// What the service's configuration means for each source.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub namespaces: &'a Namespaces,
+    /// Relative paths start here.
+    pub folder: &'a Path,
+    pub limits: &'a Limits,
+}
+
+pub(crate) struct Source {
+    config: SourceConfig,
+    preset: &'static Preset,
+    event_type: String,
+    prefixes: Namespaces,
+    cutter: Cutter,
+    origin: Origin,
+    limits: Limits,
+    /// A fingerprint of all that decides which events a poll yields.
+    settings: String,
+}
+
+enum Origin {
+    Sql(Box<Sql>),
+    Http(Box<Http>),
+    Tcp(Tcp),
+    File(Files),
+    Push,
+}
+
+impl Source {
+    /// Checks all that can be checked without reaching the source.
+    pub fn new(config: &SourceConfig, setting: &Setting) -> Result<Self, Error> {
+        config.check_keys()?;
+        check_name(&config.name)?;
+        check_amounts(config)?;
+        let preset = Preset::named(config.preset);
+        let event_type = event_type(config, preset)?;
+        let prefixes = owned(preset.prefixes);
+        let mut namespaces = prefixes.clone();
+        namespaces.extend(setting.namespaces.clone());
+        let dialect = Dialect {
+            namespaces: &namespaces,
+            strict: false,
+            limits: setting.limits,
+        };
+        let origin = match config.kind {
+            Kind::Sql => Origin::Sql(Sql::new(config, &event_type, setting)?.into()),
+            Kind::Http => Origin::Http(Http::new(config, preset, setting.folder, &dialect)?.into()),
+            Kind::Tcp => Origin::Tcp(Tcp::new(config.required_url()?)?),
+            Kind::File => Origin::File(Files::new(config.required_url()?, setting.folder)?),
+            Kind::Push => Origin::Push,
+        };
+        let rules = cut_rules(config, preset, &event_type)?;
+        let reading = match &origin {
+            Origin::Sql(sql) => sql.identity(),
+            _ => format!(
+                "{:?}",
+                (
+                    &config.url,
+                    &config.headers,
+                    &config.next,
+                    &namespaces,
+                    setting.limits
+                )
+            ),
+        };
+        Ok(Self {
+            settings: poll::fingerprint([reading, rules.identity()]),
+            cutter: Cutter::new(rules, &dialect)?,
+            config: config.clone(),
+            limits: *setting.limits,
+            preset,
+            event_type,
+            prefixes,
+            origin,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.config.kind
+    }
+
+    pub fn event_type(&self) -> &str {
+        &self.event_type
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.config.mode.unwrap_or(self.preset.mode)
+    }
+
+    /// The period of polling; none for a push source.
+    pub fn every(&self) -> Option<Span> {
+        (self.kind() != Kind::Push).then(|| self.config.every.unwrap_or(self.preset.every))
+    }
+
+    pub fn gone_after(&self) -> u32 {
+        self.config.gone_after.unwrap_or(DEFAULT_GONE_AFTER)
+    }
+
+    pub fn allow_empty(&self) -> bool {
+        self.follows_cursor() || self.config.allow_empty.unwrap_or(self.preset.allow_empty)
+    }
+
+    pub fn expire(&self) -> Option<Span> {
+        self.config.expire
+    }
+
+    pub fn stale_after(&self) -> Option<Span> {
+        self.config.stale_after
+    }
+
+    /// Whether its views hold only what is new, so that absence from one means nothing.
+    pub fn follows_cursor(&self) -> bool {
+        self.config.cursor.is_some()
+    }
+
+    /// The prefixes that its preset binds.
+    pub fn prefixes(&self) -> &Namespaces {
+        &self.prefixes
+    }
+
+    /// Where it reads, free of credentials.
+    pub fn location(&self) -> String {
+        match &self.origin {
+            Origin::Sql(sql) => sql.location(),
+            Origin::Http(http) => http.location(),
+            Origin::Tcp(tcp) => tcp.location(),
+            Origin::File(files) => files.location(),
+            Origin::Push => format!("/api/v1/sources/{}/events", self.name()),
+        }
+    }
+
+    /// Cuts a view that was pushed. This blocks for as long as the view is large.
+    pub fn cut(&self, view: &[u8], now: Time) -> Result<View, Error> {
+        if view.len() > self.limits.view_size.0 {
+            return Err(Error::view_too_large(&self.limits));
+        }
+        let mut cutting = Cutting::new(&self.cutter, now, CancellationToken::new());
+        cutting.add_bytes(view)?;
+        Ok(cutting.finish())
+    }
+
+    /// Reads the source once, within its `timeout`. Dropping the future ends the work.
+    pub async fn poll(&self, bookmark: &Bookmark) -> Result<Poll, Error> {
+        let timeout = self.config.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let job = Job {
+            cutter: self.cutter.clone(),
+            limits: self.limits,
+            settings: self.settings.clone(),
+            deadline: Instant::now() + timeout.duration(),
+            abandoned: CancellationToken::new(),
+        };
+        let _abandon_on_drop = job.abandoned.drop_guard_ref();
+        let whole = |view| Poll::View(view, Bookmark::default());
+        let reading = async {
+            match &self.origin {
+                Origin::Sql(sql) => sql.poll(&job, bookmark).await,
+                Origin::Http(http) => http.poll(&job, bookmark).await,
+                Origin::Tcp(tcp) => tcp.read(&job).await.map(whole),
+                Origin::File(files) => files.read(&job).await.map(whole),
+                Origin::Push => Err(Error::new("a push source can't be polled")),
+            }
+        };
+        match tokio::time::timeout_at(job.deadline, Box::pin(reading)).await {
+            Ok(Ok(poll)) => Ok(poll),
+            Ok(Err(error)) if Instant::now() < job.deadline => Err(error),
+            _ => Err(Error::new(format_args!(
+                "the poll took longer than {timeout} (timeout)"
+            ))),
+        }
+    }
+}
+
+/// A name goes into URLs, logs and labels of metrics.
+fn check_name(name: &str) -> Result<(), Error> {
+    let allowed = |c: char| c.is_alphanumeric() || "-_. ".contains(c);
+    if name.contains(char::is_alphanumeric) && name.chars().all(allowed) && name == name.trim() {
+        return Ok(());
+    }
+    Err(Error::of(
+        "name",
+        format_args!("{name:?} must be made of letters, digits, -, _, . and inner spaces"),
+    ))
+}
+
+fn check_amounts(config: &SourceConfig) -> Result<(), Error> {
+    let zeros = [
+        ("every", config.every == Some(Span::ZERO)),
+        ("timeout", config.timeout == Some(Span::ZERO)),
+        ("expire", config.expire == Some(Span::ZERO)),
+        ("stale_after", config.stale_after == Some(Span::ZERO)),
+        ("gone_after", config.gone_after == Some(0)),
+    ];
+    match zeros.iter().find(|(_, is_zero)| *is_zero) {
+        Some((key, _)) => Err(Error::of(key, "must be above zero")),
+        None => Ok(()),
+    }
+}
+
+fn event_type(config: &SourceConfig, preset: &Preset) -> Result<String, Error> {
+    let cause = match config
+        .event_type
+        .as_deref()
+        .or(preset.event_type)
+        .map(str::trim)
+    {
+        None | Some("") => {
+            "is needed; it says what the events are about, such as \"Host\"".to_owned()
+        }
+        Some(own) if OWN_TYPES.contains(&own) => {
+            format!("{own} is the type of Pathbell's own events; choose another")
+        }
+        Some(odd) if odd.contains(char::is_control) => format!("{odd:?} holds a control character"),
+        Some(event_type) => return Ok(event_type.to_owned()),
+    };
+    Err(Error::of("type", cause))
+}
+
+fn cut_rules(config: &SourceConfig, preset: &Preset, event_type: &str) -> Result<CutRules, Error> {
+    let or_preset =
+        |own: &Option<String>, preset: Option<&str>| own.clone().or(preset.map(str::to_owned));
+    let key = or_preset(&config.key, preset.key);
+    if key.is_none() && config.mode.unwrap_or(preset.mode) == Mode::State {
+        let cause =
+            "is needed in state mode; it is the XPath of what names a thing, such as \"@Name\"";
+        return Err(Error::of("key", cause));
+    }
+    let default_split = if config.kind == Kind::Sql {
+        sql::EACH_ROW
+    } else {
+        preset.split
+    };
+    let mut fields = owned(preset.fields);
+    fields.extend(config.fields.clone().unwrap_or_default());
+    let name = &config.name;
+    Ok(CutRules {
+        split: config.split.as_deref().unwrap_or(default_split).to_owned(),
+        empty_view: preset.empty_view.filter(|_| config.split.is_none()).map(str::to_owned),
+        key,
+        spare_key: preset.local_key.filter(|_| config.key.is_none()).map(|key| {
+            // Empty, and so refused, if the local key is.
+            format!("substring(concat('{name}/', normalize-space({key})), 1 div boolean(normalize-space({key})))")
+        }),
+        key_by_content: true,
+        event_type: Some(event_type.to_owned()),
+        rename: config.rename.clone(),
+        time: or_preset(&config.time, preset.time),
+        time_format: config.time_format.clone(),
+        time_is_optional: config.time.is_none(),
+        fields,
+        namespace: config.namespace.clone(),
+    })
+}
+
+fn owned(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+    pairs
+        .iter()
+        .map(|(name, value)| (name.to_string(), value.to_string()))
+        .collect()
+}

@@ -1,0 +1,95 @@
+//! Reading SQLite.
+
+use std::path::Path;
+
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow, SqliteTypeInfo};
+use sqlx::{ConnectOptions, Executor, Row, SqliteConnection, TypeInfo, ValueRef};
+use tokio::time::Instant;
+
+use super::value::{Shape, Value};
+use crate::publisher::Error;
+use crate::publisher::poll::Job;
+
+/// How many instructions SQLite runs between two looks at whether to stop.
+const INSTRUCTIONS_PER_CHECK: i32 = 10_000;
+
+pub fn options(url: &str, folder: &Path) -> Result<SqliteConnectOptions, Error> {
+    let options: SqliteConnectOptions = url.parse()?;
+    if options.get_filename().as_os_str().is_empty()
+        || url.contains(":memory:")
+        || url.contains("mode=memory")
+    {
+        return Err(Error::new("must name a file, as in sqlite:grid.db"));
+    }
+    let path = folder.join(options.get_filename());
+    Ok(options
+        .filename(path)
+        .read_only(true)
+        .create_if_missing(false)
+        .row_buffer_size(256)
+        .disable_statement_logging())
+}
+
+pub async fn begin(options: &SqliteConnectOptions, job: &Job) -> sqlx::Result<SqliteConnection> {
+    let patience = (job.deadline - Instant::now()).min(std::time::Duration::from_secs(5));
+    let mut connection = options.clone().busy_timeout(patience).connect().await?;
+    let abandoned = job.abandoned.clone();
+    connection
+        .lock_handle()
+        .await?
+        .set_progress_handler(INSTRUCTIONS_PER_CHECK, move || !abandoned.is_cancelled());
+    connection.execute("BEGIN").await?;
+    Ok(connection)
+}
+
+/// `query` up to its semicolon. The driver would run what follows too, and even a read-only
+/// connection can attach and write other files once a second statement has ended the transaction.
+pub fn single_statement(query: &str) -> Result<&str, Error> {
+    const SPANS: [(&str, &str); 6] = [
+        ("--", "\n"),
+        ("/*", "*/"),
+        ("'", "'"),
+        ("\"", "\""),
+        ("`", "`"),
+        ("[", "]"),
+    ];
+    let mut end = None;
+    let mut rest = query;
+    while let Some(character) = rest.chars().next() {
+        let is_comment = rest.starts_with("--") || rest.starts_with("/*");
+        if character == ';' {
+            end = end.or(Some(query.len() - rest.len()));
+        } else if end.is_some() && !is_comment && !character.is_whitespace() {
+            return Err(Error::new("holds more than one statement"));
+        }
+        rest = match SPANS.iter().find(|(opening, _)| rest.starts_with(opening)) {
+            Some((opening, closing)) => rest[opening.len()..]
+                .split_once(closing)
+                .map_or("", |(_, after)| after),
+            None => &rest[character.len_utf8()..],
+        };
+    }
+    Ok(&query[..end.unwrap_or(query.len())])
+}
+
+/// A declared type is only a hint: any column may hold any value.
+pub fn shape(declared: &SqliteTypeInfo) -> Shape {
+    match declared.name() {
+        "DATETIME" => Shape::Timestamp,
+        "BLOB" => Shape::Binary,
+        _ => Shape::Plain,
+    }
+}
+
+pub fn value(row: &SqliteRow, index: usize, _: &Shape) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(index)?;
+    if raw.is_null() {
+        return Ok(Value::Null);
+    }
+    Ok(match raw.type_info().name() {
+        "INTEGER" => Value::Number(row.try_get_unchecked::<i64, _>(index)?.to_string().into()),
+        "REAL" => Value::float(row.try_get_unchecked(index)?),
+        "BLOB" => Value::Bytes(row.try_get_unchecked::<&[u8], _>(index)?.into()),
+        _ => Value::text(row.try_get_unchecked(index)?),
+    })
+}
