@@ -344,6 +344,10 @@ impl From<sqlx::Error> for Error {
                 Some(hint) => Self::new(format_args!("{}. {hint}", error.message())),
                 None => Self::new(error.message()),
             },
+            // The driver fails so on PostgreSQL's catalog entry of a multirange.
+            sqlx::Error::ColumnDecode { index, .. } if index.contains("typtype") => Self::new(
+                "a column has a type that can't be read, such as a multirange; cast it to text",
+            ),
             sqlx::Error::Io(error) => Self::new(error),
             sqlx::Error::Configuration(error) => Self::new(error),
             error => Self::new(error),
