@@ -1,10 +1,17 @@
-//! What lets someone who knows no XPath subscribe.
+//! What lets someone who knows no XPath subscribe: the fields of events, an expression as a form,
+//! why an expression matches nothing, and an event as readable lines.
 
+mod diagnosis;
+mod fields;
+mod form;
 mod outline;
-mod path;
+pub(crate) mod path;
 #[cfg(test)]
 mod testing;
 
+pub(crate) use diagnosis::{Diagnosis, Probe, Tally};
+pub(crate) use fields::{Field, Fields, Kind};
+pub(crate) use form::{Condition, DEEPEST, Group, Join, Part, Takes, Test, UNITS};
 pub(crate) use outline::{Outline, outline};
 
 /// `text` in at most `most` characters and an ellipsis.

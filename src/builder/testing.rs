@@ -28,3 +28,16 @@ pub fn xpath_in(text: &str, strict: bool) -> XPath {
     };
     XPath::parse(text, &dialect).unwrap_or_else(|error| panic!("{text}: {error}"))
 }
+
+pub fn learned(events: &[&str]) -> super::Fields {
+    let mut fields = super::Fields::default();
+    for event in events {
+        fields.learn(&roxmltree::Document::parse(event).unwrap());
+    }
+    fields
+}
+
+/// The first of GridICE's two examples, as it was published.
+pub const S1: &str = "//GridICE:Event/GridICE:Machine[@RoleName = 'ce-access-node'] \
+    and //GridICE:Event/GridICE:Machine/GridICE:DaemonsInfo/GridICE:Process[@Status < 1] \
+    and //GridICE:Event/GridICE:Machine[contains(@Hostname, '.ba.infn.it')]";

@@ -1,0 +1,162 @@
+//! What a user probably meant, judged by the fields that the things have.
+
+use crate::builder::{Condition, Field, Fields, Kind, Takes, Test};
+use crate::model::nearest;
+use crate::xpath::syntax::{Axis, Expr, NameTest, Namespace, NodeTest};
+
+/// Why no thing has a path: the first of its steps that leads nowhere.
+pub(super) fn for_path(path: &Expr, fields: &Fields) -> Option<String> {
+    let Expr::Path(path) = path else {
+        return None;
+    };
+    let (mut at, mut follows_any_depth) = (vec![fields.root()], false);
+    for step in &path.steps {
+        if step.is_all(Axis::DescendantOrSelf) {
+            follows_any_depth = true;
+            continue;
+        }
+        if step.is_all(Axis::Parent) {
+            let parent = |field: &&Field| fields.get(field.path.rsplit_once('/')?.0);
+            at = at.iter().filter_map(parent).collect();
+            continue;
+        }
+        let (NodeTest::Name(name), Axis::Child | Axis::Descendant | Axis::Attribute) =
+            (&step.test, step.axis)
+        else {
+            return None;
+        };
+        let is_deep = std::mem::take(&mut follows_any_depth) || step.axis == Axis::Descendant;
+        let wanted = Wanted {
+            name,
+            is_attribute: step.axis == Axis::Attribute,
+        };
+        let near = fields.reach(&at, is_deep);
+        at = near.iter().copied().filter(|f| wanted.is(f)).collect();
+        if at.is_empty() {
+            return Some(wanted.hint(&near, fields));
+        }
+    }
+    None
+}
+
+struct Wanted<'a> {
+    name: &'a NameTest,
+    is_attribute: bool,
+}
+
+impl Wanted<'_> {
+    fn is(&self, field: &Field) -> bool {
+        field.is_attribute == self.is_attribute
+            && self.name.accepts(field.namespace.as_deref(), field.name())
+    }
+
+    fn hint(&self, near: &[&Field], fields: &Fields) -> String {
+        let local = self.name.local.as_deref().unwrap_or("*");
+        let written = step(self.is_attribute, &self.name.to_string());
+        let mut namesakes = near.iter().filter(|field| field.name() == local);
+        if let Some(field) = (namesakes.clone()).find(|f| f.is_attribute == self.is_attribute) {
+            return self.wrong_namespace(field);
+        }
+        if let Some(field) = namesakes.next() {
+            let kind = if self.is_attribute {
+                "element"
+            } else {
+                "attribute"
+            };
+            let right = step(field.is_attribute, local);
+            return format!("{local} is an {kind}: write {right} instead of {written}.");
+        }
+        let everywhere = fields.within(fields.root());
+        if let Some(field) = everywhere.iter().find(|field| field.name() == local) {
+            return format!("{written} is not at that place, but at {}.", field.path);
+        }
+        if let Some(field) = likeliest(local, near) {
+            let right = step(field.is_attribute, field.name());
+            return format!("Nothing is named {written} there. Did you mean {right}?");
+        }
+        match likeliest(local, &everywhere) {
+            Some(field) => format!("Nothing is named {written}. Did you mean {}?", field.path),
+            None => format!("Nothing is named {written}."),
+        }
+    }
+
+    fn wrong_namespace(&self, field: &Field) -> String {
+        let name = field.name();
+        let actual = match &field.namespace {
+            Some(uri) => format!("the namespace {uri}"),
+            None => "no namespace".to_owned(),
+        };
+        match &self.name.namespace {
+            Namespace::Bound(binding) => {
+                let remedy = match field.is_attribute && field.namespace.is_some() {
+                    true => "Bind the prefix to that namespace",
+                    false => "Leave the prefix out",
+                };
+                let (prefix, uri) = (&binding.prefix, &binding.uri);
+                format!("{name} is in {actual}, but {prefix} stands for {uri}. {remedy}.")
+            }
+            _ => format!("{name} is in {actual}. Write it with a prefix that is bound to that."),
+        }
+    }
+}
+
+fn step(is_attribute: bool, name: &str) -> String {
+    format!("{}{name}", if is_attribute { "@" } else { "" })
+}
+
+fn likeliest<'a>(name: &str, fields: &[&'a Field]) -> Option<&'a Field> {
+    let likely = nearest(name, fields.iter().map(|field| field.name()))?;
+    fields.iter().copied().find(|field| field.name() == likely)
+}
+
+/// What the field of a condition that no thing meets does hold.
+pub(super) fn for_value(condition: &Condition, fields: &Fields) -> Option<String> {
+    let field = fields.get(&condition.field)?;
+    let example = Some(&field.example).filter(|example| !example.is_empty())?;
+    let is_time = matches!(field.kind(), Kind::Time | Kind::UnixTime);
+    let hint = match (condition.test.takes(), field.range) {
+        (Takes::Nothing, _) => return None,
+        (Takes::Duration, _) if is_time => format!("Its times are such as {example}."),
+        (Takes::Duration, _) => format!("It holds no times, but values such as “{example}”."),
+        (Takes::Number | Takes::Range, None) => {
+            format!("It holds no numbers, but values such as “{example}”.")
+        }
+        (Takes::Number | Takes::Range, Some((least, most))) if least == most => {
+            format!("The only value seen is {least}.")
+        }
+        (Takes::Number | Takes::Range, Some((least, most))) => {
+            format!("The values seen run from {least} to {most}.")
+        }
+        (Takes::Text | Takes::Texts, _) => for_text(condition, field),
+    };
+    Some(hint)
+}
+
+fn for_text(condition: &Condition, field: &Field) -> String {
+    let (samples, wanted) = (
+        field.samples(),
+        condition.given().next().unwrap_or_default(),
+    );
+    let is_equality = matches!(condition.test, Test::Is | Test::OneOf);
+    if is_equality && field.is_padded && samples.contains(&wanted) {
+        return "The values have white space around them: compare normalize-space() of them."
+            .into();
+    }
+    if is_equality && samples.iter().any(|sample| sample.contains(wanted)) {
+        return format!("Some values contain “{wanted}”: try “contains”.");
+    }
+    let is_misspelt = is_equality && field.kind() == Kind::Text;
+    if let Some(likely) = nearest(wanted, samples.iter().copied()).filter(|_| is_misspelt) {
+        return format!("Did you mean “{likely}”?");
+    }
+    let folded = wanted.to_lowercase();
+    let differs_in_case = |s: &&&str| !s.contains(wanted) && s.to_lowercase().contains(&folded);
+    match samples.iter().find(differs_in_case) {
+        Some(sample) => format!("Capitals matter: there is “{sample}”."),
+        None if samples.is_empty() => format!("Its values are such as “{}”.", field.example),
+        None => {
+            let few = &samples[..samples.len().min(3)];
+            format!("Its values are such as “{}”.", few.join("”, “"))
+        }
+    }
+}

@@ -1,0 +1,98 @@
+use super::*;
+use crate::builder::testing::{MACHINE, NOW, S1, learned, xpath, xpath_in};
+
+const WORKER: &str = r#"<Event xmlns="urn:gridice" Type="Machine" Key="wn1.na.infn.it">
+  <Machine Hostname="wn1.na.infn.it" RoleName="worker-node"/></Event>"#;
+
+fn diagnosed(xpath: XPath) -> (Tally, Diagnosis) {
+    let (probe, mut tally) = (Probe::new(xpath), Tally::default());
+    for event in [WORKER, MACHINE] {
+        probe.count(&Document::parse(event).unwrap(), NOW, &mut tally);
+    }
+    let diagnosis = probe.diagnose(&tally, &learned(&[WORKER, MACHINE]));
+    (tally, diagnosis)
+}
+
+fn verdicts(expression: &str) -> Vec<String> {
+    let verdicts = diagnosed(xpath(expression)).1.conditions.into_iter();
+    let line = |v: Verdict| format!("{}: {} {}", v.condition, v.alone, v.without);
+    verdicts.map(line).collect()
+}
+
+#[test]
+fn matches_and_lacking_fields_are_counted() {
+    let (tally, diagnosis) = diagnosed(xpath(S1));
+    assert_eq!((tally.things, tally.matching), (2, 1));
+    let lack = Lack {
+        field: "DaemonsInfo › Process › Status".into(),
+        things: 1,
+    };
+    assert_eq!(diagnosis.lacking, [lack]);
+    assert!(diagnosis.conditions.is_empty() && diagnosis.hints.is_empty());
+    assert_eq!(diagnosed(xpath("not(//Load)")).1.lacking, []);
+}
+
+#[test]
+fn the_condition_that_rules_all_out_is_named() {
+    assert_eq!(
+        verdicts("/Event/Machine[contains(@Hostname, 'infn') and Load > 9]"),
+        ["Hostname contains “infn”: 2 0", "Load is above 9: 0 2"]
+    );
+    assert_eq!(
+        verdicts("//Process[@Name = 'sshd'][@Status = 0] and count(//Load) = 1"),
+        [
+            "Process › Name is “sshd”: 1 1",
+            "Process › Status is 0: 1 1",
+            "count(//Load) = 1: 1 0"
+        ]
+    );
+}
+
+#[test]
+fn a_path_that_leads_nowhere_gets_a_hint() {
+    for (expression, hint) in [
+        ("//Proces[@Status = 0]", "Did you mean Process?"),
+        ("//Machine[@hostname = 'a']", "Did you mean @Hostname?"),
+        ("//Machine[Hostname = 'a']", "write @Hostname instead"),
+        ("//Machine[@Load > 1]", "write Load instead"),
+        ("/Machine", "but at /Event/Machine."),
+        ("//Load or not(//@Stats)", "Did you mean @Status?"),
+        ("//Load[../@Rolename = 'a']", "Did you mean @RoleName?"),
+        (
+            "//other:Load",
+            "urn:gridice, but other stands for urn:other",
+        ),
+        ("//@GridICE:Status", "Status is in no namespace"),
+        ("//Zebra", "Nothing is named Zebra."),
+    ] {
+        let hints = diagnosed(xpath(expression)).1.hints;
+        assert!(hints.len() == 1 && hints[0].contains(hint), "{hints:?}");
+    }
+    let hints = diagnosed(xpath_in("//Load", true)).1.hints;
+    assert!(hints[0].starts_with("Load is in the namespace urn:gridice"));
+}
+
+#[test]
+fn a_value_that_nothing_has_gets_a_hint() {
+    for (expression, hint) in [
+        ("//@Name = 'gatekeper'", "Did you mean “gatekeeper”?"),
+        ("//@Hostname = 'ba.infn.it'", "try “contains”"),
+        ("//Machine[contains(@Hostname, 'INFN')]", "Capitals matter"),
+        ("//@Status > 80", "run from 0 to 1"),
+        ("//@RoleName > 1", "no numbers"),
+        ("//@RoleName[seconds(.) < now()]", "no times"),
+    ] {
+        let verdict = diagnosed(xpath(expression)).1.conditions.remove(0);
+        assert!(verdict.hint.as_ref().unwrap().contains(hint), "{verdict:?}");
+    }
+}
+
+#[test]
+fn running_out_of_steps_is_counted_and_not_explained_as_an_absence() {
+    let (probe, mut tally) = (Probe::new(xpath(S1)), Tally::default());
+    let environment = Environment { steps: 3, ..NOW };
+    assert!(!probe.count(&Document::parse(MACHINE).unwrap(), environment, &mut tally));
+    assert_eq!(tally.over_budget, 1);
+    let diagnosis = probe.diagnose(&tally, &learned(&[MACHINE]));
+    assert_eq!(diagnosis, Diagnosis::default());
+}

@@ -1,0 +1,246 @@
+use fastrand::Rng;
+use roxmltree::Document;
+
+use super::*;
+use crate::builder::Fields;
+use crate::builder::testing::{MACHINE, NOW, S1, learned, xpath};
+
+const PROCESS: &str = "/Event/Machine/DaemonsInfo/Process";
+
+fn matches(expression: &str, document: &Document) -> bool {
+    let xpath = xpath(expression);
+    xpath.evaluate(document.root(), NOW).unwrap().boolean()
+}
+
+fn read(expression: &str) -> Option<Group> {
+    Group::read(xpath(expression).expr(), &learned(&[MACHINE]))
+}
+
+fn with_values(values: &[(&str, &str)]) -> Group {
+    let values: Vec<_> = values.iter().map(|v| (v.0.into(), v.1.into())).collect();
+    Group::with_values(&values, &learned(&[MACHINE]))
+}
+
+#[test]
+fn ordinary_expressions_are_read() {
+    for (expression, words) in [
+        (
+            S1,
+            "RoleName is “ce-access-node” and DaemonsInfo › Process › Status is below 1 \
+             and Hostname contains “.ba.infn.it”",
+        ),
+        (
+            "//GridICE:Event/GridICE:Site[contains(@Name, 'na.infn.it')] \
+             and //GridICE:Event/GridICE:Site[GridICE:StorageLoad > 0.8]",
+            "Name contains “na.infn.it” and StorageLoad is above 0.8",
+        ),
+        (
+            "//Machine[@RoleName='ce']//Process[1 > @Status]",
+            "some Machine where RoleName is “ce” and Process › Status is below 1",
+        ),
+        (
+            "not(//Process[@Name='a' or @Name='b'][@Status>=1][@Status<=2])",
+            "no Process where Name is one of “a”, “b” and Status is between 1 and 2",
+        ),
+        (
+            "//Cert[seconds(@NotAfter) - now() < 14 * 24 * 3600]",
+            "Cert › NotAfter is past or within the next 14 days",
+        ),
+        ("starts-with(//Load, '2')", "Load starts with 2"),
+        ("//Source[@Error != '']", "Source › Error is not empty"),
+        ("/Event", ""),
+    ] {
+        assert_eq!(read(expression).unwrap().words(), words);
+    }
+}
+
+#[test]
+fn what_the_form_cannot_say_is_not_read() {
+    for expression in [
+        "count(//Process) > 1",
+        "//Process[1]",
+        "//Process[@Status < ../@Limit]",
+        "//Process[/Event/@Key = 'a']",
+        "contains(//Process/@Name, 'ssh')",
+        "contains(//Unknown, 'a')",
+        "//Machine[normalize-space(@RoleName) != 'a']",
+        "//Machine[contains(@Hostname, '')]",
+        "//Load[. = 'a\nb']",
+        "/",
+        &"/a[b]".repeat(2000),
+    ] {
+        assert_eq!(read(expression), None, "{expression}");
+    }
+}
+
+#[test]
+fn conditions_on_a_repeated_element_bind_to_the_same_one() {
+    let (name, status) = (format!("{PROCESS}/@Name"), format!("{PROCESS}/@Status"));
+    let form = with_values(&[(&name, "sshd"), (&status, "0")]);
+    let written = format!("{PROCESS}[@Name = 'sshd' and @Status = 0]");
+    assert_eq!(form.xpath(), written);
+    assert!(!matches(&written, &Document::parse(MACHINE).unwrap()));
+
+    let two = with_values(&[(&name, "a"), (&status, "0"), (&name, "b"), (&status, "1")]);
+    assert_eq!(
+        two.xpath(),
+        format!(
+            "{PROCESS}[@Name = 'a' and @Status = 0] and {PROCESS}[@Name = 'b' and @Status = 1]"
+        )
+    );
+}
+
+#[test]
+fn a_saved_form_reopens_as_it_was() {
+    let name = format!("{PROCESS}/@Name");
+    let form = with_values(&[("/Event/Machine/Load", "2.5"), (&name, "it's \"x\"")]);
+    let mut reopened = read(&form.xpath()).unwrap();
+    reopened.frame(&learned(&[MACHINE]));
+    assert_eq!(reopened, form);
+}
+
+#[test]
+fn removing_the_last_condition_removes_its_group() {
+    let mut form = with_values(&[(&format!("{PROCESS}/@Name"), "a")]);
+    assert_eq!(form.add_group(&[0]), Some(vec![0, 1, 0]));
+    form.remove(&[0, 0]);
+    form.remove(&[0, 0, 0]);
+    assert_eq!(form, Group::default());
+}
+
+#[test]
+fn any_value_is_found_as_it_was_typed() {
+    for value in ["'", "\"", "a'b\"c", "'\"'", "'] | //*['", "é \\ <&>"] {
+        let escaped = quick_xml::escape::escape(value);
+        let xml = format!("<Event><V>{escaped}</V><W>\n  {escaped}\n</W><X>other</X></Event>");
+        let (document, fields) = (Document::parse(&xml).unwrap(), learned(&[&xml]));
+        for (field, expected) in [("/Event/V", true), ("/Event/W", true), ("/Event/X", false)] {
+            let written = Group::with_values(&[(field.into(), value.into())], &fields).xpath();
+            assert_eq!(matches(&written, &document), expected, "{written}");
+        }
+    }
+}
+
+#[test]
+fn each_test_means_what_it_says() {
+    let xml =
+        "<Event><n>1</n><n>9</n><t>2026-01-05T12:00:00Z</t><p>2026-01-05T08:00:00Z</p></Event>";
+    let document = Document::parse(xml).unwrap();
+    for (field, test, values, expected) in [
+        ("n", Test::Between, &["2", "8"][..], false),
+        ("n", Test::Between, &["9", "9"], true),
+        ("n", Test::Contains, &["9"], true),
+        ("n", Test::Lacks, &["9"], false),
+        ("n", Test::OneOf, &["", "3", "9"], true),
+        ("absent", Test::IsNot, &["1"], false),
+        ("absent", Test::Missing, &[], true),
+        ("t", Test::WithinNext, &["3", "hours"], true),
+        ("t", Test::WithinNext, &["90", "minutes"], false),
+        ("p", Test::WithinNext, &["3", "hours"], false),
+        ("p", Test::DueWithin, &["3", "hours"], true),
+        ("p", Test::OlderThan, &["1", "hours"], true),
+        ("p", Test::OlderThan, &["1", "days"], false),
+        ("p", Test::NewerThan, &["1", "days"], true),
+    ] {
+        let condition = Condition {
+            field: format!("/Event/{field}"),
+            test,
+            reading: Reading::Exact,
+            values: values.iter().map(|value| value.to_string()).collect(),
+        };
+        let written = Group::of(Join::All, vec![Part::Condition(condition)]).xpath();
+        assert_eq!(matches(&written, &document), expected, "{written}");
+    }
+}
+
+const TEXTS: [&str; 8] = ["1", "1.0", "2", "-3", "a", " a", "a'\"b", "1767608000"];
+const NAMES: [&str; 3] = ["a", "or", "text"];
+
+fn pick<T: Copy>(rng: &mut Rng, from: &[T]) -> T {
+    from[rng.usize(..from.len())]
+}
+
+fn any_path(rng: &mut Rng, scope: &str) -> String {
+    let mut path = match scope {
+        "" => pick(rng, &["/Event", "//a"]).to_owned(),
+        _ => scope.to_owned(),
+    };
+    for _ in 0..rng.usize(..2) {
+        path.extend([pick(rng, &["/", "/", "//"]), pick(rng, &NAMES)]);
+    }
+    path
+}
+
+fn any_condition(rng: &mut Rng, scope: &str) -> Condition {
+    let endings = ["", "", "/@x", "/@x", "//@x", "/@*[local-name() = 'y']"];
+    let test = pick(rng, &Test::ALL);
+    let mut values = vec![pick(rng, &TEXTS).to_owned(), pick(rng, &TEXTS).to_owned()];
+    if test.takes() == Takes::Duration {
+        values[1] = pick(rng, &UNITS).0.to_owned();
+    }
+    Condition {
+        field: any_path(rng, scope) + pick(rng, &endings),
+        test,
+        reading: pick(rng, &[Reading::Exact, Reading::Number, Reading::Trimmed]),
+        values,
+    }
+}
+
+fn any_group(rng: &mut Rng, outer: &str, depth: usize) -> Group {
+    let mut group = Group::of(pick(rng, &[Join::All, Join::Any, Join::None]), Vec::new());
+    if depth > 0 && rng.bool() {
+        group.element = Some(format!("{}/{}", any_path(rng, outer), pick(rng, &NAMES)));
+        group.is_absent = rng.bool();
+    }
+    let scope = group.scope(outer).to_owned();
+    for _ in 0..rng.usize(1..4) {
+        group.parts.push(match depth < 2 && rng.u8(..3) == 0 {
+            true => Part::Group(any_group(rng, &scope, depth + 1)),
+            false => Part::Condition(any_condition(rng, &scope)),
+        });
+    }
+    group
+}
+
+fn any_element(rng: &mut Rng, name: &str, depth: usize) -> String {
+    let text = |rng: &mut Rng| quick_xml::escape::escape(pick(rng, &TEXTS)).into_owned();
+    let attribute = match pick(rng, &["x", "x", "n:y", ""]) {
+        "" => String::new(),
+        attribute => format!("{attribute}='{}'", text(rng)),
+    };
+    let mut content = String::new();
+    for _ in 0..rng.usize(..5 - depth) {
+        let name = pick(rng, &NAMES);
+        content += &any_element(rng, name, depth + 1);
+    }
+    if content.is_empty() && rng.u8(..8) > 0 {
+        content = text(rng);
+    }
+    format!("<{name} xmlns:n='urn:n' {attribute}>{content}</{name}>")
+}
+
+#[test]
+fn every_form_is_read_back_with_its_meaning() {
+    let mut rng = Rng::with_seed(5);
+    let events: Vec<String> = (0..12).map(|_| any_element(&mut rng, "Event", 0)).collect();
+    let documents: Vec<_> = events.iter().map(|e| Document::parse(e).unwrap()).collect();
+    let fields = learned(&events.iter().map(String::as_str).collect::<Vec<_>>());
+    let results = |form: &Group| -> Vec<bool> {
+        let xpath = xpath(&form.xpath());
+        let result = |document: &Document| xpath.evaluate(document.root(), NOW).unwrap().boolean();
+        documents.iter().map(result).collect()
+    };
+    let mut telling = 0;
+    for _ in 0..1000 {
+        let form = any_group(&mut rng, "", 0);
+        let (written, expected) = (form.xpath(), results(&form));
+        let mut reopened = Group::read(xpath(&written).expr(), &Fields::default())
+            .unwrap_or_else(|| panic!("not read: {written}"));
+        assert_eq!(results(&reopened), expected, "{written}\n{reopened:?}");
+        assert!(reopened.conditions().iter().all(|c| c.problem().is_none()));
+        reopened.frame(&fields);
+        assert_eq!(results(&reopened), expected, "{written}\n{reopened:?}");
+        telling += usize::from(expected.contains(&true) && expected.contains(&false));
+    }
+    assert!(telling > 400, "only {telling} forms told events apart");
+}
