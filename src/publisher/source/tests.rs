@@ -266,3 +266,16 @@ fn a_push_that_is_too_large_is_told_from_one_that_is_ill_formed() {
         "{error}"
     );
 }
+
+#[test]
+fn a_cursor_outlasts_a_new_password_or_folder_but_not_a_new_database() {
+    let settings = |url: &str| {
+        let table =
+            format!("kind = 'sql'\nurl = '{url}'\nview = 'log'\nmode = 'stream'\ncursor = 'id'");
+        Site::new().source(&table).settings
+    };
+    assert_eq!(settings("sqlite:a.db"), settings("sqlite:a.db"));
+    let first = settings("postgres://u:old@db.example.org/a");
+    assert_eq!(first, settings("postgres://u:new@db.example.org/a"));
+    assert_ne!(first, settings("postgres://u:old@db.example.org/b"));
+}
