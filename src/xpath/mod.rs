@@ -4,8 +4,11 @@ mod axes;
 mod display;
 mod evaluate;
 mod functions;
+#[cfg(test)]
+pub(crate) mod generate;
 mod item;
 mod parse;
+mod paths;
 pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
@@ -16,10 +19,10 @@ use std::sync::Arc;
 
 pub(crate) use evaluate::{Evaluator, Focus};
 pub(crate) use functions::normalize_space;
-pub(crate) use item::Item;
+pub(crate) use item::{Item, Part};
 pub(crate) use parse::SyntaxError;
 pub(crate) use time::read_time;
-pub(crate) use value::{Value, read_number};
+pub(crate) use value::{NodeSet, Value, read_number};
 
 use crate::model::{Limits, Namespaces, Time};
 use syntax::Expr;

@@ -350,12 +350,22 @@ impl Expr {
         }
     }
 
+    /// The parts that [`Self::any_operand`] goes through.
+    pub fn operands(&self) -> Vec<&Self> {
+        let mut operands = Vec::new();
+        self.any_operand(|operand| {
+            operands.push(operand);
+            false
+        });
+        operands
+    }
+
     /// Whether, as a predicate, it depends on where a node stands among its fellows.
     pub fn is_positional(&self) -> bool {
         self.result() == Type::Number || self.reads_position()
     }
 
-    fn reads_position(&self) -> bool {
+    pub fn reads_position(&self) -> bool {
         matches!(self, Self::Call(Function::Position | Function::Last, _))
             || self.any_operand(Self::reads_position)
     }

@@ -1,14 +1,19 @@
 //! The files that the commands read, of which `-` is standard input.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use crate::model::Limits;
+use anyhow::anyhow;
+use quick_xml::encoding::DecodingReader;
+
+use crate::model::{Limits, Size};
 
 pub(super) const STANDARD_INPUT: &str = "-";
+/// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.
+const BLOCK_SIZE: usize = 128 << 10;
 
-pub(super) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(match path == STANDARD_INPUT {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path)?),
@@ -26,4 +31,94 @@ pub(super) fn read_document(path: &Path, limits: &Limits) -> anyhow::Result<Vec<
         "the XML is larger than {limit} (limits.view_size)"
     );
     Ok(bytes)
+}
+
+/// Some whole lines of a file.
+pub(super) struct Block {
+    pub bytes: Vec<u8>,
+    /// Counts from 1.
+    first_line: usize,
+}
+
+impl Block {
+    /// The lines that are not blank, each with its number.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        let mut start = 0;
+        let ends = memchr::memchr_iter(b'\n', &self.bytes).chain([self.bytes.len()]);
+        let lines = ends.map(move |end| &self.bytes[std::mem::replace(&mut start, end + 1)..end]);
+        (self.first_line..)
+            .zip(lines)
+            .filter(|(_, line)| !line.trim_ascii().is_empty())
+    }
+}
+
+/// Reads a file of lines in constant memory. It passes on what has arrived rather than wait for a
+/// full block, so that it can follow a pipe.
+pub(super) struct Blocks {
+    /// `None` after a failure to read.
+    reader: Option<BufReader<Box<dyn Read + Send>>>,
+    next_line: usize,
+    longest_line: Size,
+}
+
+impl Blocks {
+    pub fn open(path: &Path, limits: &Limits) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(BLOCK_SIZE, open(path)?);
+        match encoding_rs::Encoding::for_bom(reader.fill_buf()?) {
+            Some((encoding, length)) if encoding == encoding_rs::UTF_8 => reader.consume(length),
+            Some(_) => {
+                reader = BufReader::with_capacity(BLOCK_SIZE, Box::new(DecodingReader::new(reader)))
+            }
+            None => {}
+        }
+        Ok(Self {
+            reader: Some(reader),
+            next_line: 1,
+            longest_line: limits.view_size,
+        })
+    }
+
+    /// The lines that have arrived, or else the one that has begun; `None` if that is too long.
+    fn read(reader: &mut impl BufRead, longest_line: usize) -> io::Result<Option<Vec<u8>>> {
+        let arrived = reader.fill_buf()?;
+        if let Some(last) = memchr::memrchr(b'\n', arrived) {
+            let bytes = arrived[..=last].to_vec();
+            reader.consume(bytes.len());
+            return Ok(Some(bytes));
+        }
+        let mut bytes = Vec::new();
+        reader
+            .take(longest_line as u64 + 1)
+            .read_until(b'\n', &mut bytes)?;
+        if bytes.len() > longest_line && !bytes.ends_with(b"\n") {
+            reader.skip_until(b'\n')?;
+            return Ok(None);
+        }
+        Ok(Some(bytes))
+    }
+}
+
+impl Iterator for Blocks {
+    type Item = anyhow::Result<Block>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (first_line, limit) = (self.next_line, self.longest_line);
+        match Self::read(self.reader.as_mut()?, limit.0) {
+            Ok(Some(bytes)) if bytes.is_empty() => None,
+            Ok(Some(bytes)) => {
+                self.next_line += memchr::memchr_iter(b'\n', &bytes).count();
+                Some(Ok(Block { bytes, first_line }))
+            }
+            Ok(None) => {
+                self.next_line += 1;
+                Some(Err(anyhow!(
+                    "line {first_line}, column 1: the line is longer than {limit} (limits.view_size)"
+                )))
+            }
+            Err(error) => {
+                self.reader = None;
+                Some(Err(anyhow!("line {first_line}: {error}")))
+            }
+        }
+    }
 }

@@ -1,6 +1,11 @@
 //! The commands that work on files alone, with no service.
 
+mod explain;
 mod input;
+mod matching;
+mod parallel;
+mod progress;
+mod subscriptions;
 mod xpath;
 
 use std::io;
@@ -11,13 +16,19 @@ use crate::xpath::{Dialect, Environment};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {
+    /// Filter XML events, from files or standard input, through XPath subscriptions
+    Match(matching::Arguments),
     /// Evaluate one XPath expression on an XML document
     Xpath(xpath::Arguments),
+    /// Show how subscriptions are indexed, or draw the automaton that they share
+    Explain(explain::Arguments),
 }
 
 impl Tool {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let outcome = match self {
+            Self::Match(arguments) => matching::run(arguments),
+            Self::Explain(arguments) => explain::run(arguments),
             Self::Xpath(arguments) => xpath::run(arguments),
         };
         match outcome {

@@ -1,0 +1,62 @@
+//! `pathbell explain`: what the filter makes of subscriptions.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use super::subscriptions::{Source, Sources};
+use super::{Language, LanguageOptions};
+use crate::filter::{self, Automaton};
+use crate::xpath::XPath;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Arguments {
+    /// A subscription
+    xpath: Option<String>,
+    #[command(flatten)]
+    subscriptions: Sources,
+    #[command(flatten)]
+    language: LanguageOptions,
+    /// Write the automaton that the subscriptions share, for Graphviz
+    #[arg(long)]
+    dot: bool,
+}
+
+pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let language = Language::from(arguments.language);
+    let mut sources = arguments.subscriptions;
+    sources
+        .0
+        .splice(..0, arguments.xpath.map(Source::Expression));
+
+    let output = if arguments.dot {
+        let mut automaton = Automaton::default();
+        sources.load(&language, NonZeroUsize::MIN, |number, xpath| {
+            automaton.insert(number, xpath)
+        })?;
+        automaton.to_dot()
+    } else {
+        let mut explanations = Vec::new();
+        sources.load(&language, NonZeroUsize::MIN, |number, xpath| {
+            explanations.push(explanation(number, xpath))
+        })?;
+        explanations.join("\n")
+    };
+    io::stdout().write_all(output.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn explanation(number: u64, xpath: &XPath) -> String {
+    let verdict = match filter::is_indexed(xpath) {
+        true => "Indexed: it is looked at only for events that have its paths and values.",
+        false => {
+            "Warning: not indexed. It is tried on every event that has its paths.\n\
+             Add a condition that compares a field with a constant, such as [@Site = 'bari']."
+        }
+    };
+    format!(
+        "{number}: {}\n{}{verdict}\n",
+        xpath.expr(),
+        filter::describe(xpath)
+    )
+}

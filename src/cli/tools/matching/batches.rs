@@ -1,0 +1,124 @@
+//! Cuts inputs into batches of events, each a job for one thread.
+
+use std::iter;
+use std::path::Path;
+
+use anyhow::anyhow;
+
+use crate::cli::tools::input::{self, Block, Blocks};
+use crate::model::{Limits, Time};
+use crate::publisher::Cutter;
+use crate::xml::{self, read};
+
+const EVENTS_OF_A_VIEW_PER_BATCH: usize = 256;
+
+/// Where one event ends and the next begins.
+pub(super) enum Framing {
+    Whole,
+    Lines,
+    Views(Cutter),
+}
+
+pub(super) struct Batch {
+    content: Content,
+    /// Counts from 1 in each input.
+    first_event: usize,
+    pub bytes_read: usize,
+}
+
+enum Content {
+    Document(Vec<u8>),
+    Lines(Block),
+    Cut(Vec<xml::Event>),
+}
+
+pub(super) struct Event<'a> {
+    pub number: usize,
+    /// The line of its input that it starts on.
+    pub first_line: usize,
+    pub key: Option<&'a str>,
+    pub bytes: &'a [u8],
+}
+
+type Batches = Box<dyn Iterator<Item = anyhow::Result<Batch>> + Send>;
+
+impl Framing {
+    /// An error among the batches concerns a part of the input, and the rest goes on.
+    pub fn batches(&self, path: &Path, limits: &Limits) -> Batches {
+        let batches = match self {
+            Self::Whole => whole(path, limits),
+            Self::Lines => lines(path, limits),
+            Self::Views(cutter) => view(path, limits, cutter),
+        };
+        batches.unwrap_or_else(|error| Box::new(iter::once(Err(error))))
+    }
+}
+
+fn whole(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
+    let bytes = input::read_document(path, limits)?;
+    let batch = Batch {
+        first_event: 1,
+        bytes_read: bytes.len(),
+        content: Content::Document(bytes),
+    };
+    Ok(Box::new(iter::once(Ok(batch))))
+}
+
+fn lines(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
+    let mut next_event = 1;
+    Ok(Box::new(Blocks::open(path, limits)?.map(move |block| {
+        let first_event = next_event;
+        // A line that is too long is an event, if a bad one.
+        next_event += block.as_ref().map_or(1, |block| block.lines().count());
+        block.map(|block| Batch {
+            first_event,
+            bytes_read: block.bytes.len(),
+            content: Content::Lines(block),
+        })
+    })))
+}
+
+fn view(path: &Path, limits: &Limits, cutter: &Cutter) -> anyhow::Result<Batches> {
+    let bytes = input::read_document(path, limits)?;
+    let view = cutter.cut(&read::parse(&read::decode(&bytes)?, limits)?, Time::now())?;
+    let refusals = view
+        .refused
+        .into_iter()
+        .map(|refusal| Err(anyhow!(refusal.reason)));
+    let (size, count) = (bytes.len(), view.events.len());
+    let mut events = view.events.into_iter().map(|published| published.event);
+    let batches = (1..=count)
+        .step_by(EVENTS_OF_A_VIEW_PER_BATCH)
+        .map(move |first_event| {
+            let events: Vec<_> = events.by_ref().take(EVENTS_OF_A_VIEW_PER_BATCH).collect();
+            Ok(Batch {
+                first_event,
+                bytes_read: size * events.len() / count,
+                content: Content::Cut(events),
+            })
+        });
+    Ok(Box::new(refusals.chain(batches)))
+}
+
+impl Batch {
+    pub fn events(&self) -> Vec<Event<'_>> {
+        let numbers = self.first_event..;
+        let event = |number, first_line, key, bytes| Event {
+            number,
+            first_line,
+            key,
+            bytes,
+        };
+        match &self.content {
+            Content::Document(bytes) => vec![event(self.first_event, 1, None, bytes)],
+            Content::Lines(block) => numbers
+                .zip(block.lines())
+                .map(|(number, (line, bytes))| event(number, line, None, bytes))
+                .collect(),
+            Content::Cut(events) => numbers
+                .zip(events)
+                .map(|(number, cut)| event(number, 1, Some(&cut.key), cut.xml.as_bytes()))
+                .collect(),
+        }
+    }
+}

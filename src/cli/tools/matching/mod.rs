@@ -1,0 +1,244 @@
+//! `pathbell match`: grep for XML events.
+
+mod batches;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::progress::Progress;
+use super::subscriptions::Sources;
+use super::{Language, LanguageOptions, input, parallel};
+use crate::filter::{Automaton, Scratch};
+use crate::publisher::{CutRules, Cutter};
+use crate::xml::read;
+use crate::xpath::Environment;
+use batches::{Batch, Event, Framing};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Arguments {
+    #[command(flatten)]
+    subscriptions: Sources,
+    #[command(flatten)]
+    language: LanguageOptions,
+    /// Each line is one event; by default, each input is
+    #[arg(long, conflicts_with = "split")]
+    lines: bool,
+    /// Each input is a view: cut these elements out of it, and wrap each as the service does
+    #[arg(long, value_name = "XPATH")]
+    split: Option<String>,
+    /// The key of an element that is cut out [default: its position]
+    #[arg(long, value_name = "XPATH", requires = "split")]
+    key: Option<String>,
+    /// The type of the events that are cut out [default: the element's name]
+    #[arg(long = "type", value_name = "NAME", requires = "split")]
+    event_type: Option<String>,
+    /// Write a line of JSON for each event that matches
+    #[arg(long, conflicts_with = "count")]
+    json: bool,
+    /// Write only the number of (event, subscription) matches
+    #[arg(long)]
+    count: bool,
+    /// Threads for loading, parsing and matching together [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// The inputs; - is standard input
+    #[arg(value_name = "FILE", default_value = input::STANDARD_INPUT)]
+    inputs: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+    Count,
+}
+
+pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let language = Language::from(arguments.language);
+    let threads = arguments
+        .threads
+        .or_else(|| std::thread::available_parallelism().ok())
+        .unwrap_or(NonZeroUsize::MIN);
+    let framing = match arguments.split {
+        Some(split) => {
+            let rules = CutRules {
+                split,
+                key: arguments.key,
+                event_type: arguments.event_type,
+                ..CutRules::default()
+            };
+            Framing::Views(Cutter::new(rules, &language.dialect())?)
+        }
+        None if arguments.lines => Framing::Lines,
+        None => Framing::Whole,
+    };
+    let format = match (arguments.json, arguments.count) {
+        (true, _) => Format::Json,
+        (_, true) => Format::Count,
+        _ => Format::Text,
+    };
+    let mut automaton = Automaton::default();
+    arguments
+        .subscriptions
+        .load(&language, threads, |number, xpath| {
+            automaton.insert(number, xpath)
+        })?;
+
+    let matcher = Matcher {
+        automaton: &automaton,
+        language: &language,
+        format,
+    };
+    let status = matcher.match_all(&arguments.inputs, &framing, threads);
+    // The process is about to end, and freeing a million subscriptions one by one takes a second.
+    std::mem::forget(automaton);
+    status
+}
+
+struct Matcher<'a> {
+    automaton: &'a Automaton,
+    language: &'a Language,
+    format: Format,
+}
+
+/// What came of one batch.
+#[derive(Default)]
+struct Report {
+    output: Vec<u8>,
+    errors: Vec<String>,
+    matches: usize,
+    bytes_read: usize,
+}
+
+/// An event that matches.
+#[derive(Serialize)]
+struct Row<'a> {
+    file: &'a str,
+    event: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    matches: Vec<u64>,
+}
+
+impl Matcher<'_> {
+    fn match_all(
+        &self,
+        inputs: &[PathBuf],
+        framing: &Framing,
+        threads: NonZeroUsize,
+    ) -> anyhow::Result<ExitCode> {
+        let progress = Progress::new("Matching", inputs.iter().map(PathBuf::as_path));
+        let batches = inputs.iter().flat_map(|path| {
+            framing
+                .batches(path, &self.language.limits)
+                .map(move |batch| (path, batch))
+        });
+        let (mut matches, mut has_failed) = (0, false);
+        let work = |(path, batch): (&PathBuf, _), scratch: &mut Scratch| {
+            self.match_batch(path, batch, scratch)
+        };
+        parallel::in_order(threads, batches, work, |report| {
+            matches += report.matches;
+            has_failed |= !report.errors.is_empty();
+            progress.advance(report.bytes_read);
+            if report.output.is_empty() && report.errors.is_empty() {
+                return Ok(());
+            }
+            Ok(progress.aside(|| {
+                report
+                    .errors
+                    .iter()
+                    .try_for_each(|error| writeln!(io::stderr(), "pathbell: {error}"))?;
+                io::stdout().write_all(&report.output)
+            })?)
+        })?;
+        drop(progress);
+        if self.format == Format::Count {
+            writeln!(io::stdout(), "{matches}")?;
+        }
+        Ok(ExitCode::from(if has_failed {
+            2
+        } else {
+            u8::from(matches == 0)
+        }))
+    }
+
+    fn match_batch(
+        &self,
+        path: &Path,
+        batch: anyhow::Result<Batch>,
+        scratch: &mut Scratch,
+    ) -> Report {
+        let (file, environment) = (path.to_string_lossy(), self.language.environment());
+        let mut report = Report::default();
+        match batch {
+            Err(error) => report.errors.push(format!("{file}: {error:#}")),
+            Ok(batch) => {
+                report.bytes_read = batch.bytes_read;
+                for event in batch.events() {
+                    if let Err(error) =
+                        self.match_event(&file, &event, environment, scratch, &mut report)
+                    {
+                        let line = event.first_line + error.line - 1;
+                        report
+                            .errors
+                            .push(format!("{file}: {}", read::Error { line, ..error }));
+                    }
+                }
+            }
+        }
+        report
+    }
+
+    fn match_event(
+        &self,
+        file: &str,
+        event: &Event,
+        environment: Environment,
+        scratch: &mut Scratch,
+        report: &mut Report,
+    ) -> Result<(), read::Error> {
+        let text = read::decode(event.bytes)?;
+        let document = read::parse(&text, &self.language.limits)?;
+        let found = self.automaton.matches(&document, environment, scratch);
+        report.matches += found.matched.len();
+        report.errors.extend(found.over_budget.iter().map(|subscription| {
+            let event = event.number;
+            format!("{file}: event {event}: subscription {subscription} takes too many steps (limits.steps)")
+        }));
+        if self.format != Format::Count && !found.matched.is_empty() {
+            let mut row = Row {
+                file,
+                event: event.number,
+                key: event.key,
+                matches: found.matched.to_vec(),
+            };
+            row.matches.sort_unstable();
+            // Writing to memory cannot fail.
+            let _ = row.write(self.format, &mut report.output);
+        }
+        Ok(())
+    }
+}
+
+impl Row<'_> {
+    fn write(&self, format: Format, output: &mut impl Write) -> io::Result<()> {
+        if format == Format::Json {
+            serde_json::to_writer(&mut *output, self)?;
+        } else {
+            write!(output, "{}: event {}", self.file, self.event)?;
+            self.key
+                .iter()
+                .try_for_each(|key| write!(output, " ({})", key.escape_debug()))?;
+            write!(output, " matches")?;
+            self.matches
+                .iter()
+                .try_for_each(|number| write!(output, " {number}"))?;
+        }
+        writeln!(output)
+    }
+}

@@ -1,0 +1,164 @@
+//! Puts findings into a few words.
+
+use roxmltree::Node;
+
+use super::Evidence;
+use super::trace::{Finding, field_and_text, naming_terms};
+use crate::xpath::syntax::{Expr, Function, NodeTest, Step};
+use crate::xpath::{Item, Part, normalize_space};
+
+const LONGEST_VALUE: usize = 120;
+const LONGEST_NAME: usize = 40;
+/// How much is shown before a keyword that lies deep in a long text.
+const BEFORE_KEYWORD: usize = 40;
+/// Fields that identify an element, the likeliest first. So does any whose name ends in `name`.
+const IDENTIFYING: [&str; 4] = ["name", "key", "id", "title"];
+
+impl<'a> Finding<'a> {
+    pub(super) fn to_evidence(&self) -> Evidence {
+        let (words, value) = match self {
+            Self::Value(item, _) if item.whole().is_some_and(has_no_value) => {
+                (element_words(item.node, None), "present".to_owned())
+            }
+            Self::Value(item, keyword) => {
+                let (field, owner) = field_and_owner(*item);
+                let mut words = owner
+                    .map(|owner| element_words(owner, Some(field)))
+                    .unwrap_or_default();
+                words.push(shorten(field.local_name(), LONGEST_NAME));
+                (words, excerpt(&normalize_space(item.text()), *keyword))
+            }
+            Self::Missing(item, step) => {
+                let mut words = element_words(item.node, None);
+                words.push(step_name(step));
+                let names = naming_terms(step).filter_map(field_and_text).take(1);
+                words.extend(names.map(|(_, name)| shorten(name, LONGEST_NAME)));
+                (words, "missing".to_owned())
+            }
+            Self::Total(function, step, total) => {
+                let what = match (function, step.predicates.is_empty()) {
+                    (Function::Sum, _) => "Sum of",
+                    (_, true) => "Number of",
+                    (_, false) => "Number of matching",
+                };
+                (vec![what.to_owned(), step_name(step)], total.clone())
+            }
+        };
+        let words: Vec<String> = words.into_iter().filter(|word| !word.is_empty()).collect();
+        let label = if words.is_empty() {
+            "Event".to_owned()
+        } else {
+            words.join(" ")
+        };
+        Evidence { label, value }
+    }
+
+    /// The field whose value is part of its label.
+    pub(super) fn identifier(&self) -> Option<Item<'a>> {
+        let Self::Value(item, _) = self else {
+            return None;
+        };
+        let (field, owner) = field_and_owner(*item);
+        identifier(owner?).filter(|identifier| *identifier != field)
+    }
+}
+
+/// Whether a node only holds others, or nothing.
+fn has_no_value(node: Node) -> bool {
+    let holds_text = || {
+        node.children().any(|child| {
+            child.is_text() && child.text().is_some_and(|text| !text.trim().is_empty())
+        })
+    };
+    let is_structure = node.attributes().len() > 0 || node.first_element_child().is_some();
+    is_structure && !holds_text()
+}
+
+/// The attribute or element that has this value, and the element that it describes.
+fn field_and_owner(item: Item<'_>) -> (Item<'_>, Option<Node<'_, '_>>) {
+    let field = match item.whole() {
+        Some(node) if !node.is_element() => node.parent().map_or(item, Item::from),
+        _ => item,
+    };
+    (field, field.parent().filter(Node::is_element))
+}
+
+/// An element's name, and which one of its kind it is, unless that is the field being shown.
+fn element_words(element: Node, shown: Option<Item>) -> Vec<String> {
+    let which = identifier(element).filter(|identifier| Some(*identifier) != shown);
+    let which = which.map(|identifier| shorten(&normalize_space(identifier.text()), LONGEST_NAME));
+    [shorten(element.tag_name().name(), LONGEST_NAME)]
+        .into_iter()
+        .chain(which)
+        .collect()
+}
+
+/// The field that tells an element from others of its kind. An event's envelope and its only
+/// payload need none, as a notice names the thing anyway.
+fn identifier<'a>(element: Node<'a, 'a>) -> Option<Item<'a>> {
+    let has_namesake = [
+        element.prev_sibling_element(),
+        element.next_sibling_element(),
+    ]
+    .iter()
+    .flatten()
+    .any(|sibling| sibling.tag_name() == element.tag_name());
+    if element.ancestors().nth(3).is_none() && !has_namesake {
+        return None;
+    }
+    let attributes = (0..element.attributes().len() as u32).map(|index| Item {
+        node: element,
+        part: Part::Attribute(index),
+    });
+    let leaves = element
+        .children()
+        .filter(|child| child.is_element() && child.first_element_child().is_none());
+    let likelihood = |field: &Item| {
+        let name = field.local_name().to_ascii_lowercase();
+        let known = IDENTIFYING.iter().position(|known| *known == name);
+        known.or(name.ends_with("name").then_some(IDENTIFYING.len()))
+    };
+    let named = attributes
+        .clone()
+        .chain(leaves.map(Item::from))
+        .filter(|field| likelihood(field).is_some());
+    let is_word = |field: &Item| field.text().parse::<f64>().is_err();
+    named
+        .min_by_key(likelihood)
+        .or_else(|| attributes.take(1).find(is_word))
+}
+
+/// Whether `field = 'text'` asks for an element like this one by its identifying field.
+pub(super) fn is_identified_by(element: Item, term: &Expr) -> bool {
+    let asked = field_and_text(term)
+        .and_then(|(field, _)| field.steps.last())
+        .map(step_name);
+    identifier(element.node)
+        .is_some_and(|identifier| Some(identifier.local_name()) == asked.as_deref())
+}
+
+fn step_name(step: &Step) -> String {
+    match &step.test {
+        NodeTest::Name(name) => shorten(name.local.as_deref().unwrap_or("element"), LONGEST_NAME),
+        NodeTest::Text => "text".to_owned(),
+        _ => "node".to_owned(),
+    }
+}
+
+fn excerpt(text: &str, keyword: Option<&str>) -> String {
+    match keyword.and_then(|keyword| Some((text.find(keyword)?, keyword.len()))) {
+        Some((at, length)) if at > BEFORE_KEYWORD && at + length > LONGEST_VALUE => {
+            let start = text.ceil_char_boundary(at - BEFORE_KEYWORD);
+            format!("…{}", shorten(&text[start..], LONGEST_VALUE - 1))
+        }
+        _ if text.is_empty() => "empty".to_owned(),
+        _ => shorten(text, LONGEST_VALUE),
+    }
+}
+
+fn shorten(text: &str, characters: usize) -> String {
+    match text.chars().nth(characters) {
+        Some(_) => text.chars().take(characters - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}

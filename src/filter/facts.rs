@@ -1,0 +1,262 @@
+//! What an event's values say about the literals and bounds of each field. A field is read when it
+//! is first asked about, and then answers for all subscriptions.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use roxmltree::Document;
+
+use super::literals::LiteralId;
+use super::outline::Place;
+use super::program::{Catalog, ExprId, Expression, FieldId, IndexedField, Reading, number_literal};
+use super::set::{Set, Wide};
+use super::slab::{Sparse, Stretch};
+use super::walk::Walk;
+use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, Part, read_number};
+
+/// An event after its walk, with all that is needed to read it.
+#[derive(Clone, Copy)]
+pub(super) struct Event<'a> {
+    pub catalog: &'a Catalog,
+    pub document: &'a Document<'a>,
+    pub walk: &'a Walk,
+    pub environment: Environment,
+}
+
+impl<'a> Event<'a> {
+    pub fn item(&self, place: Place) -> Item<'a> {
+        self.walk.outline.item(place, self.document)
+    }
+}
+
+/// The least and the greatest of some numbers. Both are NaN for none, which fails every bound.
+#[derive(Clone, Copy)]
+pub(super) struct Extremes {
+    pub least: f64,
+    pub greatest: f64,
+}
+
+impl Extremes {
+    pub const NONE: Self = Self::of(f64::NAN);
+
+    const fn of(number: f64) -> Self {
+        Self {
+            least: number,
+            greatest: number,
+        }
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            least: self.least.min(other.least),
+            greatest: self.greatest.max(other.greatest),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Facts<S> {
+    /// Where each field's findings are: in `extremes` if that is its reading, else in `literals`.
+    read: Sparse<FieldId, Result<Stretch, OverBudget>>,
+    /// Each literal that was found, ascending, with the hits of the scope that have it.
+    pub literals: Vec<(LiteralId, S)>,
+    /// One for each hit of the scope.
+    pub extremes: Vec<Extremes>,
+    /// The literals of the field that is being read, each with a hit that has it.
+    found: Vec<(LiteralId, u32)>,
+    /// Where in `selected` the nodes are that a positional step selects from a parent.
+    selections: HashMap<(ExprId, Place), Stretch>,
+    selected: Vec<(u32, Part)>,
+}
+
+impl<S: Set> Facts<S> {
+    pub fn clear(&mut self) {
+        self.read.clear();
+        self.literals.clear();
+        self.extremes.clear();
+        self.selections.clear();
+        self.selected.clear();
+    }
+
+    #[inline]
+    pub fn of(&mut self, field: FieldId, event: &Event) -> Result<Stretch, OverBudget> {
+        self.read
+            .get(field)
+            .unwrap_or_else(|| self.read_and_keep(field, event))
+    }
+
+    /// The hits that have a literal.
+    #[inline]
+    pub fn having(
+        &mut self,
+        field: FieldId,
+        literal: LiteralId,
+        event: &Event,
+    ) -> Result<Option<&S>, OverBudget> {
+        let findings = self.of(field, event)?;
+        let findings = &self.literals[findings.range()];
+        let at = findings.binary_search_by_key(&literal, |(literal, _)| *literal);
+        Ok(at.ok().map(|at| &findings[at].1))
+    }
+
+    /// Whether a step with positional predicates selects a node from its parent.
+    pub fn is_selected(
+        &mut self,
+        step: ExprId,
+        place: Place,
+        event: &Event,
+        steps_left: &mut u64,
+    ) -> Result<bool, OverBudget> {
+        let identity = |item: Item| (item.node.id().get(), item.part);
+        let parent = event.walk.outline.parent(place);
+        let selection = match self.selections.entry((step, parent)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let Expression { expr, strict } = &event.catalog.expressions[step];
+                let mut evaluator = Evaluator::new(
+                    Environment {
+                        steps: *steps_left,
+                        ..event.environment
+                    },
+                    *strict,
+                );
+                let nodes = evaluator.nodes(expr, Focus::on(event.item(parent)))?;
+                *steps_left = evaluator.steps_left();
+                let start = self.selected.len();
+                self.selected.extend(nodes.into_iter().map(identity));
+                *unknown.insert(Stretch::new(start, self.selected.len()))
+            }
+        };
+        Ok(self.selected[selection.range()]
+            .binary_search(&identity(event.item(place)))
+            .is_ok())
+    }
+
+    #[inline(never)]
+    fn read_and_keep(&mut self, id: FieldId, event: &Event) -> Result<Stretch, OverBudget> {
+        let indexed = &event.catalog.fields[id];
+        let findings = match indexed.field.reading {
+            Reading::Extremes => self.read_extremes(indexed, event),
+            _ => self.read_literals(indexed, event),
+        };
+        self.read.insert(id, findings);
+        findings
+    }
+
+    fn read_extremes(
+        &mut self,
+        indexed: &IndexedField,
+        event: &Event,
+    ) -> Result<Stretch, OverBudget> {
+        let start = self.extremes.len();
+        self.extremes.resize(
+            start + event.walk.hits(indexed.field.scope).len(),
+            Extremes::NONE,
+        );
+        for_each_value(indexed, event, |hit, value| {
+            let so_far = &mut self.extremes[start + hit];
+            *so_far = so_far.with(Extremes::of(value.number(indexed.field.strict)));
+        })?;
+        Ok(Stretch::new(start, self.extremes.len()))
+    }
+
+    fn read_literals(
+        &mut self,
+        indexed: &IndexedField,
+        event: &Event,
+    ) -> Result<Stretch, OverBudget> {
+        let IndexedField { field, literals } = indexed;
+        self.found.clear();
+        for_each_value(indexed, event, |hit, value| {
+            let give = |literal| self.found.push((literal, hit as u32));
+            match (field.reading, value) {
+                (Reading::Text, Value::Text(text)) => literals
+                    .equal_to(text.as_bytes())
+                    .into_iter()
+                    .for_each(give),
+                (Reading::Prefixes, Value::Text(text)) => {
+                    literals.prefixes_of(text.as_bytes(), give)
+                }
+                (Reading::Keywords, Value::Text(text)) => literals.parts_of(text.as_bytes(), give),
+                _ => literals
+                    .equal_to(&number_literal(value.number(field.strict)))
+                    .into_iter()
+                    .for_each(give),
+            }
+        })?;
+        self.found.sort_unstable();
+        let start = self.literals.len();
+        for same in self.found.chunk_by(|one, other| one.0 == other.0) {
+            let mut hits = S::default();
+            same.iter().for_each(|(_, hit)| hits.insert(*hit as usize));
+            self.literals.push((same[0].0, hits));
+        }
+        Ok(Stretch::new(start, self.literals.len()))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Text(&'a str),
+    Number(f64),
+}
+
+impl Value<'_> {
+    fn number(self, strict: bool) -> f64 {
+        match self {
+            Self::Text(text) => read_number(text, strict),
+            Self::Number(number) => number,
+        }
+    }
+}
+
+/// Gives each value of a field, with the index of the scope's hit that it belongs to.
+fn for_each_value(
+    indexed: &IndexedField,
+    event: &Event,
+    mut give: impl FnMut(usize, Value),
+) -> Result<(), OverBudget> {
+    let field = indexed.field;
+    let scope = event.walk.hits(field.scope);
+    let Some(expr) = field.computed else {
+        // For a function, the hits that have had their first value. Nested ones take turns.
+        let mut served = Wide::default();
+        for (index, &place) in event.walk.hits(field.source).iter().enumerate() {
+            let hit = match (field.hops, scope.len()) {
+                (0, _) => index,
+                (_, 1) => 0,
+                _ => {
+                    let owner = event.walk.outline.ancestor(place, field.hops);
+                    scope.partition_point(|hit| *hit < owner)
+                }
+            };
+            if !field.every {
+                if served.contains(hit) {
+                    continue;
+                }
+                served.insert(hit);
+            }
+            give(hit, Value::Text(&event.item(place).text()));
+        }
+        return Ok(());
+    };
+    let expr = &event.catalog.expressions[expr].expr;
+    let mut evaluator = Evaluator::new(event.environment, field.strict);
+    for (hit, place) in scope.iter().enumerate() {
+        let focus = Focus::on(event.item(*place));
+        match field.reading {
+            _ if field.every => {
+                for item in evaluator.nodes(expr, focus)? {
+                    give(hit, Value::Text(&evaluator.text_of(item)?));
+                }
+            }
+            Reading::Number | Reading::Extremes => {
+                give(hit, Value::Number(evaluator.number(expr, focus)?))
+            }
+            Reading::Text | Reading::Prefixes | Reading::Keywords => {
+                give(hit, Value::Text(&evaluator.string(expr, focus)?))
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,376 @@
+//! Turns an expression into an equivalent [`Condition`].
+
+use std::borrow::Cow;
+
+use super::condition::{Condition, Hop, Label, Source, Subject, Test};
+use crate::xpath::syntax::{
+    Axis, Comparison, Expr, Function, NodeTest, Number, Path, Start, Step, Type,
+};
+use crate::xpath::{XPath, read_number, read_time};
+
+/// Steps further from the root are left to the evaluator, which has a budget.
+const MOST_HOPS: usize = 32;
+
+/// The condition that is true of the root of the events that `xpath` matches.
+pub(super) fn plan(xpath: &XPath) -> Condition<'_> {
+    Planner {
+        strict: xpath.is_strict(),
+        depth: 0,
+    }
+    .truth(xpath.expr())
+}
+
+/// What is asked of the nodes at the end of a path.
+#[derive(Clone, Copy)]
+struct Goal<'a> {
+    test: Test<'a>,
+    /// The test as it was written. `!=` asks for a node that fails the test for `=`.
+    comparison: Comparison,
+    constant: &'a Expr,
+}
+
+#[derive(Clone, Copy)]
+struct Planner {
+    strict: bool,
+    /// How many hops from the root the context is.
+    depth: usize,
+}
+
+impl Planner {
+    fn truth<'a>(self, expr: &'a Expr) -> Condition<'a> {
+        let planned = match expr {
+            // `position()` outside any predicate.
+            _ if expr.reads_position() => None,
+            Expr::And(terms) => Some(Condition::all(terms.iter().map(|term| self.truth(term)))),
+            Expr::Or(parts) | Expr::Union(parts) => {
+                Some(Condition::any(parts.iter().map(|part| self.truth(part))))
+            }
+            Expr::Path(_) => self.steps_of(expr).map(|steps| self.along(steps, None)),
+            Expr::Compare(left, comparison, right) => self
+                .comparison(left, *comparison, right)
+                .or_else(|| self.comparison(right, comparison.mirrored(), left)),
+            Expr::Call(function, arguments) => self.call(*function, arguments),
+            _ => None,
+        };
+        planned.unwrap_or(Condition::Postponed(Cow::Borrowed(expr)))
+    }
+
+    fn call<'a>(self, function: Function, arguments: &'a [Expr]) -> Option<Condition<'a>> {
+        match (function, arguments) {
+            (Function::True, []) => Some(Condition::TRUE),
+            (Function::Boolean, [inner]) => Some(self.truth(inner)),
+            (Function::Not, [inner]) => Some(self.truth(inner).negated()),
+            (Function::Contains | Function::StartsWith, [_, Expr::Literal(text)])
+                if text.is_empty() =>
+            {
+                Some(Condition::TRUE)
+            }
+            (Function::Contains, [subject, Expr::Literal(text)]) => {
+                self.scalar(subject, Test::Keyword(text))
+            }
+            (Function::StartsWith, [subject, Expr::Literal(text)]) => {
+                self.scalar(subject, Test::Prefix(text))
+            }
+            _ => None,
+        }
+    }
+
+    fn comparison<'a>(
+        self,
+        subject: &'a Expr,
+        comparison: Comparison,
+        constant: &'a Expr,
+    ) -> Option<Condition<'a>> {
+        let test = match (subject.result(), constant) {
+            (Type::Boolean, _) => return None,
+            (Type::Nodes | Type::String, Expr::Literal(text)) if !comparison.is_ordering() => {
+                Test::Text(text)
+            }
+            _ => numeric_test(
+                comparison,
+                self.constant(constant)
+                    .filter(|number| number.is_finite())?,
+            ),
+        };
+        let goal = Goal {
+            test,
+            comparison,
+            constant,
+        };
+        match (subject.result(), comparison) {
+            (Type::Nodes, _) => match self.steps_of(subject) {
+                Some(steps) => Some(self.along(steps, Some(goal))),
+                None => Some(self.computed_set(Cow::Borrowed(subject), goal)),
+            },
+            (_, Comparison::NotEqual) => self.scalar(subject, test).map(Condition::negated),
+            _ => self.scalar(subject, test),
+        }
+    }
+
+    fn constant(self, expr: &Expr) -> Option<f64> {
+        match expr {
+            Expr::Number(Number(number)) => Some(*number),
+            Expr::Literal(text) => Some(read_number(text, self.strict)),
+            Expr::Negate(operand) => Some(-self.constant(operand)?),
+            Expr::Arithmetic(first, rest) => rest
+                .iter()
+                .try_fold(self.constant(first)?, |left, (operator, right)| {
+                    Some(operator.apply(left, self.constant(right)?))
+                }),
+            Expr::Call(Function::Seconds, arguments) => match arguments.as_slice() {
+                [Expr::Literal(text)] => Some(read_time(text)?.seconds()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// A test of the one value that an expression has as a string or a number.
+    fn scalar<'a>(self, subject: &'a Expr, test: Test<'a>) -> Option<Condition<'a>> {
+        let is_numeric = matches!(test, Test::Number(_) | Test::Between(..));
+        // A field has no value where there is no node, but XPath reads the empty text there.
+        let needs_a_node = !matches!(test, Test::Text(""));
+        let (function, argument) = match subject {
+            Expr::Call(function, arguments) => (Some(*function), arguments.first()),
+            _ => (None, Some(subject)),
+        };
+        let steps = argument.and_then(|argument| self.steps_of(argument));
+        let only_converts = match function {
+            None | Some(Function::String) => true,
+            Some(Function::Number) => is_numeric,
+            Some(_) => false,
+        };
+        if only_converts
+            && needs_a_node
+            && let Some(hops) = steps.and_then(|steps| self.plain_hops(steps))
+        {
+            // Where there can be only one node, the field is the same as that of a comparison.
+            let every = match hops.as_slice() {
+                [] => true,
+                [
+                    Hop {
+                        label: Label::Attribute(name),
+                        ..
+                    },
+                ] => name.local.is_some(),
+                _ => false,
+            };
+            return Some(Condition::Test(
+                Subject {
+                    source: Source::Hops(hops),
+                    every,
+                },
+                test,
+            ));
+        }
+        let needed_steps = steps.filter(|_| match function {
+            Some(Function::Count) => !test.holds_for_zero(),
+            Some(Function::NormalizeSpace | Function::Translate | Function::Seconds) => {
+                needs_a_node
+            }
+            _ => only_converts && needs_a_node,
+        });
+        let source = Source::Computed(Cow::Borrowed(subject));
+        let computed = self.can_compute(subject).then_some(Condition::Test(
+            Subject {
+                source,
+                every: false,
+            },
+            test,
+        ))?;
+        Some(Condition::all(
+            needed_steps
+                .map(|steps| self.along(steps, None))
+                .into_iter()
+                .chain([computed]),
+        ))
+    }
+
+    fn computed_set<'a>(self, nodes: Cow<'a, Expr>, goal: Goal<'a>) -> Condition<'a> {
+        if goal.comparison != Comparison::NotEqual && self.can_compute(&nodes) {
+            return Condition::Test(
+                Subject {
+                    source: Source::Computed(nodes),
+                    every: true,
+                },
+                goal.test,
+            );
+        }
+        let (nodes, constant) = (
+            Box::new(nodes.into_owned()),
+            Box::new(goal.constant.clone()),
+        );
+        Condition::Postponed(Cow::Owned(Expr::Compare(nodes, goal.comparison, constant)))
+    }
+
+    /// Whether it is cheap enough to evaluate at every node of a state, candidate or not.
+    fn can_compute(self, expr: &Expr) -> bool {
+        self.depth == 0 || stays_near(expr)
+    }
+
+    /// The steps of a path that starts at the context.
+    fn steps_of(self, expr: &Expr) -> Option<&[Step]> {
+        match expr {
+            Expr::Path(Path {
+                start: Start::Context,
+                steps,
+            }) => Some(steps),
+            Expr::Path(Path {
+                start: Start::Root,
+                steps,
+            }) if self.depth == 0 => Some(steps),
+            _ => None,
+        }
+    }
+
+    /// The hops of steps that have no `//` and no predicate.
+    fn plain_hops(self, steps: &[Step]) -> Option<Vec<Hop<'_>>> {
+        let plain =
+            |step| Hop::of(step, false).filter(|hop| !hop.deep && step.predicates.is_empty());
+        (self.depth + steps.len() <= MOST_HOPS).then(|| steps.iter().map(plain).collect())?
+    }
+
+    /// That the steps lead to a node, and one that meets the goal if there is any.
+    fn along<'a>(mut self, mut steps: &'a [Step], goal: Option<Goal<'a>>) -> Condition<'a> {
+        match goal {
+            Some(goal) if goal.comparison != Comparison::NotEqual || steps.is_empty() => {
+                if let Some(hops) = self.plain_hops(steps) {
+                    let test = Condition::Test(
+                        Subject {
+                            source: Source::Hops(hops),
+                            every: true,
+                        },
+                        goal.test,
+                    );
+                    return if goal.comparison == Comparison::NotEqual {
+                        test.negated()
+                    } else {
+                        test
+                    };
+                }
+            }
+            None if steps.is_empty() => return Condition::TRUE,
+            _ => {}
+        }
+        // The root is a single node, so what lies between it and a node need not be kept track of.
+        let from_root = self.depth == 0;
+        let mut hops = Vec::new();
+        while let Some((hop, step, rest)) = Hop::leading(steps)
+            && self.depth < MOST_HOPS
+            && (hops.is_empty() || from_root || !hop.deep)
+            && (hops.is_empty()
+                || goal.is_none_or(|goal| goal.comparison == Comparison::NotEqual)
+                || self.plain_hops(steps).is_none())
+        {
+            hops.push(hop);
+            self.depth += 1;
+            steps = rest;
+            if !step.predicates.is_empty() {
+                return Condition::all(self.predicates(step).chain([self.along(rest, goal)]))
+                    .beyond(hops);
+            }
+        }
+        if !hops.is_empty() {
+            return self.along(steps, goal).beyond(hops);
+        }
+        let rest = Cow::Owned(Expr::Path(Path {
+            start: Start::Context,
+            steps: steps.to_vec(),
+        }));
+        match goal {
+            Some(goal) => self.computed_set(rest, goal),
+            None => Condition::Postponed(rest),
+        }
+    }
+
+    /// Every predicate that depends on no position is true of each node that the step selects.
+    fn predicates<'a>(self, step: &'a Step) -> impl Iterator<Item = Condition<'a>> {
+        let among = step
+            .predicates
+            .iter()
+            .rposition(Expr::is_positional)
+            .map(|last| {
+                let mut placed = step.clone();
+                placed.predicates.truncate(last + 1);
+                Condition::Among(Expr::Path(Path {
+                    start: Start::Context,
+                    steps: vec![placed],
+                }))
+            });
+        let unplaced = step
+            .predicates
+            .iter()
+            .filter(|predicate| !predicate.is_positional());
+        unplaced
+            .map(move |predicate| self.truth(predicate))
+            .chain(among)
+    }
+}
+
+impl<'a> Hop<'a> {
+    /// The hop that some steps start with, its step, and the steps after it.
+    fn leading(steps: &'a [Step]) -> Option<(Self, &'a Step, &'a [Step])> {
+        match steps {
+            [any_depth, step, rest @ ..] if any_depth.is_all(Axis::DescendantOrSelf) => {
+                Some((Self::of(step, true)?, step, rest))
+            }
+            [step, rest @ ..] => Some((Self::of(step, false)?, step, rest)),
+            [] => None,
+        }
+    }
+
+    fn of(step: &'a Step, deep: bool) -> Option<Self> {
+        let deep = match step.axis {
+            Axis::Child | Axis::Attribute => deep,
+            Axis::Descendant if !step.is_positional() => true,
+            _ => return None,
+        };
+        let label = match (&step.test, step.axis == Axis::Attribute) {
+            (NodeTest::Name(name), true) => Label::Attribute(name),
+            (NodeTest::Name(name), false) => Label::Element(name),
+            (NodeTest::Text, false) => Label::Text,
+            _ => return None,
+        };
+        Some(Self { deep, label })
+    }
+}
+
+fn numeric_test(comparison: Comparison, number: f64) -> Test<'static> {
+    match comparison {
+        Comparison::Equal | Comparison::NotEqual => Test::Number(number),
+        Comparison::Less => Test::Between(f64::NEG_INFINITY, number.next_down()),
+        Comparison::LessOrEqual => Test::Between(f64::NEG_INFINITY, number),
+        Comparison::Greater => Test::Between(number.next_up(), f64::INFINITY),
+        Comparison::GreaterOrEqual => Test::Between(number, f64::INFINITY),
+    }
+}
+
+/// Whether an expression reads only what is within the context, and its ancestors' attributes.
+fn stays_near(expr: &Expr) -> bool {
+    let goes_down = |step: &Step| {
+        use Axis::{Attribute, Child, Descendant, DescendantOrSelf, Itself};
+        matches!(
+            step.axis,
+            Attribute | Child | Descendant | DescendantOrSelf | Itself
+        ) && step.predicates.iter().all(stays_near)
+    };
+    let goes_up = |step: &Step| {
+        matches!(
+            step.axis,
+            Axis::Parent | Axis::Ancestor | Axis::AncestorOrSelf
+        ) && step.predicates.is_empty()
+    };
+    match expr {
+        Expr::Path(Path {
+            start: Start::Context,
+            steps,
+        }) => match steps.split_last() {
+            Some((last, before)) if last.axis == Axis::Attribute && before.iter().all(goes_up) => {
+                goes_down(last)
+            }
+            _ => steps.iter().all(goes_down),
+        },
+        Expr::Path(_) | Expr::Call(Function::Id, _) => false,
+        _ => !expr.any_operand(|operand| !stays_near(operand)),
+    }
+}

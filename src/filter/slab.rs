@@ -1,0 +1,248 @@
+//! Flat tables with small typed IDs, of which the rest of the filter is built.
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::{Index, IndexMut};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+pub(super) trait Id: Copy + Eq {
+    fn new(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! id {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(super) struct $name(u32);
+
+        impl $crate::filter::slab::Id for $name {
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+pub(super) use id;
+
+const LIVE: &str = "an ID is not used after its removal";
+
+/// Values under IDs that are used again after a removal.
+pub(super) struct Slab<I, T> {
+    slots: Vec<Option<T>>,
+    free: Vec<I>,
+}
+
+impl<I, T> Default for Slab<I, T> {
+    fn default() -> Self {
+        Self {
+            slots: Vec::new(),
+            free: Vec::new(),
+        }
+    }
+}
+
+impl<I: Id, T> Slab<I, T> {
+    /// The most values that it has ever held.
+    #[cfg(test)]
+    pub fn peak(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn insert(&mut self, value: T) -> I {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            I::new(self.slots.len() - 1)
+        });
+        self.slots[id.index()] = Some(value);
+        id
+    }
+
+    pub fn remove(&mut self, id: I) -> T {
+        self.free.push(id);
+        self.slots[id.index()].take().expect(LIVE)
+    }
+
+    pub fn get(&self, id: I) -> Option<&T> {
+        self.slots.get(id.index())?.as_ref()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        let slots = self.slots.iter().enumerate();
+        slots.filter_map(|(index, slot)| Some((I::new(index), slot.as_ref()?)))
+    }
+}
+
+impl<I: Id, T> Index<I> for Slab<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        self.slots[id.index()].as_ref().expect(LIVE)
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for Slab<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        self.slots[id.index()].as_mut().expect(LIVE)
+    }
+}
+
+/// A value that is stored once, and is found by a key that borrows from it.
+pub(super) trait Interned {
+    type Key<'a>: Hash + Copy
+    where
+        Self: 'a;
+
+    fn key(&self) -> Self::Key<'_>;
+    fn has_key(&self, key: Self::Key<'_>) -> bool;
+}
+
+/// Keeps one copy of equal values for as long as any is in use.
+pub(super) struct Interner<I, T> {
+    /// Each with the number of its uses.
+    values: Slab<I, (T, u32)>,
+    ids: HashTable<I>,
+    hasher: RandomState,
+}
+
+impl<I, T> Default for Interner<I, T> {
+    fn default() -> Self {
+        Self {
+            values: Slab::default(),
+            ids: HashTable::new(),
+            hasher: RandomState::default(),
+        }
+    }
+}
+
+impl<I: Id, T: Interned> Interner<I, T> {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn uses(&self, id: I) -> u32 {
+        self.values[id].1
+    }
+
+    pub fn get(&self, id: I) -> Option<&T> {
+        self.values.get(id).map(|(value, _)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.values.iter().map(|(id, (value, _))| (id, value))
+    }
+
+    #[inline]
+    pub fn find(&self, key: T::Key<'_>) -> Option<I> {
+        let hash = self.hasher.hash_one(key);
+        self.ids.find(hash, |id| self[*id].has_key(key)).copied()
+    }
+
+    /// Counts one more use of the value with this key, which `make` gives if there is none yet.
+    pub fn acquire(&mut self, key: T::Key<'_>, make: impl FnOnce() -> T) -> I {
+        if let Some(id) = self.find(key) {
+            self.values[id].1 += 1;
+            return id;
+        }
+        let id = self.values.insert((make(), 1));
+        let hash = |id: &I| self.hasher.hash_one(self.values[*id].0.key());
+        self.ids.insert_unique(hash(&id), id, hash);
+        id
+    }
+
+    /// Counts one use less, and gives the value back after its last.
+    pub fn release(&mut self, id: I) -> Option<T> {
+        self.values[id].1 -= 1;
+        if self.uses(id) > 0 {
+            return None;
+        }
+        let (value, _) = self.values.remove(id);
+        let hash = self.hasher.hash_one(value.key());
+        if let Ok(entry) = self.ids.find_entry(hash, |other| *other == id) {
+            entry.remove();
+        }
+        Some(value)
+    }
+}
+
+impl<I: Id, T> Index<I> for Interner<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.values[id].0
+    }
+}
+
+/// The caller must leave the value's key as it is.
+impl<I: Id, T> IndexMut<I> for Interner<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.values[id].0
+    }
+}
+
+/// What one event tells about a few of very many IDs. Clearing costs only what was put in.
+pub(super) struct Sparse<I, T> {
+    slots: Vec<Option<T>>,
+    filled: Vec<I>,
+}
+
+impl<I, T> Default for Sparse<I, T> {
+    fn default() -> Self {
+        Self {
+            slots: Vec::new(),
+            filled: Vec::new(),
+        }
+    }
+}
+
+impl<I: Id, T: Copy> Sparse<I, T> {
+    #[inline]
+    pub fn get(&self, id: I) -> Option<T> {
+        *self.slots.get(id.index())?
+    }
+
+    /// The ID must not be filled yet.
+    pub fn insert(&mut self, id: I, value: T) {
+        if self.slots.len() <= id.index() {
+            self.slots.resize(id.index() + 1, None);
+        }
+        self.slots[id.index()] = Some(value);
+        self.filled.push(id);
+    }
+
+    pub fn filled(&self) -> &[I] {
+        &self.filled
+    }
+
+    pub fn clear(&mut self) {
+        for id in self.filled.drain(..) {
+            self.slots[id.index()] = None;
+        }
+    }
+}
+
+/// A stretch of some flat vector.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Stretch {
+    start: u32,
+    end: u32,
+}
+
+impl Stretch {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self {
+            start: start as u32,
+            end: end as u32,
+        }
+    }
+
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}

@@ -1,0 +1,427 @@
+use std::collections::BTreeMap;
+
+use super::nfa::StateId;
+use super::*;
+use crate::xpath::generate::{ENVIRONMENT, Generator, parse};
+
+fn automaton_of<T: AsRef<str>>(subscriptions: impl IntoIterator<Item = T>) -> Automaton {
+    let mut automaton = Automaton::default();
+    for (id, text) in (1..).zip(subscriptions) {
+        automaton.insert(id, &parse(text.as_ref(), false).unwrap());
+    }
+    automaton
+}
+
+fn sorted(ids: &[u64]) -> Vec<u64> {
+    let mut ids = ids.to_vec();
+    ids.sort_unstable();
+    ids
+}
+
+fn matched(automaton: &Automaton, xml: &str) -> Vec<u64> {
+    let document = Document::parse(xml).unwrap();
+    sorted(
+        automaton
+            .matches(&document, ENVIRONMENT, &mut Scratch::default())
+            .matched,
+    )
+}
+
+fn assert_holds_nothing(automaton: &Automaton) {
+    assert_eq!(
+        (
+            automaton.len(),
+            automaton.unindexed(),
+            automaton.queries.len()
+        ),
+        (0, 0, 0)
+    );
+    assert_eq!(automaton.tree.nodes.iter().count(), 0);
+    assert_eq!(automaton.catalog.nfa.edges().count(), 0);
+    assert_eq!(
+        (
+            automaton.catalog.fields.len(),
+            automaton.catalog.expressions.len()
+        ),
+        (0, 0)
+    );
+}
+
+/// Adds, replaces and removes subscriptions under both strategies, and holds each to the evaluator.
+fn compare_with_evaluator(
+    seed: u64,
+    count: u64,
+    subscription: fn(&mut Generator) -> String,
+    document: impl Fn(&mut Generator) -> String,
+) {
+    let mut generator = Generator::new(seed);
+    let mut automata =
+        [Strategy::Inline, Strategy::SelectionPostponed].map(Automaton::with_strategy);
+    let (mut live, mut scratch, mut matches) = (BTreeMap::new(), Scratch::default(), 0);
+    for _round in 0..4 {
+        for _ in 0..count {
+            let id = generator.0.u64(..2 * count);
+            if generator.0.u8(..4) == 0 {
+                let was_there = live.remove(&id).is_some();
+                assert!(
+                    automata
+                        .iter_mut()
+                        .all(|automaton| automaton.remove(id) == was_there)
+                );
+            } else {
+                let xpath = parse(&subscription(&mut generator), generator.0.u8(..5) == 0).unwrap();
+                automata
+                    .iter_mut()
+                    .for_each(|automaton| automaton.insert(id, &xpath));
+                live.insert(id, xpath);
+            }
+        }
+        for _ in 0..3 {
+            let xml = document(&mut generator);
+            let document = Document::parse(&xml).unwrap();
+            let holds = |xpath: &XPath| {
+                xpath
+                    .evaluate(document.root(), ENVIRONMENT)
+                    .unwrap()
+                    .boolean()
+            };
+            let wanted: Vec<u64> = live
+                .iter()
+                .filter(|(_, xpath)| holds(xpath))
+                .map(|(id, _)| *id)
+                .collect();
+            for automaton in &automata {
+                let found = sorted(
+                    automaton
+                        .matches(&document, ENVIRONMENT, &mut scratch)
+                        .matched,
+                );
+                if let Some((id, xpath)) = live.iter().find(|(id, _)| {
+                    found.binary_search(id).is_ok() != wanted.binary_search(id).is_ok()
+                }) {
+                    panic!(
+                        "seed {seed}: {} (strict: {}) should be {} of {xml}",
+                        xpath.expr(),
+                        xpath.is_strict(),
+                        wanted.contains(id)
+                    );
+                }
+                assert_eq!(found, wanted);
+            }
+            matches += wanted.len() as u64;
+        }
+    }
+    assert!(matches > count / 10, "only {matches} matches prove little");
+    for mut automaton in automata {
+        assert!(live.keys().all(|id| automaton.remove(*id)));
+        assert_holds_nothing(&automaton);
+    }
+}
+
+/// `PATHBELL_SEEDS=1000` makes a long run of the property tests.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("PATHBELL_SEEDS").map_or(2, |count| count.parse().unwrap())
+}
+
+#[test]
+fn any_subscription_agrees_with_the_evaluator() {
+    for seed in seeds() {
+        compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
+            generator.document(3)
+        });
+    }
+}
+
+#[test]
+fn events_with_over_64_hits_of_a_state_agree_with_the_evaluator() {
+    for seed in seeds() {
+        compare_with_evaluator(seed, 80, Generator::subscription, |generator| {
+            generator.document(70)
+        });
+    }
+}
+
+/// Few paths and many values make the tree deep, with bounds that differ in late digits.
+#[test]
+fn crowded_fields_agree_with_the_evaluator() {
+    fn number(generator: &mut Generator) -> f64 {
+        let rng = &mut generator.0;
+        f64::from(rng.i8(-2..3))
+            + f64::from(rng.i8(-3..4)) * [0.0, 0.25, 1e-4, 1e-13][rng.usize(..4)]
+    }
+    fn term(generator: &mut Generator) -> String {
+        let field = ["@x", "@y", "b"][generator.0.usize(..3)];
+        let (one, other) = (number(generator), number(generator));
+        match generator.0.u8(..7) {
+            0 => format!("{field} > {one}"),
+            1 => format!("{field} <= {one}"),
+            2 => format!("{field} >= {one} and {field} < {other}"),
+            3 => format!(
+                "({field} = {one} or {field} = {other} or {})",
+                term(generator)
+            ),
+            4 => format!("contains({field}, '{one}')"),
+            5 => format!("a[{}]", term(generator)),
+            _ => format!("{field} = '{}'", one.round()),
+        }
+    }
+    fn element(generator: &mut Generator, depth: u8) -> String {
+        let [x, y, b, c] = [(); 4].map(|()| number(generator));
+        let inner: String = (0..depth).map(|_| element(generator, depth - 1)).collect();
+        format!(
+            "<a x='{}' y='{y}'><b>{b}</b>{inner}<b>{c}</b></a>",
+            x.round()
+        )
+    }
+    let subscription = |generator: &mut Generator| {
+        let [one, other] = [(); 2].map(|()| term(generator));
+        match generator.0.u8(..5) {
+            0 => format!("//a[{one}]"),
+            1 => format!("/a[{one}]//a[{other}]"),
+            2 => format!("//a[{one}] and //a[{other}]"),
+            _ => format!("//a[{one}][{other}]"),
+        }
+    };
+    for seed in seeds() {
+        let document = |generator: &mut Generator| {
+            let depth = [0, 1, 2, 2, 3, 4][generator.0.usize(..6)];
+            element(generator, depth)
+        };
+        compare_with_evaluator(seed, 1000, subscription, document);
+    }
+}
+
+#[test]
+fn yfilters_example_shares_its_prefixes() {
+    let paths = [
+        "/a/b", "/a/c", "/a/b/c", "/a//b/c", "/a/*/c", "/a//c", "/a/*/*/c", "/a/b/c",
+    ];
+    let automaton = automaton_of(paths);
+    let edges: BTreeMap<StateId, _> = automaton
+        .catalog
+        .nfa
+        .edges()
+        .map(|(edge, state)| (state, edge))
+        .collect();
+    let [q1, q2, q3, q4, q5, q6, q7, q8] = [1, 2, 3, 4, 5, 6, 7, 8].map(|id| {
+        let [Op::Exists { link, .. }] =
+            *automaton.queries[automaton.subscriptions[&id].query].program
+        else {
+            panic!("Q{id} is more than a path");
+        };
+        let before = |state: &StateId| edges.get(state).map(|edge| edge.from);
+        let mut states: Vec<_> = std::iter::successors(Some(link.state), before).collect();
+        states.reverse();
+        states.split_off(1)
+    });
+    assert!(
+        [&q2, &q3, &q4, &q5, &q6, &q7]
+            .iter()
+            .all(|query| query[0] == q1[0]),
+        "all share /a"
+    );
+    assert_eq!(q3, q8);
+    assert_eq!(q1, q3[..2], "Q3 passes through the final state of Q1");
+    assert_eq!(q5[..2], q7[..2], "Q5 and Q7 share /a/*");
+    assert!(
+        edges[&q4[1]].is_deep() && edges[&q6[1]].is_deep(),
+        "Q4 and Q6 leave /a by its loop"
+    );
+    assert_eq!((edges.len(), automaton.queries.len()), (11, 7));
+    assert_eq!(automaton.to_dot().matches('ε').count(), 1);
+    assert_eq!(
+        matched(&automaton, "<a><b><c/></b></a>"),
+        [1, 3, 4, 5, 6, 8]
+    );
+}
+
+#[test]
+fn the_traps_of_indexing_are_avoided() {
+    for (xpath, xml, matches) in [
+        (
+            "//p[@n = 'a'][@s = 0]",
+            "<e><p n='a' s='1'/><p n='b' s='0'/></e>",
+            false,
+        ),
+        (
+            "//a[@x = 1]/b[@y = 1]",
+            "<a x='1'><a><b y='1'/></a><b/></a>",
+            false,
+        ),
+        ("//a[@x = 1]//a/b", "<a><a x='1'><b/></a></a>", false),
+        ("/e/p[@s = 0][1]", "<e><p s='1'/><p s='0'/></e>", true),
+        ("/e/p[1][@s = 0]", "<e><p s='1'/><p s='0'/></e>", false),
+        ("/e[v != 1][v = 1]", "<e><v>1</v><v>2</v></e>", true),
+        ("/e[@v != 1]", "<e/>", false),
+        ("/e[@v != 1]", "<e v='x'/>", true),
+        ("/e[v > 5 and v < 3]", "<e><v>1</v><v>9</v></e>", true),
+        ("/e[contains(v, 'b')]", "<e><v>a</v><v>b</v></e>", false),
+        ("/e[string(v) = '']", "<e/>", true),
+        ("/e[@v = 0][@v >= 0][@v <= -0]", "<e v='-0'/>", true),
+        ("/e[@v < 1 or @v >= 1]", "<e v='NaN'/>", false),
+        ("/e[v = 'ab']", "<e><v>a<!-- --><i>b</i></v></e>", true),
+        ("/e[count(v) < 1]", "<e/>", true),
+    ] {
+        // The others make the tree split, so that the subscription is filed by its conditions.
+        let others = (0..40).map(|n| xpath.replacen('[', &format!("[not(z{n})]["), 1));
+        let automaton = automaton_of(others.chain([xpath.to_owned()]));
+        assert_eq!(
+            matched(&automaton, xml).len(),
+            if matches { 41 } else { 0 },
+            "{xpath}"
+        );
+    }
+}
+
+#[test]
+fn what_users_often_write_is_indexed() {
+    let is_indexed = |text: &str| is_indexed(&parse(text, false).unwrap());
+    for text in [
+        "/a//b/*",
+        "//a[@x = 1 or b > 2]",
+        "//a[not(b)]",
+        "//a[@x != 'up']",
+        "//a[contains(translate(., 'ABC', 'abc'), 'cab')]",
+        "//a[seconds(@until) - now() < 14 * 86400]",
+        "//a[@used div @size > 0.9]",
+        "//a[1][@x = 'v']/following-sibling::b[@y > @x]",
+        "count(//a[@x = 0]) > 2",
+    ] {
+        assert!(is_indexed(text), "{text}");
+    }
+    let unindexed = [
+        "not(//a)",
+        "//a[@x > @y]",
+        "//a[@x = 1] or //a[b = c]",
+        "true()",
+    ];
+    assert!(!unindexed.into_iter().any(is_indexed));
+    assert_eq!(automaton_of(unindexed).unindexed(), unindexed.len());
+}
+
+#[test]
+fn a_common_condition_costs_nothing_wherever_it_is_written() {
+    let subscriptions = (0..3000).map(|n| match n % 3 {
+        0 => format!("/e[@type = 'x'][@host = 'h{n}']"),
+        1 => format!("/e[@host = 'h{n}'][@type = 'x']"),
+        _ => format!("/e[@type = 'x'] and /e[@load > {n} and @load < {n}.5]"),
+    });
+    let automaton = automaton_of(subscriptions);
+    let entries_in = |node: &tree::Node| program::siblings(&node.entries).count();
+    let fullest = automaton
+        .tree
+        .nodes
+        .iter()
+        .map(|(_, node)| entries_in(node))
+        .max();
+    assert!(fullest <= Some(tree::MOST_ENTRIES));
+    assert_eq!(
+        matched(&automaton, "<e type='x' host='h300' load='2000.25'/>"),
+        [301, 2001]
+    );
+}
+
+#[test]
+fn lists_of_alternatives_do_not_multiply() {
+    let list = |field: &str| {
+        (0..12)
+            .map(|n| format!("@{field} = {n}"))
+            .collect::<Vec<_>>()
+            .join(" or ")
+    };
+    let lists = ["a", "b", "c", "d", "e"].map(list).join("][");
+    let automaton = automaton_of((0..20).map(|n| format!("/r[{lists}][not(z{n})]")));
+    assert!(automaton.tree.nodes.iter().count() < 100);
+    assert_eq!(
+        matched(&automaton, "<r a='1' b='2' c='3' d='4' e='5'><z0/></r>").len(),
+        19
+    );
+}
+
+#[test]
+fn a_subscription_over_its_budget_leaves_the_others_alone() {
+    let costly = "count(//*[count(//*) > 1])";
+    let shared_field = (0..20).map(|n| format!("{costly} > {n}"));
+    let others = [
+        "//b[@x = 1]",
+        "//b[count(//b) > @x][@x = 1]",
+        "//b[count(//b) < @x]",
+        "//b[@x = 1] or //b[count(//b) < @x]",
+    ];
+    let automaton = automaton_of(others.map(String::from).into_iter().chain(shared_field));
+    let xml = format!("<a>{}<b x='1'/></a>", "<b x='0'/>".repeat(200));
+    let (document, mut scratch) = (Document::parse(&xml).unwrap(), Scratch::default());
+    let found = automaton.matches(
+        &document,
+        Environment {
+            steps: 5000,
+            ..ENVIRONMENT
+        },
+        &mut scratch,
+    );
+    assert_eq!(sorted(found.matched), [1, 2, 4]);
+    assert_eq!(
+        sorted(found.over_budget),
+        [3].into_iter().chain(5..25).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn churn_takes_no_more_room() {
+    let subscription = |n: u64| {
+        parse(
+            &format!("//e{}[@a = 'v{n}'][contains(b, 'k{n}') or c > {n}]", n % 50),
+            false,
+        )
+        .unwrap()
+    };
+    let mut automaton = Automaton::default();
+    let mut peak_after = |ids: std::ops::Range<u64>| {
+        for id in ids {
+            automaton.insert(id, &subscription(id));
+            automaton.remove(id.wrapping_sub(500));
+        }
+        automaton.tree.nodes.peak()
+    };
+    assert!(peak_after(0..1000) + 50 >= peak_after(1000..5000));
+}
+
+#[test]
+fn the_longest_paths_and_repetitive_keywords_are_matched() {
+    let deep = "<a>".repeat(200) + &"a".repeat(3000) + &"</a>".repeat(200);
+    let keywords =
+        [20, 500, 2999, 3001].map(|length| format!("/a[contains(., '{}')]", "a".repeat(length)));
+    let paths = ["/a[a]".repeat(199), "/a[a]".repeat(3000), "//a".repeat(200)];
+    assert_eq!(
+        matched(&automaton_of(keywords.into_iter().chain(paths)), &deep),
+        [1, 2, 3, 5, 7]
+    );
+}
+
+#[test]
+fn matching_goes_on_while_subscriptions_change() {
+    let automaton = std::sync::RwLock::new(automaton_of(["/e[@host = 'h']"]));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for id in 2..500 {
+                let xpath = parse(&format!("/e[@host = 'h{id}']"), false).unwrap();
+                automaton.write().unwrap().insert(id, &xpath);
+                automaton.write().unwrap().remove(id / 2 + 1);
+            }
+        });
+        let (document, mut scratch) = (
+            Document::parse("<e host='h'/>").unwrap(),
+            Scratch::default(),
+        );
+        for _ in 0..500 {
+            assert_eq!(
+                automaton
+                    .read()
+                    .unwrap()
+                    .matches(&document, ENVIRONMENT, &mut scratch)
+                    .matched,
+                [1]
+            );
+        }
+    });
+}
