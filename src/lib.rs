@@ -10,9 +10,21 @@ mod filter;
 
 mod explain;
 
+mod builder;
+
+mod notify;
+
 mod publisher;
 
+mod store;
+
 mod delivery;
+
+mod accounts;
+
+mod broker;
+
+mod web;
 
 mod cli;
 

@@ -1,3 +1,5 @@
 //! Tests of the built binary, as its users see it.
 
+mod gui;
+mod support;
 mod tools;

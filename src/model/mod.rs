@@ -1,30 +1,19 @@
 //! The few types that all parts share.
 
+mod id;
 mod limits;
 mod time;
 mod words;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+pub(crate) use id::{Id, IdPrefix};
 pub(crate) use limits::{Limits, Size};
 pub(crate) use time::{Span, Time};
-pub(crate) use words::{ChannelKind, NoticeKind, words};
+pub(crate) use words::{ChannelKind, Mode, NoticeKind, words};
 
 /// Prefixes and the namespace URIs that they stand for.
 pub(crate) type Namespaces = BTreeMap<String, String>;
-
-/// What an event of a source means.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Mode {
-    /// The present state of a thing.
-    #[default]
-    State,
-    /// News, told once.
-    Stream,
-}
 
 /// The candidate that `word` most likely misspells, if any is close.
 pub(crate) fn nearest<'a>(

@@ -21,7 +21,7 @@ macro_rules! words {
         impl std::str::FromStr for $name {
             type Err = String;
 
-            fn from_str(text: &str) -> Result<Self, String> {
+            fn from_str(text: &str) -> std::result::Result<Self, String> {
                 match text {
                     $($word => Ok(Self::$variant),)+
                     _ => Err(format!("{text:?} is none of {}", [$($word),+].join(", "))),
@@ -58,5 +58,17 @@ words! {
         Discord = "discord",
         Teams = "teams",
         Ntfy = "ntfy",
+    }
+}
+
+words! {
+    /// What an event of a source means.
+    #[derive(Default)]
+    Mode {
+        /// The present state of a thing.
+        #[default]
+        State = "state",
+        /// News, told once.
+        Stream = "stream",
     }
 }

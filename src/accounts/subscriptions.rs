@@ -1,0 +1,213 @@
+//! Saving, changing and deleting subscriptions.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Accounts, Refusal, Result, short_text};
+use crate::delivery::{Links, queue_letter};
+use crate::filter;
+use crate::model::{Id, Time};
+use crate::notify::{Subscription, health};
+use crate::store::{self, Db, Page, SubscriptionRecord, Tx, User};
+
+const MOST_AT_ONCE: usize = 10_000;
+
+impl Accounts {
+    /// Saves all of them, or none.
+    pub async fn add_subscriptions(
+        &self,
+        user: &User,
+        subscriptions: Vec<Subscription>,
+    ) -> Result<Vec<SubscriptionRecord>> {
+        if subscriptions.len() > MOST_AT_ONCE {
+            return Err(Refusal::Invalid(format!(
+                "at most {MOST_AT_ONCE} subscriptions can be saved at once"
+            )));
+        }
+        let (now, several) = (Time::now(), subscriptions.len() > 1);
+        let channels = own_channels(&mut self.store.read().await?, user).await?;
+        let check = |(position, settings)| {
+            let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
+            match self.check(user, &channels, &mut record) {
+                Err(refusal) if several => Err(Refusal::Invalid(format!(
+                    "subscription {position}: {refusal}"
+                ))),
+                checked => checked.map(|()| record),
+            }
+        };
+        let mut records: Vec<_> = tokio::task::block_in_place(|| {
+            (1..).zip(subscriptions).map(check).collect::<Result<_>>()
+        })?;
+        let mut tx = self.store.write().await?;
+        for record in &mut records {
+            record.id = tx.next_id();
+        }
+        tx.put_subscriptions(&mut records, now).await?;
+        self.check_quota(&mut tx, user, false).await?;
+        if records.iter().any(|record| record.unindexed) {
+            self.check_quota(&mut tx, user, true).await?;
+        }
+        tx.commit().await?;
+        Ok(records)
+    }
+
+    pub async fn subscription(&self, user: &User, id: Id) -> Result<SubscriptionRecord> {
+        find(&mut self.store.read().await?, user, id).await
+    }
+
+    /// Applies `edit` to the subscription as it is stored at that moment.
+    pub async fn edit_subscription(
+        &self,
+        user: &User,
+        id: Id,
+        edit: impl FnOnce(&mut Subscription) -> Result<()>,
+    ) -> Result<SubscriptionRecord> {
+        let now = Time::now();
+        let mut tx = self.store.write().await?;
+        let before = find(&mut tx, user, id).await?;
+        let mut record = before.clone();
+        edit(&mut record.settings)?;
+        self.check(user, &own_channels(&mut tx, user).await?, &mut record)?;
+        record.pause_reason.take_if(|_| !record.settings.paused);
+        tx.put_subscriptions(std::slice::from_mut(&mut record), now)
+            .await?;
+        if record.unindexed && !before.unindexed {
+            self.check_quota(&mut tx, user, true).await?;
+        }
+        if record.settings.frequency != before.settings.frequency {
+            tx.regather_notices(id, record.settings.frequency, now)
+                .await?;
+        }
+        tx.commit().await?;
+        Ok(record)
+    }
+
+    pub async fn delete_subscription(&self, user: &User, id: Id) -> Result<()> {
+        let now = Time::now();
+        let mut tx = self.store.write().await?;
+        let mut record = find(&mut tx, user, id).await?;
+        record.deleted_at = Some(now);
+        tx.put_subscriptions(&mut [record], now).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Validates and tidies the settings, and notes whether the filter can index them.
+    fn check(
+        &self,
+        user: &User,
+        channels: &HashSet<Id>,
+        record: &mut SubscriptionRecord,
+    ) -> Result<()> {
+        let invalid = |detail: &str| Err(Refusal::Invalid(detail.to_owned()));
+        let settings = &mut record.settings;
+        settings.name = short_text("name", &settings.name, 200)?;
+        if settings.name.is_empty() {
+            return invalid("name: a subscription needs one");
+        }
+        if let Some(event_type) = &mut settings.event_type {
+            *event_type = short_text("type", event_type, 200)?;
+            if event_type.is_empty() {
+                return invalid("type: name one, or leave it out for any");
+            }
+            if event_type == health::EVENT_TYPE && !user.admin {
+                return Err(Refusal::Forbidden(
+                    "type: the health of sources is for admins".into(),
+                ));
+            }
+        }
+        let namespaces_size: usize = settings
+            .namespaces
+            .iter()
+            .map(|(prefix, uri)| prefix.len() + uri.len())
+            .sum();
+        if namespaces_size > self.language.limits.expression_size.0 {
+            return invalid("namespaces: larger than limits.expression_size");
+        }
+        settings.channels.sort_unstable();
+        settings.channels.dedup();
+        if !settings
+            .channels
+            .iter()
+            .all(|channel| channels.contains(channel))
+        {
+            return invalid("channels: one of them is not a channel of yours");
+        }
+        let xpath = self
+            .language
+            .compile(settings)
+            .map_err(|error| Refusal::Invalid(format!("xpath: {error}")))?;
+        record.unindexed = !filter::is_indexed(&xpath);
+        Ok(())
+    }
+
+    async fn check_quota(&self, db: &mut Db, user: &User, unindexed: bool) -> Result<()> {
+        let (quota, what) = match unindexed {
+            false => (
+                self.quotas.subscriptions,
+                "subscriptions (quotas.subscriptions)",
+            ),
+            true => (
+                self.quotas.unindexed_subscriptions,
+                "subscriptions that no index serves (quotas.unindexed_subscriptions)",
+            ),
+        };
+        if !user.admin && db.count_subscriptions_of(user.id, unindexed).await? > quota.into() {
+            return Err(Refusal::Forbidden(format!(
+                "you may have at most {quota} {what}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
+    db.subscription(user.id, id)
+        .await?
+        .ok_or(Refusal::NotFound("subscription"))
+}
+
+async fn own_channels(db: &mut Db, user: &User) -> Result<HashSet<Id>> {
+    let channels = db.channels_of(user.id, Page::ALL).await?;
+    Ok(channels.iter().map(|channel| channel.id).collect())
+}
+
+/// Pauses subscriptions that the service can't go on with, each for its reason, and tells their owners.
+pub(crate) async fn pause_subscriptions(
+    tx: &mut Tx,
+    links: &Links,
+    reasons: &BTreeMap<Id, String>,
+    now: Time,
+) -> store::Result<()> {
+    const MOST_NAMED: usize = 20;
+
+    let ids: Vec<Id> = reasons.keys().copied().collect();
+    let mut records = tx.subscriptions_by_id(&ids).await?;
+    records.retain(SubscriptionRecord::is_active);
+    if records.is_empty() {
+        return Ok(());
+    }
+    let mut lines_of_owner: BTreeMap<Id, Vec<String>> = BTreeMap::new();
+    for record in &mut records {
+        let reason = &reasons[&record.id];
+        tracing::warn!(subscription = %record.id, "paused: {reason}");
+        let line = format!("“{}”: {reason}.", record.settings.name);
+        lines_of_owner.entry(record.owner).or_default().push(line);
+        (record.settings.paused, record.pause_reason) = (true, Some(reason.clone()));
+    }
+    tx.put_subscriptions(&mut records, now).await?;
+    for (owner, mut lines) in lines_of_owner {
+        let Some(user) = tx.user(owner).await? else {
+            continue;
+        };
+        let subject = match lines.len() {
+            1 => "One of your subscriptions has been paused".to_owned(),
+            count => format!("{count} of your subscriptions have been paused"),
+        };
+        lines.truncate(MOST_NAMED);
+        lines.push(
+            "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
+        );
+        let action = ("See your subscriptions", links.page("/subscriptions"));
+        queue_letter(tx, &user.email, subject, lines, Some(action)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! A running source: the task that polls it or takes its pushes, and the handle to that task.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::housekeeping::pruning_period;
+use super::intake::Intake;
+use super::writer::EVENTS_A_BATCH;
+use crate::model::{Id, Mode, Span, Time};
+use crate::notify::presence;
+use crate::publisher::{Poll, Source, View};
+use crate::store::Result;
+
+const PUSHES_WAITING: usize = 2000;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum PushError {
+    #[error("too many pushes are waiting for this source")]
+    Busy,
+    /// Part of the view may be stored. Pushing it again does no harm.
+    #[error("the view could not be stored")]
+    NotStored,
+}
+
+struct Push {
+    view: View,
+    stored: oneshot::Sender<()>,
+    /// The sender's share of memory, which the view holds for as long as it waits.
+    _allowance: Box<dyn Send + Sync>,
+}
+
+pub(crate) struct Feed {
+    intake: Intake,
+    pushes: mpsc::Sender<Push>,
+    poll_now: Notify,
+    stop: CancellationToken,
+    stopped: CancellationToken,
+}
+
+impl Feed {
+    pub(super) fn start(intake: Intake, tasks: &TaskTracker, stop: CancellationToken) -> Arc<Self> {
+        let (pushes, inbox) = mpsc::channel(PUSHES_WAITING);
+        let stopped = CancellationToken::new();
+        let feed = Arc::new(Self {
+            intake,
+            pushes,
+            poll_now: Notify::new(),
+            stop,
+            stopped,
+        });
+        tasks.spawn(feed.clone().run(inbox));
+        feed
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        &self.intake.source
+    }
+
+    /// The ID of its record in the store.
+    pub fn id(&self) -> Id {
+        self.intake.id
+    }
+
+    pub fn poll_now(&self) {
+        self.poll_now.notify_one();
+    }
+
+    /// Returns once the view is durable. `allowance` is dropped when the view is.
+    pub async fn push(
+        &self,
+        view: View,
+        allowance: impl Send + Sync + 'static,
+    ) -> std::result::Result<(), PushError> {
+        let (stored, confirmed) = oneshot::channel();
+        let push = Push {
+            view,
+            stored,
+            _allowance: Box::new(allowance),
+        };
+        self.pushes.try_send(push).map_err(|_| PushError::Busy)?;
+        confirmed.await.map_err(|_| PushError::NotStored)
+    }
+
+    pub(super) async fn stop(&self) {
+        self.stop.cancel();
+        self.stopped.cancelled().await;
+    }
+
+    async fn run(self: Arc<Self>, mut inbox: mpsc::Receiver<Push>) {
+        let _signal_end = self.stopped.clone().drop_guard();
+        let source = self.source();
+        let mut next_poll = Instant::now();
+        let mut silence = ticks(
+            source
+                .stale_after()
+                .map(|limit| Span(limit.0 / 10).clamp(Span(50), Span::seconds(1))),
+        );
+        let mut expiry = ticks(self.intake.lifetime().map(|lifetime| match source.mode() {
+            Mode::State => presence::grain(Some(lifetime)),
+            Mode::Stream => pruning_period(lifetime),
+        }));
+        loop {
+            let polled = source.every().is_some();
+            let outcome = tokio::select! {
+                () = self.stop.cancelled() => return,
+                Some(push) = inbox.recv() => self.store_pushes(push, &mut inbox).await,
+                () = tokio::time::sleep_until(next_poll), if polled => self.poll(&mut next_poll).await,
+                () = self.poll_now.notified(), if polled => self.poll(&mut next_poll).await,
+                () = tick(&mut silence) => self.intake.check_silence().await,
+                () = tick(&mut expiry) => self.expire(&mut inbox).await,
+            };
+            if let Err(error) = outcome {
+                tracing::error!(source = source.name(), %error, "the database is out of reach");
+            }
+        }
+    }
+
+    /// A thing whose push is waiting has not expired, so those pushes go first.
+    async fn expire(&self, inbox: &mut mpsc::Receiver<Push>) -> Result<()> {
+        let mut waiting = Vec::new();
+        inbox.recv_many(&mut waiting, inbox.len()).await;
+        self.store(waiting).await?;
+        self.intake.expire().await
+    }
+
+    /// Pushes that have been waiting together share a commit.
+    async fn store_pushes(&self, first: Push, inbox: &mut mpsc::Receiver<Push>) -> Result<()> {
+        let mut events = first.view.events.len();
+        let mut pushes = vec![first];
+        while events < EVENTS_A_BATCH
+            && let Ok(push) = inbox.try_recv()
+        {
+            events += push.view.events.len().max(1);
+            pushes.push(push);
+        }
+        self.store(pushes).await
+    }
+
+    async fn store(&self, pushes: Vec<Push>) -> Result<()> {
+        if pushes.is_empty() {
+            return Ok(());
+        }
+        let views: Vec<&View> = pushes.iter().map(|push| &push.view).collect();
+        self.intake.take_pushes(&views).await?;
+        for push in pushes {
+            push.stored.send(()).ok();
+        }
+        Ok(())
+    }
+
+    async fn poll(&self, next_poll: &mut Instant) -> Result<()> {
+        let (source, started, began) = (self.source(), Instant::now(), Time::now());
+        let every = source.every().unwrap_or_default().duration();
+        // Counting from when it was due keeps the rate from drifting.
+        *next_poll =
+            (*next_poll).clamp(started.checked_sub(every / 2).unwrap_or(started), started) + every;
+        let bookmark = self.intake.bookmark().await?;
+        let Some(outcome) = self.stop.run_until_cancelled(source.poll(&bookmark)).await else {
+            return Ok(());
+        };
+        self.intake
+            .writer
+            .metrics
+            .poll_seconds
+            .observe(started.elapsed().as_secs_f64());
+        let has_more = matches!(&outcome, Ok(Poll::View(view, _)) if view.more);
+        if let Some(wait) = outcome.as_ref().err().and_then(|error| error.retry_after()) {
+            *next_poll = (*next_poll).max(Instant::now() + wait.duration());
+        }
+        self.intake
+            .take_poll(outcome.map_err(|error| error.to_string()), began)
+            .await?;
+        if has_more {
+            *next_poll = Instant::now();
+        }
+        Ok(())
+    }
+}
+
+fn ticks(period: Option<Span>) -> Option<Interval> {
+    let period: Duration = period?.duration();
+    let mut interval = tokio::time::interval_at(Instant::now() + period, period);
+    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    Some(interval)
+}
+
+async fn tick(interval: &mut Option<Interval>) {
+    match interval {
+        Some(interval) => drop(interval.tick().await),
+        None => std::future::pending().await,
+    }
+}

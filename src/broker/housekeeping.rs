@@ -1,0 +1,79 @@
+//! Pruning history, and seeing off the sources that have left the configuration.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::sighting::{Sight, Sighting, Terms};
+use super::writer::Writer;
+use crate::model::{Span, Time};
+use crate::notify::health;
+use crate::store::{Pruning, Result};
+
+/// How often old history and a stream's old keys are looked for.
+pub(super) fn pruning_period(retention: Span) -> Span {
+    Span(retention.0 / 10).clamp(Span::seconds(1), Span::minutes(10))
+}
+
+pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
+    let retention = writer.settings.retention;
+    let pruning = async {
+        loop {
+            if let Err(error) = prune(&writer, Time::now() - retention).await {
+                tracing::error!(%error, "history could not be pruned");
+            }
+            tokio::time::sleep(pruning_period(retention).duration()).await;
+        }
+    };
+    let retiring = async {
+        loop {
+            if let Err(error) = retire_sources(&writer, Time::now()).await {
+                tracing::error!(%error, "a removed source could not be retired");
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    stop.run_until_cancelled(async { tokio::join!(pruning, retiring) })
+        .await;
+}
+
+pub(super) async fn prune(writer: &Writer, before: Time) -> Result<()> {
+    let mut pruning = Pruning::new(before);
+    while pruning.step(&writer.store).await? {}
+    Ok(())
+}
+
+pub(super) async fn retire_sources(writer: &Writer, now: Time) -> Result<()> {
+    let sources = writer.store.read().await?.sources().await?;
+    for source in sources
+        .iter()
+        .filter(|source| source.retire_at.is_some_and(|at| at <= now))
+    {
+        writer.remove_things(source.id, &[]).await?;
+        let mut batch = writer.begin(now).await?;
+        let sources = batch.tx.sources().await?;
+        let namesakes: Vec<_> = sources
+            .iter()
+            .filter(|other| other.name == source.name && other.rank >= 0)
+            .collect();
+        if sources
+            .iter()
+            .any(|other| other.id == source.id && other.retire_at.is_none())
+        {
+            continue;
+        }
+        if matches!(namesakes[..], [only] if only.id == source.id) {
+            let own = batch.own_source(health::EVENT_TYPE).await?;
+            let sighting = Sighting {
+                key: &source.name,
+                sight: Sight::Removed,
+            };
+            batch.take_in(&own, &[sighting], Terms::default()).await?;
+        }
+        batch.tx.delete_source(source.id).await?;
+        batch.commit().await?;
+        tracing::info!(source = source.name, "removed, with its things");
+    }
+    Ok(())
+}

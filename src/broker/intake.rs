@@ -1,0 +1,379 @@
+//! What a source's views, failures and silence do to its things and its health.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::sighting::{Sight, Sighting, Terms};
+use super::writer::{Batch, Writer};
+use crate::model::{Id, Mode, Span, Time};
+use crate::notify::health::{self, Status};
+use crate::notify::presence;
+use crate::publisher::{Bookmark, Poll, Source, View};
+use crate::store::{Result, SourceRecord};
+
+const MOST_REMARKS: usize = 10;
+
+pub(super) struct Intake {
+    pub writer: Arc<Writer>,
+    pub source: Arc<Source>,
+    pub id: Id,
+    pub clock: fn() -> Time,
+}
+
+/// Changes a source's record, within the transaction of a batch.
+type Amend<'a> = &'a (dyn Fn(&mut SourceRecord, Time) + Sync);
+
+const NO_CHANGE: Amend = &|_, _| {};
+
+impl Intake {
+    pub async fn enlist(writer: Arc<Writer>, source: Source, rank: i64) -> Result<Self> {
+        let mut batch = writer.begin(Time::now()).await?;
+        let record = batch
+            .tx
+            .enlist_source(
+                source.name(),
+                source.event_type(),
+                source.mode(),
+                rank,
+                batch.now,
+            )
+            .await?;
+        batch.publish_health(&record).await?;
+        batch.commit().await?;
+        Ok(Self {
+            writer,
+            source: Arc::new(source),
+            id: record.id,
+            clock: Time::now,
+        })
+    }
+
+    pub async fn bookmark(&self) -> Result<Bookmark> {
+        let stored = self.record().await?.bookmark;
+        Ok(stored
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default())
+    }
+
+    /// Stores pushed views, in order.
+    pub async fn take_pushes(&self, views: &[&View]) -> Result<()> {
+        let sightings: Vec<Sighting> = views.iter().flat_map(|view| sightings(view)).collect();
+        let newest = views.iter().filter_map(|view| newest_time(view)).max();
+        let first = |record: &mut SourceRecord, now| {
+            record
+                .health
+                .see_view(newest, self.source.stale_after(), now)
+        };
+        let last = |record: &mut SourceRecord, _| {
+            views
+                .last()
+                .into_iter()
+                .for_each(|view| describe(record, view))
+        };
+        let status_changed = self.apply(&sightings, self.terms(), &first, &last).await?;
+        views.iter().for_each(|view| self.count(view));
+        self.reconsider_if(status_changed).await
+    }
+
+    /// Stores the outcome of a poll that began at `began`.
+    pub async fn take_poll(
+        &self,
+        outcome: std::result::Result<Poll, String>,
+        began: Time,
+    ) -> Result<()> {
+        let took = (self.clock)() - began;
+        let stamp = |record: &mut SourceRecord| {
+            (record.polled_at, record.poll_took) = (Some(began), Some(took))
+        };
+        let before = self.record().await?;
+        let poll = match outcome.and_then(|poll| self.refuse_if_emptied(poll, &before)) {
+            Ok(poll) => poll,
+            Err(error) => {
+                self.writer
+                    .metrics
+                    .views
+                    .add(self.source.name(), "failed", 1);
+                let fail = |record: &mut SourceRecord, now| {
+                    stamp(record);
+                    record.health.fail(error.clone(), now);
+                };
+                let status_changed = self.apply(&[], self.terms(), &fail, NO_CHANGE).await?;
+                return self.reconsider_if(status_changed).await;
+            }
+        };
+        let view = match &poll {
+            Poll::View(view, _) => Some(view),
+            Poll::Unchanged => None,
+        };
+        let first = |record: &mut SourceRecord, now| {
+            stamp(record);
+            record
+                .health
+                .see_view(view.and_then(newest_time), self.source.stale_after(), now);
+        };
+        // The bookmark comes last, so that a view which a crash cut short is read again.
+        let last = |record: &mut SourceRecord, _| {
+            if let Poll::View(view, bookmark) = &poll {
+                describe(record, view);
+                record.bookmark = serde_json::to_string(bookmark).ok();
+            }
+        };
+        let seen: Vec<Sighting> = view.into_iter().flat_map(sightings).collect();
+        let terms = Terms {
+            baseline: self.source.mode() == Mode::Stream && before.view_events.is_none(),
+            ..self.terms()
+        };
+        let status_changed = if self.source.follows_cursor() {
+            self.apply(&seen, terms, &first, &last).await?
+        } else {
+            let status_changed = self.apply(&seen, terms, &first, NO_CHANGE).await?;
+            let absent = self.absent_keys(view.map(|_| &seen[..])).await?;
+            self.apply(
+                &Sighting::each(&absent, Sight::Missed),
+                terms,
+                NO_CHANGE,
+                &last,
+            )
+            .await?;
+            status_changed
+        };
+        match view {
+            Some(view) => self.count(view),
+            None => self
+                .writer
+                .metrics
+                .views
+                .add(self.source.name(), "unchanged", 1),
+        }
+        self.reconsider_if(status_changed).await
+    }
+
+    /// Notices that the source has fallen silent.
+    pub async fn check_silence(&self) -> Result<()> {
+        let wait =
+            |record: &mut SourceRecord, now| record.health.wait(self.source.stale_after(), now);
+        let mut record = self.record().await?;
+        let status = record.health.status;
+        wait(&mut record, (self.clock)());
+        let status_changed = record.health.status != status
+            && self.apply(&[], self.terms(), &wait, NO_CHANGE).await?;
+        self.reconsider_if(status_changed).await
+    }
+
+    /// How long a thing lasts that the source does not report, where time and not polls decide.
+    pub fn lifetime(&self) -> Option<Span> {
+        match self.source.mode() {
+            Mode::State => self.source.expire(),
+            Mode::Stream => Some(self.writer.settings.retention),
+        }
+    }
+
+    /// Removes the things that have outlived [`lifetime`](Self::lifetime).
+    pub async fn expire(&self) -> Result<()> {
+        let record = self.record().await?;
+        let (Some(lifetime), Status::Ok) = (self.lifetime(), record.health.status) else {
+            return Ok(());
+        };
+        let sees_whole_views = self.source.every().is_some() && !self.source.follows_cursor();
+        let (absent_since, least_misses) = match self.source.mode() {
+            Mode::State => (record.health.since, 0),
+            // Restarts must not keep a stream's keys for ever.
+            Mode::Stream => (Time::default(), i64::from(sees_whole_views)),
+        };
+        let Some(before) = presence::expired_before(lifetime, absent_since, (self.clock)()) else {
+            return Ok(());
+        };
+        let keys = self
+            .writer
+            .store
+            .read()
+            .await?
+            .thing_keys(self.id, &(least_misses..i64::MAX), before)
+            .await?;
+        self.writer
+            .apply(
+                self.id,
+                &Sighting::each(&keys, Sight::Removed),
+                self.terms(),
+                self.clock,
+            )
+            .await
+    }
+
+    async fn record(&self) -> Result<SourceRecord> {
+        self.writer.store.read().await?.source(self.id).await
+    }
+
+    fn terms(&self) -> Terms {
+        let gone_after = match self.source.mode() {
+            Mode::State => self.source.gone_after().into(),
+            Mode::Stream => i64::MAX,
+        };
+        Terms {
+            gone_after,
+            grain: presence::grain(self.source.expire()),
+            baseline: false,
+        }
+    }
+
+    /// A table that is being reloaded must not make everything gone.
+    fn refuse_if_emptied(
+        &self,
+        poll: Poll,
+        record: &SourceRecord,
+    ) -> std::result::Result<Poll, String> {
+        let may_be_empty = self.source.allow_empty()
+            || self.source.follows_cursor()
+            || record.view_events.unwrap_or(0) == 0;
+        match &poll {
+            Poll::View(view, _) if !may_be_empty && sightings(view).next().is_none() => Err(match view.refused.first() {
+                Some(refusal) => format!("every payload was refused: {}", refusal.reason),
+                None => "the view is empty, and the last was not; if that is normal here, set allow_empty = true".to_owned(),
+            }),
+            _ => Ok(poll),
+        }
+    }
+
+    /// The things that a good poll lacks. Without a view, the last one still holds.
+    async fn absent_keys(&self, seen: Option<&[Sighting<'_>]>) -> Result<Vec<String>> {
+        let misses = match (self.source.mode(), seen) {
+            (Mode::State, Some(_)) => 0..i64::MAX,
+            (Mode::State, None) => 1..i64::MAX,
+            // A stream's absent key is marked once, and then left to expire.
+            (Mode::Stream, Some(_)) => 0..1,
+            (Mode::Stream, None) => return Ok(Vec::new()),
+        };
+        let seen = seen.unwrap_or_default();
+        let events = seen
+            .iter()
+            .filter(|sighting| matches!(sighting.sight, Sight::Event { .. }))
+            .count();
+        let mut db = self.writer.store.read().await?;
+        if db.source(self.id).await?.health.status != Status::Ok
+            || db.count_things(self.id, &misses).await? == events as i64
+        {
+            return Ok(Vec::new());
+        }
+        let seen: HashSet<&str> = seen.iter().map(|sighting| sighting.key).collect();
+        let mut keys = db.thing_keys(self.id, &misses, Time(i64::MAX)).await?;
+        keys.retain(|key| !seen.contains(key.as_str()));
+        Ok(keys)
+    }
+
+    /// Applies sightings in batches, of which the first and the last also amend the source's record.
+    /// Returns whether its status changed.
+    async fn apply(
+        &self,
+        mut sightings: &[Sighting<'_>],
+        terms: Terms,
+        mut first: Amend<'_>,
+        last: Amend<'_>,
+    ) -> Result<bool> {
+        let mut status_changed = false;
+        loop {
+            let mut batch = self.writer.begin((self.clock)()).await?;
+            let before = batch.tx.source(self.id).await?;
+            let mut record = before.clone();
+            std::mem::replace(&mut first, NO_CHANGE)(&mut record, batch.now);
+            let (status, error) = (record.health.status, record.health.error.clone());
+            if status != before.health.status || error != before.health.error {
+                batch.publish_health(&record).await?;
+            }
+            sightings = batch.take_in(&record, sightings, terms).await?;
+            if sightings.is_empty() {
+                last(&mut record, batch.now);
+            }
+            if record != before {
+                batch.tx.update_source(&record).await?;
+            }
+            batch.commit().await?;
+            if status != before.health.status {
+                status_changed = true;
+                match status {
+                    Status::Ok => tracing::info!(source = record.name, "ok again"),
+                    _ => tracing::warn!(source = record.name, "{status}: {error}"),
+                }
+            }
+            if sightings.is_empty() {
+                return Ok(status_changed);
+            }
+        }
+    }
+
+    /// With a change of health, the lead of things that other sources have too may pass.
+    async fn reconsider_if(&self, status_changed: bool) -> Result<()> {
+        if !status_changed || self.source.mode() == Mode::Stream {
+            return Ok(());
+        }
+        let record = self.record().await?;
+        let mut db = self.writer.store.read().await?;
+        if db.rivals(&record).await?.is_empty() {
+            return Ok(());
+        }
+        let keys = db
+            .thing_keys(self.id, &(0..i64::MAX), Time(i64::MAX))
+            .await?;
+        drop(db);
+        self.writer
+            .apply(
+                self.id,
+                &Sighting::each(&keys, Sight::Reconsidered),
+                self.terms(),
+                self.clock,
+            )
+            .await
+    }
+
+    fn count(&self, view: &View) {
+        let (metrics, name) = (&self.writer.metrics, self.source.name());
+        metrics.views.add(name, "stored", 1);
+        metrics.payloads.add(name, "accepted", view.events.len());
+        metrics.payloads.add(name, "refused", view.refused.len());
+    }
+}
+
+impl Batch<'_> {
+    async fn publish_health(&mut self, source: &SourceRecord) -> Result<()> {
+        let own = self.own_source(health::EVENT_TYPE).await?;
+        let event = source.health.event(&source.name);
+        self.take_in(&own, &[Sighting::of(&event, None)], Terms::default())
+            .await
+            .map(drop)
+    }
+}
+
+fn sightings(view: &View) -> impl Iterator<Item = Sighting<'_>> {
+    let events = view
+        .events
+        .iter()
+        .map(|published| Sighting::of(&published.event, published.time));
+    let refused = view
+        .refused
+        .iter()
+        .filter_map(|refusal| refusal.key.as_deref());
+    events.chain(refused.map(|key| Sighting {
+        key,
+        sight: Sight::Refused,
+    }))
+}
+
+fn newest_time(view: &View) -> Option<Time> {
+    view.events
+        .iter()
+        .filter_map(|published| published.time)
+        .max()
+}
+
+fn describe(record: &mut SourceRecord, view: &View) {
+    let reasons = view.refused.iter().map(|refusal| refusal.reason.as_str());
+    let remarks: Vec<&str> = view
+        .warnings
+        .iter()
+        .map(String::as_str)
+        .chain(reasons)
+        .take(MOST_REMARKS)
+        .collect();
+    record.view_events = Some(view.events.len() as i64);
+    record.view_refused = view.refused.len() as i64;
+    record.view_remarks = remarks.join("\n");
+}

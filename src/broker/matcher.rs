@@ -1,0 +1,92 @@
+//! A filter that follows the stored subscriptions by their versions.
+
+use std::collections::BTreeMap;
+
+use crate::filter::{Automaton, Scratch};
+use crate::model::{Id, Time};
+use crate::notify::Language;
+use crate::store::{Db, Result};
+use crate::xml;
+
+const ROWS_A_READ: i64 = 5000;
+
+#[derive(Default)]
+pub(super) struct Matcher {
+    pub automaton: Automaton,
+    scratch: Scratch,
+    /// It has every change up to this version.
+    version: Id,
+    /// Stored subscriptions that no longer parse, as a prefix or a limit has changed, and why.
+    pub unreadable: BTreeMap<Id, String>,
+}
+
+/// The subscriptions that an event matches, and those that ran out of steps on it. Both ascend.
+#[derive(Default)]
+pub(super) struct Verdict {
+    pub matched: Vec<Id>,
+    pub over_budget: Vec<Id>,
+}
+
+impl Matcher {
+    /// One that leaves out the subscriptions that last changed at or before `version`.
+    pub fn after(version: Id) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
+    pub async fn follow(&mut self, db: &mut Db, until: Id, language: &Language) -> Result<()> {
+        let mut position = (self.version, Id::LAST);
+        while self.version < until {
+            let changes = db
+                .changed_subscriptions(position, until, ROWS_A_READ)
+                .await?;
+            match changes.last() {
+                Some(last) if changes.len() as i64 == ROWS_A_READ => {
+                    position = (last.version, last.id)
+                }
+                _ => self.version = until,
+            }
+            tokio::task::block_in_place(|| {
+                for change in changes {
+                    let id = change.id.0 as u64;
+                    self.unreadable.remove(&change.id);
+                    match change
+                        .xpath
+                        .map(|text| language.parse(&text, &change.namespaces, change.strict))
+                    {
+                        Some(Ok(xpath)) => self.automaton.insert(id, &xpath),
+                        inactive => {
+                            self.automaton.remove(id);
+                            if let Some(Err(error)) = inactive {
+                                let reason = format!("its expression no longer reads: {error}");
+                                self.unreadable.insert(change.id, reason);
+                            }
+                        }
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// `None` for an event that was stored under wider limits than today's, and so proves nothing.
+    pub fn verdict(&mut self, event: &str, language: &Language, now: Time) -> Option<Verdict> {
+        let document = xml::read::parse(event, &language.limits)
+            .inspect_err(|error| tracing::warn!(%error, "a stored event can't be matched"))
+            .ok()?;
+        let matches =
+            self.automaton
+                .matches(&document, language.environment(now), &mut self.scratch);
+        let ascending = |ids: &[u64]| {
+            let mut ids: Vec<Id> = ids.iter().map(|id| Id(*id as i64)).collect();
+            ids.sort_unstable();
+            ids
+        };
+        Some(Verdict {
+            matched: ascending(matches.matched),
+            over_budget: ascending(matches.over_budget),
+        })
+    }
+}

@@ -1,0 +1,279 @@
+//! From what a source says of things to what has changed for subscribers.
+
+use std::collections::{HashMap, HashSet};
+
+use sha2::{Digest, Sha256};
+
+use super::judge::{Cause, Change, Content};
+use super::writer::{Batch, EVENTS_A_BATCH};
+use crate::model::{Id, Mode, Span, Time};
+use crate::notify::presence::{self, Claim, Presence};
+use crate::store::{Result, SourceRecord, Thing};
+use crate::xml::Event;
+
+#[derive(Clone, Copy)]
+pub(super) struct Sighting<'a> {
+    pub key: &'a str,
+    pub sight: Sight<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Sight<'a> {
+    Event {
+        xml: &'a str,
+        time: Option<Time>,
+    },
+    /// The view had the thing, but its payload was refused.
+    Refused,
+    /// A good poll lacked it.
+    Missed,
+    /// It has expired, or its source is no more.
+    Removed,
+    /// Its source's health has changed, and so perhaps who leads it.
+    Reconsidered,
+}
+
+impl<'a> Sighting<'a> {
+    pub fn of(event: &'a Event, time: Option<Time>) -> Self {
+        let xml = &event.xml;
+        Self {
+            key: &event.key,
+            sight: Sight::Event { xml, time },
+        }
+    }
+
+    pub fn each(keys: &'a [String], sight: Sight<'a>) -> Vec<Self> {
+        keys.iter().map(|key| Self { key, sight }).collect()
+    }
+}
+
+/// How a source's sightings are to be taken.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// How many misses in a row remove a thing.
+    pub gone_after: i64,
+    /// How coarse the time of last sight may be.
+    pub grain: Span,
+    /// The first view of a polled stream is stored, and told to nobody.
+    pub baseline: bool,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            gone_after: i64::MAX,
+            grain: presence::grain(None),
+            baseline: false,
+        }
+    }
+}
+
+/// What one sighting does to the stored things, and to incidents.
+#[derive(Default)]
+struct Effect<'a> {
+    rewritten: Option<(Thing, &'a str)>,
+    touched: Vec<Thing>,
+    removed: Option<Id>,
+    /// No source has the key of this stream any more.
+    forgotten: bool,
+    change: Option<Change<'a>>,
+}
+
+/// A source that has a thing.
+struct Holder {
+    thing: Thing,
+    rank: i64,
+    healthy: bool,
+}
+
+impl Batch<'_> {
+    /// Takes in as many sightings as fit the batch, and returns the rest.
+    pub async fn take_in<'s, 'a>(
+        &mut self,
+        source: &SourceRecord,
+        sightings: &'s [Sighting<'a>],
+        terms: Terms,
+    ) -> Result<&'s [Sighting<'a>]> {
+        let rivals = self.tx.rivals(source).await?;
+        let end = sightings.len().min(EVENTS_A_BATCH);
+        let mut taken = 0;
+        while taken < end && !self.is_full() {
+            // Merged pushes may name a thing twice, and the second must see what the first did.
+            let mut keys = HashSet::new();
+            let distinct = sightings[taken..end]
+                .iter()
+                .take_while(|sighting| keys.insert(sighting.key))
+                .count();
+            taken += self
+                .take_distinct(source, &rivals, &sightings[taken..][..distinct], terms)
+                .await?;
+        }
+        Ok(&sightings[taken..])
+    }
+
+    async fn take_distinct(
+        &mut self,
+        source: &SourceRecord,
+        rivals: &[SourceRecord],
+        sightings: &[Sighting<'_>],
+        terms: Terms,
+    ) -> Result<usize> {
+        let keys: Vec<&str> = sightings.iter().map(|sighting| sighting.key).collect();
+        let mut holders: HashMap<String, Vec<Holder>> = HashMap::new();
+        for record in std::iter::once(source).chain(rivals) {
+            for thing in self.tx.things(record.id, &keys).await? {
+                let (rank, healthy) = (record.rank, record.is_healthy());
+                holders.entry(thing.key.clone()).or_default().push(Holder {
+                    thing,
+                    rank,
+                    healthy,
+                });
+            }
+        }
+        let mut effects: Vec<Effect> = sightings
+            .iter()
+            .map(|sighting| {
+                self.effect(
+                    source,
+                    *sighting,
+                    holders.remove(sighting.key).unwrap_or_default(),
+                    terms,
+                )
+            })
+            .collect();
+
+        let (positions, changes): (Vec<usize>, Vec<Change>) = effects
+            .iter()
+            .enumerate()
+            .filter_map(|(position, effect)| Some((position, effect.change?)))
+            .unzip();
+        let judged = self.judge(&source.event_type, &changes, None).await?;
+        effects.truncate(positions.get(judged).copied().unwrap_or(effects.len()));
+
+        let rewritten: Vec<_> = effects
+            .iter()
+            .flat_map(|effect| &effect.rewritten)
+            .map(|(thing, xml)| (thing, *xml))
+            .collect();
+        let touched: Vec<&Thing> = effects.iter().flat_map(|effect| &effect.touched).collect();
+        let removed: Vec<Id> = effects.iter().filter_map(|effect| effect.removed).collect();
+        let forgotten: Vec<&str> = effects
+            .iter()
+            .zip(keys)
+            .filter(|(effect, _)| effect.forgotten)
+            .map(|(_, key)| key)
+            .collect();
+        self.tx.put_things(&rewritten).await?;
+        self.tx.touch_things(&touched).await?;
+        self.tx.delete_things(&removed).await?;
+        self.tx.forget_news(&source.event_type, &forgotten).await?;
+        Ok(effects.len())
+    }
+
+    /// `holders` has the source's own thing first, if it has one.
+    fn effect<'a>(
+        &mut self,
+        source: &SourceRecord,
+        Sighting { key, sight }: Sighting<'a>,
+        mut holders: Vec<Holder>,
+        terms: Terms,
+    ) -> Effect<'a> {
+        let now = self.now;
+        let before: Vec<Thing> = holders.iter().map(|holder| holder.thing.clone()).collect();
+        let own = holders
+            .first_mut()
+            .map(|holder| &mut holder.thing)
+            .filter(|thing| thing.source == source.id);
+        let mut effect = Effect::default();
+        let mut new_event = None;
+        match (sight, own) {
+            (Sight::Event { xml, time }, Some(thing)) => {
+                new_event = thing
+                    .presence
+                    .update(digest(xml), time, terms.grain, now)
+                    .then_some(xml);
+            }
+            (Sight::Event { xml, time }, None) => {
+                let presence = Presence::first(digest(xml), time, now);
+                let thing = Thing {
+                    id: self.tx.next_id(),
+                    source: source.id,
+                    key: key.to_owned(),
+                    leads: false,
+                    presence,
+                };
+                holders.insert(
+                    0,
+                    Holder {
+                        thing,
+                        rank: source.rank,
+                        healthy: source.is_healthy(),
+                    },
+                );
+                new_event = Some(xml);
+            }
+            (Sight::Refused, Some(thing)) => thing.presence.see(terms.grain, now),
+            (Sight::Missed, Some(thing)) if thing.presence.misses + 1 < terms.gone_after => {
+                thing.presence.miss(now)
+            }
+            (Sight::Missed | Sight::Removed, Some(_)) => {
+                effect.removed = Some(holders.remove(0).thing.id)
+            }
+            (Sight::Reconsidered, _) | (_, None) => {}
+        }
+
+        let claims: Vec<Claim> = holders
+            .iter()
+            .map(
+                |Holder {
+                     thing,
+                     rank,
+                     healthy,
+                 }| Claim {
+                    rank: *rank,
+                    healthy: *healthy,
+                    leads: thing.leads,
+                    fresh: thing.source == source.id && new_event.is_some(),
+                },
+            )
+            .collect();
+        let leader = presence::leader(&claims);
+        let change = |content, cause| {
+            Some(Change {
+                key,
+                content,
+                cause,
+            })
+        };
+        effect.change = match (source.mode, leader, new_event) {
+            (Mode::State, Some(0), Some(xml)) => change(Content::New(xml), Cause::State),
+            (Mode::State, Some(leader), _) if !claims[leader].leads => {
+                change(Content::Stored(holders[leader].thing.id), Cause::State)
+            }
+            (Mode::State, None, _) if holders.is_empty() => effect
+                .removed
+                .and_then(|id| change(Content::Stored(id), Cause::Gone)),
+            (Mode::Stream, Some(0), Some(xml)) if !terms.baseline => {
+                change(Content::New(xml), Cause::Arrival)
+            }
+            _ => None,
+        };
+        effect.forgotten =
+            source.mode == Mode::Stream && holders.is_empty() && effect.removed.is_some();
+        for (position, Holder { mut thing, .. }) in holders.into_iter().enumerate() {
+            thing.leads = leader == Some(position);
+            match new_event {
+                Some(xml) if position == 0 => effect.rewritten = Some((thing, xml)),
+                _ if !before.contains(&thing) => effect.touched.push(thing),
+                _ => {}
+            }
+        }
+        effect
+    }
+}
+
+/// It is stored, so it must be the same in every version.
+fn digest(xml: &str) -> i64 {
+    let hash = Sha256::digest(xml);
+    i64::from_le_bytes(std::array::from_fn(|position| hash[position]))
+}

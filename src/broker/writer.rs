@@ -1,0 +1,154 @@
+//! The writer's transactions. Tasks take turns at it in the order in which they ask.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use prometheus_client::registry::Registry;
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::Settings;
+use super::matcher::Matcher;
+use super::metrics::Metrics;
+use super::sighting::{Sight, Sighting, Terms};
+use crate::accounts::pause_subscriptions;
+use crate::model::{Id, Mode, NoticeKind, Time};
+use crate::store::{Result, SourceRecord, Store, Tx};
+
+pub(super) const EVENTS_A_BATCH: usize = 1000;
+const NOTICES_A_BATCH: usize = 10_000;
+
+pub(super) struct Writer {
+    pub store: Store,
+    pub settings: Settings,
+    pub metrics: Metrics,
+    matcher: Mutex<Matcher>,
+}
+
+/// One transaction, under a filter that has every subscription committed before it.
+pub(super) struct Batch<'w> {
+    pub writer: &'w Writer,
+    pub matcher: MutexGuard<'w, Matcher>,
+    pub tx: Tx,
+    pub now: Time,
+    /// The notices made so far.
+    pub notices: BTreeMap<NoticeKind, usize>,
+    /// Subscriptions that are paused when it commits, and why.
+    pub to_pause: BTreeMap<Id, String>,
+    began: Instant,
+}
+
+impl Writer {
+    pub fn new(store: Store, settings: Settings, registry: &mut Registry) -> Self {
+        Self {
+            store,
+            settings,
+            metrics: Metrics::new(registry),
+            matcher: Mutex::default(),
+        }
+    }
+
+    /// Brings the filter up to date without holding up other writers of the database.
+    pub async fn load(&self) -> Result<()> {
+        let mut matcher = self.matcher.lock().await;
+        let mut db = self.store.read().await?;
+        let version = db.catch_up().await?.subscriptions_version;
+        matcher
+            .follow(&mut db, version, &self.settings.language)
+            .await
+    }
+
+    pub async fn begin(&self, now: Time) -> Result<Batch<'_>> {
+        let mut matcher = self.matcher.lock().await;
+        let mut tx = self.store.write().await?;
+        let began = Instant::now();
+        let version = tx.subscriptions_version();
+        matcher
+            .follow(&mut tx, version, &self.settings.language)
+            .await?;
+        self.metrics
+            .subscriptions
+            .set(matcher.automaton.len() as i64);
+        self.metrics
+            .unindexed
+            .set(matcher.automaton.unindexed() as i64);
+        Ok(Batch {
+            writer: self,
+            to_pause: matcher.unreadable.clone(),
+            matcher,
+            tx,
+            now,
+            notices: BTreeMap::new(),
+            began,
+        })
+    }
+
+    /// Applies sightings of one source, in as many batches as they need.
+    pub async fn apply(
+        &self,
+        source: Id,
+        mut sightings: &[Sighting<'_>],
+        terms: Terms,
+        clock: fn() -> Time,
+    ) -> Result<()> {
+        while !sightings.is_empty() {
+            let mut batch = self.begin(clock()).await?;
+            let record = batch.tx.source(source).await?;
+            sightings = batch.take_in(&record, sightings, terms).await?;
+            batch.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Removes a source's things, but for those with the `kept` keys.
+    pub async fn remove_things(&self, source: Id, kept: &[&str]) -> Result<()> {
+        let mut keys = self
+            .store
+            .read()
+            .await?
+            .thing_keys(source, &(0..i64::MAX), Time(i64::MAX))
+            .await?;
+        keys.retain(|key| !kept.contains(&key.as_str()));
+        self.apply(
+            source,
+            &Sighting::each(&keys, Sight::Removed),
+            Terms::default(),
+            Time::now,
+        )
+        .await
+    }
+}
+
+impl Batch<'_> {
+    pub fn is_full(&self) -> bool {
+        self.notices.values().sum::<usize>() >= NOTICES_A_BATCH
+    }
+
+    /// The record of the source of the service's own events of one type.
+    pub async fn own_source(&mut self, event_type: &str) -> Result<SourceRecord> {
+        self.tx
+            .enlist_source("pathbell", event_type, Mode::State, -1, self.now)
+            .await
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        pause_subscriptions(
+            &mut self.tx,
+            &self.writer.settings.links,
+            &self.to_pause,
+            self.now,
+        )
+        .await?;
+        self.tx.commit().await?;
+        let metrics = &self.writer.metrics;
+        metrics
+            .batch_seconds
+            .observe(self.began.elapsed().as_secs_f64());
+        for (kind, count) in self.notices {
+            metrics
+                .notices
+                .get_or_create(&[("kind", kind.as_str())])
+                .inc_by(count as u64);
+        }
+        Ok(())
+    }
+}

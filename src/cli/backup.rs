@@ -1,0 +1,29 @@
+//! `pathbell backup`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::config::Choice;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The copy to write. To restore it, put it in the database's place while the service is stopped
+    file: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub(super) async fn run(Arguments { file, choice }: Arguments) -> anyhow::Result<()> {
+    let config = choice.load()?;
+    let database = config.database()?;
+    ensure!(
+        database.probe().await?,
+        "there is no database at {database}"
+    );
+    let store = config.open_store().await?;
+    store.back_up(&file).await?;
+    store.close().await;
+    eprintln!("Copied {database} to {}", file.display());
+    Ok(())
+}

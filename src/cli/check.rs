@@ -1,0 +1,80 @@
+//! `pathbell check`: tries everything that the service would use, and changes nothing.
+
+use anyhow::ensure;
+
+use super::config::{Choice, Config};
+use crate::publisher::{Bookmark, Poll, Source};
+
+type Finding = Result<String, String>;
+
+pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
+    let config = choice.load()?;
+    let mut failures = 0;
+    let mut report = |what: &str, finding: Finding| match finding {
+        Ok(found) => println!("ok      {what}: {found}"),
+        Err(cause) => {
+            failures += 1;
+            eprintln!("FAILED  {what}: {cause}");
+        }
+    };
+    let file = config.file.as_ref().map(|path| path.display().to_string());
+    report(
+        "configuration",
+        Ok(file.unwrap_or_else(|| "no file, so the defaults".to_owned())),
+    );
+    report(
+        "database",
+        try_database(&config)
+            .await
+            .map_err(|error| format!("{error:#}")),
+    );
+    for source in config.sources()? {
+        report(
+            &format!("source {}", source.name()),
+            try_source(&source).await,
+        );
+    }
+    report("mail", config.courier()?.check_mail().await);
+    ensure!(failures == 0, "{failures} of the checks failed");
+    Ok(())
+}
+
+async fn try_database(config: &Config) -> anyhow::Result<String> {
+    let database = config.database()?;
+    Ok(match database.probe().await? {
+        true => database.to_string(),
+        false => format!("{database} will be created"),
+    })
+}
+
+async fn try_source(source: &Source) -> Finding {
+    if source.every().is_none() {
+        return Ok(format!("takes pushes at {}", source.location()));
+    }
+    let Poll::View(view, _) = source
+        .poll(&Bookmark::default())
+        .await
+        .map_err(|error| error.to_string())?
+    else {
+        return Ok("answers that nothing has changed".to_owned());
+    };
+    let mut found = format!(
+        "{} events of type {}",
+        view.events.len(),
+        source.event_type()
+    );
+    if let Some(first) = view.events.first() {
+        found += &format!(", the first with the key {:?}", first.event.key);
+    }
+    if let Some(refusal) = view.refused.first() {
+        found += &format!("; {} refused: {}", view.refused.len(), refusal.reason);
+    }
+    for warning in &view.warnings {
+        found += &format!("; {warning}");
+    }
+    if view.events.is_empty() && !view.refused.is_empty() {
+        Err(found)
+    } else {
+        Ok(found)
+    }
+}

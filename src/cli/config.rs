@@ -1,0 +1,188 @@
+//! The configuration: every section, and the checks that span them.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::Deserialize;
+use url::Url;
+
+use crate::accounts::{Quotas, Registration};
+use crate::delivery::channel::{Courier, DeliveryConfig, MailConfig};
+use crate::model::{Limits, Namespaces, Span};
+use crate::notify::{Language, Profile};
+use crate::publisher::{Setting, Source, SourceConfig};
+use crate::store::{Location, Store};
+
+const DEFAULT_FILE: &str = "pathbell.toml";
+
+#[derive(clap::Args)]
+pub(super) struct Choice {
+    /// The configuration file [default: pathbell.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Choice {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        match &self.config {
+            Some(path) => Config::load(path),
+            None if Path::new(DEFAULT_FILE).exists() => Config::load(Path::new(DEFAULT_FILE)),
+            None => Ok(Config {
+                folder: std::env::current_dir()?,
+                ..Config::default()
+            }),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Config {
+    pub listen: String,
+    public_url: Option<String>,
+    database: String,
+    pub registration: Registration,
+    pub data_folders: Vec<PathBuf>,
+    pub retention: Span,
+    namespaces: Namespaces,
+    pub profile: Profile,
+    mail: MailConfig,
+    pub delivery: DeliveryConfig,
+    limits: Limits,
+    pub quotas: Quotas,
+    pub source: Vec<SourceConfig>,
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    /// Where relative paths start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:8080".to_owned(),
+            public_url: None,
+            database: "sqlite:pathbell.db".to_owned(),
+            registration: Registration::default(),
+            data_folders: Vec::new(),
+            retention: Span::days(30),
+            namespaces: Namespaces::new(),
+            profile: Profile::default(),
+            mail: MailConfig::default(),
+            delivery: DeliveryConfig::default(),
+            limits: Limits::default(),
+            quotas: Quotas::default(),
+            source: Vec::new(),
+            file: None,
+            folder: PathBuf::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the file, and checks all that can be checked without connecting to anything.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let load = || {
+            let mut config: Self =
+                file::read(&std::fs::read(path)?, &|name| std::env::var(name).ok())?;
+            let path = std::path::absolute(path)?;
+            config.folder = path.parent().unwrap_or(&path).to_owned();
+            config.file = Some(path);
+            config.validate()?;
+            anyhow::Ok(config)
+        };
+        load().with_context(|| path.display().to_string())
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        let port = self
+            .listen
+            .rsplit_once(':')
+            .map(|(_, port)| port.parse::<u16>());
+        ensure!(
+            matches!(port, Some(Ok(_))),
+            "listen: write an address and a port, as in 127.0.0.1:8080"
+        );
+        ensure!(
+            self.retention >= Span::seconds(1),
+            "retention: must be at least 1s"
+        );
+        self.database()?;
+        self.public_url(None)?;
+        self.sources().map(drop)
+    }
+
+    pub fn database(&self) -> anyhow::Result<Location> {
+        Location::parse(&self.database, &self.folder)
+            .map_err(|advice| anyhow!("database: {advice}"))
+    }
+
+    pub async fn open_store(&self) -> anyhow::Result<Store> {
+        Ok(Store::open(&self.database()?).await?)
+    }
+
+    /// Where links lead: as configured, else to the address that is, or will be, listened on.
+    pub fn public_url(&self, bound: Option<SocketAddr>) -> anyhow::Result<String> {
+        let Some(text) = &self.public_url else {
+            return Ok(match bound.or_else(|| self.listen.parse().ok()) {
+                Some(address) if address.ip().is_unspecified() => {
+                    format!("http://localhost:{}", address.port())
+                }
+                Some(address) => format!("http://{address}"),
+                None => format!("http://{}", self.listen),
+            });
+        };
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") && url.path() == "/" => {
+                Ok(url.origin().ascii_serialization())
+            }
+            _ => bail!(
+                "public_url: write a scheme and a host with no path, as in https://alerts.example.org"
+            ),
+        }
+    }
+
+    pub fn sources(&self) -> anyhow::Result<Vec<Source>> {
+        let setting = Setting {
+            namespaces: &self.namespaces,
+            folder: &self.folder,
+            limits: &self.limits,
+        };
+        let build = |(position, config): (usize, &SourceConfig)| {
+            let is_taken = self.source[..position]
+                .iter()
+                .any(|earlier| earlier.name == config.name);
+            ensure!(!is_taken, "two sources are named {:?}", config.name);
+            Source::new(config, &setting).with_context(|| format!("source {:?}", config.name))
+        };
+        self.source.iter().enumerate().map(build).collect()
+    }
+
+    /// Subscriptions may use the prefixes of `[namespaces]`, and those of the sources' presets.
+    pub fn language(&self, sources: &[Source]) -> Language {
+        let presets = sources.iter().flat_map(|source| source.prefixes().clone());
+        Language {
+            namespaces: presets.chain(self.namespaces.clone()).collect(),
+            limits: self.limits,
+        }
+    }
+
+    pub fn mail_folder(&self) -> PathBuf {
+        self.folder.join("mail")
+    }
+
+    pub fn courier(&self) -> anyhow::Result<Courier> {
+        Ok(Courier::new(
+            &self.mail,
+            &self.delivery,
+            self.mail_folder(),
+            &self.folder,
+        )?)
+    }
+}

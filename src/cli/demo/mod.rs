@@ -1,0 +1,123 @@
+//! `pathbell demo`: the ordinary service, with a configuration, a user and a grid made for it.
+
+mod grid;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
+
+use super::config::Config;
+use super::serve::{Service, start_logging, stop_on_signal};
+use crate::accounts::{Accounts, users};
+use crate::model::Time;
+use crate::notify::Subscription;
+use crate::store::{Purpose, Standing};
+use grid::Grid;
+
+const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+const EMAIL: &str = "operator@example.org";
+const SETTINGS: &str = r#"# Written by `pathbell demo` at every start.
+database = "sqlite:demo.db"
+registration = "open"
+data_folders = ["."]
+
+[profile]
+gather = "5s"
+frequency = "20s"
+
+"#;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Where to listen [default: 127.0.0.1:8080, or a free port if that one is taken]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Where to keep the databases and the mail [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+pub(super) async fn run(Arguments { listen, data }: Arguments) -> anyhow::Result<()> {
+    start_logging("warn")?;
+    let temporary = TempDir::with_prefix("pathbell-demo-")?;
+    let folder = data.as_deref().unwrap_or(temporary.path());
+    let mut config = write_configuration(folder).with_context(|| folder.display().to_string())?;
+    config.listen = listen.unwrap_or_else(|| match std::net::TcpListener::bind(USUAL_ADDRESS) {
+        Ok(_) => USUAL_ADDRESS.to_owned(),
+        Err(_) => "127.0.0.1:0".to_owned(),
+    });
+    let service = Service::open(&config, Some(config.mail_folder())).await?;
+    let mut grid = Grid::open(&folder.join("grid.db")).await?;
+    let link = sign_in_link(&service.app.accounts).await?;
+    let stop = stop_on_signal()?;
+    println!(
+        "Pathbell is watching a simulated grid, kept in {}.",
+        folder.display()
+    );
+    println!("\nSign in at {link}\n");
+    println!("A first report reaches the inbox page within a minute. Ctrl-C stops the demo.");
+
+    let simulation = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            if let Err(error) = grid.advance().await {
+                tracing::warn!("the grid stood still: {error:#}");
+            }
+        }
+    };
+    tokio::select! {
+        outcome = service.run(stop) => outcome,
+        never = simulation => never,
+    }
+}
+
+fn write_configuration(folder: &Path) -> anyhow::Result<Config> {
+    std::fs::create_dir_all(folder)?;
+    let file = folder.join("demo.toml");
+    let is_foreign = folder.join("grid.db").exists() && !file.exists();
+    ensure!(
+        !is_foreign,
+        "it has a grid.db that is not the demo's; name another folder"
+    );
+    std::fs::write(&file, format!("{SETTINGS}{}", grid::CONFIGURATION))?;
+    Config::load(&file)
+}
+
+/// Adds the demo's user with GridICE's subscriptions, unless an earlier run did.
+async fn sign_in_link(accounts: &Accounts) -> anyhow::Result<String> {
+    let known = accounts.store.read().await?.user_by_email(EMAIL).await?;
+    let user = match known {
+        Some(user) => user,
+        None => {
+            let mut tx = accounts.store.write().await?;
+            let user = users::create(
+                &mut tx,
+                EMAIL,
+                true,
+                Standing::Active,
+                accounts.profile,
+                Time::now(),
+            )
+            .await?;
+            tx.commit().await?;
+            let channels = Vec::from_iter(
+                accounts
+                    .default_channel(&user)
+                    .await?
+                    .map(|channel| channel.id),
+            );
+            let subscriptions = grid::SUBSCRIPTIONS
+                .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()));
+            accounts
+                .add_subscriptions(&user, subscriptions.into())
+                .await?;
+            user
+        }
+    };
+    let (_, secret) = accounts
+        .issue_token(Purpose::SignIn, Some(user.id), "")
+        .await?;
+    Ok(accounts.links.page(format_args!("/sign-in/{secret}")))
+}

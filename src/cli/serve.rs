@@ -1,0 +1,202 @@
+//! `pathbell serve`: puts the parts together, and runs them until a signal.
+
+use std::fs::File;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::config::{Choice, Config};
+use crate::accounts::Accounts;
+use crate::broker::{self, Broker};
+use crate::delivery::{Links, Outbox};
+use crate::publisher::Source;
+use crate::store::Purpose;
+use crate::web::{self, App};
+
+/// How long requests and attempts that are under way may take to finish. Whatever is cut off then
+/// is taken up at the next start.
+const STOPPING_GRACE: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
+    let config = choice.load()?;
+    start_logging("warn,pathbell=info")?;
+    let service = Service::open(&config, None).await?;
+    let accounts = &service.app.accounts;
+    if accounts
+        .store
+        .read()
+        .await?
+        .active_admins()
+        .await?
+        .is_empty()
+    {
+        let (_, secret) = accounts.issue_token(Purpose::Setup, None, "").await?;
+        let link = accounts.links.page(format_args!("/setup/{secret}"));
+        println!("There is no admin yet. Become the first at {link}");
+    }
+    service.run(stop_on_signal()?).await
+}
+
+/// `PATHBELL_LOG` overrides the levels.
+pub(super) fn start_logging(levels: &str) -> anyhow::Result<()> {
+    let levels = std::env::var("PATHBELL_LOG").unwrap_or_else(|_| levels.to_owned());
+    let targets: Targets = levels.parse().context("PATHBELL_LOG")?;
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        // It would report a full disk under the log by a panic.
+        .log_internal_errors(false);
+    Ok(tracing_subscriber::registry()
+        .with(lines)
+        .with(targets)
+        .try_init()?)
+}
+
+pub(super) fn stop_on_signal() -> anyhow::Result<CancellationToken> {
+    #[cfg(unix)]
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    #[cfg(windows)]
+    let mut terminate = tokio::signal::windows::ctrl_shutdown()?;
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        drop(guard);
+    });
+    Ok(stop)
+}
+
+/// The service, with its database open and its port bound.
+pub(super) struct Service {
+    pub app: Arc<App>,
+    listener: TcpListener,
+    sources: Vec<Source>,
+    tasks: TaskTracker,
+    stop_working: CancellationToken,
+    _claim: Option<File>,
+}
+
+impl Service {
+    pub async fn open(config: &Config, inbox: Option<PathBuf>) -> anyhow::Result<Self> {
+        let sources = config.sources()?;
+        let courier = config.courier()?;
+        let database = config.database()?;
+        let claim = database.claim()?;
+        let listener = TcpListener::bind(&config.listen)
+            .await
+            .with_context(|| format!("can't listen on {}", config.listen))?;
+        let store = config.open_store().await?;
+
+        let public_url = config.public_url(Some(listener.local_addr()?))?;
+        let links = Links::new(&public_url, store.link_key());
+        let language = Arc::new(config.language(&sources));
+        let mut registry = Registry::with_prefix("pathbell");
+        let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
+        let retry = config.delivery.retry.clone();
+        let outbox = Outbox::new(
+            store.clone(),
+            courier,
+            links.clone(),
+            language.clone(),
+            retry,
+            &mut registry,
+        );
+        let settings = broker::Settings {
+            language: language.clone(),
+            links: links.clone(),
+            retention: config.retention,
+            most_open_incidents: config.quotas.open_incidents,
+        };
+        let broker = Broker::new(
+            store.clone(),
+            settings,
+            &mut registry,
+            tasks.clone(),
+            stop_working.clone(),
+        );
+        let accounts = Accounts {
+            store,
+            outbox: Arc::new(outbox),
+            links,
+            language,
+            registration: config.registration,
+            profile: config.profile,
+            quotas: config.quotas,
+        };
+        let settings = web::Settings {
+            public_url,
+            folder: config.folder.clone(),
+            configuration_file: config.file.clone(),
+            database,
+            data_folders: config
+                .data_folders
+                .iter()
+                .map(|path| config.folder.join(path))
+                .collect(),
+            sources: config.source.clone(),
+            inbox,
+        };
+        let app = Arc::new(App::new(accounts, Arc::new(broker), settings, registry));
+        Ok(Self {
+            app,
+            listener,
+            sources,
+            tasks,
+            stop_working,
+            _claim: claim,
+        })
+    }
+
+    pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
+        let Self {
+            app,
+            tasks,
+            stop_working,
+            ..
+        } = self;
+        let requests = tokio::spawn(web::serve(app.clone(), self.listener, stop.clone()));
+        tasks.spawn(app.accounts.outbox.clone().run(stop_working.clone()));
+        let start = async {
+            let saved = app.saved_sources().await?;
+            app.broker.start(self.sources, saved).await
+        };
+        if stop.run_until_cancelled(start).await.transpose()?.is_some() {
+            let (subscriptions, _) = app.broker.filter_size();
+            tracing::info!(
+                subscriptions,
+                sources = app.broker.feeds().len(),
+                "ready at {}",
+                app.settings.public_url
+            );
+        }
+        stop.cancelled().await;
+
+        // Requests go first: a push that is under way needs the writer to answer it.
+        tracing::info!("stopping");
+        let requests_ended = tokio::time::timeout(STOPPING_GRACE, requests).await.is_ok();
+        stop_working.cancel();
+        tasks.close();
+        if tokio::time::timeout(STOPPING_GRACE, tasks.wait())
+            .await
+            .is_ok()
+            && requests_ended
+        {
+            app.store.close().await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! `pathbell token`.
+
+use anyhow::{Context, ensure};
+
+use super::config::Choice;
+use crate::accounts::{tokens, users};
+use crate::model::Time;
+use crate::publisher::Kind;
+use crate::store::Purpose;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Print a new token: a user's for the API, or one that can only push or only read the metrics
+    Add {
+        #[command(flatten)]
+        holder: Holder,
+        #[command(flatten)]
+        choice: Choice,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub(super) struct Holder {
+    /// The user as whom it acts
+    email: Option<String>,
+    /// The one source that it may push to
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// It may read /metrics
+    #[arg(long)]
+    metrics: bool,
+}
+
+pub(super) async fn run(Command::Add { holder, choice }: Command) -> anyhow::Result<()> {
+    const NAME: &str = "made on the command line";
+
+    let config = choice.load()?;
+    let store = config.open_store().await?;
+    let mut tx = store.write().await?;
+    let (purpose, user, subject) = match (&holder.email, &holder.source) {
+        (Some(email), _) => {
+            let user = tx.user_by_email(&users::normalize_email(email)?).await?;
+            let user = user.with_context(|| {
+                format!("there is no user {email}; add one with `pathbell user add`")
+            })?;
+            (Purpose::Api, Some(user.id), NAME)
+        }
+        (None, Some(name)) => {
+            let is_known = config
+                .sources()?
+                .iter()
+                .any(|source| source.name() == name && source.kind() == Kind::Push);
+            ensure!(
+                is_known,
+                "the configuration has no push source named {name:?}"
+            );
+            (Purpose::Push, None, name.as_str())
+        }
+        (None, None) => (Purpose::Metrics, None, NAME),
+    };
+    let (_, secret) = tokens::issue(&mut tx, purpose, user, subject, Time::now()).await?;
+    tx.commit().await?;
+    store.close().await;
+    println!("{secret}");
+    Ok(())
+}

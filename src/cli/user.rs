@@ -1,0 +1,50 @@
+//! `pathbell user`.
+
+use super::config::Choice;
+use crate::accounts::{tokens, users};
+use crate::model::Time;
+use crate::store::{Purpose, Standing};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Add a verified user, and print a link that sets the password
+    Add {
+        email: String,
+        /// Let the user manage sources and users
+        #[arg(long)]
+        admin: bool,
+        #[command(flatten)]
+        choice: Choice,
+    },
+}
+
+pub(super) async fn run(
+    Command::Add {
+        email,
+        admin,
+        choice,
+    }: Command,
+) -> anyhow::Result<()> {
+    let config = choice.load()?;
+    let store = config.open_store().await?;
+    let now = Time::now();
+    let mut tx = store.write().await?;
+    let user = users::create(
+        &mut tx,
+        &email,
+        admin,
+        Standing::Active,
+        config.profile,
+        now,
+    )
+    .await?;
+    let (_, secret) = tokens::issue(&mut tx, Purpose::Password, Some(user.id), "", now).await?;
+    tx.commit().await?;
+    store.close().await;
+    eprintln!(
+        "Added {}. While the service runs, this link sets the password, once and within two days:",
+        user.email
+    );
+    println!("{}/password/{secret}", config.public_url(None)?);
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Links to the service's pages, and signed ones that act without signing in.
+
+use std::fmt::Display;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use crate::model::Id;
+
+/// What a signed link does, on behalf of whoever reads the channel that it was sent to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Acknowledge { channel: Id, incident: Id },
+    Unsubscribe { channel: Id },
+}
+
+impl Action {
+    fn path(self) -> String {
+        match self {
+            Self::Acknowledge { channel, incident } => {
+                format!("/links/acknowledge/{channel}/{incident}")
+            }
+            Self::Unsubscribe { channel } => format!("/links/unsubscribe/{channel}"),
+        }
+    }
+}
+
+const SIGNATURE_BYTES: usize = 18;
+
+#[derive(Clone)]
+pub(crate) struct Links {
+    /// Without a slash at the end.
+    public_url: String,
+    key: String,
+}
+
+impl Links {
+    pub fn new(public_url: &str, key: &str) -> Self {
+        Self {
+            public_url: public_url.trim_end_matches('/').to_owned(),
+            key: key.to_owned(),
+        }
+    }
+
+    /// The absolute URL of a path that starts with a slash.
+    pub fn page(&self, path: impl Display) -> String {
+        format!("{}{path}", self.public_url)
+    }
+
+    pub fn signed(&self, action: Action) -> String {
+        let signature = self.mac(action).finalize().into_bytes();
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(&signature[..SIGNATURE_BYTES]);
+        self.page(format_args!("{}/{signature}", action.path()))
+    }
+
+    pub fn verify(&self, action: Action, signature: &str) -> bool {
+        BASE64_URL_SAFE_NO_PAD.decode(signature).is_ok_and(|bytes| {
+            bytes.len() == SIGNATURE_BYTES && self.mac(action).verify_truncated_left(&bytes).is_ok()
+        })
+    }
+
+    fn mac(&self, action: Action) -> Hmac<Sha256> {
+        let mac =
+            Hmac::new_from_slice(self.key.as_bytes()).expect("HMAC takes a key of any length");
+        Mac::chain_update(mac, action.path())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_holds_whole_and_for_its_own_action_only() {
+        let links = Links::new("https://example.org/", "key");
+        let action = |incident| Action::Acknowledge {
+            channel: Id(1),
+            incident: Id(incident),
+        };
+        let url = links.signed(action(2));
+        let signature = url
+            .strip_prefix("https://example.org/links/acknowledge/1/2/")
+            .unwrap();
+        assert!(links.verify(action(2), signature));
+        assert!(!links.verify(action(3), signature));
+        assert!(!links.verify(action(2), &signature[..4]));
+        assert!(!Links::new("", "other").verify(action(2), signature));
+    }
+}

@@ -1,0 +1,47 @@
+//! IDs: ascending integers inside, strings with the installation's prefix outside.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+/// One sequence numbers all that is stored, so a larger ID is always the later one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub(crate) struct Id(pub i64);
+
+impl Id {
+    pub const LAST: Self = Self(i64::MAX);
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Sets one installation's IDs apart from another's, for receivers that hear from both.
+#[derive(Clone, Debug)]
+pub(crate) struct IdPrefix(pub String);
+
+impl IdPrefix {
+    pub fn show(&self, id: Id) -> String {
+        format!("{}-{id}", self.0)
+    }
+
+    pub fn read(&self, text: &str) -> Option<Id> {
+        let number = text.strip_prefix(&self.0)?.strip_prefix('-')?;
+        number.parse().ok().map(Id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_installations_ids_are_read() {
+        let prefix = IdPrefix("k3f9".into());
+        assert_eq!(prefix.read(&prefix.show(Id(17))), Some(Id(17)));
+        assert_eq!(prefix.read("zzzz-17"), None);
+        assert_eq!(prefix.read("17"), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! Whether a source can be believed.
+
+use crate::model::{Span, Time, words};
+use crate::xml::Event;
+
+/// The type of the events that tell admins how each source is.
+pub(crate) const EVENT_TYPE: &str = "Source";
+/// What every admin is subscribed to from the start.
+pub(crate) const TROUBLE: &str = "/Event/Source[@Status != 'ok']";
+
+words! {
+    Status {
+        Ok = "ok",
+        /// Its polls fail.
+        Failing = "failing",
+        /// It has had nothing new for longer than its `stale_after`.
+        Silent = "silent",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Health {
+    pub status: Status,
+    /// Why it is not ok.
+    pub error: String,
+    /// When the status last changed, or the service last started.
+    pub since: Time,
+    pub last_view_at: Option<Time>,
+    /// The newest `time` among its events.
+    pub newest_time: Option<Time>,
+}
+
+impl Health {
+    pub fn fail(&mut self, error: String, now: Time) {
+        self.set(Status::Failing, error, now);
+    }
+
+    /// A good view has come, whose newest event is of `newest_time`.
+    pub fn see_view(&mut self, newest_time: Option<Time>, stale_after: Option<Span>, now: Time) {
+        self.last_view_at = Some(now);
+        self.newest_time = self.newest_time.max(newest_time);
+        match stale_after.and_then(|limit| self.silence(limit, now)) {
+            Some(error) => self.set(Status::Silent, error, now),
+            None => self.set(Status::Ok, String::new(), now),
+        }
+    }
+
+    /// Time has passed with no view.
+    pub fn wait(&mut self, stale_after: Option<Span>, now: Time) {
+        if self.status == Status::Ok
+            && let Some(error) = stale_after.and_then(|limit| self.silence(limit, now))
+        {
+            self.set(Status::Silent, error, now);
+        }
+    }
+
+    pub fn event(&self, source: &str) -> Event {
+        let attributes = [
+            ("Name", source),
+            ("Status", self.status.as_str()),
+            ("Error", &self.error),
+        ];
+        Event::about(EVENT_TYPE, source, &attributes)
+    }
+
+    fn silence(&self, limit: Span, now: Time) -> Option<String> {
+        // While the service was down, no view could come.
+        let listening_since = self
+            .last_view_at
+            .map_or(self.since, |at| at.max(self.since));
+        if now - listening_since > limit {
+            return Some(format!("no view has come for over {limit} (stale_after)"));
+        }
+        let frozen_at = self.newest_time.filter(|newest| now - *newest > limit)?;
+        Some(format!(
+            "its newest event, of {frozen_at}, is over {limit} old (stale_after)"
+        ))
+    }
+
+    fn set(&mut self, status: Status, error: String, now: Time) {
+        if status != self.status {
+            self.since = now;
+        }
+        self.status = status;
+        self.error = error;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: Option<Span> = Some(Span(100));
+
+    fn started() -> Health {
+        Health {
+            status: Status::Ok,
+            error: String::new(),
+            since: Time(1000),
+            last_view_at: Some(Time(0)),
+            newest_time: None,
+        }
+    }
+
+    #[test]
+    fn silence_counts_from_the_start_and_ends_with_a_view() {
+        let mut health = started();
+        health.wait(LIMIT, Time(1100));
+        assert_eq!(health.status, Status::Ok);
+        health.wait(LIMIT, Time(1101));
+        assert_eq!(health.status, Status::Silent);
+        health.see_view(None, LIMIT, Time(1500));
+        assert_eq!((health.status, health.since), (Status::Ok, Time(1500)));
+    }
+
+    #[test]
+    fn good_views_of_frozen_data_are_silence() {
+        let mut health = started();
+        health.see_view(Some(Time(1000)), LIMIT, Time(1050));
+        assert_eq!(health.status, Status::Ok);
+        health.see_view(Some(Time(1000)), LIMIT, Time(1110));
+        assert_eq!(health.status, Status::Silent);
+    }
+
+    #[test]
+    fn a_failure_stands_until_a_view_comes() {
+        let mut health = started();
+        health.fail("no such table".into(), Time(1010));
+        health.wait(LIMIT, Time(5000));
+        assert_eq!(
+            (health.status, &*health.error),
+            (Status::Failing, "no such table")
+        );
+        health.see_view(None, None, Time(5001));
+        assert_eq!((health.status, &*health.error), (Status::Ok, ""));
+    }
+}

@@ -1,0 +1,1 @@
+//! Reading things and subscriptions for people who look through them.

@@ -1,0 +1,181 @@
+//! Rust values as the two column types that both databases share: BIGINT and TEXT.
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::{ChannelState, Error, Purpose, ReportState, Result, Standing};
+use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
+use crate::notify::health::Status;
+use crate::notify::{Ending, Phase, Repeat};
+
+/// An argument of a statement. PostgreSQL needs the type of a NULL too.
+#[derive(Clone)]
+pub(super) enum Cell {
+    Integer(Option<i64>),
+    Text(Option<String>),
+}
+
+pub(super) trait Argument: Sync {
+    fn cell(&self) -> Cell;
+}
+
+pub(super) trait Column: Argument + Sized {
+    const NULL: Cell;
+
+    fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>>;
+
+    fn read(row: &AnyRow, name: &str) -> Result<Self> {
+        Self::read_nullable(row, name)?.ok_or_else(|| unreadable(name, "it is NULL"))
+    }
+}
+
+/// What a row is read as.
+pub(super) trait Record: Sized {
+    fn from_row(row: &AnyRow) -> Result<Self>;
+}
+
+/// Reads a struct from the columns named as its fields, and the fields after `;` from the same row.
+macro_rules! record {
+    ($type:ty { $($column:ident),* $(; $($part:ident),+)? }) => {
+        impl $crate::store::columns::Record for $type {
+            fn from_row(row: &sqlx::any::AnyRow) -> $crate::store::Result<Self> {
+                Ok(Self {
+                    $($column: $crate::store::columns::Column::read(row, stringify!($column))?,)*
+                    $($($part: $crate::store::columns::Record::from_row(row)?,)+)?
+                })
+            }
+        }
+    };
+}
+
+pub(super) use record;
+
+/// A row whose one column is named `value`.
+pub(super) struct Single<T>(pub T);
+
+impl<T: Column> Record for Single<T> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        T::read(row, "value").map(Self)
+    }
+}
+
+fn unreadable(column: &str, cause: impl ToString) -> Error {
+    Error::Unreadable {
+        column: column.to_owned(),
+        cause: cause.to_string(),
+    }
+}
+
+impl Argument for &str {
+    fn cell(&self) -> Cell {
+        // PostgreSQL's text can't hold NUL.
+        Cell::Text(Some(self.replace('\0', "\u{fffd}")))
+    }
+}
+
+impl<T: Column> Argument for Option<T> {
+    fn cell(&self) -> Cell {
+        self.as_ref().map_or(T::NULL, T::cell)
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    const NULL: Cell = T::NULL;
+
+    fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
+        T::read_nullable(row, name).map(Some)
+    }
+}
+
+macro_rules! integer_column {
+    ($type:ty, $write:expr, $read:expr) => {
+        impl Argument for $type {
+            fn cell(&self) -> Cell {
+                let write: fn($type) -> i64 = $write;
+                Cell::Integer(Some(write(*self)))
+            }
+        }
+
+        impl Column for $type {
+            const NULL: Cell = Cell::Integer(None);
+
+            fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
+                Ok(row.try_get::<Option<i64>, _>(name)?.map($read))
+            }
+        }
+    };
+}
+
+integer_column!(i64, |number| number, std::convert::identity);
+integer_column!(bool, i64::from, |number| number != 0);
+integer_column!(Id, |id| id.0, Id);
+integer_column!(Time, |time| time.0, Time);
+integer_column!(Span, |span| span.0, Span);
+integer_column!(
+    Repeat,
+    |repeat| match repeat {
+        Repeat::Never => 0,
+        Repeat::After(pause) => pause.0,
+    },
+    |number| match number {
+        0 => Repeat::Never,
+        _ => Repeat::After(Span(number)),
+    }
+);
+
+macro_rules! text_column {
+    ($type:ty, $write:expr, $read:expr) => {
+        impl Argument for $type {
+            fn cell(&self) -> Cell {
+                let write: fn(&$type) -> Cell = $write;
+                write(self)
+            }
+        }
+
+        impl Column for $type {
+            const NULL: Cell = Cell::Text(None);
+
+            fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
+                let text: Option<String> = row.try_get(name)?;
+                let read = text.map($read).transpose();
+                read.map_err(|cause| unreadable(name, cause))
+            }
+        }
+    };
+}
+
+text_column!(String, |text| text.as_str().cell(), Ok::<_, String>);
+text_column!(
+    Vec<Id>,
+    |ids| Cell::Text(Some(
+        ids.iter().map(Id::to_string).collect::<Vec<_>>().join(" ")
+    )),
+    |text| text
+        .split_whitespace()
+        .map(|id| id.parse().map(Id))
+        .collect::<std::result::Result<_, _>>()
+);
+text_column!(
+    Namespaces,
+    |namespaces| Cell::Text(serde_json::to_string(namespaces).ok()),
+    |text| serde_json::from_str(&text)
+);
+
+macro_rules! word_columns {
+    ($($type:ty),+) => {
+        $(text_column!($type, |word| word.as_str().cell(), |text| text.parse());)+
+    };
+}
+
+word_columns!(
+    ChannelKind,
+    ChannelState,
+    Ending,
+    Mode,
+    NoticeKind,
+    Phase,
+    Purpose,
+    ReportState,
+    Standing,
+    Status
+);

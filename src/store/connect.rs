@@ -1,0 +1,236 @@
+//! Finding, opening and migrating the database.
+
+use std::fmt;
+use std::fs::{File, OpenOptions, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{
+    AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, SqlSafeStr,
+};
+use url::Url;
+
+use super::columns::record;
+use super::{Db, Error, Handle, Result, Shared, Signals, Store};
+use crate::model::{IdPrefix, Time};
+
+const MIGRATIONS: &[(&str, &str)] = &[("schema", include_str!("../../migrations/0001_schema.sql"))];
+
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 67108864";
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Location {
+    Sqlite(PathBuf),
+    Postgres(Url),
+}
+
+impl Location {
+    /// Reads the `database` setting. A relative path starts at `folder`.
+    pub fn parse(text: &str, folder: &Path) -> std::result::Result<Self, String> {
+        if let Some(path) = text.strip_prefix("sqlite:") {
+            return match path.strip_prefix("//").unwrap_or(path) {
+                "" | ":memory:" => Err("name a file, as in sqlite:pathbell.db".into()),
+                path => Ok(Self::Sqlite(folder.join(path))),
+            };
+        }
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "postgres" | "postgresql") => Ok(Self::Postgres(url)),
+            _ => Err("write sqlite:FILE or postgres://USER:PASSWORD@HOST/DATABASE".into()),
+        }
+    }
+
+    /// Claims a SQLite file for one service, until the file returned is closed or the process dies.
+    pub fn claim(&self) -> Result<Option<File>> {
+        let Self::Sqlite(path) = self else {
+            return Ok(None);
+        };
+        let failed = |error| self.unusable(error);
+        create_if_missing(path).map_err(failed)?;
+        // A lock on the database itself would interfere with SQLite's own.
+        let path = path
+            .canonicalize()
+            .map_err(failed)?
+            .with_added_extension("lock");
+        let lock = private_file(&path).map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+            Err(TryLockError::WouldBlock) => Err(self.unusable(
+                "another Pathbell is serving it; stop that one, or give this one a database of its own",
+            )),
+        }
+    }
+
+    /// Whether the database is there, found without changing it. It is an error if it can't be created.
+    pub async fn probe(&self) -> Result<bool> {
+        match self {
+            Self::Sqlite(path) if path.exists() => {
+                let mut connection = SqliteConnectOptions::new().filename(path).connect().await?;
+                connection
+                    .execute("SELECT count(*) FROM sqlite_schema")
+                    .await?;
+                connection.close().await?;
+            }
+            Self::Sqlite(path) if path.parent().is_some_and(Path::is_dir) => return Ok(false),
+            Self::Sqlite(_) => return Err(self.unusable("its folder does not exist")),
+            Self::Postgres(url) => PgConnection::connect(url.as_str()).await?.close().await?,
+        }
+        Ok(true)
+    }
+
+    fn unusable(&self, cause: impl fmt::Display) -> Error {
+        Error::Unusable(format!("database {self}: {cause}"))
+    }
+
+    async fn pool(&self, connections: u32) -> Result<AnyPool> {
+        let pool = AnyPoolOptions::new().max_connections(connections);
+        let (pool, url) = match self {
+            Self::Sqlite(path) => {
+                let pool = pool
+                    .test_before_acquire(false)
+                    .after_connect(|connection, _| {
+                        Box::pin(async move { connection.execute(SQLITE_SETTINGS).await.map(drop) })
+                    });
+                let path = std::path::absolute(path).map_err(|error| self.unusable(error))?;
+                (
+                    pool,
+                    SqliteConnectOptions::new().filename(path).to_url_lossy(),
+                )
+            }
+            Self::Postgres(url) => (pool, url.clone()),
+        };
+        let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
+        Ok(pool
+            .acquire_timeout(Duration::from_secs(20))
+            .connect_lazy_with(options))
+    }
+}
+
+/// Leaves out the password.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(url) => write!(
+                f,
+                "postgres://{}{}",
+                url.host_str().unwrap_or_default(),
+                url.path()
+            ),
+        }
+    }
+}
+
+/// Opens a file; a new one is for its owner alone, since the database holds channels' secrets.
+pub(super) fn private_file(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).open(path)
+}
+
+/// Leaves an existing file alone: closing any handle of it would drop this process's SQLite locks.
+fn create_if_missing(path: &Path) -> std::io::Result<()> {
+    if !path.exists() {
+        private_file(path)?;
+    }
+    Ok(())
+}
+
+struct Installation {
+    id_prefix: String,
+    link_key: String,
+}
+
+record!(Installation {
+    id_prefix,
+    link_key
+});
+
+impl Store {
+    /// Opens the database, and creates or upgrades its tables.
+    pub async fn open(location: &Location) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        Self::connect(location).await.map_err(|error| match error {
+            Error::Unusable(_) => error,
+            _ => location.unusable(error),
+        })
+    }
+
+    async fn connect(location: &Location) -> Result<Self> {
+        // A pool would try until its time is up, and then not say why.
+        location.probe().await?;
+        if let Location::Sqlite(path) = location {
+            create_if_missing(path).map_err(|error| location.unusable(error))?;
+        }
+        let writer = location.pool(1).await?;
+        migrator(location)
+            .run(&writer)
+            .await
+            .map_err(|error| match error {
+                MigrateError::VersionMissing(_) => {
+                    location.unusable("a newer Pathbell has written it; upgrade this one")
+                }
+                _ => location.unusable(error),
+            })?;
+        let installation = Db(Handle::Reader(writer.acquire().await?))
+            .installation()
+            .await?;
+        Ok(Self(Arc::new(Shared {
+            location: location.clone(),
+            writer,
+            readers: location.pool(8).await?,
+            id_prefix: IdPrefix(installation.id_prefix),
+            link_key: installation.link_key,
+            signals: Signals::default(),
+        })))
+    }
+}
+
+impl Db {
+    async fn installation(&mut self) -> Result<Installation> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key).map_err(|error| Error::Unusable(error.to_string()))?;
+        let prefix: String = std::iter::repeat_with(|| fastrand::digit(36))
+            .take(6)
+            .collect();
+        self.run(
+            "INSERT INTO installation (id, id_prefix, link_key, next_id) VALUES (1, $1, $2, 1)
+             ON CONFLICT DO NOTHING",
+            &[&prefix, &BASE64_URL_SAFE_NO_PAD.encode(key)],
+        )
+        .await?;
+        // Receivers have seen IDs that were given out after a backup was made, and would drop new
+        // notices that reused them. The microseconds since 1970 are beyond all of those.
+        self.run(
+            "UPDATE installation SET next_id = $1, is_backup = 0 WHERE is_backup = 1 AND next_id < $1",
+            &[&(Time::now().0 * 1000)],
+        )
+        .await?;
+        self.one("SELECT id_prefix, link_key FROM installation", &[])
+            .await
+    }
+}
+
+fn migrator(location: &Location) -> Migrator {
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        // A checkout with CRLF must give the same checksum.
+        let sql = sql.replace('\r', "");
+        let sql = match location {
+            // Only a key declared INTEGER is the row's own ID, and so needs no index.
+            Location::Sqlite(_) => sql.replace("BIGINT", "INTEGER"),
+            Location::Postgres(_) => sql,
+        };
+        let sql = AssertSqlSafe(sql).into_sql_str();
+        Migration::new(version, (*name).into(), MigrationType::Simple, sql, false)
+    });
+    Migrator::with_migrations(migrations.collect())
+}

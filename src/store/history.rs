@@ -1,0 +1,1 @@
+//! Reading incidents and reports for people who look back.

@@ -1,0 +1,1 @@
+//! Sources that admins added by GUI or API.

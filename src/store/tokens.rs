@@ -1,0 +1,89 @@
+//! Bearer secrets of every kind. Only their hashes are stored.
+
+use super::columns::record;
+use super::{Db, Result, Tx};
+use crate::model::{Id, Time, words};
+
+words! {
+    Purpose {
+        /// Acts as its user in the API.
+        Api = "api",
+        /// A browser's sign-in.
+        Session = "session",
+        /// A link that signs in.
+        SignIn = "sign-in",
+        /// A link that opens the first admin's account, while there is no admin.
+        Setup = "setup",
+        /// A link that sets the password, once.
+        Password = "password",
+        /// A link that verifies the address of the channel that is its subject.
+        Channel = "channel",
+        /// Pushes to the source that is its subject.
+        Push = "push",
+        /// Reads the metrics.
+        Metrics = "metrics",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token {
+    pub id: Id,
+    pub purpose: Purpose,
+    pub user_id: Option<Id>,
+    pub subject: String,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+}
+
+record!(Token {
+    id,
+    purpose,
+    user_id,
+    subject,
+    created_at,
+    expires_at
+});
+
+impl Db {
+    pub async fn unexpired_token(&mut self, hash: &str, now: Time) -> Result<Option<Token>> {
+        self.optional(
+            "SELECT * FROM tokens WHERE hash = $1 AND (expires_at IS NULL OR expires_at > $2)",
+            &[&hash, &now],
+        )
+        .await
+    }
+
+    /// The API tokens of a user, or with `None` the service's tokens for pushes and metrics.
+    pub async fn lasting_tokens(&mut self, user: Option<Id>) -> Result<Vec<Token>> {
+        match user {
+            Some(user) => self.all("SELECT * FROM tokens WHERE user_id = $1 AND purpose = 'api' ORDER BY id", &[&user]).await,
+            None => self.all("SELECT * FROM tokens WHERE user_id IS NULL AND purpose IN ('push', 'metrics') ORDER BY id", &[]).await,
+        }
+    }
+}
+
+impl Tx {
+    pub async fn add_token(&mut self, token: &Token, hash: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO tokens (id, hash, purpose, user_id, subject, created_at, expires_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            &[
+                &token.id,
+                &hash,
+                &token.purpose,
+                &token.user_id,
+                &token.subject,
+                &token.created_at,
+                &token.expires_at,
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn delete_token(&mut self, id: Id) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE id = $1", &[&id])
+            .await
+            .map(drop)
+    }
+}

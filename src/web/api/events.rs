@@ -1,0 +1,141 @@
+//! Events in, by pushes, and out.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{Bearer, Caller, Segments};
+use super::{Created, Routes};
+use crate::broker::Feed;
+use crate::model::Time;
+use crate::notify::health;
+use crate::publisher::Kind;
+use crate::store::Purpose;
+use crate::web::body::Body;
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
+
+const MOST_REASONS: usize = 10;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(push_view))
+        .routes(routes!(get_event))
+}
+
+/// The source that the path names, for an admin or the holder of its own token.
+pub(super) struct Publisher(pub Arc<Feed>);
+
+impl FromRequestParts<Arc<App>> for Publisher {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let bearer = Bearer::from_request_parts(parts, app).await?;
+        let Segments::<String>(name) = Segments::from_request_parts(parts, app).await?;
+        let is_its_own = bearer.token.purpose == Purpose::Push && bearer.token.subject == name;
+        if !is_its_own && !bearer.is_admin() {
+            return Err(Problem::forbidden(
+                "this takes an admin's token, or the source's own",
+            ));
+        }
+        app.require_ready()?;
+        app.broker
+            .feed(&name)
+            .map(Self)
+            .ok_or_else(|| Problem::not_found("source"))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Receipt {
+    /// How many envelopes the view gave.
+    events: usize,
+    /// How many payloads were refused. The others went on.
+    refused: usize,
+    /// Why the first of them were, and warnings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    remarks: Vec<String>,
+    advice: Vec<String>,
+}
+
+/// Push a view
+///
+/// The answer comes once its events, incidents and notices are durable. After any other answer, or
+/// none, push it again: what was stored already changes nothing.
+#[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content = String, content_type = "application/xml"), responses((status = ACCEPTED, body = Receipt)))]
+async fn push_view(State(app): Shared, Publisher(feed): Publisher, body: Body) -> Created<Receipt> {
+    let source = feed.source();
+    if source.kind() != Kind::Push {
+        return Err(Problem::invalid(format!(
+            "a source of kind {} takes no pushes",
+            source.kind()
+        )));
+    }
+    let Body {
+        bytes,
+        mut allowance,
+    } = body;
+    let view = {
+        let _turn = app.admission.turn_to_parse().await;
+        tokio::task::block_in_place(|| source.cut(&bytes, Time::now()))
+    };
+    drop(bytes);
+    let view = view.map_err(|error| match error.is_too_large() {
+        true => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+        false => Problem::new(StatusCode::BAD_REQUEST, error),
+    })?;
+    app.admission.grow(
+        &mut allowance,
+        view.events
+            .iter()
+            .map(|published| published.event.xml.len())
+            .sum(),
+    )?;
+    let reasons = view.refused.iter().map(|refusal| &refusal.reason);
+    let receipt = Receipt {
+        events: view.events.len(),
+        refused: view.refused.len(),
+        remarks: view
+            .warnings
+            .iter()
+            .chain(reasons)
+            .take(MOST_REASONS)
+            .cloned()
+            .collect(),
+        advice: Vec::new(),
+    };
+    feed.push(view, allowance)
+        .await
+        .map_err(|error| Problem::unavailable(format!("{error}; try again")))?;
+    Ok((StatusCode::ACCEPTED, Json(receipt)))
+}
+
+/// Read a thing's present event
+#[utoipa::path(get, path = "/events/{type}/{key}", tag = "events", params(("type" = String, Path), ("key" = String, Path)), responses((status = OK, body = String, content_type = "application/xml")))]
+async fn get_event(
+    State(app): Shared,
+    Caller(user): Caller,
+    Segments((event_type, key)): Segments<(String, String)>,
+) -> Result<impl IntoResponse, Problem> {
+    if event_type == health::EVENT_TYPE && !user.admin {
+        return Err(Problem::forbidden("the health of sources is for admins"));
+    }
+    let xml = app
+        .store
+        .read()
+        .await?
+        .present_event(&event_type, &key)
+        .await?;
+    let xml = xml.ok_or_else(|| Problem::not_found("thing"))?;
+    Ok((
+        [(header::CONTENT_TYPE, "application/xml; charset=utf-8")],
+        xml,
+    ))
+}

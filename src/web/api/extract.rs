@@ -1,0 +1,201 @@
+//! What most handlers take from a request: who calls, which ID, which page.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::accounts::tokens;
+use crate::model::Id;
+use crate::store::{Page, Purpose, Token, User};
+use crate::web::App;
+use crate::web::problem::Problem;
+
+/// A valid token for the API, for pushes or for metrics.
+pub(in crate::web) struct Bearer {
+    pub token: Token,
+    pub user: Option<User>,
+}
+
+impl Bearer {
+    pub fn is_admin(&self) -> bool {
+        self.user.as_ref().is_some_and(|user| user.admin)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Bearer {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+        let authorization = parts
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok());
+        let (_, secret) = authorization
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| unauthorized("send a token, as in Authorization: Bearer TOKEN"))?;
+        let invalid = || unauthorized("the token is not valid");
+        let mut db = app.store.read().await?;
+        let token = tokens::find(&mut db, secret.trim())
+            .await?
+            .ok_or_else(invalid)?;
+        let user = match token.purpose {
+            Purpose::Api => Some(tokens::holder(&mut db, &token).await?.ok_or_else(invalid)?),
+            Purpose::Push | Purpose::Metrics => None,
+            _ => return Err(invalid()),
+        };
+        Ok(Self { token, user })
+    }
+}
+
+/// The user whose API token came with the request.
+pub(super) struct Caller(pub User);
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let user = Bearer::from_request_parts(parts, app).await?.user;
+        user.map(Self)
+            .ok_or_else(|| Problem::forbidden("this takes a user's token"))
+    }
+}
+
+/// A [`Caller`] who is an admin.
+pub(super) struct AdminCaller(pub User);
+
+impl FromRequestParts<Arc<App>> for AdminCaller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let user = Bearer::from_request_parts(parts, app)
+            .await?
+            .user
+            .filter(|user| user.admin);
+        user.map(Self)
+            .ok_or_else(|| Problem::forbidden("this takes an admin's token"))
+    }
+}
+
+/// axum's `Path`, refusing with a problem.
+pub(super) struct Segments<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for Segments<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        Ok(Self(Path::from_request_parts(parts, app).await?.0))
+    }
+}
+
+/// axum's `Query`, refusing with a problem.
+pub(super) struct Parameters<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Parameters<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self, Problem> {
+        Ok(Self(Query::try_from_uri(&parts.uri)?.0))
+    }
+}
+
+/// The one `{id}` of the path.
+pub(super) struct PathId(pub Id);
+
+impl FromRequestParts<Arc<App>> for PathId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let Segments::<String>(text) = Segments::from_request_parts(parts, app).await?;
+        app.store
+            .id_prefix()
+            .read(&text)
+            .map(Self)
+            .ok_or_else(|| Problem::not_found("ID"))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct PageParameters {
+    /// From 1 to 1,000.
+    #[param(default = 100)]
+    limit: Option<i64>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+/// The page of a list that the request asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Paging(Page);
+
+impl FromRequestParts<Arc<App>> for Paging {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let Parameters(PageParameters { limit, after }) =
+            Parameters::from_request_parts(parts, app).await?;
+        let limit = limit.unwrap_or(100);
+        if !(1..=1000).contains(&limit) {
+            return Err(Problem::invalid("limit: must be from 1 to 1000"));
+        }
+        let cursor = |text: String| {
+            app.store
+                .id_prefix()
+                .read(&text)
+                .ok_or_else(|| Problem::invalid("after: not a cursor of this service"))
+        };
+        Ok(Self(Page {
+            after: after.map(cursor).transpose()?,
+            limit,
+        }))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct List<T> {
+    pub items: Vec<T>,
+    /// What to pass as `after` for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+impl Paging {
+    /// Asks for one row more than is shown, to learn whether a page follows.
+    pub fn page(self) -> Page {
+        Page {
+            limit: self.0.limit + 1,
+            ..self.0
+        }
+    }
+
+    pub fn list<R, T>(
+        self,
+        app: &App,
+        mut rows: Vec<R>,
+        id: fn(&R) -> Id,
+        show: impl FnMut(R) -> T,
+    ) -> List<T> {
+        let has_more = rows.len() as i64 > self.0.limit;
+        rows.truncate(self.0.limit as usize);
+        let next = rows
+            .last()
+            .filter(|_| has_more)
+            .map(|last| app.show_id(id(last)));
+        List {
+            items: rows.into_iter().map(show).collect(),
+            next,
+        }
+    }
+}
+
+impl App {
+    pub(in crate::web) fn show_id(&self, id: Id) -> String {
+        self.store.id_prefix().show(id)
+    }
+}

@@ -1,0 +1,118 @@
+//! Tokens for the API, for pushes and for metrics.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{Caller, List, PathId};
+use super::{Answer, Created, Routes};
+use crate::model::Time;
+use crate::publisher::Kind;
+use crate::store::{Purpose, Token, User};
+use crate::web::body::Body;
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_tokens, add_token))
+        .routes(routes!(revoke_token))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewToken {
+    /// `api`, the default; or, for admins, `push` or `metrics`.
+    purpose: Option<Purpose>,
+    /// For `push`, the name of the one source that it may push to.
+    #[serde(default)]
+    name: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Token)]
+struct Shown {
+    id: String,
+    purpose: Purpose,
+    name: String,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Time,
+    /// Shown only when it is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<String>,
+}
+
+fn show(app: &App, token: Token, secret: Option<String>) -> Shown {
+    Shown {
+        id: app.show_id(token.id),
+        purpose: token.purpose,
+        name: token.subject,
+        created_at: token.created_at,
+        token: secret,
+    }
+}
+
+impl App {
+    /// Issues a token that lasts until it is revoked, if this user may have one of that purpose.
+    pub(in crate::web) async fn issue_lasting_token(
+        &self,
+        user: &User,
+        purpose: Purpose,
+        name: &str,
+    ) -> Result<(Token, String), Problem> {
+        let is_push_source = || {
+            self.broker
+                .feed(name)
+                .is_some_and(|feed| feed.source().kind() == Kind::Push)
+        };
+        let holder = match purpose {
+            Purpose::Api => Some(user.id),
+            Purpose::Push | Purpose::Metrics if !user.admin => {
+                return Err(Problem::forbidden(
+                    "purpose: only an admin may have such a token",
+                ));
+            }
+            Purpose::Push if !is_push_source() => {
+                return Err(Problem::invalid("name: no push source has this name"));
+            }
+            Purpose::Push | Purpose::Metrics => None,
+            _ => return Err(Problem::invalid("purpose: must be api, push or metrics")),
+        };
+        Ok(self.accounts.issue_token(purpose, holder, name).await?)
+    }
+}
+
+/// List your tokens, and for an admin also those for pushes and metrics
+#[utoipa::path(get, path = "/tokens", tag = "tokens", responses((status = OK, body = List<Shown>)))]
+async fn list_tokens(State(app): Shared, Caller(user): Caller) -> Answer<List<Shown>> {
+    let tokens = app.accounts.tokens_managed_by(&user).await?;
+    let items = tokens
+        .into_iter()
+        .map(|token| show(&app, token, None))
+        .collect();
+    Ok(Json(List { items, next: None }))
+}
+
+/// Make a token
+#[utoipa::path(post, path = "/tokens", tag = "tokens", request_body = NewToken, responses((status = CREATED, body = Shown)))]
+async fn add_token(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
+    let NewToken { purpose, name } = body.json()?;
+    let (token, secret) = app
+        .issue_lasting_token(&user, purpose.unwrap_or(Purpose::Api), &name)
+        .await?;
+    Ok((StatusCode::CREATED, Json(show(&app, token, Some(secret)))))
+}
+
+/// Revoke a token
+#[utoipa::path(delete, path = "/tokens/{id}", tag = "tokens", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn revoke_token(
+    State(app): Shared,
+    Caller(user): Caller,
+    PathId(id): PathId,
+) -> Result<StatusCode, Problem> {
+    app.accounts.revoke_token(&user, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

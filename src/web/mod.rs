@@ -1,0 +1,98 @@
+//! Pages and the JSON API. A handler parses, validates, calls and renders.
+
+mod api;
+mod body;
+mod monitoring;
+mod pages;
+mod problem;
+mod saved_sources;
+mod survey;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tower_http::set_header::SetResponseHeaderLayer;
+
+use crate::accounts::Accounts;
+use crate::broker::Broker;
+use crate::publisher::SourceConfig;
+use crate::store::{Location, Store};
+
+/// What the pages need to know of the configuration.
+pub(crate) struct Settings {
+    /// A scheme and a host, with no slash after them.
+    pub public_url: String,
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    pub configuration_file: Option<PathBuf>,
+    pub database: Location,
+    pub data_folders: Vec<PathBuf>,
+    /// The sources of the configuration file.
+    pub sources: Vec<SourceConfig>,
+    /// The folder of mails that the inbox page shows. Only the demo has one.
+    pub inbox: Option<PathBuf>,
+}
+
+pub(crate) struct App {
+    pub store: Store,
+    pub accounts: Accounts,
+    pub broker: Arc<Broker>,
+    pub settings: Settings,
+    admission: body::Admission,
+    monitor: monitoring::Monitor,
+}
+
+type Shared = axum::extract::State<Arc<App>>;
+
+impl App {
+    pub fn new(
+        accounts: Accounts,
+        broker: Arc<Broker>,
+        settings: Settings,
+        registry: Registry,
+    ) -> Self {
+        Self {
+            store: accounts.store.clone(),
+            admission: body::Admission::new(accounts.language.limits.view_size),
+            monitor: monitoring::Monitor::new(registry),
+            accounts,
+            broker,
+            settings,
+        }
+    }
+}
+
+/// Answers until `stop`, and then finishes the requests under way.
+pub(crate) async fn serve(
+    app: Arc<App>,
+    listener: TcpListener,
+    stop: CancellationToken,
+) -> std::io::Result<()> {
+    let always =
+        |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    let router = Router::new()
+        .nest("/api/v1", api::router())
+        .merge(monitoring::router())
+        .merge(pages::router(&app))
+        .layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            monitoring::count_request,
+        ))
+        .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(always(header::CACHE_CONTROL, "no-store"))
+        .with_state(app);
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+    axum::serve(
+        listener,
+        router.into_make_service_with_connect_info::<SocketAddr>(),
+    )
+    .with_graceful_shutdown(stop.cancelled_owned())
+    .await
+}

@@ -1,0 +1,136 @@
+//! What every page has round its content, and the ways in which a handler answers.
+
+use askama::Template;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use jiff::tz::TimeZone;
+
+use super::visitor::cookie;
+use crate::model::Time;
+use crate::store::User;
+use crate::web::problem::Problem;
+
+pub(super) const FLASH_COOKIE: &str = "pathbell_flash";
+
+/// Every template that extends the layout has one, named `shell`.
+#[derive(Clone, Default)]
+pub(super) struct Shell {
+    pub user: Option<User>,
+    pub path: String,
+    pub has_inbox: bool,
+    pub time_zone: Option<TimeZone>,
+    /// What the last action has to say.
+    pub flash: Option<String>,
+}
+
+pub(super) struct Link {
+    pub label: &'static str,
+    pub path: &'static str,
+    pub is_current: bool,
+}
+
+impl Shell {
+    pub fn navigation(&self) -> Vec<Link> {
+        let Some(user) = &self.user else {
+            return Vec::new();
+        };
+        let links = [
+            ("Incidents", "/", true),
+            ("Inbox", "/inbox", self.has_inbox),
+            ("Subscriptions", "/subscriptions", true),
+            ("Things", "/things", true),
+            ("Channels", "/channels", true),
+            ("History", "/reports", true),
+            ("Sources", "/admin/sources", user.admin),
+            ("Users", "/admin/users", user.admin),
+            ("Profile", "/profile", true),
+        ];
+        let is_current =
+            |path: &str| self.path == path || (path != "/" && self.path.starts_with(path));
+        let shown = links.into_iter().filter(|link| link.2);
+        shown
+            .map(|(label, path, _)| Link {
+                label,
+                path,
+                is_current: is_current(path),
+            })
+            .collect()
+    }
+
+    /// A moment in the visitor's time zone.
+    pub fn time(&self, time: &Time) -> String {
+        let zone = self.time_zone.clone().unwrap_or(TimeZone::UTC);
+        time.timestamp()
+            .to_zoned_datetime(zone)
+            .strftime("%Y-%m-%d %H:%M:%S %Z")
+            .to_string()
+    }
+
+    /// How long ago a moment was, or how far off it is, in its largest unit.
+    pub fn ago(&self, time: &Time) -> String {
+        let seconds = (Time::now().0 - time.0) / 1000;
+        let span = match seconds.abs() {
+            0 => return "just now".to_owned(),
+            count @ ..60 => format!("{count} s"),
+            count @ ..3600 => format!("{} min", count / 60),
+            count @ ..172_800 => format!("{} h", count / 3600),
+            count => format!("{} days", count / 86_400),
+        };
+        if seconds > 0 {
+            format!("{span} ago")
+        } else {
+            format!("in {span}")
+        }
+    }
+}
+
+pub(super) type Rendered = Result<Response, PageError>;
+
+/// Answers with a page or a fragment. A flash has been shown with it, or is out of date.
+pub(super) fn render(template: &impl Template) -> Rendered {
+    let html = template
+        .render()
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let mut spent = cookie(FLASH_COOKIE, String::new());
+    spent.make_removal();
+    Ok(([(header::SET_COOKIE, spent.to_string())], Html(html)).into_response())
+}
+
+/// Answers a form with a redirect to a page that says what was done.
+pub(super) fn redirect(path: &str, flash: &str) -> Rendered {
+    let flash = cookie(FLASH_COOKIE, flash.to_owned()).encoded().to_string();
+    Ok(([(header::SET_COOKIE, flash)], Redirect::to(path)).into_response())
+}
+
+pub(super) enum PageError {
+    SignIn,
+    Refused(Problem),
+}
+
+impl<E: Into<Problem>> From<E> for PageError {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    shell: Shell,
+    title: &'static str,
+    detail: String,
+}
+
+impl IntoResponse for PageError {
+    fn into_response(self) -> Response {
+        let Self::Refused(problem) = self else {
+            return Redirect::to("/sign-in").into_response();
+        };
+        let page = ErrorPage {
+            shell: Shell::default(),
+            title: problem.title(),
+            detail: problem.detail,
+        };
+        (problem.status, Html(page.render().unwrap_or(page.detail))).into_response()
+    }
+}

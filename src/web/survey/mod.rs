@@ -1,0 +1,1 @@
+//! Looking through the stored things, for previews and searches.

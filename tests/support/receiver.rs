@@ -1,0 +1,81 @@
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use axum::http::{HeaderMap, StatusCode};
+use serde_json::Value;
+
+use super::until;
+
+#[derive(Clone)]
+pub struct Delivery {
+    pub headers: HeaderMap,
+    /// The report: the body's `data`.
+    pub report: Value,
+    pub accepted: bool,
+}
+
+/// A webhook's receiver, which keeps all that it is sent.
+pub struct Receiver {
+    pub url: String,
+    state: Arc<Mutex<(StatusCode, Vec<Delivery>)>>,
+}
+
+impl Receiver {
+    pub async fn start() -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let state = Arc::new(Mutex::new((StatusCode::OK, Vec::new())));
+        let shared = state.clone();
+        let receive = async move |headers, axum::Json(mut body): axum::Json<Value>| {
+            let (status, deliveries) = &mut *shared.lock().unwrap();
+            deliveries.push(Delivery {
+                headers,
+                report: body["data"].take(),
+                accepted: status.is_success(),
+            });
+            *status
+        };
+        let router = axum::Router::new()
+            .fallback(receive)
+            .layer(axum::extract::DefaultBodyLimit::disable());
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Self { url, state }
+    }
+
+    pub fn answer_with(&self, status: u16) {
+        self.state.lock().unwrap().0 = StatusCode::from_u16(status).unwrap();
+    }
+
+    pub fn deliveries(&self) -> Vec<Delivery> {
+        self.state.lock().unwrap().1.clone()
+    }
+
+    /// The accepted notices in order, each once, as a receiver that honours IDs sees them.
+    pub fn notices(&self) -> Vec<Value> {
+        let mut seen = HashSet::new();
+        let state = self.state.lock().unwrap();
+        let accepted = state.1.iter().filter(|delivery| delivery.accepted);
+        let notices = accepted.flat_map(|delivery| delivery.report["notices"].as_array().unwrap());
+        notices
+            .filter(|notice| seen.insert(notice["id"].to_string()))
+            .cloned()
+            .collect()
+    }
+
+    /// Each notice as its kind and its thing's key, such as `matched a`.
+    pub fn told(&self) -> Vec<String> {
+        let line = |notice: &Value| {
+            let key = notice["event"]["key"].as_str().unwrap_or_default();
+            format!("{} {key}", notice["kind"].as_str().unwrap())
+                .trim_end()
+                .to_owned()
+        };
+        self.notices().iter().map(line).collect()
+    }
+
+    /// Waits for this many notices, and requires that they are just these.
+    pub async fn expect(&self, wanted: &[&str]) {
+        let enough = async || Some(self.told()).filter(|told| told.len() >= wanted.len());
+        assert_eq!(until(&format!("{wanted:?} are told"), enough).await, wanted);
+    }
+}

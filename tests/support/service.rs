@@ -1,0 +1,316 @@
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Output};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Receiver, client, free_port, until};
+
+pub const ADMIN: &str = "admin@example.org";
+
+/// Reports go at once and are retried soon, and webhooks may reach loopback. A test's own
+/// configuration replaces any of these sections by naming it.
+const SECTIONS: [(&str, &str); 2] = [
+    ("[profile]", "gather = '0s'\nfrequency = '0s'"),
+    (
+        "[delivery]",
+        "allow_networks = ['127.0.0.0/8']\nretry = [RETRY]",
+    ),
+];
+
+pub struct Answer {
+    /// 0 where nothing answered.
+    pub status: u16,
+    pub headers: reqwest::header::HeaderMap,
+    pub text: String,
+}
+
+impl Answer {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or(Value::Null)
+    }
+
+    pub async fn to(request: reqwest::RequestBuilder) -> Self {
+        let exchange = async {
+            let response = request.send().await?;
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            reqwest::Result::Ok(Self {
+                status,
+                headers,
+                text: response.text().await?,
+            })
+        };
+        exchange.await.unwrap_or_else(|error| Self {
+            status: 0,
+            headers: Default::default(),
+            text: error.to_string(),
+        })
+    }
+}
+
+/// `pathbell serve` in a folder of its own, killed when this is dropped.
+pub struct Service {
+    pub folder: TempDir,
+    pub url: String,
+    /// The token that API calls carry: at first the admin's.
+    pub token: String,
+    pub client: reqwest::Client,
+    process: Option<Child>,
+}
+
+impl Service {
+    /// A running service that has an admin.
+    pub async fn start(configuration: &str) -> Self {
+        let mut service = Self::new(configuration);
+        service.token = service.add_user(ADMIN, true);
+        service.launch().await;
+        service
+    }
+
+    /// One that has no user and does not run yet.
+    pub fn new(configuration: &str) -> Self {
+        let url = format!("http://127.0.0.1:{}", free_port());
+        let service = Self {
+            folder: TempDir::new().unwrap(),
+            url,
+            token: String::new(),
+            client: client(),
+            process: None,
+        };
+        service.configure(configuration);
+        service
+    }
+
+    pub fn configure(&self, configuration: &str) {
+        let mut text = format!(
+            "listen = '{}'\n{configuration}\n",
+            self.url.trim_start_matches("http://")
+        );
+        for (header, keys) in SECTIONS
+            .iter()
+            .filter(|(header, _)| !configuration.contains(header))
+        {
+            text += &format!(
+                "{header}\n{}\n",
+                keys.replace("RETRY", &"'200ms',".repeat(300))
+            );
+        }
+        std::fs::write(self.path("pathbell.toml"), text).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The binary, about to run in the service's folder.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pathbell"));
+        command.args(arguments).current_dir(self.folder.path());
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// Runs a command that must succeed, and returns what it printed.
+    pub fn printed_by(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments);
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Returns the user's API token.
+    pub fn add_user(&self, email: &str, admin: bool) -> String {
+        self.printed_by(
+            &[
+                &["user", "add", email][..],
+                if admin { &["--admin"] } else { &[] },
+            ]
+            .concat(),
+        );
+        self.printed_by(&["token", "add", email])
+    }
+
+    pub async fn launch(&mut self) {
+        self.launch_as(self.command(&["serve"])).await;
+    }
+
+    /// Starts a command that comes to serve on this service's port, and waits until it is ready.
+    pub async fn launch_as(&mut self, mut command: Command) {
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("log"))
+            .unwrap();
+        self.process = Some(
+            command
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
+        until("the service is ready", async || {
+            let ended = self.process.as_mut().unwrap().try_wait().unwrap();
+            assert!(ended.is_none(), "the service ended: {}", self.log());
+            (self.get("/readyz").await.status == 200).then_some(())
+        })
+        .await;
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().ok();
+            process.wait().ok();
+        }
+    }
+
+    pub async fn terminate(&mut self) -> ExitStatus {
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -TERM {}", self.pid()))
+            .status()
+            .unwrap();
+        let status = until("the service stops", async || {
+            self.process.as_mut().unwrap().try_wait().unwrap()
+        })
+        .await;
+        self.process = None;
+        status
+    }
+
+    /// All that the service has printed.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    /// Gets a path with the token.
+    pub async fn get(&self, path: &str) -> Answer {
+        Answer::to(
+            self.client
+                .get(format!("{}{path}", self.url))
+                .bearer_auth(&self.token),
+        )
+        .await
+    }
+
+    /// A request to the API that has the token, and as yet no body.
+    pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
+        let url = format!("{}/api/v1{path}", self.url);
+        self.client
+            .request(method.parse().unwrap(), url)
+            .bearer_auth(&self.token)
+    }
+
+    /// Calls the API. A string is sent as it is, null as no body, and anything else as JSON.
+    pub async fn attempt(&self, method: &str, path: &str, body: Value) -> Answer {
+        let body = match body {
+            Value::Null => String::new(),
+            Value::String(text) => text,
+            json => json.to_string(),
+        };
+        Answer::to(self.request(method, path).body(body)).await
+    }
+
+    /// As [`attempt`](Self::attempt), for a call that must succeed.
+    pub async fn call(&self, method: &str, path: &str, body: Value) -> Value {
+        let answer = self.attempt(method, path, body).await;
+        assert!(
+            (200..300).contains(&answer.status),
+            "{method} {path}: {} {}",
+            answer.status,
+            answer.text
+        );
+        answer.json()
+    }
+
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        self.call("GET", path, Value::Null).await["items"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// Pushes a view to the source `hosts`.
+    pub async fn push(&self, view: String) -> Value {
+        self.call("POST", "/sources/hosts/events", view.into())
+            .await
+    }
+
+    /// Saves a subscription that tells a new receiver. Returns that, and the subscription as saved.
+    pub async fn subscribe(&self, mut subscription: Value) -> (Receiver, Value) {
+        let receiver = Receiver::start().await;
+        let channel = self
+            .call(
+                "POST",
+                "/channels",
+                json!({"kind": "webhook", "url": receiver.url}),
+            )
+            .await;
+        subscription["channels"] = json!([channel["id"]]);
+        subscription
+            .as_object_mut()
+            .unwrap()
+            .entry("name")
+            .or_insert("test".into());
+        (
+            receiver,
+            self.call("POST", "/subscriptions", subscription).await,
+        )
+    }
+
+    /// The subjects and plain texts of the mails to an address, oldest first.
+    pub fn mails(&self, to: &str) -> Vec<(String, String)> {
+        let files = std::fs::read_dir(self.path("mail"))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        let mut files: Vec<PathBuf> = files
+            .filter(|path| path.extension().is_some_and(|ending| ending == "eml"))
+            .collect();
+        files.sort_by_key(|path| path.metadata().unwrap().modified().unwrap());
+        let read = |path: &PathBuf| {
+            let bytes = std::fs::read(path).unwrap();
+            let mail = mail_parser::MessageParser::default().parse(&bytes).unwrap();
+            let text = mail.body_text(0).unwrap().into_owned();
+            mail.to()?
+                .contains(to)
+                .then(|| (mail.subject().unwrap().to_owned(), text))
+        };
+        files.iter().filter_map(read).collect()
+    }
+
+    /// Waits for a mail to an address with a link whose path starts so, and returns the newest such link.
+    pub async fn mailed_link(&self, to: &str, path: &str) -> String {
+        let start = format!("{}{path}", self.url);
+        until(&format!("{to} gets a link to {path}"), async || {
+            let mails = self.mails(to);
+            let mut words = mails
+                .iter()
+                .rev()
+                .flat_map(|(_, text)| text.split_whitespace());
+            words
+                .find(|word| word.starts_with(&start))
+                .map(str::to_owned)
+        })
+        .await
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("the service's log:\n{}", self.log());
+        }
+    }
+}
