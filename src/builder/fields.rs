@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use roxmltree::{Document, Node};
 
 use super::path::{self, Hop};
-use super::shortened;
+use super::{Test, shortened};
 use crate::model::words;
 use crate::xpath::{normalize_space, read_number, read_time};
 
@@ -81,6 +81,28 @@ impl Field {
         let mut samples: Vec<_> = self.samples.iter().collect();
         samples.sort_by_key(|(value, count)| (std::cmp::Reverse(**count), *value));
         samples.into_iter().map(|(value, _)| &**value).collect()
+    }
+
+    /// Values to offer for a test. For one that looks at a part of the text, these start with the
+    /// parts that tell some values from the others, such as the domains of hosts.
+    pub fn suggestions(&self, test: Test) -> Vec<&str> {
+        let samples = self.samples();
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for sample in samples.iter().filter(|_| self.kind() == Kind::Text) {
+            for (at, mark) in sample.match_indices(['.', '-', '_', '/', '@', ':']) {
+                let part = match test {
+                    Test::StartsWith => &sample[..at + 1],
+                    Test::Contains | Test::Lacks if matches!(mark, "." | "@") => &sample[at..],
+                    _ => continue,
+                };
+                *counts.entry(part).or_default() += 1;
+            }
+        }
+        let tells_apart = |(_, count): &(&str, usize)| (2..samples.len()).contains(count);
+        let mut parts: Vec<_> = counts.into_iter().filter(tells_apart).collect();
+        parts.sort_by_key(|&(part, count)| (std::cmp::Reverse(count), part));
+        let parts = parts.into_iter().map(|(part, _)| part);
+        parts.chain(samples).take(MOST_SAMPLES).collect()
     }
 
     fn learn(&mut self, written: &str) {
@@ -206,6 +228,10 @@ impl Fields {
         field.children.iter().map(|&id| &self.all[id])
     }
 
+    pub fn all(&self) -> Vec<&Field> {
+        self.within(self.root())
+    }
+
     /// All that is inside a field, each element followed by what is inside it.
     pub fn within<'a>(&'a self, field: &'a Field) -> Vec<&'a Field> {
         let mut children: Vec<&Field> = self.children(field).collect();
@@ -299,12 +325,29 @@ mod tests {
     }
 
     #[test]
+    fn the_parts_that_values_share_are_suggested() {
+        let hosts = [
+            "ce.ba.it",
+            "wn-1.ba.it",
+            "wn-2.ba.it",
+            "ce.na.it",
+            "se.na.it",
+        ];
+        let hosts: String = hosts.map(|host| format!("<h>{host}</h>")).concat();
+        let fields = learned(&[&format!("<a>{hosts}</a>")]);
+        let first = |test| fields.get("//h").unwrap().suggestions(test)[..2].to_vec();
+        assert_eq!(first(Test::Contains), [".ba.it", ".na.it"]);
+        assert_eq!(first(Test::StartsWith), ["ce.", "wn-"]);
+        assert_eq!(first(Test::Is), ["ce.ba.it", "ce.na.it"]);
+    }
+
+    #[test]
     fn what_is_kept_is_bounded() {
         let long = "x".repeat(10_000);
         let elements = (0..2000).map(|n| format!("<v>{n}</v><w>{long}</w><e{n}/>"));
         let fields = learned(&[&format!("<a>{}</a>", elements.collect::<String>())]);
         assert!(fields.is_cut);
-        assert_eq!(fields.within(fields.root()).len(), MOST_FIELDS);
+        assert_eq!(fields.all().len(), MOST_FIELDS);
         let (many, long) = (fields.get("/a/v").unwrap(), fields.get("/a/w").unwrap());
         assert_eq!((many.samples().len(), many.has_more), (MOST_SAMPLES, true));
         assert_eq!(many.range, Some((0.0, 1999.0)));

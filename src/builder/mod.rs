@@ -6,6 +6,7 @@ mod fields;
 mod form;
 mod outline;
 pub(crate) mod path;
+mod search;
 #[cfg(test)]
 mod testing;
 
@@ -13,9 +14,10 @@ pub(crate) use diagnosis::{Diagnosis, Probe, Tally};
 pub(crate) use fields::{Field, Fields, Kind};
 pub(crate) use form::{Condition, DEEPEST, Group, Join, Part, Takes, Test, UNITS};
 pub(crate) use outline::{Outline, outline};
+pub(crate) use search::Search;
 
 /// `text` in at most `most` characters and an ellipsis.
-fn shortened(text: &str, most: usize) -> String {
+pub(crate) fn shortened(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

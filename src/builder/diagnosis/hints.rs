@@ -1,7 +1,9 @@
 //! What a user probably meant, judged by the fields that the things have.
 
+use crate::builder::form::Reading;
 use crate::builder::{Condition, Field, Fields, Kind, Takes, Test};
 use crate::model::nearest;
+use crate::xpath::read_time;
 use crate::xpath::syntax::{Axis, Expr, NameTest, Namespace, NodeTest};
 
 /// Why no thing has a path: the first of its steps that leads nowhere.
@@ -66,7 +68,7 @@ impl Wanted<'_> {
             let right = step(field.is_attribute, local);
             return format!("{local} is an {kind}: write {right} instead of {written}.");
         }
-        let everywhere = fields.within(fields.root());
+        let everywhere = fields.all();
         if let Some(field) = everywhere.iter().find(|field| field.name() == local) {
             return format!("{written} is not at that place, but at {}.", field.path);
         }
@@ -109,54 +111,58 @@ fn likeliest<'a>(name: &str, fields: &[&'a Field]) -> Option<&'a Field> {
     fields.iter().copied().find(|field| field.name() == likely)
 }
 
-/// What the field of a condition that no thing meets does hold.
-pub(super) fn for_value(condition: &Condition, fields: &Fields) -> Option<String> {
+/// If a condition looks as if it could never hold: the slip that it probably is.
+pub(super) fn for_slip(condition: &Condition, fields: &Fields) -> Option<String> {
     let field = fields.get(&condition.field)?;
     let example = Some(&field.example).filter(|example| !example.is_empty())?;
-    let is_time = matches!(field.kind(), Kind::Time | Kind::UnixTime);
-    let hint = match (condition.test.takes(), field.range) {
-        (Takes::Nothing, _) => return None,
-        (Takes::Duration, _) if is_time => format!("Its times are such as {example}."),
-        (Takes::Duration, _) => format!("It holds no times, but values such as “{example}”."),
-        (Takes::Number | Takes::Range, None) => {
-            format!("It holds no numbers, but values such as “{example}”.")
-        }
-        (Takes::Number | Takes::Range, Some((least, most))) if least == most => {
-            format!("The only value seen is {least}.")
-        }
-        (Takes::Number | Takes::Range, Some((least, most))) => {
-            format!("The values seen run from {least} to {most}.")
-        }
-        (Takes::Text | Takes::Texts, _) => for_text(condition, field),
-    };
-    Some(hint)
+    match condition.test.takes() {
+        Takes::Duration if field.range.is_none() && read_time(example).is_none() => Some(format!(
+            "It holds no times, but values such as “{example}”."
+        )),
+        Takes::Number | Takes::Range if field.range.is_none() => Some(format!(
+            "It holds no numbers, but values such as “{example}”."
+        )),
+        Takes::Text | Takes::Texts if field.kind() == Kind::Text => for_text(condition, field),
+        _ => None,
+    }
 }
 
-fn for_text(condition: &Condition, field: &Field) -> String {
-    let (samples, wanted) = (
-        field.samples(),
-        condition.given().next().unwrap_or_default(),
-    );
-    let is_equality = matches!(condition.test, Test::Is | Test::OneOf);
-    if is_equality && field.is_padded && samples.contains(&wanted) {
-        return "The values have white space around them: compare normalize-space() of them."
-            .into();
+fn for_text(condition: &Condition, field: &Field) -> Option<String> {
+    let (samples, wanted) = (field.samples(), condition.given().next()?);
+    let is_equality = match condition.test {
+        Test::Is => true,
+        Test::OneOf if condition.given().skip(1).all(|v| !samples.contains(&v)) => true,
+        Test::Contains | Test::StartsWith => false,
+        _ => return None,
+    };
+    if is_equality && samples.contains(&wanted) {
+        let hint = "The values have white space around them: compare normalize-space() of them.";
+        return (field.is_padded && condition.reading != Reading::Trimmed).then(|| hint.into());
     }
-    if is_equality && samples.iter().any(|sample| sample.contains(wanted)) {
-        return format!("Some values contain “{wanted}”: try “contains”.");
+    let has_it = |sample: &&str| sample.contains(wanted);
+    if samples.iter().any(has_it) {
+        return is_equality.then(|| format!("Some values contain “{wanted}”: try “contains”."));
     }
-    let is_misspelt = is_equality && field.kind() == Kind::Text;
-    if let Some(likely) = nearest(wanted, samples.iter().copied()).filter(|_| is_misspelt) {
-        return format!("Did you mean “{likely}”?");
+    let folded = wanted.trim().to_lowercase();
+    if let Some(sample) = samples.iter().find(|s| s.to_lowercase().contains(&folded)) {
+        return Some(format!("Capitals and spaces matter: there is “{sample}”."));
     }
-    let folded = wanted.to_lowercase();
-    let differs_in_case = |s: &&&str| !s.contains(wanted) && s.to_lowercase().contains(&folded);
-    match samples.iter().find(differs_in_case) {
-        Some(sample) => format!("Capitals matter: there is “{sample}”."),
-        None if samples.is_empty() => format!("Its values are such as “{}”.", field.example),
+    let likely = nearest(wanted, field.suggestions(condition.test))?;
+    Some(format!("Did you mean “{likely}”?"))
+}
+
+/// What the field of a condition holds.
+pub(super) fn values_seen(condition: &Condition, fields: &Fields) -> Option<String> {
+    let field = fields.get(&condition.field)?;
+    let samples = field.samples();
+    Some(match field.range.filter(|_| field.kind() == Kind::Number) {
+        _ if field.example.is_empty() || condition.test.takes() == Takes::Nothing => return None,
+        Some((least, most)) if least == most => format!("The only value seen is {least}."),
+        Some((least, most)) => format!("The values seen run from {least} to {most}."),
+        None if samples.is_empty() => format!("It has values such as “{}”.", field.example),
         None => {
             let few = &samples[..samples.len().min(3)];
-            format!("Its values are such as “{}”.", few.join("”, “"))
+            format!("It has values such as “{}”.", few.join("”, “"))
         }
-    }
+    })
 }

@@ -8,7 +8,7 @@ mod tests;
 use roxmltree::Document;
 use serde::{Deserialize, Serialize};
 
-use super::{Fields, Group, path};
+use super::{Condition, Fields, Group, Join, Part, path};
 use crate::xpath::{Environment, Evaluator, Focus, OverBudget, XPath};
 use dissect::{Clause, Use};
 
@@ -59,6 +59,34 @@ pub(crate) struct Verdict {
     pub without: u64,
     /// If it rules all out: what values there are.
     pub hint: Option<String>,
+    /// Whether the hint names a likely slip, and not merely that all is well for now.
+    pub suspect: bool,
+}
+
+impl Diagnosis {
+    /// Whether nothing matches though no one condition rules all out.
+    pub fn blames_the_combination(&self) -> bool {
+        self.conditions.len() > 1 && self.conditions.iter().all(|verdict| verdict.alone > 0)
+    }
+
+    /// Why the expression may never match as it was meant to.
+    pub fn doubts(&self) -> Vec<String> {
+        let suspects = self.conditions.iter().filter(|verdict| verdict.suspect);
+        let slips = suspects.filter_map(|v| Some(slip(&v.condition, v.hint.as_ref()?)));
+        self.hints.iter().cloned().chain(slips).collect()
+    }
+}
+
+fn slip(condition: &str, hint: &str) -> String {
+    format!("{condition} holds of nothing. {hint}")
+}
+
+/// Its only condition, unless the form asks for that not to hold.
+fn only(form: &Group) -> Option<&Condition> {
+    match (form.join, &form.parts[..]) {
+        (Join::All, [Part::Condition(only)]) => Some(only),
+        _ => None,
+    }
 }
 
 impl Probe {
@@ -70,8 +98,24 @@ impl Probe {
         }
     }
 
-    pub fn xpath(&self) -> &XPath {
-        &self.xpath
+    /// As [`Diagnosis::doubts`], judged by the fields alone, with no thing counted.
+    pub fn doubts(&self, fields: &Fields) -> Vec<String> {
+        if fields.events == 0 || fields.is_cut {
+            return Vec::new();
+        }
+        let paths = self.uses.iter();
+        let mut doubts: Vec<_> = paths
+            .filter_map(|u| hints::for_path(&u.path, fields))
+            .collect();
+        doubts.dedup();
+        doubts.extend(self.clauses.iter().filter_map(|clause| {
+            let form = Group::read(&clause.alone, fields)?;
+            let condition = only(&form)?;
+            // Where only some of the values are known, one that is not among them is no slip.
+            let hint = hints::for_slip(condition, fields)?;
+            (!fields.get(&condition.field)?.has_more).then(|| slip(&form.words(), &hint))
+        }));
+        doubts
     }
 
     /// Adds an event to the tally, and tells whether it matches.
@@ -122,14 +166,14 @@ impl Probe {
             let verdicts = counted.map(|(clause, &(alone, without))| {
                 let form = Group::read(&clause.alone, fields);
                 let words = form.as_ref().map(Group::words);
+                let culprit = form.as_ref().and_then(only).filter(|_| alone == 0);
+                let slip = culprit.and_then(|culprit| hints::for_slip(culprit, fields));
                 Verdict {
                     condition: words.unwrap_or_else(|| clause.alone.to_string()),
                     alone,
                     without,
-                    hint: form.and_then(|form| match form.conditions()[..] {
-                        [only] if alone == 0 => hints::for_value(only, fields),
-                        _ => None,
-                    }),
+                    suspect: slip.is_some(),
+                    hint: slip.or_else(|| hints::values_seen(culprit?, fields)),
                 }
             });
             diagnosis.conditions = verdicts.collect();

@@ -77,7 +77,10 @@ fn a_value_that_nothing_has_gets_a_hint() {
     for (expression, hint) in [
         ("//@Name = 'gatekeper'", "Did you mean “gatekeeper”?"),
         ("//@Hostname = 'ba.infn.it'", "try “contains”"),
-        ("//Machine[contains(@Hostname, 'INFN')]", "Capitals matter"),
+        (
+            "//Machine[contains(@Hostname, 'INFN')]",
+            "Capitals and spaces",
+        ),
         ("//@Status > 80", "run from 0 to 1"),
         ("//@RoleName > 1", "no numbers"),
         ("//@RoleName[seconds(.) < now()]", "no times"),
@@ -95,4 +98,19 @@ fn running_out_of_steps_is_counted_and_not_explained_as_an_absence() {
     assert_eq!(tally.over_budget, 1);
     let diagnosis = probe.diagnose(&tally, &learned(&[MACHINE]));
     assert_eq!(diagnosis, Diagnosis::default());
+}
+
+#[test]
+fn slips_are_doubted_but_a_quiet_time_is_not() {
+    for (expression, doubts) in [
+        ("//Process[@Status < 0]", 0),
+        ("//Process[@Name != 'sshdd' and @Status > 7]", 0),
+        ("//Process[@Name = 'sshdd']", 1),
+        ("//Process[@State < 1]", 1),
+    ] {
+        let counted = diagnosed(xpath(expression)).1.doubts();
+        assert_eq!(counted.len(), doubts, "{counted:?}");
+        let fields = learned(&[WORKER, MACHINE]);
+        assert_eq!(Probe::new(xpath(expression)).doubts(&fields), counted);
+    }
 }

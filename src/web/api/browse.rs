@@ -1,5 +1,165 @@
-use super::Routes;
+//! Types with their fields, things, and what an expression would match.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::extract::{Caller, List, Parameters, Segments};
+use super::{Answer, Routes};
+use crate::builder::Kind;
+use crate::model::Namespaces;
+use crate::web::Shared;
+use crate::web::body::Body;
+use crate::web::problem::Problem;
+use crate::web::survey::{EventType, Found, Preview, Survey};
+
+const MOST_SAMPLES: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(list_types))
+        .routes(routes!(get_type))
+        .routes(routes!(list_things))
+        .routes(routes!(preview))
+}
+
+/// List the types of events
+#[utoipa::path(get, path = "/types", tag = "things", responses((status = OK, body = List<EventType>)))]
+async fn list_types(State(app): Shared, Caller(user): Caller) -> Answer<List<EventType>> {
+    let items = Survey::new(&app, &user).await?.types;
+    Ok(Json(List { items, next: None }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct TypeWithFields {
+    #[serde(flatten)]
+    event_type: EventType,
+    /// How many things the fields were learned from.
+    sampled: usize,
+    fields: Vec<Field>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Field {
+    /// The XPath that selects it.
+    path: String,
+    namespace: Option<String>,
+    kind: Kind,
+    /// Whether one element may have several.
+    repeats: bool,
+    /// How many of the sampled things have it.
+    things: usize,
+    /// The commonest first.
+    samples: Vec<String>,
+    min: Option<f64>,
+    max: Option<f64>,
+}
+
+/// Read a type's fields
+///
+/// They are learned from a sample of its things.
+#[utoipa::path(get, path = "/types/{type}", tag = "things", params(("type" = String, Path)), responses((status = OK, body = TypeWithFields)))]
+async fn get_type(
+    State(app): Shared,
+    Caller(user): Caller,
+    Segments(name): Segments<String>,
+) -> Answer<TypeWithFields> {
+    let survey = Survey::new(&app, &user).await?;
+    let event_type = survey.named(&name)?.clone();
+    let learned = survey.fields(Some(&name)).await?;
+    let fields = learned.all().into_iter().map(|field| Field {
+        path: field.path.clone(),
+        namespace: field.namespace.clone(),
+        kind: field.kind(),
+        repeats: field.repeats,
+        things: field.events,
+        samples: field
+            .samples()
+            .into_iter()
+            .take(MOST_SAMPLES)
+            .map(str::to_owned)
+            .collect(),
+        min: field.range.map(|range| range.0),
+        max: field.range.map(|range| range.1),
+    });
+    Ok(Json(TypeWithFields {
+        event_type,
+        sampled: learned.events,
+        fields: fields.collect(),
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ThingParameters {
+    /// Any if left out.
+    #[serde(rename = "type")]
+    event_type: Option<String>,
+    /// Words that must all be in the key or the values, in any case.
+    #[serde(default)]
+    q: String,
+    /// From 1 to 1,000.
+    #[param(default = 100)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+/// List or search things
+#[utoipa::path(get, path = "/things", tag = "things", params(ThingParameters), responses((status = OK, body = Found)))]
+async fn list_things(
+    State(app): Shared,
+    Caller(user): Caller,
+    Parameters(asked): Parameters<ThingParameters>,
+) -> Answer<Found> {
+    let limit = asked.limit.unwrap_or(100);
+    if !(1..=1000).contains(&limit) {
+        return Err(Problem::invalid("limit: must be from 1 to 1000"));
+    }
+    let (survey, event_type) = (Survey::new(&app, &user).await?, asked.event_type.as_deref());
+    event_type.map(|name| survey.named(name)).transpose()?;
+    Ok(Json(
+        survey
+            .search(event_type, &asked.q, asked.after.as_deref(), limit)
+            .await?,
+    ))
+}
+
+/// These keys are those of a subscription.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an expression to preview")]
+struct PreviewRequest {
+    xpath: String,
+    #[serde(rename = "type")]
+    event_type: Option<String>,
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
+    namespaces: Namespaces,
+    #[serde(default)]
+    strict: bool,
+    /// The `next` of the answer before.
+    after: Option<String>,
+}
+
+/// See what an expression would match now
+///
+/// Nothing is saved. Among many things it stops after a short time: repeat the request with
+/// `after` until `next` is null.
+#[utoipa::path(post, path = "/preview", tag = "subscriptions", request_body = PreviewRequest, responses((status = OK, body = Preview)))]
+async fn preview(State(app): Shared, Caller(user): Caller, body: Body) -> Answer<Preview> {
+    let asked: PreviewRequest = body.json()?;
+    let xpath = app
+        .accounts
+        .language
+        .parse(&asked.xpath, &asked.namespaces, asked.strict);
+    let xpath = xpath.map_err(|error| Problem::invalid(format!("xpath: {error}")))?;
+    let (survey, event_type) = (Survey::new(&app, &user).await?, asked.event_type.as_deref());
+    event_type.map(|name| survey.named(name)).transpose()?;
+    Ok(Json(
+        survey
+            .preview(&xpath, event_type, asked.after.as_deref())
+            .await?,
+    ))
 }

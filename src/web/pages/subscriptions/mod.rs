@@ -1,5 +1,35 @@
+//! A user's subscriptions: the list, the builder with its preview, import and export.
+
+mod conditions;
+mod draft;
+mod editor;
+mod list;
+mod preview;
+mod transfer;
+
+use axum::routing::{get, post};
+
 use super::Routes;
+use crate::model::Id;
+use crate::web::App;
+use crate::web::problem::Problem;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .route("/subscriptions", get(list::page))
+        .route("/subscriptions/rows", get(list::more_rows))
+        .route("/subscriptions/new", get(editor::new).post(editor::add))
+        .route("/subscriptions/conditions", post(conditions::rebuild))
+        .route("/subscriptions/preview", post(preview::fragment))
+        .route("/subscriptions/export", get(transfer::export))
+        .route("/subscriptions/import", get(transfer::page).post(transfer::import))
+        .route("/subscriptions/{id}", get(editor::edit).post(editor::change))
+        .route("/subscriptions/{id}/duplicate", get(editor::duplicate))
+        .route("/subscriptions/{id}/pause", post(list::pause))
+        .route("/subscriptions/{id}/resume", post(list::resume))
+        .route("/subscriptions/{id}/delete", post(list::delete))
+}
+
+fn read_id(app: &App, text: &str) -> Result<Id, Problem> {
+    app.store.id_prefix().read(text).ok_or_else(|| Problem::not_found("subscription"))
 }

@@ -1,0 +1,92 @@
+//! Finding words in an event's values, and the few values that give an idea of it.
+
+use std::borrow::Cow;
+
+use roxmltree::Document;
+
+use super::shortened;
+use crate::xpath::normalize_space;
+
+const MOST_VALUES: usize = 5;
+const LONGEST_VALUE: usize = 80;
+const MOST_WORDS: usize = 16;
+
+pub(crate) struct Search {
+    /// In lower case.
+    words: Vec<String>,
+}
+
+impl Search {
+    pub fn new(text: &str) -> Self {
+        let words = text.split_whitespace().take(MOST_WORDS);
+        Self {
+            words: words.map(str::to_lowercase).collect(),
+        }
+    }
+
+    /// False only where [`Self::glance`] would find nothing; far quicker than parsing.
+    pub fn may_find(&self, xml: &str) -> bool {
+        let is_never_escaped = |word: &&String| !word.contains(['&', '<', '>', '"', '\'']);
+        let mut plain = self.words.iter().filter(is_never_escaped).peekable();
+        plain.peek().is_none() || {
+            let xml = xml.to_lowercase();
+            plain.all(|word| xml.contains(word))
+        }
+    }
+
+    /// If the event has all the words: names and values, starting with those that hold them.
+    pub fn glance(&self, event: &Document) -> Option<Vec<(String, String)>> {
+        let key = event.root_element().attribute("Key").unwrap_or_default();
+        let mut missing: Vec<&String> = self.words.iter().collect();
+        let mut holds_a_word = |value: &str| {
+            let (value, before) = (value.to_lowercase(), missing.len());
+            missing.retain(|word| !value.contains(*word));
+            missing.len() < before
+        };
+        holds_a_word(key);
+        let (mut hits, mut others) = (Vec::new(), Vec::new());
+        for node in event.descendants() {
+            let is_payload = node != event.root_element();
+            let attributes = node
+                .attributes()
+                .filter(|a| is_payload || a.name() != "Type");
+            let text = node
+                .parent_element()
+                .zip(node.text().filter(|_| node.is_text()));
+            let text = text.map(|(parent, text)| (parent.tag_name().name(), text));
+            for (name, value) in attributes.map(|a| (a.name(), a.value())).chain(text) {
+                if !self.words.is_empty() && holds_a_word(value) {
+                    hits.push((name, value));
+                } else if others.len() < MOST_VALUES && value != key && !value.trim().is_empty() {
+                    others.push((name, value));
+                }
+            }
+        }
+        let shown = hits.into_iter().chain(others).take(MOST_VALUES);
+        let brief = |value| shortened(&normalize_space(Cow::Borrowed(value)), LONGEST_VALUE);
+        let shown = shown.map(|(name, value)| (name.to_owned(), brief(value)));
+        missing.is_empty().then(|| shown.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::builder::testing::MACHINE;
+
+    fn found(xml: &str, words: &str) -> Option<Vec<String>> {
+        let search = Search::new(words);
+        let values = search.glance(&Document::parse(xml).unwrap())?;
+        assert!(search.may_find(xml), "{words}");
+        Some(values.into_iter().map(|(_, value)| value).collect())
+    }
+
+    #[test]
+    fn all_words_must_be_in_the_key_or_the_values() {
+        assert_eq!(found(MACHINE, "").unwrap()[0], "ce-access-node");
+        assert_eq!(found(MACHINE, "BA.infn SSHD").unwrap()[0], "sshd");
+        assert_eq!(found(MACHINE, "sshd httpd"), None);
+        assert_eq!(found(MACHINE, "DaemonsInfo"), None);
+        assert_eq!(found("<a>É R&amp;D</a>", "r&d é").unwrap(), ["É R&D"]);
+    }
+}

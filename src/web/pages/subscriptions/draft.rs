@@ -1,0 +1,188 @@
+//! The editor's form as the browser posts it. The server keeps nothing between requests.
+//!
+//! The conditions come in the order of the page: `group` or `element` opens a group and `end` closes
+//! it, `was` starts a condition, and the other names describe what was started last.
+
+use crate::builder::{Condition, DEEPEST, Group, Part, Takes};
+use crate::model::{IdPrefix, Namespaces, Span};
+use crate::notify::{Language, Subscription};
+use crate::web::problem::Problem;
+use crate::xpath::{SyntaxError, XPath};
+
+pub(super) type Pairs = Vec<(String, String)>;
+
+/// More would not fit into `limits.expression_size`, and each has a menu of all fields.
+const MOST_CONDITIONS: usize = 300;
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub name: String,
+    /// Empty for any.
+    pub event_type: String,
+    pub xpath: String,
+    /// Set if the conditions were edited last. Otherwise the XPath counts, and stays as written.
+    pub form: Option<Group>,
+    /// The conditions for which another field was chosen, by address.
+    pub choices: Vec<(Vec<usize>, String)>,
+    /// `prefix=URI`, one a line.
+    pub namespaces: String,
+    pub strict: bool,
+    pub channels: Vec<String>,
+    pub hold: String,
+    pub repeat: String,
+    pub frequency: String,
+    pub restored: bool,
+    /// What the button that was pressed asks for.
+    pub action: String,
+    /// Where a preview goes on.
+    pub after: Option<String>,
+}
+
+impl Draft {
+    pub fn of(subscription: Subscription, prefix: &IdPrefix) -> Self {
+        let bindings = subscription.namespaces.iter().map(|(prefix, uri)| format!("{prefix}={uri}\n"));
+        Self {
+            namespaces: bindings.collect(),
+            name: subscription.name,
+            event_type: subscription.event_type.unwrap_or_default(),
+            xpath: subscription.xpath,
+            strict: subscription.strict,
+            channels: subscription.channels.iter().map(|id| prefix.show(*id)).collect(),
+            hold: subscription.hold.to_string(),
+            repeat: subscription.repeat.to_string(),
+            frequency: subscription.frequency.map(String::from).unwrap_or_default(),
+            restored: subscription.restored,
+            ..Self::default()
+        }
+    }
+
+    pub fn read(pairs: Pairs) -> Result<Self, Problem> {
+        let (mut draft, mut tree, mut is_by_form) = (Self::default(), Tree::default(), false);
+        for (name, value) in pairs {
+            match name.as_str() {
+                "name" => draft.name = value,
+                "type" => draft.event_type = value,
+                // Browsers send a text area's line breaks as CRLF.
+                "xpath" => draft.xpath = value.replace("\r\n", "\n"),
+                "edited" => is_by_form = value == "conditions",
+                "namespaces" => draft.namespaces = value,
+                "strict" => draft.strict = true,
+                "channel" => draft.channels.push(value),
+                "hold" => draft.hold = value,
+                "repeat" => draft.repeat = value,
+                "frequency" => draft.frequency = value,
+                "restored" => draft.restored = true,
+                "do" => draft.action = value,
+                "after" => draft.after = Some(value),
+                _ => tree.take(&name, value).map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?,
+            }
+        }
+        if let Some(form) = tree.whole.filter(|_| is_by_form) {
+            (draft.xpath, draft.form, draft.choices) = (form.xpath(), Some(form), tree.choices);
+        }
+        Ok(draft)
+    }
+
+    pub fn event_type(&self) -> Option<&str> {
+        Some(self.event_type.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn compile(&self, language: &Language) -> Result<XPath, Fault> {
+        let namespaces = self.bindings().map_err(Fault::Namespaces)?;
+        language.parse(&self.xpath, &namespaces, self.strict).map_err(Fault::Syntax)
+    }
+
+    /// The conditions that have a field but are left out of the expression, each with the reason.
+    pub fn unfinished(&self) -> Vec<String> {
+        let conditions = self.form.iter().flat_map(Group::conditions);
+        let begun = conditions.filter(|condition| !condition.field.is_empty());
+        let describe = |condition: &Condition| {
+            let name = crate::builder::path::last_name(&condition.field);
+            Some(format!("{name} {}: {}", condition.test, condition.problem()?))
+        };
+        begun.filter_map(describe).collect()
+    }
+
+    /// The settings, of a subscription that is not paused.
+    pub fn subscription(&self, prefix: &IdPrefix) -> Result<Subscription, String> {
+        let channels = self.channels.iter().map(|id| prefix.read(id).unwrap_or_default());
+        let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
+        Ok(Subscription {
+            event_type: self.event_type().map(str::to_owned),
+            namespaces: self.bindings()?,
+            strict: self.strict,
+            hold: self.hold.parse()?,
+            repeat: self.repeat.parse()?,
+            restored: self.restored,
+            frequency: frequency.map(|text| text.parse::<Span>()).transpose()?,
+            ..Subscription::new(&self.name, self.xpath.trim(), channels.collect())
+        })
+    }
+
+    fn bindings(&self) -> Result<Namespaces, String> {
+        let lines = (1..).zip(self.namespaces.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let binding = |(number, line): (usize, &str)| match line.split_once('=') {
+            Some((prefix, uri)) => Ok((prefix.trim().to_owned(), uri.trim().trim_matches(['"', '\'']).to_owned())),
+            None => Err(format!("Prefixes, line {number}: write it as prefix=URI.")),
+        };
+        lines.map(binding).collect()
+    }
+}
+
+/// Why a draft has no expression.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("{0}")]
+    Namespaces(String),
+    #[error("XPath, {0}")]
+    Syntax(SyntaxError),
+}
+
+#[derive(Default)]
+struct Tree {
+    open: Vec<Group>,
+    whole: Option<Group>,
+    choices: Vec<(Vec<usize>, String)>,
+    conditions: usize,
+}
+
+impl Tree {
+    fn take(&mut self, name: &str, value: String) -> Result<(), String> {
+        const MISPLACED: &str = "not expected here";
+        match name {
+            "element" | "group" if self.open.len() >= DEEPEST => return Err(format!("groups nest at most {DEEPEST} deep")),
+            "group" => self.open.push(Group::default()),
+            "element" => self.open.push(Group { element: Some(value), ..Group::default() }),
+            "has" => self.open.last_mut().ok_or(MISPLACED)?.is_absent = value == "none",
+            "join" => self.open.last_mut().ok_or(MISPLACED)?.join = value.parse()?,
+            "end" => match (self.open.pop().ok_or(MISPLACED)?, self.open.last_mut()) {
+                (group, Some(outer)) => outer.parts.push(Part::Group(group)),
+                (group, None) => self.whole = Some(group),
+            },
+            "was" if self.conditions >= MOST_CONDITIONS => return Err(format!("at most {MOST_CONDITIONS} conditions")),
+            "was" => {
+                self.conditions += 1;
+                let condition = Condition { field: value, ..Condition::default() };
+                self.open.last_mut().ok_or(MISPLACED)?.parts.push(Part::Condition(condition));
+            }
+            _ => {
+                let mut address: Vec<usize> = self.open.iter().map(|group| group.parts.len()).collect();
+                let parts = &mut self.open.last_mut().ok_or(MISPLACED)?.parts;
+                let (Some(Part::Condition(condition)), Some(index)) = (parts.last_mut(), address.last_mut()) else {
+                    return Err(MISPLACED.into());
+                };
+                *index -= 1;
+                match name {
+                    "field" if value != condition.field => self.choices.push((address, value)),
+                    "test" => condition.test = value.parse()?,
+                    "reading" => condition.reading = value.parse()?,
+                    "value" => condition.values.push(value),
+                    "unit" if condition.test.takes() == Takes::Duration => condition.values.push(value),
+                    "field" | "unit" => {}
+                    _ => return Err(MISPLACED.into()),
+                }
+            }
+        }
+        Ok(())
+    }
+}

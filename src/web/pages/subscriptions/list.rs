@@ -1,0 +1,160 @@
+//! The list of a user's subscriptions, newest first, and what its buttons do.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+
+use super::read_id;
+use crate::builder::{Fields, Group, Probe};
+use crate::model::Id;
+use crate::notify::Subscription;
+use crate::store::{ChannelState, Page, SubscriptionRecord, User};
+use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
+use crate::web::problem::Problem;
+use crate::web::survey::{BUDGET, Survey, grouped};
+use crate::web::{App, Shared};
+
+const ROWS_A_PAGE: usize = 50;
+/// A search looks at this many between two looks at the clock.
+const SEARCHED_AT_ONCE: i64 = 10_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Asked {
+    q: String,
+    /// The ID from which the list goes on.
+    before: Option<String>,
+    /// How many rows the page has already, and how many subscriptions the search has looked at.
+    shown: usize,
+    covered: i64,
+}
+
+struct Row {
+    id: String,
+    record: SubscriptionRecord,
+    /// Unless only XPath can say it.
+    words: Option<String>,
+    channels: Vec<String>,
+    doubts: Vec<String>,
+}
+
+#[derive(Template)]
+#[template(path = "subscriptions/rows.html")]
+struct Rows {
+    rows: Vec<Row>,
+    /// As it stands after these rows.
+    next: Asked,
+}
+
+impl Rows {
+    async fn find(app: &App, user: &User, mut asked: Asked) -> Result<Self, Problem> {
+        let deadline = Instant::now() + BUDGET;
+        let limit = ROWS_A_PAGE - asked.shown % ROWS_A_PAGE;
+        let mut cursor = Some(asked.before.as_ref().map_or(Ok(Id::LAST), |id| read_id(app, id))?);
+        let mut db = app.store.read().await?;
+        let mut records = Vec::new();
+        while let Some(before) = cursor {
+            cursor = db.subscription_back_from(user.id, before, SEARCHED_AT_ONCE).await?;
+            // One more than is shown tells whether a page follows.
+            let (ids, missing) = (cursor.unwrap_or_default()..before, limit + 1 - records.len());
+            records.extend(db.search_subscriptions(user.id, ids, asked.q.trim(), missing as i64).await?);
+            if records.len() > limit {
+                records.truncate(limit);
+                cursor = records.last().map(|last| last.id);
+                break;
+            }
+            asked.covered = asked.covered.saturating_add(SEARCHED_AT_ONCE);
+            if Instant::now() > deadline {
+                break;
+            }
+        }
+        drop(db);
+        asked.before = cursor.map(|id| app.show_id(id));
+        asked.shown = asked.shown.saturating_add(records.len());
+        Ok(Self { rows: describe(app, user, records, deadline).await?, next: asked })
+    }
+
+    /// Otherwise the search goes on by itself.
+    fn is_full(&self) -> bool {
+        !self.rows.is_empty() && self.next.shown.is_multiple_of(ROWS_A_PAGE)
+    }
+}
+
+/// Fields are learned for one more type only while there is time.
+async fn describe(app: &App, user: &User, records: Vec<SubscriptionRecord>, deadline: Instant) -> Result<Vec<Row>, Problem> {
+    if records.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut channels = app.store.read().await?.channels_of(user.id, Page::ALL).await?;
+    channels.retain(|channel| channel.state == ChannelState::Active);
+    let survey = Survey::new(app, user).await?;
+    let (mut learned, unknown) = (HashMap::<Option<String>, Fields>::new(), Fields::default());
+    let mut rows = Vec::new();
+    for record in records {
+        let settings = &record.settings;
+        let event_type = settings.event_type.as_deref();
+        if !learned.contains_key(&settings.event_type) && (learned.is_empty() || Instant::now() < deadline) {
+            learned.insert(settings.event_type.clone(), survey.fields(event_type).await?);
+        }
+        let fields = learned.get(&settings.event_type).unwrap_or(&unknown);
+        let xpath = app.accounts.language.compile(settings).ok();
+        let form = xpath.as_ref().and_then(|xpath| Group::read(xpath.expr(), fields));
+        let doubts = match event_type.filter(|name| survey.named(name).is_err()) {
+            Some(name) => vec![format!("No source has the type {name}.")],
+            None => xpath.map(|xpath| Probe::new(xpath).doubts(fields)).unwrap_or_default(),
+        };
+        let own = channels.iter().filter(|channel| settings.channels.contains(&channel.id));
+        rows.push(Row {
+            id: app.show_id(record.id),
+            words: form.map(|form| form.words()),
+            channels: own.map(|channel| channel.name.clone()).collect(),
+            doubts,
+            record,
+        });
+    }
+    Ok(rows)
+}
+
+#[derive(Template)]
+#[template(path = "subscriptions/list.html")]
+struct ListPage {
+    shell: Shell,
+    rows: Rows,
+}
+
+pub(super) async fn page(State(app): Shared, Visitor { user, shell }: Visitor, Query(asked): Query<Asked>) -> Rendered {
+    let rows = Rows::find(&app, &user, asked).await?;
+    render(&ListPage { shell, rows })
+}
+
+pub(super) async fn more_rows(State(app): Shared, visitor: Visitor, Query(asked): Query<Asked>) -> Rendered {
+    render(&Rows::find(&app, &visitor.user, asked).await?)
+}
+
+pub(super) async fn pause(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
+    set_paused(&app, &visitor.user, &id, true).await
+}
+
+pub(super) async fn resume(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
+    set_paused(&app, &visitor.user, &id, false).await
+}
+
+/// Answers with the row, so that the list stays where it is.
+async fn set_paused(app: &App, user: &User, id: &str, paused: bool) -> Rendered {
+    let edit = |subscription: &mut Subscription| {
+        subscription.paused = paused;
+        Ok(())
+    };
+    let record = app.accounts.edit_subscription(user, read_id(app, id)?, edit).await?;
+    let rows = describe(app, user, vec![record], Instant::now()).await?;
+    render(&Rows { rows, next: Asked::default() })
+}
+
+pub(super) async fn delete(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
+    let record = app.accounts.subscription(&visitor.user, read_id(&app, &id)?).await?;
+    app.accounts.delete_subscription(&visitor.user, record.id).await?;
+    redirect("/subscriptions", &format!("Deleted “{}”.", record.settings.name))
+}

@@ -1,0 +1,50 @@
+//! The panel that tells what the draft would match.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::State;
+
+use super::draft::{Draft, Fault, Pairs};
+use super::editor::suggested_name;
+use crate::model::Mode;
+use crate::web::Shared;
+use crate::web::pages::{Rendered, Visitor, render};
+use crate::web::survey::{Preview, Survey, grouped};
+
+/// How much of an expression is quoted on each side of an error.
+const AROUND_ERROR: usize = 30;
+
+#[derive(Template)]
+#[template(path = "subscriptions/preview.html")]
+struct Panel {
+    draft: Draft,
+    /// For a subscription that is given none.
+    name: String,
+    outcome: Result<Preview, Fault>,
+    is_news: bool,
+}
+
+impl Panel {
+    /// The text before an error, the character at it, and the text after.
+    fn place_of_error(&self) -> Option<[String; 3]> {
+        let Err(Fault::Syntax(error)) = &self.outcome else {
+            return None;
+        };
+        let at = error.position().saturating_sub(1);
+        let piece = |from: usize, to: usize| self.draft.xpath.chars().chain([' ']).take(to).skip(from).collect();
+        Some([piece(at.saturating_sub(AROUND_ERROR), at), piece(at, at + 1), piece(at + 1, at + AROUND_ERROR)])
+    }
+}
+
+pub(super) async fn fragment(State(app): Shared, visitor: Visitor, Form(pairs): Form<Pairs>) -> Rendered {
+    let draft = Draft::read(pairs)?;
+    let survey = Survey::new(&app, &visitor.user).await?;
+    let xpath = draft.compile(&app.accounts.language);
+    let name = suggested_name(&draft, xpath.as_ref().ok());
+    let outcome = match xpath {
+        Ok(xpath) => Ok(survey.preview(&xpath, draft.event_type(), draft.after.as_deref()).await?),
+        Err(fault) => Err(fault),
+    };
+    let is_news = survey.chosen(draft.event_type()).any(|known| known.mode == Mode::Stream);
+    render(&Panel { draft, name, outcome, is_news })
+}

@@ -1,0 +1,108 @@
+//! What an expression would match now.
+
+use std::ops::ControlFlow;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::scan::Cursor;
+use super::{Survey, read_token, write_token};
+use crate::builder::{Diagnosis, Probe, Tally};
+use crate::model::Time;
+use crate::web::problem::Problem;
+use crate::xpath::XPath;
+use crate::{explain, filter};
+
+const MOST_EXAMPLES: usize = 8;
+
+/// The figures are of all things covered so far, also by the requests before.
+#[derive(Serialize, ToSchema)]
+pub(in crate::web) struct Preview {
+    /// How many there are of the type.
+    pub things: u64,
+    pub covered: u64,
+    pub matching: u64,
+    /// The first few that match.
+    pub examples: Vec<Example>,
+    /// Empty until all things are covered.
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    /// False if the filter would have to evaluate it on every event.
+    pub indexed: bool,
+    /// It ran out of `limits.steps` on the last thing covered, so it would be paused.
+    pub over_budget: bool,
+    /// What to pass as `after`, with the same expression, to go on; null once the figures are final.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub(in crate::web) struct Example {
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub key: String,
+    /// What made it match, each a label and a value.
+    pub values: Vec<(String, String)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    cursor: Cursor,
+    tally: Tally,
+    examples: Vec<Example>,
+}
+
+impl Survey<'_> {
+    pub async fn preview(
+        &self,
+        xpath: &XPath,
+        event_type: Option<&str>,
+        after: Option<&str>,
+    ) -> Result<Preview, Problem> {
+        let mut progress: Progress = read_token(after)?;
+        let Progress {
+            cursor,
+            tally,
+            examples,
+        } = &mut progress;
+        let probe = Probe::new(xpath.clone());
+        let environment = self.app.accounts.language.environment(Time::now());
+        let scan = self.scan(event_type, cursor, |thing| {
+            if let Some(event) = self.parse(thing.xml)
+                && probe.count(&event, environment, tally)
+                && examples.len() < MOST_EXAMPLES
+            {
+                let evidence = explain::evidence(xpath, &event, environment).into_iter();
+                examples.push(Example {
+                    event_type: thing.event_type.to_owned(),
+                    key: thing.key.to_owned(),
+                    values: evidence.map(|line| (line.label, line.value)).collect(),
+                });
+            }
+            match tally.over_budget {
+                0 => ControlFlow::Continue(()),
+                _ => ControlFlow::Break(()),
+            }
+        });
+        let is_complete = scan.await?;
+        let over_budget = progress.tally.over_budget > 0;
+        let diagnosis = match is_complete {
+            true => probe.diagnose(&progress.tally, &self.fields(event_type).await?),
+            false => Diagnosis::default(),
+        };
+        let covered = progress.tally.things;
+        Ok(Preview {
+            things: if is_complete {
+                covered
+            } else {
+                self.things(event_type).max(covered)
+            },
+            covered,
+            matching: progress.tally.matching,
+            diagnosis,
+            indexed: filter::is_indexed(xpath),
+            over_budget,
+            next: (!is_complete && !over_budget).then(|| write_token(&progress)),
+            examples: progress.examples,
+        })
+    }
+}

@@ -1,0 +1,148 @@
+// @ts-check
+// The subscription pages. The server writes the conditions, the XPath and the preview; this asks
+// for them at the right moments, and keeps a late answer from undoing what was typed since.
+"use strict";
+
+/** @type {{ajax: Function, trigger: Function}} */
+const hx = /** @type {any} */ (window).htmx;
+
+/** How long typing must pause before it is acted on, in milliseconds. */
+const TYPING_PAUSE = 200;
+
+/** @param {HTMLFormElement} form */
+function startEditor(form) {
+  /** @type {(selector: string) => HTMLInputElement} */
+  const find = (selector) => /** @type {HTMLInputElement} */ (form.querySelector(selector));
+  const [conditions, preview, xpath] = [find("#conditions"), find("#preview"), find("#xpath")];
+  /** Which of the two counts: "conditions" or "xpath". */
+  const edited = find("[name=edited]");
+  let edits = 0;
+  let isStale = () => false;
+  let rebuilds = Promise.resolve();
+  let timer = 0;
+  let isChoosingByKeys = false;
+  /** @type {EventTarget | null} A menu whose field is settled once the keyboard leaves it. */
+  let unsettled = null;
+
+  const refresh = () => hx.trigger(preview, "refresh");
+
+  /** @param {() => void} work */
+  function afterPause(work) {
+    clearTimeout(timer);
+    timer = setTimeout(work, TYPING_PAUSE);
+  }
+
+  /** @param {string} action */
+  function rebuild(action) {
+    unsettled = null;
+    rebuilds = rebuilds.then(async () => {
+      conditions.setAttribute("data-busy", "");
+      do {
+        const editsThen = edits;
+        isStale = () => edits !== editsThen;
+        const request = { source: conditions, target: conditions, values: { do: action } };
+        await hx.ajax("POST", "/subscriptions/conditions", request).catch(() => {});
+      } while (isStale());
+      conditions.removeAttribute("data-busy");
+      const focus = conditions.firstElementChild?.getAttribute("data-focus");
+      if (focus) document.getElementById(focus)?.focus();
+      refresh();
+    });
+  }
+
+  /** A list of values always ends in a free box. @param {HTMLInputElement} box */
+  function extendList(box) {
+    if (!box.matches(".several > :last-of-type") || !box.value) return;
+    const free = /** @type {HTMLInputElement} */ (box.cloneNode());
+    free.value = "";
+    box.after(free);
+  }
+
+  /** @param {HTMLElement} chip */
+  function takeSample(chip) {
+    const boxes = [...(chip.closest(".condition")?.querySelectorAll("input[name=value]") ?? [])]
+      .map((box) => /** @type {HTMLInputElement} */ (box));
+    const box = boxes.find((box) => !box.value) ?? boxes[boxes.length - 1];
+    box.value = chip.dataset.sample ?? "";
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  form.addEventListener("input", (event) => {
+    const control = /** @type {HTMLInputElement} */ (event.target);
+    if (conditions.contains(control)) {
+      edits += 1;
+      edited.value = "conditions";
+      extendList(control);
+      if (control.matches("[name=value], [name=unit]")) afterPause(refresh);
+    } else if (control === xpath || control.closest("#dialect")) {
+      edits += 1;
+      if (control === xpath) edited.value = "xpath";
+      afterPause(() => rebuild(""));
+    } else if (!control.matches("[name=type], [name=channel]")) {
+      return;
+    }
+    document.getElementById("objection")?.remove();
+  });
+
+  form.addEventListener("change", (event) => {
+    const control = /** @type {HTMLInputElement} */ (event.target);
+    if (control.name === "type") return rebuild("retype");
+    if (!control.matches("#conditions select")) return;
+    edited.value = "conditions";
+    // Arrow keys change a closed menu at each step, and a new field can move its whole condition.
+    if (control.name === "field" && isChoosingByKeys) unsettled = control;
+    else if (control.matches("[name=field], [name=test]")) rebuild("");
+    else refresh();
+  });
+
+  form.addEventListener("pointerdown", () => (isChoosingByKeys = false));
+  form.addEventListener("keydown", (event) => {
+    isChoosingByKeys = event.key !== "Enter";
+    if (event.key === "Enter" && event.target === unsettled) {
+      event.preventDefault();
+      rebuild("");
+    }
+  });
+  form.addEventListener("focusout", (event) => event.target === unsettled && rebuild(""));
+
+  form.addEventListener("click", (event) => {
+    const button = /** @type {Element} */ (event.target).closest("button");
+    if (button?.dataset.sample !== undefined) takeSample(button);
+    if (button?.dataset.do === undefined) return;
+    // Without conditions on show, a click on a field must not throw the XPath away.
+    if (!conditions.querySelector(".clause") && button.dataset.do !== "clear") return xpath.focus();
+    edited.value = "conditions";
+    document.getElementById("objection")?.remove();
+    rebuild(button.dataset.do);
+  });
+
+  conditions.addEventListener("htmx:beforeSwap", (event) => isStale() && event.preventDefault());
+
+  preview.addEventListener("htmx:afterSwap", () => {
+    const answer = /** @type {HTMLElement} */ (preview.firstElementChild).dataset;
+    if (edited.value === "conditions") xpath.value = answer.xpath ?? xpath.value;
+    find("#name").placeholder = answer.name ?? "";
+    const [spoken, headline] = [find("#spoken"), find("#preview .headline")?.innerText];
+    if (!preview.querySelector("progress") && spoken.textContent !== headline) spoken.textContent = headline;
+  });
+}
+
+/** Sends the file's bytes as they are, for the server to decode. @param {HTMLFormElement} form */
+function startImport(form) {
+  const [alert, button] = [form.querySelector("p[role=alert]"), form.querySelector("button")];
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    button?.setAttribute("aria-busy", "true");
+    const body = new FormData(form).get("file");
+    const answer = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
+    if (answer?.type === "opaqueredirect") return location.assign("/subscriptions");
+    button?.removeAttribute("aria-busy");
+    alert?.replaceChildren(`The import failed: ${answer ? await answer.text() : "Pathbell did not answer"}`);
+    alert?.removeAttribute("hidden");
+  });
+}
+
+document.querySelectorAll("form").forEach((form) => {
+  if (form.getAttribute("id") === "editor") startEditor(form);
+  if (form.getAttribute("id") === "import") startImport(form);
+});
