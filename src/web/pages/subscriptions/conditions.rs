@@ -5,7 +5,9 @@ use axum::Form;
 use axum::extract::State;
 
 use super::draft::{Draft, Pairs};
-use crate::builder::{Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path};
+use crate::builder::{
+    Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path,
+};
 use crate::notify::Language;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
@@ -56,12 +58,15 @@ struct ConditionRow {
 
 impl ConditionRow {
     fn new(address: &[usize], condition: &Condition, scope: &str, fields: &Fields) -> Self {
-        let field = fields.get(&condition.field).filter(|_| !condition.field.is_empty());
+        let field = fields
+            .get(&condition.field)
+            .filter(|_| !condition.field.is_empty());
         let mut tests = field.map_or(Test::ALL.to_vec(), |field| field.kind().tests());
         if !tests.contains(&condition.test) {
             tests.push(condition.test);
         }
-        let (suggestions, remark) = field.map_or_else(Default::default, |field| offer(field, condition.test));
+        let (suggestions, remark) =
+            field.map_or_else(Default::default, |field| offer(field, condition.test));
         Self {
             address: write_address(address),
             fields: menu(scope, &condition.field, fields),
@@ -93,7 +98,11 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
         let itself = Some(outer).filter(|_| !scope.is_empty() && outer.kind() != Kind::Element);
         for field in itself.into_iter().chain(fields.within(outer)) {
             let is_chosen = chosen_field.is_some_and(|chosen| chosen.path == field.path);
-            let written = if is_chosen { chosen.to_owned() } else { format!("{scope}{}", &field.path[outer.path.len()..]) };
+            let written = if is_chosen {
+                chosen.to_owned()
+            } else {
+                format!("{scope}{}", &field.path[outer.path.len()..])
+            };
             if is_chosen || is_worth_listing(field) {
                 menu.push((written, path::label(&outer.path, &field.path)));
             }
@@ -116,9 +125,18 @@ fn offer(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     match (test.takes(), field.range) {
         (Takes::Nothing, _) => (Vec::new(), None),
         (Takes::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
-        (_, Some((least, most))) if is_numeric && field.samples().len() > MOST_CHIPS => (Vec::new(), Some(format!("Seen from {least} to {most}"))),
+        (_, Some((least, most))) if is_numeric && field.samples().len() > MOST_CHIPS => {
+            (Vec::new(), Some(format!("Seen from {least} to {most}")))
+        }
         (_, None) if is_numeric => (Vec::new(), Some("No numbers were seen here".to_owned())),
-        _ => (field.suggestions(test).into_iter().map(str::to_owned).collect(), None),
+        _ => (
+            field
+                .suggestions(test)
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
+            None,
+        ),
     }
 }
 
@@ -127,7 +145,10 @@ fn write_address(address: &[usize]) -> String {
 }
 
 fn read_address(text: &str) -> Option<Vec<usize>> {
-    text.split('-').skip(1).map(|index| index.parse().ok()).collect()
+    text.split('-')
+        .skip(1)
+        .map(|index| index.parse().ok())
+        .collect()
 }
 
 impl Conditions {
@@ -140,8 +161,16 @@ impl Conditions {
             (form.conditions().len() <= MOST_READ).then_some(form)
         };
         let starts_over = draft.action == "clear" || draft.xpath.trim().is_empty();
-        let form = if starts_over { Some(Group::default()) } else { draft.form.clone().or_else(read) };
-        let mut shown = Self { rows: Vec::new(), has_error: xpath.is_err(), focus: String::new() };
+        let form = if starts_over {
+            Some(Group::default())
+        } else {
+            draft.form.clone().or_else(read)
+        };
+        let mut shown = Self {
+            rows: Vec::new(),
+            has_error: xpath.is_err(),
+            focus: String::new(),
+        };
         if let Some(mut form) = form {
             shown.focus = act(&mut form, draft, fields).unwrap_or_default();
             if form.parts.is_empty() {
@@ -167,7 +196,9 @@ impl Conditions {
             let address = [address, &[index]].concat();
             match part {
                 Part::Group(inner) => self.push(inner, &address, scope, fields),
-                Part::Condition(condition) => self.rows.push(Row::Condition(ConditionRow::new(&address, condition, scope, fields))),
+                Part::Condition(condition) => self.rows.push(Row::Condition(ConditionRow::new(
+                    &address, condition, scope, fields,
+                ))),
             }
         }
         self.rows.push(Row::Close(row));
@@ -180,7 +211,9 @@ fn act(form: &mut Group, draft: &Draft, fields: &Fields) -> Option<String> {
     let mut focus = None;
     // From the last, so that a condition that moves leaves the addresses before it as they are.
     for (address, field) in draft.choices.iter().rev() {
-        focus = form.choose(address, field, fields).map(|address| id("test", address));
+        focus = form
+            .choose(address, field, fields)
+            .map(|address| id("test", address));
     }
     let Some((verb, object)) = draft.action.split_once(' ') else {
         return focus;
@@ -193,7 +226,8 @@ fn act(form: &mut Group, draft: &Draft, fields: &Fields) -> Option<String> {
             Some("add".to_owned())
         }
         "pick" => {
-            form.parts.pop_if(|last| matches!(last, Part::Condition(blank) if blank.field.is_empty()));
+            form.parts
+                .pop_if(|last| matches!(last, Part::Condition(blank) if blank.field.is_empty()));
             let address = form.add_condition(&[])?;
             Some(id("test", form.choose(&address, object, fields)?))
         }
@@ -220,23 +254,36 @@ struct Entry {
 
 impl Catalogue {
     pub fn new(fields: &Fields, things: u64) -> Self {
-        let listed = fields.all().into_iter().filter(|field| is_worth_listing(field) && field.kind() != Kind::Element);
+        let listed = fields
+            .all()
+            .into_iter()
+            .filter(|field| is_worth_listing(field) && field.kind() != Kind::Element);
         let entries = listed.map(|field| {
             let samples = field.samples();
             let values = match (field.kind(), field.range) {
-                (Kind::Number | Kind::UnixTime, Some((least, most))) if samples.len() > 3 => format!("{least} to {most}"),
+                (Kind::Number | Kind::UnixTime, Some((least, most))) if samples.len() > 3 => {
+                    format!("{least} to {most}")
+                }
                 _ if samples.is_empty() => field.example.clone(),
-                _ if samples.len() > 4 || field.has_more => samples[..samples.len().min(4)].join(", ") + ", …",
+                _ if samples.len() > 4 || field.has_more => {
+                    samples[..samples.len().min(4)].join(", ") + ", …"
+                }
                 _ => samples.join(", "),
             };
             Entry {
                 path: field.path.clone(),
                 label: path::label("", &field.path),
                 values,
-                percent: (field.events < fields.events).then(|| (100 * field.events / fields.events).max(1)),
+                percent: (field.events < fields.events)
+                    .then(|| (100 * field.events / fields.events).max(1)),
             }
         });
-        Self { entries: entries.collect(), sampled: fields.events, things, is_cut: fields.is_cut }
+        Self {
+            entries: entries.collect(),
+            sampled: fields.events,
+            things,
+            is_cut: fields.is_cut,
+        }
     }
 }
 
@@ -248,12 +295,17 @@ struct Rebuilt {
     catalogue: Option<Catalogue>,
 }
 
-pub(super) async fn rebuild(State(app): Shared, visitor: Visitor, Form(pairs): Form<Pairs>) -> Rendered {
+pub(super) async fn rebuild(
+    State(app): Shared,
+    visitor: Visitor,
+    Form(pairs): Form<Pairs>,
+) -> Rendered {
     let draft = Draft::read(pairs)?;
     let survey = Survey::new(&app, &visitor.user).await?;
     let fields = survey.fields(draft.event_type()).await?;
     render(&Rebuilt {
         conditions: Conditions::new(&draft, &fields, &app.accounts.language),
-        catalogue: (draft.action == "retype").then(|| Catalogue::new(&fields, survey.things(draft.event_type()))),
+        catalogue: (draft.action == "retype")
+            .then(|| Catalogue::new(&fields, survey.things(draft.event_type()))),
     })
 }

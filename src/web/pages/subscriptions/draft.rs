@@ -40,14 +40,21 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn of(subscription: Subscription, prefix: &IdPrefix) -> Self {
-        let bindings = subscription.namespaces.iter().map(|(prefix, uri)| format!("{prefix}={uri}\n"));
+        let bindings = subscription
+            .namespaces
+            .iter()
+            .map(|(prefix, uri)| format!("{prefix}={uri}\n"));
         Self {
             namespaces: bindings.collect(),
             name: subscription.name,
             event_type: subscription.event_type.unwrap_or_default(),
             xpath: subscription.xpath,
             strict: subscription.strict,
-            channels: subscription.channels.iter().map(|id| prefix.show(*id)).collect(),
+            channels: subscription
+                .channels
+                .iter()
+                .map(|id| prefix.show(*id))
+                .collect(),
             hold: subscription.hold.to_string(),
             repeat: subscription.repeat.to_string(),
             frequency: subscription.frequency.map(String::from).unwrap_or_default(),
@@ -74,7 +81,9 @@ impl Draft {
                 "restored" => draft.restored = true,
                 "do" => draft.action = value,
                 "after" => draft.after = Some(value),
-                _ => tree.take(&name, value).map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?,
+                _ => tree
+                    .take(&name, value)
+                    .map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?,
             }
         }
         if let Some(form) = tree.whole.filter(|_| is_by_form) {
@@ -89,7 +98,9 @@ impl Draft {
 
     pub fn compile(&self, language: &Language) -> Result<XPath, Fault> {
         let namespaces = self.bindings().map_err(Fault::Namespaces)?;
-        language.parse(&self.xpath, &namespaces, self.strict).map_err(Fault::Syntax)
+        language
+            .parse(&self.xpath, &namespaces, self.strict)
+            .map_err(Fault::Syntax)
     }
 
     /// The conditions that have a field but are left out of the expression, each with the reason.
@@ -98,14 +109,21 @@ impl Draft {
         let begun = conditions.filter(|condition| !condition.field.is_empty());
         let describe = |condition: &Condition| {
             let name = crate::builder::path::last_name(&condition.field);
-            Some(format!("{name} {}: {}", condition.test, condition.problem()?))
+            Some(format!(
+                "{name} {}: {}",
+                condition.test,
+                condition.problem()?
+            ))
         };
         begun.filter_map(describe).collect()
     }
 
     /// The settings, of a subscription that is not paused.
     pub fn subscription(&self, prefix: &IdPrefix) -> Result<Subscription, String> {
-        let channels = self.channels.iter().map(|id| prefix.read(id).unwrap_or_default());
+        let channels = self
+            .channels
+            .iter()
+            .map(|id| prefix.read(id).unwrap_or_default());
         let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
         Ok(Subscription {
             event_type: self.event_type().map(str::to_owned),
@@ -120,9 +138,14 @@ impl Draft {
     }
 
     fn bindings(&self) -> Result<Namespaces, String> {
-        let lines = (1..).zip(self.namespaces.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let lines = (1..)
+            .zip(self.namespaces.lines())
+            .filter(|(_, line)| !line.trim().is_empty());
         let binding = |(number, line): (usize, &str)| match line.split_once('=') {
-            Some((prefix, uri)) => Ok((prefix.trim().to_owned(), uri.trim().trim_matches(['"', '\'']).to_owned())),
+            Some((prefix, uri)) => Ok((
+                prefix.trim().to_owned(),
+                uri.trim().trim_matches(['"', '\'']).to_owned(),
+            )),
             None => Err(format!("Prefixes, line {number}: write it as prefix=URI.")),
         };
         lines.map(binding).collect()
@@ -150,25 +173,42 @@ impl Tree {
     fn take(&mut self, name: &str, value: String) -> Result<(), String> {
         const MISPLACED: &str = "not expected here";
         match name {
-            "element" | "group" if self.open.len() >= DEEPEST => return Err(format!("groups nest at most {DEEPEST} deep")),
+            "element" | "group" if self.open.len() >= DEEPEST => {
+                return Err(format!("groups nest at most {DEEPEST} deep"));
+            }
             "group" => self.open.push(Group::default()),
-            "element" => self.open.push(Group { element: Some(value), ..Group::default() }),
+            "element" => self.open.push(Group {
+                element: Some(value),
+                ..Group::default()
+            }),
             "has" => self.open.last_mut().ok_or(MISPLACED)?.is_absent = value == "none",
             "join" => self.open.last_mut().ok_or(MISPLACED)?.join = value.parse()?,
             "end" => match (self.open.pop().ok_or(MISPLACED)?, self.open.last_mut()) {
                 (group, Some(outer)) => outer.parts.push(Part::Group(group)),
                 (group, None) => self.whole = Some(group),
             },
-            "was" if self.conditions >= MOST_CONDITIONS => return Err(format!("at most {MOST_CONDITIONS} conditions")),
+            "was" if self.conditions >= MOST_CONDITIONS => {
+                return Err(format!("at most {MOST_CONDITIONS} conditions"));
+            }
             "was" => {
                 self.conditions += 1;
-                let condition = Condition { field: value, ..Condition::default() };
-                self.open.last_mut().ok_or(MISPLACED)?.parts.push(Part::Condition(condition));
+                let condition = Condition {
+                    field: value,
+                    ..Condition::default()
+                };
+                self.open
+                    .last_mut()
+                    .ok_or(MISPLACED)?
+                    .parts
+                    .push(Part::Condition(condition));
             }
             _ => {
-                let mut address: Vec<usize> = self.open.iter().map(|group| group.parts.len()).collect();
+                let mut address: Vec<usize> =
+                    self.open.iter().map(|group| group.parts.len()).collect();
                 let parts = &mut self.open.last_mut().ok_or(MISPLACED)?.parts;
-                let (Some(Part::Condition(condition)), Some(index)) = (parts.last_mut(), address.last_mut()) else {
+                let (Some(Part::Condition(condition)), Some(index)) =
+                    (parts.last_mut(), address.last_mut())
+                else {
                     return Err(MISPLACED.into());
                 };
                 *index -= 1;
@@ -177,7 +217,9 @@ impl Tree {
                     "test" => condition.test = value.parse()?,
                     "reading" => condition.reading = value.parse()?,
                     "value" => condition.values.push(value),
-                    "unit" if condition.test.takes() == Takes::Duration => condition.values.push(value),
+                    "unit" if condition.test.takes() == Takes::Duration => {
+                        condition.values.push(value)
+                    }
                     "field" | "unit" => {}
                     _ => return Err(MISPLACED.into()),
                 }

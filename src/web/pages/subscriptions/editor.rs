@@ -21,9 +21,28 @@ use crate::xpath::XPath;
 
 const LONGEST_SUGGESTED_NAME: usize = 120;
 
-const HOLDS: &[(&str, &str)] = &[("0s", "at once"), ("1m", "after 1 minute"), ("5m", "after 5 minutes"), ("15m", "after 15 minutes"), ("1h", "after 1 hour")];
-const REPEATS: &[(&str, &str)] = &[("never", "never"), ("15m", "every 15 minutes"), ("1h", "every hour"), ("4h", "every 4 hours"), ("1d", "every day"), ("7d", "every week")];
-const FREQUENCIES: &[(&str, &str)] = &[("", "as my profile says"), ("0s", "without a pause"), ("5m", "every 5 minutes"), ("1h", "every hour"), ("1d", "every day")];
+const HOLDS: &[(&str, &str)] = &[
+    ("0s", "at once"),
+    ("1m", "after 1 minute"),
+    ("5m", "after 5 minutes"),
+    ("15m", "after 15 minutes"),
+    ("1h", "after 1 hour"),
+];
+const REPEATS: &[(&str, &str)] = &[
+    ("never", "never"),
+    ("15m", "every 15 minutes"),
+    ("1h", "every hour"),
+    ("4h", "every 4 hours"),
+    ("1d", "every day"),
+    ("7d", "every week"),
+];
+const FREQUENCIES: &[(&str, &str)] = &[
+    ("", "as my profile says"),
+    ("0s", "without a pause"),
+    ("5m", "every 5 minutes"),
+    ("1h", "every hour"),
+    ("1d", "every day"),
+];
 
 #[derive(Template)]
 #[template(path = "subscriptions/editor.html")]
@@ -50,7 +69,9 @@ enum Objection {
 impl Editor {
     /// Whether the draft's type has no source now.
     fn has_other_type(&self) -> bool {
-        self.draft.event_type().is_some_and(|name| self.types.iter().all(|known| known.name != name))
+        self.draft
+            .event_type()
+            .is_some_and(|name| self.types.iter().all(|known| known.name != name))
     }
 }
 
@@ -58,15 +79,33 @@ fn offers(choices: &[(&str, &str)], value: &str) -> bool {
     choices.iter().any(|choice| choice.0 == value)
 }
 
-async fn show(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft, objection: Option<Objection>) -> Rendered {
+async fn show(
+    app: &App,
+    visitor: Visitor,
+    id: Option<Id>,
+    draft: Draft,
+    objection: Option<Objection>,
+) -> Rendered {
     let survey = Survey::new(app, &visitor.user).await?;
     let fields = survey.fields(draft.event_type()).await?;
-    let channels = app.store.read().await?.channels_of(visitor.user.id, Page::ALL).await?;
-    let status = if objection.is_some() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
+    let channels = app
+        .store
+        .read()
+        .await?
+        .channels_of(visitor.user.id, Page::ALL)
+        .await?;
+    let status = if objection.is_some() {
+        StatusCode::UNPROCESSABLE_ENTITY
+    } else {
+        StatusCode::OK
+    };
     let mut response = render(&Editor {
         shell: visitor.shell,
         id: id.map(|id| app.show_id(id)),
-        channels: channels.into_iter().map(|channel| (app.show_id(channel.id), channel)).collect(),
+        channels: channels
+            .into_iter()
+            .map(|channel| (app.show_id(channel.id), channel))
+            .collect(),
         conditions: Conditions::new(&draft, &fields, &app.accounts.language),
         catalogue: Catalogue::new(&fields, survey.things(draft.event_type())),
         types: survey.types,
@@ -78,14 +117,33 @@ async fn show(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft, objecti
 }
 
 /// Takes a `type`, and a `field` and a `value` for each condition to start with.
-pub(super) async fn new(State(app): Shared, visitor: Visitor, Query(asked): Query<Pairs>) -> Rendered {
-    let all = |wanted: &'static str| asked.iter().filter(move |(name, _)| name == wanted).map(|(_, value)| value.clone());
+pub(super) async fn new(
+    State(app): Shared,
+    visitor: Visitor,
+    Query(asked): Query<Pairs>,
+) -> Rendered {
+    let all = |wanted: &'static str| {
+        asked
+            .iter()
+            .filter(move |(name, _)| name == wanted)
+            .map(|(_, value)| value.clone())
+    };
     let survey = Survey::new(&app, &visitor.user).await?;
-    let channel = app.accounts.default_channel(&visitor.user).await?.map(|channel| channel.id);
-    let mut draft = Draft::of(Subscription::new("", "", Vec::from_iter(channel)), app.store.id_prefix());
+    let channel = app
+        .accounts
+        .default_channel(&visitor.user)
+        .await?
+        .map(|channel| channel.id);
+    let mut draft = Draft::of(
+        Subscription::new("", "", Vec::from_iter(channel)),
+        app.store.id_prefix(),
+    );
     let first_type = || survey.types.first().map(|known| known.name.clone());
     draft.event_type = all("type").next().or_else(first_type).unwrap_or_default();
-    let values: Pairs = all("field").zip(all("value")).take(crate::builder::DEEPEST).collect();
+    let values: Pairs = all("field")
+        .zip(all("value"))
+        .take(crate::builder::DEEPEST)
+        .collect();
     let form = match values.is_empty() {
         true => Group::default(),
         false => Group::with_values(&values, &survey.fields(draft.event_type()).await?),
@@ -95,24 +153,46 @@ pub(super) async fn new(State(app): Shared, visitor: Visitor, Query(asked): Quer
 }
 
 pub(super) async fn edit(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
-    let record = app.accounts.subscription(&visitor.user, read_id(&app, &id)?).await?;
+    let record = app
+        .accounts
+        .subscription(&visitor.user, read_id(&app, &id)?)
+        .await?;
     let draft = Draft::of(record.settings, app.store.id_prefix());
     show(&app, visitor, Some(record.id), draft, None).await
 }
 
-pub(super) async fn duplicate(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
-    let record = app.accounts.subscription(&visitor.user, read_id(&app, &id)?).await?;
+pub(super) async fn duplicate(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<String>,
+) -> Rendered {
+    let record = app
+        .accounts
+        .subscription(&visitor.user, read_id(&app, &id)?)
+        .await?;
     let mut draft = Draft::of(record.settings, app.store.id_prefix());
     draft.name = format!("{} (copy)", shortened(&draft.name, 190));
     show(&app, visitor, None, draft, None).await
 }
 
-pub(super) async fn add(State(app): Shared, visitor: Visitor, Form(pairs): Form<Pairs>) -> Rendered {
+pub(super) async fn add(
+    State(app): Shared,
+    visitor: Visitor,
+    Form(pairs): Form<Pairs>,
+) -> Rendered {
     save(&app, visitor, None, Draft::read(pairs)?).await
 }
 
-pub(super) async fn change(State(app): Shared, visitor: Visitor, Path(id): Path<String>, Form(pairs): Form<Pairs>) -> Rendered {
-    let record = app.accounts.subscription(&visitor.user, read_id(&app, &id)?).await?;
+pub(super) async fn change(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<String>,
+    Form(pairs): Form<Pairs>,
+) -> Rendered {
+    let record = app
+        .accounts
+        .subscription(&visitor.user, read_id(&app, &id)?)
+        .await?;
     save(&app, visitor, Some(record.id), Draft::read(pairs)?).await
 }
 
@@ -124,7 +204,12 @@ async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rend
 }
 
 /// Gives the name that it was saved under.
-async fn store(app: &App, visitor: &Visitor, id: Option<Id>, draft: &Draft) -> Result<Result<String, Objection>, Problem> {
+async fn store(
+    app: &App,
+    visitor: &Visitor,
+    id: Option<Id>,
+    draft: &Draft,
+) -> Result<Result<String, Objection>, Problem> {
     let (mut settings, xpath) = match complete(app, draft) {
         Ok(both) => both,
         Err(cause) => return Ok(Err(Objection::Refused(cause))),
@@ -140,18 +225,30 @@ async fn store(app: &App, visitor: &Visitor, id: Option<Id>, draft: &Draft) -> R
     }
     let name = settings.name.trim().to_owned();
     let stored = match id {
-        None => app.accounts.add_subscriptions(&visitor.user, vec![settings]).await.map(drop),
+        None => app
+            .accounts
+            .add_subscriptions(&visitor.user, vec![settings])
+            .await
+            .map(drop),
         Some(id) => {
             let replace = |stored: &mut Subscription| {
-                *stored = Subscription { paused: stored.paused, ..settings };
+                *stored = Subscription {
+                    paused: stored.paused,
+                    ..settings
+                };
                 Ok(())
             };
-            app.accounts.edit_subscription(&visitor.user, id, replace).await.map(drop)
+            app.accounts
+                .edit_subscription(&visitor.user, id, replace)
+                .await
+                .map(drop)
         }
     };
     match stored {
         Ok(()) => Ok(Ok(name)),
-        Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => Ok(Err(Objection::Refused(cause))),
+        Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => {
+            Ok(Err(Objection::Refused(cause)))
+        }
         Err(other) => Err(other.into()),
     }
 }
@@ -161,9 +258,13 @@ fn complete(app: &App, draft: &Draft) -> Result<(Subscription, XPath), String> {
         return Err(problem);
     }
     if !draft.choices.is_empty() {
-        return Err("A field has just been changed. Check its condition, and save again.".to_owned());
+        return Err(
+            "A field has just been changed. Check its condition, and save again.".to_owned(),
+        );
     }
-    let xpath = draft.compile(&app.accounts.language).map_err(|fault| fault.to_string())?;
+    let xpath = draft
+        .compile(&app.accounts.language)
+        .map_err(|fault| fault.to_string())?;
     Ok((draft.subscription(app.store.id_prefix())?, xpath))
 }
 
@@ -172,9 +273,14 @@ async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec
     let mut doubts = Vec::new();
     let preview = survey.preview(xpath, draft.event_type(), None).await?;
     if preview.over_budget {
-        doubts.push("It takes more steps than allowed (limits.steps), so it would be paused.".to_owned());
+        doubts.push(
+            "It takes more steps than allowed (limits.steps), so it would be paused.".to_owned(),
+        );
     } else if preview.things == 0 {
-        doubts.push("There are no things of this type yet, so the conditions could not be tried.".to_owned());
+        doubts.push(
+            "There are no things of this type yet, so the conditions could not be tried."
+                .to_owned(),
+        );
     } else if preview.next.is_some() && preview.matching == 0 {
         let fields = survey.fields(draft.event_type()).await?;
         doubts.extend(Probe::new(xpath.clone()).doubts(&fields));
@@ -182,13 +288,18 @@ async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec
         doubts.extend(preview.diagnosis.doubts());
     }
     if draft.channels.is_empty() {
-        doubts.push("No channel is chosen, so its incidents would only show on these pages.".to_owned());
+        doubts.push(
+            "No channel is chosen, so its incidents would only show on these pages.".to_owned(),
+        );
     }
     Ok(doubts)
 }
 
 pub(super) fn suggested_name(draft: &Draft, xpath: Option<&XPath>) -> String {
-    let form = draft.form.clone().or_else(|| Group::read(xpath?.expr(), &Fields::default()));
+    let form = draft
+        .form
+        .clone()
+        .or_else(|| Group::read(xpath?.expr(), &Fields::default()));
     let words = form.map_or_else(|| draft.xpath.trim().to_owned(), |form| form.words());
     let name = match (draft.event_type(), words.is_empty()) {
         (Some(event_type), true) => format!("Every {event_type}"),

@@ -53,14 +53,27 @@ impl Rows {
     async fn find(app: &App, user: &User, mut asked: Asked) -> Result<Self, Problem> {
         let deadline = Instant::now() + BUDGET;
         let limit = ROWS_A_PAGE - asked.shown % ROWS_A_PAGE;
-        let mut cursor = Some(asked.before.as_ref().map_or(Ok(Id::LAST), |id| read_id(app, id))?);
+        let mut cursor = Some(
+            asked
+                .before
+                .as_ref()
+                .map_or(Ok(Id::LAST), |id| read_id(app, id))?,
+        );
         let mut db = app.store.read().await?;
         let mut records = Vec::new();
         while let Some(before) = cursor {
-            cursor = db.subscription_back_from(user.id, before, SEARCHED_AT_ONCE).await?;
+            cursor = db
+                .subscription_back_from(user.id, before, SEARCHED_AT_ONCE)
+                .await?;
             // One more than is shown tells whether a page follows.
-            let (ids, missing) = (cursor.unwrap_or_default()..before, limit + 1 - records.len());
-            records.extend(db.search_subscriptions(user.id, ids, asked.q.trim(), missing as i64).await?);
+            let (ids, missing) = (
+                cursor.unwrap_or_default()..before,
+                limit + 1 - records.len(),
+            );
+            records.extend(
+                db.search_subscriptions(user.id, ids, asked.q.trim(), missing as i64)
+                    .await?,
+            );
             if records.len() > limit {
                 records.truncate(limit);
                 cursor = records.last().map(|last| last.id);
@@ -74,7 +87,10 @@ impl Rows {
         drop(db);
         asked.before = cursor.map(|id| app.show_id(id));
         asked.shown = asked.shown.saturating_add(records.len());
-        Ok(Self { rows: describe(app, user, records, deadline).await?, next: asked })
+        Ok(Self {
+            rows: describe(app, user, records, deadline).await?,
+            next: asked,
+        })
     }
 
     /// Otherwise the search goes on by itself.
@@ -84,11 +100,21 @@ impl Rows {
 }
 
 /// Fields are learned for one more type only while there is time.
-async fn describe(app: &App, user: &User, records: Vec<SubscriptionRecord>, deadline: Instant) -> Result<Vec<Row>, Problem> {
+async fn describe(
+    app: &App,
+    user: &User,
+    records: Vec<SubscriptionRecord>,
+    deadline: Instant,
+) -> Result<Vec<Row>, Problem> {
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let mut channels = app.store.read().await?.channels_of(user.id, Page::ALL).await?;
+    let mut channels = app
+        .store
+        .read()
+        .await?
+        .channels_of(user.id, Page::ALL)
+        .await?;
     channels.retain(|channel| channel.state == ChannelState::Active);
     let survey = Survey::new(app, user).await?;
     let (mut learned, unknown) = (HashMap::<Option<String>, Fields>::new(), Fields::default());
@@ -96,17 +122,28 @@ async fn describe(app: &App, user: &User, records: Vec<SubscriptionRecord>, dead
     for record in records {
         let settings = &record.settings;
         let event_type = settings.event_type.as_deref();
-        if !learned.contains_key(&settings.event_type) && (learned.is_empty() || Instant::now() < deadline) {
-            learned.insert(settings.event_type.clone(), survey.fields(event_type).await?);
+        if !learned.contains_key(&settings.event_type)
+            && (learned.is_empty() || Instant::now() < deadline)
+        {
+            learned.insert(
+                settings.event_type.clone(),
+                survey.fields(event_type).await?,
+            );
         }
         let fields = learned.get(&settings.event_type).unwrap_or(&unknown);
         let xpath = app.accounts.language.compile(settings).ok();
-        let form = xpath.as_ref().and_then(|xpath| Group::read(xpath.expr(), fields));
+        let form = xpath
+            .as_ref()
+            .and_then(|xpath| Group::read(xpath.expr(), fields));
         let doubts = match event_type.filter(|name| survey.named(name).is_err()) {
             Some(name) => vec![format!("No source has the type {name}.")],
-            None => xpath.map(|xpath| Probe::new(xpath).doubts(fields)).unwrap_or_default(),
+            None => xpath
+                .map(|xpath| Probe::new(xpath).doubts(fields))
+                .unwrap_or_default(),
         };
-        let own = channels.iter().filter(|channel| settings.channels.contains(&channel.id));
+        let own = channels
+            .iter()
+            .filter(|channel| settings.channels.contains(&channel.id));
         rows.push(Row {
             id: app.show_id(record.id),
             words: form.map(|form| form.words()),
@@ -125,20 +162,36 @@ struct ListPage {
     rows: Rows,
 }
 
-pub(super) async fn page(State(app): Shared, Visitor { user, shell }: Visitor, Query(asked): Query<Asked>) -> Rendered {
+pub(super) async fn page(
+    State(app): Shared,
+    Visitor { user, shell }: Visitor,
+    Query(asked): Query<Asked>,
+) -> Rendered {
     let rows = Rows::find(&app, &user, asked).await?;
     render(&ListPage { shell, rows })
 }
 
-pub(super) async fn more_rows(State(app): Shared, visitor: Visitor, Query(asked): Query<Asked>) -> Rendered {
+pub(super) async fn more_rows(
+    State(app): Shared,
+    visitor: Visitor,
+    Query(asked): Query<Asked>,
+) -> Rendered {
     render(&Rows::find(&app, &visitor.user, asked).await?)
 }
 
-pub(super) async fn pause(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
+pub(super) async fn pause(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<String>,
+) -> Rendered {
     set_paused(&app, &visitor.user, &id, true).await
 }
 
-pub(super) async fn resume(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
+pub(super) async fn resume(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<String>,
+) -> Rendered {
     set_paused(&app, &visitor.user, &id, false).await
 }
 
@@ -148,13 +201,31 @@ async fn set_paused(app: &App, user: &User, id: &str, paused: bool) -> Rendered 
         subscription.paused = paused;
         Ok(())
     };
-    let record = app.accounts.edit_subscription(user, read_id(app, id)?, edit).await?;
+    let record = app
+        .accounts
+        .edit_subscription(user, read_id(app, id)?, edit)
+        .await?;
     let rows = describe(app, user, vec![record], Instant::now()).await?;
-    render(&Rows { rows, next: Asked::default() })
+    render(&Rows {
+        rows,
+        next: Asked::default(),
+    })
 }
 
-pub(super) async fn delete(State(app): Shared, visitor: Visitor, Path(id): Path<String>) -> Rendered {
-    let record = app.accounts.subscription(&visitor.user, read_id(&app, &id)?).await?;
-    app.accounts.delete_subscription(&visitor.user, record.id).await?;
-    redirect("/subscriptions", &format!("Deleted “{}”.", record.settings.name))
+pub(super) async fn delete(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<String>,
+) -> Rendered {
+    let record = app
+        .accounts
+        .subscription(&visitor.user, read_id(&app, &id)?)
+        .await?;
+    app.accounts
+        .delete_subscription(&visitor.user, record.id)
+        .await?;
+    redirect(
+        "/subscriptions",
+        &format!("Deleted “{}”.", record.settings.name),
+    )
 }

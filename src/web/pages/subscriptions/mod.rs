@@ -22,8 +22,14 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/conditions", post(conditions::rebuild))
         .route("/subscriptions/preview", post(preview::fragment))
         .route("/subscriptions/export", get(transfer::export))
-        .route("/subscriptions/import", get(transfer::page).post(transfer::import))
-        .route("/subscriptions/{id}", get(editor::edit).post(editor::change))
+        .route(
+            "/subscriptions/import",
+            get(transfer::page).post(transfer::import),
+        )
+        .route(
+            "/subscriptions/{id}",
+            get(editor::edit).post(editor::change),
+        )
         .route("/subscriptions/{id}/duplicate", get(editor::duplicate))
         .route("/subscriptions/{id}/pause", post(list::pause))
         .route("/subscriptions/{id}/resume", post(list::resume))
@@ -31,5 +37,8 @@ pub(super) fn routes() -> Routes {
 }
 
 fn read_id(app: &App, text: &str) -> Result<Id, Problem> {
-    app.store.id_prefix().read(text).ok_or_else(|| Problem::not_found("subscription"))
+    app.store
+        .id_prefix()
+        .read(text)
+        .ok_or_else(|| Problem::not_found("subscription"))
 }

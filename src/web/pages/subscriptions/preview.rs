@@ -31,20 +31,45 @@ impl Panel {
             return None;
         };
         let at = error.position().saturating_sub(1);
-        let piece = |from: usize, to: usize| self.draft.xpath.chars().chain([' ']).take(to).skip(from).collect();
-        Some([piece(at.saturating_sub(AROUND_ERROR), at), piece(at, at + 1), piece(at + 1, at + AROUND_ERROR)])
+        let piece = |from: usize, to: usize| {
+            self.draft
+                .xpath
+                .chars()
+                .chain([' '])
+                .take(to)
+                .skip(from)
+                .collect()
+        };
+        Some([
+            piece(at.saturating_sub(AROUND_ERROR), at),
+            piece(at, at + 1),
+            piece(at + 1, at + AROUND_ERROR),
+        ])
     }
 }
 
-pub(super) async fn fragment(State(app): Shared, visitor: Visitor, Form(pairs): Form<Pairs>) -> Rendered {
+pub(super) async fn fragment(
+    State(app): Shared,
+    visitor: Visitor,
+    Form(pairs): Form<Pairs>,
+) -> Rendered {
     let draft = Draft::read(pairs)?;
     let survey = Survey::new(&app, &visitor.user).await?;
     let xpath = draft.compile(&app.accounts.language);
     let name = suggested_name(&draft, xpath.as_ref().ok());
     let outcome = match xpath {
-        Ok(xpath) => Ok(survey.preview(&xpath, draft.event_type(), draft.after.as_deref()).await?),
+        Ok(xpath) => Ok(survey
+            .preview(&xpath, draft.event_type(), draft.after.as_deref())
+            .await?),
         Err(fault) => Err(fault),
     };
-    let is_news = survey.chosen(draft.event_type()).any(|known| known.mode == Mode::Stream);
-    render(&Panel { draft, name, outcome, is_news })
+    let is_news = survey
+        .chosen(draft.event_type())
+        .any(|known| known.mode == Mode::Stream);
+    render(&Panel {
+        draft,
+        name,
+        outcome,
+        is_news,
+    })
 }

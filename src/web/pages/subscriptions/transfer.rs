@@ -30,16 +30,23 @@ struct ImportPage {
 }
 
 pub(super) async fn page(visitor: Visitor) -> Rendered {
-    render(&ImportPage { shell: visitor.shell })
+    render(&ImportPage {
+        shell: visitor.shell,
+    })
 }
 
 /// An array with one subscription a line, sent as it is read.
 pub(super) async fn export(State(app): Shared, visitor: Visitor) -> Response {
     let owner = visitor.user.id;
-    let pieces = futures_util::stream::try_unfold(Some(None), move |after| next_piece(app.clone(), owner, after));
+    let pieces = futures_util::stream::try_unfold(Some(None), move |after| {
+        next_piece(app.clone(), owner, after)
+    });
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"subscriptions.json\""),
+        (
+            header::CONTENT_DISPOSITION,
+            "attachment; filename=\"subscriptions.json\"",
+        ),
     ];
     (headers, axum::body::Body::from_stream(pieces)).into_response()
 }
@@ -47,25 +54,49 @@ pub(super) async fn export(State(app): Shared, visitor: Visitor) -> Response {
 /// `None` once the array is closed, and otherwise the last ID that was written, if any.
 type Written = Option<Option<Id>>;
 
-async fn next_piece(app: Arc<App>, owner: Id, written: Written) -> store::Result<Option<(String, Written)>> {
+async fn next_piece(
+    app: Arc<App>,
+    owner: Id,
+    written: Written,
+) -> store::Result<Option<(String, Written)>> {
     let Some(mut after) = written else {
         return Ok(None);
     };
-    let records = app.store.read().await?.subscriptions_of(owner, Page { after, limit: EXPORTED_AT_ONCE }).await?;
+    let records = app
+        .store
+        .read()
+        .await?
+        .subscriptions_of(
+            owner,
+            Page {
+                after,
+                limit: EXPORTED_AT_ONCE,
+            },
+        )
+        .await?;
     if records.is_empty() {
         let end = if after.is_some() { "\n]\n" } else { "[]\n" };
         return Ok(Some((end.to_owned(), None)));
     }
     let mut piece = String::new();
     for record in records {
-        piece += if after.replace(record.id).is_some() { ",\n" } else { "[\n" };
-        piece += &serde_json::to_string(&Settings::of(record.settings, app.store.id_prefix())).unwrap_or_default();
+        piece += if after.replace(record.id).is_some() {
+            ",\n"
+        } else {
+            "[\n"
+        };
+        piece += &serde_json::to_string(&Settings::of(record.settings, app.store.id_prefix()))
+            .unwrap_or_default();
     }
     Ok(Some((piece, Some(after))))
 }
 
 /// The body is the file. A refusal is plain text, which the page shows beside its button.
-pub(super) async fn import(State(app): Shared, visitor: Visitor, body: Result<Body, Problem>) -> Rendered {
+pub(super) async fn import(
+    State(app): Shared,
+    visitor: Visitor,
+    body: Result<Body, Problem>,
+) -> Rendered {
     match async { save_all(&app, &visitor.user, read_file(&body?)?).await }.await {
         Ok(report) => redirect("/subscriptions", &report),
         Err(problem) => Ok((problem.status, problem.detail).into_response()),
@@ -91,34 +122,65 @@ fn read_file(body: &Body) -> Result<Vec<Settings>, Problem> {
 }
 
 async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, Problem> {
-    let channels = app.store.read().await?.channels_of(user.id, Page::ALL).await?;
+    let channels = app
+        .store
+        .read()
+        .await?
+        .channels_of(user.id, Page::ALL)
+        .await?;
     let own: HashSet<Id> = channels.iter().map(|channel| channel.id).collect();
-    let default_channel = app.accounts.default_channel(user).await?.map(|channel| channel.id);
+    let default_channel = app
+        .accounts
+        .default_channel(user)
+        .await?
+        .map(|channel| channel.id);
     let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
     while all.len() > 0 {
         let mut batch = Vec::new();
         for settings in all.by_ref().take(IMPORTED_AT_ONCE) {
-            let mut subscription = settings.into_subscription(app.store.id_prefix(), default_channel);
+            let mut subscription =
+                settings.into_subscription(app.store.id_prefix(), default_channel);
             // A file from another account names channels that this one has not.
-            if !subscription.channels.iter().all(|channel| own.contains(channel)) {
-                subscription.channels.retain(|channel| own.contains(channel));
+            if !subscription
+                .channels
+                .iter()
+                .all(|channel| own.contains(channel))
+            {
+                subscription
+                    .channels
+                    .retain(|channel| own.contains(channel));
                 subscription.channels.extend(default_channel);
                 redirected += 1;
             }
             batch.push(subscription);
         }
-        match app.accounts.add_subscriptions(user, batch).await.map_err(Problem::from) {
+        match app
+            .accounts
+            .add_subscriptions(user, batch)
+            .await
+            .map_err(Problem::from)
+        {
             Ok(records) => saved += records.len(),
             Err(problem) if saved == 0 => return Err(problem),
             Err(Problem { status, detail }) => {
-                let detail = format!("the first {} were imported; of the rest, {detail}", grouped(saved));
+                let detail = format!(
+                    "the first {} were imported; of the rest, {detail}",
+                    grouped(saved)
+                );
                 return Err(Problem::new(status, detail));
             }
         }
     }
-    let mut report = format!("Imported {} subscription{}.", grouped(saved), if saved == 1 { "" } else { "s" });
+    let mut report = format!(
+        "Imported {} subscription{}.",
+        grouped(saved),
+        if saved == 1 { "" } else { "s" }
+    );
     if redirected > 0 {
-        report += &format!(" {} named a channel that is not yours, and will tell your email address instead.", grouped(redirected));
+        report += &format!(
+            " {} named a channel that is not yours, and will tell your email address instead.",
+            grouped(redirected)
+        );
     }
     Ok(report)
 }

@@ -49,9 +49,16 @@ impl Rows {
     async fn find(survey: &Survey<'_>, asked: Asked) -> Result<Self, Problem> {
         let event_type = Some(asked.event_type.as_str()).filter(|name| !name.is_empty());
         let limit = ROWS_A_PAGE - asked.shown % ROWS_A_PAGE;
-        let found = survey.search(event_type, &asked.q, asked.after.as_deref(), limit).await?;
+        let found = survey
+            .search(event_type, &asked.q, asked.after.as_deref(), limit)
+            .await?;
         let shown = asked.shown.saturating_add(found.items.len());
-        Ok(Self { things: survey.things(event_type), shown, found, asked })
+        Ok(Self {
+            things: survey.things(event_type),
+            shown,
+            found,
+            asked,
+        })
     }
 
     /// Otherwise the search goes on by itself.
@@ -68,10 +75,18 @@ struct ListPage {
     rows: Rows,
 }
 
-async fn list(State(app): Shared, Visitor { user, shell }: Visitor, Query(asked): Query<Asked>) -> Rendered {
+async fn list(
+    State(app): Shared,
+    Visitor { user, shell }: Visitor,
+    Query(asked): Query<Asked>,
+) -> Rendered {
     let survey = Survey::new(&app, &user).await?;
     let rows = Rows::find(&survey, asked).await?;
-    render(&ListPage { shell, types: survey.types, rows })
+    render(&ListPage {
+        shell,
+        types: survey.types,
+        rows,
+    })
 }
 
 async fn more_rows(State(app): Shared, visitor: Visitor, Query(asked): Query<Asked>) -> Rendered {
@@ -97,7 +112,11 @@ struct ThingPage {
     xml: String,
 }
 
-async fn show(State(app): Shared, Visitor { user, shell }: Visitor, Query(name): Query<Name>) -> Rendered {
+async fn show(
+    State(app): Shared,
+    Visitor { user, shell }: Visitor,
+    Query(name): Query<Name>,
+) -> Rendered {
     Survey::new(&app, &user).await?.named(&name.event_type)?;
     let mut db = app.store.read().await?;
     let xml = db.present_event(&name.event_type, &name.key).await?;
@@ -107,7 +126,14 @@ async fn show(State(app): Shared, Visitor { user, shell }: Visitor, Query(name):
     let language = &app.accounts.language;
     let event = xml::read::parse(&xml, &language.limits).map_err(Problem::invalid)?;
     let mut outline = outline(&event, None, language.environment(Time::now()));
-    let event_type: String = url::form_urlencoded::byte_serialize(name.event_type.as_bytes()).collect();
+    let event_type: String =
+        url::form_urlencoded::byte_serialize(name.event_type.as_bytes()).collect();
     outline.link = Some(format!("/subscriptions/new?type={event_type}&"));
-    render(&ThingPage { shell, name, sightings, outline, xml })
+    render(&ThingPage {
+        shell,
+        name,
+        sightings,
+        outline,
+        xml,
+    })
 }
