@@ -2,6 +2,7 @@
 
 mod channels;
 mod incidents;
+mod rates;
 mod reports;
 mod subscriptions;
 pub(crate) mod tokens;

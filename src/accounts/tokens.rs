@@ -19,7 +19,7 @@ fn lifetime(purpose: Purpose) -> Option<Span> {
 }
 
 /// A fast hash will do, as a secret is 256 random bits.
-fn hash(secret: &str) -> String {
+pub(super) fn hash(secret: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(secret))
 }
 

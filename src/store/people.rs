@@ -1,1 +1,3 @@
-//! Listing and deleting accounts.
+//! What is kept about people beyond their accounts, and how it goes again.
+
+mod tallies;
