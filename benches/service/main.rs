@@ -1,1 +1,214 @@
-fn main() {}
+//! Times the whole service, as a process on loopback with SQLite.
+//!
+//! `cargo bench --bench service [-- NAME…]` runs all of the parts below, or those named.
+
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "shared with the tests, which use the rest"
+)]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use support::{Answer, BUSY, HOSTS, Receiver, Service, hosts, pause, sqlite, until};
+
+const PUSH: &str = "/sources/hosts/events";
+
+#[tokio::main]
+async fn main() {
+    let names: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    let is_wanted = |part: &str| names.is_empty() || names.iter().any(|name| name == part);
+    if is_wanted("ingest") {
+        ingest().await;
+    }
+    if is_wanted("latency") {
+        latency().await;
+    }
+    if is_wanted("poll") {
+        poll().await;
+    }
+    if is_wanted("million") {
+        million().await;
+    }
+}
+
+fn percentile(times: &mut [Duration], percent: usize) -> Duration {
+    times.sort_unstable();
+    times[(times.len() - 1) * percent / 100]
+}
+
+/// One client pushes views of 500 new things, each of which opens an incident.
+async fn ingest() {
+    const EVENTS: usize = 100_000;
+
+    let service = Service::start(&format!(
+        "{HOSTS}[profile]\ngather = '5s'\nfrequency = '0s'"
+    ))
+    .await;
+    let receiver = Receiver::start().await;
+    let channel = service
+        .call(
+            "POST",
+            "/channels",
+            json!({"kind": "webhook", "url": receiver.url}),
+        )
+        .await;
+    let subscription = |load| json!({"name": "n", "xpath": format!("//Host[@load = '{load}']"), "channels": [channel["id"]]});
+    service
+        .call(
+            "POST",
+            "/subscriptions",
+            (0..10_000).map(subscription).collect(),
+        )
+        .await;
+    let started = Instant::now();
+    for first in (0..EVENTS as u32).step_by(500) {
+        service
+            .push(hosts(
+                (first..first + 500).map(|number| (number, number % 100 * 100)),
+            ))
+            .await;
+    }
+    println!(
+        "ingest: {:.0} durable events a second",
+        EVENTS as f64 / started.elapsed().as_secs_f64()
+    );
+}
+
+/// A push of one event every millisecond, whether or not the last has been answered.
+async fn latency() {
+    const EVENTS: u32 = 20_000;
+
+    let service = Service::start(HOSTS).await;
+    let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
+    let mut ticks = tokio::time::interval(Duration::from_millis(1));
+    let (mut due, mut pushes) = (HashMap::new(), Vec::new());
+    for number in 0..EVENTS {
+        due.insert(number.to_string(), ticks.tick().await.into_std());
+        pushes.push(tokio::spawn(Answer::to(
+            service.request("POST", PUSH).body(hosts([(number, 9)])),
+        )));
+    }
+    for push in pushes {
+        assert_eq!(push.await.unwrap().status, 202);
+    }
+    until("all are told", async || {
+        (receiver.notices().len() == due.len()).then_some(())
+    })
+    .await;
+    let mut times = Vec::new();
+    for delivery in receiver.deliveries() {
+        let notices = delivery.report["notices"].as_array().unwrap();
+        times.extend(
+            notices
+                .iter()
+                .map(|notice| delivery.at - due[notice["event"]["key"].as_str().unwrap()]),
+        );
+    }
+    let [median, p99, most] = [50, 99, 100].map(|percent| percentile(&mut times, percent));
+    println!(
+        "latency: push to webhook at 1,000 a second: median {median:.1?}, 99% {p99:.1?}, most {most:.1?}"
+    );
+}
+
+/// A table of 100,000 rows: the first poll, and then polls that find nothing changed.
+async fn poll() {
+    let source = "[[source]]\nname = 'rows'\nkind = 'sql'\ntype = 'Row'\nurl = 'sqlite:rows.db'\nview = 'row'\nkey = 'name'\nevery = '1ms'";
+    let mut service = Service::new(source);
+    let table = "CREATE TABLE row AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
+                 SELECT 'wn' || i || '.example.org' AS name, 's' || (i % 500) AS site, i % 97 / 10.0 AS load FROM n";
+    sqlite(&service.path("rows.db"), table).await;
+    service.token = service.add_user(support::ADMIN, true);
+    service.launch().await;
+    let time_until = async |views: u32| {
+        let (started, line) = (
+            Instant::now(),
+            format!("source=\"rows\",outcome=\"stored\"}} {views}\n"),
+        );
+        until("the view is stored", async || {
+            service
+                .get("/metrics")
+                .await
+                .text
+                .contains(&line)
+                .then_some(())
+        })
+        .await;
+        started.elapsed()
+    };
+    let (first, later) = (time_until(1).await, time_until(6).await / 5);
+    println!(
+        "poll: 100,000 rows: first {first:.2?}, unchanged {later:.2?}, peak {} MB",
+        service.peak_megabytes()
+    );
+}
+
+/// A million subscriptions are saved beside 100,000 things while pushes go on; then a restart.
+async fn million() {
+    const THINGS: u32 = 100_000;
+
+    let mut service = Service::start(HOSTS).await;
+    for first in (0..THINGS).step_by(10_000) {
+        service
+            .push(hosts(
+                (first..first + 10_000).map(|number| (format!("h{number}"), 1)),
+            ))
+            .await;
+    }
+    let subscription = |number: u32| {
+        let (host, threshold) = (number % THINGS, 5 + number / THINGS);
+        json!({"name": format!("s{number}"), "xpath": format!("/Event/Host[@name = 'h{host}'][@load > {threshold}]")})
+    };
+    let is_done = AtomicBool::new(false);
+    let save = async {
+        let started = Instant::now();
+        for first in (0..1_000_000).step_by(10_000) {
+            let body: Value = (first..first + 10_000).map(subscription).collect();
+            assert_eq!(
+                service.attempt("POST", "/subscriptions", body).await.status,
+                201
+            );
+        }
+        let saved = started.elapsed();
+        let (receiver, _) = service
+            .subscribe(json!({"xpath": format!("//Host[@name = 'h{}']", THINGS - 1)}))
+            .await;
+        until("they have caught up", async || receiver.told().pop()).await;
+        is_done.store(true, Ordering::Relaxed);
+        (saved, started.elapsed())
+    };
+    let keep_pushing = async {
+        let (mut rng, mut times) = (fastrand::Rng::with_seed(1), Vec::new());
+        while !is_done.load(Ordering::Relaxed) {
+            let view =
+                hosts((0..20).map(|_| (format!("h{}", rng.u32(..THINGS - 1)), rng.u32(..7))));
+            let started = Instant::now();
+            service.push(view).await;
+            times.push(started.elapsed());
+            pause(20).await;
+        }
+        times
+    };
+    let ((saved, caught_up), mut pushes) = tokio::join!(save, keep_pushing);
+    let p99 = percentile(&mut pushes, 99);
+    println!(
+        "million: saved in {saved:.1?}, caught up in {caught_up:.1?}; 99% of {} pushes meanwhile within {p99:.0?}",
+        pushes.len()
+    );
+    service.terminate().await;
+    let started = Instant::now();
+    service.launch().await;
+    println!(
+        "million: ready {:.1?} after the start, peak {} MB",
+        started.elapsed(),
+        service.peak_megabytes()
+    );
+}

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::judge::Cause;
 use super::matcher::Matcher;
 use super::writer::Writer;
-use crate::model::{Id, Time};
+use crate::model::Id;
 use crate::store::{CatchUp, Result};
 
 /// Few enough that a push does not wait long behind them.
@@ -17,7 +17,7 @@ const THINGS_A_BATCH: i64 = 300;
 const MOST_IN_OWN_FILTER: i64 = 50_000;
 
 pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
-    while let Some(outcome) = stop.run_until_cancelled(pass(&writer, Time::now)).await {
+    while let Some(outcome) = stop.run_until_cancelled(pass(&writer)).await {
         if let Err(error) = outcome {
             tracing::error!(%error, "subscriptions could not catch up");
         }
@@ -28,7 +28,7 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
 }
 
 /// Goes through all things once, from the stored cursor, if any subscription needs it.
-pub(super) async fn pass(writer: &Writer, clock: fn() -> Time) -> Result<()> {
+pub(super) async fn pass(writer: &Writer) -> Result<()> {
     let mut db = writer.store.read().await?;
     let mut progress = db.catch_up().await?;
     if progress.catch_up_target == progress.caught_up_version {
@@ -54,7 +54,7 @@ pub(super) async fn pass(writer: &Writer, clock: fn() -> Time) -> Result<()> {
     // Things that are added from here on are matched against these subscriptions as they come.
     let mut newest = None;
     while progress.caught_up_version < target {
-        let mut batch = writer.begin(clock()).await?;
+        let mut batch = writer.begin().await?;
         let newest = *newest.get_or_insert_with(|| batch.tx.next_id());
         let things = batch
             .tx

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::housekeeping::pruning_period;
 use super::intake::Intake;
 use super::writer::EVENTS_A_BATCH;
-use crate::model::{Id, Mode, Span, Time};
+use crate::model::{Id, Mode, Span};
 use crate::notify::presence;
 use crate::publisher::{Poll, Source, View};
 use crate::store::Result;
@@ -154,7 +154,7 @@ impl Feed {
     }
 
     async fn poll(&self, next_poll: &mut Instant) -> Result<()> {
-        let (source, started, began) = (self.source(), Instant::now(), Time::now());
+        let (source, started, began) = (self.source(), Instant::now(), self.intake.writer.now());
         let every = source.every().unwrap_or_default().duration();
         // Counting from when it was due keeps the rate from drifting.
         *next_poll =

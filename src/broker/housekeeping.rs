@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::sighting::{Sight, Sighting, Terms};
 use super::writer::Writer;
-use crate::model::{Span, Time};
+use crate::model::Span;
 use crate::notify::health;
 use crate::store::{Pruning, Result};
 
@@ -20,7 +20,7 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
     let retention = writer.settings.retention;
     let pruning = async {
         loop {
-            if let Err(error) = prune(&writer, Time::now() - retention).await {
+            if let Err(error) = prune(&writer).await {
                 tracing::error!(%error, "history could not be pruned");
             }
             tokio::time::sleep(pruning_period(retention).duration()).await;
@@ -28,7 +28,7 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
     };
     let retiring = async {
         loop {
-            if let Err(error) = retire_sources(&writer, Time::now()).await {
+            if let Err(error) = retire_sources(&writer).await {
                 tracing::error!(%error, "a removed source could not be retired");
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -38,20 +38,21 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
         .await;
 }
 
-pub(super) async fn prune(writer: &Writer, before: Time) -> Result<()> {
-    let mut pruning = Pruning::new(before);
+pub(super) async fn prune(writer: &Writer) -> Result<()> {
+    let mut pruning = Pruning::new(writer.now() - writer.settings.retention);
     while pruning.step(&writer.store).await? {}
     Ok(())
 }
 
-pub(super) async fn retire_sources(writer: &Writer, now: Time) -> Result<()> {
+pub(super) async fn retire_sources(writer: &Writer) -> Result<()> {
+    let now = writer.now();
     let sources = writer.store.read().await?.sources().await?;
     for source in sources
         .iter()
         .filter(|source| source.retire_at.is_some_and(|at| at <= now))
     {
         writer.remove_things(source.id, &[]).await?;
-        let mut batch = writer.begin(now).await?;
+        let mut batch = writer.begin().await?;
         let sources = batch.tx.sources().await?;
         let namesakes: Vec<_> = sources
             .iter()

@@ -17,7 +17,6 @@ pub(super) struct Intake {
     pub writer: Arc<Writer>,
     pub source: Arc<Source>,
     pub id: Id,
-    pub clock: fn() -> Time,
 }
 
 /// Changes a source's record, within the transaction of a batch.
@@ -27,7 +26,7 @@ const NO_CHANGE: Amend = &|_, _| {};
 
 impl Intake {
     pub async fn enlist(writer: Arc<Writer>, source: Source, rank: i64) -> Result<Self> {
-        let mut batch = writer.begin(Time::now()).await?;
+        let mut batch = writer.begin().await?;
         let record = batch
             .tx
             .enlist_source(
@@ -44,7 +43,6 @@ impl Intake {
             writer,
             source: Arc::new(source),
             id: record.id,
-            clock: Time::now,
         })
     }
 
@@ -81,7 +79,7 @@ impl Intake {
         outcome: std::result::Result<Poll, String>,
         began: Time,
     ) -> Result<()> {
-        let took = (self.clock)() - began;
+        let took = self.writer.now() - began;
         let stamp = |record: &mut SourceRecord| {
             (record.polled_at, record.poll_took) = (Some(began), Some(took))
         };
@@ -154,7 +152,7 @@ impl Intake {
             |record: &mut SourceRecord, now| record.health.wait(self.source.stale_after(), now);
         let mut record = self.record().await?;
         let status = record.health.status;
-        wait(&mut record, (self.clock)());
+        wait(&mut record, self.writer.now());
         let status_changed = record.health.status != status
             && self.apply(&[], self.terms(), &wait, NO_CHANGE).await?;
         self.reconsider_if(status_changed).await
@@ -180,7 +178,8 @@ impl Intake {
             // Restarts must not keep a stream's keys for ever.
             Mode::Stream => (Time::default(), i64::from(sees_whole_views)),
         };
-        let Some(before) = presence::expired_before(lifetime, absent_since, (self.clock)()) else {
+        let Some(before) = presence::expired_before(lifetime, absent_since, self.writer.now())
+        else {
             return Ok(());
         };
         let keys = self
@@ -195,7 +194,6 @@ impl Intake {
                 self.id,
                 &Sighting::each(&keys, Sight::Removed),
                 self.terms(),
-                self.clock,
             )
             .await
     }
@@ -271,7 +269,7 @@ impl Intake {
     ) -> Result<bool> {
         let mut status_changed = false;
         loop {
-            let mut batch = self.writer.begin((self.clock)()).await?;
+            let mut batch = self.writer.begin().await?;
             let before = batch.tx.source(self.id).await?;
             let mut record = before.clone();
             std::mem::replace(&mut first, NO_CHANGE)(&mut record, batch.now);
@@ -319,7 +317,6 @@ impl Intake {
                 self.id,
                 &Sighting::each(&keys, Sight::Reconsidered),
                 self.terms(),
-                self.clock,
             )
             .await
     }

@@ -48,6 +48,8 @@ pub(crate) struct Settings {
     pub retention: Span,
     /// For an owner who is no admin.
     pub most_open_incidents: u32,
+    /// [`Time::now`], but for tests.
+    pub clock: fn() -> Time,
 }
 
 pub(crate) struct Broker {
@@ -83,7 +85,7 @@ impl Broker {
         let mut tx = self.writer.store.write().await?;
         for mut record in tx.sources().await? {
             // Those that start below are taken out of retirement again.
-            record.retire_at = Some(Time::now() + RETIREMENT_GRACE);
+            record.retire_at = Some(self.writer.now() + RETIREMENT_GRACE);
             tx.update_source(&record).await?;
         }
         tx.commit().await?;
@@ -137,7 +139,7 @@ impl Broker {
 
     /// The source of the service's own events of one type.
     pub async fn own_source(&self, event_type: &str) -> Result<OwnSource> {
-        let mut batch = self.writer.begin(Time::now()).await?;
+        let mut batch = self.writer.begin().await?;
         let id = batch.own_source(event_type).await?.id;
         batch.commit().await?;
         let writer = self.writer.clone();
@@ -151,7 +153,7 @@ impl Broker {
         feed.stop().await;
         let mut tx = self.writer.store.write().await?;
         let mut record = tx.source(feed.id()).await?;
-        record.retire_at = Some(Time::now() + grace);
+        record.retire_at = Some(self.writer.now() + grace);
         tx.update_source(&record).await?;
         tx.commit().await
     }
@@ -180,7 +182,7 @@ impl OwnSource {
             .map(|event| sighting::Sighting::of(event, None))
             .collect();
         self.writer
-            .apply(self.id, &sightings, Default::default(), Time::now)
+            .apply(self.id, &sightings, Default::default())
             .await
     }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::judge::Cause;
 use super::writer::{EVENTS_A_BATCH, Writer};
-use crate::model::{Span, Time};
+use crate::model::Span;
 use crate::store::Result;
 
 /// A new timer is noticed this soon.
@@ -15,7 +15,7 @@ const LOOK_AGAIN: Span = Span(250);
 
 pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
     loop {
-        let pause = fire(&writer, Time::now()).await.unwrap_or_else(|error| {
+        let pause = fire(&writer).await.unwrap_or_else(|error| {
             tracing::error!(%error, "timers could not fire");
             Span::seconds(1)
         });
@@ -30,12 +30,13 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
 }
 
 /// Fires one batch of the timers that are due, and returns how long to wait before the next.
-pub(super) async fn fire(writer: &Writer, now: Time) -> Result<Span> {
+pub(super) async fn fire(writer: &Writer) -> Result<Span> {
+    let now = writer.now();
     let next = writer.store.read().await?.next_incident_timer().await?;
     if next.is_none_or(|next| next > now) {
         return Ok(next.map_or(LOOK_AGAIN, |next| LOOK_AGAIN.min(next - now)));
     }
-    let mut batch = writer.begin(now).await?;
+    let mut batch = writer.begin().await?;
     let mut things = batch
         .tx
         .things_with_due_timers(now, EVENTS_A_BATCH as i64)

@@ -47,6 +47,10 @@ impl Writer {
         }
     }
 
+    pub fn now(&self) -> Time {
+        (self.settings.clock)()
+    }
+
     /// Brings the filter up to date without holding up other writers of the database.
     pub async fn load(&self) -> Result<()> {
         let mut matcher = self.matcher.lock().await;
@@ -57,7 +61,7 @@ impl Writer {
             .await
     }
 
-    pub async fn begin(&self, now: Time) -> Result<Batch<'_>> {
+    pub async fn begin(&self) -> Result<Batch<'_>> {
         let mut matcher = self.matcher.lock().await;
         let mut tx = self.store.write().await?;
         let began = Instant::now();
@@ -76,7 +80,7 @@ impl Writer {
             to_pause: matcher.unreadable.clone(),
             matcher,
             tx,
-            now,
+            now: self.now(),
             notices: BTreeMap::new(),
             began,
         })
@@ -88,10 +92,9 @@ impl Writer {
         source: Id,
         mut sightings: &[Sighting<'_>],
         terms: Terms,
-        clock: fn() -> Time,
     ) -> Result<()> {
         while !sightings.is_empty() {
-            let mut batch = self.begin(clock()).await?;
+            let mut batch = self.begin().await?;
             let record = batch.tx.source(source).await?;
             sightings = batch.take_in(&record, sightings, terms).await?;
             batch.commit().await?;
@@ -112,7 +115,6 @@ impl Writer {
             source,
             &Sighting::each(&keys, Sight::Removed),
             Terms::default(),
-            Time::now,
         )
         .await
     }

@@ -19,6 +19,7 @@ use super::config::{Choice, Config};
 use crate::accounts::Accounts;
 use crate::broker::{self, Broker};
 use crate::delivery::{Links, Outbox};
+use crate::model::Time;
 use crate::publisher::Source;
 use crate::store::Purpose;
 use crate::web::{self, App};
@@ -120,6 +121,7 @@ impl Service {
             links: links.clone(),
             retention: config.retention,
             most_open_incidents: config.quotas.open_incidents,
+            clock: Time::now,
         };
         let broker = Broker::new(
             store.clone(),

@@ -49,3 +49,14 @@ macro_rules! on_both_databases {
 }
 
 pub(crate) use on_both_databases;
+
+impl Store {
+    pub async fn count_rows<const N: usize>(&self, tables: [&str; N]) -> [i64; N] {
+        let mut counts = [0; N];
+        for (count, table) in counts.iter_mut().zip(tables) {
+            let sql = format!("SELECT count(*) AS value FROM {table}");
+            *count = self.read().await.unwrap().value(&sql, &[]).await.unwrap();
+        }
+        counts
+    }
+}

@@ -1,10 +1,12 @@
 //! The built binary as a service on loopback, and the things that stand round it.
 
+mod postgres;
 mod receiver;
 mod service;
 
 use std::time::{Duration, Instant};
 
+pub use postgres::Postgres;
 pub use receiver::Receiver;
 pub use service::{ADMIN, Answer, Service};
 
@@ -71,4 +73,34 @@ pub fn client() -> reqwest::Client {
         .timeout(Duration::from_secs(120))
         .build()
         .unwrap()
+}
+
+/// Runs SQL on a SQLite file, which it creates if need be.
+pub async fn sqlite(path: &std::path::Path, sql: &'static str) {
+    use sqlx::{ConnectOptions, Connection};
+
+    let options = sqlx::sqlite::SqliteConnectOptions::new()
+        .filename(path)
+        .create_if_missing(true);
+    let mut connection = options.connect().await.unwrap();
+    sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+    connection.close().await.unwrap();
+}
+
+/// The URL of a new database on the server of scripts/with-servers.
+pub async fn postgres_database() -> String {
+    use sqlx::Connection;
+
+    let server =
+        std::env::var("PATHBELL_TEST_POSTGRES").expect("run this under scripts/with-servers");
+    let name = format!("service_{}", fastrand::u64(..));
+    let mut connection = sqlx::PgConnection::connect(&server).await.unwrap();
+    let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"));
+    sqlx::raw_sql(create)
+        .execute(&mut connection)
+        .await
+        .unwrap();
+    let mut url: url::Url = server.parse().unwrap();
+    url.set_path(&name);
+    url.into()
 }

@@ -12,6 +12,7 @@ pub struct Delivery {
     /// The report: the body's `data`.
     pub report: Value,
     pub accepted: bool,
+    pub at: std::time::Instant,
 }
 
 /// A webhook's receiver, which keeps all that it is sent.
@@ -32,6 +33,7 @@ impl Receiver {
                 headers,
                 report: body["data"].take(),
                 accepted: status.is_success(),
+                at: std::time::Instant::now(),
             });
             *status
         };

@@ -1,0 +1,121 @@
+//! `serve`, `check`, `user`, `token` and `backup`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn failure(service: &Service, arguments: &[&str]) -> String {
+    let output = service.run(arguments);
+    assert_eq!(output.status.code(), Some(2), "{arguments:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[tokio::test]
+async fn check_tries_each_source_and_stores_nothing() {
+    let source = "[[source]]\nname = 'sites'\nkind = 'sql'\ntype = 'Site'\nurl = 'sqlite:grid.db'\nview = 'site'\nkey = 'name'";
+    let service = Service::new(source);
+    sqlite(&service.path("grid.db"), "CREATE TABLE other (name)").await;
+    let said = failure(&service, &["check"]);
+    assert!(
+        said.contains("source sites") && said.contains("no such table"),
+        "{said}"
+    );
+    sqlite(
+        &service.path("grid.db"),
+        "CREATE TABLE site AS SELECT 'bari' AS name",
+    )
+    .await;
+    assert!(service.printed_by(&["check"]).contains("\"bari\""));
+    assert!(!service.path("pathbell.db").exists());
+}
+
+#[test]
+fn mistakes_on_the_command_line_and_in_the_file_are_named() {
+    let service = Service::new("");
+    service.add_user("User@Example.org", false);
+    assert!(
+        failure(&service, &["user", "add", "user@example.org"]).contains("has an account already")
+    );
+    assert!(failure(&service, &["user", "add", "user"]).contains("not an email address"));
+    assert!(failure(&service, &["token", "add", "nobody@example.org"]).contains("no user"));
+    assert!(failure(&service, &["serve", "--config", "missing.toml"]).contains("missing.toml"));
+    service.configure("databse = 'sqlite:x.db'");
+    assert!(
+        failure(&service, &["serve"])
+            .contains("line 2, column 1: databse: unknown key `databse`; did you mean `database`?")
+    );
+}
+
+#[tokio::test]
+async fn a_second_service_on_one_file_is_refused_and_the_first_stops_cleanly() {
+    let mut first = Service::start("").await;
+    let second = Service::new(&format!(
+        "database = 'sqlite:{}'",
+        first.path("pathbell.db").display()
+    ));
+    assert!(failure(&second, &["serve"]).contains("another Pathbell is serving it"));
+    assert!(first.terminate().await.success());
+    assert!(
+        !first.path("pathbell.db-wal").exists(),
+        "the database was closed"
+    );
+}
+
+#[tokio::test]
+async fn a_backup_made_while_running_restores_and_reuses_no_id() {
+    let mut service = Service::start(HOSTS).await;
+    let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
+    service.push(hosts([("a", 9)])).await;
+    service.printed_by(&["backup", "copy.db"]);
+    assert!(failure(&service, &["backup", "copy.db"]).contains("exists already"));
+    service.push(hosts([("b", 9), ("c", 9)])).await;
+    receiver
+        .expect(&["matched a", "matched b", "matched c"])
+        .await;
+    service.terminate().await;
+
+    std::fs::rename(service.path("copy.db"), service.path("pathbell.db")).unwrap();
+    service.launch().await;
+    assert_eq!(service.get("/api/v1/events/Host/b").await.status, 404);
+    service.push(hosts([("a", 1), ("d", 9)])).await;
+    receiver
+        .expect(&[
+            "matched a",
+            "matched b",
+            "matched c",
+            "restored a",
+            "matched d",
+        ])
+        .await;
+}
+
+#[tokio::test]
+async fn a_database_of_a_newer_version_is_refused() {
+    let service = Service::new("");
+    service.add_user(ADMIN, true);
+    let newer =
+        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                 VALUES (999, 'future', 1, x'00', 0)";
+    sqlite(&service.path("pathbell.db"), newer).await;
+    assert!(failure(&service, &["serve"]).contains("a newer Pathbell has written it"));
+}
+
+#[tokio::test]
+async fn a_subscription_whose_prefix_is_unbound_later_is_paused_and_its_owner_told() {
+    let mut service = Service::start("[namespaces]\np = 'urn:p'").await;
+    service
+        .call(
+            "POST",
+            "/subscriptions",
+            json!({"name": "prefixed", "xpath": "//p:a"}),
+        )
+        .await;
+    service.kill();
+    service.configure(HOSTS);
+    service.launch().await;
+    let (subject, text) = until("a letter comes", async || service.mails(ADMIN).pop()).await;
+    assert!(
+        subject.contains("paused") && text.contains("prefixed"),
+        "{subject} {text}"
+    );
+}

@@ -1,0 +1,147 @@
+//! Each limit gets a refusal that names it, and the service goes on.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PUSH: &str = "/sources/hosts/events";
+
+fn inside_a_host(content: &str) -> String {
+    format!("<hosts><Host name='a'>{content}</Host></hosts>")
+}
+
+#[tokio::test]
+async fn each_limit_refuses_by_name() {
+    let service = Service::start(HOSTS).await;
+    let entities: String = (1..10)
+        .map(|level| {
+            format!(
+                "<!ENTITY e{level} '{}'>",
+                format!("&e{};", level - 1).repeat(10)
+            )
+        })
+        .collect();
+    let nested_entities = format!(
+        "<!DOCTYPE hosts [<!ENTITY e0 'ha'>{entities}]>{}",
+        inside_a_host("&e9;")
+    );
+    let repeated_entity = format!(
+        "<!DOCTYPE hosts [<!ENTITY e '{}'>]>{}",
+        "x".repeat(100_000),
+        inside_a_host(&"&e;".repeat(50_000))
+    );
+    let deep = inside_a_host(&format!(
+        "{}{}",
+        "<a>".repeat(100_000),
+        "</a>".repeat(100_000)
+    ));
+    let subscription = |xpath: String| json!({"name": "n", "xpath": xpath});
+    let cases: [(&str, Value, &str); 7] = [
+        (PUSH, " ".repeat((64 << 20) + 1).into(), "limits.view_size"),
+        (PUSH, nested_entities.into(), "limits.view_size"),
+        (PUSH, repeated_entity.into(), "limits.view_size"),
+        (PUSH, deep.into(), "limits.xml_depth"),
+        (
+            "/subscriptions",
+            subscription(format!("/a[. = '{}']", "x".repeat(17_000))),
+            "limits.expression_size",
+        ),
+        (
+            "/subscriptions",
+            subscription(format!("{}1{}", "(".repeat(5000), ")".repeat(5000))),
+            "limits.expression_depth",
+        ),
+        (
+            "/subscriptions",
+            vec![subscription("/a".into()); 10_001].into(),
+            "at most 10000",
+        ),
+    ];
+    for (path, body, names) in cases {
+        let answer = service.attempt("POST", path, body).await;
+        assert!(
+            [400, 413, 422].contains(&answer.status) && answer.text.contains(names),
+            "{names}: {} {}",
+            answer.status,
+            answer.text
+        );
+    }
+    let large = format!(
+        "<hosts><Host name='a'>{}</Host><Host name='b'/></hosts>",
+        "x".repeat(4 << 20)
+    );
+    let receipt = service.push(large).await;
+    assert!(
+        receipt["events"] == 1
+            && receipt["remarks"][0]
+                .as_str()
+                .unwrap()
+                .contains("limits.event_size"),
+        "{receipt}"
+    );
+    assert_eq!(service.get("/api/v1/events/Host/a").await.status, 404);
+    if cfg!(target_os = "linux") {
+        assert!(
+            service.peak_megabytes() < 250,
+            "{} MB",
+            service.peak_megabytes()
+        );
+    }
+}
+
+#[tokio::test]
+async fn quotas_bind_users_but_not_admins() {
+    let mut service =
+        Service::start("[quotas]\nsubscriptions = 3\nunindexed_subscriptions = 1").await;
+    let some = |xpath: &str, count| Value::from(vec![json!({"name": "n", "xpath": xpath}); count]);
+    service.call("POST", "/subscriptions", some("/a", 4)).await;
+    service.token = service.add_user("user@example.org", false);
+    for (body, names) in [
+        (some("/a", 4), "quotas.subscriptions"),
+        (some("not(//a)", 2), "quotas.unindexed_subscriptions"),
+    ] {
+        let answer = service.attempt("POST", "/subscriptions", body).await;
+        assert!(
+            answer.status == 403 && answer.text.contains(names),
+            "{}",
+            answer.text
+        );
+    }
+    assert_eq!(
+        service
+            .call("POST", "/subscriptions", some("/a", 3))
+            .await
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn under_overload_pushes_are_told_to_come_back_and_memory_stays_bounded() {
+    let service = Service::start(&format!("{HOSTS}[limits]\nview_size = '4MB'")).await;
+    let view = axum::body::Bytes::from(inside_a_host(&"x".repeat(3 << 20)));
+    let push = |_| tokio::spawn(Answer::to(service.request("POST", PUSH).body(view.clone())));
+    let answers = futures_util::future::try_join_all((0..150).map(push))
+        .await
+        .unwrap();
+    let (accepted, refused): (Vec<_>, Vec<_>) =
+        answers.iter().partition(|answer| answer.status == 202);
+    assert!(!accepted.is_empty() && !refused.is_empty());
+    for answer in refused {
+        assert!(
+            answer.status == 503 && answer.headers.contains_key("retry-after"),
+            "{}",
+            answer.text
+        );
+    }
+    if cfg!(target_os = "linux") {
+        assert!(
+            service.peak_megabytes() < 350,
+            "{} MB, of 450 MB sent",
+            service.peak_megabytes()
+        );
+    }
+    service.push(hosts([("b", 1)])).await;
+}

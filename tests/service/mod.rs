@@ -1,0 +1,8 @@
+//! The service and its commands, through the API.
+
+mod api;
+mod commands;
+mod delivery;
+mod durability;
+mod gridice;
+mod limits;

@@ -1,0 +1,83 @@
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+
+use super::free_port;
+
+/// A PostgreSQL server of a test's own, which it may crash.
+pub struct Postgres {
+    folder: TempDir,
+    port: u16,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let server = Self {
+            folder: TempDir::new().unwrap(),
+            port: free_port(),
+        };
+        std::fs::set_permissions(server.folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
+        server.succeed(
+            "initdb",
+            &[
+                "--no-sync",
+                "--auth=trust",
+                "--username=test",
+                "--encoding=UTF8",
+            ],
+        );
+        server.launch();
+        server
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://test@127.0.0.1:{}/postgres", self.port)
+    }
+
+    pub fn launch(&self) {
+        let options = format!("-h 127.0.0.1 -p {} -k ''", self.port);
+        self.succeed("pg_ctl", &["start", "--wait", "--log=log", "-o", &options]);
+    }
+
+    pub fn crash(&self) {
+        self.succeed("pg_ctl", &["stop", "--mode=immediate"]);
+    }
+
+    fn succeed(&self, program: &str, arguments: &[&str]) {
+        let output = self.run(program, arguments);
+        assert!(
+            output.status.success(),
+            "{program}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> Output {
+        let programs = std::env::var("PATHBELL_TEST_POSTGRES_BIN")
+            .expect("run this under scripts/with-servers");
+        let folder = self.folder.path();
+        let is_root = folder.metadata().unwrap().uid() == 0;
+        let as_ordinary_user: &[&str] = if is_root {
+            &["runuser", "-u", "postgres", "--"]
+        } else {
+            &[]
+        };
+        let mut command = Command::new("env");
+        command
+            .args(as_ordinary_user)
+            .arg(format!("{programs}/{program}"))
+            .args(arguments);
+        command
+            .env("PGDATA", folder.join("data"))
+            .current_dir(folder)
+            .output()
+            .unwrap()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate"]);
+    }
+}
