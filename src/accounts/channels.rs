@@ -1,5 +1,6 @@
 //! Adding, verifying, changing and deleting channels.
 
+use super::rates::Rate;
 use super::{Accounts, Refusal, Result, short_text, tokens};
 use crate::delivery::channel::{display_address, new_secret};
 use crate::delivery::queue_letter;
@@ -176,6 +177,9 @@ impl Accounts {
     }
 
     async fn ask_to_verify(&self, tx: &mut Tx, user: &User, channel: &mut Channel) -> Result<()> {
+        for rate in Rate::of_confirmations(user, &channel.address) {
+            rate.spend(tx, Time::now()).await?;
+        }
         (channel.state, channel.problem) = (ChannelState::Unverified, None);
         let subject = channel.id.to_string();
         let (_, secret) =
@@ -217,14 +221,9 @@ async fn activate(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
 
 /// The channel, and the ID of the token.
 async fn awaiting_verification(db: &mut Db, secret: &str) -> Result<(Channel, Id)> {
-    let unknown = || Refusal::NotFound("link, or it has been used or has expired");
-    let token = tokens::find(db, secret).await?;
-    let token = token
-        .filter(|token| token.purpose == Purpose::Channel)
-        .ok_or_else(unknown)?;
-    let channel = db
-        .channel(Id(token.subject.parse().map_err(|_| unknown())?))
-        .await?;
+    let token = tokens::follow(db, &[Purpose::Channel], secret).await?;
+    let id = token.subject.parse().map_err(|_| tokens::DEAD_LINK)?;
+    let channel = db.channel(Id(id)).await?;
     let channel = channel.filter(|channel| channel.state == ChannelState::Unverified);
-    Ok((channel.ok_or_else(unknown)?, token.id))
+    Ok((channel.ok_or(tokens::DEAD_LINK)?, token.id))
 }

@@ -1,9 +1,14 @@
 //! Users, their tokens, and what they may do with what is theirs. Pages and the API both come here.
 
+mod administration;
 mod channels;
 mod incidents;
+pub(crate) mod passwords;
+mod profile;
 mod rates;
+mod registration;
 mod reports;
+mod sessions;
 mod subscriptions;
 pub(crate) mod tokens;
 pub(crate) mod users;
@@ -12,7 +17,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub(crate) use administration::UserChange;
 pub(crate) use channels::{ChannelChange, NewChannel};
+pub(crate) use profile::ProfileChange;
 pub(crate) use subscriptions::pause_subscriptions;
 
 use crate::delivery::{Links, Outbox};

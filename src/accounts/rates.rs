@@ -1,8 +1,10 @@
 //! Rate limits. They are counted in the database, so they hold across nodes and restarts.
 
+use std::net::IpAddr;
+
 use super::{Accounts, Refusal, Result, tokens};
 use crate::model::{Span, Time};
-use crate::store::{Db, Tx};
+use crate::store::{Db, Purpose, Tx, User};
 
 /// At most so many tries of something, in a window that the first of them opens.
 pub(super) struct Rate {
@@ -13,7 +15,43 @@ pub(super) struct Rate {
 }
 
 impl Rate {
-    pub fn new(name: &str, most: u32, window: Span) -> Self {
+    /// Wrong passwords. The tightest limit counts one client's tries at one address, so that a
+    /// stranger's guesses don't lock its holder out.
+    pub fn of_guesses(email: &str, client: IpAddr) -> [Self; 3] {
+        let client = network(client);
+        [
+            Self::new(&format!("guess {client} {email}"), 10, Span::minutes(15)),
+            Self::new(&format!("guess from {client}"), 50, Span::minutes(15)),
+            Self::new(&format!("guess at {email}"), 100, Span::hours(1)),
+        ]
+    }
+
+    /// Mails that a stranger can ask for. Their links outlast the window, so whoever uses up an
+    /// address's share has left its holder working ones.
+    pub fn of_links(purpose: Purpose, email: &str, client: IpAddr) -> [Self; 2] {
+        [
+            Self::new(&format!("{purpose} for {email}"), 3, Span::hours(1)),
+            Self::new(
+                &format!("{purpose} from {}", network(client)),
+                30,
+                Span::hours(1),
+            ),
+        ]
+    }
+
+    /// Mails that ask someone to confirm a user's channel.
+    pub fn of_confirmations(user: &User, address: &str) -> [Self; 2] {
+        [
+            Self::new(
+                &format!("confirm {} {}", user.id, address.to_lowercase()),
+                3,
+                Span::hours(1),
+            ),
+            Self::new(&format!("confirm {}", user.id), 30, Span::hours(1)),
+        ]
+    }
+
+    fn new(name: &str, most: u32, window: Span) -> Self {
         Self {
             name: tokens::hash(name),
             most,
@@ -45,6 +83,14 @@ impl Rate {
 
     pub async fn refund(&self, tx: &mut Tx) -> Result<()> {
         Ok(tx.take_from_tally(&self.name).await?)
+    }
+}
+
+/// One IPv6 client commonly has a whole /64.
+fn network(client: IpAddr) -> IpAddr {
+    match client.to_canonical() {
+        IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
+        address => address,
     }
 }
 

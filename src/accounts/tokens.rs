@@ -8,13 +8,19 @@ use super::{Accounts, Refusal, Result, short_text};
 use crate::model::{Id, Span, Time};
 use crate::store::{self, Db, Purpose, Standing, Token, Tx, User};
 
+pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
+const MOST_API_TOKENS: usize = 100;
+
 fn lifetime(purpose: Purpose) -> Option<Span> {
     match purpose {
         Purpose::Api | Purpose::Push | Purpose::Metrics => None,
-        Purpose::Session => Some(Span::days(30)),
-        Purpose::SignIn | Purpose::Setup | Purpose::Password | Purpose::Channel => {
-            Some(Span::days(2))
-        }
+        Purpose::Session => Some(SESSION_LIFETIME),
+        Purpose::Reset => Some(Span::hours(2)),
+        Purpose::SignIn
+        | Purpose::Setup
+        | Purpose::Registration
+        | Purpose::Password
+        | Purpose::Channel => Some(Span::days(2)),
     }
 }
 
@@ -38,7 +44,7 @@ pub(crate) async fn issue(
         id: tx.next_id(),
         purpose,
         user_id,
-        subject: short_text("name", subject, 200)?,
+        subject: subject.to_owned(),
         created_at: now,
         expires_at: lifetime(purpose).map(|lifetime| now + lifetime),
     };
@@ -49,6 +55,16 @@ pub(crate) async fn issue(
 /// The unexpired token with this secret, of whatever purpose.
 pub(crate) async fn find(db: &mut Db, secret: &str) -> Result<Option<Token>> {
     Ok(db.unexpired_token(&hash(secret), Time::now()).await?)
+}
+
+pub(super) const DEAD_LINK: Refusal = Refusal::NotFound("link, or it has been used or has expired");
+
+/// The token of a link that has one of these purposes.
+pub(super) async fn follow(db: &mut Db, purposes: &[Purpose], secret: &str) -> Result<Token> {
+    let token = find(db, secret).await?;
+    token
+        .filter(|token| purposes.contains(&token.purpose))
+        .ok_or(DEAD_LINK)
 }
 
 /// The active user for whom a token stands.
@@ -79,7 +95,13 @@ impl Accounts {
         subject: &str,
     ) -> Result<(Token, String)> {
         let mut tx = self.store.write().await?;
-        let issued = issue(&mut tx, purpose, user, subject, Time::now()).await?;
+        if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MOST_API_TOKENS {
+            return Err(Refusal::Forbidden(format!(
+                "you may have at most {MOST_API_TOKENS} tokens; revoke one first"
+            )));
+        }
+        let subject = short_text("name", subject, 200)?;
+        let issued = issue(&mut tx, purpose, user, &subject, Time::now()).await?;
         tx.commit().await?;
         Ok(issued)
     }

@@ -3,14 +3,14 @@
 use super::{Refusal, Result};
 use crate::model::{ChannelKind, Time};
 use crate::notify::{Profile, Subscription, health};
-use crate::store::{Channel, Owner, Standing, SubscriptionRecord, Tx, User};
+use crate::store::{Channel, Owner, Purpose, Standing, SubscriptionRecord, Tx, User};
 
 /// An address as accounts are filed under it.
 pub(crate) fn normalize_email(text: &str) -> Result<String> {
     let email = text.trim().to_lowercase();
     match email.parse::<lettre::Address>() {
-        Ok(_) => Ok(email),
-        Err(_) => Err(Refusal::Invalid(format!(
+        Ok(_) if email.len() <= 254 => Ok(email),
+        _ => Err(Refusal::Invalid(format!(
             "{text:?} is not an email address"
         ))),
     }
@@ -37,6 +37,7 @@ pub(crate) async fn create(
         standing,
         created_at: now,
     };
+    tx.delete_links(Purpose::Registration, &user.email).await?;
     let time_zone = "UTC".to_owned();
     tx.put_owner(&Owner {
         id: user.id,

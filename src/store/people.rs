@@ -1,3 +1,4 @@
 //! What is kept about people beyond their accounts, and how it goes again.
 
+mod erasure;
 mod tallies;

@@ -14,8 +14,12 @@ words! {
         SignIn = "sign-in",
         /// A link that opens the first admin's account, while there is no admin.
         Setup = "setup",
-        /// A link that sets the password, once.
+        /// A link that opens an account for the address that is its subject.
+        Registration = "registration",
+        /// A link that sets a new user's password, once.
         Password = "password",
+        /// A link that replaces a forgotten password, once.
+        Reset = "reset",
         /// A link that verifies the address of the channel that is its subject.
         Channel = "channel",
         /// Pushes to the source that is its subject.
@@ -79,6 +83,18 @@ impl Tx {
         )
         .await
         .map(drop)
+    }
+
+    /// Ends a user's sessions, and voids the links that would begin one.
+    pub async fn sign_out_everywhere(&mut self, user: Id) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE user_id = $1 AND purpose IN ('session', 'sign-in', 'password', 'reset')";
+        self.run(sql, &[&user]).await.map(drop)
+    }
+
+    /// Voids the links of this purpose and subject that belong to no user.
+    pub async fn delete_links(&mut self, purpose: Purpose, subject: &str) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE user_id IS NULL AND purpose = $1 AND subject = $2";
+        self.run(sql, &[&purpose, &subject]).await.map(drop)
     }
 
     pub async fn delete_token(&mut self, id: Id) -> Result<()> {

@@ -1,19 +1,19 @@
 //! Owners, and the users among them.
 
 use super::columns::record;
-use super::{Db, Result, Tx};
+use super::{Db, Page, Result, Tx};
 use crate::model::{Id, Time, words};
 use crate::notify::Profile;
 
 words! {
     /// Only an active user can sign in, and only their subscriptions apply.
     Standing {
-        /// Has registered, and not yet followed the link in the mail.
-        Unverified = "unverified",
         /// Waits for an admin's approval.
         Pending = "pending",
         Active = "active",
         Disabled = "disabled",
+        /// A nameless remainder, while the user's data is being removed.
+        Deleted = "deleted",
     }
 }
 
@@ -62,6 +62,33 @@ impl Db {
 
     pub async fn owner(&mut self, id: Id) -> Result<Owner> {
         self.one("SELECT * FROM owners WHERE id = $1", &[&id]).await
+    }
+
+    /// Those whose address contains `text`, and who have that standing if one is given.
+    pub async fn users(
+        &mut self,
+        text: &str,
+        standing: Option<Standing>,
+        page: Page,
+    ) -> Result<Vec<User>> {
+        self.all(
+            "SELECT * FROM users
+             WHERE standing <> 'deleted' AND standing = coalesce($2, standing)
+               AND ($1 = '' OR replace(email, $1, '') <> email) AND id > $3
+             ORDER BY id LIMIT $4",
+            &[
+                &text.trim().to_lowercase(),
+                &standing,
+                &page.after.unwrap_or_default(),
+                &page.limit,
+            ],
+        )
+        .await
+    }
+
+    pub async fn has_subscription_to(&mut self, owner: Id, xpath: &str) -> Result<bool> {
+        let sql = "SELECT id AS value FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND xpath = $2 LIMIT 1";
+        Ok(!self.values::<Id>(sql, &[&owner, &xpath]).await?.is_empty())
     }
 
     pub async fn active_admins(&mut self) -> Result<Vec<User>> {

@@ -1,5 +1,218 @@
-use super::Routes;
+//! One's own account, asking for one, and for admins the users.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Parameters, PathId};
+use super::{Answer, Created, Routes};
+use crate::accounts::{ProfileChange, UserChange};
+use crate::model::{Span, Time};
+use crate::store::{Owner, Standing, User};
+use crate::web::body::{Body, read_json};
+use crate::web::pages::Client;
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(read_account, change_account, delete_account))
+        .routes(routes!(change_password))
+        .routes(routes!(request_registration))
+        .routes(routes!(request_reset))
+        .routes(routes!(list_users, invite_user))
+        .routes(routes!(change_user, delete_user))
+}
+
+type Done = Result<StatusCode, Problem>;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = User)]
+struct ShownUser {
+    id: String,
+    email: String,
+    admin: bool,
+    standing: Standing,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Time,
+}
+
+fn show_user(app: &App, user: User) -> ShownUser {
+    ShownUser {
+        id: app.show_id(user.id),
+        email: user.email,
+        admin: user.admin,
+        standing: user.standing,
+        created_at: user.created_at,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Account {
+    #[serde(flatten)]
+    user: ShownUser,
+    #[schema(value_type = String)]
+    gather: Span,
+    #[schema(value_type = String)]
+    frequency: Span,
+    time_zone: String,
+}
+
+fn show_account(app: &App, user: User, owner: Owner) -> Json<Account> {
+    Json(Account {
+        user: show_user(app, user),
+        gather: owner.profile.gather,
+        frequency: owner.profile.frequency,
+        time_zone: owner.time_zone,
+    })
+}
+
+/// Read your account
+#[utoipa::path(get, path = "/account", tag = "account", responses((status = OK, body = Account)))]
+async fn read_account(State(app): Shared, Caller(user): Caller) -> Answer<Account> {
+    let owner = app.store.read().await?.owner(user.id).await?;
+    Ok(show_account(&app, user, owner))
+}
+
+/// Change the pace of your reports, or your time zone
+#[utoipa::path(patch, path = "/account", tag = "account", request_body = ProfileChange, responses((status = OK, body = Account)))]
+async fn change_account(State(app): Shared, Caller(user): Caller, body: Body) -> Answer<Account> {
+    let owner = app.accounts.change_profile(&user, body.json()?).await?;
+    Ok(show_account(&app, user, owner))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct AccountDeletion {
+    /// Needed if you have one.
+    #[serde(default)]
+    password: String,
+}
+
+/// Delete your account, with all that is yours
+#[utoipa::path(delete, path = "/account", tag = "account", request_body = AccountDeletion, responses((status = NO_CONTENT)))]
+async fn delete_account(
+    State(app): Shared,
+    Caller(user): Caller,
+    Client(client): Client,
+    body: Body,
+) -> Done {
+    let AccountDeletion { password } = body.json()?;
+    app.accounts
+        .delete_account(&user, &password, client)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct PasswordChange {
+    /// Needed if you have one.
+    #[serde(default)]
+    current: String,
+    password: String,
+}
+
+/// Change your password, and end your sessions in browsers
+#[utoipa::path(put, path = "/account/password", tag = "account", request_body = PasswordChange, responses((status = NO_CONTENT)))]
+async fn change_password(
+    State(app): Shared,
+    Caller(user): Caller,
+    Client(client): Client,
+    body: Body,
+) -> Done {
+    let PasswordChange { current, password } = body.json()?;
+    app.accounts
+        .change_password(&user, &current, &password, client)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Strangers' requests are read as [`Bytes`], so that they can't use up the budget of [`Body`].
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct EmailAddress {
+    email: String,
+}
+
+/// Have a link mailed that opens an account
+#[utoipa::path(post, path = "/registrations", tag = "account", security(()), request_body = EmailAddress, responses((status = ACCEPTED)))]
+async fn request_registration(State(app): Shared, Client(client): Client, body: Bytes) -> Done {
+    let EmailAddress { email } = read_json(&body)?;
+    app.accounts.request_registration(&email, client).await?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+/// Have a link mailed that sets a new password, if the address has an account
+#[utoipa::path(post, path = "/password-resets", tag = "account", security(()), request_body = EmailAddress, responses((status = ACCEPTED)))]
+async fn request_reset(State(app): Shared, Client(client): Client, body: Bytes) -> Done {
+    let EmailAddress { email } = read_json(&body)?;
+    app.accounts.request_reset(&email, client).await?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct UserSearch {
+    /// Part of the address.
+    q: Option<String>,
+    standing: Option<Standing>,
+}
+
+/// List the users (admins)
+#[utoipa::path(get, path = "/users", tag = "users", params(UserSearch, PageParameters), responses((status = OK, body = List<ShownUser>)))]
+async fn list_users(
+    State(app): Shared,
+    _: AdminCaller,
+    Parameters(search): Parameters<UserSearch>,
+    paging: Paging,
+) -> Answer<List<ShownUser>> {
+    let text = search.q.unwrap_or_default();
+    let users = app
+        .store
+        .read()
+        .await?
+        .users(&text, search.standing, paging.page())
+        .await?;
+    Ok(Json(paging.list(
+        &app,
+        users,
+        |user| user.id,
+        |user| show_user(&app, user),
+    )))
+}
+
+/// Add a user, and mail them a link that sets the password (admins)
+#[utoipa::path(post, path = "/users", tag = "users", request_body = EmailAddress, responses((status = CREATED, body = ShownUser)))]
+async fn invite_user(
+    State(app): Shared,
+    AdminCaller(admin): AdminCaller,
+    body: Body,
+) -> Created<ShownUser> {
+    let EmailAddress { email } = body.json()?;
+    let user = app.accounts.invite(&admin, &email).await?;
+    Ok((StatusCode::CREATED, Json(show_user(&app, user))))
+}
+
+/// Approve, disable, enable, promote or demote a user (admins)
+#[utoipa::path(patch, path = "/users/{id}", tag = "users", params(("id" = String, Path)), request_body = UserChange, responses((status = OK, body = ShownUser)))]
+async fn change_user(
+    State(app): Shared,
+    _: AdminCaller,
+    PathId(id): PathId,
+    body: Body,
+) -> Answer<ShownUser> {
+    let user = app.accounts.change_user(id, body.json()?).await?;
+    Ok(Json(show_user(&app, user)))
+}
+
+/// Delete a user, with all that is theirs (admins)
+#[utoipa::path(delete, path = "/users/{id}", tag = "users", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_user(State(app): Shared, _: AdminCaller, PathId(id): PathId) -> Done {
+    app.accounts.delete_user(id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

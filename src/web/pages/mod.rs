@@ -4,6 +4,8 @@ mod account;
 mod activity;
 mod admin;
 mod assets;
+mod client;
+mod frame;
 mod shell;
 mod subscriptions;
 mod things;
@@ -16,6 +18,7 @@ use axum::http::{HeaderValue, header};
 use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 
+pub(super) use client::Client;
 use shell::{PageError, Rendered, Shell, redirect, render};
 use visitor::{Admin, Visitor};
 
@@ -28,7 +31,7 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
     img-src 'self' data:; connect-src 'self'; frame-src 'self'; form-action 'self'; \
     frame-ancestors 'none'; base-uri 'none'";
 
-pub(super) fn router(app: &App) -> Routes {
+pub(super) fn router(app: &Arc<App>) -> Routes {
     let unless_set =
         |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     // A proxy may rewrite Host, and a browser on plain HTTP sends nothing but Origin to go by.
@@ -44,6 +47,10 @@ pub(super) fn router(app: &App) -> Routes {
         .merge(things::routes())
         .fallback(async || PageError::from(Problem::not_found("page")))
         .layer(csrf)
+        .layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            frame::finish,
+        ))
         .layer(unless_set(
             header::CONTENT_SECURITY_POLICY,
             CONTENT_SECURITY_POLICY,

@@ -1,16 +1,18 @@
 //! What every page has round its content, and the ways in which a handler answers.
 
 use askama::Template;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::tz::TimeZone;
 
 use super::visitor::cookie;
-use crate::model::Time;
+use crate::model::{Span, Time};
 use crate::store::User;
 use crate::web::problem::Problem;
 
 pub(super) const FLASH_COOKIE: &str = "pathbell_flash";
+/// In bytes. Encoded, it must fit a cookie.
+const LONGEST_FLASH: usize = 1000;
 
 /// Every template that extends the layout has one, named `shell`.
 #[derive(Clone, Default)]
@@ -45,8 +47,10 @@ impl Shell {
             ("Users", "/admin/users", user.admin),
             ("Profile", "/profile", true),
         ];
-        let is_current =
-            |path: &str| self.path == path || (path != "/" && self.path.starts_with(path));
+        let is_current = |path: &str| match path {
+            "/" => self.path == "/" || self.path.starts_with("/incidents"),
+            _ => self.path.starts_with(path),
+        };
         let shown = links.into_iter().filter(|link| link.2);
         shown
             .map(|(label, path, _)| Link {
@@ -86,22 +90,38 @@ impl Shell {
 
 pub(super) type Rendered = Result<Response, PageError>;
 
-/// Answers with a page or a fragment. A flash has been shown with it, or is out of date.
+/// Answers with a page or a fragment.
 pub(super) fn render(template: &impl Template) -> Rendered {
     let html = template
         .render()
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    let mut spent = cookie(FLASH_COOKIE, String::new());
-    spent.make_removal();
-    Ok(([(header::SET_COOKIE, spent.to_string())], Html(html)).into_response())
+    Ok(Html(html).into_response())
 }
 
-/// Answers a form with a redirect to a page that says what was done.
+/// Answers a form with a redirect to a page that says what was done, unless `flash` is empty.
 pub(super) fn redirect(path: &str, flash: &str) -> Rendered {
-    let flash = cookie(FLASH_COOKIE, flash.to_owned()).encoded().to_string();
-    Ok(([(header::SET_COOKIE, flash)], Redirect::to(path)).into_response())
+    let flash = &flash[..flash.floor_char_boundary(LONGEST_FLASH)];
+    let flash = (!flash.is_empty()).then(|| cookie(FLASH_COOKIE, flash, Span::minutes(1)));
+    Ok((flash, Redirect::to(path)).into_response())
 }
 
+/// A refusal's words as a page shows them.
+pub(super) fn sentence(detail: &str) -> String {
+    let mut sentence = detail.to_owned();
+    let first_word = detail.split(' ').next().unwrap_or_default();
+    // An address or a setting's name stays as it is written.
+    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
+        && let Some(initial) = sentence.get_mut(..1)
+    {
+        initial.make_ascii_uppercase();
+    }
+    if !detail.ends_with(['.', '?', '!']) {
+        sentence.push('.');
+    }
+    sentence
+}
+
+/// Goes out as plain text, which [`finish`](super::frame::finish) makes a page of.
 pub(super) enum PageError {
     SignIn,
     Refused(Problem),
@@ -113,24 +133,11 @@ impl<E: Into<Problem>> From<E> for PageError {
     }
 }
 
-#[derive(Template)]
-#[template(path = "error.html")]
-struct ErrorPage {
-    shell: Shell,
-    title: &'static str,
-    detail: String,
-}
-
 impl IntoResponse for PageError {
     fn into_response(self) -> Response {
-        let Self::Refused(problem) = self else {
-            return Redirect::to("/sign-in").into_response();
-        };
-        let page = ErrorPage {
-            shell: Shell::default(),
-            title: problem.title(),
-            detail: problem.detail,
-        };
-        (problem.status, Html(page.render().unwrap_or(page.detail))).into_response()
+        match self {
+            Self::SignIn => StatusCode::UNAUTHORIZED.into_response(),
+            Self::Refused(problem) => (problem.status, problem.detail).into_response(),
+        }
     }
 }

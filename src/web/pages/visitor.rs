@@ -4,23 +4,34 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, HeaderName, Uri, header};
+use axum::response::AppendHeaders;
 use cookie::{Cookie, SameSite};
 use jiff::tz::TimeZone;
 
 use super::{PageError, Shell};
+use crate::model::Span;
 use crate::store::{Purpose, User};
 use crate::web::App;
 use crate::web::problem::Problem;
 
 pub(super) const SESSION_COOKIE: &str = "pathbell_session";
 
-pub(super) fn cookie(name: &'static str, value: String) -> Cookie<'static> {
-    Cookie::build((name, value))
+type SetCookie = AppendHeaders<[(HeaderName, String); 1]>;
+
+/// Lax, as a link in a mail must find its reader signed in.
+pub(super) fn cookie(name: &str, value: &str, lifetime: Span) -> SetCookie {
+    let cookie = Cookie::build((name, value))
         .path("/")
         .http_only(true)
         .same_site(SameSite::Lax)
-        .build()
+        .max_age(cookie::time::Duration::milliseconds(lifetime.0))
+        .build();
+    AppendHeaders([(header::SET_COOKIE, cookie.encoded().to_string())])
+}
+
+pub(super) fn removal(name: &str) -> SetCookie {
+    cookie(name, "", Span::ZERO)
 }
 
 pub(super) fn read_cookie(headers: &HeaderMap, name: &str) -> Option<String> {
@@ -69,13 +80,19 @@ impl FromRequestParts<Arc<App>> for Shell {
     type Rejection = PageError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
+        Self::of(app, &parts.uri, &parts.headers).await
+    }
+}
+
+impl Shell {
+    pub async fn of(app: &App, uri: &Uri, headers: &HeaderMap) -> Result<Self, PageError> {
         let mut shell = Self {
-            path: parts.uri.path().to_owned(),
+            path: uri.path().to_owned(),
             has_inbox: app.settings.inbox.is_some(),
-            flash: read_cookie(&parts.headers, super::shell::FLASH_COOKIE),
+            flash: read_cookie(headers, super::shell::FLASH_COOKIE),
             ..Self::default()
         };
-        if let Some(secret) = read_cookie(&parts.headers, SESSION_COOKIE)
+        if let Some(secret) = read_cookie(headers, SESSION_COOKIE)
             && let Some(user) = app.accounts.authenticate(Purpose::Session, &secret).await?
         {
             shell.time_zone =

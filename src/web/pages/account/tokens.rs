@@ -1,0 +1,81 @@
+//! Tokens for the API, and for admins also those for pushes and metrics.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use serde::Deserialize;
+
+use super::{Complaint, render_form};
+use crate::model::Id;
+use crate::publisher::Kind;
+use crate::store::{Purpose, Token, User};
+use crate::web::pages::{Rendered, Routes, Shell, Visitor, redirect};
+use crate::web::{App, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/profile/tokens", get(show).post(add))
+        .route("/profile/tokens/{id}/revoke", post(revoke))
+}
+
+#[derive(Template)]
+#[template(path = "account/tokens.html")]
+struct Page<'a> {
+    shell: Shell,
+    user: User,
+    tokens: Vec<Token>,
+    push_sources: Vec<String>,
+    public_url: &'a str,
+    /// Of the token that was just made.
+    secret: Option<String>,
+    complaint: Option<Complaint>,
+}
+
+async fn page(
+    app: &App,
+    Visitor { user, shell }: Visitor,
+    secret: Option<String>,
+    complaint: Option<Complaint>,
+) -> Rendered {
+    let feeds = app.broker.feeds();
+    let sources = feeds.iter().map(|feed| feed.source());
+    let push_sources = sources.filter(|source| source.kind() == Kind::Push);
+    let page = Page {
+        tokens: app.accounts.tokens_managed_by(&user).await?,
+        push_sources: push_sources
+            .map(|source| source.name().to_owned())
+            .collect(),
+        public_url: &app.settings.public_url,
+        shell,
+        user,
+        secret,
+        complaint,
+    };
+    render_form(&page, &page.complaint)
+}
+
+async fn show(State(app): Shared, visitor: Visitor) -> Rendered {
+    page(&app, visitor, None, None).await
+}
+
+#[derive(Deserialize)]
+struct NewToken {
+    purpose: Purpose,
+    name: String,
+}
+
+async fn add(State(app): Shared, visitor: Visitor, Form(new): Form<NewToken>) -> Rendered {
+    match app
+        .issue_lasting_token(&visitor.user, new.purpose, &new.name)
+        .await
+    {
+        Ok((_, secret)) => page(&app, visitor, Some(secret), None).await,
+        Err(problem) => page(&app, visitor, None, Some(Complaint::of(problem)?)).await,
+    }
+}
+
+async fn revoke(State(app): Shared, visitor: Visitor, Path(id): Path<Id>) -> Rendered {
+    app.accounts.revoke_token(&visitor.user, id).await?;
+    redirect("/profile/tokens", "The token is revoked.")
+}

@@ -1,0 +1,107 @@
+//! What is done to every answer: refusals become pages, and cookies are made safe.
+
+use askama::Template;
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use tower_http::csrf::ProtectionError;
+
+use super::shell::{FLASH_COOKIE, Shell, sentence};
+use super::visitor::{read_cookie, removal};
+use crate::web::{App, Shared};
+
+const LONGEST_DETAIL: usize = 64 << 10;
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    shell: Shell,
+    title: &'static str,
+    detail: String,
+}
+
+pub(super) async fn finish(State(app): Shared, request: Request, next: Next) -> Response {
+    let (method, uri, headers) = (
+        request.method().clone(),
+        request.uri().clone(),
+        request.headers().clone(),
+    );
+    let mut response = next.run(request).await;
+    let status = response.status();
+    let is_refusal = status.is_client_error() || status.is_server_error();
+    let is_plain = content_type(&response).is_none_or(|kind| kind.starts_with("text/plain"));
+    if is_refusal && is_plain {
+        response = match status {
+            StatusCode::UNAUTHORIZED => send_to_sign_in(&method, &uri, &headers),
+            _ => error_page(&app, &uri, &headers, response).await,
+        };
+    }
+    let is_page = content_type(&response).is_some_and(|kind| kind.starts_with("text/html"));
+    if is_page && read_cookie(&headers, FLASH_COOKIE).is_some() {
+        // It has been shown with this page, or is out of date.
+        response = (removal(FLASH_COOKIE), response).into_response();
+    }
+    if app.is_behind_https() {
+        secure_cookies(response.headers_mut());
+    }
+    response
+}
+
+fn content_type(response: &Response) -> Option<&str> {
+    response.headers().get(header::CONTENT_TYPE)?.to_str().ok()
+}
+
+fn send_to_sign_in(method: &Method, uri: &Uri, headers: &HeaderMap) -> Response {
+    if headers.contains_key("hx-request") {
+        // The whole page is asked for again, and so is the one to come back to.
+        return (StatusCode::UNAUTHORIZED, [("hx-refresh", "true")]).into_response();
+    }
+    let asked = uri.path_and_query().map_or("/", |asked| asked.as_str());
+    if method != Method::GET || asked == "/" {
+        return Redirect::to("/sign-in").into_response();
+    }
+    let asked: String = url::form_urlencoded::byte_serialize(asked.as_bytes()).collect();
+    Redirect::to(&format!("/sign-in?next={asked}")).into_response()
+}
+
+/// Dresses a refusal in plain text, a handler's or one of axum's own, as a page.
+async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, refusal: Response) -> Response {
+    let (mut parts, body) = refusal.into_parts();
+    let text = to_bytes(body, LONGEST_DETAIL).await.unwrap_or_default();
+    let detail = match String::from_utf8_lossy(&text) {
+        _ if parts.extensions.get::<ProtectionError>().is_some() => {
+            "the form was sent from another site, so nothing was done".into()
+        }
+        text if text.is_empty() => "there is no page to show at this address".into(),
+        text => text,
+    };
+    let page = ErrorPage {
+        shell: Shell::of(app, uri, headers).await.unwrap_or_default(),
+        title: match parts.status {
+            StatusCode::FORBIDDEN => "Not allowed",
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => "Not found",
+            StatusCode::TOO_MANY_REQUESTS => "Not so fast",
+            status if status.is_client_error() => "That can't be done",
+            _ => "Something went wrong",
+        },
+        detail: sentence(&detail),
+    };
+    let Ok(html) = page.render() else {
+        return (parts, page.detail).into_response();
+    };
+    parts.headers.remove(header::CONTENT_TYPE);
+    parts.headers.remove(header::CONTENT_LENGTH);
+    (parts, Html(html)).into_response()
+}
+
+fn secure_cookies(headers: &mut HeaderMap) {
+    for (name, value) in headers.iter_mut() {
+        if name == header::SET_COOKIE
+            && let Ok(secure) = HeaderValue::from_bytes(&[value.as_bytes(), b"; Secure"].concat())
+        {
+            *value = secure;
+        }
+    }
+}
