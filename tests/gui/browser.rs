@@ -19,7 +19,7 @@ use crate::support::{Answer, Service, client, free_port, until};
 pub const PASSWORD: &str = "a long way from the bell";
 
 const WIDE: (u32, u32) = (1280, 800);
-const PHONE: (u32, u32) = (390, 760);
+pub const PHONE: (u32, u32) = (390, 760);
 
 /// Adds a user, and returns the link that sets the password and signs in.
 fn invite(service: &Service, email: &str, admin: bool) -> String {
@@ -319,7 +319,7 @@ impl Browser {
         assert!(!log.contains("Content Security Policy"), "{name}: {log}");
     }
 
-    async fn resize(&self, (width, height): (u32, u32)) {
+    pub async fn resize(&self, (width, height): (u32, u32)) {
         let metrics =
             json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.devtools("Emulation.setDeviceMetricsOverride", metrics)
