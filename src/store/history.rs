@@ -1,1 +1,0 @@
-//! Reading incidents and reports for people who look back.

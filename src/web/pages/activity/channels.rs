@@ -1,0 +1,264 @@
+//! The page of an owner's channels.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+
+use super::wording::{CHANNEL_KINDS, Labelled, medium};
+use super::{Parameters, Segments};
+use crate::accounts::{ChannelChange, NewChannel, Refusal};
+use crate::delivery::channel::{Outcome, display_address};
+use crate::model::{ChannelKind, Id, Span};
+use crate::store::{Channel, ChannelState, Page, User};
+use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
+
+const TESTS_A_WINDOW: u32 = 20;
+const TEST_WINDOW: Span = Span::minutes(10);
+
+/// How a test went.
+pub(in crate::web) struct Trial {
+    pub channel: Id,
+    pub delivered: bool,
+    /// The receiver's answer, or the error.
+    pub detail: String,
+}
+
+impl App {
+    pub(in crate::web) async fn test_channel(&self, user: &User, id: Id) -> Result<Trial, Problem> {
+        let channel = self.accounts.channel(user, id).await?;
+        if channel.state != ChannelState::Active {
+            let detail = format!(
+                "the channel is {}; only an active one can be tested",
+                channel.state
+            );
+            return Err(Problem::invalid(detail));
+        }
+        let tally = format!("test sends of {}", user.id);
+        self.accounts
+            .throttle(&tally, TESTS_A_WINDOW, TEST_WINDOW)
+            .await?;
+        let owner = self.store.read().await?.owner(channel.owner).await?;
+        let (delivered, detail) = match self.accounts.outbox.test(&channel, &owner).await {
+            Outcome::Delivered { detail } => (true, detail),
+            Outcome::Retry { detail, .. }
+            | Outcome::Refused { detail }
+            | Outcome::Gone { detail } => (false, detail),
+        };
+        Ok(Trial {
+            channel: id,
+            delivered,
+            detail,
+        })
+    }
+}
+
+/// The form for a new channel.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Draft {
+    kind: Option<ChannelKind>,
+    name: String,
+    address: String,
+    token: String,
+}
+
+/// What the page shows beside the channels.
+#[derive(Default)]
+struct Extras {
+    draft: Draft,
+    refusal: Option<String>,
+    /// A webhook whose secret has just been made.
+    revealed: Option<Channel>,
+    trial: Option<Trial>,
+}
+
+#[derive(Template)]
+#[template(path = "activity/channels.html")]
+struct ChannelsPage {
+    shell: Shell,
+    own_address: String,
+    channels: Vec<Channel>,
+    kind: ChannelKind,
+    extras: Extras,
+}
+
+impl ChannelsPage {
+    fn address(&self, channel: &Channel) -> String {
+        display_address(channel.kind, &channel.address)
+    }
+}
+
+async fn show(app: &App, visitor: Visitor, extras: Extras) -> Rendered {
+    let owner = visitor.user.acting_for();
+    let channels = app
+        .store
+        .read()
+        .await?
+        .channels_of(owner, Page::ALL)
+        .await?;
+    render(&ChannelsPage {
+        shell: visitor.shell,
+        own_address: visitor.user.email,
+        channels,
+        kind: extras.draft.kind.unwrap_or(ChannelKind::Email),
+        extras,
+    })
+}
+
+pub(super) async fn page(
+    State(app): Shared,
+    visitor: Visitor,
+    asked: Parameters<Draft>,
+) -> Rendered {
+    let draft = Draft {
+        kind: asked?.kind,
+        ..Draft::default()
+    };
+    show(
+        &app,
+        visitor,
+        Extras {
+            draft,
+            ..Extras::default()
+        },
+    )
+    .await
+}
+
+pub(super) async fn add(
+    State(app): Shared,
+    visitor: Visitor,
+    Form(draft): Form<Draft>,
+) -> Rendered {
+    let new = NewChannel {
+        kind: draft.kind.unwrap_or(ChannelKind::Email),
+        name: draft.name.clone(),
+        address: draft.address.clone(),
+        token: Some(draft.token.clone()).filter(|token| !token.trim().is_empty()),
+    };
+    match app.accounts.add_channel(&visitor.user, new).await {
+        Ok(channel) if channel.kind == ChannelKind::Webhook => reveal(&app, visitor, channel).await,
+        Ok(channel) => done(
+            &channel,
+            "Added the channel. Choose it in the subscriptions that should tell it.",
+        ),
+        Err(Refusal::Store(error)) => Err(error.into()),
+        Err(refusal) => {
+            let Problem { status, detail } = refusal.into();
+            let extras = Extras {
+                draft,
+                refusal: Some(detail),
+                ..Extras::default()
+            };
+            Ok((status, show(&app, visitor, extras).await?).into_response())
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Renaming {
+    name: String,
+}
+
+pub(super) async fn rename(
+    State(app): Shared,
+    visitor: Visitor,
+    id: Segments<Id>,
+    Form(Renaming { name }): Form<Renaming>,
+) -> Rendered {
+    if name.trim().is_empty() {
+        return Err(Problem::invalid("name: a channel needs one").into());
+    }
+    let change = ChannelChange {
+        name: Some(name),
+        enabled: None,
+    };
+    app.accounts
+        .change_channel(&visitor.user, id?.0, change)
+        .await?;
+    redirect("/channels", "Renamed the channel.")
+}
+
+pub(super) async fn enable(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let change = ChannelChange {
+        name: None,
+        enabled: Some(true),
+    };
+    let channel = app
+        .accounts
+        .change_channel(&visitor.user, id?.0, change)
+        .await?;
+    done(
+        &channel,
+        "Enabled the channel. It hears of what has opened meanwhile and is still open.",
+    )
+}
+
+pub(super) async fn disable(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let change = ChannelChange {
+        name: None,
+        enabled: Some(false),
+    };
+    app.accounts
+        .change_channel(&visitor.user, id?.0, change)
+        .await?;
+    redirect(
+        "/channels",
+        "Disabled the channel. It gets nothing until you enable it.",
+    )
+}
+
+pub(super) async fn rotate(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let channel = app.accounts.rotate_secret(&visitor.user, id?.0).await?;
+    reveal(&app, visitor, channel).await
+}
+
+pub(super) async fn delete(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    app.accounts.delete_channel(&visitor.user, id?.0).await?;
+    redirect("/channels", "Deleted the channel.")
+}
+
+pub(super) async fn test(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let trial = Some(app.test_channel(&visitor.user, id?.0).await?);
+    show(
+        &app,
+        visitor,
+        Extras {
+            trial,
+            ..Extras::default()
+        },
+    )
+    .await
+}
+
+/// A redirect would have to carry the secret in a cookie.
+async fn reveal(app: &App, visitor: Visitor, channel: Channel) -> Rendered {
+    show(
+        app,
+        visitor,
+        Extras {
+            revealed: Some(channel),
+            ..Extras::default()
+        },
+    )
+    .await
+}
+
+fn done(channel: &Channel, if_active: &str) -> Rendered {
+    let asked = format!(
+        "A link is on its way to {}. It gets reports once that is followed.",
+        channel.address
+    );
+    redirect(
+        "/channels",
+        if channel.state == ChannelState::Unverified {
+            &asked
+        } else {
+            if_active
+        },
+    )
+}

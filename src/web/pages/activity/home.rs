@@ -1,0 +1,241 @@
+//! The start page: open, held and closed incidents, under a chart.
+
+use std::collections::{BTreeSet, HashMap};
+
+use askama::Template;
+use axum::extract::State;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use super::acknowledge::EXPIRIES;
+use super::chart::{Chart, RANGES, Range};
+use super::wording::{Labelled, counted, duration, lasted};
+use super::{Parameters, cut, page_of, subscriptions_among, unseen_types};
+use crate::delivery::telling_values;
+use crate::model::{Id, IdPrefix, Time};
+use crate::notify::Phase;
+use crate::store::history::IncidentGroup;
+use crate::store::{self, Db, IncidentRecord, SubscriptionRecord};
+use crate::web::pages::{Rendered, Shell, Visitor, render};
+use crate::web::{App, Shared};
+
+const GROUPS_A_PAGE: usize = 15;
+const ROWS_A_GROUP: usize = 8;
+const ROWS_A_PAGE: usize = 50;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Tab {
+    #[default]
+    Open,
+    Held,
+    Closed,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Asked {
+    show: Tab,
+    range: Option<String>,
+    /// Only this one's group, whole.
+    subscription: Option<Id>,
+    /// The incident after which a list goes on.
+    after: Option<Id>,
+    /// How many groups come before this page.
+    skip: usize,
+}
+
+struct Group {
+    counts: IncidentGroup,
+    name: String,
+    rows: Vec<Row>,
+    next: Option<Id>,
+}
+
+struct Row {
+    incident: IncidentRecord,
+    /// Of the thing as it is now.
+    values: Vec<(String, String)>,
+}
+
+#[derive(Default)]
+struct Totals {
+    open: i64,
+    acknowledged: i64,
+    held: i64,
+}
+
+#[derive(Template)]
+#[template(path = "activity/home.html")]
+struct Home {
+    shell: Shell,
+    prefix: IdPrefix,
+    asked: Asked,
+    totals: Totals,
+    /// `None` before the first incident.
+    chart: Option<Chart>,
+    unseen_types: BTreeSet<String>,
+    has_subscriptions: bool,
+    groups: Vec<Group>,
+    has_more_groups: bool,
+    closed: Vec<(IncidentRecord, SubscriptionRecord)>,
+    next_closed: Option<Id>,
+}
+
+pub(super) async fn page(
+    State(app): Shared,
+    visitor: Visitor,
+    asked: Parameters<Asked>,
+) -> Rendered {
+    let (asked, owner) = (asked?.0, visitor.user.acting_for());
+    let mut db = app.store.read().await?;
+    let mut groups = db.incident_groups(owner).await?;
+    let totals = Totals::of(&groups);
+    let zone = visitor.shell.time_zone.clone().unwrap_or(TimeZone::UTC);
+    let chart = chart(&mut db, owner, asked.range.as_deref(), totals.open, &zone).await?;
+
+    groups.retain(|group| {
+        asked.show
+            == if group.phase == Phase::Held {
+                Tab::Held
+            } else {
+                Tab::Open
+            }
+            && asked.subscription.is_none_or(|id| id == group.subscription)
+    });
+    // An order that new incidents seldom upset, as the page changes under the pointer.
+    groups.sort_by_key(|group| (group.acknowledged == group.count, group.subscription));
+    groups.drain(..asked.skip.min(groups.len()));
+    let has_more_groups = cut(&mut groups, GROUPS_A_PAGE, |group| group.subscription).is_some();
+
+    let mut closed = match asked.show {
+        Tab::Closed => {
+            db.closed_incidents(owner, page_of(asked.after, ROWS_A_PAGE))
+                .await?
+        }
+        Tab::Open | Tab::Held => Vec::new(),
+    };
+    let next_closed = cut(&mut closed, ROWS_A_PAGE, |incident| incident.id);
+    let named = groups.iter().map(|group| group.subscription);
+    let named = named
+        .chain(closed.iter().map(|incident| incident.subscription))
+        .collect();
+    let subscriptions = subscriptions_among(&mut db, named).await?;
+    let closed = closed.into_iter().filter_map(|incident| {
+        let subscription = subscriptions.get(&incident.subscription)?.clone();
+        Some((incident, subscription))
+    });
+    render(&Home {
+        closed: closed.collect(),
+        groups: fill(&app, &mut db, owner, &asked, groups, &subscriptions).await?,
+        unseen_types: unseen_types(&mut db).await?,
+        has_subscriptions: !db
+            .subscriptions_of(owner, page_of(None, 0))
+            .await?
+            .is_empty(),
+        shell: visitor.shell,
+        prefix: app.store.id_prefix().clone(),
+        asked,
+        totals,
+        chart,
+        has_more_groups,
+        next_closed,
+    })
+}
+
+async fn chart(
+    db: &mut Db,
+    owner: Id,
+    range: Option<&str>,
+    open_now: i64,
+    zone: &TimeZone,
+) -> store::Result<Option<Chart>> {
+    let Some(first) = db.first_incident_time(owner).await? else {
+        return Ok(None);
+    };
+    let now = Time::now();
+    let range = Range::choose(range, now - first);
+    let buckets = db
+        .incidents_over_time(owner, range.start(now, zone), range.bucket, now)
+        .await?;
+    Ok(Some(Chart::new(range, &buckets, open_now, zone)))
+}
+
+/// Gives each group its newest incidents.
+async fn fill(
+    app: &App,
+    db: &mut Db,
+    owner: Id,
+    asked: &Asked,
+    groups: Vec<IncidentGroup>,
+    subscriptions: &HashMap<Id, SubscriptionRecord>,
+) -> store::Result<Vec<Group>> {
+    let most = if asked.subscription.is_some() {
+        ROWS_A_PAGE
+    } else {
+        ROWS_A_GROUP
+    };
+    let mut filled = Vec::new();
+    for counts in groups {
+        let Some(SubscriptionRecord { settings, .. }) = subscriptions.get(&counts.subscription)
+        else {
+            continue;
+        };
+        let mut incidents = db
+            .incidents_in_group(owner, &counts, page_of(asked.after, most))
+            .await?;
+        let next = cut(&mut incidents, most, |incident| incident.id);
+        let ids: Vec<Id> = incidents.iter().map(|incident| incident.id).collect();
+        let events = db.small_present_events(&ids).await?;
+        let row = |incident: IncidentRecord| {
+            let values =
+                |event| telling_values(&app.accounts.language, settings, event, Time::now());
+            let values = events.get(&incident.id).map(values).unwrap_or_default();
+            Row { incident, values }
+        };
+        let rows = tokio::task::block_in_place(|| incidents.into_iter().map(row).collect());
+        let name = settings.name.clone();
+        filled.push(Group {
+            counts,
+            name,
+            rows,
+            next,
+        });
+    }
+    Ok(filled)
+}
+
+impl Totals {
+    fn of(groups: &[IncidentGroup]) -> Self {
+        let mut totals = Self::default();
+        for group in groups {
+            match group.phase {
+                Phase::Held => totals.held += group.count,
+                _ => totals.open += group.count,
+            }
+            totals.acknowledged += group.acknowledged;
+        }
+        totals
+    }
+}
+
+impl Home {
+    /// A tab's address, which keeps the chart's range if one was chosen.
+    fn tab_link(&self, tab: Tab) -> String {
+        let chosen = self.chart.as_ref().filter(|_| self.asked.range.is_some());
+        match chosen {
+            Some(chart) => format!("/?show={}&range={}", tab.word(), chart.range.name),
+            None => format!("/?show={}", tab.word()),
+        }
+    }
+}
+
+impl Tab {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Held => "held",
+            Self::Closed => "closed",
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The history of reports, and each report's page.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+use axum::extract::State;
+use serde::Deserialize;
+
+use super::wording::{Labelled, counted, medium};
+use super::{Parameters, Segments, cut, page_of, subscriptions_among};
+use crate::delivery::telling_values;
+use crate::model::{Id, NoticeKind};
+use crate::store::history::{ListedNotice, ListedReport, Search, Table};
+use crate::store::{Attempt, Channel, ChannelState, Page, ReportRecord, ReportState};
+use crate::web::Shared;
+use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
+use crate::web::problem::Problem;
+
+const REPORTS_A_PAGE: usize = 25;
+const NOTICES_A_ROW: i64 = 3;
+const NOTICES_A_PAGE: usize = 100;
+
+/// A form sends the fields that were left blank too.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Asked {
+    q: String,
+    state: String,
+    channel: String,
+    after: Option<Id>,
+    /// How many rows the page has, where it asks for a search to go on.
+    found: usize,
+    table: Table,
+}
+
+impl Asked {
+    fn search(&self) -> Result<Search, Problem> {
+        let state = (!self.state.is_empty()).then(|| self.state.parse());
+        let channel = (!self.channel.is_empty()).then(|| self.channel.parse().map(Id));
+        Ok(Search {
+            text: self.q.clone(),
+            state: state.transpose().map_err(Problem::invalid)?,
+            channel: channel
+                .transpose()
+                .map_err(|_| Problem::not_found("channel"))?,
+        })
+    }
+
+    /// The search, as the query of a link.
+    fn query(&self) -> String {
+        url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([
+                ("q", &self.q),
+                ("state", &self.state),
+                ("channel", &self.channel),
+            ])
+            .finish()
+    }
+}
+
+struct Row {
+    listed: ListedReport,
+    notices: Vec<ListedNotice>,
+    attempts: Vec<Attempt>,
+}
+
+#[derive(Template)]
+#[template(path = "activity/reports.html")]
+struct History {
+    shell: Shell,
+    asked: Asked,
+    search: Search,
+    channels: Vec<Channel>,
+    rows: Vec<Row>,
+    next: Option<Id>,
+}
+
+pub(super) async fn list(
+    State(app): Shared,
+    visitor: Visitor,
+    asked: Parameters<Asked>,
+) -> Rendered {
+    let (mut asked, owner) = (asked?.0, visitor.user.acting_for());
+    let search = asked.search()?;
+    asked.found = asked.found.min(REPORTS_A_PAGE - 1);
+    let page = Page {
+        after: asked.after,
+        limit: (REPORTS_A_PAGE - asked.found) as i64,
+    };
+    let mut db = app.store.read().await?;
+    let found = db.search_reports(owner, &search, page).await?;
+    let mut rows = Vec::new();
+    for listed in found.reports {
+        let first = Page {
+            after: None,
+            limit: NOTICES_A_ROW,
+        };
+        rows.push(Row {
+            notices: db
+                .search_notices(listed.report.id, &search.text, first)
+                .await?,
+            attempts: db.attempts(&[listed.report.id]).await?,
+            listed,
+        });
+    }
+    render(&History {
+        shell: visitor.shell,
+        channels: db.channels_of(owner, Page::ALL).await?,
+        next: found.next,
+        asked,
+        search,
+        rows,
+    })
+}
+
+pub(super) async fn export(
+    State(app): Shared,
+    visitor: Visitor,
+    asked: Parameters<Asked>,
+) -> Rendered {
+    let asked = asked?.0;
+    Ok(app.export_history(visitor.user.acting_for(), asked.search()?, asked.table))
+}
+
+struct Told {
+    notice: ListedNotice,
+    values: Vec<(String, String)>,
+}
+
+#[derive(Template)]
+#[template(path = "activity/report.html")]
+struct ReportPage {
+    shell: Shell,
+    asked: Asked,
+    report: ReportRecord,
+    /// As receivers and the API know it.
+    public_id: String,
+    channel: Channel,
+    counts: Vec<(NoticeKind, usize)>,
+    attempts: Vec<Attempt>,
+    notices: Vec<Told>,
+    next: Option<Id>,
+}
+
+pub(super) async fn page(
+    State(app): Shared,
+    visitor: Visitor,
+    id: Segments<Id>,
+    asked: Parameters<Asked>,
+) -> Rendered {
+    let (id, asked) = (id?.0, asked?.0);
+    let missing = || Problem::not_found("report");
+    let mut db = app.store.read().await?;
+    let report = db
+        .report(visitor.user.acting_for(), id)
+        .await?
+        .ok_or_else(missing)?;
+    let mut notices = db
+        .search_notices(id, &asked.q, page_of(asked.after, NOTICES_A_PAGE))
+        .await?;
+    let next = cut(&mut notices, NOTICES_A_PAGE, |notice| notice.id);
+    let named = notices.iter().map(|notice| notice.subscription).collect();
+    let subscriptions = subscriptions_among(&mut db, named).await?;
+    let events: BTreeSet<Id> = notices.iter().map(|notice| notice.event).collect();
+    let events = db.small_event_copies(&Vec::from_iter(events)).await?;
+    let told = |notice: ListedNotice| {
+        let known = subscriptions
+            .get(&notice.subscription)
+            .zip(events.get(&notice.event));
+        let values = known.map(|(subscription, event)| {
+            telling_values(
+                &app.accounts.language,
+                &subscription.settings,
+                event,
+                notice.at,
+            )
+        });
+        Told {
+            notice,
+            values: values.unwrap_or_default(),
+        }
+    };
+    let notices = tokio::task::block_in_place(|| notices.into_iter().map(told).collect());
+    render(&ReportPage {
+        shell: visitor.shell,
+        public_id: app.show_id(id),
+        channel: db.channel(report.channel).await?.ok_or_else(missing)?,
+        counts: db.count_notices_by_kind(id).await?.into_iter().collect(),
+        attempts: db.attempts(&[id]).await?,
+        asked,
+        report,
+        notices,
+        next,
+    })
+}
+
+pub(super) async fn replay(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let report = app.accounts.replay(&visitor.user, id?.0).await?;
+    redirect(
+        &format!("/reports/{}", report.id),
+        "The report is back in its channel's queue.",
+    )
+}

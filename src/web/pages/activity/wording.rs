@@ -1,0 +1,194 @@
+//! What the pages call each kind and state, and in which tone.
+
+use crate::model::{ChannelKind, NoticeKind, Span, Time};
+use crate::notify::{Ending, Incident, Phase};
+use crate::store::{Channel, ChannelState, ReportRecord, ReportState};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::web) enum Tone {
+    Bad,
+    Wary,
+    Good,
+    Calm,
+    Plain,
+}
+
+impl Tone {
+    /// Its class in the style sheets.
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Wary => "warn",
+            Self::Good => "ok",
+            Self::Calm => "info",
+            Self::Plain => "plain",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::web) struct Label {
+    pub text: &'static str,
+    pub tone: Tone,
+}
+
+pub(super) const fn label(text: &'static str, tone: Tone) -> Label {
+    Label { text, tone }
+}
+
+pub(super) const ACKNOWLEDGED: Label = label("Acknowledged", Tone::Calm);
+pub(super) const HELD: Label = label("Held", Tone::Wary);
+
+pub(super) trait Labelled {
+    fn label(&self) -> Label;
+}
+
+impl Labelled for NoticeKind {
+    fn label(&self) -> Label {
+        match self {
+            Self::Matched => label("New", Tone::Bad),
+            Self::Reminder => label("Still open", Tone::Wary),
+            Self::Restored => label("Restored", Tone::Good),
+            Self::Gone => label("Gone", Tone::Plain),
+        }
+    }
+}
+
+impl Labelled for Ending {
+    fn label(&self) -> Label {
+        match self {
+            Self::Restored => NoticeKind::Restored.label(),
+            Self::Gone => NoticeKind::Gone.label(),
+            Self::Withdrawn => label("Withdrawn", Tone::Plain),
+            Self::News => label("News", Tone::Calm),
+        }
+    }
+}
+
+impl Labelled for Incident {
+    fn label(&self) -> Label {
+        match (self.ending, self.phase, &self.acknowledgement) {
+            (Some(ending), ..) => ending.label(),
+            (None, Phase::Held, _) => HELD,
+            (None, _, Some(_)) => ACKNOWLEDGED,
+            (None, _, None) => label("Open", Tone::Bad),
+        }
+    }
+}
+
+impl Labelled for ReportRecord {
+    fn label(&self) -> Label {
+        match self.state {
+            ReportState::Pending if self.schedule.retries > 0 => label("Retrying", Tone::Wary),
+            ReportState::Pending => label("Sending", Tone::Calm),
+            ReportState::Delivered => label("Delivered", Tone::Good),
+            ReportState::Failed => label("Failed", Tone::Bad),
+        }
+    }
+}
+
+impl Labelled for Channel {
+    fn label(&self) -> Label {
+        match self.state {
+            ChannelState::Active if self.failing_since.is_some() => label("Failing", Tone::Bad),
+            ChannelState::Active => label("Active", Tone::Good),
+            ChannelState::Unverified => label("Unconfirmed", Tone::Wary),
+            ChannelState::Disabled => label("Disabled", Tone::Plain),
+            ChannelState::Deleted => label("Deleted", Tone::Plain),
+        }
+    }
+}
+
+/// A kind of channel, as the form for a new one presents it.
+pub(super) struct Medium {
+    pub name: &'static str,
+    pub field: &'static str,
+    pub example: &'static str,
+    pub hint: &'static str,
+}
+
+pub(super) const CHANNEL_KINDS: [ChannelKind; 6] = [
+    ChannelKind::Email,
+    ChannelKind::Webhook,
+    ChannelKind::Slack,
+    ChannelKind::Discord,
+    ChannelKind::Teams,
+    ChannelKind::Ntfy,
+];
+
+pub(super) fn medium(kind: &ChannelKind) -> Medium {
+    let (name, field, example, hint) = match kind {
+        ChannelKind::Email => (
+            "Email",
+            "Address",
+            "on-call@example.org",
+            "It gets reports once its holder has followed the link that we send to it.",
+        ),
+        ChannelKind::Webhook => (
+            "Webhook",
+            "URL",
+            "https://example.org/hooks/pathbell",
+            "Each report is posted as JSON, signed with a secret that you see on the next page.",
+        ),
+        ChannelKind::Slack => (
+            "Slack",
+            "Webhook URL",
+            "https://hooks.slack.com/services/…",
+            "An incoming webhook of Slack or of Mattermost.",
+        ),
+        ChannelKind::Discord => (
+            "Discord",
+            "Webhook URL",
+            "https://discord.com/api/webhooks/…",
+            "Make one in the Discord channel's settings, under Integrations.",
+        ),
+        ChannelKind::Teams => (
+            "Teams",
+            "Workflow URL",
+            "https://…",
+            "The URL of a Teams workflow that posts when a webhook request is received.",
+        ),
+        ChannelKind::Ntfy => (
+            "ntfy",
+            "Topic URL",
+            "https://ntfy.sh/my-topic",
+            "The server and the topic that your phone subscribes to.",
+        ),
+    };
+    Medium {
+        name,
+        field,
+        example,
+        hint,
+    }
+}
+
+/// A length of time in its two largest units.
+pub(super) fn duration(span: Span) -> String {
+    let two = |large, large_unit, small, small_unit| match small {
+        0 => format!("{large} {large_unit}"),
+        _ => format!("{large} {large_unit} {small} {small_unit}"),
+    };
+    match span.0 / 1000 {
+        0 => "under 1 s".to_owned(),
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..3600 => two(seconds / 60, "min", seconds % 60, "s"),
+        seconds @ ..86_400 => two(seconds / 3600, "h", seconds / 60 % 60, "min"),
+        seconds => two(seconds / 86_400, "d", seconds / 3600 % 24, "h"),
+    }
+}
+
+/// "1 incident", "2 incidents".
+pub(super) fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    let ending = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}
+
+/// How long an incident lasted, or has so far.
+pub(super) fn lasted(incident: &Incident) -> String {
+    match incident.ending {
+        Some(Ending::News) => "–".to_owned(),
+        _ => duration(incident.closed_at.unwrap_or_else(Time::now) - incident.began_at),
+    }
+}
