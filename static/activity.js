@@ -3,14 +3,16 @@
 
 /** What the server last had in each region, by ID. @type {Map<string, string>} */
 const served = new Map();
-for (const region of document.querySelectorAll(document.getElementById("live")?.getAttribute("hx-select-oob") ?? ":not(*)")) {
-  served.set(region.id, region.innerHTML);
-}
+const regions = document.getElementById("live")?.getAttribute("hx-select-oob");
+for (const region of regions ? document.querySelectorAll(regions) : []) served.set(region.id, region.innerHTML);
 
 // A click is lost if its button is replaced between press and release.
 let pressedAt = -Infinity;
 document.addEventListener("pointerdown", (event) => (pressedAt = event.timeStamp));
 document.addEventListener("pointerup", () => (pressedAt = -Infinity));
+
+let markedAt = -Infinity;
+document.addEventListener("selectionchange", (event) => (markedAt = event.timeStamp));
 
 /** @param {Element} region @returns {boolean} */
 function isInUse(region) {
@@ -19,9 +21,6 @@ function isInUse(region) {
   // Marked text must not freeze a page that is left on a wall.
   return performance.now() - pressedAt < 2000 || (hasMarkedText && performance.now() - markedAt < 15000);
 }
-
-let markedAt = -Infinity;
-document.addEventListener("selectionchange", (event) => (markedAt = event.timeStamp));
 
 /** @param {Element} old @param {Element} fresh */
 function carryOver(old, fresh) {
@@ -83,6 +82,12 @@ document.addEventListener("keydown", (/** @type {KeyboardEvent} */ event) => {
   if (event.key !== "Enter" || !event.target.matches(".group [type=checkbox]")) return;
   event.preventDefault();
   bulk.elements.comment.focus();
+});
+
+// htmx misses which button was pressed if that stands outside its form and has just been swapped in.
+document.getElementById("at-once")?.addEventListener("htmx:configRequest", (/** @type {CustomEvent} */ { detail }) => {
+  const { name, value } = detail.triggeringEvent.submitter;
+  detail.parameters[name] = value;
 });
 
 bulk?.addEventListener("reset", () => setTimeout(showSelection));

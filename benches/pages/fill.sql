@@ -1,5 +1,5 @@
--- History for the one user, over the last 29 days. IDs start far above those that the service has given.
--- 250,000 incidents, of which 10,000 are open; a million notices; 100,000 reports, each with an attempt.
+-- 100,000 hosts, and 29 days of history for the one user: 250,000 incidents, of which 10,000 are open, a million
+-- notices, and 100,000 reports with an attempt each. IDs start far above those that the service has given.
 BEGIN;
 CREATE TEMP TABLE numbers (n INTEGER PRIMARY KEY);
 WITH RECURSIVE counting (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counting WHERE n < 999999)
@@ -8,6 +8,13 @@ INSERT INTO numbers SELECT n FROM counting;
 CREATE TEMP TABLE setting AS
 SELECT users.id AS owner, min(channels.id) AS channel, (unixepoch() - 29 * 86400) * 1000 AS start
 FROM users JOIN channels ON channels.owner = users.id;
+
+INSERT INTO things (id, source, key, leads, digest, seen_at, misses, xml)
+SELECT 1000000 + n, sources.id, 'host' || n, 1, n, unixepoch() * 1000, 0,
+    '<Event Type="Host" Key="host' || n || '"><Host name="host' || n || '" rack="' || (n % 1000)
+        || '" load="' || iif(n < 10000, 9, 1) || '"/></Event>'
+FROM sources CROSS JOIN numbers WHERE name = 'hosts' AND n < 100000;
+UPDATE sources SET view_events = 100000, last_view_at = unixepoch() * 1000 WHERE name = 'hosts';
 
 -- Each incident is of one host, and of the subscription for its rack. The last are of the 10,000 busy hosts.
 CREATE TEMP TABLE episodes AS

@@ -11,9 +11,6 @@ use std::time::{Duration, Instant};
 
 use support::{ADMIN, Answer, HOSTS, Service};
 
-const THINGS: u32 = 100_000;
-/// As many as fill.sql has open incidents.
-const BUSY_THINGS: u32 = 10_000;
 const RUNS: usize = 9;
 const GOAL: Duration = Duration::from_millis(200);
 
@@ -122,17 +119,7 @@ async fn fill() -> (Service, String) {
         .find(|cookie| cookie.contains("session"))
         .expect("the link signs in");
 
-    eprintln!("Storing {THINGS} things and their history…");
-    let host = |n: u32| {
-        let (rack, load) = (n % 1000, if n < BUSY_THINGS { 9 } else { 1 });
-        format!(r#"<Host name="host{n}" rack="{rack}" load="{load}"/>"#)
-    };
-    service
-        .push(format!(
-            "<hosts>{}</hosts>",
-            String::from_iter((0..THINGS).map(host))
-        ))
-        .await;
+    eprintln!("Storing the things and their history…");
     service.terminate().await;
     support::sqlite(&service.path("pathbell.db"), include_str!("fill.sql")).await;
     service.launch().await;
