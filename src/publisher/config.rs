@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Error;
 use super::preset::PresetName;
@@ -23,15 +24,17 @@ words! {
 
 /// docs/sources.md describes each key. One that is not written stays `None`, so that a preset can
 /// fill it in.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SourceConfig {
     pub name: String,
+    #[schema(inline)]
     pub kind: Kind,
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub preset: Option<PresetName>,
     pub mode: Option<Mode>,
+    #[schema(value_type = Option<String>)]
     pub stale_after: Option<Span>,
 
     pub split: Option<String>,
@@ -43,7 +46,9 @@ pub(crate) struct SourceConfig {
     pub namespace: Option<String>,
 
     pub url: Option<String>,
+    #[schema(value_type = Option<String>)]
     pub every: Option<Span>,
+    #[schema(value_type = Option<String>)]
     pub timeout: Option<Span>,
     pub gone_after: Option<u32>,
     pub allow_empty: Option<bool>,
@@ -56,15 +61,19 @@ pub(crate) struct SourceConfig {
 
     pub headers: Option<BTreeMap<String, String>>,
     pub next: Option<String>,
+    #[schema(value_type = Option<String>)]
     pub ca_file: Option<PathBuf>,
+    #[schema(value_type = Option<String>)]
     pub cert_file: Option<PathBuf>,
+    #[schema(value_type = Option<String>)]
     pub key_file: Option<PathBuf>,
 
+    #[schema(value_type = Option<String>)]
     pub expire: Option<Span>,
 }
 
 /// A `[[source.nest]]` table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NestConfig {
     pub path: String,

@@ -9,6 +9,7 @@ use crate::xml;
 pub(crate) struct Error {
     message: String,
     too_large: bool,
+    denied: bool,
     retry_after: Option<Span>,
 }
 
@@ -27,6 +28,7 @@ impl Error {
         Self {
             message: one_line(&message.to_string()),
             too_large: false,
+            denied: false,
             retry_after: None,
         }
     }
@@ -40,6 +42,18 @@ impl Error {
             too_large: true,
             ..Self::new(message)
         }
+    }
+
+    pub(super) fn denied(message: impl Display) -> Self {
+        Self {
+            denied: true,
+            ..Self::new(message)
+        }
+    }
+
+    /// Whether the source reached beyond its confinement.
+    pub(super) fn is_denied(&self) -> bool {
+        self.denied
     }
 
     pub(super) fn view_too_large(limits: &Limits) -> Self {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
+use super::confinement::Reach;
 use super::poll::Job;
 use super::{Error, View};
 
@@ -56,10 +57,11 @@ impl Files {
         job.blocking(move |job| {
             let mut cutting = job.start_cutting();
             let mut total = 0;
-            for path in files.list()? {
+            for path in files.list(&job.reach)? {
+                let real = job.reach.admit(&path)?;
                 let room = job.limits.view_size.0 - total;
                 let bytes =
-                    read_past(&path, room).map_err(|error| Error::of(path.display(), error))?;
+                    read_past(&real, room).map_err(|error| Error::of(path.display(), error))?;
                 total += bytes.len();
                 job.check_size(total)?;
                 cutting
@@ -71,11 +73,33 @@ impl Files {
         .await
     }
 
+    /// Fails if a file is out of the job's reach.
+    pub async fn check(&self, job: &Job) -> Result<(), Error> {
+        let files = self.clone();
+        job.blocking(move |job| {
+            let paths = files.list(&job.reach)?;
+            paths
+                .iter()
+                .try_for_each(|path| job.reach.admit(path).map(drop))
+        })
+        .await
+    }
+
     /// In alphabetical order.
-    fn list(&self) -> Result<Vec<PathBuf>, Error> {
+    fn list(&self, reach: &Reach) -> Result<Vec<PathBuf>, Error> {
         let Some(pattern) = &self.pattern else {
             return Ok(vec![self.base.clone()]);
         };
+        reach.admit(&self.base)?;
+        if reach.confinement().is_some()
+            && pattern
+                .split(std::path::is_separator)
+                .any(|part| part == "..")
+        {
+            return Err(Error::denied(
+                "url: .. after a wildcard could lead out of data_folders",
+            ));
+        }
         // A folder that is missing, perhaps not mounted, must not pass for an empty one.
         fs::read_dir(self.base.join(".")).map_err(|error| Error::of(self.base.display(), error))?;
         let whole = Path::new(&Pattern::escape(&self.base.to_string_lossy())).join(pattern);

@@ -109,6 +109,10 @@ impl Http {
         shown(&self.url)
     }
 
+    pub async fn check_files(&self, job: &Job) -> Result<(), Error> {
+        self.clients.current(job).await.map(drop)
+    }
+
     pub async fn poll(&self, job: &Job, bookmark: &Bookmark) -> Result<Poll, Error> {
         let client = self.clients.current(job).await?;
         let unconditional = Validators::default();

@@ -5,12 +5,15 @@
 //! What one poll must tell the next travels in a [`Bookmark`], which the caller stores with the view.
 
 mod config;
+mod confinement;
 mod cut;
 mod error;
 mod file;
 mod http;
 mod poll;
 mod preset;
+mod preview;
+mod secrets;
 mod source;
 mod sql;
 mod tcp;
@@ -19,8 +22,11 @@ mod testing;
 mod time_format;
 
 pub(crate) use config::{Kind, SourceConfig};
+pub(crate) use confinement::Confinement;
 pub(crate) use cut::{CutRules, Cutter, Published, Refusal, View};
 pub(crate) use error::Error;
 pub(crate) use http::http_client;
 pub(crate) use poll::{Bookmark, Poll};
+pub(crate) use preview::Preview;
 pub(crate) use source::{Setting, Source};
+pub(crate) use sql::Table;

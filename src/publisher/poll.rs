@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::confinement::Reach;
 use super::cut::Cutting;
 use super::{Cutter, Error, View, http, sql};
 use crate::model::{Limits, Time};
@@ -31,6 +32,7 @@ pub(crate) struct Bookmark {
 pub(super) struct Job {
     pub cutter: Cutter,
     pub limits: Limits,
+    pub reach: Reach,
     /// The fingerprint of the source's settings.
     pub settings: String,
     pub deadline: Instant,

@@ -9,6 +9,7 @@ use std::path::Path;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::confinement::Reach;
 use super::cut::Cutting;
 use super::file::Files;
 use super::http::Http;
@@ -16,12 +17,17 @@ use super::poll::{self, Job};
 use super::preset::Preset;
 use super::sql::{self, Sql};
 use super::tcp::Tcp;
-use super::{Bookmark, CutRules, Cutter, Error, Kind, Poll, SourceConfig, View};
+use super::{
+    Bookmark, Confinement, CutRules, Cutter, Error, Kind, Poll, SourceConfig, Table, View,
+};
 use crate::model::{Limits, Mode, Namespaces, Span, Time};
 use crate::xpath::Dialect;
 
 const OWN_TYPES: [&str; 3] = ["Source", "Gone", "Aggregate"];
+const LONGEST_NAME: usize = 200;
 const DEFAULT_TIMEOUT: Span = Span::seconds(30);
+/// How long a database may take to show that it is not the service's own, before that is left to the polls.
+const PATIENCE_OF_A_CHECK: Span = Span::seconds(3);
 const DEFAULT_GONE_AFTER: u32 = 2;
 
 /// What the service's configuration means for each source.
@@ -41,6 +47,7 @@ pub(crate) struct Source {
     cutter: Cutter,
     origin: Origin,
     limits: Limits,
+    reach: Reach,
     /// A fingerprint of all that decides which events a poll yields.
     settings: String,
 }
@@ -56,6 +63,19 @@ enum Origin {
 impl Source {
     /// Checks all that can be checked without reaching the source.
     pub fn new(config: &SourceConfig, setting: &Setting) -> Result<Self, Error> {
+        Self::with_reach(config, setting, Reach::default())
+    }
+
+    /// As [`new`](Self::new), for a source whose every poll must stay within `confinement`.
+    pub fn confined(
+        config: &SourceConfig,
+        setting: &Setting,
+        confinement: Confinement,
+    ) -> Result<Self, Error> {
+        Self::with_reach(config, setting, Reach::within(confinement))
+    }
+
+    fn with_reach(config: &SourceConfig, setting: &Setting, reach: Reach) -> Result<Self, Error> {
         config.check_keys()?;
         check_name(&config.name)?;
         check_amounts(config)?;
@@ -70,7 +90,7 @@ impl Source {
             limits: setting.limits,
         };
         let origin = match config.kind {
-            Kind::Sql => Origin::Sql(Sql::new(config, &event_type, setting)?.into()),
+            Kind::Sql => Origin::Sql(Sql::new(config, &event_type, setting, &reach)?.into()),
             Kind::Http => Origin::Http(Http::new(config, preset, setting.folder, &dialect)?.into()),
             Kind::Tcp => Origin::Tcp(Tcp::new(config.required_url()?)?),
             Kind::File => Origin::File(Files::new(config.required_url()?, setting.folder)?),
@@ -99,7 +119,13 @@ impl Source {
             event_type,
             prefixes,
             origin,
+            reach,
         })
+    }
+
+    /// The table that it was made from, credentials and all.
+    pub fn config(&self) -> &SourceConfig {
+        &self.config
     }
 
     pub fn name(&self) -> &str {
@@ -172,15 +198,7 @@ impl Source {
 
     /// Reads the source once, within its `timeout`. Dropping the future ends the work.
     pub async fn poll(&self, bookmark: &Bookmark) -> Result<Poll, Error> {
-        let timeout = self.config.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let job = Job {
-            cutter: self.cutter.clone(),
-            limits: self.limits,
-            settings: self.settings.clone(),
-            deadline: Instant::now() + timeout.duration(),
-            abandoned: CancellationToken::new(),
-        };
-        let _abandon_on_drop = job.abandoned.drop_guard_ref();
+        let job = self.job(self.timeout());
         let whole = |view| Poll::View(view, Bookmark::default());
         let reading = async {
             match &self.origin {
@@ -191,11 +209,71 @@ impl Source {
                 Origin::Push => Err(Error::new("a push source can't be polled")),
             }
         };
-        match tokio::time::timeout_at(job.deadline, Box::pin(reading)).await {
-            Ok(Ok(poll)) => Ok(poll),
+        self.in_time(&job, Box::pin(reading)).await
+    }
+
+    /// Fails if a poll now would reach beyond the confinement. To be out of order is no failure.
+    pub async fn check_reach(&self) -> Result<(), Error> {
+        let job = self.job(PATIENCE_OF_A_CHECK);
+        let trial = async {
+            match &self.origin {
+                Origin::Sql(sql) => sql.tables(&job).await.map(drop),
+                Origin::Http(http) => http.check_files(&job).await,
+                Origin::File(files) => files.check(&job).await,
+                Origin::Tcp(_) | Origin::Push => Ok(()),
+            }
+        };
+        match self.in_time(&job, Box::pin(trial)).await {
+            Err(error) if error.is_denied() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The tables and views of the database at `url`.
+    pub async fn tables(
+        url: Option<String>,
+        setting: &Setting<'_>,
+        confinement: Confinement,
+    ) -> Result<Vec<Table>, Error> {
+        let table = serde_json::json!({
+            "name": "tables", "kind": "sql", "type": "Table", "mode": "stream", "url": url, "query": "SELECT 1"
+        });
+        let config = serde_json::from_value(table).map_err(Error::new)?;
+        let source = Self::confined(&config, setting, confinement)?;
+        let Origin::Sql(sql) = &source.origin else {
+            return Ok(Vec::new());
+        };
+        let job = source.job(source.timeout());
+        source.in_time(&job, Box::pin(sql.tables(&job))).await
+    }
+
+    fn timeout(&self) -> Span {
+        self.config.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    fn job(&self, time: Span) -> Job {
+        Job {
+            cutter: self.cutter.clone(),
+            limits: self.limits,
+            reach: self.reach.clone(),
+            settings: self.settings.clone(),
+            deadline: Instant::now() + time.duration(),
+            abandoned: CancellationToken::new(),
+        }
+    }
+
+    async fn in_time<T>(
+        &self,
+        job: &Job,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let _abandon_on_drop = job.abandoned.drop_guard_ref();
+        match tokio::time::timeout_at(job.deadline, work).await {
+            Ok(Ok(result)) => Ok(result),
             Ok(Err(error)) if Instant::now() < job.deadline => Err(error),
             _ => Err(Error::new(format_args!(
-                "the poll took longer than {timeout} (timeout)"
+                "the poll took longer than {} (timeout)",
+                self.timeout()
             ))),
         }
     }
@@ -204,6 +282,15 @@ impl Source {
 /// A name goes into URLs, logs and labels of metrics.
 fn check_name(name: &str) -> Result<(), Error> {
     let allowed = |c: char| c.is_alphanumeric() || "-_. ".contains(c);
+    if name.chars().count() > LONGEST_NAME {
+        return Err(Error::of(
+            "name",
+            format_args!("is longer than {LONGEST_NAME} characters"),
+        ));
+    }
+    if name.is_empty() {
+        return Err(Error::of("name", "is needed"));
+    }
     if name.contains(char::is_alphanumeric) && name.chars().all(allowed) && name == name.trim() {
         return Ok(());
     }

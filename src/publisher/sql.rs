@@ -3,6 +3,8 @@
 //! Each poll opens a connection of its own and runs its queries in one read-only transaction. So a
 //! restarted server, a replaced file or a changed schema leaves nothing stale behind.
 
+mod catalog;
+mod confined;
 mod cursor;
 mod database;
 mod layout;
@@ -14,14 +16,19 @@ mod tests;
 mod value;
 mod view;
 
+use std::path::PathBuf;
+
 use futures_util::TryStreamExt;
 
 use super::config::NestConfig;
+use super::confinement::Reach;
 use super::poll::Job;
 use super::{Bookmark, Error, Poll, Setting, SourceConfig, View};
+pub(crate) use catalog::Table;
+pub(super) use confined::is_plain_parameter;
 use cursor::Cursor;
 pub(super) use cursor::Position;
-use database::{Database, Query, Snapshot};
+use database::{Database, Engine, Query, Snapshot};
 use layout::Layout;
 use value::{Row, Shape, Value};
 use view::{NestedRows, Rows};
@@ -35,6 +42,8 @@ pub(super) struct Sql {
     database: Database,
     /// The `url` as written, but for its credentials.
     written_location: String,
+    /// The certificates and keys that the `url` names.
+    files: Vec<PathBuf>,
     query: Statement,
     nests: Vec<Nest>,
     cursor: Option<Cursor>,
@@ -56,10 +65,15 @@ struct Nest {
 }
 
 impl Sql {
-    pub fn new(config: &SourceConfig, event_type: &str, setting: &Setting) -> Result<Self, Error> {
+    pub fn new(
+        config: &SourceConfig,
+        event_type: &str,
+        setting: &Setting,
+        reach: &Reach,
+    ) -> Result<Self, Error> {
         let url = config.required_url()?;
         let in_url = |error: Error| error.at("url");
-        let database = Database::new(url, setting.folder).map_err(in_url)?;
+        let database = Database::new(url, setting.folder, reach).map_err(in_url)?;
         let nests = config.nest.as_deref().unwrap_or_default();
         if !nests.is_empty() && config.key.is_none() {
             return Err(Error::of(
@@ -74,15 +88,24 @@ impl Sql {
             ));
         }
         let nests = nests.iter().map(|nest| Nest::new(nest, &database, setting));
-        Ok(Self {
+        let sql = Self {
+            files: confined::files(url, setting.folder),
             query: Statement::new("", &config.query, &config.view, &database)?,
             nests: nests.collect::<Result<_, _>>()?,
             cursor: Cursor::new(config)?,
             row_name: crate::xml::write::name(event_type).into_owned(),
             namespace: config.namespace.clone(),
-            written_location: Database::new(url, "".as_ref()).map_err(in_url)?.location(),
+            written_location: Database::new(url, "".as_ref(), reach)
+                .map_err(in_url)?
+                .location(),
             database,
-        })
+        };
+        if reach.confinement().is_some() && sql.database.engine() == Engine::Sqlite {
+            for query in sql.nests.iter().map(|nest| &nest.query).chain([&sql.query]) {
+                sqlite::require_select(&query.sql).map_err(|error| error.at(&query.place))?;
+            }
+        }
+        Ok(sql)
     }
 
     pub fn location(&self) -> String {
@@ -99,11 +122,7 @@ impl Sql {
     pub async fn poll(&self, job: &Job, bookmark: &Bookmark) -> Result<Poll, Error> {
         let mut portion = PORTION;
         loop {
-            let mut snapshot = self
-                .database
-                .open(job)
-                .await
-                .map_err(|error| error.at(self.location()))?;
+            let mut snapshot = self.open(job).await?;
             let read = self.read(&mut snapshot, job, bookmark, portion).await;
             if read.is_ok() {
                 snapshot.close().await;
@@ -120,6 +139,32 @@ impl Sql {
                 poll => return poll,
             }
         }
+    }
+
+    pub async fn tables(&self, job: &Job) -> Result<Vec<Table>, Error> {
+        let mut snapshot = self.open(job).await?;
+        let tables = catalog::tables(&mut snapshot).await?;
+        snapshot.close().await;
+        Ok(tables)
+    }
+
+    async fn open(&self, job: &Job) -> Result<Snapshot, Error> {
+        let (database, files) = (self.database.clone(), self.files.clone());
+        let admit = move |job: &Job| {
+            for file in files {
+                job.reach.admit(&file)?;
+            }
+            database.admitted(&job.reach)
+        };
+        let database = job.blocking(admit).await?;
+        let open = async {
+            let mut snapshot = database.open(job).await?;
+            if let Some(confinement) = job.reach.confinement() {
+                confined::refuse_own(&mut snapshot, confinement).await?;
+            }
+            Ok(snapshot)
+        };
+        open.await.map_err(|error: Error| error.at(self.location()))
     }
 
     /// All that a poll needs of the database; nothing if a cursor finds nothing new.

@@ -13,6 +13,9 @@ use crate::xml;
 use crate::xml::write::{self, Placement};
 use crate::xpath::{self, Environment};
 
+/// In bytes. PostgreSQL can't index a much longer one.
+const LONGEST_KEY: usize = 1024;
+
 /// A view in the making, from one document or several.
 pub(in crate::publisher) struct Cutting {
     cutter: Arc<Compiled>,
@@ -114,9 +117,15 @@ impl Cutting {
         let name = payload.tag_name().name();
         self.position += 1;
         let key = self.key_of(payload)?;
-        if let Some(expression) = self.cutter.rules.key.as_ref().filter(|_| key.is_empty()) {
+        if let Some(expression) = &self.cutter.rules.key
+            && !(1..=LONGEST_KEY).contains(&key.len())
+        {
+            let fault = match key.is_empty() {
+                true => "an empty key".to_owned(),
+                false => format!("a key of more than {LONGEST_KEY} bytes"),
+            };
             let reason = format!(
-                "payload {}, <{name}>, has an empty key ({expression})",
+                "payload {}, <{name}>, has {fault} ({expression})",
                 self.position
             );
             self.envelopes.refuse_unnamed(reason);

@@ -215,3 +215,15 @@ fn a_split_that_misses_says_so() {
         "split: //@n selects something other than elements"
     );
 }
+
+#[test]
+fn a_key_of_more_than_1024_bytes_is_refused() {
+    let longest = "é".repeat(512);
+    let view = pushed(
+        "key = '@n'",
+        &format!("<r><h n='{longest}'/><h n='{longest}a'/></r>"),
+    );
+    assert_eq!(keys(&view), [longest]);
+    let reason = "payload 2, <h>, has a key of more than 1024 bytes (@n)".to_owned();
+    assert_eq!(view.refused, [Refusal { key: None, reason }]);
+}

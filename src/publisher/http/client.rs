@@ -59,8 +59,8 @@ impl Clients {
 
     pub async fn current(&self, job: &Job) -> Result<Client, Error> {
         let clients = self.clone();
-        job.blocking(move |_| {
-            let pem = clients.read_files()?;
+        job.blocking(move |job| {
+            let pem = clients.read_files(job)?;
             let mut latest = clients
                 .latest
                 .lock()
@@ -75,10 +75,11 @@ impl Clients {
         .await
     }
 
-    fn read_files(&self) -> Result<Pem, Error> {
+    fn read_files(&self, job: &Job) -> Result<Pem, Error> {
         let read = |key: &str, path: &Option<PathBuf>| {
             let read = |path: &PathBuf| {
-                std::fs::read(path).map_err(|error| Error::of(path.display(), error).at(key))
+                let real = job.reach.admit(path).map_err(|error| error.at(key))?;
+                std::fs::read(real).map_err(|error| Error::of(path.display(), error).at(key))
             };
             path.as_ref().map(read).transpose()
         };

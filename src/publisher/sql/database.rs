@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
@@ -16,12 +16,13 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::value::{Row, Shape, Value, hex};
-use super::{mysql, postgres, sqlite};
+use super::{confined, mysql, postgres, sqlite};
 use crate::publisher::Error;
+use crate::publisher::confinement::Reach;
 use crate::publisher::poll::Job;
 
 /// The parameters of a URL that name files.
-const FILE_PARAMETERS: [&str; 8] = [
+pub(super) const FILE_PARAMETERS: [&str; 8] = [
     "sslrootcert",
     "ssl-root-cert",
     "sslca",
@@ -32,6 +33,7 @@ const FILE_PARAMETERS: [&str; 8] = [
     "ssl-key",
 ];
 
+#[derive(Clone)]
 pub(super) enum Database {
     Sqlite(SqliteConnectOptions),
     Postgres(PgConnectOptions),
@@ -39,11 +41,13 @@ pub(super) enum Database {
 }
 
 impl Database {
-    pub fn new(url: &str, folder: &Path) -> Result<Self, Error> {
+    pub fn new(url: &str, folder: &Path, reach: &Reach) -> Result<Self, Error> {
         match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("sqlite") => sqlite::options(url, folder).map(Self::Sqlite),
-            Some("postgres" | "postgresql") => server_options(url, folder).map(Self::Postgres),
-            Some("mysql" | "mariadb") => server_options(url, folder).map(Self::MySql),
+            Some("postgres" | "postgresql") => {
+                server_options(url, folder, reach).map(Self::Postgres)
+            }
+            Some("mysql" | "mariadb") => server_options(url, folder, reach).map(Self::MySql),
             _ => Err(Error::new(
                 "must start with sqlite:, postgres:// or mysql://",
             )),
@@ -86,6 +90,15 @@ impl Database {
         }
     }
 
+    /// With the path that `reach` admits for its file, if it is one.
+    pub fn admitted(self, reach: &Reach) -> Result<Self, Error> {
+        let Self::Sqlite(options) = self else {
+            return Ok(self);
+        };
+        let path = reach.admit(options.get_filename())?;
+        Ok(Self::Sqlite(options.filename(path)))
+    }
+
     pub async fn open(&self, job: &Job) -> Result<Snapshot, Error> {
         let connection = match self {
             Self::Sqlite(options) => Connection::Sqlite(sqlite::begin(options, job).await?),
@@ -100,7 +113,11 @@ impl Database {
 }
 
 /// No error here quotes the URL, which may hold a password.
-fn server_options<Options: ConnectOptions>(url: &str, folder: &Path) -> Result<Options, Error> {
+fn server_options<Options: ConnectOptions>(
+    url: &str,
+    folder: &Path,
+    reach: &Reach,
+) -> Result<Options, Error> {
     const HINT: &str = "in a password, write / as %2F, ? as %3F and # as %23";
     let mut url = Url::parse(url).map_err(|error| Error::new(format_args!("{error}; {HINT}")))?;
     let misplaced_password =
@@ -109,6 +126,9 @@ fn server_options<Options: ConnectOptions>(url: &str, folder: &Path) -> Result<O
         return Err(Error::new(format_args!(
             "must be written SCHEME://USER:PASSWORD@HOST/DATABASE; {HINT}"
         )));
+    }
+    if reach.confinement().is_some() {
+        confined::close_gaps(&mut url)?;
     }
     let mut parameters: Vec<(String, String)> = url.query_pairs().into_owned().collect();
     for (name, value) in &mut parameters {
@@ -302,6 +322,12 @@ impl Snapshot {
             Connection::Postgres(c) => decoded(c.fetch(sql), columns, postgres::value),
             Connection::MySql(c) => decoded(c.fetch(sql), columns, mysql::value),
         })
+    }
+
+    /// The rows of one of Pathbell's own small queries.
+    pub async fn all(&mut self, sql: &str) -> Result<Vec<Row>, Error> {
+        let query = self.describe(sql).await?;
+        self.rows(&query).await?.try_collect().await
     }
 
     /// A server goes on with a statement after its client has left, unless it has a limit of its own.

@@ -13,6 +13,8 @@ use crate::publisher::poll::Job;
 /// How many instructions SQLite runs between two looks at whether to stop.
 const INSTRUCTIONS_PER_CHECK: i32 = 10_000;
 
+const COMMENTS: [(&str, &str); 2] = [("--", "\n"), ("/*", "*/")];
+
 pub fn options(url: &str, folder: &Path) -> Result<SqliteConnectOptions, Error> {
     let options: SqliteConnectOptions = url.parse()?;
     if options.get_filename().as_os_str().is_empty()
@@ -46,13 +48,16 @@ pub async fn begin(options: &SqliteConnectOptions, job: &Job) -> sqlx::Result<Sq
 /// connection can attach and write other files once a second statement has ended the transaction.
 pub fn single_statement(query: &str) -> Result<&str, Error> {
     const SPANS: [(&str, &str); 6] = [
-        ("--", "\n"),
-        ("/*", "*/"),
+        COMMENTS[0],
+        COMMENTS[1],
         ("'", "'"),
         ("\"", "\""),
         ("`", "`"),
         ("[", "]"),
     ];
+    if query.contains('\0') {
+        return Err(Error::new("holds a NUL character"));
+    }
     let mut end = None;
     let mut rest = query;
     while let Some(character) = rest.chars().next() {
@@ -61,6 +66,11 @@ pub fn single_statement(query: &str) -> Result<&str, Error> {
             end = end.or(Some(query.len() - rest.len()));
         } else if end.is_some() && !is_comment && !character.is_whitespace() {
             return Err(Error::new("holds more than one statement"));
+        } else if "$@:#".contains(character) {
+            // SQLite lets a parameter's name hold quotes, which would then hide a semicolon here.
+            return Err(Error::new(format_args!(
+                "holds a parameter, which nothing fills; put a name with {character} in double quotes"
+            )));
         }
         rest = match SPANS.iter().find(|(opening, _)| rest.starts_with(opening)) {
             Some((opening, closing)) => rest[opening.len()..]
@@ -70,6 +80,26 @@ pub fn single_statement(query: &str) -> Result<&str, Error> {
         };
     }
     Ok(&query[..end.unwrap_or(query.len())])
+}
+
+/// Refuses all but a query. Some pragmas change the whole process as soon as they are prepared.
+pub fn require_select(statement: &str) -> Result<(), Error> {
+    let mut rest = statement.trim_start();
+    while let Some((opening, closing)) = COMMENTS
+        .iter()
+        .find(|(opening, _)| rest.starts_with(opening))
+    {
+        let after = rest[opening.len()..].split_once(closing);
+        rest = after.map_or("", |(_, after)| after).trim_start();
+    }
+    let word = rest
+        .split(|c: char| !c.is_alphabetic())
+        .next()
+        .unwrap_or_default();
+    match word.to_ascii_uppercase().as_str() {
+        "SELECT" | "WITH" | "VALUES" => Ok(()),
+        _ => Err(Error::denied("must be a SELECT")),
+    }
 }
 
 /// A declared type is only a hint: any column may hold any value.
