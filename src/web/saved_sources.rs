@@ -1,12 +1,256 @@
-//! Sources that admins add while the service runs.
+//! Sources that admins add while the service runs. Pages and the API both come here.
+
+mod overview;
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use serde_json::{Map, Value};
+use tokio::sync::Mutex;
+
+pub(super) use overview::{FilterFigures, Overview, SourceStatus};
 
 use super::App;
-use crate::publisher::Source;
-use crate::store::Result;
+use super::problem::Problem;
+use crate::publisher::{self, Confinement, Preview, Setting, Source, SourceConfig, Table};
+use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
+use crate::store::{self, Location};
+
+/// Saved sources rank after the configured ones, the oldest first.
+const FIRST_RANK: i64 = 1 << 32;
+
+/// Held from a change's commit to the broker's following it, so that both see the same order.
+static CHANGING: Mutex<()> = Mutex::const_new(());
+
+impl From<publisher::Error> for Problem {
+    fn from(error: publisher::Error) -> Self {
+        Self::invalid(error)
+    }
+}
+
+impl SavedSource {
+    /// The error quotes nothing, since the settings may hold a password.
+    pub(in crate::web) fn config(&self) -> Result<SourceConfig, &'static str> {
+        serde_json::from_str(&self.settings).map_err(|_| "its stored settings are unreadable")
+    }
+}
 
 impl App {
     /// The sources to start with the service, each with its rank.
-    pub async fn saved_sources(&self) -> Result<Vec<(Source, i64)>> {
-        Ok(Vec::new())
+    pub async fn saved_sources(&self) -> store::Result<Vec<(Source, i64)>> {
+        let saved = self.store.read().await?.saved_sources().await?;
+        let start = |saved: &SavedSource| match self.revive(saved) {
+            Ok(source) => Some((source, FIRST_RANK + saved.id.0)),
+            Err(reason) => {
+                tracing::warn!(source = saved.name, "can't start: {reason}");
+                None
+            }
+        };
+        Ok(saved.iter().filter_map(start).collect())
     }
+
+    /// The saved source of this name, even where the configuration has taken the name since.
+    pub(super) async fn saved_source(&self, name: &str) -> Result<SavedSource, Problem> {
+        let saved = self.store.read().await?.saved_source(name).await?;
+        saved.ok_or_else(|| match self.is_configured(name) {
+            true => Problem::forbidden("this source is in the configuration file; change it there"),
+            false => Problem::not_found("source"),
+        })
+    }
+
+    /// Adds a source, or with `replaces` changes the saved one of that name, and starts it.
+    pub(super) async fn save_source(
+        self: &Arc<Self>,
+        mut config: SourceConfig,
+        replaces: Option<&str>,
+    ) -> Result<(), Problem> {
+        self.require_ready()?;
+        let old = match replaces {
+            Some(name) => Some(self.saved_source(name).await?),
+            None => None,
+        };
+        config.keep_secrets(old.as_ref().and_then(|old| old.config().ok()).as_ref())?;
+        let source = Source::confined(&config, &self.source_setting(), self.confinement())?;
+        source.check_reach().await?;
+        let (app, replaces) = (self.clone(), old.map(|old| old.name));
+        to_the_end(async move { app.store_and_attach(source, replaces).await }).await
+    }
+
+    async fn store_and_attach(
+        &self,
+        source: Source,
+        replaces: Option<String>,
+    ) -> Result<(), Problem> {
+        let name = source.name().to_owned();
+        if let Some(old) = &replaces
+            && *old != name
+            && self.is_running_saved(old)
+        {
+            return Err(Problem::invalid("name: a running source keeps its name"));
+        }
+        let mut tx = self.store.write().await?;
+        let namesake = tx.saved_source(&name).await?;
+        if self.is_configured(&name) || namesake.is_some() && replaces.as_ref() != Some(&name) {
+            return Err(Problem::new(
+                StatusCode::CONFLICT,
+                "name: another source has this name",
+            ));
+        }
+        let id = match &replaces {
+            Some(old) => {
+                tx.saved_source(old)
+                    .await?
+                    .ok_or_else(|| Problem::not_found("source"))?
+                    .id
+            }
+            None => tx.next_id(),
+        };
+        let settings = written(source.config()).to_string();
+        tx.put_saved_source(&SavedSource { id, name, settings })
+            .await?;
+        tx.commit().await?;
+        Ok(self.broker.attach(source, FIRST_RANK + id.0).await?)
+    }
+
+    /// Its things go, and so do its tokens.
+    pub(super) async fn delete_source(self: &Arc<Self>, name: String) -> Result<(), Problem> {
+        self.require_ready()?;
+        let app = self.clone();
+        to_the_end(async move {
+            let saved = app.saved_source(&name).await?;
+            let mut tx = app.store.write().await?;
+            tx.delete_saved_source(saved.id).await?;
+            if app.is_configured(&name) {
+                return Ok(tx.commit().await?);
+            }
+            tx.delete_push_tokens(&name).await?;
+            tx.commit().await?;
+            Ok(app.broker.detach(&name).await?)
+        })
+        .await
+    }
+
+    /// Hidden secrets are those of the saved source `edits`.
+    pub(super) async fn preview_source(
+        &self,
+        config: SourceConfig,
+        edits: &str,
+        sample: &str,
+    ) -> Result<Preview, Problem> {
+        let config = self.with_kept_secrets(config, edits).await?;
+        Ok(Preview::new(config, sample, &self.source_setting(), self.confinement()).await?)
+    }
+
+    pub(super) async fn source_tables(
+        &self,
+        config: SourceConfig,
+        edits: &str,
+    ) -> Result<Vec<Table>, Problem> {
+        let url = self.with_kept_secrets(config, edits).await?.url;
+        Ok(Source::tables(url, &self.source_setting(), self.confinement()).await?)
+    }
+
+    /// Starts a poll, and does not wait for it.
+    pub(super) fn poll_source(&self, name: &str) -> Result<(), Problem> {
+        self.require_ready()?;
+        let feed = self
+            .broker
+            .feed(name)
+            .ok_or_else(|| Problem::not_found("running source"))?;
+        if feed.source().every().is_none() {
+            return Err(Problem::invalid("a push source can't be polled"));
+        }
+        feed.poll_now();
+        Ok(())
+    }
+
+    pub(super) fn is_running_saved(&self, name: &str) -> bool {
+        !self.is_configured(name) && self.broker.feed(name).is_some()
+    }
+
+    fn is_configured(&self, name: &str) -> bool {
+        self.settings
+            .sources
+            .iter()
+            .any(|source| source.name == name)
+    }
+
+    async fn with_kept_secrets(
+        &self,
+        mut config: SourceConfig,
+        edits: &str,
+    ) -> Result<SourceConfig, Problem> {
+        let saved = self.store.read().await?.saved_source(edits).await?;
+        config.keep_secrets(saved.and_then(|saved| saved.config().ok()).as_ref())?;
+        Ok(config)
+    }
+
+    /// Files are left to the polls: a source that has lost its folder fails, which tells the admins
+    /// and keeps its incidents open.
+    pub(super) fn revive(&self, saved: &SavedSource) -> Result<Source, String> {
+        if self.is_configured(&saved.name) {
+            return Err("a source in the configuration file has taken its name".to_owned());
+        }
+        Source::confined(&saved.config()?, &self.source_setting(), self.confinement())
+            .map_err(|error| error.to_string())
+    }
+
+    fn source_setting(&self) -> Setting<'_> {
+        let language = &self.accounts.language;
+        Setting {
+            namespaces: &language.namespaces,
+            folder: &self.settings.folder,
+            limits: &language.limits,
+        }
+    }
+
+    fn confinement(&self) -> Confinement {
+        let settings = &self.settings;
+        // Mails hold links that sign in.
+        let mut own_paths = vec![settings.folder.join("mail")];
+        own_paths.extend(settings.configuration_file.clone());
+        if let Location::Sqlite(path) = &settings.database {
+            let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+            own_paths.extend(["", "-wal", "-shm", "-journal"].map(|suffix| {
+                let mut name = path.clone().into_os_string();
+                name.push(suffix);
+                name.into()
+            }));
+        }
+        Confinement {
+            data_folders: settings.data_folders.clone(),
+            own_paths,
+            own_column: TELLTALE_COLUMN,
+        }
+    }
+}
+
+/// Errors name the key at fault.
+pub(super) fn read_table(table: Map<String, Value>) -> Result<SourceConfig, Problem> {
+    serde_path_to_error::deserialize(Value::Object(table)).map_err(Problem::invalid)
+}
+
+/// A table as one would write it: without the keys that are not set.
+pub(super) fn written(config: &SourceConfig) -> Value {
+    fn strip(table: &mut Value) {
+        if let Some(keys) = table.as_object_mut() {
+            keys.retain(|_, value| !value.is_null());
+        }
+    }
+    let mut table = serde_json::json!(config);
+    strip(&mut table);
+    let nests = table.get_mut("nest").and_then(|nests| nests.as_array_mut());
+    nests.into_iter().flatten().for_each(strip);
+    table
+}
+
+/// Runs a change in its turn, and whole even if the client leaves.
+async fn to_the_end(
+    change: impl Future<Output = Result<(), Problem>> + Send + 'static,
+) -> Result<(), Problem> {
+    let task = tokio::spawn(async move {
+        let _turn = CHANGING.lock().await;
+        change.await
+    });
+    task.await.map_err(Problem::unavailable)?
 }

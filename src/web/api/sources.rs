@@ -1,5 +1,159 @@
-use super::Routes;
+//! Sources, and the filter's figures. All of it is for admins.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{AdminCaller, List, Segments};
+use super::{Answer, Created, Routes};
+use crate::publisher::{SourceConfig, Table};
+use crate::web::Shared;
+use crate::web::body::Body;
+use crate::web::problem::Problem;
+use crate::web::saved_sources::{FilterFigures, Overview, read_table};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(list_sources, add_source))
+        .routes(routes!(get_source, change_source, delete_source))
+        .routes(routes!(poll_source))
+        .routes(routes!(preview_source))
+        .routes(routes!(list_tables))
+        .routes(routes!(get_filter))
+}
+
+#[derive(Serialize, ToSchema)]
+struct SourcePreview {
+    /// How many events the view gives.
+    events: usize,
+    /// More than the events, where payloads share a key.
+    payloads: usize,
+    refused: usize,
+    /// Warnings, and why the first payloads were refused.
+    remarks: Vec<String>,
+    /// The first events, as XML.
+    first: Vec<String>,
+    /// Values for `key` that are distinct in this view.
+    keys: Vec<String>,
+    /// Values for a missing `split`: the elements that repeat.
+    splits: Vec<String>,
+}
+
+/// Reads a table whose `name` may be left out.
+fn named(mut table: Map<String, Value>, name: &str) -> Result<SourceConfig, Problem> {
+    table.entry("name").or_insert(name.into());
+    read_table(table)
+}
+
+/// List the sources, with their health
+#[utoipa::path(get, path = "/sources", tag = "sources", responses((status = OK, body = List<Overview>)))]
+async fn list_sources(State(app): Shared, _: AdminCaller) -> Answer<List<Overview>> {
+    let items = app.overviews().await?;
+    Ok(Json(List { items, next: None }))
+}
+
+/// Add a source, and start it
+///
+/// The body is its `[[source]]` table. It may read files only below `data_folders`.
+#[utoipa::path(post, path = "/sources", tag = "sources", request_body = SourceConfig, responses((status = CREATED, body = Overview)))]
+async fn add_source(State(app): Shared, _: AdminCaller, body: Body) -> Created<Overview> {
+    let config: SourceConfig = body.json()?;
+    let name = config.name.clone();
+    app.save_source(config, None).await?;
+    Ok((StatusCode::CREATED, Json(app.overview(&name).await?)))
+}
+
+/// Read a source, and its overlap with others
+#[utoipa::path(get, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = OK, body = Overview)))]
+async fn get_source(
+    State(app): Shared,
+    _: AdminCaller,
+    Segments(name): Segments<String>,
+) -> Answer<Overview> {
+    Ok(Json(app.overview(&name).await?))
+}
+
+/// Replace the table of a saved source
+///
+/// A secret that is blank or `***` is kept, as long as the URL names the same server.
+#[utoipa::path(put, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), request_body = SourceConfig, responses((status = OK, body = Overview)))]
+async fn change_source(
+    State(app): Shared,
+    _: AdminCaller,
+    Segments(name): Segments<String>,
+    body: Body,
+) -> Answer<Overview> {
+    let config = named(body.json()?, &name)?;
+    let new_name = config.name.clone();
+    app.save_source(config, Some(&name)).await?;
+    Ok(Json(app.overview(&new_name).await?))
+}
+
+/// Delete a saved source, with its things and tokens
+#[utoipa::path(delete, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_source(
+    State(app): Shared,
+    _: AdminCaller,
+    Segments(name): Segments<String>,
+) -> Result<StatusCode, Problem> {
+    app.delete_source(name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Poll a source now
+///
+/// The answer comes at once. The source's `polled_at` changes when the poll is over.
+#[utoipa::path(post, path = "/sources/{name}/poll", tag = "sources", params(("name" = String, Path)), responses((status = ACCEPTED)))]
+async fn poll_source(
+    State(app): Shared,
+    _: AdminCaller,
+    Segments(name): Segments<String>,
+) -> Result<StatusCode, Problem> {
+    app.poll_source(&name)?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+/// Try a table, and save nothing
+///
+/// `name`, `type` and `key` may be left out. Hidden secrets are those of the saved source of that
+/// name. For a push source, add `sample`: a view, as a string of XML.
+#[utoipa::path(post, path = "/sources/-/preview", tag = "sources", request_body = SourceConfig, responses((status = OK, body = SourcePreview)))]
+async fn preview_source(State(app): Shared, _: AdminCaller, body: Body) -> Answer<SourcePreview> {
+    let mut table: Map<String, Value> = body.json()?;
+    let sample = table.remove("sample").unwrap_or_default();
+    let config = named(table, "")?;
+    let (name, sample) = (config.name.clone(), sample.as_str().unwrap_or_default());
+    let preview = app.preview_source(config, &name, sample).await?;
+    Ok(Json(SourcePreview {
+        events: preview.event_count,
+        payloads: preview.payload_count,
+        refused: preview.refused,
+        remarks: preview.remarks,
+        first: preview.events.into_iter().map(|event| event.xml).collect(),
+        keys: preview.keys,
+        splits: preview.splits,
+    }))
+}
+
+/// List a database's tables and views
+///
+/// Only `url` is needed, and `name` if its password is that of a saved source.
+#[utoipa::path(post, path = "/sources/-/tables", tag = "sources", request_body = SourceConfig, responses((status = OK, body = List<Table>)))]
+async fn list_tables(State(app): Shared, _: AdminCaller, body: Body) -> Answer<List<Table>> {
+    let mut table: Map<String, Value> = body.json()?;
+    table.entry("kind").or_insert("sql".into());
+    let config = named(table, "")?;
+    let name = config.name.clone();
+    let items = app.source_tables(config, &name).await?;
+    Ok(Json(List { items, next: None }))
+}
+
+/// Read the filter's size
+#[utoipa::path(get, path = "/filter", tag = "sources", responses((status = OK, body = FilterFigures)))]
+async fn get_filter(State(app): Shared, _: AdminCaller) -> Answer<FilterFigures> {
+    Ok(Json(app.filter_figures().await?))
 }

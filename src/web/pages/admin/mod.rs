@@ -1,5 +1,64 @@
+//! The admins' pages of sources. No source can be named `-`, so paths with it are free for others.
+
+mod draft;
+mod editor;
+mod health;
+mod trial;
+
+use axum::http::HeaderMap;
+use axum::routing::{get, post};
+
 use super::Routes;
+use crate::publisher::Kind;
+
+const SOURCES: &str = "/admin/sources";
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .route(SOURCES, get(health::list))
+        .route("/admin/sources/-/new", get(editor::new).post(editor::add))
+        .route("/admin/sources/-/rows/{sort}", get(editor::blank_row))
+        .route("/admin/sources/-/try", post(trial::run))
+        .route("/admin/sources/{name}", get(health::show))
+        .route(
+            "/admin/sources/{name}/edit",
+            get(editor::edit).post(editor::change),
+        )
+        .route("/admin/sources/{name}/delete", post(editor::delete))
+        .route("/admin/sources/{name}/poll", post(health::poll))
+        .route("/admin/sources/{name}/tokens", post(health::add_token))
+        .route(
+            "/admin/sources/{name}/tokens/{id}/revoke",
+            post(health::revoke_token),
+        )
+}
+
+fn page_of(name: &str) -> String {
+    let segment: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    format!("{SOURCES}/{}", segment.replace('+', "%20"))
+}
+
+fn is_from_htmx(headers: &HeaderMap) -> bool {
+    headers.contains_key("hx-request")
+}
+
+fn kind_label(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Sql => "Database",
+        Kind::Http => "Web feed",
+        Kind::File => "Files",
+        Kind::Tcp => "TCP server",
+        Kind::Push => "Push",
+    }
+}
+
+/// A count with its noun: `1 thing`, `12,000 things`.
+fn counted(count: impl ToString, noun: &str) -> String {
+    let count = grouped(count);
+    let ending = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}
+
+fn grouped(count: impl ToString) -> String {
+    indicatif::HumanCount(count.to_string().parse().unwrap_or_default()).to_string()
 }

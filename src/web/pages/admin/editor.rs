@@ -1,0 +1,196 @@
+//! Adding, editing and deleting a source.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use serde::Deserialize;
+
+use super::draft::{Draft, Row};
+use super::{SOURCES, is_from_htmx, kind_label, page_of};
+use crate::publisher::{Kind, Table};
+use crate::web::pages::{Admin, Rendered, Shell, redirect, render};
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
+
+const KINDS: [Kind; 5] = [Kind::Sql, Kind::Http, Kind::File, Kind::Tcp, Kind::Push];
+const PRESETS: [(&str, &str); 7] = [
+    ("", "Any XML"),
+    ("atom", "Atom feed"),
+    ("rss", "RSS feed"),
+    ("cap", "CAP alerts"),
+    ("ganglia", "Ganglia hosts"),
+    ("gocdb-downtimes", "GOCDB downtimes"),
+    ("osg-downtimes", "OSG downtimes"),
+];
+
+#[derive(Template)]
+#[template(path = "admin/editor.html")]
+struct Editor {
+    shell: Shell,
+    draft: Draft,
+    kind: Kind,
+    /// The name of the saved source; empty for a new one.
+    edits: String,
+    is_running: bool,
+    /// Why the saved source could not start.
+    stopped: Option<String>,
+    data_folders: Vec<String>,
+    tables: Option<Result<Vec<Table>, String>>,
+    error: Option<String>,
+}
+
+impl Editor {
+    fn new(app: &App, shell: Shell, draft: Draft, edits: String) -> Self {
+        let folders = app.settings.data_folders.iter();
+        let folders = folders.map(|folder| folder.components().as_path().display().to_string());
+        Self {
+            kind: draft.kind(),
+            is_running: app.is_running_saved(&edits),
+            data_folders: folders.collect(),
+            stopped: None,
+            tables: None,
+            error: None,
+            shell,
+            draft,
+            edits,
+        }
+    }
+
+    fn action(&self) -> String {
+        match self.edits.as_str() {
+            "" => format!("{SOURCES}/-/new"),
+            name => format!("{}/edit", page_of(name)),
+        }
+    }
+
+    fn back(&self) -> String {
+        match self.is_running {
+            true => page_of(&self.edits),
+            false => SOURCES.to_owned(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Choice {
+    kind: Option<String>,
+}
+
+pub(super) async fn new(
+    State(app): Shared,
+    Admin(admin): Admin,
+    Query(choice): Query<Choice>,
+) -> Rendered {
+    let mut draft = Draft::default();
+    draft.set("kind", &choice.kind.unwrap_or_default());
+    render(&Editor::new(&app, admin.shell, draft, String::new()))
+}
+
+pub(super) async fn edit(
+    State(app): Shared,
+    Admin(admin): Admin,
+    Path(name): Path<String>,
+) -> Rendered {
+    let saved = app.saved_source(&name).await?;
+    let mut draft = saved
+        .config()
+        .map(|config| Draft::of(&config))
+        .unwrap_or_default();
+    draft.set("name", &name);
+    let stopped = app.revive(&saved).err();
+    render(&Editor {
+        stopped,
+        ..Editor::new(&app, admin.shell, draft, name)
+    })
+}
+
+pub(super) async fn add(
+    app: Shared,
+    admin: Admin,
+    headers: HeaderMap,
+    Form(draft): Form<Draft>,
+) -> Rendered {
+    save(app, admin, &headers, draft, None).await
+}
+
+pub(super) async fn change(
+    app: Shared,
+    admin: Admin,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    Form(draft): Form<Draft>,
+) -> Rendered {
+    app.saved_source(&name).await?;
+    save(app, admin, &headers, draft, Some(name)).await
+}
+
+#[derive(Template)]
+#[template(
+    source = r#"<p class="note bad" role="alert">{{ detail }}</p>"#,
+    ext = "html"
+)]
+struct Refused {
+    detail: String,
+}
+
+/// With htmx a refusal leaves the form as it is, and so keeps the secrets typed into it.
+async fn save(
+    State(app): Shared,
+    Admin(admin): Admin,
+    headers: &HeaderMap,
+    draft: Draft,
+    edits: Option<String>,
+) -> Rendered {
+    let saved = async { app.save_source(draft.config()?, edits.as_deref()).await }.await;
+    let Err(Problem { status, detail }) = saved else {
+        let mut response = redirect(
+            &page_of(draft.get("name")),
+            "The source is saved, and running.",
+        )?;
+        if is_from_htmx(headers)
+            && let Some(page) = response.headers_mut().remove(header::LOCATION)
+        {
+            response.headers_mut().insert("hx-redirect", page);
+            *response.status_mut() = StatusCode::OK;
+        }
+        return Ok(response);
+    };
+    if is_from_htmx(headers) {
+        return render(&Refused { detail });
+    }
+    let editor = Editor::new(
+        &app,
+        admin.shell,
+        draft.without_secrets(),
+        edits.unwrap_or_default(),
+    );
+    let mut response = render(&Editor {
+        error: Some(detail),
+        ..editor
+    })?;
+    *response.status_mut() = status;
+    Ok(response)
+}
+
+pub(super) async fn delete(State(app): Shared, _: Admin, Path(name): Path<String>) -> Rendered {
+    app.delete_source(name.clone()).await?;
+    redirect(SOURCES, &format!("The source {name} is deleted."))
+}
+
+#[derive(Template)]
+#[template(path = "admin/row.html")]
+struct BlankRow {
+    sort: String,
+    row: Row<'static>,
+}
+
+pub(super) async fn blank_row(_: Admin, Path(sort): Path<String>) -> Rendered {
+    if !["headers", "fields", "nest"].contains(&sort.as_str()) {
+        return Err(Problem::not_found("page").into());
+    }
+    render(&BlankRow {
+        sort,
+        row: Row::default(),
+    })
+}

@@ -1,0 +1,75 @@
+//! Trying the editor's form: the database's tables, and the preview.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::State;
+use quick_xml::events::Event;
+
+use super::counted;
+use super::draft::Draft;
+use crate::publisher::{Kind, Preview, Table};
+use crate::web::Shared;
+use crate::web::pages::{Admin, Rendered, render};
+
+/// Of an event, in characters.
+const MOST_SHOWN: usize = 4000;
+
+#[derive(Template)]
+#[template(path = "admin/trial.html")]
+struct Trial {
+    draft: Draft,
+    /// The fields that a suggestion has filled.
+    filled: Vec<&'static str>,
+    tables: Option<Result<Vec<Table>, String>>,
+    preview: Option<Result<Preview, String>>,
+}
+
+pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draft>) -> Rendered {
+    let mut filled = Vec::new();
+    for field in ["key", "split"] {
+        let suggestion = draft.get(&format!("use.{field}")).to_owned();
+        if !suggestion.is_empty() {
+            draft.set(field, &suggestion);
+            filled.push(field);
+        }
+    }
+    let edits = draft.get("edits");
+    let has_rows = draft.kind() != Kind::Sql || [draft.get("view"), draft.get("query")] != [""; 2];
+    let (mut tables, mut preview) = (None, None);
+    if !has_rows || !draft.get("connect").is_empty() {
+        let listed = async { app.source_tables(draft.connection()?, edits).await }.await;
+        tables = Some(listed.map_err(|problem| problem.detail));
+    }
+    if has_rows && !matches!(tables, Some(Err(_))) {
+        let tried = async {
+            app.preview_source(draft.config()?, edits, draft.get("sample"))
+                .await
+        }
+        .await;
+        preview = Some(tried.map_err(|problem| problem.detail));
+    }
+    render(&Trial {
+        draft,
+        filled,
+        tables,
+        preview,
+    })
+}
+
+/// The start of an event, with one element a line.
+fn indented(xml: &str) -> String {
+    let mut reader = quick_xml::Reader::from_str(xml);
+    let mut writer = quick_xml::Writer::new_with_indent(Vec::new(), ' ', 2);
+    while let Ok(event) = reader.read_event() {
+        let is_blank =
+            matches!(&event, Event::Text(text) if text.contains('\n') && text.trim().is_empty());
+        if event == Event::Eof || !is_blank && writer.write_event(event).is_err() {
+            break;
+        }
+    }
+    let text = String::from_utf8_lossy(writer.get_ref());
+    match text.char_indices().nth(MOST_SHOWN) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into_owned(),
+    }
+}

@@ -1,0 +1,116 @@
+use serde_json::json;
+
+use super::{DATA_FOLDER, Feed, grid_service, machines, once, write};
+use crate::gui::browser::Browser;
+use crate::support::{HOSTS, Service};
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn an_admin_adds_a_sql_source() {
+    let service = grid_service("").await;
+    let browser = Browser::start(&service).await;
+    browser.join(&service, "root@example.org", true).await;
+    browser.press("Sources").await;
+    browser.wait_for("No sources yet").await;
+    browser.screenshot("sources-empty").await;
+    browser.press("Add a source").await;
+    browser.wait_for("Connect to list them").await;
+    browser.screenshot("source-new").await;
+    browser.fill("#url", "sqlite:grid.db\u{e007}").await;
+    browser.wait_for("is not below one of").await;
+    browser.fill("#url", "sqlite:data/grid.db").await;
+    browser.press("Connect").await;
+    browser.choose("#view", "machine_status").await;
+    browser.wait_for("3 events").await;
+    browser.press("Save").await;
+    browser.wait_for("name: is needed").await;
+    browser.fill("[name=name]", "machines").await;
+    browser.fill("#type", "Machine").await;
+    browser.press("Nested rows").await;
+    browser.press("Add a nest").await;
+    browser.fill("[name='nest.name']", "Disks/Disk").await;
+    browser
+        .fill(
+            "[name='nest.value']",
+            r#"SELECT hostname AS parent, mount AS "@Mount" FROM disk"#,
+        )
+        .await;
+    browser.press("@Hostname").await;
+    browser.wait_for(r#"<Disk Mount="/scratch"/>"#).await;
+    browser.screenshot("source-preview").await;
+    browser.press("Save").await;
+    browser.wait_for("The source is saved").await;
+    browser.press("Poll now").await;
+    browser.wait_for("Polled just now").await;
+    browser.screenshot("source-sql").await;
+    let event = service.get("/api/v1/events/Machine/ce01").await.text;
+    assert!(event.contains("<Load>0.4</Load><Disks>"), "{event}");
+
+    browser.press("Edit").await;
+    browser.press("Remove").await;
+    crate::support::until("the nest is removed", async || {
+        (!browser.text().await.contains("Remove")).then_some(())
+    })
+    .await;
+    browser.press("Save").await;
+    browser.wait_for("The source is saved").await;
+    assert_eq!(
+        once(&service, "machines", "ok").await["settings"],
+        machines("machines", "sqlite:data/grid.db")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn an_admin_sees_what_is_wrong_with_each_source() {
+    let mut service: Service = grid_service("").await;
+    let feed = Feed::start().await;
+    write(
+        &service,
+        "data/hosts.xml",
+        "<hosts><Host name='a' at='noon'/><Host name='b'/><Host/></hosts>",
+    );
+    for table in [
+        machines("hosts", "sqlite:data/grid.db"),
+        machines("machines", "sqlite:data/grid.db"),
+        machines("archive", "sqlite:data/archive.db"),
+        json!({"name": "spool", "kind": "file", "type": "Host", "url": "data/*.xml", "split": "//Host", "key": "@name", "time": "@at"}),
+        json!({"name": "cluster", "kind": "http", "type": "Host", "url": format!("http://monitor:hush@{}/hosts.xml", feed.address), "headers": {"X-Key": "hush"}, "split": "//Host", "key": "@name"}),
+    ] {
+        service.call("POST", "/sources", table).await;
+    }
+    service
+        .call(
+            "POST",
+            "/subscriptions",
+            json!({"name": "s", "xpath": "//Host[@load > @limit]"}),
+        )
+        .await;
+    service.kill();
+    service.configure(&format!("{DATA_FOLDER}{HOSTS}"));
+    service.launch().await;
+    let browser = Browser::start(&service).await;
+    browser.join(&service, "root@example.org", true).await;
+    for (path, text, name) in [
+        ("", "has taken its name", "sources-full"),
+        ("/spool", "spool leads 2, cluster leads 0", "source-overlap"),
+        ("/archive", "Failing:", "source-failing"),
+        ("/hosts/edit", "Stopped:", "source-stopped"),
+        ("/-/new?kind=push", "Sample", "source-new-push"),
+        ("/-/new?kind=file", "Path or glob", "source-new-file"),
+        ("/-/new?kind=tcp", "closes the connection", "source-new-tcp"),
+    ] {
+        browser.open(&format!("/admin/sources{path}")).await;
+        browser.wait_for(text).await;
+        browser.screenshot(name).await;
+    }
+    browser.open("/admin/sources/cluster/edit").await;
+    browser.press("More settings").await;
+    browser.click("#try").await;
+    browser.wait_for("2 events").await;
+    browser.screenshot("source-edit-http").await;
+    browser.open("/admin/sources/hosts").await;
+    browser.press("Make a token").await;
+    browser.wait_for("it is not shown again").await;
+    browser.screenshot("source-push").await;
+}
