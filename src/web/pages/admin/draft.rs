@@ -37,6 +37,7 @@ const LITERALS: [&str; 3] = ["gone_after", "cursor_overlap", "allow_empty"];
 
 /// The rows of `headers`, `fields` and `nest` repeat the names of their fields.
 #[derive(Default, Deserialize)]
+#[serde(transparent)]
 pub(super) struct Draft(Vec<(String, String)>);
 
 /// A header, a field or a nest.

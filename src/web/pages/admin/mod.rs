@@ -47,7 +47,7 @@ fn kind_label(kind: &Kind) -> &'static str {
         Kind::Sql => "Database",
         Kind::Http => "Web feed",
         Kind::File => "Files",
-        Kind::Tcp => "TCP server",
+        Kind::Tcp => "TCP",
         Kind::Push => "Push",
     }
 }
