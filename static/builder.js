@@ -108,6 +108,7 @@ function startEditor(form) {
   form.addEventListener("click", (event) => {
     const button = /** @type {Element} */ (event.target).closest("button");
     if (button?.dataset.sample !== undefined) takeSample(button);
+    if (button?.matches(".samples > .link")) button.parentElement?.classList.add("all");
     if (button?.dataset.do === undefined) return;
     // Without conditions on show, a click on a field must not throw the XPath away.
     if (!conditions.querySelector(".clause") && button.dataset.do !== "clear") return xpath.focus();

@@ -10,9 +10,9 @@ use super::{Test, shortened};
 use crate::model::words;
 use crate::xpath::{normalize_space, read_number, read_time};
 
-/// With these bounds, what is learned takes at most about 10 MB, whatever the events hold.
+/// With these bounds, what is learned takes at most about 20 MB, whatever the events hold.
 const MOST_FIELDS: usize = 600;
-const MOST_SAMPLES: usize = 100;
+const MOST_SAMPLES: usize = 200;
 const LONGEST_SAMPLE: usize = 120;
 const LONGEST_PATH: usize = 1000;
 
@@ -226,6 +226,18 @@ impl Fields {
 
     pub(super) fn children<'a>(&'a self, field: &'a Field) -> impl Iterator<Item = &'a Field> {
         field.children.iter().map(|&id| &self.all[id])
+    }
+
+    /// As [`path::label`], but naming the payload where events have different ones.
+    pub fn label(&self, scope: &str, field: &Field) -> String {
+        let in_envelope = self
+            .children(self.root())
+            .flat_map(|root| self.children(root));
+        let has_several = in_envelope.filter(|inner| !inner.is_attribute).count() > 1;
+        match scope.is_empty() && has_several {
+            true => path::label("/Event", &field.path),
+            false => path::label(scope, &field.path),
+        }
     }
 
     pub fn all(&self) -> Vec<&Field> {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use roxmltree::Document;
+use roxmltree::{Document, Node};
 
 use super::shortened;
 use crate::xpath::normalize_space;
@@ -56,16 +56,26 @@ impl Search {
             let text = text.map(|(parent, text)| (parent.tag_name().name(), text));
             for (name, value) in attributes.map(|a| (a.name(), a.value())).chain(text) {
                 if !self.words.is_empty() && holds_a_word(value) {
-                    hits.push((name, value));
+                    hits.push((node, name, value));
                 } else if others.len() < MOST_VALUES && value != key && !value.trim().is_empty() {
-                    others.push((name, value));
+                    others.push((node, name, value));
                 }
             }
         }
         let shown = hits.into_iter().chain(others).take(MOST_VALUES);
         let brief = |value| shortened(&normalize_space(Cow::Borrowed(value)), LONGEST_VALUE);
-        let shown = shown.map(|(name, value)| (name.to_owned(), brief(value)));
+        let shown = shown.map(|(node, name, value)| (label(node, name), brief(value)));
         missing.is_empty().then(|| shown.collect())
+    }
+}
+
+/// The name of an attribute of `node`, or of the element whose text it is, after that of the
+/// element that it describes, unless that is the envelope or the payload.
+fn label(node: Node, name: &str) -> String {
+    let described = node.ancestors().nth(if node.is_text() { 2 } else { 0 });
+    match described.filter(|element| element.ancestors().nth(3).is_some()) {
+        Some(element) => format!("{} {name}", element.tag_name().name()),
+        None => name.to_owned(),
     }
 }
 

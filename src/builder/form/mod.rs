@@ -272,19 +272,23 @@ impl Group {
         let parts: Vec<String> = parts.filter(|words| !words.is_empty()).collect();
         let joined = match self.join {
             _ if parts.is_empty() => String::new(),
-            Join::All if has_neighbours && is_list => format!("({})", parts.join(" and ")),
-            Join::Any if has_neighbours && is_list => format!("({})", parts.join(" or ")),
             Join::All => parts.join(" and "),
             Join::Any => parts.join(" or "),
             Join::None => format!("not ({})", parts.join(" or ")),
         };
-        let Some(element) = &self.element else {
-            return joined;
-        };
         let some = if self.is_absent { "no" } else { "some" };
-        match path::last_name(element) {
-            name if joined.is_empty() => format!("{some} {name}"),
-            name => format!("{some} {name} where {joined}"),
+        let is_plain = matches!(&self.parts[..], [Part::Condition(only)] if only.field != scope)
+            && (self.join, self.is_absent) == (Join::All, false);
+        let words = match self.element.as_deref().map(path::last_name) {
+            Some(name) if joined.is_empty() => return format!("{some} {name}"),
+            Some(name) if is_plain => return format!("{name} › {joined}"),
+            Some(name) => format!("{some} {name} where {joined}"),
+            None if parts.len() < 2 || self.join == Join::None => return joined,
+            None => joined,
+        };
+        match has_neighbours {
+            true => format!("({words})"),
+            false => words,
         }
     }
 }

@@ -108,6 +108,8 @@ impl<'a> Survey<'a> {
             things.extend(sample(&mut db, source, count, sources.len()).await?);
         }
         drop(db);
+        // Only a field's first values are kept, and those should not be neighbours.
+        fastrand::Rng::with_seed(0).shuffle(&mut things);
         let mut fields = Fields::default();
         tokio::task::block_in_place(|| {
             let events = things

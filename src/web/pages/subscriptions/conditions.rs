@@ -13,7 +13,9 @@ use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
 use crate::web::survey::{Survey, grouped};
 
-const MOST_CHIPS: usize = 10;
+const MOST_CHIPS: usize = 60;
+/// Of more numbers than this, only the range is told.
+const MOST_NUMBERS: usize = 8;
 /// An expression with more conditions is edited as XPath: each would have a menu of all fields.
 const MOST_READ: usize = 60;
 
@@ -103,8 +105,8 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
             } else {
                 format!("{scope}{}", &field.path[outer.path.len()..])
             };
-            if is_chosen || is_worth_listing(field) {
-                menu.push((written, path::label(&outer.path, &field.path)));
+            if is_chosen || is_worth_listing(field, fields) {
+                menu.push((written, fields.label(&outer.path, field)));
             }
         }
     }
@@ -114,9 +116,10 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
     menu
 }
 
-/// The envelope is always there, and the type has its own control.
-fn is_worth_listing(field: &Field) -> bool {
-    !matches!(field.path.as_str(), "/Event" | "/Event/@Type")
+/// The envelope and a type's one payload are always there, and the type has its own control.
+fn is_worth_listing(field: &Field, fields: &Fields) -> bool {
+    let is_frame = field.kind() == Kind::Element && field.path.matches('/').count() <= 2;
+    field.path != "/Event/@Type" && !(is_frame && field.events == fields.events)
 }
 
 /// Values to click on, and a remark.
@@ -125,7 +128,7 @@ fn offer(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     match (test.takes(), field.range) {
         (Takes::Nothing, _) => (Vec::new(), None),
         (Takes::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
-        (_, Some((least, most))) if is_numeric && field.samples().len() > MOST_CHIPS => {
+        (_, Some((least, most))) if is_numeric && field.samples().len() > MOST_NUMBERS => {
             (Vec::new(), Some(format!("Seen from {least} to {most}")))
         }
         (_, None) if is_numeric => (Vec::new(), Some("No numbers were seen here".to_owned())),
@@ -257,7 +260,7 @@ impl Catalogue {
         let listed = fields
             .all()
             .into_iter()
-            .filter(|field| is_worth_listing(field) && field.kind() != Kind::Element);
+            .filter(|field| is_worth_listing(field, fields) && field.kind() != Kind::Element);
         let entries = listed.map(|field| {
             let samples = field.samples();
             let values = match (field.kind(), field.range) {
@@ -272,7 +275,7 @@ impl Catalogue {
             };
             Entry {
                 path: field.path.clone(),
-                label: path::label("", &field.path),
+                label: fields.label("", field),
                 values,
                 percent: (field.events < fields.events)
                     .then(|| (100 * field.events / fields.events).max(1)),

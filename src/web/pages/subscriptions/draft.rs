@@ -110,7 +110,7 @@ impl Draft {
         let describe = |condition: &Condition| {
             let name = crate::builder::path::last_name(&condition.field);
             Some(format!(
-                "{name} {}: {}",
+                "“{name} {} …” is not complete. {}",
                 condition.test,
                 condition.problem()?
             ))

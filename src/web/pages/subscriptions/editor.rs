@@ -198,7 +198,7 @@ pub(super) async fn change(
 
 async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rendered {
     match store(app, &visitor, id, &draft).await? {
-        Ok(name) => redirect("/subscriptions", &format!("Saved “{name}”.")),
+        Ok(name) => redirect("/subscriptions", &format!("Saved: {name}")),
         Err(objection) => show(app, visitor, id, draft, Some(objection)).await,
     }
 }

@@ -146,7 +146,10 @@ async fn describe(
             .filter(|channel| settings.channels.contains(&channel.id));
         rows.push(Row {
             id: app.show_id(record.id),
-            words: form.map(|form| form.words()),
+            words: form.map(|mut form| {
+                form.frame(fields);
+                form.words()
+            }),
             channels: own.map(|channel| channel.name.clone()).collect(),
             doubts,
             record,
@@ -226,6 +229,6 @@ pub(super) async fn delete(
         .await?;
     redirect(
         "/subscriptions",
-        &format!("Deleted “{}”.", record.settings.name),
+        &format!("Deleted: {}", record.settings.name),
     )
 }
