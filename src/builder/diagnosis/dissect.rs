@@ -125,6 +125,9 @@ fn collect_path(path: &Path, context: &[Step], is_compared: bool, found: &mut Ve
         Start::Nodes(nodes, _) => return collect(nodes, context, false, found),
     };
     for step in &path.steps {
+        if found.len() >= MOST_USES {
+            return;
+        }
         let follows_a_child = steps.last().is_some_and(|last| last.axis == Axis::Child);
         if step.axis == Axis::Parent && follows_a_child {
             steps.pop();

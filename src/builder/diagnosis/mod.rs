@@ -108,12 +108,16 @@ impl Probe {
             .filter_map(|u| hints::for_path(&u.path, fields))
             .collect();
         doubts.dedup();
+        if fields.is_partial {
+            let caveat = format!(" (Judged by a sample of {} things.)", fields.events);
+            doubts.iter_mut().for_each(|doubt| *doubt += &caveat);
+        }
         doubts.extend(self.clauses.iter().filter_map(|clause| {
             let form = Group::read(&clause.alone, fields)?;
             let condition = only(&form)?;
-            // Where only some of the values are known, one that is not among them is no slip.
             let hint = hints::for_slip(condition, fields)?;
-            (!fields.get(&condition.field)?.has_more).then(|| slip(&form.words(), &hint))
+            let is_sure = fields.knows_all_values(fields.get(&condition.field)?);
+            is_sure.then(|| slip(&form.words(), &hint))
         }));
         doubts
     }

@@ -114,3 +114,12 @@ fn slips_are_doubted_but_a_quiet_time_is_not() {
         assert_eq!(Probe::new(xpath(expression)).doubts(&fields), counted);
     }
 }
+
+#[test]
+fn a_name_that_a_sample_merely_missed_is_not_doubted() {
+    let probe = Probe::new(xpath("//Machine[@Hostname = 'wn2.na.infn.it']"));
+    let mut fields = learned(&[WORKER, MACHINE]);
+    assert_eq!(probe.doubts(&fields).len(), 1);
+    fields.is_partial = true;
+    assert_eq!(probe.doubts(&fields).len(), 0);
+}

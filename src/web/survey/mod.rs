@@ -111,6 +111,7 @@ impl<'a> Survey<'a> {
         // Only a field's first values are kept, and those should not be neighbours.
         fastrand::Rng::with_seed(0).shuffle(&mut things);
         let mut fields = Fields::default();
+        fields.is_partial = (things.len() as u64) < self.things(event_type);
         tokio::task::block_in_place(|| {
             let events = things
                 .iter()

@@ -1,5 +1,8 @@
 //! The fields of a type, learned from its events.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -149,6 +152,8 @@ pub(crate) struct Fields {
     pub events: usize,
     /// Whether they had more fields than it keeps.
     pub is_cut: bool,
+    /// Whether there are events that it has not learned from.
+    pub is_partial: bool,
 }
 
 impl Default for Fields {
@@ -158,6 +163,7 @@ impl Default for Fields {
             by_path: HashMap::new(),
             events: 0,
             is_cut: false,
+            is_partial: false,
         }
     }
 }
@@ -218,6 +224,12 @@ impl Fields {
         field.events += usize::from(field.last_event != self.events);
         field.last_event = self.events;
         Some(id)
+    }
+
+    /// Whether a field's samples are likely all its values. Those of a name or an ID, which are
+    /// seldom seen twice, are not, unless all events were learned from.
+    pub(super) fn knows_all_values(&self, field: &Field) -> bool {
+        !field.has_more && (!self.is_partial || field.values >= 10 * field.samples.len())
     }
 
     pub(super) fn root(&self) -> &Field {
@@ -308,61 +320,4 @@ impl Fields {
 
 fn is_at(field: &Field, hop: Hop) -> bool {
     field.is_attribute == hop.is_attribute && (hop.name == "*" || field.name() == hop.name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::builder::testing::{MACHINE, learned};
-
-    #[test]
-    fn fields_have_kinds_samples_and_counts() {
-        let other = "<Event><Machine RoleName='wn' Id='007' Seen='1396016571'><Load>\n 7 </Load></Machine></Event>";
-        let fields = learned(&[MACHINE, other, other]);
-        let field = |path: &str| fields.get(path).unwrap();
-        for (path, kind) in [
-            ("//Load", Kind::Number),
-            ("//@Booted", Kind::Time),
-            ("//@Seen", Kind::UnixTime),
-            ("//@Id", Kind::Text),
-            ("/Event/x:Machine/DaemonsInfo", Kind::Element),
-        ] {
-            assert_eq!(field(path).kind(), kind, "{path}");
-        }
-        assert_eq!(field("//@RoleName").samples(), ["wn", "ce-access-node"]);
-        assert_eq!(field("//Load").range, Some((2.5, 7.0)));
-        assert!(field("//Load").is_padded && !field("//@RoleName").is_padded);
-        assert!(field("//Process").repeats && !field("//Load").repeats);
-        assert_eq!((field("//Process").events, field("//Load").events), (1, 3));
-    }
-
-    #[test]
-    fn the_parts_that_values_share_are_suggested() {
-        let hosts = [
-            "ce.ba.it",
-            "wn-1.ba.it",
-            "wn-2.ba.it",
-            "ce.na.it",
-            "se.na.it",
-        ];
-        let hosts: String = hosts.map(|host| format!("<h>{host}</h>")).concat();
-        let fields = learned(&[&format!("<a>{hosts}</a>")]);
-        let first = |test| fields.get("//h").unwrap().suggestions(test)[..2].to_vec();
-        assert_eq!(first(Test::Contains), [".ba.it", ".na.it"]);
-        assert_eq!(first(Test::StartsWith), ["ce.", "wn-"]);
-        assert_eq!(first(Test::Is), ["ce.ba.it", "ce.na.it"]);
-    }
-
-    #[test]
-    fn what_is_kept_is_bounded() {
-        let long = "x".repeat(10_000);
-        let elements = (0..2000).map(|n| format!("<v>{n}</v><w>{long}</w><e{n}/>"));
-        let fields = learned(&[&format!("<a>{}</a>", elements.collect::<String>())]);
-        assert!(fields.is_cut);
-        assert_eq!(fields.all().len(), MOST_FIELDS);
-        let (many, long) = (fields.get("/a/v").unwrap(), fields.get("/a/w").unwrap());
-        assert_eq!((many.samples().len(), many.has_more), (MOST_SAMPLES, true));
-        assert_eq!(many.range, Some((0.0, 1999.0)));
-        assert!(long.samples().is_empty() && long.example.len() < 200);
-    }
 }
