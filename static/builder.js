@@ -138,7 +138,8 @@ function startImport(form) {
     const answer = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
     if (answer?.type === "opaqueredirect") return location.assign("/subscriptions");
     button?.removeAttribute("aria-busy");
-    alert?.replaceChildren(`The import failed: ${answer ? await answer.text() : "Pathbell did not answer"}`);
+    const problem = await answer?.json().catch(() => null);
+    alert?.replaceChildren(`The import failed: ${problem?.detail ?? "Pathbell did not take the file"}`);
     alert?.removeAttribute("hidden");
   });
 }

@@ -65,6 +65,15 @@ pub(crate) fn last_name(path: &str) -> &str {
 /// A path for people, as seen from `scope`: `DaemonsInfo › Process › Status`. The envelope and
 /// the payload, which every path of a type goes through, are left out.
 pub(crate) fn label(scope: &str, path: &str) -> String {
+    last_names(scope, path, usize::MAX)
+}
+
+/// As [`label`], for use in a sentence: `Process › Status`.
+pub(super) fn short_label(scope: &str, path: &str) -> String {
+    last_names(scope, path, 2)
+}
+
+fn last_names(scope: &str, path: &str, most: usize) -> String {
     let mut names: Vec<&str> = hops(below(scope, path).unwrap_or(path))
         .map(|hop| hop.name)
         .collect();
@@ -73,6 +82,6 @@ pub(crate) fn label(scope: &str, path: &str) -> String {
     }
     match names.is_empty() {
         true => "its value".to_owned(),
-        false => names.join(" › "),
+        false => names[names.len().saturating_sub(most)..].join(" › "),
     }
 }

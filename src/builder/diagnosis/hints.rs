@@ -140,6 +140,10 @@ fn for_text(condition: &Condition, field: &Field) -> Option<String> {
         return (field.is_padded && condition.reading != Reading::Trimmed).then(|| hint.into());
     }
     let has_it = |sample: &&str| sample.contains(wanted);
+    let nearly_is = |sample: &&&str| has_it(sample) && sample.len() <= wanted.len() + 2;
+    if let Some(likely) = samples.iter().find(nearly_is).filter(|_| is_equality) {
+        return Some(format!("Did you mean “{likely}”?"));
+    }
     if samples.iter().any(has_it) {
         return is_equality.then(|| format!("Some values contain “{wanted}”: try “contains”."));
     }

@@ -76,6 +76,7 @@ fn a_path_that_leads_nowhere_gets_a_hint() {
 fn a_value_that_nothing_has_gets_a_hint() {
     for (expression, hint) in [
         ("//@Name = 'gatekeper'", "Did you mean “gatekeeper”?"),
+        ("//@Name = 'gatekeepe'", "Did you mean “gatekeeper”?"),
         ("//@Hostname = 'ba.infn.it'", "try “contains”"),
         (
             "//Machine[contains(@Hostname, 'INFN')]",

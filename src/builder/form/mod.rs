@@ -207,7 +207,11 @@ impl Condition {
             Takes::Duration if self.value(0) == "1" => self.unit().0.trim_end_matches('s').into(),
             Takes::Duration => format!("{} {}", self.value(0), self.unit().0),
         };
-        let words = format!("{} {} {values}", path::label(scope, &self.field), self.test);
+        let words = format!(
+            "{} {} {values}",
+            path::short_label(scope, &self.field),
+            self.test
+        );
         words.trim_end().to_owned()
     }
 }
@@ -277,11 +281,8 @@ impl Group {
             Join::None => format!("not ({})", parts.join(" or ")),
         };
         let some = if self.is_absent { "no" } else { "some" };
-        let is_plain = matches!(&self.parts[..], [Part::Condition(only)] if only.field != scope)
-            && (self.join, self.is_absent) == (Join::All, false);
         let words = match self.element.as_deref().map(path::last_name) {
             Some(name) if joined.is_empty() => return format!("{some} {name}"),
-            Some(name) if is_plain => return format!("{name} › {joined}"),
             Some(name) => format!("{some} {name} where {joined}"),
             None if parts.len() < 2 || self.join == Join::None => return joined,
             None => joined,

@@ -26,7 +26,7 @@ fn ordinary_expressions_are_read() {
     for (expression, words) in [
         (
             S1,
-            "RoleName is “ce-access-node” and DaemonsInfo › Process › Status is below 1 \
+            "RoleName is “ce-access-node” and Process › Status is below 1 \
              and Hostname contains “.ba.infn.it”",
         ),
         (

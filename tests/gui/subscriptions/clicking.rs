@@ -177,7 +177,7 @@ async fn a_subscription_starts_from_a_value_and_comes_back_from_a_file() {
     let listed = service.call("GET", "/subscriptions", Value::Null).await;
     browser.press("Import and export").await;
     for (content, outcome) in [
-        ("[{}]".to_owned(), "missing field"),
+        ("[{}]".to_owned(), "The import failed: [0]: missing field"),
         (listed.to_string(), "Imported 1 subscription."),
     ] {
         std::fs::write(&file, content).unwrap();

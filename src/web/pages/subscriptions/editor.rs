@@ -157,7 +157,11 @@ pub(super) async fn edit(State(app): Shared, visitor: Visitor, Path(id): Path<St
         .accounts
         .subscription(&visitor.user, read_id(&app, &id)?)
         .await?;
-    let draft = Draft::of(record.settings, app.store.id_prefix());
+    let mut draft = Draft::of(record.settings, app.store.id_prefix());
+    // A name that only repeats the conditions goes on following them.
+    if draft.name == suggested_name(&draft, draft.compile(&app.accounts.language).ok().as_ref()) {
+        draft.name.clear();
+    }
     show(&app, visitor, Some(record.id), draft, None).await
 }
 
@@ -296,10 +300,7 @@ async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec
 }
 
 pub(super) fn suggested_name(draft: &Draft, xpath: Option<&XPath>) -> String {
-    let form = draft
-        .form
-        .clone()
-        .or_else(|| Group::read(xpath?.expr(), &Fields::default()));
+    let form = xpath.and_then(|xpath| Group::read(xpath.expr(), &Fields::default()));
     let words = form.map_or_else(|| draft.xpath.trim().to_owned(), |form| form.words());
     let name = match (draft.event_type(), words.is_empty()) {
         (Some(event_type), true) => format!("Every {event_type}"),

@@ -146,10 +146,7 @@ async fn describe(
             .filter(|channel| settings.channels.contains(&channel.id));
         rows.push(Row {
             id: app.show_id(record.id),
-            words: form.map(|mut form| {
-                form.frame(fields);
-                form.words()
-            }),
+            words: form.map(|form| form.words()),
             channels: own.map(|channel| channel.name.clone()).collect(),
             doubts,
             record,

@@ -91,7 +91,7 @@ async fn next_piece(
     Ok(Some((piece, Some(after))))
 }
 
-/// The body is the file. A refusal is plain text, which the page shows beside its button.
+/// The body is the file. A refusal is a problem in JSON, which the page shows beside its button.
 pub(super) async fn import(
     State(app): Shared,
     visitor: Visitor,
@@ -99,7 +99,7 @@ pub(super) async fn import(
 ) -> Rendered {
     match async { save_all(&app, &visitor.user, read_file(&body?)?).await }.await {
         Ok(report) => redirect("/subscriptions", &report),
-        Err(problem) => Ok((problem.status, problem.detail).into_response()),
+        Err(problem) => Ok(problem.into_response()),
     }
 }
 
