@@ -20,7 +20,8 @@ function startEditor(form) {
   let isStale = () => false;
   let rebuilds = Promise.resolve();
   let timer = 0;
-  let isChoosingByKeys = false;
+  /** @type {EventTarget | null} The control that keys are being pressed in. */
+  let keyed = null;
   /** @type {EventTarget | null} A menu whose field is settled once the keyboard leaves it. */
   let unsettled = null;
 
@@ -90,14 +91,14 @@ function startEditor(form) {
     if (!control.matches("#conditions select")) return;
     edited.value = "conditions";
     // Arrow keys change a closed menu at each step, and a new field can move its whole condition.
-    if (control.name === "field" && isChoosingByKeys) unsettled = control;
+    if (control.name === "field" && control === keyed) unsettled = control;
     else if (control.matches("[name=field], [name=test]")) rebuild("");
     else refresh();
   });
 
-  form.addEventListener("pointerdown", () => (isChoosingByKeys = false));
+  form.addEventListener("pointerdown", () => (keyed = null));
   form.addEventListener("keydown", (event) => {
-    isChoosingByKeys = event.key !== "Enter";
+    keyed = event.key === "Enter" ? null : event.target;
     if (event.key === "Enter" && event.target === unsettled) {
       event.preventDefault();
       rebuild("");

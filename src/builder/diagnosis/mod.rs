@@ -78,7 +78,7 @@ impl Diagnosis {
 }
 
 fn slip(condition: &str, hint: &str) -> String {
-    format!("{condition} holds of nothing. {hint}")
+    format!("Nothing meets the condition {condition}. {hint}")
 }
 
 /// Its only condition, unless the form asks for that not to hold.

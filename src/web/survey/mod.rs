@@ -27,6 +27,9 @@ use crate::xml;
 
 pub(super) const BUDGET: Duration = Duration::from_millis(80);
 
+/// Telling which of a source's things it leads takes a look at each.
+const MOST_COUNTED_EXACTLY: i64 = 10_000;
+
 /// Fields are learned from about this many things, in this many runs spread over their keys.
 const SAMPLE_THINGS: i64 = 600;
 const SAMPLE_RUNS: i64 = 20;
@@ -35,7 +38,7 @@ const SAMPLE_BYTES: usize = 1 << 20;
 #[derive(Clone, Serialize, utoipa::ToSchema)]
 pub(super) struct EventType {
     pub name: String,
-    /// How many are stored.
+    /// How many are stored. Large sources that report the same thing each count it.
     pub things: i64,
     pub mode: Mode,
     /// Each with its number of things.
@@ -62,7 +65,10 @@ impl<'a> Survey<'a> {
             let has_rivals = sources
                 .iter()
                 .any(|other| other.id != source.id && other.event_type == *name);
-            let things = db.count_things_of(source.id, has_rivals).await?;
+            let mut things = db.count_things_of(source.id, false).await?;
+            if has_rivals && things <= MOST_COUNTED_EXACTLY {
+                things = db.count_things_of(source.id, true).await?;
+            }
             match types.iter_mut().find(|known| known.name == *name) {
                 Some(known) => {
                     known.things += things;
@@ -111,7 +117,8 @@ impl<'a> Survey<'a> {
         // Only a field's first values are kept, and those should not be neighbours.
         fastrand::Rng::with_seed(0).shuffle(&mut things);
         let mut fields = Fields::default();
-        fields.is_partial = (things.len() as u64) < self.things(event_type);
+        let leading = things.iter().filter(|thing| thing.xml.is_some()).count();
+        fields.is_partial = (leading as u64) < self.things(event_type);
         tokio::task::block_in_place(|| {
             let events = things
                 .iter()
