@@ -1,9 +1,11 @@
 //! Runs what is left of a program, for a query that the tree has made a candidate.
 
-use super::facts::{Event, Extremes, Facts};
+use super::facts::{Event, Facts};
+use super::key::Interval;
 use super::outline::Place;
 use super::program::{ExprId, FieldId, Link, Op, siblings};
 use super::set::Set;
+use super::trail::Trail;
 use crate::xpath::{Environment, Evaluator, Focus, OverBudget};
 
 type Checked<T> = Result<T, OverBudget>;
@@ -11,52 +13,65 @@ type Checked<T> = Result<T, OverBudget>;
 pub(super) struct Checker<'a, S> {
     pub event: Event<'a>,
     pub facts: &'a mut Facts<S>,
-    /// By level of the tree: the hits that answered its question, on the way to the present node.
-    pub narrowed: &'a mut [S],
+    pub trail: &'a mut Trail<S>,
     pub steps_left: u64,
 }
 
 impl<S: Set> Checker<'_, S> {
+    /// Whether a program holds at the trail's present stop.
     #[inline]
     pub fn holds(&mut self, program: &[Op], steps: u64) -> Checked<bool> {
         self.steps_left = steps;
-        Ok(!self.all(program, &[0], S::all(1))?.is_empty())
+        for (_, op, body) in siblings(program) {
+            let passing = match *op {
+                // The usual case, and a plain one: every hit belongs to the root.
+                Op::Exists { link, .. } if !link.is_costly => self.passing_hits(link, body)?,
+                _ => self.one(op, body, &[0], S::all(1))?,
+            };
+            if passing.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Those of `members`, which index the hits `scope`, for which every operation holds.
-    #[inline]
-    fn all(&mut self, mut ops: &[Op], scope: &[Place], mut members: S) -> Checked<S> {
-        while !members.is_empty()
-            && let [op, rest @ ..] = ops
-        {
-            self.steps_left = self
-                .steps_left
-                .checked_sub(members.cost())
-                .ok_or(OverBudget)?;
-            ops = rest;
-            members = match *op {
-                Op::Has { field, literal } => {
-                    match self.facts.having(field, literal, &self.event)? {
-                        Some(having) => members.and(having),
-                        None => S::default(),
-                    }
-                }
-                Op::AtLeast { field, bound, .. } => {
-                    self.bounded(field, &members, |found| found.greatest >= bound.0)?
-                }
-                Op::AtMost { field, bound, .. } => {
-                    self.bounded(field, &members, |found| found.least <= bound.0)?
-                }
-                _ => {
-                    let body;
-                    (body, ops) = rest.split_at(op.length());
-                    self.compound(op, body, scope, members)?
-                }
-            };
+    #[inline(always)]
+    fn all(&mut self, ops: &[Op], scope: &[Place], mut members: S) -> Checked<S> {
+        for (_, op, body) in siblings(ops) {
+            if members.is_empty() {
+                break;
+            }
+            members = self.one(op, body, scope, members)?;
         }
         Ok(members)
     }
 
+    #[inline(always)]
+    fn one(&mut self, op: &Op, body: &[Op], scope: &[Place], members: S) -> Checked<S> {
+        self.spend(members.cost())?;
+        match *op {
+            Op::Has { field, literal } => {
+                let having = self.facts.having(field, literal, &self.event)?;
+                Ok(having.map(|having| members.and(having)).unwrap_or_default())
+            }
+            Op::AtLeast { field, bound, .. } => {
+                self.bounded(field, &members, |values| values.high >= bound.0)
+            }
+            Op::AtMost { field, bound, .. } => {
+                self.bounded(field, &members, |values| values.low <= bound.0)
+            }
+            _ => self.compound(op, body, scope, members),
+        }
+    }
+
+    #[inline]
+    fn spend(&mut self, steps: u64) -> Checked<()> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(OverBudget)?;
+        Ok(())
+    }
+
+    #[inline(never)]
     fn compound(&mut self, op: &Op, body: &[Op], scope: &[Place], members: S) -> Checked<S> {
         match *op {
             Op::Exists { link, .. } if link.is_costly => {
@@ -66,9 +81,12 @@ impl<S: Set> Checker<'_, S> {
             Op::Not { .. } => Ok(members.without(&self.all(body, scope, members.clone())?)),
             Op::Any { .. } => {
                 let mut failing = members.clone();
-                for (at, _, inner) in siblings(body) {
-                    let passing = self.all(&body[at..=at + inner.len()], scope, failing.clone())?;
-                    failing = failing.without(&passing);
+                for (_, alternative, inner) in siblings(body) {
+                    if failing.is_empty() {
+                        break;
+                    }
+                    failing =
+                        failing.without(&self.one(alternative, inner, scope, failing.clone())?);
                 }
                 Ok(members.without(&failing))
             }
@@ -83,35 +101,36 @@ impl<S: Set> Checker<'_, S> {
         &mut self,
         field: FieldId,
         members: &S,
-        holds: impl Fn(Extremes) -> bool,
+        holds: impl Fn(Interval) -> bool,
     ) -> Checked<S> {
         let findings = self.facts.of(field, &self.event)?;
         let extremes = &self.facts.extremes[findings.range()];
         Ok(members.filtered(|member| holds(extremes[member])))
     }
 
-    /// The hits of a level of the tree, where 0 stands for all of them.
-    #[inline]
-    pub fn narrowed_at(&self, level: u8, hits: usize) -> S {
-        match level {
-            0 => S::all(hits),
-            _ => self.narrowed[usize::from(level)].clone(),
-        }
+    #[inline(always)]
+    fn passing_hits(&mut self, link: Link, body: &[Op]) -> Checked<S> {
+        let hits = self.event.walk.hits(link.state);
+        self.all(
+            body,
+            hits,
+            self.trail.members_at(link.narrowed_at, hits.len()),
+        )
     }
 
-    #[inline]
     fn exists(&mut self, link: Link, body: &[Op], scope: &[Place], members: S) -> Checked<S> {
-        let hits = self.event.walk.hits(link.state);
-        let passing = self.all(body, hits, self.narrowed_at(link.narrowed_at, hits.len()))?;
+        let passing = self.passing_hits(link, body)?;
         if passing.is_empty() {
             return Ok(passing);
         }
         if scope.len() == 1 {
             return Ok(members);
         }
-        let mut owners = S::default();
-        for hit in passing.members() {
-            owners_of(hits[hit], link, scope, &self.event).for_each(|owner| owners.insert(owner));
+        self.spend(passing.cost())?;
+        let (walk, mut owners) = (self.event.walk, S::default());
+        for hit in passing.members().map(|hit| walk.hits(link.state)[hit]) {
+            walk.owners(hit, link.hops, link.deep, scope)
+                .for_each(|owner| owners.insert(owner));
         }
         Ok(members.and(&owners))
     }
@@ -124,13 +143,18 @@ impl<S: Set> Checker<'_, S> {
         scope: &[Place],
         members: S,
     ) -> Checked<S> {
-        let event = self.event;
-        let hits = event.walk.hits(link.state);
+        let walk = self.event.walk;
+        let hits = walk.hits(link.state);
         let mut failing = members.clone();
-        for hit in self.narrowed_at(link.narrowed_at, hits.len()).members() {
-            self.steps_left = self.steps_left.checked_sub(1).ok_or(OverBudget)?;
+        for hit in self
+            .trail
+            .members_at(link.narrowed_at, hits.len())
+            .members()
+        {
+            self.spend(1)?;
             let mut owners = S::default();
-            owners_of(hits[hit], link, scope, &event)
+            let all_owners = walk.owners(hits[hit], link.hops, link.deep, scope);
+            all_owners
                 .filter(|owner| failing.contains(*owner))
                 .for_each(|owner| owners.insert(owner));
             if !owners.is_empty() && !self.all(body, hits, S::single(hit))?.is_empty() {
@@ -172,17 +196,4 @@ impl<S: Set> Checker<'_, S> {
         }
         Ok(passing)
     }
-}
-
-/// The indexes of the scope's hits from which a link leads to `place`.
-fn owners_of(
-    place: Place,
-    link: Link,
-    scope: &[Place],
-    event: &Event,
-) -> impl Iterator<Item = usize> {
-    let outline = &event.walk.outline;
-    let higher = move |place: &Place| (link.deep && *place != 0).then(|| outline.parent(*place));
-    std::iter::successors(Some(outline.ancestor(place, link.hops)), higher)
-        .filter_map(|ancestor| scope.binary_search(&ancestor).ok())
 }

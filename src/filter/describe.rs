@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Automaton;
 use super::condition::{Condition, Hop, Label, Source, Subject, Test};
-use super::nfa::{Kind, Name, Nfa, StateId};
+use super::names::{Kind, Name};
+use super::nfa::{Nfa, StateId};
 use super::plan::plan;
 use super::program::{Op, Reading};
 use super::slab::Id;
@@ -170,15 +171,15 @@ impl Automaton {
         ];
         let mut looping = foldhash::HashSet::default();
         for (edge, state) in self.catalog.nfa.edges() {
-            let mut from = node(edge.from);
+            let mut from = node(edge.from());
             if edge.is_deep() {
-                if looping.insert(edge.from) {
+                if looping.insert(edge.from()) {
                     lines.push(format!("{from} -> {from}_loop [label=\"ε\", style=dashed]"));
                     lines.push(format!("{from}_loop -> {from}_loop [label=\"*\"]"));
                 }
                 from += "_loop";
             }
-            let name = self.catalog.nfa.name(edge.symbol()).to_string();
+            let name = self.catalog.nfa.names.name(edge.symbol()).to_string();
             lines.push(format!(
                 "{from} -> {} [label={}]",
                 node(state),

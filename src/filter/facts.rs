@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use roxmltree::Document;
 
+use super::key::Interval;
 use super::literals::LiteralId;
 use super::outline::Place;
 use super::program::{Catalog, ExprId, Expression, FieldId, IndexedField, Reading, number_literal};
@@ -13,6 +14,8 @@ use super::set::{Set, Wide};
 use super::slab::{Sparse, Stretch};
 use super::walk::Walk;
 use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, Part, read_number};
+
+const FEW_LITERALS: usize = 256;
 
 /// An event after its walk, with all that is needed to read it.
 #[derive(Clone, Copy)]
@@ -29,31 +32,6 @@ impl<'a> Event<'a> {
     }
 }
 
-/// The least and the greatest of some numbers. Both are NaN for none, which fails every bound.
-#[derive(Clone, Copy)]
-pub(super) struct Extremes {
-    pub least: f64,
-    pub greatest: f64,
-}
-
-impl Extremes {
-    pub const NONE: Self = Self::of(f64::NAN);
-
-    const fn of(number: f64) -> Self {
-        Self {
-            least: number,
-            greatest: number,
-        }
-    }
-
-    pub fn with(self, other: Self) -> Self {
-        Self {
-            least: self.least.min(other.least),
-            greatest: self.greatest.max(other.greatest),
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Facts<S> {
     /// Where each field's findings are: in `extremes` if that is its reading, else in `literals`.
@@ -61,7 +39,7 @@ pub(super) struct Facts<S> {
     /// Each literal that was found, ascending, with the hits of the scope that have it.
     pub literals: Vec<(LiteralId, S)>,
     /// One for each hit of the scope.
-    pub extremes: Vec<Extremes>,
+    pub extremes: Vec<Interval>,
     /// The literals of the field that is being read, each with a hit that has it.
     found: Vec<(LiteralId, u32)>,
     /// Where in `selected` the nodes are that a positional step selects from a parent.
@@ -83,6 +61,20 @@ impl<S: Set> Facts<S> {
         self.read
             .get(field)
             .unwrap_or_else(|| self.read_and_keep(field, event))
+    }
+
+    /// Makes a later reading of a field quick, if it has more literals than stay in the cache.
+    pub fn prefetch(&self, id: FieldId, event: &Event) {
+        let IndexedField { field, literals } = &event.catalog.fields[id];
+        if literals.len() > FEW_LITERALS
+            && field.reading == Reading::Text
+            && field.computed.is_none()
+            && self.read.get(id).is_none()
+        {
+            for place in event.walk.hits(field.source) {
+                literals.prefetch(event.item(*place).text().as_bytes());
+            }
+        }
     }
 
     /// The hits that have a literal.
@@ -151,11 +143,11 @@ impl<S: Set> Facts<S> {
         let start = self.extremes.len();
         self.extremes.resize(
             start + event.walk.hits(indexed.field.scope).len(),
-            Extremes::NONE,
+            Interval::EMPTY,
         );
         for_each_value(indexed, event, |hit, value| {
             let so_far = &mut self.extremes[start + hit];
-            *so_far = so_far.with(Extremes::of(value.number(indexed.field.strict)));
+            *so_far = so_far.with(Interval::of(value.number(indexed.field.strict)));
         })?;
         Ok(Stretch::new(start, self.extremes.len()))
     }

@@ -1,37 +1,49 @@
-//! Chooses the condition by which an entry is filed next, and takes it out of the entry.
+//! Takes a chosen condition out of an entry, as a question and its answer for a branch of the tree.
 
-use std::cmp::Reverse;
-
-use super::api::Strategy;
+use super::choice::Choice;
+use super::ladder::Rung;
 use super::literals::LiteralId;
 use super::nfa::StateId;
-use super::program::{Catalog, FieldId, Op, siblings};
+use super::program::{Catalog, FieldId, Link, Op, siblings};
 
-/// Alternatives within alternatives are filed apart only while they make no more entries than this.
-const MOST_COPIES: usize = 64;
 /// How many leading bits of a bound count at each grain: at first the sign and the exponent.
 const GRAINS: [u32; 11] = [12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 64];
-/// A computed field is worth its evaluation on every event only if this many conditions share it.
-const WELL_SHARED: u32 = 4;
 
 /// What a branch of the tree asks of an event.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Question {
     /// An event without hits of this state has no answer.
     pub state: StateId,
-    /// `None` asks only whether the state has hits.
-    pub field: Option<FieldId>,
     /// The earlier level whose hits it is asked of, so that both speak of the same element; or 0.
     pub narrows: u8,
+    pub topic: Topic,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Topic {
+    /// Whether the state has hits.
+    Reached,
+    /// Which of its hits lie below those of an earlier state that were narrowed at some level.
+    Below {
+        scope: StateId,
+        level: u8,
+        hops: u8,
+        deep: bool,
+    },
+    Values(FieldId),
+    /// The same, as the last question of the queries that it is asked for.
+    Rungs(FieldId),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Answer {
-    Reached,
+    Yes,
     Literal(LiteralId),
     Interval(Interval),
+    Rung(Rung),
 }
 
+/// The bounds of a condition, or the least and the greatest of some values.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Interval {
     pub low: f64,
@@ -39,6 +51,28 @@ pub(super) struct Interval {
 }
 
 impl Interval {
+    /// Of no values. It meets no bounds.
+    pub const EMPTY: Self = Self::of(f64::NAN);
+
+    pub const fn of(number: f64) -> Self {
+        Self {
+            low: number,
+            high: number,
+        }
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
+    }
+
+    /// Whether some value is at least the lower bound, and some value is at most the upper.
+    pub fn meets(self, bounds: Self) -> bool {
+        self.high >= bounds.low && self.low <= bounds.high
+    }
+
     /// Widens it to bounds with only `bits` leading bits, which many intervals then share.
     fn rounded(self, bits: u32) -> Self {
         let dropped = u64::MAX.unbounded_shr(bits);
@@ -53,149 +87,78 @@ impl Interval {
     }
 }
 
-/// How well a condition is expected to tell events apart; later is better. It depends on the field
-/// and not on the literal, so that entries agree on an order and share their way through the tree.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    RarelyComputed,
-    /// A newer state has a longer or a less common path.
-    Path(StateId),
-    /// Taking the coarsest bound first makes a quadtree of conditions on several numbers.
-    Bound(Reverse<u8>, Reverse<FieldId>),
-    /// The logarithm of how many different literals the field is compared with.
-    Literal(u32, Reverse<FieldId>),
-}
-
-/// An operation that must hold for its entry to match.
-#[derive(Clone, Copy)]
-pub(super) struct Choice {
-    rank: Rank,
-    at: usize,
-    /// Where the `Exists` is whose hits it keeps, unless those are the root.
-    scope: Option<usize>,
-}
-
-pub(super) struct Chooser<'a> {
-    pub catalog: &'a Catalog,
-    pub strategy: Strategy,
-}
-
-impl Chooser<'_> {
-    /// The best condition of an entry, if it has any that an index can test.
-    pub fn choose(&self, entry: &[Op]) -> Option<Choice> {
-        let Op::Entry { copies, .. } = entry[0] else {
-            return None;
-        };
-        self.best(&entry[1..], 1, None, copies.into())
-    }
-
-    fn best(
-        &self,
-        ops: &[Op],
-        offset: usize,
-        scope: Option<usize>,
-        copies: usize,
-    ) -> Option<Choice> {
-        let choices = siblings(ops).filter_map(|(at, op, body)| {
-            let at = offset + at;
-            let here = |rank| Choice { rank, at, scope };
-            match *op {
-                Op::Exists { link, .. } => {
-                    let path = Choice {
-                        rank: Rank::Path(link.state),
-                        at,
-                        scope: Some(at),
-                    };
-                    let inner = self.best(body, at + 1, Some(at), copies);
-                    inner
-                        .into_iter()
-                        .chain((link.narrowed_at == 0).then_some(path))
-                        .reduce(better)
-                }
-                Op::All { .. } => self.best(body, at + 1, scope, copies),
-                Op::Any { .. } => self.rank_of_alternatives(body, copies).map(here),
-                _ => self.rank_of_test(*op).map(here),
-            }
-        });
-        choices.reduce(better)
-    }
-
-    fn rank_of_alternatives(&self, body: &[Op], copies: usize) -> Option<Rank> {
-        let count = siblings(body).count();
-        if copies > 1 && copies * count > MOST_COPIES {
-            return None;
+/// Takes a choice other than alternatives out of an entry, as far as a branch to `level` of the
+/// tree will have proved it.
+pub(super) fn take(
+    entry: &mut Vec<Op>,
+    choice: Choice,
+    level: u8,
+    catalog: &Catalog,
+) -> (Question, Answer) {
+    let narrows = choice
+        .scope
+        .map_or(0, |scope| narrow(&mut entry[scope], level));
+    let about = |field: FieldId, topic| Question {
+        state: catalog.fields[field].field.source,
+        narrows,
+        topic,
+    };
+    let key = match entry[choice.at] {
+        Op::Has { field, literal } => {
+            remove(entry, choice.at);
+            (about(field, Topic::Values(field)), Answer::Literal(literal))
         }
-        let ranks = siblings(body).map(|(at, op, _)| {
-            let alternative = &body[at..=at + op.length()];
-            Some(self.best(alternative, 0, None, copies * count)?.rank)
-        });
-        Some(match ranks.min()?? {
-            Rank::Literal(variety, field) => {
-                Rank::Literal(variety.saturating_sub(count.ilog2()), field)
+        Op::AtLeast { field, grain, .. } | Op::AtMost { field, grain, .. } => {
+            match take_bounds(entry, choice, field, grain) {
+                answer @ Answer::Rung(_) => (about(field, Topic::Rungs(field)), answer),
+                answer => (about(field, Topic::Values(field)), answer),
             }
-            weakest => weakest,
-        })
-    }
-
-    fn rank_of_test(&self, op: Op) -> Option<Rank> {
-        let fields = &self.catalog.fields;
-        let (field, rank) = match op {
-            _ if self.strategy == Strategy::SelectionPostponed => return None,
-            Op::Has { field, .. } => (
-                field,
-                Rank::Literal(fields[field].literals.len().ilog2(), Reverse(field)),
-            ),
-            Op::AtLeast { field, grain, .. } | Op::AtMost { field, grain, .. } => {
-                (field, Rank::Bound(Reverse(grain), Reverse(field)))
-            }
-            _ => return None,
-        };
-        let is_rare = fields[field].field.computed.is_some() && fields.uses(field) < WELL_SHARED;
-        Some(if is_rare { Rank::RarelyComputed } else { rank })
-    }
-
-    /// Takes a choice other than alternatives out of an entry, as far as a branch to `level` of
-    /// the tree will have proved it.
-    pub fn take(&self, entry: &mut Vec<Op>, choice: Choice, level: u8) -> (Question, Answer) {
-        let mut narrows = 0;
-        if let Some(Op::Exists { link, .. }) = choice.scope.map(|at| &mut entry[at]) {
-            narrows = std::mem::replace(&mut link.narrowed_at, level);
         }
-        let about = |field: FieldId| {
-            let state = self.catalog.fields[field].field.source;
+        Op::Exists { link, .. } if narrows == 0 => (
             Question {
-                state,
-                field: Some(field),
+                state: link.state,
                 narrows,
+                topic: Topic::Reached,
+            },
+            Answer::Yes,
+        ),
+        Op::Exists { link: outer, .. } if let Op::Exists { link, .. } = entry[choice.at + 1] => {
+            let Link {
+                state, hops, deep, ..
+            } = link;
+            let topic = Topic::Below {
+                scope: outer.state,
+                level: narrows,
+                hops,
+                deep,
+            };
+            remove(entry, choice.at);
+            let narrows = narrow(&mut entry[choice.at], level);
+            // It now starts at the root, from which it is no longer a known number of hops.
+            if let Op::Exists { link, .. } = &mut entry[choice.at] {
+                link.deep = true;
             }
-        };
-        let key = match entry[choice.at] {
-            Op::Has { field, literal } => {
-                remove(entry, choice.at);
-                (about(field), Answer::Literal(literal))
-            }
-            Op::AtLeast { field, grain, .. } | Op::AtMost { field, grain, .. } => (
-                about(field),
-                Answer::Interval(take_bounds(entry, choice, field, grain)),
-            ),
-            Op::Exists { link, .. } => (
+            (
                 Question {
-                    state: link.state,
-                    field: None,
+                    state,
                     narrows,
+                    topic,
                 },
-                Answer::Reached,
-            ),
-            op => unreachable!("{op:?} has no rank of its own"),
-        };
-        drop_proved_paths(entry);
-        key
-    }
+                Answer::Yes,
+            )
+        }
+        op => unreachable!("{op:?} is never chosen"),
+    };
+    drop_proved_paths(entry);
+    key
 }
 
-/// The first of two equals wins, so that a lower bound is chosen before the upper one beside it.
-fn better(one: Choice, other: Choice) -> Choice {
-    if other.rank > one.rank { other } else { one }
+/// Makes an `Exists` start from the hits of a level, and gives the level that it started from before.
+fn narrow(scope: &mut Op, level: u8) -> u8 {
+    match scope {
+        Op::Exists { link, .. } => std::mem::replace(&mut link.narrowed_at, level),
+        _ => 0,
+    }
 }
 
 /// If the choice is among alternatives, an entry for each of them.
@@ -217,37 +180,42 @@ pub(super) fn alternatives(entry: &[Op], choice: Choice) -> Option<impl Iterator
         ]
         .concat();
         resize_enclosing(&mut copy, choice.at, 1 + all.len(), terms.len());
-        if let Op::Entry { copies, .. } = &mut copy[0] {
-            *copies = copies.saturating_mul(count);
+        if let Op::Entry { owner, .. } = &mut copy[0] {
+            owner.copies = owner.copies.saturating_mul(count);
         }
         copy
     }))
 }
 
-/// The interval of a bound, and of the upper bound beside a lower one, at their present grain.
-/// They stay in the entry until the finest grain.
-fn take_bounds(entry: &mut Vec<Op>, choice: Choice, field: FieldId, grain: u8) -> Interval {
+/// The interval of a bound, and of the upper bound beside a lower one. Unless they are all that is
+/// left of the entry, it is rounded to their present grain, and they stay until the finest.
+fn take_bounds(entry: &mut Vec<Op>, choice: Choice, field: FieldId, grain: u8) -> Answer {
     let enclosing = choice.scope.unwrap_or(0);
     let has_upper = matches!(
         entry[choice.at..=enclosing + entry[enclosing].length()],
         [Op::AtLeast { .. }, Op::AtMost { field: next, grain: next_grain, .. }, ..] if (next, next_grain) == (field, grain)
     );
-    let bounds = choice.at..=choice.at + usize::from(has_upper);
+    let count = 1 + usize::from(has_upper);
     let mut interval = Interval {
         low: f64::NEG_INFINITY,
         high: f64::INFINITY,
     };
-    for op in &mut entry[bounds.clone()] {
+    for op in &mut entry[choice.at..][..count] {
         match op {
             Op::AtLeast { bound, grain, .. } => (interval.low, *grain) = (bound.0, *grain + 1),
             Op::AtMost { bound, grain, .. } => (interval.high, *grain) = (bound.0, *grain + 1),
             _ => {}
         }
     }
-    if usize::from(grain) + 1 == GRAINS.len() {
-        bounds.for_each(|_| remove(entry, choice.at));
+    if let Op::Entry { owner, .. } = entry[0]
+        && entry.len() == 1 + usize::from(choice.scope.is_some()) + count
+    {
+        return Answer::Rung(Rung { interval, owner });
     }
-    interval.rounded(GRAINS[usize::from(grain)])
+    if usize::from(grain) + 1 == GRAINS.len() {
+        (0..count).for_each(|_| remove(entry, choice.at));
+    }
+    Answer::Interval(interval.rounded(GRAINS[usize::from(grain)]))
 }
 
 /// Drops each `Exists` of which the tree has found hits that nothing more is asked of, where it
@@ -270,7 +238,7 @@ fn proved_path(program: &[Op]) -> Option<usize> {
     })
 }
 
-/// Removes an operation that has no body.
+/// Removes an operation, and leaves its body in its place.
 fn remove(entry: &mut Vec<Op>, at: usize) {
     entry.remove(at);
     resize_enclosing(entry, at, 1, 0);

@@ -1,179 +1,280 @@
 //! The value index of one field: finds the literals that a value equals, starts with or contains.
 //!
-//! Equality is one hash lookup. For the other two, a literal is also filed under its *head*, its
-//! first eight bytes, with its length. A search slides over the value, asks a small Bloom filter
-//! whether a head starts there, and only then looks up the stretches of the lengths filed under it.
-//! Unlike an Aho-Corasick automaton, this takes a new literal in constant time, and touches no
-//! memory but the filter where nothing matches.
+//! Equality is one hash lookup. For the other two, a literal's length is also filed under its
+//! *head*, which is up to eight of its first bytes. A search slides over the value, asks a small
+//! Bloom filter whether a head starts there, and only then looks up the stretches of the lengths
+//! filed under it. Unlike an Aho-Corasick automaton, this takes a new literal in constant time, and
+//! reads no memory but the filter where nothing matches.
 
-use foldhash::HashMap;
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
 use memchr::memmem;
 use smallvec::SmallVec;
 
-use super::outline::bits;
-use super::slab::{Interned, Interner, id};
+use super::set::bits;
+use super::slab::{Slab, id};
+use super::table::{Hashed, Table, scatter};
 
 id! {
     /// Counts within one field.
     LiteralId
 }
 
-/// Most literals fit inline, which saves a cache miss at each lookup.
-type Literal = SmallVec<[u8; 24]>;
+const LONGEST_HEAD: usize = 8;
+/// By a literal's length. Each width that is in use costs a search one pass over the value.
+const HEAD_WIDTHS: [usize; LONGEST_HEAD + 1] = [0, 1, 2, 3, 4, 4, 6, 6, 8];
+/// At most. It lets three in a hundred wrong heads pass, and keeps the filter in a core's own cache.
+const HEADS_PER_FILTER_WORD: usize = 5;
 
-impl Interned for Literal {
-    type Key<'a> = &'a [u8];
+struct Literal {
+    /// Most fit inline, which saves a cache miss.
+    bytes: SmallVec<[u8; 24]>,
+    hash: u32,
+    id: LiteralId,
+}
 
-    fn key(&self) -> &[u8] {
-        self
-    }
-
-    fn has_key(&self, key: &[u8]) -> bool {
-        self.as_slice() == key
+impl Hashed for Literal {
+    fn hash(&self) -> u32 {
+        self.hash
     }
 }
 
-const HEAD: usize = 8;
-const HEADS_PER_FILTER_WORD: usize = 4;
+/// That some literals have this head and this length.
+struct Shape {
+    head: u64,
+    length: u32,
+    literals: u32,
+}
+
+impl Hashed for Shape {
+    fn hash(&self) -> u32 {
+        scatter(self.head)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Literals {
-    all: Interner<LiteralId, Literal>,
-    /// By head: each length of literal, and how many have it.
-    lengths: HashMap<u64, SmallVec<[(u32, u32); 2]>>,
-    /// A bit for each width of head. Bits of this and of `filter` outlive their literals until
-    /// both are rebuilt.
-    widths: u64,
-    filter: Vec<u64>,
-    /// How many more heads `filter` takes before it is rebuilt.
-    room: usize,
+    table: Table<Literal>,
+    hasher: RandomState,
+    /// Each literal's hash, and the number of its uses.
+    uses: Slab<LiteralId, (u32, u32)>,
+    shapes: Table<Shape>,
+    heads: HeadFilter,
 }
 
 impl Literals {
     pub fn len(&self) -> usize {
-        self.all.len()
+        self.table.len()
+    }
+
+    #[inline]
+    fn hash(&self, bytes: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(bytes);
+        hasher.finish() as u32
+    }
+
+    #[inline]
+    fn find(&self, bytes: &[u8], hash: u32) -> Option<LiteralId> {
+        let found = self.table.find(hash, |literal| {
+            literal.hash == hash && *literal.bytes == *bytes
+        });
+        found.map(|literal| literal.id)
     }
 
     /// A literal that is to be found within values, `is_part`, is never empty.
-    pub fn acquire(&mut self, literal: &[u8], is_part: bool) -> LiteralId {
-        let id = self.all.acquire(literal, || Literal::from_slice(literal));
-        if is_part && self.all.uses(id) == 1 {
-            let lengths = self.lengths.entry(head_of(literal)).or_default();
-            match lengths
-                .iter_mut()
-                .find(|(length, _)| *length as usize == literal.len())
-            {
-                Some((_, count)) => *count += 1,
-                None => {
-                    lengths.push((literal.len() as u32, 1));
-                    self.announce(head_of(literal));
-                }
-            }
+    pub fn acquire(&mut self, bytes: &[u8], is_part: bool) -> LiteralId {
+        let hash = self.hash(bytes);
+        if let Some(id) = self.find(bytes, hash) {
+            self.uses[id].1 += 1;
+            return id;
         }
-        id
+        if is_part {
+            self.add_shape(bytes);
+        }
+        let id = self.uses.insert((hash, 1));
+        self.table
+            .insert(Literal {
+                bytes: SmallVec::from_slice(bytes),
+                hash,
+                id,
+            })
+            .id
+    }
+
+    fn add_shape(&mut self, bytes: &[u8]) {
+        let (head, length) = (head_of(bytes), bytes.len() as u32);
+        if let Some(shape) = self.shapes.find_mut(scatter(head), |shape| {
+            (shape.head, shape.length) == (head, length)
+        }) {
+            shape.literals += 1;
+            return;
+        }
+        self.shapes.insert(Shape {
+            head,
+            length,
+            literals: 1,
+        });
+        if self.heads.room > 0 {
+            return self.heads.add(head, bytes.len());
+        }
+        self.heads = HeadFilter::with_room(self.shapes.len() * 3 / 2);
+        self.shapes
+            .iter()
+            .for_each(|shape| self.heads.add(shape.head, shape.length as usize));
     }
 
     pub fn release(&mut self, id: LiteralId) {
-        let Some(literal) = self.all.release(id) else {
+        self.uses[id].1 -= 1;
+        if self.uses[id].1 > 0 {
+            return;
+        }
+        let (hash, _) = self.uses.remove(id);
+        let Some(Literal { bytes, .. }) = self.table.remove(hash, |literal| literal.id == id)
+        else {
             return;
         };
-        if let Some(lengths) = self.lengths.get_mut(&head_of(&literal)) {
-            lengths.retain(|(length, count)| {
-                *count -= u32::from(*length as usize == literal.len());
-                *count > 0
-            });
-            if lengths.is_empty() {
-                self.lengths.remove(&head_of(&literal));
-            }
+        let head = head_of(&bytes);
+        let is_its_own = |shape: &Shape| (shape.head, shape.length as usize) == (head, bytes.len());
+        match self.shapes.find_mut(scatter(head), is_its_own) {
+            Some(shape) if shape.literals > 1 => shape.literals -= 1,
+            _ => _ = self.shapes.remove(scatter(head), is_its_own),
         }
     }
 
-    fn announce(&mut self, head: u64) {
-        if self.room > 0 {
-            self.room -= 1;
-            return mark(&mut self.filter, &mut self.widths, head);
-        }
-        let words = (2 * self.lengths.len() / HEADS_PER_FILTER_WORD)
-            .max(8)
-            .next_power_of_two();
-        (self.filter, self.widths) = (vec![0; words], 0);
-        self.room = words * HEADS_PER_FILTER_WORD - self.lengths.len();
-        for head in self.lengths.keys() {
-            mark(&mut self.filter, &mut self.widths, *head);
-        }
+    /// Makes a later [`Self::equal_to`] quick.
+    pub fn prefetch(&self, value: &[u8]) {
+        self.table.prefetch(self.hash(value));
     }
 
+    #[inline]
     pub fn equal_to(&self, value: &[u8]) -> Option<LiteralId> {
-        self.all.find(value)
+        self.find(value, self.hash(value))
     }
 
-    pub fn prefixes_of(&self, value: &[u8], mut give: impl FnMut(LiteralId)) {
-        self.starting_at(value, &mut give);
+    pub fn prefixes_of(&self, value: &[u8], give: impl FnMut(LiteralId)) {
+        let heads = bits(self.heads.widths).map(|width| (0, first_word(value) & mask(width)));
+        let heads: SmallVec<[_; LONGEST_HEAD]> = heads
+            .filter(|(_, head)| self.heads.may_have(*head))
+            .collect();
+        self.confirm(value, &heads, give);
     }
 
     /// May give a literal more than once.
-    pub fn parts_of(&self, value: &[u8], mut give: impl FnMut(LiteralId)) {
-        // Repetitive text under long literals would take quadratic time; then each is searched alone.
-        let mut allowance = value.len().saturating_mul(self.len() + HEAD);
-        for start in 0..value.len() {
-            let compared = self.starting_at(&value[start..], &mut give);
-            let Some(left) = allowance.checked_sub(compared) else {
-                let found = self
-                    .all
-                    .iter()
-                    .filter(|(_, literal)| memmem::find(value, literal).is_some());
-                return found.for_each(|(id, _)| give(id));
+    pub fn parts_of(&self, value: &[u8], give: impl FnMut(LiteralId)) {
+        let mut heads: SmallVec<[(usize, u64); 32]> = SmallVec::new();
+        let tail_start = value.len().saturating_sub(LONGEST_HEAD - 1);
+        let tail = first_word(&value[tail_start..]);
+        for width in bits(self.heads.widths) {
+            let mut try_head = |start: usize, word: u64| {
+                let head = word & mask(width);
+                if self.heads.may_have(head) {
+                    self.shapes.prefetch(scatter(head));
+                    heads.push((start, head));
+                }
             };
-            allowance = left;
+            for (start, word) in value.array_windows().enumerate() {
+                try_head(start, u64::from_le_bytes(*word));
+            }
+            for start in tail_start..(value.len() + 1).saturating_sub(width) {
+                try_head(start, tail >> (8 * (start - tail_start)));
+            }
         }
+        self.confirm(value, &heads, give);
     }
 
-    /// Gives the literals that `text` starts with, and returns how many bytes that took to compare.
-    #[inline]
-    fn starting_at(&self, text: &[u8], give: &mut impl FnMut(LiteralId)) -> usize {
-        let (window, mut compared) = (head_of(text), 0);
-        for width in bits(self.widths) {
-            let head = window & (u64::MAX >> (64 - 8 * width));
-            let (word, marks) = place_in(&self.filter, head);
-            if self.filter[word] & marks != marks {
-                continue;
+    /// Gives the literals that really start where the filter has let a head pass.
+    fn confirm(&self, value: &[u8], heads: &[(usize, u64)], mut give: impl FnMut(LiteralId)) {
+        // Repetitive text under long literals would take quadratic time; then each is searched alone.
+        let mut allowance = value.len().saturating_mul(self.len());
+        let mut stretches: SmallVec<[(&[u8], u32); 16]> = SmallVec::new();
+        for &(start, head) in heads {
+            let shapes = self
+                .shapes
+                .probe(scatter(head))
+                .filter(|(_, shape)| shape.head == head);
+            for stretch in
+                shapes.filter_map(|(_, shape)| value[start..].get(..shape.length as usize))
+            {
+                allowance = allowance.saturating_sub(stretch.len());
+                let hash = self.hash(stretch);
+                self.table.prefetch(hash);
+                stretches.push((stretch, hash));
             }
-            for (length, _) in self.lengths.get(&head).into_iter().flatten() {
-                compared += *length as usize;
-                if let Some(id) = text
-                    .get(..*length as usize)
-                    .and_then(|start| self.all.find(start))
-                {
-                    give(id);
-                }
+            if allowance == 0 && start > 0 {
+                let found = self
+                    .table
+                    .iter()
+                    .filter(|literal| memmem::find(value, &literal.bytes).is_some());
+                return found.for_each(|literal| give(literal.id));
             }
         }
-        compared
+        stretches
+            .iter()
+            .filter_map(|(stretch, hash)| self.find(stretch, *hash))
+            .for_each(give);
     }
 }
 
-/// The first bytes as a number, padded with zeros.
+/// A Bloom filter of heads, each two bits of one word. They stay in it until it is replaced.
+#[derive(Default)]
+struct HeadFilter {
+    words: Box<[u64]>,
+    /// A bit for each width of head.
+    widths: u64,
+    /// How many more heads it takes.
+    room: usize,
+}
+
+impl HeadFilter {
+    fn with_room(room: usize) -> Self {
+        let words = vec![0; room.div_ceil(HEADS_PER_FILTER_WORD).max(16)].into();
+        Self {
+            words,
+            widths: 0,
+            room,
+        }
+    }
+
+    fn add(&mut self, head: u64, length: usize) {
+        let (word, marks) = self.place_of(head);
+        self.words[word] |= marks;
+        self.widths |= 1 << HEAD_WIDTHS[length.min(LONGEST_HEAD)];
+        self.room -= 1;
+    }
+
+    #[inline]
+    fn may_have(&self, head: u64) -> bool {
+        let (word, marks) = self.place_of(head);
+        self.words[word] & marks == marks
+    }
+
+    #[inline]
+    fn place_of(&self, head: u64) -> (usize, u64) {
+        let product = u128::from(head) * 0x9E37_79B9_7F4A_7C15;
+        let (high, low) = ((product >> 64) as u64, product as u64);
+        let word = ((low >> 32) * self.words.len() as u64) >> 32;
+        let marks = high ^ low >> 20;
+        (word as usize, 1 << (marks & 63) | 1 << (marks >> 6 & 63))
+    }
+}
+
+fn head_of(literal: &[u8]) -> u64 {
+    first_word(&literal[..HEAD_WIDTHS[literal.len().min(LONGEST_HEAD)]])
+}
+
+/// The first eight bytes as a number, padded with zeros.
 #[inline]
-fn head_of(text: &[u8]) -> u64 {
-    match text.first_chunk::<HEAD>() {
-        Some(head) => u64::from_le_bytes(*head),
+fn first_word(text: &[u8]) -> u64 {
+    match text.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
         None => text
             .iter()
-            .rfold(0, |head, byte| head << 8 | u64::from(*byte)),
+            .rfold(0, |word, byte| word << 8 | u64::from(*byte)),
     }
 }
 
-fn mark(filter: &mut [u64], widths: &mut u64, head: u64) {
-    let (word, marks) = place_in(filter, head);
-    filter[word] |= marks;
-    *widths |= 1 << (HEAD - head.leading_zeros() as usize / 8).max(1);
-}
-
-/// A word of a Bloom filter whose length is a power of two, and two bits in it.
-#[inline]
-fn place_in(filter: &[u64], head: u64) -> (usize, u64) {
-    let product = u128::from(head) * 0x9E37_79B9_7F4A_7C15;
-    let hash = (product >> 64) as u64 ^ product as u64;
-    let word = (hash >> 32) as usize & (filter.len() - 1);
-    (word, 1 << (hash >> 58) | 1 << (hash >> 26 & 63))
+fn mask(width: usize) -> u64 {
+    u64::MAX >> (8 * (LONGEST_HEAD - width))
 }

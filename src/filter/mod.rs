@@ -5,7 +5,8 @@
 //! 1. [`plan`] turns its expression into a [`condition`]: paths, tests of values, and a remainder.
 //! 2. That is compiled to a [`program`], whose paths join the shared [`nfa`] and whose literals join
 //!    the index of their field ([`literals`]).
-//! 3. The program is filed in a [`tree`], by one [`key`] after another.
+//! 3. The program is filed in a [`tree`], by one [`key`] after another in the order of a [`choice`].
+//!    A last threshold goes on a [`ladder`].
 //!
 //! To match an event:
 //! 1. A [`walk`] of the NFA over the event's [`outline`] finds the nodes that each state selects.
@@ -16,11 +17,14 @@
 
 pub(crate) mod api;
 mod check;
+mod choice;
 mod condition;
 mod describe;
 mod facts;
 mod key;
+mod ladder;
 mod literals;
+mod names;
 mod nfa;
 mod outline;
 mod plan;
@@ -28,8 +32,10 @@ mod program;
 mod search;
 mod set;
 mod slab;
+mod table;
 #[cfg(test)]
 mod tests;
+mod trail;
 mod tree;
 mod walk;
 
@@ -39,9 +45,9 @@ use smallvec::SmallVec;
 
 use crate::xpath::{Environment, XPath};
 use api::Strategy;
+use choice::Chooser;
 pub(crate) use describe::describe;
 use facts::Event;
-use key::Chooser;
 use program::{Catalog, Op, QueryId};
 use search::{Verdicts, Workspace, search};
 use set::{Narrow, Wide};
@@ -52,6 +58,9 @@ use walk::Walk;
 /// A query is filed again when there are this many times as many, since what was known of the
 /// fields when it came may have been misleading. So the order of insertion does not matter.
 const REFILE_AT_GROWTH: usize = 8;
+
+/// In place of a subscription, says to look at the query for them.
+const SEVERAL: u64 = u64::MAX;
 
 /// Whether the filter finds a subscription through an index, rather than by trying it.
 pub(crate) fn is_indexed(xpath: &XPath) -> bool {
@@ -88,6 +97,8 @@ pub(crate) struct Automaton {
     catalog: Catalog,
     tree: Tree,
     queries: Interner<QueryId, Query>,
+    /// By query: its only subscription, or [`SEVERAL`]. Listing matches reads this small array.
+    sole_subscriptions: Vec<u64>,
     subscriptions: HashMap<u64, Subscription>,
     unindexed: foldhash::HashSet<u64>,
 }
@@ -145,6 +156,11 @@ impl Automaton {
         let index = fellows.len() as u32;
         fellows.push(id);
         self.subscriptions.insert(id, Subscription { query, index });
+        self.sole_subscriptions.resize(
+            self.sole_subscriptions.len().max(query.index() + 1),
+            SEVERAL,
+        );
+        self.sole_subscriptions[query.index()] = if index == 0 { id } else { SEVERAL };
         if index > 0 {
             return self.catalog.release(&program);
         }
@@ -223,9 +239,9 @@ impl Automaton {
     ) {
         ids.clear();
         for query in queries {
-            match self.queries[*query].subscriptions.as_slice() {
-                [only] => ids.push(*only),
-                several => ids.extend_from_slice(several),
+            match self.sole_subscriptions[query.index()] {
+                SEVERAL => ids.extend_from_slice(&self.queries[*query].subscriptions),
+                only => ids.push(only),
             }
         }
     }

@@ -2,12 +2,17 @@
 
 use roxmltree::{Document, NodeId, NodeType};
 
-use super::nfa::{Kind, Nfa, Summary, Symbol};
+use super::names::{Kind, Names, Symbol};
+use super::nfa::Summary;
+use super::set::bits;
 use super::slab::Id;
 use crate::xpath::{Item, Part};
 
 /// A node's index in an [`Outline`]. The root is 0, and the order is document order.
 pub(super) type Place = u32;
+
+/// Taller subtrees are not told apart.
+const HEIGHTS: usize = 8;
 
 /// An element, or an attribute or text that some path names. Attributes count as children.
 struct Entry {
@@ -16,7 +21,10 @@ struct Entry {
     parent: Place,
     /// The place after its last descendant.
     end: Place,
-    /// The symbols of its children, and of its descendants.
+    /// How many generations there are below it.
+    height: u8,
+    /// The bits of the symbols that accept it.
+    symbols: u64,
     below: Summary,
 }
 
@@ -24,8 +32,12 @@ pub(super) struct Outline {
     entries: Vec<Entry>,
     /// By symbol: the nodes that it accepts, ascending.
     places: Vec<Vec<Place>>,
-    /// By bit of a summary: the symbols that accept any node.
+    /// By bit: the symbols that accept any node.
     symbols: [Vec<Symbol>; 64],
+    /// By bit: what is below the nodes that those symbols accept.
+    below_symbols: [Summary; 64],
+    /// By height: the bits of the symbols that accept a node at least that tall.
+    tall_symbols: [u64; HEIGHTS],
 }
 
 impl Default for Outline {
@@ -34,46 +46,43 @@ impl Default for Outline {
             entries: Vec::new(),
             places: Vec::new(),
             symbols: [const { Vec::new() }; 64],
+            below_symbols: [[0; 2]; 64],
+            tall_symbols: [0; HEIGHTS],
         }
     }
 }
 
 impl Outline {
-    pub fn read(&mut self, document: &Document, nfa: &Nfa) {
+    pub fn read(&mut self, document: &Document, names: &Names) {
         self.clear();
-        let (with_attributes, with_text) = (
-            nfa.has_names_of(Kind::Attribute),
-            nfa.has_names_of(Kind::Text),
-        );
-        let mut open = self.push(document.root().id(), Part::Whole, 0);
+        let [elements, attributes, texts] =
+            [Kind::Element, Kind::Attribute, Kind::Text].map(|kind| names.dictionary(kind));
+        let mut open = self.push(document.root().id(), Part::Whole, 0, 0);
         for node in document.descendants() {
-            let kind = match node.node_type() {
-                NodeType::Element => Kind::Element,
-                NodeType::Text if with_text => Kind::Text,
+            let dictionary = match node.node_type() {
+                NodeType::Element => elements,
+                NodeType::Text if !texts.is_empty() => texts,
                 _ => continue,
             };
             let parent = node.parent().map(|parent| parent.id());
             while Some(self.entries[open as usize].node) != parent {
                 open = self.close(open);
             }
-            let (place, name) = (self.entries.len() as Place, node.tag_name());
-            nfa.symbols_of(kind, name.namespace(), name.name(), |symbol| {
-                self.note(symbol, place, open)
+            let (name, mut symbols) = (node.tag_name(), 0);
+            dictionary.look_up(name.namespace(), name.name(), |symbol| {
+                symbols |= self.note(symbol)
             });
-            open = self.push(node.id(), Part::Whole, open);
-            for (attribute, index) in node.attributes().zip(0..).take_while(|_| with_attributes) {
-                let (place, mut is_named) = (self.entries.len() as Place, false);
-                nfa.symbols_of(
-                    Kind::Attribute,
-                    attribute.namespace(),
-                    attribute.name(),
-                    |symbol| {
-                        self.note(symbol, place, open);
-                        is_named = true;
-                    },
-                );
-                if is_named {
-                    self.push(node.id(), Part::Attribute(index), open);
+            open = self.push(node.id(), Part::Whole, open, symbols);
+            if attributes.is_empty() {
+                continue;
+            }
+            for (attribute, index) in node.attributes().zip(0..) {
+                let mut symbols = 0;
+                attributes.look_up(attribute.namespace(), attribute.name(), |symbol| {
+                    symbols |= self.note(symbol)
+                });
+                if symbols != 0 {
+                    self.push(node.id(), Part::Attribute(index), open, symbols);
                 }
             }
         }
@@ -81,32 +90,27 @@ impl Outline {
             open = self.close(open);
         }
         self.close(0);
+        for height in (1..HEIGHTS).rev() {
+            self.tall_symbols[height - 1] |= self.tall_symbols[height];
+        }
+        self.tall_symbols[0] = self.below(0)[1];
     }
 
     fn clear(&mut self) {
-        let used = self.entries.first().map_or(0, |root| root.below[1]);
-        for bit in bits(used) {
-            for symbol in self.symbols[bit].drain(..) {
-                self.places[symbol.index()].clear();
-            }
+        for bit in bits(self.tall_symbols[0]) {
+            self.symbols[bit]
+                .iter()
+                .for_each(|symbol| self.places[symbol.index()].clear());
+            self.symbols[bit].clear();
+            self.below_symbols[bit] = [0; 2];
         }
+        self.tall_symbols = [0; HEIGHTS];
         self.entries.clear();
     }
 
-    fn push(&mut self, node: NodeId, part: Part, parent: Place) -> Place {
-        let place = self.entries.len() as Place;
-        self.entries.push(Entry {
-            node,
-            part,
-            parent,
-            end: place + 1,
-            below: [0; 2],
-        });
-        place
-    }
-
-    #[inline]
-    fn note(&mut self, symbol: Symbol, place: Place, parent: Place) {
+    /// Notes that a symbol accepts the next node, and gives its bit.
+    #[inline(always)]
+    fn note(&mut self, symbol: Symbol) -> u64 {
         if self.places.len() <= symbol.index() {
             self.places.resize_with(symbol.index() + 1, Vec::new);
         }
@@ -114,18 +118,48 @@ impl Outline {
         if places.is_empty() {
             self.symbols[symbol.bit()].push(symbol);
         }
-        places.push(place);
-        self.entries[parent as usize].below[0] |= 1 << symbol.bit();
+        places.push(self.entries.len() as Place);
+        1 << symbol.bit()
+    }
+
+    #[inline(always)]
+    fn push(&mut self, node: NodeId, part: Part, parent: Place, symbols: u64) -> Place {
+        let place = self.entries.len() as Place;
+        self.entries.push(Entry {
+            node,
+            part,
+            parent,
+            end: place + 1,
+            height: 0,
+            symbols,
+            below: [0; 2],
+        });
+        self.entries[parent as usize].below[0] |= symbols;
+        place
     }
 
     /// Ends an element, and gives its parent.
+    #[inline]
     fn close(&mut self, place: Place) -> Place {
         let end = self.entries.len() as Place;
         let entry = &mut self.entries[place as usize];
         entry.end = end;
+        entry.height = entry.height.max(u8::from(end > place + 1));
         entry.below[1] |= entry.below[0];
-        let (parent, descendants) = (entry.parent, entry.below[1]);
-        self.entries[parent as usize].below[1] |= descendants;
+        let Entry {
+            parent,
+            height,
+            symbols,
+            below,
+            ..
+        } = *entry;
+        self.tall_symbols[usize::from(height).min(HEIGHTS - 1)] |= symbols;
+        for bit in bits(symbols) {
+            self.below_symbols[bit] = union(self.below_symbols[bit], below);
+        }
+        let above = &mut self.entries[parent as usize];
+        above.below[1] |= below[1];
+        above.height = above.height.max(height.saturating_add(1));
         parent
     }
 
@@ -136,6 +170,10 @@ impl Outline {
             node,
             part: entry.part,
         }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn parent(&self, place: Place) -> Place {
@@ -154,9 +192,18 @@ impl Outline {
         self.entries[place as usize].below
     }
 
-    /// The event's symbols that have one of these bits.
-    pub fn symbols(&self, summary: u64) -> impl Iterator<Item = Symbol> {
-        bits(summary).flat_map(|bit| self.symbols[bit].iter().copied())
+    pub fn below_symbol(&self, symbol: Symbol) -> Summary {
+        self.below_symbols[symbol.bit()]
+    }
+
+    /// The bits of the symbols from which a path can go on for this many hops.
+    pub fn symbols_with_room(&self, hops: u8) -> u64 {
+        self.tall_symbols[usize::from(hops).min(HEIGHTS - 1)]
+    }
+
+    /// The event's symbols that have this bit.
+    pub fn symbols(&self, bit: usize) -> &[Symbol] {
+        &self.symbols[bit]
     }
 
     pub fn places(&self, symbol: Symbol) -> &[Place] {
@@ -164,11 +211,6 @@ impl Outline {
     }
 }
 
-/// The positions of the bits that are set, ascending.
-pub(super) fn bits(mut word: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (word != 0).then(|| word.trailing_zeros() as usize);
-        word &= word.wrapping_sub(1);
-        lowest
-    })
+pub(super) fn union(one: Summary, other: Summary) -> Summary {
+    [one[0] | other[0], one[1] | other[1]]
 }

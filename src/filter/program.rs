@@ -20,9 +20,7 @@ id! {
 pub(super) enum Op {
     /// Starts what is left of a query's program where it is filed.
     Entry {
-        query: QueryId,
-        /// Into how many entries, at most, alternatives have split the query on the way here.
-        copies: u16,
+        owner: Owner,
         length: u32,
     },
     /// Has a body whose scope is a later state.
@@ -60,6 +58,14 @@ pub(super) enum Op {
 }
 
 const _: () = assert!(size_of::<Op>() == 16);
+
+/// The query that an entry belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub(super) struct Owner {
+    pub query: QueryId,
+    /// Into how many entries, at most, alternatives have split the query on the way here.
+    pub copies: u16,
+}
 
 /// How the hits of a later state belong to those of a scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

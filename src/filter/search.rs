@@ -1,15 +1,28 @@
 //! Takes an event down every branch of the tree that it has an answer to.
+//!
+//! In a large filter nearly every step down is a cache miss, and ten misses at once cost little
+//! more than one. So the search goes level by level, and at each stage asks for the memory
+//! that all of the level's nodes will need at the next.
+
+use std::ops::Range;
 
 use foldhash::HashSet;
 
 use super::check::Checker;
-use super::facts::{Event, Extremes, Facts};
-use super::key::Interval;
+use super::facts::{Event, Facts};
+use super::key::{Interval, Question, Topic};
+use super::ladder::Ladder;
+use super::literals::LiteralId;
 use super::nfa::Nfa;
-use super::program::{Op, QueryId, siblings};
+use super::program::{Op, Owner, QueryId, siblings};
 use super::set::Set;
 use super::slab::Stretch;
-use super::tree::{Branch, Children, MOST_LEVELS, NodeId, Tree};
+use super::table::{Table, prefetch};
+use super::trail::Trail;
+use super::tree::{Branch, Children, NodeId, Tree, child_for, hash_of};
+
+/// Beyond this, the processor sees for itself that memory is read in sequence.
+const LINES_AHEAD: usize = 10;
 
 /// The queries that a search has settled.
 #[derive(Default)]
@@ -18,14 +31,23 @@ pub(super) struct Verdicts {
     pub matched: Vec<QueryId>,
     pub over_budget: HashSet<QueryId>,
     /// Matches of queries that have several entries.
-    repeatable: Vec<QueryId>,
+    repeatable: HashSet<QueryId>,
+}
+
+impl Verdicts {
+    #[inline]
+    fn add_match(&mut self, Owner { query, copies }: Owner) {
+        if copies == 1 || self.repeatable.insert(query) {
+            self.matched.push(query);
+        }
+    }
 }
 
 /// The memory of a search with one kind of set.
 #[derive(Default)]
 pub(super) struct Workspace<S> {
     facts: Facts<S>,
-    narrowed: [S; MOST_LEVELS],
+    trail: Trail<S>,
 }
 
 pub(super) fn search<S: Set>(
@@ -34,62 +56,130 @@ pub(super) fn search<S: Set>(
     workspace: &mut Workspace<S>,
     verdicts: &mut Verdicts,
 ) {
-    let Workspace { facts, narrowed } = workspace;
+    let Workspace { facts, trail } = workspace;
     facts.clear();
     verdicts.matched.clear();
     verdicts.over_budget.clear();
-    let checker = Checker {
-        event,
-        facts,
-        narrowed,
-        steps_left: 0,
-    };
+    verdicts.repeatable.clear();
+    trail.stops.clear();
+    trail.level = 0;
     if let Some(root) = tree.root {
-        Search {
-            tree,
-            checker,
-            verdicts,
-        }
-        .visit(root, 0);
+        trail.go_on(root, S::all(1));
     }
-    verdicts.repeatable.sort_unstable();
-    verdicts.repeatable.dedup();
-    for query in verdicts.repeatable.drain(..) {
-        verdicts.over_budget.remove(&query);
-        verdicts.matched.push(query);
+    let mut search = Search {
+        tree,
+        checker: Checker {
+            event,
+            facts,
+            trail,
+            steps_left: 0,
+        },
+        verdicts,
+        branches: Vec::with_capacity(32),
+        lookups: Vec::with_capacity(32),
+    };
+    let mut stops = 0..search.checker.trail.stops.len();
+    while !stops.is_empty() {
+        search.level(stops.clone());
+        search.checker.trail.level += 1;
+        stops = stops.end..search.checker.trail.stops.len();
     }
+    verdicts
+        .over_budget
+        .retain(|query| !verdicts.repeatable.contains(query));
+}
+
+/// A literal of the event's, which a branch may have a child for.
+struct Lookup<'a, S> {
+    stop: usize,
+    children: &'a Table<(LiteralId, NodeId)>,
+    literal: LiteralId,
+    members: S,
 }
 
 struct Search<'a, S> {
     tree: &'a Tree,
     checker: Checker<'a, S>,
     verdicts: &'a mut Verdicts,
+    /// The branches of the present level, each with its stop.
+    branches: Vec<(usize, &'a Branch)>,
+    lookups: Vec<Lookup<'a, S>>,
 }
 
-impl<S: Set> Search<'_, S> {
-    fn visit(&mut self, id: NodeId, level: usize) {
-        let node = &self.tree.nodes[id];
-        self.check_entries(&node.entries);
-        let reached = self.checker.event.walk.reached();
-        if node.branches.len() <= 2 * reached.len() {
-            return node
-                .branches
-                .iter()
-                .for_each(|branch| self.take(branch, level + 1));
+impl<'a, S: Set> Search<'a, S> {
+    fn level(&mut self, stops: Range<usize>) {
+        let tree = self.tree;
+        for stop in &self.checker.trail.stops[stops.clone()] {
+            let node = tree.node(stop.node);
+            prefetch(&node.entries, LINES_AHEAD);
+            node.branches.prefetch_all(LINES_AHEAD);
         }
-        for state in reached.iter().chain([&Nfa::START]) {
-            node.branches_on(*state)
-                .for_each(|branch| self.take(branch, level + 1));
+        stops.clone().for_each(|stop| self.gather_branches(stop));
+        for (_, branch) in &self.branches {
+            match (&branch.children, branch.question.topic) {
+                (Children::Ladder(ladder), _) => ladder.prefetch(LINES_AHEAD),
+                (Children::ByInterval(children), _) => prefetch(children, LINES_AHEAD),
+                (_, Topic::Values(field)) => {
+                    self.checker.facts.prefetch(field, &self.checker.event)
+                }
+                _ => {}
+            }
+        }
+
+        stops.for_each(|stop| self.check_entries(stop));
+        for index in 0..self.branches.len() {
+            let (stop, branch) = self.branches[index];
+            self.checker.trail.present = stop;
+            self.take(branch);
+        }
+        self.branches.clear();
+        for Lookup {
+            stop,
+            children,
+            literal,
+            members,
+        } in self.lookups.drain(..)
+        {
+            if let Some(child) = child_for(children, literal) {
+                tree.prefetch(child);
+                self.checker.trail.present = stop;
+                self.checker.trail.go_on(child, members);
+            }
         }
     }
 
-    fn check_entries(&mut self, entries: &[Op]) {
-        for (_, header, program) in siblings(entries) {
-            let Op::Entry { query, copies, .. } = *header else {
+    fn gather_branches(&mut self, stop: usize) {
+        let (node, walk) = (
+            self.tree.node(self.checker.trail.stops[stop].node),
+            self.checker.event.walk,
+        );
+        if node.branches.len() > 2 * walk.reached().len() {
+            walk.reached()
+                .iter()
+                .for_each(|state| node.branches.prefetch(hash_of(*state)));
+            for state in walk.reached().iter().chain([&Nfa::START]) {
+                node.branches_on(*state)
+                    .for_each(|branch| self.branches.push((stop, branch)));
+            }
+        } else {
+            for branch in node.branches.iter() {
+                if !walk.hits(branch.question.state).is_empty() {
+                    self.branches.push((stop, branch));
+                }
+            }
+        }
+    }
+
+    fn check_entries(&mut self, stop: usize) {
+        self.checker.trail.present = stop;
+        for (_, header, program) in
+            siblings(&self.tree.node(self.checker.trail.stops[stop].node).entries)
+        {
+            let Op::Entry { owner, .. } = *header else {
                 continue;
             };
             // The entries of one query must not each use up a whole budget.
-            let is_spent = copies > 1 && self.verdicts.over_budget.contains(&query);
+            let is_spent = owner.copies > 1 && self.verdicts.over_budget.contains(&owner.query);
             let steps = if is_spent {
                 0
             } else {
@@ -97,90 +187,131 @@ impl<S: Set> Search<'_, S> {
             };
             match self.checker.holds(program, steps) {
                 Ok(false) => {}
-                Ok(true) if copies == 1 => self.verdicts.matched.push(query),
-                Ok(true) => self.verdicts.repeatable.push(query),
-                Err(_) => _ = self.verdicts.over_budget.insert(query),
+                Ok(true) => self.verdicts.add_match(owner),
+                Err(_) => _ = self.verdicts.over_budget.insert(owner.query),
             }
         }
     }
 
-    /// Visits the children, at `level`, whose answer the event gives.
-    fn take(&mut self, branch: &Branch, level: usize) {
-        let Branch { question, children } = branch;
-        let hits = self.checker.event.walk.hits(question.state).len();
-        if hits == 0 {
-            return;
-        }
-        let findings = match question.field {
-            Some(field) => self.checker.facts.of(field, &self.checker.event),
-            None => Ok(Stretch::default()),
+    /// Goes on to the children whose answer the event gives.
+    fn take(&mut self, Branch { question, children }: &'a Branch) {
+        let findings = match question.topic {
+            Topic::Values(field) | Topic::Rungs(field) => {
+                self.checker.facts.of(field, &self.checker.event)
+            }
+            Topic::Reached | Topic::Below { .. } => Ok(Stretch::default()),
         };
-        match (children, findings) {
-            (_, Err(_)) => self.give_up(children),
-            (Children::Reached(child), _) => self.descend(*child, level, S::all(hits)),
-            (Children::ByLiteral(children), Ok(findings)) => {
-                for finding in findings.range() {
-                    let (literal, having) = &self.checker.facts.literals[finding];
-                    let members = match question.narrows {
-                        0 => having.clone(),
-                        earlier => having.and(&self.checker.narrowed[usize::from(earlier)]),
-                    };
-                    if !members.is_empty()
-                        && let Some(child) = children.get(literal)
-                    {
-                        self.descend(*child, level, members);
-                    }
-                }
+        let Ok(findings) = findings else {
+            return self.give_up(children);
+        };
+        match children {
+            Children::One(child) => {
+                self.tree.prefetch(*child);
+                let members = self.hits_of(*question);
+                self.checker.trail.go_on(*child, members);
             }
-            (Children::ByInterval(children), Ok(findings)) => {
-                let members = self
-                    .checker
-                    .narrowed_at(question.narrows, findings.range().len());
-                self.take_intervals(children, level, findings, members);
+            Children::ByLiteral(children) => {
+                self.take_literals(children, question.narrows, findings)
             }
+            Children::ByInterval(children) => {
+                self.take_intervals(children, question.narrows, findings)
+            }
+            Children::Ladder(ladder) => self.climb(ladder, question.narrows, findings),
         }
     }
 
-    fn take_intervals(
+    fn hits_of(&self, question: Question) -> S {
+        let Checker {
+            event: Event { walk, .. },
+            trail,
+            ..
+        } = &self.checker;
+        let hits = walk.hits(question.state);
+        let members = trail.members_at(question.narrows, hits.len());
+        match question.topic {
+            Topic::Below {
+                scope,
+                level,
+                hops,
+                deep,
+            } if let scope @ [_, _, ..] = walk.hits(scope) => {
+                let owners = trail.members_at(level, scope.len());
+                members.filtered(|hit| {
+                    walk.owners(hits[hit], hops, deep, scope)
+                        .any(|owner| owners.contains(owner))
+                })
+            }
+            _ => members,
+        }
+    }
+
+    fn take_literals(
         &mut self,
-        children: &[(Interval, NodeId)],
-        level: usize,
+        children: &'a Table<(LiteralId, NodeId)>,
+        narrows: u8,
         findings: Stretch,
-        members: S,
     ) {
-        let meets = |found: Extremes, interval: &Interval| {
-            found.greatest >= interval.low && found.least <= interval.high
-        };
-        let extremes = &self.checker.facts.extremes[findings.range()];
+        let Checker { facts, trail, .. } = &self.checker;
+        let earlier = (narrows != 0).then(|| trail.members_at(narrows, 0));
+        for (literal, having) in &facts.literals[findings.range()] {
+            let members = earlier
+                .as_ref()
+                .map_or_else(|| having.clone(), |earlier| having.and(earlier));
+            if !members.is_empty() {
+                children.prefetch(hash_of(*literal));
+                self.lookups.push(Lookup {
+                    stop: trail.present,
+                    children,
+                    literal: *literal,
+                    members,
+                });
+            }
+        }
+    }
+
+    fn take_intervals(&mut self, children: &[(Interval, NodeId)], narrows: u8, findings: Stretch) {
+        let Checker { facts, trail, .. } = &mut self.checker;
+        let values = &facts.extremes[findings.range()];
+        let members = trail.members_at(narrows, values.len());
         let overall = members
             .members()
-            .fold(Extremes::NONE, |all, member| all.with(extremes[member]));
-        for (interval, child) in children
+            .fold(Interval::EMPTY, |all, member| all.with(values[member]));
+        for (bounds, child) in children
             .iter()
-            .take_while(|(interval, _)| interval.low <= overall.greatest)
+            .take_while(|(bounds, _)| bounds.low <= overall.high)
         {
-            if meets(overall, interval) {
-                let extremes = &self.checker.facts.extremes[findings.range()];
-                let within = members.filtered(|member| meets(extremes[member], interval));
-                if !within.is_empty() {
-                    self.descend(*child, level, within);
-                }
+            if overall.meets(*bounds) {
+                self.tree.prefetch(*child);
+                trail.go_on(
+                    *child,
+                    members.filtered(|member| values[member].meets(*bounds)),
+                );
             }
         }
     }
 
-    fn descend(&mut self, child: NodeId, level: usize, members: S) {
-        self.checker.narrowed[level] = members;
-        self.visit(child, level);
+    fn climb(&mut self, ladder: &Ladder, narrows: u8, findings: Stretch) {
+        let values = &self.checker.facts.extremes[findings.range()];
+        let members = self.checker.trail.members_at(narrows, values.len());
+        let values = members.members().map(|member| values[member]);
+        ladder.climb(values, |owner| self.verdicts.add_match(owner));
     }
 
     /// Leaves undecided every query below a field that took too many steps to compute.
     fn give_up(&mut self, children: &Children) {
-        for child in children.all() {
-            let node = &self.tree.nodes[child];
+        if let Children::Ladder(ladder) = children {
+            self.verdicts
+                .over_budget
+                .extend(ladder.rungs().map(|rung| rung.owner.query));
+        }
+        for node in children
+            .nodes()
+            .into_iter()
+            .map(|child| self.tree.node(child))
+        {
             for op in &node.entries {
-                if let Op::Entry { query, .. } = op {
-                    self.verdicts.over_budget.insert(*query);
+                if let Op::Entry { owner, .. } = op {
+                    self.verdicts.over_budget.insert(owner.query);
                 }
             }
             node.branches

@@ -2,8 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::outline::bits;
-
 pub(super) trait Set: Clone + Default {
     /// Every index below `count`.
     fn all(count: usize) -> Self;
@@ -141,4 +139,13 @@ impl Set for Wide {
     fn cost(&self) -> u64 {
         self.runs.len() as u64 * 16
     }
+}
+
+/// The positions of the bits that are set, ascending.
+pub(super) fn bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        lowest
+    })
 }

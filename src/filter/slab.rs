@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::{Index, IndexMut};
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+
+use super::table::{Hashed, Table};
 
 pub(super) trait Id: Copy + Eq {
     fn new(index: usize) -> Self;
@@ -49,10 +50,12 @@ impl<I, T> Default for Slab<I, T> {
 }
 
 impl<I: Id, T> Slab<I, T> {
-    /// The most values that it has ever held.
-    #[cfg(test)]
-    pub fn peak(&self) -> usize {
-        self.slots.len()
+    /// The ID that the next value will get.
+    pub fn next_id(&self) -> I {
+        self.free
+            .last()
+            .copied()
+            .unwrap_or(I::new(self.slots.len()))
     }
 
     pub fn insert(&mut self, value: T) -> I {
@@ -107,7 +110,8 @@ pub(super) trait Interned {
 pub(super) struct Interner<I, T> {
     /// Each with the number of its uses.
     values: Slab<I, (T, u32)>,
-    ids: HashTable<I>,
+    /// With a hash of the key, so that growing the table need not fetch the values.
+    ids: Table<(I, u32)>,
     hasher: RandomState,
 }
 
@@ -115,13 +119,14 @@ impl<I, T> Default for Interner<I, T> {
     fn default() -> Self {
         Self {
             values: Slab::default(),
-            ids: HashTable::new(),
+            ids: Table::default(),
             hasher: RandomState::default(),
         }
     }
 }
 
 impl<I: Id, T: Interned> Interner<I, T> {
+    #[cfg(test)]
     pub fn len(&self) -> usize {
         self.ids.len()
     }
@@ -140,19 +145,29 @@ impl<I: Id, T: Interned> Interner<I, T> {
 
     #[inline]
     pub fn find(&self, key: T::Key<'_>) -> Option<I> {
-        let hash = self.hasher.hash_one(key);
-        self.ids.find(hash, |id| self[*id].has_key(key)).copied()
+        self.find_hashed(key, self.hash(key))
+    }
+
+    #[inline]
+    fn hash(&self, key: T::Key<'_>) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    #[inline]
+    fn find_hashed(&self, key: T::Key<'_>, hash: u32) -> Option<I> {
+        let is_it = |(id, other): &(I, u32)| *other == hash && self[*id].has_key(key);
+        self.ids.find(hash, is_it).map(|(id, _)| *id)
     }
 
     /// Counts one more use of the value with this key, which `make` gives if there is none yet.
     pub fn acquire(&mut self, key: T::Key<'_>, make: impl FnOnce() -> T) -> I {
-        if let Some(id) = self.find(key) {
+        let hash = self.hash(key);
+        if let Some(id) = self.find_hashed(key, hash) {
             self.values[id].1 += 1;
             return id;
         }
         let id = self.values.insert((make(), 1));
-        let hash = |id: &I| self.hasher.hash_one(self.values[*id].0.key());
-        self.ids.insert_unique(hash(&id), id, hash);
+        self.ids.insert((id, hash));
         id
     }
 
@@ -163,11 +178,15 @@ impl<I: Id, T: Interned> Interner<I, T> {
             return None;
         }
         let (value, _) = self.values.remove(id);
-        let hash = self.hasher.hash_one(value.key());
-        if let Ok(entry) = self.ids.find_entry(hash, |other| *other == id) {
-            entry.remove();
-        }
+        let hash = self.hash(value.key());
+        self.ids.remove(hash, |(other, _)| *other == id);
         Some(value)
+    }
+}
+
+impl<I: Id> Hashed for (I, u32) {
+    fn hash(&self) -> u32 {
+        self.1
     }
 }
 

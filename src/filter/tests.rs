@@ -36,7 +36,7 @@ fn assert_holds_nothing(automaton: &Automaton) {
         ),
         (0, 0, 0)
     );
-    assert_eq!(automaton.tree.nodes.iter().count(), 0);
+    assert_eq!(automaton.tree.positions.iter().count(), 0);
     assert_eq!(automaton.catalog.nfa.edges().count(), 0);
     assert_eq!(
         (
@@ -209,7 +209,7 @@ fn yfilters_example_shares_its_prefixes() {
         else {
             panic!("Q{id} is more than a path");
         };
-        let before = |state: &StateId| edges.get(state).map(|edge| edge.from);
+        let before = |state: &StateId| edges.get(state).map(|edge| edge.from());
         let mut states: Vec<_> = std::iter::successors(Some(link.state), before).collect();
         states.reverse();
         states.split_off(1)
@@ -308,12 +308,7 @@ fn a_common_condition_costs_nothing_wherever_it_is_written() {
     });
     let automaton = automaton_of(subscriptions);
     let entries_in = |node: &tree::Node| program::siblings(&node.entries).count();
-    let fullest = automaton
-        .tree
-        .nodes
-        .iter()
-        .map(|(_, node)| entries_in(node))
-        .max();
+    let fullest = automaton.tree.nodes.iter().map(entries_in).max();
     assert!(fullest <= Some(tree::MOST_ENTRIES));
     assert_eq!(
         matched(&automaton, "<e type='x' host='h300' load='2000.25'/>"),
@@ -331,7 +326,7 @@ fn lists_of_alternatives_do_not_multiply() {
     };
     let lists = ["a", "b", "c", "d", "e"].map(list).join("][");
     let automaton = automaton_of((0..20).map(|n| format!("/r[{lists}][not(z{n})]")));
-    assert!(automaton.tree.nodes.iter().count() < 100);
+    assert!(automaton.tree.positions.iter().count() < 100);
     assert_eq!(
         matched(&automaton, "<r a='1' b='2' c='3' d='4' e='5'><z0/></r>").len(),
         19
@@ -381,7 +376,7 @@ fn churn_takes_no_more_room() {
             automaton.insert(id, &subscription(id));
             automaton.remove(id.wrapping_sub(500));
         }
-        automaton.tree.nodes.peak()
+        automaton.tree.nodes.len()
     };
     assert!(peak_after(0..1000) + 50 >= peak_after(1000..5000));
 }

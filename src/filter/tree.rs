@@ -3,32 +3,36 @@
 //! A node holds a few entries, each what is left to check of a query once an event has come that
 //! far. When a node gets too many, it splits: each entry moves down the branch of its next condition.
 
-use foldhash::HashMap;
-use hashbrown::HashTable;
+use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
 
-use super::key::{self, Answer, Chooser, Interval, Question};
+use super::choice::Chooser;
+use super::key::{self, Answer, Interval, Question};
+use super::ladder::Ladder;
 use super::literals::LiteralId;
 use super::nfa::StateId;
-use super::program::{Op, QueryId, siblings};
+use super::program::{Op, Owner, QueryId, siblings};
 use super::slab::{Id, Slab, id};
+use super::table::{Hashed, Table, scatter};
 
-id! { NodeId }
+id! {
+    /// Stands for a node, or for a rung of a ladder, which has a position and an empty node.
+    NodeId
+}
 
 /// Checking this many entries that lie side by side costs about as much as taking a few branches.
 pub(super) const MOST_ENTRIES: usize = 8;
-pub(super) const MOST_LEVELS: usize = 32;
+const MOST_LEVELS: u8 = 32;
 
 #[derive(Default)]
 pub(super) struct Node {
     /// Each starts with an [`Op::Entry`].
     pub entries: Vec<Op>,
     /// Hashed by the state of the question alone.
-    pub branches: HashTable<Branch>,
+    pub branches: Table<Branch>,
     /// If so, it keeps only the entries that have nothing left to be filed by.
     is_split: bool,
     level: u8,
-    parent: Option<(NodeId, Question, Answer)>,
 }
 
 pub(super) struct Branch {
@@ -37,44 +41,42 @@ pub(super) struct Branch {
 }
 
 pub(super) enum Children {
-    Reached(NodeId),
-    ByLiteral(HashMap<LiteralId, NodeId>),
+    One(NodeId),
+    ByLiteral(Table<(LiteralId, NodeId)>),
     /// Ascending.
     ByInterval(Vec<(Interval, NodeId)>),
+    Ladder(Ladder),
 }
 
 impl Children {
-    fn new(answer: Answer, child: NodeId) -> Self {
+    fn for_kind_of(answer: Answer, first: NodeId) -> Self {
         match answer {
-            Answer::Reached => Self::Reached(child),
-            Answer::Literal(literal) => Self::ByLiteral(HashMap::from_iter([(literal, child)])),
-            Answer::Interval(interval) => Self::ByInterval(vec![(interval, child)]),
+            Answer::Yes => Self::One(first),
+            Answer::Literal(_) => Self::ByLiteral(Table::default()),
+            Answer::Interval(_) => Self::ByInterval(Vec::new()),
+            Answer::Rung(_) => Self::Ladder(Ladder::default()),
         }
     }
 
-    fn get(&self, answer: Answer) -> Option<NodeId> {
+    /// The child for an answer, which is `new` if there is none yet.
+    fn get_or_insert(&mut self, answer: Answer, new: NodeId) -> NodeId {
         match (self, answer) {
-            (Self::Reached(child), _) => Some(*child),
+            (Self::One(child), _) => *child,
             (Self::ByLiteral(children), Answer::Literal(literal)) => {
-                children.get(&literal).copied()
+                child_for(children, literal).unwrap_or_else(|| children.insert((literal, new)).1)
             }
             (Self::ByInterval(children), Answer::Interval(interval)) => {
-                let (found, child) = children.get(place_of(interval, children))?;
-                (*found == interval).then_some(*child)
+                let at = children.partition_point(|(other, _)| *other < interval);
+                if children.get(at).is_none_or(|(found, _)| *found != interval) {
+                    children.insert(at, (interval, new));
+                }
+                children[at].1
             }
-            _ => None,
-        }
-    }
-
-    fn insert(&mut self, answer: Answer, child: NodeId) {
-        match (self, answer) {
-            (Self::ByLiteral(children), Answer::Literal(literal)) => {
-                _ = children.insert(literal, child)
+            (Self::Ladder(ladder), Answer::Rung(rung)) => {
+                ladder.insert(rung);
+                new
             }
-            (Self::ByInterval(children), Answer::Interval(interval)) => {
-                children.insert(place_of(interval, children), (interval, child));
-            }
-            _ => {}
+            _ => unreachable!("a question has answers of one kind"),
         }
     }
 
@@ -82,96 +84,151 @@ impl Children {
     fn remove(&mut self, answer: Answer) -> bool {
         match (self, answer) {
             (Self::ByLiteral(children), Answer::Literal(literal)) => {
-                children.remove(&literal);
+                children.remove(hash_of(literal), |(other, _)| *other == literal);
                 children.is_empty()
             }
             (Self::ByInterval(children), Answer::Interval(interval)) => {
-                children.remove(place_of(interval, children));
+                children.retain(|(other, _)| *other != interval);
                 children.is_empty()
+            }
+            (Self::Ladder(ladder), Answer::Rung(rung)) => {
+                ladder.remove(rung);
+                ladder.is_empty()
             }
             _ => true,
         }
     }
 
-    pub fn all(&self) -> Vec<NodeId> {
+    pub fn nodes(&self) -> Vec<NodeId> {
         match self {
-            Self::Reached(child) => vec![*child],
-            Self::ByLiteral(children) => children.values().copied().collect(),
+            Self::One(child) => vec![*child],
+            Self::ByLiteral(children) => children.iter().map(|(_, child)| *child).collect(),
             Self::ByInterval(children) => children.iter().map(|(_, child)| *child).collect(),
+            Self::Ladder(_) => Vec::new(),
         }
     }
-}
-
-fn place_of(interval: Interval, children: &[(Interval, NodeId)]) -> usize {
-    children.partition_point(|(other, _)| *other < interval)
 }
 
 impl Node {
     pub fn branches_on(&self, state: StateId) -> impl Iterator<Item = &Branch> {
-        self.branches
-            .iter_hash(hash_of(state))
-            .filter(move |branch| branch.question.state == state)
+        let near = self
+            .branches
+            .probe(hash_of(state))
+            .map(|(_, branch)| branch);
+        near.filter(move |branch| branch.question.state == state)
+    }
+
+    fn children(&mut self, question: Question) -> Option<&mut Children> {
+        let branch = self.branches.find_mut(hash_of(question.state), |branch| {
+            branch.question == question
+        })?;
+        Some(&mut branch.children)
     }
 }
 
-/// IDs are given out in sequence and not chosen by anyone, so scattering them is enough.
-fn hash_of(state: StateId) -> u64 {
-    (state.index() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+#[inline]
+pub(super) fn hash_of(id: impl Id) -> u32 {
+    scatter(id.index() as u64)
 }
+
+impl Hashed for Branch {
+    fn hash(&self) -> u32 {
+        hash_of(self.question.state)
+    }
+}
+
+impl Hashed for (LiteralId, NodeId) {
+    fn hash(&self) -> u32 {
+        hash_of(self.0)
+    }
+}
+
+#[inline]
+pub(super) fn child_for(
+    children: &Table<(LiteralId, NodeId)>,
+    literal: LiteralId,
+) -> Option<NodeId> {
+    let (_, child) = children.find(hash_of(literal), |(other, _)| *other == literal)?;
+    Some(*child)
+}
+
+/// The parent of a node or a rung, and the way from there.
+type Position = Option<(NodeId, Question, Answer)>;
 
 #[derive(Default)]
 pub(super) struct Tree {
-    pub nodes: Slab<NodeId, Node>,
     pub root: Option<NodeId>,
-    /// By query: the node of each of its entries.
+    /// By ID. What only a removal needs is kept apart from the nodes, to keep those small.
+    pub positions: Slab<NodeId, Position>,
+    pub nodes: Vec<Node>,
+    /// By query: where each of its entries is.
     homes: Vec<SmallVec<[NodeId; 4]>>,
 }
 
 impl Tree {
+    #[inline]
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+
+    pub fn prefetch(&self, id: NodeId) {
+        prefetch_index(&self.nodes, id.index());
+    }
+
     pub fn insert(&mut self, query: QueryId, program: &[Op], chooser: &Chooser) {
         if self.homes.len() <= query.index() {
             self.homes.resize_with(query.index() + 1, SmallVec::new);
         }
-        let root = *self
-            .root
-            .get_or_insert_with(|| self.nodes.insert(Node::default()));
+        let root = self.root.unwrap_or_else(|| self.add(None, 0));
+        self.root = Some(root);
+        let owner = Owner { query, copies: 1 };
         let header = Op::Entry {
-            query,
-            copies: 1,
+            owner,
             length: program.len() as u32,
         };
         self.file(root, query, [&[header], program].concat(), chooser);
     }
 
     fn file(&mut self, mut id: NodeId, query: QueryId, mut entry: Vec<Op>, chooser: &Chooser) {
-        while self.nodes[id].is_split
+        while self.node(id).is_split
             && let Some(choice) = chooser.choose(&entry)
         {
             if let Some(copies) = key::alternatives(&entry, choice) {
                 return copies.for_each(|copy| self.file(id, query, copy, chooser));
             }
-            let (question, answer) = chooser.take(&mut entry, choice, self.nodes[id].level + 1);
+            let (question, answer) =
+                key::take(&mut entry, choice, self.node(id).level + 1, chooser.catalog);
             id = self.child(id, question, answer);
+            if let Answer::Rung(_) = answer {
+                return self.homes[query.index()].push(id);
+            }
         }
         self.homes[query.index()].push(id);
-        let node = &mut self.nodes[id];
+        let node = &mut self.nodes[id.index()];
         if node.entries.capacity() < node.entries.len() + entry.len() {
             // Most nodes stay small, and doubling them would waste much in all.
             node.entries
                 .reserve_exact(entry.len() + node.entries.len() / 4);
         }
         node.entries.extend(entry);
-        let can_split = !node.is_split && usize::from(node.level) + 1 < MOST_LEVELS;
-        if can_split && siblings(&node.entries).count() > MOST_ENTRIES {
+        if !node.is_split
+            && node.level < MOST_LEVELS
+            && siblings(&node.entries).count() > MOST_ENTRIES
+        {
             self.split(id, chooser);
         }
     }
 
     fn split(&mut self, id: NodeId, chooser: &Chooser) {
-        self.nodes[id].is_split = true;
-        let entries = std::mem::take(&mut self.nodes[id].entries);
+        let node = &mut self.nodes[id.index()];
+        node.is_split = true;
+        let entries = std::mem::take(&mut node.entries);
         for (at, header, body) in siblings(&entries) {
-            if let Op::Entry { query, .. } = *header {
+            if let Op::Entry {
+                owner: Owner { query, .. },
+                ..
+            } = *header
+            {
                 let homes = &mut self.homes[query.index()];
                 if let Some(old) = homes.iter().position(|home| *home == id) {
                     homes.swap_remove(old);
@@ -183,39 +240,35 @@ impl Tree {
 
     /// The child of a node for this answer to this question, which is made if there is none.
     fn child(&mut self, id: NodeId, question: Question, answer: Answer) -> NodeId {
-        let (hash, is_asked) = (hash_of(question.state), |branch: &Branch| {
-            branch.question == question
-        });
-        let node = &self.nodes[id];
-        if let Some(child) = node
-            .branches
-            .find(hash, is_asked)
-            .and_then(|branch| branch.children.get(answer))
-        {
-            return child;
-        }
-        let child = Node {
-            level: node.level + 1,
-            parent: Some((id, question, answer)),
-            ..Node::default()
+        let (new, node) = (self.positions.next_id(), &mut self.nodes[id.index()]);
+        let level = node.level + 1;
+        let children = match node.children(question) {
+            Some(children) => children,
+            None => {
+                let children = Children::for_kind_of(answer, new);
+                &mut node.branches.insert(Branch { question, children }).children
+            }
         };
-        let child = self.nodes.insert(child);
-        self.nodes[id]
-            .branches
-            .entry(hash, is_asked, |branch| hash_of(branch.question.state))
-            .and_modify(|branch| branch.children.insert(answer, child))
-            .or_insert_with(|| Branch {
-                question,
-                children: Children::new(answer, child),
-            });
-        child
+        match children.get_or_insert(answer, new) {
+            child if child == new => self.add(Some((id, question, answer)), level),
+            child => child,
+        }
+    }
+
+    fn add(&mut self, position: Position, level: u8) -> NodeId {
+        let id = self.positions.insert(position);
+        if self.nodes.len() == id.index() {
+            self.nodes.push(Node::default());
+        }
+        self.nodes[id.index()].level = level;
+        id
     }
 
     pub fn remove(&mut self, query: QueryId) {
         for home in std::mem::take(&mut self.homes[query.index()]) {
-            let entries = &mut self.nodes[home].entries;
+            let entries = &mut self.nodes[home.index()].entries;
             let is_its_own =
-                |op: &Op| matches!(op, Op::Entry { query: owner, .. } if *owner == query);
+                |op: &Op| matches!(op, Op::Entry { owner, .. } if owner.query == query);
             if let Some(at) = entries.iter().position(is_its_own) {
                 entries.drain(at..=at + entries[at].length());
                 entries.shrink_to(2 * entries.len());
@@ -226,17 +279,20 @@ impl Tree {
 
     /// Removes a node if it is empty, and so on upwards.
     fn prune(&mut self, mut id: NodeId) {
-        while self.nodes[id].entries.is_empty() && self.nodes[id].branches.is_empty() {
-            let Some((parent, question, answer)) = self.nodes.remove(id).parent else {
+        while self.node(id).entries.is_empty() && self.node(id).branches.is_empty() {
+            self.nodes[id.index()] = Node::default();
+            let Some((parent, question, answer)) = self.positions.remove(id) else {
                 self.root = None;
                 return;
             };
-            let branches = &mut self.nodes[parent].branches;
-            if let Ok(mut branch) = branches.find_entry(hash_of(question.state), |branch| {
-                branch.question == question
-            }) && branch.get_mut().children.remove(answer)
+            let node = &mut self.nodes[parent.index()];
+            if node
+                .children(question)
+                .is_some_and(|children| children.remove(answer))
             {
-                branch.remove();
+                node.branches.remove(hash_of(question.state), |branch| {
+                    branch.question == question
+                });
             }
             id = parent;
         }

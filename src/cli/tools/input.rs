@@ -11,7 +11,7 @@ use crate::model::{Limits, Size};
 
 pub(super) const STANDARD_INPUT: &str = "-";
 /// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.
-const BLOCK_SIZE: usize = 128 << 10;
+const BLOCK_SIZE: usize = 32 << 10;
 
 fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(match path == STANDARD_INPUT {

@@ -1,0 +1,163 @@
+//! A hash table for data that is far larger than the caches. A lookup reads one place in memory,
+//! which is known beforehand and so can be prefetched; a general table reads two, one after the other.
+
+use prefetch_index::prefetch_index;
+
+const CACHE_LINE: usize = 64;
+
+/// Starts to bring the first few cache lines of some items in, without waiting for them.
+#[inline]
+pub(super) fn prefetch<T>(items: &[T], lines: usize) {
+    let stride = (CACHE_LINE / size_of::<T>()).max(1);
+    (0..items.len().min(lines * stride))
+        .step_by(stride)
+        .for_each(|index| prefetch_index(items, index));
+}
+
+/// Scatters IDs, which are given out in sequence and not chosen by anyone.
+#[inline]
+pub(super) fn scatter(id: u64) -> u32 {
+    let product = u128::from(id) * 0x9E37_79B9_7F4A_7C15;
+    ((product >> 64) as u32) ^ (product >> 32) as u32
+}
+
+pub(super) trait Hashed {
+    fn hash(&self) -> u32;
+}
+
+/// Open addressing with linear probing. Several values may have one hash.
+pub(super) struct Table<T> {
+    /// A power of two of them, or none. At most five eighths are taken.
+    slots: Box<[Option<T>]>,
+    len: u32,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            slots: Box::default(),
+            len: 0,
+        }
+    }
+}
+
+impl<T: Hashed> Table<T> {
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().flatten()
+    }
+
+    #[inline]
+    fn wrapped(&self, index: usize) -> usize {
+        index & self.slots.len().wrapping_sub(1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hash: u32) {
+        let home = self.wrapped(hash as usize);
+        prefetch_index(&self.slots, home);
+        prefetch_index(&self.slots, home + 1);
+    }
+
+    pub fn prefetch_all(&self, lines: usize) {
+        prefetch(&self.slots, lines);
+    }
+
+    /// Every value with this hash and maybe some others, each with its index.
+    #[inline]
+    pub fn probe(&self, hash: u32) -> impl Iterator<Item = (usize, &T)> {
+        (hash as usize..).map_while(|index| {
+            let index = self.wrapped(index);
+            Some((index, self.slots.get(index)?.as_ref()?))
+        })
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u32, is_it: impl Fn(&T) -> bool) -> Option<&T> {
+        self.probe(hash)
+            .map(|(_, value)| value)
+            .find(|value| is_it(value))
+    }
+
+    pub fn find_mut(&mut self, hash: u32, is_it: impl Fn(&T) -> bool) -> Option<&mut T> {
+        let (index, _) = self.probe(hash).find(|(_, value)| is_it(value))?;
+        self.slots[index].as_mut()
+    }
+
+    pub fn insert(&mut self, value: T) -> &mut T {
+        self.len += 1;
+        if self.len() * 8 > self.slots.len() * 5 {
+            self.resize(2 * self.slots.len().max(1));
+        }
+        self.place(value)
+    }
+
+    fn place(&mut self, value: T) -> &mut T {
+        let free = self.wrapped(value.hash() as usize + self.probe(value.hash()).count());
+        self.slots[free].insert(value)
+    }
+
+    fn resize(&mut self, size: usize) {
+        let old = std::mem::replace(&mut self.slots, (0..size).map(|_| None).collect());
+        old.into_iter()
+            .flatten()
+            .for_each(|value| _ = self.place(value));
+    }
+
+    pub fn remove(&mut self, hash: u32, is_it: impl Fn(&T) -> bool) -> Option<T> {
+        let (mut gap, _) = self.probe(hash).find(|(_, value)| is_it(value))?;
+        let removed = self.slots[gap].take();
+        // A later value moves into the gap unless that would put it before its own slot.
+        let mut next = self.wrapped(gap + 1);
+        while let Some(value) = &self.slots[next] {
+            let behind = |index: usize| self.wrapped(next.wrapping_sub(index));
+            if behind(value.hash() as usize) >= behind(gap) {
+                self.slots.swap(gap, next);
+                gap = next;
+            }
+            next = self.wrapped(next + 1);
+        }
+        self.len -= 1;
+        if self.len() * 8 < self.slots.len() {
+            self.resize(self.slots.len() / 2);
+        }
+        removed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Few hashes, near the end of the table, so that runs collide and wrap.
+    impl Hashed for u8 {
+        fn hash(&self) -> u32 {
+            u32::MAX - u32::from(self % 7)
+        }
+    }
+
+    #[test]
+    fn holds_what_a_set_would_and_shrinks_again() {
+        let (mut table, mut set) = (Table::<u8>::default(), std::collections::BTreeSet::new());
+        let mut rng = fastrand::Rng::with_seed(1);
+        for value in std::iter::repeat_with(|| rng.u8(..60)).take(3000) {
+            let removed = table.remove(value.hash(), |other| *other == value);
+            assert_eq!(removed, set.take(&value));
+            if removed.is_none() {
+                set.insert(*table.insert(value));
+            }
+        }
+        assert!(
+            set.iter()
+                .all(|value| table.remove(value.hash(), |other| other == value).is_some())
+        );
+        assert!(table.is_empty() && table.slots.len() <= 8);
+    }
+}

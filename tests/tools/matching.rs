@@ -1,0 +1,133 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use super::Folder;
+
+#[test]
+fn numbers_subscriptions_in_the_order_given() {
+    let folder = Folder::with(&[
+        ("list", b"# two\n/b\n\n/a[@x > 1]\n"),
+        ("a.xml", b"<a x='2'/>"),
+        ("stdin", b"<b/>"),
+    ]);
+    let run = |options: &[&str]| {
+        folder.run(&[&["match", "-e", "/c", "-f", "list", "-e", "/*"], options].concat())
+    };
+    run(&["a.xml", "-"]).gives(0, "a.xml: event 1 matches 3 4\n-: event 1 matches 2 4\n");
+    run(&["--json", "a.xml"]).gives(0, "{\"file\":\"a.xml\",\"event\":1,\"matches\":[3,4]}\n");
+    run(&["--count"]).gives(0, "2\n");
+    folder
+        .run(&["match", "--count", "-e", "/c"])
+        .gives(1, "0\n");
+}
+
+#[test]
+fn a_bad_event_is_reported_and_the_others_go_on() {
+    let folder = Folder::with(&[("events", b"<a/>\n\n<a></b>\n<a>\xff</a>\n<a/>")]);
+    let run = folder.run(&["match", "--lines", "-e", "/a", "absent", "events"]);
+    run.gives(2, "events: event 1 matches 1\nevents: event 4 matches 1\n");
+    run.complains("absent: ");
+    run.complains("events: line 3, column 4: expected 'a' tag");
+    run.complains("events: line 4, column 4: the bytes here are not UTF-8");
+}
+
+#[test]
+fn a_bad_subscription_stops_everything() {
+    let folder = Folder::with(&[("list", b"/a\n\n/a[\n"), ("stdin", b"<a/>")]);
+    let run = folder.run(&["match", "-f", "list"]);
+    run.gives(2, "");
+    run.complains("list: line 3, position 4");
+    folder
+        .run(&["match", "-e", "/a", "-e", "p:a"])
+        .complains("subscription 2: position 1");
+    folder.run(&["match"]).complains("there is no subscription");
+}
+
+#[test]
+fn files_of_lines_are_read_as_people_save_them() {
+    let saved: [fn(&str) -> Vec<u8>; 3] = [
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\r\n{}  \r\n", text.replace('\n', "\r\n\r\n")).into(),
+        |text| {
+            format!("\u{feff}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
+    ];
+    let wanted = "-: event 1 matches 2\n-: event 2 matches 1\n";
+    for save in saved {
+        let folder = Folder::with(&[
+            ("list", &save("# é\n/é\n/b")),
+            ("stdin", &save("<b/>\n<é/>")),
+        ]);
+        folder
+            .run(&["match", "--lines", "-f", "list"])
+            .gives(0, wanted);
+    }
+    let folder = Folder::with(&[("list", b"/a\r/b\r"), ("stdin", b"<b/>\n<a/>")]);
+    folder
+        .run(&["match", "--lines", "-f", "list"])
+        .gives(0, wanted);
+}
+
+#[test]
+fn threads_keep_the_order_of_the_input() {
+    let list: String = (1..=3000)
+        .map(|n| format!("/event[@number = {n}]\n"))
+        .collect();
+    let events: String = (1..=3000)
+        .map(|n| format!("<event number='{n}'>{:100}</event>\n", ""))
+        .collect();
+    let wanted: String = (1..=3000)
+        .map(|n| format!("-: event {n} matches {n}\n"))
+        .collect();
+    let folder = Folder::with(&[("list", list.as_bytes()), ("stdin", events.as_bytes())]);
+    folder
+        .run(&["match", "--lines", "--threads", "4", "-f", "list"])
+        .gives(0, &wanted);
+}
+
+#[test]
+fn a_view_is_cut_and_wrapped() {
+    let folder = Folder::with(&[(
+        "stdin",
+        b"<Sites><Site Name='north' Load='1'/><Site Name='south' Load='9'/></Sites>",
+    )]);
+    let run = |options: &[&str]| {
+        folder.run(&[&["match", "--json", "--split", "/*/Site"], options].concat())
+    };
+    let row =
+        |key: &str| format!("{{\"file\":\"-\",\"event\":2,\"key\":\"{key}\",\"matches\":[1]}}\n");
+    run(&["-e", "/Event[@Type = 'Site']/Site[@Load > 5]"]).gives(0, &row("2"));
+    run(&[
+        "--key",
+        "@Name",
+        "--type",
+        "Place",
+        "-e",
+        "/Event[@Type = 'Place'][@Key = 'south']",
+    ])
+    .gives(0, &row("south"));
+    run(&["--key", "@Absent", "-e", "/Event"]).complains("@Absent");
+}
+
+#[test]
+fn a_line_is_answered_while_its_pipe_stays_open() {
+    let folder = Folder::with(&[]);
+    let mut command = folder.command(&["match", "--lines", "-e", "/a"]);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut answers = BufReader::new(child.stdout.take().unwrap()).lines();
+    for number in 1..=3 {
+        child.stdin.as_ref().unwrap().write_all(b"<a/>\n").unwrap();
+        assert_eq!(
+            answers.next().unwrap().unwrap(),
+            format!("-: event {number} matches 1")
+        );
+    }
+    assert!(child.wait().unwrap().success());
+}
