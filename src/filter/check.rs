@@ -24,8 +24,7 @@ impl<S: Set> Checker<'_, S> {
         self.steps_left = steps;
         for (_, op, body) in siblings(program) {
             let passing = match *op {
-                // The usual case, and a plain one: every hit belongs to the root.
-                Op::Exists { link, .. } if !link.is_costly => self.passing_hits(link, body)?,
+                Op::Exists { link, .. } if !link.is_costly => self.innermost_passing(link, body)?,
                 _ => self.one(op, body, &[0], S::all(1))?,
             };
             if passing.is_empty() {
@@ -116,6 +115,19 @@ impl<S: Set> Checker<'_, S> {
             hits,
             self.trail.members_at(link.narrowed_at, hits.len()),
         )
+    }
+
+    /// The usual case, in which no hit needs to be traced back to its owner: each state on the way
+    /// has one hit at most, and asks only for the next.
+    #[inline(always)]
+    fn innermost_passing(&mut self, mut link: Link, mut body: &[Op]) -> Checked<S> {
+        while let [Op::Exists { link: next, length }, rest @ ..] = body
+            && *length as usize == rest.len()
+            && self.event.walk.hits(link.state).len() <= 1
+        {
+            (link, body) = (*next, rest);
+        }
+        self.passing_hits(link, body)
     }
 
     fn exists(&mut self, link: Link, body: &[Op], scope: &[Place], members: S) -> Checked<S> {

@@ -67,7 +67,7 @@ impl<S: Set> Facts<S> {
     pub fn prefetch(&self, id: FieldId, event: &Event) {
         let IndexedField { field, literals } = &event.catalog.fields[id];
         if literals.len() > FEW_LITERALS
-            && field.reading == Reading::Text
+            && matches!(field.reading, Reading::Text | Reading::Prefixes)
             && field.computed.is_none()
             && self.read.get(id).is_none()
         {

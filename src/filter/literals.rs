@@ -41,13 +41,13 @@ impl Hashed for Literal {
 }
 
 /// That some literals have this head and this length.
-struct Shape {
+struct Stem {
     head: u64,
     length: u32,
     literals: u32,
 }
 
-impl Hashed for Shape {
+impl Hashed for Stem {
     fn hash(&self) -> u32 {
         scatter(self.head)
     }
@@ -59,7 +59,7 @@ pub(super) struct Literals {
     hasher: RandomState,
     /// Each literal's hash, and the number of its uses.
     uses: Slab<LiteralId, (u32, u32)>,
-    shapes: Table<Shape>,
+    stems: Table<Stem>,
     heads: HeadFilter,
 }
 
@@ -91,7 +91,7 @@ impl Literals {
             return id;
         }
         if is_part {
-            self.add_shape(bytes);
+            self.add_stem(bytes);
         }
         let id = self.uses.insert((hash, 1));
         self.table
@@ -103,15 +103,15 @@ impl Literals {
             .id
     }
 
-    fn add_shape(&mut self, bytes: &[u8]) {
+    fn add_stem(&mut self, bytes: &[u8]) {
         let (head, length) = (head_of(bytes), bytes.len() as u32);
-        if let Some(shape) = self.shapes.find_mut(scatter(head), |shape| {
-            (shape.head, shape.length) == (head, length)
+        if let Some(stem) = self.stems.find_mut(scatter(head), |stem| {
+            (stem.head, stem.length) == (head, length)
         }) {
-            shape.literals += 1;
+            stem.literals += 1;
             return;
         }
-        self.shapes.insert(Shape {
+        self.stems.insert(Stem {
             head,
             length,
             literals: 1,
@@ -119,10 +119,10 @@ impl Literals {
         if self.heads.room > 0 {
             return self.heads.add(head, bytes.len());
         }
-        self.heads = HeadFilter::with_room(self.shapes.len() * 3 / 2);
-        self.shapes
+        self.heads = HeadFilter::with_room(self.stems.len() * 3 / 2);
+        self.stems
             .iter()
-            .for_each(|shape| self.heads.add(shape.head, shape.length as usize));
+            .for_each(|stem| self.heads.add(stem.head, stem.length as usize));
     }
 
     pub fn release(&mut self, id: LiteralId) {
@@ -136,16 +136,22 @@ impl Literals {
             return;
         };
         let head = head_of(&bytes);
-        let is_its_own = |shape: &Shape| (shape.head, shape.length as usize) == (head, bytes.len());
-        match self.shapes.find_mut(scatter(head), is_its_own) {
-            Some(shape) if shape.literals > 1 => shape.literals -= 1,
-            _ => _ = self.shapes.remove(scatter(head), is_its_own),
+        let is_its_own = |stem: &Stem| (stem.head, stem.length as usize) == (head, bytes.len());
+        match self.stems.find_mut(scatter(head), is_its_own) {
+            Some(stem) if stem.literals > 1 => stem.literals -= 1,
+            _ => _ = self.stems.remove(scatter(head), is_its_own),
         }
     }
 
-    /// Makes a later [`Self::equal_to`] quick.
+    /// Makes a later [`Self::equal_to`] or [`Self::prefixes_of`] quick.
     pub fn prefetch(&self, value: &[u8]) {
-        self.table.prefetch(self.hash(value));
+        match self.stems.is_empty() {
+            true => self.table.prefetch(self.hash(value)),
+            false => bits(self.heads.widths).for_each(|width| {
+                self.stems
+                    .prefetch(scatter(first_word(value) & mask(width)))
+            }),
+        }
     }
 
     #[inline]
@@ -170,7 +176,7 @@ impl Literals {
             let mut try_head = |start: usize, word: u64| {
                 let head = word & mask(width);
                 if self.heads.may_have(head) {
-                    self.shapes.prefetch(scatter(head));
+                    self.stems.prefetch(scatter(head));
                     heads.push((start, head));
                 }
             };
@@ -190,12 +196,11 @@ impl Literals {
         let mut allowance = value.len().saturating_mul(self.len());
         let mut stretches: SmallVec<[(&[u8], u32); 16]> = SmallVec::new();
         for &(start, head) in heads {
-            let shapes = self
-                .shapes
+            let stems = self
+                .stems
                 .probe(scatter(head))
-                .filter(|(_, shape)| shape.head == head);
-            for stretch in
-                shapes.filter_map(|(_, shape)| value[start..].get(..shape.length as usize))
+                .filter(|(_, stem)| stem.head == head);
+            for stretch in stems.filter_map(|(_, stem)| value[start..].get(..stem.length as usize))
             {
                 allowance = allowance.saturating_sub(stretch.len());
                 let hash = self.hash(stretch);

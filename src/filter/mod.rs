@@ -9,7 +9,8 @@
 //!    A last threshold goes on a [`ladder`].
 //!
 //! To match an event:
-//! 1. A [`walk`] of the NFA over the event's [`outline`] finds the nodes that each state selects.
+//! 1. A [`run`] of the NFA over the event's [`outline`] finds the nodes that each state selects,
+//!    unless the [`walk`] remembers them from an event of the same shape.
 //! 2. A [`search`] goes down the tree, asking for [`facts`] about the values of those nodes. It
 //!    carries along the [`set`] of nodes that gave each answer, so that the predicates of one step
 //!    speak of one element.
@@ -29,6 +30,7 @@ mod nfa;
 mod outline;
 mod plan;
 mod program;
+mod run;
 mod search;
 mod set;
 mod slab;

@@ -1,10 +1,13 @@
 //! The names that paths ask for, as small numbers. Names that only events use are never stored.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use super::condition::Label;
 use super::slab::{Id, Interned, Interner, id};
+use super::table::{Hashed, Table, scatter};
 
 id! {
     /// Stands for a [`Name`].
@@ -66,10 +69,66 @@ impl Interned for Name<Box<str>> {
 /// Symbols that differ only in their URI.
 type Namesakes = SmallVec<[(Option<Box<str>>, Symbol); 1]>;
 
+/// A name's length and its first and last bytes. That is all of a short name, and compares fast.
+#[derive(Clone, Copy, PartialEq)]
+struct Ends(usize, u64, u64);
+
+impl Ends {
+    const WHOLE_UP_TO: usize = 16;
+
+    #[inline(always)]
+    fn of(name: &str) -> Self {
+        let name = name.as_bytes();
+        let (first, last) =
+            if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+                (u64::from_le_bytes(*first), u64::from_le_bytes(*last))
+            } else if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+                (
+                    u32::from_le_bytes(*first).into(),
+                    u32::from_le_bytes(*last).into(),
+                )
+            } else {
+                (
+                    name.iter()
+                        .fold(0, |word, byte| word << 8 | u64::from(*byte)),
+                    0,
+                )
+            };
+        Self(name.len(), first, last)
+    }
+
+    #[inline(always)]
+    fn hash(self, name: &str) -> u32 {
+        match name.len() <= Self::WHOLE_UP_TO {
+            true => scatter(self.1 ^ self.2.rotate_left(29)),
+            false => FixedState::default().hash_one(name) as u32,
+        }
+    }
+}
+
+struct Word {
+    ends: Ends,
+    local: Box<str>,
+    namesakes: Namesakes,
+}
+
+impl Word {
+    #[inline(always)]
+    fn is(&self, ends: Ends, local: &str) -> bool {
+        self.ends == ends && (local.len() <= Ends::WHOLE_UP_TO || *self.local == *local)
+    }
+}
+
+impl Hashed for Word {
+    fn hash(&self) -> u32 {
+        self.ends.hash(&self.local)
+    }
+}
+
 /// The symbols of one kind, arranged so that a node needs one lookup.
 #[derive(Default)]
 pub(super) struct Dictionary {
-    by_local: HashMap<Box<[u8]>, Namesakes>,
+    by_local: Table<Word>,
     wildcards: Namesakes,
 }
 
@@ -81,10 +140,11 @@ impl Dictionary {
     /// Gives each symbol that accepts a node.
     #[inline(always)]
     pub fn look_up(&self, uri: Option<&str>, local: &str, mut give: impl FnMut(Symbol)) {
-        let named = self
+        let ends = Ends::of(local);
+        let word = self
             .by_local
-            .get(local.as_bytes())
-            .map_or(&[][..], |namesakes| namesakes);
+            .find(ends.hash(local), |word| word.is(ends, local));
+        let named = word.map_or(&[][..], |word| &word.namesakes);
         for namesakes in [named, &self.wildcards] {
             for (wanted, symbol) in namesakes {
                 let accepts = match (wanted.as_deref(), uri) {
@@ -98,10 +158,38 @@ impl Dictionary {
         }
     }
 
-    fn namesakes(&mut self, local: Option<&str>) -> &mut Namesakes {
-        match local {
-            Some(local) => self.by_local.entry(local.as_bytes().into()).or_default(),
-            None => &mut self.wildcards,
+    fn add(&mut self, uri: Option<&str>, local: Option<&str>, symbol: Symbol) {
+        let namesake = (uri.map(Box::from), symbol);
+        let Some(local) = local else {
+            return self.wildcards.push(namesake);
+        };
+        let ends = Ends::of(local);
+        match self
+            .by_local
+            .find_mut(ends.hash(local), |word| word.is(ends, local))
+        {
+            Some(word) => word.namesakes.push(namesake),
+            None => {
+                _ = self.by_local.insert(Word {
+                    ends,
+                    local: local.into(),
+                    namesakes: [namesake].into(),
+                })
+            }
+        }
+    }
+
+    fn remove(&mut self, local: Option<&str>, symbol: Symbol) {
+        let Some(local) = local else {
+            return self.wildcards.retain(|(_, other)| *other != symbol);
+        };
+        let ends = Ends::of(local);
+        let (hash, is_it) = (ends.hash(local), |word: &Word| word.is(ends, local));
+        match self.by_local.find_mut(hash, is_it) {
+            Some(word) if word.namesakes.len() > 1 => {
+                word.namesakes.retain(|(_, other)| *other != symbol)
+            }
+            _ => _ = self.by_local.remove(hash, is_it),
         }
     }
 }
@@ -126,22 +214,14 @@ impl Names {
             local: local.map(Box::from),
         });
         if self.all.uses(symbol) == 1 {
-            self.dictionaries[kind as usize]
-                .namesakes(local)
-                .push((uri.map(Box::from), symbol));
+            self.dictionaries[kind as usize].add(uri, local, symbol);
         }
         symbol
     }
 
     pub fn release(&mut self, symbol: Symbol) {
-        let Some(Name { kind, local, .. }) = self.all.release(symbol) else {
-            return;
-        };
-        let dictionary = &mut self.dictionaries[kind as usize];
-        let namesakes = dictionary.namesakes(local.as_deref());
-        namesakes.retain(|(_, other)| *other != symbol);
-        if let (true, Some(local)) = (namesakes.is_empty(), local) {
-            dictionary.by_local.remove(local.as_bytes());
+        if let Some(Name { kind, local, .. }) = self.all.release(symbol) {
+            self.dictionaries[kind as usize].remove(local.as_deref(), symbol);
         }
     }
 

@@ -3,6 +3,8 @@
 //! YFilter gives a state that `//` leaves a companion that loops on every name. Here the edges of
 //! that companion are the state's own *deep* edges, which saves a state and a lookup for each.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::condition::Hop;
 use super::names::{Names, Symbol};
 use super::slab::{Id, Slab, id};
@@ -75,6 +77,7 @@ struct State {
 pub(super) struct Nfa {
     pub names: Names,
     pub start: Target,
+    version: u64,
     states: Slab<StateId, State>,
     transitions: Table<(Edge, Target)>,
 }
@@ -84,6 +87,7 @@ impl Default for Nfa {
         Self {
             names: Names::default(),
             start: Target::dead_end(Self::START),
+            version: 0,
             states: Slab::default(),
             transitions: Table::default(),
         }
@@ -105,7 +109,9 @@ impl Nfa {
             target.hops_beyond = target.hops_beyond.min((hops.len() - index - 1) as u8);
             (entrance, state) = (Some(edge), next);
         }
-        self.target_mut(entrance).accepts = true;
+        if !std::mem::replace(&mut self.target_mut(entrance).accepts, true) {
+            self.change_version();
+        }
         self.count_use(state);
         state
     }
@@ -136,6 +142,16 @@ impl Nfa {
         found.map_or(&mut self.start, |(_, target)| target)
     }
 
+    /// Differs between any two NFAs, and any two moments of one, that could accept differently.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    fn change_version(&mut self) {
+        static LATEST: AtomicU64 = AtomicU64::new(0);
+        self.version = LATEST.fetch_add(1, Ordering::Relaxed) + 1;
+    }
+
     fn count_use(&mut self, state: StateId) {
         if state != Self::START {
             self.states[state].uses += 1;
@@ -152,6 +168,7 @@ impl Nfa {
             self.transitions
                 .remove(scatter(edge.0), |(other, _)| *other == edge);
             self.names.release(edge.symbol());
+            self.change_version();
             state = edge.from();
         }
     }

@@ -227,6 +227,7 @@ impl<I: Id, T: Copy> Sparse<I, T> {
     }
 
     /// The ID must not be filled yet.
+    #[inline]
     pub fn insert(&mut self, id: I, value: T) {
         if self.slots.len() <= id.index() {
             self.slots.resize(id.index() + 1, None);

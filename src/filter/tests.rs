@@ -420,3 +420,29 @@ fn matching_goes_on_while_subscriptions_change() {
         }
     });
 }
+
+#[test]
+fn a_remembered_shape_follows_changes_and_automata() {
+    let long = "a-name-whose-middle-1-tells-it-from-another";
+    let xml = format!("<a><b/><{long}/></a>");
+    let (document, mut scratch) = (Document::parse(&xml).unwrap(), Scratch::default());
+    let mut matched = |automaton: &Automaton| {
+        sorted(
+            automaton
+                .matches(&document, ENVIRONMENT, &mut scratch)
+                .matched,
+        )
+    };
+    let mut automaton = automaton_of(["/a/b"]);
+    assert_eq!(matched(&automaton), [1]);
+    assert!(matched(&automaton_of(["/a/b/a"])).is_empty());
+    for (id, text) in [
+        (2, "/a"),
+        (1, "//b"),
+        (3, &format!("//{long}")),
+        (4, &format!("//{}", long.replace('1', "2"))),
+    ] {
+        automaton.insert(id, &parse(text, false).unwrap());
+        assert_eq!(matched(&automaton).contains(&id), id != 4);
+    }
+}

@@ -1,130 +1,83 @@
-//! Runs the NFA over an event, to find the *hits* of each state: the nodes that its path selects.
+//! The hits of the NFA's accepting states in one event.
 //!
-//! The walk goes state by state rather than node by node. So it visits a state once however many
-//! nodes reach it, and fetches a whole level's edges before it reads any, so that their
-//! cache misses overlap.
+//! Most sources send events of a few shapes, with ever new values. So the results of recent runs
+//! are remembered by shape, which spares the run as a lazy DFA would, in bounded memory.
 
 use roxmltree::Document;
 
-use super::nfa::{Edge, Nfa, StateId, Target};
-use super::outline::{Outline, Place, union};
-use super::set::bits;
-use super::slab::{Sparse, Stretch};
+use super::names::Symbol;
+use super::nfa::{Nfa, StateId};
+use super::outline::{Outline, Place, Shape};
+use super::run::Run;
+use super::slab::{Id, Sparse, Stretch};
+use super::table::scatter;
 
-/// Going through this many nodes is quicker than searching for where to start and stop.
-const FEW_PLACES: usize = 12;
+const MEMOS: usize = 256;
+/// A result with more nodes and hits than this is not kept.
+const LARGEST_MEMO: usize = 1024;
+
+/// The result of a run.
+#[derive(Default)]
+struct Memo {
+    nfa_version: u64,
+    shape: Shape,
+    accepting: Vec<(StateId, Stretch)>,
+    hits: Vec<Place>,
+}
+
+impl Memo {
+    fn fill(&mut self, nfa: &Nfa, shape: &Shape, run: &mut Run) {
+        self.nfa_version = nfa.version();
+        self.shape.parents.clone_from(&shape.parents);
+        self.shape.labels.clone_from(&shape.labels);
+        self.accepting.clear();
+        self.hits.clear();
+        run.accepting(nfa, shape, |state, hits| {
+            let start = self.hits.len();
+            self.hits.extend_from_slice(hits);
+            self.accepting
+                .push((state, Stretch::new(start, self.hits.len())));
+        });
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Walk {
     pub outline: Outline,
-    hits: Vec<Place>,
+    run: Run,
+    /// By a hash of the shape.
+    memos: Vec<Memo>,
+    /// Which of them is about this event.
+    present: usize,
     accepting: Sparse<StateId, Stretch>,
     /// The most hits that an accepting state has.
     widest: usize,
-    /// The next level's edges that the summaries do not rule out, with the hits that they leave.
-    attempts: Vec<(Edge, Stretch)>,
-    /// Those of the present level.
-    level: Vec<(Edge, Stretch)>,
-    /// By place: the start in `hits` of the latest origins that it is one of.
-    marks: Vec<usize>,
 }
 
 impl Walk {
     pub fn run(&mut self, nfa: &Nfa, document: &Document) {
+        self.memos.resize_with(MEMOS, Memo::default);
+        let last = &mut self.memos[self.present];
+        if last.shape.parents.len() + last.hits.len() > LARGEST_MEMO {
+            *last = Memo::default();
+        }
         self.outline.read(document, &nfa.names);
+        let shape = &self.outline.shape;
+        let mix = |hash: u64, (_, symbol): &(Place, Symbol)| {
+            hash.wrapping_mul(33) ^ symbol.index() as u64
+        };
+        self.present =
+            scatter(shape.labels.iter().fold(shape.parents.len() as u64, mix)) as usize % MEMOS;
+        let memo = &mut self.memos[self.present];
+        if memo.nfa_version != nfa.version() || memo.shape != *shape {
+            memo.fill(nfa, shape, &mut self.run);
+        }
+
         self.accepting.clear();
-        self.marks.clear();
-        self.marks.resize(self.outline.len(), usize::MAX);
-        self.hits.clear();
-        self.hits.push(0);
         self.widest = 1;
-        self.plan_attempts(nfa, &nfa.start, Stretch::new(0, 1));
-        let mut level = std::mem::take(&mut self.level);
-        while !self.attempts.is_empty() {
-            std::mem::swap(&mut level, &mut self.attempts);
-            for (edge, origins) in level.drain(..) {
-                if let Some(target) = nfa.follow(edge)
-                    && self.is_promising(edge, target)
-                {
-                    self.enter(nfa, edge, origins, target);
-                }
-            }
-        }
-        self.level = level;
-    }
-
-    /// Whether a path ends in a state, or could go on from any node that has the edge's symbol.
-    #[inline]
-    fn is_promising(&self, edge: Edge, target: &Target) -> bool {
-        let below = self.outline.below_symbol(edge.symbol());
-        let onward = (below[0] & target.onward[0]) | (below[1] & target.onward[1]);
-        target.accepts | (onward & self.outline.symbols_with_room(target.hops_beyond) != 0)
-    }
-
-    #[inline]
-    fn enter(&mut self, nfa: &Nfa, edge: Edge, origins: Stretch, target: &Target) {
-        let start = self.hits.len();
-        match edge.is_deep() {
-            true => self.add_descendants(edge, origins),
-            false => self.add_children(edge, origins),
-        }
-        if self.hits.len() == start {
-            return;
-        }
-        let hits = Stretch::new(start, self.hits.len());
-        if target.accepts {
-            self.accepting.insert(target.state, hits);
+        for &(state, hits) in &memo.accepting {
+            self.accepting.insert(state, hits);
             self.widest = self.widest.max(hits.range().len());
-        }
-        if target.onward != [0; 2] {
-            self.plan_attempts(nfa, target, hits);
-        }
-    }
-
-    #[inline]
-    fn add_descendants(&mut self, edge: Edge, origins: Stretch) {
-        let (places, mut covered) = (self.outline.places(edge.symbol()), 0);
-        for origin in origins.range() {
-            let origin = self.hits[origin];
-            if origin >= covered {
-                covered = self.outline.end(origin);
-                for &place in around(places, origin, covered) {
-                    if origin < place && place < covered {
-                        self.hits.push(place);
-                    }
-                }
-            }
-        }
-    }
-
-    #[inline]
-    fn add_children(&mut self, edge: Edge, origins: Stretch) {
-        let (mark, mut end) = (origins.range().start, 0);
-        for &origin in &self.hits[origins.range()] {
-            self.marks[origin as usize] = mark;
-            end = end.max(self.outline.end(origin));
-        }
-        for &place in around(self.outline.places(edge.symbol()), self.hits[mark], end) {
-            if self.marks[self.outline.parent(place) as usize] == mark {
-                self.hits.push(place);
-            }
-        }
-    }
-
-    #[inline]
-    fn plan_attempts(&mut self, nfa: &Nfa, from: &Target, origins: Stretch) {
-        let below = self.hits[origins.range()]
-            .iter()
-            .fold([0; 2], |all, hit| union(all, self.outline.below(*hit)));
-        let with_room = self.outline.symbols_with_room(from.hops_beyond);
-        for deep in [false, true] {
-            for bit in bits(below[usize::from(deep)] & from.onward[usize::from(deep)] & with_room) {
-                for symbol in self.outline.symbols(bit) {
-                    let edge = Edge::new(from.state, *symbol, deep);
-                    nfa.prefetch(edge);
-                    self.attempts.push((edge, origins));
-                }
-            }
         }
     }
 
@@ -132,7 +85,7 @@ impl Walk {
     #[inline]
     pub fn hits(&self, state: StateId) -> &[Place] {
         match self.accepting.get(state) {
-            Some(hits) => &self.hits[hits.range()],
+            Some(hits) => &self.memos[self.present].hits[hits.range()],
             None if state == Nfa::START => &[0],
             None => &[],
         }
@@ -161,14 +114,4 @@ impl Walk {
     pub fn widest(&self) -> usize {
         self.widest
     }
-}
-
-/// A part of `places` that has all that lie between two others, and not many more.
-#[inline]
-fn around(places: &[Place], after: Place, before: Place) -> &[Place] {
-    if places.len() <= FEW_PLACES {
-        return places;
-    }
-    &places[places.partition_point(|place| *place <= after)
-        ..places.partition_point(|place| *place < before)]
 }
