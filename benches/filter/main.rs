@@ -6,9 +6,10 @@ mod workloads;
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Parser;
+use cpu_time::ThreadTime;
 use pathbell::{Filter, Options, Strategy};
 
 use plot::Series;
@@ -19,7 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// So many different events that the caches hold no more of the filter than they would in use.
 const EVENTS: usize = 30_000;
-const ROUND: Duration = Duration::from_millis(150);
+const ROUND: Duration = Duration::from_millis(100);
 const ROUNDS: usize = 5;
 /// Beyond these numbers of subscriptions, the slow contenders would take minutes.
 const MOST_FOR_A_LOOP: usize = 10_000;
@@ -62,7 +63,9 @@ fn main() -> anyhow::Result<()> {
             .try_for_each(|workload| write_files(workload, largest, folder));
     }
 
-    println!("Events a second, but for the matches an event and the seconds to load\n");
+    println!(
+        "Events a second of processor time, but for the matches an event and the seconds to load\n"
+    );
     println!(
         "| Workload | Subscriptions | Matches | Load | Parsing alone | Inline | Postponed | sxd-xpath loop |"
     );
@@ -105,7 +108,7 @@ fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Series; 4]> 
     .map(Series::new);
     for &size in sizes {
         let subscriptions = workload.subscriptions(size);
-        let start = Instant::now();
+        let start = ThreadTime::now();
         let filter = filter_of(&subscriptions, Strategy::Inline)?;
         let load = start.elapsed().as_secs_f64();
         let count = |filter: &Filter, event: &str| Ok(filter.matches(event)?.matched.len());
@@ -188,14 +191,15 @@ fn sxd_loop(subscriptions: &[String]) -> anyhow::Result<impl Fn(&str) -> anyhow:
 fn rate(events: &[String], handle: impl Fn(&str) -> anyhow::Result<usize>) -> anyhow::Result<f64> {
     let (mut events, mut rates) = (events.iter().cycle(), Vec::new());
     for _ in 0..ROUNDS {
-        let (start, mut count) = (Instant::now(), 0);
-        while start.elapsed() < ROUND
-            && let Some(event) = events.next()
-        {
-            black_box(handle(event)?);
-            count += 1;
+        let (start, mut count) = (ThreadTime::now(), 0);
+        while start.elapsed() < ROUND {
+            // Reading this clock is a system call, so it is done less and less often.
+            for event in events.by_ref().take(1 + count / 4) {
+                black_box(handle(event)?);
+                count += 1;
+            }
         }
-        rates.push(f64::from(count) / start.elapsed().as_secs_f64());
+        rates.push(count as f64 / start.elapsed().as_secs_f64());
     }
     rates.sort_by(f64::total_cmp);
     Ok(rates[ROUNDS / 2])

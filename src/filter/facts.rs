@@ -23,6 +23,8 @@ pub(super) struct Event<'a> {
     pub catalog: &'a Catalog,
     pub document: &'a Document<'a>,
     pub walk: &'a Walk,
+    /// By query: what is read of it once it has matched, and so is fetched at once.
+    pub subscriptions: &'a [u64],
     pub environment: Environment,
 }
 

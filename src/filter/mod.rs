@@ -57,8 +57,8 @@ use slab::{Id, Interned, Interner};
 use tree::Tree;
 use walk::Walk;
 
-/// A query is filed again when there are this many times as many, since what was known of the
-/// fields when it came may have been misleading. So the order of insertion does not matter.
+/// A query is filed again each time that their number has grown by this factor, since what was
+/// known of the fields before may have been misleading. So the order of insertion does not matter.
 const REFILE_AT_GROWTH: usize = 8;
 
 /// In place of a subscription, says to look at the query for them.
@@ -172,12 +172,14 @@ impl Automaton {
         };
         self.tree.insert(query, &program, &chooser);
 
-        let older = QueryId::new(query.index() / REFILE_AT_GROWTH);
-        if query.index().is_multiple_of(REFILE_AT_GROWTH)
-            && let Some(Query { program, .. }) = self.queries.get(older)
-        {
-            self.tree.remove(older);
-            self.tree.insert(older, program, &chooser);
+        let mut index = query.index();
+        while index > 0 && index.is_multiple_of(REFILE_AT_GROWTH) {
+            index /= REFILE_AT_GROWTH;
+            let older = QueryId::new(index - 1);
+            if let Some(Query { program, .. }) = self.queries.get(older) {
+                self.tree.remove(older);
+                self.tree.insert(older, program, &chooser);
+            }
         }
     }
 
@@ -219,6 +221,7 @@ impl Automaton {
             catalog: &self.catalog,
             document,
             walk,
+            subscriptions: &self.sole_subscriptions,
             environment,
         };
         if walk.widest() <= Narrow::BITS as usize {

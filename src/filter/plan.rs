@@ -13,11 +13,11 @@ const MOST_HOPS: usize = 32;
 
 /// The condition that is true of the root of the events that `xpath` matches.
 pub(super) fn plan(xpath: &XPath) -> Condition<'_> {
-    Planner {
+    let planner = Planner {
         strict: xpath.is_strict(),
         depth: 0,
-    }
-    .truth(xpath.expr())
+    };
+    planner.truth(xpath.expr())
 }
 
 /// What is asked of the nodes at the end of a path.
@@ -39,8 +39,6 @@ struct Planner {
 impl Planner {
     fn truth<'a>(self, expr: &'a Expr) -> Condition<'a> {
         let planned = match expr {
-            // `position()` outside any predicate.
-            _ if expr.reads_position() => None,
             Expr::And(terms) => Some(Condition::all(terms.iter().map(|term| self.truth(term)))),
             Expr::Or(parts) | Expr::Union(parts) => {
                 Some(Condition::any(parts.iter().map(|part| self.truth(part))))

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use foldhash::HashSet;
+use prefetch_index::prefetch_index;
 
 use super::check::Checker;
 use super::facts::{Event, Facts};
@@ -16,7 +17,7 @@ use super::literals::LiteralId;
 use super::nfa::Nfa;
 use super::program::{Op, Owner, QueryId, siblings};
 use super::set::Set;
-use super::slab::Stretch;
+use super::slab::{Id, Stretch};
 use super::table::{Table, prefetch};
 use super::trail::Trail;
 use super::tree::{Branch, Children, NodeId, Tree, child_for, hash_of};
@@ -36,7 +37,8 @@ pub(super) struct Verdicts {
 
 impl Verdicts {
     #[inline]
-    fn add_match(&mut self, Owner { query, copies }: Owner) {
+    fn add_match(&mut self, Owner { query, copies }: Owner, event: &Event) {
+        prefetch_index(event.subscriptions, query.index());
         if copies == 1 || self.repeatable.insert(query) {
             self.matched.push(query);
         }
@@ -187,7 +189,7 @@ impl<'a, S: Set> Search<'a, S> {
             };
             match self.checker.holds(program, steps) {
                 Ok(false) => {}
-                Ok(true) => self.verdicts.add_match(owner),
+                Ok(true) => self.verdicts.add_match(owner, &self.checker.event),
                 Err(_) => _ = self.verdicts.over_budget.insert(owner.query),
             }
         }
@@ -294,7 +296,9 @@ impl<'a, S: Set> Search<'a, S> {
         let values = &self.checker.facts.extremes[findings.range()];
         let members = self.checker.trail.members_at(narrows, values.len());
         let values = members.members().map(|member| values[member]);
-        ladder.climb(values, |owner| self.verdicts.add_match(owner));
+        ladder.climb(values, |owner| {
+            self.verdicts.add_match(owner, &self.checker.event)
+        });
     }
 
     /// Leaves undecided every query below a field that took too many steps to compute.

@@ -24,7 +24,9 @@ id! {
 pub(super) const MOST_ENTRIES: usize = 8;
 const MOST_LEVELS: u8 = 32;
 
+/// Aligned so that one prefetch brings in all of it.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Node {
     /// Each starts with an [`Op::Entry`].
     pub entries: Vec<Op>,

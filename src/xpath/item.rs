@@ -33,6 +33,7 @@ impl<'a> Item<'a> {
         (self.part == Part::Whole).then_some(self.node)
     }
 
+    #[inline]
     pub fn attribute(self) -> Option<Attribute<'a, 'a>> {
         match self.part {
             Part::Attribute(index) => self.node.attributes().nth(index as usize),
@@ -45,6 +46,7 @@ impl<'a> Item<'a> {
     }
 
     /// XPath's string-value.
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
         let text = match (self.part, self.node.node_type()) {
             (Part::Attribute(_), _) => self.attribute().map(|attribute| attribute.value()),

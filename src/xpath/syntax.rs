@@ -365,7 +365,7 @@ impl Expr {
         self.result() == Type::Number || self.reads_position()
     }
 
-    pub fn reads_position(&self) -> bool {
+    fn reads_position(&self) -> bool {
         matches!(self, Self::Call(Function::Position | Function::Last, _))
             || self.any_operand(Self::reads_position)
     }

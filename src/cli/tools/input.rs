@@ -10,8 +10,6 @@ use quick_xml::encoding::DecodingReader;
 use crate::model::{Limits, Size};
 
 pub(super) const STANDARD_INPUT: &str = "-";
-/// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.
-const BLOCK_SIZE: usize = 32 << 10;
 
 fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(match path == STANDARD_INPUT {
@@ -62,12 +60,12 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub fn open(path: &Path, limits: &Limits) -> io::Result<Self> {
-        let mut reader = BufReader::with_capacity(BLOCK_SIZE, open(path)?);
+    pub fn open(path: &Path, block_size: usize, limits: &Limits) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(block_size, open(path)?);
         match encoding_rs::Encoding::for_bom(reader.fill_buf()?) {
             Some((encoding, length)) if encoding == encoding_rs::UTF_8 => reader.consume(length),
             Some(_) => {
-                reader = BufReader::with_capacity(BLOCK_SIZE, Box::new(DecodingReader::new(reader)))
+                reader = BufReader::with_capacity(block_size, Box::new(DecodingReader::new(reader)))
             }
             None => {}
         }

@@ -11,6 +11,9 @@ use super::progress::Progress;
 use super::{Language, parallel};
 use crate::xpath::XPath;
 
+/// The syntax trees of a block are many times its size, and should stay in the cache until used.
+const BLOCK_SIZE: usize = 4 << 10;
+
 /// Each `-e` and `-f` in the order given, which clap's derive does not keep between two options.
 pub(super) struct Sources(pub Vec<Source>);
 
@@ -117,7 +120,7 @@ fn load_file(
     };
     parallel::in_order(
         threads,
-        Blocks::open(path, &language.limits)?,
+        Blocks::open(path, BLOCK_SIZE, &language.limits)?,
         parse,
         |parsed| {
             parsed?.into_iter().for_each(|xpath| give(&xpath));

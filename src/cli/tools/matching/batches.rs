@@ -10,6 +10,8 @@ use crate::model::{Limits, Time};
 use crate::publisher::Cutter;
 use crate::xml::{self, read};
 
+/// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.
+const BLOCK_SIZE: usize = 64 << 10;
 const EVENTS_OF_A_VIEW_PER_BATCH: usize = 256;
 
 /// Where one event ends and the next begins.
@@ -66,16 +68,18 @@ fn whole(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
 
 fn lines(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
     let mut next_event = 1;
-    Ok(Box::new(Blocks::open(path, limits)?.map(move |block| {
-        let first_event = next_event;
-        // A line that is too long is an event, if a bad one.
-        next_event += block.as_ref().map_or(1, |block| block.lines().count());
-        block.map(|block| Batch {
-            first_event,
-            bytes_read: block.bytes.len(),
-            content: Content::Lines(block),
-        })
-    })))
+    Ok(Box::new(Blocks::open(path, BLOCK_SIZE, limits)?.map(
+        move |block| {
+            let first_event = next_event;
+            // A line that is too long is an event, if a bad one.
+            next_event += block.as_ref().map_or(1, |block| block.lines().count());
+            block.map(|block| Batch {
+                first_event,
+                bytes_read: block.bytes.len(),
+                content: Content::Lines(block),
+            })
+        },
+    )))
 }
 
 fn view(path: &Path, limits: &Limits, cutter: &Cutter) -> anyhow::Result<Batches> {
