@@ -48,7 +48,7 @@ impl Error {
     }
 
     fn ill_formed(text: &str, error: &roxmltree::Error) -> Self {
-        use roxmltree::Error::{NoRootNode, UnclosedRootNode, UnexpectedEndOfStream};
+        use roxmltree::Error::{NoRootNode, UnclosedRootNode, UnexpectedEndOfStream, UnknownToken};
         match error {
             NoRootNode => Self::after(text.trim_end(), "there is no XML element"),
             UnclosedRootNode | UnexpectedEndOfStream => Self::after(
@@ -58,9 +58,14 @@ impl Error {
             _ => Self {
                 line: error.pos().row as usize,
                 column: error.pos().col as usize,
-                cause: error
-                    .to_string()
-                    .replace(&format!(" at {}", error.pos()), ""),
+                cause: match error {
+                    UnknownToken(_) => {
+                        "this is not XML, or it stands outside the one root element".to_owned()
+                    }
+                    _ => error
+                        .to_string()
+                        .replace(&format!(" at {}", error.pos()), ""),
+                },
             },
         }
     }

@@ -39,6 +39,10 @@ fn errors_name_the_place_and_the_cause() {
         ),
         (b"  <a></b>", "line 1, column 6: expected 'a' tag"),
         (b"<a>\n<b/>\n", "line 2, column 5: the XML ends before"),
+        (
+            b"<a/>\n<a/>",
+            "line 2, column 1: this is not XML, or it stands outside",
+        ),
         (b"", "line 1, column 1: there is no XML element"),
         (
             b"<a>\ncaf\xe9</a>",

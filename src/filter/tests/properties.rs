@@ -1,0 +1,168 @@
+//! The filter against a loop over all subscriptions.
+
+use super::*;
+use crate::xpath::generate::Generator;
+
+fn assert_holds_nothing(automaton: &Automaton) {
+    assert_eq!(
+        (
+            automaton.len(),
+            automaton.unindexed(),
+            automaton.queries.len()
+        ),
+        (0, 0, 0)
+    );
+    assert_eq!(automaton.tree.positions.iter().count(), 0);
+    assert_eq!(automaton.catalog.nfa.edges().count(), 0);
+    assert_eq!(
+        (
+            automaton.catalog.fields.len(),
+            automaton.catalog.expressions.len()
+        ),
+        (0, 0)
+    );
+}
+
+/// Adds, replaces and removes subscriptions under both strategies, and holds each to the evaluator.
+fn compare_with_evaluator(
+    seed: u64,
+    count: u64,
+    subscription: fn(&mut Generator) -> String,
+    document: impl Fn(&mut Generator) -> String,
+) {
+    let mut generator = Generator::new(seed);
+    let mut automata =
+        [Strategy::Inline, Strategy::SelectionPostponed].map(Automaton::with_strategy);
+    let (mut live, mut scratch, mut matches) = (BTreeMap::new(), Scratch::default(), 0);
+    for _round in 0..4 {
+        for _ in 0..count {
+            let id = generator.0.u64(..2 * count);
+            if generator.0.u8(..4) == 0 {
+                let was_there = live.remove(&id).is_some();
+                assert!(
+                    automata
+                        .iter_mut()
+                        .all(|automaton| automaton.remove(id) == was_there)
+                );
+            } else {
+                let xpath = parse(&subscription(&mut generator), generator.0.u8(..5) == 0).unwrap();
+                automata
+                    .iter_mut()
+                    .for_each(|automaton| automaton.insert(id, &xpath));
+                live.insert(id, xpath);
+            }
+        }
+        for _ in 0..3 {
+            let xml = document(&mut generator);
+            let document = Document::parse(&xml).unwrap();
+            let holds = |xpath: &XPath| {
+                xpath
+                    .evaluate(document.root(), ENVIRONMENT)
+                    .unwrap()
+                    .boolean()
+            };
+            let wanted: Vec<u64> = live
+                .iter()
+                .filter(|(_, xpath)| holds(xpath))
+                .map(|(id, _)| *id)
+                .collect();
+            for automaton in &automata {
+                let found = sorted(
+                    automaton
+                        .matches(&document, ENVIRONMENT, &mut scratch)
+                        .matched,
+                );
+                if let Some((id, xpath)) = live.iter().find(|(id, _)| {
+                    found.binary_search(id).is_ok() != wanted.binary_search(id).is_ok()
+                }) {
+                    panic!(
+                        "seed {seed}: {} (strict: {}) should be {} of {xml}",
+                        xpath.expr(),
+                        xpath.is_strict(),
+                        wanted.contains(id)
+                    );
+                }
+                assert_eq!(found, wanted);
+            }
+            matches += wanted.len() as u64;
+        }
+    }
+    assert!(matches > count / 10, "only {matches} matches prove little");
+    for mut automaton in automata {
+        assert!(live.keys().all(|id| automaton.remove(*id)));
+        assert_holds_nothing(&automaton);
+    }
+}
+
+/// `PATHBELL_SEEDS=1000` makes a long run of the property tests.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("PATHBELL_SEEDS").map_or(2, |count| count.parse().unwrap())
+}
+
+#[test]
+fn any_subscription_agrees_with_the_evaluator() {
+    for seed in seeds() {
+        compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
+            generator.document(3)
+        });
+    }
+}
+
+#[test]
+fn events_with_over_64_hits_of_a_state_agree_with_the_evaluator() {
+    for seed in seeds() {
+        compare_with_evaluator(seed, 80, Generator::subscription, |generator| {
+            generator.document(70)
+        });
+    }
+}
+
+/// Few paths and many values make the tree deep, with bounds that differ in late digits.
+#[test]
+fn crowded_fields_agree_with_the_evaluator() {
+    fn number(generator: &mut Generator) -> f64 {
+        let rng = &mut generator.0;
+        f64::from(rng.i8(-2..3))
+            + f64::from(rng.i8(-3..4)) * [0.0, 0.25, 1e-4, 1e-13][rng.usize(..4)]
+    }
+    fn term(generator: &mut Generator) -> String {
+        let field = ["@x", "@y", "b"][generator.0.usize(..3)];
+        let (one, other) = (number(generator), number(generator));
+        match generator.0.u8(..7) {
+            0 => format!("{field} > {one}"),
+            1 => format!("{field} <= {one}"),
+            2 => format!("{field} >= {one} and {field} < {other}"),
+            3 => format!(
+                "({field} = {one} or {field} = {other} or {})",
+                term(generator)
+            ),
+            4 => format!("contains({field}, '{one}')"),
+            5 => format!("a[{}]", term(generator)),
+            _ => format!("{field} = '{}'", one.round()),
+        }
+    }
+    fn element(generator: &mut Generator, depth: u8) -> String {
+        let [x, y, b, c] = [(); 4].map(|()| number(generator));
+        let inner: String = (0..depth).map(|_| element(generator, depth - 1)).collect();
+        format!(
+            "<a x='{}' y='{y}'><b>{b}</b>{inner}<b>{c}</b></a>",
+            x.round()
+        )
+    }
+    let subscription = |generator: &mut Generator| {
+        let [one, other] = [(); 2].map(|()| term(generator));
+        match generator.0.u8(..5) {
+            0 => format!("//a[{one}]"),
+            1 => format!("/a[{one}]//a[{other}]"),
+            2 => format!("//a[{one}] and //a[{other}]"),
+            _ => format!("//a[{one}][{other}]"),
+        }
+    };
+    for seed in seeds() {
+        let document = |generator: &mut Generator| {
+            let depth = [0, 1, 2, 2, 3, 4][generator.0.usize(..6)];
+            element(generator, depth)
+        };
+        compare_with_evaluator(seed, 1000, subscription, document);
+    }
+}
