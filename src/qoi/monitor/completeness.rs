@@ -1,0 +1,78 @@
+//! The monitorlet of completeness.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::model::{Span, Time};
+
+/// The things in a view.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Things<'a> {
+    /// Their number, where a view holds all that the source has: a poll. Also for a stream.
+    Count(usize),
+    /// A hash of each key, where views may add up: a push of present states.
+    Keys(&'a [u64]),
+}
+
+/// For how many windows things that have gone still count as missing.
+const LATELY: i64 = 12;
+
+#[derive(Debug, Default)]
+pub(super) struct Completeness {
+    /// Falling counts, each the largest since its time.
+    counts: VecDeque<(Time, usize)>,
+    keys: HashMap<u64, Time>,
+    /// The most things that it has lately reported in one window.
+    pub known: usize,
+    known_at: Time,
+}
+
+impl Completeness {
+    pub fn new(known: usize, now: Time) -> Self {
+        Self {
+            known,
+            known_at: now,
+            ..Self::default()
+        }
+    }
+
+    pub fn see(&mut self, things: Things, now: Time) {
+        match things {
+            Things::Count(count) => {
+                while self
+                    .counts
+                    .pop_back_if(|(_, earlier)| *earlier <= count)
+                    .is_some()
+                {}
+                self.counts.push_back((now, count));
+            }
+            Things::Keys(keys) => self.keys.extend(keys.iter().map(|key| (*key, now))),
+        }
+    }
+
+    /// Whether only a whole window shows all things.
+    pub fn adds_up(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub fn measure(&mut self, expected: Option<usize>, window: Span, now: Time) -> f64 {
+        while self
+            .counts
+            .pop_front_if(|(at, _)| now - *at > window)
+            .is_some()
+        {}
+        self.keys.retain(|_, at| now - *at <= window);
+        let reported = self
+            .counts
+            .front()
+            .map_or(0, |(_, count)| *count)
+            .max(self.keys.len());
+        if reported >= self.known || (reported > 0 && now - self.known_at > window * LATELY) {
+            (self.known, self.known_at) = (reported, now);
+        }
+        match expected.unwrap_or(self.known) {
+            0 if self.counts.is_empty() => 0.0,
+            0 => 1.0,
+            whole => (reported as f64 / whole as f64).min(1.0),
+        }
+    }
+}
