@@ -1,0 +1,104 @@
+//! The demo's aggregates, and the further sites of `pathbell demo --nodes N`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use tokio_util::sync::CancellationToken;
+
+use super::grid::Grid;
+use super::{run_site, write_configuration};
+use crate::cli::serve::Service;
+
+const NAMES: [&str; 8] = [
+    "italy", "france", "germany", "spain", "poland", "greece", "sweden", "portugal",
+];
+pub(super) const MOST_NODES: i64 = NAMES.len() as i64;
+
+const AGGREGATES: [&str; 3] = [
+    r#"name = "storage"
+type = "Site"
+value = "/Event/Site/StorageLoad"
+weight = "/Event/Site/StorageTB"
+reduce = "avg"
+states = { step = 0.002 }"#,
+    r#"name = "waiting_jobs"
+type = "Machine"
+value = "//Queue/@WaitingJobs"
+reduce = "sum"
+states = { step = 10 }"#,
+    r#"name = "machines_with_a_daemon_down"
+type = "Machine"
+value = "//Process/@Status < 1"
+reduce = "count""#,
+];
+
+/// Several services in one process, each with a folder, a grid and a port of its own.
+pub(super) struct Federation {
+    nodes: usize,
+    secret: String,
+}
+
+impl Federation {
+    pub fn new(nodes: u8) -> anyhow::Result<Self> {
+        let mut secret = [0; 24];
+        getrandom::fill(&mut secret)?;
+        Ok(Self {
+            nodes: nodes.into(),
+            secret: BASE64_URL_SAFE_NO_PAD.encode(secret),
+        })
+    }
+
+    /// A name and an expression, for the demo's user.
+    pub fn subscription(&self) -> Option<(&'static str, &'static str)> {
+        (self.nodes > 1).then_some((
+            "Storage across the federation is more than half full",
+            "//Aggregate[@Name = 'storage']/Average > 0.5",
+        ))
+    }
+
+    /// The first site's sections of the configuration. The others come to it.
+    pub fn first_sections(&self) -> String {
+        self.sections(NAMES[0], "")
+    }
+
+    fn sections(&self, node: &str, peers: &str) -> String {
+        let Self { nodes, secret } = self;
+        let mut sections = format!("\n[federation]\nnode = \"{node}\"\n");
+        if *nodes > 1 {
+            sections += &format!("peers = [{peers}]\nsecret = \"{secret}\"\ngrace = \"15s\"\n");
+        }
+        for keys in AGGREGATES {
+            sections += &format!("\n[[aggregate]]\n{keys}\nexpect_nodes = {nodes}\n");
+        }
+        sections
+    }
+
+    /// Runs all sites but the first, until `stop`.
+    pub async fn run_others(
+        &self,
+        folder: &Path,
+        first_url: &str,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<()> {
+        let run = async |node: &&str| {
+            let folder = folder.join(node);
+            let sections = self.sections(node, &format!("\"{first_url}\""));
+            let mut config = write_configuration(&folder, &sections)
+                .with_context(|| folder.display().to_string())?;
+            config.listen = "127.0.0.1:0".to_owned();
+            let service = Service::open(&config, None).await?;
+            let grid = Grid::open(&folder.join("grid.db")).await?;
+            println!(
+                "The site {node} joins from {}.",
+                service.app.settings.public_url
+            );
+            run_site(service, grid, stop.clone()).await
+        };
+        let others = NAMES.iter().take(self.nodes).skip(1);
+        futures_util::future::try_join_all(others.map(run))
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,229 @@
+use std::path::Path;
+
+use super::local::{Contribution, Local, state_of};
+use super::*;
+use crate::model::{Id, Limits, Mode, Namespaces, Span};
+use crate::notify::Language;
+use crate::notify::presence::Presence;
+use crate::store::testing::on_both_databases;
+use crate::store::{Store, Thing};
+
+const LOAD: &str = "[[aggregate]]\nname = 'load'\ntype = 'Host'\nvalue = '//@load'\n";
+
+fn plan(text: &str) -> Result<Plan, String> {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default)]
+    struct Sections {
+        federation: FederationConfig,
+        aggregate: Vec<AggregateConfig>,
+    }
+    let sections: Sections = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+    let language = Language {
+        namespaces: Namespaces::new(),
+        limits: Limits::default(),
+    };
+    Plan::new(
+        &sections.federation,
+        &sections.aggregate,
+        language,
+        "http://127.0.0.1:8080",
+        Path::new("."),
+    )
+    .map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_setting() {
+    let federation = |keys: &str| format!("[federation]\n{keys}");
+    let load = |keys: &str| format!("{LOAD}{keys}");
+    for (text, error) in [
+        (
+            federation("peers = ['https://a.example']"),
+            "federation.secret: peers need",
+        ),
+        (federation("secret = ' '"), "federation.secret: peers need"),
+        (
+            federation("peers = ['https://u:hunter2@a.example']"),
+            "federation.peers[0]: write a scheme",
+        ),
+        (federation("node = ''"), "a name has 1 to 100 bytes"),
+        (
+            federation("round = '0s'"),
+            "federation.round: must be at least 10ms",
+        ),
+        (
+            federation("grace = '2s'"),
+            "federation.grace: must be at least three rounds, which is 3s",
+        ),
+        (federation("view = 0"), "federation.view: must be 4 to 200"),
+        (
+            federation("secret = 'x'\nca_file = 'Cargo.toml'"),
+            "federation.ca_file: ./Cargo.toml holds no",
+        ),
+        (
+            load(LOAD),
+            "aggregate \"load\": two aggregates have this name",
+        ),
+        (
+            load("states = { step = 0 }"),
+            "states: step must be a number above 0",
+        ),
+        (load("hysteresis = 0.5"), "hysteresis: must be"),
+        (load("expect_nodes = 0"), "expect_nodes: must be at least 1"),
+        (load("weight = '//p:size'"), "aggregate \"load\": weight: "),
+        (
+            LOAD.replace("value = '//@load'", ""),
+            "value: say what to take",
+        ),
+        (LOAD.replace("type = 'Host'", ""), "type: name the type"),
+        (
+            LOAD.replace("Host", "Aggregate"),
+            "can't be aggregated again",
+        ),
+        (
+            LOAD.replace("'load'", "'publishers'"),
+            "a built-in aggregate has it",
+        ),
+        (LOAD.replace("'load'", "'a/b'"), "name: it can't hold a /"),
+    ] {
+        let found = plan(&text).err().unwrap_or_default();
+        assert!(
+            found.contains(error) && !found.contains("hunter2"),
+            "{text}: {found}"
+        );
+    }
+}
+
+#[test]
+fn with_no_sections_a_node_is_alone_with_the_builtin_aggregates() {
+    let snapshot = Federation::new(plan("").unwrap()).snapshot();
+    assert_eq!(
+        (snapshot.node.as_str(), snapshot.is_federated),
+        ("127.0.0.1:8080", false)
+    );
+    let names: Vec<&str> = snapshot
+        .aggregates
+        .iter()
+        .map(|aggregate| aggregate.name.as_str())
+        .collect();
+    assert_eq!(names, ["publishers", "subscribers", "event_rate"]);
+}
+
+#[test]
+fn a_node_skips_its_own_address_and_warns_of_likely_mistakes() {
+    let peers = "peers = ['http://127.0.0.1:8080/', 'https://a.example']";
+    let plan = plan(&format!("[federation]\nsecret = 'short'\n{peers}")).unwrap();
+    assert_eq!(plan.seeds, ["https://a.example".into()]);
+    assert!(
+        plan.warnings[0].starts_with("federation.secret")
+            && plan.warnings[1].starts_with("public_url")
+    );
+}
+
+#[test]
+fn a_node_answers_once_it_has_measured_and_then_lists_the_peer() {
+    let site =
+        |keys: &str| Federation::new(plan(&format!("[federation]\nsecret = 'x'\n{keys}")).unwrap());
+    let (bari, pisa) = (
+        site("node = 'bari'\npeers = ['https://pisa.example']"),
+        site("node = 'pisa'"),
+    );
+    let round = || {
+        let mut caller = lock(&bari.shared);
+        for outgoing in caller.node.tick() {
+            if let Ok(Some(answer)) = pisa.receive(outgoing.message) {
+                caller.node.handle(answer);
+            }
+        }
+    };
+    round();
+    assert!(pisa.snapshot().peers.is_empty());
+    lock(&pisa.shared).contributions = Some(Default::default());
+    let listed = || -> Vec<_> {
+        let peers = pisa.snapshot().peers.into_iter();
+        peers
+            .map(|peer| (peer.name.to_string(), peer.is_present))
+            .collect()
+    };
+    (0..3).for_each(|_| round());
+    assert_eq!(listed(), [("bari".to_owned(), true)]);
+    lock(&bari.shared).node.leave();
+    round();
+    assert_eq!(listed(), [("bari".to_owned(), false)]);
+}
+
+/// Stores hosts as (ID, digest, load), and removes others.
+async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
+    let mut tx = store.write().await.unwrap();
+    let source = tx
+        .enlist_source("hosts", "Host", Mode::State, 0, Time(0))
+        .await
+        .unwrap()
+        .id;
+    for &(id, digest, load) in hosts {
+        let presence = Presence::first(digest, None, Time(0));
+        let thing = Thing {
+            id: Id(id),
+            source,
+            key: id.to_string(),
+            leads: true,
+            presence,
+        };
+        tx.put_things(&[(&thing, &format!("<Host load='{load}'/>"))])
+            .await
+            .unwrap();
+    }
+    tx.delete_things(removed).await.unwrap();
+    tx.count_changes(source, hosts.len() + removed.len())
+        .await
+        .unwrap();
+    tx.commit().await.unwrap();
+}
+
+/// The first contribution that differs from the last.
+async fn next_load(local: &mut Local, last: Option<f64>) -> Contribution {
+    for _ in 0..1000 {
+        let load = local.measure().await.unwrap()[&"load".to_owned().try_into().unwrap()];
+        if load.measured != last {
+            return load;
+        }
+        tokio::time::sleep(Span(10).duration()).await;
+    }
+    panic!("the load stayed {last:?}");
+}
+
+async fn only_things_with_a_new_digest_are_read_again(store: Store) {
+    let mut local = Local::new(
+        &plan(&format!("{LOAD}reduce = 'sum'")).unwrap(),
+        store.clone(),
+    );
+    change(&store, &[(1, 1, 1), (2, 1, 20), (3, 1, 300)], &[]).await;
+    assert_eq!(next_load(&mut local, None).await.measured, Some(321.0));
+    change(&store, &[(1, 1, 9), (2, 2, 50)], &[Id(3)]).await;
+    let load = next_load(&mut local, Some(321.0)).await;
+    assert_eq!((load.measured, load.things), (Some(51.0), 2));
+    change(&store, &[], &[Id(1), Id(2)]).await;
+    assert_eq!(
+        next_load(&mut local, Some(51.0)).await,
+        Contribution::default()
+    );
+}
+
+async fn the_global_state_is_known_for_each_type(store: Store) {
+    let federation = Federation::new(plan("").unwrap());
+    change(&store, &[(1, 1, 1)], &[]).await;
+    let own = Local::new(&federation.plan, store).measure().await.unwrap();
+    lock(&federation.shared).node.select(state_of(&own));
+    let hosts = federation.global_state(Some("Host")).unwrap();
+    assert_eq!(
+        (hosts.publishers, hosts.subscribers, hosts.event_rate),
+        (1, 0, None)
+    );
+    assert_eq!(federation.global_state(None), Some(hosts));
+    assert_eq!(federation.global_state(Some("Site")), None);
+}
+
+on_both_databases!(
+    only_things_with_a_new_digest_are_read_again,
+    the_global_state_is_known_for_each_type
+);
