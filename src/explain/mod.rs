@@ -1,5 +1,6 @@
 //! Which of an event's values made an expression match, or fail.
 
+pub(crate) mod builder;
 mod label;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! The comparisons and calls that are tests of the form.
 
 use super::{Reader, condition, is_one_node};
-use crate::builder::form::{Part, Reading, Test, UNITS, finite};
+use crate::explain::builder::form::{Part, Reading, Test, UNITS, finite};
 use crate::xpath::syntax::{Comparison, Expr, Function, Operator};
 
 impl Reader<'_> {

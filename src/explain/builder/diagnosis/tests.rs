@@ -1,5 +1,5 @@
 use super::*;
-use crate::builder::testing::{MACHINE, NOW, S1, learned, xpath, xpath_in};
+use crate::explain::builder::testing::{MACHINE, NOW, S1, learned, xpath, xpath_in};
 
 const WORKER: &str = r#"<Event xmlns="urn:gridice" Type="Machine" Key="wn1.na.infn.it">
   <Machine Hostname="wn1.na.infn.it" RoleName="worker-node"/></Event>"#;

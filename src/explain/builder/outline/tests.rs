@@ -1,5 +1,5 @@
 use super::*;
-use crate::builder::testing::{MACHINE, NOW, xpath};
+use crate::explain::builder::testing::{MACHINE, NOW, xpath};
 
 fn marked(xml: &str, expression: &str) -> Vec<String> {
     let document = Document::parse(xml).unwrap();

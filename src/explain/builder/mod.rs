@@ -6,6 +6,7 @@ mod fields;
 mod form;
 mod outline;
 pub(crate) mod path;
+mod recovery;
 mod search;
 #[cfg(test)]
 mod testing;

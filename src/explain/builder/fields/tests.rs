@@ -1,5 +1,5 @@
 use super::*;
-use crate::builder::testing::{MACHINE, learned};
+use crate::explain::builder::testing::{MACHINE, learned};
 
 #[test]
 fn fields_have_kinds_samples_and_counts() {

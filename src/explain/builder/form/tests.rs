@@ -2,8 +2,8 @@ use fastrand::Rng;
 use roxmltree::Document;
 
 use super::*;
-use crate::builder::Fields;
-use crate::builder::testing::{MACHINE, NOW, S1, learned, xpath};
+use crate::explain::builder::Fields;
+use crate::explain::builder::testing::{MACHINE, NOW, S1, learned, xpath};
 
 const PROCESS: &str = "/Event/Machine/DaemonsInfo/Process";
 

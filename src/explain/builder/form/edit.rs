@@ -1,7 +1,7 @@
 //! What a user does to a form. A part is addressed by its index in each group on the way to it.
 
 use super::{Condition, DEEPEST, Group, Join, Part, Reading, Takes, Test};
-use crate::builder::{Fields, Kind, path};
+use crate::explain::builder::{Fields, Kind, path};
 
 impl Group {
     /// A form that asks for these values of these fields.

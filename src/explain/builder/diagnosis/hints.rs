@@ -1,7 +1,7 @@
 //! What a user probably meant, judged by the fields that the things have.
 
-use crate::builder::form::Reading;
-use crate::builder::{Condition, Field, Fields, Kind, Takes, Test};
+use crate::explain::builder::form::Reading;
+use crate::explain::builder::{Condition, Field, Fields, Kind, Takes, Test};
 use crate::model::nearest;
 use crate::xpath::read_time;
 use crate::xpath::syntax::{Axis, Expr, NameTest, Namespace, NodeTest};

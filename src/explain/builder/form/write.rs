@@ -1,7 +1,7 @@
 //! From a form to XPath, in the shape of GridICE's subscriptions: a path for each condition.
 
 use super::{Condition, EVERYTHING, Group, Join, Part, Reading, Test, finite};
-use crate::builder::path;
+use crate::explain::builder::path;
 
 /// Some XPath, and the operator at its top, which decides whether it needs parentheses.
 struct Written {

@@ -82,7 +82,7 @@ fn label(node: Node, name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::builder::testing::MACHINE;
+    use crate::explain::builder::testing::MACHINE;
 
     fn found(xml: &str, words: &str) -> Option<Vec<String>> {
         let search = Search::new(words);

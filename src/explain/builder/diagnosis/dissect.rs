@@ -1,6 +1,6 @@
 //! The conditions that an expression needs, and the paths that it reads.
 
-use crate::builder::form::plain;
+use crate::explain::builder::form::plain;
 use crate::xpath::syntax::{Axis, Expr, Function, Path, Start, Step};
 
 /// Each is evaluated on every thing, and a page could not show many more.

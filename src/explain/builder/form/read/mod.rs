@@ -3,7 +3,7 @@
 mod values;
 
 use super::{Condition, DEEPEST, EVERYTHING, Group, Join, Part, Reading, Test};
-use crate::builder::{Fields, path};
+use crate::explain::builder::{Fields, path};
 use crate::xpath::syntax::{Axis, Comparison, Expr, Function, NodeTest, Path, Start, Step};
 
 impl Group {
@@ -117,7 +117,7 @@ fn says_nothing(part: &Part, scope: &str) -> bool {
 }
 
 /// A step as text, from its slash on, and the predicates that are not part of its name.
-pub(in crate::builder) fn plain(step: &Step) -> Option<(String, &[Expr])> {
+pub(in crate::explain::builder) fn plain(step: &Step) -> Option<(String, &[Expr])> {
     let text = match (step.axis, &step.test) {
         (Axis::Attribute, NodeTest::Name(name)) => match step.predicates.split_first() {
             Some((first, rest)) if name.to_string() == "*" && local_name(first).is_some() => {
