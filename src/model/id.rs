@@ -27,6 +27,11 @@ impl IdPrefix {
         format!("{}-{id}", self.0)
     }
 
+    /// As [`read`](Self::read), but another installation's ID becomes one that nothing here has.
+    pub fn read_or_none(&self, text: &str) -> Id {
+        self.read(text).unwrap_or_default()
+    }
+
     pub fn read(&self, text: &str) -> Option<Id> {
         let number = text.strip_prefix(&self.0)?.strip_prefix('-')?;
         number.parse().ok().map(Id)

@@ -44,8 +44,19 @@ words! {
     NoticeKind {
         Matched = "matched",
         Reminder = "reminder",
+        /// The value of the subscription's `watch` has changed, or a stream's news has a sequel.
+        Changed = "changed",
+        /// The thing keeps starting and ceasing to match. Nothing more is told until it settles.
+        Flapping = "flapping",
+        /// A member of the team has acknowledged the incident.
+        Acknowledged = "acknowledged",
         Restored = "restored",
         Gone = "gone",
+        /// No healthy source of a type is left, so silence no longer means that all is well.
+        Blind = "blind",
+        Resumed = "resumed",
+        /// An expectation has a new state.
+        Expectation = "expectation",
     }
 }
 
@@ -58,6 +69,8 @@ words! {
         Discord = "discord",
         Teams = "teams",
         Ntfy = "ntfy",
+        /// Another Pathbell pulls from it.
+        Link = "link",
     }
 }
 

@@ -1,6 +1,10 @@
 //! When the notices that wait for a channel become a report.
 
-use serde::Deserialize;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Span, Time};
 
@@ -10,24 +14,95 @@ use crate::model::{Span, Time};
 pub(crate) struct Profile {
     /// How long a notice waits for companions.
     pub gather: Span,
-    /// The least time between two reports.
-    pub frequency: Span,
+    pub frequency: Frequency,
 }
 
 impl Default for Profile {
     fn default() -> Self {
         Self {
             gather: Span::seconds(10),
-            frequency: Span::minutes(5),
+            frequency: Frequency::Every(Span::minutes(5)),
         }
     }
 }
 
-/// A channel's notices from the subscriptions that ask for one frequency.
+/// How often reports may come. Written as a duration, or as `daily 08:00`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) enum Frequency {
+    /// The least time between two.
+    Every(Span),
+    /// A digest, at this many minutes after midnight in the owner's time zone.
+    Daily(u16),
+}
+
+impl Frequency {
+    /// The longest that it makes a notice wait.
+    pub fn period(self) -> Span {
+        match self {
+            Self::Every(span) => span,
+            Self::Daily(_) => Span::days(1),
+        }
+    }
+}
+
+impl FromStr for Frequency {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some(time) = text.trim().strip_prefix("daily") else {
+            return text
+                .parse()
+                .map(Self::Every)
+                .map_err(|error| format!("{error}; or daily 08:00"));
+        };
+        let parts = time
+            .trim()
+            .split_once(':')
+            .map(|(hour, minute)| (hour.parse::<u16>(), minute.parse::<u16>()));
+        match parts {
+            Some((Ok(hour @ 0..24), Ok(minute @ 0..60))) => Ok(Self::Daily(hour * 60 + minute)),
+            _ => Err(format!("{text:?} has no time of day; write daily 08:00")),
+        }
+    }
+}
+
+impl fmt::Display for Frequency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Every(span) => span.fmt(f),
+            Self::Daily(minutes) => write!(f, "daily {:02}:{:02}", minutes / 60, minutes % 60),
+        }
+    }
+}
+
+impl TryFrom<String> for Frequency {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Frequency> for String {
+    fn from(frequency: Frequency) -> Self {
+        frequency.to_string()
+    }
+}
+
+/// Where a subscription's pace departs from its owner's profile. All its notices wait in one lane,
+/// which keeps them in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lane {
+    pub frequency: Option<Frequency>,
+    /// Set where an expectation of latency has shortened it. Such a lane goes ahead of the others.
+    pub gather: Option<Span>,
+}
+
+/// A channel's notices in one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Gathering {
-    /// `None` follows the profile.
-    pub frequency: Option<Span>,
+    pub lane: Lane,
     /// When its oldest waiting notice was made.
     pub waiting_since: Option<Time>,
     pub reported_at: Option<Time>,
@@ -35,35 +110,65 @@ pub(crate) struct Gathering {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
-    /// The gatherings, by their frequency, whose notices make a report now.
-    pub due: Vec<Option<Span>>,
+    /// The lanes whose notices make a report now.
+    pub due: Vec<Lane>,
     /// When the next of the others falls due.
     pub next: Option<Time>,
 }
 
-pub(crate) fn plan(gatherings: &[Gathering], profile: Profile, now: Time) -> Plan {
-    let frequency_of = |gathering: &Gathering| gathering.frequency.unwrap_or(profile.frequency);
-    let mut plan = Plan::default();
-    for gathering in gatherings {
-        let Some(waiting_since) = gathering.waiting_since else {
-            continue;
-        };
+pub(crate) fn plan(gatherings: &[Gathering], profile: Profile, zone: &TimeZone, now: Time) -> Plan {
+    let pace = |gathering: &Gathering| {
+        (
+            gathering.lane.frequency.unwrap_or(profile.frequency),
+            gathering.lane.gather,
+        )
+    };
+    let due_times = gatherings.iter().filter_map(|gathering| {
         // A subscription that names the profile's own frequency shares its clock.
-        let frequency = frequency_of(gathering);
-        let on_clock = || gatherings.iter().filter(|g| frequency_of(g) == frequency);
+        let on_clock = || {
+            gatherings
+                .iter()
+                .filter(|other| pace(other) == pace(gathering))
+        };
         let oldest = on_clock()
-            .filter_map(|g| g.waiting_since)
-            .fold(waiting_since, Time::min);
-        let due = on_clock()
-            .filter_map(|g| Some(g.reported_at? + frequency))
-            .fold(oldest + profile.gather, Time::max);
-        if due <= now {
-            plan.due.push(gathering.frequency);
-        } else {
-            plan.next = Some(plan.next.map_or(due, |next| next.min(due)));
-        }
+            .filter_map(|other| other.waiting_since)
+            .fold(gathering.waiting_since?, Time::min);
+        let due = match pace(gathering) {
+            (Frequency::Daily(minutes), _) => next_time_of_day(oldest, minutes, zone),
+            (Frequency::Every(pause), gather) => on_clock()
+                .filter_map(|other| Some(other.reported_at? + pause))
+                .fold(oldest + gather.unwrap_or(profile.gather), Time::max),
+        };
+        Some((gathering.lane, due))
+    });
+    let due_times: Vec<(Lane, Time)> = due_times.collect();
+    let is_urgent = due_times
+        .iter()
+        .any(|(lane, due)| *due <= now && lane.gather.is_some());
+    let (due, later): (Vec<_>, Vec<_>) = due_times
+        .into_iter()
+        .partition(|(lane, due)| *due <= now && lane.gather.is_some() == is_urgent);
+    Plan {
+        due: due.into_iter().map(|(lane, _)| lane).collect(),
+        next: later.into_iter().map(|(_, due)| due).min(),
     }
-    plan
+}
+
+/// Each day has the time once: an hour later if daylight saving skips it, the first if it repeats.
+fn next_time_of_day(after: Time, minutes: u16, zone: &TimeZone) -> Time {
+    let today = zone.to_datetime(after.timestamp()).date();
+    [Ok(today), today.tomorrow()]
+        .into_iter()
+        .filter_map(|day| {
+            zone.to_timestamp(
+                day.ok()?
+                    .at((minutes / 60) as i8, (minutes % 60) as i8, 0, 0),
+            )
+            .ok()
+        })
+        .map(Time::from)
+        .find(|time| *time > after)
+        .unwrap_or(after)
 }
 
 #[cfg(test)]
@@ -74,35 +179,41 @@ mod tests {
         Time(count * 1000)
     }
 
-    fn waiting(frequency: Option<i64>, since: i64, reported: Option<i64>) -> Gathering {
+    fn waiting(frequency: Option<&str>, since: i64, reported: Option<i64>) -> Gathering {
         Gathering {
-            frequency: frequency.map(Span::seconds),
+            lane: Lane {
+                frequency: frequency.map(|text| text.parse().unwrap()),
+                gather: None,
+            },
             waiting_since: Some(second(since)),
             reported_at: reported.map(second),
         }
     }
 
-    fn at(now: i64, gatherings: &[Gathering]) -> (usize, Option<Time>) {
-        let plan = plan(gatherings, Profile::default(), second(now));
-        (plan.due.len(), plan.next)
+    /// The positions of the gatherings that are due, and the second at which the next is.
+    fn at(now: i64, gatherings: &[Gathering]) -> (Vec<usize>, Option<i64>) {
+        let plan = plan(gatherings, Profile::default(), &TimeZone::UTC, second(now));
+        let due =
+            (0..gatherings.len()).filter(|position| plan.due.contains(&gatherings[*position].lane));
+        (due.collect(), plan.next.map(|next| next.0 / 1000))
     }
 
     #[test]
     fn a_first_notice_waits_only_for_companions() {
         let first = [waiting(None, 100, None)];
-        assert_eq!(at(109, &first), (0, Some(second(110))));
-        assert_eq!(at(110, &first), (1, None));
+        assert_eq!(at(109, &first), (vec![], Some(110)));
+        assert_eq!(at(110, &first), (vec![0], None));
     }
 
     #[test]
     fn a_later_one_waits_for_the_frequency_too() {
         assert_eq!(
             at(200, &[waiting(None, 120, Some(110))]),
-            (0, Some(second(410)))
+            (vec![], Some(410))
         );
         assert_eq!(
             at(410, &[waiting(None, 405, Some(110))]),
-            (0, Some(second(415)))
+            (vec![], Some(415))
         );
     }
 
@@ -110,17 +221,74 @@ mod tests {
     fn each_frequency_has_its_own_clock() {
         let both = [
             waiting(None, 120, Some(110)),
-            waiting(Some(30), 120, Some(110)),
+            waiting(Some("30s"), 120, Some(110)),
         ];
-        let plan = plan(&both, Profile::default(), second(140));
-        assert_eq!(plan.due, [Some(Span::seconds(30))]);
-        assert_eq!(plan.next, Some(second(410)));
+        assert_eq!(at(140, &both), (vec![1], Some(410)));
     }
 
     #[test]
     fn naming_the_profiles_frequency_shares_its_clock() {
-        let both = [waiting(None, 120, Some(110)), waiting(Some(300), 409, None)];
-        assert_eq!(at(409, &both), (0, Some(second(410))));
-        assert_eq!(at(410, &both), (2, None));
+        let both = [
+            waiting(None, 120, Some(110)),
+            waiting(Some("5m"), 409, None),
+        ];
+        assert_eq!(at(409, &both), (vec![], Some(410)));
+        assert_eq!(at(410, &both), (vec![0, 1], None));
+    }
+
+    #[test]
+    fn a_hastened_lane_gathers_briefly_and_goes_first() {
+        let mut urgent = waiting(Some("0s"), 199, None);
+        urgent.lane.gather = Some(Span::seconds(1));
+        assert_eq!(
+            at(200, &[waiting(None, 100, None), urgent]),
+            (vec![1], Some(110))
+        );
+    }
+
+    #[test]
+    fn a_digest_comes_once_a_day_across_daylight_saving() {
+        let rome = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        for (frequency, waiting_since, due) in [
+            (
+                "daily 08:00",
+                "2026-03-28T06:59:00Z",
+                "2026-03-28T07:00:00Z",
+            ),
+            (
+                "daily 08:00",
+                "2026-03-28T07:00:00Z",
+                "2026-03-29T06:00:00Z",
+            ),
+            (
+                "daily 02:30",
+                "2026-03-28T12:00:00Z",
+                "2026-03-29T01:30:00Z",
+            ),
+            (
+                "daily 02:30",
+                "2026-10-24T12:00:00Z",
+                "2026-10-25T00:30:00Z",
+            ),
+            (
+                "daily 02:30",
+                "2026-10-25T00:31:00Z",
+                "2026-10-26T01:30:00Z",
+            ),
+        ] {
+            let since = Time::try_from(waiting_since.to_owned()).unwrap();
+            let gathering = Gathering {
+                waiting_since: Some(since),
+                ..waiting(Some(frequency), 0, None)
+            };
+            assert_eq!(
+                plan(&[gathering], Profile::default(), &rome, since)
+                    .next
+                    .unwrap()
+                    .to_string(),
+                due
+            );
+        }
+        assert!("daily 24:00".parse::<Frequency>().is_err());
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Health {
     pub status: Status,
     /// Why it is not ok.
     pub error: String,
-    /// When the status last changed, or the service last started.
+    /// Since when it has not been ok; or, while it is, since when the service has seen it so.
     pub since: Time,
     pub last_view_at: Option<Time>,
     /// The newest `time` among its events.
@@ -78,12 +78,39 @@ impl Health {
     }
 
     fn set(&mut self, status: Status, error: String, now: Time) {
-        if status != self.status {
+        if (status == Status::Ok) != (self.status == Status::Ok) {
             self.since = now;
         }
         self.status = status;
         self.error = error;
     }
+}
+
+/// Whether subscribers can rely on the silence of one type's sources.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Sight {
+    /// The source at this position is healthy, and has shown it.
+    Clear(usize),
+    /// None has been healthy for its `blind_after`; the one at this position was the last.
+    Blind(usize),
+    Uncertain,
+}
+
+/// Judges the sources of one type, each with its `blind_after`.
+pub(crate) fn sight(sources: &[(&Health, Span)], now: Time) -> Sight {
+    let is_ok = |health: &Health| health.status == Status::Ok;
+    if let Some(position) = sources
+        .iter()
+        .position(|(health, _)| is_ok(health) && health.last_view_at.is_some())
+    {
+        return Sight::Clear(position);
+    }
+    let all_lost = sources
+        .iter()
+        .all(|(health, patience)| !is_ok(health) && health.since + *patience <= now);
+    let last = (0..sources.len()).max_by_key(|position| sources[*position].0.since);
+    last.filter(|_| all_lost)
+        .map_or(Sight::Uncertain, Sight::Blind)
 }
 
 #[cfg(test)]
@@ -120,6 +147,22 @@ mod tests {
         assert_eq!(health.status, Status::Ok);
         health.see_view(Some(Time(1000)), LIMIT, Time(1110));
         assert_eq!(health.status, Status::Silent);
+    }
+
+    #[test]
+    fn a_type_is_blind_once_its_last_source_has_been_lost_for_long() {
+        let (mut first, mut second) = (started(), started());
+        let patience = Span(100);
+        first.fail("refused".into(), Time(2000));
+        assert_eq!(
+            sight(&[(&first, patience), (&second, patience)], Time(9000)),
+            Sight::Clear(1)
+        );
+        second.wait(LIMIT, Time(9000));
+        second.fail("refused".into(), Time(9050));
+        let both = [(&first, patience), (&second, patience)];
+        assert_eq!(sight(&both, Time(9099)), Sight::Uncertain);
+        assert_eq!(sight(&both, Time(9100)), Sight::Blind(1));
     }
 
     #[test]

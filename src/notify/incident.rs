@@ -1,6 +1,13 @@
 //! One episode of one thing matching one subscription.
+//!
+//! An observation only updates what is known. What is told follows from comparing that with what
+//! the channels have heard, so whatever a hold, a mute or a throttle keeps back is told when it ends.
 
-use super::{Repeat, Rule};
+mod telling;
+
+pub(crate) use telling::Telling;
+
+use super::{OnGone, Recent, Rule};
 use crate::model::{Id, NoticeKind, Time, words};
 
 words! {
@@ -26,6 +33,19 @@ words! {
     }
 }
 
+words! {
+    /// What is last known of an incident's thing.
+    Latest {
+        Matching = "matching",
+        /// It does not match, but does not meet `restore_when` either.
+        Lingering = "lingering",
+        /// It has recovered, which is not told while it flaps or is throttled.
+        Recovered = "recovered",
+        /// It is gone, and the subscription keeps its incident.
+        Absent = "absent",
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Acknowledgement {
     pub by: String,
@@ -35,41 +55,63 @@ pub(crate) struct Acknowledgement {
     pub until: Option<Time>,
 }
 
+/// Hashes of a `watch` expression and of its value. Values of different expressions don't compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Watched {
+    pub expression: i64,
+    pub value: i64,
+}
+
 /// What has become known about an incident's thing or subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Observation {
     /// The thing's present state matches.
     Matches,
-    /// An event of a stream matches.
-    Arrives,
-    /// A later event of the thing does not match.
+    /// It does not, but is no proof of a recovery either.
+    Lingers,
     Recovers,
     /// No source reports the thing any more.
     Goes,
+    /// An event of a stream matches.
+    Arrives,
+    /// An event of a stream is the sequel of one that the incident's channels have heard of.
+    Follows,
     /// The subscription no longer asks about it.
     Withdrawn,
     /// Nothing but time has passed.
     Clock,
 }
 
-/// A notice to make, once for each channel.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Telling {
-    pub kind: NoticeKind,
-    pub channels: Vec<Id>,
+/// The circumstances of an observation.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub rule: &'a Rule,
+    pub now: Time,
+    /// The subscription's `watch` on the thing's latest event.
+    pub watched: Option<Watched>,
+    /// The end of the owner's mutes that cover that event.
+    pub muted_until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Incident {
-    /// The version of the subscription under which the thing was last seen to match.
+    /// The version of the subscription under which it was last judged.
     pub version: Id,
     pub phase: Phase,
+    pub latest: Latest,
     /// The channels that heard of the opening, and so will hear of the end.
     pub channels: Vec<Id>,
     /// When the thing began to match.
     pub began_at: Time,
     pub told_at: Option<Time>,
-    /// When the clock alone will next change something.
+    /// Since when it has been waiting for an acknowledgement.
+    pub unheeded_since: Time,
+    /// As the channels last heard it.
+    pub watched: Option<Watched>,
+    /// While it flaps: when it will have settled, unless it changes again.
+    pub flapping_until: Option<Time>,
+    pub muted_until: Option<Time>,
+    /// When the clock alone may next change something.
     pub due_at: Option<Time>,
     pub acknowledgement: Option<Acknowledgement>,
     pub closed_at: Option<Time>,
@@ -82,9 +124,14 @@ impl Incident {
         Self {
             version: rule.version,
             phase: Phase::Held,
+            latest: Latest::Recovered,
             channels: Vec::new(),
             began_at: now,
             told_at: None,
+            unheeded_since: now,
+            watched: None,
+            flapping_until: None,
+            muted_until: None,
             due_at: None,
             acknowledgement: None,
             closed_at: None,
@@ -92,37 +139,52 @@ impl Incident {
         }
     }
 
-    pub fn observe(&mut self, observation: Observation, rule: &Rule, now: Time) -> Option<Telling> {
-        let telling = match (self.phase, observation) {
-            (Phase::Told | Phase::Closed, _) => return None,
-            (_, Observation::Matches) => {
-                self.version = rule.version;
-                self.announce_if_held(rule, now)
+    pub fn observe(
+        &mut self,
+        observation: Observation,
+        scene: Scene,
+        recent: &mut Recent,
+    ) -> Vec<Telling> {
+        self.version = scene.rule.version;
+        let mut tellings = Vec::new();
+        match (self.phase, observation) {
+            (Phase::Closed, _) => {}
+            (_, Observation::Arrives | Observation::Follows) => {
+                self.tell_news(observation, scene, &mut tellings)
             }
-            (_, Observation::Arrives) => {
-                let telling = self.announce(rule, now);
-                self.end(Ending::News, now);
-                telling
+            (Phase::Told, _) => {}
+            _ => {
+                self.take_in(observation, scene, recent, &mut tellings);
+                if self.phase != Phase::Closed {
+                    self.due_at = self.tell_what_is_due(scene, recent, &mut tellings);
+                }
             }
-            (Phase::Held, Observation::Clock) => self.announce_if_held(rule, now),
-            (Phase::Open, Observation::Clock) => self.remind(rule, now),
-            (_, Observation::Recovers) => {
-                self.close(Ending::Restored, NoticeKind::Restored, rule, now)
-            }
-            (_, Observation::Goes) => self.close(Ending::Gone, NoticeKind::Gone, rule, now),
-            (_, Observation::Withdrawn) => {
-                self.end(Ending::Withdrawn, now);
-                None
-            }
-        };
-        self.due_at = self.next_timer(rule);
-        telling.filter(|telling| !telling.channels.is_empty())
+        }
+        tellings.retain(|telling| !telling.channels.is_empty());
+        tellings
     }
 
-    /// Stops the reminders of an open incident.
+    /// What an edit of the subscription means, given what the edited one makes of the stored event.
+    /// It is never a recovery.
+    pub fn after_edit(&self, rule: &Rule, stored: Observation) -> Observation {
+        let means_the_same = self.version >= rule.meaning;
+        match (self.latest, stored) {
+            (Latest::Absent, _) if rule.on_gone == OnGone::Close => Observation::Withdrawn,
+            (Latest::Absent, Observation::Matches) => Observation::Clock,
+            (_, Observation::Matches) => Observation::Matches,
+            (Latest::Absent | Latest::Recovered, _) | (_, Observation::Lingers)
+                if means_the_same =>
+            {
+                Observation::Clock
+            }
+            _ => Observation::Withdrawn,
+        }
+    }
+
+    /// Stops the reminders and the escalation of an open incident.
     pub fn acknowledge(&mut self, acknowledgement: Acknowledgement) {
         if self.phase == Phase::Open {
-            self.due_at = acknowledgement.until;
+            self.due_at = self.due_at.into_iter().chain(acknowledgement.until).min();
             self.acknowledgement = Some(acknowledgement);
         }
     }
@@ -143,60 +205,48 @@ impl Incident {
         self.due_at = None;
     }
 
-    fn announce_if_held(&mut self, rule: &Rule, now: Time) -> Option<Telling> {
-        if self.phase == Phase::Held && now < self.began_at + rule.hold {
-            return None;
-        }
-        self.announce(rule, now)
-    }
-
-    /// Tells the channels that have not heard yet: at first all, later any that an edit added.
-    fn announce(&mut self, rule: &Rule, now: Time) -> Option<Telling> {
-        self.phase = Phase::Open;
-        self.told_at.get_or_insert(now);
-        let mut channels = rule.channels.clone();
-        channels.retain(|channel| !self.channels.contains(channel));
-        self.channels.extend(&channels);
-        Some(Telling {
-            kind: NoticeKind::Matched,
-            channels,
-        })
-    }
-
-    fn remind(&mut self, rule: &Rule, now: Time) -> Option<Telling> {
-        self.acknowledgement
-            .take_if(|given| given.until.is_some_and(|until| until <= now));
-        self.next_timer(rule).filter(|due| *due <= now)?;
-        self.told_at = Some(now);
-        let mut channels = self.channels.clone();
-        channels.retain(|channel| rule.channels.contains(channel));
-        Some(Telling {
-            kind: NoticeKind::Reminder,
-            channels,
-        })
-    }
-
-    fn close(
+    fn take_in(
         &mut self,
-        ending: Ending,
-        kind: NoticeKind,
-        rule: &Rule,
-        now: Time,
-    ) -> Option<Telling> {
-        self.end(ending, now);
-        rule.restored.then(|| Telling {
-            kind,
-            channels: self.channels.clone(),
-        })
+        observation: Observation,
+        scene: Scene,
+        recent: &mut Recent,
+        tellings: &mut Vec<Telling>,
+    ) {
+        let Scene { rule, now, .. } = scene;
+        let latest = match observation {
+            Observation::Clock | Observation::Arrives | Observation::Follows => return,
+            Observation::Withdrawn => return self.end(Ending::Withdrawn, now),
+            Observation::Matches => Latest::Matching,
+            Observation::Lingers => Latest::Lingering,
+            Observation::Recovers => Latest::Recovered,
+            Observation::Goes => Latest::Absent,
+        };
+        let before = std::mem::replace(&mut self.latest, latest);
+        let flips = (before == Latest::Recovered) != (latest == Latest::Recovered);
+        if flips || (latest == Latest::Matching && self.watch_differs(scene)) {
+            recent.note_change(rule);
+        }
+        if flips && self.flapping_until.is_some() {
+            self.flapping_until = Some(
+                now + rule
+                    .flapping
+                    .map(|flapping| flapping.within)
+                    .unwrap_or_default(),
+            );
+        }
+        if self.phase == Phase::Held && latest != Latest::Matching {
+            self.end(Ending::Withdrawn, now);
+        } else if latest == Latest::Absent && before != Latest::Absent {
+            tellings.extend(self.farewell(NoticeKind::Gone, rule));
+            self.flapping_until = None;
+            if rule.on_gone == OnGone::Close || before == Latest::Recovered {
+                self.end(Ending::Gone, now);
+            }
+        }
     }
 
-    fn next_timer(&self, rule: &Rule) -> Option<Time> {
-        match (self.phase, &self.acknowledgement, rule.repeat) {
-            (Phase::Held, _, _) => Some(self.began_at + rule.hold),
-            (Phase::Open, Some(acknowledgement), _) => acknowledgement.until,
-            (Phase::Open, None, Repeat::After(pause)) => Some(self.told_at? + pause),
-            (Phase::Open, None, Repeat::Never) | (Phase::Told | Phase::Closed, _, _) => None,
-        }
+    fn watch_differs(&self, scene: Scene) -> bool {
+        matches!((self.watched, scene.watched), (Some(told), Some(seen)) if told.expression == seen.expression && told != seen)
     }
 }
 

@@ -1,4 +1,5 @@
 use super::write;
+use crate::model::Limits;
 
 /// A payload in its envelope: `<Event Type="…" Key="…">…</Event>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +36,26 @@ impl Event {
             key: write::permitted(key),
             xml,
         }
+    }
+
+    /// The XML with `from` added to the nodes in the envelope's `Via`; `None` if `to` is among them.
+    pub fn passed_on(&self, from: &str, to: &str, limits: &Limits) -> Option<String> {
+        let document = super::read::parse(&self.xml, limits).ok()?;
+        let envelope = document.root_element();
+        let known = envelope.attribute_node("Via");
+        let mut nodes: Vec<&str> = known
+            .iter()
+            .flat_map(|via| via.value().split_whitespace())
+            .collect();
+        nodes.push(from);
+        if nodes.contains(&to) {
+            return None;
+        }
+        let after_key = envelope.attribute_node("Key")?.range().end;
+        let replaced = known.map_or(after_key..after_key, |via| via.range());
+        let mut xml = self.xml[..replaced.start].trim_end().to_owned();
+        write::attribute(&mut xml, "Via", &nodes.join(" "));
+        Some(xml + &self.xml[replaced.end..])
     }
 }
 

@@ -1,0 +1,153 @@
+//! What decisions need to know of a subscription.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Lane, health};
+use crate::model::{Id, Namespaces, Span, words};
+
+words! {
+    /// What becomes of an incident when no source reports its thing any more.
+    #[derive(Default)]
+    OnGone {
+        #[default]
+        Close = "close",
+        /// It stays open until the thing is back and has recovered.
+        Keep = "keep",
+    }
+}
+
+/// Further channels, which hear of an incident that nobody has acknowledged for this long.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Escalation {
+    pub after: Span,
+    pub channels: Vec<Id>,
+}
+
+/// A thing flaps once this many of its incidents open `within` a time, and has settled once it has
+/// not changed for that long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Flapping {
+    pub episodes: u8,
+    #[schema(value_type = String)]
+    pub within: Span,
+}
+
+impl Default for Flapping {
+    fn default() -> Self {
+        Self {
+            episodes: 3,
+            within: Span::minutes(15),
+        }
+    }
+}
+
+/// The least time between two notices of one thing's changes. The latest state always arrives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Throttle {
+    pub gap: Span,
+    /// Whether a notice says how many changes it stands for.
+    pub merges: bool,
+}
+
+/// How long after its last notice an unacknowledged incident is told again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) enum Repeat {
+    /// GridICE's single notification.
+    Never,
+    After(Span),
+}
+
+impl Default for Repeat {
+    fn default() -> Self {
+        Self::After(Span::hours(4))
+    }
+}
+
+impl FromStr for Repeat {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim() == "never" {
+            return Ok(Self::Never);
+        }
+        match text.parse() {
+            Ok(Span::ZERO) => {
+                Err("reminders need a pause between them; for none, write never".into())
+            }
+            Ok(span) => Ok(Self::After(span)),
+            Err(error) => Err(format!("{error}; or never")),
+        }
+    }
+}
+
+impl fmt::Display for Repeat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Never => f.write_str("never"),
+            Self::After(span) => span.fmt(f),
+        }
+    }
+}
+
+impl TryFrom<String> for Repeat {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Repeat> for String {
+    fn from(repeat: Repeat) -> Self {
+        repeat.to_string()
+    }
+}
+
+/// A subscription that is active. Its channels are those that can be sent to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rule {
+    pub id: Id,
+    pub owner: Id,
+    /// Rises with every edit.
+    pub version: Id,
+    /// The version in which what it matches last changed.
+    pub meaning: Id,
+    pub of_admin: bool,
+    pub event_type: Option<String>,
+    pub channels: Vec<Id>,
+    pub hold: Span,
+    pub repeat: Repeat,
+    pub restored: bool,
+    pub watch: Option<String>,
+    pub restore_when: Option<String>,
+    /// With which those two expressions are read.
+    pub namespaces: Namespaces,
+    pub strict: bool,
+    /// One of its expressions uses `now()`.
+    pub clocked: bool,
+    pub on_gone: OnGone,
+    pub escalate: Option<Escalation>,
+    pub flapping: Option<Flapping>,
+    pub lane: Lane,
+    pub throttle: Option<Throttle>,
+    /// Whether its expectations are unsatisfied; `None` if it has none.
+    pub degraded: Option<bool>,
+}
+
+impl Rule {
+    /// Whether it keeps a [`Recent`](super::Recent) of each thing.
+    pub fn remembers(&self) -> bool {
+        self.flapping.is_some() || self.throttle.is_some()
+    }
+
+    /// Whether events of this type are for it at all. The health of sources is for admins alone.
+    pub fn covers(&self, event_type: &str) -> bool {
+        self.event_type.as_ref().is_none_or(|own| own == event_type)
+            && (self.of_admin || event_type != health::EVENT_TYPE)
+    }
+}
