@@ -20,6 +20,7 @@ CREATE TABLE installation (
 CREATE TABLE owners (
     id BIGINT PRIMARY KEY,
     gather BIGINT NOT NULL,
+    -- A frequency is a duration, or for a digest -1 less the minutes after midnight.
     frequency BIGINT NOT NULL,
     time_zone TEXT NOT NULL
 );
@@ -32,6 +33,18 @@ CREATE TABLE users (
     standing TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
+
+CREATE TABLE teams (
+    id BIGINT PRIMARY KEY REFERENCES owners,
+    name TEXT NOT NULL
+);
+
+CREATE TABLE members (
+    team BIGINT NOT NULL REFERENCES teams ON DELETE CASCADE,
+    user_id BIGINT NOT NULL REFERENCES users ON DELETE CASCADE,
+    PRIMARY KEY (team, user_id)
+);
+CREATE INDEX members_by_user ON members (user_id);
 
 CREATE TABLE tokens (
     id BIGINT PRIMARY KEY,
@@ -76,7 +89,11 @@ CREATE INDEX channels_due ON channels (due_at) WHERE due_at IS NOT NULL;
 CREATE TABLE subscriptions (
     id BIGINT PRIMARY KEY,
     owner BIGINT NOT NULL REFERENCES owners,
+    -- The owner again, where that is a team.
+    team BIGINT,
     version BIGINT NOT NULL,
+    -- The version in which what it matches last changed.
+    meaning BIGINT NOT NULL DEFAULT 0,
     name TEXT NOT NULL,
     xpath TEXT NOT NULL,
     event_type TEXT,
@@ -88,6 +105,17 @@ CREATE TABLE subscriptions (
     repeat BIGINT NOT NULL,
     restored BIGINT NOT NULL,
     frequency BIGINT,
+    watch TEXT,
+    restore_when TEXT,
+    on_gone TEXT NOT NULL DEFAULT 'close',
+    escalate_after BIGINT,
+    escalate_channels TEXT NOT NULL DEFAULT '',
+    flapping_episodes BIGINT,
+    flapping_within BIGINT,
+    -- JSON; NULL if it has never had any.
+    expectations TEXT,
+    -- One of its expressions uses now().
+    clocked BIGINT NOT NULL DEFAULT 0,
     paused BIGINT NOT NULL,
     -- Set where the service paused it.
     pause_reason TEXT,
@@ -98,7 +126,60 @@ CREATE TABLE subscriptions (
 );
 CREATE INDEX subscriptions_of_owner ON subscriptions (owner, id) WHERE deleted_at IS NULL;
 CREATE INDEX subscriptions_by_version ON subscriptions (version, id);
+CREATE INDEX subscriptions_unindexed ON subscriptions (owner) WHERE unindexed = 1;
 CREATE INDEX subscriptions_deleted ON subscriptions (deleted_at) WHERE deleted_at IS NOT NULL;
+CREATE INDEX subscriptions_clocked ON subscriptions (event_type)
+    WHERE clocked = 1 AND paused = 0 AND deleted_at IS NULL;
+CREATE INDEX subscriptions_expectant ON subscriptions (version) WHERE expectations IS NOT NULL;
+
+-- The subscription that feeds the channel of a link to a downstream broker.
+CREATE TABLE links (
+    channel BIGINT PRIMARY KEY REFERENCES channels ON DELETE CASCADE,
+    subscription BIGINT NOT NULL REFERENCES subscriptions ON DELETE CASCADE
+);
+
+-- How a subscription's expectations stand, and the adaptations that are in force for it.
+CREATE TABLE standings (
+    subscription BIGINT PRIMARY KEY REFERENCES subscriptions ON DELETE CASCADE,
+    standing TEXT,
+    degraded BIGINT NOT NULL DEFAULT 0,
+    throttle_gap BIGINT,
+    throttle_merges BIGINT,
+    hastened_gather BIGINT,
+    hastened_frequency BIGINT
+);
+
+CREATE TABLE adaptations (
+    id BIGINT PRIMARY KEY,
+    at BIGINT NOT NULL,
+    mechanism TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    event_type TEXT NOT NULL,
+    source TEXT,
+    subscription BIGINT,
+    text TEXT NOT NULL
+);
+CREATE INDEX adaptations_of_type ON adaptations (event_type, id);
+
+-- A source's capabilities at one moment, as JSON.
+CREATE TABLE samples (
+    id BIGINT PRIMARY KEY,
+    source TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    measured TEXT NOT NULL
+);
+CREATE INDEX samples_of_source ON samples (source, at);
+
+CREATE TABLE mutes (
+    id BIGINT PRIMARY KEY,
+    owner BIGINT NOT NULL REFERENCES owners,
+    xpath TEXT NOT NULL,
+    comment TEXT NOT NULL,
+    author TEXT NOT NULL,
+    starts_at BIGINT NOT NULL,
+    ends_at BIGINT NOT NULL
+);
+CREATE INDEX mutes_of_owner ON mutes (owner, ends_at);
 
 -- Sources that admins added by GUI or API: each a [[source]] table, as JSON.
 CREATE TABLE saved_sources (
@@ -112,7 +193,13 @@ CREATE TABLE sources (
     name TEXT NOT NULL,
     event_type TEXT NOT NULL,
     mode TEXT NOT NULL,
+    -- Its place in the configuration; -1 for the service's own events.
     rank BIGINT NOT NULL,
+    -- Expectations have given it the lead of its type.
+    preferred BIGINT NOT NULL DEFAULT 0,
+    -- The expectation controller's record of it, as JSON.
+    quality TEXT,
+    blind_after BIGINT NOT NULL DEFAULT 0,
     -- Set once it is no longer configured: its things go then.
     retire_at BIGINT,
     status TEXT NOT NULL,
@@ -127,7 +214,22 @@ CREATE TABLE sources (
     view_remarks TEXT NOT NULL DEFAULT '',
     polled_at BIGINT,
     poll_took BIGINT,
+    -- How often it has made a thing new, changed or gone for subscribers. Aggregates follow it.
+    changes BIGINT NOT NULL DEFAULT 0,
     UNIQUE (name, event_type, mode)
+);
+
+-- The types that no healthy source reports. Subscriptions up to the version have been told.
+CREATE TABLE blind_types (
+    event_type TEXT PRIMARY KEY,
+    version BIGINT NOT NULL
+);
+
+CREATE TABLE blind_channels (
+    event_type TEXT NOT NULL REFERENCES blind_types ON DELETE CASCADE,
+    channel BIGINT NOT NULL REFERENCES channels ON DELETE CASCADE,
+    subscription BIGINT NOT NULL,
+    PRIMARY KEY (event_type, channel)
 );
 
 -- What one source last said of one thing.
@@ -144,7 +246,8 @@ CREATE TABLE things (
     UNIQUE (source, key)
 );
 
--- Unchanging copies, for incidents and notices.
+-- Unchanging copies, for incidents and notices. A notice that is about no event has a row with no
+-- XML, whose type and key say what it is about.
 CREATE TABLE events (
     id BIGINT PRIMARY KEY,
     created_at BIGINT NOT NULL,
@@ -160,12 +263,18 @@ CREATE TABLE incidents (
     version BIGINT NOT NULL,
     event_type TEXT NOT NULL,
     key TEXT NOT NULL,
-    -- The event that opened it; NULL while it is held.
+    -- The event that opened it, or the last of a thing that it has outlasted; NULL while it is held.
     event BIGINT,
     phase TEXT NOT NULL,
+    latest TEXT NOT NULL DEFAULT 'matching',
     channels TEXT NOT NULL,
     began_at BIGINT NOT NULL,
     told_at BIGINT,
+    unheeded_since BIGINT NOT NULL DEFAULT 0,
+    watched_expression BIGINT,
+    watched_value BIGINT,
+    flapping_until BIGINT,
+    muted_until BIGINT,
     due_at BIGINT,
     acknowledged_by TEXT,
     acknowledged_at BIGINT,
@@ -178,35 +287,56 @@ CREATE INDEX incidents_live ON incidents (event_type, key) WHERE phase <> 'close
 CREATE INDEX incidents_due ON incidents (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX incidents_open_of_owner ON incidents (owner, id) WHERE closed_at IS NULL;
 CREATE INDEX incidents_closed_of_owner ON incidents (owner, id) WHERE closed_at IS NOT NULL;
+CREATE INDEX incidents_grouped ON incidents (owner, subscription, phase, id, acknowledged_at) WHERE closed_at IS NULL;
+CREATE INDEX incidents_by_beginning ON incidents (owner, began_at) WHERE phase <> 'held';
+CREATE INDEX incidents_by_closing ON incidents (owner, closed_at, id) WHERE closed_at IS NOT NULL;
 CREATE INDEX incidents_of_subscription ON incidents (subscription, id);
 CREATE INDEX incidents_of_event ON incidents (event);
+
+-- What a subscription remembers of a thing from one incident to the next.
+CREATE TABLE recents (
+    id BIGINT PRIMARY KEY,
+    event_type TEXT NOT NULL,
+    key TEXT NOT NULL,
+    subscription BIGINT NOT NULL,
+    episodes TEXT NOT NULL,
+    told_at BIGINT,
+    changes BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    UNIQUE (event_type, key, subscription)
+);
 
 -- One row for each channel that is told.
 CREATE TABLE notices (
     id BIGINT PRIMARY KEY,
     channel BIGINT NOT NULL,
     subscription BIGINT NOT NULL,
-    incident BIGINT NOT NULL,
+    incident BIGINT,
     event BIGINT NOT NULL,
     event_size BIGINT NOT NULL,
     kind TEXT NOT NULL,
     at BIGINT NOT NULL,
+    -- JSON, where there is more to say.
+    detail TEXT,
+    degraded BIGINT NOT NULL DEFAULT 0,
+    -- When its event came about, where its latency is measured.
+    origin BIGINT,
     -- The gathering that it waits in, until it has a report.
-    frequency BIGINT NOT NULL,
+    lane TEXT NOT NULL DEFAULT '/',
     report BIGINT
 );
-CREATE INDEX notices_waiting ON notices (channel, frequency, id) WHERE report IS NULL;
+CREATE INDEX notices_waiting ON notices (channel, lane, id) WHERE report IS NULL;
 CREATE INDEX notices_of_report ON notices (report, id) WHERE report IS NOT NULL;
 CREATE INDEX notices_of_incident ON notices (incident, id);
 CREATE INDEX notices_of_event ON notices (event);
 
 CREATE TABLE gatherings (
     channel BIGINT NOT NULL REFERENCES channels ON DELETE CASCADE,
-    -- -1 follows the owner's profile.
-    frequency BIGINT NOT NULL,
+    -- FREQUENCY/GATHER, either empty where it follows the owner's profile.
+    lane TEXT NOT NULL,
     waiting_since BIGINT,
     reported_at BIGINT,
-    PRIMARY KEY (channel, frequency)
+    PRIMARY KEY (channel, lane)
 );
 
 -- The pending ones are the outbox.

@@ -68,7 +68,7 @@ impl Db {
         before: Id,
         count: i64,
     ) -> Result<Option<Id>> {
-        let sql = "SELECT id AS value FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id < $2
+        let sql = "SELECT id AS value FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id < $2
                    ORDER BY id DESC LIMIT 1 OFFSET $3";
         Ok(self
             .values(sql, &[&owner, &before, &(count - 1)])
@@ -89,7 +89,7 @@ impl Db {
             .replace('%', "!%")
             .replace('_', "!_");
         self.all(
-            "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id >= $2 AND id < $3
+            "SELECT * FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id >= $2 AND id < $3
                  AND lower(name || ' ' || coalesce(event_type, '') || ' ' || xpath) LIKE lower($4) ESCAPE '!'
              ORDER BY id DESC LIMIT $5",
             &[&owner, &ids.start, &ids.end, &format!("%{escaped}%"), &limit],

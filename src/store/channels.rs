@@ -85,7 +85,7 @@ impl Db {
 
     pub async fn channels_of(&mut self, owner: Id, page: Page) -> Result<Vec<Channel>> {
         self.all(
-            "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3",
+            "SELECT * FROM channels WHERE owner IN ($1 and teams) AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3",
             &[&owner, &page.after.unwrap_or_default(), &page.limit],
         )
         .await
@@ -128,7 +128,7 @@ impl Tx {
         .map(drop)
     }
 
-    /// Has the outbox look at a channel at once.
+    /// Has the outbox look at a channel at once, and ahead of the others.
     pub async fn wake_channel(&mut self, id: Id) -> Result<()> {
         self.wakes_outbox = true;
         self.set_channel_due(id, Some(Time::default())).await

@@ -1,12 +1,15 @@
 //! Rust values as the two column types that both databases share: BIGINT and TEXT.
 
+use std::collections::BTreeMap;
+
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::{ChannelState, Error, Purpose, ReportState, Result, Standing};
 use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
 use crate::notify::health::Status;
-use crate::notify::{Ending, Phase, Repeat};
+use crate::notify::{Detail, Ending, Frequency, Lane, Latest, OnGone, Phase, Repeat};
+use crate::qoi::{self, Expectation, Mechanism, Outcome, Standing as QualityStanding};
 
 /// An argument of a statement. PostgreSQL needs the type of a NULL too.
 #[derive(Clone)]
@@ -123,6 +126,18 @@ integer_column!(
     }
 );
 
+integer_column!(
+    Frequency,
+    |frequency| match frequency {
+        Frequency::Every(pause) => pause.0,
+        Frequency::Daily(minutes) => -1 - i64::from(minutes),
+    },
+    |number| match number {
+        0.. => Frequency::Every(Span(number)),
+        _ => Frequency::Daily((-1 - number) as u16),
+    }
+);
+
 macro_rules! text_column {
     ($type:ty, $write:expr, $read:expr) => {
         impl Argument for $type {
@@ -145,21 +160,63 @@ macro_rules! text_column {
 }
 
 text_column!(String, |text| text.as_str().cell(), Ok::<_, String>);
+text_column!(Vec<Id>, |ids| joined(ids.iter().map(|id| id.0)), |text| {
+    split(&text, Id)
+});
 text_column!(
-    Vec<Id>,
-    |ids| Cell::Text(Some(
-        ids.iter().map(Id::to_string).collect::<Vec<_>>().join(" ")
-    )),
-    |text| text
-        .split_whitespace()
-        .map(|id| id.parse().map(Id))
-        .collect::<std::result::Result<_, _>>()
+    Vec<Time>,
+    |times| joined(times.iter().map(|time| time.0)),
+    |text| split(&text, Time)
 );
+
+fn joined(numbers: impl Iterator<Item = i64>) -> Cell {
+    Cell::Text(Some(
+        numbers
+            .map(|number| number.to_string())
+            .collect::<Vec<_>>()
+            .join(" "),
+    ))
+}
+
+fn split<T>(
+    text: &str,
+    wrap: fn(i64) -> T,
+) -> std::result::Result<Vec<T>, std::num::ParseIntError> {
+    text.split_whitespace()
+        .map(|number| number.parse().map(wrap))
+        .collect()
+}
+
+/// A [`Lane`] as the key of a gathering.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LaneKey(pub Lane);
+
 text_column!(
-    Namespaces,
-    |namespaces| Cell::Text(serde_json::to_string(namespaces).ok()),
-    |text| serde_json::from_str(&text)
+    LaneKey,
+    |LaneKey(lane)| {
+        let [frequency, gather] = [
+            lane.frequency.map(String::from),
+            lane.gather.map(String::from),
+        ]
+        .map(Option::unwrap_or_default);
+        Cell::Text(Some(format!("{frequency}/{gather}")))
+    },
+    |text| {
+        let (frequency, gather) = text.split_once('/').ok_or("it has no slash")?;
+        Ok::<_, &str>(LaneKey(Lane {
+            frequency: frequency.parse().ok(),
+            gather: gather.parse().ok(),
+        }))
+    }
 );
+
+macro_rules! json_columns {
+    ($($type:ty),+) => {
+        $(text_column!($type, |value| Cell::Text(serde_json::to_string(value).ok()), |text| serde_json::from_str(&text));)+
+    };
+}
+
+json_columns!(BTreeMap<String, f64>, Detail, Namespaces, QualityStanding, qoi::SourceRecord, Vec<Expectation>);
 
 macro_rules! word_columns {
     ($($type:ty),+) => {
@@ -171,8 +228,12 @@ word_columns!(
     ChannelKind,
     ChannelState,
     Ending,
+    Latest,
+    Mechanism,
     Mode,
     NoticeKind,
+    OnGone,
+    Outcome,
     Phase,
     Purpose,
     ReportState,

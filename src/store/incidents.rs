@@ -6,7 +6,7 @@ use super::columns::{Column, Record, Single, record};
 use super::statements::row;
 use super::{Db, Page, Result, ThingName, Tx};
 use crate::model::{Id, Time};
-use crate::notify::{Acknowledgement, Incident};
+use crate::notify::{Acknowledgement, Incident, Watched};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct IncidentRecord {
@@ -15,13 +15,28 @@ pub(crate) struct IncidentRecord {
     pub subscription: Id,
     pub event_type: String,
     pub key: String,
-    /// The copy of the event that opened it; `None` while it is held.
+    /// The copy of the event that opened it, or of the last of a thing that it has outlasted. `None`
+    /// while it is held.
     pub event: Option<Id>,
     pub state: Incident,
 }
 
 record!(IncidentRecord { id, owner, subscription, event_type, key, event; state });
-record!(Incident { version, phase, channels, began_at, told_at, due_at, closed_at, ending; acknowledgement });
+record!(Incident {
+    version, phase, latest, channels, began_at, told_at, unheeded_since, flapping_until, muted_until, due_at,
+    closed_at, ending;
+    acknowledgement, watched
+});
+
+impl Record for Option<Watched> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let expression: Option<i64> = Column::read(row, "watched_expression")?;
+        let value: Option<i64> = Column::read(row, "watched_value")?;
+        Ok(expression
+            .zip(value)
+            .map(|(expression, value)| Watched { expression, value }))
+    }
+}
 
 impl Record for Option<Acknowledgement> {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -52,7 +67,7 @@ pub(crate) enum IncidentFilter {
 }
 
 const LISTED: &str = "SELECT i.*, s.name AS subscription_name FROM incidents i
-    JOIN subscriptions s ON s.id = i.subscription WHERE i.phase <> 'held' AND i.owner = $1";
+    JOIN subscriptions s ON s.id = i.subscription WHERE i.phase <> 'held' AND i.owner IN ($1 and teams)";
 
 impl Db {
     pub async fn incident(&mut self, owner: Id, id: Id) -> Result<Option<ListedIncident>> {
@@ -113,7 +128,7 @@ impl Db {
         .await
     }
 
-    /// The things with an incident whose timer is due, once for each such incident.
+    /// The things with an incident whose timer is due, once for each such incident. One that is gone has ID 0.
     pub async fn things_with_due_timers(
         &mut self,
         now: Time,
@@ -176,19 +191,29 @@ impl Tx {
                 given.map(|given| given.at),
                 given.map(|given| given.comment.clone()),
                 given.and_then(|given| given.until),
+                state.latest,
+                state.unheeded_since,
+                state.watched.map(|watched| watched.expression),
+                state.watched.map(|watched| watched.value),
+                state.flapping_until,
+                state.muted_until,
             ]
         });
         self.run_rows(
             "INSERT INTO incidents (id, owner, subscription, event_type, key, event, version, phase, channels,
                  began_at, told_at, due_at, closed_at, ending, acknowledged_by, acknowledged_at,
-                 acknowledged_comment, acknowledged_until)
+                 acknowledged_comment, acknowledged_until, latest, unheeded_since, watched_expression, watched_value,
+                 flapping_until, muted_until)
              VALUES (…)
              ON CONFLICT (id) DO UPDATE SET event = excluded.event, version = excluded.version,
                  phase = excluded.phase, channels = excluded.channels, told_at = excluded.told_at,
                  due_at = excluded.due_at, closed_at = excluded.closed_at, ending = excluded.ending,
                  acknowledged_by = excluded.acknowledged_by, acknowledged_at = excluded.acknowledged_at,
                  acknowledged_comment = excluded.acknowledged_comment,
-                 acknowledged_until = excluded.acknowledged_until",
+                 acknowledged_until = excluded.acknowledged_until, latest = excluded.latest,
+                 unheeded_since = excluded.unheeded_since, watched_expression = excluded.watched_expression,
+                 watched_value = excluded.watched_value, flapping_until = excluded.flapping_until,
+                 muted_until = excluded.muted_until",
             rows.collect(),
         )
         .await
@@ -199,12 +224,20 @@ impl Tx {
             .await
     }
 
+    /// Has the writer look at a subscription's incidents that wait for something, or that have
+    /// outlasted their things, which catching up does not reach.
+    pub async fn wake_incidents_of(&mut self, subscription: Id, now: Time) -> Result<()> {
+        self.run(
+            "UPDATE incidents SET due_at = $2 WHERE subscription = $1 AND closed_at IS NULL
+               AND (phase = 'held' OR latest IN ('absent', 'recovered'))",
+            &[&subscription, &now],
+        )
+        .await
+        .map(drop)
+    }
+
     /// Closes, without a notice, all that these subscriptions have open.
-    pub(super) async fn withdraw_incidents(
-        &mut self,
-        subscriptions: &[Id],
-        now: Time,
-    ) -> Result<()> {
+    pub async fn withdraw_incidents(&mut self, subscriptions: &[Id], now: Time) -> Result<()> {
         self.run_in(
             "DELETE FROM incidents WHERE subscription IN (…) AND phase = 'held'",
             &[],

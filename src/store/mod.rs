@@ -1,24 +1,33 @@
 //! The service's own database: all of its SQL, one file a group of tables.
 //!
 //! The same statements serve SQLite and PostgreSQL. Reads are methods of [`Db`], writes of [`Tx`].
+//! A read for an owner who is a user covers their teams too, where its SQL says `and teams`.
 //! Write transactions run one at a time, also across processes, so IDs ascend in commit order.
 
 mod backup;
+mod blindness;
 pub(crate) mod browse;
 mod channels;
 mod columns;
 mod connect;
+pub(crate) mod federation;
 pub(crate) mod history;
 mod incidents;
 mod letters;
+mod links;
+mod mutes;
 mod notices;
 pub(crate) mod people;
+pub(crate) mod quality;
+mod recents;
 mod reports;
 mod retention;
+mod rules;
 pub(crate) mod saved_sources;
 mod sources;
 mod statements;
 mod subscriptions;
+mod teams;
 #[cfg(test)]
 pub(crate) mod testing;
 mod things;
@@ -32,15 +41,20 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 use tokio::sync::Notify;
 
+pub(crate) use blindness::BlindType;
 pub(crate) use channels::{Channel, ChannelState};
 pub(crate) use connect::Location;
 pub(crate) use incidents::{IncidentFilter, IncidentRecord, ListedIncident};
 pub(crate) use letters::QueuedLetter;
+pub(crate) use mutes::Mute;
 pub(crate) use notices::{NewNotice, ReportedNotice};
+pub(crate) use recents::RecentRecord;
 pub(crate) use reports::{Attempt, ReportRecord, ReportState, Schedule};
 pub(crate) use retention::Pruning;
+pub(crate) use rules::CatchUp;
 pub(crate) use sources::SourceRecord;
-pub(crate) use subscriptions::{CatchUp, Expression, SubscriptionRecord};
+pub(crate) use subscriptions::{Subscription, SubscriptionRecord};
+pub(crate) use teams::Team;
 pub(crate) use things::{Thing, ThingName};
 pub(crate) use tokens::{Purpose, Token};
 pub(crate) use users::{Owner, Standing, User};

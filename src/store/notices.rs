@@ -4,23 +4,53 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::any::AnyRow;
 
-use super::columns::{Column, Record, Single, record};
+use super::columns::{Column, LaneKey, Record, Single, record};
 use super::statements::row;
 use super::{Db, Page, Result, Tx};
-use crate::model::{Id, NoticeKind, Span, Time};
+use crate::model::{Id, NoticeKind, Time};
 use crate::notify::gathering::Gathering;
+use crate::notify::{Detail, Lane, Rule};
 use crate::xml::Event;
 
 pub(crate) struct NewNotice {
     pub id: Id,
     pub channel: Id,
     pub subscription: Id,
-    pub incident: Id,
+    pub incident: Option<Id>,
     pub event: Id,
     pub event_size: usize,
     pub kind: NoticeKind,
-    /// The subscription's own, if it has one.
-    pub frequency: Option<Span>,
+    pub detail: Detail,
+    pub degraded: bool,
+    /// When its event came about, where its latency is measured.
+    pub origin: Option<Time>,
+    pub lane: Lane,
+}
+
+impl NewNotice {
+    pub fn new(
+        id: Id,
+        channel: Id,
+        rule: &Rule,
+        kind: NoticeKind,
+        event: Id,
+        detail: Detail,
+    ) -> Self {
+        let (subscription, degraded, lane) = (rule.id, rule.degraded == Some(true), rule.lane);
+        Self {
+            id,
+            channel,
+            subscription,
+            incident: None,
+            event,
+            event_size: 1,
+            kind,
+            detail,
+            degraded,
+            origin: None,
+            lane,
+        }
+    }
 }
 
 pub(crate) struct ReportedNotice {
@@ -28,12 +58,17 @@ pub(crate) struct ReportedNotice {
     pub kind: NoticeKind,
     pub at: Time,
     pub subscription: Id,
-    pub incident: Id,
-    pub began_at: Time,
+    /// `None` for a notice that is about no thing.
+    pub incident: Option<Id>,
+    pub began_at: Option<Time>,
     /// Whether the incident is open and unacknowledged now.
     pub awaits_acknowledgement: bool,
     /// The earlier report that announced the incident on this channel.
     pub opening_report: Option<Id>,
+    pub detail: Option<Detail>,
+    pub degraded: bool,
+    pub origin: Option<Time>,
+    /// With no incident it has no XML, and its type and key say what the notice is about.
     pub event: Event,
 }
 
@@ -42,7 +77,10 @@ record!(Event {
     key,
     xml
 });
-record!(ReportedNotice { id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report; event });
+record!(ReportedNotice {
+    id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail, degraded, origin;
+    event
+});
 
 pub(crate) struct WaitingNotice {
     pub id: Id,
@@ -58,18 +96,10 @@ struct KindCount {
 
 record!(KindCount { kind, count });
 
-/// A gathering's frequency is part of a key, so following the profile can't be NULL.
-const FOLLOWS_PROFILE: Span = Span(-1);
-
-fn stored(frequency: Option<Span>) -> Span {
-    frequency.unwrap_or(FOLLOWS_PROFILE)
-}
-
 impl Record for Gathering {
     fn from_row(row: &AnyRow) -> Result<Self> {
         Ok(Self {
-            frequency: Some(Column::read(row, "frequency")?)
-                .filter(|span| *span != FOLLOWS_PROFILE),
+            lane: LaneKey::read(row, "lane")?.0,
             waiting_since: Column::read(row, "waiting_since")?,
             reported_at: Column::read(row, "reported_at")?,
         })
@@ -86,15 +116,15 @@ impl Db {
     pub async fn waiting_notices(
         &mut self,
         channel: Id,
-        frequencies: &[Option<Span>],
+        lanes: &[Lane],
         limit: usize,
     ) -> Result<Vec<WaitingNotice>> {
         let mut waiting: Vec<WaitingNotice> = Vec::new();
-        for frequency in frequencies {
-            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND frequency = $2
+        for lane in lanes {
+            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND lane = $2
                        ORDER BY id LIMIT $3";
             waiting.extend(
-                self.all(sql, &[&channel, &stored(*frequency), &(limit as i64)])
+                self.all(sql, &[&channel, &LaneKey(*lane), &(limit as i64)])
                     .await?,
             );
         }
@@ -109,13 +139,14 @@ impl Db {
         page: Page,
     ) -> Result<Vec<ReportedNotice>> {
         self.all(
-            "SELECT n.id, n.kind, n.at, n.subscription, n.incident, i.began_at, e.event_type, e.key, e.xml,
+            "SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
+                    e.event_type, e.key, e.xml,
                     CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
                         AS awaits_acknowledgement,
                     (SELECT nullif(o.report, n.report) FROM notices o
-                     WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind = 'matched'
+                     WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
                      ORDER BY o.id LIMIT 1) AS opening_report
-             FROM notices n JOIN events e ON e.id = n.event JOIN incidents i ON i.id = n.incident
+             FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident
              WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3",
             &[&report, &page.after.unwrap_or_default(), &page.limit],
         )
@@ -172,37 +203,52 @@ impl Tx {
                 notice.event_size as i64,
                 notice.kind,
                 now,
-                stored(notice.frequency),
+                LaneKey(notice.lane),
+                Some(notice.detail.clone()).filter(|detail| *detail != Detail::default()),
+                notice.degraded,
+                notice.origin,
             ]
         });
         self.run_rows(
-            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, frequency) VALUES (…)",
+            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, detail,
+                                  degraded, origin)
+             VALUES (…)",
             rows.collect(),
         )
         .await?;
-        let gatherings = notices
-            .iter()
-            .map(|notice| (notice.channel, stored(notice.frequency)));
-        self.start_gathering(gatherings.collect(), now).await
+        self.start_gathering(
+            notices
+                .iter()
+                .map(|notice| (notice.channel, notice.lane))
+                .collect(),
+            now,
+        )
+        .await
     }
 
-    /// Moves a subscription's waiting notices to its new frequency, so that later ones can't overtake them.
-    pub async fn regather_notices(
-        &mut self,
-        subscription: Id,
-        frequency: Option<Span>,
-        now: Time,
-    ) -> Result<()> {
-        let channels: Vec<Id> = self
-            .values(
-                "UPDATE notices SET frequency = $2 WHERE report IS NULL AND subscription = $1 RETURNING channel AS value",
-                &[&subscription, &stored(frequency)],
+    /// Moves a subscription's waiting notices to the lane that it has now, so that later ones can't overtake them.
+    pub async fn regather_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
+        let lane: Lane = self
+            .one(
+                "SELECT s.frequency, q.hastened_gather, q.hastened_frequency
+                 FROM subscriptions s LEFT JOIN standings q ON q.subscription = s.id WHERE s.id = $1",
+                &[&subscription],
             )
             .await?;
-        let gatherings = channels
-            .into_iter()
-            .map(|channel| (channel, stored(frequency)));
-        self.start_gathering(gatherings.collect(), now).await
+        let channels: Vec<Id> = self
+            .values(
+                "UPDATE notices SET lane = $2 WHERE report IS NULL AND subscription = $1 AND lane <> $2 RETURNING channel AS value",
+                &[&subscription, &LaneKey(lane)],
+            )
+            .await?;
+        self.start_gathering(
+            channels
+                .into_iter()
+                .map(|channel| (channel, lane))
+                .collect(),
+            now,
+        )
+        .await
     }
 
     /// An acknowledgement also stops the reminders that are not yet in a report.
@@ -221,13 +267,13 @@ impl Tx {
         &mut self,
         report: Id,
         channel: Id,
-        frequencies: &[Option<Span>],
+        lanes: &[Lane],
         last: Id,
     ) -> Result<()> {
-        for frequency in frequencies {
+        for lane in lanes {
             self.run(
-                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND frequency = $3 AND id <= $4",
-                &[&report, &channel, &stored(*frequency), &last],
+                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND lane = $3 AND id <= $4",
+                &[&report, &channel, &LaneKey(*lane), &last],
             )
             .await?;
         }
@@ -238,36 +284,39 @@ impl Tx {
     pub async fn empty_gatherings(
         &mut self,
         channel: Id,
-        frequencies: &[Option<Span>],
+        lanes: &[Lane],
         reported_at: Option<Time>,
     ) -> Result<()> {
-        let frequencies: Vec<Span> = frequencies.iter().copied().map(stored).collect();
+        let lanes: Vec<LaneKey> = lanes.iter().copied().map(LaneKey).collect();
         self.run_in(
             "UPDATE gatherings SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
-             WHERE channel = $1 AND frequency IN (…)",
+             WHERE channel = $1 AND lane IN (…)",
             &[&channel, &reported_at],
-            &frequencies,
+            &lanes,
         )
         .await
     }
 
-    async fn start_gathering(&mut self, gatherings: BTreeSet<(Id, Span)>, now: Time) -> Result<()> {
+    async fn start_gathering(&mut self, gatherings: BTreeSet<(Id, Lane)>, now: Time) -> Result<()> {
         let rows = gatherings
             .iter()
-            .map(|(channel, frequency)| row![*channel, *frequency, now]);
+            .map(|(channel, lane)| row![*channel, LaneKey(*lane), now]);
         self.run_rows(
-            "INSERT INTO gatherings (channel, frequency, waiting_since) VALUES (…)
-             ON CONFLICT (channel, frequency) DO UPDATE SET waiting_since = excluded.waiting_since
+            "INSERT INTO gatherings (channel, lane, waiting_since) VALUES (…)
+             ON CONFLICT (channel, lane) DO UPDATE SET waiting_since = excluded.waiting_since
              WHERE gatherings.waiting_since IS NULL",
             rows.collect(),
         )
         .await?;
+        for (channel, _) in gatherings.iter().filter(|(_, lane)| lane.gather.is_some()) {
+            self.wake_channel(*channel).await?;
+        }
         let mut channels: Vec<Id> = gatherings.iter().map(|(channel, _)| *channel).collect();
         channels.dedup();
         let sooner: Vec<Single<Id>> = self
             .all_in(
                 "UPDATE channels SET due_at = $1 + (SELECT gather FROM owners WHERE id = channels.owner)
-                 WHERE id IN (…)
+                 WHERE id IN (…) AND kind <> 'link'
                    AND (due_at IS NULL OR due_at > $1 + (SELECT gather FROM owners WHERE id = channels.owner))
                  RETURNING id AS value",
                 &[&now],

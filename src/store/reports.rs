@@ -75,7 +75,7 @@ record!(Attempt {
 impl Db {
     pub async fn report(&mut self, owner: Id, id: Id) -> Result<Option<ReportRecord>> {
         self.optional(
-            "SELECT * FROM reports WHERE id = $2 AND owner = $1",
+            "SELECT * FROM reports WHERE id = $2 AND owner IN ($1 and teams)",
             &[&owner, &id],
         )
         .await
@@ -84,7 +84,7 @@ impl Db {
     /// Newest first.
     pub async fn reports_of(&mut self, owner: Id, page: Page) -> Result<Vec<ReportRecord>> {
         self.all(
-            "SELECT * FROM reports WHERE owner = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+            "SELECT * FROM reports WHERE owner IN ($1 and teams) AND id < $2 ORDER BY id DESC LIMIT $3",
             &[&owner, &page.after.unwrap_or(Id::LAST), &page.limit],
         )
         .await

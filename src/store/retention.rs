@@ -7,7 +7,7 @@ const ROWS_A_STEP: i64 = 500;
 
 /// Tables whose rows go once they are old and nothing names them, in an order that frees each for
 /// the next. Each is its name, what makes a row old, and what else must hold.
-const SWEEPS: [(&str, &str, &str); 4] = [
+const SWEEPS: [(&str, &str, &str); 8] = [
     (
         "incidents",
         "closed_at < $3",
@@ -22,9 +22,14 @@ const SWEEPS: [(&str, &str, &str); 4] = [
     (
         "subscriptions",
         "deleted_at < $3",
-        "NOT EXISTS (SELECT 1 FROM incidents i WHERE i.subscription = subscriptions.id)",
+        "NOT EXISTS (SELECT 1 FROM incidents i WHERE i.subscription = subscriptions.id)
+         AND id NOT IN (SELECT subscription FROM blind_channels)",
     ),
-    ("tokens", "expires_at < $3", "expires_at IS NOT NULL"),
+    ("tokens", "expires_at < $3", "TRUE"),
+    ("mutes", "ends_at < $3", "TRUE"),
+    ("recents", "expires_at < $3", "TRUE"),
+    ("adaptations", "at < $3", "TRUE"),
+    ("samples", "at < $3", "TRUE"),
 ];
 
 /// One pass over the history. Pending reports and open incidents are never touched.

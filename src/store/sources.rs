@@ -6,6 +6,7 @@ use super::columns::{Column, Record, record};
 use super::{Db, Result, Tx};
 use crate::model::{Id, Mode, Span, Time};
 use crate::notify::health::{Health, Status};
+use crate::qoi;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SourceRecord {
@@ -13,8 +14,12 @@ pub(crate) struct SourceRecord {
     pub name: String,
     pub event_type: String,
     pub mode: Mode,
-    /// Its place in the configuration.
+    /// Its place in the configuration; -1 for the service's own events.
     pub rank: i64,
+    /// Expectations have given it the lead of its type.
+    pub preferred: bool,
+    pub quality: Option<qoi::SourceRecord>,
+    pub blind_after: Span,
     /// Set once it is no longer configured: its things go then.
     pub retire_at: Option<Time>,
     pub health: Health,
@@ -29,7 +34,7 @@ pub(crate) struct SourceRecord {
     pub poll_took: Option<Span>,
 }
 
-record!(SourceRecord { id, name, event_type, mode, rank, retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
+record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality, blind_after, retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
 
 impl Record for Health {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -44,6 +49,16 @@ impl Record for Health {
 }
 
 impl SourceRecord {
+    /// Whether an admin has set it up, and it has not been removed since.
+    pub fn is_configured(&self) -> bool {
+        self.rank >= 0 && self.retire_at.is_none()
+    }
+
+    /// The lower, the sooner it leads.
+    pub fn precedence(&self) -> i64 {
+        if self.preferred { i64::MIN } else { self.rank }
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.health.status == Status::Ok && self.retire_at.is_none()
     }
@@ -85,7 +100,8 @@ impl Tx {
         self.one(
             "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since)
              VALUES ($1, $2, $3, $4, $5, 'ok', '', $6)
-             ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL, status_since = $6
+             ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL,
+                 status_since = CASE WHEN sources.status = 'ok' THEN $6 ELSE sources.status_since END
              RETURNING *",
             &[&id, &name, &event_type, &mode, &rank, &now],
         )
@@ -97,12 +113,12 @@ impl Tx {
         self.run(
             "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
                  newest_time = $7, bookmark = $8, view_events = $9, view_refused = $10, view_remarks = $11,
-                 polled_at = $12, poll_took = $13
+                 polled_at = $12, poll_took = $13, blind_after = $14
              WHERE id = $1",
             &[
                 &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
                 &health.newest_time, &source.bookmark, &source.view_events, &source.view_refused,
-                &source.view_remarks, &source.polled_at, &source.poll_took,
+                &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after,
             ],
         )
         .await
@@ -112,7 +128,12 @@ impl Tx {
     /// Its things must be gone already.
     pub async fn delete_source(&mut self, id: Id) -> Result<()> {
         self.run("DELETE FROM sources WHERE id = $1", &[&id])
-            .await
-            .map(drop)
+            .await?;
+        self.run(
+            "DELETE FROM blind_types WHERE event_type NOT IN (SELECT event_type FROM sources)",
+            &[],
+        )
+        .await
+        .map(drop)
     }
 }

@@ -1,5 +1,7 @@
 //! Running statements, also over many keys or rows at once.
 
+use std::borrow::Cow;
+
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe};
@@ -45,10 +47,35 @@ impl Db {
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<Vec<T>> {
-        let rows = query(sql, cells(arguments))
+        let sql = self.with_teams(sql, arguments).await?;
+        let rows = query(&sql, cells(arguments))
             .fetch_all(self.connection())
             .await?;
         rows.iter().map(T::from_row).collect()
+    }
+
+    /// Widens `IN ($n and teams)` to the IDs of that user's teams. With none it is a plain equality,
+    /// and either way the planner knows how short the list is.
+    async fn with_teams<'s>(
+        &mut self,
+        sql: &'s str,
+        arguments: &[&dyn Argument],
+    ) -> Result<Cow<'s, str>> {
+        const MARK: &str = " and teams)";
+        let number = sql
+            .split_once(MARK)
+            .and_then(|(before, _)| before.rsplit('$').next()?.parse::<usize>().ok());
+        let Some(user) = number.map(|number| arguments[number - 1].cell()) else {
+            return Ok(sql.into());
+        };
+        let teams = query("SELECT team FROM members WHERE user_id = $1", [user])
+            .fetch_all(self.connection())
+            .await?;
+        let teams: Result<String> = teams
+            .iter()
+            .map(|row| Ok(format!(", {}", i64::read(row, "team")?)))
+            .collect();
+        Ok(sql.replace(MARK, &(teams? + ")")).into())
     }
 
     pub(super) async fn optional<T: Record>(

@@ -1,12 +1,69 @@
-//! Subscriptions. Every change raises a version, by which the filter learns of it.
+//! Subscriptions as their owners write them. Every change raises a version, by which the writer
+//! learns of it.
 
-use std::collections::BTreeSet;
+use sqlx::any::AnyRow;
 
-use super::columns::{Single, record};
+use super::columns::{Column, Record, record};
 use super::statements::row;
 use super::{Db, Page, Result, Tx};
-use crate::model::{Id, Namespaces, Time};
-use crate::notify::{Rule, Subscription};
+use crate::model::{Id, Namespaces, Span, Time};
+use crate::notify::{Escalation, Flapping, Frequency, Language, OnGone, Repeat};
+use crate::qoi::Expectation;
+use crate::xpath::{SyntaxError, XPath};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Subscription {
+    pub name: String,
+    pub xpath: String,
+    /// Only events of this type; any if `None`.
+    pub event_type: Option<String>,
+    pub namespaces: Namespaces,
+    pub strict: bool,
+    /// The team that owns it, if no user does.
+    pub team: Option<Id>,
+    pub channels: Vec<Id>,
+    pub hold: Span,
+    pub repeat: Repeat,
+    pub restored: bool,
+    /// Overrides the profile's.
+    pub frequency: Option<Frequency>,
+    pub watch: Option<String>,
+    pub restore_when: Option<String>,
+    pub on_gone: OnGone,
+    pub escalate: Option<Escalation>,
+    pub flapping: Option<Flapping>,
+    pub expectations: Vec<Expectation>,
+    pub paused: bool,
+}
+
+impl Subscription {
+    pub fn new(name: &str, xpath: &str, channels: Vec<Id>) -> Self {
+        Self {
+            name: name.to_owned(),
+            xpath: xpath.to_owned(),
+            event_type: None,
+            namespaces: Namespaces::new(),
+            strict: false,
+            team: None,
+            channels,
+            hold: Span::ZERO,
+            repeat: Repeat::default(),
+            restored: true,
+            frequency: None,
+            watch: None,
+            restore_when: None,
+            on_gone: OnGone::Close,
+            escalate: None,
+            flapping: None,
+            expectations: Vec::new(),
+            paused: false,
+        }
+    }
+
+    pub fn compile(&self, language: &Language) -> std::result::Result<XPath, SyntaxError> {
+        language.parse(&self.xpath, &self.namespaces, self.strict)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct SubscriptionRecord {
@@ -18,36 +75,43 @@ pub(crate) struct SubscriptionRecord {
     pub pause_reason: Option<String>,
     /// The filter has to evaluate it on every event.
     pub unindexed: bool,
+    /// One of its expressions uses `now()`.
+    pub clocked: bool,
     pub created_at: Time,
     pub deleted_at: Option<Time>,
 }
 
 record!(Subscription {
-    name,
-    xpath,
-    event_type,
-    namespaces,
-    strict,
-    channels,
-    hold,
-    repeat,
-    restored,
-    frequency,
-    paused
+    name, xpath, event_type, namespaces, strict, team, channels, hold, repeat, restored, frequency, watch,
+    restore_when, on_gone, paused;
+    escalate, flapping, expectations
 });
-record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, created_at, deleted_at; settings });
-record!(Rule {
-    id,
-    owner,
-    version,
-    of_admin,
-    event_type,
-    channels,
-    hold,
-    repeat,
-    restored,
-    frequency
-});
+record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, clocked, created_at, deleted_at; settings });
+
+impl Record for Option<Escalation> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let after: Option<Span> = Column::read(row, "escalate_after")?;
+        let channels = Column::read(row, "escalate_channels")?;
+        Ok(after.map(|after| Escalation { after, channels }))
+    }
+}
+
+impl Record for Option<Flapping> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let episodes: Option<i64> = Column::read(row, "flapping_episodes")?;
+        let within: Option<Span> = Column::read(row, "flapping_within")?;
+        Ok(episodes.zip(within).map(|(episodes, within)| Flapping {
+            episodes: episodes as u8,
+            within,
+        }))
+    }
+}
+
+impl Record for Vec<Expectation> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self::read_nullable(row, "expectations")?.unwrap_or_default())
+    }
+}
 
 impl SubscriptionRecord {
     pub fn new(id: Id, owner: Id, settings: Subscription, now: Time) -> Self {
@@ -58,6 +122,7 @@ impl SubscriptionRecord {
             settings,
             pause_reason: None,
             unindexed: false,
+            clocked: false,
             created_at: now,
             deleted_at: None,
         }
@@ -68,49 +133,9 @@ impl SubscriptionRecord {
     }
 }
 
-/// What the filter needs of a subscription.
-pub(crate) struct Expression {
-    pub id: Id,
-    pub version: Id,
-    /// `None` if it is paused or deleted.
-    pub xpath: Option<String>,
-    pub namespaces: Namespaces,
-    pub strict: bool,
-}
-
-record!(Expression {
-    id,
-    version,
-    xpath,
-    namespaces,
-    strict
-});
-
-/// How far new and changed subscriptions have got through the stored things.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CatchUp {
-    pub subscriptions_version: Id,
-    /// Subscriptions up to this version have seen every thing.
-    pub caught_up_version: Id,
-    /// Those up to this version have seen the things up to the cursor.
-    pub catch_up_target: Id,
-    pub catch_up_cursor: Id,
-}
-
-record!(CatchUp {
-    subscriptions_version,
-    caught_up_version,
-    catch_up_target,
-    catch_up_cursor
-});
-
 impl Db {
     pub async fn subscription(&mut self, owner: Id, id: Id) -> Result<Option<SubscriptionRecord>> {
-        self.optional(
-            "SELECT * FROM subscriptions WHERE id = $2 AND owner = $1 AND deleted_at IS NULL",
-            &[&owner, &id],
-        )
-        .await
+        self.optional("SELECT * FROM subscriptions WHERE id = $2 AND owner IN ($1 and teams) AND deleted_at IS NULL", &[&owner, &id]).await
     }
 
     /// Whoever owns them, and also deleted ones.
@@ -125,7 +150,7 @@ impl Db {
         page: Page,
     ) -> Result<Vec<SubscriptionRecord>> {
         self.all(
-            "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3",
+            "SELECT * FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3",
             &[&owner, &page.after.unwrap_or_default(), &page.limit],
         )
         .await
@@ -136,69 +161,6 @@ impl Db {
         self.value(
             "SELECT count(*) AS value FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND unindexed >= $2",
             &[&owner, &unindexed],
-        )
-        .await
-    }
-
-    /// Whether more than `count` subscriptions have versions in this range.
-    pub async fn changes_exceed(&mut self, after: Id, until: Id, count: i64) -> Result<bool> {
-        let sql = "SELECT id AS value FROM subscriptions WHERE version > $1 AND version <= $2 LIMIT 1 OFFSET $3";
-        Ok(!self
-            .values::<Id>(sql, &[&after, &until, &count])
-            .await?
-            .is_empty())
-    }
-
-    /// Subscriptions in the order of their last change, from after `(version, id)` up to `until`.
-    pub async fn changed_subscriptions(
-        &mut self,
-        (version, id): (Id, Id),
-        until: Id,
-        limit: i64,
-    ) -> Result<Vec<Expression>> {
-        self.all(
-            "SELECT id, version, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath, namespaces, strict
-             FROM subscriptions WHERE (version, id) > ($1, $2) AND version <= $3 ORDER BY version, id LIMIT $4",
-            &[&version, &id, &until, &limit],
-        )
-        .await
-    }
-
-    /// The rules of those of these subscriptions that apply now.
-    pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
-        let mut rules: Vec<Rule> = self
-            .all_in(
-                "SELECT s.id, s.owner, s.version, u.admin AS of_admin, s.event_type, s.channels, s.hold,
-                        s.repeat, s.restored, s.frequency
-                 FROM subscriptions s JOIN users u ON u.id = s.owner
-                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL AND u.standing = 'active'",
-                &[],
-                ids,
-            )
-            .await?;
-        let named: BTreeSet<Id> = rules
-            .iter()
-            .flat_map(|rule| &rule.channels)
-            .copied()
-            .collect();
-        let active: Vec<Single<Id>> = self
-            .all_in(
-                "SELECT id AS value FROM channels WHERE id IN (…) AND state = 'active'",
-                &[],
-                &Vec::from_iter(named),
-            )
-            .await?;
-        let active: BTreeSet<Id> = active.into_iter().map(|channel| channel.0).collect();
-        for rule in &mut rules {
-            rule.channels.retain(|channel| active.contains(channel));
-        }
-        Ok(rules)
-    }
-
-    pub async fn catch_up(&mut self) -> Result<CatchUp> {
-        self.one(
-            "SELECT subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor FROM installation",
-            &[],
         )
         .await
     }
@@ -216,9 +178,12 @@ impl Tx {
         for record in &mut *records {
             record.version = version;
             let settings = &record.settings;
+            let escalate = settings.escalate.as_ref();
             rows.push(row![
                 record.id,
                 record.owner,
+                settings.team,
+                version,
                 version,
                 settings.name,
                 settings.xpath,
@@ -230,23 +195,45 @@ impl Tx {
                 settings.repeat,
                 settings.restored,
                 settings.frequency,
+                settings.watch,
+                settings.restore_when,
+                settings.on_gone,
+                escalate.map(|escalation| escalation.after),
+                escalate
+                    .map(|escalation| escalation.channels.clone())
+                    .unwrap_or_default(),
+                settings
+                    .flapping
+                    .map(|flapping| i64::from(flapping.episodes)),
+                settings.flapping.map(|flapping| flapping.within),
+                Some(settings.expectations.clone()).filter(|expectations| !expectations.is_empty()),
                 settings.paused,
                 record.pause_reason,
                 record.unindexed,
+                record.clocked,
                 record.created_at,
                 record.deleted_at,
             ]);
         }
         self.run_rows(
-            "INSERT INTO subscriptions (id, owner, version, name, xpath, event_type, namespaces, strict, channels,
-                 hold, repeat, restored, frequency, paused, pause_reason, unindexed, created_at, deleted_at)
+            "INSERT INTO subscriptions AS s (id, owner, team, version, meaning, name, xpath, event_type, namespaces,
+                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
+                 escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
+                 unindexed, clocked, created_at, deleted_at)
              VALUES (…)
-             ON CONFLICT (id) DO UPDATE SET version = excluded.version, name = excluded.name,
-                 xpath = excluded.xpath, event_type = excluded.event_type, namespaces = excluded.namespaces,
-                 strict = excluded.strict, channels = excluded.channels, hold = excluded.hold,
-                 repeat = excluded.repeat, restored = excluded.restored, frequency = excluded.frequency,
-                 paused = excluded.paused, pause_reason = excluded.pause_reason,
-                 unindexed = excluded.unindexed, deleted_at = excluded.deleted_at",
+             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
+                 meaning = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
+                                THEN s.meaning ELSE excluded.meaning END,
+                 name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
+                 namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
+                 hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
+                 frequency = excluded.frequency, watch = excluded.watch, restore_when = excluded.restore_when,
+                 on_gone = excluded.on_gone, escalate_after = excluded.escalate_after,
+                 escalate_channels = excluded.escalate_channels, flapping_episodes = excluded.flapping_episodes,
+                 flapping_within = excluded.flapping_within,
+                 expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
+                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
+                 clocked = excluded.clocked, deleted_at = excluded.deleted_at",
             rows,
         )
         .await?;
@@ -269,24 +256,32 @@ impl Tx {
         .map(drop)
     }
 
-    /// Takes a channel off its owner's subscriptions.
-    pub async fn drop_channel_from_subscriptions(&mut self, owner: Id, channel: Id) -> Result<()> {
-        self.run(
-            "UPDATE subscriptions SET channels = trim(replace(' ' || channels || ' ', $2, ' '))
-             WHERE owner = $1 AND deleted_at IS NULL AND ' ' || channels || ' ' LIKE '%' || $2 || '%'",
-            &[&owner, &format!(" {channel} ")],
+    /// Has an owner's expectations negotiated again, as the pace of their reports has changed.
+    pub(super) async fn renew_expectations_of(&mut self, owner: Id) -> Result<()> {
+        let sql = "SELECT id AS value FROM subscriptions WHERE expectations IS NOT NULL AND owner = $1 AND deleted_at IS NULL";
+        let ids: Vec<Id> = self.values(sql, &[&owner]).await?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let version = self.next_version();
+        self.run_in(
+            "UPDATE subscriptions SET version = $1 WHERE id IN (…)",
+            &[&version],
+            &ids,
         )
         .await
-        .map(drop)
     }
 
-    pub async fn put_catch_up(&mut self, progress: CatchUp) -> Result<()> {
-        self.run(
-            "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3",
-            &[&progress.caught_up_version, &progress.catch_up_target, &progress.catch_up_cursor],
-        )
-        .await
-        .map(drop)
+    /// Takes a channel off its owner's subscriptions.
+    pub async fn drop_channel_from_subscriptions(&mut self, owner: Id, channel: Id) -> Result<()> {
+        for list in ["channels", "escalate_channels"] {
+            let sql = format!(
+                "UPDATE subscriptions SET {list} = trim(replace(' ' || {list} || ' ', $2, ' '))
+                 WHERE owner = $1 AND deleted_at IS NULL AND ' ' || {list} || ' ' LIKE '%' || $2 || '%'"
+            );
+            self.run(&sql, &[&owner, &format!(" {channel} ")]).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn next_version(&mut self) -> Id {

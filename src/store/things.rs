@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::columns::{Single, record};
 use super::statements::row;
-use super::{Db, Result, Tx};
+use super::{Db, Result, SourceRecord, Tx};
 use crate::model::{Id, Time};
 use crate::notify::presence::Presence;
 
@@ -88,6 +88,21 @@ impl Db {
             "SELECT t.id, s.event_type, t.key FROM things t CROSS JOIN sources s
              WHERE s.id = t.source AND t.id > $1 AND t.leads = 1 AND s.mode = 'state' ORDER BY t.id LIMIT $2",
             &[&after, &limit],
+        )
+        .await
+    }
+
+    /// The things that a source leads, by key.
+    pub async fn things_led_by(
+        &mut self,
+        source: &SourceRecord,
+        after: &str,
+        limit: i64,
+    ) -> Result<Vec<ThingName>> {
+        self.all(
+            "SELECT id, CAST($2 AS TEXT) AS event_type, key FROM things WHERE source = $1 AND key > $3 AND leads = 1
+             ORDER BY key LIMIT $4",
+            &[&source.id, &source.event_type, &after, &limit],
         )
         .await
     }

@@ -1,5 +1,7 @@
 //! Owners, and the users among them.
 
+use jiff::tz::TimeZone;
+
 use super::columns::record;
 use super::{Db, Page, Result, Tx};
 use crate::model::{Id, Time, words};
@@ -48,6 +50,12 @@ pub(crate) struct Owner {
 
 record!(Profile { gather, frequency });
 record!(Owner { id, time_zone; profile });
+
+impl Owner {
+    pub fn zone(&self) -> TimeZone {
+        TimeZone::get(&self.time_zone).unwrap_or(TimeZone::UTC)
+    }
+}
 
 impl Db {
     pub async fn user(&mut self, id: Id) -> Result<Option<User>> {
@@ -113,6 +121,7 @@ impl Tx {
             ],
         )
         .await?;
+        self.renew_expectations_of(owner.id).await?;
         self.replan_channels_of(owner.id).await
     }
 

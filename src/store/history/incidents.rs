@@ -61,16 +61,17 @@ const LARGEST_LISTED_EVENT: i64 = 64 << 10;
 impl Db {
     /// Unlike [`Db::incident`], also one that is held.
     pub async fn any_incident(&mut self, owner: Id, id: Id) -> Result<Option<IncidentRecord>> {
-        let found: Option<IncidentRecord> = self
-            .optional("SELECT * FROM incidents WHERE id = $1", &[&id])
-            .await?;
-        Ok(found.filter(|incident| incident.owner == owner))
+        self.optional(
+            "SELECT * FROM incidents WHERE id = $1 AND owner IN ($2 and teams)",
+            &[&id, &owner],
+        )
+        .await
     }
 
     pub async fn incident_groups(&mut self, owner: Id) -> Result<Vec<IncidentGroup>> {
         self.all(
             "SELECT subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged, max(id) AS newest
-             FROM incidents WHERE owner = $1 AND closed_at IS NULL GROUP BY subscription, phase",
+             FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL GROUP BY subscription, phase",
             &[&owner],
         )
         .await
@@ -85,7 +86,7 @@ impl Db {
     ) -> Result<Vec<IncidentRecord>> {
         let after = page.after.unwrap_or(Id::LAST);
         self.all(
-            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
+            "SELECT * FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL AND subscription = $2 AND phase = $3
                  AND id < $4 ORDER BY id DESC LIMIT $5",
             &[&owner, &group.subscription, &group.phase, &after, &page.limit],
         )
@@ -101,7 +102,7 @@ impl Db {
         limit: i64,
     ) -> Result<Vec<Id>> {
         self.values(
-            "SELECT id AS value FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2
+            "SELECT id AS value FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL AND subscription = $2
                  AND phase = 'open' AND id <= $3 AND acknowledged_at IS NULL ORDER BY id DESC LIMIT $4",
             &[&owner, &subscription, &newest, &limit],
         )
@@ -119,7 +120,7 @@ impl Db {
             None => Some(Time(i64::MAX)),
         };
         self.all(
-            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
+            "SELECT * FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
              ORDER BY closed_at DESC, id DESC LIMIT $4",
             &[&owner, &closed_at, &after, &page.limit],
         )
@@ -128,7 +129,7 @@ impl Db {
 
     pub async fn first_incident_time(&mut self, owner: Id) -> Result<Option<Time>> {
         self.value(
-            "SELECT min(began_at) AS value FROM incidents WHERE owner = $1 AND phase <> 'held'",
+            "SELECT min(began_at) AS value FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'",
             &[&owner],
         )
         .await
@@ -147,9 +148,9 @@ impl Db {
             "WITH RECURSIVE buckets (start) AS (
                  SELECT CAST($2 AS BIGINT) UNION ALL SELECT start + $3 FROM buckets WHERE start + $3 <= $4)
              SELECT start,
-                 (SELECT count(*) FROM incidents WHERE owner = $1 AND phase <> 'held'
+                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'
                       AND began_at >= start AND began_at < start + $3) AS began,
-                 (SELECT count(*) FROM incidents WHERE owner = $1
+                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams)
                       AND closed_at >= start AND closed_at < start + $3) AS closed
              FROM buckets ORDER BY start",
             &[&owner, &start, &width, &end],

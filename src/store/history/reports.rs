@@ -1,7 +1,8 @@
 //! Searching an owner's reports, and listing their notices.
 
-use crate::model::{ChannelKind, Id, NoticeKind, Span, Time};
-use crate::store::columns::record;
+use crate::model::{ChannelKind, Id, NoticeKind, Time};
+use crate::notify::Detail;
+use crate::store::columns::{LaneKey, record};
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
 /// A search looks at about this many rows, and then says where to go on.
@@ -54,11 +55,13 @@ pub(crate) struct ListedNotice {
     pub at: Time,
     pub channel: Id,
     pub report: Option<Id>,
-    /// Of the gathering that it waits in; `None` follows the profile.
-    pub frequency: Option<Span>,
+    /// The gathering that it waits in.
+    pub lane: LaneKey,
+    pub detail: Option<Detail>,
     pub subscription: Id,
     pub subscription_name: String,
-    pub incident: Id,
+    /// `None` for a notice that is about no thing.
+    pub incident: Option<Id>,
     pub event: Id,
     pub event_type: String,
     pub key: String,
@@ -70,7 +73,8 @@ record!(ListedNotice {
     at,
     channel,
     report,
-    frequency,
+    lane,
+    detail,
     subscription,
     subscription_name,
     incident,
@@ -79,15 +83,14 @@ record!(ListedNotice {
     key
 });
 
-const NOTICE_COLUMNS: &str =
-    "n.id, n.kind, n.at, n.channel, n.report, nullif(n.frequency, -1) AS frequency,
-    n.subscription, s.name AS subscription_name, n.incident, n.event, i.event_type, i.key";
+const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.lane, n.detail,
+    n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
 const NOTICES: &str =
-    "notices n JOIN incidents i ON i.id = n.incident JOIN subscriptions s ON s.id = n.subscription";
+    "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription";
 
 // Both take the pattern as $1.
 const NOTICE_HAS_TEXT: &str =
-    r"lower(i.event_type || ' ' || i.key || ' ' || s.name) LIKE lower($1) ESCAPE '\'";
+    r"lower(e.event_type || ' ' || e.key || ' ' || s.name) LIKE lower($1) ESCAPE '\'";
 const ATTEMPT_HAS_TEXT: &str = r"lower(a.detail) LIKE lower($1) ESCAPE '\'";
 
 /// The LIKE pattern that finds this text anywhere, unless it is blank.
@@ -117,7 +120,7 @@ impl Db {
         let sql = format!(
             "SELECT r.*, c.name AS channel_name, c.kind AS channel_kind
              FROM reports r JOIN channels c ON c.id = r.channel
-             WHERE r.owner = $2 AND r.id < $3 AND r.id >= $4
+             WHERE r.owner IN ($2 and teams) AND r.id < $3 AND r.id >= $4
                  AND ($5 IS NULL OR r.state = $5) AND ($6 IS NULL OR r.channel = $6)
                  AND ($1 IS NULL
                      OR (SELECT 1 FROM attempts a WHERE a.report = r.id AND {ATTEMPT_HAS_TEXT} LIMIT 1) = 1
@@ -157,7 +160,7 @@ impl Db {
         self.value(
             "SELECT max(id) AS value FROM (
                  SELECT id, sum($3 + $4 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
-                 FROM (SELECT id, notices FROM reports WHERE owner = $1 AND id < $2 ORDER BY id DESC LIMIT $6) AS newest
+                 FROM (SELECT id, notices FROM reports WHERE owner IN ($1 and teams) AND id < $2 ORDER BY id DESC LIMIT $6) AS newest
              ) AS running WHERE spent >= $5",
             &[&owner, &after, &each, &weight, &ROWS_A_SEARCH, &(ROWS_A_SEARCH / each)],
         )

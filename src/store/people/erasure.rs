@@ -17,6 +17,7 @@ impl Tx {
         for sql in [
             "DELETE FROM tokens WHERE user_id = $1",
             "DELETE FROM channels WHERE owner = $1",
+            "DELETE FROM mutes WHERE owner = $1",
             "UPDATE owners SET gather = 0, frequency = 0, time_zone = 'UTC' WHERE id = $1",
             "UPDATE users SET email = CAST(id AS TEXT), password_hash = NULL, admin = 0, standing = 'deleted' WHERE id = $1",
         ] {
@@ -67,7 +68,7 @@ impl Store {
         let version = tx.next_version();
         tx.run_in(
             "UPDATE subscriptions SET version = $1, deleted_at = $2, name = '', xpath = '', event_type = NULL,
-                 namespaces = '{}', channels = '', pause_reason = NULL
+                 namespaces = '{}', channels = '', pause_reason = NULL, watch = NULL, restore_when = NULL
              WHERE id IN (…)",
             &[&version, &Time::now()],
             ids,
