@@ -10,9 +10,11 @@ mod filter;
 
 mod explain;
 
-mod builder;
-
 mod notify;
+
+mod qoi;
+
+mod dias;
 
 mod publisher;
 
@@ -23,6 +25,8 @@ mod delivery;
 mod accounts;
 
 mod broker;
+
+mod federation;
 
 mod web;
 

@@ -95,6 +95,9 @@ impl Accounts {
         let mut tx = self.store.write().await?;
         let user = find(&mut tx, id).await?;
         keep_an_admin(&mut tx, &user).await?;
+        for team in tx.teams_of(id).await? {
+            super::teams::dismiss(&mut tx, team.id, &user).await?;
+        }
         tx.delete_user(&user).await?;
         tx.commit().await?;
         let store = self.store.clone();

@@ -1,6 +1,9 @@
 //! Adding, verifying, changing and deleting channels.
 
 use super::rates::Rate;
+use std::collections::HashMap;
+
+use super::teams::owner_named;
 use super::{Accounts, Refusal, Result, short_text, tokens};
 use crate::delivery::channel::{display_address, new_secret};
 use crate::delivery::queue_letter;
@@ -10,7 +13,11 @@ use crate::store::{Channel, ChannelState, Db, Page, Purpose, Tx, User};
 /// How long after a rotation the old secret signs too, so that a receiver can change over.
 const ROTATION_OVERLAP: Span = Span::hours(24);
 
+/// The channels that a subscription has unless it names others, by its team.
+pub(crate) type DefaultChannels = HashMap<Option<Id>, Vec<Id>>;
+
 pub(crate) struct NewChannel {
+    pub team: Option<Id>,
     pub kind: ChannelKind,
     /// The address, if empty.
     pub name: String,
@@ -33,19 +40,28 @@ impl Accounts {
             .courier()
             .validate(new.kind, &address)
             .map_err(Refusal::Invalid)?;
+        self.put_new_channel(user, NewChannel { address, ..new })
+            .await
+    }
+
+    /// Its address is taken as it is.
+    pub(super) async fn put_new_channel(&self, user: &User, new: NewChannel) -> Result<Channel> {
+        let address = short_text("address", &new.address, 2000)?;
         let mut name = short_text("name", &new.name, 200)?;
         if name.is_empty() {
             name = display_address(new.kind, &address);
         }
         let mut tx = self.store.write().await?;
-        let others = tx.channels_of(user.id, Page::ALL).await?;
+        let owner = owner_named(&mut tx, user, new.team).await?;
+        let mut others = tx.channels_of(owner, Page::ALL).await?;
+        others.retain(|other| other.owner == owner);
         if !user.admin && others.len() >= self.quotas.channels as usize {
             let quota = self.quotas.channels;
             return Err(Refusal::Forbidden(format!(
                 "you may have at most {quota} channels (quotas.channels)"
             )));
         }
-        let mut channel = Channel::new(tx.next_id(), user.id, new.kind, name, address);
+        let mut channel = Channel::new(tx.next_id(), owner, new.kind, name, address);
         channel.secret = match (new.kind, new.token) {
             (ChannelKind::Ntfy, Some(token)) => Some(short_text("token", &token, 500)?),
             (_, Some(_)) => {
@@ -77,16 +93,22 @@ impl Accounts {
         find(&mut self.store.read().await?, user, id).await
     }
 
-    /// The channel for the user's own address, which subscriptions use unless they name others.
-    pub async fn default_channel(&self, user: &User) -> Result<Option<Channel>> {
-        let first = Page {
-            after: None,
-            limit: 1,
-        };
-        let channels = self.store.read().await?.channels_of(user.id, first).await?;
-        Ok(channels
-            .into_iter()
-            .find(|channel| is_own_address(user, channel)))
+    /// The user's own address, and for each of their teams its members' addresses.
+    pub async fn default_channels(&self, user: &User) -> Result<DefaultChannels> {
+        let mut db = self.store.read().await?;
+        let channels = db.channels_of(user.id, Page::ALL).await?;
+        let mut defaults = DefaultChannels::new();
+        for owner in db.owners_for(user.id).await? {
+            let addresses = db.addresses_of(owner).await?;
+            let own = channels
+                .iter()
+                .filter(|channel| channel.owner == owner && addresses.contains(&channel.address));
+            defaults.insert(
+                Some(owner).filter(|owner| *owner != user.id),
+                own.map(|channel| channel.id).collect(),
+            );
+        }
+        Ok(defaults)
     }
 
     /// To enable somebody else's address is to ask its holder again, who may have unsubscribed.
@@ -133,16 +155,12 @@ impl Accounts {
     pub async fn delete_channel(&self, user: &User, id: Id) -> Result<()> {
         let mut tx = self.store.write().await?;
         let mut channel = find(&mut tx, user, id).await?;
-        if is_own_address(user, &channel) {
+        if channel.owner == user.id && is_own_address(user, &channel) {
             return Err(Refusal::Invalid(
                 "your own address stays a channel; disable it instead".into(),
             ));
         }
-        channel.state = ChannelState::Deleted;
-        channel.address = display_address(channel.kind, &channel.address);
-        (channel.secret, channel.old_secret) = (None, None);
-        tx.put_channel(&channel).await?;
-        tx.drop_channel_from_subscriptions(user.id, id).await?;
+        discard(&mut tx, &mut channel).await?;
         Ok(tx.commit().await?)
     }
 
@@ -206,10 +224,21 @@ fn is_own_address(user: &User, channel: &Channel) -> bool {
 }
 
 async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
-    let channel = db.channel(id).await?;
+    let (owners, channel) = (db.owners_for(user.id).await?, db.channel(id).await?);
     channel
-        .filter(|channel| channel.owner == user.id && channel.state != ChannelState::Deleted)
+        .filter(|channel| owners.contains(&channel.owner) && channel.state != ChannelState::Deleted)
         .ok_or(Refusal::NotFound("channel"))
+}
+
+/// Keeps of a channel only what its history needs.
+pub(super) async fn discard(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
+    channel.state = ChannelState::Deleted;
+    channel.address = display_address(channel.kind, &channel.address);
+    (channel.secret, channel.old_secret) = (None, None);
+    tx.put_channel(channel).await?;
+    Ok(tx
+        .drop_channel_from_subscriptions(channel.owner, channel.id)
+        .await?)
 }
 
 /// Subscriptions catch up, so that the channel hears of what has been open meanwhile.

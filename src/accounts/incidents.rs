@@ -1,16 +1,18 @@
-//! Acknowledging incidents.
+//! Acknowledging incidents, and closing those whose things are gone.
+
+use std::collections::BTreeSet;
 
 use super::{Accounts, Refusal, Result, short_text};
-use crate::model::{Id, Time};
-use crate::notify::Acknowledgement;
-use crate::store::{IncidentRecord, ListedIncident};
+use crate::model::{Id, NoticeKind, Time};
+use crate::notify::{Acknowledged, Acknowledgement, Detail, Ending, Latest, Phase};
+use crate::store::{IncidentRecord, ListedIncident, NewNotice, Tx, User};
 
 impl Accounts {
-    /// Acknowledges all of these incidents of an owner, or none. One that has closed meanwhile stays
-    /// as it is. `by` is the address of whoever does it.
+    /// Acknowledges all of these incidents, or none. One that has closed meanwhile stays as it is.
+    /// `actor` is their owner or a member of it, and `by` the address of whoever does it.
     pub async fn acknowledge(
         &self,
-        owner: Id,
+        actor: Id,
         ids: &[Id],
         by: &str,
         comment: &str,
@@ -27,11 +29,15 @@ impl Accounts {
         }
         let mut tx = self.store.write().await?;
         let mut incidents = Vec::new();
-        for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
+        for id in BTreeSet::from_iter(ids) {
             let mut listed = tx
-                .incident(owner, *id)
+                .incident(actor, *id)
                 .await?
                 .ok_or(Refusal::NotFound("incident"))?;
+            let state = &listed.incident.state;
+            if state.phase == Phase::Open && state.acknowledgement.is_none() {
+                tell_team(&mut tx, &listed.incident, &acknowledgement).await?;
+            }
             listed.incident.state.acknowledge(acknowledgement.clone());
             incidents.push(listed);
         }
@@ -42,4 +48,60 @@ impl Accounts {
         tx.commit().await?;
         Ok(incidents)
     }
+
+    /// Closes an incident that `on_gone = "keep"` holds open for a thing that won't come back.
+    pub async fn close_incident(&self, user: &User, id: Id) -> Result<ListedIncident> {
+        let mut tx = self.store.write().await?;
+        let mut listed = tx
+            .incident(user.id, id)
+            .await?
+            .ok_or(Refusal::NotFound("incident"))?;
+        let state = &mut listed.incident.state;
+        if state.phase == Phase::Open {
+            if state.latest != Latest::Absent {
+                return Err(Refusal::Invalid(
+                    "its thing is still reported, so it closes when that recovers".into(),
+                ));
+            }
+            state.end(Ending::Gone, Time::now());
+            tx.put_incidents(&[&listed.incident]).await?;
+            tx.drop_waiting_reminders(&[id]).await?;
+        }
+        tx.commit().await?;
+        Ok(listed)
+    }
+}
+
+/// The others on call should know who has taken it.
+async fn tell_team(tx: &mut Tx, incident: &IncidentRecord, given: &Acknowledgement) -> Result<()> {
+    if !tx.is_team(incident.owner).await? {
+        return Ok(());
+    }
+    let (Some(rule), Some(event)) = (
+        tx.rules(&[incident.subscription]).await?.pop(),
+        incident.event,
+    ) else {
+        return Ok(());
+    };
+    let acknowledgement = Some(Acknowledged {
+        by: given.by.clone(),
+        comment: given.comment.clone(),
+    });
+    let detail = Detail {
+        acknowledgement,
+        ..Detail::default()
+    };
+    let notice = |channel: &Id| NewNotice {
+        incident: Some(incident.id),
+        ..NewNotice::new(
+            tx.next_id(),
+            *channel,
+            &rule,
+            NoticeKind::Acknowledged,
+            event,
+            detail.clone(),
+        )
+    };
+    let notices: Vec<NewNotice> = incident.state.channels.iter().map(notice).collect();
+    Ok(tx.add_notices(&notices, given.at).await?)
 }

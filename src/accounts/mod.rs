@@ -3,6 +3,8 @@
 mod administration;
 mod channels;
 mod incidents;
+mod links;
+mod mutes;
 pub(crate) mod passwords;
 mod profile;
 mod rates;
@@ -10,6 +12,7 @@ mod registration;
 mod reports;
 mod sessions;
 mod subscriptions;
+mod teams;
 pub(crate) mod tokens;
 pub(crate) mod users;
 
@@ -18,7 +21,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 pub(crate) use administration::UserChange;
-pub(crate) use channels::{ChannelChange, NewChannel};
+pub(crate) use channels::{ChannelChange, DefaultChannels, NewChannel};
+pub(crate) use mutes::NewMute;
 pub(crate) use profile::ProfileChange;
 pub(crate) use subscriptions::pause_subscriptions;
 
@@ -85,6 +89,7 @@ pub(crate) struct Accounts {
     /// What a new user starts with.
     pub profile: Profile,
     pub quotas: Quotas,
+    pub qoi: crate::qoi::Settings,
 }
 
 /// A name or comment as it is stored: trimmed, and refused if it is longer than `most` characters.

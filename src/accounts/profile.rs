@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{Accounts, Refusal, Result};
 use crate::model::Span;
+use crate::notify::Frequency;
 use crate::store::{Owner, User};
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
@@ -16,7 +17,7 @@ pub(crate) struct ProfileChange {
     pub gather: Option<Span>,
     /// The least time between two reports, such as `5m`.
     #[schema(value_type = Option<String>)]
-    pub frequency: Option<Span>,
+    pub frequency: Option<Frequency>,
     /// An IANA name, such as `Europe/Rome`.
     pub time_zone: Option<String>,
 }

@@ -1,13 +1,16 @@
 //! Saving, changing and deleting subscriptions.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Accounts, Refusal, Result, short_text};
 use crate::delivery::{Links, queue_letter};
 use crate::filter;
-use crate::model::{Id, Time};
-use crate::notify::{Subscription, health};
-use crate::store::{self, Db, Page, SubscriptionRecord, Tx, User};
+use crate::model::{Id, Span, Time};
+use crate::notify::health;
+use crate::store::{self, Db, Page, Subscription, SubscriptionRecord, Tx, User};
+
+/// The channels of each owner for whom a user may act.
+type Reach = HashMap<Id, BTreeSet<Id>>;
 
 const MOST_AT_ONCE: usize = 10_000;
 
@@ -24,10 +27,10 @@ impl Accounts {
             )));
         }
         let (now, several) = (Time::now(), subscriptions.len() > 1);
-        let channels = own_channels(&mut self.store.read().await?, user).await?;
+        let reach = reach(&mut self.store.read().await?, user).await?;
         let check = |(position, settings)| {
             let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
-            match self.check(user, &channels, &mut record) {
+            match self.check(user, &reach, &mut record) {
                 Err(refusal) if several => Err(Refusal::Invalid(format!(
                     "subscription {position}: {refusal}"
                 ))),
@@ -42,9 +45,14 @@ impl Accounts {
             record.id = tx.next_id();
         }
         tx.put_subscriptions(&mut records, now).await?;
-        self.check_quota(&mut tx, user, false).await?;
-        if records.iter().any(|record| record.unindexed) {
-            self.check_quota(&mut tx, user, true).await?;
+        for owner in BTreeSet::from_iter(records.iter().map(|record| record.owner)) {
+            self.check_quota(&mut tx, user, owner, false).await?;
+            if records
+                .iter()
+                .any(|record| record.owner == owner && record.unindexed)
+            {
+                self.check_quota(&mut tx, user, owner, true).await?;
+            }
         }
         tx.commit().await?;
         Ok(records)
@@ -66,17 +74,22 @@ impl Accounts {
         let before = find(&mut tx, user, id).await?;
         let mut record = before.clone();
         edit(&mut record.settings)?;
-        self.check(user, &own_channels(&mut tx, user).await?, &mut record)?;
+        self.check(user, &reach(&mut tx, user).await?, &mut record)?;
         record.pause_reason.take_if(|_| !record.settings.paused);
         tx.put_subscriptions(std::slice::from_mut(&mut record), now)
             .await?;
-        if record.unindexed && !before.unindexed {
-            self.check_quota(&mut tx, user, true).await?;
+        if record.owner != before.owner {
+            // Its new owner hears of what is open as it catches up.
+            tx.withdraw_incidents(&[id], now).await?;
+            self.check_quota(&mut tx, user, record.owner, false).await?;
+        }
+        if record.unindexed && (!before.unindexed || record.owner != before.owner) {
+            self.check_quota(&mut tx, user, record.owner, true).await?;
         }
         if record.settings.frequency != before.settings.frequency {
-            tx.regather_notices(id, record.settings.frequency, now)
-                .await?;
+            tx.regather_notices(id, now).await?;
         }
+        tx.wake_incidents_of(id, now).await?;
         tx.commit().await?;
         Ok(record)
     }
@@ -90,13 +103,8 @@ impl Accounts {
         Ok(tx.commit().await?)
     }
 
-    /// Validates and tidies the settings, and notes whether the filter can index them.
-    fn check(
-        &self,
-        user: &User,
-        channels: &HashSet<Id>,
-        record: &mut SubscriptionRecord,
-    ) -> Result<()> {
+    /// Validates and tidies the settings, and notes whose they are and how they are to be matched.
+    fn check(&self, user: &User, reach: &Reach, record: &mut SubscriptionRecord) -> Result<()> {
         let invalid = |detail: &str| Err(Refusal::Invalid(detail.to_owned()));
         let settings = &mut record.settings;
         settings.name = short_text("name", &settings.name, 200)?;
@@ -108,7 +116,7 @@ impl Accounts {
             if event_type.is_empty() {
                 return invalid("type: name one, or leave it out for any");
             }
-            if event_type == health::EVENT_TYPE && !user.admin {
+            if event_type == health::EVENT_TYPE && (!user.admin || settings.team.is_some()) {
                 return Err(Refusal::Forbidden(
                     "type: the health of sources is for admins".into(),
                 ));
@@ -122,24 +130,71 @@ impl Accounts {
         if namespaces_size > self.language.limits.expression_size.0 {
             return invalid("namespaces: larger than limits.expression_size");
         }
-        settings.channels.sort_unstable();
-        settings.channels.dedup();
-        if !settings
-            .channels
-            .iter()
-            .all(|channel| channels.contains(channel))
+        record.owner = settings.team.unwrap_or(user.id);
+        let Some(own_channels) = reach
+            .get(&record.owner)
+            .filter(|_| settings.team != Some(user.id))
+        else {
+            return invalid("team: you are in no such team");
+        };
+        let escalated = settings
+            .escalate
+            .as_mut()
+            .map(|escalation| ("escalate.channels", &mut escalation.channels));
+        for (key, channels) in
+            std::iter::once(("channels", &mut settings.channels)).chain(escalated)
         {
-            return invalid("channels: one of them is not a channel of yours");
+            channels.sort_unstable();
+            channels.dedup();
+            if !channels
+                .iter()
+                .all(|channel| own_channels.contains(channel))
+            {
+                let whose = if settings.team.is_some() {
+                    "the team's"
+                } else {
+                    "your own"
+                };
+                return invalid(&format!("{key}: one of them is not {whose}"));
+            }
         }
-        let xpath = self
-            .language
-            .compile(settings)
-            .map_err(|error| Refusal::Invalid(format!("xpath: {error}")))?;
-        record.unindexed = !filter::is_indexed(&xpath);
+        if settings
+            .flapping
+            .is_some_and(|flapping| flapping.episodes < 2 || flapping.within == Span::ZERO)
+        {
+            return invalid("flapping: it takes at least 2 episodes, within more than 0s");
+        }
+        let checked = self
+            .qoi
+            .check_expectations(settings.event_type.as_deref(), &settings.expectations);
+        checked.map_err(|error| Refusal::Invalid(error.to_string()))?;
+
+        let parse = |key: &str, text: &str| {
+            let xpath = self
+                .language
+                .parse(text, &settings.namespaces, settings.strict);
+            xpath.map_err(|error| Refusal::Invalid(format!("{key}: {error}")))
+        };
+        let xpath = parse("xpath", &settings.xpath)?;
+        (record.unindexed, record.clocked) = (!filter::is_indexed(&xpath), xpath.uses_now());
+        for (key, text) in [
+            ("watch", &settings.watch),
+            ("restore_when", &settings.restore_when),
+        ] {
+            if let Some(text) = text {
+                record.clocked |= parse(key, text)?.uses_now();
+            }
+        }
         Ok(())
     }
 
-    async fn check_quota(&self, db: &mut Db, user: &User, unindexed: bool) -> Result<()> {
+    async fn check_quota(
+        &self,
+        db: &mut Db,
+        user: &User,
+        owner: Id,
+        unindexed: bool,
+    ) -> Result<()> {
         let (quota, what) = match unindexed {
             false => (
                 self.quotas.subscriptions,
@@ -150,7 +205,7 @@ impl Accounts {
                 "subscriptions that no index serves (quotas.unindexed_subscriptions)",
             ),
         };
-        if !user.admin && db.count_subscriptions_of(user.id, unindexed).await? > quota.into() {
+        if !user.admin && db.count_subscriptions_of(owner, unindexed).await? > quota.into() {
             return Err(Refusal::Forbidden(format!(
                 "you may have at most {quota} {what}"
             )));
@@ -165,9 +220,17 @@ async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
         .ok_or(Refusal::NotFound("subscription"))
 }
 
-async fn own_channels(db: &mut Db, user: &User) -> Result<HashSet<Id>> {
-    let channels = db.channels_of(user.id, Page::ALL).await?;
-    Ok(channels.iter().map(|channel| channel.id).collect())
+async fn reach(db: &mut Db, user: &User) -> Result<Reach> {
+    let mut reach: Reach = db
+        .owners_for(user.id)
+        .await?
+        .into_iter()
+        .map(|owner| (owner, BTreeSet::new()))
+        .collect();
+    for channel in db.channels_of(user.id, Page::ALL).await? {
+        reach.entry(channel.owner).or_default().insert(channel.id);
+    }
+    Ok(reach)
 }
 
 /// Pauses subscriptions that the service can't go on with, each for its reason, and tells their owners.
@@ -195,9 +258,6 @@ pub(crate) async fn pause_subscriptions(
     }
     tx.put_subscriptions(&mut records, now).await?;
     for (owner, mut lines) in lines_of_owner {
-        let Some(user) = tx.user(owner).await? else {
-            continue;
-        };
         let subject = match lines.len() {
             1 => "One of your subscriptions has been paused".to_owned(),
             count => format!("{count} of your subscriptions have been paused"),
@@ -206,8 +266,10 @@ pub(crate) async fn pause_subscriptions(
         lines.push(
             "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
         );
-        let action = ("See your subscriptions", links.page("/subscriptions"));
-        queue_letter(tx, &user.email, subject, lines, Some(action)).await?;
+        for address in tx.addresses_of(owner).await? {
+            let action = ("See your subscriptions", links.page("/subscriptions"));
+            queue_letter(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
+        }
     }
     Ok(())
 }

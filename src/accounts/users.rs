@@ -2,7 +2,8 @@
 
 use super::{Refusal, Result};
 use crate::model::{ChannelKind, Time};
-use crate::notify::{Profile, Subscription, health};
+use crate::notify::{Profile, health};
+use crate::store::Subscription;
 use crate::store::{Channel, Owner, Purpose, Standing, SubscriptionRecord, Tx, User};
 
 /// An address as accounts are filed under it.

@@ -7,12 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::judge::Cause;
 use super::matcher::Matcher;
-use super::writer::Writer;
+use super::writer::{STORED_THINGS_A_BATCH, Writer};
 use crate::model::Id;
 use crate::store::{CatchUp, Result};
 
-/// Few enough that a push does not wait long behind them.
-const THINGS_A_BATCH: i64 = 300;
 /// With more subscriptions than this, a filter of their own costs more than the whole one saves.
 const MOST_IN_OWN_FILTER: i64 = 50_000;
 
@@ -58,7 +56,7 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
         let newest = *newest.get_or_insert_with(|| batch.tx.next_id());
         let things = batch
             .tx
-            .present_things(progress.catch_up_cursor, THINGS_A_BATCH)
+            .present_things(progress.catch_up_cursor, STORED_THINGS_A_BATCH)
             .await?;
         match (
             batch
@@ -66,8 +64,10 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
                 .await?,
             things.last(),
         ) {
-            (Some(left_out), _) => progress.catch_up_cursor = Id(left_out.0 - 1),
-            (None, Some(last)) if things.len() as i64 == THINGS_A_BATCH && last.id < newest => {
+            (Some(left_out), _) => progress.catch_up_cursor = Id(things[left_out].id.0 - 1),
+            (None, Some(last))
+                if things.len() as i64 == STORED_THINGS_A_BATCH && last.id < newest =>
+            {
                 progress.catch_up_cursor = last.id
             }
             (None, _) => progress.caught_up_version = target,

@@ -10,10 +10,11 @@ use tokio_util::task::TaskTracker;
 
 use super::housekeeping::pruning_period;
 use super::intake::Intake;
+use super::link::Downstream;
 use super::writer::EVENTS_A_BATCH;
-use crate::model::{Id, Mode, Span};
+use crate::model::{Id, Mode, Span, Time};
 use crate::notify::presence;
-use crate::publisher::{Poll, Source, View};
+use crate::publisher::{Kind, Poll, Source, View};
 use crate::store::Result;
 
 const PUSHES_WAITING: usize = 2000;
@@ -29,6 +30,7 @@ pub(crate) enum PushError {
 
 struct Push {
     view: View,
+    began: Time,
     stored: oneshot::Sender<()>,
     /// The sender's share of memory, which the view holds for as long as it waits.
     _allowance: Box<dyn Send + Sync>,
@@ -79,6 +81,7 @@ impl Feed {
         let (stored, confirmed) = oneshot::channel();
         let push = Push {
             view,
+            began: self.intake.writer.now(),
             stored,
             _allowance: Box::new(allowance),
         };
@@ -94,7 +97,12 @@ impl Feed {
     async fn run(self: Arc<Self>, mut inbox: mpsc::Receiver<Push>) {
         let _signal_end = self.stopped.clone().drop_guard();
         let source = self.source();
-        let mut next_poll = Instant::now();
+        let mut rhythm = Rhythm {
+            last: None,
+            not_before: Instant::now(),
+        };
+        let mut link = Downstream::default();
+        let mut periods = self.intake.writer.quality.periods.subscribe();
         let mut silence = ticks(
             source
                 .stale_after()
@@ -105,12 +113,21 @@ impl Feed {
             Mode::Stream => pruning_period(lifetime),
         }));
         loop {
-            let polled = source.every().is_some();
+            let period = periods
+                .borrow_and_update()
+                .get(source.name())
+                .copied()
+                .or(source.every());
+            let (polled, period) = (period.is_some(), period.unwrap_or_default().duration());
             let outcome = tokio::select! {
                 () = self.stop.cancelled() => return,
                 Some(push) = inbox.recv() => self.store_pushes(push, &mut inbox).await,
-                () = tokio::time::sleep_until(next_poll), if polled => self.poll(&mut next_poll).await,
-                () = self.poll_now.notified(), if polled => self.poll(&mut next_poll).await,
+                () = tokio::time::sleep_until(rhythm.due(period)), if polled => self.poll(&mut rhythm, period).await,
+                _ = periods.changed(), if polled => Ok(()),
+                () = tokio::time::sleep_until(rhythm.not_before), if source.kind() == Kind::Broker => {
+                    self.pull(&mut link, &mut rhythm).await
+                }
+                () = self.poll_now.notified(), if polled => self.poll(&mut rhythm, period).await,
                 () = tick(&mut silence) => self.intake.check_silence().await,
                 () = tick(&mut expiry) => self.expire(&mut inbox).await,
             };
@@ -142,23 +159,31 @@ impl Feed {
     }
 
     async fn store(&self, pushes: Vec<Push>) -> Result<()> {
-        if pushes.is_empty() {
+        let Some(first) = pushes.first() else {
             return Ok(());
-        }
+        };
         let views: Vec<&View> = pushes.iter().map(|push| &push.view).collect();
-        self.intake.take_pushes(&views).await?;
+        self.intake.take_pushes(&views, first.began).await?;
         for push in pushes {
             push.stored.send(()).ok();
         }
         Ok(())
     }
 
-    async fn poll(&self, next_poll: &mut Instant) -> Result<()> {
+    /// The upstream end keeps a pull waiting until it has news, so only a failure needs a pause.
+    async fn pull(&self, link: &mut Downstream, rhythm: &mut Rhythm) -> Result<()> {
+        let answered = self.stop.run_until_cancelled(self.intake.pull(link)).await;
+        if !matches!(answered, Some(Ok(true))) {
+            rhythm.not_before = Instant::now() + Duration::from_secs(1);
+        }
+        answered.transpose().map(drop)
+    }
+
+    async fn poll(&self, rhythm: &mut Rhythm, period: Duration) -> Result<()> {
         let (source, started, began) = (self.source(), Instant::now(), self.intake.writer.now());
-        let every = source.every().unwrap_or_default().duration();
         // Counting from when it was due keeps the rate from drifting.
-        *next_poll =
-            (*next_poll).clamp(started.checked_sub(every / 2).unwrap_or(started), started) + every;
+        let earliest = started.checked_sub(period / 2).unwrap_or(started);
+        rhythm.last = Some(rhythm.due(period).clamp(earliest, started));
         let bookmark = self.intake.bookmark().await?;
         let Some(outcome) = self.stop.run_until_cancelled(source.poll(&bookmark)).await else {
             return Ok(());
@@ -170,15 +195,29 @@ impl Feed {
             .observe(started.elapsed().as_secs_f64());
         let has_more = matches!(&outcome, Ok(Poll::View(view, _)) if view.more);
         if let Some(wait) = outcome.as_ref().err().and_then(|error| error.retry_after()) {
-            *next_poll = (*next_poll).max(Instant::now() + wait.duration());
+            rhythm.not_before = Instant::now() + wait.duration();
         }
         self.intake
             .take_poll(outcome.map_err(|error| error.to_string()), began)
             .await?;
         if has_more {
-            *next_poll = Instant::now();
+            rhythm.last = None;
         }
         Ok(())
+    }
+}
+
+/// When a source is polled. Expectations may change its period at any time.
+struct Rhythm {
+    last: Option<Instant>,
+    /// What its server has asked for.
+    not_before: Instant,
+}
+
+impl Rhythm {
+    fn due(&self, period: Duration) -> Instant {
+        self.last
+            .map_or(self.not_before, |last| self.not_before.max(last + period))
     }
 }
 

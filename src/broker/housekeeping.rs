@@ -39,6 +39,7 @@ pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
 }
 
 pub(super) async fn prune(writer: &Writer) -> Result<()> {
+    writer.store.erase_deleted_users().await?;
     let mut pruning = Pruning::new(writer.now() - writer.settings.retention);
     while pruning.step(&writer.store).await? {}
     Ok(())

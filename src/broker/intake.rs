@@ -1,6 +1,7 @@
 //! What a source's views, failures and silence do to its things and its health.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::sighting::{Sight, Sighting, Terms};
@@ -8,7 +9,8 @@ use super::writer::{Batch, Writer};
 use crate::model::{Id, Mode, Span, Time};
 use crate::notify::health::{self, Status};
 use crate::notify::presence;
-use crate::publisher::{Bookmark, Poll, Source, View};
+use crate::publisher::{Bookmark, Poll, Published, Pulse, Source, View};
+use crate::qoi::{self, Publisher, Things};
 use crate::store::{Result, SourceRecord};
 
 const MOST_REMARKS: usize = 10;
@@ -22,12 +24,12 @@ pub(super) struct Intake {
 /// Changes a source's record, within the transaction of a batch.
 type Amend<'a> = &'a (dyn Fn(&mut SourceRecord, Time) + Sync);
 
-const NO_CHANGE: Amend = &|_, _| {};
+pub(super) const NO_CHANGE: Amend = &|_, _| {};
 
 impl Intake {
     pub async fn enlist(writer: Arc<Writer>, source: Source, rank: i64) -> Result<Self> {
         let mut batch = writer.begin().await?;
-        let record = batch
+        let mut record = batch
             .tx
             .enlist_source(
                 source.name(),
@@ -37,8 +39,27 @@ impl Intake {
                 batch.now,
             )
             .await?;
+        record.blind_after = source.blind_after();
+        batch.tx.update_source(&record).await?;
         batch.publish_health(&record).await?;
         batch.commit().await?;
+        let now = writer.now();
+        writer
+            .quality
+            .periods
+            .send_if_modified(|periods| periods.remove(source.name()).is_some());
+        writer.quality.feed(now, |controller| {
+            let (name, event_type) = (record.name.clone(), record.event_type.clone());
+            let publisher = Publisher {
+                name,
+                event_type,
+                rank,
+                every: source.every(),
+                terms: source.terms(),
+            };
+            controller.handle_source(publisher, record.quality.take(), now);
+            controller.handle_health(source.name(), record.is_healthy(), now);
+        });
         Ok(Self {
             writer,
             source: Arc::new(source),
@@ -53,9 +74,9 @@ impl Intake {
             .unwrap_or_default())
     }
 
-    /// Stores pushed views, in order.
-    pub async fn take_pushes(&self, views: &[&View]) -> Result<()> {
-        let sightings: Vec<Sighting> = views.iter().flat_map(|view| sightings(view)).collect();
+    /// Stores pushed views in order. The first of them began to arrive at `began`.
+    pub async fn take_pushes(&self, views: &[&View], began: Time) -> Result<()> {
+        let sightings: Vec<Sighting> = views.iter().flat_map(|view| self.sightings(view)).collect();
         let newest = views.iter().filter_map(|view| newest_time(view)).max();
         let first = |record: &mut SourceRecord, now| {
             record
@@ -68,8 +89,30 @@ impl Intake {
                 .into_iter()
                 .for_each(|view| describe(record, view))
         };
-        let status_changed = self.apply(&sightings, self.terms(), &first, &last).await?;
-        views.iter().for_each(|view| self.count(view));
+        let status_changed = self
+            .apply(
+                &sightings,
+                Terms {
+                    began: Some(began),
+                    ..self.terms()
+                },
+                &first,
+                &last,
+            )
+            .await?;
+        for view in views {
+            self.count(view);
+            let hash = |published: &Published| {
+                foldhash::fast::FixedState::default().hash_one(&published.event.key)
+            };
+            let keys: Vec<u64> = view.events.iter().map(hash).collect();
+            let things = if self.source.mode() == Mode::State {
+                Things::Keys(&keys)
+            } else {
+                Things::Count(keys.len())
+            };
+            self.measure(things, newest_time(view), began);
+        }
         self.reconsider_if(status_changed).await
     }
 
@@ -91,6 +134,10 @@ impl Intake {
                     .metrics
                     .views
                     .add(self.source.name(), "failed", 1);
+                let now = self.writer.now();
+                self.writer.quality.feed(now, |controller| {
+                    controller.handle_failed_poll(self.source.name(), took, now)
+                });
                 let fail = |record: &mut SourceRecord, now| {
                     stamp(record);
                     record.health.fail(error.clone(), now);
@@ -116,9 +163,13 @@ impl Intake {
                 record.bookmark = serde_json::to_string(bookmark).ok();
             }
         };
-        let seen: Vec<Sighting> = view.into_iter().flat_map(sightings).collect();
+        let seen: Vec<Sighting> = view
+            .into_iter()
+            .flat_map(|view| self.sightings(view))
+            .collect();
         let terms = Terms {
             baseline: self.source.mode() == Mode::Stream && before.view_events.is_none(),
+            began: Some(began),
             ..self.terms()
         };
         let status_changed = if self.source.follows_cursor() {
@@ -135,6 +186,14 @@ impl Intake {
             .await?;
             status_changed
         };
+        let things = view.map_or(before.view_events.unwrap_or(0) as usize, |view| {
+            view.events.len()
+        });
+        self.measure(
+            Things::Count(things),
+            view.and_then(newest_time).max(before.health.newest_time),
+            began,
+        );
         match view {
             Some(view) => self.count(view),
             None => self
@@ -198,11 +257,11 @@ impl Intake {
             .await
     }
 
-    async fn record(&self) -> Result<SourceRecord> {
+    pub async fn record(&self) -> Result<SourceRecord> {
         self.writer.store.read().await?.source(self.id).await
     }
 
-    fn terms(&self) -> Terms {
+    pub fn terms(&self) -> Terms {
         let gone_after = match self.source.mode() {
             Mode::State => self.source.gone_after().into(),
             Mode::Stream => i64::MAX,
@@ -210,7 +269,7 @@ impl Intake {
         Terms {
             gone_after,
             grain: presence::grain(self.source.expire()),
-            baseline: false,
+            ..Terms::default()
         }
     }
 
@@ -224,7 +283,7 @@ impl Intake {
             || self.source.follows_cursor()
             || record.view_events.unwrap_or(0) == 0;
         match &poll {
-            Poll::View(view, _) if !may_be_empty && sightings(view).next().is_none() => Err(match view.refused.first() {
+            Poll::View(view, _) if !may_be_empty && self.sightings(view).is_empty() => Err(match view.refused.first() {
                 Some(refusal) => format!("every payload was refused: {}", refusal.reason),
                 None => "the view is empty, and the last was not; if that is normal here, set allow_empty = true".to_owned(),
             }),
@@ -260,7 +319,7 @@ impl Intake {
 
     /// Applies sightings in batches, of which the first and the last also amend the source's record.
     /// Returns whether its status changed.
-    async fn apply(
+    pub async fn apply(
         &self,
         mut sightings: &[Sighting<'_>],
         terms: Terms,
@@ -287,6 +346,10 @@ impl Intake {
             batch.commit().await?;
             if status != before.health.status {
                 status_changed = true;
+                let now = self.writer.now();
+                self.writer.quality.feed(now, |controller| {
+                    controller.handle_health(&record.name, status == Status::Ok, now)
+                });
                 match status {
                     Status::Ok => tracing::info!(source = record.name, "ok again"),
                     _ => tracing::warn!(source = record.name, "{status}: {error}"),
@@ -299,7 +362,7 @@ impl Intake {
     }
 
     /// With a change of health, the lead of things that other sources have too may pass.
-    async fn reconsider_if(&self, status_changed: bool) -> Result<()> {
+    pub async fn reconsider_if(&self, status_changed: bool) -> Result<()> {
         if !status_changed || self.source.mode() == Mode::Stream {
             return Ok(());
         }
@@ -321,6 +384,51 @@ impl Intake {
             .await
     }
 
+    fn sightings<'v>(&self, view: &'v View) -> Vec<Sighting<'v>> {
+        let mut events: Vec<&Published> = view.events.iter().collect();
+        if self.source.mode() == Mode::Stream {
+            // Feeds list the newest first, but a cancellation must come after what it cancels.
+            events.sort_by_key(|published| published.time);
+        }
+        let events = events
+            .into_iter()
+            .map(|published| Sighting::of(&published.event, published.time));
+        let refused = view
+            .refused
+            .iter()
+            .filter_map(|refusal| refusal.key.as_deref());
+        events
+            .chain(refused.map(|key| Sighting {
+                key,
+                sight: Sight::Refused,
+            }))
+            .collect()
+    }
+
+    pub fn measure(&self, things: Things, newest: Option<Time>, began: Time) {
+        let now = self.writer.now();
+        self.writer.quality.pulses.send_modify(|pulses| {
+            let pulse = pulses.entry(self.source.name().to_owned()).or_default();
+            let things = match things {
+                Things::Count(count) => count,
+                Things::Keys(keys) => keys.len(),
+            };
+            *pulse = Pulse {
+                views: pulse.views + 1,
+                things,
+                newest,
+            };
+        });
+        let view = qoi::View {
+            things,
+            newest,
+            took: now - began,
+        };
+        self.writer.quality.feed(now, |controller| {
+            controller.handle_view(self.source.name(), view, now)
+        });
+    }
+
     fn count(&self, view: &View) {
         let (metrics, name) = (&self.writer.metrics, self.source.name());
         metrics.views.add(name, "stored", 1);
@@ -337,21 +445,6 @@ impl Batch<'_> {
             .await
             .map(drop)
     }
-}
-
-fn sightings(view: &View) -> impl Iterator<Item = Sighting<'_>> {
-    let events = view
-        .events
-        .iter()
-        .map(|published| Sighting::of(&published.event, published.time));
-    let refused = view
-        .refused
-        .iter()
-        .filter_map(|refusal| refusal.key.as_deref());
-    events.chain(refused.map(|key| Sighting {
-        key,
-        sight: Sight::Refused,
-    }))
 }
 
 fn newest_time(view: &View) -> Option<Time> {

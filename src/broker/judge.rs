@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::ledger::{Ledger, Occasion};
+use super::ledger::{Ledger, Live, Occasion};
 use super::matcher::{Matcher, Verdict};
 use super::writer::Batch;
-use crate::model::Id;
-use crate::notify::Observation;
+use crate::model::{Id, Time};
+use crate::notify::{Observation, Phase};
 use crate::store::{Result, ThingName};
 
 /// Changes are judged in slices, which bound what is in memory at once.
@@ -22,7 +22,8 @@ pub(super) struct Change<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) enum Content<'a> {
-    New(&'a str),
+    /// An event, and when it came about.
+    New(&'a str, Time),
     /// The event of this stored thing.
     Stored(Id),
 }
@@ -35,8 +36,12 @@ pub(super) enum Cause {
     Arrival,
     /// The event is the last of a thing that no source has any more.
     Gone,
+    /// The event tells of a thing's going. It is news every time, and part of that thing's change.
+    Going,
     /// Subscriptions up to this version are seeing the stored state for the first time.
     CatchUp(Id),
+    /// Subscriptions that use `now()` are seeing the stored state again.
+    Clock,
     /// Incidents of the thing have timers that are due.
     Timer,
 }
@@ -49,21 +54,21 @@ impl Batch<'_> {
         things: &[ThingName],
         cause: Cause,
         mut filter: Option<&mut Matcher>,
-    ) -> Result<Option<Id>> {
-        let mut groups: Vec<(&str, Vec<&ThingName>)> = Vec::new();
-        for thing in things {
+    ) -> Result<Option<usize>> {
+        let mut groups: Vec<(&str, Vec<usize>)> = Vec::new();
+        for (position, thing) in things.iter().enumerate() {
             match groups
                 .iter_mut()
                 .find(|(event_type, _)| *event_type == thing.event_type)
             {
-                Some((_, group)) => group.push(thing),
-                None => groups.push((&thing.event_type, vec![thing])),
+                Some((_, group)) => group.push(position),
+                None => groups.push((&thing.event_type, vec![position])),
             }
         }
         let mut left_out = Vec::new();
         for (event_type, group) in groups {
-            let changes: Vec<Change> = group
-                .iter()
+            let members = group.iter().map(|position| &things[*position]);
+            let changes: Vec<Change> = members
                 .map(|thing| Change {
                     key: &thing.key,
                     content: Content::Stored(thing.id),
@@ -73,7 +78,7 @@ impl Batch<'_> {
             let judged = self
                 .judge(event_type, &changes, filter.as_deref_mut())
                 .await?;
-            left_out.extend(group.get(judged).map(|thing| thing.id));
+            left_out.extend(group.get(judged).copied());
         }
         Ok(left_out.into_iter().min())
     }
@@ -86,9 +91,12 @@ impl Batch<'_> {
         changes: &[Change<'_>],
         mut filter: Option<&mut Matcher>,
     ) -> Result<usize> {
-        let mut ledger = Ledger::new(event_type);
+        let mut ledger = Ledger::new(event_type, self);
         let mut judged = 0;
-        while judged < changes.len() && !self.is_full() {
+        while changes
+            .get(judged)
+            .is_some_and(|change| self.has_room_for(change))
+        {
             let slice = &changes[judged..changes.len().min(judged + CHANGES_A_SLICE)];
             judged += self
                 .judge_slice(&mut ledger, slice, filter.as_deref_mut())
@@ -96,6 +104,10 @@ impl Batch<'_> {
         }
         ledger.write(self).await?;
         Ok(judged)
+    }
+
+    fn has_room_for(&self, change: &Change) -> bool {
+        change.cause == Cause::Going || !self.is_full()
     }
 
     async fn judge_slice(
@@ -108,7 +120,7 @@ impl Batch<'_> {
             .iter()
             .filter_map(|change| match change.content {
                 Content::Stored(id) => Some(id),
-                Content::New(_) => None,
+                Content::New(..) => None,
             })
             .collect();
         let stored = self.tx.thing_events(&stored).await?;
@@ -122,23 +134,37 @@ impl Batch<'_> {
             .flat_map(|verdict| verdict.matched.iter().chain(&verdict.over_budget));
         let concerned = matched.chain(incidents.values().flat_map(|of_thing| of_thing.keys()));
         ledger
-            .load_rules(&mut self.tx, concerned.copied().collect())
+            .prepare(&mut self.tx, concerned.copied().collect(), &keys)
             .await?;
 
         for (judged, (change, verdict)) in changes.iter().zip(verdicts).enumerate() {
-            if self.is_full() {
+            if !self.has_room_for(change) {
                 return Ok(judged);
             }
+            let is_news = matches!(change.cause, Cause::Arrival | Cause::Going);
             let mut live = incidents.remove(change.key).unwrap_or_default();
             // A stream's news and a state's incidents have no bearing on each other.
-            live.retain(|_, incident| incident.is_news() == (change.cause == Cause::Arrival));
-            let mut occasion = Occasion::new(change.key, xml_of(change, &stored), live);
-            if change.cause != Cause::Arrival {
+            live.retain(|_, incident| (incident.record.state.phase == Phase::Told) == is_news);
+            let kept;
+            let xml = match xml_of(change, &stored) {
+                Some(xml) => xml,
+                None => {
+                    kept = self.last_event(&live).await?;
+                    &kept
+                }
+            };
+            let mut occasion = Occasion::new(change.key, xml, live);
+            if let Content::New(_, origin) = change.content {
+                occasion.origin = Some(origin);
+            }
+            if !is_news {
                 self.settle_edits(ledger, &mut occasion, change.cause)
                     .await?;
             }
             if let Some(verdict) = verdict {
                 self.pause_over_budget(ledger, &verdict);
+                self.tell_of_sequel(ledger, &mut occasion, change.cause, &verdict)
+                    .await?;
                 self.decide(ledger, &mut occasion, change.cause, &verdict);
             }
             ledger.file(occasion);
@@ -160,9 +186,10 @@ impl Batch<'_> {
             for change in changes {
                 let verdict = match change.cause {
                     Cause::Gone | Cause::Timer => Some(Verdict::default()),
-                    Cause::State | Cause::Arrival | Cause::CatchUp(_) => {
+                    cause => {
                         writer.metrics.filtered_events.inc();
-                        filter.verdict(xml_of(change, stored), &writer.settings.language, now)
+                        let xml = xml_of(change, stored).unwrap_or_default();
+                        filter.verdict(xml, cause == Cause::Clock, &writer.settings.language, now)
                     }
                 };
                 matches += verdict.as_ref().map_or(0, |verdict| verdict.matched.len());
@@ -174,6 +201,16 @@ impl Batch<'_> {
         });
         writer.metrics.matches.inc_by(matches as u64);
         verdicts
+    }
+
+    /// The event that incidents have kept of a thing that is gone.
+    async fn last_event(&mut self, live: &Live) -> Result<String> {
+        let copy = live
+            .values()
+            .filter_map(|incident| incident.record.event)
+            .max();
+        let event = self.tx.event_copy(copy.unwrap_or_default()).await?;
+        Ok(event.map(|event| event.xml).unwrap_or_default())
     }
 
     /// Brings incidents whose subscriptions have changed up to date with the thing's stored state,
@@ -189,27 +226,71 @@ impl Batch<'_> {
             return Ok(());
         }
         let previous = match cause {
-            Cause::State => {
-                self.tx
-                    .present_event(ledger.event_type, occasion.key)
-                    .await?
-            }
+            Cause::State => match self
+                .tx
+                .present_event(ledger.event_type, occasion.key)
+                .await?
+            {
+                Some(xml) => Some(xml),
+                None => Some(self.last_event(&occasion.live).await?),
+            },
             _ => None,
         };
-        let xml = previous.as_deref().unwrap_or(occasion.xml);
+        let xml = previous.as_deref().unwrap_or(occasion.subject.xml);
         let (language, now) = (&self.writer.settings.language, self.now);
-        let verdict = tokio::task::block_in_place(|| self.matcher.verdict(xml, language, now))
-            .unwrap_or_default();
+        let verdict =
+            tokio::task::block_in_place(|| self.matcher.verdict(xml, false, language, now))
+                .unwrap_or_default();
         self.pause_over_budget(ledger, &verdict);
         let mut earlier = Occasion::new(occasion.key, xml, std::mem::take(&mut occasion.live));
         for subscription in outdated {
-            let observation = match verdict.matched.binary_search(&subscription) {
-                Ok(_) => Observation::Matches,
-                Err(_) => Observation::Withdrawn,
-            };
+            let stored = self.read(ledger, &earlier, subscription, &verdict);
+            let incident = &earlier.live[&subscription].record.state;
+            let observation = ledger
+                .rule(subscription)
+                .map_or(Observation::Withdrawn, |rule| {
+                    incident.after_edit(rule, stored)
+                });
             ledger.observe(self, &mut earlier, subscription, observation);
         }
         occasion.live = earlier.live;
+        Ok(())
+    }
+
+    /// What an event says of a thing's state, to one subscription.
+    fn read(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        occasion: &Occasion<'_>,
+        subscription: Id,
+        verdict: &Verdict,
+    ) -> Observation {
+        match verdict.matched.binary_search(&subscription) {
+            Ok(_) => Observation::Matches,
+            Err(_) if verdict.is_partial => Observation::Lingers,
+            Err(_) => ledger.short_of_a_match(self, occasion, subscription),
+        }
+    }
+
+    /// An update or a cancellation reaches those who heard of what it follows, whether it matches or not.
+    async fn tell_of_sequel(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        occasion: &mut Occasion<'_>,
+        cause: Cause,
+        verdict: &Verdict,
+    ) -> Result<()> {
+        if cause != Cause::Arrival || verdict.follows.is_empty() {
+            return Ok(());
+        }
+        let audience = ledger.audience_of(&mut self.tx, &verdict.follows).await?;
+        ledger
+            .prepare(&mut self.tx, audience.keys().copied().collect(), &[])
+            .await?;
+        for (subscription, channels) in audience {
+            ledger.begin(self, occasion, subscription, Vec::from_iter(channels));
+            ledger.observe(self, occasion, subscription, Observation::Follows);
+        }
         Ok(())
     }
 
@@ -220,42 +301,42 @@ impl Batch<'_> {
         cause: Cause,
         verdict: &Verdict,
     ) {
-        let live = occasion
-            .live
-            .iter()
-            .map(|(subscription, incident)| (*subscription, incident));
-        let matched = verdict.matched.iter().copied();
-        let observations: Vec<(Id, Observation)> = match cause {
-            Cause::State => {
-                let ended = live.filter(|(id, _)| verdict.matched.binary_search(id).is_err());
-                let ended = ended.map(|(id, _)| (id, Observation::Recovers));
-                ended
-                    .chain(matched.map(|id| (id, Observation::Matches)))
-                    .collect()
-            }
-            Cause::Arrival => matched.map(|id| (id, Observation::Arrives)).collect(),
-            Cause::Gone => live.map(|(id, _)| (id, Observation::Goes)).collect(),
+        let mut concerned = verdict.matched.clone();
+        if let Cause::CatchUp(target) = cause {
             // A subscription that has changed again was matched by its old expression.
-            Cause::CatchUp(target) => matched
-                .filter(|id| ledger.rule(*id).is_some_and(|rule| rule.version <= target))
-                .map(|id| (id, Observation::Matches))
-                .collect(),
-            Cause::Timer => live
-                .filter(|(_, incident)| {
-                    incident
-                        .record
-                        .state
-                        .due_at
-                        .is_some_and(|due| due <= self.now)
-                })
-                .map(|(id, _)| (id, Observation::Clock))
-                .collect(),
-        };
-        for (subscription, observation) in observations {
-            // Its incidents close without notice when it is paused.
-            if !self.to_pause.contains_key(&subscription) {
-                ledger.observe(self, occasion, subscription, observation);
+            concerned.retain(|id| ledger.rule(*id).is_some_and(|rule| rule.version <= target));
+        }
+        for subscription in &concerned {
+            ledger.begin(self, occasion, *subscription, Vec::new());
+        }
+        let live = occasion.live.iter().filter(|(id, incident)| match cause {
+            Cause::State | Cause::Gone => true,
+            Cause::Clock => ledger.rule(**id).is_some_and(|rule| rule.clocked),
+            Cause::Timer => incident
+                .record
+                .state
+                .due_at
+                .is_some_and(|due| due <= self.now),
+            Cause::Arrival | Cause::Going | Cause::CatchUp(_) => {
+                concerned.binary_search(id).is_ok()
             }
+        });
+        for subscription in Vec::from_iter(live.map(|(id, _)| *id)) {
+            let observation = match cause {
+                Cause::State | Cause::Clock | Cause::CatchUp(_) => {
+                    self.read(ledger, occasion, subscription, verdict)
+                }
+                Cause::Arrival | Cause::Going => Observation::Arrives,
+                Cause::Gone => Observation::Goes,
+                Cause::Timer => Observation::Clock,
+            };
+            ledger.observe(self, occasion, subscription, observation);
+        }
+        if cause == Cause::Going {
+            occasion
+                .live
+                .values_mut()
+                .for_each(|incident| incident.record.state.phase = Phase::Closed);
         }
     }
 
@@ -272,9 +353,9 @@ impl Batch<'_> {
     }
 }
 
-fn xml_of<'a>(change: &Change<'a>, stored: &'a HashMap<Id, String>) -> &'a str {
+fn xml_of<'a>(change: &Change<'a>, stored: &'a HashMap<Id, String>) -> Option<&'a str> {
     match change.content {
-        Content::New(xml) => xml,
-        Content::Stored(id) => stored.get(&id).map_or("", String::as_str),
+        Content::New(xml, _) => Some(xml),
+        Content::Stored(id) => stored.get(&id).map(String::as_str),
     }
 }

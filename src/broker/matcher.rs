@@ -1,6 +1,6 @@
 //! A filter that follows the stored subscriptions by their versions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::filter::{Automaton, Scratch};
 use crate::model::{Id, Time};
@@ -13,6 +13,8 @@ const ROWS_A_READ: i64 = 5000;
 #[derive(Default)]
 pub(super) struct Matcher {
     pub automaton: Automaton,
+    /// Again, those of its subscriptions that use `now()`.
+    clocked: Automaton,
     scratch: Scratch,
     /// It has every change up to this version.
     version: Id,
@@ -25,6 +27,10 @@ pub(super) struct Matcher {
 pub(super) struct Verdict {
     pub matched: Vec<Id>,
     pub over_budget: Vec<Id>,
+    /// The keys of the events that it updates or cancels: the `Follows` of its envelope.
+    pub follows: Vec<String>,
+    /// An aggregate of too few nodes, which is no proof of a recovery.
+    pub is_partial: bool,
 }
 
 impl Matcher {
@@ -52,11 +58,17 @@ impl Matcher {
                 for change in changes {
                     let id = change.id.0 as u64;
                     self.unreadable.remove(&change.id);
+                    self.clocked.remove(id);
                     match change
                         .xpath
                         .map(|text| language.parse(&text, &change.namespaces, change.strict))
                     {
-                        Some(Ok(xpath)) => self.automaton.insert(id, &xpath),
+                        Some(Ok(xpath)) => {
+                            self.automaton.insert(id, &xpath);
+                            if change.clocked {
+                                self.clocked.insert(id, &xpath);
+                            }
+                        }
                         inactive => {
                             self.automaton.remove(id);
                             if let Some(Err(error)) = inactive {
@@ -72,19 +84,41 @@ impl Matcher {
     }
 
     /// `None` for an event that was stored under wider limits than today's, and so proves nothing.
-    pub fn verdict(&mut self, event: &str, language: &Language, now: Time) -> Option<Verdict> {
+    pub fn verdict(
+        &mut self,
+        event: &str,
+        clocked_only: bool,
+        language: &Language,
+        now: Time,
+    ) -> Option<Verdict> {
         let document = xml::read::parse(event, &language.limits)
             .inspect_err(|error| tracing::warn!(%error, "a stored event can't be matched"))
             .ok()?;
-        let matches =
-            self.automaton
-                .matches(&document, language.environment(now), &mut self.scratch);
+        let automaton = if clocked_only {
+            &self.clocked
+        } else {
+            &self.automaton
+        };
+        let matches = automaton.matches(&document, language.environment(now), &mut self.scratch);
         let ascending = |ids: &[u64]| {
             let mut ids: Vec<Id> = ids.iter().map(|id| Id(*id as i64)).collect();
             ids.sort_unstable();
             ids
         };
+        let envelope = document.root_element();
+        let follows: BTreeSet<&str> = envelope
+            .attribute("Follows")
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect();
+        let is_incomplete = || {
+            envelope
+                .children()
+                .any(|payload| payload.attribute("Complete") == Some("false"))
+        };
         Some(Verdict {
+            follows: follows.into_iter().map(str::to_owned).collect(),
+            is_partial: envelope.attribute("Type") == Some("Aggregate") && is_incomplete(),
             matched: ascending(matches.matched),
             over_budget: ascending(matches.over_budget),
         })

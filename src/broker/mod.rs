@@ -4,14 +4,20 @@
 //! and housekeeping take their turns at the writer in between. The database is the only state:
 //! the filter is derived from it, so a failed transaction leaves nothing to undo.
 
+mod blindness;
 mod catch_up;
+mod clock;
 mod feed;
+mod heartbeat;
 mod housekeeping;
 mod intake;
 mod judge;
 mod ledger;
+mod link;
 mod matcher;
 mod metrics;
+mod probe;
+mod quality;
 mod sighting;
 #[cfg(test)]
 mod tests;
@@ -23,15 +29,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prometheus_client::registry::Registry;
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use feed::{Feed, PushError};
+pub(crate) use feed::Feed;
 
 use crate::delivery::Links;
 use crate::model::{Id, Span, Time};
 use crate::notify::Language;
 use crate::publisher::Source;
+use crate::qoi::{self, Controller};
 use crate::store::{Result, Store};
 use crate::xml::Event;
 use intake::Intake;
@@ -48,6 +56,10 @@ pub(crate) struct Settings {
     pub retention: Span,
     /// For an owner who is no admin.
     pub most_open_incidents: u32,
+    /// How often subscriptions that use `now()` see the stored things again.
+    pub reevaluate: Span,
+    pub heartbeat_url: Option<url::Url>,
+    pub qoi: qoi::Settings,
     /// [`Time::now`], but for tests.
     pub clock: fn() -> Time,
 }
@@ -93,16 +105,22 @@ impl Broker {
         for (source, rank) in configured.into_iter().zip(0..).chain(saved) {
             intakes.push(Intake::enlist(self.writer.clone(), source, rank).await?);
         }
+        quality::negotiate(&self.writer).await?;
         // No source polls before all are back, or it would take the lead from those still retired.
         for intake in intakes {
             self.run_feed(intake);
         }
-        self.tasks
-            .spawn(timers::run(self.writer.clone(), self.stop.clone()));
-        self.tasks
-            .spawn(catch_up::run(self.writer.clone(), self.stop.clone()));
-        self.tasks
-            .spawn(housekeeping::run(self.writer.clone(), self.stop.clone()));
+        let (writer, stop) = (|| self.writer.clone(), || self.stop.clone());
+        self.tasks.spawn(timers::run(writer(), stop()));
+        self.tasks.spawn(catch_up::run(writer(), stop()));
+        self.tasks.spawn(clock::run(writer(), stop()));
+        self.tasks.spawn(blindness::run(writer(), stop()));
+        self.tasks.spawn(quality::run(writer(), stop()));
+        self.tasks.spawn(housekeeping::run(writer(), stop()));
+        if let Some(url) = &self.writer.settings.heartbeat_url {
+            self.tasks
+                .spawn(heartbeat::run(writer(), url.clone(), stop()));
+        }
         self.ready.store(true, Ordering::Release);
         Ok(())
     }
@@ -137,6 +155,27 @@ impl Broker {
         (metrics.subscriptions.get(), metrics.unindexed.get())
     }
 
+    /// The expectation controller, to ask it how things stand.
+    pub fn controller(&self) -> MutexGuard<'_, Controller> {
+        self.writer.quality.controller()
+    }
+
+    /// Hands something to the expectation controller.
+    pub fn inform<T>(&self, handle: impl FnOnce(&mut Controller, Time) -> T) -> T {
+        let now = self.writer.now();
+        self.writer
+            .quality
+            .feed(now, |controller| handle(controller, now))
+    }
+
+    /// Returns once the controller has decided on all that it has been told, durably.
+    pub async fn negotiate(&self) -> Result<()> {
+        if self.is_ready() {
+            quality::negotiate(&self.writer).await?;
+        }
+        Ok(())
+    }
+
     /// The source of the service's own events of one type.
     pub async fn own_source(&self, event_type: &str) -> Result<OwnSource> {
         let mut batch = self.writer.begin().await?;
@@ -151,6 +190,9 @@ impl Broker {
             return Ok(());
         };
         feed.stop().await;
+        if grace == Span::ZERO {
+            self.inform(|controller, _| controller.handle_source_gone(name));
+        }
         let mut tx = self.writer.store.write().await?;
         let mut record = tx.source(feed.id()).await?;
         record.retire_at = Some(self.writer.now() + grace);
@@ -190,4 +232,10 @@ impl OwnSource {
     pub async fn retain(&self, keys: &[&str]) -> Result<()> {
         self.writer.remove_things(self.id, keys).await
     }
+}
+
+/// A hash that is stored, and so must be the same in every version.
+fn digest(text: &str) -> i64 {
+    let hash = Sha256::digest(text);
+    i64::from_le_bytes(std::array::from_fn(|position| hash[position]))
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sha2::{Digest, Sha256};
-
+use super::digest;
 use super::judge::{Cause, Change, Content};
 use super::writer::{Batch, EVENTS_A_BATCH};
-use crate::model::{Id, Mode, Span, Time};
+use crate::model::{Id, Limits, Mode, Span, Time};
 use crate::notify::presence::{self, Claim, Presence};
+use crate::notify::{GONE_TYPE, health};
 use crate::store::{Result, SourceRecord, Thing};
-use crate::xml::Event;
+use crate::xml::{self, Event};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sighting<'a> {
@@ -56,6 +56,8 @@ pub(super) struct Terms {
     pub grain: Span,
     /// The first view of a polled stream is stored, and told to nobody.
     pub baseline: bool,
+    /// When the poll or push began, from which the latency of an event without a time counts.
+    pub began: Option<Time>,
 }
 
 impl Default for Terms {
@@ -64,6 +66,7 @@ impl Default for Terms {
             gone_after: i64::MAX,
             grain: presence::grain(None),
             baseline: false,
+            began: None,
         }
     }
 }
@@ -122,7 +125,7 @@ impl Batch<'_> {
         let mut holders: HashMap<String, Vec<Holder>> = HashMap::new();
         for record in std::iter::once(source).chain(rivals) {
             for thing in self.tx.things(record.id, &keys).await? {
-                let (rank, healthy) = (record.rank, record.is_healthy());
+                let (rank, healthy) = (record.precedence(), record.is_healthy());
                 holders.entry(thing.key.clone()).or_default().push(Holder {
                     thing,
                     rank,
@@ -149,6 +152,7 @@ impl Batch<'_> {
             .unzip();
         let judged = self.judge(&source.event_type, &changes, None).await?;
         effects.truncate(positions.get(judged).copied().unwrap_or(effects.len()));
+        self.tell_of_goings(source, &changes[..judged]).await?;
 
         let rewritten: Vec<_> = effects
             .iter()
@@ -163,11 +167,45 @@ impl Batch<'_> {
             .filter(|(effect, _)| effect.forgotten)
             .map(|(_, key)| key)
             .collect();
+        self.tx.count_changes(source.id, judged).await?;
         self.tx.put_things(&rewritten).await?;
         self.tx.touch_things(&touched).await?;
         self.tx.delete_things(&removed).await?;
         self.tx.forget_news(&source.event_type, &forgotten).await?;
         Ok(effects.len())
+    }
+
+    /// A thing's going is itself an event. That of a source's health is not, as all could read it.
+    async fn tell_of_goings(
+        &mut self,
+        source: &SourceRecord,
+        changes: &[Change<'_>],
+    ) -> Result<()> {
+        let gone = changes
+            .iter()
+            .filter_map(|change| match (change.cause, change.content) {
+                (Cause::Gone, Content::Stored(id)) if source.event_type != health::EVENT_TYPE => {
+                    Some((id, change.key))
+                }
+                _ => None,
+            });
+        let (ids, keys): (Vec<Id>, Vec<&str>) = gone.unzip();
+        let last_events = self.tx.thing_events(&ids).await?;
+        let limits = &self.writer.settings.language.limits;
+        let events: Vec<Event> = ids
+            .iter()
+            .zip(keys)
+            .filter_map(|(id, key)| going(last_events.get(id)?, key, &source.name, limits))
+            .collect();
+        let changes: Vec<Change> = events
+            .iter()
+            .map(|event| Change {
+                key: &event.key,
+                content: Content::New(&event.xml, self.now),
+                cause: Cause::Going,
+            })
+            .collect();
+        self.judge(GONE_TYPE, &changes, None).await.map(drop)
     }
 
     /// `holders` has the source's own thing first, if it has one.
@@ -206,7 +244,7 @@ impl Batch<'_> {
                     0,
                     Holder {
                         thing,
-                        rank: source.rank,
+                        rank: source.precedence(),
                         healthy: source.is_healthy(),
                     },
                 );
@@ -238,6 +276,11 @@ impl Batch<'_> {
             )
             .collect();
         let leader = presence::leader(&claims);
+        let time = match sight {
+            Sight::Event { time, .. } => time,
+            _ => None,
+        };
+        let origin = time.or(terms.began).unwrap_or(now);
         let change = |content, cause| {
             Some(Change {
                 key,
@@ -246,7 +289,7 @@ impl Batch<'_> {
             })
         };
         effect.change = match (source.mode, leader, new_event) {
-            (Mode::State, Some(0), Some(xml)) => change(Content::New(xml), Cause::State),
+            (Mode::State, Some(0), Some(xml)) => change(Content::New(xml, origin), Cause::State),
             (Mode::State, Some(leader), _) if !claims[leader].leads => {
                 change(Content::Stored(holders[leader].thing.id), Cause::State)
             }
@@ -254,7 +297,7 @@ impl Batch<'_> {
                 .removed
                 .and_then(|id| change(Content::Stored(id), Cause::Gone)),
             (Mode::Stream, Some(0), Some(xml)) if !terms.baseline => {
-                change(Content::New(xml), Cause::Arrival)
+                change(Content::New(xml, origin), Cause::Arrival)
             }
             _ => None,
         };
@@ -272,8 +315,17 @@ impl Batch<'_> {
     }
 }
 
-/// It is stored, so it must be the same in every version.
-fn digest(xml: &str) -> i64 {
-    let hash = Sha256::digest(xml);
-    i64::from_le_bytes(std::array::from_fn(|position| hash[position]))
+/// `<Gone>` has the attributes of the thing's last envelope. Its payload is left out, which would
+/// match the subscriptions that the thing matched.
+fn going(last_event: &str, key: &str, source: &str, limits: &Limits) -> Option<Event> {
+    let document = xml::read::parse(last_event, limits).ok()?;
+    let envelope = document
+        .root_element()
+        .attributes()
+        .filter(|attribute| attribute.name() != "Source");
+    let attributes: Vec<_> = envelope
+        .map(|attribute| (attribute.name(), attribute.value()))
+        .chain([("Source", source)])
+        .collect();
+    Some(Event::about(GONE_TYPE, key, &attributes))
 }

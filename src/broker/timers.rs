@@ -42,7 +42,7 @@ pub(super) async fn fire(writer: &Writer) -> Result<Span> {
         .things_with_due_timers(now, EVENTS_A_BATCH as i64)
         .await?;
     let mut distinct = HashSet::new();
-    things.retain(|thing| distinct.insert(thing.id));
+    things.retain(|thing| distinct.insert((thing.event_type.clone(), thing.key.clone())));
     batch.judge_stored(&things, Cause::Timer, None).await?;
     batch.commit().await.map(|()| Span::ZERO)
 }

@@ -9,18 +9,24 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::Settings;
 use super::matcher::Matcher;
 use super::metrics::Metrics;
+use super::quality::Quality;
 use super::sighting::{Sight, Sighting, Terms};
 use crate::accounts::pause_subscriptions;
 use crate::model::{Id, Mode, NoticeKind, Time};
-use crate::store::{Result, SourceRecord, Store, Tx};
+use crate::notify::{Detail, Rule};
+use crate::store::{NewNotice, Result, SourceRecord, Store, Tx};
+use crate::xml::Event;
 
 pub(super) const EVENTS_A_BATCH: usize = 1000;
+/// Few enough that a push does not wait long behind them.
+pub(super) const STORED_THINGS_A_BATCH: i64 = 300;
 const NOTICES_A_BATCH: usize = 10_000;
 
 pub(super) struct Writer {
     pub store: Store,
     pub settings: Settings,
     pub metrics: Metrics,
+    pub quality: Quality,
     matcher: Mutex<Matcher>,
 }
 
@@ -41,6 +47,7 @@ impl Writer {
     pub fn new(store: Store, settings: Settings, registry: &mut Registry) -> Self {
         Self {
             store,
+            quality: Quality::new(settings.qoi.clone()),
             settings,
             metrics: Metrics::new(registry),
             matcher: Mutex::default(),
@@ -130,6 +137,37 @@ impl Batch<'_> {
         self.tx
             .enlist_source("pathbell", event_type, Mode::State, -1, self.now)
             .await
+    }
+
+    /// Makes a notice that is about no thing, for each channel in the name of its subscription.
+    pub async fn announce(
+        &mut self,
+        kind: NoticeKind,
+        event_type: &str,
+        about: &str,
+        detail: &Detail,
+        audience: &[(Id, &Rule)],
+    ) -> Result<()> {
+        let subject = self.tx.next_id();
+        let event = Event {
+            event_type: event_type.to_owned(),
+            key: about.to_owned(),
+            xml: String::new(),
+        };
+        self.tx.add_events(&[(subject, event)], self.now).await?;
+        let notice = |(channel, rule): &(Id, &Rule)| {
+            NewNotice::new(
+                self.tx.next_id(),
+                *channel,
+                rule,
+                kind,
+                subject,
+                detail.clone(),
+            )
+        };
+        let notices: Vec<NewNotice> = audience.iter().map(notice).collect();
+        *self.notices.entry(kind).or_default() += notices.len();
+        self.tx.add_notices(&notices, self.now).await
     }
 
     pub async fn commit(mut self) -> Result<()> {

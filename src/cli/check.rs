@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::config::{Choice, Config};
-use crate::publisher::{Bookmark, Poll, Source};
+use crate::publisher::{Bookmark, Kind, Poll, Source};
 
 type Finding = Result<String, String>;
 
@@ -34,6 +34,13 @@ pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
             try_source(&source).await,
         );
     }
+    for (peer, finding) in config
+        .federation(&config.sources()?, None)?
+        .try_peers()
+        .await
+    {
+        report(&format!("peer {peer}"), finding);
+    }
     report("mail", config.courier()?.check_mail().await);
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
@@ -48,7 +55,7 @@ async fn try_database(config: &Config) -> anyhow::Result<String> {
 }
 
 async fn try_source(source: &Source) -> Finding {
-    if source.every().is_none() {
+    if source.kind() == Kind::Push {
         return Ok(format!("takes pushes at {}", source.location()));
     }
     let Poll::View(view, _) = source
@@ -56,7 +63,7 @@ async fn try_source(source: &Source) -> Finding {
         .await
         .map_err(|error| error.to_string())?
     else {
-        return Ok("answers that nothing has changed".to_owned());
+        return Ok(format!("{} answers", source.location()));
     };
     let mut found = format!(
         "{} events of type {}",

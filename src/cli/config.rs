@@ -13,9 +13,11 @@ use url::Url;
 
 use crate::accounts::{Quotas, Registration};
 use crate::delivery::channel::{Courier, DeliveryConfig, MailConfig};
+use crate::federation::{AggregateConfig, FederationConfig, Plan};
 use crate::model::{Limits, Namespaces, Span};
 use crate::notify::{Language, Profile};
 use crate::publisher::{Setting, Source, SourceConfig};
+use crate::qoi;
 use crate::store::{Location, Store};
 
 const DEFAULT_FILE: &str = "pathbell.toml";
@@ -49,6 +51,10 @@ pub(super) struct Config {
     pub registration: Registration,
     pub data_folders: Vec<PathBuf>,
     pub retention: Span,
+    /// How often subscriptions that use `now()` are evaluated again.
+    pub reevaluate: Span,
+    heartbeat_url: Option<String>,
+    pub qoi: qoi::Settings,
     namespaces: Namespaces,
     pub profile: Profile,
     mail: MailConfig,
@@ -56,6 +62,8 @@ pub(super) struct Config {
     limits: Limits,
     pub quotas: Quotas,
     pub source: Vec<SourceConfig>,
+    federation: FederationConfig,
+    aggregate: Vec<AggregateConfig>,
     #[serde(skip)]
     pub file: Option<PathBuf>,
     /// Where relative paths start.
@@ -72,6 +80,9 @@ impl Default for Config {
             registration: Registration::default(),
             data_folders: Vec::new(),
             retention: Span::days(30),
+            reevaluate: Span::minutes(1),
+            heartbeat_url: None,
+            qoi: qoi::Settings::default(),
             namespaces: Namespaces::new(),
             profile: Profile::default(),
             mail: MailConfig::default(),
@@ -79,6 +90,8 @@ impl Default for Config {
             limits: Limits::default(),
             quotas: Quotas::default(),
             source: Vec::new(),
+            federation: FederationConfig::default(),
+            aggregate: Vec::new(),
             file: None,
             folder: PathBuf::new(),
         }
@@ -113,14 +126,31 @@ impl Config {
             self.retention >= Span::seconds(1),
             "retention: must be at least 1s"
         );
+        ensure!(
+            self.reevaluate >= Span(100),
+            "reevaluate: must be at least 100ms"
+        );
+        self.qoi.check()?;
+        self.heartbeat_url()?;
         self.database()?;
-        self.public_url(None)?;
-        self.sources().map(drop)
+        self.federation(&self.sources()?, None).map(drop)
     }
 
     pub fn database(&self) -> anyhow::Result<Location> {
         Location::parse(&self.database, &self.folder)
             .map_err(|advice| anyhow!("database: {advice}"))
+    }
+
+    pub fn heartbeat_url(&self) -> anyhow::Result<Option<Url>> {
+        let read = |text: &String| {
+            Url::parse(text)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        self.heartbeat_url
+            .as_ref()
+            .map(|text| read(text).context("heartbeat_url: write an http or https URL"))
+            .transpose()
     }
 
     pub async fn open_store(&self) -> anyhow::Result<Store> {
@@ -159,7 +189,10 @@ impl Config {
                 .iter()
                 .any(|earlier| earlier.name == config.name);
             ensure!(!is_taken, "two sources are named {:?}", config.name);
-            Source::new(config, &setting).with_context(|| format!("source {:?}", config.name))
+            Source::new(config, &setting)
+                .map_err(anyhow::Error::from)
+                .and_then(|source| Ok(source.terms().check(&self.qoi).map(|()| source)?))
+                .with_context(|| format!("source {:?}", config.name))
         };
         self.source.iter().enumerate().map(build).collect()
     }
@@ -171,6 +204,21 @@ impl Config {
             namespaces: presets.chain(self.namespaces.clone()).collect(),
             limits: self.limits,
         }
+    }
+
+    pub fn federation(
+        &self,
+        sources: &[Source],
+        bound: Option<SocketAddr>,
+    ) -> anyhow::Result<Plan> {
+        let (language, url) = (self.language(sources), self.public_url(bound)?);
+        Ok(Plan::new(
+            &self.federation,
+            &self.aggregate,
+            language,
+            &url,
+            &self.folder,
+        )?)
     }
 
     pub fn mail_folder(&self) -> PathBuf {

@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod demo;
 mod serve;
+mod simulate;
 mod token;
 mod tools;
 mod user;
@@ -37,6 +38,9 @@ enum Command {
     Token(token::Command),
     /// Copy the SQLite database to a new file, also while the service runs
     Backup(backup::Arguments),
+    /// Try a protocol on a pretended network
+    #[command(subcommand)]
+    Simulate(simulate::Simulation),
     #[command(flatten)]
     Tool(tools::Tool),
 }
@@ -50,6 +54,7 @@ pub fn run() -> ExitCode {
         Command::User(command) => block_on(user::run(command)),
         Command::Token(command) => block_on(token::run(command)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),
+        Command::Simulate(simulation) => simulation.run(),
         Command::Tool(tool) => tool.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -19,6 +19,7 @@ use super::config::{Choice, Config};
 use crate::accounts::Accounts;
 use crate::broker::{self, Broker};
 use crate::delivery::{Links, Outbox};
+use crate::federation::Federation;
 use crate::model::Time;
 use crate::publisher::Source;
 use crate::store::Purpose;
@@ -107,20 +108,14 @@ impl Service {
         let language = Arc::new(config.language(&sources));
         let mut registry = Registry::with_prefix("pathbell");
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
-        let retry = config.delivery.retry.clone();
-        let outbox = Outbox::new(
-            store.clone(),
-            courier,
-            links.clone(),
-            language.clone(),
-            retry,
-            &mut registry,
-        );
         let settings = broker::Settings {
             language: language.clone(),
             links: links.clone(),
             retention: config.retention,
             most_open_incidents: config.quotas.open_incidents,
+            reevaluate: config.reevaluate,
+            heartbeat_url: config.heartbeat_url()?,
+            qoi: config.qoi.clone(),
             clock: Time::now,
         };
         let broker = Broker::new(
@@ -130,7 +125,25 @@ impl Service {
             tasks.clone(),
             stop_working.clone(),
         );
+        let broker = Arc::new(broker);
+        let observer = broker.clone();
+        let on_sent = Box::new(move |subscription, latency| {
+            observer.inform(|controller, now| {
+                controller.handle_notice_sent(subscription, latency, now)
+            });
+        });
+        let retry = config.delivery.retry.clone();
+        let outbox = Outbox::new(
+            store.clone(),
+            courier,
+            links.clone(),
+            language.clone(),
+            retry,
+            on_sent,
+            &mut registry,
+        );
         let accounts = Accounts {
+            qoi: config.qoi.clone(),
             store,
             outbox: Arc::new(outbox),
             links,
@@ -152,7 +165,15 @@ impl Service {
             sources: config.source.clone(),
             inbox,
         };
-        let app = Arc::new(App::new(accounts, Arc::new(broker), settings, registry));
+        let federation =
+            Federation::new(config.federation(&sources, Some(listener.local_addr()?))?);
+        let app = Arc::new(App::new(
+            accounts,
+            broker,
+            Arc::new(federation),
+            settings,
+            registry,
+        ));
         Ok(Self {
             app,
             listener,
@@ -177,6 +198,11 @@ impl Service {
             app.broker.start(self.sources, saved).await
         };
         if stop.run_until_cancelled(start).await.transpose()?.is_some() {
+            tasks.spawn(app.federation.clone().run(
+                app.broker.clone(),
+                app.store.clone(),
+                stop.clone(),
+            ));
             let (subscriptions, _) = app.broker.filter_size();
             tracing::info!(
                 subscriptions,

@@ -2,53 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use jiff::tz::TimeZone;
-
 use super::channel::{ABRIDGED_AFTER, MAX_WEBHOOK_NOTICES, Notice, Report};
-use super::{Action, Outbox};
-use crate::explain;
+use super::{Action, Outbox, notice_values};
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
-use crate::notify::{Language, Subscription, health};
-use crate::store::{Channel, Owner, Page, ReportRecord, ReportedNotice, Result};
-use crate::xml::{self, Event};
-
-/// The labels and values by which a subscription matched an event, or no longer does.
-pub(crate) fn telling_values(
-    language: &Language,
-    subscription: &Subscription,
-    event: &Event,
-    at: Time,
-) -> Vec<(String, String)> {
-    let (Ok(xpath), Ok(document)) = (
-        language.compile(subscription),
-        xml::read::parse(&event.xml, &language.limits),
-    ) else {
-        return Vec::new();
-    };
-    if event.event_type == health::EVENT_TYPE {
-        // The error is what an admin needs, whatever the subscription compares.
-        let attributes = document.descendants().flat_map(|node| node.attributes());
-        return attributes
-            .filter(|attribute| {
-                matches!(attribute.name(), "Status" | "Error") && !attribute.value().is_empty()
-            })
-            .map(|attribute| (attribute.name().to_owned(), attribute.value().to_owned()))
-            .collect();
-    }
-    let evidence = explain::evidence(&xpath, &document, language.environment(at));
-    evidence
-        .into_iter()
-        .map(|found| (found.label, found.value))
-        .collect()
-}
+use crate::notify::Detail;
+use crate::store::{Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Subscription};
+use crate::xml::Event;
 
 impl Outbox {
+    /// Also returns when the events came about whose latency is measured, with their subscriptions.
     pub(super) async fn compose(
         &self,
         record: &ReportRecord,
         channel: &Channel,
         owner: &Owner,
-    ) -> Result<Report> {
+    ) -> Result<(Report, Vec<(Id, Time)>)> {
         let for_people = channel.kind != ChannelKind::Webhook;
         let limit = if for_people {
             ABRIDGED_AFTER
@@ -81,17 +49,29 @@ impl Outbox {
                 .into_iter()
                 .collect();
         }
+        // A shared address has readers who must not be able to unsubscribe each other.
+        if channel.kind == ChannelKind::Email
+            && db.is_team(owner.id).await?
+            && !db.addresses_of(owner.id).await?.contains(&channel.address)
+        {
+            report.unsubscribe_url = None;
+        }
         drop(db);
-        let notices = stored.into_iter().filter_map(|stored| {
-            let subscription = subscriptions.get(&stored.subscription)?;
-            Some(self.notice(stored, subscription, channel))
+        let origins = stored
+            .iter()
+            .filter_map(|notice| Some((notice.subscription, notice.origin?)))
+            .collect();
+        let pruned = Subscription::new("A deleted subscription", "", Vec::new());
+        let notices = stored.into_iter().map(|stored| {
+            let subscription = subscriptions.get(&stored.subscription).unwrap_or(&pruned);
+            self.notice(stored, subscription, channel)
         });
         report.notices = if for_people {
             tokio::task::block_in_place(|| notices.collect())
         } else {
             notices.collect()
         };
-        Ok(report)
+        Ok((report, origins))
     }
 
     /// A report that shows what real ones look like, and is no part of history.
@@ -107,6 +87,7 @@ impl Outbox {
             opened: Some(now),
             opening_report: None,
             degraded: false,
+            detail: Detail::default(),
             subscription_id: id,
             subscription_name: "Test from Pathbell".to_owned(),
             event: Event::about("Test", &channel.name, &[("Result", "this channel works")]),
@@ -126,10 +107,10 @@ impl Outbox {
             counts: Vec::new(),
             url: self.links.page("/channels"),
             manage_url: self.links.page("/subscriptions"),
-            unsubscribe_url: self.links.signed(Action::Unsubscribe {
+            unsubscribe_url: Some(self.links.signed(Action::Unsubscribe {
                 channel: channel.id,
-            }),
-            time_zone: TimeZone::get(&owner.time_zone).unwrap_or(TimeZone::UTC),
+            })),
+            time_zone: owner.zone(),
         }
     }
 
@@ -141,31 +122,39 @@ impl Outbox {
     ) -> Notice {
         let prefix = self.store.id_prefix();
         let for_people = channel.kind != ChannelKind::Webhook;
-        let acknowledge = Action::Acknowledge {
-            channel: channel.id,
-            incident: stored.incident,
+        let acknowledge = |incident| {
+            self.links.signed(Action::Acknowledge {
+                channel: channel.id,
+                incident,
+            })
         };
         Notice {
             id: prefix.show(stored.id),
             kind: stored.kind,
             at: stored.at,
-            incident: Some(prefix.show(stored.incident)),
-            opened: Some(stored.began_at),
+            incident: stored.incident.map(|id| prefix.show(id)),
+            opened: stored.began_at,
             opening_report: stored.opening_report.map(|id| prefix.show(id)),
-            degraded: false,
+            degraded: stored.degraded,
             subscription_id: prefix.show(stored.subscription),
             subscription_name: subscription.name.clone(),
             values: if for_people {
-                telling_values(&self.language, subscription, &stored.event, stored.at)
+                notice_values(&self.language, subscription, &stored)
             } else {
                 Vec::new()
             },
+            url: match stored.incident {
+                Some(incident) => self.links.page(format_args!("/incidents/{incident}")),
+                None => self
+                    .links
+                    .page(format_args!("/subscriptions/{}", stored.subscription)),
+            },
+            acknowledge_url: stored
+                .incident
+                .filter(|_| for_people && stored.awaits_acknowledgement)
+                .map(acknowledge),
+            detail: stored.detail.unwrap_or_default(),
             event: stored.event,
-            url: self
-                .links
-                .page(format_args!("/incidents/{}", stored.incident)),
-            acknowledge_url: (for_people && stored.awaits_acknowledgement)
-                .then(|| self.links.signed(acknowledge)),
         }
     }
 }

@@ -23,12 +23,16 @@ const CHANNELS_AT_ONCE: usize = 400;
 const MAILS_AT_ONCE: usize = 8;
 const LOOK_AGAIN: Span = Span(500);
 
+/// Told of a subscription's notice that has been sent, and how long after its event.
+pub(crate) type LatencyObserver = Box<dyn Fn(Id, Span) + Send + Sync>;
+
 pub(crate) struct Outbox {
     pub(super) store: Store,
     pub(super) courier: Courier,
     pub(super) links: Links,
     pub(super) language: Arc<Language>,
     pub(super) retry: Vec<Span>,
+    on_sent: LatencyObserver,
     metrics: Metrics,
     /// Channels queue here for the database, so that a push waits behind one of them at most.
     turn: Mutex<()>,
@@ -42,6 +46,7 @@ impl Outbox {
         links: Links,
         language: Arc<Language>,
         retry: Vec<Span>,
+        on_sent: LatencyObserver,
         registry: &mut Registry,
     ) -> Self {
         Self {
@@ -50,6 +55,7 @@ impl Outbox {
             links,
             language,
             retry,
+            on_sent,
             metrics: Metrics::new(registry),
             turn: Mutex::new(()),
             mails: Semaphore::new(MAILS_AT_ONCE),
@@ -93,7 +99,11 @@ impl Outbox {
                 }
                 wake_at = wake_at.min(channel.due_at);
                 if channel.due_at <= now {
-                    let task = tasks.spawn(self.clone().drain(channel.id, stop.clone()));
+                    let task = tasks.spawn(self.clone().drain(
+                        channel.id,
+                        channel.due_at == Time::default(),
+                        stop.clone(),
+                    ));
                     busy.insert(channel.id, task.id());
                 }
             }
@@ -111,19 +121,27 @@ impl Outbox {
         while tasks.join_next().await.is_some() {}
     }
 
-    /// Sends a channel's reports in order, for as long as one is due.
-    async fn drain(self: Arc<Self>, channel: Id, stop: CancellationToken) {
+    /// Sends a channel's reports in order, for as long as one is due. If it is `urgent`, its first
+    /// goes ahead of the other channels'.
+    async fn drain(self: Arc<Self>, channel: Id, mut urgent: bool, stop: CancellationToken) {
         // An outcome is kept until it is stored, so that a database outage repeats no report.
         let mut last: Option<(Id, Outcome)> = None;
         loop {
             let step = async {
                 let next = {
-                    let _turn = self.turn.lock().await;
+                    let _turn = if urgent {
+                        None
+                    } else {
+                        Some(self.turn.lock().await)
+                    };
                     self.advance(channel, last.as_ref(), Time::now()).await?
                 };
                 last = None;
                 if let Some(dispatch) = next.filter(|_| !stop.is_cancelled()) {
-                    last = Some((dispatch.report.id, self.attempt(&dispatch).await?));
+                    last = Some((
+                        dispatch.report.id,
+                        self.attempt(&dispatch, std::mem::take(&mut urgent)).await?,
+                    ));
                 }
                 Result::Ok(())
             };
@@ -148,12 +166,17 @@ impl Outbox {
             channel,
             owner,
         }: &Dispatch,
+        urgent: bool,
     ) -> Result<Outcome> {
         if channel.state != ChannelState::Active {
             let detail = format!("not sent: the channel is {}", channel.state);
             return Ok(Outcome::Refused { detail });
         }
-        let composed = self.compose(report, channel, owner).await?;
+        let (composed, origins) = self.compose(report, channel, owner).await?;
+        let _connection = match channel.kind {
+            ChannelKind::Email if !urgent => self.mails.acquire().await.ok(),
+            _ => None,
+        };
         let started = Instant::now();
         let outcome = self.send(channel, &composed).await;
         self.metrics
@@ -168,6 +191,9 @@ impl Outbox {
                 self.metrics
                     .notice_delay_seconds
                     .observe((Time::now() - oldest).duration().as_secs_f64());
+                for (subscription, origin) in origins {
+                    (self.on_sent)(subscription, Time::now() - origin);
+                }
                 "delivered"
             }
             Outcome::Retry { detail, .. }
@@ -193,10 +219,6 @@ impl Outbox {
             kind: channel.kind,
             address: channel.address.clone(),
             secrets: channel.secret.iter().chain(old_secret).cloned().collect(),
-        };
-        let _connection = match channel.kind {
-            ChannelKind::Email => self.mails.acquire().await.ok(),
-            _ => None,
         };
         self.courier.send(&destination, report).await
     }

@@ -3,7 +3,7 @@
 use super::channel::{MAX_WEBHOOK_NOTICES, Outcome, display_address};
 use super::{Outbox, queue_letter, retry};
 use crate::model::{ChannelKind, Id, Span, Time};
-use crate::notify::gathering;
+use crate::notify::{Lane, gathering};
 use crate::store::{
     Attempt, Channel, ChannelState, Owner, ReportRecord, ReportState, Result, Schedule, Tx,
 };
@@ -34,6 +34,10 @@ impl Outbox {
         let Some(mut channel) = tx.channel(channel).await? else {
             return Ok(None);
         };
+        if channel.kind == ChannelKind::Link {
+            tx.set_channel_due(channel.id, None).await?;
+            return tx.commit().await.map(|()| None);
+        }
         if let Some((report, outcome)) = last
             && let Some(report) = tx.report(channel.owner, *report).await?
         {
@@ -41,7 +45,12 @@ impl Outbox {
                 .await?;
         }
         let owner = tx.owner(channel.owner).await?;
-        let plan = gathering::plan(&tx.gatherings(channel.id).await?, owner.profile, now);
+        let plan = gathering::plan(
+            &tx.gatherings(channel.id).await?,
+            owner.profile,
+            &owner.zone(),
+            now,
+        );
         let mut queue = tx.pending_reports(channel.id, 2).await?;
         if !plan.due.is_empty() {
             // Behind a report that is yet to be tried, notices go on gathering. So a slow or dead
@@ -75,7 +84,7 @@ impl Outbox {
         }))
     }
 
-    async fn settle(
+    pub(super) async fn settle(
         &self,
         tx: &mut Tx,
         channel: &mut Channel,
@@ -136,10 +145,6 @@ impl Outbox {
     }
 
     async fn tell_of_failure(&self, tx: &mut Tx, channel: &Channel, detail: &str) -> Result<()> {
-        let user = tx.user(channel.owner).await?;
-        let Some(user) = user.filter(|user| user.email != channel.address) else {
-            return Ok(());
-        };
         let (what, consequence) = match channel.state {
             ChannelState::Disabled => (
                 "has been disabled",
@@ -158,25 +163,38 @@ impl Outbox {
             format!("{consequence} You can send failed reports again from the history."),
         ];
         let subject = format!("Your channel “{}” {what}", channel.name);
-        let action = ("See your channels", self.links.page("/channels"));
-        queue_letter(tx, &user.email, subject, paragraphs, Some(action)).await
+        for address in tx
+            .addresses_of(channel.owner)
+            .await?
+            .iter()
+            .filter(|address| **address != channel.address)
+        {
+            let action = ("See your channels", self.links.page("/channels"));
+            queue_letter(
+                tx,
+                address,
+                subject.clone(),
+                paragraphs.clone(),
+                Some(action),
+            )
+            .await?;
+        }
+        Ok(())
     }
 }
 
 /// Makes a report of the notices that wait in these gatherings. What does not fit stays due.
-async fn cut(
+pub(super) async fn cut(
     tx: &mut Tx,
     channel: &Channel,
-    frequencies: &[Option<Span>],
+    lanes: &[Lane],
     now: Time,
 ) -> Result<Option<ReportRecord>> {
     let (most, most_bytes) = match channel.kind {
-        ChannelKind::Webhook => (MAX_WEBHOOK_NOTICES, MAX_WEBHOOK_EVENTS_SIZE),
+        ChannelKind::Webhook | ChannelKind::Link => (MAX_WEBHOOK_NOTICES, MAX_WEBHOOK_EVENTS_SIZE),
         _ => (MAX_ABRIDGED_NOTICES, i64::MAX),
     };
-    let waiting = tx
-        .waiting_notices(channel.id, frequencies, most + 1)
-        .await?;
+    let waiting = tx.waiting_notices(channel.id, lanes, most + 1).await?;
     let mut bytes = 0;
     let fitting = waiting.iter().take(most).take_while(|notice| {
         let is_first = bytes == 0;
@@ -186,8 +204,7 @@ async fn cut(
     let fitting: Vec<Id> = fitting.map(|notice| notice.id).collect();
     if fitting.len() == waiting.len() {
         let reported_at = (!fitting.is_empty()).then_some(now);
-        tx.empty_gatherings(channel.id, frequencies, reported_at)
-            .await?;
+        tx.empty_gatherings(channel.id, lanes, reported_at).await?;
     }
     let Some(last) = fitting.last() else {
         return Ok(None);
@@ -203,7 +220,7 @@ async fn cut(
         finished_at: None,
     };
     tx.put_report(&report).await?;
-    tx.assign_notices(report.id, channel.id, frequencies, *last)
+    tx.assign_notices(report.id, channel.id, lanes, *last)
         .await?;
     Ok(Some(report))
 }

@@ -53,6 +53,7 @@ impl Federation {
                 loop {
                     rounds.tick().await;
                     logged(results.publish(&self).await);
+                    self.share_global_state(&broker);
                 }
             };
             let mut talking = JoinSet::new();
@@ -152,5 +153,24 @@ impl Roll {
             tracing::info!(node = node.as_str(), "left the federation, or fell silent");
         }
         self.present = present;
+    }
+}
+
+impl Federation {
+    /// Lets expectations rest on the federation's figures, as on any other property.
+    fn share_global_state(&self, broker: &Broker) {
+        for feed in broker.feeds() {
+            let event_type = feed.source().event_type();
+            if let Some(state) = self.global_state(Some(event_type)) {
+                let figures = [
+                    Some(state.publishers as f64),
+                    Some(state.subscribers as f64),
+                    state.event_rate,
+                ];
+                broker.inform(|controller, now| {
+                    controller.handle_global_state(event_type, figures, now)
+                });
+            }
+        }
     }
 }

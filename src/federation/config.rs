@@ -162,7 +162,14 @@ impl Plan {
             client: config.client(folder)?.map(Arc::new),
             round: config.round,
             settings: config.settings(grace)?,
-            aggregates: check_aggregates(aggregates, &language)?,
+            // A service that has asked for no aggregate gets no events that it would have to filter out.
+            aggregates: match aggregates.is_empty()
+                && config.node.is_none()
+                && config.secret.is_none()
+            {
+                true => Vec::new(),
+                false => check_aggregates(aggregates, &language)?,
+            },
             limits: language.limits,
             warnings: config.warnings(public_url, &seeds),
             seeds,

@@ -16,7 +16,8 @@ const SEARCH: Round = 5;
 /// aggregate's event stays as it was until the node has caught up and counts as many nodes as the event does, or
 /// until the grace is over.
 pub(super) struct Results {
-    source: OwnSource,
+    /// None without aggregates, so that no type of event is offered that never comes.
+    source: Option<OwnSource>,
     /// The aggregates not yet published in this run, each with the nodes that it waits for.
     waiting: BTreeMap<Name, usize>,
     has_joined: bool,
@@ -41,10 +42,12 @@ impl Results {
                 .filter(|_| plan.client.is_some());
             waiting.insert(aggregate.name.clone(), nodes.unwrap_or(0).max(1));
         }
-        let source = broker.own_source(EVENT_TYPE).await?;
-        source
-            .retain(&Vec::from_iter(waiting.keys().map(Name::as_str)))
-            .await?;
+        let mut source = None;
+        if !plan.aggregates.is_empty() {
+            let own = source.insert(broker.own_source(EVENT_TYPE).await?);
+            own.retain(&Vec::from_iter(waiting.keys().map(Name::as_str)))
+                .await?;
+        }
         Ok(Self {
             source,
             waiting,
@@ -59,7 +62,9 @@ impl Results {
             .iter()
             .map(|(name, outcome)| outcome.event(name.as_str()))
             .collect();
-        self.source.publish(&events).await?;
+        if let Some(source) = &self.source {
+            source.publish(&events).await?;
+        }
         let mut shared = lock(&federation.shared);
         for (name, outcome) in changed {
             self.waiting.remove(&name);

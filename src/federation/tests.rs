@@ -101,8 +101,11 @@ fn with_no_sections_a_node_is_alone_with_the_builtin_aggregates() {
         (snapshot.node.as_str(), snapshot.is_federated),
         ("127.0.0.1:8080", false)
     );
-    let names: Vec<&str> = snapshot
-        .aggregates
+    assert!(snapshot.aggregates.is_empty());
+    let named = Federation::new(plan("[federation]\nnode = 'bari'").unwrap())
+        .snapshot()
+        .aggregates;
+    let names: Vec<&str> = named
         .iter()
         .map(|aggregate| aggregate.name.as_str())
         .collect();

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::Error;
 use super::preset::PresetName;
 use crate::model::{Mode, Span, words};
+use crate::qoi::{Mapping, RateRange};
 
 words! {
     /// Where a source's views come from.
@@ -19,6 +20,7 @@ words! {
         Tcp = "tcp",
         File = "file",
         Push = "push",
+        Broker = "broker",
     }
 }
 
@@ -36,6 +38,14 @@ pub(crate) struct SourceConfig {
     pub mode: Option<Mode>,
     #[schema(value_type = Option<String>)]
     pub stale_after: Option<Span>,
+    #[schema(value_type = Option<String>)]
+    pub blind_after: Option<Span>,
+
+    pub sampling_rate: Option<RateRange>,
+    pub declares: Option<BTreeMap<String, f64>>,
+    pub expect_things: Option<usize>,
+    pub budget: Option<f64>,
+    pub mappings: Option<BTreeMap<String, Mapping>>,
 
     pub split: Option<String>,
     pub key: Option<String>,
@@ -70,6 +80,9 @@ pub(crate) struct SourceConfig {
 
     #[schema(value_type = Option<String>)]
     pub expire: Option<Span>,
+
+    pub token: Option<String>,
+    pub filter: Option<String>,
 }
 
 /// A `[[source.nest]]` table.
@@ -84,11 +97,13 @@ pub(crate) struct NestConfig {
 impl SourceConfig {
     /// Refuses the first key that would have no effect on a source of this kind.
     pub(super) fn check_keys(&self) -> Result<(), Error> {
-        use Kind::{File, Http, Push, Sql, Tcp};
+        use Kind::{Broker, File, Http, Push, Sql, Tcp};
         const POLLED: &[Kind] = &[Sql, Http, Tcp, File];
+        const CUT: &[Kind] = &[Sql, Http, Tcp, File, Push];
+        const REACHED: &[Kind] = &[Sql, Http, Tcp, File, Broker];
         let keys: [(&str, bool, &[Kind]); _] = [
             ("preset", self.preset.is_some(), &[Http, Tcp, File, Push]),
-            ("url", self.url.is_some(), POLLED),
+            ("url", self.url.is_some(), REACHED),
             ("every", self.every.is_some(), POLLED),
             ("timeout", self.timeout.is_some(), POLLED),
             ("gone_after", self.gone_after.is_some(), POLLED),
@@ -100,9 +115,18 @@ impl SourceConfig {
             ("cursor_overlap", self.cursor_overlap.is_some(), &[Sql]),
             ("headers", self.headers.is_some(), &[Http]),
             ("next", self.next.is_some(), &[Http]),
-            ("ca_file", self.ca_file.is_some(), &[Http]),
-            ("cert_file", self.cert_file.is_some(), &[Http]),
-            ("key_file", self.key_file.is_some(), &[Http]),
+            ("ca_file", self.ca_file.is_some(), &[Http, Broker]),
+            ("cert_file", self.cert_file.is_some(), &[Http, Broker]),
+            ("key_file", self.key_file.is_some(), &[Http, Broker]),
+            ("split", self.split.is_some(), CUT),
+            ("key", self.key.is_some(), CUT),
+            ("rename", self.rename.is_some(), CUT),
+            ("time", self.time.is_some(), CUT),
+            ("fields", self.fields.is_some(), CUT),
+            ("namespace", self.namespace.is_some(), CUT),
+            ("budget", self.budget.is_some(), POLLED),
+            ("token", self.token.is_some(), &[Broker]),
+            ("filter", self.filter.is_some(), &[Broker]),
             ("expire", self.expire.is_some(), &[Push]),
         ];
         for (key, is_set, kinds) in keys {

@@ -16,7 +16,7 @@ use super::time_format::TimeFormat;
 use crate::model::{Limits, Time};
 use crate::xml::{Event, write};
 use crate::xpath::{Dialect, Environment, XPath};
-pub(super) use cutting::Cutting;
+pub(super) use cutting::{Cutting, LONGEST_KEY};
 
 /// All that one poll or push says.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -19,8 +19,8 @@ use super::{Bookmark, Error, Poll, SourceConfig};
 use crate::model::{Span, Time};
 use crate::xml;
 use crate::xpath::{self, Dialect, Environment};
-use client::Clients;
 pub(crate) use client::http_client;
+pub(super) use client::{Clients, root_cause};
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_PAGES: usize = 1000;
@@ -357,5 +357,5 @@ fn shown(url: &Url) -> String {
 }
 
 fn failure(url: &Url, error: reqwest::Error) -> Error {
-    Error::of(shown(url), client::root_cause(error))
+    Error::of(shown(url), root_cause(error))
 }

@@ -129,6 +129,7 @@ const CAP: Preset = Preset {
         "concat(normalize-space(sender), ',', normalize-space(identifier), ',', normalize-space(sent))",
     ),
     time: Some("sent"),
+    fields: &[("Follows", "references")],
     prefixes: &[CAP_PREFIX, CAP_1_1_PREFIX],
     ..FEED
 };

@@ -46,7 +46,7 @@ impl Preview {
         if is_plain {
             config.event_type.get_or_insert_with(|| "Thing".to_owned());
         }
-        if lacks_key {
+        if lacks_key && config.kind != Kind::Broker {
             (config.mode, config.nest) = (Some(Mode::Stream), None);
         }
         let source = Source::confined(&config, setting, confinement)?;

@@ -15,6 +15,7 @@ impl SourceConfig {
         for value in shown.headers.iter_mut().flat_map(|all| all.values_mut()) {
             *value = HIDDEN.to_owned();
         }
+        shown.token = shown.token.map(|_| HIDDEN.to_owned());
         if self.may_have_credentials() {
             shown.url = self.server().map(|url| self.hide(url).into());
         }
@@ -44,6 +45,12 @@ impl SourceConfig {
             }
         }
 
+        if self.kind == Kind::Broker
+            && ["", HIDDEN].contains(&self.token.as_deref().unwrap_or_default().trim())
+        {
+            let old = kept.as_ref().and_then(|(old, _)| old.token.clone());
+            self.token = Some(old.ok_or_else(|| lost("token", "the token"))?);
+        }
         let old = kept.map(|(_, old)| old);
         let written = url.clone();
         // The setters fail only for a URL without a host, and so without credentials.
@@ -96,7 +103,7 @@ impl SourceConfig {
         let url = self.url.as_deref().unwrap_or_default().trim();
         match self.kind {
             Kind::Sql => !url.starts_with("sqlite:"),
-            Kind::Http => true,
+            Kind::Http | Kind::Broker => true,
             Kind::Tcp | Kind::File | Kind::Push => url.contains("://") && url.contains('@'),
         }
     }

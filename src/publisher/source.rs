@@ -13,6 +13,7 @@ use super::confinement::Reach;
 use super::cut::Cutting;
 use super::file::Files;
 use super::http::Http;
+use super::link::{Haul, Link, Progress};
 use super::poll::{self, Job};
 use super::preset::Preset;
 use super::sql::{self, Sql};
@@ -21,6 +22,7 @@ use super::{
     Bookmark, Confinement, CutRules, Cutter, Error, Kind, Poll, SourceConfig, Table, View,
 };
 use crate::model::{Limits, Mode, Namespaces, Span, Time};
+use crate::qoi::{Advice, Terms};
 use crate::xpath::Dialect;
 
 const OWN_TYPES: [&str; 3] = ["Source", "Gone", "Aggregate"];
@@ -28,6 +30,7 @@ const LONGEST_NAME: usize = 200;
 const DEFAULT_TIMEOUT: Span = Span::seconds(30);
 /// How long a database may take to show that it is not the service's own, before that is left to the polls.
 const PATIENCE_OF_A_CHECK: Span = Span::seconds(3);
+const DEFAULT_BLIND_AFTER: Span = Span::minutes(5);
 const DEFAULT_GONE_AFTER: u32 = 2;
 
 /// What the service's configuration means for each source.
@@ -58,6 +61,7 @@ enum Origin {
     Tcp(Tcp),
     File(Files),
     Push,
+    Link(Box<Link>),
 }
 
 impl Source {
@@ -95,6 +99,7 @@ impl Source {
             Kind::Tcp => Origin::Tcp(Tcp::new(config.required_url()?)?),
             Kind::File => Origin::File(Files::new(config.required_url()?, setting.folder)?),
             Kind::Push => Origin::Push,
+            Kind::Broker => Origin::Link(Link::new(config, setting, &dialect)?.into()),
         };
         let rules = cut_rules(config, preset, &event_type)?;
         let reading = match &origin {
@@ -144,9 +149,10 @@ impl Source {
         self.config.mode.unwrap_or(self.preset.mode)
     }
 
-    /// The period of polling; none for a push source.
+    /// The period of polling; none where the other side sets the pace.
     pub fn every(&self) -> Option<Span> {
-        (self.kind() != Kind::Push).then(|| self.config.every.unwrap_or(self.preset.every))
+        (!matches!(self.kind(), Kind::Push | Kind::Broker))
+            .then(|| self.config.every.unwrap_or(self.preset.every))
     }
 
     pub fn gone_after(&self) -> u32 {
@@ -163,6 +169,24 @@ impl Source {
 
     pub fn stale_after(&self) -> Option<Span> {
         self.config.stale_after
+    }
+
+    pub fn blind_after(&self) -> Span {
+        self.config
+            .blind_after
+            .unwrap_or(DEFAULT_BLIND_AFTER.max(self.every().unwrap_or_default() * 3))
+    }
+
+    /// Its keys about quality of information.
+    pub fn terms(&self) -> Terms {
+        let config = &self.config;
+        Terms {
+            sampling_rate: config.sampling_rate,
+            declares: config.declares.clone().unwrap_or_default(),
+            expect_things: config.expect_things,
+            budget: config.budget,
+            mappings: config.mappings.clone().unwrap_or_default(),
+        }
     }
 
     /// Whether its views hold only what is new, so that absence from one means nothing.
@@ -182,6 +206,7 @@ impl Source {
             Origin::Http(http) => http.location(),
             Origin::Tcp(tcp) => tcp.location(),
             Origin::File(files) => files.location(),
+            Origin::Link(link) => link.location(),
             Origin::Push => format!("/api/v1/sources/{}/events", self.name()),
         }
     }
@@ -206,10 +231,29 @@ impl Source {
                 Origin::Http(http) => http.poll(&job, bookmark).await,
                 Origin::Tcp(tcp) => tcp.read(&job).await.map(whole),
                 Origin::File(files) => files.read(&job).await.map(whole),
+                Origin::Link(link) => link.greet(&job).await.map(|()| Poll::Unchanged),
                 Origin::Push => Err(Error::new("a push source can't be polled")),
             }
         };
         self.in_time(&job, Box::pin(reading)).await
+    }
+
+    /// Asks the upstream end of a `broker` source for its next changes, as the node named.
+    pub async fn pull(
+        &self,
+        node: &str,
+        progress: Progress,
+        advice: Vec<Advice>,
+    ) -> Result<Haul, Error> {
+        let Origin::Link(link) = &self.origin else {
+            return Err(Error::new("only a broker source can be pulled"));
+        };
+        let job = self.job(self.timeout());
+        self.in_time(
+            &job,
+            Box::pin(link.pull(&job, &self.config, node, progress, advice)),
+        )
+        .await
     }
 
     /// Fails if a poll now would reach beyond the confinement. To be out of order is no failure.
@@ -220,6 +264,7 @@ impl Source {
                 Origin::Sql(sql) => sql.tables(&job).await.map(drop),
                 Origin::Http(http) => http.check_files(&job).await,
                 Origin::File(files) => files.check(&job).await,
+                Origin::Link(link) => link.check_files(&job).await,
                 Origin::Tcp(_) | Origin::Push => Ok(()),
             }
         };
@@ -337,7 +382,10 @@ fn cut_rules(config: &SourceConfig, preset: &Preset, event_type: &str) -> Result
     let or_preset =
         |own: &Option<String>, preset: Option<&str>| own.clone().or(preset.map(str::to_owned));
     let key = or_preset(&config.key, preset.key);
-    if key.is_none() && config.mode.unwrap_or(preset.mode) == Mode::State {
+    if key.is_none()
+        && config.kind != Kind::Broker
+        && config.mode.unwrap_or(preset.mode) == Mode::State
+    {
         let cause =
             "is needed in state mode; it is the XPath of what names a thing, such as \"@Name\"";
         return Err(Error::of("key", cause));

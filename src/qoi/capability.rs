@@ -64,7 +64,9 @@ impl Declared {
 
 impl Property {
     pub(super) fn check_declarable(&self) -> Result<(), String> {
-        if self.is_declared() || *self == Self::SamplingRate {
+        if (self.is_declared() && !super::GLOBAL_PROPERTIES.contains(&self.name()))
+            || *self == Self::SamplingRate
+        {
             return Ok(());
         }
         Err(format!(

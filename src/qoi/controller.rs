@@ -14,6 +14,7 @@ use super::{
     Action, Advice, Declaration, Effect, Feedback, Invalid, Outcome, Profile, Publisher, Range,
     Settings, SourceRecord, Standing, Subscriber, View,
 };
+use super::{Declared, GLOBAL_PROPERTIES};
 use crate::model::{Id, Span, Time};
 
 /// What would become of a subscription's expectations if it were saved now.
@@ -48,6 +49,7 @@ impl Controller {
         }
     }
 
+    #[cfg(test)]
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -111,6 +113,31 @@ impl Controller {
         {
             source.unhealthy_since = (!healthy).then_some(now);
             source.measure_at = now;
+        }
+    }
+
+    /// The federation's figures for a type, in the order of [`GLOBAL_PROPERTIES`]. They hold for each of its sources.
+    pub fn handle_global_state(&mut self, event_type: &str, figures: [Option<f64>; 3], now: Time) {
+        let Some(topic) = self.topics.get_mut(event_type) else {
+            return;
+        };
+        let known = GLOBAL_PROPERTIES
+            .into_iter()
+            .zip(figures)
+            .filter(|(_, value)| value.is_some());
+        let global = known
+            .map(|(name, value)| {
+                (
+                    Property::named(name),
+                    Declared {
+                        value,
+                        ..Declared::default()
+                    },
+                )
+            })
+            .collect();
+        for source in &mut topic.sources {
+            topic.unsettled |= source.see_global_state(&global, &self.settings, now);
         }
     }
 

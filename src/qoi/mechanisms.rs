@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Advice;
-use crate::model::{Id, Span, Time, words};
+use crate::model::{Id, Span, words};
 
 words! {
     Mechanism {
@@ -26,7 +26,7 @@ pub(crate) enum Action {
         event_type: String,
         source: Option<String>,
     },
-    /// Pass the subscription's notices through [`RateLimit::pass`]. With `None`, tell what waits.
+    /// Throttle the subscription's notices of each thing. With `None`, tell what waits.
     Limit {
         subscription: Id,
         limit: Option<RateLimit>,
@@ -152,29 +152,6 @@ pub(crate) struct RateLimit {
     /// The least time between two notices of one thing.
     pub gap: Span,
     pub excess: Excess,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Passage {
-    /// Nothing waits.
-    Idle,
-    /// Tell the thing's latest state now; where changes are merged, with their `count`.
-    Tell { count: Option<u32> },
-    /// Ask again then, even if nothing more changes: that is how the latest state always arrives.
-    Wait { until: Time },
-}
-
-impl RateLimit {
-    /// Decides for one thing, last told at `told_at`, with `changes` since then.
-    pub fn pass(self, told_at: Option<Time>, changes: u32, now: Time) -> Passage {
-        match told_at.map(|at| at + self.gap) {
-            _ if changes == 0 => Passage::Idle,
-            Some(until) if now < until => Passage::Wait { until },
-            _ => Passage::Tell {
-                count: (self.excess == Excess::Merge).then_some(changes),
-            },
-        }
-    }
 }
 
 /// The time between views at `rate` a minute.

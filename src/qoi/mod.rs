@@ -23,6 +23,7 @@
 //! | A poll fails | `handle_failed_poll` |
 //! | A source's status changes, or is not `ok` at the start | `handle_health` |
 //! | A publisher declares its capabilities | `handle_declaration` |
+//! | The federation has counted a type | `handle_global_state` |
 //! | A subscription is saved, paused or resumed, or its owner's pace changes | `handle_subscription` |
 //! | A subscription is deleted | `handle_subscription_gone` |
 //! | A notice of a new event is sent (no reminder; less any `hold`) | `handle_notice_sent` |
@@ -60,9 +61,9 @@ pub(crate) use capability::{Advice, Capability, Declaration, Declared, Mapping, 
 pub(crate) use controller::{Controller, Forecast};
 pub(crate) use effect::{Adaptation, Effect, Outcome, Sample};
 pub(crate) use expectation::{Cause, Expectation, Feedback, Reason, State};
-pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, Passage, RateLimit};
+pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, RateLimit};
 pub(crate) use monitor::{Things, View};
-pub(crate) use property::{Definition, Range};
+pub(crate) use property::{Definition, GLOBAL_PROPERTIES, Range};
 pub(crate) use registry::{Publisher, SourceRecord, Standing, Subscriber};
 pub(crate) use settings::{Granularity, RateRange, Settings, Strategy, Terms};
 

@@ -15,9 +15,12 @@ pub(super) enum Property {
     Age,
     Completeness,
     Alternatives,
-    /// Known by the publisher's word alone.
+    /// Known by the word of the publisher, or of the federation.
     Declared(Arc<str>),
 }
+
+/// Counted for a type across the federation.
+pub(crate) const GLOBAL_PROPERTIES: [&str; 3] = ["publishers", "subscribers", "event_rate"];
 
 impl Property {
     pub fn named(name: &str) -> Self {
@@ -114,6 +117,24 @@ pub(super) fn built_in() -> impl Iterator<Item = (&'static str, Definition)> {
             "How exact the publisher says that its data is",
             "",
             share,
+        ),
+        (
+            "publishers",
+            "Healthy sources of the type in the federation",
+            "sources",
+            None,
+        ),
+        (
+            "subscribers",
+            "Subscribers of the type in the federation",
+            "subscribers",
+            None,
+        ),
+        (
+            "event_rate",
+            "Changes of the type's things in the federation",
+            "a minute",
+            None,
         ),
     ]
     .into_iter()

@@ -2,7 +2,9 @@
 
 mod history;
 mod incidents;
+mod silence;
 mod sources;
+mod timelines;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -12,15 +14,15 @@ use prometheus_client::registry::Registry;
 
 use super::intake::Intake;
 use super::writer::Writer;
-use super::{Settings, catch_up, timers};
+use super::{Settings, blindness, catch_up, clock, timers};
 use crate::accounts::users;
 use crate::delivery::Links;
-use crate::model::{Id, Limits, Span, Time};
-use crate::notify::{Language, Profile, Subscription};
+use crate::model::{ChannelKind, Id, Limits, Span, Time};
+use crate::notify::{Language, Profile};
 use crate::publisher::{Bookmark, Poll, Setting, Source};
 use crate::store::{
-    IncidentFilter, Page, ReportRecord, ReportState, ReportedNotice, Schedule, Standing, Store,
-    SubscriptionRecord, User,
+    Channel, IncidentFilter, Mute, Page, ReportRecord, ReportState, ReportedNotice, Schedule,
+    Standing, Store, Subscription, SubscriptionRecord, User,
 };
 
 thread_local! {
@@ -72,6 +74,9 @@ impl World {
             links: Links::new("http://localhost", "key"),
             retention: RETENTION,
             most_open_incidents: 100_000,
+            reevaluate: Span::minutes(1),
+            heartbeat_url: None,
+            qoi: Default::default(),
             clock: || NOW.get(),
         };
         adjust(&mut settings);
@@ -119,17 +124,53 @@ impl World {
     /// Saves a change, which does not catch up until time is let pass.
     async fn edit(&self, record: &mut SubscriptionRecord, change: impl FnOnce(&mut Subscription)) {
         change(&mut record.settings);
+        record.clocked = record.settings.xpath.contains("now()");
         let mut tx = self.store.write().await.unwrap();
         tx.put_subscriptions(std::slice::from_mut(record), NOW.get())
             .await
             .unwrap();
+        tx.wake_incidents_of(record.id, NOW.get()).await.unwrap();
         tx.commit().await.unwrap();
     }
 
-    /// Moves the clock, and lets subscriptions catch up and timers fire.
+    async fn mute(&self, xpath: &str, span: Span) -> Mute {
+        let mut tx = self.store.write().await.unwrap();
+        let (starts_at, ends_at) = (NOW.get(), NOW.get() + span);
+        let (comment, author) = Default::default();
+        let mute = Mute {
+            id: tx.next_id(),
+            owner: self.user.id,
+            xpath: xpath.into(),
+            comment,
+            author,
+            starts_at,
+            ends_at,
+        };
+        tx.put_mute(&mute, starts_at).await.unwrap();
+        tx.commit().await.unwrap();
+        mute
+    }
+
+    async fn add_channel(&self) -> Id {
+        let mut tx = self.store.write().await.unwrap();
+        let channel = Channel::new(
+            tx.next_id(),
+            self.user.id,
+            ChannelKind::Webhook,
+            String::new(),
+            String::new(),
+        );
+        tx.put_channel(&channel).await.unwrap();
+        tx.commit().await.unwrap();
+        channel.id
+    }
+
+    /// Moves the clock, and lets all the tasks that run beside the sources do what is due.
     async fn pass(&self, span: Span) {
         NOW.set(NOW.get() + span);
         catch_up::pass(&self.writer).await.unwrap();
+        clock::pass(&self.writer).await.unwrap();
+        blindness::review(&self.writer).await.unwrap();
         while timers::fire(&self.writer).await.unwrap() == Span::ZERO {}
     }
 
@@ -148,7 +189,7 @@ impl World {
             finished_at: Some(now),
         };
         tx.put_report(&report).await.unwrap();
-        tx.assign_notices(report.id, channel, &[None], Id::LAST)
+        tx.assign_notices(report.id, channel, &[Default::default()], Id::LAST)
             .await
             .unwrap();
         let notices = tx.notices_of_report(report.id, Page::ALL).await.unwrap();
@@ -195,7 +236,7 @@ impl Intake {
                 .take_poll(Ok(Poll::View(view, Bookmark::default())), NOW.get())
                 .await
                 .unwrap(),
-            None => self.take_pushes(&[&view]).await.unwrap(),
+            None => self.take_pushes(&[&view], NOW.get()).await.unwrap(),
         }
     }
 

@@ -142,7 +142,10 @@ async fn merged_pushes_of_one_thing_are_each_told(store: Store) {
         let xml = format!("<hosts><Host name='a' load='{load}'/></hosts>");
         source.source.cut(xml.as_bytes(), NOW.get()).unwrap()
     });
-    source.take_pushes(&views.each_ref()).await.unwrap();
+    source
+        .take_pushes(&views.each_ref(), NOW.get())
+        .await
+        .unwrap();
     assert_eq!(world.told().await, ["matched a", "restored a", "matched a"]);
 }
 

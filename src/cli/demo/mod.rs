@@ -1,19 +1,22 @@
 //! `pathbell demo`: the ordinary service, with a configuration, a user and a grid made for it.
 
+mod federation;
 mod grid;
+mod quality;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
 
 use super::config::Config;
 use super::serve::{Service, start_logging, stop_on_signal};
 use crate::accounts::{Accounts, users};
 use crate::model::Time;
-use crate::notify::Subscription;
-use crate::store::{Purpose, Standing};
+use crate::store::{Purpose, Standing, Subscription};
+use federation::Federation;
 use grid::Grid;
 
 const USUAL_ADDRESS: &str = "127.0.0.1:8080";
@@ -37,20 +40,32 @@ pub(super) struct Arguments {
     /// Where to keep the databases and the mail [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Run this many sites as a federation
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=federation::MOST_NODES))]
+    nodes: u8,
 }
 
-pub(super) async fn run(Arguments { listen, data }: Arguments) -> anyhow::Result<()> {
+pub(super) async fn run(
+    Arguments {
+        listen,
+        data,
+        nodes,
+    }: Arguments,
+) -> anyhow::Result<()> {
     start_logging("warn")?;
     let temporary = TempDir::with_prefix("pathbell-demo-")?;
     let folder = data.as_deref().unwrap_or(temporary.path());
-    let mut config = write_configuration(folder).with_context(|| folder.display().to_string())?;
+    let federation = Federation::new(nodes)?;
+    let mut config =
+        write_configuration(folder, &(federation.first_sections() + quality::SECTIONS))
+            .with_context(|| folder.display().to_string())?;
     config.listen = listen.unwrap_or_else(|| match std::net::TcpListener::bind(USUAL_ADDRESS) {
         Ok(_) => USUAL_ADDRESS.to_owned(),
         Err(_) => "127.0.0.1:0".to_owned(),
     });
     let service = Service::open(&config, Some(config.mail_folder())).await?;
-    let mut grid = Grid::open(&folder.join("grid.db")).await?;
-    let link = sign_in_link(&service.app.accounts).await?;
+    let grid = Grid::open(&folder.join("grid.db")).await?;
+    let link = sign_in_link(&service.app.accounts, &federation).await?;
     let stop = stop_on_signal()?;
     println!(
         "Pathbell is watching a simulated grid, kept in {}.",
@@ -59,6 +74,13 @@ pub(super) async fn run(Arguments { listen, data }: Arguments) -> anyhow::Result
     println!("\nSign in at {link}\n");
     println!("A first report reaches the inbox page within a minute. Ctrl-C stops the demo.");
 
+    tokio::spawn(quality::publish(service.app.clone()));
+    let url = service.app.settings.public_url.clone();
+    let others = federation.run_others(folder, &url, &stop);
+    tokio::try_join!(run_site(service, grid, stop.clone()), others).map(drop)
+}
+
+async fn run_site(service: Service, mut grid: Grid, stop: CancellationToken) -> anyhow::Result<()> {
     let simulation = async {
         loop {
             tokio::time::sleep(Duration::from_secs(2)).await;
@@ -73,7 +95,7 @@ pub(super) async fn run(Arguments { listen, data }: Arguments) -> anyhow::Result
     }
 }
 
-fn write_configuration(folder: &Path) -> anyhow::Result<Config> {
+fn write_configuration(folder: &Path, sections: &str) -> anyhow::Result<Config> {
     std::fs::create_dir_all(folder)?;
     let file = folder.join("demo.toml");
     let is_foreign = folder.join("grid.db").exists() && !file.exists();
@@ -81,12 +103,15 @@ fn write_configuration(folder: &Path) -> anyhow::Result<Config> {
         !is_foreign,
         "it has a grid.db that is not the demo's; name another folder"
     );
-    std::fs::write(&file, format!("{SETTINGS}{}", grid::CONFIGURATION))?;
+    std::fs::write(
+        &file,
+        format!("{SETTINGS}{}{sections}", grid::CONFIGURATION),
+    )?;
     Config::load(&file)
 }
 
 /// Adds the demo's user with GridICE's subscriptions, unless an earlier run did.
-async fn sign_in_link(accounts: &Accounts) -> anyhow::Result<String> {
+async fn sign_in_link(accounts: &Accounts, federation: &Federation) -> anyhow::Result<String> {
     let known = accounts.store.read().await?.user_by_email(EMAIL).await?;
     let user = match known {
         Some(user) => user,
@@ -102,16 +127,18 @@ async fn sign_in_link(accounts: &Accounts) -> anyhow::Result<String> {
             )
             .await?;
             tx.commit().await?;
-            let channels = Vec::from_iter(
-                accounts
-                    .default_channel(&user)
-                    .await?
-                    .map(|channel| channel.id),
-            );
+            let channels = accounts
+                .default_channels(&user)
+                .await?
+                .remove(&None)
+                .unwrap_or_default();
             let subscriptions = grid::SUBSCRIPTIONS
-                .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()));
+                .into_iter()
+                .chain(federation.subscription())
+                .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()))
+                .chain([quality::subscription(channels.clone())]);
             accounts
-                .add_subscriptions(&user, subscriptions.into())
+                .add_subscriptions(&user, subscriptions.collect())
                 .await?;
             user
         }

@@ -115,6 +115,7 @@ impl Courier {
         let request = match to.kind {
             ChannelKind::Email => return self.mailer.send(&to.address, report).await,
             ChannelKind::Webhook => webhook::request(report, &to.secrets, Time::now()),
+            ChannelKind::Link => Err("a link is pulled from, not sent to".to_owned()),
             ChannelKind::Slack => Ok(slack::request(report)),
             ChannelKind::Discord => Ok(discord::request(report)),
             ChannelKind::Teams => Ok(teams::request(report)),
@@ -142,6 +143,9 @@ impl Courier {
         if kind == ChannelKind::Email {
             return Ok(email::parse_address(address)?.to_string());
         }
+        if kind == ChannelKind::Link {
+            return Err("a link is made by the other Pathbell's source of kind broker".to_owned());
+        }
         let url = self.client.parse_url(address)?;
         if kind == ChannelKind::Ntfy {
             ntfy::require_topic(&url)?;
@@ -155,7 +159,7 @@ pub(crate) fn display_address(kind: ChannelKind, address: &str) -> String {
     /// A part of a path that is this long is more likely a token than a word.
     const TOKEN_LENGTH: usize = 16;
 
-    if kind == ChannelKind::Email {
+    if matches!(kind, ChannelKind::Email | ChannelKind::Link) {
         return address.to_owned();
     }
     let Ok(url) = url::Url::parse(address) else {

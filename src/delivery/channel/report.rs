@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 
 use crate::model::{NoticeKind, Time};
+use crate::notify::Detail;
 use crate::xml::Event;
 
 /// Mail and chat show at most this many notices, and link to the rest.
@@ -22,8 +23,8 @@ pub(crate) struct Report {
     pub url: String,
     /// The page of the owner's subscriptions.
     pub manage_url: String,
-    /// Signed, and takes the POST of RFC 8058.
-    pub unsubscribe_url: String,
+    /// Signed, and takes the POST of RFC 8058. An address that a team shares has none.
+    pub unsubscribe_url: Option<String>,
     pub time_zone: TimeZone,
 }
 
@@ -32,13 +33,14 @@ pub(crate) struct Notice {
     pub id: String,
     pub kind: NoticeKind,
     pub at: Time,
-    /// `None` for a stream's news.
+    /// `None` for a notice that is about no thing. Its event then has no XML.
     pub incident: Option<String>,
     /// When the incident opened.
     pub opened: Option<Time>,
     /// The earlier report that announced the incident on this channel, which a mail replies to.
     pub opening_report: Option<String>,
     pub degraded: bool,
+    pub detail: Detail,
     pub subscription_id: String,
     pub subscription_name: String,
     pub event: Event,

@@ -45,7 +45,7 @@ pub(super) struct Group<'a> {
 }
 
 pub(super) struct Item<'a> {
-    /// "New", "Still open", "Restored" or "Gone".
+    /// Such as "New", "Still open" or "Restored".
     pub status: &'static str,
     pub tone: Tone,
     pub thing: String,
@@ -84,6 +84,12 @@ fn status(kind: NoticeKind) -> (&'static str, Tone) {
     match kind {
         NoticeKind::Matched => ("New", Tone::Trouble),
         NoticeKind::Reminder => ("Still open", Tone::Trouble),
+        NoticeKind::Changed => ("Changed", Tone::Trouble),
+        NoticeKind::Flapping => ("Flapping", Tone::Trouble),
+        NoticeKind::Acknowledged => ("Acknowledged", Tone::Neutral),
+        NoticeKind::Blind => ("No data", Tone::Trouble),
+        NoticeKind::Resumed => ("Data again", Tone::Relief),
+        NoticeKind::Expectation => ("Data quality", Tone::Neutral),
         NoticeKind::Restored => ("Restored", Tone::Relief),
         NoticeKind::Gone => ("Gone", Tone::Neutral),
     }
@@ -109,7 +115,7 @@ impl<'a> Story<'a> {
         let closed: HashSet<&String> = report
             .notices
             .iter()
-            .filter(|notice| matches!(notice.kind, NoticeKind::Restored | NoticeKind::Gone))
+            .filter(|notice| notice.kind == NoticeKind::Restored)
             .filter_map(|notice| notice.incident.as_ref())
             .collect();
         let mut groups: Vec<Group> = Vec::new();
@@ -229,6 +235,11 @@ fn filled(text: &str, most: usize) -> String {
 
 fn thing(notice: &Notice) -> String {
     let key = filled(&notice.event.key, KEY_LENGTH);
+    match notice.kind {
+        NoticeKind::Blind | NoticeKind::Resumed => return format!("source {key}"),
+        NoticeKind::Expectation => return format!("an expectation is {key}"),
+        _ => {}
+    }
     let health = notice.values.iter().find(|(label, _)| {
         notice.event.event_type == SOURCE_TYPE
             && notice.kind != NoticeKind::Gone
@@ -247,9 +258,21 @@ fn when(notice: &Notice, zone: &TimeZone) -> String {
         (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
         (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
         (NoticeKind::Gone, _) => parts.push("no longer reported".to_owned()),
+        (NoticeKind::Flapping, _) => {
+            parts.push("it keeps coming and going; you will hear when it settles".to_owned())
+        }
+        (NoticeKind::Blind, _) => parts.push(
+            "no source of this type works, so silence does not mean that all is well".to_owned(),
+        ),
         _ => {}
     }
-    if notice.degraded {
+    if notice.detail.escalated {
+        parts.push("escalated, as nobody has acknowledged it".to_owned());
+    }
+    if let Some(count @ 2..) = notice.detail.count {
+        parts.push(format!("the last of {count} changes"));
+    }
+    if notice.degraded && notice.kind != NoticeKind::Expectation {
         parts.push("the data falls short of your expectations".to_owned());
     }
     parts.join(" · ")

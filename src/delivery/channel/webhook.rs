@@ -9,6 +9,7 @@ use sha2::Sha256;
 use super::http::{Request, Verdict};
 use super::report::{Notice, Report};
 use crate::model::{NoticeKind, Time};
+use crate::notify::Detail;
 
 /// A larger report is cut into several.
 pub(crate) const MAX_WEBHOOK_NOTICES: usize = 500;
@@ -39,10 +40,14 @@ struct NoticeBody<'a> {
     id: &'a str,
     kind: NoticeKind,
     at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
     incident: Option<&'a str>,
     degraded: bool,
     subscription: SubscriptionBody<'a>,
-    event: EventBody<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<EventBody<'a>>,
+    #[serde(flatten)]
+    detail: &'a Detail,
 }
 
 #[derive(Serialize)]
@@ -70,11 +75,12 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
                 id: &notice.subscription_id,
                 name: &notice.subscription_name,
             },
-            event: EventBody {
+            detail: &notice.detail,
+            event: (!notice.event.xml.is_empty()).then_some(EventBody {
                 r#type: &notice.event.event_type,
                 key: &notice.event.key,
                 xml: &notice.event.xml,
-            },
+            }),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::xml::write::{self, Placement};
 use crate::xpath::{self, Environment};
 
 /// In bytes. PostgreSQL can't index a much longer one.
-const LONGEST_KEY: usize = 1024;
+pub(in crate::publisher) const LONGEST_KEY: usize = 1024;
 
 /// A view in the making, from one document or several.
 pub(in crate::publisher) struct Cutting {

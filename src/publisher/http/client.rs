@@ -22,7 +22,7 @@ pub(crate) fn http_client() -> ClientBuilder {
 
 /// A source's client, made anew when its certificate files change, so that renewal needs no restart.
 #[derive(Clone)]
-pub(super) struct Clients {
+pub(in crate::publisher) struct Clients {
     ca_file: Option<PathBuf>,
     cert_file: Option<PathBuf>,
     key_file: Option<PathBuf>,
@@ -115,7 +115,7 @@ impl Clients {
 }
 
 /// The outer errors say only that a request failed, and quote the whole URL.
-pub(super) fn root_cause(error: reqwest::Error) -> String {
+pub(in crate::publisher) fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let mut cause: &dyn std::error::Error = &error;
     while let Some(deeper) = cause.source() {

@@ -53,7 +53,9 @@ pub(in crate::qoi) struct Source {
     pub every: Option<Span>,
     terms: Terms,
     declaration: Declaration,
-    /// Its terms and its declaration, in generic properties.
+    /// What the federation has counted of its type.
+    global: Offered,
+    /// Its terms, its declaration and the global state, in generic properties.
     pub offered: Offered,
     pub monitorlets: Monitorlets,
     pub readings: BTreeMap<Property, Reading>,
@@ -81,6 +83,7 @@ impl Source {
             every: None,
             terms: Terms::default(),
             declaration: stored.declaration.clone(),
+            global: Offered::new(),
             offered: Offered::new(),
             monitorlets: Monitorlets::new(stored.habit, stored.known_things, now),
             readings: BTreeMap::new(),
@@ -133,6 +136,16 @@ impl Source {
         Ok(())
     }
 
+    /// Returns whether that is news.
+    pub fn see_global_state(&mut self, global: &Offered, settings: &Settings, now: Time) -> bool {
+        let is_news = self.global != *global;
+        if is_news {
+            self.global.clone_from(global);
+            self.gather_offer(settings, now);
+        }
+        is_news
+    }
+
     /// Leaves out what a change of the configuration has made meaningless.
     fn gather_offer(&mut self, settings: &Settings, now: Time) {
         let polled = self.is_polled();
@@ -142,6 +155,7 @@ impl Source {
         self.offered = self.terms.capabilities(settings).unwrap_or_default();
         self.offered
             .extend(declared.filter(|(property, _)| !polled || property.is_declared()));
+        self.offered.extend(self.global.clone());
         self.measure_at = now;
     }
 

@@ -32,6 +32,7 @@ pub(crate) struct Standing {
     tally: Tally,
 }
 
+#[cfg(test)]
 impl Standing {
     /// The expectations as they stood when this was handed out, in the order written.
     pub fn feedback(&self) -> Vec<Feedback> {

@@ -67,14 +67,8 @@ fn one_source_serves_30_to_35_beside_at_least_120() {
     );
     assert!(!world.limits.contains_key(&fast));
 
-    // A thing that changes with every view.
-    let (limit, period) = (
-        world.limits[&slow].unwrap(),
-        world.feed("sites").period.unwrap(),
-    );
-    let changes = (0..60_000).step_by(period.0 as usize).collect::<Vec<_>>();
-    assert!(changes.len() >= 120);
-    assert!((30..=36).contains(&pass_all(limit, &changes).len()));
+    assert!(world.feed("sites").period <= Some(Span(500)));
+    assert!((30..=35).contains(&(60_000 / world.limits[&slow].unwrap().gap.0)));
 
     world.delete(fast);
     assert!((30..=35).contains(&world.views_in("sites", "1m")));
@@ -86,40 +80,6 @@ fn one_source_serves_30_to_35_beside_at_least_120() {
         (Some(Span::minutes(1)), None)
     );
     assert!(world.standings.is_empty());
-}
-
-/// When a thing that changes at these times is told, and with which count.
-fn pass_all(limit: RateLimit, changes: &[i64]) -> Vec<(i64, Option<u32>)> {
-    let (mut told, mut waiting) = (Vec::<(i64, _)>::new(), 0);
-    for now in 0..changes[changes.len() - 1] + limit.gap.0 + 1 {
-        waiting += u32::from(changes.binary_search(&now).is_ok());
-        match limit.pass(told.last().map(|(at, _)| Time(*at)), waiting, Time(now)) {
-            Passage::Tell { count } => {
-                told.push((now, count));
-                waiting = 0;
-            }
-            Passage::Wait { until } => assert!(until > Time(now)),
-            Passage::Idle => assert_eq!(waiting, 0),
-        }
-    }
-    told
-}
-
-#[test]
-fn the_rate_controller_drops_or_merges_and_the_latest_state_arrives() {
-    let changes = [0, 10, 20, 30, 150, 400];
-    let limit = |excess| RateLimit {
-        gap: Span(100),
-        excess,
-    };
-    assert_eq!(
-        pass_all(limit(Excess::Drop), &changes),
-        [(0, None), (100, None), (200, None), (400, None)]
-    );
-    assert_eq!(
-        pass_all(limit(Excess::Merge), &changes),
-        [(0, Some(1)), (100, Some(3)), (200, Some(1)), (400, Some(1))]
-    );
 }
 
 #[test]

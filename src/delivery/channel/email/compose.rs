@@ -110,15 +110,15 @@ pub(super) fn report(from: &Mailbox, to: &str, report: &Report) -> Result<Mail, 
             .as_ref()
             .is_ok_and(|content| content.html.len() > HTML_BYTES)
     });
-    let mut builder = Message::builder()
-        .raw_header(header(
-            "List-Unsubscribe",
-            &format!("<{}>", report.unsubscribe_url),
-        ))
-        .raw_header(header(
-            "List-Unsubscribe-Post",
-            "List-Unsubscribe=One-Click",
-        ));
+    let mut builder = Message::builder();
+    if let Some(url) = &report.unsubscribe_url {
+        builder = builder
+            .raw_header(header("List-Unsubscribe", &format!("<{url}>")))
+            .raw_header(header(
+                "List-Unsubscribe-Post",
+                "List-Unsubscribe=One-Click",
+            ));
+    }
 
     let mut earlier: Vec<String> = Vec::new();
     for id in report

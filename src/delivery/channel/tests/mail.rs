@@ -170,7 +170,7 @@ async fn headers_mark_the_mail_as_automatic_and_thread_it() {
     assert_eq!(header("Auto-Submitted"), "auto-generated");
     assert_eq!(
         header("List-Unsubscribe"),
-        format!("<{}>", single().unsubscribe_url)
+        format!("<{}>", single().unsubscribe_url.unwrap())
     );
     assert_eq!(
         header("List-Unsubscribe-Post"),

@@ -56,6 +56,7 @@ fn notice(kind: NoticeKind, subscription: &str, key: &str, values: &[(&str, &str
         opened: Some(NOW - Span::minutes(126)),
         opening_report: None,
         degraded: false,
+        detail: Default::default(),
         subscription_id: format!("id of {subscription}"),
         subscription_name: subscription.to_owned(),
         event: Event {
@@ -85,7 +86,7 @@ fn report(id: &str, notices: Vec<Notice>) -> Report {
         counts: counts.into_iter().collect(),
         url: format!("{SITE}/reports/1"),
         manage_url: format!("{SITE}/subscriptions"),
-        unsubscribe_url: format!("{SITE}/unsubscribe/3?signature={}", "u".repeat(43)),
+        unsubscribe_url: Some(format!("{SITE}/unsubscribe/3?signature={}", "u".repeat(43))),
         time_zone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(),
     }
 }

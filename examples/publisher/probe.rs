@@ -1,0 +1,60 @@
+//! Measures how long Pathbell takes to answer, and pushes that at the rate that it is advised.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+/// In pushes a minute: with no demand, and the most that it offers.
+const IDLE_RATE: f64 = 12.0;
+const TOP_RATE: f64 = 300.0;
+
+/// Returns only if its capabilities are refused.
+pub async fn publish(client: &reqwest::Client, url: &str, token: &str) -> anyhow::Result<()> {
+    let source = format!("{url}/api/v1/sources/probes");
+    let capabilities =
+        json!({"sampling_rate": {"min": IDLE_RATE, "max": TOP_RATE}, "confidence": {"value": 0.9}});
+    let declaration = client
+        .put(format!("{source}/capabilities"))
+        .body(capabilities.to_string());
+    declaration
+        .bearer_auth(token)
+        .send()
+        .await?
+        .error_for_status()?;
+
+    let (mut due, mut took) = (Instant::now(), Duration::ZERO);
+    loop {
+        let view = format!(
+            "<Probe Name=\"pathbell\"><Milliseconds>{}</Milliseconds></Probe>",
+            took.as_millis()
+        );
+        let started = Instant::now();
+        let advised = push(
+            client
+                .post(format!("{source}/events"))
+                .bearer_auth(token)
+                .body(view),
+        )
+        .await;
+        took = started.elapsed();
+        // A failed push needs no retry: the next one says all that it would have.
+        let rate = advised
+            .ok()
+            .flatten()
+            .unwrap_or(IDLE_RATE)
+            .clamp(IDLE_RATE, TOP_RATE);
+        due = (due + Duration::from_secs_f64(60.0 / rate)).max(Instant::now());
+        tokio::time::sleep_until(due).await;
+    }
+}
+
+/// Returns the rate that the answer advises, if any.
+async fn push(request: reqwest::RequestBuilder) -> anyhow::Result<Option<f64>> {
+    let receipt: Value =
+        serde_json::from_slice(&request.send().await?.error_for_status()?.bytes().await?)?;
+    let mut advice = receipt["advice"].as_array().into_iter().flatten();
+    Ok(advice
+        .find(|advice| advice["capability"] == "sampling_rate")
+        .and_then(|advice| advice["target"].as_f64()))
+}
