@@ -21,6 +21,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 
 use crate::accounts::Accounts;
 use crate::broker::Broker;
+use crate::federation::Federation;
 use crate::publisher::SourceConfig;
 use crate::store::{Location, Store};
 
@@ -43,6 +44,7 @@ pub(crate) struct App {
     pub store: Store,
     pub accounts: Accounts,
     pub broker: Arc<Broker>,
+    pub federation: Arc<Federation>,
     pub settings: Settings,
     admission: body::Admission,
     monitor: monitoring::Monitor,
@@ -54,6 +56,7 @@ impl App {
     pub fn new(
         accounts: Accounts,
         broker: Arc<Broker>,
+        federation: Arc<Federation>,
         settings: Settings,
         registry: Registry,
     ) -> Self {
@@ -63,6 +66,7 @@ impl App {
             monitor: monitoring::Monitor::new(registry),
             accounts,
             broker,
+            federation,
             settings,
         }
     }
@@ -79,6 +83,7 @@ pub(crate) async fn serve(
     let router = Router::new()
         .nest("/api/v1", api::router())
         .merge(monitoring::router())
+        .merge(app.federation.router())
         .merge(pages::router(&app))
         .layer(axum::middleware::from_fn_with_state(
             app.clone(),

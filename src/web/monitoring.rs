@@ -112,10 +112,7 @@ async fn metrics(State(app): Shared, bearer: Bearer) -> Result<Response, Problem
         .set(db.count_pending_reports().await?);
     let sources = db.sources().await?;
     monitor.source_up.clear();
-    for source in sources
-        .iter()
-        .filter(|source| source.rank >= 0 && source.retire_at.is_none())
-    {
+    for source in sources.iter().filter(|source| source.is_configured()) {
         monitor
             .source_up
             .get_or_create(&[("source", source.name.clone())])

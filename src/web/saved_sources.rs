@@ -71,6 +71,10 @@ impl App {
         };
         config.keep_secrets(old.as_ref().and_then(|old| old.config().ok()).as_ref())?;
         let source = Source::confined(&config, &self.source_setting(), self.confinement())?;
+        source
+            .terms()
+            .check(&self.accounts.qoi)
+            .map_err(Problem::invalid)?;
         source.check_reach().await?;
         let (app, replaces) = (self.clone(), old.map(|old| old.name));
         to_the_end(async move { app.store_and_attach(source, replaces).await }).await

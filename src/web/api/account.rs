@@ -12,6 +12,7 @@ use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Paramete
 use super::{Answer, Created, Routes};
 use crate::accounts::{ProfileChange, UserChange};
 use crate::model::{Span, Time};
+use crate::notify::Frequency;
 use crate::store::{Owner, Standing, User};
 use crate::web::body::{Body, read_json};
 use crate::web::pages::Client;
@@ -58,7 +59,7 @@ struct Account {
     #[schema(value_type = String)]
     gather: Span,
     #[schema(value_type = String)]
-    frequency: Span,
+    frequency: Frequency,
     time_zone: String,
 }
 

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, Parameters, Segments};
 use super::{Answer, Routes};
-use crate::builder::Kind;
+use crate::explain::builder::Kind;
 use crate::model::Namespaces;
 use crate::web::Shared;
 use crate::web::body::Body;

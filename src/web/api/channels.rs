@@ -12,7 +12,7 @@ use super::{Answer, Created, Routes};
 use crate::accounts::{ChannelChange, NewChannel};
 use crate::delivery::channel::display_address;
 use crate::model::{ChannelKind, Time};
-use crate::store::{Channel, ChannelState};
+use crate::store::{Channel, ChannelState, User};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -38,6 +38,8 @@ struct Addition {
     address: Option<String>,
     /// ntfy's access token, if the topic needs one.
     token: Option<String>,
+    /// The team that owns it; you if null.
+    team: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -52,6 +54,7 @@ struct Change {
 #[schema(as = Channel)]
 struct Shown {
     id: String,
+    team: Option<String>,
     kind: ChannelKind,
     name: String,
     /// With whatever is a credential cut out.
@@ -69,7 +72,7 @@ struct Shown {
     secret: Option<String>,
 }
 
-fn show(app: &App, channel: Channel) -> Shown {
+fn show(app: &App, user: &User, channel: Channel) -> Shown {
     let address = Some(display_address(channel.kind, &channel.address));
     let (address, url) = if channel.kind == ChannelKind::Email {
         (address, None)
@@ -78,6 +81,7 @@ fn show(app: &App, channel: Channel) -> Shown {
     };
     Shown {
         id: app.show_id(channel.id),
+        team: app.show_team(user, channel.owner),
         kind: channel.kind,
         name: channel.name,
         url,
@@ -89,14 +93,14 @@ fn show(app: &App, channel: Channel) -> Shown {
     }
 }
 
-fn show_with_secret(app: &App, channel: Channel) -> Shown {
+fn show_with_secret(app: &App, user: &User, channel: Channel) -> Shown {
     let secret = channel
         .secret
         .clone()
         .filter(|_| channel.kind == ChannelKind::Webhook);
     Shown {
         secret,
-        ..show(app, channel)
+        ..show(app, user, channel)
     }
 }
 
@@ -117,7 +121,7 @@ async fn list_channels(
         &app,
         channels,
         |channel| channel.id,
-        |channel| show(&app, channel),
+        |channel| show(&app, &user, channel),
     )))
 }
 
@@ -130,7 +134,9 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
         url,
         address,
         token,
+        team,
     } = body.json()?;
+    let team = team.map(|text| app.store.id_prefix().read_or_none(&text));
     let (address, key) = if kind == ChannelKind::Email {
         (address, "address")
     } else {
@@ -143,6 +149,7 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
         .add_channel(
             &user,
             NewChannel {
+                team,
                 kind,
                 name,
                 address,
@@ -150,7 +157,10 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
             },
         )
         .await?;
-    Ok((StatusCode::CREATED, Json(show_with_secret(&app, channel))))
+    Ok((
+        StatusCode::CREATED,
+        Json(show_with_secret(&app, &user, channel)),
+    ))
 }
 
 /// Read a channel
@@ -160,7 +170,11 @@ async fn get_channel(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<Shown> {
-    Ok(Json(show(&app, app.accounts.channel(&user, id).await?)))
+    Ok(Json(show(
+        &app,
+        &user,
+        app.accounts.channel(&user, id).await?,
+    )))
 }
 
 /// Rename, disable or enable a channel
@@ -176,6 +190,7 @@ async fn change_channel(
     let Change { name, enabled } = body.json()?;
     Ok(Json(show(
         &app,
+        &user,
         app.accounts
             .change_channel(&user, id, ChannelChange { name, enabled })
             .await?,
@@ -204,6 +219,7 @@ async fn rotate_secret(
 ) -> Answer<Shown> {
     Ok(Json(show_with_secret(
         &app,
+        &user,
         app.accounts.rotate_secret(&user, id).await?,
     )))
 }

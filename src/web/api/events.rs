@@ -12,11 +12,12 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::extract::{Bearer, Caller, Segments};
-use super::{Created, Routes};
+use super::{Answer, Created, Routes};
 use crate::broker::Feed;
 use crate::model::Time;
 use crate::notify::health;
 use crate::publisher::Kind;
+use crate::qoi::{Advice, Declaration};
 use crate::store::Purpose;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -27,6 +28,7 @@ const MOST_REASONS: usize = 10;
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(push_view))
+        .routes(routes!(declare_capabilities))
         .routes(routes!(get_event))
 }
 
@@ -62,7 +64,8 @@ struct Receipt {
     /// Why the first of them were, and warnings.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     remarks: Vec<String>,
-    advice: Vec<String>,
+    /// What subscribers expect of the publisher.
+    advice: Vec<Advice>,
 }
 
 /// Push a view
@@ -99,7 +102,7 @@ async fn push_view(State(app): Shared, Publisher(feed): Publisher, body: Body) -
             .sum(),
     )?;
     let reasons = view.refused.iter().map(|refusal| &refusal.reason);
-    let receipt = Receipt {
+    let mut receipt = Receipt {
         events: view.events.len(),
         refused: view.refused.len(),
         remarks: view
@@ -114,7 +117,32 @@ async fn push_view(State(app): Shared, Publisher(feed): Publisher, body: Body) -
     feed.push(view, allowance)
         .await
         .map_err(|error| Problem::unavailable(format!("{error}; try again")))?;
+    receipt.advice = app.broker.controller().advice(source.name());
     Ok((StatusCode::ACCEPTED, Json(receipt)))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Counsel {
+    advice: Vec<Advice>,
+}
+
+/// Declare what a publisher offers, and how far it can adapt
+///
+/// This replaces what it declared before.
+#[utoipa::path(put, path = "/sources/{name}/capabilities", tag = "events", params(("name" = String, Path)), request_body = Object, responses((status = OK, body = Counsel)))]
+async fn declare_capabilities(
+    State(app): Shared,
+    Publisher(feed): Publisher,
+    body: Body,
+) -> Answer<Counsel> {
+    let (name, declaration): (_, Declaration) = (feed.source().name(), body.json()?);
+    app.broker
+        .inform(|controller, now| controller.handle_declaration(name, declaration, now))
+        .map_err(Problem::invalid)?;
+    app.broker.negotiate().await?;
+    Ok(Json(Counsel {
+        advice: app.broker.controller().advice(name),
+    }))
 }
 
 /// Read a thing's present event

@@ -195,6 +195,11 @@ impl Paging {
 }
 
 impl App {
+    /// An owner as the `team` of something that this user sees.
+    pub(in crate::web) fn show_team(&self, user: &User, owner: Id) -> Option<String> {
+        (owner != user.id).then(|| self.show_id(owner))
+    }
+
     pub(in crate::web) fn show_id(&self, id: Id) -> String {
         self.store.id_prefix().show(id)
     }

@@ -85,7 +85,7 @@ async fn search_reports(
         .store
         .read()
         .await?
-        .search_reports(user.acting_for(), &search, page)
+        .search_reports(user.id, &search, page)
         .await?;
     let show = |ListedReport {
                     channel_name,
@@ -125,7 +125,7 @@ async fn export_reports(
     Parameters(layout): Parameters<Layout>,
 ) -> Result<Response, Problem> {
     let search = criteria.search(&app)?;
-    Ok(app.export_history(user.acting_for(), search, layout.table.unwrap_or_default()))
+    Ok(app.export_history(user.id, search, layout.table.unwrap_or_default()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -159,10 +159,7 @@ async fn get_timeline(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<List<TimelineStep>> {
-    let steps = app
-        .dossier(user.acting_for(), id)
-        .await?
-        .timeline(Time::now());
+    let steps = app.dossier(user.id, id).await?.timeline(Time::now());
     let steps = steps.into_iter().map(|step| {
         let deliveries = step
             .deliveries

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Routes};
 use crate::model::Time;
-use crate::notify::Ending;
+use crate::notify::{Ending, Latest};
 use crate::store::{IncidentFilter, ListedIncident};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -20,6 +20,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_incidents))
         .routes(routes!(get_incident))
         .routes(routes!(acknowledge))
+        .routes(routes!(close_incident))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -33,6 +34,11 @@ struct Shown {
     key: String,
     /// `open` or `closed`.
     state: &'static str,
+    /// What is last known of its thing.
+    latest: Latest,
+    flapping: bool,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    muted_until: Option<Time>,
     acknowledged: bool,
     acknowledgement: Option<Acknowledgement>,
     /// When the thing began to match.
@@ -72,6 +78,9 @@ fn show(
         } else {
             "open"
         },
+        latest: state.latest,
+        flapping: state.flapping_until.is_some(),
+        muted_until: state.muted_until,
         acknowledged: state.acknowledgement.is_some(),
         acknowledgement: state.acknowledgement.map(|given| Acknowledgement {
             by: given.by,
@@ -157,5 +166,18 @@ async fn acknowledge(
     Ok(Json(show(
         &app,
         incident.ok_or_else(|| Problem::not_found("incident"))?,
+    )))
+}
+
+/// Close an incident that is kept open for a thing that is gone
+#[utoipa::path(post, path = "/incidents/{id}/close", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+async fn close_incident(
+    State(app): Shared,
+    Caller(user): Caller,
+    PathId(id): PathId,
+) -> Answer<Shown> {
+    Ok(Json(show(
+        &app,
+        app.accounts.close_incident(&user, id).await?,
     )))
 }

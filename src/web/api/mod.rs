@@ -7,9 +7,13 @@ mod events;
 mod extract;
 mod history;
 mod incidents;
+mod insight;
+mod links;
+mod mutes;
 mod reports;
 mod sources;
 pub(super) mod subscriptions;
+mod teams;
 mod tokens;
 
 use std::sync::Arc;
@@ -48,9 +52,13 @@ pub(super) fn router() -> Router<Arc<App>> {
             .merge(events::routes())
             .merge(history::routes())
             .merge(incidents::routes())
+            .merge(insight::routes())
+            .merge(links::routes())
+            .merge(mutes::routes())
             .merge(reports::routes())
             .merge(sources::routes())
             .merge(subscriptions::routes())
+            .merge(teams::routes())
             .merge(tokens::routes())
             .split_for_parts();
     add_what_all_share(&mut description);

@@ -9,6 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Routes};
 use crate::model::{Id, NoticeKind, Time};
+use crate::notify::Detail;
 use crate::store::{Attempt, ReportRecord, ReportState, ReportedNotice, User};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -54,7 +55,12 @@ struct ShownNotice {
     #[schema(value_type = String, format = DateTime)]
     at: Time,
     subscription: String,
-    incident: String,
+    /// Null for a notice that is about no thing. Its `xml` is then empty.
+    incident: Option<String>,
+    degraded: bool,
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    detail: Option<Detail>,
     #[serde(rename = "type")]
     event_type: String,
     key: String,
@@ -137,7 +143,9 @@ async fn list_notices(
         kind: notice.kind,
         at: notice.at,
         subscription: app.show_id(notice.subscription),
-        incident: app.show_id(notice.incident),
+        incident: notice.incident.map(|id| app.show_id(id)),
+        degraded: notice.degraded,
+        detail: notice.detail,
         event_type: notice.event.event_type,
         key: notice.event.key,
         xml: notice.event.xml,

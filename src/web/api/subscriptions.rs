@@ -11,10 +11,11 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
-use crate::accounts::Refusal;
-use crate::model::{Id, IdPrefix, Namespaces, Span, Time};
-use crate::notify::{Repeat, Subscription};
-use crate::store::SubscriptionRecord;
+use crate::accounts::{DefaultChannels, Refusal};
+use crate::model::{IdPrefix, Namespaces, Span, Time};
+use crate::notify::{Escalation, Flapping, Frequency, OnGone, Repeat};
+use crate::qoi::{self, Expectation, Feedback};
+use crate::store::{Subscription, SubscriptionRecord};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -29,10 +30,10 @@ pub(super) fn routes() -> Routes {
         ))
 }
 
-/// What an owner sets. Only `name` and `xpath` are required.
+/// What an owner sets, with each expectation in the form `E`. Only `name` and `xpath` are required.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a subscription")]
-pub(in crate::web) struct Settings {
+pub(in crate::web) struct Settings<E = Expectation> {
     name: String,
     xpath: String,
     /// Only events of this type; any if null.
@@ -45,7 +46,9 @@ pub(in crate::web) struct Settings {
     /// Plain XPath 1.0.
     #[serde(default)]
     strict: bool,
-    /// The user's own email address if null.
+    /// The team that owns it; you if null.
+    pub team: Option<String>,
+    /// If null, your own email address, or those of the team's members.
     pub channels: Option<Vec<String>>,
     /// How long a thing must match before it is told.
     #[serde(default)]
@@ -58,9 +61,19 @@ pub(in crate::web) struct Settings {
     /// Whether `restored` and `gone` are told.
     #[serde(default = "yes")]
     restored: bool,
-    /// Overrides the profile's least time between reports.
+    /// Overrides the profile's: the least time between reports, or a digest such as `daily 08:00`.
     #[schema(value_type = Option<String>)]
-    frequency: Option<Span>,
+    frequency: Option<Frequency>,
+    /// An expression whose changes of value are told while the thing matches.
+    watch: Option<String>,
+    /// An expression that an event must meet, besides not matching, to be a recovery.
+    restore_when: Option<String>,
+    #[serde(default)]
+    on_gone: OnGone,
+    pub escalate: Option<Escalate>,
+    flapping: Option<Flapping>,
+    #[serde(default = "Vec::new")]
+    expectations: Vec<E>,
     #[serde(default)]
     paused: bool,
     /// What is only ever read back is taken and ignored, so that an answer can be sent again.
@@ -76,51 +89,78 @@ fn yes() -> bool {
     true
 }
 
-impl Settings {
-    pub fn of(subscription: Subscription, prefix: &IdPrefix) -> Self {
+/// Further channels, which hear of an incident that nobody has acknowledged for this long.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::web) struct Escalate {
+    #[schema(value_type = String)]
+    after: Span,
+    pub channels: Vec<String>,
+}
+
+impl<E> Settings<E> {
+    fn with(subscription: Subscription, expectations: Vec<E>, prefix: &IdPrefix) -> Self {
+        let show = |ids: &[_]| ids.iter().map(|id| prefix.show(*id)).collect();
         Self {
             name: subscription.name,
             xpath: subscription.xpath,
             event_type: subscription.event_type,
             namespaces: subscription.namespaces,
             strict: subscription.strict,
-            channels: Some(
-                subscription
-                    .channels
-                    .iter()
-                    .map(|id| prefix.show(*id))
-                    .collect(),
-            ),
+            team: subscription.team.map(|id| prefix.show(id)),
+            channels: Some(show(&subscription.channels)),
             hold: subscription.hold,
             repeat: subscription.repeat,
             restored: subscription.restored,
             frequency: subscription.frequency,
+            watch: subscription.watch,
+            restore_when: subscription.restore_when,
+            on_gone: subscription.on_gone,
+            escalate: subscription.escalate.map(|escalation| Escalate {
+                after: escalation.after,
+                channels: show(&escalation.channels),
+            }),
+            flapping: subscription.flapping,
+            expectations,
             paused: subscription.paused,
             _id: IgnoredAny,
             _status: IgnoredAny,
         }
     }
+}
 
-    /// An ID that is none of this service's becomes one that nobody owns, and is refused as such.
-    pub fn into_subscription(self, prefix: &IdPrefix, default_channel: Option<Id>) -> Subscription {
-        let read = |ids: Vec<String>| {
-            ids.iter()
-                .map(|id| prefix.read(id).unwrap_or_default())
-                .collect()
-        };
+impl Settings {
+    pub fn of(mut subscription: Subscription, prefix: &IdPrefix) -> Self {
+        let expectations = std::mem::take(&mut subscription.expectations);
+        Self::with(subscription, expectations, prefix)
+    }
+
+    pub fn into_subscription(self, prefix: &IdPrefix, defaults: &DefaultChannels) -> Subscription {
+        let read = |ids: Vec<String>| ids.iter().map(|id| prefix.read_or_none(id)).collect();
+        let team = self.team.map(|id| prefix.read_or_none(&id));
         Subscription {
             name: self.name,
             xpath: self.xpath,
             event_type: self.event_type,
             namespaces: self.namespaces,
             strict: self.strict,
+            team,
             channels: self
                 .channels
-                .map_or_else(|| Vec::from_iter(default_channel), read),
+                .map_or_else(|| defaults.get(&team).cloned().unwrap_or_default(), read),
             hold: self.hold,
             repeat: self.repeat,
             restored: self.restored,
             frequency: self.frequency,
+            watch: self.watch,
+            restore_when: self.restore_when,
+            on_gone: self.on_gone,
+            escalate: self.escalate.map(|escalate| Escalation {
+                after: escalate.after,
+                channels: read(escalate.channels),
+            }),
+            flapping: self.flapping,
+            expectations: self.expectations,
             paused: self.paused,
         }
     }
@@ -131,7 +171,7 @@ impl Settings {
 struct Shown {
     id: String,
     #[serde(flatten)]
-    settings: Settings,
+    settings: Settings<Feedback>,
     status: SubscriptionStatus,
 }
 
@@ -143,16 +183,64 @@ struct SubscriptionStatus {
     indexed: bool,
     /// Set where the service paused it.
     pause_reason: Option<String>,
+    /// Of the time that it has had expectations, the share with a satisfied one.
+    satisfied_share: Option<f64>,
+}
+
+impl App {
+    /// How each of a subscription's expectations stands.
+    pub(in crate::web) fn feedback(&self, record: &SubscriptionRecord) -> Vec<Feedback> {
+        let written = &record.settings.expectations;
+        if written.is_empty() {
+            return Vec::new();
+        }
+        let known = self
+            .broker
+            .controller()
+            .expectations(record.id, Time::now());
+        if known.len() == written.len() {
+            return known;
+        }
+        // Only while the service starts has the controller not seen them yet.
+        let pending = |expectation| Feedback {
+            expectation,
+            state: qoi::State::Pending,
+            reasons: Vec::new(),
+            cause: None,
+        };
+        written.iter().cloned().map(pending).collect()
+    }
+
+    /// Lets the controller decide on these subscriptions' expectations before they are shown.
+    pub(in crate::web) async fn negotiate_for(
+        &self,
+        records: &[SubscriptionRecord],
+    ) -> Result<(), Problem> {
+        if records
+            .iter()
+            .any(|record| !record.settings.expectations.is_empty())
+        {
+            self.broker.negotiate().await?;
+        }
+        Ok(())
+    }
 }
 
 fn show(app: &App, record: SubscriptionRecord) -> Shown {
+    let feedback = app.feedback(&record);
+    let satisfied_share = feedback.first().and_then(|_| {
+        app.broker
+            .controller()
+            .satisfied_share(record.id, Time::now())
+    });
     Shown {
         id: app.show_id(record.id),
-        settings: Settings::of(record.settings, app.store.id_prefix()),
+        settings: Settings::with(record.settings, feedback, app.store.id_prefix()),
         status: SubscriptionStatus {
             created_at: record.created_at,
             indexed: !record.unindexed,
             pause_reason: record.pause_reason,
+            satisfied_share,
         },
     }
 }
@@ -189,7 +277,7 @@ async fn list_subscriptions(
 ///
 /// All are saved or none. They apply to every event accepted after the answer, and catch up with
 /// the stored state of every thing.
-#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions", request_body = OneOrMany<Settings>, responses((status = CREATED, body = OneOrMany<Shown>)))]
+#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions", request_body = OneOrMany<Settings<Expectation>>, responses((status = CREATED, body = OneOrMany<Shown>)))]
 async fn add_subscriptions(
     State(app): Shared,
     Caller(user): Caller,
@@ -201,15 +289,12 @@ async fn add_subscriptions(
     } else {
         vec![body.json()?]
     };
-    let default_channel = app
-        .accounts
-        .default_channel(&user)
-        .await?
-        .map(|channel| channel.id);
+    let defaults = app.accounts.default_channels(&user).await?;
     let all = all
         .into_iter()
-        .map(|settings| settings.into_subscription(app.store.id_prefix(), default_channel));
+        .map(|settings| settings.into_subscription(app.store.id_prefix(), &defaults));
     let records = app.accounts.add_subscriptions(&user, all.collect()).await?;
+    app.negotiate_for(&records).await?;
     let mut shown: Vec<Shown> = records
         .into_iter()
         .map(|record| show(&app, record))
@@ -244,11 +329,7 @@ async fn edit_subscription(
     body: Body,
 ) -> Answer<Shown> {
     let changes: Map<String, Value> = body.json()?;
-    let default_channel = app
-        .accounts
-        .default_channel(&user)
-        .await?
-        .map(|channel| channel.id);
+    let defaults = app.accounts.default_channels(&user).await?;
     let prefix = app.store.id_prefix();
     let edit = |subscription: &mut Subscription| {
         let mut merged = serde_json::json!(Settings::of(subscription.clone(), prefix));
@@ -257,13 +338,12 @@ async fn edit_subscription(
         }
         let settings: Settings = serde_path_to_error::deserialize(merged)
             .map_err(|error| Refusal::Invalid(error.to_string()))?;
-        *subscription = settings.into_subscription(prefix, default_channel);
+        *subscription = settings.into_subscription(prefix, &defaults);
         Ok(())
     };
-    Ok(Json(show(
-        &app,
-        app.accounts.edit_subscription(&user, id, edit).await?,
-    )))
+    let record = app.accounts.edit_subscription(&user, id, edit).await?;
+    app.negotiate_for(std::slice::from_ref(&record)).await?;
+    Ok(Json(show(&app, record)))
 }
 
 /// Delete a subscription

@@ -6,8 +6,11 @@ mod admin;
 mod assets;
 mod client;
 mod frame;
+mod insight;
+mod mutes;
 mod shell;
 mod subscriptions;
+mod teams;
 mod things;
 mod visitor;
 
@@ -19,7 +22,7 @@ use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 pub(super) use client::Client;
-use shell::{PageError, Rendered, Shell, redirect, render};
+use shell::{PageError, Rendered, Shell, redirect, refusable, render};
 use visitor::{Admin, Visitor};
 
 use super::App;
@@ -43,7 +46,10 @@ pub(super) fn router(app: &Arc<App>) -> Routes {
         .merge(activity::routes())
         .merge(admin::routes())
         .merge(assets::routes())
+        .merge(insight::routes())
+        .merge(mutes::routes())
         .merge(subscriptions::routes())
+        .merge(teams::routes())
         .merge(things::routes())
         .fallback(async || PageError::from(Problem::not_found("page")))
         .layer(csrf)

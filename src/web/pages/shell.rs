@@ -6,6 +6,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::tz::TimeZone;
 
 use super::visitor::cookie;
+use crate::accounts::{self, Refusal};
 use crate::model::{Span, Time};
 use crate::store::User;
 use crate::web::problem::Problem;
@@ -31,7 +32,37 @@ pub(super) struct Link {
     pub is_current: bool,
 }
 
+/// Pages that share one place in the navigation, which is the first one's.
+const SECTIONS: [[(&str, &str); 3]; 2] = [
+    [
+        ("Subscriptions", "/subscriptions"),
+        ("Mutes", "/mutes"),
+        ("Teams", "/teams"),
+    ],
+    [
+        ("Things", "/things"),
+        ("Quality", "/quality"),
+        ("Federation", "/federation"),
+    ],
+];
+
 impl Shell {
+    /// The pages of this one's section, if it is in one.
+    pub fn tabs(&self) -> Vec<Link> {
+        let section = SECTIONS.into_iter().find(|section| {
+            self.user.is_some() && section.iter().any(|(_, path)| self.path == *path)
+        });
+        section
+            .into_iter()
+            .flatten()
+            .map(|(label, path)| Link {
+                label,
+                path,
+                is_current: self.path == path,
+            })
+            .collect()
+    }
+
     pub fn navigation(&self) -> Vec<Link> {
         let Some(user) = &self.user else {
             return Vec::new();
@@ -49,7 +80,10 @@ impl Shell {
         ];
         let is_current = |path: &str| match path {
             "/" => self.path == "/" || self.path.starts_with("/incidents"),
-            _ => self.path.starts_with(path),
+            _ => {
+                self.path.starts_with(path)
+                    || self.tabs().first().is_some_and(|first| first.path == path)
+            }
         };
         let shown = links.into_iter().filter(|link| link.2);
         shown
@@ -103,6 +137,15 @@ pub(super) fn redirect(path: &str, flash: &str) -> Rendered {
     let flash = &flash[..flash.floor_char_boundary(LONGEST_FLASH)];
     let flash = (!flash.is_empty()).then(|| cookie(FLASH_COOKIE, flash, Span::minutes(1)));
     Ok((flash, Redirect::to(path)).into_response())
+}
+
+/// Sets apart a refusal of the input, which a form shows beside itself.
+pub(super) fn refusable<T>(outcome: accounts::Result<T>) -> Result<Result<T, String>, PageError> {
+    match outcome {
+        Ok(done) => Ok(Ok(done)),
+        Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => Ok(Err(sentence(&cause))),
+        Err(other) => Err(other.into()),
+    }
 }
 
 /// A refusal's words as a page shows them.

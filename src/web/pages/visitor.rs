@@ -7,7 +7,6 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Uri, header};
 use axum::response::AppendHeaders;
 use cookie::{Cookie, SameSite};
-use jiff::tz::TimeZone;
 
 use super::{PageError, Shell};
 use crate::model::Span;
@@ -95,8 +94,7 @@ impl Shell {
         if let Some(secret) = read_cookie(headers, SESSION_COOKIE)
             && let Some(user) = app.accounts.authenticate(Purpose::Session, &secret).await?
         {
-            shell.time_zone =
-                TimeZone::get(&app.store.read().await?.owner(user.id).await?.time_zone).ok();
+            shell.time_zone = Some(app.store.read().await?.owner(user.id).await?.zone());
             shell.user = Some(user);
         }
         Ok(shell)

@@ -18,7 +18,7 @@ pub(super) use search::Found;
 
 use super::App;
 use super::problem::Problem;
-use crate::builder::Fields;
+use crate::explain::builder::Fields;
 use crate::model::{Id, Mode};
 use crate::notify::health;
 use crate::store::browse::StoredThing;

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::scan::Cursor;
 use super::{Survey, read_token, write_token};
-use crate::builder::{Diagnosis, Probe, Tally};
+use crate::explain::builder::{Diagnosis, Probe, Tally};
 use crate::model::Time;
 use crate::web::problem::Problem;
 use crate::xpath::XPath;

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::scan::Cursor;
 use super::{Example, Survey, read_token, write_token};
-use crate::builder::Search;
+use crate::explain::builder::Search;
 use crate::web::problem::Problem;
 
 #[derive(Serialize, ToSchema)]

@@ -50,7 +50,7 @@ impl App {
                 "name at most {MOST_AT_ONCE} at once"
             )));
         }
-        let owner = user.acting_for();
+        let owner = user.id;
         for (subscription, _) in &selection.groups {
             let found = self
                 .store

@@ -11,7 +11,7 @@ use super::{Parameters, Segments};
 use crate::accounts::{ChannelChange, NewChannel, Refusal};
 use crate::delivery::channel::{Outcome, display_address};
 use crate::model::{ChannelKind, Id, Span};
-use crate::store::{Channel, ChannelState, Page, User};
+use crate::store::{Channel, ChannelState, Page, Team, User};
 use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -64,6 +64,8 @@ pub(super) struct Draft {
     name: String,
     address: String,
     token: String,
+    /// Empty for the user's own.
+    team: String,
 }
 
 /// What the page shows beside the channels.
@@ -82,6 +84,7 @@ struct ChannelsPage {
     shell: Shell,
     own_address: String,
     channels: Vec<Channel>,
+    teams: Vec<Team>,
     kind: ChannelKind,
     extras: Extras,
 }
@@ -93,14 +96,16 @@ impl ChannelsPage {
 }
 
 async fn show(app: &App, visitor: Visitor, extras: Extras) -> Rendered {
-    let owner = visitor.user.acting_for();
+    let owner = visitor.user.id;
     let channels = app
         .store
         .read()
         .await?
         .channels_of(owner, Page::ALL)
         .await?;
+    let teams = app.store.read().await?.teams_of(owner).await?;
     render(&ChannelsPage {
+        teams,
         shell: visitor.shell,
         own_address: visitor.user.email,
         channels,
@@ -135,6 +140,7 @@ pub(super) async fn add(
     Form(draft): Form<Draft>,
 ) -> Rendered {
     let new = NewChannel {
+        team: (!draft.team.is_empty()).then(|| Id(draft.team.parse().unwrap_or_default())),
         kind: draft.kind.unwrap_or(ChannelKind::Email),
         name: draft.name.clone(),
         address: draft.address.clone(),

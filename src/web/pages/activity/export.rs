@@ -141,7 +141,10 @@ impl Export {
                         notice.at.to_string(),
                         notice.kind.to_string(),
                         notice.subscription_name,
-                        prefix.show(notice.incident),
+                        notice
+                            .incident
+                            .map(|id| prefix.show(id))
+                            .unwrap_or_default(),
                         notice.event_type,
                         notice.key,
                     ]);

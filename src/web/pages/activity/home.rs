@@ -87,7 +87,7 @@ pub(super) async fn page(
     visitor: Visitor,
     asked: Parameters<Asked>,
 ) -> Rendered {
-    let (asked, owner) = (asked?.0, visitor.user.acting_for());
+    let (asked, owner) = (asked?.0, visitor.user.id);
     let mut db = app.store.read().await?;
     let mut groups = db.incident_groups(owner).await?;
     let totals = Totals::of(&groups);

@@ -7,12 +7,13 @@ use super::acknowledge::EXPIRIES;
 use super::timeline::{Dossier, Step};
 use super::wording::{Label, Labelled, Tone, label, lasted};
 use super::{Segments, unseen_types};
-use crate::builder::{Outline, outline};
 use crate::delivery::telling_values;
+use crate::explain::builder::{Condition, Group, Join, Outline, Part, outline};
 use crate::model::{Id, IdPrefix, Time};
-use crate::notify::{Language, Phase, Subscription, health};
+use crate::notify::{Language, Latest, Phase, health};
+use crate::store::Subscription;
 use crate::web::Shared;
-use crate::web::pages::{Rendered, Shell, Visitor, render};
+use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
 use crate::xml::{self, Event};
 
 /// An event, as the subscription sees it.
@@ -31,7 +32,7 @@ impl Exhibit {
         at: Time,
     ) -> Option<Self> {
         let document = xml::read::parse(&event.xml, &language.limits).ok()?;
-        let xpath = language.compile(subscription).ok();
+        let xpath = subscription.compile(language).ok();
         let environment = language.environment(at);
         Some(Self {
             outline: outline(&document, xpath.as_ref(), environment),
@@ -64,8 +65,36 @@ struct IncidentPage {
     is_unseen: bool,
 }
 
+impl IncidentPage {
+    /// The expression that matches this thing alone.
+    fn thing_xpath(&self) -> String {
+        let incident = &self.dossier.incident;
+        let is = |field: &str, value: &str| {
+            Part::Condition(Condition {
+                field: field.to_owned(),
+                values: vec![value.to_owned()],
+                ..Condition::default()
+            })
+        };
+        Group::of(
+            Join::All,
+            vec![
+                is("/Event/@Type", &incident.event_type),
+                is("/Event/@Key", &incident.key),
+            ],
+        )
+        .xpath()
+    }
+}
+
+pub(super) async fn close(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
+    let id = id?.0;
+    app.accounts.close_incident(&visitor.user, id).await?;
+    redirect(&format!("/incidents/{id}"), "The incident is closed.")
+}
+
 pub(super) async fn page(State(app): Shared, visitor: Visitor, id: Segments<Id>) -> Rendered {
-    let dossier = app.dossier(visitor.user.acting_for(), id?.0).await?;
+    let dossier = app.dossier(visitor.user.id, id?.0).await?;
     let (incident, now) = (&dossier.incident, Time::now());
     let mut db = app.store.read().await?;
     let opening = match incident.event {

@@ -20,13 +20,14 @@ use axum::routing::{get, post};
 
 use super::Routes;
 use crate::model::Id;
-use crate::store::{self, Db, Page, SourceRecord, SubscriptionRecord, User};
+use crate::store::{self, Db, Page, SourceRecord, SubscriptionRecord};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/", get(home::page))
         .route("/incidents/acknowledge", post(acknowledge::submit))
         .route("/incidents/{id}", get(incident::page))
+        .route("/incidents/{id}/close", post(incident::close))
         .route("/reports", get(reports::list))
         .route("/reports/export", get(reports::export))
         .route("/reports/{id}", get(reports::page))
@@ -57,13 +58,6 @@ pub(super) fn routes() -> Routes {
 // A handler passes these on with `?`, so that a malformed address gets an ordinary error page.
 type Segments<T> = Result<Path<T>, PathRejection>;
 type Parameters<T> = Result<Query<T>, QueryRejection>;
-
-impl User {
-    /// The owner whose incidents, reports and channels this user sees.
-    pub(in crate::web) fn acting_for(&self) -> Id {
-        self.id
-    }
-}
 
 /// Asks for one row more than is shown, for [`cut`] to learn whether a page follows.
 fn page_of(after: Option<Id>, rows: usize) -> Page {

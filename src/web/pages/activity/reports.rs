@@ -80,7 +80,7 @@ pub(super) async fn list(
     visitor: Visitor,
     asked: Parameters<Asked>,
 ) -> Rendered {
-    let (mut asked, owner) = (asked?.0, visitor.user.acting_for());
+    let (mut asked, owner) = (asked?.0, visitor.user.id);
     let search = asked.search()?;
     asked.found = asked.found.min(REPORTS_A_PAGE - 1);
     let page = Page {
@@ -119,7 +119,7 @@ pub(super) async fn export(
     asked: Parameters<Asked>,
 ) -> Rendered {
     let asked = asked?.0;
-    Ok(app.export_history(visitor.user.acting_for(), asked.search()?, asked.table))
+    Ok(app.export_history(visitor.user.id, asked.search()?, asked.table))
 }
 
 struct Told {
@@ -151,10 +151,7 @@ pub(super) async fn page(
     let (id, asked) = (id?.0, asked?.0);
     let missing = || Problem::not_found("report");
     let mut db = app.store.read().await?;
-    let report = db
-        .report(visitor.user.acting_for(), id)
-        .await?
-        .ok_or_else(missing)?;
+    let report = db.report(visitor.user.id, id).await?.ok_or_else(missing)?;
     let mut notices = db
         .search_notices(id, &asked.q, page_of(asked.after, NOTICES_A_PAGE))
         .await?;

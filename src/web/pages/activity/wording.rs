@@ -48,6 +48,12 @@ impl Labelled for NoticeKind {
         match self {
             Self::Matched => label("New", Tone::Bad),
             Self::Reminder => label("Still open", Tone::Wary),
+            Self::Changed => label("Changed", Tone::Bad),
+            Self::Flapping => label("Flapping", Tone::Wary),
+            Self::Acknowledged => ACKNOWLEDGED,
+            Self::Blind => label("No data", Tone::Bad),
+            Self::Resumed => label("Data again", Tone::Good),
+            Self::Expectation => label("Data quality", Tone::Calm),
             Self::Restored => label("Restored", Tone::Good),
             Self::Gone => label("Gone", Tone::Plain),
         }
@@ -71,6 +77,8 @@ impl Labelled for Incident {
             (Some(ending), ..) => ending.label(),
             (None, Phase::Held, _) => HELD,
             (None, _, Some(_)) => ACKNOWLEDGED,
+            (None, _, None) if self.muted_until.is_some() => label("Muted", Tone::Plain),
+            (None, _, None) if self.flapping_until.is_some() => NoticeKind::Flapping.label(),
             (None, _, None) => label("Open", Tone::Bad),
         }
     }
@@ -147,6 +155,12 @@ pub(super) fn medium(kind: &ChannelKind) -> Medium {
             "Workflow URL",
             "https://…",
             "The URL of a Teams workflow that posts when a webhook request is received.",
+        ),
+        ChannelKind::Link => (
+            "Link",
+            "Name",
+            "",
+            "Another Pathbell makes it, with a source of kind broker.",
         ),
         ChannelKind::Ntfy => (
             "ntfy",

@@ -5,7 +5,7 @@ use axum::Form;
 use axum::extract::State;
 
 use super::draft::{Draft, Pairs};
-use crate::builder::{
+use crate::explain::builder::{
     Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path,
 };
 use crate::notify::Language;

@@ -3,9 +3,14 @@
 //! The conditions come in the order of the page: `group` or `element` opens a group and `end` closes
 //! it, `was` starts a condition, and the other names describe what was started last.
 
-use crate::builder::{Condition, DEEPEST, Group, Part, Takes};
-use crate::model::{IdPrefix, Namespaces, Span};
-use crate::notify::{Language, Subscription};
+use super::options::Options;
+use super::wishes::{Wish, questions};
+use crate::accounts::Accounts;
+use crate::explain::builder::{Condition, DEEPEST, Group, Part, Takes};
+use crate::model::{IdPrefix, Namespaces};
+use crate::notify::Language;
+use crate::qoi::{self, Expectation};
+use crate::store::Subscription;
 use crate::web::problem::Problem;
 use crate::xpath::{SyntaxError, XPath};
 
@@ -32,6 +37,9 @@ pub(super) struct Draft {
     pub repeat: String,
     pub frequency: String,
     pub restored: bool,
+    pub options: Options,
+    /// The last is always blank, for a further expectation.
+    pub wishes: Vec<Wish>,
     /// What the button that was pressed asks for.
     pub action: String,
     /// Where a preview goes on.
@@ -39,13 +47,20 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn of(subscription: Subscription, prefix: &IdPrefix) -> Self {
+    pub fn of(subscription: Subscription, prefix: &IdPrefix, language: &Language) -> Self {
         let bindings = subscription
             .namespaces
             .iter()
             .map(|(prefix, uri)| format!("{prefix}={uri}\n"));
         Self {
             namespaces: bindings.collect(),
+            options: Options::of(&subscription, prefix, language),
+            wishes: subscription
+                .expectations
+                .iter()
+                .map(Wish::of)
+                .chain([Wish::default()])
+                .collect(),
             name: subscription.name,
             event_type: subscription.event_type.unwrap_or_default(),
             xpath: subscription.xpath,
@@ -81,11 +96,20 @@ impl Draft {
                 "restored" => draft.restored = true,
                 "do" => draft.action = value,
                 "after" => draft.after = Some(value),
-                _ => tree
-                    .take(&name, value)
-                    .map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?,
+                _ => {
+                    let unclaimed = draft
+                        .options
+                        .take(&name, value)
+                        .and_then(|value| Wish::take(&mut draft.wishes, &name, value));
+                    if let Some(value) = unclaimed {
+                        tree.take(&name, value)
+                            .map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?;
+                    }
+                }
             }
         }
+        draft.wishes.retain(|wish| !wish.is_blank());
+        draft.wishes.push(Wish::default());
         if let Some(form) = tree.whole.filter(|_| is_by_form) {
             (draft.xpath, draft.form, draft.choices) = (form.xpath(), Some(form), tree.choices);
         }
@@ -108,7 +132,7 @@ impl Draft {
         let conditions = self.form.iter().flat_map(Group::conditions);
         let begun = conditions.filter(|condition| !condition.field.is_empty());
         let describe = |condition: &Condition| {
-            let name = crate::builder::path::last_name(&condition.field);
+            let name = crate::explain::builder::path::last_name(&condition.field);
             Some(format!(
                 "“{name} {} …” is not complete. {}",
                 condition.test,
@@ -118,23 +142,33 @@ impl Draft {
         begun.filter_map(describe).collect()
     }
 
-    /// The settings, of a subscription that is not paused.
-    pub fn subscription(&self, prefix: &IdPrefix) -> Result<Subscription, String> {
-        let channels = self
-            .channels
+    pub fn expectations(&self, settings: &qoi::Settings) -> Result<Vec<Expectation>, String> {
+        let questions = questions(settings);
+        self.wishes
             .iter()
-            .map(|id| prefix.read(id).unwrap_or_default());
+            .filter_map(|wish| wish.expectation(&questions).transpose())
+            .collect()
+    }
+
+    /// The settings, of a subscription that is not paused.
+    pub fn subscription(&self, accounts: &Accounts) -> Result<Subscription, String> {
+        let prefix = accounts.store.id_prefix();
+        let channels = self.channels.iter().map(|id| prefix.read_or_none(id));
         let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
-        Ok(Subscription {
+        let mut subscription = Subscription {
+            expectations: self.expectations(&accounts.qoi)?,
             event_type: self.event_type().map(str::to_owned),
             namespaces: self.bindings()?,
             strict: self.strict,
             hold: self.hold.parse()?,
             repeat: self.repeat.parse()?,
             restored: self.restored,
-            frequency: frequency.map(|text| text.parse::<Span>()).transpose()?,
+            frequency: frequency.map(|text| text.parse()).transpose()?,
             ..Subscription::new(&self.name, self.xpath.trim(), channels.collect())
-        })
+        };
+        self.options
+            .apply(&mut subscription, prefix, &accounts.language)?;
+        Ok(subscription)
     }
 
     fn bindings(&self) -> Result<Namespaces, String> {

@@ -7,13 +7,17 @@ use axum::http::StatusCode;
 
 use super::conditions::{Catalogue, Conditions};
 use super::draft::{Draft, Pairs};
+use super::options::{ESCALATIONS, RECOVERIES};
 use super::read_id;
+use super::wishes::{Question, questions};
 use crate::accounts::Refusal;
-use crate::builder::{Fields, Group, Probe, shortened};
-use crate::model::Id;
-use crate::notify::Subscription;
+use crate::explain::builder::{Fields, Group, Probe, shortened};
+use crate::model::{Id, Time};
+use crate::qoi;
+use crate::store::Subscription;
 use crate::store::{Channel, ChannelState, Page};
-use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
+use crate::web::pages::insight::{amount, tone};
+use crate::web::pages::{Rendered, Shell, Visitor, mutes, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::survey::{EventType, Survey, grouped};
 use crate::web::{App, Shared};
@@ -42,6 +46,8 @@ const FREQUENCIES: &[(&str, &str)] = &[
     ("5m", "every 5 minutes"),
     ("1h", "every hour"),
     ("1d", "every day"),
+    ("daily 08:00", "as a digest at 08:00"),
+    ("daily 17:00", "as a digest at 17:00"),
 ];
 
 #[derive(Template)]
@@ -52,11 +58,23 @@ struct Editor {
     id: Option<String>,
     draft: Draft,
     types: Vec<EventType>,
-    /// Each with its ID.
-    channels: Vec<(String, Channel)>,
+    /// Each with its ID, and its team's if it has one.
+    channels: Vec<(String, String, Channel)>,
+    /// IDs and names.
+    teams: Vec<(String, String)>,
+    /// The paths of the type's fields.
+    watchable: Vec<String>,
+    questions: Vec<Question>,
+    standing: Option<Standing>,
     conditions: Conditions,
     catalogue: Catalogue,
     objection: Option<Objection>,
+}
+
+/// How a saved subscription's expectations stand.
+struct Standing {
+    states: Vec<qoi::State>,
+    share: Option<f64>,
 }
 
 /// Why a draft was not saved.
@@ -94,6 +112,19 @@ async fn show(
         .await?
         .channels_of(visitor.user.id, Page::ALL)
         .await?;
+    let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
+    let standing = id.map(|id| {
+        let (controller, now) = (app.broker.controller(), Time::now());
+        let states = controller
+            .expectations(id, now)
+            .iter()
+            .map(|feedback| feedback.state)
+            .collect();
+        Standing {
+            states,
+            share: controller.satisfied_share(id, now),
+        }
+    });
     let status = if objection.is_some() {
         StatusCode::UNPROCESSABLE_ENTITY
     } else {
@@ -104,8 +135,27 @@ async fn show(
         id: id.map(|id| app.show_id(id)),
         channels: channels
             .into_iter()
-            .map(|channel| (app.show_id(channel.id), channel))
+            .map(|channel| {
+                (
+                    app.show_id(channel.id),
+                    app.show_team(&visitor.user, channel.owner)
+                        .unwrap_or_default(),
+                    channel,
+                )
+            })
             .collect(),
+        teams: teams
+            .into_iter()
+            .map(|team| (app.show_id(team.id), team.name))
+            .collect(),
+        watchable: fields
+            .all()
+            .iter()
+            .filter(|field| !field.samples().is_empty())
+            .map(|field| field.path.clone())
+            .collect(),
+        questions: questions(&app.accounts.qoi),
+        standing: standing.filter(|standing| !standing.states.is_empty()),
         conditions: Conditions::new(&draft, &fields, &app.accounts.language),
         catalogue: Catalogue::new(&fields, survey.things(draft.event_type())),
         types: survey.types,
@@ -129,20 +179,22 @@ pub(super) async fn new(
             .map(|(_, value)| value.clone())
     };
     let survey = Survey::new(&app, &visitor.user).await?;
-    let channel = app
+    let channels = app
         .accounts
-        .default_channel(&visitor.user)
+        .default_channels(&visitor.user)
         .await?
-        .map(|channel| channel.id);
+        .remove(&None)
+        .unwrap_or_default();
     let mut draft = Draft::of(
-        Subscription::new("", "", Vec::from_iter(channel)),
+        Subscription::new("", "", channels),
         app.store.id_prefix(),
+        &app.accounts.language,
     );
     let first_type = || survey.types.first().map(|known| known.name.clone());
     draft.event_type = all("type").next().or_else(first_type).unwrap_or_default();
     let values: Pairs = all("field")
         .zip(all("value"))
-        .take(crate::builder::DEEPEST)
+        .take(crate::explain::builder::DEEPEST)
         .collect();
     let form = match values.is_empty() {
         true => Group::default(),
@@ -157,7 +209,11 @@ pub(super) async fn edit(State(app): Shared, visitor: Visitor, Path(id): Path<St
         .accounts
         .subscription(&visitor.user, read_id(&app, &id)?)
         .await?;
-    let mut draft = Draft::of(record.settings, app.store.id_prefix());
+    let mut draft = Draft::of(
+        record.settings,
+        app.store.id_prefix(),
+        &app.accounts.language,
+    );
     // A name that only repeats the conditions goes on following them.
     if draft.name == suggested_name(&draft, draft.compile(&app.accounts.language).ok().as_ref()) {
         draft.name.clear();
@@ -174,7 +230,11 @@ pub(super) async fn duplicate(
         .accounts
         .subscription(&visitor.user, read_id(&app, &id)?)
         .await?;
-    let mut draft = Draft::of(record.settings, app.store.id_prefix());
+    let mut draft = Draft::of(
+        record.settings,
+        app.store.id_prefix(),
+        &app.accounts.language,
+    );
     draft.name = format!("{} (copy)", shortened(&draft.name, 190));
     show(&app, visitor, None, draft, None).await
 }
@@ -198,6 +258,21 @@ pub(super) async fn change(
         .subscription(&visitor.user, read_id(&app, &id)?)
         .await?;
     save(&app, visitor, Some(record.id), Draft::read(pairs)?).await
+}
+
+/// Takes the conditions over into the form for a mute.
+pub(super) async fn mute(
+    State(app): Shared,
+    visitor: Visitor,
+    Form(pairs): Form<Pairs>,
+) -> Rendered {
+    mutes::show(
+        &app,
+        visitor,
+        mutes::Draft::of(Draft::read(pairs)?.xpath),
+        None,
+    )
+    .await
 }
 
 async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rendered {
@@ -269,7 +344,7 @@ fn complete(app: &App, draft: &Draft) -> Result<(Subscription, XPath), String> {
     let xpath = draft
         .compile(&app.accounts.language)
         .map_err(|fault| fault.to_string())?;
-    Ok((draft.subscription(app.store.id_prefix())?, xpath))
+    Ok((draft.subscription(&app.accounts)?, xpath))
 }
 
 /// Why it might never tell anything. That nothing matches now is no reason: all may be well.

@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 
 use super::read_id;
-use crate::builder::{Fields, Group, Probe};
+use crate::explain::builder::{Fields, Group, Probe};
 use crate::model::Id;
-use crate::notify::Subscription;
+use crate::store::Subscription;
 use crate::store::{ChannelState, Page, SubscriptionRecord, User};
 use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
@@ -131,7 +131,7 @@ async fn describe(
             );
         }
         let fields = learned.get(&settings.event_type).unwrap_or(&unknown);
-        let xpath = app.accounts.language.compile(settings).ok();
+        let xpath = settings.compile(&app.accounts.language).ok();
         let form = xpath
             .as_ref()
             .and_then(|xpath| Group::read(xpath.expr(), fields));

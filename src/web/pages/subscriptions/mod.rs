@@ -4,8 +4,10 @@ mod conditions;
 mod draft;
 mod editor;
 mod list;
+mod options;
 mod preview;
 mod transfer;
+mod wishes;
 
 use axum::routing::{get, post};
 
@@ -21,6 +23,8 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/new", get(editor::new).post(editor::add))
         .route("/subscriptions/conditions", post(conditions::rebuild))
         .route("/subscriptions/preview", post(preview::fragment))
+        .route("/subscriptions/forecast", post(wishes::forecast))
+        .route("/subscriptions/mute", post(editor::mute))
         .route("/subscriptions/export", get(transfer::export))
         .route(
             "/subscriptions/import",

@@ -6,6 +6,7 @@ use axum::extract::State;
 
 use super::draft::{Draft, Fault, Pairs};
 use super::editor::suggested_name;
+use crate::explain::builder::{Fields, Group};
 use crate::model::Mode;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
@@ -22,6 +23,8 @@ struct Panel {
     name: String,
     outcome: Result<Preview, Fault>,
     is_news: bool,
+    /// On which side of its one threshold it recovers.
+    recovers: Option<&'static str>,
 }
 
 impl Panel {
@@ -57,6 +60,10 @@ pub(super) async fn fragment(
     let survey = Survey::new(&app, &visitor.user).await?;
     let xpath = draft.compile(&app.accounts.language);
     let name = suggested_name(&draft, xpath.as_ref().ok());
+    let form = xpath
+        .as_ref()
+        .ok()
+        .and_then(|xpath| Group::read(xpath.expr(), &Fields::default()));
     let outcome = match xpath {
         Ok(xpath) => Ok(survey
             .preview(&xpath, draft.event_type(), draft.after.as_deref())
@@ -71,5 +78,6 @@ pub(super) async fn fragment(
         name,
         outcome,
         is_news,
+        recovers: form.and_then(|form| form.recovers()),
     })
 }

@@ -128,28 +128,28 @@ async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, 
         .await?
         .channels_of(user.id, Page::ALL)
         .await?;
-    let own: HashSet<Id> = channels.iter().map(|channel| channel.id).collect();
-    let default_channel = app
-        .accounts
-        .default_channel(user)
-        .await?
-        .map(|channel| channel.id);
+    let own: HashSet<(Id, Id)> = channels
+        .iter()
+        .map(|channel| (channel.owner, channel.id))
+        .collect();
+    let defaults = app.accounts.default_channels(user).await?;
     let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
     while all.len() > 0 {
         let mut batch = Vec::new();
         for settings in all.by_ref().take(IMPORTED_AT_ONCE) {
-            let mut subscription =
-                settings.into_subscription(app.store.id_prefix(), default_channel);
-            // A file from another account names channels that this one has not.
-            if !subscription
-                .channels
-                .iter()
-                .all(|channel| own.contains(channel))
-            {
-                subscription
-                    .channels
-                    .retain(|channel| own.contains(channel));
-                subscription.channels.extend(default_channel);
+            let mut subscription = settings.into_subscription(app.store.id_prefix(), &defaults);
+            // A file from another account names a team and channels that this one has not.
+            subscription
+                .team
+                .take_if(|team| !defaults.contains_key(&Some(*team)));
+            let is_own =
+                |channel: &Id| own.contains(&(subscription.team.unwrap_or(user.id), *channel));
+            subscription
+                .escalate
+                .take_if(|escalation| !escalation.channels.iter().all(is_own));
+            if !subscription.channels.iter().all(is_own) {
+                subscription.channels.retain(is_own);
+                subscription.channels.extend(&defaults[&subscription.team]);
                 redirected += 1;
             }
             batch.push(subscription);

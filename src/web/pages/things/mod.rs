@@ -6,7 +6,7 @@ use axum::routing::get;
 use serde::Deserialize;
 
 use super::{Rendered, Routes, Shell, Visitor, render};
-use crate::builder::{Outline, outline};
+use crate::explain::builder::{Outline, outline};
 use crate::model::Time;
 use crate::store::browse::Sighted;
 use crate::web::Shared;

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::model::{Id, NoticeKind, Time};
-use crate::notify::Profile;
 use crate::notify::gathering::Gathering;
 use crate::store::history::ListedNotice;
-use crate::store::{Attempt, Channel, IncidentRecord, ReportRecord, SubscriptionRecord};
+use crate::store::{Attempt, Channel, IncidentRecord, Owner, ReportRecord, SubscriptionRecord};
 use crate::web::App;
 use crate::web::problem::Problem;
 
@@ -18,7 +17,7 @@ pub(in crate::web) struct Dossier {
     pub subscription: SubscriptionRecord,
     /// `None` while it is held.
     pub opened_at: Option<Time>,
-    pub(super) profile: Profile,
+    pub(super) owner: Owner,
     pub(super) notices: Vec<ListedNotice>,
     /// Those that were told, and those that the subscription names.
     pub(super) channels: BTreeMap<Id, Channel>,
@@ -57,7 +56,7 @@ impl App {
                 Some(event) => db.event_time(event).await?,
                 None => None,
             },
-            profile: db.owner(owner).await?.profile,
+            owner: db.owner(incident.owner).await?,
             reports: reports
                 .into_iter()
                 .map(|report| (report.id, report))

@@ -5,7 +5,7 @@ mod dossier;
 use super::wording::{ACKNOWLEDGED, HELD, Label, Labelled, Tone, duration, label};
 use crate::model::{Id, NoticeKind, Span, Time};
 use crate::notify::gathering::{self, Gathering};
-use crate::notify::{Ending, Phase, Repeat};
+use crate::notify::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::store::history::ListedNotice;
 use crate::store::{ChannelState, ReportRecord, ReportState};
 pub(super) use dossier::Dossier;
@@ -96,6 +96,9 @@ impl Dossier {
             Some(Ending::News) => {
                 "It arrived and matched. News is told once, with no reminder and no recovery."
             }
+            _ if state.muted_until.is_some() && state.channels.is_empty() => {
+                "The incident opened. Nothing was sent, as a mute covers the thing."
+            }
             _ if settings.channels.is_empty() && state.channels.is_empty() => {
                 "The incident opened. Nothing was sent, as the subscription has no channel."
             }
@@ -105,7 +108,7 @@ impl Dossier {
         step.deliveries = self.deliveries(round, now);
         let has_notice = |id: Id| {
             let mut notices = self.notices.iter();
-            notices.any(|notice| notice.channel == id && notice.kind == NoticeKind::Matched)
+            notices.any(|notice| notice.channel == id) || state.muted_until.is_some()
         };
         for channel in self
             .channels
@@ -133,10 +136,28 @@ impl Dossier {
     fn telling(&self, round: &[ListedNotice], now: Time) -> Step {
         let ListedNotice { kind, at, .. } = round[0];
         let lasted = duration(at - self.incident.state.began_at);
+        let said = round[0].detail.clone().unwrap_or_default();
         let detail = match kind {
-            NoticeKind::Matched => {
-                "A channel that was added or enabled since heard of it.".to_owned()
+            NoticeKind::Matched if said.escalated => {
+                "Nobody had acknowledged it, so further channels were told.".to_owned()
             }
+            NoticeKind::Matched => {
+                "It still matched after a mute or after flapping, or a channel was added."
+                    .to_owned()
+            }
+            NoticeKind::Changed => {
+                "What the subscription watches changed, which ends any acknowledgement.".to_owned()
+            }
+            NoticeKind::Flapping => {
+                "It keeps coming and going, so nothing more is told until it settles.".to_owned()
+            }
+            NoticeKind::Acknowledged => format!(
+                "The team was told that {} took it.",
+                said.acknowledgement
+                    .map(|given| given.by)
+                    .unwrap_or_default()
+            ),
+            NoticeKind::Blind | NoticeKind::Resumed | NoticeKind::Expectation => String::new(),
             NoticeKind::Reminder => format!("A reminder, unacknowledged after {lasted}."),
             NoticeKind::Restored => format!("It stopped matching after {lasted}."),
             NoticeKind::Gone => format!("After {lasted}, no source reported it any more."),
@@ -206,6 +227,16 @@ impl Dossier {
             (Phase::Held, ..) => {
                 return vec![ahead(state.due_at, "Opens", "If it still matches then.")];
             }
+            _ if state.muted_until.is_some() => ahead(
+                state.muted_until,
+                "The mute ends",
+                "What it has kept back is told then.",
+            ),
+            _ if state.flapping_until.is_some() => ahead(
+                state.flapping_until,
+                "Settles",
+                "Its state is told then, unless it changes again.",
+            ),
             (_, _, Repeat::Never) => ahead(
                 None,
                 "No reminders",
@@ -221,7 +252,7 @@ impl Dossier {
             ),
             (_, None, Repeat::After(pause)) => {
                 let detail = format!("Every {}, until somebody acknowledges it.", duration(pause));
-                ahead(state.due_at, "Next reminder", detail)
+                ahead(state.told_at.map(|at| at + pause), "Next reminder", detail)
             }
         };
         let end = match (settings.restored, state.channels.is_empty()) {
@@ -229,7 +260,37 @@ impl Dossier {
             (true, true) => "Nothing will be sent, unless a channel hears of the opening first.",
             (true, false) => "The channels that heard of it will be told, acknowledged or not.",
         };
-        vec![reminder, ahead(None, "When it is over", end)]
+        let unheard = |escalation: &&Escalation| {
+            state.acknowledgement.is_none()
+                && escalation
+                    .channels
+                    .iter()
+                    .any(|id| !state.channels.contains(id))
+        };
+        let escalation = settings.escalate.as_ref().filter(unheard);
+        let escalation = escalation.map(|escalation| {
+            ahead(
+                Some(state.unheeded_since + escalation.after),
+                "Escalates",
+                "Unless somebody acknowledges it.",
+            )
+        });
+        let stays = match state.latest {
+            Latest::Lingering => Some(
+                "It no longer matches, but does not show the recovery that the subscription asks for.",
+            ),
+            Latest::Absent => {
+                Some("Its thing is gone, which the subscription does not take for a recovery.")
+            }
+            Latest::Matching | Latest::Recovered => None,
+        };
+        let steps = [
+            stays.map(|why| ahead(None, "Stays open", why)),
+            Some(reminder),
+            escalation,
+            Some(ahead(None, "When it is over", end)),
+        ];
+        steps.into_iter().flatten().collect()
     }
 
     fn deliveries(&self, round: &[ListedNotice], now: Time) -> Vec<Delivery> {
@@ -246,7 +307,7 @@ impl Dossier {
             .attempts
             .iter()
             .filter(|attempt| attempt.report == report.id);
-        let (count, last) = (attempts.clone().count(), attempts.last());
+        let (count, last) = (attempts.clone().count(), attempts.clone().next_back());
         let reason = match (report.state, last) {
             (ReportState::Delivered, _) if count > 1 => format!("At attempt {count}."),
             (ReportState::Delivered, _) => String::new(),
@@ -269,29 +330,30 @@ impl Dossier {
         if let Some(inactive) = state.filter(|state| *state != ChannelState::Active) {
             return self.delivery(notice.channel, NOT_SENT, why_inactive(inactive));
         }
-        let profile = self.profile;
-        let frequency = notice.frequency.unwrap_or(profile.frequency);
+        let (profile, lane) = (self.owner.profile, notice.lane.0);
+        let frequency = lane.frequency.unwrap_or(profile.frequency);
         let gatherings = self.gatherings.get(&notice.channel).into_iter().flatten();
         let on_its_clock: Vec<Gathering> = gatherings
-            .filter(|gathering| gathering.frequency.unwrap_or(profile.frequency) == frequency)
+            .filter(|gathering| gathering.lane.frequency.unwrap_or(profile.frequency) == frequency)
             .copied()
             .collect();
-        let due_at = gathering::plan(&on_its_clock, profile, now).next;
-        let reason = match due_at {
-            None => "It goes out once the channel's earlier reports have.".to_owned(),
-            Some(due_at)
+        let due_at = gathering::plan(&on_its_clock, profile, &self.owner.zone(), now).next;
+        let reason = match (due_at, frequency) {
+            (None, _) => "It goes out once the channel's earlier reports have.".to_owned(),
+            (_, Frequency::Daily(_)) => "It waits for the daily digest.".to_owned(),
+            (_, Frequency::Every(pause))
                 if on_its_clock
                     .iter()
-                    .any(|g| g.reported_at.map(|at| at + frequency) == Some(due_at)) =>
+                    .any(|g| g.reported_at.map(|at| at + pause) == due_at) =>
             {
                 format!(
                     "The channel gets at most one report every {}.",
-                    duration(frequency)
+                    duration(pause)
                 )
             }
-            Some(_) => format!(
+            _ => format!(
                 "Notices gather for {}, to go out in one report.",
-                duration(profile.gather)
+                duration(lane.gather.unwrap_or(profile.gather))
             ),
         };
         Delivery {

@@ -1,0 +1,181 @@
+//! Teams.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{Caller, List, PathId, Segments};
+use super::{Answer, Created, Routes};
+use crate::model::Span;
+use crate::notify::Frequency;
+use crate::store::{Owner, Team};
+use crate::web::body::Body;
+use crate::web::problem::Problem;
+use crate::web::{App, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_teams, add_team))
+        .routes(routes!(get_team, change_team, delete_team))
+        .routes(routes!(add_member))
+        .routes(routes!(remove_member))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Team)]
+struct Shown {
+    id: String,
+    name: String,
+    members: Vec<Member>,
+    #[schema(value_type = String)]
+    gather: Span,
+    #[schema(value_type = String)]
+    frequency: Frequency,
+    time_zone: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    id: String,
+    email: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewTeam {
+    name: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TeamChange {
+    name: Option<String>,
+    #[schema(value_type = Option<String>)]
+    gather: Option<Span>,
+    #[schema(value_type = Option<String>)]
+    frequency: Option<Frequency>,
+    time_zone: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMember {
+    email: String,
+}
+
+async fn show(app: &App, team: Team) -> Result<Shown, Problem> {
+    let mut db = app.store.read().await?;
+    let Owner {
+        profile, time_zone, ..
+    } = db.owner(team.id).await?;
+    let members = db.members(team.id).await?.into_iter().map(|user| Member {
+        id: app.show_id(user.id),
+        email: user.email,
+    });
+    Ok(Shown {
+        id: app.show_id(team.id),
+        name: team.name,
+        members: members.collect(),
+        gather: profile.gather,
+        frequency: profile.frequency,
+        time_zone,
+    })
+}
+
+/// List your teams
+#[utoipa::path(get, path = "/teams", tag = "teams", responses((status = OK, body = List<Shown>)))]
+async fn list_teams(State(app): Shared, Caller(user): Caller) -> Answer<List<Shown>> {
+    let teams = app.store.read().await?.teams_of(user.id).await?;
+    let mut items = Vec::new();
+    for team in teams {
+        items.push(show(&app, team).await?);
+    }
+    Ok(Json(List { items, next: None }))
+}
+
+/// Found a team
+#[utoipa::path(post, path = "/teams", tag = "teams", request_body = NewTeam, responses((status = CREATED, body = Shown)))]
+async fn add_team(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
+    let team = app
+        .accounts
+        .add_team(&user, &body.json::<NewTeam>()?.name)
+        .await?;
+    Ok((StatusCode::CREATED, Json(show(&app, team).await?)))
+}
+
+/// Read a team
+#[utoipa::path(get, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+async fn get_team(State(app): Shared, Caller(user): Caller, PathId(id): PathId) -> Answer<Shown> {
+    show(&app, app.accounts.team(&user, id).await?)
+        .await
+        .map(Json)
+}
+
+/// Change a team's name or the pace of its reports
+#[utoipa::path(patch, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), request_body = TeamChange, responses((status = OK, body = Shown)))]
+async fn change_team(
+    State(app): Shared,
+    Caller(user): Caller,
+    PathId(id): PathId,
+    body: Body,
+) -> Answer<Shown> {
+    let TeamChange {
+        name,
+        gather,
+        frequency,
+        time_zone,
+    } = body.json()?;
+    let change = |team: &mut Team, owner: &mut Owner| {
+        team.name = name.unwrap_or_else(|| team.name.clone());
+        owner.profile.gather = gather.unwrap_or(owner.profile.gather);
+        owner.profile.frequency = frequency.unwrap_or(owner.profile.frequency);
+        owner.time_zone = time_zone.unwrap_or_else(|| owner.time_zone.clone());
+    };
+    show(&app, app.accounts.change_team(&user, id, change).await?)
+        .await
+        .map(Json)
+}
+
+/// Delete a team that has no subscriptions
+#[utoipa::path(delete, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_team(
+    State(app): Shared,
+    Caller(user): Caller,
+    PathId(id): PathId,
+) -> Result<StatusCode, Problem> {
+    app.accounts.delete_team(&user, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Add a user to a team
+///
+/// Their address becomes one of the team's channels.
+#[utoipa::path(post, path = "/teams/{id}/members", tag = "teams", params(("id" = String, Path)), request_body = NewMember, responses((status = OK, body = Shown)))]
+async fn add_member(
+    State(app): Shared,
+    Caller(user): Caller,
+    PathId(id): PathId,
+    body: Body,
+) -> Answer<Shown> {
+    app.accounts
+        .add_member(&user, id, &body.json::<NewMember>()?.email)
+        .await?;
+    show(&app, app.accounts.team(&user, id).await?)
+        .await
+        .map(Json)
+}
+
+/// Take a member out of a team, or leave it
+#[utoipa::path(delete, path = "/teams/{id}/members/{member}", tag = "teams", params(("id" = String, Path), ("member" = String, Path)), responses((status = NO_CONTENT)))]
+async fn remove_member(
+    State(app): Shared,
+    Caller(user): Caller,
+    Segments((id, member)): Segments<(String, String)>,
+) -> Result<StatusCode, Problem> {
+    let [id, member] = [id, member].map(|text| app.store.id_prefix().read_or_none(&text));
+    app.accounts.remove_member(&user, id, member).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

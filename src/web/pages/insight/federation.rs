@@ -1,0 +1,78 @@
+//! The federation: its aggregates with their coverage, and the peers.
+
+use askama::Template;
+use axum::extract::State;
+
+use super::figure;
+use super::plot::{Plot, Series};
+use crate::dias::Role;
+use crate::federation::snapshot::{AggregateStatus, Figures, Snapshot};
+use crate::qoi::Range;
+use crate::web::Shared;
+use crate::web::pages::{Rendered, Shell, Visitor, render};
+
+#[derive(Template)]
+#[template(path = "insight/federation.html")]
+struct FederationPage {
+    shell: Shell,
+    /// Only an admin sees addresses and errors.
+    is_admin: bool,
+    snapshot: Snapshot,
+    /// For each of its aggregates.
+    plots: Vec<Vec<Plot>>,
+}
+
+pub(super) async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
+    let snapshot = app.federation.snapshot();
+    let plots = snapshot
+        .aggregates
+        .iter()
+        .map(|aggregate| plots(aggregate, &visitor.shell))
+        .collect();
+    render(&FederationPage {
+        shell: visitor.shell,
+        is_admin: visitor.user.admin,
+        snapshot,
+        plots,
+    })
+}
+
+fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<Plot> {
+    let line = |read: fn(Figures) -> f64| {
+        aggregate
+            .history
+            .iter()
+            .filter_map(|point| Some((point.at, read(point.figures?))))
+            .collect()
+    };
+    let coverage = aggregate
+        .history
+        .iter()
+        .map(|point| (point.at, point.nodes as f64))
+        .collect();
+    let expected = aggregate.expect_nodes.map(|nodes| Range {
+        min: Some(nodes as f64),
+        max: None,
+    });
+    let all = [
+        (
+            "average, between least and most",
+            vec![line(|f| f.average), line(|f| f.min), line(|f| f.max)],
+            None,
+        ),
+        ("sum", vec![line(|f| f.sum)], None),
+        ("nodes", vec![coverage], expected),
+    ];
+    let plot = |(title, lines, range): (&str, _, Option<Range>)| {
+        Plot::new(
+            Series {
+                title: title.to_owned(),
+                lines,
+                ranges: range.as_slice(),
+                write: &figure,
+            },
+            |start| shell.ago(start),
+        )
+    };
+    all.into_iter().filter_map(plot).collect()
+}

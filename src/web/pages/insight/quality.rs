@@ -1,0 +1,129 @@
+//! One type's sources: each capability over time against what is required, and the log of adaptations.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+
+use super::amount;
+use super::plot::{Plot, Series};
+use crate::model::{Id, Span, Time};
+use crate::qoi::{Outcome, Profile};
+use crate::store::Page;
+use crate::store::quality::{LoggedAdaptation, StoredSample};
+use crate::web::pages::{Rendered, Shell, Visitor, render};
+use crate::web::{App, Shared};
+
+const PERIODS: [&str; 3] = ["1h", "1d", "7d"];
+const POINTS: i64 = 300;
+const ENTRIES: i64 = 30;
+/// More would shade the whole plot.
+const MOST_RANGES: usize = 6;
+
+#[derive(Deserialize)]
+pub(super) struct Asked {
+    #[serde(rename = "type")]
+    event_type: Option<String>,
+    /// Adds what was done for this subscription alone to the log.
+    subscription: Option<String>,
+    period: Option<Span>,
+    after: Option<Id>,
+}
+
+#[derive(Template)]
+#[template(path = "insight/quality.html")]
+struct QualityPage {
+    shell: Shell,
+    types: BTreeSet<String>,
+    event_type: String,
+    subscription: Option<String>,
+    period: String,
+    sources: Vec<(Profile, Vec<Plot>)>,
+    log: Vec<LoggedAdaptation>,
+}
+
+pub(super) async fn page(
+    State(app): Shared,
+    visitor: Visitor,
+    Query(asked): Query<Asked>,
+) -> Rendered {
+    let types: BTreeSet<String> = app
+        .broker
+        .feeds()
+        .iter()
+        .map(|feed| feed.source().event_type().to_owned())
+        .collect();
+    let event_type = asked
+        .event_type
+        .or_else(|| types.first().cloned())
+        .unwrap_or_default();
+    let subscription = match &asked.subscription {
+        Some(id) => Some(
+            app.accounts
+                .subscription(&visitor.user, app.store.id_prefix().read_or_none(id))
+                .await?
+                .id,
+        ),
+        None => None,
+    };
+    let period = asked.period.unwrap_or(Span::hours(1));
+    let profiles = app.broker.controller().profiles(&event_type);
+    let mut db = app.store.read().await?;
+    let mut sources = Vec::new();
+    for profile in profiles {
+        let samples = db
+            .samples(
+                &profile.source,
+                Time::now() - period,
+                Span(period.0 / POINTS),
+            )
+            .await?;
+        let plots = plots(&app, &visitor.shell, &event_type, &profile, &samples);
+        sources.push((profile, plots));
+    }
+    let log = db
+        .adaptations(
+            &event_type,
+            subscription,
+            Page {
+                after: asked.after,
+                limit: ENTRIES,
+            },
+        )
+        .await?;
+    render(&QualityPage {
+        shell: visitor.shell,
+        types,
+        event_type,
+        subscription: asked.subscription,
+        period: period.to_string(),
+        sources,
+        log,
+    })
+}
+
+fn plots(
+    app: &App,
+    shell: &Shell,
+    event_type: &str,
+    profile: &Profile,
+    samples: &[StoredSample],
+) -> Vec<Plot> {
+    let plots = profile.capabilities.iter().filter_map(|capability| {
+        let property = &capability.property;
+        let past = samples
+            .iter()
+            .filter_map(|sample| Some((sample.at, *sample.measured.get(property)?)));
+        let mut ranges = app.broker.controller().required(event_type, property);
+        ranges.truncate(MOST_RANGES);
+        let series = Series {
+            title: property.replace('_', " "),
+            lines: vec![past.chain([(Time::now(), capability.value)]).collect()],
+            ranges: &ranges,
+            write: &|value| amount(property, value),
+        };
+        Plot::new(series, |start| shell.ago(start))
+    });
+    plots.collect()
+}

@@ -1,0 +1,129 @@
+//! Mutes: those in force or planned, and the form for another.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, Query, State};
+use axum::routing::{get, post};
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use super::{Rendered, Routes, Shell, Visitor, redirect, refusable, render};
+use crate::accounts::{NewMute, Refusal};
+use crate::model::{Id, Span, Time};
+use crate::store::{Mute, Team};
+use crate::web::{App, Shared};
+
+const LENGTHS: [(&str, &str); 6] = [
+    ("1h", "1 hour"),
+    ("4h", "4 hours"),
+    ("8h", "8 hours"),
+    ("1d", "1 day"),
+    ("3d", "3 days"),
+    ("7d", "1 week"),
+];
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/mutes", get(page).post(add))
+        .route("/mutes/{id}/end", post(end))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Draft {
+    pub xpath: String,
+    comment: String,
+    /// Empty for the user's own.
+    team: String,
+    /// In the user's time zone; empty for now.
+    start: String,
+    length: String,
+}
+
+impl Draft {
+    pub fn of(xpath: String) -> Self {
+        Self {
+            xpath,
+            ..Self::default()
+        }
+    }
+
+    fn read(&self, zone: &TimeZone) -> Result<NewMute, Refusal> {
+        let start = Some(self.start.trim())
+            .filter(|text| !text.is_empty())
+            .map(|text| {
+                let local = text
+                    .parse::<jiff::civil::DateTime>()
+                    .and_then(|local| zone.to_timestamp(local));
+                local
+                    .map(Time::from)
+                    .map_err(|_| Refusal::Invalid(format!("{text:?} is not a date and a time")))
+            });
+        let starts_at = start.transpose()?;
+        let length: Span = self.length.parse().map_err(Refusal::Invalid)?;
+        Ok(NewMute {
+            team: (!self.team.is_empty()).then(|| Id(self.team.parse().unwrap_or_default())),
+            xpath: self.xpath.trim().to_owned(),
+            comment: self.comment.clone(),
+            starts_at,
+            ends_at: starts_at.unwrap_or_else(Time::now) + length,
+        })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "mutes.html")]
+struct MutesPage {
+    shell: Shell,
+    mutes: Vec<Mute>,
+    teams: Vec<Team>,
+    draft: Draft,
+    refusal: Option<String>,
+    now: Time,
+}
+
+pub(super) async fn show(
+    app: &App,
+    mut visitor: Visitor,
+    draft: Draft,
+    refusal: Option<String>,
+) -> Rendered {
+    let mutes = app.accounts.mutes(&visitor.user).await?;
+    let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
+    visitor.shell.path = "/mutes".to_owned();
+    render(&MutesPage {
+        shell: visitor.shell,
+        mutes,
+        teams,
+        draft,
+        refusal,
+        now: Time::now(),
+    })
+}
+
+async fn page(State(app): Shared, visitor: Visitor, Query(draft): Query<Draft>) -> Rendered {
+    show(&app, visitor, draft, None).await
+}
+
+async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
+    let zone = visitor.shell.time_zone.clone().unwrap_or(TimeZone::UTC);
+    match refusable(
+        async {
+            app.accounts
+                .add_mute(&visitor.user, draft.read(&zone)?)
+                .await
+        }
+        .await,
+    )? {
+        Ok(_) => redirect("/mutes", "The mute is set."),
+        Err(refusal) => show(&app, visitor, draft, Some(refusal)).await,
+    }
+}
+
+async fn end(State(app): Shared, visitor: Visitor, Path(id): Path<Id>) -> Rendered {
+    app.accounts.end_mute(&visitor.user, id).await?;
+    redirect(
+        "/mutes",
+        "The mute has ended. Whatever it kept back and still matches is told now.",
+    )
+}

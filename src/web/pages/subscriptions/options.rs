@@ -1,0 +1,160 @@
+//! The part of the editor's form that says whose a subscription is, when its incidents are over,
+//! and what else is told of them.
+
+use crate::explain::builder::{Fields, Group};
+use crate::model::IdPrefix;
+use crate::notify::{Escalation, Flapping, Language, OnGone};
+use crate::store::Subscription;
+
+pub(super) const ESCALATIONS: &[(&str, &str)] = &[
+    ("", "never"),
+    ("15m", "after 15 minutes"),
+    ("30m", "after 30 minutes"),
+    ("1h", "after 1 hour"),
+    ("4h", "after 4 hours"),
+];
+
+pub(super) const RECOVERIES: &[(&str, &str)] = &[
+    (
+        "proof",
+        "it no longer matches, and the numbers that it compares are there",
+    ),
+    ("plain", "it no longer matches, even for lack of a value"),
+    ("custom", "it no longer matches, and this XPath holds"),
+];
+
+#[derive(Default)]
+pub(super) struct Options {
+    /// Empty for the user's own.
+    pub team: String,
+    /// One of [`RECOVERIES`].
+    pub recovery: String,
+    /// With `proof`: the value past which a threshold counts as restored.
+    pub margin: String,
+    /// With `custom`.
+    pub restore_when: String,
+    pub keeps_gone: bool,
+    pub watch: String,
+    /// As JSON, so that settings made by the API survive an edit here.
+    pub flapping: Option<String>,
+    pub escalate_after: String,
+    pub escalate_to: Vec<String>,
+}
+
+fn form_of(subscription: &Subscription, language: &Language) -> Option<Group> {
+    Group::read(
+        subscription.compile(language).ok()?.expr(),
+        &Fields::default(),
+    )
+}
+
+fn filled(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+impl Options {
+    pub fn of(subscription: &Subscription, prefix: &IdPrefix, language: &Language) -> Self {
+        let form = form_of(subscription, language);
+        let proof = form.as_ref().and_then(|form| form.recovery(None));
+        let stored = subscription.restore_when.as_deref();
+        let margin = form
+            .as_ref()
+            .zip(stored)
+            .and_then(|(form, stored)| form.margin_of(stored));
+        let recovery = match stored {
+            _ if stored == proof.as_deref() || margin.is_some() => "proof",
+            None => "plain",
+            Some(_) => "custom",
+        };
+        let escalation = subscription.escalate.as_ref();
+        Self {
+            team: subscription
+                .team
+                .map(|id| prefix.show(id))
+                .unwrap_or_default(),
+            recovery: recovery.to_owned(),
+            margin: margin.unwrap_or_default().to_owned(),
+            restore_when: stored.unwrap_or_default().to_owned(),
+            keeps_gone: subscription.on_gone == OnGone::Keep,
+            watch: subscription.watch.clone().unwrap_or_default(),
+            flapping: subscription
+                .flapping
+                .map(|flapping| serde_json::json!(flapping).to_string()),
+            escalate_after: escalation
+                .map(|escalation| escalation.after.to_string())
+                .unwrap_or_default(),
+            escalate_to: escalation
+                .iter()
+                .flat_map(|escalation| &escalation.channels)
+                .map(|id| prefix.show(*id))
+                .collect(),
+        }
+    }
+
+    /// Takes a field of the form, or hands its value back if it is none of these.
+    pub fn take(&mut self, name: &str, value: String) -> Option<String> {
+        match name {
+            "team" => self.team = value,
+            "recovery" => self.recovery = value,
+            "margin" => self.margin = value,
+            "restore_when" => self.restore_when = value,
+            "keep" => self.keeps_gone = true,
+            "watch" => self.watch = value,
+            "flapping" => self.flapping = Some(value),
+            "escalate_after" => self.escalate_after = value,
+            "escalate_to" => self.escalate_to.push(value),
+            _ => return Some(value),
+        }
+        None
+    }
+
+    pub fn apply(
+        &self,
+        subscription: &mut Subscription,
+        prefix: &IdPrefix,
+        language: &Language,
+    ) -> Result<(), String> {
+        subscription.team = filled(&self.team).map(|id| prefix.read_or_none(id));
+        subscription.restore_when = match self.recovery.as_str() {
+            "proof" => self.proof(form_of(subscription, language))?,
+            "custom" => filled(&self.restore_when).map(str::to_owned),
+            _ => None,
+        };
+        subscription.on_gone = if self.keeps_gone {
+            OnGone::Keep
+        } else {
+            OnGone::Close
+        };
+        subscription.watch = filled(&self.watch).map(str::to_owned);
+        subscription.flapping = self
+            .flapping
+            .as_ref()
+            .map(|json| serde_json::from_str::<Flapping>(json).unwrap_or_default());
+        if let Some(after) = filled(&self.escalate_after) {
+            if self.escalate_to.is_empty() {
+                return Err("Choose the channels to escalate to.".to_owned());
+            }
+            let channels = self
+                .escalate_to
+                .iter()
+                .map(|id| prefix.read_or_none(id))
+                .collect();
+            subscription.escalate = Some(Escalation {
+                after: after.parse()?,
+                channels,
+            });
+        }
+        Ok(())
+    }
+
+    fn proof(&self, form: Option<Group>) -> Result<Option<String>, String> {
+        let Some(margin) = filled(&self.margin) else {
+            return Ok(form.and_then(|form| form.recovery(None)));
+        };
+        if !margin.parse::<f64>().is_ok_and(f64::is_finite) {
+            return Err(format!("“{margin}” is not a number to be restored at."));
+        }
+        let recovery = form.and_then(|form| form.recovery(Some(margin)));
+        recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions.".to_owned())
+    }
+}

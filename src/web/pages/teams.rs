@@ -1,0 +1,140 @@
+//! A user's teams.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use serde::Deserialize;
+
+use super::{Rendered, Routes, Shell, Visitor, redirect, refusable, render};
+use crate::accounts::{self, Refusal};
+use crate::model::Id;
+use crate::notify::Profile;
+use crate::store::{Owner, Team, User};
+use crate::web::{App, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/teams", get(page).post(add))
+        .route("/teams/{id}", post(change))
+        .route("/teams/{id}/delete", post(delete))
+        .route("/teams/{id}/members", post(add_member))
+        .route("/teams/{id}/members/{member}/remove", post(remove_member))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Draft {
+    name: String,
+    email: String,
+    gather: String,
+    frequency: String,
+    time_zone: String,
+}
+
+#[derive(Template)]
+#[template(path = "teams.html")]
+struct TeamsPage {
+    shell: Shell,
+    me: Id,
+    teams: Vec<(Team, Owner, Vec<User>)>,
+    refusal: Option<String>,
+}
+
+async fn show(app: &App, visitor: Visitor, refusal: Option<String>) -> Rendered {
+    let mut db = app.store.read().await?;
+    let mut teams = Vec::new();
+    for team in db.teams_of(visitor.user.id).await? {
+        let (owner, members) = (db.owner(team.id).await?, db.members(team.id).await?);
+        teams.push((team, owner, members));
+    }
+    render(&TeamsPage {
+        shell: visitor.shell,
+        me: visitor.user.id,
+        teams,
+        refusal,
+    })
+}
+
+async fn answer(
+    app: &App,
+    visitor: Visitor,
+    outcome: accounts::Result<()>,
+    done: &str,
+) -> Rendered {
+    match refusable(outcome)? {
+        Ok(()) => redirect("/teams", done),
+        Err(refusal) => show(app, visitor, Some(refusal)).await,
+    }
+}
+
+async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
+    show(&app, visitor, None).await
+}
+
+async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
+    let outcome = app
+        .accounts
+        .add_team(&visitor.user, &draft.name)
+        .await
+        .map(drop);
+    answer(
+        &app,
+        visitor,
+        outcome,
+        "The team is founded. Add its members, and then choose it in a subscription.",
+    )
+    .await
+}
+
+async fn change(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<Id>,
+    Form(draft): Form<Draft>,
+) -> Rendered {
+    let outcome = async {
+        app.accounts.team(&visitor.user, id).await?;
+        let profile = Profile {
+            gather: draft.gather.parse().map_err(Refusal::Invalid)?,
+            frequency: draft.frequency.parse().map_err(Refusal::Invalid)?,
+        };
+        let change = |team: &mut Team, owner: &mut Owner| {
+            (team.name, owner.profile, owner.time_zone) = (draft.name, profile, draft.time_zone)
+        };
+        app.accounts
+            .change_team(&visitor.user, id, change)
+            .await
+            .map(drop)
+    };
+    let outcome = outcome.await;
+    answer(&app, visitor, outcome, "Saved.").await
+}
+
+async fn delete(State(app): Shared, visitor: Visitor, Path(id): Path<Id>) -> Rendered {
+    let outcome = app.accounts.delete_team(&visitor.user, id).await;
+    answer(&app, visitor, outcome, "The team is deleted.").await
+}
+
+async fn add_member(
+    State(app): Shared,
+    visitor: Visitor,
+    Path(id): Path<Id>,
+    Form(draft): Form<Draft>,
+) -> Rendered {
+    let outcome = app
+        .accounts
+        .add_member(&visitor.user, id, &draft.email)
+        .await;
+    let done = "Added. Their address is now a channel of the team: choose it in the subscriptions that should tell them.";
+    answer(&app, visitor, outcome, done).await
+}
+
+async fn remove_member(
+    State(app): Shared,
+    visitor: Visitor,
+    Path((id, member)): Path<(Id, Id)>,
+) -> Rendered {
+    let outcome = app.accounts.remove_member(&visitor.user, id, member).await;
+    answer(&app, visitor, outcome, "The team has one member less.").await
+}

@@ -1,0 +1,29 @@
+// @ts-check
+// The editor's options: only those that apply are shown, and only those are sent.
+"use strict";
+
+const editor = /** @type {HTMLFormElement} */ (document.getElementById("editor"));
+
+/** @param {string} name @returns {string} */
+const chosen = (name) => /** @type {HTMLInputElement | null} */ (editor.elements.namedItem(name))?.value ?? "";
+
+/** @param {string} selector @param {(element: HTMLElement) => boolean} applies */
+function offer(selector, applies) {
+  for (const element of /** @type {NodeListOf<HTMLElement>} */ (editor.querySelectorAll(selector))) {
+    element.hidden = !applies(element);
+    element.querySelectorAll(":scope > input").forEach((input) => input.toggleAttribute("disabled", element.hidden));
+  }
+}
+
+function update() {
+  const side = editor.querySelector("#preview > [data-recovers]")?.getAttribute("data-recovers");
+  editor.querySelector("#margin > span")?.replaceChildren(side || "past");
+  offer("#margin", () => chosen("recovery") === "proof" && side !== "");
+  offer("[name=restore_when]", () => chosen("recovery") === "custom");
+  offer("#escalation", () => chosen("escalate_after") !== "");
+  offer("[data-team]", (label) => label.dataset.team === chosen("team"));
+}
+
+editor.addEventListener("change", update);
+editor.addEventListener("htmx:afterSwap", update);
+update();
