@@ -1,5 +1,6 @@
 //! Tests of the built binary, as its users see it.
 
+mod federation;
 mod gui;
 mod service;
 mod support;

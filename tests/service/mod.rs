@@ -5,4 +5,7 @@ mod commands;
 mod delivery;
 mod durability;
 mod gridice;
+mod jobs;
 mod limits;
+mod links;
+mod quality;

@@ -12,6 +12,7 @@ pub struct Delivery {
     /// The report: the body's `data`.
     pub report: Value,
     pub accepted: bool,
+    #[allow(dead_code, reason = "the benchmarks read it")]
     pub at: std::time::Instant,
 }
 

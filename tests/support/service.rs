@@ -218,6 +218,15 @@ impl Service {
         .await
     }
 
+    /// The value of a whole-number metric that has no labels.
+    pub async fn metric(&self, name: &str) -> u64 {
+        let metrics = self.get("/metrics").await.text;
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+            .unwrap()
+    }
+
     /// A request to the API that has the token, and as yet no body.
     pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
         let url = format!("{}/api/v1{path}", self.url);

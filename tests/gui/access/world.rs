@@ -1,0 +1,169 @@
+//! A service in which one user has one of everything.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::{Route, Who};
+use crate::gui::browser::Session;
+use crate::support::{Answer, BUSY, HOSTS, Receiver, Service, hosts, until};
+
+/// In the name of all that is the owner's.
+pub const PRIVATE: &str = "hush-hush";
+/// A source that an admin added.
+const SOURCE: &str = "racks";
+
+pub struct World {
+    service: Service,
+    /// In the order of [`Who`], each with an API token.
+    people: Vec<(Session, String)>,
+    ids: HashMap<&'static str, String>,
+    _receiver: Receiver,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        let mut service = Service::start(HOSTS).await;
+        let source = json!({"name": SOURCE, "kind": "push", "type": "Rack", "key": "@name"});
+        service.call("POST", "/sources", source).await;
+        let push_token = service
+            .call(
+                "POST",
+                "/tokens",
+                json!({"purpose": "push", "name": SOURCE}),
+            )
+            .await;
+        service.push(hosts([("a", 9)])).await;
+        let mut people = vec![(Session::stranger(&service), String::new())];
+        for (name, admin) in [("other", false), ("boss", true), ("owner", false)] {
+            let email = format!("{name}@example.org");
+            let session = Session::join(&service, &email, admin).await;
+            service.token = service.printed_by(&["token", "add", &email]);
+            people.push((session, service.token.clone()));
+        }
+
+        let (receiver, subscription) = service
+            .subscribe(json!({"name": PRIVATE, "xpath": BUSY}))
+            .await;
+        let path = format!(
+            "/channels/{}",
+            subscription["channels"][0].as_str().unwrap()
+        );
+        let channel = service.call("PATCH", &path, json!({"name": PRIVATE})).await;
+        let report = until("the report is delivered", async || {
+            service
+                .list("/reports")
+                .await
+                .pop()
+                .filter(|report| report["state"] == "delivered")
+        })
+        .await;
+        let things = [
+            ("subscription", subscription),
+            ("channel", channel),
+            ("report", report),
+            ("incident", service.list("/incidents").await.remove(0)),
+            (
+                "token",
+                service
+                    .call("POST", "/tokens", json!({"name": PRIVATE}))
+                    .await,
+            ),
+            ("push token", push_token),
+            ("team", service.call("POST", "/teams", json!({"name": PRIVATE})).await),
+            ("mute", service.call("POST", "/mutes", json!({"xpath": "/none", "comment": PRIVATE, "ends_at": "2999-01-01T00:00:00Z"})).await),
+            ("user", service.call("GET", "/account", Value::Null).await),
+        ];
+        let ids = things.map(|(kind, thing)| (kind, thing["id"].as_str().unwrap().to_owned()));
+        Self {
+            service,
+            people,
+            ids: ids.into(),
+            _receiver: receiver,
+        }
+    }
+
+    /// All that the API shows the owner of their own.
+    pub async fn possessions(&self) -> Vec<Value> {
+        let mut possessions = Vec::new();
+        for path in [
+            "/account",
+            "/subscriptions",
+            "/channels",
+            "/incidents",
+            "/reports",
+            "/tokens",
+            "/teams",
+            "/mutes",
+        ] {
+            possessions.push(self.service.call("GET", path, Value::Null).await);
+        }
+        possessions
+    }
+
+    pub async fn ask(&self, route: &Route, who: Who) -> Answer {
+        Answer::to(self.request(route, who)).await
+    }
+
+    pub async fn ask_from_another_site(&self, route: &Route) -> Answer {
+        Answer::to(
+            self.request(route, Who::Owner)
+                .header("sec-fetch-site", "cross-site"),
+        )
+        .await
+    }
+
+    fn request(&self, route: &Route, who: Who) -> reqwest::RequestBuilder {
+        let (session, token) = &self.people[who as usize];
+        let input = self.ids.keys().fold(
+            route.input.replace("$who", &format!("{who:?}")),
+            |input, kind| input.replace(&format!("${kind}"), self.id(route, kind)),
+        );
+        let path = self.path(route);
+        let request = match route.method {
+            "GET" => session.request("GET", &format!("{path}?{input}")),
+            method => session.request(method, &path).body(input),
+        };
+        match route.takes_token() {
+            true => request.bearer_auth(token),
+            false => request.header("content-type", "application/x-www-form-urlencoded"),
+        }
+    }
+
+    /// The API and some pages write IDs with the installation's prefix.
+    fn id(&self, route: &Route, kind: &str) -> &str {
+        let is_prefixed = ["/api/", "/subscriptions", "/admin/sources"]
+            .iter()
+            .any(|start| route.pattern.starts_with(start));
+        match is_prefixed {
+            true => &self.ids[kind],
+            false => self.ids[kind].rsplit('-').next().unwrap(),
+        }
+    }
+
+    fn path(&self, route: &Route) -> String {
+        let mut segments: Vec<&str> = Vec::new();
+        for segment in route.pattern.split('/') {
+            segments.push(
+                match (segments.last().copied().unwrap_or_default(), segment) {
+                    ("tokens", "{id}") if route.access == "admin" => self.id(route, "push token"),
+                    ("inbox", "{id}") | (_, "{secret}" | "{signature}") => "pb_wrong",
+                    (kind, "{id}") => self.id(route, kind.trim_end_matches('s')),
+                    (_, "{channel}" | "{incident}") => {
+                        self.id(route, segment.trim_matches(['{', '}']))
+                    }
+                    (_, "{member}") => self.id(route, "user"),
+                    (_, "{name}") => SOURCE,
+                    (_, "{type}") => "Host",
+                    (_, "{key}") => "a",
+                    (_, "{sort}") => "nest",
+                    (_, "{*path}") => "pathbell.css",
+                    _ => segment,
+                },
+            );
+        }
+        let path = segments.join("/");
+        assert!(!path.contains('{'), "nothing to fill {path} with");
+        path
+    }
+}

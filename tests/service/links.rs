@@ -1,0 +1,116 @@
+//! Brokers that take each other's events.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const QOI: &str = "[qoi]\nwindow = '3s'\npatience = '50s'\ndegree = 0.5\n";
+
+fn link(to: &Service, keys: &str) -> String {
+    format!(
+        "[[source]]\nname = 'link'\nkind = 'broker'\ntype = 'Host'\nurl = '{}'\ntoken = '{}'\n{keys}\n",
+        to.url, to.token
+    )
+}
+
+async fn event(service: &Service, key: &str, shows: impl Fn(&Answer) -> bool) -> String {
+    let ask =
+        async || Some(service.get(&format!("/api/v1/events/Host/{key}")).await).filter(&shows);
+    until(&format!("{key} is as expected"), ask).await.text
+}
+
+#[tokio::test]
+async fn only_what_matches_travels_and_a_break_at_either_end_loses_nothing() {
+    let mut upstream = Service::start(HOSTS).await;
+    upstream.push(hosts([("a", 3), ("quiet", 0)])).await;
+    let mut downstream = Service::start(&link(&upstream, "filter = '//Host[@load > 2]'")).await;
+    let (receiver, _) = downstream.subscribe(json!({"xpath": BUSY})).await;
+    event(&downstream, "a", |answer| answer.status == 200).await;
+
+    downstream.kill();
+    for load in [9, 4, 8] {
+        upstream.push(hosts([("a", load)])).await;
+    }
+    upstream.kill();
+    downstream.launch().await;
+    upstream.launch().await;
+    upstream.push(hosts([("a", 1)])).await;
+    receiver
+        .expect(&["matched a", "restored a", "matched a", "restored a"])
+        .await;
+    assert_eq!(
+        downstream.get("/api/v1/events/Host/quiet").await.status,
+        404
+    );
+}
+
+#[tokio::test]
+async fn a_cycle_loops_no_event_and_keeps_no_thing_that_is_gone() {
+    let mut first = Service::new("");
+    first.token = first.add_user(ADMIN, true);
+    let second = Service::start(&link(&first, "")).await;
+    let third = Service::start(&link(&second, "")).await;
+    first.configure(&format!("{HOSTS}expire = '4s'\n{}", link(&third, "")));
+    first.launch().await;
+    let (receiver, _) = first.subscribe(json!({"xpath": BUSY, "watch": "/"})).await;
+    let xml = until("it has gone round", async || {
+        first.push(hosts([("a", 9)])).await;
+        Some(third.get("/api/v1/events/Host/a").await).filter(|answer| answer.status == 200)
+    });
+    assert_eq!(
+        xml.await
+            .text
+            .split("Via=\"")
+            .nth(1)
+            .unwrap()
+            .split('"')
+            .next()
+            .unwrap()
+            .split(' ')
+            .count(),
+        2
+    );
+    for service in [&first, &second, &third] {
+        event(service, "a", |answer| answer.status == 404).await;
+    }
+    receiver.expect(&["matched a", "gone a"]).await;
+}
+
+#[tokio::test]
+async fn an_expectation_at_the_end_of_a_chain_speeds_up_the_first_brokers_polling() {
+    let source = "[[source]]\nname = 'hosts'\nkind = 'sql'\ntype = 'Host'\nurl = 'sqlite:hosts.db'\nview = 'host'\nkey = 'name'\n\
+        every = '2s'\nsampling_rate = { max = 600 }\ndeclares = { confidence = 0.9 }\n";
+    let mut edge = Service::new(&format!("{source}{QOI}"));
+    sqlite(
+        &edge.path("hosts.db"),
+        "CREATE TABLE host AS SELECT 'a' AS name",
+    )
+    .await;
+    edge.token = edge.add_user(ADMIN, true);
+    edge.launch().await;
+    let middle = Service::start(&format!("{}{QOI}", link(&edge, ""))).await;
+    let far = Service::start(&format!("{}{QOI}", link(&middle, ""))).await;
+    let polls_in_two_seconds = async || {
+        let before = edge.metric("pathbell_poll_seconds_count").await;
+        pause(2000).await;
+        edge.metric("pathbell_poll_seconds_count").await - before
+    };
+
+    let expectations =
+        json!([{"require": {"sampling_rate": {"min": 150}, "confidence": {"min": 0.8}}}]);
+    let (_receiver, subscription) = far
+        .subscribe(json!({"xpath": BUSY, "type": "Host", "expectations": expectations}))
+        .await;
+    let path = format!("/subscriptions/{}", subscription["id"].as_str().unwrap());
+    until("it is satisfied", async || {
+        (far.call("GET", &path, Value::Null).await["expectations"][0]["state"] == "satisfied")
+            .then_some(())
+    })
+    .await;
+    assert!(polls_in_two_seconds().await >= 4);
+    far.call("DELETE", &path, Value::Null).await;
+    until("the polling relaxes", async || {
+        (polls_in_two_seconds().await <= 1).then_some(())
+    })
+    .await;
+}
