@@ -31,6 +31,15 @@ fn warns_of_what_is_not_indexed() {
 }
 
 #[test]
+fn notes_what_depends_on_the_clock() {
+    let run = Folder::with(&[]).run(&["explain", "//Job[now() - seconds(@Started) > 3600]"]);
+    assert!(
+        run.output.contains("Indexed") && run.output.contains("It uses now()"),
+        "{run:?}"
+    );
+}
+
+#[test]
 fn draws_the_shared_automaton() {
     let folder = Folder::with(&[("paths.txt", b"/a/b\n/a//c\n/a/b[@x = 1]\n")]);
     let dot = folder.run(&["explain", "--dot", "-f", "paths.txt"]).output;

@@ -54,8 +54,12 @@ fn explanation(number: u64, xpath: &XPath) -> String {
              Add a condition that compares a field with a constant, such as [@Site = 'bari']."
         }
     };
+    let clock = match xpath.uses_now() {
+        true => "It uses now(), so its result can change while the event stays the same.\n",
+        false => "",
+    };
     format!(
-        "{number}: {}\n{}{verdict}\n",
+        "{number}: {}\n{}{verdict}\n{clock}",
         xpath.expr(),
         filter::describe(xpath)
     )
