@@ -49,6 +49,10 @@ const PAGES: &[&str] = &[
     "/admin/sources/-/new",
     "/admin/users",
     "/profile",
+    "/mutes",
+    "/teams",
+    "/quality",
+    "/federation",
 ];
 const PAGES_FOR_STRANGERS: &[&str] = &["/sign-in", "/register", "/password"];
 const PREVIEW: &str = "type=Host&xpath=//Host[@load > 5]";

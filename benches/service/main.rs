@@ -27,7 +27,15 @@ async fn main() {
         .collect();
     let is_wanted = |part: &str| names.is_empty() || names.iter().any(|name| name == part);
     if is_wanted("ingest") {
-        ingest().await;
+        // Taking turns keeps a drift of the machine out of the comparison.
+        let mut rates = [Vec::new(), Vec::new()];
+        for round in 0..6 {
+            rates[round % 2].push(ingest(round % 2 == 1).await);
+        }
+        let [plain, expectant] = rates.map(|mut rates| percentile(&mut rates, 50));
+        println!(
+            "ingest: {plain} durable events a second; {expectant} with 10,000 satisfied expectations"
+        );
     }
     if is_wanted("latency") {
         latency().await;
@@ -40,17 +48,17 @@ async fn main() {
     }
 }
 
-fn percentile(times: &mut [Duration], percent: usize) -> Duration {
-    times.sort_unstable();
-    times[(times.len() - 1) * percent / 100]
+fn percentile<T: Ord + Copy>(values: &mut [T], percent: usize) -> T {
+    values.sort_unstable();
+    values[(values.len() - 1) * percent / 100]
 }
 
 /// One client pushes views of 500 new things, each of which opens an incident.
-async fn ingest() {
+async fn ingest(with_expectations: bool) -> u64 {
     const EVENTS: usize = 100_000;
 
     let service = Service::start(&format!(
-        "{HOSTS}[profile]\ngather = '5s'\nfrequency = '0s'"
+        "{HOSTS}declares = {{ confidence = 0.9 }}\n[profile]\ngather = '5s'\nfrequency = '0s'"
     ))
     .await;
     let receiver = Receiver::start().await;
@@ -61,7 +69,12 @@ async fn ingest() {
             json!({"kind": "webhook", "url": receiver.url}),
         )
         .await;
-    let subscription = |load| json!({"name": "n", "xpath": format!("//Host[@load = '{load}']"), "channels": [channel["id"]]});
+    let expectations =
+        Vec::from_iter(with_expectations.then(|| json!({"require": {"confidence": {"min": 0.5}}})));
+    let subscription = |load| {
+        let xpath = format!("//Host[@load = '{load}']");
+        json!({"name": "n", "type": "Host", "xpath": xpath, "channels": [channel["id"]], "expectations": expectations})
+    };
     service
         .call(
             "POST",
@@ -69,6 +82,15 @@ async fn ingest() {
             (0..10_000).map(subscription).collect(),
         )
         .await;
+    until(
+        "the expectations are satisfied, and their notices sent",
+        async || {
+            service.push(hosts([("first", 10_000)])).await;
+            pause(1000).await;
+            (receiver.notices().len() == expectations.len() * 10_000).then_some(())
+        },
+    )
+    .await;
     let started = Instant::now();
     for first in (0..EVENTS as u32).step_by(500) {
         service
@@ -77,10 +99,7 @@ async fn ingest() {
             ))
             .await;
     }
-    println!(
-        "ingest: {:.0} durable events a second",
-        EVENTS as f64 / started.elapsed().as_secs_f64()
-    );
+    (EVENTS as f64 / started.elapsed().as_secs_f64()) as u64
 }
 
 /// A push of one event every millisecond, whether or not the last has been answered.

@@ -8,13 +8,15 @@ use crate::web::problem::Problem;
 use crate::web::saved_sources::{read_table, written};
 
 /// The fields that are keys of the table, by the same names.
-const TEXTS: [&str; 23] = [
+const TEXTS: [&str; 25] = [
     "name",
     "kind",
     "type",
     "preset",
     "mode",
     "stale_after",
+    "blind_after",
+    "filter",
     "split",
     "key",
     "rename",
@@ -33,7 +35,17 @@ const TEXTS: [&str; 23] = [
     "key_file",
     "expire",
 ];
-const LITERALS: [&str; 3] = ["gone_after", "cursor_overlap", "allow_empty"];
+/// Those that are typed as JSON.
+const LITERALS: [&str; 8] = [
+    "gone_after",
+    "cursor_overlap",
+    "allow_empty",
+    "sampling_rate",
+    "budget",
+    "expect_things",
+    "declares",
+    "mappings",
+];
 
 /// The rows of `headers`, `fields` and `nest` repeat the names of their fields.
 #[derive(Default, Deserialize)]
@@ -171,8 +183,10 @@ impl Draft {
             .0
             .iter()
             .find(|(name, value)| name == "password" && !value.is_empty());
-        if let Some((_, password)) = typed {
-            config.set_password(password)?;
+        match typed {
+            Some((_, token)) if config.kind == Kind::Broker => config.token = Some(token.clone()),
+            Some((_, password)) => config.set_password(password)?,
+            None => {}
         }
         Ok(config)
     }
@@ -204,6 +218,8 @@ mod tests {
         let mut table = json!({
             "kind": "sql", "preset": "atom", "mode": "stream", "url": "sqlite:a.db",
             "every": "5s", "timeout": "6s", "stale_after": "7s", "expire": "8s",
+            "blind_after": "9s", "sampling_rate": {"max": 60}, "budget": 0.5, "expect_things": 7,
+            "declares": {"confidence": 0.9}, "mappings": {"trust": {"property": "confidence"}},
             "gone_after": 3, "cursor_overlap": 4, "allow_empty": false, "view": null,
             "headers": {"A": ""}, "fields": {"B": "1", "C": "2"},
             "nest": [{"path": "P", "view": "v"}, {"path": "Q", "query": "SELECT\n1"}],
@@ -223,6 +239,9 @@ mod tests {
             .unwrap()
             .iter()
             .filter(|(_, value)| value.is_null());
-        assert_eq!(unset.map(|(key, _)| key).collect::<Vec<_>>(), ["view"]);
+        assert_eq!(
+            unset.map(|(key, _)| key).collect::<Vec<_>>(),
+            ["token", "view"]
+        );
     }
 }
