@@ -135,7 +135,7 @@ CREATE INDEX subscriptions_expectant ON subscriptions (version) WHERE expectatio
 -- The subscription that feeds the channel of a link to a downstream broker.
 CREATE TABLE links (
     channel BIGINT PRIMARY KEY REFERENCES channels ON DELETE CASCADE,
-    subscription BIGINT NOT NULL REFERENCES subscriptions ON DELETE CASCADE
+    subscription BIGINT NOT NULL UNIQUE REFERENCES subscriptions ON DELETE CASCADE
 );
 
 -- How a subscription's expectations stand, and the adaptations that are in force for it.
@@ -200,6 +200,8 @@ CREATE TABLE sources (
     -- The expectation controller's record of it, as JSON.
     quality TEXT,
     blind_after BIGINT NOT NULL DEFAULT 0,
+    -- A hash of the settings that decide what its events look like.
+    shape BIGINT NOT NULL DEFAULT 0,
     -- Set once it is no longer configured: its things go then.
     retire_at BIGINT,
     status TEXT NOT NULL,

@@ -18,12 +18,18 @@ function offer(selector, applies) {
 function update() {
   const side = editor.querySelector("#preview > [data-recovers]")?.getAttribute("data-recovers");
   editor.querySelector("#margin > span")?.replaceChildren(side || "past");
-  offer("#margin", () => chosen("recovery") === "proof" && side !== "");
+  offer("#margin", () => chosen("recovery") === "proof" && (side !== "" || chosen("margin") !== ""));
   offer("[name=restore_when]", () => chosen("recovery") === "custom");
   offer("#escalation", () => chosen("escalate_after") !== "");
   offer("[data-team]", (label) => label.dataset.team === chosen("team"));
 }
 
-editor.addEventListener("change", update);
+editor.addEventListener("change", ({ target }) => {
+  if (target === editor.elements.namedItem("team")) {
+    const boxes = /** @type {HTMLInputElement[]} */ ([...editor.querySelectorAll(`[data-team="${chosen("team")}"] > [name=channel]`)]);
+    if (!boxes.some((box) => box.checked)) boxes.forEach((box) => (box.checked = box.dataset.kind === "email"));
+  }
+  update();
+});
 editor.addEventListener("htmx:afterSwap", update);
 update();

@@ -96,6 +96,14 @@ impl Accounts {
         let user = find(&mut tx, id).await?;
         keep_an_admin(&mut tx, &user).await?;
         for team in tx.teams_of(id).await? {
+            if tx.members(team.id).await?.len() == 1
+                && tx.count_subscriptions_of(team.id, false).await? > 0
+            {
+                return Err(Refusal::Invalid(format!(
+                    "the team “{}” has subscriptions and no other member; add one, or delete them",
+                    team.name
+                )));
+            }
             super::teams::dismiss(&mut tx, team.id, &user).await?;
         }
         tx.delete_user(&user).await?;

@@ -49,7 +49,7 @@ impl Accounts {
         Ok(incidents)
     }
 
-    /// Closes an incident that `on_gone = "keep"` holds open for a thing that won't come back.
+    /// Closes an incident that `on_gone` or `restore_when` holds open for a thing that no longer matches.
     pub async fn close_incident(&self, user: &User, id: Id) -> Result<ListedIncident> {
         let mut tx = self.store.write().await?;
         let mut listed = tx
@@ -58,12 +58,17 @@ impl Accounts {
             .ok_or(Refusal::NotFound("incident"))?;
         let state = &mut listed.incident.state;
         if state.phase == Phase::Open {
-            if state.latest != Latest::Absent {
+            if !matches!(state.latest, Latest::Absent | Latest::Lingering) {
                 return Err(Refusal::Invalid(
-                    "its thing is still reported, so it closes when that recovers".into(),
+                    "its thing still matches, so it closes when that recovers".into(),
                 ));
             }
-            state.end(Ending::Gone, Time::now());
+            let ending = if state.latest == Latest::Absent {
+                Ending::Gone
+            } else {
+                Ending::Withdrawn
+            };
+            state.end(ending, Time::now());
             tx.put_incidents(&[&listed.incident]).await?;
             tx.drop_waiting_reminders(&[id]).await?;
         }

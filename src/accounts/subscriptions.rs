@@ -151,9 +151,9 @@ impl Accounts {
                 .all(|channel| own_channels.contains(channel))
             {
                 let whose = if settings.team.is_some() {
-                    "the team's"
+                    "a channel that was made for the team"
                 } else {
-                    "your own"
+                    "a channel of your own"
                 };
                 return invalid(&format!("{key}: one of them is not {whose}"));
             }

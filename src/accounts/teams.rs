@@ -2,7 +2,7 @@
 
 use super::{Accounts, Refusal, Result, short_text, users};
 use crate::delivery::queue_letter;
-use crate::model::{ChannelKind, Id, Time};
+use crate::model::{ChannelKind, Id, Span, Time};
 use crate::store::{Channel, ChannelState, Db, Owner, Page, Standing, Team, Tx, User};
 
 const MOST_TEAMS: usize = 50;
@@ -62,6 +62,9 @@ impl Accounts {
 
     pub async fn add_member(&self, user: &User, id: Id, email: &str) -> Result<()> {
         let email = users::normalize_email(email)?;
+        // It sends a mail, and tells whether the address has an account.
+        self.throttle(&format!("members added by {}", user.id), 60, Span::hours(1))
+            .await?;
         let mut tx = self.store.write().await?;
         let team = find(&mut tx, user, id).await?;
         let member = tx

@@ -101,6 +101,7 @@ impl Feed {
             last: None,
             not_before: Instant::now(),
         };
+        let mut hearing = Hearing::default();
         let mut link = Downstream::default();
         let mut periods = self.intake.writer.quality.periods.subscribe();
         let mut silence = ticks(
@@ -129,20 +130,25 @@ impl Feed {
                 }
                 () = self.poll_now.notified(), if polled => self.poll(&mut rhythm, period).await,
                 () = tick(&mut silence) => self.intake.check_silence().await,
-                () = tick(&mut expiry) => self.expire(&mut inbox).await,
+                () = tick(&mut expiry) => self.expire(&mut inbox, &mut hearing).await,
             };
             if let Err(error) = outcome {
+                hearing.since = self.intake.writer.now();
                 tracing::error!(source = source.name(), %error, "the database is out of reach");
             }
         }
     }
 
     /// A thing whose push is waiting has not expired, so those pushes go first.
-    async fn expire(&self, inbox: &mut mpsc::Receiver<Push>) -> Result<()> {
+    async fn expire(&self, inbox: &mut mpsc::Receiver<Push>, hearing: &mut Hearing) -> Result<()> {
+        hearing.check(
+            presence::grain(self.source().expire()),
+            self.intake.writer.now(),
+        );
         let mut waiting = Vec::new();
         inbox.recv_many(&mut waiting, inbox.len()).await;
         self.store(waiting).await?;
-        self.intake.expire().await
+        self.intake.expire(hearing.since).await
     }
 
     /// Pushes that have been waiting together share a commit.
@@ -204,6 +210,27 @@ impl Feed {
             rhythm.last = None;
         }
         Ok(())
+    }
+}
+
+/// Since when pushes could be stored without a break. A thing is not absent while nobody listens.
+#[derive(Default)]
+struct Hearing {
+    since: Time,
+    checked_at: Option<Time>,
+}
+
+impl Hearing {
+    /// A check that comes far later than its `period` shows that the process stood still.
+    fn check(&mut self, period: Span, now: Time) {
+        let patience = (period * 3).max(Span::seconds(1));
+        if self
+            .checked_at
+            .replace(now)
+            .is_some_and(|last| now - last > patience)
+        {
+            self.since = now;
+        }
     }
 }
 

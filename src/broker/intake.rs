@@ -40,6 +40,11 @@ impl Intake {
             )
             .await?;
         record.blind_after = source.blind_after();
+        // Cut another way, all that a stream has would pass for news.
+        let shape = super::digest(source.shape());
+        if std::mem::replace(&mut record.shape, shape) != shape && record.mode == Mode::Stream {
+            record.view_events = None;
+        }
         batch.tx.update_source(&record).await?;
         batch.publish_health(&record).await?;
         batch.commit().await?;
@@ -79,9 +84,11 @@ impl Intake {
         let sightings: Vec<Sighting> = views.iter().flat_map(|view| self.sightings(view)).collect();
         let newest = views.iter().filter_map(|view| newest_time(view)).max();
         let first = |record: &mut SourceRecord, now| {
-            record
-                .health
-                .see_view(newest, self.source.stale_after(), now)
+            if !views.iter().all(|view| is_all_refused(view)) {
+                record
+                    .health
+                    .see_view(newest, self.source.stale_after(), now);
+            }
         };
         let last = |record: &mut SourceRecord, _| {
             views
@@ -225,15 +232,16 @@ impl Intake {
         }
     }
 
-    /// Removes the things that have outlived [`lifetime`](Self::lifetime).
-    pub async fn expire(&self) -> Result<()> {
+    /// Removes the things that have outlived [`lifetime`](Self::lifetime). No push could
+    /// have been stored just before `listening_since`.
+    pub async fn expire(&self, listening_since: Time) -> Result<()> {
         let record = self.record().await?;
         let (Some(lifetime), Status::Ok) = (self.lifetime(), record.health.status) else {
             return Ok(());
         };
         let sees_whole_views = self.source.every().is_some() && !self.source.follows_cursor();
         let (absent_since, least_misses) = match self.source.mode() {
-            Mode::State => (record.health.since, 0),
+            Mode::State => (record.health.since.max(listening_since), 0),
             // Restarts must not keep a stream's keys for ever.
             Mode::Stream => (Time::default(), i64::from(sees_whole_views)),
         };
@@ -282,11 +290,15 @@ impl Intake {
         let may_be_empty = self.source.allow_empty()
             || self.source.follows_cursor()
             || record.view_events.unwrap_or(0) == 0;
-        match &poll {
-            Poll::View(view, _) if !may_be_empty && self.sightings(view).is_empty() => Err(match view.refused.first() {
-                Some(refusal) => format!("every payload was refused: {}", refusal.reason),
-                None => "the view is empty, and the last was not; if that is normal here, set allow_empty = true".to_owned(),
-            }),
+        let Poll::View(view, _) = &poll else {
+            return Ok(poll);
+        };
+        match view.refused.first() {
+            // A cursor must get past such rows.
+            Some(refusal) if is_all_refused(view) && !self.source.follows_cursor() => Err(format!("every payload was refused: {}", refusal.reason)),
+            None if view.events.is_empty() && !may_be_empty => {
+                Err("the view is empty, and the last was not; if that is normal here, set allow_empty = true".to_owned())
+            }
             _ => Ok(poll),
         }
     }
@@ -445,6 +457,13 @@ impl Batch<'_> {
             .await
             .map(drop)
     }
+}
+
+/// Not even the key of any payload could be read, so the view shows nothing of any thing.
+fn is_all_refused(view: &View) -> bool {
+    view.events.is_empty()
+        && !view.refused.is_empty()
+        && view.refused.iter().all(|refusal| refusal.key.is_none())
 }
 
 fn newest_time(view: &View) -> Option<Time> {

@@ -280,7 +280,10 @@ impl<'a> Ledger<'a> {
             rule,
             now,
             watched,
-            muted_until: self.probe.muted_until(rule.owner, &occasion.subject),
+            muted_until: self
+                .probe
+                .muted_until(rule.owner, &occasion.subject)
+                .filter(|_| !rule.is_link),
         };
         let tellings = if rule.remembers() {
             let (recent, expires_at) = self

@@ -86,7 +86,18 @@ struct Effect<'a> {
 struct Holder {
     thing: Thing,
     rank: i64,
-    healthy: bool,
+    /// Since when the source has been healthy, if it is.
+    healthy_since: Option<Time>,
+}
+
+impl Holder {
+    fn new(thing: Thing, source: &SourceRecord) -> Self {
+        Self {
+            thing,
+            rank: source.precedence(),
+            healthy_since: source.is_healthy().then_some(source.health.since),
+        }
+    }
 }
 
 impl Batch<'_> {
@@ -125,12 +136,10 @@ impl Batch<'_> {
         let mut holders: HashMap<String, Vec<Holder>> = HashMap::new();
         for record in std::iter::once(source).chain(rivals) {
             for thing in self.tx.things(record.id, &keys).await? {
-                let (rank, healthy) = (record.precedence(), record.is_healthy());
-                holders.entry(thing.key.clone()).or_default().push(Holder {
-                    thing,
-                    rank,
-                    healthy,
-                });
+                holders
+                    .entry(thing.key.clone())
+                    .or_default()
+                    .push(Holder::new(thing, record));
             }
         }
         let mut effects: Vec<Effect> = sightings
@@ -222,13 +231,18 @@ impl Batch<'_> {
             .first_mut()
             .map(|holder| &mut holder.thing)
             .filter(|thing| thing.source == source.id);
+        // Whether a thing that another source leads has been seen since an outage must be known exactly.
+        let awaits_lead = own
+            .as_ref()
+            .is_some_and(|thing| !thing.leads && thing.presence.seen_at < source.health.since);
+        let grain = if awaits_lead { Span::ZERO } else { terms.grain };
         let mut effect = Effect::default();
         let mut new_event = None;
         match (sight, own) {
             (Sight::Event { xml, time }, Some(thing)) => {
                 new_event = thing
                     .presence
-                    .update(digest(xml), time, terms.grain, now)
+                    .update(digest(xml), time, grain, now)
                     .then_some(xml);
             }
             (Sight::Event { xml, time }, None) => {
@@ -240,17 +254,10 @@ impl Batch<'_> {
                     leads: false,
                     presence,
                 };
-                holders.insert(
-                    0,
-                    Holder {
-                        thing,
-                        rank: source.precedence(),
-                        healthy: source.is_healthy(),
-                    },
-                );
+                holders.insert(0, Holder::new(thing, source));
                 new_event = Some(xml);
             }
-            (Sight::Refused, Some(thing)) => thing.presence.see(terms.grain, now),
+            (Sight::Refused, Some(thing)) => thing.presence.see(grain, now),
             (Sight::Missed, Some(thing)) if thing.presence.misses + 1 < terms.gone_after => {
                 thing.presence.miss(now)
             }
@@ -266,10 +273,11 @@ impl Batch<'_> {
                 |Holder {
                      thing,
                      rank,
-                     healthy,
+                     healthy_since,
                  }| Claim {
                     rank: *rank,
-                    healthy: *healthy,
+                    healthy: healthy_since
+                        .is_some_and(|since| thing.leads || thing.presence.is_current(since)),
                     leads: thing.leads,
                     fresh: thing.source == source.id && new_event.is_some(),
                 },

@@ -145,9 +145,10 @@ impl Outbox {
             },
             url: match stored.incident {
                 Some(incident) => self.links.page(format_args!("/incidents/{incident}")),
-                None => self
-                    .links
-                    .page(format_args!("/subscriptions/{}", stored.subscription)),
+                None => self.links.page(format_args!(
+                    "/subscriptions/{}",
+                    prefix.show(stored.subscription)
+                )),
             },
             acknowledge_url: stored
                 .incident

@@ -3,9 +3,11 @@
 use crate::explain;
 use crate::model::{NoticeKind, Time};
 use crate::notify::{GONE_TYPE, Language, health};
-use crate::qoi::Feedback;
+use crate::qoi::{Feedback, amount};
 use crate::store::{ReportedNotice, Subscription};
 use crate::xml::{self, Event};
+
+const CAP: &str = "urn:oasis:names:tc:emergency:cap:";
 
 /// Labels and values.
 type Values = Vec<(String, String)>;
@@ -75,19 +77,19 @@ pub(crate) fn telling_values(
         _ => {}
     }
     let mut values = Values::new();
-    // That an alert is cancelled matters more than whatever it still matches.
-    if document
-        .root_element()
-        .attribute("Follows")
-        .is_some_and(|keys| !keys.is_empty())
-    {
-        let kind = document
+    // Of a CAP alert, whatever it matches, one needs to know what it is and whether it is cancelled.
+    for name in ["msgType", "headline", "areaDesc"] {
+        let is_cap = |node: &roxmltree::Node| {
+            node.tag_name()
+                .namespace()
+                .is_some_and(|uri| uri.starts_with(CAP))
+                && node.tag_name().name() == name
+        };
+        let text = document
             .descendants()
-            .find(|node| node.tag_name().name() == "msgType");
-        values.extend(
-            kind.and_then(|node| node.text())
-                .map(|text| ("msgType".to_owned(), text.to_owned())),
-        );
+            .find(is_cap)
+            .and_then(|node| node.text());
+        values.extend(text.map(|text| (name.to_owned(), text.to_owned())));
     }
     let evidence = explain::evidence(&xpath, &document, language.environment(at));
     values.extend(evidence.into_iter().map(|found| (found.label, found.value)));
@@ -122,13 +124,13 @@ fn watched_values(
 }
 
 fn expectation_values(feedback: &Feedback) -> Values {
-    let round = |number: f64| (number * 1000.0).round() / 1000.0;
     let requirements = feedback
         .expectation
         .require
         .iter()
         .map(|(property, range)| {
-            let asked = match (range.min, range.max) {
+            let amount = |value| amount(property, value);
+            let asked = match (range.min.map(amount), range.max.map(amount)) {
                 (Some(min), Some(max)) => format!("{min} to {max}"),
                 (Some(min), None) => format!("at least {min}"),
                 (None, Some(max)) => format!("at most {max}"),
@@ -140,11 +142,10 @@ fn expectation_values(feedback: &Feedback) -> Values {
                 .find(|reason| reason.property == *property)
                 .map(|reason| reason.provided)
             {
-                Some(Some(provided)) => format!("{asked}, but it is {}", round(provided)),
-                Some(None) => format!("{asked}, but no source offers it"),
-                None => asked,
+                Some(Some(provided)) => format!("{asked}, but it is {}", amount(provided)),
+                _ => asked,
             };
-            (property.clone(), shown)
+            (property.replace('_', " "), shown)
         });
     requirements
         .chain(

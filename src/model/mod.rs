@@ -27,7 +27,7 @@ pub(crate) fn nearest<'a>(
             let likeness = strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
             (likeness, candidate)
         })
-        .filter(|(likeness, _)| *likeness >= 0.5)
+        .filter(|(likeness, _)| *likeness >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }

@@ -177,6 +177,8 @@ impl Incident {
             {
                 Observation::Clock
             }
+            // Downstream, a thing that the link no longer carries must not stay as it was.
+            _ if rule.is_link => Observation::Goes,
             _ => Observation::Withdrawn,
         }
     }

@@ -47,6 +47,11 @@ impl Presence {
         self.misses = 0;
     }
 
+    /// Whether its source has reported it since `healthy_since`, and still does.
+    pub fn is_current(&self, healthy_since: Time) -> bool {
+        self.misses == 0 && self.seen_at >= healthy_since
+    }
+
     pub fn miss(&mut self, now: Time) {
         if self.misses == 0 {
             self.seen_at = now;
@@ -74,6 +79,7 @@ pub(crate) fn expired_before(expire: Span, ok_since: Time, now: Time) -> Option<
 pub(crate) struct Claim {
     /// The source's place in the configuration.
     pub rank: i64,
+    /// Its source is healthy, and either leads the thing already or has a current event of it.
     pub healthy: bool,
     pub leads: bool,
     /// Its event has just come, so it is no leftover from before an outage.

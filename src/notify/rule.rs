@@ -76,8 +76,8 @@ impl FromStr for Repeat {
             return Ok(Self::Never);
         }
         match text.parse() {
-            Ok(Span::ZERO) => {
-                Err("reminders need a pause between them; for none, write never".into())
+            Ok(span) if span < Span(100) => {
+                Err("reminders need a pause of at least 100ms; for none, write never".into())
             }
             Ok(span) => Ok(Self::After(span)),
             Err(error) => Err(format!("{error}; or never")),
@@ -118,6 +118,8 @@ pub(crate) struct Rule {
     /// The version in which what it matches last changed.
     pub meaning: Id,
     pub of_admin: bool,
+    /// It feeds a link to another broker, which must hear of every change.
+    pub is_link: bool,
     pub event_type: Option<String>,
     pub channels: Vec<Id>,
     pub hold: Span,

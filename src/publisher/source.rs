@@ -53,6 +53,7 @@ pub(crate) struct Source {
     reach: Reach,
     /// A fingerprint of all that decides which events a poll yields.
     settings: String,
+    shape: String,
 }
 
 enum Origin {
@@ -117,6 +118,8 @@ impl Source {
         };
         Ok(Self {
             settings: poll::fingerprint([reading, rules.identity()]),
+            shape: serde_json::json!([rules.identity(), config.query, config.view, config.nest])
+                .to_string(),
             cutter: Cutter::new(rules, &dialect)?,
             config: config.clone(),
             limits: *setting.limits,
@@ -169,6 +172,11 @@ impl Source {
 
     pub fn stale_after(&self) -> Option<Span> {
         self.config.stale_after
+    }
+
+    /// The settings that decide what its events look like, wherever they are read from.
+    pub fn shape(&self) -> &str {
+        &self.shape
     }
 
     pub fn blind_after(&self) -> Span {

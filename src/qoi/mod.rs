@@ -56,6 +56,7 @@ mod registry;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 pub(crate) use capability::{Advice, Capability, Declaration, Declared, Mapping, Profile};
 pub(crate) use controller::{Controller, Forecast};
@@ -66,6 +67,7 @@ pub(crate) use monitor::{Things, View};
 pub(crate) use property::{Definition, GLOBAL_PROPERTIES, Range};
 pub(crate) use registry::{Publisher, SourceRecord, Standing, Subscriber};
 pub(crate) use settings::{Granularity, RateRange, Settings, Strategy, Terms};
+pub(crate) use wording::{amount, figure};
 
 /// Why input is refused: the place, then the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -10,7 +10,7 @@ use crate::model::{Id, Namespaces, Span};
 use crate::notify::{Frequency, Lane, Rule, Throttle};
 
 record!(Rule {
-    id, owner, version, meaning, of_admin, event_type, channels, hold, repeat, restored, watch, restore_when,
+    id, owner, version, meaning, of_admin, is_link, event_type, channels, hold, repeat, restored, watch, restore_when,
     namespaces, strict, clocked, on_gone, degraded;
     escalate, flapping, lane, throttle
 });
@@ -123,7 +123,7 @@ impl Db {
                         s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
                         s.clocked, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
                         s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.hastened_gather,
-                        q.hastened_frequency
+                        q.hastened_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
                  FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN standings q ON q.subscription = s.id
                  WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
                    AND (u.standing = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))",

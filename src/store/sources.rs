@@ -20,6 +20,8 @@ pub(crate) struct SourceRecord {
     pub preferred: bool,
     pub quality: Option<qoi::SourceRecord>,
     pub blind_after: Span,
+    /// A hash of the settings that decide what its events look like.
+    pub shape: i64,
     /// Set once it is no longer configured: its things go then.
     pub retire_at: Option<Time>,
     pub health: Health,
@@ -34,7 +36,9 @@ pub(crate) struct SourceRecord {
     pub poll_took: Option<Span>,
 }
 
-record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality, blind_after, retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
+record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality,     blind_after,
+    shape,
+ retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
 
 impl Record for Health {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -113,12 +117,12 @@ impl Tx {
         self.run(
             "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
                  newest_time = $7, bookmark = $8, view_events = $9, view_refused = $10, view_remarks = $11,
-                 polled_at = $12, poll_took = $13, blind_after = $14
+                 polled_at = $12, poll_took = $13, blind_after = $14, shape = $15
              WHERE id = $1",
             &[
                 &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
                 &health.newest_time, &source.bookmark, &source.view_events, &source.view_refused,
-                &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after,
+                &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after, &source.shape,
             ],
         )
         .await

@@ -64,22 +64,24 @@ impl Admission {
 
     async fn read(&self, chunks: &mut BodyDataStream) -> Result<Body, Problem> {
         let mut allowance = self.reserve(1)?;
-        let mut admit = |size: usize| {
-            if size > self.most.0 {
-                let detail = format!(
+        let within_limit = |size: usize| {
+            let detail = || {
+                format!(
                     "the request is larger than {} (limits.view_size)",
                     self.most
-                );
-                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
-            }
-            self.grow(&mut allowance, size)
+                )
+            };
+            (size <= self.most.0)
+                .then_some(())
+                .ok_or_else(|| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail()))
         };
-        let announced = usize::try_from(HttpBody::size_hint(chunks).lower()).unwrap_or(usize::MAX);
-        admit(announced)?;
-        let mut bytes = Vec::with_capacity(announced);
+        within_limit(usize::try_from(HttpBody::size_hint(chunks).lower()).unwrap_or(usize::MAX))?;
+        // Only what has arrived is counted, so that a stalled upload keeps nobody else out.
+        let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
-            admit(bytes.len() + chunk.len())?;
+            within_limit(bytes.len() + chunk.len())?;
+            self.grow(&mut allowance, bytes.len() + chunk.len())?;
             bytes.extend_from_slice(&chunk);
         }
         Ok(Body { bytes, allowance })

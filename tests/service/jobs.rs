@@ -16,7 +16,7 @@ fn recipe(name: &str) -> Value {
 
 /// A service that polls the file `feed.xml`, which starts with this content.
 async fn watching(keys: &str, content: &str) -> Service {
-    let source = "[[source]]\nname = 'feed'\nkind = 'file'\nurl = 'feed.xml'\nevery = '100ms'";
+    let source = "[[source]]\nname = 'farm'\nkind = 'file'\nurl = 'feed.xml'\nevery = '100ms'";
     let mut service = Service::new(&format!("reevaluate = '200ms'\n{source}\n{keys}"));
     publish(&service, content);
     service.token = service.add_user(ADMIN, true);
@@ -110,6 +110,10 @@ async fn a_downtime_is_told_once_it_is_near_and_again_when_it_moves() {
     receiver.expect(&["matched 7/ce"]).await;
     publish(&service, &downtime(SignedDuration::from_hours(10)));
     receiver.expect(&["matched 7/ce", "changed 7/ce"]).await;
+    publish(&service, &downtime(SignedDuration::from_hours(72)));
+    receiver
+        .expect(&["matched 7/ce", "changed 7/ce", "restored 7/ce"])
+        .await;
 }
 
 #[tokio::test]
@@ -238,7 +242,7 @@ async fn subscribers_hear_of_a_feed_that_breaks_or_freezes() {
             notice.get("event"),
             notice.get("incident")
         ),
-        (&json!("feed"), None, None)
+        (&json!("farm"), None, None)
     );
 }
 

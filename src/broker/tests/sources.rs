@@ -14,6 +14,9 @@ on_both_databases!(
     merged_pushes_of_one_thing_are_each_told,
     a_stream_tells_each_arrival_once_after_a_silent_baseline,
     a_replica_takes_the_lead_without_a_false_notice,
+    a_source_that_is_back_leads_only_what_it_has_reported_since,
+    a_view_whose_payloads_are_all_refused_is_a_failure,
+    a_stream_that_is_cut_differently_takes_a_new_baseline,
     the_things_of_a_removed_source_go_unless_another_has_them,
 );
 
@@ -125,12 +128,14 @@ async fn pushed_things_expire_only_while_the_service_listens(store: Store) {
     start().await.sees("a=9 b=9").await;
     world.pass(Span::hours(1)).await;
     let source = start().await;
-    source.expire().await.unwrap();
+    source.expire(Time(0)).await.unwrap();
     world.pass(Span::minutes(6)).await;
     source.sees("b=9").await;
     assert_eq!(world.told().await, ["matched a", "matched b"]);
     world.pass(Span::minutes(6)).await;
-    source.expire().await.unwrap();
+    source.expire(NOW.get() - Span::minutes(1)).await.unwrap();
+    assert_eq!(world.told().await, NOTHING);
+    source.expire(Time(0)).await.unwrap();
     assert_eq!(world.told().await, ["gone a"]);
 }
 
@@ -164,7 +169,7 @@ async fn a_stream_tells_each_arrival_once_after_a_silent_baseline(store: Store) 
     source.sees("old=9").await;
     source.sees("old=9 b=9").await;
     world.pass(Span::days(31)).await;
-    source.expire().await.unwrap();
+    source.expire(Time(0)).await.unwrap();
     source.sees("old=9 a=9 b=9").await;
     assert_eq!(world.told().await, ["matched a"]);
 }
@@ -213,4 +218,55 @@ async fn the_things_of_a_removed_source_go_unless_another_has_them(store: Store)
             .unwrap(),
         None
     );
+}
+
+async fn a_source_that_is_back_leads_only_what_it_has_reported_since(store: Store) {
+    let world = World::new(store).await;
+    let (first, second) = (
+        world.source("first", 0, "").await,
+        world.source("second", 1, "").await,
+    );
+    world.subscribe(BUSY, |_| {}).await;
+    first.sees("a=1 b=1").await;
+    first.fails().await;
+    second.sees("a=9").await;
+    world.pass(Span::seconds(1)).await;
+    first.sees("b=1").await;
+    assert_eq!(world.told().await, ["matched a"]);
+    first.sees("a=1 b=1").await;
+    assert_eq!(world.told().await, ["restored a"]);
+}
+
+async fn a_view_whose_payloads_are_all_refused_is_a_failure(store: Store) {
+    let world = World::new(store).await;
+    let source = world
+        .source("hosts", 0, "allow_empty = true\ngone_after = 1")
+        .await;
+    world.subscribe(BUSY, |_| {}).await;
+    source.sees("a=9").await;
+    source.sees("=9").await;
+    assert_eq!(world.told().await, ["matched a"]);
+    assert!(
+        source
+            .record()
+            .await
+            .unwrap()
+            .health
+            .error
+            .contains("every payload was refused")
+    );
+}
+
+async fn a_stream_that_is_cut_differently_takes_a_new_baseline(store: Store) {
+    let world = World::new(store).await;
+    world.subscribe(BUSY, |_| {}).await;
+    world
+        .source("hosts", 0, "mode = 'stream'")
+        .await
+        .sees("old=9")
+        .await;
+    let edited = || world.source("hosts", 0, "mode = 'stream'\nfields = { Load = '@load' }");
+    edited().await.sees("old=9").await;
+    edited().await.sees("old=9 new=9").await;
+    assert_eq!(world.told().await, ["matched new"]);
 }

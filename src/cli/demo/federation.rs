@@ -53,8 +53,8 @@ impl Federation {
     /// A name and an expression, for the demo's user.
     pub fn subscription(&self) -> Option<(&'static str, &'static str)> {
         (self.nodes > 1).then_some((
-            "Storage across the federation is more than half full",
-            "//Aggregate[@Name = 'storage']/Average > 0.5",
+            "Daemons are down at three or more machines in the federation",
+            "//Aggregate[@Name = 'machines_with_a_daemon_down']/Sum >= 3",
         ))
     }
 

@@ -1,6 +1,7 @@
 //! The `restore_when` that goes with a form's thresholds.
 
 use super::{Condition, Group, Join, Part, Test};
+use crate::xpath::read_number;
 
 fn is_threshold(condition: &Condition) -> bool {
     matches!(
@@ -26,16 +27,21 @@ impl Group {
 
     /// An expression that holds where every value that a threshold compares is there and, with a
     /// `margin`, where none has stayed on the wrong side of that. `None` if there is no threshold
-    /// for it to be about.
+    /// for it to be about, or the margin is on its wrong side.
     pub fn recovery(&self, margin: Option<&str>) -> Option<String> {
         let present = self.numbers_present()?.xpath();
         let Some(margin) = margin else {
             return Some(present);
         };
-        let test = if self.recovers()? == "below" {
-            Test::AtLeast
-        } else {
-            Test::AtMost
+        let threshold = self
+            .conditions()
+            .into_iter()
+            .find(|condition| is_threshold(condition))?;
+        let gap = read_number(threshold.value(0), false) - read_number(margin, false);
+        let test = match self.recovers()? {
+            "below" if gap >= 0.0 => Test::AtLeast,
+            "above" if gap <= 0.0 => Test::AtMost,
+            _ => return None,
         };
         Some(format!(
             "({present}) and not({})",
@@ -174,6 +180,7 @@ mod tests {
 
     #[test]
     fn a_form_without_a_threshold_needs_no_proof() {
+        assert_eq!(form("/Event/Host[@A > 1]").recovery(Some("2")), None);
         assert_eq!(form("/Event/Host[@Name = 'a']").recovery(None), None);
         assert_eq!(
             form("/Event/Host[@A > 1][@B < 2]").recovery(Some("3")),

@@ -188,6 +188,10 @@ impl Incident {
         tellings: &mut Vec<Telling>,
     ) {
         let Scene { rule, now, .. } = scene;
+        if self.is_no_news() {
+            return;
+        }
+        let known = self.channels.len();
         let mut count = None;
         if self.channels.is_empty() && !rule.channels.is_empty() {
             // However long a mute has kept it back, for its channels it all starts now.
@@ -202,6 +206,17 @@ impl Incident {
             telling.detail.escalated = true;
             tellings.push(telling);
         }
+        if self.latest == Latest::Absent && rule.restored {
+            tellings.push(Telling::new(
+                NoticeKind::Gone,
+                self.channels[known..].to_vec(),
+            ));
+        }
+    }
+
+    /// Nobody has heard of it, and it does not match now.
+    fn is_no_news(&self) -> bool {
+        self.channels.is_empty() && self.latest == Latest::Lingering
     }
 
     fn admit(&mut self, kind: NoticeKind, channels: &[Id]) -> Telling {
@@ -224,7 +239,7 @@ impl Incident {
         let escalation = rule
             .escalate
             .as_ref()
-            .filter(|_| self.acknowledgement.is_none())?;
+            .filter(|_| self.acknowledgement.is_none() && !self.is_no_news())?;
         let is_open = escalation
             .channels
             .iter()

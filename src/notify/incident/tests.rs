@@ -423,3 +423,24 @@ fn a_throttle_drops_or_counts_changes_and_the_latest_state_arrives() {
         ["0 matched [7] x1", "10 changed [7] x4"]
     );
 }
+
+#[test]
+fn the_end_of_a_mute_tells_the_state_that_the_thing_is_in() {
+    let rule = || Rule {
+        on_gone: OnGone::Keep,
+        ..once()
+    };
+    let muted = |then| {
+        vec![
+            (0, Mute { until: 100 }),
+            (10, See(Matches)),
+            (20, See(then)),
+            (150, See(Matches)),
+        ]
+    };
+    assert_eq!(play(rule(), muted(Lingers)), ["150 matched [7]"]);
+    assert_eq!(
+        play(rule(), muted(Goes)),
+        ["100 matched [7]", "100 gone [7]"]
+    );
+}

@@ -152,7 +152,7 @@ impl Engine {
     /// `query` without its closing semicolon. The servers refuse a second statement themselves.
     pub fn single_statement(self, query: &str) -> Result<String, Error> {
         let statement = match self {
-            Self::Sqlite => sqlite::single_statement(query)?,
+            Self::Sqlite => &sqlite::single_statement(query)?,
             _ => query.trim_end_matches(|c: char| c == ';' || c.is_whitespace()),
         };
         match statement.trim() {

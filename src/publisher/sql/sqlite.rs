@@ -46,7 +46,10 @@ pub async fn begin(options: &SqliteConnectOptions, job: &Job) -> sqlx::Result<Sq
 
 /// `query` up to its semicolon. The driver would run what follows too, and even a read-only
 /// connection can attach and write other files once a second statement has ended the transaction.
-pub fn single_statement(query: &str) -> Result<&str, Error> {
+///
+/// Names in double quotes come back in backticks. SQLite takes the former for text if there is no
+/// such column, so a renamed column would pass for a changed value and not for an error.
+pub fn single_statement(query: &str) -> Result<String, Error> {
     const SPANS: [(&str, &str); 6] = [
         COMMENTS[0],
         COMMENTS[1],
@@ -60,6 +63,7 @@ pub fn single_statement(query: &str) -> Result<&str, Error> {
     }
     let mut end = None;
     let mut rest = query;
+    let (mut statement, mut follows_name) = (String::new(), false);
     while let Some(character) = rest.chars().next() {
         let is_comment = rest.starts_with("--") || rest.starts_with("/*");
         if character == ';' {
@@ -72,14 +76,28 @@ pub fn single_statement(query: &str) -> Result<&str, Error> {
                 "holds a parameter, which nothing fills; put a name with {character} in double quotes"
             )));
         }
-        rest = match SPANS.iter().find(|(opening, _)| rest.starts_with(opening)) {
+        let after = match SPANS.iter().find(|(opening, _)| rest.starts_with(opening)) {
             Some((opening, closing)) => rest[opening.len()..]
                 .split_once(closing)
                 .map_or("", |(_, after)| after),
             None => &rest[character.len_utf8()..],
         };
+        let piece = &rest[..rest.len() - after.len()];
+        let name = piece
+            .strip_prefix('"')
+            .and_then(|name| name.strip_suffix('"'));
+        match name.map(|name| name.replace('`', "``")) {
+            _ if end.is_some() => {}
+            // A doubled quote is part of the name.
+            Some(name) if follows_name => {
+                statement.insert_str(statement.len() - 1, &format!("\"{name}"))
+            }
+            Some(name) => statement.push_str(&format!("`{name}`")),
+            None => statement.push_str(piece),
+        }
+        (rest, follows_name) = (after, name.is_some());
     }
-    Ok(&query[..end.unwrap_or(query.len())])
+    Ok(statement)
 }
 
 /// Refuses all but a query. Some pragmas change the whole process as soon as they are prepared.
@@ -122,4 +140,16 @@ pub fn value(row: &SqliteRow, index: usize, _: &Shape) -> sqlx::Result<Value> {
         "BLOB" => Value::Bytes(row.try_get_unchecked::<&[u8], _>(index)?.into()),
         _ => Value::text(row.try_get_unchecked(index)?),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::single_statement;
+
+    #[test]
+    fn a_name_in_double_quotes_can_never_be_taken_for_text() {
+        let statement =
+            single_statement(r#"SELECT "a""b`c" AS "@N", '"x"' FROM t; -- "y""#).unwrap();
+        assert_eq!(statement, r#"SELECT `a"b``c` AS `@N`, '"x"' FROM t"#);
+    }
 }

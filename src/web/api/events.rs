@@ -114,6 +114,11 @@ async fn push_view(State(app): Shared, Publisher(feed): Publisher, body: Body) -
             .collect(),
         advice: Vec::new(),
     };
+    if receipt.events + receipt.refused == 0 {
+        receipt
+            .remarks
+            .push("the source's split selected nothing in this view".to_owned());
+    }
     feed.push(view, allowance)
         .await
         .map_err(|error| Problem::unavailable(format!("{error}; try again")))?;

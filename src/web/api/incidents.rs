@@ -169,7 +169,7 @@ async fn acknowledge(
     )))
 }
 
-/// Close an incident that is kept open for a thing that is gone
+/// Close an incident that is kept open although its thing no longer matches
 #[utoipa::path(post, path = "/incidents/{id}/close", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
 async fn close_incident(
     State(app): Shared,

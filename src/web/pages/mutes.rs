@@ -9,8 +9,10 @@ use serde::Deserialize;
 
 use super::{Rendered, Routes, Shell, Visitor, redirect, refusable, render};
 use crate::accounts::{NewMute, Refusal};
-use crate::model::{Id, Span, Time};
+use crate::model::{Id, Namespaces, Span, Time};
 use crate::store::{Mute, Team};
+use crate::web::problem::Problem;
+use crate::web::survey::Survey;
 use crate::web::{App, Shared};
 
 const LENGTHS: [(&str, &str); 6] = [
@@ -41,9 +43,10 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn of(xpath: String) -> Self {
+    pub fn of(xpath: String, team: Option<Id>) -> Self {
         Self {
             xpath,
+            team: team.map(|id| id.to_string()).unwrap_or_default(),
             ..Self::default()
         }
     }
@@ -115,9 +118,33 @@ async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> 
         }
         .await,
     )? {
-        Ok(_) => redirect("/mutes", "The mute is set."),
+        Ok(mute) => redirect(
+            "/mutes",
+            &format!(
+                "The mute is set. {}",
+                coverage(&app, &visitor, &mute).await?
+            ),
+        ),
         Err(refusal) => show(&app, visitor, draft, Some(refusal)).await,
     }
+}
+
+/// A mute that covers nothing, or everything, is most likely a slip.
+async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, Problem> {
+    let xpath = app
+        .accounts
+        .language
+        .parse(&mute.xpath, &Namespaces::new(), false)
+        .map_err(Problem::invalid)?;
+    let preview = Survey::new(app, &visitor.user)
+        .await?
+        .preview(&xpath, None, None)
+        .await?;
+    Ok(match (preview.matching, preview.next) {
+        (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
+        (matching, None) => format!("It covers {matching} of the {} things now.", preview.things),
+        (matching, Some(_)) => format!("It covers at least {matching} things now."),
+    })
 }
 
 async fn end(State(app): Shared, visitor: Visitor, Path(id): Path<Id>) -> Rendered {

@@ -41,7 +41,8 @@ struct TeamsPage {
     refusal: Option<String>,
 }
 
-async fn show(app: &App, visitor: Visitor, refusal: Option<String>) -> Rendered {
+async fn show(app: &App, mut visitor: Visitor, refusal: Option<String>) -> Rendered {
+    visitor.shell.path = "/teams".to_owned();
     let mut db = app.store.read().await?;
     let mut teams = Vec::new();
     for team in db.teams_of(visitor.user.id).await? {
@@ -96,8 +97,14 @@ async fn change(
     let outcome = async {
         app.accounts.team(&visitor.user, id).await?;
         let profile = Profile {
-            gather: draft.gather.parse().map_err(Refusal::Invalid)?,
-            frequency: draft.frequency.parse().map_err(Refusal::Invalid)?,
+            gather: draft
+                .gather
+                .parse()
+                .map_err(|cause| Refusal::Invalid(format!("gather: {cause}")))?,
+            frequency: draft
+                .frequency
+                .parse()
+                .map_err(|cause| Refusal::Invalid(format!("frequency: {cause}")))?,
         };
         let change = |team: &mut Team, owner: &mut Owner| {
             (team.name, owner.profile, owner.time_zone) = (draft.name, profile, draft.time_zone)
@@ -136,5 +143,5 @@ async fn remove_member(
     Path((id, member)): Path<(Id, Id)>,
 ) -> Rendered {
     let outcome = app.accounts.remove_member(&visitor.user, id, member).await;
-    answer(&app, visitor, outcome, "The team has one member less.").await
+    answer(&app, visitor, outcome, "Done. Their address is no longer a channel of the team, so check whom its subscriptions tell.").await
 }

@@ -223,6 +223,18 @@ impl Default for Group {
 }
 
 impl Group {
+    /// The form that asks for these values of the envelope's attributes.
+    pub fn of_envelope(attributes: &[(&str, &str)]) -> Self {
+        let is = |(name, value): &(&str, &str)| {
+            Part::Condition(Condition {
+                field: format!("/Event/@{name}"),
+                values: vec![(*value).to_owned()],
+                ..Condition::default()
+            })
+        };
+        Self::of(Join::All, attributes.iter().map(is).collect())
+    }
+
     pub fn of(join: Join, parts: Vec<Part>) -> Self {
         Self {
             element: None,

@@ -8,7 +8,7 @@ use super::timeline::{Dossier, Step};
 use super::wording::{Label, Labelled, Tone, label, lasted};
 use super::{Segments, unseen_types};
 use crate::delivery::telling_values;
-use crate::explain::builder::{Condition, Group, Join, Outline, Part, outline};
+use crate::explain::builder::{Group, Outline, outline};
 use crate::model::{Id, IdPrefix, Time};
 use crate::notify::{Language, Latest, Phase, health};
 use crate::store::Subscription;
@@ -69,21 +69,7 @@ impl IncidentPage {
     /// The expression that matches this thing alone.
     fn thing_xpath(&self) -> String {
         let incident = &self.dossier.incident;
-        let is = |field: &str, value: &str| {
-            Part::Condition(Condition {
-                field: field.to_owned(),
-                values: vec![value.to_owned()],
-                ..Condition::default()
-            })
-        };
-        Group::of(
-            Join::All,
-            vec![
-                is("/Event/@Type", &incident.event_type),
-                is("/Event/@Key", &incident.key),
-            ],
-        )
-        .xpath()
+        Group::of_envelope(&[("Type", &incident.event_type), ("Key", &incident.key)]).xpath()
     }
 }
 

@@ -56,7 +56,7 @@ fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<Plot> {
     });
     let all = [
         (
-            "average, between least and most",
+            "average and range",
             vec![line(|f| f.average), line(|f| f.min), line(|f| f.max)],
             None,
         ),

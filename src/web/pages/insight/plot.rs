@@ -52,11 +52,7 @@ impl Plot {
         let (low, high) = values.fold((0.0_f64, f64::MIN), |(low, high), value| {
             (low.min(value), high.max(value))
         });
-        let high = if high > low {
-            high + (high - low) / 10.0
-        } else {
-            low + 1.0
-        };
+        let high = if high > low { high } else { low + 1.0 };
         let x = |at: Time| WIDTH * (at - start).0 as f64 / (end - start).0.max(1) as f64;
         let y = |value: f64| HEIGHT * (high - value) / (high - low);
         let path = |line: &Vec<(Time, f64)>| {

@@ -190,7 +190,14 @@ pub(super) async fn new(
         app.store.id_prefix(),
         &app.accounts.language,
     );
-    let first_type = || survey.types.first().map(|known| known.name.clone());
+    let first_type = || {
+        survey
+            .types
+            .iter()
+            .rev()
+            .max_by_key(|known| known.things)
+            .map(|known| known.name.clone())
+    };
     draft.event_type = all("type").next().or_else(first_type).unwrap_or_default();
     let values: Pairs = all("field")
         .zip(all("value"))
@@ -266,13 +273,20 @@ pub(super) async fn mute(
     visitor: Visitor,
     Form(pairs): Form<Pairs>,
 ) -> Rendered {
-    mutes::show(
-        &app,
-        visitor,
-        mutes::Draft::of(Draft::read(pairs)?.xpath),
-        None,
-    )
-    .await
+    let draft = Draft::read(pairs)?;
+    if let Err(cause) = complete(&app, &draft) {
+        return show(&app, visitor, None, draft, Some(Objection::Refused(cause))).await;
+    }
+    let xpath = match draft.event_type() {
+        Some(event_type) => format!(
+            "{} and ({})",
+            Group::of_envelope(&[("Type", event_type)]).xpath(),
+            draft.xpath.trim()
+        ),
+        None => draft.xpath.clone(),
+    };
+    let team = app.store.id_prefix().read(&draft.options.team);
+    mutes::show(&app, visitor, mutes::Draft::of(xpath, team), None).await
 }
 
 async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rendered {

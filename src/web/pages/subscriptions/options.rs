@@ -15,12 +15,9 @@ pub(super) const ESCALATIONS: &[(&str, &str)] = &[
 ];
 
 pub(super) const RECOVERIES: &[(&str, &str)] = &[
-    (
-        "proof",
-        "it no longer matches, and the numbers that it compares are there",
-    ),
-    ("plain", "it no longer matches, even for lack of a value"),
-    ("custom", "it no longer matches, and this XPath holds"),
+    ("proof", "a value shows that it is over"),
+    ("plain", "it stops matching, even with no value"),
+    ("custom", "it stops matching, and this XPath holds"),
 ];
 
 #[derive(Default)]
@@ -66,7 +63,10 @@ impl Options {
             None => "plain",
             Some(_) => "custom",
         };
-        let escalation = subscription.escalate.as_ref();
+        let escalation = subscription
+            .escalate
+            .as_ref()
+            .filter(|escalation| !escalation.channels.is_empty());
         Self {
             team: subscription
                 .team
@@ -155,6 +155,6 @@ impl Options {
             return Err(format!("“{margin}” is not a number to be restored at."));
         }
         let recovery = form.and_then(|form| form.recovery(Some(margin)));
-        recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions.".to_owned())
+        recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())
     }
 }

@@ -42,7 +42,9 @@ impl Unit {
         match self {
             Self::Period => Ok(60_000.0 / text.parse::<Span>()?.0.max(1) as f64),
             Self::Duration => Ok(text.parse::<Span>()?.0 as f64 / 1000.0),
-            Self::Percent => Ok(number()? / 100.0),
+            Self::Percent => Some(number()? / 100.0)
+                .filter(|share| (0.0..=1.0).contains(share))
+                .ok_or_else(|| format!("{text:?} is not from 0 to 100")),
             Self::Number => number(),
         }
     }
@@ -277,10 +279,15 @@ pub(super) async fn forecast(
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
     let event_type = draft.event_type().map(str::to_owned);
+    let owners = app.store.read().await?.owners_for(visitor.user.id).await?;
+    let team = app.store.id_prefix().read(&draft.options.team);
+    let owner = team
+        .filter(|team| owners.contains(team))
+        .unwrap_or(visitor.user.id);
     let forecast = match (draft.expectations(&app.accounts.qoi), &event_type) {
         (Err(cause), _) => Some(Err(cause)),
         (Ok(expectations), Some(event_type)) if !expectations.is_empty() => {
-            let forecast = app.dry_run(visitor.user.id, event_type, expectations).await;
+            let forecast = app.dry_run(owner, event_type, expectations).await;
             Some(forecast.map_err(|problem| problem.detail))
         }
         _ => None,

@@ -215,7 +215,7 @@ impl Dossier {
                 "was deleted".to_owned()
             }
             Some(reason) => format!("is paused, because {reason}"),
-            None => "was paused, or edited so that it no longer asks about this".to_owned(),
+            None => "was paused or edited, or somebody closed the incident".to_owned(),
         };
         format!("The subscription {cause}. That is no recovery, so nothing was sent.")
     }
