@@ -22,9 +22,10 @@ use crate::model::{IdPrefix, Time};
 
 const MIGRATIONS: &[(&str, &str)] = &[("schema", include_str!("../../migrations/0001_schema.sql"))];
 
+/// `temp_store` keeps the undo journal of each long statement out of a file.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4000;
-    PRAGMA journal_size_limit = 67108864";
+    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Location {

@@ -9,10 +9,9 @@ use sqlx::{Any, AssertSqlSafe};
 use super::columns::{Argument, Cell, Column, Record, Single};
 use super::{Db, Result};
 
-/// Statements come in a few fixed sizes, so that they stay prepared. Larger ones are slower:
-/// SQLite finds each `$n` by a linear search.
+/// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_A_STATEMENT: [usize; 3] = [1, 10, 100];
-const ROWS_A_STATEMENT: [usize; 3] = [25, 5, 1];
+const ROWS_A_STATEMENT: [usize; 5] = [250, 50, 10, 3, 1];
 
 /// The SQL is the store's own text; values only ever come as cells.
 fn query(sql: &str, cells: impl IntoIterator<Item = Cell>) -> Query<'static, Any, AnyArguments> {
@@ -159,13 +158,20 @@ impl Db {
         sql: &str,
         rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
+        // SQLite finds each `$n` by a linear search, and `?` at once.
+        let unnumbered = (self.connection().backend_name() == "SQLite")
+            .then(|| format!("({})", ["?"; WIDTH].join(",")));
         let mut rows = rows.into_iter();
         for size in ROWS_A_STATEMENT {
             if rows.len() < size {
                 continue;
             }
             let tuples: Vec<String> = (0..size)
-                .map(|row| placeholders(row * WIDTH, WIDTH))
+                .map(|row| {
+                    unnumbered
+                        .clone()
+                        .unwrap_or_else(|| placeholders(row * WIDTH, WIDTH))
+                })
                 .collect();
             let sql = sql.replace("(…)", &tuples.join(", "));
             while rows.len() >= size {
