@@ -16,7 +16,7 @@ const SEARCH: Round = 5;
 /// aggregate's event stays as it was until the node has caught up and counts as many nodes as the event does, or
 /// until the grace is over.
 pub(super) struct Results {
-    /// None without aggregates, so that no type of event is offered that never comes.
+    /// None where there never were aggregates, so that no type of event is offered that never comes.
     source: Option<OwnSource>,
     /// The aggregates not yet published in this run, each with the nodes that it waits for.
     waiting: BTreeMap<Name, usize>,
@@ -42,8 +42,10 @@ impl Results {
                 .filter(|_| plan.client.is_some());
             waiting.insert(aggregate.name.clone(), nodes.unwrap_or(0).max(1));
         }
+        let stored = store.read().await?.sources().await?;
+        let had_aggregates = stored.iter().any(|source| source.event_type == EVENT_TYPE);
         let mut source = None;
-        if !plan.aggregates.is_empty() {
+        if had_aggregates || !plan.aggregates.is_empty() {
             let own = source.insert(broker.own_source(EVENT_TYPE).await?);
             own.retain(&Vec::from_iter(waiting.keys().map(Name::as_str)))
                 .await?;
