@@ -287,12 +287,13 @@ CREATE TABLE incidents (
 );
 CREATE INDEX incidents_live ON incidents (event_type, key) WHERE phase <> 'closed';
 CREATE INDEX incidents_due ON incidents (due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX incidents_open_of_owner ON incidents (owner, id) WHERE closed_at IS NULL;
+CREATE INDEX incidents_open_of_owner ON incidents (owner, id, subscription, phase, acknowledged_at) WHERE closed_at IS NULL;
 CREATE INDEX incidents_closed_of_owner ON incidents (owner, id) WHERE closed_at IS NOT NULL;
-CREATE INDEX incidents_grouped ON incidents (owner, subscription, phase, id, acknowledged_at) WHERE closed_at IS NULL;
 CREATE INDEX incidents_by_beginning ON incidents (owner, began_at) WHERE phase <> 'held';
 CREATE INDEX incidents_by_closing ON incidents (owner, closed_at, id) WHERE closed_at IS NOT NULL;
-CREATE INDEX incidents_of_subscription ON incidents (subscription, id);
+-- An index by subscription costs a page for each one in a batch, so a row is in only one of them.
+CREATE INDEX incidents_open_of_subscription ON incidents (subscription, phase, id) WHERE closed_at IS NULL;
+CREATE INDEX incidents_closed_of_subscription ON incidents (subscription) WHERE closed_at IS NOT NULL;
 CREATE INDEX incidents_of_event ON incidents (event);
 
 -- What a subscription remembers of a thing from one incident to the next.

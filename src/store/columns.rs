@@ -12,7 +12,7 @@ use crate::notify::{Detail, Ending, Frequency, Lane, Latest, OnGone, Phase, Repe
 use crate::qoi::{self, Expectation, Mechanism, Outcome, Standing as QualityStanding};
 
 /// An argument of a statement. PostgreSQL needs the type of a NULL too.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Cell {
     Integer(Option<i64>),
     Text(Option<String>),

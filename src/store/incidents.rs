@@ -239,14 +239,14 @@ impl Tx {
     /// Closes, without a notice, all that these subscriptions have open.
     pub async fn withdraw_incidents(&mut self, subscriptions: &[Id], now: Time) -> Result<()> {
         self.run_in(
-            "DELETE FROM incidents WHERE subscription IN (…) AND phase = 'held'",
+            "DELETE FROM incidents WHERE subscription IN (…) AND closed_at IS NULL AND phase = 'held'",
             &[],
             subscriptions,
         )
         .await?;
         self.run_in(
             "UPDATE incidents SET phase = 'closed', ending = 'withdrawn', closed_at = $1, due_at = NULL
-             WHERE subscription IN (…) AND phase = 'open'",
+             WHERE subscription IN (…) AND closed_at IS NULL AND phase = 'open'",
             &[&now],
             subscriptions,
         )

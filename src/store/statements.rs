@@ -12,6 +12,8 @@ use super::{Db, Result};
 /// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_A_STATEMENT: [usize; 3] = [1, 10, 100];
 const ROWS_A_STATEMENT: [usize; 5] = [250, 50, 10, 3, 1];
+/// Each set of shared columns is a statement of its own, to prepare and to keep.
+const ROWS_WORTH_SHARING: usize = 50;
 
 /// The SQL is the store's own text; values only ever come as cells.
 fn query(sql: &str, cells: impl IntoIterator<Item = Cell>) -> Query<'static, Any, AnyArguments> {
@@ -30,6 +32,50 @@ fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
 fn placeholders(before: usize, count: usize) -> String {
     let numbered: Vec<String> = (1..=count).map(|n| format!("${}", before + n)).collect();
     format!("({})", numbered.join(", "))
+}
+
+fn postgres_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
+    let tuples: Vec<String> = (0..rows.len())
+        .map(|row| placeholders(row * WIDTH, WIDTH))
+        .collect();
+    let sql = format!("VALUES {}", tuples.join(", "));
+    (sql, rows.into_iter().flatten().collect())
+}
+
+/// Binding is much of the cost of a row. So a value that many rows all share is bound once, and
+/// parameters have no numbers, which SQLite finds by a linear search.
+fn sqlite_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
+    let is_shared: [bool; WIDTH] = std::array::from_fn(|column| {
+        column > 0
+            && rows.len() >= ROWS_WORTH_SHARING
+            && rows.iter().all(|row| row[column] == rows[0][column])
+    });
+    let (mut columns, mut bound, mut varying) = (Vec::new(), Vec::new(), 0);
+    for (column, is_shared) in is_shared.into_iter().enumerate() {
+        let value = if is_shared {
+            bound.push(rows[0][column].clone());
+            "?".to_owned()
+        } else {
+            varying += 1;
+            format!("r.column{varying}")
+        };
+        columns.push(format!("{value} AS column{}", column + 1));
+    }
+    let tuple = format!("({})", vec!["?"; varying].join(","));
+    let values = format!("VALUES {}", vec![tuple.as_str(); rows.len()].join(","));
+    let cells = rows
+        .into_iter()
+        .flat_map(|row| row.into_iter().zip(is_shared));
+    bound.extend(cells.filter_map(|(cell, is_shared)| (!is_shared).then_some(cell)));
+    if varying == WIDTH {
+        return (values, bound);
+    }
+    // Without a WHERE, the ON of an upsert would be read as that of a join.
+    let columns = columns.join(", ");
+    (
+        format!("SELECT {columns} FROM ({values}) AS r WHERE TRUE"),
+        bound,
+    )
 }
 
 impl Db {
@@ -158,25 +204,19 @@ impl Db {
         sql: &str,
         rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
-        // SQLite finds each `$n` by a linear search, and `?` at once.
-        let unnumbered = (self.connection().backend_name() == "SQLite")
-            .then(|| format!("({})", ["?"; WIDTH].join(",")));
+        let is_sqlite = self.connection().backend_name() == "SQLite";
         let mut rows = rows.into_iter();
         for size in ROWS_A_STATEMENT {
-            if rows.len() < size {
-                continue;
-            }
-            let tuples: Vec<String> = (0..size)
-                .map(|row| {
-                    unnumbered
-                        .clone()
-                        .unwrap_or_else(|| placeholders(row * WIDTH, WIDTH))
-                })
-                .collect();
-            let sql = sql.replace("(…)", &tuples.join(", "));
             while rows.len() >= size {
-                let bound = rows.by_ref().take(size).flatten();
-                query(&sql, bound).execute(self.connection()).await?;
+                let rows: Vec<_> = rows.by_ref().take(size).collect();
+                let (values, bound) = if is_sqlite {
+                    sqlite_values(rows)
+                } else {
+                    postgres_values(rows)
+                };
+                query(&sql.replace("VALUES (…)", &values), bound)
+                    .execute(self.connection())
+                    .await?;
             }
         }
         Ok(())
