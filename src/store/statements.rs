@@ -231,3 +231,34 @@ macro_rules! row {
 }
 
 pub(super) use row;
+
+#[cfg(test)]
+mod tests {
+    use crate::store::Store;
+    use crate::store::testing::on_both_databases;
+
+    on_both_databases!(rows_arrive_whole_whatever_values_they_share);
+
+    async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
+        // One statement of each size. Only the last of the first 250 has another time.
+        let time = |id: i64| i64::from(id == 249);
+        let rows = (0..314).map(|id: i64| row![id, time(id), "Host", format!("h{id}"), "<a/>"]);
+        let mut tx = store.write().await.unwrap();
+        let insert = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)
+                      ON CONFLICT (id) DO NOTHING";
+        tx.run_rows(insert, rows.collect()).await.unwrap();
+        let update =
+            "UPDATE events SET xml = v.column2 FROM (VALUES (…)) AS v WHERE id = v.column1";
+        let rows = (0..60).map(|id: i64| row![id, "<b/>"]);
+        tx.run_rows(update, rows.collect()).await.unwrap();
+
+        let select =
+            "SELECT key || event_type || xml || created_at AS value FROM events ORDER BY id";
+        let stored: Vec<String> = tx.values(select, &[]).await.unwrap();
+        let expected = (0..314).map(|id| {
+            let xml = if id < 60 { "<b/>" } else { "<a/>" };
+            format!("h{id}Host{xml}{}", time(id))
+        });
+        assert_eq!(stored, Vec::from_iter(expected));
+    }
+}
