@@ -1,45 +1,64 @@
 //! Work on several threads whose results must come out in order.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-/// What the threads take turns at.
-struct Turns<F> {
-    /// The number of the job whose result is due.
+/// Threads may run this far ahead. If each waited for its turn after every job, they would wake
+/// each other so often that the scheduler would keep them on one core.
+const MOST_WAITING: usize = 32;
+
+struct Results<R> {
+    /// The number of the job whose result is next. It moves on once that one is finished.
     due: usize,
-    finish: F,
+    waiting: BTreeMap<usize, R>,
     failure: Option<anyhow::Error>,
 }
 
+impl<R> Results<R> {
+    fn take_due(&mut self) -> Option<R> {
+        self.waiting.remove(&self.due)
+    }
+}
+
 /// Does each job's `work` on one of `threads` threads, of which this is one, and then `finish`es
-/// the jobs in their order, up to the first error. No thread holds more than one job, so memory
-/// stays constant however many there are. Each has an `S` of its own to work in.
-pub(super) fn in_order<J, S: Default, R>(
+/// the jobs in their order, up to the first error. Memory stays constant however many jobs there
+/// are. Each thread has an `S` of its own to work in.
+pub(super) fn in_order<J, S: Default, R: Send>(
     threads: NonZeroUsize,
     jobs: impl Iterator<Item = J> + Send,
     work: impl Fn(J, &mut S) -> R + Sync,
     finish: impl FnMut(R) -> anyhow::Result<()> + Send,
 ) -> anyhow::Result<()> {
-    let jobs = Mutex::new(jobs.fuse().enumerate());
-    let turns = Mutex::new(Turns {
+    let (jobs, finish) = (Mutex::new(jobs.fuse().enumerate()), Mutex::new(finish));
+    let shared = Mutex::new(Results {
         due: 0,
-        finish,
+        waiting: BTreeMap::new(),
         failure: None,
     });
-    let turn_is_over = Condvar::new();
+    let has_room = Condvar::new();
     let worker = || {
         let mut space = S::default();
         let next_job = || lock(&jobs).next();
         while let Some((number, job)) = next_job() {
             let result = work(job, &mut space);
-            let waited = turn_is_over.wait_while(lock(&turns), |turns| turns.due != number);
-            let mut turns = waited.unwrap_or_else(PoisonError::into_inner);
-            if turns.failure.is_none() {
-                turns.failure = (turns.finish)(result).err();
+            let mut results = lock(&shared);
+            results.waiting.insert(number, result);
+            while results.failure.is_none()
+                && let Some(result) = results.take_due()
+            {
+                drop(results);
+                let failure = lock(&finish)(result).err();
+                results = lock(&shared);
+                results.failure = failure;
+                results.due += 1;
+                has_room.notify_all();
             }
-            turns.due += 1;
-            turn_is_over.notify_all();
-            if turns.failure.is_some() {
+            let waited = has_room.wait_while(results, |results| {
+                results.failure.is_none() && results.waiting.len() >= MOST_WAITING
+            });
+            let results = waited.unwrap_or_else(PoisonError::into_inner);
+            if results.failure.is_some() {
                 return;
             }
         }
@@ -56,7 +75,7 @@ pub(super) fn in_order<J, S: Default, R>(
         }
         worker();
     });
-    lock(&turns).failure.take().map_or(Ok(()), Err)
+    lock(&shared).failure.take().map_or(Ok(()), Err)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
