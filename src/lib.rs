@@ -11,21 +11,24 @@ mod filter;
 mod explain;
 
 mod net;
-mod notify;
+
+mod engine;
 
 mod qoi;
 
 mod dias;
 
-mod publisher;
+mod sources;
 
 mod store;
 
 mod delivery;
 
-mod accounts;
+mod cluster;
 
-mod broker;
+mod runtime;
+
+mod services;
 
 mod federation;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 
 use super::config::{Choice, Config};
-use crate::publisher::{Bookmark, Kind, Poll, Source};
+use crate::sources::{Bookmark, Kind, Poll, Source};
 
 type Finding = Result<String, String>;
 

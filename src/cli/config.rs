@@ -12,14 +12,14 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use url::Url;
 
-use crate::accounts::{Quotas, Rates, Registration};
-use crate::broker::ClusterConfig;
+use crate::cluster::ClusterConfig;
 use crate::delivery::channel::{Courier, DeliveryConfig, MailConfig, read_networks};
+use crate::engine::{Language, Profile};
 use crate::federation::{AggregateConfig, FederationConfig, Plan};
 use crate::model::{Limits, Namespaces, Span};
-use crate::notify::{Language, Profile};
-use crate::publisher::{Setting, Source, SourceConfig};
 use crate::qoi;
+use crate::services::{Quotas, Rates, Registration};
+use crate::sources::{Setting, Source, SourceConfig};
 use crate::store::{Location, Store};
 
 const DEFAULT_FILE: &str = "pathbell.toml";
@@ -235,7 +235,7 @@ impl Config {
 
     /// Subscriptions may use the prefixes of `[namespaces]`, and those of the presets' formats.
     pub fn language(&self) -> Language {
-        let presets = crate::publisher::preset_prefixes().into_iter();
+        let presets = crate::sources::preset_prefixes().into_iter();
         Language {
             namespaces: presets.chain(self.namespaces.clone()).collect(),
             limits: self.limits,

@@ -16,12 +16,13 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::config::{Choice, Config};
-use crate::accounts::Accounts;
-use crate::broker::{self, Broker, Observation, Office};
+use crate::cluster::SingletonJob;
 use crate::delivery::{Links, Outbox};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
-use crate::publisher::Source;
+use crate::runtime::{self, Observation, Runtime};
+use crate::services::Services;
+use crate::sources::Source;
 use crate::store::Purpose;
 use crate::web::{self, App};
 
@@ -33,8 +34,8 @@ pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
     let config = choice.load()?;
     start_logging("warn,pathbell=info,async_nats=off,sqlx::pool=error")?;
     let service = Service::open(&config, None).await?;
-    let accounts = &service.app.accounts;
-    if accounts
+    let services = &service.app.services;
+    if services
         .store
         .read()
         .await?
@@ -42,8 +43,8 @@ pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
         .await?
         .is_empty()
     {
-        let (_, secret) = accounts.issue_token(Purpose::Setup, None, "").await?;
-        let link = accounts.links.page(format_args!("/setup/{secret}"));
+        let (_, secret) = services.issue_token(Purpose::Setup, None, "").await?;
+        let link = services.links.page(format_args!("/setup/{secret}"));
         println!("There is no admin yet. Become the first at {link}");
     }
     service.run(stop_on_signal()?).await
@@ -109,7 +110,7 @@ impl Service {
         let language = Arc::new(config.language());
         let mut registry = Registry::with_prefix("pathbell");
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
-        let settings = broker::Settings {
+        let settings = runtime::Settings {
             language: language.clone(),
             links: links.clone(),
             retention: config.retention,
@@ -121,15 +122,15 @@ impl Service {
             lease: config.cluster.lease,
             clock: Time::now,
         };
-        let broker = Broker::new(
+        let runtime = Runtime::new(
             store.clone(),
             settings,
             &mut registry,
             tasks.clone(),
             stop_working.clone(),
         );
-        let broker = Arc::new(broker);
-        let observer = broker.clone();
+        let runtime = Arc::new(runtime);
+        let observer = runtime.clone();
         let on_sent = Box::new(move |subscription: Id, latency| {
             let subscription = subscription.0;
             observer.observe(Observation::NoticeSent {
@@ -147,7 +148,7 @@ impl Service {
             on_sent,
             &mut registry,
         );
-        let accounts = Accounts {
+        let services = Services {
             qoi: config.qoi.clone(),
             store,
             outbox: Arc::new(outbox),
@@ -174,15 +175,15 @@ impl Service {
         };
         let federation = Federation::new(config.federation(Some(listener.local_addr()?))?);
         let app = Arc::new(App::new(
-            accounts,
-            broker,
+            services,
+            runtime,
             Arc::new(federation),
             settings,
             registry,
         ));
         // From now on, since a lost node may hold a lock that the first write needs.
-        let broker = app.broker.clone();
-        let membership = tokio::spawn(async move { broker.cluster().stay().await });
+        let runtime = app.runtime.clone();
+        let membership = tokio::spawn(async move { runtime.cluster().stay().await });
         Ok(Self {
             membership: AbortOnDropHandle::new(membership),
             app,
@@ -210,7 +211,7 @@ impl Service {
         tasks.spawn(deliver(app.clone(), stop_working.clone()));
         let start = async {
             let saved = app.saved_sources().await?;
-            app.broker.start(self.sources, saved).await
+            app.runtime.start(self.sources, saved).await
         };
         if stop.run_until_cancelled(start).await.transpose()?.is_some() {
             tasks.spawn(federate(app.clone(), stop.clone()));
@@ -220,10 +221,10 @@ impl Service {
                         .run_until_cancelled_owned(follow_saved_sources(app.clone())),
                 );
             }
-            let (subscriptions, _) = app.broker.filter_size();
+            let (subscriptions, _) = app.runtime.filter_size();
             tracing::info!(
                 subscriptions,
-                sources = app.broker.feeds().len(),
+                sources = app.runtime.feeds().len(),
                 "ready at {}",
                 app.settings.public_url
             );
@@ -240,7 +241,7 @@ impl Service {
             .is_ok();
         drop(self.membership);
         // If it can't say so, the others notice within the lease.
-        tokio::time::timeout(STOPPING_GRACE, app.broker.cluster().leave())
+        tokio::time::timeout(STOPPING_GRACE, app.runtime.cluster().leave())
             .await
             .ok();
         if requests_ended && tasks_ended {
@@ -251,10 +252,10 @@ impl Service {
 }
 
 async fn deliver(app: Arc<App>, stop: CancellationToken) {
-    let (cluster, outbox) = (app.broker.cluster(), &app.accounts.outbox);
+    let (cluster, outbox) = (app.runtime.cluster(), &app.services.outbox);
     tokio::join!(
         cluster.take_part(&stop, |store| outbox.send_reports(store, &stop)),
-        cluster.lead(Office::Letters, false, &stop, |store, _| outbox
+        cluster.lead(SingletonJob::Letters, false, &stop, |store, _| outbox
             .send_letters(store, &stop)),
     );
 }
@@ -264,18 +265,18 @@ async fn federate(app: Arc<App>, stop: CancellationToken) {
         let agent = app
             .federation
             .clone()
-            .run(app.broker.clone(), store, stop.clone());
+            .run(app.runtime.clone(), store, stop.clone());
         web::answer_for_the_agent(&app, calls, agent)
     };
-    app.broker
+    app.runtime
         .cluster()
-        .lead(Office::Federation, false, &stop, work)
+        .lead(SingletonJob::Federation, false, &stop, work)
         .await
 }
 
 async fn follow_saved_sources(app: Arc<App>) {
     loop {
-        tokio::time::sleep(app.broker.cluster().beat().duration()).await;
+        tokio::time::sleep(app.runtime.cluster().beat().duration()).await;
         if let Err(error) = app.follow_saved_sources().await {
             tracing::error!(%error, "the saved sources are out of reach");
         }

@@ -3,9 +3,9 @@
 use anyhow::{Context, ensure};
 
 use super::config::Choice;
-use crate::accounts::{tokens, users};
 use crate::model::Time;
-use crate::publisher::Kind;
+use crate::services::{tokens, users};
+use crate::sources::Kind;
 use crate::store::Purpose;
 
 #[derive(clap::Subcommand)]

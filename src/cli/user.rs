@@ -1,8 +1,8 @@
 //! `pathbell user`.
 
 use super::config::Choice;
-use crate::accounts::{tokens, users};
 use crate::model::Time;
+use crate::services::{tokens, users};
 use crate::store::{Purpose, Standing};
 
 #[derive(clap::Subcommand)]

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::channel::{ABRIDGED_AFTER, MAX_WEBHOOK_NOTICES, Notice, Report};
 use super::{Action, Outbox, notice_values};
+use crate::engine::Detail;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
-use crate::notify::Detail;
 use crate::store::{Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Subscription};
 use crate::xml::Event;
 

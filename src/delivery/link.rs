@@ -3,9 +3,9 @@
 use super::Outbox;
 use super::channel::Outcome;
 use super::queue::cut;
+use crate::engine::Lane;
 use crate::model::{Id, NoticeKind, Time};
-use crate::notify::Lane;
-use crate::publisher::Passed;
+use crate::sources::Passed;
 use crate::store::{Channel, Page, ReportedNotice, Result};
 
 impl Outbox {

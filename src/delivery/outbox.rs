@@ -13,8 +13,8 @@ use super::Links;
 use super::channel::{Courier, Destination, Outcome, Report};
 use super::metrics::Metrics;
 use super::queue::Dispatch;
+use crate::engine::Language;
 use crate::model::{ChannelKind, Id, Span, Time};
-use crate::notify::Language;
 use crate::store::{Channel, ChannelState, Owner, Result, Store};
 
 /// Each holds a socket, and a process commonly has 1,024.

@@ -2,8 +2,8 @@
 
 use super::channel::{MAX_WEBHOOK_NOTICES, Outcome, display_address};
 use super::{Outbox, queue_letter, retry};
+use crate::engine::{Lane, gathering};
 use crate::model::{ChannelKind, Id, Span, Time};
-use crate::notify::{Lane, gathering};
 use crate::store::{
     Attempt, Channel, ChannelState, Owner, ReportRecord, ReportState, Result, Schedule, Store, Tx,
 };

@@ -1,8 +1,8 @@
 //! What a notice shows a person, in place of its XML.
 
+use crate::engine::{GONE_TYPE, Language, health};
 use crate::explain;
 use crate::model::{NoticeKind, Time};
-use crate::notify::{GONE_TYPE, Language, health};
 use crate::qoi::{Feedback, amount};
 use crate::store::{ReportedNotice, Subscription};
 use crate::xml::{self, Event};

@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::local::{Local, state_of};
 use super::results::Results;
 use super::{Federation, Shared};
-use crate::broker::{Broker, Observation};
 use crate::dias::{Name, Outgoing};
 use crate::model::lock;
+use crate::runtime::{Observation, Runtime};
 use crate::store::{Result, Store};
 
 /// A node that finds no carrier in this many attempts is retracted after the grace, as if it had crashed.
@@ -24,7 +24,12 @@ const LEAVE_PATIENCE: Duration = Duration::from_millis(750);
 impl Federation {
     /// Runs until `stop`, and then leaves the federation, unless another node of the cluster goes on.
     /// The broker must have started.
-    pub async fn run(self: Arc<Self>, broker: Arc<Broker>, store: Store, stop: CancellationToken) {
+    pub async fn run(
+        self: Arc<Self>,
+        runtime: Arc<Runtime>,
+        store: Store,
+        stop: CancellationToken,
+    ) {
         self.plan
             .warnings
             .iter()
@@ -38,7 +43,7 @@ impl Federation {
                 rounds.tick().await;
                 let start = async {
                     self.measure(&mut local).await?;
-                    Results::open(&self, &broker, &store).await
+                    Results::open(&self, &runtime, &store).await
                 };
                 if let Some(results) = logged(start.await) {
                     break results;
@@ -56,7 +61,7 @@ impl Federation {
                 loop {
                     rounds.tick().await;
                     logged(results.publish(&self).await);
-                    self.share_global_state(&broker);
+                    self.share_global_state(&runtime);
                 }
             };
             let mut talking = JoinSet::new();
@@ -65,7 +70,7 @@ impl Federation {
             tokio::join!(measuring, publishing)
         };
         stop.run_until_cancelled(work).await;
-        if broker.cluster().size() == 1 {
+        if runtime.cluster().size() == 1 {
             self.leave().await;
         }
     }
@@ -164,8 +169,8 @@ impl Roll {
 
 impl Federation {
     /// Lets expectations rest on the federation's figures, as on any other property.
-    fn share_global_state(&self, broker: &Broker) {
-        for feed in broker.feeds() {
+    fn share_global_state(&self, runtime: &Runtime) {
+        for feed in runtime.feeds() {
             let event_type = feed.source().event_type();
             if let Some(state) = self.global_state(Some(event_type)) {
                 let figures = [
@@ -174,7 +179,7 @@ impl Federation {
                     state.event_rate,
                 ];
                 let event_type = event_type.to_owned();
-                broker.observe(Observation::GlobalState {
+                runtime.observe(Observation::GlobalState {
                     event_type,
                     figures,
                 });

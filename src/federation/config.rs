@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::link::{self, Client, Key};
 use super::local::builtin;
 use crate::dias::{self, Name, PossibleStates, Role, Strategy};
+use crate::engine::Language;
 use crate::model::{Limits, Namespaces, Span, words};
-use crate::notify::Language;
 use crate::xpath::XPath;
 
 const MOST_AGGREGATES: usize = 100;

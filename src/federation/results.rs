@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Federation;
 use super::outcome::{EVENT_TYPE, Outcome, nodes_of_event};
-use crate::broker::{Broker, OwnSource};
 use crate::dias::{Name, Round};
 use crate::model::{Time, lock};
+use crate::runtime::{OwnSource, Runtime};
 use crate::store::{Result, Store};
 
 /// For how many rounds a node that starts looks for its peers before it takes itself to be alone.
@@ -27,7 +27,7 @@ pub(super) struct Results {
 
 impl Results {
     /// Also ends the events of aggregates that are no longer configured.
-    pub async fn open(federation: &Federation, broker: &Broker, store: &Store) -> Result<Self> {
+    pub async fn open(federation: &Federation, runtime: &Runtime, store: &Store) -> Result<Self> {
         let plan = &federation.plan;
         let mut waiting = BTreeMap::new();
         for aggregate in plan.aggregates.iter().filter(|_| plan.role.aggregates()) {
@@ -46,7 +46,7 @@ impl Results {
         let had_aggregates = stored.iter().any(|source| source.event_type == EVENT_TYPE);
         let mut source = None;
         if had_aggregates || !plan.aggregates.is_empty() {
-            let own = source.insert(broker.own_source(store, EVENT_TYPE).await?);
+            let own = source.insert(runtime.own_source(store, EVENT_TYPE).await?);
             own.retain(&Vec::from_iter(waiting.keys().map(Name::as_str)))
                 .await?;
         }

@@ -2,9 +2,9 @@ use std::path::Path;
 
 use super::local::{Contribution, Local, state_of};
 use super::*;
+use crate::engine::Language;
+use crate::engine::presence::Presence;
 use crate::model::{Id, Limits, Mode, Namespaces, Span};
-use crate::notify::Language;
-use crate::notify::presence::Presence;
 use crate::store::testing::on_both_databases;
 use crate::store::{Store, Thing};
 

@@ -3,67 +3,37 @@
 //! The same statements serve SQLite and PostgreSQL. Reads are methods of [`Db`], writes of [`Tx`].
 //! A read for an owner who is a user covers their teams too, where its SQL says `and teams`.
 
-mod backup;
-mod blindness;
-pub(crate) mod browse;
-mod channels;
-mod checkpoints;
-mod cluster;
-mod columns;
-mod connect;
-mod connections;
-pub(crate) mod federation;
-pub(crate) mod history;
-mod incidents;
-mod letters;
-mod links;
-mod mailbox;
-mod mutes;
-mod notices;
-pub(crate) mod people;
-pub(crate) mod quality;
-mod recents;
-mod reports;
-mod retention;
-mod rules;
-pub(crate) mod saved_sources;
-mod sources;
-mod statements;
-pub(crate) mod subjects;
-mod subscriptions;
-mod teams;
+mod db;
+mod tables;
 #[cfg(test)]
 pub(crate) mod testing;
-mod things;
-mod tokens;
-mod transaction;
 pub(crate) mod transfer;
-mod users;
 
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, Notify};
 
-pub(crate) use blindness::BlindType;
-pub(crate) use channels::{Channel, ChannelState};
-pub(crate) use cluster::{Duty, Fence, LeaseRecord, NodeRecord};
-pub(crate) use connect::Location;
-pub(crate) use connections::Db;
-pub(crate) use incidents::{IncidentFilter, IncidentRecord, ListedIncident};
-pub(crate) use letters::QueuedLetter;
-pub(crate) use mutes::Mute;
-pub(crate) use notices::{NewNotice, ReportedNotice};
-pub(crate) use recents::RecentRecord;
-pub(crate) use reports::{Attempt, ReportRecord, ReportState, Schedule};
-pub(crate) use retention::Pruning;
-pub(crate) use rules::{CatchUp, Expression};
-pub(crate) use sources::SourceRecord;
-pub(crate) use subscriptions::{Subscription, SubscriptionRecord};
-pub(crate) use teams::Team;
-pub(crate) use things::{Thing, ThingName};
-pub(crate) use tokens::{Purpose, Token};
-pub(crate) use transaction::Tx;
-pub(crate) use users::{Owner, Standing, User};
+pub(crate) use db::connect::Location;
+pub(crate) use db::connections::Db;
+pub(crate) use db::transaction::Tx;
+pub(crate) use tables::blindness::BlindType;
+pub(crate) use tables::channels::{Channel, ChannelState};
+pub(crate) use tables::cluster::{Fence, LeaseKey, LeaseRecord, NodeRecord};
+pub(crate) use tables::incidents::{IncidentFilter, IncidentRecord, ListedIncident};
+pub(crate) use tables::letters::QueuedLetter;
+pub(crate) use tables::mutes::Mute;
+pub(crate) use tables::notices::{NewNotice, ReportedNotice};
+pub(crate) use tables::recents::RecentRecord;
+pub(crate) use tables::reports::{Attempt, ReportRecord, ReportState, Schedule};
+pub(crate) use tables::retention::Pruning;
+pub(crate) use tables::rules::{CatchUp, Expression};
+pub(crate) use tables::sources::SourceRecord;
+pub(crate) use tables::subscriptions::{Subscription, SubscriptionRecord};
+pub(crate) use tables::teams::Team;
+pub(crate) use tables::things::{Thing, ThingName};
+pub(crate) use tables::tokens::{Purpose, Token};
+pub(crate) use tables::users::{Owner, Standing, User};
+pub(crate) use tables::{browse, federation, history, quality, saved_sources, subjects};
 
 use crate::model::{Id, IdPrefix};
 
@@ -130,7 +100,7 @@ impl Page {
 pub(crate) struct Store(Arc<Shared>, Option<Fence>);
 
 struct Shared {
-    connections: Arc<connections::Connections>,
+    connections: Arc<db::connections::Connections>,
     posting: Mutex<()>,
     id_prefix: IdPrefix,
     link_key: String,

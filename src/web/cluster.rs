@@ -100,7 +100,7 @@ impl App {
             shown.collect()
         };
         let nodes = records.into_iter().map(|node| Node {
-            this: Some(node.id) == self.broker.cluster().node(),
+            this: Some(node.id) == self.runtime.cluster().node(),
             alive: !node.is_expired,
             leases: leases_of(node.id),
             name: node.name,

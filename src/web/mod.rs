@@ -24,10 +24,10 @@ use tower_http::set_header::SetResponseHeaderLayer;
 
 pub(crate) use relay::answer_for_the_agent;
 
-use crate::accounts::Accounts;
-use crate::broker::Broker;
 use crate::federation::Federation;
-use crate::publisher::SourceConfig;
+use crate::runtime::Runtime;
+use crate::services::Services;
+use crate::sources::SourceConfig;
 use crate::store::{Location, Store};
 
 /// What the pages need to know of the configuration.
@@ -49,8 +49,8 @@ pub(crate) struct Settings {
 
 pub(crate) struct App {
     pub store: Store,
-    pub accounts: Accounts,
-    pub broker: Arc<Broker>,
+    pub services: Services,
+    pub runtime: Arc<Runtime>,
     pub federation: Arc<Federation>,
     pub settings: Settings,
     admission: body::Admission,
@@ -62,19 +62,19 @@ type Shared = axum::extract::State<Arc<App>>;
 
 impl App {
     pub fn new(
-        accounts: Accounts,
-        broker: Arc<Broker>,
+        services: Services,
+        runtime: Arc<Runtime>,
         federation: Arc<Federation>,
         settings: Settings,
         registry: Registry,
     ) -> Self {
         Self {
-            store: accounts.store.clone(),
-            admission: body::Admission::new(accounts.language.limits.view_size),
+            store: services.store.clone(),
+            admission: body::Admission::new(services.language.limits.view_size),
             monitor: monitoring::Monitor::new(registry),
             running_sources: Default::default(),
-            accounts,
-            broker,
+            services,
+            runtime,
             federation,
             settings,
         }

@@ -177,7 +177,7 @@ async fn metrics(State(app): Shared, bearer: Bearer) -> Result<Response, Problem
 
 impl App {
     pub(super) fn require_ready(&self) -> Result<(), Problem> {
-        match self.broker.is_ready() {
+        match self.runtime.is_ready() {
             true => Ok(()),
             false => Err(Problem::unavailable(
                 "the service is starting or stopping; try again",

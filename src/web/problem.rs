@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::accounts::Refusal;
 use crate::model::Span;
+use crate::services::Refusal;
 use crate::store;
 
 #[derive(Debug)]

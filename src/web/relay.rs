@@ -16,7 +16,7 @@ use tower::ServiceExt;
 
 use super::problem::Problem;
 use super::{App, Shared};
-use crate::broker::{Calls, Office};
+use crate::cluster::{Calls, SingletonJob};
 use crate::store::{Error, Result};
 
 const SHOWN_BY_THE_AGENT: [&str; 2] = ["/federation", "/api/v1/peers"];
@@ -40,10 +40,10 @@ pub(super) async fn to_the_agent(
     request: Request,
     next: Next,
 ) -> std::result::Result<Response, Problem> {
-    let (cluster, path) = (app.broker.cluster(), request.uri().path());
+    let (cluster, path) = (app.runtime.cluster(), request.uri().path());
     let is_shown = request.method() == Method::GET && SHOWN_BY_THE_AGENT.contains(&path);
     let is_for_the_agent = is_shown || app.federation.is_from_peer(path, request.headers());
-    if !is_for_the_agent || !app.store.is_shared() || cluster.does(Office::Federation) {
+    if !is_for_the_agent || !app.store.is_shared() || cluster.does(SingletonJob::Federation) {
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();
@@ -53,7 +53,7 @@ pub(super) async fn to_the_agent(
         client,
         content: Content::of(&head.headers, if is_shown { Body::empty() } else { body }).await?,
     };
-    let (status, content): (u16, Content) = cluster.call(Office::Federation, relayed).await?;
+    let (status, content): (u16, Content) = cluster.call(SingletonJob::Federation, relayed).await?;
     let status = StatusCode::from_u16(status).map_err(Problem::unavailable)?;
     let (headers, body) = content.open();
     Ok((status, headers, body).into_response())

@@ -13,8 +13,8 @@ pub(super) use overview::{FilterFigures, Overview, SourceStatus};
 
 use super::App;
 use super::problem::Problem;
-use crate::broker::Feed;
-use crate::publisher::{self, Confinement, Preview, Setting, Source, SourceConfig, Table};
+use crate::runtime::Feed;
+use crate::sources::{self, Confinement, Preview, Setting, Source, SourceConfig, Table};
 use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
 use crate::store::{self, Location};
 
@@ -25,8 +25,8 @@ const FIRST_RANK: i64 = 1 << 32;
 /// commit to the broker's following it, so that both see the same order.
 pub(super) type Running = Mutex<HashMap<String, SavedSource>>;
 
-impl From<publisher::Error> for Problem {
-    fn from(error: publisher::Error) -> Self {
+impl From<sources::Error> for Problem {
+    fn from(error: sources::Error) -> Self {
         Self::invalid(error)
     }
 }
@@ -66,7 +66,7 @@ impl App {
                     .map(|(name, _)| name),
             ) {
                 if !app.is_configured(&name) {
-                    app.broker.forget(&name).await;
+                    app.runtime.forget(&name).await;
                 }
             }
             for saved in all {
@@ -75,7 +75,7 @@ impl App {
                     .is_none_or(|known| (known.id, &known.settings) != (saved.id, &saved.settings))
                 {
                     if let Some((source, rank)) = app.ranked(&saved) {
-                        app.broker.attach(source, rank).await?;
+                        app.runtime.attach(source, rank).await?;
                     }
                     running.insert(saved.name.clone(), saved);
                 }
@@ -87,10 +87,10 @@ impl App {
 
     /// The running source of this name, even if another node has only just saved it.
     pub(super) async fn feed(self: &Arc<Self>, name: &str) -> Result<Arc<Feed>, Problem> {
-        if self.store.is_shared() && self.broker.feed(name).is_none() {
+        if self.store.is_shared() && self.runtime.feed(name).is_none() {
             self.follow_saved_sources().await?;
         }
-        self.broker
+        self.runtime
             .feed(name)
             .ok_or_else(|| Problem::not_found("source"))
     }
@@ -126,7 +126,7 @@ impl App {
         let source = Source::confined(&config, &self.source_setting(), self.confinement())?;
         source
             .terms()
-            .check(&self.accounts.qoi)
+            .check(&self.services.qoi)
             .map_err(Problem::invalid)?;
         source.check_reach().await?;
         let (app, replaces) = (self.clone(), old.map(|old| old.name));
@@ -167,7 +167,7 @@ impl App {
         let saved = SavedSource { id, name, settings };
         tx.put_saved_source(&saved).await?;
         tx.commit().await?;
-        self.broker.attach(source, FIRST_RANK + id.0).await?;
+        self.runtime.attach(source, FIRST_RANK + id.0).await?;
         running.insert(saved.name.clone(), saved);
         Ok(())
     }
@@ -187,7 +187,7 @@ impl App {
             tx.delete_push_tokens(&name).await?;
             tx.commit().await?;
             running.remove(&name);
-            Ok(app.broker.detach(&name).await?)
+            Ok(app.runtime.detach(&name).await?)
         })
         .await
     }
@@ -216,7 +216,7 @@ impl App {
     pub(super) fn poll_source(&self, name: &str) -> Result<(), Problem> {
         self.require_ready()?;
         let feed = self
-            .broker
+            .runtime
             .feed(name)
             .ok_or_else(|| Problem::not_found("running source"))?;
         if feed.source().every().is_none() {
@@ -230,7 +230,7 @@ impl App {
     }
 
     pub(super) fn is_running_saved(&self, name: &str) -> bool {
-        !self.is_configured(name) && self.broker.feed(name).is_some()
+        !self.is_configured(name) && self.runtime.feed(name).is_some()
     }
 
     fn is_configured(&self, name: &str) -> bool {
@@ -261,7 +261,7 @@ impl App {
     }
 
     fn source_setting(&self) -> Setting<'_> {
-        let language = &self.accounts.language;
+        let language = &self.services.language;
         Setting {
             namespaces: &language.namespaces,
             folder: &self.settings.folder,

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::Config;
 use super::serve::{Service, start_logging, stop_on_signal};
-use crate::accounts::{Accounts, users};
 use crate::model::Time;
+use crate::services::{Services, users};
 use crate::store::{Purpose, Standing, Subscription};
 use federation::Federation;
 use grid::Grid;
@@ -65,7 +65,7 @@ pub(super) async fn run(
     });
     let service = Service::open(&config, Some(config.mail_folder())).await?;
     let grid = Grid::open(&folder.join("grid.db")).await?;
-    let link = sign_in_link(&service.app.accounts, &federation).await?;
+    let link = sign_in_link(&service.app.services, &federation).await?;
     let stop = stop_on_signal()?;
     println!(
         "Pathbell is watching a simulated grid, kept in {}.",
@@ -111,23 +111,23 @@ fn write_configuration(folder: &Path, sections: &str) -> anyhow::Result<Config> 
 }
 
 /// Adds the demo's user with GridICE's subscriptions, unless an earlier run did.
-async fn sign_in_link(accounts: &Accounts, federation: &Federation) -> anyhow::Result<String> {
-    let known = accounts.store.read().await?.user_by_email(EMAIL).await?;
+async fn sign_in_link(services: &Services, federation: &Federation) -> anyhow::Result<String> {
+    let known = services.store.read().await?.user_by_email(EMAIL).await?;
     let user = match known {
         Some(user) => user,
         None => {
-            let mut tx = accounts.store.write().await?;
+            let mut tx = services.store.write().await?;
             let user = users::create(
                 &mut tx,
                 EMAIL,
                 true,
                 Standing::Active,
-                accounts.profile,
+                services.profile,
                 Time::now(),
             )
             .await?;
             tx.commit().await?;
-            let channels = accounts
+            let channels = services
                 .default_channels(&user)
                 .await?
                 .remove(&None)
@@ -137,14 +137,14 @@ async fn sign_in_link(accounts: &Accounts, federation: &Federation) -> anyhow::R
                 .chain(federation.subscription())
                 .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()))
                 .chain([quality::subscription(channels.clone())]);
-            accounts
+            services
                 .add_subscriptions(&user, subscriptions.collect())
                 .await?;
             user
         }
     };
-    let (_, secret) = accounts
+    let (_, secret) = services
         .issue_token(Purpose::SignIn, Some(user.id), "")
         .await?;
-    Ok(accounts.links.page(format_args!("/sign-in/{secret}")))
+    Ok(services.links.page(format_args!("/sign-in/{secret}")))
 }

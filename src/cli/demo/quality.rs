@@ -52,10 +52,10 @@ pub(super) fn subscription(channels: Vec<Id>) -> Subscription {
 pub(super) async fn publish(app: Arc<App>) {
     let publishing = async {
         let (_, token) = app
-            .accounts
+            .services
             .issue_token(Purpose::Push, None, "probes")
             .await?;
-        while !app.broker.is_ready() {
+        while !app.runtime.is_ready() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         probe::publish(

@@ -2,8 +2,8 @@
 
 use jiff::tz::TimeZone;
 
+use crate::engine::Detail;
 use crate::model::{NoticeKind, Time};
-use crate::notify::Detail;
 use crate::xml::Event;
 
 /// Mail and chat show at most this many notices, and link to the rest.

@@ -8,9 +8,9 @@ use jiff::tz::TimeZone;
 
 use super::report::{ABRIDGED_AFTER, Notice, Report};
 use super::text::line;
+use crate::engine::health;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{NoticeKind, Time};
-use crate::notify::health;
 
 // Short enough that one notice does not crowd out a whole chat message.
 const NAME_LENGTH: usize = 100;

@@ -8,8 +8,8 @@ use sha2::Sha256;
 
 use super::http::{Request, Verdict};
 use super::report::{Notice, Report};
+use crate::engine::Detail;
 use crate::model::{NoticeKind, Time};
-use crate::notify::Detail;
 
 /// A larger report is cut into several.
 pub(crate) const MAX_WEBHOOK_NOTICES: usize = 500;

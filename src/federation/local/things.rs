@@ -217,8 +217,8 @@ impl Reducer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Language;
     use crate::model::Namespaces;
-    use crate::notify::Language;
 
     /// The node's value and weight.
     fn reduce(reduce: Reduce, value: &str, weight: &str, events: &[&str]) -> Option<(f64, f64)> {

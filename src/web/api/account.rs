@@ -11,9 +11,9 @@ use utoipa_axum::routes;
 
 use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Created, Routes};
-use crate::accounts::{ProfileChange, UserChange};
+use crate::engine::Frequency;
 use crate::model::{Span, Time};
-use crate::notify::Frequency;
+use crate::services::{ProfileChange, UserChange};
 use crate::store::{Owner, Standing, User};
 use crate::web::body::{Body, read_json};
 use crate::web::pages::Client;
@@ -83,7 +83,7 @@ async fn get_account(State(app): Shared, Caller(user): Caller) -> Answer<Account
 /// Change the pace of your reports, or your time zone
 #[utoipa::path(patch, path = "/account", tag = "account", request_body = ProfileChange, responses((status = OK, body = Account)))]
 async fn change_account(State(app): Shared, Caller(user): Caller, body: Body) -> Answer<Account> {
-    let owner = app.accounts.change_profile(&user, body.json()?).await?;
+    let owner = app.services.change_profile(&user, body.json()?).await?;
     Ok(show_account(&app, user, owner))
 }
 
@@ -104,7 +104,7 @@ async fn delete_account(
     body: Body,
 ) -> Done {
     let AccountDeletion { password } = body.json()?;
-    app.accounts
+    app.services
         .delete_account(&user, &password, client)
         .await?;
     Ok(StatusCode::NO_CONTENT)
@@ -128,7 +128,7 @@ async fn change_password(
     body: Body,
 ) -> Done {
     let PasswordChange { current, password } = body.json()?;
-    app.accounts
+    app.services
         .change_password(&user, &current, &password, client)
         .await?;
     Ok(StatusCode::NO_CONTENT)
@@ -150,7 +150,7 @@ async fn request_registration(
     body: Result<Bytes, BytesRejection>,
 ) -> Done {
     let EmailAddress { email } = read_json(&body?)?;
-    app.accounts.request_registration(&email, client).await?;
+    app.services.request_registration(&email, client).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -162,7 +162,7 @@ async fn request_password_reset(
     body: Result<Bytes, BytesRejection>,
 ) -> Done {
     let EmailAddress { email } = read_json(&body?)?;
-    app.accounts.request_reset(&email, client).await?;
+    app.services.request_reset(&email, client).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -205,7 +205,7 @@ async fn invite_user(
     body: Body,
 ) -> Created<ShownUser> {
     let EmailAddress { email } = body.json()?;
-    let user = app.accounts.invite(&admin, &email).await?;
+    let user = app.services.invite(&admin, &email).await?;
     Ok((StatusCode::CREATED, Json(show_user(&app, user))))
 }
 
@@ -217,13 +217,13 @@ async fn change_user(
     PathId(id): PathId,
     body: Body,
 ) -> Answer<ShownUser> {
-    let user = app.accounts.change_user(id, body.json()?).await?;
+    let user = app.services.change_user(id, body.json()?).await?;
     Ok(Json(show_user(&app, user)))
 }
 
 /// Delete a user, with all that is theirs (admins)
 #[utoipa::path(delete, path = "/users/{id}", tag = "users", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_user(State(app): Shared, _: AdminCaller, PathId(id): PathId) -> Done {
-    app.accounts.delete_user(id).await?;
+    app.services.delete_user(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

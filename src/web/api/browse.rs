@@ -151,7 +151,7 @@ async fn preview_subscription(
 ) -> Answer<Preview> {
     let asked: PreviewRequest = body.json()?;
     let xpath = app
-        .accounts
+        .services
         .language
         .parse(&asked.xpath, &asked.namespaces, asked.strict);
     let xpath = xpath.map_err(|error| Problem::invalid(format!("xpath: {error}")))?;

@@ -9,9 +9,9 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
-use crate::accounts::{ChannelChange, NewChannel};
 use crate::delivery::channel::display_address;
 use crate::model::{ChannelKind, Time};
+use crate::services::{ChannelChange, NewChannel};
 use crate::store::{Channel, ChannelState, User};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -149,7 +149,7 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
     let address = address
         .ok_or_else(|| Problem::invalid(format!("{key}: a channel of kind {kind} needs one")))?;
     let channel = app
-        .accounts
+        .services
         .add_channel(
             &user,
             NewChannel {
@@ -177,7 +177,7 @@ async fn get_channel(
     Ok(Json(show(
         &app,
         &user,
-        app.accounts.channel(&user, id).await?,
+        app.services.channel(&user, id).await?,
     )))
 }
 
@@ -195,7 +195,7 @@ async fn change_channel(
     Ok(Json(show(
         &app,
         &user,
-        app.accounts
+        app.services
             .change_channel(&user, id, ChannelChange { name, enabled })
             .await?,
     )))
@@ -208,7 +208,7 @@ async fn delete_channel(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.accounts.delete_channel(&user, id).await?;
+    app.services.delete_channel(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -224,7 +224,7 @@ async fn rotate_secret(
     Ok(Json(show_with_secret(
         &app,
         &user,
-        app.accounts.rotate_secret(&user, id).await?,
+        app.services.rotate_secret(&user, id).await?,
     )))
 }
 
@@ -244,7 +244,7 @@ async fn test_channel(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<TestResult> {
-    let trial = app.accounts.test_channel(&user, id).await?;
+    let trial = app.services.test_channel(&user, id).await?;
     Ok(Json(TestResult {
         delivered: trial.delivered,
         detail: trial.detail,

@@ -13,11 +13,11 @@ use utoipa_axum::routes;
 
 use super::extract::{Bearer, Caller, Segments};
 use super::{Answer, Created, Routes};
-use crate::broker::Feed;
+use crate::engine::health;
 use crate::model::Time;
-use crate::notify::health;
-use crate::publisher::Kind;
 use crate::qoi::{Advice, Declaration};
+use crate::runtime::Feed;
+use crate::sources::Kind;
 use crate::store::{Purpose, Store};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -42,7 +42,7 @@ impl FromRequestParts<Arc<App>> for Admitted {
     type Rejection = Problem;
 
     async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let store = app.broker.cluster().admit();
+        let store = app.runtime.cluster().admit();
         store
             .map(Self)
             .ok_or_else(|| Problem::unavailable("this node is joining the cluster; try again"))
@@ -138,7 +138,7 @@ async fn push_view(
     feed.push(view, store, allowance)
         .await
         .map_err(|error| Problem::unavailable(format!("{error}; try again")))?;
-    receipt.advice = app.broker.advice(source.name());
+    receipt.advice = app.runtime.advice(source.name());
     Ok((StatusCode::ACCEPTED, Json(receipt)))
 }
 
@@ -158,7 +158,7 @@ async fn declare_capabilities(
 ) -> Answer<Counsel> {
     let (name, declaration): (_, Declaration) = (feed.source().name(), body.json()?);
     let advice = app
-        .broker
+        .runtime
         .declare(name, declaration)
         .await?
         .map_err(Problem::invalid)?;

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::accounts::tokens;
 use crate::model::Id;
+use crate::services::tokens;
 use crate::store::{Page, Purpose, Token, User};
 use crate::web::App;
 use crate::web::problem::Problem;

@@ -8,8 +8,8 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Routes};
+use crate::engine::{Ending, Latest};
 use crate::model::{Id, Time};
-use crate::notify::{Ending, Latest};
 use crate::store::history::Selection;
 use crate::store::{IncidentFilter, ListedIncident};
 use crate::web::body::Body;
@@ -168,7 +168,7 @@ async fn acknowledge_incident(
     let NewAcknowledgement { comment, until } = body.json()?;
     let comment = comment.unwrap_or_default();
     let incident = app
-        .accounts
+        .services
         .acknowledge(user.id, &[id], &user.email, &comment, until)
         .await?
         .pop();
@@ -187,7 +187,7 @@ async fn close_incident(
 ) -> Answer<Shown> {
     Ok(Json(show(
         &app,
-        app.accounts.close_incident(&user, id).await?,
+        app.services.close_incident(&user, id).await?,
     )))
 }
 
@@ -284,7 +284,7 @@ async fn acknowledge_incidents(
     }
     let comment = asked.comment.unwrap_or_default();
     let acknowledged = app
-        .accounts
+        .services
         .acknowledge_selection(&user, selection, &comment, asked.until)
         .await?;
     Ok(Json(AcknowledgedCount { acknowledged }))

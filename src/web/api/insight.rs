@@ -56,7 +56,7 @@ async fn list_profiles(
     Segments(event_type): Segments<String>,
     Parameters(page): Parameters<PageParameters>,
 ) -> Answer<List<Profile>> {
-    page.portion(app.broker.profiles(&event_type).await?)
+    page.portion(app.runtime.profiles(&event_type).await?)
         .map(Json)
 }
 

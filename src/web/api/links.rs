@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{Caller, Segments};
 use super::{Answer, Routes};
 use crate::model::Span;
-use crate::publisher::{Haul, Pull};
+use crate::sources::{Haul, Pull};
 use crate::web::Shared;
 use crate::web::body::Body;
 
@@ -32,7 +32,7 @@ async fn pull(
 ) -> Answer<Haul> {
     app.require_ready()?;
     let pull: Pull = body.json()?;
-    let mut channel = app.accounts.open_link(&user, &name, &pull).await?;
+    let mut channel = app.services.open_link(&user, &name, &pull).await?;
     let stored = pull
         .progress
         .after
@@ -40,14 +40,14 @@ async fn pull(
         .and_then(|cursor| app.store.id_prefix().read(cursor));
     let asked_at = Instant::now();
     loop {
-        let (pulse, capabilities) = app.broker.offer(&pull.event_type).await?;
+        let (pulse, capabilities) = app.runtime.offer(&pull.event_type).await?;
         let report = app
-            .accounts
+            .services
             .outbox
             .hand_over(&mut channel, stored, &pull.node)
             .await?;
         if report.is_none() && pulse.views == pull.progress.views && asked_at.elapsed() < PATIENCE {
-            app.broker.next_pulse(Span(250)).await?;
+            app.runtime.next_pulse(Span(250)).await?;
             continue;
         }
         let mut sources = app.store.read().await?.sources().await?;

@@ -9,8 +9,8 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
-use crate::accounts::NewMute;
 use crate::model::Time;
+use crate::services::NewMute;
 use crate::store::{Mute, User};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -84,7 +84,7 @@ async fn list_mutes(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let mutes = app.accounts.mutes(&user).await?;
+    let mutes = app.services.mutes(&user).await?;
     let show = |mute| show(&app, &user, mute);
     Ok(Json(paging.list_among(&app, mutes, |mute| mute.id, show)))
 }
@@ -104,7 +104,7 @@ async fn add_mute(State(app): Shared, Caller(user): Caller, body: Body) -> Creat
     } = body.json()?;
     let team = app.read_team(team.as_deref());
     let mute = app
-        .accounts
+        .services
         .add_mute(
             &user,
             NewMute {
@@ -126,6 +126,6 @@ async fn end_mute(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.accounts.end_mute(&user, id).await?;
+    app.services.end_mute(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -11,8 +11,8 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Routes};
+use crate::engine::Detail;
 use crate::model::{Id, NoticeKind, Time};
-use crate::notify::Detail;
 use crate::store::history::{Search, Table};
 use crate::store::{Attempt, Page, ReportRecord, ReportState, ReportedNotice, User};
 use crate::web::pages::Reader;
@@ -251,6 +251,6 @@ async fn replay_report(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<Shown> {
-    app.accounts.replay(&user, id).await?;
+    app.services.replay(&user, id).await?;
     find(&app, &user, id).await.map(Json)
 }

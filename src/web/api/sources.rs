@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::extract::{AdminCaller, List, PageParameters, Parameters, Segments};
 use super::{Answer, Created, Routes};
-use crate::publisher::{SourceConfig, Table};
+use crate::sources::{SourceConfig, Table};
 use crate::web::Shared;
 use crate::web::body::Body;
 use crate::web::problem::Problem;

@@ -13,11 +13,11 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
-use crate::accounts::{DefaultChannels, Refusal};
-use crate::broker::Assessment;
+use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::model::{Id, IdPrefix, Namespaces, Span, Time};
-use crate::notify::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::qoi::{self, Expectation, Feedback};
+use crate::runtime::Assessment;
+use crate::services::{DefaultChannels, Refusal};
 use crate::store::{Subscription, SubscriptionRecord};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -220,7 +220,7 @@ impl App {
             .iter()
             .filter(|record| !record.settings.expectations.is_empty());
         Assessments(
-            self.broker
+            self.runtime
                 .assess(expectant.map(|record| record.id).collect())
                 .await,
         )
@@ -232,7 +232,7 @@ impl App {
             .iter()
             .any(|record| !record.settings.expectations.is_empty())
         {
-            self.broker.negotiate().await;
+            self.runtime.negotiate().await;
         }
     }
 }
@@ -301,11 +301,11 @@ async fn add_subscriptions(State(app): Shared, Caller(user): Caller, body: Body)
     } else {
         vec![body.json()?]
     };
-    let defaults = app.accounts.default_channels(&user).await?;
+    let defaults = app.services.default_channels(&user).await?;
     let all = all
         .into_iter()
         .map(|settings| settings.into_subscription(app.store.id_prefix(), &defaults));
-    let records = app.accounts.add_subscriptions(&user, all.collect()).await?;
+    let records = app.services.add_subscriptions(&user, all.collect()).await?;
     app.negotiate_for(&records).await;
     let mut assessments = app.assess(&records).await;
     let mut shown: Vec<Shown> = records
@@ -326,7 +326,7 @@ async fn get_subscription(
     PathId(id): PathId,
 ) -> Answer<Shown> {
     Ok(Json(
-        show_one(&app, app.accounts.subscription(&user, id).await?).await,
+        show_one(&app, app.services.subscription(&user, id).await?).await,
     ))
 }
 
@@ -341,7 +341,7 @@ async fn change_subscription(
     body: Body,
 ) -> Answer<Shown> {
     let changes: Map<String, Value> = body.json()?;
-    let defaults = app.accounts.default_channels(&user).await?;
+    let defaults = app.services.default_channels(&user).await?;
     let prefix = app.store.id_prefix();
     let edit = |subscription: &mut Subscription| {
         let mut merged = serde_json::json!(Settings::of(subscription.clone(), prefix));
@@ -353,7 +353,7 @@ async fn change_subscription(
         *subscription = settings.into_subscription(prefix, &defaults);
         Ok(())
     };
-    let record = app.accounts.edit_subscription(&user, id, edit).await?;
+    let record = app.services.edit_subscription(&user, id, edit).await?;
     app.negotiate_for(std::slice::from_ref(&record)).await;
     Ok(Json(show_one(&app, record).await))
 }
@@ -367,6 +367,6 @@ async fn delete_subscription(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.accounts.delete_subscription(&user, id).await?;
+    app.services.delete_subscription(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

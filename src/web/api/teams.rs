@@ -9,9 +9,9 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId, Segments};
 use super::{Answer, Created, Routes};
-use crate::accounts::ProfileChange;
+use crate::engine::Frequency;
 use crate::model::Span;
-use crate::notify::Frequency;
+use crate::services::ProfileChange;
 use crate::store::{Owner, Team};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -106,7 +106,7 @@ async fn list_teams(
 #[utoipa::path(post, path = "/teams", tag = "teams", request_body = NewTeam, responses((status = CREATED, body = Shown)))]
 async fn add_team(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
     let team = app
-        .accounts
+        .services
         .add_team(&user, &body.json::<NewTeam>()?.name)
         .await?;
     Ok((StatusCode::CREATED, Json(show(&app, team).await?)))
@@ -115,7 +115,7 @@ async fn add_team(State(app): Shared, Caller(user): Caller, body: Body) -> Creat
 /// Read a team
 #[utoipa::path(get, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
 async fn get_team(State(app): Shared, Caller(user): Caller, PathId(id): PathId) -> Answer<Shown> {
-    show(&app, app.accounts.team(&user, id).await?)
+    show(&app, app.services.team(&user, id).await?)
         .await
         .map(Json)
 }
@@ -140,7 +140,7 @@ async fn change_team(
         time_zone,
     };
     let team = app
-        .accounts
+        .services
         .change_team(&user, id, name.as_deref(), change)
         .await?;
     show(&app, team).await.map(Json)
@@ -153,7 +153,7 @@ async fn delete_team(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.accounts.delete_team(&user, id).await?;
+    app.services.delete_team(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -167,10 +167,10 @@ async fn add_member(
     PathId(id): PathId,
     body: Body,
 ) -> Answer<Shown> {
-    app.accounts
+    app.services
         .add_member(&user, id, &body.json::<NewMember>()?.email)
         .await?;
-    show(&app, app.accounts.team(&user, id).await?)
+    show(&app, app.services.team(&user, id).await?)
         .await
         .map(Json)
 }
@@ -183,6 +183,6 @@ async fn remove_member(
     Segments((id, member)): Segments<(String, String)>,
 ) -> Result<StatusCode, Problem> {
     let [id, member] = [id, member].map(|text| app.store.id_prefix().read_or_none(&text));
-    app.accounts.remove_member(&user, id, member).await?;
+    app.services.remove_member(&user, id, member).await?;
     Ok(StatusCode::NO_CONTENT)
 }

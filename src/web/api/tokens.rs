@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::model::Time;
-use crate::publisher::Kind;
+use crate::sources::Kind;
 use crate::store::{Purpose, Token, User};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -64,7 +64,7 @@ impl App {
         name: &str,
     ) -> Result<(Token, String), Problem> {
         let is_push_source = || {
-            self.broker
+            self.runtime
                 .feed(name)
                 .is_some_and(|feed| feed.source().kind() == Kind::Push)
         };
@@ -81,7 +81,7 @@ impl App {
             Purpose::Push | Purpose::Metrics => None,
             _ => return Err(Problem::invalid("purpose: must be api, push or metrics")),
         };
-        Ok(self.accounts.issue_token(purpose, holder, name).await?)
+        Ok(self.services.issue_token(purpose, holder, name).await?)
     }
 }
 
@@ -92,7 +92,7 @@ async fn list_tokens(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let tokens = app.accounts.tokens_managed_by(&user).await?;
+    let tokens = app.services.tokens_managed_by(&user).await?;
     let show = |token| show(&app, token, None);
     Ok(Json(paging.list_among(
         &app,
@@ -119,6 +119,6 @@ async fn revoke_token(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.accounts.revoke_token(&user, id).await?;
+    app.services.revoke_token(&user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
-use crate::accounts::{NewMute, Refusal};
 use crate::model::{Namespaces, Span, Time};
+use crate::services::{NewMute, Refusal};
 use crate::store::{Mute, Team};
 use crate::web::problem::Problem;
 use crate::web::survey::Survey;
@@ -91,7 +91,7 @@ pub(super) async fn show(
     draft: Draft,
     refusal: Option<String>,
 ) -> Rendered {
-    let mutes = app.accounts.mutes(&visitor.user).await?;
+    let mutes = app.services.mutes(&visitor.user).await?;
     let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
     visitor.shell.path = "/mutes".to_owned();
     render(&MutesPage {
@@ -110,7 +110,7 @@ async fn page(State(app): Shared, visitor: Visitor, Query(draft): Query<Draft>) 
 
 async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
     let outcome = match draft.read(&app, &visitor.shell.time_zone) {
-        Ok(new) => app.accounts.add_mute(&visitor.user, new).await,
+        Ok(new) => app.services.add_mute(&visitor.user, new).await,
         Err(refusal) => Err(refusal),
     };
     match refusable(outcome)? {
@@ -128,7 +128,7 @@ async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> 
 /// A mute that covers nothing, or everything, is most likely a slip.
 async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, Problem> {
     let xpath = app
-        .accounts
+        .services
         .language
         .parse(&mute.xpath, &Namespaces::new(), false)
         .map_err(Problem::invalid)?;
@@ -144,7 +144,7 @@ async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, P
 }
 
 async fn end(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.accounts.end_mute(&visitor.user, id).await?;
+    app.services.end_mute(&visitor.user, id).await?;
     redirect(
         "/mutes",
         "The mute has ended. Whatever it kept back and still matches is told now.",

@@ -6,8 +6,8 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::tz::TimeZone;
 
 use super::visitor::cookie;
-use crate::accounts::{self, Refusal};
 use crate::model::{Id, IdPrefix, Span, Time};
+use crate::services::{self, Refusal};
 use crate::store::User;
 use crate::web::problem::Problem;
 
@@ -146,7 +146,7 @@ pub(super) fn redirect(path: &str, flash: &str) -> Rendered {
 }
 
 /// Sets apart a refusal of the input, which a form shows beside itself.
-pub(super) fn refusable<T>(outcome: accounts::Result<T>) -> Result<Result<T, String>, PageError> {
+pub(super) fn refusable<T>(outcome: services::Result<T>) -> Result<Result<T, String>, PageError> {
     match outcome {
         Ok(done) => Ok(Ok(done)),
         Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => Ok(Err(sentence(&cause))),

@@ -7,8 +7,8 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 
 use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
-use crate::accounts::{self, ProfileChange, Refusal};
 use crate::model::Id;
+use crate::services::{self, ProfileChange, Refusal};
 
 use crate::store::{Owner, Team, User};
 use crate::web::{App, Shared};
@@ -60,7 +60,7 @@ async fn show(app: &App, mut visitor: Visitor, refusal: Option<String>) -> Rende
 async fn answer(
     app: &App,
     visitor: Visitor,
-    outcome: accounts::Result<()>,
+    outcome: services::Result<()>,
     done: &str,
 ) -> Rendered {
     match refusable(outcome)? {
@@ -75,7 +75,7 @@ async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
 
 async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
     let outcome = app
-        .accounts
+        .services
         .add_team(&visitor.user, &draft.name)
         .await
         .map(drop);
@@ -95,14 +95,14 @@ async fn change(
     Form(draft): Form<Draft>,
 ) -> Rendered {
     let outcome = async {
-        app.accounts.team(&visitor.user, id).await?;
+        app.services.team(&visitor.user, id).await?;
         let invalid = |key| move |cause| Refusal::Invalid(format!("{key}: {cause}"));
         let change = ProfileChange {
             gather: Some(draft.gather.parse().map_err(invalid("gather"))?),
             frequency: Some(draft.frequency.parse().map_err(invalid("frequency"))?),
             time_zone: Some(draft.time_zone),
         };
-        app.accounts
+        app.services
             .change_team(&visitor.user, id, Some(&draft.name), change)
             .await
             .map(drop)
@@ -112,7 +112,7 @@ async fn change(
 }
 
 async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let outcome = app.accounts.delete_team(&visitor.user, id).await;
+    let outcome = app.services.delete_team(&visitor.user, id).await;
     answer(&app, visitor, outcome, "The team is deleted.").await
 }
 
@@ -123,7 +123,7 @@ async fn add_member(
     Form(draft): Form<Draft>,
 ) -> Rendered {
     let outcome = app
-        .accounts
+        .services
         .add_member(&visitor.user, id, &draft.email)
         .await;
     let done = "Added. Their address is now a channel of the team: choose it in the subscriptions that should tell them.";
@@ -136,6 +136,6 @@ async fn remove_member(
     Path((id, member)): Path<(String, String)>,
 ) -> Rendered {
     let (id, member) = (app.read_id(&id, "team")?, app.read_id(&member, "member")?);
-    let outcome = app.accounts.remove_member(&visitor.user, id, member).await;
+    let outcome = app.services.remove_member(&visitor.user, id, member).await;
     answer(&app, visitor, outcome, "Done. Their address is no longer a channel of the team, so check whom its subscriptions tell.").await
 }

@@ -100,7 +100,7 @@ impl Shell {
         let mut shell = Self::of_stranger(app, uri);
         shell.flash = read_cookie(headers, super::shell::FLASH_COOKIE);
         if let Some(secret) = read_cookie(headers, SESSION_COOKIE)
-            && let Some(user) = app.accounts.authenticate(Purpose::Session, &secret).await?
+            && let Some(user) = app.services.authenticate(Purpose::Session, &secret).await?
         {
             shell.time_zone = app.store.read().await?.owner(user.id).await?.zone();
             shell.user = Some(user);

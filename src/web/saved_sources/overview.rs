@@ -6,10 +6,10 @@ use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::written;
-use crate::broker::Feed;
+use crate::engine::health::Status;
 use crate::model::{Id, Mode, Span, Time, words};
-use crate::notify::health::Status;
-use crate::publisher::SourceConfig;
+use crate::runtime::Feed;
+use crate::sources::SourceConfig;
 use crate::store::subjects::{SetAside, SubjectRecord};
 use crate::store::{Db, SourceRecord};
 use crate::web::App;
@@ -217,7 +217,7 @@ impl App {
     }
 
     pub(in crate::web) async fn filter_figures(&self) -> Result<FilterFigures, Problem> {
-        let (subscriptions, unindexed) = self.broker.filter_size();
+        let (subscriptions, unindexed) = self.runtime.filter_size();
         let users = match unindexed {
             0 => Vec::new(),
             _ => {
@@ -247,7 +247,7 @@ impl App {
         if self.store.is_shared() {
             self.follow_saved_sources().await?;
         }
-        let feeds = self.broker.feeds();
+        let feeds = self.runtime.feeds();
         let mut db = self.store.read().await?;
         let records = db.sources().await?;
         let mut overviews = Vec::new();

@@ -20,9 +20,9 @@ pub(super) use search::Found;
 
 use super::App;
 use super::problem::Problem;
+use crate::engine::health;
 use crate::explain::builder::Fields;
 use crate::model::{Id, Mode, lock};
-use crate::notify::health;
 use crate::store::browse::StoredThing;
 use crate::store::{Db, User};
 use crate::xml;
@@ -154,7 +154,7 @@ impl<'a> Survey<'a> {
 
     /// A stored event is unreadable only if the limits have been lowered since.
     fn parse<'x>(&self, xml: &'x str) -> Option<roxmltree::Document<'x>> {
-        xml::read::parse(xml, &self.app.accounts.language.limits).ok()
+        xml::read::parse(xml, &self.app.services.language.limits).ok()
     }
 }
 

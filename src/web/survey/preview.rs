@@ -74,7 +74,7 @@ impl Survey<'_> {
             examples,
         } = &mut progress;
         let probe = Probe::new(xpath.clone());
-        let environment = self.app.accounts.language.environment(Time::now());
+        let environment = self.app.services.language.environment(Time::now());
         let scan = self.scan(event_type, cursor, |thing| {
             if let Some(event) = self.parse(thing.xml)
                 && probe.count(&event, environment, tally)

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::model::{Limits, Namespaces, Time};
-use crate::publisher::{Bookmark, Poll, Setting, Source, SourceConfig};
+use crate::sources::{Bookmark, Poll, Setting, Source, SourceConfig};
 use crate::xpath::{Dialect, Environment, XPath};
 
 #[derive(serde::Deserialize)]

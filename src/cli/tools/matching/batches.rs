@@ -7,7 +7,7 @@ use anyhow::anyhow;
 
 use crate::cli::tools::input::{self, Block, Blocks};
 use crate::model::{Limits, Time};
-use crate::publisher::Cutter;
+use crate::sources::Cutter;
 use crate::xml::{self, read};
 
 /// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.

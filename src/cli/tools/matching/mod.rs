@@ -13,7 +13,7 @@ use super::progress::Progress;
 use super::subscriptions::Sources;
 use super::{Language, LanguageOptions, input, parallel};
 use crate::filter::{Automaton, Scratch};
-use crate::publisher::{CutRules, Cutter};
+use crate::sources::{CutRules, Cutter};
 use crate::xml::read;
 use crate::xpath::Environment;
 use batches::{Batch, Event, Framing};

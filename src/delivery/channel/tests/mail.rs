@@ -8,12 +8,12 @@ use crate::model::NoticeKind::{Gone, Matched, Reminder, Restored};
 
 const OPERATOR: &str = "operator@example.org";
 
-struct Office {
+struct SingletonJob {
     folder: TempDir,
     courier: Courier,
 }
 
-impl Office {
+impl SingletonJob {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let courier = try_courier(r#"from = "bell@example.org""#, "", folder.path()).unwrap();
@@ -60,7 +60,7 @@ fn html(mail: &Message) -> String {
 
 #[tokio::test]
 async fn the_subject_tells_the_story() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let daemons =
         |kind, keys: &[&str]| report("r", keys.iter().map(|key| daemon(kind, key)).collect());
     let many = [
@@ -106,7 +106,7 @@ async fn the_subject_tells_the_story() {
 
 #[tokio::test]
 async fn both_parts_group_the_things_by_subscription() {
-    let mail = Office::new().send(&mixed()).await;
+    let mail = SingletonJob::new().send(&mixed()).await;
     let order = [
         "CE daemons at Bari",
         "gridba2.ba.infn.it",
@@ -142,13 +142,13 @@ async fn both_parts_group_the_things_by_subscription() {
 #[tokio::test]
 async fn what_ended_within_the_report_is_not_offered_for_acknowledging() {
     let report = report("r", vec![daemon(Matched, "a"), daemon(Restored, "a")]);
-    let mail = Office::new().send(&report).await;
+    let mail = SingletonJob::new().send(&report).await;
     assert!(!text(&mail).contains("Acknowledge") && !html(&mail).contains("Acknowledge"));
 }
 
 #[tokio::test]
 async fn values_that_are_empty_or_too_many_are_accounted_for() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let text_of = async |notice| text(&office.send(&report("r", vec![notice])).await);
     let many = text_of(notice(Matched, "s", "k", &[("Note", " "); 11])).await;
     assert!(many.contains("  Note: (empty)\n  and 3 more\n"), "{many}");
@@ -161,7 +161,7 @@ async fn values_that_are_empty_or_too_many_are_accounted_for() {
 
 #[tokio::test]
 async fn headers_mark_the_mail_as_automatic_and_thread_it() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let first = office.send(&single()).await;
     let header = |name| first.header_raw(name).unwrap().trim();
     assert_eq!(header("From"), "Pathbell <bell@example.org>");
@@ -200,7 +200,7 @@ async fn headers_mark_the_mail_as_automatic_and_thread_it() {
 
 #[tokio::test]
 async fn text_stays_text() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let mail = office
         .send(&report_of("<b onclick=\"x\">\rBcc: a@b\r\n.\r\n", 1, 1, 1))
         .await;
@@ -216,7 +216,7 @@ async fn text_stays_text() {
 
 #[tokio::test]
 async fn a_large_report_is_abridged_before_gmail_would_clip_it() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     for report in oversized() {
         assert!(html(&office.send(&report).await).len() < 100_000);
     }
@@ -228,7 +228,7 @@ async fn a_large_report_is_abridged_before_gmail_would_clip_it() {
 
 #[tokio::test]
 async fn a_letter_has_its_link_in_both_parts() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let letter = Letter {
         id: "../verify 1".to_owned(),
         subject: "Verify your\r\naddress".to_owned(),
@@ -255,7 +255,7 @@ async fn a_letter_has_its_link_in_both_parts() {
 
 #[tokio::test]
 async fn the_inbox_has_each_of_one_s_own_mails_once_and_newest_first() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     let ids = |to: &str, most: usize| -> Vec<String> {
         let mails = read_inbox(&office.mail_folder(), to, most).unwrap();
         mails.into_iter().map(|mail| mail.id).collect()
@@ -288,7 +288,7 @@ async fn the_inbox_has_each_of_one_s_own_mails_once_and_newest_first() {
 
 #[tokio::test]
 async fn a_mail_folder_that_can_t_be_written_is_retried() {
-    let office = Office::new();
+    let office = SingletonJob::new();
     std::fs::write(office.mail_folder(), "a file").unwrap();
     let outcome = office
         .courier

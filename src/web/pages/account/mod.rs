@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::shell::sentence;
 use super::visitor::{SESSION_COOKIE, cookie};
 use super::{PageError, Rendered, Routes, Shell, redirect, render};
-use crate::accounts::tokens::SESSION_LIFETIME;
+use crate::services::tokens::SESSION_LIFETIME;
 use crate::web::problem::Problem;
 
 pub(super) fn routes() -> Routes {

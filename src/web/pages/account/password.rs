@@ -37,7 +37,7 @@ async fn request(
     Client(client): Client,
     Form(Credentials { email, .. }): Form<Credentials>,
 ) -> Rendered {
-    if let Err(refusal) = app.accounts.request_reset(&email, client).await {
+    if let Err(refusal) = app.services.request_reset(&email, client).await {
         let page = RequestPage {
             shell,
             email,
@@ -69,7 +69,7 @@ async fn choice_page(
     secret: &str,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let email = app.accounts.user_to_set_password(secret).await?.email;
+    let email = app.services.user_to_set_password(secret).await?.email;
     let page = ChoicePage {
         shell,
         email,
@@ -88,7 +88,7 @@ async fn choose(
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    match app.accounts.set_password(&secret, &form.password).await {
+    match app.services.set_password(&secret, &form.password).await {
         Ok(session) => enter(&session, "/", "Your password is set."),
         Err(refusal) => choice_page(&app, shell, &secret, Some(Complaint::of(refusal)?)).await,
     }

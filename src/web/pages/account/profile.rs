@@ -10,7 +10,7 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 
 use super::{Complaint, Credentials, enter, render_form};
-use crate::accounts::{ProfileChange, Refusal};
+use crate::services::{ProfileChange, Refusal};
 use crate::store::User;
 use crate::web::pages::visitor::{SESSION_COOKIE, removal};
 use crate::web::pages::{Client, PageError, Rendered, Routes, Shell, Visitor, redirect, render};
@@ -84,7 +84,7 @@ async fn show(State(app): Shared, visitor: Visitor) -> Rendered {
 
 async fn save(State(app): Shared, visitor: Visitor, Form(settings): Form<Settings>) -> Rendered {
     let saving = async {
-        app.accounts
+        app.services
             .change_profile(&visitor.user, settings.change()?)
             .await
     };
@@ -113,13 +113,13 @@ async fn change_password(
 ) -> Rendered {
     let user = &visitor.user;
     if let Err(refusal) = app
-        .accounts
+        .services
         .change_password(user, &form.current, &form.password, client)
         .await
     {
         return Page::of(&app, visitor).await?.refuse(refusal);
     }
-    let session = app.accounts.begin_session(user).await?;
+    let session = app.services.begin_session(user).await?;
     enter(
         &session,
         "/profile",
@@ -134,7 +134,7 @@ async fn delete(
     Form(form): Form<Credentials>,
 ) -> Rendered {
     if let Err(refusal) = app
-        .accounts
+        .services
         .delete_account(&visitor.user, &form.password, client)
         .await
     {

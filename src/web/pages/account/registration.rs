@@ -27,7 +27,7 @@ struct RequestPage {
 }
 
 fn request_page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
-    let needs_approval = app.accounts.standing_of_newcomers()? == Standing::Pending;
+    let needs_approval = app.services.standing_of_newcomers()? == Standing::Pending;
     let page = RequestPage {
         shell,
         email,
@@ -47,7 +47,7 @@ async fn request(
     Client(client): Client,
     Form(Credentials { email, .. }): Form<Credentials>,
 ) -> Rendered {
-    if let Err(refusal) = app.accounts.request_registration(&email, client).await {
+    if let Err(refusal) = app.services.request_registration(&email, client).await {
         return request_page(&app, shell, email, Some(Complaint::of(refusal)?));
     }
     let text =
@@ -73,7 +73,7 @@ async fn completion_page(
     secret: &str,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let email = app.accounts.address_to_register(secret).await?;
+    let email = app.services.address_to_register(secret).await?;
     let page = CompletionPage {
         shell,
         email,
@@ -92,7 +92,7 @@ async fn complete(
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    match app.accounts.register(&secret, &form.password).await {
+    match app.services.register(&secret, &form.password).await {
         Ok(Some(session)) => enter(&session, "/", "Welcome to Pathbell."),
         Ok(None) => {
             let text = "Your address is confirmed, and the admins have been told. You get a mail when one of them has approved your account.";
@@ -115,7 +115,7 @@ struct SetupPage {
 }
 
 async fn show_setup(State(app): Shared, shell: Shell, Path(secret): Path<String>) -> Rendered {
-    app.accounts.check_setup_link(&secret).await?;
+    app.services.check_setup_link(&secret).await?;
     render(&SetupPage {
         shell,
         email: String::new(),
@@ -129,7 +129,7 @@ async fn set_up(
     Path(secret): Path<String>,
     Form(Credentials { email, password }): Form<Credentials>,
 ) -> Rendered {
-    match app.accounts.set_up(&secret, &email, &password).await {
+    match app.services.set_up(&secret, &email, &password).await {
         Ok(session) => enter(
             &session,
             "/admin/sources",

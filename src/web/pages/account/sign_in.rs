@@ -50,7 +50,7 @@ struct Page {
 }
 
 fn page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
-    let can_register = app.accounts.standing_of_newcomers().is_ok();
+    let can_register = app.services.standing_of_newcomers().is_ok();
     let page = Page {
         shell,
         email,
@@ -79,7 +79,7 @@ async fn sign_in(
     Form(form): Form<Credentials>,
 ) -> Rendered {
     match app
-        .accounts
+        .services
         .sign_in(&form.email, &form.password, client)
         .await
     {
@@ -89,12 +89,12 @@ async fn sign_in(
 }
 
 async fn sign_in_by_link(State(app): Shared, Path(secret): Path<String>) -> Rendered {
-    enter(&app.accounts.sign_in_by_link(&secret).await?, "/", "")
+    enter(&app.services.sign_in_by_link(&secret).await?, "/", "")
 }
 
 async fn sign_out(State(app): Shared, headers: HeaderMap) -> Rendered {
     if let Some(session) = read_cookie(&headers, SESSION_COOKIE) {
-        app.accounts.sign_out(&session).await?;
+        app.services.sign_out(&session).await?;
     }
     Ok((
         removal(SESSION_COOKIE),

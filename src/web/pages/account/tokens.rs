@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Complaint, render_form};
 
-use crate::publisher::Kind;
+use crate::sources::Kind;
 use crate::store::{Purpose, Token, User};
 use crate::web::pages::{PageId, Rendered, Routes, Shell, Visitor, redirect};
 use crate::web::{App, Shared};
@@ -38,11 +38,11 @@ async fn page(
     secret: Option<String>,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let feeds = app.broker.feeds();
+    let feeds = app.runtime.feeds();
     let sources = feeds.iter().map(|feed| feed.source());
     let push_sources = sources.filter(|source| source.kind() == Kind::Push);
     let page = Page {
-        tokens: app.accounts.tokens_managed_by(&user).await?,
+        tokens: app.services.tokens_managed_by(&user).await?,
         push_sources: push_sources
             .map(|source| source.name().to_owned())
             .collect(),
@@ -76,6 +76,6 @@ async fn add(State(app): Shared, visitor: Visitor, Form(new): Form<NewToken>) ->
 }
 
 async fn revoke(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.accounts.revoke_token(&visitor.user, id).await?;
+    app.services.revoke_token(&visitor.user, id).await?;
     redirect("/profile/tokens", "The token is revoked.")
 }

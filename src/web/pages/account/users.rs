@@ -7,8 +7,8 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 
 use super::{Complaint, Credentials, render_form};
-use crate::accounts::{Registration, UserChange};
 use crate::model::Id;
+use crate::services::{Registration, UserChange};
 use crate::store::{self, Standing, User};
 use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, Visitor, redirect};
 use crate::web::{App, Shared};
@@ -63,7 +63,7 @@ async fn page(
     let page = Page {
         shell: visitor.shell,
         me: visitor.user.id,
-        registration: app.accounts.registration,
+        registration: app.services.registration,
         waiting,
         users,
         search,
@@ -81,7 +81,7 @@ async fn show(State(app): Shared, Admin(visitor): Admin, Query(search): Query<Se
 async fn conclude(
     app: &App,
     visitor: Visitor,
-    outcome: crate::accounts::Result<User>,
+    outcome: crate::services::Result<User>,
     done: &str,
 ) -> Rendered {
     match outcome {
@@ -103,7 +103,7 @@ async fn invite(
     Admin(visitor): Admin,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    let outcome = app.accounts.invite(&visitor.user, &form.email).await;
+    let outcome = app.services.invite(&visitor.user, &form.email).await;
     conclude(
         &app,
         visitor,
@@ -126,11 +126,11 @@ async fn change(
         (None, Some(false)) => "is no longer an admin",
         (None, None) => "is unchanged",
     };
-    let outcome = app.accounts.change_user(id, change).await;
+    let outcome = app.services.change_user(id, change).await;
     conclude(&app, visitor, outcome, done).await
 }
 
 async fn delete(State(app): Shared, Admin(visitor): Admin, PageId(id): PageId) -> Rendered {
-    let outcome = app.accounts.delete_user(id).await;
+    let outcome = app.services.delete_user(id).await;
     conclude(&app, visitor, outcome, "is deleted").await
 }

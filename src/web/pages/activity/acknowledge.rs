@@ -59,7 +59,7 @@ pub(super) async fn submit(
         return Err(Problem::invalid("select the incidents to acknowledge").into());
     }
     let said = match app
-        .accounts
+        .services
         .acknowledge_selection(&visitor.user, selection, comment, until)
         .await?
     {

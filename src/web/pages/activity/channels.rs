@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::Parameters;
 use super::wording::{CHANNEL_KINDS, Labelled, medium};
-use crate::accounts::{ChannelChange, NewChannel, Refusal, Trial};
 use crate::delivery::channel::display_address;
 use crate::model::ChannelKind;
+use crate::services::{ChannelChange, NewChannel, Refusal, Trial};
 use crate::store::{Channel, ChannelState, Page, Team};
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
@@ -106,7 +106,7 @@ pub(super) async fn add(
         address: draft.address.clone(),
         token: Some(draft.token.clone()).filter(|token| !token.trim().is_empty()),
     };
-    match app.accounts.add_channel(&visitor.user, new).await {
+    match app.services.add_channel(&visitor.user, new).await {
         Ok(channel) if channel.kind == ChannelKind::Webhook => reveal(&app, visitor, channel).await,
         Ok(channel) => done(
             &channel,
@@ -140,7 +140,7 @@ pub(super) async fn rename(
         name: Some(name),
         enabled: None,
     };
-    app.accounts
+    app.services
         .change_channel(&visitor.user, id, change)
         .await?;
     redirect("/channels", "Renamed the channel.")
@@ -152,7 +152,7 @@ pub(super) async fn enable(State(app): Shared, visitor: Visitor, PageId(id): Pag
         enabled: Some(true),
     };
     let channel = app
-        .accounts
+        .services
         .change_channel(&visitor.user, id, change)
         .await?;
     done(
@@ -166,7 +166,7 @@ pub(super) async fn disable(State(app): Shared, visitor: Visitor, PageId(id): Pa
         name: None,
         enabled: Some(false),
     };
-    app.accounts
+    app.services
         .change_channel(&visitor.user, id, change)
         .await?;
     redirect(
@@ -176,17 +176,17 @@ pub(super) async fn disable(State(app): Shared, visitor: Visitor, PageId(id): Pa
 }
 
 pub(super) async fn rotate(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let channel = app.accounts.rotate_secret(&visitor.user, id).await?;
+    let channel = app.services.rotate_secret(&visitor.user, id).await?;
     reveal(&app, visitor, channel).await
 }
 
 pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.accounts.delete_channel(&visitor.user, id).await?;
+    app.services.delete_channel(&visitor.user, id).await?;
     redirect("/channels", "Deleted the channel.")
 }
 
 pub(super) async fn test(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let trial = Some(app.accounts.test_channel(&visitor.user, id).await?);
+    let trial = Some(app.services.test_channel(&visitor.user, id).await?);
     show(
         &app,
         visitor,

@@ -12,9 +12,9 @@ use super::chart::{Chart, RANGES, Range};
 use super::wording::{Labelled, lasted};
 use super::{Parameters, cut, page_of, subscriptions_among, unseen_types};
 use crate::delivery::telling_values;
+use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Id, Time};
-use crate::notify::Phase;
 use crate::store::history::IncidentGroup;
 use crate::store::{self, Db, IncidentRecord, SubscriptionRecord};
 use crate::web::pages::{Rendered, Shell, Visitor, render};
@@ -190,7 +190,7 @@ async fn fill(
         let events = db.small_present_events(&ids).await?;
         let row = |incident: IncidentRecord| {
             let values =
-                |event| telling_values(&app.accounts.language, settings, event, Time::now());
+                |event| telling_values(&app.services.language, settings, event, Time::now());
             let values = events.get(&incident.id).map(values).unwrap_or_default();
             Row { incident, values }
         };

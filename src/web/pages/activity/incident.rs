@@ -8,9 +8,9 @@ use super::timeline::{Dossier, Step};
 use super::unseen_types;
 use super::wording::{Label, Labelled, Tone, label, lasted};
 use crate::delivery::telling_values;
+use crate::engine::{Language, Latest, Phase, health};
 use crate::explain::builder::{Group, Outline, outline};
 use crate::model::Time;
-use crate::notify::{Language, Latest, Phase, health};
 use crate::store::Subscription;
 use crate::web::Shared;
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
@@ -74,7 +74,7 @@ impl IncidentPage {
 }
 
 pub(super) async fn close(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.accounts.close_incident(&visitor.user, id).await?;
+    app.services.close_incident(&visitor.user, id).await?;
     redirect(
         &format!("/incidents/{}", app.show_id(id)),
         "The incident is closed.",
@@ -102,7 +102,7 @@ pub(super) async fn page(State(app): Shared, visitor: Visitor, PageId(id): PageI
     let is_unseen = unseen_types(&mut db).await?.contains(&incident.event_type);
     drop(db);
     let exhibit = |event: Option<Event>, at| {
-        let (language, settings) = (&app.accounts.language, &dossier.subscription.settings);
+        let (language, settings) = (&app.services.language, &dossier.subscription.settings);
         tokio::task::block_in_place(|| Exhibit::new(language, settings, &event?, at))
     };
     render(&IncidentPage {

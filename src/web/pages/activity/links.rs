@@ -10,8 +10,8 @@ use super::Segments;
 use super::acknowledge::{EXPIRIES, expiry};
 use super::wording::Labelled;
 use crate::delivery::Action;
+use crate::engine::Phase;
 use crate::model::{ChannelKind, Id};
-use crate::notify::Phase;
 use crate::store::{Channel, ChannelState, ListedIncident};
 use crate::web::pages::{Rendered, Shell, redirect, render};
 use crate::web::problem::Problem;
@@ -27,7 +27,7 @@ async fn addressee(app: &App, action: Action, signature: &str) -> Result<Channel
     let (Action::Acknowledge { channel, .. } | Action::Unsubscribe { channel }) = action;
     let unknown = || Problem::not_found(BROKEN_LINK);
     if !app
-        .accounts
+        .services
         .links
         .verify(action, app.store.id_prefix(), signature)
     {
@@ -108,7 +108,7 @@ pub(super) async fn acknowledge(
     };
     let until = expiry(&terms.lasts)?;
     let done = app
-        .accounts
+        .services
         .acknowledge(channel.owner, &[incident], &by, &terms.comment, until)
         .await?;
     match done
@@ -143,7 +143,7 @@ pub(super) async fn unsubscribe(
     link: Segments<(String, String)>,
 ) -> Rendered {
     let channel = unsubscriber(&app, &link?.0).await?;
-    let channel = app.accounts.unsubscribe(channel.id).await?;
+    let channel = app.services.unsubscribe(channel.id).await?;
     render(&UnsubscribePage { shell, channel })
 }
 
@@ -159,11 +159,11 @@ pub(super) async fn ask_to_verify(
     shell: Shell,
     secret: Segments<String>,
 ) -> Rendered {
-    let channel = app.accounts.channel_to_verify(&secret?).await?;
+    let channel = app.services.channel_to_verify(&secret?).await?;
     render(&VerifyPage { shell, channel })
 }
 
 pub(super) async fn verify(State(app): Shared, shell: Shell, secret: Segments<String>) -> Rendered {
-    let channel = app.accounts.verify_channel(&secret?).await?;
+    let channel = app.services.verify_channel(&secret?).await?;
     render(&VerifyPage { shell, channel })
 }

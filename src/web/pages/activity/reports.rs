@@ -171,7 +171,7 @@ pub(super) async fn page(
             .zip(events.get(&notice.event));
         let values = known.map(|(subscription, event)| {
             telling_values(
-                &app.accounts.language,
+                &app.services.language,
                 &subscription.settings,
                 event,
                 notice.at,
@@ -197,7 +197,7 @@ pub(super) async fn page(
 }
 
 pub(super) async fn replay(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let report = app.accounts.replay(&visitor.user, id).await?;
+    let report = app.services.replay(&visitor.user, id).await?;
     redirect(
         &format!("/reports/{}", app.show_id(report.id)),
         "The report is back in its channel's queue.",

@@ -1,8 +1,8 @@
 //! What the pages call each kind and state, and in which tone.
 
+use crate::engine::{Ending, Incident, Phase};
 use crate::model::wording::duration;
 use crate::model::{ChannelKind, NoticeKind, Time};
-use crate::notify::{Ending, Incident, Phase};
 use crate::store::{Channel, ChannelState, ReportRecord, ReportState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

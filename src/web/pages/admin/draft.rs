@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::publisher::{Kind, SourceConfig};
+use crate::sources::{Kind, SourceConfig};
 use crate::web::problem::Problem;
 use crate::web::saved_sources::{read_table, written};
 

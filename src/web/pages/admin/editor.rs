@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::draft::{Draft, Row};
 use super::{SOURCES, is_from_htmx, kind_label, page_of};
-use crate::publisher::{Kind, Table};
+use crate::sources::{Kind, Table};
 use crate::web::pages::{Admin, Rendered, Shell, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{is_from_htmx, kind_label, page_of};
 use crate::model::wording::{counted, grouped};
 use crate::model::{Span, Time};
-use crate::publisher::Kind;
+use crate::sources::Kind;
 use crate::store::{Purpose, Token, User};
 use crate::web::pages::{Admin, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
@@ -126,7 +126,7 @@ async fn push_tokens(
     admin: &User,
     source: &str,
 ) -> Result<Vec<(String, Token)>, Problem> {
-    let mut tokens = app.accounts.tokens_managed_by(admin).await?;
+    let mut tokens = app.services.tokens_managed_by(admin).await?;
     tokens.retain(|token| token.purpose == Purpose::Push && token.subject == source);
     Ok(tokens
         .into_iter()
@@ -164,7 +164,7 @@ pub(super) async fn show(
 
 pub(super) async fn poll(State(app): Shared, _: Admin, Path(name): Path<String>) -> Rendered {
     let feed = app
-        .broker
+        .runtime
         .feed(&name)
         .ok_or_else(|| Problem::not_found("running source"))?;
     let asked = Time::now();
@@ -201,6 +201,6 @@ pub(super) async fn revoke_token(
     let tokens = push_tokens(&app, &admin.user, &name).await?;
     let found = tokens.iter().find(|(shown, _)| *shown == id);
     let (_, token) = found.ok_or_else(|| Problem::not_found("token"))?;
-    app.accounts.revoke_token(&admin.user, token.id).await?;
+    app.services.revoke_token(&admin.user, token.id).await?;
     redirect(&page_of(&name), "The token is revoked.")
 }

@@ -9,7 +9,7 @@ use axum::http::HeaderMap;
 use axum::routing::{get, post};
 
 use super::Routes;
-use crate::publisher::Kind;
+use crate::sources::Kind;
 
 const SOURCES: &str = "/admin/sources";
 

@@ -7,7 +7,7 @@ use quick_xml::events::Event;
 
 use super::draft::Draft;
 use crate::model::wording::counted;
-use crate::publisher::{Kind, Preview, Table};
+use crate::sources::{Kind, Preview, Table};
 use crate::web::Shared;
 use crate::web::pages::{Admin, Rendered, render};
 

@@ -50,7 +50,7 @@ pub(super) async fn page(
     Query(asked): Query<Asked>,
 ) -> Rendered {
     let types: BTreeSet<String> = app
-        .broker
+        .runtime
         .feeds()
         .iter()
         .map(|feed| feed.source().event_type().to_owned())
@@ -61,7 +61,7 @@ pub(super) async fn page(
         .unwrap_or_default();
     let subscription = match &asked.subscription {
         Some(id) => Some(
-            app.accounts
+            app.services
                 .subscription(&visitor.user, app.store.id_prefix().read_or_none(id))
                 .await?
                 .id,
@@ -69,12 +69,12 @@ pub(super) async fn page(
         None => None,
     };
     let period = asked.period.unwrap_or(Span::hours(1));
-    let profiles = app.broker.profiles(&event_type).await?;
+    let profiles = app.runtime.profiles(&event_type).await?;
     let mut required = BTreeMap::new();
     for capability in profiles.iter().flat_map(|profile| &profile.capabilities) {
         if let Entry::Vacant(entry) = required.entry(capability.property.clone()) {
             let ranges = app
-                .broker
+                .runtime
                 .required(&event_type, &capability.property)
                 .await?;
             entry.insert(ranges).truncate(MOST_RANGES);

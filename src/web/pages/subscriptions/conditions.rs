@@ -5,11 +5,11 @@ use axum::Form;
 use axum::extract::State;
 
 use super::draft::{Draft, Pairs};
+use crate::engine::Language;
 use crate::explain::builder::{
     Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path,
 };
 use crate::model::wording::grouped;
-use crate::notify::Language;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
 use crate::web::survey::Survey;
@@ -308,7 +308,7 @@ pub(super) async fn rebuild(
     let survey = Survey::new(&app, &visitor.user).await?;
     let fields = survey.fields(draft.event_type()).await?;
     render(&Rebuilt {
-        conditions: Conditions::new(&draft, &fields, &app.accounts.language),
+        conditions: Conditions::new(&draft, &fields, &app.services.language),
         catalogue: (draft.action == "retype")
             .then(|| Catalogue::new(&fields, survey.things(draft.event_type()))),
     })

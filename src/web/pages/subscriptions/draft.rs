@@ -5,11 +5,11 @@
 
 use super::options::Options;
 use super::wishes::{Wish, questions};
-use crate::accounts::Accounts;
+use crate::engine::Language;
 use crate::explain::builder::{Condition, DEEPEST, Group, Part, Takes};
 use crate::model::{IdPrefix, Namespaces};
-use crate::notify::Language;
 use crate::qoi::{self, Expectation};
+use crate::services::Services;
 use crate::store::Subscription;
 use crate::web::problem::Problem;
 use crate::xpath::{SyntaxError, XPath};
@@ -151,12 +151,12 @@ impl Draft {
     }
 
     /// The settings, of a subscription that is not paused.
-    pub fn subscription(&self, accounts: &Accounts) -> Result<Subscription, String> {
-        let prefix = accounts.store.id_prefix();
+    pub fn subscription(&self, services: &Services) -> Result<Subscription, String> {
+        let prefix = services.store.id_prefix();
         let channels = self.channels.iter().map(|id| prefix.read_or_none(id));
         let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
         let mut subscription = Subscription {
-            expectations: self.expectations(&accounts.qoi)?,
+            expectations: self.expectations(&services.qoi)?,
             event_type: self.event_type().map(str::to_owned),
             namespaces: self.bindings()?,
             strict: self.strict,
@@ -167,7 +167,7 @@ impl Draft {
             ..Subscription::new(&self.name, self.xpath.trim(), channels.collect())
         };
         self.options
-            .apply(&mut subscription, prefix, &accounts.language)?;
+            .apply(&mut subscription, prefix, &services.language)?;
         Ok(subscription)
     }
 

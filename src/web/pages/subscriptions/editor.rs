@@ -10,11 +10,11 @@ use super::draft::{Draft, Pairs};
 use super::options::{ESCALATIONS, RECOVERIES};
 
 use super::wishes::{Question, questions};
-use crate::accounts::Refusal;
 use crate::explain::builder::{Group, Probe, shortened};
 use crate::model::Id;
 use crate::model::wording::grouped;
 use crate::qoi;
+use crate::services::Refusal;
 use crate::store::Subscription;
 use crate::store::{Channel, ChannelState, Page};
 use crate::web::pages::insight::{amount, tone};
@@ -115,7 +115,7 @@ async fn show(
         .await?;
     let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
     let assessment = app
-        .broker
+        .runtime
         .assess(Vec::from_iter(id))
         .await
         .into_values()
@@ -157,9 +157,9 @@ async fn show(
             .filter(|field| !field.samples().is_empty())
             .map(|field| field.path.clone())
             .collect(),
-        questions: questions(&app.accounts.qoi),
+        questions: questions(&app.services.qoi),
         standing: standing.filter(|standing| !standing.states.is_empty()),
-        conditions: Conditions::new(&draft, &fields, &app.accounts.language),
+        conditions: Conditions::new(&draft, &fields, &app.services.language),
         catalogue: Catalogue::new(&fields, survey.things(draft.event_type())),
         types: survey.types.clone(),
         draft,
@@ -183,7 +183,7 @@ pub(super) async fn new(
     };
     let survey = Survey::new(&app, &visitor.user).await?;
     let channels = app
-        .accounts
+        .services
         .default_channels(&visitor.user)
         .await?
         .remove(&None)
@@ -191,7 +191,7 @@ pub(super) async fn new(
     let mut draft = Draft::of(
         Subscription::new("", "", channels),
         app.store.id_prefix(),
-        &app.accounts.language,
+        &app.services.language,
     );
     let first_type = || {
         survey
@@ -215,11 +215,11 @@ pub(super) async fn new(
 }
 
 async fn saved_draft(app: &App, visitor: &Visitor, id: Id) -> Result<Draft, Problem> {
-    let settings = app.accounts.subscription(&visitor.user, id).await?.settings;
+    let settings = app.services.subscription(&visitor.user, id).await?.settings;
     Ok(Draft::of(
         settings,
         app.store.id_prefix(),
-        &app.accounts.language,
+        &app.services.language,
     ))
 }
 
@@ -227,7 +227,7 @@ pub(super) async fn edit(State(app): Shared, visitor: Visitor, PageId(id): PageI
     let mut draft = saved_draft(&app, &visitor, id).await?;
     let survey = Survey::new(&app, &visitor.user).await?;
     // A name that only repeats the conditions goes on following them.
-    let xpath = draft.compile(&app.accounts.language).ok();
+    let xpath = draft.compile(&app.services.language).ok();
     if draft.name == suggested_name(&survey, &draft, xpath.as_ref()).await? {
         draft.name.clear();
     }
@@ -259,7 +259,7 @@ pub(super) async fn change(
     PageId(id): PageId,
     Form(pairs): Form<Pairs>,
 ) -> Rendered {
-    app.accounts.subscription(&visitor.user, id).await?;
+    app.services.subscription(&visitor.user, id).await?;
     save(&app, visitor, Some(id), Draft::read(pairs)?).await
 }
 
@@ -332,7 +332,7 @@ async fn store(
     let name = settings.name.trim().to_owned();
     let stored = match id {
         None => app
-            .accounts
+            .services
             .add_subscriptions(&visitor.user, vec![settings])
             .await
             .map(drop),
@@ -344,7 +344,7 @@ async fn store(
                 };
                 Ok(())
             };
-            app.accounts
+            app.services
                 .edit_subscription(&visitor.user, id, replace)
                 .await
                 .map(drop)
@@ -369,9 +369,9 @@ fn complete(app: &App, draft: &Draft) -> Result<(Subscription, XPath), String> {
         );
     }
     let xpath = draft
-        .compile(&app.accounts.language)
+        .compile(&app.services.language)
         .map_err(|fault| fault.to_string())?;
-    Ok((draft.subscription(&app.accounts)?, xpath))
+    Ok((draft.subscription(&app.services)?, xpath))
 }
 
 /// Why it might never tell anything. That nothing matches now is no reason: all may be well.

@@ -119,7 +119,7 @@ async fn describe(
             true => survey.fields(event_type).await?,
             false => survey.learned_fields(event_type).unwrap_or_default(),
         };
-        let xpath = settings.compile(&app.accounts.language).ok();
+        let xpath = settings.compile(&app.services.language).ok();
         let form = xpath
             .as_ref()
             .and_then(|xpath| Group::read(xpath.expr(), &fields));
@@ -181,7 +181,7 @@ async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> Rendered {
         subscription.paused = paused;
         Ok(())
     };
-    let record = app.accounts.edit_subscription(user, id, edit).await?;
+    let record = app.services.edit_subscription(user, id, edit).await?;
     let rows = describe(app, user, vec![record], Instant::now()).await?;
     render(&Rows {
         rows,
@@ -190,8 +190,8 @@ async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> Rendered {
 }
 
 pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let record = app.accounts.subscription(&visitor.user, id).await?;
-    app.accounts
+    let record = app.services.subscription(&visitor.user, id).await?;
+    app.services
         .delete_subscription(&visitor.user, record.id)
         .await?;
     redirect(

@@ -1,9 +1,9 @@
 //! The part of the editor's form that says whose a subscription is, when its incidents are over,
 //! and what else is told of them.
 
+use crate::engine::{Escalation, Flapping, Language, OnGone};
 use crate::explain::builder::{Fields, Group};
 use crate::model::IdPrefix;
-use crate::notify::{Escalation, Flapping, Language, OnGone};
 use crate::store::Subscription;
 
 pub(super) const ESCALATIONS: &[(&str, &str)] = &[

@@ -59,7 +59,7 @@ pub(super) async fn fragment(
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
     let survey = Survey::new(&app, &visitor.user).await?;
-    let xpath = draft.compile(&app.accounts.language);
+    let xpath = draft.compile(&app.services.language);
     let name = suggested_name(&survey, &draft, xpath.as_ref().ok()).await?;
     let form = xpath
         .as_ref()

@@ -132,7 +132,7 @@ async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, 
         .iter()
         .map(|channel| (channel.owner, channel.id))
         .collect();
-    let defaults = app.accounts.default_channels(user).await?;
+    let defaults = app.services.default_channels(user).await?;
     let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
     let mut unescalated = 0;
     while all.len() > 0 {
@@ -157,7 +157,7 @@ async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, 
             batch.push(subscription);
         }
         match app
-            .accounts
+            .services
             .add_subscriptions(user, batch)
             .await
             .map_err(Problem::from)

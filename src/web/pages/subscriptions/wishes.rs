@@ -284,7 +284,7 @@ pub(super) async fn forecast(
     let owner = team
         .filter(|team| owners.contains(team))
         .unwrap_or(visitor.user.id);
-    let forecast = match (draft.expectations(&app.accounts.qoi), &event_type) {
+    let forecast = match (draft.expectations(&app.services.qoi), &event_type) {
         (Err(cause), _) => Some(Err(cause)),
         (Ok(expectations), Some(event_type)) if !expectations.is_empty() => {
             let forecast = app.dry_run(owner, event_type, expectations).await;
@@ -293,7 +293,7 @@ pub(super) async fn forecast(
         _ => None,
     };
     let offers = match &event_type {
-        Some(name) => app.broker.profiles(name).await.unwrap_or_default(),
+        Some(name) => app.runtime.profiles(name).await.unwrap_or_default(),
         None => Vec::new(),
     };
     render(&Panel {
@@ -322,7 +322,7 @@ impl App {
             pace,
             paused: false,
         };
-        self.broker
+        self.runtime
             .dry_run(subscriber)
             .await?
             .map_err(Problem::invalid)

@@ -124,7 +124,7 @@ async fn show(
     let xml = xml.ok_or_else(|| Problem::not_found("thing, or no source reports it any more"))?;
     let sightings = db.sightings(&name.event_type, &name.key).await?;
     drop(db);
-    let language = &app.accounts.language;
+    let language = &app.services.language;
     let event = xml::read::parse(&xml, &language.limits).map_err(Problem::invalid)?;
     let mut outline = outline(&event, None, language.environment(Time::now()));
     let event_type: String =

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::engine::gathering::Gathering;
 use crate::model::{Id, NoticeKind, Time};
-use crate::notify::gathering::Gathering;
 use crate::store::history::ListedNotice;
 use crate::store::{Attempt, Channel, IncidentRecord, Owner, ReportRecord, SubscriptionRecord};
 use crate::web::App;

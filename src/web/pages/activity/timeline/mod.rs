@@ -3,10 +3,10 @@
 mod dossier;
 
 use super::wording::{ACKNOWLEDGED, HELD, Label, Labelled, Tone, label};
+use crate::engine::gathering::{self, Gathering};
+use crate::engine::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
 use crate::model::{Id, NoticeKind, Span, Time};
-use crate::notify::gathering::{self, Gathering};
-use crate::notify::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::store::history::ListedNotice;
 use crate::store::{ChannelState, ReportRecord, ReportState};
 pub(super) use dossier::Dossier;

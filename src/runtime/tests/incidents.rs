@@ -1,0 +1,203 @@
+//! Subscriptions and their incidents.
+
+use super::*;
+use crate::engine::Repeat;
+use crate::store::testing::on_both_databases;
+
+on_both_databases!(
+    an_incident_opens_reminds_and_closes_with_unchanging_events,
+    a_hold_survives_a_restart_and_leaves_no_trace_if_cut_short,
+    a_new_or_resumed_subscription_catches_up,
+    an_edit_never_passes_for_a_recovery,
+    a_recovery_that_follows_an_edit_closely_is_still_told,
+    a_large_view_is_told_whole_across_batches,
+    a_batch_that_outruns_its_reserved_ids_is_told_once,
+    a_subscription_past_its_budget_is_paused_and_the_others_go_on,
+    passing_the_quota_of_incidents_pauses_the_cause,
+);
+
+async fn an_incident_opens_reminds_and_closes_with_unchanging_events(store: Store) {
+    let world = World::new(store).await;
+    let source = world.source("hosts", 0, "").await;
+    world.subscribe(BUSY, |_| {}).await;
+    world
+        .subscribe(BUSY, |other| other.event_type = Some("Site".into()))
+        .await;
+    source.sees("a=7 b=1").await;
+    source.sees("a=8 b=1").await;
+    world.pass(Span::hours(4)).await;
+    source.sees("a=2 b=1").await;
+    let notices = world.notices_on(world.channel).await;
+    let told: Vec<&str> = notices.iter().map(|notice| notice.kind.as_str()).collect();
+    assert_eq!(told, ["matched", "reminder", "restored"]);
+    for (notice, load) in notices.iter().zip([7, 8, 2]) {
+        assert!(
+            notice.event.xml.contains(&format!("load=\"{load}\"")),
+            "{}",
+            notice.event.xml
+        );
+    }
+    source.sees("a=9 b=1").await;
+    assert_ne!(
+        world.notices_on(world.channel).await[0].incident,
+        notices[0].incident
+    );
+}
+
+async fn a_hold_survives_a_restart_and_leaves_no_trace_if_cut_short(store: Store) {
+    let mut world = World::new(store).await;
+    let source = world.source("hosts", 0, "").await;
+    world
+        .subscribe(BUSY, |settings| settings.hold = Span::minutes(5))
+        .await;
+    source.sees("a=9 b=9").await;
+    world.pass(Span::minutes(4)).await;
+    source.sees("a=9 b=1").await;
+    assert_eq!(world.told().await, NOTHING);
+    world.writer = World::writer(&world.store, |_| {});
+    world.pass(Span::minutes(1)).await;
+    assert_eq!(world.told().await, ["matched a"]);
+    let all = world
+        .store
+        .read()
+        .await
+        .unwrap()
+        .incidents_of(world.user.id, None, Page::ALL)
+        .await;
+    assert_eq!(all.unwrap().len(), 1);
+}
+
+async fn a_new_or_resumed_subscription_catches_up(store: Store) {
+    let world = World::new(store).await;
+    let quiet: String = (0..700).map(|number| format!("q{number}=1 ")).collect();
+    world
+        .source("hosts", 0, "")
+        .await
+        .sees(&format!("a=9 {quiet} z=9"))
+        .await;
+    let mut subscription = world.subscribe(BUSY, |_| {}).await;
+    world.pass(Span::ZERO).await;
+    assert_eq!(world.told().await, ["matched a", "matched z"]);
+    world
+        .edit(&mut subscription, |settings| settings.paused = true)
+        .await;
+    world.pass(Span::days(1)).await;
+    assert_eq!(world.open_keys().await, NOTHING);
+    world
+        .edit(&mut subscription, |settings| settings.paused = false)
+        .await;
+    world.pass(Span::ZERO).await;
+    assert_eq!(world.told().await, ["matched a", "matched z"]);
+}
+
+async fn an_edit_never_passes_for_a_recovery(store: Store) {
+    let world = World::new(store).await;
+    let source = world.source("hosts", 0, "").await;
+    let mut subscription = world.subscribe(BUSY, |_| {}).await;
+    source.sees("a=6 b=6 c=9").await;
+    assert_eq!(world.told().await.len(), 3);
+    world
+        .edit(&mut subscription, |settings| {
+            settings.xpath = "//Host[@load > 8]".into()
+        })
+        .await;
+    // The event of a comes before the subscription has caught up; b waits for that.
+    source.sees("a=7 b=6 c=9").await;
+    world.pass(Span::ZERO).await;
+    assert_eq!(world.told().await, NOTHING);
+    assert_eq!(world.open_keys().await, ["c"]);
+}
+
+async fn a_recovery_that_follows_an_edit_closely_is_still_told(store: Store) {
+    let world = World::new(store).await;
+    let source = world.source("hosts", 0, "").await;
+    let mut subscription = world.subscribe(BUSY, |_| {}).await;
+    source.sees("a=9").await;
+    world
+        .edit(&mut subscription, |settings| {
+            settings.repeat = Repeat::Never
+        })
+        .await;
+    source.sees("a=1").await;
+    assert_eq!(world.told().await, ["matched a", "restored a"]);
+}
+
+async fn a_large_view_is_told_whole_across_batches(store: Store) {
+    let world = World::new(store).await;
+    for _ in 0..11 {
+        world.subscribe(BUSY, |_| {}).await;
+    }
+    let source = world.source("hosts", 0, "").await;
+    source
+        .sees(
+            &(0..1100)
+                .map(|number| format!("h{number}=9 "))
+                .collect::<String>(),
+        )
+        .await;
+    let mut db = world.store.read().await.unwrap();
+    assert_eq!(db.count_waiting_notices().await.unwrap(), 12_100);
+    assert_eq!(db.count_things(source.id, &(0..1)).await.unwrap(), 1100);
+}
+
+async fn a_batch_that_outruns_its_reserved_ids_is_told_once(store: Store) {
+    let world = World::new(store).await;
+    let source = world.source("hosts", 0, "kind = 'push'").await;
+    world.subscribe(BUSY, |_| {}).await;
+    // A source's first view changes its health, and so runs alone in any case.
+    source.sees("first=1").await;
+    // Each takes an ID for its thing, its copy, its incident and its notice.
+    let names = Vec::from_iter((0..600).map(|number| format!("h{number}")));
+    source.sees(&(names.join("=9 ") + "=9")).await;
+    let notices = world.notices_on(world.channel).await;
+    assert!(notices.iter().map(|notice| &notice.event.key).eq(&names));
+    assert_eq!(world.store.count_rows(["incidents"]).await, [600]);
+}
+
+async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: Store) {
+    let tight = |settings: &mut Settings| Arc::make_mut(&mut settings.language).limits.steps = 60;
+    let world = World::with(store, false, tight).await;
+    let source = world.source("hosts", 0, "").await;
+    let slow = "//Host[@load = 6] or count(//*[//*[//*[//*[//*[count(//@*) > 99]]]]]) > 0";
+    let slow = world.subscribe(slow, |_| {}).await;
+    world.subscribe(BUSY, |_| {}).await;
+    source.sees("a=6").await;
+    source.sees("a=7").await;
+    assert_eq!(world.told().await, ["matched a", "matched a"]);
+    assert_eq!(world.open_keys().await, ["a"]);
+    let mut db = world.store.read().await.unwrap();
+    let paused = db
+        .subscription(world.user.id, slow.id)
+        .await
+        .unwrap()
+        .unwrap();
+    assert!(paused.settings.paused && paused.pause_reason.unwrap().contains("limits.steps"));
+    assert_eq!(
+        db.next_letter().await.unwrap().unwrap().address,
+        world.user.email
+    );
+}
+
+async fn passing_the_quota_of_incidents_pauses_the_cause(store: Store) {
+    let world = World::with(store, false, |settings| settings.most_open_incidents = 3).await;
+    let source = world.source("hosts", 0, "").await;
+    world.subscribe(BUSY, |_| {}).await;
+    let greedy = world.subscribe("//Host", |_| {}).await;
+    source.sees("a=9 b=1 c=1").await;
+    assert_eq!(world.open_keys().await, ["a"]);
+    let paused = world
+        .store
+        .read()
+        .await
+        .unwrap()
+        .subscription(world.user.id, greedy.id)
+        .await;
+    assert!(
+        paused
+            .unwrap()
+            .unwrap()
+            .pause_reason
+            .unwrap()
+            .contains("quotas.open_incidents")
+    );
+}

@@ -1,0 +1,274 @@
+//! The writer on real databases, in virtual time.
+
+mod history;
+mod incidents;
+mod silence;
+mod sources;
+mod timelines;
+
+use std::cell::Cell;
+use std::path::Path;
+use std::sync::Arc;
+
+use prometheus_client::registry::Registry;
+
+use super::intake::Intake;
+use super::writer::Writer;
+use super::{Settings, blindness, catch_up, clock, timers};
+use crate::delivery::Links;
+use crate::engine::{Language, Profile};
+use crate::model::{ChannelKind, Id, Limits, Span, Time};
+use crate::services::users;
+use crate::sources::{Bookmark, Poll, Setting, Source};
+use crate::store::{
+    Channel, IncidentFilter, Mute, Page, ReportRecord, ReportState, ReportedNotice, Schedule,
+    Standing, Store, Subscription, SubscriptionRecord, User,
+};
+
+thread_local! {
+    static NOW: Cell<Time> = const { Cell::new(Time(1_700_000_000_000)) };
+}
+
+const BUSY: &str = "//Host[@load > 5]";
+const RETENTION: Span = Span::days(30);
+
+struct World {
+    store: Store,
+    writer: Arc<Writer>,
+    user: User,
+    channel: Id,
+}
+
+impl World {
+    async fn new(store: Store) -> Self {
+        Self::with(store, false, |_| {}).await
+    }
+
+    async fn with(store: Store, admin: bool, adjust: fn(&mut Settings)) -> Self {
+        let mut tx = store.write().await.unwrap();
+        let email = "operator@example.org";
+        let user = users::create(
+            &mut tx,
+            email,
+            admin,
+            Standing::Active,
+            Profile::default(),
+            NOW.get(),
+        )
+        .await
+        .unwrap();
+        let channel = tx.channels_of(user.id, Page::ALL).await.unwrap()[0].id;
+        tx.commit().await.unwrap();
+        let writer = Self::writer(&store, adjust);
+        Self {
+            store,
+            writer,
+            user,
+            channel,
+        }
+    }
+
+    fn writer(store: &Store, adjust: fn(&mut Settings)) -> Arc<Writer> {
+        let mut settings = Settings {
+            language: Arc::new(Language::default()),
+            links: Links::new("http://localhost", "key"),
+            retention: RETENTION,
+            most_open_incidents: 100_000,
+            reevaluate: Span::minutes(1),
+            heartbeat_url: None,
+            qoi: Default::default(),
+            node: String::new(),
+            lease: Span::seconds(10),
+            clock: || NOW.get(),
+        };
+        adjust(&mut settings);
+        let writer = Writer::new(store.clone(), settings, &mut Registry::default());
+        if store.is_shared() {
+            writer.cluster.imagine_company();
+        }
+        Arc::new(writer)
+    }
+
+    /// A source of hosts, which is polled unless `keys` gives its kind.
+    async fn source(&self, name: &str, rank: i64, keys: &str) -> Intake {
+        let kind = if keys.contains("kind") {
+            ""
+        } else {
+            "kind = 'file'\nurl = 'unused.xml'"
+        };
+        let text = format!(
+            "name = '{name}'\ntype = 'Host'\nsplit = '/hosts/Host'\nkey = '@name'\n{kind}\n{keys}"
+        );
+        let setting = Setting {
+            namespaces: &Default::default(),
+            folder: Path::new("/"),
+            limits: &Limits::default(),
+        };
+        let source = Source::new(&toml::from_str(&text).unwrap(), &setting).unwrap();
+        // As after a restart.
+        let mut tx = self.store.write().await.unwrap();
+        for record in tx
+            .sources()
+            .await
+            .unwrap()
+            .iter()
+            .filter(|record| record.name == name)
+        {
+            tx.retire_source(record.id, NOW.get() + Span::minutes(5))
+                .await
+                .unwrap();
+        }
+        tx.commit().await.unwrap();
+        let intake = Intake::enlist(self.writer.clone(), source, rank)
+            .await
+            .unwrap();
+        intake.take_up().await.unwrap();
+        intake
+    }
+
+    async fn subscribe(
+        &self,
+        xpath: &str,
+        adjust: impl FnOnce(&mut Subscription),
+    ) -> SubscriptionRecord {
+        let mut tx = self.store.write().await.unwrap();
+        let settings = Subscription::new("test", xpath, vec![self.channel]);
+        let mut record = SubscriptionRecord::new(tx.next_id(), self.user.id, settings, NOW.get());
+        tx.commit().await.unwrap();
+        self.edit(&mut record, adjust).await;
+        record
+    }
+
+    /// Saves a change, which does not catch up until time is let pass.
+    async fn edit(&self, record: &mut SubscriptionRecord, change: impl FnOnce(&mut Subscription)) {
+        change(&mut record.settings);
+        record.clocked = record.settings.xpath.contains("now()");
+        let mut tx = self.store.write().await.unwrap();
+        tx.put_subscriptions(std::slice::from_mut(record), NOW.get())
+            .await
+            .unwrap();
+        tx.wake_incidents_of(record.id, NOW.get()).await.unwrap();
+        tx.commit().await.unwrap();
+    }
+
+    async fn mute(&self, xpath: &str, span: Span) -> Mute {
+        let mut tx = self.store.write().await.unwrap();
+        let (starts_at, ends_at) = (NOW.get(), NOW.get() + span);
+        let (comment, author) = Default::default();
+        let mute = Mute {
+            id: tx.next_id(),
+            owner: self.user.id,
+            xpath: xpath.into(),
+            comment,
+            author,
+            starts_at,
+            ends_at,
+        };
+        tx.put_mute(&mute, starts_at).await.unwrap();
+        tx.commit().await.unwrap();
+        mute
+    }
+
+    async fn add_channel(&self) -> Id {
+        let mut tx = self.store.write().await.unwrap();
+        let channel = Channel::new(
+            tx.next_id(),
+            self.user.id,
+            ChannelKind::Webhook,
+            String::new(),
+            String::new(),
+        );
+        tx.put_channel(&channel).await.unwrap();
+        tx.commit().await.unwrap();
+        channel.id
+    }
+
+    /// Moves the clock, and lets all the tasks that run beside the sources do what is due.
+    async fn pass(&self, span: Span) {
+        NOW.set(NOW.get() + span);
+        catch_up::pass(&self.writer).await.unwrap();
+        clock::pass(&self.writer).await.unwrap();
+        blindness::review(&self.writer).await.unwrap();
+        while timers::fire(&self.writer).await.unwrap() == Span::ZERO {}
+    }
+
+    /// Delivers the notices that wait for a channel.
+    async fn notices_on(&self, channel: Id) -> Vec<ReportedNotice> {
+        let mut tx = self.store.write().await.unwrap();
+        let now = NOW.get();
+        let report = ReportRecord {
+            id: tx.next_id(),
+            owner: self.user.id,
+            channel,
+            created_at: now,
+            notices: 0,
+            state: ReportState::Delivered,
+            schedule: Schedule::at_once(now),
+            finished_at: Some(now),
+        };
+        tx.put_report(&report).await.unwrap();
+        tx.assign_notices(report.id, channel, &[Default::default()], Id::LAST)
+            .await
+            .unwrap();
+        let notices = tx.notices_of_report(report.id, Page::ALL).await.unwrap();
+        tx.commit().await.unwrap();
+        notices
+    }
+
+    /// The notices since the last call, as kind and key.
+    async fn told(&self) -> Vec<String> {
+        let notices = self.notices_on(self.channel).await;
+        notices
+            .iter()
+            .map(|notice| format!("{} {}", notice.kind, notice.event.key))
+            .collect()
+    }
+
+    async fn open_keys(&self) -> Vec<String> {
+        let mut db = self.store.read().await.unwrap();
+        let open = db
+            .incidents_of(self.user.id, Some(IncidentFilter::Open), Page::ALL)
+            .await
+            .unwrap();
+        let mut keys: Vec<String> = open.into_iter().map(|listed| listed.incident.key).collect();
+        keys.sort();
+        keys
+    }
+}
+
+impl Intake {
+    /// Polls or pushes hosts written as `a=9 b=1`, or as `a=9@1700000000` with a time.
+    async fn sees(&self, hosts: &str) {
+        let host = |word: &str| {
+            let (name, rest) = word.split_once('=').unwrap();
+            let (load, time) = rest.split_once('@').unwrap_or((rest, ""));
+            format!("<Host name='{name}' load='{load}' time='{time}'/>")
+        };
+        let xml = format!(
+            "<hosts>{}</hosts>",
+            hosts.split_whitespace().map(host).collect::<String>()
+        );
+        let view = self.source.cut(xml.as_bytes(), NOW.get()).unwrap();
+        match self.source.every() {
+            Some(_) => self
+                .take_poll(Ok(Poll::View(view, Bookmark::default())), NOW.get())
+                .await
+                .unwrap(),
+            None => self.take_pushes(&[&view], NOW.get()).await.unwrap(),
+        }
+    }
+
+    async fn expires(&self, listening_since: Time) {
+        if let Some(expired) = self.expired(listening_since).await.unwrap() {
+            self.expire(expired).await.unwrap();
+        }
+    }
+
+    async fn fails(&self) {
+        self.take_poll(Err("no such table".into()), NOW.get())
+            .await
+            .unwrap();
+    }
+}
+
+const NOTHING: [&str; 0] = [];

@@ -1,0 +1,61 @@
+//! A user's own settings, and leaving.
+
+use std::net::IpAddr;
+
+use jiff::tz::TimeZone;
+
+use super::{Refusal, Result, Services};
+use crate::engine::Frequency;
+use crate::model::{Id, Span};
+use crate::store::{Owner, Tx, User};
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProfileChange {
+    /// How long a notice waits for companions, such as `10s`.
+    #[schema(value_type = Option<String>)]
+    pub gather: Option<Span>,
+    /// The least time between two reports, such as `5m`.
+    #[schema(value_type = Option<String>)]
+    pub frequency: Option<Frequency>,
+    /// An IANA name, such as `Europe/Rome`.
+    pub time_zone: Option<String>,
+}
+
+impl ProfileChange {
+    /// Changes a user's profile, or a team's.
+    pub(super) async fn apply(self, tx: &mut Tx, owner: Id) -> Result<Owner> {
+        let time_zone = self.time_zone.as_deref().map(time_zone).transpose()?;
+        let mut owner = tx.owner(owner).await?;
+        owner.profile.gather = self.gather.unwrap_or(owner.profile.gather);
+        owner.profile.frequency = self.frequency.unwrap_or(owner.profile.frequency);
+        owner.time_zone = time_zone.unwrap_or(owner.time_zone);
+        tx.put_owner(&owner).await?;
+        Ok(owner)
+    }
+}
+
+impl Services {
+    pub async fn change_profile(&self, user: &User, change: ProfileChange) -> Result<Owner> {
+        let mut tx = self.store.write().await?;
+        let owner = change.apply(&mut tx, user.id).await?;
+        tx.commit().await?;
+        Ok(owner)
+    }
+
+    pub async fn delete_account(&self, user: &User, password: &str, client: IpAddr) -> Result<()> {
+        self.confirm_password(user, password, client).await?;
+        self.delete_user(user.id).await.map(drop)
+    }
+}
+
+/// The zone's name as the database of zones spells it.
+fn time_zone(name: &str) -> Result<String> {
+    let zone = TimeZone::get(name.trim()).ok();
+    zone.and_then(|zone| zone.iana_name().map(str::to_owned))
+        .ok_or_else(|| {
+            Refusal::Invalid(format!(
+                "time_zone: {name:?} is not known; write it as Europe/Rome"
+            ))
+        })
+}

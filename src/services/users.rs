@@ -1,0 +1,68 @@
+//! Opening an account.
+
+use super::{Refusal, Result};
+use crate::delivery::channel::parse_address;
+use crate::engine::{Profile, health};
+use crate::model::{ChannelKind, Time};
+use crate::store::{Channel, Owner, Purpose, Standing, Subscription, SubscriptionRecord, Tx, User};
+
+/// An address as accounts are filed under it, and as mail can be sent to it.
+pub(crate) fn normalize_email(text: &str) -> Result<String> {
+    let address = parse_address(&text.to_lowercase()).map_err(Refusal::Invalid)?;
+    Ok(address.to_string())
+}
+
+/// Adds a user, with their own address as a first channel.
+pub(crate) async fn create(
+    tx: &mut Tx,
+    email: &str,
+    admin: bool,
+    standing: Standing,
+    profile: Profile,
+    now: Time,
+) -> Result<User> {
+    let email = normalize_email(email)?;
+    if tx.user_by_email(&email).await?.is_some() {
+        return Err(Refusal::Invalid(format!("{email} has an account already")));
+    }
+    let user = User {
+        id: tx.next_id(),
+        email,
+        password_hash: None,
+        admin,
+        standing,
+        created_at: now,
+    };
+    tx.delete_links(Purpose::Registration, &user.email).await?;
+    let time_zone = "UTC".to_owned();
+    tx.put_owner(&Owner {
+        id: user.id,
+        profile,
+        time_zone,
+    })
+    .await?;
+    tx.put_user(&user).await?;
+    let address = user.email.clone();
+    let channel = Channel::new(
+        tx.next_id(),
+        user.id,
+        ChannelKind::Email,
+        address.clone(),
+        address,
+    );
+    tx.put_channel(&channel).await?;
+    if admin {
+        subscribe_to_health(tx, &channel, now).await?;
+    }
+    Ok(user)
+}
+
+/// Admins hear of sources in trouble without having to ask.
+pub(super) async fn subscribe_to_health(tx: &mut Tx, channel: &Channel, now: Time) -> Result<()> {
+    let settings = Subscription {
+        event_type: Some(health::EVENT_TYPE.to_owned()),
+        ..Subscription::new("Sources in trouble", health::TROUBLE, vec![channel.id])
+    };
+    let record = SubscriptionRecord::new(tx.next_id(), channel.owner, settings, now);
+    Ok(tx.put_subscriptions(&mut [record], now).await?)
+}

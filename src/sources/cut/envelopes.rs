@@ -1,0 +1,146 @@
+//! Gathering a view's payloads into one envelope for each thing, within the limits.
+
+use std::hash::BuildHasher;
+
+use hashbrown::hash_table::{Entry, HashTable};
+
+use super::{Published, Refusal, View};
+use crate::model::{Limits, Time};
+use crate::sources::Error;
+use crate::xml::Event;
+
+/// Namespaces, fields and nested payloads are copied into each event, so a small view could
+/// otherwise fill the memory.
+const MOST_GROWTH: usize = 4;
+
+pub(super) struct Payload<'a> {
+    pub event_type: &'a str,
+    pub key: String,
+    /// The envelope's, beyond Type and Key. A thing's first payload decides them.
+    pub attributes: &'a str,
+    pub content: &'a str,
+    /// Levels of elements in `content`.
+    pub depth: usize,
+    pub time: Option<Time>,
+}
+
+pub(super) struct Envelopes {
+    limits: Limits,
+    /// Each still lacks its end tag. One whose `xml` is empty was refused.
+    open: Vec<Published>,
+    /// Indexes into `open`, by the hash of the key.
+    by_key: HashTable<usize>,
+    hasher: foldhash::fast::RandomState,
+    refused: Vec<Refusal>,
+    copied_bytes: usize,
+}
+
+impl Envelopes {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            limits: *limits,
+            open: Vec::new(),
+            by_key: HashTable::new(),
+            hasher: Default::default(),
+            refused: Vec::new(),
+            copied_bytes: 0,
+        }
+    }
+
+    pub fn refuse_unnamed(&mut self, reason: String) {
+        self.refused.push(Refusal { key: None, reason });
+    }
+
+    pub fn add(&mut self, payload: Payload) -> Result<(), Error> {
+        let Limits {
+            view_size,
+            event_size,
+            xml_depth,
+            ..
+        } = self.limits;
+        self.copied_bytes += payload.key.len() + payload.attributes.len() + payload.content.len();
+        if self.copied_bytes > view_size.0.saturating_mul(MOST_GROWTH) {
+            return Err(Error::too_large(format_args!(
+                "the view's events are together larger than {MOST_GROWTH} times {view_size} (limits.view_size)"
+            )));
+        }
+        let Payload {
+            content,
+            depth,
+            time,
+            ..
+        } = payload;
+        let index = self.find_or_open(payload);
+        let Published {
+            event,
+            time: newest,
+            ..
+        } = &mut self.open[index];
+        let reason = if event.xml.is_empty() {
+            return Ok(());
+        } else if event.xml.len() + content.len() + Event::END_TAG.len() > event_size.0 {
+            format!("the event is larger than {event_size} (limits.event_size)")
+        } else if depth >= xml_depth {
+            format!("the event is deeper than {xml_depth} levels (limits.xml_depth)")
+        } else {
+            event.xml.push_str(content);
+            *newest = time.max(*newest);
+            return Ok(());
+        };
+        event.xml = String::new();
+        self.refused.push(Refusal {
+            key: Some(event.key.clone()),
+            reason,
+        });
+        Ok(())
+    }
+
+    fn find_or_open(&mut self, payload: Payload) -> usize {
+        let Payload {
+            event_type,
+            key,
+            attributes,
+            content,
+            ..
+        } = payload;
+        let event = |index: &usize| &self.open[*index].event;
+        let entry = self.by_key.entry(
+            self.hasher.hash_one(&key),
+            |index| event(index).key == key && event(index).event_type == event_type,
+            |index| self.hasher.hash_one(&event(index).key),
+        );
+        if let Entry::Occupied(found) = entry {
+            return *found.get();
+        }
+        entry.insert(self.open.len());
+        let markup = r#"<Event Type="" Key=""></Event>"#;
+        let parts = [markup, event_type, &key, attributes, content];
+        let mut xml = String::with_capacity(parts.map(str::len).iter().sum());
+        Event::write_start_tag(&mut xml, event_type, &key, attributes);
+        let event = Event {
+            event_type: event_type.to_owned(),
+            key,
+            xml,
+        };
+        self.open.push(Published {
+            event,
+            time: None,
+            time_is_assumed: false,
+        });
+        self.open.len() - 1
+    }
+
+    pub fn seal(self, now: Time) -> View {
+        let mut events = self.open;
+        events.retain(|published| !published.event.xml.is_empty());
+        for published in &mut events {
+            published.event.xml.push_str(Event::END_TAG);
+            published.time_is_assumed = published.time == Some(now);
+        }
+        View {
+            events,
+            refused: self.refused,
+            ..View::default()
+        }
+    }
+}

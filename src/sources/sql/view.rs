@@ -1,0 +1,123 @@
+//! From the rows of a poll's queries to its view.
+
+use std::collections::HashMap;
+
+use super::layout::{Layout, RowWriter};
+use super::value::Row;
+use crate::sources::poll::Job;
+use crate::sources::{Error, View};
+use crate::xml::{self, write};
+
+pub(super) struct Rows {
+    pub layout: Layout,
+    pub rows: Vec<Row>,
+    pub namespace: Option<String>,
+    /// One for each row; needed, and so filled, only for nests.
+    pub keys: Vec<String>,
+    pub nests: Vec<NestedRows>,
+}
+
+pub(super) struct NestedRows {
+    /// The key that its query came from, for warnings.
+    pub place: String,
+    pub layout: Layout,
+    /// The column with the key of the row to add to.
+    pub parent: usize,
+    /// Levels of elements around each nested row.
+    pub depth: usize,
+    pub rows: Vec<Row>,
+}
+
+/// A nest's XML for each parent's key.
+type ByParent = HashMap<String, String, foldhash::fast::RandomState>;
+
+impl Rows {
+    /// A key is an XPath expression, so finding it takes a document of the rows without their nests.
+    pub fn with_keys(mut self, job: &Job) -> Result<Self, Error> {
+        let text = self.document(&[], &mut RowWriter::new(&job.limits), job)?;
+        let document = xml::read::parse(&text, &job.limits)?;
+        let cutting = job.start_cutting();
+        let keys = document
+            .root_element()
+            .children()
+            .map(|row| cutting.key_of(row));
+        self.keys = keys.collect::<Result<_, _>>()?;
+        Ok(self)
+    }
+
+    pub fn into_view(mut self, job: &Job) -> Result<View, Error> {
+        let mut writer = RowWriter::new(&job.limits);
+        let mut warnings = Vec::new();
+        let mut nests = Vec::new();
+        for nest in std::mem::take(&mut self.nests) {
+            let by_parent = nest.by_parent(&mut writer, job)?;
+            if let (Some(parent), Some(key)) = (by_parent.keys().min(), self.keys.first())
+                && !self.keys.iter().any(|key| by_parent.contains_key(key))
+            {
+                let place = &nest.place;
+                warnings.push(format!(
+                    "{place}: no parent, such as {parent:?}, equals a key, such as {key:?}"
+                ));
+            }
+            nests.push(by_parent);
+        }
+        let text = self.document(&nests, &mut writer, job)?;
+        drop((self, nests));
+        warnings.extend(
+            writer
+                .unreadable_xml
+                .map(|error| format!("an xml value was kept as text: {error}")),
+        );
+        let mut cutting = job.start_cutting();
+        cutting.add(&xml::read::parse(&text, &job.limits)?)?;
+        let mut view = cutting.finish();
+        view.warnings.extend(warnings);
+        Ok(view)
+    }
+
+    fn document(
+        &self,
+        nests: &[ByParent],
+        writer: &mut RowWriter,
+        job: &Job,
+    ) -> Result<String, Error> {
+        let mut out = String::from("<Rows");
+        if let Some(uri) = &self.namespace {
+            write::attribute(&mut out, "xmlns", uri);
+        }
+        out.push('>');
+        let mut nested = Vec::new();
+        for (index, row) in self.rows.iter().enumerate() {
+            nested.clear();
+            nested.extend(
+                nests
+                    .iter()
+                    .map(|nest| nest.get(&self.keys[index]).map_or("", String::as_str)),
+            );
+            writer.write(&mut out, &self.layout, row, &nested, 1);
+            job.check_size(out.len())?;
+        }
+        out.push_str("</Rows>");
+        Ok(out)
+    }
+}
+
+impl NestedRows {
+    fn by_parent(&self, writer: &mut RowWriter, job: &Job) -> Result<ByParent, Error> {
+        let mut by_parent = ByParent::default();
+        let mut size = 0;
+        for row in &self.rows {
+            let Some(parent) = self.layout.text(row, self.parent) else {
+                continue;
+            };
+            let out = by_parent
+                .entry(write::permitted(&parent).trim().to_owned())
+                .or_default();
+            let start = out.len();
+            writer.write(out, &self.layout, row, &[], self.depth);
+            size += out.len() - start;
+            job.check_size(size)?;
+        }
+        Ok(by_parent)
+    }
+}

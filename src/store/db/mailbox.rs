@@ -1,0 +1,87 @@
+//! Messages between nodes, carried by PostgreSQL's `NOTIFY`, so that nodes need not reach each other.
+//! One may be lost, as when its addressee is reconnecting.
+
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+
+use crate::store::{Error, Location, Result, Store};
+
+/// A notification holds fewer than 8,000 bytes.
+const PART_SIZE: usize = 7900;
+
+pub(crate) struct Mailbox(PgListener);
+
+impl Store {
+    pub async fn open_mailbox(&self, name: &str) -> Result<Mailbox> {
+        let Location::Postgres(url) = &self.0.connections.location else {
+            return Err(Error::Unusable("SQLite has no nodes".to_owned()));
+        };
+        let options: PgConnectOptions = url.as_str().parse()?;
+        let options = sqlx::ConnectOptions::disable_statement_logging(options);
+        let pool = PgPoolOptions::new()
+            .max_connections(1)
+            .connect_lazy_with(options.application_name(&self.0.connections.process));
+        let mut listener = PgListener::connect_with(&pool).await?;
+        listener.listen(name).await?;
+        Ok(Mailbox(listener))
+    }
+
+    /// The parts of one statement arrive together and in order.
+    pub async fn post(&self, mailbox: &str, message: &str) -> Result<()> {
+        let parts = serde_json::json!(parts(message)).to_string();
+        let sql = "SELECT count(pg_notify($1, part)) AS value FROM json_array_elements_text(CAST($2 AS json)) AS part";
+        // One at a time, so that messages leave the other connections to renewals and batches.
+        let _turn = self.0.posting.lock().await;
+        self.aside()
+            .await?
+            .run(sql, &[&mailbox, &parts])
+            .await
+            .map(drop)
+    }
+}
+
+impl Mailbox {
+    pub async fn receive(&mut self) -> Result<String> {
+        let mut message = String::new();
+        loop {
+            let Some(notification) = self.0.try_recv().await? else {
+                message.clear();
+                continue;
+            };
+            let (following, text) = notification.payload().split_once(' ').unwrap_or_default();
+            message.push_str(text);
+            if following == "0" {
+                return Ok(message);
+            }
+        }
+    }
+}
+
+/// Each begins with how many follow, which also keeps PostgreSQL from merging equal ones.
+fn parts(mut message: &str) -> Vec<String> {
+    let mut texts = Vec::new();
+    while !message.is_empty() {
+        let (text, rest) = message.split_at(message.floor_char_boundary(PART_SIZE));
+        texts.push(text);
+        message = rest;
+    }
+    let following = (0..texts.len()).rev();
+    following
+        .zip(texts)
+        .map(|(following, text)| format!("{following} {text}"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+    async fn long_and_repetitive_messages_arrive_whole() {
+        let store = crate::store::testing::postgres().await;
+        let mut mailbox = store.open_mailbox("Box-1").await.unwrap();
+        for message in ["a".repeat(100_000), "€ \"\\".repeat(9000), "a".into()] {
+            store.post("other", "not for it").await.unwrap();
+            store.post("Box-1", &message).await.unwrap();
+            assert!(mailbox.receive().await.unwrap() == message);
+        }
+    }
+}

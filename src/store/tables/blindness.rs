@@ -1,0 +1,88 @@
+//! The types that no healthy source reports, and who has been told so.
+
+use crate::model::Id;
+use crate::store::db::columns::record;
+use crate::store::db::statements::row;
+use crate::store::{Db, Result, Tx};
+
+pub(crate) struct BlindType {
+    pub event_type: String,
+    /// The channels of subscriptions up to this version have been told.
+    pub version: Id,
+}
+
+record!(BlindType {
+    event_type,
+    version
+});
+
+pub(crate) struct BlindChannel {
+    pub channel: Id,
+    /// The one in whose name it was told.
+    pub subscription: Id,
+}
+
+record!(BlindChannel {
+    channel,
+    subscription
+});
+
+impl Db {
+    pub async fn blind_types(&mut self) -> Result<Vec<BlindType>> {
+        self.all("SELECT * FROM blind_types", &[]).await
+    }
+
+    pub async fn blind_channels(&mut self, event_type: &str) -> Result<Vec<BlindChannel>> {
+        self.all(
+            "SELECT * FROM blind_channels WHERE event_type = $1 ORDER BY channel",
+            &[&event_type],
+        )
+        .await
+    }
+
+    /// Of the active subscriptions to this type or to any, with versions in this range, one for each
+    /// set of channels and frequency.
+    pub async fn one_subscription_of_each_audience(
+        &mut self,
+        event_type: &str,
+        after: Id,
+        until: Id,
+    ) -> Result<Vec<Id>> {
+        self.values(
+            "SELECT min(id) AS value FROM subscriptions
+             WHERE version > $2 AND version <= $3 AND paused = 0 AND deleted_at IS NULL
+               AND (event_type IS NULL OR event_type = $1)
+             GROUP BY channels, frequency",
+            &[&event_type, &after, &until],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    /// `told` has each further channel, with its subscription.
+    pub async fn put_blindness(&mut self, blind: &BlindType, told: &[(Id, Id)]) -> Result<()> {
+        self.run(
+            "INSERT INTO blind_types (event_type, version) VALUES ($1, $2) ON CONFLICT (event_type) DO UPDATE SET version = $2",
+            &[&blind.event_type, &blind.version],
+        )
+        .await?;
+        let rows = told
+            .iter()
+            .map(|(channel, subscription)| row![blind.event_type, *channel, *subscription]);
+        self.run_rows(
+            "INSERT INTO blind_channels (event_type, channel, subscription) VALUES (…)",
+            rows.collect(),
+        )
+        .await
+    }
+
+    pub async fn end_blindness(&mut self, event_type: &str) -> Result<()> {
+        self.run(
+            "DELETE FROM blind_types WHERE event_type = $1",
+            &[&event_type],
+        )
+        .await
+        .map(drop)
+    }
+}

@@ -1,0 +1,101 @@
+//! What a site's aggregates are computed from.
+
+use crate::model::Id;
+use crate::store::db::columns::record;
+use crate::store::{Db, Result, Tx};
+
+/// A source, and how much it has done.
+pub(crate) struct Activity {
+    pub id: Id,
+    pub event_type: String,
+    /// False for the source of the service's own events.
+    pub is_publisher: bool,
+    pub is_healthy: bool,
+    pub has_reported: bool,
+    /// How often it has made a thing new, changed or gone for subscribers.
+    pub changes: i64,
+}
+
+record!(Activity {
+    id,
+    event_type,
+    is_publisher,
+    is_healthy,
+    has_reported,
+    changes
+});
+
+pub(crate) struct Digest {
+    pub id: Id,
+    pub digest: i64,
+}
+
+record!(Digest { id, digest });
+
+pub(crate) struct DigestedEvent {
+    pub id: Id,
+    pub digest: i64,
+    pub xml: String,
+}
+
+record!(DigestedEvent { id, digest, xml });
+
+/// An owner has an active subscription to a type, or to any.
+pub(crate) struct Interest {
+    pub owner: Id,
+    pub event_type: Option<String>,
+}
+
+record!(Interest { owner, event_type });
+
+impl Db {
+    pub async fn activity(&mut self) -> Result<Vec<Activity>> {
+        self.all(
+            "SELECT id, event_type, changes,
+                 CAST(CASE WHEN rank >= 0 THEN 1 ELSE 0 END AS BIGINT) AS is_publisher,
+                 CAST(CASE WHEN status = 'ok' AND retire_at IS NULL THEN 1 ELSE 0 END AS BIGINT) AS is_healthy,
+                 CAST(CASE WHEN view_events IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_reported
+             FROM sources ORDER BY id",
+            &[],
+        )
+        .await
+    }
+
+    /// Of all leading things of a type, at one moment.
+    pub async fn digests(&mut self, event_type: &str) -> Result<Vec<Digest>> {
+        self.all(
+            "SELECT id, digest FROM things WHERE leads = 1 AND source IN (SELECT id FROM sources WHERE event_type = $1)",
+            &[&event_type],
+        )
+        .await
+    }
+
+    pub async fn events_with_digests(&mut self, things: &[Id]) -> Result<Vec<DigestedEvent>> {
+        self.all_in(
+            "SELECT id, digest, xml FROM things WHERE id IN (…)",
+            &[],
+            things,
+        )
+        .await
+    }
+
+    pub async fn interests(&mut self) -> Result<Vec<Interest>> {
+        self.all(
+            "SELECT DISTINCT owner, event_type FROM subscriptions WHERE deleted_at IS NULL AND paused = 0",
+            &[],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    pub async fn count_changes(&mut self, source: Id, changes: usize) -> Result<()> {
+        if let Some(deferred) = &mut self.deferred {
+            *deferred.changes.entry(source).or_default() += changes;
+        } else if changes > 0 {
+            let sql = "UPDATE sources SET changes = changes + $2 WHERE id = $1";
+            self.run(sql, &[&source, &(changes as i64)]).await?;
+        }
+        Ok(())
+    }
+}

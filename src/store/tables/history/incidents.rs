@@ -1,0 +1,195 @@
+//! An owner's incidents: in groups, in lists and over time.
+
+use std::collections::HashMap;
+
+use crate::engine::Phase;
+use crate::model::{Id, Span, Time};
+use crate::store::db::columns::{Single, record};
+use crate::store::{Db, IncidentRecord, Page, Result};
+use crate::xml::Event;
+
+/// A subscription's incidents that are open, or those that are held.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct IncidentGroup {
+    pub owner: Id,
+    pub subscription: Id,
+    pub phase: Phase,
+    pub count: i64,
+    pub acknowledged: i64,
+    pub oldest: Id,
+    pub newest: Id,
+}
+
+record!(IncidentGroup {
+    owner,
+    subscription,
+    phase,
+    count,
+    acknowledged,
+    oldest,
+    newest
+});
+
+/// The incidents that somebody has picked.
+#[derive(Debug, Default)]
+pub(crate) struct Selection {
+    pub incidents: Vec<Id>,
+    /// Subscriptions, each with the newest of its incidents that is meant.
+    pub groups: Vec<(Id, Id)>,
+}
+
+/// How many incidents began and closed in a stretch of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bucket {
+    pub start: Time,
+    pub began: i64,
+    pub closed: i64,
+}
+
+record!(Bucket {
+    start,
+    began,
+    closed
+});
+
+struct Keyed {
+    id: Id,
+    event: Event,
+}
+
+record!(Keyed { id; event });
+
+/// A list shows the values of many events, and so passes over those with more bytes than this.
+const LARGEST_LISTED_EVENT: i64 = 64 << 10;
+
+impl Db {
+    /// Unlike [`Db::incident`], also one that is held.
+    pub async fn any_incident(&mut self, owner: Id, id: Id) -> Result<Option<IncidentRecord>> {
+        self.optional(
+            "SELECT * FROM incidents WHERE id = $1 AND owner IN ($2 and teams)",
+            &[&id, &owner],
+        )
+        .await
+    }
+
+    pub async fn incident_groups(&mut self, owner: Id) -> Result<Vec<IncidentGroup>> {
+        self.all(
+            "SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
+                    min(id) AS oldest, max(id) AS newest
+             FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL GROUP BY subscription, phase, owner",
+            &[&owner],
+        )
+        .await
+    }
+
+    /// Newest first.
+    pub async fn incidents_in_group(
+        &mut self,
+        group: &IncidentGroup,
+        page: Page,
+    ) -> Result<Vec<IncidentRecord>> {
+        let end = page.after.unwrap_or(Id::LAST).min(Id(group.newest.0 + 1));
+        self.all(
+            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
+                 AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6",
+            &[&group.owner, &group.subscription, &group.phase, &group.oldest, &end, &page.limit],
+        )
+        .await
+    }
+
+    /// A subscription's open incidents that nobody has acknowledged, from `newest` down.
+    pub async fn unacknowledged_incidents(
+        &mut self,
+        owner: Id,
+        subscription: Id,
+        newest: Id,
+        limit: i64,
+    ) -> Result<Vec<Id>> {
+        self.values(
+            "SELECT id AS value FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL AND subscription = $2
+                 AND phase = 'open' AND id <= $3 AND acknowledged_at IS NULL ORDER BY id DESC LIMIT $4",
+            &[&owner, &subscription, &newest, &limit],
+        )
+        .await
+    }
+
+    /// The last to close comes first.
+    pub async fn closed_incidents(&mut self, owner: Id, page: Page) -> Result<Vec<IncidentRecord>> {
+        let after = page.after.unwrap_or(Id::LAST);
+        let closed_at = match page.after {
+            Some(id) => self
+                .any_incident(owner, id)
+                .await?
+                .and_then(|last| last.state.closed_at),
+            None => Some(Time(i64::MAX)),
+        };
+        self.all(
+            "SELECT * FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
+             ORDER BY closed_at DESC, id DESC LIMIT $4",
+            &[&owner, &closed_at, &after, &page.limit],
+        )
+        .await
+    }
+
+    pub async fn first_incident_time(&mut self, owner: Id) -> Result<Option<Time>> {
+        self.value(
+            "SELECT min(began_at) AS value FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'",
+            &[&owner],
+        )
+        .await
+    }
+
+    /// Buckets of one `width` from `start`, up to the one that holds `end`.
+    pub async fn incidents_over_time(
+        &mut self,
+        owner: Id,
+        start: Time,
+        width: Span,
+        end: Time,
+    ) -> Result<Vec<Bucket>> {
+        // Counting ranges of an index is many times faster than sorting its entries into groups.
+        self.all(
+            "WITH RECURSIVE buckets (start) AS (
+                 SELECT CAST($2 AS BIGINT) UNION ALL SELECT start + $3 FROM buckets WHERE start + $3 <= $4)
+             SELECT start,
+                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'
+                      AND began_at >= start AND began_at < start + $3) AS began,
+                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams)
+                      AND closed_at >= start AND closed_at < start + $3) AS closed
+             FROM buckets ORDER BY start",
+            &[&owner, &start, &width, &end],
+        )
+        .await
+    }
+
+    /// When an event's copy was made.
+    pub async fn event_time(&mut self, id: Id) -> Result<Option<Time>> {
+        let sql = "SELECT created_at AS value FROM events WHERE id = $1";
+        let found: Option<Single<Time>> = self.optional(sql, &[&id]).await?;
+        Ok(found.map(|time| time.0))
+    }
+
+    pub async fn event_copy(&mut self, id: Id) -> Result<Option<Event>> {
+        self.optional("SELECT * FROM events WHERE id = $1", &[&id])
+            .await
+    }
+
+    /// Those of these copies that are small enough for a list.
+    pub async fn small_event_copies(&mut self, ids: &[Id]) -> Result<HashMap<Id, Event>> {
+        let sql = "SELECT * FROM events WHERE id IN (…) AND octet_length(xml) <= $1";
+        self.small_events(sql, ids).await
+    }
+
+    /// The present events of these incidents' things, if small enough for a list, by incident.
+    pub async fn small_present_events(&mut self, incidents: &[Id]) -> Result<HashMap<Id, Event>> {
+        let sql = "SELECT i.id, i.event_type, i.key, t.xml FROM incidents i CROSS JOIN sources s CROSS JOIN things t
+                   WHERE i.id IN (…) AND s.event_type = i.event_type AND t.source = s.id AND t.key = i.key
+                       AND t.leads = 1 AND octet_length(t.xml) <= $1";
+        self.small_events(sql, incidents).await
+    }
+
+    async fn small_events(&mut self, sql: &str, ids: &[Id]) -> Result<HashMap<Id, Event>> {
+        let found: Vec<Keyed> = self.all_in(sql, &[&LARGEST_LISTED_EVENT], ids).await?;
+        Ok(found.into_iter().map(|row| (row.id, row.event)).collect())
+    }
+}

@@ -1,0 +1,204 @@
+//! Searching an owner's reports, and listing their notices.
+
+use crate::engine::Detail;
+use crate::model::{ChannelKind, Id, NoticeKind, Time};
+use crate::store::browse::containing;
+use crate::store::db::columns::{LaneKey, record};
+use crate::store::{Db, Page, ReportRecord, ReportState, Result};
+
+/// A search looks at about this many rows, and then says where to go on.
+const ROWS_A_SEARCH: i64 = 15_000;
+/// What looking for text in a report costs, in rows, before its notices.
+const ROWS_A_REPORT: i64 = 3;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Search {
+    /// Part of a thing's type or key, a subscription's name, or a receiver's answer.
+    pub text: String,
+    pub state: Option<ReportState>,
+    pub channel: Option<Id>,
+}
+
+impl Search {
+    pub fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.state.is_none() && self.channel.is_none()
+    }
+}
+
+/// What each row of an export stands for.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Table {
+    #[default]
+    Notices,
+    Attempts,
+}
+
+pub(crate) struct ListedReport {
+    pub channel_name: String,
+    pub channel_kind: ChannelKind,
+    pub report: ReportRecord,
+}
+
+record!(ListedReport { channel_name, channel_kind; report });
+
+pub(crate) struct Found {
+    /// Newest first.
+    pub reports: Vec<ListedReport>,
+    /// Where the search goes on. It may stop short of a full page, even with nothing found.
+    pub next: Option<Id>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ListedNotice {
+    pub id: Id,
+    pub kind: NoticeKind,
+    pub at: Time,
+    pub channel: Id,
+    pub report: Option<Id>,
+    /// The gathering that it waits in.
+    pub lane: LaneKey,
+    pub detail: Option<Detail>,
+    pub subscription: Id,
+    pub subscription_name: String,
+    /// `None` for a notice that is about no thing.
+    pub incident: Option<Id>,
+    pub event: Id,
+    pub event_type: String,
+    pub key: String,
+}
+
+record!(ListedNotice {
+    id,
+    kind,
+    at,
+    channel,
+    report,
+    lane,
+    detail,
+    subscription,
+    subscription_name,
+    incident,
+    event,
+    event_type,
+    key
+});
+
+const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.lane, n.detail,
+    n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
+const NOTICES: &str =
+    "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription";
+
+// Both take the pattern as $1.
+const NOTICE_HAS_TEXT: &str =
+    r"lower(e.event_type || ' ' || e.key || ' ' || s.name) LIKE lower($1) ESCAPE '\'";
+const ATTEMPT_HAS_TEXT: &str = r"lower(a.detail) LIKE lower($1) ESCAPE '\'";
+
+/// The LIKE pattern that finds this text anywhere, unless it is blank.
+fn pattern(text: &str) -> Option<String> {
+    Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(containing)
+}
+
+impl Db {
+    pub async fn search_reports(
+        &mut self,
+        owner: Id,
+        search: &Search,
+        page: Page,
+    ) -> Result<Found> {
+        let pattern = pattern(&search.text);
+        let after = page.after.unwrap_or(Id::LAST);
+        let horizon = match search.is_empty() {
+            true => None,
+            false => self.search_horizon(owner, after, pattern.is_some()).await?,
+        };
+        // Subqueries with a LIMIT keep PostgreSQL from hashing whole tables for a few reports.
+        let sql = format!(
+            "SELECT r.*, c.name AS channel_name, c.kind AS channel_kind
+             FROM reports r JOIN channels c ON c.id = r.channel
+             WHERE r.owner IN ($2 and teams) AND r.id < $3 AND r.id >= $4
+                 AND ($5 IS NULL OR r.state = $5) AND ($6 IS NULL OR r.channel = $6)
+                 AND ($1 IS NULL
+                     OR (SELECT 1 FROM attempts a WHERE a.report = r.id AND {ATTEMPT_HAS_TEXT} LIMIT 1) = 1
+                     OR (SELECT 1 FROM {NOTICES} WHERE n.report = r.id AND {NOTICE_HAS_TEXT} LIMIT 1) = 1)
+             ORDER BY r.id DESC LIMIT $7"
+        );
+        let (oldest, limit) = (horizon.unwrap_or_default(), page.limit + 1);
+        let mut reports: Vec<ListedReport> = self
+            .all(
+                &sql,
+                &[
+                    &pattern,
+                    &owner,
+                    &after,
+                    &oldest,
+                    &search.state,
+                    &search.channel,
+                    &limit,
+                ],
+            )
+            .await?;
+        let mut next = horizon;
+        if reports.len() as i64 == limit {
+            reports.pop();
+            next = reports.last().map(|listed| listed.report.id);
+        }
+        Ok(Found { reports, next })
+    }
+
+    /// The oldest report that one search reaches, if it does not reach them all.
+    async fn search_horizon(&mut self, owner: Id, after: Id, has_text: bool) -> Result<Option<Id>> {
+        let (each, weight) = if has_text {
+            (ROWS_A_REPORT, 1_i64)
+        } else {
+            (1, 0)
+        };
+        self.value(
+            "SELECT max(id) AS value FROM (
+                 SELECT id, sum($3 + $4 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
+                 FROM (SELECT id, notices FROM reports WHERE owner IN ($1 and teams) AND id < $2 ORDER BY id DESC LIMIT $6) AS newest
+             ) AS running WHERE spent >= $5",
+            &[&owner, &after, &each, &weight, &ROWS_A_SEARCH, &(ROWS_A_SEARCH / each)],
+        )
+        .await
+    }
+
+    /// A report's notices that have the text, or all of them if it is a receiver's answer that has.
+    pub async fn search_notices(
+        &mut self,
+        report: Id,
+        text: &str,
+        page: Page,
+    ) -> Result<Vec<ListedNotice>> {
+        let sql = format!(
+            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.report = $2 AND n.id > $3
+                 AND ($1 IS NULL OR {NOTICE_HAS_TEXT}
+                     OR EXISTS (SELECT 1 FROM attempts a WHERE a.report = $2 AND {ATTEMPT_HAS_TEXT}))
+             ORDER BY n.id LIMIT $4"
+        );
+        let after = page.after.unwrap_or_default();
+        self.all(&sql, &[&pattern(text), &report, &after, &page.limit])
+            .await
+    }
+
+    /// An incident's notices in order, without those of its reminders that came before the last `most`.
+    pub async fn notices_of_incident(
+        &mut self,
+        incident: Id,
+        most: i64,
+    ) -> Result<Vec<ListedNotice>> {
+        let sql = format!(
+            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.incident = $1 AND (n.kind <> 'reminder' OR n.at >= coalesce(
+                 (SELECT at FROM notices WHERE incident = $1 AND kind = 'reminder' ORDER BY id DESC LIMIT 1 OFFSET $2), 0))
+             ORDER BY n.id"
+        );
+        self.all(&sql, &[&incident, &(most - 1)]).await
+    }
+
+    pub async fn reports_by_id(&mut self, ids: &[Id]) -> Result<Vec<ReportRecord>> {
+        self.all_in("SELECT * FROM reports WHERE id IN (…)", &[], ids)
+            .await
+    }
+}

@@ -1,0 +1,27 @@
+//! The SQL, in one file for each group of tables.
+
+pub(super) mod blindness;
+pub(crate) mod browse;
+pub(super) mod channels;
+pub(super) mod cluster;
+pub(crate) mod federation;
+pub(crate) mod history;
+pub(super) mod incidents;
+pub(super) mod letters;
+pub(super) mod links;
+pub(super) mod mutes;
+pub(super) mod notices;
+pub(super) mod people;
+pub(crate) mod quality;
+pub(super) mod recents;
+pub(super) mod reports;
+pub(super) mod retention;
+pub(super) mod rules;
+pub(crate) mod saved_sources;
+pub(super) mod sources;
+pub(crate) mod subjects;
+pub(super) mod subscriptions;
+pub(super) mod teams;
+pub(super) mod things;
+pub(super) mod tokens;
+pub(super) mod users;

@@ -1,0 +1,338 @@
+//! Notices, the copies of their events, and the gatherings in which they wait for a report.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sqlx::any::AnyRow;
+
+use crate::engine::gathering::Gathering;
+use crate::engine::{Detail, Lane, Rule};
+use crate::model::{Id, NoticeKind, Time};
+use crate::store::db::columns::{Column, LaneKey, Record, Single, record};
+use crate::store::db::statements::row;
+use crate::store::{Db, Page, Result, Tx};
+use crate::xml::Event;
+
+pub(crate) struct NewNotice {
+    pub id: Id,
+    pub channel: Id,
+    pub subscription: Id,
+    pub incident: Option<Id>,
+    pub event: Id,
+    pub event_size: usize,
+    pub kind: NoticeKind,
+    pub detail: Detail,
+    pub degraded: bool,
+    /// When its event came about, where its latency is measured.
+    pub origin: Option<Time>,
+    pub lane: Lane,
+}
+
+impl NewNotice {
+    pub fn new(
+        id: Id,
+        channel: Id,
+        rule: &Rule,
+        kind: NoticeKind,
+        event: Id,
+        detail: Detail,
+    ) -> Self {
+        let (subscription, degraded, lane) = (rule.id, rule.degraded == Some(true), rule.lane);
+        Self {
+            id,
+            channel,
+            subscription,
+            incident: None,
+            event,
+            event_size: 1,
+            kind,
+            detail,
+            degraded,
+            origin: None,
+            lane,
+        }
+    }
+}
+
+pub(crate) struct ReportedNotice {
+    pub id: Id,
+    pub kind: NoticeKind,
+    pub at: Time,
+    pub subscription: Id,
+    /// `None` for a notice that is about no thing.
+    pub incident: Option<Id>,
+    pub began_at: Option<Time>,
+    /// Whether the incident is open and unacknowledged now.
+    pub awaits_acknowledgement: bool,
+    /// The earlier report that announced the incident on this channel.
+    pub opening_report: Option<Id>,
+    pub detail: Option<Detail>,
+    pub degraded: bool,
+    pub origin: Option<Time>,
+    /// With no incident it has no XML, and its type and key say what the notice is about.
+    pub event: Event,
+}
+
+record!(Event {
+    event_type,
+    key,
+    xml
+});
+record!(ReportedNotice {
+    id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail, degraded, origin;
+    event
+});
+
+pub(crate) struct WaitingNotice {
+    pub id: Id,
+    pub event_size: i64,
+}
+
+record!(WaitingNotice { id, event_size });
+
+struct KindCount {
+    kind: NoticeKind,
+    count: i64,
+}
+
+record!(KindCount { kind, count });
+
+impl Record for Gathering {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            lane: LaneKey::read(row, "lane")?.0,
+            waiting_since: Column::read(row, "waiting_since")?,
+            reported_at: Column::read(row, "reported_at")?,
+        })
+    }
+}
+
+impl Db {
+    pub async fn gatherings(&mut self, channel: Id) -> Result<Vec<Gathering>> {
+        self.all("SELECT * FROM gatherings WHERE channel = $1", &[&channel])
+            .await
+    }
+
+    /// The oldest notices that wait in these gatherings.
+    pub async fn waiting_notices(
+        &mut self,
+        channel: Id,
+        lanes: &[Lane],
+        limit: usize,
+    ) -> Result<Vec<WaitingNotice>> {
+        let mut waiting: Vec<WaitingNotice> = Vec::new();
+        for lane in lanes {
+            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND lane = $2
+                       ORDER BY id LIMIT $3";
+            waiting.extend(
+                self.all(sql, &[&channel, &LaneKey(*lane), &(limit as i64)])
+                    .await?,
+            );
+        }
+        waiting.sort_by_key(|notice| notice.id);
+        waiting.truncate(limit);
+        Ok(waiting)
+    }
+
+    pub async fn notices_of_report(
+        &mut self,
+        report: Id,
+        page: Page,
+    ) -> Result<Vec<ReportedNotice>> {
+        self.all(
+            "SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
+                    e.event_type, e.key, e.xml,
+                    CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
+                        AS awaits_acknowledgement,
+                    (SELECT nullif(o.report, n.report) FROM notices o
+                     WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
+                     ORDER BY o.id LIMIT 1) AS opening_report
+             FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident
+             WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3",
+            &[&report, &page.after.unwrap_or_default(), &page.limit],
+        )
+        .await
+    }
+
+    pub async fn count_notices_by_kind(
+        &mut self,
+        report: Id,
+    ) -> Result<BTreeMap<NoticeKind, usize>> {
+        let counts: Vec<KindCount> = self
+            .all(
+                "SELECT kind, count(*) AS count FROM notices WHERE report = $1 GROUP BY kind",
+                &[&report],
+            )
+            .await?;
+        Ok(counts
+            .into_iter()
+            .map(|row| (row.kind, row.count as usize))
+            .collect())
+    }
+
+    pub async fn count_waiting_notices(&mut self) -> Result<i64> {
+        self.value(
+            "SELECT count(*) AS value FROM notices WHERE report IS NULL",
+            &[],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    /// Stores unchanging copies of events, each as its ID, type, key and XML.
+    pub async fn add_events(&mut self, events: &[(Id, Event)], now: Time) -> Result<()> {
+        let rows = events
+            .iter()
+            .map(|(id, event)| row![*id, now, event.event_type, event.key, event.xml]);
+        self.run_rows(
+            "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)",
+            rows.collect(),
+        )
+        .await
+    }
+
+    /// Stores notices, and has the outbox look at their channels once they have waited `gather`.
+    pub async fn add_notices(&mut self, notices: &[NewNotice], now: Time) -> Result<()> {
+        let rows = notices.iter().map(|notice| {
+            row![
+                notice.id,
+                notice.channel,
+                notice.subscription,
+                notice.incident,
+                notice.event,
+                notice.event_size as i64,
+                notice.kind,
+                now,
+                LaneKey(notice.lane),
+                Some(notice.detail.clone()).filter(|detail| *detail != Detail::default()),
+                notice.degraded,
+                notice.origin,
+            ]
+        });
+        self.run_rows(
+            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, detail,
+                                  degraded, origin)
+             VALUES (…)",
+            rows.collect(),
+        )
+        .await?;
+        self.start_gathering(
+            notices
+                .iter()
+                .map(|notice| (notice.channel, notice.lane))
+                .collect(),
+            now,
+        )
+        .await
+    }
+
+    /// Moves a subscription's waiting notices to the lane that it has now, so that later ones can't overtake them.
+    pub async fn regather_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
+        let lane: Lane = self
+            .one(
+                "SELECT s.frequency, q.hastened_gather, q.hastened_frequency
+                 FROM subscriptions s LEFT JOIN standings q ON q.subscription = s.id WHERE s.id = $1",
+                &[&subscription],
+            )
+            .await?;
+        let channels: Vec<Id> = self
+            .values(
+                "UPDATE notices SET lane = $2 WHERE report IS NULL AND subscription = $1 AND lane <> $2 RETURNING channel AS value",
+                &[&subscription, &LaneKey(lane)],
+            )
+            .await?;
+        self.start_gathering(
+            channels
+                .into_iter()
+                .map(|channel| (channel, lane))
+                .collect(),
+            now,
+        )
+        .await
+    }
+
+    /// An acknowledgement also stops the reminders that are not yet in a report.
+    pub async fn drop_waiting_reminders(&mut self, incidents: &[Id]) -> Result<()> {
+        self.run_in(
+            "DELETE FROM notices WHERE id IN (
+                 SELECT id FROM notices WHERE incident IN (…) AND kind = 'reminder' AND coalesce(report, 0) = 0)",
+            &[],
+            incidents,
+        )
+        .await
+    }
+
+    /// Gives a report the notices that wait in these gatherings, up to `last`.
+    pub async fn assign_notices(
+        &mut self,
+        report: Id,
+        channel: Id,
+        lanes: &[Lane],
+        last: Id,
+    ) -> Result<()> {
+        for lane in lanes {
+            self.run(
+                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND lane = $3 AND id <= $4",
+                &[&report, &channel, &LaneKey(*lane), &last],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// These gatherings are empty now. With `reported_at`, their clocks start anew.
+    pub async fn empty_gatherings(
+        &mut self,
+        channel: Id,
+        lanes: &[Lane],
+        reported_at: Option<Time>,
+    ) -> Result<()> {
+        let lanes: Vec<LaneKey> = lanes.iter().copied().map(LaneKey).collect();
+        self.run_in(
+            "UPDATE gatherings SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
+             WHERE channel = $1 AND lane IN (…)",
+            &[&channel, &reported_at],
+            &lanes,
+        )
+        .await
+    }
+
+    pub(in crate::store) async fn start_gathering(
+        &mut self,
+        gatherings: BTreeSet<(Id, Lane)>,
+        now: Time,
+    ) -> Result<()> {
+        if let Some(deferred) = &mut self.deferred {
+            deferred.gatherings.extend(gatherings);
+            deferred.gathering_since = now;
+            return Ok(());
+        }
+        let rows = gatherings
+            .iter()
+            .map(|(channel, lane)| row![*channel, LaneKey(*lane), now]);
+        self.run_rows(
+            "INSERT INTO gatherings (channel, lane, waiting_since) VALUES (…)
+             ON CONFLICT (channel, lane) DO UPDATE SET waiting_since = excluded.waiting_since
+             WHERE gatherings.waiting_since IS NULL",
+            rows.collect(),
+        )
+        .await?;
+        for (channel, _) in gatherings.iter().filter(|(_, lane)| lane.gather.is_some()) {
+            self.wake_channel(*channel).await?;
+        }
+        let mut channels: Vec<Id> = gatherings.iter().map(|(channel, _)| *channel).collect();
+        channels.dedup();
+        let sooner: Vec<Single<Id>> = self
+            .all_in(
+                "UPDATE channels SET due_at = $1 + (SELECT gather FROM owners WHERE id = channels.owner)
+                 WHERE id IN (…) AND kind <> 'link'
+                   AND (due_at IS NULL OR due_at > $1 + (SELECT gather FROM owners WHERE id = channels.owner))
+                 RETURNING id AS value",
+                &[&now],
+                &channels,
+            )
+            .await?;
+        self.wakes_outbox |= !sooner.is_empty();
+        Ok(())
+    }
+}

@@ -1,0 +1,251 @@
+//! What the expectation controller keeps: standings, the adaptations in force, their log, and samples.
+
+use std::collections::BTreeMap;
+
+use crate::engine::{Frequency, Throttle};
+use crate::model::{Id, Span, Time};
+use crate::qoi::{self, Adaptation, Expectation, Pace, Sample, Standing};
+use crate::store::db::columns::record;
+use crate::store::{Db, Page, Result, Tx};
+
+/// A subscription that has or has had expectations.
+pub(crate) struct Expectant {
+    pub id: Id,
+    pub event_type: Option<String>,
+    pub gather: Span,
+    pub frequency: Frequency,
+    pub is_paused: bool,
+    pub deleted_at: Option<Time>,
+    pub standing: Option<Standing>,
+    pub expectations: Vec<Expectation>,
+}
+
+record!(Expectant { id, event_type, gather, frequency, is_paused, deleted_at, standing; expectations });
+
+pub(crate) struct LoggedAdaptation {
+    pub id: Id,
+    pub entry: Adaptation,
+}
+
+record!(Adaptation {
+    at,
+    mechanism,
+    outcome,
+    event_type,
+    source,
+    subscription,
+    text
+});
+record!(LoggedAdaptation { id; entry });
+
+/// A source's capabilities at one moment, by property.
+pub(crate) struct StoredSample {
+    pub at: Time,
+    pub measured: BTreeMap<String, f64>,
+}
+
+record!(StoredSample { at, measured });
+
+/// What the controller asks of a source.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Steering {
+    pub name: String,
+    pub period: Option<Span>,
+    pub advice: Vec<qoi::Advice>,
+}
+
+impl Steering {
+    pub fn none(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            period: None,
+            advice: Vec::new(),
+        }
+    }
+}
+
+record!(Steering {
+    name,
+    period,
+    advice
+});
+
+impl Db {
+    pub async fn steering(&mut self) -> Result<Vec<Steering>> {
+        self.all(
+            "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL",
+            &[],
+        )
+        .await
+    }
+
+    /// Those that have changed within this range of versions.
+    pub async fn expectant_subscriptions(
+        &mut self,
+        after: Id,
+        until: Id,
+    ) -> Result<Vec<Expectant>> {
+        self.all(
+            "SELECT s.id, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
+                    CASE WHEN u.standing = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
+                    q.standing, s.expectations
+             FROM subscriptions s JOIN owners o ON o.id = s.owner LEFT JOIN users u ON u.id = s.owner
+                  LEFT JOIN standings q ON q.subscription = s.id
+             WHERE s.expectations IS NOT NULL AND s.version > $1 AND s.version <= $2",
+            &[&after, &until],
+        )
+        .await
+    }
+
+    /// Newest first: all that was done for a type's sources and, if one is named, for that subscription.
+    pub async fn adaptations(
+        &mut self,
+        event_type: &str,
+        subscription: Option<Id>,
+        page: Page,
+    ) -> Result<Vec<LoggedAdaptation>> {
+        self.all(
+            "SELECT * FROM adaptations WHERE event_type = $1 AND (subscription IS NULL OR subscription = $2) AND id < $3
+             ORDER BY id DESC LIMIT $4",
+            &[&event_type, &subscription, &page.after.unwrap_or(Id::LAST), &page.limit],
+        )
+        .await
+    }
+
+    /// Oldest first, and at most one for each `step`.
+    pub async fn samples(
+        &mut self,
+        source: &str,
+        since: Time,
+        step: Span,
+    ) -> Result<Vec<StoredSample>> {
+        self.all(
+            "SELECT at, measured FROM samples
+             WHERE id IN (SELECT max(id) FROM samples WHERE source = $1 AND at >= $2 GROUP BY at / $3) ORDER BY id",
+            &[&source, &since, &step.max(Span(1))],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    pub async fn put_standing(
+        &mut self,
+        subscription: Id,
+        standing: Option<Standing>,
+    ) -> Result<()> {
+        let Some(standing) = standing else {
+            return self
+                .run(
+                    "DELETE FROM standings WHERE subscription = $1",
+                    &[&subscription],
+                )
+                .await
+                .map(drop);
+        };
+        self.run(
+            "INSERT INTO standings (subscription, standing) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET standing = $2",
+            &[&subscription, &standing],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn set_degraded(&mut self, subscription: Id, degraded: bool) -> Result<()> {
+        self.run(
+            "INSERT INTO standings (subscription, degraded) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET degraded = $2",
+            &[&subscription, &degraded],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// What an earlier throttle kept back is looked at again.
+    pub async fn set_throttle(
+        &mut self,
+        subscription: Id,
+        throttle: Option<Throttle>,
+        now: Time,
+    ) -> Result<()> {
+        self.run(
+            "INSERT INTO standings (subscription, throttle_gap, throttle_merges) VALUES ($1, $2, $3)
+             ON CONFLICT (subscription) DO UPDATE SET throttle_gap = $2, throttle_merges = $3",
+            &[&subscription, &throttle.map(|throttle| throttle.gap), &throttle.map(|throttle| throttle.merges)],
+        )
+        .await?;
+        self.wake_incidents_of(subscription, now).await
+    }
+
+    pub async fn set_hastened(
+        &mut self,
+        subscription: Id,
+        pace: Option<Pace>,
+        now: Time,
+    ) -> Result<()> {
+        self.run(
+            "INSERT INTO standings (subscription, hastened_gather, hastened_frequency) VALUES ($1, $2, $3)
+             ON CONFLICT (subscription) DO UPDATE SET hastened_gather = $2, hastened_frequency = $3",
+            &[&subscription, &pace.map(|pace| pace.gather), &pace.map(|pace| pace.frequency)],
+        )
+        .await?;
+        self.regather_notices(subscription, now).await
+    }
+
+    pub async fn put_steering(&mut self, steering: &Steering) -> Result<()> {
+        self.run(
+            "UPDATE sources SET period = $2, advice = $3 WHERE name = $1 AND retire_at IS NULL",
+            &[&steering.name, &steering.period, &steering.advice],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn put_source_quality(
+        &mut self,
+        name: &str,
+        record: &qoi::SourceRecord,
+    ) -> Result<()> {
+        self.run(
+            "UPDATE sources SET quality = $2 WHERE name = $1 AND retire_at IS NULL",
+            &[&name, record],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Ranks this source ahead of the others of its type; with `None`, all go by their rank.
+    /// Returns false, and changes nothing, if that source has been removed.
+    pub async fn prefer_source(&mut self, event_type: &str, name: Option<&str>) -> Result<bool> {
+        if name.is_some()
+            && !self
+                .sources()
+                .await?
+                .iter()
+                .any(|source| source.is_configured() && Some(&*source.name) == name)
+        {
+            return Ok(false);
+        }
+        self.run(
+            "UPDATE sources SET preferred = CASE WHEN name = $2 THEN 1 ELSE 0 END WHERE event_type = $1",
+            &[&event_type, &name.unwrap_or_default()]).await.map(|_| true)
+    }
+
+    pub async fn log_adaptation(&mut self, entry: &Adaptation) -> Result<()> {
+        let id = self.next_id();
+        self.run(
+            "INSERT INTO adaptations (id, at, mechanism, outcome, event_type, source, subscription, text)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            &[&id, &entry.at, &entry.mechanism, &entry.outcome, &entry.event_type, &entry.source, &entry.subscription, &entry.text],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn add_sample(&mut self, sample: &Sample) -> Result<()> {
+        let id = self.next_id();
+        let sql = "INSERT INTO samples (id, source, at, measured) VALUES ($1, $2, $3, $4)";
+        self.run(sql, &[&id, &sample.source, &sample.at, &sample.values])
+            .await
+            .map(drop)
+    }
+}

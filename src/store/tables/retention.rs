@@ -1,0 +1,145 @@
+//! Deleting old history, in steps so small that no push waits long behind one.
+
+use crate::model::{Id, Time};
+use crate::store::{Result, Store, Tx};
+
+const ROWS_A_STEP: i64 = 500;
+
+/// Tables whose rows go once they are old and nothing names them, in an order that frees each for
+/// the next. Each is its name, what makes a row old, and what else must hold.
+const SWEEPS: [(&str, &str, &str); 8] = [
+    (
+        "incidents",
+        "closed_at < $3",
+        "phase = 'closed' AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.incident = incidents.id)",
+    ),
+    (
+        "events",
+        "created_at < $3",
+        "NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id)
+         AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.event = events.id)",
+    ),
+    (
+        "subscriptions",
+        "deleted_at < $3",
+        // Its open incidents closed when it was deleted.
+        "NOT EXISTS (SELECT 1 FROM incidents i WHERE i.subscription = subscriptions.id AND i.closed_at IS NOT NULL)
+         AND id NOT IN (SELECT subscription FROM blind_channels)
+         AND id NOT IN (SELECT subscription FROM notices WHERE incident IS NULL)",
+    ),
+    ("tokens", "expires_at < $3", "TRUE"),
+    ("mutes", "ends_at < $3", "TRUE"),
+    ("recents", "expires_at < $3", "TRUE"),
+    ("adaptations", "at < $3", "TRUE"),
+    ("samples", "at < $3", "TRUE"),
+];
+
+/// One pass over the history. Pending reports and open incidents are never touched.
+pub(crate) struct Pruning {
+    before: Time,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Reports,
+    Sweep { table: usize, after: Id },
+}
+
+impl Pruning {
+    pub fn new(before: Time) -> Self {
+        Self {
+            before,
+            stage: Stage::Reports,
+        }
+    }
+
+    /// Deletes a little. Returns whether there is more to do.
+    pub async fn step(&mut self, store: &Store) -> Result<bool> {
+        let sweep = |table| Stage::Sweep {
+            table,
+            after: Id::default(),
+        };
+        let Stage::Sweep { table, after } = self.stage else {
+            let mut tx = store.write().await?;
+            if tx.prune_reports(self.before).await? == 0 {
+                self.stage = sweep(0);
+            }
+            return tx.commit().await.map(|()| true);
+        };
+        let Some((name, is_old, is_free)) = SWEEPS.get(table) else {
+            return Ok(false);
+        };
+        // The search for old rows may be long, and so is kept out of the write transaction.
+        let sql = format!(
+            "SELECT id AS value FROM {name} WHERE id > $1 AND {is_old} ORDER BY id LIMIT $2"
+        );
+        let old: Vec<Id> = store
+            .read()
+            .await?
+            .values(&sql, &[&after, &ROWS_A_STEP, &self.before])
+            .await?;
+        let (Some(first), Some(last)) = (old.first(), old.last()) else {
+            self.stage = sweep(table + 1);
+            return Ok(true);
+        };
+        let mut tx = store.write().await?;
+        let sql =
+            format!("DELETE FROM {name} WHERE id >= $1 AND id <= $2 AND {is_old} AND {is_free}");
+        tx.run(&sql, &[first, last, &self.before]).await?;
+        self.stage = Stage::Sweep {
+            table,
+            after: *last,
+        };
+        tx.commit().await.map(|()| true)
+    }
+}
+
+impl Tx {
+    /// Deletes notices of the oldest finished reports, and those reports once they are empty.
+    async fn prune_reports(&mut self, before: Time) -> Result<u64> {
+        let oldest = "SELECT id FROM reports WHERE finished_at < $1 ORDER BY finished_at LIMIT 100";
+        let notices = format!(
+            "DELETE FROM notices WHERE id IN (SELECT id FROM notices WHERE report IN ({oldest}) LIMIT $2)"
+        );
+        let reports = format!(
+            "DELETE FROM reports WHERE id IN ({oldest})
+             AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.report = reports.id)"
+        );
+        Ok(self.run(&notices, &[&before, &ROWS_A_STEP]).await?
+            + self.run(&reports, &[&before]).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::testing::on_both_databases;
+    use crate::store::{Subscription, SubscriptionRecord};
+
+    on_both_databases!(a_deleted_subscription_stays_while_a_notice_of_no_incident_names_it);
+
+    async fn a_deleted_subscription_stays_while_a_notice_of_no_incident_names_it(store: Store) {
+        let deleted = |id| SubscriptionRecord {
+            deleted_at: Some(Time(1)),
+            ..SubscriptionRecord::new(Id(id), Id(1), Subscription::new("n", "/*", vec![]), Time(0))
+        };
+        let mut tx = store.write().await.unwrap();
+        for sql in [
+            "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (1, 0, 0, 'UTC')",
+            "INSERT INTO notices (id, channel, subscription, event, event_size, kind, at)
+             VALUES (4, 5, 2, 6, 0, 'resumed', 9)",
+        ] {
+            tx.run(sql, &[]).await.unwrap();
+        }
+        let mut records = [deleted(2), deleted(3)];
+        tx.put_subscriptions(&mut records, Time(1)).await.unwrap();
+        tx.commit().await.unwrap();
+
+        let mut pruning = Pruning::new(Time(5));
+        while pruning.step(&store).await.unwrap() {}
+        let mut db = store.read().await.unwrap();
+        let left = db.subscriptions_by_id(&[Id(2), Id(3)]).await.unwrap();
+        assert_eq!(Vec::from_iter(left.iter().map(|record| record.id)), [Id(2)]);
+    }
+}

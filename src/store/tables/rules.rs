@@ -1,0 +1,170 @@
+//! Subscriptions as the writer reads them: what the filter needs, and what decisions need.
+
+use std::collections::BTreeSet;
+
+use sqlx::any::AnyRow;
+
+use crate::engine::{Frequency, Lane, Rule, Throttle};
+use crate::model::{Id, Namespaces, Span};
+use crate::store::db::columns::{Column, Record, Single, record};
+use crate::store::{Db, Result, Tx};
+
+record!(Rule {
+    id, owner, version, meaning, of_admin, is_link, event_type, channels, hold, repeat, restored, watch, restore_when,
+    namespaces, strict, clocked, on_gone, degraded;
+    escalate, flapping, lane, throttle
+});
+
+impl Record for Lane {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let hastened: Option<Span> = Column::read(row, "hastened_frequency")?;
+        Ok(Self {
+            frequency: hastened
+                .map(Frequency::Every)
+                .or(Column::read(row, "frequency")?),
+            gather: Column::read(row, "hastened_gather")?,
+        })
+    }
+}
+
+impl Record for Option<Throttle> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let gap: Option<Span> = Column::read(row, "throttle_gap")?;
+        let merges: Option<bool> = Column::read(row, "throttle_merges")?;
+        Ok(gap
+            .zip(merges)
+            .map(|(gap, merges)| Throttle { gap, merges }))
+    }
+}
+
+/// What the filter needs of a subscription.
+pub(crate) struct Expression {
+    pub id: Id,
+    pub version: Id,
+    /// `None` if it is paused or deleted.
+    pub xpath: Option<String>,
+    pub namespaces: Namespaces,
+    pub strict: bool,
+    pub clocked: bool,
+}
+
+record!(Expression {
+    id,
+    version,
+    xpath,
+    namespaces,
+    strict,
+    clocked
+});
+
+/// How far new and changed subscriptions have got through the stored things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CatchUp {
+    pub subscriptions_version: Id,
+    /// Subscriptions up to this version have seen every thing.
+    pub caught_up_version: Id,
+    /// Those up to this version have seen the things up to the cursor.
+    pub catch_up_target: Id,
+    pub catch_up_cursor: Id,
+}
+
+record!(CatchUp {
+    subscriptions_version,
+    caught_up_version,
+    catch_up_target,
+    catch_up_cursor
+});
+
+impl Db {
+    /// Subscriptions in the order of their last change, from after `(version, id)` up to `until`.
+    pub async fn changed_subscriptions(
+        &mut self,
+        (version, id): (Id, Id),
+        until: Id,
+        limit: i64,
+    ) -> Result<Vec<Expression>> {
+        // SQLite seeks by only the first half of a pair, and one version may have very many rows.
+        let mut changes = Vec::new();
+        for (range, bounds) in [
+            ("version = $1 AND id > $2", [version, id]),
+            ("version > $1 AND version <= $2", [version, until]),
+        ] {
+            let sql = format!(
+                "SELECT id, version, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath,
+                        namespaces, strict, clocked
+                 FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3"
+            );
+            let room = limit - changes.len() as i64;
+            changes.extend(self.all(&sql, &[&bounds[0], &bounds[1], &room]).await?);
+        }
+        Ok(changes)
+    }
+
+    /// Whether more than `count` subscriptions have versions in this range.
+    pub async fn changes_exceed(&mut self, after: Id, until: Id, count: i64) -> Result<bool> {
+        let sql = "SELECT id AS value FROM subscriptions WHERE version > $1 AND version <= $2 LIMIT 1 OFFSET $3";
+        Ok(!self
+            .values::<Id>(sql, &[&after, &until, &count])
+            .await?
+            .is_empty())
+    }
+
+    /// The types that active subscriptions which use `now()` are about; `None` for any.
+    pub async fn clocked_types(&mut self) -> Result<Vec<Option<String>>> {
+        let sql = "SELECT DISTINCT event_type AS value FROM subscriptions WHERE clocked = 1 AND paused = 0 AND deleted_at IS NULL";
+        self.values(sql, &[]).await
+    }
+
+    /// The rules of those of these subscriptions that apply now.
+    pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
+        let mut rules: Vec<Rule> = self
+            .all_in(
+                "SELECT s.id, s.owner, s.version, s.meaning, coalesce(u.admin, 0) AS of_admin, s.event_type, s.channels,
+                        s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
+                        s.clocked, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
+                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.hastened_gather,
+                        q.hastened_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
+                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN standings q ON q.subscription = s.id
+                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
+                   AND (u.standing = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))",
+                &[],
+                ids,
+            )
+            .await?;
+        let named: BTreeSet<Id> = rules
+            .iter_mut()
+            .flat_map(channel_lists)
+            .flat_map(|list| list.iter().copied())
+            .collect();
+        let sql = "SELECT id AS value FROM channels WHERE id IN (…) AND state = 'active'";
+        let active: Vec<Single<Id>> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
+        let active: BTreeSet<Id> = active.into_iter().map(|channel| channel.0).collect();
+        for list in rules.iter_mut().flat_map(channel_lists) {
+            list.retain(|channel| active.contains(channel));
+        }
+        Ok(rules)
+    }
+
+    pub async fn catch_up(&mut self) -> Result<CatchUp> {
+        self.one("SELECT subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor FROM installation", &[]).await
+    }
+}
+
+fn channel_lists(rule: &mut Rule) -> impl Iterator<Item = &mut Vec<Id>> {
+    std::iter::once(&mut rule.channels).chain(
+        rule.escalate
+            .as_mut()
+            .map(|escalation| &mut escalation.channels),
+    )
+}
+
+impl Tx {
+    pub async fn put_catch_up(&mut self, progress: CatchUp) -> Result<()> {
+        self.run(
+            "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3",
+            &[&progress.caught_up_version, &progress.catch_up_target, &progress.catch_up_cursor],
+        )
+        .await
+        .map(drop)
+    }
+}

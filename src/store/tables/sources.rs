@@ -1,0 +1,154 @@
+//! What is remembered of each source between its views.
+
+use sqlx::any::AnyRow;
+
+use crate::engine::health::{Health, Status};
+use crate::model::{Id, Mode, Span, Time};
+use crate::qoi;
+use crate::store::db::columns::{Column, Record, record};
+use crate::store::{Db, Result, Tx};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SourceRecord {
+    pub id: Id,
+    pub name: String,
+    pub event_type: String,
+    pub mode: Mode,
+    /// Its place in the configuration; -1 for the service's own events.
+    pub rank: i64,
+    /// Expectations have given it the lead of its type.
+    pub preferred: bool,
+    pub quality: Option<qoi::SourceRecord>,
+    pub blind_after: Span,
+    /// A hash of the settings that decide what its events look like.
+    pub shape: i64,
+    /// Set once it is no longer configured: its things go then.
+    pub retire_at: Option<Time>,
+    pub health: Health,
+    /// Where the next poll goes on, as JSON.
+    pub bookmark: Option<String>,
+    /// The size of the last view that was stored whole; `None` before the first.
+    pub view_events: Option<i64>,
+    pub view_refused: i64,
+    /// Why payloads of that view were refused, and its warnings, one a line.
+    pub view_remarks: String,
+    pub polled_at: Option<Time>,
+    pub poll_took: Option<Span>,
+}
+
+record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality,     blind_after,
+    shape,
+ retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
+
+impl Record for Health {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            status: Column::read(row, "status")?,
+            error: Column::read(row, "error")?,
+            since: Column::read(row, "status_since")?,
+            last_view_at: Column::read(row, "last_view_at")?,
+            newest_time: Column::read(row, "newest_time")?,
+        })
+    }
+}
+
+impl SourceRecord {
+    /// Whether an admin has set it up, and it has not been removed since.
+    pub fn is_configured(&self) -> bool {
+        self.rank >= 0 && self.retire_at.is_none()
+    }
+
+    /// The lower, the sooner it leads.
+    pub fn precedence(&self) -> i64 {
+        if self.preferred { i64::MIN } else { self.rank }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.health.status == Status::Ok && self.retire_at.is_none()
+    }
+}
+
+impl Db {
+    pub async fn source(&mut self, id: Id) -> Result<SourceRecord> {
+        self.one("SELECT * FROM sources WHERE id = $1", &[&id])
+            .await
+    }
+
+    pub async fn sources(&mut self) -> Result<Vec<SourceRecord>> {
+        self.all("SELECT * FROM sources ORDER BY rank, id", &[])
+            .await
+    }
+
+    /// The other sources that may report the same things.
+    pub async fn rivals(&mut self, source: &SourceRecord) -> Result<Vec<SourceRecord>> {
+        self.all(
+            "SELECT * FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3",
+            &[&source.event_type, &source.mode, &source.id],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    /// Finds or adds the record of a source that starts. A source with another type or mode than
+    /// before is another source. One that comes out of retirement has been `ok` since now.
+    pub async fn enlist_source(
+        &mut self,
+        name: &str,
+        event_type: &str,
+        mode: Mode,
+        rank: i64,
+        now: Time,
+    ) -> Result<SourceRecord> {
+        let id = self.next_id();
+        self.one(
+            "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since)
+             VALUES ($1, $2, $3, $4, $5, 'ok', '', $6)
+             ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL,
+                 status_since = CASE WHEN sources.status = 'ok' AND sources.retire_at IS NOT NULL
+                     THEN $6 ELSE sources.status_since END
+             RETURNING *",
+            &[&id, &name, &event_type, &mode, &rank, &now],
+        )
+        .await
+    }
+
+    pub async fn update_source(&mut self, source: &SourceRecord) -> Result<()> {
+        let health = &source.health;
+        self.run(
+            "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
+                 newest_time = $7, bookmark = $8, view_events = $9, view_refused = $10, view_remarks = $11,
+                 polled_at = $12, poll_took = $13, blind_after = $14, shape = $15
+             WHERE id = $1",
+            &[
+                &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
+                &health.newest_time, &source.bookmark, &source.view_events, &source.view_refused,
+                &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after, &source.shape,
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Does nothing if it has been deleted.
+    pub async fn retire_source(&mut self, id: Id, at: Time) -> Result<()> {
+        self.run(
+            "UPDATE sources SET retire_at = $2 WHERE id = $1",
+            &[&id, &at],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Does nothing while it has things.
+    pub async fn delete_source(&mut self, id: Id) -> Result<()> {
+        self.run("DELETE FROM sources WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM things WHERE source = $1)", &[&id])
+            .await?;
+        self.run(
+            "DELETE FROM blind_types WHERE event_type NOT IN (SELECT event_type FROM sources)",
+            &[],
+        )
+        .await
+        .map(drop)
+    }
+}

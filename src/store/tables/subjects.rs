@@ -1,0 +1,335 @@
+//! Where each subject of a `nats` source stands, and the messages that were set aside.
+
+use crate::model::{Id, Time};
+use crate::sources::nats::{Place, Predecessor, covers, overlap};
+use crate::store::db::columns::record;
+use crate::store::db::statements::row;
+use crate::store::{Db, Error, Result, Tx};
+
+/// For each source.
+const MOST_SET_ASIDE: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SubjectRecord {
+    pub subject: String,
+    /// 0 unless its source lists it, and another number each time that it comes to.
+    pub listed: i64,
+    /// Of a next message that is stored in part: a hash of its keys, and how many are done.
+    pub partial_digest: i64,
+    pub partial_count: i64,
+    /// How many messages wait in JetStream.
+    pub backlog: i64,
+    /// What was published before this time is stored.
+    pub read_until: Time,
+    /// Why it can't be read; empty while it can.
+    pub problem: String,
+    pub set_aside: i64,
+    /// The last time that messages were lost, or may have been.
+    pub loss: String,
+    pub loss_at: Option<Time>,
+    pub place: Place,
+}
+
+impl SubjectRecord {
+    pub fn is_listed(&self) -> bool {
+        self.listed != 0
+    }
+
+    /// They stand still for as long as this is listed.
+    pub fn predecessors(&self, all: &[Self]) -> Vec<Predecessor> {
+        let earlier = all
+            .iter()
+            .filter(|other| !other.is_listed() && overlap(&other.subject, &self.subject));
+        let predecessor = |other: &Self| Predecessor {
+            subject: other.subject.clone(),
+            place: other.place.clone(),
+        };
+        earlier.map(predecessor).collect()
+    }
+
+    fn progress(&self) -> (i64, i64) {
+        (self.place.sequence_time, self.place.sequence)
+    }
+}
+
+record!(SubjectRecord { subject, listed, partial_digest, partial_count, backlog, read_until, problem, set_aside, loss, loss_at; place });
+
+record!(Place {
+    stream,
+    stream_created,
+    sequence,
+    sequence_time,
+    replaced_time
+});
+
+/// A subject that is being read, in short.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListedSubject {
+    /// The name of its source.
+    pub source: String,
+    pub subject: String,
+    pub sequence: i64,
+    pub backlog: i64,
+    /// Empty while it can be read.
+    pub problem: String,
+}
+
+record!(ListedSubject {
+    source,
+    subject,
+    sequence,
+    backlog,
+    problem
+});
+
+/// A message that gave no view.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SetAside {
+    /// The one that it was published on.
+    pub subject: String,
+    pub sequence: i64,
+    pub published_at: Time,
+    pub reason: String,
+    /// In bytes.
+    pub size: i64,
+    pub excerpt: String,
+}
+
+record!(SetAside {
+    subject,
+    sequence,
+    published_at,
+    reason,
+    size,
+    excerpt
+});
+
+/// What one transaction does to a subject.
+pub(crate) struct Advance {
+    pub before: SubjectRecord,
+    pub after: SubjectRecord,
+    pub set_aside: Vec<SetAside>,
+}
+
+impl Advance {
+    pub fn new(before: SubjectRecord, after: SubjectRecord) -> Self {
+        Self {
+            before,
+            after,
+            set_aside: Vec::new(),
+        }
+    }
+}
+
+impl Db {
+    /// Those of all running sources, by the source's rank.
+    pub async fn subjects(&mut self) -> Result<Vec<ListedSubject>> {
+        self.all(
+            "SELECT sources.name AS source, subject, sequence, backlog, problem
+             FROM subjects JOIN sources ON sources.id = subjects.source
+             WHERE listed <> 0 AND retire_at IS NULL ORDER BY rank, subject",
+            &[],
+        )
+        .await
+    }
+
+    /// Also those that it no longer lists.
+    pub async fn subjects_of(&mut self, source: Id) -> Result<Vec<SubjectRecord>> {
+        self.all(
+            "SELECT * FROM subjects WHERE source = $1 ORDER BY subject",
+            &[&source],
+        )
+        .await
+    }
+
+    /// The latest first.
+    pub async fn set_aside_of(&mut self, source: Id) -> Result<Vec<SetAside>> {
+        self.all(
+            "SELECT * FROM set_aside_messages WHERE source = $1 ORDER BY id DESC",
+            &[&source],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    /// Gives a source a record for each of its `subjects`. A new one goes on from one that covers it.
+    /// The others stay for as long as they alone know that certain messages have been read.
+    pub async fn enlist_subjects(&mut self, source: Id, subjects: &[String]) -> Result<()> {
+        let known = self.subjects_of(source).await?;
+        for subject in subjects {
+            let wider = known.iter().filter(|old| covers(&old.subject, subject));
+            let furthest = wider.max_by_key(|old| (old.progress(), old.is_listed()));
+            if furthest.is_some_and(|old| old.subject == *subject && old.is_listed()) {
+                continue;
+            }
+            let mut record = SubjectRecord {
+                listed: self.next_id().0,
+                problem: String::new(),
+                ..furthest.cloned().unwrap_or_default()
+            };
+            if std::mem::replace(&mut record.subject, subject.clone()) != *subject {
+                (record.set_aside, record.backlog) = (0, 0);
+            }
+            self.put_subject(source, &record).await?;
+        }
+        for old in known.iter().filter(|old| !subjects.contains(&old.subject)) {
+            let is_surpassed = known.iter().any(|other| {
+                covers(&other.subject, &old.subject) && other.progress() > old.progress()
+            });
+            let sql = match is_surpassed {
+                true => "DELETE FROM subjects WHERE source = $1 AND subject = $2",
+                false => "UPDATE subjects SET listed = 0 WHERE source = $1 AND subject = $2",
+            };
+            self.run(sql, &[&source, &old.subject]).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails unless the subject is as it was `before`, so that no message is stored twice.
+    pub async fn advance_subject(&mut self, source: Id, advance: &Advance) -> Result<()> {
+        let select = "SELECT * FROM subjects WHERE source = $1 AND subject = $2";
+        let stored: Option<SubjectRecord> =
+            (self.optional(select, &[&source, &advance.before.subject])).await?;
+        if stored.as_ref() != Some(&advance.before) {
+            return Err(Error::SubjectMoved);
+        }
+        self.put_subject(source, &advance.after).await?;
+        self.set_aside(source, &advance.set_aside).await
+    }
+
+    pub async fn set_subject_problem(
+        &mut self,
+        source: Id,
+        subject: &str,
+        problem: &str,
+    ) -> Result<()> {
+        self.run(
+            "UPDATE subjects SET problem = $3 WHERE source = $1 AND subject = $2",
+            &[&source, &subject, &problem],
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn put_subject(&mut self, source: Id, record: &SubjectRecord) -> Result<()> {
+        let place = &record.place;
+        self.run(
+            "INSERT INTO subjects (source, subject, listed, stream, stream_created, sequence, sequence_time,
+                 replaced_time, partial_digest, partial_count, backlog, read_until, problem, set_aside, loss, loss_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+             ON CONFLICT (source, subject) DO UPDATE SET listed = $3, stream = $4, stream_created = $5,
+                 sequence = $6, sequence_time = $7, replaced_time = $8, partial_digest = $9, partial_count = $10,
+                 backlog = $11, read_until = $12, problem = $13, set_aside = $14, loss = $15, loss_at = $16",
+            &[
+                &source, &record.subject, &record.listed, &place.stream, &place.stream_created, &place.sequence,
+                &place.sequence_time, &place.replaced_time, &record.partial_digest, &record.partial_count,
+                &record.backlog, &record.read_until, &record.problem, &record.set_aside, &record.loss, &record.loss_at,
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Keeps only a source's latest.
+    async fn set_aside(&mut self, source: Id, messages: &[SetAside]) -> Result<()> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let latest = &messages[messages.len().saturating_sub(MOST_SET_ASIDE)..];
+        let rows = latest.iter().map(|message| {
+            row![
+                self.next_id(),
+                source,
+                message.subject,
+                message.sequence,
+                message.published_at,
+                message.reason,
+                message.size,
+                message.excerpt
+            ]
+        });
+        let rows = rows.collect();
+        self.run_rows(
+            "INSERT INTO set_aside_messages (id, source, subject, sequence, published_at, reason, size, excerpt)
+             VALUES (…)",
+            rows,
+        )
+        .await?;
+        self.run(
+            "DELETE FROM set_aside_messages WHERE source = $1 AND id NOT IN
+                 (SELECT id FROM set_aside_messages WHERE source = $1 ORDER BY id DESC LIMIT $2)",
+            &[&source, &(MOST_SET_ASIDE as i64)],
+        )
+        .await
+        .map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Mode;
+    use crate::store::Store;
+    use crate::store::testing::on_both_databases;
+
+    on_both_databases!(
+        a_changed_list_of_subjects_keeps_its_places,
+        only_the_latest_messages_stay_aside
+    );
+
+    async fn source(tx: &mut Tx) -> Id {
+        let enlisted = tx.enlist_source("hosts", "Host", Mode::State, 0, Time(0));
+        enlisted.await.unwrap().id
+    }
+
+    async fn a_changed_list_of_subjects_keeps_its_places(store: Store) {
+        let mut tx = store.write().await.unwrap();
+        let id = source(&mut tx).await;
+        // Each step lists subjects, finds them at these places, and reads on to those.
+        for step in [
+            &[("a.*", 0, 5), ("b", 0, 6)][..],
+            &[("a.x", 5, 9), ("a.y", 5, 8)],
+            &[("a.*", 5, 10), ("b", 6, 10), ("c", 0, 10)],
+            &[(">", 0, 11)],
+            &[("a.x", 11, 12)],
+        ] {
+            let subjects: Vec<String> = step.iter().map(|(name, ..)| name.to_string()).collect();
+            tx.enlist_subjects(id, &subjects).await.unwrap();
+            let listed = tx.subjects().await.unwrap();
+            assert_eq!(
+                Vec::from_iter(listed.iter().map(|row| (&*row.subject, row.sequence))),
+                Vec::from_iter(step.iter().map(|(name, found, _)| (*name, *found)))
+            );
+            let records = tx.subjects_of(id).await.unwrap().into_iter();
+            for (record, (.., read)) in records.filter(SubjectRecord::is_listed).zip(step) {
+                let mut advance = Advance::new(record.clone(), record);
+                advance.after.place.sequence = *read;
+                tx.advance_subject(id, &advance).await.unwrap();
+                tx.advance_subject(id, &advance).await.unwrap_err();
+            }
+        }
+        assert_eq!(tx.subjects_of(id).await.unwrap().len(), 2);
+        tx.delete_source(id).await.unwrap();
+        assert_eq!(tx.subjects_of(id).await.unwrap(), []);
+    }
+
+    async fn only_the_latest_messages_stay_aside(store: Store) {
+        let mut tx = store.write().await.unwrap();
+        let id = source(&mut tx).await;
+        let message = |sequence| SetAside {
+            subject: "a".to_owned(),
+            sequence,
+            published_at: Time(0),
+            reason: "no XML".to_owned(),
+            size: 1,
+            excerpt: "\0".to_owned(),
+        };
+        for range in [0..30, 30..35] {
+            let messages: Vec<SetAside> = range.map(message).collect();
+            tx.set_aside(id, &messages).await.unwrap();
+        }
+        let kept = tx.set_aside_of(id).await.unwrap();
+        assert!(kept.iter().map(|kept| kept.sequence).eq((15..35).rev()));
+    }
+}

@@ -1,0 +1,295 @@
+//! Subscriptions as their owners write them. Every change raises a version, by which the writer
+//! learns of it.
+
+use std::collections::BTreeMap;
+
+use sqlx::any::AnyRow;
+
+use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat};
+use crate::model::{Id, Namespaces, Span, Time};
+use crate::qoi::Expectation;
+use crate::store::db::columns::{Column, Record, record};
+use crate::store::db::statements::row;
+use crate::store::{Db, Page, Result, Tx};
+use crate::xpath::{SyntaxError, XPath};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Subscription {
+    pub name: String,
+    pub xpath: String,
+    /// Only events of this type; any if `None`.
+    pub event_type: Option<String>,
+    pub namespaces: Namespaces,
+    pub strict: bool,
+    /// The team that owns it, if no user does.
+    pub team: Option<Id>,
+    pub channels: Vec<Id>,
+    pub hold: Span,
+    pub repeat: Repeat,
+    pub restored: bool,
+    /// Overrides the profile's.
+    pub frequency: Option<Frequency>,
+    pub watch: Option<String>,
+    pub restore_when: Option<String>,
+    pub on_gone: OnGone,
+    pub escalate: Option<Escalation>,
+    pub flapping: Option<Flapping>,
+    pub expectations: Vec<Expectation>,
+    pub paused: bool,
+}
+
+impl Subscription {
+    pub fn new(name: &str, xpath: &str, channels: Vec<Id>) -> Self {
+        Self {
+            name: name.to_owned(),
+            xpath: xpath.to_owned(),
+            event_type: None,
+            namespaces: Namespaces::new(),
+            strict: false,
+            team: None,
+            channels,
+            hold: Span::ZERO,
+            repeat: Repeat::default(),
+            restored: true,
+            frequency: None,
+            watch: None,
+            restore_when: None,
+            on_gone: OnGone::Close,
+            escalate: None,
+            flapping: None,
+            expectations: Vec::new(),
+            paused: false,
+        }
+    }
+
+    pub fn compile(&self, language: &Language) -> std::result::Result<XPath, SyntaxError> {
+        language.parse(&self.xpath, &self.namespaces, self.strict)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct SubscriptionRecord {
+    pub id: Id,
+    pub owner: Id,
+    pub version: Id,
+    pub settings: Subscription,
+    /// Set where the service paused it.
+    pub pause_reason: Option<String>,
+    /// The filter has to evaluate it on every event.
+    pub unindexed: bool,
+    /// One of its expressions uses `now()`.
+    pub clocked: bool,
+    pub created_at: Time,
+    pub deleted_at: Option<Time>,
+}
+
+record!(Subscription {
+    name, xpath, event_type, namespaces, strict, team, channels, hold, repeat, restored, frequency, watch,
+    restore_when, on_gone, paused;
+    escalate, flapping, expectations
+});
+record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, clocked, created_at, deleted_at; settings });
+
+impl Record for Option<Escalation> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let after: Option<Span> = Column::read(row, "escalate_after")?;
+        let channels = Column::read(row, "escalate_channels")?;
+        Ok(after.map(|after| Escalation { after, channels }))
+    }
+}
+
+impl Record for Option<Flapping> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        let episodes: Option<i64> = Column::read(row, "flapping_episodes")?;
+        let within: Option<Span> = Column::read(row, "flapping_within")?;
+        Ok(episodes.zip(within).map(|(episodes, within)| Flapping {
+            episodes: episodes as u8,
+            within,
+        }))
+    }
+}
+
+impl Record for Vec<Expectation> {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self::read_nullable(row, "expectations")?.unwrap_or_default())
+    }
+}
+
+impl SubscriptionRecord {
+    pub fn new(id: Id, owner: Id, settings: Subscription, now: Time) -> Self {
+        Self {
+            id,
+            owner,
+            version: id,
+            settings,
+            pause_reason: None,
+            unindexed: false,
+            clocked: false,
+            created_at: now,
+            deleted_at: None,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.settings.paused && self.deleted_at.is_none()
+    }
+}
+
+impl Db {
+    pub async fn subscription(&mut self, owner: Id, id: Id) -> Result<Option<SubscriptionRecord>> {
+        self.optional("SELECT * FROM subscriptions WHERE id = $2 AND owner IN ($1 and teams) AND deleted_at IS NULL", &[&owner, &id]).await
+    }
+
+    /// Whoever owns them, and also deleted ones.
+    pub async fn subscriptions_by_id(&mut self, ids: &[Id]) -> Result<Vec<SubscriptionRecord>> {
+        self.all_in("SELECT * FROM subscriptions WHERE id IN (…)", &[], ids)
+            .await
+    }
+
+    pub async fn subscriptions_of(
+        &mut self,
+        owner: Id,
+        page: Page,
+    ) -> Result<Vec<SubscriptionRecord>> {
+        self.all(
+            "SELECT * FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3",
+            &[&owner, &page.after.unwrap_or_default(), &page.limit],
+        )
+        .await
+    }
+
+    /// How many subscriptions an owner has, or with `unindexed` how many of that sort.
+    pub async fn count_subscriptions_of(&mut self, owner: Id, unindexed: bool) -> Result<i64> {
+        self.value(
+            "SELECT count(*) AS value FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND unindexed >= $2",
+            &[&owner, &unindexed],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    /// Adds or replaces subscriptions, under a new version. Those that are not active lose their incidents.
+    pub async fn put_subscriptions(
+        &mut self,
+        records: &mut [SubscriptionRecord],
+        now: Time,
+    ) -> Result<()> {
+        let version = self.next_version();
+        let mut rows = Vec::with_capacity(records.len());
+        for record in &mut *records {
+            record.version = version;
+            let settings = &record.settings;
+            let escalate = settings.escalate.as_ref();
+            rows.push(row![
+                record.id,
+                record.owner,
+                settings.team,
+                version,
+                version,
+                settings.name,
+                settings.xpath,
+                settings.event_type,
+                settings.namespaces,
+                settings.strict,
+                settings.channels,
+                settings.hold,
+                settings.repeat,
+                settings.restored,
+                settings.frequency,
+                settings.watch,
+                settings.restore_when,
+                settings.on_gone,
+                escalate.map(|escalation| escalation.after),
+                escalate
+                    .map(|escalation| escalation.channels.clone())
+                    .unwrap_or_default(),
+                settings
+                    .flapping
+                    .map(|flapping| i64::from(flapping.episodes)),
+                settings.flapping.map(|flapping| flapping.within),
+                Some(settings.expectations.clone()).filter(|expectations| !expectations.is_empty()),
+                settings.paused,
+                record.pause_reason,
+                record.unindexed,
+                record.clocked,
+                record.created_at,
+                record.deleted_at,
+            ]);
+        }
+        self.run_rows(
+            "INSERT INTO subscriptions AS s (id, owner, team, version, meaning, name, xpath, event_type, namespaces,
+                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
+                 escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
+                 unindexed, clocked, created_at, deleted_at)
+             VALUES (…)
+             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
+                 meaning = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
+                                THEN s.meaning ELSE excluded.meaning END,
+                 name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
+                 namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
+                 hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
+                 frequency = excluded.frequency, watch = excluded.watch, restore_when = excluded.restore_when,
+                 on_gone = excluded.on_gone, escalate_after = excluded.escalate_after,
+                 escalate_channels = excluded.escalate_channels, flapping_episodes = excluded.flapping_episodes,
+                 flapping_within = excluded.flapping_within,
+                 expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
+                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
+                 clocked = excluded.clocked, deleted_at = excluded.deleted_at",
+            rows,
+        )
+        .await?;
+        let mut ended: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+        for record in records.iter().filter(|record| !record.is_active()) {
+            ended.entry(record.owner).or_default().push(record.id);
+        }
+        for (owner, subscriptions) in ended {
+            self.withdraw_incidents(owner, &subscriptions, now).await?;
+        }
+        Ok(())
+    }
+
+    /// Has an owner's subscriptions catch up again, as whom they reach or what they may see has changed.
+    pub async fn renew_subscriptions_of(&mut self, owner: Id) -> Result<()> {
+        let version = self.next_version();
+        self.run(
+            "UPDATE subscriptions SET version = $2 WHERE owner = $1 AND deleted_at IS NULL",
+            &[&owner, &version],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Has an owner's expectations negotiated again, as the pace of their reports has changed.
+    pub(in crate::store) async fn renew_expectations_of(&mut self, owner: Id) -> Result<()> {
+        let sql = "SELECT id AS value FROM subscriptions WHERE expectations IS NOT NULL AND owner = $1 AND deleted_at IS NULL";
+        let ids: Vec<Id> = self.values(sql, &[&owner]).await?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let version = self.next_version();
+        self.run_in(
+            "UPDATE subscriptions SET version = $1 WHERE id IN (…)",
+            &[&version],
+            &ids,
+        )
+        .await
+    }
+
+    /// Takes a channel off its owner's subscriptions.
+    pub async fn drop_channel_from_subscriptions(&mut self, owner: Id, channel: Id) -> Result<()> {
+        for list in ["channels", "escalate_channels"] {
+            let sql = format!(
+                "UPDATE subscriptions SET {list} = trim(replace(' ' || {list} || ' ', $2, ' '))
+                 WHERE owner = $1 AND deleted_at IS NULL AND ' ' || {list} || ' ' LIKE '%' || $2 || '%'"
+            );
+            self.run(&sql, &[&owner, &format!(" {channel} ")]).await?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::store) fn next_version(&mut self) -> Id {
+        self.counters.subscriptions_version = self.next_id();
+        self.counters.subscriptions_version
+    }
+}

@@ -1,0 +1,105 @@
+//! Bearer secrets of every kind. Only their hashes are stored.
+
+use crate::model::{Id, Time, words};
+use crate::store::db::columns::record;
+use crate::store::{Db, Result, Tx};
+
+words! {
+    Purpose {
+        /// Acts as its user in the API.
+        Api = "api",
+        /// A browser's sign-in.
+        Session = "session",
+        /// A link that signs in.
+        SignIn = "sign-in",
+        /// A link that opens the first admin's account, while there is no admin.
+        Setup = "setup",
+        /// A link that opens an account for the address that is its subject.
+        Registration = "registration",
+        /// A link that sets a new user's password, once.
+        Password = "password",
+        /// A link that replaces a forgotten password, once.
+        Reset = "reset",
+        /// A link that verifies the address of the channel that is its subject.
+        Channel = "channel",
+        /// Pushes to the source that is its subject.
+        Push = "push",
+        /// Reads the metrics.
+        Metrics = "metrics",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token {
+    pub id: Id,
+    pub purpose: Purpose,
+    pub user_id: Option<Id>,
+    pub subject: String,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+}
+
+record!(Token {
+    id,
+    purpose,
+    user_id,
+    subject,
+    created_at,
+    expires_at
+});
+
+impl Db {
+    pub async fn unexpired_token(&mut self, hash: &str, now: Time) -> Result<Option<Token>> {
+        self.optional(
+            "SELECT * FROM tokens WHERE hash = $1 AND (expires_at IS NULL OR expires_at > $2)",
+            &[&hash, &now],
+        )
+        .await
+    }
+
+    /// The API tokens of a user, or with `None` the service's tokens for pushes and metrics.
+    pub async fn lasting_tokens(&mut self, user: Option<Id>) -> Result<Vec<Token>> {
+        match user {
+            Some(user) => self.all("SELECT * FROM tokens WHERE user_id = $1 AND purpose = 'api' ORDER BY id", &[&user]).await,
+            None => self.all("SELECT * FROM tokens WHERE user_id IS NULL AND purpose IN ('push', 'metrics') ORDER BY id", &[]).await,
+        }
+    }
+}
+
+impl Tx {
+    pub async fn add_token(&mut self, token: &Token, hash: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO tokens (id, hash, purpose, user_id, subject, created_at, expires_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            &[
+                &token.id,
+                &hash,
+                &token.purpose,
+                &token.user_id,
+                &token.subject,
+                &token.created_at,
+                &token.expires_at,
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Ends a user's sessions, and voids the links that would begin one.
+    pub async fn sign_out_everywhere(&mut self, user: Id) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE user_id = $1 AND purpose IN ('session', 'sign-in', 'password', 'reset')";
+        self.run(sql, &[&user]).await.map(drop)
+    }
+
+    /// Voids the links of this purpose and subject that belong to no user.
+    pub async fn delete_links(&mut self, purpose: Purpose, subject: &str) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE user_id IS NULL AND purpose = $1 AND subject = $2";
+        self.run(sql, &[&purpose, &subject]).await.map(drop)
+    }
+
+    pub async fn delete_token(&mut self, id: Id) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE id = $1", &[&id])
+            .await
+            .map(drop)
+    }
+}
