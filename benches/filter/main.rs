@@ -23,8 +23,8 @@ const EVENTS: usize = 30_000;
 const ROUND: Duration = Duration::from_millis(60);
 const ROUNDS: usize = 5;
 /// Beyond these numbers of subscriptions, the slow contenders would take minutes.
-const MOST_FOR_A_LOOP: usize = 10_000;
-const MOST_FOR_POSTPONED: usize = 100_000;
+const MAX_FOR_A_LOOP: usize = 10_000;
+const MAX_FOR_POSTPONED: usize = 100_000;
 
 #[derive(Parser)]
 struct Arguments {
@@ -124,11 +124,11 @@ fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Series; 4]> 
             Ok(roxmltree::Document::parse(event)?.root().id().get_usize())
         })?);
         rates[1] = Some(rate(&events, |event| count(&filter, event))?);
-        if size <= MOST_FOR_POSTPONED {
+        if size <= MAX_FOR_POSTPONED {
             let postponed = filter_of(subscriptions, Strategy::SelectionPostponed)?;
             rates[2] = Some(rate(&events, |event| count(&postponed, event))?);
         }
-        if size <= MOST_FOR_A_LOOP {
+        if size <= MAX_FOR_A_LOOP {
             rates[3] = Some(rate(&events, sxd_loop(subscriptions)?)?);
         }
 

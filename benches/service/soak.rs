@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{BUSY, HOSTS, Receiver, Service, hosts, pause, until};
 
 const LENGTH: Duration = Duration::from_secs(600);
-const THINGS_A_PUSH: u32 = 20;
+const THINGS_PER_PUSH: u32 = 20;
 const POLLED_THINGS: u32 = 1000;
 
 pub async fn run() {
@@ -97,10 +97,10 @@ async fn push(service: &Service, end: Instant) -> u32 {
     while ticks.tick().await.into_std() < end {
         for load in [9, 1] {
             let things =
-                (pushed..pushed + THINGS_A_PUSH).map(|number| (format!("p{number}"), load));
+                (pushed..pushed + THINGS_PER_PUSH).map(|number| (format!("p{number}"), load));
             service.push(hosts(things)).await;
         }
-        pushed += THINGS_A_PUSH;
+        pushed += THINGS_PER_PUSH;
     }
     pushed
 }

@@ -214,7 +214,7 @@ impl Outbox {
         };
         self.metrics
             .attempts
-            .get_or_create(&[("kind", channel.kind.as_str()), ("outcome", label)])
+            .get_or_create(&[("kind", channel.kind.into_str()), ("outcome", label)])
             .inc();
         Ok(outcome)
     }

@@ -5,18 +5,20 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::peer::{NodeId, Peer};
-use super::{MOST_NODES, Map, Round};
-use crate::model::words;
+use super::{MAX_NODES, Map, Round};
 
-words! {
-    /// Which aggregators go first when a round has too few sessions for all.
-    Strategy {
-        // Those that do not count this node yet.
-        Exploitation = "exploitation",
-        // Those that count an earlier state.
-        Update = "update",
-        Random = "random",
-    }
+/// Which aggregators go first when a round has too few sessions for all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Strategy {
+    // Those that do not count this node yet.
+    Exploitation,
+    // Those that count an earlier state.
+    Update,
+    Random,
 }
 
 /// Why a session is due.
@@ -57,7 +59,7 @@ impl Agenda {
             }
             return false;
         }
-        if self.errands.len() >= MOST_NODES {
+        if self.errands.len() >= MAX_NODES {
             return false;
         }
         let peer = peer.clone();

@@ -7,7 +7,7 @@ use super::message::{Offer, Receipt, Retraction};
 use super::peer::{Identity, Name, NodeId, Peer};
 use super::state::State;
 use super::tally::{Summary, Tally};
-use super::{MOST_NODES, Map, Round};
+use super::{MAX_NODES, Map, Round};
 
 /// What an offer did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +142,7 @@ impl Aggregator {
     }
 
     fn enter(&mut self, peer: &Peer, offer: Option<&Offer>, now: Round) -> Verdict {
-        if self.ledger.len() >= MOST_NODES {
+        if self.ledger.len() >= MAX_NODES {
             return Verdict::Rejected;
         }
         self.dma.insert(peer.id.0);

@@ -26,7 +26,7 @@ pub(super) struct Disseminator {
 
 impl Disseminator {
     /// Aggregators that hold a state whose filter was dropped are outdated, which is what they most likely are.
-    const MOST_STATES: usize = 8;
+    const MAX_STATES: usize = 8;
 
     pub fn new(shape: Shape) -> Self {
         Self {
@@ -55,7 +55,7 @@ impl Disseminator {
     pub fn note(&mut self, aggregator: Life, held: StateId) {
         self.amd.insert(aggregator.0);
         if !self.ams.iter().any(|(state, _)| *state == held) {
-            if self.ams.len() == Self::MOST_STATES {
+            if self.ams.len() == Self::MAX_STATES {
                 self.ams.remove(0);
             }
             self.ams

@@ -37,7 +37,7 @@ pub(crate) type Round = u64;
 type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// The most nodes that one node keeps track of.
-pub(crate) const MOST_NODES: usize = 10_000;
+pub(crate) const MAX_NODES: usize = 10_000;
 
 /// How a node takes part. Nodes of one federation may differ in all of it.
 #[derive(Clone, Copy, Debug)]

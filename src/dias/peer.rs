@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::bloom::mix;
-use crate::model::words;
 
 /// The first 64 bits of SHA-256: a hash on which all nodes agree.
 pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
@@ -17,7 +16,17 @@ pub(super) fn stable_hash(bytes: &[u8]) -> u64 {
 }
 
 /// The name of a node or an aggregate: short, trimmed, and fit for XML and logs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize
+)]
 #[serde(try_from = "String")]
 pub(crate) struct Name(Arc<str>);
 
@@ -51,13 +60,16 @@ impl fmt::Display for Name {
     }
 }
 
-words! {
-    /// Which of the two agents a node runs.
-    Role {
-        Both = "both",
-        Disseminator = "disseminator",
-        Aggregator = "aggregator",
-    }
+/// Which of the two agents a node runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Role {
+    Both,
+    Disseminator,
+    Aggregator,
 }
 
 impl Role {
@@ -82,7 +94,18 @@ pub(crate) struct Identity {
 }
 
 /// The hash of a node's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize
+)]
 pub(super) struct NodeId(pub u64);
 
 /// The hash of a node's name and incarnation. Disseminators file aggregators under it, because one that has

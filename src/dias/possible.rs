@@ -18,7 +18,7 @@ pub(crate) enum PossibleStates {
 }
 
 impl PossibleStates {
-    const MOST_CENTROIDS: usize = 64;
+    const MAX_CENTROIDS: usize = 64;
 
     pub fn validate(&self) -> Result<(), String> {
         let is_number = |value: &f64| Number::new(*value).is_some();
@@ -29,8 +29,8 @@ impl PossibleStates {
             Self::Values(values) if values.is_empty() || !values.iter().all(is_number) => {
                 Err("values must be a list of at least one number".to_owned())
             }
-            Self::Kmeans(count) if !(1..=Self::MOST_CENTROIDS).contains(count) => {
-                Err(format!("kmeans must be 1 to {}", Self::MOST_CENTROIDS))
+            Self::Kmeans(count) if !(1..=Self::MAX_CENTROIDS).contains(count) => {
+                Err(format!("kmeans must be 1 to {}", Self::MAX_CENTROIDS))
             }
             _ => Ok(()),
         }

@@ -90,7 +90,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub const MOST_READINGS: usize = 512;
+    pub const MAX_READINGS: usize = 512;
 
     pub fn new(readings: Readings) -> Self {
         let mut bytes = Vec::new();
@@ -120,7 +120,7 @@ impl TryFrom<Readings> for State {
     type Error = &'static str;
 
     fn try_from(readings: Readings) -> Result<Self, Self::Error> {
-        if readings.len() > Self::MOST_READINGS {
+        if readings.len() > Self::MAX_READINGS {
             return Err("a state has too many aggregates");
         }
         if readings.values().any(|reading| reading.weight.0 < 0.0) {

@@ -1,6 +1,6 @@
 //! Whether a source can be believed.
 
-use crate::model::{Span, Time, words};
+use crate::model::{Span, Time};
 use crate::xml::Event;
 
 /// The type of the events that tell admins how each source is.
@@ -8,14 +8,17 @@ pub(crate) const EVENT_TYPE: &str = "Source";
 /// What every admin is subscribed to from the start.
 pub(crate) const TROUBLE: &str = "/Event/Source[@Status != 'ok']";
 
-words! {
-    Status {
-        Ok = "ok",
-        /// Its polls fail.
-        Failing = "failing",
-        /// It has had nothing new for longer than its `stale_after`.
-        Silent = "silent",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Status {
+    Ok,
+    /// Its polls fail.
+    Failing,
+    /// It has had nothing new for longer than its `stale_after`.
+    Silent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +60,7 @@ impl Health {
     pub fn event(&self, source: &str) -> Event {
         let attributes = [
             ("Name", source),
-            ("Status", self.status.as_str()),
+            ("Status", self.status.into_str()),
             ("Error", &self.error),
         ];
         Event::about(EVENT_TYPE, source, &attributes)

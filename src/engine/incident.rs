@@ -8,42 +8,51 @@ mod telling;
 pub(crate) use telling::Telling;
 
 use super::{OnGone, Recent, Rule};
-use crate::model::{Id, NoticeKind, Time, words};
+use crate::model::{Id, NoticeKind, Time};
 
-words! {
-    Phase {
-        /// It matches, and waits out the subscription's `hold`. Nobody has been told.
-        Held = "held",
-        Open = "open",
-        /// A stream's news has been told. It stays on file so that its key is not told twice.
-        Told = "told",
-        Closed = "closed",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Phase {
+    /// It matches, and waits out the subscription's `hold`. Nobody has been told.
+    Held,
+    Open,
+    /// A stream's news has been told. It stays on file so that its key is not told twice.
+    Told,
+    Closed,
 }
 
-words! {
-    /// Why an incident closed.
-    Ending {
-        Restored = "restored",
-        Gone = "gone",
-        /// The subscription was edited, paused or deleted, which says nothing about the thing.
-        Withdrawn = "withdrawn",
-        /// It came from a stream, and so was over once told.
-        News = "news",
-    }
+/// Why an incident closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Ending {
+    Restored,
+    Gone,
+    /// The subscription was edited, paused or deleted, which says nothing about the thing.
+    Withdrawn,
+    /// It came from a stream, and so was over once told.
+    News,
 }
 
-words! {
-    /// What is last known of an incident's thing.
-    Latest {
-        Matching = "matching",
-        /// It does not match, but does not meet `restore_when` either.
-        Lingering = "lingering",
-        /// It has recovered, which is not told while it flaps or is throttled.
-        Recovered = "recovered",
-        /// It is gone, and the subscription keeps its incident.
-        Absent = "absent",
-    }
+/// What is last known of an incident's thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Latest {
+    Matching,
+    /// It does not match, but does not meet `restore_when` either.
+    Lingering,
+    /// It has recovered, which is not told while it flaps or is throttled.
+    Recovered,
+    /// It is gone, and the subscription keeps its incident.
+    Absent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

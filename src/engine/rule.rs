@@ -6,17 +6,19 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Lane, health};
-use crate::model::{Id, Namespaces, Span, words, written_as_text};
+use crate::model::{Id, Namespaces, Span, written_as_text};
 
-words! {
-    /// What becomes of an incident when no source reports its thing any more.
-    #[derive(Default)]
-    OnGone {
-        #[default]
-        Close = "close",
-        /// It stays open until the thing is back and has recovered.
-        Keep = "keep",
-    }
+/// What becomes of an incident when no source reports its thing any more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum OnGone {
+    #[default]
+    Close,
+    /// It stays open until the thing is back and has recovered.
+    Keep,
 }
 
 /// Further channels, which hear of an incident that nobody has acknowledged for this long.
@@ -28,7 +30,16 @@ pub(crate) struct Escalation {
 
 /// A thing flaps once this many of its incidents open `within` a time, and has settled once it has
 /// not changed for that long.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema
+)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Flapping {
     pub episodes: u8,

@@ -13,7 +13,7 @@ use crate::xpath::{Environment, Value, XPath, read_number};
 use trace::{Finding, Tracer};
 
 /// More would not be read at a glance.
-const MOST_LINES: usize = 8;
+const MAX_LINES: usize = 8;
 
 /// A value of an event, labelled for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub(crate) fn evidence(
     let mut lines = Vec::new();
     for finding in findings.iter().filter(|finding| !is_in_a_label(finding)) {
         let line = finding.to_evidence();
-        if lines.len() < MOST_LINES && !lines.contains(&line) {
+        if lines.len() < MAX_LINES && !lines.contains(&line) {
             lines.push(line);
         }
     }

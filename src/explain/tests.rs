@@ -98,7 +98,7 @@ fn evidence_is_short() {
         &format!("<e>{rows}</e>"),
         100_000,
     );
-    assert_eq!(shown.split("; ").count(), MOST_LINES);
+    assert_eq!(shown.split("; ").count(), MAX_LINES);
 }
 
 #[test]

@@ -6,9 +6,9 @@ use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step, Type};
 use crate::xpath::{Environment, Evaluator, Focus, Item, NodeSet, OverBudget, Value, XPath};
 
 /// How many nodes are shown of one path.
-const MOST_NODES: usize = 3;
+const MAX_NODES: usize = 3;
 /// Tracing stops after this many findings, of which a reader sees only the first few.
-const MOST_FINDINGS: usize = 64;
+const MAX_FINDINGS: usize = 64;
 
 type Traced<T = ()> = Result<T, OverBudget>;
 
@@ -55,7 +55,7 @@ impl<'a> Tracer<'a> {
 
     fn condition(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Traced {
         match expr {
-            _ if self.findings.len() >= MOST_FINDINGS => Ok(()),
+            _ if self.findings.len() >= MAX_FINDINGS => Ok(()),
             Expr::Or(alternatives) | Expr::Union(alternatives) => {
                 let holds = self.evaluator.boolean(expr, focus)?;
                 for alternative in alternatives {
@@ -227,7 +227,7 @@ impl<'a> Tracer<'a> {
         let mut passing = NodeSet::new();
         for item in nodes {
             let passes = match purpose {
-                _ if passing.len() == MOST_NODES => break,
+                _ if passing.len() == MAX_NODES => break,
                 Use::Read(_) => passing.is_empty(),
                 Use::Compared(comparison, other @ (Value::String(_) | Value::Number(_))) => {
                     let text = self.evaluator.text_of(*item)?;
@@ -238,7 +238,7 @@ impl<'a> Tracer<'a> {
             passing.extend(passes.then_some(*item));
         }
         Ok(match passing.is_empty() {
-            true => nodes.iter().take(MOST_NODES).copied().collect(),
+            true => nodes.iter().take(MAX_NODES).copied().collect(),
             false => passing,
         })
     }

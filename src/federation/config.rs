@@ -11,10 +11,10 @@ use super::link::{self, Client, Key};
 use super::local::builtin;
 use crate::dias::{self, Name, PossibleStates, Role, Strategy};
 use crate::engine::Language;
-use crate::model::{Limits, Namespaces, Span, words};
+use crate::model::{Limits, Namespaces, Span};
 use crate::xpath::XPath;
 
-const MOST_AGGREGATES: usize = 100;
+const MAX_AGGREGATES: usize = 100;
 
 /// A setting, and what is wrong with it.
 #[derive(Debug, thiserror::Error)]
@@ -62,15 +62,18 @@ impl Default for FederationConfig {
     }
 }
 
-words! {
-    /// How a node's things become one value.
-    Reduce {
-        Sum = "sum",
-        Avg = "avg",
-        Min = "min",
-        Max = "max",
-        Count = "count",
-    }
+/// How a node's things become one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Reduce {
+    Sum,
+    Avg,
+    Min,
+    Max,
+    Count,
 }
 
 #[derive(Clone, Deserialize)]
@@ -259,10 +262,10 @@ fn check_aggregates(
     configs: &[AggregateConfig],
     language: &Language,
 ) -> Result<Vec<Aggregate>, Error> {
-    if configs.len() > MOST_AGGREGATES {
+    if configs.len() > MAX_AGGREGATES {
         return Err(Error::new(
             "aggregate",
-            format!("there are more than {MOST_AGGREGATES}"),
+            format!("there are more than {MAX_AGGREGATES}"),
         ));
     }
     let mut aggregates: Vec<Aggregate> = Vec::new();

@@ -7,7 +7,7 @@ use super::nfa::StateId;
 use super::program::{Catalog, FieldId, Op, siblings};
 
 /// Alternatives within alternatives are filed apart only while they make no more entries than this.
-const MOST_COPIES: usize = 64;
+const MAX_COPIES: usize = 64;
 /// A computed field is worth a branch only if this many conditions share it.
 const WELL_SHARED: u32 = 4;
 
@@ -84,7 +84,7 @@ impl Chooser<'_> {
 
     fn rank_of_alternatives(&self, body: &[Op], copies: usize) -> Option<Rank> {
         let count = siblings(body).count();
-        if copies > 1 && copies * count > MOST_COPIES {
+        if copies > 1 && copies * count > MAX_COPIES {
             return None;
         }
         let ranks = siblings(body).map(|(at, op, _)| {

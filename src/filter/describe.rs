@@ -14,7 +14,7 @@ use crate::xpath::XPath;
 use crate::xpath::syntax::Expr;
 
 /// How many subscriptions a drawn state lists.
-const MOST_LISTED: usize = 8;
+const MAX_LISTED: usize = 8;
 
 /// A line for each part of a subscription, with what decides it, indented under the part it is in.
 pub(crate) fn describe(xpath: &XPath) -> String {
@@ -205,11 +205,11 @@ impl Automaton {
             subscriptions.dedup();
             let mut listed: Vec<String> = subscriptions
                 .iter()
-                .take(MOST_LISTED)
+                .take(MAX_LISTED)
                 .map(|id| format!("Q{id}"))
                 .collect();
-            if subscriptions.len() > MOST_LISTED {
-                listed.push(format!("{} more", subscriptions.len() - MOST_LISTED));
+            if subscriptions.len() > MAX_LISTED {
+                listed.push(format!("{} more", subscriptions.len() - MAX_LISTED));
             }
             let label = dot_string(format!("{}\n{}", listed.join(", "), indexes.join("\n")).trim());
             lines.push(format!(

@@ -7,15 +7,15 @@ use smallvec::SmallVec;
 
 use super::choice::Chooser;
 use super::key::{self, Answer, Question};
-use super::pairs::{MOST_PAIRS, Pair};
+use super::pairs::{MAX_PAIRS, Pair};
 use super::program::{Catalog, Op, Owner, QueryId, siblings};
 use super::slab::Id;
 use super::table::prefetch;
 use super::tree::{Children, Home, Node, NodeId, Tree, hash_of};
 
 /// Checking this many entries that lie side by side costs about as much as taking a few branches.
-pub(super) const MOST_ENTRIES: usize = 4;
-const MOST_LEVELS: u8 = 32;
+pub(super) const MAX_ENTRIES: usize = 4;
+const MAX_LEVELS: u8 = 32;
 
 /// An entry on its way down, with the node that it has come to.
 struct Moving {
@@ -42,7 +42,7 @@ impl Tree {
                 let choice = node.is_split.then(|| chooser.choose(&moving.entry));
                 let Some(choice) = choice.flatten() else {
                     if !node.is_split {
-                        prefetch(&node.entries, 2 * MOST_ENTRIES);
+                        prefetch(&node.entries, 2 * MAX_ENTRIES);
                     }
                     self.homes.prefetch(moving.query.index());
                     staying.push((moving, node.is_split));
@@ -119,8 +119,8 @@ impl Tree {
         self.edit(moving.node, |entries| entries.extend_from_slice(&entry));
         let node = &mut self.nodes[moving.node.index()];
         if node.is_split
-            || node.level == MOST_LEVELS
-            || siblings(&node.entries).count() <= MOST_ENTRIES
+            || node.level == MAX_LEVELS
+            || siblings(&node.entries).count() <= MAX_ENTRIES
         {
             return;
         }
@@ -149,7 +149,7 @@ impl Tree {
 fn place_for_pair(node: &Node, entry: &[Op], catalog: &Catalog) -> Option<(Question, Answer)> {
     let (question, pair) = Pair::of(entry, catalog)?;
     match node.children(question) {
-        Some(Children::Pairs(pairs)) if pairs.len() >= MOST_PAIRS => None,
+        Some(Children::Pairs(pairs)) if pairs.len() >= MAX_PAIRS => None,
         _ => Some((question, Answer::Pair(pair))),
     }
 }

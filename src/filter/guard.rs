@@ -12,7 +12,7 @@ use super::plan::{Goal, Planner};
 use crate::xpath::syntax::{Axis, Expr, Function, NodeTest, Path, Start, Step, Type};
 
 /// Each has a copy of the predicates that follow the union.
-const MOST_ALTERNATIVES: usize = 8;
+const MAX_ALTERNATIVES: usize = 8;
 
 /// What one of the nodes at the end of a path must meet.
 #[derive(Clone, Copy)]
@@ -107,7 +107,7 @@ impl Planner {
             Start::Root | Start::Context => Condition::TRUE,
             Start::Nodes(nodes, predicates) => {
                 let alternatives = match &**nodes {
-                    Expr::Union(all) if all.len() <= MOST_ALTERNATIVES => all,
+                    Expr::Union(all) if all.len() <= MAX_ALTERNATIVES => all,
                     one => std::slice::from_ref(one),
                 };
                 Condition::any(alternatives.iter().map(|one| match one {

@@ -9,7 +9,7 @@ use super::key::{Interval, Question, Topic};
 use super::program::{Catalog, FieldId, Link, Op, Owner, siblings};
 
 /// Reading this many costs about as much as taking a few branches. Tests get to fill short lists.
-pub(super) const MOST_PAIRS: usize = if cfg!(test) { 4 } else { 160 };
+pub(super) const MAX_PAIRS: usize = if cfg!(test) { 4 } else { 160 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Pair {

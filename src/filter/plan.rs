@@ -7,7 +7,7 @@ use crate::xpath::syntax::{Axis, Comparison, Expr, Function, Number, Path, Start
 use crate::xpath::{XPath, read_number, read_time};
 
 /// Steps further from the root are left to the evaluator, which has a budget.
-const MOST_HOPS: usize = 32;
+const MAX_HOPS: usize = 32;
 
 /// The condition that is true of the root of the events that `xpath` matches.
 pub(super) fn plan(xpath: &XPath) -> Condition<'_> {
@@ -266,7 +266,7 @@ impl Planner {
             }
             hops.push(Hop::of(step, false)?);
         }
-        (self.depth + steps.len() <= MOST_HOPS).then_some(hops)
+        (self.depth + steps.len() <= MAX_HOPS).then_some(hops)
     }
 
     /// That the steps lead to a node, and one that meets the goal if there is any.
@@ -295,7 +295,7 @@ impl Planner {
         let from_root = self.depth == 0;
         let mut hops = Hops::new();
         while let Some((hop, step, rest)) = Hop::leading(steps)
-            && self.depth < MOST_HOPS
+            && self.depth < MAX_HOPS
             && (hops.is_empty() || from_root || !hop.deep)
             && (hops.is_empty()
                 || goal.is_none_or(Goal::is_negated)

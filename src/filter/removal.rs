@@ -4,13 +4,13 @@
 //! nodes would have split at some time, and the tree would grow. So where few entries are left
 //! below one, their queries are filed anew.
 
-use super::filing::MOST_ENTRIES;
+use super::filing::MAX_ENTRIES;
 use super::program::{Op, Owner, QueryId};
 use super::slab::Id;
 use super::tree::{Children, Home, NodeId, Tree};
 
 /// Filing a query anew is not worth the time if it has more entries than this.
-const MOST_COPIES: u16 = 16;
+const MAX_COPIES: u16 = 16;
 
 impl Tree {
     /// Does nothing if the query is not in the tree.
@@ -25,7 +25,7 @@ impl Tree {
         let homes = self.take_homes(query);
         let left: Vec<_> = homes.filter_map(|home| self.leave(home, query)).collect();
         let mut stragglers = Vec::new();
-        for node in left.into_iter().take(MOST_COPIES.into()) {
+        for node in left.into_iter().take(MAX_COPIES.into()) {
             stragglers.extend(self.stragglers_around(node));
         }
         stragglers.iter().for_each(|query| self.remove(*query));
@@ -68,13 +68,13 @@ impl Tree {
     fn gather_few(&self, id: NodeId, owners: &mut Vec<Owner>) -> bool {
         let add = |owners: &mut Vec<Owner>, owner: Owner| {
             owners.push(owner);
-            owners.len() < MOST_ENTRIES && owner.copies <= MOST_COPIES
+            owners.len() < MAX_ENTRIES && owner.copies <= MAX_COPIES
         };
         let node = self.node(id);
-        node.branches.len() < MOST_ENTRIES
+        node.branches.len() < MAX_ENTRIES
             && node.owners().all(|owner| add(owners, owner))
             && node.branches.iter().all(|branch| match &branch.children {
-                Children::ByLiteral(children) if children.len() >= MOST_ENTRIES => false,
+                Children::ByLiteral(children) if children.len() >= MAX_ENTRIES => false,
                 children => {
                     children.owners().all(|owner| add(owners, owner))
                         && children.nodes().all(|child| self.gather_few(child, owners))

@@ -213,7 +213,7 @@ impl<I: Id, T> IndexMut<I> for Interner<I, T> {
 }
 
 /// IDs below this index are looked up directly. An array for millions would make each a cache miss.
-const MOST_DIRECT: usize = if cfg!(test) { 20 } else { 1024 };
+const MAX_DIRECT: usize = if cfg!(test) { 20 } else { 1024 };
 
 /// What one event tells about a few of very many IDs. Clearing costs only what was put in.
 pub(super) struct Sparse<I, T> {
@@ -252,8 +252,8 @@ impl<I: Id + Hash, T: Copy> Sparse<I, T> {
         self.filled.push(id);
         if let Some(slot) = self.direct.get_mut(id.index()) {
             *slot = Some(value);
-        } else if id.index() < MOST_DIRECT {
-            self.direct.resize(MOST_DIRECT, None);
+        } else if id.index() < MAX_DIRECT {
+            self.direct.resize(MAX_DIRECT, None);
             self.direct[id.index()] = Some(value);
         } else {
             self.hashed.insert(id, value);

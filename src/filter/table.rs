@@ -6,7 +6,7 @@ use prefetch_index::prefetch_index;
 const CACHE_LINE: usize = 64;
 const PARTS: usize = 64;
 /// A table of this many values doubles in about a millisecond. Tests get to divide small ones.
-const MOST_IN_WHOLE: usize = if cfg!(test) { 30 } else { 10_000 };
+const MAX_IN_WHOLE: usize = if cfg!(test) { 30 } else { 10_000 };
 
 /// Starts to bring the first few cache lines of some items in, without waiting for them.
 #[inline]
@@ -131,7 +131,7 @@ impl<T: Hashed> Table<T> {
 
     pub fn insert(&mut self, value: T) -> &mut T {
         if let Self::Whole(whole) = self
-            && whole.len() == MOST_IN_WHOLE
+            && whole.len() == MAX_IN_WHOLE
         {
             let slots = std::mem::take(&mut whole.slots);
             *self = Self::Divided {

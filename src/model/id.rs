@@ -7,7 +7,18 @@ use serde::Deserialize;
 use super::Time;
 
 /// One sequence numbers all that is stored, so a larger ID is always the later one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Deserialize
+)]
 pub(crate) struct Id(pub i64);
 
 impl Id {

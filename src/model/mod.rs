@@ -1,21 +1,21 @@
 //! The few types that all parts share.
 
 mod id;
+mod kinds;
 mod limits;
 mod text;
 mod time;
 pub(crate) mod wording;
-mod words;
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use id::{Id, IdPrefix};
+pub(crate) use kinds::{ChannelKind, Mode, NoticeKind};
 pub(crate) use limits::{Limits, Size};
 pub(crate) use text::{deserialize_text, written_as_text};
 pub(crate) use time::{Span, Time};
-pub(crate) use words::{ChannelKind, Mode, NoticeKind, words};
 
 /// Prefixes and the namespace URIs that they stand for.
 pub(crate) type Namespaces = BTreeMap<String, String>;

@@ -10,7 +10,18 @@ use serde::{Deserialize, Serialize};
 use super::written_as_text;
 
 /// A moment: milliseconds since the Unix epoch. Written as RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize
+)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Time(pub i64);
 

@@ -14,7 +14,16 @@ pub(crate) type Declaration = BTreeMap<String, Declared>;
 pub(super) type Offered = BTreeMap<Property, Declared>;
 
 /// A publisher's word on one property.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    ToSchema
+)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Declared {
     /// The present value. That of `sampling_rate` is measured instead.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Action, Feedback, Mechanism, SourceRecord, Standing};
-use crate::model::{Id, Time, words};
+use crate::model::{Id, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Effect {
@@ -32,15 +32,18 @@ pub(crate) enum Effect {
     Sample(Sample),
 }
 
-words! {
-    Outcome {
-        Applied = "applied",
-        /// Demand has fallen.
-        Relaxed = "relaxed",
-        Failed = "failed",
-        /// Undoes what failed, or what no measurement confirmed.
-        RolledBack = "rolled_back",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Outcome {
+    Applied,
+    /// Demand has fallen.
+    Relaxed,
+    Failed,
+    /// Undoes what failed, or what no measurement confirmed.
+    RolledBack,
 }
 
 /// An entry of the log. One with a `subscription` is for its owner's eyes.

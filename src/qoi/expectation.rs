@@ -9,10 +9,9 @@ use utoipa::ToSchema;
 use super::capability::one;
 use super::property::Property;
 use super::{Excess, Invalid, Range, Settings};
-use crate::model::words;
 
 /// Bounds the work of negotiating one subscription.
-const MOST_EXPECTATIONS: usize = 16;
+const MAX_EXPECTATIONS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(from = "Written")]
@@ -77,29 +76,35 @@ impl From<Written> for Expectation {
     }
 }
 
-words! {
-    State {
-        Satisfied = "satisfied",
-        /// No measurement confirms it yet.
-        Pending = "pending",
-        Unsatisfied = "unsatisfied",
-        Suspended = "suspended",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum State {
+    Satisfied,
+    /// No measurement confirms it yet.
+    Pending,
+    Unsatisfied,
+    Suspended,
 }
 
-words! {
-    /// Why an expectation is not made to hold.
-    Cause {
-        Unavailable = "unavailable",
-        OutOfReach = "out_of_reach",
-        OverBudget = "over_budget",
-        TooCostly = "too_costly",
-        Conflict = "conflict",
-        Lapsed = "lapsed",
-        Unconfirmed = "unconfirmed",
-        Failed = "failed",
-        Outranked = "outranked",
-    }
+/// Why an expectation is not made to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Cause {
+    Unavailable,
+    OutOfReach,
+    OverBudget,
+    TooCostly,
+    Conflict,
+    Lapsed,
+    Unconfirmed,
+    Failed,
+    Outranked,
 }
 
 impl Cause {
@@ -149,8 +154,8 @@ impl Settings {
             let cause = "they need the subscription's type, which says whose data they are about";
             return Err(Invalid::new("expectations", cause));
         }
-        if expectations.len() > MOST_EXPECTATIONS {
-            let cause = format!("a subscription can have at most {MOST_EXPECTATIONS}");
+        if expectations.len() > MAX_EXPECTATIONS {
+            let cause = format!("a subscription can have at most {MAX_EXPECTATIONS}");
             return Err(Invalid::new("expectations", cause));
         }
         for (position, expectation) in expectations.iter().enumerate() {

@@ -3,15 +3,18 @@
 use std::fmt;
 
 use super::Advice;
-use crate::model::{Id, Span, words};
+use crate::model::{Id, Span};
 
-words! {
-    Mechanism {
-        AdaptPublisher = "adaptPublisher",
-        RateController = "rateController",
-        AdjustRouting = "adjustRouting",
-        AdjustLatency = "adjustLatency",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase", const_into_str)]
+pub(crate) enum Mechanism {
+    AdaptPublisher,
+    RateController,
+    AdjustRouting,
+    AdjustLatency,
 }
 
 /// Each replaces the last of its kind for the same source, type or subscription.
@@ -113,7 +116,16 @@ impl fmt::Display for Action {
 }
 
 /// How long a subscription's notices wait for their report.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize
+)]
 pub(crate) struct Pace {
     pub gather: Span,
     pub frequency: Span,
@@ -134,16 +146,18 @@ impl Pace {
     }
 }
 
-words! {
-    /// What the rateController does with changes that come too fast.
-    #[derive(Default)]
-    Excess {
-        /// Tells only the latest.
-        #[default]
-        Drop = "drop",
-        /// Tells the latest, with the number of changes that it stands for.
-        Merge = "merge",
-    }
+/// What the rateController does with changes that come too fast.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Excess {
+    /// Tells only the latest.
+    #[default]
+    Drop,
+    /// Tells the latest, with the number of changes that it stands for.
+    Merge,
 }
 
 /// The rateController of one subscription.

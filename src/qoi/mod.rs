@@ -70,7 +70,15 @@ pub(crate) use settings::{Granularity, RateRange, Settings, Strategy, Terms};
 pub(crate) use wording::{amount, figure};
 
 /// Why input is refused: the place, then the cause.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, thiserror::Error)]
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    thiserror::Error
+)]
 #[error("{place}: {cause}")]
 pub(crate) struct Invalid {
     pub place: String,

@@ -153,7 +153,16 @@ pub(super) fn built_in() -> impl Iterator<Item = (&'static str, Definition)> {
 }
 
 /// A closed range. A missing end is open.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    ToSchema
+)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Range {
     #[serde(skip_serializing_if = "Option::is_none")]

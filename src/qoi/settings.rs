@@ -7,26 +7,32 @@ use utoipa::ToSchema;
 
 use super::property::{Property, built_in};
 use super::{Definition, Invalid, Mapping, Range};
-use crate::model::{Span, nearest, words};
+use crate::model::{Span, nearest};
 
-words! {
-    /// What the Solver makes the most of.
-    Strategy {
-        /// Utility, less the cost of adapting.
-        Utility = "utility",
-        /// The number of subscriptions with a satisfied expectation.
-        Subscribers = "subscribers",
-    }
+/// What the Solver makes the most of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Strategy {
+    /// Utility, less the cost of adapting.
+    Utility,
+    /// The number of subscriptions with a satisfied expectation.
+    Subscribers,
 }
 
-words! {
-    /// Whom a watchdog has renegotiated when it fires.
-    Granularity {
-        /// One subscription.
-        Single = "single",
-        /// All satisfied subscriptions of a type, or all the others.
-        Cumulative = "cumulative",
-    }
+/// Whom a watchdog has renegotiated when it fires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Granularity {
+    /// One subscription.
+    Single,
+    /// All satisfied subscriptions of a type, or all the others.
+    Cumulative,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

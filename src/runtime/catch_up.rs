@@ -7,12 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::judge::Cause;
 use super::matcher::Matcher;
-use super::writer::{STORED_THINGS_A_BATCH, Writer};
+use super::writer::{STORED_THINGS_PER_BATCH, Writer};
 use crate::model::Id;
 use crate::store::{CatchUp, Result};
 
 /// With more subscriptions than this, a filter of their own costs more than the whole one saves.
-const MOST_IN_OWN_FILTER: i64 = 50_000;
+const MAX_IN_OWN_FILTER: i64 = 50_000;
 
 pub(super) async fn run(writer: Arc<Writer>, stop: CancellationToken) {
     while let Some(outcome) = stop.run_until_cancelled(pass(&writer)).await {
@@ -42,7 +42,7 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
         ..
     } = progress;
     let mut own_filter = None;
-    if !db.changes_exceed(after, target, MOST_IN_OWN_FILTER).await? {
+    if !db.changes_exceed(after, target, MAX_IN_OWN_FILTER).await? {
         own_filter
             .insert(Matcher::after(after))
             .follow(&mut db, target, &writer.settings.language)
@@ -56,7 +56,7 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
         let newest = *newest.get_or_insert_with(|| batch.tx.next_id());
         let things = batch
             .tx
-            .present_things(progress.catch_up_cursor, STORED_THINGS_A_BATCH)
+            .present_things(progress.catch_up_cursor, STORED_THINGS_PER_BATCH)
             .await?;
         match (
             batch
@@ -66,7 +66,7 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
         ) {
             (Some(left_out), _) => progress.catch_up_cursor = Id(things[left_out].id.0 - 1),
             (None, Some(last))
-                if things.len() as i64 == STORED_THINGS_A_BATCH && last.id < newest =>
+                if things.len() as i64 == STORED_THINGS_PER_BATCH && last.id < newest =>
             {
                 progress.catch_up_cursor = last.id
             }

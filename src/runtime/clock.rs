@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Cause;
-use super::writer::{STORED_THINGS_A_BATCH, Writer};
+use super::writer::{STORED_THINGS_PER_BATCH, Writer};
 use crate::model::Mode;
 use crate::store::Result;
 
@@ -46,7 +46,7 @@ pub(super) async fn pass(writer: &Writer) -> Result<()> {
             let mut batch = writer.begin().await?;
             let things = batch
                 .tx
-                .things_led_by(&source, &after, STORED_THINGS_A_BATCH)
+                .things_led_by(&source, &after, STORED_THINGS_PER_BATCH)
                 .await?;
             let judged = batch
                 .judge_stored(&things, Cause::Clock, None)

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::intake::Intake;
-use super::writer::EVENTS_A_BATCH;
+use super::writer::EVENTS_PER_BATCH;
 use super::{reading, subject};
 use crate::model::{Id, Time, lock};
 use crate::sources::{Kind, Source, View};
@@ -164,7 +164,7 @@ impl Feed {
         while let Some(Some(first)) = self.stop.run_until_cancelled(inbox.recv()).await {
             let mut events = size(&first);
             let mut pushes = vec![first];
-            while events < EVENTS_A_BATCH
+            while events < EVENTS_PER_BATCH
                 && let Ok(push) = inbox.try_recv()
             {
                 events += size(&push);

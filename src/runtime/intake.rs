@@ -15,7 +15,7 @@ use crate::qoi::Publisher;
 use crate::sources::{Bookmark, Poll, Published, Source, View};
 use crate::store::{Result, SourceRecord, Store};
 
-const MOST_REMARKS: usize = 10;
+const MAX_REMARKS: usize = 10;
 
 #[derive(Clone)]
 pub(super) struct Intake {
@@ -379,7 +379,7 @@ pub(super) fn describe(record: &mut SourceRecord, view: &View) {
         .iter()
         .map(String::as_str)
         .chain(reasons)
-        .take(MOST_REMARKS)
+        .take(MAX_REMARKS)
         .collect();
     record.view_events = Some(view.events.len() as i64);
     record.view_refused = view.refused.len() as i64;

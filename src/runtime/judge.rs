@@ -10,9 +10,9 @@ use crate::model::{Id, Time};
 use crate::store::{Result, ThingName};
 
 /// Changes are judged in slices, which bound what is in memory at once.
-const CHANGES_A_SLICE: usize = 500;
-const STORED_EVENTS_A_SLICE: usize = 100;
-const MATCHES_A_SLICE: usize = 10_000;
+const CHANGES_PER_SLICE: usize = 500;
+const STORED_EVENTS_PER_SLICE: usize = 100;
+const MATCHES_PER_SLICE: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Change<'a> {
@@ -101,10 +101,10 @@ impl Batch<'_> {
             let mut stored = 0;
             let fitting = changes[judged..]
                 .iter()
-                .take(CHANGES_A_SLICE)
+                .take(CHANGES_PER_SLICE)
                 .take_while(|change| {
                     stored += usize::from(matches!(change.content, Content::Stored(_)));
-                    stored <= STORED_EVENTS_A_SLICE
+                    stored <= STORED_EVENTS_PER_SLICE
                 });
             let slice = &changes[judged..][..fitting.count()];
             judged += self
@@ -203,7 +203,7 @@ impl Batch<'_> {
                 };
                 matches += verdict.as_ref().map_or(0, |verdict| verdict.matched.len());
                 verdicts.push(verdict);
-                if matches >= MATCHES_A_SLICE {
+                if matches >= MATCHES_PER_SLICE {
                     break;
                 }
             }

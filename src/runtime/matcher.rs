@@ -8,7 +8,7 @@ use crate::model::{Id, Time};
 use crate::store::{Db, Expression, Result};
 use crate::xml;
 
-const ROWS_A_READ: i64 = 5000;
+const ROWS_PER_READ: i64 = 5000;
 const FILED_AT_ONCE: usize = 50;
 
 #[derive(Default)]
@@ -51,10 +51,10 @@ impl Matcher {
         let mut position = (self.version, Id::LAST);
         while self.version < until {
             let changes = db
-                .changed_subscriptions(position, until, ROWS_A_READ)
+                .changed_subscriptions(position, until, ROWS_PER_READ)
                 .await?;
             match changes.last() {
-                Some(last) if changes.len() as i64 == ROWS_A_READ => {
+                Some(last) if changes.len() as i64 == ROWS_PER_READ => {
                     position = (last.version, last.id)
                 }
                 _ => self.version = until,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::digest;
 use super::judge::{Cause, Change, Content};
-use super::writer::{Batch, EVENTS_A_BATCH};
+use super::writer::{Batch, EVENTS_PER_BATCH};
 use crate::engine::presence::{self, Claim, Presence};
 use crate::engine::{GONE_TYPE, health};
 use crate::model::{Id, Limits, Mode, Span, Time};
@@ -13,7 +13,7 @@ use crate::store::{Result, SourceRecord, Thing};
 use crate::xml::{self, Event};
 
 /// Each costs a dozen statements, however few things it has.
-const ROUNDS_A_BATCH: usize = 20;
+const ROUNDS_PER_BATCH: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sighting<'a> {
@@ -132,9 +132,9 @@ impl Batch<'_> {
         terms: Terms,
     ) -> Result<&'s [Sighting<'a>]> {
         let rivals = self.tx.rivals(source).await?;
-        let end = sightings.len().min(EVENTS_A_BATCH);
+        let end = sightings.len().min(EVENTS_PER_BATCH);
         let mut taken = 0;
-        for _ in 0..ROUNDS_A_BATCH {
+        for _ in 0..ROUNDS_PER_BATCH {
             if taken == end || self.is_full() {
                 break;
             }

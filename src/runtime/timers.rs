@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Cause;
-use super::writer::{EVENTS_A_BATCH, Writer};
+use super::writer::{EVENTS_PER_BATCH, Writer};
 use crate::model::Span;
 use crate::store::Result;
 
@@ -39,7 +39,7 @@ pub(super) async fn fire(writer: &Writer) -> Result<Span> {
     let mut batch = writer.begin().await?;
     let mut things = batch
         .tx
-        .things_with_due_timers(now, EVENTS_A_BATCH as i64)
+        .things_with_due_timers(now, EVENTS_PER_BATCH as i64)
         .await?;
     let mut distinct = HashSet::new();
     things.retain(|thing| distinct.insert((thing.event_type.clone(), thing.key.clone())));

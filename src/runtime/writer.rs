@@ -20,10 +20,10 @@ use crate::services::pause_subscriptions;
 use crate::store::{Db, Error, NewNotice, Result, SourceRecord, Store, Tx};
 use crate::xml::Event;
 
-pub(super) const EVENTS_A_BATCH: usize = 1000;
+pub(super) const EVENTS_PER_BATCH: usize = 1000;
 /// Few enough that a push does not wait long behind them.
-pub(super) const STORED_THINGS_A_BATCH: i64 = 300;
-const NOTICES_A_BATCH: usize = 10_000;
+pub(super) const STORED_THINGS_PER_BATCH: i64 = 300;
+const NOTICES_PER_BATCH: usize = 10_000;
 /// PostgreSQL's table of locks has room for 6,400 by default, which all nodes share.
 const THINGS_LOCKED_AT_ONCE: usize = 4000;
 
@@ -116,7 +116,7 @@ impl Writer {
         let nodes = self.cluster.size();
         let locked = &sightings[..sightings
             .len()
-            .min(EVENTS_A_BATCH)
+            .min(EVENTS_PER_BATCH)
             .min(THINGS_LOCKED_AT_ONCE.div_ceil(nodes))];
         // A thing's going is an event of another type.
         let may_go =
@@ -193,7 +193,7 @@ impl Writer {
 
 impl Batch<'_> {
     pub fn is_full(&self) -> bool {
-        self.notices.values().sum::<usize>() >= NOTICES_A_BATCH
+        self.notices.values().sum::<usize>() >= NOTICES_PER_BATCH
     }
 
     /// The record of the source of the service's own events of one type.
@@ -253,7 +253,7 @@ impl Batch<'_> {
         for (kind, count) in self.notices {
             metrics
                 .notices
-                .get_or_create(&[("kind", kind.as_str())])
+                .get_or_create(&[("kind", kind.into_str())])
                 .inc_by(count as u64);
         }
         Ok(())

@@ -9,7 +9,7 @@ use crate::store::history::Selection;
 use crate::store::{IncidentRecord, ListedIncident, NewNotice, Tx, User};
 
 /// Keeps each transaction short, as events wait behind it.
-const MOST_AT_ONCE: usize = 1000;
+const MAX_PER_REQUEST: usize = 1000;
 
 impl Services {
     /// Acknowledges all of these incidents, or none. One that has closed meanwhile stays as it is.
@@ -61,9 +61,9 @@ impl Services {
         comment: &str,
         until: Option<Time>,
     ) -> Result<usize> {
-        if selection.incidents.len().max(selection.groups.len()) > MOST_AT_ONCE {
+        if selection.incidents.len().max(selection.groups.len()) > MAX_PER_REQUEST {
             return Err(Refusal::Invalid(format!(
-                "name at most {MOST_AT_ONCE} at once"
+                "name at most {MAX_PER_REQUEST} at once"
             )));
         }
         for (subscription, _) in &selection.groups {
@@ -83,7 +83,7 @@ impl Services {
             loop {
                 let mut db = self.store.read().await?;
                 let ids = db
-                    .unacknowledged_incidents(user.id, subscription, newest, MOST_AT_ONCE as i64)
+                    .unacknowledged_incidents(user.id, subscription, newest, MAX_PER_REQUEST as i64)
                     .await?;
                 drop(db);
                 let Some(oldest) = ids.last() else { break };

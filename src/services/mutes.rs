@@ -6,7 +6,7 @@ use crate::model::{Id, Namespaces, Time};
 use crate::store::{Mute, User};
 
 /// Each is evaluated on every event that its owner's subscriptions match.
-const MOST_MUTES: usize = 100;
+const MAX_MUTES: usize = 100;
 
 pub(crate) struct NewMute {
     pub team: Option<Id>,
@@ -37,9 +37,9 @@ impl Services {
         parsed.map_err(|error| Refusal::Invalid(format!("xpath: {error}")))?;
         let mut tx = self.store.write().await?;
         let owner = owner_named(&mut tx, user, new.team).await?;
-        if tx.unexpired_mutes(&[owner], now).await?.len() >= MOST_MUTES {
+        if tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {
             return Err(Refusal::Forbidden(format!(
-                "at most {MOST_MUTES} mutes can be in force or planned"
+                "at most {MAX_MUTES} mutes can be in force or planned"
             )));
         }
         let mute = Mute {

@@ -12,7 +12,7 @@ use crate::store::{self, Db, Page, Subscription, SubscriptionRecord, Tx, User};
 /// The channels of each owner for whom a user may act.
 type Reach = HashMap<Id, BTreeSet<Id>>;
 
-const MOST_AT_ONCE: usize = 10_000;
+const MAX_PER_REQUEST: usize = 10_000;
 
 impl Services {
     /// Saves all of them, or none.
@@ -21,9 +21,9 @@ impl Services {
         user: &User,
         subscriptions: Vec<Subscription>,
     ) -> Result<Vec<SubscriptionRecord>> {
-        if subscriptions.len() > MOST_AT_ONCE {
+        if subscriptions.len() > MAX_PER_REQUEST {
             return Err(Refusal::Invalid(format!(
-                "at most {MOST_AT_ONCE} subscriptions can be saved at once"
+                "at most {MAX_PER_REQUEST} subscriptions can be saved at once"
             )));
         }
         let (now, several) = (Time::now(), subscriptions.len() > 1);
@@ -268,7 +268,7 @@ pub(crate) async fn pause_subscriptions(
     reasons: &BTreeMap<Id, String>,
     now: Time,
 ) -> store::Result<()> {
-    const MOST_NAMED: usize = 20;
+    const MAX_NAMED: usize = 20;
 
     let ids: Vec<Id> = reasons.keys().copied().collect();
     let mut records = tx.subscriptions_by_id(&ids).await?;
@@ -290,7 +290,7 @@ pub(crate) async fn pause_subscriptions(
             1 => "One of your subscriptions has been paused".to_owned(),
             count => format!("{count} of your subscriptions have been paused"),
         };
-        lines.truncate(MOST_NAMED);
+        lines.truncate(MAX_NAMED);
         lines.push(
             "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
         );

@@ -6,7 +6,7 @@ use crate::delivery::queue_letter;
 use crate::model::{ChannelKind, Id, Time};
 use crate::store::{Channel, ChannelState, Db, Owner, Page, Standing, Team, Tx, User};
 
-const MOST_TEAMS: usize = 50;
+const MAX_TEAMS: usize = 50;
 
 impl Services {
     pub async fn team(&self, user: &User, id: Id) -> Result<Team> {
@@ -17,9 +17,9 @@ impl Services {
     pub async fn add_team(&self, user: &User, name: &str) -> Result<Team> {
         let name = team_name(name)?;
         let mut tx = self.store.write().await?;
-        if !user.admin && tx.teams_of(user.id).await?.len() >= MOST_TEAMS {
+        if !user.admin && tx.teams_of(user.id).await?.len() >= MAX_TEAMS {
             return Err(Refusal::Forbidden(format!(
-                "you may be in at most {MOST_TEAMS} teams"
+                "you may be in at most {MAX_TEAMS} teams"
             )));
         }
         let team = Team {

@@ -9,7 +9,7 @@ use crate::model::{Id, Span, Time};
 use crate::store::{self, Db, Purpose, Standing, Token, Tx, User};
 
 pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
-const MOST_API_TOKENS: usize = 100;
+const MAX_API_TOKENS: usize = 100;
 
 fn lifetime(purpose: Purpose) -> Option<Span> {
     match purpose {
@@ -95,9 +95,9 @@ impl Services {
         subject: &str,
     ) -> Result<(Token, String)> {
         let mut tx = self.store.write().await?;
-        if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MOST_API_TOKENS {
+        if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MAX_API_TOKENS {
             return Err(Refusal::Forbidden(format!(
-                "you may have at most {MOST_API_TOKENS} tokens; revoke one first"
+                "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
             )));
         }
         let subject = short_text("name", subject, 200)?;

@@ -10,20 +10,23 @@ use utoipa::ToSchema;
 use super::Error;
 use super::nats::Start;
 use super::preset::PresetName;
-use crate::model::{Mode, Span, words};
+use crate::model::{Mode, Span};
 use crate::qoi::{Mapping, RateRange};
 
-words! {
-    /// Where a source's views come from.
-    Kind {
-        Sql = "sql",
-        Http = "http",
-        Tcp = "tcp",
-        File = "file",
-        Push = "push",
-        Broker = "broker",
-        Nats = "nats",
-    }
+/// Where a source's views come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Kind {
+    Sql,
+    Http,
+    Tcp,
+    File,
+    Push,
+    Broker,
+    Nats,
 }
 
 /// docs/sources.md and the pages of the kinds describe each key. One that is not written stays
@@ -149,7 +152,7 @@ impl SourceConfig {
         ];
         for (key, is_set, kinds) in keys {
             if is_set && !kinds.contains(&self.kind) {
-                let kinds: Vec<&str> = kinds.iter().map(|kind| kind.as_str()).collect();
+                let kinds: Vec<&str> = kinds.iter().map(|kind| kind.into_str()).collect();
                 let cause = format!(
                     "has no meaning for kind {}, only for {}",
                     self.kind,

@@ -23,8 +23,8 @@ use crate::xpath::{Dialect, Environment};
 pub(super) use client::Clients;
 pub(super) use validators::Validators;
 
-const MOST_REDIRECTS: usize = 10;
-const MOST_PAGES: usize = 1000;
+const MAX_REDIRECTS: usize = 10;
+const MAX_PAGES: usize = 1000;
 const LONGEST_RETRY_AFTER: Span = Span::hours(1);
 const ACCEPT: &str =
     "application/xml, text/xml, application/atom+xml, application/rss+xml, */*;q=0.5";
@@ -132,10 +132,10 @@ impl Http {
             let Some(link) = link.filter(|link| visited.insert(link.clone())) else {
                 break;
             };
-            if number == MOST_PAGES {
+            if number == MAX_PAGES {
                 return Err(Error::of(
                     "next",
-                    format_args!("leads to more than {MOST_PAGES} pages"),
+                    format_args!("leads to more than {MAX_PAGES} pages"),
                 ));
             }
             // That the first page is unchanged would say nothing of the others.
@@ -159,7 +159,7 @@ impl Http {
         mut url: Url,
         known: &Validators,
     ) -> Result<Response, Error> {
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let is_trusted = self.trusts(&url);
             if is_trusted {
                 // These fail only for URLs without a host.
@@ -186,7 +186,7 @@ impl Http {
         }
         Err(Error::of(
             self.location(),
-            format_args!("redirects more than {MOST_REDIRECTS} times"),
+            format_args!("redirects more than {MAX_REDIRECTS} times"),
         ))
     }
 

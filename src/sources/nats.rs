@@ -27,21 +27,22 @@ pub(crate) use subjects::{covers, overlap};
 use super::certificates::CertificateFiles;
 use super::poll::Job;
 use super::{Error, SourceConfig, View};
-use crate::model::words;
 use crate::net::install_provider;
 
-words! {
-    /// Where a subject that has never been read begins.
-    #[derive(Default)]
-    Start {
-        /// With the oldest message that the stream has.
-        #[default]
-        All = "all",
-        /// With its last message.
-        Last = "last",
-        /// With the next one to be published.
-        New = "new",
-    }
+/// Where a subject that has never been read begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Start {
+    /// With the oldest message that the stream has.
+    #[default]
+    All,
+    /// With its last message.
+    Last,
+    /// With the next one to be published.
+    New,
 }
 
 pub(super) struct Nats {

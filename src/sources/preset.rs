@@ -8,17 +8,20 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use crate::model::{Mode, Namespaces, Span, words};
+use crate::model::{Mode, Namespaces, Span};
 
-words! {
-    PresetName {
-        Atom = "atom",
-        Rss = "rss",
-        Cap = "cap",
-        Ganglia = "ganglia",
-        GocdbDowntimes = "gocdb-downtimes",
-        OsgDowntimes = "osg-downtimes",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", const_into_str)]
+pub(crate) enum PresetName {
+    Atom,
+    Rss,
+    Cap,
+    Ganglia,
+    GocdbDowntimes,
+    OsgDowntimes,
 }
 
 /// What a source has for each key that it does not set itself.

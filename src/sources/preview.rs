@@ -9,7 +9,7 @@ use crate::model::{Limits, Mode, Time};
 use crate::xml::{self, Event};
 
 const SHOWN: usize = 5;
-const MOST_SUGGESTIONS: usize = 8;
+const MAX_SUGGESTIONS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(crate) struct Preview {
@@ -112,7 +112,7 @@ impl Preview {
             let path = path.to_lowercase();
             !["name", "id", "key"].iter().any(|end| path.ends_with(end))
         });
-        preview.keys.truncate(MOST_SUGGESTIONS);
+        preview.keys.truncate(MAX_SUGGESTIONS);
         (preview.event_count, preview.refused) = (view.events.len(), view.refused.len());
         let reasons = view
             .refused
@@ -146,7 +146,7 @@ fn values<'a>(payload: Node<'a, '_>) -> Vec<(String, &'a str)> {
 fn repeated_paths(root: Node) -> Vec<String> {
     let mut found = Vec::new();
     let mut level = vec![(format!("/{}", root.tag_name().name()), root)];
-    while !level.is_empty() && found.len() < MOST_SUGGESTIONS {
+    while !level.is_empty() && found.len() < MAX_SUGGESTIONS {
         let children = level.iter().flat_map(|(path, node)| {
             let children = node.children().filter(Node::is_element);
             children.map(move |child| (format!("{path}/{}", child.tag_name().name()), child))
@@ -158,7 +158,7 @@ fn repeated_paths(root: Node) -> Vec<String> {
                 .entry((path, node.parent().map(|parent| parent.id())))
                 .or_insert(0);
             *count += 1;
-            if *count == 2 && found.len() < MOST_SUGGESTIONS && !found.contains(path) {
+            if *count == 2 && found.len() < MAX_SUGGESTIONS && !found.contains(path) {
                 found.push(path.clone());
             }
         }

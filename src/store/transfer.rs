@@ -181,7 +181,7 @@ async fn open_target(url: &Url) -> Result<PgConnection> {
 async fn require_vacancy(target: &mut PgConnection) -> Result<()> {
     let is_used = "SELECT EXISTS (SELECT FROM owners) OR EXISTS (SELECT FROM saved_sources)
                    OR EXISTS (SELECT FROM tokens WHERE purpose <> $1)";
-    let is_used = sqlx::query_scalar(is_used).bind(Purpose::Setup.as_str());
+    let is_used = sqlx::query_scalar(is_used).bind(Purpose::Setup.into_str());
     if is_used.fetch_one(target).await? {
         let advice = "it holds an installation already; name an empty database";
         return Err(Error::Database(advice.into()));

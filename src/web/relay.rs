@@ -20,7 +20,7 @@ use crate::cluster::{Calls, SingletonJob};
 use crate::store::{Error, Result};
 
 const SHOWN_BY_THE_AGENT: [&str; 2] = ["/federation", "/api/v1/peers"];
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 /// Headers and a body.
 #[derive(Serialize, Deserialize)]
@@ -90,7 +90,7 @@ async fn answer(router: Router, relayed: Relayed) -> Result<(u16, Content)> {
 
 impl Content {
     async fn of(headers: &HeaderMap, body: Body) -> Result<Self> {
-        let body = to_bytes(body, MOST_BYTES)
+        let body = to_bytes(body, MAX_BYTES)
             .await
             .map_err(|error| Error::Unusable(error.to_string()))?;
         let header = |(name, value): (&HeaderName, &HeaderValue)| {

@@ -14,7 +14,7 @@ use crate::cli::serve::Service;
 const NAMES: [&str; 8] = [
     "italy", "france", "germany", "spain", "poland", "greece", "sweden", "portugal",
 ];
-pub(super) const MOST_NODES: i64 = NAMES.len() as i64;
+pub(super) const MAX_NODES: i64 = NAMES.len() as i64;
 
 const AGGREGATES: [&str; 3] = [
     r#"name = "storage"

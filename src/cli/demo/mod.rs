@@ -41,7 +41,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Run this many sites as a federation
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=federation::MOST_NODES))]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=federation::MAX_NODES))]
     nodes: u8,
 }
 

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::dias::simulation::{self, Faults, Phase, Scenario};
-use crate::dias::{MOST_NODES, Settings, Strategy};
+use crate::dias::{MAX_NODES, Settings, Strategy};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Simulation {
@@ -25,7 +25,7 @@ pub(super) enum Simulation {
 #[derive(clap::Args, Serialize)]
 pub(super) struct Arguments {
     /// The size of the federation. Memory grows with its square: 1,000 nodes take about 300 MB
-    #[arg(long, default_value_t = 500, value_parser = count(1, MOST_NODES as u64))]
+    #[arg(long, default_value_t = 500, value_parser = count(1, MAX_NODES as u64))]
     nodes: usize,
     /// The same seed gives the same run
     #[arg(long, default_value_t = 1)]

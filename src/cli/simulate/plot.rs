@@ -83,7 +83,7 @@ pub(super) fn svg(nodes: usize, phases: &[Phase]) -> String {
             r##"<path d="M{x:.1} {}V{BOTTOM}" stroke="#999" stroke-dasharray="3"/>"##,
             y - 10.0
         ));
-        parts.push(text(x + 4.0, y, "", phase.disturbance.as_str()));
+        parts.push(text(x + 4.0, y, "", phase.disturbance.into_str()));
         start += phase.epochs.len();
     }
     for (index, (name, colour, error)) in SERIES.into_iter().enumerate() {

@@ -8,7 +8,7 @@ use crate::model::lock;
 
 /// Threads may run this far ahead. If each waited for its turn after every job, they would wake
 /// each other so often that the scheduler would keep them on one core.
-const MOST_WAITING: usize = 32;
+const MAX_WAITING: usize = 32;
 
 struct Results<R> {
     /// The number of the job whose result is next. It moves on once that one is finished.
@@ -57,7 +57,7 @@ pub(super) fn in_order<J, S: Default, R: Send>(
                 has_room.notify_all();
             }
             let waited = has_room.wait_while(results, |results| {
-                results.failure.is_none() && results.waiting.len() >= MOST_WAITING
+                results.failure.is_none() && results.waiting.len() >= MAX_WAITING
             });
             let results = waited.unwrap_or_else(PoisonError::into_inner);
             if results.failure.is_some() {

@@ -9,7 +9,7 @@ use super::http::{Request, Verdict};
 use super::report::Report;
 use super::story::{Story, abridge};
 
-const MOST_EMBEDS: usize = 10;
+const MAX_EMBEDS: usize = 10;
 const DESCRIPTION_LENGTH: usize = 4096;
 /// For the titles and descriptions of all embeds together.
 const EMBEDS_LENGTH: usize = 6000;
@@ -83,7 +83,7 @@ fn fits(message: &Value) -> bool {
     let lengths = |field: &'static str| {
         (embeds.iter()).filter_map(move |embed| embed[field].as_str().map(chat::length))
     };
-    embeds.len() <= MOST_EMBEDS
+    embeds.len() <= MAX_EMBEDS
         && lengths("description").all(|length| length <= DESCRIPTION_LENGTH)
         && lengths("description")
             .chain(lengths("title"))

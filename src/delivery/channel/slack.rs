@@ -12,7 +12,7 @@ use super::report::Report;
 use super::story::{Story, abridge};
 use super::text::ZERO_WIDTH_SPACE;
 
-const MOST_ATTACHMENTS: usize = 20;
+const MAX_ATTACHMENTS: usize = 20;
 /// Slack cuts an attachment's text here, which could leave a code span open.
 const ATTACHMENT_BYTES: usize = 8000;
 /// Mattermost's limit for a post, here for all text together.
@@ -88,7 +88,7 @@ fn fits(message: &Value) -> bool {
     let mut texts = attachments
         .iter()
         .filter_map(|attachment| attachment["text"].as_str());
-    attachments.len() <= MOST_ATTACHMENTS
+    attachments.len() <= MAX_ATTACHMENTS
         && texts.all(|text| text.len() < ATTACHMENT_BYTES)
         && chat::length(&message.to_string()) <= MESSAGE_LENGTH
 }

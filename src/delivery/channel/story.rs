@@ -19,7 +19,7 @@ const LABEL_LENGTH: usize = 60;
 const VALUE_LENGTH: usize = 240;
 /// For all labels and values of a notice together.
 const VALUES_BYTES: usize = 1500;
-const MOST_VALUES: usize = 8;
+const MAX_VALUES: usize = 8;
 /// What a list of names may take of a subject.
 const LIST_LENGTH: usize = 60;
 
@@ -198,7 +198,7 @@ impl<'a> Item<'a> {
             .filter(|(_, value)| !(is_source && value.is_empty()));
         let values: Vec<(String, String)> = all
             .clone()
-            .take(MOST_VALUES)
+            .take(MAX_VALUES)
             .map(|(label, value)| (line(label, LABEL_LENGTH), filled(value, VALUE_LENGTH)))
             .take_while(|(label, value)| {
                 bytes += label.len() + value.len();

@@ -12,7 +12,6 @@ pub(crate) use network::Faults;
 use network::Network;
 
 use super::{Name, Number, Reading, Role, Round, Settings, State};
-use crate::model::words;
 
 /// The shares are of all nodes. A phase whose share is zero is left out.
 #[derive(Clone, Copy, Debug)]
@@ -35,21 +34,24 @@ pub(crate) struct Scenario {
     pub seed: u64,
 }
 
-words! {
-    /// What happens in the first epoch of a phase.
-    Disturbance {
-        Start = "start",
-        Change = "change",
-        Leave = "leave",
-        Return = "return",
-        Restart = "restart",
-        Partition = "partition",
-        Heal = "heal",
-        // Nothing, for long enough that what is under way can end.
-        Settle = "settle",
-        // Nothing: shows the traffic of a converged federation.
-        Quiet = "quiet",
-    }
+/// What happens in the first epoch of a phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Disturbance {
+    Start,
+    Change,
+    Leave,
+    Return,
+    Restart,
+    Partition,
+    Heal,
+    // Nothing, for long enough that what is under way can end.
+    Settle,
+    // Nothing: shows the traffic of a converged federation.
+    Quiet,
 }
 
 impl Scenario {

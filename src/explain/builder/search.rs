@@ -7,9 +7,9 @@ use roxmltree::{Document, Node};
 use super::shortened;
 use crate::xpath::normalize_space;
 
-const MOST_VALUES: usize = 5;
+const MAX_VALUES: usize = 5;
 const LONGEST_VALUE: usize = 80;
-const MOST_WORDS: usize = 16;
+const MAX_WORDS: usize = 16;
 
 pub(crate) struct Search {
     /// In lower case.
@@ -18,7 +18,7 @@ pub(crate) struct Search {
 
 impl Search {
     pub fn new(text: &str) -> Self {
-        let words = text.split_whitespace().take(MOST_WORDS);
+        let words = text.split_whitespace().take(MAX_WORDS);
         Self {
             words: words.map(str::to_lowercase).collect(),
         }
@@ -57,12 +57,12 @@ impl Search {
             for (name, value) in attributes.map(|a| (a.name(), a.value())).chain(text) {
                 if !self.words.is_empty() && holds_a_word(value) {
                     hits.push((node, name, value));
-                } else if others.len() < MOST_VALUES && value != key && !value.trim().is_empty() {
+                } else if others.len() < MAX_VALUES && value != key && !value.trim().is_empty() {
                     others.push((node, name, value));
                 }
             }
         }
-        let shown = hits.into_iter().chain(others).take(MOST_VALUES);
+        let shown = hits.into_iter().chain(others).take(MAX_VALUES);
         let brief = |value| shortened(&normalize_space(Cow::Borrowed(value)), LONGEST_VALUE);
         let shown = shown.map(|(node, name, value)| (label(node, name), brief(value)));
         missing.is_empty().then(|| shown.collect())

@@ -15,7 +15,7 @@ use crate::model::lock;
 use crate::net::{cause_of_request, http_client, read_authorities};
 
 /// To one address. Further messages are dropped, so that a peer that hangs holds few sockets.
-const MOST_UNDER_WAY: usize = 8;
+const MAX_UNDER_WAY: usize = 8;
 const LASTING: Duration = Duration::from_secs(3);
 
 /// What is known of an address that was lately used.
@@ -76,7 +76,7 @@ impl Client {
             }
             let route = routes.entry(address.clone()).or_insert_with(|| Route {
                 ticket: Token::default(),
-                places: Arc::new(Semaphore::new(MOST_UNDER_WAY)),
+                places: Arc::new(Semaphore::new(MAX_UNDER_WAY)),
                 used: Instant::now(),
                 fault: None,
             });

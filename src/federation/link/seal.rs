@@ -120,7 +120,7 @@ pub(super) struct Tickets([Ticket; 2]);
 impl Tickets {
     /// A ticket is handed out for this long, and accepted for twice as long.
     pub const TERM: Duration = Duration::from_secs(300);
-    const MOST_NONCES: usize = 100_000;
+    const MAX_NONCES: usize = 100_000;
 
     pub fn new(now: Instant) -> Self {
         Self([Ticket::new(now), Ticket::new(now)])
@@ -133,13 +133,13 @@ impl Tickets {
     /// Whether the request is new, under a ticket that holds.
     pub fn admit(&mut self, seal: &Seal, now: Instant) -> bool {
         let [current, previous] = &mut self.0;
-        if now - current.issued >= Self::TERM || current.nonces.len() >= Self::MOST_NONCES {
+        if now - current.issued >= Self::TERM || current.nonces.len() >= Self::MAX_NONCES {
             *previous = std::mem::replace(current, Ticket::new(now));
         }
         self.0.iter_mut().any(|ticket| {
             ticket.token == seal.ticket
                 && now - ticket.issued < 2 * Self::TERM
-                && ticket.nonces.len() < 2 * Self::MOST_NONCES
+                && ticket.nonces.len() < 2 * Self::MAX_NONCES
                 && ticket.nonces.insert(seal.nonce)
         })
     }

@@ -16,7 +16,7 @@ pub(in crate::federation) const EVENT_RATE: &str = "event_rate";
 pub(in crate::federation) const SEPARATOR: char = '/';
 
 /// With the configured aggregates, their figures fit in one state.
-const MOST_TYPES: usize = 100;
+const MAX_TYPES: usize = 100;
 const RATE_WINDOW: Duration = Duration::from_secs(300);
 const RATE_PERIOD: Duration = Duration::from_secs(10);
 
@@ -66,7 +66,7 @@ impl Builtins {
             .map(|source| source.event_type.as_str())
             .collect();
         let mut contributions = Contributions::new();
-        for scope in types.into_iter().take(MOST_TYPES).map(Some).chain([None]) {
+        for scope in types.into_iter().take(MAX_TYPES).map(Some).chain([None]) {
             let within = sources
                 .iter()
                 .filter(|source| scope.is_none_or(|scope| source.event_type == scope));

@@ -10,7 +10,7 @@ use crate::filter::slab::Id;
 
 type Mask = u64;
 
-pub(super) const MOST_PLACES: usize = Mask::BITS as usize;
+pub(super) const MAX_PLACES: usize = Mask::BITS as usize;
 
 #[derive(Default)]
 pub(super) struct Masks {

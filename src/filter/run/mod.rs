@@ -34,7 +34,7 @@ impl Run {
     /// Gives each accepting state that has hits, with those in ascending order.
     pub fn accepting(&mut self, nfa: &Nfa, shape: &[Mark], give: impl FnMut(StateId, &[Place])) {
         self.survey.read(shape, &nfa.names);
-        if shape.len() <= masks::MOST_PLACES {
+        if shape.len() <= masks::MAX_PLACES {
             run(&mut self.masks, nfa, shape, &self.survey, give);
         } else {
             run(&mut self.lists, nfa, shape, &self.survey, give);

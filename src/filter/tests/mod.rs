@@ -229,7 +229,7 @@ fn a_common_condition_costs_nothing_wherever_it_is_written() {
     let automaton = automaton_of(subscriptions);
     let entries_in = |node: &tree::Node| program::siblings(&node.entries).count();
     let fullest = automaton.tree.nodes.iter().map(entries_in).max();
-    assert!(fullest <= Some(filing::MOST_ENTRIES));
+    assert!(fullest <= Some(filing::MAX_ENTRIES));
     assert_eq!(
         matched(&automaton, "<e type='x' host='h300' load='2000.25'/>"),
         [301, 2001]

@@ -101,7 +101,7 @@ impl Batch<'_> {
         self.announce(
             NoticeKind::Expectation,
             event_type,
-            feedback.state.as_str(),
+            feedback.state.into_str(),
             &detail,
             &audience,
         )

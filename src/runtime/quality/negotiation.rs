@@ -14,7 +14,7 @@ use crate::runtime::writer::Writer;
 use crate::store::Result;
 use crate::store::quality::Steering;
 
-const EFFECTS_A_BATCH: usize = 2000;
+const EFFECTS_PER_BATCH: usize = 2000;
 
 /// The controller, from when this node takes the duty until it loses it.
 pub(super) struct Negotiator {
@@ -85,7 +85,7 @@ impl Negotiator {
             // A change of state and its notice must commit together, so a batch ends only between subscriptions.
             let effects = &progress.effects;
             let starts_another = |end: &usize| about(&effects[*end]) != about(&effects[*end - 1]);
-            let end = (EFFECTS_A_BATCH..effects.len())
+            let end = (EFFECTS_PER_BATCH..effects.len())
                 .find(starts_another)
                 .unwrap_or(effects.len());
             let mut batch = writer.begin().await?;

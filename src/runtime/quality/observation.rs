@@ -15,7 +15,7 @@ use crate::runtime::writer::Writer;
 use crate::sources::Pulse;
 
 /// Counting each key as one. Past this they are dropped, which makes the measurements only worse.
-const MOST_UNSENT: usize = 200_000;
+const MAX_UNSENT: usize = 200_000;
 const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Writer {
         }
         let unsent = &self.quality.unsent;
         let (waiting, size) = &mut *lock(&unsent.waiting);
-        if self.store.is_shared() && *size < MOST_UNSENT {
+        if self.store.is_shared() && *size < MAX_UNSENT {
             *size += match &observation {
                 Observation::View {
                     things: Counted::Keys(keys),

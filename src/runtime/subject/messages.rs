@@ -11,7 +11,7 @@ use crate::model::Time;
 use crate::runtime::digest;
 use crate::runtime::intake::{Intake, describe, is_all_refused, newest_time};
 use crate::runtime::sighting::{Sighting, Terms};
-use crate::runtime::writer::EVENTS_A_BATCH;
+use crate::runtime::writer::EVENTS_PER_BATCH;
 use crate::sources::nats::{Delivery, Message, Place};
 use crate::sources::{Source, View};
 use crate::store::subjects::{Advance, SetAside, SubjectRecord};
@@ -226,7 +226,7 @@ fn cut_some(
     now: Time,
 ) -> (Vec<Cut>, VecDeque<Message>) {
     let (mut cuts, mut payloads, mut bytes) = (Vec::new(), 0, 0);
-    while payloads < EVENTS_A_BATCH
+    while payloads < EVENTS_PER_BATCH
         && bytes < BYTES_AT_ONCE
         && let Some(mut message) = messages.pop_front()
     {

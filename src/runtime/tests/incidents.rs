@@ -28,7 +28,10 @@ async fn an_incident_opens_reminds_and_closes_with_unchanging_events(store: Stor
     world.pass(Span::hours(4)).await;
     source.sees("a=2 b=1").await;
     let notices = world.notices_on(world.channel).await;
-    let told: Vec<&str> = notices.iter().map(|notice| notice.kind.as_str()).collect();
+    let told: Vec<&str> = notices
+        .iter()
+        .map(|notice| notice.kind.into_str())
+        .collect();
     assert_eq!(told, ["matched", "reminder", "restored"]);
     for (notice, load) in notices.iter().zip([7, 8, 2]) {
         assert!(

@@ -11,7 +11,7 @@ use crate::xml::Event;
 
 /// Namespaces, fields and nested payloads are copied into each event, so a small view could
 /// otherwise fill the memory.
-const MOST_GROWTH: usize = 4;
+const MAX_GROWTH: usize = 4;
 
 pub(super) struct Payload<'a> {
     pub event_type: &'a str,
@@ -59,9 +59,9 @@ impl Envelopes {
             ..
         } = self.limits;
         self.copied_bytes += payload.key.len() + payload.attributes.len() + payload.content.len();
-        if self.copied_bytes > view_size.0.saturating_mul(MOST_GROWTH) {
+        if self.copied_bytes > view_size.0.saturating_mul(MAX_GROWTH) {
             return Err(Error::too_large(format_args!(
-                "the view's events are together larger than {MOST_GROWTH} times {view_size} (limits.view_size)"
+                "the view's events are together larger than {MAX_GROWTH} times {view_size} (limits.view_size)"
             )));
         }
         let Payload {

@@ -19,9 +19,9 @@ use crate::model::Time;
 use crate::sources::Error;
 use crate::sources::poll::Job;
 
-const MESSAGES_A_DELIVERY: usize = 1000;
+const MESSAGES_PER_DELIVERY: usize = 1000;
 /// Beyond one message, which may be as large as the server allows.
-const BYTES_A_DELIVERY: usize = 4 << 20;
+const BYTES_PER_DELIVERY: usize = 4 << 20;
 /// How long a message that is known to wait may take to come.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -168,9 +168,9 @@ impl Reader {
         if !self.accept(first.map_err(at_consumer)?, messages)? || self.pending == 0 {
             return Ok(true);
         }
-        let count = (self.pending as usize).min(MESSAGES_A_DELIVERY - 1);
+        let count = (self.pending as usize).min(MESSAGES_PER_DELIVERY - 1);
         let request = self.consumer.fetch().max_messages(count);
-        let request = request.max_bytes(BYTES_A_DELIVERY).messages();
+        let request = request.max_bytes(BYTES_PER_DELIVERY).messages();
         let mut rest = request.await.map_err(at_consumer)?;
         // The limit on bytes ends it with an error. Any other trouble shows at the next pull.
         while let Ok(Some(Ok(message))) = tokio::time::timeout(PATIENCE, rest.next()).await
@@ -213,8 +213,8 @@ impl Reader {
     async fn get_skipped(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
         let mut bytes = 0;
         while self.place.sequence < self.skipped_until
-            && messages.len() < MESSAGES_A_DELIVERY
-            && bytes < BYTES_A_DELIVERY
+            && messages.len() < MESSAGES_PER_DELIVERY
+            && bytes < BYTES_PER_DELIVERY
         {
             let Some(message) = self.get_next().await? else {
                 self.skipped_until = 0;

@@ -3,7 +3,7 @@
 use crate::sources::Error;
 
 /// Each has a connection, and a row that is read with every batch.
-const MOST_SUBJECTS: usize = 256;
+const MAX_SUBJECTS: usize = 256;
 const LONGEST: usize = 256;
 
 pub(super) fn check(subjects: &[String]) -> Result<(), Error> {
@@ -11,8 +11,8 @@ pub(super) fn check(subjects: &[String]) -> Result<(), Error> {
     if subjects.is_empty() {
         return refuse("is needed for kind nats, as in [\"grid.hosts.>\"]".to_owned());
     }
-    if subjects.len() > MOST_SUBJECTS {
-        return refuse(format!("lists more than {MOST_SUBJECTS}; use wildcards"));
+    if subjects.len() > MAX_SUBJECTS {
+        return refuse(format!("lists more than {MAX_SUBJECTS}; use wildcards"));
     }
     for (position, subject) in subjects.iter().enumerate() {
         if subject.len() > LONGEST {

@@ -229,7 +229,7 @@ json_columns!(BTreeMap<String, f64>, Detail, Language, Namespaces, QualityStandi
 
 macro_rules! word_columns {
     ($($type:ty),+) => {
-        $(text_column!($type, |word| Cell::Text(Some(word.as_str().into())), |text| text.parse());)+
+        $(text_column!($type, |word| Cell::Text(Some(word.into_str().into())), |text| text.parse());)+
     };
 }
 

@@ -10,8 +10,8 @@ use crate::store::db::connections::Statement;
 use crate::store::{Db, Result};
 
 /// Statements come in a few fixed sizes, so that they stay prepared.
-const KEYS_A_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
-const ROWS_A_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
+const KEYS_PER_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
+const ROWS_PER_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
 /// Each set of shared columns is a statement of its own, to prepare and to keep.
 const ROWS_WORTH_SHARING: usize = 50;
 
@@ -183,11 +183,11 @@ impl Db {
         arguments: &[&dyn Argument],
         keys: &[impl Argument],
     ) -> Result<Vec<T>> {
-        let [.., most] = KEYS_A_STATEMENT;
+        let [.., most] = KEYS_PER_STATEMENT;
         let is_sqlite = self.is_sqlite();
         let mut records = Vec::new();
         for keys in keys.chunks(most) {
-            let size = KEYS_A_STATEMENT
+            let size = KEYS_PER_STATEMENT
                 .into_iter()
                 .find(|size| *size >= keys.len())
                 .unwrap_or(most);
@@ -249,7 +249,7 @@ impl Db {
     ) -> Result<()> {
         let is_sqlite = self.is_sqlite();
         let mut rows = rows.into_iter();
-        for size in ROWS_A_STATEMENT {
+        for size in ROWS_PER_STATEMENT {
             while rows.len() >= size {
                 let rows: Vec<_> = rows.by_ref().take(size).collect();
                 let (values, bound) = if is_sqlite {

@@ -1,19 +1,22 @@
 //! Owners' addresses and URLs, and when the outbox next has work for each.
 
-use crate::model::{ChannelKind, Id, Time, words};
+use crate::model::{ChannelKind, Id, Time};
 use crate::store::db::columns::record;
 use crate::store::{Db, Page, Result, Tx};
 
-words! {
-    /// Only an active channel is told anything.
-    ChannelState {
-        /// An email address whose holder has not yet followed the link sent to it.
-        Unverified = "unverified",
-        Active = "active",
-        Disabled = "disabled",
-        /// It stays while history names it.
-        Deleted = "deleted",
-    }
+/// Only an active channel is told anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum ChannelState {
+    /// An email address whose holder has not yet followed the link sent to it.
+    Unverified,
+    Active,
+    Disabled,
+    /// It stays while history names it.
+    Deleted,
 }
 
 #[derive(Clone)]

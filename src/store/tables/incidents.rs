@@ -59,7 +59,15 @@ pub(crate) struct ListedIncident {
 
 record!(ListedIncident { subscription_name; incident });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Deserialize,
+    utoipa::ToSchema
+)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum IncidentFilter {
     Open,

@@ -1,15 +1,18 @@
 //! Reports and the attempts to deliver them. The pending ones are the outbox.
 
-use crate::model::{Id, Time, words};
+use crate::model::{Id, Time};
 use crate::store::db::columns::record;
 use crate::store::{Db, Result, Tx};
 
-words! {
-    ReportState {
-        Pending = "pending",
-        Delivered = "delivered",
-        Failed = "failed",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum ReportState {
+    Pending,
+    Delivered,
+    Failed,
 }
 
 /// When a pending report is tried.

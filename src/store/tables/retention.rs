@@ -3,7 +3,7 @@
 use crate::model::{Id, Time};
 use crate::store::{Result, Store, Tx};
 
-const ROWS_A_STEP: i64 = 500;
+const ROWS_PER_STEP: i64 = 500;
 
 /// Tables whose rows go once they are old and nothing names them, in an order that frees each for
 /// the next. Each is its name, what makes a row old, and what else must hold.
@@ -77,7 +77,7 @@ impl Pruning {
         let old: Vec<Id> = store
             .read()
             .await?
-            .values(&sql, &[&after, &ROWS_A_STEP, &self.before])
+            .values(&sql, &[&after, &ROWS_PER_STEP, &self.before])
             .await?;
         let (Some(first), Some(last)) = (old.first(), old.last()) else {
             self.stage = sweep(table + 1);
@@ -106,7 +106,7 @@ impl Tx {
             "DELETE FROM reports WHERE id IN ({oldest})
              AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.report = reports.id)"
         );
-        Ok(self.run(&notices, &[&before, &ROWS_A_STEP]).await?
+        Ok(self.run(&notices, &[&before, &ROWS_PER_STEP]).await?
             + self.run(&reports, &[&before]).await?)
     }
 }

@@ -7,7 +7,7 @@ use crate::store::db::statements::row;
 use crate::store::{Db, Error, Result, Tx};
 
 /// For each source.
-const MOST_SET_ASIDE: usize = 20;
+const MAX_SET_ASIDE: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SubjectRecord {
@@ -236,7 +236,7 @@ impl Tx {
         if messages.is_empty() {
             return Ok(());
         }
-        let latest = &messages[messages.len().saturating_sub(MOST_SET_ASIDE)..];
+        let latest = &messages[messages.len().saturating_sub(MAX_SET_ASIDE)..];
         let rows = latest.iter().map(|message| {
             row![
                 self.next_id(),
@@ -259,7 +259,7 @@ impl Tx {
         self.run(
             "DELETE FROM set_aside_messages WHERE source = $1 AND id NOT IN
                  (SELECT id FROM set_aside_messages WHERE source = $1 ORDER BY id DESC LIMIT $2)",
-            &[&source, &(MOST_SET_ASIDE as i64)],
+            &[&source, &(MAX_SET_ASIDE as i64)],
         )
         .await
         .map(drop)

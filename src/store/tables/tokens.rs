@@ -1,32 +1,35 @@
 //! Bearer secrets of every kind. Only their hashes are stored.
 
-use crate::model::{Id, Time, words};
+use crate::model::{Id, Time};
 use crate::store::db::columns::record;
 use crate::store::{Db, Result, Tx};
 
-words! {
-    Purpose {
-        /// Acts as its user in the API.
-        Api = "api",
-        /// A browser's sign-in.
-        Session = "session",
-        /// A link that signs in.
-        SignIn = "sign-in",
-        /// A link that opens the first admin's account, while there is no admin.
-        Setup = "setup",
-        /// A link that opens an account for the address that is its subject.
-        Registration = "registration",
-        /// A link that sets a new user's password, once.
-        Password = "password",
-        /// A link that replaces a forgotten password, once.
-        Reset = "reset",
-        /// A link that verifies the address of the channel that is its subject.
-        Channel = "channel",
-        /// Pushes to the source that is its subject.
-        Push = "push",
-        /// Reads the metrics.
-        Metrics = "metrics",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", const_into_str)]
+pub(crate) enum Purpose {
+    /// Acts as its user in the API.
+    Api,
+    /// A browser's sign-in.
+    Session,
+    /// A link that signs in.
+    SignIn,
+    /// A link that opens the first admin's account, while there is no admin.
+    Setup,
+    /// A link that opens an account for the address that is its subject.
+    Registration,
+    /// A link that sets a new user's password, once.
+    Password,
+    /// A link that replaces a forgotten password, once.
+    Reset,
+    /// A link that verifies the address of the channel that is its subject.
+    Channel,
+    /// Pushes to the source that is its subject.
+    Push,
+    /// Reads the metrics.
+    Metrics,
 }
 
 #[derive(Clone, Debug)]

@@ -3,20 +3,23 @@
 use jiff::tz::TimeZone;
 
 use crate::engine::Profile;
-use crate::model::{Id, Time, words};
+use crate::model::{Id, Time};
 use crate::store::db::columns::record;
 use crate::store::{Db, Page, Result, Tx};
 
-words! {
-    /// Only an active user can sign in, and only their subscriptions apply.
-    Standing {
-        /// Waits for an admin's approval.
-        Pending = "pending",
-        Active = "active",
-        Disabled = "disabled",
-        /// A nameless remainder, while the user's data is being removed.
-        Deleted = "deleted",
-    }
+/// Only an active user can sign in, and only their subscriptions apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Standing {
+    /// Waits for an admin's approval.
+    Pending,
+    Active,
+    Disabled,
+    /// A nameless remainder, while the user's data is being removed.
+    Deleted,
 }
 
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::survey::{EventType, Found, Preview, Survey};
 
-const MOST_SAMPLES: usize = 20;
+const MAX_SAMPLES: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -82,7 +82,7 @@ async fn get_type(
         samples: field
             .samples()
             .into_iter()
-            .take(MOST_SAMPLES)
+            .take(MAX_SAMPLES)
             .map(str::to_owned)
             .collect(),
         min: field.range.map(|range| range.0),

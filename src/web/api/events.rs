@@ -23,7 +23,7 @@ use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
-const MOST_REASONS: usize = 10;
+const MAX_REASONS: usize = 10;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -125,7 +125,7 @@ async fn push_view(
             .warnings
             .iter()
             .chain(reasons)
-            .take(MOST_REASONS)
+            .take(MAX_REASONS)
             .cloned()
             .collect(),
         advice: Vec::new(),

@@ -76,8 +76,8 @@ async fn list_adaptations(
         .await?;
     let show = |LoggedAdaptation { entry, .. }| Adaptation {
         at: entry.at,
-        mechanism: entry.mechanism.as_str(),
-        outcome: entry.outcome.as_str(),
+        mechanism: entry.mechanism.into_str(),
+        outcome: entry.outcome.into_str(),
         source: entry.source,
         text: entry.text,
     };

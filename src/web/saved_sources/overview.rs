@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::written;
 use crate::engine::health::Status;
-use crate::model::{Id, Mode, Span, Time, words};
+use crate::model::{Id, Mode, Span, Time};
 use crate::runtime::Feed;
 use crate::sources::SourceConfig;
 use crate::store::subjects::{SetAside, SubjectRecord};
@@ -15,20 +15,22 @@ use crate::store::{Db, SourceRecord};
 use crate::web::App;
 use crate::web::problem::Problem;
 
-const MOST_USERS: i64 = 20;
+const MAX_USERS: i64 = 20;
 
-words! {
-    #[derive(Default)]
-    SourceStatus {
-        Ok = "ok",
-        Failing = "failing",
-        Silent = "silent",
-        /// It has had no view yet.
-        Waiting = "waiting",
-        /// It could not start.
-        #[default]
-        Stopped = "stopped",
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum SourceStatus {
+    Ok,
+    Failing,
+    Silent,
+    /// It has had no view yet.
+    Waiting,
+    /// It could not start.
+    #[default]
+    Stopped,
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -224,7 +226,7 @@ impl App {
                 self.store
                     .read()
                     .await?
-                    .unindexed_by_user(MOST_USERS)
+                    .unindexed_by_user(MAX_USERS)
                     .await?
             }
         };

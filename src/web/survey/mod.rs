@@ -30,7 +30,7 @@ use crate::xml;
 pub(super) const BUDGET: Duration = Duration::from_millis(80);
 
 /// Telling which of a source's things it leads takes a look at each.
-const MOST_COUNTED_EXACTLY: i64 = 10_000;
+const MAX_COUNTED_EXACTLY: i64 = 10_000;
 
 /// Fields are learned from about this many things, in this many runs spread over their keys.
 const SAMPLE_THINGS: i64 = 600;
@@ -70,7 +70,7 @@ impl<'a> Survey<'a> {
                 .iter()
                 .any(|other| other.id != source.id && other.event_type == *name);
             let mut things = db.count_things_of(source.id, false).await?;
-            if has_rivals && things <= MOST_COUNTED_EXACTLY {
+            if has_rivals && things <= MAX_COUNTED_EXACTLY {
                 things = db.count_things_of(source.id, true).await?;
             }
             match types.iter_mut().find(|known| known.name == *name) {

@@ -13,9 +13,9 @@ use crate::web::problem::Problem;
 use crate::xpath::XPath;
 use crate::{explain, filter};
 
-const MOST_EXAMPLES: usize = 8;
+const MAX_EXAMPLES: usize = 8;
 /// Each costs a sample of its things.
-const MOST_TYPES_TRIED: usize = 6;
+const MAX_TYPES_TRIED: usize = 6;
 
 /// The figures are of all things covered so far, also by the requests before.
 #[derive(Serialize, ToSchema)]
@@ -78,7 +78,7 @@ impl Survey<'_> {
         let scan = self.scan(event_type, cursor, |thing| {
             if let Some(event) = self.parse(thing.xml)
                 && probe.count(&event, environment, tally)
-                && examples.len() < MOST_EXAMPLES
+                && examples.len() < MAX_EXAMPLES
             {
                 let evidence = explain::evidence(xpath, &event, environment).into_iter();
                 examples.push(Example {
@@ -134,7 +134,7 @@ impl Survey<'_> {
             .types
             .iter()
             .filter(|known| known.name != chosen && known.things > 0);
-        for other in others.take(MOST_TYPES_TRIED) {
+        for other in others.take(MAX_TYPES_TRIED) {
             let fields = self.fields(Some(&other.name)).await?;
             if !fields.is_cut && probe.doubts(&fields).is_empty() {
                 return Ok(Some(&other.name));

@@ -10,8 +10,8 @@ use crate::store::browse::StoredThing;
 use crate::web::problem::Problem;
 
 /// A batch grows to about this size, so that large events come few at a time.
-const BYTES_A_BATCH: usize = 512 << 10;
-const MOST_A_BATCH: usize = 1000;
+const BYTES_PER_BATCH: usize = 512 << 10;
+const MAX_A_BATCH: usize = 1000;
 /// So much is visited however long it takes, or a stall would cut even a short list short. A thing
 /// counts as a kilobyte at least.
 const LEAST_KILOBYTES: usize = 40;
@@ -92,8 +92,8 @@ impl Survey<'_> {
                 if things.len() < limit {
                     break;
                 }
-                limit = (BYTES_A_BATCH * limit / size(&things).max(1))
-                    .clamp(1, MOST_A_BATCH.min(8 * limit));
+                limit = (BYTES_PER_BATCH * limit / size(&things).max(1))
+                    .clamp(1, MAX_A_BATCH.min(8 * limit));
             }
         }
         Ok(true)

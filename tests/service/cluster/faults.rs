@@ -20,7 +20,7 @@ use crate::support::{
 const PUSHERS: [&str; 2] = ["p", "q"];
 const SUBJECTS: [&str; 3] = ["grid.a", "grid.b", "grid.c"];
 const THINGS_EACH: usize = 3;
-const MOST_UNTOLD: usize = 30;
+const MAX_UNTOLD: usize = 30;
 
 /// Publishers that each turn their own things from busy to idle and back, without end.
 struct Traffic {
@@ -113,7 +113,7 @@ impl Traffic {
                 let last = format!("matched {name}0");
                 while !stop.is_cancelled()
                     && accepted.load(Ordering::Relaxed)
-                        > MOST_UNTOLD
+                        > MAX_UNTOLD
                             + 2 * receiver.told().iter().filter(|line| **line == last).count()
                 {
                     pause(200).await;

@@ -17,7 +17,7 @@ use crate::model::Time;
 const HTML_BYTES: usize = 90_000;
 const SUBJECT_LENGTH: usize = 200;
 const PREVIEW_LENGTH: usize = 140;
-const MOST_REFERENCES: usize = 10;
+const MAX_REFERENCES: usize = 10;
 
 pub(super) struct Mail {
     /// The ID as it is written in the `Message-ID` and in a file name.
@@ -129,7 +129,7 @@ pub(super) fn report(from: &Mailbox, to: &str, report: &Report) -> Result<Mail, 
         .filter_map(|notice| notice.opening_report.as_ref())
     {
         let message_id = message_id(id, from);
-        if *id != report.id && !earlier.contains(&message_id) && earlier.len() < MOST_REFERENCES {
+        if *id != report.id && !earlier.contains(&message_id) && earlier.len() < MAX_REFERENCES {
             earlier.push(message_id);
         }
     }

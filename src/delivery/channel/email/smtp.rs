@@ -24,7 +24,7 @@ use crate::model::{Span, lock};
 use crate::net::cause_of;
 
 /// Servers turn away a client that opens many.
-const MOST_CONNECTIONS: usize = 8;
+const MAX_CONNECTIONS: usize = 8;
 /// Enough for a burst of mails to share connections.
 const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
@@ -115,7 +115,7 @@ impl Server {
             hello: hello(config.hello.as_deref(), ClientId::default())?,
             timeout,
             sending_timeout: config.timeout,
-            turns: Semaphore::new(MOST_CONNECTIONS),
+            turns: Semaphore::new(MAX_CONNECTIONS),
             idle: Arc::default(),
         })
     }

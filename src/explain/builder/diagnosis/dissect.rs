@@ -4,8 +4,8 @@ use crate::explain::builder::form::plain;
 use crate::xpath::syntax::{Axis, Expr, Function, Path, Start, Step};
 
 /// Each is evaluated on every thing, and a page could not show many more.
-const MOST_CLAUSES: usize = 12;
-const MOST_USES: usize = 24;
+const MAX_CLAUSES: usize = 12;
+const MAX_USES: usize = 24;
 
 /// A condition without which the expression cannot match.
 pub(super) struct Clause {
@@ -18,7 +18,7 @@ pub(super) fn clauses(expr: &Expr) -> Vec<Clause> {
     let mut found = Vec::new();
     match expr {
         Expr::And(all) => {
-            for (index, operand) in all.iter().enumerate().take(MOST_CLAUSES) {
+            for (index, operand) in all.iter().enumerate().take(MAX_CLAUSES) {
                 found.extend(clauses(operand).into_iter().map(|clause| {
                     let mut others = all.clone();
                     others[index] = clause.without;
@@ -40,7 +40,7 @@ pub(super) fn clauses(expr: &Expr) -> Vec<Clause> {
             without: Expr::Call(Function::True, Vec::new()),
         });
     }
-    found.truncate(MOST_CLAUSES);
+    found.truncate(MAX_CLAUSES);
     found
 }
 
@@ -48,7 +48,7 @@ fn clauses_of_path(path: &Path) -> Vec<Clause> {
     let steps = path.steps.iter().enumerate();
     let places = steps.flat_map(|(at, step)| conditions_of(step).map(move |index| (at, index)));
     let mut found = Vec::new();
-    for (at, index) in places.take(MOST_CLAUSES) {
+    for (at, index) in places.take(MAX_CLAUSES) {
         for clause in clauses(&path.steps[at].predicates[index]) {
             let mut alone = Path {
                 start: path.start.clone(),
@@ -112,7 +112,7 @@ fn collect(expr: &Expr, context: &[Step], is_compared: bool, found: &mut Vec<Use
             };
             expr.any_operand(|operand| {
                 collect(operand, context, reads_values, found);
-                found.len() >= MOST_USES
+                found.len() >= MAX_USES
             });
         }
     }
@@ -125,7 +125,7 @@ fn collect_path(path: &Path, context: &[Step], is_compared: bool, found: &mut Ve
         Start::Nodes(nodes, _) => return collect(nodes, context, false, found),
     };
     for step in &path.steps {
-        if found.len() >= MOST_USES {
+        if found.len() >= MAX_USES {
             return;
         }
         let follows_a_child = steps.last().is_some_and(|last| last.axis == Axis::Child);
@@ -148,7 +148,7 @@ fn note(steps: &[Step], is_compared: bool, found: &mut Vec<Use>) {
     });
     if let Some(known) = found.iter_mut().find(|known| known.path == path) {
         known.is_compared |= is_compared;
-    } else if !steps.is_empty() && found.len() < MOST_USES {
+    } else if !steps.is_empty() && found.len() < MAX_USES {
         let texts = steps.iter().filter_map(plain).map(|(text, _)| text);
         found.push(Use {
             path,

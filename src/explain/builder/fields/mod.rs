@@ -10,29 +10,31 @@ use roxmltree::{Document, Node};
 
 use super::path::{self, Hop};
 use super::{Test, shortened};
-use crate::model::words;
 use crate::xpath::{normalize_space, read_number, read_time};
 
 /// With these bounds, what is learned takes at most about 20 MB, whatever the events hold.
-const MOST_FIELDS: usize = 600;
-const MOST_SAMPLES: usize = 200;
+const MAX_FIELDS: usize = 600;
+const MAX_SAMPLES: usize = 200;
 const LONGEST_SAMPLE: usize = 120;
 const LONGEST_PATH: usize = 1000;
 
 /// From 2001 to 2065, in Unix seconds.
 const LIKELY_TIMES: std::ops::Range<f64> = 1e9..3e9;
 
-words! {
-    /// What all values of a field were.
-    Kind {
-        /// It has no value of its own.
-        Element = "element",
-        Text = "text",
-        Number = "number",
-        Time = "time",
-        /// Numbers that could all be Unix seconds.
-        UnixTime = "unix_time",
-    }
+/// What all values of a field were.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Kind {
+    /// It has no value of its own.
+    Element,
+    Text,
+    Number,
+    Time,
+    /// Numbers that could all be Unix seconds.
+    UnixTime,
 }
 
 /// An element or an attribute at one path.
@@ -105,7 +107,7 @@ impl Field {
         let mut parts: Vec<_> = counts.into_iter().filter(tells_apart).collect();
         parts.sort_by_key(|&(part, count)| (std::cmp::Reverse(count), part));
         let parts = parts.into_iter().map(|(part, _)| part);
-        parts.chain(samples).take(MOST_SAMPLES).collect()
+        parts.chain(samples).take(MAX_SAMPLES).collect()
     }
 
     fn learn(&mut self, written: &str) {
@@ -128,7 +130,7 @@ impl Field {
         self.values += 1;
         if let Some(count) = self.samples.get_mut(&*value) {
             *count += 1;
-        } else if self.samples.len() < MOST_SAMPLES && value.len() <= LONGEST_SAMPLE {
+        } else if self.samples.len() < MAX_SAMPLES && value.len() <= LONGEST_SAMPLE {
             self.samples.insert(value.into(), 1);
         } else {
             self.has_more = true;
@@ -204,7 +206,7 @@ impl Fields {
     fn meet(&mut self, parent: usize, path: &str, namespace: Option<&str>) -> Option<usize> {
         let id = match self.by_path.get(path) {
             Some(&id) => id,
-            None if self.all.len() > MOST_FIELDS || path.len() > LONGEST_PATH => {
+            None if self.all.len() > MAX_FIELDS || path.len() > LONGEST_PATH => {
                 self.is_cut = true;
                 return None;
             }

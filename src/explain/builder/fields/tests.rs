@@ -45,9 +45,9 @@ fn what_is_kept_is_bounded() {
     let elements = (0..2000).map(|n| format!("<v>{n}</v><w>{long}</w><e{n}/>"));
     let fields = learned(&[&format!("<a>{}</a>", elements.collect::<String>())]);
     assert!(fields.is_cut);
-    assert_eq!(fields.all().len(), MOST_FIELDS);
+    assert_eq!(fields.all().len(), MAX_FIELDS);
     let (many, long) = (fields.get("/a/v").unwrap(), fields.get("/a/w").unwrap());
-    assert_eq!((many.samples().len(), many.has_more), (MOST_SAMPLES, true));
+    assert_eq!((many.samples().len(), many.has_more), (MAX_SAMPLES, true));
     assert_eq!(many.range, Some((0.0, 1999.0)));
     assert!(long.samples().is_empty() && long.example.len() < 200);
 }

@@ -10,7 +10,6 @@ mod tests;
 mod write;
 
 use super::path;
-use crate::model::words;
 use crate::xpath::read_number;
 pub(super) use read::plain;
 
@@ -47,48 +46,89 @@ pub(crate) struct Condition {
     pub values: Vec<String>,
 }
 
-words! {
-    /// How many of a group's parts must hold.
-    Join {
-        All = "all",
-        Any = "any",
-        None = "none",
-    }
+/// How many of a group's parts must hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Join {
+    All,
+    Any,
+    None,
 }
 
-words! {
-    /// How a field is read for a test of equality.
-    Reading {
-        Exact = "exact",
-        /// So that `1.0` is `1`.
-        Number = "number",
-        /// Without the white space that some feeds put around their values.
-        Trimmed = "trimmed",
-    }
+/// How a field is read for a test of equality.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Reading {
+    Exact,
+    /// So that `1.0` is `1`.
+    Number,
+    /// Without the white space that some feeds put around their values.
+    Trimmed,
 }
 
-words! {
-    Test {
-        Is = "is",
-        IsNot = "is not",
-        OneOf = "is one of",
-        Above = "is above",
-        Below = "is below",
-        AtLeast = "is at least",
-        AtMost = "is at most",
-        Between = "is between",
-        Contains = "contains",
-        Lacks = "does not contain",
-        StartsWith = "starts with",
-        WithinNext = "is within the next",
-        DueWithin = "is past or within the next",
-        OlderThan = "is older than",
-        NewerThan = "is newer than",
-        Empty = "is empty",
-        NotEmpty = "is not empty",
-        Exists = "exists",
-        Missing = "is missing",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Test {
+    Is,
+    #[serde(rename = "is not")]
+    #[strum(serialize = "is not")]
+    IsNot,
+    #[serde(rename = "is one of")]
+    #[strum(serialize = "is one of")]
+    OneOf,
+    #[serde(rename = "is above")]
+    #[strum(serialize = "is above")]
+    Above,
+    #[serde(rename = "is below")]
+    #[strum(serialize = "is below")]
+    Below,
+    #[serde(rename = "is at least")]
+    #[strum(serialize = "is at least")]
+    AtLeast,
+    #[serde(rename = "is at most")]
+    #[strum(serialize = "is at most")]
+    AtMost,
+    #[serde(rename = "is between")]
+    #[strum(serialize = "is between")]
+    Between,
+    Contains,
+    #[serde(rename = "does not contain")]
+    #[strum(serialize = "does not contain")]
+    Lacks,
+    #[serde(rename = "starts with")]
+    #[strum(serialize = "starts with")]
+    StartsWith,
+    #[serde(rename = "is within the next")]
+    #[strum(serialize = "is within the next")]
+    WithinNext,
+    #[serde(rename = "is past or within the next")]
+    #[strum(serialize = "is past or within the next")]
+    DueWithin,
+    #[serde(rename = "is older than")]
+    #[strum(serialize = "is older than")]
+    OlderThan,
+    #[serde(rename = "is newer than")]
+    #[strum(serialize = "is newer than")]
+    NewerThan,
+    #[serde(rename = "is empty")]
+    #[strum(serialize = "is empty")]
+    Empty,
+    #[serde(rename = "is not empty")]
+    #[strum(serialize = "is not empty")]
+    NotEmpty,
+    Exists,
+    #[serde(rename = "is missing")]
+    #[strum(serialize = "is missing")]
+    Missing,
 }
 
 /// The values of a test.

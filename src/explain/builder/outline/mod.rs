@@ -13,7 +13,7 @@ use crate::xpath::{Environment, Item, XPath};
 use marks::Marks;
 
 /// Past this many lines only the marked ones follow, and at most as many again.
-const MOST_LINES: usize = 1500;
+const MAX_LINES: usize = 1500;
 const LONGEST_VALUE: usize = 4000;
 /// A longer value makes a poor condition, and a long link.
 const LONGEST_LINKED: usize = 200;
@@ -111,8 +111,8 @@ struct Writer {
 impl Writer {
     fn element(&mut self, element: Node, outer: &Place, is_repeated: bool) {
         let most = match self.marks.lie_within(element) {
-            true => 2 * MOST_LINES,
-            false => MOST_LINES,
+            true => 2 * MAX_LINES,
+            false => MAX_LINES,
         };
         if self.outline.lines.len() >= most {
             self.outline.left_out += element.descendants().filter(Node::is_element).count();

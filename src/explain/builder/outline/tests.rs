@@ -53,7 +53,7 @@ fn a_value_of_a_repeated_element_is_linked_with_the_name_of_that_element() {
 
 #[test]
 fn a_large_event_is_cut_but_keeps_its_marks() {
-    let xml = format!("<a>{}<c><d>1</d></c></a>", "<b/>".repeat(MOST_LINES + 9));
+    let xml = format!("<a>{}<c><d>1</d></c></a>", "<b/>".repeat(MAX_LINES + 9));
     assert_eq!(marked(&xml, "//d = 1"), ["d", "d=1"]);
     let document = Document::parse(&xml).unwrap();
     assert_eq!(outline(&document, None, NOW).left_out, 12);

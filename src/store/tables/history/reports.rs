@@ -7,9 +7,9 @@ use crate::store::db::columns::{LaneKey, record};
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
 /// A search looks at about this many rows, and then says where to go on.
-const ROWS_A_SEARCH: i64 = 15_000;
+const ROWS_PER_SEARCH: i64 = 15_000;
 /// What looking for text in a report costs, in rows, before its notices.
-const ROWS_A_REPORT: i64 = 3;
+const ROWS_PER_REPORT: i64 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Search {
@@ -151,7 +151,7 @@ impl Db {
     /// The oldest report that one search reaches, if it does not reach them all.
     async fn search_horizon(&mut self, owner: Id, after: Id, has_text: bool) -> Result<Option<Id>> {
         let (each, weight) = if has_text {
-            (ROWS_A_REPORT, 1_i64)
+            (ROWS_PER_REPORT, 1_i64)
         } else {
             (1, 0)
         };
@@ -160,7 +160,7 @@ impl Db {
                  SELECT id, sum($3 + $4 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
                  FROM (SELECT id, notices FROM reports WHERE owner IN ($1 and teams) AND id < $2 ORDER BY id DESC LIMIT $6) AS newest
              ) AS running WHERE spent >= $5",
-            &[&owner, &after, &each, &weight, &ROWS_A_SEARCH, &(ROWS_A_SEARCH / each)],
+            &[&owner, &after, &each, &weight, &ROWS_PER_SEARCH, &(ROWS_PER_SEARCH / each)],
         )
         .await
     }

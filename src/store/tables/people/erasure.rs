@@ -7,7 +7,7 @@ use crate::model::{Id, Time};
 use crate::store::db::columns::Single;
 use crate::store::{Result, Store, Tx, User};
 
-const ROWS_A_STEP: i64 = 300;
+const ROWS_PER_STEP: i64 = 300;
 
 impl Tx {
     /// Removes at once all that names or reaches the person. [`Store::erase_deleted_users`] does the rest.
@@ -78,7 +78,7 @@ impl Store {
     }
 
     async fn delete_rows(&self, table: &str, ids: &[Id]) -> Result<()> {
-        for ids in ids.chunks(ROWS_A_STEP as usize) {
+        for ids in ids.chunks(ROWS_PER_STEP as usize) {
             let mut tx = self.write().await?;
             tx.run_in(&format!("DELETE FROM {table} WHERE id IN (…)"), &[], ids)
                 .await?;
@@ -110,7 +110,7 @@ impl Rows {
     async fn next(&mut self, store: &Store) -> Result<Option<Vec<Id>>> {
         let mut db = store.read().await?;
         let ids: Vec<Id> = db
-            .values(&self.sql, &[&self.owner, &self.after, &ROWS_A_STEP])
+            .values(&self.sql, &[&self.owner, &self.after, &ROWS_PER_STEP])
             .await?;
         let Some(last) = ids.last() else {
             return Ok(None);

@@ -13,7 +13,7 @@ use crate::store::{self, Standing, User};
 use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, Visitor, redirect};
 use crate::web::{App, Shared};
 
-const USERS_A_PAGE: usize = 50;
+const USERS_PER_PAGE: usize = 50;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -50,7 +50,7 @@ async fn page(
 ) -> Rendered {
     let from = |after| store::Page {
         after,
-        limit: USERS_A_PAGE as i64 + 1,
+        limit: USERS_PER_PAGE as i64 + 1,
     };
     let after = app.read_cursor(search.after.as_deref())?;
     let mut db = app.store.read().await?;
@@ -58,8 +58,8 @@ async fn page(
         .users(&search.q, Some(Standing::Pending), from(None))
         .await?;
     let mut users = db.users(&search.q, None, from(after)).await?;
-    let next = (users.len() > USERS_A_PAGE).then(|| users[USERS_A_PAGE - 1].id);
-    users.truncate(USERS_A_PAGE);
+    let next = (users.len() > USERS_PER_PAGE).then(|| users[USERS_PER_PAGE - 1].id);
+    users.truncate(USERS_PER_PAGE);
     let page = Page {
         shell: visitor.shell,
         me: visitor.user.id,

@@ -13,7 +13,7 @@ use crate::store::history::{ListedReport, Search, Table};
 use crate::store::{Db, Page, Store};
 use crate::web::App;
 
-const ROWS_A_READ: i64 = 500;
+const ROWS_PER_READ: i64 = 500;
 const REPORT_COLUMNS: [&str; 5] = ["report", "created_at", "channel", "channel_kind", "state"];
 const NOTICE_COLUMNS: [&str; 7] = [
     "notice",
@@ -102,7 +102,7 @@ impl Export {
         }
         let mut db = self.store.read().await?;
         let mut written = 0;
-        while written < ROWS_A_READ as usize {
+        while written < ROWS_PER_READ as usize {
             let Some(rows) = self.next_rows(&mut db).await? else {
                 break;
             };
@@ -118,7 +118,7 @@ impl Export {
     async fn next_rows(&mut self, db: &mut Db) -> crate::store::Result<Option<Vec<Vec<String>>>> {
         let page = |after| Page {
             after,
-            limit: ROWS_A_READ,
+            limit: ROWS_PER_READ,
         };
         let Some(listed) = self.reports.front() else {
             if self.next_reports.is_none() {
@@ -146,7 +146,7 @@ impl Export {
                     .search_notices(report.id, &self.search.text, page(self.last_notice))
                     .await?;
                 self.last_notice = notices
-                    .get(ROWS_A_READ as usize - 1)
+                    .get(ROWS_PER_READ as usize - 1)
                     .map(|notice| notice.id);
                 for notice in notices {
                     add(&[

@@ -20,9 +20,9 @@ use crate::store::{self, Db, IncidentRecord, SubscriptionRecord};
 use crate::web::pages::{Rendered, Shell, Visitor, render};
 use crate::web::{App, Shared};
 
-const GROUPS_A_PAGE: usize = 15;
-const ROWS_A_GROUP: usize = 8;
-const ROWS_A_PAGE: usize = 50;
+const GROUPS_PER_PAGE: usize = 15;
+const ROWS_PER_GROUP: usize = 8;
+const ROWS_PER_PAGE: usize = 50;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -113,16 +113,16 @@ pub(super) async fn page(
     // An order that new incidents seldom upset, as the page changes under the pointer.
     groups.sort_by_key(|group| (group.acknowledged == group.count, group.subscription));
     groups.drain(..asked.skip.min(groups.len()));
-    let has_more_groups = cut(&mut groups, GROUPS_A_PAGE, |group| group.subscription).is_some();
+    let has_more_groups = cut(&mut groups, GROUPS_PER_PAGE, |group| group.subscription).is_some();
 
     let mut closed = match asked.show {
         Tab::Closed => {
-            db.closed_incidents(owner, page_of(after, ROWS_A_PAGE))
+            db.closed_incidents(owner, page_of(after, ROWS_PER_PAGE))
                 .await?
         }
         Tab::Open | Tab::Held => Vec::new(),
     };
-    let next_closed = cut(&mut closed, ROWS_A_PAGE, |incident| incident.id);
+    let next_closed = cut(&mut closed, ROWS_PER_PAGE, |incident| incident.id);
     let named = groups.iter().map(|group| group.subscription);
     let named = named
         .chain(closed.iter().map(|incident| incident.subscription))
@@ -132,7 +132,7 @@ pub(super) async fn page(
         let subscription = subscriptions.get(&incident.subscription)?.clone();
         Some((incident, subscription))
     });
-    let rows_a_group = only.map_or(ROWS_A_GROUP, |_| ROWS_A_PAGE);
+    let rows_a_group = only.map_or(ROWS_PER_GROUP, |_| ROWS_PER_PAGE);
     render(&Home {
         closed: closed.collect(),
         groups: fill(&app, &mut db, rows_a_group, after, groups, &subscriptions).await?,

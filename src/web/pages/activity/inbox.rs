@@ -12,7 +12,7 @@ use crate::web::pages::{PageError, Rendered, Shell, Visitor, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
-const MOST_MAILS: usize = 50;
+const MAX_MAILS: usize = 50;
 
 /// A mail has inline styles, and may do nothing but lead the whole window somewhere on a click.
 const MAIL_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; \
@@ -29,7 +29,7 @@ fn own_mail(
         .as_ref()
         .ok_or_else(|| Problem::not_found("page"))?;
     let Visitor { user, shell, .. } = visitor?;
-    let mails = tokio::task::block_in_place(|| read_inbox(folder, &user.email, MOST_MAILS));
+    let mails = tokio::task::block_in_place(|| read_inbox(folder, &user.email, MAX_MAILS));
     let mails = mails
         .map_err(|error| Problem::unavailable(format!("the mail folder can't be read: {error}")))?;
     Ok((shell, mails))

@@ -18,9 +18,9 @@ use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
-const REPORTS_A_PAGE: usize = 25;
-const NOTICES_A_ROW: i64 = 3;
-const NOTICES_A_PAGE: usize = 100;
+const REPORTS_PER_PAGE: usize = 25;
+const NOTICES_PER_ROW: i64 = 3;
+const NOTICES_PER_PAGE: usize = 100;
 
 /// A form sends the fields that were left blank too.
 #[derive(Default, Deserialize)]
@@ -82,10 +82,10 @@ pub(super) async fn list(
 ) -> Rendered {
     let (mut asked, owner) = (asked?.0, visitor.user.id);
     let search = asked.search(&app)?;
-    asked.found = asked.found.min(REPORTS_A_PAGE - 1);
+    asked.found = asked.found.min(REPORTS_PER_PAGE - 1);
     let page = Page {
         after: app.read_cursor(asked.after.as_deref())?,
-        limit: (REPORTS_A_PAGE - asked.found) as i64,
+        limit: (REPORTS_PER_PAGE - asked.found) as i64,
     };
     let mut db = app.store.read().await?;
     let found = db.search_reports(owner, &search, page).await?;
@@ -93,7 +93,7 @@ pub(super) async fn list(
     for listed in found.reports {
         let first = Page {
             after: None,
-            limit: NOTICES_A_ROW,
+            limit: NOTICES_PER_ROW,
         };
         rows.push(Row {
             notices: db
@@ -158,9 +158,9 @@ pub(super) async fn page(
     let mut db = app.store.read().await?;
     let report = db.report(visitor.user.id, id).await?.ok_or_else(missing)?;
     let mut notices = db
-        .search_notices(id, &asked.q, page_of(after, NOTICES_A_PAGE))
+        .search_notices(id, &asked.q, page_of(after, NOTICES_PER_PAGE))
         .await?;
-    let next = cut(&mut notices, NOTICES_A_PAGE, |notice| notice.id);
+    let next = cut(&mut notices, NOTICES_PER_PAGE, |notice| notice.id);
     let named = notices.iter().map(|notice| notice.subscription).collect();
     let subscriptions = subscriptions_among(&mut db, named).await?;
     let events: BTreeSet<Id> = notices.iter().map(|notice| notice.event).collect();

@@ -179,7 +179,7 @@ impl Draft {
     fn address(&self) -> Result<SourceConfig, Problem> {
         let keys = [
             ("name", "".into()),
-            ("kind", self.kind().as_str().into()),
+            ("kind", self.kind().into_str().into()),
             ("url", filled(self.get("url"))),
         ];
         read_table(

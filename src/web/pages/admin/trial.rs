@@ -12,7 +12,7 @@ use crate::web::Shared;
 use crate::web::pages::{Admin, Rendered, render};
 
 /// Of an event, in characters.
-const MOST_SHOWN: usize = 4000;
+const MAX_SHOWN: usize = 4000;
 
 #[derive(Template)]
 #[template(path = "admin/trial.html")]
@@ -68,7 +68,7 @@ fn indented(xml: &str) -> String {
         }
     }
     let text = String::from_utf8_lossy(writer.get_ref());
-    match text.char_indices().nth(MOST_SHOWN) {
+    match text.char_indices().nth(MAX_SHOWN) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into_owned(),
     }

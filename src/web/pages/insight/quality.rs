@@ -20,7 +20,7 @@ const PERIODS: [&str; 3] = ["1h", "1d", "7d"];
 const POINTS: i64 = 300;
 const ENTRIES: i64 = 30;
 /// More would shade the whole plot.
-const MOST_RANGES: usize = 6;
+const MAX_RANGES: usize = 6;
 
 #[derive(Deserialize)]
 pub(super) struct Asked {
@@ -77,7 +77,7 @@ pub(super) async fn page(
                 .runtime
                 .required(&event_type, &capability.property)
                 .await?;
-            entry.insert(ranges).truncate(MOST_RANGES);
+            entry.insert(ranges).truncate(MAX_RANGES);
         }
     }
     let mut db = app.store.read().await?;

@@ -14,11 +14,11 @@ use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
 use crate::web::survey::Survey;
 
-const MOST_CHIPS: usize = 60;
+const MAX_CHIPS: usize = 60;
 /// Of more numbers than this, only the range is told.
-const MOST_NUMBERS: usize = 8;
+const MAX_NUMBERS: usize = 8;
 /// An expression with more conditions is edited as XPath: each would have a menu of all fields.
-const MOST_READ: usize = 60;
+const MAX_READ: usize = 60;
 
 #[derive(Template)]
 #[template(path = "subscriptions/conditions.html")]
@@ -88,7 +88,7 @@ impl ConditionRow {
     /// Once a value is in, they would only crowd the page.
     fn chips(&self) -> &[String] {
         let has_room = self.condition.problem().is_some() || self.condition.test == Test::OneOf;
-        let most = if has_room { MOST_CHIPS } else { 0 };
+        let most = if has_room { MAX_CHIPS } else { 0 };
         &self.suggestions[..self.suggestions.len().min(most)]
     }
 }
@@ -129,7 +129,7 @@ fn offer(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     match (test.takes(), field.range) {
         (Takes::Nothing, _) => (Vec::new(), None),
         (Takes::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
-        (_, Some((least, most))) if is_numeric && field.samples().len() > MOST_NUMBERS => {
+        (_, Some((least, most))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
             (Vec::new(), Some(format!("Seen from {least} to {most}")))
         }
         (_, None) if is_numeric => (Vec::new(), Some("No numbers were seen here".to_owned())),
@@ -162,7 +162,7 @@ impl Conditions {
         let read = || {
             let mut form = Group::read(xpath.as_ref().ok()?.expr(), fields)?;
             form.frame(fields);
-            (form.conditions().len() <= MOST_READ).then_some(form)
+            (form.conditions().len() <= MAX_READ).then_some(form)
         };
         let starts_over = draft.action == "clear" || draft.xpath.trim().is_empty();
         let form = if starts_over {

@@ -17,7 +17,7 @@ use crate::xpath::{SyntaxError, XPath};
 pub(super) type Pairs = Vec<(String, String)>;
 
 /// More would not fit into `limits.expression_size`, and each has a menu of all fields.
-const MOST_CONDITIONS: usize = 300;
+const MAX_CONDITIONS: usize = 300;
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -216,13 +216,16 @@ impl Tree {
                 ..Group::default()
             }),
             "has" => self.open.last_mut().ok_or(MISPLACED)?.is_absent = value == "none",
-            "join" => self.open.last_mut().ok_or(MISPLACED)?.join = value.parse()?,
+            "join" => {
+                self.open.last_mut().ok_or(MISPLACED)?.join =
+                    value.parse().map_err(|_| MISPLACED)?
+            }
             "end" => match (self.open.pop().ok_or(MISPLACED)?, self.open.last_mut()) {
                 (group, Some(outer)) => outer.parts.push(Part::Group(group)),
                 (group, None) => self.whole = Some(group),
             },
-            "was" if self.conditions >= MOST_CONDITIONS => {
-                return Err(format!("at most {MOST_CONDITIONS} conditions"));
+            "was" if self.conditions >= MAX_CONDITIONS => {
+                return Err(format!("at most {MAX_CONDITIONS} conditions"));
             }
             "was" => {
                 self.conditions += 1;
@@ -248,8 +251,8 @@ impl Tree {
                 *index -= 1;
                 match name {
                     "field" if value != condition.field => self.choices.push((address, value)),
-                    "test" => condition.test = value.parse()?,
-                    "reading" => condition.reading = value.parse()?,
+                    "test" => condition.test = value.parse().map_err(|_| MISPLACED)?,
+                    "reading" => condition.reading = value.parse().map_err(|_| MISPLACED)?,
                     "value" => condition.values.push(value),
                     "unit" if condition.test.takes() == Takes::Duration => {
                         condition.values.push(value)

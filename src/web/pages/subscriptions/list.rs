@@ -16,7 +16,7 @@ use crate::web::problem::Problem;
 use crate::web::survey::{BUDGET, Survey};
 use crate::web::{App, Shared};
 
-const ROWS_A_PAGE: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 /// A search looks at this many between two looks at the clock.
 const SEARCHED_AT_ONCE: i64 = 10_000;
 
@@ -51,7 +51,7 @@ struct Rows {
 impl Rows {
     async fn find(app: &App, user: &User, mut asked: Asked) -> Result<Self, Problem> {
         let deadline = Instant::now() + BUDGET;
-        let limit = ROWS_A_PAGE - asked.shown % ROWS_A_PAGE;
+        let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
         let mut cursor = app.read_cursor(asked.after.as_deref())?.or(Some(Id::LAST));
         let mut db = app.store.read().await?;
         let mut records = Vec::new();
@@ -89,7 +89,7 @@ impl Rows {
 
     /// Otherwise the search goes on by itself.
     fn is_full(&self) -> bool {
-        !self.rows.is_empty() && self.next.shown.is_multiple_of(ROWS_A_PAGE)
+        !self.rows.is_empty() && self.next.shown.is_multiple_of(ROWS_PER_PAGE)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::web::problem::Problem;
 use crate::web::survey::{EventType, Found, Survey};
 use crate::xml;
 
-const ROWS_A_PAGE: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -49,7 +49,7 @@ struct Rows {
 impl Rows {
     async fn find(survey: &Survey<'_>, asked: Asked) -> Result<Self, Problem> {
         let event_type = Some(asked.event_type.as_str()).filter(|name| !name.is_empty());
-        let limit = ROWS_A_PAGE - asked.shown % ROWS_A_PAGE;
+        let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
         let found = survey
             .search(event_type, &asked.q, asked.after.as_deref(), limit)
             .await?;
@@ -64,7 +64,7 @@ impl Rows {
 
     /// Otherwise the search goes on by itself.
     fn is_full(&self) -> bool {
-        !self.found.items.is_empty() && self.shown.is_multiple_of(ROWS_A_PAGE)
+        !self.found.items.is_empty() && self.shown.is_multiple_of(ROWS_PER_PAGE)
     }
 }
 

@@ -26,7 +26,7 @@ const ROOM: usize = if cfg!(test) { 512 << 10 } else { 8 << 20 };
 /// About what a stencil takes for a node or an attribute, beside its markup.
 const ROOM_PER_NODE: usize = 64;
 /// How many different pieces of markup may follow one gap. They are tried in turn.
-const MOST_ALTERNATIVES: usize = 32;
+const MAX_ALTERNATIVES: usize = 32;
 
 /// Markup from one gap to the next. Stencils share their steps for as long as they start alike.
 struct Step {
@@ -140,7 +140,7 @@ impl<T: Default> Stencils<T> {
             let ((markup, gap), rest) = pieces.split_first()?;
             if (&*step.markup, step.gap) == (*markup, *gap) {
                 (index, pieces, alternatives) = (gap.and(Some(step.next))?, rest, 1);
-            } else if alternatives == MOST_ALTERNATIVES {
+            } else if alternatives == MAX_ALTERNATIVES {
                 return None;
             } else {
                 index = *step.alternative.get_or_insert(first_new);

@@ -166,7 +166,7 @@ fn the_limits_hold_for_what_fits() {
 fn ever_new_markup_takes_bounded_room_and_gives_way_to_later() {
     let new = (0..20_000).map(|n| format!("<a x='1'><b{n}/></a>"));
     let mut stencils = stencils_of(new);
-    assert!(stencils.stencils.len() <= MOST_ALTERNATIVES);
+    assert!(stencils.stencils.len() <= MAX_ALTERNATIVES);
     let (later, limits) = ("<a x='1'><later/></a>", Limits::default());
     let document = parse(later, &limits).unwrap();
     assert!((0..ROOM / later.len() + 2).any(|_| {

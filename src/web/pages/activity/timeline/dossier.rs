@@ -10,7 +10,7 @@ use crate::web::App;
 use crate::web::problem::Problem;
 
 /// Earlier reminders are left to the history of reports.
-const MOST_REMINDERS: i64 = 50;
+const MAX_REMINDERS: i64 = 50;
 
 pub(in crate::web) struct Dossier {
     pub incident: IncidentRecord,
@@ -36,7 +36,7 @@ impl App {
             .await?
             .pop();
         let subscription = subscription.ok_or_else(missing)?;
-        let notices = db.notices_of_incident(id, MOST_REMINDERS).await?;
+        let notices = db.notices_of_incident(id, MAX_REMINDERS).await?;
 
         let (mut channels, mut gatherings) = (BTreeMap::new(), HashMap::new());
         let named = incident
@@ -77,6 +77,6 @@ impl Dossier {
             .notices
             .iter()
             .filter(|notice| notice.kind == NoticeKind::Reminder);
-        reminders.count() as i64 >= MOST_REMINDERS
+        reminders.count() as i64 >= MAX_REMINDERS
     }
 }

@@ -1,0 +1,56 @@
+//! The enums that several modules share. Each is stored, and shown in the API, as lower-case text.
+
+/// What a notice tells about a subscription and a thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum NoticeKind {
+    Matched,
+    Reminder,
+    /// The value of the subscription's `watch` has changed, or a stream's news has a sequel.
+    Changed,
+    /// The thing keeps starting and ceasing to match. Nothing more is told until it settles.
+    Flapping,
+    /// A member of the team has acknowledged the incident.
+    Acknowledged,
+    Restored,
+    Gone,
+    /// No healthy source of a type is left, so silence no longer means that all is well.
+    Blind,
+    Resumed,
+    /// An expectation has a new state.
+    Expectation,
+}
+
+/// How a channel's reports travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum ChannelKind {
+    Email,
+    Webhook,
+    Slack,
+    Discord,
+    Teams,
+    Ntfy,
+    /// Another Pathbell pulls from it.
+    Link,
+}
+
+/// What an event of a source means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Mode {
+    /// The present state of a thing.
+    #[default]
+    State,
+    /// News, told once.
+    Stream,
+}
