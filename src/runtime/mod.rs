@@ -19,6 +19,7 @@ mod ledger;
 mod link;
 mod matcher;
 mod metrics;
+mod pause;
 mod probe;
 mod quality;
 mod reading;

@@ -11,12 +11,12 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::Settings;
 use super::matcher::Matcher;
 use super::metrics::Metrics;
+use super::pause::pause_subscriptions;
 use super::quality::Quality;
 use super::sighting::{Sight, Sighting, Terms};
 use crate::cluster::Cluster;
 use crate::engine::{Detail, Rule};
 use crate::model::{Id, Mode, NoticeKind, Time};
-use crate::services::pause_subscriptions;
 use crate::store::{Db, Error, NewNotice, Result, SourceRecord, Store, Tx};
 use crate::xml::Event;
 

@@ -25,7 +25,6 @@ pub(crate) use channels::{ChannelChange, DefaultChannels, NewChannel, Trial};
 pub(crate) use mutes::NewMute;
 pub(crate) use profile::ProfileChange;
 pub(crate) use rates::Rates;
-pub(crate) use subscriptions::pause_subscriptions;
 
 use crate::delivery::{Links, Outbox};
 use crate::engine::{Language, Profile};

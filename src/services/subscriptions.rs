@@ -1,13 +1,12 @@
 //! Saving, changing and deleting subscriptions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Refusal, Result, Services, short_text};
-use crate::delivery::{Links, queue_letter};
 use crate::engine::health;
 use crate::filter;
 use crate::model::{Id, Span, Time};
-use crate::store::{self, Db, Page, Subscription, SubscriptionRecord, Tx, User};
+use crate::store::{Db, Page, Subscription, SubscriptionRecord, User};
 
 /// The channels of each owner for whom a user may act.
 type Reach = HashMap<Id, BTreeSet<Id>>;
@@ -259,45 +258,4 @@ async fn reach(db: &mut Db, user: &User) -> Result<Reach> {
         reach.entry(channel.owner).or_default().insert(channel.id);
     }
     Ok(reach)
-}
-
-/// Pauses subscriptions that the service can't go on with, each for its reason, and tells their owners.
-pub(crate) async fn pause_subscriptions(
-    tx: &mut Tx,
-    links: &Links,
-    reasons: &BTreeMap<Id, String>,
-    now: Time,
-) -> store::Result<()> {
-    const MAX_NAMED: usize = 20;
-
-    let ids: Vec<Id> = reasons.keys().copied().collect();
-    let mut records = tx.subscriptions_by_id(&ids).await?;
-    records.retain(SubscriptionRecord::is_active);
-    if records.is_empty() {
-        return Ok(());
-    }
-    let mut lines_of_owner: BTreeMap<Id, Vec<String>> = BTreeMap::new();
-    for record in &mut records {
-        let reason = &reasons[&record.id];
-        tracing::warn!(subscription = %record.id, "paused: {reason}");
-        let line = format!("“{}”: {reason}.", record.settings.name);
-        lines_of_owner.entry(record.owner).or_default().push(line);
-        (record.settings.paused, record.pause_reason) = (true, Some(reason.clone()));
-    }
-    tx.put_subscriptions(&mut records, now).await?;
-    for (owner, mut lines) in lines_of_owner {
-        let subject = match lines.len() {
-            1 => "One of your subscriptions has been paused".to_owned(),
-            count => format!("{count} of your subscriptions have been paused"),
-        };
-        lines.truncate(MAX_NAMED);
-        lines.push(
-            "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
-        );
-        for address in tx.addresses_of(owner).await? {
-            let action = ("See your subscriptions", links.page("/subscriptions"));
-            queue_letter(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
-        }
-    }
-    Ok(())
 }
