@@ -1,17 +1,22 @@
 //! The few types that all parts share.
 
+mod decode;
 mod id;
+#[cfg(feature = "service")]
 mod kinds;
 mod limits;
 mod text;
 mod time;
+#[cfg(feature = "service")]
 pub(crate) mod wording;
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use decode::decode_text;
 pub(crate) use id::{Id, IdPrefix};
+#[cfg(feature = "service")]
 pub(crate) use kinds::{ChannelKind, Mode, NoticeKind};
 pub(crate) use limits::{Limits, Size};
 pub(crate) use text::{deserialize_text, written_as_text};

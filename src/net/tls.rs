@@ -6,11 +6,11 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::model::root_cause;
+use crate::model::{decode_text, root_cause};
 
 pub(crate) fn read_pem(path: &Path) -> Result<String, String> {
     let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(decode_text(&bytes, None).text.into_owned())
 }
 
 /// The certificates in a `ca_file`, of which there is at least one.

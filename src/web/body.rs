@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::App;
 use super::problem::Problem;
-use crate::model::Size;
+use crate::model::{Size, decode_text};
 
 /// The budget is counted in units of this many bytes, and no request costs less than one.
 const UNIT: usize = 16 << 10;
@@ -131,13 +131,14 @@ impl Body {
 
 /// Errors name the path to the value at fault.
 pub(super) fn read_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
+    let decoded = decode_text(bytes, None);
+    if decoded.malformed_at.is_some() {
         return Err(Problem::new(
             StatusCode::BAD_REQUEST,
             "the JSON is not in UTF-8",
         ));
     }
+    let text = decoded.text;
     let mut json =
         serde_json::Deserializer::from_str(if text.trim().is_empty() { "{}" } else { &text });
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {

@@ -2,10 +2,12 @@
 
 mod wording;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+use crate::model::decode_text;
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -15,18 +17,20 @@ pub(super) fn read<T: DeserializeOwned>(
     unread: &[&str],
     variables: Variables,
 ) -> anyhow::Result<T> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let decoded = decode_text(bytes, None);
+    let text = decoded.text;
     let place = |offset: usize| {
         let before = text.get(..offset).unwrap_or_default();
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         format!("line {}, column {column}", before.matches('\n').count() + 1)
     };
     let start = |error: &toml::de::Error| place(error.span().map_or(0, |span| span.start));
-    ensure!(
-        !malformed,
-        "{}: the file is not in UTF-8; save it as that",
-        place(text.find('\u{fffd}').unwrap_or(0))
-    );
+    if let Some(offset) = decoded.malformed_at {
+        bail!(
+            "{}: the file is not in UTF-8; save it as that",
+            place(offset)
+        );
+    }
     let mut table = DeTable::parse(&text).map_err(|error| {
         let (offset, cause) = wording::of_syntax(&error, &text);
         anyhow!("{}: {cause}", place(offset))

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::anyhow;
-use quick_xml::encoding::DecodingReader;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::model::{Limits, Size};
 
@@ -65,14 +65,15 @@ pub(super) struct Blocks {
 
 impl Blocks {
     pub fn open(path: &Path, block_size: usize, limits: &Limits) -> io::Result<Self> {
-        let mut reader = BufReader::with_capacity(block_size, open(path)?);
-        match encoding_rs::Encoding::for_bom(reader.fill_buf()?) {
-            Some((encoding, length)) if encoding == encoding_rs::UTF_8 => reader.consume(length),
-            Some(_) => {
-                reader = BufReader::with_capacity(block_size, Box::new(DecodingReader::new(reader)))
-            }
-            None => {}
-        }
+        // UTF-8 passes through unchecked, so that a malformed line fails alone.
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(open(path)?);
+        let mut reader: BufReader<Box<dyn Read + Send>> =
+            BufReader::with_capacity(block_size, Box::new(decoded));
+        // A directory opens, and fails only when it is read.
+        reader.fill_buf()?;
         Ok(Self {
             reader: Some(reader),
             next_line: 1,

@@ -8,10 +8,11 @@ mod tests;
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
+use quick_xml::encoding::detect_encoding;
 use quick_xml::events::Event;
 use roxmltree::{Document, ParsingOptions};
 
-use crate::model::Limits;
+use crate::model::{Limits, decode_text};
 pub(crate) use stencil::{Fitted, Stencils};
 
 #[cfg(test)]
@@ -79,21 +80,30 @@ impl Error {
     }
 }
 
-/// Reads bytes in the encoding that their BOM or declaration names, and else as UTF-8.
+/// Decodes XML by its byte order mark or its declaration, and else as UTF-8.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    let (encoding, bytes) = match quick_xml::encoding::detect_encoding(bytes) {
-        Some(found) if found.bom_len() > 0 || found.encoding() != UTF_8 => {
-            (found.encoding(), &bytes[found.bom_len()..])
-        }
-        _ => (declared_encoding(bytes)?, bytes),
+    let decoded = decode_text(bytes, Some(declared_encoding(bytes)?));
+    let Some(offset) = decoded.malformed_at else {
+        return Ok(decoded.text);
     };
-    quick_xml::encoding::decode(bytes, encoding).map_err(|_| undecodable(bytes, encoding))
+    if bytes.starts_with(b"\x1f\x8b") {
+        return Err(Error::after(
+            "",
+            "this is compressed with gzip; unpack it first",
+        ));
+    }
+    let cause = format!(
+        "the bytes here are not {}; name the real encoding, as in <?xml version=\"1.0\" encoding=\"ISO-8859-1\"?>",
+        decoded.encoding.name()
+    );
+    Err(Error::after(&decoded.text[..offset], cause))
 }
 
 fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, Error> {
     let start = bytes.trim_ascii_start();
     if !start.starts_with(b"<?xml") {
-        return Ok(UTF_8);
+        // The declaration may itself be in UTF-16.
+        return Ok(detect_encoding(bytes).map_or(UTF_8, |found| found.encoding()));
     }
     let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(start).read_event() else {
         return Ok(UTF_8);
@@ -108,20 +118,6 @@ fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, Error> {
         }
         (None, _) => Ok(UTF_8),
     }
-}
-
-fn undecodable(bytes: &[u8], encoding: &'static Encoding) -> Error {
-    if bytes.starts_with(b"\x1f\x8b") {
-        return Error::after("", "this is compressed with gzip; unpack it first");
-    }
-    let mut decoder = encoding.new_decoder_without_bom_handling();
-    let mut readable = String::with_capacity(bytes.len() * 3 + 16);
-    let _ = decoder.decode_to_string_without_replacement(bytes, &mut readable, true);
-    let cause = format!(
-        "the bytes here are not {}; name the real encoding, as in <?xml version=\"1.0\" encoding=\"ISO-8859-1\"?>",
-        encoding.name()
-    );
-    Error::after(&readable, cause)
 }
 
 /// Builds the tree of a well-formed document. Nothing outside `text` is ever loaded.
