@@ -32,10 +32,11 @@ impl Services {
             return Err(Refusal::Invalid("until: that time has passed".into()));
         }
         let mut tx = self.store.write().await?;
+        let owners = tx.owners_for(actor).await?;
         let mut incidents = Vec::new();
         for id in BTreeSet::from_iter(ids) {
             let mut listed = tx
-                .incident(actor, *id)
+                .incident(&owners, *id)
                 .await?
                 .ok_or(Refusal::NotFound("incident"))?;
             let state = &listed.incident.state;
@@ -97,8 +98,9 @@ impl Services {
     /// Closes an incident that `on_gone` or `restore_when` holds open for a thing that no longer matches.
     pub async fn close_incident(&self, user: &User, id: Id) -> Result<ListedIncident> {
         let mut tx = self.store.write().await?;
+        let owners = tx.owners_for(user.id).await?;
         let mut listed = tx
-            .incident(user.id, id)
+            .incident(&owners, id)
             .await?
             .ok_or(Refusal::NotFound("incident"))?;
         let state = &mut listed.incident.state;

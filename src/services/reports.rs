@@ -8,8 +8,9 @@ impl Services {
     /// Puts a report back at the front of its channel's queue, with the same IDs and a full set of retries.
     pub async fn replay(&self, user: &User, id: Id) -> Result<ReportRecord> {
         let mut tx = self.store.write().await?;
+        let owners = tx.owners_for(user.id).await?;
         let mut report = tx
-            .report(user.id, id)
+            .owned_report(&owners, id)
             .await?
             .ok_or(Refusal::NotFound("report"))?;
         let channel = tx.channel(report.channel).await?;

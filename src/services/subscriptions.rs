@@ -242,7 +242,8 @@ impl Services {
 }
 
 async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
-    db.subscription(user.id, id)
+    let owners = db.owners_for(user.id).await?;
+    db.subscription(&owners, id)
         .await?
         .ok_or(Refusal::NotFound("subscription"))
 }

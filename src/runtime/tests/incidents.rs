@@ -65,7 +65,7 @@ async fn a_hold_survives_a_restart_and_leaves_no_trace_if_cut_short(store: Store
         .read()
         .await
         .unwrap()
-        .incidents_of(world.user.id, None, Page::ALL)
+        .incidents_of(&[world.user.id], None, Page::ALL)
         .await;
     assert_eq!(all.unwrap().len(), 1);
 }
@@ -170,7 +170,7 @@ async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: St
     assert_eq!(world.open_keys().await, ["a"]);
     let mut db = world.store.read().await.unwrap();
     let paused = db
-        .subscription(world.user.id, slow.id)
+        .subscription(&[world.user.id], slow.id)
         .await
         .unwrap()
         .unwrap();
@@ -193,7 +193,7 @@ async fn passing_the_quota_of_incidents_pauses_the_cause(store: Store) {
         .read()
         .await
         .unwrap()
-        .subscription(world.user.id, greedy.id)
+        .subscription(&[world.user.id], greedy.id)
         .await;
     assert!(
         paused

@@ -227,7 +227,7 @@ impl World {
     async fn open_keys(&self) -> Vec<String> {
         let mut db = self.store.read().await.unwrap();
         let open = db
-            .incidents_of(self.user.id, Some(IncidentFilter::Open), Page::ALL)
+            .incidents_of(&[self.user.id], Some(IncidentFilter::Open), Page::ALL)
             .await
             .unwrap();
         let mut keys: Vec<String> = open.into_iter().map(|listed| listed.incident.key).collect();

@@ -113,7 +113,7 @@ impl Run {
     async fn acknowledge_one(&self, rng: &mut Rng) {
         let mut tx = self.world.store.write().await.unwrap();
         let open = tx
-            .incidents_of(self.world.user.id, Some(IncidentFilter::Open), Page::ALL)
+            .incidents_of(&[self.world.user.id], Some(IncidentFilter::Open), Page::ALL)
             .await
             .unwrap();
         if let Some(mut listed) = rng.choice(open) {
@@ -201,7 +201,7 @@ async fn play(store: Store, seed: u64) -> BTreeSet<NoticeKind> {
     let mut db = run.world.store.read().await.unwrap();
     for ((incident, _), kinds) in &run.heard {
         let ending = db
-            .incident(run.world.user.id, *incident)
+            .incident(&[run.world.user.id], *incident)
             .await
             .unwrap()
             .unwrap()

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use sqlx::AssertSqlSafe;
 
+use crate::model::Id;
 use crate::store::db::columns::{Argument, Cell, Column, Record, Single};
 use crate::store::db::connections::Statement;
 use crate::store::{Db, Result};
@@ -136,6 +137,24 @@ impl Db {
             .map(|row| Ok(format!(", {}", i64::read(row, "team")?)))
             .collect();
         Ok(sql.replace(MARK, &(teams? + ")")).into())
+    }
+
+    /// Runs a query once for each owner, bound as `$1` before `arguments`, and concatenates the rows.
+    ///
+    /// With `owner = $1` both databases read an index on `(owner, …)` in order, and stop at the
+    /// `LIMIT`. With `owner IN (…)` PostgreSQL would sort all the owners' rows first.
+    pub(in crate::store) async fn all_by_owner<T: Record>(
+        &mut self,
+        sql: &str,
+        owners: &[Id],
+        arguments: &[&dyn Argument],
+    ) -> Result<Vec<T>> {
+        let mut records = Vec::new();
+        for owner in owners {
+            let arguments = [&[owner as &dyn Argument], arguments].concat();
+            records.extend(self.all(sql, &arguments).await?);
+        }
+        Ok(records)
     }
 
     pub(in crate::store) async fn optional<T: Record>(

@@ -75,18 +75,18 @@ pub(crate) enum IncidentFilter {
 }
 
 const LISTED: &str = "SELECT i.*, s.name AS subscription_name FROM incidents i
-    JOIN subscriptions s ON s.id = i.subscription WHERE i.phase <> 'held' AND i.owner IN ($1 and teams)";
+    JOIN subscriptions s ON s.id = i.subscription WHERE i.phase <> 'held'";
 
 impl Db {
-    pub async fn incident(&mut self, owner: Id, id: Id) -> Result<Option<ListedIncident>> {
-        self.optional(&format!("{LISTED} AND i.id = $2"), &[&owner, &id])
-            .await
+    pub async fn incident(&mut self, owners: &[Id], id: Id) -> Result<Option<ListedIncident>> {
+        let sql = format!("{LISTED} AND i.id = $1 AND i.owner IN (…)");
+        Ok(self.all_in(&sql, &[&id], owners).await?.pop())
     }
 
     /// Newest first.
     pub async fn incidents_of(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         filter: Option<IncidentFilter>,
         page: Page,
     ) -> Result<Vec<ListedIncident>> {
@@ -98,14 +98,12 @@ impl Db {
         ] {
             if filter.is_none_or(|wanted| wanted == kind) {
                 let sql = format!(
-                    "{LISTED} AND i.closed_at {closed_at} AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
+                    "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
                 );
+                let after = page.after.unwrap_or(Id::LAST);
                 incidents.extend(
-                    self.all(
-                        &sql,
-                        &[&owner, &page.after.unwrap_or(Id::LAST), &page.limit],
-                    )
-                    .await?,
+                    self.all_by_owner(&sql, owners, &[&after, &page.limit])
+                        .await?,
                 );
             }
         }

@@ -78,7 +78,7 @@ record!(Attempt {
 impl Db {
     pub async fn report(&mut self, owner: Id, id: Id) -> Result<Option<ReportRecord>> {
         self.optional(
-            "SELECT * FROM reports WHERE id = $2 AND owner IN ($1 and teams)",
+            "SELECT * FROM reports WHERE id = $2 AND owner = $1",
             &[&owner, &id],
         )
         .await

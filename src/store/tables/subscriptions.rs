@@ -136,8 +136,14 @@ impl SubscriptionRecord {
 }
 
 impl Db {
-    pub async fn subscription(&mut self, owner: Id, id: Id) -> Result<Option<SubscriptionRecord>> {
-        self.optional("SELECT * FROM subscriptions WHERE id = $2 AND owner IN ($1 and teams) AND deleted_at IS NULL", &[&owner, &id]).await
+    pub async fn subscription(
+        &mut self,
+        owners: &[Id],
+        id: Id,
+    ) -> Result<Option<SubscriptionRecord>> {
+        let sql =
+            "SELECT * FROM subscriptions WHERE id = $1 AND owner IN (…) AND deleted_at IS NULL";
+        Ok(self.all_in(sql, &[&id], owners).await?.pop())
     }
 
     /// Whoever owns them, and also deleted ones.

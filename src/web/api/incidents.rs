@@ -127,11 +127,10 @@ async fn list_incidents(
     Parameters(criteria): Parameters<Criteria>,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let incidents = app
-        .store
-        .read()
-        .await?
-        .incidents_of(user.id, criteria.state, paging.page())
+    let mut db = app.store.read().await?;
+    let owners = db.owners_for(user.id).await?;
+    let incidents = db
+        .incidents_of(&owners, criteria.state, paging.page())
         .await?;
     Ok(Json(paging.list(
         &app,
@@ -148,7 +147,9 @@ async fn get_incident(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<Shown> {
-    let incident = app.store.read().await?.incident(user.id, id).await?;
+    let mut db = app.store.read().await?;
+    let owners = db.owners_for(user.id).await?;
+    let incident = db.incident(&owners, id).await?;
     Ok(Json(show(
         &app,
         incident.ok_or_else(|| Problem::not_found("incident"))?,

@@ -111,8 +111,9 @@ fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
 
 async fn find(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
     let mut db = app.store.read().await?;
+    let owners = db.owners_for(user.id).await?;
     let report = db
-        .report(user.id, id)
+        .owned_report(&owners, id)
         .await?
         .ok_or_else(|| Problem::not_found("report"))?;
     Ok(show(app, report, &db.attempts(&[id]).await?))

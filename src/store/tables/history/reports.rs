@@ -102,6 +102,12 @@ fn pattern(text: &str) -> Option<String> {
 }
 
 impl Db {
+    /// The report with this ID, if it belongs to one of these owners.
+    pub async fn owned_report(&mut self, owners: &[Id], id: Id) -> Result<Option<ReportRecord>> {
+        let sql = "SELECT * FROM reports WHERE id = $1 AND owner IN (…)";
+        Ok(self.all_in(sql, &[&id], owners).await?.pop())
+    }
+
     pub async fn search_reports(
         &mut self,
         owner: Id,

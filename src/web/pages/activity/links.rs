@@ -82,7 +82,7 @@ pub(super) async fn ask_to_acknowledge(
         .store
         .read()
         .await?
-        .incident(channel.owner, incident)
+        .incident(&[channel.owner], incident)
         .await?;
     let listed = listed.ok_or_else(|| Problem::not_found("incident any more"))?;
     render(&AcknowledgePage { shell, listed })

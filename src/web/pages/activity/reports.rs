@@ -156,7 +156,8 @@ pub(super) async fn page(
     let after = app.read_cursor(asked.after.as_deref())?;
     let missing = || Problem::not_found("report");
     let mut db = app.store.read().await?;
-    let report = db.report(visitor.user.id, id).await?.ok_or_else(missing)?;
+    let owners = db.owners_for(visitor.user.id).await?;
+    let report = db.owned_report(&owners, id).await?.ok_or_else(missing)?;
     let mut notices = db
         .search_notices(id, &asked.q, page_of(after, NOTICES_PER_PAGE))
         .await?;
