@@ -253,11 +253,9 @@ impl Service {
 
 async fn deliver(app: Arc<App>, stop: CancellationToken) {
     let (cluster, outbox) = (app.runtime.cluster(), &app.services.outbox);
-    tokio::join!(
-        cluster.take_part(&stop, |store| outbox.send_reports(store, &stop)),
-        cluster.lead(SingletonJob::Letters, false, &stop, |store, _| outbox
-            .send_letters(store, &stop)),
-    );
+    cluster
+        .take_part(&stop, |store| outbox.run(store, &stop))
+        .await
 }
 
 async fn federate(app: Arc<App>, stop: CancellationToken) {

@@ -1,27 +1,39 @@
-//! From a stored report to all that a channel needs to render it.
+//! Loading a stored report with everything that a channel needs to render it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use super::channel::{ABRIDGED_AFTER, MAX_WEBHOOK_NOTICES, Notice, Report};
-use super::{Action, Outbox, notice_values};
-use crate::engine::Detail;
-use crate::model::{ChannelKind, Id, NoticeKind, Time};
-use crate::store::{Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Subscription};
+use super::channel::{
+    ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport,
+};
+use super::urls::{Action, Links};
+use super::values::notice_values;
+use crate::engine::{Detail, Language};
+use crate::model::{Id, NoticeKind, Time};
+use crate::store::{
+    Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Store, Subscription,
+};
 use crate::xml::Event;
 
-impl Outbox {
-    /// Also returns when the events came about whose latency is measured, with their subscriptions.
-    pub(super) async fn compose(
+pub(super) struct Composer {
+    pub store: Store,
+    pub urls: Links,
+    pub language: Arc<Language>,
+}
+
+impl Composer {
+    /// Also returns the subscription and the event's time of each notice whose latency is measured.
+    pub async fn compose(
         &self,
         record: &ReportRecord,
         channel: &Channel,
         owner: &Owner,
     ) -> Result<(Report, Vec<(Id, Time)>)> {
-        let for_people = channel.kind != ChannelKind::Webhook;
+        let for_people = channel.kind.info().for_people;
         let limit = if for_people {
-            ABRIDGED_AFTER
+            MAX_SHOWN_NOTICES
         } else {
-            MAX_WEBHOOK_NOTICES
+            MAX_COMPLETE_NOTICES
         } as i64;
         let mut db = self.store.read().await?;
         let stored = db
@@ -40,7 +52,7 @@ impl Outbox {
             channel,
             owner,
         );
-        report.url = self.links.page(format_args!("/reports/{}", report.id));
+        report.url = self.urls.page(format_args!("/reports/{}", report.id));
         report.omitted = (record.notices as usize).saturating_sub(stored.len());
         if for_people {
             report.counts = db
@@ -49,8 +61,8 @@ impl Outbox {
                 .into_iter()
                 .collect();
         }
-        // A shared address has readers who must not be able to unsubscribe each other.
-        if channel.kind == ChannelKind::Email
+        // Readers of a team's shared address must not be able to unsubscribe each other.
+        if channel.kind.info().transport == Transport::Mail
             && db.is_team(owner.id).await?
             && !db.addresses_of(owner.id).await?.contains(&channel.address)
         {
@@ -74,8 +86,8 @@ impl Outbox {
         Ok((report, origins))
     }
 
-    /// A report that shows what real ones look like, and is no part of history.
-    pub(super) fn sample(&self, channel: &Channel, owner: &Owner, now: Time) -> Report {
+    /// A sample report for testing a channel. It is not stored.
+    pub fn sample(&self, channel: &Channel, owner: &Owner, now: Time) -> Report {
         let id = format!("{}-test-{}", self.store.id_prefix().show(channel.id), now.0);
         let mut report = self.empty_report(id.clone(), now, channel, owner);
         report.counts = vec![(NoticeKind::Matched, 1)];
@@ -105,9 +117,9 @@ impl Outbox {
             notices: Vec::new(),
             omitted: 0,
             counts: Vec::new(),
-            url: self.links.page("/channels"),
-            manage_url: self.links.page("/subscriptions"),
-            unsubscribe_url: Some(self.links.signed(
+            url: self.urls.page("/channels"),
+            manage_url: self.urls.page("/subscriptions"),
+            unsubscribe_url: Some(self.urls.signed(
                 Action::Unsubscribe {
                     channel: channel.id,
                 },
@@ -124,10 +136,10 @@ impl Outbox {
         channel: &Channel,
     ) -> Notice {
         let prefix = self.store.id_prefix();
-        let for_people = channel.kind != ChannelKind::Webhook;
+        let for_people = channel.kind.info().for_people;
         let acknowledge = |incident| {
             let channel = channel.id;
-            self.links
+            self.urls
                 .signed(Action::Acknowledge { channel, incident }, prefix)
         };
         Notice {
@@ -147,9 +159,9 @@ impl Outbox {
             },
             url: match stored.incident {
                 Some(incident) => self
-                    .links
+                    .urls
                     .page(format_args!("/incidents/{}", prefix.show(incident))),
-                None => self.links.page(format_args!(
+                None => self.urls.page(format_args!(
                     "/subscriptions/{}",
                     prefix.show(stored.subscription)
                 )),

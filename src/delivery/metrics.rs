@@ -1,16 +1,23 @@
+//! The outbox's Prometheus metrics. They cover reports, but not system mail.
+
+use std::time::Duration;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub(super) struct Metrics {
+use super::channel::{Outcome, Report};
+use crate::model::{ChannelKind, Time};
+
+pub(super) struct DeliveryMetrics {
     /// By kind of channel and outcome.
-    pub attempts: Family<[(&'static str, &'static str); 2], Counter>,
-    pub attempt_seconds: Histogram,
-    pub notice_delay_seconds: Histogram,
+    attempts: Family<[(&'static str, &'static str); 2], Counter>,
+    attempt_seconds: Histogram,
+    notice_delay_seconds: Histogram,
 }
 
-impl Metrics {
+impl DeliveryMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         let seconds = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
         let metrics = Self {
@@ -34,5 +41,22 @@ impl Metrics {
             metrics.notice_delay_seconds.clone(),
         );
         metrics
+    }
+
+    pub fn observe(&self, kind: ChannelKind, report: &Report, outcome: &Outcome, took: Duration) {
+        self.attempt_seconds.observe(took.as_secs_f64());
+        let label = if outcome.is_delivered() {
+            let oldest = report
+                .notices
+                .first()
+                .map_or(report.created, |notice| notice.at);
+            let delay = (Time::now() - oldest).duration();
+            self.notice_delay_seconds.observe(delay.as_secs_f64());
+            "delivered"
+        } else {
+            "failed"
+        };
+        let labels = [("kind", kind.into_str()), ("outcome", label)];
+        self.attempts.get_or_create(&labels).inc();
     }
 }

@@ -1,17 +1,35 @@
-//! From waiting notices to delivered reports: the outbox, and the channels that it sends on.
+//! The last stage of the pipeline: from stored notices to delivered reports.
+//!
+//! Delivery follows the transactional outbox pattern. Whatever must be sent is first stored, in the
+//! transaction that causes it, and the [`Outbox`] sends it afterwards. A crash can therefore repeat
+//! a message, with the same ID, but can't lose one.
+//!
+//! ```text
+//! notices ──► a channel's queue of reports ──► compose ──┐
+//!                                                        ├──► send ──► record, and retry or finish
+//! invitations, resets ──► the queue of system mail ──────┘
+//! ```
+//!
+//! Each queue is sent in order by a task of its own, so a slow receiver delays only itself. For
+//! example, if a webhook returns 503, its report stays at the front of that channel's queue until
+//! the retry is due. Later notices wait behind it, and all other queues carry on.
+//!
+//! `outbox` schedules the tasks, `queue` moves a queue on between two attempts, and [`channel`]
+//! renders and sends. A link's reports are not sent: another Pathbell fetches them through `pull`.
 
 pub(crate) mod channel;
 mod compose;
-mod letters;
-mod link;
-mod links;
 mod metrics;
 mod outbox;
+mod pull;
 mod queue;
+mod reports;
 mod retry;
+mod system_mail;
+mod urls;
 mod values;
 
-pub(crate) use letters::queue_letter;
-pub(crate) use links::{Action, Links};
 pub(crate) use outbox::Outbox;
-pub(crate) use values::{notice_values, telling_values};
+pub(crate) use system_mail::queue_letter;
+pub(crate) use urls::{Action, Links};
+pub(crate) use values::telling_values;

@@ -1,4 +1,4 @@
-//! Sending what is due: one task for each channel that has work, so that none waits for another.
+//! The scheduling loop: one task for each queue that has work, so that none waits for another.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,104 +9,127 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::Links;
-use super::channel::{Courier, Destination, Outcome, Report};
-use super::metrics::Metrics;
-use super::queue::Dispatch;
+use super::channel::{ChannelKindExt, Courier, Outcome, Recipient, Transport};
+use super::compose::Composer;
+use super::metrics::DeliveryMetrics;
+use super::pull;
+use super::queue::{self, Outgoing, OutgoingReport, QueueId, Queues};
+use super::urls::Links;
 use crate::engine::Language;
-use crate::model::{ChannelKind, Id, Span, Time};
-use crate::store::{Channel, ChannelState, Owner, Result, Store};
+use crate::model::{Id, Span, Time};
+use crate::sources::Passed;
+use crate::store::{Channel, ChannelState, Owner, QueuedMail, Result, Store};
 
-/// Each holds a socket, and a process commonly has 1,024.
-const CHANNELS_AT_ONCE: usize = 400;
-/// As many as the mailer has connections, so that no mail spends its time limit waiting for one.
-const MAILS_AT_ONCE: usize = 8;
-const LOOK_AGAIN: Span = Span(500);
+/// Each channel's task holds a socket, and a process is commonly limited to 1,024.
+const MAX_CONCURRENT_CHANNELS: usize = 400;
+/// The size of the SMTP pool, so that no report spends its timeout waiting for a connection.
+const MAX_CONCURRENT_MAILS: usize = 8;
+/// How often the database is checked for work that other processes have committed.
+const POLL_INTERVAL: Span = Span(500);
 
-/// Told of a subscription's notice that has been sent, and how long after its event.
+/// Called for each delivered notice, with its subscription and the time since its event.
 pub(crate) type LatencyObserver = Box<dyn Fn(Id, Span) + Send + Sync>;
 
+/// Sends the stored reports and system mail.
 pub(crate) struct Outbox {
-    pub(super) store: Store,
-    pub(super) courier: Courier,
-    pub(super) links: Links,
-    pub(super) language: Arc<Language>,
-    pub(super) retry: Vec<Span>,
+    store: Store,
+    language: Arc<Language>,
+    queues: Queues,
+    composer: Composer,
+    sender: Courier,
     on_sent: LatencyObserver,
-    metrics: Metrics,
-    /// Channels queue here for the database, so that a push waits behind one of them at most.
-    turn: Mutex<()>,
-    mails: Semaphore,
+    metrics: DeliveryMetrics,
+    /// Tasks take this before the database's write lock, so a push waits behind one of them at most.
+    write_gate: Mutex<()>,
+    mail_permits: Semaphore,
 }
 
 impl Outbox {
     pub fn new(
         store: Store,
-        courier: Courier,
-        links: Links,
+        sender: Courier,
+        urls: Links,
         language: Arc<Language>,
-        retry: Vec<Span>,
+        retry_delays: Vec<Span>,
         on_sent: LatencyObserver,
         registry: &mut Registry,
     ) -> Self {
         Self {
+            composer: Composer {
+                store: store.clone(),
+                urls: urls.clone(),
+                language: language.clone(),
+            },
+            queues: Queues { retry_delays, urls },
             store,
-            courier,
-            links,
             language,
-            retry,
+            sender,
             on_sent,
-            metrics: Metrics::new(registry),
-            turn: Mutex::new(()),
-            mails: Semaphore::new(MAILS_AT_ONCE),
+            metrics: DeliveryMetrics::new(registry),
+            write_gate: Mutex::new(()),
+            mail_permits: Semaphore::new(MAX_CONCURRENT_MAILS),
         }
     }
 
+    // RENAME sender
     pub fn courier(&self) -> &Courier {
-        &self.courier
+        &self.sender
     }
 
-    /// Sends a sample report at once, outside the queue.
+    /// Sends a sample report immediately, bypassing the queue.
     pub async fn test(&self, channel: &Channel, owner: &Owner) -> Outcome {
-        self.send(channel, &self.sample(channel, owner, Time::now()))
-            .await
+        let report = self.composer.sample(channel, owner, Time::now());
+        self.sender.send(&recipient(channel), &report).await
     }
 
-    /// Runs until `stop`, and then until the attempts under way are recorded. Every node does.
-    pub async fn send_reports(self: &Arc<Self>, store: Store, stop: &CancellationToken) {
+    /// Serves a link: marks the report `stored` as delivered, and returns the next report's ID and
+    /// changes for the downstream installation `node`.
+    // RENAME pull
+    pub async fn hand_over(
+        &self,
+        channel: &Channel,
+        stored: Option<Id>,
+        node: &str,
+    ) -> Result<Option<(Id, Vec<Passed>)>> {
+        let Some(report) = pull::advance(&self.store, &self.queues, channel, stored).await? else {
+            return Ok(None);
+        };
+        let changes = pull::changes(&self.store, &self.language, report, node).await?;
+        Ok(Some((report, changes)))
+    }
+
+    /// Runs on every node until `stop`, and then until the attempts in flight are recorded. `store`
+    /// is fenced, so it commits nothing once this node has been evicted.
+    pub async fn run(self: &Arc<Self>, store: Store, stop: &CancellationToken) {
         let mut tasks = JoinSet::new();
-        let mut busy: HashMap<Id, tokio::task::Id> = HashMap::new();
+        let mut busy: HashMap<QueueId, tokio::task::Id> = HashMap::new();
         while !stop.is_cancelled() {
             let now = Time::now();
-            let mut wake_at = now + LOOK_AGAIN;
-            let channels = async {
-                self.store
-                    .read()
-                    .await?
-                    .channels_with_work(store.node(), busy.len() as i64 + 50)
-                    .await
+            let mut wake_at = now + POLL_INTERVAL;
+            let queues = async {
+                let mut db = self.store.read().await?;
+                queue::with_work(&mut db, store.node(), busy.len() as i64 + 50).await
             };
-            let channels = channels
-                .await
-                .inspect_err(|error| tracing::error!(%error, "the database failed on the outbox"));
-            let mut channels = channels.unwrap_or_default();
+            let mut queues = queues.await.unwrap_or_else(|error| {
+                tracing::error!(%error, "the database failed on the outbox");
+                Vec::new()
+            });
             if store.is_shared() {
-                // Nodes that went in the same order would keep finding that the other was first.
-                fastrand::shuffle(&mut channels);
+                // Nodes that used the same order would compete for the same claims.
+                fastrand::shuffle(&mut queues);
             }
-            for channel in channels {
-                if busy.contains_key(&channel.id) || busy.len() >= CHANNELS_AT_ONCE {
+            for (queue, due_at) in queues {
+                let is_full = queue != QueueId::SystemMail && busy.len() >= MAX_CONCURRENT_CHANNELS;
+                if is_full || busy.contains_key(&queue) {
                     continue;
                 }
-                wake_at = wake_at.min(channel.due_at);
-                if channel.due_at <= now {
-                    let task = tasks.spawn(self.clone().drain(
-                        store.clone(),
-                        channel.id,
-                        channel.due_at == Time::default(),
-                        stop.clone(),
-                    ));
-                    busy.insert(channel.id, task.id());
+                wake_at = wake_at.min(due_at);
+                if due_at <= now {
+                    let urgent = due_at == Time::default();
+                    let drain = self
+                        .clone()
+                        .drain(store.clone(), queue, urgent, stop.clone());
+                    busy.insert(queue, tasks.spawn(drain).id());
                 }
             }
             let mut ended = tokio::select! {
@@ -123,33 +146,40 @@ impl Outbox {
         while tasks.join_next().await.is_some() {}
     }
 
-    /// Sends a channel's reports in order, for as long as one is due. If it is `urgent`, its first
-    /// goes ahead of the other channels'.
+    /// Sends from a queue in order, for as long as its front is due. System mail, and the first
+    /// report of an `urgent` channel, skip the wait for `write_gate` and `mail_permits`.
     async fn drain(
         self: Arc<Self>,
         store: Store,
-        channel: Id,
+        queue: QueueId,
         mut urgent: bool,
         stop: CancellationToken,
     ) {
-        // An outcome is kept until it is stored, so that a database outage repeats no report.
-        let mut last: Option<(Id, Outcome)> = None;
+        // An outcome is kept until it is recorded, so that a database outage sends nothing twice.
+        let mut last: Option<(Outgoing, Outcome)> = None;
         loop {
             let step = async {
-                let next = {
-                    let _turn = if urgent {
-                        None
-                    } else {
-                        Some(self.turn.lock().await)
-                    };
-                    self.advance(&store, channel, last.as_ref(), Time::now())
-                        .await?
+                let skips_gate = urgent || queue == QueueId::SystemMail;
+                let gate = if skips_gate {
+                    None
+                } else {
+                    Some(self.write_gate.lock().await)
                 };
+                let next = self
+                    .queues
+                    .advance(&store, queue, last.as_ref(), Time::now())
+                    .await?;
+                drop(gate);
                 last = None;
-                if let Some(dispatch) = next.filter(|_| !stop.is_cancelled()) {
+                if let Some(next) = next.filter(|_| !stop.is_cancelled()) {
                     let urgent = std::mem::take(&mut urgent);
-                    let outcome = self.attempt(&store, &dispatch, urgent).await?;
-                    last = Some((dispatch.report.id, outcome));
+                    let outcome = match &next {
+                        Outgoing::Report(report) => {
+                            self.send_report(&store, report, urgent).await?
+                        }
+                        Outgoing::SystemMail(mail) => self.send_system_mail(&store, mail).await,
+                    };
+                    last = Some((next, outcome));
                 }
                 Result::Ok(())
             };
@@ -157,7 +187,7 @@ impl Outbox {
                 Ok(()) if last.is_none() => return,
                 Ok(()) => {}
                 Err(error) => {
-                    tracing::error!(%error, %channel, "the database failed on the outbox");
+                    tracing::error!(%error, ?queue, "the database failed on the outbox");
                     let pause = tokio::time::sleep(Duration::from_secs(1));
                     if stop.run_until_cancelled(pause).await.is_none() {
                         return;
@@ -167,68 +197,60 @@ impl Outbox {
         }
     }
 
-    async fn attempt(
+    async fn send_report(
         &self,
         store: &Store,
-        Dispatch {
+        outgoing: &OutgoingReport,
+        urgent: bool,
+    ) -> Result<Outcome> {
+        let OutgoingReport {
             report,
             channel,
             owner,
-        }: &Dispatch,
-        urgent: bool,
-    ) -> Result<Outcome> {
+        } = outgoing;
         if channel.state != ChannelState::Active {
             let detail = format!("not sent: the channel is {}", channel.state);
             return Ok(Outcome::Refused { detail });
         }
-        let (composed, origins) = self.compose(report, channel, owner).await?;
-        let _connection = match channel.kind {
-            ChannelKind::Email if !urgent => self.mails.acquire().await.ok(),
+        let (report, origins) = self.composer.compose(report, channel, owner).await?;
+        let _permit = match channel.kind.info().transport {
+            Transport::Mail if !urgent => self.mail_permits.acquire().await.ok(),
             _ => None,
         };
-        let started = Instant::now();
-        let outcome = store.while_sure(self.send(channel, &composed)).await;
+        let (to, started) = (recipient(channel), Instant::now());
+        let outcome = store.while_sure(self.sender.send(&to, &report)).await;
         self.metrics
-            .attempt_seconds
-            .observe(started.elapsed().as_secs_f64());
-        let label = match &outcome {
-            Outcome::Delivered { .. } => {
-                let oldest = composed
-                    .notices
-                    .first()
-                    .map_or(report.created_at, |notice| notice.at);
-                self.metrics
-                    .notice_delay_seconds
-                    .observe((Time::now() - oldest).duration().as_secs_f64());
-                for (subscription, origin) in origins {
-                    (self.on_sent)(subscription, Time::now() - origin);
-                }
-                "delivered"
+            .observe(channel.kind, &report, &outcome, started.elapsed());
+        if outcome.is_delivered() {
+            for (subscription, origin) in origins {
+                (self.on_sent)(subscription, Time::now() - origin);
             }
-            Outcome::Retry { detail, .. }
-            | Outcome::Refused { detail }
-            | Outcome::Gone { detail } => {
-                tracing::warn!(report = composed.id, kind = %channel.kind, "not delivered: {detail}");
-                "failed"
-            }
-        };
-        self.metrics
-            .attempts
-            .get_or_create(&[("kind", channel.kind.into_str()), ("outcome", label)])
-            .inc();
+        } else {
+            let detail = outcome.detail();
+            tracing::warn!(report = report.id, kind = %channel.kind, "not delivered: {detail}");
+        }
         Ok(outcome)
     }
 
-    async fn send(&self, channel: &Channel, report: &Report) -> Outcome {
-        let still_signs = channel
-            .old_secret_until
-            .is_some_and(|until| Time::now() < until);
-        let old_secret = channel.old_secret.iter().filter(|_| still_signs);
-        let destination = Destination {
-            kind: channel.kind,
-            address: channel.address.clone(),
-            secrets: channel.secret.iter().chain(old_secret).cloned().collect(),
+    async fn send_system_mail(&self, store: &Store, queued: &QueuedMail) -> Outcome {
+        let mail = match serde_json::from_str(&queued.content) {
+            Ok(mail) => mail,
+            Err(error) => return Outcome::refused(error.to_string()),
         };
-        self.courier.send(&destination, report).await
+        let id = store.id_prefix().show(queued.id);
+        let send = self.sender.send_system_mail(&queued.address, &id, &mail);
+        store.while_sure(send).await
+    }
+}
+
+fn recipient(channel: &Channel) -> Recipient {
+    let still_signs = channel
+        .old_secret_until
+        .is_some_and(|until| Time::now() < until);
+    let old_secret = channel.old_secret.iter().filter(|_| still_signs);
+    Recipient {
+        kind: channel.kind,
+        address: channel.address.clone(),
+        secrets: channel.secret.iter().chain(old_secret).cloned().collect(),
     }
 }

@@ -1,4 +1,4 @@
-//! What a notice shows a person, in place of its XML.
+//! The labelled values that people see in a notice, in place of its XML.
 
 use crate::engine::{GONE_TYPE, Language, health};
 use crate::explain;
@@ -13,7 +13,7 @@ const CAP: &str = "urn:oasis:names:tc:emergency:cap:";
 /// Labels and values.
 type Values = Vec<(String, String)>;
 
-pub(crate) fn notice_values(
+pub(super) fn notice_values(
     language: &Language,
     subscription: &Subscription,
     notice: &ReportedNotice,
@@ -49,7 +49,8 @@ pub(crate) fn notice_values(
     values
 }
 
-/// The values by which a subscription matched an event, or no longer does.
+/// The values that explain why an event matches a subscription, or no longer does.
+// RENAME matched_values
 pub(crate) fn telling_values(
     language: &Language,
     subscription: &Subscription,
@@ -71,14 +72,14 @@ pub(crate) fn telling_values(
             .map(|attribute| (attribute.name().to_owned(), attribute.value().to_owned()))
             .collect()
     };
-    // Of the service's own events, the same is worth knowing whatever the subscription compares.
+    // Pathbell's own events show fixed attributes, whatever the subscription compares.
     match event.event_type.as_str() {
         health::EVENT_TYPE => return named(&["Status", "Error"]),
         GONE_TYPE => return named(&["Type", "Source"]),
         _ => {}
     }
     let mut values = Values::new();
-    // Of a CAP alert, whatever it matches, one needs to know what it is and whether it is cancelled.
+    // A CAP alert always shows what it is about, and whether it is a cancellation.
     for name in ["msgType", "headline", "areaDesc"] {
         let is_cap = |node: &roxmltree::Node| {
             node.tag_name()
@@ -103,7 +104,7 @@ pub(crate) fn telling_values(
     values
 }
 
-/// Of a feed's entry, whatever it matches, one needs to know what it is and where to read on.
+/// The title and link of an Atom or RSS entry, which are always shown.
 fn entry_values(entry: roxmltree::Node) -> Values {
     let namespace = entry.tag_name().namespace();
     if !matches!(

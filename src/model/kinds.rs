@@ -9,9 +9,10 @@
 pub(crate) enum NoticeKind {
     Matched,
     Reminder,
-    /// The value of the subscription's `watch` has changed, or a stream's news has a sequel.
+    /// The value of the subscription's `watch` has changed, or a stream event that was reported has
+    /// an update.
     Changed,
-    /// The thing keeps starting and ceasing to match. Nothing more is told until it settles.
+    /// The thing keeps starting and ceasing to match. No more notices are sent until it is stable.
     Flapping,
     /// A member of the team has acknowledged the incident.
     Acknowledged,
@@ -27,7 +28,12 @@ pub(crate) enum NoticeKind {
 /// How a channel's reports travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::EnumIter
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum ChannelKind {
@@ -37,7 +43,7 @@ pub(crate) enum ChannelKind {
     Discord,
     Teams,
     Ntfy,
-    /// Another Pathbell pulls from it.
+    /// Another Pathbell pulls its reports.
     Link,
 }
 
@@ -51,6 +57,6 @@ pub(crate) enum Mode {
     /// The present state of a thing.
     #[default]
     State,
-    /// News, told once.
+    /// Something that happened, reported once.
     Stream,
 }

@@ -20,7 +20,6 @@ pub(crate) use tables::blindness::BlindType;
 pub(crate) use tables::channels::{Channel, ChannelState};
 pub(crate) use tables::cluster::{Fence, LeaseKey, LeaseRecord, NodeRecord};
 pub(crate) use tables::incidents::{IncidentFilter, IncidentRecord, ListedIncident};
-pub(crate) use tables::letters::QueuedLetter;
 pub(crate) use tables::mutes::Mute;
 pub(crate) use tables::notices::{NewNotice, ReportedNotice};
 pub(crate) use tables::recents::RecentRecord;
@@ -29,6 +28,7 @@ pub(crate) use tables::retention::Pruning;
 pub(crate) use tables::rules::{CatchUp, Expression};
 pub(crate) use tables::sources::SourceRecord;
 pub(crate) use tables::subscriptions::{Subscription, SubscriptionRecord};
+pub(crate) use tables::system_mail::QueuedMail;
 pub(crate) use tables::teams::Team;
 pub(crate) use tables::things::{Thing, ThingName};
 pub(crate) use tables::tokens::{Purpose, Token};
@@ -113,7 +113,6 @@ struct Shared {
 pub(crate) struct Signals {
     pub subscriptions: Notify,
     pub outbox: Notify,
-    pub letters: Notify,
     committed: Notify,
 }
 

@@ -155,12 +155,12 @@ async fn what_can_not_be_moved_is_named_and_nothing_is_moved() {
             "the row of saved_sources where id = 901: index row",
         ),
         (
-            "INSERT INTO letters VALUES (902, '', 'hunter2', 'many', 0)",
-            "the row of letters where id = 902, retries is not a whole number",
+            "INSERT INTO system_mail VALUES (902, '', 'hunter2', 'many', 0, NULL)",
+            "the row of system_mail where id = 902, retries is not a whole number",
         ),
         (
-            "INSERT INTO letters VALUES (903, CAST(x'ff' AS TEXT), 'hunter2', 0, 0)",
-            "the row of letters where id = 903, address is not text in UTF-8",
+            "INSERT INTO system_mail VALUES (903, CAST(x'ff' AS TEXT), 'hunter2', 0, 0, NULL)",
+            "the row of system_mail where id = 903, address is not text in UTF-8",
         ),
         (
             "PRAGMA foreign_keys = OFF; INSERT INTO members VALUES (904, 905)",

@@ -1,28 +1,28 @@
-//! What the chat channels share.
+//! Markdown rendering and response handling, shared by the chat channels.
 
 use reqwest::StatusCode;
 
-use super::http::Verdict;
-use super::story::{Group, Item};
+use super::http::ResponseKind;
+use super::message::{NoticeGroup, NoticeItem};
 use super::text::ZERO_WIDTH_SPACE;
 
-/// A chat service that refuses a message will refuse it again, unless it is busy or down.
-pub(super) fn judge(status: StatusCode, _body: &str) -> Verdict {
+/// Failures are permanent unless the chat service is busy or down.
+pub(super) fn classify(status: StatusCode, _body: &str) -> ResponseKind {
     match status {
-        _ if status.is_success() => Verdict::Delivered,
-        StatusCode::GONE => Verdict::Gone,
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Verdict::Retry,
-        _ if status.is_server_error() => Verdict::Retry,
-        _ => Verdict::Refused,
+        _ if status.is_success() => ResponseKind::Delivered,
+        StatusCode::GONE => ResponseKind::Gone,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => ResponseKind::Retry,
+        _ if status.is_server_error() => ResponseKind::Retry,
+        _ => ResponseKind::Refused,
     }
 }
 
-/// Services differ in what they call a character; UTF-16 units are never too few.
+/// The length in UTF-16 units, which is at least what any chat service counts as characters.
 pub(super) fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// Breaks `@channel` and `@name`, and leaves email addresses fit to copy.
+/// Disables `@channel` and `@name` mentions, but leaves email addresses intact for copying.
 pub(super) fn without_mentions(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     let mut previous = ' ';
@@ -36,8 +36,8 @@ pub(super) fn without_mentions(text: &str) -> String {
     safe
 }
 
-/// A code span, the one place where no dialect of Markdown sees markup. Not all of them can escape
-/// a backtick there, so it becomes its look-alike.
+/// Wraps text in a code span, where no Markdown dialect parses markup. Some dialects can't escape a
+/// backtick there, so it is replaced by a look-alike.
 pub(super) fn code(text: &str) -> String {
     if text.is_empty() {
         return String::new();
@@ -45,22 +45,22 @@ pub(super) fn code(text: &str) -> String {
     format!("`{}`", without_mentions(text).replace('`', "ˋ"))
 }
 
-/// How one service's Markdown is written.
-pub(super) struct Dialect {
+/// One chat service's dialect of Markdown.
+pub(super) struct Markdown {
     pub bold: &'static str,
-    /// Shows others' text as it is.
+    /// Escapes untrusted text, so that it is shown literally.
     pub verbatim: fn(&str) -> String,
-    /// Takes our own label, and a URL.
+    /// Formats a link from a trusted label and a URL.
     pub link: fn(&str, &str) -> String,
 }
 
-impl Dialect {
-    pub fn group(&self, group: &Group) -> String {
+impl Markdown {
+    pub fn group(&self, group: &NoticeGroup) -> String {
         let items: Vec<String> = group.items.iter().map(|item| self.item(item)).collect();
         items.join("\n\n")
     }
 
-    fn item(&self, item: &Item) -> String {
+    fn item(&self, item: &NoticeItem) -> String {
         let Self {
             bold,
             verbatim,

@@ -1,4 +1,4 @@
-//! The `[mail]` and `[delivery]` sections.
+//! The `[mail]` and `[delivery]` sections of the configuration.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -14,12 +14,12 @@ use crate::net::read_authorities;
 /// A setting that can't be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{setting}: {reason}")]
-pub(crate) struct Error {
+pub(crate) struct SettingError {
     setting: &'static str,
     reason: String,
 }
 
-impl Error {
+impl SettingError {
     pub(super) fn new(setting: &'static str, reason: impl fmt::Display) -> Self {
         let reason = reason.to_string();
         Self { setting, reason }
@@ -30,15 +30,16 @@ impl Error {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct MailConfig {
     pub from: String,
-    /// Without one, mail is written to files.
+    /// The SMTP server. Without one, mail is written to files.
     pub host: Option<String>,
     pub port: Option<u16>,
     pub tls: Option<Tls>,
     pub username: Option<String>,
     pub password: Option<Password>,
-    /// The name by which we greet the server.
+    /// The name to send in `EHLO`.
     pub hello: Option<String>,
-    /// For handing over one mail. A server that is cut off here may have taken it, and gets it again.
+    /// The timeout for transferring one mail. The server may have accepted a mail that times out,
+    /// and then gets it twice.
     pub timeout: Span,
     /// Certificate authorities to trust beside the system's, as PEM.
     pub ca_file: Option<PathBuf>,
@@ -61,7 +62,7 @@ impl Default for MailConfig {
 }
 
 impl MailConfig {
-    /// Either of the two follows from the other.
+    /// If only one of `tls` and `port` is set, it gives the default of the other.
     pub(super) fn tls_and_port(&self) -> (Tls, u16) {
         let tls = self.tls.unwrap_or(match self.port {
             Some(465) => Tls::Implicit,
@@ -80,7 +81,7 @@ impl MailConfig {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Tls {
     Implicit,
-    /// Required: a server that does not offer it gets no mail.
+    /// A server that does not offer STARTTLS gets no mail.
     Starttls,
     None,
 }
@@ -98,12 +99,12 @@ impl fmt::Debug for Password {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DeliveryConfig {
-    /// Ranges that are not public, and that users' URLs may reach all the same.
+    /// Non-public networks that users' URLs may reach.
     #[serde(deserialize_with = "read_networks")]
     pub allow_networks: Vec<IpNet>,
-    /// The waits between attempts.
+    /// The delays between attempts.
     pub retry: Vec<Span>,
-    /// For one attempt, from looking up the name to the answer; for mail, to having signed in.
+    /// The timeout for one attempt, from the DNS lookup to the response; for mail, to signing in.
     pub timeout: Span,
     /// Certificate authorities to trust beside the system's, as PEM.
     pub ca_file: Option<PathBuf>,
@@ -129,7 +130,7 @@ impl Default for DeliveryConfig {
     }
 }
 
-/// Ranges, or single addresses.
+/// Deserializes a list of CIDR ranges or single IP addresses.
 pub(crate) fn read_networks<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<IpNet>, D::Error> {
@@ -149,13 +150,13 @@ pub(crate) fn read_networks<'de, D: Deserializer<'de>>(
         .collect()
 }
 
-/// The certificates in the PEM file that `setting` names, if it names one.
-pub(super) fn authorities(
+/// Reads the PEM file of `setting`, if one is configured.
+pub(super) fn ca_certificates(
     setting: &'static str,
     file: Option<&Path>,
     folder: &Path,
-) -> Result<Vec<CertificateDer<'static>>, Error> {
+) -> Result<Vec<CertificateDer<'static>>, SettingError> {
     let read = file.map(|file| read_authorities(&folder.join(file)));
     read.unwrap_or(Ok(Vec::new()))
-        .map_err(|cause| Error::new(setting, cause))
+        .map_err(|cause| SettingError::new(setting, cause))
 }

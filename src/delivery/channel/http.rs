@@ -1,4 +1,4 @@
-//! Posting to a user's URL, for webhooks and chat alike.
+//! The HTTP transport, shared by webhooks and chat.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,79 +6,80 @@ use std::time::Duration;
 use reqwest::{Certificate, Response, StatusCode};
 use url::Url;
 
-use super::config::{self, DeliveryConfig, Error};
-use super::network::{Forbidden, Guard};
+use super::config::{self, DeliveryConfig, SettingError};
+use super::network::{AddressFilter, Forbidden};
+use super::outcome::Outcome;
+use super::report::Recipient;
 use super::text::detail;
-use super::{Destination, Outcome};
 use crate::model::{Span, Time, root_cause};
 use crate::net::{cause_of, retry_after};
 
-const URL_LENGTH: usize = 2048;
-/// An answer's body is read to explain its status and to free the connection, so it gets little
-/// room and time.
-const ANSWER_BYTES: usize = 16 << 10;
-const ANSWER_WAIT: Duration = Duration::from_secs(1);
-/// A receiver can't put its channel to sleep for longer.
-const LONGEST_RETRY_AFTER: Span = Span::days(1);
+const MAX_URL_LENGTH: usize = 2048;
+/// The response body is read only to explain the status and to reuse the connection, so its limits
+/// are low.
+const MAX_RESPONSE_BYTES: usize = 16 << 10;
+const RESPONSE_BODY_TIMEOUT: Duration = Duration::from_secs(1);
+/// Caps how long a receiver can suspend its channel.
+const MAX_RETRY_AFTER: Span = Span::days(1);
 
-/// What a kind of channel makes of a report.
-pub(super) struct Request {
+/// A report, rendered as a POST request.
+pub(super) struct HttpRequest {
     pub content_type: &'static str,
     pub headers: Vec<(&'static str, String)>,
-    /// Turns the URL that was saved into the one to post to, on the same host.
+    /// Changes the saved URL into the one to post to. It must not change the host.
     pub adjust_url: fn(&mut Url),
     pub body: String,
-    pub judge: fn(StatusCode, &str) -> Verdict,
+    pub classify: fn(StatusCode, &str) -> ResponseKind,
 }
 
-impl Request {
-    pub fn json(body: String, judge: fn(StatusCode, &str) -> Verdict) -> Self {
+impl HttpRequest {
+    pub fn json(body: String, classify: fn(StatusCode, &str) -> ResponseKind) -> Self {
         Self {
             content_type: "application/json",
             headers: Vec::new(),
             adjust_url: |_| {},
             body,
-            judge,
+            classify,
         }
     }
 }
 
-/// What an answer means, given its status and body.
+/// What a response means for the report, as classified from its status and body.
 #[derive(PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum ResponseKind {
     Delivered,
     Retry,
     Refused,
     Gone,
 }
 
-pub(super) struct Client {
+pub(super) struct HttpClient {
     client: reqwest::Client,
-    guard: Guard,
+    filter: AddressFilter,
     timeout: Span,
 }
 
-impl Client {
-    pub fn new(config: &DeliveryConfig, folder: &Path) -> Result<Self, Error> {
+impl HttpClient {
+    pub fn new(config: &DeliveryConfig, folder: &Path) -> Result<Self, SettingError> {
         const CA_FILE: &str = "delivery.ca_file";
-        let authorities = config::authorities(CA_FILE, config.ca_file.as_deref(), folder)?;
-        let guard = Guard::new(&config.allow_networks);
+        let ca_certificates = config::ca_certificates(CA_FILE, config.ca_file.as_deref(), folder)?;
+        let filter = AddressFilter::new(&config.allow_networks);
         let build = || {
-            let authorities = authorities.iter().map(|der| Certificate::from_der(der));
+            let ca_certificates = ca_certificates.iter().map(|der| Certificate::from_der(der));
             reqwest::Client::builder()
                 .user_agent(concat!("Pathbell/", env!("CARGO_PKG_VERSION")))
-                // A redirect or a proxy would lead to an address that the guard has not seen.
+                // A redirect or a proxy would bypass the address filter.
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
-                .dns_resolver(guard.clone())
+                .dns_resolver(filter.clone())
                 .no_gzip()
                 .timeout(config.timeout.duration())
-                .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
+                .tls_certs_merge(ca_certificates.collect::<Result<Vec<_>, _>>()?)
                 .build()
         };
         Ok(Self {
-            client: build().map_err(|error| Error::new(CA_FILE, root_cause(&error)))?,
-            guard,
+            client: build().map_err(|error| SettingError::new(CA_FILE, root_cause(&error)))?,
+            filter,
             timeout: config.timeout,
         })
     }
@@ -87,8 +88,10 @@ impl Client {
     pub fn parse_url(&self, address: &str) -> Result<Url, String> {
         const SCHEME: &str = "the URL must start with https:// or http://";
         let address = address.trim();
-        if address.len() > URL_LENGTH {
-            return Err(format!("the URL is longer than {URL_LENGTH} characters"));
+        if address.len() > MAX_URL_LENGTH {
+            return Err(format!(
+                "the URL is longer than {MAX_URL_LENGTH} characters"
+            ));
         }
         if address.contains(char::is_whitespace) {
             return Err("the URL has a space or a line break in it".to_owned());
@@ -100,14 +103,14 @@ impl Client {
         let host = url
             .host()
             .filter(|_| matches!(url.scheme(), "http" | "https"));
-        self.guard
-            .admit(&host.ok_or(SCHEME)?)
+        self.filter
+            .check_host(&host.ok_or(SCHEME)?)
             .map_err(|error| error.to_string())?;
         url.set_fragment(None);
         Ok(url)
     }
 
-    pub async fn post(&self, to: &Destination, request: Request) -> Outcome {
+    pub async fn post(&self, to: &Recipient, request: HttpRequest) -> Outcome {
         // `allow_networks` may have shrunk since the address was saved.
         let mut url = match self.parse_url(&to.address) {
             Ok(url) => url,
@@ -121,37 +124,34 @@ impl Client {
         }
         let response = match post.send().await {
             Ok(response) => response,
-            Err(error) => return self.unanswered(&error.without_url()),
+            Err(error) => return self.error_outcome(&error.without_url()),
         };
 
         let status = response.status();
         let after = retry_after(response.headers(), Time::now());
-        let after = after.map(|wait| wait.min(LONGEST_RETRY_AFTER));
-        let body = start_of_body(response).await;
-        let verdict = (request.judge)(status, &body);
-        let mut answer = format!(
+        let after = after.map(|wait| wait.min(MAX_RETRY_AFTER));
+        let body = read_body_prefix(response).await;
+        let kind = (request.classify)(status, &body);
+        let mut summary = format!(
             "{} {}",
             status.as_str(),
             status.canonical_reason().unwrap_or("")
         );
         if status.is_redirection() {
-            answer.push_str(": redirects are not followed; save the final URL");
-        } else if verdict != Verdict::Delivered && is_readable(&body) {
-            answer = format!(
-                "{answer}: {}",
-                without_credentials(&body, &url, &to.secrets)
-            );
+            summary.push_str(": redirects are not followed; save the final URL");
+        } else if kind != ResponseKind::Delivered && is_readable(&body) {
+            summary = format!("{summary}: {}", redact(&body, &url, &to.secrets));
         }
-        let detail = detail(&answer);
-        match verdict {
-            Verdict::Delivered => Outcome::Delivered { detail },
-            Verdict::Retry => Outcome::Retry { detail, after },
-            Verdict::Refused => Outcome::Refused { detail },
-            Verdict::Gone => Outcome::Gone { detail },
+        let detail = detail(&summary);
+        match kind {
+            ResponseKind::Delivered => Outcome::Delivered { detail },
+            ResponseKind::Retry => Outcome::Retry { detail, after },
+            ResponseKind::Refused => Outcome::Refused { detail },
+            ResponseKind::Gone => Outcome::Gone { detail },
         }
     }
 
-    fn unanswered(&self, error: &reqwest::Error) -> Outcome {
+    fn error_outcome(&self, error: &reqwest::Error) -> Outcome {
         let cause = root_cause(error);
         if cause.is::<Forbidden>() {
             Outcome::refused(detail(&cause.to_string()))
@@ -170,20 +170,20 @@ impl Client {
     }
 }
 
-async fn start_of_body(mut response: Response) -> String {
+async fn read_body_prefix(mut response: Response) -> String {
     let mut body = Vec::new();
     let read = async {
-        while body.len() < ANSWER_BYTES
+        while body.len() < MAX_RESPONSE_BYTES
             && let Ok(Some(chunk)) = response.chunk().await
         {
             body.extend_from_slice(&chunk);
         }
     };
-    let _ = tokio::time::timeout(ANSWER_WAIT, read).await;
+    let _ = tokio::time::timeout(RESPONSE_BODY_TIMEOUT, read).await;
     String::from_utf8_lossy(&body).into_owned()
 }
 
-/// The start of an HTML error page says less than its status does.
+/// Whether the body is worth showing. The start of an HTML error page is not.
 fn is_readable(body: &str) -> bool {
     body.trim_start()
         .chars()
@@ -191,10 +191,10 @@ fn is_readable(body: &str) -> bool {
         .is_some_and(|first| first != '<')
 }
 
-/// Servers like to quote the request that they refuse.
-fn without_credentials(body: &str, url: &Url, secrets: &[String]) -> String {
-    /// Anything shorter guards nothing, and would blank out parts of words.
-    const SHORTEST: usize = 6;
+/// Removes credentials from a response body, because error responses often quote the request.
+fn redact(body: &str, url: &Url, secrets: &[String]) -> String {
+    /// Shorter strings are no real secrets, and replacing them would blank out parts of words.
+    const MIN_LENGTH: usize = 6;
 
     let query = url.query().unwrap_or("").split('&');
     let mut credentials: Vec<String> = (url.path().split('/'))
@@ -203,7 +203,7 @@ fn without_credentials(body: &str, url: &Url, secrets: &[String]) -> String {
         .map(str::to_owned)
         .chain(url.query_pairs().map(|(_, decoded)| decoded.into_owned()))
         .chain(secrets.iter().map(|secret| secret.trim().to_owned()))
-        .filter(|credential| credential.len() >= SHORTEST)
+        .filter(|credential| credential.len() >= MIN_LENGTH)
         .collect();
     credentials.sort_by_key(|credential| std::cmp::Reverse(credential.len()));
     credentials

@@ -1,4 +1,5 @@
-//! The address rule: users' URLs reach the public internet and `delivery.allow_networks` alone.
+//! Protection against server-side request forgery: users' URLs may reach only public addresses and
+//! `delivery.allow_networks`.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -33,8 +34,8 @@ const NOT_PUBLIC_V4: [Ipv4Net; 15] = [
     v4(224, 0, 0, 0, 3),      // multicast, reserved and broadcast
 ];
 
-/// All public IPv6 addresses are in here. Loopback, link-local, unique local, multicast and the
-/// obsolete forms that wrap IPv4 are not.
+/// Contains all public IPv6 addresses. Loopback, link-local, unique local, multicast and the
+/// obsolete IPv4-embedding forms are outside it.
 const GLOBAL_UNICAST: Ipv6Net = v6(0x2000, 0, 3);
 
 const NOT_PUBLIC_V6: [Ipv6Net; 3] = [
@@ -44,7 +45,7 @@ const NOT_PUBLIC_V6: [Ipv6Net; 3] = [
 ];
 
 /// Whether users' URLs may reach `address`.
-pub(super) fn may_reach(address: IpAddr, allowed: &[IpNet]) -> bool {
+pub(super) fn is_allowed_ip(address: IpAddr, allowed: &[IpNet]) -> bool {
     let address = address.to_canonical();
     if allowed.iter().any(|network| network.contains(&address)) {
         return true;
@@ -55,40 +56,39 @@ pub(super) fn may_reach(address: IpAddr, allowed: &[IpNet]) -> bool {
     };
     let is_public =
         GLOBAL_UNICAST.contains(&address) && !NOT_PUBLIC_V6.iter().any(|n| n.contains(&address));
-    let may_reach_inner = |high: u16, low: u16| {
+    let allows_inner = |high: u16, low: u16| {
         let inner = Ipv4Addr::from(u32::from(high) << 16 | u32::from(low));
-        may_reach(inner.into(), allowed)
+        is_allowed_ip(inner.into(), allowed)
     };
     match address.segments() {
-        // NAT64, 6to4 and ISATAP hand packets on to the IPv4 address inside.
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            may_reach_inner(high, low)
-        }
-        [.., 0 | 0x200, 0x5efe, high, low] => is_public && may_reach_inner(high, low),
+        // NAT64, 6to4 and ISATAP forward packets to the embedded IPv4 address.
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => allows_inner(high, low),
+        [.., 0 | 0x200, 0x5efe, high, low] => is_public && allows_inner(high, low),
         _ => is_public,
     }
 }
 
-/// It names the host and not its address, which would tell users about the internal network.
+/// Names the host but not its IP address, which would reveal the internal network to users.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is not a public address; an admin can allow it in delivery.allow_networks")]
 pub(super) struct Forbidden(String);
 
 #[derive(Clone)]
-pub(super) struct Guard {
+pub(super) struct AddressFilter {
     allowed: Arc<[IpNet]>,
 }
 
-impl Guard {
+impl AddressFilter {
     pub fn new(allowed: &[IpNet]) -> Self {
         let allowed = allowed.into();
         Self { allowed }
     }
 
-    /// Judges what can be judged without a lookup. Literals never get to the resolver.
-    pub fn admit(&self, host: &Host<&str>) -> Result<(), Forbidden> {
-        let permits = |address: IpAddr| may_reach(address, &self.allowed);
-        let is_admitted = match *host {
+    /// Checks IP literals, which bypass the resolver, and `localhost`. Other names are checked when
+    /// they are resolved.
+    pub fn check_host(&self, host: &Host<&str>) -> Result<(), Forbidden> {
+        let permits = |address: IpAddr| is_allowed_ip(address, &self.allowed);
+        let is_allowed = match *host {
             Host::Ipv4(address) => permits(address.into()),
             Host::Ipv6(address) => permits(address.into()),
             Host::Domain(name) => {
@@ -97,7 +97,7 @@ impl Guard {
                     || permits(Ipv6Addr::LOCALHOST.into())
             }
         };
-        if is_admitted {
+        if is_allowed {
             Ok(())
         } else {
             Err(Forbidden(host.to_string()))
@@ -105,14 +105,14 @@ impl Guard {
     }
 }
 
-/// The client connects to the very addresses that were judged, so a name can't change in between.
-impl Resolve for Guard {
+/// The client connects to exactly the addresses checked here, which prevents DNS rebinding.
+impl Resolve for AddressFilter {
     fn resolve(&self, name: Name) -> Resolving {
         let allowed = Arc::clone(&self.allowed);
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let reachable: Vec<SocketAddr> = found
-                .filter(|socket| may_reach(socket.ip(), &allowed))
+                .filter(|socket| is_allowed_ip(socket.ip(), &allowed))
                 .collect();
             if reachable.is_empty() {
                 return Err(Forbidden(name.as_str().to_owned()).into());
@@ -130,13 +130,13 @@ mod tests {
     fn check(addresses: &str, allowed: &[&str], expected: bool) {
         let allowed: Vec<IpNet> = allowed.iter().map(|net| net.parse().unwrap()).collect();
         for address in addresses.split_whitespace() {
-            let reached = may_reach(address.parse().unwrap(), &allowed);
+            let reached = is_allowed_ip(address.parse().unwrap(), &allowed);
             assert_eq!(reached, expected, "{address}");
         }
     }
 
     #[test]
-    fn addresses_that_are_not_public_are_out_of_reach() {
+    fn non_public_addresses_are_forbidden() {
         let v4 = "0.0.0.0 0.1.2.3 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0.1 127.9.9.9
                   169.254.0.1 172.16.0.0 172.31.255.255 192.0.0.8 192.168.1.1 198.19.0.1
                   203.0.113.5 224.0.0.1 240.0.0.1 255.255.255.255";
@@ -146,14 +146,14 @@ mod tests {
     }
 
     #[test]
-    fn their_public_neighbours_are_in_reach() {
+    fn adjacent_public_addresses_are_allowed() {
         let addresses = "9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255
                          172.32.0.0 223.255.255.255 2001:200::1 2a00::1";
         check(addresses, &[], true);
     }
 
     #[test]
-    fn an_ipv4_address_inside_an_ipv6_one_is_judged_as_itself() {
+    fn an_embedded_ipv4_address_is_checked_as_ipv4() {
         let private = "::ffff:127.0.0.1 ::ffff:a00:1 ::10.0.0.1 ::ffff:0:10.0.0.1 64:ff9b::10.0.0.1
                        64:ff9b:1::a00:1 2002:c0a8:101::1 2001:0:b00:1::f5ff:fffe
                        2a00::5efe:10.0.0.1 2a00::200:5efe:10.0.0.1 fe80::5efe:11.0.0.1";
@@ -175,7 +175,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_yields_only_its_permitted_addresses() {
-        let resolve = |allowed: &[IpNet]| Guard::new(allowed).resolve("localhost".parse().unwrap());
+        let resolve =
+            |allowed: &[IpNet]| AddressFilter::new(allowed).resolve("localhost".parse().unwrap());
         assert!(resolve(&[]).await.err().unwrap().is::<Forbidden>());
         let found = resolve(&["127.0.0.0/8".parse().unwrap()]).await.unwrap();
         let found: Vec<IpAddr> = found.map(|socket| socket.ip()).collect();

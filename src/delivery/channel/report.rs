@@ -1,29 +1,40 @@
-//! A report, with all that is needed to render it.
+//! The input of a channel: a report with everything needed to render it, and its recipient.
 
 use jiff::tz::TimeZone;
 
 use crate::engine::Detail;
-use crate::model::{NoticeKind, Time};
+use crate::model::{ChannelKind, NoticeKind, Time};
 use crate::xml::Event;
 
 /// Mail and chat show at most this many notices, and link to the rest.
-pub(crate) const ABRIDGED_AFTER: usize = 50;
+pub(crate) const MAX_SHOWN_NOTICES: usize = 50;
+/// A program gets every notice, in reports of at most this many.
+pub(crate) const MAX_COMPLETE_NOTICES: usize = 500;
+
+/// Where a report goes. It has no `Debug`, because the address may be a credential too.
+pub(crate) struct Recipient {
+    pub kind: ChannelKind,
+    /// An email address or a URL.
+    pub address: String,
+    /// The signing keys, newest first, or the access token.
+    pub secrets: Vec<String>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Report {
-    /// The same at every attempt, so that receivers can drop a repeat.
+    /// The same at every attempt, so that receivers can drop duplicates.
     pub id: String,
     pub created: Time,
     pub notices: Vec<Notice>,
-    /// How many further notices the report has that were not loaded.
+    /// How many of the report's notices are not in `notices`.
     pub omitted: usize,
-    /// Of the whole report, omitted notices too.
+    /// The number of notices of each kind, including omitted ones.
     pub counts: Vec<(NoticeKind, usize)>,
     /// The report's page.
     pub url: String,
     /// The page of the owner's subscriptions.
     pub manage_url: String,
-    /// Signed, and takes the POST of RFC 8058. An address that a team shares has none.
+    /// A signed URL that accepts the POST of RFC 8058. `None` for a team's shared address.
     pub unsubscribe_url: Option<String>,
     pub time_zone: TimeZone,
 }
@@ -33,7 +44,7 @@ pub(crate) struct Notice {
     pub id: String,
     pub kind: NoticeKind,
     pub at: Time,
-    /// `None` for a notice that is about no thing. Its event then has no XML.
+    /// `None` if the notice is not about a thing. Its event then has no XML.
     pub incident: Option<String>,
     /// When the incident opened.
     pub opened: Option<Time>,
@@ -48,6 +59,6 @@ pub(crate) struct Notice {
     pub values: Vec<(String, String)>,
     /// The incident's page.
     pub url: String,
-    /// Signed.
+    /// A signed URL, if the incident can be acknowledged.
     pub acknowledge_url: Option<String>,
 }

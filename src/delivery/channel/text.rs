@@ -1,16 +1,16 @@
-//! Making others' text fit on a line.
+//! Making untrusted text safe to show on one line.
 
-/// Put inside a sequence that means something to a renderer, it ends that meaning unseen.
+/// Inserted into markup such as `@all`, it invisibly stops a renderer from recognizing it.
 pub(super) const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
-/// `text` as one line of at most `most` characters, the last an ellipsis if it was cut.
-pub(super) fn line(text: &str, most: usize) -> String {
+/// Returns `text` as one line of at most `max` characters, ending in an ellipsis if truncated.
+pub(super) fn line(text: &str, max: usize) -> String {
     let mut characters = text
-        .split(|c: char| c.is_whitespace() || c.is_control() || turns_direction(c))
+        .split(|c: char| c.is_whitespace() || c.is_control() || is_bidi_control(c))
         .filter(|word| !word.is_empty())
         .flat_map(|word| std::iter::once(' ').chain(word.chars()))
         .skip(1);
-    let mut line: String = characters.by_ref().take(most).collect();
+    let mut line: String = characters.by_ref().take(max).collect();
     if characters.next().is_some() {
         line.pop();
         line.push('…');
@@ -18,12 +18,12 @@ pub(super) fn line(text: &str, most: usize) -> String {
     line
 }
 
-/// Left open, these would reverse the words that we put after the text.
-fn turns_direction(c: char) -> bool {
+/// An unterminated bidirectional control would reverse the words that follow the text.
+fn is_bidi_control(c: char) -> bool {
     matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// A receiver's answer or an error, cut to fit a row of the history.
+/// Truncates a response or an error to fit a row of the history.
 pub(super) fn detail(text: &str) -> String {
     line(text, 300)
 }

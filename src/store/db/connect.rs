@@ -21,10 +21,16 @@ use crate::store::db::connections::Connections;
 use crate::store::{Db, Error, Result, Shared, Signals, Store};
 
 /// A released one never changes: its checksum is stored.
-const MIGRATIONS: &[(&str, &str)] = &[(
-    "schema",
-    include_str!("../../../migrations/0001_schema.sql"),
-)];
+const MIGRATIONS: &[(&str, &str)] = &[
+    (
+        "schema",
+        include_str!("../../../migrations/0001_schema.sql"),
+    ),
+    (
+        "outbox",
+        include_str!("../../../migrations/0002_outbox.sql"),
+    ),
+];
 
 const NEWER: &str = "a newer Pathbell has written it; upgrade this one";
 

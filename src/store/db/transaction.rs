@@ -54,7 +54,6 @@ pub(crate) struct Tx {
     /// By insert statement, an ID from which on its table has no rows.
     unwritten_from: BTreeMap<&'static str, Id>,
     pub(in crate::store) wakes_outbox: bool,
-    pub(in crate::store) wakes_letters: bool,
 }
 
 #[derive(Default)]
@@ -131,7 +130,6 @@ impl Tx {
             deferred: None,
             unwritten_from: BTreeMap::new(),
             wakes_outbox: false,
-            wakes_letters: false,
         }
     }
 
@@ -222,9 +220,6 @@ impl Tx {
         }
         if self.wakes_outbox {
             signals.outbox.notify_one();
-        }
-        if self.wakes_letters {
-            signals.letters.notify_one();
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
-use crate::delivery::channel::display_address;
+use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
 use crate::model::{ChannelKind, Time};
 use crate::services::{ChannelChange, NewChannel};
 use crate::store::{Channel, ChannelState, User};
@@ -74,7 +74,7 @@ struct Shown {
 
 fn show(app: &App, user: &User, channel: Channel) -> Shown {
     let address = Some(display_address(channel.kind, &channel.address));
-    let (address, url) = if channel.kind == ChannelKind::Email {
+    let (address, url) = if channel.kind.info().transport == Transport::Mail {
         (address, None)
     } else {
         (None, address)
@@ -97,7 +97,7 @@ fn show_with_secret(app: &App, user: &User, channel: Channel) -> Shown {
     let secret = channel
         .secret
         .clone()
-        .filter(|_| channel.kind == ChannelKind::Webhook);
+        .filter(|_| channel.kind.info().secret.is_signing());
     Shown {
         secret,
         ..show(app, user, channel)
@@ -137,8 +137,8 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
         team,
     } = body.json()?;
     let team = app.read_team(team.as_deref());
-    let (address, key, other) = match kind {
-        ChannelKind::Email => (address, "address", url.map(|_| "url")),
+    let (address, key, other) = match kind.info().transport {
+        Transport::Mail => (address, "address", url.map(|_| "url")),
         _ => (url, "url", address.map(|_| "address")),
     };
     if let Some(other) = other {

@@ -32,7 +32,7 @@ async fn pull(
 ) -> Answer<Haul> {
     app.require_ready()?;
     let pull: Pull = body.json()?;
-    let mut channel = app.services.open_link(&user, &name, &pull).await?;
+    let channel = app.services.open_link(&user, &name, &pull).await?;
     let stored = pull
         .progress
         .after
@@ -44,7 +44,7 @@ async fn pull(
         let report = app
             .services
             .outbox
-            .hand_over(&mut channel, stored, &pull.node)
+            .hand_over(&channel, stored, &pull.node)
             .await?;
         if report.is_none() && pulse.views == pull.progress.views && asked_at.elapsed() < PATIENCE {
             app.runtime.next_pulse(Span(250)).await?;

@@ -7,12 +7,10 @@ use crate::model::ChannelKind::{Discord, Ntfy, Slack, Teams};
 const MARKUP: &str = "`*b*` <!here> @all [a](b) &\n{{DATE(x)}}";
 
 async fn post_all(kind: ChannelKind, reports: &[Report]) -> Vec<Received> {
-    let (receiver, courier) = (Receiver::start().await, courier(ALLOW_LOOPBACK));
+    let (receiver, sender) = (Receiver::start().await, sender(ALLOW_LOOPBACK));
     for report in reports {
-        let outcome = courier
-            .send(&destination(kind, &receiver.url), report)
-            .await;
-        assert_eq!(told(outcome), "delivered: 200 OK");
+        let outcome = sender.send(&recipient(kind, &receiver.url), report).await;
+        assert_eq!(describe(outcome), "delivered: 200 OK");
     }
     receiver.take()
 }
@@ -58,8 +56,8 @@ async fn mattermost_gets_markdown_without_entities_or_mentions() {
     let receiver = Receiver::start().await;
     let url = receiver.url.replace("secret-token", &"a1".repeat(13));
     let report = report_of("<!here> @all <a|b> & c", 1, 1, 0);
-    courier(ALLOW_LOOPBACK)
-        .send(&destination(Slack, &url), &report)
+    sender(ALLOW_LOOPBACK)
+        .send(&recipient(Slack, &url), &report)
         .await;
     let message = receiver.take_one().json();
     let text = message["attachments"][0]["text"].as_str().unwrap();
@@ -108,11 +106,11 @@ async fn teams_gets_only_text_runs() {
 #[tokio::test]
 async fn ntfy_gets_plain_text_with_its_token() {
     let receiver = Receiver::start().await;
-    let to = Destination {
+    let to = Recipient {
         secrets: vec!["tk_abc".to_owned()],
-        ..destination(Ntfy, &receiver.url)
+        ..recipient(Ntfy, &receiver.url)
     };
-    courier(ALLOW_LOOPBACK).send(&to, &single()).await;
+    sender(ALLOW_LOOPBACK).send(&to, &single()).await;
     let received = receiver.take_one();
     assert_eq!(received.header("authorization"), "Bearer tk_abc");
     assert_eq!(received.header("x-priority"), "high");
@@ -168,9 +166,9 @@ async fn discord_messages_keep_to_the_limits() {
 
 #[tokio::test]
 async fn teams_and_ntfy_messages_keep_to_the_limits() {
-    for (kind, most) in [(Teams, 28_000), (Ntfy, 4095)] {
+    for (kind, max) in [(Teams, 28_000), (Ntfy, 4095)] {
         for received in post_all(kind, &oversized()).await {
-            assert!(received.body.len() <= most, "{kind}");
+            assert!(received.body.len() <= max, "{kind}");
         }
     }
 }
@@ -195,8 +193,8 @@ async fn an_abridged_message_counts_the_rest_and_links_to_it() {
 }
 
 #[tokio::test]
-async fn each_service_s_answers_are_understood() {
-    let (receiver, courier) = (Receiver::start().await, courier(ALLOW_LOOPBACK));
+async fn each_service_s_responses_are_classified() {
+    let (receiver, sender) = (Receiver::start().await, sender(ALLOW_LOOPBACK));
     let throttled = "Microsoft Teams endpoint returned HTTP error 429 with ContextId 1";
     for (kind, status, body, outcome) in [
         (
@@ -230,8 +228,8 @@ async fn each_service_s_answers_are_understood() {
             "refused: ",
         ),
     ] {
-        receiver.answer(status, &[], body);
-        let to = destination(kind, &receiver.url);
-        assert_starts(&told(courier.send(&to, &single()).await), outcome);
+        receiver.respond(status, &[], body);
+        let to = recipient(kind, &receiver.url);
+        assert_starts(&describe(sender.send(&to, &single()).await), outcome);
     }
 }

@@ -1,4 +1,4 @@
-//! What mails say, read back from the mail folder.
+//! The content of mails, read back from the mail folder.
 
 use mail_parser::{Message, MessageParser};
 use tempfile::TempDir;
@@ -8,16 +8,16 @@ use crate::model::NoticeKind::{Gone, Matched, Reminder, Restored};
 
 const OPERATOR: &str = "operator@example.org";
 
-struct SingletonJob {
+struct MailFixture {
     folder: TempDir,
-    courier: Courier,
+    sender: Courier,
 }
 
-impl SingletonJob {
+impl MailFixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let courier = try_courier(r#"from = "bell@example.org""#, "", folder.path()).unwrap();
-        Self { folder, courier }
+        let sender = try_sender(r#"from = "bell@example.org""#, "", folder.path()).unwrap();
+        Self { folder, sender }
     }
 
     fn mail_folder(&self) -> PathBuf {
@@ -38,10 +38,10 @@ impl SingletonJob {
 
     async fn send_to(&self, to: &str, report: &Report) -> Message<'static> {
         let outcome = self
-            .courier
-            .send(&destination(ChannelKind::Email, to), report)
+            .sender
+            .send(&recipient(ChannelKind::Email, to), report)
             .await;
-        assert_starts(&told(outcome), "delivered: ");
+        assert_starts(&describe(outcome), "delivered: ");
         self.read(&report.id)
     }
 
@@ -59,8 +59,8 @@ fn html(mail: &Message) -> String {
 }
 
 #[tokio::test]
-async fn the_subject_tells_the_story() {
-    let office = SingletonJob::new();
+async fn the_subject_summarizes_the_report() {
+    let fixture = MailFixture::new();
     let daemons =
         |kind, keys: &[&str]| report("r", keys.iter().map(|key| daemon(kind, key)).collect());
     let many = [
@@ -100,13 +100,13 @@ async fn the_subject_tells_the_story() {
         ),
         (report_of("Città è", 1, 1, 0), "[New] Città è: Città è"),
     ] {
-        assert_eq!(office.send(&report).await.subject(), Some(subject));
+        assert_eq!(fixture.send(&report).await.subject(), Some(subject));
     }
 }
 
 #[tokio::test]
 async fn both_parts_group_the_things_by_subscription() {
-    let mail = SingletonJob::new().send(&mixed()).await;
+    let mail = MailFixture::new().send(&mixed()).await;
     let order = [
         "CE daemons at Bari",
         "gridba2.ba.infn.it",
@@ -140,16 +140,16 @@ async fn both_parts_group_the_things_by_subscription() {
 }
 
 #[tokio::test]
-async fn what_ended_within_the_report_is_not_offered_for_acknowledging() {
+async fn an_incident_closed_within_the_report_has_no_acknowledge_link() {
     let report = report("r", vec![daemon(Matched, "a"), daemon(Restored, "a")]);
-    let mail = SingletonJob::new().send(&report).await;
+    let mail = MailFixture::new().send(&report).await;
     assert!(!text(&mail).contains("Acknowledge") && !html(&mail).contains("Acknowledge"));
 }
 
 #[tokio::test]
 async fn values_that_are_empty_or_too_many_are_accounted_for() {
-    let office = SingletonJob::new();
-    let text_of = async |notice| text(&office.send(&report("r", vec![notice])).await);
+    let fixture = MailFixture::new();
+    let text_of = async |notice| text(&fixture.send(&report("r", vec![notice])).await);
     let many = text_of(notice(Matched, "s", "k", &[("Note", " "); 11])).await;
     assert!(many.contains("  Note: (empty)\n  and 3 more\n"), "{many}");
 
@@ -161,8 +161,8 @@ async fn values_that_are_empty_or_too_many_are_accounted_for() {
 
 #[tokio::test]
 async fn headers_mark_the_mail_as_automatic_and_thread_it() {
-    let office = SingletonJob::new();
-    let first = office.send(&single()).await;
+    let fixture = MailFixture::new();
+    let first = fixture.send(&single()).await;
     let header = |name| first.header_raw(name).unwrap().trim();
     assert_eq!(header("From"), "Pathbell <bell@example.org>");
     assert_eq!(header("Message-ID"), "<pb-1@example.org>");
@@ -179,7 +179,7 @@ async fn headers_mark_the_mail_as_automatic_and_thread_it() {
     assert!(first.header("In-Reply-To").is_none());
 
     let unsubscribe_url = Some("http://localhost/unsubscribe".to_owned());
-    let plain = office
+    let plain = fixture
         .send(&Report {
             unsubscribe_url,
             ..single()
@@ -192,16 +192,16 @@ async fn headers_mark_the_mail_as_automatic_and_thread_it() {
         opening_report: Some(id.to_owned()),
         ..daemon(Restored, "a")
     });
-    let second = office.send(&report("pb-9", closing.into())).await;
+    let second = fixture.send(&report("pb-9", closing.into())).await;
     assert_eq!(second.in_reply_to().as_text(), first.message_id());
     let references = second.header_raw("References").unwrap().trim();
     assert_eq!(references, "<pb-0@example.org> <pb-1@example.org>");
 }
 
 #[tokio::test]
-async fn text_stays_text() {
-    let office = SingletonJob::new();
-    let mail = office
+async fn untrusted_text_is_escaped() {
+    let fixture = MailFixture::new();
+    let mail = fixture
         .send(&report_of("<b onclick=\"x\">\rBcc: a@b\r\n.\r\n", 1, 1, 1))
         .await;
     assert!(mail.bcc().is_none());
@@ -209,37 +209,41 @@ async fn text_stays_text() {
     assert!(text(&mail).contains("New: <b onclick=\"x\"> Bcc: a@b .\n"));
 
     let encoded = "=?utf-8?B?aGk=?=";
-    let mail = office.send(&report_of(encoded, 1, 1, 0)).await;
+    let mail = fixture.send(&report_of(encoded, 1, 1, 0)).await;
     let subject = mail.subject().unwrap().replace('\u{200b}', "");
     assert_eq!(subject, format!("[New] {encoded}: {encoded}"));
 }
 
 #[tokio::test]
 async fn a_large_report_is_abridged_before_gmail_would_clip_it() {
-    let office = SingletonJob::new();
+    let fixture = MailFixture::new();
     for report in oversized() {
-        assert!(html(&office.send(&report).await).len() < 100_000);
+        assert!(html(&fixture.send(&report).await).len() < 100_000);
     }
-    let mail = office.send(&abridged()).await;
+    let mail = fixture.send(&abridged()).await;
     for part in [text(&mail), html(&mail)] {
         assert!(part.contains("wn49.ba.infn.it") && part.contains("1,154 more notices"));
     }
 }
 
 #[tokio::test]
-async fn a_letter_has_its_link_in_both_parts() {
-    let office = SingletonJob::new();
-    let letter = Letter {
-        id: "../verify 1".to_owned(),
+async fn system_mail_has_its_link_in_both_parts() {
+    let fixture = MailFixture::new();
+    let system_mail = SystemMail {
         subject: "Verify your\r\naddress".to_owned(),
         paragraphs: vec!["Is <this> yours?".to_owned()],
         action: Some(("Verify".to_owned(), format!("{SITE}/verify?token=abc"))),
     };
     assert_starts(
-        &told(office.courier.post(OPERATOR, &letter).await),
+        &describe(
+            fixture
+                .sender
+                .send_system_mail(OPERATOR, "../verify 1", &system_mail)
+                .await,
+        ),
         "delivered: ",
     );
-    let mail = office.read("%2E%2E%2Fverify%201");
+    let mail = fixture.read("%2E%2E%2Fverify%201");
     assert_eq!(mail.subject(), Some("Verify your address"));
     assert_starts(
         &text(&mail),
@@ -248,37 +252,42 @@ async fn a_letter_has_its_link_in_both_parts() {
     assert!(html(&mail).contains(&format!("href=\"{SITE}/verify?token=abc\"")));
     assert!(!html(&mail).contains("<this>") && mail.header("List-Unsubscribe").is_none());
     assert_starts(
-        &told(office.courier.post("nobody", &letter).await),
+        &describe(
+            fixture
+                .sender
+                .send_system_mail("nobody", "pb-1", &system_mail)
+                .await,
+        ),
         "refused: ",
     );
 }
 
 #[tokio::test]
-async fn the_inbox_has_each_of_one_s_own_mails_once_and_newest_first() {
-    let office = SingletonJob::new();
-    let ids = |to: &str, most: usize| -> Vec<String> {
-        let mails = read_inbox(&office.mail_folder(), to, most).unwrap();
+async fn the_inbox_lists_a_recipient_s_mails_once_and_newest_first() {
+    let fixture = MailFixture::new();
+    let ids = |to: &str, max: usize| -> Vec<String> {
+        let mails = read_inbox(&fixture.mail_folder(), to, max).unwrap();
         mails.into_iter().map(|mail| mail.id).collect()
     };
-    assert!(office.courier.check_mail().await.unwrap().contains(".eml"));
-    assert!(ids(OPERATOR, 9).is_empty() && !office.mail_folder().exists());
+    assert!(fixture.sender.check_mail().await.unwrap().contains(".eml"));
+    assert!(ids(OPERATOR, 9).is_empty() && !fixture.mail_folder().exists());
 
     for id in ["pb-9", "pb-9", "pb-10"] {
-        office
+        fixture
             .send(&Report {
                 id: id.to_owned(),
                 ..single()
             })
             .await;
     }
-    office.send_to("co-operator@example.org", &mixed()).await;
-    assert_eq!(office.mail_folder().read_dir().unwrap().count(), 3);
-    std::fs::write(office.mail_folder().join("stray.eml"), b"\xff\0").unwrap();
+    fixture.send_to("co-operator@example.org", &mixed()).await;
+    assert_eq!(fixture.mail_folder().read_dir().unwrap().count(), 3);
+    std::fs::write(fixture.mail_folder().join("stray.eml"), b"\xff\0").unwrap();
     assert_eq!(ids("Operator@Example.org", 9), ["pb-10", "pb-9"]);
     assert_eq!(ids(OPERATOR, 1), ["pb-10"]);
     assert_eq!(ids("co-operator@example.org", 9), ["pb-2"]);
 
-    let mail = read_inbox(&office.mail_folder(), OPERATOR, 1)
+    let mail = read_inbox(&fixture.mail_folder(), OPERATOR, 1)
         .unwrap()
         .remove(0);
     assert_eq!(mail.date, NOW);
@@ -288,12 +297,15 @@ async fn the_inbox_has_each_of_one_s_own_mails_once_and_newest_first() {
 
 #[tokio::test]
 async fn a_mail_folder_that_can_t_be_written_is_retried() {
-    let office = SingletonJob::new();
-    std::fs::write(office.mail_folder(), "a file").unwrap();
-    let outcome = office
-        .courier
-        .send(&destination(ChannelKind::Email, OPERATOR), &single())
+    let fixture = MailFixture::new();
+    std::fs::write(fixture.mail_folder(), "a file").unwrap();
+    let outcome = fixture
+        .sender
+        .send(&recipient(ChannelKind::Email, OPERATOR), &single())
         .await;
-    assert_starts(&told(outcome), "retry: can't write to the mail folder: ");
-    assert!(office.courier.check_mail().await.is_err());
+    assert_starts(
+        &describe(outcome),
+        "retry: can't write to the mail folder: ",
+    );
+    assert!(fixture.sender.check_mail().await.is_err());
 }

@@ -1,19 +1,21 @@
-//! The courier as the outbox uses it, against receivers on loopback.
+//! Tests of the sender, against receivers on loopback.
 
 mod chat;
+mod config;
 mod mail;
 mod receiver;
-mod settings;
 mod smtp;
 mod webhook;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
+use super::config::SettingError;
+use super::kinds::webhook::new_secret;
 use super::*;
-use crate::model::NoticeKind;
+use crate::model::{ChannelKind, NoticeKind, Span, Time};
 use crate::xml::Event;
 
 const SITE: &str = "https://alerts.example.org";
@@ -21,7 +23,7 @@ const ALLOW_LOOPBACK: &str = r#"allow_networks = ["127.0.0.0/8"]"#;
 /// 2026-01-05T10:00:00Z.
 const NOW: Time = Time(1_767_607_200_000);
 
-fn try_courier(mail: &str, delivery: &str, folder: &Path) -> Result<Courier, Error> {
+fn try_sender(mail: &str, delivery: &str, folder: &Path) -> Result<Courier, SettingError> {
     let (mail, delivery) = (
         toml::from_str(mail).unwrap(),
         toml::from_str(delivery).unwrap(),
@@ -30,16 +32,13 @@ fn try_courier(mail: &str, delivery: &str, folder: &Path) -> Result<Courier, Err
 }
 
 /// For channels that need no files.
-fn courier(delivery: &str) -> Courier {
-    try_courier("", delivery, Path::new("unused")).unwrap()
+fn sender(delivery: &str) -> Courier {
+    try_sender("", delivery, Path::new("unused")).unwrap()
 }
 
-fn destination(kind: ChannelKind, address: &str) -> Destination {
-    let secrets = match kind {
-        ChannelKind::Webhook => vec![new_secret()],
-        _ => Vec::new(),
-    };
-    Destination {
+fn recipient(kind: ChannelKind, address: &str) -> Recipient {
+    let secrets = Vec::from_iter(kind.info().secret.generate());
+    Recipient {
         kind,
         address: address.to_owned(),
         secrets,
@@ -132,16 +131,16 @@ fn mixed() -> Report {
 
 /// A report of 1,204 notices, of which the first are loaded.
 fn abridged() -> Report {
-    let notices =
-        (0..ABRIDGED_AFTER).map(|n| daemon(NoticeKind::Matched, &format!("wn{n:02}.ba.infn.it")));
+    let notices = (0..MAX_SHOWN_NOTICES)
+        .map(|n| daemon(NoticeKind::Matched, &format!("wn{n:02}.ba.infn.it")));
     Report {
-        omitted: 1204 - ABRIDGED_AFTER,
+        omitted: 1204 - MAX_SHOWN_NOTICES,
         counts: vec![(NoticeKind::Matched, 1204)],
         ..report("pb-3", notices.collect())
     }
 }
 
-/// A report with `text` wherever users and events have a say.
+/// A report with `text` in every field that users or events control.
 fn report_of(text: &str, notices: usize, subscriptions: usize, values: usize) -> Report {
     let notices = (0..notices).map(|n| {
         let mut notice = notice(NoticeKind::Matched, text, text, &vec![(text, text); values]);
@@ -152,8 +151,8 @@ fn report_of(text: &str, notices: usize, subscriptions: usize, values: usize) ->
     report("pb-4", notices.collect())
 }
 
-/// Reports that strain each limit of size: many notices or subscriptions, and long texts of
-/// characters that grow when they are escaped or encoded.
+/// Reports that exceed each size limit: many notices or subscriptions, and long texts of characters
+/// that grow when they are escaped or encoded.
 fn oversized() -> Vec<Report> {
     let mut reports = vec![
         abridged(),
@@ -188,7 +187,7 @@ fn issue_certificate(folder: &Path) {
 }
 
 /// The outcome's kind and its detail, as one text to compare.
-fn told(outcome: Outcome) -> String {
+fn describe(outcome: Outcome) -> String {
     match outcome {
         Outcome::Delivered { detail } => format!("delivered: {detail}"),
         Outcome::Retry {
@@ -206,10 +205,10 @@ fn told(outcome: Outcome) -> String {
 
 #[tokio::test]
 async fn sending_can_run_as_a_task_of_its_own() {
-    let courier = std::sync::Arc::new(courier(""));
-    let to = destination(ChannelKind::Email, "nobody");
-    let task = tokio::spawn(async move { courier.send(&to, &single()).await });
-    assert_starts(&told(task.await.unwrap()), "refused: ");
+    let sender = std::sync::Arc::new(sender(""));
+    let to = recipient(ChannelKind::Email, "nobody");
+    let task = tokio::spawn(async move { sender.send(&to, &single()).await });
+    assert_starts(&describe(task.await.unwrap()), "refused: ");
 }
 
 #[track_caller]

@@ -1,4 +1,4 @@
-//! An HTTP server on loopback that keeps what it gets.
+//! An HTTP server on loopback that records its requests.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -28,7 +28,7 @@ pub struct Receiver {
     pub port: u16,
     pub url: String,
     received: Arc<Mutex<Vec<Received>>>,
-    answer: Arc<Mutex<Option<Response>>>,
+    respond: Arc<Mutex<Option<Response>>>,
 }
 
 impl Receiver {
@@ -39,9 +39,9 @@ impl Receiver {
             port,
             url: format!("http://127.0.0.1:{port}/hooks/secret-token"),
             received: Arc::default(),
-            answer: Arc::default(),
+            respond: Arc::default(),
         };
-        let (received, answer) = (receiver.received.clone(), receiver.answer.clone());
+        let (received, respond) = (receiver.received.clone(), receiver.respond.clone());
         let handle = async move |ConnectInfo(peer), uri: Uri, headers, body| {
             let target = uri.to_string();
             received.lock().unwrap().push(Received {
@@ -50,7 +50,7 @@ impl Receiver {
                 headers,
                 body,
             });
-            answer
+            respond
                 .lock()
                 .unwrap()
                 .take()
@@ -63,13 +63,13 @@ impl Receiver {
         receiver
     }
 
-    /// For the next request; the others get 200.
-    pub fn answer(&self, status: u16, headers: &[(&'static str, &str)], body: &str) {
+    /// Sets the response to the next request. All others get 200.
+    pub fn respond(&self, status: u16, headers: &[(&'static str, &str)], body: &str) {
         let mut response = Response::builder().status(status);
         for &(name, value) in headers {
             response = response.header(name, value);
         }
-        *self.answer.lock().unwrap() = Some(response.body(body.to_owned().into()).unwrap());
+        *self.respond.lock().unwrap() = Some(response.body(body.to_owned().into()).unwrap());
     }
 
     pub fn take(&self) -> Vec<Received> {

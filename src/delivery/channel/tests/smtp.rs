@@ -9,13 +9,13 @@ use super::*;
 
 const SIGN_IN: &str = "username = 'pathbell'\npassword = 'sésame 42'\nca_file = 'ca.pem'";
 
-struct Server {
+struct SmtpServer {
     folder: TempDir,
     port: u16,
     process: Child,
 }
 
-impl Server {
+impl SmtpServer {
     fn start(arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         issue_certificate(folder.path());
@@ -44,9 +44,9 @@ impl Server {
         }
     }
 
-    fn courier(&self, mail: &str, delivery: &str) -> Courier {
+    fn sender(&self, mail: &str, delivery: &str) -> Courier {
         let mail = format!("host = '127.0.0.1'\nport = {}\n{mail}", self.port);
-        try_courier(&mail, delivery, self.folder.path()).unwrap()
+        try_sender(&mail, delivery, self.folder.path()).unwrap()
     }
 
     /// The mails in order, each with the port that it came from.
@@ -60,16 +60,16 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for SmtpServer {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
 }
 
-async fn send(courier: &Courier, name: &str) -> String {
-    let to = destination(ChannelKind::Email, &format!("{name}@example.org"));
-    told(courier.send(&to, &single()).await)
+async fn send(sender: &Courier, name: &str) -> String {
+    let to = recipient(ChannelKind::Email, &format!("{name}@example.org"));
+    describe(sender.send(&to, &single()).await)
 }
 
 #[tokio::test]
@@ -80,21 +80,21 @@ async fn mail_arrives_in_each_mode_over_one_connection() {
         ("implicit", "over TLS"),
         ("none", "without encryption"),
     ] {
-        let server = Server::start(&[tls, "sésame 42"]);
-        let courier = server.courier(&format!("tls = '{tls}'\n{SIGN_IN}"), "");
+        let server = SmtpServer::start(&[tls, "sésame 42"]);
+        let sender = server.sender(&format!("tls = '{tls}'\n{SIGN_IN}"), "");
         let found = format!(
             "connected to 127.0.0.1 port {} {found}, and signed in",
             server.port
         );
-        assert_eq!(courier.check_mail().await, Ok(found));
+        assert_eq!(sender.check_mail().await, Ok(found));
         assert!(server.mails().is_empty());
 
         assert_eq!(
-            send(&courier, "ops").await,
+            send(&sender, "ops").await,
             "delivered: 250 2.0.0 Queued as 1"
         );
         assert_eq!(
-            send(&courier, "ops").await,
+            send(&sender, "ops").await,
             "delivered: 250 2.0.0 Queued as 2"
         );
         let mails = server.mails();
@@ -110,35 +110,35 @@ async fn mail_arrives_in_each_mode_over_one_connection() {
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
 async fn a_4xx_is_retried_and_a_5xx_is_final() {
-    let server = Server::start(&["none"]);
-    let courier = server.courier("tls = 'none'", "");
-    let said = "the mail server did not take the mail";
+    let server = SmtpServer::start(&["none"]);
+    let sender = server.sender("tls = 'none'", "");
+    let prefix = "the mail server did not take the mail";
     assert_eq!(
-        send(&courier, "greylisted").await,
-        format!("retry: {said}: 451 4.7.1 Try again later")
+        send(&sender, "greylisted").await,
+        format!("retry: {prefix}: 451 4.7.1 Try again later")
     );
     assert_eq!(
-        send(&courier, "unknown").await,
-        format!("refused: {said}: 550 5.1.1 No such user")
+        send(&sender, "unknown").await,
+        format!("refused: {prefix}: 550 5.1.1 No such user")
     );
-    let outcome = send(&courier, "josé").await;
+    let outcome = send(&sender, "josé").await;
     assert!(
         outcome.starts_with("refused: ") && outcome.contains("SMTPUTF8"),
         "{outcome}"
     );
-    assert_starts(&send(&courier, "ops").await, "delivered: ");
+    assert_starts(&send(&sender, "ops").await, "delivered: ");
 }
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
-async fn a_wrong_password_is_told_but_not_shown() {
-    let server = Server::start(&["starttls", "another"]);
-    let courier = server.courier(SIGN_IN, "");
-    let said = "can't sign in to the mail server: 535 5.7.8 Authentication credentials invalid";
-    assert_eq!(send(&courier, "ops").await, format!("refused: {said}"));
+async fn a_wrong_password_is_reported_but_not_shown() {
+    let server = SmtpServer::start(&["starttls", "another"]);
+    let sender = server.sender(SIGN_IN, "");
+    let prefix = "can't sign in to the mail server: 535 5.7.8 Authentication credentials invalid";
+    assert_eq!(send(&sender, "ops").await, format!("refused: {prefix}"));
     assert_eq!(
-        courier.check_mail().await,
-        Err(format!("127.0.0.1 port {}: {said}", server.port))
+        sender.check_mail().await,
+        Err(format!("127.0.0.1 port {}: {prefix}", server.port))
     );
 }
 
@@ -151,8 +151,8 @@ async fn nothing_is_sent_without_the_tls_that_was_asked_for() {
         ("implicit", "implicit", "invalid peer certificate"),
         ("starttls", "implicit", "can't connect"),
     ] {
-        let server = Server::start(&[offered]);
-        let outcome = send(&server.courier(&format!("tls = '{asked}'"), ""), "ops").await;
+        let server = SmtpServer::start(&[offered]);
+        let outcome = send(&server.sender(&format!("tls = '{asked}'"), ""), "ops").await;
         assert!(
             outcome.starts_with("retry: ") && outcome.contains(reason),
             "{outcome}"
@@ -164,16 +164,16 @@ async fn nothing_is_sent_without_the_tls_that_was_asked_for() {
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
 async fn a_stalled_or_closed_connection_costs_the_next_mail_nothing() {
-    let server = Server::start(&["none"]);
-    let courier = server.courier("tls = 'none'\ntimeout = '2s'", "");
+    let server = SmtpServer::start(&["none"]);
+    let sender = server.sender("tls = 'none'\ntimeout = '2s'", "");
     let silence = "retry: the mail server did not take the mail within 2s (mail.timeout)";
-    assert_eq!(send(&courier, "slow").await, silence);
+    assert_eq!(send(&sender, "slow").await, silence);
     assert_eq!(
-        send(&courier, "last").await,
+        send(&sender, "last").await,
         "delivered: 250 2.0.0 Queued as 1"
     );
     assert_eq!(
-        send(&courier, "ops").await,
+        send(&sender, "ops").await,
         "delivered: 250 2.0.0 Queued as 2"
     );
 }
@@ -181,16 +181,16 @@ async fn a_stalled_or_closed_connection_costs_the_next_mail_nothing() {
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
 async fn a_burst_of_mails_shares_a_few_connections() {
-    let server = Server::start(&["none"]);
-    let courier = server.courier("tls = 'none'", "");
-    futures_util::future::join_all((0..40).map(|_| send(&courier, "ops"))).await;
+    let server = SmtpServer::start(&["none"]);
+    let sender = server.sender("tls = 'none'", "");
+    futures_util::future::join_all((0..40).map(|_| send(&sender, "ops"))).await;
     let mails = server.mails();
     let ports: std::collections::HashSet<_> = mails.iter().map(|(port, _)| port).collect();
     assert_eq!((mails.len(), ports.len()), (40, 8));
 }
 
 #[tokio::test]
-async fn a_server_may_take_its_time_over_a_mail_and_is_taken_leave_of() {
+async fn a_slow_server_gets_the_mail_and_then_quit() {
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -214,8 +214,8 @@ async fn a_server_may_take_its_time_over_a_mail_and_is_taken_leave_of() {
     let mail = format!(
         "host = '127.0.0.1'\nport = {port}\ntls = 'none'\nhello = 'bell.example.org'\nfrom = 'bell@città.example'"
     );
-    let courier = try_courier(&mail, "timeout = '2s'", Path::new("unused")).unwrap();
-    assert_eq!(send(&courier, "ops").await, "delivered: 250 ok");
+    let sender = try_sender(&mail, "timeout = '2s'", Path::new("unused")).unwrap();
+    assert_eq!(send(&sender, "ops").await, "delivered: 250 ok");
     let commands = tokio::time::timeout(Span::minutes(1).duration(), server).await;
     assert_eq!(
         commands.unwrap().unwrap(),

@@ -8,12 +8,12 @@ use tokio::net::TcpListener;
 
 use super::receiver::Receiver;
 use super::*;
-use crate::delivery::channel::webhook::request;
+use crate::delivery::channel::kinds::webhook::request;
 
-async fn send(courier: &Courier, url: &str) -> String {
-    told(
-        courier
-            .send(&destination(ChannelKind::Webhook, url), &single())
+async fn send(sender: &Courier, url: &str) -> String {
+    describe(
+        sender
+            .send(&recipient(ChannelKind::Webhook, url), &single())
             .await,
     )
 }
@@ -27,10 +27,10 @@ async fn listen() -> (TcpListener, u16) {
 #[tokio::test]
 async fn the_body_is_the_documented_one_and_is_signed_at_sending() {
     let receiver = Receiver::start().await;
-    let to = destination(ChannelKind::Webhook, &receiver.url);
+    let to = recipient(ChannelKind::Webhook, &receiver.url);
     let before = Time::now().0 / 1000;
     assert_eq!(
-        told(courier(ALLOW_LOOPBACK).send(&to, &single()).await),
+        describe(sender(ALLOW_LOOPBACK).send(&to, &single()).await),
         "delivered: 200 OK"
     );
 
@@ -74,25 +74,25 @@ fn each_secret_of_a_rotation_signs() {
 }
 
 #[test]
-fn nothing_goes_unsigned_or_abridged() {
+fn a_webhook_is_never_unsigned_or_abridged() {
     assert!(request(&single(), &[], NOW).is_err());
     assert!(request(&single(), &["whsec_!".to_owned()], NOW).is_err());
     assert_ne!(new_secret(), new_secret());
     let full = request(
-        &report_of("a", MAX_WEBHOOK_NOTICES, 1, 0),
+        &report_of("a", MAX_COMPLETE_NOTICES, 1, 0),
         &[new_secret()],
         NOW,
     )
     .unwrap();
     assert_eq!(
         full.body.matches(r#""kind":"matched""#).count(),
-        MAX_WEBHOOK_NOTICES
+        MAX_COMPLETE_NOTICES
     );
 }
 
 #[tokio::test]
 async fn every_failure_but_410_is_retried() {
-    let (receiver, courier) = (Receiver::start().await, courier(ALLOW_LOOPBACK));
+    let (receiver, sender) = (Receiver::start().await, sender(ALLOW_LOOPBACK));
     for (status, headers, body, outcome) in [
         (204, &[][..], "", "delivered: 204 No Content"),
         (
@@ -116,8 +116,8 @@ async fn every_failure_but_410_is_retried() {
             "retry: 404 Not Found: Cannot POST …",
         ),
     ] {
-        receiver.answer(status, headers, body);
-        assert_eq!(send(&courier, &receiver.url).await, outcome);
+        receiver.respond(status, headers, body);
+        assert_eq!(send(&sender, &receiver.url).await, outcome);
     }
     let received = receiver.take();
     assert!(
@@ -127,15 +127,15 @@ async fn every_failure_but_410_is_retried() {
         "one connection"
     );
 
-    receiver.answer(500, &[], &"x".repeat(1 << 20));
-    assert!(send(&courier, &receiver.url).await.len() < 400);
+    receiver.respond(500, &[], &"x".repeat(1 << 20));
+    assert!(send(&sender, &receiver.url).await.len() < 400);
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
     let (receiver, elsewhere) = (Receiver::start().await, Receiver::start().await);
-    receiver.answer(307, &[("location", &elsewhere.url)], "");
-    let outcome = send(&courier(ALLOW_LOOPBACK), &receiver.url).await;
+    receiver.respond(307, &[("location", &elsewhere.url)], "");
+    let outcome = send(&sender(ALLOW_LOOPBACK), &receiver.url).await;
     assert_starts(
         &outcome,
         "retry: 307 Temporary Redirect: redirects are not followed",
@@ -144,9 +144,9 @@ async fn a_redirect_is_not_followed() {
 }
 
 #[tokio::test]
-async fn loopback_is_out_of_reach_by_literal_and_by_name_unless_allowed() {
+async fn loopback_is_forbidden_by_literal_and_by_name_unless_allowed() {
     let receiver = Receiver::start().await;
-    let (closed, open) = (courier(""), courier(ALLOW_LOOPBACK));
+    let (closed, open) = (sender(""), sender(ALLOW_LOOPBACK));
     for host in [
         "127.0.0.1",
         "2130706433",
@@ -167,8 +167,8 @@ async fn loopback_is_out_of_reach_by_literal_and_by_name_unless_allowed() {
 async fn a_user_and_password_in_the_url_sign_in() {
     let receiver = Receiver::start().await;
     let url = receiver.url.replace("://", "://ops:hunter22@");
-    receiver.answer(401, &[], "hunter22 is wrong");
-    let outcome = send(&courier(ALLOW_LOOPBACK), &url).await;
+    receiver.respond(401, &[], "hunter22 is wrong");
+    let outcome = send(&sender(ALLOW_LOOPBACK), &url).await;
     assert_eq!(outcome, "retry: 401 Unauthorized: … is wrong");
     assert_eq!(
         receiver.take_one().header("authorization"),
@@ -177,17 +177,21 @@ async fn a_user_and_password_in_the_url_sign_in() {
 }
 
 #[tokio::test]
-async fn silence_and_a_closed_port_are_retried() {
+async fn a_timeout_and_a_closed_port_are_retried() {
     let (_listener, port) = listen().await;
-    let hasty = courier(&format!("{ALLOW_LOOPBACK}\ntimeout = \"100ms\""));
-    let outcome = send(&hasty, &format!("http://127.0.0.1:{port}/secret-token")).await;
+    let short_timeout = sender(&format!("{ALLOW_LOOPBACK}\ntimeout = \"100ms\""));
+    let outcome = send(
+        &short_timeout,
+        &format!("http://127.0.0.1:{port}/secret-token"),
+    )
+    .await;
     assert_eq!(outcome, "retry: no answer within 100ms (delivery.timeout)");
 
     // Bound but not listening, so that no other test gets the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}/secret-token", socket.local_addr().unwrap());
-    let outcome = send(&courier(ALLOW_LOOPBACK), &url).await;
+    let outcome = send(&sender(ALLOW_LOOPBACK), &url).await;
     assert_starts(&outcome, "retry: can't connect: ");
     assert!(!outcome.contains("secret-token"));
 }
@@ -205,7 +209,7 @@ async fn a_success_whose_body_never_ends_is_a_success() {
         std::future::pending::<()>().await;
     });
     let outcome = send(
-        &courier(ALLOW_LOOPBACK),
+        &sender(ALLOW_LOOPBACK),
         &format!("http://127.0.0.1:{port}/"),
     )
     .await;
@@ -218,7 +222,7 @@ async fn a_private_authority_is_trusted_only_by_ca_file() {
     let folder = folder.path();
     issue_certificate(folder);
     let trusting = format!("{ALLOW_LOOPBACK}\nca_file = \"ca.pem\"");
-    let trusting = try_courier("", &trusting, folder).unwrap();
+    let trusting = try_sender("", &trusting, folder).unwrap();
 
     let chain = vec![CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
@@ -241,7 +245,7 @@ async fn a_private_authority_is_trusted_only_by_ca_file() {
     });
 
     let url = format!("https://127.0.0.1:{port}/");
-    let outcome = send(&courier(ALLOW_LOOPBACK), &url).await;
+    let outcome = send(&sender(ALLOW_LOOPBACK), &url).await;
     assert_starts(&outcome, "retry: can't connect: invalid peer certificate");
     assert_eq!(send(&trusting, &url).await, "delivered: 200 OK");
 }

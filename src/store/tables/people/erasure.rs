@@ -12,7 +12,7 @@ const ROWS_PER_STEP: i64 = 300;
 impl Tx {
     /// Removes at once all that names or reaches the person. [`Store::erase_deleted_users`] does the rest.
     pub async fn delete_user(&mut self, user: &User) -> Result<()> {
-        self.run("DELETE FROM letters WHERE address = $1", &[&user.email])
+        self.run("DELETE FROM system_mail WHERE address = $1", &[&user.email])
             .await?;
         for sql in [
             "DELETE FROM tokens WHERE user_id = $1",

@@ -7,8 +7,8 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::Parameters;
-use super::wording::{CHANNEL_KINDS, Labelled, medium};
-use crate::delivery::channel::display_address;
+use super::wording::Labelled;
+use crate::delivery::channel::{ChannelKindExt, Transport, creatable_kinds, display_address};
 use crate::model::ChannelKind;
 use crate::services::{ChannelChange, NewChannel, Refusal, Trial};
 use crate::store::{Channel, ChannelState, Page, Team};
@@ -107,7 +107,9 @@ pub(super) async fn add(
         token: Some(draft.token.clone()).filter(|token| !token.trim().is_empty()),
     };
     match app.services.add_channel(&visitor.user, new).await {
-        Ok(channel) if channel.kind == ChannelKind::Webhook => reveal(&app, visitor, channel).await,
+        Ok(channel) if channel.kind.info().secret.is_signing() => {
+            reveal(&app, visitor, channel).await
+        }
         Ok(channel) => done(
             &channel,
             "Added the channel. Choose it in the subscriptions that should tell it.",

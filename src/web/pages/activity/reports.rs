@@ -7,8 +7,9 @@ use axum::extract::State;
 use serde::Deserialize;
 
 use super::export::Reader;
-use super::wording::{Labelled, medium};
+use super::wording::Labelled;
 use super::{Parameters, cut, page_of, subscriptions_among};
+use crate::delivery::channel::ChannelKindExt;
 use crate::delivery::telling_values;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Id, NoticeKind};

@@ -2,7 +2,7 @@
 
 use crate::engine::{Ending, Incident, Phase};
 use crate::model::wording::duration;
-use crate::model::{ChannelKind, NoticeKind, Time};
+use crate::model::{NoticeKind, Time};
 use crate::store::{Channel, ChannelState, ReportRecord, ReportState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,76 +105,6 @@ impl Labelled for Channel {
             ChannelState::Disabled => label("Disabled", Tone::Plain),
             ChannelState::Deleted => label("Deleted", Tone::Plain),
         }
-    }
-}
-
-/// A kind of channel, as the form for a new one presents it.
-pub(super) struct Medium {
-    pub name: &'static str,
-    pub field: &'static str,
-    pub example: &'static str,
-    pub hint: &'static str,
-}
-
-pub(super) const CHANNEL_KINDS: [ChannelKind; 6] = [
-    ChannelKind::Email,
-    ChannelKind::Webhook,
-    ChannelKind::Slack,
-    ChannelKind::Discord,
-    ChannelKind::Teams,
-    ChannelKind::Ntfy,
-];
-
-pub(super) fn medium(kind: &ChannelKind) -> Medium {
-    let (name, field, example, hint) = match kind {
-        ChannelKind::Email => (
-            "Email",
-            "Address",
-            "on-call@example.org",
-            "It gets reports once its holder has followed the link that we send to it.",
-        ),
-        ChannelKind::Webhook => (
-            "Webhook",
-            "URL",
-            "https://example.org/hooks/pathbell",
-            "Each report is posted as JSON, signed with a secret that you see on the next page.",
-        ),
-        ChannelKind::Slack => (
-            "Slack",
-            "Webhook URL",
-            "https://hooks.slack.com/services/…",
-            "An incoming webhook of Slack or of Mattermost.",
-        ),
-        ChannelKind::Discord => (
-            "Discord",
-            "Webhook URL",
-            "https://discord.com/api/webhooks/…",
-            "Make one in the Discord channel's settings, under Integrations.",
-        ),
-        ChannelKind::Teams => (
-            "Teams",
-            "Workflow URL",
-            "https://…",
-            "The URL of a Teams workflow that posts when a webhook request is received.",
-        ),
-        ChannelKind::Link => (
-            "Link",
-            "Name",
-            "",
-            "Another Pathbell makes it, with a source of kind broker.",
-        ),
-        ChannelKind::Ntfy => (
-            "ntfy",
-            "Topic URL",
-            "https://ntfy.sh/my-topic",
-            "The server and the topic that your phone subscribes to.",
-        ),
-    };
-    Medium {
-        name,
-        field,
-        example,
-        hint,
     }
 }
 

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use mail_parser::MessageParser;
 use tempfile::NamedTempFile;
 
-use super::compose::Mail;
-use super::parse_address;
-use crate::delivery::channel::Outcome;
+use super::address::parse_address;
+use super::mime::MimeMail;
+use crate::delivery::channel::outcome::Outcome;
 use crate::model::Time;
 
 /// A mail that was read back from the folder.
 #[derive(Clone, Debug)]
+// RENAME SavedMail
 pub(crate) struct Letterbox {
     /// The file's name, without `.eml`.
     pub id: String,
@@ -23,10 +24,10 @@ pub(crate) struct Letterbox {
 }
 
 /// The file is named after the mail's ID, so sending it again replaces it.
-pub(super) async fn save(folder: PathBuf, mail: Mail) -> Outcome {
-    let name = format!("{}.eml", mail.name);
+pub(super) async fn save(folder: PathBuf, mail: MimeMail) -> Outcome {
+    let name = format!("{}.eml", mail.escaped_id);
     let detail = format!("saved as {name}, as no mail server is set up");
-    let write = move || write_whole(&folder, &name, &mail.message.formatted());
+    let write = move || write_atomically(&folder, &name, &mail.message.formatted());
     match tokio::task::spawn_blocking(write)
         .await
         .unwrap_or_else(|error| Err(error.into()))
@@ -36,21 +37,22 @@ pub(super) async fn save(folder: PathBuf, mail: Mail) -> Outcome {
     }
 }
 
-fn write_whole(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+fn write_atomically(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    // Only its owner can read it, which is due to links that set passwords.
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(folder.join(name)).map(drop)?)
+    // A temporary file is readable by its owner only, which matters because some links set
+    // passwords.
+    let mut temporary = NamedTempFile::new_in(folder)?;
+    temporary.write_all(bytes)?;
+    temporary.as_file().sync_all()?;
+    Ok(temporary.persist(folder.join(name)).map(drop)?)
 }
 
-/// Tries writing where the folder is or will be, and leaves nothing behind.
+/// Checks that the folder, or its nearest existing ancestor, is writable. Creates nothing.
 pub(super) fn check(folder: &Path) -> Result<String, String> {
     let existing = folder.ancestors().find(|path| path.exists());
-    let draft = NamedTempFile::new_in(existing.unwrap_or(Path::new(".")));
+    let temporary = NamedTempFile::new_in(existing.unwrap_or(Path::new(".")));
     let folder = folder.display();
-    match draft.and_then(NamedTempFile::close) {
+    match temporary.and_then(NamedTempFile::close) {
         Ok(()) => Ok(format!(
             "no host is set, so mail goes as .eml files to {folder}"
         )),
@@ -61,7 +63,7 @@ pub(super) fn check(folder: &Path) -> Result<String, String> {
 }
 
 /// The newest mails to `to`, newest first.
-pub(crate) fn read_inbox(mail_folder: &Path, to: &str, most: usize) -> io::Result<Vec<Letterbox>> {
+pub(crate) fn read_inbox(mail_folder: &Path, to: &str, max: usize) -> io::Result<Vec<Letterbox>> {
     let Ok(to) = parse_address(to) else {
         return Ok(Vec::new());
     };
@@ -75,14 +77,14 @@ pub(crate) fn read_inbox(mail_folder: &Path, to: &str, most: usize) -> io::Resul
             && let Some(metadata) = unless_missing(path.metadata())?
             && metadata.is_file()
         {
-            // Among files of one clock tick, the higher ID is the later.
+            // Files with the same modification time sort by ID, and a longer ID is a higher one.
             files.push((metadata.modified()?, path.as_os_str().len(), path));
         }
     }
     files.sort();
 
     let mut mails = Vec::new();
-    while mails.len() < most
+    while mails.len() < max
         && let Some((.., path)) = files.pop()
     {
         let bytes = unless_missing(fs::read(&path))?;
@@ -106,7 +108,7 @@ fn read_mail(path: &Path, bytes: &[u8], to: &str) -> Option<Letterbox> {
     })
 }
 
-/// The folder comes with the first mail, and anyone may clear it out.
+/// A missing file is no error: the first mail creates the folder, and anyone may empty it.
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -4,35 +4,55 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::chat::{self, Dialect};
-use super::http::{Request, Verdict};
-use super::report::Report;
-use super::story::{Story, abridge};
+use crate::delivery::channel::chat::{self, Markdown};
+use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::integration::{
+    Clients, Integration, KindInfo, Secret, Sending, Transport,
+};
+use crate::delivery::channel::message::{Message, abridge};
+use crate::delivery::channel::report::{Recipient, Report};
 
 const MAX_EMBEDS: usize = 10;
-const DESCRIPTION_LENGTH: usize = 4096;
+const MAX_DESCRIPTION_LENGTH: usize = 4096;
 /// For the titles and descriptions of all embeds together.
-const EMBEDS_LENGTH: usize = 6000;
+const MAX_EMBEDS_LENGTH: usize = 6000;
 
 const UNKNOWN_WEBHOOK: u64 = 10_015;
 const INVALID_WEBHOOK_TOKEN: u64 = 50_027;
 
-const DIALECT: Dialect = Dialect {
+const MARKDOWN: Markdown = Markdown {
     bold: "**",
     verbatim: chat::code,
     link: |label, url| format!("[{label}]({})", url.replace('(', "%28").replace(')', "%29")),
 };
 
-pub(super) fn request(report: &Report) -> Request {
-    Request {
-        adjust_url,
-        ..Request::json(abridge(report, message, fits).to_string(), judge)
+pub(super) struct Discord;
+
+impl Integration for Discord {
+    fn info(&self) -> KindInfo {
+        KindInfo {
+            label: "Discord",
+            address_label: "Webhook URL",
+            address_example: "https://discord.com/api/webhooks/…",
+            help: "Make one in the Discord channel's settings, under Integrations.",
+            transport: Transport::Http,
+            secret: Secret::None,
+            for_people: true,
+        }
+    }
+
+    fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a> {
+        let request = HttpRequest {
+            adjust_url,
+            ..HttpRequest::json(abridge(report, render, fits).to_string(), classify)
+        };
+        Box::pin(clients.http.post(to, request))
     }
 }
 
 fn adjust_url(url: &mut Url) {
-    // The URL that Discord hands out names no version, and so gets version 6, whose `Retry-After`
-    // is in milliseconds.
+    // Discord's webhook URLs name no API version and so get version 6, whose `Retry-After` is in
+    // milliseconds.
     let mut labels = url.domain().unwrap_or_default().rsplit('.');
     if matches!(
         (labels.next(), labels.next()),
@@ -41,32 +61,32 @@ fn adjust_url(url: &mut Url) {
     {
         url.set_path(&format!("/api/v10/webhooks/{webhook}"));
     }
-    // Without this, Discord reports success even for a message that it fails to save.
+    // Without `wait`, Discord reports success even for a message that it fails to save.
     if url.query_pairs().all(|(name, _)| name != "wait") {
         url.query_pairs_mut().append_pair("wait", "true");
     }
 }
 
-fn message(story: &Story) -> Value {
-    let embeds: Vec<Value> = (story.groups.iter())
+fn render(message: &Message) -> Value {
+    let embeds: Vec<Value> = (message.groups.iter())
         .map(|group| {
             json!({
-                "color": group.tone().rgb(),
+                "color": group.urgency().rgb(),
                 "title": title(&group.name),
-                "description": DIALECT.group(group),
+                "description": MARKDOWN.group(group),
             })
         })
         .collect();
-    let mut content = format!("**{}**: {}", story.tally, chat::code(&story.topic));
-    if let Some(rest) = story.rest() {
+    let mut content = format!("**{}**: {}", message.summary, chat::code(&message.topic));
+    if let Some(omitted) = message.omitted_text() {
         // The angle brackets keep Discord from adding a preview of the page.
-        let link = (DIALECT.link)("the whole report", &format!("<{}>", story.report.url));
-        content = format!("{content}\nSee {link} for {rest}.");
+        let link = (MARKDOWN.link)("the whole report", &format!("<{}>", message.report.url));
+        content = format!("{content}\nSee {link} for {omitted}.");
     }
     json!({"content": content, "embeds": embeds, "allowed_mentions": {"parse": []}})
 }
 
-/// At most twice as long as the name, which keeps it within Discord's 256 characters.
+/// Escapes Markdown. That at most doubles the name, which stays within Discord's 256 characters.
 fn title(name: &str) -> String {
     let mut title = String::new();
     for c in chat::without_mentions(name).chars() {
@@ -78,24 +98,24 @@ fn title(name: &str) -> String {
     title
 }
 
-fn fits(message: &Value) -> bool {
-    let embeds = message["embeds"].as_array().map_or(&[][..], Vec::as_slice);
+fn fits(body: &Value) -> bool {
+    let embeds = body["embeds"].as_array().map_or(&[][..], Vec::as_slice);
     let lengths = |field: &'static str| {
         (embeds.iter()).filter_map(move |embed| embed[field].as_str().map(chat::length))
     };
     embeds.len() <= MAX_EMBEDS
-        && lengths("description").all(|length| length <= DESCRIPTION_LENGTH)
+        && lengths("description").all(|length| length <= MAX_DESCRIPTION_LENGTH)
         && lengths("description")
             .chain(lengths("title"))
             .sum::<usize>()
-            <= EMBEDS_LENGTH
+            <= MAX_EMBEDS_LENGTH
 }
 
-fn judge(status: StatusCode, body: &str) -> Verdict {
+fn classify(status: StatusCode, body: &str) -> ResponseKind {
     let error: Value = serde_json::from_str(body).unwrap_or_default();
     match error["code"].as_u64() {
-        Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => Verdict::Gone,
-        _ => chat::judge(status, body),
+        Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => ResponseKind::Gone,
+        _ => chat::classify(status, body),
     }
 }
 
@@ -104,7 +124,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_webhook_of_discord_is_asked_in_a_version_that_counts_seconds() {
+    fn discord_urls_get_an_api_version_and_wait() {
         for (saved, used) in [
             (
                 "discord.com/api/webhooks/1/t?thread_id=2",

@@ -1,4 +1,4 @@
-//! Links to the service's pages, and signed ones that act without signing in.
+//! URLs of the service's pages, and signed URLs that act without signing in.
 
 use std::fmt::Display;
 
@@ -9,8 +9,9 @@ use sha2::Sha256;
 
 use crate::model::{Id, IdPrefix};
 
-/// What a signed link does, on behalf of whoever reads the channel that it was sent to.
+/// What a signed URL does, on behalf of whoever reads the channel that it was sent to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// RENAME SignedAction
 pub(crate) enum Action {
     Acknowledge { channel: Id, incident: Id },
     Unsubscribe { channel: Id },
@@ -31,6 +32,7 @@ impl Action {
 const SIGNATURE_BYTES: usize = 18;
 
 #[derive(Clone)]
+// RENAME Urls
 pub(crate) struct Links {
     /// Without a slash at the end.
     public_url: String,
@@ -76,20 +78,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_signature_holds_whole_and_for_its_own_action_only() {
-        let links = Links::new("https://example.org/", "key");
+    fn a_signature_is_valid_only_in_full_and_for_its_own_action() {
+        let urls = Links::new("https://example.org/", "key");
         let action = |incident| Action::Acknowledge {
             channel: Id(1),
             incident: Id(incident),
         };
         let prefix = IdPrefix("k3".into());
-        let url = links.signed(action(2), &prefix);
+        let url = urls.signed(action(2), &prefix);
         let signature = url
             .strip_prefix("https://example.org/links/acknowledge/k3-1/k3-2/")
             .unwrap();
-        assert!(links.verify(action(2), &prefix, signature));
-        assert!(!links.verify(action(3), &prefix, signature));
-        assert!(!links.verify(action(2), &prefix, &signature[..4]));
+        assert!(urls.verify(action(2), &prefix, signature));
+        assert!(!urls.verify(action(3), &prefix, signature));
+        assert!(!urls.verify(action(2), &prefix, &signature[..4]));
         assert!(!Links::new("", "other").verify(action(2), &prefix, signature));
     }
 }

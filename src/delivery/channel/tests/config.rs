@@ -1,7 +1,7 @@
-//! The two sections, and the addresses that users save.
+//! The `[mail]` and `[delivery]` sections, and the addresses that users save.
 
 use super::*;
-use crate::delivery::channel::config::Tls;
+use crate::delivery::channel::config::{Tls, ca_certificates};
 use crate::model::ChannelKind::{Discord, Email, Ntfy, Slack, Webhook};
 
 #[test]
@@ -41,7 +41,7 @@ fn a_bad_setting_is_named() {
         ("", "ca_file = 'empty.pem'", "delivery.ca_file: "),
         ("", "timeout = '0s'", "delivery.timeout: "),
     ] {
-        let error = try_courier(mail, delivery, folder.path()).err().unwrap();
+        let error = try_sender(mail, delivery, folder.path()).err().unwrap();
         assert_starts(&error.to_string(), start);
     }
     let error = toml::from_str::<DeliveryConfig>("allow_networks = ['10.1/16']").unwrap_err();
@@ -52,7 +52,7 @@ fn a_bad_setting_is_named() {
 fn a_ca_file_is_read_as_windows_saves_it() {
     let folder = tempfile::tempdir().unwrap();
     issue_certificate(folder.path());
-    let read = |name| config::authorities("ca_file", Some(Path::new(name)), folder.path()).unwrap();
+    let read = |name| ca_certificates("ca_file", Some(Path::new(name)), folder.path()).unwrap();
     let pem = std::fs::read_to_string(folder.path().join("ca.pem")).unwrap();
     let pem = format!("\u{feff}{}\r\n", pem.replace('\n', "\r\n"));
     let utf16 = pem.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -66,13 +66,11 @@ fn a_ca_file_is_read_as_windows_saves_it() {
 fn debug_output_has_no_credentials() {
     let mail: MailConfig = toml::from_str("username = 'me'\npassword = 'hunter22'").unwrap();
     assert!(!format!("{mail:?}").contains("hunter22"));
-    let to = destination(Webhook, "https://me:hunter22@example.org/");
-    assert_eq!(format!("{to:?}"), "webhook https://example.org/");
 }
 
 #[test]
 fn addresses_are_normalized() {
-    let courier = courier("allow_networks = ['10.1.0.0/16']");
+    let sender = sender("allow_networks = ['10.1.0.0/16']");
     for (kind, typed, saved) in [
         (Email, " Ops+grid@Example.ORG\n", "Ops+grid@example.org"),
         (Email, "ops@bücher.example", "ops@xn--bcher-kva.example"),
@@ -93,13 +91,13 @@ fn addresses_are_normalized() {
             "https://example.org/ntfy/grid_1",
         ),
     ] {
-        assert_eq!(courier.validate(kind, typed).as_deref(), Ok(saved));
+        assert_eq!(sender.validate(kind, typed).as_deref(), Ok(saved));
     }
 }
 
 #[test]
 fn a_bad_address_is_refused_with_the_reason() {
-    let courier = courier("allow_networks = ['10.1.0.0/16']");
+    let sender = sender("allow_networks = ['10.1.0.0/16']");
     for (kind, typed, reason) in [
         (Email, "ops", "not an email address"),
         (
@@ -124,7 +122,7 @@ fn a_bad_address_is_refused_with_the_reason() {
         (Slack, "http://chat.localhost./", "delivery.allow_networks"),
         (Ntfy, "https://example.org/", "must end in a topic"),
     ] {
-        let error = courier.validate(kind, typed).unwrap_err();
+        let error = sender.validate(kind, typed).unwrap_err();
         assert!(error.contains(reason), "{typed}: {error}");
     }
 }
@@ -133,6 +131,11 @@ fn a_bad_address_is_refused_with_the_reason() {
 fn addresses_are_shown_without_credentials() {
     for (kind, address, shown) in [
         (Email, "ops@example.org", "ops@example.org"),
+        (
+            Webhook,
+            "https://me:hunter22@example.org/",
+            "https://example.org/",
+        ),
         (
             Webhook,
             "http://example.org:81/hooks/grid",

@@ -1,55 +1,56 @@
-//! A report in words, the same for mail and chat.
+//! A report as text for people, shared by mail and chat.
 //!
-//! Every text here is one line of bounded length. Escaping it is left to each channel.
+//! Every text here is one line of bounded length. Each channel does its own escaping.
 
 use std::collections::HashSet;
 
 use jiff::tz::TimeZone;
 
-use super::report::{ABRIDGED_AFTER, Notice, Report};
+use super::report::{MAX_SHOWN_NOTICES, Notice, Report};
 use super::text::line;
 use crate::engine::health;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{NoticeKind, Time};
 
-// Short enough that one notice does not crowd out a whole chat message.
-const NAME_LENGTH: usize = 100;
-const KEY_LENGTH: usize = 160;
-const LABEL_LENGTH: usize = 60;
-const VALUE_LENGTH: usize = 240;
+// These limits keep one notice from filling a whole chat message.
+const MAX_NAME_LENGTH: usize = 100;
+const MAX_KEY_LENGTH: usize = 160;
+const MAX_LABEL_LENGTH: usize = 60;
+const MAX_VALUE_LENGTH: usize = 240;
 /// For all labels and values of a notice together.
-const VALUES_BYTES: usize = 1500;
+const MAX_VALUES_BYTES: usize = 1500;
 const MAX_VALUES: usize = 8;
-/// What a list of names may take of a subject.
-const LIST_LENGTH: usize = 60;
+/// For the list of names in a subject line.
+const MAX_LIST_LENGTH: usize = 60;
 
-pub(super) struct Story<'a> {
+pub(super) struct Message<'a> {
     pub report: &'a Report,
     /// "Restored", or "2 new, 1 restored".
-    pub tally: String,
-    /// Which subscription and things, or which subscriptions.
+    pub summary: String,
+    /// The subscription and its things, or the subscriptions if there are several.
     pub topic: String,
-    /// The most urgent in the whole report.
-    pub tone: Tone,
-    pub groups: Vec<Group<'a>>,
+    /// That of the most urgent notice in the whole report.
+    pub urgency: Urgency,
+    pub groups: Vec<NoticeGroup<'a>>,
     /// How many notices are not shown.
-    pub more: usize,
+    pub omitted: usize,
 }
 
 /// The notices of one subscription, in their order.
-pub(super) struct Group<'a> {
+pub(super) struct NoticeGroup<'a> {
     id: &'a str,
     pub name: String,
-    pub items: Vec<Item<'a>>,
+    pub items: Vec<NoticeItem<'a>>,
 }
 
-pub(super) struct Item<'a> {
+pub(super) struct NoticeItem<'a> {
     /// Such as "New", "Still open" or "Restored".
     pub status: &'static str,
-    pub tone: Tone,
+    pub urgency: Urgency,
     pub thing: String,
     pub event_type: String,
-    /// When it happened, how long it lasted, and any caveat. None of it is others' text.
+    /// The time, the duration and any caveats. It contains no untrusted text, so it needs no
+    /// escaping.
     pub when: String,
     pub values: Vec<(String, String)>,
     pub more_values: usize,
@@ -57,59 +58,59 @@ pub(super) struct Item<'a> {
     pub acknowledge_url: Option<&'a str>,
 }
 
-/// From the most urgent to the least.
+/// Ordered from the most urgent to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tone {
-    Trouble,
+pub(super) enum Urgency {
+    Problem,
     Neutral,
-    Relief,
+    Recovery,
 }
 
-impl Tone {
+impl Urgency {
     pub fn rgb(self) -> u32 {
         match self {
-            Self::Trouble => 0xb45309,
+            Self::Problem => 0xb45309,
             Self::Neutral => 0x52525b,
-            Self::Relief => 0x15803d,
+            Self::Recovery => 0x15803d,
         }
     }
 
-    pub fn colour(self) -> String {
+    pub fn color(self) -> String {
         format!("#{:06x}", self.rgb())
     }
 }
 
-fn status(kind: NoticeKind) -> (&'static str, Tone) {
+fn status(kind: NoticeKind) -> (&'static str, Urgency) {
     match kind {
-        NoticeKind::Matched => ("New", Tone::Trouble),
-        NoticeKind::Reminder => ("Still open", Tone::Trouble),
-        NoticeKind::Changed => ("Changed", Tone::Trouble),
-        NoticeKind::Flapping => ("Flapping", Tone::Trouble),
-        NoticeKind::Acknowledged => ("Acknowledged", Tone::Neutral),
-        NoticeKind::Blind => ("No data", Tone::Trouble),
-        NoticeKind::Resumed => ("Data again", Tone::Relief),
-        NoticeKind::Expectation => ("Data quality", Tone::Neutral),
-        NoticeKind::Restored => ("Restored", Tone::Relief),
-        NoticeKind::Gone => ("Gone", Tone::Neutral),
+        NoticeKind::Matched => ("New", Urgency::Problem),
+        NoticeKind::Reminder => ("Still open", Urgency::Problem),
+        NoticeKind::Changed => ("Changed", Urgency::Problem),
+        NoticeKind::Flapping => ("Flapping", Urgency::Problem),
+        NoticeKind::Acknowledged => ("Acknowledged", Urgency::Neutral),
+        NoticeKind::Blind => ("No data", Urgency::Problem),
+        NoticeKind::Resumed => ("Data again", Urgency::Recovery),
+        NoticeKind::Expectation => ("Data quality", Urgency::Neutral),
+        NoticeKind::Restored => ("Restored", Urgency::Recovery),
+        NoticeKind::Gone => ("Gone", Urgency::Neutral),
     }
 }
 
-/// Renders as many of the report's notices as leave a message that `fits`.
+/// Renders the report, dropping notices from its end until the result `fits`.
 pub(super) fn abridge<T>(
     report: &Report,
-    render: impl Fn(&Story) -> T,
+    render: impl Fn(&Message) -> T,
     fits: impl Fn(&T) -> bool,
 ) -> T {
-    let mut story = Story::new(report);
+    let mut message = Message::new(report);
     loop {
-        let message = render(&story);
-        if fits(&message) || !story.drop_last() {
-            return message;
+        let rendered = render(&message);
+        if fits(&rendered) || !message.drop_last() {
+            return rendered;
         }
     }
 }
 
-impl<'a> Story<'a> {
+impl<'a> Message<'a> {
     fn new(report: &'a Report) -> Self {
         let closed: HashSet<&String> = report
             .notices
@@ -117,34 +118,34 @@ impl<'a> Story<'a> {
             .filter(|notice| notice.kind == NoticeKind::Restored)
             .filter_map(|notice| notice.incident.as_ref())
             .collect();
-        let mut groups: Vec<Group> = Vec::new();
-        for notice in report.notices.iter().take(ABRIDGED_AFTER) {
-            let is_over = notice
+        let mut groups: Vec<NoticeGroup> = Vec::new();
+        for notice in report.notices.iter().take(MAX_SHOWN_NOTICES) {
+            let is_closed = notice
                 .incident
                 .as_ref()
                 .is_some_and(|id| closed.contains(id));
-            let item = Item::new(notice, is_over, &report.time_zone);
+            let item = NoticeItem::new(notice, is_closed, &report.time_zone);
             match groups.iter_mut().find(|g| g.id == notice.subscription_id) {
                 Some(group) => group.items.push(item),
-                None => groups.push(Group {
+                None => groups.push(NoticeGroup {
                     id: &notice.subscription_id,
-                    name: line(&notice.subscription_name, NAME_LENGTH),
+                    name: line(&notice.subscription_name, MAX_NAME_LENGTH),
                     items: vec![item],
                 }),
             }
         }
-        let more = report.omitted + report.notices.len().saturating_sub(ABRIDGED_AFTER);
+        let omitted = report.omitted + report.notices.len().saturating_sub(MAX_SHOWN_NOTICES);
         let mut counts = report.counts.clone();
         counts.retain(|(_, count)| *count > 0);
         counts.sort();
-        let tones = counts.iter().map(|(kind, _)| status(*kind).1);
+        let urgencies = counts.iter().map(|(kind, _)| status(*kind).1);
         Self {
             report,
-            tally: tally(&counts),
-            topic: topic(&groups, more > 0),
-            tone: tones.min().unwrap_or(Tone::Neutral),
+            summary: summary(&counts),
+            topic: topic(&groups, omitted > 0),
+            urgency: urgencies.min().unwrap_or(Urgency::Neutral),
             groups,
-            more,
+            omitted,
         }
     }
 
@@ -156,41 +157,41 @@ impl<'a> Story<'a> {
         if group.items.is_empty() {
             self.groups.pop();
         }
-        self.more += 1;
+        self.omitted += 1;
         true
     }
 
     pub fn subject(&self) -> String {
-        format!("[{}] {}", self.tally, self.topic)
+        format!("[{}] {}", self.summary, self.topic)
     }
 
     /// "12 more notices", if the report is abridged.
-    pub fn rest(&self) -> Option<String> {
-        (self.more > 0).then(|| counted(self.more, "more notice"))
+    pub fn omitted_text(&self) -> Option<String> {
+        (self.omitted > 0).then(|| counted(self.omitted, "more notice"))
     }
 
     /// Whether the whole report is one notice, and that is shown.
     pub fn is_single(&self) -> bool {
-        self.more == 0 && self.items().count() == 1
+        self.omitted == 0 && self.items().count() == 1
     }
 
-    pub fn items(&self) -> impl Iterator<Item = &Item<'a>> {
+    pub fn items(&self) -> impl Iterator<Item = &NoticeItem<'a>> {
         self.groups.iter().flat_map(|group| &group.items)
     }
 }
 
-impl Group<'_> {
-    pub fn tone(&self) -> Tone {
-        let tones = self.items.iter().map(|item| item.tone);
-        tones.min().unwrap_or(Tone::Neutral)
+impl NoticeGroup<'_> {
+    pub fn urgency(&self) -> Urgency {
+        let urgencies = self.items.iter().map(|item| item.urgency);
+        urgencies.min().unwrap_or(Urgency::Neutral)
     }
 }
 
-impl<'a> Item<'a> {
-    fn new(notice: &'a Notice, is_over: bool, zone: &TimeZone) -> Self {
-        let (status, tone) = status(notice.kind);
+impl<'a> NoticeItem<'a> {
+    fn new(notice: &'a Notice, is_closed: bool, zone: &TimeZone) -> Self {
+        let (status, urgency) = status(notice.kind);
         let mut bytes = 0;
-        // A healthy source has an empty error, which is no news.
+        // Hide the empty error of a healthy source.
         let is_source = notice.event.event_type == health::EVENT_TYPE;
         let all = notice
             .values
@@ -199,26 +200,32 @@ impl<'a> Item<'a> {
         let values: Vec<(String, String)> = all
             .clone()
             .take(MAX_VALUES)
-            .map(|(label, value)| (line(label, LABEL_LENGTH), filled(value, VALUE_LENGTH)))
+            .map(|(label, value)| {
+                (
+                    line(label, MAX_LABEL_LENGTH),
+                    line_or_placeholder(value, MAX_VALUE_LENGTH),
+                )
+            })
             .take_while(|(label, value)| {
                 bytes += label.len() + value.len();
-                bytes <= VALUES_BYTES
+                bytes <= MAX_VALUES_BYTES
             })
             .collect();
         Self {
             status,
-            tone,
+            urgency,
             thing: thing(notice),
-            event_type: line(&notice.event.event_type, LABEL_LENGTH),
+            event_type: line(&notice.event.event_type, MAX_LABEL_LENGTH),
             when: when(notice, zone),
             more_values: all.count() - values.len(),
             values,
             url: &notice.url,
-            acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_over),
+            acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_closed),
         }
     }
 
-    /// What a subject calls it. The key of a feed's entry or of an alert tells a person nothing.
+    /// The thing's name in a subject line. Feed entries and CAP alerts have unreadable keys, so
+    /// their title is used.
     fn caption(&self) -> &String {
         let mut values = self.values.iter();
         let title = values.find(|(label, _)| ["title", "headline"].contains(&label.as_str()));
@@ -226,8 +233,8 @@ impl<'a> Item<'a> {
     }
 }
 
-fn filled(text: &str, most: usize) -> String {
-    let line = line(text, most);
+fn line_or_placeholder(text: &str, max: usize) -> String {
+    let line = line(text, max);
     if line.is_empty() {
         "(empty)".to_owned()
     } else {
@@ -236,7 +243,7 @@ fn filled(text: &str, most: usize) -> String {
 }
 
 fn thing(notice: &Notice) -> String {
-    let key = filled(&notice.event.key, KEY_LENGTH);
+    let key = line_or_placeholder(&notice.event.key, MAX_KEY_LENGTH);
     match notice.kind {
         NoticeKind::Blind | NoticeKind::Resumed => return format!("source {key}"),
         NoticeKind::Expectation => return format!("an expectation is {key}"),
@@ -248,13 +255,13 @@ fn thing(notice: &Notice) -> String {
             && label.ends_with("Status")
     });
     match health {
-        Some((_, health)) => line(&format!("{key} is {health}"), KEY_LENGTH),
+        Some((_, health)) => line(&format!("{key} is {health}"), MAX_KEY_LENGTH),
         None => key,
     }
 }
 
 fn when(notice: &Notice, zone: &TimeZone) -> String {
-    let mut parts = vec![moment(notice.at, zone)];
+    let mut parts = vec![local_time(notice.at, zone)];
     let lasted = notice.opened.map(|opened| duration(notice.at - opened));
     match (notice.kind, lasted) {
         (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
@@ -280,12 +287,12 @@ fn when(notice: &Notice, zone: &TimeZone) -> String {
     parts.join(" · ")
 }
 
-pub(super) fn moment(time: Time, zone: &TimeZone) -> String {
+pub(super) fn local_time(time: Time, zone: &TimeZone) -> String {
     let local = time.timestamp().to_zoned_datetime(zone.clone());
     local.strftime("%-d %b %H:%M %Z").to_string()
 }
 
-fn tally(counts: &[(NoticeKind, usize)]) -> String {
+fn summary(counts: &[(NoticeKind, usize)]) -> String {
     if let [(kind, 1)] = counts {
         return status(*kind).0.to_owned();
     }
@@ -296,31 +303,31 @@ fn tally(counts: &[(NoticeKind, usize)]) -> String {
     parts.join(", ")
 }
 
-fn topic(groups: &[Group], is_abridged: bool) -> String {
+fn topic(groups: &[NoticeGroup], is_abridged: bool) -> String {
     match groups {
         [group] => {
-            let things = list(group.items.iter().map(Item::caption), is_abridged);
-            format!("{}: {things}", line(&group.name, LIST_LENGTH))
+            let things = list(group.items.iter().map(NoticeItem::caption), is_abridged);
+            format!("{}: {things}", line(&group.name, MAX_LIST_LENGTH))
         }
         _ => list(groups.iter().map(|group| &group.name), is_abridged),
     }
 }
 
-/// "a, b and 3 more". Of an abridged report we can't know how many more.
+/// "a, b and 3 more". An abridged report gives no number, because not all its names are loaded.
 fn list<'a>(names: impl Iterator<Item = &'a String>, is_abridged: bool) -> String {
     let mut seen = HashSet::new();
     let mut names = names.filter(|name| seen.insert(*name)).peekable();
     let mut list = names
         .next()
-        .map_or_else(String::new, |first| line(first, LIST_LENGTH));
+        .map_or_else(String::new, |first| line(first, MAX_LIST_LENGTH));
     while let Some(name) =
-        names.next_if(|name| list.chars().count() + name.chars().count() < LIST_LENGTH)
+        names.next_if(|name| list.chars().count() + name.chars().count() < MAX_LIST_LENGTH)
     {
         list = format!("{list}, {name}");
     }
     match names.count() {
         _ if is_abridged => format!("{list} and more"),
         0 => list,
-        more => format!("{list} and {more} more"),
+        omitted => format!("{list} and {omitted} more"),
     }
 }

@@ -5,16 +5,61 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::StatusCode;
 use serde::Serialize;
 use sha2::Sha256;
+use url::Url;
 
-use super::http::{Request, Verdict};
-use super::report::{Notice, Report};
+use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::integration::{
+    Clients, Integration, KindInfo, Secret, Sending, Transport,
+};
+use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::report::{Notice, Recipient, Report};
 use crate::engine::Detail;
 use crate::model::{NoticeKind, Time};
 
-/// A larger report is cut into several.
-pub(crate) const MAX_WEBHOOK_NOTICES: usize = 500;
-
+/// A path segment of this length is more likely a token than a word.
+const MIN_TOKEN_LENGTH: usize = 16;
 const SECRET_PREFIX: &str = "whsec_";
+
+pub(super) struct Webhook;
+
+impl Integration for Webhook {
+    fn info(&self) -> KindInfo {
+        KindInfo {
+            label: "Webhook",
+            address_label: "URL",
+            address_example: "https://example.org/hooks/pathbell",
+            help: "Each report is posted as JSON, signed with a secret that you see on the next page.",
+            transport: Transport::Http,
+            secret: Secret::Signing(new_secret),
+            for_people: false,
+        }
+    }
+
+    fn display_address(&self, address: &str) -> String {
+        let Ok(url) = Url::parse(address) else {
+            return "…".to_owned();
+        };
+        let path: Vec<&str> = (url.path().split('/'))
+            .map(|segment| {
+                if segment.len() < MIN_TOKEN_LENGTH {
+                    segment
+                } else {
+                    "…"
+                }
+            })
+            .collect();
+        let origin = url.origin().ascii_serialization();
+        let query = if url.query().is_some() { "?…" } else { "" };
+        format!("{origin}{}{query}", path.join("/"))
+    }
+
+    fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a> {
+        match request(report, &to.secrets, Time::now()) {
+            Ok(request) => Box::pin(clients.http.post(to, request)),
+            Err(reason) => Box::pin(async { Outcome::refused(reason) }),
+        }
+    }
+}
 
 pub(crate) fn new_secret() -> String {
     let mut key = [0; 32];
@@ -23,14 +68,14 @@ pub(crate) fn new_secret() -> String {
 }
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct WebhookBody<'a> {
     r#type: &'static str,
     timestamp: Time,
-    data: Data<'a>,
+    data: ReportBody<'a>,
 }
 
 #[derive(Serialize)]
-struct Data<'a> {
+struct ReportBody<'a> {
     id: &'a str,
     notices: Vec<NoticeBody<'a>>,
 }
@@ -85,12 +130,17 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
     }
 }
 
-/// The body is the same at every attempt. The signed timestamp is `now`, as receivers refuse old ones.
-pub(super) fn request(report: &Report, secrets: &[String], now: Time) -> Result<Request, String> {
-    let body = Body {
+/// The body is the same at every attempt. The signature has the time of the attempt, `now`, because
+/// receivers reject old timestamps.
+pub(in crate::delivery::channel) fn request(
+    report: &Report,
+    secrets: &[String],
+    now: Time,
+) -> Result<HttpRequest, String> {
+    let body = WebhookBody {
         r#type: "report",
         timestamp: report.created,
-        data: Data {
+        data: ReportBody {
             id: &report.id,
             notices: report.notices.iter().map(NoticeBody::from).collect(),
         },
@@ -103,13 +153,13 @@ pub(super) fn request(report: &Report, secrets: &[String], now: Time) -> Result<
         .collect::<Option<Vec<String>>>()
         .filter(|signatures| !signatures.is_empty())
         .ok_or("the channel has no usable signing secret; rotate it")?;
-    Ok(Request {
+    Ok(HttpRequest {
         headers: vec![
             ("webhook-id", report.id.clone()),
             ("webhook-timestamp", timestamp),
             ("webhook-signature", signatures.join(" ")),
         ],
-        ..Request::json(body, judge)
+        ..HttpRequest::json(body, classify)
     })
 }
 
@@ -125,10 +175,10 @@ fn sign(secret: &str, id: &str, timestamp: &str, body: &str) -> Option<String> {
     Some(format!("v1,{signature}"))
 }
 
-fn judge(status: StatusCode, _body: &str) -> Verdict {
+fn classify(status: StatusCode, _body: &str) -> ResponseKind {
     match status {
-        _ if status.is_success() => Verdict::Delivered,
-        StatusCode::GONE => Verdict::Gone,
-        _ => Verdict::Retry,
+        _ if status.is_success() => ResponseKind::Delivered,
+        StatusCode::GONE => ResponseKind::Gone,
+        _ => ResponseKind::Retry,
     }
 }

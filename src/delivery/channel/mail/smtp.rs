@@ -1,8 +1,7 @@
-//! The mail server, and the connections kept open to it.
+//! The SMTP client and its connection pool.
 //!
-//! lettre's own pool takes back a connection that a time limit cut off in the middle of a mail,
-//! and the next mail would then be given the answers to that one. Here a connection is kept only
-//! after it has delivered.
+//! lettre's own pool reuses a connection that timed out in the middle of a mail, so the next mail
+//! would read the replies to that one. This pool keeps a connection only after a successful send.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
@@ -17,92 +16,102 @@ use lettre::transport::smtp::extension::ClientId;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::delivery::channel::Outcome;
-use crate::delivery::channel::config::{self, Error, MailConfig, Tls};
+use crate::delivery::channel::config::{self, MailConfig, SettingError, Tls};
+use crate::delivery::channel::outcome::Outcome;
 use crate::delivery::channel::text::detail;
 use crate::model::{Span, lock};
 use crate::net::cause_of;
 
-/// Servers turn away a client that opens many.
+/// Mail servers reject a client that opens many connections.
 const MAX_CONNECTIONS: usize = 8;
-/// Enough for a burst of mails to share connections.
-const LONGEST_IDLE: Duration = Duration::from_secs(5);
+/// Long enough for a burst of mails to share connections.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Server {
+pub(super) struct SmtpClient {
     host: String,
     port: u16,
     tls: Tls,
-    /// `None` just when `tls` is.
+    /// `None` if `tls` is `Tls::None`.
     tls_parameters: Option<TlsParameters>,
     credentials: Option<Credentials>,
     hello: ClientId,
     /// `delivery.timeout`, for getting a connection.
     timeout: Span,
-    /// `mail.timeout`, for handing a mail over.
-    sending_timeout: Span,
-    turns: Semaphore,
-    idle: Arc<Idle>,
+    /// `mail.timeout`, for transferring one mail.
+    send_timeout: Span,
+    permits: Semaphore,
+    idle: Arc<IdleConnections>,
 }
 
-/// Connections that wait for the next mail, each with the time of its last.
+/// Open connections, each with the time at which it became idle.
 #[derive(Default)]
-struct Idle(Mutex<Vec<(Instant, AsyncSmtpConnection)>>);
+struct IdleConnections(Mutex<Vec<(Instant, AsyncSmtpConnection)>>);
 
-impl Idle {
+impl IdleConnections {
     fn take(&self) -> Option<AsyncSmtpConnection> {
         Some(lock(&self.0).pop()?.1)
     }
 
-    /// Unless a mail takes it in time, it is ended with the `QUIT` that RFC 5321 requires.
+    /// Pools a connection. If it stays idle, it is closed with the `QUIT` that RFC 5321 requires.
     fn keep(self: &Arc<Self>, connection: AsyncSmtpConnection) {
         lock(&self.0).push((Instant::now(), connection));
         let idle = Arc::clone(self);
         tokio::spawn(async move {
-            tokio::time::sleep(LONGEST_IDLE).await;
+            tokio::time::sleep(IDLE_TIMEOUT).await;
             let stale: Vec<_> = lock(&idle.0)
-                .extract_if(.., |(since, _)| since.elapsed() >= LONGEST_IDLE)
+                .extract_if(.., |(since, _)| since.elapsed() >= IDLE_TIMEOUT)
                 .collect();
             for (_, mut connection) in stale {
-                timeout(LONGEST_IDLE, connection.abort()).await.ok();
+                timeout(IDLE_TIMEOUT, connection.abort()).await.ok();
             }
         });
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum SmtpStep {
     Connect,
     Upgrade,
     SignIn,
     Send,
 }
 
-struct Failure(Step, SmtpError);
+struct SmtpFailure(SmtpStep, SmtpError);
 
-impl Server {
+impl SmtpClient {
     pub fn new(
         host: &str,
         config: &MailConfig,
         timeout: Span,
         folder: &Path,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, SettingError> {
         let host = host.trim();
         if host.parse::<IpAddr>().is_err()
             && !matches!(url::Host::parse(host), Ok(url::Host::Domain(_)))
         {
             let reason = "must be a name such as smtp.example.org, without a scheme or a port";
-            return Err(Error::new("mail.host", reason));
+            return Err(SettingError::new("mail.host", reason));
         }
         let credentials = match (&config.username, &config.password) {
             (Some(name), Some(password)) => {
                 Some(Credentials::new(name.clone(), password.0.clone()))
             }
             (None, None) => None,
-            (Some(_), None) => return Err(Error::new("mail.username", "needs mail.password too")),
-            (None, Some(_)) => return Err(Error::new("mail.password", "needs mail.username too")),
+            (Some(_), None) => {
+                return Err(SettingError::new(
+                    "mail.username",
+                    "needs mail.password too",
+                ));
+            }
+            (None, Some(_)) => {
+                return Err(SettingError::new(
+                    "mail.password",
+                    "needs mail.username too",
+                ));
+            }
         };
         if config.timeout == Span::ZERO {
-            return Err(Error::new("mail.timeout", "must be longer than 0s"));
+            return Err(SettingError::new("mail.timeout", "must be longer than 0s"));
         }
         let (tls, port) = config.tls_and_port();
         let tls_parameters = (tls != Tls::None).then(|| tls_parameters(host, config, folder));
@@ -114,47 +123,47 @@ impl Server {
             credentials,
             hello: hello(config.hello.as_deref(), ClientId::default())?,
             timeout,
-            sending_timeout: config.timeout,
-            turns: Semaphore::new(MAX_CONNECTIONS),
+            send_timeout: config.timeout,
+            permits: Semaphore::new(MAX_CONNECTIONS),
             idle: Arc::default(),
         })
     }
 
     pub async fn send(&self, message: &Message) -> Outcome {
-        let connecting = async { (self.turns.acquire().await, self.connection().await) };
-        let (_turn, mut connection) = match timeout(self.timeout.duration(), connecting).await {
-            Ok((turn, Ok(connection))) => (turn, connection),
+        let connecting = async { (self.permits.acquire().await, self.connection().await) };
+        let (_permit, mut connection) = match timeout(self.timeout.duration(), connecting).await {
+            Ok((permit, Ok(connection))) => (permit, connection),
             Ok((_, Err(failure))) => return failure.outcome(),
-            Err(_) => return Outcome::retry(self.silence()),
+            Err(_) => return Outcome::retry(self.timeout_detail()),
         };
         let mail = message.formatted();
         let sending = connection.send(message.envelope(), &mail);
-        match timeout(self.sending_timeout.duration(), sending).await {
-            Ok(Ok(answer)) => {
+        match timeout(self.send_timeout.duration(), sending).await {
+            Ok(Ok(reply)) => {
                 self.idle.keep(connection);
-                let text = answer.first_line().unwrap_or("");
+                let text = reply.first_line().unwrap_or("");
                 Outcome::Delivered {
-                    detail: detail(&format!("{} {text}", answer.code())),
+                    detail: detail(&format!("{} {text}", reply.code())),
                 }
             }
-            Ok(Err(error)) => Failure(Step::Send, error).outcome(),
+            Ok(Err(error)) => SmtpFailure(SmtpStep::Send, error).outcome(),
             Err(_) => Outcome::retry(format!(
                 "the mail server did not take the mail within {} (mail.timeout)",
-                self.sending_timeout
+                self.send_timeout
             )),
         }
     }
 
     pub async fn check(&self) -> Result<String, String> {
-        let visit = async {
+        let probe = async {
             self.connect().await?.abort().await;
-            Ok::<(), Failure>(())
+            Ok::<(), SmtpFailure>(())
         };
-        let place = format!("{} port {}", self.host, self.port);
-        match timeout(self.timeout.duration(), visit).await {
+        let endpoint = format!("{} port {}", self.host, self.port);
+        match timeout(self.timeout.duration(), probe).await {
             Ok(Ok(())) => {}
-            Ok(Err(failure)) => return Err(format!("{place}: {}", failure.describe())),
-            Err(_) => return Err(format!("{place}: {}", self.silence())),
+            Ok(Err(failure)) => return Err(format!("{endpoint}: {}", failure.describe())),
+            Err(_) => return Err(format!("{endpoint}: {}", self.timeout_detail())),
         }
         let security = match self.tls {
             Tls::Implicit => "over TLS",
@@ -166,17 +175,17 @@ impl Server {
         } else {
             ""
         };
-        Ok(format!("connected to {place} {security}{signed_in}"))
+        Ok(format!("connected to {endpoint} {security}{signed_in}"))
     }
 
-    fn silence(&self) -> String {
+    fn timeout_detail(&self) -> String {
         format!(
             "no answer from the mail server within {} (delivery.timeout)",
             self.timeout
         )
     }
 
-    async fn connection(&self) -> Result<AsyncSmtpConnection, Failure> {
+    async fn connection(&self) -> Result<AsyncSmtpConnection, SmtpFailure> {
         if let Some(mut connection) = self.idle.take()
             && connection.test_connected().await
         {
@@ -185,36 +194,42 @@ impl Server {
         self.connect().await
     }
 
-    async fn connect(&self) -> Result<AsyncSmtpConnection, Failure> {
+    async fn connect(&self) -> Result<AsyncSmtpConnection, SmtpFailure> {
         let parameters_if = |tls: Tls| self.tls_parameters.clone().filter(|_| self.tls == tls);
         let address = (self.host.as_str(), self.port);
         let implicit = parameters_if(Tls::Implicit);
-        // A share of the limit, so that a name's second address gets its turn if the first is dead.
-        let patience = Some(self.timeout.duration() / 2);
-        let mut connection =
-            AsyncSmtpConnection::connect_tokio1(address, patience, &self.hello, implicit, None)
-                .await
-                .map_err(|error| Failure(Step::Connect, error))?;
+        // Half the timeout, so that the host's second IP address is tried if the first is down.
+        let connect_timeout = Some(self.timeout.duration() / 2);
+        let mut connection = AsyncSmtpConnection::connect_tokio1(
+            address,
+            connect_timeout,
+            &self.hello,
+            implicit,
+            None,
+        )
+        .await
+        .map_err(|error| SmtpFailure(SmtpStep::Connect, error))?;
         if let Some(parameters) = parameters_if(Tls::Starttls) {
             let upgraded = connection.starttls(parameters, &self.hello).await;
-            upgraded.map_err(|error| Failure(Step::Upgrade, error))?;
+            upgraded.map_err(|error| SmtpFailure(SmtpStep::Upgrade, error))?;
         }
         if let Some(credentials) = &self.credentials {
             let signed_in = connection.auth(DEFAULT_MECHANISMS, credentials).await;
-            signed_in.map_err(|error| Failure(Step::SignIn, error))?;
+            signed_in.map_err(|error| SmtpFailure(SmtpStep::SignIn, error))?;
         }
         Ok(connection)
     }
 }
 
-/// RFC 5321 asks for a full name or else an address, and strict servers turn a bare name away.
-fn hello(configured: Option<&str>, machine: ClientId) -> Result<ClientId, Error> {
+/// The name for `EHLO`. RFC 5321 requires a fully qualified name or an address, and strict servers
+/// reject a bare host name.
+fn hello(configured: Option<&str>, machine: ClientId) -> Result<ClientId, SettingError> {
     match (
         configured.map(|name| url::Host::parse(name.trim())),
         machine,
     ) {
         (Some(Ok(url::Host::Domain(name))), _) => Ok(ClientId::Domain(name)),
-        (Some(_), _) => Err(Error::new(
+        (Some(_), _) => Err(SettingError::new(
             "mail.hello",
             "must be a name such as alerts.example.org",
         )),
@@ -225,21 +240,25 @@ fn hello(configured: Option<&str>, machine: ClientId) -> Result<ClientId, Error>
     }
 }
 
-fn tls_parameters(host: &str, config: &MailConfig, folder: &Path) -> Result<TlsParameters, Error> {
+fn tls_parameters(
+    host: &str,
+    config: &MailConfig,
+    folder: &Path,
+) -> Result<TlsParameters, SettingError> {
     const CA_FILE: &str = "mail.ca_file";
-    let unusable = |error: SmtpError| Error::new(CA_FILE, cause_of(&error));
+    let unusable = |error: SmtpError| SettingError::new(CA_FILE, cause_of(&error));
     let mut builder = TlsParameters::builder(host.to_owned());
-    for der in config::authorities(CA_FILE, config.ca_file.as_deref(), folder)? {
+    for der in config::ca_certificates(CA_FILE, config.ca_file.as_deref(), folder)? {
         builder =
             builder.add_root_certificate(Certificate::from_der(der.to_vec()).map_err(unusable)?);
     }
     builder.build().map_err(unusable)
 }
 
-impl Failure {
-    /// Final after a 5xx answer, and for a mail that needs an extension which the server lacks.
+impl SmtpFailure {
+    /// A 5xx reply is permanent, and so is a mail that needs an extension which the server lacks.
     fn outcome(&self) -> Outcome {
-        match self.1.is_permanent() || (self.0 == Step::Send && self.1.is_client()) {
+        match self.1.is_permanent() || (self.0 == SmtpStep::Send && self.1.is_client()) {
             true => Outcome::refused(self.describe()),
             false => Outcome::retry(self.describe()),
         }
@@ -248,10 +267,10 @@ impl Failure {
     fn describe(&self) -> String {
         let Self(step, error) = self;
         let step = match step {
-            Step::Connect => "can't connect to the mail server",
-            Step::Upgrade => "can't start TLS with the mail server (mail.tls)",
-            Step::SignIn => "can't sign in to the mail server",
-            Step::Send => "the mail server did not take the mail",
+            SmtpStep::Connect => "can't connect to the mail server",
+            SmtpStep::Upgrade => "can't start TLS with the mail server (mail.tls)",
+            SmtpStep::SignIn => "can't sign in to the mail server",
+            SmtpStep::Send => "the mail server did not take the mail",
         };
         let code = error
             .status()

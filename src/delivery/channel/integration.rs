@@ -1,0 +1,91 @@
+//! The interface that each kind of channel implements.
+
+use futures_util::future::BoxFuture;
+use url::Url;
+
+use super::http::HttpClient;
+use super::mail::Mailer;
+use super::outcome::Outcome;
+use super::report::{Recipient, Report};
+
+/// One attempt to send, made when it is awaited.
+pub(super) type Sending<'a> = BoxFuture<'a, Outcome>;
+
+/// A kind of channel. The defaults suit a chat service that is reached by a secret URL.
+pub(super) trait Integration: Sync {
+    fn info(&self) -> KindInfo;
+
+    /// Returns the address as it should be saved, or the reason to refuse it.
+    fn validate(&self, clients: &Clients, address: &str) -> Result<String, String> {
+        clients.http.parse_url(address).map(String::from)
+    }
+
+    /// Returns the address without its credentials, for pages and logs.
+    fn display_address(&self, address: &str) -> String {
+        // Anyone who knows the path can post to the room, or read the topic.
+        let origin = |url: Url| format!("{}/…", url.origin().ascii_serialization());
+        Url::parse(address).map_or("…".to_owned(), origin)
+    }
+
+    /// Renders the report, and sends it with one of the clients.
+    fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a>;
+}
+
+/// The connection pools that all channels share.
+pub(super) struct Clients {
+    pub http: HttpClient,
+    pub mail: Mailer,
+}
+
+/// What the outbox, the services and the GUI need to know about a kind of channel.
+pub(crate) struct KindInfo {
+    /// The kind's name in the GUI.
+    pub label: &'static str,
+    /// The label, placeholder and help text of the address field in the form for a new channel.
+    pub address_label: &'static str,
+    pub address_example: &'static str,
+    pub help: &'static str,
+    pub transport: Transport,
+    pub secret: Secret,
+    /// Whether people read the reports, so that a large one is abridged. Programs get every notice,
+    /// and a large report is split instead.
+    pub for_people: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Transport {
+    /// The address is an email address, which its holder must verify.
+    Mail,
+    /// The address is a URL.
+    Http,
+    /// The receiver creates the channel, and fetches its reports.
+    Pull,
+}
+
+/// What a channel stores beside its address.
+#[derive(Clone, Copy)]
+pub(crate) enum Secret {
+    None,
+    /// An optional access token, which the user supplies.
+    Token,
+    /// A signing key, made by this function. The user sees it once, and can rotate it.
+    Signing(fn() -> String),
+}
+
+impl Secret {
+    pub fn is_token(self) -> bool {
+        matches!(self, Self::Token)
+    }
+
+    pub fn is_signing(self) -> bool {
+        matches!(self, Self::Signing(_))
+    }
+
+    /// Makes a new signing key, if the kind uses one.
+    pub fn generate(self) -> Option<String> {
+        match self {
+            Self::Signing(generate) => Some(generate()),
+            Self::None | Self::Token => None,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Links: another Pathbell creates the channel and pulls its reports, so nothing is sent.
+
+use crate::delivery::channel::integration::{
+    Clients, Integration, KindInfo, Secret, Sending, Transport,
+};
+use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::report::{Recipient, Report};
+
+pub(super) struct LinkChannel;
+
+impl Integration for LinkChannel {
+    fn info(&self) -> KindInfo {
+        KindInfo {
+            label: "Link",
+            address_label: "Name",
+            address_example: "",
+            help: "Another Pathbell makes it, with a source of kind broker.",
+            transport: Transport::Pull,
+            secret: Secret::None,
+            for_people: false,
+        }
+    }
+
+    fn validate(&self, _: &Clients, _: &str) -> Result<String, String> {
+        Err("a link is made by the other Pathbell's source of kind broker".to_owned())
+    }
+
+    fn display_address(&self, address: &str) -> String {
+        address.to_owned()
+    }
+
+    fn send<'a>(&self, _: &'a Clients, _: &'a Recipient, _: &'a Report) -> Sending<'a> {
+        Box::pin(async { Outcome::refused("a link is pulled from, not sent to".to_owned()) })
+    }
+}

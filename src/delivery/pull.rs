@@ -1,0 +1,73 @@
+//! The queue of a link. The downstream Pathbell pulls a report, and confirms it in its next pull.
+
+use super::channel::Outcome;
+use super::queue::Queues;
+use super::reports;
+use crate::engine::Language;
+use crate::model::{Id, NoticeKind, Time};
+use crate::sources::Passed;
+use crate::store::{Channel, Page, ReportedNotice, Result, Store};
+
+/// Marks the report `stored` as delivered, and returns the ID of the next one.
+pub(super) async fn advance(
+    store: &Store,
+    queues: &Queues,
+    channel: &Channel,
+    stored: Option<Id>,
+) -> Result<Option<Id>> {
+    let mut db = store.read().await?;
+    let is_idle = db.pending_reports(channel.id, 1).await?.is_empty()
+        && (db.gatherings(channel.id).await?.iter())
+            .all(|gathering| gathering.waiting_since.is_none());
+    drop(db);
+    if is_idle {
+        return Ok(None);
+    }
+    let (mut tx, now) = (store.write_briefly().await?, Time::now());
+    let mut front = tx.pending_reports(channel.id, 1).await?.pop();
+    if let Some(report) = front.take_if(|report| Some(report.id) == stored) {
+        let detail = "stored downstream".to_owned();
+        let outcome = Outcome::Delivered { detail };
+        queues.record_report(&mut tx, report, &outcome, now).await?;
+        front = tx.pending_reports(channel.id, 1).await?.pop();
+    }
+    if front.is_none() {
+        let gatherings = tx.gatherings(channel.id).await?;
+        let lanes = Vec::from_iter(gatherings.iter().map(|gathering| gathering.lane));
+        front = reports::create(&mut tx, channel, &lanes, now).await?;
+    }
+    tx.commit().await?;
+    Ok(front.map(|report| report.id))
+}
+
+/// Returns a report's notices as changes for the downstream installation `node`.
+///
+/// An event that has already passed through `node` is sent as gone. That breaks a loop of links,
+/// in which two installations would keep each other's copy alive.
+pub(super) async fn changes(
+    store: &Store,
+    language: &Language,
+    report: Id,
+    node: &str,
+) -> Result<Vec<Passed>> {
+    let change = |ReportedNotice { kind, event, .. }| {
+        let xml = match kind {
+            NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored => {
+                event.passed_on(&store.id_prefix().0, node, &language.limits)
+            }
+            NoticeKind::Gone => None,
+            _ => return None,
+        };
+        Some(Passed {
+            key: event.key,
+            xml,
+        })
+    };
+    let notices = store
+        .read()
+        .await?
+        .notices_of_report(report, Page::ALL)
+        .await?;
+    let changes = notices.into_iter().filter_map(change);
+    Ok(tokio::task::block_in_place(|| changes.collect()))
+}

@@ -1,0 +1,174 @@
+//! A channel's queue: grouping its notices into reports, and tracking whether the channel works.
+
+use super::channel::{ChannelKindExt, MAX_COMPLETE_NOTICES, Outcome, display_address};
+use super::retry;
+use super::system_mail::queue_letter;
+use super::urls::Links;
+use crate::engine::{Lane, gathering};
+use crate::model::{Id, Span, Time};
+use crate::store::{Channel, ChannelState, Owner, ReportRecord, ReportState, Result, Schedule, Tx};
+
+/// Bounds the transaction that creates a report for mail or chat.
+const MAX_ABRIDGED_NOTICES: usize = 50_000;
+/// The limit for the events in a report for a program. A single event may exceed it.
+const MAX_COMPLETE_EVENT_BYTES: i64 = 4 << 20;
+/// How long a channel may fail before its owner is notified, unless a report fails for good sooner.
+const NOTIFY_OWNER_AFTER: Span = Span::hours(1);
+
+/// Creates a report if notices are due, and returns the front of the queue if that is due. Stores
+/// when the channel next needs attention, and claims it for `node` if there is a report to send.
+pub(super) async fn claim_next(
+    tx: &mut Tx,
+    channel: &Channel,
+    owner: &Owner,
+    node: Option<Id>,
+    now: Time,
+) -> Result<Option<ReportRecord>> {
+    let plan = gathering::plan(
+        &tx.gatherings(channel.id).await?,
+        owner.profile,
+        &owner.zone(),
+        now,
+    );
+    let mut queue = tx.pending_reports(channel.id, 2).await?;
+    if !plan.due.is_empty() {
+        // No report is added behind one that is due, or to a queue of two. A slow or dead
+        // receiver thus gets a few full reports instead of a backlog of small ones.
+        let has_room = match &queue[..] {
+            [] => true,
+            [retried] => retried.schedule.due_at > now,
+            _ => false,
+        };
+        if let Some(front) = queue.first_mut() {
+            front.schedule = retry::expedited(front.schedule, now);
+            tx.put_report(front).await?;
+        }
+        if has_room {
+            queue.extend(create(tx, channel, &plan.due, now).await?);
+        }
+    }
+    let front = queue.into_iter().next();
+    let due_at = front
+        .iter()
+        .map(|report| report.schedule.due_at)
+        .chain(plan.next)
+        .min();
+    let report = front.filter(|report| report.schedule.due_at <= now);
+    let sender = node.filter(|_| report.is_some());
+    tx.plan_channel(channel.id, due_at, sender).await?;
+    Ok(report)
+}
+
+/// Updates a channel after an attempt that left its report in `state`.
+pub(super) async fn update_channel(
+    tx: &mut Tx,
+    urls: &Links,
+    channel: &mut Channel,
+    outcome: &Outcome,
+    state: ReportState,
+    now: Time,
+) -> Result<()> {
+    let (delivered, detail) = (outcome.is_delivered(), outcome.detail());
+    if channel.state != ChannelState::Active || (delivered && channel.failing_since.is_none()) {
+        return Ok(());
+    }
+    if delivered {
+        (channel.problem, channel.failing_since, channel.failure_told) = (None, None, false);
+        return tx.put_channel(channel).await;
+    }
+    channel.problem = Some(detail.to_owned());
+    let failing_since = *channel.failing_since.get_or_insert(now);
+    if let Outcome::Gone { .. } = outcome {
+        (channel.state, channel.failure_told) = (ChannelState::Disabled, false);
+    }
+    if !channel.failure_told
+        && (state == ReportState::Failed || now - failing_since >= NOTIFY_OWNER_AFTER)
+    {
+        channel.failure_told = true;
+        notify_owner(tx, urls, channel, detail).await?;
+    }
+    tx.put_channel(channel).await
+}
+
+async fn notify_owner(tx: &mut Tx, urls: &Links, channel: &Channel, detail: &str) -> Result<()> {
+    let (what, consequence) = match channel.state {
+        ChannelState::Disabled => (
+            "has been disabled",
+            "It gets nothing until you enable it again.",
+        ),
+        _ => (
+            "is failing",
+            "Each report is tried again for a while, and then given up.",
+        ),
+    };
+    let paragraphs = vec![
+        format!(
+            "Reports do not reach {}. The last attempt ended with: {detail}",
+            display_address(channel.kind, &channel.address)
+        ),
+        format!("{consequence} You can send failed reports again from the history."),
+    ];
+    let subject = format!("Your channel “{}” {what}", channel.name);
+    for address in tx
+        .addresses_of(channel.owner)
+        .await?
+        .iter()
+        .filter(|address| **address != channel.address)
+    {
+        let action = ("See your channels", urls.page("/channels"));
+        queue_letter(
+            tx,
+            address,
+            subject.clone(),
+            paragraphs.clone(),
+            Some(action),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// Creates a report from the notices waiting in `lanes`. Those that don't fit stay due.
+pub(super) async fn create(
+    tx: &mut Tx,
+    channel: &Channel,
+    lanes: &[Lane],
+    now: Time,
+) -> Result<Option<ReportRecord>> {
+    let (max_notices, max_bytes) = if channel.kind.info().for_people {
+        (MAX_ABRIDGED_NOTICES, i64::MAX)
+    } else {
+        (MAX_COMPLETE_NOTICES, MAX_COMPLETE_EVENT_BYTES)
+    };
+    let waiting = tx
+        .waiting_notices(channel.id, lanes, max_notices + 1)
+        .await?;
+    let mut bytes = 0;
+    let fitting = waiting.iter().take(max_notices).take_while(|notice| {
+        let is_first = bytes == 0;
+        bytes += notice.event_size;
+        is_first || bytes <= max_bytes
+    });
+    let fitting: Vec<Id> = fitting.map(|notice| notice.id).collect();
+    if fitting.len() == waiting.len() {
+        let reported_at = (!fitting.is_empty()).then_some(now);
+        tx.empty_gatherings(channel.id, lanes, reported_at).await?;
+    }
+    let Some(last) = fitting.last() else {
+        return Ok(None);
+    };
+    let report = ReportRecord {
+        id: tx.next_id(),
+        owner: channel.owner,
+        channel: channel.id,
+        created_at: now,
+        notices: fitting.len() as i64,
+        state: ReportState::Pending,
+        schedule: Schedule::at_once(now),
+        finished_at: None,
+    };
+    tx.put_report(&report).await?;
+    tx.assign_notices(report.id, channel.id, lanes, *last)
+        .await?;
+    Ok(Some(report))
+}

@@ -1,0 +1,69 @@
+//! The queue of Pathbell's own mail. A row is deleted once its mail is sent or given up.
+
+use crate::model::{Id, Time};
+use crate::store::db::columns::record;
+use crate::store::{Db, Result, Tx};
+
+pub(crate) struct QueuedMail {
+    pub id: Id,
+    pub address: String,
+    /// A `SystemMail`, as JSON.
+    pub content: String,
+    /// How many retries have been used.
+    pub retries: i64,
+    pub due_at: Time,
+}
+
+record!(QueuedMail {
+    id,
+    address,
+    content,
+    retries,
+    due_at
+});
+
+impl Db {
+    /// The mail that is due first.
+    // RENAME next_system_mail
+    pub async fn next_letter(&mut self) -> Result<Option<QueuedMail>> {
+        self.optional("SELECT * FROM system_mail ORDER BY due_at, id LIMIT 1", &[])
+            .await
+    }
+
+    /// The node that is sending system mail, unless it has been evicted since.
+    pub async fn system_mail_sender(&mut self) -> Result<Option<Id>> {
+        let sql = "SELECT n.id AS value FROM system_mail m JOIN nodes n ON n.id = m.sender";
+        Ok(self.values(sql, &[]).await?.pop())
+    }
+}
+
+impl Tx {
+    /// Queues a mail that is due immediately.
+    pub async fn add_system_mail(&mut self, address: String, content: String) -> Result<()> {
+        self.wakes_outbox = true;
+        let id = self.next_id();
+        let sql = "INSERT INTO system_mail (id, address, content, retries, due_at) VALUES ($1, $2, $3, 0, 0)";
+        self.run(sql, &[&id, &address, &content]).await.map(drop)
+    }
+
+    /// Reserves the queue for `node`, until this mail is rescheduled or deleted.
+    pub async fn claim_system_mail(&mut self, id: Id, node: Id) -> Result<()> {
+        let sql = "UPDATE system_mail SET sender = $2 WHERE id = $1";
+        self.run(sql, &[&id, &node]).await.map(drop)
+    }
+
+    pub async fn reschedule_system_mail(
+        &mut self,
+        id: Id,
+        retries: i64,
+        due_at: Time,
+    ) -> Result<()> {
+        let sql = "UPDATE system_mail SET retries = $2, due_at = $3, sender = NULL WHERE id = $1";
+        self.run(sql, &[&id, &retries, &due_at]).await.map(drop)
+    }
+
+    pub async fn delete_system_mail(&mut self, id: Id) -> Result<()> {
+        let sql = "DELETE FROM system_mail WHERE id = $1";
+        self.run(sql, &[&id]).await.map(drop)
+    }
+}
