@@ -1,6 +1,6 @@
 //! An input is an event on its first line, and a subscription on each other. No parser may panic,
 //! and the filter must agree with the evaluator. Each line is also read as an event of its own,
-//! once the first has become a stencil.
+//! once the first has become a markup template.
 
 #![no_main]
 // The modules are private to the library, so they are compiled in here, with much that is not used.
@@ -30,7 +30,7 @@ const ENVIRONMENT: Environment = Environment {
 };
 /// Variants of each subscription, enough to make the filter's tree split on all of its conditions.
 const VARIANTS: usize = 10;
-/// Enough to make a stencil of an event, and to use it.
+/// Enough to make a template of an event, and to use it.
 const REPEATS: usize = 4;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -61,12 +61,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         automaton.insert_all((0..).zip(&xpaths));
         compare(&automaton, &xpaths, &document);
         let events = std::iter::repeat_n(event, REPEATS).chain(subscriptions.lines());
-        compare_readings(&automaton, events, &limits);
+        compare_text_with_tree(&automaton, events, &limits);
         assert!((0..xpaths.len() as u64).all(|id| automaton.remove(id)));
     }
 });
 
-fn compare_readings<'a>(
+fn compare_text_with_tree<'a>(
     automaton: &Automaton,
     events: impl Iterator<Item = &'a str>,
     limits: &Limits,

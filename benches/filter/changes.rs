@@ -1,4 +1,5 @@
-//! Adds and removes on a full filter: how long one takes beside matching, and what many do to memory.
+//! Benchmarks adds and removes on a full filter: their latency during matching, and their effect on
+//! memory.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock};
@@ -87,9 +88,9 @@ fn time_beside_matching(filter: Filter, mut churn: Churn, events: &[String]) -> 
     Ok(())
 }
 
-/// Gives the time of the change alone, and that with taking and giving back the lock.
+/// Returns the time of the change alone, and the time including the lock.
 fn time_one(filter: &RwLock<Filter>, churn: &mut Churn) -> anyhow::Result<(Duration, Duration)> {
-    // A writer that came straight back would never let go of the lock for long enough to be seen.
+    // Without a pause, the writer would retake the lock before the matching thread got it.
     std::thread::sleep(Duration::from_micros(100));
     let asked = Instant::now();
     let mut filter = filter.write().unwrap_or_else(PoisonError::into_inner);

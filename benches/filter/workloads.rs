@@ -26,7 +26,7 @@ impl Workload {
         }
     }
 
-    /// No two are alike, as the filter would share their work.
+    /// All are distinct, because the filter would share the work of duplicates.
     pub fn subscriptions(&self, count: usize) -> Vec<String> {
         let (mut rng, mut seen) = (Rng::with_seed(1), HashSet::new());
         let all = std::iter::repeat_with(|| (self.subscription)(&mut rng));
@@ -115,7 +115,7 @@ fn machine(rng: &mut Rng) -> String {
     )
 }
 
-/// With a reference in a value, so that it fits no stencil and must be parsed.
+/// Has a reference in a value, so that it matches no markup template and must be parsed.
 fn escaped_machine(rng: &mut Rng) -> String {
     machine(rng).replace("</Machine>", "<Owner>R&amp;D</Owner></Machine>")
 }
@@ -256,7 +256,7 @@ fn path(rng: &mut Rng) -> String {
     })
 }
 
-/// A word of a language with this many, which often start alike.
+/// A random word from a vocabulary of this size. Many words share a prefix.
 fn word(rng: &mut Rng, vocabulary: u64) -> String {
     let mut spelling = Rng::with_seed(rng.u64(..vocabulary));
     repeat(spelling.usize(3..6), "", |_| {
@@ -310,7 +310,7 @@ fn keyword(rng: &mut Rng) -> String {
     }
 }
 
-/// A word of 4 to 11 letters, of which some are as much commoner than others as in English.
+/// A word of 4 to 11 letters, with roughly the letter frequencies of English.
 fn english(number: u64) -> String {
     let mut spelling = Rng::with_seed(number);
     let letters = (0..spelling.usize(4..12))

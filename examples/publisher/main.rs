@@ -1,4 +1,4 @@
-//! A publisher that pushes only as often as somebody needs.
+//! A publisher that pushes only as often as subscribers need.
 //!
 //! ```toml
 //! [[source]]

@@ -1,15 +1,15 @@
-//! Measures how long Pathbell takes to answer, and pushes that at the rate that it is advised.
+//! Measures Pathbell's response time, and pushes it at the rate that Pathbell advises.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-/// In pushes a minute: with no demand, and the most that it offers.
+/// Pushes a minute: the rate with no demand, and the maximum on offer.
 const IDLE_RATE: f64 = 12.0;
 const TOP_RATE: f64 = 300.0;
 
-/// Returns only if its capabilities are refused.
+/// Runs forever, unless declaring the capabilities fails.
 pub async fn publish(client: &reqwest::Client, url: &str, token: &str) -> anyhow::Result<()> {
     let source = format!("{url}/api/v1/sources/probes");
     let capabilities =
@@ -38,7 +38,7 @@ pub async fn publish(client: &reqwest::Client, url: &str, token: &str) -> anyhow
         )
         .await;
         took = started.elapsed();
-        // A failed push needs no retry: the next one says all that it would have.
+        // A failed push needs no retry, because the next one replaces it.
         let rate = advised
             .ok()
             .flatten()
@@ -49,7 +49,7 @@ pub async fn publish(client: &reqwest::Client, url: &str, token: &str) -> anyhow
     }
 }
 
-/// Returns the rate that the answer advises, if any.
+/// Returns the rate that the response advises, if any.
 async fn push(request: reqwest::RequestBuilder) -> anyhow::Result<Option<f64>> {
     let receipt: Value =
         serde_json::from_slice(&request.send().await?.error_for_status()?.bytes().await?)?;

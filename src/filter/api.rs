@@ -1,10 +1,12 @@
-//! The library's public face.
+//! The library's public API.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Automaton, Scratch};
+use super::automaton::Automaton;
+pub use super::index::Strategy;
+use super::scratch::Scratch;
 use crate::model::{Limits, Time};
 use crate::xpath::{Dialect, Environment, XPath};
 
@@ -52,30 +54,17 @@ pub struct Options {
     pub strategy: Strategy,
 }
 
-/// YFilter's two ways to deal with predicates on values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Strategy {
-    /// An event's values are looked up in indexes on the automaton's states, and lead to the few
-    /// subscriptions that can match.
-    #[default]
-    Inline,
-    /// Only paths are matched at first. Then the predicates are tried, for one subscription after
-    /// another whose paths matched. This is slow where many subscriptions share their paths.
-    SelectionPostponed,
-}
-
-/// The IDs of the subscriptions that concern one event, each once and in no order.
+/// The result of matching one event. Each list has an ID at most once, in no particular order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Those that the event matches.
+    /// The subscriptions that the event matches.
     pub matched: Vec<u64>,
-    /// Those that are undecided, because each would have taken over 20 million steps.
+    /// The subscriptions left undecided, because each would have taken over 20 million steps.
     pub over_budget: Vec<u64>,
 }
 
-/// A bad expression or a bad event. Its text names the place and the cause.
+/// An invalid expression or event. The message gives the position and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Box<dyn std::error::Error + Send + Sync>);
@@ -93,10 +82,11 @@ impl Filter {
         }
     }
 
-    /// Adds a subscription under an ID of your choice, in place of any that has this ID.
+    /// Adds a subscription under an ID of your choice, replacing any that has this ID.
     ///
     /// # Errors
-    /// If the expression is not valid, or is over 16 KB or 64 levels deep. Nothing changes then.
+    /// If the expression is not valid, or is over 16 KB or 64 levels deep. The filter is then
+    /// unchanged.
     pub fn insert(&mut self, id: u64, xpath: &str) -> Result<(), Error> {
         let dialect = Dialect {
             namespaces: &self.options.namespaces,
@@ -115,8 +105,9 @@ impl Filter {
 
     /// Finds the subscriptions that an event matches.
     ///
-    /// Each thread remembers the markup of recent events, and reads the next ones of that kind
-    /// without parsing them. It keeps this bounded memory, for use with any filter, until it ends.
+    /// Each thread caches the markup of recent events, and reads later events with the same markup
+    /// without parsing them. The cache is bounded, serves every filter, and lasts as long as the
+    /// thread.
     ///
     /// # Errors
     /// If the event is not well-formed XML, or is over 64 MB or 256 elements deep.

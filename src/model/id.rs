@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Time;
 
-/// One sequence numbers all that is stored, so a larger ID is always the later one.
+/// One sequence numbers everything that is stored, so a larger ID is always newer.
 #[derive(
     Clone,
     Copy,
@@ -23,11 +23,13 @@ pub(crate) struct Id(pub i64);
 
 impl Id {
     pub const LAST: Self = Self(i64::MAX);
-    /// Not even a cluster, which reserves them in blocks, uses this many.
+    /// More IDs than even a cluster, which reserves them in blocks, uses in a millisecond.
+    // RENAME PER_MILLISECOND
     pub const A_MILLISECOND: i64 = 1 << 16;
 
-    /// For a database that may have gone back in time: receivers would drop new notices under IDs that
-    /// they have seen.
+    /// An ID above all that were issued before `now`. A database restored from a backup continues
+    /// from here, because receivers would drop new notices that reuse IDs.
+    // RENAME above_all_before
     pub fn beyond_all_before(now: Time) -> Self {
         Self(now.0 * Self::A_MILLISECOND)
     }
@@ -39,7 +41,7 @@ impl fmt::Display for Id {
     }
 }
 
-/// Sets one installation's IDs apart from another's, for receivers that hear from both.
+/// Distinguishes one installation's IDs from another's, for receivers that get notices from both.
 #[derive(Clone, Debug)]
 pub(crate) struct IdPrefix(pub String);
 
@@ -48,7 +50,9 @@ impl IdPrefix {
         format!("{}-{id}", self.0)
     }
 
-    /// As [`read`](Self::read), but another installation's ID becomes one that nothing here has.
+    /// Like [`read`](Self::read), but invalid text or another installation's ID gives an ID that
+    /// nothing has.
+    // RENAME read_or_unused
     pub fn read_or_none(&self, text: &str) -> Id {
         self.read(text).unwrap_or_default()
     }

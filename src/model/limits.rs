@@ -1,4 +1,4 @@
-//! The `[limits]` section: how much input Pathbell takes before it refuses.
+//! The `[limits]` section: the maximum sizes of input, and the budget of an expression.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,13 +10,13 @@ use super::written_as_text;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
-    /// A view or a request, also after its entities are expanded.
+    /// Applies to a view or a request, both before and after entity expansion.
     pub view_size: Size,
     pub event_size: Size,
     pub xml_depth: usize,
     pub expression_size: Size,
     pub expression_depth: usize,
-    /// The work that one subscription may take on one event.
+    /// The evaluation steps that one subscription may take on one event.
     pub steps: u64,
 }
 

@@ -1,4 +1,8 @@
-//! The few types that all parts share.
+//! The small types that all modules share: IDs, times, durations, limits and enums. It imports no
+//! other module.
+//!
+//! Each type has one text form, used in the configuration and the API: `"90s".parse::<Span>()`,
+//! `"64MB".parse::<Size>()`.
 
 mod decode;
 mod id;
@@ -22,10 +26,10 @@ pub(crate) use limits::{Limits, Size};
 pub(crate) use text::{deserialize_text, written_as_text};
 pub(crate) use time::{Span, Time};
 
-/// Prefixes and the namespace URIs that they stand for.
+/// Namespace URIs by prefix.
 pub(crate) type Namespaces = BTreeMap<String, String>;
 
-/// A task that has panicked under a lock must not take all others with it.
+/// Locks a mutex and ignores poisoning, so that one task's panic does not spread to the others.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -47,10 +51,11 @@ pub(crate) fn nearest<'a>(
     candidates
         .into_iter()
         .map(|candidate| {
-            let likeness = strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
-            (likeness, candidate)
+            let similarity =
+                strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
+            (similarity, candidate)
         })
-        .filter(|(likeness, _)| *likeness >= 0.6)
+        .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
@@ -60,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nearest_finds_a_misspelling_but_not_a_stranger() {
+    fn nearest_finds_a_misspelling_but_not_an_unrelated_word() {
         let keys = ["listen", "database", "public_url"];
         assert_eq!(nearest("Databse", keys), Some("database"));
         assert_eq!(nearest("colour", keys), None);

@@ -4,8 +4,13 @@ use std::fmt;
 
 use serde::de::{Deserializer, Error, Visitor};
 
-/// Gives a type that has `FromStr` and `Display` its conversions for serde, and to `String`.
-/// `$expected` is for whoever writes something else than a string, most often a bare number.
+/// Implements `Serialize`, `Deserialize` and `Into<String>` for a type with `FromStr` and
+/// `Display`.
+///
+/// `$expected` completes the error for a value that is not a string: `hold = 30` gives "expected a
+/// duration such as "30s"". serde_with's `DeserializeFromStr` has a fixed text there, so it cannot
+/// replace this macro.
+// RENAME serde_as_string
 macro_rules! written_as_text {
     ($type:ty, $expected:literal) => {
         impl serde::Serialize for $type {
@@ -37,15 +42,15 @@ pub(crate) fn deserialize_text<'de, D: Deserializer<'de>, T>(
     expected: &'static str,
     parse: Parse<T>,
 ) -> Result<T, D::Error> {
-    input.deserialize_str(Text { expected, parse })
+    input.deserialize_str(TextVisitor { expected, parse })
 }
 
-struct Text<T> {
+struct TextVisitor<T> {
     expected: &'static str,
     parse: Parse<T>,
 }
 
-impl<T> Visitor<'_> for Text<T> {
+impl<T> Visitor<'_> for TextVisitor<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

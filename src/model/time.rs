@@ -1,4 +1,4 @@
-//! Moments and durations, in whole milliseconds, as they are stored and written.
+//! Timestamps and durations in whole milliseconds, and their text forms.
 
 use std::fmt;
 use std::ops::{Add, Mul, Sub};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::written_as_text;
 
-/// A moment: milliseconds since the Unix epoch. Written as RFC 3339.
+/// Milliseconds since the Unix epoch. Written as RFC 3339.
 #[derive(
     Clone,
     Copy,
@@ -87,7 +87,7 @@ const UNITS: [(&str, Span); 5] = [
 impl Span {
     pub const ZERO: Self = Self(0);
     /// Keeps sums of times and spans far from overflow.
-    const LONGEST: Self = Self::days(36_500);
+    const MAX: Self = Self::days(36_500);
 
     pub const fn seconds(count: i64) -> Self {
         Self(count * 1000)
@@ -114,24 +114,24 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unreadable = || format!("{text:?} is not a duration; write 500ms, 30s, 5m, 4h or 7d");
+        let invalid = || format!("{text:?} is not a duration; write 500ms, 30s, 5m, 4h or 7d");
         let mut rest = text.trim();
         let mut total: i64 = 0;
         loop {
             let after_count = rest.trim_start_matches(|c: char| c.is_ascii_digit());
             let count = &rest[..rest.len() - after_count.len()];
-            let count: i64 = count.parse().map_err(|_| unreadable())?;
+            let count: i64 = count.parse().map_err(|_| invalid())?;
             let after_count = after_count.trim_start();
             rest = after_count.trim_start_matches(|c: char| c.is_ascii_alphabetic());
             let unit = &after_count[..after_count.len() - rest.len()];
-            let (_, unit) = UNITS.iter().find(|u| u.0 == unit).ok_or_else(unreadable)?;
+            let (_, unit) = UNITS.iter().find(|u| u.0 == unit).ok_or_else(invalid)?;
             total = total.saturating_add(count.saturating_mul(unit.0));
             rest = rest.trim_start();
             if rest.is_empty() {
                 break;
             }
         }
-        if total > Self::LONGEST.0 {
+        if total > Self::MAX.0 {
             return Err(format!("{text:?} is longer than 100 years"));
         }
         Ok(Self(total))
@@ -165,7 +165,7 @@ impl Sub<Span> for Time {
     }
 }
 
-/// The time that has passed since `earlier`, or zero if that is later.
+/// The time since `earlier`, or zero if `earlier` is in fact later.
 impl Sub for Time {
     type Output = Span;
 

@@ -1,8 +1,8 @@
-//! Counts and lengths of time, the same on pages and in reports.
+//! Formats counts and durations, for both pages and reports.
 
 use super::Span;
 
-/// A count with its thousands marked.
+/// A count with thousands separators.
 pub(crate) fn grouped(count: impl ToString) -> String {
     indicatif::HumanCount(count.to_string().parse().unwrap_or_default()).to_string()
 }
@@ -14,7 +14,7 @@ pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
-/// A length of time in its two largest units.
+/// A duration in its two largest units: `3 h 20 min`.
 pub(crate) fn duration(span: Span) -> String {
     let two = |large, large_unit, small, small_unit| match small {
         0 => format!("{large} {large_unit}"),

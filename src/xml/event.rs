@@ -5,7 +5,7 @@ use crate::model::Limits;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
     pub event_type: String,
-    /// With the type, this names the thing that the event is about.
+    /// Together with the type, identifies the thing that the event is about.
     pub key: String,
     /// The whole event, well-formed and within the limits, with no XML declaration.
     pub xml: String,
@@ -14,7 +14,8 @@ pub(crate) struct Event {
 impl Event {
     pub const END_TAG: &str = "</Event>";
 
-    /// Appends the envelope's start tag. `attributes` are further ones, already written.
+    /// Appends the envelope's start tag. `attributes` holds any further attributes, already
+    /// serialized.
     pub fn write_start_tag(out: &mut String, event_type: &str, key: &str, attributes: &str) {
         out.push_str("<Event");
         write::attribute(out, "Type", event_type);
@@ -22,7 +23,8 @@ impl Event {
         out.extend([attributes, ">"]);
     }
 
-    /// An event whose payload is one empty element, named as the type.
+    /// An event whose payload is one empty element, named after the type.
+    // RENAME with_attributes
     pub fn about(event_type: &str, key: &str, attributes: &[(&str, &str)]) -> Self {
         let mut xml = String::new();
         Self::write_start_tag(&mut xml, event_type, key, "");
@@ -38,23 +40,25 @@ impl Event {
         }
     }
 
-    /// The XML with `from` added to the nodes in the envelope's `Via`; `None` if `to` is among them.
+    /// The XML with the site `from` appended to the envelope's `Via`. `None` if `to` is already
+    /// listed, which would be a loop.
+    // RENAME forwarded
     pub fn passed_on(&self, from: &str, to: &str, limits: &Limits) -> Option<String> {
         let document = super::read::parse(&self.xml, limits).ok()?;
         let envelope = document.root_element();
         let known = envelope.attribute_node("Via");
-        let mut nodes: Vec<&str> = known
+        let mut sites: Vec<&str> = known
             .iter()
             .flat_map(|via| via.value().split_whitespace())
             .collect();
-        nodes.push(from);
-        if nodes.contains(&to) {
+        sites.push(from);
+        if sites.contains(&to) {
             return None;
         }
         let after_key = envelope.attribute_node("Key")?.range().end;
         let replaced = known.map_or(after_key..after_key, |via| via.range());
         let mut xml = self.xml[..replaced.start].trim_end().to_owned();
-        write::attribute(&mut xml, "Via", &nodes.join(" "));
+        write::attribute(&mut xml, "Via", &sites.join(" "));
         Some(xml + &self.xml[replaced.end..])
     }
 }

@@ -1,4 +1,8 @@
-//! XML in and out: bytes to a checked tree within limits, trees to text, and the [`Event`].
+//! Reads and writes XML.
+//!
+//! [`read::decode`] turns bytes into text, and [`read::parse`] turns text into a tree within the
+//! limits. [`mod@write`] serializes canonically: `<a x = '1'></a>` and `<a x="1"/>` give the same
+//! bytes, so an [`Event`] can be compared by its digest.
 
 mod event;
 pub(crate) mod read;

@@ -1,5 +1,5 @@
-//! Writing XML. The output depends on content alone, not on the quotes, references and line ends
-//! of the input, so equal content has equal bytes.
+//! Writes XML. The output depends only on the content, not on the input's quotes, references and
+//! line ends, so equal content gives equal bytes.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -45,7 +45,7 @@ fn is_forbidden(character: char) -> bool {
     matches!(character, '\0'..='\x08' | '\x0B' | '\x0C' | '\x0E'..='\x1F' | '\u{FFFE}' | '\u{FFFF}')
 }
 
-/// `text` as it reads back once written: with U+FFFD for each character that XML forbids.
+/// `text` with U+FFFD for each character that XML forbids, as it would read back after writing.
 pub(crate) fn permitted(text: &str) -> String {
     text.replace(is_forbidden, REPLACEMENT)
 }
@@ -55,7 +55,7 @@ pub(crate) fn is_name(name: &str) -> bool {
     name != "xmlns" && name.starts_with(starts_name) && name.chars().all(continues_name)
 }
 
-/// Makes a name of any text that is not empty, escaping as SQL/XML does: `a b` is `a_x0020_b`.
+/// Turns any non-empty text into a name, escaping as SQL/XML does: `a b` becomes `a_x0020_b`.
 pub(crate) fn name(text: &str) -> Cow<'_, str> {
     if is_name(text) {
         return text.into();
@@ -93,20 +93,20 @@ fn continues_name(character: char) -> bool {
 /// How a copy of an element differs from the original.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Placement<'a> {
-    /// Another local name. The prefix and the namespace stay.
+    /// A new local name. The prefix and the namespace stay.
     pub rename: Option<&'a str>,
-    /// The copy goes where a default namespace is in force, and must not fall into it.
+    /// The copy is placed under a default namespace, which it must not inherit.
     pub under_default_namespace: bool,
 }
 
-/// Appends `top` and all below it, with the namespaces that are in scope there. Returns how many
-/// levels of elements that is.
+/// Appends `top` and its descendants, declaring the namespaces in scope. Returns the depth in
+/// elements.
 pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) -> usize {
     let rename = |node: Node| placement.rename.filter(|_| node == top);
-    let (mut node, mut depth, mut deepest) = (top, 0, 0);
+    let (mut node, mut depth, mut max_depth) = (top, 0, 0);
     loop {
         if node.is_element() {
-            deepest = deepest.max(depth + 1);
+            max_depth = max_depth.max(depth + 1);
             out.push('<');
             tag_name(out, node, rename(node));
             if node == top {
@@ -131,7 +131,7 @@ pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) -> usiz
             match (node.next_sibling(), node.parent()) {
                 (Some(sibling), _) if node != top => break sibling,
                 (_, Some(parent)) if node != top => (node, depth) = (parent, depth - 1),
-                _ => return deepest,
+                _ => return max_depth,
             }
             out.push_str("</");
             tag_name(out, node, rename(node));
@@ -187,8 +187,9 @@ fn namespaces_in_scope(out: &mut String, element: Node, placement: Placement) {
     }
 }
 
-/// Declares what `element` adds to its parent's namespaces. The tree lists its own first, and its
-/// start tag bounds their number, so that many namespaces in scope don't slow every element.
+/// Declares the namespaces that `element` adds to its parent's. The tree lists an element's own
+/// first, and its start tag bounds their number, so many inherited namespaces do not slow this
+/// down.
 fn own_namespaces(out: &mut String, element: Node) {
     if element.namespaces().len() == 0 {
         return;

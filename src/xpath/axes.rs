@@ -1,4 +1,4 @@
-//! The thirteen axes, and the tests that a step puts to the nodes on one.
+//! The thirteen axes, and node tests.
 
 use roxmltree::Node;
 
@@ -6,10 +6,10 @@ use super::OverBudget;
 use super::item::{Item, Part, namespaces_in_scope};
 use super::syntax::{Axis, NodeTest};
 
-/// Whether what was looked for is found, which ends a walk.
+/// Whether a visitor has found its node, which ends the traversal.
 pub(super) type Found = Result<bool, OverBudget>;
 
-/// Visits the nodes on an axis, nearest first, until `visit` finds what it looks for.
+/// Visits the nodes on an axis, nearest first, until `visit` returns true.
 pub(super) fn walk<'a>(
     axis: Axis,
     from: Item<'a>,
@@ -29,7 +29,7 @@ pub(super) fn walk<'a>(
         Axis::Parent => any(from.parent(), visit),
         Axis::Ancestor | Axis::AncestorOrSelf => any(node.ancestors().skip(is_whole.into()), visit),
         Axis::Following => {
-            // What is inside an element follows its attributes.
+            // An element's content follows its attributes in document order.
             let after = node.id().get_usize() + from.size();
             any(node.document().descendants().skip(after), visit)
         }
@@ -74,28 +74,24 @@ pub(super) fn any<'a>(
     Ok(false)
 }
 
-impl NodeTest {
-    /// Whether it takes an item that was reached on `axis`.
-    #[inline]
-    pub(super) fn accepts(&self, axis: Axis, item: Item) -> bool {
-        match (self, item.whole()) {
-            (Self::Node, _) => true,
-            (Self::Name(name), Some(node)) => {
-                let tag = node.tag_name();
-                node.is_element() && name.accepts(tag.namespace(), tag.name())
-            }
-            (Self::Name(name), None) => match item.attribute() {
-                Some(found) => {
-                    axis == Axis::Attribute && name.accepts(found.namespace(), found.name())
-                }
-                None => axis == Axis::Namespace && name.accepts(None, item.local_name()),
-            },
-            (_, None) => false,
-            (Self::Text, Some(node)) => node.is_text(),
-            (Self::Comment, Some(node)) => node.is_comment(),
-            (Self::Instruction(target), Some(node)) => node
-                .pi()
-                .is_some_and(|pi| target.as_deref().is_none_or(|wanted| wanted == pi.target)),
+/// Whether an item that was reached on `axis` passes a node test.
+#[inline]
+pub(super) fn passes(test: &NodeTest, axis: Axis, item: Item) -> bool {
+    match (test, item.whole()) {
+        (NodeTest::Node, _) => true,
+        (NodeTest::Name(name), Some(node)) => {
+            let tag = node.tag_name();
+            node.is_element() && name.accepts(tag.namespace(), tag.name())
         }
+        (NodeTest::Name(name), None) => match item.attribute() {
+            Some(found) => axis == Axis::Attribute && name.accepts(found.namespace(), found.name()),
+            None => axis == Axis::Namespace && name.accepts(None, item.local_name()),
+        },
+        (_, None) => false,
+        (NodeTest::Text, Some(node)) => node.is_text(),
+        (NodeTest::Comment, Some(node)) => node.is_comment(),
+        (NodeTest::Instruction(target), Some(node)) => node
+            .pi()
+            .is_some_and(|pi| target.as_deref().is_none_or(|wanted| wanted == pi.target)),
     }
 }

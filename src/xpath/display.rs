@@ -7,62 +7,60 @@ use super::syntax::{
 };
 use super::value::write_number;
 
-impl Expr {
-    /// Higher binds tighter.
-    fn precedence(&self) -> u8 {
-        match self {
-            Self::Or(_) => 1,
-            Self::And(_) => 2,
-            Self::Compare(_, comparison, _) => 3 + u8::from(comparison.is_ordering()),
-            Self::Arithmetic(_, rest) => match rest.first() {
-                Some((Operator::Add | Operator::Subtract, _)) => 5,
-                _ => 6,
-            },
-            Self::Negate(_) => 7,
-            Self::Union(_) => 8,
-            // In `/ and x`, the operator would be read as a name.
-            Self::Path(Path {
-                start: Start::Root,
-                steps,
-            }) if steps.is_empty() => 0,
-            Self::Path(_) | Self::Literal(_) | Self::Number(_) | Self::Call(..) => 9,
-        }
+/// Higher binds tighter.
+fn precedence(expr: &Expr) -> u8 {
+    match expr {
+        Expr::Or(_) => 1,
+        Expr::And(_) => 2,
+        Expr::Compare(_, comparison, _) => 3 + u8::from(comparison.is_ordering()),
+        Expr::Arithmetic(_, rest) => match rest.first() {
+            Some((Operator::Add | Operator::Subtract, _)) => 5,
+            _ => 6,
+        },
+        Expr::Negate(_) => 7,
+        Expr::Union(_) => 8,
+        // In `/ and x`, the operator would be read as a name.
+        Expr::Path(Path {
+            start: Start::Root,
+            steps,
+        }) if steps.is_empty() => 0,
+        Expr::Path(_) | Expr::Literal(_) | Expr::Number(_) | Expr::Call(..) => 9,
     }
+}
 
-    fn write_operand(&self, f: &mut Formatter, before: impl Display, operand: &Self) -> Result {
-        match operand.precedence() > self.precedence() {
-            true => write!(f, "{before}{operand}"),
-            false => write!(f, "{before}({operand})"),
-        }
+fn write_operand(expr: &Expr, f: &mut Formatter, before: impl Display, operand: &Expr) -> Result {
+    match precedence(operand) > precedence(expr) {
+        true => write!(f, "{before}{operand}"),
+        false => write!(f, "{before}({operand})"),
     }
+}
 
-    fn write_operands(&self, f: &mut Formatter, separator: &str, operands: &[Self]) -> Result {
-        operands
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, operand)| {
-                self.write_operand(f, if index == 0 { "" } else { separator }, operand)
-            })
-    }
+fn write_operands(expr: &Expr, f: &mut Formatter, separator: &str, operands: &[Expr]) -> Result {
+    operands
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, operand)| {
+            write_operand(expr, f, if index == 0 { "" } else { separator }, operand)
+        })
 }
 
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter) -> Result {
         match self {
-            Self::Or(operands) => self.write_operands(f, " or ", operands),
-            Self::And(operands) => self.write_operands(f, " and ", operands),
-            Self::Union(operands) => self.write_operands(f, " | ", operands),
+            Self::Or(operands) => write_operands(self, f, " or ", operands),
+            Self::And(operands) => write_operands(self, f, " and ", operands),
+            Self::Union(operands) => write_operands(self, f, " | ", operands),
             Self::Compare(left, comparison, right) => {
-                self.write_operand(f, "", left)?;
-                self.write_operand(f, format_args!(" {comparison} "), right)
+                write_operand(self, f, "", left)?;
+                write_operand(self, f, format_args!(" {comparison} "), right)
             }
             Self::Arithmetic(first, rest) => {
-                self.write_operand(f, "", first)?;
+                write_operand(self, f, "", first)?;
                 rest.iter().try_for_each(|(operator, next)| {
-                    self.write_operand(f, format_args!(" {operator} "), next)
+                    write_operand(self, f, format_args!(" {operator} "), next)
                 })
             }
-            Self::Negate(operand) => self.write_operand(f, "-", operand),
+            Self::Negate(operand) => write_operand(self, f, "-", operand),
             Self::Path(path) => path.fmt(f),
             Self::Literal(text) => write_literal(f, text),
             Self::Number(number) => f.write_str(&write_number(number.0)),

@@ -1,46 +1,41 @@
-//! The evaluator. It asks each part of an expression for the type that is needed, so that a test
-//! for existence stops at the first node and builds no set.
+//! The evaluator. It asks each subexpression for the type that is needed, so that an existence test
+//! stops at the first node and builds no set.
+//!
+//! Values, paths and function calls recurse into each other, which is why they share this file.
 
 use std::borrow::Cow;
 
-use super::syntax::{Comparison, Expr, Type};
-use super::value::{Value, read_number};
-use super::{Environment, Item, OverBudget};
+use super::axes::{self, Found};
+use super::context::{Environment, Focus, OverBudget};
+use super::functions::{
+    elements_with_ids, first_or_context, is_in_language, normalize_space, part_of, round,
+    substring, translate,
+};
+use super::item::Item;
+use super::syntax::{Axis, Comparison, Expr, Function, Path, Start, Step, Type};
+use super::time::read_time;
+use super::value::{NodeSet, Value, read_number};
 use crate::model::Time;
 
-pub(super) type Evaluated<T> = Result<T, OverBudget>;
+type Evaluated<T> = Result<T, OverBudget>;
 
-/// Handling this many bytes of text costs as much as looking at a node.
+/// Processing this many bytes of text costs one step, as visiting a node does.
 const BYTES_PER_STEP: usize = 16;
+/// A candidate is stored, duplicates included, so it costs more than a visit.
+const CANDIDATE_STEPS: usize = 8;
 
-/// XPath's context: a node, and its place among those that a predicate is tried on.
-#[derive(Clone, Copy)]
-pub(crate) struct Focus<'a> {
-    pub item: Item<'a>,
-    pub position: usize,
-    pub size: usize,
-}
+type Visitor<'v, 'a> = &'v mut dyn FnMut(&mut Evaluator, Item<'a>) -> Found;
 
-impl<'a> Focus<'a> {
-    pub fn on(item: Item<'a>) -> Self {
-        Self {
-            item,
-            position: 1,
-            size: 1,
-        }
-    }
-}
-
-/// Evaluates any number of expressions out of one budget.
+/// Evaluates any number of expressions within one shared budget.
 pub(crate) struct Evaluator {
-    pub(super) now: Time,
-    pub(super) strict: bool,
+    now: Time,
+    strict: bool,
     steps_left: u64,
 }
 
 #[cfg(test)]
 thread_local! {
-    /// How many evaluators this thread has made.
+    /// How many evaluators this thread has created.
     pub(crate) static EVALUATIONS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
@@ -59,7 +54,7 @@ impl Evaluator {
         self.steps_left
     }
 
-    pub(super) fn spend(&mut self, steps: usize) -> Evaluated<()> {
+    fn spend(&mut self, steps: usize) -> Evaluated<()> {
         self.steps_left = self
             .steps_left
             .checked_sub(steps as u64)
@@ -139,11 +134,11 @@ impl Evaluator {
         Ok(text)
     }
 
-    pub(super) fn number_of(&mut self, item: Item) -> Evaluated<f64> {
+    fn number_of(&mut self, item: Item) -> Evaluated<f64> {
         Ok(read_number(&self.text_of(item)?, self.strict))
     }
 
-    /// Whether a predicate keeps the node in focus.
+    /// Whether a predicate accepts the context node. A number is compared with the position.
     pub fn keeps<'a>(&mut self, predicate: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
         match predicate.result() {
             Type::Number => Ok(self.number(predicate, focus)? == focus.position as f64),
@@ -186,7 +181,7 @@ impl Evaluator {
         }
     }
 
-    /// Whether some pair compares so, found without trying every pair.
+    /// Whether any pair of nodes satisfies the comparison, without trying every pair.
     fn compare_sets<'a>(
         &mut self,
         left: &'a Expr,
@@ -196,16 +191,16 @@ impl Evaluator {
     ) -> Evaluated<bool> {
         let others = self.nodes(right, focus)?;
         if comparison.is_ordering() {
-            let easier = match comparison {
+            let extreme_of = match comparison {
                 Comparison::Less | Comparison::LessOrEqual => f64::max,
                 _ => f64::min,
             };
-            let mut easiest = f64::NAN;
+            let mut extreme = f64::NAN;
             for other in others {
-                easiest = easier(easiest, self.number_of(other)?);
+                extreme = extreme_of(extreme, self.number_of(other)?);
             }
             return self.any_node(left, focus, &mut |this, item| {
-                Ok(comparison.holds(this.number_of(item)?, easiest))
+                Ok(comparison.holds(this.number_of(item)?, extreme))
             });
         }
         let mut texts = others
@@ -221,5 +216,305 @@ impl Evaluator {
                 _ => texts.iter().any(|other| *other != text),
             })
         })
+    }
+}
+
+/// Paths.
+impl Evaluator {
+    /// Evaluates an expression of the type node-set.
+    pub fn nodes<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
+        match expr {
+            Expr::Path(path) => self.follow(&path.start, &path.steps, focus),
+            Expr::Union(parts) => {
+                let mut all = NodeSet::new();
+                for part in parts {
+                    all.append(&mut self.nodes(part, focus)?);
+                    self.sort_and_dedup(&mut all)?;
+                }
+                Ok(all)
+            }
+            Expr::Call(Function::Id, arguments) => self.id(&arguments[0], focus),
+            _ => Ok(NodeSet::new()),
+        }
+    }
+
+    fn first_node<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Option<Item<'a>>> {
+        let goes_down = |step: &Step| matches!(step.axis, Axis::Child | Axis::Attribute);
+        match expr {
+            // Such a path visits its nodes in document order.
+            Expr::Path(Path {
+                start: Start::Root | Start::Context,
+                steps,
+            }) if steps.iter().all(goes_down) => {
+                let mut first = None;
+                self.any_node(expr, focus, &mut |_, item| {
+                    Ok(first.replace(item).is_none())
+                })?;
+                Ok(first)
+            }
+            _ => Ok(self.nodes(expr, focus)?.first().copied()),
+        }
+    }
+
+    /// Whether `test` holds for any node of `expr`. It may be called twice for a node.
+    fn any_node<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>, test: Visitor<'_, 'a>) -> Found {
+        if let Expr::Path(path) = expr
+            && let Some((last, leading)) = path.steps.split_last()
+        {
+            if leading.is_empty() && matches!(path.start, Start::Context) {
+                return self.take_step(last, focus.item, test);
+            }
+            let origins = self.follow(&path.start, leading, focus)?;
+            return axes::any(origins, |from| self.take_step(last, from, test));
+        }
+        axes::any(self.nodes(expr, focus)?, |item| test(self, item))
+    }
+
+    /// The nodes that `steps` select from `start`.
+    pub fn follow<'a>(
+        &mut self,
+        start: &'a Start,
+        steps: &'a [Step],
+        focus: Focus<'a>,
+    ) -> Evaluated<NodeSet<'a>> {
+        let mut nodes = NodeSet::new();
+        match start {
+            Start::Root => nodes.push(focus.item.node.document().root().into()),
+            Start::Context => nodes.push(focus.item),
+            Start::Nodes(expr, predicates) => {
+                nodes = self.nodes(expr, focus)?;
+                self.retain(&mut nodes, predicates)?;
+            }
+        }
+        for step in steps {
+            nodes = self.step_from_all(step, &nodes)?;
+        }
+        Ok(nodes)
+    }
+
+    /// The nodes on a step's axis that pass its node test, ignoring its predicates.
+    pub fn candidates<'a>(&mut self, step: &Step, origins: &[Item<'a>]) -> Evaluated<NodeSet<'a>> {
+        let mut reached = NodeSet::new();
+        for from in origins {
+            axes::walk(step.axis, *from, |item| {
+                reached.extend(axes::passes(&step.test, step.axis, item).then_some(item));
+                self.spend(CANDIDATE_STEPS).map(|()| false)
+            })?;
+        }
+        self.sort_and_dedup(&mut reached)?;
+        Ok(reached)
+    }
+
+    /// The nodes that a step selects from any of `origins`, which must be in document order.
+    pub fn step_from_all<'a>(
+        &mut self,
+        step: &'a Step,
+        origins: &[Item<'a>],
+    ) -> Evaluated<NodeSet<'a>> {
+        let mut reached = NodeSet::new();
+        // Duplicates are dropped whenever the set has doubled, which bounds the memory.
+        let mut dedup_at = 1024;
+        // An origin inside one whose descendants were searched adds nothing.
+        let skips_nested =
+            origins.len() > 1 && step.axis == Axis::Descendant && !step.is_positional();
+        let mut searched_until = 0;
+        for &from in origins {
+            self.spend(1)?;
+            if skips_nested {
+                let index = from.node.id().get_usize();
+                if index < searched_until {
+                    continue;
+                }
+                searched_until = index + from.size();
+            }
+            self.take_step(step, from, &mut |_, item| {
+                reached.push(item);
+                Ok(false)
+            })?;
+            if reached.len() > dedup_at {
+                self.sort_and_dedup(&mut reached)?;
+                dedup_at = dedup_at.max(2 * reached.len());
+            }
+        }
+        self.sort_and_dedup(&mut reached)?;
+        Ok(reached)
+    }
+
+    fn sort_and_dedup(&mut self, nodes: &mut NodeSet) -> Evaluated<()> {
+        if !nodes.is_sorted_by(|a, b| a < b) {
+            self.spend(nodes.len())?;
+            nodes.sort();
+            nodes.dedup();
+        }
+        Ok(())
+    }
+
+    /// Visits the nodes that a step selects from one node, nearest first.
+    fn take_step<'a>(&mut self, step: &'a Step, from: Item<'a>, visit: Visitor<'_, 'a>) -> Found {
+        let position_free = step
+            .predicates
+            .iter()
+            .take_while(|predicate| !predicate.is_positional());
+        let (position_free, positional) = step.predicates.split_at(position_free.count());
+        // `[3]` needs only three nodes, however long the axis is.
+        let enough = match positional.first() {
+            Some(Expr::Number(position)) => position.0 as usize,
+            _ => usize::MAX,
+        };
+        let mut kept = NodeSet::new();
+        let found = axes::walk(step.axis, from, |item| {
+            self.spend(1)?;
+            if !axes::passes(&step.test, step.axis, item) {
+                return Ok(false);
+            }
+            for predicate in position_free {
+                if !self.boolean(predicate, Focus::on(item))? {
+                    return Ok(false);
+                }
+            }
+            if positional.is_empty() {
+                return visit(self, item);
+            }
+            kept.push(item);
+            Ok(kept.len() >= enough)
+        })?;
+        if positional.is_empty() {
+            return Ok(found);
+        }
+        self.retain(&mut kept, positional)?;
+        axes::any(kept, |item| visit(self, item))
+    }
+
+    fn retain<'a>(&mut self, nodes: &mut NodeSet<'a>, predicates: &'a [Expr]) -> Evaluated<()> {
+        for predicate in predicates {
+            let size = nodes.len();
+            for (item, position) in std::mem::take(nodes).into_iter().zip(1..) {
+                if self.keeps(
+                    predicate,
+                    Focus {
+                        item,
+                        position,
+                        size,
+                    },
+                )? {
+                    nodes.push(item);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Function calls, by result type. The parser has checked the number of arguments.
+impl Evaluator {
+    fn call_for_boolean<'a>(
+        &mut self,
+        function: Function,
+        arguments: &'a [Expr],
+        focus: Focus<'a>,
+    ) -> Evaluated<bool> {
+        let mut string = |index: usize| self.string(&arguments[index], focus);
+        Ok(match function {
+            Function::StartsWith => string(0)?.starts_with(&*string(1)?),
+            Function::Contains => string(0)?.contains(&*string(1)?),
+            Function::Lang => is_in_language(focus.item.node, &string(0)?),
+            Function::Boolean => self.boolean(&arguments[0], focus)?,
+            Function::Not => !self.boolean(&arguments[0], focus)?,
+            _ => function == Function::True,
+        })
+    }
+
+    fn call_for_number<'a>(
+        &mut self,
+        function: Function,
+        arguments: &'a [Expr],
+        focus: Focus<'a>,
+    ) -> Evaluated<f64> {
+        let argument = first_or_context(arguments);
+        Ok(match function {
+            Function::Last => focus.size as f64,
+            Function::Position => focus.position as f64,
+            Function::Count => self.nodes(argument, focus)?.len() as f64,
+            Function::StringLength => self.string(argument, focus)?.chars().count() as f64,
+            Function::Sum => {
+                let mut nodes = self.nodes(argument, focus)?.into_iter();
+                nodes.try_fold(0.0, |sum, item| Ok(sum + self.number_of(item)?))?
+            }
+            Function::Floor => self.number(argument, focus)?.floor(),
+            Function::Ceiling => self.number(argument, focus)?.ceil(),
+            Function::Round => round(self.number(argument, focus)?),
+            Function::Now => self.now.seconds(),
+            Function::Seconds => {
+                read_time(&self.string(argument, focus)?).map_or(f64::NAN, |time| time.seconds())
+            }
+            _ => self.number(argument, focus)?,
+        })
+    }
+
+    fn call_for_string<'a>(
+        &mut self,
+        function: Function,
+        arguments: &'a [Expr],
+        focus: Focus<'a>,
+    ) -> Evaluated<Cow<'a, str>> {
+        let argument = first_or_context(arguments);
+        if function.takes_only_nodes() {
+            let name = self
+                .first_node(argument, focus)?
+                .and_then(|item| match function {
+                    Function::LocalName => Some(item.local_name()),
+                    Function::NamespaceUri => item.namespace_uri(),
+                    _ => Some(item.written_name()),
+                });
+            return Ok(Cow::Borrowed(name.unwrap_or_default()));
+        }
+        let mut text = self.string(argument, focus)?;
+        Ok(match function {
+            Function::Concat => {
+                for next in &arguments[1..] {
+                    text.to_mut().push_str(&self.string(next, focus)?);
+                }
+                text
+            }
+            Function::SubstringBefore | Function::SubstringAfter => {
+                let separator = self.string(&arguments[1], focus)?;
+                part_of(text, |text| match text.split_once(&*separator) {
+                    Some((before, _)) if function == Function::SubstringBefore => before,
+                    Some((_, after)) => after,
+                    None => "",
+                })
+            }
+            Function::Substring => {
+                let start = round(self.number(&arguments[1], focus)?);
+                let end = match arguments.get(2) {
+                    Some(length) => start + round(self.number(length, focus)?),
+                    None => f64::INFINITY,
+                };
+                part_of(text, |text| substring(text, start, end))
+            }
+            Function::NormalizeSpace => normalize_space(text),
+            Function::Translate => {
+                let from = self.string(&arguments[1], focus)?;
+                let to = self.string(&arguments[2], focus)?;
+                self.spend((text.len() + from.len()) / 4)?;
+                Cow::Owned(translate(&text, &from, &to))
+            }
+            _ => text,
+        })
+    }
+
+    /// `id()`: the elements whose `xml:id`, or attribute of type ID in the DTD, is among the
+    /// argument's words.
+    fn id<'a>(&mut self, argument: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
+        let texts = match self.value(argument, focus)? {
+            Value::Nodes(nodes) => nodes
+                .into_iter()
+                .map(|item| self.text_of(item))
+                .collect::<Evaluated<_>>()?,
+            other => vec![other.string()],
+        };
+        let document = focus.item.node.document();
+        self.spend(document.input_text().len() / 4)?;
+        Ok(elements_with_ids(document, &texts))
     }
 }

@@ -1,5 +1,5 @@
-//! Seeded documents and expressions for property tests. They draw on a few names and values, so
-//! that many expressions match and many nearly do.
+//! Seeded documents and expressions for property tests. They use few names and values, so that many
+//! expressions match and many nearly do.
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! XPath's nodes. The tree's own nodes leave out attributes and namespaces.
+//! XPath's nodes. roxmltree's node type leaves out attributes and namespaces.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use roxmltree::{Attribute, NS_XML_URI, Node, NodeType};
 /// A node of any of XPath's seven kinds. The order is document order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Item<'a> {
-    /// For an attribute or a namespace, its element.
+    /// For an attribute or a namespace, the element that has it.
     pub node: Node<'a, 'a>,
     pub part: Part,
 }
@@ -15,7 +15,7 @@ pub(crate) struct Item<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     Whole,
-    /// Its place among those in scope, of which `xml` is the first.
+    /// The index among the namespaces in scope, of which `xml` is the first.
     Namespace(u32),
     Attribute(u32),
 }

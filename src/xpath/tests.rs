@@ -251,7 +251,7 @@ fn the_work_on_a_large_view_is_linear() {
 }
 
 #[test]
-fn a_tree_is_written_as_text_that_parses_to_it() {
+fn a_displayed_tree_parses_to_itself() {
     let mut generator = Generator::new(1);
     let special = [
         "(/) * 2 - (3 - -a)",

@@ -1,4 +1,4 @@
-//! Times as feeds write them.
+//! Parses the timestamp formats that feeds use, for `seconds()`.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Item;
 
-/// In document order, and each node once.
+/// In document order, without duplicates.
 pub(crate) type NodeSet<'a> = SmallVec<[Item<'a>; 2]>;
 
 #[derive(Clone, Debug)]
@@ -72,8 +72,8 @@ pub(crate) fn read_number(text: &str, strict: bool) -> f64 {
     }
 }
 
-/// Digits with at most one point: the usual number, read in a fraction of the general time. Both
-/// sides of the division are exact, so it rounds correctly.
+/// A fast path for the usual number: digits with at most one point. Both operands of the division
+/// are exact, so it rounds correctly.
 #[inline]
 fn read_short_decimal(text: &str) -> Option<f64> {
     if !(1..=15).contains(&text.len()) || text == "." {

@@ -73,7 +73,7 @@ fn nested_predicates_take_steps_in_proportion_to_the_event() {
 }
 
 #[test]
-fn an_early_match_spares_the_evaluator_the_later_candidates() {
+fn an_early_match_skips_evaluating_the_later_candidates() {
     let machine = |id: u16| format!("<m id='{id}'><c/><d ref='{id}' u='3' s='2'/></m>");
     let site = format!("<s>{}</s>", (0..500).map(machine).collect::<String>());
     let xml = format!("<r>{site}{site}</r>");
@@ -90,7 +90,7 @@ fn an_early_match_spares_the_evaluator_the_later_candidates() {
 }
 
 #[test]
-fn tracing_hits_back_through_a_deep_event_takes_steps() {
+fn finding_ancestors_in_a_deep_event_takes_steps() {
     let with_depth = |depth: usize| {
         let (open, close) = ("<c>".repeat(depth), "</c>".repeat(depth));
         format!("<a><a>{open}{}{close}</a></a>", "<b x='1'/>".repeat(1000))

@@ -1,16 +1,18 @@
 mod budget;
-mod memos;
+mod caches;
 mod properties;
 
 use std::collections::BTreeMap;
 
 use roxmltree::Document;
 
-use super::nfa::StateId;
+use super::index::{Children, MAX_ENTRIES, MAX_PAIRS, Strategy, TreeNode};
+use super::nfa::{HIT_CACHE_SIZE, StateId};
+use super::program::{Op, siblings};
 use super::*;
 use crate::model::Limits;
-use crate::xpath::Environment;
 use crate::xpath::generate::{ENVIRONMENT, parse};
+use crate::xpath::{Environment, XPath};
 
 fn automaton_of<T: AsRef<str>>(subscriptions: impl IntoIterator<Item = T>) -> Automaton {
     let mut automaton = Automaton::default();
@@ -35,7 +37,9 @@ fn matched(automaton: &Automaton, xml: &str) -> Vec<u64> {
     )
 }
 
+/// Learns a template at the first chance, because a thread's first miss is always sampled.
 fn matched_by_text(automaton: &Automaton, xml: &str, scratch: &mut Scratch) -> Vec<u64> {
+    scratch.template_misses = 0;
     let found = automaton.matches_text(xml, &Limits::default(), ENVIRONMENT, scratch);
     sorted(found.unwrap().matched)
 }
@@ -54,12 +58,12 @@ fn yfilters_example_shares_its_prefixes() {
         .collect();
     let [q1, q2, q3, q4, q5, q6, q7, q8] = [1, 2, 3, 4, 5, 6, 7, 8].map(|id| {
         let subscription = automaton.subscriptions.iter().find(|one| one.id == id);
-        let [Op::Exists { link, .. }] = *automaton.queries[subscription.unwrap().query].program
+        let [Op::Exists { path, .. }] = *automaton.queries[subscription.unwrap().query].program
         else {
             panic!("Q{id} is more than a path");
         };
         let before = |state: &StateId| edges.get(state).map(|edge| edge.from());
-        let mut states: Vec<_> = std::iter::successors(Some(link.state), before).collect();
+        let mut states: Vec<_> = std::iter::successors(Some(path.state), before).collect();
         states.reverse();
         states.split_off(1)
     });
@@ -73,7 +77,7 @@ fn yfilters_example_shares_its_prefixes() {
     assert_eq!(q1, q3[..2], "Q3 passes through the final state of Q1");
     assert_eq!(q5[..2], q7[..2], "Q5 and Q7 share /a/*");
     assert!(
-        edges[&q4[1]].is_deep() && edges[&q6[1]].is_deep(),
+        edges[&q4[1]].is_descendant() && edges[&q6[1]].is_descendant(),
         "Q4 and Q6 leave /a by its loop"
     );
     assert_eq!((edges.len(), automaton.queries.len()), (11, 7));
@@ -85,7 +89,7 @@ fn yfilters_example_shares_its_prefixes() {
 }
 
 #[test]
-fn the_traps_of_indexing_are_avoided() {
+fn indexing_keeps_the_edge_cases_of_xpath() {
     for (xpath, xml, matches) in [
         (
             "//p[@n = 'a'][@s = 0]",
@@ -120,7 +124,7 @@ fn the_traps_of_indexing_are_avoided() {
         ),
         ("/e[translate(., 'AÖ', 'aö') = 'aö']", "<e>AÖ</e>", true),
     ] {
-        // The others make the tree split, so that the subscription is filed by its conditions.
+        // The other subscriptions make the tree split, so that it branches on the conditions.
         let others = (0..40).map(|n| xpath.replacen('[', &format!("[not(z{n})]["), 1));
         let automaton = automaton_of(others.chain([xpath.to_owned()]));
         assert_eq!(
@@ -177,7 +181,7 @@ fn words_that_ignore_case_share_one_field() {
 }
 
 #[test]
-fn the_evaluator_is_not_asked_about_the_values_of_others() {
+fn the_evaluator_runs_only_for_subscriptions_whose_implied_tests_pass() {
     let xml = "<e k='h7'><m n='h7' at='-1000000'><n>h7</n><t>H7</t><l>5</l><c>1</c><d m='h7' u='9'/></m></e>";
     for shape in [
         "//m[substring(@n, string-length(@n) - string-length('h#') + 1) = 'h#']",
@@ -227,9 +231,9 @@ fn a_common_condition_costs_nothing_wherever_it_is_written() {
         _ => format!("/e[@type = 'x'] and /e[@load > {n} and @load < {n}.5]"),
     });
     let automaton = automaton_of(subscriptions);
-    let entries_in = |node: &tree::Node| program::siblings(&node.entries).count();
+    let entries_in = |node: &TreeNode| siblings(&node.entries).count();
     let fullest = automaton.tree.nodes.iter().map(entries_in).max();
-    assert!(fullest <= Some(filing::MAX_ENTRIES));
+    assert!(fullest <= Some(MAX_ENTRIES));
     assert_eq!(
         matched(&automaton, "<e type='x' host='h300' load='2000.25'/>"),
         [301, 2001]
@@ -254,7 +258,7 @@ fn lists_of_alternatives_do_not_multiply() {
 }
 
 #[test]
-fn churn_takes_no_more_room() {
+fn churn_does_not_grow_the_tree() {
     let subscription = |n: u64| {
         parse(
             &format!("//e{}[@a = 'v{n}'][contains(b, 'k{n}') or c > {n}]", n % 50),
@@ -289,7 +293,7 @@ fn nodes_that_are_left_with_few_entries_merge_again() {
 }
 
 #[test]
-fn of_one_id_given_twice_together_the_later_counts() {
+fn the_later_of_two_equal_ids_in_a_batch_wins() {
     let xpaths = ["/a", "/b", "/a", "/c", "/a"].map(|text| parse(text, false).unwrap());
     let mut automaton = Automaton::default();
     automaton.insert_all([1, 1, u64::MAX, 2, 2].into_iter().zip(&xpaths));
@@ -313,7 +317,7 @@ fn the_longest_paths_and_repetitive_keywords_are_matched() {
 }
 
 #[test]
-fn matching_goes_on_while_subscriptions_change() {
+fn matching_continues_while_subscriptions_change() {
     let automaton = std::sync::RwLock::new(automaton_of(["/e[@host = 'h']"]));
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -338,4 +342,47 @@ fn matching_goes_on_while_subscriptions_change() {
             );
         }
     });
+}
+
+#[test]
+fn thousands_of_states_and_fields_are_told_apart() {
+    let automaton = automaton_of((1..=3000).map(|n| format!("/e/c{n}[@v = {n}]")));
+    let xml = "<e><c7 v='7'/><c8 v='7'/><c2998 v='2999'/><c2999 v='2999'/></e>";
+    assert_eq!(matched(&automaton, xml), [7, 2999]);
+}
+
+#[test]
+fn range_pairs_that_overflow_their_list_branch_on_rounded_bounds() {
+    let bounds = |id: u64| (id % 37, id / 37);
+    let ids = 1..=5 * MAX_PAIRS as u64;
+    for form in [
+        "//a[@x > X][@y < Y]",
+        "//a[@x > X]/a[@y < Y]",
+        "/a[@x > X] and //a[@y < Y]",
+    ] {
+        let mut automaton = automaton_of(ids.clone().map(bounds).map(|(x, y)| {
+            form.replace('X', &x.to_string())
+                .replace('Y', &y.to_string())
+        }));
+        let has = |is_wanted: fn(&Children) -> bool| {
+            let mut branches = automaton
+                .tree
+                .nodes
+                .iter()
+                .flat_map(|node| node.branches.iter());
+            branches.any(|branch| is_wanted(&branch.children))
+        };
+        assert!(has(
+            |children| matches!(children, Children::Pairs(pairs) if pairs.len() == MAX_PAIRS)
+        ));
+        assert!(has(|children| matches!(children, Children::ByInterval(_))));
+        for (x, y) in [(1, 0), (16, 8), (20, 3), (40, 0), (40, 30)] {
+            let passes = |id: &u64| x > bounds(*id).0 && y < bounds(*id).1;
+            let xml = format!("<a x='{x}' y='{y}'><a x='0' y='{y}'/></a>");
+            let wanted: Vec<u64> = ids.clone().filter(passes).collect();
+            assert_eq!(matched(&automaton, &xml), wanted, "{form} on {xml}");
+        }
+        assert!(ids.clone().all(|id| automaton.remove(id)));
+        assert!(automaton.tree.root.is_none());
+    }
 }

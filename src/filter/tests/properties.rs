@@ -1,4 +1,4 @@
-//! The filter against a loop over all subscriptions.
+//! Compares the filter with evaluating every subscription in a loop.
 
 use super::*;
 use crate::xpath::generate::Generator;
@@ -13,7 +13,7 @@ fn assert_holds_nothing(automaton: &Automaton) {
         (0, 0, 0)
     );
     assert_eq!(automaton.tree.positions.iter().count(), 0);
-    assert_eq!(automaton.tree.rungs.iter().count(), 0);
+    assert_eq!(automaton.tree.leaves.iter().count(), 0);
     assert_eq!(automaton.catalog.nfa.edges().count(), 0);
     assert!(automaton.catalog.nfa.names.is_empty());
     assert_eq!(
@@ -25,13 +25,14 @@ fn assert_holds_nothing(automaton: &Automaton) {
     );
 }
 
-fn insert_run(automaton: &mut Automaton, run: &mut Vec<(u64, XPath)>) {
-    automaton.insert_all(run.iter().map(|(id, xpath)| (*id, xpath)));
-    run.clear();
+fn insert_batch(automaton: &mut Automaton, batch: &mut Vec<(u64, XPath)>) {
+    automaton.insert_all(batch.iter().map(|(id, xpath)| (*id, xpath)));
+    batch.clear();
 }
 
-/// Adds, replaces and removes subscriptions under both strategies, and holds each to the evaluator.
-/// Returns how many events went by a stencil alone. Large ones never do.
+/// Adds, replaces and removes subscriptions under both strategies, and compares each with the
+/// evaluator. Returns how many events were matched through a template, which large events never
+/// are.
 fn compare_with_evaluator(
     seed: u64,
     count: u64,
@@ -44,12 +45,12 @@ fn compare_with_evaluator(
     let (mut live, mut scratch, mut matches) = (BTreeMap::new(), Scratch::default(), 0);
     let mut own_scratches = [(); 2].map(|()| Scratch::default());
     for _round in 0..4 {
-        // The first automaton gets a run of insertions all at once.
-        let mut run: Vec<(u64, XPath)> = Vec::new();
+        // The first automaton gets consecutive insertions as one batch.
+        let mut batch: Vec<(u64, XPath)> = Vec::new();
         for _ in 0..count {
             let id = generator.0.u64(..2 * count);
             if generator.0.u8(..4) == 0 {
-                insert_run(&mut automata[0], &mut run);
+                insert_batch(&mut automata[0], &mut batch);
                 let was_there = live.remove(&id).is_some();
                 assert!(
                     automata
@@ -61,11 +62,11 @@ fn compare_with_evaluator(
                 let xpath =
                     parse(&text, generator.0.u8(..5) == 0 && !text.contains("now()")).unwrap();
                 automata[1].insert(id, &xpath);
-                run.push((id, xpath.clone()));
+                batch.push((id, xpath.clone()));
                 live.insert(id, xpath);
             }
         }
-        insert_run(&mut automata[0], &mut run);
+        insert_batch(&mut automata[0], &mut batch);
         let xml = document(&mut generator);
         for xml in [generator.revalued(&xml), xml, document(&mut generator)] {
             let document = Document::parse(&xml).unwrap();
@@ -86,7 +87,7 @@ fn compare_with_evaluator(
                         .matches(&document, ENVIRONMENT, &mut scratch)
                         .matched,
                 );
-                // Markup becomes a stencil at its second reading, and learns its walk at its third.
+                // The second match makes a template of the markup, and the third caches its hits.
                 for _ in 0..2 {
                     let by_text = matched_by_text(automaton, &xml, own_scratch);
                     assert_eq!(by_text, found, "seed {seed}: {xml}");
@@ -111,7 +112,10 @@ fn compare_with_evaluator(
         assert!(live.keys().all(|id| automaton.remove(*id)));
         assert_holds_nothing(&automaton);
     }
-    own_scratches.iter().map(|scratch| scratch.shortcuts).sum()
+    own_scratches
+        .iter()
+        .map(|scratch| scratch.template_hits)
+        .sum()
 }
 
 /// `PATHBELL_SEEDS=1000` makes a long run of the property tests.
@@ -122,10 +126,14 @@ fn seeds() -> std::ops::Range<u64> {
 #[test]
 fn any_subscription_agrees_with_the_evaluator() {
     for seed in seeds() {
-        let shortcuts = compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
-            generator.document(3)
-        });
-        assert!(shortcuts >= 4, "seed {seed}: only {shortcuts} by a stencil");
+        let template_hits =
+            compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
+                generator.document(3)
+            });
+        assert!(
+            template_hits >= 4,
+            "seed {seed}: only {template_hits} by a template"
+        );
     }
 }
 
@@ -138,8 +146,8 @@ fn events_with_over_64_hits_of_a_state_agree_with_the_evaluator() {
     }
 }
 
-/// Outlines on both sides of what a mask holds, taller than heights are told apart, and with more
-/// names than a summary has bits.
+/// Covers shapes on both sides of a mask's size, subtrees above the maximum height, and more names
+/// than a symbol mask has bits.
 #[test]
 fn long_paths_in_tall_events_agree_with_the_evaluator() {
     fn name(rng: &mut fastrand::Rng) -> String {
@@ -177,6 +185,7 @@ fn long_paths_in_tall_events_agree_with_the_evaluator() {
     }
 }
 
+/// Has enough subscriptions to fill lists of range pairs.
 #[test]
 fn bounds_on_two_numbers_agree_with_the_evaluator() {
     let subscription = |generator: &mut Generator| {
@@ -206,7 +215,7 @@ fn bounds_on_two_numbers_agree_with_the_evaluator() {
         format!("<a k='{k}' x='{x}' y='{y}'><b>{b}</b>{inner}</a>")
     }
     for seed in seeds() {
-        compare_with_evaluator(seed, 600, subscription, |generator| {
+        compare_with_evaluator(seed, 1500, subscription, |generator| {
             let depth = generator.0.u8(1..5);
             element(&mut generator.0, depth)
         });

@@ -1,38 +1,38 @@
-//! The limits on size and depth, of which the parser has none.
+//! Enforces the limits on size and depth, since the parser has none.
 
 use std::collections::HashMap;
 
 use quick_xml::events::Event;
 use roxmltree::Document;
 
-use super::Error;
+use super::error::Error;
 use crate::model::Limits;
 
-/// A longer text has its depth checked before its tree is built, as that could take long.
+/// A longer text has its depth checked before parsing, which could take long.
 const LONG_TEXT: usize = 256 << 10;
-/// How far the parser follows entities within entities.
-const ENTITY_NESTING: usize = 10;
+/// The depth to which the parser expands nested entities.
+const MAX_ENTITY_NESTING: usize = 10;
 const ENTITY_DECLARATION: &str = "<!ENTITY";
 
-/// Refuses what would be costly to parse.
+/// Rejects a text that would be too costly to parse.
 pub(super) fn check_text(text: &str, limits: &Limits) -> Result<(), Error> {
     let too_large = |what: &str| format!("{what} {} (limits.view_size)", limits.view_size);
     if text.len() > limits.view_size.0 {
         return Err(Error::after("", too_large("the XML is larger than")));
     }
-    if let Some(offset) = expansion_passes(text, limits.view_size.0) {
+    if let Some(offset) = offset_of_excess_expansion(text, limits.view_size.0) {
         let cause = too_large("entities expand the XML to more than");
         return Err(Error::after(&text[..offset], cause));
     }
     if text.len() > LONG_TEXT
-        && let Some(offset) = nesting_passes(text, limits.xml_depth)
+        && let Some(offset) = offset_of_excess_depth(text, limits.xml_depth)
     {
         return Err(too_deep(text, offset, limits));
     }
     Ok(())
 }
 
-/// Refuses a tree that is too deep, also where entities made it so.
+/// Rejects a tree that is too deep, including one that entities made so.
 pub(super) fn check_tree(document: &Document, limits: &Limits) -> Result<(), Error> {
     if document.descendants().size_hint().0 <= limits.xml_depth {
         return Ok(());
@@ -57,7 +57,7 @@ fn too_deep(text: &str, offset: usize, limits: &Limits) -> Error {
 }
 
 /// The offset of the first start tag that is deeper than `limit`.
-fn nesting_passes(text: &str, limit: usize) -> Option<usize> {
+fn offset_of_excess_depth(text: &str, limit: usize) -> Option<usize> {
     let mut reader = quick_xml::Reader::from_str(text);
     let mut depth: usize = 0;
     loop {
@@ -72,11 +72,11 @@ fn nesting_passes(text: &str, limit: usize) -> Option<usize> {
     }
 }
 
-/// The offset of the reference at which the expanded text gets longer than `limit`.
+/// The offset of the reference at which the expanded text exceeds `limit`.
 ///
-/// This errs on the long side: whatever looks like a declaration or a reference counts as one.
-fn expansion_passes(text: &str, limit: usize) -> Option<usize> {
-    // Declarations stand in a prolog, and a prolog starts with `<?` or `<!`.
+/// This overestimates: whatever looks like a declaration or a reference counts as one.
+fn offset_of_excess_expansion(text: &str, limit: usize) -> Option<usize> {
+    // Declarations are in the prolog, and a prolog starts with `<?` or `<!`.
     if !matches!(text.as_bytes().get(1), Some(b'?' | b'!')) || !text.contains(ENTITY_DECLARATION) {
         return None;
     }
@@ -85,7 +85,7 @@ fn expansion_passes(text: &str, limit: usize) -> Option<usize> {
         .filter_map(|(offset, keyword)| name_and_value(&text[offset + keyword.len()..]))
         .collect();
     let mut sizes: HashMap<&str, usize> = HashMap::new();
-    for _ in 0..ENTITY_NESTING {
+    for _ in 0..MAX_ENTITY_NESTING {
         for (name, value) in &declared {
             let size = references(value)
                 .filter_map(|(_, name)| sizes.get(name))

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::Size;
+use crate::model::{Limits, Size};
 
 fn text_of(bytes: &[u8]) -> Result<String, String> {
     let text = decode(bytes).map_err(|error| error.to_string())?;
@@ -7,7 +7,7 @@ fn text_of(bytes: &[u8]) -> Result<String, String> {
     Ok(document.root_element().text().unwrap_or("").to_owned())
 }
 
-fn refusal(text: &str, limits: Limits) -> String {
+fn error_of(text: &str, limits: Limits) -> String {
     parse(text, &limits).unwrap_err().to_string()
 }
 
@@ -31,7 +31,7 @@ fn files_are_read_as_people_save_them() {
 }
 
 #[test]
-fn errors_name_the_place_and_the_cause() {
+fn errors_name_the_position_and_the_cause() {
     for (bytes, wanted) in [
         (
             &b"\n\n<?xml version='1.0'?>\n<a></b>"[..],
@@ -70,14 +70,14 @@ fn size_is_limited_also_after_expansion() {
         ..Limits::default()
     };
     let long = format!("<a>{}</a>", "x".repeat(1024));
-    assert!(refusal(&long, limits).ends_with("larger than 1 KB (limits.view_size)"));
+    assert!(error_of(&long, limits).ends_with("larger than 1 KB (limits.view_size)"));
 
     let with_references = |count| {
         let (x, references) = ("x".repeat(50), "&f;".repeat(count));
         format!("<!DOCTYPE a [<!ENTITY f '&e;&e;'><!ENTITY e '{x}'>]><a b='{references}'/>")
     };
     assert!(parse(&with_references(5), &limits).is_ok());
-    assert!(refusal(&with_references(11), limits).contains("entities expand"));
+    assert!(error_of(&with_references(11), limits).contains("entities expand"));
 }
 
 #[test]
@@ -86,8 +86,8 @@ fn depth_is_limited_in_short_long_and_expanded_texts() {
     let limits = Limits::default();
     assert!(parse(&nested(256), &limits).is_ok());
     let wanted = "line 1, column 769: elements nest more than 256 deep (limits.xml_depth)";
-    assert_eq!(refusal(&nested(257), limits), wanted);
-    assert_eq!(refusal(&nested(100_000), limits), wanted);
+    assert_eq!(error_of(&nested(257), limits), wanted);
+    assert_eq!(error_of(&nested(100_000), limits), wanted);
     let expanded = format!("<!DOCTYPE a [<!ENTITY e '{}'>]><a>&e;</a>", nested(256));
-    assert!(refusal(&expanded, limits).contains("limits.xml_depth"));
+    assert!(error_of(&expanded, limits).contains("limits.xml_depth"));
 }

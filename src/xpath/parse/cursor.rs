@@ -1,14 +1,14 @@
-//! The parser's place in the text, the tokens that it reads there, and hints at what it finds.
+//! The parser's position in the text: reads tokens there, and makes errors with hints.
 
 use std::fmt::Display;
 
-use super::{Parsed, SyntaxError};
+use super::error::{Parsed, SyntaxError};
 use crate::xpath::read_number;
 
 /// A prefix, if there is one, and a local name or `*`.
-pub(super) type Name<'a> = (Option<&'a str>, &'a str);
+pub(super) type QName<'a> = (Option<&'a str>, &'a str);
 
-/// Always rests after any white space. Copy it to look ahead.
+/// Always positioned after any white space. Copy it to look ahead.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
     text: &'a str,
@@ -41,10 +41,10 @@ impl<'a> Cursor<'a> {
         taken
     }
 
-    /// Passes over a symbol or a whole word, if it comes next.
+    /// Consumes a symbol or a whole word, if it comes next.
     #[inline(always)]
     pub fn eat(&mut self, token: &str) -> bool {
-        // The first byte alone rules out nearly all of the operators that are tried at each place.
+        // The first byte rules out nearly all of the operators that are tried at each position.
         if self.rest.as_bytes().first() != token.as_bytes().first() {
             return false;
         }
@@ -82,7 +82,7 @@ impl<'a> Cursor<'a> {
 
     /// `name`, `prefix:name` or `prefix:*`.
     #[inline(always)]
-    pub fn name(&mut self) -> Option<Name<'a>> {
+    pub fn name(&mut self) -> Option<QName<'a>> {
         let first = leading_name(self.rest)?;
         if self.rest.as_bytes().get(first.len()) != Some(&b':') {
             return Some((None, self.take(first.len())));
@@ -90,7 +90,7 @@ impl<'a> Cursor<'a> {
         Some(self.qualified_name(first))
     }
 
-    fn qualified_name(&mut self, first: &'a str) -> Name<'a> {
+    fn qualified_name(&mut self, first: &'a str) -> QName<'a> {
         let second = self.rest[first.len()..]
             .strip_prefix(':')
             .and_then(|after| {
@@ -161,7 +161,7 @@ impl<'a> Cursor<'a> {
         self.error_at(self.offset(), cause, self.hint())
     }
 
-    /// What someone who wrote this most likely meant.
+    /// A guess at what the author meant to write at this position.
     fn hint(&self) -> &'static str {
         let before = self.text[..self.offset()].trim_ascii_end();
         let word = leading_name(self.rest)
@@ -190,7 +190,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// By byte: whether it is an ASCII character that a name may have.
+/// For each byte, whether it is an ASCII character that a name may contain.
 const IS_ASCII_NAME_PART: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0_u8);
     while byte.is_ascii() {

@@ -1,30 +1,25 @@
-//! A recursive-descent parser. It reads characters, with no lexer before it, because in XPath
-//! only the place tells whether `*` or `div` is a name or an operator.
+//! A recursive-descent parser. It has no lexer, because in XPath only the position tells whether
+//! `*` or `div` is a name or an operator.
 
-mod call;
 mod cursor;
-mod path;
+mod error;
+mod names;
+mod operators;
 
-use super::syntax::{Comparison, Expr, Number, Operator, Type};
-use super::{Dialect, read_number, read_time};
-use cursor::Cursor;
+use super::context::Dialect;
+use super::functions::fold_constants;
+use super::syntax::{
+    Axis, Comparison, Expr, NameTest, Namespace, NodeTest, Number, Operator, Path, Start, Step,
+    Type,
+};
+use super::time::read_time;
+use super::value::read_number;
+use cursor::{Cursor, QName};
+use error::Parsed;
+pub(crate) use error::SyntaxError;
+use operators::{EQUALITIES, ORDERINGS, PRODUCTS, Precedence, SUMS, next_precedence};
 
-/// Why an expression is refused, where, and what to write instead.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("position {position}: {message}")]
-pub(crate) struct SyntaxError {
-    position: usize,
-    message: String,
-}
-
-impl SyntaxError {
-    /// Counts characters from 1.
-    pub fn position(&self) -> usize {
-        self.position
-    }
-}
-
-type Parsed<T> = Result<T, SyntaxError>;
+const NODE_TYPES: [&str; 4] = ["node", "text", "comment", "processing-instruction"];
 
 pub(super) fn parse(text: &str, dialect: &Dialect) -> Parsed<Expr> {
     let mut parser = Parser {
@@ -50,40 +45,15 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> Parsed<Expr> {
 struct Parser<'a> {
     cursor: Cursor<'a>,
     dialect: &'a Dialect<'a>,
-    /// Bounds the height of the tree, and with it the stack of all that recurses over one.
+    /// The current nesting. Its limit bounds the stack of everything that recurses over the syntax
+    /// tree.
     depth: usize,
 }
 
-const EQUALITIES: &[(&str, Comparison)] = &[("=", Comparison::Equal), ("!=", Comparison::NotEqual)];
-const ORDERINGS: &[(&str, Comparison)] = &[
-    ("<=", Comparison::LessOrEqual),
-    ("<", Comparison::Less),
-    (">=", Comparison::GreaterOrEqual),
-    (">", Comparison::Greater),
-];
-const SUMS: &[(&str, Operator)] = &[("+", Operator::Add), ("-", Operator::Subtract)];
-const PRODUCTS: &[(&str, Operator)] = &[
-    ("*", Operator::Multiply),
-    ("div", Operator::Divide),
-    ("mod", Operator::Modulo),
-];
-
-/// How tightly an operator binds its operands; later is tighter.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Level {
-    Or,
-    And,
-    Equality,
-    Ordering,
-    Sum,
-    Product,
-    Operand,
-}
-
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     fn expression(&mut self) -> Parsed<Expr> {
         self.descend()?;
-        let expr = self.operation(Level::Or);
+        let expr = self.operation(Precedence::Or);
         self.depth -= 1;
         expr
     }
@@ -109,40 +79,30 @@ impl Parser<'_> {
         )
     }
 
-    /// Operands joined by operators of this level or a tighter one.
-    fn operation(&mut self, loosest: Level) -> Parsed<Expr> {
+    /// Operands joined by operators of this precedence or a higher one.
+    fn operation(&mut self, loosest: Precedence) -> Parsed<Expr> {
         let offset = self.cursor.offset();
         let mut left = self.negation();
-        while let Some(level) = self.next_level().filter(|level| *level >= loosest) {
-            let at = |level| move |parser: &mut Self| parser.operation(level);
-            left = match level {
-                Level::Or => self.list(left?, "or", at(Level::And)).map(Expr::Or),
-                Level::And => self.list(left?, "and", at(Level::Equality)).map(Expr::And),
-                Level::Equality => self.comparisons(left?, offset, EQUALITIES, Level::Ordering),
-                Level::Ordering => self.comparisons(left?, offset, ORDERINGS, Level::Sum),
-                Level::Sum => self.arithmetic(left?, SUMS, Level::Product),
-                Level::Product | Level::Operand => self.arithmetic(left?, PRODUCTS, Level::Operand),
+        while let Some(precedence) =
+            next_precedence(self.cursor).filter(|precedence| *precedence >= loosest)
+        {
+            let at = |precedence| move |parser: &mut Self| parser.operation(precedence);
+            left = match precedence {
+                Precedence::Or => self.list(left?, "or", at(Precedence::And)).map(Expr::Or),
+                Precedence::And => self
+                    .list(left?, "and", at(Precedence::Equality))
+                    .map(Expr::And),
+                Precedence::Equality => {
+                    self.comparisons(left?, offset, EQUALITIES, Precedence::Ordering)
+                }
+                Precedence::Ordering => self.comparisons(left?, offset, ORDERINGS, Precedence::Sum),
+                Precedence::Sum => self.arithmetic(left?, SUMS, Precedence::Product),
+                Precedence::Product | Precedence::Operand => {
+                    self.arithmetic(left?, PRODUCTS, Precedence::Operand)
+                }
             };
         }
         left
-    }
-
-    /// That of the operator that comes next, if one does.
-    #[inline]
-    fn next_level(&self) -> Option<Level> {
-        let (token, level) = match self.cursor.peek_byte()? {
-            b'=' => return Some(Level::Equality),
-            b'<' | b'>' => return Some(Level::Ordering),
-            b'+' | b'-' => return Some(Level::Sum),
-            b'*' => return Some(Level::Product),
-            b'!' => ("!=", Level::Equality),
-            b'o' => ("or", Level::Or),
-            b'a' => ("and", Level::And),
-            b'd' => ("div", Level::Product),
-            b'm' => ("mod", Level::Product),
-            _ => return None,
-        };
-        { self.cursor }.eat(token).then_some(level)
     }
 
     #[inline]
@@ -166,7 +126,7 @@ impl Parser<'_> {
         mut left: Expr,
         left_offset: usize,
         symbols: &[(&str, Comparison)],
-        operands: Level,
+        operands: Precedence,
     ) -> Parsed<Expr> {
         let depth = self.depth;
         while let Some(comparison) = self.cursor.eat_any(symbols) {
@@ -203,7 +163,7 @@ impl Parser<'_> {
         &mut self,
         first: Expr,
         symbols: &[(&str, Operator)],
-        operands: Level,
+        operands: Precedence,
     ) -> Parsed<Expr> {
         let mut rest = Vec::new();
         while let Some(operator) = self.cursor.eat_any(symbols) {
@@ -266,4 +226,199 @@ impl Parser<'_> {
             _ => self.call()?,
         })
     }
+
+    /// A call, if one comes next.
+    #[inline]
+    fn call(&mut self) -> Parsed<Option<Expr>> {
+        let (offset, mut ahead) = (self.cursor.offset(), self.cursor);
+        let Some((prefix, name)) = ahead.name() else {
+            return Ok(None);
+        };
+        if !ahead.eat("(") || NODE_TYPES.contains(&name) {
+            return Ok(None);
+        }
+        self.cursor = ahead;
+        self.rest_of_call(offset, prefix, name).map(Some)
+    }
+
+    fn rest_of_call(&mut self, offset: usize, prefix: Option<&str>, name: &str) -> Parsed<Expr> {
+        let function = names::function(&self.cursor, self.dialect, offset, prefix, name)?;
+        let arguments = self.arguments()?;
+        names::check_arguments(&self.cursor, offset, function, &arguments)?;
+        Ok(fold_constants(function, &arguments).unwrap_or(Expr::Call(function, arguments)))
+    }
+
+    fn arguments(&mut self) -> Parsed<Vec<Expr>> {
+        let mut arguments = Vec::new();
+        while !self.cursor.eat(")") {
+            if !arguments.is_empty() && !self.cursor.eat(",") {
+                return Err(self.cursor.expected("`,` or `)`"));
+            }
+            arguments.push(self.expression()?);
+        }
+        Ok(arguments)
+    }
+
+    /// A path, or a primary expression that no predicate or step follows.
+    fn path(&mut self) -> Parsed<Expr> {
+        let mut steps;
+        let start = if self.cursor.peek_byte() == Some(b'/') {
+            steps = Vec::with_capacity(4);
+            if self.eat_lone_slash() {
+                return Ok(Expr::Path(Path {
+                    start: Start::Root,
+                    steps,
+                }));
+            }
+            Start::Root
+        } else if let Some(primary) = self.primary()? {
+            if !matches!(self.cursor.peek_byte(), Some(b'[' | b'/')) {
+                return Ok(primary);
+            }
+            if primary.result() != Type::Nodes {
+                let cause = "only nodes can have a predicate or a further step";
+                return Err(self.cursor.error_at(
+                    self.cursor.offset(),
+                    cause,
+                    "to divide, write `div`",
+                ));
+            }
+            steps = Vec::new();
+            Start::Nodes(Box::new(primary), self.predicates()?)
+        } else {
+            steps = Vec::with_capacity(1);
+            self.step(&mut steps, "a path or a value")?;
+            Start::Context
+        };
+        loop {
+            if self.cursor.eat("//") {
+                steps.push(Step::along(Axis::DescendantOrSelf));
+            } else if !self.cursor.eat("/") {
+                return Ok(Expr::Path(Path { start, steps }));
+            }
+            self.step(&mut steps, "a name")?;
+        }
+    }
+
+    fn eat_lone_slash(&mut self) -> bool {
+        let mut ahead = self.cursor;
+        ahead.eat("/");
+        let is_lone =
+            !matches!(ahead.peek_byte(), Some(b'/' | b'.' | b'@' | b'*')) && !ahead.is_at_name();
+        if is_lone {
+            self.cursor = ahead;
+        }
+        is_lone
+    }
+
+    fn step(&mut self, steps: &mut Vec<Step>, wanted: &str) -> Parsed<()> {
+        if self.cursor.eat("..") {
+            steps.push(Step::along(Axis::Parent));
+            return Ok(());
+        }
+        if self.cursor.eat(".") {
+            return Ok(());
+        }
+        let mut axis = if self.cursor.eat("@") {
+            Axis::Attribute
+        } else {
+            Axis::Child
+        };
+        let mut offset = self.cursor.offset();
+        let mut name = self.name_or_star(if axis == Axis::Child {
+            wanted
+        } else {
+            "a name"
+        })?;
+        if let (Axis::Child, (None, axis_name)) = (axis, name)
+            && axis_name != "*"
+            && self.cursor.eat("::")
+        {
+            axis = names::axis(&self.cursor, offset, axis_name)?;
+            offset = self.cursor.offset();
+            name = self.name_or_star("a name")?;
+        }
+        let test = self.node_test(axis, offset, name)?;
+        let predicates = self.predicates()?;
+        append(
+            steps,
+            Step {
+                axis,
+                test,
+                predicates,
+            },
+        );
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn name_or_star(&mut self, wanted: &str) -> Parsed<QName<'a>> {
+        match self.cursor.eat("*") {
+            true => Ok((None, "*")),
+            false => self
+                .cursor
+                .name()
+                .ok_or_else(|| self.cursor.expected(wanted)),
+        }
+    }
+
+    #[inline(always)]
+    fn node_test(&mut self, axis: Axis, offset: usize, (prefix, local): QName) -> Parsed<NodeTest> {
+        if prefix.is_none() && self.cursor.eat("(") {
+            return self.node_type(offset, local);
+        }
+        let is_element = !matches!(axis, Axis::Attribute | Axis::Namespace);
+        let namespace = match prefix {
+            Some(prefix) => names::namespace(&self.cursor, self.dialect, offset, prefix)?,
+            None if local == "*" || is_element && !self.dialect.strict => Namespace::Any,
+            None => Namespace::Absent,
+        };
+        let local = (local != "*").then(|| local.into());
+        Ok(NodeTest::Name(NameTest { namespace, local }))
+    }
+
+    fn node_type(&mut self, offset: usize, name: &str) -> Parsed<NodeTest> {
+        let test = match name {
+            "node" => NodeTest::Node,
+            "text" => NodeTest::Text,
+            "comment" => NodeTest::Comment,
+            "processing-instruction" => {
+                NodeTest::Instruction(self.cursor.literal()?.map(Box::from))
+            }
+            _ => {
+                let cause = format!("{name}() cannot be a step of a path");
+                let hint = "give the path to the function as its argument";
+                return Err(self.cursor.error_at(offset, cause, hint));
+            }
+        };
+        self.cursor.expect(")")?;
+        Ok(test)
+    }
+
+    #[inline(always)]
+    fn predicates(&mut self) -> Parsed<Vec<Expr>> {
+        let is_any = self.cursor.peek_byte() == Some(b'[');
+        let mut predicates = Vec::with_capacity(if is_any { 2 } else { 0 });
+        while self.cursor.eat("[") {
+            predicates.push(self.expression()?);
+            self.cursor.expect("]")?;
+        }
+        Ok(predicates)
+    }
+}
+
+/// Adds a step. Drops `.`, and merges `//` with the next step where that is equivalent.
+#[inline(always)]
+fn append(steps: &mut Vec<Step>, mut step: Step) {
+    if step.is_all(Axis::Itself) {
+        return;
+    }
+    let follows_any_depth = steps
+        .last()
+        .is_some_and(|last| last.is_all(Axis::DescendantOrSelf));
+    if follows_any_depth && step.axis == Axis::Child && !step.is_positional() {
+        steps.pop();
+        step.axis = Axis::Descendant;
+    }
+    steps.push(step);
 }

@@ -1,0 +1,368 @@
+//! The set of subscriptions: adds and removes them, and matches events by running the stages in order.
+
+use smallvec::SmallVec;
+
+use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
+use super::dot::draw_nfa;
+use super::index::{Chooser, Strategy, Tree, insert_queries, remove_and_merge, remove_query};
+use super::nfa::{CacheLookup, HitCache, NodeKey, Skeleton, StateHits};
+use super::plan::plan;
+use super::program::{Catalog, Compiler, Op, QueryId};
+use super::scratch::{Matches, Scratch, SearchBuffers};
+use super::search::{Content, MatchInput, search};
+use crate::model::Limits;
+use crate::xml::read;
+use crate::xpath::Environment;
+use crate::xpath::XPath;
+use roxmltree::Document;
+
+/// A query is reinserted each time the number of queries has grown by this factor, because its
+/// branches were chosen from few statistics. This makes the tree's quality independent of the
+/// insertion order.
+const REINSERT_AT_GROWTH: usize = 8;
+
+/// One in this many events that have a cached shape but no template becomes a template. Sampling
+/// limits the cost of markup that never recurs.
+const LEARN_ONE_IN: u32 = 8;
+
+/// Marks a query that has several subscriptions, or one whose ID does not fit a `u32`.
+const SEVERAL: u32 = u32::MAX;
+
+/// A program, shared by all subscriptions that compile to it.
+pub(super) struct Query {
+    pub program: Box<[Op]>,
+    subscriptions: SmallVec<[u64; 2]>,
+}
+
+impl Interned for Query {
+    type Key<'a> = &'a [Op];
+
+    fn key(&self) -> &[Op] {
+        &self.program
+    }
+
+    fn has_key(&self, key: &[Op]) -> bool {
+        *self.program == *key
+    }
+}
+
+pub(super) struct Subscription {
+    pub id: u64,
+    pub query: QueryId,
+    /// The subscription's index in [`Query::subscriptions`].
+    index: u32,
+}
+
+impl Hashed for Subscription {
+    fn hash(&self) -> u32 {
+        mix(self.id)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Automaton {
+    strategy: Strategy,
+    pub(super) catalog: Catalog,
+    pub(super) tree: Tree,
+    pub(super) queries: Interner<QueryId, Query>,
+    /// For each query, its only subscription or [`SEVERAL`]. Listing the matches reads only this
+    /// compact array.
+    sole_subscriptions: Vec<u32>,
+    pub(super) subscriptions: HashTable<Subscription>,
+    unindexed: foldhash::HashSet<u64>,
+}
+
+impl Automaton {
+    pub fn with_strategy(strategy: Strategy) -> Self {
+        Self {
+            strategy,
+            ..Self::default()
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.subscriptions.len()
+    }
+
+    /// How many subscriptions are not [indexed](super::is_indexed).
+    pub fn unindexed(&self) -> usize {
+        self.unindexed.len()
+    }
+
+    /// Adds a subscription, replacing any that has this ID.
+    pub fn insert(&mut self, id: u64, xpath: &XPath) {
+        self.insert_all([(id, xpath)]);
+    }
+
+    /// Inserts subscriptions in order. A batch of a few dozen is fastest, because its cache misses
+    /// overlap.
+    pub fn insert_all<'a>(&mut self, subscriptions: impl IntoIterator<Item = (u64, &'a XPath)>) {
+        let subscriptions = subscriptions.into_iter();
+        let mut compiler = Compiler::new(&mut self.catalog, subscriptions.size_hint().0);
+        let compile = |(id, xpath): (u64, &'a XPath)| {
+            let condition = plan(xpath);
+            (
+                id,
+                compiler.add(&condition, xpath.is_strict()),
+                condition.is_indexed(),
+            )
+        };
+        let compiled: Vec<_> = subscriptions.map(compile).collect();
+        let ops = compiler.finish();
+        for (id, program, _) in &compiled {
+            self.subscriptions.prefetch(mix(*id));
+            self.queries.prefetch(&ops[program.clone()]);
+        }
+
+        let mut pending = Vec::with_capacity(2 * compiled.len());
+        for (id, program, is_indexed) in compiled {
+            self.unsubscribe(id, &mut pending);
+            if !is_indexed {
+                self.unindexed.insert(id);
+            }
+            if let Some(new) = self.subscribe(id, &ops[program]) {
+                pending.push(new);
+                for older in due_for_reinsertion(new) {
+                    remove_query(&mut self.tree, older);
+                    pending.push(older);
+                }
+            }
+        }
+        self.insert_pending(pending);
+    }
+
+    /// Inserts the pending queries into the tree, skipping duplicates and those removed meanwhile.
+    fn insert_pending(&mut self, mut pending: Vec<QueryId>) {
+        pending.sort_unstable();
+        pending.dedup();
+        let chooser = Chooser {
+            catalog: &self.catalog,
+            strategy: self.strategy,
+        };
+        let programs = pending
+            .into_iter()
+            .filter_map(|query| Some((query, &*self.queries.get(query)?.program)));
+        insert_queries(&mut self.tree, programs, &chooser);
+    }
+
+    /// Adds a subscription to the query that has this program. Returns the query if it is new.
+    fn subscribe(&mut self, id: u64, program: &[Op]) -> Option<QueryId> {
+        let query = self.queries.acquire(program, || Query {
+            program: program.into(),
+            subscriptions: SmallVec::new(),
+        });
+        let ids = &mut self.queries[query].subscriptions;
+        let index = ids.len() as u32;
+        ids.push(id);
+        self.subscriptions.insert(Subscription { id, query, index });
+        if self.sole_subscriptions.len() == query.index() {
+            self.sole_subscriptions.push(SEVERAL);
+        }
+        self.sole_subscriptions[query.index()] = match (index, u32::try_from(id)) {
+            (0, Ok(id)) => id,
+            _ => SEVERAL,
+        };
+        if index > 0 {
+            self.catalog.release(program);
+        }
+        (index == 0).then_some(query)
+    }
+
+    /// Returns whether there was such a subscription.
+    pub fn remove(&mut self, id: u64) -> bool {
+        let mut pending = Vec::new();
+        let was_there = self.unsubscribe(id, &mut pending);
+        self.insert_pending(pending);
+        was_there
+    }
+
+    /// Removes a subscription. Other queries that leave the tree for reinsertion are added to
+    /// `pending`.
+    fn unsubscribe(&mut self, id: u64, pending: &mut Vec<QueryId>) -> bool {
+        let removed = self.subscriptions.remove(mix(id), |other| other.id == id);
+        let Some(Subscription { query, index, .. }) = removed else {
+            return false;
+        };
+        self.unindexed.remove(&id);
+        let ids = &mut self.queries[query].subscriptions;
+        ids.swap_remove(index as usize);
+        if let Some(&moved) = ids.get(index as usize)
+            && let Some(moved) = self
+                .subscriptions
+                .find_mut(mix(moved), |other| other.id == moved)
+        {
+            moved.index = index;
+        }
+        if let Some(Query { program, .. }) = self.queries.release(query) {
+            pending.extend(remove_and_merge(&mut self.tree, query));
+            self.catalog.release(&program);
+        }
+        true
+    }
+
+    pub fn matches<'s>(
+        &self,
+        document: &Document,
+        environment: Environment,
+        scratch: &'s mut Scratch,
+    ) -> Matches<'s> {
+        let Scratch {
+            skeleton,
+            hit_cache,
+            buffers,
+            ..
+        } = scratch;
+        let CacheLookup { handle, .. } = self.run_nfa(document, skeleton, hit_cache);
+        self.search(
+            hit_cache.get(handle),
+            &skeleton.nodes,
+            document,
+            environment,
+            buffers,
+        )
+    }
+
+    /// Equivalent to parsing `text` and calling [`Self::matches`], but skips the parse if a
+    /// template matches.
+    pub fn matches_text<'s>(
+        &self,
+        text: &str,
+        limits: &Limits,
+        environment: Environment,
+        scratch: &'s mut Scratch,
+    ) -> Result<Matches<'s>, read::Error> {
+        let Scratch {
+            templates,
+            template_misses,
+            skeleton,
+            hit_cache,
+            buffers,
+            ..
+        } = scratch;
+        if let Some((matched_template, data)) = templates.find_match(text, limits) {
+            let handle = match data.handle {
+                Some(handle) if hit_cache.is_valid(handle, &self.catalog.nfa) => {
+                    #[cfg(test)]
+                    (scratch.template_hits += 1);
+                    handle
+                }
+                _ => {
+                    let document = matched_template.document().map_err(Clone::clone)?;
+                    let CacheLookup { handle, .. } = self.run_nfa(document, skeleton, hit_cache);
+                    data.nodes.clone_from(&skeleton.nodes);
+                    *data.handle.insert(handle)
+                }
+            };
+            return Ok(self.search(
+                hit_cache.get(handle),
+                &data.nodes,
+                &matched_template,
+                environment,
+                buffers,
+            ));
+        }
+        let document = read::parse(text, limits)?;
+        let CacheLookup { handle, was_cached } = self.run_nfa(&document, skeleton, hit_cache);
+        if was_cached {
+            // Hash the counter, so that markups that alternate in a fixed cycle are all sampled.
+            if mix(*template_misses).is_multiple_of(LEARN_ONE_IN) {
+                templates.learn(text, &document, limits);
+            }
+            *template_misses += 1;
+        }
+        Ok(self.search(
+            hit_cache.get(handle),
+            &skeleton.nodes,
+            &document,
+            environment,
+            buffers,
+        ))
+    }
+
+    fn run_nfa(
+        &self,
+        document: &Document,
+        skeleton: &mut Skeleton,
+        hit_cache: &mut HitCache,
+    ) -> CacheLookup {
+        skeleton.read(document, &self.catalog.nfa.names);
+        hit_cache.get_or_run(&self.catalog.nfa, &skeleton.shape)
+    }
+
+    fn search<'s>(
+        &self,
+        state_hits: &StateHits,
+        nodes: &[NodeKey],
+        content: &dyn Content,
+        environment: Environment,
+        buffers: &'s mut SearchBuffers,
+    ) -> Matches<'s> {
+        let SearchBuffers {
+            small,
+            large,
+            results,
+            matched,
+            over_budget,
+        } = buffers;
+        let event = MatchInput {
+            catalog: &self.catalog,
+            content,
+            nodes,
+            state_hits,
+            subscriptions: &self.sole_subscriptions,
+            environment,
+        };
+        if state_hits.max_hits() <= SmallSet::BITS as usize {
+            search(&self.tree, event, small, results);
+        } else {
+            search(&self.tree, event, large, results);
+        }
+        self.list_subscriptions(results.matched.iter(), matched);
+        self.list_subscriptions(results.over_budget.iter(), over_budget);
+        Matches {
+            matched,
+            over_budget,
+        }
+    }
+
+    fn list_subscriptions<'a>(
+        &self,
+        queries: impl Iterator<Item = &'a QueryId> + Clone,
+        ids: &mut Vec<u64>,
+    ) {
+        ids.clear();
+        // Usually every query has one subscription, and this branch-free loop is enough.
+        ids.extend(
+            queries
+                .clone()
+                .map(|query| u64::from(self.sole_subscriptions[query.index()])),
+        );
+        if !ids.contains(&SEVERAL.into()) {
+            return;
+        }
+        ids.clear();
+        for query in queries {
+            match self.sole_subscriptions[query.index()] {
+                SEVERAL => ids.extend_from_slice(&self.queries[*query].subscriptions),
+                only => ids.push(only.into()),
+            }
+        }
+    }
+
+    /// The NFA in Graphviz's language.
+    pub fn to_dot(&self) -> String {
+        let queries = self
+            .queries
+            .iter()
+            .map(|(_, query)| (&*query.program, &*query.subscriptions));
+        draw_nfa(&self.catalog, queries)
+    }
+}
+
+/// The queries that were the newest when there were [`REFILE_AT_GROWTH`] times fewer, and so on.
+fn due_for_reinsertion(new: QueryId) -> impl Iterator<Item = QueryId> {
+    let earlier = |index: &usize| {
+        (*index > 0 && index.is_multiple_of(REINSERT_AT_GROWTH)).then(|| index / REINSERT_AT_GROWTH)
+    };
+    std::iter::successors(earlier(&new.index()), earlier).map(|index| QueryId::new(index - 1))
+}

@@ -1,0 +1,31 @@
+//! YFilter's NFA: finds the nodes that each path selects, for all paths in one run.
+//!
+//! Paths share the states of their common prefix. A step without its predicates is a *hop*, and
+//! makes one edge. `/a/b`, `/a/c` and `/a//c` need four states:
+//!
+//! ```text
+//! start --/a--> 1 --/b---> 2
+//!               1 --/c---> 3
+//!               1 --//c--> 4
+//! ```
+//!
+//! The nodes that a state's path selects are its *hits*: in `<a><b><c/></b></a>`, state 4 has the
+//! hit `c` and state 3 has none. Hits do not depend on values. So an event is first reduced to a
+//! [`Skeleton`], and the [`HitCache`] reuses the hits of an earlier event with the same shape.
+
+mod edge;
+mod hit_cache;
+mod names;
+mod run;
+mod skeleton;
+mod state_hits;
+mod states;
+
+pub(super) use edge::{StateId};
+#[cfg(test)]
+pub(super) use hit_cache::HIT_CACHE_SIZE;
+pub(super) use hit_cache::{CacheHandle, CacheLookup, HitCache};
+pub(super) use names::{NodeKind, NodeName};
+pub(super) use skeleton::{NodeIndex, NodeKey, Skeleton};
+pub(super) use state_hits::StateHits;
+pub(super) use states::Nfa;

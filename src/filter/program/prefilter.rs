@@ -1,0 +1,250 @@
+//! Finds the substrings of a value that may be literals, from their prefixes of up to six bytes.
+//!
+//! It uses two Bloom filters. `starts` says whether a literal may start at an offset, in a few
+//! instructions and without a branch. `lengths` says how long the literals with that prefix may be.
+//! Unlike an Aho-Corasick automaton, they take a new literal in constant time, and they fit a
+//! core's own cache. A removed literal stays in them until they are rebuilt.
+
+use prefetch_index::prefetch_index;
+use smallvec::SmallVec;
+
+use crate::filter::collections::bits;
+
+/// The width of the hashed prefix, by literal length. Each width in use costs one pass over the
+/// value.
+const WIDTHS: [usize; 7] = [0, 1, 2, 3, 4, 4, 6];
+/// The maximum load, at which `starts` has about 1% false positives.
+const LITERALS_PER_WORD: usize = 4;
+/// The length of a literal at least this long is keyed by this many bytes, not only by its prefix.
+const WORD: usize = 8;
+/// The number of offsets that one call of `scan` covers.
+const STRIDE: usize = 64;
+const LONG_STRIDE: usize = 8 * STRIDE;
+const MIN_WORDS: usize = 16;
+/// All lengths from this one on share a bit.
+const LONG: usize = 63;
+
+/// Pseudo-random words with three bits set: the patterns that a prefix sets in `starts`.
+const PATTERNS: [u64; 512] = {
+    let (mut patterns, mut index, mut random) = ([0; 512], 0, 1_u64);
+    while index < patterns.len() {
+        random = random.wrapping_mul(MULTIPLIER).wrapping_add(1);
+        patterns[index] = 1 << (random >> 58) | 1 << (random >> 52 & 63) | 1 << (random >> 46 & 63);
+        index += 1;
+    }
+    patterns
+};
+const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// An offset in a value that has passed the `starts` filter.
+#[derive(Clone, Copy)]
+struct Candidate {
+    start: usize,
+    width: usize,
+    /// The eight bytes at that offset.
+    word: u64,
+    /// A bit for each length that is worth a lookup. Filled in by the second stage.
+    lengths: u64,
+}
+
+type PassedOffsets = SmallVec<[Candidate; 96]>;
+
+#[derive(Default)]
+pub(crate) struct Prefilter {
+    /// Has as many words as `lengths`.
+    starts: Box<[u64]>,
+    /// A prefix selects a word and three offsets. A literal sets the bit at its length beyond each
+    /// offset.
+    lengths: Box<[u64]>,
+    /// A bit for each prefix width in use.
+    widths: u64,
+    /// For each width, a bit for each length in use.
+    lengths_of_width: [u64; WIDTHS.len()],
+    /// The lengths from [`LONG`] on, ascending.
+    long_lengths: Vec<usize>,
+    /// How many more literals fit before a rebuild.
+    capacity_left: usize,
+}
+
+impl Prefilter {
+    pub fn with_capacity(capacity: usize) -> Self {
+        let words = capacity.div_ceil(LITERALS_PER_WORD).max(MIN_WORDS);
+        Self {
+            starts: vec![0; words].into(),
+            lengths: vec![0; words].into(),
+            capacity_left: words * LITERALS_PER_WORD,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_capacity(&self) -> bool {
+        self.capacity_left > 0
+    }
+
+    pub fn add(&mut self, literal: &[u8]) {
+        let width = WIDTHS[literal.len().min(WIDTHS.len() - 1)];
+        let (prefix, length) = (hash(first_word(literal), width), literal.len().min(LONG));
+        let word = self.word_of(prefix);
+        self.starts[word] |= pattern(prefix);
+        let longest_prefix = if length < WORD {
+            prefix
+        } else {
+            hash(first_word(literal), WORD)
+        };
+        for offset in offsets(longest_prefix) {
+            self.lengths[word] |= (1_u64 << length).rotate_left(offset);
+        }
+        self.widths |= 1 << width;
+        self.lengths_of_width[width] |= 1 << length;
+        if length == LONG
+            && let Err(at) = self.long_lengths.binary_search(&literal.len())
+        {
+            self.long_lengths.insert(at, literal.len());
+        }
+        self.capacity_left -= 1;
+    }
+
+    /// Calls `emit` with each prefix of `value` that may be a literal.
+    #[inline]
+    pub fn prefixes<'a>(&self, value: &'a [u8], mut emit: impl FnMut(&'a [u8])) {
+        let word = first_word(value);
+        for width in self.widths() {
+            self.emit_prefixes(value, self.lengths_at(word, width), &mut emit);
+        }
+    }
+
+    /// Calls `emit` with each substring of `value` that may be a literal. Stops and returns false
+    /// as soon as `emit` does.
+    #[inline]
+    pub fn substrings<'a>(&self, value: &'a [u8], mut emit: impl FnMut(&'a [u8]) -> bool) -> bool {
+        let (mut passed, mut is_wanted) = (PassedOffsets::new(), true);
+        // Each stage covers a long part of the value, so that its cache misses overlap.
+        for from in (0..value.len()).step_by(LONG_STRIDE) {
+            for width in self.widths() {
+                for from in (from..value.len().min(from + LONG_STRIDE)).step_by(STRIDE) {
+                    self.scan(value, from, width, &mut passed);
+                }
+            }
+            let (candidates, mut kept) = (passed.as_mut_slice(), 0);
+            for index in 0..candidates.len() {
+                let candidate = candidates[index];
+                let lengths = self.lengths_at(candidate.word, candidate.width);
+                candidates[kept] = Candidate {
+                    lengths,
+                    ..candidate
+                };
+                kept += usize::from(lengths != 0);
+            }
+            for candidate in &candidates[..kept] {
+                let mut emit = |substring| is_wanted = is_wanted && emit(substring);
+                self.emit_prefixes(
+                    value.get(candidate.start..).unwrap_or_default(),
+                    candidate.lengths,
+                    &mut emit,
+                );
+            }
+            if !is_wanted {
+                return false;
+            }
+            passed.clear();
+        }
+        true
+    }
+
+    fn widths(&self) -> impl Iterator<Item = usize> {
+        bits(self.widths)
+    }
+
+    /// Scans one stride of `value`, and adds the offsets whose prefix of `width` bytes passes
+    /// `starts`.
+    #[inline(never)]
+    fn scan(&self, value: &[u8], from: usize, width: usize, passed: &mut PassedOffsets) {
+        let (text, mut padded) = (&value[from..], [0; STRIDE + WORD]);
+        let window = text.first_chunk().unwrap_or_else(|| {
+            padded[..text.len()].copy_from_slice(text);
+            &padded
+        });
+        let offset_count = (text.len() + 1).saturating_sub(width);
+        let word_at = |offset: usize| first_word(&window[offset % STRIDE..][..WORD]);
+        let mut passing = 0;
+        // Eight offsets at a time, which the compiler unrolls.
+        for group in (0..offset_count.min(STRIDE).div_ceil(8)).rev() {
+            for offset in (0..8).rev() {
+                let hash = hash(word_at(8 * group + offset), width);
+                let missing = pattern(hash) & !self.starts[self.word_of(hash)];
+                passing = 2 * passing + u64::from(missing == 0);
+            }
+        }
+        for offset in bits(passing) {
+            let word = word_at(offset);
+            prefetch_index(&self.lengths, self.word_of(hash(word, width)));
+            passed.push(Candidate {
+                start: from + offset,
+                width,
+                word,
+                lengths: 0,
+            });
+        }
+    }
+
+    /// A bit for each possible length of a literal that has this prefix width and starts like
+    /// `word`.
+    #[inline(always)]
+    fn lengths_at(&self, word: u64, width: usize) -> u64 {
+        let prefix = hash(word, width);
+        let length_bits = self.lengths[self.word_of(prefix)];
+        let under = |hash| {
+            offsets(hash)
+                .map(|offset| length_bits.rotate_right(offset))
+                .into_iter()
+                .fold(u64::MAX, |all, one| all & one)
+        };
+        let short = (1 << WORD) - 1;
+        (under(prefix) & short | under(hash(word, WORD)) & !short) & self.lengths_of_width[width]
+    }
+
+    #[inline(always)]
+    fn emit_prefixes<'a>(&self, text: &'a [u8], lengths: u64, emit: &mut impl FnMut(&'a [u8])) {
+        for substring in bits(lengths & !(1 << LONG)).map_while(|length| text.get(..length)) {
+            emit(substring);
+        }
+        if lengths >> LONG == 1 {
+            let long = self.long_lengths.iter();
+            long.map_while(|length| text.get(..*length)).for_each(emit);
+        }
+    }
+
+    /// Uses the hash's highest bits, because only they depend on the whole prefix.
+    #[inline]
+    fn word_of(&self, hash: u64) -> usize {
+        ((u128::from(hash) * self.starts.len() as u128) >> 64) as usize
+    }
+}
+
+/// Hashes the first `width` bytes of a word. The shifted multiplier pushes the others out.
+#[inline]
+fn hash(word: u64, width: usize) -> u64 {
+    word.wrapping_mul(MULTIPLIER << (64 - 8 * width))
+}
+
+#[inline]
+fn pattern(hash: u64) -> u64 {
+    PATTERNS[(hash >> 36) as usize % PATTERNS.len()]
+}
+
+#[inline]
+fn offsets(hash: u64) -> [u32; 3] {
+    let mixed = (hash >> 32).wrapping_mul(MULTIPLIER);
+    [58, 52, 46].map(|shift| (mixed >> shift) as u32 % 64)
+}
+
+/// The first eight bytes as a number, padded with zeros.
+#[inline]
+fn first_word(text: &[u8]) -> u64 {
+    match text.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => text
+            .iter()
+            .rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+    }
+}

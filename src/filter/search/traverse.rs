@@ -1,0 +1,405 @@
+//! Follows every branch of the tree whose test an event passes.
+//!
+//! In a large filter nearly every step down is a cache miss, and ten concurrent misses cost little
+//! more than one. So the search is breadth-first, and each stage prefetches what the next will read
+//! for the whole level.
+
+use std::ops::Range;
+
+use prefetch_index::prefetch_index;
+
+use super::check::Checker;
+use super::field_values::{FieldValues, MatchInput};
+use super::results::SearchResults;
+use super::search_path::SearchPath;
+use crate::filter::collections::{HashTable, HitSet, Range32, SlabId, bits, prefetch};
+use crate::filter::index::{
+    Branch, BranchTest, Child, Children, Interval, RangePair, Relation, TestKind, ThresholdIndex,
+    Tree, TreeNodeId, child_for, hash_of, met,
+};
+use crate::filter::nfa::StateId;
+use crate::filter::program::{FieldId, LiteralId, Op, QueryRef, siblings};
+
+/// Beyond this many cache lines, the hardware prefetcher takes over.
+const LINES_AHEAD: usize = 10;
+
+#[inline]
+fn add_match(results: &mut SearchResults, query_ref: QueryRef, event: &MatchInput) {
+    prefetch_index(event.subscriptions, query_ref.query.index());
+    results.add_match(query_ref);
+}
+
+/// The buffers of a search with one type of hit set.
+#[derive(Default)]
+pub(crate) struct Workspace<S> {
+    field_values: FieldValues<S>,
+    search_path: SearchPath<S>,
+}
+
+pub(crate) fn search<S: HitSet>(
+    tree: &Tree,
+    event: MatchInput,
+    workspace: &mut Workspace<S>,
+    results: &mut SearchResults,
+) {
+    let Workspace {
+        field_values,
+        search_path,
+    } = workspace;
+    field_values.clear();
+    results.clear();
+    search_path.visits.clear();
+    search_path.level = 0;
+    if let Some(root) = tree.root {
+        search_path.push(root, S::all(1));
+    }
+    let mut search = Search {
+        tree,
+        checker: Checker {
+            event,
+            field_values,
+            search_path,
+            steps_left: 0,
+        },
+        results,
+        branches: Vec::with_capacity(32),
+        lookups: Vec::with_capacity(32),
+    };
+    let mut visits = 0..search.checker.search_path.visits.len();
+    while !visits.is_empty() {
+        search.level(visits.clone());
+        search.checker.search_path.level += 1;
+        visits = visits.end..search.checker.search_path.visits.len();
+    }
+    results.finish();
+}
+
+/// A pending lookup of one of the event's literals among a branch's children.
+struct Lookup<'a, S> {
+    visit: usize,
+    children: &'a HashTable<(LiteralId, Child)>,
+    literal: LiteralId,
+    members: S,
+}
+
+struct Search<'a, S> {
+    tree: &'a Tree,
+    checker: Checker<'a, S>,
+    results: &'a mut SearchResults,
+    /// The branches of the current level, each with the index of its visit.
+    branches: Vec<(usize, &'a Branch)>,
+    lookups: Vec<Lookup<'a, S>>,
+}
+
+impl<'a, S: HitSet> Search<'a, S> {
+    fn level(&mut self, visits: Range<usize>) {
+        let tree = self.tree;
+        for visit in &self.checker.search_path.visits[visits.clone()] {
+            let node = tree.node(visit.node);
+            prefetch(&node.entries, LINES_AHEAD);
+            node.branches.prefetch_all(LINES_AHEAD);
+        }
+        visits
+            .clone()
+            .for_each(|visit| self.collect_branches(visit));
+        for (_, branch) in &self.branches {
+            match (&branch.children, branch.test.kind) {
+                (Children::Thresholds(index), _) => index.prefetch(LINES_AHEAD),
+                (Children::ByInterval(children), _) => prefetch(children, LINES_AHEAD),
+                (Children::Pairs(pairs), _) => prefetch(pairs, LINES_AHEAD),
+                (_, TestKind::Values(field)) => self
+                    .checker
+                    .field_values
+                    .prefetch(field, &self.checker.event),
+                _ => {}
+            }
+        }
+
+        visits.for_each(|visit| self.check_entries(visit));
+        for index in 0..self.branches.len() {
+            let (visit, branch) = self.branches[index];
+            self.checker.search_path.current = visit;
+            self.follow_branch(branch);
+        }
+        self.branches.clear();
+        let mut lookups = std::mem::take(&mut self.lookups);
+        for lookup in lookups.drain(..) {
+            if let Some(child) = child_for(lookup.children, lookup.literal) {
+                self.checker.search_path.current = lookup.visit;
+                self.descend(child, lookup.members);
+            }
+        }
+        self.lookups = lookups;
+    }
+
+    #[inline(always)]
+    fn descend(&mut self, Child { node, sole }: Child, members: S) {
+        match sole {
+            _ if members.is_empty() => {}
+            Some(query_ref) => add_match(self.results, query_ref, &self.checker.event),
+            None => {
+                self.tree.prefetch(node);
+                self.checker.search_path.push(node, members);
+            }
+        }
+    }
+
+    fn collect_branches(&mut self, visit: usize) {
+        let (node, state_hits) = (
+            self.tree.node(self.checker.search_path.visits[visit].node),
+            self.checker.event.state_hits,
+        );
+        if node.branches.len() > 2 * state_hits.reached().len() {
+            state_hits
+                .reached()
+                .iter()
+                .for_each(|state| node.branches.prefetch(hash_of(*state)));
+            for state in state_hits.reached().iter().chain([&StateId::START]) {
+                node.branches_on(*state)
+                    .for_each(|branch| self.branches.push((visit, branch)));
+            }
+        } else {
+            for branch in node.branches.iter() {
+                if !state_hits.hits(branch.test.state).is_empty() {
+                    self.branches.push((visit, branch));
+                }
+            }
+        }
+    }
+
+    fn check_entries(&mut self, visit: usize) {
+        self.checker.search_path.current = visit;
+        for (_, header, program) in siblings(
+            &self
+                .tree
+                .node(self.checker.search_path.visits[visit].node)
+                .entries,
+        ) {
+            let Op::Entry { query_ref, .. } = *header else {
+                continue;
+            };
+            // Once one entry of a query has run out of steps, its other entries get no new budget.
+            let is_spent =
+                query_ref.copies > 1 && self.results.over_budget.contains(&query_ref.query);
+            let steps = if is_spent {
+                0
+            } else {
+                self.checker.event.environment.steps
+            };
+            match self.checker.holds(program, steps) {
+                Ok(false) => {}
+                Ok(true) => add_match(self.results, query_ref, &self.checker.event),
+                Err(_) => _ = self.results.over_budget.insert(query_ref.query),
+            }
+        }
+    }
+
+    /// Descends to the children whose key the event has.
+    fn follow_branch(&mut self, Branch { test, children }: &'a Branch) {
+        let found_at = match test.kind {
+            TestKind::Values(field)
+            | TestKind::Thresholds(field)
+            | TestKind::Pairs([field, _], _) => self
+                .checker
+                .field_values
+                .read_field(field, &self.checker.event),
+            TestKind::Reached | TestKind::Below { .. } => Ok(Range32::EMPTY),
+        };
+        let Ok(found_at) = found_at else {
+            return self.mark_over_budget(children);
+        };
+        match children {
+            Children::One(child) => self.descend(*child, self.hits_of(*test)),
+            Children::ByLiteral(children) => self.follow_literals(children, test.narrows, found_at),
+            Children::ByInterval(children) => {
+                self.follow_intervals(children, test.narrows, found_at)
+            }
+            Children::Thresholds(index) => self.match_thresholds(index, test.narrows, found_at),
+            Children::Pairs(pairs) => {
+                if let TestKind::Pairs(fields @ [_, other], relation) = test.kind
+                    && let Ok(others) = self
+                        .checker
+                        .field_values
+                        .read_field(other, &self.checker.event)
+                {
+                    self.match_pairs(pairs, test.narrows, fields, relation, [found_at, others])
+                } else {
+                    self.mark_over_budget(children)
+                }
+            }
+        }
+    }
+
+    fn hits_of(&self, test: BranchTest) -> S {
+        let Checker {
+            event: MatchInput { state_hits, .. },
+            search_path,
+            ..
+        } = &self.checker;
+        let hits = state_hits.hits(test.state);
+        let members = search_path.members_at(test.narrows, hits.len());
+        match test.kind {
+            TestKind::Below {
+                scope,
+                level,
+                hops,
+                descendant,
+            } if let scope @ [_, _, ..] = state_hits.hits(scope) => {
+                let ancestors = search_path.members_at(level, scope.len());
+                members.filtered(|hit| {
+                    state_hits
+                        .ancestors_in(hits[hit], hops, descendant, scope)
+                        .any(|ancestor| ancestors.contains(ancestor))
+                })
+            }
+            _ => members,
+        }
+    }
+
+    fn follow_literals(
+        &mut self,
+        children: &'a HashTable<(LiteralId, Child)>,
+        narrows: u8,
+        found_at: Range32,
+    ) {
+        let Checker {
+            field_values,
+            search_path,
+            ..
+        } = &self.checker;
+        let earlier = (narrows != 0).then(|| search_path.members_at(narrows, 0));
+        for (literal, having) in &field_values.literals[found_at.range()] {
+            let members = earlier
+                .as_ref()
+                .map_or_else(|| having.clone(), |earlier| having.and(earlier));
+            if !members.is_empty() {
+                children.prefetch(hash_of(*literal));
+                self.lookups.push(Lookup {
+                    visit: search_path.current,
+                    children,
+                    literal: *literal,
+                    members,
+                });
+            }
+        }
+    }
+
+    fn follow_intervals(
+        &mut self,
+        children: &[(Interval, TreeNodeId)],
+        narrows: u8,
+        found_at: Range32,
+    ) {
+        let Checker {
+            field_values,
+            search_path,
+            ..
+        } = &mut self.checker;
+        let values = &field_values.min_max[found_at.range()];
+        let members = search_path.members_at(narrows, values.len());
+        let overall = members
+            .members()
+            .fold(Interval::EMPTY, |all, member| all.with(values[member]));
+        for (bounds, child) in children
+            .iter()
+            .take_while(|(bounds, _)| bounds.low <= overall.high)
+        {
+            if overall.meets(*bounds) {
+                self.tree.prefetch(*child);
+                search_path.push(
+                    *child,
+                    members.filtered(|member| values[member].meets(*bounds)),
+                );
+            }
+        }
+    }
+
+    fn match_thresholds(&mut self, index: &ThresholdIndex, narrows: u8, found_at: Range32) {
+        let values = &self.checker.field_values.min_max[found_at.range()];
+        let members = self.checker.search_path.members_at(narrows, values.len());
+        let emit = |query_ref| add_match(self.results, query_ref, &self.checker.event);
+        match members.only_member() {
+            Some(member) => index.for_each_match(values[member], emit),
+            None => {
+                index.for_each_match_of_any(members.members().map(|member| values[member]), emit)
+            }
+        }
+    }
+
+    fn match_pairs(
+        &mut self,
+        pairs: &[RangePair],
+        narrows: u8,
+        fields: [FieldId; 2],
+        relation: Relation,
+        found_at: [Range32; 2],
+    ) {
+        let Checker {
+            event,
+            field_values,
+            search_path,
+            ..
+        } = &self.checker;
+        let [firsts, seconds] = found_at.map(|found_at| &field_values.min_max[found_at.range()]);
+        let members = search_path.members_at(narrows, firsts.len());
+        for pairs in pairs.chunks(64) {
+            let (first, second) = (
+                |hit: usize| met(pairs, 0, firsts[hit]),
+                |hit: usize| met(pairs, 1, seconds[hit]),
+            );
+            let others = |narrows| search_path.members_at(narrows, seconds.len());
+            let matched = match relation {
+                Relation::Same => union(members.members(), |hit| first(hit) & second(hit)),
+                Relation::Independent { narrows } => {
+                    union(members.members(), first) & union(others(narrows).members(), second)
+                }
+                Relation::Below {
+                    narrows,
+                    hops,
+                    descendant,
+                } => {
+                    let [outer, inner] = fields.map(|field| {
+                        event
+                            .state_hits
+                            .hits(event.catalog.fields[field].field.scope)
+                    });
+                    union(others(narrows).members(), |hit| {
+                        let ancestors = event
+                            .state_hits
+                            .ancestors_in(inner[hit], hops, descendant, outer);
+                        match second(hit) {
+                            0 => 0,
+                            met => {
+                                met & union(
+                                    ancestors.filter(|ancestor| members.contains(*ancestor)),
+                                    first,
+                                )
+                            }
+                        }
+                    })
+                }
+            };
+            bits(matched).for_each(|index| add_match(self.results, pairs[index].query_ref, event));
+        }
+    }
+
+    /// Marks every query below a branch as over budget, because its field ran out of steps.
+    fn mark_over_budget(&mut self, children: &Children) {
+        self.results
+            .over_budget
+            .extend(children.query_refs().map(|query_ref| query_ref.query));
+        for node in children.nodes().map(|child| self.tree.node(child)) {
+            self.results
+                .over_budget
+                .extend(node.query_refs().map(|query_ref| query_ref.query));
+            node.branches
+                .iter()
+                .for_each(|branch| self.mark_over_budget(&branch.children));
+        }
+    }
+}
+
+#[inline]
+fn union(hits: impl Iterator<Item = usize>, bits_of: impl Fn(usize) -> u64) -> u64 {
+    hits.fold(0, |all, hit| all | bits_of(hit))
+}

@@ -1,0 +1,109 @@
+//! Resolves the names of functions, axes and prefixes, and suggests a correction for an unknown one.
+
+use super::cursor::Cursor;
+use super::error::{Parsed, SyntaxError};
+use crate::model::nearest;
+use crate::xpath::context::Dialect;
+use crate::xpath::syntax::{Axis, Binding, Expr, Function, Namespace, Type};
+
+pub(super) fn function(
+    cursor: &Cursor,
+    dialect: &Dialect,
+    offset: usize,
+    prefix: Option<&str>,
+    name: &str,
+) -> Parsed<Function> {
+    let known = Function::ALL
+        .iter()
+        .find(|function| function.name() == name);
+    let (None, Some(&function)) = (prefix, known) else {
+        return Err(unknown_function(cursor, offset, prefix, name));
+    };
+    if dialect.strict && !function.is_standard() {
+        let cause = format!("{name}() is not part of XPath 1.0");
+        return Err(cursor.error_at(offset, cause, "turn `strict` off to use it"));
+    }
+    Ok(function)
+}
+
+pub(super) fn check_arguments(
+    cursor: &Cursor,
+    offset: usize,
+    function: Function,
+    arguments: &[Expr],
+) -> Parsed<()> {
+    let (name, arity) = (function.name(), function.arity());
+    if !arity.contains(&arguments.len()) {
+        let hint = match arity.into_inner() {
+            (min, usize::MAX) => format!("it takes {min} or more"),
+            (min, max) if min == max => format!("it takes {min}"),
+            (min, max) => format!("it takes {min} or {max}"),
+        };
+        let cause = format!("wrong number of arguments for {name}()");
+        return Err(cursor.error_at(offset, cause, hint));
+    }
+    if function.takes_only_nodes() && arguments.iter().any(|a| a.result() != Type::Nodes) {
+        let cause = format!("{name}() takes a path");
+        let hint = format!("put any condition in square brackets: {name}(Item[@Size > 1])");
+        return Err(cursor.error_at(offset, cause, hint));
+    }
+    Ok(())
+}
+
+fn unknown_function(
+    cursor: &Cursor,
+    offset: usize,
+    prefix: Option<&str>,
+    name: &str,
+) -> SyntaxError {
+    let names = Function::ALL.iter().map(|function| function.name());
+    let hint = match (name, nearest(name, names)) {
+        ("ends-with", _) => "use substring(a, string-length(a) - string-length(b) + 1) = b".into(),
+        ("lower-case" | "upper-case", _) => "use translate(a, 'ABC', 'abc')".into(),
+        ("matches", _) => "use contains() or starts-with()".into(),
+        ("exists", _) => "a path alone tests that something exists".into(),
+        (_, Some(likely)) => format!("did you mean {likely}()?"),
+        (_, None) => "the functions are those of XPath 1.0, now() and seconds()".into(),
+    };
+    let prefix = prefix
+        .map(|prefix| format!("{prefix}:"))
+        .unwrap_or_default();
+    let cause = format!("there is no function {prefix}{name}()");
+    cursor.error_at(offset, cause, hint)
+}
+
+pub(super) fn axis(cursor: &Cursor, offset: usize, name: &str) -> Parsed<Axis> {
+    let Some((_, axis)) = Axis::NAMES.iter().find(|(known, _)| *known == name) else {
+        let hint = match nearest(name, Axis::NAMES.map(|(known, _)| known)) {
+            Some(likely) => format!("did you mean {likely}::?"),
+            None => "a prefix has a single colon".to_owned(),
+        };
+        let cause = format!("there is no axis {name}::");
+        return Err(cursor.error_at(offset, cause, hint));
+    };
+    Ok(*axis)
+}
+
+pub(super) fn namespace(
+    cursor: &Cursor,
+    dialect: &Dialect,
+    offset: usize,
+    prefix: &str,
+) -> Parsed<Namespace> {
+    let bound = dialect.namespaces;
+    let uri = match (prefix, bound.get(prefix)) {
+        ("xml", _) => roxmltree::NS_XML_URI,
+        (_, Some(uri)) => uri,
+        (_, None) => {
+            let hint = match nearest(prefix, bound.keys().map(String::as_str)) {
+                Some(likely) => format!("did you mean `{likely}`?"),
+                None if dialect.strict => "bind it to a URI".to_owned(),
+                None => "bind it to a URI, or leave it out to match any namespace".to_owned(),
+            };
+            let cause = format!("the prefix `{prefix}` is not bound to a namespace");
+            return Err(cursor.error_at(offset, cause, hint));
+        }
+    };
+    let (prefix, uri) = (prefix.into(), uri.into());
+    Ok(Namespace::Bound(Box::new(Binding { prefix, uri })))
+}
