@@ -1,20 +1,19 @@
-//! The set of subscriptions: adds and removes them, and matches events by running the stages in order.
+//! The set of subscriptions. It runs the stages to add and remove them, and to match events.
 
+use roxmltree::Document;
 use smallvec::SmallVec;
 
 use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
 use super::dot::draw_nfa;
-use super::index::{Chooser, Strategy, Tree, insert_queries, remove_and_merge, remove_query};
+use super::index::{Chooser, QueryTree, Strategy, insert_queries, remove_and_merge, remove_query};
 use super::nfa::{CacheLookup, HitCache, NodeKey, Skeleton, StateHits};
 use super::plan::plan;
 use super::program::{Catalog, Compiler, Op, QueryId};
 use super::scratch::{Matches, Scratch, SearchBuffers};
-use super::search::{Content, MatchInput, search};
+use super::search::{EventContent, MatchInput, search};
 use crate::model::Limits;
 use crate::xml::read;
-use crate::xpath::Environment;
-use crate::xpath::XPath;
-use roxmltree::Document;
+use crate::xpath::{Environment, XPath};
 
 /// A query is reinserted each time the number of queries has grown by this factor, because its
 /// branches were chosen from few statistics. This makes the tree's quality independent of the
@@ -29,12 +28,12 @@ const LEARN_ONE_IN: u32 = 8;
 const SEVERAL: u32 = u32::MAX;
 
 /// A program, shared by all subscriptions that compile to it.
-pub(super) struct Query {
+pub(super) struct CompiledQuery {
     pub program: Box<[Op]>,
     subscriptions: SmallVec<[u64; 2]>,
 }
 
-impl Interned for Query {
+impl Interned for CompiledQuery {
     type Key<'a> = &'a [Op];
 
     fn key(&self) -> &[Op] {
@@ -46,14 +45,14 @@ impl Interned for Query {
     }
 }
 
-pub(super) struct Subscription {
+pub(super) struct SubscriptionSlot {
     pub id: u64,
     pub query: QueryId,
-    /// The subscription's index in [`Query::subscriptions`].
+    /// The subscription's index in [`CompiledQuery::subscriptions`].
     index: u32,
 }
 
-impl Hashed for Subscription {
+impl Hashed for SubscriptionSlot {
     fn hash(&self) -> u32 {
         mix(self.id)
     }
@@ -63,12 +62,12 @@ impl Hashed for Subscription {
 pub(crate) struct Automaton {
     strategy: Strategy,
     pub(super) catalog: Catalog,
-    pub(super) tree: Tree,
-    pub(super) queries: Interner<QueryId, Query>,
+    pub(super) tree: QueryTree,
+    pub(super) queries: Interner<QueryId, CompiledQuery>,
     /// For each query, its only subscription or [`SEVERAL`]. Listing the matches reads only this
     /// compact array.
     sole_subscriptions: Vec<u32>,
-    pub(super) subscriptions: HashTable<Subscription>,
+    pub(super) subscriptions: HashTable<SubscriptionSlot>,
     unindexed: foldhash::HashSet<u64>,
 }
 
@@ -147,14 +146,15 @@ impl Automaton {
 
     /// Adds a subscription to the query that has this program. Returns the query if it is new.
     fn subscribe(&mut self, id: u64, program: &[Op]) -> Option<QueryId> {
-        let query = self.queries.acquire(program, || Query {
+        let query = self.queries.acquire(program, || CompiledQuery {
             program: program.into(),
             subscriptions: SmallVec::new(),
         });
         let ids = &mut self.queries[query].subscriptions;
         let index = ids.len() as u32;
         ids.push(id);
-        self.subscriptions.insert(Subscription { id, query, index });
+        self.subscriptions
+            .insert(SubscriptionSlot { id, query, index });
         if self.sole_subscriptions.len() == query.index() {
             self.sole_subscriptions.push(SEVERAL);
         }
@@ -180,7 +180,7 @@ impl Automaton {
     /// `pending`.
     fn unsubscribe(&mut self, id: u64, pending: &mut Vec<QueryId>) -> bool {
         let removed = self.subscriptions.remove(mix(id), |other| other.id == id);
-        let Some(Subscription { query, index, .. }) = removed else {
+        let Some(SubscriptionSlot { query, index, .. }) = removed else {
             return false;
         };
         self.unindexed.remove(&id);
@@ -193,7 +193,7 @@ impl Automaton {
         {
             moved.index = index;
         }
-        if let Some(Query { program, .. }) = self.queries.release(query) {
+        if let Some(CompiledQuery { program, .. }) = self.queries.release(query) {
             pending.extend(remove_and_merge(&mut self.tree, query));
             self.catalog.release(&program);
         }
@@ -293,7 +293,7 @@ impl Automaton {
         &self,
         state_hits: &StateHits,
         nodes: &[NodeKey],
-        content: &dyn Content,
+        content: &dyn EventContent,
         environment: Environment,
         buffers: &'s mut SearchBuffers,
     ) -> Matches<'s> {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::plan::{Condition, Hop, Label, Subject, ValueSource, ValueTest, plan_with_guard};
+use super::plan::{Condition, Hop, HopLabel, TestSubject, ValueSource, ValueTest, plan_with_guard};
 use super::program::IndexKind;
 use crate::xpath::XPath;
 use crate::xpath::syntax::Expr;
@@ -60,7 +60,7 @@ fn add_lines(condition: &Condition, depth: usize, lines: &mut Vec<(&'static str,
         .for_each(|inner| add_lines(inner, depth + 1, lines));
 }
 
-fn describe_test(subject: &Subject, test: ValueTest) -> (&'static str, String) {
+fn describe_test(subject: &TestSubject, test: ValueTest) -> (&'static str, String) {
     let subject = match &subject.source {
         ValueSource::Computed(expr) => expr.to_string(),
         ValueSource::Hops(hops) if hops.is_empty() => ".".to_owned(),
@@ -118,9 +118,9 @@ impl Display for Hop<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(if self.descendant { "//" } else { "/" })?;
         match self.label {
-            Label::Element(name) => write!(f, "{name}"),
-            Label::Attribute(name) => write!(f, "@{name}"),
-            Label::Text => f.write_str("text()"),
+            HopLabel::Element(name) => write!(f, "{name}"),
+            HopLabel::Attribute(name) => write!(f, "@{name}"),
+            HopLabel::Text => f.write_str("text()"),
         }
     }
 }

@@ -139,7 +139,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn tells_apart_words_that_differ_in_any_one_byte() {
+    fn distinguishes_words_that_differ_in_any_one_byte() {
         let mut dictionary = Dictionary::<()>::default();
         let words: Vec<String> = (0..40)
             .flat_map(|length| {

@@ -306,7 +306,7 @@ mod tests {
         let (mut table, count) = (HashTable::<u64>::default(), 2 * MAX_UNSHARDED as u64);
         (0..count).for_each(|value| _ = table.insert(value));
         assert_eq!((table.shards().len(), table.len() as u64), (SHARDS, count));
-        assert_eq!(table.iter().sum::<u64>(), (0..count).sum());
+        assert_eq!(table.iter().sum::<u64>(), (0..count).sum::<u64>());
         for value in 0..count {
             let (hash, is_match) = (mix(value), |other: &u64| *other == value);
             assert!(table.probe(hash).any(is_match));

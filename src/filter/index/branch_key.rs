@@ -1,7 +1,7 @@
 //! Removes a chosen condition from an entry, and turns it into the test and the key of a branch.
 
 use super::branch_test::{BranchTest, TestKind};
-use super::choice::Choice;
+use super::choice::BranchChoice;
 use super::interval::Interval;
 use super::range_pairs::RangePair;
 use super::thresholds::Threshold;
@@ -24,7 +24,7 @@ pub(crate) enum BranchKey {
 /// must not be an [`Op::Any`].
 pub(crate) fn take_branch(
     entry: &mut Vec<Op>,
-    choice: Choice,
+    choice: BranchChoice,
     level: u8,
     catalog: &Catalog,
 ) -> (BranchTest, BranchKey) {
@@ -106,7 +106,7 @@ fn narrow(scope: &mut Op, level: u8) -> u8 {
 /// If the choice is an [`Op::Any`], returns a copy of the entry for each alternative.
 pub(crate) fn split_alternatives(
     entry: &[Op],
-    choice: Choice,
+    choice: BranchChoice,
 ) -> Option<impl Iterator<Item = Vec<Op>>> {
     let Op::Any { length } = entry[choice.at] else {
         return None;
@@ -135,7 +135,12 @@ pub(crate) fn split_alternatives(
 /// The key for a bound, together with the upper bound that follows a lower one. If the entry has
 /// nothing else, the key is an exact threshold. Otherwise it is rounded to the current precision,
 /// and the bounds stay in the entry until the finest.
-fn take_bounds(entry: &mut Vec<Op>, choice: Choice, field: FieldId, precision: u8) -> BranchKey {
+fn take_bounds(
+    entry: &mut Vec<Op>,
+    choice: BranchChoice,
+    field: FieldId,
+    precision: u8,
+) -> BranchKey {
     let enclosing = choice.scope.unwrap_or(0);
     let has_upper = matches!(
         entry[choice.at..=enclosing + entry[enclosing].length()],

@@ -28,7 +28,7 @@ enum Rank {
 
 /// An operation that must hold for its entry to match.
 #[derive(Clone, Copy)]
-pub(crate) struct Choice {
+pub(crate) struct BranchChoice {
     rank: Rank,
     pub at: usize,
     /// The offset of the `Exists` whose hits the operation filters; `None` for the root.
@@ -42,7 +42,7 @@ pub(crate) struct Chooser<'a> {
 
 impl Chooser<'_> {
     /// The entry's most selective condition, or `None` if no index can test any of them.
-    pub fn choose(&self, entry: &[Op]) -> Option<Choice> {
+    pub fn choose(&self, entry: &[Op]) -> Option<BranchChoice> {
         let Op::Entry { query_ref, .. } = entry[0] else {
             return None;
         };
@@ -55,11 +55,11 @@ impl Chooser<'_> {
         offset: usize,
         scope: Option<usize>,
         copies: usize,
-    ) -> Option<Choice> {
+    ) -> Option<BranchChoice> {
         let mut best = None;
         for (at, op, body) in siblings(ops) {
             let at = offset + at;
-            let here = |rank| Choice { rank, at, scope };
+            let here = |rank| BranchChoice { rank, at, scope };
             let choice = match *op {
                 Op::Exists { path, .. } => {
                     let is_only_a_path = matches!(body, [next @ Op::Exists { .. }, rest @ ..] if next.length() == rest.len());
@@ -67,7 +67,7 @@ impl Chooser<'_> {
                         0 => Some(Rank::Path(path.state)),
                         _ => (scope.is_none() && is_only_a_path).then_some(Rank::Join),
                     };
-                    let own = own_rank.map(|rank| Choice {
+                    let own = own_rank.map(|rank| BranchChoice {
                         rank,
                         at,
                         scope: Some(at),
@@ -125,7 +125,7 @@ impl Chooser<'_> {
 
 /// The first wins a tie, so that a lower bound is chosen before the upper bound that follows it.
 #[inline(always)]
-fn better(one: Option<Choice>, other: Option<Choice>) -> Option<Choice> {
-    let rank = |choice: Option<Choice>| choice.map(|choice| choice.rank);
+fn better(one: Option<BranchChoice>, other: Option<BranchChoice>) -> Option<BranchChoice> {
+    let rank = |choice: Option<BranchChoice>| choice.map(|choice| choice.rank);
     if rank(other) > rank(one) { other } else { one }
 }

@@ -9,7 +9,7 @@ use super::branch_key::{BranchKey, split_alternatives, take_branch};
 use super::branch_test::BranchTest;
 use super::choice::Chooser;
 use super::range_pairs::{MAX_PAIRS, RangePair};
-use super::tree::{Children, Location, Tree, TreeNode, TreeNodeId, hash_of};
+use super::tree::{Children, EntryLocation, QueryTree, TreeNode, TreeNodeId, hash_of};
 use crate::filter::collections::{SlabId, prefetch};
 use crate::filter::program::{Catalog, Op, QueryId, QueryRef, siblings};
 
@@ -27,7 +27,7 @@ struct Insertion {
 
 /// None of the queries may be in the tree already.
 pub(crate) fn insert_queries<'a>(
-    tree: &mut Tree,
+    tree: &mut QueryTree,
     queries: impl Iterator<Item = (QueryId, &'a [Op])>,
     chooser: &Chooser,
 ) {
@@ -87,7 +87,7 @@ pub(crate) fn insert_queries<'a>(
     }
 }
 
-fn start_at_root(tree: &mut Tree, query: QueryId, program: &[Op]) -> Insertion {
+fn start_at_root(tree: &mut QueryTree, query: QueryId, program: &[Op]) -> Insertion {
     while tree.locations.len() <= query.index() {
         tree.locations.push(SmallVec::new());
     }
@@ -105,13 +105,13 @@ fn start_at_root(tree: &mut Tree, query: QueryId, program: &[Op]) -> Insertion {
 /// Moves an entry down a branch. Returns `None` if it ends there, as a threshold or a range
 /// pair.
 fn move_down(
-    tree: &mut Tree,
+    tree: &mut QueryTree,
     insertion: Insertion,
     test: BranchTest,
     key: BranchKey,
 ) -> Option<Insertion> {
     match tree.location_for(insertion.node, test, key) {
-        Location::Node(node) => {
+        EntryLocation::Node(node) => {
             tree.prefetch(node);
             Some(Insertion { node, ..insertion })
         }
@@ -124,9 +124,9 @@ fn move_down(
 
 /// Stores an entry at its node. If the node then splits, all of its entries go back into
 /// `arriving`.
-fn store(tree: &mut Tree, insertion: Insertion, arriving: &mut Vec<Insertion>) {
+fn store(tree: &mut QueryTree, insertion: Insertion, arriving: &mut Vec<Insertion>) {
     let Insertion { query, entry, .. } = insertion;
-    let location = Location::Node(insertion.node);
+    let location = EntryLocation::Node(insertion.node);
     tree.locations[query.index()].push(location);
     tree.edit(insertion.node, |entries| entries.extend_from_slice(&entry));
     let node = &mut tree.nodes[insertion.node.index()];

@@ -39,4 +39,4 @@ pub use strategy::Strategy;
 pub(super) use thresholds::ThresholdIndex;
 #[cfg(test)]
 pub(super) use tree::TreeNode;
-pub(super) use tree::{Branch, Child, Children, Tree, TreeNodeId, child_for, hash_of};
+pub(super) use tree::{Branch, Child, Children, QueryTree, TreeNodeId, child_for, hash_of};

@@ -31,13 +31,13 @@ struct Scope {
 }
 
 /// The bounds on one field in one scope.
-struct Side {
+struct PairSide {
     scope: Scope,
     field: FieldId,
     bounds: Interval,
 }
 
-type Sides = SmallVec<[Side; 2]>;
+type PairSides = SmallVec<[PairSide; 2]>;
 
 impl RangePair {
     /// Converts an entry to a pair and its branch test, if it has that form.
@@ -45,7 +45,7 @@ impl RangePair {
         let [Op::Entry { query_ref, .. }, program @ ..] = entry else {
             return None;
         };
-        let mut sides = Sides::new();
+        let mut sides = PairSides::new();
         collect_sides(program, Scope::default(), &mut sides)?;
         sides.sort_by_key(|side| (side.scope.inner_path.is_some(), side.field));
         let [first, second] = sides.as_slice() else {
@@ -75,7 +75,7 @@ impl RangePair {
 
 /// Collects the bounds in `ops`. Fails on a third side, on any other test, and on an `Exists` with
 /// no bounds of its own.
-fn collect_sides(ops: &[Op], scope: Scope, sides: &mut Sides) -> Option<()> {
+fn collect_sides(ops: &[Op], scope: Scope, sides: &mut PairSides) -> Option<()> {
     for (at, op, body) in siblings(ops) {
         let (field, low, high) = match *op {
             Op::AtLeast { field, bound, .. } => (field, bound.0, f64::INFINITY),
@@ -101,7 +101,7 @@ fn collect_sides(ops: &[Op], scope: Scope, sides: &mut Sides) -> Option<()> {
                 (bounds.low, bounds.high) = (bounds.low.max(low), bounds.high.min(high));
             }
             None if sides.len() == 2 => return None,
-            None => sides.push(Side {
+            None => sides.push(PairSide {
                 scope,
                 field,
                 bounds: Interval { low, high },

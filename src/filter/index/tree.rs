@@ -18,7 +18,7 @@ id! { LeafId }
 
 /// Where an entry is stored.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Location {
+pub(crate) enum EntryLocation {
     Node(TreeNodeId),
     /// In a threshold index or a list of range pairs, with no node of its own.
     Leaf(LeafId),
@@ -246,17 +246,17 @@ pub(crate) fn child_for(
 type Position = (TreeNodeId, BranchTest, BranchKey);
 
 #[derive(Default)]
-pub(crate) struct Tree {
+pub(crate) struct QueryTree {
     pub root: Option<TreeNodeId>,
     pub nodes: PagedVec<TreeNode>,
     /// Only changes need the parents, so they are kept outside the nodes to keep those small.
     pub positions: Slab<TreeNodeId, Option<Position>>,
     pub leaves: Slab<LeafId, Position>,
     /// For each query, the location of each of its entries.
-    pub locations: PagedVec<SmallVec<[Location; 2]>>,
+    pub locations: PagedVec<SmallVec<[EntryLocation; 2]>>,
 }
 
-impl Tree {
+impl QueryTree {
     #[inline]
     pub fn node(&self, id: TreeNodeId) -> &TreeNode {
         &self.nodes[id.index()]
@@ -274,7 +274,12 @@ impl Tree {
 
     /// The location that `test` and `key` lead to from a node. A missing child is created; a leaf
     /// is always new.
-    pub fn location_for(&mut self, id: TreeNodeId, test: BranchTest, key: BranchKey) -> Location {
+    pub fn location_for(
+        &mut self,
+        id: TreeNodeId,
+        test: BranchTest,
+        key: BranchKey,
+    ) -> EntryLocation {
         let (new, node) = (self.positions.next_id(), &mut self.nodes[id.index()]);
         let level = node.level + 1;
         let children = match node.children_mut(test) {
@@ -286,10 +291,12 @@ impl Tree {
         };
         match (children.get_or_insert(key, new), key) {
             (_, BranchKey::Threshold(_) | BranchKey::Pair(_)) => {
-                Location::Leaf(self.leaves.insert((id, test, key)))
+                EntryLocation::Leaf(self.leaves.insert((id, test, key)))
             }
-            (child, _) if child == new => Location::Node(self.add(Some((id, test, key)), level)),
-            (child, _) => Location::Node(child),
+            (child, _) if child == new => {
+                EntryLocation::Node(self.add(Some((id, test, key)), level))
+            }
+            (child, _) => EntryLocation::Node(child),
         }
     }
 
@@ -319,15 +326,15 @@ impl Tree {
 
     /// Removes a leaf or an empty node, and then each ancestor that becomes empty. Returns the
     /// first node that remains.
-    pub fn prune(&mut self, mut location: Location) -> Option<TreeNodeId> {
+    pub fn prune(&mut self, mut location: EntryLocation) -> Option<TreeNodeId> {
         loop {
             let position = match location {
-                Location::Leaf(id) => Some(self.leaves.remove(id)),
-                Location::Node(id) if self.node(id).is_empty() => {
+                EntryLocation::Leaf(id) => Some(self.leaves.remove(id)),
+                EntryLocation::Node(id) if self.node(id).is_empty() => {
                     self.nodes[id.index()] = TreeNode::default();
                     self.positions.remove(id)
                 }
-                Location::Node(id) => return Some(id),
+                EntryLocation::Node(id) => return Some(id),
             };
             let Some((parent, test, key)) = position else {
                 self.root = None;
@@ -341,7 +348,7 @@ impl Tree {
                 node.branches
                     .remove(hash_of(test.state), |branch| branch.test == test);
             }
-            location = Location::Node(parent);
+            location = EntryLocation::Node(parent);
         }
     }
 }

@@ -21,7 +21,7 @@ mod skeleton;
 mod state_hits;
 mod states;
 
-pub(super) use edge::{StateId};
+pub(super) use edge::StateId;
 #[cfg(test)]
 pub(super) use hit_cache::HIT_CACHE_SIZE;
 pub(super) use hit_cache::{CacheHandle, CacheLookup, HitCache};

@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use crate::filter::collections::{Dictionary, Slab, SlabId, WordId, id};
-use crate::filter::plan::Label;
+use crate::filter::plan::HopLabel;
 
 id! {
     /// The ID of a [`NodeName`].
@@ -35,12 +35,12 @@ pub(crate) struct NodeName<S> {
     pub local: Option<S>,
 }
 
-impl<'a> From<Label<'a>> for NodeName<&'a str> {
-    fn from(label: Label<'a>) -> Self {
+impl<'a> From<HopLabel<'a>> for NodeName<&'a str> {
+    fn from(label: HopLabel<'a>) -> Self {
         let (kind, test) = match label {
-            Label::Element(test) => (NodeKind::Element, Some(test)),
-            Label::Attribute(test) => (NodeKind::Attribute, Some(test)),
-            Label::Text => (NodeKind::Text, None),
+            HopLabel::Element(test) => (NodeKind::Element, Some(test)),
+            HopLabel::Attribute(test) => (NodeKind::Attribute, Some(test)),
+            HopLabel::Text => (NodeKind::Text, None),
         };
         let uri = test.and_then(|test| test.namespace.uri());
         let local = test.and_then(|test| test.local.as_deref());
@@ -78,7 +78,7 @@ impl LocalNames {
 }
 
 #[derive(Default)]
-pub(crate) struct Names {
+pub(crate) struct SymbolTable {
     /// Each with its reference count.
     symbols: Slab<Symbol, (NodeName<WordId>, u32)>,
     /// Indexed by [`NodeKind`].
@@ -87,7 +87,7 @@ pub(crate) struct Names {
     uris: Dictionary<u32>,
 }
 
-impl Names {
+impl SymbolTable {
     #[inline]
     pub fn find(&self, NodeName { kind, uri, local }: NodeName<&str>) -> Option<Symbol> {
         let locals = self.locals(kind);

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use roxmltree::{Document, NodeId, NodeType};
 
-use super::names::{Names, NodeKind, NodeName};
+use super::names::{NodeKind, NodeName, SymbolTable};
 use crate::filter::collections::{SlabId, WordId};
 use crate::xpath::Part;
 
@@ -49,13 +49,13 @@ pub(crate) struct Skeleton {
 
 /// Looks up namespace URIs and remembers the last, since adjacent nodes usually share it.
 struct Uris<'a> {
-    names: &'a Names,
+    names: &'a SymbolTable,
     absent: Option<WordId>,
     last: (&'a str, Option<WordId>),
 }
 
 impl<'a> Uris<'a> {
-    fn new(names: &'a Names) -> Self {
+    fn new(names: &'a SymbolTable) -> Self {
         let absent = names.find_uri("");
         Self {
             names,
@@ -75,7 +75,7 @@ impl<'a> Uris<'a> {
 }
 
 impl Skeleton {
-    pub fn read(&mut self, document: &Document, names: &Names) {
+    pub fn read(&mut self, document: &Document, names: &SymbolTable) {
         let Self {
             shape,
             nodes,

@@ -9,28 +9,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::edge::{Edge, EdgeOrigin, StateId, StateInfo, Transitions};
-use super::names::Names;
+use super::names::SymbolTable;
 use crate::filter::collections::Slab;
 use crate::filter::plan::Hop;
 
-struct State {
+struct NfaState {
     edge: Edge,
     /// The number of paths that end here, plus the number of outgoing edges.
     uses: u32,
 }
 
 pub(crate) struct Nfa {
-    pub names: Names,
+    pub names: SymbolTable,
     pub start: StateInfo,
     version: u64,
-    states: Slab<StateId, State>,
+    states: Slab<StateId, NfaState>,
     pub transitions: Transitions,
 }
 
 impl Default for Nfa {
     fn default() -> Self {
         Self {
-            names: Names::default(),
+            names: SymbolTable::default(),
             start: StateInfo::dead_end(StateId::START),
             version: 0,
             states: Slab::default(),
@@ -81,7 +81,7 @@ impl Nfa {
         // The edges are inserted together at the end, so that their cache misses overlap.
         let mut new: SmallVec<[(Edge, StateInfo); 8]> = SmallVec::new();
         let last = loop {
-            let state = self.states.insert(State { edge, uses: 1 });
+            let state = self.states.insert(NfaState { edge, uses: 1 });
             let mut target = StateInfo::dead_end(state);
             self.transitions.prefetch(edge);
             let [hop, rest @ ..] = hops else {

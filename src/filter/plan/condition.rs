@@ -18,7 +18,7 @@ pub(crate) enum Condition<'a> {
     /// The hops lead to a node that meets the condition. Unless they start at the root, only the
     /// first may be a descendant hop.
     Exists(Hops<'a>, Box<Condition<'a>>),
-    Test(Subject<'a>, ValueTest<'a>),
+    Test(TestSubject<'a>, ValueTest<'a>),
     /// The node is among those that this one-step path, which has positional predicates, selects
     /// from its parent.
     Positional(Expr),
@@ -32,11 +32,11 @@ pub(crate) type Hops<'a> = SmallVec<[Hop<'a>; 2]>;
 pub(crate) struct Hop<'a> {
     /// `//` rather than `/`.
     pub descendant: bool,
-    pub label: Label<'a>,
+    pub label: HopLabel<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Label<'a> {
+pub(crate) enum HopLabel<'a> {
     Element(&'a NameTest),
     Attribute(&'a NameTest),
     Text,
@@ -60,12 +60,12 @@ impl<'a> Hop<'a> {
             Axis::Descendant if !step.is_positional() => true,
             _ => return None,
         };
-        let label = Label::of(step)?;
+        let label = HopLabel::of(step)?;
         Some(Self { descendant, label })
     }
 }
 
-impl<'a> Label<'a> {
+impl<'a> HopLabel<'a> {
     pub fn of(step: &'a Step) -> Option<Self> {
         match (&step.test, step.axis == Axis::Attribute) {
             (NodeTest::Name(name), true) => Some(Self::Attribute(name)),
@@ -78,7 +78,7 @@ impl<'a> Label<'a> {
 
 /// The values that a test reads.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct TestSubject<'a> {
     pub source: ValueSource<'a>,
     /// Whether every node is tested, as by a comparison, or only the first, as by a function.
     pub every: bool,
@@ -98,7 +98,7 @@ impl<'a> Condition<'a> {
     pub fn computed(expr: Cow<'a, Expr>, test: ValueTest<'a>) -> Self {
         let shared = with_whole_alphabet(&expr, test).map_or(expr, Cow::Owned);
         let (source, every) = (ValueSource::Computed(shared), false);
-        Self::Test(Subject { source, every }, test)
+        Self::Test(TestSubject { source, every }, test)
     }
 
     /// Flattens a conjunction, merges bounds on the same subject, and sorts cheap terms first.
@@ -171,7 +171,7 @@ impl<'a> Condition<'a> {
     fn cost(&self) -> u8 {
         match self {
             Self::Test(
-                Subject {
+                TestSubject {
                     source: ValueSource::Hops(_),
                     ..
                 },

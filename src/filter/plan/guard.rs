@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use super::condition::{Condition, Hop, Hops, Label};
+use super::condition::{Condition, Hop, HopLabel, Hops};
 use super::constant_test::{ConstantTest, as_constant_test};
 use super::planner::Planner;
 use super::required_nodes::{required_for_test, required_nodes};
@@ -133,7 +133,7 @@ fn anywhere<'a>(
     rest: &'a [Step],
     end: PathEnd<'a, '_>,
 ) -> Condition<'a> {
-    let Some(label) = Label::of(step).filter(|_| step.axis != Axis::Namespace) else {
+    let Some(label) = HopLabel::of(step).filter(|_| step.axis != Axis::Namespace) else {
         return Condition::TRUE;
     };
     let there = planner.deeper();
@@ -141,7 +141,7 @@ fn anywhere<'a>(
     let position_free = predicates.filter(|predicate| !predicate.is_positional());
     let terms = position_free.map(|predicate| there.condition(predicate));
     // Computing a value at every element could use up the budget of a cheap subscription.
-    let is_any_element = matches!(label, Label::Element(name) if name.local.is_none());
+    let is_any_element = matches!(label, HopLabel::Element(name) if name.local.is_none());
     let terms = (terms.chain([leading_to(there, rest, end)]))
         .filter(|term| !(is_any_element && term.uses_the_evaluator()));
     Condition::all(terms).at_path(Hops::from_elem(

@@ -21,7 +21,7 @@ mod required_nodes;
 mod value_test;
 
 use crate::xpath::XPath;
-pub(super) use condition::{Condition, Hop, Label, Subject, ValueSource};
+pub(super) use condition::{Condition, Hop, HopLabel, TestSubject, ValueSource};
 use guard::guard;
 use planner::Planner;
 pub(super) use value_test::ValueTest;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::condition::{Condition, Hop, Hops, Label, Subject, ValueSource};
+use super::condition::{Condition, Hop, HopLabel, Hops, TestSubject, ValueSource};
 use super::constant_test::{ConstantTest, as_constant_test, constant_value};
 use super::required_nodes::{required_for_test, required_nodes};
 use super::value_test::ValueTest;
@@ -122,14 +122,14 @@ impl Planner {
                 [] => true,
                 [
                     Hop {
-                        label: Label::Attribute(name),
+                        label: HopLabel::Attribute(name),
                         ..
                     },
                 ] => name.local.is_some(),
                 _ => false,
             };
             return Some(Condition::Test(
-                Subject {
+                TestSubject {
                     source: ValueSource::Hops(hops),
                     every,
                 },
@@ -153,7 +153,7 @@ impl Planner {
     ) -> Condition<'a> {
         if !constant_test.is_negated() && self.can_compute(&nodes) {
             return Condition::Test(
-                Subject {
+                TestSubject {
                     source: ValueSource::Computed(nodes),
                     every: true,
                 },
@@ -213,7 +213,7 @@ impl Planner {
             Some(constant_test) if !constant_test.is_negated() || steps.is_empty() => {
                 if let Some(hops) = self.plain_hops(steps) {
                     let test = Condition::Test(
-                        Subject {
+                        TestSubject {
                             source: ValueSource::Hops(hops),
                             every: true,
                         },

@@ -11,7 +11,7 @@ use crate::xpath::syntax::Expr;
 /// The values that belong to each hit of a state, such as `@Name` at `//Process`, and how they are
 /// indexed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Field {
+pub(crate) struct FieldSpec {
     pub scope: StateId,
     /// The state of the nodes that hold the values, `hops` levels below the scope.
     pub source: StateId,
@@ -23,7 +23,7 @@ pub(crate) struct Field {
     pub strict: bool,
 }
 
-impl Hash for Field {
+impl Hash for FieldSpec {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let computed = self.computed.map_or(0, |expr| expr.index() + 1);
         let parts = [
@@ -63,18 +63,18 @@ impl IndexKind {
 }
 
 pub(crate) struct IndexedField {
-    pub field: Field,
+    pub field: FieldSpec,
     pub literals: Literals,
 }
 
 impl Interned for IndexedField {
-    type Key<'a> = Field;
+    type Key<'a> = FieldSpec;
 
-    fn key(&self) -> Field {
+    fn key(&self) -> FieldSpec {
         self.field
     }
 
-    fn has_key(&self, key: Field) -> bool {
+    fn has_key(&self, key: FieldSpec) -> bool {
         self.field == key
     }
 }

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::catalog::{Catalog, Field, IndexKind, IndexedField, StoredExpr, number_literal};
+use super::catalog::{Catalog, FieldSpec, IndexKind, IndexedField, StoredExpr, number_literal};
 use super::literals::{LiteralId, Literals};
 use super::op::{ExprId, FieldId, Op, PathRef, siblings};
 use crate::filter::collections::SlabId;
 use crate::filter::nfa::StateId;
-use crate::filter::plan::{Condition, Subject, ValueSource, ValueTest};
+use crate::filter::plan::{Condition, TestSubject, ValueSource, ValueTest};
 use crate::xpath::syntax::{Expr, Number};
 
 /// Compiles several programs into one vector. The caller must pass each to [`Catalog::release`] in
@@ -106,7 +106,7 @@ impl<'c, 'a> Compiler<'c, 'a> {
         self.ops[start].set_length(length);
     }
 
-    fn test(&mut self, subject: &Subject, test: ValueTest<'a>, scope: StateId) {
+    fn test(&mut self, subject: &TestSubject, test: ValueTest<'a>, scope: StateId) {
         let mut has = |index_kind, bytes: Cow<'a, [u8]>| {
             let field = self.field(subject, index_kind, scope);
             self.catalog.fields[field].literals.prefetch_literal(&bytes);
@@ -142,12 +142,12 @@ impl<'c, 'a> Compiler<'c, 'a> {
         }
     }
 
-    fn field(&mut self, subject: &Subject, index_kind: IndexKind, scope: StateId) -> FieldId {
+    fn field(&mut self, subject: &TestSubject, index_kind: IndexKind, scope: StateId) -> FieldId {
         let (hops, computed) = match &subject.source {
             ValueSource::Hops(hops) => (hops.as_slice(), None),
             ValueSource::Computed(expr) => ([].as_slice(), Some(self.expression(expr))),
         };
-        let field = Field {
+        let field = FieldSpec {
             scope,
             source: self.catalog.nfa.acquire(scope, hops),
             hops: hops.len() as u8,

@@ -86,12 +86,12 @@ impl Prefilter {
         let (prefix, length) = (hash(first_word(literal), width), literal.len().min(LONG));
         let word = self.word_of(prefix);
         self.starts[word] |= pattern(prefix);
-        let longest_prefix = if length < WORD {
+        let length_key = if length < WORD {
             prefix
         } else {
             hash(first_word(literal), WORD)
         };
-        for offset in offsets(longest_prefix) {
+        for offset in offsets(length_key) {
             self.lengths[word] |= (1_u64 << length).rotate_left(offset);
         }
         self.widths |= 1 << width;

@@ -8,7 +8,7 @@ use crate::filter::nfa::NodeKey;
 use crate::xml::read::TemplateMatch;
 use crate::xpath::{Item, Part};
 
-pub(crate) trait Content {
+pub(crate) trait EventContent {
     /// XPath's string-value.
     fn text(&self, node: NodeKey) -> Cow<'_, str>;
     /// The node in the parsed tree, which the evaluator needs. A template match is parsed on first
@@ -16,7 +16,7 @@ pub(crate) trait Content {
     fn item(&self, node: NodeKey) -> Option<Item<'_>>;
 }
 
-impl Content for Document<'_> {
+impl EventContent for Document<'_> {
     fn text(&self, node: NodeKey) -> Cow<'_, str> {
         self.item(node).map(Item::text).unwrap_or_default()
     }
@@ -28,7 +28,7 @@ impl Content for Document<'_> {
     }
 }
 
-impl Content for TemplateMatch<'_> {
+impl EventContent for TemplateMatch<'_> {
     fn text(&self, (id, part): NodeKey) -> Cow<'_, str> {
         match part {
             Part::Attribute(index) => self.attribute(id, index as usize).into(),

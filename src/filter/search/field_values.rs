@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::content::Content;
+use super::content::EventContent;
 use crate::filter::collections::{HitSet, LargeSet, Range32, SparseMap};
 use crate::filter::index::Interval;
 use crate::filter::nfa::{NodeIndex, NodeKey, StateHits};
@@ -21,7 +21,7 @@ const MAX_CACHED_LITERALS: usize = 256;
 #[derive(Clone, Copy)]
 pub(crate) struct MatchInput<'a> {
     pub catalog: &'a Catalog,
-    pub content: &'a dyn Content,
+    pub content: &'a dyn EventContent,
     /// Indexed by [`NodeIndex`].
     pub nodes: &'a [NodeKey],
     pub state_hits: &'a StateHits,

@@ -17,7 +17,7 @@ mod results;
 mod search_path;
 mod traverse;
 
-pub(super) use content::Content;
+pub(super) use content::EventContent;
 pub(super) use field_values::MatchInput;
 pub(super) use results::SearchResults;
 pub(super) use traverse::{Workspace, search};

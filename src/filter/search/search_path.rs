@@ -3,7 +3,7 @@
 use crate::filter::collections::HitSet;
 use crate::filter::index::TreeNodeId;
 
-pub(crate) struct Visit<S> {
+pub(crate) struct NodeVisit<S> {
     pub node: TreeNodeId,
     /// The index of the visit to the parent node.
     pub parent: u32,
@@ -14,7 +14,7 @@ pub(crate) struct Visit<S> {
 #[derive(Default)]
 pub(crate) struct SearchPath<S> {
     /// In breadth-first order.
-    pub visits: Vec<Visit<S>>,
+    pub visits: Vec<NodeVisit<S>>,
     /// The index of the current visit.
     pub current: usize,
     pub level: u8,
@@ -36,7 +36,7 @@ impl<S: HitSet> SearchPath<S> {
     #[inline]
     pub fn push(&mut self, node: TreeNodeId, members: S) {
         if !members.is_empty() {
-            self.visits.push(Visit {
+            self.visits.push(NodeVisit {
                 node,
                 parent: self.current as u32,
                 members,

@@ -14,8 +14,8 @@ use super::results::SearchResults;
 use super::search_path::SearchPath;
 use crate::filter::collections::{HashTable, HitSet, Range32, SlabId, bits, prefetch};
 use crate::filter::index::{
-    Branch, BranchTest, Child, Children, Interval, RangePair, Relation, TestKind, ThresholdIndex,
-    Tree, TreeNodeId, child_for, hash_of, met,
+    Branch, BranchTest, Child, Children, Interval, QueryTree, RangePair, Relation, TestKind,
+    ThresholdIndex, TreeNodeId, child_for, hash_of, met,
 };
 use crate::filter::nfa::StateId;
 use crate::filter::program::{FieldId, LiteralId, Op, QueryRef, siblings};
@@ -37,7 +37,7 @@ pub(crate) struct Workspace<S> {
 }
 
 pub(crate) fn search<S: HitSet>(
-    tree: &Tree,
+    tree: &QueryTree,
     event: MatchInput,
     workspace: &mut Workspace<S>,
     results: &mut SearchResults,
@@ -53,7 +53,7 @@ pub(crate) fn search<S: HitSet>(
     if let Some(root) = tree.root {
         search_path.push(root, S::all(1));
     }
-    let mut search = Search {
+    let mut search = Traversal {
         tree,
         checker: Checker {
             event,
@@ -75,23 +75,23 @@ pub(crate) fn search<S: HitSet>(
 }
 
 /// A pending lookup of one of the event's literals among a branch's children.
-struct Lookup<'a, S> {
+struct LiteralLookup<'a, S> {
     visit: usize,
     children: &'a HashTable<(LiteralId, Child)>,
     literal: LiteralId,
     members: S,
 }
 
-struct Search<'a, S> {
-    tree: &'a Tree,
+struct Traversal<'a, S> {
+    tree: &'a QueryTree,
     checker: Checker<'a, S>,
     results: &'a mut SearchResults,
     /// The branches of the current level, each with the index of its visit.
     branches: Vec<(usize, &'a Branch)>,
-    lookups: Vec<Lookup<'a, S>>,
+    lookups: Vec<LiteralLookup<'a, S>>,
 }
 
-impl<'a, S: HitSet> Search<'a, S> {
+impl<'a, S: HitSet> Traversal<'a, S> {
     fn level(&mut self, visits: Range<usize>) {
         let tree = self.tree;
         for visit in &self.checker.search_path.visits[visits.clone()] {
@@ -169,12 +169,8 @@ impl<'a, S: HitSet> Search<'a, S> {
 
     fn check_entries(&mut self, visit: usize) {
         self.checker.search_path.current = visit;
-        for (_, header, program) in siblings(
-            &self
-                .tree
-                .node(self.checker.search_path.visits[visit].node)
-                .entries,
-        ) {
+        let node = self.checker.search_path.visits[visit].node;
+        for (_, header, program) in siblings(&self.tree.node(node).entries) {
             let Op::Entry { query_ref, .. } = *header else {
                 continue;
             };
@@ -274,7 +270,7 @@ impl<'a, S: HitSet> Search<'a, S> {
                 .map_or_else(|| having.clone(), |earlier| having.and(earlier));
             if !members.is_empty() {
                 children.prefetch(hash_of(*literal));
-                self.lookups.push(Lookup {
+                self.lookups.push(LiteralLookup {
                     visit: search_path.current,
                     children,
                     literal: *literal,

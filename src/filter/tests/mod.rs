@@ -345,7 +345,7 @@ fn matching_continues_while_subscriptions_change() {
 }
 
 #[test]
-fn thousands_of_states_and_fields_are_told_apart() {
+fn thousands_of_states_and_fields_stay_distinct() {
     let automaton = automaton_of((1..=3000).map(|n| format!("/e/c{n}[@v = {n}]")));
     let xml = "<e><c7 v='7'/><c8 v='7'/><c2998 v='2999'/><c2999 v='2999'/></e>";
     assert_eq!(matched(&automaton, xml), [7, 2999]);

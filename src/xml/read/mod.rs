@@ -1,7 +1,7 @@
 //! Reads untrusted XML: [`decode`] turns bytes into text, and [`parse`] turns text into a tree.
 //!
-//! Size and depth are limited, and nothing outside the document is loaded. A [`TemplateCache`] skips
-//! the parse for a document whose markup it has seen before.
+//! Size and depth are limited, and nothing outside the document is loaded. A [`TemplateCache`]
+//! skips the parse for a document whose markup it has seen before.
 
 mod bounds;
 mod encoding;

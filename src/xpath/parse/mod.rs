@@ -1,10 +1,10 @@
 //! A recursive-descent parser. It has no lexer, because in XPath only the position tells whether
 //! `*` or `div` is a name or an operator.
 
-mod cursor;
 mod error;
 mod names;
 mod operators;
+mod scanner;
 
 use super::context::Dialect;
 use super::functions::fold_constants;
@@ -14,16 +14,16 @@ use super::syntax::{
 };
 use super::time::read_time;
 use super::value::read_number;
-use cursor::{Cursor, QName};
 use error::Parsed;
 pub(crate) use error::SyntaxError;
 use operators::{EQUALITIES, ORDERINGS, PRODUCTS, Precedence, SUMS, next_precedence};
+use scanner::{QName, Scanner};
 
 const NODE_TYPES: [&str; 4] = ["node", "text", "comment", "processing-instruction"];
 
 pub(super) fn parse(text: &str, dialect: &Dialect) -> Parsed<Expr> {
     let mut parser = Parser {
-        cursor: Cursor::new(text),
+        scanner: Scanner::new(text),
         dialect,
         depth: 0,
     };
@@ -32,18 +32,18 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> Parsed<Expr> {
         let cause = format!("the expression is longer than {limit} (limits.expression_size)");
         let offset = text.floor_char_boundary(limit.0);
         return Err(parser
-            .cursor
+            .scanner
             .error_at(offset, cause, "split it into several"));
     }
     let expr = parser.expression()?;
-    match parser.cursor.peek() {
+    match parser.scanner.peek() {
         None => Ok(expr),
-        Some(_) => Err(parser.cursor.expected("an operator or the end")),
+        Some(_) => Err(parser.scanner.expected("an operator or the end")),
     }
 }
 
 struct Parser<'a> {
-    cursor: Cursor<'a>,
+    scanner: Scanner<'a>,
     dialect: &'a Dialect<'a>,
     /// The current nesting. Its limit bounds the stack of everything that recurses over the syntax
     /// tree.
@@ -72,8 +72,8 @@ impl<'a> Parser<'a> {
         let limit = self.dialect.limits.expression_depth;
         let cause =
             format!("the expression nests more than {limit} deep (limits.expression_depth)");
-        self.cursor.error_at(
-            self.cursor.offset(),
+        self.scanner.error_at(
+            self.scanner.offset(),
             cause,
             "use fewer brackets within brackets",
         )
@@ -81,10 +81,10 @@ impl<'a> Parser<'a> {
 
     /// Operands joined by operators of this precedence or a higher one.
     fn operation(&mut self, loosest: Precedence) -> Parsed<Expr> {
-        let offset = self.cursor.offset();
+        let offset = self.scanner.offset();
         let mut left = self.negation();
         while let Some(precedence) =
-            next_precedence(self.cursor).filter(|precedence| *precedence >= loosest)
+            next_precedence(self.scanner).filter(|precedence| *precedence >= loosest)
         {
             let at = |precedence| move |parser: &mut Self| parser.operation(precedence);
             left = match precedence {
@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
     ) -> Parsed<Vec<Expr>> {
         let mut operands = Vec::with_capacity(4);
         operands.push(first);
-        while self.cursor.eat(separator) {
+        while self.scanner.eat(separator) {
             operands.push(operand(self)?);
         }
         Ok(operands)
@@ -129,11 +129,11 @@ impl<'a> Parser<'a> {
         operands: Precedence,
     ) -> Parsed<Expr> {
         let depth = self.depth;
-        while let Some(comparison) = self.cursor.eat_any(symbols) {
+        while let Some(comparison) = self.scanner.eat_any(symbols) {
             if matches!(left, Expr::Compare(..)) {
                 self.descend()?;
             }
-            let right_offset = self.cursor.offset();
+            let right_offset = self.scanner.offset();
             let right = self.operation(operands)?;
             if comparison.is_ordering() && !self.dialect.strict {
                 self.check_orderable(&left, left_offset)?;
@@ -153,7 +153,7 @@ impl<'a> Parser<'a> {
                     Some(_) => "to compare times, put seconds() around both sides",
                     None => "compare text with =, contains() or starts-with()",
                 };
-                Err(self.cursor.error_at(offset, cause, hint))
+                Err(self.scanner.error_at(offset, cause, hint))
             }
             _ => Ok(()),
         }
@@ -166,7 +166,7 @@ impl<'a> Parser<'a> {
         operands: Precedence,
     ) -> Parsed<Expr> {
         let mut rest = Vec::new();
-        while let Some(operator) = self.cursor.eat_any(symbols) {
+        while let Some(operator) = self.scanner.eat_any(symbols) {
             rest.push((operator, self.operation(operands)?));
         }
         Ok(Expr::Arithmetic(Box::new(first), rest))
@@ -174,7 +174,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn negation(&mut self) -> Parsed<Expr> {
-        match self.cursor.eat("-") {
+        match self.scanner.eat("-") {
             true => self.negated(),
             false => self.union(),
         }
@@ -192,15 +192,15 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn union(&mut self) -> Parsed<Expr> {
-        let offset = self.cursor.offset();
+        let offset = self.scanner.offset();
         let first = self.path();
-        if self.cursor.peek_byte() != Some(b'|') {
+        if self.scanner.peek_byte() != Some(b'|') {
             return first;
         }
         let all = self.list(first?, "|", Self::path)?;
         if all.iter().any(|part| part.result() != Type::Nodes) {
             let hint = "join conditions with `or`";
-            return Err(self.cursor.error_at(offset, "`|` joins only paths", hint));
+            return Err(self.scanner.error_at(offset, "`|` joins only paths", hint));
         }
         Ok(Expr::Union(all))
     }
@@ -208,19 +208,19 @@ impl<'a> Parser<'a> {
     /// A literal, a number, a call or an expression in parentheses, if one comes next.
     #[inline(always)]
     fn primary(&mut self) -> Parsed<Option<Expr>> {
-        Ok(match self.cursor.peek_byte() {
+        Ok(match self.scanner.peek_byte() {
             Some(b'@') => None,
             Some(b'\'' | b'"') => self
-                .cursor
+                .scanner
                 .literal()?
                 .map(|text| Expr::Literal(text.into())),
             Some(b'0'..=b'9' | b'.') => self
-                .cursor
+                .scanner
                 .number(self.dialect.strict)?
                 .map(|number| Expr::Number(Number(number))),
-            _ if self.cursor.eat("(") => {
+            _ if self.scanner.eat("(") => {
                 let expr = self.expression()?;
-                self.cursor.expect(")")?;
+                self.scanner.expect(")")?;
                 Some(expr)
             }
             _ => self.call()?,
@@ -230,29 +230,29 @@ impl<'a> Parser<'a> {
     /// A call, if one comes next.
     #[inline]
     fn call(&mut self) -> Parsed<Option<Expr>> {
-        let (offset, mut ahead) = (self.cursor.offset(), self.cursor);
+        let (offset, mut ahead) = (self.scanner.offset(), self.scanner);
         let Some((prefix, name)) = ahead.name() else {
             return Ok(None);
         };
         if !ahead.eat("(") || NODE_TYPES.contains(&name) {
             return Ok(None);
         }
-        self.cursor = ahead;
+        self.scanner = ahead;
         self.rest_of_call(offset, prefix, name).map(Some)
     }
 
     fn rest_of_call(&mut self, offset: usize, prefix: Option<&str>, name: &str) -> Parsed<Expr> {
-        let function = names::function(&self.cursor, self.dialect, offset, prefix, name)?;
+        let function = names::function(&self.scanner, self.dialect, offset, prefix, name)?;
         let arguments = self.arguments()?;
-        names::check_arguments(&self.cursor, offset, function, &arguments)?;
+        names::check_arguments(&self.scanner, offset, function, &arguments)?;
         Ok(fold_constants(function, &arguments).unwrap_or(Expr::Call(function, arguments)))
     }
 
     fn arguments(&mut self) -> Parsed<Vec<Expr>> {
         let mut arguments = Vec::new();
-        while !self.cursor.eat(")") {
-            if !arguments.is_empty() && !self.cursor.eat(",") {
-                return Err(self.cursor.expected("`,` or `)`"));
+        while !self.scanner.eat(")") {
+            if !arguments.is_empty() && !self.scanner.eat(",") {
+                return Err(self.scanner.expected("`,` or `)`"));
             }
             arguments.push(self.expression()?);
         }
@@ -262,7 +262,7 @@ impl<'a> Parser<'a> {
     /// A path, or a primary expression that no predicate or step follows.
     fn path(&mut self) -> Parsed<Expr> {
         let mut steps;
-        let start = if self.cursor.peek_byte() == Some(b'/') {
+        let start = if self.scanner.peek_byte() == Some(b'/') {
             steps = Vec::with_capacity(4);
             if self.eat_lone_slash() {
                 return Ok(Expr::Path(Path {
@@ -272,13 +272,13 @@ impl<'a> Parser<'a> {
             }
             Start::Root
         } else if let Some(primary) = self.primary()? {
-            if !matches!(self.cursor.peek_byte(), Some(b'[' | b'/')) {
+            if !matches!(self.scanner.peek_byte(), Some(b'[' | b'/')) {
                 return Ok(primary);
             }
             if primary.result() != Type::Nodes {
                 let cause = "only nodes can have a predicate or a further step";
-                return Err(self.cursor.error_at(
-                    self.cursor.offset(),
+                return Err(self.scanner.error_at(
+                    self.scanner.offset(),
                     cause,
                     "to divide, write `div`",
                 ));
@@ -291,9 +291,9 @@ impl<'a> Parser<'a> {
             Start::Context
         };
         loop {
-            if self.cursor.eat("//") {
+            if self.scanner.eat("//") {
                 steps.push(Step::along(Axis::DescendantOrSelf));
-            } else if !self.cursor.eat("/") {
+            } else if !self.scanner.eat("/") {
                 return Ok(Expr::Path(Path { start, steps }));
             }
             self.step(&mut steps, "a name")?;
@@ -301,30 +301,30 @@ impl<'a> Parser<'a> {
     }
 
     fn eat_lone_slash(&mut self) -> bool {
-        let mut ahead = self.cursor;
+        let mut ahead = self.scanner;
         ahead.eat("/");
         let is_lone =
             !matches!(ahead.peek_byte(), Some(b'/' | b'.' | b'@' | b'*')) && !ahead.is_at_name();
         if is_lone {
-            self.cursor = ahead;
+            self.scanner = ahead;
         }
         is_lone
     }
 
     fn step(&mut self, steps: &mut Vec<Step>, wanted: &str) -> Parsed<()> {
-        if self.cursor.eat("..") {
+        if self.scanner.eat("..") {
             steps.push(Step::along(Axis::Parent));
             return Ok(());
         }
-        if self.cursor.eat(".") {
+        if self.scanner.eat(".") {
             return Ok(());
         }
-        let mut axis = if self.cursor.eat("@") {
+        let mut axis = if self.scanner.eat("@") {
             Axis::Attribute
         } else {
             Axis::Child
         };
-        let mut offset = self.cursor.offset();
+        let mut offset = self.scanner.offset();
         let mut name = self.name_or_star(if axis == Axis::Child {
             wanted
         } else {
@@ -332,10 +332,10 @@ impl<'a> Parser<'a> {
         })?;
         if let (Axis::Child, (None, axis_name)) = (axis, name)
             && axis_name != "*"
-            && self.cursor.eat("::")
+            && self.scanner.eat("::")
         {
-            axis = names::axis(&self.cursor, offset, axis_name)?;
-            offset = self.cursor.offset();
+            axis = names::axis(&self.scanner, offset, axis_name)?;
+            offset = self.scanner.offset();
             name = self.name_or_star("a name")?;
         }
         let test = self.node_test(axis, offset, name)?;
@@ -353,23 +353,23 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn name_or_star(&mut self, wanted: &str) -> Parsed<QName<'a>> {
-        match self.cursor.eat("*") {
+        match self.scanner.eat("*") {
             true => Ok((None, "*")),
             false => self
-                .cursor
+                .scanner
                 .name()
-                .ok_or_else(|| self.cursor.expected(wanted)),
+                .ok_or_else(|| self.scanner.expected(wanted)),
         }
     }
 
     #[inline(always)]
     fn node_test(&mut self, axis: Axis, offset: usize, (prefix, local): QName) -> Parsed<NodeTest> {
-        if prefix.is_none() && self.cursor.eat("(") {
+        if prefix.is_none() && self.scanner.eat("(") {
             return self.node_type(offset, local);
         }
         let is_element = !matches!(axis, Axis::Attribute | Axis::Namespace);
         let namespace = match prefix {
-            Some(prefix) => names::namespace(&self.cursor, self.dialect, offset, prefix)?,
+            Some(prefix) => names::namespace(&self.scanner, self.dialect, offset, prefix)?,
             None if local == "*" || is_element && !self.dialect.strict => Namespace::Any,
             None => Namespace::Absent,
         };
@@ -383,25 +383,25 @@ impl<'a> Parser<'a> {
             "text" => NodeTest::Text,
             "comment" => NodeTest::Comment,
             "processing-instruction" => {
-                NodeTest::Instruction(self.cursor.literal()?.map(Box::from))
+                NodeTest::Instruction(self.scanner.literal()?.map(Box::from))
             }
             _ => {
                 let cause = format!("{name}() cannot be a step of a path");
                 let hint = "give the path to the function as its argument";
-                return Err(self.cursor.error_at(offset, cause, hint));
+                return Err(self.scanner.error_at(offset, cause, hint));
             }
         };
-        self.cursor.expect(")")?;
+        self.scanner.expect(")")?;
         Ok(test)
     }
 
     #[inline(always)]
     fn predicates(&mut self) -> Parsed<Vec<Expr>> {
-        let is_any = self.cursor.peek_byte() == Some(b'[');
+        let is_any = self.scanner.peek_byte() == Some(b'[');
         let mut predicates = Vec::with_capacity(if is_any { 2 } else { 0 });
-        while self.cursor.eat("[") {
+        while self.scanner.eat("[") {
             predicates.push(self.expression()?);
-            self.cursor.expect("]")?;
+            self.scanner.expect("]")?;
         }
         Ok(predicates)
     }

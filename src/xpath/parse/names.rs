@@ -1,13 +1,13 @@
-//! Resolves the names of functions, axes and prefixes, and suggests a correction for an unknown one.
+//! Resolves the names of functions, axes and prefixes, and suggests corrections.
 
-use super::cursor::Cursor;
 use super::error::{Parsed, SyntaxError};
+use super::scanner::Scanner;
 use crate::model::nearest;
 use crate::xpath::context::Dialect;
 use crate::xpath::syntax::{Axis, Binding, Expr, Function, Namespace, Type};
 
 pub(super) fn function(
-    cursor: &Cursor,
+    scanner: &Scanner,
     dialect: &Dialect,
     offset: usize,
     prefix: Option<&str>,
@@ -17,17 +17,17 @@ pub(super) fn function(
         .iter()
         .find(|function| function.name() == name);
     let (None, Some(&function)) = (prefix, known) else {
-        return Err(unknown_function(cursor, offset, prefix, name));
+        return Err(unknown_function(scanner, offset, prefix, name));
     };
     if dialect.strict && !function.is_standard() {
         let cause = format!("{name}() is not part of XPath 1.0");
-        return Err(cursor.error_at(offset, cause, "turn `strict` off to use it"));
+        return Err(scanner.error_at(offset, cause, "turn `strict` off to use it"));
     }
     Ok(function)
 }
 
 pub(super) fn check_arguments(
-    cursor: &Cursor,
+    scanner: &Scanner,
     offset: usize,
     function: Function,
     arguments: &[Expr],
@@ -40,18 +40,18 @@ pub(super) fn check_arguments(
             (min, max) => format!("it takes {min} or {max}"),
         };
         let cause = format!("wrong number of arguments for {name}()");
-        return Err(cursor.error_at(offset, cause, hint));
+        return Err(scanner.error_at(offset, cause, hint));
     }
     if function.takes_only_nodes() && arguments.iter().any(|a| a.result() != Type::Nodes) {
         let cause = format!("{name}() takes a path");
         let hint = format!("put any condition in square brackets: {name}(Item[@Size > 1])");
-        return Err(cursor.error_at(offset, cause, hint));
+        return Err(scanner.error_at(offset, cause, hint));
     }
     Ok(())
 }
 
 fn unknown_function(
-    cursor: &Cursor,
+    scanner: &Scanner,
     offset: usize,
     prefix: Option<&str>,
     name: &str,
@@ -69,23 +69,23 @@ fn unknown_function(
         .map(|prefix| format!("{prefix}:"))
         .unwrap_or_default();
     let cause = format!("there is no function {prefix}{name}()");
-    cursor.error_at(offset, cause, hint)
+    scanner.error_at(offset, cause, hint)
 }
 
-pub(super) fn axis(cursor: &Cursor, offset: usize, name: &str) -> Parsed<Axis> {
+pub(super) fn axis(scanner: &Scanner, offset: usize, name: &str) -> Parsed<Axis> {
     let Some((_, axis)) = Axis::NAMES.iter().find(|(known, _)| *known == name) else {
         let hint = match nearest(name, Axis::NAMES.map(|(known, _)| known)) {
             Some(likely) => format!("did you mean {likely}::?"),
             None => "a prefix has a single colon".to_owned(),
         };
         let cause = format!("there is no axis {name}::");
-        return Err(cursor.error_at(offset, cause, hint));
+        return Err(scanner.error_at(offset, cause, hint));
     };
     Ok(*axis)
 }
 
 pub(super) fn namespace(
-    cursor: &Cursor,
+    scanner: &Scanner,
     dialect: &Dialect,
     offset: usize,
     prefix: &str,
@@ -101,7 +101,7 @@ pub(super) fn namespace(
                 None => "bind it to a URI, or leave it out to match any namespace".to_owned(),
             };
             let cause = format!("the prefix `{prefix}` is not bound to a namespace");
-            return Err(cursor.error_at(offset, cause, hint));
+            return Err(scanner.error_at(offset, cause, hint));
         }
     };
     let (prefix, uri) = (prefix.into(), uri.into());

@@ -1,6 +1,6 @@
 //! The binary operators and their precedence.
 
-use super::cursor::Cursor;
+use super::scanner::Scanner;
 use crate::xpath::syntax::{Comparison, Operator};
 
 pub(super) const EQUALITIES: &[(&str, Comparison)] =
@@ -32,8 +32,8 @@ pub(super) enum Precedence {
 
 /// The precedence of the next operator, if one comes next.
 #[inline]
-pub(super) fn next_precedence(mut cursor: Cursor) -> Option<Precedence> {
-    let (token, precedence) = match cursor.peek_byte()? {
+pub(super) fn next_precedence(mut scanner: Scanner) -> Option<Precedence> {
+    let (token, precedence) = match scanner.peek_byte()? {
         b'=' => return Some(Precedence::Equality),
         b'<' | b'>' => return Some(Precedence::Ordering),
         b'+' | b'-' => return Some(Precedence::Sum),
@@ -45,5 +45,5 @@ pub(super) fn next_precedence(mut cursor: Cursor) -> Option<Precedence> {
         b'm' => ("mod", Precedence::Product),
         _ => return None,
     };
-    cursor.eat(token).then_some(precedence)
+    scanner.eat(token).then_some(precedence)
 }

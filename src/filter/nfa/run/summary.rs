@@ -2,7 +2,7 @@
 
 use crate::filter::collections::{SlabId, bits};
 use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
-use crate::filter::nfa::names::{Names, Symbol};
+use crate::filter::nfa::names::{Symbol, SymbolTable};
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
 /// Subtrees taller than this all count as equally tall.
@@ -39,7 +39,7 @@ pub(crate) struct ShapeSummary {
 }
 
 impl ShapeSummary {
-    pub fn read(&mut self, shape: &[ShapeNode], names: &Names) {
+    pub fn read(&mut self, shape: &[ShapeNode], names: &SymbolTable) {
         self.labels.clear();
         for (node, node_index) in shape.iter().zip(0..).skip(1) {
             names.accepting(node.name, |symbol| self.labels.push((node_index, symbol)));

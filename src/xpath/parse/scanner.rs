@@ -10,12 +10,12 @@ pub(super) type QName<'a> = (Option<&'a str>, &'a str);
 
 /// Always positioned after any white space. Copy it to look ahead.
 #[derive(Clone, Copy)]
-pub(super) struct Cursor<'a> {
+pub(super) struct Scanner<'a> {
     text: &'a str,
     rest: &'a str,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
         let rest = text.trim_ascii_start();
         Self { text, rest }
