@@ -1,4 +1,5 @@
-//! Reports and the attempts to deliver them. The pending ones are the outbox.
+//! Reports, and the attempts to deliver them. A channel's pending reports are its queue in the
+//! outbox.
 
 use crate::model::{Id, Time};
 use crate::store::db::columns::record;
@@ -15,20 +16,21 @@ pub(crate) enum ReportState {
     Failed,
 }
 
-/// When a pending report is tried.
+/// When a pending report is next attempted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Schedule {
     /// How many of the scheduled retries are used up.
     pub retries: i64,
     /// The next scheduled attempt.
     pub retry_at: Time,
-    /// The next attempt, which later news may have brought forward.
+    /// The next attempt: `retry_at`, or sooner if later notices have expedited it.
     pub due_at: Time,
-    /// The earliest time to which it may be brought forward.
+    /// The earliest time to which the attempt may be expedited.
     pub hasten_from: Time,
 }
 
 impl Schedule {
+    // RENAME immediate
     pub fn at_once(now: Time) -> Self {
         Self {
             retries: 0,
@@ -64,7 +66,7 @@ pub(crate) struct Attempt {
     pub report: Id,
     pub at: Time,
     pub delivered: bool,
-    /// The receiver's answer, or the error.
+    /// The receiver's response, or the error.
     pub detail: String,
 }
 
@@ -101,7 +103,7 @@ impl Db {
         .await
     }
 
-    /// Oldest first within each report.
+    /// The attempts of these reports, oldest first within each report.
     pub async fn attempts(&mut self, reports: &[Id]) -> Result<Vec<Attempt>> {
         self.all_in(
             "SELECT * FROM attempts WHERE report IN (…) ORDER BY report, id",
