@@ -21,9 +21,9 @@ use crate::delivery::{Links, Outbox};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
 use crate::runtime::{self, Observation, Runtime};
-use crate::services::Services;
+use crate::services::{ServiceSettings, Services, registration};
 use crate::sources::Source;
-use crate::store::Purpose;
+use crate::store::Store;
 use crate::web::{self, App};
 
 /// How long requests and attempts that are under way may take to finish. Whatever is cut off then
@@ -34,17 +34,7 @@ pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
     let config = choice.load()?;
     start_logging("warn,pathbell=info,async_nats=off,sqlx::pool=error")?;
     let service = Service::open(&config, None).await?;
-    let services = &service.app.services;
-    if services
-        .store
-        .read()
-        .await?
-        .active_admins()
-        .await?
-        .is_empty()
-    {
-        let (_, secret) = services.issue_token(Purpose::Setup, None, "").await?;
-        let link = services.links.page(format_args!("/setup/{secret}"));
+    if let Some(link) = registration::new_setup_link(&service.app.services).await? {
         println!("There is no admin yet. Become the first at {link}");
     }
     service.run(stop_on_signal()?).await
@@ -86,6 +76,7 @@ pub(super) fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 /// The service, with its database open and its port bound.
 pub(super) struct Service {
     pub app: Arc<App>,
+    pub store: Store,
     listener: TcpListener,
     sources: Vec<Source>,
     tasks: TaskTracker,
@@ -148,17 +139,21 @@ impl Service {
             on_sent,
             &mut registry,
         );
-        let services = Services {
+        let settings = ServiceSettings {
+            mail_links: links,
             qoi: config.qoi.clone(),
-            store,
-            outbox: Arc::new(outbox),
-            links,
-            language,
             registration: config.registration,
             profile: config.profile,
             quotas: config.quotas,
             rates: config.rates,
         };
+        let services = Services::new(
+            store.clone(),
+            runtime.clone(),
+            Arc::new(outbox),
+            language,
+            settings,
+        );
         let settings = web::Settings {
             public_url,
             folder: config.folder.clone(),
@@ -175,6 +170,7 @@ impl Service {
         };
         let federation = Federation::new(config.federation(Some(listener.local_addr()?))?);
         let app = Arc::new(App::new(
+            store.clone(),
             services,
             runtime,
             Arc::new(federation),
@@ -187,6 +183,7 @@ impl Service {
         Ok(Self {
             membership: AbortOnDropHandle::new(membership),
             app,
+            store,
             listener,
             sources,
             tasks,
@@ -198,6 +195,7 @@ impl Service {
     pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
         let Self {
             app,
+            store,
             tasks,
             stop_working,
             ..
@@ -206,7 +204,7 @@ impl Service {
         tasks.spawn(
             stop_working
                 .clone()
-                .run_until_cancelled_owned(app.store.clone().make_checkpoints()),
+                .run_until_cancelled_owned(store.clone().make_checkpoints()),
         );
         tasks.spawn(deliver(app.clone(), stop_working.clone()));
         let start = async {
@@ -215,7 +213,7 @@ impl Service {
         };
         if stop.run_until_cancelled(start).await.transpose()?.is_some() {
             tasks.spawn(federate(app.clone(), stop.clone()));
-            if app.store.is_shared() {
+            if store.is_shared() {
                 tasks.spawn(
                     stop.clone()
                         .run_until_cancelled_owned(follow_saved_sources(app.clone())),
@@ -245,7 +243,7 @@ impl Service {
             .await
             .ok();
         if requests_ended && tasks_ended {
-            app.store.close().await;
+            store.close().await;
         }
         Ok(())
     }

@@ -1,25 +1,25 @@
-//! Adding, verifying, changing and deleting channels.
+//! Channels: the addresses and URLs that an owner's reports are sent to.
 
 use std::collections::HashMap;
 
-use super::rates::Try;
-use super::teams::owner_named;
-use super::{Refusal, Result, Services, short_text, tokens};
+use super::rate_limits::{self, LimitedAction};
+use super::{Result, ServiceError, Services, access, tokens, validate};
 use crate::delivery::channel::{Outcome, display_address, new_secret};
 use crate::delivery::queue_letter;
 use crate::model::{ChannelKind, Id, Span, Time};
-use crate::store::{Channel, ChannelState, Db, Page, Purpose, Tx, User};
+pub(crate) use crate::store::{Channel, ChannelState};
+use crate::store::{Db, Page, Purpose, Tx, User};
 
-/// How long after a rotation the old secret signs too, so that a receiver can change over.
+/// How long the old secret still signs after a rotation, so that the receiver has time to switch.
 const ROTATION_OVERLAP: Span = Span::hours(24);
 
-/// The channels that a subscription has unless it names others, by its team.
+/// The channels of a subscription that names none, by team. The key `None` is the user.
 pub(crate) type DefaultChannels = HashMap<Option<Id>, Vec<Id>>;
 
 pub(crate) struct NewChannel {
     pub team: Option<Id>,
     pub kind: ChannelKind,
-    /// The address, if empty.
+    /// If empty, the address serves as the name.
     pub name: String,
     pub address: String,
     /// ntfy's access token.
@@ -32,224 +32,229 @@ pub(crate) struct ChannelChange {
     pub enabled: Option<bool>,
 }
 
-/// How a test went.
-pub(crate) struct Trial {
+/// The outcome of sending a sample report.
+pub(crate) struct TestOutcome {
     pub channel: Id,
     pub delivered: bool,
     /// The receiver's answer, or the error.
     pub detail: String,
 }
 
-impl Services {
-    pub async fn add_channel(&self, user: &User, new: NewChannel) -> Result<Channel> {
-        let address = short_text("address", &new.address, 2000)?;
-        let address = self
-            .outbox
-            .courier()
-            .validate(new.kind, &address)
-            .map_err(Refusal::Invalid)?;
-        self.put_new_channel(user, NewChannel { address, ..new })
-            .await
-    }
+pub(crate) async fn list(services: &Services, user: &User, page: Page) -> Result<Vec<Channel>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.channels_of_owners(&owners, page).await?)
+}
 
-    /// Its address is taken as it is.
-    pub(super) async fn put_new_channel(&self, user: &User, new: NewChannel) -> Result<Channel> {
-        let address = short_text("address", &new.address, 2000)?;
-        let mut name = short_text("name", &new.name, 200)?;
-        if name.is_empty() {
-            name = display_address(new.kind, &address);
-        }
-        let mut tx = self.store.write().await?;
-        let owner = owner_named(&mut tx, user, new.team).await?;
-        let mut others = tx.channels_of(owner, Page::ALL).await?;
-        others.retain(|other| other.owner == owner);
-        if !user.admin && others.len() >= self.quotas.channels as usize {
-            let quota = self.quotas.channels;
-            return Err(Refusal::Forbidden(format!(
-                "you may have at most {quota} channels (quotas.channels)"
-            )));
-        }
-        let mut channel = Channel::new(tx.next_id(), owner, new.kind, name, address);
-        channel.secret = match (new.kind, new.token) {
-            (ChannelKind::Ntfy, Some(token)) => Some(short_text("token", &token, 500)?),
-            (_, Some(_)) => {
-                return Err(Refusal::Invalid(
-                    "token: only an ntfy channel takes one".into(),
-                ));
-            }
-            (ChannelKind::Webhook, None) => Some(new_secret()),
-            (_, None) => None,
-        };
-        if channel.kind == ChannelKind::Email {
-            if others
-                .iter()
-                .any(|other| other.address.eq_ignore_ascii_case(&channel.address))
-            {
-                return Err(Refusal::Invalid(format!(
-                    "{} is one of your channels already",
-                    channel.address
-                )));
-            }
-            self.ask_to_verify(&mut tx, user, &mut channel).await?;
-        }
-        tx.put_channel(&channel).await?;
-        tx.commit().await?;
-        Ok(channel)
-    }
+pub(crate) async fn add(services: &Services, user: &User, new: NewChannel) -> Result<Channel> {
+    let address = validate::text("address", &new.address, 2000)?;
+    let address = services
+        .outbox
+        .courier()
+        .validate(new.kind, &address)
+        .map_err(ServiceError::Invalid)?;
+    insert(services, user, NewChannel { address, ..new }).await
+}
 
-    pub async fn channel(&self, user: &User, id: Id) -> Result<Channel> {
-        find(&mut self.store.read().await?, user, id).await
+/// Adds a channel without asking its kind to validate the address.
+pub(super) async fn insert(services: &Services, user: &User, new: NewChannel) -> Result<Channel> {
+    let address = validate::text("address", &new.address, 2000)?;
+    let mut name = validate::text("name", &new.name, 200)?;
+    if name.is_empty() {
+        name = display_address(new.kind, &address);
     }
-
-    /// The user's own address, and for each of their teams its members' addresses.
-    pub async fn default_channels(&self, user: &User) -> Result<DefaultChannels> {
-        let mut db = self.store.read().await?;
-        let channels = db.channels_of(user.id, Page::ALL).await?;
-        let mut defaults = DefaultChannels::new();
-        for owner in db.owners_for(user.id).await? {
-            let addresses = db.addresses_of(owner).await?;
-            let own = channels
-                .iter()
-                .filter(|channel| channel.owner == owner && addresses.contains(&channel.address));
-            defaults.insert(
-                Some(owner).filter(|owner| *owner != user.id),
-                own.map(|channel| channel.id).collect(),
-            );
-        }
-        Ok(defaults)
+    let mut tx = services.store.write().await?;
+    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, new.team)?;
+    let others = tx.channels_of(owner, Page::ALL).await?;
+    if access::has_quotas(user) && others.len() >= services.settings.quotas.channels as usize {
+        let quota = services.settings.quotas.channels;
+        return Err(ServiceError::Forbidden(format!(
+            "you may have at most {quota} channels (quotas.channels)"
+        )));
     }
-
-    /// To enable somebody else's address is to ask its holder again, who may have unsubscribed.
-    pub async fn change_channel(
-        &self,
-        user: &User,
-        id: Id,
-        change: ChannelChange,
-    ) -> Result<Channel> {
-        let mut tx = self.store.write().await?;
-        let mut channel = find(&mut tx, user, id).await?;
-        if let Some(name) = change.name {
-            channel.name = short_text("name", &name, 200)?;
-            if channel.name.is_empty() {
-                return Err(Refusal::Invalid("name: a channel needs one".into()));
-            }
-        }
-        match change.enabled {
-            Some(true) if channel.state == ChannelState::Active => {}
-            Some(true) if channel.kind == ChannelKind::Email && !is_own_address(user, &channel) => {
-                self.ask_to_verify(&mut tx, user, &mut channel).await?;
-            }
-            Some(true) => activate(&mut tx, &mut channel).await?,
-            Some(false) => (channel.state, channel.problem) = (ChannelState::Disabled, None),
-            None => {}
-        }
-        tx.put_channel(&channel).await?;
-        tx.commit().await?;
-        Ok(channel)
-    }
-
-    pub async fn test_channel(&self, user: &User, id: Id) -> Result<Trial> {
-        let channel = self.channel(user, id).await?;
-        if channel.state != ChannelState::Active {
-            return Err(Refusal::Invalid(format!(
-                "the channel is {}; only an active one can be tested",
-                channel.state
-            )));
-        }
-        self.spend(Try::Test(user.id)).await?;
-        let owner = self.store.read().await?.owner(channel.owner).await?;
-        let (delivered, detail) = match self.outbox.test(&channel, &owner).await {
-            Outcome::Delivered { detail } => (true, detail),
-            Outcome::Retry { detail, .. }
-            | Outcome::Refused { detail }
-            | Outcome::Gone { detail } => (false, detail),
-        };
-        Ok(Trial {
-            channel: id,
-            delivered,
-            detail,
-        })
-    }
-
-    pub async fn rotate_secret(&self, user: &User, id: Id) -> Result<Channel> {
-        let mut tx = self.store.write().await?;
-        let mut channel = find(&mut tx, user, id).await?;
-        if channel.kind != ChannelKind::Webhook {
-            return Err(Refusal::Invalid(
-                "only a webhook has a signing secret".into(),
+    let mut channel = Channel::new(tx.next_id(), owner, new.kind, name, address);
+    channel.secret = match (new.kind, new.token) {
+        (ChannelKind::Ntfy, Some(token)) => Some(validate::text("token", &token, 500)?),
+        (_, Some(_)) => {
+            return Err(ServiceError::Invalid(
+                "token: only an ntfy channel takes one".into(),
             ));
         }
-        channel.old_secret = channel.secret.replace(new_secret());
-        channel.old_secret_until = Some(Time::now() + ROTATION_OVERLAP);
-        tx.put_channel(&channel).await?;
-        tx.commit().await?;
-        Ok(channel)
-    }
-
-    pub async fn delete_channel(&self, user: &User, id: Id) -> Result<()> {
-        let mut tx = self.store.write().await?;
-        let mut channel = find(&mut tx, user, id).await?;
-        if channel.owner == user.id && is_own_address(user, &channel) {
-            return Err(Refusal::Invalid(
-                "your own address stays a channel; disable it instead".into(),
-            ));
+        (ChannelKind::Webhook, None) => Some(new_secret()),
+        (_, None) => None,
+    };
+    if channel.kind == ChannelKind::Email {
+        if others
+            .iter()
+            .any(|other| other.address.eq_ignore_ascii_case(&channel.address))
+        {
+            return Err(ServiceError::Invalid(format!(
+                "{} is one of your channels already",
+                channel.address
+            )));
         }
-        discard(&mut tx, &mut channel).await?;
-        Ok(tx.commit().await?)
+        request_verification(services, &mut tx, user, &mut channel).await?;
     }
+    tx.put_channel(&channel).await?;
+    tx.commit().await?;
+    Ok(channel)
+}
 
-    /// The unverified channel that the link with this secret was mailed to.
-    pub async fn channel_to_verify(&self, secret: &str) -> Result<Channel> {
-        Ok(awaiting_verification(&mut self.store.read().await?, secret)
-            .await?
-            .0)
-    }
+pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Channel> {
+    find(&mut services.store.read().await?, user, id).await
+}
 
-    pub async fn verify_channel(&self, secret: &str) -> Result<Channel> {
-        let mut tx = self.store.write().await?;
-        let (mut channel, token) = awaiting_verification(&mut tx, secret).await?;
-        activate(&mut tx, &mut channel).await?;
-        tx.put_channel(&channel).await?;
-        tx.delete_token(token).await?;
-        tx.commit().await?;
-        Ok(channel)
-    }
+/// The channel for the user's own address and, for each of their teams, those for the members'
+/// addresses.
+pub(crate) async fn defaults(services: &Services, user: &User) -> Result<DefaultChannels> {
+    let mut db = services.store.read().await?;
 
-    /// For a signed link, which anyone who reads the channel may follow.
-    pub async fn unsubscribe(&self, id: Id) -> Result<Channel> {
-        let mut tx = self.store.write().await?;
-        let mut channel = tx.channel(id).await?.ok_or(Refusal::NotFound("channel"))?;
-        if channel.state == ChannelState::Active {
-            channel.state = ChannelState::Disabled;
-            channel.problem = Some("unsubscribed by the link in a mail".to_owned());
-            tx.put_channel(&channel).await?;
-        }
-        tx.commit().await?;
-        Ok(channel)
-    }
-
-    async fn ask_to_verify(&self, tx: &mut Tx, user: &User, channel: &mut Channel) -> Result<()> {
-        self.spend_in(tx, Try::Confirmation(user.id, &channel.address))
-            .await?;
-        (channel.state, channel.problem) = (ChannelState::Unverified, None);
-        let subject = channel.id.to_string();
-        let (_, secret) =
-            tokens::issue(tx, Purpose::Channel, Some(user.id), &subject, Time::now()).await?;
-        let paragraphs = vec![
-            format!(
-                "{} would like Pathbell to send reports to this address.",
-                user.email
-            ),
-            "Nothing is sent unless you confirm. If this means nothing to you, ignore it."
-                .to_owned(),
-        ];
-        let action = (
-            "Confirm this address",
-            self.links.page(format_args!("/links/verify/{secret}")),
+    let mut defaults = DefaultChannels::new();
+    for owner in access::owners(&mut db, user).await? {
+        let channels = db.channels_of(owner, Page::ALL).await?;
+        let addresses = db.addresses_of(owner).await?;
+        let own = channels
+            .iter()
+            .filter(|channel| addresses.contains(&channel.address));
+        defaults.insert(
+            Some(owner).filter(|owner| *owner != user.id),
+            own.map(|channel| channel.id).collect(),
         );
-        let subject = "Confirm your address for Pathbell's reports".to_owned();
-        Ok(queue_letter(tx, &channel.address, subject, paragraphs, Some(action)).await?)
     }
+    Ok(defaults)
+}
+
+/// Enabling another person's email address asks them to confirm it again, since they may have
+/// unsubscribed.
+pub(crate) async fn change(
+    services: &Services,
+    user: &User,
+    id: Id,
+    change: ChannelChange,
+) -> Result<Channel> {
+    let mut tx = services.store.write().await?;
+    let mut channel = find(&mut tx, user, id).await?;
+    if let Some(name) = change.name {
+        channel.name = validate::text("name", &name, 200)?;
+        if channel.name.is_empty() {
+            return Err(ServiceError::Invalid("name: a channel needs one".into()));
+        }
+    }
+    match change.enabled {
+        Some(true) if channel.state == ChannelState::Active => {}
+        Some(true) if channel.kind == ChannelKind::Email && !is_own_address(user, &channel) => {
+            request_verification(services, &mut tx, user, &mut channel).await?;
+        }
+        Some(true) => activate(&mut tx, &mut channel).await?,
+        Some(false) => (channel.state, channel.problem) = (ChannelState::Disabled, None),
+        None => {}
+    }
+    tx.put_channel(&channel).await?;
+    tx.commit().await?;
+    Ok(channel)
+}
+
+pub(crate) async fn test(services: &Services, user: &User, id: Id) -> Result<TestOutcome> {
+    let channel = get(services, user, id).await?;
+    if channel.state != ChannelState::Active {
+        return Err(ServiceError::Invalid(format!(
+            "the channel is {}; only an active one can be tested",
+            channel.state
+        )));
+    }
+    rate_limits::consume(services, LimitedAction::ChannelTest(user.id)).await?;
+    let owner = services.store.read().await?.owner(channel.owner).await?;
+    let (delivered, detail) = match services.outbox.test(&channel, &owner).await {
+        Outcome::Delivered { detail } => (true, detail),
+        Outcome::Retry { detail, .. } | Outcome::Refused { detail } | Outcome::Gone { detail } => {
+            (false, detail)
+        }
+    };
+    Ok(TestOutcome {
+        channel: id,
+        delivered,
+        detail,
+    })
+}
+
+pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> Result<Channel> {
+    let mut tx = services.store.write().await?;
+    let mut channel = find(&mut tx, user, id).await?;
+    if channel.kind != ChannelKind::Webhook {
+        return Err(ServiceError::Invalid(
+            "only a webhook has a signing secret".into(),
+        ));
+    }
+    channel.old_secret = channel.secret.replace(new_secret());
+    channel.old_secret_until = Some(Time::now() + ROTATION_OVERLAP);
+    tx.put_channel(&channel).await?;
+    tx.commit().await?;
+    Ok(channel)
+}
+
+pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
+    let mut tx = services.store.write().await?;
+    let mut channel = find(&mut tx, user, id).await?;
+    if channel.owner == user.id && is_own_address(user, &channel) {
+        return Err(ServiceError::Invalid(
+            "your own address stays a channel; disable it instead".into(),
+        ));
+    }
+    mark_deleted(&mut tx, &mut channel).await?;
+    Ok(tx.commit().await?)
+}
+
+/// The unverified channel that the verification link with this secret was mailed to.
+pub(crate) async fn to_verify(services: &Services, secret: &str) -> Result<Channel> {
+    Ok(
+        awaiting_verification(&mut services.store.read().await?, secret)
+            .await?
+            .0,
+    )
+}
+
+pub(crate) async fn verify(services: &Services, secret: &str) -> Result<Channel> {
+    let mut tx = services.store.write().await?;
+    let (mut channel, token) = awaiting_verification(&mut tx, secret).await?;
+    activate(&mut tx, &mut channel).await?;
+    tx.put_channel(&channel).await?;
+    tx.delete_token(token).await?;
+    tx.commit().await?;
+    Ok(channel)
+}
+
+async fn request_verification(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    channel: &mut Channel,
+) -> Result<()> {
+    rate_limits::consume_in(
+        services,
+        tx,
+        LimitedAction::Confirmation(user.id, &channel.address),
+    )
+    .await?;
+    (channel.state, channel.problem) = (ChannelState::Unverified, None);
+    let subject = channel.id.to_string();
+    let (_, secret) =
+        tokens::issue(tx, Purpose::Channel, Some(user.id), &subject, Time::now()).await?;
+    let paragraphs = vec![
+        format!(
+            "{} would like Pathbell to send reports to this address.",
+            user.email
+        ),
+        "Nothing is sent unless you confirm. If this means nothing to you, ignore it.".to_owned(),
+    ];
+    let action = (
+        "Confirm this address",
+        services
+            .settings
+            .mail_links
+            .page(format_args!("/links/verify/{secret}")),
+    );
+    let subject = "Confirm your address for Pathbell's reports".to_owned();
+    Ok(queue_letter(tx, &channel.address, subject, paragraphs, Some(action)).await?)
 }
 
 fn is_own_address(user: &User, channel: &Channel) -> bool {
@@ -257,14 +262,15 @@ fn is_own_address(user: &User, channel: &Channel) -> bool {
 }
 
 async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
-    let (owners, channel) = (db.owners_for(user.id).await?, db.channel(id).await?);
+    let (owners, channel) = (access::owners(db, user).await?, db.channel(id).await?);
     channel
         .filter(|channel| owners.contains(&channel.owner) && channel.state != ChannelState::Deleted)
-        .ok_or(Refusal::NotFound("channel"))
+        .ok_or(ServiceError::NotFound("channel"))
 }
 
-/// Keeps of a channel only what its history needs.
-pub(super) async fn discard(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
+/// Marks a channel as deleted, and erases its credentials. The row stays, since old reports refer
+/// to it.
+pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
     channel.state = ChannelState::Deleted;
     channel.address = display_address(channel.kind, &channel.address);
     (channel.secret, channel.old_secret) = (None, None);
@@ -274,18 +280,19 @@ pub(super) async fn discard(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
         .await?)
 }
 
-/// Subscriptions catch up, so that the channel hears of what has been open meanwhile.
+/// Activates a channel. Its owner's subscriptions catch up, so that it is notified of the incidents
+/// that opened meanwhile.
 async fn activate(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
     channel.state = ChannelState::Active;
     (channel.problem, channel.failing_since, channel.failure_told) = (None, None, false);
     Ok(tx.renew_subscriptions_of(channel.owner).await?)
 }
 
-/// The channel, and the ID of the token.
+/// The channel that a verification link is for, and the ID of the link's token.
 async fn awaiting_verification(db: &mut Db, secret: &str) -> Result<(Channel, Id)> {
-    let token = tokens::follow(db, &[Purpose::Channel], secret).await?;
-    let id = token.subject.parse().map_err(|_| tokens::DEAD_LINK)?;
+    let token = tokens::find_link(db, &[Purpose::Channel], secret).await?;
+    let id = token.subject.parse().map_err(|_| tokens::INVALID_LINK)?;
     let channel = db.channel(Id(id)).await?;
     let channel = channel.filter(|channel| channel.state == ChannelState::Unverified);
-    Ok((channel.ok_or(tokens::DEAD_LINK)?, token.id))
+    Ok((channel.ok_or(tokens::INVALID_LINK)?, token.id))
 }

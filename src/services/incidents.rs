@@ -1,131 +1,167 @@
-//! Acknowledging incidents, and closing those whose things are gone.
+//! Listing incidents, acknowledging them and closing them by hand.
 
 use std::collections::BTreeSet;
 
-use super::{Refusal, Result, Services, short_text};
+use super::{Result, ServiceError, Services, access, subscriptions, validate};
 use crate::engine::{Acknowledged, Acknowledgement, Detail, Ending, Latest, Phase};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::history::Selection;
-use crate::store::{IncidentRecord, ListedIncident, NewNotice, Tx, User};
+pub(crate) use crate::store::history::Selection;
+pub(crate) use crate::store::{IncidentFilter, IncidentRecord, ListedIncident};
+use crate::store::{NewNotice, Page, Tx, User};
 
-/// Keeps each transaction short, as events wait behind it.
+/// Keeps each transaction short, because incoming events wait for the write lock.
 const MAX_PER_REQUEST: usize = 1000;
 
-impl Services {
-    /// Acknowledges all of these incidents, or none. One that has closed meanwhile stays as it is.
-    /// `actor` is their owner or a member of it, and `by` the address of whoever does it.
-    pub async fn acknowledge(
-        &self,
-        actor: Id,
-        ids: &[Id],
-        by: &str,
-        comment: &str,
-        until: Option<Time>,
-    ) -> Result<Vec<ListedIncident>> {
-        let acknowledgement = Acknowledgement {
-            by: by.to_owned(),
-            at: Time::now(),
-            comment: short_text("comment", comment, 2000)?,
-            until,
-        };
-        if until.is_some_and(|until| until <= acknowledgement.at) {
-            return Err(Refusal::Invalid("until: that time has passed".into()));
-        }
-        let mut tx = self.store.write().await?;
-        let owners = tx.owners_for(actor).await?;
-        let mut incidents = Vec::new();
-        for id in BTreeSet::from_iter(ids) {
-            let mut listed = tx
-                .incident(&owners, *id)
-                .await?
-                .ok_or(Refusal::NotFound("incident"))?;
-            let state = &listed.incident.state;
-            if state.phase == Phase::Open && state.acknowledgement.is_none() {
-                tell_team(&mut tx, &listed.incident, &acknowledgement).await?;
-            }
-            listed.incident.state.acknowledge(acknowledgement.clone());
-            incidents.push(listed);
-        }
-        let records: Vec<&IncidentRecord> =
-            incidents.iter().map(|listed| &listed.incident).collect();
-        tx.put_incidents(&records).await?;
-        tx.drop_waiting_reminders(ids).await?;
-        tx.commit().await?;
-        Ok(incidents)
-    }
-
-    /// Returns how many were open. Of a group it leaves alone those that are acknowledged already.
-    pub async fn acknowledge_selection(
-        &self,
-        user: &User,
-        selection: Selection,
-        comment: &str,
-        until: Option<Time>,
-    ) -> Result<usize> {
-        if selection.incidents.len().max(selection.groups.len()) > MAX_PER_REQUEST {
-            return Err(Refusal::Invalid(format!(
-                "name at most {MAX_PER_REQUEST} at once"
-            )));
-        }
-        for (subscription, _) in &selection.groups {
-            self.subscription(user, *subscription).await?;
-        }
-        let acknowledge = async |ids: Vec<Id>| {
-            let done = self
-                .acknowledge(user.id, &ids, &user.email, comment, until)
-                .await?;
-            let open = done
-                .iter()
-                .filter(|listed| listed.incident.state.phase == Phase::Open);
-            Result::Ok(open.count())
-        };
-        let mut count = acknowledge(selection.incidents).await?;
-        for (subscription, mut newest) in selection.groups {
-            loop {
-                let mut db = self.store.read().await?;
-                let ids = db
-                    .unacknowledged_incidents(user.id, subscription, newest, MAX_PER_REQUEST as i64)
-                    .await?;
-                drop(db);
-                let Some(oldest) = ids.last() else { break };
-                newest = Id(oldest.0 - 1);
-                count += acknowledge(ids).await?;
-            }
-        }
-        Ok(count)
-    }
-
-    /// Closes an incident that `on_gone` or `restore_when` holds open for a thing that no longer matches.
-    pub async fn close_incident(&self, user: &User, id: Id) -> Result<ListedIncident> {
-        let mut tx = self.store.write().await?;
-        let owners = tx.owners_for(user.id).await?;
-        let mut listed = tx
-            .incident(&owners, id)
-            .await?
-            .ok_or(Refusal::NotFound("incident"))?;
-        let state = &mut listed.incident.state;
-        if state.phase == Phase::Open {
-            if !matches!(state.latest, Latest::Absent | Latest::Lingering) {
-                return Err(Refusal::Invalid(
-                    "its thing still matches, so it closes when that recovers".into(),
-                ));
-            }
-            let ending = if state.latest == Latest::Absent {
-                Ending::Gone
-            } else {
-                Ending::Withdrawn
-            };
-            state.end(ending, Time::now());
-            tx.put_incidents(&[&listed.incident]).await?;
-            tx.drop_waiting_reminders(&[id]).await?;
-        }
-        tx.commit().await?;
-        Ok(listed)
-    }
+/// Newest first. Held incidents are left out.
+pub(crate) async fn list(
+    services: &Services,
+    user: &User,
+    filter: Option<IncidentFilter>,
+    page: Page,
+) -> Result<Vec<ListedIncident>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.incidents_of(&owners, filter, page).await?)
 }
 
-/// The others on call should know who has taken it.
-async fn tell_team(tx: &mut Tx, incident: &IncidentRecord, given: &Acknowledgement) -> Result<()> {
+pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<ListedIncident> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    db.incident(&owners, id)
+        .await?
+        .ok_or(ServiceError::NotFound("incident"))
+}
+
+pub(crate) async fn acknowledge(
+    services: &Services,
+    user: &User,
+    id: Id,
+    comment: &str,
+    until: Option<Time>,
+) -> Result<ListedIncident> {
+    let owners = access::owners(&mut services.store.read().await?, user).await?;
+    let mut done = acknowledge_for(services, &owners, &[id], &user.email, comment, until).await?;
+    done.pop().ok_or(ServiceError::NotFound("incident"))
+}
+
+/// Acknowledges all of these incidents, or none if one does not belong to `owners`. An incident
+/// that has closed meanwhile is left unchanged. `by` says who acknowledged.
+pub(super) async fn acknowledge_for(
+    services: &Services,
+    owners: &[Id],
+    ids: &[Id],
+    by: &str,
+    comment: &str,
+    until: Option<Time>,
+) -> Result<Vec<ListedIncident>> {
+    let acknowledgement = Acknowledgement {
+        by: by.to_owned(),
+        at: Time::now(),
+        comment: validate::text("comment", comment, 2000)?,
+        until,
+    };
+    if until.is_some_and(|until| until <= acknowledgement.at) {
+        return Err(ServiceError::Invalid("until: that time has passed".into()));
+    }
+    let mut tx = services.store.write().await?;
+
+    let mut incidents = Vec::new();
+    for id in BTreeSet::from_iter(ids) {
+        let mut listed = tx
+            .incident(owners, *id)
+            .await?
+            .ok_or(ServiceError::NotFound("incident"))?;
+        let state = &listed.incident.state;
+        if state.phase == Phase::Open && state.acknowledgement.is_none() {
+            notify_team(&mut tx, &listed.incident, &acknowledgement).await?;
+        }
+        listed.incident.state.acknowledge(acknowledgement.clone());
+        incidents.push(listed);
+    }
+    let records: Vec<&IncidentRecord> = incidents.iter().map(|listed| &listed.incident).collect();
+    tx.put_incidents(&records).await?;
+    tx.drop_waiting_reminders(ids).await?;
+    tx.commit().await?;
+    Ok(incidents)
+}
+
+/// Returns how many open incidents were acknowledged. Within a selected group, incidents that
+/// are already acknowledged keep their acknowledgement.
+pub(crate) async fn acknowledge_selection(
+    services: &Services,
+    user: &User,
+    selection: Selection,
+    comment: &str,
+    until: Option<Time>,
+) -> Result<usize> {
+    if selection.incidents.len().max(selection.groups.len()) > MAX_PER_REQUEST {
+        return Err(ServiceError::Invalid(format!(
+            "name at most {MAX_PER_REQUEST} at once"
+        )));
+    }
+    for (subscription, _) in &selection.groups {
+        subscriptions::get(services, user, *subscription).await?;
+    }
+    let owners = access::owners(&mut services.store.read().await?, user).await?;
+    let acknowledge = async |ids: Vec<Id>| {
+        let done = acknowledge_for(services, &owners, &ids, &user.email, comment, until).await?;
+        let open = done
+            .iter()
+            .filter(|listed| listed.incident.state.phase == Phase::Open);
+        Result::Ok(open.count())
+    };
+    let mut count = acknowledge(selection.incidents).await?;
+    for (subscription, mut newest) in selection.groups {
+        loop {
+            let mut db = services.store.read().await?;
+            let ids = db
+                .unacknowledged_incidents(&owners, subscription, newest, MAX_PER_REQUEST as i64)
+                .await?;
+            drop(db);
+            let Some(oldest) = ids.last() else { break };
+            newest = Id(oldest.0 - 1);
+            count += acknowledge(ids).await?;
+        }
+    }
+    Ok(count)
+}
+
+/// Closes an incident whose thing no longer matches, but which `on_gone` or `restore_when`
+/// keeps open.
+pub(crate) async fn close(services: &Services, user: &User, id: Id) -> Result<ListedIncident> {
+    let mut tx = services.store.write().await?;
+    let owners = access::owners(&mut tx, user).await?;
+    let mut listed = tx
+        .incident(&owners, id)
+        .await?
+        .ok_or(ServiceError::NotFound("incident"))?;
+    let state = &mut listed.incident.state;
+    if state.phase == Phase::Open {
+        if !matches!(state.latest, Latest::Absent | Latest::Lingering) {
+            return Err(ServiceError::Invalid(
+                "its thing still matches, so it closes when that recovers".into(),
+            ));
+        }
+        let ending = if state.latest == Latest::Absent {
+            Ending::Gone
+        } else {
+            Ending::Withdrawn
+        };
+        state.end(ending, Time::now());
+        tx.put_incidents(&[&listed.incident]).await?;
+        tx.drop_waiting_reminders(&[id]).await?;
+    }
+    tx.commit().await?;
+    Ok(listed)
+}
+
+/// Notifies a team's channels of an acknowledgement, so that the other members know who is handling
+/// the incident.
+async fn notify_team(
+    tx: &mut Tx,
+    incident: &IncidentRecord,
+    given: &Acknowledgement,
+) -> Result<()> {
     if !tx.is_team(incident.owner).await? {
         return Ok(());
     }

@@ -1,11 +1,11 @@
-//! Setting and ending mutes.
+//! Mutes: time windows in which matching things cause no new notices.
 
-use super::teams::owner_named;
-use super::{Refusal, Result, Services, short_text};
+use super::{Result, ServiceError, Services, access, validate};
 use crate::model::{Id, Namespaces, Time};
-use crate::store::{Mute, User};
+pub(crate) use crate::store::Mute;
+use crate::store::User;
 
-/// Each is evaluated on every event that its owner's subscriptions match.
+/// Per owner. Every mute is evaluated on every event that its owner's subscriptions match.
 const MAX_MUTES: usize = 100;
 
 pub(crate) struct NewMute {
@@ -17,63 +17,62 @@ pub(crate) struct NewMute {
     pub ends_at: Time,
 }
 
-impl Services {
-    /// Those of the user and of their teams that are in force or planned.
-    pub async fn mutes(&self, user: &User) -> Result<Vec<Mute>> {
-        let mut db = self.store.read().await?;
-        let owners = db.owners_for(user.id).await?;
-        Ok(db.unexpired_mutes(&owners, Time::now()).await?)
-    }
+/// The current and planned mutes of the user and their teams.
+pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Mute>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.unexpired_mutes(&owners, Time::now()).await?)
+}
 
-    pub async fn add_mute(&self, user: &User, new: NewMute) -> Result<Mute> {
-        let now = Time::now();
-        let starts_at = new.starts_at.unwrap_or(now);
-        if new.ends_at <= starts_at.max(now) {
-            return Err(Refusal::Invalid(
-                "ends_at: must be in the future, and after the start".into(),
-            ));
-        }
-        let parsed = self.language.parse(&new.xpath, &Namespaces::new(), false);
-        parsed.map_err(|error| Refusal::Invalid(format!("xpath: {error}")))?;
-        let mut tx = self.store.write().await?;
-        let owner = owner_named(&mut tx, user, new.team).await?;
-        if tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {
-            return Err(Refusal::Forbidden(format!(
-                "at most {MAX_MUTES} mutes can be in force or planned"
-            )));
-        }
-        let mute = Mute {
-            id: tx.next_id(),
-            owner,
-            xpath: new.xpath,
-            comment: short_text("comment", &new.comment, 500)?,
-            author: user.email.clone(),
-            starts_at,
-            ends_at: new.ends_at,
-        };
-        tx.put_mute(&mute, now).await?;
-        tx.commit().await?;
-        Ok(mute)
+pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Result<Mute> {
+    let now = Time::now();
+    let starts_at = new.starts_at.unwrap_or(now);
+    if new.ends_at <= starts_at.max(now) {
+        return Err(ServiceError::Invalid(
+            "ends_at: must be in the future, and after the start".into(),
+        ));
     }
+    let parsed = services
+        .language
+        .parse(&new.xpath, &Namespaces::new(), false);
+    parsed.map_err(|error| ServiceError::Invalid(format!("xpath: {error}")))?;
+    let mut tx = services.store.write().await?;
+    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, new.team)?;
+    if tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {
+        return Err(ServiceError::Forbidden(format!(
+            "at most {MAX_MUTES} mutes can be in force or planned"
+        )));
+    }
+    let mute = Mute {
+        id: tx.next_id(),
+        owner,
+        xpath: new.xpath,
+        comment: validate::text("comment", &new.comment, 500)?,
+        author: user.email.clone(),
+        starts_at,
+        ends_at: new.ends_at,
+    };
+    tx.put_mute(&mute, now).await?;
+    tx.commit().await?;
+    Ok(mute)
+}
 
-    /// What it has kept back and still matches is told at once.
-    pub async fn end_mute(&self, user: &User, id: Id) -> Result<()> {
-        let mute = self
-            .mutes(user)
-            .await?
-            .into_iter()
-            .find(|mute| mute.id == id)
-            .ok_or(Refusal::NotFound("mute"))?;
-        let now = Time::now();
-        let mut tx = self.store.write().await?;
-        tx.put_mute(
-            &Mute {
-                ends_at: now,
-                ..mute
-            },
-            now,
-        )
-        .await?;
-        Ok(tx.commit().await?)
-    }
+/// Ends a mute now. Muted incidents that are still open are notified at once.
+pub(crate) async fn end(services: &Services, user: &User, id: Id) -> Result<()> {
+    let mute = list(services, user)
+        .await?
+        .into_iter()
+        .find(|mute| mute.id == id)
+        .ok_or(ServiceError::NotFound("mute"))?;
+    let now = Time::now();
+    let mut tx = services.store.write().await?;
+    tx.put_mute(
+        &Mute {
+            ends_at: now,
+            ..mute
+        },
+        now,
+    )
+    .await?;
+    Ok(tx.commit().await?)
 }

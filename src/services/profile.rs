@@ -1,21 +1,22 @@
-//! A user's own settings, and leaving.
+//! A user's own settings, and deleting their own account.
 
 use std::net::IpAddr;
 
 use jiff::tz::TimeZone;
 
-use super::{Refusal, Result, Services};
+use super::{Result, ServiceError, Services, administration, sessions};
 use crate::engine::Frequency;
 use crate::model::{Id, Span};
-use crate::store::{Owner, Tx, User};
+pub(crate) use crate::store::Owner;
+use crate::store::{Tx, User};
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProfileChange {
-    /// How long a notice waits for companions, such as `10s`.
+    /// How long a notice waits for others to share its report, such as `10s`.
     #[schema(value_type = Option<String>)]
     pub gather: Option<Span>,
-    /// The least time between two reports, such as `5m`.
+    /// The shortest time between two reports, such as `5m`.
     #[schema(value_type = Option<String>)]
     pub frequency: Option<Frequency>,
     /// An IANA name, such as `Europe/Rome`.
@@ -35,26 +36,39 @@ impl ProfileChange {
     }
 }
 
-impl Services {
-    pub async fn change_profile(&self, user: &User, change: ProfileChange) -> Result<Owner> {
-        let mut tx = self.store.write().await?;
-        let owner = change.apply(&mut tx, user.id).await?;
-        tx.commit().await?;
-        Ok(owner)
-    }
-
-    pub async fn delete_account(&self, user: &User, password: &str, client: IpAddr) -> Result<()> {
-        self.confirm_password(user, password, client).await?;
-        self.delete_user(user.id).await.map(drop)
-    }
+pub(crate) async fn get(services: &Services, user: &User) -> Result<Owner> {
+    Ok(services.store.read().await?.owner(user.id).await?)
 }
 
-/// The zone's name as the database of zones spells it.
+pub(crate) async fn change(
+    services: &Services,
+    user: &User,
+    change: ProfileChange,
+) -> Result<Owner> {
+    let mut tx = services.store.write().await?;
+    let owner = change.apply(&mut tx, user.id).await?;
+    tx.commit().await?;
+    Ok(owner)
+}
+
+pub(crate) async fn delete_account(
+    services: &Services,
+    user: &User,
+    password: &str,
+    client: IpAddr,
+) -> Result<()> {
+    sessions::confirm_password(services, user, password, client).await?;
+    administration::delete_account(services, user.id)
+        .await
+        .map(drop)
+}
+
+/// The canonical IANA spelling of a time zone's name.
 fn time_zone(name: &str) -> Result<String> {
     let zone = TimeZone::get(name.trim()).ok();
     zone.and_then(|zone| zone.iana_name().map(str::to_owned))
         .ok_or_else(|| {
-            Refusal::Invalid(format!(
+            ServiceError::Invalid(format!(
                 "time_zone: {name:?} is not known; write it as Europe/Rome"
             ))
         })

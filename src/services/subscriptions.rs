@@ -1,262 +1,343 @@
-//! Saving, changing and deleting subscriptions.
+//! Subscriptions: listing, validating, saving and deleting them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
 
-use super::{Refusal, Result, Services, short_text};
-use crate::engine::health;
+use super::{Result, ServiceError, Services, access, validate};
+use crate::store::{Db, Page, User};
+pub(crate) use crate::store::{Subscription, SubscriptionRecord};
+
 use crate::filter;
 use crate::model::{Id, Span, Time};
-use crate::store::{Db, Page, Subscription, SubscriptionRecord, User};
 
-/// The channels of each owner for whom a user may act.
-type Reach = HashMap<Id, BTreeSet<Id>>;
+/// The owners that a user may save a subscription for, and the channels that it may name.
+struct AllowedTargets {
+    owners: Vec<Id>,
+    /// Pairs of an owner and one of its channels.
+    channels: BTreeSet<(Id, Id)>,
+}
 
 const MAX_PER_REQUEST: usize = 10_000;
 
-impl Services {
-    /// Saves all of them, or none.
-    pub async fn add_subscriptions(
-        &self,
-        user: &User,
-        subscriptions: Vec<Subscription>,
-    ) -> Result<Vec<SubscriptionRecord>> {
-        if subscriptions.len() > MAX_PER_REQUEST {
-            return Err(Refusal::Invalid(format!(
-                "at most {MAX_PER_REQUEST} subscriptions can be saved at once"
-            )));
-        }
-        let (now, several) = (Time::now(), subscriptions.len() > 1);
-        let reach = reach(&mut self.store.read().await?, user).await?;
-        let check = |(position, settings)| {
-            let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
-            match self.check(user, &reach, &mut record) {
-                Err(refusal) if several => Err(Refusal::Invalid(format!(
-                    "subscription {position}: {refusal}"
-                ))),
-                checked => checked.map(|()| record),
-            }
-        };
-        let mut records: Vec<_> = tokio::task::block_in_place(|| {
-            (1..).zip(subscriptions).map(check).collect::<Result<_>>()
-        })?;
-        let mut tx = self.store.write().await?;
-        self.check_other_nodes(&mut tx, &records).await?;
-        for record in &mut records {
-            record.id = tx.next_id();
-        }
-        tx.put_subscriptions(&mut records, now).await?;
-        for owner in BTreeSet::from_iter(records.iter().map(|record| record.owner)) {
-            self.check_quota(&mut tx, user, owner, false).await?;
-            if records
-                .iter()
-                .any(|record| record.owner == owner && record.unindexed)
-            {
-                self.check_quota(&mut tx, user, owner, true).await?;
-            }
-        }
-        tx.commit().await?;
-        Ok(records)
-    }
+/// A search reads this many subscriptions between two checks of its deadline.
+const SEARCH_BATCH: i64 = 10_000;
 
-    pub async fn subscription(&self, user: &User, id: Id) -> Result<SubscriptionRecord> {
-        find(&mut self.store.read().await?, user, id).await
-    }
+/// Oldest first.
+pub(crate) async fn list(
+    services: &Services,
+    user: &User,
+    page: Page,
+) -> Result<Vec<SubscriptionRecord>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.subscriptions_of(&owners, page).await?)
+}
 
-    /// Applies `edit` to the subscription as it is stored at that moment.
-    pub async fn edit_subscription(
-        &self,
-        user: &User,
-        id: Id,
-        edit: impl FnOnce(&mut Subscription) -> Result<()>,
-    ) -> Result<SubscriptionRecord> {
-        let now = Time::now();
-        let mut tx = self.store.write().await?;
-        let before = find(&mut tx, user, id).await?;
-        let mut record = before.clone();
-        edit(&mut record.settings)?;
-        self.check(user, &reach(&mut tx, user).await?, &mut record)?;
-        self.check_other_nodes(&mut tx, std::slice::from_ref(&record))
+pub(crate) struct FoundSubscriptions {
+    pub records: Vec<SubscriptionRecord>,
+    /// The `before` with which to continue, or `None` at the end.
+    pub next: Option<Id>,
+    /// Roughly how many subscriptions were searched.
+    pub searched: i64,
+}
+
+/// Finds up to `limit` subscriptions older than `before` whose name, type or expression contains
+/// `text`, newest first. After `deadline` it returns what it has found so far.
+pub(crate) async fn search(
+    services: &Services,
+    user: &User,
+    text: &str,
+    before: Id,
+    limit: usize,
+    deadline: Instant,
+) -> Result<FoundSubscriptions> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    let (mut records, mut next, mut searched) = (Vec::new(), Some(before), 0);
+    while let Some(before) = next {
+        next = db
+            .subscription_back_from(&owners, before, SEARCH_BATCH)
             .await?;
-        record.pause_reason.take_if(|_| !record.settings.paused);
-        tx.put_subscriptions(std::slice::from_mut(&mut record), now)
-            .await?;
-        if record.owner != before.owner {
-            // Its new owner hears of what is open as it catches up.
-            tx.withdraw_incidents(before.owner, &[id], now).await?;
-            self.check_quota(&mut tx, user, record.owner, false).await?;
+        // One extra row shows whether another page follows.
+        let wanted = (limit + 1 - records.len()) as i64;
+        records.extend(
+            db.search_subscriptions(&owners, next.unwrap_or_default()..before, text, wanted)
+                .await?,
+        );
+        if records.len() > limit {
+            records.truncate(limit);
+            next = records.last().map(|last| last.id);
+            break;
         }
-        if record.unindexed && (!before.unindexed || record.owner != before.owner) {
-            self.check_quota(&mut tx, user, record.owner, true).await?;
+        searched += SEARCH_BATCH;
+        if Instant::now() > deadline {
+            break;
         }
-        if record.settings.frequency != before.settings.frequency {
-            tx.regather_notices(id, now).await?;
-        }
-        tx.wake_incidents_of(id, now).await?;
-        tx.commit().await?;
-        Ok(record)
     }
+    Ok(FoundSubscriptions {
+        records,
+        next,
+        searched,
+    })
+}
 
-    pub async fn delete_subscription(&self, user: &User, id: Id) -> Result<()> {
-        let now = Time::now();
-        let mut tx = self.store.write().await?;
-        let mut record = find(&mut tx, user, id).await?;
-        record.deleted_at = Some(now);
-        tx.put_subscriptions(&mut [record], now).await?;
-        Ok(tx.commit().await?)
+/// Saves all of the subscriptions, or none.
+pub(crate) async fn add(
+    services: &Services,
+    user: &User,
+    subscriptions: Vec<Subscription>,
+) -> Result<Vec<SubscriptionRecord>> {
+    if subscriptions.len() > MAX_PER_REQUEST {
+        return Err(ServiceError::Invalid(format!(
+            "at most {MAX_PER_REQUEST} subscriptions can be saved at once"
+        )));
     }
-
-    /// Validates and tidies the settings, and notes whose they are and how they are to be matched.
-    fn check(&self, user: &User, reach: &Reach, record: &mut SubscriptionRecord) -> Result<()> {
-        let invalid = |detail: &str| Err(Refusal::Invalid(detail.to_owned()));
-        let settings = &mut record.settings;
-        settings.name = short_text("name", &settings.name, 200)?;
-        if settings.name.is_empty() {
-            return invalid("name: a subscription needs one");
+    let (now, several) = (Time::now(), subscriptions.len() > 1);
+    let allowed = allowed_targets(&mut services.store.read().await?, user).await?;
+    let check = |(position, settings)| {
+        let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
+        match check(services, user, &allowed, &mut record) {
+            Err(error) if several => Err(ServiceError::Invalid(format!(
+                "subscription {position}: {error}"
+            ))),
+            checked => checked.map(|()| record),
         }
-        if let Some(event_type) = &mut settings.event_type {
-            *event_type = short_text("type", event_type, 200)?;
-            if event_type.is_empty() {
-                return invalid("type: name one, or leave it out for any");
-            }
-            if event_type == health::EVENT_TYPE && (!user.admin || settings.team.is_some()) {
-                return Err(Refusal::Forbidden(
-                    "type: the health of sources is for admins".into(),
-                ));
-            }
-        }
-        let namespaces_size: usize = settings
-            .namespaces
+    };
+    let mut records: Vec<_> =
+        tokio::task::block_in_place(|| (1..).zip(subscriptions).map(check).collect::<Result<_>>())?;
+    let mut tx = services.store.write().await?;
+    check_other_nodes(services, &mut tx, &records).await?;
+    for record in &mut records {
+        record.id = tx.next_id();
+    }
+    tx.put_subscriptions(&mut records, now).await?;
+    for owner in BTreeSet::from_iter(records.iter().map(|record| record.owner)) {
+        check_quota(services, &mut tx, user, owner, false).await?;
+        if records
             .iter()
-            .map(|(prefix, uri)| prefix.len() + uri.len())
-            .sum();
-        if namespaces_size > self.language.limits.expression_size.0 {
-            return invalid("namespaces: larger than limits.expression_size");
-        }
-        record.owner = settings.team.unwrap_or(user.id);
-        let Some(own_channels) = reach
-            .get(&record.owner)
-            .filter(|_| settings.team != Some(user.id))
-        else {
-            return invalid("team: you are in no such team");
-        };
-        let escalated = settings
-            .escalate
-            .as_mut()
-            .map(|escalation| ("escalate.channels", &mut escalation.channels));
-        for (key, channels) in
-            std::iter::once(("channels", &mut settings.channels)).chain(escalated)
+            .any(|record| record.owner == owner && record.unindexed)
         {
-            channels.sort_unstable();
-            channels.dedup();
-            if !channels
-                .iter()
-                .all(|channel| own_channels.contains(channel))
-            {
-                let whose = if settings.team.is_some() {
-                    "a channel that was made for the team"
-                } else {
-                    "a channel of your own"
-                };
-                return invalid(&format!("{key}: one of them is not {whose}"));
-            }
+            check_quota(services, &mut tx, user, owner, true).await?;
         }
-        if settings
-            .flapping
-            .is_some_and(|flapping| flapping.episodes < 2 || flapping.within == Span::ZERO)
-        {
-            return invalid("flapping: it takes at least 2 episodes, within more than 0s");
-        }
-        let checked = self
-            .qoi
-            .check_expectations(settings.event_type.as_deref(), &settings.expectations);
-        checked.map_err(|error| Refusal::Invalid(error.to_string()))?;
-
-        let parse = |key: &str, text: &str| {
-            let xpath = self
-                .language
-                .parse(text, &settings.namespaces, settings.strict);
-            xpath.map_err(|error| Refusal::Invalid(format!("{key}: {error}")))
-        };
-        let xpath = parse("xpath", &settings.xpath)?;
-        (record.unindexed, record.clocked) = (!filter::is_indexed(&xpath), xpath.uses_now());
-        for (key, text) in [
-            ("watch", &settings.watch),
-            ("restore_when", &settings.restore_when),
-        ] {
-            if let Some(text) = text {
-                record.clocked |= parse(key, text)?.uses_now();
-            }
-        }
-        Ok(())
     }
+    tx.commit().await?;
+    Ok(records)
+}
 
-    /// While a new configuration is being rolled out, a node that could not read one would pause it.
-    async fn check_other_nodes(&self, db: &mut Db, records: &[SubscriptionRecord]) -> Result<()> {
-        for (node, language) in db.other_languages(&self.language).await? {
-            for settings in records
-                .iter()
-                .map(|record| &record.settings)
-                .filter(|settings| !settings.paused)
+pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<SubscriptionRecord> {
+    find(&mut services.store.read().await?, user, id).await
+}
+
+/// Applies `edit` to the stored settings within the write transaction, so that concurrent edits
+/// are not lost.
+pub(crate) async fn edit(
+    services: &Services,
+    user: &User,
+    id: Id,
+    edit: impl FnOnce(&mut Subscription) -> Result<()>,
+) -> Result<SubscriptionRecord> {
+    let now = Time::now();
+    let mut tx = services.store.write().await?;
+    let before = find(&mut tx, user, id).await?;
+    let mut record = before.clone();
+    edit(&mut record.settings)?;
+    check(
+        services,
+        user,
+        &allowed_targets(&mut tx, user).await?,
+        &mut record,
+    )?;
+    check_other_nodes(services, &mut tx, std::slice::from_ref(&record)).await?;
+    record.pause_reason.take_if(|_| !record.settings.paused);
+    tx.put_subscriptions(std::slice::from_mut(&mut record), now)
+        .await?;
+    if record.owner != before.owner {
+        // The new owner gets incidents of its own when the subscription catches up.
+        tx.withdraw_incidents(before.owner, &[id], now).await?;
+        check_quota(services, &mut tx, user, record.owner, false).await?;
+    }
+    if record.unindexed && (!before.unindexed || record.owner != before.owner) {
+        check_quota(services, &mut tx, user, record.owner, true).await?;
+    }
+    if record.settings.frequency != before.settings.frequency {
+        tx.regather_notices(id, now).await?;
+    }
+    tx.wake_incidents_of(id, now).await?;
+    tx.commit().await?;
+    Ok(record)
+}
+
+pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
+    let now = Time::now();
+    let mut tx = services.store.write().await?;
+    let mut record = find(&mut tx, user, id).await?;
+    record.deleted_at = Some(now);
+    tx.put_subscriptions(&mut [record], now).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Validates and normalizes the settings, and fills in the record's owner and its flags for
+/// matching.
+fn check(
+    services: &Services,
+    user: &User,
+    allowed: &AllowedTargets,
+    record: &mut SubscriptionRecord,
+) -> Result<()> {
+    let invalid = |detail: &str| Err(ServiceError::Invalid(detail.to_owned()));
+    let settings = &mut record.settings;
+    settings.name = validate::text("name", &settings.name, 200)?;
+    if settings.name.is_empty() {
+        return invalid("name: a subscription needs one");
+    }
+    if let Some(event_type) = &mut settings.event_type {
+        *event_type = validate::text("type", event_type, 200)?;
+        if event_type.is_empty() {
+            return invalid("type: name one, or leave it out for any");
+        }
+    }
+    access::check_subscribe(user, settings)?;
+    let namespaces_size: usize = settings
+        .namespaces
+        .iter()
+        .map(|(prefix, uri)| prefix.len() + uri.len())
+        .sum();
+    if namespaces_size > services.language.limits.expression_size.0 {
+        return invalid("namespaces: larger than limits.expression_size");
+    }
+    record.owner = access::choose_owner(user, &allowed.owners, settings.team)?;
+    let escalated = settings
+        .escalate
+        .as_mut()
+        .map(|escalation| ("escalate.channels", &mut escalation.channels));
+    for (key, channels) in std::iter::once(("channels", &mut settings.channels)).chain(escalated) {
+        channels.sort_unstable();
+        channels.dedup();
+        if !channels
+            .iter()
+            .all(|channel| allowed.channels.contains(&(record.owner, *channel)))
+        {
+            let whose = if settings.team.is_some() {
+                "a channel that was made for the team"
+            } else {
+                "a channel of your own"
+            };
+            return invalid(&format!("{key}: one of them is not {whose}"));
+        }
+    }
+    if settings
+        .flapping
+        .is_some_and(|flapping| flapping.episodes < 2 || flapping.within == Span::ZERO)
+    {
+        return invalid("flapping: it takes at least 2 episodes, within more than 0s");
+    }
+    let checked = services
+        .settings
+        .qoi
+        .check_expectations(settings.event_type.as_deref(), &settings.expectations);
+    checked.map_err(|error| ServiceError::Invalid(error.to_string()))?;
+
+    let parse = |key: &str, text: &str| {
+        let xpath = services
+            .language
+            .parse(text, &settings.namespaces, settings.strict);
+        xpath.map_err(|error| ServiceError::Invalid(format!("{key}: {error}")))
+    };
+    let xpath = parse("xpath", &settings.xpath)?;
+    (record.unindexed, record.clocked) = (!filter::is_indexed(&xpath), xpath.uses_now());
+    for (key, text) in [
+        ("watch", &settings.watch),
+        ("restore_when", &settings.restore_when),
+    ] {
+        if let Some(text) = text {
+            record.clocked |= parse(key, text)?.uses_now();
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the other nodes can parse the expressions too. During a rolling change of
+/// configuration, a node that could not would pause the subscription.
+async fn check_other_nodes(
+    services: &Services,
+    db: &mut Db,
+    records: &[SubscriptionRecord],
+) -> Result<()> {
+    for (node, language) in db.other_languages(&services.language).await? {
+        for settings in records
+            .iter()
+            .map(|record| &record.settings)
+            .filter(|settings| !settings.paused)
+        {
+            for text in [&settings.xpath]
+                .into_iter()
+                .chain(&settings.watch)
+                .chain(&settings.restore_when)
             {
-                for text in [&settings.xpath]
-                    .into_iter()
-                    .chain(&settings.watch)
-                    .chain(&settings.restore_when)
-                {
-                    if let Err(error) = language.parse(text, &settings.namespaces, settings.strict)
-                    {
-                        return Err(Refusal::Invalid(format!(
-                            "the node {node} has another configuration, under which {error}"
-                        )));
-                    }
+                if let Err(error) = language.parse(text, &settings.namespaces, settings.strict) {
+                    return Err(ServiceError::Invalid(format!(
+                        "the node {node} has another configuration, under which {error}"
+                    )));
                 }
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    async fn check_quota(
-        &self,
-        db: &mut Db,
-        user: &User,
-        owner: Id,
-        unindexed: bool,
-    ) -> Result<()> {
-        let (quota, what) = match unindexed {
-            false => (
-                self.quotas.subscriptions,
-                "subscriptions (quotas.subscriptions)",
-            ),
-            true => (
-                self.quotas.unindexed_subscriptions,
-                "subscriptions that no index serves (quotas.unindexed_subscriptions)",
-            ),
-        };
-        if !user.admin && db.count_subscriptions_of(owner, unindexed).await? > quota.into() {
-            return Err(Refusal::Forbidden(format!(
-                "you may have at most {quota} {what}"
-            )));
-        }
-        Ok(())
+async fn check_quota(
+    services: &Services,
+    db: &mut Db,
+    user: &User,
+    owner: Id,
+    unindexed: bool,
+) -> Result<()> {
+    let (quota, what) = match unindexed {
+        false => (
+            services.settings.quotas.subscriptions,
+            "subscriptions (quotas.subscriptions)",
+        ),
+        true => (
+            services.settings.quotas.unindexed_subscriptions,
+            "subscriptions that no index serves (quotas.unindexed_subscriptions)",
+        ),
+    };
+    if access::has_quotas(user) && db.count_subscriptions_of(owner, unindexed).await? > quota.into()
+    {
+        return Err(ServiceError::Forbidden(format!(
+            "you may have at most {quota} {what}"
+        )));
     }
+    Ok(())
 }
 
 async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
-    let owners = db.owners_for(user.id).await?;
+    let owners = access::owners(db, user).await?;
     db.subscription(&owners, id)
         .await?
-        .ok_or(Refusal::NotFound("subscription"))
+        .ok_or(ServiceError::NotFound("subscription"))
 }
 
-async fn reach(db: &mut Db, user: &User) -> Result<Reach> {
-    let mut reach: Reach = db
-        .owners_for(user.id)
-        .await?
-        .into_iter()
-        .map(|owner| (owner, BTreeSet::new()))
+async fn allowed_targets(db: &mut Db, user: &User) -> Result<AllowedTargets> {
+    let owners = access::owners(db, user).await?;
+    let channels = db.channels_of_owners(&owners, Page::ALL).await?;
+    let channels = channels
+        .iter()
+        .map(|channel| (channel.owner, channel.id))
         .collect();
-    for channel in db.channels_of(user.id, Page::ALL).await? {
-        reach.entry(channel.owner).or_default().insert(channel.id);
-    }
-    Ok(reach)
+    Ok(AllowedTargets { owners, channels })
+}
+
+/// The subscriptions with these IDs, including deleted ones. It checks no access: the IDs must come
+/// from records that the caller may see.
+pub(super) async fn by_id(
+    db: &mut Db,
+    ids: impl IntoIterator<Item = Id>,
+) -> Result<HashMap<Id, SubscriptionRecord>> {
+    let ids = Vec::from_iter(BTreeSet::from_iter(ids));
+    let found = db.subscriptions_by_id(&ids).await?;
+    Ok(found
+        .into_iter()
+        .map(|record| (record.id, record))
+        .collect())
 }

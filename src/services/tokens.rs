@@ -1,12 +1,16 @@
-//! Issuing and recognizing bearer secrets.
+//! Tokens: random secrets for the API, for sessions and for mailed links. Only their hashes are
+//! stored.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use super::{Refusal, Result, Services, short_text};
+use super::access::{self, Bearer};
+use super::{Result, ServiceError, Services, validate};
 use crate::model::{Id, Span, Time};
-use crate::store::{self, Db, Purpose, Standing, Token, Tx, User};
+use crate::sources::Kind;
+use crate::store::{self, Db, Standing, Store, Tx, User};
+pub(crate) use crate::store::{Purpose, Token};
 
 pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
 const MAX_API_TOKENS: usize = 100;
@@ -24,12 +28,12 @@ fn lifetime(purpose: Purpose) -> Option<Span> {
     }
 }
 
-/// A fast hash will do, as a secret is 256 random bits.
+/// A fast hash is enough, because a secret has 256 random bits.
 pub(super) fn hash(secret: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(secret))
 }
 
-/// Returns the token and its secret, which can't be had again.
+/// Returns the token and its secret. The secret cannot be recovered later.
 pub(crate) async fn issue(
     tx: &mut Tx,
     purpose: Purpose,
@@ -52,23 +56,24 @@ pub(crate) async fn issue(
     Ok((token, secret))
 }
 
-/// The unexpired token with this secret, of whatever purpose.
-pub(crate) async fn find(db: &mut Db, secret: &str) -> Result<Option<Token>> {
+/// The unexpired token with this secret, whatever its purpose.
+pub(super) async fn find(db: &mut Db, secret: &str) -> Result<Option<Token>> {
     Ok(db.unexpired_token(&hash(secret), Time::now()).await?)
 }
 
-pub(super) const DEAD_LINK: Refusal = Refusal::NotFound("link, or it has been used or has expired");
+pub(super) const INVALID_LINK: ServiceError =
+    ServiceError::NotFound("link, or it has been used or has expired");
 
-/// The token of a link that has one of these purposes.
-pub(super) async fn follow(db: &mut Db, purposes: &[Purpose], secret: &str) -> Result<Token> {
+/// The token of a mailed link, if it has one of these purposes.
+pub(super) async fn find_link(db: &mut Db, purposes: &[Purpose], secret: &str) -> Result<Token> {
     let token = find(db, secret).await?;
     token
         .filter(|token| purposes.contains(&token.purpose))
-        .ok_or(DEAD_LINK)
+        .ok_or(INVALID_LINK)
 }
 
-/// The active user for whom a token stands.
-pub(crate) async fn holder(db: &mut Db, token: &Token) -> Result<Option<User>> {
+/// The user that a token acts as, if they are active.
+pub(super) async fn active_user(db: &mut Db, token: &Token) -> Result<Option<User>> {
     let Some(id) = token.user_id else {
         return Ok(None);
     };
@@ -78,56 +83,128 @@ pub(crate) async fn holder(db: &mut Db, token: &Token) -> Result<Option<User>> {
         .filter(|user| user.standing == Standing::Active))
 }
 
+/// The active user whose token of this purpose has this secret.
+pub(super) async fn authenticate(
+    services: &Services,
+    purpose: Purpose,
+    secret: &str,
+) -> Result<Option<User>> {
+    let mut db = services.store.read().await?;
+    match find(&mut db, secret).await? {
+        Some(token) if token.purpose == purpose => active_user(&mut db, &token).await,
+        _ => Ok(None),
+    }
+}
+
+/// Recognizes a token for the API, for pushes or for metrics.
+pub(crate) async fn bearer(services: &Services, secret: &str) -> Result<Option<Bearer>> {
+    let mut db = services.store.read().await?;
+    let Some(token) = find(&mut db, secret).await? else {
+        return Ok(None);
+    };
+    let user = active_user(&mut db, &token).await?;
+    Ok(match (token.purpose, &user) {
+        (Purpose::Api, Some(_)) | (Purpose::Push | Purpose::Metrics, None) => {
+            Some(Bearer { token, user })
+        }
+        _ => None,
+    })
+}
+
+/// Issues a token for the API, for pushes or for metrics. It is valid until it is revoked. For a push
+/// token, `name` is the source's.
+pub(crate) async fn add(
+    services: &Services,
+    user: &User,
+    purpose: Purpose,
+    name: &str,
+) -> Result<(Token, String)> {
+    let acts_as = match purpose {
+        Purpose::Api => Some(user.id),
+        Purpose::Push | Purpose::Metrics if !access::may_manage_service_tokens(user) => {
+            return Err(ServiceError::Forbidden(
+                "purpose: only an admin may have such a token".into(),
+            ));
+        }
+        Purpose::Push
+            if !push_sources(services, user)
+                .iter()
+                .any(|source| source == name) =>
+        {
+            return Err(ServiceError::invalid("name: no push source has this name"));
+        }
+        Purpose::Push | Purpose::Metrics => None,
+        _ => {
+            return Err(ServiceError::invalid(
+                "purpose: must be api, push or metrics",
+            ));
+        }
+    };
+    issue_and_commit(&services.store, purpose, acts_as, name).await
+}
+
+/// The names of the sources for which this user may issue a push token.
+pub(crate) fn push_sources(services: &Services, user: &User) -> Vec<String> {
+    if !access::may_manage_service_tokens(user) {
+        return Vec::new();
+    }
+    let feeds = services.runtime.feeds();
+    let sources = feeds.iter().map(|feed| feed.source());
+    sources
+        .filter(|source| source.kind() == Kind::Push)
+        .map(|source| source.name().to_owned())
+        .collect()
+}
+
+/// As [`issue`], in a transaction of its own. It checks no access.
+pub(crate) async fn issue_and_commit(
+    store: &Store,
+    purpose: Purpose,
+    user: Option<Id>,
+    subject: &str,
+) -> Result<(Token, String)> {
+    let mut tx = store.write().await?;
+    if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MAX_API_TOKENS {
+        return Err(ServiceError::Forbidden(format!(
+            "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
+        )));
+    }
+    let subject = validate::text("name", subject, 200)?;
+    let issued = issue(&mut tx, purpose, user, &subject, Time::now()).await?;
+    tx.commit().await?;
+    Ok(issued)
+}
+
+/// A user's API tokens, and for an admin also the service's tokens for pushes and metrics.
+pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Token>> {
+    let mut db = services.store.read().await?;
+    let mut tokens = db.lasting_tokens(Some(user.id)).await?;
+    if access::may_manage_service_tokens(user) {
+        tokens.extend(db.lasting_tokens(None).await?);
+    }
+    tokens.sort_by_key(|token| token.id);
+    Ok(tokens)
+}
+
+pub(crate) async fn revoke(services: &Services, user: &User, id: Id) -> Result<()> {
+    if !list(services, user)
+        .await?
+        .iter()
+        .any(|token| token.id == id)
+    {
+        return Err(ServiceError::NotFound("token"));
+    }
+    let mut tx = services.store.write().await?;
+    tx.delete_token(id).await?;
+    Ok(tx.commit().await?)
+}
+
 impl Services {
-    /// The active user whose token of this purpose has this secret.
-    pub async fn authenticate(&self, purpose: Purpose, secret: &str) -> Result<Option<User>> {
-        let mut db = self.store.read().await?;
-        match find(&mut db, secret).await? {
-            Some(token) if token.purpose == purpose => holder(&mut db, &token).await,
-            _ => Ok(None),
-        }
-    }
-
-    pub async fn issue_token(
-        &self,
-        purpose: Purpose,
-        user: Option<Id>,
-        subject: &str,
-    ) -> Result<(Token, String)> {
-        let mut tx = self.store.write().await?;
-        if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MAX_API_TOKENS {
-            return Err(Refusal::Forbidden(format!(
-                "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
-            )));
-        }
-        let subject = short_text("name", subject, 200)?;
-        let issued = issue(&mut tx, purpose, user, &subject, Time::now()).await?;
-        tx.commit().await?;
-        Ok(issued)
-    }
-
-    /// A user's API tokens, and for an admin also the service's tokens for pushes and metrics.
     pub async fn tokens_managed_by(&self, user: &User) -> Result<Vec<Token>> {
-        let mut db = self.store.read().await?;
-        let mut tokens = db.lasting_tokens(Some(user.id)).await?;
-        if user.admin {
-            tokens.extend(db.lasting_tokens(None).await?);
-        }
-        tokens.sort_by_key(|token| token.id);
-        Ok(tokens)
+        list(self, user).await
     }
 
     pub async fn revoke_token(&self, user: &User, id: Id) -> Result<()> {
-        if !self
-            .tokens_managed_by(user)
-            .await?
-            .iter()
-            .any(|token| token.id == id)
-        {
-            return Err(Refusal::NotFound("token"));
-        }
-        let mut tx = self.store.write().await?;
-        tx.delete_token(id).await?;
-        Ok(tx.commit().await?)
+        revoke(self, user, id).await
     }
 }

@@ -1,14 +1,15 @@
-//! Opening an account.
+//! Creating a user. Registration, invitations and the command line all do it here.
 
-use super::{Refusal, Result};
+use super::{Result, ServiceError};
 use crate::delivery::channel::parse_address;
 use crate::engine::{Profile, health};
 use crate::model::{ChannelKind, Time};
-use crate::store::{Channel, Owner, Purpose, Standing, Subscription, SubscriptionRecord, Tx, User};
+use crate::store::{Channel, Owner, Purpose, Subscription, SubscriptionRecord, Tx};
+pub(crate) use crate::store::{Standing, User};
 
-/// An address as accounts are filed under it, and as mail can be sent to it.
+/// An email address in the lowercase form under which accounts are stored.
 pub(crate) fn normalize_email(text: &str) -> Result<String> {
-    let address = parse_address(&text.to_lowercase()).map_err(Refusal::Invalid)?;
+    let address = parse_address(&text.to_lowercase()).map_err(ServiceError::Invalid)?;
     Ok(address.to_string())
 }
 
@@ -23,7 +24,9 @@ pub(crate) async fn create(
 ) -> Result<User> {
     let email = normalize_email(email)?;
     if tx.user_by_email(&email).await?.is_some() {
-        return Err(Refusal::Invalid(format!("{email} has an account already")));
+        return Err(ServiceError::Invalid(format!(
+            "{email} has an account already"
+        )));
     }
     let user = User {
         id: tx.next_id(),
@@ -57,7 +60,7 @@ pub(crate) async fn create(
     Ok(user)
 }
 
-/// Admins hear of sources in trouble without having to ask.
+/// Subscribes an admin to the health of sources, so that they are notified of outages by default.
 pub(super) async fn subscribe_to_health(tx: &mut Tx, channel: &Channel, now: Time) -> Result<()> {
     let settings = Subscription {
         event_type: Some(health::EVENT_TYPE.to_owned()),

@@ -1,7 +1,7 @@
 //! The service's own database: all of its SQL, one file a group of tables.
 //!
 //! The same statements serve SQLite and PostgreSQL. Reads are methods of [`Db`], writes of [`Tx`].
-//! A read for an owner who is a user covers their teams too, where its SQL says `and teams`.
+//! A read on behalf of a user takes the `owners` that the user acts for, and binds them as parameters.
 
 mod db;
 mod tables;

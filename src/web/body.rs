@@ -10,7 +10,6 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::App;
 use super::problem::Problem;
 use crate::model::{Size, decode_text};
 
@@ -93,13 +92,14 @@ pub(super) struct Body {
     pub allowance: Allowance,
 }
 
-impl FromRequest<Arc<App>> for Body {
+impl<S: AsRef<Admission> + Send + Sync> FromRequest<Arc<S>> for Body {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+    async fn from_request(request: Request, state: &Arc<S>) -> Result<Self, Problem> {
+        let admission: &Admission = S::as_ref(state);
         let waits_for_permission = request.headers().contains_key(header::EXPECT);
         let mut chunks = request.into_body().into_data_stream();
-        let body = tokio::time::timeout(SLOWEST_UPLOAD, app.admission.read(&mut chunks))
+        let body = tokio::time::timeout(SLOWEST_UPLOAD, admission.read(&mut chunks))
             .await
             .map_err(|_| {
                 Problem::new(

@@ -7,11 +7,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::model::Span;
-use crate::services::Refusal;
+use crate::services::ServiceError;
 use crate::store;
 
 #[derive(Debug)]
-pub(super) struct Problem {
+pub(crate) struct Problem {
     pub status: StatusCode,
     pub detail: String,
     /// When to try again.
@@ -42,11 +42,11 @@ impl Problem {
     }
 
     pub fn bad_cursor() -> Self {
-        Self::invalid("after: not a cursor of this service")
+        ServiceError::bad_cursor().into()
     }
 
     pub fn not_found(what: &'static str) -> Self {
-        Refusal::NotFound(what).into()
+        ServiceError::NotFound(what).into()
     }
 
     pub fn forbidden(detail: impl ToString) -> Self {
@@ -62,19 +62,23 @@ impl Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<ServiceError> for Problem {
+    fn from(refusal: ServiceError) -> Self {
         let status = match refusal {
-            Refusal::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Refusal::NotFound(_) => StatusCode::NOT_FOUND,
-            Refusal::Forbidden(_) => StatusCode::FORBIDDEN,
-            Refusal::TooOften(detail, wait) => {
+            ServiceError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
+            ServiceError::Forbidden(_) => StatusCode::FORBIDDEN,
+            ServiceError::RateLimited(detail, wait) => {
                 return Self {
                     wait: Some(wait),
                     ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
                 };
             }
-            Refusal::Store(error) => return error.into(),
+            ServiceError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ServiceError::Store(error) => {
+                tracing::error!(%error, "a request failed");
+                return Self::unavailable("the database can't do this now; try again");
+            }
         };
         Self::new(status, refusal)
     }
@@ -82,11 +86,7 @@ impl From<Refusal> for Problem {
 
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
-        if let store::Error::Unanswered { .. } = error {
-            return Self::unavailable(format!("{error}; try again"));
-        }
-        tracing::error!(%error, "a request failed");
-        Self::unavailable("the database can't do this now; try again")
+        ServiceError::from(error).into()
     }
 }
 

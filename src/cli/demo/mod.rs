@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::config::Config;
 use super::serve::{Service, start_logging, stop_on_signal};
 use crate::model::Time;
-use crate::services::{Services, users};
+use crate::services::{channels, subscriptions, tokens, users};
 use crate::store::{Purpose, Standing, Subscription};
 use federation::Federation;
 use grid::Grid;
@@ -65,7 +65,7 @@ pub(super) async fn run(
     });
     let service = Service::open(&config, Some(config.mail_folder())).await?;
     let grid = Grid::open(&folder.join("grid.db")).await?;
-    let link = sign_in_link(&service.app.services, &federation).await?;
+    let link = sign_in_link(&service, &federation).await?;
     let stop = stop_on_signal()?;
     println!(
         "Pathbell is watching a simulated grid, kept in {}.",
@@ -74,7 +74,7 @@ pub(super) async fn run(
     println!("\nSign in at {link}\n");
     println!("A first report reaches the inbox page within a minute. Ctrl-C stops the demo.");
 
-    tokio::spawn(quality::publish(service.app.clone()));
+    tokio::spawn(quality::publish(service.app.clone(), service.store.clone()));
     let url = service.app.settings.public_url.clone();
     let others = federation.run_others(folder, &url, &stop);
     tokio::try_join!(run_site(service, grid, stop.clone()), others).map(drop)
@@ -111,24 +111,24 @@ fn write_configuration(folder: &Path, sections: &str) -> anyhow::Result<Config> 
 }
 
 /// Adds the demo's user with GridICE's subscriptions, unless an earlier run did.
-async fn sign_in_link(services: &Services, federation: &Federation) -> anyhow::Result<String> {
-    let known = services.store.read().await?.user_by_email(EMAIL).await?;
+async fn sign_in_link(service: &Service, federation: &Federation) -> anyhow::Result<String> {
+    let (store, services) = (&service.store, &service.app.services);
+    let known = store.read().await?.user_by_email(EMAIL).await?;
     let user = match known {
         Some(user) => user,
         None => {
-            let mut tx = services.store.write().await?;
+            let mut tx = store.write().await?;
             let user = users::create(
                 &mut tx,
                 EMAIL,
                 true,
                 Standing::Active,
-                services.profile,
+                services.settings.profile,
                 Time::now(),
             )
             .await?;
             tx.commit().await?;
-            let channels = services
-                .default_channels(&user)
+            let channels = channels::defaults(services, &user)
                 .await?
                 .remove(&None)
                 .unwrap_or_default();
@@ -137,14 +137,13 @@ async fn sign_in_link(services: &Services, federation: &Federation) -> anyhow::R
                 .chain(federation.subscription())
                 .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()))
                 .chain([quality::subscription(channels.clone())]);
-            services
-                .add_subscriptions(&user, subscriptions.collect())
-                .await?;
+            subscriptions::add(services, &user, subscriptions.collect()).await?;
             user
         }
     };
-    let (_, secret) = services
-        .issue_token(Purpose::SignIn, Some(user.id), "")
-        .await?;
-    Ok(services.links.page(format_args!("/sign-in/{secret}")))
+    let (_, secret) = tokens::issue_and_commit(store, Purpose::SignIn, Some(user.id), "").await?;
+    Ok(services
+        .settings
+        .mail_links
+        .page(format_args!("/sign-in/{secret}")))
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use crate::model::Id;
 use crate::net::http_client;
 use crate::qoi::{Excess, Expectation, Range};
-use crate::store::{Purpose, Subscription};
+use crate::services::tokens;
+use crate::store::{Purpose, Store, Subscription};
 use crate::web::App;
 
 pub(super) const SECTIONS: &str = r#"
@@ -49,12 +50,9 @@ pub(super) fn subscription(channels: Vec<Id>) -> Subscription {
 }
 
 /// Publishes over HTTP, as one outside would.
-pub(super) async fn publish(app: Arc<App>) {
+pub(super) async fn publish(app: Arc<App>, store: Store) {
     let publishing = async {
-        let (_, token) = app
-            .services
-            .issue_token(Purpose::Push, None, "probes")
-            .await?;
+        let (_, token) = tokens::issue_and_commit(&store, Purpose::Push, None, "probes").await?;
         while !app.runtime.is_ready() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -110,33 +110,8 @@ impl Db {
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<Vec<T>> {
-        let sql = self.with_teams(sql, arguments).await?;
-        let rows = self.fetch(query(&sql, cells(arguments))).await?;
+        let rows = self.fetch(query(sql, cells(arguments))).await?;
         rows.iter().map(T::from_row).collect()
-    }
-
-    /// Widens `IN ($n and teams)` to the IDs of that user's teams. With none it is a plain equality,
-    /// and either way the planner knows how short the list is.
-    async fn with_teams<'s>(
-        &mut self,
-        sql: &'s str,
-        arguments: &[&dyn Argument],
-    ) -> Result<Cow<'s, str>> {
-        const MARK: &str = " and teams)";
-        let number = sql
-            .split_once(MARK)
-            .and_then(|(before, _)| before.rsplit('$').next()?.parse::<usize>().ok());
-        let Some(user) = number.map(|number| arguments[number - 1].cell()) else {
-            return Ok(sql.into());
-        };
-        let teams = self
-            .fetch(query("SELECT team FROM members WHERE user_id = $1", [user]))
-            .await?;
-        let teams: Result<String> = teams
-            .iter()
-            .map(|row| Ok(format!(", {}", i64::read(row, "team")?)))
-            .collect();
-        Ok(sql.replace(MARK, &(teams? + ")")).into())
     }
 
     /// Runs a query once for each owner, bound as `$1` before `arguments`, and concatenates the rows.
@@ -282,6 +257,17 @@ impl Db {
         }
         Ok(())
     }
+}
+
+/// Merges the rows of [`Db::all_by_owner`]: sorts them by `key`, and keeps the first `limit`.
+pub(in crate::store) fn first_by_key<T, K: Ord>(
+    mut rows: Vec<T>,
+    limit: i64,
+    key: impl Fn(&T) -> K,
+) -> Vec<T> {
+    rows.sort_by_key(key);
+    rows.truncate(limit.try_into().unwrap_or(usize::MAX));
+    rows
 }
 
 /// A row for [`Db::run_rows`].

@@ -1,7 +1,10 @@
 //! Going through things and subscriptions for people, a bounded piece at a time.
 
+use std::cmp::Reverse;
+
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
+use crate::store::db::columns::{Single, record};
+use crate::store::db::statements::first_by_key;
 use crate::store::{Db, Result, SubscriptionRecord};
 
 pub(crate) struct StoredThing {
@@ -61,37 +64,34 @@ impl Db {
         .await
     }
 
-    /// The ID of the owner's subscription that is `count` older than `before`, if there are so many.
+    /// The ID of the owners' subscription that is `count` older than `before`, if there are so many.
     pub async fn subscription_back_from(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         before: Id,
         count: i64,
     ) -> Result<Option<Id>> {
-        let sql = "SELECT id AS value FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id < $2
-                   ORDER BY id DESC LIMIT 1 OFFSET $3";
-        Ok(self
-            .values(sql, &[&owner, &before, &(count - 1)])
-            .await?
-            .pop())
+        let sql = "SELECT id AS value FROM subscriptions WHERE owner IN (…) AND deleted_at IS NULL AND id < $1
+                   ORDER BY id DESC LIMIT 1 OFFSET $2";
+        let found: Vec<Single<Id>> = self.all_in(sql, &[&before, &(count - 1)], owners).await?;
+        Ok(found.into_iter().map(|id| id.0).max())
     }
 
-    /// The newest of an owner's subscriptions with IDs in a range whose name, type or expression contains `text`.
+    /// The newest of the owners' subscriptions with IDs in a range whose name, type or expression contains `text`.
     pub async fn search_subscriptions(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         ids: std::ops::Range<Id>,
         text: &str,
         limit: i64,
     ) -> Result<Vec<SubscriptionRecord>> {
         let pattern = containing(text);
-        self.all(
-            r"SELECT * FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id >= $2 AND id < $3
+        let records: Vec<SubscriptionRecord> = self.all_by_owner(
+            r"SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id >= $2 AND id < $3
                  AND lower(name || ' ' || coalesce(event_type, '') || ' ' || xpath) LIKE lower($4) ESCAPE '\'
              ORDER BY id DESC LIMIT $5",
-            &[&owner, &ids.start, &ids.end, &pattern, &limit],
-        )
-        .await
+            owners, &[&ids.start, &ids.end, &pattern, &limit]).await?;
+        Ok(first_by_key(records, limit, |record| Reverse(record.id)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::model::{ChannelKind, Id, Time};
 use crate::store::db::columns::record;
+use crate::store::db::statements::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 
 /// Only an active channel is told anything.
@@ -88,10 +89,18 @@ impl Db {
 
     pub async fn channels_of(&mut self, owner: Id, page: Page) -> Result<Vec<Channel>> {
         self.all(
-            "SELECT * FROM channels WHERE owner IN ($1 and teams) AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3",
+            "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3",
             &[&owner, &page.after.unwrap_or_default(), &page.limit],
         )
         .await
+    }
+
+    pub async fn channels_of_owners(&mut self, owners: &[Id], page: Page) -> Result<Vec<Channel>> {
+        let mut channels = Vec::new();
+        for owner in owners {
+            channels.extend(self.channels_of(*owner, page).await?);
+        }
+        Ok(first_by_key(channels, page.limit, |channel| channel.id))
     }
 
     /// The channels for which the outbox has work, soonest first, but for those that a node other

@@ -9,7 +9,7 @@ use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat};
 use crate::model::{Id, Namespaces, Span, Time};
 use crate::qoi::Expectation;
 use crate::store::db::columns::{Column, Record, record};
-use crate::store::db::statements::row;
+use crate::store::db::statements::{first_by_key, row};
 use crate::store::{Db, Page, Result, Tx};
 use crate::xpath::{SyntaxError, XPath};
 
@@ -154,14 +154,15 @@ impl Db {
 
     pub async fn subscriptions_of(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         page: Page,
     ) -> Result<Vec<SubscriptionRecord>> {
-        self.all(
-            "SELECT * FROM subscriptions WHERE owner IN ($1 and teams) AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3",
-            &[&owner, &page.after.unwrap_or_default(), &page.limit],
-        )
-        .await
+        let sql = "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3";
+        let after = page.after.unwrap_or_default();
+        let records: Vec<SubscriptionRecord> = self
+            .all_by_owner(sql, owners, &[&after, &page.limit])
+            .await?;
+        Ok(first_by_key(records, page.limit, |record| record.id))
     }
 
     /// How many subscriptions an owner has, or with `unindexed` how many of that sort.

@@ -22,14 +22,6 @@ impl Db {
         self.all("SELECT * FROM users WHERE id IN (SELECT user_id FROM members WHERE team = $1) ORDER BY id", &[&team]).await
     }
 
-    /// The owners for whom a user may act: the user, and their teams.
-    pub async fn owners_for(&mut self, user: Id) -> Result<Vec<Id>> {
-        let teams = self.teams_of(user).await?;
-        Ok(std::iter::once(user)
-            .chain(teams.iter().map(|team| team.id))
-            .collect())
-    }
-
     /// The addresses of the active people behind an owner: the user, or the team's members.
     pub async fn addresses_of(&mut self, owner: Id) -> Result<Vec<String>> {
         self.values(

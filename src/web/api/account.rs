@@ -13,10 +13,12 @@ use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Paramete
 use super::{Answer, Created, Routes};
 use crate::engine::Frequency;
 use crate::model::{Span, Time};
-use crate::services::{ProfileChange, UserChange};
-use crate::store::{Owner, Standing, User};
+use crate::services::administration::{self, UserChange};
+use crate::services::profile::{self, Owner, ProfileChange};
+use crate::services::users::{Standing, User};
+use crate::services::{registration, sessions};
 use crate::web::body::{Body, read_json};
-use crate::web::pages::Client;
+use crate::web::client::Client;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
@@ -76,14 +78,14 @@ fn show_account(app: &App, user: User, owner: Owner) -> Json<Account> {
 /// Read your account
 #[utoipa::path(get, path = "/account", tag = "account", responses((status = OK, body = Account)))]
 async fn get_account(State(app): Shared, Caller(user): Caller) -> Answer<Account> {
-    let owner = app.store.read().await?.owner(user.id).await?;
+    let owner = profile::get(&app.services, &user).await?;
     Ok(show_account(&app, user, owner))
 }
 
 /// Change the pace of your reports, or your time zone
 #[utoipa::path(patch, path = "/account", tag = "account", request_body = ProfileChange, responses((status = OK, body = Account)))]
 async fn change_account(State(app): Shared, Caller(user): Caller, body: Body) -> Answer<Account> {
-    let owner = app.services.change_profile(&user, body.json()?).await?;
+    let owner = profile::change(&app.services, &user, body.json()?).await?;
     Ok(show_account(&app, user, owner))
 }
 
@@ -104,9 +106,7 @@ async fn delete_account(
     body: Body,
 ) -> Done {
     let AccountDeletion { password } = body.json()?;
-    app.services
-        .delete_account(&user, &password, client)
-        .await?;
+    profile::delete_account(&app.services, &user, &password, client).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -128,9 +128,7 @@ async fn change_password(
     body: Body,
 ) -> Done {
     let PasswordChange { current, password } = body.json()?;
-    app.services
-        .change_password(&user, &current, &password, client)
-        .await?;
+    sessions::change_password(&app.services, &user, &current, &password, client).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -150,7 +148,7 @@ async fn request_registration(
     body: Result<Bytes, BytesRejection>,
 ) -> Done {
     let EmailAddress { email } = read_json(&body?)?;
-    app.services.request_registration(&email, client).await?;
+    registration::request(&app.services, &email, client).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -162,7 +160,7 @@ async fn request_password_reset(
     body: Result<Bytes, BytesRejection>,
 ) -> Done {
     let EmailAddress { email } = read_json(&body?)?;
-    app.services.request_reset(&email, client).await?;
+    sessions::request_reset(&app.services, &email, client).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -178,17 +176,14 @@ struct UserSearch {
 #[utoipa::path(get, path = "/users", tag = "users", params(UserSearch, PageParameters), responses((status = OK, body = List<ShownUser>)))]
 async fn list_users(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(admin): AdminCaller,
     Parameters(search): Parameters<UserSearch>,
     paging: Paging,
 ) -> Answer<List<ShownUser>> {
     let text = search.q.unwrap_or_default();
-    let users = app
-        .store
-        .read()
-        .await?
-        .users(&text, search.state, paging.page())
-        .await?;
+    let users =
+        administration::list_users(&app.services, &admin, &text, search.state, paging.page())
+            .await?;
     Ok(Json(paging.list(
         &app,
         users,
@@ -205,7 +200,7 @@ async fn invite_user(
     body: Body,
 ) -> Created<ShownUser> {
     let EmailAddress { email } = body.json()?;
-    let user = app.services.invite(&admin, &email).await?;
+    let user = administration::invite(&app.services, &admin, &email).await?;
     Ok((StatusCode::CREATED, Json(show_user(&app, user))))
 }
 
@@ -213,17 +208,21 @@ async fn invite_user(
 #[utoipa::path(patch, path = "/users/{id}", tag = "users", params(("id" = String, Path)), request_body = UserChange, responses((status = OK, body = ShownUser)))]
 async fn change_user(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(admin): AdminCaller,
     PathId(id): PathId,
     body: Body,
 ) -> Answer<ShownUser> {
-    let user = app.services.change_user(id, body.json()?).await?;
+    let user = administration::change_user(&app.services, &admin, id, body.json()?).await?;
     Ok(Json(show_user(&app, user)))
 }
 
 /// Delete a user, with all that is theirs (admins)
 #[utoipa::path(delete, path = "/users/{id}", tag = "users", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_user(State(app): Shared, _: AdminCaller, PathId(id): PathId) -> Done {
-    app.services.delete_user(id).await?;
+async fn delete_user(
+    State(app): Shared,
+    AdminCaller(admin): AdminCaller,
+    PathId(id): PathId,
+) -> Done {
+    administration::delete_user(&app.services, &admin, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -10,10 +10,10 @@ use super::extract::{Caller, List, PageParameters, Parameters, Segments};
 use super::{Answer, Routes};
 use crate::explain::builder::Kind;
 use crate::model::Namespaces;
+use crate::services::things::{self, EventType, Explorer, FoundThings, MatchPreview};
 use crate::web::Shared;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::survey::{EventType, Found, Preview, Survey};
 
 const MAX_SAMPLES: usize = 20;
 
@@ -32,7 +32,7 @@ async fn list_types(
     Caller(user): Caller,
     Parameters(page): Parameters<PageParameters>,
 ) -> Answer<List<EventType>> {
-    page.portion(Survey::new(&app, &user).await?.types)
+    page.portion(Explorer::new(&app.services, &user).await?.types)
         .map(Json)
 }
 
@@ -70,9 +70,9 @@ async fn get_type(
     Caller(user): Caller,
     Segments(name): Segments<String>,
 ) -> Answer<TypeWithFields> {
-    let survey = Survey::new(&app, &user).await?;
-    let event_type = survey.named(&name)?.clone();
-    let learned = survey.fields(Some(&name)).await?;
+    let explorer = Explorer::new(&app.services, &user).await?;
+    let event_type = explorer.named(&name)?.clone();
+    let learned = explorer.fields(Some(&name)).await?;
     let fields = learned.all().into_iter().map(|field| Field {
         path: field.path.clone(),
         namespace: field.namespace.clone(),
@@ -107,19 +107,27 @@ struct ThingParameters {
 }
 
 /// List or search things
-#[utoipa::path(get, path = "/things", tag = "things", params(ThingParameters, PageParameters), responses((status = OK, body = Found)))]
+#[utoipa::path(get, path = "/things", tag = "things", params(ThingParameters, PageParameters), responses((status = OK, body = FoundThings)))]
 async fn list_things(
     State(app): Shared,
     Caller(user): Caller,
     Parameters(asked): Parameters<ThingParameters>,
     Parameters(page): Parameters<PageParameters>,
-) -> Answer<Found> {
-    let (survey, event_type) = (Survey::new(&app, &user).await?, asked.event_type.as_deref());
-    event_type.map(|name| survey.named(name)).transpose()?;
+) -> Answer<FoundThings> {
+    let (explorer, event_type) = (
+        Explorer::new(&app.services, &user).await?,
+        asked.event_type.as_deref(),
+    );
+    event_type.map(|name| explorer.named(name)).transpose()?;
     Ok(Json(
-        survey
-            .search(event_type, &asked.q, page.after.as_deref(), page.limit()?)
-            .await?,
+        things::search(
+            &explorer,
+            event_type,
+            &asked.q,
+            page.after.as_deref(),
+            page.limit()?,
+        )
+        .await?,
     ))
 }
 
@@ -143,23 +151,24 @@ struct PreviewRequest {
 ///
 /// Nothing is saved. Among many things it stops after a short time: repeat the request with
 /// `after` until `next` is null.
-#[utoipa::path(post, path = "/preview", tag = "subscriptions", request_body = PreviewRequest, responses((status = OK, body = Preview)))]
+#[utoipa::path(post, path = "/preview", tag = "subscriptions", request_body = PreviewRequest, responses((status = OK, body = MatchPreview)))]
 async fn preview_subscription(
     State(app): Shared,
     Caller(user): Caller,
     body: Body,
-) -> Answer<Preview> {
+) -> Answer<MatchPreview> {
     let asked: PreviewRequest = body.json()?;
     let xpath = app
         .services
         .language
         .parse(&asked.xpath, &asked.namespaces, asked.strict);
     let xpath = xpath.map_err(|error| Problem::invalid(format!("xpath: {error}")))?;
-    let (survey, event_type) = (Survey::new(&app, &user).await?, asked.event_type.as_deref());
-    event_type.map(|name| survey.named(name)).transpose()?;
+    let (explorer, event_type) = (
+        Explorer::new(&app.services, &user).await?,
+        asked.event_type.as_deref(),
+    );
+    event_type.map(|name| explorer.named(name)).transpose()?;
     Ok(Json(
-        survey
-            .preview(&xpath, event_type, asked.after.as_deref())
-            .await?,
+        things::preview(&explorer, &xpath, event_type, asked.after.as_deref()).await?,
     ))
 }

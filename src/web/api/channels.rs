@@ -11,8 +11,8 @@ use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
 use crate::model::{ChannelKind, Time};
-use crate::services::{ChannelChange, NewChannel};
-use crate::store::{Channel, ChannelState, User};
+use crate::services::channels::{self, Channel, ChannelChange, ChannelState, NewChannel};
+use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -111,12 +111,7 @@ async fn list_channels(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let channels = app
-        .store
-        .read()
-        .await?
-        .channels_of(user.id, paging.page())
-        .await?;
+    let channels = channels::list(&app.services, &user, paging.page()).await?;
     Ok(Json(paging.list(
         &app,
         channels,
@@ -148,19 +143,18 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
     }
     let address = address
         .ok_or_else(|| Problem::invalid(format!("{key}: a channel of kind {kind} needs one")))?;
-    let channel = app
-        .services
-        .add_channel(
-            &user,
-            NewChannel {
-                team,
-                kind,
-                name,
-                address,
-                token,
-            },
-        )
-        .await?;
+    let channel = channels::add(
+        &app.services,
+        &user,
+        NewChannel {
+            team,
+            kind,
+            name,
+            address,
+            token,
+        },
+    )
+    .await?;
     Ok((
         StatusCode::CREATED,
         Json(show_with_secret(&app, &user, channel)),
@@ -177,7 +171,7 @@ async fn get_channel(
     Ok(Json(show(
         &app,
         &user,
-        app.services.channel(&user, id).await?,
+        channels::get(&app.services, &user, id).await?,
     )))
 }
 
@@ -195,9 +189,7 @@ async fn change_channel(
     Ok(Json(show(
         &app,
         &user,
-        app.services
-            .change_channel(&user, id, ChannelChange { name, enabled })
-            .await?,
+        channels::change(&app.services, &user, id, ChannelChange { name, enabled }).await?,
     )))
 }
 
@@ -208,7 +200,7 @@ async fn delete_channel(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.services.delete_channel(&user, id).await?;
+    channels::delete(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -224,7 +216,7 @@ async fn rotate_secret(
     Ok(Json(show_with_secret(
         &app,
         &user,
-        app.services.rotate_secret(&user, id).await?,
+        channels::rotate_secret(&app.services, &user, id).await?,
     )))
 }
 
@@ -244,7 +236,7 @@ async fn test_channel(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<TestResult> {
-    let trial = app.services.test_channel(&user, id).await?;
+    let trial = channels::test(&app.services, &user, id).await?;
     Ok(Json(TestResult {
         delivered: trial.delivered,
         detail: trial.detail,

@@ -11,14 +11,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Bearer, Caller, Segments};
+use super::extract::{Caller, Segments};
 use super::{Answer, Created, Routes};
-use crate::engine::health;
+
 use crate::model::Time;
 use crate::qoi::{Advice, Declaration};
 use crate::runtime::Feed;
+use crate::services::access::Bearer;
+use crate::services::things;
 use crate::sources::Kind;
-use crate::store::{Purpose, Store};
+use crate::store::Store;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -55,12 +57,7 @@ impl FromRequestParts<Arc<App>> for Publisher {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let bearer = Bearer::from_request_parts(parts, app).await?;
         let Segments::<String>(name) = Segments::from_request_parts(parts, app).await?;
-        let is_its_own = bearer.token.purpose == Purpose::Push && bearer.token.subject == name;
-        if !is_its_own && !bearer.is_admin() {
-            return Err(Problem::forbidden(
-                "this takes an admin's token, or the source's own",
-            ));
-        }
+        bearer.check_push(&name)?;
         app.require_ready()?;
         app.feed(&name).await.map(Self)
     }
@@ -172,16 +169,7 @@ async fn get_event(
     Caller(user): Caller,
     Segments((event_type, key)): Segments<(String, String)>,
 ) -> Result<impl IntoResponse, Problem> {
-    if event_type == health::EVENT_TYPE && !user.admin {
-        return Err(Problem::forbidden("the health of sources is for admins"));
-    }
-    let xml = app
-        .store
-        .read()
-        .await?
-        .present_event(&event_type, &key)
-        .await?;
-    let xml = xml.ok_or_else(|| Problem::not_found("thing"))?;
+    let xml = things::latest_event(&app.services, &user, &event_type, &key).await?;
     Ok((
         [(header::CONTENT_TYPE, "application/xml; charset=utf-8")],
         xml,

@@ -10,22 +10,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::model::Id;
-use crate::services::tokens;
-use crate::store::{Page, Purpose, Token, User};
+use crate::services::access::{AdminRights, Bearer};
+use crate::services::users::User;
+use crate::services::{Page, tokens};
 use crate::web::App;
 use crate::web::problem::Problem;
-
-/// A valid token for the API, for pushes or for metrics.
-pub(in crate::web) struct Bearer {
-    pub token: Token,
-    pub user: Option<User>,
-}
-
-impl Bearer {
-    pub fn is_admin(&self) -> bool {
-        self.user.as_ref().is_some_and(|user| user.admin)
-    }
-}
 
 impl FromRequestParts<Arc<App>> for Bearer {
     type Rejection = Problem;
@@ -40,17 +29,8 @@ impl FromRequestParts<Arc<App>> for Bearer {
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or_else(|| unauthorized("send a token, as in Authorization: Bearer TOKEN"))?;
-        let invalid = || unauthorized("the token is not valid");
-        let mut db = app.store.read().await?;
-        let token = tokens::find(&mut db, secret.trim())
-            .await?
-            .ok_or_else(invalid)?;
-        let user = match token.purpose {
-            Purpose::Api => Some(tokens::holder(&mut db, &token).await?.ok_or_else(invalid)?),
-            Purpose::Push | Purpose::Metrics => None,
-            _ => return Err(invalid()),
-        };
-        Ok(Self { token, user })
+        let bearer = tokens::bearer(&app.services, secret.trim()).await?;
+        bearer.ok_or_else(|| unauthorized("the token is not valid"))
     }
 }
 
@@ -61,25 +41,24 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let user = Bearer::from_request_parts(parts, app).await?.user;
-        user.map(Self)
-            .ok_or_else(|| Problem::forbidden("this takes a user's token"))
+        Ok(Self(
+            Bearer::from_request_parts(parts, app).await?.into_user()?,
+        ))
     }
 }
 
 /// A [`Caller`] who is an admin.
-pub(super) struct AdminCaller(pub User);
+pub(super) struct AdminCaller(pub AdminRights);
 
 impl FromRequestParts<Arc<App>> for AdminCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let user = Bearer::from_request_parts(parts, app)
-            .await?
-            .user
-            .filter(|user| user.admin);
-        user.map(Self)
-            .ok_or_else(|| Problem::forbidden("this takes an admin's token"))
+        Ok(Self(
+            Bearer::from_request_parts(parts, app)
+                .await?
+                .admin_rights()?,
+        ))
     }
 }
 
@@ -207,39 +186,5 @@ impl Paging {
             items: rows.into_iter().map(show).collect(),
             next,
         }
-    }
-}
-
-impl App {
-    /// An owner as the `team` of something that this user sees.
-    pub(in crate::web) fn show_team(&self, user: &User, owner: Id) -> Option<String> {
-        (owner != user.id).then(|| self.show_id(owner))
-    }
-
-    pub(in crate::web) fn show_id(&self, id: Id) -> String {
-        self.store.id_prefix().show(id)
-    }
-
-    /// Another installation's ID names no `what` here.
-    pub(in crate::web) fn read_id(&self, text: &str, what: &'static str) -> Result<Id, Problem> {
-        let id = self.store.id_prefix().read(text);
-        id.ok_or_else(|| Problem::not_found(what))
-    }
-
-    /// The ID after which a list goes on.
-    pub(in crate::web) fn read_cursor(&self, text: Option<&str>) -> Result<Option<Id>, Problem> {
-        let read = |text| {
-            self.store
-                .id_prefix()
-                .read(text)
-                .ok_or_else(Problem::bad_cursor)
-        };
-        text.map(read).transpose()
-    }
-
-    /// The team that a request names, if any. An unknown one is refused where it is used.
-    pub(in crate::web) fn read_team(&self, text: Option<&str>) -> Option<Id> {
-        let text = text.filter(|text| !text.is_empty())?;
-        Some(self.store.id_prefix().read_or_none(text))
     }
 }

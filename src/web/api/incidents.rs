@@ -10,10 +10,11 @@ use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Routes};
 use crate::engine::{Ending, Latest};
 use crate::model::{Id, Time};
-use crate::store::history::Selection;
-use crate::store::{IncidentFilter, ListedIncident};
+use crate::services::incident_history;
+use crate::services::incidents::{self, IncidentFilter, ListedIncident, Selection};
 use crate::web::body::Body;
-use crate::web::problem::Problem;
+use crate::web::pages::timeline;
+
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -127,11 +128,7 @@ async fn list_incidents(
     Parameters(criteria): Parameters<Criteria>,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let mut db = app.store.read().await?;
-    let owners = db.owners_for(user.id).await?;
-    let incidents = db
-        .incidents_of(&owners, criteria.state, paging.page())
-        .await?;
+    let incidents = incidents::list(&app.services, &user, criteria.state, paging.page()).await?;
     Ok(Json(paging.list(
         &app,
         incidents,
@@ -147,12 +144,9 @@ async fn get_incident(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<Shown> {
-    let mut db = app.store.read().await?;
-    let owners = db.owners_for(user.id).await?;
-    let incident = db.incident(&owners, id).await?;
     Ok(Json(show(
         &app,
-        incident.ok_or_else(|| Problem::not_found("incident"))?,
+        incidents::get(&app.services, &user, id).await?,
     )))
 }
 
@@ -168,15 +162,8 @@ async fn acknowledge_incident(
 ) -> Answer<Shown> {
     let NewAcknowledgement { comment, until } = body.json()?;
     let comment = comment.unwrap_or_default();
-    let incident = app
-        .services
-        .acknowledge(user.id, &[id], &user.email, &comment, until)
-        .await?
-        .pop();
-    Ok(Json(show(
-        &app,
-        incident.ok_or_else(|| Problem::not_found("incident"))?,
-    )))
+    let incident = incidents::acknowledge(&app.services, &user, id, &comment, until).await?;
+    Ok(Json(show(&app, incident)))
 }
 
 /// Close an incident that is kept open although its thing no longer matches
@@ -188,7 +175,7 @@ async fn close_incident(
 ) -> Answer<Shown> {
     Ok(Json(show(
         &app,
-        app.services.close_incident(&user, id).await?,
+        incidents::close(&app.services, &user, id).await?,
     )))
 }
 
@@ -224,7 +211,8 @@ async fn get_timeline(
     PathId(id): PathId,
     Parameters(page): Parameters<PageParameters>,
 ) -> Answer<List<TimelineStep>> {
-    let steps = app.dossier(user.id, id).await?.timeline(Time::now());
+    let history = incident_history::get(&app.services, &user, id).await?;
+    let steps = timeline(&history, Time::now());
     let steps = steps.into_iter().map(|step| {
         let deliveries = step
             .deliveries
@@ -284,9 +272,8 @@ async fn acknowledge_incidents(
             .push((app.read_id(id, "subscription")?, Id::LAST));
     }
     let comment = asked.comment.unwrap_or_default();
-    let acknowledged = app
-        .services
-        .acknowledge_selection(&user, selection, &comment, asked.until)
-        .await?;
+    let acknowledged =
+        incidents::acknowledge_selection(&app.services, &user, selection, &comment, asked.until)
+            .await?;
     Ok(Json(AcknowledgedCount { acknowledged }))
 }

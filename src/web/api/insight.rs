@@ -10,9 +10,10 @@ use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Paramete
 use super::{Answer, Routes};
 use crate::model::{Span, Time};
 use crate::qoi::{Expectation, Forecast, Profile};
-use crate::store::quality::LoggedAdaptation;
+use crate::services::cluster::{self, ClusterStatus};
+use crate::services::quality::{self, LoggedAdaptation};
+use crate::web::Shared;
 use crate::web::body::Body;
-use crate::web::{Shared, cluster};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -52,11 +53,11 @@ struct Peer {
 #[utoipa::path(get, path = "/quality/{type}", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<Profile>)))]
 async fn list_profiles(
     State(app): Shared,
-    _: Caller,
+    Caller(user): Caller,
     Segments(event_type): Segments<String>,
     Parameters(page): Parameters<PageParameters>,
 ) -> Answer<List<Profile>> {
-    page.portion(app.runtime.profiles(&event_type).await?)
+    page.portion(quality::profiles(&app.services, &user, &event_type).await?)
         .map(Json)
 }
 
@@ -64,16 +65,11 @@ async fn list_profiles(
 #[utoipa::path(get, path = "/quality/{type}/adaptations", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<Adaptation>)))]
 async fn list_adaptations(
     State(app): Shared,
-    _: Caller,
+    Caller(user): Caller,
     Segments(event_type): Segments<String>,
     paging: Paging,
 ) -> Answer<List<Adaptation>> {
-    let log = app
-        .store
-        .read()
-        .await?
-        .adaptations(&event_type, None, paging.page())
-        .await?;
+    let log = quality::adaptations(&app.services, &user, &event_type, None, paging.page()).await?;
     let show = |LoggedAdaptation { entry, .. }| Adaptation {
         at: entry.at,
         mechanism: entry.mechanism.into_str(),
@@ -92,9 +88,10 @@ async fn dry_run(
     Segments(event_type): Segments<String>,
     body: Body,
 ) -> Answer<Forecast> {
-    app.dry_run(user.id, &event_type, body.json::<Trial>()?.expectations)
-        .await
-        .map(Json)
+    let expectations = body.json::<Trial>()?.expectations;
+    Ok(Json(
+        quality::dry_run(&app.services, &user, None, &event_type, expectations).await?,
+    ))
 }
 
 /// List the federation's other nodes
@@ -116,7 +113,7 @@ async fn list_peers(
 }
 
 /// Read the cluster's nodes, their leases, and what is waiting
-#[utoipa::path(get, path = "/cluster", tag = "cluster", responses((status = OK, body = cluster::Overview)))]
-async fn get_cluster(State(app): Shared, _: AdminCaller) -> Answer<cluster::Overview> {
-    Ok(Json(app.cluster().await?))
+#[utoipa::path(get, path = "/cluster", tag = "cluster", responses((status = OK, body = ClusterStatus)))]
+async fn get_cluster(State(app): Shared, AdminCaller(admin): AdminCaller) -> Answer<ClusterStatus> {
+    Ok(Json(cluster::status(&app.services, &admin).await?))
 }

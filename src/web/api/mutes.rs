@@ -10,8 +10,8 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::model::Time;
-use crate::services::NewMute;
-use crate::store::{Mute, User};
+use crate::services::mutes::{self, Mute, NewMute};
+use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -84,7 +84,7 @@ async fn list_mutes(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let mutes = app.services.mutes(&user).await?;
+    let mutes = mutes::list(&app.services, &user).await?;
     let show = |mute| show(&app, &user, mute);
     Ok(Json(paging.list_among(&app, mutes, |mute| mute.id, show)))
 }
@@ -103,19 +103,18 @@ async fn add_mute(State(app): Shared, Caller(user): Caller, body: Body) -> Creat
         ends_at,
     } = body.json()?;
     let team = app.read_team(team.as_deref());
-    let mute = app
-        .services
-        .add_mute(
-            &user,
-            NewMute {
-                team,
-                xpath,
-                comment,
-                starts_at,
-                ends_at,
-            },
-        )
-        .await?;
+    let mute = mutes::add(
+        &app.services,
+        &user,
+        NewMute {
+            team,
+            xpath,
+            comment,
+            starts_at,
+            ends_at,
+        },
+    )
+    .await?;
     Ok((StatusCode::CREATED, Json(show(&app, &user, mute))))
 }
 
@@ -126,6 +125,6 @@ async fn end_mute(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.services.end_mute(&user, id).await?;
+    mutes::end(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,7 +1,5 @@
 //! The history of reports.
 
-use std::collections::{BTreeSet, HashMap};
-
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
@@ -13,9 +11,13 @@ use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
 use super::{Answer, Routes};
 use crate::engine::Detail;
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::history::{Search, Table};
-use crate::store::{Attempt, Page, ReportRecord, ReportState, ReportedNotice, User};
-use crate::web::pages::Reader;
+use crate::services::Page;
+use crate::services::export::Table;
+use crate::services::reports::{
+    self, Attempt, ReportRecord, ReportState, ReportSummary, ReportedNotice, Search,
+};
+use crate::services::users::User;
+use crate::web::export::{Reader, history_csv};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
@@ -89,9 +91,6 @@ struct ShownEvent {
 }
 
 fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
-    let own = attempts
-        .iter()
-        .filter(|attempt| attempt.report == report.id);
     Shown {
         id: app.show_id(report.id),
         channel: app.show_id(report.channel),
@@ -99,7 +98,8 @@ fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
         notices: report.notices,
         state: report.state,
         next_attempt_at: (report.state == ReportState::Pending).then_some(report.schedule.due_at),
-        attempts: own
+        attempts: attempts
+            .iter()
             .map(|attempt| ShownAttempt {
                 at: attempt.at,
                 delivered: attempt.delivered,
@@ -110,13 +110,8 @@ fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
 }
 
 async fn find(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
-    let mut db = app.store.read().await?;
-    let owners = db.owners_for(user.id).await?;
-    let report = db
-        .owned_report(&owners, id)
-        .await?
-        .ok_or_else(|| Problem::not_found("report"))?;
-    Ok(show(app, report, &db.attempts(&[id]).await?))
+    let (report, attempts) = reports::get(&app.services, user, id).await?;
+    Ok(show(app, report, &attempts))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -156,22 +151,12 @@ async fn list_reports(
         after: app.read_cursor(asked.after.as_deref())?,
         limit: asked.limit()? as i64,
     };
-    let mut db = app.store.read().await?;
-    let found = db
-        .search_reports(user.id, &criteria.search(&app)?, page)
-        .await?;
-    let ids: Vec<Id> = found
-        .reports
-        .iter()
-        .map(|listed| listed.report.id)
-        .collect();
-    let attempts = db.attempts(&ids).await?;
-    let reports = found.reports.into_iter().map(|listed| listed.report);
+    let (found, next) =
+        reports::search(&app.services, &user, &criteria.search(&app)?, page, 0).await?;
+    let show = |found: ReportSummary| show(&app, found.listed.report, &found.attempts);
     Ok(Json(List {
-        items: reports
-            .map(|report| show(&app, report, &attempts))
-            .collect(),
-        next: found.next.map(|id| app.show_id(id)),
+        items: found.into_iter().map(show).collect(),
+        next: next.map(|id| app.show_id(id)),
     }))
 }
 
@@ -194,8 +179,9 @@ async fn export_reports(
     Parameters(layout): Parameters<Layout>,
 ) -> Result<Response, Problem> {
     let search = criteria.search(&app)?;
-    Ok(app.export_history(
-        user.id,
+    Ok(history_csv(
+        app,
+        user,
         search,
         layout.table.unwrap_or_default(),
         Reader::Program,
@@ -216,22 +202,18 @@ async fn list_notices(
     PathId(id): PathId,
     paging: Paging,
 ) -> Answer<List<ShownNotice>> {
-    find(&app, &user, id).await?;
-    let mut db = app.store.read().await?;
-    let notices = db.notices_of_report(id, paging.page()).await?;
-    let named: BTreeSet<Id> = notices.iter().map(|notice| notice.subscription).collect();
-    let named = db.subscriptions_by_id(&Vec::from_iter(named)).await?;
-    let names: HashMap<Id, String> = named
-        .into_iter()
-        .map(|record| (record.id, record.settings.name))
-        .collect();
+    let (notices, subscriptions) =
+        reports::notices(&app.services, &user, id, paging.page()).await?;
     let show = |notice: ReportedNotice| ShownNotice {
         id: app.show_id(notice.id),
         kind: notice.kind,
         at: notice.at,
         subscription: NamedSubscription {
             id: app.show_id(notice.subscription),
-            name: names.get(&notice.subscription).cloned().unwrap_or_default(),
+            name: subscriptions
+                .get(&notice.subscription)
+                .map(|record| record.settings.name.clone())
+                .unwrap_or_default(),
         },
         incident: notice.incident.map(|id| app.show_id(id)),
         degraded: notice.degraded,
@@ -252,6 +234,6 @@ async fn replay_report(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Answer<Shown> {
-    app.services.replay(&user, id).await?;
+    reports::replay(&app.services, &user, id).await?;
     find(&app, &user, id).await.map(Json)
 }

@@ -1,7 +1,5 @@
 //! Subscriptions, and their form in JSON.
 
-use std::collections::HashMap;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -14,11 +12,13 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
-use crate::model::{Id, IdPrefix, Namespaces, Span, Time};
-use crate::qoi::{self, Expectation, Feedback};
-use crate::runtime::Assessment;
-use crate::services::{DefaultChannels, Refusal};
-use crate::store::{Subscription, SubscriptionRecord};
+use crate::model::{IdPrefix, Namespaces, Span, Time};
+use crate::qoi::{Expectation, Feedback};
+use crate::services::ServiceError;
+use crate::services::channels::{self, DefaultChannels};
+use crate::services::quality::{self, Assessment, Assessments};
+use crate::services::subscriptions::{self, Subscription, SubscriptionRecord};
+
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -190,55 +190,8 @@ struct SubscriptionStatus {
     satisfied_share: Option<f64>,
 }
 
-/// How the expectations of some subscriptions stand.
-pub(in crate::web) struct Assessments(HashMap<Id, Assessment>);
-
-impl Assessments {
-    pub fn take(&mut self, record: &SubscriptionRecord) -> Assessment {
-        let written = &record.settings.expectations;
-        let known = self
-            .0
-            .remove(&record.id)
-            .filter(|known| known.expectations.len() == written.len());
-        // The controller is starting, or has not seen them yet.
-        let pending = |expectation| Feedback {
-            expectation,
-            state: qoi::State::Pending,
-            reasons: Vec::new(),
-            cause: None,
-        };
-        known.unwrap_or_else(|| Assessment {
-            expectations: written.iter().cloned().map(pending).collect(),
-            satisfied_share: None,
-        })
-    }
-}
-
-impl App {
-    pub(in crate::web) async fn assess(&self, records: &[SubscriptionRecord]) -> Assessments {
-        let expectant = records
-            .iter()
-            .filter(|record| !record.settings.expectations.is_empty());
-        Assessments(
-            self.runtime
-                .assess(expectant.map(|record| record.id).collect())
-                .await,
-        )
-    }
-
-    /// Lets the controller decide on these subscriptions' expectations before they are shown.
-    pub(in crate::web) async fn negotiate_for(&self, records: &[SubscriptionRecord]) {
-        if records
-            .iter()
-            .any(|record| !record.settings.expectations.is_empty())
-        {
-            self.runtime.negotiate().await;
-        }
-    }
-}
-
 async fn show_one(app: &App, record: SubscriptionRecord) -> Shown {
-    let mut assessments = app.assess(std::slice::from_ref(&record)).await;
+    let mut assessments = quality::assess(&app.services, std::slice::from_ref(&record)).await;
     show(app, &mut assessments, record)
 }
 
@@ -246,10 +199,10 @@ fn show(app: &App, assessments: &mut Assessments, record: SubscriptionRecord) ->
     let Assessment {
         expectations: feedback,
         satisfied_share,
-    } = assessments.take(&record);
+    } = assessments.remove_or_pending(&record);
     Shown {
         id: app.show_id(record.id),
-        settings: Settings::with(record.settings, feedback, app.store.id_prefix()),
+        settings: Settings::with(record.settings, feedback, app.services.id_prefix()),
         status: SubscriptionStatus {
             created_at: record.created_at,
             indexed: !record.unindexed,
@@ -274,13 +227,8 @@ async fn list_subscriptions(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let records = app
-        .store
-        .read()
-        .await?
-        .subscriptions_of(user.id, paging.page())
-        .await?;
-    let mut assessments = app.assess(&records).await;
+    let records = subscriptions::list(&app.services, &user, paging.page()).await?;
+    let mut assessments = quality::assess(&app.services, &records).await;
     Ok(Json(paging.list(
         &app,
         records,
@@ -301,13 +249,13 @@ async fn add_subscriptions(State(app): Shared, Caller(user): Caller, body: Body)
     } else {
         vec![body.json()?]
     };
-    let defaults = app.services.default_channels(&user).await?;
+    let defaults = channels::defaults(&app.services, &user).await?;
     let all = all
         .into_iter()
-        .map(|settings| settings.into_subscription(app.store.id_prefix(), &defaults));
-    let records = app.services.add_subscriptions(&user, all.collect()).await?;
-    app.negotiate_for(&records).await;
-    let mut assessments = app.assess(&records).await;
+        .map(|settings| settings.into_subscription(app.services.id_prefix(), &defaults));
+    let records = subscriptions::add(&app.services, &user, all.collect()).await?;
+    quality::negotiate(&app.services, &records).await;
+    let mut assessments = quality::assess(&app.services, &records).await;
     let mut shown: Vec<Shown> = records
         .into_iter()
         .map(|record| show(&app, &mut assessments, record))
@@ -326,7 +274,7 @@ async fn get_subscription(
     PathId(id): PathId,
 ) -> Answer<Shown> {
     Ok(Json(
-        show_one(&app, app.services.subscription(&user, id).await?).await,
+        show_one(&app, subscriptions::get(&app.services, &user, id).await?).await,
     ))
 }
 
@@ -341,20 +289,20 @@ async fn change_subscription(
     body: Body,
 ) -> Answer<Shown> {
     let changes: Map<String, Value> = body.json()?;
-    let defaults = app.services.default_channels(&user).await?;
-    let prefix = app.store.id_prefix();
+    let defaults = channels::defaults(&app.services, &user).await?;
+    let prefix = app.services.id_prefix();
     let edit = |subscription: &mut Subscription| {
         let mut merged = serde_json::json!(Settings::of(subscription.clone(), prefix));
         for (key, value) in changes {
             merged[key] = value;
         }
         let settings: Settings = serde_path_to_error::deserialize(merged)
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+            .map_err(|error| ServiceError::Invalid(error.to_string()))?;
         *subscription = settings.into_subscription(prefix, &defaults);
         Ok(())
     };
-    let record = app.services.edit_subscription(&user, id, edit).await?;
-    app.negotiate_for(std::slice::from_ref(&record)).await;
+    let record = subscriptions::edit(&app.services, &user, id, edit).await?;
+    quality::negotiate(&app.services, std::slice::from_ref(&record)).await;
     Ok(Json(show_one(&app, record).await))
 }
 
@@ -367,6 +315,6 @@ async fn delete_subscription(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.services.delete_subscription(&user, id).await?;
+    subscriptions::delete(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

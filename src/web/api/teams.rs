@@ -10,9 +10,10 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId, Segments};
 use super::{Answer, Created, Routes};
 use crate::engine::Frequency;
-use crate::model::Span;
-use crate::services::ProfileChange;
-use crate::store::{Owner, Team};
+use crate::model::{Id, Span};
+use crate::services::profile::ProfileChange;
+use crate::services::teams::{self, TeamDetails};
+use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -67,12 +68,13 @@ struct NewMember {
     email: String,
 }
 
-async fn show(app: &App, team: Team) -> Result<Shown, Problem> {
-    let mut db = app.store.read().await?;
-    let Owner {
-        profile, time_zone, ..
-    } = db.owner(team.id).await?;
-    let members = db.members(team.id).await?.into_iter().map(|user| Member {
+async fn show(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
+    let TeamDetails {
+        team,
+        owner,
+        members,
+    } = teams::get(&app.services, user, id).await?;
+    let members = members.into_iter().map(|user| Member {
         id: app.show_id(user.id),
         email: user.email,
     });
@@ -80,9 +82,9 @@ async fn show(app: &App, team: Team) -> Result<Shown, Problem> {
         id: app.show_id(team.id),
         name: team.name,
         members: members.collect(),
-        gather: profile.gather,
-        frequency: profile.frequency,
-        time_zone,
+        gather: owner.profile.gather,
+        frequency: owner.profile.frequency,
+        time_zone: owner.time_zone,
     })
 }
 
@@ -93,11 +95,11 @@ async fn list_teams(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let teams = app.store.read().await?.teams_of(user.id).await?;
+    let teams = teams::list(&app.services, &user).await?;
     let List { items: teams, next } = paging.list_among(&app, teams, |team| team.id, |team| team);
     let mut items = Vec::new();
     for team in teams {
-        items.push(show(&app, team).await?);
+        items.push(show(&app, &user, team.id).await?);
     }
     Ok(Json(List { items, next }))
 }
@@ -105,19 +107,14 @@ async fn list_teams(
 /// Create a team
 #[utoipa::path(post, path = "/teams", tag = "teams", request_body = NewTeam, responses((status = CREATED, body = Shown)))]
 async fn add_team(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
-    let team = app
-        .services
-        .add_team(&user, &body.json::<NewTeam>()?.name)
-        .await?;
-    Ok((StatusCode::CREATED, Json(show(&app, team).await?)))
+    let team = teams::add(&app.services, &user, &body.json::<NewTeam>()?.name).await?;
+    Ok((StatusCode::CREATED, Json(show(&app, &user, team.id).await?)))
 }
 
 /// Read a team
 #[utoipa::path(get, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
 async fn get_team(State(app): Shared, Caller(user): Caller, PathId(id): PathId) -> Answer<Shown> {
-    show(&app, app.services.team(&user, id).await?)
-        .await
-        .map(Json)
+    show(&app, &user, id).await.map(Json)
 }
 
 /// Change a team's name or the pace of its reports
@@ -139,11 +136,8 @@ async fn change_team(
         frequency,
         time_zone,
     };
-    let team = app
-        .services
-        .change_team(&user, id, name.as_deref(), change)
-        .await?;
-    show(&app, team).await.map(Json)
+    let team = teams::change(&app.services, &user, id, name.as_deref(), change).await?;
+    show(&app, &user, team.id).await.map(Json)
 }
 
 /// Delete a team that has no subscriptions
@@ -153,7 +147,7 @@ async fn delete_team(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.services.delete_team(&user, id).await?;
+    teams::delete(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -167,12 +161,8 @@ async fn add_member(
     PathId(id): PathId,
     body: Body,
 ) -> Answer<Shown> {
-    app.services
-        .add_member(&user, id, &body.json::<NewMember>()?.email)
-        .await?;
-    show(&app, app.services.team(&user, id).await?)
-        .await
-        .map(Json)
+    teams::add_member(&app.services, &user, id, &body.json::<NewMember>()?.email).await?;
+    show(&app, &user, id).await.map(Json)
 }
 
 /// Take a member out of a team, or leave it
@@ -182,7 +172,7 @@ async fn remove_member(
     Caller(user): Caller,
     Segments((id, member)): Segments<(String, String)>,
 ) -> Result<StatusCode, Problem> {
-    let [id, member] = [id, member].map(|text| app.store.id_prefix().read_or_none(&text));
-    app.services.remove_member(&user, id, member).await?;
+    let [id, member] = [id, member].map(|text| app.services.id_prefix().read_or_none(&text));
+    teams::remove_member(&app.services, &user, id, member).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -10,8 +10,9 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::model::Time;
-use crate::sources::Kind;
-use crate::store::{Purpose, Token, User};
+use crate::services::tokens::{self, Purpose, Token};
+use crate::services::users::User;
+
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -55,36 +56,6 @@ fn show(app: &App, token: Token, secret: Option<String>) -> Shown {
     }
 }
 
-impl App {
-    /// Issues a token that lasts until it is revoked, if this user may have one of that purpose.
-    pub(in crate::web) async fn issue_lasting_token(
-        &self,
-        user: &User,
-        purpose: Purpose,
-        name: &str,
-    ) -> Result<(Token, String), Problem> {
-        let is_push_source = || {
-            self.runtime
-                .feed(name)
-                .is_some_and(|feed| feed.source().kind() == Kind::Push)
-        };
-        let holder = match purpose {
-            Purpose::Api => Some(user.id),
-            Purpose::Push | Purpose::Metrics if !user.admin => {
-                return Err(Problem::forbidden(
-                    "purpose: only an admin may have such a token",
-                ));
-            }
-            Purpose::Push if !is_push_source() => {
-                return Err(Problem::invalid("name: no push source has this name"));
-            }
-            Purpose::Push | Purpose::Metrics => None,
-            _ => return Err(Problem::invalid("purpose: must be api, push or metrics")),
-        };
-        Ok(self.services.issue_token(purpose, holder, name).await?)
-    }
-}
-
 /// List your tokens, and for an admin also those for pushes and metrics
 #[utoipa::path(get, path = "/tokens", tag = "tokens", params(PageParameters), responses((status = OK, body = List<Shown>)))]
 async fn list_tokens(
@@ -92,7 +63,7 @@ async fn list_tokens(
     Caller(user): Caller,
     paging: Paging,
 ) -> Answer<List<Shown>> {
-    let tokens = app.services.tokens_managed_by(&user).await?;
+    let tokens = tokens::list(&app.services, &user).await?;
     let show = |token| show(&app, token, None);
     Ok(Json(paging.list_among(
         &app,
@@ -106,9 +77,8 @@ async fn list_tokens(
 #[utoipa::path(post, path = "/tokens", tag = "tokens", request_body = NewToken, responses((status = CREATED, body = Shown)))]
 async fn add_token(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
     let NewToken { purpose, name } = body.json()?;
-    let (token, secret) = app
-        .issue_lasting_token(&user, purpose.unwrap_or(Purpose::Api), &name)
-        .await?;
+    let (token, secret) =
+        tokens::add(&app.services, &user, purpose.unwrap_or(Purpose::Api), &name).await?;
     Ok((StatusCode::CREATED, Json(show(&app, token, Some(secret)))))
 }
 
@@ -119,6 +89,17 @@ async fn revoke_token(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
-    app.services.revoke_token(&user, id).await?;
+    tokens::revoke(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+impl App {
+    pub(in crate::web) async fn issue_lasting_token(
+        &self,
+        user: &User,
+        purpose: Purpose,
+        name: &str,
+    ) -> Result<(Token, String), Problem> {
+        Ok(tokens::add(&self.services, user, purpose, name).await?)
+    }
 }

@@ -8,8 +8,8 @@ use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use tower_http::csrf::ProtectionError;
 
-use super::shell::{FLASH_COOKIE, Shell, sentence};
-use super::visitor::{read_cookie, removal};
+use super::cookies::{FLASH_COOKIE, read_cookie, removal};
+use super::shell::{Shell, sentence};
 use crate::web::{App, Shared};
 
 const LONGEST_DETAIL: usize = 64 << 10;

@@ -9,10 +9,11 @@ use serde::Deserialize;
 
 use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
 use crate::model::{Namespaces, Span, Time};
-use crate::services::{NewMute, Refusal};
-use crate::store::{Mute, Team};
+use crate::services::ServiceError;
+use crate::services::mutes::{self, Mute, NewMute};
+use crate::services::teams::{self, Team};
+use crate::services::things::{self, Explorer};
 use crate::web::problem::Problem;
-use crate::web::survey::Survey;
 use crate::web::{App, Shared};
 
 const LENGTHS: [(&str, &str); 6] = [
@@ -51,19 +52,19 @@ impl Draft {
         }
     }
 
-    fn read(&self, app: &App, zone: &TimeZone) -> Result<NewMute, Refusal> {
+    fn read(&self, app: &App, zone: &TimeZone) -> Result<NewMute, ServiceError> {
         let start = Some(self.start.trim())
             .filter(|text| !text.is_empty())
             .map(|text| {
                 let local = text
                     .parse::<jiff::civil::DateTime>()
                     .and_then(|local| zone.to_timestamp(local));
-                local
-                    .map(Time::from)
-                    .map_err(|_| Refusal::Invalid(format!("{text:?} is not a date and a time")))
+                local.map(Time::from).map_err(|_| {
+                    ServiceError::Invalid(format!("{text:?} is not a date and a time"))
+                })
             });
         let starts_at = start.transpose()?;
-        let length: Span = self.length.parse().map_err(Refusal::Invalid)?;
+        let length: Span = self.length.parse().map_err(ServiceError::Invalid)?;
         Ok(NewMute {
             team: app.read_team(Some(&self.team)),
             xpath: self.xpath.trim().to_owned(),
@@ -91,8 +92,8 @@ pub(super) async fn show(
     draft: Draft,
     refusal: Option<String>,
 ) -> Rendered {
-    let mutes = app.services.mutes(&visitor.user).await?;
-    let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
+    let mutes = mutes::list(&app.services, &visitor.user).await?;
+    let teams = teams::list(&app.services, &visitor.user).await?;
     visitor.shell.path = "/mutes".to_owned();
     render(&MutesPage {
         shell: visitor.shell,
@@ -110,7 +111,7 @@ async fn page(State(app): Shared, visitor: Visitor, Query(draft): Query<Draft>) 
 
 async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
     let outcome = match draft.read(&app, &visitor.shell.time_zone) {
-        Ok(new) => app.services.add_mute(&visitor.user, new).await,
+        Ok(new) => mutes::add(&app.services, &visitor.user, new).await,
         Err(refusal) => Err(refusal),
     };
     match refusable(outcome)? {
@@ -132,10 +133,8 @@ async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, P
         .language
         .parse(&mute.xpath, &Namespaces::new(), false)
         .map_err(Problem::invalid)?;
-    let preview = Survey::new(app, &visitor.user)
-        .await?
-        .preview(&xpath, None, None)
-        .await?;
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    let preview = things::preview(&explorer, &xpath, None, None).await?;
     Ok(match (preview.matching, preview.next) {
         (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
         (matching, None) => format!("It covers {matching} of the {} things now.", preview.things),
@@ -144,7 +143,7 @@ async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, P
 }
 
 async fn end(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.services.end_mute(&visitor.user, id).await?;
+    mutes::end(&app.services, &visitor.user, id).await?;
     redirect(
         "/mutes",
         "The mute has ended. Whatever it kept back and still matches is told now.",

@@ -1,17 +1,21 @@
 //! What every page has round its content, and the ways in which a handler answers.
 
+use std::sync::Arc;
+
 use askama::Template;
-use axum::http::StatusCode;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::tz::TimeZone;
 
-use super::visitor::cookie;
+use super::cookies::{FLASH_COOKIE, SESSION_COOKIE, cookie, read_cookie};
 use crate::model::{Id, IdPrefix, Span, Time};
-use crate::services::{self, Refusal};
-use crate::store::User;
+use crate::services::users::User;
+use crate::services::{self, ServiceError, profile, sessions};
+use crate::web::App;
 use crate::web::problem::Problem;
 
-pub(super) const FLASH_COOKIE: &str = "pathbell_flash";
 /// In bytes. Encoded, it must fit a cookie.
 const LONGEST_FLASH: usize = 1000;
 
@@ -47,7 +51,38 @@ const SECTIONS: [[(&str, &str); 3]; 2] = [
     ],
 ];
 
+impl FromRequestParts<Arc<App>> for Shell {
+    type Rejection = PageError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
+        Self::of(app, &parts.uri, &parts.headers).await
+    }
+}
+
 impl Shell {
+    pub fn of_stranger(app: &App, uri: &Uri) -> Self {
+        Self {
+            user: None,
+            path: uri.path().to_owned(),
+            has_inbox: app.settings.inbox.is_some(),
+            id_prefix: app.services.id_prefix().clone(),
+            time_zone: TimeZone::UTC,
+            flash: None,
+        }
+    }
+
+    pub async fn of(app: &App, uri: &Uri, headers: &HeaderMap) -> Result<Self, PageError> {
+        let mut shell = Self::of_stranger(app, uri);
+        shell.flash = read_cookie(headers, FLASH_COOKIE);
+        if let Some(secret) = read_cookie(headers, SESSION_COOKIE)
+            && let Some(user) = sessions::user(&app.services, &secret).await?
+        {
+            shell.time_zone = profile::get(&app.services, &user).await?.zone();
+            shell.user = Some(user);
+        }
+        Ok(shell)
+    }
+
     /// The pages of this one's section, if it is in one.
     pub fn tabs(&self) -> Vec<Link> {
         let section = SECTIONS.into_iter().find(|section| {
@@ -128,6 +163,7 @@ impl Shell {
     }
 }
 
+pub(super) type Routes = axum::Router<Arc<App>>;
 pub(super) type Rendered = Result<Response, PageError>;
 
 /// Answers with a page or a fragment.
@@ -149,7 +185,9 @@ pub(super) fn redirect(path: &str, flash: &str) -> Rendered {
 pub(super) fn refusable<T>(outcome: services::Result<T>) -> Result<Result<T, String>, PageError> {
     match outcome {
         Ok(done) => Ok(Ok(done)),
-        Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => Ok(Err(sentence(&cause))),
+        Err(ServiceError::Invalid(cause) | ServiceError::Forbidden(cause)) => {
+            Ok(Err(sentence(&cause)))
+        }
         Err(other) => Err(other.into()),
     }
 }

@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
 use crate::model::Id;
-use crate::services::{self, ProfileChange, Refusal};
+use crate::services::profile::ProfileChange;
+use crate::services::teams::{self, TeamDetails};
+use crate::services::{self, ServiceError};
 
-use crate::store::{Owner, Team, User};
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -37,17 +38,15 @@ struct Draft {
 struct TeamsPage {
     shell: Shell,
     me: Id,
-    teams: Vec<(Team, Owner, Vec<User>)>,
+    teams: Vec<TeamDetails>,
     refusal: Option<String>,
 }
 
 async fn show(app: &App, mut visitor: Visitor, refusal: Option<String>) -> Rendered {
     visitor.shell.path = "/teams".to_owned();
-    let mut db = app.store.read().await?;
     let mut teams = Vec::new();
-    for team in db.teams_of(visitor.user.id).await? {
-        let (owner, members) = (db.owner(team.id).await?, db.members(team.id).await?);
-        teams.push((team, owner, members));
+    for team in teams::list(&app.services, &visitor.user).await? {
+        teams.push(teams::get(&app.services, &visitor.user, team.id).await?);
     }
     render(&TeamsPage {
         shell: visitor.shell,
@@ -74,9 +73,7 @@ async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
 }
 
 async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
-    let outcome = app
-        .services
-        .add_team(&visitor.user, &draft.name)
+    let outcome = teams::add(&app.services, &visitor.user, &draft.name)
         .await
         .map(drop);
     answer(
@@ -95,15 +92,14 @@ async fn change(
     Form(draft): Form<Draft>,
 ) -> Rendered {
     let outcome = async {
-        app.services.team(&visitor.user, id).await?;
-        let invalid = |key| move |cause| Refusal::Invalid(format!("{key}: {cause}"));
+        teams::get(&app.services, &visitor.user, id).await?;
+        let invalid = |key| move |cause| ServiceError::Invalid(format!("{key}: {cause}"));
         let change = ProfileChange {
             gather: Some(draft.gather.parse().map_err(invalid("gather"))?),
             frequency: Some(draft.frequency.parse().map_err(invalid("frequency"))?),
             time_zone: Some(draft.time_zone),
         };
-        app.services
-            .change_team(&visitor.user, id, Some(&draft.name), change)
+        teams::change(&app.services, &visitor.user, id, Some(&draft.name), change)
             .await
             .map(drop)
     };
@@ -112,7 +108,7 @@ async fn change(
 }
 
 async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let outcome = app.services.delete_team(&visitor.user, id).await;
+    let outcome = teams::delete(&app.services, &visitor.user, id).await;
     answer(&app, visitor, outcome, "The team is deleted.").await
 }
 
@@ -122,10 +118,7 @@ async fn add_member(
     PageId(id): PageId,
     Form(draft): Form<Draft>,
 ) -> Rendered {
-    let outcome = app
-        .services
-        .add_member(&visitor.user, id, &draft.email)
-        .await;
+    let outcome = teams::add_member(&app.services, &visitor.user, id, &draft.email).await;
     let done = "Added. Their address is now a channel of the team: choose it in the subscriptions that should tell them.";
     answer(&app, visitor, outcome, done).await
 }
@@ -136,6 +129,6 @@ async fn remove_member(
     Path((id, member)): Path<(String, String)>,
 ) -> Rendered {
     let (id, member) = (app.read_id(&id, "team")?, app.read_id(&member, "member")?);
-    let outcome = app.services.remove_member(&visitor.user, id, member).await;
+    let outcome = teams::remove_member(&app.services, &visitor.user, id, member).await;
     answer(&app, visitor, outcome, "Done. Their address is no longer a channel of the team, so check whom its subscriptions tell.").await
 }

@@ -1,10 +1,12 @@
 //! An owner's incidents: in groups, in lists and over time.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::engine::Phase;
 use crate::model::{Id, Span, Time};
 use crate::store::db::columns::{Single, record};
+use crate::store::db::statements::first_by_key;
 use crate::store::{Db, IncidentRecord, Page, Result};
 use crate::xml::Event;
 
@@ -64,20 +66,18 @@ const LARGEST_LISTED_EVENT: i64 = 64 << 10;
 
 impl Db {
     /// Unlike [`Db::incident`], also one that is held.
-    pub async fn any_incident(&mut self, owner: Id, id: Id) -> Result<Option<IncidentRecord>> {
-        self.optional(
-            "SELECT * FROM incidents WHERE id = $1 AND owner IN ($2 and teams)",
-            &[&id, &owner],
-        )
-        .await
+    pub async fn any_incident(&mut self, owners: &[Id], id: Id) -> Result<Option<IncidentRecord>> {
+        let sql = "SELECT * FROM incidents WHERE id = $1 AND owner IN (…)";
+        Ok(self.all_in(sql, &[&id], owners).await?.pop())
     }
 
-    pub async fn incident_groups(&mut self, owner: Id) -> Result<Vec<IncidentGroup>> {
-        self.all(
+    pub async fn incident_groups(&mut self, owners: &[Id]) -> Result<Vec<IncidentGroup>> {
+        self.all_by_owner(
             "SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
                     min(id) AS oldest, max(id) AS newest
-             FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL GROUP BY subscription, phase, owner",
-            &[&owner],
+             FROM incidents WHERE owner = $1 AND closed_at IS NULL GROUP BY subscription, phase, owner",
+            owners,
+            &[],
         )
         .await
     }
@@ -100,66 +100,87 @@ impl Db {
     /// A subscription's open incidents that nobody has acknowledged, from `newest` down.
     pub async fn unacknowledged_incidents(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         subscription: Id,
         newest: Id,
         limit: i64,
     ) -> Result<Vec<Id>> {
-        self.values(
-            "SELECT id AS value FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NULL AND subscription = $2
+        let ids: Vec<Single<Id>> = self.all_by_owner(
+            "SELECT id AS value FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2
                  AND phase = 'open' AND id <= $3 AND acknowledged_at IS NULL ORDER BY id DESC LIMIT $4",
-            &[&owner, &subscription, &newest, &limit],
+            owners,
+            &[&subscription, &newest, &limit],
         )
-        .await
+        .await?;
+        let ids = ids.into_iter().map(|id| id.0).collect();
+        Ok(first_by_key(ids, limit, |id| Reverse(*id)))
     }
 
     /// The last to close comes first.
-    pub async fn closed_incidents(&mut self, owner: Id, page: Page) -> Result<Vec<IncidentRecord>> {
+    pub async fn closed_incidents(
+        &mut self,
+        owners: &[Id],
+        page: Page,
+    ) -> Result<Vec<IncidentRecord>> {
         let after = page.after.unwrap_or(Id::LAST);
         let closed_at = match page.after {
             Some(id) => self
-                .any_incident(owner, id)
+                .any_incident(owners, id)
                 .await?
                 .and_then(|last| last.state.closed_at),
             None => Some(Time(i64::MAX)),
         };
-        self.all(
-            "SELECT * FROM incidents WHERE owner IN ($1 and teams) AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
+        let incidents: Vec<IncidentRecord> = self.all_by_owner(
+            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
              ORDER BY closed_at DESC, id DESC LIMIT $4",
-            &[&owner, &closed_at, &after, &page.limit],
+            owners,
+            &[&closed_at, &after, &page.limit],
         )
-        .await
+        .await?;
+        Ok(first_by_key(incidents, page.limit, |incident| {
+            Reverse((incident.state.closed_at, incident.id))
+        }))
     }
 
-    pub async fn first_incident_time(&mut self, owner: Id) -> Result<Option<Time>> {
-        self.value(
-            "SELECT min(began_at) AS value FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'",
-            &[&owner],
-        )
-        .await
+    pub async fn first_incident_time(&mut self, owners: &[Id]) -> Result<Option<Time>> {
+        let sql =
+            "SELECT min(began_at) AS value FROM incidents WHERE owner = $1 AND phase <> 'held'";
+        let times: Vec<Single<Option<Time>>> = self.all_by_owner(sql, owners, &[]).await?;
+        Ok(times.into_iter().filter_map(|time| time.0).min())
     }
 
     /// Buckets of one `width` from `start`, up to the one that holds `end`.
     pub async fn incidents_over_time(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         start: Time,
         width: Span,
         end: Time,
     ) -> Result<Vec<Bucket>> {
         // Counting ranges of an index is many times faster than sorting its entries into groups.
-        self.all(
+        let mut buckets: Vec<Bucket> = self.all_by_owner(
             "WITH RECURSIVE buckets (start) AS (
                  SELECT CAST($2 AS BIGINT) UNION ALL SELECT start + $3 FROM buckets WHERE start + $3 <= $4)
              SELECT start,
-                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams) AND phase <> 'held'
+                 (SELECT count(*) FROM incidents WHERE owner = $1 AND phase <> 'held'
                       AND began_at >= start AND began_at < start + $3) AS began,
-                 (SELECT count(*) FROM incidents WHERE owner IN ($1 and teams)
+                 (SELECT count(*) FROM incidents WHERE owner = $1
                       AND closed_at >= start AND closed_at < start + $3) AS closed
              FROM buckets ORDER BY start",
-            &[&owner, &start, &width, &end],
+            owners,
+            &[&start, &width, &end],
         )
-        .await
+        .await?;
+        buckets.sort_by_key(|bucket| bucket.start);
+        let sum = |of_owners: &[Bucket]| Bucket {
+            start: of_owners[0].start,
+            began: of_owners.iter().map(|bucket| bucket.began).sum(),
+            closed: of_owners.iter().map(|bucket| bucket.closed).sum(),
+        };
+        Ok(buckets
+            .chunk_by(|a, b| a.start == b.start)
+            .map(sum)
+            .collect())
     }
 
     /// When an event's copy was made.

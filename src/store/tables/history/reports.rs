@@ -1,9 +1,12 @@
 //! Searching an owner's reports, and listing their notices.
 
+use std::cmp::Reverse;
+
 use crate::engine::Detail;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
 use crate::store::browse::containing;
-use crate::store::db::columns::{LaneKey, record};
+use crate::store::db::columns::{LaneKey, Single, record};
+use crate::store::db::statements::first_by_key;
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
 /// A search looks at about this many rows, and then says where to go on.
@@ -89,10 +92,10 @@ const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.lane, n
 const NOTICES: &str =
     "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription";
 
-// Both take the pattern as $1.
+// Both take the pattern as $2.
 const NOTICE_HAS_TEXT: &str =
-    r"lower(e.event_type || ' ' || e.key || ' ' || s.name) LIKE lower($1) ESCAPE '\'";
-const ATTEMPT_HAS_TEXT: &str = r"lower(a.detail) LIKE lower($1) ESCAPE '\'";
+    r"lower(e.event_type || ' ' || e.key || ' ' || s.name) LIKE lower($2) ESCAPE '\'";
+const ATTEMPT_HAS_TEXT: &str = r"lower(a.detail) LIKE lower($2) ESCAPE '\'";
 
 /// The LIKE pattern that finds this text anywhere, unless it is blank.
 fn pattern(text: &str) -> Option<String> {
@@ -110,7 +113,7 @@ impl Db {
 
     pub async fn search_reports(
         &mut self,
-        owner: Id,
+        owners: &[Id],
         search: &Search,
         page: Page,
     ) -> Result<Found> {
@@ -118,26 +121,29 @@ impl Db {
         let after = page.after.unwrap_or(Id::LAST);
         let horizon = match search.is_empty() {
             true => None,
-            false => self.search_horizon(owner, after, pattern.is_some()).await?,
+            false => {
+                self.search_horizon(owners, after, pattern.is_some())
+                    .await?
+            }
         };
         // Subqueries with a LIMIT keep PostgreSQL from hashing whole tables for a few reports.
         let sql = format!(
             "SELECT r.*, c.name AS channel_name, c.kind AS channel_kind
              FROM reports r JOIN channels c ON c.id = r.channel
-             WHERE r.owner IN ($2 and teams) AND r.id < $3 AND r.id >= $4
+             WHERE r.owner = $1 AND r.id < $3 AND r.id >= $4
                  AND ($5 IS NULL OR r.state = $5) AND ($6 IS NULL OR r.channel = $6)
-                 AND ($1 IS NULL
+                 AND ($2 IS NULL
                      OR (SELECT 1 FROM attempts a WHERE a.report = r.id AND {ATTEMPT_HAS_TEXT} LIMIT 1) = 1
                      OR (SELECT 1 FROM {NOTICES} WHERE n.report = r.id AND {NOTICE_HAS_TEXT} LIMIT 1) = 1)
              ORDER BY r.id DESC LIMIT $7"
         );
         let (oldest, limit) = (horizon.unwrap_or_default(), page.limit + 1);
-        let mut reports: Vec<ListedReport> = self
-            .all(
+        let reports: Vec<ListedReport> = self
+            .all_by_owner(
                 &sql,
+                owners,
                 &[
                     &pattern,
-                    &owner,
                     &after,
                     &oldest,
                     &search.state,
@@ -146,6 +152,7 @@ impl Db {
                 ],
             )
             .await?;
+        let mut reports = first_by_key(reports, limit, |listed| Reverse(listed.report.id));
         let mut next = horizon;
         if reports.len() as i64 == limit {
             reports.pop();
@@ -155,20 +162,27 @@ impl Db {
     }
 
     /// The oldest report that one search reaches, if it does not reach them all.
-    async fn search_horizon(&mut self, owner: Id, after: Id, has_text: bool) -> Result<Option<Id>> {
+    async fn search_horizon(
+        &mut self,
+        owners: &[Id],
+        after: Id,
+        has_text: bool,
+    ) -> Result<Option<Id>> {
         let (each, weight) = if has_text {
             (ROWS_PER_REPORT, 1_i64)
         } else {
             (1, 0)
         };
-        self.value(
+        let horizons: Vec<Single<Option<Id>>> = self.all_in(
             "SELECT max(id) AS value FROM (
-                 SELECT id, sum($3 + $4 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
-                 FROM (SELECT id, notices FROM reports WHERE owner IN ($1 and teams) AND id < $2 ORDER BY id DESC LIMIT $6) AS newest
-             ) AS running WHERE spent >= $5",
-            &[&owner, &after, &each, &weight, &ROWS_PER_SEARCH, &(ROWS_PER_SEARCH / each)],
+                 SELECT id, sum($2 + $3 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
+                 FROM (SELECT id, notices FROM reports WHERE owner IN (…) AND id < $1 ORDER BY id DESC LIMIT $5) AS newest
+             ) AS running WHERE spent >= $4",
+            &[&after, &each, &weight, &ROWS_PER_SEARCH, &(ROWS_PER_SEARCH / each)],
+            owners,
         )
-        .await
+        .await?;
+        Ok(horizons.into_iter().filter_map(|id| id.0).max())
     }
 
     /// A report's notices that have the text, or all of them if it is a receiver's answer that has.
@@ -179,13 +193,13 @@ impl Db {
         page: Page,
     ) -> Result<Vec<ListedNotice>> {
         let sql = format!(
-            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.report = $2 AND n.id > $3
-                 AND ($1 IS NULL OR {NOTICE_HAS_TEXT}
-                     OR EXISTS (SELECT 1 FROM attempts a WHERE a.report = $2 AND {ATTEMPT_HAS_TEXT}))
+            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.report = $1 AND n.id > $3
+                 AND ($2 IS NULL OR {NOTICE_HAS_TEXT}
+                     OR EXISTS (SELECT 1 FROM attempts a WHERE a.report = $1 AND {ATTEMPT_HAS_TEXT}))
              ORDER BY n.id LIMIT $4"
         );
         let after = page.after.unwrap_or_default();
-        self.all(&sql, &[&pattern(text), &report, &after, &page.limit])
+        self.all(&sql, &[&report, &pattern(text), &after, &page.limit])
             .await
     }
 

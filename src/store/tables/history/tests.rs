@@ -4,7 +4,7 @@ use crate::model::{Id, Span, Time};
 use crate::store::testing::on_both_databases;
 use crate::store::{Page, ReportState, Store};
 
-const OWNER: Id = Id(1);
+const OWNER: &[Id] = &[Id(1)];
 
 /// Report 1000 + n tells of incident 100 + n on the thing `disk_n`, by notice 300 + n.
 /// Incidents 1 to 3 have closed, in reverse order; 4 is acknowledged and 6 is held.
@@ -87,7 +87,7 @@ async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
         .iter()
         .map(|bucket| (bucket.start.0, bucket.began, bucket.closed));
     assert_eq!(Vec::from_iter(counts), [(0, 5, 0), (9, 0, 1), (18, 0, 2)]);
-    assert!(db.any_incident(Id(9), Id(106)).await.unwrap().is_none());
+    assert!(db.any_incident(&[Id(9)], Id(106)).await.unwrap().is_none());
 }
 
 async fn an_incident_has_its_events_and_notices(store: Store) {
@@ -201,7 +201,40 @@ async fn a_long_search_stops_and_goes_on_without_a_gap(store: Store) {
     );
 }
 
+async fn the_history_of_several_owners_is_merged_in_order(store: Store) {
+    let give_odd_rows_to_a_team = [
+        "INSERT INTO owners VALUES (7, 0, 0, 'UTC')",
+        "UPDATE incidents SET owner = 7 WHERE id % 2 = 1",
+        "UPDATE reports SET owner = 7 WHERE id % 2 = 1",
+    ];
+    run(&store, &[&HISTORY[..], &give_odd_rows_to_a_team].concat()).await;
+    let mut db = store.read().await.unwrap();
+    let both = &[Id(1), Id(7)];
+    for (owners, wanted) in [(&both[..], [1006, 1005]), (OWNER, [1006, 1004])] {
+        let found = db
+            .search_reports(owners, &text("disk"), page(None, 2))
+            .await
+            .unwrap();
+        let ids = found.reports.iter().map(|listed| listed.report.id.0);
+        assert_eq!(Vec::from_iter(ids), wanted);
+        assert_eq!(found.next, Some(Id(wanted[1])));
+    }
+    let closed = db.closed_incidents(both, page(None, 2)).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(closed.iter().map(|incident| incident.id.0)),
+        [101, 102]
+    );
+    assert_eq!(db.first_incident_time(both).await.unwrap(), Some(Time(1)));
+    let buckets = db
+        .incidents_over_time(both, Time(0), Span(9), Time(18))
+        .await
+        .unwrap();
+    let counts = buckets.iter().map(|bucket| (bucket.began, bucket.closed));
+    assert_eq!(Vec::from_iter(counts), [(5, 0), (0, 1), (0, 2)]);
+}
+
 on_both_databases!(
+    the_history_of_several_owners_is_merged_in_order,
     incidents_are_grouped_listed_and_counted_over_time,
     an_incident_has_its_events_and_notices,
     a_search_takes_its_text_literally,

@@ -5,8 +5,10 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::routing::get;
 
-use super::{Complaint, Credentials, Message, enter, render_form};
-use crate::web::pages::{Client, Rendered, Routes, Shell, render};
+use super::form::{Complaint, Credentials, Message, enter, render_form};
+use crate::services::sessions;
+use crate::web::client::Client;
+use crate::web::pages::{Rendered, Routes, Shell, render};
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -37,7 +39,7 @@ async fn request(
     Client(client): Client,
     Form(Credentials { email, .. }): Form<Credentials>,
 ) -> Rendered {
-    if let Err(refusal) = app.services.request_reset(&email, client).await {
+    if let Err(refusal) = sessions::request_reset(&app.services, &email, client).await {
         let page = RequestPage {
             shell,
             email,
@@ -69,7 +71,9 @@ async fn choice_page(
     secret: &str,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let email = app.services.user_to_set_password(secret).await?.email;
+    let email = sessions::user_to_set_password(&app.services, secret)
+        .await?
+        .email;
     let page = ChoicePage {
         shell,
         email,
@@ -88,7 +92,7 @@ async fn choose(
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    match app.services.set_password(&secret, &form.password).await {
+    match sessions::set_password(&app.services, &secret, &form.password).await {
         Ok(session) => enter(&session, "/", "Your password is set."),
         Err(refusal) => choice_page(&app, shell, &secret, Some(Complaint::of(refusal)?)).await,
     }

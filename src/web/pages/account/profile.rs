@@ -9,11 +9,13 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{Complaint, Credentials, enter, render_form};
-use crate::services::{ProfileChange, Refusal};
-use crate::store::User;
-use crate::web::pages::visitor::{SESSION_COOKIE, removal};
-use crate::web::pages::{Client, PageError, Rendered, Routes, Shell, Visitor, redirect, render};
+use super::form::{Complaint, Credentials, enter, render_form};
+use crate::services::profile::{self, ProfileChange};
+use crate::services::users::User;
+use crate::services::{ServiceError, sessions};
+use crate::web::client::Client;
+use crate::web::pages::cookies::{SESSION_COOKIE, removal};
+use crate::web::pages::{PageError, Rendered, Routes, Shell, Visitor, redirect, render};
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -31,10 +33,10 @@ struct Settings {
 }
 
 impl Settings {
-    fn change(&self) -> Result<ProfileChange, Refusal> {
+    fn change(&self) -> Result<ProfileChange, ServiceError> {
         Ok(ProfileChange {
-            gather: Some(self.gather.parse().map_err(Refusal::Invalid)?),
-            frequency: Some(self.frequency.parse().map_err(Refusal::Invalid)?),
+            gather: Some(self.gather.parse().map_err(ServiceError::Invalid)?),
+            frequency: Some(self.frequency.parse().map_err(ServiceError::Invalid)?),
             time_zone: Some(self.time_zone.clone()),
         })
     }
@@ -52,7 +54,7 @@ struct Page {
 
 impl Page {
     async fn of(app: &App, Visitor { user, shell }: Visitor) -> Result<Self, PageError> {
-        let owner = app.store.read().await?.owner(user.id).await?;
+        let owner = profile::get(&app.services, &user).await?;
         let known = jiff::tz::db().available().map(|name| name.to_string());
         let time_zones = known
             .filter(|name| name.contains('/') && !name.starts_with("Etc/"))
@@ -72,7 +74,7 @@ impl Page {
         })
     }
 
-    fn refuse(mut self, refusal: Refusal) -> Rendered {
+    fn refuse(mut self, refusal: ServiceError) -> Rendered {
         self.complaint = Some(Complaint::of(refusal)?);
         render_form(&self, &self.complaint)
     }
@@ -83,11 +85,7 @@ async fn show(State(app): Shared, visitor: Visitor) -> Rendered {
 }
 
 async fn save(State(app): Shared, visitor: Visitor, Form(settings): Form<Settings>) -> Rendered {
-    let saving = async {
-        app.services
-            .change_profile(&visitor.user, settings.change()?)
-            .await
-    };
+    let saving = async { profile::change(&app.services, &visitor.user, settings.change()?).await };
     match saving.await {
         Ok(_) => redirect("/profile", "Your settings are saved."),
         Err(refusal) => Page {
@@ -112,14 +110,12 @@ async fn change_password(
     Form(form): Form<PasswordChange>,
 ) -> Rendered {
     let user = &visitor.user;
-    if let Err(refusal) = app
-        .services
-        .change_password(user, &form.current, &form.password, client)
-        .await
+    if let Err(refusal) =
+        sessions::change_password(&app.services, user, &form.current, &form.password, client).await
     {
         return Page::of(&app, visitor).await?.refuse(refusal);
     }
-    let session = app.services.begin_session(user).await?;
+    let session = sessions::start(&app.services, user).await?;
     enter(
         &session,
         "/profile",
@@ -133,10 +129,8 @@ async fn delete(
     Client(client): Client,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    if let Err(refusal) = app
-        .services
-        .delete_account(&visitor.user, &form.password, client)
-        .await
+    if let Err(refusal) =
+        profile::delete_account(&app.services, &visitor.user, &form.password, client).await
     {
         return Page::of(&app, visitor).await?.refuse(refusal);
     }

@@ -5,9 +5,11 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::routing::get;
 
-use super::{Complaint, Credentials, Message, enter, render_form};
-use crate::store::Standing;
-use crate::web::pages::{Client, Rendered, Routes, Shell, render};
+use super::form::{Complaint, Credentials, Message, enter, render_form};
+use crate::services::registration;
+use crate::services::users::Standing;
+use crate::web::client::Client;
+use crate::web::pages::{Rendered, Routes, Shell, render};
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -27,7 +29,7 @@ struct RequestPage {
 }
 
 fn request_page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
-    let needs_approval = app.services.standing_of_newcomers()? == Standing::Pending;
+    let needs_approval = registration::initial_status(&app.services)? == Standing::Pending;
     let page = RequestPage {
         shell,
         email,
@@ -47,7 +49,7 @@ async fn request(
     Client(client): Client,
     Form(Credentials { email, .. }): Form<Credentials>,
 ) -> Rendered {
-    if let Err(refusal) = app.services.request_registration(&email, client).await {
+    if let Err(refusal) = registration::request(&app.services, &email, client).await {
         return request_page(&app, shell, email, Some(Complaint::of(refusal)?));
     }
     let text =
@@ -73,7 +75,7 @@ async fn completion_page(
     secret: &str,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let email = app.services.address_to_register(secret).await?;
+    let email = registration::address_to_register(&app.services, secret).await?;
     let page = CompletionPage {
         shell,
         email,
@@ -92,7 +94,7 @@ async fn complete(
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    match app.services.register(&secret, &form.password).await {
+    match registration::register(&app.services, &secret, &form.password).await {
         Ok(Some(session)) => enter(&session, "/", "Welcome to Pathbell."),
         Ok(None) => {
             let text = "Your address is confirmed, and the admins have been told. You get a mail when one of them has approved your account.";
@@ -115,7 +117,7 @@ struct SetupPage {
 }
 
 async fn show_setup(State(app): Shared, shell: Shell, Path(secret): Path<String>) -> Rendered {
-    app.services.check_setup_link(&secret).await?;
+    registration::check_setup_link(&app.services, &secret).await?;
     render(&SetupPage {
         shell,
         email: String::new(),
@@ -129,7 +131,7 @@ async fn set_up(
     Path(secret): Path<String>,
     Form(Credentials { email, password }): Form<Credentials>,
 ) -> Rendered {
-    match app.services.set_up(&secret, &email, &password).await {
+    match registration::set_up(&app.services, &secret, &email, &password).await {
         Ok(session) => enter(
             &session,
             "/admin/sources",

@@ -8,9 +8,11 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{Complaint, Credentials, enter, render_form};
-use crate::web::pages::visitor::{SESSION_COOKIE, read_cookie, removal};
-use crate::web::pages::{Client, Rendered, Routes, Shell, redirect};
+use super::form::{Complaint, Credentials, enter, render_form};
+use crate::services::{registration, sessions};
+use crate::web::client::Client;
+use crate::web::pages::cookies::{SESSION_COOKIE, read_cookie, removal};
+use crate::web::pages::{Rendered, Routes, Shell, redirect};
 use crate::web::{App, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -50,7 +52,7 @@ struct Page {
 }
 
 fn page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
-    let can_register = app.services.standing_of_newcomers().is_ok();
+    let can_register = registration::initial_status(&app.services).is_ok();
     let page = Page {
         shell,
         email,
@@ -78,23 +80,23 @@ async fn sign_in(
     Query(destination): Query<Destination>,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    match app
-        .services
-        .sign_in(&form.email, &form.password, client)
-        .await
-    {
+    match sessions::sign_in(&app.services, &form.email, &form.password, client).await {
         Ok(session) => enter(&session, destination.path(), ""),
         Err(refusal) => page(&app, shell, form.email, Some(Complaint::of(refusal)?)),
     }
 }
 
 async fn sign_in_by_link(State(app): Shared, Path(secret): Path<String>) -> Rendered {
-    enter(&app.services.sign_in_by_link(&secret).await?, "/", "")
+    enter(
+        &sessions::sign_in_by_link(&app.services, &secret).await?,
+        "/",
+        "",
+    )
 }
 
 async fn sign_out(State(app): Shared, headers: HeaderMap) -> Rendered {
     if let Some(session) = read_cookie(&headers, SESSION_COOKIE) {
-        app.services.sign_out(&session).await?;
+        sessions::sign_out(&app.services, &session).await?;
     }
     Ok((
         removal(SESSION_COOKIE),

@@ -6,10 +6,10 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{Complaint, render_form};
+use super::form::{Complaint, render_form};
 
-use crate::sources::Kind;
-use crate::store::{Purpose, Token, User};
+use crate::services::tokens::{self, Purpose, Token};
+use crate::services::users::User;
 use crate::web::pages::{PageId, Rendered, Routes, Shell, Visitor, redirect};
 use crate::web::{App, Shared};
 
@@ -38,14 +38,9 @@ async fn page(
     secret: Option<String>,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let feeds = app.runtime.feeds();
-    let sources = feeds.iter().map(|feed| feed.source());
-    let push_sources = sources.filter(|source| source.kind() == Kind::Push);
     let page = Page {
-        tokens: app.services.tokens_managed_by(&user).await?,
-        push_sources: push_sources
-            .map(|source| source.name().to_owned())
-            .collect(),
+        tokens: tokens::list(&app.services, &user).await?,
+        push_sources: tokens::push_sources(&app.services, &user),
         public_url: &app.settings.public_url,
         shell,
         user,
@@ -66,16 +61,13 @@ struct NewToken {
 }
 
 async fn add(State(app): Shared, visitor: Visitor, Form(new): Form<NewToken>) -> Rendered {
-    match app
-        .issue_lasting_token(&visitor.user, new.purpose, &new.name)
-        .await
-    {
+    match tokens::add(&app.services, &visitor.user, new.purpose, &new.name).await {
         Ok((_, secret)) => page(&app, visitor, Some(secret), None).await,
         Err(problem) => page(&app, visitor, None, Some(Complaint::of(problem)?)).await,
     }
 }
 
 async fn revoke(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.services.revoke_token(&visitor.user, id).await?;
+    tokens::revoke(&app.services, &visitor.user, id).await?;
     redirect("/profile/tokens", "The token is revoked.")
 }

@@ -6,11 +6,12 @@ use axum::extract::{Query, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{Complaint, Credentials, render_form};
+use super::form::{Complaint, Credentials, render_form};
 use crate::model::Id;
-use crate::services::{Registration, UserChange};
-use crate::store::{self, Standing, User};
-use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, Visitor, redirect};
+use crate::services::administration::{self, UserChange};
+use crate::services::users::{Standing, User};
+use crate::services::{self, Registration};
+use crate::web::pages::{AdminVisitor, PageId, Rendered, Routes, Shell, redirect};
 use crate::web::{App, Shared};
 
 const USERS_PER_PAGE: usize = 50;
@@ -44,26 +45,25 @@ struct Page {
 
 async fn page(
     app: &App,
-    visitor: Visitor,
+    AdminVisitor(visitor, rights): AdminVisitor,
     search: Search,
     complaint: Option<Complaint>,
 ) -> Rendered {
-    let from = |after| store::Page {
+    let from = |after| services::Page {
         after,
         limit: USERS_PER_PAGE as i64 + 1,
     };
     let after = app.read_cursor(search.after.as_deref())?;
-    let mut db = app.store.read().await?;
-    let waiting = db
-        .users(&search.q, Some(Standing::Pending), from(None))
-        .await?;
-    let mut users = db.users(&search.q, None, from(after)).await?;
+    let list =
+        |status, page| administration::list_users(&app.services, &rights, &search.q, status, page);
+    let waiting = list(Some(Standing::Pending), from(None)).await?;
+    let mut users = list(None, from(after)).await?;
     let next = (users.len() > USERS_PER_PAGE).then(|| users[USERS_PER_PAGE - 1].id);
     users.truncate(USERS_PER_PAGE);
     let page = Page {
         shell: visitor.shell,
         me: visitor.user.id,
-        registration: app.services.registration,
+        registration: app.services.settings.registration,
         waiting,
         users,
         search,
@@ -73,40 +73,32 @@ async fn page(
     render_form(&page, &page.complaint)
 }
 
-async fn show(State(app): Shared, Admin(visitor): Admin, Query(search): Query<Search>) -> Rendered {
-    page(&app, visitor, search, None).await
+async fn show(State(app): Shared, admin: AdminVisitor, Query(search): Query<Search>) -> Rendered {
+    page(&app, admin, search, None).await
 }
 
 /// Goes back to the list, which says what was done or why not.
 async fn conclude(
     app: &App,
-    visitor: Visitor,
+    admin: AdminVisitor,
     outcome: crate::services::Result<User>,
     done: &str,
 ) -> Rendered {
     match outcome {
         Ok(user) => redirect("/admin/users", &format!("{} {done}.", user.email)),
-        Err(refusal) => {
-            page(
-                app,
-                visitor,
-                Search::default(),
-                Some(Complaint::of(refusal)?),
-            )
-            .await
-        }
+        Err(refusal) => page(app, admin, Search::default(), Some(Complaint::of(refusal)?)).await,
     }
 }
 
 async fn invite(
     State(app): Shared,
-    Admin(visitor): Admin,
+    admin: AdminVisitor,
     Form(form): Form<Credentials>,
 ) -> Rendered {
-    let outcome = app.services.invite(&visitor.user, &form.email).await;
+    let outcome = administration::invite(&app.services, &admin.1, &form.email).await;
     conclude(
         &app,
-        visitor,
+        admin,
         outcome,
         "is invited, and gets a link that sets the password",
     )
@@ -115,7 +107,7 @@ async fn invite(
 
 async fn change(
     State(app): Shared,
-    Admin(visitor): Admin,
+    admin: AdminVisitor,
     PageId(id): PageId,
     Form(change): Form<UserChange>,
 ) -> Rendered {
@@ -126,11 +118,11 @@ async fn change(
         (None, Some(false)) => "is no longer an admin",
         (None, None) => "is unchanged",
     };
-    let outcome = app.services.change_user(id, change).await;
-    conclude(&app, visitor, outcome, done).await
+    let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
+    conclude(&app, admin, outcome, done).await
 }
 
-async fn delete(State(app): Shared, Admin(visitor): Admin, PageId(id): PageId) -> Rendered {
-    let outcome = app.services.delete_user(id).await;
-    conclude(&app, visitor, outcome, "is deleted").await
+async fn delete(State(app): Shared, admin: AdminVisitor, PageId(id): PageId) -> Rendered {
+    let outcome = administration::delete_user(&app.services, &admin.1, id).await;
+    conclude(&app, admin, outcome, "is deleted").await
 }

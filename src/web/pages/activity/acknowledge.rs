@@ -7,8 +7,8 @@ use axum::response::{Html, IntoResponse};
 
 use crate::model::wording::counted;
 use crate::model::{Span, Time};
+use crate::services::incidents::{self, Selection};
 
-use crate::store::history::Selection;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, redirect};
 use crate::web::problem::Problem;
@@ -58,10 +58,14 @@ pub(super) async fn submit(
     if selection.incidents.is_empty() && selection.groups.is_empty() {
         return Err(Problem::invalid("select the incidents to acknowledge").into());
     }
-    let said = match app
-        .services
-        .acknowledge_selection(&visitor.user, selection, comment, until)
-        .await?
+    let said = match incidents::acknowledge_selection(
+        &app.services,
+        &visitor.user,
+        selection,
+        comment,
+        until,
+    )
+    .await?
     {
         0 => "Nothing was left to acknowledge.".to_owned(),
         count => format!("Acknowledged {}.", counted(count, "incident")),

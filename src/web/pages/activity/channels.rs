@@ -6,12 +6,15 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::Parameters;
+use super::request::Parameters;
 use super::wording::Labelled;
 use crate::delivery::channel::{ChannelKindExt, Transport, creatable_kinds, display_address};
 use crate::model::ChannelKind;
-use crate::services::{ChannelChange, NewChannel, Refusal, Trial};
-use crate::store::{Channel, ChannelState, Page, Team};
+use crate::services::channels::{
+    self, Channel, ChannelChange, ChannelState, NewChannel, TestOutcome,
+};
+use crate::services::teams::{self, Team};
+use crate::services::{Page, ServiceError};
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -35,7 +38,7 @@ struct Extras {
     refusal: Option<String>,
     /// A webhook whose secret has just been made.
     revealed: Option<Channel>,
-    trial: Option<Trial>,
+    trial: Option<TestOutcome>,
 }
 
 #[derive(Template)]
@@ -56,14 +59,8 @@ impl ChannelsPage {
 }
 
 async fn show(app: &App, visitor: Visitor, extras: Extras) -> Rendered {
-    let owner = visitor.user.id;
-    let channels = app
-        .store
-        .read()
-        .await?
-        .channels_of(owner, Page::ALL)
-        .await?;
-    let teams = app.store.read().await?.teams_of(owner).await?;
+    let channels = channels::list(&app.services, &visitor.user, Page::ALL).await?;
+    let teams = teams::list(&app.services, &visitor.user).await?;
     render(&ChannelsPage {
         teams,
         shell: visitor.shell,
@@ -106,7 +103,7 @@ pub(super) async fn add(
         address: draft.address.clone(),
         token: Some(draft.token.clone()).filter(|token| !token.trim().is_empty()),
     };
-    match app.services.add_channel(&visitor.user, new).await {
+    match channels::add(&app.services, &visitor.user, new).await {
         Ok(channel) if channel.kind.info().secret.is_signing() => {
             reveal(&app, visitor, channel).await
         }
@@ -114,7 +111,7 @@ pub(super) async fn add(
             &channel,
             "Added the channel. Choose it in the subscriptions that should tell it.",
         ),
-        Err(Refusal::Store(error)) => Err(error.into()),
+        Err(error @ ServiceError::Store(_)) => Err(error.into()),
         Err(refusal) => {
             let Problem { status, detail, .. } = refusal.into();
             let extras = Extras {
@@ -142,9 +139,7 @@ pub(super) async fn rename(
         name: Some(name),
         enabled: None,
     };
-    app.services
-        .change_channel(&visitor.user, id, change)
-        .await?;
+    channels::change(&app.services, &visitor.user, id, change).await?;
     redirect("/channels", "Renamed the channel.")
 }
 
@@ -153,10 +148,7 @@ pub(super) async fn enable(State(app): Shared, visitor: Visitor, PageId(id): Pag
         name: None,
         enabled: Some(true),
     };
-    let channel = app
-        .services
-        .change_channel(&visitor.user, id, change)
-        .await?;
+    let channel = channels::change(&app.services, &visitor.user, id, change).await?;
     done(
         &channel,
         "Enabled the channel. It hears of what has opened meanwhile and is still open.",
@@ -168,9 +160,7 @@ pub(super) async fn disable(State(app): Shared, visitor: Visitor, PageId(id): Pa
         name: None,
         enabled: Some(false),
     };
-    app.services
-        .change_channel(&visitor.user, id, change)
-        .await?;
+    channels::change(&app.services, &visitor.user, id, change).await?;
     redirect(
         "/channels",
         "Disabled the channel. It gets nothing until you enable it.",
@@ -178,17 +168,17 @@ pub(super) async fn disable(State(app): Shared, visitor: Visitor, PageId(id): Pa
 }
 
 pub(super) async fn rotate(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let channel = app.services.rotate_secret(&visitor.user, id).await?;
+    let channel = channels::rotate_secret(&app.services, &visitor.user, id).await?;
     reveal(&app, visitor, channel).await
 }
 
 pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.services.delete_channel(&visitor.user, id).await?;
+    channels::delete(&app.services, &visitor.user, id).await?;
     redirect("/channels", "Deleted the channel.")
 }
 
 pub(super) async fn test(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let trial = Some(app.services.test_channel(&visitor.user, id).await?);
+    let trial = Some(channels::test(&app.services, &visitor.user, id).await?);
     show(
         &app,
         visitor,

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use crate::model::{Span, Time};
-use crate::store::history::Bucket;
+use crate::services::dashboard::Bucket;
 
 /// The SVG's height. Its width is one unit a bucket.
 const HEIGHT: f64 = 100.0;

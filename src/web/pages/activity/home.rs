@@ -1,6 +1,6 @@
 //! The start page: open, held and closed incidents, under a chart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::extract::State;
@@ -9,14 +9,17 @@ use serde::Deserialize;
 
 use super::acknowledge::EXPIRIES;
 use super::chart::{Chart, RANGES, Range};
+use super::request::{Parameters, cut, page_of};
 use super::wording::{Labelled, lasted};
-use super::{Parameters, cut, page_of, subscriptions_among, unseen_types};
 use crate::delivery::telling_values;
 use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Id, Time};
-use crate::store::history::IncidentGroup;
-use crate::store::{self, Db, IncidentRecord, SubscriptionRecord};
+use crate::services;
+use crate::services::dashboard::{self, GroupIncidents, IncidentGroup};
+use crate::services::incidents::IncidentRecord;
+use crate::services::subscriptions::{self, SubscriptionRecord};
+use crate::services::users::User;
 use crate::web::pages::{Rendered, Shell, Visitor, render};
 use crate::web::{App, Shared};
 
@@ -88,18 +91,18 @@ pub(super) async fn page(
     visitor: Visitor,
     asked: Parameters<Asked>,
 ) -> Rendered {
-    let (asked, owner) = (asked?.0, visitor.user.id);
+    let (asked, user) = (asked?.0, &visitor.user);
     let after = app.read_cursor(asked.after.as_deref())?;
     let only = asked
         .subscription
         .as_ref()
         .map(|id| app.read_id(id, "subscription"))
         .transpose()?;
-    let mut db = app.store.read().await?;
-    let mut groups = db.incident_groups(owner).await?;
+
+    let mut groups = dashboard::groups(&app.services, user).await?;
     let totals = Totals::of(&groups);
     let zone = &visitor.shell.time_zone;
-    let chart = chart(&mut db, owner, asked.range.as_deref(), totals.open, zone).await?;
+    let chart = chart(&app, user, asked.range.as_deref(), totals.open, zone).await?;
 
     groups.retain(|group| {
         asked.show
@@ -117,28 +120,22 @@ pub(super) async fn page(
 
     let mut closed = match asked.show {
         Tab::Closed => {
-            db.closed_incidents(owner, page_of(after, ROWS_PER_PAGE))
-                .await?
+            dashboard::closed(&app.services, user, page_of(after, ROWS_PER_PAGE)).await?
         }
         Tab::Open | Tab::Held => Vec::new(),
     };
-    let next_closed = cut(&mut closed, ROWS_PER_PAGE, |incident| incident.id);
-    let named = groups.iter().map(|group| group.subscription);
-    let named = named
-        .chain(closed.iter().map(|incident| incident.subscription))
-        .collect();
-    let subscriptions = subscriptions_among(&mut db, named).await?;
-    let closed = closed.into_iter().filter_map(|incident| {
-        let subscription = subscriptions.get(&incident.subscription)?.clone();
-        Some((incident, subscription))
-    });
+    let next_closed = cut(&mut closed, ROWS_PER_PAGE, |(incident, _)| incident.id);
     let rows_a_group = only.map_or(ROWS_PER_GROUP, |_| ROWS_PER_PAGE);
+    let groups =
+        dashboard::incidents_in(&app.services, user, groups, page_of(after, rows_a_group)).await?;
+    let groups = groups
+        .into_iter()
+        .map(|group| Group::new(&app, group, rows_a_group));
     render(&Home {
-        closed: closed.collect(),
-        groups: fill(&app, &mut db, rows_a_group, after, groups, &subscriptions).await?,
-        unseen_types: unseen_types(&mut db).await?,
-        has_subscriptions: !db
-            .subscriptions_of(owner, page_of(None, 0))
+        closed,
+        groups: tokio::task::block_in_place(|| groups.collect()),
+        unseen_types: dashboard::blind_types(&app.services, user).await?,
+        has_subscriptions: !subscriptions::list(&app.services, user, page_of(None, 0))
             .await?
             .is_empty(),
         shell: visitor.shell,
@@ -152,58 +149,50 @@ pub(super) async fn page(
 }
 
 async fn chart(
-    db: &mut Db,
-    owner: Id,
+    app: &App,
+    user: &User,
     range: Option<&str>,
     open_now: i64,
     zone: &TimeZone,
-) -> store::Result<Option<Chart>> {
-    let Some(first) = db.first_incident_time(owner).await? else {
+) -> services::Result<Option<Chart>> {
+    let Some(first) = dashboard::first_incident_time(&app.services, user).await? else {
         return Ok(None);
     };
     let now = Time::now();
     let range = Range::choose(range, now - first);
-    let buckets = db
-        .incidents_over_time(owner, range.start(now, zone), range.bucket, now)
-        .await?;
+    let buckets = dashboard::histogram(
+        &app.services,
+        user,
+        range.start(now, zone),
+        range.bucket,
+        now,
+    )
+    .await?;
     Ok(Some(Chart::new(range, &buckets, open_now, zone)))
 }
 
-/// Gives each group its newest incidents.
-async fn fill(
-    app: &App,
-    db: &mut Db,
-    most: usize,
-    after: Option<Id>,
-    groups: Vec<IncidentGroup>,
-    subscriptions: &HashMap<Id, SubscriptionRecord>,
-) -> store::Result<Vec<Group>> {
-    let mut filled = Vec::new();
-    for counts in groups {
-        let Some(SubscriptionRecord { settings, .. }) = subscriptions.get(&counts.subscription)
-        else {
-            continue;
-        };
-        let mut incidents = db.incidents_in_group(&counts, page_of(after, most)).await?;
-        let next = cut(&mut incidents, most, |incident| incident.id);
-        let ids: Vec<Id> = incidents.iter().map(|incident| incident.id).collect();
-        let events = db.small_present_events(&ids).await?;
+impl Group {
+    /// Evaluates the subscription's expression on each event, so it may block.
+    fn new(app: &App, mut page: GroupIncidents, max_rows: usize) -> Self {
+        let settings = &page.subscription.settings;
+        let next = cut(&mut page.incidents, max_rows, |incident| incident.id);
         let row = |incident: IncidentRecord| {
             let values =
                 |event| telling_values(&app.services.language, settings, event, Time::now());
-            let values = events.get(&incident.id).map(values).unwrap_or_default();
+            let values = page
+                .events
+                .get(&incident.id)
+                .map(values)
+                .unwrap_or_default();
             Row { incident, values }
         };
-        let rows = tokio::task::block_in_place(|| incidents.into_iter().map(row).collect());
-        let name = settings.name.clone();
-        filled.push(Group {
-            counts,
-            name,
-            rows,
+        Self {
+            counts: page.group,
+            name: settings.name.clone(),
+            rows: page.incidents.into_iter().map(row).collect(),
             next,
-        });
+        }
     }
-    Ok(filled)
 }
 
 impl Totals {

@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse};
 use serde::Deserialize;
 
-use super::{Parameters, Segments};
+use super::request::{Parameters, Segments};
 use crate::delivery::channel::{Letterbox, read_inbox};
 use crate::web::pages::{PageError, Rendered, Shell, Visitor, render};
 use crate::web::problem::Problem;

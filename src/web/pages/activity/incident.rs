@@ -4,14 +4,15 @@ use askama::Template;
 use axum::extract::State;
 
 use super::acknowledge::EXPIRIES;
-use super::timeline::{Dossier, Step};
-use super::unseen_types;
+use super::timeline::{Step, timeline};
 use super::wording::{Label, Labelled, Tone, label, lasted};
 use crate::delivery::telling_values;
-use crate::engine::{Language, Latest, Phase, health};
+use crate::engine::{Language, Latest, Phase};
 use crate::explain::builder::{Group, Outline, outline};
 use crate::model::Time;
-use crate::store::Subscription;
+use crate::services::incident_history::{self, IncidentHistory};
+use crate::services::subscriptions::Subscription;
+use crate::services::{dashboard, incidents};
 use crate::web::Shared;
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::xml::{self, Event};
@@ -57,7 +58,7 @@ impl Exhibit {
 struct IncidentPage {
     shell: Shell,
 
-    dossier: Dossier,
+    history: IncidentHistory,
     steps: Vec<Step>,
     opening: Option<Exhibit>,
     present: Option<Exhibit>,
@@ -68,13 +69,13 @@ struct IncidentPage {
 impl IncidentPage {
     /// The expression that matches this thing alone.
     fn thing_xpath(&self) -> String {
-        let incident = &self.dossier.incident;
+        let incident = &self.history.incident;
         Group::of_envelope(&[("Type", &incident.event_type), ("Key", &incident.key)]).xpath()
     }
 }
 
 pub(super) async fn close(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    app.services.close_incident(&visitor.user, id).await?;
+    incidents::close(&app.services, &visitor.user, id).await?;
     redirect(
         &format!("/incidents/{}", app.show_id(id)),
         "The incident is closed.",
@@ -82,36 +83,24 @@ pub(super) async fn close(State(app): Shared, visitor: Visitor, PageId(id): Page
 }
 
 pub(super) async fn page(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let dossier = app.dossier(visitor.user.id, id).await?;
-    let (incident, now) = (&dossier.incident, Time::now());
-    let mut db = app.store.read().await?;
-    let opening = match incident.event {
-        Some(event) => db.event_copy(event).await?,
-        None => None,
-    };
-    // Who was an admin once may still have incidents of sources.
-    let may_see = visitor.user.admin || incident.event_type != health::EVENT_TYPE;
-    let present = db
-        .present_event(&incident.event_type, &incident.key)
-        .await?;
-    let present = present.filter(|_| may_see).map(|xml| Event {
-        event_type: incident.event_type.clone(),
-        key: incident.key.clone(),
-        xml,
-    });
-    let is_unseen = unseen_types(&mut db).await?.contains(&incident.event_type);
-    drop(db);
+    let history = incident_history::get(&app.services, &visitor.user, id).await?;
+    let (incident, now) = (&history.incident, Time::now());
+    let [opening, present] =
+        incident_history::events(&app.services, &visitor.user, &history).await?;
+    let is_unseen = dashboard::blind_types(&app.services, &visitor.user)
+        .await?
+        .contains(&incident.event_type);
     let exhibit = |event: Option<Event>, at| {
-        let (language, settings) = (&app.services.language, &dossier.subscription.settings);
+        let (language, settings) = (&app.services.language, &history.subscription.settings);
         tokio::task::block_in_place(|| Exhibit::new(language, settings, &event?, at))
     };
     render(&IncidentPage {
         shell: visitor.shell,
 
-        steps: dossier.timeline(now),
-        opening: exhibit(opening, dossier.opened_at.unwrap_or(now)),
+        steps: timeline(&history, now),
+        opening: exhibit(opening, history.opened_at.unwrap_or(now)),
         present: exhibit(present, now),
         is_unseen,
-        dossier,
+        history,
     })
 }

@@ -6,63 +6,29 @@ use axum::Form;
 use axum::extract::State;
 use serde::Deserialize;
 
-use super::Segments;
 use super::acknowledge::{EXPIRIES, expiry};
+use super::request::Segments;
 use super::wording::Labelled;
-use crate::delivery::Action;
+
 use crate::engine::Phase;
-use crate::model::{ChannelKind, Id};
-use crate::store::{Channel, ChannelState, ListedIncident};
+use crate::services::channels::{self, Channel, ChannelState};
+use crate::services::incidents::ListedIncident;
+use crate::services::signed_links::{self, AcknowledgeLink, BROKEN_LINK};
+
 use crate::web::pages::{Rendered, Shell, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
 /// The channel, the incident and the signature.
-type AcknowledgeLink = (String, String, String);
+type AcknowledgePath = (String, String, String);
 
-const BROKEN_LINK: &str = "link; perhaps it was cut short";
-
-/// The channel to which a link with this signature was sent.
-async fn addressee(app: &App, action: Action, signature: &str) -> Result<Channel, Problem> {
-    let (Action::Acknowledge { channel, .. } | Action::Unsubscribe { channel }) = action;
-    let unknown = || Problem::not_found(BROKEN_LINK);
-    if !app
-        .services
-        .links
-        .verify(action, app.store.id_prefix(), signature)
-    {
-        return Err(unknown());
-    }
-    app.store
-        .read()
-        .await?
-        .channel(channel)
-        .await?
-        .ok_or_else(unknown)
-}
-
-async fn unsubscriber(
+async fn verified_link(
     app: &App,
-    (channel, signature): &(String, String),
-) -> Result<Channel, Problem> {
-    let channel = app.read_id(channel, BROKEN_LINK)?;
-    addressee(app, Action::Unsubscribe { channel }, signature).await
-}
-
-/// Also gives the incident. Deleting a channel is how an owner takes back the links that it got.
-async fn acknowledger(
-    app: &App,
-    (channel, incident, signature): &AcknowledgeLink,
-) -> Result<(Channel, Id), Problem> {
+    (channel, incident, signature): &AcknowledgePath,
+) -> Result<AcknowledgeLink, Problem> {
     let channel = app.read_id(channel, BROKEN_LINK)?;
     let incident = app.read_id(incident, BROKEN_LINK)?;
-    let channel = addressee(app, Action::Acknowledge { channel, incident }, signature).await?;
-    match channel.state {
-        ChannelState::Deleted => Err(Problem::not_found(
-            "link any more, as its channel is deleted",
-        )),
-        _ => Ok((channel, incident)),
-    }
+    Ok(AcknowledgeLink::verify(&app.services, channel, incident, signature).await?)
 }
 
 #[derive(Template)]
@@ -75,16 +41,10 @@ struct AcknowledgePage {
 pub(super) async fn ask_to_acknowledge(
     State(app): Shared,
     shell: Shell,
-    link: Segments<AcknowledgeLink>,
+    link: Segments<AcknowledgePath>,
 ) -> Rendered {
-    let (channel, incident) = acknowledger(&app, &link?.0).await?;
-    let listed = app
-        .store
-        .read()
-        .await?
-        .incident(&[channel.owner], incident)
-        .await?;
-    let listed = listed.ok_or_else(|| Problem::not_found("incident any more"))?;
+    let link = verified_link(&app, &link?.0).await?;
+    let listed = link.incident(&app.services).await?;
     render(&AcknowledgePage { shell, listed })
 }
 
@@ -98,22 +58,13 @@ pub(super) struct Terms {
 pub(super) async fn acknowledge(
     State(app): Shared,
     shell: Shell,
-    link: Segments<AcknowledgeLink>,
+    link: Segments<AcknowledgePath>,
     Form(terms): Form<Terms>,
 ) -> Rendered {
-    let (channel, incident) = acknowledger(&app, &link?.0).await?;
-    let by = match channel.kind {
-        ChannelKind::Email => channel.address,
-        _ => format!("a reader of {}", channel.name),
-    };
-    let until = expiry(&terms.lasts)?;
-    let done = app
-        .services
-        .acknowledge(channel.owner, &[incident], &by, &terms.comment, until)
-        .await?;
-    match done
-        .iter()
-        .all(|listed| listed.incident.state.phase == Phase::Open)
+    let link = verified_link(&app, &link?.0).await?;
+    match link
+        .acknowledge(&app.services, &terms.comment, expiry(&terms.lasts)?)
+        .await?
     {
         true => redirect(&shell.path, "Acknowledged. Its reminders have stopped."),
         false => redirect(&shell.path, "It has ended meanwhile."),
@@ -132,7 +83,9 @@ pub(super) async fn ask_to_unsubscribe(
     shell: Shell,
     link: Segments<(String, String)>,
 ) -> Rendered {
-    let channel = unsubscriber(&app, &link?.0).await?;
+    let (channel, signature) = link?.0;
+    let channel = app.read_id(&channel, BROKEN_LINK)?;
+    let channel = signed_links::channel_to_unsubscribe(&app.services, channel, &signature).await?;
     render(&UnsubscribePage { shell, channel })
 }
 
@@ -142,8 +95,9 @@ pub(super) async fn unsubscribe(
     shell: Shell,
     link: Segments<(String, String)>,
 ) -> Rendered {
-    let channel = unsubscriber(&app, &link?.0).await?;
-    let channel = app.services.unsubscribe(channel.id).await?;
+    let (channel, signature) = link?.0;
+    let channel = app.read_id(&channel, BROKEN_LINK)?;
+    let channel = signed_links::unsubscribe(&app.services, channel, &signature).await?;
     render(&UnsubscribePage { shell, channel })
 }
 
@@ -159,11 +113,11 @@ pub(super) async fn ask_to_verify(
     shell: Shell,
     secret: Segments<String>,
 ) -> Rendered {
-    let channel = app.services.channel_to_verify(&secret?).await?;
+    let channel = channels::to_verify(&app.services, &secret?).await?;
     render(&VerifyPage { shell, channel })
 }
 
 pub(super) async fn verify(State(app): Shared, shell: Shell, secret: Segments<String>) -> Rendered {
-    let channel = app.services.verify_channel(&secret?).await?;
+    let channel = channels::verify(&app.services, &secret?).await?;
     render(&VerifyPage { shell, channel })
 }

@@ -3,26 +3,20 @@
 mod acknowledge;
 mod channels;
 mod chart;
-mod export;
 mod home;
 mod inbox;
 mod incident;
 mod links;
 mod reports;
+mod request;
 mod timeline;
 mod wording;
 
-use std::collections::{BTreeSet, HashMap};
-
-use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::extract::{Path, Query};
 use axum::routing::{get, post};
 
-pub(in crate::web) use export::Reader;
+pub(in crate::web) use timeline::timeline;
 
 use super::Routes;
-use crate::model::Id;
-use crate::store::{self, Db, Page, SourceRecord, SubscriptionRecord};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -55,49 +49,4 @@ pub(super) fn routes() -> Routes {
             "/links/verify/{secret}",
             get(links::ask_to_verify).post(links::verify),
         )
-}
-
-// A handler passes these on with `?`, so that a malformed address gets an ordinary error page.
-type Segments<T> = Result<Path<T>, PathRejection>;
-type Parameters<T> = Result<Query<T>, QueryRejection>;
-
-/// Asks for one row more than is shown, for [`cut`] to learn whether a page follows.
-fn page_of(after: Option<Id>, rows: usize) -> Page {
-    let limit = rows as i64 + 1;
-    Page { after, limit }
-}
-
-/// Keeps the first `most` rows. If there were more, returns the ID after which they follow.
-fn cut<T>(rows: &mut Vec<T>, most: usize, id: fn(&T) -> Id) -> Option<Id> {
-    let has_more = rows.len() > most;
-    rows.truncate(most);
-    rows.last().filter(|_| has_more).map(id)
-}
-
-async fn subscriptions_among(
-    db: &mut Db,
-    ids: BTreeSet<Id>,
-) -> store::Result<HashMap<Id, SubscriptionRecord>> {
-    let found = db.subscriptions_by_id(&Vec::from_iter(ids)).await?;
-    Ok(found
-        .into_iter()
-        .map(|record| (record.id, record))
-        .collect())
-}
-
-/// The types of which no healthy source is left, so that what is stored of them may be old.
-async fn unseen_types(db: &mut Db) -> store::Result<BTreeSet<String>> {
-    let sources = db.sources().await?;
-    let (healthy, ailing): (Vec<_>, Vec<_>) =
-        sources.into_iter().partition(SourceRecord::is_healthy);
-    let is_seen = |event_type: &String| {
-        healthy
-            .iter()
-            .any(|source| source.event_type == *event_type)
-    };
-    let configured = ailing
-        .into_iter()
-        .filter(|source| source.retire_at.is_none());
-    let types = configured.map(|source| source.event_type);
-    Ok(types.filter(|event_type| !is_seen(event_type)).collect())
 }

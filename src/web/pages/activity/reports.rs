@@ -1,20 +1,22 @@
 //! The history of reports, and each report's page.
 
-use std::collections::BTreeSet;
-
 use askama::Template;
 use axum::extract::State;
 use serde::Deserialize;
 
-use super::export::Reader;
+use super::request::{Parameters, cut, page_of};
 use super::wording::Labelled;
-use super::{Parameters, cut, page_of, subscriptions_among};
 use crate::delivery::channel::ChannelKindExt;
 use crate::delivery::telling_values;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Id, NoticeKind};
-use crate::store::history::{ListedNotice, ListedReport, Search, Table};
-use crate::store::{Attempt, Channel, ChannelState, Page, ReportRecord, ReportState};
+use crate::services::Page;
+use crate::services::channels::{self, Channel, ChannelState};
+use crate::services::export::Table;
+use crate::services::reports::{
+    self, Attempt, ListedNotice, ReportDetails, ReportRecord, ReportState, ReportSummary, Search,
+};
+use crate::web::export::{Reader, history_csv};
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -59,12 +61,6 @@ impl Asked {
     }
 }
 
-struct Row {
-    listed: ListedReport,
-    notices: Vec<ListedNotice>,
-    attempts: Vec<Attempt>,
-}
-
 #[derive(Template)]
 #[template(path = "activity/reports.html")]
 struct History {
@@ -72,7 +68,7 @@ struct History {
     asked: Asked,
     search: Search,
     channels: Vec<Channel>,
-    rows: Vec<Row>,
+    rows: Vec<ReportSummary>,
     next: Option<Id>,
 }
 
@@ -81,33 +77,18 @@ pub(super) async fn list(
     visitor: Visitor,
     asked: Parameters<Asked>,
 ) -> Rendered {
-    let (mut asked, owner) = (asked?.0, visitor.user.id);
+    let (mut asked, user) = (asked?.0, &visitor.user);
     let search = asked.search(&app)?;
     asked.found = asked.found.min(REPORTS_PER_PAGE - 1);
     let page = Page {
         after: app.read_cursor(asked.after.as_deref())?,
         limit: (REPORTS_PER_PAGE - asked.found) as i64,
     };
-    let mut db = app.store.read().await?;
-    let found = db.search_reports(owner, &search, page).await?;
-    let mut rows = Vec::new();
-    for listed in found.reports {
-        let first = Page {
-            after: None,
-            limit: NOTICES_PER_ROW,
-        };
-        rows.push(Row {
-            notices: db
-                .search_notices(listed.report.id, &search.text, first)
-                .await?,
-            attempts: db.attempts(&[listed.report.id]).await?,
-            listed,
-        });
-    }
+    let (rows, next) = reports::search(&app.services, user, &search, page, NOTICES_PER_ROW).await?;
     render(&History {
         shell: visitor.shell,
-        channels: db.channels_of(owner, Page::ALL).await?,
-        next: found.next,
+        channels: channels::list(&app.services, user, Page::ALL).await?,
+        next,
         asked,
         search,
         rows,
@@ -120,9 +101,11 @@ pub(super) async fn export(
     asked: Parameters<Asked>,
 ) -> Rendered {
     let asked = asked?.0;
-    Ok(app.export_history(
-        visitor.user.id,
-        asked.search(&app)?,
+    let search = asked.search(&app)?;
+    Ok(history_csv(
+        app,
+        visitor.user,
+        search,
         asked.table,
         Reader::Spreadsheet,
     ))
@@ -155,18 +138,17 @@ pub(super) async fn page(
 ) -> Rendered {
     let asked = asked?.0;
     let after = app.read_cursor(asked.after.as_deref())?;
-    let missing = || Problem::not_found("report");
-    let mut db = app.store.read().await?;
-    let owners = db.owners_for(visitor.user.id).await?;
-    let report = db.owned_report(&owners, id).await?.ok_or_else(missing)?;
-    let mut notices = db
-        .search_notices(id, &asked.q, page_of(after, NOTICES_PER_PAGE))
-        .await?;
+    let page = page_of(after, NOTICES_PER_PAGE);
+    let ReportDetails {
+        report,
+        channel,
+        attempts,
+        counts,
+        mut notices,
+        subscriptions,
+        events,
+    } = reports::details(&app.services, &visitor.user, id, &asked.q, page).await?;
     let next = cut(&mut notices, NOTICES_PER_PAGE, |notice| notice.id);
-    let named = notices.iter().map(|notice| notice.subscription).collect();
-    let subscriptions = subscriptions_among(&mut db, named).await?;
-    let events: BTreeSet<Id> = notices.iter().map(|notice| notice.event).collect();
-    let events = db.small_event_copies(&Vec::from_iter(events)).await?;
     let told = |notice: ListedNotice| {
         let known = subscriptions
             .get(&notice.subscription)
@@ -188,9 +170,9 @@ pub(super) async fn page(
     render(&ReportPage {
         shell: visitor.shell,
 
-        channel: db.channel(report.channel).await?.ok_or_else(missing)?,
-        counts: db.count_notices_by_kind(id).await?.into_iter().collect(),
-        attempts: db.attempts(&[id]).await?,
+        channel,
+        counts: counts.into_iter().collect(),
+        attempts,
         asked,
         report,
         notices,
@@ -199,7 +181,7 @@ pub(super) async fn page(
 }
 
 pub(super) async fn replay(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let report = app.services.replay(&visitor.user, id).await?;
+    let report = reports::replay(&app.services, &visitor.user, id).await?;
     redirect(
         &format!("/reports/{}", app.show_id(report.id)),
         "The report is back in its channel's queue.",

@@ -3,7 +3,8 @@
 use crate::engine::{Ending, Incident, Phase};
 use crate::model::wording::duration;
 use crate::model::{NoticeKind, Time};
-use crate::store::{Channel, ChannelState, ReportRecord, ReportState};
+use crate::services::channels::{Channel, ChannelState};
+use crate::services::reports::{ReportRecord, ReportState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::web) enum Tone {

@@ -3,11 +3,10 @@
 use askama::Template;
 use axum::extract::State;
 
-use super::figure;
 use super::plot::{Plot, Series};
 use crate::dias::Role;
 use crate::federation::snapshot::{AggregateStatus, Figures, Snapshot};
-use crate::qoi::Range;
+use crate::qoi::{Range, figure};
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Shell, Visitor, render};
 

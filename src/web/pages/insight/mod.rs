@@ -1,5 +1,6 @@
 //! How good the data is, and how the federation and the cluster stand.
 
+pub(super) mod badge;
 mod cluster;
 mod federation;
 mod plot;
@@ -8,22 +9,10 @@ mod quality;
 use axum::routing::get;
 
 use super::Routes;
-use crate::qoi::State;
-pub(super) use crate::qoi::{amount, figure};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/quality", get(quality::page))
         .route("/federation", get(federation::page))
         .route("/admin/cluster", get(cluster::page))
-}
-
-/// The class of a state's badge.
-pub(super) fn tone(state: &State) -> &'static str {
-    match state {
-        State::Satisfied => "ok",
-        State::Pending => "info",
-        State::Unsatisfied => "bad",
-        State::Suspended => "",
-    }
 }

@@ -1,18 +1,16 @@
 //! One type's sources: each capability over time against what is required, and the log of adaptations.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use super::amount;
 use super::plot::{Plot, Series};
 use crate::model::{Span, Time};
-use crate::qoi::{Outcome, Profile, Range};
-use crate::store::Page;
-use crate::store::quality::{LoggedAdaptation, StoredSample};
+use crate::qoi::{Outcome, Profile, Range, amount};
+use crate::services::Page;
+use crate::services::quality::{self, LoggedAdaptation, QualityHistory, StoredSample};
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Shell, Visitor, render};
 
@@ -49,60 +47,35 @@ pub(super) async fn page(
     visitor: Visitor,
     Query(asked): Query<Asked>,
 ) -> Rendered {
-    let types: BTreeSet<String> = app
-        .runtime
-        .feeds()
-        .iter()
-        .map(|feed| feed.source().event_type().to_owned())
-        .collect();
+    let user = &visitor.user;
+    let types = quality::types(&app.services, user);
     let event_type = asked
         .event_type
         .or_else(|| types.first().cloned())
         .unwrap_or_default();
-    let subscription = match &asked.subscription {
-        Some(id) => Some(
-            app.services
-                .subscription(&visitor.user, app.store.id_prefix().read_or_none(id))
-                .await?
-                .id,
-        ),
-        None => None,
+    let subscription = asked
+        .subscription
+        .as_ref()
+        .map(|id| app.services.id_prefix().read_or_none(id));
+    let page = Page {
+        after: app.read_cursor(asked.after.as_deref())?,
+        limit: ENTRIES,
     };
+    let log = quality::adaptations(&app.services, user, &event_type, subscription, page).await?;
     let period = asked.period.unwrap_or(Span::hours(1));
-    let profiles = app.runtime.profiles(&event_type).await?;
-    let mut required = BTreeMap::new();
-    for capability in profiles.iter().flat_map(|profile| &profile.capabilities) {
-        if let Entry::Vacant(entry) = required.entry(capability.property.clone()) {
-            let ranges = app
-                .runtime
-                .required(&event_type, &capability.property)
-                .await?;
-            entry.insert(ranges).truncate(MAX_RANGES);
-        }
-    }
-    let mut db = app.store.read().await?;
-    let mut sources = Vec::new();
-    for profile in profiles {
-        let samples = db
-            .samples(
-                &profile.source,
-                Time::now() - period,
-                Span(period.0 / POINTS),
-            )
-            .await?;
+    let step = Span(period.0 / POINTS);
+    let QualityHistory {
+        sources,
+        mut required,
+    } = quality::history(&app.services, user, &event_type, period, step).await?;
+    required
+        .values_mut()
+        .for_each(|ranges| ranges.truncate(MAX_RANGES));
+    let with_plots = |(profile, samples): (Profile, Vec<StoredSample>)| {
         let plots = plots(&visitor.shell, &required, &profile, &samples);
-        sources.push((profile, plots));
-    }
-    let log = db
-        .adaptations(
-            &event_type,
-            subscription,
-            Page {
-                after: app.read_cursor(asked.after.as_deref())?,
-                limit: ENTRIES,
-            },
-        )
-        .await?;
+        (profile, plots)
+    };
+    let sources = sources.into_iter().map(with_plots).collect();
     render(&QualityPage {
         shell: visitor.shell,
         types,

@@ -10,9 +10,9 @@ use crate::explain::builder::{
     Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path,
 };
 use crate::model::wording::grouped;
+use crate::services::things::Explorer;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
-use crate::web::survey::Survey;
 
 const MAX_CHIPS: usize = 60;
 /// Of more numbers than this, only the range is told.
@@ -305,11 +305,11 @@ pub(super) async fn rebuild(
     Form(pairs): Form<Pairs>,
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
-    let survey = Survey::new(&app, &visitor.user).await?;
-    let fields = survey.fields(draft.event_type()).await?;
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    let fields = explorer.fields(draft.event_type()).await?;
     render(&Rebuilt {
         conditions: Conditions::new(&draft, &fields, &app.services.language),
         catalogue: (draft.action == "retype")
-            .then(|| Catalogue::new(&fields, survey.things(draft.event_type()))),
+            .then(|| Catalogue::new(&fields, explorer.things(draft.event_type()))),
     })
 }

@@ -10,7 +10,7 @@ use crate::explain::builder::{Condition, DEEPEST, Group, Part, Takes};
 use crate::model::{IdPrefix, Namespaces};
 use crate::qoi::{self, Expectation};
 use crate::services::Services;
-use crate::store::Subscription;
+use crate::services::subscriptions::Subscription;
 use crate::web::problem::Problem;
 use crate::xpath::{SyntaxError, XPath};
 
@@ -152,11 +152,11 @@ impl Draft {
 
     /// The settings, of a subscription that is not paused.
     pub fn subscription(&self, services: &Services) -> Result<Subscription, String> {
-        let prefix = services.store.id_prefix();
+        let prefix = services.id_prefix();
         let channels = self.channels.iter().map(|id| prefix.read_or_none(id));
         let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
         let mut subscription = Subscription {
-            expectations: self.expectations(&services.qoi)?,
+            expectations: self.expectations(&services.settings.qoi)?,
             event_type: self.event_type().map(str::to_owned),
             namespaces: self.bindings()?,
             strict: self.strict,

@@ -13,14 +13,14 @@ use super::wishes::{Question, questions};
 use crate::explain::builder::{Group, Probe, shortened};
 use crate::model::Id;
 use crate::model::wording::grouped;
-use crate::qoi;
-use crate::services::Refusal;
-use crate::store::Subscription;
-use crate::store::{Channel, ChannelState, Page};
-use crate::web::pages::insight::{amount, tone};
+use crate::qoi::{self, amount};
+use crate::services::channels::{self, Channel, ChannelState};
+use crate::services::subscriptions::{self, Subscription};
+use crate::services::things::{self, EventType, Explorer};
+use crate::services::{Page, ServiceError, quality, teams};
+use crate::web::pages::insight::badge::tone;
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, mutes, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::survey::{EventType, Survey};
 use crate::web::{App, Shared};
 use crate::xpath::XPath;
 
@@ -100,26 +100,19 @@ fn offers(choices: &[(&str, &str)], value: &str) -> bool {
 
 async fn show(
     app: &App,
-    survey: &Survey<'_>,
+    explorer: &Explorer<'_>,
     visitor: Visitor,
     id: Option<Id>,
     draft: Draft,
     objection: Option<Objection>,
 ) -> Rendered {
-    let fields = survey.fields(draft.event_type()).await?;
-    let channels = app
-        .store
-        .read()
-        .await?
-        .channels_of(visitor.user.id, Page::ALL)
-        .await?;
-    let teams = app.store.read().await?.teams_of(visitor.user.id).await?;
-    let assessment = app
-        .runtime
-        .assess(Vec::from_iter(id))
-        .await
-        .into_values()
-        .next();
+    let fields = explorer.fields(draft.event_type()).await?;
+    let channels = channels::list(&app.services, &visitor.user, Page::ALL).await?;
+    let teams = teams::list(&app.services, &visitor.user).await?;
+    let assessment = match id {
+        Some(id) => quality::assessment(&app.services, &visitor.user, id).await?,
+        None => None,
+    };
     let standing = assessment.map(|assessment| Standing {
         states: assessment
             .expectations
@@ -157,11 +150,11 @@ async fn show(
             .filter(|field| !field.samples().is_empty())
             .map(|field| field.path.clone())
             .collect(),
-        questions: questions(&app.services.qoi),
+        questions: questions(&app.services.settings.qoi),
         standing: standing.filter(|standing| !standing.states.is_empty()),
         conditions: Conditions::new(&draft, &fields, &app.services.language),
-        catalogue: Catalogue::new(&fields, survey.things(draft.event_type())),
-        types: survey.types.clone(),
+        catalogue: Catalogue::new(&fields, explorer.things(draft.event_type())),
+        types: explorer.types.clone(),
         draft,
         objection,
     })?;
@@ -181,20 +174,18 @@ pub(super) async fn new(
             .filter(move |(name, _)| name == wanted)
             .map(|(_, value)| value.clone())
     };
-    let survey = Survey::new(&app, &visitor.user).await?;
-    let channels = app
-        .services
-        .default_channels(&visitor.user)
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    let channels = channels::defaults(&app.services, &visitor.user)
         .await?
         .remove(&None)
         .unwrap_or_default();
     let mut draft = Draft::of(
         Subscription::new("", "", channels),
-        app.store.id_prefix(),
+        app.services.id_prefix(),
         &app.services.language,
     );
     let first_type = || {
-        survey
+        explorer
             .types
             .iter()
             .rev()
@@ -208,30 +199,32 @@ pub(super) async fn new(
         .collect();
     let form = match values.is_empty() {
         true => Group::default(),
-        false => Group::with_values(&values, &*survey.fields(draft.event_type()).await?),
+        false => Group::with_values(&values, &*explorer.fields(draft.event_type()).await?),
     };
     (draft.xpath, draft.form) = (form.xpath(), Some(form));
-    show(&app, &survey, visitor, None, draft, None).await
+    show(&app, &explorer, visitor, None, draft, None).await
 }
 
 async fn saved_draft(app: &App, visitor: &Visitor, id: Id) -> Result<Draft, Problem> {
-    let settings = app.services.subscription(&visitor.user, id).await?.settings;
+    let settings = subscriptions::get(&app.services, &visitor.user, id)
+        .await?
+        .settings;
     Ok(Draft::of(
         settings,
-        app.store.id_prefix(),
+        app.services.id_prefix(),
         &app.services.language,
     ))
 }
 
 pub(super) async fn edit(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
     let mut draft = saved_draft(&app, &visitor, id).await?;
-    let survey = Survey::new(&app, &visitor.user).await?;
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
     // A name that only repeats the conditions goes on following them.
     let xpath = draft.compile(&app.services.language).ok();
-    if draft.name == suggested_name(&survey, &draft, xpath.as_ref()).await? {
+    if draft.name == suggested_name(&explorer, &draft, xpath.as_ref()).await? {
         draft.name.clear();
     }
-    show(&app, &survey, visitor, Some(id), draft, None).await
+    show(&app, &explorer, visitor, Some(id), draft, None).await
 }
 
 pub(super) async fn duplicate(
@@ -241,8 +234,8 @@ pub(super) async fn duplicate(
 ) -> Rendered {
     let mut draft = saved_draft(&app, &visitor, id).await?;
     draft.name = format!("{} (copy)", shortened(&draft.name, 190));
-    let survey = Survey::new(&app, &visitor.user).await?;
-    show(&app, &survey, visitor, None, draft, None).await
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    show(&app, &explorer, visitor, None, draft, None).await
 }
 
 pub(super) async fn add(
@@ -259,7 +252,7 @@ pub(super) async fn change(
     PageId(id): PageId,
     Form(pairs): Form<Pairs>,
 ) -> Rendered {
-    app.services.subscription(&visitor.user, id).await?;
+    subscriptions::get(&app.services, &visitor.user, id).await?;
     save(&app, visitor, Some(id), Draft::read(pairs)?).await
 }
 
@@ -271,10 +264,10 @@ pub(super) async fn mute(
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
     if let Err(cause) = complete(&app, &draft) {
-        let survey = Survey::new(&app, &visitor.user).await?;
+        let explorer = Explorer::new(&app.services, &visitor.user).await?;
         return show(
             &app,
-            &survey,
+            &explorer,
             visitor,
             None,
             draft,
@@ -301,17 +294,17 @@ pub(super) async fn mute(
 }
 
 async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rendered {
-    let survey = Survey::new(app, &visitor.user).await?;
-    match store(app, &survey, &visitor, id, &draft).await? {
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    match store(app, &explorer, &visitor, id, &draft).await? {
         Ok(name) => redirect("/subscriptions", &format!("Saved: {name}")),
-        Err(objection) => show(app, &survey, visitor, id, draft, Some(objection)).await,
+        Err(objection) => show(app, &explorer, visitor, id, draft, Some(objection)).await,
     }
 }
 
 /// Gives the name that it was saved under.
 async fn store(
     app: &App,
-    survey: &Survey<'_>,
+    explorer: &Explorer<'_>,
     visitor: &Visitor,
     id: Option<Id>,
     draft: &Draft,
@@ -321,19 +314,17 @@ async fn store(
         Err(cause) => return Ok(Err(Objection::Refused(cause))),
     };
     if draft.action != "insist" {
-        let doubts = doubts(survey, draft, &xpath).await?;
+        let doubts = doubts(explorer, draft, &xpath).await?;
         if !doubts.is_empty() {
             return Ok(Err(Objection::Doubts(doubts)));
         }
     }
     if settings.name.trim().is_empty() {
-        settings.name = suggested_name(survey, draft, Some(&xpath)).await?;
+        settings.name = suggested_name(explorer, draft, Some(&xpath)).await?;
     }
     let name = settings.name.trim().to_owned();
     let stored = match id {
-        None => app
-            .services
-            .add_subscriptions(&visitor.user, vec![settings])
+        None => subscriptions::add(&app.services, &visitor.user, vec![settings])
             .await
             .map(drop),
         Some(id) => {
@@ -344,15 +335,14 @@ async fn store(
                 };
                 Ok(())
             };
-            app.services
-                .edit_subscription(&visitor.user, id, replace)
+            subscriptions::edit(&app.services, &visitor.user, id, replace)
                 .await
                 .map(drop)
         }
     };
     match stored {
         Ok(()) => Ok(Ok(name)),
-        Err(Refusal::Invalid(cause) | Refusal::Forbidden(cause)) => {
+        Err(ServiceError::Invalid(cause) | ServiceError::Forbidden(cause)) => {
             Ok(Err(Objection::Refused(cause)))
         }
         Err(other) => Err(other.into()),
@@ -375,9 +365,13 @@ fn complete(app: &App, draft: &Draft) -> Result<(Subscription, XPath), String> {
 }
 
 /// Why it might never tell anything. That nothing matches now is no reason: all may be well.
-async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec<String>, Problem> {
+async fn doubts(
+    explorer: &Explorer<'_>,
+    draft: &Draft,
+    xpath: &XPath,
+) -> Result<Vec<String>, Problem> {
     let mut doubts = Vec::new();
-    let preview = survey.preview(xpath, draft.event_type(), None).await?;
+    let preview = things::preview(explorer, xpath, draft.event_type(), None).await?;
     if preview.over_budget {
         doubts.push(
             "It takes more steps than allowed (limits.steps), so it would be paused.".to_owned(),
@@ -388,7 +382,7 @@ async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec
                 .to_owned(),
         );
     } else if preview.next.is_some() && preview.matching == 0 {
-        let fields = survey.fields(draft.event_type()).await?;
+        let fields = explorer.fields(draft.event_type()).await?;
         doubts.extend(Probe::new(xpath.clone()).doubts(&fields));
     } else {
         doubts.extend(preview.diagnosis.doubts());
@@ -402,11 +396,11 @@ async fn doubts(survey: &Survey<'_>, draft: &Draft, xpath: &XPath) -> Result<Vec
 }
 
 pub(super) async fn suggested_name(
-    survey: &Survey<'_>,
+    explorer: &Explorer<'_>,
     draft: &Draft,
     xpath: Option<&XPath>,
 ) -> Result<String, Problem> {
-    let fields = survey.fields(draft.event_type()).await?;
+    let fields = explorer.fields(draft.event_type()).await?;
     let form = xpath.and_then(|xpath| Group::read(xpath.expr(), &fields));
     let words = form.map_or_else(|| draft.xpath.trim().to_owned(), |form| form.words());
     let name = match (draft.event_type(), words.is_empty()) {

@@ -9,16 +9,16 @@ use serde::Deserialize;
 use crate::explain::builder::{Group, Probe};
 use crate::model::Id;
 use crate::model::wording::grouped;
-use crate::store::Subscription;
-use crate::store::{ChannelState, Page, SubscriptionRecord, User};
+use crate::services::Page;
+use crate::services::channels::{self, ChannelState};
+use crate::services::subscriptions::{self, FoundSubscriptions, Subscription, SubscriptionRecord};
+use crate::services::things::{Explorer, TIME_BUDGET};
+use crate::services::users::User;
 use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::survey::{BUDGET, Survey};
 use crate::web::{App, Shared};
 
 const ROWS_PER_PAGE: usize = 50;
-/// A search looks at this many between two looks at the clock.
-const SEARCHED_AT_ONCE: i64 = 10_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -50,36 +50,17 @@ struct Rows {
 
 impl Rows {
     async fn find(app: &App, user: &User, mut asked: Asked) -> Result<Self, Problem> {
-        let deadline = Instant::now() + BUDGET;
+        let deadline = Instant::now() + TIME_BUDGET;
         let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
-        let mut cursor = app.read_cursor(asked.after.as_deref())?.or(Some(Id::LAST));
-        let mut db = app.store.read().await?;
-        let mut records = Vec::new();
-        while let Some(before) = cursor {
-            cursor = db
-                .subscription_back_from(user.id, before, SEARCHED_AT_ONCE)
-                .await?;
-            // One more than is shown tells whether a page follows.
-            let (ids, missing) = (
-                cursor.unwrap_or_default()..before,
-                limit + 1 - records.len(),
-            );
-            records.extend(
-                db.search_subscriptions(user.id, ids, asked.q.trim(), missing as i64)
-                    .await?,
-            );
-            if records.len() > limit {
-                records.truncate(limit);
-                cursor = records.last().map(|last| last.id);
-                break;
-            }
-            asked.covered = asked.covered.saturating_add(SEARCHED_AT_ONCE);
-            if Instant::now() > deadline {
-                break;
-            }
-        }
-        drop(db);
-        asked.after = cursor.map(|id| app.show_id(id));
+        let before = app.read_cursor(asked.after.as_deref())?.unwrap_or(Id::LAST);
+        let FoundSubscriptions {
+            records,
+            next,
+            searched,
+        } = subscriptions::search(&app.services, user, asked.q.trim(), before, limit, deadline)
+            .await?;
+        asked.covered = asked.covered.saturating_add(searched);
+        asked.after = next.map(|id| app.show_id(id));
         asked.shown = asked.shown.saturating_add(records.len());
         Ok(Self {
             rows: describe(app, user, records, deadline).await?,
@@ -103,27 +84,22 @@ async fn describe(
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let mut channels = app
-        .store
-        .read()
-        .await?
-        .channels_of(user.id, Page::ALL)
-        .await?;
+    let mut channels = channels::list(&app.services, user, Page::ALL).await?;
     channels.retain(|channel| channel.state == ChannelState::Active);
-    let survey = Survey::new(app, user).await?;
+    let explorer = Explorer::new(&app.services, user).await?;
     let mut rows = Vec::new();
     for record in records {
         let settings = &record.settings;
         let event_type = settings.event_type.as_deref();
         let fields = match rows.is_empty() || Instant::now() < deadline {
-            true => survey.fields(event_type).await?,
-            false => survey.learned_fields(event_type).unwrap_or_default(),
+            true => explorer.fields(event_type).await?,
+            false => explorer.cached_fields(event_type).unwrap_or_default(),
         };
         let xpath = settings.compile(&app.services.language).ok();
         let form = xpath
             .as_ref()
             .and_then(|xpath| Group::read(xpath.expr(), &fields));
-        let doubts = match event_type.filter(|name| survey.named(name).is_err()) {
+        let doubts = match event_type.filter(|name| explorer.named(name).is_err()) {
             Some(name) => vec![format!("No source has the type {name}.")],
             None => xpath
                 .map(|xpath| Probe::new(xpath).doubts(&fields))
@@ -181,7 +157,7 @@ async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> Rendered {
         subscription.paused = paused;
         Ok(())
     };
-    let record = app.services.edit_subscription(user, id, edit).await?;
+    let record = subscriptions::edit(&app.services, user, id, edit).await?;
     let rows = describe(app, user, vec![record], Instant::now()).await?;
     render(&Rows {
         rows,
@@ -190,10 +166,8 @@ async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> Rendered {
 }
 
 pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let record = app.services.subscription(&visitor.user, id).await?;
-    app.services
-        .delete_subscription(&visitor.user, record.id)
-        .await?;
+    let record = subscriptions::get(&app.services, &visitor.user, id).await?;
+    subscriptions::delete(&app.services, &visitor.user, record.id).await?;
     redirect(
         "/subscriptions",
         &format!("Deleted: {}", record.settings.name),

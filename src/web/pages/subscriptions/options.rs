@@ -4,7 +4,7 @@
 use crate::engine::{Escalation, Flapping, Language, OnGone};
 use crate::explain::builder::{Fields, Group};
 use crate::model::IdPrefix;
-use crate::store::Subscription;
+use crate::services::subscriptions::Subscription;
 
 pub(super) const ESCALATIONS: &[(&str, &str)] = &[
     ("", "never"),

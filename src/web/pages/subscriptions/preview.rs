@@ -9,9 +9,9 @@ use super::editor::suggested_name;
 use crate::explain::builder::{Fields, Group};
 use crate::model::Mode;
 use crate::model::wording::grouped;
+use crate::services::things::{self, Explorer, MatchPreview};
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Visitor, render};
-use crate::web::survey::{Preview, Survey};
 
 /// How much of an expression is quoted on each side of an error.
 const AROUND_ERROR: usize = 30;
@@ -22,7 +22,7 @@ struct Panel {
     draft: Draft,
     /// For a subscription that is given none.
     name: String,
-    outcome: Result<Preview, Fault>,
+    outcome: Result<MatchPreview, Fault>,
     is_news: bool,
     /// On which side of its one threshold it recovers.
     recovers: Option<&'static str>,
@@ -58,21 +58,25 @@ pub(super) async fn fragment(
     Form(pairs): Form<Pairs>,
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
-    let survey = Survey::new(&app, &visitor.user).await?;
+    let explorer = Explorer::new(&app.services, &visitor.user).await?;
     let xpath = draft.compile(&app.services.language);
-    let name = suggested_name(&survey, &draft, xpath.as_ref().ok()).await?;
+    let name = suggested_name(&explorer, &draft, xpath.as_ref().ok()).await?;
     let form = xpath
         .as_ref()
         .ok()
         .and_then(|xpath| Group::read(xpath.expr(), &Fields::default()));
     let outcome = match xpath {
-        Ok(xpath) => Ok(survey
-            .preview(&xpath, draft.event_type(), draft.after.as_deref())
-            .await?),
+        Ok(xpath) => Ok(things::preview(
+            &explorer,
+            &xpath,
+            draft.event_type(),
+            draft.after.as_deref(),
+        )
+        .await?),
         Err(fault) => Err(fault),
     };
-    let is_news = survey
-        .chosen(draft.event_type())
+    let is_news = explorer
+        .selected(draft.event_type())
         .any(|known| known.mode == Mode::Stream);
     render(&Panel {
         draft,

@@ -12,7 +12,8 @@ use serde::de::IgnoredAny;
 
 use crate::model::Id;
 use crate::model::wording::{counted, grouped};
-use crate::store::{self, Page, User};
+use crate::services::users::User;
+use crate::services::{self, Page, channels, subscriptions};
 use crate::web::api::subscriptions::Settings;
 use crate::web::body::Body;
 use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
@@ -37,9 +38,8 @@ pub(super) async fn page(visitor: Visitor) -> Rendered {
 
 /// An array with one subscription a line, sent as it is read.
 pub(super) async fn export(State(app): Shared, visitor: Visitor) -> Response {
-    let owner = visitor.user.id;
     let pieces = futures_util::stream::try_unfold(Some(None), move |after| {
-        next_piece(app.clone(), owner, after)
+        next_piece(app.clone(), visitor.user.clone(), after)
     });
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
@@ -56,24 +56,21 @@ type Written = Option<Option<Id>>;
 
 async fn next_piece(
     app: Arc<App>,
-    owner: Id,
+    user: User,
     written: Written,
-) -> store::Result<Option<(String, Written)>> {
+) -> services::Result<Option<(String, Written)>> {
     let Some(mut after) = written else {
         return Ok(None);
     };
-    let records = app
-        .store
-        .read()
-        .await?
-        .subscriptions_of(
-            owner,
-            Page {
-                after,
-                limit: EXPORTED_AT_ONCE,
-            },
-        )
-        .await?;
+    let records = subscriptions::list(
+        &app.services,
+        &user,
+        Page {
+            after,
+            limit: EXPORTED_AT_ONCE,
+        },
+    )
+    .await?;
     if records.is_empty() {
         let end = if after.is_some() { "\n]\n" } else { "[]\n" };
         return Ok(Some((end.to_owned(), None)));
@@ -85,7 +82,7 @@ async fn next_piece(
         } else {
             "[\n"
         };
-        piece += &serde_json::to_string(&Settings::of(record.settings, app.store.id_prefix()))
+        piece += &serde_json::to_string(&Settings::of(record.settings, app.services.id_prefix()))
             .unwrap_or_default();
     }
     Ok(Some((piece, Some(after))))
@@ -122,23 +119,18 @@ fn read_file(body: &Body) -> Result<Vec<Settings>, Problem> {
 }
 
 async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, Problem> {
-    let channels = app
-        .store
-        .read()
-        .await?
-        .channels_of(user.id, Page::ALL)
-        .await?;
+    let channels = channels::list(&app.services, user, Page::ALL).await?;
     let own: HashSet<(Id, Id)> = channels
         .iter()
         .map(|channel| (channel.owner, channel.id))
         .collect();
-    let defaults = app.services.default_channels(user).await?;
+    let defaults = channels::defaults(&app.services, user).await?;
     let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
     let mut unescalated = 0;
     while all.len() > 0 {
         let mut batch = Vec::new();
         for settings in all.by_ref().take(IMPORTED_AT_ONCE) {
-            let mut subscription = settings.into_subscription(app.store.id_prefix(), &defaults);
+            let mut subscription = settings.into_subscription(app.services.id_prefix(), &defaults);
             // A file from another account names a team and channels that this one has not.
             subscription
                 .team
@@ -156,9 +148,7 @@ async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, 
             }
             batch.push(subscription);
         }
-        match app
-            .services
-            .add_subscriptions(user, batch)
+        match subscriptions::add(&app.services, user, batch)
             .await
             .map_err(Problem::from)
         {

@@ -6,11 +6,12 @@ use axum::extract::State;
 
 use super::draft::{Draft, Pairs};
 use crate::model::Span;
-use crate::qoi::{self, Expectation, Forecast, Pace, Profile, Subscriber};
-use crate::web::pages::insight::{amount, tone};
+use crate::qoi::{self, Expectation, Forecast, Profile, amount};
+use crate::services::quality;
+use crate::web::Shared;
+use crate::web::pages::insight::badge::tone;
 use crate::web::pages::{Rendered, Visitor, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
 
 /// How a bound is typed.
 #[derive(Clone, Copy)]
@@ -279,21 +280,21 @@ pub(super) async fn forecast(
 ) -> Rendered {
     let draft = Draft::read(pairs)?;
     let event_type = draft.event_type().map(str::to_owned);
-    let owners = app.store.read().await?.owners_for(visitor.user.id).await?;
-    let team = app.store.id_prefix().read(&draft.options.team);
-    let owner = team
-        .filter(|team| owners.contains(team))
-        .unwrap_or(visitor.user.id);
-    let forecast = match (draft.expectations(&app.services.qoi), &event_type) {
+    let team = app.services.id_prefix().read(&draft.options.team);
+    let forecast = match (draft.expectations(&app.services.settings.qoi), &event_type) {
         (Err(cause), _) => Some(Err(cause)),
         (Ok(expectations), Some(event_type)) if !expectations.is_empty() => {
-            let forecast = app.dry_run(owner, event_type, expectations).await;
-            Some(forecast.map_err(|problem| problem.detail))
+            let forecast =
+                quality::dry_run(&app.services, &visitor.user, team, event_type, expectations)
+                    .await;
+            Some(forecast.map_err(|error| Problem::from(error).detail))
         }
         _ => None,
     };
     let offers = match &event_type {
-        Some(name) => app.runtime.profiles(name).await.unwrap_or_default(),
+        Some(name) => quality::profiles(&app.services, &visitor.user, name)
+            .await
+            .unwrap_or_default(),
         None => Vec::new(),
     };
     render(&Panel {
@@ -301,30 +302,4 @@ pub(super) async fn forecast(
         offers,
         forecast,
     })
-}
-
-impl App {
-    /// What would become of these expectations, at an owner's pace of reports.
-    pub(in crate::web) async fn dry_run(
-        &self,
-        owner: crate::model::Id,
-        event_type: &str,
-        expectations: Vec<Expectation>,
-    ) -> Result<Forecast, Problem> {
-        let profile = self.store.read().await?.owner(owner).await?.profile;
-        let pace = Pace {
-            gather: profile.gather,
-            frequency: profile.frequency.period(),
-        };
-        let subscriber = Subscriber {
-            event_type: event_type.to_owned(),
-            expectations,
-            pace,
-            paused: false,
-        };
-        self.runtime
-            .dry_run(subscriber)
-            .await?
-            .map_err(Problem::invalid)
-    }
 }

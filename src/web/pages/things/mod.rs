@@ -9,10 +9,9 @@ use super::{Rendered, Routes, Shell, Visitor, render};
 use crate::explain::builder::{Outline, outline};
 use crate::model::Time;
 use crate::model::wording::grouped;
-use crate::store::browse::Sighted;
+use crate::services::things::{self, EventType, Explorer, FoundThings, Sighted};
 use crate::web::Shared;
 use crate::web::problem::Problem;
-use crate::web::survey::{EventType, Found, Survey};
 use crate::xml;
 
 const ROWS_PER_PAGE: usize = 50;
@@ -40,22 +39,27 @@ struct Asked {
 #[template(path = "things/rows.html")]
 struct Rows {
     asked: Asked,
-    found: Found,
+    found: FoundThings,
     things: u64,
     /// With these.
     shown: usize,
 }
 
 impl Rows {
-    async fn find(survey: &Survey<'_>, asked: Asked) -> Result<Self, Problem> {
+    async fn find(explorer: &Explorer<'_>, asked: Asked) -> Result<Self, Problem> {
         let event_type = Some(asked.event_type.as_str()).filter(|name| !name.is_empty());
         let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
-        let found = survey
-            .search(event_type, &asked.q, asked.after.as_deref(), limit)
-            .await?;
+        let found = things::search(
+            explorer,
+            event_type,
+            &asked.q,
+            asked.after.as_deref(),
+            limit,
+        )
+        .await?;
         let shown = asked.shown.saturating_add(found.items.len());
         Ok(Self {
-            things: survey.things(event_type),
+            things: explorer.things(event_type),
             shown,
             found,
             asked,
@@ -81,17 +85,17 @@ async fn list(
     Visitor { user, shell }: Visitor,
     Query(asked): Query<Asked>,
 ) -> Rendered {
-    let survey = Survey::new(&app, &user).await?;
-    let rows = Rows::find(&survey, asked).await?;
+    let explorer = Explorer::new(&app.services, &user).await?;
+    let rows = Rows::find(&explorer, asked).await?;
     render(&ListPage {
         shell,
-        types: survey.types,
+        types: explorer.types,
         rows,
     })
 }
 
 async fn more_rows(State(app): Shared, visitor: Visitor, Query(asked): Query<Asked>) -> Rendered {
-    render(&Rows::find(&Survey::new(&app, &visitor.user).await?, asked).await?)
+    render(&Rows::find(&Explorer::new(&app.services, &visitor.user).await?, asked).await?)
 }
 
 /// Not in the path, where a browser would take a key such as `..` for a step.
@@ -118,12 +122,8 @@ async fn show(
     Visitor { user, shell }: Visitor,
     Query(name): Query<Name>,
 ) -> Rendered {
-    Survey::new(&app, &user).await?.named(&name.event_type)?;
-    let mut db = app.store.read().await?;
-    let xml = db.present_event(&name.event_type, &name.key).await?;
-    let xml = xml.ok_or_else(|| Problem::not_found("thing, or no source reports it any more"))?;
-    let sightings = db.sightings(&name.event_type, &name.key).await?;
-    drop(db);
+    let explorer = Explorer::new(&app.services, &user).await?;
+    let (xml, sightings) = things::details(&explorer, &name.event_type, &name.key).await?;
     let language = &app.services.language;
     let event = xml::read::parse(&xml, &language.limits).map_err(Problem::invalid)?;
     let mut outline = outline(&event, None, language.environment(Time::now()));

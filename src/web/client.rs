@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use crate::web::App;
 use crate::web::problem::Problem;
 
-pub(in crate::web) struct Client(pub IpAddr);
+pub(super) struct Client(pub IpAddr);
 
 impl FromRequestParts<Arc<App>> for Client {
     type Rejection = Problem;

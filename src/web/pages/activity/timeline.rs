@@ -1,15 +1,13 @@
 //! What happened in an incident, and why each notice was or was not sent.
 
-mod dossier;
-
 use super::wording::{ACKNOWLEDGED, HELD, Label, Labelled, Tone, label};
 use crate::engine::gathering::{self, Gathering};
 use crate::engine::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
 use crate::model::{Id, NoticeKind, Span, Time};
-use crate::store::history::ListedNotice;
-use crate::store::{ChannelState, ReportRecord, ReportState};
-pub(super) use dossier::Dossier;
+use crate::services::channels::ChannelState;
+use crate::services::incident_history::IncidentHistory;
+use crate::services::reports::{ListedNotice, ReportRecord, ReportState};
 
 #[derive(Debug)]
 pub(in crate::web) struct Step {
@@ -54,9 +52,23 @@ fn ahead(at: Option<Time>, text: &'static str, detail: impl Into<String>) -> Ste
     }
 }
 
-impl Dossier {
-    /// The past in order, and then what lies ahead.
-    pub(in crate::web) fn timeline(&self, now: Time) -> Vec<Step> {
+/// An incident's past in order, followed by what lies ahead.
+pub(in crate::web) fn timeline(history: &IncidentHistory, now: Time) -> Vec<Step> {
+    TimelineBuilder(history).build(now)
+}
+
+struct TimelineBuilder<'a>(&'a IncidentHistory);
+
+impl std::ops::Deref for TimelineBuilder<'_> {
+    type Target = IncidentHistory;
+
+    fn deref(&self) -> &IncidentHistory {
+        self.0
+    }
+}
+
+impl TimelineBuilder<'_> {
+    fn build(&self, now: Time) -> Vec<Step> {
         let mut steps = Vec::from_iter(self.holding());
         let mut rounds = self
             .notices

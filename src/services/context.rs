@@ -1,0 +1,59 @@
+//! What all services share.
+
+use std::sync::Arc;
+
+use super::{Result, ServiceError, ServiceSettings};
+use crate::delivery::Outbox;
+use crate::engine::Language;
+use crate::model::IdPrefix;
+use crate::runtime::Runtime;
+use crate::store::Store;
+
+/// The first argument of every service function. The store is private to this module, so `web` can
+/// reach the database only through a service.
+pub(crate) struct Services {
+    pub(super) store: Store,
+    pub(super) runtime: Arc<Runtime>,
+    pub outbox: Arc<Outbox>,
+    pub language: Arc<Language>,
+    pub settings: ServiceSettings,
+    pub qoi: crate::qoi::Settings,
+}
+
+impl Services {
+    pub fn new(
+        store: Store,
+        runtime: Arc<Runtime>,
+        outbox: Arc<Outbox>,
+        language: Arc<Language>,
+        settings: ServiceSettings,
+    ) -> Self {
+        Self {
+            store,
+            runtime,
+            outbox,
+            language,
+            qoi: settings.qoi.clone(),
+            settings,
+        }
+    }
+
+    /// Converts between IDs and the form that users see.
+    pub fn id_prefix(&self) -> &IdPrefix {
+        self.store.id_prefix()
+    }
+
+    /// Whether other nodes may be working on the same database.
+    pub fn is_clustered(&self) -> bool {
+        self.store.is_shared()
+    }
+
+    pub(super) fn require_ready(&self) -> Result<()> {
+        match self.runtime.is_ready() {
+            true => Ok(()),
+            false => Err(ServiceError::Unavailable(
+                "the service is starting or stopping; try again".into(),
+            )),
+        }
+    }
+}

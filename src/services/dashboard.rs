@@ -1,0 +1,114 @@
+//! Summaries of a user's incidents: grouped by subscription, recently closed, and counted over time.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Result, Services, access, subscriptions};
+use crate::model::{Id, Span, Time};
+pub(crate) use crate::store::history::{Bucket, IncidentGroup};
+use crate::store::{IncidentRecord, Page, SubscriptionRecord, User};
+use crate::xml::Event;
+
+/// One page of a group's incidents.
+pub(crate) struct GroupIncidents {
+    pub group: IncidentGroup,
+    pub subscription: SubscriptionRecord,
+    /// Newest first.
+    pub incidents: Vec<IncidentRecord>,
+    /// The latest event of each incident's thing, by incident, unless it is too large for a list.
+    pub events: HashMap<Id, Event>,
+}
+
+/// The counts of open and of held incidents, for each subscription that has any.
+pub(crate) async fn groups(services: &Services, user: &User) -> Result<Vec<IncidentGroup>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.incident_groups(&owners).await?)
+}
+
+/// Reads a page of incidents for each of some of the [`groups`].
+pub(crate) async fn incidents_in(
+    services: &Services,
+    user: &User,
+    mut groups: Vec<IncidentGroup>,
+    page: Page,
+) -> Result<Vec<GroupIncidents>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    groups.retain(|group| owners.contains(&group.owner));
+    let ids = Vec::from_iter(groups.iter().map(|group| group.subscription));
+    let subscriptions = subscriptions::by_id(&mut db, ids).await?;
+    let mut pages = Vec::new();
+    for group in groups {
+        let Some(subscription) = subscriptions.get(&group.subscription).cloned() else {
+            continue;
+        };
+        let incidents = db.incidents_in_group(&group, page).await?;
+        let readable = incidents
+            .iter()
+            .filter(|incident| access::may_read_type(user, &incident.event_type));
+        let ids = Vec::from_iter(readable.map(|incident| incident.id));
+        let events = db.small_present_events(&ids).await?;
+        pages.push(GroupIncidents {
+            group,
+            subscription,
+            incidents,
+            events,
+        });
+    }
+    Ok(pages)
+}
+
+/// Closed incidents with their subscriptions, the most recently closed first.
+pub(crate) async fn closed(
+    services: &Services,
+    user: &User,
+    page: Page,
+) -> Result<Vec<(IncidentRecord, SubscriptionRecord)>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    let incidents = db.closed_incidents(&owners, page).await?;
+    let ids = Vec::from_iter(incidents.iter().map(|incident| incident.subscription));
+    let subscriptions = subscriptions::by_id(&mut db, ids).await?;
+    let with_subscription = |incident: IncidentRecord| {
+        let subscription = subscriptions.get(&incident.subscription)?.clone();
+        Some((incident, subscription))
+    };
+    Ok(incidents
+        .into_iter()
+        .filter_map(with_subscription)
+        .collect())
+}
+
+pub(crate) async fn first_incident_time(services: &Services, user: &User) -> Result<Option<Time>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.first_incident_time(&owners).await?)
+}
+
+/// How many incidents began and closed in each bucket of one `width`, from `start` to `end`.
+pub(crate) async fn histogram(
+    services: &Services,
+    user: &User,
+    start: Time,
+    width: Span,
+    end: Time,
+) -> Result<Vec<Bucket>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    Ok(db.incidents_over_time(&owners, start, width, end).await?)
+}
+
+/// The types that have no healthy source, so that their stored things may be out of date.
+pub(crate) async fn blind_types(services: &Services, user: &User) -> Result<BTreeSet<String>> {
+    let sources = services.store.read().await?.sources().await?;
+    let has_healthy_source = |event_type: &str| {
+        sources
+            .iter()
+            .any(|source| source.event_type == event_type && source.is_healthy())
+    };
+    let configured = sources.iter().filter(|source| source.retire_at.is_none());
+    let types = configured.map(|source| source.event_type.clone());
+    Ok(types
+        .filter(|name| access::may_read_type(user, name) && !has_healthy_source(name))
+        .collect())
+}

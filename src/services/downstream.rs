@@ -1,0 +1,163 @@
+//! The upstream end of a link, through which another Pathbell pulls events.
+//!
+//! A link is an ordinary subscription with a channel of kind `link`. The channel's reports are not
+//! sent: they wait until the downstream site pulls them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::channels::{self, NewChannel};
+use super::{Result, ServiceError, Services, subscriptions};
+use crate::engine::{Repeat, WHOLE_EVENT};
+use crate::model::{ChannelKind, Id, Span};
+use crate::qoi::{Excess, Expectation, Range};
+use crate::sources::{Haul, Pull};
+use crate::store::{Channel, ChannelState, Page, Subscription, User};
+
+/// How long a pull waits for changes. New advice from downstream is delayed by as much.
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Returns the link's next report. If there is none, waits for one, for the sources' next view, or
+/// for the timeout.
+pub(crate) async fn pull(
+    services: &Services,
+    user: &User,
+    source: &str,
+    pull: &Pull,
+) -> Result<Haul> {
+    services.require_ready()?;
+    let channel = open_link(services, user, source, pull).await?;
+    let prefix = services.id_prefix();
+    let stored = pull
+        .progress
+        .after
+        .as_deref()
+        .and_then(|cursor| prefix.read(cursor));
+    let started = Instant::now();
+    loop {
+        let (pulse, capabilities) = services.runtime.offer(&pull.event_type).await?;
+        let report = services
+            .outbox
+            .hand_over(&channel, stored, &pull.node)
+            .await?;
+        if report.is_none()
+            && pulse.views == pull.progress.views
+            && started.elapsed() < LONG_POLL_TIMEOUT
+        {
+            services.runtime.next_pulse(Span(250)).await?;
+            continue;
+        }
+        let mut sources = services.store.read().await?.sources().await?;
+        sources.retain(|source| source.event_type == pull.event_type);
+        let is_blind = !sources.is_empty() && !sources.iter().any(|source| source.is_healthy());
+        let (cursor, changes) = report
+            .map(|(id, changes)| (prefix.show(id), changes))
+            .unzip();
+        return Ok(Haul {
+            cursor,
+            changes: changes.unwrap_or_default(),
+            pulse,
+            capabilities,
+            is_blind,
+        });
+    }
+}
+
+/// Finds or creates a link, and updates its subscription to match the request. The downstream
+/// site's advice becomes that subscription's expectation, and so reaches the publisher or the
+/// next link upstream.
+async fn open_link(services: &Services, user: &User, source: &str, pull: &Pull) -> Result<Channel> {
+    let address = format!("{} at {}", source, pull.node);
+    let channels = services
+        .store
+        .read()
+        .await?
+        .channels_of(user.id, Page::ALL)
+        .await?;
+    let known = channels
+        .into_iter()
+        .find(|channel| channel.kind == ChannelKind::Link && channel.address == address);
+    let channel = match known {
+        Some(channel) => channel,
+        None => {
+            let new = NewChannel {
+                team: None,
+                kind: ChannelKind::Link,
+                name: String::new(),
+                address: address.clone(),
+                token: None,
+            };
+            channels::insert(services, user, new).await?
+        }
+    };
+    let require: BTreeMap<String, Range> = pull
+        .advice
+        .iter()
+        .map(|advice| {
+            (
+                advice.capability.clone(),
+                Range {
+                    min: Some(advice.target),
+                    max: None,
+                },
+            )
+        })
+        .collect();
+    let expectation = Expectation {
+        utility: 1.0,
+        require,
+        excess: Excess::Drop,
+        suspended: false,
+    };
+    let wanted = Subscription {
+        event_type: Some(pull.event_type.clone()),
+        namespaces: pull.namespaces.clone(),
+        watch: Some(WHOLE_EVENT.to_owned()),
+        repeat: Repeat::Never,
+        expectations: Vec::from_iter(
+            Some(expectation).filter(|expectation| !expectation.require.is_empty()),
+        ),
+        ..Subscription::new(
+            &crate::explain::builder::shortened(&format!("Link to {address}"), 200),
+            &pull.filter,
+            vec![channel.id],
+        )
+    };
+    let linked = services
+        .store
+        .read()
+        .await?
+        .subscription_of_link(channel.id)
+        .await?;
+    match linked {
+        Some(record) if record.settings.paused || channel.state != ChannelState::Active => {
+            return Err(ServiceError::Forbidden(
+                "the link's subscription is paused, or its channel disabled".into(),
+            ));
+        }
+        Some(record) if record.settings == wanted => {}
+        Some(record) => {
+            let replace = |stored: &mut Subscription| {
+                *stored = wanted;
+                Ok(())
+            };
+            subscriptions::edit(services, user, record.id, replace).await?;
+        }
+        None => subscribe_link(services, user, channel.id, wanted).await?,
+    }
+    Ok(channel)
+}
+
+async fn subscribe_link(
+    services: &Services,
+    user: &User,
+    channel: Id,
+    subscription: Subscription,
+) -> Result<()> {
+    for record in subscriptions::add(services, user, vec![subscription]).await? {
+        let mut tx = services.store.write().await?;
+        tx.put_link(channel, record.id).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}

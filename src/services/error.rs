@@ -1,0 +1,46 @@
+//! The error type of all services.
+
+use crate::model::Span;
+use crate::store;
+
+/// Why a service call failed. The messages are written for users.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ServiceError {
+    #[error("{0}")]
+    Invalid(String),
+    /// Also for another owner's records, so that their existence is not revealed.
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    #[error("{0}")]
+    Forbidden(String),
+    /// With the time until the rate limit's window ends.
+    #[error("{0}")]
+    RateLimited(String, Span),
+    /// A temporary failure: the same request may succeed later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A database failure, whose message is for the log and not for the user.
+    #[error(transparent)]
+    Store(store::Error),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, ServiceError>;
+
+impl ServiceError {
+    pub fn invalid(detail: impl ToString) -> Self {
+        Self::Invalid(detail.to_string())
+    }
+
+    pub fn bad_cursor() -> Self {
+        Self::invalid("after: not a cursor of this service")
+    }
+}
+
+impl From<store::Error> for ServiceError {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Unanswered { .. } => Self::Unavailable(format!("{error}; try again")),
+            error => Self::Store(error),
+        }
+    }
+}

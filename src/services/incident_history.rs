@@ -1,0 +1,113 @@
+//! Everything that is stored about one incident, from which `web` builds its timeline.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{Result, ServiceError, Services, access};
+use crate::engine::gathering::Gathering;
+use crate::model::{Id, NoticeKind, Time};
+use crate::store::history::ListedNotice;
+use crate::store::{
+    Attempt, Channel, IncidentRecord, Owner, ReportRecord, SubscriptionRecord, User,
+};
+use crate::xml::Event;
+
+/// Only the latest reminders are loaded. Earlier ones are in the history of reports.
+const MAX_REMINDERS: i64 = 50;
+
+pub(crate) struct IncidentHistory {
+    pub incident: IncidentRecord,
+    pub subscription: SubscriptionRecord,
+    /// `None` while the incident is held.
+    pub opened_at: Option<Time>,
+    pub owner: Owner,
+    pub notices: Vec<ListedNotice>,
+    /// The channels that were notified, and those that the subscription names.
+    pub channels: BTreeMap<Id, Channel>,
+    pub gatherings: HashMap<Id, Vec<Gathering>>,
+    pub reports: HashMap<Id, ReportRecord>,
+    pub attempts: Vec<Attempt>,
+}
+
+pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<IncidentHistory> {
+    let missing = || ServiceError::NotFound("incident");
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    let incident = db.any_incident(&owners, id).await?.ok_or_else(missing)?;
+    let subscription = db
+        .subscriptions_by_id(&[incident.subscription])
+        .await?
+        .pop();
+    let subscription = subscription.ok_or_else(missing)?;
+    let notices = db.notices_of_incident(id, MAX_REMINDERS).await?;
+
+    let (mut channels, mut gatherings) = (BTreeMap::new(), HashMap::new());
+    let channel_ids = incident
+        .state
+        .channels
+        .iter()
+        .chain(&subscription.settings.channels);
+    for id in channel_ids.copied().collect::<BTreeSet<Id>>() {
+        channels.extend(db.channel(id).await?.map(|channel| (id, channel)));
+        gatherings.insert(id, db.gatherings(id).await?);
+    }
+    let reported: BTreeSet<Id> = notices.iter().filter_map(|notice| notice.report).collect();
+    let reported = Vec::from_iter(reported);
+    let reports = db.reports_by_id(&reported).await?;
+    Ok(IncidentHistory {
+        opened_at: match incident.event {
+            Some(event) => db.event_time(event).await?,
+            None => None,
+        },
+        owner: db.owner(incident.owner).await?,
+        reports: reports
+            .into_iter()
+            .map(|report| (report.id, report))
+            .collect(),
+        attempts: db.attempts(&reported).await?,
+        incident,
+        subscription,
+        notices,
+        channels,
+        gatherings,
+    })
+}
+
+/// The event that opened an incident, and the latest event of its thing.
+pub(crate) async fn events(
+    services: &Services,
+    user: &User,
+    history: &IncidentHistory,
+) -> Result<[Option<Event>; 2]> {
+    let IncidentRecord {
+        event,
+        event_type,
+        key,
+        ..
+    } = &history.incident;
+    let mut db = services.store.read().await?;
+    let opening = match event {
+        Some(event) => db.event_copy(*event).await?,
+        None => None,
+    };
+    // A former admin may still own incidents of a type that they can no longer read.
+    let xml = match access::may_read_type(user, event_type) {
+        true => db.present_event(event_type, key).await?,
+        false => None,
+    };
+    let latest = xml.map(|xml| Event {
+        event_type: event_type.clone(),
+        key: key.clone(),
+        xml,
+    });
+    Ok([opening, latest])
+}
+
+impl IncidentHistory {
+    pub fn omits_reminders(&self) -> bool {
+        let reminders = self
+            .notices
+            .iter()
+            .filter(|notice| notice.kind == NoticeKind::Reminder);
+        reminders.count() as i64 >= MAX_REMINDERS
+    }
+}

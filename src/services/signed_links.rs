@@ -1,0 +1,112 @@
+//! The links in reports that acknowledge an incident or unsubscribe a channel.
+//!
+//! They need no sign-in. The signature shows that the link was sent to a channel, and whoever reads
+//! that channel may follow it.
+
+use super::{Result, ServiceError, Services, incidents};
+use crate::delivery::Action;
+use crate::engine::Phase;
+use crate::model::{ChannelKind, Id, Time};
+use crate::store::{Channel, ChannelState, ListedIncident};
+
+pub(crate) const BROKEN_LINK: &str = "link; perhaps it was cut short";
+
+/// The channel that a link with a valid signature was sent to.
+async fn recipient(services: &Services, action: Action, signature: &str) -> Result<Channel> {
+    let (Action::Acknowledge { channel, .. } | Action::Unsubscribe { channel }) = action;
+    if !services
+        .settings
+        .mail_links
+        .verify(action, services.id_prefix(), signature)
+    {
+        return Err(ServiceError::NotFound(BROKEN_LINK));
+    }
+    let channel = services.store.read().await?.channel(channel).await?;
+    channel.ok_or(ServiceError::NotFound(BROKEN_LINK))
+}
+
+/// An acknowledgement link whose signature has been verified.
+pub(crate) struct AcknowledgeLink {
+    channel: Channel,
+    incident: Id,
+}
+
+impl AcknowledgeLink {
+    /// Fails for a deleted channel, since deleting a channel is how its owner revokes the links.
+    pub async fn verify(
+        services: &Services,
+        channel: Id,
+        incident: Id,
+        signature: &str,
+    ) -> Result<Self> {
+        let channel = recipient(
+            services,
+            Action::Acknowledge { channel, incident },
+            signature,
+        )
+        .await?;
+        match channel.state {
+            ChannelState::Deleted => Err(ServiceError::NotFound(
+                "link any more, as its channel is deleted",
+            )),
+            _ => Ok(Self { channel, incident }),
+        }
+    }
+
+    pub async fn incident(&self, services: &Services) -> Result<ListedIncident> {
+        let mut db = services.store.read().await?;
+        let listed = db.incident(&[self.channel.owner], self.incident).await?;
+        listed.ok_or(ServiceError::NotFound("incident any more"))
+    }
+
+    /// Returns whether the incident was still open.
+    pub async fn acknowledge(
+        self,
+        services: &Services,
+        comment: &str,
+        until: Option<Time>,
+    ) -> Result<bool> {
+        let Self { channel, incident } = self;
+        let by = match channel.kind {
+            ChannelKind::Email => channel.address,
+            _ => format!("a reader of {}", channel.name),
+        };
+        let done = incidents::acknowledge_for(
+            services,
+            &[channel.owner],
+            &[incident],
+            &by,
+            comment,
+            until,
+        )
+        .await?;
+        Ok(done
+            .iter()
+            .all(|listed| listed.incident.state.phase == Phase::Open))
+    }
+}
+
+pub(crate) async fn channel_to_unsubscribe(
+    services: &Services,
+    channel: Id,
+    signature: &str,
+) -> Result<Channel> {
+    recipient(services, Action::Unsubscribe { channel }, signature).await
+}
+
+/// Disables the channel.
+pub(crate) async fn unsubscribe(services: &Services, id: Id, signature: &str) -> Result<Channel> {
+    channel_to_unsubscribe(services, id, signature).await?;
+    let mut tx = services.store.write().await?;
+    let mut channel = tx
+        .channel(id)
+        .await?
+        .ok_or(ServiceError::NotFound("channel"))?;
+    if channel.state == ChannelState::Active {
+        channel.state = ChannelState::Disabled;
+        channel.problem = Some("unsubscribed by the link in a mail".to_owned());
+        tx.put_channel(&channel).await?;
+    }
+    tx.commit().await?;
+    Ok(channel)
+}

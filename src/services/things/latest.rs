@@ -1,0 +1,38 @@
+//! Reading one thing.
+
+use super::Explorer;
+use crate::services::{Result, ServiceError, Services, access};
+use crate::store::User;
+use crate::store::browse::Sighted;
+
+/// The XML of a thing's latest event.
+pub(crate) async fn latest_event(
+    services: &Services,
+    user: &User,
+    event_type: &str,
+    key: &str,
+) -> Result<String> {
+    access::check_read_type(user, event_type)?;
+    let xml = services
+        .store
+        .read()
+        .await?
+        .present_event(event_type, key)
+        .await?;
+    xml.ok_or(ServiceError::NotFound("thing"))
+}
+
+/// The XML of a thing's latest event, and the sources that report the thing, its leader first.
+pub(crate) async fn details(
+    explorer: &Explorer<'_>,
+    event_type: &str,
+    key: &str,
+) -> Result<(String, Vec<Sighted>)> {
+    explorer.named(event_type)?;
+    let mut db = explorer.services.store.read().await?;
+    let xml = db.present_event(event_type, key).await?;
+    let xml = xml.ok_or(ServiceError::NotFound(
+        "thing, or no source reports it any more",
+    ))?;
+    Ok((xml, db.sightings(event_type, key).await?))
+}

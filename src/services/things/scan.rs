@@ -1,0 +1,111 @@
+//! Scanning things by source and key, until the request's time budget is used up.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::explorer::{Explorer, xml_size};
+use crate::services::{Result, ServiceError};
+use crate::store::browse::StoredThing;
+
+/// How long one request may scan.
+pub(crate) const TIME_BUDGET: Duration = Duration::from_millis(80);
+
+/// Batches grow to about this size, so that large events are read a few at a time.
+const BYTES_PER_BATCH: usize = 512 << 10;
+const MAX_PER_BATCH: usize = 1000;
+/// A scan visits at least this much whatever the time, so that a brief stall does not truncate a
+/// short list. Each thing counts as at least a kilobyte.
+const MIN_KILOBYTES: usize = 40;
+
+/// The last thing that was visited.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Cursor {
+    source: i64,
+    key: String,
+}
+
+pub(super) struct ScannedThing<'a> {
+    pub event_type: &'a str,
+    pub key: &'a str,
+    pub xml: &'a str,
+}
+
+/// Visits things from the cursor on, and advances it by at least one. Returns whether the scan
+/// reached the end.
+pub(super) async fn scan(
+    explorer: &Explorer<'_>,
+    event_type: Option<&str>,
+    cursor: &mut Cursor,
+    mut visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
+) -> Result<bool> {
+    let (deadline, mut kilobytes) = (Instant::now() + TIME_BUDGET, 0);
+    let mut sources = Vec::new();
+    for known in explorer.selected(event_type) {
+        sources.extend(
+            known
+                .sources
+                .iter()
+                .map(|(id, _)| (*id, known.name.as_str())),
+        );
+    }
+    sources.retain(|(id, _)| id.0 >= cursor.source);
+    sources.sort_unstable();
+    for (source, event_type) in sources {
+        if source.0 > cursor.source {
+            *cursor = Cursor {
+                source: source.0,
+                key: String::new(),
+            };
+        }
+        let mut limit = 4;
+        loop {
+            let things = explorer
+                .services
+                .store
+                .read()
+                .await?
+                .things_after(source, &cursor.key, 0, limit as i64)
+                .await?;
+            let stops = |thing: &StoredThing| {
+                cursor.key.clone_from(&thing.key);
+                let flow = thing.xml.as_ref().map(|xml| {
+                    visit(ScannedThing {
+                        event_type,
+                        key: &thing.key,
+                        xml,
+                    })
+                });
+                kilobytes += 1 + thing.xml.as_ref().map_or(0, |xml| xml.len() >> 10);
+                flow.is_some_and(|flow| flow.is_break())
+                    || kilobytes >= MIN_KILOBYTES && Instant::now() > deadline
+            };
+            if tokio::task::block_in_place(|| things.iter().any(stops)) {
+                return Ok(false);
+            }
+            if things.len() < limit {
+                break;
+            }
+            limit = (BYTES_PER_BATCH * limit / xml_size(&things).max(1))
+                .clamp(1, MAX_PER_BATCH.min(8 * limit));
+        }
+    }
+    Ok(true)
+}
+
+/// Encodes a scan's progress as a continuation token. It is not signed, because it grants no
+/// access: altering it only spoils the client's own results.
+pub(super) fn encode_token(state: &impl Serialize) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(state).unwrap_or_default())
+}
+
+pub(super) fn decode_token<T: DeserializeOwned + Default>(token: Option<&str>) -> Result<T> {
+    let read = |token| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok();
+    token
+        .map_or(Some(T::default()), read)
+        .ok_or_else(ServiceError::bad_cursor)
+}

@@ -1,0 +1,42 @@
+//! The routes under `/api/v1`.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+
+use super::{
+    Routes, account, browse, channels, description, events, incidents, insight, links, mutes,
+    reports, sources, subscriptions, teams, tokens,
+};
+use crate::web::App;
+use crate::web::problem::Problem;
+
+pub(in crate::web) fn router() -> Router<Arc<App>> {
+    let (router, derived) = Routes::with_openapi(description::outline())
+        .merge(account::routes())
+        .merge(browse::routes())
+        .merge(channels::routes())
+        .merge(events::routes())
+        .merge(incidents::routes())
+        .merge(insight::routes())
+        .merge(links::routes())
+        .merge(mutes::routes())
+        .merge(reports::routes())
+        .merge(sources::routes())
+        .merge(subscriptions::routes())
+        .merge(teams::routes())
+        .merge(tokens::routes())
+        .split_for_parts();
+    let description = description::complete(&derived);
+    router
+        .route("/openapi.json", get(async move || Json(description)))
+        .fallback(async || Problem::not_found("route"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route does not take that method",
+            )
+        })
+}

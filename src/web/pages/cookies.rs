@@ -1,0 +1,38 @@
+//! Setting and reading cookies.
+
+use axum::http::{HeaderMap, HeaderName, header};
+use axum::response::AppendHeaders;
+use cookie::{Cookie, SameSite};
+
+use crate::model::Span;
+
+pub(super) const FLASH_COOKIE: &str = "pathbell_flash";
+pub(super) const SESSION_COOKIE: &str = "pathbell_session";
+
+type SetCookie = AppendHeaders<[(HeaderName, String); 1]>;
+
+/// Lax, as a link in a mail must find its reader signed in.
+pub(super) fn cookie(name: &str, value: &str, lifetime: Span) -> SetCookie {
+    let cookie = Cookie::build((name, value))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Lax)
+        .max_age(cookie::time::Duration::milliseconds(lifetime.0))
+        .build();
+    AppendHeaders([(header::SET_COOKIE, cookie.encoded().to_string())])
+}
+
+pub(super) fn removal(name: &str) -> SetCookie {
+    cookie(name, "", Span::ZERO)
+}
+
+pub(super) fn read_cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .filter_map(|line| line.to_str().ok());
+    let mut cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
+    cookies
+        .find(|cookie| cookie.name() == name)
+        .map(|cookie| cookie.value().to_owned())
+}
