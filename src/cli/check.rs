@@ -1,13 +1,13 @@
-//! `pathbell check`: tries everything that the service would use, and changes nothing.
+//! `pathbell check`: tests everything that the service would connect to, and changes nothing.
 
 use anyhow::{Context, ensure};
 
 use super::config::{Choice, Config};
 use crate::sources::{Bookmark, Kind, Poll, Source};
 
-type Finding = Result<String, String>;
+type CheckResult = Result<String, String>;
 
-/// Only validates the configuration.
+/// Validates the configuration without connecting to anything.
 pub(super) fn offline(choice: Choice) -> anyhow::Result<()> {
     let config = choice.load()?;
     config.courier()?;
@@ -21,7 +21,7 @@ pub(super) fn offline(choice: Choice) -> anyhow::Result<()> {
 pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
     let config = choice.load()?;
     let mut failures = 0;
-    let mut report = |what: &str, finding: Finding| match finding {
+    let mut report = |what: &str, result: CheckResult| match result {
         Ok(found) => println!("ok      {what}: {found}"),
         Err(cause) => {
             failures += 1;
@@ -35,25 +35,25 @@ pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
     );
     report(
         "database",
-        try_database(&config)
+        check_database(&config)
             .await
             .map_err(|error| format!("{error:#}")),
     );
     for source in config.sources()? {
         report(
             &format!("source {}", source.name()),
-            try_source(&source).await,
+            check_source(&source).await,
         );
     }
-    for (peer, finding) in config.federation(None)?.try_peers().await {
-        report(&format!("peer {peer}"), finding);
+    for (peer, result) in config.federation(None)?.try_peers().await {
+        report(&format!("peer {peer}"), result);
     }
     report("mail", config.courier()?.check_mail().await);
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }
 
-async fn try_database(config: &Config) -> anyhow::Result<String> {
+async fn check_database(config: &Config) -> anyhow::Result<String> {
     let database = config.database()?;
     Ok(match database.probe().await? {
         true => database.to_string(),
@@ -61,7 +61,7 @@ async fn try_database(config: &Config) -> anyhow::Result<String> {
     })
 }
 
-async fn try_source(source: &Source) -> Finding {
+async fn check_source(source: &Source) -> CheckResult {
     if source.kind() == Kind::Push {
         return Ok(format!("takes pushes at {}", source.location()));
     }

@@ -1,11 +1,12 @@
-//! The URL of a database server.
+//! Parses and validates the URL of a database server.
 
 use url::Url;
 
 use crate::model::nearest;
 
-/// The parameters that the drivers read. They would pass over any other, though it ask for TLS.
-const OF_BOTH: [&str; 8] = [
+/// The parameters that the drivers support. They silently ignore any other, even one that asks for
+/// TLS.
+const COMMON_PARAMETERS: [&str; 8] = [
     "sslmode",
     "ssl-mode",
     "ssl-ca",
@@ -15,7 +16,7 @@ const OF_BOTH: [&str; 8] = [
     "ssl-key",
     "statement-cache-capacity",
 ];
-const OF_POSTGRES: [&str; 10] = [
+const POSTGRES_PARAMETERS: [&str; 10] = [
     "sslrootcert",
     "ssl-root-cert",
     "host",
@@ -27,7 +28,7 @@ const OF_POSTGRES: [&str; 10] = [
     "application_name",
     "options",
 ];
-const OF_MYSQL: [&str; 7] = [
+const MYSQL_PARAMETERS: [&str; 7] = [
     "sslca",
     "charset",
     "collation",
@@ -37,7 +38,7 @@ const OF_MYSQL: [&str; 7] = [
     "time-zone",
 ];
 
-/// No error quotes the URL, which may hold a password.
+/// Errors don't quote the URL, which may hold a password.
 pub(crate) fn database_url(text: &str) -> Result<Url, String> {
     const HINT: &str = "in a password, write / as %2F, ? as %3F and # as %23";
     let url = Url::parse(text).map_err(|error| format!("{error}; {HINT}"))?;
@@ -49,10 +50,10 @@ pub(crate) fn database_url(text: &str) -> Result<Url, String> {
         ));
     }
     let known = match url.scheme().starts_with("postgres") {
-        true => [&OF_BOTH[..], &OF_POSTGRES].concat(),
-        false => [&OF_BOTH[..], &OF_MYSQL].concat(),
+        true => [&COMMON_PARAMETERS[..], &POSTGRES_PARAMETERS].concat(),
+        false => [&COMMON_PARAMETERS[..], &MYSQL_PARAMETERS].concat(),
     };
-    // As in `options[search_path]`.
+    // A name may have a suffix, as in `options[search_path]`.
     let is_known = |name: &str| name.split('[').take(1).any(|name| known.contains(&name));
     let Some((name, _)) = url.query_pairs().find(|(name, _)| !is_known(name)) else {
         return Ok(url);
@@ -69,7 +70,7 @@ mod tests {
     use super::database_url;
 
     #[test]
-    fn a_parameter_that_would_be_passed_over_is_refused_without_its_value() {
+    fn an_unsupported_parameter_is_refused_without_showing_its_value() {
         for (url, advice) in [
             (
                 "mysql://u@h/d?sslMode=VERIFY_IDENTITY",

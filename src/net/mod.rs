@@ -1,20 +1,21 @@
-//! What the clients of all other servers have in common.
+//! What Pathbell's network clients share: TLS setup, readable connection errors, `Retry-After`, and
+//! database URLs. Sources, delivery, federation and the store all connect through these.
 
 mod database_url;
-mod patience;
+mod retry_after;
 mod tls;
 
 pub(crate) use database_url::database_url;
-pub(crate) use patience::retry_after;
+pub(crate) use retry_after::retry_after;
 pub(crate) use tls::{cause_of, install_provider, provider, read_authorities, read_pem};
 
-/// The start of every HTTP client.
+/// The builder that every HTTP client starts from.
 pub(crate) fn http_client() -> reqwest::ClientBuilder {
     install_provider();
     reqwest::Client::builder().user_agent(concat!("Pathbell/", env!("CARGO_PKG_VERSION")))
 }
 
-/// The outer errors say only that a request failed, and quote the whole URL.
+/// Why a request failed, without its URL, which may hold secrets.
 pub(crate) fn cause_of_request(error: reqwest::Error) -> String {
     cause_of(&error.without_url())
 }

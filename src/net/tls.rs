@@ -1,4 +1,4 @@
-//! The cryptography of TLS, files of certificates, and its errors in words.
+//! The TLS crypto provider, reading PEM files, and readable TLS errors.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ pub(crate) fn read_pem(path: &Path) -> Result<String, String> {
     Ok(decode_text(&bytes, None).text.into_owned())
 }
 
-/// The certificates in a `ca_file`, of which there is at least one.
+/// The certificates in a `ca_file`. It is an error if there are none.
 pub(crate) fn read_authorities(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let found: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes()).collect();
@@ -25,7 +25,7 @@ pub(crate) fn read_authorities(path: &Path) -> Result<Vec<CertificateDer<'static
     Err(format!("{}: {cause}", path.display()))
 }
 
-/// The innermost cause of a failed connection, with advice where TLS gives only the name of a fault.
+/// The root cause of a failed connection, with advice for TLS errors that give only a code.
 pub(crate) fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
     const ADVICE: [(&str, &str); 3] = [
         (
@@ -48,7 +48,7 @@ pub(crate) fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
     }
 }
 
-/// Makes ring the cryptography of every TLS client in the process.
+/// Makes ring the crypto provider of every TLS client in the process.
 pub(crate) fn install_provider() {
     // This fails only if a provider is installed already.
     let _ = provider().install_default();

@@ -1,4 +1,4 @@
-//! The certificates that a source trusts and shows.
+//! A source's TLS files: the CAs that it trusts, and its client certificate.
 
 use std::path::{Path, PathBuf};
 
@@ -6,32 +6,33 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::confinement::Reach;
-use super::{Error, SourceConfig};
+use super::Error;
+use super::keys::TlsKeys;
+use super::sandbox::Access;
 use crate::net::{cause_of, provider, read_authorities, read_pem};
 
-pub(super) const UNFIT_IDENTITY: &str =
+pub(super) const INVALID_IDENTITY: &str =
     "must hold a PEM certificate, and it or key_file a private key without a passphrase";
 
 #[derive(Clone)]
 pub(super) struct CertificateFiles {
     ca_file: Option<PathBuf>,
-    /// Holds the private key too, unless there is a `key_file`.
+    /// Also holds the private key, unless there is a `key_file`.
     cert_file: Option<PathBuf>,
     key_file: Option<PathBuf>,
 }
 
-/// What a source's [`CertificateFiles`] hold.
+/// The contents of a source's [`CertificateFiles`].
 #[derive(PartialEq)]
 pub(super) struct Certificates {
-    /// In place of the system's.
-    pub authorities: Option<Vec<CertificateDer<'static>>>,
-    /// The certificate chain and its private key, as PEM.
+    /// The trusted CAs. They replace the system's.
+    pub ca_certificates: Option<Vec<CertificateDer<'static>>>,
+    /// The client's certificate chain and private key, as PEM.
     pub identity: Option<String>,
 }
 
 impl CertificateFiles {
-    pub fn new(config: &SourceConfig, folder: &Path) -> Result<Self, Error> {
+    pub fn new(config: &TlsKeys, folder: &Path) -> Result<Self, Error> {
         if config.key_file.is_some() && config.cert_file.is_none() {
             return Err(Error::of("key_file", "has no meaning without cert_file"));
         }
@@ -43,34 +44,34 @@ impl CertificateFiles {
         })
     }
 
-    /// This blocks.
-    pub fn read(&self, reach: &Reach) -> Result<Certificates, Error> {
-        let files = self.admitted(reach)?;
+    /// Reads the files, with blocking I/O.
+    pub fn read(&self, access: &Access) -> Result<Certificates, Error> {
+        let files = self.checked(access)?;
         let read = |key: &str, path: Option<PathBuf>| {
             let pem = path.map(|path| read_pem(&path)).transpose();
             pem.map_err(|cause| Error::of(key, cause))
         };
-        let authorities = files.ca_file.as_deref().map(read_authorities).transpose();
+        let ca_certificates = files.ca_file.as_deref().map(read_authorities).transpose();
         let key = read("key_file", files.key_file)?.unwrap_or_default();
         Ok(Certificates {
-            authorities: authorities.map_err(|cause| Error::of("ca_file", cause))?,
+            ca_certificates: ca_certificates.map_err(|cause| Error::of("ca_file", cause))?,
             identity: read("cert_file", files.cert_file)?.map(|chain| chain + "\n" + &key),
         })
     }
 
-    /// The paths to open, if all may be read now.
-    fn admitted(&self, reach: &Reach) -> Result<Self, Error> {
-        let admit = |key, path: &Option<PathBuf>| {
-            let real = path.as_ref().map(|path| reach.admit_file(key, path));
+    /// The resolved paths, if the sandbox allows all of them.
+    fn checked(&self, access: &Access) -> Result<Self, Error> {
+        let check_path = |key, path: &Option<PathBuf>| {
+            let real = path.as_ref().map(|path| access.check_file(key, path));
             real.transpose()
         };
-        // A file that is missing must not hide one that is forbidden.
+        // A sandbox violation takes priority: saving a source tolerates a missing file.
         let all = [
-            admit("ca_file", &self.ca_file),
-            admit("cert_file", &self.cert_file),
-            admit("key_file", &self.key_file),
+            check_path("ca_file", &self.ca_file),
+            check_path("cert_file", &self.cert_file),
+            check_path("key_file", &self.key_file),
         ];
-        let mut errors = all.iter().filter_map(|admitted| admitted.as_ref().err());
+        let mut errors = all.iter().filter_map(|checked| checked.as_ref().err());
         if let Some(denial) = errors.find(|error| error.is_denied()) {
             return Err(denial.clone());
         }
@@ -84,14 +85,14 @@ impl CertificateFiles {
 }
 
 impl Certificates {
-    /// `None` where there are none.
+    /// `None` if the source has no TLS files, so that the client's defaults apply.
     pub fn into_tls_config(self) -> Result<Option<ClientConfig>, Error> {
-        if self.authorities.is_none() && self.identity.is_none() {
+        if self.ca_certificates.is_none() && self.identity.is_none() {
             return Ok(None);
         }
-        let of_system = || rustls_native_certs::load_native_certs().certs;
+        let system_roots = || rustls_native_certs::load_native_certs().certs;
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.authorities.unwrap_or_else(of_system));
+        roots.add_parsable_certificates(self.ca_certificates.unwrap_or_else(system_roots));
         let builder = ClientConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()
             .map_err(Error::new)?
@@ -102,7 +103,7 @@ impl Certificates {
         let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>();
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes());
         let (Ok(chain), Ok(key)) = (chain, key) else {
-            return Err(Error::of("cert_file", UNFIT_IDENTITY));
+            return Err(Error::of("cert_file", INVALID_IDENTITY));
         };
         let config = builder.with_client_auth_cert(chain, key);
         config

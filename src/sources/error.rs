@@ -3,7 +3,7 @@ use std::fmt::Display;
 use crate::model::{Limits, Span};
 use crate::xml;
 
-/// Why a source can't be set up, or a view be had: one line, free of credentials.
+/// Why a source can't be built or read. The message is one line, without credentials.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Error {
@@ -14,12 +14,12 @@ pub(crate) struct Error {
 }
 
 impl Error {
-    /// Whether a limit on size was passed, as opposed to any other fault.
+    /// Whether a size limit was exceeded.
     pub fn is_too_large(&self) -> bool {
         self.too_large
     }
 
-    /// How long the publisher asked to be left alone.
+    /// How long the server asked clients to wait before they retry.
     pub fn retry_after(&self) -> Option<Span> {
         self.retry_after
     }
@@ -33,8 +33,8 @@ impl Error {
         }
     }
 
-    pub(super) fn of(place: impl Display, cause: impl Display) -> Self {
-        Self::new(cause).at(place)
+    pub(super) fn of(prefix: impl Display, cause: impl Display) -> Self {
+        Self::new(cause).at(prefix)
     }
 
     pub(super) fn too_large(message: impl Display) -> Self {
@@ -51,7 +51,7 @@ impl Error {
         }
     }
 
-    /// Whether the source reached beyond its confinement.
+    /// Whether the source's sandbox denied an access.
     pub(super) fn is_denied(&self) -> bool {
         self.denied
     }
@@ -63,9 +63,9 @@ impl Error {
         ))
     }
 
-    /// Names the key, file or page at fault.
-    pub(super) fn at(self, place: impl Display) -> Self {
-        let message = format!("{}: {}", one_line(&place.to_string()), self.message);
+    /// Prefixes the message with the key, file or page at fault.
+    pub(super) fn at(self, prefix: impl Display) -> Self {
+        let message = format!("{}: {}", one_line(&prefix.to_string()), self.message);
         Self { message, ..self }
     }
 

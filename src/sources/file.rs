@@ -1,25 +1,29 @@
-//! A view from one file, or from all that match a glob.
+//! The `file` kind: a view from one file, or from all files that match a glob.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use glob::Pattern;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::confinement::Reach;
-use super::poll::Job;
-use super::{Error, View};
+use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
+use super::poll::{PollContext, Poller, Polling};
+use super::sandbox::Access;
+use super::{Bookmark, Error};
 
-#[derive(Clone)]
-pub(super) struct Files {
-    /// The path up to the first part with a wildcard: all of it if there is none.
-    base: PathBuf,
-    /// The rest.
-    pattern: Option<String>,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(super) struct FileConfig {
+    url: Option<String>,
 }
 
-impl Files {
-    pub fn new(url: &str, folder: &Path) -> Result<Self, Error> {
+impl KindConfig for FileConfig {
+    const INFO: KindInfo = KindInfo::polled("Files");
+    type Reader = Files;
+
+    fn build(self, context: &BuildContext) -> Result<Files, Error> {
+        let url = required_url(&self.url, context.kind)?;
         let path = url
             .strip_prefix("file://")
             .or(url.strip_prefix("file:"))
@@ -28,8 +32,8 @@ impl Files {
             return Err(Error::of("url", "must be a path or a glob for kind file"));
         }
         let Some(wildcard) = path.find(['*', '?', '[']) else {
-            return Ok(Self {
-                base: folder.join(path),
+            return Ok(Files {
+                base: context.folder.join(path),
                 pattern: None,
             });
         };
@@ -38,65 +42,74 @@ impl Files {
             .rfind(std::path::is_separator)
             .map_or(0, |at| at + 1);
         let (base, pattern) = path.split_at(start);
-        Ok(Self {
-            base: folder.join(base),
+        Ok(Files {
+            base: context.folder.join(base),
             pattern: Some(pattern.to_owned()),
         })
     }
+}
 
-    pub fn location(&self) -> String {
+#[derive(Clone)]
+pub(super) struct Files {
+    /// The path before the first component with a wildcard, or the whole path if it has none.
+    base: PathBuf,
+    /// The rest of the path.
+    pattern: Option<String>,
+}
+
+impl Poller for Files {
+    fn location(&self) -> String {
         match &self.pattern {
             Some(pattern) => self.base.join(pattern).display().to_string(),
             None => self.base.display().to_string(),
         }
     }
 
-    /// One unreadable file fails the poll, since its things would otherwise seem gone.
-    pub async fn read(&self, job: &Job) -> Result<View, Error> {
+    /// One unreadable file fails the poll, since its things would otherwise count as gone.
+    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Bookmark) -> Polling<'a> {
         let files = self.clone();
-        job.blocking(move |job| {
-            let mut cutting = job.start_cutting();
+        Box::pin(context.blocking(move |context| {
+            let mut builder = context.view_builder();
             let mut total = 0;
-            let paths = files.list(&job.reach)?;
+            let paths = files.list(&context.access)?;
             for path in &paths {
-                let real = job.reach.admit(path)?;
-                let room = job.limits.view_size.0 - total;
+                let real = context.access.check_path(path)?;
+                let room = context.limits.view_size.0 - total;
                 let bytes =
-                    read_past(&real, room).map_err(|error| Error::of(path.display(), error))?;
+                    read_limited(&real, room).map_err(|error| Error::of(path.display(), error))?;
                 total += bytes.len();
-                job.check_size(total)?;
-                cutting
+                context.check_size(total)?;
+                builder
                     .add_bytes(&bytes)
                     .map_err(|error| error.at(path.display()))?;
             }
-            let mut view = cutting.finish();
+            let mut view = builder.finish();
             if paths.is_empty() {
                 view.warnings.push("url: no file matches".to_owned());
             }
-            Ok(view)
-        })
-        .await
+            Ok(view.into())
+        }))
     }
 
-    /// Fails if a file is out of the job's reach.
-    pub async fn check(&self, job: &Job) -> Result<(), Error> {
+    fn check_sandbox<'a>(&'a self, context: &'a PollContext) -> Polling<'a, ()> {
         let files = self.clone();
-        job.blocking(move |job| {
-            let paths = files.list(&job.reach)?;
+        Box::pin(context.blocking(move |context| {
+            let paths = files.list(&context.access)?;
             paths
                 .iter()
-                .try_for_each(|path| job.reach.admit(path).map(drop))
-        })
-        .await
+                .try_for_each(|path| context.access.check_path(path).map(drop))
+        }))
     }
+}
 
-    /// In alphabetical order.
-    fn list(&self, reach: &Reach) -> Result<Vec<PathBuf>, Error> {
+impl Files {
+    /// The matching files, in alphabetical order.
+    fn list(&self, access: &Access) -> Result<Vec<PathBuf>, Error> {
         let Some(pattern) = &self.pattern else {
             return Ok(vec![self.base.clone()]);
         };
-        reach.admit(&self.base)?;
-        if reach.confinement().is_some()
+        access.check_path(&self.base)?;
+        if access.sandbox().is_some()
             && pattern
                 .split(std::path::is_separator)
                 .any(|part| part == "..")
@@ -105,7 +118,7 @@ impl Files {
                 "url: .. after a wildcard could lead out of data_folders",
             ));
         }
-        // A folder that is missing, perhaps not mounted, must not pass for an empty one.
+        // A missing folder, perhaps not mounted, is an error and not an empty view.
         fs::read_dir(self.base.join(".")).map_err(|error| Error::of(self.base.display(), error))?;
         // A name such as `hosts [old].xml` only looks like a glob.
         if self.base.join(pattern).is_file() {
@@ -128,8 +141,8 @@ impl Files {
     }
 }
 
-/// Whether one of its folders starts with a dot, as file servers' snapshots do, and whether its name
-/// does, as while an editor or rsync writes it.
+/// Whether one of the path's folders is hidden (like a file server's snapshots), and whether its
+/// file is (like the temporary file of an editor or rsync).
 fn hidden_parts(path: &Path) -> [bool; 2] {
     let mut parts = path.components().map(
         |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b".")),
@@ -138,9 +151,9 @@ fn hidden_parts(path: &Path) -> [bool; 2] {
     [parts.any(|is_hidden| is_hidden), name]
 }
 
-/// The file's content, but at most one byte more than `limit`.
-fn read_past(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    // Opening a pipe could block for ever, beyond the reach of the timeout.
+/// Reads at most `limit + 1` bytes, which is enough to detect an oversized file.
+fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    // Opening a pipe could block for ever, and the timeout can't interrupt it.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("is not a regular file"));
     }
@@ -153,7 +166,7 @@ fn read_past(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use crate::sources::testing::{Site, keys};
+    use crate::sources::testing::{TestEnv, keys};
 
     fn source(url: &str) -> String {
         format!("kind = 'file'\nurl = '{url}'\nkey = '@n'")
@@ -161,13 +174,13 @@ mod tests {
 
     #[tokio::test]
     async fn the_files_of_a_glob_form_one_view() {
-        let site = Site::new();
-        site.write("in/2.xml", "<h n='b'/>");
-        site.write("in/1.xml", "<h n='a'/>");
-        site.write("in/3.xml", "<h n='a' again='yes'/>");
-        site.write("in/.4.xml", "<half");
-        site.write("in/folder.xml/5.xml", "<h n='c'/>");
-        let view = site.view(&source("in/*.xml")).await;
+        let env = TestEnv::new();
+        env.write("in/2.xml", "<h n='b'/>");
+        env.write("in/1.xml", "<h n='a'/>");
+        env.write("in/3.xml", "<h n='a' again='yes'/>");
+        env.write("in/.4.xml", "<half");
+        env.write("in/folder.xml/5.xml", "<h n='c'/>");
+        let view = env.view(&source("in/*.xml")).await;
         assert_eq!(keys(&view), ["a", "b"]);
         assert!(
             view.events[0]
@@ -175,42 +188,42 @@ mod tests {
                 .xml
                 .contains(r#"<h n="a"/><h n="a" again="yes"/>"#)
         );
-        assert_eq!(keys(&site.view(&source("**/5.xml")).await), ["c"]);
-        assert_eq!(keys(&site.view(&source("in/2.xml")).await), ["b"]);
-        let none = site.view(&source("in/*.cap")).await;
+        assert_eq!(keys(&env.view(&source("**/5.xml")).await), ["c"]);
+        assert_eq!(keys(&env.view(&source("in/2.xml")).await), ["b"]);
+        let none = env.view(&source("in/*.cap")).await;
         assert!(none.events.is_empty() && none.warnings == ["url: no file matches"]);
-        site.write("in/.snapshot/5.xml", "<h n='stale'/>");
-        assert_eq!(keys(&site.view(&source("**/5.xml")).await), ["c"]);
-        site.write("in/.snapshot/.6.xml", "<half");
-        assert_eq!(keys(&site.view(&source("*/.snapshot/*")).await), ["stale"]);
-        site.write("hosts [old].xml", "<h n='d'/>");
-        assert_eq!(keys(&site.view(&source("hosts [old].xml")).await), ["d"]);
+        env.write("in/.snapshot/5.xml", "<h n='stale'/>");
+        assert_eq!(keys(&env.view(&source("**/5.xml")).await), ["c"]);
+        env.write("in/.snapshot/.6.xml", "<half");
+        assert_eq!(keys(&env.view(&source("*/.snapshot/*")).await), ["stale"]);
+        env.write("hosts [old].xml", "<h n='d'/>");
+        assert_eq!(keys(&env.view(&source("hosts [old].xml")).await), ["d"]);
     }
 
     #[tokio::test]
     async fn a_failed_poll_names_the_file() {
-        let site = Site::new();
-        site.write("in/good.xml", "<h n='a'/>");
-        site.write("in/half.xml", "<h n='b'>");
-        for (url, place) in [
+        let env = TestEnv::new();
+        env.write("in/good.xml", "<h n='a'/>");
+        env.write("in/half.xml", "<h n='b'>");
+        for (url, prefix) in [
             ("in/*.xml", "half.xml: "),
             ("lost.xml", "lost.xml: "),
             ("lost/*.xml", "lost/: "),
             ("in", "in: is not a regular file"),
         ] {
-            let error = site.failure(&source(url)).await;
-            assert!(error.contains(place), "{error}");
+            let error = env.failure(&source(url)).await;
+            assert!(error.contains(prefix), "{error}");
         }
     }
 
     #[tokio::test]
     async fn the_size_limit_is_for_all_files_together() {
-        let site = Site::with_view_size(15);
-        site.write("1.xml", "<h n='a'/>");
-        assert_eq!(keys(&site.view(&source("*.xml")).await), ["a"]);
-        site.write("2.xml", "<h n='b'/>");
+        let env = TestEnv::with_view_size(15);
+        env.write("1.xml", "<h n='a'/>");
+        assert_eq!(keys(&env.view(&source("*.xml")).await), ["a"]);
+        env.write("2.xml", "<h n='b'/>");
         assert!(
-            site.failure(&source("*.xml"))
+            env.failure(&source("*.xml"))
                 .await
                 .contains("limits.view_size")
         );

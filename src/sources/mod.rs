@@ -1,36 +1,59 @@
-//! Sources to views, views to events.
+//! The first stage of the pipeline: reading data from outside, and splitting it into events.
 //!
-//! A [`Source`] is a checked `[[source]]` table. Polled or pushed to, it yields XML documents, which
-//! its [`Cutter`] turns into a [`View`]: one event for each thing. Nothing here remembers anything.
-//! What one poll must tell the next travels in a [`Bookmark`], which the caller stores with the view.
+//! A `[[source]]` table is parsed into a [`SourceConfig`], and validated into a [`Source`]. A
+//! source yields XML documents, whether it is polled or pushed to. Its [`Cutter`] turns them into
+//! a [`View`], with one event for each thing:
+//!
+//! ```text
+//! type = "Host"           <hosts>                 <Event Type="Host" Key="a"><h name="a"/></Event>
+//! split = "/hosts/h"        <h name="a"/>    ->   <Event Type="Host" Key="b"><h name="b"/></Event>
+//! key = "@name"             <h name="b"/>
+//!                         </hosts>
+//! ```
+//!
+//! Nothing here keeps state. What the next poll must know is in a [`Bookmark`], which the caller
+//! stores together with the view.
+//!
+//! Each kind has a file or folder: `sql`, `http`, `tcp`, `file`, `push`, `broker` and `nats`. To
+//! add a polled kind, implement `kind::KindConfig` for its keys and `poll::Poller` for its reader,
+//! declare its module here, and list it in `registry`. `tcp` is the shortest example.
 
+mod broker;
 mod certificates;
+mod checkpoint;
 mod config;
-mod confinement;
-mod cut;
 mod error;
 mod file;
+mod fingerprint;
 mod http;
-mod link;
+mod keys;
+mod kind;
 pub(crate) mod nats;
 mod poll;
 mod preset;
 mod preview;
+mod push;
+mod registry;
+mod sandbox;
 mod secrets;
 mod source;
+mod split;
 mod sql;
 mod tcp;
 #[cfg(test)]
 mod testing;
-mod time_format;
+mod view;
 
-pub(crate) use config::{Kind, SourceConfig};
-pub(crate) use confinement::Confinement;
-pub(crate) use cut::{CutRules, Cutter, Published, View};
+pub(crate) use broker::{Haul, Passed, Progress, Pull, Pulse};
+pub(crate) use checkpoint::Bookmark;
+pub(crate) use config::SourceConfig;
 pub(crate) use error::Error;
-pub(crate) use link::{Haul, Passed, Progress, Pull, Pulse};
-pub(crate) use poll::{Bookmark, Poll};
+pub(crate) use poll::Poll;
 pub(crate) use preset::preset_prefixes;
-pub(crate) use preview::Preview;
+pub(crate) use preview::{SourcePreview, list_tables};
+pub(crate) use registry::Kind;
+pub(crate) use sandbox::Sandbox;
 pub(crate) use source::{Setting, Source};
+pub(crate) use split::{CutRules, Cutter};
 pub(crate) use sql::Table;
+pub(crate) use view::{Published, View};

@@ -1,58 +1,111 @@
-//! What every kind of poll shares: its result, its bookmark, and the means to do its work.
+//! The interface of polled kinds, and the context in which a poll runs.
 
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::confinement::Reach;
-use super::cut::Cutting;
-use super::{Cutter, Error, View, http, sql};
-use crate::model::{Limits, Time};
+use super::sandbox::Access;
+use super::split::ViewBuilder;
+use super::{Bookmark, Cutter, Error, View};
+use crate::model::{Limits, Span, Time};
+
+pub(super) const DEFAULT_TIMEOUT: Span = Span::seconds(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Poll {
     View(View, Bookmark),
-    /// A good poll with nothing new: the last view and its bookmark still stand.
+    /// The poll succeeded and found nothing new. The last view and its checkpoint remain valid.
     Unchanged,
 }
 
-/// What the next poll needs to know of the last one that was stored.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Bookmark {
-    /// A fingerprint of the settings that it was made under. Under others it says nothing.
-    pub(super) settings: String,
-    pub(super) cursor: Option<sql::Position>,
-    pub(super) validators: Box<http::Validators>,
-    /// The source has its silent first view behind it, perhaps under other settings.
-    #[serde(skip)]
-    pub is_past_baseline: bool,
+/// The result of a poll that needs no checkpoint.
+impl From<View> for Poll {
+    fn from(view: View) -> Self {
+        Self::View(view, Bookmark::default())
+    }
 }
 
-/// One poll under way.
-#[derive(Clone)]
-pub(super) struct Job {
-    pub cutter: Cutter,
-    pub limits: Limits,
-    pub reach: Reach,
-    /// The fingerprint of the source's settings.
-    pub settings: String,
-    pub deadline: Instant,
-    /// Cancelled when the poll is dropped or late, to stop what it has running on other threads.
-    pub abandoned: CancellationToken,
-}
+pub(super) type Polling<'a, T = Poll> = BoxFuture<'a, Result<T, Error>>;
 
-impl Job {
-    pub fn start_cutting(&self) -> Cutting {
-        Cutting::new(&self.cutter, Time::now(), self.abandoned.clone())
+/// The reader of a polled kind. Only `location` and `poll` are required.
+pub(super) trait Poller: Send + Sync {
+    /// Where the source reads, without credentials.
+    fn location(&self) -> String;
+
+    /// Reads one view. The caller enforces the timeout.
+    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Bookmark) -> Polling<'a>;
+
+    /// Does as much of a poll as it takes to find a sandbox violation.
+    fn check_sandbox<'a>(&'a self, _: &'a PollContext) -> Polling<'a, ()> {
+        Box::pin(async { Ok(()) })
     }
 
-    pub fn empty_bookmark(&self) -> Bookmark {
-        Bookmark {
-            settings: self.settings.clone(),
-            ..Bookmark::default()
+    /// The kind's settings that its checkpoints depend on: one that was made under another identity
+    /// is ignored. The text's hash is stored, so its format must not change.
+    fn identity(&self) -> String {
+        String::new()
+    }
+
+    /// The source's shape, given that of its split rules, if the kind has keys that change its events.
+    fn shape(&self, _split_rules: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether a view holds only what is new since the last one.
+    fn is_incremental(&self) -> bool {
+        false
+    }
+}
+
+/// The limits, sandbox and deadline of one poll, or of any other request to a source.
+#[derive(Clone)]
+pub(super) struct PollContext {
+    splitter: Cutter,
+    pub limits: Limits,
+    pub access: Access,
+    /// The fingerprint of the source's settings, for checkpoints.
+    pub fingerprint: String,
+    timeout: Span,
+    pub deadline: Instant,
+    /// Fires when the poll is dropped or times out, to stop its work on other threads.
+    pub cancelled: CancellationToken,
+}
+
+impl PollContext {
+    pub fn new(
+        splitter: Cutter,
+        limits: Limits,
+        access: Access,
+        fingerprint: String,
+        timeout: Span,
+    ) -> Self {
+        Self {
+            deadline: Instant::now() + timeout.duration(),
+            cancelled: CancellationToken::new(),
+            splitter,
+            limits,
+            access,
+            fingerprint,
+            timeout,
         }
+    }
+
+    /// Runs `work` until the deadline.
+    pub async fn run<T>(&self, work: Polling<'_, T>) -> Result<T, Error> {
+        let _cancel_on_drop = self.cancelled.drop_guard_ref();
+        match tokio::time::timeout_at(self.deadline, work).await {
+            Ok(Ok(result)) => Ok(result),
+            Ok(Err(error)) if Instant::now() < self.deadline => Err(error),
+            _ => Err(Error::new(format_args!(
+                "the poll took longer than {} (timeout)",
+                self.timeout
+            ))),
+        }
+    }
+
+    pub fn view_builder(&self) -> ViewBuilder {
+        self.splitter
+            .view_builder(Time::now(), self.cancelled.clone())
     }
 
     pub fn check_size(&self, bytes: usize) -> Result<(), Error> {
@@ -62,13 +115,13 @@ impl Job {
         Ok(())
     }
 
-    /// The view of one document.
-    pub async fn cut(&self, bytes: Vec<u8>) -> Result<View, Error> {
+    /// Splits a view that consists of one document.
+    pub async fn split(&self, bytes: Vec<u8>) -> Result<View, Error> {
         self.check_size(bytes.len())?;
-        self.blocking(move |job| {
-            let mut cutting = job.start_cutting();
-            cutting.add_bytes(&bytes)?;
-            Ok(cutting.finish())
+        self.blocking(move |context| {
+            let mut builder = context.view_builder();
+            builder.add_bytes(&bytes)?;
+            Ok(builder.finish())
         })
         .await
     }
@@ -78,25 +131,9 @@ impl Job {
         &self,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let job = self.clone();
-        tokio::task::spawn_blocking(move || work(&job))
+        let context = self.clone();
+        tokio::task::spawn_blocking(move || work(&context))
             .await
             .map_err(Error::new)?
     }
-}
-
-/// A hash that stays the same across runs and releases, so it may be stored.
-pub(super) fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u128 {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_be_bytes());
-        hasher.update(part);
-    }
-    let hash = hasher.finalize();
-    u128::from_be_bytes(std::array::from_fn(|index| hash[index]))
-}
-
-/// A [`digest`] as text.
-pub(super) fn fingerprint(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    format!("{:032x}", digest(parts))
 }

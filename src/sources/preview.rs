@@ -1,55 +1,65 @@
-//! Trying a source before it is saved, with advice on `split` and `key`.
+//! Previews a source before it is saved, and suggests values for `split` and `key`.
 
 use std::collections::{HashMap, HashSet};
 
 use roxmltree::Node;
 
-use super::{Bookmark, Confinement, Error, Kind, Poll, Setting, Source, SourceConfig, View};
-use crate::model::{Limits, Mode, Time};
+use super::kind::required_url;
+use super::poll::{DEFAULT_TIMEOUT, PollContext};
+use super::sandbox::Access;
+use super::sql::Connector;
+use super::{
+    Bookmark, CutRules, Cutter, Error, Kind, Poll, Sandbox, Setting, Source, SourceConfig, Table,
+    View,
+};
+use crate::model::{Limits, Time};
 use crate::xml::{self, Event};
+use crate::xpath::Dialect;
 
-const SHOWN: usize = 5;
+const MAX_SHOWN: usize = 5;
 const MAX_SUGGESTIONS: usize = 8;
 
 #[derive(Debug, Default)]
-pub(crate) struct Preview {
-    /// The first few.
+pub(crate) struct SourcePreview {
+    /// The first few events.
     pub events: Vec<Event>,
     pub event_count: usize,
-    /// More than the events, where payloads share a key.
+    /// Exceeds `event_count` if payloads share a key.
     pub payload_count: usize,
     pub refused: usize,
-    /// Warnings, and why the first payloads were refused.
+    /// Warnings, and the reasons for the first refusals.
     pub remarks: Vec<String>,
-    /// No key is set yet, so the events have hashes for keys, and no nests.
+    /// No `key` is set yet, so the events are keyed by hashes and have no nested rows.
     pub lacks_key: bool,
-    /// Expressions that give each payload a value of its own, the likeliest first.
+    /// Suggestions for `key`: expressions that are unique among the payloads, the best first.
     pub keys: Vec<String>,
-    /// Without a `split`, the paths of elements that repeat.
+    /// Suggestions for a missing `split`: the paths of repeated elements.
     pub splits: Vec<String>,
 }
 
-impl Preview {
-    /// Polls once, and stores nothing. The name, the type and the key may be missing yet. `sample`
-    /// is the view of a push source, or stands in for the last message of a `nats` source.
+impl SourcePreview {
+    /// Polls once, and stores nothing. `name`, `type` and `key` may be missing. `sample` is the
+    /// view for a push source, and replaces the last message of a `nats` source.
     pub async fn new(
         mut config: SourceConfig,
         sample: &str,
-        setting: &Setting<'_>,
-        confinement: Confinement,
+        global: &Setting<'_>,
+        sandbox: Sandbox,
     ) -> Result<Self, Error> {
-        let is_plain = config.preset.is_none();
-        let lacks_key = is_plain && config.key.is_none();
+        let is_plain = config.text("preset").is_none();
+        let lacks_key = is_plain && config.text("key").is_none();
         if config.name.is_empty() {
             config.name = "preview".to_owned();
         }
         if is_plain {
-            config.event_type.get_or_insert_with(|| "Thing".to_owned());
+            config.table.entry("type").or_insert("Thing".into());
         }
-        if lacks_key && config.kind != Kind::Broker {
-            (config.mode, config.nest) = (Some(Mode::Stream), None);
+        if lacks_key && config.kind.accepts("key") {
+            // Only a stream can do without a key, and nested rows can't.
+            config.table.insert("mode".to_owned(), "stream".into());
+            config.table.remove("nest");
         }
-        let source = Source::confined(&config, setting, confinement)?;
+        let source = Source::sandboxed(&config, global, sandbox)?;
         let polled = match config.kind {
             Kind::Push if sample.trim().is_empty() => {
                 return Err(Error::of("sample", "is needed to preview a push source"));
@@ -57,9 +67,11 @@ impl Preview {
             Kind::Push | Kind::Nats if !sample.trim().is_empty() => None,
             _ => Some(source.poll(&Bookmark::default()).await?),
         };
-        let wants_split = is_plain && config.kind != Kind::Sql && config.split.is_none();
-        let (sample, limits) = (sample.trim().to_owned(), *setting.limits);
-        let study = move || {
+        let wants_split = is_plain
+            && config.kind.info().default_split.is_none()
+            && config.text("split").is_none();
+        let (sample, limits) = (sample.trim().to_owned(), *global.limits);
+        let analyze = move || {
             let view = match polled {
                 Some(Poll::View(view, _)) => view,
                 Some(Poll::Unchanged) => View::default(),
@@ -71,7 +83,7 @@ impl Preview {
                 ..preview
             })
         };
-        tokio::task::spawn_blocking(study)
+        tokio::task::spawn_blocking(analyze)
             .await
             .map_err(Error::new)?
     }
@@ -79,8 +91,8 @@ impl Preview {
     fn of(view: View, wants_split: bool, limits: &Limits) -> Result<Self, Error> {
         let mut preview = Self::default();
         let mut candidates: Vec<(String, HashSet<String>)> = Vec::new();
-        for published in &view.events {
-            let document = xml::read::parse(&published.event.xml, limits)?;
+        for item in &view.events {
+            let document = xml::read::parse(&item.event.xml, limits)?;
             for payload in document.root_element().children().filter(Node::is_element) {
                 let values = values(payload);
                 if preview.payload_count == 0 {
@@ -104,7 +116,7 @@ impl Preview {
                 });
             }
         }
-        // A measurement may be distinct by chance, but names nothing.
+        // A measurement may be unique by chance, but makes no key.
         let is_fraction = |value: &String| value.contains('.') && value.parse::<f64>().is_ok();
         candidates.retain(|(_, seen)| !seen.iter().any(is_fraction));
         preview.keys = candidates.into_iter().map(|(path, _)| path).collect();
@@ -117,16 +129,49 @@ impl Preview {
         let reasons = view
             .refused
             .into_iter()
-            .take(SHOWN)
+            .take(MAX_SHOWN)
             .map(|refusal| refusal.reason);
         preview.remarks = view.warnings.into_iter().chain(reasons).collect();
-        let events = view.events.into_iter().take(SHOWN);
-        preview.events = events.map(|published| published.event).collect();
+        let events = view.events.into_iter().take(MAX_SHOWN);
+        preview.events = events.map(|item| item.event).collect();
         Ok(preview)
     }
 }
 
-/// The attributes of a payload and its children that hold only text, each with its path.
+/// The tables and views of the database at the `url` of `config`. Its other keys are ignored.
+pub(crate) async fn list_tables(
+    config: &SourceConfig,
+    global: &Setting<'_>,
+    sandbox: Sandbox,
+) -> Result<Vec<Table>, Error> {
+    let Setting {
+        namespaces,
+        folder,
+        limits,
+    } = *global;
+    let (url, access) = (
+        config.text("url").map(str::to_owned),
+        Access::sandboxed(sandbox),
+    );
+    let connector = Connector::new(required_url(&url, Kind::Sql.into_str())?, folder, &access)?;
+    // A context needs a splitter, although nothing is split here.
+    let rules = CutRules {
+        split: "/*".to_owned(),
+        ..CutRules::default()
+    };
+    let splitter = Cutter::new(
+        rules,
+        &Dialect {
+            namespaces,
+            strict: false,
+            limits,
+        },
+    )?;
+    let context = &PollContext::new(splitter, *limits, access, String::new(), DEFAULT_TIMEOUT);
+    context.run(Box::pin(connector.tables(context))).await
+}
+
+/// The path and value of each of a payload's attributes and text-only children.
 fn values<'a>(payload: Node<'a, '_>) -> Vec<(String, &'a str)> {
     let attributes = (payload.attributes())
         .filter(|attribute| attribute.namespace().is_none())
@@ -142,7 +187,7 @@ fn values<'a>(payload: Node<'a, '_>) -> Vec<(String, &'a str)> {
     attributes.chain(leaves).collect()
 }
 
-/// The paths that several elements share, the outermost first.
+/// The paths of elements that repeat under one parent, the outermost first.
 fn repeated_paths(root: Node) -> Vec<String> {
     let mut found = Vec::new();
     let mut level = vec![(format!("/{}", root.tag_name().name()), root)];

@@ -1,174 +1,224 @@
-//! Hiding a source's credentials, and putting them back into an edit of what was shown.
+//! Hides a source's credentials for display, and restores them when that display is edited.
 
+use toml::{Table, Value};
 use url::Url;
 
-use super::nats::Servers;
-use super::sql::is_plain_parameter;
-use super::{Error, Kind, SourceConfig};
+use super::Error;
 
-/// Stands for a secret that is not shown.
+/// Shown in place of a secret.
 const HIDDEN: &str = "***";
 
-impl SourceConfig {
-    /// With [`HIDDEN`] for the password, the headers' values, and those of the URL's query.
-    pub fn without_secrets(&self) -> Self {
-        let mut shown = self.clone();
-        for value in shown.headers.iter_mut().flat_map(|all| all.values_mut()) {
-            *value = HIDDEN.to_owned();
+/// Where a kind's secrets are. The password and the query's values in `url` always count.
+#[derive(Clone, Copy)]
+pub(super) struct Secrets {
+    /// A key whose value is secret: a string, or a table of strings.
+    pub key: Option<SecretKey>,
+    /// Whether this `url` is of a form that can hold credentials.
+    pub url_has_credentials: fn(&str) -> bool,
+    /// The servers in `url`. The credentials of the first apply to all. `None` if the text is too
+    /// malformed to tell where its password is.
+    pub servers: fn(&str) -> Option<Vec<Url>>,
+    /// A user without a password is an API key or a token.
+    pub lone_user_is_secret: bool,
+    /// Whether the value of this query parameter may be shown.
+    pub is_plain_parameter: fn(&str) -> bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SecretKey {
+    pub name: &'static str,
+    /// Completes the error message "enter … again".
+    pub description: &'static str,
+    /// The kind always signs in with this key, rather than with a password in `url`.
+    pub is_required: bool,
+}
+
+impl Secrets {
+    /// For a kind without credentials. Any that are put into `url` by mistake are still hidden.
+    pub const NONE: Self = Self {
+        key: None,
+        url_has_credentials: |url| url.contains("://") && url.contains('@'),
+        servers: |text| {
+            let url = Url::parse(text).ok()?;
+            let is_malformed = url.path().contains('@') || url.fragment().is_some();
+            (!is_malformed && !url.cannot_be_a_base()).then(|| vec![url])
+        },
+        lone_user_is_secret: false,
+        is_plain_parameter: |_| false,
+    };
+
+    /// For a kind whose `url` is that of a server to sign in to.
+    pub const IN_URL: Self = Self {
+        url_has_credentials: |_| true,
+        ..Self::NONE
+    };
+
+    pub fn hide_keys(&self, table: &mut Table) {
+        match self.key.and_then(|key| table.get_mut(key.name)) {
+            Some(Value::Table(entries)) => entries
+                .iter_mut()
+                .for_each(|(_, value)| *value = HIDDEN.into()),
+            Some(value) => *value = HIDDEN.into(),
+            None => {}
         }
-        shown.token = shown.token.map(|_| HIDDEN.to_owned());
-        if self.may_have_credentials() {
-            shown.url = self.server().map(|url| self.url_with(self.hide(url)));
-        }
-        shown
     }
 
-    /// Fills in the secrets that are left blank or [`HIDDEN`] from the `saved` settings, but only
-    /// if both name the same server.
-    pub fn keep_secrets(&mut self, saved: Option<&Self>) -> Result<(), Error> {
-        let Some(mut url) = self.server() else {
+    /// A malformed `url` is removed altogether.
+    pub fn hide_url(&self, table: &mut Table) {
+        let Some((mut url, others)) = self.parse_url(table) else {
+            if self.url_with_credentials(table).is_some() {
+                table.remove("url");
+            }
+            return;
+        };
+        if url.password().is_some() {
+            let _ = url.set_password(Some(HIDDEN));
+        } else if self.lone_user_is_secret && !url.username().is_empty() {
+            let _ = url.set_username(HIDDEN);
+        }
+        let show = |part: &str| match (self.is_plain_parameter)(name_of(part)) {
+            true => part.to_owned(),
+            false => hidden(part),
+        };
+        let query: Vec<String> = parameters(&url).map(show).collect();
+        url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
+        set_url(table, url, others);
+    }
+
+    /// Sets the required secret key, or else the password in `url`, percent-encoded.
+    pub fn set_password(&self, table: &mut Table, password: &str) -> Result<(), Error> {
+        if let Some(key) = self.key.filter(|key| key.is_required) {
+            table.insert(key.name.to_owned(), password.into());
             return Ok(());
-        };
-        let kept = saved
-            .and_then(|saved| Some((saved, saved.server()?)))
-            .filter(|(_, old)| address(old) == address(&url))
-            .filter(|(saved, _)| {
-                let known = saved.further_servers();
-                self.further_servers().iter().all(|url| known.contains(url))
-            });
-        let lost = |place: &str, what: &str| {
-            let cause =
-                format!("enter {what} again; a saved one goes only to the server it was saved for");
-            Error::of(place, cause)
-        };
-        for (name, value) in self.headers.iter_mut().flatten() {
-            if ["", HIDDEN].contains(&value.trim()) {
-                let mut old = kept.iter().flat_map(|(old, _)| &old.headers).flatten();
-                let old = old.find(|(old, _)| old.eq_ignore_ascii_case(name));
-                let (_, old) = old.ok_or_else(|| lost("headers", "each header's value"))?;
-                value.clone_from(old);
-            }
         }
-
-        // Only a broker link can't do without a token.
-        let token = self.token.as_deref();
-        let token = token.or((self.kind == Kind::Broker).then_some(""));
-        if token.is_some_and(|token| ["", HIDDEN].contains(&token.trim())) {
-            let old = kept.as_ref().and_then(|(old, _)| old.token.clone());
-            self.token = Some(old.ok_or_else(|| lost("token", "the token"))?);
-        }
-        let old = kept.map(|(_, old)| old);
-        let written = url.clone();
-        // The setters fail only for a URL without a host, and so without credentials.
-        if url.username() == HIDDEN {
-            let old = old.as_ref().ok_or_else(|| lost("url", "the user"))?;
-            let _ = url.set_username(old.username());
-        }
-        if matches!(url.password(), None | Some(HIDDEN)) {
-            let old = old.as_ref().filter(|old| old.username() == url.username());
-            let password = old.and_then(Url::password);
-            if password.is_none() && url.password().is_some() {
-                return Err(lost("url", "the password"));
-            }
-            let _ = url.set_password(password);
-        }
-        let mut spare: Vec<&str> = old.iter().flat_map(parameters).collect();
-        let restore = |part| {
-            let name = name_of(part);
-            let found = spare.iter().position(|old| name_of(old) == name);
-            match found.map(|index| spare.remove(index)) {
-                _ if part != hidden(part) => Ok(part),
-                Some(old) => Ok(old),
-                None => Err(lost("url", "each hidden parameter")),
-            }
-        };
-        let query: Result<Vec<&str>, Error> = parameters(&written).map(restore).collect();
-        let query = query?.join("&");
-        url.set_query(written.query().and(Some(&query)));
-        if url != written {
-            self.url = Some(self.url_with(url));
-        }
-        Ok(())
-    }
-
-    /// Puts a password into the URL, escaped as it must be there.
-    pub fn set_password(&mut self, password: &str) -> Result<(), Error> {
-        let url = self.server().filter(|url| !url.username().is_empty());
-        let mut url = url.ok_or_else(|| {
+        let servers = self
+            .parse_url(table)
+            .filter(|(url, _)| !url.username().is_empty());
+        let (mut url, others) = servers.ok_or_else(|| {
             Error::of(
                 "url",
                 "must name the password's user, as in SCHEME://USER@HOST/",
             )
         })?;
         let _ = url.set_password(Some(&password.replace('%', "%25").replace(',', "%2C")));
-        self.url = Some(self.url_with(url));
+        set_url(table, url, others);
         Ok(())
     }
 
-    fn may_have_credentials(&self) -> bool {
-        let url = self.url.as_deref().unwrap_or_default().trim();
-        match self.kind {
-            Kind::Sql => !url.starts_with("sqlite:"),
-            Kind::Http | Kind::Broker | Kind::Nats => true,
-            Kind::Tcp | Kind::File | Kind::Push => url.contains("://") && url.contains('@'),
+    fn url_with_credentials<'a>(&self, table: &'a Table) -> Option<&'a str> {
+        let url = table.get("url")?.as_str()?.trim();
+        (self.url_has_credentials)(url).then_some(url)
+    }
+
+    /// The first server, and the others.
+    fn parse_url(&self, table: &Table) -> Option<(Url, Vec<Url>)> {
+        let mut servers = (self.servers)(self.url_with_credentials(table)?)?.into_iter();
+        Some((servers.next()?, servers.collect()))
+    }
+}
+
+/// Fills in the blank and hidden secrets of `table` from `saved`. A saved secret is never sent to
+/// another server, or anyone who can edit a source could read it.
+pub(super) fn restore(
+    secrets: Secrets,
+    table: &mut Table,
+    saved: Option<(Secrets, &Table)>,
+) -> Result<(), Error> {
+    let Some((url, others)) = secrets.parse_url(table) else {
+        return Ok(());
+    };
+    let (old_url, old_table) = saved
+        .and_then(|(secrets, table)| {
+            let (old, old_others) = secrets.parse_url(table)?;
+            let is_same = address(&old) == address(&url)
+                && others.iter().all(|other| old_others.contains(other));
+            is_same.then_some((old, table))
+        })
+        .unzip();
+    if let Some(key) = secrets.key {
+        restore_key(key, table, old_table.and_then(|old| old.get(key.name)))?;
+    }
+    let restored = restore_url(&url, old_url.as_ref())?;
+    if restored != url {
+        set_url(table, restored, others);
+    }
+    Ok(())
+}
+
+fn restore_key(key: SecretKey, table: &mut Table, old: Option<&Value>) -> Result<(), Error> {
+    let fill = |value: &mut Value, old: Option<&Value>| {
+        if matches!(value.as_str().map(str::trim), Some("" | HIDDEN)) {
+            value.clone_from(old.ok_or_else(|| missing(key.name, key.description))?);
         }
+        Ok(())
+    };
+    if key.is_required {
+        table.entry(key.name).or_insert(HIDDEN.into());
     }
+    match table.get_mut(key.name) {
+        Some(Value::Table(entries)) => entries.iter_mut().try_for_each(|(name, value)| {
+            let mut old = old.and_then(Value::as_table).into_iter().flatten();
+            let old = old.find(|(old, _)| old.eq_ignore_ascii_case(name));
+            fill(value, old.map(|(_, value)| value))
+        }),
+        Some(value) => fill(value, old),
+        None => Ok(()),
+    }
+}
 
-    /// None also for a URL so miswritten that there is no telling where its password is.
-    fn server(&self) -> Option<Url> {
-        let text = self
-            .url
-            .as_deref()
-            .filter(|_| self.may_have_credentials())?;
-        if self.kind == Kind::Nats {
-            return Servers::parse(text).ok().map(|servers| servers.first);
+fn restore_url(edited: &Url, old: Option<&Url>) -> Result<Url, Error> {
+    let mut url = edited.clone();
+    // The setters fail only for a URL without a host, which has no credentials.
+    if url.username() == HIDDEN {
+        let old = old.ok_or_else(|| missing("url", "the user"))?;
+        let _ = url.set_username(old.username());
+    }
+    if matches!(url.password(), None | Some(HIDDEN)) {
+        let old = old.filter(|old| old.username() == url.username());
+        let password = old.and_then(Url::password);
+        if password.is_none() && url.password().is_some() {
+            return Err(missing("url", "the password"));
         }
-        let url = Url::parse(text.trim()).ok()?;
-        let is_garbled =
-            self.kind != Kind::Http && (url.path().contains('@') || url.fragment().is_some());
-        (!is_garbled && !url.cannot_be_a_base()).then_some(url)
+        let _ = url.set_password(password);
     }
-
-    /// The rest of a list of servers, which get the credentials of the first.
-    fn further_servers(&self) -> Vec<Url> {
-        let list = self.url.as_deref().filter(|_| self.kind == Kind::Nats);
-        let servers = list.and_then(|list| Servers::parse(list).ok());
-        servers.map(|servers| servers.others).unwrap_or_default()
-    }
-
-    /// Its `url`, with `first` in place of [`server`](Self::server).
-    fn url_with(&self, first: Url) -> String {
-        let all = std::iter::once(first).chain(self.further_servers());
-        all.map(String::from).collect::<Vec<_>>().join(",")
-    }
-
-    fn hide(&self, mut url: Url) -> Url {
-        if url.password().is_some() {
-            let _ = url.set_password(Some(HIDDEN));
-        } else if matches!(self.kind, Kind::Http | Kind::Nats) && !url.username().is_empty() {
-            // A user without a password is an API key or a token.
-            let _ = url.set_username(HIDDEN);
+    let mut unused: Vec<&str> = old.into_iter().flat_map(parameters).collect();
+    let restore = |part| {
+        let name = name_of(part);
+        let found = unused.iter().position(|old| name_of(old) == name);
+        match found.map(|index| unused.remove(index)) {
+            _ if part != hidden(part) => Ok(part),
+            Some(old) => Ok(old),
+            None => Err(missing("url", "each hidden parameter")),
         }
-        let show = |part: &str| match self.kind == Kind::Sql && is_plain_parameter(name_of(part)) {
-            true => part.to_owned(),
-            false => hidden(part),
-        };
-        let query: Vec<String> = parameters(&url).map(show).collect();
-        url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
-        url
-    }
+    };
+    let query: Result<Vec<&str>, Error> = parameters(edited).map(restore).collect();
+    url.set_query(edited.query().and(Some(&query?.join("&"))));
+    Ok(url)
+}
+
+fn missing(key: &str, what: &str) -> Error {
+    let cause = format!("enter {what} again; a saved one goes only to the server it was saved for");
+    Error::of(key, cause)
+}
+
+fn set_url(table: &mut Table, first: Url, others: Vec<Url>) {
+    let all: Vec<String> = std::iter::once(first)
+        .chain(others)
+        .map(String::from)
+        .collect();
+    table.insert("url".to_owned(), all.join(",").into());
 }
 
 fn address(url: &Url) -> (&str, Option<&str>, Option<u16>) {
     (url.scheme(), url.host_str(), url.port_or_known_default())
 }
 
-/// As they are written, since a server may tell `+` from `%20`.
+/// The query's parameters, not decoded, since a server may distinguish `+` from `%20`.
 fn parameters(url: &Url) -> impl Iterator<Item = &str> {
     url.query().into_iter().flat_map(|query| query.split('&'))
 }
 
-/// Empty for a bare word, which may itself be the secret.
+/// Empty for a parameter without `=`, which may itself be the secret.
 fn name_of(parameter: &str) -> &str {
     parameter.split_once('=').map_or("", |(name, _)| name)
 }
@@ -183,6 +233,7 @@ fn hidden(parameter: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sources::SourceConfig;
 
     fn config(url: &str, header: Option<&str>) -> SourceConfig {
         let kind = if url.starts_with("http") {
@@ -198,7 +249,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_shown_has_no_secret_and_comes_back_whole() {
+    fn hidden_secrets_are_restored_in_an_edit() {
         for (url, shown) in [
             (
                 "postgres://u:s%2Fe@db/x?sslmode=require",
@@ -222,25 +273,26 @@ mod tests {
             assert!(
                 edit == config(shown, url.starts_with("http").then_some(HIDDEN)),
                 "{:?}",
-                edit.url
+                edit.text("url")
             );
-            edit.keep_secrets(Some(&saved)).unwrap();
-            assert!(edit == saved, "{:?}", edit.url);
+            edit.restore_secrets(Some(&saved)).unwrap();
+            assert!(edit == saved, "{:?}", edit.text("url"));
         }
         assert_eq!(
             config("postgres://u:12/ss@db/x", None)
                 .without_secrets()
-                .url,
+                .text("url"),
             None
         );
     }
 
     #[test]
-    fn a_kept_secret_goes_to_no_other_server() {
+    fn a_saved_secret_goes_to_no_other_server() {
         let saved = config("https://u:p@h/f?k=1", Some("secret"));
         let edited = |url, header| {
             let mut edit = config(url, header);
-            edit.keep_secrets(Some(&saved)).ok().and(edit.url)
+            edit.restore_secrets(Some(&saved)).ok()?;
+            edit.text("url").map(str::to_owned)
         };
         assert_eq!(
             edited("https://u@h:443/g", Some("")).unwrap(),
@@ -264,22 +316,30 @@ mod tests {
     }
 
     #[test]
-    fn a_kept_secret_goes_to_no_server_that_is_added_to_a_list() {
-        let with_token = |url, token: Option<&str>| SourceConfig {
-            token: token.map(str::to_owned),
-            ..config(url, None)
+    fn a_saved_secret_goes_to_no_server_that_is_added_to_a_list() {
+        let with_token = |url, token: Option<&str>| {
+            let mut config = config(url, None);
+            config
+                .table
+                .extend(token.map(|token| ("token".into(), token.into())));
+            config
         };
         let saved = with_token("nats://a,nats://b", Some("secret"));
         let kept = |url, token| {
             let mut edit = with_token(url, token);
-            edit.keep_secrets(Some(&saved)).ok().map(|()| edit.token)
+            edit.restore_secrets(Some(&saved))
+                .ok()
+                .map(|()| edit.text("token").map(str::to_owned))
         };
-        assert_eq!(kept("nats://a", Some(HIDDEN)), Some(saved.token.clone()));
+        assert_eq!(
+            kept("nats://a", Some(HIDDEN)),
+            Some(Some("secret".to_owned()))
+        );
         assert_eq!(kept("nats://a,nats://b", None), Some(None));
         assert_eq!(kept("nats://a,nats://c", Some(HIDDEN)), None);
         let mut edit = config("nats://u:***@a,nats://c", None);
         assert!(
-            edit.keep_secrets(Some(&config("nats://u:p@a", None)))
+            edit.restore_secrets(Some(&config("nats://u:p@a", None)))
                 .is_err()
         );
     }
@@ -288,6 +348,9 @@ mod tests {
     fn a_password_is_escaped() {
         let mut source = config("postgres://u@db/x", None);
         source.set_password("a/b%2F#@").unwrap();
-        assert_eq!(source.url.unwrap(), "postgres://u:a%2Fb%252F%23%40@db/x");
+        assert_eq!(
+            source.text("url").unwrap(),
+            "postgres://u:a%2Fb%252F%23%40@db/x"
+        );
     }
 }

@@ -1,19 +1,27 @@
-//! A view from a server that writes it and then closes, as Ganglia's gmond does.
+//! The `tcp` kind: a view from a server that writes it and closes the connection, as Ganglia's
+//! gmond does.
 
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use url::Url;
+use utoipa::ToSchema;
 
-use super::poll::Job;
-use super::{Error, View};
+use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
+use super::poll::{PollContext, Poller, Polling};
+use super::{Bookmark, Error};
 
-pub(super) struct Tcp {
-    /// `host:port`
-    address: String,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(super) struct TcpConfig {
+    url: Option<String>,
 }
 
-impl Tcp {
-    pub fn new(url: &str) -> Result<Self, Error> {
+impl KindConfig for TcpConfig {
+    const INFO: KindInfo = KindInfo::polled("TCP");
+    type Reader = Tcp;
+
+    fn build(self, context: &BuildContext) -> Result<Tcp, Error> {
+        let url = required_url(&self.url, context.kind)?;
         let address = url
             .strip_prefix("tcp://")
             .unwrap_or(url)
@@ -22,32 +30,41 @@ impl Tcp {
         if address.contains(['/', '@', '?', '#']) || url.and_then(|url| url.port()).is_none() {
             return Err(Error::of("url", "must be written tcp://HOST:PORT"));
         }
-        Ok(Self {
+        Ok(Tcp {
             address: address.to_owned(),
         })
     }
+}
 
-    pub fn location(&self) -> String {
+pub(super) struct Tcp {
+    /// `host:port`
+    address: String,
+}
+
+impl Poller for Tcp {
+    fn location(&self) -> String {
         format!("tcp://{}", self.address)
     }
 
-    pub async fn read(&self, job: &Job) -> Result<View, Error> {
-        let failed = |error| Error::of(self.location(), error);
-        let stream = TcpStream::connect(&self.address).await.map_err(failed)?;
-        let mut bytes = Vec::new();
-        let enough_to_refuse = (job.limits.view_size.0 as u64).saturating_add(1);
-        stream
-            .take(enough_to_refuse)
-            .read_to_end(&mut bytes)
-            .await
-            .map_err(failed)?;
-        if bytes.is_empty() {
-            return Err(Error::of(
-                self.location(),
-                "the server closed the connection and sent nothing",
-            ));
-        }
-        job.cut(bytes).await
+    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Bookmark) -> Polling<'a> {
+        Box::pin(async move {
+            let failed = |error| Error::of(self.location(), error);
+            let stream = TcpStream::connect(&self.address).await.map_err(failed)?;
+            let mut bytes = Vec::new();
+            let enough_to_refuse = (context.limits.view_size.0 as u64).saturating_add(1);
+            stream
+                .take(enough_to_refuse)
+                .read_to_end(&mut bytes)
+                .await
+                .map_err(failed)?;
+            if bytes.is_empty() {
+                return Err(Error::of(
+                    self.location(),
+                    "the server closed the connection and sent nothing",
+                ));
+            }
+            Ok(context.split(bytes).await?.into())
+        })
     }
 }
 
@@ -56,9 +73,9 @@ mod tests {
     use tokio::io::AsyncWriteExt;
     use tokio::net::TcpListener;
 
-    use crate::sources::testing::{Site, keys};
+    use crate::sources::testing::{TestEnv, keys};
 
-    /// A source whose server sends `parts`, and then closes or falls silent.
+    /// The TOML of a source whose server sends `parts`, and then closes or stays silent.
     async fn served(parts: &'static [&'static str], closes: bool) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
@@ -66,7 +83,8 @@ mod tests {
             let (mut stream, _) = listener.accept().await.unwrap();
             for part in parts {
                 stream.write_all(part.as_bytes()).await.unwrap();
-                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                // Lets the poll read this part alone.
+                tokio::task::yield_now().await;
             }
             if !closes {
                 std::future::pending::<()>().await;
@@ -78,14 +96,14 @@ mod tests {
     #[tokio::test]
     async fn the_view_is_all_that_comes_until_the_peer_closes() {
         let source = served(&["<r><h n='a'/><h ", "n='b'/></r>"], true).await;
-        assert_eq!(keys(&Site::new().view(&source).await), ["a", "b"]);
+        assert_eq!(keys(&TestEnv::new().view(&source).await), ["a", "b"]);
     }
 
     #[tokio::test]
-    async fn a_cut_off_view_or_none_is_a_failed_poll() {
-        let site = Site::new();
-        site.failure(&served(&["<r><h n='a'/>"], true).await).await;
-        let error = site.failure(&served(&[], true).await).await;
+    async fn a_truncated_or_missing_view_is_a_failed_poll() {
+        let env = TestEnv::new();
+        env.failure(&served(&["<r><h n='a'/>"], true).await).await;
+        let error = env.failure(&served(&[], true).await).await;
         assert!(error.ends_with("sent nothing"), "{error}");
     }
 
@@ -93,11 +111,11 @@ mod tests {
     async fn a_peer_that_never_closes_meets_the_timeout_or_the_size_limit() {
         let source = served(&["<r/>"], false).await + "timeout = '100ms'";
         assert_eq!(
-            Site::new().failure(&source).await,
+            TestEnv::new().failure(&source).await,
             "the poll took longer than 100ms (timeout)"
         );
         let source = served(&["<r><h n='a'/>"], false).await;
-        let error = Site::with_view_size(10).failure(&source).await;
+        let error = TestEnv::with_view_size(10).failure(&source).await;
         assert_eq!(error, "the view is larger than 10 B (limits.view_size)");
     }
 }

@@ -1,20 +1,20 @@
-//! What the publisher's tests share.
+//! Helpers for the tests of sources.
 
 use std::path::{Path, PathBuf};
 
 use super::{Bookmark, Error, Poll, Setting, Source, SourceConfig, View};
 use crate::model::{Limits, Namespaces, Size};
 
-/// A configuration's folder and service-wide settings.
-pub struct Site {
+/// A temporary configuration folder, with the service-wide settings.
+pub struct TestEnv {
     folder: tempfile::TempDir,
     pub namespaces: Namespaces,
     pub limits: Limits,
 }
 
-impl Site {
+impl TestEnv {
     pub fn new() -> Self {
-        // The brackets would break a glob that took the folder for a pattern.
+        // The brackets would break a glob that treated the folder as a pattern.
         let folder = tempfile::TempDir::with_prefix("pathbell [test] ").unwrap();
         Self {
             folder,
@@ -24,9 +24,9 @@ impl Site {
     }
 
     pub fn with_view_size(bytes: usize) -> Self {
-        let mut site = Self::new();
-        site.limits.view_size = Size(bytes);
-        site
+        let mut env = Self::new();
+        env.limits.view_size = Size(bytes);
+        env
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -39,7 +39,7 @@ impl Site {
         std::fs::write(path, content).unwrap();
     }
 
-    /// The source of a TOML table, which gets a name and a type unless it says otherwise.
+    /// Builds a source from TOML, with a default `name` and `type`.
     pub fn try_source(&self, table: &str) -> Result<Source, Error> {
         let name = if table.starts_with("name =") {
             ""
@@ -47,15 +47,15 @@ impl Site {
             "name = 'test'\n"
         };
         let mut config: SourceConfig = toml::from_str(&format!("{name}{table}")).unwrap();
-        if config.preset.is_none() {
-            config.event_type.get_or_insert("T".to_owned());
+        if config.text("preset").is_none() {
+            config.table.entry("type").or_insert("T".into());
         }
-        let setting = Setting {
+        let global = Setting {
             namespaces: &self.namespaces,
             folder: self.folder.path(),
             limits: &self.limits,
         };
-        Source::new(&config, &setting)
+        Source::new(&config, &global)
     }
 
     pub fn source(&self, table: &str) -> Source {
@@ -79,24 +79,24 @@ impl Site {
     }
 }
 
-/// Polls as the service does, keeping the bookmark as JSON. None if nothing has changed.
-pub async fn poll(source: &Source, bookmark: &mut Bookmark) -> Option<View> {
-    let Poll::View(view, next) = source.poll(bookmark).await.unwrap() else {
+/// Polls as the service does, passing the checkpoint through JSON. `None` if nothing has changed.
+pub async fn poll(source: &Source, checkpoint: &mut Bookmark) -> Option<View> {
+    let Poll::View(view, next) = source.poll(checkpoint).await.unwrap() else {
         return None;
     };
-    *bookmark = serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap();
+    *checkpoint = serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap();
     Some(view)
 }
 
 pub fn keys(view: &View) -> Vec<&str> {
     view.events
         .iter()
-        .map(|published| published.event.key.as_str())
+        .map(|item| item.event.key.as_str())
         .collect()
 }
 
 pub fn times(view: &View) -> Vec<String> {
-    let times = view.events.iter().map(|published| published.time);
+    let times = view.events.iter().map(|event| event.time);
     times
         .map(|time| time.map_or("none".to_owned(), |time| time.to_string()))
         .collect()
@@ -105,7 +105,7 @@ pub fn times(view: &View) -> Vec<String> {
 pub fn xml(view: &View) -> Vec<&str> {
     view.events
         .iter()
-        .map(|published| published.event.xml.as_str())
+        .map(|item| item.event.xml.as_str())
         .collect()
 }
 

@@ -1,4 +1,4 @@
-//! Sources that admins add while the service runs. Pages and the API both come here.
+//! Sources that admins add while the service runs. Both the pages and the API use this module.
 
 mod overview;
 
@@ -9,20 +9,20 @@ use axum::http::StatusCode;
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
-pub(super) use overview::{FilterFigures, Overview, SourceStatus};
+pub(super) use overview::{FilterStats, SourceOverview, SourceStatus};
 
 use super::App;
 use super::problem::Problem;
 use crate::runtime::Feed;
-use crate::sources::{self, Confinement, Preview, Setting, Source, SourceConfig, Table};
+use crate::sources::{self, Sandbox, Setting, Source, SourceConfig, SourcePreview, Table};
 use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
 use crate::store::{self, Location};
 
 /// Saved sources rank after the configured ones, the oldest first.
 const FIRST_RANK: i64 = 1 << 32;
 
-/// The saved sources that this node has started or tried to, by name. It is held from a change's
-/// commit to the broker's following it, so that both see the same order.
+/// The saved sources that this node has started or tried to start, by name. The lock is held from a
+/// change's commit until the runtime has applied it, so that both see changes in the same order.
 pub(super) type Running = Mutex<HashMap<String, SavedSource>>;
 
 impl From<sources::Error> for Problem {
@@ -32,7 +32,7 @@ impl From<sources::Error> for Problem {
 }
 
 impl SavedSource {
-    /// The error quotes nothing, since the settings may hold a password.
+    /// The error doesn't quote the settings, which may hold a password.
     pub(in crate::web) fn config(&self) -> Result<SourceConfig, &'static str> {
         serde_json::from_str(&self.settings).map_err(|_| "its stored settings are unreadable")
     }
@@ -56,7 +56,7 @@ impl App {
     /// Starts and stops the sources that other nodes have saved and deleted.
     pub async fn follow_saved_sources(self: &Arc<Self>) -> store::Result<()> {
         let app = self.clone();
-        to_the_end(async move {
+        run_detached(async move {
             let mut running = app.running_sources.lock().await;
             let all = app.store.read().await?.saved_sources().await?;
             let is_deleted = |name: &String| !all.iter().any(|saved| saved.name == *name);
@@ -96,13 +96,13 @@ impl App {
     }
 
     fn ranked(&self, saved: &SavedSource) -> Option<(Source, i64)> {
-        let revived = self.revive(saved);
-        let source = revived
+        let built = self.build_saved(saved);
+        let source = built
             .inspect_err(|reason| tracing::warn!(source = saved.name, "can't start: {reason}"));
         Some((source.ok()?, FIRST_RANK + saved.id.0))
     }
 
-    /// The saved source of this name, even where the configuration has taken the name since.
+    /// The saved source of this name, even if a configured source has since taken the name.
     pub(super) async fn saved_source(&self, name: &str) -> Result<SavedSource, Problem> {
         let saved = self.store.read().await?.saved_source(name).await?;
         saved.ok_or_else(|| match self.is_configured(name) {
@@ -122,15 +122,15 @@ impl App {
             Some(name) => Some(self.saved_source(name).await?),
             None => None,
         };
-        config.keep_secrets(old.as_ref().and_then(|old| old.config().ok()).as_ref())?;
-        let source = Source::confined(&config, &self.source_setting(), self.confinement())?;
+        config.restore_secrets(old.as_ref().and_then(|old| old.config().ok()).as_ref())?;
+        let source = Source::sandboxed(&config, &self.global_settings(), self.sandbox())?;
         source
             .terms()
             .check(&self.services.qoi)
             .map_err(Problem::invalid)?;
-        source.check_reach().await?;
+        source.check_sandbox().await?;
         let (app, replaces) = (self.clone(), old.map(|old| old.name));
-        to_the_end(async move { app.store_and_attach(source, replaces).await }).await
+        run_detached(async move { app.store_and_attach(source, replaces).await }).await
     }
 
     async fn store_and_attach(
@@ -147,8 +147,8 @@ impl App {
             return Err(Problem::invalid("name: a running source keeps its name"));
         }
         let mut tx = self.store.write().await?;
-        let namesake = tx.saved_source(&name).await?;
-        if self.is_configured(&name) || namesake.is_some() && replaces.as_ref() != Some(&name) {
+        let existing = tx.saved_source(&name).await?;
+        if self.is_configured(&name) || existing.is_some() && replaces.as_ref() != Some(&name) {
             return Err(Problem::new(
                 StatusCode::CONFLICT,
                 "name: another source has this name",
@@ -163,7 +163,7 @@ impl App {
             }
             None => tx.next_id(),
         };
-        let settings = written(source.config()).to_string();
+        let settings = serde_json::json!(source.config()).to_string();
         let saved = SavedSource { id, name, settings };
         tx.put_saved_source(&saved).await?;
         tx.commit().await?;
@@ -172,11 +172,11 @@ impl App {
         Ok(())
     }
 
-    /// Its things go, and so do its tokens.
+    /// Deletes a saved source, with its things and push tokens.
     pub(super) async fn delete_source(self: &Arc<Self>, name: String) -> Result<(), Problem> {
         self.require_ready()?;
         let app = self.clone();
-        to_the_end(async move {
+        run_detached(async move {
             let mut running = app.running_sources.lock().await;
             let saved = app.saved_source(&name).await?;
             let mut tx = app.store.write().await?;
@@ -192,15 +192,15 @@ impl App {
         .await
     }
 
-    /// Hidden secrets are those of the saved source `edits`.
+    /// Hidden secrets are taken from the saved source named `edits`.
     pub(super) async fn preview_source(
         &self,
         config: SourceConfig,
         edits: &str,
         sample: &str,
-    ) -> Result<Preview, Problem> {
-        let config = self.with_kept_secrets(config, edits).await?;
-        Ok(Preview::new(config, sample, &self.source_setting(), self.confinement()).await?)
+    ) -> Result<SourcePreview, Problem> {
+        let config = self.with_saved_secrets(config, edits).await?;
+        Ok(SourcePreview::new(config, sample, &self.global_settings(), self.sandbox()).await?)
     }
 
     pub(super) async fn source_tables(
@@ -208,8 +208,8 @@ impl App {
         config: SourceConfig,
         edits: &str,
     ) -> Result<Vec<Table>, Problem> {
-        let url = self.with_kept_secrets(config, edits).await?.url;
-        Ok(Source::tables(url, &self.source_setting(), self.confinement()).await?)
+        let config = self.with_saved_secrets(config, edits).await?;
+        Ok(sources::list_tables(&config, &self.global_settings(), self.sandbox()).await?)
     }
 
     /// Starts a poll, and does not wait for it.
@@ -240,27 +240,27 @@ impl App {
             .any(|source| source.name == name)
     }
 
-    async fn with_kept_secrets(
+    async fn with_saved_secrets(
         &self,
         mut config: SourceConfig,
         edits: &str,
     ) -> Result<SourceConfig, Problem> {
         let saved = self.store.read().await?.saved_source(edits).await?;
-        config.keep_secrets(saved.and_then(|saved| saved.config().ok()).as_ref())?;
+        config.restore_secrets(saved.and_then(|saved| saved.config().ok()).as_ref())?;
         Ok(config)
     }
 
-    /// Files are left to the polls: a source that has lost its folder fails, which tells the admins
-    /// and keeps its incidents open.
-    pub(super) fn revive(&self, saved: &SavedSource) -> Result<Source, String> {
+    /// Builds a saved source. Its files are not checked here: if its folder is missing, its polls
+    /// fail, which notifies the admins and keeps its incidents open.
+    pub(super) fn build_saved(&self, saved: &SavedSource) -> Result<Source, String> {
         if self.is_configured(&saved.name) {
             return Err("a source in the configuration file has taken its name".to_owned());
         }
-        Source::confined(&saved.config()?, &self.source_setting(), self.confinement())
+        Source::sandboxed(&saved.config()?, &self.global_settings(), self.sandbox())
             .map_err(|error| error.to_string())
     }
 
-    fn source_setting(&self) -> Setting<'_> {
+    fn global_settings(&self) -> Setting<'_> {
         let language = &self.services.language;
         Setting {
             namespaces: &language.namespaces,
@@ -269,9 +269,9 @@ impl App {
         }
     }
 
-    fn confinement(&self) -> Confinement {
+    fn sandbox(&self) -> Sandbox {
         let settings = &self.settings;
-        // Mails hold links that sign in.
+        // Stored mail contains sign-in links.
         let mut own_paths = vec![settings.folder.join("mail")];
         own_paths.extend(settings.configuration_file.clone());
         if let Location::Sqlite(path) = &settings.database {
@@ -282,7 +282,7 @@ impl App {
                 name.into()
             }));
         }
-        Confinement {
+        Sandbox {
             data_folders: settings.data_folders.clone(),
             own_paths,
             own_column: TELLTALE_COLUMN,
@@ -290,29 +290,15 @@ impl App {
     }
 }
 
-/// Errors name the key at fault.
+/// Reads a source's configuration from JSON. Errors name the key at fault.
 pub(super) fn read_table(table: Map<String, Value>) -> Result<SourceConfig, Problem> {
     serde_path_to_error::deserialize(Value::Object(table)).map_err(Problem::invalid)
 }
 
-/// A table as one would write it: without the keys that are not set.
-pub(super) fn written(config: &SourceConfig) -> Value {
-    fn strip(table: &mut Value) {
-        if let Some(keys) = table.as_object_mut() {
-            keys.retain(|_, value| !value.is_null());
-        }
-    }
-    let mut table = serde_json::json!(config);
-    strip(&mut table);
-    let nests = table.get_mut("nest").and_then(|nests| nests.as_array_mut());
-    nests.into_iter().flatten().for_each(strip);
-    table
-}
-
-/// Runs a change whole even if the client leaves.
-async fn to_the_end<E: From<store::Error> + Send + 'static>(
+/// Runs a change in its own task, so that it completes even if the client disconnects.
+async fn run_detached<E: From<store::Error> + Send + 'static>(
     change: impl Future<Output = Result<(), E>> + Send + 'static,
 ) -> Result<(), E> {
-    let ended = tokio::spawn(change).await;
-    ended.map_err(|error| store::Error::Unusable(error.to_string()))?
+    let result = tokio::spawn(change).await;
+    result.map_err(|error| store::Error::Unusable(error.to_string()))?
 }

@@ -1,10 +1,10 @@
-//! Sources that admins add: by the API, by the pages, and within their confinement.
+//! Sources that admins add: by the API, by the pages, and within their sandbox.
 
 mod api;
 mod browser;
-mod guards;
 mod nats;
 mod pages;
+mod sandbox;
 
 use std::sync::{Arc, Mutex};
 
@@ -52,7 +52,7 @@ fn machines(name: &str, url: &str) -> Value {
 }
 
 /// Waits for a source to have this status, and returns it.
-async fn once(service: &Service, name: &str, status: &str) -> Value {
+async fn wait_for_status(service: &Service, name: &str, status: &str) -> Value {
     until(&format!("{name} is {status}"), async || {
         let source = service.get(&format!("/api/v1/sources/{name}")).await.json();
         (source["status"] == status).then_some(source)
@@ -60,7 +60,7 @@ async fn once(service: &Service, name: &str, status: &str) -> Value {
     .await
 }
 
-/// Serves one view, and notes each request's address and headers.
+/// Serves one view, and records each request's URL and headers.
 struct Feed {
     address: String,
     requests: Arc<Mutex<Vec<String>>>,

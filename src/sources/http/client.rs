@@ -1,4 +1,4 @@
-//! A source's HTTP client, with the certificates that it trusts and shows.
+//! A source's HTTP client, configured with its TLS files.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -8,23 +8,25 @@ use url::{Host, Url};
 
 use crate::model::lock;
 use crate::net::{cause_of_request, http_client};
-use crate::sources::certificates::{CertificateFiles, Certificates, UNFIT_IDENTITY};
-use crate::sources::poll::Job;
-use crate::sources::{Error, SourceConfig};
+use crate::sources::Error;
+use crate::sources::certificates::{CertificateFiles, Certificates, INVALID_IDENTITY};
+use crate::sources::keys::TlsKeys;
+use crate::sources::poll::PollContext;
 
-/// A source's client, made anew when its certificate files change, so that renewal needs no restart.
+/// Caches a source's client. It is rebuilt when the TLS files change, so renewing a certificate
+/// needs no restart.
 #[derive(Clone)]
-pub(in crate::sources) struct Clients {
+pub(in crate::sources) struct ClientCache {
     files: CertificateFiles,
-    /// No proxy can reach this machine's loopback.
+    /// The server is on loopback, which a proxy could not reach.
     is_local: bool,
     latest: Arc<Mutex<Option<(Certificates, Client)>>>,
 }
 
-impl Clients {
-    pub fn new(config: &SourceConfig, url: &Url, folder: &Path) -> Result<Self, Error> {
+impl ClientCache {
+    pub fn new(tls: &TlsKeys, url: &Url, folder: &Path) -> Result<Self, Error> {
         Ok(Self {
-            files: CertificateFiles::new(config, folder)?,
+            files: CertificateFiles::new(tls, folder)?,
             is_local: match url.host() {
                 Some(Host::Ipv4(address)) => address.is_loopback(),
                 Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -34,19 +36,22 @@ impl Clients {
         })
     }
 
-    pub async fn current(&self, job: &Job) -> Result<Client, Error> {
+    pub async fn current(&self, context: &PollContext) -> Result<Client, Error> {
         let clients = self.clone();
-        job.blocking(move |job| {
-            let certificates = clients.files.read(&job.reach)?;
-            let mut latest = lock(&clients.latest);
-            if let Some((_, client)) = latest.as_ref().filter(|(known, _)| *known == certificates) {
-                return Ok(client.clone());
-            }
-            let client = clients.build(&certificates)?;
-            *latest = Some((certificates, client.clone()));
-            Ok(client)
-        })
-        .await
+        context
+            .blocking(move |context| {
+                let certificates = clients.files.read(&context.access)?;
+                let mut latest = lock(&clients.latest);
+                if let Some((_, client)) =
+                    latest.as_ref().filter(|(known, _)| *known == certificates)
+                {
+                    return Ok(client.clone());
+                }
+                let client = clients.build(&certificates)?;
+                *latest = Some((certificates, client.clone()));
+                Ok(client)
+            })
+            .await
     }
 
     fn build(&self, certificates: &Certificates) -> Result<Client, Error> {
@@ -55,17 +60,17 @@ impl Clients {
             builder = builder.no_proxy();
         }
         let unusable = |error| Error::of("the certificates can't be used", cause_of_request(error));
-        if let Some(authorities) = &certificates.authorities {
-            let authorities: Result<Vec<_>, _> = authorities
+        if let Some(ca_certificates) = &certificates.ca_certificates {
+            let ca_certificates: Result<Vec<_>, _> = ca_certificates
                 .iter()
                 .map(|der| Certificate::from_der(der))
                 .collect();
-            builder = builder.tls_certs_only(authorities.map_err(unusable)?);
+            builder = builder.tls_certs_only(ca_certificates.map_err(unusable)?);
         }
         if let Some(pem) = &certificates.identity {
             let identity = Identity::from_pem(pem.as_bytes());
             builder =
-                builder.identity(identity.map_err(|_| Error::of("cert_file", UNFIT_IDENTITY))?);
+                builder.identity(identity.map_err(|_| Error::of("cert_file", INVALID_IDENTITY))?);
         }
         builder.build().map_err(unusable)
     }

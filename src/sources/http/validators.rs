@@ -5,23 +5,24 @@ use reqwest::header::{self, HeaderName};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::header_text;
-use crate::sources::poll;
+use super::page::header_text;
+use crate::sources::fingerprint::fingerprint;
 
-/// What lets a server answer "not modified".
+/// The `ETag` and `Last-Modified` of the last response. The field names are stored in checkpoints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(in crate::sources) struct Validators {
-    /// A fingerprint of the URL that they hold for, after redirects.
+pub(super) struct Validators {
+    /// A fingerprint of the URL that gave them, after redirects.
     resource: String,
     etag: Option<String>,
     last_modified: Option<String>,
 }
 
 impl Validators {
-    pub(super) fn of(response: &Response) -> Self {
+    pub fn of(response: &Response) -> Self {
         let text = |name| header_text(response, name).map(str::to_owned);
-        // Dates count whole seconds: a second change within this one would go unseen for good.
+        // HTTP dates have whole seconds. If the resource was modified in the second of the
+        // response, a further change in that second would never be seen.
         let is_settled = |modified: &String| Some(modified) != text(header::DATE).as_ref();
         Self {
             resource: resource(response.url()),
@@ -31,7 +32,7 @@ impl Validators {
     }
 
     /// The headers that make a request for `url` conditional.
-    pub(super) fn conditions(&self, url: &Url) -> impl Iterator<Item = (HeaderName, &String)> {
+    pub fn conditions(&self, url: &Url) -> impl Iterator<Item = (HeaderName, &String)> {
         let is_own = self.resource == resource(url);
         [
             (header::IF_NONE_MATCH, &self.etag),
@@ -44,5 +45,23 @@ impl Validators {
 
 fn resource(url: &Url) -> String {
     let origin = url.origin().ascii_serialization();
-    poll::fingerprint([&origin, url.path(), url.query().unwrap_or_default()])
+    fingerprint([&origin, url.path(), url.query().unwrap_or_default()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_validators_still_make_a_request_conditional() {
+        let stored =
+            r#"{"resource":"41e07678ad2911f87af7f4a7ea4f3d85","etag":"1","last_modified":"noon"}"#;
+        let validators: Validators = serde_json::from_str(stored).unwrap();
+        let url = "https://feeds.example.org/atom?a=1".parse().unwrap();
+        let values: Vec<_> = validators
+            .conditions(&url)
+            .map(|(_, value)| value)
+            .collect();
+        assert_eq!(values, ["1", "noon"]);
+    }
 }

@@ -1,7 +1,8 @@
 //! The pull consumer of a subject.
 //!
-//! A stream with work-queue or interest retention keeps messages for a consumer, so there it is
-//! durable, and is told of each message that has been stored. Elsewhere it is ephemeral.
+//! A stream with work-queue or interest retention keeps messages until they are acknowledged, so
+//! its consumer is durable, and acknowledges each message once it is stored. Other streams get an
+//! ephemeral consumer.
 
 use std::time::Duration;
 
@@ -11,20 +12,21 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, Info, PullConsum
 use async_nats::jetstream::stream::{ConsumerErrorKind, RetentionPolicy, Stream};
 
 use super::lookup::Lookup;
-use super::place::Place;
+use super::position::Place;
 use crate::sources::Error;
 
-const EPHEMERAL_LIFE: Duration = Duration::from_secs(30);
+const EPHEMERAL_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACK_WAIT: Duration = Duration::from_secs(10);
-/// A delivery with a header that the client can't read breaks the connection. So an ephemeral
-/// consumer starts this far into a backlog, and the messages before that are looked up.
+/// A message with a header that the client can't parse breaks the connection when it is delivered.
+/// So an ephemeral consumer starts this far into a backlog, and the messages before that are looked
+/// up one by one.
 const HEAD_START: i64 = 256;
 
 pub(super) async fn open(
     stream: &Stream,
     subject: &str,
     durable_name: String,
-    place: &Place,
+    position: &Place,
 ) -> Result<PullConsumer, Error> {
     let info = stream.cached_info();
     let after = |sequence: i64| DeliverPolicy::ByStartSequence {
@@ -37,20 +39,20 @@ pub(super) async fn open(
     };
     config.deliver_policy = match info.config.retention {
         RetentionPolicy::Limits => {
-            let skipped = (place.sequence + HEAD_START).min(info.state.last_sequence as i64);
-            config.deliver_policy = after(skipped.max(place.sequence));
+            let skipped = (position.sequence + HEAD_START).min(info.state.last_sequence as i64);
+            config.deliver_policy = after(skipped.max(position.sequence));
             config.ack_policy = AckPolicy::None;
-            config.inactive_threshold = EPHEMERAL_LIFE;
+            config.inactive_threshold = EPHEMERAL_IDLE_TIMEOUT;
             (config.memory_storage, config.num_replicas) = (true, 1);
             return stream.create_consumer(config).await.map_err(at_consumer);
         }
-        // A work queue allows no other.
+        // A work queue allows no other policy.
         RetentionPolicy::WorkQueue => DeliverPolicy::All,
-        RetentionPolicy::Interest => after(place.sequence),
+        RetentionPolicy::Interest => after(position.sequence),
     };
     config.durable_name = Some(durable_name.clone());
     (config.ack_policy, config.ack_wait) = (AckPolicy::Explicit, ACK_WAIT);
-    // What a dead node left unacknowledged must not hold the rest up.
+    // No limit, so that messages which a dead node left unacknowledged don't block the rest.
     config.max_ack_pending = -1;
     let consumer = stream.get_or_create_consumer(&durable_name, config);
     consumer.await.map_err(|error| match error.kind() {
@@ -62,25 +64,25 @@ pub(super) async fn open(
     })
 }
 
-/// Where to acknowledge the stored messages that a durable consumer delivers again and again. One
-/// that breaks the connection never brings its own address for that.
+/// The ack subjects of messages that are stored, but that a durable consumer keeps redelivering. A
+/// message that breaks the connection never arrives with its ack subject, so these are constructed.
 pub(super) async fn overdue_acknowledgements(
     consumer: &Info,
     lookup: &Lookup,
-    place: &Place,
+    position: &Place,
 ) -> Result<Vec<Subject>, Error> {
     let mut addresses = Vec::new();
     if consumer.num_redelivered == 0 {
         return Ok(addresses);
     }
     let (stream, name) = (&consumer.stream_name, &consumer.name);
-    let end = (consumer.delivered.stream_sequence as i64).min(place.sequence);
+    let end = (consumer.delivered.stream_sequence as i64).min(position.sequence);
     let mut sequence = consumer.ack_floor.stream_sequence as i64;
     while let Some(message) = (lookup.after(sequence, &consumer.config.filter_subject)).await?
         && message.sequence <= end
     {
         sequence = message.sequence;
-        // The server finds the delivery by the message's number, and needs none of the others.
+        // The server needs only the stream sequence to find the delivery.
         addresses.push(format!("$JS.ACK.{stream}.{name}.1.{sequence}.0.0.0").into());
     }
     Ok(addresses)

@@ -1,6 +1,6 @@
-//! Single messages, asked of their stream.
+//! Fetches single messages from a stream, without a consumer.
 //!
-//! The client fails on headers that the server accepts, so its own calls for this can't be used.
+//! The client's own calls for this fail on headers that the server accepts.
 
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{RawMessage, Stream};
@@ -9,8 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Message;
-use super::place::nanoseconds;
+use super::message::{Message, nanoseconds};
 use crate::sources::Error;
 
 pub(super) struct Lookup {

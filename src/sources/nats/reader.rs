@@ -1,8 +1,8 @@
-//! Reading one subject in order, from a place that the caller keeps.
+//! Reads one subject in order, from a position that the caller stores.
 //!
-//! A pull consumer only makes reading fast. It numbers its deliveries, so a gap shows that some went
-//! to a broken connection or to another node. Those messages are then got from the stream one by one,
-//! and dropped when they are delivered again.
+//! The pull consumer is only there for speed. It numbers its deliveries, so a gap shows that some
+//! went to a broken connection or to another node. Those messages are then looked up one by one,
+//! and ignored when they are redelivered.
 
 use std::time::Duration;
 
@@ -11,46 +11,21 @@ use async_nats::jetstream::stream::{RetentionPolicy, State, Stream};
 use async_nats::{Subject, jetstream};
 use futures_util::StreamExt;
 
+use super::connection::{Connection, is_fed_by_streams};
 use super::consumer::{self, at_consumer};
 use super::lookup::Lookup;
-use super::place::{Place, Predecessor, nanoseconds};
-use super::{Connection, Nats, is_fed_by_streams, subjects};
-use crate::model::Time;
+use super::message::{Delivery, Message, nanoseconds};
+use super::position::{Place, Predecessor};
+use super::subjects;
 use crate::sources::Error;
-use crate::sources::poll::Job;
 
-const MESSAGES_PER_DELIVERY: usize = 1000;
-/// Beyond one message, which may be as large as the server allows.
-const BYTES_PER_DELIVERY: usize = 4 << 20;
-/// How long a message that is known to wait may take to come.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MESSAGES_PER_BATCH: usize = 1000;
+/// Not counting a batch's first message, which may be as large as the server allows.
+const BYTES_PER_BATCH: usize = 4 << 20;
+/// How long to wait for a message that is known to be pending.
+const PENDING_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Message {
-    /// The one that it was published on.
-    pub subject: String,
-    pub sequence: i64,
-    /// When the server got it, in Unix nanoseconds.
-    pub time: i64,
-    pub payload: Vec<u8>,
-    /// At most this many before it left the stream unread.
-    pub dropped: i64,
-}
-
-impl Message {
-    pub fn published_at(&self) -> Time {
-        Time(self.time / 1_000_000)
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Delivery {
-    pub messages: Vec<Message>,
-    /// At most this many others left the stream unread.
-    pub dropped: i64,
-    /// How many more are waiting.
-    pub backlog: i64,
-}
-
+// RENAME SubjectReader
 pub(crate) struct Reader {
     connection: Connection,
     stream: Stream,
@@ -58,38 +33,29 @@ pub(crate) struct Reader {
     lookup: Lookup,
     subject: String,
     predecessors: Vec<Predecessor>,
-    /// Of the last message that was handed out or passed over.
-    place: Place,
-    /// The number of the consumer's last delivery, unless some may have gone elsewhere.
+    /// The position of the last message that was returned or skipped.
+    position: Place,
+    /// The consumer sequence of the last delivery. `None` after a gap, until the consumer is
+    /// queried.
     delivery: Option<u64>,
-    /// The consumer won't deliver the messages up to this one in order.
+    /// Messages up to this stream sequence must be looked up: the consumer is already past them.
     skipped_until: i64,
-    /// What the consumer has yet to deliver.
+    /// How many messages the consumer has yet to deliver.
     pending: i64,
     unacknowledged: Vec<Subject>,
 }
 
 impl Reader {
-    /// Also returns a word on messages that may have been lost since `place`.
-    pub(in crate::sources) async fn open(
-        nats: &Nats,
-        job: &Job,
+    pub(super) fn new(
+        connection: Connection,
+        stream: Stream,
+        consumer: PullConsumer,
         subject: &str,
-        durable_name: String,
-        place: &Place,
+        position: Place,
         predecessors: Vec<Predecessor>,
-    ) -> Result<(Self, Option<String>), Error> {
-        let connection = nats.connect(job).await?;
-        let stream = nats.find_stream(&connection.jetstream, subject).await?;
-        let lookup = Lookup::new(&connection.jetstream, &stream);
-        let info = stream.cached_info();
-        let (place, remark) = if place.stream.is_empty() {
-            Place::first(info, &lookup, subject, nats.start, &predecessors).await?
-        } else {
-            place.find_in(info, &lookup).await?
-        };
-        let reader = Self {
-            consumer: consumer::open(&stream, subject, durable_name, &place).await?,
+    ) -> Self {
+        Self {
+            lookup: Lookup::new(&connection.jetstream, &stream),
             subject: subject.to_owned(),
             delivery: None,
             skipped_until: 0,
@@ -97,20 +63,20 @@ impl Reader {
             unacknowledged: Vec::new(),
             connection,
             stream,
-            lookup,
+            consumer,
             predecessors,
-            place,
-        };
-        Ok((reader, remark))
+            position,
+        }
     }
 
-    /// Where the next delivery goes on.
+    /// The position after the last batch.
+    // RENAME position
     pub fn place(&self) -> &Place {
-        &self.place
+        &self.position
     }
 
-    /// The next messages, or none after `wait`. The caller must have stored all earlier ones, since
-    /// the stream may now forget them. After an error the reader is of no more use.
+    /// The next batch, which is empty if nothing arrives within `wait`. This acknowledges the
+    /// previous batch, so the caller must have stored it. After an error, open a new reader.
     pub async fn next(&mut self, wait: Duration) -> Result<Delivery, Error> {
         let broken = self.connection.broken.clone();
         let delivery = broken.run_until_cancelled(self.read(wait)).await;
@@ -119,31 +85,31 @@ impl Reader {
 
     async fn read(&mut self, wait: Duration) -> Result<Delivery, Error> {
         if self.delivery.is_none() {
-            self.ask_consumer().await?;
+            self.refresh_consumer().await?;
             let info = self.consumer.cached_info();
-            let overdue = consumer::overdue_acknowledgements(info, &self.lookup, &self.place);
+            let overdue = consumer::overdue_acknowledgements(info, &self.lookup, &self.position);
             self.unacknowledged.extend(overdue.await?);
         }
         let client = self.connection.jetstream.client();
         for reply in self.unacknowledged.drain(..) {
             client.publish(reply, "".into()).await.map_err(Error::new)?;
         }
-        let before = self.place.sequence;
+        let before = self.position.sequence;
         let mut messages = Vec::new();
-        if self.place.sequence < self.skipped_until {
+        if self.position.sequence < self.skipped_until {
             self.get_skipped(&mut messages).await?;
         } else if !self.pull(wait, &mut messages).await? {
-            self.make_sure(&mut messages).await?;
+            self.check_stream(&mut messages).await?;
         }
         let mut dropped = self.count_dropped(before, &mut messages).await?;
-        messages.retain(|message| message.time > self.place.replaced_time);
+        messages.retain(|message| message.time > self.position.replaced_time);
         let is_read = |message: &mut Message| {
             (self.predecessors.iter()).any(|earlier| earlier.has_read(message))
         };
         dropped += (messages.extract_if(.., is_read))
             .map(|read| read.dropped)
             .sum::<i64>();
-        let is_behind = self.delivery.is_none() || self.place.sequence < self.skipped_until;
+        let is_behind = self.delivery.is_none() || self.position.sequence < self.skipped_until;
         Ok(Delivery {
             messages,
             dropped,
@@ -151,7 +117,7 @@ impl Reader {
         })
     }
 
-    async fn ask_consumer(&mut self) -> Result<(), Error> {
+    async fn refresh_consumer(&mut self) -> Result<(), Error> {
         let info = self.consumer.info().await.map_err(at_consumer)?;
         self.delivery = Some(info.delivered.consumer_sequence);
         self.skipped_until = info.delivered.stream_sequence as i64;
@@ -159,7 +125,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Waits for one message, and takes with it those that wait already. Returns whether any came.
+    /// Waits for one message, then fetches those that are already pending. Returns whether any
+    /// arrived.
     async fn pull(&mut self, wait: Duration, messages: &mut Vec<Message>) -> Result<bool, Error> {
         let request = self.consumer.batch().max_messages(1).expires(wait);
         let Some(first) = request.messages().await.map_err(at_consumer)?.next().await else {
@@ -168,18 +135,19 @@ impl Reader {
         if !self.accept(first.map_err(at_consumer)?, messages)? || self.pending == 0 {
             return Ok(true);
         }
-        let count = (self.pending as usize).min(MESSAGES_PER_DELIVERY - 1);
+        let count = (self.pending as usize).min(MESSAGES_PER_BATCH - 1);
         let request = self.consumer.fetch().max_messages(count);
-        let request = request.max_bytes(BYTES_PER_DELIVERY).messages();
+        let request = request.max_bytes(BYTES_PER_BATCH).messages();
         let mut rest = request.await.map_err(at_consumer)?;
-        // The limit on bytes ends it with an error. Any other trouble shows at the next pull.
-        while let Ok(Some(Ok(message))) = tokio::time::timeout(PATIENCE, rest.next()).await
+        // Reaching the byte limit ends the fetch with an error. Any other error recurs at the next
+        // pull.
+        while let Ok(Some(Ok(message))) = tokio::time::timeout(PENDING_TIMEOUT, rest.next()).await
             && self.accept(message, messages)?
         {}
         Ok(true)
     }
 
-    /// Returns whether it was the delivery that was due.
+    /// Returns false if there is a gap before this delivery.
     fn accept(
         &mut self,
         delivered: jetstream::Message,
@@ -197,8 +165,8 @@ impl Reader {
         if self.retention() != RetentionPolicy::Limits {
             self.unacknowledged.extend(message.reply);
         }
-        if sequence > self.place.sequence {
-            self.place.advance(sequence, time);
+        if sequence > self.position.sequence {
+            self.position.advance(sequence, time);
             messages.push(Message {
                 subject: message.subject.into_string(),
                 sequence,
@@ -212,9 +180,9 @@ impl Reader {
 
     async fn get_skipped(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
         let mut bytes = 0;
-        while self.place.sequence < self.skipped_until
-            && messages.len() < MESSAGES_PER_DELIVERY
-            && bytes < BYTES_PER_DELIVERY
+        while self.position.sequence < self.skipped_until
+            && messages.len() < MESSAGES_PER_BATCH
+            && bytes < BYTES_PER_BATCH
         {
             let Some(message) = self.get_next().await? else {
                 self.skipped_until = 0;
@@ -229,44 +197,49 @@ impl Reader {
     async fn get_next(&mut self) -> Result<Option<Message>, Error> {
         let next = self
             .lookup
-            .after(self.place.sequence, &self.subject)
+            .after(self.position.sequence, &self.subject)
             .await?;
-        Ok(next.inspect(|message| self.place.advance(message.sequence, message.time)))
+        Ok(next.inspect(|message| self.position.advance(message.sequence, message.time)))
     }
 
-    /// A consumer that is gone, or serves another node, is as quiet as one with nothing to deliver.
-    /// So the stream is asked, and the place moves past the messages of other subjects.
-    async fn make_sure(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
-        self.ask_consumer().await?;
+    /// Checks the stream itself after a quiet pull, since a consumer that was deleted or serves
+    /// another node looks idle too. Also advances the position past messages of other subjects.
+    async fn check_stream(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
+        self.refresh_consumer().await?;
         let state = self.stream_state().await?;
         let last = state.last_sequence as i64;
-        if self.place.sequence < last {
+        if self.position.sequence < last {
             match self.get_next().await? {
                 Some(message) => messages.push(message),
-                None => self.place.advance(last, nanoseconds(state.last_timestamp)),
+                None => self
+                    .position
+                    .advance(last, nanoseconds(state.last_timestamp)),
             }
         }
         Ok(())
     }
 
-    /// Notes on each message the numbers that are missing before it and can't be put down to other
-    /// subjects. Returns those after the last.
+    /// Sets each message's `dropped` to the missing sequence numbers before it that other subjects
+    /// can't explain. Returns the same count for the range after the last message.
     async fn count_dropped(&self, mut last: i64, messages: &mut [Message]) -> Result<i64, Error> {
-        if self.place.sequence - last == messages.len() as i64 {
+        if self.position.sequence - last == messages.len() as i64 {
             return Ok(0);
         }
         let info = self.stream.cached_info();
         let own = &info.config.subjects;
-        // What they have read, a work queue has let go.
-        let places = self.predecessors.iter().map(|earlier| &earlier.place);
-        let lets_go = self.retention() != RetentionPolicy::Limits;
-        let places = places.filter(|place| lets_go && place.is_in(info));
-        let explained_until = places.map(|place| place.sequence).max().unwrap_or(0);
+        // Messages that predecessors acknowledged were removed from the stream, but are not lost.
+        let positions = self.predecessors.iter().map(|earlier| &earlier.place);
+        let removes_acknowledged = self.retention() != RetentionPolicy::Limits;
+        let positions = positions.filter(|position| removes_acknowledged && position.is_in(info));
+        let explained_until = positions
+            .map(|position| position.sequence)
+            .max()
+            .unwrap_or(0);
         let has_all = own.iter().all(|own| subjects::covers(&self.subject, own));
         let suspect_below = match self.retention() {
             _ if has_all && !is_fed_by_streams(&self.stream) => i64::MAX,
             RetentionPolicy::Limits => self.stream_state().await?.first_sequence as i64,
-            // Other consumers take their messages away.
+            // Gaps are normal here: other consumers remove their messages.
             _ => 0,
         };
         let mut missing_before = |sequence: i64| {
@@ -276,12 +249,12 @@ impl Reader {
         for message in messages {
             message.dropped = missing_before(message.sequence);
         }
-        Ok(missing_before(self.place.sequence + 1))
+        Ok(missing_before(self.position.sequence + 1))
     }
 
     async fn stream_state(&self) -> Result<State, Error> {
         let info = self.stream.get_info().await.map_err(Error::new)?;
-        match self.place.is_in(&info) {
+        match self.position.is_in(&info) {
             true => Ok(info.state),
             false => Err(Error::new("the stream has been replaced")),
         }

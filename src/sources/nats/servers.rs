@@ -1,18 +1,18 @@
-//! The `url` of a `nats` source: one server, or several of one cluster between commas.
+//! The `url` of a `nats` source: one server, or a comma-separated list of one cluster's servers.
 
 use url::Url;
 
 use crate::sources::Error;
 
-pub(in crate::sources) struct Servers {
-    /// With the user and password, which serve for all.
+pub(super) struct Servers {
+    /// Includes the user and password, which apply to all servers.
     pub first: Url,
-    /// Free of credentials.
+    /// Without credentials.
     pub others: Vec<Url>,
 }
 
 impl Servers {
-    /// Errors quote nothing, since a miswritten password may be anywhere in the text.
+    /// Errors don't quote the text, since a malformed password may be anywhere in it.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let server = |text: &str| {
             let url = Url::parse(text.trim()).ok().filter(|url| {
@@ -38,13 +38,13 @@ impl Servers {
         Ok(Self { first, others })
     }
 
-    /// All of them, free of credentials.
+    /// All servers' URLs, without credentials.
     pub fn addresses(&self) -> Vec<String> {
         let all = std::iter::once(&self.first).chain(&self.others);
         all.map(|url| without_login(url).into()).collect()
     }
 
-    /// The user and password as they are meant. A user alone is a token.
+    /// The percent-decoded user and password. A user without a password is a token.
     pub fn login(&self) -> Option<(String, Option<String>)> {
         let (user, password) = login(&self.first);
         (!user.is_empty()).then(|| (decoded(user), password.map(decoded)))
@@ -57,7 +57,7 @@ fn login(url: &Url) -> (&str, Option<&str>) {
 
 fn without_login(url: &Url) -> Url {
     let mut url = url.clone();
-    // These fail only for a URL without a host.
+    // The setters fail only for a URL without a host.
     let _ = (url.set_username(""), url.set_password(None));
     url
 }

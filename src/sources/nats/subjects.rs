@@ -1,10 +1,10 @@
-//! Subjects: words between dots, of which `*` stands for any one, and a last `>` for one or more.
+//! NATS subjects: words separated by dots. `*` matches one word, and a final `>` one or more.
 
 use crate::sources::Error;
 
-/// Each has a connection, and a row that is read with every batch.
+/// Each subject costs a connection, and a row that is read with every batch.
 const MAX_SUBJECTS: usize = 256;
-const LONGEST: usize = 256;
+const MAX_SUBJECT_BYTES: usize = 256;
 
 pub(super) fn check(subjects: &[String]) -> Result<(), Error> {
     let refuse = |cause: String| Err(Error::of("subjects", cause));
@@ -15,8 +15,8 @@ pub(super) fn check(subjects: &[String]) -> Result<(), Error> {
         return refuse(format!("lists more than {MAX_SUBJECTS}; use wildcards"));
     }
     for (position, subject) in subjects.iter().enumerate() {
-        if subject.len() > LONGEST {
-            return refuse(format!("one is longer than {LONGEST} bytes"));
+        if subject.len() > MAX_SUBJECT_BYTES {
+            return refuse(format!("one is longer than {MAX_SUBJECT_BYTES} bytes"));
         }
         if let Some(fault) = fault(subject) {
             return refuse(format!("{subject:?} {fault}"));
@@ -46,20 +46,20 @@ fn fault(subject: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether some message would match both.
+/// Whether some message would match both subjects.
 pub(crate) fn overlap(one: &str, other: &str) -> bool {
     let agree = |one: &str, other: &str| one == other || one == "*" || other == "*";
     includes(one, other, agree) || includes(other, one, agree)
 }
 
-/// Whether every message of `narrow` matches `wide`.
+/// Whether every message that matches `narrow` also matches `wide`.
 pub(crate) fn covers(wide: &str, narrow: &str) -> bool {
     includes(wide, narrow, |wide, narrow| {
         wide == narrow || wide == "*" && narrow != ">"
     })
 }
 
-/// Whether the words agree up to the end of both, or to the `>` of `wide`.
+/// Whether the words agree pairwise, until both subjects end or `wide` reaches its `>`.
 fn includes(wide: &str, narrow: &str, agree: fn(&str, &str) -> bool) -> bool {
     let (mut wide, mut narrow) = (wide.split('.'), narrow.split('.'));
     loop {

@@ -1,12 +1,12 @@
 use super::Servers;
-use crate::sources::testing::Site;
+use crate::sources::testing::TestEnv;
 
 fn table(url: &str, more: &str) -> String {
     format!("kind = 'nats'\nkey = '@name'\nurl = '{url}'\n{more}")
 }
 
 #[test]
-fn a_miswritten_table_is_refused_by_its_key() {
+fn an_error_in_the_table_names_its_key() {
     let one = "subjects = ['a']";
     for (url, more, error) in [
         ("nats://h", "", "subjects: is needed"),
@@ -59,7 +59,7 @@ fn a_miswritten_table_is_refused_by_its_key() {
             "url: the user and password of the first",
         ),
     ] {
-        let refusal = Site::new().try_source(&table(url, more)).err().unwrap();
+        let refusal = TestEnv::new().try_source(&table(url, more)).err().unwrap();
         let refusal = refusal.to_string();
         assert!(refusal.starts_with(error), "{refusal}");
         assert!(!refusal.contains("secret"), "{refusal}");

@@ -1,15 +1,15 @@
 use crate::model::{Mode, Time};
-use crate::sources::testing::{Site, fixture, keys, times, xml};
+use crate::sources::testing::{TestEnv, fixture, keys, times, xml};
 use crate::sources::{Error, View};
 
-fn cut(preset: &str, view: &[u8]) -> Result<View, Error> {
-    Site::new()
+fn split(preset: &str, view: &[u8]) -> Result<View, Error> {
+    TestEnv::new()
         .source(&format!("kind = 'push'\npreset = '{preset}'"))
         .cut(view, Time(i64::MAX))
 }
 
 fn check(preset: &str, file: &str, expected: &[(&str, &str)]) -> View {
-    let view = cut(preset, &fixture(file)).unwrap();
+    let view = split(preset, &fixture(file)).unwrap();
     let times = times(&view);
     let found: Vec<_> = keys(&view)
         .into_iter()
@@ -21,7 +21,7 @@ fn check(preset: &str, file: &str, expected: &[(&str, &str)]) -> View {
 }
 
 #[test]
-fn atom_entries_are_known_by_their_own_id() {
+fn atom_entries_are_keyed_by_their_own_id() {
     let expected = [
         ("tag:status.example.org,2026:41", "2026-01-05T09:30:00Z"),
         ("test/42", "2026-01-04T08:00:00Z"),
@@ -44,12 +44,12 @@ fn rss_items_differ_even_with_one_link_and_no_guid() {
     ];
     check("rss", "rss.xml", &expected);
     let rdf = br#"<r:RDF xmlns:r="urn:rdf" xmlns="urn:rss"><channel/><item r:about="urn:1"/><item/></r:RDF>"#;
-    let view = cut("rss", rdf).unwrap();
+    let view = split("rss", rdf).unwrap();
     assert_eq!((keys(&view), view.refused.len()), (vec!["urn:1"], 1));
 }
 
 #[test]
-fn a_cap_alert_is_known_as_references_name_it() {
+fn a_cap_alert_is_keyed_as_references_names_it() {
     let expected = [(
         "floods@example.org,2026-17,2026-01-05T11:00:00+01:00",
         "2026-01-05T10:00:00Z",
@@ -59,11 +59,11 @@ fn a_cap_alert_is_known_as_references_name_it() {
         "<feed><entry><content>{}</content></entry></feed>",
         xml(&view)[0]
     );
-    assert_eq!(cut("cap", in_feed.as_bytes()).unwrap(), view);
+    assert_eq!(split("cap", in_feed.as_bytes()).unwrap(), view);
 }
 
 #[test]
-fn ganglia_hosts_are_known_with_their_cluster() {
+fn ganglia_hosts_are_keyed_with_their_cluster() {
     let expected = [
         ("batch/node1", "2026-01-05T10:00:00Z"),
         ("batch/node2", "2026-01-05T09:00:00Z"),
@@ -107,8 +107,8 @@ fn an_empty_document_is_a_good_view_but_one_of_another_format_is_not() {
         ("gocdb-downtimes", "<results/>"),
         ("osg-downtimes", "<Downtimes><PastDowntimes/></Downtimes>"),
     ] {
-        assert_eq!(cut(preset, empty.as_bytes()).unwrap(), View::default());
-        let error = cut(preset, b"<error>Try later</error>")
+        assert_eq!(split(preset, empty.as_bytes()).unwrap(), View::default());
+        let error = split(preset, b"<error>Try later</error>")
             .unwrap_err()
             .to_string();
         assert_eq!(
@@ -116,20 +116,20 @@ fn an_empty_document_is_a_good_view_but_one_of_another_format_is_not() {
             "the document, <error>, is not of the preset's format"
         );
     }
-    // An index of links to alerts would otherwise be silent for ever.
-    cut("cap", &fixture("atom.xml")).unwrap_err();
-    cut("gocdb-downtimes", b"<results><SERVICE_ENDPOINT/></results>").unwrap_err();
+    // A feed that only links to alerts must fail, or it would never notify.
+    split("cap", &fixture("atom.xml")).unwrap_err();
+    split("gocdb-downtimes", b"<results><SERVICE_ENDPOINT/></results>").unwrap_err();
 }
 
 #[test]
 fn a_sources_own_keys_win_over_its_presets() {
-    let site = Site::new();
-    let source = site.source("kind = 'file'\nurl = 'a'\npreset = 'atom'");
+    let env = TestEnv::new();
+    let source = env.source("kind = 'file'\nurl = 'a'\npreset = 'atom'");
     assert_eq!(
         (source.event_type(), source.mode(), source.allow_empty()),
         ("Entry", Mode::Stream, true)
     );
-    let source = site.source("kind = 'file'\nurl = 'a'\npreset = 'atom'\ntype = 'Outage'\nmode = 'state'\nallow_empty = false\nkey = 'atom:title'");
+    let source = env.source("kind = 'file'\nurl = 'a'\npreset = 'atom'\ntype = 'Outage'\nmode = 'state'\nallow_empty = false\nkey = 'atom:title'");
     assert_eq!(
         (source.event_type(), source.mode(), source.allow_empty()),
         ("Outage", Mode::State, false)

@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::Size;
-use crate::sources::testing::{Site, keys};
+use crate::sources::testing::{TestEnv, keys};
 
 const PUSH: &str = "kind = 'push'\nkey = '@n'\n";
 const SQL: &str = "kind = 'sql'\nkey = '@n'\nurl = 'sqlite:a.db'\n";
@@ -12,14 +12,14 @@ fn a_source_and_its_poll_can_move_between_threads() {
         value
     }
     fn sent(_: impl Send) {}
-    let source = Site::new().source(PUSH);
+    let source = TestEnv::new().source(PUSH);
     sent(shared(&source).poll(&Bookmark::default()));
     assert_eq!((source.kind(), source.every()), (Kind::Push, None));
 }
 
 #[test]
 fn defaults_are_as_documented() {
-    let source = Site::new().source(&format!("{SQL}view = 'v'"));
+    let source = TestEnv::new().source(&format!("{SQL}view = 'v'"));
     assert_eq!(
         (source.mode(), source.every()),
         (Mode::State, Some(Span::seconds(30)))
@@ -164,7 +164,7 @@ fn a_bad_setting_is_refused_by_its_key_and_cause() {
             "nest: adds to rows",
         ),
     ] {
-        let refusal = Site::new().try_source(&format!("{base}{keys}")).err();
+        let refusal = TestEnv::new().try_source(&format!("{base}{keys}")).err();
         let error = refusal
             .unwrap_or_else(|| panic!("{keys} was accepted"))
             .to_string();
@@ -192,6 +192,31 @@ fn a_table_survives_being_stored_as_json_and_an_unknown_key_is_refused() {
             .message()
             .starts_with("unknown field `evry`, expected one of `name`"),
         "{error}"
+    );
+}
+
+#[test]
+fn a_parse_error_points_at_its_key_or_value_wherever_the_kind_is_written() {
+    for (keys, at_fault) in [
+        ("evry = '1s'", "evry"),
+        ("every = 30", "30"),
+        ("cursor_overlap = 'many'", "'many'"),
+        ("nest = [{ path = 'A', veiw = 'w' }]", "veiw"),
+        ("subjects = ['a', 7]", "7"),
+    ] {
+        let table = format!("{keys}\nname = 'a'\nkind = 'sql'");
+        let error = toml::from_str::<SourceConfig>(&table).unwrap_err();
+        assert_eq!(&table[error.span().unwrap()], at_fault, "{error}");
+    }
+}
+
+#[test]
+fn null_in_json_is_a_key_that_is_not_set() {
+    let json = r#"{"name": "a", "kind": "push", "query": null, "every": null}"#;
+    let config: SourceConfig = serde_json::from_str(json).unwrap();
+    assert_eq!(
+        serde_json::to_string(&config).unwrap(),
+        r#"{"name":"a","kind":"push"}"#
     );
 }
 
@@ -228,7 +253,7 @@ fn credentials_show_nowhere() {
         let view = if kind == "sql" { "view = 'v'" } else { "" };
         let table = format!("name = 'a'\nkind = '{kind}'\nurl = '{url}'\nkey = '@n'\n{view}");
         let config: SourceConfig = toml::from_str(&table).unwrap();
-        let shown = Site::new()
+        let shown = TestEnv::new()
             .try_source(&table)
             .map(|source| source.location());
         assert!(
@@ -241,7 +266,7 @@ fn credentials_show_nowhere() {
 
 #[test]
 fn a_push_is_read_in_its_declared_encoding() {
-    let source = Site::new().source(PUSH);
+    let source = TestEnv::new().source(PUSH);
     let view = source.cut(
         b"<?xml version='1.0' encoding='ISO-8859-1'?>\r\n<h n='Forl\xEC'/>",
         Time(0),
@@ -250,10 +275,10 @@ fn a_push_is_read_in_its_declared_encoding() {
 }
 
 #[test]
-fn a_push_that_is_too_large_is_told_from_one_that_is_ill_formed() {
-    let mut site = Site::new();
-    site.limits.view_size = Size(200);
-    let failure = |view: &str| site.source(PUSH).cut(view.as_bytes(), Time(0)).unwrap_err();
+fn an_oversized_push_is_distinguished_from_an_ill_formed_one() {
+    let mut env = TestEnv::new();
+    env.limits.view_size = Size(200);
+    let failure = |view: &str| env.source(PUSH).cut(view.as_bytes(), Time(0)).unwrap_err();
     let expanding = format!(
         "<!DOCTYPE h [<!ENTITY e '{}'>]><h>&e;&e;&e;&e;</h>",
         "x".repeat(100)
@@ -273,11 +298,11 @@ fn a_push_that_is_too_large_is_told_from_one_that_is_ill_formed() {
 }
 
 #[test]
-fn a_cursor_outlasts_a_new_password_or_folder_but_not_a_new_database() {
+fn a_cursor_survives_a_new_password_or_folder_but_not_a_new_database() {
     let settings = |url: &str| {
         let table =
             format!("kind = 'sql'\nurl = '{url}'\nview = 'log'\nmode = 'stream'\ncursor = 'id'");
-        Site::new().source(&table).settings
+        TestEnv::new().source(&table).fingerprint
     };
     assert_eq!(settings("sqlite:a.db"), settings("sqlite:a.db"));
     let first = settings("postgres://u:old@db.example.org/a");

@@ -1,90 +1,89 @@
-//! Following a column that only grows, so that a poll reads what is new and little else.
+//! Incremental polling by a column that only grows.
 //!
-//! To ask for values above the last would lose rows twice over: those that share the last value,
-//! and those whose transaction commits after that of a higher one. So a poll starts a few rows
-//! back, at a *floor*, and knows the rows from there on by their hashes.
+//! Asking for values above the last one would lose two sorts of row: those that share the last
+//! value, and those whose transaction commits after that of a higher value. So a poll starts a few
+//! rows back, at a *floor*, and recognizes the rows that it has already read by their hashes.
 
 use std::collections::{HashMap, VecDeque};
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::Meter;
-use super::database::{Query, Snapshot};
+use super::database::{Query, ReadTransaction};
+use super::meter::SizeMeter;
 use super::value::{Row, Value};
 use crate::model::Mode;
-use crate::sources::{Bookmark, Error, SourceConfig, poll};
+use crate::sources::fingerprint::digest;
+use crate::sources::{Bookmark, Error};
 
+pub(super) const CHECKPOINT_KEY: &str = "cursor";
 const DEFAULT_OVERLAP: u32 = 100;
-const STARTED_AGAIN: &str = "every row lies before the last one that the cursor read; \
+const CURSOR_RESET: &str = "every row lies before the last one that the cursor read; \
     if its column has started again, give the source a new name";
 
 pub(super) struct Cursor {
     column: String,
-    /// How many of the last rows each poll reads again. At least the last one.
+    /// How many of the last rows each poll reads again. At least 1.
     overlap: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::sources) struct Position {
-    /// As an SQL literal. None while the table is shorter than the overlap.
+/// The field names are stored in checkpoints.
+#[derive(Serialize, Deserialize)]
+pub(super) struct CursorPosition {
+    /// An SQL literal. `None` while the table has fewer rows than the overlap.
     floor: Option<String>,
-    /// A hash of each row from the floor on that has been passed on.
+    /// The hashes of the rows from the floor on that have already been emitted.
     seen: Vec<u64>,
 }
 
-pub(super) struct Progress {
-    pub position: Position,
-    pub more: bool,
+pub(super) struct CursorUpdate {
+    pub position: CursorPosition,
+    pub has_backlog: bool,
 }
 
 impl Cursor {
-    pub fn new(config: &SourceConfig) -> Result<Option<Self>, Error> {
-        match (&config.cursor, config.cursor_overlap) {
+    pub fn new(
+        column: Option<String>,
+        overlap: Option<u32>,
+        mode: Mode,
+    ) -> Result<Option<Self>, Error> {
+        match (column, overlap) {
             (None, None) => Ok(None),
             (None, Some(_)) => Err(Error::of("cursor_overlap", "has no meaning without cursor")),
-            (Some(_), _) if config.mode != Some(Mode::Stream) => {
+            (Some(_), _) if mode != Mode::Stream => {
                 Err(Error::of("cursor", "needs mode = \"stream\""))
             }
             (Some(column), overlap) => Ok(Some(Self {
-                column: column.clone(),
+                column,
                 overlap: overlap.unwrap_or(DEFAULT_OVERLAP).max(1) as usize,
             })),
         }
     }
 
-    pub fn column(&self) -> &str {
-        &self.column
-    }
-
-    /// Up to `portion` new rows, in the cursor's order; nothing if there is nothing to tell.
+    /// Reads up to `max_rows` new rows, in the cursor's order. Returns `None` if there are none.
     pub async fn read(
         &self,
-        snapshot: &mut Snapshot,
+        transaction: &mut ReadTransaction,
         query: &Query,
-        bookmark: &Bookmark,
-        portion: usize,
-        meter: &mut Meter<'_>,
-    ) -> Result<Option<(Vec<Row>, Progress)>, Error> {
+        checkpoint: &Bookmark,
+        max_rows: usize,
+        meter: &mut SizeMeter<'_>,
+    ) -> Result<Option<(Vec<Row>, CursorUpdate)>, Error> {
         let in_cursor = |error: Error| error.at("cursor");
         let index = self.find_column(query).map_err(in_cursor)?;
-        let mut reader = Reader {
-            snapshot,
+        let mut scan = CursorScan {
+            transaction,
             query,
             index,
             overlap: self.overlap,
         };
-        let read = match bookmark
-            .cursor
-            .as_ref()
-            .filter(|_| bookmark.settings == meter.job.settings)
-        {
-            Some(position) => reader.follow(position, portion, meter).await,
+        let read = match checkpoint.state(&meter.context.fingerprint, CHECKPOINT_KEY) {
+            Some(position) => scan.follow(&position, max_rows, meter).await,
             None => {
-                // After a change of settings the view is no silent baseline, so old rows stay out.
-                let is_first = !bookmark.is_past_baseline && bookmark.settings.is_empty();
-                reader
-                    .start(if is_first { portion } else { 0 }, meter)
+                // Only a baseline may include old rows. After a change of settings they would
+                // notify.
+                let is_first = !checkpoint.is_past_baseline && checkpoint.fingerprint.is_empty();
+                scan.start(if is_first { max_rows } else { 0 }, meter)
                     .await
                     .map(Some)
             }
@@ -92,7 +91,7 @@ impl Cursor {
         read.map_err(|error| error.at("query"))
     }
 
-    /// By its name in the result; failing that, regardless of case and of a leading `@`.
+    /// Looks for the exact name first, then ignores case and a leading `@`.
     fn find_column(&self, query: &Query) -> Result<usize, Error> {
         let names: Vec<&str> = query
             .columns
@@ -117,66 +116,66 @@ impl Cursor {
     }
 }
 
-struct Reader<'a> {
-    snapshot: &'a mut Snapshot,
+struct CursorScan<'a> {
+    transaction: &'a mut ReadTransaction,
     query: &'a Query,
-    /// Of the cursor's column.
+    /// The index of the cursor's column.
     index: usize,
     overlap: usize,
 }
 
-impl Reader<'_> {
-    /// Takes the table's end as the position, and returns up to `wanted` rows from just before it.
+impl CursorScan<'_> {
+    /// Starts at the end of the table, and returns up to `wanted` of the rows in the overlap.
     async fn start(
         &mut self,
         wanted: usize,
-        meter: &mut Meter<'_>,
-    ) -> Result<(Vec<Row>, Progress), Error> {
+        meter: &mut SizeMeter<'_>,
+    ) -> Result<(Vec<Row>, CursorUpdate), Error> {
         let floor = self.value_from_end(self.overlap - 1).await?;
         let query = self.rows_from(floor.as_deref(), "");
         let (mut rows, mut seen) = (Vec::new(), Vec::new());
-        let mut stream = self.snapshot.rows(&query).await?;
+        let mut stream = self.transaction.rows(&query).await?;
         while let Some(row) = stream.try_next().await? {
             seen.push(hash(&row));
-            meter.job.check_size(size_of_val(seen.as_slice()))?;
+            meter.context.check_size(size_of_val(seen.as_slice()))?;
             if rows.len() < wanted {
                 meter.count(&row)?;
                 rows.push(row);
             }
         }
-        let position = Position { floor, seen };
+        let position = CursorPosition { floor, seen };
         Ok((
             rows,
-            Progress {
+            CursorUpdate {
                 position,
-                more: false,
+                has_backlog: false,
             },
         ))
     }
 
     async fn follow(
         &mut self,
-        position: &Position,
-        portion: usize,
-        meter: &mut Meter<'_>,
-    ) -> Result<Option<(Vec<Row>, Progress)>, Error> {
-        let mut unmet: HashMap<u64, usize> = HashMap::new();
+        position: &CursorPosition,
+        max_rows: usize,
+        meter: &mut SizeMeter<'_>,
+    ) -> Result<Option<(Vec<Row>, CursorUpdate)>, Error> {
+        let mut not_reread: HashMap<u64, usize> = HashMap::new();
         for hash in &position.seen {
-            *unmet.entry(*hash).or_default() += 1;
+            *not_reread.entry(*hash).or_default() += 1;
         }
-        let limit = format!("LIMIT {}", position.seen.len() + portion + 1);
+        let limit = format!("LIMIT {}", position.seen.len() + max_rows + 1);
         let query = self.rows_from(position.floor.as_deref(), &limit);
-        let mut trail = Trail::new(self.overlap);
-        let (mut rows, mut more) = (Vec::new(), false);
-        let mut stream = self.snapshot.rows(&query).await?;
+        let mut window = OverlapWindow::new(self.overlap);
+        let (mut rows, mut has_backlog) = (Vec::new(), false);
+        let mut stream = self.transaction.rows(&query).await?;
         while let Some(row) = stream.try_next().await? {
             let hash = hash(&row);
-            let known = unmet.get_mut(&hash).filter(|count| **count > 0);
-            if known.is_none() && rows.len() == portion {
-                more = true;
+            let known = not_reread.get_mut(&hash).filter(|count| **count > 0);
+            if known.is_none() && rows.len() == max_rows {
+                has_backlog = true;
                 break;
             }
-            trail.push(&row[self.index], hash);
+            window.push(&row[self.index], hash);
             if let Some(count) = known {
                 *count -= 1;
             } else {
@@ -186,34 +185,41 @@ impl Reader<'_> {
         }
         drop(stream);
         if rows.is_empty() {
-            // Values that have started again would stay unread, and must not pass for a quiet table.
-            if trail.hashes.is_empty() && self.value_from_end(0).await?.is_some() {
-                return Err(Error::new(STARTED_AGAIN));
+            // If the column was reset, new rows lie below the floor. Fail, so that the table does
+            // not look quiet.
+            if window.hashes.is_empty() && self.value_from_end(0).await?.is_some() {
+                return Err(Error::new(CURSOR_RESET));
             }
             return Ok(None);
         }
-        let floor = trail
+        let floor = window
             .floor()
-            .map(|value| self.snapshot.engine().literal(value));
-        let mut seen = Vec::from(trail.hashes);
-        if more {
-            // Rows that were passed on before may sort after the portion's end.
+            .map(|value| self.transaction.dbms().literal(value));
+        let mut seen = Vec::from(window.hashes);
+        if has_backlog {
+            // Rows that were emitted earlier may sort after the end of this batch.
             seen.extend(
-                unmet
+                not_reread
                     .into_iter()
                     .flat_map(|(hash, count)| std::iter::repeat_n(hash, count)),
             );
         }
-        let position = Position {
+        let position = CursorPosition {
             floor: floor.or(position.floor.clone()),
             seen,
         };
-        Ok(Some((rows, Progress { position, more })))
+        Ok(Some((
+            rows,
+            CursorUpdate {
+                position,
+                has_backlog,
+            },
+        )))
     }
 
     fn column(&self) -> String {
-        self.snapshot
-            .engine()
+        self.transaction
+            .dbms()
             .reference(&self.query.columns[self.index])
     }
 
@@ -221,33 +227,33 @@ impl Reader<'_> {
         let column = self.column();
         let condition = floor.map_or("IS NOT NULL".to_owned(), |floor| format!(">= {floor}"));
         self.query
-            .narrowed(&format!("{column} {condition} ORDER BY {column} {limit}"))
+            .filtered(&format!("{column} {condition} ORDER BY {column} {limit}"))
     }
 
     /// The cursor's value `offset` rows before the last, as a literal.
     async fn value_from_end(&mut self, offset: usize) -> Result<Option<String>, Error> {
-        let (column, engine) = (self.column(), self.snapshot.engine());
-        let query = self.query.narrowed(&format!(
+        let (column, dbms) = (self.column(), self.transaction.dbms());
+        let query = self.query.filtered(&format!(
             "{column} IS NOT NULL ORDER BY {column} DESC LIMIT 1 OFFSET {offset}"
         ));
-        let rows: Vec<Row> = self.snapshot.rows(&query).await?.try_collect().await?;
+        let rows: Vec<Row> = self.transaction.rows(&query).await?.try_collect().await?;
         let value = rows
             .first()
             .map(|row| &row[self.index])
             .filter(|value| **value != Value::Null);
-        Ok(value.map(|value| engine.literal(value)))
+        Ok(value.map(|value| dbms.literal(value)))
     }
 }
 
-/// The last rows read: `overlap` of them, and any before that share a value with the first.
-struct Trail {
+/// The last `overlap` rows read, and any earlier ones with the same value as the first of them.
+struct OverlapWindow {
     overlap: usize,
     hashes: VecDeque<u64>,
-    /// The cursor's values, and how many rows in a run have each.
+    /// The cursor's values, run-length encoded.
     runs: VecDeque<(Value, usize)>,
 }
 
-impl Trail {
+impl OverlapWindow {
     fn new(overlap: usize) -> Self {
         Self {
             overlap,
@@ -270,7 +276,7 @@ impl Trail {
         }
     }
 
-    /// None until the trail has its full length.
+    /// `None` until the window is full.
     fn floor(&self) -> Option<&Value> {
         let (value, _) = self.runs.front()?;
         (self.hashes.len() >= self.overlap && *value != Value::Null).then_some(value)
@@ -278,7 +284,7 @@ impl Trail {
 }
 
 fn hash(row: &[Value]) -> u64 {
-    // No text is this byte, which keeps NULL apart from the empty string.
+    // 0xFF is not valid UTF-8, so NULL differs from every text, even the empty one.
     let parts = row.iter().map(|value| {
         if *value == Value::Null {
             &[0xFF]
@@ -286,5 +292,5 @@ fn hash(row: &[Value]) -> u64 {
             value.bytes()
         }
     });
-    poll::digest(parts) as u64
+    digest(parts) as u64
 }

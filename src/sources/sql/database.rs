@@ -1,4 +1,4 @@
-//! The three database engines behind one face.
+//! One interface to SQLite, PostgreSQL and MySQL.
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,24 +14,13 @@ use sqlx::{
 };
 use tokio::time::Instant;
 
-use super::value::{Row, Shape, Value, hex};
-use super::{confined, mysql, postgres, sqlite};
+use super::sandbox::{self, FILE_PARAMETERS};
+use super::value::{ColumnType, Row, Value, hex};
+use super::{mysql, postgres, sqlite};
 use crate::net::database_url;
 use crate::sources::Error;
-use crate::sources::confinement::Reach;
-use crate::sources::poll::Job;
-
-/// The parameters of a URL that name files.
-pub(super) const FILE_PARAMETERS: [&str; 8] = [
-    "sslrootcert",
-    "ssl-root-cert",
-    "sslca",
-    "ssl-ca",
-    "sslcert",
-    "ssl-cert",
-    "sslkey",
-    "ssl-key",
-];
+use crate::sources::poll::PollContext;
+use crate::sources::sandbox::Access;
 
 #[derive(Clone)]
 pub(super) enum Database {
@@ -41,24 +30,24 @@ pub(super) enum Database {
 }
 
 impl Database {
-    pub fn new(url: &str, folder: &Path, reach: &Reach) -> Result<Self, Error> {
+    pub fn new(url: &str, folder: &Path, access: &Access) -> Result<Self, Error> {
         match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("sqlite") => sqlite::options(url, folder).map(Self::Sqlite),
             Some("postgres" | "postgresql") => {
-                server_options(url, folder, reach).map(Self::Postgres)
+                server_options(url, folder, access).map(Self::Postgres)
             }
-            Some("mysql" | "mariadb") => server_options(url, folder, reach).map(Self::MySql),
+            Some("mysql" | "mariadb") => server_options(url, folder, access).map(Self::MySql),
             _ => Err(Error::new(
                 "must start with sqlite:, postgres:// or mysql://",
             )),
         }
     }
 
-    pub fn engine(&self) -> Engine {
+    pub fn dbms(&self) -> Dbms {
         match self {
-            Self::Sqlite(_) => Engine::Sqlite,
-            Self::Postgres(_) => Engine::Postgres,
-            Self::MySql(_) => Engine::MySql,
+            Self::Sqlite(_) => Dbms::Sqlite,
+            Self::Postgres(_) => Dbms::Postgres,
+            Self::MySql(_) => Dbms::MySql,
         }
     }
 
@@ -90,24 +79,24 @@ impl Database {
         }
     }
 
-    /// With the path that `reach` admits for its file, if it is one.
-    pub fn admitted(self, reach: &Reach) -> Result<Self, Error> {
+    /// For SQLite, checks the file against the sandbox and uses its resolved path.
+    pub fn checked(self, access: &Access) -> Result<Self, Error> {
         let Self::Sqlite(options) = self else {
             return Ok(self);
         };
-        let path = reach.admit(options.get_filename())?;
+        let path = access.check_path(options.get_filename())?;
         Ok(Self::Sqlite(options.filename(path)))
     }
 
-    pub async fn open(&self, job: &Job) -> Result<Snapshot, Error> {
+    pub async fn open(&self, context: &PollContext) -> Result<ReadTransaction, Error> {
         let connection = match self {
-            Self::Sqlite(options) => Connection::Sqlite(sqlite::begin(options, job).await?),
+            Self::Sqlite(options) => Connection::Sqlite(sqlite::begin(options, context).await?),
             Self::Postgres(options) => Connection::Postgres(postgres::begin(options).await?),
             Self::MySql(options) => Connection::MySql(mysql::begin(options).await?),
         };
-        Ok(Snapshot {
+        Ok(ReadTransaction {
             connection,
-            deadline: job.deadline,
+            deadline: context.deadline,
         })
     }
 }
@@ -115,11 +104,11 @@ impl Database {
 fn server_options<Options: ConnectOptions>(
     url: &str,
     folder: &Path,
-    reach: &Reach,
+    access: &Access,
 ) -> Result<Options, Error> {
     let mut url = database_url(url).map_err(Error::new)?;
-    if reach.confinement().is_some() {
-        confined::close_gaps(&mut url)?;
+    if access.sandbox().is_some() {
+        sandbox::restrict_url(&mut url)?;
     }
     let mut parameters: Vec<(String, String)> = url.query_pairs().into_owned().collect();
     for (name, value) in &mut parameters {
@@ -131,7 +120,7 @@ fn server_options<Options: ConnectOptions>(
     Ok(Options::from_url(&url)?.disable_statement_logging())
 }
 
-/// Drops line comments after the last semicolon, unless that might be within a text.
+/// Drops line comments after the last semicolon, unless that semicolon might be inside quotes.
 fn without_last_comments(query: &str) -> &str {
     let is_comment = |line: &str| line.is_empty() || line.starts_with("--");
     match query.rsplit_once(';') {
@@ -147,14 +136,14 @@ fn without_last_comments(query: &str) -> &str {
 
 /// A dialect of SQL.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Engine {
+pub(super) enum Dbms {
     Sqlite,
     Postgres,
     MySql,
 }
 
-impl Engine {
-    /// `query` without its closing semicolon. The servers refuse a second statement themselves.
+impl Dbms {
+    /// Strips the final semicolon. PostgreSQL and MySQL refuse a second statement themselves.
     pub fn single_statement(self, query: &str) -> Result<String, Error> {
         let statement = match self {
             Self::Sqlite => &sqlite::single_statement(query)?,
@@ -167,7 +156,7 @@ impl Engine {
         }
     }
 
-    /// The query for a table or view, whose name may start with its schema's.
+    /// The query that reads a table or view. `name` may be qualified by a schema.
     pub fn select_all(self, name: &str) -> Result<String, Error> {
         if name.split('.').any(str::is_empty) {
             return Err(Error::new(format_args!(
@@ -188,7 +177,8 @@ impl Engine {
         format!("pathbell.{}", self.identifier(&column.name))
     }
 
-    /// Values go in as literals: with parameters, the servers would answer in their binary formats.
+    /// Values are inlined as literals, because bound parameters make the servers answer in binary
+    /// format.
     pub fn literal(self, value: &Value) -> String {
         match (value, self) {
             (Value::Null, _) => "NULL".to_owned(),
@@ -198,22 +188,22 @@ impl Engine {
             (Value::Text(text), Self::Postgres) => {
                 format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
             }
-            // What a backslash means here depends on the server's sql_mode.
+            // Hex, because the meaning of a backslash depends on the server's sql_mode.
             (Value::Text(text), Self::MySql) => format!("_utf8mb4 X'{}'", hex(text.as_bytes())),
         }
     }
 
     /// The rows of `query` whose column at `index` holds one of `keys`.
-    pub fn among(self, query: &Query, index: usize, keys: &[String]) -> Query {
+    pub fn filter_by_keys(self, query: &Query, index: usize, keys: &[String]) -> Query {
         let mut literals = vec![self.literal(&Value::Null)];
         for key in keys.iter().filter(|key| !key.is_empty()) {
             literals.push(self.literal(&Value::Text(key.as_str().into())));
-            // To SQLite, a computed 7 does not equal '7'.
+            // In SQLite, a computed 7 does not equal '7'.
             if self == Self::Sqlite && key.parse::<i64>().is_ok() {
                 literals.push(key.clone());
             }
         }
-        query.narrowed(&format!(
+        query.filtered(&format!(
             "{} IN ({})",
             self.reference(&query.columns[index]),
             literals.join(", ")
@@ -224,20 +214,20 @@ impl Engine {
 #[derive(Clone)]
 pub(super) struct Column {
     pub name: String,
-    pub shape: Shape,
+    pub column_type: ColumnType,
 }
 
-/// A statement that the database has accepted, and what it returns.
+/// A statement that the database has accepted, with its result columns.
 pub(super) struct Query {
     sql: String,
     pub columns: Vec<Column>,
 }
 
 impl Query {
-    /// The same columns, with `clauses` after a WHERE.
-    pub fn narrowed(&self, clauses: &str) -> Self {
+    /// Wraps the query in another, with `clauses` after its WHERE.
+    pub fn filtered(&self, clauses: &str) -> Self {
         Self {
-            // On lines of its own, in case it ends with a comment.
+            // The line breaks end a trailing comment in the inner query.
             sql: format!(
                 "SELECT * FROM (\n{}\n) AS pathbell WHERE {clauses}",
                 self.sql
@@ -247,8 +237,8 @@ impl Query {
     }
 }
 
-/// A read-only transaction, whose statements the database itself stops at the deadline.
-pub(super) struct Snapshot {
+/// A read-only transaction. The database itself cancels its statements at the deadline.
+pub(super) struct ReadTransaction {
     connection: Connection,
     deadline: Instant,
 }
@@ -259,33 +249,35 @@ enum Connection {
     MySql(MySqlConnection),
 }
 
-impl Snapshot {
-    pub fn engine(&self) -> Engine {
+impl ReadTransaction {
+    pub fn dbms(&self) -> Dbms {
         match self.connection {
-            Connection::Sqlite(_) => Engine::Sqlite,
-            Connection::Postgres(_) => Engine::Postgres,
-            Connection::MySql(_) => Engine::MySql,
+            Connection::Sqlite(_) => Dbms::Sqlite,
+            Connection::Postgres(_) => Dbms::Postgres,
+            Connection::MySql(_) => Dbms::MySql,
         }
     }
 
-    /// Has the database check `sql` without running it.
+    /// Prepares `sql` to learn its columns, without running it.
     pub async fn describe(&mut self, sql: &str) -> Result<Query, Error> {
         fn columns<C: sqlx::Column>(
             columns: &[C],
-            shape: fn(&<C::Database as sqlx::Database>::TypeInfo) -> Shape,
+            column_type: fn(&<C::Database as sqlx::Database>::TypeInfo) -> ColumnType,
         ) -> Vec<Column> {
             let column = |column: &C| Column {
                 name: column.name().to_owned(),
-                shape: shape(column.type_info()),
+                column_type: column_type(column.type_info()),
             };
             columns.iter().map(column).collect()
         }
-        self.limit_time().await?;
+        self.set_timeout().await?;
         let text = AssertSqlSafe(sql).into_sql_str();
         let columns = match &mut self.connection {
-            Connection::Sqlite(c) => columns(c.prepare(text).await?.columns(), sqlite::shape),
-            Connection::Postgres(c) => columns(c.prepare(text).await?.columns(), postgres::shape),
-            Connection::MySql(c) => columns(c.prepare(text).await?.columns(), mysql::shape),
+            Connection::Sqlite(c) => columns(c.prepare(text).await?.columns(), sqlite::column_type),
+            Connection::Postgres(c) => {
+                columns(c.prepare(text).await?.columns(), postgres::column_type)
+            }
+            Connection::MySql(c) => columns(c.prepare(text).await?.columns(), mysql::column_type),
         };
         if columns.is_empty() {
             return Err(Error::new("returns no columns; it must be a SELECT"));
@@ -296,7 +288,7 @@ impl Snapshot {
         })
     }
 
-    /// Each row has one value for each of the query's columns.
+    /// Runs the query. Each row has one value for each column.
     pub async fn rows<'a>(
         &'a mut self,
         query: &'a Query,
@@ -304,21 +296,21 @@ impl Snapshot {
         fn decoded<'a, R: sqlx::Row>(
             rows: BoxStream<'a, sqlx::Result<R>>,
             columns: &'a [Column],
-            value: fn(&R, usize, &Shape) -> sqlx::Result<Value>,
+            value: fn(&R, usize, &ColumnType) -> sqlx::Result<Value>,
         ) -> BoxStream<'a, Result<Row, Error>> {
             let decode = move |row: sqlx::Result<R>| async move {
-                // Rows that are always ready would keep other tasks from this thread.
+                // Yield now and then: rows that are always ready would starve other tasks.
                 tokio::task::coop::consume_budget().await;
                 let row = row?;
                 let mut values = Vec::with_capacity(columns.len());
                 for (index, column) in columns.iter().enumerate() {
-                    values.push(value(&row, index, &column.shape)?);
+                    values.push(value(&row, index, &column.column_type)?);
                 }
                 Ok(values)
             };
             rows.then(decode).boxed()
         }
-        self.limit_time().await?;
+        self.set_timeout().await?;
         let (sql, columns) = (
             sqlx::raw_sql(AssertSqlSafe(query.sql.as_str())),
             &query.columns,
@@ -330,36 +322,38 @@ impl Snapshot {
         })
     }
 
-    /// The rows of one of Pathbell's own small queries.
+    /// Collects the rows of one of Pathbell's own small queries.
     pub async fn all(&mut self, sql: &str) -> Result<Vec<Row>, Error> {
         let query = self.describe(sql).await?;
         self.rows(&query).await?.try_collect().await
     }
 
-    /// A server goes on with a statement after its client has left, unless it has a limit of its own.
-    async fn limit_time(&mut self) -> sqlx::Result<()> {
-        // Zero would mean no limit, and PostgreSQL takes no more than 24 days.
+    /// Sets a statement timeout, since a server keeps running a statement after its client has
+    /// left.
+    async fn set_timeout(&mut self) -> sqlx::Result<()> {
+        // Zero would mean no limit, and PostgreSQL accepts at most 24 days.
         let left = (self.deadline - Instant::now()).min(Duration::from_secs(86_400))
             + Duration::from_millis(2);
         match &mut self.connection {
             Connection::Sqlite(_) => Ok(()),
             Connection::Postgres(c) => c
-                .execute(AssertSqlSafe(postgres::time_limit(left)))
+                .execute(AssertSqlSafe(postgres::timeout_sql(left)))
                 .await
                 .map(drop),
             Connection::MySql(c) => c
-                .execute(AssertSqlSafe(mysql::time_limit(left)))
+                .execute(AssertSqlSafe(mysql::timeout_sql(left)))
                 .await
                 .map(drop),
         }
     }
 
-    /// Takes leave, so that the server logs no broken connection. All is read, so failure is no loss.
+    /// Closes cleanly, so that the server logs no broken connection. All rows have been read, so
+    /// errors are ignored.
     pub async fn close(self) {
         let _ = match self.connection {
             Connection::Sqlite(c) => c.close().await,
             Connection::Postgres(mut c) => {
-                // A pooler would throw away a server connection that is left in a transaction.
+                // A pooler would discard a server connection that is left in a transaction.
                 let _ = c.execute("ROLLBACK").await;
                 c.close().await
             }
@@ -376,7 +370,7 @@ impl From<sqlx::Error> for Error {
                 Some(hint) => Self::new(format_args!("{}. {hint}", error.message())),
                 None => Self::new(error.message()),
             },
-            // The driver fails so on PostgreSQL's catalog entry of a multirange.
+            // The driver fails this way on PostgreSQL's catalog entry for a multirange.
             sqlx::Error::ColumnDecode { index, .. } if index.contains("typtype") => Self::new(
                 "a column has a type that can't be read, such as a multirange; cast it to text",
             ),

@@ -1,26 +1,27 @@
-//! Column names as paths: where in a row's element each value goes.
+//! Writes rows as XML. A column's name is a path, such as `Load/@Last5Min`, to where its value
+//! goes.
 
 use std::borrow::Cow;
 
 use super::database::Column;
-use super::value::{Shape, Value};
+use super::value::{ColumnType, Value};
 use crate::model::Limits;
 use crate::sources::Error;
 use crate::xml;
 use crate::xml::write::{self, Placement};
 
-/// The XML of a query's rows, worked out once from its columns.
+/// The XML structure of a query's rows, computed once from its columns.
 pub(super) struct Layout {
     row: Element,
-    shapes: Vec<Shape>,
+    column_types: Vec<ColumnType>,
 }
 
 #[derive(Default)]
 struct Element {
     name: String,
-    /// Names, and the columns that have their values.
+    /// Each attribute's name, and the index of its column.
     attributes: Vec<(String, usize)>,
-    /// The column that has its content.
+    /// The index of the column with the element's content.
     value: Option<usize>,
     children: Vec<Element>,
     /// The nests whose rows follow the children.
@@ -35,7 +36,7 @@ impl Element {
         }
     }
 
-    /// The element at `path`, made if need be.
+    /// The element at `path`, which is created if it is missing.
     fn descend(&mut self, path: &[String]) -> &mut Self {
         path.iter().fold(self, |element, name| {
             let children = &mut element.children;
@@ -51,39 +52,39 @@ impl Element {
     }
 
     fn add_column(&mut self, name: &str, column: usize, limits: &Limits) -> Result<(), Error> {
-        let (holders, last) = steps(name, limits)?;
-        let holder = self.descend(&holders);
+        let (ancestors, last) = steps(name, limits)?;
+        let parent = self.descend(&ancestors);
         let taken = || Error::new("another column has this name");
         if let Some(attribute) = last.strip_prefix('@') {
             let name = element_name(attribute)?;
-            if holder.attributes.iter().any(|(other, _)| *other == name) {
+            if parent.attributes.iter().any(|(other, _)| *other == name) {
                 return Err(taken());
             }
-            holder.attributes.push((name, column));
+            parent.attributes.push((name, column));
         } else if last == "." {
-            if holder.value.replace(column).is_some() {
+            if parent.value.replace(column).is_some() {
                 return Err(taken());
             }
         } else {
             let name = element_name(last)?;
-            if holder.descend(std::slice::from_ref(&name)).value.is_some() {
-                holder.children.push(Self::named(&name));
+            if parent.descend(std::slice::from_ref(&name)).value.is_some() {
+                parent.children.push(Self::named(&name));
             }
-            holder.descend(&[name]).value = Some(column);
+            parent.descend(&[name]).value = Some(column);
         }
         Ok(())
     }
 }
 
-/// The names of the elements on the way, and the last step as it is written.
+/// Splits a path into the names of its enclosing elements and its unescaped last step.
 fn steps<'a>(path: &'a str, limits: &Limits) -> Result<(Vec<String>, &'a str), Error> {
     let mut steps = path.split('/');
     let last = steps.next_back().unwrap_or_default();
-    let holders: Vec<String> = steps.map(element_name).collect::<Result<_, _>>()?;
-    if holders.len() >= limits.xml_depth {
+    let ancestors: Vec<String> = steps.map(element_name).collect::<Result<_, _>>()?;
+    if ancestors.len() >= limits.xml_depth {
         return Err(Error::new("has too many steps (limits.xml_depth)"));
     }
-    Ok((holders, last))
+    Ok((ancestors, last))
 }
 
 fn element_name(step: &str) -> Result<String, Error> {
@@ -96,10 +97,10 @@ fn element_name(step: &str) -> Result<String, Error> {
     }
 }
 
-/// The elements that hold a nest's rows, and the name of these.
+/// Splits a nest's path into the enclosing elements and the name of the rows' element.
 pub(super) fn nest_path(path: &str, limits: &Limits) -> Result<(Vec<String>, String), Error> {
-    let (holders, last) = steps(path, limits)?;
-    Ok((holders, element_name(last)?))
+    let (ancestors, last) = steps(path, limits)?;
+    Ok((ancestors, element_name(last)?))
 }
 
 impl Layout {
@@ -117,17 +118,20 @@ impl Layout {
                     .map_err(|error| error.at(format_args!("column {name:?}")))?;
             }
         }
-        let shapes = columns.iter().map(|column| column.shape.clone()).collect();
-        Ok(Self { row, shapes })
+        let column_types = columns
+            .iter()
+            .map(|column| column.column_type.clone())
+            .collect();
+        Ok(Self { row, column_types })
     }
 
-    pub fn add_nest(&mut self, holders: &[String], nest: usize) {
-        self.row.descend(holders).nests.push(nest);
+    pub fn add_nest(&mut self, ancestors: &[String], nest: usize) {
+        self.row.descend(ancestors).nests.push(nest);
     }
 
     /// A value as one text, with spaces between the items of an array.
     pub fn text<'a>(&self, row: &'a [Value], column: usize) -> Option<Cow<'a, str>> {
-        let mut items = self.shapes[column].spell(&row[column]);
+        let mut items = self.column_types[column].texts(&row[column]);
         if items.len() > 1 {
             Some(items.join(" ").into())
         } else {
@@ -136,21 +140,21 @@ impl Layout {
     }
 }
 
-/// Writes rows as their layouts say.
+/// Writes rows according to their layouts.
 pub(super) struct RowWriter {
     limits: Limits,
-    /// Why the first `xml` value that had to stay text did so.
+    /// The first parse error of an `xml` value, which was then written as text.
     pub unreadable_xml: Option<Error>,
 }
 
-/// One row on its way into XML.
+/// The row that is being written.
 #[derive(Clone, Copy)]
-struct Filling<'a> {
+struct RowState<'a> {
     layout: &'a Layout,
     row: &'a [Value],
-    /// The XML of each nest's rows, or of none.
+    /// The XML of each nest's rows for this row. Empty if nests are left out.
     nested: &'a [&'a str],
-    /// Levels of elements around the one being written.
+    /// The number of elements around the current one.
     depth: usize,
 }
 
@@ -162,7 +166,7 @@ impl RowWriter {
         }
     }
 
-    /// Appends a row, which will lie below `depth` levels of elements.
+    /// Appends a row. `depth` is the number of elements around it.
     pub fn write(
         &mut self,
         out: &mut String,
@@ -176,7 +180,7 @@ impl RowWriter {
             out,
             &layout.row,
             value.as_deref(),
-            Filling {
+            RowState {
                 layout,
                 row,
                 nested,
@@ -185,20 +189,20 @@ impl RowWriter {
         );
     }
 
-    /// Appends an element, and tells whether there was anything to put in it.
+    /// Appends an element, and returns whether it has any attribute, value or child.
     fn element(
         &mut self,
         out: &mut String,
         element: &Element,
         value: Option<&str>,
-        filling: Filling,
+        state: RowState,
     ) -> bool {
-        let Filling {
+        let RowState {
             layout,
             row,
             nested,
             depth,
-        } = filling;
+        } = state;
         out.extend(["<", &element.name]);
         let after_name = out.len();
         for (name, column) in &element.attributes {
@@ -210,7 +214,7 @@ impl RowWriter {
         out.push('>');
         let after_tag = out.len();
         match (value, element.value) {
-            (Some(xml), Some(column)) if layout.shapes[column].is_xml() => {
+            (Some(xml), Some(column)) if layout.column_types[column].is_xml() => {
                 self.markup(out, xml, depth + 1)
             }
             (Some(text), _) => write::text(out, text),
@@ -220,9 +224,9 @@ impl RowWriter {
             self.child(
                 out,
                 child,
-                Filling {
+                RowState {
                     depth: depth + 1,
-                    ..filling
+                    ..state
                 },
             );
         }
@@ -237,15 +241,16 @@ impl RowWriter {
         has_attributes || has_content || value.is_some()
     }
 
-    /// Appends an element for each item of an array, and none if all in it is NULL.
-    fn child(&mut self, out: &mut String, element: &Element, filling: Filling) {
-        let spell = |column: usize| filling.layout.shapes[column].spell(&filling.row[column]);
-        let items = element.value.map(spell).unwrap_or_default();
+    /// Appends a child element: once for each item of an array, and not at all if all its columns
+    /// are NULL.
+    fn child(&mut self, out: &mut String, element: &Element, state: RowState) {
+        let texts = |column: usize| state.layout.column_types[column].texts(&state.row[column]);
+        let items = element.value.map(texts).unwrap_or_default();
         for item in &items {
-            self.element(out, element, Some(item), filling);
+            self.element(out, element, Some(item), state);
         }
         let start = out.len();
-        if items.is_empty() && !self.element(out, element, None, filling) {
+        if items.is_empty() && !self.element(out, element, None, state) {
             out.truncate(start);
         }
     }

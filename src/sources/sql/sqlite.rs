@@ -6,11 +6,11 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteRow, SqliteTypeInfo};
 use sqlx::{ConnectOptions, Executor, Row, SqliteConnection, TypeInfo, ValueRef};
 use tokio::time::Instant;
 
-use super::value::{Shape, Value};
+use super::value::{ColumnType, Value};
 use crate::sources::Error;
-use crate::sources::poll::Job;
+use crate::sources::poll::PollContext;
 
-/// How many instructions SQLite runs between two looks at whether to stop.
+/// How many instructions SQLite runs between checks for cancellation.
 const INSTRUCTIONS_PER_CHECK: i32 = 10_000;
 
 const COMMENTS: [(&str, &str); 2] = [("--", "\n"), ("/*", "*/")];
@@ -32,23 +32,26 @@ pub fn options(url: &str, folder: &Path) -> Result<SqliteConnectOptions, Error> 
         .disable_statement_logging())
 }
 
-pub async fn begin(options: &SqliteConnectOptions, job: &Job) -> sqlx::Result<SqliteConnection> {
-    let patience = (job.deadline - Instant::now()).min(std::time::Duration::from_secs(5));
-    let mut connection = options.clone().busy_timeout(patience).connect().await?;
-    let abandoned = job.abandoned.clone();
+pub async fn begin(
+    options: &SqliteConnectOptions,
+    context: &PollContext,
+) -> sqlx::Result<SqliteConnection> {
+    let timeout = (context.deadline - Instant::now()).min(std::time::Duration::from_secs(5));
+    let mut connection = options.clone().busy_timeout(timeout).connect().await?;
+    let cancelled = context.cancelled.clone();
     connection
         .lock_handle()
         .await?
-        .set_progress_handler(INSTRUCTIONS_PER_CHECK, move || !abandoned.is_cancelled());
+        .set_progress_handler(INSTRUCTIONS_PER_CHECK, move || !cancelled.is_cancelled());
     connection.execute("BEGIN").await?;
     Ok(connection)
 }
 
-/// `query` up to its semicolon. The driver would run what follows too, and even a read-only
-/// connection can attach and write other files once a second statement has ended the transaction.
+/// `query` up to its semicolon. The driver would run further statements too, and once one of them
+/// has ended the transaction, even a read-only connection can attach and write other files.
 ///
-/// Names in double quotes come back in backticks. SQLite takes the former for text if there is no
-/// such column, so a renamed column would pass for a changed value and not for an error.
+/// Double quotes around names become backticks. SQLite reads a double-quoted name as a string if no
+/// such column exists, so a renamed column would look like a changed value instead of an error.
 pub fn single_statement(query: &str) -> Result<String, Error> {
     const SPANS: [(&str, &str); 6] = [
         COMMENTS[0],
@@ -71,7 +74,8 @@ pub fn single_statement(query: &str) -> Result<String, Error> {
         } else if end.is_some() && !is_comment && !character.is_whitespace() {
             return Err(Error::new("holds more than one statement"));
         } else if "$@:#?".contains(character) {
-            // It would be NULL. And SQLite lets its name hold quotes, which would hide a semicolon here.
+            // An unbound parameter would be NULL. Its name may also hold quotes, which would hide a
+            // semicolon from this scanner.
             return Err(Error::new(format_args!(
                 "holds a parameter, which nothing fills; put a name with {character} in double quotes"
             )));
@@ -100,7 +104,8 @@ pub fn single_statement(query: &str) -> Result<String, Error> {
     Ok(statement)
 }
 
-/// Refuses all but a query. Some pragmas change the whole process as soon as they are prepared.
+/// Refuses anything but a query. Some pragmas affect the whole process as soon as they are
+/// prepared.
 pub fn require_select(statement: &str) -> Result<(), Error> {
     let mut rest = statement.trim_start();
     while let Some((opening, closing)) = COMMENTS
@@ -121,15 +126,15 @@ pub fn require_select(statement: &str) -> Result<(), Error> {
 }
 
 /// A declared type is only a hint: any column may hold any value.
-pub fn shape(declared: &SqliteTypeInfo) -> Shape {
+pub fn column_type(declared: &SqliteTypeInfo) -> ColumnType {
     match declared.name() {
-        "DATETIME" => Shape::Timestamp,
-        "BLOB" => Shape::Binary,
-        _ => Shape::Plain,
+        "DATETIME" => ColumnType::Timestamp,
+        "BLOB" => ColumnType::Binary,
+        _ => ColumnType::Plain,
     }
 }
 
-pub fn value(row: &SqliteRow, index: usize, _: &Shape) -> sqlx::Result<Value> {
+pub fn value(row: &SqliteRow, index: usize, _: &ColumnType) -> sqlx::Result<Value> {
     let raw = row.try_get_raw(index)?;
     if raw.is_null() {
         return Ok(Value::Null);

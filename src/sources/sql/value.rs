@@ -1,4 +1,4 @@
-//! A column's values as the database gives them, and as XML spells them.
+//! Column values, and their conversion to text for XML.
 
 use std::borrow::Cow;
 
@@ -6,11 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use smallvec::{SmallVec, smallvec};
 
-use super::postgres;
-
 pub(super) type Row = Vec<Value>;
 
-/// In the database's own spelling, so that it can go back into a query.
+/// A value in the database's own format, so that it can be put back into a query.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
     Null,
@@ -42,9 +40,9 @@ impl Value {
     }
 }
 
-/// What a column's type means for the spelling of its values.
+/// A class of column types whose values are converted in the same way.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum ColumnType {
     Plain,
     Binary,
     /// MySQL's bit fields, which are read as numbers.
@@ -59,15 +57,15 @@ pub(super) enum Shape {
     Hex,
     /// `-$1,234.50`
     Money,
-    /// Filled up with spaces.
+    /// Padded with spaces.
     Padded,
     /// `10:00:00+02`
     TimeWithOffset,
     Xml,
-    Array(Box<Shape>),
+    Array(Box<ColumnType>),
 }
 
-impl Shape {
+impl ColumnType {
     pub fn is_xml(&self) -> bool {
         match self {
             Self::Array(item) => item.is_xml(),
@@ -75,27 +73,25 @@ impl Shape {
         }
     }
 
-    /// Nothing for NULL, a text for each item of an array, and else one.
-    pub fn spell<'a>(&self, value: &'a Value) -> SmallVec<[Cow<'a, str>; 1]> {
+    /// The texts of a value: none for NULL, one for each item of an array, and otherwise one.
+    pub fn texts<'a>(&self, value: &'a Value) -> SmallVec<[Cow<'a, str>; 1]> {
         match (value, self) {
             (Value::Null, _) => SmallVec::new(),
             (Value::Number(digits), _) => smallvec![Cow::from(&**digits)],
             (Value::Bytes(bytes), _) => smallvec![BASE64.encode(bytes).into()],
-            (Value::Text(array), Self::Array(shape)) => {
-                let respell = |item: String| shape.respell(&item).unwrap_or(item).into();
-                postgres::array_items(array)
-                    .into_iter()
-                    .map(respell)
-                    .collect()
+            (Value::Text(array), Self::Array(column_type)) => {
+                let convert = |item: String| column_type.convert(&item).unwrap_or(item).into();
+                array_items(array).into_iter().map(convert).collect()
             }
             (Value::Text(text), _) => {
-                smallvec![self.respell(text).map_or(Cow::from(&**text), Cow::from)]
+                smallvec![self.convert(text).map_or(Cow::from(&**text), Cow::from)]
             }
         }
     }
 
-    /// None where the database's spelling stays: also for odd values, such as a time of `infinity`.
-    fn respell(&self, text: &str) -> Option<String> {
+    /// `None` keeps the database's text. That includes special values, such as a time of
+    /// `infinity`.
+    fn convert(&self, text: &str) -> Option<String> {
         match self {
             Self::Float => text.parse().ok().map(plain_decimal),
             Self::Timestamp => rfc_3339(text),
@@ -123,7 +119,7 @@ fn rfc_3339(text: &str) -> Option<String> {
     if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
         return Some(timestamp.to_string());
     }
-    // Not by way of a timestamp, which can't hold the popular 9999-12-31 23:59:59.
+    // jiff's `Timestamp` can't hold the common sentinel 9999-12-31 23:59:59.
     let parts = jiff::fmt::temporal::Pieces::parse(text).ok()?;
     let is_utc = parts
         .to_numeric_offset()
@@ -143,4 +139,30 @@ pub(super) fn hex(bytes: &[u8]) -> String {
 fn unhex(digits: &str) -> Option<Vec<u8>> {
     let byte = |at: usize| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
     (0..digits.len()).step_by(2).map(byte).collect()
+}
+
+/// The items of a PostgreSQL array such as `{{1,NULL},{"a \"b\"",4}}`, in order and without the NULLs.
+fn array_items(array: &str) -> Vec<String> {
+    // Bounds may come first, as in `[0:1]={1,2}`. The catalog's vectors have spaces and no braces.
+    let Some((_, items)) = array.split_once('{') else {
+        return array.split_whitespace().map(str::to_owned).collect();
+    };
+    let mut found = Vec::new();
+    let mut item = String::new();
+    let (mut in_quotes, mut was_quoted) = (false, false);
+    let mut characters = items.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => item.extend(characters.next()),
+            '"' => (in_quotes, was_quoted) = (!in_quotes, true),
+            '{' | '}' | ',' if !in_quotes => {
+                let item = std::mem::take(&mut item);
+                if std::mem::take(&mut was_quoted) || !matches!(item.as_str(), "" | "NULL") {
+                    found.push(item);
+                }
+            }
+            _ => item.push(character),
+        }
+    }
+    found
 }

@@ -1,10 +1,10 @@
-//! From the rows of a poll's queries to its view.
+//! Builds a view from the rows of a poll's queries.
 
 use std::collections::HashMap;
 
 use super::layout::{Layout, RowWriter};
 use super::value::Row;
-use crate::sources::poll::Job;
+use crate::sources::poll::PollContext;
 use crate::sources::{Error, View};
 use crate::xml::{self, write};
 
@@ -12,18 +12,18 @@ pub(super) struct Rows {
     pub layout: Layout,
     pub rows: Vec<Row>,
     pub namespace: Option<String>,
-    /// One for each row; needed, and so filled, only for nests.
+    /// Each row's key. Filled only if there are nests.
     pub keys: Vec<String>,
     pub nests: Vec<NestedRows>,
 }
 
 pub(super) struct NestedRows {
-    /// The key that its query came from, for warnings.
-    pub place: String,
+    /// The configuration key of the nest's query, for warnings.
+    pub config_key: String,
     pub layout: Layout,
-    /// The column with the key of the row to add to.
+    /// The index of the column with the parent row's key.
     pub parent: usize,
-    /// Levels of elements around each nested row.
+    /// The number of elements around each nested row.
     pub depth: usize,
     pub rows: Vec<Row>,
 }
@@ -32,45 +32,46 @@ pub(super) struct NestedRows {
 type ByParent = HashMap<String, String, foldhash::fast::RandomState>;
 
 impl Rows {
-    /// A key is an XPath expression, so finding it takes a document of the rows without their nests.
-    pub fn with_keys(mut self, job: &Job) -> Result<Self, Error> {
-        let text = self.document(&[], &mut RowWriter::new(&job.limits), job)?;
-        let document = xml::read::parse(&text, &job.limits)?;
-        let cutting = job.start_cutting();
+    /// Computes the rows' keys. `key` is an XPath expression, so this first writes the rows as XML,
+    /// without their nests.
+    pub fn with_keys(mut self, context: &PollContext) -> Result<Self, Error> {
+        let text = self.document(&[], &mut RowWriter::new(&context.limits), context)?;
+        let document = xml::read::parse(&text, &context.limits)?;
+        let builder = context.view_builder();
         let keys = document
             .root_element()
             .children()
-            .map(|row| cutting.key_of(row));
+            .map(|row| builder.key_of(row));
         self.keys = keys.collect::<Result<_, _>>()?;
         Ok(self)
     }
 
-    pub fn into_view(mut self, job: &Job) -> Result<View, Error> {
-        let mut writer = RowWriter::new(&job.limits);
+    pub fn into_view(mut self, context: &PollContext) -> Result<View, Error> {
+        let mut writer = RowWriter::new(&context.limits);
         let mut warnings = Vec::new();
         let mut nests = Vec::new();
         for nest in std::mem::take(&mut self.nests) {
-            let by_parent = nest.by_parent(&mut writer, job)?;
+            let by_parent = nest.by_parent(&mut writer, context)?;
             if let (Some(parent), Some(key)) = (by_parent.keys().min(), self.keys.first())
                 && !self.keys.iter().any(|key| by_parent.contains_key(key))
             {
-                let place = &nest.place;
+                let config_key = &nest.config_key;
                 warnings.push(format!(
-                    "{place}: no parent, such as {parent:?}, equals a key, such as {key:?}"
+                    "{config_key}: no parent, such as {parent:?}, equals a key, such as {key:?}"
                 ));
             }
             nests.push(by_parent);
         }
-        let text = self.document(&nests, &mut writer, job)?;
+        let text = self.document(&nests, &mut writer, context)?;
         drop((self, nests));
         warnings.extend(
             writer
                 .unreadable_xml
                 .map(|error| format!("an xml value was kept as text: {error}")),
         );
-        let mut cutting = job.start_cutting();
-        cutting.add(&xml::read::parse(&text, &job.limits)?)?;
-        let mut view = cutting.finish();
+        let mut builder = context.view_builder();
+        builder.add(&xml::read::parse(&text, &context.limits)?)?;
+        let mut view = builder.finish();
         view.warnings.extend(warnings);
         Ok(view)
     }
@@ -79,7 +80,7 @@ impl Rows {
         &self,
         nests: &[ByParent],
         writer: &mut RowWriter,
-        job: &Job,
+        context: &PollContext,
     ) -> Result<String, Error> {
         let mut out = String::from("<Rows");
         if let Some(uri) = &self.namespace {
@@ -95,7 +96,7 @@ impl Rows {
                     .map(|nest| nest.get(&self.keys[index]).map_or("", String::as_str)),
             );
             writer.write(&mut out, &self.layout, row, &nested, 1);
-            job.check_size(out.len())?;
+            context.check_size(out.len())?;
         }
         out.push_str("</Rows>");
         Ok(out)
@@ -103,7 +104,7 @@ impl Rows {
 }
 
 impl NestedRows {
-    fn by_parent(&self, writer: &mut RowWriter, job: &Job) -> Result<ByParent, Error> {
+    fn by_parent(&self, writer: &mut RowWriter, context: &PollContext) -> Result<ByParent, Error> {
         let mut by_parent = ByParent::default();
         let mut size = 0;
         for row in &self.rows {
@@ -116,7 +117,7 @@ impl NestedRows {
             let start = out.len();
             writer.write(out, &self.layout, row, &[], self.depth);
             size += out.len() - start;
-            job.check_size(size)?;
+            context.check_size(size)?;
         }
         Ok(by_parent)
     }

@@ -1,4 +1,4 @@
-//! Sources, and the filter's figures. All of it is for admins.
+//! The admin API for sources and the filter's statistics.
 
 use axum::Json;
 use axum::extract::State;
@@ -14,7 +14,7 @@ use crate::sources::{SourceConfig, Table};
 use crate::web::Shared;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::saved_sources::{FilterFigures, Overview, read_table};
+use crate::web::saved_sources::{FilterStats, SourceOverview, read_table};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -27,10 +27,11 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct SourcePreview {
+#[schema(as = SourcePreview)]
+struct PreviewResponse {
     /// How many events the view gives.
     events: usize,
-    /// More than the events, where payloads share a key.
+    /// Exceeds `events` if payloads share a key.
     payloads: usize,
     refused: usize,
     /// Warnings, and why the first payloads were refused.
@@ -43,27 +44,27 @@ struct SourcePreview {
     splits: Vec<String>,
 }
 
-/// Reads a table whose `name` may be left out.
+/// Reads a source's table, with `name` as its default name.
 fn named(mut table: Map<String, Value>, name: &str) -> Result<SourceConfig, Problem> {
     table.entry("name").or_insert(name.into());
     read_table(table)
 }
 
 /// List the sources, with their health
-#[utoipa::path(get, path = "/sources", tag = "sources", params(PageParameters), responses((status = OK, body = List<Overview>)))]
+#[utoipa::path(get, path = "/sources", tag = "sources", params(PageParameters), responses((status = OK, body = List<SourceOverview>)))]
 async fn list_sources(
     State(app): Shared,
     _: AdminCaller,
     Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<Overview>> {
+) -> Answer<List<SourceOverview>> {
     page.portion(app.overviews().await?).map(Json)
 }
 
 /// Add a source, and start it
 ///
 /// The body is its `[[source]]` table. It may read files only below `data_folders`.
-#[utoipa::path(post, path = "/sources", tag = "sources", request_body = SourceConfig, responses((status = CREATED, body = Overview)))]
-async fn add_source(State(app): Shared, _: AdminCaller, body: Body) -> Created<Overview> {
+#[utoipa::path(post, path = "/sources", tag = "sources", request_body = SourceConfig, responses((status = CREATED, body = SourceOverview)))]
+async fn add_source(State(app): Shared, _: AdminCaller, body: Body) -> Created<SourceOverview> {
     let config: SourceConfig = body.json()?;
     let name = config.name.clone();
     app.save_source(config, None).await?;
@@ -71,25 +72,25 @@ async fn add_source(State(app): Shared, _: AdminCaller, body: Body) -> Created<O
 }
 
 /// Read a source, and its overlap with others
-#[utoipa::path(get, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = OK, body = Overview)))]
+#[utoipa::path(get, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = OK, body = SourceOverview)))]
 async fn get_source(
     State(app): Shared,
     _: AdminCaller,
     Segments(name): Segments<String>,
-) -> Answer<Overview> {
+) -> Answer<SourceOverview> {
     Ok(Json(app.overview(&name).await?))
 }
 
 /// Replace the table of a saved source
 ///
 /// A secret that is blank or `***` is kept, as long as the URL names the same server.
-#[utoipa::path(put, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), request_body = SourceConfig, responses((status = OK, body = Overview)))]
+#[utoipa::path(put, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), request_body = SourceConfig, responses((status = OK, body = SourceOverview)))]
 async fn change_source(
     State(app): Shared,
     _: AdminCaller,
     Segments(name): Segments<String>,
     body: Body,
-) -> Answer<Overview> {
+) -> Answer<SourceOverview> {
     let config = named(body.json()?, &name)?;
     let new_name = config.name.clone();
     app.save_source(config, Some(&name)).await?;
@@ -125,14 +126,14 @@ async fn poll_source(
 /// `name`, `type` and `key` may be left out. Hidden secrets are those of the saved source of that
 /// name. For a push source, add `sample`: a view, as a string of XML. A `nats` source is tried on
 /// `sample` too, or else on its last message.
-#[utoipa::path(post, path = "/sources/-/preview", tag = "sources", request_body = SourceConfig, responses((status = OK, body = SourcePreview)))]
-async fn preview_source(State(app): Shared, _: AdminCaller, body: Body) -> Answer<SourcePreview> {
+#[utoipa::path(post, path = "/sources/-/preview", tag = "sources", request_body = SourceConfig, responses((status = OK, body = PreviewResponse)))]
+async fn preview_source(State(app): Shared, _: AdminCaller, body: Body) -> Answer<PreviewResponse> {
     let mut table: Map<String, Value> = body.json()?;
     let sample = table.remove("sample").unwrap_or_default();
     let config = named(table, "")?;
     let (name, sample) = (config.name.clone(), sample.as_str().unwrap_or_default());
     let preview = app.preview_source(config, &name, sample).await?;
-    Ok(Json(SourcePreview {
+    Ok(Json(PreviewResponse {
         events: preview.event_count,
         payloads: preview.payload_count,
         refused: preview.refused,
@@ -162,7 +163,7 @@ async fn list_tables(
 }
 
 /// Read the filter's size
-#[utoipa::path(get, path = "/filter", tag = "sources", responses((status = OK, body = FilterFigures)))]
-async fn get_filter(State(app): Shared, _: AdminCaller) -> Answer<FilterFigures> {
-    Ok(Json(app.filter_figures().await?))
+#[utoipa::path(get, path = "/filter", tag = "sources", responses((status = OK, body = FilterStats)))]
+async fn get_filter(State(app): Shared, _: AdminCaller) -> Answer<FilterStats> {
+    Ok(Json(app.filter_stats().await?))
 }

@@ -1,11 +1,10 @@
-//! How each source is, whether configured or saved, and how the filter is.
+//! The status of each configured or saved source, and the filter's statistics.
 
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::written;
 use crate::engine::health::Status;
 use crate::model::{Id, Mode, Span, Time};
 use crate::runtime::Feed;
@@ -26,31 +25,30 @@ pub(crate) enum SourceStatus {
     Ok,
     Failing,
     Silent,
-    /// It has had no view yet.
+    /// The source has had no view yet.
     Waiting,
-    /// It could not start.
+    /// The source could not start.
     #[default]
     Stopped,
 }
 
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = Source)]
-pub(in crate::web) struct Overview {
+pub(in crate::web) struct SourceOverview {
     pub name: String,
     /// False for a source of the configuration file.
     pub editable: bool,
-    /// Its table, with `***` for each secret.
-    #[serde(serialize_with = "as_written")]
+    /// The source's table, with `***` for each secret.
     pub settings: Option<SourceConfig>,
     #[serde(rename = "type")]
     pub event_type: String,
     pub mode: Mode,
-    /// Where it reads, or is pushed to.
+    /// Where the source reads, or is pushed to.
     pub location: String,
     #[schema(value_type = Option<String>)]
     pub every: Option<Span>,
     pub status: SourceStatus,
-    /// Why it is failing, silent or stopped.
+    /// Why the source is failing, silent or stopped.
     pub error: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub status_since: Option<Time>,
@@ -63,7 +61,7 @@ pub(in crate::web) struct Overview {
     pub last_view_at: Option<Time>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub newest_time: Option<Time>,
-    /// How many things it has.
+    /// How many things the source reports.
     pub things: i64,
     /// How many events the last view gave.
     pub events: Option<i64>,
@@ -71,43 +69,44 @@ pub(in crate::web) struct Overview {
     pub refused: i64,
     /// That view's warnings, and why its first payloads were refused.
     pub remarks: Vec<String>,
-    /// The other sources of its type and mode, by rank.
+    /// The other sources of the same type and mode, by rank.
     pub same_type: Vec<String>,
-    /// The things that it shares with these. Not in lists.
+    /// The things shared with each of those sources. Omitted in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub overlap: Option<Vec<Rival>>,
-    /// Those of a `nats` source.
+    pub overlap: Option<Vec<SourceOverlap>>,
+    /// The subjects of a `nats` source.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub subjects: Vec<SubjectFigures>,
-    /// Its last 20 messages that gave no view, the latest first.
+    pub subjects: Vec<SubjectStats>,
+    /// The last 20 messages that could not be read, the latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub set_aside: Vec<SetAsideMessage>,
+    pub set_aside: Vec<DeadLetterSummary>,
     #[serde(skip)]
     record: Option<Id>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subject)]
-pub(in crate::web) struct SubjectFigures {
+pub(in crate::web) struct SubjectStats {
     pub subject: String,
-    /// Null until it has been found.
+    /// Null until the stream has been found.
     pub stream: Option<String>,
-    /// All of the stream up to this number is stored.
+    /// All messages up to this sequence number are stored.
     pub sequence: i64,
     /// How many messages wait in JetStream.
     pub backlog: i64,
     /// How many messages have been set aside in all.
     pub set_aside: i64,
-    /// Why it can't be read.
+    /// Why the subject can't be read.
     pub problem: Option<String>,
-    /// The last time that messages were lost, or may have been.
+    /// A description of the last time that messages were, or may have been, lost.
     pub loss: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub loss_at: Option<Time>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::web) struct SetAsideMessage {
+#[schema(as = SetAsideMessage)]
+pub(in crate::web) struct DeadLetterSummary {
     pub subject: String,
     pub sequence: i64,
     #[schema(value_type = String, format = DateTime)]
@@ -115,27 +114,28 @@ pub(in crate::web) struct SetAsideMessage {
     pub reason: String,
     /// In bytes.
     pub size: i64,
-    /// Its first 1,000 bytes, as UTF-8.
+    /// The message's first 1,000 bytes, as UTF-8.
     pub excerpt: String,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Overlap)]
-pub(in crate::web) struct Rival {
+pub(in crate::web) struct SourceOverlap {
     pub source: String,
     pub shared: i64,
-    /// Of the shared things, those for which subscriptions see this source's events.
+    /// The number of shared things for which subscriptions see this source's events.
     pub led_by_this: i64,
     pub led_by_other: i64,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Filter)]
-pub(in crate::web) struct FilterFigures {
+pub(in crate::web) struct FilterStats {
     pub subscriptions: i64,
-    /// Those that no index serves, so that each is tried on every event that has its paths.
+    /// Subscriptions that no index serves. Each is evaluated on every event that has its paths.
     pub unindexed: i64,
-    /// The 20 users with the most of these. The subscriptions are theirs alone to see.
+    /// The 20 users with the most unindexed subscriptions. The subscriptions themselves are
+    /// private.
     pub unindexed_by_user: Vec<UnindexedOfUser>,
 }
 
@@ -145,30 +145,26 @@ pub(in crate::web) struct UnindexedOfUser {
     pub subscriptions: i64,
 }
 
-fn as_written<S: Serializer>(config: &Option<SourceConfig>, to: S) -> Result<S::Ok, S::Error> {
-    config.as_ref().map(written).serialize(to)
-}
-
-fn unless_empty(text: &str) -> Option<String> {
+fn non_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-impl From<&SubjectRecord> for SubjectFigures {
+impl From<&SubjectRecord> for SubjectStats {
     fn from(record: &SubjectRecord) -> Self {
         Self {
             subject: record.subject.clone(),
-            stream: unless_empty(&record.place.stream),
+            stream: non_empty(&record.place.stream),
             sequence: record.place.sequence,
             backlog: record.backlog,
             set_aside: record.set_aside,
-            problem: unless_empty(&record.problem),
-            loss: unless_empty(&record.loss),
+            problem: non_empty(&record.problem),
+            loss: non_empty(&record.loss),
             loss_at: record.loss_at,
         }
     }
 }
 
-impl From<SetAside> for SetAsideMessage {
+impl From<SetAside> for DeadLetterSummary {
     fn from(message: SetAside) -> Self {
         Self {
             subject: message.subject,
@@ -183,14 +179,16 @@ impl From<SetAside> for SetAsideMessage {
 
 impl App {
     /// The running sources by rank, and then the saved ones that could not start.
-    pub(in crate::web) async fn overviews(self: &Arc<Self>) -> Result<Vec<Overview>, Problem> {
+    pub(in crate::web) async fn overviews(
+        self: &Arc<Self>,
+    ) -> Result<Vec<SourceOverview>, Problem> {
         self.overviews_of(|_| true).await
     }
 
     pub(in crate::web) async fn overview(
         self: &Arc<Self>,
         name: &str,
-    ) -> Result<Overview, Problem> {
+    ) -> Result<SourceOverview, Problem> {
         let found = self
             .overviews_of(|other| other == name)
             .await?
@@ -201,13 +199,13 @@ impl App {
         if let Some(id) = overview.record {
             let mut db = self.store.read().await?;
             let record = db.source(id).await?;
-            let mut rivals = db.rivals(&record).await?;
-            rivals.retain(|rival| rival.retire_at.is_none());
-            rivals.sort_by_key(|rival| rival.rank);
-            for rival in rivals {
-                let counts = db.overlap(id, rival.id).await?;
-                overlap.push(Rival {
-                    source: rival.name,
+            let mut redundant = db.rivals(&record).await?;
+            redundant.retain(|other| other.retire_at.is_none());
+            redundant.sort_by_key(|other| other.rank);
+            for other in redundant {
+                let counts = db.overlap(id, other.id).await?;
+                overlap.push(SourceOverlap {
+                    source: other.name,
                     shared: counts.shared,
                     led_by_this: counts.led_by_this,
                     led_by_other: counts.led_by_other,
@@ -218,7 +216,7 @@ impl App {
         Ok(overview)
     }
 
-    pub(in crate::web) async fn filter_figures(&self) -> Result<FilterFigures, Problem> {
+    pub(in crate::web) async fn filter_stats(&self) -> Result<FilterStats, Problem> {
         let (subscriptions, unindexed) = self.runtime.filter_size();
         let users = match unindexed {
             0 => Vec::new(),
@@ -234,7 +232,7 @@ impl App {
             email: user.email,
             subscriptions: user.subscriptions,
         });
-        Ok(FilterFigures {
+        Ok(FilterStats {
             subscriptions,
             unindexed,
             unindexed_by_user: users.collect(),
@@ -244,7 +242,7 @@ impl App {
     async fn overviews_of(
         self: &Arc<Self>,
         wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Overview>, Problem> {
+    ) -> Result<Vec<SourceOverview>, Problem> {
         self.require_ready()?;
         if self.store.is_shared() {
             self.follow_saved_sources().await?;
@@ -264,17 +262,17 @@ impl App {
                 .any(|shown| shown.editable && shown.name == saved.name);
             if wanted(&saved.name) && !runs {
                 let settings = saved.config().ok().map(|config| config.without_secrets());
-                let reason = self.revive(&saved).err();
-                overviews.push(Overview {
+                let reason = self.build_saved(&saved).err();
+                overviews.push(SourceOverview {
                     editable: true,
                     error: reason.or(Some("it has not started; save it again".to_owned())),
                     event_type: settings
                         .as_ref()
-                        .and_then(|config| config.event_type.clone())
+                        .and_then(|config| config.text("type").map(str::to_owned))
                         .unwrap_or_default(),
                     settings,
                     name: saved.name,
-                    ..Overview::default()
+                    ..SourceOverview::default()
                 });
             }
         }
@@ -287,9 +285,9 @@ impl App {
         feed: &Feed,
         record: &SourceRecord,
         all: &[SourceRecord],
-    ) -> Result<Overview, Problem> {
+    ) -> Result<SourceOverview, Problem> {
         let (source, health) = (feed.source(), &record.health);
-        let rivals = all.iter().filter(|other| {
+        let redundant = all.iter().filter(|other| {
             (&other.event_type, other.mode, other.retire_at)
                 == (&record.event_type, record.mode, None)
                 && other.id != record.id
@@ -301,12 +299,12 @@ impl App {
                 db.set_aside_of(record.id).await?,
             ),
         };
-        let figures = |name: &String| subjects.iter().find(|subject| subject.subject == *name);
-        Ok(Overview {
+        let stats = |name: &String| subjects.iter().find(|subject| subject.subject == *name);
+        Ok(SourceOverview {
             subjects: source
                 .subjects()
                 .iter()
-                .filter_map(figures)
+                .filter_map(stats)
                 .map(Into::into)
                 .collect(),
             set_aside: set_aside.into_iter().map(Into::into).collect(),
@@ -323,7 +321,7 @@ impl App {
                 Status::Failing => SourceStatus::Failing,
                 Status::Silent => SourceStatus::Silent,
             },
-            error: unless_empty(&health.error),
+            error: non_empty(&health.error),
             status_since: Some(health.since),
             polled_at: record.polled_at,
             poll_took: record.poll_took,
@@ -332,7 +330,7 @@ impl App {
             events: record.view_events,
             refused: record.view_refused,
             remarks: record.view_remarks.lines().map(str::to_owned).collect(),
-            same_type: rivals.map(|rival| rival.name.clone()).collect(),
+            same_type: redundant.map(|other| other.name.clone()).collect(),
             overlap: None,
             record: Some(record.id),
             things: db.things_of_source(record.id).await?,

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{DATA_FOLDER, Feed, grid_service, machines, once, write};
+use super::{DATA_FOLDER, Feed, grid_service, machines, wait_for_status, write};
 use crate::support::{HOSTS, Service, until};
 
 #[tokio::test]
@@ -39,7 +39,7 @@ async fn a_database_is_browsed_previewed_saved_changed_and_deleted() {
             .status,
         409
     );
-    assert_eq!(once(&service, "grid", "ok").await["things"], 3);
+    assert_eq!(wait_for_status(&service, "grid", "ok").await["things"], 3);
 
     table["nest"] = json!([{"path": "Disk", "query": r#"SELECT hostname AS parent, mount AS "@Mount" FROM disk"#}]);
     service.call("PUT", "/sources/grid", table.clone()).await;
@@ -56,7 +56,10 @@ async fn a_database_is_browsed_previewed_saved_changed_and_deleted() {
 
     service.kill();
     service.launch().await;
-    assert_eq!(once(&service, "grid", "ok").await["settings"], table);
+    assert_eq!(
+        wait_for_status(&service, "grid", "ok").await["settings"],
+        table
+    );
     table["name"] = "other".into();
     assert_eq!(
         service.attempt("PUT", "/sources/grid", table).await.status,
@@ -80,14 +83,14 @@ async fn a_configured_source_leads_a_saved_one_and_is_read_only() {
     );
     let table = json!({"name": "spare", "kind": "file", "type": "Host", "url": "data/*.xml", "split": "//Host", "key": "@name", "every": "1h"});
     service.call("POST", "/sources", table.clone()).await;
-    let spare = once(&service, "spare", "ok").await;
+    let spare = wait_for_status(&service, "spare", "ok").await;
     assert_eq!(
         spare["remarks"],
         json!(["payload 3, <Host>, has an empty key (@name)"])
     );
     service.push("<hosts><Host name='a'/></hosts>".into()).await;
     assert_eq!(
-        once(&service, "spare", "ok").await["overlap"],
+        wait_for_status(&service, "spare", "ok").await["overlap"],
         json!([{"source": "hosts", "shared": 1, "led_by_this": 0, "led_by_other": 1}])
     );
     assert_eq!(
@@ -114,7 +117,7 @@ async fn a_configured_source_leads_a_saved_one_and_is_read_only() {
         .call("POST", "/sources/spare/poll", Value::Null)
         .await;
     assert!(
-        once(&service, "spare", "failing").await["error"]
+        wait_for_status(&service, "spare", "failing").await["error"]
             .as_str()
             .unwrap()
             .contains("hosts.xml")
@@ -122,7 +125,7 @@ async fn a_configured_source_leads_a_saved_one_and_is_read_only() {
 }
 
 #[tokio::test]
-async fn secrets_are_kept_unseen_and_for_one_server() {
+async fn saved_secrets_are_hidden_and_sent_to_one_server_only() {
     let service = Service::start("").await;
     let (feed, other) = (Feed::start().await, Feed::start().await);
     let table = json!({
@@ -174,7 +177,7 @@ async fn a_source_that_has_lost_its_name_or_folder_says_so_and_the_service_runs(
     service.configure(HOSTS);
     service.launch().await;
     assert!(
-        once(&service, "grid", "failing").await["error"]
+        wait_for_status(&service, "grid", "failing").await["error"]
             .as_str()
             .unwrap()
             .contains("data_folders")

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{DATA_FOLDER, Feed, grid_service, machines, once, write};
+use super::{DATA_FOLDER, Feed, grid_service, machines, wait_for_status, write};
 use crate::gui::browser::Browser;
 use crate::support::{HOSTS, Service};
 
@@ -55,7 +55,7 @@ async fn an_admin_adds_a_sql_source() {
     browser.press("Save").await;
     browser.wait_for("The source is saved").await;
     assert_eq!(
-        once(&service, "machines", "ok").await["settings"],
+        wait_for_status(&service, "machines", "ok").await["settings"],
         machines("machines", "sqlite:data/grid.db")
     );
 }

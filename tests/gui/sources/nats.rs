@@ -3,7 +3,7 @@
 use async_nats::ConnectOptions;
 use serde_json::json;
 
-use super::once;
+use super::wait_for_status;
 use crate::gui::browser::Browser;
 use crate::support::nats::Nats;
 use crate::support::{Service, hosts};
@@ -47,7 +47,7 @@ async fn an_admin_tries_saves_and_edits_a_nats_source() {
     assert!(!browser.client.source().await.unwrap().contains("hush"));
     browser.fill("[name=subjects]", "grid.hosts.*\nlab.>").await;
     browser.click("#save").await;
-    once(&service, "grid", "failing").await;
+    wait_for_status(&service, "grid", "failing").await;
     browser
         .wait_for("lab.>: no stream takes this subject")
         .await;

@@ -49,15 +49,15 @@ async fn a_form_never_shows_a_secret_and_a_blank_keeps_it() {
         "{request}"
     );
 
-    let trial = admin
+    let preview = admin
         .post("/admin/sources/-/try", &[("kind", "http"), ("url", &first)])
         .await;
     assert!(
-        trial
+        preview
             .text
             .contains(r#"name="use.split" value="/hosts/Host""#),
         "{}",
-        trial.text
+        preview.text
     );
 }
 
@@ -108,7 +108,7 @@ async fn a_push_source_has_tokens_until_they_are_revoked_or_it_is_deleted() {
 }
 
 #[tokio::test]
-async fn all_of_it_is_for_admins() {
+async fn only_admins_can_manage_sources() {
     let mut service = Service::start(HOSTS).await;
     let user = Session::join(&service, "user@example.org", false).await;
     for (visitor, status) in [(Session::stranger(&service), 303), (user, 403)] {

@@ -3,8 +3,10 @@ mod tls;
 
 use std::io::Write;
 
+use super::page::MAX_RETRY_AFTER;
 use super::*;
-use crate::sources::testing::{Site, fixture, keys, poll};
+use crate::model::Span;
+use crate::sources::testing::{TestEnv, fixture, keys, poll};
 use server::{Server, answer};
 
 const HOSTS: &str = "<r><h n='a'/></r>";
@@ -32,16 +34,16 @@ async fn an_unchanged_view_is_not_sent_again() {
             _ => answer(200, &[&format!("{validator}: {value}")], HOSTS),
         })
         .await;
-        let (site, bookmark) = (Site::new(), &mut Bookmark::default());
-        let source = site.source(&server.table("/"));
-        assert_eq!(keys(&poll(&source, bookmark).await.unwrap()), ["a"]);
-        assert_eq!(poll(&source, bookmark).await, None);
+        let (env, checkpoint) = (TestEnv::new(), &mut Bookmark::default());
+        let source = env.source(&server.table("/"));
+        assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["a"]);
+        assert_eq!(poll(&source, checkpoint).await, None);
         for changed in [
             server.table("/other"),
             server.table("/") + "rename = 'Host'",
         ] {
             assert!(
-                poll(&site.source(&changed), &mut bookmark.clone())
+                poll(&env.source(&changed), &mut checkpoint.clone())
                     .await
                     .is_some()
             );
@@ -61,11 +63,11 @@ async fn validators_hold_only_for_the_url_that_a_redirect_led_to() {
         path => answer(200, &["ETag: \"1\""], format!("<r><h n='{path}'/></r>")),
     })
     .await;
-    let source = Site::new().source(&server.table("/"));
-    let bookmark = &mut Bookmark::default();
-    assert_eq!(keys(&poll(&source, bookmark).await.unwrap()), ["/0"]);
-    assert_eq!(poll(&source, bookmark).await, None);
-    assert_eq!(keys(&poll(&source, bookmark).await.unwrap()), ["/1"]);
+    let source = TestEnv::new().source(&server.table("/"));
+    let checkpoint = &mut Bookmark::default();
+    assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["/0"]);
+    assert_eq!(poll(&source, checkpoint).await, None);
+    assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["/1"]);
 }
 
 #[tokio::test]
@@ -76,12 +78,12 @@ async fn a_view_modified_in_this_very_second_is_fetched_again() {
         HOSTS,
     )
     .await;
-    let (source, bookmark) = (
-        Site::new().source(&server.table("/")),
+    let (source, checkpoint) = (
+        TestEnv::new().source(&server.table("/")),
         &mut Bookmark::default(),
     );
-    poll(&source, bookmark).await;
-    poll(&source, bookmark).await;
+    poll(&source, checkpoint).await;
+    poll(&source, checkpoint).await;
     assert_eq!(server.requests()[1].header("if-modified-since"), None);
 }
 
@@ -93,7 +95,7 @@ async fn gzip_is_asked_for_and_limited_by_what_it_unpacks_to() {
         gzip(&format!("{HOSTS}{}", " ".repeat(5000))),
     )
     .await;
-    assert_eq!(keys(&Site::new().view(&server.table("/")).await), ["a"]);
+    assert_eq!(keys(&TestEnv::new().view(&server.table("/")).await), ["a"]);
     let request = &server.requests()[0];
     assert_eq!(request.header("accept-encoding"), Some("gzip"));
     assert!(
@@ -103,7 +105,7 @@ async fn gzip_is_asked_for_and_limited_by_what_it_unpacks_to() {
             .starts_with("Pathbell/")
     );
     assert!(
-        Site::with_view_size(1000)
+        TestEnv::with_view_size(1000)
             .failure(&server.table("/"))
             .await
             .contains("limits.view_size")
@@ -112,8 +114,8 @@ async fn gzip_is_asked_for_and_limited_by_what_it_unpacks_to() {
 
 #[tokio::test]
 async fn credentials_follow_redirects_and_links_only_on_the_configured_server() {
-    let stranger = answering(200, &[], HOSTS).await;
-    let elsewhere = format!("Location: {}/last", stranger.url);
+    let other_server = answering(200, &[], HOSTS).await;
+    let elsewhere = format!("Location: {}/last", other_server.url);
     let server = Server::start(move |request| match request.path.as_str() {
         "/old/feed" => answer(
             301,
@@ -129,14 +131,14 @@ async fn credentials_follow_redirects_and_links_only_on_the_configured_server() 
     .await;
     let table = server.table("/old/feed").replace("://", "://u:p%40@")
         + "next = '/r/@next'\nheaders = { X-Api-Key = 'k', Accept = 'text/xml' }";
-    assert_eq!(keys(&Site::new().view(&table).await), ["b", "a"]);
+    assert_eq!(keys(&TestEnv::new().view(&table).await), ["b", "a"]);
     let requests = server.requests();
     assert_eq!(requests[2].path, "/new/more");
     for request in requests {
         let sent = ["x-api-key", "authorization", "accept"].map(|name| request.header(name));
         assert_eq!(sent, [Some("k"), Some("Basic dTpwQA=="), Some("text/xml")]);
     }
-    let request = &stranger.requests()[0];
+    let request = &other_server.requests()[0];
     assert_eq!(
         ["x-api-key", "authorization"].map(|name| request.header(name)),
         [None, None]
@@ -144,7 +146,7 @@ async fn credentials_follow_redirects_and_links_only_on_the_configured_server() 
 }
 
 #[tokio::test]
-async fn a_refusal_tells_how_long_to_wait() {
+async fn an_error_status_carries_its_retry_after() {
     let date = format!("Date: {NOON}");
     for (status, headers, wait) in [
         (429, &["Retry-After: 120"][..], Some(Span::minutes(2))),
@@ -156,14 +158,14 @@ async fn a_refusal_tells_how_long_to_wait() {
         (
             503,
             &["Retry-After: 18446744073709551615"],
-            Some(LONGEST_RETRY_AFTER),
+            Some(MAX_RETRY_AFTER),
         ),
         (503, &["Retry-After: soon"], None),
         (404, &[], None),
         (304, &[], None),
     ] {
         let server = answering(status, headers, "").await;
-        let source = Site::new().source(&server.table("/feed?key=s3cret"));
+        let source = TestEnv::new().source(&server.table("/feed?key=s3cret"));
         let error = source.poll(&Bookmark::default()).await.unwrap_err();
         assert_eq!(error.retry_after(), wait);
         let status = StatusCode::from_u16(status).unwrap();
@@ -176,7 +178,7 @@ async fn a_refusal_tells_how_long_to_wait() {
 
 #[tokio::test]
 async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
-    let (site, html) = (Site::new(), ["Content-Type: text/html; charset=utf-8"]);
+    let (env, html) = (TestEnv::new(), ["Content-Type: text/html; charset=utf-8"]);
     for (headers, body) in [
         (
             &html[..],
@@ -193,7 +195,7 @@ async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
             "<html xmlns='http://www.w3.org/1999/xhtml'><body/></html>",
         ),
     ] {
-        let error = site
+        let error = env
             .failure(&answering(200, headers, body).await.table("/"))
             .await;
         assert!(
@@ -203,8 +205,7 @@ async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
     }
     assert_eq!(
         keys(
-            &site
-                .view(&answering(200, &html, HOSTS).await.table("/"))
+            &env.view(&answering(200, &html, HOSTS).await.table("/"))
                 .await
         ),
         ["a"]
@@ -213,19 +214,19 @@ async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
         .await
         .table("/")
         .replace("/r/h", "/html/h");
-    assert_eq!(keys(&site.view(&wanted).await), ["a"]);
+    assert_eq!(keys(&env.view(&wanted).await), ["a"]);
 }
 
 #[tokio::test]
 async fn a_broken_exchange_is_a_failed_poll() {
-    let site = Site::new();
+    let env = TestEnv::new();
     for (status, header, cause) in [
         (200, "Content-Length: 1000", "end of file"),
         (200, "Content-Length: 1000000000", "limits.view_size"),
         (302, "Location: /", "redirects more than 10 times"),
         (302, "Location: data:,x", "does not lead to an HTTP URL"),
     ] {
-        let error = site
+        let error = env
             .failure(
                 &answering(status, &[header], HOSTS)
                     .await
@@ -243,7 +244,7 @@ async fn a_broken_exchange_is_a_failed_poll() {
         silent.local_addr().unwrap()
     );
     assert_eq!(
-        site.failure(&table).await,
+        env.failure(&table).await,
         "the poll took longer than 200ms (timeout)"
     );
 }
@@ -258,18 +259,19 @@ async fn pages_form_one_view_which_is_whole_or_failed() {
     })
     .await;
     let table = |path: &str| server.table(path) + "next = '/r/@next'";
-    let (source, bookmark) = (Site::new().source(&table("/")), &mut Bookmark::default());
-    assert_eq!(keys(&poll(&source, bookmark).await.unwrap()), ["a", "b"]);
-    assert_eq!(*bookmark.validators, Validators::default());
-    let error = Site::new()
+    let (source, checkpoint) = (TestEnv::new().source(&table("/")), &mut Bookmark::default());
+    assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["a", "b"]);
+    let validators = checkpoint.state(&checkpoint.fingerprint, CHECKPOINT_KEY);
+    assert_eq!(validators, Some(Validators::default()));
+    let error = TestEnv::new()
         .source(&table("/broken"))
-        .poll(bookmark)
+        .poll(checkpoint)
         .await
         .unwrap_err();
     assert!(error.to_string().starts_with("page 2: "), "{error}");
     assert_eq!(error.retry_after(), Some(Span::seconds(5)));
     assert!(
-        Site::with_view_size(60)
+        TestEnv::with_view_size(60)
             .failure(&table("/"))
             .await
             .contains("limits.view_size")
@@ -283,7 +285,7 @@ async fn endless_pages_are_refused() {
         answer(200, &[], format!("<r next='{}'/>", page + 1))
     })
     .await;
-    let error = Site::new()
+    let error = TestEnv::new()
         .failure(&(server.table("/1") + "next = '/r/@next'"))
         .await;
     assert_eq!(error, "next: leads to more than 1000 pages");
@@ -300,7 +302,7 @@ async fn gocdbs_pages_end_at_the_first_empty_one() {
         ),
     })
     .await;
-    let view = Site::new()
+    let view = TestEnv::new()
         .view(&format!(
             "kind = 'http'\nurl = '{}'\npreset = 'gocdb-downtimes'",
             server.url

@@ -1,4 +1,4 @@
-//! A loopback HTTP server that answers as a test says, and keeps the requests.
+//! A loopback HTTP server that gives scripted responses and records the requests.
 
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 pub struct Server {
-    /// With no slash at its end.
+    /// Without a trailing slash.
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
@@ -26,7 +26,7 @@ impl Request {
     }
 }
 
-/// An answer that ends where the connection does, unless `headers` give a length.
+/// A response whose body ends when the connection closes, unless `headers` give a length.
 pub fn answer(status: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> {
     let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
     let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\n{headers}\r\n");
@@ -53,7 +53,7 @@ impl Server {
         };
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                // A client may hang up, or fail the handshake: its test sees that.
+                // If the client hangs up or fails the handshake, its test sees the error.
                 let _ = match &tls {
                     Some(tls) => {
                         async { exchange(tls.accept(stream).await?, &respond).await }.await
@@ -69,7 +69,7 @@ impl Server {
         self.requests.lock().unwrap().clone()
     }
 
-    /// The TOML of a source that reads `path` here.
+    /// The TOML of a source that polls `path` on this server.
     pub fn table(&self, path: &str) -> String {
         format!(
             "kind = 'http'\nurl = '{}{path}'\nsplit = '/r/h'\nkey = '@n'\n",

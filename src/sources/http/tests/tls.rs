@@ -1,4 +1,4 @@
-//! A private CA, and a server that wants a client certificate.
+//! Mutual TLS with a private CA.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use super::HOSTS;
 use super::server::{Server, answer};
 use crate::net::http_client;
 use crate::sources::Bookmark;
-use crate::sources::testing::{Site, keys, poll};
+use crate::sources::testing::{TestEnv, keys, poll};
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+struct Ca(CertifiedIssuer<'static, KeyPair>);
 
-impl Authority {
+impl Ca {
     fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -28,7 +28,7 @@ impl Authority {
         (params.signed_by(&key, &self.0).unwrap(), key)
     }
 
-    /// A server with a certificate from this authority, which asks for one in return.
+    /// Starts a server that has a certificate from this CA, and requires one from clients.
     async fn serve(&self, response: Vec<u8>) -> Server {
         drop(http_client()); // installs the provider
         let provider = CryptoProvider::get_default().unwrap();
@@ -53,30 +53,30 @@ impl Authority {
         .await
     }
 
-    fn write_files(&self, site: &Site) {
+    fn write_files(&self, env: &TestEnv) {
         let (certificate, key) = self.issue();
-        site.write("ca.pem", self.0.pem());
-        site.write("cert.pem", certificate.pem());
-        site.write("key.pem", key.serialize_pem());
-        site.write("both.pem", key.serialize_pem() + &certificate.pem());
+        env.write("ca.pem", self.0.pem());
+        env.write("cert.pem", certificate.pem());
+        env.write("key.pem", key.serialize_pem());
+        env.write("both.pem", key.serialize_pem() + &certificate.pem());
     }
 }
 
 const FILES: &str = "ca_file = 'ca.pem'\ncert_file = 'cert.pem'\nkey_file = 'key.pem'";
 
 #[tokio::test]
-async fn both_sides_must_show_a_trusted_certificate() {
-    let (site, authority) = (Site::new(), Authority::new());
-    authority.write_files(&site);
-    let server = authority.serve(answer(200, &[], HOSTS)).await;
-    let pem = std::fs::read_to_string(site.path("ca.pem")).unwrap();
-    site.write("marked.pem", format!("\u{feff}{pem}"));
+async fn both_sides_must_present_a_trusted_certificate() {
+    let (env, ca) = (TestEnv::new(), Ca::new());
+    ca.write_files(&env);
+    let server = ca.serve(answer(200, &[], HOSTS)).await;
+    let pem = std::fs::read_to_string(env.path("ca.pem")).unwrap();
+    env.write("marked.pem", format!("\u{feff}{pem}"));
     for files in [
         FILES,
         &FILES.replace("ca.pem", "marked.pem"),
         "ca_file = 'ca.pem'\ncert_file = 'both.pem'",
     ] {
-        assert_eq!(keys(&site.view(&(server.table("/") + files)).await), ["a"]);
+        assert_eq!(keys(&env.view(&(server.table("/") + files)).await), ["a"]);
     }
     for (files, cause) in [
         ("cert_file = 'both.pem'", "name the authority"),
@@ -88,20 +88,20 @@ async fn both_sides_must_show_a_trusted_certificate() {
             "cert_file: must hold",
         ),
     ] {
-        let error = site.failure(&(server.table("/") + files)).await;
+        let error = env.failure(&(server.table("/") + files)).await;
         assert!(error.contains(cause), "{error}");
     }
     assert_eq!(server.requests().len(), 3);
 }
 
 #[tokio::test]
-async fn renewed_files_are_taken_up_without_a_restart() {
-    let (site, authority) = (Site::new(), Authority::new());
-    let server = authority.serve(answer(200, &[], HOSTS)).await;
-    let source = site.source(&(server.table("/") + FILES));
-    Authority::new().write_files(&site);
+async fn renewed_files_are_used_without_a_restart() {
+    let (env, ca) = (TestEnv::new(), Ca::new());
+    let server = ca.serve(answer(200, &[], HOSTS)).await;
+    let source = env.source(&(server.table("/") + FILES));
+    Ca::new().write_files(&env);
     source.poll(&Bookmark::default()).await.unwrap_err();
-    authority.write_files(&site);
+    ca.write_files(&env);
     assert_eq!(
         keys(&poll(&source, &mut Bookmark::default()).await.unwrap()),
         ["a"]
@@ -110,13 +110,13 @@ async fn renewed_files_are_taken_up_without_a_restart() {
 
 #[tokio::test]
 async fn a_redirect_from_https_to_http_is_not_followed() {
-    let (site, authority) = (Site::new(), Authority::new());
-    authority.write_files(&site);
+    let (env, ca) = (TestEnv::new(), Ca::new());
+    ca.write_files(&env);
     let plain = Server::start(|_| answer(200, &[], HOSTS)).await;
-    let server = authority
+    let server = ca
         .serve(answer(302, &[&format!("Location: {}", plain.url)], ""))
         .await;
-    let error = site.failure(&(server.table("/") + FILES)).await;
+    let error = env.failure(&(server.table("/") + FILES)).await;
     assert_eq!(
         error,
         format!("a redirect: leads from HTTPS to {}/", plain.url)

@@ -1,14 +1,14 @@
-//! Following a cursor.
+//! Incremental polling with a cursor.
 
-use super::{Db, Engine, numbers, on_each_engine, payloads};
+use super::{Db, Dbms, numbers, on_each_dbms, payloads};
 use crate::model::Size;
 use crate::sources::testing::{keys, poll};
 use crate::sources::{Bookmark, Source};
 
-on_each_engine!(
+on_each_dbms!(
     a_poll_yields_only_what_is_new,
     any_ordered_type_can_be_the_cursor,
-    a_backlog_comes_in_portions,
+    a_backlog_comes_in_batches,
     nests_are_read_for_the_new_rows_alone,
 );
 
@@ -17,9 +17,9 @@ const QUERY: &str = r#"SELECT id AS "@Id", at AS "@At" FROM log -- the newest la
 ; -- no more"#;
 const SETTINGS: &str = "mode = 'stream'\nkey = '@Id'\ncursor = 'at'\ncursor_overlap = 3\n";
 
-/// The keys of one poll, sorted; empty if it found nothing new.
-async fn news(source: &Source, bookmark: &mut Bookmark) -> Vec<i64> {
-    let Some(view) = poll(source, bookmark).await else {
+/// The sorted keys of one poll, or none if it found nothing new.
+async fn new_keys(source: &Source, checkpoint: &mut Bookmark) -> Vec<i64> {
+    let Some(view) = poll(source, checkpoint).await else {
         return Vec::new();
     };
     assert!(
@@ -37,9 +37,9 @@ async fn a_poll_yields_only_what_is_new(mut db: Db) {
         numbers(2)
     ))
     .await;
-    let (source, bookmark) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
+    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
     assert_eq!(
-        news(source, bookmark).await,
+        new_keys(source, checkpoint).await,
         [97, 98, 99],
         "the first poll reads just the end"
     );
@@ -58,20 +58,20 @@ async fn a_poll_yields_only_what_is_new(mut db: Db) {
         ("INSERT INTO log VALUES (107, 1050)", &[107]),
     ] {
         db.run(change).await;
-        assert_eq!(news(source, bookmark).await, expected, "{change}");
-        assert_eq!(poll(source, bookmark).await, None, "{change}");
+        assert_eq!(new_keys(source, checkpoint).await, expected, "{change}");
+        assert_eq!(poll(source, checkpoint).await, None, "{change}");
     }
     db.run("DELETE FROM log; INSERT INTO log VALUES (1, 1)")
         .await;
-    let error = source.poll(bookmark).await.unwrap_err().to_string();
+    let error = source.poll(checkpoint).await.unwrap_err().to_string();
     assert!(error.contains("has started again"), "{error}");
 }
 
 async fn any_ordered_type_can_be_the_cursor(mut db: Db) {
-    let (time, binary, bytes) = match db.engine {
-        Engine::Sqlite => ("DATETIME", "BLOB", ["x'00'", "x'27'", "x'ff'"]),
-        Engine::Postgres => ("timestamptz", "bytea", [r"'\x00'", r"'\x27'", r"'\xff'"]),
-        Engine::MySql => ("DATETIME(6)", "VARBINARY(4)", ["x'00'", "x'27'", "x'ff'"]),
+    let (time, binary, bytes) = match db.dbms {
+        Dbms::Sqlite => ("DATETIME", "BLOB", ["x'00'", "x'27'", "x'ff'"]),
+        Dbms::Postgres => ("timestamptz", "bytea", [r"'\x00'", r"'\x27'", r"'\xff'"]),
+        Dbms::MySql => ("DATETIME(6)", "VARBINARY(4)", ["x'00'", "x'27'", "x'ff'"]),
     };
     for (sql_type, values) in [
         (
@@ -95,27 +95,27 @@ async fn any_ordered_type_can_be_the_cursor(mut db: Db) {
             "DROP TABLE IF EXISTS log; CREATE TABLE log (id INTEGER, at {sql_type})"
         ))
         .await;
-        let (source, bookmark) = (
+        let (source, checkpoint) = (
             &db.source(QUERY, &SETTINGS.replace('3', "1")),
             &mut Bookmark::default(),
         );
-        assert!(poll(source, bookmark).await.unwrap().events.is_empty());
+        assert!(poll(source, checkpoint).await.unwrap().events.is_empty());
         for (id, value) in (0..).zip(values) {
             db.run(&format!("INSERT INTO log VALUES ({id}, {value})"))
                 .await;
-            assert_eq!(news(source, bookmark).await, [id], "{sql_type}");
+            assert_eq!(new_keys(source, checkpoint).await, [id], "{sql_type}");
             db.run(&format!("INSERT INTO log VALUES ({id} + 10, {value})"))
                 .await;
-            assert_eq!(news(source, bookmark).await, [id + 10], "{sql_type}");
+            assert_eq!(new_keys(source, checkpoint).await, [id + 10], "{sql_type}");
         }
     }
 }
 
-/// The keys of all polls until the backlog is read, sorted, and the size of the largest view.
-async fn catch_up(source: &Source, bookmark: &mut Bookmark) -> (Vec<i64>, usize) {
+/// Polls until the backlog is read. Returns all keys, sorted, and the size of the largest view.
+async fn catch_up(source: &Source, checkpoint: &mut Bookmark) -> (Vec<i64>, usize) {
     let (mut ids, mut largest) = (Vec::new(), 0);
     loop {
-        let view = poll(source, bookmark).await.unwrap();
+        let view = poll(source, checkpoint).await.unwrap();
         ids.extend(keys(&view).iter().map(|key| key.parse::<i64>().unwrap()));
         largest = largest.max(view.events.len());
         if !view.more {
@@ -125,32 +125,32 @@ async fn catch_up(source: &Source, bookmark: &mut Bookmark) -> (Vec<i64>, usize)
     }
 }
 
-async fn a_backlog_comes_in_portions(mut db: Db) {
+async fn a_backlog_comes_in_batches(mut db: Db) {
     db.run(LOG).await;
-    let bookmark = &mut Bookmark::default();
-    poll(&db.source(QUERY, SETTINGS), bookmark).await.unwrap();
-    // More rows share one value than fit in a portion.
+    let checkpoint = &mut Bookmark::default();
+    poll(&db.source(QUERY, SETTINGS), checkpoint).await.unwrap();
+    // More rows share one value than fit in a batch.
     db.run(&format!(
         "INSERT INTO log SELECT n, CASE WHEN n < 6000 THEN 0 ELSE n END FROM {}",
         numbers(4)
     ))
     .await;
     assert_eq!(
-        catch_up(&db.source(QUERY, SETTINGS), bookmark).await,
+        catch_up(&db.source(QUERY, SETTINGS), checkpoint).await,
         ((0..10_000).collect(), 5000)
     );
     assert!(
-        serde_json::to_string(bookmark).unwrap().len() < 300,
-        "{bookmark:?}"
+        serde_json::to_string(checkpoint).unwrap().len() < 300,
+        "{checkpoint:?}"
     );
 
-    db.site.limits.view_size = Size(2000);
+    db.env.limits.view_size = Size(2000);
     db.run(&format!(
         "INSERT INTO log SELECT n + 10000, n + 10000 FROM {}",
         numbers(2)
     ))
     .await;
-    let (ids, largest) = catch_up(&db.source(QUERY, SETTINGS), bookmark).await;
+    let (ids, largest) = catch_up(&db.source(QUERY, SETTINGS), checkpoint).await;
     assert_eq!(ids, Vec::from_iter(10_000..10_100));
     assert!(largest < 100, "a portion shrinks until it fits the limit");
 }
@@ -161,14 +161,14 @@ async fn nests_are_read_for_the_new_rows_alone(mut db: Db) {
         numbers(3)
     ))
     .await;
-    // Too small for the whole nest.
-    db.site.limits.view_size = Size(1000);
+    // A limit too small for all rows of the nest.
+    db.env.limits.view_size = Size(1000);
     let settings =
         format!("{SETTINGS}[[nest]]\npath = 'N'\nquery = 'SELECT id + 0 AS parent, at FROM log'");
-    let (source, bookmark) = (&db.source(QUERY, &settings), &mut Bookmark::default());
-    poll(source, bookmark).await.unwrap();
+    let (source, checkpoint) = (&db.source(QUERY, &settings), &mut Bookmark::default());
+    poll(source, checkpoint).await.unwrap();
     db.run("INSERT INTO log VALUES (1000, 2000)").await;
-    let view = poll(source, bookmark).await.unwrap();
+    let view = poll(source, checkpoint).await.unwrap();
     assert_eq!(
         payloads(&view),
         [r#"<T Id="1000" At="2000"><N><at>2000</at></N></T>"#]
@@ -176,38 +176,38 @@ async fn nests_are_read_for_the_new_rows_alone(mut db: Db) {
 }
 
 #[tokio::test]
-async fn a_bookmark_outlasts_a_new_period_but_not_a_new_query() {
-    let mut db = Db::new(Engine::Sqlite).await;
+async fn a_checkpoint_survives_a_new_period_but_not_a_new_query() {
+    let mut db = Db::new(Dbms::Sqlite).await;
     db.run(&format!(
         "{LOG}; INSERT INTO log VALUES (1, 100), (2, 200), (3, 300)"
     ))
     .await;
-    let bookmark = &mut Bookmark::default();
-    poll(&db.source(QUERY, SETTINGS), bookmark).await.unwrap();
+    let checkpoint = &mut Bookmark::default();
+    poll(&db.source(QUERY, SETTINGS), checkpoint).await.unwrap();
     db.run("INSERT INTO log VALUES (4, 400)").await;
     assert_eq!(
-        news(
+        new_keys(
             &db.source(QUERY, &format!("{SETTINGS}every = '1h'")),
-            bookmark
+            checkpoint
         )
         .await,
         [4]
     );
 
     let other = db.source(&QUERY.replace("at AS", "id AS"), SETTINGS);
-    let view = poll(&other, bookmark).await.unwrap();
+    let view = poll(&other, checkpoint).await.unwrap();
     assert!(view.events.is_empty(), "old rows are no news");
     db.run("INSERT INTO log VALUES (5, 500)").await;
-    assert_eq!(news(&other, bookmark).await, [5]);
+    assert_eq!(new_keys(&other, checkpoint).await, [5]);
 }
 
 #[tokio::test]
 async fn each_row_comes_once_however_writes_and_polls_interleave() {
-    let mut db = Db::new(Engine::Sqlite).await;
+    let mut db = Db::new(Dbms::Sqlite).await;
     db.run(LOG).await;
-    db.site.limits.view_size = Size(400);
-    let (source, bookmark) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
-    poll(source, bookmark).await.unwrap();
+    db.env.limits.view_size = Size(400);
+    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
+    poll(source, checkpoint).await.unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let (mut unwritten, mut at, mut read) = (Vec::from_iter(0..300), 0, Vec::new());
     random.shuffle(&mut unwritten);
@@ -217,7 +217,7 @@ async fn each_row_comes_once_however_writes_and_polls_interleave() {
             db.run(&format!("INSERT INTO log VALUES ({id}, {at})"))
                 .await;
         }
-        let Some(view) = poll(source, bookmark).await else {
+        let Some(view) = poll(source, checkpoint).await else {
             continue;
         };
         read.extend(keys(&view).iter().map(|key| key.parse::<i64>().unwrap()));

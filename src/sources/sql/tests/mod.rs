@@ -1,67 +1,67 @@
 //! Tests against real databases. Those that hold for every engine are written once.
 
 mod cursor;
-mod engines;
+mod databases;
 mod rows;
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 
-use super::database::Engine;
-use crate::sources::testing::{Site, xml};
+use super::database::Dbms;
+use crate::sources::testing::{TestEnv, xml};
 use crate::sources::{Source, View};
 
-/// Makes a test for each engine from each `async fn(Db)`.
-macro_rules! on_each_engine {
+/// Generates one test for each database from each `async fn(Db)`.
+macro_rules! on_each_dbms {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            use super::super::{Db, Engine};
+            use super::super::{Db, Dbms};
 
             #[tokio::test]
             async fn sqlite() {
-                super::$test(Db::new(Engine::Sqlite).await).await;
+                super::$test(Db::new(Dbms::Sqlite).await).await;
             }
 
             #[tokio::test]
             #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
             async fn postgres() {
-                super::$test(Db::new(Engine::Postgres).await).await;
+                super::$test(Db::new(Dbms::Postgres).await).await;
             }
 
             #[tokio::test]
             #[ignore = "needs MariaDB: run under scripts/with-servers"]
             async fn mysql() {
-                super::$test(Db::new(Engine::MySql).await).await;
+                super::$test(Db::new(Dbms::MySql).await).await;
             }
         }
     )+};
 }
-use on_each_engine;
+use on_each_dbms;
 
 /// A new, empty database.
 struct Db {
-    engine: Engine,
+    dbms: Dbms,
     url: String,
-    site: Site,
+    env: TestEnv,
     connection: AnyConnection,
 }
 
 impl Db {
-    async fn new(engine: Engine) -> Self {
+    async fn new(dbms: Dbms) -> Self {
         sqlx::any::install_default_drivers();
-        let site = Site::new();
-        let url = match engine {
-            Engine::Sqlite => format!("sqlite:{}?mode=rwc", site.path("test.db").display()),
-            Engine::Postgres => create_on_server("PATHBELL_TEST_POSTGRES").await,
-            Engine::MySql => create_on_server("PATHBELL_TEST_MYSQL").await,
+        let env = TestEnv::new();
+        let url = match dbms {
+            Dbms::Sqlite => format!("sqlite:{}?mode=rwc", env.path("test.db").display()),
+            Dbms::Postgres => create_on_server("PATHBELL_TEST_POSTGRES").await,
+            Dbms::MySql => create_on_server("PATHBELL_TEST_MYSQL").await,
         };
         let connection = AnyConnection::connect(&url).await.unwrap();
         let mut db = Self {
-            engine,
+            dbms,
             url,
-            site,
+            env,
             connection,
         };
-        if engine == Engine::Sqlite {
+        if dbms == Dbms::Sqlite {
             db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
                 .await;
         }
@@ -88,15 +88,15 @@ impl Db {
     }
 
     fn source(&self, query: &str, keys: &str) -> Source {
-        self.site.source(&self.table(query, keys))
+        self.env.source(&self.table(query, keys))
     }
 
     async fn view(&self, query: &str, keys: &str) -> View {
-        self.site.view(&self.table(query, keys)).await
+        self.env.view(&self.table(query, keys)).await
     }
 
     async fn failure(&self, query: &str, keys: &str) -> String {
-        self.site.failure(&self.table(query, keys)).await
+        self.env.failure(&self.table(query, keys)).await
     }
 
     /// The XML of the query's rows.
@@ -128,17 +128,17 @@ fn payloads(view: &View) -> Vec<&str> {
         .collect()
 }
 
-/// A query for a column `n` of 0 up to 10 to the power of `digits`, in any engine.
+/// A portable subquery whose column `n` counts from 0 to just below 10 to the power of `digits`.
 fn numbers(digits: u32) -> String {
     let ten = (0..10)
         .map(|digit| format!("SELECT {digit} AS d"))
         .collect::<Vec<_>>()
         .join(" UNION ALL ");
     let sum: Vec<_> = (0..digits)
-        .map(|place| format!("p{place}.d * {}", 10_i64.pow(place)))
+        .map(|digit| format!("p{digit}.d * {}", 10_i64.pow(digit)))
         .collect();
     let tables: Vec<_> = (0..digits)
-        .map(|place| format!("({ten}) AS p{place}"))
+        .map(|digit| format!("({ten}) AS p{digit}"))
         .collect();
     format!(
         "(SELECT {} AS n FROM {}) AS numbers",

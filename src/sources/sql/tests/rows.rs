@@ -1,11 +1,11 @@
 //! How rows become events, and how a poll fails.
 
-use super::{Db, Engine, numbers, on_each_engine, payloads};
+use super::{Db, Dbms, numbers, on_each_dbms, payloads};
 use crate::model::Size;
 use crate::sources::Bookmark;
 use crate::sources::testing::{keys, xml};
 
-on_each_engine!(
+on_each_dbms!(
     nests_add_to_the_row_with_their_parents_key,
     column_names_are_paths,
     a_view_is_read_by_its_exact_name,
@@ -84,7 +84,7 @@ async fn column_names_are_paths(db: Db) {
         // A JSON string is a TOML string too, and can hold a control character.
         let query = serde_json::to_string(&format!("SELECT {columns}")).unwrap();
         let view = db
-            .site
+            .env
             .view(&format!(
                 "kind = 'sql'\nurl = '{}'\nkey = '1'\nquery = {query}",
                 db.url
@@ -102,10 +102,10 @@ async fn column_names_are_paths(db: Db) {
 }
 
 async fn a_view_is_read_by_its_exact_name(mut db: Db) {
-    let (quoted, schema) = match db.engine {
-        Engine::Sqlite => (r#""Odd ""`name""#, "main"),
-        Engine::Postgres => (r#""Odd ""`name""#, "public"),
-        Engine::MySql => (r#"`Odd "``name`"#, db.url.rsplit('/').next().unwrap()),
+    let (quoted, schema) = match db.dbms {
+        Dbms::Sqlite => (r#""Odd ""`name""#, "main"),
+        Dbms::Postgres => (r#""Odd ""`name""#, "public"),
+        Dbms::MySql => (r#"`Odd "``name`"#, db.url.rsplit('/').next().unwrap()),
     };
     let table = format!(
         "kind = 'sql'\nurl = '{}'\nkey = 'a'\nview = '{schema}.Odd \"`name'",
@@ -113,12 +113,12 @@ async fn a_view_is_read_by_its_exact_name(mut db: Db) {
     );
     db.run(&format!("CREATE VIEW {quoted} AS SELECT 7 AS a"))
         .await;
-    assert_eq!(keys(&db.site.view(&table).await), ["7"]);
+    assert_eq!(keys(&db.env.view(&table).await), ["7"]);
 }
 
 async fn a_failing_query_is_named(db: Db) {
     let nest = |query: &str| format!("key = 'a'\n[[nest]]\npath = 'N'\nquery = '{query}'");
-    for (query, settings, place, cause) in [
+    for (query, settings, prefix, cause) in [
         ("SELECT * FROM absent", "key = 'a'", "query: ", "absent"),
         (
             r#"SELECT 1 AS "@a", 2 AS "@a""#,
@@ -158,7 +158,10 @@ async fn a_failing_query_is_named(db: Db) {
         ),
     ] {
         let error = db.failure(query, settings).await;
-        assert!(error.starts_with(place) && error.contains(cause), "{error}");
+        assert!(
+            error.starts_with(prefix) && error.contains(cause),
+            "{error}"
+        );
     }
 }
 
@@ -171,7 +174,7 @@ async fn a_poll_cannot_write(mut db: Db) {
         "DROP TABLE kept",
         "SELECT 1 AS a; COMMIT; DELETE FROM kept",
     ] {
-        if let Ok(source) = db.site.try_source(&db.table(query, "key = 'a'")) {
+        if let Ok(source) = db.env.try_source(&db.table(query, "key = 'a'")) {
             source.poll(&Bookmark::default()).await.unwrap_err();
         }
     }
@@ -190,13 +193,13 @@ async fn the_timeout_ends_a_long_query(mut db: Db) {
         db.failure(endless, "key = '1'\ntimeout = '1s'").await,
         "the poll took longer than 1s (timeout)"
     );
-    let still_running = match db.engine {
-        // A checkpoint can't finish while a reader is at work.
-        Engine::Sqlite => "PRAGMA wal_checkpoint(TRUNCATE)",
-        Engine::Postgres => {
+    let still_running = match db.dbms {
+        // A WAL checkpoint can't finish while a query is running.
+        Dbms::Sqlite => "PRAGMA wal_checkpoint(TRUNCATE)",
+        Dbms::Postgres => {
             "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'SELECT sum%'"
         }
-        Engine::MySql => {
+        Dbms::MySql => {
             "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND info LIKE 'SELECT sum%'"
         }
     };
@@ -215,8 +218,9 @@ async fn rows_past_the_size_limit_are_refused(mut db: Db) {
         numbers(3)
     ))
     .await;
-    db.site.limits.view_size = Size(10_000);
-    // To read all of the first would take far longer than the timeout. The second grows only as XML.
+    db.env.limits.view_size = Size(10_000);
+    // Reading all of the first query would take far longer than the timeout. The second exceeds the
+    // limit only as XML.
     for query in [
         "SELECT NULL AS a FROM many a, many b, many c",
         "SELECT n AS a_long_name FROM many",

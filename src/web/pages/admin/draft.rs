@@ -1,93 +1,73 @@
-//! A source's table as the fields of a form, and back.
+//! Converts between a source's configuration and the fields of the editor's form.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::sources::{Kind, SourceConfig};
 use crate::web::problem::Problem;
-use crate::web::saved_sources::{read_table, written};
+use crate::web::saved_sources::read_table;
 
-/// The fields that are keys of the table, by the same names.
-const TEXTS: [&str; 29] = [
-    "name",
-    "kind",
-    "type",
-    "preset",
-    "mode",
-    "stale_after",
-    "blind_after",
-    "filter",
-    "split",
-    "key",
-    "rename",
-    "time",
-    "time_format",
-    "namespace",
-    "url",
-    "every",
-    "timeout",
-    "query",
-    "view",
-    "cursor",
-    "next",
-    "ca_file",
-    "cert_file",
-    "key_file",
-    "expire",
-    "token",
-    "stream",
-    "start",
-    "credentials_file",
-];
-/// Those that are typed as JSON.
-const LITERALS: [&str; 8] = [
-    "gone_after",
-    "cursor_overlap",
-    "allow_empty",
-    "sampling_rate",
-    "budget",
-    "expect_things",
-    "declares",
-    "mappings",
-];
+/// The keys that have their own controls, instead of one text field.
+const LISTS: [&str; 4] = ["subjects", "headers", "fields", "nest"];
 
-/// The rows of `headers`, `fields` and `nest` repeat the names of their fields.
+/// The keys with one text field each, and whether that field holds JSON instead of a string.
+fn plain_keys() -> impl Iterator<Item = (&'static str, bool)> {
+    let keys = SourceConfig::all_keys().iter();
+    keys.filter(|(key, _)| !LISTS.contains(&key.as_str()))
+        .map(|(key, schema)| {
+            // `sampling_rate` refers to a named schema, so it has no type of its own here.
+            let is_json = key == "sampling_rate"
+                || json!(schema)["type"][0]
+                    .as_str()
+                    .is_some_and(|name| name != "string");
+            (key.as_str(), is_json)
+        })
+}
+
+/// The form's fields, in order. Each row of `headers`, `fields` and `nest` repeats the same field
+/// names.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Draft(Vec<(String, String)>);
 
-/// A header, a field or a nest.
+/// One row of `headers`, `fields` or `nest`.
 #[derive(Default)]
-pub(super) struct Row<'a> {
+pub(super) struct FormRow<'a> {
     pub name: &'a str,
     pub value: &'a str,
-    /// A nest's, in place of its query.
+    /// For a nest: the view to read, instead of the query in `value`.
     pub view: &'a str,
 }
 
 impl Draft {
     pub fn of(config: &SourceConfig) -> Self {
         let mut draft = Self::default();
-        let table = written(&config.without_secrets());
-        for key in TEXTS {
-            draft.add(key, table[key].as_str().unwrap_or_default());
+        let table = json!(config.without_secrets());
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let items = |key: &str| table[key].as_array().into_iter().flatten();
+        let entries = |key: &str| table[key].as_object().into_iter().flatten();
+        for (key, _) in plain_keys() {
+            match &table[key] {
+                Value::Null => {}
+                Value::String(text) => draft.add(key, text),
+                other => draft.add(key, &other.to_string()),
+            }
         }
-        for key in LITERALS.into_iter().filter(|key| !table[key].is_null()) {
-            draft.add(key, &table[key].to_string());
-        }
-        let subjects = config.subjects.as_deref().unwrap_or_default();
-        draft.add("subjects", &subjects.join("\n"));
-        for name in config.headers.iter().flat_map(|headers| headers.keys()) {
+        draft.add(
+            "subjects",
+            &Vec::from_iter(items("subjects").map(text)).join("\n"),
+        );
+        for (name, _) in entries("headers") {
             draft.add("headers.name", name);
         }
-        for (name, xpath) in config.fields.iter().flatten() {
+        for (name, xpath) in entries("fields") {
             draft.add("fields.name", name);
-            draft.add("fields.value", xpath);
+            draft.add("fields.value", &text(xpath));
         }
-        for nest in config.nest.iter().flatten() {
-            draft.add("nest.name", &nest.path);
-            draft.add("nest.value", nest.query.as_deref().unwrap_or_default());
-            draft.add("nest.view", nest.view.as_deref().unwrap_or_default());
+        for nest in items("nest") {
+            draft.add("nest.name", &text(&nest["path"]));
+            draft.add("nest.value", &text(&nest["query"]));
+            draft.add("nest.view", &text(&nest["view"]));
         }
         draft
     }
@@ -105,33 +85,28 @@ impl Draft {
         self.get("kind").parse().unwrap_or(Kind::Sql)
     }
 
-    /// Without those that are blank.
-    pub fn rows(&self, sort: &str) -> Vec<Row<'_>> {
+    /// The rows of `list` that are not blank.
+    pub fn rows(&self, list: &str) -> Vec<FormRow<'_>> {
         let [names, mut values, mut views] = ["name", "value", "view"].map(|part| {
-            self.all(&format!("{sort}.{part}"))
+            self.all(&format!("{list}.{part}"))
                 .collect::<Vec<_>>()
                 .into_iter()
         });
-        let row = |name| Row {
+        let row = |name| FormRow {
             name,
             value: values.next().unwrap_or_default(),
             view: views.next().unwrap_or_default(),
         };
-        let is_filled = |row: &Row| [row.name, row.value, row.view] != [""; 3];
+        let is_filled = |row: &FormRow| [row.name, row.value, row.view] != [""; 3];
         names.map(row).filter(is_filled).collect()
     }
 
     pub fn config(&self) -> Result<SourceConfig, Problem> {
         let mut table = Map::new();
-        for key in TEXTS {
-            table.insert(key.to_owned(), filled(self.get(key)));
-        }
-        for key in LITERALS {
+        for (key, is_json) in plain_keys() {
             let text = self.get(key);
-            table.insert(
-                key.to_owned(),
-                text.parse().unwrap_or_else(|_| filled(text)),
-            );
+            let parsed = text.parse().ok().filter(|_| is_json);
+            table.insert(key.to_owned(), parsed.unwrap_or_else(|| filled(text)));
         }
         table.insert("name".to_owned(), self.get("name").into());
         let subjects: Vec<&str> = (self.get("subjects").split([',', ' ', '\t', '\r', '\n']))
@@ -139,35 +114,36 @@ impl Draft {
             .collect();
         table.extend((!subjects.is_empty()).then(|| ("subjects".to_owned(), subjects.into())));
         if !self.get("view").is_empty() {
-            // The page hides the query then.
+            // The page hides the query while a view is chosen.
             table.remove("query");
         }
-        for sort in ["headers", "fields"] {
+        for list in ["headers", "fields"] {
             let mut entries = Map::new();
-            for Row { name, value, .. } in self.rows(sort) {
+            for FormRow { name, value, .. } in self.rows(list) {
                 if entries.insert(name.to_owned(), value.into()).is_some() {
-                    return Err(Problem::invalid(format!("{sort}: two have the same name")));
+                    return Err(Problem::invalid(format!("{list}: two have the same name")));
                 }
             }
-            table.extend((!entries.is_empty()).then(|| (sort.to_owned(), entries.into())));
+            table.extend((!entries.is_empty()).then(|| (list.to_owned(), entries.into())));
         }
-        let nest = |row: &Row| json!({"path": row.name, "query": filled(row.value), "view": filled(row.view)});
+        let nest = |row: &FormRow| json!({"path": row.name, "query": filled(row.value), "view": filled(row.view)});
         let nests: Vec<Value> = self.rows("nest").iter().map(nest).collect();
         table.extend((!nests.is_empty()).then(|| ("nest".to_owned(), nests.into())));
         self.with_password(read_table(table)?)
     }
 
-    /// Only what it takes to connect, whatever state the other fields are in.
+    /// A configuration with only the URL and password, which works even if other fields are
+    /// invalid.
     pub fn connection(&self) -> Result<SourceConfig, Problem> {
         self.with_password(self.address()?)
     }
 
-    /// Makes it fit to be shown again.
+    /// Removes the secrets, so that the form can be rendered again.
     pub fn without_secrets(mut self) -> Self {
         let url = self
             .address()
             .ok()
-            .and_then(|config| config.without_secrets().url);
+            .and_then(|config| config.without_secrets().text("url").map(str::to_owned));
         self.set("url", &url.unwrap_or_default());
         self.0.retain(|(name, value)| match name.as_str() {
             "token" => value == "***",
@@ -190,15 +166,13 @@ impl Draft {
     }
 
     fn with_password(&self, mut config: SourceConfig) -> Result<SourceConfig, Problem> {
-        // As it was typed, spaces and all.
+        // Not trimmed: a password may start or end with a space.
         let typed = self
             .0
             .iter()
             .find(|(name, value)| name == "password" && !value.is_empty());
-        match typed {
-            Some((_, token)) if config.kind == Kind::Broker => config.token = Some(token.clone()),
-            Some((_, password)) => config.set_password(password)?,
-            None => {}
+        if let Some((_, password)) = typed {
+            config.set_password(password)?;
         }
         Ok(config)
     }
@@ -213,7 +187,8 @@ impl Draft {
     }
 }
 
-/// Browsers end a text area's lines with CRLF, which must not count as a change of the query.
+/// Null for a blank field. Browsers send a text area with CRLF, which must not count as a changed
+/// query.
 fn filled(text: &str) -> Value {
     match text {
         "" => Value::Null,
@@ -237,7 +212,7 @@ mod tests {
             "headers": {"A": ""}, "fields": {"B": "1", "C": "2"},
             "nest": [{"path": "P", "view": "v"}, {"path": "Q", "query": "SELECT\n1"}],
         });
-        for key in TEXTS {
+        for (key, _) in plain_keys() {
             table
                 .as_object_mut()
                 .unwrap()
@@ -247,11 +222,10 @@ mod tests {
         let config: SourceConfig = serde_json::from_value(table).unwrap();
         assert_eq!(json!(Draft::of(&config).config().unwrap()), json!(config));
         let all = json!(config);
-        let unset = all
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(_, value)| value.is_null());
-        assert_eq!(unset.map(|(key, _)| key).collect::<Vec<_>>(), ["view"]);
+        let keys = SourceConfig::all_keys().iter().map(|(key, _)| key);
+        assert_eq!(
+            Vec::from_iter(keys.filter(|key| all[key].is_null())),
+            ["view"]
+        );
     }
 }

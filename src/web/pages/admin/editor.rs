@@ -6,14 +6,14 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
-use super::draft::{Draft, Row};
-use super::{SOURCES, is_from_htmx, kind_label, page_of};
+use super::draft::{Draft, FormRow};
+use super::{SOURCES, is_from_htmx, page_of};
 use crate::sources::{Kind, Table};
 use crate::web::pages::{Admin, Rendered, Shell, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
-const KINDS: [Kind; 6] = [
+const FIRST_TABS: [Kind; 6] = [
     Kind::Sql,
     Kind::Http,
     Kind::File,
@@ -31,13 +31,23 @@ const PRESETS: [(&str, &str); 7] = [
     ("osg-downtimes", "OSG downtimes"),
 ];
 
+/// The kinds that the editor offers for a new source.
+fn tabs() -> Vec<Kind> {
+    let is_further = |kind: &&Kind| !FIRST_TABS.contains(kind) && **kind != Kind::Broker;
+    FIRST_TABS
+        .iter()
+        .chain(Kind::ALL.iter().filter(is_further))
+        .copied()
+        .collect()
+}
+
 #[derive(Template)]
 #[template(path = "admin/editor.html")]
 struct Editor {
     shell: Shell,
     draft: Draft,
     kind: Kind,
-    /// The name of the saved source; empty for a new one.
+    /// The name of the saved source that is being edited. Empty for a new source.
     edits: String,
     is_running: bool,
     /// Why the saved source could not start.
@@ -64,6 +74,10 @@ impl Editor {
         }
     }
 
+    fn is(&self, kind: &str) -> bool {
+        self.kind.into_str() == kind
+    }
+
     fn action(&self) -> String {
         match self.edits.as_str() {
             "" => format!("{SOURCES}/-/new"),
@@ -80,17 +94,17 @@ impl Editor {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Choice {
+pub(super) struct NewSourceQuery {
     kind: Option<String>,
 }
 
 pub(super) async fn new(
     State(app): Shared,
     Admin(admin): Admin,
-    Query(choice): Query<Choice>,
+    Query(query): Query<NewSourceQuery>,
 ) -> Rendered {
     let mut draft = Draft::default();
-    draft.set("kind", &choice.kind.unwrap_or_default());
+    draft.set("kind", &query.kind.unwrap_or_default());
     render(&Editor::new(&app, admin.shell, draft, String::new()))
 }
 
@@ -105,7 +119,7 @@ pub(super) async fn edit(
         .map(|config| Draft::of(&config))
         .unwrap_or_default();
     draft.set("name", &name);
-    let stopped = app.revive(&saved).err();
+    let stopped = app.build_saved(&saved).err();
     render(&Editor {
         stopped,
         ..Editor::new(&app, admin.shell, draft, name)
@@ -137,11 +151,11 @@ pub(super) async fn change(
     source = r#"<p class="note bad" role="alert">{{ detail }}</p>"#,
     ext = "html"
 )]
-struct Refused {
+struct SaveError {
     detail: String,
 }
 
-/// With htmx a refusal leaves the form as it is, and so keeps the secrets typed into it.
+/// With htmx, an error does not re-render the form, so the secrets typed into it are kept.
 async fn save(
     State(app): Shared,
     Admin(admin): Admin,
@@ -164,7 +178,7 @@ async fn save(
         return Ok(response);
     };
     if is_from_htmx(headers) {
-        return render(&Refused { detail });
+        return render(&SaveError { detail });
     }
     let editor = Editor::new(
         &app,
@@ -188,16 +202,16 @@ pub(super) async fn delete(State(app): Shared, _: Admin, Path(name): Path<String
 #[derive(Template)]
 #[template(path = "admin/row.html")]
 struct BlankRow {
-    sort: String,
-    row: Row<'static>,
+    list: String,
+    row: FormRow<'static>,
 }
 
-pub(super) async fn blank_row(_: Admin, Path(sort): Path<String>) -> Rendered {
-    if !["headers", "fields", "nest"].contains(&sort.as_str()) {
+pub(super) async fn blank_row(_: Admin, Path(list): Path<String>) -> Rendered {
+    if !["headers", "fields", "nest"].contains(&list.as_str()) {
         return Err(Problem::not_found("page").into());
     }
     render(&BlankRow {
-        sort,
-        row: Row::default(),
+        list,
+        row: FormRow::default(),
     })
 }

@@ -1,4 +1,4 @@
-//! How the sources are, and what an admin can do with one that runs.
+//! The list of sources with their health, each source's page, and its actions.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,101 +7,99 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{is_from_htmx, kind_label, page_of};
+use super::{is_from_htmx, page_of};
 use crate::model::wording::{counted, grouped};
 use crate::model::{Span, Time};
 use crate::sources::Kind;
 use crate::store::{Purpose, Token, User};
 use crate::web::pages::{Admin, Rendered, Shell, Visitor, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::saved_sources::{FilterFigures, Overview, SourceStatus, written};
+use crate::web::saved_sources::{FilterStats, SourceOverview, SourceStatus};
 use crate::web::{App, Shared};
 
-/// How long "poll now" waits for the outcome, before it leaves that to the page's updates.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long "Poll now" waits for the result. After that, the page's periodic refresh shows it.
+const POLL_WAIT: Duration = Duration::from_secs(3);
 
-impl SourceStatus {
-    fn tone(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Waiting => "info",
-            Self::Silent => "warn",
-            Self::Failing | Self::Stopped => "bad",
-        }
+fn tone(source: &SourceOverview) -> &'static str {
+    match source.status {
+        SourceStatus::Ok => "ok",
+        SourceStatus::Waiting => "info",
+        SourceStatus::Silent => "warn",
+        SourceStatus::Failing | SourceStatus::Stopped => "bad",
     }
 }
 
-impl Overview {
-    /// A stopped source may share its name with a configured one, whose page that is.
-    fn page(&self) -> String {
-        match self.status {
-            SourceStatus::Stopped => format!("{}/edit", page_of(&self.name)),
-            _ => page_of(&self.name),
+/// A stopped source links to its editor, since a configured source may have taken its name.
+fn page(source: &SourceOverview) -> String {
+    match source.status {
+        SourceStatus::Stopped => format!("{}/edit", page_of(&source.name)),
+        _ => page_of(&source.name),
+    }
+}
+
+fn kind_label(source: &SourceOverview) -> &'static str {
+    (source.settings.as_ref()).map_or("", |settings| settings.kind.label())
+}
+
+fn takes_pushes(source: &SourceOverview) -> bool {
+    (source.settings.as_ref()).is_some_and(|settings| settings.kind == Kind::Push)
+}
+
+/// Whether messages were dead-lettered or lost in the last day.
+fn has_recent_losses(source: &SourceOverview) -> bool {
+    let losses = source.subjects.iter().filter_map(|subject| subject.loss_at);
+    let set_aside = source.set_aside.iter().map(|message| message.published_at);
+    losses.chain(set_aside).max() > Some(Time::now() - Span::days(1))
+}
+
+fn backlog(source: &SourceOverview) -> i64 {
+    source.subjects.iter().map(|subject| subject.backlog).sum()
+}
+
+/// The source's settings as rows, without those that the page shows elsewhere.
+fn settings_rows(source: &SourceOverview) -> Vec<(String, String)> {
+    fn flatten(key: String, value: &Value, lines: &mut Vec<(String, String)>) {
+        match value {
+            Value::String(text) => lines.push((key, text.trim().to_owned())),
+            Value::Object(entries) => (entries.iter())
+                .for_each(|(name, value)| flatten(format!("{key} {name}"), value, lines)),
+            Value::Array(items) => (items.iter().zip(1..))
+                .for_each(|(item, number)| flatten(format!("{key} {number}"), item, lines)),
+            literal => lines.push((key, literal.to_string())),
         }
     }
-
-    fn kind_label(&self) -> &'static str {
-        (self.settings.as_ref()).map_or("", |settings| kind_label(&settings.kind))
+    let mut lines = Vec::new();
+    if let Some(settings) = &source.settings {
+        flatten(String::new(), &json!(settings), &mut lines);
     }
-
-    fn takes_pushes(&self) -> bool {
-        (self.settings.as_ref()).is_some_and(|settings| settings.kind == Kind::Push)
-    }
-
-    /// Whether messages were set aside or lost within the last day, which the list points out.
-    fn has_lately_missed_messages(&self) -> bool {
-        let losses = self.subjects.iter().filter_map(|subject| subject.loss_at);
-        let set_aside = self.set_aside.iter().map(|message| message.published_at);
-        losses.chain(set_aside).max() > Some(Time::now() - Span::days(1))
-    }
-
-    fn backlog(&self) -> i64 {
-        self.subjects.iter().map(|subject| subject.backlog).sum()
-    }
-
-    /// Its keys and their values, but for those that the page tells anyway.
-    fn table(&self) -> Vec<(String, String)> {
-        fn flatten(key: String, value: &Value, lines: &mut Vec<(String, String)>) {
-            match value {
-                Value::String(text) => lines.push((key, text.trim().to_owned())),
-                Value::Object(entries) => (entries.iter())
-                    .for_each(|(name, value)| flatten(format!("{key} {name}"), value, lines)),
-                Value::Array(items) => (items.iter().zip(1..))
-                    .for_each(|(item, number)| flatten(format!("{key} {number}"), item, lines)),
-                literal => lines.push((key, literal.to_string())),
-            }
-        }
-        let mut lines = Vec::new();
-        if let Some(settings) = &self.settings {
-            flatten(String::new(), &written(settings), &mut lines);
-        }
-        let told = ["name", "kind", "type", "subjects"];
-        lines.retain(|(key, _)| !told.contains(&key.split_whitespace().next().unwrap_or_default()));
-        let place = |key: &str| {
-            ["url", "preset", "view", "query", "split", "key"]
-                .iter()
-                .position(|first| *first == key)
-        };
-        lines.sort_by_key(|(key, _)| place(key.trim()).unwrap_or(usize::MAX));
-        lines
-    }
+    let shown_elsewhere = ["name", "kind", "type", "subjects"];
+    lines.retain(|(key, _)| {
+        !shown_elsewhere.contains(&key.split_whitespace().next().unwrap_or_default())
+    });
+    let rank = |key: &str| {
+        ["url", "preset", "view", "query", "split", "key"]
+            .iter()
+            .position(|first| *first == key)
+    };
+    lines.sort_by_key(|(key, _)| rank(key.trim()).unwrap_or(usize::MAX));
+    lines
 }
 
 #[derive(Template)]
 #[template(path = "admin/sources.html")]
 struct SourcesPage {
     shell: Shell,
-    sources: Vec<Overview>,
-    /// Left out when the page updates its table.
-    filter: Option<FilterFigures>,
+    sources: Vec<SourceOverview>,
+    /// `None` when htmx refreshes only the table.
+    filter: Option<FilterStats>,
 }
 
 pub(super) async fn list(State(app): Shared, Admin(admin): Admin, headers: HeaderMap) -> Rendered {
     let filter = match is_from_htmx(&headers) {
         true => None,
-        false => Some(app.filter_figures().await?),
+        false => Some(app.filter_stats().await?),
     };
     render(&SourcesPage {
         shell: admin.shell,
@@ -114,9 +112,9 @@ pub(super) async fn list(State(app): Shared, Admin(admin): Admin, headers: Heade
 #[template(path = "admin/source.html")]
 struct SourcePage {
     shell: Shell,
-    source: Overview,
+    source: SourceOverview,
     push_url: String,
-    /// Each with its ID as shown.
+    /// The push tokens, each with its public ID.
     tokens: Vec<(String, Token)>,
     new_token: Option<String>,
 }
@@ -142,7 +140,7 @@ async fn source_page(
 ) -> Rendered {
     let source = app.overview(name).await?;
     if source.status == SourceStatus::Stopped {
-        return Ok(Redirect::to(&source.page()).into_response());
+        return Ok(Redirect::to(&page(&source)).into_response());
     }
     let path = page_of(name).replacen("/admin", "/api/v1", 1);
     render(&SourcePage {
@@ -175,7 +173,7 @@ pub(super) async fn poll(State(app): Shared, _: Admin, Path(name): Path<String>)
         }
         Ok::<_, Problem>(())
     };
-    let flash = match tokio::time::timeout(PATIENCE, outcome).await {
+    let flash = match tokio::time::timeout(POLL_WAIT, outcome).await {
         Ok(done) => done.map(|()| "Polled just now.")?,
         Err(_) => "The poll is under way. This page will show how it went.",
     };

@@ -1,15 +1,15 @@
-//! The admins' pages of sources. No source can be named `-`, so paths with it are free for others.
+//! The admin pages for sources. No source can be named `-`, so that path segment is free for other
+//! routes.
 
 mod draft;
 mod editor;
 mod health;
-mod trial;
+mod preview;
 
 use axum::http::HeaderMap;
 use axum::routing::{get, post};
 
 use super::Routes;
-use crate::sources::Kind;
 
 const SOURCES: &str = "/admin/sources";
 
@@ -18,7 +18,7 @@ pub(super) fn routes() -> Routes {
         .route(SOURCES, get(health::list))
         .route("/admin/sources/-/new", get(editor::new).post(editor::add))
         .route("/admin/sources/-/rows/{sort}", get(editor::blank_row))
-        .route("/admin/sources/-/try", post(trial::run))
+        .route("/admin/sources/-/try", post(preview::run))
         .route("/admin/sources/{name}", get(health::show))
         .route(
             "/admin/sources/{name}/edit",
@@ -40,16 +40,4 @@ fn page_of(name: &str) -> String {
 
 fn is_from_htmx(headers: &HeaderMap) -> bool {
     headers.contains_key("hx-request")
-}
-
-fn kind_label(kind: &Kind) -> &'static str {
-    match kind {
-        Kind::Sql => "Database",
-        Kind::Http => "Web feed",
-        Kind::File => "Files",
-        Kind::Tcp => "TCP",
-        Kind::Push => "Push",
-        Kind::Nats => "NATS",
-        Kind::Broker => "Another Pathbell",
-    }
 }

@@ -1,4 +1,4 @@
-//! Trying the editor's form: the database's tables, and the preview.
+//! The editor's preview, and its list of a database's tables.
 
 use askama::Template;
 use axum::Form;
@@ -7,21 +7,21 @@ use quick_xml::events::Event;
 
 use super::draft::Draft;
 use crate::model::wording::counted;
-use crate::sources::{Kind, Preview, Table};
+use crate::sources::{Kind, SourcePreview, Table};
 use crate::web::Shared;
 use crate::web::pages::{Admin, Rendered, render};
 
-/// Of an event, in characters.
+/// How much of an event is shown, in characters.
 const MAX_SHOWN: usize = 4000;
 
 #[derive(Template)]
-#[template(path = "admin/trial.html")]
-struct Trial {
+#[template(path = "admin/preview.html")]
+struct PreviewPanel {
     draft: Draft,
-    /// The fields that a suggestion has filled.
+    /// The fields that were just set by clicking a suggestion.
     filled: Vec<&'static str>,
     tables: Option<Result<Vec<Table>, String>>,
-    preview: Option<Result<Preview, String>>,
+    preview: Option<Result<SourcePreview, String>>,
 }
 
 pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draft>) -> Rendered {
@@ -41,14 +41,14 @@ pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draf
         tables = Some(listed.map_err(|problem| problem.detail));
     }
     if has_rows && !matches!(tables, Some(Err(_))) {
-        let tried = async {
+        let result = async {
             app.preview_source(draft.config()?, edits, draft.get("sample"))
                 .await
         }
         .await;
-        preview = Some(tried.map_err(|problem| problem.detail));
+        preview = Some(result.map_err(|problem| problem.detail));
     }
-    render(&Trial {
+    render(&PreviewPanel {
         draft,
         filled,
         tables,
@@ -56,7 +56,7 @@ pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draf
     })
 }
 
-/// The start of an event, with one element a line.
+/// Pretty-prints an event, truncated to [`MAX_SHOWN`].
 fn indented(xml: &str) -> String {
     let mut reader = quick_xml::Reader::from_str(xml);
     let mut writer = quick_xml::Writer::new_with_indent(Vec::new(), ' ', 2);

@@ -1,7 +1,7 @@
-//! Ready-made settings for well-known formats.
+//! Default settings for well-known formats.
 //!
-//! Their expressions use no prefixes, so each fits every version of its format and no binding of
-//! the service can change them.
+//! Their expressions use no prefixes, so they fit every version of a format, and `[namespaces]`
+//! can't change their meaning.
 
 #[cfg(test)]
 mod tests;
@@ -10,11 +10,15 @@ use std::collections::BTreeMap;
 
 use crate::model::{Mode, Namespaces, Span};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema
+)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum PresetName {
     Atom,
     Rss,
@@ -24,7 +28,7 @@ pub(crate) enum PresetName {
     OsgDowntimes,
 }
 
-/// What a source has for each key that it does not set itself.
+/// The defaults for keys that a source does not set.
 pub(super) struct Preset {
     pub event_type: Option<&'static str>,
     pub mode: Mode,
@@ -33,7 +37,7 @@ pub(super) struct Preset {
     pub split: &'static str,
     pub empty_view: Option<&'static str>,
     pub key: Option<&'static str>,
-    /// For a payload without `key`. It is unique within one source only.
+    /// The fallback for a payload without `key`. It is unique only within one source.
     pub local_key: Option<&'static str>,
     pub time: Option<&'static str>,
     pub fields: &'static [(&'static str, &'static str)],
@@ -54,8 +58,8 @@ impl Preset {
     }
 }
 
-/// The usual prefixes of the presets' formats. They are always bound, so that no subscription
-/// breaks when a source is deleted.
+/// The usual prefixes of the presets' formats. They are always bound, so that deleting a source
+/// breaks no subscription.
 pub(crate) fn preset_prefixes() -> Namespaces {
     owned(&[
         ("atom", "http://www.w3.org/2005/Atom"),
@@ -86,14 +90,14 @@ const PLAIN: Preset = Preset {
     next: None,
 };
 
-/// Someone else's server, which often has nothing to tell.
+/// The base for public feeds, which are polled less often and may be empty.
 const FEED: Preset = Preset {
     allow_empty: true,
     every: Span::minutes(5),
     ..PLAIN
 };
 
-// Extensions have their own `id`, `link` and `title`, hence the tests of the namespace.
+// Extensions have their own `id`, `link` and `title` elements, hence the namespace tests.
 const ATOM: Preset = Preset {
     event_type: Some("Entry"),
     mode: Mode::Stream,
@@ -107,7 +111,7 @@ const ATOM: Preset = Preset {
     ..FEED
 };
 
-// `guid` is optional, and where it is no URI it is often a number that other feeds use too. All
+// `guid` is optional, and if it is not a URI, it is often a number that other feeds use too. All
 // items may share one `link`.
 const RSS: Preset = Preset {
     event_type: Some("Item"),
@@ -127,7 +131,7 @@ const RSS: Preset = Preset {
     ..FEED
 };
 
-// The key is the form in which CAP's `references` names an alert.
+// The key has the form in which CAP's `references` names an alert.
 const CAP: Preset = Preset {
     event_type: Some("Alert"),
     mode: Mode::Stream,
@@ -142,7 +146,7 @@ const CAP: Preset = Preset {
     ..FEED
 };
 
-// Clusters on private networks reuse host names.
+// The key includes the cluster, since clusters on private networks reuse host names.
 const GANGLIA: Preset = Preset {
     event_type: Some("Host"),
     split: "//CLUSTER/HOST",
@@ -153,8 +157,8 @@ const GANGLIA: Preset = Preset {
     ..PLAIN
 };
 
-// One downtime is listed once for each service that it affects. Even the last page links to a next.
-// Each of GOCDB's other methods answers with `results` too.
+// A downtime is listed once for each affected service. Even the last page has a `next` link.
+// GOCDB's other methods also answer with `results`, hence the strict `empty_view`.
 const GOCDB_DOWNTIMES: Preset = Preset {
     event_type: Some("Downtime"),
     split: "/results/DOWNTIME",
@@ -165,7 +169,7 @@ const GOCDB_DOWNTIMES: Preset = Preset {
     ..FEED
 };
 
-// Either time may read "Not Available".
+// Either time may be the text "Not Available".
 const OSG_DOWNTIMES: Preset = Preset {
     event_type: Some("Downtime"),
     split: "/Downtimes/*/Downtime",

@@ -1,4 +1,4 @@
-//! The walk over a view's payloads.
+//! Selects the payloads of a view's documents, and evaluates their keys, times and fields.
 
 use std::sync::Arc;
 
@@ -6,61 +6,66 @@ use roxmltree::{Document, Node};
 use tokio_util::sync::CancellationToken;
 
 use super::envelopes::{Envelopes, Payload};
-use super::{Compiled, Cutter, View, whole_document};
+use super::expression::whole_document;
+use super::rules::CompiledRules;
 use crate::model::Time;
-use crate::sources::{Error, poll};
+use crate::sources::fingerprint::fingerprint;
+use crate::sources::{Error, View};
 use crate::xml;
 use crate::xml::write::{self, Placement};
 use crate::xpath::{self, Environment};
 
-/// In bytes. PostgreSQL can't index a much longer one.
-pub(in crate::sources) const LONGEST_KEY: usize = 1024;
+/// In bytes. PostgreSQL can't index a much longer key.
+pub(in crate::sources) const MAX_KEY_BYTES: usize = 1024;
 
-/// A view in the making, from one document or several.
-pub(in crate::sources) struct Cutting {
-    cutter: Arc<Compiled>,
+/// Builds one view from one or more documents.
+pub(in crate::sources) struct ViewBuilder {
+    compiled: Arc<CompiledRules>,
     environment: Environment,
-    abandoned: CancellationToken,
+    cancelled: CancellationToken,
     envelopes: Envelopes,
-    /// Of the latest payload, from 1.
+    /// The number of payloads so far, and so the position of the current one.
     position: usize,
-    /// Scratch space for the latest payload's envelope attributes and its own XML.
+    /// Reused buffers for the current payload's envelope attributes and XML.
     attributes: String,
     content: String,
-    /// The first such text, and how many there were.
+    /// The first unreadable time, and how many there were.
     unreadable_times: Option<(String, usize)>,
-    /// The root of a document that held elements, yet no payload.
-    barren_root: Option<String>,
+    /// The root's name, if a document had elements but `split` selected none.
+    unmatched_root: Option<String>,
 }
 
-impl Cutting {
-    /// Fails from the moment that `abandoned` is cancelled.
-    pub fn new(cutter: &Cutter, now: Time, abandoned: CancellationToken) -> Self {
-        let cutter = cutter.0.clone();
+impl ViewBuilder {
+    /// The builder fails as soon as `cancelled` fires.
+    pub(super) fn new(
+        compiled: Arc<CompiledRules>,
+        now: Time,
+        cancelled: CancellationToken,
+    ) -> Self {
         Self {
             environment: Environment {
                 now,
-                steps: cutter.limits.steps,
+                steps: compiled.limits.steps,
             },
-            abandoned,
-            envelopes: Envelopes::new(&cutter.limits),
+            cancelled,
+            envelopes: Envelopes::new(&compiled.limits),
             position: 0,
             attributes: String::new(),
             content: String::new(),
             unreadable_times: None,
-            barren_root: None,
-            cutter,
+            unmatched_root: None,
+            compiled,
         }
     }
 
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let text = xml::read::decode(bytes)?;
-        self.add(&xml::read::parse(&text, &self.cutter.limits)?)
+        self.add(&xml::read::parse(&text, &self.compiled.limits)?)
     }
 
     pub fn add(&mut self, document: &Document) -> Result<(), Error> {
-        let cutter = self.cutter.clone();
-        let split = &cutter.split;
+        let compiled = self.compiled.clone();
+        let split = &compiled.split;
         let environment = whole_document(document, self.environment);
         let selected = split
             .xpath
@@ -83,29 +88,29 @@ impl Cutting {
     fn add_empty(&mut self, document: &Document) -> Result<(), Error> {
         let root = document.root_element();
         let name = root.tag_name().name();
-        if let Some(rule) = &self.cutter.empty_view {
-            let value = rule
+        if let Some(expression) = &self.compiled.empty_view {
+            let value = expression
                 .xpath
                 .evaluate(document.root(), self.environment)
-                .map_err(|_| rule.over_budget())?;
+                .map_err(|_| expression.over_budget())?;
             if !value.boolean() {
                 return Err(Error::new(format_args!(
                     "the document, <{name}>, is not of the preset's format"
                 )));
             }
         } else if root.first_element_child().is_some() {
-            self.barren_root = Some(name.to_owned());
+            self.unmatched_root = Some(name.to_owned());
         }
         Ok(())
     }
 
-    /// A payload's key by the rules' expressions: empty if they give none.
+    /// Evaluates the key expressions on a payload. The result is empty if none gives a key.
     pub fn key_of(&self, payload: Node) -> Result<String, Error> {
-        if self.abandoned.is_cancelled() {
+        if self.cancelled.is_cancelled() {
             return Err(Error::new("the poll was abandoned"));
         }
-        for rule in &self.cutter.keys {
-            let key = rule.string(payload, self.environment)?;
+        for expression in &self.compiled.keys {
+            let key = expression.string(payload, self.environment)?;
             if !key.is_empty() {
                 return Ok(key);
             }
@@ -117,20 +122,20 @@ impl Cutting {
         let name = payload.tag_name().name();
         self.position += 1;
         let key = self.key_of(payload)?;
-        if let Some(expression) = &self.cutter.rules.key
-            && !(1..=LONGEST_KEY).contains(&key.len())
+        if let Some(expression) = &self.compiled.rules.key
+            && !(1..=MAX_KEY_BYTES).contains(&key.len())
         {
             let fault = match key.is_empty() {
                 true => format!("an empty key ({expression}){}", fields_of(payload)),
-                false => format!("a key of more than {LONGEST_KEY} bytes ({expression})"),
+                false => format!("a key of more than {MAX_KEY_BYTES} bytes ({expression})"),
             };
             let reason = format!("payload {}, <{name}>, has {fault}", self.position);
-            self.envelopes.refuse_unnamed(reason);
+            self.envelopes.refuse_without_key(reason);
             return Ok(());
         }
         self.write_attributes(payload)?;
         let time = self.time_of(payload)?;
-        let rules = &self.cutter.rules;
+        let rules = &self.compiled.rules;
         let placement = Placement {
             rename: rules.rename.as_deref(),
             under_default_namespace: rules.namespace.is_some(),
@@ -139,7 +144,7 @@ impl Cutting {
         let depth = write::subtree(&mut self.content, payload, placement);
         let key = match rules.key {
             Some(_) => key,
-            None if rules.key_by_content => poll::fingerprint([&self.attributes, &self.content]),
+            None if rules.key_by_content => fingerprint([&self.attributes, &self.content]),
             None => self.position.to_string(),
         };
         self.envelopes.add(Payload {
@@ -158,27 +163,27 @@ impl Cutting {
 
     fn write_attributes(&mut self, payload: Node) -> Result<(), Error> {
         self.attributes.clear();
-        for (name, rule) in &self.cutter.fields {
-            let value = rule.string(payload, self.environment)?;
+        for (name, expression) in &self.compiled.fields {
+            let value = expression.string(payload, self.environment)?;
             if !value.is_empty() {
                 write::attribute(&mut self.attributes, name, &value);
             }
         }
-        if let Some(uri) = &self.cutter.rules.namespace {
+        if let Some(uri) = &self.compiled.rules.namespace {
             write::attribute(&mut self.attributes, "xmlns", uri);
         }
         Ok(())
     }
 
     fn time_of(&mut self, payload: Node) -> Result<Option<Time>, Error> {
-        let Some(rule) = &self.cutter.time else {
+        let Some(expression) = &self.compiled.time else {
             return Ok(None);
         };
-        let text = rule.string(payload, self.environment)?;
-        if text.is_empty() && self.cutter.rules.time_is_optional {
+        let text = expression.string(payload, self.environment)?;
+        if text.is_empty() && self.compiled.rules.time_is_optional {
             return Ok(None);
         }
-        let time = match &self.cutter.time_format {
+        let time = match &self.compiled.time_format {
             Some(format) => format.read(&text).ok(),
             None => xpath::read_time(&text),
         };
@@ -191,15 +196,15 @@ impl Cutting {
     }
 
     pub fn finish(self) -> View {
-        let mut view = self.envelopes.seal(self.environment.now);
+        let mut view = self.envelopes.finish(self.environment.now);
         if let Some((first, count)) = self.unreadable_times {
             let total = self.position;
             view.warnings.push(format!(
                 "time: unreadable in {count} of {total} payloads, and taken as now; the first is {first:?}"
             ));
         }
-        if let Some(root) = self.barren_root.filter(|_| self.position == 0) {
-            let split = &self.cutter.split.text;
+        if let Some(root) = self.unmatched_root.filter(|_| self.position == 0) {
+            let split = &self.compiled.split.text;
             view.warnings.push(format!(
                 "split: {split} selects nothing in the document, <{root}>"
             ));
@@ -208,17 +213,17 @@ impl Cutting {
     }
 }
 
-/// What a key could be made of, since an empty one is mostly a misspelt one.
+/// Lists a payload's fields for the message about an empty key, which is usually a typo.
 fn fields_of(payload: Node) -> String {
-    const MOST: usize = 8;
+    const MAX_FIELDS: usize = 8;
 
     let attributes = payload
         .attributes()
         .map(|attribute| format!("@{:.40}", attribute.name()));
     let elements = payload.children().filter(Node::is_element);
     let elements = elements.map(|element| format!("{:.40}", element.tag_name().name()));
-    let mut fields: Vec<String> = attributes.chain(elements).take(MOST + 1).collect();
-    if let Some(more) = fields.get_mut(MOST) {
+    let mut fields: Vec<String> = attributes.chain(elements).take(MAX_FIELDS + 1).collect();
+    if let Some(more) = fields.get_mut(MAX_FIELDS) {
         *more = "…".to_owned();
     }
     fields.dedup();

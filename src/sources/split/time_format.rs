@@ -1,10 +1,10 @@
-//! Times that are written as a source's `time_format` says.
+//! Parses times by a source's `time_format`.
 
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
-use super::Error;
 use crate::model::Time;
+use crate::sources::Error;
 
 /// A `strptime` pattern that is known to yield a time.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl TimeFormat {
         }
     }
 
-    /// A time without a zone is in UTC, and a date alone is its midnight.
+    /// A time without a zone is in UTC, and a date without a time means midnight.
     pub fn read(&self, text: &str) -> Result<Time, jiff::Error> {
         let parts = strtime::parse(&self.0, text)?;
         let timestamp = if parts.iana_time_zone().is_some() {

@@ -1,32 +1,33 @@
-//! Gathering a view's payloads into one envelope for each thing, within the limits.
+//! Groups a view's payloads into one envelope for each thing, and enforces the size limits.
 
 use std::hash::BuildHasher;
 
 use hashbrown::hash_table::{Entry, HashTable};
 
-use super::{Published, Refusal, View};
 use crate::model::{Limits, Time};
 use crate::sources::Error;
+use crate::sources::view::{Published, Refusal, View};
 use crate::xml::Event;
 
-/// Namespaces, fields and nested payloads are copied into each event, so a small view could
-/// otherwise fill the memory.
+/// How much larger than `limits.view_size` a view's events may be in total. Namespaces, fields and
+/// nested payloads are copied into each event, so a small view could otherwise fill the memory.
 const MAX_GROWTH: usize = 4;
 
 pub(super) struct Payload<'a> {
     pub event_type: &'a str,
     pub key: String,
-    /// The envelope's, beyond Type and Key. A thing's first payload decides them.
+    /// The envelope's attributes other than Type and Key. Those of a thing's first payload are
+    /// used.
     pub attributes: &'a str,
     pub content: &'a str,
-    /// Levels of elements in `content`.
+    /// The nesting depth of `content`.
     pub depth: usize,
     pub time: Option<Time>,
 }
 
 pub(super) struct Envelopes {
     limits: Limits,
-    /// Each still lacks its end tag. One whose `xml` is empty was refused.
+    /// The events, still without end tags. An empty `xml` marks a refused event.
     open: Vec<Published>,
     /// Indexes into `open`, by the hash of the key.
     by_key: HashTable<usize>,
@@ -47,7 +48,7 @@ impl Envelopes {
         }
     }
 
-    pub fn refuse_unnamed(&mut self, reason: String) {
+    pub fn refuse_without_key(&mut self, reason: String) {
         self.refused.push(Refusal { key: None, reason });
     }
 
@@ -130,12 +131,17 @@ impl Envelopes {
         self.open.len() - 1
     }
 
-    pub fn seal(self, now: Time) -> View {
+    pub fn finish(self, now: Time) -> View {
         let mut events = self.open;
-        events.retain(|published| !published.event.xml.is_empty());
-        for published in &mut events {
-            published.event.xml.push_str(Event::END_TAG);
-            published.time_is_assumed = published.time == Some(now);
+        events.retain(|item| !item.event.xml.is_empty());
+        for Published {
+            event,
+            time,
+            time_is_assumed,
+        } in &mut events
+        {
+            event.xml.push_str(Event::END_TAG);
+            *time_is_assumed = *time == Some(now);
         }
         View {
             events,

@@ -1,25 +1,27 @@
 use super::*;
-use crate::model::{Namespaces, Size};
-use crate::sources::testing::{Site, fixture, keys, times, xml};
+use crate::model::{Limits, Namespaces, Size};
+use crate::sources::testing::{TestEnv, fixture, keys, times, xml};
+use crate::sources::view::Refusal;
+use crate::xpath::Environment;
 
 /// 2026-01-05T10:00:00Z
 const NOW: Time = Time(1_767_607_200_000);
 
-fn pushed_to(site: &Site, keys: &str, view: &str) -> Result<View, Error> {
-    site.source(&format!("kind = 'push'\nsplit = '/r/h'\n{keys}"))
+fn pushed_to(env: &TestEnv, keys: &str, view: &str) -> Result<View, Error> {
+    env.source(&format!("kind = 'push'\nsplit = '/r/h'\n{keys}"))
         .cut(view.as_bytes(), NOW)
 }
 
 fn pushed(keys: &str, view: &str) -> View {
-    pushed_to(&Site::new(), keys, view).unwrap()
+    pushed_to(&TestEnv::new(), keys, view).unwrap()
 }
 
 #[test]
-fn gridices_site_view_is_cut_into_site_events() {
-    let mut site = Site::new();
-    site.namespaces
+fn gridices_site_view_is_split_into_site_events() {
+    let mut env = TestEnv::new();
+    env.namespaces
         .insert("GridICE".into(), "urn:gridice".into());
-    let source = site.source(
+    let source = env.source(
         "kind = 'push'\ntype = 'Site'\nsplit = '//GridICE:SiteInfo/GridICE:SiteData'
          key = '@Name'\nrename = 'Site'\nnamespace = 'urn:gridice'",
     );
@@ -34,13 +36,13 @@ fn gridices_site_view_is_cut_into_site_events() {
         )
     );
     let dialect = Dialect {
-        namespaces: &site.namespaces,
+        namespaces: &env.namespaces,
         strict: true,
-        limits: &site.limits,
+        limits: &env.limits,
     };
     let s2 = "//GridICE:Event/GridICE:Site[contains(@Name, 'na.infn.it')]
               and //GridICE:Event/GridICE:Site[GridICE:StorageLoad > 0.8]";
-    let s2 = Rule::new("S2", s2, &dialect).unwrap();
+    let s2 = Expression::new("S2", s2, &dialect).unwrap();
     let environment = Environment {
         now: NOW,
         steps: 1000,
@@ -107,7 +109,7 @@ fn a_future_or_unreadable_time_counts_as_now() {
 }
 
 #[test]
-fn news_without_a_key_is_known_by_its_content_however_it_is_spelled() {
+fn a_stream_event_without_a_key_is_keyed_by_its_canonical_content() {
     let first = pushed("mode = 'stream'", "<r><h a='1'>&#65;\n</h><h a='2'/></r>");
     let second = pushed(
         "mode = 'stream'",
@@ -117,12 +119,12 @@ fn news_without_a_key_is_known_by_its_content_however_it_is_spelled() {
         first.events,
         [second.events[1].clone(), second.events[0].clone()]
     );
-    // Keys are stored, so a release that changed this would tell all news again.
+    // Keys are stored: if this hash changed, every stream event would be reported again.
     assert_eq!(keys(&first)[1], "3a351ffe2f73c318971d43745ba36c75");
 }
 
 #[test]
-fn without_key_and_type_a_payload_is_known_by_its_position_and_name() {
+fn key_and_type_default_to_the_payloads_position_and_name() {
     let dialect = Dialect {
         namespaces: &Namespaces::new(),
         strict: false,
@@ -142,7 +144,7 @@ fn without_key_and_type_a_payload_is_known_by_its_position_and_name() {
             .events;
         events
             .into_iter()
-            .map(|published| published.event.event_type + &published.event.key)
+            .map(|item| item.event.event_type + &item.event.key)
             .collect::<Vec<_>>()
     };
     assert_eq!(things(None), ["a1", "b2", "a3"]);
@@ -150,12 +152,12 @@ fn without_key_and_type_a_payload_is_known_by_its_position_and_name() {
 }
 
 #[test]
-fn an_event_past_a_limit_is_refused_by_its_key_and_the_others_go_on() {
-    let mut site = Site::new();
+fn an_event_past_a_limit_is_refused_and_the_others_are_kept() {
+    let mut env = TestEnv::new();
     let fits = r#"<Event Type="T" Key="b"><h n="b"/></Event>"#;
-    site.limits.event_size = Size(fits.len());
+    env.limits.event_size = Size(fits.len());
     let view = pushed_to(
-        &site,
+        &env,
         "key = '@n'",
         "<r><h n='a'/><h n='b'/><h n='a'/><h n='a'/></r>",
     )
@@ -170,9 +172,9 @@ fn an_event_past_a_limit_is_refused_by_its_key_and_the_others_go_on() {
         }]
     );
 
-    let mut site = Site::new();
-    site.limits.xml_depth = 3;
-    let source = site.source("kind = 'push'\nkey = '1'");
+    let mut env = TestEnv::new();
+    env.limits.xml_depth = 3;
+    let source = env.source("kind = 'push'\nkey = '1'");
     assert_eq!(source.cut(b"<a><b/></a>", NOW).unwrap().events.len(), 1);
     let refused = source.cut(b"<a><b><c/></b></a>", NOW).unwrap().refused;
     assert!(refused[0].reason.contains("limits.xml_depth"));
@@ -185,17 +187,17 @@ fn a_small_view_cannot_grow_into_huge_events() {
         "u".repeat(500),
         "<h/>".repeat(100)
     );
-    let error = pushed_to(&Site::with_view_size(1000), "mode = 'stream'", &view).unwrap_err();
+    let error = pushed_to(&TestEnv::with_view_size(1000), "mode = 'stream'", &view).unwrap_err();
     assert!(error.is_too_large(), "{error}");
 }
 
 #[test]
-fn the_step_budget_binds_each_key_but_grows_with_the_view_for_split() {
-    let mut site = Site::new();
-    site.limits.steps = 50;
+fn the_step_budget_limits_each_key_but_grows_with_the_view_for_split() {
+    let mut env = TestEnv::new();
+    env.limits.steps = 50;
     let view = format!("<r>{}</r>", "<h n='a'/>".repeat(500));
-    assert_eq!(keys(&pushed_to(&site, "key = '@n'", &view).unwrap()), ["a"]);
-    let error = pushed_to(&site, "key = 'count(//h)'", &view).unwrap_err();
+    assert_eq!(keys(&pushed_to(&env, "key = '@n'", &view).unwrap()), ["a"]);
+    let error = pushed_to(&env, "key = 'count(//h)'", &view).unwrap_err();
     assert_eq!(
         error.to_string(),
         "key: takes too many steps on this view (limits.steps)"
@@ -203,14 +205,14 @@ fn the_step_budget_binds_each_key_but_grows_with_the_view_for_split() {
 }
 
 #[test]
-fn a_split_that_misses_says_so() {
+fn a_split_that_selects_nothing_warns() {
     assert_eq!(pushed("key = '@n'", "<r/>"), View::default());
     let view = pushed("key = '@n'", "<hosts><h/></hosts>");
     assert_eq!(
         view.warnings,
         ["split: /r/h selects nothing in the document, <hosts>"]
     );
-    let source = Site::new().source("kind = 'push'\nkey = '.'\nsplit = '//@n'");
+    let source = TestEnv::new().source("kind = 'push'\nkey = '.'\nsplit = '//@n'");
     let error = source.cut(b"<h n='a'/>", NOW).unwrap_err();
     assert_eq!(
         error.to_string(),
@@ -220,12 +222,12 @@ fn a_split_that_misses_says_so() {
 
 #[test]
 fn a_key_of_more_than_1024_bytes_is_refused() {
-    let longest = "é".repeat(512);
+    let key = "é".repeat(512);
     let view = pushed(
         "key = '@n'",
-        &format!("<r><h n='{longest}'/><h n='{longest}a'/></r>"),
+        &format!("<r><h n='{key}'/><h n='{key}a'/></r>"),
     );
-    assert_eq!(keys(&view), [longest]);
+    assert_eq!(keys(&view), [key]);
     let reason = "payload 2, <h>, has a key of more than 1024 bytes (@n)".to_owned();
     assert_eq!(view.refused, [Refusal { key: None, reason }]);
 }

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
-use super::{Feed, GRID, grid_service, machines, make_grid, once, run_sql, write};
+use super::{Feed, GRID, grid_service, machines, make_grid, run_sql, wait_for_status, write};
 use crate::support::{ADMIN, Service};
 
-/// Asserts that a table can be neither previewed nor saved, and why.
+/// Asserts that a table can be neither previewed nor saved, and that the error has `cause`.
 async fn refused(service: &Service, table: Value, cause: &str) {
     for path in ["/sources/-/preview", "/sources"] {
         let answer = service.attempt("POST", path, table.clone()).await;
@@ -70,18 +70,18 @@ async fn nothing_outside_the_data_folders_is_read() {
     service
         .call("POST", "/sources", files("data/in/*.xml"))
         .await;
-    once(&service, "files", "ok").await;
+    wait_for_status(&service, "files", "ok").await;
     symlink(&absolute, service.path("data/in/later.xml")).unwrap();
     service
         .call("POST", "/sources/files/poll", Value::Null)
         .await;
-    once(&service, "files", "failing").await;
+    wait_for_status(&service, "files", "failing").await;
     assert_eq!(service.get("/api/v1/events/Host/private").await.status, 404);
 }
 
 #[cfg(unix)]
 #[tokio::test]
-async fn the_services_own_files_are_closed_even_in_a_data_folder() {
+async fn the_services_own_files_are_denied_even_in_a_data_folder() {
     let service = Service::start("data_folders = ['.']").await;
     make_grid(&service, "grid.db").await;
     std::os::unix::fs::symlink(service.path("pathbell.db"), service.path("soft.db")).unwrap();
@@ -122,11 +122,11 @@ async fn the_services_own_files_are_closed_even_in_a_data_folder() {
     service
         .call("POST", "/sources", machines("m", "sqlite:grid.db"))
         .await;
-    once(&service, "m", "ok").await;
+    wait_for_status(&service, "m", "ok").await;
 }
 
 #[tokio::test]
-async fn a_servers_url_borrows_no_socket_or_certificate() {
+async fn a_database_url_cannot_use_the_services_socket_or_certificate() {
     let mut service = Service::new("");
     service.token = service.add_user(ADMIN, true);
     let mut command = service.command(&["serve"]);
@@ -166,7 +166,7 @@ async fn create_database(variable: &str) -> url::Url {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn on_postgres_neither_the_services_database_nor_its_password_is_lent() {
+async fn on_postgres_a_source_cannot_use_the_services_database_or_password() {
     let own = create_database("PATHBELL_TEST_POSTGRES").await;
     let grid = create_database("PATHBELL_TEST_POSTGRES").await;
     run_sql(
@@ -214,7 +214,7 @@ async fn on_postgres_neither_the_services_database_nor_its_password_is_lent() {
         service
             .call("POST", "/sources", machines(name, grid.as_str()))
             .await;
-        once(&service, name, "ok").await;
+        wait_for_status(&service, name, "ok").await;
     }
     let tables = service
         .call(
@@ -229,7 +229,7 @@ async fn on_postgres_neither_the_services_database_nor_its_password_is_lent() {
     );
     assert_eq!(tables["items"][3]["name"], "s.t");
     assert_eq!(
-        once(&service, "second", "ok").await["overlap"][0]["led_by_other"],
+        wait_for_status(&service, "second", "ok").await["overlap"][0]["led_by_other"],
         3
     );
     service
@@ -262,5 +262,5 @@ async fn mariadb_lists_its_tables_and_is_polled() {
         json!([{"name": "m", "is_view": false}, {"name": "machine_status", "is_view": true}])
     );
     service.call("POST", "/sources", machines("m", &url)).await;
-    assert_eq!(once(&service, "m", "ok").await["things"], 1);
+    assert_eq!(wait_for_status(&service, "m", "ok").await["things"], 1);
 }

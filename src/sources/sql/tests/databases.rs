@@ -1,9 +1,9 @@
-//! What is particular to each engine: above all, its column types.
+//! Behaviour that differs between the databases, mostly their column types.
 
 use sqlx::{AnyConnection, Connection, Executor};
 
-use super::{Db, Engine, payloads};
-use crate::sources::testing::{Site, keys};
+use super::{Db, Dbms, payloads};
+use crate::sources::testing::{TestEnv, keys};
 
 /// Stores each value in a column of its type, and checks the content of the row's element.
 async fn check_types(db: &mut Db, cases: &[(&str, &str, &str)]) {
@@ -61,31 +61,31 @@ async fn sqlite_types() {
         ("TEXT", "'a' || char(13, 10)", "[a\r\n]"),
         ("TEXT", "NULL", ""),
     ];
-    check_types(&mut Db::new(Engine::Sqlite).await, &cases).await;
+    check_types(&mut Db::new(Dbms::Sqlite).await, &cases).await;
 }
 
 #[tokio::test]
 async fn a_sqlite_file_is_found_from_the_configurations_folder_and_never_created() {
-    let db = Db::new(Engine::Sqlite).await;
+    let db = Db::new(Dbms::Sqlite).await;
     let table = |url: &str| {
         format!(
             "kind = 'sql'\nurl = '{url}'\nkey = '.'\nquery = \"SELECT ';' AS [a;]; -- done; really\""
         )
     };
-    assert_eq!(keys(&db.site.view(&table("sqlite:test.db")).await), [";"]);
-    let site = Site::new();
-    let error = site.failure(&table("sqlite:absent.db?mode=rwc")).await;
+    assert_eq!(keys(&db.env.view(&table("sqlite:test.db")).await), [";"]);
+    let env = TestEnv::new();
+    let error = env.failure(&table("sqlite:absent.db?mode=rwc")).await;
     assert!(
         error.ends_with("absent.db: unable to open database file"),
         "{error}"
     );
-    assert!(!site.path("absent.db").exists());
+    assert!(!env.path("absent.db").exists());
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn postgres_types() {
-    let mut db = Db::new(Engine::Postgres).await;
+    let mut db = Db::new(Dbms::Postgres).await;
     db.run(
         "CREATE TYPE mood AS ENUM ('up', 'down'); CREATE DOMAIN flag AS boolean;
          CREATE TYPE pair AS (a int, b text); CREATE EXTENSION hstore",
@@ -173,7 +173,7 @@ async fn postgres_types() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn postgres_xml_arrives_as_elements() {
-    let db = Db::new(Engine::Postgres).await;
+    let db = Db::new(Dbms::Postgres).await;
     for (value, content) in [
         (
             r#"<a xmlns="u" b="1"><c/></a>"#,
@@ -200,7 +200,7 @@ async fn postgres_xml_arrives_as_elements() {
 #[tokio::test]
 #[ignore = "needs MariaDB: run under scripts/with-servers"]
 async fn mysql_types() {
-    let mut db = Db::new(Engine::MySql).await;
+    let mut db = Db::new(Dbms::MySql).await;
     db.run("SET time_zone = '+01:00', sql_mode = ''").await;
     let cases = [
         ("TINYINT", "-3", "[-3]"),
@@ -247,9 +247,9 @@ async fn mysql_types() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and MariaDB: run under scripts/with-servers"]
-async fn a_wrong_password_is_told_but_not_shown() {
-    for engine in [Engine::Postgres, Engine::MySql] {
-        let mut db = Db::new(engine).await;
+async fn a_wrong_password_is_reported_but_not_shown() {
+    for dbms in [Dbms::Postgres, Dbms::MySql] {
+        let mut db = Db::new(dbms).await;
         let mut url = url::Url::parse(&db.url).unwrap();
         url.set_password(Some("s3cret")).unwrap();
         db.url = url.into();
@@ -263,22 +263,22 @@ async fn a_wrong_password_is_told_but_not_shown() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and MariaDB: run under scripts/with-servers"]
-async fn the_queries_of_a_poll_see_one_moment() {
-    for (engine, lock, is_waiting, unlock) in [
+async fn the_queries_of_a_poll_see_one_snapshot() {
+    for (dbms, lock, is_waiting, unlock) in [
         (
-            Engine::Postgres,
+            Dbms::Postgres,
             "SELECT pg_advisory_lock(1)",
             "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'",
             "SELECT pg_advisory_unlock(1)",
         ),
         (
-            Engine::MySql,
+            Dbms::MySql,
             "SELECT get_lock(database(), 60)",
             "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND state = 'User lock'",
             "SELECT release_lock(database())",
         ),
     ] {
-        let mut db = Db::new(engine).await;
+        let mut db = Db::new(dbms).await;
         db.run("CREATE TABLE t (n INTEGER); INSERT INTO t VALUES (1)")
             .await;
         let mut writer = AnyConnection::connect(&db.url).await.unwrap();
@@ -304,8 +304,8 @@ async fn the_queries_of_a_poll_see_one_moment() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn postgres_is_signed_in_to_by_scram() {
-    let mut db = Db::new(Engine::Postgres).await;
+async fn postgres_authenticates_with_scram() {
+    let mut db = Db::new(Dbms::Postgres).await;
     db.run("DROP ROLE IF EXISTS scram; CREATE ROLE scram LOGIN PASSWORD 'p@ss/wörd'")
         .await;
     let mut url = url::Url::parse(&db.url).unwrap();
@@ -324,7 +324,7 @@ async fn postgres_is_signed_in_to_by_scram() {
 #[tokio::test]
 #[ignore = "needs MariaDB: run under scripts/with-servers"]
 async fn mysql_bits_are_the_same_number_in_an_expression() {
-    let mut db = Db::new(Engine::MySql).await;
+    let mut db = Db::new(Dbms::MySql).await;
     db.run("CREATE TABLE t (up BIT(1), mask BIT(8)); INSERT INTO t VALUES (0, 49)")
         .await;
     for (expression, number) in [
@@ -342,8 +342,8 @@ async fn mysql_bits_are_the_same_number_in_an_expression() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and PgBouncer: run under scripts/with-servers"]
-async fn postgres_is_read_through_a_pooler_of_transactions() {
-    let mut db = Db::new(Engine::Postgres).await;
+async fn postgres_is_read_through_a_transaction_pooler() {
+    let mut db = Db::new(Dbms::Postgres).await;
     let mut url = url::Url::parse(&db.url).unwrap();
     let port = std::env::var("PATHBELL_TEST_POOLER_PORT").unwrap();
     url.set_port(port.parse().ok()).unwrap();

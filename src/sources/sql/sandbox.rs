@@ -1,15 +1,25 @@
-//! Keeping a database source within its [`Confinement`].
+//! The rules for the database URL of a sandboxed source.
 
 use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::database::{Engine, FILE_PARAMETERS, Snapshot};
-use super::value::Value;
-use crate::sources::{Confinement, Error};
+use crate::sources::Error;
 
-/// With [`FILE_PARAMETERS`], those that name no server, socket or credential.
-const SETTINGS: [&str; 7] = [
+/// The URL parameters that name files.
+pub(super) const FILE_PARAMETERS: [&str; 8] = [
+    "sslrootcert",
+    "ssl-root-cert",
+    "sslca",
+    "ssl-ca",
+    "sslcert",
+    "ssl-cert",
+    "sslkey",
+    "ssl-key",
+];
+
+/// The allowed parameters besides [`FILE_PARAMETERS`]. None names a server, socket or credential.
+const PLAIN_PARAMETERS: [&str; 7] = [
     "sslmode",
     "ssl-mode",
     "application_name",
@@ -19,7 +29,8 @@ const SETTINGS: [&str; 7] = [
     "statement-cache-capacity",
 ];
 
-/// The driver takes these from the environment, and offers no way to unset them.
+/// The driver takes these variables from the environment and can't unset them. Each is listed with
+/// the parameters that override it.
 const INHERITED: [(&str, &[&str]); 4] = [
     ("PGSSLCERT", &["sslcert", "ssl-cert"]),
     ("PGSSLKEY", &["sslkey", "ssl-key"]),
@@ -27,15 +38,15 @@ const INHERITED: [(&str, &[&str]); 4] = [
     ("PGOPTIONS", &[]),
 ];
 
-pub(in crate::sources) fn is_plain_parameter(name: &str) -> bool {
-    SETTINGS.contains(&name) || FILE_PARAMETERS.contains(&name)
+pub(super) fn is_plain_parameter(name: &str) -> bool {
+    PLAIN_PARAMETERS.contains(&name) || FILE_PARAMETERS.contains(&name)
 }
 
-/// Refuses a server's URL that would borrow the service's identity, and fills the gaps that the
-/// driver would fill from the environment and `~/.pgpass`.
-pub(super) fn close_gaps(url: &mut Url) -> Result<(), Error> {
+/// Keeps a source from connecting with the service's own identity. Refuses URLs that would, and
+/// sets the defaults that the driver would otherwise take from the environment and `~/.pgpass`.
+pub(super) fn restrict_url(url: &mut Url) -> Result<(), Error> {
     let host = url.host_str().unwrap_or_default();
-    // Over a Unix socket, a server knows its client as the service's own user.
+    // Over a Unix socket, the server would authenticate the service's OS user.
     if host.is_empty() || host.contains('%') || url.username().is_empty() {
         return Err(Error::denied(
             "must name a user and a host, not a socket, as in SCHEME://USER:PASSWORD@HOST/DATABASE",
@@ -47,7 +58,9 @@ pub(super) fn close_gaps(url: &mut Url) -> Result<(), Error> {
     {
         return Err(Error::denied(format_args!(
             "has a parameter that only the configuration may use; allowed here: {}",
-            [&SETTINGS[..], &FILE_PARAMETERS].concat().join(", ")
+            [&PLAIN_PARAMETERS[..], &FILE_PARAMETERS]
+                .concat()
+                .join(", ")
         )));
     }
     if !url.scheme().starts_with("postgres") {
@@ -78,7 +91,7 @@ pub(super) fn close_gaps(url: &mut Url) -> Result<(), Error> {
     Ok(())
 }
 
-/// The certificates and keys that a server's URL names.
+/// The TLS files that a server's URL names.
 pub(super) fn files(url: &str, folder: &Path) -> Vec<PathBuf> {
     let Ok(url) = Url::parse(url) else {
         return Vec::new();
@@ -87,29 +100,4 @@ pub(super) fn files(url: &str, folder: &Path) -> Vec<PathBuf> {
         .filter(|(name, _)| FILE_PARAMETERS.contains(&&**name))
         .map(|(_, path)| folder.join(&*path))
         .collect()
-}
-
-/// Asks the catalog, which no privilege or search path hides.
-pub(super) async fn refuse_own(
-    snapshot: &mut Snapshot,
-    confinement: &Confinement,
-) -> Result<(), Error> {
-    let engine = snapshot.engine();
-    let (table, column) = confinement.own_column;
-    let [table, column] = [table, column].map(|name| engine.literal(&Value::Text(name.into())));
-    let sql = match engine {
-        Engine::Sqlite => format!(
-            "SELECT name FROM sqlite_schema WHERE name = {table} AND instr(sql, {column})"
-        ),
-        Engine::Postgres => format!(
-            "SELECT 1 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_attribute a
-             ON a.attrelid OPERATOR(pg_catalog.=) c.oid
-             WHERE c.relname OPERATOR(pg_catalog.=) {table} AND a.attname OPERATOR(pg_catalog.=) {column}"
-        ),
-        Engine::MySql => return Ok(()),
-    };
-    match snapshot.all(&sql).await?.is_empty() {
-        true => Ok(()),
-        false => Err(Error::denied("is Pathbell's own database, or a copy of it")),
-    }
 }

@@ -1,15 +1,36 @@
-//! How far a subject has been read, and finding that place again in its stream.
+//! A subject's checkpoint, and how to resume from it even if the stream was replaced.
 
-use async_nats::datetime::DateTime;
 use async_nats::jetstream::stream::{Info, RetentionPolicy};
 
 use super::lookup::Lookup;
+use super::message::{Message, nanoseconds};
 use super::subjects::covers;
-use super::{Message, Start};
 use crate::sources::Error;
 
-/// Its times are the server's, in Unix nanoseconds.
+/// Where to start reading a subject that has no checkpoint.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema
+)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Start {
+    /// At the stream's oldest message.
+    #[default]
+    All,
+    /// At the subject's last message.
+    Last,
+    /// At the next message to be published.
+    New,
+}
+
+/// How far a subject has been read. Times are by the server's clock, in Unix nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq)]
+// RENAME StreamPosition
 pub(crate) struct Place {
     /// Empty for a subject that has never been read.
     pub stream: String,
@@ -21,9 +42,10 @@ pub(crate) struct Place {
     pub replaced_time: i64,
 }
 
-/// An entry that the source no longer lists, and that had some of a present one's messages.
+/// A subject that was removed from the source's list, and overlaps one that is listed now.
 pub(crate) struct Predecessor {
     pub subject: String,
+    // RENAME position
     pub place: Place,
 }
 
@@ -36,8 +58,8 @@ impl Predecessor {
 }
 
 impl Place {
-    /// Where a subject begins: at `start`, or before that if a predecessor has left messages unread.
-    /// Also returns a word on those that may be lost.
+    /// The initial position of a subject: `start`, or earlier if a predecessor left messages
+    /// unread. Also returns a warning if messages may have been lost.
     pub(super) async fn first(
         info: &Info,
         lookup: &Lookup,
@@ -45,8 +67,9 @@ impl Place {
         start: Start,
         predecessors: &[Predecessor],
     ) -> Result<(Self, Option<String>), Error> {
-        let (mut place, mut remark) = (Self::at(start, info, lookup, subject).await?, None);
-        // What other streams lack at their beginning, consumers have taken.
+        let (mut position, mut warning) = (Self::at(start, info, lookup, subject).await?, None);
+        // With other retention policies, messages before the stream's first were consumed, not
+        // lost.
         let may_go_back =
             !matches!(start, Start::All) || info.config.retention == RetentionPolicy::Limits;
         for earlier in predecessors
@@ -54,18 +77,18 @@ impl Place {
             .filter(|earlier| !earlier.place.stream.is_empty())
         {
             let (stop, loss) = earlier.place.find_in(info, lookup).await?;
-            remark = remark.or(loss);
-            if may_go_back && stop.sequence < place.sequence {
-                place = stop;
+            warning = warning.or(loss);
+            if may_go_back && stop.sequence < position.sequence {
+                position = stop;
             }
         }
-        Ok((place, remark))
+        Ok((position, warning))
     }
 
     async fn at(start: Start, info: &Info, lookup: &Lookup, subject: &str) -> Result<Self, Error> {
-        let mut place = Self::beginning(info);
+        let mut position = Self::beginning(info);
         let last = match start {
-            Start::All => return Ok(place),
+            Start::All => return Ok(position),
             _ if info.config.retention == RetentionPolicy::WorkQueue => {
                 let cause = "must be \"all\" for a work queue, which would lose what is skipped";
                 return Err(Error::of("start", cause));
@@ -74,16 +97,17 @@ impl Place {
             Start::New => None,
         };
         match last {
-            Some(last) => place.advance(last.sequence - 1, last.time - 1),
-            None => place.advance(
+            Some(last) => position.advance(last.sequence - 1, last.time - 1),
+            None => position.advance(
                 info.state.last_sequence as i64,
                 nanoseconds(info.state.last_timestamp),
             ),
         }
-        Ok(place)
+        Ok(position)
     }
 
-    /// Where to go on in a stream, and a word on it if messages may have been lost.
+    /// The position at which to resume in the stream as it is now, and a warning if messages may
+    /// have been lost.
     pub(super) async fn find_in(
         &self,
         info: &Info,
@@ -96,21 +120,22 @@ impl Place {
             };
             return Ok((same, None));
         }
-        // Sequence numbers mean nothing now, but times still tell what is new.
+        // The stream was replaced, so sequence numbers are void. Timestamps still show which
+        // messages are new.
         let beginning = Self {
             sequence_time: self.sequence_time,
             replaced_time: self.sequence_time,
             ..Self::beginning(info)
         };
-        let remark = format!(
+        let warning = format!(
             "the stream {} was replaced or restored after message {}, so any unread ones are lost",
             self.stream, self.sequence
         );
-        Ok((beginning, Some(remark)))
+        Ok((beginning, Some(warning)))
     }
 
     pub(super) fn is_in(&self, info: &Info) -> bool {
-        // After a restart, NATS 2.9 gives the time of a stream's last edit as that of its creation.
+        // After a restart, NATS 2.9 reports the time of a stream's last edit as its creation time.
         let times = [
             info.created,
             info.state.first_timestamp,
@@ -137,7 +162,7 @@ impl Place {
         }
     }
 
-    /// A server that loses its last writes gives their numbers to later messages.
+    /// Detects that the server lost its last writes, and reused their sequence numbers.
     async fn is_overwritten(&self, lookup: &Lookup) -> Result<bool, Error> {
         if self.sequence == 0 {
             return Ok(false);
@@ -145,9 +170,4 @@ impl Place {
         let message = lookup.at(self.sequence).await?;
         Ok(message.is_some_and(|message| message.time > self.sequence_time))
     }
-}
-
-/// 0 for the year 1, which is JetStream's word for never.
-pub(super) fn nanoseconds(time: DateTime) -> i64 {
-    time.unix_timestamp_nanos().try_into().unwrap_or(0)
 }

@@ -1,4 +1,6 @@
-//! What a source may reach when it comes from the GUI or the API rather than the configuration.
+//! The sandbox of a source that was added through the GUI or the API. An admin of the service is
+//! not necessarily an admin of its host, so such a source can't read arbitrary files or Pathbell's
+//! own data.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -6,58 +8,59 @@ use std::sync::Arc;
 use super::Error;
 
 #[derive(Debug)]
-pub(crate) struct Confinement {
-    /// Files may be read below these.
+pub(crate) struct Sandbox {
+    /// The source may read files below these folders.
     pub data_folders: Vec<PathBuf>,
-    /// The service's own files and folders, closed even there.
+    /// The service's own files and folders, which are denied even below `data_folders`.
     pub own_paths: Vec<PathBuf>,
-    /// A table and a column of it that only the service's database has. Unlike an address, they
-    /// give it away by any route, and its backups and replicas too.
+    /// A table and column that only the service's database has. Unlike an address, they identify
+    /// that database by any route, and its backups and replicas too.
     pub own_column: (&'static str, &'static str),
 }
 
-/// The confinement of one source, if it has any.
+/// What one source may access: anything (the default), or what its sandbox allows.
 #[derive(Clone, Default)]
-pub(super) struct Reach(Option<Arc<Confinement>>);
+pub(super) struct Access(Option<Arc<Sandbox>>);
 
-impl Reach {
-    pub fn within(confinement: Confinement) -> Self {
-        Self(Some(confinement.into()))
+impl Access {
+    pub fn sandboxed(sandbox: Sandbox) -> Self {
+        Self(Some(sandbox.into()))
     }
 
-    pub fn confinement(&self) -> Option<&Confinement> {
+    pub fn sandbox(&self) -> Option<&Sandbox> {
         self.0.as_deref()
     }
 
-    /// The path to open in place of `path`, if that may be read now. Links change, so this is asked
-    /// before each reading.
-    pub fn admit(&self, path: &Path) -> Result<PathBuf, Error> {
-        let Some(confinement) = self.confinement() else {
+    /// The resolved path to open, if the source may read `path`. Symlinks can change, so call this
+    /// before each read.
+    pub fn check_path(&self, path: &Path) -> Result<PathBuf, Error> {
+        let Some(sandbox) = self.sandbox() else {
             return Ok(path.to_owned());
         };
         let denied = |cause| Error::denied(cause).at(path.display());
         let is_below = |real: &Path, folder: &PathBuf| {
             (folder.canonicalize()).is_ok_and(|folder| real.starts_with(folder))
         };
-        let outside = || match confinement.data_folders.is_empty() {
+        let outside = || match sandbox.data_folders.is_empty() {
             true => denied("no file may be read, as the configuration has no data_folders"),
             false => denied("is not below one of the configuration's data_folders"),
         };
         let real = resolved(path).ok_or_else(outside)?;
-        let folders = &confinement.data_folders;
+        let folders = &sandbox.data_folders;
         if !folders.iter().any(|folder| is_below(&real, folder)) {
             return Err(outside());
         }
         let is_own = |own| is_below(&real, own) || is_same_file(&real, own);
-        if confinement.own_paths.iter().any(is_own) {
+        if sandbox.own_paths.iter().any(is_own) {
             return Err(denied("is one of Pathbell's own files"));
         }
         Ok(real)
     }
 
-    /// As [`admit`](Self::admit), for the file that `key` names, which must be there.
-    pub fn admit_file(&self, key: &str, path: &Path) -> Result<PathBuf, Error> {
-        let real = self.admit(path).map_err(|error| error.at(key))?;
+    /// Like [`check_path`](Self::check_path), for the file in the configuration's `key`, which must
+    /// exist.
+    pub fn check_file(&self, key: &str, path: &Path) -> Result<PathBuf, Error> {
+        let real = self.check_path(path).map_err(|error| error.at(key))?;
         match real.metadata() {
             Ok(file) if file.is_file() => Ok(real),
             Ok(_) => Err(Error::of(path.display(), "is not a file").at(key)),
@@ -66,7 +69,8 @@ impl Reach {
     }
 }
 
-/// `path` free of links and `..`. Its end need not exist, so that a refusal does not tell what does.
+/// Resolves symlinks and `..`. The end of `path` need not exist, so that a denial does not reveal
+/// which files do.
 fn resolved(path: &Path) -> Option<PathBuf> {
     let existing = (path.ancestors()).find(|part| part.symlink_metadata().is_ok())?;
     let mut real = existing.canonicalize().ok()?;
@@ -79,7 +83,7 @@ fn resolved(path: &Path) -> Option<PathBuf> {
     Some(real)
 }
 
-/// Finds hard links. It opens neither file: closing one would drop this process's SQLite locks.
+/// Detects hard links. Neither file is opened: closing one would drop this process's SQLite locks.
 #[cfg(unix)]
 fn is_same_file(one: &Path, other: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;

@@ -1,0 +1,155 @@
+//! One page of a view: downloading it, detecting an HTML error page, and following its links.
+
+use reqwest::header::{self, HeaderName};
+use reqwest::{Response, StatusCode};
+use url::Url;
+
+use crate::model::{Span, Time};
+use crate::net::{cause_of_request, retry_after};
+use crate::sources::Error;
+use crate::sources::poll::PollContext;
+use crate::sources::split::{Expression, ViewBuilder, whole_document};
+use crate::xml;
+use crate::xpath::Environment;
+
+pub(super) const MAX_RETRY_AFTER: Span = Span::hours(1);
+
+pub(super) struct Page {
+    /// The URL after redirects.
+    url: Url,
+    pub body: Vec<u8>,
+    labelled_html: bool,
+}
+
+impl Page {
+    /// Adds the page to the view, and returns the URL of the next page.
+    pub fn add_to(
+        &self,
+        builder: &mut ViewBuilder,
+        next: Option<&Expression>,
+        wants_html: bool,
+        context: &PollContext,
+    ) -> Result<Option<Url>, Error> {
+        let html = || {
+            Error::of(
+                shown(&self.url),
+                "answered with an HTML page, not with the view",
+            )
+        };
+        let unreadable = |error: xml::read::Error| match Error::from(error) {
+            error if self.looks_like_html() && !wants_html && !error.is_too_large() => html(),
+            error => error,
+        };
+        let text = xml::read::decode(&self.body).map_err(unreadable)?;
+        let document = xml::read::parse(&text, &context.limits).map_err(unreadable)?;
+        let root = document
+            .root_element()
+            .tag_name()
+            .name()
+            .to_ascii_lowercase();
+        // Content-Type alone is not enough: scripts often send good XML as text/html.
+        let is_html =
+            root == "html" || self.labelled_html && HTML_FRAGMENTS.contains(&root.as_str());
+        if is_html && !wants_html {
+            return Err(html());
+        }
+        builder.add(&document)?;
+        let Some(next) = next else {
+            return Ok(None);
+        };
+        let environment = Environment {
+            now: Time::now(),
+            steps: context.limits.steps,
+        };
+        match next
+            .string(document.root(), whole_document(&document, environment))?
+            .as_str()
+        {
+            "" => Ok(None),
+            link => follow(&self.url, link)
+                .map(Some)
+                .map_err(|error| error.at("next")),
+        }
+    }
+
+    fn looks_like_html(&self) -> bool {
+        let start = self.body.trim_ascii_start();
+        let starts_with = |text: &str| {
+            start
+                .get(..text.len())
+                .is_some_and(|s| s.eq_ignore_ascii_case(text.as_bytes()))
+        };
+        starts_with("<!doctype html")
+            || starts_with("<html")
+            || self.labelled_html && !starts_with("<?xml")
+    }
+}
+
+const HTML_FRAGMENTS: [&str; 9] = ["b", "body", "center", "div", "h1", "h2", "p", "pre", "span"];
+
+/// Reads the body of a successful response. `size` is the total of the view's earlier pages.
+pub(super) async fn download(
+    mut response: Response,
+    context: &PollContext,
+    size: usize,
+) -> Result<Page, Error> {
+    let (url, status) = (response.url().clone(), response.status());
+    if status != StatusCode::OK && status != StatusCode::NON_AUTHORITATIVE_INFORMATION {
+        let error = Error::of(shown(&url), format_args!("answered {status}"));
+        let wait = retry_after(response.headers(), Time::now());
+        return Err(error.with_retry_after(wait.map(|wait| wait.min(MAX_RETRY_AFTER))));
+    }
+    let content_type = header_text(&response, header::CONTENT_TYPE).unwrap_or_default();
+    let labelled_html = content_type.to_ascii_lowercase().starts_with("text/html");
+    let announced = response.content_length().unwrap_or(0);
+    context.check_size(size.saturating_add(announced.try_into().unwrap_or(usize::MAX)))?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(|error| failure(&url, error))?
+    {
+        context.check_size(size + body.len() + chunk.len())?;
+        body.extend_from_slice(&chunk);
+        tokio::task::coop::consume_budget().await;
+    }
+    Ok(Page {
+        url,
+        body,
+        labelled_html,
+    })
+}
+
+pub(super) fn follow(from: &Url, link: &str) -> Result<Url, Error> {
+    let url = from.join(link).ok().filter(is_http);
+    let url = url.ok_or_else(|| Error::new("does not lead to an HTTP URL"))?;
+    if from.scheme() == "https" && url.scheme() == "http" {
+        return Err(Error::new(format_args!(
+            "leads from HTTPS to {}",
+            shown(&url)
+        )));
+    }
+    Ok(url)
+}
+
+pub(super) fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+pub(super) fn header_text(response: &Response, name: HeaderName) -> Option<&str> {
+    str::from_utf8(response.headers().get(name)?.as_bytes()).ok()
+}
+
+/// The URL for messages: without user, password and query, which often holds an API key.
+pub(super) fn shown(url: &Url) -> String {
+    let query = if url.query().is_some() { "?…" } else { "" };
+    format!(
+        "{}{}{query}",
+        url.origin().ascii_serialization(),
+        url.path()
+    )
+}
+
+pub(super) fn failure(url: &Url, error: reqwest::Error) -> Error {
+    Error::of(shown(url), cause_of_request(error))
+}

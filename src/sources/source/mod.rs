@@ -1,0 +1,316 @@
+//! A validated source, ready to be polled or pushed to.
+
+#[cfg(test)]
+mod stored_tests;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::path::Path;
+
+use tokio_util::sync::CancellationToken;
+
+use super::fingerprint::fingerprint;
+use super::keys::{CommonKeys, Keys, PollKeys, PresetKeys};
+use super::kind::BuildContext;
+use super::nats::{Place, Predecessor, Reader};
+use super::poll::{DEFAULT_TIMEOUT, PollContext, Poller};
+use super::preset::{Preset, preset_prefixes};
+use super::registry::Input;
+use super::sandbox::Access;
+use super::{Bookmark, Cutter, Error, Haul, Kind, Poll, Progress, Sandbox, SourceConfig, View};
+use crate::model::{Limits, Mode, Namespaces, Span, Time};
+use crate::qoi::{Advice, Terms};
+use crate::xpath::Dialect;
+
+/// How long saving a source waits for its sandbox check. Every poll checks again anyway.
+const SANDBOX_CHECK_TIMEOUT: Span = Span::seconds(3);
+const DEFAULT_BLIND_AFTER: Span = Span::minutes(5);
+const DEFAULT_GONE_AFTER: u32 = 2;
+
+/// The service-wide settings that apply to every source.
+#[derive(Clone, Copy)]
+// RENAME GlobalSettings
+pub(crate) struct Setting<'a> {
+    pub namespaces: &'a Namespaces,
+    /// The base of relative paths.
+    pub folder: &'a Path,
+    pub limits: &'a Limits,
+}
+
+pub(crate) struct Source {
+    config: SourceConfig,
+    common: CommonKeys,
+    poll: PollKeys,
+    preset: &'static Preset,
+    event_type: String,
+    mode: Mode,
+    splitter: Cutter,
+    input: Input,
+    limits: Limits,
+    access: Access,
+    /// A hash of the settings that its checkpoints depend on.
+    fingerprint: String,
+    shape: String,
+}
+
+impl Source {
+    /// Validates everything that needs no I/O.
+    pub fn new(config: &SourceConfig, global: &Setting) -> Result<Self, Error> {
+        Self::build(config, global, Access::default())
+    }
+
+    /// Like [`new`](Self::new), for a source that must stay within `sandbox`.
+    pub fn sandboxed(
+        config: &SourceConfig,
+        global: &Setting,
+        sandbox: Sandbox,
+    ) -> Result<Self, Error> {
+        Self::build(config, global, Access::sandboxed(sandbox))
+    }
+
+    fn build(config: &SourceConfig, global: &Setting, access: Access) -> Result<Self, Error> {
+        let SourceConfig { name, kind, table } = config;
+        config.check_keys()?;
+        validate::check_name(name)?;
+        let (common, poll) = (CommonKeys::from_table(table)?, PollKeys::from_table(table)?);
+        validate::check_amounts(&common, &poll)?;
+        let preset = Preset::named(PresetKeys::from_table(table)?.preset);
+        let event_type = validate::event_type(&common, preset)?;
+        let mut namespaces = preset_prefixes();
+        namespaces.extend(global.namespaces.clone());
+        let context = BuildContext {
+            name,
+            kind: kind.into_str(),
+            event_type: &event_type,
+            mode: common.mode.unwrap_or(preset.mode),
+            preset,
+            split: &Keys::from_table(table)?,
+            tls: &Keys::from_table(table)?,
+            folder: global.folder,
+            dialect: &Dialect {
+                namespaces: &namespaces,
+                strict: false,
+                limits: global.limits,
+            },
+            access: &access,
+        };
+        let input = kind.build(table, &context)?;
+        let rules = validate::split_rules(*kind, &context)?;
+        let split_identity = rules.identity();
+        let (identity, shape) = match &input {
+            Input::Polled(poller) => (poller.identity(), poller.shape(&split_identity)),
+            _ => Default::default(),
+        };
+        Ok(Self {
+            fingerprint: fingerprint([&identity, &split_identity]),
+            // The nulls are part of the stored format. A `sql` source has its statements there.
+            shape: shape.unwrap_or_else(|| {
+                serde_json::json!([split_identity, null, null, null]).to_string()
+            }),
+            splitter: Cutter::new(rules, context.dialect)?,
+            mode: context.mode,
+            config: config.clone(),
+            limits: *global.limits,
+            common,
+            poll,
+            preset,
+            event_type,
+            input,
+            access,
+        })
+    }
+
+    /// The table that the source was built from, including its credentials.
+    pub fn config(&self) -> &SourceConfig {
+        &self.config
+    }
+
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.config.kind
+    }
+
+    pub fn event_type(&self) -> &str {
+        &self.event_type
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// The poll interval. `None` for a kind that is not polled.
+    pub fn every(&self) -> Option<Span> {
+        self.poller()
+            .map(|_| self.poll.every.unwrap_or(self.preset.every))
+    }
+
+    pub fn gone_after(&self) -> u32 {
+        self.poll.gone_after.unwrap_or(DEFAULT_GONE_AFTER)
+    }
+
+    pub fn allow_empty(&self) -> bool {
+        self.follows_cursor() || self.poll.allow_empty.unwrap_or(self.preset.allow_empty)
+    }
+
+    pub fn expire(&self) -> Option<Span> {
+        match &self.input {
+            Input::Push(push) => push.expire,
+            Input::Nats(nats) => nats.expire,
+            Input::Polled(_) | Input::Broker(_) => None,
+        }
+    }
+
+    pub fn stale_after(&self) -> Option<Span> {
+        self.common.stale_after
+    }
+
+    /// The settings that determine the content of events, but not where they are read. A stream
+    /// takes a new baseline when this changes. Its hash is stored, so its format must not change.
+    pub fn shape(&self) -> &str {
+        &self.shape
+    }
+
+    pub fn blind_after(&self) -> Span {
+        let default = DEFAULT_BLIND_AFTER.max(self.every().unwrap_or_default() * 3);
+        self.common.blind_after.unwrap_or(default)
+    }
+
+    /// The keys about quality of information.
+    // RENAME quality_config
+    pub fn terms(&self) -> Terms {
+        Terms {
+            sampling_rate: self.common.sampling_rate,
+            declares: self.common.declares.clone().unwrap_or_default(),
+            expect_things: self.common.expect_things,
+            budget: self.poll.budget,
+            mappings: self.common.mappings.clone().unwrap_or_default(),
+        }
+    }
+
+    /// Whether a view holds only what is new, so that a thing's absence from it means nothing.
+    pub fn follows_cursor(&self) -> bool {
+        self.poller().is_some_and(Poller::is_incremental)
+    }
+
+    /// The subjects of a `nats` source. Each has its own reader.
+    pub fn subjects(&self) -> &[String] {
+        match &self.input {
+            Input::Nats(nats) => &nats.subjects,
+            _ => &[],
+        }
+    }
+
+    /// Where the source reads or is pushed to, without credentials.
+    pub fn location(&self) -> String {
+        match &self.input {
+            Input::Polled(poller) => poller.location(),
+            Input::Push(push) => push.path.clone(),
+            Input::Broker(broker) => broker.location(),
+            Input::Nats(nats) => nats.location(),
+        }
+    }
+
+    /// Splits a pushed view or a message. This is CPU-bound, so call it on a blocking thread.
+    // RENAME split
+    pub fn cut(&self, view: &[u8], now: Time) -> Result<View, Error> {
+        if view.len() > self.limits.view_size.0 {
+            return Err(Error::view_too_large(&self.limits));
+        }
+        let mut builder = self.splitter.view_builder(now, CancellationToken::new());
+        builder.add_bytes(view)?;
+        Ok(builder.finish())
+    }
+
+    /// Reads the source once, within its `timeout`. Dropping the future cancels the work. For
+    /// `broker` and `nats` this only tests the connection, and consumes nothing.
+    pub async fn poll(&self, checkpoint: &Bookmark) -> Result<Poll, Error> {
+        let context = &self.context(self.timeout());
+        let poll = async {
+            match &self.input {
+                Input::Polled(poller) => poller.poll(context, checkpoint).await,
+                Input::Push(_) => Err(Error::new("a push source can't be polled")),
+                Input::Broker(broker) => broker.test_token(context).await.map(|()| Poll::Unchanged),
+                Input::Nats(nats) => nats.peek(context).await.map(Poll::from),
+            }
+        };
+        context.run(Box::pin(poll)).await
+    }
+
+    /// Asks the upstream of a `broker` source for the next changes, on behalf of `node`.
+    pub async fn pull(
+        &self,
+        node: &str,
+        progress: Progress,
+        advice: Vec<Advice>,
+    ) -> Result<Haul, Error> {
+        let Input::Broker(broker) = &self.input else {
+            return Err(Error::new("only a broker source can be pulled"));
+        };
+        let context = &self.context(self.timeout());
+        context
+            .run(Box::pin(broker.pull(context, node, progress, advice)))
+            .await
+    }
+
+    /// Starts to read a subject of a `nats` source after `position`. Also returns a warning if
+    /// messages may have been lost since then.
+    // RENAME open_subject
+    pub async fn follow(
+        &self,
+        installation: &str,
+        subject: &str,
+        position: &Place,
+        predecessors: Vec<Predecessor>,
+    ) -> Result<(Reader, Option<String>), Error> {
+        let Input::Nats(nats) = &self.input else {
+            return Err(Error::new("only a nats source has subjects"));
+        };
+        let context = &self.context(self.timeout());
+        let open = nats.open_subject(context, installation, subject, position, predecessors);
+        context.run(Box::pin(open)).await
+    }
+
+    /// Fails if a poll would now violate the sandbox. Other errors, such as a server that is down,
+    /// are ignored.
+    pub async fn check_sandbox(&self) -> Result<(), Error> {
+        let context = &self.context(SANDBOX_CHECK_TIMEOUT);
+        let check = async {
+            match &self.input {
+                Input::Polled(poller) => poller.check_sandbox(context).await,
+                Input::Push(_) => Ok(()),
+                Input::Broker(broker) => broker.check_sandbox(context).await,
+                Input::Nats(nats) => nats.options(context).await.map(drop),
+            }
+        };
+        match context.run(Box::pin(check)).await {
+            Err(error) if error.is_denied() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn poller(&self) -> Option<&dyn Poller> {
+        match &self.input {
+            Input::Polled(poller) => Some(&**poller),
+            _ => None,
+        }
+    }
+
+    fn timeout(&self) -> Span {
+        self.poll.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    fn context(&self, timeout: Span) -> PollContext {
+        let (access, fingerprint) = (self.access.clone(), self.fingerprint.clone());
+        PollContext::new(
+            self.splitter.clone(),
+            self.limits,
+            access,
+            fingerprint,
+            timeout,
+        )
+    }
+}

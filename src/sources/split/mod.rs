@@ -1,0 +1,49 @@
+//! Splitting a view into events.
+//!
+//! The expression `split` selects the *payloads* of a document, and `key` names the thing that each
+//! is about. Payloads with the same key share one `<Event>` envelope. With `split = "/r/h"` and
+//! `key = "@n"`, the document `<r><h n="a"/><h n="b"/><h n="a"/></r>` gives two events, and the
+//! first holds two payloads.
+
+mod builder;
+mod envelopes;
+mod expression;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod time_format;
+
+use std::sync::Arc;
+
+use roxmltree::Document;
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, View};
+use crate::model::Time;
+use crate::xpath::Dialect;
+pub(super) use builder::{MAX_KEY_BYTES, ViewBuilder};
+pub(super) use expression::{Expression, whole_document};
+use rules::CompiledRules;
+pub(crate) use rules::CutRules;
+
+/// Turns XML documents into events, by compiled [`CutRules`].
+#[derive(Clone)]
+// RENAME Splitter
+pub(crate) struct Cutter(Arc<CompiledRules>);
+
+impl Cutter {
+    pub fn new(rules: CutRules, dialect: &Dialect) -> Result<Self, Error> {
+        Ok(Self(CompiledRules::new(rules, dialect)?.into()))
+    }
+
+    // RENAME split
+    pub fn cut(&self, document: &Document, now: Time) -> Result<View, Error> {
+        let mut builder = self.view_builder(now, CancellationToken::new());
+        builder.add(document)?;
+        Ok(builder.finish())
+    }
+
+    pub(super) fn view_builder(&self, now: Time, cancelled: CancellationToken) -> ViewBuilder {
+        ViewBuilder::new(self.0.clone(), now, cancelled)
+    }
+}

@@ -1,0 +1,52 @@
+//! Opens a source's database, within its sandbox.
+
+use std::path::{Path, PathBuf};
+
+use super::catalog::{self, Table};
+use super::database::{Database, ReadTransaction};
+use super::sandbox;
+use crate::sources::Error;
+use crate::sources::poll::PollContext;
+use crate::sources::sandbox::Access;
+
+pub(in crate::sources) struct Connector {
+    pub(super) database: Database,
+    /// The TLS files that the URL names.
+    files: Vec<PathBuf>,
+}
+
+impl Connector {
+    pub fn new(url: &str, folder: &Path, access: &Access) -> Result<Self, Error> {
+        Ok(Self {
+            database: Database::new(url, folder, access).map_err(|error| error.at("url"))?,
+            files: sandbox::files(url, folder),
+        })
+    }
+
+    pub async fn tables(&self, context: &PollContext) -> Result<Vec<Table>, Error> {
+        let mut transaction = self.open(context).await?;
+        let tables = catalog::tables(&mut transaction).await?;
+        transaction.close().await;
+        Ok(tables)
+    }
+
+    pub(super) async fn open(&self, context: &PollContext) -> Result<ReadTransaction, Error> {
+        let (database, files) = (self.database.clone(), self.files.clone());
+        let check_files = move |context: &PollContext| {
+            for file in files {
+                context.access.check_path(&file)?;
+            }
+            database.checked(&context.access)
+        };
+        let database = context.blocking(check_files).await?;
+        let open = async {
+            let mut transaction = database.open(context).await?;
+            if let Some(sandbox) = context.access.sandbox() {
+                catalog::deny_own_database(&mut transaction, sandbox).await?;
+            }
+            Ok(transaction)
+        };
+        open.await
+            .map_err(|error: Error| error.at(self.database.location()))
+    }
+}

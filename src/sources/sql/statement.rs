@@ -1,0 +1,114 @@
+//! A source's configured statements: its main query, and its nests.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::database::{Database, ReadTransaction};
+use super::layout::{self, Layout};
+use super::meter::SizeMeter;
+use super::value::ColumnType;
+use super::view::NestedRows;
+use crate::model::Limits;
+use crate::sources::Error;
+
+/// A `[[source.nest]]` table.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NestConfig {
+    pub path: String,
+    pub query: Option<String>,
+    pub view: Option<String>,
+}
+
+pub(super) struct Statement {
+    /// The configuration key of the statement, for error messages.
+    pub config_key: String,
+    pub sql: String,
+}
+
+pub(super) struct Nest {
+    /// The elements around the nested rows, outermost first.
+    pub ancestors: Vec<String>,
+    row_name: String,
+    pub query: Statement,
+}
+
+impl Statement {
+    /// `table` prefixes the key in error messages: it names the nest, and is empty for the main
+    /// query.
+    pub fn new(
+        table: &str,
+        query: &Option<String>,
+        view: &Option<String>,
+        database: &Database,
+    ) -> Result<Self, Error> {
+        let (key, sql) = match (query, view) {
+            (Some(query), None) => ("query", database.dbms().single_statement(query)),
+            (None, Some(view)) => ("view", database.dbms().select_all(view)),
+            (None, None) => (
+                "query",
+                Err(Error::new(
+                    "is needed, or view with the name of a table or view",
+                )),
+            ),
+            (Some(_), Some(_)) => ("view", Err(Error::new("can't be combined with query"))),
+        };
+        let config_key = format!("{table}{key}");
+        Ok(Self {
+            sql: sql.map_err(|error| error.at(&config_key))?,
+            config_key,
+        })
+    }
+}
+
+impl Nest {
+    pub fn new(config: &NestConfig, database: &Database, limits: &Limits) -> Result<Self, Error> {
+        let table = format!("nest {:?}, ", config.path);
+        let (ancestors, row_name) = layout::nest_path(&config.path, limits)
+            .map_err(|error| error.at(format_args!("{table}path")))?;
+        let query = Statement::new(&table, &config.query, &config.view, database)?;
+        Ok(Self {
+            ancestors,
+            row_name,
+            query,
+        })
+    }
+
+    /// Reads the nested rows: all of them, or only those whose parent is in `parents`.
+    pub async fn read(
+        &self,
+        transaction: &mut ReadTransaction,
+        parents: Option<&[String]>,
+        meter: &mut SizeMeter<'_>,
+    ) -> Result<NestedRows, Error> {
+        let mut query = transaction.describe(&self.query.sql).await?;
+        let parent = query
+            .columns
+            .iter()
+            .position(|column| column.name.eq_ignore_ascii_case("parent"));
+        let parent = parent.ok_or_else(|| {
+            Error::new("needs a column named parent, with the key of the row to add to")
+        })?;
+        let layout = Layout::new(
+            &self.row_name,
+            &query.columns,
+            Some(parent),
+            &meter.context.limits,
+        )?;
+        // The database can filter by key only if its text for the column equals the text in the
+        // XML.
+        if let Some(keys) =
+            parents.filter(|_| query.columns[parent].column_type == ColumnType::Plain)
+        {
+            query = transaction.dbms().filter_by_keys(&query, parent, keys);
+        }
+        let rows = meter.fetch(transaction, &query).await?;
+        Ok(NestedRows {
+            config_key: self.query.config_key.clone(),
+            layout,
+            parent,
+            depth: 2 + self.ancestors.len(),
+            rows,
+        })
+    }
+}
