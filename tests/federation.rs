@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{HOSTS, Service, hosts, pause, until};
+use crate::support::{HOSTS, Service, hosts, until};
 
 const SECRET: &str = "a secret that only this test knows";
 const LOAD: &str = "[[aggregate]]
@@ -22,7 +22,7 @@ fn configuration(node: &str, peer: &Service, keys: &str, more: &str) -> String {
     format!("{HOSTS}[federation]\n{federation}\n{LOAD}{more}")
 }
 
-/// Nodes that each know only the next, and have these loads.
+/// Starts nodes with these loads, each of which knows only the next.
 async fn ring(loads: &[u32], grace: &str, more: &str) -> Vec<Service> {
     let mut nodes: Vec<Service> = loads.iter().map(|_| Service::new("")).collect();
     let keys = format!("secret = '{SECRET}'\ngrace = '{grace}'");
@@ -44,8 +44,8 @@ async fn aggregate(node: &Service, name: &str) -> String {
         .text
 }
 
-/// Waits until the aggregate's event holds all these parts, on each node, and is the same on all.
-async fn agree(nodes: &[Service], name: &str, parts: &[&str]) {
+/// Waits until the aggregate's event is the same on all nodes, and contains all these parts.
+async fn converge(nodes: &[Service], name: &str, parts: &[&str]) {
     until(&format!("all nodes have {parts:?}"), async || {
         let first = aggregate(&nodes[0], name).await;
         for node in &nodes[1..] {
@@ -67,7 +67,7 @@ fn kinds(notices: &[Value]) -> Vec<&str> {
 async fn nodes_agree_through_a_change_a_crash_and_a_return() {
     let mut nodes = ring(&[10, 20, 90], "2s", "").await;
     let top = r#"<Top><Value Node="n2">90</Value><Value Node="n1">20</Value><Value Node="n0">10</Value></Top>"#;
-    agree(
+    converge(
         &nodes,
         "load",
         &[
@@ -76,19 +76,19 @@ async fn nodes_agree_through_a_change_a_crash_and_a_return() {
         ],
     )
     .await;
-    agree(&nodes, "publishers", &["<Sum>3</Sum>"]).await;
+    converge(&nodes, "publishers", &["<Sum>3</Sum>"]).await;
 
     nodes[2].push(hosts([("a", 2), ("b", 3)])).await;
-    agree(
+    converge(
         &nodes,
         "load",
         &["<Sum>35</Sum>", "<Min>5</Min><Max>20</Max>"],
     )
     .await;
     nodes[2].kill();
-    agree(&nodes[..2], "load", &[r#"Nodes="2""#, "<Sum>30</Sum>"]).await;
+    converge(&nodes[..2], "load", &[r#"Nodes="2""#, "<Sum>30</Sum>"]).await;
     nodes[2].launch().await;
-    agree(&nodes, "load", &[r#"Nodes="3""#, "<Sum>35</Sum>"]).await;
+    converge(&nodes, "load", &[r#"Nodes="3""#, "<Sum>35</Sum>"]).await;
 }
 
 #[tokio::test]
@@ -99,10 +99,10 @@ async fn a_clean_leave_needs_no_grace_and_an_incomplete_result_is_no_recovery() 
         .await;
     until("the sum matches", async || receiver.notices().pop()).await;
     // Each admin is subscribed to the sources' health from the start.
-    agree(&nodes, "subscribers", &["<Sum>2</Sum>"]).await;
+    converge(&nodes, "subscribers", &["<Sum>2</Sum>"]).await;
 
     assert!(nodes[1].terminate().await.success());
-    agree(
+    converge(
         &nodes[..1],
         "load",
         &[r#"Nodes="1" Complete="false"><Sum>10</Sum>"#],
@@ -122,14 +122,19 @@ async fn a_clean_leave_needs_no_grace_and_an_incomplete_result_is_no_recovery() 
 #[tokio::test]
 async fn a_node_that_restarts_publishes_nothing_until_it_has_caught_up() {
     let mut nodes = ring(&[10, 90], "1h", "").await;
-    agree(&nodes, "load", &["<Sum>100</Sum>"]).await;
+    converge(&nodes, "load", &["<Sum>100</Sum>"]).await;
     nodes.iter_mut().for_each(Service::kill);
+    let warnings = |node: &Service| node.log().matches("out of reach").count();
+    let before = warnings(&nodes[0]);
     nodes[0].launch().await;
     nodes[0].push(hosts([("a", 11)])).await;
-    pause(1000).await;
-    agree(&nodes[..1], "load", &["<Sum>100</Sum>"]).await;
+    until("the node has been alone for many rounds", async || {
+        (warnings(&nodes[0]) > before).then_some(())
+    })
+    .await;
+    converge(&nodes[..1], "load", &["<Sum>100</Sum>"]).await;
     nodes[1].launch().await;
-    agree(&nodes, "load", &["<Sum>101</Sum>"]).await;
+    converge(&nodes, "load", &["<Sum>101</Sum>"]).await;
 }
 
 #[tokio::test]
@@ -154,8 +159,8 @@ async fn a_node_with_another_secret_or_a_taken_name_stays_out_and_says_why() {
         until(cause, async || other.log().contains(cause).then_some(())).await;
         assert!(!other.log().contains(secret));
         assert_eq!(other.run(&["check"]).status.success(), secret == SECRET);
-        agree(&[other], "load", &[r#"Nodes="1""#, "<Sum>5</Sum>"]).await;
-        agree(&nodes, "load", &[r#"Nodes="1""#, "<Sum>10</Sum>"]).await;
+        converge(&[other], "load", &[r#"Nodes="1""#, "<Sum>5</Sum>"]).await;
+        converge(&nodes, "load", &[r#"Nodes="1""#, "<Sum>10</Sum>"]).await;
     }
 }
 
@@ -163,7 +168,7 @@ async fn a_node_with_another_secret_or_a_taken_name_stays_out_and_says_why() {
 async fn with_no_federation_an_aggregate_covers_the_one_node_until_it_is_unconfigured() {
     let mut node = [Service::start(&format!("{HOSTS}{LOAD}")).await];
     node[0].push(hosts([("a", 1), ("b", 2)])).await;
-    agree(
+    converge(
         &node,
         "load",
         &[r#"Nodes="1" Complete="true"><Sum>3</Sum>"#],
@@ -206,12 +211,10 @@ fn the_simulator_prints_a_table_or_json_and_draws_a_plot() {
 
     let report: Value =
         serde_json::from_str(&service.printed_by(&[&simulate[..], &["--json"]].concat())).unwrap();
-    assert_eq!(
-        (&report["exact"], &report["phases"][2]["nodes"]),
-        (&json!(true), &json!(8))
-    );
-    let hopeless = service.run(&[
+    assert_eq!(&report["exact"], &json!(true));
+    assert_eq!(&report["phases"][2]["nodes"], &json!(8));
+    let lossy = service.run(&[
         "simulate", "dias", "--nodes", "3", "--loss", "1", "--epochs", "5",
     ]);
-    assert_eq!(hopeless.status.code(), Some(1));
+    assert_eq!(lossy.status.code(), Some(1));
 }

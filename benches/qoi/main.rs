@@ -16,8 +16,8 @@ use qoi::*;
 const SOURCE: &str = "sites";
 const TYPE: &str = "Site";
 
-/// One polled source, which follows the controller.
-struct Grid {
+/// A controller with one polled source, which follows its actions.
+struct Simulation {
     controller: Controller,
     now: Time,
     period: Span,
@@ -26,7 +26,7 @@ struct Grid {
     notices: usize,
 }
 
-impl Grid {
+impl Simulation {
     fn new(watchdogs: Granularity, every: Span) -> Self {
         let mut controller = Controller::new(Settings {
             watchdogs,
@@ -59,24 +59,24 @@ impl Grid {
         }
     }
 
-    /// Satisfied expectations with complex conditions, no two alike.
-    fn crowded(watchdogs: Granularity, count: i64, every: Span) -> Self {
-        let mut grid = Self::new(watchdogs, every);
-        grid.declare(1.0);
-        grid.run(Span::minutes(10));
+    /// Starts with `count` satisfied expectations, each with a different complex condition.
+    fn with_expectations(watchdogs: Granularity, count: i64, every: Span) -> Self {
+        let mut sim = Self::new(watchdogs, every);
+        sim.declare(1.0);
+        sim.run(Span::minutes(10));
         for id in 0..count {
             let share = (id + 1) as f64 / count as f64;
-            grid.expect(
+            sim.expect(
                 Id(id),
                 &[("confidence", share), ("sampling_rate", 30.0 * share)],
             );
         }
-        grid.run(Span::minutes(10));
-        assert!((0..count).all(|id| grid.state(Id(id)) == State::Satisfied));
-        grid
+        sim.run(Span::minutes(10));
+        assert!((0..count).all(|id| sim.state(Id(id)) == State::Satisfied));
+        sim
     }
 
-    fn expect(&mut self, id: Id, least: &[(&str, f64)]) {
+    fn expect(&mut self, id: Id, minimums: &[(&str, f64)]) {
         let range = |(name, min): &(&str, f64)| {
             (
                 name.to_string(),
@@ -86,7 +86,7 @@ impl Grid {
                 },
             )
         };
-        let require = least.iter().map(range).collect();
+        let require = minimums.iter().map(range).collect();
         let expectations = vec![Expectation {
             utility: 1.0,
             require,
@@ -166,55 +166,55 @@ fn median(mut run: impl FnMut(usize)) -> Duration {
 fn renegotiation() {
     const COUNT: i64 = 100_000;
     for watchdogs in [Granularity::Single, Granularity::Cumulative] {
-        let mut grid = Grid::crowded(watchdogs, COUNT, Span::seconds(1));
+        let mut sim = Simulation::with_expectations(watchdogs, COUNT, Span::seconds(1));
         for affected in [10, 1000] {
             // Each round takes the same number of further expectations out of range.
-            let before = grid.notices;
+            let before = sim.notices;
             let time = median(|round| {
-                grid.declare(1.0 - (((round + 1) * affected) as f64 - 0.5) / COUNT as f64)
+                sim.declare(1.0 - (((round + 1) * affected) as f64 - 0.5) / COUNT as f64)
             });
-            assert_eq!(grid.notices - before, 11 * affected);
+            assert_eq!(sim.notices - before, 11 * affected);
             println!(
-                "renegotiation, {watchdogs} watchdogs, {affected} of {COUNT} affected: {time:.2?}"
+                "renegotiation, {watchdogs:?} watchdogs, {affected} of {COUNT} affected: {time:.2?}"
             );
-            grid.declare(1.0);
+            sim.declare(1.0);
         }
     }
 }
 
 fn cost_of_a_view() {
     for count in [0, 10_000, 100_000] {
-        let mut grid = Grid::crowded(Granularity::Single, count, Span(100));
-        let time = median(|_| grid.run(Span::hours(1))) / 36_000;
+        let mut sim = Simulation::with_expectations(Granularity::Single, count, Span(100));
+        let time = median(|_| sim.run(Span::hours(1))) / 36_000;
         println!("a view with its share of ticks, {count} satisfied expectations: {time:.2?}");
     }
 }
 
 fn a_day_of_demand() {
-    // From which hour until which, and the least rate.
+    // The first hour, the hour of the end, and the minimum rate.
     const DEMAND: [(i64, i64, f64); 3] = [(8, 18, 2.0), (9, 12, 10.0), (14, 15, 50.0)];
-    let mut grid = Grid::new(Granularity::Single, Span::minutes(5));
+    let mut sim = Simulation::new(Granularity::Single, Span::minutes(5));
     for hour in 0..24 {
         for (id, (from, until, rate)) in (0..).map(Id).zip(DEMAND) {
             if hour == from {
-                grid.expect(id, &[("sampling_rate", rate)]);
+                sim.expect(id, &[("sampling_rate", rate)]);
             } else if hour == until {
-                let share = grid
+                let share = sim
                     .controller
-                    .satisfied_share(id, grid.now)
+                    .satisfied_share(id, sim.now)
                     .unwrap_or_default();
                 println!(
                     "at least {rate} a minute was satisfied {:.1}% of its time",
                     share * 100.0
                 );
-                grid.controller.handle_subscription_gone(id, grid.now);
+                sim.controller.handle_subscription_gone(id, sim.now);
             }
         }
-        grid.run(Span::hours(1));
+        sim.run(Span::hours(1));
     }
     println!(
         "a day: {} polls, beside {} at the fastest rate asked for",
-        grid.polls,
+        sim.polls,
         50 * 24 * 60
     );
 }

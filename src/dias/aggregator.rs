@@ -1,82 +1,84 @@
-//! An aggregator: validates what disseminators offer, and keeps the tallies.
+//! The aggregator: validates the states that disseminators offer, and counts them in the
+//! aggregates.
 
 use std::collections::BTreeMap;
 
-use super::bloom::{CountingFilter, Filter, Shape, mix};
-use super::message::{Offer, Receipt, Retraction};
-use super::peer::{Identity, Name, NodeId, Peer};
-use super::state::State;
-use super::tally::{Summary, Tally};
-use super::{MAX_NODES, Map, Round};
+use super::bloom::{BloomFilter, BloomLayout, CountingBloomFilter, mix};
+use super::functions::{AggregateSummary, SortedValues};
+use super::message::{Retraction, StateOffer, StateReceipt};
+use super::peer::{Identity, NodeId, PeerHandle, ShortName};
+use super::settings::{MAX_NODES, Round, StableMap};
+use super::state::NodeState;
 
-/// What an offer did.
+/// What an offer did to the aggregates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Validation {
     Added,
     Replaced,
     Duplicate,
-    /// It is older than what is held, or its life is retracted.
+    /// The offer is older than the state held, or its incarnation was retracted.
     Rejected,
 }
 
-/// The ledger's entry for a node.
-pub(crate) struct Member {
-    pub(super) peer: Peer,
-    /// None once this life is retracted. The entry stays, so that a late message can't bring the value back.
-    pub(super) held: Option<Offer>,
-    /// The last sign of life; once retracted, the retraction.
-    pub heard: Round,
+/// A node's entry in the aggregator's member table.
+pub(crate) struct MemberEntry {
+    pub(super) peer: PeerHandle,
+    /// `None` once this incarnation is retracted. The entry stays, so that a late message cannot
+    /// bring the value back.
+    pub(super) held: Option<StateOffer>,
+    /// The round of the last sign of life, or of the retraction.
+    pub last_seen: Round,
 }
 
-impl Member {
+impl MemberEntry {
     pub fn identity(&self) -> &Identity {
         &self.peer
     }
 
-    pub fn state(&self) -> Option<&State> {
+    pub fn state(&self) -> Option<&NodeState> {
         self.held.as_ref().map(|offer| &offer.state)
     }
 
-    fn accepts(&self, peer: &Peer, offer: &Offer) -> bool {
-        let follows =
-            |held: &Offer| offer.sequence > held.sequence || offer.version() == held.version();
+    fn accepts(&self, peer: &PeerHandle, offer: &StateOffer) -> bool {
+        let is_newer =
+            |held: &StateOffer| offer.sequence > held.sequence || offer.version() == held.version();
         peer.incarnation > self.peer.incarnation
             || (peer.incarnation == self.peer.incarnation
-                && self.held.as_ref().is_some_and(follows))
+                && self.held.as_ref().is_some_and(is_newer))
     }
 }
 
 /// The states that are counted.
-struct Counted {
+struct CountedStates {
     /// State membership in the aggregator: each counted pair of a disseminator and its state.
-    sma: CountingFilter,
-    tallies: BTreeMap<Name, Tally>,
+    sma: CountingBloomFilter,
+    values: BTreeMap<ShortName, SortedValues>,
     revision: u64,
 }
 
-impl Counted {
-    fn key(peer: &Peer, state: &State) -> u64 {
+impl CountedStates {
+    fn key(peer: &PeerHandle, state: &NodeState) -> u64 {
         mix(peer.id.0, state.id.0)
     }
 
-    fn add(&mut self, peer: &Peer, state: &State) {
+    fn add(&mut self, peer: &PeerHandle, state: &NodeState) {
         self.sma.insert(Self::key(peer, state));
-        for (aggregate, reading) in state.readings() {
-            self.tallies
+        for (aggregate, weighted) in state.values() {
+            self.values
                 .entry(aggregate.clone())
                 .or_default()
-                .add(&peer.name, *reading);
+                .add(&peer.name, *weighted);
         }
         self.revision += 1;
     }
 
-    fn remove(&mut self, peer: &Peer, state: &State) {
+    fn remove(&mut self, peer: &PeerHandle, state: &NodeState) {
         self.sma.remove(Self::key(peer, state));
-        for (aggregate, reading) in state.readings() {
-            if let Some(tally) = self.tallies.get_mut(aggregate) {
-                tally.remove(&peer.name, *reading);
-                if tally.is_empty() {
-                    self.tallies.remove(aggregate);
+        for (aggregate, weighted) in state.values() {
+            if let Some(values) = self.values.get_mut(aggregate) {
+                values.remove(&peer.name, *weighted);
+                if values.is_empty() {
+                    self.values.remove(aggregate);
                 }
             }
         }
@@ -85,52 +87,56 @@ impl Counted {
 }
 
 pub(super) struct Aggregator {
-    shape: Shape,
-    /// Disseminator membership in the aggregator: every node in the ledger.
-    dma: Filter,
-    counted: Counted,
-    ledger: Map<NodeId, Member>,
-    /// How often a filter said yes and the ledger no.
+    layout: BloomLayout,
+    /// Disseminator membership in the aggregator: every node in the member table.
+    dma: BloomFilter,
+    counted: CountedStates,
+    members: StableMap<NodeId, MemberEntry>,
+    /// How often a filter claimed a member that the member table denied.
     pub false_positives: u64,
 }
 
 impl Aggregator {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(layout: BloomLayout) -> Self {
         Self {
-            shape,
-            dma: Filter::new(shape),
-            counted: Counted {
-                sma: CountingFilter::new(shape),
-                tallies: BTreeMap::new(),
+            layout,
+            dma: BloomFilter::new(layout),
+            counted: CountedStates {
+                sma: CountingBloomFilter::new(layout),
+                values: BTreeMap::new(),
                 revision: 0,
             },
-            ledger: Map::default(),
+            members: StableMap::default(),
             false_positives: 0,
         }
     }
 
-    /// DMA tells a new disseminator from a known one, and SMA a new state from a counted one. Only a filter's yes
-    /// is checked against the ledger.
-    pub fn validate(&mut self, peer: &Peer, offer: &Offer, now: Round) -> Verdict {
+    /// Applies an offer. DMA distinguishes a new disseminator from a known one, and SMA a new state
+    /// from a counted one. Only a filter's positive answer is checked against the member table.
+    pub fn validate(&mut self, peer: &PeerHandle, offer: &StateOffer, now: Round) -> Validation {
         if !self.dma.contains(peer.id.0) {
-            return self.enter(peer, Some(offer), now);
+            return self.insert_member(peer, Some(offer), now);
         }
-        let Some(member) = self.ledger.get_mut(&peer.id) else {
+        let Some(member) = self.members.get_mut(&peer.id) else {
             self.false_positives += 1;
-            return self.enter(peer, Some(offer), now);
+            return self.insert_member(peer, Some(offer), now);
         };
         if !member.accepts(peer, offer) {
-            return Verdict::Rejected;
+            return Validation::Rejected;
         }
         let earlier = member.held.replace(offer.clone());
         member.peer = peer.clone();
-        member.heard = now;
-        if self.counted.sma.contains(Counted::key(peer, &offer.state)) {
+        member.last_seen = now;
+        if self
+            .counted
+            .sma
+            .contains(CountedStates::key(peer, &offer.state))
+        {
             if earlier
                 .as_ref()
                 .is_some_and(|held| held.state.id == offer.state.id)
             {
-                return Verdict::Duplicate;
+                return Validation::Duplicate;
             }
             self.false_positives += 1;
         }
@@ -138,35 +144,41 @@ impl Aggregator {
             self.counted.remove(peer, &earlier.state);
         }
         self.counted.add(peer, &offer.state);
-        earlier.map_or(Verdict::Added, |_| Verdict::Replaced)
+        earlier.map_or(Validation::Added, |_| Validation::Replaced)
     }
 
-    fn enter(&mut self, peer: &Peer, offer: Option<&Offer>, now: Round) -> Verdict {
-        if self.ledger.len() >= MAX_NODES {
-            return Verdict::Rejected;
+    fn insert_member(
+        &mut self,
+        peer: &PeerHandle,
+        offer: Option<&StateOffer>,
+        now: Round,
+    ) -> Validation {
+        if self.members.len() >= MAX_NODES {
+            return Validation::Rejected;
         }
         self.dma.insert(peer.id.0);
         if let Some(offer) = offer {
             self.counted.add(peer, &offer.state);
         }
-        let member = Member {
+        let member = MemberEntry {
             peer: peer.clone(),
             held: offer.cloned(),
-            heard: now,
+            last_seen: now,
         };
-        self.ledger.insert(peer.id, member);
-        Verdict::Added
+        self.members.insert(peer.id, member);
+        Validation::Added
     }
 
-    /// Takes a life's value out of the tallies. False if this aggregator knows that the node lives.
+    /// Removes an incarnation's value from the aggregates. Returns false if this aggregator knows
+    /// that the node is alive.
     pub fn retract(&mut self, retraction: &Retraction, now: Round) -> bool {
         let peer = &retraction.peer;
-        let Some(member) = self.ledger.get_mut(&peer.id) else {
-            self.enter(peer, None, now);
+        let Some(member) = self.members.get_mut(&peer.id) else {
+            self.insert_member(peer, None, now);
             return true;
         };
         if member.peer.incarnation > peer.incarnation
-            || (member.held.is_some() && now - member.heard < retraction.down_for)
+            || (member.held.is_some() && now - member.last_seen < retraction.down_for)
         {
             return false;
         }
@@ -174,45 +186,45 @@ impl Aggregator {
             self.counted.remove(peer, &held.state);
         }
         member.peer = peer.clone();
-        member.heard = now;
+        member.last_seen = now;
         true
     }
 
-    /// Notes a sign of life, and returns the node's entry.
-    pub fn hear(&mut self, peer: &Peer, at: Round) -> Option<&Member> {
-        let member = self.ledger.get_mut(&peer.id)?;
+    /// Records a sign of life, and returns the node's entry.
+    pub fn mark_alive(&mut self, peer: &PeerHandle, at: Round) -> Option<&MemberEntry> {
+        let member = self.members.get_mut(&peer.id)?;
         if member.held.is_some() && member.peer.incarnation == peer.incarnation {
-            member.heard = member.heard.max(at);
+            member.last_seen = member.last_seen.max(at);
         }
         Some(member)
     }
 
     /// Drops the nodes that were retracted before this round.
     pub fn forget(&mut self, before: Round) {
-        self.ledger
-            .retain(|_, member| member.held.is_some() || member.heard >= before);
-        self.dma = Filter::new(self.shape);
-        self.ledger.keys().for_each(|node| self.dma.insert(node.0));
+        self.members
+            .retain(|_, member| member.held.is_some() || member.last_seen >= before);
+        self.dma = BloomFilter::new(self.layout);
+        self.members.keys().for_each(|node| self.dma.insert(node.0));
     }
 
-    pub fn receipt(&self, node: NodeId) -> Option<Receipt> {
-        self.ledger.get(&node).map(|member| Receipt {
+    pub fn receipt(&self, node: NodeId) -> Option<StateReceipt> {
+        self.members.get(&node).map(|member| StateReceipt {
             node,
             incarnation: member.peer.incarnation,
-            version: member.held.as_ref().map(Offer::version),
+            version: member.held.as_ref().map(StateOffer::version),
         })
     }
 
-    pub fn member(&self, node: NodeId) -> Option<&Member> {
-        self.ledger.get(&node)
+    pub fn member(&self, node: NodeId) -> Option<&MemberEntry> {
+        self.members.get(&node)
     }
 
-    pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> {
-        self.ledger.values()
+    pub fn members(&self) -> impl ExactSizeIterator<Item = &MemberEntry> {
+        self.members.values()
     }
 
-    pub fn summary(&self, aggregate: &Name) -> Option<Summary> {
-        self.counted.tallies.get(aggregate)?.summary()
+    pub fn summary(&self, aggregate: &ShortName) -> Option<AggregateSummary> {
+        self.counted.values.get(aggregate)?.summary()
     }
 
     pub fn revision(&self) -> u64 {

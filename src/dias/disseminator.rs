@@ -1,65 +1,67 @@
-//! A disseminator's memory: which aggregators hold which of its states. It is filters only, with no entry for
-//! any aggregator.
+//! The disseminator's memory of which aggregators hold which of its states. It consists only of
+//! Bloom filters, so its size does not depend on the number of aggregators.
 
-use super::bloom::{CountingFilter, Filter, Shape};
-use super::peer::Life;
+use super::bloom::{BloomFilter, BloomLayout, CountingBloomFilter};
+use super::peer::IncarnationId;
 use super::state::StateId;
 
 /// What a session with an aggregator would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
-    /// Count this node for the first time.
+pub(super) enum AggregatorClass {
+    /// A session would count this node for the first time.
     Unexploited,
-    /// Replace an earlier state.
+    /// A session would replace an earlier state.
     Outdated,
-    /// Nothing.
+    /// A session would change nothing.
     Exploited,
 }
 
 pub(super) struct Disseminator {
-    shape: Shape,
-    /// Aggregator membership in the disseminator: those that have had a session.
-    amd: Filter,
-    /// Aggregator membership in a state, for the states lately delivered, oldest first.
-    ams: Vec<(StateId, CountingFilter)>,
+    layout: BloomLayout,
+    /// Aggregator membership in the disseminator: the aggregators that have had a session.
+    amd: BloomFilter,
+    /// Aggregator membership in a state: one filter for each recently delivered state, oldest
+    /// first.
+    ams: Vec<(StateId, CountingBloomFilter)>,
 }
 
 impl Disseminator {
-    /// Aggregators that hold a state whose filter was dropped are outdated, which is what they most likely are.
+    /// When an old state's filter is dropped, its aggregators are classified as outdated, which
+    /// they most likely are.
     const MAX_STATES: usize = 8;
 
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(layout: BloomLayout) -> Self {
         Self {
-            shape,
-            amd: Filter::new(shape),
+            layout,
+            amd: BloomFilter::new(layout),
             ams: Vec::new(),
         }
     }
 
-    pub fn classify(&self, aggregator: Life, selected: StateId) -> Class {
-        let holds = |(state, ams): &(StateId, CountingFilter)| {
+    pub fn classify(&self, aggregator: IncarnationId, selected: StateId) -> AggregatorClass {
+        let holds = |(state, ams): &(StateId, CountingBloomFilter)| {
             *state == selected && ams.contains(aggregator.0)
         };
         if !self.amd.contains(aggregator.0) {
-            Class::Unexploited
+            AggregatorClass::Unexploited
         } else if self.ams.iter().any(holds) {
-            Class::Exploited
+            AggregatorClass::Exploited
         } else {
-            Class::Outdated
+            AggregatorClass::Outdated
         }
     }
 
-    /// Notes that an aggregator holds this state and no other. Noting it again changes nothing.
+    /// Records that an aggregator holds this state and no other. This is idempotent.
     ///
     /// Removing a false positive can make a filter deny a member, which costs one needless session.
-    pub fn note(&mut self, aggregator: Life, held: StateId) {
+    pub fn record(&mut self, aggregator: IncarnationId, held: StateId) {
         self.amd.insert(aggregator.0);
         if !self.ams.iter().any(|(state, _)| *state == held) {
             if self.ams.len() == Self::MAX_STATES {
                 self.ams.remove(0);
             }
             self.ams
-                .push((held, CountingFilter::new(self.shape.resalted(held.0))));
+                .push((held, CountingBloomFilter::new(self.layout.resalted(held.0))));
         }
         for (state, ams) in &mut self.ams {
             match (*state == held, ams.contains(aggregator.0)) {
@@ -77,16 +79,31 @@ mod tests {
 
     #[test]
     fn aggregators_are_classified_by_the_state_that_they_hold() {
-        let mut memory = Disseminator::new(Shape::new(1024, 1));
+        let mut memory = Disseminator::new(BloomLayout::new(1024, 1));
         let (low, high) = (StateId(1), StateId(2));
-        assert_eq!(memory.classify(Life(1), low), Class::Unexploited);
+        assert_eq!(
+            memory.classify(IncarnationId(1), low),
+            AggregatorClass::Unexploited
+        );
         for aggregator in [1, 1, 1, 2] {
-            memory.note(Life(aggregator), low);
+            memory.record(IncarnationId(aggregator), low);
         }
-        assert_eq!(memory.classify(Life(1), low), Class::Exploited);
-        assert_eq!(memory.classify(Life(1), high), Class::Outdated);
-        memory.note(Life(1), high);
-        assert_eq!(memory.classify(Life(1), low), Class::Outdated);
-        assert_eq!(memory.classify(Life(2), low), Class::Exploited);
+        assert_eq!(
+            memory.classify(IncarnationId(1), low),
+            AggregatorClass::Exploited
+        );
+        assert_eq!(
+            memory.classify(IncarnationId(1), high),
+            AggregatorClass::Outdated
+        );
+        memory.record(IncarnationId(1), high);
+        assert_eq!(
+            memory.classify(IncarnationId(1), low),
+            AggregatorClass::Outdated
+        );
+        assert_eq!(
+            memory.classify(IncarnationId(2), low),
+            AggregatorClass::Exploited
+        );
     }
 }

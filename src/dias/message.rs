@@ -1,56 +1,61 @@
-//! What nodes say to each other. A message states facts, never differences, so it can be repeated or come late.
+//! The messages between nodes. A message states facts, never differences, so it can be repeated or
+//! arrive late.
+//!
+//! Sites upgrade at different times, so the serialized names must not change.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Round;
-use super::peer::{Identity, Life, NodeId, Peer};
-use super::state::{State, StateId};
+use super::peer::{Identity, IncarnationId, NodeId, PeerHandle};
+use super::state::{NodeState, StateId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Message {
-    pub(super) from: Peer,
-    pub(super) body: Body,
+pub(crate) struct DiasMessage {
+    pub(super) from: PeerHandle,
+    pub(super) body: MessageKind,
 }
 
-impl Message {
+impl DiasMessage {
     pub fn sender(&self) -> &Identity {
         &self.from
     }
 }
 
-/// A message that opens an exchange. Its answer goes to [`super::Node::handle`].
+/// A message that opens an exchange. Pass the response to [`receive`](super::receive()).
 #[derive(Debug)]
 pub(crate) struct Outgoing {
     pub address: Arc<str>,
-    pub message: Message,
+    pub message: DiasMessage,
 }
 
 /// Three exchanges of two messages each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Body {
+pub(super) enum MessageKind {
     Gossip(Vec<Descriptor>),
     GossipReply(Vec<Descriptor>),
-    Session(Request),
-    SessionReply(Reply),
-    /// The sender leaves: its disseminator, and those that it was carrying, move to the receiver.
+    Session(SessionRequest),
+    SessionReply(SessionReply),
+    /// The sender leaves. Its disseminator, and those that had migrated to it, move to the
+    /// receiver.
     Migration(Vec<Retraction>),
     MigrationReply,
 }
 
-/// A node as gossip knows it.
+/// A node's entry in the peer sampling service.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Descriptor {
-    pub peer: Peer,
-    /// Grows with each round and each hop since the node itself sent it.
+    pub peer: PeerHandle,
+    /// Grows by one with each round and each hop since the node itself sent the descriptor.
     pub age: Round,
-    /// The state that the node believes every aggregator to have. One that lacks it was hidden by a false positive.
+    /// The state that the node believes every aggregator to have. An aggregator that lacks it was
+    /// hidden by a false positive.
     pub settled: Option<Version>,
 }
 
-/// A state and its place among the states of one life.
+/// A state, and its sequence number within one incarnation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Version {
     pub sequence: u64,
@@ -59,12 +64,12 @@ pub(super) struct Version {
 
 /// The sender's selected state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct StateOffer {
     pub sequence: u64,
-    pub state: State,
+    pub state: NodeState,
 }
 
-impl Offer {
+impl StateOffer {
     pub fn version(&self) -> Version {
         Version {
             sequence: self.sequence,
@@ -73,39 +78,42 @@ impl Offer {
     }
 }
 
-/// What the sender's aggregator holds of a node.
+/// Which state of a node the sender's aggregator holds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub(super) struct StateReceipt {
     pub node: NodeId,
     pub incarnation: u64,
-    /// None once this life is retracted.
+    /// `None` once this incarnation is retracted.
     pub version: Option<Version>,
 }
 
-/// Says that a life is over, whatever its last state was.
+/// Says that an incarnation has ended, whatever its last state was.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Retraction {
-    pub peer: Peer,
-    /// For how long the node has surely been down; whoever heard of it since knows better. Zero after a clean leave.
+    pub peer: PeerHandle,
+    /// How long the node has certainly been down. An aggregator that has seen it since then refuses
+    /// the retraction. Zero after a clean leave.
     pub down_for: Round,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Request {
-    pub offer: Offer,
-    pub receipt: Option<Receipt>,
-    /// Asks the receiver to be the sender's carrier.
-    pub entrust: bool,
+pub(super) struct SessionRequest {
+    pub offer: StateOffer,
+    pub receipt: Option<StateReceipt>,
+    /// Asks the receiver to be the sender's backup.
+    #[serde(rename = "entrust")]
+    pub wants_backup: bool,
     pub retractions: Vec<Retraction>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Reply {
-    pub offer: Offer,
-    pub receipt: Option<Receipt>,
-    /// The sender agrees to be the carrier.
-    pub carrying: bool,
-    pub retracted: Vec<Life>,
+pub(super) struct SessionReply {
+    pub offer: StateOffer,
+    pub receipt: Option<StateReceipt>,
+    /// The sender agrees to be the requester's backup.
+    #[serde(rename = "carrying")]
+    pub is_backup: bool,
+    pub retracted: Vec<IncarnationId>,
     /// The retractions that the sender refuses, because the node is alive or has returned.
-    pub refused: Vec<Life>,
+    pub refused: Vec<IncarnationId>,
 }

@@ -1,10 +1,11 @@
-//! Possible states: a restless measurement becomes one of a few values, so that it seldom has to be sent.
+//! Possible states: a fluctuating measurement is rounded to one of a few values, so that it seldom
+//! has to be sent.
 
 use std::collections::VecDeque;
 
 use serde::Deserialize;
 
-use super::state::{Number, tidy};
+use super::state::{BoundedNumber, round_noise};
 
 /// Written `{ step = 0.01 }`, `{ values = [0, 0.5, 1] }` or `{ kmeans = 5 }`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -21,7 +22,7 @@ impl PossibleStates {
     const MAX_CENTROIDS: usize = 64;
 
     pub fn validate(&self) -> Result<(), String> {
-        let is_number = |value: &f64| Number::new(*value).is_some();
+        let is_number = |value: &f64| BoundedNumber::new(*value).is_some();
         match self {
             Self::Step(step) if !(is_number(step) && *step > 0.0) => {
                 Err("step must be a number above 0".to_owned())
@@ -39,7 +40,7 @@ impl PossibleStates {
 
 /// Follows a measurement, and selects a possible state for it.
 pub(crate) struct Selector {
-    /// None lets every value be a state.
+    /// `None` makes every value a possible state.
     states: Option<PossibleStates>,
     /// How far past the midpoint between two states a value must go, as a share of their distance. Below 0.5.
     hysteresis: f64,
@@ -57,7 +58,7 @@ impl Selector {
         }
     }
 
-    pub fn select(&mut self, measured: Number) -> Number {
+    pub fn select(&mut self, measured: BoundedNumber) -> BoundedNumber {
         let value = measured.get();
         if let Some(PossibleStates::Kmeans(count)) = self.states {
             self.clusters.observe(value, count);
@@ -67,13 +68,15 @@ impl Selector {
             |held: &f64| self.nearest(value + (held - nearest) * self.hysteresis) == *held;
         let selected = self.selected.filter(still_holds).unwrap_or(nearest);
         self.selected = Some(selected);
-        Number::new(selected).unwrap_or(measured)
+        BoundedNumber::new(selected).unwrap_or(measured)
     }
 
     fn nearest(&self, value: f64) -> f64 {
         match &self.states {
-            None => tidy(value),
-            Some(PossibleStates::Step(step)) => tidy(tidy(value / step).round() * step),
+            None => round_noise(value),
+            Some(PossibleStates::Step(step)) => {
+                round_noise(round_noise(value / step).round() * step)
+            }
             Some(PossibleStates::Values(values)) => nearest_of(values, value),
             Some(PossibleStates::Kmeans(_)) => nearest_of(&self.clusters.centroids, value),
         }
@@ -90,8 +93,8 @@ fn nearest_of(states: &[f64], value: f64) -> f64 {
 struct Clusters {
     history: VecDeque<f64>,
     centroids: Vec<f64>,
-    /// The farthest that a value of the last fit lay from its centroid.
-    reach: f64,
+    /// The largest distance between a value and its centroid at the last fit.
+    radius: f64,
     changes_since_fit: usize,
 }
 
@@ -99,8 +102,8 @@ impl Clusters {
     const HISTORY: usize = 256;
     const ITERATIONS: usize = 20;
 
-    /// A fit moves the states, which costs sessions. So it waits for a value that no centroid describes, or for a
-    /// wholly new history.
+    /// Adds a value to the history. A fit moves the states, which costs sessions, so it happens
+    /// only for a value far from every centroid, or when the whole history is new.
     fn observe(&mut self, value: f64, count: usize) {
         if self.history.back() == Some(&value) {
             return;
@@ -111,7 +114,7 @@ impl Clusters {
         self.history.push_back(value);
         self.changes_since_fit += 1;
         if self.centroids.is_empty()
-            || self.distance(value) > self.reach * 1.5
+            || self.distance(value) > self.radius * 1.5
             || self.changes_since_fit >= Self::HISTORY
         {
             self.fit(value, count);
@@ -142,7 +145,7 @@ impl Clusters {
                 let members = assigned.iter().filter(|member| member.0 == *centroid);
                 let (sum, size) =
                     members.fold((0.0, 0.0), |(sum, size), m| (sum + m.1, size + 1.0));
-                (size > 0.0).then(|| tidy(sum / size))
+                (size > 0.0).then(|| round_noise(sum / size))
             };
             let moved: Vec<f64> = self.centroids.iter().filter_map(mean).collect();
             if moved == self.centroids {
@@ -150,7 +153,7 @@ impl Clusters {
             }
             self.centroids = moved;
         }
-        self.reach = self.farthest().map_or(0.0, |(_, distance)| distance);
+        self.radius = self.farthest().map_or(0.0, |(_, distance)| distance);
         self.changes_since_fit = 0;
     }
 }
@@ -160,27 +163,27 @@ mod tests {
     use super::PossibleStates::*;
     use super::*;
 
-    fn follow(states: Option<PossibleStates>, hysteresis: f64, values: &[f64]) -> Vec<f64> {
+    fn select_all(states: Option<PossibleStates>, hysteresis: f64, values: &[f64]) -> Vec<f64> {
         let mut selector = Selector::new(states, hysteresis);
-        let select = |value: &f64| selector.select(Number::new(*value).unwrap()).get();
+        let select = |value: &f64| selector.select(BoundedNumber::new(*value).unwrap()).get();
         values.iter().map(select).collect()
     }
 
     #[test]
     fn steps_are_the_decimals_that_one_would_write() {
-        let selected = follow(Some(Step(0.1)), 0.0, &[0.31, -0.68, 0.04, 0.35]);
+        let selected = select_all(Some(Step(0.1)), 0.0, &[0.31, -0.68, 0.04, 0.35]);
         assert_eq!(selected, [0.3, -0.7, 0.0, 0.4]);
         let large = 1_234_567_890_123_457.0;
-        assert_eq!(follow(Some(Step(1.0)), 0.1, &[large]), [large]);
-        assert_eq!(follow(Some(Step(1e-300)), 0.1, &[1e90]), [1e90]);
+        assert_eq!(select_all(Some(Step(1.0)), 0.1, &[large]), [large]);
+        assert_eq!(select_all(Some(Step(1e-300)), 0.1, &[1e90]), [1e90]);
     }
 
     #[test]
     fn a_value_that_hovers_at_a_boundary_keeps_its_state() {
         let values = [1.4, 1.55, 1.45, 1.61, 1.45, 1.39, 7.0];
-        let selected = follow(Some(Step(1.0)), 0.1, &values);
+        let selected = select_all(Some(Step(1.0)), 0.1, &values);
         assert_eq!(selected, [1.0, 1.0, 1.0, 2.0, 2.0, 1.0, 7.0]);
-        let selected = follow(
+        let selected = select_all(
             Some(Values(vec![100.0, 0.0, 1.0])),
             0.1,
             &[-5.0, 0.55, 51.0, 45.0, 30.0],
@@ -191,7 +194,7 @@ mod tests {
     #[test]
     fn without_states_every_change_counts() {
         assert_eq!(
-            follow(None, 0.1, &[1.0, 1.001, 0.1 + 0.2]),
+            select_all(None, 0.1, &[1.0, 1.001, 0.1 + 0.2]),
             [1.0, 1.001, 0.3]
         );
     }
@@ -203,7 +206,7 @@ mod tests {
             .map(|index| [10.0, 50.0, 90.0][index / 7 % 3] + random.f64())
             .collect();
         values.push(1000.0);
-        let selected = follow(Some(Kmeans(3)), 0.1, &values);
+        let selected = select_all(Some(Kmeans(3)), 0.1, &values);
         assert!(
             values
                 .iter()

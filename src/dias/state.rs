@@ -6,22 +6,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::peer::{Name, stable_hash};
+use super::peer::{ShortName, stable_hash};
 
-/// A number whose squares and products can be summed without overflow. It travels as text, because JSON readers
-/// may be off in the last bit.
+/// A number whose squares and products can be summed without overflow. It is sent as text, because
+/// JSON parsers may be off in the last bit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(crate) struct Number(f64);
+pub(crate) struct BoundedNumber(f64);
 
-impl Number {
+impl BoundedNumber {
     pub const ONE: Self = Self(1.0);
-    const LARGEST: f64 = 1e100;
+    const MAX_MAGNITUDE: f64 = 1e100;
 
     /// None for NaN, and beyond ±10¹⁰⁰.
     pub fn new(value: f64) -> Option<Self> {
         // Adding zero turns -0 into 0.
-        (value.abs() <= Self::LARGEST).then_some(Self(value + 0.0))
+        (value.abs() <= Self::MAX_MAGNITUDE).then_some(Self(value + 0.0))
     }
 
     pub fn get(self) -> f64 {
@@ -29,21 +29,21 @@ impl Number {
     }
 }
 
-impl Eq for Number {}
+impl Eq for BoundedNumber {}
 
-impl Ord for Number {
+impl Ord for BoundedNumber {
     fn cmp(&self, other: &Self) -> Ordering {
         self.0.total_cmp(&other.0)
     }
 }
 
-impl PartialOrd for Number {
+impl PartialOrd for BoundedNumber {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl TryFrom<String> for Number {
+impl TryFrom<String> for BoundedNumber {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -52,14 +52,14 @@ impl TryFrom<String> for Number {
     }
 }
 
-impl From<Number> for String {
-    fn from(number: Number) -> Self {
+impl From<BoundedNumber> for String {
+    fn from(number: BoundedNumber) -> Self {
         format!("{:e}", number.0)
     }
 }
 
-/// Drops the noise of binary fractions, so that 3 × 0.1 is 0.3. Whole numbers keep all their digits.
-pub(super) fn tidy(value: f64) -> f64 {
+/// Removes floating-point noise, so that 3 × 0.1 is 0.3. Whole numbers keep all their digits.
+pub(super) fn round_noise(value: f64) -> f64 {
     if value.fract() == 0.0 {
         return value + 0.0;
     }
@@ -68,71 +68,79 @@ pub(super) fn tidy(value: f64) -> f64 {
 
 /// A node's input to one aggregate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Reading {
-    pub value: Number,
-    /// Its share in the average. Not negative.
-    pub weight: Number,
+pub(crate) struct WeightedValue {
+    pub value: BoundedNumber,
+    /// The value's weight in the average. Never negative.
+    pub weight: BoundedNumber,
+}
+
+impl WeightedValue {
+    /// A value with weight 1, or `None` if the value is out of range.
+    pub fn unweighted(value: f64) -> Option<Self> {
+        let weight = BoundedNumber::ONE;
+        BoundedNumber::new(value).map(|value| Self { value, weight })
+    }
 }
 
 /// The hash of a state's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StateId(pub u64);
 
-type Readings = BTreeMap<Name, Reading>;
+type WeightedValues = BTreeMap<ShortName, WeightedValue>;
 
-/// A node's readings by aggregate; none for a node that is up but has no value. They travel together, so that
-/// more aggregates cost no more sessions. Cheap to clone.
+/// A node's values, by aggregate. It is empty for a node that is up but has no value. The values
+/// are sent together, so that more aggregates cost no more sessions. Cheap to clone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Readings", into = "Readings")]
-pub(crate) struct State {
+#[serde(try_from = "WeightedValues", into = "WeightedValues")]
+pub(crate) struct NodeState {
     pub(super) id: StateId,
-    readings: Arc<Readings>,
+    values: Arc<WeightedValues>,
 }
 
-impl State {
-    pub const MAX_READINGS: usize = 512;
+impl NodeState {
+    pub const MAX_VALUES: usize = 512;
 
-    pub fn new(readings: Readings) -> Self {
+    pub fn new(values: WeightedValues) -> Self {
         let mut bytes = Vec::new();
-        for (name, reading) in &readings {
+        for (name, weighted) in &values {
             bytes.extend(name.as_str().bytes().chain([0]));
-            bytes.extend(reading.value.0.to_be_bytes());
-            bytes.extend(reading.weight.0.to_be_bytes());
+            bytes.extend(weighted.value.0.to_be_bytes());
+            bytes.extend(weighted.weight.0.to_be_bytes());
         }
         Self {
             id: StateId(stable_hash(&bytes)),
-            readings: Arc::new(readings),
+            values: Arc::new(values),
         }
     }
 
-    pub fn readings(&self) -> &Readings {
-        &self.readings
+    pub fn values(&self) -> &WeightedValues {
+        &self.values
     }
 }
 
-impl Default for State {
+impl Default for NodeState {
     fn default() -> Self {
-        Self::new(Readings::new())
+        Self::new(WeightedValues::new())
     }
 }
 
-impl TryFrom<Readings> for State {
+impl TryFrom<WeightedValues> for NodeState {
     type Error = &'static str;
 
-    fn try_from(readings: Readings) -> Result<Self, Self::Error> {
-        if readings.len() > Self::MAX_READINGS {
+    fn try_from(values: WeightedValues) -> Result<Self, Self::Error> {
+        if values.len() > Self::MAX_VALUES {
             return Err("a state has too many aggregates");
         }
-        if readings.values().any(|reading| reading.weight.0 < 0.0) {
+        if values.values().any(|weighted| weighted.weight.0 < 0.0) {
             return Err("a weight is negative");
         }
-        Ok(Self::new(readings))
+        Ok(Self::new(values))
     }
 }
 
-impl From<State> for Readings {
-    fn from(state: State) -> Self {
-        Arc::unwrap_or_clone(state.readings)
+impl From<NodeState> for WeightedValues {
+    fn from(state: NodeState) -> Self {
+        Arc::unwrap_or_clone(state.values)
     }
 }
 
@@ -143,9 +151,12 @@ mod tests {
     #[test]
     fn numbers_cross_json_bit_for_bit() {
         let mut random = fastrand::Rng::with_seed(1);
-        for number in (0..5000).filter_map(|_| Number::new(f64::from_bits(random.u64(..)))) {
+        for number in (0..5000).filter_map(|_| BoundedNumber::new(f64::from_bits(random.u64(..)))) {
             let json = serde_json::to_string(&number).unwrap();
-            assert_eq!(serde_json::from_str::<Number>(&json).unwrap(), number);
+            assert_eq!(
+                serde_json::from_str::<BoundedNumber>(&json).unwrap(),
+                number
+            );
         }
     }
 
@@ -153,7 +164,7 @@ mod tests {
     fn a_state_that_would_spoil_the_sums_is_refused() {
         let read = |value: &str, weight: &str| {
             let json = format!(r#"{{"a": {{"value": "{value}", "weight": "{weight}"}}}}"#);
-            serde_json::from_str::<State>(&json)
+            serde_json::from_str::<NodeState>(&json)
                 .map(|state| state.id)
                 .ok()
         };

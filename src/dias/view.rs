@@ -4,22 +4,22 @@ use fastrand::Rng;
 
 use super::Round;
 use super::message::Descriptor;
-use super::peer::Peer;
+use super::peer::PeerHandle;
 
-/// The youngest descriptors that gossip has brought, one for each node. A dead node makes no young ones, so it
-/// drops out.
-pub(super) struct View {
+/// The youngest descriptors that gossip has brought, one for each node. A dead node creates no new
+/// descriptors, so it drops out.
+pub(super) struct PeerView {
     capacity: usize,
-    /// Ends descriptors in a federation too small for younger ones to push them out.
-    oldest: Round,
+    /// Expires descriptors in a federation that is too small for younger ones to displace them.
+    max_age: Round,
     descriptors: Vec<Descriptor>,
 }
 
-impl View {
-    pub fn new(capacity: usize, oldest: Round) -> Self {
+impl PeerView {
+    pub fn new(capacity: usize, max_age: Round) -> Self {
         Self {
             capacity,
-            oldest,
+            max_age,
             descriptors: Vec::new(),
         }
     }
@@ -28,7 +28,7 @@ impl View {
         &self.descriptors
     }
 
-    pub fn pick(&self, random: &mut Rng) -> Option<&Peer> {
+    pub fn pick(&self, random: &mut Rng) -> Option<&PeerHandle> {
         random
             .choice(&self.descriptors)
             .map(|descriptor| &descriptor.peer)
@@ -37,7 +37,7 @@ impl View {
     pub fn age(&mut self) {
         self.descriptors.retain_mut(|descriptor| {
             descriptor.age = descriptor.age.saturating_add(1);
-            descriptor.age <= self.oldest
+            descriptor.age <= self.max_age
         });
     }
 
@@ -51,8 +51,8 @@ impl View {
         all.truncate(self.capacity);
     }
 
-    pub fn remove(&mut self, peer: &Peer) {
+    pub fn remove(&mut self, peer: &PeerHandle) {
         self.descriptors
-            .retain(|descriptor| descriptor.peer.life() != peer.life());
+            .retain(|descriptor| descriptor.peer.incarnation_id() != peer.incarnation_id());
     }
 }

@@ -1,72 +1,129 @@
-//! The task that runs the node: its rounds, its own values, its results, and its leave.
+//! The agent: runs the site's DIAS node, measures its values, publishes its results, and leaves at
+//! shutdown.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::Router;
+use axum::http::HeaderMap;
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use super::local::{Local, state_of};
-use super::results::Results;
-use super::{Federation, Shared};
-use crate::dias::{Name, Outgoing};
+use super::config::Plan;
+use super::local::{LocalValues, state_of};
+use super::publish::ResultPublisher;
+use super::snapshot::Snapshot;
+use super::state::AgentState;
+use super::transport::{self, PeerRejection};
+use crate::dias::{self, DiasMessage, Outgoing, ShortName};
 use crate::model::lock;
 use crate::runtime::{Observation, Runtime};
-use crate::store::{Result, Store};
+use crate::store::{self, Store};
 
-/// A node that finds no carrier in this many attempts is retracted after the grace, as if it had crashed.
+/// A node that reaches no backup in this many attempts is retracted after the grace, as if it had
+/// crashed.
 const LEAVE_ATTEMPTS: usize = 4;
-const LEAVE_PATIENCE: Duration = Duration::from_millis(750);
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(750);
+
+/// This site's member of the federation.
+pub(crate) struct Federation {
+    pub(super) settings: Plan,
+    pub(super) state: Mutex<AgentState>,
+}
 
 impl Federation {
-    /// Runs until `stop`, and then leaves the federation, unless another node of the cluster goes on.
-    /// The broker must have started.
+    /// The agent does nothing until it is [run](Self::run).
+    pub fn new(settings: Plan) -> Self {
+        let state = Mutex::new(AgentState::new(&settings));
+        Self { settings, state }
+    }
+
+    /// Whether a request is a peer's message, judging by its path and its signed header.
+    pub fn is_from_peer(&self, path: &str, headers: &HeaderMap) -> bool {
+        let client = self.settings.client.as_ref();
+        client.is_some_and(|client| transport::is_signed_request(&client.key, path, headers))
+    }
+
+    /// The route for peers' messages. It is empty without a secret.
+    pub fn router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
+        let Some(client) = &self.settings.client else {
+            return Router::new();
+        };
+        let federation = self.clone();
+        transport::router(
+            client.key.clone(),
+            Box::new(move |message| federation.receive(message)),
+        )
+    }
+
+    pub(super) fn receive(
+        &self,
+        message: DiasMessage,
+    ) -> Result<Option<DiasMessage>, PeerRejection> {
+        let (mut state, sender) = (lock(&self.state), message.sender());
+        if sender.name == self.settings.name && sender.address != self.settings.address {
+            state.saw_duplicate_name = true;
+            return Err(PeerRejection::DuplicateName);
+        }
+        if state.contributions.is_none() {
+            return Err(PeerRejection::Starting);
+        }
+        Ok(dias::receive(&mut state.node, message))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        lock(&self.state).snapshot(&self.settings)
+    }
+
+    /// Runs until `stop`. It then leaves the federation, unless another node of the cluster takes
+    /// over. The runtime must have started.
     pub async fn run(
         self: Arc<Self>,
         runtime: Arc<Runtime>,
         store: Store,
         stop: CancellationToken,
     ) {
-        self.plan
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
-        *lock(&self.shared) = Shared::new(&self.plan);
-        let mut local = Local::new(&self.plan, store.clone());
+        for warning in &self.settings.warnings {
+            tracing::warn!("{warning}");
+        }
+        *lock(&self.state) = AgentState::new(&self.settings);
+        let mut local = LocalValues::new(&self.settings, store.clone());
         let work = async {
             let mut rounds = self.rounds();
-            // The node's first word must have its values, or a restart would take them out for a moment.
-            let mut results = loop {
+            // Measure before the first message, or a restart would briefly remove this site's
+            // values everywhere.
+            let mut publisher = loop {
                 rounds.tick().await;
                 let start = async {
                     self.measure(&mut local).await?;
-                    Results::open(&self, &runtime, &store).await
+                    ResultPublisher::open(&self.settings, &runtime, &store).await
                 };
-                if let Some(results) = logged(start.await) {
-                    break results;
+                if let Some(publisher) = log_error(start.await) {
+                    break publisher;
                 }
             };
-            // Each has its own pace: a slow database must not make the node look dead.
+            // The three loops run independently, so that a slow database does not make the node
+            // look dead.
             let measuring = async {
                 loop {
                     rounds.tick().await;
-                    logged(self.measure(&mut local).await);
+                    log_error(self.measure(&mut local).await);
                 }
             };
             let publishing = async {
                 let mut rounds = self.rounds();
                 loop {
                     rounds.tick().await;
-                    logged(results.publish(&self).await);
+                    log_error(publisher.publish(&self.settings, &self.state).await);
                     self.share_global_state(&runtime);
                 }
             };
-            let mut talking = JoinSet::new();
-            let (talk, fenced) = (self.clone().talk(), store.clone());
-            talking.spawn(async move { fenced.while_sure(talk).await });
+            let mut protocol_task = JoinSet::new();
+            let (protocol, fenced) = (self.clone().run_protocol(), store.clone());
+            protocol_task.spawn(async move { fenced.while_sure(protocol).await });
             tokio::join!(measuring, publishing)
         };
         stop.run_until_cancelled(work).await;
@@ -75,86 +132,103 @@ impl Federation {
         }
     }
 
-    /// Rounds that are missed, as when the machine sleeps, are not made up for: they were no one else's silence.
+    /// A timer for rounds. Missed rounds, as when the machine sleeps, are skipped, or they would
+    /// count as the peers' silence.
     fn rounds(&self) -> Interval {
-        let mut rounds = tokio::time::interval(self.plan.round.duration());
+        let mut rounds = tokio::time::interval(self.settings.round.duration());
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         rounds
     }
 
-    async fn measure(&self, local: &mut Local) -> Result<()> {
+    async fn measure(&self, local: &mut LocalValues) -> store::Result<()> {
         let contributions = local.measure().await?;
-        let mut shared = lock(&self.shared);
-        shared.node.select(state_of(&contributions));
-        shared.contributions = Some(contributions);
+        let mut state = lock(&self.state);
+        state.node.select(state_of(&contributions));
+        state.contributions = Some(contributions);
         Ok(())
     }
 
-    async fn talk(self: Arc<Self>) {
+    /// Passes the built-in aggregates to the expectation controller, so that expectations can
+    /// require them.
+    fn share_global_state(&self, runtime: &Runtime) {
+        for feed in runtime.feeds() {
+            let event_type = feed.source().event_type();
+            let state = lock(&self.state).global_state(Some(event_type));
+            if let Some(figures) = state {
+                let event_type = event_type.to_owned();
+                runtime.observe(Observation::GlobalState {
+                    event_type,
+                    figures,
+                });
+            }
+        }
+    }
+
+    async fn run_protocol(self: Arc<Self>) {
         let (mut rounds, mut exchanges) = (self.rounds(), JoinSet::new());
-        let mut roll = Roll::default();
+        let mut membership = MembershipLog::default();
         loop {
             rounds.tick().await;
             while exchanges.try_join_next().is_some() {}
-            let outgoing = lock(&self.shared).node.tick();
+            let outgoing = dias::begin_round(&mut lock(&self.state).node);
             for outgoing in outgoing {
                 let federation = self.clone();
                 exchanges.spawn(async move { federation.exchange(outgoing).await });
             }
-            roll.call(&self);
+            membership.update(&self);
         }
     }
 
     async fn exchange(&self, outgoing: Outgoing) {
-        if let Some(client) = &self.plan.client
-            && let Some(answer) = client.send(outgoing).await
+        if let Some(client) = &self.settings.client
+            && let Some(response) = client.send(outgoing).await
         {
-            lock(&self.shared).node.handle(answer);
+            dias::receive(&mut lock(&self.state).node, response);
         }
     }
 
     async fn leave(&self) {
-        lock(&self.shared).node.leave();
+        lock(&self.state).node.leave();
         for _ in 0..LEAVE_ATTEMPTS {
-            let outgoing = lock(&self.shared).node.tick();
+            let outgoing = dias::begin_round(&mut lock(&self.state).node);
             let exchanges = join_all(outgoing.into_iter().map(|outgoing| self.exchange(outgoing)));
-            tokio::time::timeout(LEAVE_PATIENCE, exchanges).await.ok();
+            tokio::time::timeout(LEAVE_TIMEOUT, exchanges).await.ok();
         }
-        if !lock(&self.shared).node.has_left() {
+        if !lock(&self.state).node.has_left() {
             tracing::info!("no peer took note of this node's leave");
         }
     }
 }
 
-fn logged<T>(outcome: Result<T>) -> Option<T> {
-    outcome
+fn log_error<T>(result: store::Result<T>) -> Option<T> {
+    result
         .inspect_err(|error| tracing::error!(%error, "aggregates are not up to date"))
         .ok()
 }
 
-/// Logs who comes and goes.
+/// Logs the nodes that join and leave.
 #[derive(Default)]
-struct Roll {
+struct MembershipLog {
     revision: u64,
-    present: BTreeSet<Name>,
+    present: BTreeSet<ShortName>,
     has_warned: bool,
 }
 
-impl Roll {
-    fn call(&mut self, federation: &Federation) {
-        let shared = lock(&federation.shared);
-        if shared.has_namesake() && !std::mem::replace(&mut self.has_warned, true) {
+impl MembershipLog {
+    fn update(&mut self, federation: &Federation) {
+        let state = lock(&federation.state);
+        if state.has_duplicate_name() && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 "another node is named {:?} too; set federation.node",
-                federation.plan.name.as_str()
+                federation.settings.name.as_str()
             );
         }
-        let node = &shared.node;
+        let node = &state.node;
         if std::mem::replace(&mut self.revision, node.revision()) == node.revision() {
             return;
         }
         let counted = node.members().filter(|member| member.state().is_some());
-        let present: BTreeSet<Name> = counted
+        let present: BTreeSet<ShortName> = counted
             .map(|member| member.identity().name.clone())
             .collect();
         for node in present.difference(&self.present) {
@@ -164,26 +238,5 @@ impl Roll {
             tracing::info!(node = node.as_str(), "left the federation, or fell silent");
         }
         self.present = present;
-    }
-}
-
-impl Federation {
-    /// Lets expectations rest on the federation's figures, as on any other property.
-    fn share_global_state(&self, runtime: &Runtime) {
-        for feed in runtime.feeds() {
-            let event_type = feed.source().event_type();
-            if let Some(state) = self.global_state(Some(event_type)) {
-                let figures = [
-                    Some(state.publishers as f64),
-                    Some(state.subscribers as f64),
-                    state.event_rate,
-                ];
-                let event_type = event_type.to_owned();
-                runtime.observe(Observation::GlobalState {
-                    event_type,
-                    figures,
-                });
-            }
-        }
     }
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::link::{self, Client, Key};
-use super::local::builtin;
-use crate::dias::{self, Name, PossibleStates, Role, Strategy};
+use super::builtin;
+use super::result::EVENT_TYPE;
+use super::transport::{self, PeerClient, SigningKey};
+use crate::dias::{self, PossibleStates, Role, ShortName, Strategy};
 use crate::engine::Language;
 use crate::model::{Limits, Namespaces, Span};
 use crate::xpath::XPath;
@@ -30,7 +31,7 @@ impl Error {
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct FederationConfig {
-    node: Option<Name>,
+    node: Option<ShortName>,
     peers: Vec<String>,
     secret: Option<String>,
     round: Span,
@@ -45,7 +46,7 @@ pub(crate) struct FederationConfig {
 
 impl Default for FederationConfig {
     fn default() -> Self {
-        let usual = dias::Settings::default();
+        let defaults = dias::Settings::default();
         Self {
             node: None,
             peers: Vec::new(),
@@ -53,16 +54,16 @@ impl Default for FederationConfig {
             round: Span::seconds(1),
             grace: None,
             role: Role::Both,
-            strategy: usual.strategy,
-            view: usual.view,
-            sessions: usual.sessions,
-            filter_cells: usual.filter_cells,
+            strategy: defaults.strategy,
+            view: defaults.view,
+            sessions: defaults.sessions,
+            filter_cells: defaults.filter_cells,
             ca_file: None,
         }
     }
 }
 
-/// How a node's things become one value.
+/// How a site's things are reduced to one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -79,7 +80,7 @@ pub(crate) enum Reduce {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AggregateConfig {
-    name: Name,
+    name: ShortName,
     #[serde(rename = "type")]
     event_type: Option<String>,
     value: Option<String>,
@@ -92,17 +93,17 @@ pub(crate) struct AggregateConfig {
 
 /// An aggregate whose results this node publishes.
 pub(super) struct Aggregate {
-    pub name: Name,
+    pub name: ShortName,
     pub expect_nodes: Option<usize>,
-    /// None where this node only follows the others, and for a built-in aggregate.
-    pub input: Option<Input>,
+    /// `None` if this node contributes no value, and for a built-in aggregate.
+    pub input: Option<AggregateInput>,
 }
 
 /// What this node contributes to an aggregate.
 #[derive(Clone)]
-pub(super) struct Input {
+pub(super) struct AggregateInput {
     pub event_type: String,
-    /// Only a count can do without.
+    /// Required, except for a count.
     pub value: Option<XPath>,
     pub weight: Option<XPath>,
     pub reduce: Reduce,
@@ -110,25 +111,26 @@ pub(super) struct Input {
     pub hysteresis: f64,
 }
 
-/// Both sections, checked.
+/// The validated `[federation]` and `[[aggregate]]` sections.
+// RENAME FederationSettings
 pub(crate) struct Plan {
-    pub(super) name: Name,
+    pub(super) name: ShortName,
     pub(super) address: Arc<str>,
     pub(super) role: Role,
     pub(super) seeds: Vec<Arc<str>>,
-    /// None with no secret: the node is then on its own.
-    pub(super) client: Option<Arc<Client>>,
+    /// `None` without a secret, in which case the node has no peers.
+    pub(super) client: Option<Arc<PeerClient>>,
     pub(super) round: Span,
-    pub(super) settings: dias::Settings,
-    /// The configured ones, and then the built-in ones.
+    pub(super) protocol: dias::Settings,
+    /// The configured aggregates, and then the built-in ones.
     pub(super) aggregates: Vec<Aggregate>,
     pub(super) limits: Limits,
-    /// What is allowed, but most likely a mistake.
+    /// Settings that are allowed, but are most likely mistakes.
     pub(super) warnings: Vec<String>,
 }
 
 impl Plan {
-    /// Peers reach this node at `public_url`. Relative paths start at `folder`.
+    /// Peers reach this node at `public_url`. Relative paths are resolved against `folder`.
     pub fn new(
         config: &FederationConfig,
         aggregates: &[AggregateConfig],
@@ -137,7 +139,7 @@ impl Plan {
         folder: &Path,
     ) -> Result<Self, Error> {
         let seed = |(index, peer): (usize, &String)| {
-            link::origin(peer)
+            transport::origin(peer)
                 .map_err(|cause| Error::new(&format!("federation.peers[{index}]"), cause))
         };
         let mut seeds: Vec<Arc<str>> = config
@@ -146,7 +148,7 @@ impl Plan {
             .enumerate()
             .map(seed)
             .collect::<Result<_, _>>()?;
-        // All sites can then share one list.
+        // Skip this node's own address, so that all sites can share one list.
         seeds.retain(|seed| **seed != *public_url);
         let host = public_url
             .split_once("://")
@@ -154,7 +156,7 @@ impl Plan {
         let name = config
             .node
             .clone()
-            .map_or_else(|| Name::try_from(host.to_owned()), Ok);
+            .map_or_else(|| ShortName::try_from(host.to_owned()), Ok);
         let grace = config
             .grace
             .unwrap_or(Span::minutes(1).max(config.round * 10));
@@ -164,8 +166,8 @@ impl Plan {
             role: config.role,
             client: config.client(folder)?.map(Arc::new),
             round: config.round,
-            settings: config.settings(grace)?,
-            // A service that has asked for no aggregate gets no events that it would have to filter out.
+            protocol: config.protocol(grace)?,
+            // Publish no built-in aggregates unless aggregates or a federation are configured.
             aggregates: match aggregates.is_empty()
                 && config.node.is_none()
                 && config.secret.is_none()
@@ -179,44 +181,44 @@ impl Plan {
         })
     }
 
-    /// Asks each configured peer whether it has the same secret, without joining. Returns their addresses, each with
-    /// the finding.
+    /// Why the last message to this address failed, if it did.
+    pub(super) fn failure(&self, address: &str) -> Option<String> {
+        self.client.as_ref()?.failure(address)
+    }
+
+    /// Checks, without joining, that each configured peer answers and has the same secret. Returns
+    /// each address with its result.
     pub async fn try_peers(&self) -> Vec<(Arc<str>, Result<String, String>)> {
         let Some(client) = &self.client else {
             return Vec::new();
         };
         let attempt = async |seed: &Arc<str>| {
-            (
-                seed.clone(),
-                client
-                    .greet(seed)
-                    .await
-                    .map(|()| "has the same secret".to_owned()),
-            )
+            let result = client.ping(seed).await;
+            (seed.clone(), result.map(|()| "has the same secret".into()))
         };
         futures_util::future::join_all(self.seeds.iter().map(attempt)).await
     }
 }
 
 impl FederationConfig {
-    fn client(&self, folder: &Path) -> Result<Option<Client>, Error> {
+    fn client(&self, folder: &Path) -> Result<Option<PeerClient>, Error> {
         let secret = match self.secret.as_deref().map(str::trim) {
             None if self.peers.is_empty() => return Ok(None),
             None | Some("") => {
-                let advice =
+                let cause =
                     "peers need a secret that they share; make one with `openssl rand -base64 32`";
-                return Err(Error::new("federation.secret", advice));
+                return Err(Error::new("federation.secret", cause));
             }
             Some(secret) => secret,
         };
         let ca_file = self.ca_file.as_ref().map(|path| folder.join(path));
-        let client = Client::new(Key::new(secret), ca_file.as_deref());
+        let client = PeerClient::new(SigningKey::new(secret), ca_file.as_deref());
         client
             .map(Some)
             .map_err(|cause| Error::new("federation.ca_file", cause))
     }
 
-    fn settings(&self, grace: Span) -> Result<dias::Settings, Error> {
+    fn protocol(&self, grace: Span) -> Result<dias::Settings, Error> {
         if self.round < Span(10) {
             return Err(Error::new("federation.round", "must be at least 10ms"));
         }
@@ -245,13 +247,13 @@ impl FederationConfig {
             .secret
             .as_ref()
             .is_some_and(|secret| secret.trim().len() < 16);
-        let is_hidden =
-            link::is_loopback(public_url) && !seeds.iter().all(|seed| link::is_loopback(seed));
+        let is_unreachable = transport::is_loopback(public_url)
+            && !seeds.iter().all(|seed| transport::is_loopback(seed));
         let warnings = [
             is_weak.then(|| {
                 "federation.secret: one of fewer than 16 characters can be guessed".to_owned()
             }),
-            is_hidden
+            is_unreachable
                 .then(|| format!("public_url: peers on other machines can't reach {public_url}")),
         ];
         warnings.into_iter().flatten().collect()
@@ -270,12 +272,12 @@ fn check_aggregates(
     }
     let mut aggregates: Vec<Aggregate> = Vec::new();
     for config in configs {
-        let fault =
+        let invalid =
             |cause: String| Error::new(&format!("aggregate {:?}", config.name.as_str()), cause);
         if aggregates.iter().any(|earlier| earlier.name == config.name) {
-            return Err(fault("two aggregates have this name".to_owned()));
+            return Err(invalid("two aggregates have this name".to_owned()));
         }
-        aggregates.push(config.check(language).map_err(fault)?);
+        aggregates.push(config.check(language).map_err(invalid)?);
     }
     for name in builtin::names() {
         if aggregates.iter().all(|configured| configured.name != name) {
@@ -312,7 +314,7 @@ impl AggregateConfig {
                     "name: a built-in aggregate has it, and takes only expect_nodes".to_owned(),
                 );
             }
-            Some(super::EVENT_TYPE) => {
+            Some(EVENT_TYPE) => {
                 return Err("type: aggregates can't be aggregated again".to_owned());
             }
             Some(event_type) => Some(self.input(event_type, language)?),
@@ -324,7 +326,7 @@ impl AggregateConfig {
         })
     }
 
-    fn input(&self, event_type: &str, language: &Language) -> Result<Input, String> {
+    fn input(&self, event_type: &str, language: &Language) -> Result<AggregateInput, String> {
         let parse = |setting: &str, text: &Option<String>| {
             let parsed = text
                 .as_ref()
@@ -348,7 +350,7 @@ impl AggregateConfig {
                 .validate()
                 .map_err(|cause| format!("states: {cause}"))?;
         }
-        Ok(Input {
+        Ok(AggregateInput {
             event_type: event_type.to_owned(),
             value: parse("value", &self.value)?,
             weight: parse("weight", &self.weight)?,

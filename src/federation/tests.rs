@@ -1,16 +1,17 @@
 use std::path::Path;
 
-use super::local::{Contribution, Local, state_of};
+use super::local::{Contribution, LocalValues, state_of};
 use super::*;
+use crate::dias;
 use crate::engine::Language;
 use crate::engine::presence::Presence;
-use crate::model::{Id, Limits, Mode, Namespaces, Span};
+use crate::model::{Id, Limits, Mode, Namespaces, Span, Time, lock};
 use crate::store::testing::on_both_databases;
 use crate::store::{Store, Thing};
 
 const LOAD: &str = "[[aggregate]]\nname = 'load'\ntype = 'Host'\nvalue = '//@load'\n";
 
-fn plan(text: &str) -> Result<Plan, String> {
+fn settings(text: &str) -> Result<Plan, String> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct Sections {
@@ -36,57 +37,29 @@ fn plan(text: &str) -> Result<Plan, String> {
 fn a_mistake_is_refused_with_its_setting() {
     let federation = |keys: &str| format!("[federation]\n{keys}");
     let load = |keys: &str| format!("{LOAD}{keys}");
-    for (text, error) in [
-        (
-            federation("peers = ['https://a.example']"),
-            "federation.secret: peers need",
-        ),
+    #[rustfmt::skip]
+    let cases = [
+        (federation("peers = ['https://a.example']"), "federation.secret: peers need"),
         (federation("secret = ' '"), "federation.secret: peers need"),
-        (
-            federation("peers = ['https://u:hunter2@a.example']"),
-            "federation.peers[0]: write a scheme",
-        ),
+        (federation("peers = ['https://u:hunter2@a.example']"), "federation.peers[0]: write a scheme"),
         (federation("node = ''"), "a name has 1 to 100 bytes"),
-        (
-            federation("round = '0s'"),
-            "federation.round: must be at least 10ms",
-        ),
-        (
-            federation("grace = '2s'"),
-            "federation.grace: must be at least three rounds, which is 3s",
-        ),
+        (federation("round = '0s'"), "federation.round: must be at least 10ms"),
+        (federation("grace = '2s'"), "federation.grace: must be at least three rounds, which is 3s"),
         (federation("view = 0"), "federation.view: must be 4 to 200"),
-        (
-            federation("secret = 'x'\nca_file = 'Cargo.toml'"),
-            "federation.ca_file: ./Cargo.toml: no line says",
-        ),
-        (
-            load(LOAD),
-            "aggregate \"load\": two aggregates have this name",
-        ),
-        (
-            load("states = { step = 0 }"),
-            "states: step must be a number above 0",
-        ),
+        (federation("secret = 'x'\nca_file = 'Cargo.toml'"), "federation.ca_file: ./Cargo.toml: no line says"),
+        (load(LOAD), "aggregate \"load\": two aggregates have this name"),
+        (load("states = { step = 0 }"), "states: step must be a number above 0"),
         (load("hysteresis = 0.5"), "hysteresis: must be"),
         (load("expect_nodes = 0"), "expect_nodes: must be at least 1"),
         (load("weight = '//p:size'"), "aggregate \"load\": weight: "),
-        (
-            LOAD.replace("value = '//@load'", ""),
-            "value: say what to take",
-        ),
+        (LOAD.replace("value = '//@load'", ""), "value: say what to take"),
         (LOAD.replace("type = 'Host'", ""), "type: name the type"),
-        (
-            LOAD.replace("Host", "Aggregate"),
-            "can't be aggregated again",
-        ),
-        (
-            LOAD.replace("'load'", "'publishers'"),
-            "a built-in aggregate has it",
-        ),
+        (LOAD.replace("Host", "Aggregate"), "can't be aggregated again"),
+        (LOAD.replace("'load'", "'publishers'"), "a built-in aggregate has it"),
         (LOAD.replace("'load'", "'a/b'"), "name: it can't hold a /"),
-    ] {
-        let found = plan(&text).err().unwrap_or_default();
+    ];
+    for (text, error) in cases {
+        let found = settings(&text).err().unwrap_or_default();
         assert!(
             found.contains(error) && !found.contains("hunter2"),
             "{text}: {found}"
@@ -101,18 +74,16 @@ fn a_ca_file_may_have_a_byte_order_mark() {
     std::fs::write(&file, format!("\u{feff}{}", made.cert.pem())).unwrap();
     let path = file.path().display();
     let text = format!("[federation]\nsecret = 'x'\nca_file = '{path}'");
-    assert_eq!(plan(&text).err(), None);
+    assert_eq!(settings(&text).err(), None);
 }
 
 #[test]
 fn with_no_sections_a_node_is_alone_with_the_builtin_aggregates() {
-    let snapshot = Federation::new(plan("").unwrap()).snapshot();
-    assert_eq!(
-        (snapshot.node.as_str(), snapshot.is_federated),
-        ("127.0.0.1:8080", false)
-    );
+    let snapshot = Federation::new(settings("").unwrap()).snapshot();
+    assert_eq!(snapshot.node.as_str(), "127.0.0.1:8080");
+    assert!(!snapshot.is_federated);
     assert!(snapshot.aggregates.is_empty());
-    let named = Federation::new(plan("[federation]\nnode = 'bari'").unwrap())
+    let named = Federation::new(settings("[federation]\nnode = 'bari'").unwrap())
         .snapshot()
         .aggregates;
     let names: Vec<&str> = named
@@ -125,33 +96,34 @@ fn with_no_sections_a_node_is_alone_with_the_builtin_aggregates() {
 #[test]
 fn a_node_skips_its_own_address_and_warns_of_likely_mistakes() {
     let peers = "peers = ['http://127.0.0.1:8080/', 'https://a.example']";
-    let plan = plan(&format!("[federation]\nsecret = 'short'\n{peers}")).unwrap();
-    assert_eq!(plan.seeds, ["https://a.example".into()]);
+    let settings = settings(&format!("[federation]\nsecret = 'short'\n{peers}")).unwrap();
+    assert_eq!(settings.seeds, ["https://a.example".into()]);
     assert!(
-        plan.warnings[0].starts_with("federation.secret")
-            && plan.warnings[1].starts_with("public_url")
+        settings.warnings[0].starts_with("federation.secret")
+            && settings.warnings[1].starts_with("public_url")
     );
 }
 
 #[test]
 fn a_node_answers_once_it_has_measured_and_then_lists_the_peer() {
-    let site =
-        |keys: &str| Federation::new(plan(&format!("[federation]\nsecret = 'x'\n{keys}")).unwrap());
+    let site = |keys: &str| {
+        Federation::new(settings(&format!("[federation]\nsecret = 'x'\n{keys}")).unwrap())
+    };
     let (bari, pisa) = (
         site("node = 'bari'\npeers = ['https://pisa.example']"),
         site("node = 'pisa'"),
     );
     let round = || {
-        let mut caller = lock(&bari.shared);
-        for outgoing in caller.node.tick() {
+        let mut caller = lock(&bari.state);
+        for outgoing in dias::begin_round(&mut caller.node) {
             if let Ok(Some(answer)) = pisa.receive(outgoing.message) {
-                caller.node.handle(answer);
+                dias::receive(&mut caller.node, answer);
             }
         }
     };
     round();
     assert!(pisa.snapshot().peers.is_empty());
-    lock(&pisa.shared).contributions = Some(Default::default());
+    lock(&pisa.state).contributions = Some(Default::default());
     let listed = || -> Vec<_> {
         let peers = pisa.snapshot().peers.into_iter();
         peers
@@ -160,7 +132,7 @@ fn a_node_answers_once_it_has_measured_and_then_lists_the_peer() {
     };
     (0..3).for_each(|_| round());
     assert_eq!(listed(), [("bari".to_owned(), true)]);
-    lock(&bari.shared).node.leave();
+    lock(&bari.state).node.leave();
     round();
     assert_eq!(listed(), [("bari".to_owned(), false)]);
 }
@@ -193,8 +165,8 @@ async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
     tx.commit().await.unwrap();
 }
 
-/// The first contribution that differs from the last.
-async fn next_load(local: &mut Local, last: Option<f64>) -> Contribution {
+/// Waits for a contribution whose value differs from `last`.
+async fn next_load(local: &mut LocalValues, last: Option<f64>) -> Contribution {
     for _ in 0..1000 {
         let load = local.measure().await.unwrap()[&"load".to_owned().try_into().unwrap()];
         if load.measured != last {
@@ -206,8 +178,8 @@ async fn next_load(local: &mut Local, last: Option<f64>) -> Contribution {
 }
 
 async fn only_things_with_a_new_digest_are_read_again(store: Store) {
-    let mut local = Local::new(
-        &plan(&format!("{LOAD}reduce = 'sum'")).unwrap(),
+    let mut local = LocalValues::new(
+        &settings(&format!("{LOAD}reduce = 'sum'")).unwrap(),
         store.clone(),
     );
     change(&store, &[(1, 1, 1), (2, 1, 20), (3, 1, 300)], &[]).await;
@@ -223,17 +195,18 @@ async fn only_things_with_a_new_digest_are_read_again(store: Store) {
 }
 
 async fn the_global_state_is_known_for_each_type(store: Store) {
-    let federation = Federation::new(plan("").unwrap());
+    let federation = Federation::new(settings("").unwrap());
     change(&store, &[(1, 1, 1)], &[]).await;
-    let own = Local::new(&federation.plan, store).measure().await.unwrap();
-    lock(&federation.shared).node.select(state_of(&own));
-    let hosts = federation.global_state(Some("Host")).unwrap();
-    assert_eq!(
-        (hosts.publishers, hosts.subscribers, hosts.event_rate),
-        (1, 0, None)
-    );
-    assert_eq!(federation.global_state(None), Some(hosts));
-    assert_eq!(federation.global_state(Some("Site")), None);
+    let own = LocalValues::new(&federation.settings, store)
+        .measure()
+        .await
+        .unwrap();
+    let mut state = lock(&federation.state);
+    state.node.select(state_of(&own));
+    let hosts = state.global_state(Some("Host")).unwrap();
+    assert_eq!(hosts, [Some(1.0), Some(0.0), None]);
+    assert_eq!(state.global_state(None), Some(hosts));
+    assert_eq!(state.global_state(Some("Site")), None);
 }
 
 on_both_databases!(

@@ -1,27 +1,26 @@
-//! The ExpectationController: all that the service sees of this module.
-
-mod questions;
+//! The ExpectationController: the interface between the service and the rest of this module.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::coordinator::{self, Journal};
+use super::balancer::Negotiation;
+use super::coordinator::{self, EffectSink};
+use super::forecast::{Forecast, forecast};
 use super::property::Property;
-use super::registry::{Source, Subscription, Topic, Treatment};
+use super::registry::{DeliveryPolicy, Registry, TrackedSource, TrackedSubscription};
 use super::{
-    Action, Declaration, Declared, Effect, GLOBAL_PROPERTIES, Invalid, Outcome, Publisher,
-    Settings, SourceRecord, Standing, Subscriber, View,
+    Action, Declaration, Declared, Effect, Feedback, GLOBAL_PROPERTIES, Invalid, Outcome, Profile,
+    Publisher, Range, Settings, SourceRecord, Standing, Subscriber, View,
 };
 use crate::model::{Id, Span, Time};
-pub(crate) use questions::Forecast;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Controller {
     settings: Settings,
-    topics: BTreeMap<Arc<str>, Topic>,
+    registries: BTreeMap<Arc<str>, Registry>,
     source_types: HashMap<String, Arc<str>>,
     subscription_types: HashMap<Id, Arc<str>>,
-    /// Those that a `handle_*` has caused directly.
+    /// Effects that a `handle_*` call caused directly, kept for the next `poll_effects`.
     effects: Vec<Effect>,
 }
 
@@ -29,10 +28,7 @@ impl Controller {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            topics: BTreeMap::new(),
-            source_types: HashMap::new(),
-            subscription_types: HashMap::new(),
-            effects: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -41,7 +37,8 @@ impl Controller {
         &self.settings
     }
 
-    /// A source starts, at its `every` and with no advice, or is edited. `stored` is for a start.
+    /// Registers a source that starts or was edited. A starting source is assumed to run at its
+    /// `every` and without advice. `stored` is its state from before a restart.
     pub fn handle_source(&mut self, publisher: Publisher, stored: Option<SourceRecord>, now: Time) {
         if self
             .source_types
@@ -50,50 +47,52 @@ impl Controller {
         {
             self.handle_source_gone(&publisher.name);
         }
-        let (event_type, topic) = open(&mut self.topics, &publisher.event_type);
+        let (event_type, registry) = registry_for(&mut self.registries, &publisher.event_type);
         self.source_types.insert(publisher.name.clone(), event_type);
-        if let Some(source) = topic.source_mut(&publisher.name) {
+        if let Some(source) = registry.source_mut(&publisher.name) {
             source.configure(publisher, &self.settings, now);
         } else {
-            let source = Source::new(publisher, stored.unwrap_or_default(), &self.settings, now);
+            let source =
+                TrackedSource::new(publisher, stored.unwrap_or_default(), &self.settings, now);
             if source.was_pinned() {
-                topic.lead = Some(source.name.clone());
+                registry.leader = Some(source.name.clone());
             }
-            topic.sources.push(source);
+            registry.sources.push(source);
         }
-        topic.sources.sort_by_key(|source| source.rank);
-        topic.renegotiate_all();
+        registry.sources.sort_by_key(|source| source.rank);
+        registry.renegotiate_all();
     }
 
-    /// The service deletes its record and its samples.
+    /// Forgets a removed source. The caller deletes its stored state and its samples.
     pub fn handle_source_gone(&mut self, name: &str) {
-        if let Some(topic) = self
+        if let Some(registry) = self
             .source_types
             .remove(name)
-            .and_then(|of| self.topics.get_mut(&of))
+            .and_then(|event_type| self.registries.get_mut(&event_type))
         {
-            topic.sources.retain(|source| &*source.name != name);
-            topic.renegotiate_all();
+            registry.sources.retain(|source| &*source.name != name);
+            registry.renegotiate_all();
         }
     }
 
     pub fn handle_view(&mut self, name: &str, view: View, now: Time) {
         let window = self.settings.window;
         if let Some(source) = self.source_mut(name) {
-            source.monitorlets.see(view, window, now);
-            source.notice_view(now);
+            source.monitorlets.record_view(view, window, now);
+            source.measure_if_first_view(now);
         }
     }
 
-    /// Its time counts against the budget. The source is unhealthy until `handle_health` says not.
+    /// Counts the poll's time against the budget, and marks the source unhealthy until
+    /// `handle_health` says otherwise.
     pub fn handle_failed_poll(&mut self, name: &str, took: Span, now: Time) {
         if let Some(source) = self.source_mut(name) {
-            source.monitorlets.time_poll(took);
+            source.monitorlets.record_poll_time(took);
         }
         self.handle_health(name, false, now);
     }
 
-    /// `healthy` means that its status is `ok`. Saying the same again costs nothing.
+    /// `healthy` means that the source's status is `ok`. Repeating the same value has no effect.
     pub fn handle_health(&mut self, name: &str, healthy: bool, now: Time) {
         if let Some(source) = self.source_mut(name)
             && source.unhealthy_since.is_none() != healthy
@@ -103,32 +102,21 @@ impl Controller {
         }
     }
 
-    /// The federation's figures for a type, in the order of [`GLOBAL_PROPERTIES`]. They hold for each of its sources.
-    pub fn handle_global_state(&mut self, event_type: &str, figures: [Option<f64>; 3], now: Time) {
-        let Some(topic) = self.topics.get_mut(event_type) else {
+    /// Sets the federation's values for a type, in the order of [`GLOBAL_PROPERTIES`]. They apply
+    /// to each source of the type.
+    pub fn handle_global_state(&mut self, event_type: &str, values: [Option<f64>; 3], now: Time) {
+        let Some(registry) = self.registries.get_mut(event_type) else {
             return;
         };
-        let known = GLOBAL_PROPERTIES
-            .into_iter()
-            .zip(figures)
-            .filter(|(_, value)| value.is_some());
-        let global = known
-            .map(|(name, value)| {
-                (
-                    Property::named(name),
-                    Declared {
-                        value,
-                        ..Declared::default()
-                    },
-                )
-            })
+        let global = std::iter::zip(GLOBAL_PROPERTIES, values)
+            .filter_map(|(name, value)| Some((Property::named(name), Declared::fixed(value?))))
             .collect();
-        for source in &mut topic.sources {
-            topic.unsettled |= source.see_global_state(&global, &self.settings, now);
+        for source in &mut registry.sources {
+            registry.needs_plan |= source.set_global_state(&global, &self.settings, now);
         }
     }
 
-    /// Replaces what the publisher declared before; a refusal changes nothing.
+    /// Replaces the publisher's previous declaration. An invalid declaration changes nothing.
     pub fn handle_declaration(
         &mut self,
         name: &str,
@@ -136,30 +124,31 @@ impl Controller {
         now: Time,
     ) -> Result<(), Invalid> {
         let unknown = || Invalid::new(name, "there is no such source");
-        let topic = self
+        let registry = self
             .source_types
             .get(name)
-            .and_then(|of| self.topics.get_mut(of))
+            .and_then(|event_type| self.registries.get_mut(event_type))
             .ok_or_else(unknown)?;
-        let source = topic.source_mut(name).ok_or_else(unknown)?;
-        let terms = |source: &Source| -> Vec<_> {
+        let source = registry.source_mut(name).ok_or_else(unknown)?;
+        let ranges_and_costs = |source: &TrackedSource| -> Vec<_> {
             let offered = source.offered.iter();
             offered
                 .map(|(property, declared)| (property.clone(), declared.reach(), declared.cost))
                 .collect()
         };
-        let before = terms(source);
+        let before = ranges_and_costs(source);
         source.declare(declaration, &self.settings, now)?;
-        // Watchdogs see a new value; what can be reached matters to all that want more.
-        if terms(source) != before {
-            topic.review_at = now;
+        // Watchdogs see only values, so a new range or cost needs a review of underserved
+        // subscriptions.
+        if ranges_and_costs(source) != before {
+            registry.review_at = now;
         }
-        topic.unsettled = true;
+        registry.needs_plan = true;
         Ok(())
     }
 
-    /// Registers, updates, suspends or resumes expectations, which have passed
-    /// [`Settings::check_expectations`]. `stored` is for a start.
+    /// Registers, updates, suspends or resumes a subscription's expectations. They must have passed
+    /// [`Settings::check_expectations`]. `stored` is their state from before a restart.
     pub fn handle_subscription(
         &mut self,
         id: Id,
@@ -177,33 +166,25 @@ impl Controller {
         if subscriber.expectations.is_empty() {
             return;
         }
-        let (event_type, topic) = open(&mut self.topics, &subscriber.event_type);
+        let (event_type, registry) = registry_for(&mut self.registries, &subscriber.event_type);
         self.subscription_types.insert(id, event_type);
         let patience = self.settings.patience;
-        let subscription = match topic.revoke(id, self.settings.watchdogs) {
+        let subscription = match registry.revoke(id, self.settings.watchdogs) {
             Some(old) => old.edited(subscriber, now),
-            None => Subscription::start(subscriber, stored, patience, now),
+            None => TrackedSubscription::start(subscriber, stored, patience, now),
         };
-        topic.register(id, subscription, self.settings.watchdogs);
+        registry.register(id, subscription, self.settings.watchdogs);
     }
 
-    /// Revokes its expectations.
+    /// Revokes a subscription's expectations.
     pub fn handle_subscription_gone(&mut self, id: Id, now: Time) {
         if let Some(event_type) = self.subscription_types.remove(&id)
-            && let Some(topic) = self.topics.get_mut(&event_type)
-            && let Some(mut subscription) = topic.revoke(id, self.settings.watchdogs)
+            && let Some(registry) = self.registries.get_mut(&event_type)
+            && let Some(mut subscription) = registry.revoke(id, self.settings.watchdogs)
         {
-            let mut journal = Journal {
-                effects: &mut self.effects,
-                event_type: &event_type,
-                now,
-            };
-            journal.treat(
-                id,
-                &mut subscription,
-                Treatment::default(),
-                Outcome::Relaxed,
-            );
+            let mut sink = EffectSink::new(&mut self.effects, &event_type, now);
+            let policy = DeliveryPolicy::default();
+            sink.set_policy(id, &mut subscription, policy, Outcome::Relaxed);
             self.effects.push(Effect::StoreStanding {
                 subscription: id,
                 standing: None,
@@ -211,89 +192,157 @@ impl Controller {
         }
     }
 
-    /// `latency` runs from the event's `time`, else from the start of its poll or push.
+    /// Records a sent notice. `latency` runs from the event's `time`, or else from the start of its
+    /// poll or push.
     pub fn handle_notice_sent(&mut self, id: Id, latency: Span, now: Time) {
-        let Some(topic) = self
+        let Some(registry) = self
             .subscription_types
             .get(&id)
-            .and_then(|of| self.topics.get_mut(of))
+            .and_then(|event_type| self.registries.get_mut(event_type))
         else {
             return;
         };
-        if topic
+        if registry
             .subscriptions
             .get_mut(&id)
-            .is_some_and(|one| one.note_latency(latency, now))
+            .is_some_and(|subscription| subscription.record_latency(latency, now))
         {
-            topic.due.insert(id);
+            registry.due.insert(id);
         }
     }
 
-    /// The action had no effect. `error` goes into the log, so it must hold no credentials.
+    /// Rolls back the plan of an action that had no effect. `error` is logged, so it must hold no
+    /// credentials.
     pub fn handle_failure(&mut self, action: &Action, error: &str, now: Time) {
         let event_type = match action {
             Action::Lead { event_type, .. } => Some(event_type.as_str()),
-            Action::SetPeriod { source, .. } | Action::Advise { source, .. } => {
-                self.source_types.get(source).map(|of| &**of)
-            }
-            Action::Limit { subscription, .. } | Action::Hasten { subscription, .. } => {
-                self.subscription_types.get(subscription).map(|of| &**of)
-            }
+            Action::SetPeriod { source, .. } | Action::Advise { source, .. } => self
+                .source_types
+                .get(source)
+                .map(|event_type| &**event_type),
+            Action::Limit { subscription, .. } | Action::Hasten { subscription, .. } => self
+                .subscription_types
+                .get(subscription)
+                .map(|event_type| &**event_type),
         };
         if let Some(event_type) = event_type
-            && let Some(topic) = self.topics.get_mut(event_type)
+            && let Some(registry) = self.registries.get_mut(event_type)
         {
-            let mut journal = Journal {
-                effects: &mut self.effects,
-                event_type,
-                now,
-            };
-            journal.log(action, Outcome::Failed, format!("{action}: {error}"));
-            coordinator::roll_back(topic, action, now + self.settings.patience);
+            let mut sink = EffectSink::new(&mut self.effects, event_type, now);
+            sink.log(action, Outcome::Failed, format!("{action}: {error}"));
+            coordinator::roll_back(registry, action, now + self.settings.patience);
         }
     }
 
-    /// Does all that is due, and returns what the service must do, in order.
+    /// Runs all monitoring and negotiation that is due, and returns what the service must do, in
+    /// order.
     pub fn poll_effects(&mut self, now: Time) -> Vec<Effect> {
         let mut effects = std::mem::take(&mut self.effects);
-        self.topics.retain(|event_type, topic| {
-            if topic.deadline() <= now {
-                coordinator::advance(
-                    topic,
-                    &mut Journal {
-                        effects: &mut effects,
-                        event_type,
-                        now,
-                    },
-                    &self.settings,
-                );
+        self.registries.retain(|event_type, registry| {
+            if registry.deadline() <= now {
+                let mut sink = EffectSink::new(&mut effects, event_type, now);
+                coordinator::advance(registry, &mut sink, &self.settings);
             }
-            !(topic.sources.is_empty() && topic.subscriptions.is_empty())
+            !(registry.sources.is_empty() && registry.subscriptions.is_empty())
         });
         effects
     }
 
-    /// When `poll_effects` next has work, if nothing is handed in before. It may be in the past.
+    /// When `poll_effects` next has work, unless a `handle_*` call comes first. It may be in the
+    /// past.
     pub fn poll_deadline(&self) -> Option<Time> {
         let at_once = (!self.effects.is_empty()).then(Time::default);
-        self.topics
+        self.registries
             .values()
-            .map(Topic::deadline)
+            .map(Registry::deadline)
             .chain(at_once)
             .min()
     }
 
-    fn source_mut(&mut self, name: &str) -> Option<&mut Source> {
-        self.topics
+    /// A subscription's expectations in the order written, with the present values in their reasons.
+    pub fn expectations(&self, id: Id, now: Time) -> Vec<Feedback> {
+        let Some((registry, subscription)) = self.subscription(id) else {
+            return Vec::new();
+        };
+        let negotiation =
+            Negotiation::new(registry, registry.leading_source(), &self.settings, now);
+        let latencies = negotiation.latencies(subscription);
+        let DeliveryPolicy { limit, pace, .. } = subscription.policy;
+        let pace = pace.unwrap_or(subscription.pace);
+        let expectations = subscription.expectations.iter();
+        expectations
+            .map(|expectation| Feedback {
+                reasons: negotiation.reasons(expectation, limit, pace, &latencies),
+                ..expectation.feedback()
+            })
+            .collect()
+    }
+
+    /// The share of a subscription's time with an active expectation in which one was satisfied.
+    pub fn satisfied_share(&self, id: Id, now: Time) -> Option<f64> {
+        self.subscription(id)?.1.satisfied_share(now)
+    }
+
+    /// The advice of the last [`Action::Advise`] for the source.
+    #[cfg(test)]
+    pub fn advice(&self, name: &str) -> Vec<crate::qoi::Advice> {
+        let source = self
+            .source_types
+            .get(name)
+            .and_then(|of| self.registries.get(of)?.source(name));
+        source.map(TrackedSource::advice).unwrap_or_default()
+    }
+
+    /// The capability profiles of a type's sources, by rank.
+    pub fn profiles(&self, event_type: &str) -> Vec<Profile> {
+        let Some(registry) = self.registries.get(event_type) else {
+            return Vec::new();
+        };
+        let leader = registry.leader.as_ref();
+        let profile = |source: &TrackedSource| source.profile(leader == Some(&source.name));
+        registry.sources.iter().map(profile).collect()
+    }
+
+    /// The distinct ranges that expectations require of a property, sorted by their minimum.
+    pub fn required(&self, event_type: &str, property: &str) -> Vec<Range> {
+        let property = Property::named(property);
+        let registry = self.registries.get(event_type).into_iter();
+        let mut ranges: Vec<_> = registry
+            .flat_map(|registry| registry.watchdogs.all(&property))
+            .map(|(range, _)| range)
+            .collect();
+        ranges.dedup();
+        ranges
+    }
+
+    /// Negotiates as for a new subscription, but changes nothing.
+    pub fn dry_run(&self, subscriber: Subscriber, now: Time) -> Result<Forecast, Invalid> {
+        self.settings
+            .check_expectations(Some(&subscriber.event_type), &subscriber.expectations)?;
+        let empty = Registry::default();
+        let registry = self
+            .registries
+            .get(subscriber.event_type.as_str())
+            .unwrap_or(&empty);
+        Ok(forecast(registry, subscriber, &self.settings, now))
+    }
+
+    fn subscription(&self, id: Id) -> Option<(&Registry, &TrackedSubscription)> {
+        let registry = self.registries.get(self.subscription_types.get(&id)?)?;
+        Some((registry, registry.subscriptions.get(&id)?))
+    }
+
+    fn source_mut(&mut self, name: &str) -> Option<&mut TrackedSource> {
+        self.registries
             .get_mut(self.source_types.get(name)?)?
             .source_mut(name)
     }
 }
 
-fn open<'a>(
-    topics: &'a mut BTreeMap<Arc<str>, Topic>,
+fn registry_for<'a>(
+    registries: &'a mut BTreeMap<Arc<str>, Registry>,
     event_type: &str,
-) -> (Arc<str>, &'a mut Topic) {
-    let entry = topics.entry(event_type.into());
+) -> (Arc<str>, &'a mut Registry) {
+    let entry = registries.entry(event_type.into());
     (entry.key().clone(), entry.or_default())
 }

@@ -1,28 +1,37 @@
-//! The ReactionCoordinator: has a type negotiated, and turns the result into a plan.
+//! The ReactionCoordinator: runs the negotiation for one type, and turns its result into a plan.
 //!
-//! A plan is the difference between what the claims call for and what is in force, in the order
-//! sources, routing, subscriptions. So rolling back is giving claims up: the next plan undoes what
-//! they caused, and leaves what others have claimed since.
+//! A plan is the difference between what the claims call for and what is in force. It adapts
+//! sources first, then routing, then subscriptions. Rolling back therefore only releases claims:
+//! the next plan undoes what they caused, and keeps what others have claimed since.
 
 use std::cmp::Reverse;
 use std::mem::{replace, take};
 
-use super::balancer::{self, Matcher, Negotiation};
+use super::balancer::{self, ExpectationMatcher, Negotiation};
 use super::monitor::Watchdogs;
-use super::property::Ordered;
-use super::registry::{Source, Subscription, Topic, Treatment};
-use super::{Action, Adaptation, Effect, Granularity, Outcome, Sample, Settings, Strategy};
+use super::registry::{DeliveryPolicy, Registry, TrackedSource, TrackedSubscription};
+use super::sorted::Ordered;
+use super::{Action, Adaptation, Effect, Granularity, Outcome, Sample, Settings, SolverStrategy};
 use crate::model::{Id, Span, Time};
 
 /// Collects the effects for one type.
-pub(super) struct Journal<'a> {
+pub(super) struct EffectSink<'a> {
     pub effects: &'a mut Vec<Effect>,
     pub event_type: &'a str,
     pub now: Time,
 }
 
-impl Journal<'_> {
-    /// Without an outcome, the action only repeats what was in force before a start.
+impl<'a> EffectSink<'a> {
+    pub fn new(effects: &'a mut Vec<Effect>, event_type: &'a str, now: Time) -> Self {
+        Self {
+            effects,
+            event_type,
+            now,
+        }
+    }
+
+    /// Emits an action and logs it. `outcome` is `None` for an action that is only reapplied after
+    /// a restart.
     fn act(&mut self, action: Action, outcome: Option<Outcome>) {
         self.effects.push(Effect::Act(action.clone()));
         if let Some(outcome) = outcome {
@@ -42,34 +51,30 @@ impl Journal<'_> {
         }));
     }
 
-    /// Takes a subscription from the treatment in force to `new`. `ending` is how a removal is logged.
-    pub fn treat(
+    /// Emits the actions that change a subscription's delivery policy to `new`. A removal is logged
+    /// as `ending`.
+    pub fn set_policy(
         &mut self,
         id: Id,
-        subscription: &mut Subscription,
-        new: Treatment,
+        subscription: &mut TrackedSubscription,
+        new: DeliveryPolicy,
         ending: Outcome,
     ) {
-        let old = replace(&mut subscription.treatment, new);
-        let news = !take(&mut subscription.restored);
-        let outcome = |starts: bool| news.then_some(if starts { Outcome::Applied } else { ending });
-        if new.limit != old.limit {
-            self.act(
-                Action::Limit {
-                    subscription: id,
-                    limit: new.limit,
-                },
-                outcome(new.limit.is_some()),
-            );
+        let old = replace(&mut subscription.policy, new);
+        let is_logged = !take(&mut subscription.restored);
+        let outcome =
+            |starts: bool| is_logged.then_some(if starts { Outcome::Applied } else { ending });
+        let (subscription, DeliveryPolicy { limit, pace, .. }) = (id, new);
+        if limit != old.limit {
+            let action = Action::Limit {
+                subscription,
+                limit,
+            };
+            self.act(action, outcome(limit.is_some()));
         }
-        if new.pace != old.pace {
-            self.act(
-                Action::Hasten {
-                    subscription: id,
-                    pace: new.pace,
-                },
-                outcome(new.pace.is_some()),
-            );
+        if pace != old.pace {
+            let action = Action::Hasten { subscription, pace };
+            self.act(action, outcome(pace.is_some()));
         }
         if new.degraded != old.degraded {
             self.effects.push(Effect::Degrade {
@@ -80,38 +85,27 @@ impl Journal<'_> {
     }
 }
 
-/// One turn of the cycle: monitor, negotiate, adapt, give feedback.
-pub(super) fn advance(topic: &mut Topic, journal: &mut Journal, settings: &Settings) {
-    let now = journal.now;
-    topic.monitor(settings, now);
-    let review = topic.review_at <= now;
+/// Runs one cycle for a type: monitor, negotiate, adapt, give feedback.
+pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: &Settings) {
+    let now = sink.now;
+    registry.monitor(settings, now);
+    let review = registry.review_at <= now;
     if review {
-        topic.review_at = now + settings.window;
-        topic.due.extend(&topic.wanting);
+        registry.review_at = now + settings.window;
+        registry.due.extend(&registry.underserved);
     }
-    if take(&mut topic.unsettled) || review || !topic.due.is_empty() {
+    if take(&mut registry.needs_plan) || review || !registry.due.is_empty() {
         let mut feedback = Vec::new();
-        let moved = route(topic, review, settings, now);
-        negotiate(
-            topic,
-            moved,
-            &mut Journal {
-                effects: &mut feedback,
-                ..*journal
-            },
-            settings,
-        );
-        let ending = if take(&mut topic.rolling_back) {
-            Outcome::RolledBack
-        } else {
-            Outcome::Relaxed
-        };
-        for source in topic.sources.iter_mut() {
-            let barred = now < source.barred_until;
-            let targets = if barred {
+        let moved = update_leader(registry, review, settings, now);
+        let mut deferred = EffectSink::new(&mut feedback, sink.event_type, now);
+        negotiate(registry, moved, &mut deferred, settings);
+        let ending = ending(take(&mut registry.rolling_back));
+        for source in registry.sources.iter_mut() {
+            let backing_off = now < source.backoff_until;
+            let targets = if backing_off {
                 source.targets.clone()
             } else {
-                balancer::targets(source, &topic.demand)
+                balancer::targets(source, &registry.demand)
             };
             let raised = targets.iter().any(|(property, target)| {
                 source
@@ -123,28 +117,33 @@ pub(super) fn advance(topic: &mut Topic, journal: &mut Journal, settings: &Setti
             if changed {
                 source.set_targets(targets);
             }
-            if take(&mut source.unannounced) || changed {
-                journal.act(
-                    adaptation_of(source),
+            if take(&mut source.needs_reapply) || changed {
+                sink.act(
+                    adaptation_action(source),
                     changed.then_some(if raised { Outcome::Applied } else { ending }),
                 );
             }
         }
-        pin(topic, journal, ending);
-        journal.effects.append(&mut feedback);
-        topic.unsettled = false;
+        pin(registry, sink, ending);
+        sink.effects.append(&mut feedback);
+        registry.needs_plan = false;
     }
-    for source in &mut topic.sources {
-        record(
-            source,
-            topic.pinned.as_ref() == Some(&source.name),
-            journal,
-            settings,
-        );
+    for source in &mut registry.sources {
+        let pinned = registry.pinned.as_ref() == Some(&source.name);
+        store_and_sample(source, pinned, sink, settings);
     }
 }
 
-pub(super) fn adaptation_of(source: &Source) -> Action {
+/// How the end of an adaptation is logged.
+fn ending(is_rollback: bool) -> Outcome {
+    if is_rollback {
+        Outcome::RolledBack
+    } else {
+        Outcome::Relaxed
+    }
+}
+
+fn adaptation_action(source: &TrackedSource) -> Action {
     let name = source.name.to_string();
     match source.period() {
         Some(period) => Action::SetPeriod {
@@ -158,211 +157,198 @@ pub(super) fn adaptation_of(source: &Source) -> Action {
     }
 }
 
-fn contenders(topic: &Topic) -> Vec<&Subscription> {
-    topic
+fn due_subscriptions(registry: &Registry) -> Vec<&TrackedSubscription> {
+    registry
         .due
         .iter()
-        .filter_map(|id| topic.subscriptions.get(id))
+        .filter_map(|id| registry.subscriptions.get(id))
         .collect()
 }
 
-/// Returns whether the lead has moved.
-fn route(topic: &mut Topic, review: bool, settings: &Settings, now: Time) -> bool {
-    let lead = balancer::choose_lead(topic, &contenders(topic), review, settings, now);
-    let lead = lead.map(|source| source.name.clone());
-    let moved = lead != topic.lead;
+/// Chooses the leader, and returns whether it replaced an earlier one.
+fn update_leader(registry: &mut Registry, review: bool, settings: &Settings, now: Time) -> bool {
+    let leader = balancer::choose_leader(
+        registry,
+        &due_subscriptions(registry),
+        review,
+        settings,
+        now,
+    );
+    let leader = leader.map(|source| source.name.clone());
+    let moved = leader != registry.leader;
     if moved {
-        topic.former_lead = replace(&mut topic.lead, lead);
-        topic.renegotiate_all();
+        registry.former_leader = replace(&mut registry.leader, leader);
+        registry.renegotiate_all();
     } else {
-        topic.former_lead = None;
+        registry.former_leader = None;
     }
-    moved && topic.former_lead.is_some()
+    moved && registry.former_leader.is_some()
 }
 
-/// The service hears of the lead only where that departs from the configuration's order.
-fn pin(topic: &mut Topic, journal: &mut Journal, ending: Outcome) {
-    let first = topic.sources.first().map(|source| &source.name);
-    let pinned = topic
-        .lead
+/// Emits [`Action::Lead`] when the leader departs from the configuration's order, or returns to it.
+fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: Outcome) {
+    let first = registry.sources.first().map(|source| &source.name);
+    let pinned = registry
+        .leader
         .clone()
-        .filter(|lead| Some(lead) != first && !topic.subscriptions.is_empty());
-    if pinned != topic.pinned {
-        let repeated = pinned.is_some() && topic.leader().is_some_and(Source::was_pinned);
+        .filter(|leader| Some(leader) != first && !registry.subscriptions.is_empty());
+    if pinned != registry.pinned {
+        let repeated = pinned.is_some()
+            && registry
+                .leading_source()
+                .is_some_and(TrackedSource::was_pinned);
         let outcome = if pinned.is_some() {
             Outcome::Applied
         } else {
             ending
         };
         let source = pinned.as_deref().map(str::to_owned);
-        journal.act(
+        sink.act(
             Action::Lead {
-                event_type: journal.event_type.to_owned(),
+                event_type: sink.event_type.to_owned(),
                 source,
             },
             (!repeated).then_some(outcome),
         );
-        topic.pinned = pinned;
+        registry.pinned = pinned;
     }
 }
 
-fn negotiate(topic: &mut Topic, moved: bool, journal: &mut Journal, settings: &Settings) {
-    let now = journal.now;
-    let matcher = Matcher {
-        sources: &topic.sources,
-        demand: &topic.demand,
-        now,
-    };
+fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settings: &Settings) {
+    let now = sink.now;
+    let matcher = ExpectationMatcher::new(registry, now);
     let worthwhile_rate = balancer::worthwhile_rate(
         &matcher,
-        topic.leader(),
-        &contenders(topic),
+        registry.leading_source(),
+        &due_subscriptions(registry),
         settings.strategy,
     );
-    let named = |name: Option<&str>| {
-        topic
-            .sources
-            .iter()
-            .find(|source| Some(&*source.name) == name)
-    };
-    let (lead, former_lead) = (
-        named(topic.lead.as_deref()),
-        named(topic.former_lead.as_deref()),
-    );
-    let mut due = Vec::from_iter(take(&mut topic.due));
-    // Of two that exclude each other, the first wins.
+    let sources = &registry.sources;
+    let named = |name: &Option<_>| sources.iter().find(|it| Some(&it.name) == name.as_ref());
+    let (leader, former_leader) = (named(&registry.leader), named(&registry.former_leader));
+    let mut due = Vec::from_iter(take(&mut registry.due));
+    // Of two subscriptions that conflict, the one negotiated first wins.
     due.sort_by_cached_key(|id| {
-        let subscription = topic.subscriptions.get(id)?;
+        let subscription = registry.subscriptions.get(id)?;
         let utility = subscription
             .active()
-            .map(|entry| Ordered(entry.written.utility))
+            .map(|expectation| Ordered(expectation.spec.utility))
             .max();
-        let served = settings.strategy == Strategy::Subscribers
-            && subscription.active().any(|entry| entry.is_served());
+        let served = settings.strategy == SolverStrategy::Subscribers
+            && subscription
+                .active()
+                .any(|expectation| expectation.is_served());
         Some((served, Reverse(utility)))
     });
     for id in due {
-        let Some(subscription) = topic.subscriptions.get_mut(&id) else {
+        let Some(subscription) = registry.subscriptions.get_mut(&id) else {
             continue;
         };
         let before: Vec<_> = subscription
-            .entries
+            .expectations
             .iter()
-            .map(|entry| entry.status.clone())
+            .map(|expectation| expectation.status.clone())
             .collect();
-        subscription.book_time(now);
-        topic.demand.remove(subscription.claims());
-        let matcher = Matcher {
-            sources: &topic.sources,
-            demand: &topic.demand,
+        subscription.credit_time(now);
+        registry.demand.remove(subscription.claims());
+        let matcher = ExpectationMatcher {
+            sources: &registry.sources,
+            demand: &registry.demand,
             now,
         };
-        let agreement = Negotiation {
+        let result = Negotiation {
             matcher,
-            lead,
+            leader,
             moved,
-            former_lead,
+            former_leader,
             worthwhile_rate,
             settings,
         }
         .run(subscription);
-        topic.demand.add(subscription.claims());
-        topic.rolling_back |= agreement.gave_up;
+        registry.demand.add(subscription.claims());
+        registry.rolling_back |= result.timed_out;
 
-        if agreement.wanting != subscription.wanting
+        if result.underserved != subscription.underserved
             && settings.watchdogs == Granularity::Cumulative
         {
-            subscription.watch(
-                id,
-                settings.watchdogs,
-                &mut topic.watchdogs,
-                Watchdogs::unwatch,
-            );
-            subscription.wanting = agreement.wanting;
-            subscription.watch(
-                id,
-                settings.watchdogs,
-                &mut topic.watchdogs,
-                Watchdogs::watch,
-            );
+            let watchdogs = &mut registry.watchdogs;
+            subscription.watch(id, settings.watchdogs, watchdogs, Watchdogs::unwatch);
+            subscription.underserved = result.underserved;
+            subscription.watch(id, settings.watchdogs, watchdogs, Watchdogs::watch);
         }
-        subscription.wanting = agreement.wanting;
-        if agreement.wanting {
-            topic.wanting.insert(id);
+        subscription.underserved = result.underserved;
+        if result.underserved {
+            registry.underserved.insert(id);
         } else {
-            topic.wanting.remove(&id);
+            registry.underserved.remove(&id);
         }
 
-        let undone = agreement.gave_up || now < subscription.barred_until;
-        journal.treat(
-            id,
-            subscription,
-            agreement.treatment,
-            if undone {
-                Outcome::RolledBack
-            } else {
-                Outcome::Relaxed
-            },
-        );
+        let undone = result.timed_out || now < subscription.backoff_until;
+        sink.set_policy(id, subscription, result.policy, ending(undone));
         let mut changed = take(&mut subscription.unsaved);
-        for (entry, old) in subscription.entries.iter().zip(&before) {
-            topic
+        for (expectation, old) in subscription.expectations.iter().zip(&before) {
+            registry
                 .deadlines
-                .extend(entry.status.trying_until.map(|until| (until, id)));
-            changed |= entry.status.differs_from(old);
-            if entry.status.state != old.state {
-                journal.effects.push(Effect::Tell {
+                .extend(expectation.status.trying_until.map(|until| (until, id)));
+            changed |= expectation.status.differs_from(old);
+            if expectation.status.state != old.state {
+                sink.effects.push(Effect::Tell {
                     subscription: id,
-                    expectation: entry.feedback(),
+                    expectation: expectation.feedback(),
                 });
             }
         }
         if changed {
-            journal.effects.push(Effect::StoreStanding {
+            sink.effects.push(Effect::StoreStanding {
                 subscription: id,
-                standing: Some(subscription.standing(now)),
+                standing: Some(subscription.state(now)),
             });
         }
     }
 }
 
-fn record(source: &mut Source, pinned: bool, journal: &mut Journal, settings: &Settings) {
-    if let Some(record) = source.changed_record(pinned) {
-        journal.effects.push(Effect::StoreSource {
+fn store_and_sample(
+    source: &mut TrackedSource,
+    pinned: bool,
+    sink: &mut EffectSink,
+    settings: &Settings,
+) {
+    if let Some(record) = source.changed_state(pinned) {
+        sink.effects.push(Effect::StoreSource {
             source: source.name.to_string(),
             record,
         });
     }
-    if source.sample_at <= journal.now {
-        source.sample_at = journal.now + Span(settings.window.0 / 5).max(Span::seconds(1));
+    if source.sample_at <= sink.now {
+        source.sample_at = sink.now + Span(settings.window.0 / 5).max(Span::seconds(1));
         let measured = source
-            .readings
+            .stats
             .iter()
-            .filter(|(_, reading)| reading.is_measured());
-        let values = measured
-            .filter_map(|(property, reading)| Some((property.name().to_owned(), reading.value?)));
+            .filter(|(_, window_stats)| window_stats.is_measured());
+        let values = measured.filter_map(|(property, window_stats)| {
+            Some((property.name().to_owned(), window_stats.value?))
+        });
         let sample = Sample {
             source: source.name.to_string(),
-            at: journal.now,
+            at: sink.now,
             values: values.collect(),
         };
-        journal
-            .effects
+        sink.effects
             .extend((!sample.values.is_empty()).then_some(Effect::Sample(sample)));
     }
 }
 
-/// Notes that `action` is not in force, and has all that relied on it negotiated without it.
-pub(super) fn roll_back(topic: &mut Topic, action: &Action, until: Time) {
-    topic.rolling_back = true;
+/// Records that `action` failed, backs off until `until`, and renegotiates whatever relied on it.
+pub(super) fn roll_back(registry: &mut Registry, action: &Action, until: Time) {
+    registry.rolling_back = true;
     if let Some(id) = action.subscription() {
-        if let Some(subscription) = topic.subscriptions.get_mut(&id) {
-            subscription.barred_until = until;
-            topic.due.insert(id);
+        if let Some(subscription) = registry.subscriptions.get_mut(&id) {
+            subscription.backoff_until = until;
+            registry.due.insert(id);
         }
         return;
     }
-    let Some(source) = action.source().and_then(|name| topic.source_mut(name)) else {
+    let Some(source) = action.source().and_then(|name| registry.source_mut(name)) else {
         return;
     };
     let name = source.name.clone();
@@ -371,10 +357,10 @@ pub(super) fn roll_back(topic: &mut Topic, action: &Action, until: Time) {
         source.set_targets(former.clone());
         source.former_targets = former;
     }
-    source.barred_until = until;
-    // A new lead goes back with the rest of its plan.
-    if topic.lead == Some(name) && topic.former_lead.is_some() {
-        topic.lead = topic.former_lead.take();
+    source.backoff_until = until;
+    // A change of leader is rolled back with the rest of its plan.
+    if registry.leader == Some(name) && registry.former_leader.is_some() {
+        registry.leader = registry.former_leader.take();
     }
-    topic.renegotiate_all();
+    registry.renegotiate_all();
 }

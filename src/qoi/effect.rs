@@ -7,47 +7,50 @@ use crate::model::{Id, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Effect {
-    /// Carry it out; if that fails, call `handle_failure`.
+    /// Carry out the action. If that fails, call `handle_failure`.
     Act(Action),
-    /// Append it to the log of adaptations.
+    /// Append an entry to the log of adaptations.
     Log(Adaptation),
-    /// Make one `expectation` notice.
+    /// Create one `expectation` notice.
+    // RENAME Notify
     Tell {
         subscription: Id,
         expectation: Feedback,
     },
-    /// From now on, mark the subscription's notices `degraded`, or not.
+    /// Start or stop marking the subscription's notices as `degraded`.
     Degrade { subscription: Id, degraded: bool },
-    /// Keep it in place of the last, for the next start. `None` deletes.
+    /// Store the state of a subscription's expectations for the next start. `None` deletes it.
+    // RENAME StoreExpectations
     StoreStanding {
         subscription: Id,
+        // RENAME state
         standing: Option<Standing>,
     },
-    /// Keep it in place of the last, for the next start.
+    /// Store a source's state for the next start.
     StoreSource {
         source: String,
         record: SourceRecord,
     },
-    /// Keep it for as long as plots should reach back.
+    /// Store a sample for the plots.
     Sample(Sample),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case", const_into_str)]
+// RENAME AdaptationOutcome
 pub(crate) enum Outcome {
     Applied,
-    /// Demand has fallen.
+    /// An adaptation was reduced or removed because demand fell.
     Relaxed,
     Failed,
-    /// Undoes what failed, or what no measurement confirmed.
+    /// An adaptation was undone because it failed, or because no measurement confirmed it.
     RolledBack,
 }
 
-/// An entry of the log. One with a `subscription` is for its owner's eyes.
+/// An entry in the log of adaptations. Only the owner may see one that has a `subscription`.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME AdaptationEntry
 pub(crate) struct Adaptation {
     pub at: Time,
     pub mechanism: Mechanism,
@@ -55,7 +58,7 @@ pub(crate) struct Adaptation {
     pub event_type: String,
     pub source: Option<String>,
     pub subscription: Option<Id>,
-    /// What was done, for people.
+    /// A readable description of the action.
     pub text: String,
 }
 

@@ -7,21 +7,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::capability::one;
-use super::property::Property;
-use super::{Excess, Invalid, Range, Settings};
-
-/// Bounds the work of negotiating one subscription.
-const MAX_EXPECTATIONS: usize = 16;
+use super::{Excess, Range};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(from = "Written")]
+#[serde(from = "ExpectationInput")]
 pub(crate) struct Expectation {
     /// Ranks a subscription's expectations, and is weighed against the cost of adapting.
     #[schema(required = false, default = 1)]
     pub utility: f64,
     /// A range for each property, by its name.
     pub require: BTreeMap<String, Range>,
-    /// What becomes of changes that come faster than the `max` of `sampling_rate`.
+    /// What happens to changes that come faster than the `max` of `sampling_rate`.
     #[schema(required = false)]
     pub excess: Excess,
     #[schema(required = false)]
@@ -29,7 +25,8 @@ pub(crate) struct Expectation {
 }
 
 impl Expectation {
-    /// But for the last digit of a number, which may not survive being stored as JSON.
+    /// Whether both require the same ranges. A number's last digit is ignored, since storing it as
+    /// JSON may change it.
     pub(super) fn requires_the_same(&self, other: &Self) -> bool {
         let close = |a: f64, b: f64| a == b || (a / b - 1.0).abs() < 1e-14;
         let mut ranges = self.require.values().zip(other.require.values());
@@ -38,10 +35,11 @@ impl Expectation {
     }
 }
 
-/// Takes what [`Feedback`] adds too, so that what was read can be sent back.
+/// Accepts and ignores the fields that [`Feedback`] adds, so that a client can send back what it
+/// read.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct ExpectationInput {
     #[serde(default = "one")]
     utility: f64,
     require: BTreeMap<String, Range>,
@@ -57,44 +55,37 @@ struct Written {
     _cause: IgnoredAny,
 }
 
-impl From<Written> for Expectation {
-    fn from(
-        Written {
-            utility,
-            require,
-            excess,
-            suspended,
-            ..
-        }: Written,
-    ) -> Self {
+impl From<ExpectationInput> for Expectation {
+    fn from(input: ExpectationInput) -> Self {
         Self {
-            utility,
-            require,
-            excess,
-            suspended,
+            utility: input.utility,
+            require: input.require,
+            excess: input.excess,
+            suspended: input.suspended,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, ToSchema, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
+#[schema(as = State)]
+// RENAME Satisfaction
 pub(crate) enum State {
     Satisfied,
-    /// No measurement confirms it yet.
+    /// No measurement confirms the expectation yet.
     Pending,
     Unsatisfied,
     Suspended,
 }
 
-/// Why an expectation is not made to hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+/// Why an expectation is unsatisfied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
+#[schema(as = Cause)]
+// RENAME UnsatisfiedCause
 pub(crate) enum Cause {
     Unavailable,
     OutOfReach,
@@ -108,7 +99,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    /// For people.
+    /// The cause as a phrase for pages and notices.
     pub fn explain(self) -> &'static str {
         match self {
             Self::Unavailable => "no working source offers this",
@@ -132,69 +123,13 @@ pub(crate) struct Reason {
     pub provided: Option<f64>,
 }
 
-/// An expectation as it is read back, and as its notices carry it.
+/// An expectation with its state, as the API returns it and notices carry it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Feedback {
     #[serde(flatten)]
     pub expectation: Expectation,
     pub state: State,
-    /// Empty unless it is unsatisfied.
+    /// The missed requirements. Empty unless the expectation is unsatisfied.
     pub reasons: Vec<Reason>,
     pub cause: Option<Cause>,
-}
-
-impl Settings {
-    /// Refuses what no source could ever satisfy.
-    pub fn check_expectations(
-        &self,
-        event_type: Option<&str>,
-        expectations: &[Expectation],
-    ) -> Result<(), Invalid> {
-        if !expectations.is_empty() && event_type.is_none_or(str::is_empty) {
-            let cause = "they need the subscription's type, which says whose data they are about";
-            return Err(Invalid::new("expectations", cause));
-        }
-        if expectations.len() > MAX_EXPECTATIONS {
-            let cause = format!("a subscription can have at most {MAX_EXPECTATIONS}");
-            return Err(Invalid::new("expectations", cause));
-        }
-        for (position, expectation) in expectations.iter().enumerate() {
-            let refuse = |key: &str, cause: &str| {
-                Invalid::new(format!("expectations[{position}].{key}"), cause)
-            };
-            if !(expectation.utility >= 0.0 && expectation.utility.is_finite()) {
-                return Err(refuse("utility", "it must be 0 or more"));
-            }
-            if expectation.require.is_empty() {
-                return Err(refuse("require", "it needs at least one property"));
-            }
-            for (name, range) in &expectation.require {
-                self.check_requirement(name, *range)
-                    .map_err(|cause| refuse(&format!("require.{name}"), &cause))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn check_requirement(&self, name: &str, range: Range) -> Result<(), String> {
-        let domain = self.domain(name)?;
-        range.check()?;
-        if range == Range::default() {
-            return Err("it needs a min, a max or both".into());
-        }
-        let Some(possible) = range.overlap(domain) else {
-            return Err(format!("{name} is always {domain}, so never {range}"));
-        };
-        match Property::named(name) {
-            Property::SamplingRate | Property::Latency | Property::Age
-                if possible.high() == 0.0 =>
-            {
-                Err("max must be above 0".into())
-            }
-            Property::Alternatives if possible.low().ceil() > possible.high() => {
-                Err(format!("no number of sources is {range}"))
-            }
-            _ => Ok(()),
-        }
-    }
 }

@@ -5,10 +5,8 @@ use std::fmt;
 use super::Advice;
 use crate::model::{Id, Span};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
-#[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase", const_into_str)]
 pub(crate) enum Mechanism {
     AdaptPublisher,
@@ -17,24 +15,29 @@ pub(crate) enum Mechanism {
     AdjustLatency,
 }
 
-/// Each replaces the last of its kind for the same source, type or subscription.
+/// An action replaces the previous one of its kind for the same source, type or subscription.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
-    /// Poll this often, from start to start. The next poll is due `period` after the last began.
+    /// Poll the source every `period`, measured from the start of one poll to the start of the
+    /// next.
     SetPeriod { source: String, period: Span },
-    /// Answer the source's pushes with this.
+    /// Answer the source's pushes with this advice.
     Advise { source: String, advice: Vec<Advice> },
-    /// Rank this source first among those of the type; with `None`, go by the configuration.
+    /// Rank this source first among those of the type. `None` restores the configuration's order.
+    // RENAME SetLeader
     Lead {
         event_type: String,
         source: Option<String>,
     },
-    /// Throttle the subscription's notices of each thing. With `None`, tell what waits.
+    /// Throttle the subscription's notices for each thing. `None` also releases those that were
+    /// held back.
     Limit {
         subscription: Id,
         limit: Option<RateLimit>,
     },
-    /// Report to the subscription at this pace, and ahead of bulk traffic; with `None`, as usual.
+    /// Send the subscription's reports at this pace, and ahead of others. `None` restores its own
+    /// pace.
+    // RENAME Expedite
     Hasten {
         subscription: Id,
         pace: Option<Pace>,
@@ -71,61 +74,39 @@ impl Action {
 
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::SetPeriod { source, period } => write!(f, "Poll {source} every {period}"),
+        f.write_str(&match self {
+            Self::SetPeriod { source, period } => format!("Poll {source} every {period}"),
             Self::Advise { source, advice } if advice.is_empty() => {
-                write!(f, "Withdraw the advice to {source}")
+                format!("Withdraw the advice to {source}")
             }
             Self::Advise { source, advice } => {
-                let targets: Vec<_> = advice
-                    .iter()
-                    .map(|a| format!("{} {}", a.capability, a.target))
-                    .collect();
-                write!(f, "Advise {source} to reach {}", targets.join(" and "))
+                let target = |advice: &Advice| format!("{} {}", advice.capability, advice.target);
+                let targets = Vec::from_iter(advice.iter().map(target));
+                format!("Advise {source} to reach {}", targets.join(" and "))
             }
-            Self::Lead {
-                event_type,
-                source: Some(source),
-            } => write!(f, "Let {source} lead {event_type}"),
-            Self::Lead {
-                event_type,
-                source: None,
-            } => write!(f, "Let the first healthy source lead {event_type}"),
-            Self::Limit {
-                limit: Some(RateLimit { gap, excess }),
-                ..
-            } => {
-                write!(
-                    f,
-                    "Tell of a thing at most every {gap}, and {excess} the changes between"
-                )
+            Self::Lead { event_type, source } => {
+                let source = source.as_deref().unwrap_or("the first healthy source");
+                format!("Let {source} lead {event_type}")
             }
-            Self::Limit { limit: None, .. } => f.write_str("Tell every change at once"),
-            Self::Hasten {
-                pace: Some(Pace { gather, frequency }),
-                ..
-            } => {
-                write!(
-                    f,
-                    "Gather for {gather}, report up to every {frequency}, and send first"
-                )
-            }
-            Self::Hasten { pace: None, .. } => f.write_str("Report at the usual pace"),
-        }
+            Self::Limit { limit, .. } => match limit {
+                Some(RateLimit { gap, excess }) => {
+                    format!("Tell of a thing at most every {gap}, and {excess} the changes between")
+                }
+                None => "Tell every change at once".into(),
+            },
+            Self::Hasten { pace, .. } => match pace {
+                Some(Pace { gather, frequency }) => {
+                    format!("Gather for {gather}, report up to every {frequency}, and send first")
+                }
+                None => "Report at the usual pace".into(),
+            },
+        })
     }
 }
 
 /// How long a subscription's notices wait for their report.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    serde::Serialize,
-    serde::Deserialize
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Pace {
     pub gather: Span,
     pub frequency: Span,
@@ -136,34 +117,34 @@ impl Pace {
         self.gather.max(self.frequency)
     }
 
-    /// Waiting may take a quarter of the latency allowed; the rest is for the source and sending.
-    pub(super) fn within(self, latency: f64) -> Self {
-        let most = Span((latency * 1000.0 / 4.0) as i64);
+    /// Caps the waits at a quarter of `latency`, in seconds. The rest is left for the source and
+    /// for sending.
+    pub(super) fn capped_for_latency(self, latency: f64) -> Self {
+        let max = Span((latency * 1000.0 / 4.0) as i64);
         Self {
-            gather: self.gather.min(most),
-            frequency: self.frequency.min(most),
+            gather: self.gather.min(max),
+            frequency: self.frequency.min(max),
         }
     }
 }
 
 /// What the rateController does with changes that come too fast.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Excess {
-    /// Tells only the latest.
+    /// Reports only the latest change.
     #[default]
     Drop,
-    /// Tells the latest, with the number of changes that it stands for.
+    /// Reports the latest change, with the number of changes that it stands for.
     Merge,
 }
 
 /// The rateController of one subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RateLimit {
-    /// The least time between two notices of one thing.
+    /// The minimum time between two notices about one thing.
     pub gap: Span,
     pub excess: Excess,
 }

@@ -1,95 +1,73 @@
-//! Quality of information: subscribers say what data they need, and the service finds that it
-//! holds, adapts until it does, or says why not. No I/O; time is an argument.
+//! Quality of information (QoI): subscribers say what data they need, and the service confirms that
+//! they get it, adapts until they do, or says why it cannot. This module does no I/O and reads no
+//! clock.
 //!
-//! | Part | Job |
+//! A subscriber's *expectation* requires a range for some *properties*. A source's *capabilities*
+//! are its values of those properties. For example, a subscription requires `sampling_rate` of at
+//! least 2 a minute from a source that is polled once a minute. The expectation becomes `pending`
+//! and *claims* a rate of 2.4, so the controller emits [`Action::SetPeriod`]. When measurements
+//! confirm the rate, the expectation becomes `satisfied`. When the subscription is deleted, its
+//! claim is released and polling slows down again.
+//!
+//! | Module | Job |
 //! |---|---|
-//! | `registry` | Registry: each type's sources, subscriptions and demand |
-//! | `monitor` | ResourceMonitor: monitorlets measure, watchdogs ask for renegotiation |
-//! | `balancer` | Matcher, Solver and Guard: what can be satisfied, and at which source |
-//! | `coordinator` | ReactionCoordinator: decisions to actions, with log and rollback |
-//! | `mechanisms` | MechanismsRepository: the four actions |
+//! | `registry` | Registry: each type's sources, subscriptions and claims |
+//! | `monitor` | ResourceMonitor: monitorlets measure, watchdogs trigger renegotiation |
+//! | `balancer` | Matcher, Solver and Guard: what can be satisfied, and by which source |
+//! | `coordinator` | ReactionCoordinator: turns decisions into actions, logs and rolls back |
+//! | `mechanisms` | MechanismsRepository: the actions |
 //!
-//! # What the service feeds the [`Controller`]
+//! # Input
 //!
-//! A `handle_*` only takes note. Work on views and notices does not depend on the number of
-//! expectations.
+//! The service reports sources, views, subscriptions and sent notices through the `handle_*`
+//! methods of the [`Controller`]. These only record their input, so the cost of a view or a notice
+//! does not depend on the number of expectations. Check input first, with [`Settings::check`],
+//! [`Terms::check`] and [`Settings::check_expectations`]. Report a subscription again when it is
+//! paused or resumed, or its owner's pace changes. Report a notice only if it is about a new event
+//! (not a reminder), and subtract any `hold` from its latency.
 //!
-//! | When | Call |
-//! |---|---|
-//! | Reading the configuration; adding a source | [`Settings::check`], [`Terms::check`] |
-//! | Before saving a subscription | [`Settings::check_expectations`] |
-//! | A source starts or is edited; is removed | `handle_source`; `handle_source_gone` |
-//! | A good view is committed | `handle_view` |
-//! | A poll fails | `handle_failed_poll` |
-//! | A source's status changes, or is not `ok` at the start | `handle_health` |
-//! | A publisher declares its capabilities | `handle_declaration` |
-//! | The federation has counted a type | `handle_global_state` |
-//! | A subscription is saved, paused or resumed, or its owner's pace changes | `handle_subscription` |
-//! | A subscription is deleted | `handle_subscription_gone` |
-//! | A notice of a new event is sent (no reminder; less any `hold`) | `handle_notice_sent` |
-//! | An [`Action`] could not be carried out | `handle_failure` |
+//! # Output
 //!
-//! # What the service does for it
+//! Call `poll_effects` after one or more `handle_*` calls, and at `poll_deadline`. Carry out the
+//! [`Effect`]s in order, and commit those of one call together, so that each change of state causes
+//! exactly one notice.
 //!
-//! Call `poll_effects` after any `handle_*` (once after many will do) and at `poll_deadline`. Carry
-//! the [`Effect`]s out in order, and commit those of one call together, so that a change of state is
-//! told exactly once.
+//! # Restarts
 //!
-//! At the start, hand in every source with its last [`SourceRecord`] and every subscription that has
-//! expectations with its last [`Standing`], all before the first `poll_effects`. That call repeats
-//! the actions in force, without log entries or notices, so the service need not store them. States
-//! stand until new measurements say otherwise.
-//!
-//! For pages and the API there are `expectations`, `satisfied_share`, `profiles`,
-//! `required` and `dry_run`, and [`Settings::properties`].
+//! Before the first `poll_effects`, pass in every source with its last [`SourceRecord`] and its
+//! health, and every subscription that has expectations with its last [`Standing`]. That call
+//! repeats the actions in force, without log entries or notices, so the service need not store
+//! them. Expectations keep their states until new measurements contradict them.
 
 mod balancer;
 mod capability;
 mod controller;
 mod coordinator;
 mod effect;
+mod error;
 mod expectation;
+mod forecast;
+mod format;
 mod mechanisms;
 mod monitor;
 mod property;
 mod registry;
 mod settings;
+mod sorted;
+mod source_config;
 #[cfg(test)]
 mod tests;
-mod wording;
 
 pub(crate) use capability::{Advice, Capability, Declaration, Declared, Mapping, Profile};
-pub(crate) use controller::{Controller, Forecast};
+pub(crate) use controller::Controller;
 pub(crate) use effect::{Adaptation, Effect, Outcome, Sample};
+pub(crate) use error::Invalid;
 pub(crate) use expectation::{Cause, Expectation, Feedback, Reason, State};
+pub(crate) use forecast::Forecast;
+pub(crate) use format::{amount, figure};
 pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, RateLimit};
 pub(crate) use monitor::{Things, View};
 pub(crate) use property::{Definition, GLOBAL_PROPERTIES, Range};
 pub(crate) use registry::{Publisher, SourceRecord, Standing, Subscriber};
-pub(crate) use settings::{Granularity, RateRange, Settings, Strategy, Terms};
-pub(crate) use wording::{amount, figure};
-
-/// Why input is refused: the place, then the cause.
-#[derive(
-    Clone,
-    Debug,
-    PartialEq,
-    Eq,
-    serde::Serialize,
-    serde::Deserialize,
-    thiserror::Error
-)]
-#[error("{place}: {cause}")]
-pub(crate) struct Invalid {
-    pub place: String,
-    pub cause: String,
-}
-
-impl Invalid {
-    fn new(place: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self {
-            place: place.into(),
-            cause: cause.into(),
-        }
-    }
-}
+pub(crate) use settings::{Granularity, Settings, SolverStrategy};
+pub(crate) use source_config::{RateRange, Terms};

@@ -1,6 +1,5 @@
 //! Generic properties, and ranges of their values.
 
-use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,48 +7,52 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(strum::AsRefStr, strum::EnumString)]
 #[serde(from = "String", into = "String")]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Property {
     SamplingRate,
     Latency,
     Age,
     Completeness,
     Alternatives,
-    /// Known by the word of the publisher, or of the federation.
+    /// A property that is not measured, but declared by the publisher or counted by the federation.
+    #[strum(default, transparent)]
     Declared(Arc<str>),
 }
 
-/// Counted for a type across the federation.
+/// The properties that are counted for a type across the federation.
 pub(crate) const GLOBAL_PROPERTIES: [&str; 3] = ["publishers", "subscribers", "event_rate"];
 
 impl Property {
     pub fn named(name: &str) -> Self {
-        use Property::*;
-        [SamplingRate, Latency, Age, Completeness, Alternatives]
-            .into_iter()
-            .find(|property| property.name() == name)
-            .unwrap_or_else(|| Declared(name.into()))
+        name.into()
     }
 
     pub fn name(&self) -> &str {
-        match self {
-            Self::SamplingRate => "sampling_rate",
-            Self::Latency => "latency",
-            Self::Age => "age",
-            Self::Completeness => "completeness",
-            Self::Alternatives => "alternatives",
-            Self::Declared(name) => name,
-        }
+        self.as_ref()
     }
 
     pub fn is_declared(&self) -> bool {
         matches!(self, Self::Declared(_))
     }
+
+    pub fn check_declarable(&self) -> Result<(), String> {
+        if (self.is_declared() && !GLOBAL_PROPERTIES.contains(&self.name()))
+            || *self == Self::SamplingRate
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "{} is measured, and cannot be declared",
+            self.name()
+        ))
+    }
 }
 
 impl From<String> for Property {
     fn from(name: String) -> Self {
-        Self::named(&name)
+        name.as_str().into()
     }
 }
 
@@ -78,92 +81,39 @@ impl Definition {
     }
 }
 
-pub(super) fn built_in() -> impl Iterator<Item = (&'static str, Definition)> {
-    let share = Some(1.0);
-    [
-        (
-            "sampling_rate",
-            "How often the data is sampled",
-            "a minute",
-            None,
-        ),
-        (
-            "latency",
-            "From an event to the sending of its notice",
-            "seconds",
-            None,
-        ),
-        ("age", "How old the newest data is", "seconds", None),
-        (
-            "completeness",
-            "The share of things that are reported",
-            "",
-            share,
-        ),
-        (
-            "alternatives",
-            "Live sources that meet the other requirements",
-            "sources",
-            None,
-        ),
-        (
-            "confidence",
-            "How sure the publisher is of its data",
-            "",
-            share,
-        ),
-        (
-            "accuracy",
-            "How exact the publisher says that its data is",
-            "",
-            share,
-        ),
-        (
-            "publishers",
-            "Healthy sources of the type in the federation",
-            "sources",
-            None,
-        ),
-        (
-            "subscribers",
-            "Subscribers of the type in the federation",
-            "subscribers",
-            None,
-        ),
-        (
-            "event_rate",
-            "Changes of the type's things in the federation",
-            "a minute",
-            None,
-        ),
-    ]
-    .into_iter()
-    .map(|(name, description, unit, max)| {
-        let (description, unit) = (description.into(), unit.into());
-        (
-            name,
-            Definition {
-                description,
-                unit,
-                min: Some(0.0),
-                max,
-            },
-        )
+/// Each built-in property's name, description, unit and maximum.
+#[rustfmt::skip]
+const BUILTIN: [(&str, &str, &str, Option<f64>); 10] = [
+    ("sampling_rate", "How often the data is sampled", "a minute", None),
+    ("latency", "From an event to the sending of its notice", "seconds", None),
+    ("age", "How old the newest data is", "seconds", None),
+    ("completeness", "The share of things that are reported", "", Some(1.0)),
+    ("alternatives", "Live sources that meet the other requirements", "sources", None),
+    ("confidence", "How sure the publisher is of its data", "", Some(1.0)),
+    ("accuracy", "How exact the publisher says that its data is", "", Some(1.0)),
+    ("publishers", "Healthy sources of the type in the federation", "sources", None),
+    ("subscribers", "Subscribers of the type in the federation", "subscribers", None),
+    ("event_rate", "Changes of the type's things in the federation", "a minute", None),
+];
+
+pub(super) fn builtin_properties() -> impl Iterator<Item = (&'static str, Definition)> {
+    BUILTIN.into_iter().map(|(name, description, unit, max)| {
+        let definition = Definition {
+            description: description.into(),
+            unit: unit.into(),
+            min: Some(0.0),
+            max,
+        };
+        (name, definition)
     })
 }
 
-/// A closed range. A missing end is open.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    ToSchema
-)]
+/// A closed range. A missing end is unbounded.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schema(as = Range)]
+// RENAME ValueRange
 pub(crate) struct Range {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min: Option<f64>,
@@ -202,18 +152,11 @@ impl Range {
     }
 
     pub(super) fn check(self) -> Result<(), String> {
-        if [self.min, self.max]
-            .iter()
-            .flatten()
-            .any(|end| !end.is_finite())
-        {
+        let (low, high) = (self.low(), self.high());
+        if !self.min.into_iter().chain(self.max).all(f64::is_finite) {
             Err("min and max must be finite numbers".into())
-        } else if self.low() > self.high() {
-            Err(format!(
-                "min ({}) is above max ({})",
-                self.low(),
-                self.high()
-            ))
+        } else if low > high {
+            Err(format!("min ({low}) is above max ({high})"))
         } else {
             Ok(())
         }
@@ -228,25 +171,6 @@ impl fmt::Display for Range {
             (None, Some(max)) => write!(f, "at most {max}"),
             (None, None) => f.write_str("any number"),
         }
-    }
-}
-
-/// A number as the key of a sorted map.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Ordered(pub f64);
-
-impl Eq for Ordered {}
-
-impl Ord for Ordered {
-    fn cmp(&self, other: &Self) -> Ordering {
-        // Adding zero makes -0 equal to 0.
-        (self.0 + 0.0).total_cmp(&(other.0 + 0.0))
-    }
-}
-
-impl PartialOrd for Ordered {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 

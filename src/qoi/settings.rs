@@ -1,33 +1,29 @@
-//! The `[qoi]` section, and a source's own keys.
+//! The `[qoi]` section of the configuration, and the checks that depend on its properties.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use serde::Deserialize;
 
-use super::property::{Property, built_in};
-use super::{Definition, Invalid, Mapping, Range};
+use super::property::{Property, builtin_properties};
+use super::{Definition, Expectation, Invalid, Range};
 use crate::model::{Span, nearest};
 
-/// What the Solver makes the most of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+/// Bounds the work of negotiating one subscription.
+const MAX_EXPECTATIONS: usize = 16;
+
+/// What the Solver maximizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
-pub(crate) enum Strategy {
+pub(crate) enum SolverStrategy {
     /// Utility, less the cost of adapting.
     Utility,
     /// The number of subscriptions with a satisfied expectation.
     Subscribers,
 }
 
-/// Whom a watchdog has renegotiated when it fires.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+/// Which subscriptions are renegotiated when a watchdog fires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Granularity {
     /// One subscription.
     Single,
@@ -37,16 +33,17 @@ pub(crate) enum Granularity {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+// RENAME QoiSettings
 pub(crate) struct Settings {
-    /// What monitorlets measure over.
+    /// The time over which monitorlets measure.
     pub window: Span,
     /// How long an adaptation may take to show in the measurements.
     pub patience: Span,
     /// The share of measurements that must be in range.
     pub degree: f64,
-    pub strategy: Strategy,
+    pub strategy: SolverStrategy,
     pub watchdogs: Granularity,
-    /// The admin's own properties.
+    /// The properties that the admin defines.
     pub property: BTreeMap<String, Definition>,
 }
 
@@ -56,7 +53,7 @@ impl Default for Settings {
             window: Span::minutes(5),
             patience: Span::minutes(10),
             degree: 0.95,
-            strategy: Strategy::Utility,
+            strategy: SolverStrategy::Utility,
             watchdogs: Granularity::Single,
             property: BTreeMap::new(),
         }
@@ -72,21 +69,75 @@ impl Settings {
         }
         check_share("qoi.degree", self.degree)?;
         for (name, definition) in &self.property {
-            let place = format!("qoi.property.{name}");
-            if built_in().any(|(taken, _)| taken == name) {
-                return Err(Invalid::new(place, "a built-in property has this name"));
+            let field = format!("qoi.property.{name}");
+            if builtin_properties().any(|(taken, _)| taken == name) {
+                return Err(Invalid::new(field, "a built-in property has this name"));
             }
             definition
                 .domain()
                 .check()
-                .map_err(|cause| Invalid::new(place, cause))?;
+                .map_err(|cause| Invalid::new(field, cause))?;
         }
         Ok(())
     }
 
+    /// Rejects expectations that no source could ever satisfy.
+    pub fn check_expectations(
+        &self,
+        event_type: Option<&str>,
+        expectations: &[Expectation],
+    ) -> Result<(), Invalid> {
+        if !expectations.is_empty() && event_type.is_none_or(str::is_empty) {
+            let cause = "they need the subscription's type, which says whose data they are about";
+            return Err(Invalid::new("expectations", cause));
+        }
+        if expectations.len() > MAX_EXPECTATIONS {
+            let cause = format!("a subscription can have at most {MAX_EXPECTATIONS}");
+            return Err(Invalid::new("expectations", cause));
+        }
+        for (index, expectation) in expectations.iter().enumerate() {
+            let invalid = |key: &str, cause: &str| {
+                Invalid::new(format!("expectations[{index}].{key}"), cause)
+            };
+            if !(expectation.utility >= 0.0 && expectation.utility.is_finite()) {
+                return Err(invalid("utility", "it must be 0 or more"));
+            }
+            if expectation.require.is_empty() {
+                return Err(invalid("require", "it needs at least one property"));
+            }
+            for (name, range) in &expectation.require {
+                self.check_requirement(name, *range)
+                    .map_err(|cause| invalid(&format!("require.{name}"), &cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_requirement(&self, name: &str, range: Range) -> Result<(), String> {
+        let domain = self.domain(name)?;
+        range.check()?;
+        if range == Range::default() {
+            return Err("it needs a min, a max or both".into());
+        }
+        let Some(possible) = range.overlap(domain) else {
+            return Err(format!("{name} is always {domain}, so never {range}"));
+        };
+        match Property::named(name) {
+            Property::SamplingRate | Property::Latency | Property::Age
+                if possible.high() == 0.0 =>
+            {
+                Err("max must be above 0".into())
+            }
+            Property::Alternatives if possible.low().ceil() > possible.high() => {
+                Err(format!("no number of sources is {range}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The built-in properties, then the admin's own.
     pub fn properties(&self) -> Vec<(&str, Definition)> {
-        let mut all: Vec<(&str, Definition)> = built_in().collect();
+        let mut all: Vec<(&str, Definition)> = builtin_properties().collect();
         all.extend(
             self.property
                 .iter()
@@ -95,7 +146,7 @@ impl Settings {
         all
     }
 
-    /// The values that a property can take, or why there is no such property.
+    /// The values that a property can take. The error is a message about the unknown name.
     pub(super) fn domain(&self, name: &str) -> Result<Range, String> {
         let all = self.properties();
         if let Some((_, definition)) = all.iter().find(|(known, _)| *known == name) {
@@ -109,61 +160,12 @@ impl Settings {
     }
 }
 
-fn check_share(place: &str, share: f64) -> Result<(), Invalid> {
+pub(super) fn check_share(field: &str, share: f64) -> Result<(), Invalid> {
     if share > 0.0 && share <= 1.0 {
         return Ok(());
     }
     Err(Invalid::new(
-        place,
+        field,
         format!("{share} is not a share above 0 and at most 1"),
     ))
-}
-
-/// A source's `sampling_rate` key: how far expectations may move it, in views a minute.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RateRange {
-    #[serde(default)]
-    pub min: f64,
-    pub max: f64,
-    /// The utility that each further view a minute costs.
-    #[serde(default)]
-    pub cost: f64,
-}
-
-/// A source's keys about quality. Each field has the name and the type of its key.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Terms {
-    pub sampling_rate: Option<RateRange>,
-    pub declares: BTreeMap<String, f64>,
-    pub expect_things: Option<usize>,
-    /// The share of time that its polls may take.
-    pub budget: Option<f64>,
-    /// By the publisher's own name for a property.
-    pub mappings: BTreeMap<String, Mapping>,
-}
-
-impl Terms {
-    pub fn check(&self, settings: &Settings) -> Result<(), Invalid> {
-        if self.expect_things == Some(0) {
-            return Err(Invalid::new("expect_things", "it must be at least 1"));
-        }
-        if let Some(budget) = self.budget {
-            check_share("budget", budget)?;
-        }
-        for (name, mapping) in &self.mappings {
-            let refuse = |cause: String| Invalid::new(format!("mappings.{name}"), cause);
-            settings.domain(&mapping.property).map_err(refuse)?;
-            Property::named(&mapping.property)
-                .check_declarable()
-                .map_err(refuse)?;
-            if !mapping.scale.is_normal() || !mapping.offset.is_finite() {
-                return Err(refuse(
-                    "scale and offset must be finite, and scale not 0".into(),
-                ));
-            }
-        }
-        self.capabilities(settings).map(drop)
-    }
 }

@@ -1,5 +1,7 @@
 //! Expectations, and the real effect of each of the four actions.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -39,7 +41,7 @@ fn path(subscription: &Value) -> String {
     format!("/subscriptions/{}", subscription["id"].as_str().unwrap())
 }
 
-async fn reaches(service: &Service, subscription: &Value, state: &str) -> Value {
+async fn wait_for_state(service: &Service, subscription: &Value, state: &str) -> Value {
     let read = async || {
         service.call("GET", &path(subscription), Value::Null).await["expectations"][0].take()
     };
@@ -74,8 +76,8 @@ async fn one_source_serves_a_slow_and_a_fast_subscriber_and_relaxes_afterwards()
     let (receiver, fast) = service
         .subscribe(expecting(json!({"sampling_rate": {"min": 120}})))
         .await;
-    reaches(&service, &fast, "satisfied").await;
-    reaches(&service, &slow, "satisfied").await;
+    wait_for_state(&service, &fast, "satisfied").await;
+    wait_for_state(&service, &slow, "satisfied").await;
     until("the state is stored, with its notice", async || {
         let mut notices = receiver.notices().into_iter();
         notices.find(|notice| notice["expectation"]["state"] == "satisfied")
@@ -97,10 +99,13 @@ async fn one_source_serves_a_slow_and_a_fast_subscriber_and_relaxes_afterwards()
             .call("DELETE", &path(&subscription), Value::Null)
             .await;
     }
-    until("the polling relaxes", async || {
-        let before = polls(&service).await;
-        pause(3000).await;
-        (polls(&service).await == before).then_some(())
+    let (mut count, mut since) = (0, Instant::now());
+    until("three seconds pass without a poll", async || {
+        let latest = polls(&service).await;
+        if latest != count {
+            (count, since) = (latest, Instant::now());
+        }
+        (since.elapsed() >= Duration::from_secs(3)).then_some(())
     })
     .await;
 }
@@ -170,11 +175,11 @@ async fn subscribers_move_to_the_replica_that_is_fresh_with_no_false_notice() {
         "UPDATE host SET load = 1, at = unixepoch()",
     )
     .await;
-    let told = until("its recovery is told", async || {
-        Some(changes(&receiver)).filter(|told| told.len() > 1)
+    let notices = until("the recovery is notified", async || {
+        Some(changes(&receiver)).filter(|notices| notices.len() > 1)
     })
     .await;
-    assert_eq!(told, ["matched a", "restored a"]);
+    assert_eq!(notices, ["matched a", "restored a"]);
 }
 
 #[tokio::test]
@@ -187,7 +192,7 @@ async fn an_expectation_of_latency_shortens_the_wait_of_its_own_reports_only() {
     let (urgent, _) = service
         .subscribe(expecting(json!({"latency": {"max": 4}})))
         .await;
-    until("it is told", async || {
+    until("a notice arrives", async || {
         service.push(hosts([("a", 9)])).await;
         changes(&urgent).pop()
     })
@@ -201,7 +206,7 @@ async fn a_frozen_table_gives_one_notice_and_no_recovery() {
     let (receiver, subscription) = service
         .subscribe(expecting(json!({"age": {"max": 4}})))
         .await;
-    let thaw = async || {
+    let refresh_rows = async || {
         sqlite(
             &service.path("first.db"),
             "UPDATE host SET at = unixepoch()",
@@ -217,13 +222,13 @@ async fn a_frozen_table_gives_one_notice_and_no_recovery() {
         )
     };
     until("it is satisfied", async || {
-        thaw().await;
+        refresh_rows().await;
         states().pop().filter(|state| state == "satisfied")
     })
     .await;
     let before = states().len();
     assert_eq!(
-        reaches(&service, &subscription, "unsatisfied").await["reasons"][0]["property"],
+        wait_for_state(&service, &subscription, "unsatisfied").await["reasons"][0]["property"],
         "age"
     );
     sqlite(
@@ -231,7 +236,7 @@ async fn a_frozen_table_gives_one_notice_and_no_recovery() {
         "INSERT INTO host SELECT 'b', 9, at FROM host",
     )
     .await;
-    until("b is told", async || {
+    until("b is notified", async || {
         receiver
             .notices()
             .pop()
@@ -271,7 +276,8 @@ async fn a_publisher_that_ignores_advice_ends_unsatisfied_and_unadvised() {
     })
     .await;
     assert!(
-        reaches(&service, &subscription, "unsatisfied").await["reasons"][0]["provided"].is_number()
+        wait_for_state(&service, &subscription, "unsatisfied").await["reasons"][0]["provided"]
+            .is_number()
     );
 }
 

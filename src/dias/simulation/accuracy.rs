@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::network::Network;
-use crate::dias::tally::Tally;
-use crate::dias::{Name, Summary};
+use crate::dias::functions::SortedValues;
+use crate::dias::{AggregateSummary, ShortName};
 
 /// The mean over all running aggregators of each result's relative error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -15,25 +15,26 @@ pub(crate) struct Accuracy {
     pub sum_error: f64,
     pub average_error: f64,
     pub max_error: f64,
-    /// The aggregators whose results, with the deviation, the minimum and the top ten, differ in any bit.
+    /// The number of aggregators whose summary differs from the truth in any bit.
     pub inexact_nodes: usize,
 }
 
 impl Accuracy {
-    /// The truth for a node covers the running nodes on its side of a partition.
-    pub(in crate::dias) fn of(network: &Network, aggregate: &Name) -> Self {
+    /// Measures a network. The truth for a node covers the running nodes on its side of a
+    /// partition.
+    pub(in crate::dias) fn of(network: &Network, aggregate: &ShortName) -> Self {
         let present = network.sites.iter().filter(|site| !site.is_leaving);
         let present = present.filter_map(|site| Some((site, site.node.as_ref()?)));
-        let mut tallies: BTreeMap<usize, Tally> = BTreeMap::new();
+        let mut values_by_side: BTreeMap<usize, SortedValues> = BTreeMap::new();
         for (site, _) in present.clone().filter(|(site, _)| site.role.disseminates()) {
-            if let Some(reading) = site.state.readings().get(aggregate) {
-                tallies
+            if let Some(weighted) = site.state.values().get(aggregate) {
+                values_by_side
                     .entry(site.side)
                     .or_default()
-                    .add(&site.name, *reading);
+                    .add(&site.name, *weighted);
             }
         }
-        let truths: BTreeMap<usize, Summary> = (tallies.iter())
+        let truths: BTreeMap<usize, AggregateSummary> = (values_by_side.iter())
             .filter_map(|(side, tally)| Some((*side, tally.summary()?)))
             .collect();
 
@@ -42,7 +43,7 @@ impl Accuracy {
         let mut accuracy = Self::default();
         for (site, node) in aggregators {
             let (found, truth) = (node.summary(aggregate), truths.get(&site.side));
-            let error = |result: fn(&Summary) -> f64| {
+            let error = |result: fn(&AggregateSummary) -> f64| {
                 let (found, truth) = (
                     found.as_ref().map_or(0.0, result),
                     truth.map_or(0.0, result),

@@ -1,4 +1,6 @@
-//! A federation in virtual time: one disturbance after another, each followed until every node is exact again.
+//! A simulated federation in virtual time. A [`Scenario`] applies one [`Disturbance`] after
+//! another, such as a crash or a partition. After each, it counts the epochs (rounds) until every
+//! node's results are exact again.
 
 pub(super) mod accuracy;
 pub(super) mod network;
@@ -11,9 +13,10 @@ pub(crate) use accuracy::Accuracy;
 pub(crate) use network::Faults;
 use network::Network;
 
-use super::{Name, Number, Reading, Role, Round, Settings, State};
+use super::{NodeState, Role, Round, Settings, ShortName, WeightedValue};
 
-/// The shares are of all nodes. A phase whose share is zero is left out.
+/// The parameters of a simulation. Shares are fractions of all nodes, and a phase whose share is
+/// zero is skipped.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scenario {
     pub nodes: usize,
@@ -23,21 +26,21 @@ pub(crate) struct Scenario {
     pub faults: Faults,
     /// The share that selects another state.
     pub change: f64,
-    /// The share that goes at once, and later returns. Every second one crashes; the others leave cleanly.
+    /// The share that goes down together and later returns. Half of them crash, and half leave
+    /// cleanly.
     pub churn: f64,
-    /// The share that restarts at once, every second one with its clock set back.
+    /// The share that restarts together. Half of them have their clock set back.
     pub restart: f64,
     /// The share that is cut off, and later joined again.
     pub partition: f64,
-    /// After this many epochs a phase is given up.
+    /// A phase is abandoned after this many epochs.
     pub epochs: Round,
     pub seed: u64,
 }
 
 /// What happens in the first epoch of a phase.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Serialize, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Disturbance {
@@ -48,9 +51,9 @@ pub(crate) enum Disturbance {
     Restart,
     Partition,
     Heal,
-    // Nothing, for long enough that what is under way can end.
+    /// No disturbance: lets the sessions that are in progress end.
     Settle,
-    // Nothing: shows the traffic of a converged federation.
+    /// No disturbance: measures the traffic of a converged federation.
     Quiet,
 }
 
@@ -74,61 +77,59 @@ impl Scenario {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
+// RENAME PhaseResult
 pub(crate) struct Phase {
     pub disturbance: Disturbance,
-    /// The nodes that ran at its end.
+    /// The number of nodes running at the end of the phase.
     pub nodes: usize,
     /// The first epoch from which the count of nodes stayed within 1%, on average.
     pub epochs_to_99_percent: Option<usize>,
     /// The first epoch from which every node stayed exact; 0 if they all were throughout.
     pub epochs_to_exact: Option<usize>,
     pub sessions: u64,
-    /// With gossip and replies.
+    /// All messages, including gossip and replies.
     pub messages: u64,
-    /// Caught by aggregators in their own filters.
+    /// The false positives that aggregators caught in their own filters.
     pub false_positives: u64,
-    /// Sessions that aggregators opened because a disseminator had passed them over.
+    /// Sessions that aggregators opened because a disseminator had skipped them.
     pub repairs: u64,
     pub epochs: Vec<Accuracy>,
 }
 
-/// Runs a scenario, and tells `progress` of each epoch.
+/// Runs a scenario, and calls `progress` after each epoch.
 pub(crate) fn run(
     scenario: &Scenario,
     mut progress: impl FnMut(Disturbance, &Accuracy),
 ) -> Result<Vec<Phase>, String> {
-    let mut simulation = Simulation::new(scenario)?;
+    let mut simulation = ScenarioRun::new(scenario)?;
     let phases = scenario.disturbances().into_iter().map(|disturbance| {
         simulation.disturb(disturbance);
-        simulation.follow(disturbance, &mut progress)
+        simulation.run_phase(disturbance, &mut progress)
     });
     Ok(phases.collect())
 }
 
-struct Simulation<'a> {
+struct ScenarioRun<'a> {
     scenario: &'a Scenario,
-    aggregate: Name,
+    aggregate: ShortName,
     network: Network,
     /// Each site's possible states. The first is the selected one.
-    possible: Vec<Vec<State>>,
+    possible: Vec<Vec<NodeState>>,
 }
 
-impl<'a> Simulation<'a> {
+impl<'a> ScenarioRun<'a> {
     /// The length of each phase in which nothing happens.
-    const CALM: Round = 50;
+    const IDLE_EPOCHS: Round = 50;
 
     fn new(scenario: &'a Scenario) -> Result<Self, String> {
-        let aggregate = Name::try_from("value".to_owned())?;
+        let aggregate = ShortName::try_from("value".to_owned())?;
         let mut network = Network::new(scenario.settings, scenario.faults, scenario.seed);
         let mut possible = Vec::new();
         for index in 0..scenario.nodes {
-            let values = std::iter::repeat_with(|| network.random.f64()).filter_map(Number::new);
-            let readings = values.map(|value| Reading {
-                value,
-                weight: Number::ONE,
-            });
-            let states: Vec<State> = (readings.take(scenario.states.max(1)))
-                .map(|reading| State::new([(aggregate.clone(), reading)].into()))
+            let values = std::iter::repeat_with(|| network.random.f64());
+            let weighted = values.filter_map(WeightedValue::unweighted);
+            let states: Vec<NodeState> = (weighted.take(scenario.states.max(1)))
+                .map(|weighted| NodeState::new([(aggregate.clone(), weighted)].into()))
                 .collect();
             network.add(
                 format!("n{index}").try_into()?,
@@ -145,7 +146,8 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    /// A share of the sites, at random but for the first: the one with the maximum, whose loss is hardest to follow.
+    /// Chooses a share of the sites at random. The first is always the one with the maximum, whose
+    /// loss is hardest to track.
     fn choose(&mut self, share: f64) -> Vec<usize> {
         let sites = &self.network.sites;
         let mut chosen: Vec<usize> = (0..sites.len()).collect();
@@ -153,11 +155,11 @@ impl<'a> Simulation<'a> {
         let value = |index: usize| {
             sites[index]
                 .state
-                .readings()
+                .values()
                 .get(&self.aggregate)
-                .map(|reading| reading.value)
+                .map(|weighted| weighted.value)
         };
-        if let Some(highest) = (0..chosen.len()).max_by_key(|place| value(chosen[*place])) {
+        if let Some(highest) = (0..chosen.len()).max_by_key(|nth| value(chosen[*nth])) {
             chosen.swap(0, highest);
         }
         chosen.truncate(((share * sites.len() as f64).round() as usize).max(1));
@@ -183,8 +185,8 @@ impl<'a> Simulation<'a> {
                 }
             }
             Disturbance::Leave => {
-                for (place, index) in self.choose(scenario.churn).into_iter().enumerate() {
-                    if place.is_multiple_of(2) {
+                for (nth, index) in self.choose(scenario.churn).into_iter().enumerate() {
+                    if nth.is_multiple_of(2) {
                         self.network.crash(index);
                     } else {
                         self.network.leave(index);
@@ -200,8 +202,8 @@ impl<'a> Simulation<'a> {
                 }
             }
             Disturbance::Restart => {
-                for (place, index) in self.choose(scenario.restart).into_iter().enumerate() {
-                    if place.is_multiple_of(2) {
+                for (nth, index) in self.choose(scenario.restart).into_iter().enumerate() {
+                    if nth.is_multiple_of(2) {
                         self.network.sites[index].clock /= 2;
                     }
                     self.network.start(index);
@@ -217,17 +219,17 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn follow(
+    fn run_phase(
         &mut self,
         disturbance: Disturbance,
         progress: &mut impl FnMut(Disturbance, &Accuracy),
     ) -> Phase {
-        let is_calm = matches!(disturbance, Disturbance::Settle | Disturbance::Quiet);
+        let is_idle = matches!(disturbance, Disturbance::Settle | Disturbance::Quiet);
         let before = self.network.totals();
         let mut epochs = Vec::new();
         let at_first = Accuracy::of(&self.network, &self.aggregate);
-        for _ in 0..if is_calm {
-            Self::CALM
+        for _ in 0..if is_idle {
+            Self::IDLE_EPOCHS
         } else {
             self.scenario.epochs
         } {
@@ -235,7 +237,7 @@ impl<'a> Simulation<'a> {
             let accuracy = Accuracy::of(&self.network, &self.aggregate);
             progress(disturbance, &accuracy);
             epochs.push(accuracy);
-            if accuracy.inexact_nodes == 0 && !is_calm {
+            if accuracy.inexact_nodes == 0 && !is_idle {
                 break;
             }
         }
@@ -244,15 +246,10 @@ impl<'a> Simulation<'a> {
                 Some(last_miss) => (last_miss + 1 < epochs.len()).then_some(last_miss + 2),
                 None => Some(usize::from(!holds(&at_first))),
             };
-        let after = self.network.totals();
+        let (after, sites) = (self.network.totals(), self.network.sites.iter());
         Phase {
             disturbance,
-            nodes: self
-                .network
-                .sites
-                .iter()
-                .filter(|site| site.node.is_some())
-                .count(),
+            nodes: sites.filter(|site| site.node.is_some()).count(),
             epochs_to_99_percent: holds_from(|epoch| epoch.count_error <= 0.01),
             epochs_to_exact: holds_from(|epoch| epoch.inexact_nodes == 0),
             sessions: after.sessions - before.sessions,

@@ -1,4 +1,4 @@
-//! Real nodes on a pretended network, in virtual time.
+//! Real nodes on a simulated network, in virtual time.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -6,27 +6,30 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde::Serialize;
 
-use crate::dias::{Counters, Identity, Message, Name, Node, Role, Round, Settings, State};
+use crate::dias::{
+    DiasMessage, DiasNode, Identity, NodeCounters, NodeState, Role, Round, Settings, ShortName,
+    begin_round, receive,
+};
 
-/// What befalls each message, as probabilities.
+/// The probability of each network fault, for each message.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Faults {
     pub loss: f64,
     pub duplication: f64,
-    /// It arrives one to five epochs late, after later ones.
+    /// The message arrives one to five epochs late, after newer ones.
     pub reordering: f64,
 }
 
-/// A machine, with its node while that runs.
-pub(in crate::dias) struct Site {
-    pub name: Name,
+/// A simulated machine. `node` is `None` while it is down.
+pub(in crate::dias) struct SimulatedSite {
+    pub name: ShortName,
     pub role: Role,
-    pub state: State,
-    pub node: Option<Node>,
+    pub state: NodeState,
+    pub node: Option<DiasNode>,
     pub is_leaving: bool,
     /// Only sites on the same side reach each other.
     pub side: usize,
-    /// The incarnation of its next start.
+    /// The incarnation for the site's next start.
     pub clock: u64,
     seed_site: usize,
 }
@@ -34,20 +37,20 @@ pub(in crate::dias) struct Site {
 struct Packet {
     from: usize,
     to: usize,
-    message: Message,
+    message: DiasMessage,
 }
 
 /// Sums over all nodes that ever ran.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::dias) struct Totals {
+pub(in crate::dias) struct TrafficTotals {
     pub messages: u64,
     pub sessions: u64,
     pub false_positives: u64,
     pub repairs: u64,
 }
 
-impl Totals {
-    fn add(&mut self, counters: Counters) {
+impl TrafficTotals {
+    fn add(&mut self, counters: NodeCounters) {
         self.sessions += counters.sessions;
         self.false_positives += counters.false_positives;
         self.repairs += counters.repairs;
@@ -55,15 +58,15 @@ impl Totals {
 }
 
 pub(in crate::dias) struct Network {
-    pub sites: Vec<Site>,
+    pub sites: Vec<SimulatedSite>,
     pub faults: Faults,
     pub random: Rng,
     pub epoch: Round,
     settings: Settings,
     arriving: VecDeque<Packet>,
     late: BTreeMap<Round, Vec<Packet>>,
-    /// The messages sent, and the counts of the nodes that have stopped.
-    past: Totals,
+    /// All messages sent, and the counters of the nodes that have stopped.
+    past: TrafficTotals,
 }
 
 impl Network {
@@ -76,14 +79,14 @@ impl Network {
             settings,
             arriving: VecDeque::new(),
             late: BTreeMap::new(),
-            past: Totals::default(),
+            past: TrafficTotals::default(),
         }
     }
 
     /// Starts a node that knows one address: that of an earlier site.
-    pub fn add(&mut self, name: Name, role: Role, state: State) {
+    pub fn add(&mut self, name: ShortName, role: Role, state: NodeState) {
         let index = self.sites.len();
-        self.sites.push(Site {
+        self.sites.push(SimulatedSite {
             name,
             role,
             state,
@@ -108,7 +111,7 @@ impl Network {
             incarnation: site.clock,
         };
         let seeds = vec![address(site.seed_site)];
-        let mut node = Node::new(identity, seeds, self.settings, self.random.u64(..));
+        let mut node = DiasNode::new(identity, seeds, self.settings, self.random.u64(..));
         node.select(site.state.clone());
         site.node = Some(node);
         site.clock += 1000;
@@ -130,7 +133,7 @@ impl Network {
         }
     }
 
-    pub fn select(&mut self, index: usize, state: State) {
+    pub fn select(&mut self, index: usize, state: NodeState) {
         let site = &mut self.sites[index];
         if let Some(node) = &mut site.node {
             node.select(state.clone());
@@ -138,16 +141,21 @@ impl Network {
         site.state = state;
     }
 
-    /// One epoch: every node begins a round, and then all messages and answers that are not late arrive.
+    /// Runs one epoch: every node begins a round, and then all messages and responses that are not
+    /// late arrive.
     pub fn step(&mut self) {
         self.epoch += 1;
         let mut order: Vec<usize> = (0..self.sites.len()).collect();
         self.random.shuffle(&mut order);
         for from in order {
-            if self.sites[from].node.as_ref().is_some_and(Node::has_left) {
+            if self.sites[from]
+                .node
+                .as_ref()
+                .is_some_and(DiasNode::has_left)
+            {
                 self.crash(from);
             }
-            let outgoing = self.sites[from].node.as_mut().map(Node::tick);
+            let outgoing = self.sites[from].node.as_mut().map(begin_round);
             for outgoing in outgoing.into_iter().flatten() {
                 if let Ok(to) = outgoing.address.parse() {
                     self.send(from, to, outgoing.message);
@@ -161,14 +169,14 @@ impl Network {
                 && let Some(answer) = self.sites[to]
                     .node
                     .as_mut()
-                    .and_then(|node| node.handle(message))
+                    .and_then(|node| receive(node, message))
             {
                 self.send(to, from, answer);
             }
         }
     }
 
-    fn send(&mut self, from: usize, to: usize, message: Message) {
+    fn send(&mut self, from: usize, to: usize, message: DiasMessage) {
         self.past.messages += 1;
         if self.random.f64() < self.faults.loss {
             return;
@@ -185,7 +193,7 @@ impl Network {
         }
     }
 
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> TrafficTotals {
         let mut totals = self.past;
         let running = self.sites.iter().filter_map(|site| site.node.as_ref());
         running.for_each(|node| totals.add(node.counters()));

@@ -38,7 +38,7 @@ fn with_every_fault(seed: u64) -> Scenario {
     }
 }
 
-/// Every phase must end exact, and the calm ones must stay so.
+/// Asserts that every phase ends exact, and that the quiet phase is exact throughout.
 fn check(scenario: Scenario) -> Vec<Phase> {
     let phases = run(&scenario, |_, _| {}).unwrap();
     for phase in &phases {
@@ -68,10 +68,8 @@ fn each_strategy_converges_in_about_one_session_for_each_pair() {
 fn results_are_exact_through_loss_duplication_reordering_churn_restarts_and_a_partition() {
     for seed in 0..3 {
         let phases = check(with_every_fault(seed));
-        assert_eq!(
-            (phases[2].disturbance, phases[2].nodes),
-            (Disturbance::Leave, 21)
-        );
+        assert_eq!(phases[2].disturbance, Disturbance::Leave);
+        assert_eq!(phases[2].nodes, 21);
     }
 }
 

@@ -6,60 +6,64 @@ use std::time::{Duration, Instant};
 use roxmltree::Document;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Contribution, Rest};
-use crate::dias::{Name, Number, Reading, Selector, compensated_sum, weighted_average};
-use crate::federation::config::{Input, Reduce};
+use super::contribution::Contribution;
+use super::cooldown::Cooldown;
+use crate::dias::{
+    BoundedNumber, Selector, ShortName, WeightedValue, compensated_sum, weighted_average,
+};
+use crate::federation::config::{AggregateInput, Reduce};
 use crate::model::{Id, Limits, Time};
-use crate::store::federation::Activity;
+use crate::store::federation::SourceActivity;
 use crate::store::{Db, Result};
 use crate::xml::read;
 use crate::xpath::{Environment, Value, XPath, read_number};
 
-const EVENTS_AT_ONCE: usize = 100;
+const EVENTS_PER_BATCH: usize = 100;
 /// How often expressions that use `now()` are evaluated again for things that have not changed.
-const CLOCK_PERIOD: Duration = Duration::from_secs(60);
+const REEVALUATE_PERIOD: Duration = Duration::from_secs(60);
 
-/// What one thing gives to one aggregate: values with their weights.
+/// One thing's `(value, weight)` pairs for one aggregate.
 type Samples = SmallVec<[(f64, f64); 1]>;
 
-struct Thing {
+struct CachedThing {
     digest: i64,
     /// One for each reducer.
     samples: SmallVec<[Samples; 1]>,
 }
 
 struct Reducer {
-    aggregate: Name,
-    input: Input,
+    aggregate: ShortName,
+    input: AggregateInput,
     selector: Selector,
     contribution: Contribution,
 }
 
-pub(super) struct Things {
+pub(super) struct TypeReducer {
     event_type: String,
     limits: Limits,
     reducers: Vec<Reducer>,
-    things: BTreeMap<Id, Thing>,
-    /// The type's sources that have had a view, with their counts of changes, when `things` was brought up to date.
-    followed: Vec<(Id, i64)>,
+    things: BTreeMap<Id, CachedThing>,
+    /// The type's sources that have had a view, with their change counters at the last update of
+    /// `things`.
+    sources_seen: Vec<(Id, i64)>,
     all_evaluated: Instant,
-    rest: Rest,
+    cooldown: Cooldown,
 }
 
-impl Things {
+impl TypeReducer {
     pub fn new(event_type: &str, limits: Limits) -> Self {
         Self {
             event_type: event_type.to_owned(),
             limits,
             reducers: Vec::new(),
             things: BTreeMap::new(),
-            followed: Vec::new(),
+            sources_seen: Vec::new(),
             all_evaluated: Instant::now(),
-            rest: Rest::default(),
+            cooldown: Cooldown::default(),
         }
     }
 
-    pub fn feed(&mut self, aggregate: &Name, input: &Input) {
+    pub fn add_aggregate(&mut self, aggregate: &ShortName, input: &AggregateInput) {
         self.reducers.push(Reducer {
             aggregate: aggregate.clone(),
             input: input.clone(),
@@ -68,7 +72,7 @@ impl Things {
         });
     }
 
-    pub fn contributions(&self) -> impl Iterator<Item = (Name, Contribution)> {
+    pub fn contributions(&self) -> impl Iterator<Item = (ShortName, Contribution)> {
         self.reducers
             .iter()
             .map(|reducer| (reducer.aggregate.clone(), reducer.contribution))
@@ -81,7 +85,7 @@ impl Things {
             .any(XPath::uses_now)
     }
 
-    pub async fn follow(&mut self, db: &mut Db, sources: &[Activity]) -> Result<()> {
+    pub async fn refresh(&mut self, db: &mut Db, sources: &[SourceActivity]) -> Result<()> {
         let own = sources
             .iter()
             .filter(|source| source.event_type == self.event_type);
@@ -89,12 +93,12 @@ impl Things {
         let latest: Vec<(Id, i64)> = reporting
             .map(|source| (source.id, source.changes))
             .collect();
-        let is_stale = self.uses_now() && self.all_evaluated.elapsed() >= CLOCK_PERIOD;
-        if !(self.rest.is_over() && (is_stale || latest != self.followed)) {
+        let is_stale = self.uses_now() && self.all_evaluated.elapsed() >= REEVALUATE_PERIOD;
+        if !(self.cooldown.is_over() && (is_stale || latest != self.sources_seen)) {
             return Ok(());
         }
         let began = Instant::now();
-        let mut present = db.digests(&self.event_type).await?;
+        let mut present = db.thing_digests(&self.event_type).await?;
         present.sort_unstable_by_key(|thing| thing.id);
         self.things
             .retain(|id, _| present.binary_search_by_key(id, |thing| thing.id).is_ok());
@@ -105,13 +109,14 @@ impl Things {
                     .get(&thing.id)
                     .is_none_or(|known| known.digest != thing.digest)
         });
-        for changed in present.chunks(EVENTS_AT_ONCE) {
+        for changed in present.chunks(EVENTS_PER_BATCH) {
             let ids: Vec<Id> = changed.iter().map(|thing| thing.id).collect();
             let events = db.events_with_digests(&ids).await?;
             tokio::task::block_in_place(|| {
                 for event in events {
                     let (digest, samples) = (event.digest, self.sample(&event.xml));
-                    self.things.insert(event.id, Thing { digest, samples });
+                    self.things
+                        .insert(event.id, CachedThing { digest, samples });
                 }
             });
         }
@@ -122,8 +127,8 @@ impl Things {
         if is_stale {
             self.all_evaluated = began;
         }
-        self.followed = latest;
-        self.rest = Rest::after_work_since(began);
+        self.sources_seen = latest;
+        self.cooldown = Cooldown::after_work_since(began);
         Ok(())
     }
 
@@ -141,9 +146,9 @@ impl Things {
     }
 }
 
-/// Each node of a node-set is a value of its own. Weights pair with the values if they are as many; else the first
-/// is the weight of all.
-fn sample(input: &Input, event: &Document, environment: Environment) -> Option<Samples> {
+/// Evaluates an aggregate's expressions on one event. Each node of a node-set is a separate value.
+/// Weights are paired with values if there are as many; otherwise the first weight applies to all.
+fn sample(input: &AggregateInput, event: &Document, environment: Environment) -> Option<Samples> {
     let numbers = |expression: &XPath| -> Option<SmallVec<[f64; 1]>> {
         Some(match expression.evaluate(event.root(), environment).ok()? {
             Value::Nodes(nodes) => nodes
@@ -176,14 +181,17 @@ fn sample(input: &Input, event: &Document, environment: Environment) -> Option<S
         } else {
             0
         })?;
-        (Number::new(*value).is_some() && Number::new(*weight).is_some() && *weight >= 0.0)
+        (BoundedNumber::new(*value).is_some()
+            && BoundedNumber::new(*weight).is_some()
+            && *weight >= 0.0)
             .then_some((*value, *weight))
     };
     Some(values.iter().enumerate().filter_map(usable).collect())
 }
 
 impl Reducer {
-    /// A count of no things is 0 once a source has reported. All else over no things is no value.
+    /// With no things, a count is 0 once a source has reported, and any other function has no
+    /// value.
     fn reduce<'a>(&mut self, things: impl Iterator<Item = &'a Samples> + Clone, has_source: bool) {
         let samples = things.clone().flatten().copied();
         let values = samples.clone().map(|(value, _)| value);
@@ -197,11 +205,11 @@ impl Reducer {
             Reduce::Count => has_source.then_some(count as f64),
         };
         let weight = match self.input.weight {
-            Some(_) => Number::new(compensated_sum(samples.map(|(_, weight)| weight))),
-            None => Some(Number::ONE),
+            Some(_) => BoundedNumber::new(compensated_sum(samples.map(|(_, weight)| weight))),
+            None => Some(BoundedNumber::ONE),
         };
         let value = measured
-            .and_then(Number::new)
+            .and_then(BoundedNumber::new)
             .map(|measured| self.selector.select(measured));
         self.contribution = Contribution {
             things: things.clone().count(),
@@ -209,7 +217,7 @@ impl Reducer {
             measured,
             selected: value
                 .zip(weight)
-                .map(|(value, weight)| Reading { value, weight }),
+                .map(|(value, weight)| WeightedValue { value, weight }),
         };
     }
 }
@@ -220,7 +228,7 @@ mod tests {
     use crate::engine::Language;
     use crate::model::Namespaces;
 
-    /// The node's value and weight.
+    /// Returns the site's value and weight.
     fn reduce(reduce: Reduce, value: &str, weight: &str, events: &[&str]) -> Option<(f64, f64)> {
         let language = Language {
             namespaces: Namespaces::new(),
@@ -228,7 +236,7 @@ mod tests {
         };
         let parse = |text: &str| language.parse(text, &Namespaces::new(), false).ok();
         let (value, weight) = (parse(value), parse(weight));
-        let input = Input {
+        let input = AggregateInput {
             event_type: "Site".into(),
             value,
             weight,
@@ -236,8 +244,8 @@ mod tests {
             states: None,
             hysteresis: 0.0,
         };
-        let mut things = Things::new("Site", language.limits);
-        things.feed(&"a".to_owned().try_into().unwrap(), &input);
+        let mut things = TypeReducer::new("Site", language.limits);
+        things.add_aggregate(&"a".to_owned().try_into().unwrap(), &input);
         let samples: Vec<Samples> = events
             .iter()
             .map(|xml| things.sample(xml).remove(0))
@@ -278,7 +286,7 @@ mod tests {
     }
 
     #[test]
-    fn a_node_weighs_as_much_as_the_things_that_gave_a_value() {
+    fn a_sites_weight_is_the_sum_of_its_values_weights() {
         assert_eq!(
             reduce(Reduce::Avg, "//@load", "//@size", &SITES),
             Some((0.525, 400.0))

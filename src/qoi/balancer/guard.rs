@@ -1,21 +1,20 @@
-//! The Guard: no plan may pass a source's range or budget, or break a satisfied expectation.
+//! The Guard: no plan may exceed a source's range or budget, or break a satisfied expectation.
 //!
-//! It repairs where it can. A rate is cut to what the source allows, and a new lead is first sped
-//! up for those that it takes over. An upper bound on the rate needs no repair when another
-//! subscriber speeds the source up: its rateController is in place from the start.
+//! The Guard repairs a plan where it can, by capping a rate at what the source allows. A
+//! subscriber's upper bound on the rate needs no repair when another subscriber speeds the source
+//! up, because its rateController is in place from the start.
 
 use std::collections::BTreeMap;
 
-use super::matcher::{Fit, Matcher};
 use crate::model::Time;
 use crate::qoi::property::Property;
-use crate::qoi::registry::{Demand, Source, Subscription};
-use crate::qoi::{Cause, Range, State};
+use crate::qoi::registry::{Demand, TrackedSource};
+use crate::qoi::{Cause, Range};
 
-pub(super) fn check_rate(source: &Source, least: f64, now: Time) -> Result<(), Cause> {
-    if now < source.barred_until {
+pub(super) fn check_rate(source: &TrackedSource, min: f64, now: Time) -> Result<(), Cause> {
+    if now < source.backoff_until {
         Err(Cause::Failed)
-    } else if source.ceiling().is_some_and(|ceiling| least > ceiling) {
+    } else if source.max_rate().is_some_and(|max_rate| min > max_rate) {
         Err(Cause::OverBudget)
     } else {
         Ok(())
@@ -24,13 +23,13 @@ pub(super) fn check_rate(source: &Source, least: f64, now: Time) -> Result<(), C
 
 /// The part of `wanted` to which a declared property can move without leaving a claimed range.
 pub(super) fn check_value(
-    source: &Source,
+    source: &TrackedSource,
     property: &Property,
     wanted: Range,
     demand: &Demand,
     now: Time,
 ) -> Result<Range, Cause> {
-    if now < source.barred_until {
+    if now < source.backoff_until {
         return Err(Cause::Failed);
     }
     wanted
@@ -38,39 +37,8 @@ pub(super) fn check_value(
         .ok_or(Cause::Conflict)
 }
 
-/// Whether `heir` can take the lead. With `adapting`, it may be adapted to do so; for a satisfied
-/// expectation only if it is polled, since a publisher might not follow.
-pub(super) fn allows_lead<'a>(
-    matcher: &Matcher,
-    lead: &Source,
-    heir: &Source,
-    adapting: bool,
-    subscriptions: impl Iterator<Item = &'a Subscription>,
-) -> bool {
-    subscriptions
-        .flat_map(Subscription::active)
-        .filter(|entry| entry.is_served())
-        .all(|entry| {
-            let fit = |source| matcher.offer(entry, source).map(|offer| offer.fit);
-            let at_stake = match fit(lead) {
-                Ok(Fit::Holds | Fit::Unmeasured) => true,
-                Ok(_) => entry.carried || entry.status.state == State::Pending,
-                Err(_) => false,
-            };
-            match fit(heir) {
-                Ok(Fit::Holds) => true,
-                Ok(Fit::Adaptable)
-                    if adapting && (heir.is_polled() || entry.status.state != State::Satisfied) =>
-                {
-                    true
-                }
-                _ => !at_stake,
-            }
-        })
-}
-
-/// What to ask of a source, so that it meets all claims as far as it may.
-pub(in crate::qoi) fn targets(source: &Source, demand: &Demand) -> BTreeMap<Property, f64> {
+/// The values to ask of a source, so that it meets all claims as far as its range and budget allow.
+pub(in crate::qoi) fn targets(source: &TrackedSource, demand: &Demand) -> BTreeMap<Property, f64> {
     let target = |property: &Property| {
         let claimed = demand.on(&source.name, property)?;
         let reach = source.reach(property)?;
@@ -82,7 +50,7 @@ pub(in crate::qoi) fn targets(source: &Source, demand: &Demand) -> BTreeMap<Prop
                 .filter(|target| allowed.contains(*target))
                 .or(needed);
         }
-        let rate = claimed.low().max(reach.low()).min(source.ceiling()?);
+        let rate = claimed.low().max(reach.low()).min(source.max_rate()?);
         let needed = if source.is_polled() {
             rate > reach.low()
         } else {

@@ -1,111 +1,126 @@
-//! The Matcher: whether a source has an expectation's properties, and is or can get in range.
+//! The Matcher: whether a source has an expectation's properties, and whether their values are in
+//! range or can be adapted to be.
 
 use super::guard;
 use crate::model::Time;
-use crate::qoi::monitor::Side;
+use crate::qoi::monitor::RangePosition;
 use crate::qoi::property::{Property, rounded};
-use crate::qoi::registry::{Claim, Demand, Entry, Liveness, Source};
+use crate::qoi::registry::{
+    CapabilityClaim, Demand, Liveness, Registry, TrackedExpectation, TrackedSource,
+};
 use crate::qoi::{Cause, Range, State};
 
-/// Sources are asked for this much more than the least rate, so that a late view breaks nothing.
+/// Sources are asked for this multiple of the minimum rate, so that one late view breaks nothing.
 const MARGIN: f64 = 1.2;
 
-/// From best to worst.
+/// How well a source meets an expectation, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     Holds,
-    /// Nothing is known to fall short.
+    /// No requirement is known to fail, but some are not measured yet.
     Unmeasured,
-    /// It falls short, and adapting should mend that.
+    /// A requirement fails, and adapting the source should fix that.
     Adaptable,
-    /// It falls short though the source is already asked for enough.
+    /// A requirement fails although the source is already asked for enough.
     Lapsed,
 }
 
-/// How an expectation can be served.
+/// What serving one expectation from one source would take.
 #[derive(Clone, Debug)]
-pub(super) struct Offer {
+pub(super) struct Proposal {
     pub fit: Fit,
-    pub claims: Vec<Claim>,
-    /// The rate that it claims of the leading source.
+    pub claims: Vec<CapabilityClaim>,
+    /// The rate that the expectation claims of the leader.
     pub rate: f64,
-    /// What its other adaptations cost.
+    /// The cost of all adaptations other than the leader's rate.
     pub cost: f64,
 }
 
-pub(in crate::qoi) struct Matcher<'a> {
-    pub sources: &'a [Source],
+pub(in crate::qoi) struct ExpectationMatcher<'a> {
+    pub sources: &'a [TrackedSource],
     pub demand: &'a Demand,
     pub now: Time,
 }
 
-/// Whether the measurements fail a requirement. Too high a rate does not: the rateController
-/// takes care of that.
-pub(super) fn falls_short(property: &Property, side: Side) -> bool {
-    match side {
-        Side::Absent | Side::Below => true,
-        Side::Above => *property != Property::SamplingRate,
-        Side::Unmeasured | Side::Within => false,
+/// Whether the measurements fail a requirement. Too high a rate is no failure, because the
+/// rateController throttles it.
+pub(super) fn falls_short(property: &Property, position: RangePosition) -> bool {
+    match position {
+        RangePosition::Absent | RangePosition::Below => true,
+        RangePosition::Above => *property != Property::SamplingRate,
+        RangePosition::Unmeasured | RangePosition::Within => false,
     }
 }
 
-/// Whether the source is measured to meet all requirements that concern one source.
-pub(super) fn meets(entry: &Entry, source: &Source) -> bool {
-    own_requirements(entry).all(|(property, range)| {
-        let side = source.side(property, *range);
-        side != Side::Unmeasured && !falls_short(property, side)
+/// Whether the source is measured to meet all requirements except `alternatives`.
+pub(super) fn meets(expectation: &TrackedExpectation, source: &TrackedSource) -> bool {
+    own_requirements(expectation).all(|(property, range)| {
+        let position = source.position(property, *range);
+        position != RangePosition::Unmeasured && !falls_short(property, position)
     })
 }
 
-fn own_requirements(entry: &Entry) -> impl Iterator<Item = &(Property, Range)> {
-    entry
+fn own_requirements(expectation: &TrackedExpectation) -> impl Iterator<Item = &(Property, Range)> {
+    expectation
         .requirements
         .iter()
         .filter(|(property, _)| *property != Property::Alternatives)
 }
 
-/// The lowest rate that should meet a requirement, if the rate bears on it.
-fn least_rate(property: &Property, range: Range, source: &Source) -> Option<f64> {
+/// The lowest rate that should meet a requirement, or `None` if the rate does not affect it.
+fn required_rate(property: &Property, range: Range, source: &TrackedSource) -> Option<f64> {
     match property {
         Property::SamplingRate => range.min.filter(|min| *min > 0.0),
         Property::Age => Some(60.0 / (range.max? - source.monitorlets.lag()).max(0.0)),
-        // Only an event with a `time` of its own counts its wait for the next poll.
+        // The wait for the next poll counts as latency only for events that have their own `time`.
         Property::Latency => source
             .monitorlets
             .newest
             .and(range.max)
-            .map(|most| 60.0 / most),
+            .map(|max| 60.0 / max),
         _ => None,
     }
 }
 
-impl Matcher<'_> {
-    pub fn alternatives(&self, entry: &Entry) -> usize {
+impl<'a> ExpectationMatcher<'a> {
+    pub fn new(registry: &'a Registry, now: Time) -> Self {
+        Self {
+            sources: &registry.sources,
+            demand: &registry.demand,
+            now,
+        }
+    }
+
+    pub fn alternatives(&self, expectation: &TrackedExpectation) -> usize {
         let live = self
             .sources
             .iter()
             .filter(|source| source.liveness == Liveness::Live);
-        live.filter(|source| meets(entry, source)).count()
+        live.filter(|source| meets(expectation, source)).count()
     }
 
-    /// How the expectation would fare with `lead` leading its type.
-    pub(super) fn offer(&self, entry: &Entry, lead: &Source) -> Result<Offer, Cause> {
-        let mut offer = self.offer_of(entry, lead)?;
-        let Some(wanted) = entry.range(&Property::Alternatives) else {
-            return Ok(offer);
+    /// How the expectation would be served if `leader` led its type.
+    pub(super) fn propose(
+        &self,
+        expectation: &TrackedExpectation,
+        leader: &TrackedSource,
+    ) -> Result<Proposal, Cause> {
+        let mut proposal = self.propose_for_source(expectation, leader)?;
+        let Some(wanted) = expectation.range(&Property::Alternatives) else {
+            return Ok(proposal);
         };
-        if self.alternatives(entry) as f64 > wanted.high() {
+        if self.alternatives(expectation) as f64 > wanted.high() {
             return Err(Cause::OutOfReach);
         }
         let mut others = Vec::new();
         for source in self.sources {
             let at_best = match source.liveness {
                 Liveness::Live => Fit::Holds,
-                Liveness::Awaited => Fit::Unmeasured,
+                Liveness::Starting => Fit::Unmeasured,
                 Liveness::Stalled | Liveness::Unhealthy => continue,
             };
-            if let Ok(other) = self.offer_of(entry, source) {
-                others.push((source.name != lead.name, other.fit.max(at_best), other));
+            if let Ok(other) = self.propose_for_source(expectation, source) {
+                others.push((source.name != leader.name, other.fit.max(at_best), other));
             }
         }
         let possible = others
@@ -113,7 +128,7 @@ impl Matcher<'_> {
             .filter(|(_, fit, _)| *fit <= Fit::Unmeasured)
             .count();
         if possible as f64 > wanted.high() {
-            offer.fit = offer.fit.max(Fit::Unmeasured);
+            proposal.fit = proposal.fit.max(Fit::Unmeasured);
         }
         let needed = wanted.low().max(0.0).ceil() as usize;
         if others.len() < needed {
@@ -121,37 +136,41 @@ impl Matcher<'_> {
         }
         others.sort_by_key(|(is_other, fit, _)| (*is_other, *fit));
         for (is_other, fit, other) in others.into_iter().take(needed) {
-            offer.fit = offer.fit.max(fit);
+            proposal.fit = proposal.fit.max(fit);
             if is_other {
-                offer.cost += other.cost;
-                offer.claims.extend(other.claims);
+                proposal.cost += other.cost;
+                proposal.claims.extend(other.claims);
             }
         }
-        Ok(offer)
+        Ok(proposal)
     }
 
-    fn offer_of(&self, entry: &Entry, source: &Source) -> Result<Offer, Cause> {
-        if own_requirements(entry).any(|(property, _)| source.value(property).is_none()) {
+    fn propose_for_source(
+        &self,
+        expectation: &TrackedExpectation,
+        source: &TrackedSource,
+    ) -> Result<Proposal, Cause> {
+        if own_requirements(expectation).any(|(property, _)| source.value(property).is_none()) {
             return Err(Cause::Unavailable);
         }
-        let mut offer = Offer {
+        let mut proposal = Proposal {
             fit: Fit::Holds,
             claims: Vec::new(),
             rate: 0.0,
             cost: 0.0,
         };
-        let claim = |property: &Property, range, urgent| Claim {
+        let claim = |property: &Property, range, urgent| CapabilityClaim {
             source: source.name.clone(),
             property: property.clone(),
             range,
             urgent,
         };
-        let mut hurry = false;
-        for (property, range) in own_requirements(entry) {
-            let side = source.side(property, *range);
-            let mut fit = match side {
-                _ if falls_short(property, side) => Fit::Adaptable,
-                Side::Unmeasured => Fit::Unmeasured,
+        let mut urgent = false;
+        for (property, range) in own_requirements(expectation) {
+            let position = source.position(property, *range);
+            let mut fit = match position {
+                _ if falls_short(property, position) => Fit::Adaptable,
+                RangePosition::Unmeasured => Fit::Unmeasured,
                 _ => Fit::Holds,
             };
             if property.is_declared() {
@@ -163,39 +182,39 @@ impl Matcher<'_> {
                     let allowed =
                         guard::check_value(source, property, reachable, self.demand, self.now)?;
                     let value = source.value(property).unwrap_or_default();
-                    offer.cost += source.cost(property) * (allowed.nearest(value) - value).abs();
+                    proposal.cost += source.cost(property) * (allowed.nearest(value) - value).abs();
                 }
-                offer
+                proposal
                     .claims
                     .push(claim(property, *range, fit != Fit::Holds));
-            } else if let Some(least) = least_rate(property, *range, source) {
+            } else if let Some(min_rate) = required_rate(property, *range, source) {
                 let rate;
-                (fit, rate) = self.match_rate(entry, source, property, fit, least)?;
-                offer.rate = offer.rate.max(rate);
-                hurry |= fit != Fit::Holds;
+                (fit, rate) = self.match_rate(expectation, source, property, fit, min_rate)?;
+                proposal.rate = proposal.rate.max(rate);
+                urgent |= fit != Fit::Holds;
             } else if fit == Fit::Adaptable {
                 return Err(Cause::OutOfReach);
             }
-            offer.fit = offer.fit.max(fit);
+            proposal.fit = proposal.fit.max(fit);
         }
-        if offer.rate > 0.0 {
-            offer.claims.push(claim(
+        if proposal.rate > 0.0 {
+            proposal.claims.push(claim(
                 &Property::SamplingRate,
-                Range::between(offer.rate, f64::INFINITY),
-                hurry,
+                Range::between(proposal.rate, f64::INFINITY),
+                urgent,
             ));
         }
-        Ok(offer)
+        Ok(proposal)
     }
 
-    /// The fit of a requirement that takes the rate `least`, and the rate to claim for it.
+    /// Returns the fit of a requirement that needs `min_rate`, and the rate to claim for it.
     fn match_rate(
         &self,
-        entry: &Entry,
-        source: &Source,
+        expectation: &TrackedExpectation,
+        source: &TrackedSource,
         property: &Property,
         fit: Fit,
-        least: f64,
+        min_rate: f64,
     ) -> Result<(Fit, f64), Cause> {
         let Some(reach) = source.reach(&Property::SamplingRate) else {
             return if fit == Fit::Adaptable {
@@ -204,37 +223,38 @@ impl Matcher<'_> {
                 Ok((fit, 0.0))
             };
         };
-        let most = entry
+        let max = expectation
             .range(&Property::SamplingRate)
             .unwrap_or_default()
             .high();
-        let ample = rounded((least * MARGIN).min(least.midpoint(most)), 4)
-            .max(least)
+        let with_margin = rounded((min_rate * MARGIN).min(min_rate.midpoint(max)), 4)
+            .max(min_rate)
             .min(reach.high());
         let asked = source.asked_rate();
-        let presumed = fit == Fit::Unmeasured && entry.status.state == State::Satisfied;
-        if fit == Fit::Holds || presumed {
-            // What holds keeps the source from slowing, and does not speed it up.
+        let assumed = fit == Fit::Unmeasured && expectation.status.state == State::Satisfied;
+        if fit == Fit::Holds || assumed {
+            // A requirement that holds keeps the source from slowing down, but does not speed it
+            // up.
             return Ok(match asked.filter(|_| source.is_polled()) {
                 Some(asked) if *property == Property::SamplingRate => {
-                    (fit, ample.min(asked.max(least)))
+                    (fit, with_margin.min(asked.max(min_rate)))
                 }
-                Some(asked) => (fit, ample.min(asked)),
-                None => (fit, ample),
+                Some(asked) => (fit, with_margin.min(asked)),
+                None => (fit, with_margin),
             });
         }
-        if least > reach.high() {
+        if min_rate > reach.high() {
             return Err(Cause::OutOfReach);
         }
-        let enough = asked.filter(|asked| *asked >= least);
+        let enough = asked.filter(|asked| *asked >= min_rate);
         if enough.is_none() {
-            guard::check_rate(source, least, self.now)?;
+            guard::check_rate(source, min_rate, self.now)?;
         }
         Ok(match enough {
-            Some(asked) if fit == Fit::Unmeasured => (fit, ample.min(asked)),
-            Some(_) if !source.monitorlets.is_renewing() => (Fit::Lapsed, ample),
-            None if source.is_polled() => (Fit::Adaptable, ample),
-            _ => (fit, ample),
+            Some(asked) if fit == Fit::Unmeasured => (fit, with_margin.min(asked)),
+            Some(_) if !source.monitorlets.is_warming_up() => (Fit::Lapsed, with_margin),
+            None if source.is_polled() => (Fit::Adaptable, with_margin),
+            _ => (fit, with_margin),
         })
     }
 }

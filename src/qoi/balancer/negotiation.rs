@@ -1,318 +1,340 @@
-//! One subscription's negotiation: the state and the claims of each of its expectations.
+//! One subscription's negotiation: decides the state and the claims of each of its expectations.
 //!
-//! It is *served* under the most useful expectation that holds, and *tries* at most one that is more
-//! useful still. Only these two have claims. Trying shows as `pending` when it is news; a repair or
-//! a retry goes on behind `unsatisfied`, so that a lasting fault gives one notice.
+//! A subscription is *served* under its most useful expectation that holds, and *tries* at most one
+//! that is more useful. Only these two have claims. A first attempt shows as `pending`. A repair or
+//! a retry stays `unsatisfied` until it succeeds, so that a lasting fault causes only one notice.
 
-use super::matcher::{Fit, Matcher, Offer, falls_short, meets};
+use super::matcher::{ExpectationMatcher, Fit, Proposal, falls_short, meets};
 use super::solver;
+use crate::model::Time;
 use crate::qoi::mechanisms::{period_of, rate_of};
-use crate::qoi::monitor::{Reading, Side};
+use crate::qoi::monitor::{RangePosition, WindowStats};
 use crate::qoi::property::{Property, rounded};
-use crate::qoi::registry::{Claim, Entry, Liveness, Source, Subscription, Treatment};
+use crate::qoi::registry::{
+    DeliveryPolicy, Liveness, Registry, TrackedExpectation, TrackedSource, TrackedSubscription,
+};
 use crate::qoi::{Cause, Pace, RateLimit, Reason, Settings, State};
 
-/// A source that did not deliver is tried again after this many times `patience`.
-const REST: i64 = 5;
+/// A source that did not deliver is tried again after this multiple of `patience`.
+const RETRY_FACTOR: i64 = 5;
 
 pub(in crate::qoi) struct Negotiation<'a> {
-    pub matcher: Matcher<'a>,
-    pub lead: Option<&'a Source>,
-    /// Whether the lead has just moved, and from where unless that source is gone.
+    pub matcher: ExpectationMatcher<'a>,
+    pub leader: Option<&'a TrackedSource>,
+    /// Whether the leader has just changed. `former_leader` is `None` if the old one was removed.
     pub moved: bool,
-    pub former_lead: Option<&'a Source>,
+    pub former_leader: Option<&'a TrackedSource>,
     pub worthwhile_rate: f64,
     pub settings: &'a Settings,
 }
 
-pub(in crate::qoi) struct Agreement {
-    pub treatment: Treatment,
-    /// It is not served under its most useful expectation, or not for sure.
-    pub wanting: bool,
-    /// Patience ran out, and claims were given up.
-    pub gave_up: bool,
+pub(in crate::qoi) struct NegotiationResult {
+    pub policy: DeliveryPolicy,
+    /// The subscription's most useful expectation is not confirmed to hold.
+    pub underserved: bool,
+    /// An attempt timed out, and its claims were released.
+    pub timed_out: bool,
 }
 
-impl Entry {
-    fn set(&mut self, state: State, cause: Option<Cause>) {
-        (self.status.state, self.status.cause) = (state, cause);
-    }
-
-    fn release(&mut self) {
-        self.status.claims.clear();
-        self.status.trying_until = None;
-        self.carried = false;
-    }
-
-    fn decline(&mut self, cause: Cause) {
-        self.release();
-        self.set(State::Unsatisfied, Some(cause));
-    }
-
-    /// A claim never shrinks while it stands: what it was worked out from changes once it is met.
-    fn claim(&mut self, mut claims: Vec<Claim>, may_grow: bool) {
-        for claim in &mut claims {
-            let mut earlier = self.status.claims.iter();
-            if let Some(old) =
-                earlier.find(|old| (&old.source, &old.property) == (&claim.source, &claim.property))
-            {
-                claim.urgent = old.urgent || (may_grow && claim.urgent);
-                if !may_grow || old.range.low() > claim.range.low() {
-                    claim.range = old.range;
-                }
-            }
+impl<'a> Negotiation<'a> {
+    /// A negotiation with no change of leader and no limit on cost.
+    pub fn new(
+        registry: &'a Registry,
+        leader: Option<&'a TrackedSource>,
+        settings: &'a Settings,
+        now: Time,
+    ) -> Self {
+        Self {
+            matcher: ExpectationMatcher::new(registry, now),
+            leader,
+            moved: false,
+            former_leader: None,
+            worthwhile_rate: f64::INFINITY,
+            settings,
         }
-        self.status.claims = claims;
     }
-}
 
-impl Negotiation<'_> {
-    /// `matcher.demand` must be without the subscription's own claims.
-    pub fn run(&self, subscription: &mut Subscription) -> Agreement {
+    /// Negotiates one subscription. `matcher.demand` must not include the subscription's own
+    /// claims.
+    pub fn run(&self, subscription: &mut TrackedSubscription) -> NegotiationResult {
         let now = self.matcher.now;
         let latencies = self.latencies(subscription);
         let ranking = subscription.ranking();
-        let barred = now < subscription.barred_until;
-        let (mut served, mut tried, mut gave_up) = (None::<usize>, None, false);
-        for entry in subscription
-            .entries
+        let backing_off = now < subscription.backoff_until;
+        let (mut served, mut tried, mut timed_out) = (None::<usize>, None, false);
+        for expectation in subscription
+            .expectations
             .iter_mut()
-            .filter(|entry| !entry.active)
+            .filter(|expectation| !expectation.active)
         {
-            entry.release();
-            entry.status.resting.clear();
-            entry.set(State::Suspended, None);
+            expectation.release();
+            expectation.status.retry_at.clear();
+            expectation.set(State::Suspended, None);
         }
-        for &position in &ranking {
-            let limit = served.and_then(|served| subscription.entries[served].limit());
-            let entry = &mut subscription.entries[position];
-            if entry.status.state == State::Suspended {
-                entry.set(State::Pending, None);
+        for &index in &ranking {
+            let limit = served.and_then(|served| subscription.expectations[served].limit());
+            let expectation = &mut subscription.expectations[index];
+            if expectation.status.state == State::Suspended {
+                expectation.set(State::Pending, None);
             }
-            entry.status.resting.retain(|_, until| now < *until);
-            let (lead, offer) = match self.offer(entry, barred, &latencies) {
+            expectation.status.retry_at.retain(|_, until| now < *until);
+            let (leader, proposal) = match self.propose(expectation, backing_off, &latencies) {
                 Ok(found) => found,
                 Err(cause) => {
-                    entry.decline(cause);
+                    expectation.decline(cause);
                     continue;
                 }
             };
             if self.moved {
-                entry.status.trying_until = None;
-                let held = self.former_lead.is_some_and(|former| meets(entry, former));
-                entry.carried = entry.status.state == State::Satisfied
-                    && (held || entry.carried)
-                    && lead.is_polled();
+                expectation.status.trying_until = None;
+                let held = self
+                    .former_leader
+                    .is_some_and(|former| meets(expectation, former));
+                expectation.carried_over = expectation.status.state == State::Satisfied
+                    && (held || expectation.carried_over)
+                    && leader.is_polled();
             }
-            let presumed = offer.fit == Fit::Unmeasured && entry.status.state == State::Satisfied;
+            let assumed =
+                proposal.fit == Fit::Unmeasured && expectation.status.state == State::Satisfied;
             if served.is_some() {
-                Self::judge_outranked(entry, &offer, lead, limit);
-            } else if offer.fit == Fit::Holds || presumed {
-                entry.set(State::Satisfied, None);
-                (entry.status.trying_until, entry.carried) = (None, false);
-                entry.status.resting.remove(&lead.name);
-                // Just after a start, the stored claims know better than the matcher.
-                if !presumed || self.moved || entry.status.claims.is_empty() {
-                    entry.claim(offer.claims, false);
+                Self::decide_outranked(expectation, &proposal, leader, limit);
+            } else if proposal.fit == Fit::Holds || assumed {
+                expectation.set(State::Satisfied, None);
+                (expectation.status.trying_until, expectation.carried_over) = (None, false);
+                expectation.status.retry_at.remove(&leader.name);
+                // Just after a restart nothing is measured, so the stored claims are kept.
+                if !assumed || self.moved || expectation.status.claims.is_empty() {
+                    expectation.claim(proposal.claims, false);
                 }
-                served = Some(position);
+                served = Some(index);
             } else if tried.is_some() {
-                // It waits its turn.
-                entry.release();
-                if entry.status.state == State::Satisfied {
-                    entry.decline(Cause::Lapsed);
+                // Only one expectation is tried at a time.
+                expectation.release();
+                if expectation.status.state == State::Satisfied {
+                    expectation.decline(Cause::Lapsed);
                 }
-            } else if entry.status.trying_until.is_some_and(|until| until <= now) {
-                entry.decline(Cause::Unconfirmed);
-                entry
-                    .status
-                    .resting
-                    .insert(lead.name.clone(), now + self.settings.patience * REST);
-                gave_up = true;
-            } else if self.attempt(entry, offer, lead) {
-                tried = Some(position);
+            } else if expectation
+                .status
+                .trying_until
+                .is_some_and(|until| until <= now)
+            {
+                expectation.decline(Cause::Unconfirmed);
+                expectation.status.retry_at.insert(
+                    leader.name.clone(),
+                    now + self.settings.patience * RETRY_FACTOR,
+                );
+                timed_out = true;
+            } else if self.attempt(expectation, proposal, leader) {
+                tried = Some(index);
             }
         }
 
         let in_force = served
             .or(tried)
-            .map(|position| &subscription.entries[position]);
-        let hastened = subscription
+            .map(|index| &subscription.expectations[index]);
+        let expedited = subscription
             .active()
-            .filter(|entry| entry.is_served())
-            .filter_map(Entry::most_latency);
-        let treatment = Treatment {
-            limit: in_force.and_then(Entry::limit),
-            pace: hastened
+            .filter(|expectation| expectation.is_served())
+            .filter_map(TrackedExpectation::max_latency);
+        let policy = DeliveryPolicy {
+            limit: in_force.and_then(TrackedExpectation::limit),
+            pace: expedited
                 .reduce(f64::min)
-                .map(|most| subscription.pace.within(most)),
+                .map(|max| subscription.pace.capped_for_latency(max)),
             degraded: !subscription.has(State::Satisfied) && subscription.has(State::Unsatisfied),
         };
-        let pace = treatment.pace.unwrap_or(subscription.pace);
-        for entry in &mut subscription.entries {
-            entry.status.reasons = self.reasons(entry, treatment.limit, pace, &latencies);
+        let pace = policy.pace.unwrap_or(subscription.pace);
+        for expectation in &mut subscription.expectations {
+            expectation.status.reasons = self.reasons(expectation, policy.limit, pace, &latencies);
         }
-        Agreement {
-            treatment,
-            wanting: served != ranking.first().copied(),
-            gave_up,
+        NegotiationResult {
+            policy,
+            underserved: served != ranking.first().copied(),
+            timed_out,
         }
     }
 
-    pub fn latencies(&self, subscription: &Subscription) -> Reading {
+    pub fn latencies(&self, subscription: &TrackedSubscription) -> WindowStats {
         subscription
             .latencies
-            .reading(self.settings.window, self.settings.degree, self.matcher.now)
+            .stats(self.settings.window, self.settings.degree, self.matcher.now)
     }
 
-    fn offer(
+    fn propose(
         &self,
-        entry: &Entry,
-        barred: bool,
-        latencies: &Reading,
-    ) -> Result<(&Source, Offer), Cause> {
-        let lead = self.lead.ok_or(Cause::Unavailable)?;
-        if barred && (entry.limit().is_some() || entry.most_latency().is_some()) {
+        expectation: &TrackedExpectation,
+        backing_off: bool,
+        latencies: &WindowStats,
+    ) -> Result<(&TrackedSource, Proposal), Cause> {
+        let leader = self.leader.ok_or(Cause::Unavailable)?;
+        if backing_off && (expectation.limit().is_some() || expectation.max_latency().is_some()) {
             return Err(Cause::Failed);
         }
-        let mut offer = self.matcher.offer(entry, lead).map_err(|cause| {
+        let mut proposal = self.matcher.propose(expectation, leader).map_err(|cause| {
             let mut others = self
                 .matcher
                 .sources
                 .iter()
-                .filter(|other| other.name != lead.name);
-            let would_do = |other: &Source| {
+                .filter(|other| other.name != leader.name);
+            let could_serve = |other: &TrackedSource| {
                 other.liveness == Liveness::Live
                     && self
                         .matcher
-                        .offer(entry, other)
-                        .is_ok_and(|offer| offer.fit != Fit::Lapsed)
+                        .propose(expectation, other)
+                        .is_ok_and(|proposal| proposal.fit != Fit::Lapsed)
             };
-            if others.any(would_do) {
+            if others.any(could_serve) {
                 Cause::Conflict
             } else {
                 cause
             }
         })?;
-        if is_late(entry, latencies) && offer.fit < Fit::Adaptable {
-            offer.fit = Fit::Lapsed;
+        if is_late(expectation, latencies) && proposal.fit < Fit::Adaptable {
+            proposal.fit = Fit::Lapsed;
         }
-        Ok((lead, offer))
+        Ok((leader, proposal))
     }
 
-    /// A less useful expectation gets what the served one gives it, and asks for nothing.
-    fn judge_outranked(entry: &mut Entry, offer: &Offer, lead: &Source, limit: Option<RateLimit>) {
-        entry.release();
-        match offer.fit {
+    /// Sets the state of an expectation that ranks below the served one. It claims nothing, and
+    /// holds only if the served one's data happens to meet it.
+    fn decide_outranked(
+        expectation: &mut TrackedExpectation,
+        proposal: &Proposal,
+        leader: &TrackedSource,
+        limit: Option<RateLimit>,
+    ) {
+        expectation.release();
+        match proposal.fit {
             Fit::Unmeasured => {}
-            Fit::Holds if rate_suits(entry, lead, limit) => entry.set(State::Satisfied, None),
-            _ => entry.decline(Cause::Outranked),
+            Fit::Holds if rate_suits(expectation, leader, limit) => {
+                expectation.set(State::Satisfied, None)
+            }
+            _ => expectation.decline(Cause::Outranked),
         }
     }
 
-    /// Starts or goes on trying an expectation that does not hold. Returns whether it is tried.
-    fn attempt(&self, entry: &mut Entry, offer: Offer, lead: &Source) -> bool {
-        let status = &entry.status;
+    /// Starts or continues an attempt to satisfy an expectation. Returns false if it is declined.
+    fn attempt(
+        &self,
+        expectation: &mut TrackedExpectation,
+        proposal: Proposal,
+        leader: &TrackedSource,
+    ) -> bool {
+        let status = &expectation.status;
         let fresh = status.trying_until.is_none();
         if fresh && status.state != State::Satisfied {
-            let costly = offer.rate > self.worthwhile_rate && offer.fit != Fit::Lapsed;
-            let objection = if status.resting.contains_key(&lead.name) {
+            let costly = proposal.rate > self.worthwhile_rate && proposal.fit != Fit::Lapsed;
+            let decline_cause = if status.retry_at.contains_key(&leader.name) {
                 Some(Cause::Unconfirmed)
-            } else if offer.fit == Fit::Unmeasured
+            } else if proposal.fit == Fit::Unmeasured
                 && status.state == State::Unsatisfied
-                && lead.asked_rate().is_some_and(|asked| asked >= offer.rate)
+                && leader
+                    .asked_rate()
+                    .is_some_and(|asked| asked >= proposal.rate)
             {
                 status.cause
-            } else if !lead.is_usable() {
+            } else if !leader.is_usable() {
                 Some(Cause::Unavailable)
-            } else if costly || !solver::is_worth_its_cost(entry, &offer, self.settings.strategy) {
+            } else if costly
+                || !solver::is_worth_its_cost(expectation, &proposal, self.settings.strategy)
+            {
                 Some(Cause::TooCostly)
             } else {
                 None
             };
-            if let Some(cause) = objection {
-                entry.decline(cause);
+            if let Some(cause) = decline_cause {
+                expectation.decline(cause);
                 return false;
             }
         }
 
-        let promising = fresh && offer.fit == Fit::Adaptable;
+        let promising = fresh && proposal.fit == Fit::Adaptable;
         let retry = matches!(
             status.cause,
             Some(Cause::Unconfirmed | Cause::Failed | Cause::Lapsed)
         );
-        // A publisher that has slowed by itself has not been advised yet.
+        // A publisher that slowed down by itself has had no advice yet, so advice is a first
+        // attempt.
         let unadvised =
-            !lead.is_polled() && lead.targets.is_empty() && lead.monitorlets.newest.is_none();
+            !leader.is_polled() && leader.targets.is_empty() && leader.monitorlets.newest.is_none();
         match status.state {
-            State::Satisfied if entry.carried && offer.fit == Fit::Adaptable => {}
+            State::Satisfied if expectation.carried_over && proposal.fit == Fit::Adaptable => {}
             State::Satisfied if promising && (self.moved || unadvised) => {
-                entry.set(State::Pending, None)
+                expectation.set(State::Pending, None)
             }
             State::Satisfied => {
-                entry.carried = false;
-                entry.set(State::Unsatisfied, Some(Cause::Lapsed));
+                expectation.carried_over = false;
+                expectation.set(State::Unsatisfied, Some(Cause::Lapsed));
             }
-            State::Unsatisfied if promising && !retry => entry.set(State::Pending, None),
+            State::Unsatisfied if promising && !retry => expectation.set(State::Pending, None),
             _ => {}
         }
-        // A slow source needs a few polls to show anything.
-        let period = lead.every.map(|every| every.min(period_of(offer.rate)));
+        // A slow source needs a few polls before an adaptation shows.
+        let period = leader
+            .every
+            .map(|every| every.min(period_of(proposal.rate)));
         let patience = self.settings.patience.max(period.unwrap_or_default() * 3);
         let now = self.matcher.now;
-        entry.status.trying_until.get_or_insert(now + patience);
-        entry.claim(offer.claims, true);
+        expectation
+            .status
+            .trying_until
+            .get_or_insert(now + patience);
+        expectation.claim(proposal.claims, true);
         true
     }
 
     /// The requirements that an unsatisfied expectation misses, with the present values.
     pub fn reasons(
         &self,
-        entry: &Entry,
+        expectation: &TrackedExpectation,
         limit: Option<RateLimit>,
         pace: Pace,
-        latencies: &Reading,
+        latencies: &WindowStats,
     ) -> Vec<Reason> {
-        if entry.status.state != State::Unsatisfied {
+        if expectation.status.state != State::Unsatisfied {
             return Vec::new();
         }
         let provided =
             |property: &Property| {
                 let value = self
-                    .lead
+                    .leader
                     .into_iter()
                     .chain(self.matcher.sources)
                     .find_map(|source| source.value(property));
                 match property {
-                    Property::Alternatives => Some(self.matcher.alternatives(entry) as f64),
+                    Property::Alternatives => Some(self.matcher.alternatives(expectation) as f64),
                     Property::SamplingRate => value.map(|rate| rate.min(passed_rate(limit))),
                     Property::Latency => latencies.value.or(value
                         .map(|delay| rounded(delay + pace.longest_wait().0 as f64 / 1000.0, 6))),
                     _ => value,
                 }
             };
-        let missed = |property: &Property, range, doubted: bool| {
-            let Some(lead) = self.lead else { return true };
-            let side = lead.side(property, range);
+        let missed = |property: &Property, range, suspected: bool| {
+            let Some(leader) = self.leader else {
+                return true;
+            };
+            let position = leader.position(property, range);
             let own = match property {
                 Property::Alternatives => {
                     return provided(property).is_none_or(|count| !range.contains(count));
                 }
-                Property::SamplingRate => !rate_suits(entry, lead, limit.or(entry.limit())),
-                Property::Latency => is_late(entry, latencies),
+                Property::SamplingRate => {
+                    !rate_suits(expectation, leader, limit.or(expectation.limit()))
+                }
+                Property::Latency => is_late(expectation, latencies),
                 _ => false,
             };
-            let guessed_out = side == Side::Unmeasured
-                && lead
+            let estimated_outside = position == RangePosition::Unmeasured
+                && leader
                     .value(property)
                     .is_some_and(|value| !range.contains(value));
-            own || doubted || guessed_out || falls_short(property, side)
+            own || suspected || estimated_outside || falls_short(property, position)
         };
-        let list = |doubt: &dyn Fn(&Property) -> bool| -> Vec<Reason> {
-            let missed = entry
+        let list = |suspect: &dyn Fn(&Property) -> bool| -> Vec<Reason> {
+            let missed = expectation
                 .requirements
                 .iter()
-                .filter(|(property, range)| missed(property, *range, doubt(property)));
+                .filter(|(property, range)| missed(property, *range, suspect(property)));
             missed
                 .map(|(property, _)| Reason {
                     property: property.name().to_owned(),
@@ -320,8 +342,9 @@ impl Negotiation<'_> {
                 })
                 .collect()
         };
-        // Where no measurement says which is missed, name those missed last, or else all.
-        let known = &entry.status.reasons;
+        // If no measurement shows which requirement is missed, name those missed last time, or else
+        // all.
+        let known = &expectation.status.reasons;
         let reasons = list(&|_| false);
         if reasons.is_empty() {
             return list(&|property| {
@@ -335,24 +358,29 @@ impl Negotiation<'_> {
     }
 }
 
-fn is_late(entry: &Entry, latencies: &Reading) -> bool {
+fn is_late(expectation: &TrackedExpectation, latencies: &WindowStats) -> bool {
     latencies.is_measured()
-        && entry
+        && expectation
             .range(&Property::Latency)
-            .is_some_and(|range| latencies.side(range) != Side::Within)
+            .is_some_and(|range| latencies.position(range) != RangePosition::Within)
 }
 
 fn passed_rate(limit: Option<RateLimit>) -> f64 {
     limit.map_or(f64::INFINITY, |limit| rounded(rate_of(limit.gap), 3))
 }
 
-/// Whether the rate that passes `limit` is not too high for the expectation, nor cut too low.
-fn rate_suits(entry: &Entry, lead: &Source, limit: Option<RateLimit>) -> bool {
-    let Some(range) = entry.range(&Property::SamplingRate) else {
+/// Whether the rate that remains after `limit` is within the expectation's range.
+fn rate_suits(
+    expectation: &TrackedExpectation,
+    leader: &TrackedSource,
+    limit: Option<RateLimit>,
+) -> bool {
+    let Some(range) = expectation.range(&Property::SamplingRate) else {
         return true;
     };
     let passed = passed_rate(limit);
-    (limit.is_some() && limit == entry.limit())
+    (limit.is_some() && limit == expectation.limit())
         || (range.low() <= passed
-            && (passed <= range.high() || lead.side(&Property::SamplingRate, range) != Side::Above))
+            && (passed <= range.high()
+                || leader.position(&Property::SamplingRate, range) != RangePosition::Above))
 }

@@ -1,4 +1,4 @@
-//! The monitorlet of completeness.
+//! The monitorlet that measures completeness: the share of a source's things that it still reports.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,22 +6,23 @@ use crate::model::{Span, Time};
 
 /// The things in a view.
 #[derive(Clone, Copy, Debug)]
+// RENAME ViewThings
 pub(crate) enum Things<'a> {
-    /// Their number, where a view holds all that the source has: a poll. Also for a stream.
+    /// The number of things, for a poll (whose view holds all of them) or a stream.
     Count(usize),
-    /// A hash of each key, where views may add up: a push of present states.
+    /// A hash of each key, for a push of states, where several partial views may add up.
     Keys(&'a [u64]),
 }
 
-/// For how many windows things that have gone still count as missing.
-const LATELY: i64 = 12;
+/// Things that are gone count as missing for this many windows.
+const MEMORY_WINDOWS: i64 = 12;
 
 #[derive(Debug, Default)]
 pub(super) struct Completeness {
-    /// Falling counts, each the largest since its time.
+    /// Counts in descending order, so that the first is the window's maximum.
     counts: VecDeque<(Time, usize)>,
     keys: HashMap<u64, Time>,
-    /// The most things that it has lately reported in one window.
+    /// The largest number of things that the source has recently reported in one window.
     pub known: usize,
     known_at: Time,
 }
@@ -35,7 +36,7 @@ impl Completeness {
         }
     }
 
-    pub fn see(&mut self, things: Things, now: Time) {
+    pub fn record_view(&mut self, things: Things, now: Time) {
         match things {
             Things::Count(count) => {
                 while self
@@ -49,7 +50,7 @@ impl Completeness {
         }
     }
 
-    /// Whether only a whole window shows all things.
+    /// Whether views may be partial, so that only a whole window shows all things.
     pub fn adds_up(&self) -> bool {
         !self.keys.is_empty()
     }
@@ -66,7 +67,8 @@ impl Completeness {
             .front()
             .map_or(0, |(_, count)| *count)
             .max(self.keys.len());
-        if reported >= self.known || (reported > 0 && now - self.known_at > window * LATELY) {
+        if reported >= self.known || (reported > 0 && now - self.known_at > window * MEMORY_WINDOWS)
+        {
             (self.known, self.known_at) = (reported, now);
         }
         match expected.unwrap_or(self.known) {

@@ -1,13 +1,15 @@
-//! The ResourceMonitor. Monitorlets keep each capability's [`Reading`] current, and [`Watchdogs`]
-//! find the subscriptions for which a new reading matters.
+//! The ResourceMonitor. [`Monitorlets`] measure each capability of a source, and keep its
+//! [`WindowStats`] current. [`Watchdogs`] find the subscriptions that a change affects: if the rate
+//! falls from 32 to 28, a subscription that requires 30 to 35 is renegotiated, and one that
+//! requires at least 20 is not.
 
 mod completeness;
 mod monitorlets;
-mod reading;
+mod stats;
 mod watchdogs;
 
 pub(crate) use completeness::Things;
 pub(super) use monitorlets::Monitorlets;
 pub(crate) use monitorlets::View;
-pub(super) use reading::{Measurements, Reading, Side};
-pub(super) use watchdogs::{Watchdogs, Watcher};
+pub(super) use stats::{Measurements, RangePosition, WindowStats};
+pub(super) use watchdogs::{WatchTarget, Watchdogs};

@@ -1,65 +1,70 @@
-//! The monitorlets of one source, which all feed on its views.
+//! The monitorlets of one source. They measure its rate, age, latency and completeness from its
+//! views.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use super::completeness::Completeness;
-use super::{Measurements, Reading, Things};
+use super::{Measurements, Things, WindowStats};
 use crate::model::{Span, Time};
 use crate::qoi::Settings;
 use crate::qoi::property::{Property, rounded};
 
-/// A good view.
+/// What the monitorlets need to know about one successful view.
 #[derive(Clone, Copy, Debug)]
+// RENAME ViewSummary
 pub(crate) struct View<'a> {
     pub things: Things<'a>,
-    /// The newest `time` among its events, if the source has that key.
+    /// The newest `time` among the view's events, if the source has that key.
     pub newest: Option<Time>,
-    /// Since its poll or push began.
+    /// The time since the poll or push began.
     pub took: Span,
 }
 
-/// A rate this close to what was asked for is that rate, with the jitter of timers.
+/// A rate within this share of the requested one counts as equal to it, since timers have jitter.
 const JITTER: f64 = 0.05;
 
-/// The last of a few views that came close together.
+/// One view, or the last of several that came close together.
 #[derive(Clone, Copy, Debug)]
-struct Seen {
+struct ViewSample {
     began: Time,
     serial: u64,
-    /// The most that their data was old when it came.
+    /// The highest age of their data on arrival.
     lag: Span,
 }
 
-/// Measuring starts anew when a source is adapted, so that its past does not delay the verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Renewal {
+/// Measuring restarts when a source is adapted, so that old measurements do not delay the
+/// confirmation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Warmup {
     Done,
     AtNextView,
-    /// The old readings stand until there are views enough for new ones.
-    Gathering,
+    /// The old statistics stay in force until there are enough new views.
+    #[default]
+    Running,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(in crate::qoi) struct Monitorlets {
     /// The period of a polled source.
     pub period: Option<Span>,
     /// The mean time between a pushing source's views.
-    pub habit: Option<Span>,
-    /// The running mean of the seconds that a poll takes.
+    pub push_interval: Option<Span>,
+    /// The moving average of a poll's duration, in seconds.
     pub took: Option<f64>,
     pub last_view: Option<Time>,
-    /// The newest `time`.
+    /// The newest `time` of any event so far.
     pub newest: Option<Time>,
     started: Time,
     first_view: Option<Time>,
-    /// The views of the window, and one before it.
-    views: VecDeque<Seen>,
-    renewal: Renewal,
-    /// The highest age since the last measurement, which would miss the tips of a saw's teeth.
+    /// The views in the window, and the last one before it.
+    views: VecDeque<ViewSample>,
+    warmup: Warmup,
+    /// The highest age since the last measurement. Age peaks just before a view, and sampling would
+    /// miss that.
     peak_age: Span,
-    /// Ages while views are gathered, so that the first reading spans whole periods.
+    /// Ages measured during the warm-up, so that the first statistics span whole periods.
     early_ages: Measurements,
-    /// When news last came, and how long after it happened.
+    /// When the last new event arrived, and how long after it happened.
     delay: Option<(Time, Span)>,
     completeness: Completeness,
     measurements: BTreeMap<Property, Measurements>,
@@ -70,70 +75,53 @@ fn seconds(span: Span) -> f64 {
 }
 
 impl Monitorlets {
-    pub fn new(habit: Option<Span>, known_things: usize, now: Time) -> Self {
+    pub fn new(push_interval: Option<Span>, known_things: usize, now: Time) -> Self {
         Self {
-            period: None,
-            habit,
-            took: None,
-            last_view: None,
-            newest: None,
+            push_interval,
             started: now,
-            first_view: None,
-            views: VecDeque::new(),
-            renewal: Renewal::Gathering,
-            peak_age: Span::ZERO,
-            early_ages: Measurements::default(),
-            delay: None,
             completeness: Completeness::new(known_things, now),
-            measurements: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
-    /// What is measured over: `window`, or three periods if that is longer.
-    pub fn horizon(&self, window: Span) -> Span {
-        window.max(self.period.or(self.habit).unwrap_or_default() * 3)
+    /// The time over which values are measured: `window`, or three periods if that is longer.
+    pub fn effective_window(&self, window: Span) -> Span {
+        window.max(self.period.or(self.push_interval).unwrap_or_default() * 3)
     }
 
     pub fn is_stalled(&self, window: Span, now: Time) -> bool {
-        now - self.last_view.unwrap_or(self.started) > self.horizon(window)
+        now - self.last_view.unwrap_or(self.started) > self.effective_window(window)
     }
 
     pub fn known_things(&self) -> usize {
         self.completeness.known
     }
 
-    /// The seconds that data has lately been old on arrival, which no faster polling can mend.
+    /// The highest recent age of data on arrival, in seconds. Faster polling cannot reduce it.
     pub fn lag(&self) -> f64 {
-        seconds(
-            self.views
-                .iter()
-                .map(|seen| seen.lag)
-                .max()
-                .unwrap_or_default(),
-        )
+        let lags = self.views.iter().map(|sample| sample.lag);
+        seconds(lags.max().unwrap_or_default())
     }
 
-    pub fn renew(&mut self) {
-        self.renewal = Renewal::AtNextView;
+    pub fn restart(&mut self) {
+        self.warmup = Warmup::AtNextView;
     }
 
-    pub fn is_renewing(&self) -> bool {
-        self.renewal != Renewal::Done
+    pub fn is_warming_up(&self) -> bool {
+        self.warmup != Warmup::Done
     }
 
-    pub fn time_poll(&mut self, took: Span) {
-        self.took = Some(
-            self.took
-                .map_or(seconds(took), |mean| 0.8 * mean + 0.2 * seconds(took)),
-        );
+    pub fn record_poll_time(&mut self, took: Span) {
+        let took = seconds(took);
+        self.took = Some(self.took.map_or(took, |mean| 0.8 * mean + 0.2 * took));
     }
 
-    pub fn see(&mut self, view: View, window: Span, now: Time) {
-        self.time_poll(view.took);
-        self.completeness.see(view.things, now);
+    pub fn record_view(&mut self, view: View, window: Span, now: Time) {
+        self.record_poll_time(view.took);
+        self.completeness.record_view(view.things, now);
         self.peak_age = self.peak_age.max(self.age(now));
-        if self.renewal == Renewal::AtNextView {
-            self.renewal = Renewal::Gathering;
+        if self.warmup == Warmup::AtNextView {
+            self.warmup = Warmup::Running;
             self.views.clear();
         }
         if self.views.is_empty() {
@@ -150,76 +138,79 @@ impl Monitorlets {
         self.last_view = Some(now);
         self.first_view.get_or_insert(now);
 
-        let mut seen = Seen {
+        let mut sample = ViewSample {
             began: now - view.took,
             serial: 0,
             lag: self.age(now),
         };
         if let Some(last) = self.views.back().copied() {
-            seen.began = seen.began.max(last.began);
-            seen.serial = last.serial + 1;
-            // A busy source takes no more room than a calm one.
+            sample.began = sample.began.max(last.began);
+            sample.serial = last.serial + 1;
+            // Merge views that are close together, to bound the memory of a busy source.
             let before_last = self.views.iter().nth_back(1);
-            if before_last.is_some_and(|before| (seen.began - before.began) * 100 < window) {
-                seen.lag = seen.lag.max(last.lag);
+            if before_last.is_some_and(|before| (sample.began - before.began) * 100 < window) {
+                sample.lag = sample.lag.max(last.lag);
                 self.views.pop_back();
             }
         }
-        self.views.push_back(seen);
+        self.views.push_back(sample);
         let (intervals, span) = self.extent();
-        // A first burst says nothing of a publisher's habit.
+        // An initial burst says nothing about a publisher's usual interval.
         if self.period.is_none() && intervals > 0 && span * 3 >= window {
-            self.habit = Some(Span(span.0 / intervals as i64));
+            self.push_interval = Some(Span(span.0 / intervals as i64));
         }
     }
 
-    /// Takes a measurement of each property. `asked` is the rate that the source should have.
+    /// Measures each property once. `asked` is the rate that the source was asked for.
     pub fn measure(
         &mut self,
         asked: Option<f64>,
         expect_things: Option<usize>,
         settings: &Settings,
         now: Time,
-    ) -> Vec<(Property, Reading)> {
-        let horizon = self.horizon(settings.window);
+    ) -> Vec<(Property, WindowStats)> {
+        let effective_window = self.effective_window(settings.window);
         let since = self.views.front().map_or(self.started, |first| first.began);
         let (intervals, span) = self.extent();
         let enough = intervals >= if self.period.is_some() { 1 } else { 2 };
-        let ripe = (enough && span * 3 >= settings.window) || now - since > horizon;
-        if self.renewal == Renewal::Gathering && ripe {
-            self.renewal = Renewal::Done;
+        let has_enough_data =
+            (enough && span * 3 >= settings.window) || now - since > effective_window;
+        if self.warmup == Warmup::Running && has_enough_data {
+            self.warmup = Warmup::Done;
             self.measurements
                 .retain(|property, _| *property == Property::Completeness);
             self.measurements
                 .insert(Property::Age, std::mem::take(&mut self.early_ages));
         }
-        let steady = match self.renewal {
-            Renewal::Done => true,
-            Renewal::AtNextView => ripe,
-            Renewal::Gathering => false,
+        let steady = match self.warmup {
+            Warmup::Done => true,
+            Warmup::AtNextView => has_enough_data,
+            Warmup::Running => false,
         };
         while steady
             && self
                 .views
                 .get(1)
-                .is_some_and(|second| now - second.began >= horizon)
+                .is_some_and(|second| now - second.began >= effective_window)
         {
             self.views.pop_front();
         }
 
         let watched = now - self.first_view.unwrap_or(self.started);
         let whole_views = self.first_view.is_some() && !self.completeness.adds_up();
-        let counted = watched >= horizon
+        let counted = watched >= effective_window
             || (whole_views && watched * 3 >= settings.window)
             || self.measurements.contains_key(&Property::Completeness);
-        let completeness = self.completeness.measure(expect_things, horizon, now);
+        let completeness = self
+            .completeness
+            .measure(expect_things, effective_window, now);
         let age = self.peak_age.max(self.age(now));
         self.peak_age = Span::ZERO;
         if !steady {
             self.early_ages.add(seconds(age), now);
         }
         let delay = match self.delay {
-            Some((at, delay)) if now - at <= horizon => seconds(delay),
+            Some((at, delay)) if now - at <= effective_window => seconds(delay),
             _ => rounded(self.took.unwrap_or(0.0), 2),
         };
         let rate = match asked {
@@ -228,32 +219,32 @@ impl Monitorlets {
             _ => rounded(self.rate(now), 3),
         };
 
-        let mut readings = Vec::new();
-        for (property, value, sound) in [
+        let mut stats = Vec::new();
+        for (property, value, is_reliable) in [
             (Property::SamplingRate, rate, steady),
             (Property::Age, seconds(age), steady),
             (Property::Latency, delay, steady),
             (Property::Completeness, completeness, counted),
         ] {
-            if sound {
+            if is_reliable {
                 let measurements = self.measurements.entry(property.clone()).or_default();
                 measurements.add(value, now);
-                readings.push((
+                stats.push((
                     property,
-                    measurements.reading(horizon, settings.degree, now),
+                    measurements.stats(effective_window, settings.degree, now),
                 ));
             } else if !self.measurements.contains_key(&property) {
-                readings.push((property, Reading::guess(value)));
+                stats.push((property, WindowStats::estimate(value)));
             }
         }
-        readings
+        stats
     }
 
     fn age(&self, now: Time) -> Span {
         now - self.newest.or(self.last_view).unwrap_or(self.started)
     }
 
-    /// The number of intervals between the views kept, and their length together.
+    /// The number of intervals between the retained views, and their total length.
     fn extent(&self) -> (u64, Span) {
         match (self.views.front(), self.views.back()) {
             (Some(first), Some(last)) => (last.serial - first.serial, last.began - first.began),
@@ -270,7 +261,7 @@ impl Monitorlets {
         let waited = seconds(now - first.began) - self.took.unwrap_or(0.0);
         let at_best = 60.0 * (intervals + 1) as f64 / waited.max(1.0e-3);
         match intervals {
-            0 => at_best.min(60.0 / seconds(self.horizon(Span::seconds(1)))),
+            0 => at_best.min(60.0 / seconds(self.effective_window(Span::seconds(1)))),
             _ => at_best.min(60.0 * intervals as f64 / seconds(span)),
         }
     }

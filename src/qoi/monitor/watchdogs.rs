@@ -1,92 +1,97 @@
 //! The watchdogs of one type.
 //!
-//! A watchdog fires when a capability enters, leaves or passes one of its ranges: one range makes a
-//! simple condition, several a complex one. Watchdogs are not run one by one. Their bounds are
-//! sorted, and a new reading visits only those that lie between it and the last.
+//! A watchdog fires when a capability enters, leaves or crosses one of its ranges. One range makes
+//! a simple condition, and several make a complex one. Watchdogs are not run one by one: their
+//! bounds are sorted, and a new measurement visits only the bounds between it and the previous one.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
 
-use super::Reading;
+use super::WindowStats;
 use crate::model::Id;
 use crate::qoi::Range;
-use crate::qoi::property::{Ordered, Property};
-use crate::qoi::registry::Multiset;
+use crate::qoi::property::Property;
+use crate::qoi::sorted::{Multiset, Ordered};
 
-/// Whom a watchdog stands for.
+/// The subscriptions to renegotiate when a watchdog fires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::qoi) enum Watcher {
+pub(in crate::qoi) enum WatchTarget {
     Satisfied,
     Single(Id),
-    /// All that are not served under their most useful expectation.
-    Wanting,
+    /// All subscriptions that are not served under their most useful expectation.
+    Underserved,
 }
 
-/// The bound that sorts, the range's other bound, and whose it is.
-type Entry = (Ordered, Ordered, Watcher);
+/// A key of the index: the bound to sort by, the range's other bound, and the target.
+type BoundKey = (Ordered, Ordered, WatchTarget);
 
 #[derive(Debug, Default)]
-struct Bounds {
+struct BoundIndex {
     /// Every range.
-    by_min: Multiset<Entry>,
+    by_min: Multiset<BoundKey>,
     /// The ranges that have a max.
-    by_max: Multiset<Entry>,
+    by_max: Multiset<BoundKey>,
 }
 
 #[derive(Debug, Default)]
-pub(in crate::qoi) struct Watchdogs(BTreeMap<Property, Bounds>);
+pub(in crate::qoi) struct Watchdogs(BTreeMap<Property, BoundIndex>);
 
-/// No entry with this bound sorts before it.
-fn before(bound: f64) -> Entry {
-    (
-        Ordered(bound),
-        Ordered(f64::NEG_INFINITY),
-        Watcher::Satisfied,
-    )
+/// The lowest possible key with this bound.
+fn first_key(bound: f64) -> BoundKey {
+    let other = Ordered(f64::NEG_INFINITY);
+    (Ordered(bound), other, WatchTarget::Satisfied)
 }
 
-/// No entry with this bound sorts after it.
-fn after(bound: f64) -> Entry {
-    (Ordered(bound), Ordered(f64::INFINITY), Watcher::Wanting)
+/// The highest possible key with this bound.
+fn last_key(bound: f64) -> BoundKey {
+    let other = Ordered(f64::INFINITY);
+    (Ordered(bound), other, WatchTarget::Underserved)
 }
 
 impl Watchdogs {
-    pub fn watch(&mut self, property: &Property, range: Range, watcher: Watcher) {
-        self.file(property, range, watcher, Multiset::insert);
+    pub fn watch(&mut self, property: &Property, range: Range, target: WatchTarget) {
+        self.update(property, range, target, Multiset::insert);
     }
 
-    pub fn unwatch(&mut self, property: &Property, range: Range, watcher: Watcher) {
-        self.file(property, range, watcher, Multiset::remove);
+    pub fn unwatch(&mut self, property: &Property, range: Range, target: WatchTarget) {
+        self.update(property, range, target, Multiset::remove);
     }
 
-    fn file(
+    fn update(
         &mut self,
         property: &Property,
         range: Range,
-        watcher: Watcher,
-        change: fn(&mut Multiset<Entry>, Entry),
+        target: WatchTarget,
+        change: fn(&mut Multiset<BoundKey>, BoundKey),
     ) {
         let bounds = self.0.entry(property.clone()).or_default();
         let (min, max) = (Ordered(range.low()), Ordered(range.high()));
-        change(&mut bounds.by_min, (min, max, watcher));
+        change(&mut bounds.by_min, (min, max, target));
         if range.max.is_some() {
-            change(&mut bounds.by_max, (max, min, watcher));
+            change(&mut bounds.by_max, (max, min, target));
         }
     }
 
-    /// Every range on the property, by its min.
-    pub fn all(&self, property: &Property) -> impl Iterator<Item = (Range, Watcher)> {
+    /// Every range on the property, sorted by its minimum.
+    pub fn all(&self, property: &Property) -> impl Iterator<Item = (Range, WatchTarget)> {
         let entries = self
             .0
             .get(property)
             .into_iter()
             .flat_map(|bounds| bounds.by_min.range(..));
-        entries.map(|(min, max, watcher)| (Range::between(min.0, max.0), *watcher))
+        entries.map(|(min, max, target)| (Range::between(min.0, max.0), *target))
     }
 
-    /// Those that fire as a capability goes from `old` to `new`; some may come twice.
-    pub fn fired(&self, property: &Property, old: &Reading, new: &Reading) -> Vec<Watcher> {
-        let fires = |(range, watcher)| (old.side(range) != new.side(range)).then_some(watcher);
+    /// The targets of the watchdogs that fire when a capability goes from `old` to `new`. Some may
+    /// repeat.
+    pub fn fired(
+        &self,
+        property: &Property,
+        old: &WindowStats,
+        new: &WindowStats,
+    ) -> Vec<WatchTarget> {
+        let fires =
+            |(range, target)| (old.position(range) != new.position(range)).then_some(target);
         let Some(bounds) = self.0.get(property) else {
             return Vec::new();
         };
@@ -96,11 +101,10 @@ impl Watchdogs {
                 let (low, high) = (hull(old_low, new_low), hull(old_high, new_high));
                 let mins = bounds
                     .by_min
-                    .range((Excluded(after(low.0)), Included(after(low.1))));
-                let maxes = bounds.by_max.range(before(high.0)..before(high.1));
-                let mins = mins.map(|(min, max, watcher)| (Range::between(min.0, max.0), *watcher));
-                let maxes =
-                    maxes.map(|(max, min, watcher)| (Range::between(min.0, max.0), *watcher));
+                    .range((Excluded(last_key(low.0)), Included(last_key(low.1))));
+                let maxes = bounds.by_max.range(first_key(high.0)..first_key(high.1));
+                let mins = mins.map(|(min, max, target)| (Range::between(min.0, max.0), *target));
+                let maxes = maxes.map(|(max, min, target)| (Range::between(min.0, max.0), *target));
                 mins.chain(maxes).filter_map(fires).collect()
             }
             (None, None) if old.value.is_some() == new.value.is_some() => Vec::new(),

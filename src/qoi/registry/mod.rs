@@ -1,87 +1,97 @@
-//! The Registry: for each type of event, who publishes it, who expects what, and what is claimed.
+//! The Registry: the controller's state for each type of event. It holds the sources with their
+//! capabilities, the subscriptions with their expectations, and the claims that connect the two.
+//! Every other part of the controller reads or updates it.
 
 mod demand;
+mod expectation;
 mod source;
 mod subscription;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(super) use demand::{Claim, Demand, Multiset};
-pub(super) use source::{Liveness, Source};
+pub(super) use demand::{CapabilityClaim, Demand};
+pub(super) use expectation::TrackedExpectation;
+pub(super) use source::{Liveness, TrackedSource};
 pub(crate) use source::{Publisher, SourceRecord};
-pub(super) use subscription::{Entry, Subscription, Treatment};
+pub(super) use subscription::{DeliveryPolicy, TrackedSubscription};
 pub(crate) use subscription::{Standing, Subscriber};
 
-use super::monitor::{Watchdogs, Watcher};
+use super::monitor::{WatchTarget, Watchdogs};
 use super::property::Property;
 use super::{Granularity, Settings};
 use crate::model::{Id, Time};
 
-/// All that is known of one type. Types never affect each other.
+/// The controller's state for one type of event. Types never affect each other.
 #[derive(Debug, Default)]
-pub(super) struct Topic {
-    /// By rank.
-    pub sources: Vec<Source>,
-    /// The source by which expectations are judged.
-    pub lead: Option<Arc<str>>,
-    /// The lead before the last plan, if that moved it.
-    pub former_lead: Option<Arc<str>>,
-    /// The source that the service was told to rank first.
+pub(super) struct Registry {
+    /// Sorted by rank.
+    pub sources: Vec<TrackedSource>,
+    /// The source against which expectations are checked.
+    pub leader: Option<Arc<str>>,
+    /// The previous leader, if the last plan changed the leader.
+    pub former_leader: Option<Arc<str>>,
+    /// The source that the service was asked to rank first.
     pub pinned: Option<Arc<str>>,
-    pub subscriptions: BTreeMap<Id, Subscription>,
+    pub subscriptions: BTreeMap<Id, TrackedSubscription>,
     pub demand: Demand,
     pub watchdogs: Watchdogs,
     /// Subscriptions that are not served under their most useful expectation.
-    pub wanting: BTreeSet<Id>,
+    pub underserved: BTreeSet<Id>,
     /// Subscriptions to negotiate.
     pub due: BTreeSet<Id>,
-    /// When patience ends. Entries may outlive their purpose.
+    /// When attempts time out. An entry may remain after its attempt has ended.
     pub deadlines: BTreeSet<(Time, Id)>,
-    /// When the wanting are next negotiated together, for what no watchdog sees: reach and cost.
+    /// When the underserved subscriptions are next negotiated together. This catches changes of
+    /// adjustable range and cost, which no watchdog sees.
     pub review_at: Time,
     /// Demand or sources have changed since the last plan.
-    pub unsettled: bool,
+    pub needs_plan: bool,
     /// The next plan undoes an adaptation that did not work.
     pub rolling_back: bool,
 }
 
-impl Topic {
-    pub fn source(&self, name: &str) -> Option<&Source> {
+impl Registry {
+    pub fn source(&self, name: &str) -> Option<&TrackedSource> {
         self.sources.iter().find(|source| &*source.name == name)
     }
 
-    pub fn source_mut(&mut self, name: &str) -> Option<&mut Source> {
+    pub fn source_mut(&mut self, name: &str) -> Option<&mut TrackedSource> {
         self.sources.iter_mut().find(|source| &*source.name == name)
     }
 
-    pub fn leader(&self) -> Option<&Source> {
-        self.source(self.lead.as_deref()?)
+    pub fn leading_source(&self) -> Option<&TrackedSource> {
+        self.source(self.leader.as_deref()?)
     }
 
     pub fn renegotiate_all(&mut self) {
         self.due = self.subscriptions.keys().copied().collect();
-        self.unsettled = true;
+        self.needs_plan = true;
     }
 
-    pub fn register(&mut self, id: Id, subscription: Subscription, granularity: Granularity) {
+    pub fn register(
+        &mut self,
+        id: Id,
+        subscription: TrackedSubscription,
+        granularity: Granularity,
+    ) {
         subscription.watch(id, granularity, &mut self.watchdogs, Watchdogs::watch);
         self.demand.add(subscription.claims());
         self.subscriptions.insert(id, subscription);
         self.due.insert(id);
     }
 
-    pub fn revoke(&mut self, id: Id, granularity: Granularity) -> Option<Subscription> {
+    pub fn revoke(&mut self, id: Id, granularity: Granularity) -> Option<TrackedSubscription> {
         let subscription = self.subscriptions.remove(&id)?;
         subscription.watch(id, granularity, &mut self.watchdogs, Watchdogs::unwatch);
         self.demand.remove(subscription.claims());
-        self.wanting.remove(&id);
+        self.underserved.remove(&id);
         self.due.remove(&id);
-        self.unsettled = true;
+        self.needs_plan = true;
         Some(subscription)
     }
 
-    /// Lets the monitorlets that are due measure, and the watchdogs see the result.
+    /// Runs the monitorlets that are due, and queues the subscriptions whose watchdogs fire.
     pub fn monitor(&mut self, settings: &Settings, now: Time) {
         let mut fired = Vec::new();
         for source in self
@@ -89,9 +99,9 @@ impl Topic {
             .iter_mut()
             .filter(|source| source.measure_at <= now)
         {
-            let (liveness, ceiling) = (source.liveness, source.ceiling());
+            let (liveness, max_rate) = (source.liveness, source.max_rate());
             for (property, new) in source.measure(settings, now) {
-                let old = source.readings.entry(property.clone()).or_default();
+                let old = source.stats.entry(property.clone()).or_default();
                 fired.extend(self.watchdogs.fired(&property, old, &new));
                 *old = new;
             }
@@ -99,33 +109,35 @@ impl Topic {
                 fired.extend(
                     self.watchdogs
                         .all(&Property::Alternatives)
-                        .map(|(_, watcher)| watcher),
+                        .map(|(_, target)| target),
                 );
                 self.review_at = now;
             }
-            self.unsettled |= source.ceiling() != ceiling;
+            self.needs_plan |= source.max_rate() != max_rate;
         }
         fired.sort_unstable();
         fired.dedup();
-        for watcher in fired {
-            match watcher {
-                Watcher::Single(id) => self.due.extend([id]),
-                Watcher::Wanting => self.due.extend(&self.wanting),
-                Watcher::Satisfied => {
+        for target in fired {
+            match target {
+                WatchTarget::Single(id) => self.due.extend([id]),
+                WatchTarget::Underserved => self.due.extend(&self.underserved),
+                WatchTarget::Satisfied => {
                     let all = self.subscriptions.iter();
-                    self.due
-                        .extend(all.filter(|(_, one)| !one.wanting).map(|(id, _)| id));
+                    self.due.extend(
+                        all.filter(|(_, subscription)| !subscription.underserved)
+                            .map(|(id, _)| id),
+                    );
                 }
             }
         }
         while let Some((_, id)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
-            self.due.extend(self.wanting.get(id));
+            self.due.extend(self.underserved.get(id));
             self.deadlines.pop_first();
         }
     }
 
     pub fn deadline(&self) -> Time {
-        if self.unsettled || !self.due.is_empty() {
+        if self.needs_plan || !self.due.is_empty() {
             return Time::default();
         }
         let measurements = self.sources.iter().map(|source| source.measure_at);

@@ -1,4 +1,5 @@
-//! A source's profile: what it offers, what is measured of it, and what it is asked for.
+//! The controller's state for one source: what it offers, what is measured, and what it is asked
+//! for.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Span, Time};
 use crate::qoi::capability::Offered;
 use crate::qoi::mechanisms::{period_of, rate_of};
-use crate::qoi::monitor::{Monitorlets, Reading, Side};
+use crate::qoi::monitor::{Monitorlets, RangePosition, WindowStats};
 use crate::qoi::property::{Property, rounded};
 use crate::qoi::{Advice, Capability, Declaration, Invalid, Profile, Range, Settings, Terms};
 
@@ -17,86 +18,80 @@ use crate::qoi::{Advice, Capability, Declaration, Invalid, Profile, Range, Setti
 pub(crate) struct Publisher {
     pub name: String,
     pub event_type: String,
-    /// Its place in the configuration.
+    /// The source's position in the configuration.
     pub rank: i64,
-    /// `None` if it pushes.
+    /// `None` for a source that pushes.
     pub every: Option<Span>,
+    // RENAME config
     pub terms: Terms,
 }
 
-/// What must outlive a restart. Store it as JSON.
+/// The part of a source's state that survives a restart. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+// RENAME SourceQualityState
 pub(crate) struct SourceRecord {
     pub(in crate::qoi) declaration: Declaration,
     pub(in crate::qoi) targets: BTreeMap<Property, f64>,
     pub(in crate::qoi) pinned: bool,
-    /// Coarse, so that it is seldom written.
-    habit: Option<Span>,
+    /// Updated only when it halves or doubles, so that the state is seldom written.
+    #[serde(rename = "habit")]
+    push_interval: Option<Span>,
     known_things: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::qoi) enum Liveness {
-    /// Its first view is not yet overdue.
-    Awaited,
+    /// No view has come yet, but none is overdue.
+    #[default]
+    Starting,
     Live,
     /// No view has come for a window, though nothing has failed.
     Stalled,
     Unhealthy,
 }
 
-#[derive(Debug)]
-pub(in crate::qoi) struct Source {
+#[derive(Debug, Default)]
+pub(in crate::qoi) struct TrackedSource {
     pub name: Arc<str>,
     pub rank: i64,
     pub every: Option<Span>,
-    terms: Terms,
+    config: Terms,
     declaration: Declaration,
-    /// What the federation has counted of its type.
+    /// The federation's values for the source's type.
     global: Offered,
-    /// Its terms, its declaration and the global state, in generic properties.
+    /// The configuration, the declaration and the global state together, as generic properties.
     pub offered: Offered,
     pub monitorlets: Monitorlets,
-    pub readings: BTreeMap<Property, Reading>,
+    pub stats: BTreeMap<Property, WindowStats>,
     pub unhealthy_since: Option<Time>,
     pub liveness: Liveness,
     /// The adaptations in force.
     pub targets: BTreeMap<Property, f64>,
     pub former_targets: BTreeMap<Property, f64>,
-    /// The service has not yet heard of the targets.
-    pub unannounced: bool,
-    /// After an action on it failed, it is left alone until then.
-    pub barred_until: Time,
-    /// The rate that its budget allows.
-    affordable: f64,
+    /// The targets were restored or reconfigured, and the service must apply them again.
+    pub needs_reapply: bool,
+    /// After an action on the source failed, it is not adapted until this time.
+    pub backoff_until: Time,
+    /// The highest rate that the source's budget allows.
+    budget_rate: f64,
     pub measure_at: Time,
     pub sample_at: Time,
     stored: SourceRecord,
 }
 
-impl Source {
+impl TrackedSource {
     pub fn new(publisher: Publisher, stored: SourceRecord, settings: &Settings, now: Time) -> Self {
         let mut source = Self {
             name: publisher.name.as_str().into(),
-            rank: 0,
-            every: None,
-            terms: Terms::default(),
             declaration: stored.declaration.clone(),
-            global: Offered::new(),
-            offered: Offered::new(),
-            monitorlets: Monitorlets::new(stored.habit, stored.known_things, now),
-            readings: BTreeMap::new(),
-            unhealthy_since: None,
-            liveness: Liveness::Awaited,
+            monitorlets: Monitorlets::new(stored.push_interval, stored.known_things, now),
             targets: stored.targets.clone(),
-            former_targets: BTreeMap::new(),
-            unannounced: false,
-            barred_until: Time::default(),
-            affordable: f64::INFINITY,
+            budget_rate: f64::INFINITY,
             measure_at: now,
             sample_at: now,
             stored,
+            ..Self::default()
         };
         source.configure(publisher, settings, now);
         source
@@ -104,12 +99,12 @@ impl Source {
 
     pub fn configure(&mut self, publisher: Publisher, settings: &Settings, now: Time) {
         if self.every != publisher.every && self.monitorlets.last_view.is_some() {
-            self.monitorlets.renew();
+            self.monitorlets.restart();
         }
-        (self.rank, self.every, self.terms) = (publisher.rank, publisher.every, publisher.terms);
-        self.unannounced = !self.targets.is_empty();
+        (self.rank, self.every, self.config) = (publisher.rank, publisher.every, publisher.terms);
+        self.needs_reapply = !self.targets.is_empty();
         self.monitorlets.period = self.period();
-        self.gather_offer(settings, now);
+        self.rebuild_offered(settings, now);
     }
 
     pub fn declare(
@@ -120,48 +115,51 @@ impl Source {
     ) -> Result<(), Invalid> {
         let mut named = BTreeMap::new();
         for (name, own) in &declaration {
-            let refuse = |cause: String| Invalid::new(name, cause);
-            let (property, _) = self.terms.translate(name, *own, settings).map_err(refuse)?;
+            let invalid = |cause: String| Invalid::new(name, cause);
+            let (property, _) = self
+                .config
+                .translate(name, *own, settings)
+                .map_err(invalid)?;
             if self.is_polled() && !property.is_declared() {
-                return Err(refuse(
+                return Err(invalid(
                     "a polled source's range is its sampling_rate setting".into(),
                 ));
             }
             if let Some(other) = named.insert(property, name) {
-                return Err(refuse(format!("{other} stands for the same property")));
+                return Err(invalid(format!("{other} stands for the same property")));
             }
         }
         self.declaration = declaration;
-        self.gather_offer(settings, now);
+        self.rebuild_offered(settings, now);
         Ok(())
     }
 
-    /// Returns whether that is news.
-    pub fn see_global_state(&mut self, global: &Offered, settings: &Settings, now: Time) -> bool {
-        let is_news = self.global != *global;
-        if is_news {
+    /// Returns whether the global state has changed.
+    pub fn set_global_state(&mut self, global: &Offered, settings: &Settings, now: Time) -> bool {
+        let changed = self.global != *global;
+        if changed {
             self.global.clone_from(global);
-            self.gather_offer(settings, now);
+            self.rebuild_offered(settings, now);
         }
-        is_news
+        changed
     }
 
-    /// Leaves out what a change of the configuration has made meaningless.
-    fn gather_offer(&mut self, settings: &Settings, now: Time) {
+    /// Rebuilds `offered`. Declared values that the configuration no longer allows are left out.
+    fn rebuild_offered(&mut self, settings: &Settings, now: Time) {
         let polled = self.is_polled();
         let declared = self.declaration.iter();
         let declared =
-            declared.filter_map(|(name, own)| self.terms.translate(name, *own, settings).ok());
-        self.offered = self.terms.capabilities(settings).unwrap_or_default();
+            declared.filter_map(|(name, own)| self.config.translate(name, *own, settings).ok());
+        self.offered = self.config.capabilities(settings).unwrap_or_default();
         self.offered
             .extend(declared.filter(|(property, _)| !polled || property.is_declared()));
         self.offered.extend(self.global.clone());
         self.measure_at = now;
     }
 
-    /// The first view, and the first after a stall, are measured at once.
-    pub fn notice_view(&mut self, now: Time) {
-        if matches!(self.liveness, Liveness::Awaited | Liveness::Stalled) {
+    /// Has the first view, and the first after a stall, measured at once.
+    pub fn measure_if_first_view(&mut self, now: Time) {
+        if matches!(self.liveness, Liveness::Starting | Liveness::Stalled) {
             self.measure_at = now;
         }
     }
@@ -170,13 +168,13 @@ impl Source {
         self.every.is_some()
     }
 
-    /// Whether there is any use in asking it for more. A quiet publisher may yet follow advice.
+    /// Whether adapting the source could help. A stalled publisher may still follow advice.
     pub fn is_usable(&self) -> bool {
         self.liveness != Liveness::Unhealthy
             && !(self.is_polled() && self.liveness == Liveness::Stalled)
     }
 
-    /// The rate at which it is polled, or is advised to push.
+    /// The rate at which the source is polled, or is advised to push.
     pub fn asked_rate(&self) -> Option<f64> {
         self.targets
             .get(&Property::SamplingRate)
@@ -190,8 +188,8 @@ impl Source {
             .map(|every| adapted.map_or(every, |rate| period_of(*rate)))
     }
 
-    /// How far a property can be moved. Polling never slows below `every`, on which subscriptions
-    /// without expectations rely.
+    /// The values to which a property can be adapted. Polling never slows below `every`, on which
+    /// subscriptions without expectations rely.
     pub fn reach(&self, property: &Property) -> Option<Range> {
         let reach = self
             .offered
@@ -207,12 +205,10 @@ impl Source {
         }
     }
 
-    /// The highest rate within both its range and its budget.
-    pub fn ceiling(&self) -> Option<f64> {
-        Some(
-            self.reach(&Property::SamplingRate)?
-                .nearest(self.affordable),
-        )
+    /// The highest rate within both the source's range and its budget.
+    pub fn max_rate(&self) -> Option<f64> {
+        let reach = self.reach(&Property::SamplingRate)?;
+        Some(reach.nearest(self.budget_rate))
     }
 
     pub fn cost(&self, property: &Property) -> f64 {
@@ -222,13 +218,15 @@ impl Source {
     }
 
     pub fn value(&self, property: &Property) -> Option<f64> {
-        self.readings.get(property)?.value
+        self.stats.get(property)?.value
     }
 
-    pub fn side(&self, property: &Property, range: Range) -> Side {
-        self.readings
+    pub fn position(&self, property: &Property, range: Range) -> RangePosition {
+        self.stats
             .get(property)
-            .map_or(Side::Absent, |reading| reading.side(range))
+            .map_or(RangePosition::Absent, |window_stats| {
+                window_stats.position(range)
+            })
     }
 
     pub fn set_targets(&mut self, targets: BTreeMap<Property, f64>) {
@@ -236,27 +234,33 @@ impl Source {
         self.former_targets = std::mem::replace(&mut self.targets, targets);
         self.monitorlets.period = self.period();
         if self.asked_rate() != rate {
-            self.monitorlets.renew();
+            self.monitorlets.restart();
         }
     }
 
-    /// New readings, for the caller to show to the watchdogs and keep.
-    pub fn measure(&mut self, settings: &Settings, now: Time) -> Vec<(Property, Reading)> {
-        let horizon = self.monitorlets.horizon(settings.window);
-        self.measure_at = now + Span((settings.window.0 / 20).max(horizon.0 / 200).max(10));
+    /// Returns new statistics. The caller passes them to the watchdogs and then stores them in
+    /// `stats`.
+    pub fn measure(&mut self, settings: &Settings, now: Time) -> Vec<(Property, WindowStats)> {
+        let effective_window = self.monitorlets.effective_window(settings.window);
+        self.measure_at = now
+            + Span(
+                (settings.window.0 / 20)
+                    .max(effective_window.0 / 200)
+                    .max(10),
+            );
         self.liveness = match self.monitorlets.last_view {
             _ if self.unhealthy_since.is_some() => Liveness::Unhealthy,
             _ if self.monitorlets.is_stalled(settings.window, now) => Liveness::Stalled,
-            None => Liveness::Awaited,
+            None => Liveness::Starting,
             Some(_) => Liveness::Live,
         };
-        self.weigh_budget();
+        self.update_budget_rate();
 
-        let mut readings =
+        let mut stats =
             self.monitorlets
-                .measure(self.asked_rate(), self.terms.expect_things, settings, now);
+                .measure(self.asked_rate(), self.config.expect_things, settings, now);
         let known = self
-            .readings
+            .stats
             .keys()
             .filter(|known| !self.offered.contains_key(known));
         for property in self
@@ -269,55 +273,52 @@ impl Source {
                 .offered
                 .get(property)
                 .and_then(|declared| declared.value);
-            let reading = match (value, self.unhealthy_since, self.readings.get(property)) {
-                (Some(value), None, _) => Reading::exactly(value),
-                // A publisher's word outlasts a short outage, but not a long one.
-                (Some(value), Some(since), last) if now - since <= horizon => match last {
-                    Some(last) if last.is_measured() => Reading::exactly(value),
+            let window_stats = match (value, self.unhealthy_since, self.stats.get(property)) {
+                (Some(value), None, _) => WindowStats::exactly(value),
+                // A declared value stays valid through a short outage, but not through a long one.
+                (Some(value), Some(since), last) if now - since <= effective_window => match last {
+                    Some(last) if last.is_measured() => WindowStats::exactly(value),
                     Some(last) => last.clone(),
-                    None => Reading::guess(value),
+                    None => WindowStats::estimate(value),
                 },
-                _ => Reading::default(),
+                _ => WindowStats::default(),
             };
-            readings.push((property.clone(), reading));
+            stats.push((property.clone(), window_stats));
         }
-        readings
+        stats
     }
 
-    /// Moves in steps, a tenth under the budget, so that the period does not follow every poll.
-    fn weigh_budget(&mut self) {
+    /// Keeps `budget_rate` a tenth under the budget. It moves in steps, so that the period does not
+    /// change with every poll.
+    fn update_budget_rate(&mut self) {
         let took = self
             .monitorlets
             .took
             .filter(|_| self.is_polled())
             .unwrap_or(0.0);
-        let exact = 60.0 * self.terms.budget.unwrap_or(1.0) / took;
-        if exact < self.affordable || exact * 0.75 > self.affordable {
-            self.affordable = rounded(exact * 0.9, 3);
+        let exact = 60.0 * self.config.budget.unwrap_or(1.0) / took;
+        if exact < self.budget_rate || exact * 0.75 > self.budget_rate {
+            self.budget_rate = rounded(exact * 0.9, 3);
         }
     }
 
-    /// In the names and units that the publisher declared in, else those of its mappings.
+    /// The targets as advice, in the names and units of the publisher's declaration, or else of its
+    /// mappings.
     pub fn advice(&self) -> Vec<Advice> {
         let advise = |(property, target): (&Property, &f64)| {
             let name = property.name();
             let mappings = self
-                .terms
+                .config
                 .mappings
                 .iter()
                 .filter(|(_, mapping)| mapping.property == name);
             let declared = |own: &str| self.declaration.contains_key(own);
             let mappings = mappings.filter(|(own, _)| declared(own) || !declared(name));
-            match mappings.max_by_key(|(own, _)| declared(own)) {
-                Some((own, mapping)) => Advice {
-                    capability: own.clone(),
-                    target: mapping.back(*target),
-                },
-                None => Advice {
-                    capability: name.to_owned(),
-                    target: *target,
-                },
-            }
+            let (capability, target) = match mappings.max_by_key(|(own, _)| declared(own)) {
+                Some((own, mapping)) => (own.clone(), mapping.invert(*target)),
+                None => (name.to_owned(), *target),
+            };
+            Advice { capability, target }
         };
         self.targets
             .iter()
@@ -331,8 +332,8 @@ impl Source {
             let mut reach = self.reach(property);
             if *property == Property::SamplingRate {
                 reach = reach
-                    .zip(self.ceiling())
-                    .map(|(reach, ceiling)| Range::between(reach.low(), ceiling));
+                    .zip(self.max_rate())
+                    .map(|(reach, max_rate)| Range::between(reach.low(), max_rate));
             }
             Some(Capability {
                 property: property.name().to_owned(),
@@ -346,7 +347,7 @@ impl Source {
             source: self.name.to_string(),
             leads,
             live: self.liveness == Liveness::Live,
-            capabilities: self.readings.keys().filter_map(capability).collect(),
+            capabilities: self.stats.keys().filter_map(capability).collect(),
         }
     }
 
@@ -354,15 +355,16 @@ impl Source {
         self.stored.pinned
     }
 
-    /// Its record, if that differs from the last one handed out.
-    pub fn changed_record(&mut self, pinned: bool) -> Option<SourceRecord> {
-        let habit = match (self.stored.habit, self.monitorlets.habit) {
+    /// The state to store, if it differs from the one last returned.
+    pub fn changed_state(&mut self, pinned: bool) -> Option<SourceRecord> {
+        let push_interval = match (self.stored.push_interval, self.monitorlets.push_interval) {
             (Some(old), Some(new)) if new <= old * 2 && old <= new * 2 => Some(old),
             (_, new) => new,
         };
         let known_things = self.monitorlets.known_things();
         let stored = &self.stored;
-        if (pinned, habit, known_things) == (stored.pinned, stored.habit, stored.known_things)
+        if (pinned, push_interval, known_things)
+            == (stored.pinned, stored.push_interval, stored.known_things)
             && (&self.declaration, &self.targets) == (&stored.declaration, &stored.targets)
         {
             return None;
@@ -372,7 +374,7 @@ impl Source {
             declaration,
             targets,
             pinned,
-            habit,
+            push_interval,
             known_things,
         };
         Some(self.stored.clone())

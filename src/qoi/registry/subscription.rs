@@ -1,124 +1,51 @@
-//! A subscription's expectations, and how each stands.
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
+//! The controller's state for one subscription: its expectations, delivery policy and time
+//! satisfied.
 
 use serde::{Deserialize, Serialize};
 
-use super::Claim;
+use super::demand::CapabilityClaim;
+use super::expectation::{NegotiationStatus, TrackedExpectation};
 use crate::model::{Id, Span, Time};
-use crate::qoi::monitor::{Measurements, Watchdogs, Watcher};
+use crate::qoi::monitor::{Measurements, WatchTarget, Watchdogs};
 use crate::qoi::property::Property;
-use crate::qoi::{
-    Cause, Expectation, Feedback, Granularity, Pace, Range, RateLimit, Reason, State,
-};
+use crate::qoi::{Expectation, Granularity, Pace, Range, RateLimit, State};
 
-/// A subscription, as far as quality is concerned.
+/// The parts of a subscription that matter to quality.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Subscriber {
     pub event_type: String,
-    /// With none, the controller forgets the subscription.
+    /// If this is empty, the controller forgets the subscription.
     pub expectations: Vec<Expectation>,
-    /// Its own `gather` and `frequency`, before any [`Action::Hasten`](crate::qoi::Action::Hasten).
+    /// The subscription's own `gather` and `frequency`, before any
+    /// [`Action::Hasten`](crate::qoi::Action::Hasten).
     pub pace: Pace,
-    /// Suspends all its expectations.
+    /// Suspends all the expectations.
     pub paused: bool,
 }
 
-/// What must outlive a restart. Store it as JSON.
+/// The state of a subscription's expectations that survives a restart. It is stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME ExpectationState
 pub(crate) struct Standing {
-    expectations: Vec<(Expectation, Status)>,
-    tally: Tally,
+    expectations: Vec<(Expectation, NegotiationStatus)>,
+    #[serde(rename = "tally")]
+    time: SatisfiedTime,
 }
 
 #[cfg(test)]
 impl Standing {
-    /// The expectations as they stood when this was handed out, in the order written.
-    pub fn feedback(&self) -> Vec<Feedback> {
+    /// The stored expectations with their states, in the order written.
+    pub fn feedback(&self) -> Vec<crate::qoi::Feedback> {
         self.expectations
             .iter()
-            .map(|(written, status)| status.feedback(written))
+            .map(|(spec, status)| status.feedback(spec))
             .collect()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::qoi) struct Status {
-    pub state: State,
-    pub cause: Option<Cause>,
-    pub reasons: Vec<Reason>,
-    pub claims: Vec<Claim>,
-    /// It keeps its claims without holding, until then.
-    pub trying_until: Option<Time>,
-    /// Sources that did not deliver, and when each may be tried again.
-    pub resting: BTreeMap<Arc<str>, Time>,
-}
-
-impl Status {
-    /// In more than the values of its reasons, which are not worth a write.
-    pub fn differs_from(&self, old: &Self) -> bool {
-        (self.state, self.cause, self.trying_until) != (old.state, old.cause, old.trying_until)
-            || (&self.claims, &self.resting) != (&old.claims, &old.resting)
-            || !self
-                .reasons
-                .iter()
-                .map(|r| &r.property)
-                .eq(old.reasons.iter().map(|r| &r.property))
-    }
-
-    fn feedback(&self, written: &Expectation) -> Feedback {
-        let (state, cause, reasons) = (self.state, self.cause, self.reasons.clone());
-        Feedback {
-            expectation: written.clone(),
-            state,
-            reasons,
-            cause,
-        }
-    }
-}
-
-/// One expectation.
-#[derive(Clone, Debug)]
-pub(in crate::qoi) struct Entry {
-    pub written: Expectation,
-    pub active: bool,
-    /// What a source must provide. Of a latency, that is what the wait for a report leaves.
-    pub requirements: Vec<(Property, Range)>,
-    pub status: Status,
-    /// It stays satisfied while a new lead is measured at the rate that the Guard set for it.
-    pub carried: bool,
-}
-
-impl Entry {
-    pub fn range(&self, property: &Property) -> Option<Range> {
-        self.written.require.get(property.name()).copied()
-    }
-
-    pub fn is_served(&self) -> bool {
-        self.status.state == State::Satisfied || self.status.trying_until.is_some()
-    }
-
-    pub fn limit(&self) -> Option<RateLimit> {
-        let gap = Span((60_000.0 / self.range(&Property::SamplingRate)?.max?).ceil() as i64);
-        Some(RateLimit {
-            gap: gap.min(Span::days(365)),
-            excess: self.written.excess,
-        })
-    }
-
-    pub fn most_latency(&self) -> Option<f64> {
-        self.range(&Property::Latency)?.max
-    }
-
-    pub fn feedback(&self) -> Feedback {
-        self.status.feedback(&self.written)
-    }
-}
-
-/// What is done to a subscription's notices.
+/// How a subscription's notices are throttled, timed and marked.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::qoi) struct Treatment {
+pub(in crate::qoi) struct DeliveryPolicy {
     pub limit: Option<RateLimit>,
     pub pace: Option<Pace>,
     pub degraded: bool,
@@ -126,32 +53,32 @@ pub(in crate::qoi) struct Treatment {
 
 /// For how long a subscription has had an active expectation, and for how long a satisfied one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Tally {
+struct SatisfiedTime {
     active: Span,
     satisfied: Span,
     until: Time,
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::qoi) struct Subscription {
+pub(in crate::qoi) struct TrackedSubscription {
     /// In the order written.
-    pub entries: Vec<Entry>,
+    pub expectations: Vec<TrackedExpectation>,
     pub pace: Pace,
-    /// What the service was last told.
-    pub treatment: Treatment,
-    /// Of sent notices. Those of events before `since` are left out.
+    /// The policy that the service last received.
+    pub policy: DeliveryPolicy,
+    /// The latencies of sent notices, except those about events before `since`.
     pub latencies: Measurements,
     since: Time,
-    /// After an action on it failed, none is tried until then.
-    pub barred_until: Time,
-    pub wanting: bool,
+    /// After an action on the subscription failed, no other is tried until this time.
+    pub backoff_until: Time,
+    pub underserved: bool,
     pub unsaved: bool,
-    /// Read back at a start: its treatment is no news.
+    /// The subscription was loaded at a restart, so reapplying its policy is not logged.
     pub restored: bool,
-    tally: Tally,
+    time: SatisfiedTime,
 }
 
-impl Subscription {
+impl TrackedSubscription {
     pub fn start(
         subscriber: Subscriber,
         stored: Option<Standing>,
@@ -159,15 +86,13 @@ impl Subscription {
         now: Time,
     ) -> Self {
         let restored = stored.is_some();
-        let mut subscription = Self {
-            restored,
-            ..Self::new(subscriber, stored, now)
-        };
-        // Time in which the service was down does not count against patience.
+        let mut subscription = Self::new(subscriber, stored, now);
+        subscription.restored = restored;
+        // Downtime does not count against an attempt's timeout.
         for until in subscription
-            .entries
+            .expectations
             .iter_mut()
-            .filter_map(|entry| entry.status.trying_until.as_mut())
+            .filter_map(|expectation| expectation.status.trying_until.as_mut())
         {
             *until = (*until).max(now + patience);
         }
@@ -175,22 +100,23 @@ impl Subscription {
     }
 
     pub fn edited(self, subscriber: Subscriber, now: Time) -> Self {
-        let mut new = Self::new(subscriber, Some(self.standing(now)), now);
+        let mut new = Self::new(subscriber, Some(self.state(now)), now);
         if !new.unsaved {
             (new.latencies, new.since) = (self.latencies, self.since);
-            new.entries
+            new.expectations
                 .iter_mut()
-                .zip(&self.entries)
-                .for_each(|(new, old)| new.carried = old.carried);
+                .zip(&self.expectations)
+                .for_each(|(new, old)| new.carried_over = old.carried_over);
         }
         Self {
-            treatment: self.treatment,
+            policy: self.policy,
             unsaved: new.unsaved || self.unsaved,
             ..new
         }
     }
 
-    /// An expectation whose ranges `earlier` has too keeps its state; the others start pending.
+    /// An expectation keeps its state if `earlier` has one with the same ranges. The others start
+    /// as pending.
     fn new(subscriber: Subscriber, earlier: Option<Standing>, now: Time) -> Self {
         let Subscriber {
             expectations,
@@ -198,115 +124,100 @@ impl Subscription {
             paused,
             ..
         } = subscriber;
-        let (mut earlier, tally) = match earlier {
-            Some(standing) => (standing.expectations, standing.tally),
-            None => (
-                Vec::new(),
-                Tally {
-                    until: now,
-                    ..Tally::default()
-                },
-            ),
+        let no_time = SatisfiedTime {
+            until: now,
+            ..SatisfiedTime::default()
         };
-        let unsaved = !earlier.iter().map(|(written, _)| written).eq(&expectations);
-        let entry = |written: Expectation| {
-            let active = !paused && !written.suspended;
+        let (mut earlier, time) =
+            earlier.map_or((Vec::new(), no_time), |it| (it.expectations, it.time));
+        let unsaved = !earlier.iter().map(|(spec, _)| spec).eq(&expectations);
+        let track = |spec: Expectation| {
+            let active = !paused && !spec.suspended;
             let same = earlier
                 .iter()
-                .position(|(old, _)| old.requires_the_same(&written));
-            let status = same
-                .map(|position| earlier.remove(position).1)
-                .unwrap_or(Status {
-                    state: if active {
-                        State::Pending
-                    } else {
-                        State::Suspended
-                    },
-                    cause: None,
-                    reasons: Vec::new(),
-                    claims: Vec::new(),
-                    trying_until: None,
-                    resting: BTreeMap::new(),
-                });
+                .position(|(old, _)| old.requires_the_same(&spec));
+            let status = same.map_or(NegotiationStatus::new(active), |at| earlier.remove(at).1);
             let requirement = |(name, range): (&String, &Range)| match Property::named(name) {
                 Property::Latency => {
-                    let left =
-                        |most: f64| most - pace.within(most).longest_wait().0 as f64 / 1000.0;
-                    (
-                        Property::Latency,
-                        Range {
-                            min: None,
-                            max: range.max.map(left),
-                        },
-                    )
+                    let wait = |max| pace.capped_for_latency(max).longest_wait().0 as f64 / 1000.0;
+                    let max = range.max.map(|max| max - wait(max));
+                    (Property::Latency, Range { min: None, max })
                 }
                 property => (property, *range),
             };
-            let requirements = written.require.iter().map(requirement).collect();
-            Entry {
-                written,
+            let requirements = spec.require.iter().map(requirement).collect();
+            TrackedExpectation {
+                spec,
                 active,
                 requirements,
                 status,
-                carried: false,
+                carried_over: false,
             }
         };
         Self {
-            entries: expectations.into_iter().map(entry).collect(),
+            expectations: expectations.into_iter().map(track).collect(),
             pace,
-            treatment: Treatment::default(),
+            policy: DeliveryPolicy::default(),
             latencies: Measurements::default(),
             since: now,
-            barred_until: Time::default(),
-            wanting: false,
+            backoff_until: Time::default(),
+            underserved: false,
             unsaved,
             restored: false,
-            tally,
+            time,
         }
     }
 
-    pub fn active(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.active)
+    pub fn active(&self) -> impl Iterator<Item = &TrackedExpectation> {
+        self.expectations
+            .iter()
+            .filter(|expectation| expectation.active)
     }
 
-    /// The positions of the active expectations, the most useful first.
+    /// The indexes of the active expectations, the most useful first.
     pub fn ranking(&self) -> Vec<usize> {
-        let mut ranking: Vec<_> = (0..self.entries.len())
-            .filter(|at| self.entries[*at].active)
+        let mut ranking: Vec<_> = (0..self.expectations.len())
+            .filter(|at| self.expectations[*at].active)
             .collect();
-        let utility = |at: &usize| self.entries[*at].written.utility;
+        let utility = |at: &usize| self.expectations[*at].spec.utility;
         ranking.sort_by(|a, b| utility(b).total_cmp(&utility(a)));
         ranking
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.entries.iter().flat_map(|entry| &entry.status.claims)
+    pub fn claims(&self) -> impl Iterator<Item = &CapabilityClaim> {
+        self.expectations
+            .iter()
+            .flat_map(|expectation| &expectation.status.claims)
     }
 
-    /// Files its ranges with the watchdogs, or takes them out.
+    /// Adds the subscription's ranges to the watchdogs or removes them, depending on `change`.
     pub fn watch(
         &self,
         id: Id,
         granularity: Granularity,
         watchdogs: &mut Watchdogs,
-        change: fn(&mut Watchdogs, &Property, Range, Watcher),
+        change: fn(&mut Watchdogs, &Property, Range, WatchTarget),
     ) {
-        let watcher = match granularity {
-            Granularity::Single => Watcher::Single(id),
-            Granularity::Cumulative if self.wanting => Watcher::Wanting,
-            Granularity::Cumulative => Watcher::Satisfied,
+        let target = match granularity {
+            Granularity::Single => WatchTarget::Single(id),
+            Granularity::Cumulative if self.underserved => WatchTarget::Underserved,
+            Granularity::Cumulative => WatchTarget::Satisfied,
         };
-        for (property, range) in self.active().flat_map(|entry| &entry.requirements) {
-            change(watchdogs, property, *range, watcher);
+        for (property, range) in self
+            .active()
+            .flat_map(|expectation| &expectation.requirements)
+        {
+            change(watchdogs, property, *range, target);
         }
     }
 
-    /// The monitorlet and the watchdog of latency. Returns whether a state may have changed.
-    pub fn note_latency(&mut self, latency: Span, now: Time) -> bool {
+    /// Records a notice's latency, as both monitorlet and watchdog. Returns whether a state may
+    /// have changed.
+    pub fn record_latency(&mut self, latency: Span, now: Time) -> bool {
         let seconds = latency.0 as f64 / 1000.0;
-        let differs = |entry: &Entry| {
-            let in_range = entry.range(&Property::Latency)?.contains(seconds);
-            Some(in_range != (entry.status.state == State::Satisfied))
+        let differs = |expectation: &TrackedExpectation| {
+            let in_range = expectation.range(&Property::Latency)?.contains(seconds);
+            Some(in_range != (expectation.status.state == State::Satisfied))
         };
         let fires = self.active().filter_map(differs).reduce(|a, b| a || b);
         if fires.is_none() || now - latency < self.since {
@@ -317,46 +228,45 @@ impl Subscription {
     }
 
     pub fn has(&self, state: State) -> bool {
-        self.entries.iter().any(|entry| entry.status.state == state)
+        self.expectations
+            .iter()
+            .any(|expectation| expectation.status.state == state)
     }
 
-    /// Books the time up to `now` to the present states. Call it before they change.
-    pub fn book_time(&mut self, now: Time) {
-        self.tally = self.tally_at(now);
+    /// Credits the time up to `now` to the present states. Call this before they change.
+    pub fn credit_time(&mut self, now: Time) {
+        self.time = self.time_at(now);
     }
 
-    fn tally_at(&self, now: Time) -> Tally {
-        let Tally {
-            active,
-            satisfied,
-            until,
-        } = self.tally;
-        let add =
-            |span: Span, counts: bool| Span(span.0 + if counts { (now - until).0 } else { 0 });
-        Tally {
-            active: add(
-                active,
-                self.entries
-                    .iter()
-                    .any(|entry| entry.status.state != State::Suspended),
-            ),
-            satisfied: add(satisfied, self.has(State::Satisfied)),
-            until: until.max(now),
+    fn time_at(&self, now: Time) -> SatisfiedTime {
+        let mut time = self.time;
+        let elapsed = (now - time.until).0;
+        if self
+            .expectations
+            .iter()
+            .any(|it| it.status.state != State::Suspended)
+        {
+            time.active.0 += elapsed;
         }
+        if self.has(State::Satisfied) {
+            time.satisfied.0 += elapsed;
+        }
+        time.until = time.until.max(now);
+        time
     }
 
     pub fn satisfied_share(&self, now: Time) -> Option<f64> {
-        let Tally {
-            active, satisfied, ..
-        } = self.tally_at(now);
-        (active > Span::ZERO).then(|| satisfied.0 as f64 / active.0 as f64)
+        let time = self.time_at(now);
+        (time.active > Span::ZERO).then(|| time.satisfied.0 as f64 / time.active.0 as f64)
     }
 
-    pub fn standing(&self, now: Time) -> Standing {
-        let pair = |entry: &Entry| (entry.written.clone(), entry.status.clone());
+    pub fn state(&self, now: Time) -> Standing {
+        let pair = |expectation: &TrackedExpectation| {
+            (expectation.spec.clone(), expectation.status.clone())
+        };
         Standing {
-            expectations: self.entries.iter().map(pair).collect(),
-            tally: self.tally_at(now),
+            expectations: self.expectations.iter().map(pair).collect(),
+            time: self.time_at(now),
         }
     }
 }

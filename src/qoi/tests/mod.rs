@@ -1,9 +1,10 @@
-//! Timelines in virtual time, against a [`world::World`] that obeys effects or ignores them.
+//! Timelines in virtual time, against a [`service::SimulatedService`] whose sources may ignore
+//! actions.
 
 mod balancing;
 mod input;
 mod lifecycle;
 mod mechanisms;
 mod restart;
+mod service;
 mod watchdogs;
-mod world;

@@ -2,28 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use super::world::*;
-use crate::qoi::monitor::{Measurements, Reading, Watchdogs, Watcher};
+use super::service::*;
+use crate::qoi::monitor::{Measurements, WatchTarget, Watchdogs, WindowStats};
 use crate::qoi::property::Property;
 
 const RATE: Property = Property::SamplingRate;
 
-fn fired(watchdogs: &Watchdogs, old: &Reading, new: &Reading) -> BTreeSet<Watcher> {
+fn fired(watchdogs: &Watchdogs, old: &WindowStats, new: &WindowStats) -> BTreeSet<WatchTarget> {
     watchdogs.fired(&RATE, old, new).into_iter().collect()
 }
 
 /// The example published with the design (its Figure 4.13).
 #[test]
 fn each_watchdog_fires_as_the_rate_enters_or_leaves_its_range() {
-    let [a, b, c] = [1, 2, 3].map(|id| Watcher::Single(Id(id)));
+    let [a, b, c] = [1, 2, 3].map(|id| WatchTarget::Single(Id(id)));
     let replay = |peak: i32| {
         let mut watchdogs = Watchdogs::default();
-        for (watcher, min, max) in [(a, 30.0, 35.0), (b, 30.0, 50.0), (c, 20.0, 40.0)] {
-            watchdogs.watch(&RATE, Range::between(min, max), watcher);
+        for (target, min, max) in [(a, 30.0, 35.0), (b, 30.0, 50.0), (c, 20.0, 40.0)] {
+            watchdogs.watch(&RATE, Range::between(min, max), target);
         }
         let rates: Vec<i32> = (10..peak).chain((25..=peak).rev()).collect();
         let step = |pair: &[i32]| {
-            let [old, new] = [pair[0], pair[1]].map(|rate| Reading::exactly(rate.into()));
+            let [old, new] = [pair[0], pair[1]].map(|rate| WindowStats::exactly(rate.into()));
             (pair[1], Vec::from_iter(fired(&watchdogs, &old, &new)))
         };
         rates
@@ -55,24 +55,24 @@ fn the_index_finds_just_what_asking_each_watchdog_would() {
             min: random.bool().then_some(min),
             max: random.bool().then_some(max),
         };
-        watchdogs.watch(&RATE, range, Watcher::Single(Id(id)));
-        ranges.push((range, Watcher::Single(Id(id))));
+        watchdogs.watch(&RATE, range, WatchTarget::Single(Id(id)));
+        ranges.push((range, WatchTarget::Single(Id(id))));
     }
-    for (range, watcher) in ranges.split_off(150) {
-        watchdogs.unwatch(&RATE, range, watcher);
+    for (range, target) in ranges.split_off(150) {
+        watchdogs.unwatch(&RATE, range, target);
     }
     let (mut measurements, mut old, mut value) =
-        (Measurements::default(), Reading::default(), 10.0);
+        (Measurements::default(), WindowStats::default(), 10.0);
     for now in (0..1000).map(Time) {
         value = (value + f64::from(random.i8(-3..=3))).clamp(0.0, 30.0);
         measurements.add(value, now);
-        let new = measurements.reading(Span(random.i64(5..20)), 0.8, now);
+        let new = measurements.stats(Span(random.i64(5..20)), 0.8, now);
         let crossed = ranges
             .iter()
-            .filter(|(range, _)| old.side(*range) != new.side(*range));
+            .filter(|(range, _)| old.position(*range) != new.position(*range));
         assert_eq!(
             fired(&watchdogs, &old, &new),
-            crossed.map(|(_, watcher)| *watcher).collect()
+            crossed.map(|(_, target)| *target).collect()
         );
         old = new;
     }
@@ -81,10 +81,10 @@ fn the_index_finds_just_what_asking_each_watchdog_would() {
 #[test]
 fn single_and_cumulative_watchdogs_see_complex_conditions_on_an_update() {
     for granularity in ["single", "cumulative"] {
-        let mut world = World::new(&format!("watchdogs = '{granularity}'"));
-        world.pushing("agent", "1s", "");
-        let simple = world.expect(json!({"confidence": {"min": 0.5}}));
-        let complex = world.expect(json!({"confidence": {"min": 0.8}, "accuracy": {"min": 0.8}}));
+        let mut sim = SimulatedService::new(&format!("watchdogs = '{granularity}'"));
+        sim.pushing("agent", "1s", "");
+        let simple = sim.expect(json!({"confidence": {"min": 0.5}}));
+        let complex = sim.expect(json!({"confidence": {"min": 0.8}, "accuracy": {"min": 0.8}}));
         for (confidence, accuracy, states) in [
             (0.9, 0.7, [Satisfied, Unsatisfied]),
             (0.9, 0.8, [Satisfied, Satisfied]),
@@ -92,11 +92,11 @@ fn single_and_cumulative_watchdogs_see_complex_conditions_on_an_update() {
             (0.4, 0.8, [Unsatisfied, Unsatisfied]),
             (0.8, 0.8, [Satisfied, Satisfied]),
         ] {
-            world.declare(
+            sim.declare(
                 "agent",
                 json!({"confidence": {"value": confidence}, "accuracy": {"value": accuracy}}),
             );
-            assert_eq!([simple, complex].map(|id| world.read(id).state), states);
+            assert_eq!([simple, complex].map(|id| sim.read(id).state), states);
         }
     }
 }

@@ -1,22 +1,22 @@
-//! What a site's aggregates are computed from.
+//! The queries from which a site computes its values for the federation's aggregates.
 
 use crate::model::Id;
 use crate::store::db::columns::record;
 use crate::store::{Db, Result, Tx};
 
-/// A source, and how much it has done.
-pub(crate) struct Activity {
+/// A source's health and its count of changes.
+pub(crate) struct SourceActivity {
     pub id: Id,
     pub event_type: String,
     /// False for the source of the service's own events.
     pub is_publisher: bool,
     pub is_healthy: bool,
     pub has_reported: bool,
-    /// How often it has made a thing new, changed or gone for subscribers.
+    /// How many new, changed or gone things the source has reported so far.
     pub changes: i64,
 }
 
-record!(Activity {
+record!(SourceActivity {
     id,
     event_type,
     is_publisher,
@@ -25,12 +25,12 @@ record!(Activity {
     changes
 });
 
-pub(crate) struct Digest {
+pub(crate) struct ThingDigest {
     pub id: Id,
     pub digest: i64,
 }
 
-record!(Digest { id, digest });
+record!(ThingDigest { id, digest });
 
 pub(crate) struct DigestedEvent {
     pub id: Id,
@@ -40,16 +40,16 @@ pub(crate) struct DigestedEvent {
 
 record!(DigestedEvent { id, digest, xml });
 
-/// An owner has an active subscription to a type, or to any.
-pub(crate) struct Interest {
+/// An owner's active subscription to one type, or with `None` to all.
+pub(crate) struct SubscribedType {
     pub owner: Id,
     pub event_type: Option<String>,
 }
 
-record!(Interest { owner, event_type });
+record!(SubscribedType { owner, event_type });
 
 impl Db {
-    pub async fn activity(&mut self) -> Result<Vec<Activity>> {
+    pub async fn source_activity(&mut self) -> Result<Vec<SourceActivity>> {
         self.all(
             "SELECT id, event_type, changes,
                  CAST(CASE WHEN rank >= 0 THEN 1 ELSE 0 END AS BIGINT) AS is_publisher,
@@ -61,8 +61,8 @@ impl Db {
         .await
     }
 
-    /// Of all leading things of a type, at one moment.
-    pub async fn digests(&mut self, event_type: &str) -> Result<Vec<Digest>> {
+    /// The digests of all leading things of a type, read at one moment.
+    pub async fn thing_digests(&mut self, event_type: &str) -> Result<Vec<ThingDigest>> {
         self.all(
             "SELECT id, digest FROM things WHERE leads = 1 AND source IN (SELECT id FROM sources WHERE event_type = $1)",
             &[&event_type],
@@ -79,7 +79,7 @@ impl Db {
         .await
     }
 
-    pub async fn interests(&mut self) -> Result<Vec<Interest>> {
+    pub async fn subscribed_types(&mut self) -> Result<Vec<SubscribedType>> {
         self.all(
             "SELECT DISTINCT owner, event_type FROM subscriptions WHERE deleted_at IS NULL AND paused = 0",
             &[],

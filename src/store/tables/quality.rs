@@ -1,4 +1,5 @@
-//! What the expectation controller keeps: standings, the adaptations in force, their log, and samples.
+//! What the expectation controller stores: expectations' states, the adaptations in force, their
+//! log, and samples.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use crate::store::db::columns::record;
 use crate::store::{Db, Page, Result, Tx};
 
 /// A subscription that has or has had expectations.
+// RENAME SubscriptionExpectations
 pub(crate) struct Expectant {
     pub id: Id,
     pub event_type: Option<String>,
@@ -46,8 +48,9 @@ pub(crate) struct StoredSample {
 
 record!(StoredSample { at, measured });
 
-/// What the controller asks of a source.
+/// The polling period and the advice that the controller has set for a source.
 #[derive(Clone, PartialEq)]
+// RENAME SourceAdaptation
 pub(crate) struct Steering {
     pub name: String,
     pub period: Option<Span>,
@@ -71,6 +74,7 @@ record!(Steering {
 });
 
 impl Db {
+    // RENAME source_adaptations
     pub async fn steering(&mut self) -> Result<Vec<Steering>> {
         self.all(
             "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL",
@@ -79,7 +83,8 @@ impl Db {
         .await
     }
 
-    /// Those that have changed within this range of versions.
+    /// The subscriptions with expectations whose version is above `after` and at most `until`.
+    // RENAME subscription_expectations
     pub async fn expectant_subscriptions(
         &mut self,
         after: Id,
@@ -97,7 +102,7 @@ impl Db {
         .await
     }
 
-    /// Newest first: all that was done for a type's sources and, if one is named, for that subscription.
+    /// The adaptations of a type's sources, and of `subscription` if one is given, newest first.
     pub async fn adaptations(
         &mut self,
         event_type: &str,
@@ -112,7 +117,7 @@ impl Db {
         .await
     }
 
-    /// Oldest first, and at most one for each `step`.
+    /// A source's samples, oldest first, and at most one for each `step`.
     pub async fn samples(
         &mut self,
         source: &str,
@@ -129,23 +134,15 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn put_standing(
-        &mut self,
-        subscription: Id,
-        standing: Option<Standing>,
-    ) -> Result<()> {
-        let Some(standing) = standing else {
-            return self
-                .run(
-                    "DELETE FROM standings WHERE subscription = $1",
-                    &[&subscription],
-                )
-                .await
-                .map(drop);
+    // RENAME put_expectation_state
+    pub async fn put_standing(&mut self, subscription: Id, state: Option<Standing>) -> Result<()> {
+        let Some(state) = state else {
+            let sql = "DELETE FROM standings WHERE subscription = $1";
+            return self.run(sql, &[&subscription]).await.map(drop);
         };
         self.run(
             "INSERT INTO standings (subscription, standing) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET standing = $2",
-            &[&subscription, &standing],
+            &[&subscription, &state],
         )
         .await
         .map(drop)
@@ -160,7 +157,8 @@ impl Tx {
         .map(drop)
     }
 
-    /// What an earlier throttle kept back is looked at again.
+    /// Also wakes the subscription's incidents, so that changes which the old throttle held back
+    /// are checked again.
     pub async fn set_throttle(
         &mut self,
         subscription: Id,
@@ -176,6 +174,7 @@ impl Tx {
         self.wake_incidents_of(subscription, now).await
     }
 
+    // RENAME set_expedited
     pub async fn set_hastened(
         &mut self,
         subscription: Id,
@@ -191,10 +190,11 @@ impl Tx {
         self.regather_notices(subscription, now).await
     }
 
-    pub async fn put_steering(&mut self, steering: &Steering) -> Result<()> {
+    // RENAME put_source_adaptation
+    pub async fn put_steering(&mut self, adaptation: &Steering) -> Result<()> {
         self.run(
             "UPDATE sources SET period = $2, advice = $3 WHERE name = $1 AND retire_at IS NULL",
-            &[&steering.name, &steering.period, &steering.advice],
+            &[&adaptation.name, &adaptation.period, &adaptation.advice],
         )
         .await
         .map(drop)
@@ -216,14 +216,14 @@ impl Tx {
     /// Ranks this source ahead of the others of its type; with `None`, all go by their rank.
     /// Returns false, and changes nothing, if that source has been removed.
     pub async fn prefer_source(&mut self, event_type: &str, name: Option<&str>) -> Result<bool> {
-        if name.is_some()
-            && !self
-                .sources()
-                .await?
+        if let Some(name) = name {
+            let sources = self.sources().await?;
+            if !sources
                 .iter()
-                .any(|source| source.is_configured() && Some(&*source.name) == name)
-        {
-            return Ok(false);
+                .any(|it| it.is_configured() && it.name == name)
+            {
+                return Ok(false);
+            }
         }
         self.run(
             "UPDATE sources SET preferred = CASE WHEN name = $2 THEN 1 ELSE 0 END WHERE event_type = $1",

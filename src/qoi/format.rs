@@ -1,6 +1,7 @@
-//! Properties' values, for people.
+//! Formats properties' values for pages and notices.
 
-/// A number to about four digits.
+/// Formats a number with about four significant digits.
+// RENAME format_number
 pub(crate) fn figure(number: f64) -> String {
     let decimals = if number == 0.0 {
         0
@@ -11,7 +12,8 @@ pub(crate) fn figure(number: f64) -> String {
     ((number * scale).round() / scale).to_string()
 }
 
-/// A property's value, with its unit.
+/// Formats a property's value with its unit.
+// RENAME format_value
 pub(crate) fn amount(property: &str, value: f64) -> String {
     match property {
         "sampling_rate" | "event_rate" => format!("{} a minute", figure(value)),

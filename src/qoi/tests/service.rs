@@ -1,4 +1,4 @@
-//! Sources, a store and subscribers around a controller.
+//! A simulated service around a controller: its sources, its store and its subscribers.
 
 use std::collections::BTreeMap;
 
@@ -10,15 +10,17 @@ pub(super) use crate::qoi::*;
 
 pub const QUICK: &str = "window = '3s'\npatience = '20s'";
 
-pub struct Feed {
+pub const RANGE: &str = "sampling_rate = { min = 1, max = 600 }";
+
+pub struct FakeSource {
     pub publisher: Publisher,
-    /// `None` while it hangs or is silent.
+    /// `None` for a publisher that does not push by itself.
     pub period: Option<Span>,
     pub own_period: Option<Span>,
     pub follows_advice: bool,
     pub hangs: bool,
     pub fails: bool,
-    pub refuses_actions: bool,
+    pub fails_actions: bool,
     pub things: usize,
     pub took: Span,
     pub timed: bool,
@@ -28,21 +30,22 @@ pub struct Feed {
     late: Span,
 }
 
-pub struct World {
+#[derive(Default)]
+pub struct SimulatedService {
     pub controller: Controller,
     pub now: Time,
     /// Each view comes up to this many milliseconds late.
     pub jitter: i64,
-    pub feeds: BTreeMap<String, Feed>,
+    pub sources: BTreeMap<String, FakeSource>,
     pub pace: Pace,
-    pub told: Vec<(Id, Feedback)>,
+    pub notified: Vec<(Id, Feedback)>,
     pub log: Vec<Adaptation>,
     pub samples: Vec<Sample>,
-    pub lead: Option<String>,
+    pub leader: Option<String>,
     pub limits: BTreeMap<Id, Option<RateLimit>>,
     pub paces: BTreeMap<Id, Option<Pace>>,
     pub degraded: BTreeMap<Id, bool>,
-    pub standings: BTreeMap<Id, String>,
+    pub stored_states: BTreeMap<Id, String>,
     pub writes: usize,
     records: BTreeMap<String, String>,
     subscribers: BTreeMap<Id, Subscriber>,
@@ -50,7 +53,7 @@ pub struct World {
     random: fastrand::Rng,
 }
 
-impl World {
+impl SimulatedService {
     pub fn new(settings: &str) -> Self {
         Self::seeded(settings, 1)
     }
@@ -62,61 +65,48 @@ impl World {
             controller: Controller::new(settings),
             now: Time(1_700_000_000_000),
             jitter: 20,
-            feeds: BTreeMap::new(),
-            pace: Pace::default(),
-            told: Vec::new(),
-            log: Vec::new(),
-            samples: Vec::new(),
-            lead: None,
-            limits: BTreeMap::new(),
-            paces: BTreeMap::new(),
-            degraded: BTreeMap::new(),
-            standings: BTreeMap::new(),
-            writes: 0,
-            records: BTreeMap::new(),
-            subscribers: BTreeMap::new(),
-            last_id: 0,
             random: fastrand::Rng::with_seed(seed),
+            ..Self::default()
         }
     }
 
-    pub fn polled(&mut self, name: &str, every: &str, terms: &str) -> &mut Feed {
+    pub fn polled(&mut self, name: &str, every: &str, config: &str) -> &mut FakeSource {
         let every = every.parse().ok();
-        self.add(name, "Site", every, every, terms)
+        self.add(name, "Site", every, every, config)
     }
 
-    pub fn pushing(&mut self, name: &str, period: &str, terms: &str) -> &mut Feed {
-        self.add(name, "Site", None, period.parse().ok(), terms)
+    pub fn pushing(&mut self, name: &str, period: &str, config: &str) -> &mut FakeSource {
+        self.add(name, "Site", None, period.parse().ok(), config)
     }
 
     pub fn add(
         &mut self,
         name: &str,
-        of: &str,
+        event_type: &str,
         every: Option<Span>,
         period: Option<Span>,
-        terms: &str,
-    ) -> &mut Feed {
-        let terms: Terms = toml::from_str(terms).unwrap();
-        terms.check(self.controller.settings()).unwrap();
-        let rank = self.feeds.len() as i64;
+        config: &str,
+    ) -> &mut FakeSource {
+        let config: Terms = toml::from_str(config).unwrap();
+        config.check(self.controller.settings()).unwrap();
+        let rank = self.sources.len() as i64;
         let publisher = Publisher {
             name: name.into(),
-            event_type: of.into(),
+            event_type: event_type.into(),
             rank,
             every,
-            terms,
+            terms: config,
         };
         self.controller
             .handle_source(publisher.clone(), None, self.now);
-        let feed = Feed {
+        let source = FakeSource {
             publisher,
             period,
             own_period: period,
             follows_advice: true,
             hangs: false,
             fails: false,
-            refuses_actions: false,
+            fails_actions: false,
             things: 100,
             took: Span(5),
             timed: false,
@@ -125,11 +115,11 @@ impl World {
             began: Time(0),
             late: Span::ZERO,
         };
-        self.feeds.entry(name.into()).or_insert(feed)
+        self.sources.entry(name.into()).or_insert(source)
     }
 
-    pub fn feed(&mut self, name: &str) -> &mut Feed {
-        self.feeds.get_mut(name).unwrap()
+    pub fn source(&mut self, name: &str) -> &mut FakeSource {
+        self.sources.get_mut(name).unwrap()
     }
 
     pub fn declare(&mut self, name: &str, declaration: Value) {
@@ -144,23 +134,23 @@ impl World {
         self.subscribe("Site", json!([{"require": require}]))
     }
 
-    pub fn subscriber(&self, of: &str, expectations: Value) -> Subscriber {
+    pub fn subscriber(&self, event_type: &str, expectations: Value) -> Subscriber {
         let expectations: Vec<Expectation> = serde_json::from_value(expectations).unwrap();
         self.controller
             .settings()
-            .check_expectations(Some(of), &expectations)
+            .check_expectations(Some(event_type), &expectations)
             .unwrap();
         Subscriber {
-            event_type: of.into(),
+            event_type: event_type.into(),
             expectations,
             pace: self.pace,
             paused: false,
         }
     }
 
-    pub fn subscribe(&mut self, of: &str, expectations: Value) -> Id {
+    pub fn subscribe(&mut self, event_type: &str, expectations: Value) -> Id {
         self.last_id += 1;
-        self.save(Id(self.last_id), self.subscriber(of, expectations));
+        self.save(Id(self.last_id), self.subscriber(event_type, expectations));
         Id(self.last_id)
     }
 
@@ -177,22 +167,22 @@ impl World {
         self.settle();
     }
 
-    /// Forgets all but what was handed out to be stored.
+    /// Restarts the controller, keeping only what it asked to have stored.
     pub fn restart(&mut self, down_for: &str) {
         self.now = self.now + down_for.parse().unwrap();
         self.controller = Controller::new(self.controller.settings().clone());
-        (self.lead, self.limits, self.paces, self.degraded) = Default::default();
-        for (name, feed) in &mut self.feeds {
-            feed.period = feed.publisher.every.or(feed.period);
+        (self.leader, self.limits, self.paces, self.degraded) = Default::default();
+        for (name, source) in &mut self.sources {
+            source.period = source.publisher.every.or(source.period);
             let stored = self
                 .records
                 .get(name)
                 .map(|json| serde_json::from_str(json).unwrap());
             self.controller
-                .handle_source(feed.publisher.clone(), stored, self.now);
+                .handle_source(source.publisher.clone(), stored, self.now);
         }
         for (id, subscriber) in &self.subscribers {
-            let stored = serde_json::from_str(&self.standings[id]).unwrap();
+            let stored = serde_json::from_str(&self.stored_states[id]).unwrap();
             self.controller
                 .handle_subscription(*id, subscriber.clone(), Some(stored), self.now);
         }
@@ -202,7 +192,7 @@ impl World {
     pub fn settle(&mut self) {
         for _ in 0..5 {
             for effect in self.controller.poll_effects(self.now) {
-                self.carry_out(effect);
+                self.apply(effect);
             }
             if self
                 .controller
@@ -215,22 +205,22 @@ impl World {
         panic!("the controller does not come to rest");
     }
 
-    fn carry_out(&mut self, effect: Effect) {
+    fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Act(action)
                 if action
                     .source()
-                    .is_some_and(|name| self.feeds[name].refuses_actions) =>
+                    .is_some_and(|name| self.sources[name].fails_actions) =>
             {
                 self.controller.handle_failure(&action, "refused", self.now);
             }
             Effect::Act(Action::SetPeriod { source, period }) => {
-                self.feed(&source).period = Some(period)
+                self.source(&source).period = Some(period)
             }
             Effect::Act(Action::Advise { source, advice }) => {
                 assert_eq!(advice, self.controller.advice(&source))
             }
-            Effect::Act(Action::Lead { source, .. }) => self.lead = source,
+            Effect::Act(Action::Lead { source, .. }) => self.leader = source,
             Effect::Act(Action::Limit {
                 subscription,
                 limit,
@@ -247,7 +237,7 @@ impl World {
             Effect::Tell {
                 subscription,
                 expectation,
-            } => self.told.push((subscription, expectation)),
+            } => self.notified.push((subscription, expectation)),
             Effect::StoreSource { source, record } => {
                 self.writes += 1;
                 self.records
@@ -258,39 +248,39 @@ impl World {
                 standing,
             } => {
                 self.writes += 1;
-                self.standings.remove(&subscription);
-                self.standings
+                self.stored_states.remove(&subscription);
+                self.stored_states
                     .extend(standing.map(|it| (subscription, serde_json::to_string(&it).unwrap())));
             }
         }
     }
 
-    /// One view, which began `took` ago. Returns the advice in the answer.
+    /// Delivers one view that began `took` ago, and returns the advice in the response.
     pub fn view(&mut self, name: &str) -> Vec<Advice> {
-        let (now, feed) = (self.now, self.feeds.get_mut(name).unwrap());
-        if feed.fails {
-            self.controller.handle_failed_poll(name, feed.took, now);
+        let (now, source) = (self.now, self.sources.get_mut(name).unwrap());
+        if source.fails {
+            self.controller.handle_failed_poll(name, source.took, now);
         } else {
-            feed.views += 1;
-            let newest = feed
+            source.views += 1;
+            let newest = source
                 .timed
-                .then(|| feed.frozen_at.unwrap_or(now - feed.took));
+                .then(|| source.frozen_at.unwrap_or(now - source.took));
             let view = View {
-                things: Things::Count(feed.things),
+                things: Things::Count(source.things),
                 newest,
-                took: feed.took,
+                took: source.took,
             };
             self.controller.handle_view(name, view, now);
             self.controller.handle_health(name, true, now);
         }
         let advice = self.controller.advice(name);
-        if feed.publisher.every.is_none() && feed.follows_advice {
+        if source.publisher.every.is_none() && source.follows_advice {
             let rate = advice
                 .iter()
                 .find(|advice| advice.capability == "sampling_rate");
-            feed.period = rate
+            source.period = rate
                 .map(|rate| Span((60_000.0 / rate.target) as i64))
-                .or(feed.own_period);
+                .or(source.own_period);
         }
         self.settle();
         advice
@@ -300,15 +290,15 @@ impl World {
         self.run(span.parse().unwrap(), |_| false);
     }
 
-    /// Jumps from deadline to deadline. Returns whether `done` came true in time.
+    /// Advances from deadline to deadline. Returns whether `done` became true within `span`.
     pub fn run(&mut self, span: Span, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.now + span;
         self.settle();
         while !done(self) {
-            let running = self.feeds.iter().filter(|(_, feed)| !feed.hangs);
+            let running = self.sources.iter().filter(|(_, source)| !source.hangs);
             let due = running
-                .filter_map(|(name, feed)| {
-                    Some((feed.began + feed.period? + feed.late, name.clone()))
+                .filter_map(|(name, source)| {
+                    Some((source.began + source.period? + source.late, name.clone()))
                 })
                 .min();
             let next = due
@@ -324,8 +314,8 @@ impl World {
             match due.filter(|(at, _)| *at <= self.now) {
                 Some((_, name)) => {
                     let (now, late) = (self.now, Span(self.random.i64(0..=self.jitter)));
-                    let feed = self.feed(&name);
-                    (feed.began, feed.late) = (now - feed.late, late);
+                    let source = self.source(&name);
+                    (source.began, source.late) = (now - source.late, late);
                     self.view(&name);
                 }
                 None => self.settle(),
@@ -335,17 +325,15 @@ impl World {
     }
 
     #[track_caller]
-    pub fn reaches(&mut self, id: Id, state: State, within: &str) {
-        let reached = self.run(within.parse().unwrap(), |world| {
-            world.read(id).state == state
-        });
+    pub fn wait_for_state(&mut self, id: Id, state: State, within: &str) {
+        let reached = self.run(within.parse().unwrap(), |sim| sim.read(id).state == state);
         assert!(reached, "not {state}: {:?}", self.read(id));
     }
 
     pub fn views_in(&mut self, name: &str, span: &str) -> usize {
-        let before = self.feed(name).views;
+        let before = self.source(name).views;
         self.wait(span);
-        self.feed(name).views - before
+        self.source(name).views - before
     }
 
     pub fn read(&self, id: Id) -> Feedback {
@@ -360,12 +348,16 @@ impl World {
             .collect()
     }
 
+    pub fn advice(&self, name: &str) -> Vec<Advice> {
+        self.controller.advice(name)
+    }
+
     pub fn reasons(&self, id: Id) -> Value {
         json!(self.read(id).reasons)
     }
 
-    pub fn told(&self, id: Id) -> Vec<State> {
-        self.told
+    pub fn notified(&self, id: Id) -> Vec<State> {
+        self.notified
             .iter()
             .filter(|(to, _)| *to == id)
             .map(|(_, feedback)| feedback.state)
@@ -375,7 +367,7 @@ impl World {
     pub fn logged(&self) -> Vec<String> {
         self.log
             .iter()
-            .map(|entry| format!("{} {}", entry.mechanism, entry.outcome))
+            .map(|entry| format!("{} {}", entry.mechanism, entry.outcome.into_str()))
             .collect()
     }
 }

@@ -1,26 +1,17 @@
+use super::message::Retraction;
+use super::pool::SessionReason;
+use super::simulation::network::Network;
+use super::simulation::{Accuracy, Faults};
 use super::*;
-use crate::dias::simulation::network::Network;
-use crate::dias::simulation::{Accuracy, Faults};
-use crate::dias::{Number, Reading, Role};
 
 const GRACE: Round = 20;
 
-fn name(text: &str) -> Name {
+fn name(text: &str) -> ShortName {
     text.to_owned().try_into().unwrap()
 }
 
-fn state(value: f64) -> State {
-    let value = Number::new(value).unwrap();
-    State::new(
-        [(
-            name("load"),
-            Reading {
-                value,
-                weight: Number::ONE,
-            },
-        )]
-        .into(),
-    )
+fn state(value: f64) -> NodeState {
+    NodeState::new([(name("load"), WeightedValue::unweighted(value).unwrap())].into())
 }
 
 fn settings() -> Settings {
@@ -31,37 +22,38 @@ fn settings() -> Settings {
     }
 }
 
-fn node(called: &str, incarnation: u64, value: f64) -> Node {
+fn node(node_name: &str, incarnation: u64, value: f64) -> DiasNode {
     let identity = Identity {
-        name: name(called),
-        address: called.into(),
+        name: name(node_name),
+        address: node_name.into(),
         role: Role::Both,
         incarnation,
     };
-    let mut node = Node::new(identity, Vec::new(), settings(), 1);
+    let mut node = DiasNode::new(identity, Vec::new(), settings(), 1);
     node.select(state(value));
     node
 }
 
-fn count_and_sum(node: &Node) -> (usize, f64) {
+fn count_and_sum(node: &DiasNode) -> (usize, f64) {
     node.summary(&name("load"))
         .map_or((0, 0.0), |summary| (summary.nodes, summary.sum))
 }
 
-fn request(from: &Node, to: &Node) -> Message {
-    from.request(&to.me, false).message
+fn request(from: &DiasNode, to: &DiasNode) -> DiasMessage {
+    round::session_request(from, &to.me, false).message
 }
 
-fn session(from: &mut Node, to: &mut Node) {
-    let reply = to.handle(request(from, to)).unwrap();
-    assert!(from.handle(reply).is_none());
+fn session(from: &mut DiasNode, to: &mut DiasNode) {
+    let request = request(from, to);
+    let reply = receive(to, request).unwrap();
+    assert!(receive(from, reply).is_none());
 }
 
 fn is_exact(network: &Network) -> bool {
     Accuracy::of(network, &name("load")).inexact_nodes == 0
 }
 
-/// The epochs until all nodes are exact.
+/// Runs until all nodes are exact, and returns the number of epochs.
 fn converge(network: &mut Network) -> Round {
     let start = network.epoch;
     while !is_exact(network) {
@@ -71,7 +63,7 @@ fn converge(network: &mut Network) -> Round {
     network.epoch - start
 }
 
-/// Converged, with the copies in place. Node `i` has the value `i`.
+/// A converged network in which each node has its backups. Node `i` has the value `i`.
 fn federation(roles: &[Role], seed: u64) -> Network {
     let mut network = Network::new(settings(), Faults::default(), seed);
     for (index, role) in roles.iter().enumerate() {
@@ -82,37 +74,36 @@ fn federation(roles: &[Role], seed: u64) -> Network {
     network
 }
 
-fn running(network: &Network, index: usize) -> &Node {
+fn running(network: &Network, index: usize) -> &DiasNode {
     network.sites[index].node.as_ref().unwrap()
 }
 
 #[test]
 fn one_session_serves_both_nodes_and_changes_the_filters_only_with_the_reply() {
     let (mut a, mut b) = (node("a", 1, 1.0), node("b", 1, 10.0));
-    let reply = b.handle(request(&a, &b)).unwrap();
-    assert_eq!(a.need(&b.me), Some(Reason::Unexploited));
-    a.handle(reply);
-    assert_eq!(
-        (count_and_sum(&a), count_and_sum(&b)),
-        ((2, 11.0), (2, 11.0))
-    );
-    assert_eq!((a.need(&b.me), b.need(&a.me)), (None, None));
+    let message = request(&a, &b);
+    let reply = receive(&mut b, message).unwrap();
+    assert_eq!(a.session_reason(&b.me), Some(SessionReason::Unexploited));
+    receive(&mut a, reply);
+    assert_eq!(count_and_sum(&a), (2, 11.0));
+    assert_eq!(count_and_sum(&b), (2, 11.0));
+    assert_eq!(a.session_reason(&b.me), None);
+    assert_eq!(b.session_reason(&a.me), None);
     a.select(state(2.0));
-    assert_eq!(a.need(&b.me), Some(Reason::Outdated));
+    assert_eq!(a.session_reason(&b.me), Some(SessionReason::Outdated));
     a.select(state(1.0));
-    assert_eq!(a.need(&b.me), None, "b still holds this state");
+    assert_eq!(a.session_reason(&b.me), None, "b still holds this state");
 }
 
 #[test]
 fn a_lost_reply_counts_nothing_twice() {
     let (mut a, mut b) = (node("a", 1, 1.0), node("b", 1, 10.0));
-    b.handle(request(&a, &b));
+    let message = request(&a, &b);
+    receive(&mut b, message);
     session(&mut a, &mut b);
     assert_eq!(count_and_sum(&b), (2, 11.0));
-    assert_eq!(
-        (b.counters().exploitations, b.counters().duplicates),
-        (1, 1)
-    );
+    assert_eq!(b.counters().exploitations, 1);
+    assert_eq!(b.counters().duplicates, 1);
 }
 
 #[test]
@@ -122,7 +113,7 @@ fn the_maximum_falls_with_an_update_and_a_late_request_does_not_raise_it() {
     session(&mut a, &mut b);
     a.select(state(0.376));
     session(&mut a, &mut b);
-    b.handle(late);
+    receive(&mut b, late);
     assert_eq!(b.summary(&name("load")).unwrap().max, 0.418);
     assert_eq!((b.counters().updates, b.counters().rejections), (1, 1));
 }
@@ -136,17 +127,15 @@ fn a_restart_replaces_the_value_whatever_the_clock_says() {
         let mut a = node("a", incarnation, 2.0);
         session(&mut a, &mut b);
         session(&mut a, &mut b);
-        b.handle(late);
-        assert_eq!(
-            (count_and_sum(&a), count_and_sum(&b)),
-            ((2, 12.0), (2, 12.0))
-        );
-        assert_eq!(a.counters().overtaken, u64::from(incarnation <= 100));
+        receive(&mut b, late);
+        assert_eq!(count_and_sum(&a), (2, 12.0));
+        assert_eq!(count_and_sum(&b), (2, 12.0));
+        assert_eq!(a.counters().superseded, u64::from(incarnation <= 100));
     }
 }
 
 #[test]
-fn a_retracted_value_stays_out_until_its_node_speaks_for_a_new_life() {
+fn a_retracted_value_stays_out_until_its_node_starts_a_new_incarnation() {
     let (mut a, mut b) = (node("a", 1, 1.0), node("b", 1, 10.0));
     let retraction = Retraction {
         peer: a.me.clone(),
@@ -161,7 +150,7 @@ fn a_retracted_value_stays_out_until_its_node_speaks_for_a_new_life() {
 }
 
 #[test]
-fn a_carrier_that_was_cut_off_can_not_retract_a_node_that_others_hear() {
+fn a_partitioned_backup_cannot_retract_a_node_that_others_see() {
     let (mut a, mut b) = (node("a", 1, 1.0), node("b", 1, 10.0));
     session(&mut a, &mut b);
     assert!(!b.retract(&Retraction {
@@ -174,10 +163,10 @@ fn a_carrier_that_was_cut_off_can_not_retract_a_node_that_others_hear() {
 #[test]
 fn a_node_with_no_value_has_the_results_but_is_not_counted() {
     let mut network = federation(&[Role::Both; 3], 1);
-    network.select(2, State::default());
+    network.select(2, NodeState::default());
     converge(&mut network);
     assert_eq!(count_and_sum(running(&network, 2)), (2, 1.0));
-    (0..2).for_each(|index| network.select(index, State::default()));
+    (0..2).for_each(|index| network.select(index, NodeState::default()));
     converge(&mut network);
     assert_eq!(running(&network, 2).summary(&name("load")), None);
     assert!(
@@ -204,12 +193,12 @@ fn a_clean_leave_is_retracted_at_once_and_a_crash_after_the_grace() {
 }
 
 #[test]
-fn a_node_that_dies_with_its_carriers_is_retracted_too() {
+fn a_node_that_dies_with_its_backups_is_retracted_too() {
     let mut network = federation(&[Role::Both; 12], 1);
-    let carriers = running(&network, 4).carriers.peers();
-    let carriers: Vec<usize> = carriers.map(|peer| peer.address.parse().unwrap()).collect();
-    assert_eq!(carriers.len(), 2);
-    carriers
+    let backups = running(&network, 4).backups.peers();
+    let backups: Vec<usize> = backups.map(|peer| peer.address.parse().unwrap()).collect();
+    assert_eq!(backups.len(), 2);
+    backups
         .into_iter()
         .chain([4])
         .for_each(|index| network.crash(index));
@@ -244,15 +233,35 @@ fn the_first_node_which_has_no_seed_is_found_again() {
 #[test]
 fn messages_survive_json() {
     let (mut a, mut b) = (node("a", 1, 0.1 + 0.2), node("b", u64::MAX, 1e-7));
-    let through_json =
-        |message: Message| serde_json::from_slice(&serde_json::to_vec(&message).unwrap()).unwrap();
-    let reply = b.handle(through_json(request(&a, &b))).unwrap();
-    a.handle(through_json(reply));
+    let through_json = |message: DiasMessage| {
+        serde_json::from_slice(&serde_json::to_vec(&message).unwrap()).unwrap()
+    };
+    let message = through_json(request(&a, &b));
+    let reply = receive(&mut b, message).unwrap();
+    receive(&mut a, through_json(reply));
     assert_eq!(a.summary(&name("load")), b.summary(&name("load")));
-    assert_eq!(a.need(&b.me), None);
+    assert_eq!(a.session_reason(&b.me), None);
 }
 
-/// Disturbances strike while earlier ones are still being dealt with, on nodes of all roles.
+/// Sites upgrade at different times, so the JSON of a session must stay as it is.
+#[test]
+fn a_session_keeps_its_wire_format() {
+    let request = serde_json::json!({
+        "from": {"name": "a", "address": "a", "role": "both", "incarnation": 1},
+        "body": {"session": {
+            "offer": {"sequence": 1, "state": {"load": {"value": "1e0", "weight": "1e0"}}},
+            "receipt": null, "entrust": true, "retractions": [],
+        }},
+    });
+    let mut b = node("b", 1, 10.0);
+    let reply = receive(&mut b, serde_json::from_value(request).unwrap());
+    assert_eq!(count_and_sum(&b), (2, 11.0));
+    let reply = &serde_json::json!(reply)["body"]["session_reply"];
+    assert_eq!(reply["carrying"], true);
+    assert_eq!(reply["receipt"]["version"]["sequence"], 1);
+}
+
+/// New disturbances come before earlier ones are repaired, on nodes of all roles.
 #[test]
 fn any_mix_of_disturbances_ends_exact() {
     let roles = [Role::Both, Role::Both, Role::Disseminator, Role::Aggregator].repeat(3);
@@ -264,7 +273,7 @@ fn any_mix_of_disturbances_ends_exact() {
             reordering: 0.3,
         };
         for _ in 0..120 {
-            // Site 0 stays up: all seeds lead to it.
+            // Site 0 stays up, because all seeds lead to it.
             let index = network.random.usize(1..roles.len());
             match network.random.u8(..12) {
                 0 => network.crash(index),
@@ -272,7 +281,7 @@ fn any_mix_of_disturbances_ends_exact() {
                 2 => network.start(index),
                 3 => network.sites[index].clock /= 2,
                 4 => network.sites[index].side ^= 1,
-                5 => network.select(index, State::default()),
+                5 => network.select(index, NodeState::default()),
                 value => network.select(index, state(f64::from(value % 3))),
             }
             network.step();

@@ -8,44 +8,47 @@ use std::time::{Duration, Instant};
 use reqwest::{Certificate, StatusCode, header, redirect};
 use tokio::sync::Semaphore;
 
-use super::seal::{Direction, HEADER, Key, Seal, Tickets, Token, random_token};
-use super::{MESSAGE_SIZE, PATH, TIMEOUT, origin};
-use crate::dias::{Message, Outgoing};
+use super::auth::{
+    Direction, HEADER, RandomToken, SignedHeader, SigningKey, Tickets, random_token,
+};
+use super::http::{MAX_MESSAGE_SIZE, PATH, TIMEOUT, origin};
+use crate::dias::{DiasMessage, Outgoing};
 use crate::model::lock;
 use crate::net::{cause_of_request, http_client, read_authorities};
 
-/// To one address. Further messages are dropped, so that a peer that hangs holds few sockets.
-const MAX_UNDER_WAY: usize = 8;
-const LASTING: Duration = Duration::from_secs(3);
+/// The limit for one address. Further messages are dropped, so that a peer that hangs holds few
+/// sockets.
+const MAX_IN_FLIGHT: usize = 8;
+const LOG_FAILURE_AFTER: Duration = Duration::from_secs(3);
 
-/// What is known of an address that was lately used.
-struct Route {
-    ticket: Token,
-    places: Arc<Semaphore>,
+/// The state of a recently used address.
+struct PeerRoute {
+    ticket: RandomToken,
+    permits: Arc<Semaphore>,
     used: Instant,
-    fault: Option<Fault>,
+    failure: Option<SendFailure>,
 }
 
-struct Fault {
+struct SendFailure {
     cause: String,
     since: Instant,
     logged: Option<String>,
 }
 
-pub(in crate::federation) struct Client {
-    pub key: Key,
+pub(in crate::federation) struct PeerClient {
+    pub key: SigningKey,
     http: reqwest::Client,
-    routes: Mutex<HashMap<Arc<str>, Route>>,
+    routes: Mutex<HashMap<Arc<str>, PeerRoute>>,
 }
 
-struct Answer {
+struct PeerResponse {
     status: StatusCode,
-    ticket: Token,
+    ticket: RandomToken,
     body: Vec<u8>,
 }
 
-impl Client {
-    pub fn new(key: Key, ca_file: Option<&Path>) -> Result<Self, String> {
+impl PeerClient {
+    pub fn new(key: SigningKey, ca_file: Option<&Path>) -> Result<Self, String> {
         let authorities = ca_file.map(read_authorities).transpose()?;
         let authorities = authorities
             .iter()
@@ -57,7 +60,7 @@ impl Client {
             .no_proxy()
             .no_gzip()
             .timeout(TIMEOUT)
-            // In a large federation, most peers are not met again for long.
+            // In a large federation, most peers are not contacted again for a long time.
             .pool_idle_timeout(TIMEOUT)
             .pool_max_idle_per_host(2)
             .tls_certs_merge(authorities.map_err(cause_of_request)?)
@@ -67,57 +70,61 @@ impl Client {
         Ok(Self { key, http, routes })
     }
 
-    /// The peer's answer, if it gives one. To the protocol, every fault is a lost message.
-    pub async fn send(&self, Outgoing { address, message }: Outgoing) -> Option<Message> {
-        let (ticket, _place) = {
+    /// Sends a message, and returns the peer's response if there is one. The protocol treats every
+    /// failure as a lost message.
+    pub async fn send(&self, Outgoing { address, message }: Outgoing) -> Option<DiasMessage> {
+        let (ticket, _permit) = {
             let mut routes = lock(&self.routes);
             if !routes.contains_key(&address) {
-                routes.retain(|_, route| route.used.elapsed() < 2 * Tickets::TERM);
+                routes.retain(|_, route| route.used.elapsed() < 2 * Tickets::LIFETIME);
             }
-            let route = routes.entry(address.clone()).or_insert_with(|| Route {
-                ticket: Token::default(),
-                places: Arc::new(Semaphore::new(MAX_UNDER_WAY)),
+            let route = routes.entry(address.clone()).or_insert_with(|| PeerRoute {
+                ticket: RandomToken::default(),
+                permits: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
                 used: Instant::now(),
-                fault: None,
+                failure: None,
             });
             route.used = Instant::now();
-            (route.ticket, route.places.clone().try_acquire_owned().ok()?)
+            (
+                route.ticket,
+                route.permits.clone().try_acquire_owned().ok()?,
+            )
         };
         let outcome = self.exchange(&address, ticket, &message).await;
-        self.note_fault(&address, outcome.as_ref().err());
+        self.log_failure(&address, outcome.as_ref().err());
         outcome.ok()?
     }
 
-    /// Asks for no more than a ticket, which proves that the peer is there and has the secret.
-    pub async fn greet(&self, address: &str) -> Result<(), String> {
-        self.post(address, Token::default(), Vec::new())
+    /// Requests only a ticket, which proves that the peer is up and has the secret.
+    pub async fn ping(&self, address: &str) -> Result<(), String> {
+        self.post(address, RandomToken::default(), Vec::new())
             .await
             .map(drop)
     }
 
     /// Why the last message to this address failed, if it did.
-    pub fn fault(&self, address: &str) -> Option<String> {
+    pub fn failure(&self, address: &str) -> Option<String> {
         let routes = lock(&self.routes);
-        Some(routes.get(address)?.fault.as_ref()?.cause.clone())
+        Some(routes.get(address)?.failure.as_ref()?.cause.clone())
     }
 
     async fn exchange(
         &self,
         address: &str,
-        ticket: Token,
-        message: &Message,
-    ) -> Result<Option<Message>, String> {
+        ticket: RandomToken,
+        message: &DiasMessage,
+    ) -> Result<Option<DiasMessage>, String> {
         let body = serde_json::to_vec(message).map_err(|error| error.to_string())?;
-        let mut answer = self.post(address, ticket, body.clone()).await?;
-        if answer.status == StatusCode::CONFLICT {
-            answer = self.post(address, answer.ticket, body).await?;
+        let mut response = self.post(address, ticket, body.clone()).await?;
+        if response.status == StatusCode::CONFLICT {
+            response = self.post(address, response.ticket, body).await?;
         }
         if let Some(route) = lock(&self.routes).get_mut(address) {
-            route.ticket = answer.ticket;
+            route.ticket = response.ticket;
         }
-        match answer.status {
-            StatusCode::OK if answer.body.is_empty() => Ok(None),
-            StatusCode::OK => serde_json::from_slice(&answer.body)
+        match response.status {
+            StatusCode::OK if response.body.is_empty() => Ok(None),
+            StatusCode::OK => serde_json::from_slice(&response.body)
                 .map_err(|_| "its answer is unreadable; does it run another version?".to_owned()),
             StatusCode::BAD_REQUEST => {
                 Err("it can't read the message; does it run another version?".to_owned())
@@ -128,21 +135,26 @@ impl Client {
         }
     }
 
-    /// Succeeds only with an answer that the secret's holder made for this very request.
-    async fn post(&self, address: &str, ticket: Token, body: Vec<u8>) -> Result<Answer, String> {
+    /// Succeeds only if the response was signed with the secret for this very request.
+    async fn post(
+        &self,
+        address: &str,
+        ticket: RandomToken,
+        body: Vec<u8>,
+    ) -> Result<PeerResponse, String> {
         let nonce = random_token();
         let request = (self.http.post(format!("{}{PATH}", origin(address)?)))
             .header(header::CONTENT_TYPE, "application/json")
             .header(
                 HEADER,
                 self.key
-                    .sign(Direction::Request, &Seal::new(ticket, nonce, &body)),
+                    .sign(Direction::Request, &SignedHeader::new(ticket, nonce, &body)),
             );
         let mut response = request.body(body).send().await.map_err(cause_of_request)?;
         let status = response.status();
-        let seal = self.key.verify(Direction::Answer, response.headers());
-        let seal = seal
-            .filter(|seal| seal.nonce == nonce)
+        let signed = self.key.verify(Direction::Response, response.headers());
+        let signed = signed
+            .filter(|signed| signed.nonce == nonce)
             .ok_or_else(|| match status {
                 StatusCode::UNAUTHORIZED => "it has another federation.secret".to_owned(),
                 StatusCode::NOT_FOUND => {
@@ -152,46 +164,47 @@ impl Client {
             })?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(cause_of_request)? {
-            if body.len() + chunk.len() > MESSAGE_SIZE {
+            if body.len() + chunk.len() > MAX_MESSAGE_SIZE {
                 return Err("its answer is too large".to_owned());
             }
             body.extend(chunk);
         }
-        if !seal.covers(&body) {
+        if !signed.matches_body(&body) {
             return Err("its answer was altered on the way".to_owned());
         }
-        let ticket = seal.ticket;
-        Ok(Answer {
+        let ticket = signed.ticket;
+        Ok(PeerResponse {
             status,
             ticket,
             body,
         })
     }
 
-    /// Logs a fault once it has lasted, and then its end: not each lost message, nor each restart of a peer.
-    fn note_fault(&self, address: &str, cause: Option<&String>) {
+    /// Logs a failure once it has lasted, and later its end. A lost message or a peer's restart is
+    /// not logged.
+    fn log_failure(&self, address: &str, cause: Option<&String>) {
         let mut routes = lock(&self.routes);
         let Some(route) = routes.get_mut(address) else {
             return;
         };
         let Some(cause) = cause else {
             if route
-                .fault
+                .failure
                 .take()
-                .is_some_and(|fault| fault.logged.is_some())
+                .is_some_and(|failure| failure.logged.is_some())
             {
                 tracing::info!(peer = address, "in reach again");
             }
             return;
         };
-        let fault = route.fault.get_or_insert_with(|| Fault {
+        let failure = route.failure.get_or_insert_with(|| SendFailure {
             cause: String::new(),
             since: Instant::now(),
             logged: None,
         });
-        fault.cause.clone_from(cause);
-        if fault.since.elapsed() >= LASTING
-            && fault.logged.replace(cause.clone()).as_ref() != Some(cause)
+        failure.cause.clone_from(cause);
+        if failure.since.elapsed() >= LOG_FAILURE_AFTER
+            && failure.logged.replace(cause.clone()).as_ref() != Some(cause)
         {
             tracing::warn!(peer = address, "out of reach: {cause}");
         }

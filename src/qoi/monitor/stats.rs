@@ -1,4 +1,4 @@
-//! A capability's measurements in the window, and where they lie against a range.
+//! A capability's measurements in the window, and where they lie relative to a range.
 
 use std::collections::VecDeque;
 
@@ -6,27 +6,27 @@ use crate::model::{Span, Time};
 use crate::qoi::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::qoi) enum Side {
+pub(in crate::qoi) enum RangePosition {
     /// The source does not have the property.
     Absent,
     Unmeasured,
     Below,
     Within,
-    /// The lower bound holds, but not the whole range.
+    /// The lower bound holds, but the range as a whole does not.
     Above,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::qoi) struct Reading {
-    /// The present value: a first guess while nothing is measured.
+pub(in crate::qoi) struct WindowStats {
+    /// The present value. It is an estimate while nothing is measured.
     pub value: Option<f64>,
     sorted: Vec<f64>,
-    /// How many measurements may be out of range; fewer than there are.
-    spare: usize,
+    /// How many measurements may be out of range. It is less than their number.
+    tolerated: usize,
 }
 
-impl Reading {
-    pub fn guess(value: f64) -> Self {
+impl WindowStats {
+    pub fn estimate(value: f64) -> Self {
         Self {
             value: Some(value),
             ..Self::default()
@@ -36,7 +36,7 @@ impl Reading {
     pub fn exactly(value: f64) -> Self {
         Self {
             sorted: vec![value],
-            ..Self::guess(value)
+            ..Self::estimate(value)
         }
     }
 
@@ -44,23 +44,27 @@ impl Reading {
         !self.sorted.is_empty()
     }
 
-    pub fn side(&self, range: Range) -> Side {
+    pub fn position(&self, range: Range) -> RangePosition {
         let below = self.sorted.partition_point(|value| *value < range.low());
         let above = self.sorted.len() - self.sorted.partition_point(|value| *value <= range.high());
         match self.value {
-            None => Side::Absent,
-            _ if !self.is_measured() => Side::Unmeasured,
-            _ if below + above <= self.spare => Side::Within,
-            _ if below <= self.spare => Side::Above,
-            _ => Side::Below,
+            None => RangePosition::Absent,
+            _ if !self.is_measured() => RangePosition::Unmeasured,
+            _ if below + above <= self.tolerated => RangePosition::Within,
+            _ if below <= self.tolerated => RangePosition::Above,
+            _ => RangePosition::Below,
         }
     }
 
-    /// The ends of the lowest and of the highest measurements that [`Self::side`] depends on.
+    /// The intervals spanned by the lowest and by the highest measurements on which
+    /// [`Self::position`] depends.
     pub(super) fn tails(&self) -> Option<[(f64, f64); 2]> {
         let last = self.sorted.len().checked_sub(1)?;
-        let at = |position: usize| self.sorted[position];
-        Some([(at(0), at(self.spare)), (at(last - self.spare), at(last))])
+        let at = |index: usize| self.sorted[index];
+        Some([
+            (at(0), at(self.tolerated)),
+            (at(last - self.tolerated), at(last)),
+        ])
     }
 }
 
@@ -68,25 +72,25 @@ impl Reading {
 pub(in crate::qoi) struct Measurements(VecDeque<(Time, f64)>);
 
 impl Measurements {
-    /// Bounds the memory and the sorting, where measurements come with traffic.
-    const MOST: usize = 256;
+    /// Bounds memory and sorting time for latencies, which are measured once for each notice.
+    const MAX_LEN: usize = 256;
 
     pub fn add(&mut self, value: f64, now: Time) {
-        if self.0.len() == Self::MOST {
+        if self.0.len() == Self::MAX_LEN {
             self.0.pop_front();
         }
         self.0.push_back((now, value));
     }
 
-    pub fn reading(&self, window: Span, degree: f64, now: Time) -> Reading {
+    pub fn stats(&self, window: Span, degree: f64, now: Time) -> WindowStats {
         let recent = self.0.iter().filter(|(at, _)| now - *at <= window);
         let mut sorted: Vec<f64> = recent.map(|(_, value)| *value).collect();
         let value = sorted.last().copied();
         sorted.sort_by(f64::total_cmp);
         let needed = (degree * sorted.len() as f64 - 1e-9).ceil().max(1.0) as usize;
-        Reading {
+        WindowStats {
             value,
-            spare: sorted.len().saturating_sub(needed),
+            tolerated: sorted.len().saturating_sub(needed),
             sorted,
         }
     }

@@ -1,61 +1,48 @@
-//! The aggregates that every node has: publishers, subscribers and the rate of events, in all and for each type.
+//! Measures the built-in aggregates: publishers, subscribers and the event rate, in total and for
+//! each type.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::{Contribution, Contributions, Rest, unweighted};
-use crate::dias::Name;
+use super::contribution::{Contribution, Contributions};
+use super::cooldown::Cooldown;
+use crate::dias::{ShortName, WeightedValue};
+use crate::federation::builtin::{EVENT_RATE, PUBLISHERS, SUBSCRIBERS, name};
 use crate::model::Id;
-use crate::store::federation::{Activity, Interest};
+use crate::store::federation::{SourceActivity, SubscribedType};
 use crate::store::{Db, Result};
 
-pub(in crate::federation) const PUBLISHERS: &str = "publishers";
-pub(in crate::federation) const SUBSCRIBERS: &str = "subscribers";
-pub(in crate::federation) const EVENT_RATE: &str = "event_rate";
-/// Between a figure's name and its type.
-pub(in crate::federation) const SEPARATOR: char = '/';
-
-/// With the configured aggregates, their figures fit in one state.
+/// Limited so that the types' values and the configured aggregates fit in one state.
 const MAX_TYPES: usize = 100;
 const RATE_WINDOW: Duration = Duration::from_secs(300);
 const RATE_PERIOD: Duration = Duration::from_secs(10);
 
-/// Those that are published as events. The figures for each type are not.
-pub(in crate::federation) fn names() -> impl Iterator<Item = Name> {
-    [PUBLISHERS, SUBSCRIBERS, EVENT_RATE]
-        .into_iter()
-        .filter_map(|figure| name(figure, None))
-}
-
-pub(in crate::federation) fn name(figure: &str, event_type: Option<&str>) -> Option<Name> {
-    let text = event_type.map_or(figure.to_owned(), |event_type| {
-        format!("{figure}{SEPARATOR}{event_type}")
-    });
-    text.try_into().ok()
-}
-
 #[derive(Default)]
-pub(super) struct Builtins {
-    /// The version of the subscriptions that `interests` reflects.
+pub(super) struct BuiltinCounts {
+    /// The version of the subscriptions that `subscribed` reflects.
     version: Option<Id>,
-    interests: Vec<Interest>,
-    rest: Rest,
-    rates: Rates,
-    /// Counting the interests is left out while they and the sources' types stay as they are.
+    subscribed: Vec<SubscribedType>,
+    cooldown: Cooldown,
+    rates: EventRates,
+    /// The cached number of subscribers for each type. It is cleared when `subscribed` changes.
     subscribers: BTreeMap<Option<String>, usize>,
-    selected_rates: BTreeMap<Name, f64>,
+    selected_rates: BTreeMap<ShortName, f64>,
 }
 
-impl Builtins {
-    pub async fn measure(&mut self, db: &mut Db, sources: &[Activity]) -> Result<Contributions> {
+impl BuiltinCounts {
+    pub async fn measure(
+        &mut self,
+        db: &mut Db,
+        sources: &[SourceActivity],
+    ) -> Result<Contributions> {
         let version = Some(db.catch_up().await?.subscriptions_version);
-        if version != self.version && self.rest.is_over() {
+        if version != self.version && self.cooldown.is_over() {
             let began = Instant::now();
-            self.interests = db.interests().await?;
+            self.subscribed = db.subscribed_types().await?;
             self.subscribers.clear();
-            (self.version, self.rest) = (version, Rest::after_work_since(began));
+            (self.version, self.cooldown) = (version, Cooldown::after_work_since(began));
         }
-        let sources: Vec<&Activity> = sources
+        let sources: Vec<&SourceActivity> = sources
             .iter()
             .filter(|source| source.is_publisher)
             .collect();
@@ -71,37 +58,37 @@ impl Builtins {
                 .iter()
                 .filter(|source| scope.is_none_or(|scope| source.event_type == scope));
             let publishers = within.clone().filter(|source| source.is_healthy).count();
-            for (figure, count) in [
+            for (aggregate, count) in [
                 (PUBLISHERS, publishers),
                 (SUBSCRIBERS, self.subscribers(scope)),
             ] {
                 let count = count as f64;
                 contributions
-                    .extend(name(figure, scope).map(|name| (name, contribution(count, count))));
+                    .extend(name(aggregate, scope).map(|name| (name, contribution(count, count))));
             }
             let rate = self.rates.per_minute(within.map(|source| source.id));
             if let Some((name, rate)) = name(EVENT_RATE, scope).zip(rate) {
                 let selected = self.selected_rates.entry(name.clone()).or_default();
-                *selected = steady(rate, *selected);
+                *selected = select_rate(rate, *selected);
                 contributions.insert(name, contribution(rate, *selected));
             }
         }
         Ok(contributions)
     }
 
-    /// The owners with a subscription that can match events of this type.
+    /// The number of owners with a subscription that can match events of this type.
     fn subscribers(&mut self, scope: Option<&str>) -> usize {
         let count = || {
-            let reaches = |interest: &&Interest| {
+            let can_match = |subscribed: &&SubscribedType| {
                 scope
-                    .zip(interest.event_type.as_deref())
+                    .zip(subscribed.event_type.as_deref())
                     .is_none_or(|(scope, wanted)| scope == wanted)
             };
             let owners = self
-                .interests
+                .subscribed
                 .iter()
-                .filter(reaches)
-                .map(|interest| interest.owner);
+                .filter(can_match)
+                .map(|subscribed| subscribed.owner);
             owners.collect::<BTreeSet<Id>>().len()
         };
         *self
@@ -114,33 +101,29 @@ impl Builtins {
 fn contribution(measured: f64, selected: f64) -> Contribution {
     Contribution {
         measured: Some(measured),
-        selected: unweighted(selected),
+        selected: WeightedValue::unweighted(selected),
         ..Contribution::default()
     }
 }
 
-/// A rate's possible states have two significant digits, and one holds until it is off by a tenth.
-fn steady(rate: f64, held: f64) -> f64 {
+/// Selects a rate's state. States have two significant digits, and `held` stays until it is off by
+/// a tenth.
+fn select_rate(rate: f64, held: f64) -> f64 {
     if (rate - held).abs() <= held / 10.0 {
         return held;
     }
     format!("{rate:.1e}").parse().unwrap_or(rate)
 }
 
-/// The sources' counts of changes through the window.
+/// Samples of the sources' change counters over the window.
 #[derive(Default)]
-struct Rates(VecDeque<(Instant, BTreeMap<Id, i64>)>);
+struct EventRates(VecDeque<(Instant, BTreeMap<Id, i64>)>);
 
-impl Rates {
-    fn sample(&mut self, sources: &[&Activity], now: Instant) {
+impl EventRates {
+    fn sample(&mut self, sources: &[&SourceActivity], now: Instant) {
         if self.0.back().is_none_or(|(at, _)| now - *at >= RATE_PERIOD) {
-            self.0.push_back((
-                now,
-                sources
-                    .iter()
-                    .map(|source| (source.id, source.changes))
-                    .collect(),
-            ));
+            let counters = sources.iter().map(|source| (source.id, source.changes));
+            self.0.push_back((now, counters.collect()));
         }
         while self
             .0
@@ -151,7 +134,7 @@ impl Rates {
         }
     }
 
-    /// None until there are two samples.
+    /// The sources' changes a minute, or `None` until there are two samples.
     fn per_minute(&self, sources: impl Iterator<Item = Id>) -> Option<f64> {
         let ((start, first), (end, last)) = (self.0.front()?, self.0.back()?);
         let growth = |id: Id| Some(last.get(&id)? - first.get(&id).unwrap_or(&0));
@@ -166,9 +149,9 @@ mod tests {
 
     #[test]
     fn a_rate_is_that_of_the_last_five_minutes() {
-        let (mut rates, start) = (Rates::default(), Instant::now());
+        let (mut rates, start) = (EventRates::default(), Instant::now());
         let mut rate_at = |second: u64| {
-            let source = Activity {
+            let source = SourceActivity {
                 id: Id(1),
                 event_type: "Host".into(),
                 is_publisher: true,
@@ -187,10 +170,10 @@ mod tests {
     }
 
     #[test]
-    fn a_rate_that_wavers_keeps_its_state() {
-        assert_eq!(steady(1234.5, 0.0), 1200.0);
-        assert_eq!(steady(1300.0, 1200.0), 1200.0);
-        assert_eq!(steady(1390.0, 1200.0), 1400.0);
-        assert_eq!(steady(0.0, 0.2), 0.0);
+    fn a_rate_that_fluctuates_keeps_its_state() {
+        assert_eq!(select_rate(1234.5, 0.0), 1200.0);
+        assert_eq!(select_rate(1300.0, 1200.0), 1200.0);
+        assert_eq!(select_rate(1390.0, 1200.0), 1400.0);
+        assert_eq!(select_rate(0.0, 0.2), 0.0);
     }
 }

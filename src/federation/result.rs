@@ -1,21 +1,21 @@
 //! An aggregate's result, and its event.
 
-use crate::dias::Summary;
+use crate::dias::AggregateSummary;
 use crate::model::Limits;
 use crate::xml::{Event, read, write};
 
 pub(crate) const EVENT_TYPE: &str = "Aggregate";
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Outcome {
+pub(crate) struct AggregateResult {
     /// None if no node has a value.
-    pub summary: Option<Summary>,
-    /// Whether it covers `expect_nodes`, or without that any node at all.
+    pub summary: Option<AggregateSummary>,
+    /// Whether the result covers `expect_nodes`, which defaults to one.
     pub is_complete: bool,
 }
 
-impl Outcome {
-    pub(super) fn new(summary: Option<Summary>, expect_nodes: Option<usize>) -> Self {
+impl AggregateResult {
+    pub(super) fn new(summary: Option<AggregateSummary>, expect_nodes: Option<usize>) -> Self {
         let is_complete = summary
             .as_ref()
             .is_some_and(|summary| summary.nodes >= expect_nodes.unwrap_or(1));
@@ -29,7 +29,7 @@ impl Outcome {
         self.summary.as_ref().map_or(0, |summary| summary.nodes)
     }
 
-    /// Numbers are plain decimals, which strict XPath can read too.
+    /// Writes the event. Numbers have no exponent, so that strict XPath can read them.
     pub(super) fn event(&self, name: &str) -> Event {
         let mut xml = String::new();
         Event::write_start_tag(&mut xml, EVENT_TYPE, name, "");
@@ -41,14 +41,14 @@ impl Outcome {
             self.is_complete
         );
         if let Some(summary) = &self.summary {
-            for (element, figure) in [
+            for (element, value) in [
                 ("Sum", summary.sum),
                 ("Average", summary.average),
                 ("StdDev", summary.deviation),
                 ("Min", summary.min),
                 ("Max", summary.max),
             ] {
-                xml += &format!("<{element}>{figure}</{element}>");
+                xml += &format!("<{element}>{value}</{element}>");
             }
             xml.push_str("<Top>");
             for (node, value) in &summary.top {
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn the_event_has_plain_decimals_and_names_as_text() {
         let top = vec![("<b>&\"".to_owned().try_into().unwrap(), 1e21)];
-        let summary = Summary {
+        let summary = AggregateSummary {
             nodes: 2,
             sum: 1e21,
             average: 0.6,
@@ -94,7 +94,9 @@ mod tests {
             max: 1e21,
             top,
         };
-        let xml = Outcome::new(Some(summary), Some(3)).event("a&b").xml;
+        let xml = AggregateResult::new(Some(summary), Some(3))
+            .event("a&b")
+            .xml;
         assert_eq!(
             xml,
             "<Event Type=\"Aggregate\" Key=\"a&amp;b\"><Aggregate Name=\"a&amp;b\" Nodes=\"2\" Complete=\"false\">\
@@ -107,7 +109,7 @@ mod tests {
 
     #[test]
     fn a_result_over_no_node_has_no_figures_and_is_never_complete() {
-        let xml = Outcome::new(None, None).event("a").xml;
+        let xml = AggregateResult::new(None, None).event("a").xml;
         assert!(
             xml.ends_with(r#"Nodes="0" Complete="false"></Aggregate></Event>"#),
             "{xml}"
