@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::rate_limits::{self, LimitedAction};
 use super::{Result, ServiceError, Services, access, tokens, validate};
-use crate::delivery::channel::{Outcome, display_address, new_secret};
+use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
 use crate::delivery::queue_letter;
 use crate::model::{ChannelKind, Id, Span, Time};
 pub(crate) use crate::store::{Channel, ChannelState};
@@ -73,17 +73,16 @@ pub(super) async fn insert(services: &Services, user: &User, new: NewChannel) ->
         )));
     }
     let mut channel = Channel::new(tx.next_id(), owner, new.kind, name, address);
-    channel.secret = match (new.kind, new.token) {
-        (ChannelKind::Ntfy, Some(token)) => Some(validate::text("token", &token, 500)?),
+    channel.secret = match (new.kind.info().secret, new.token) {
+        (secret, Some(token)) if secret.is_token() => Some(validate::text("token", &token, 500)?),
         (_, Some(_)) => {
             return Err(ServiceError::Invalid(
                 "token: only an ntfy channel takes one".into(),
             ));
         }
-        (ChannelKind::Webhook, None) => Some(new_secret()),
-        (_, None) => None,
+        (secret, None) => secret.generate(),
     };
-    if channel.kind == ChannelKind::Email {
+    if is_email(&channel) {
         if others
             .iter()
             .any(|other| other.address.eq_ignore_ascii_case(&channel.address))
@@ -142,7 +141,7 @@ pub(crate) async fn change(
     }
     match change.enabled {
         Some(true) if channel.state == ChannelState::Active => {}
-        Some(true) if channel.kind == ChannelKind::Email && !is_own_address(user, &channel) => {
+        Some(true) if is_email(&channel) && !is_own_address(user, &channel) => {
             request_verification(services, &mut tx, user, &mut channel).await?;
         }
         Some(true) => activate(&mut tx, &mut channel).await?,
@@ -164,28 +163,23 @@ pub(crate) async fn test(services: &Services, user: &User, id: Id) -> Result<Tes
     }
     rate_limits::consume(services, LimitedAction::ChannelTest(user.id)).await?;
     let owner = services.store.read().await?.owner(channel.owner).await?;
-    let (delivered, detail) = match services.outbox.test(&channel, &owner).await {
-        Outcome::Delivered { detail } => (true, detail),
-        Outcome::Retry { detail, .. } | Outcome::Refused { detail } | Outcome::Gone { detail } => {
-            (false, detail)
-        }
-    };
+    let outcome = services.outbox.test(&channel, &owner).await;
     Ok(TestOutcome {
         channel: id,
-        delivered,
-        detail,
+        delivered: outcome.is_delivered(),
+        detail: outcome.detail().to_owned(),
     })
 }
 
 pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> Result<Channel> {
     let mut tx = services.store.write().await?;
     let mut channel = find(&mut tx, user, id).await?;
-    if channel.kind != ChannelKind::Webhook {
+    let Some(secret) = channel.kind.info().secret.generate() else {
         return Err(ServiceError::Invalid(
             "only a webhook has a signing secret".into(),
         ));
-    }
-    channel.old_secret = channel.secret.replace(new_secret());
+    };
+    channel.old_secret = channel.secret.replace(secret);
     channel.old_secret_until = Some(Time::now() + ROTATION_OVERLAP);
     tx.put_channel(&channel).await?;
     tx.commit().await?;
@@ -257,8 +251,12 @@ async fn request_verification(
     Ok(queue_letter(tx, &channel.address, subject, paragraphs, Some(action)).await?)
 }
 
+fn is_email(channel: &Channel) -> bool {
+    channel.kind.info().transport == Transport::Mail
+}
+
 fn is_own_address(user: &User, channel: &Channel) -> bool {
-    channel.kind == ChannelKind::Email && channel.address == user.email
+    is_email(channel) && channel.address == user.email
 }
 
 async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {

@@ -26,7 +26,6 @@ mod text;
 
 pub(crate) use config::{DeliveryConfig, MailConfig, read_networks};
 pub(crate) use integration::Transport;
-pub(crate) use kinds::webhook::new_secret;
 pub(crate) use kinds::{ChannelKindExt, creatable_kinds, display_address};
 pub(crate) use mail::{Letterbox, SystemMail, parse_address, read_inbox};
 pub(crate) use outcome::Outcome;

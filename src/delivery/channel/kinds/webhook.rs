@@ -61,7 +61,7 @@ impl Integration for Webhook {
     }
 }
 
-pub(crate) fn new_secret() -> String {
+pub(in crate::delivery::channel) fn new_secret() -> String {
     let mut key = [0; 32];
     getrandom::fill(&mut key).expect("the operating system provides random bytes");
     format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(key))
