@@ -10,6 +10,8 @@ mod filter;
 
 mod explain;
 
+mod plot;
+
 mod net;
 
 mod engine;

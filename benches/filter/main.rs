@@ -1,6 +1,8 @@
 //! The filter's speed on one thread, parsing included. docs/performance.md has the figures.
 
 mod changes;
+#[allow(dead_code, reason = "pages use the rest")]
+#[path = "../../src/plot.rs"]
 mod plot;
 mod workloads;
 
@@ -12,7 +14,7 @@ use clap::Parser;
 use cpu_time::ThreadTime;
 use pathbell::{Filter, Options, Strategy};
 
-use plot::Series;
+use plot::{Axis, Line, Plot};
 use workloads::Workload;
 
 #[global_allocator]
@@ -70,17 +72,28 @@ fn main() -> anyhow::Result<()> {
         "| Workload | Subscriptions | Matches | Load | Parsing alone | Inline | Postponed | sxd-xpath loop |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
-    let mut panels = Vec::new();
+    let mut plots = Vec::new();
     for workload in workloads {
-        panels.push((workload.name, measure(workload, &arguments.sizes)?));
+        let (x, y) = (Axis::log(3, 6, power_of_ten), Axis::log(0, 7, power_of_ten));
+        let mut plot = Plot::new(workload.name, x, y);
+        plot.lines = measure(workload, &arguments.sizes)?.into();
+        plots.push(plot);
     }
     if is_wanted("changes") {
         changes::measure(&workloads::ALL[0], largest)?;
     }
     if let Some(file) = arguments.plot {
-        std::fs::write(file, plot::draw(&panels))?;
+        let title = "Events a second on one thread, by number of subscriptions";
+        let svg = plot::document(title, "subscriptions", &plots, (170.0, 190.0), 7);
+        std::fs::write(file, svg)?;
     }
     Ok(())
+}
+
+/// A tick label, such as `10k` for 4.
+fn power_of_ten(power: i32) -> String {
+    let suffix = ["", "k", "M"][power as usize / 3];
+    format!("{}{suffix}", 10_u32.pow(power as u32 % 3))
 }
 
 fn write_files(workload: &Workload, size: usize, folder: &Path) -> anyhow::Result<()> {
@@ -97,7 +110,7 @@ fn write_files(workload: &Workload, size: usize, folder: &Path) -> anyhow::Resul
 }
 
 /// Prints a row for each size.
-fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Series; 4]> {
+fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Line; 4]> {
     let events = workload.events(EVENTS);
     let mut all = [
         "parsing alone",
@@ -105,7 +118,10 @@ fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Series; 4]> 
         "selection postponed",
         "sxd-xpath loop",
     ]
-    .map(Series::new);
+    .map(|name| Line {
+        name,
+        points: Vec::new(),
+    });
     let most = workload.subscriptions(sizes.iter().copied().max().unwrap_or_default());
     for &size in sizes {
         let subscriptions = &most[..size];
@@ -141,8 +157,8 @@ fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Series; 4]> 
             workload.name,
             rounded(size as f64)
         );
-        for (series, rate) in all.iter_mut().zip(rates) {
-            series.points.extend(rate.map(|rate| (size as f64, rate)));
+        for (line, rate) in all.iter_mut().zip(rates) {
+            line.points.extend(rate.map(|rate| (size as f64, rate)));
         }
     }
     Ok(all)

@@ -1,79 +1,75 @@
-//! A small plot of values over time, drawn on the server.
+//! A small plot of values over time, with its caption and axis labels as HTML.
 
 use askama::Template;
 
 use crate::model::Time;
+use crate::plot::{self, Axis, Line};
 use crate::qoi::Range;
-
-const WIDTH: f64 = 300.0;
-const HEIGHT: f64 = 100.0;
 
 #[derive(Template)]
 #[template(path = "insight/plot.html")]
+// RENAME Figure
 pub(super) struct Plot {
     title: String,
     now: String,
     top: String,
     bottom: String,
     since: String,
-    /// SVG paths. The first is the main one.
-    lines: Vec<String>,
-    /// Each as its top and its height.
-    bands: Vec<(f64, f64)>,
+    svg: String,
 }
 
-/// What a plot shows.
+/// What a figure shows.
 pub(super) struct Series<'a> {
     pub title: String,
-    /// Each point holds until the next.
+    /// The first is the main line. Each point's value holds until the next point.
     pub lines: Vec<Vec<(Time, f64)>>,
-    /// Shaded.
+    /// The ranges to shade.
     pub ranges: &'a [Range],
+    // RENAME format
     pub write: &'a dyn Fn(f64) -> String,
 }
 
 impl Plot {
-    /// From the first point to now. `since` says when that was.
-    pub fn new(
-        Series {
+    /// Plots from the main line's first point until now. `None` if that line is empty.
+    pub fn new(series: Series, format_start: impl Fn(&Time) -> String) -> Option<Self> {
+        let Series {
             title,
             lines,
             ranges,
-            write,
-        }: Series,
-        since: impl Fn(&Time) -> String,
-    ) -> Option<Self> {
-        let (start, end) = (lines.first()?.first()?.0, Time::now());
-        let bounds = ranges
+            write: format,
+        } = series;
+        let main = lines.first()?;
+        let (start, now) = (main.first()?.0, format(main.last()?.1));
+        let since = format_start(&start);
+        let bounds = ranges.iter().flat_map(|range| [range.min, range.max]);
+        let values = lines
             .iter()
-            .flat_map(|range| [range.min, range.max])
-            .flatten();
-        let values = lines.iter().flatten().map(|point| point.1).chain(bounds);
-        let (low, high) = values.fold((0.0_f64, f64::MIN), |(low, high), value| {
-            (low.min(value), high.max(value))
-        });
-        let high = if high > low { high } else { low + 1.0 };
-        let x = |at: Time| WIDTH * (at - start).0 as f64 / (end - start).0.max(1) as f64;
-        let y = |value: f64| HEIGHT * (high - value) / (high - low);
-        let path = |line: &Vec<(Time, f64)>| {
-            let steps: String = line
+            .flatten()
+            .map(|point| point.1)
+            .chain(bounds.flatten());
+        let low = values.clone().fold(0.0, f64::min);
+        let high = values.reduce(f64::max).filter(|high| *high > low);
+        let high = high.unwrap_or(low + 1.0);
+        let end = (Time::now() - start).0.max(1) as f64;
+
+        let label = format!("{title} since {since}, now {now}");
+        let mut plot = plot::Plot::new(label, Axis::linear(0.0, end), Axis::linear(low, high));
+        for line in &lines {
+            let points = line
                 .iter()
-                .map(|(at, value)| format!("H{:.1}V{:.1}", x(*at), y(*value)))
-                .collect();
-            Some(format!("M0 {:.1}{steps}H{WIDTH}", y(line.first()?.1)))
-        };
-        let band = |range: &Range| {
-            let top = y(range.max.unwrap_or(high));
-            (top, (y(range.min.unwrap_or(low)) - top).max(1.0))
-        };
+                .map(|&(at, value)| ((at - start).0 as f64, value));
+            plot.lines
+                .push(Line::steps("", &Vec::from_iter(points), end));
+        }
+        let band = |range: &Range| (range.min.unwrap_or(low), range.max.unwrap_or(high));
+        plot.bands = ranges.iter().map(band).collect();
         Some(Self {
             title,
-            now: write(lines.first()?.last()?.1),
-            top: write(high),
-            bottom: write(low),
-            since: since(&start),
-            lines: lines.iter().filter_map(path).collect(),
-            bands: ranges.iter().map(band).collect(),
+            now,
+            top: format(high),
+            bottom: format(low),
+            since,
+            svg: plot.inline_svg(),
         })
     }
 }

@@ -1,6 +1,4 @@
-//! `pathbell simulate dias`: the federation's protocol on a pretended network.
-
-mod plot;
+//! `pathbell simulate dias`: the federation's protocol on a simulated network.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,8 +9,9 @@ use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::dias::simulation::{self, Faults, Phase, Scenario};
+use crate::dias::simulation::{self, Accuracy, Faults, Phase, Scenario};
 use crate::dias::{MAX_NODES, Settings, Strategy};
+use crate::plot::{self, Axis, Line, Plot};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Simulation {
@@ -87,8 +86,8 @@ pub(super) struct Arguments {
 const FAULTS: &str = "Faults (a share is written 0.2 or 20%)";
 const PROTOCOL: &str = "Protocol";
 
-fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
+fn count(min: u64, max: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(min..=max)
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -140,8 +139,7 @@ impl Simulation {
             table(&phases)
         };
         if let Some(path) = &arguments.svg {
-            let plot = plot::svg(arguments.nodes, &phases);
-            std::fs::write(path, plot)
+            std::fs::write(path, error_plot(arguments.nodes, &phases))
                 .with_context(|| format!("can't write {}", path.display()))?;
         }
         io::stdout().write_all(text.as_bytes())?;
@@ -206,4 +204,41 @@ fn table(phases: &[Phase]) -> String {
         format!("{:9}{figures}\n", row[0])
     };
     rows.iter().map(line).collect()
+}
+
+/// Relative error against epochs. A logarithmic axis has no zero, so its lowest row stands for
+/// "exact", and errors that are merely tiny are drawn on the row above.
+fn error_plot(nodes: usize, phases: &[Phase]) -> String {
+    const ROWS: [&str; 8] = [
+        "100%", "10%", "1%", "0.1%", "0.01%", "0.001%", "0.0001%", "exact",
+    ];
+
+    let epochs: Vec<&Accuracy> = phases.iter().flat_map(|phase| &phase.epochs).collect();
+    let mut steps = (0..9).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_usize.pow(power)));
+    let step = steps.find(|step| epochs.len() / step <= 12).unwrap_or(1);
+    let ticks = (0..=epochs.len()).step_by(step);
+    let x = Axis::linear(0.0, epochs.len() as f64)
+        .with_ticks(ticks.map(|epoch| (epoch as f64, epoch.to_string())));
+    let y = Axis::log(-7, 0, |power| ROWS[-power as usize].to_owned());
+    let line = |name, error: fn(&Accuracy) -> f64| {
+        let errors = epochs.iter().map(|epoch| error(epoch));
+        let errors = errors.map(|error| if error == 0.0 { 0.0 } else { error.max(1e-6) });
+        let points = (1..).map(f64::from).zip(errors).collect();
+        Line { name, points }
+    };
+    let mut plot = Plot::new("", x, y);
+    plot.lines = vec![
+        line("count", |epoch| epoch.count_error),
+        line("sum", |epoch| epoch.sum_error),
+        line("average", |epoch| epoch.average_error),
+        line("maximum", |epoch| epoch.max_error),
+    ];
+    let mut start = 0;
+    for phase in phases {
+        plot.markers
+            .push((start as f64, phase.disturbance.to_string()));
+        start += phase.epochs.len();
+    }
+    let title = format!("DIAS with {nodes} nodes: mean relative error of the nodes' results");
+    plot::document(&title, "epoch", &[plot], (870.0, 290.0), 1)
 }
