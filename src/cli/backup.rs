@@ -11,11 +11,11 @@ pub(super) struct Arguments {
     /// The copy to write. To restore it, put it in the database's place while the service is stopped
     file: PathBuf,
     #[command(flatten)]
-    choice: Choice,
+    config_args: Choice,
 }
 
-pub(super) async fn run(Arguments { file, choice }: Arguments) -> anyhow::Result<()> {
-    let database = choice.load_for_database()?.database()?;
+pub(super) async fn run(Arguments { file, config_args }: Arguments) -> anyhow::Result<()> {
+    let database = config_args.load_for_database()?.database()?;
     ensure!(
         database.probe().await?,
         "there is no database at {database}"

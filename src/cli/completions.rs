@@ -10,9 +10,12 @@ pub(super) struct Arguments {
     shell: Shell,
 }
 
-pub(super) fn run(Arguments { shell }: Arguments) -> anyhow::Result<()> {
-    // The generator panics where it can't write.
+pub(super) fn run(
+    Arguments { shell }: Arguments,
+    mut command: clap::Command,
+) -> anyhow::Result<()> {
+    // The generator panics on a write error, so it writes to memory first.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut super::command(), "pathbell", &mut script);
+    clap_complete::generate(shell, &mut command, "pathbell", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-/// What each does, and its command line. A command shows those that begin with its name.
+/// Each is a description and a command line. A command's help shows those that start with its name.
 const EXAMPLES: &[(&str, &str)] = &[
     ("Look round", "pathbell demo"),
     (
@@ -84,7 +84,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
 ];
 
-/// The program's own help shows only the way in.
+/// The examples in the top-level help.
 const FIRST_STEPS: [&str; 4] = [
     "pathbell demo",
     "pathbell init",

@@ -17,14 +17,14 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "URL")]
     to: String,
     #[command(flatten)]
-    choice: Choice,
+    config_args: Choice,
 }
 
-pub(super) async fn run(Arguments { to, choice }: Arguments) -> anyhow::Result<()> {
+pub(super) async fn run(Arguments { to, config_args }: Arguments) -> anyhow::Result<()> {
     let Ok(Location::Postgres(url)) = Location::parse(&to, Path::new("")) else {
         bail!("--to: write postgres://USER:PASSWORD@HOST/DATABASE");
     };
-    let config = choice.load_for_database()?;
+    let config = config_args.load_for_database()?;
     let Location::Sqlite(file) = config.database()? else {
         bail!(
             "the configuration's database is PostgreSQL already; it must name the SQLite file until that has been moved"
@@ -82,21 +82,21 @@ async fn transfer(file: &Path, url: &Url) -> anyhow::Result<(u64, Moved)> {
     Ok((rows, transfer.run(show).await?))
 }
 
-/// The URL as the configuration would have it, with a variable for any password.
+/// The URL to put into the configuration, with any password replaced by a variable.
 fn with_hidden_password(url: &Url) -> String {
-    const MARK: &str = "-PASSWORD-";
+    const PLACEHOLDER: &str = "-PASSWORD-";
     let mut shown = url.clone();
     if url.password().is_some() {
-        shown.set_password(Some(MARK)).ok();
+        shown.set_password(Some(PLACEHOLDER)).ok();
     }
     if url.query_pairs().any(|(name, _)| name == "password") {
         let pairs = url.query_pairs().map(|(name, value)| match &*name {
-            "password" => (name, MARK.into()),
+            "password" => (name, PLACEHOLDER.into()),
             _ => (name, value),
         });
         shown.query_pairs_mut().clear().extend_pairs(pairs);
     }
-    shown.as_str().replace(MARK, "${DATABASE_PASSWORD}")
+    shown.as_str().replace(PLACEHOLDER, "${DATABASE_PASSWORD}")
 }
 
 #[cfg(test)]
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_advice_has_all_of_the_url_but_its_password() {
+    fn only_the_password_of_the_url_is_hidden() {
         let shown = |url: &str| with_hidden_password(&url.parse().unwrap());
         assert_eq!(
             shown("postgres://me:hunter2@db:5433/bell?sslmode=require"),

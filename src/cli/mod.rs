@@ -1,4 +1,11 @@
-//! The command line: one file a command.
+//! The `pathbell` command line, with one file or folder for each command.
+//!
+//! This is the top layer: it may import every other module, and none imports it. [`config`] reads
+//! `pathbell.toml`, and [`serve`] assembles the service from it, so `serve` is the place to see how
+//! the parts connect. [`tools`] has the commands that need only files, such as `pathbell match`.
+//!
+//! A command returns its error to [`run`], which prints it and exits with status 2. Doc comments on
+//! arguments and commands are the text of `--help`.
 
 mod backup;
 mod check;
@@ -38,7 +45,7 @@ enum Command {
         #[arg(long)]
         offline: bool,
         #[command(flatten)]
-        choice: config::Choice,
+        config_args: config::Choice,
     },
     /// Run the service
     Serve(config::Choice),
@@ -72,14 +79,17 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.unwrap_or_else(|error| error.exit()).command {
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Init(arguments) => init::run(arguments).map(succeeded),
-        Command::Serve(choice) => block_on(serve::run(choice)),
-        Command::Check { offline, choice } if offline => check::offline(choice).map(succeeded),
-        Command::Check { choice, .. } => block_on(check::run(choice)),
+        Command::Serve(config_args) => block_on(serve::run(config_args)),
+        Command::Check {
+            offline,
+            config_args,
+        } if offline => check::offline(config_args).map(succeeded),
+        Command::Check { config_args, .. } => block_on(check::run(config_args)),
         Command::User(command) => block_on(user::run(command)),
         Command::Token(command) => block_on(token::run(command)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),
         Command::Migrate(arguments) => block_on(migrate::run(arguments)),
-        Command::Completions(arguments) => completions::run(arguments).map(succeeded),
+        Command::Completions(arguments) => completions::run(arguments, command()).map(succeeded),
         Command::Simulate(simulation) => simulation.run(),
         Command::Tool(tool) => tool.run(),
     };
@@ -90,7 +100,7 @@ pub fn run() -> ExitCode {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
-    // Trees and expressions are walked recursively, as deep as the limits allow.
+    // XML trees and expressions are walked recursively, so the stack must fit the depth limits.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(8 << 20)

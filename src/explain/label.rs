@@ -1,69 +1,74 @@
-//! Puts findings into a few words.
+//! Turns a finding into a short label and value.
 
 use roxmltree::Node;
 
-use super::Evidence;
-use super::trace::{Finding, field_and_text, naming_terms};
+use super::finding::{Finding, field_and_text, naming_terms};
 use crate::xpath::syntax::{Expr, Function, NodeTest, Step};
 use crate::xpath::{Item, Part, normalize_space};
 
-const LONGEST_VALUE: usize = 120;
-const LONGEST_NAME: usize = 40;
-/// How much is shown before a keyword that lies deep in a long text.
+const MAX_VALUE_LENGTH: usize = 120;
+const MAX_NAME_LENGTH: usize = 40;
+/// The characters of context shown before a keyword that is far into a long text.
 const BEFORE_KEYWORD: usize = 40;
-/// Fields that identify an element, the likeliest first. So does any whose name ends in `name`.
+/// Names of fields that identify an element, the most likely first. Any name ending in `name` ranks
+/// after these.
 const IDENTIFYING: [&str; 4] = ["name", "key", "id", "title"];
 
-impl<'a> Finding<'a> {
-    pub(super) fn to_evidence(&self) -> Evidence {
-        let (words, value) = match self {
-            Self::Value(item, _) if item.whole().is_some_and(has_no_value) => {
-                (element_words(item.node, None), "present".to_owned())
-            }
-            Self::Value(item, keyword) => {
-                let (field, owner) = field_and_owner(*item);
-                let mut words = owner
-                    .map(|owner| element_words(owner, Some(field)))
-                    .unwrap_or_default();
-                words.push(shorten(field.local_name(), LONGEST_NAME));
-                (words, excerpt(&normalize_space(item.text()), *keyword))
-            }
-            Self::Missing(item, step) => {
-                let mut words = element_words(item.node, None);
-                words.push(step_name(step));
-                let names = naming_terms(step).filter_map(field_and_text).take(1);
-                words.extend(names.map(|(_, name)| shorten(name, LONGEST_NAME)));
-                (words, "missing".to_owned())
-            }
-            Self::Total(function, step, total) => {
-                let what = match (function, step.predicates.is_empty()) {
-                    (Function::Sum, _) => "Sum of",
-                    (_, true) => "Number of",
-                    (_, false) => "Number of matching",
-                };
-                (vec![what.to_owned(), step_name(step)], total.clone())
-            }
-        };
-        let words: Vec<String> = words.into_iter().filter(|word| !word.is_empty()).collect();
-        let label = if words.is_empty() {
-            "Event".to_owned()
-        } else {
-            words.join(" ")
-        };
-        Evidence { label, value }
-    }
-
-    /// The field whose value is part of its label.
-    pub(super) fn identifier(&self) -> Option<Item<'a>> {
-        let Self::Value(item, _) = self else {
-            return None;
-        };
-        let (field, owner) = field_and_owner(*item);
-        identifier(owner?).filter(|identifier| *identifier != field)
-    }
+/// One of an event's values, with a readable label.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Evidence {
+    pub label: String,
+    pub value: String,
 }
 
-/// Whether a node only holds others, or nothing.
+pub(super) fn to_evidence(finding: &Finding) -> Evidence {
+    let (words, value) = match finding {
+        Finding::Value(item, _) if item.whole().is_some_and(has_no_value) => {
+            (element_words(item.node, None), "present".to_owned())
+        }
+        Finding::Value(item, keyword) => {
+            let (field, owner) = field_and_owner(*item);
+            let mut words = owner
+                .map(|owner| element_words(owner, Some(field)))
+                .unwrap_or_default();
+            words.push(shorten(field.local_name(), MAX_NAME_LENGTH));
+            (words, excerpt(&normalize_space(item.text()), *keyword))
+        }
+        Finding::Missing(item, step) => {
+            let mut words = element_words(item.node, None);
+            words.push(step_name(step));
+            let names = naming_terms(step).filter_map(field_and_text).take(1);
+            words.extend(names.map(|(_, name)| shorten(name, MAX_NAME_LENGTH)));
+            (words, "missing".to_owned())
+        }
+        Finding::Total(function, step, total) => {
+            let what = match (function, step.predicates.is_empty()) {
+                (Function::Sum, _) => "Sum of",
+                (_, true) => "Number of",
+                (_, false) => "Number of matching",
+            };
+            (vec![what.to_owned(), step_name(step)], total.clone())
+        }
+    };
+    let words: Vec<String> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    let label = if words.is_empty() {
+        "Event".to_owned()
+    } else {
+        words.join(" ")
+    };
+    Evidence { label, value }
+}
+
+/// The identifying field whose value appears in the finding's label, if any.
+pub(super) fn identifier_in_label<'a>(finding: &Finding<'a>) -> Option<Item<'a>> {
+    let Finding::Value(item, _) = finding else {
+        return None;
+    };
+    let (field, owner) = field_and_owner(*item);
+    identifier(owner?).filter(|identifier| *identifier != field)
+}
+
+/// Whether a node has attributes or child elements, but no text of its own.
 fn has_no_value(node: Node) -> bool {
     let holds_text = || {
         node.children().any(|child| {
@@ -83,27 +88,29 @@ fn field_and_owner(item: Item<'_>) -> (Item<'_>, Option<Node<'_, '_>>) {
     (field, field.parent().filter(Node::is_element))
 }
 
-/// An element's name, and which one of its kind it is, unless that is the field being shown.
+/// An element's name, followed by its identifier's value unless the identifier is the field being
+/// shown.
 fn element_words(element: Node, shown: Option<Item>) -> Vec<String> {
     let which = identifier(element).filter(|identifier| Some(*identifier) != shown);
-    let which = which.map(|identifier| shorten(&normalize_space(identifier.text()), LONGEST_NAME));
-    [shorten(element.tag_name().name(), LONGEST_NAME)]
+    let which =
+        which.map(|identifier| shorten(&normalize_space(identifier.text()), MAX_NAME_LENGTH));
+    [shorten(element.tag_name().name(), MAX_NAME_LENGTH)]
         .into_iter()
         .chain(which)
         .collect()
 }
 
-/// The field that tells an element from others of its kind. An event's envelope and its only
-/// payload need none, as a notice names the thing anyway.
+/// The field that distinguishes an element from others of the same name. The envelope and a single
+/// payload get none, since the notice already names the thing.
 fn identifier<'a>(element: Node<'a, 'a>) -> Option<Item<'a>> {
-    let has_namesake = [
+    let is_repeated = [
         element.prev_sibling_element(),
         element.next_sibling_element(),
     ]
     .iter()
     .flatten()
     .any(|sibling| sibling.tag_name() == element.tag_name());
-    if element.ancestors().nth(3).is_none() && !has_namesake {
+    if element.ancestors().nth(3).is_none() && !is_repeated {
         return None;
     }
     let attributes = (0..element.attributes().len() as u32).map(|index| Item {
@@ -113,7 +120,7 @@ fn identifier<'a>(element: Node<'a, 'a>) -> Option<Item<'a>> {
     let leaves = element
         .children()
         .filter(|child| child.is_element() && child.first_element_child().is_none());
-    let likelihood = |field: &Item| {
+    let rank = |field: &Item| {
         let name = field.local_name().to_ascii_lowercase();
         let known = IDENTIFYING.iter().position(|known| *known == name);
         known.or(name.ends_with("name").then_some(IDENTIFYING.len()))
@@ -121,14 +128,14 @@ fn identifier<'a>(element: Node<'a, 'a>) -> Option<Item<'a>> {
     let named = attributes
         .clone()
         .chain(leaves.map(Item::from))
-        .filter(|field| likelihood(field).is_some());
+        .filter(|field| rank(field).is_some());
     let is_word = |field: &Item| field.text().parse::<f64>().is_err();
     named
-        .min_by_key(likelihood)
+        .min_by_key(rank)
         .or_else(|| attributes.take(1).find(is_word))
 }
 
-/// Whether `field = 'text'` asks for an element like this one by its identifying field.
+/// Whether `term`, which has the form `field = 'text'`, tests this element's identifying field.
 pub(super) fn is_identified_by(element: Item, term: &Expr) -> bool {
     let asked = field_and_text(term)
         .and_then(|(field, _)| field.steps.last())
@@ -139,7 +146,9 @@ pub(super) fn is_identified_by(element: Item, term: &Expr) -> bool {
 
 fn step_name(step: &Step) -> String {
     match &step.test {
-        NodeTest::Name(name) => shorten(name.local.as_deref().unwrap_or("element"), LONGEST_NAME),
+        NodeTest::Name(name) => {
+            shorten(name.local.as_deref().unwrap_or("element"), MAX_NAME_LENGTH)
+        }
         NodeTest::Text => "text".to_owned(),
         _ => "node".to_owned(),
     }
@@ -147,12 +156,12 @@ fn step_name(step: &Step) -> String {
 
 fn excerpt(text: &str, keyword: Option<&str>) -> String {
     match keyword.and_then(|keyword| Some((text.find(keyword)?, keyword.len()))) {
-        Some((at, length)) if at > BEFORE_KEYWORD && at + length > LONGEST_VALUE => {
+        Some((at, length)) if at > BEFORE_KEYWORD && at + length > MAX_VALUE_LENGTH => {
             let start = text.ceil_char_boundary(at - BEFORE_KEYWORD);
-            format!("…{}", shorten(&text[start..], LONGEST_VALUE - 1))
+            format!("…{}", shorten(&text[start..], MAX_VALUE_LENGTH - 1))
         }
         _ if text.is_empty() => "empty".to_owned(),
-        _ => shorten(text, LONGEST_VALUE),
+        _ => shorten(text, MAX_VALUE_LENGTH),
     }
 }
 

@@ -38,7 +38,7 @@ fn check(cases: &[(&str, &str)]) {
 }
 
 #[test]
-fn a_match_shows_the_values_that_made_it() {
+fn a_match_shows_the_values_that_caused_it() {
     check(&[
         (
             "//Event/Machine[@RoleName = 'ce-access-node'] and //Event/Machine/DaemonsInfo/Process[@Status < 1]
@@ -57,7 +57,7 @@ fn a_match_shows_the_values_that_made_it() {
 }
 
 #[test]
-fn a_failure_shows_the_present_values() {
+fn a_non_match_shows_the_current_values() {
     check(&[
         ("//Machine[Load > 10]", "Machine Load: 7.5"),
         (
@@ -80,7 +80,7 @@ fn a_failure_shows_the_present_values() {
 }
 
 #[test]
-fn evidence_is_short() {
+fn evidence_is_limited_in_length_and_lines() {
     let text = format!("{} outage {}", "é".repeat(500), "z".repeat(500));
     let feed = format!("<Event><entry><summary>{text}</summary></entry></Event>");
     let shown = lines("//entry[contains(summary, 'outage')]", &feed, 100_000);

@@ -2,31 +2,26 @@
 
 use roxmltree::Document;
 
+use super::finding::{Finding, naming_terms};
+use super::label::is_identified_by;
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step, Type};
-use crate::xpath::{Environment, Evaluator, Focus, Item, NodeSet, OverBudget, Value, XPath};
+use crate::xpath::{
+    Environment, Evaluator, Focus, Item, NodeSet, OverBudget, Value, XPath, read_number,
+};
 
-/// How many nodes are shown of one path.
+/// The max number of nodes shown for one path.
 const MAX_NODES: usize = 3;
 /// Tracing stops after this many findings, of which a reader sees only the first few.
 const MAX_FINDINGS: usize = 64;
 
 type Traced<T = ()> = Result<T, OverBudget>;
 
-pub(super) enum Finding<'a> {
-    /// A node's value, and the keyword that was looked for in it.
-    Value(Item<'a>, Option<&'a str>),
-    /// A step selects nothing from this node.
-    Missing(Item<'a>, &'a Step),
-    /// The result of `count()` or `sum()` over a path with this last step.
-    Total(Function, &'a Step, String),
-}
-
-/// What the nodes at the end of a path are wanted for.
+/// How the expression uses the nodes that a path selects.
 #[derive(Clone, Copy)]
-enum Use<'v, 'a> {
+enum Usage<'v, 'a> {
     Existence,
     Compared(Comparison, &'v Value<'a>),
-    /// A function reads the first, and maybe looks for a keyword in it.
+    /// A function reads the first node, and may look for a keyword in it.
     Read(Option<&'a str>),
 }
 
@@ -48,7 +43,7 @@ impl<'a> Tracer<'a> {
             strict,
             findings: Vec::new(),
         };
-        // What was found before the budget ran out is still true.
+        // If the step budget runs out, the findings so far are still correct.
         let _ = tracer.condition(xpath.expr(), Focus::on(document.root().into()));
         tracer.findings
     }
@@ -73,20 +68,20 @@ impl<'a> Tracer<'a> {
                     self.evaluator.value(left, focus)?,
                     self.evaluator.value(right, focus)?,
                 );
-                self.operand(left, focus, Use::Compared(*comparison, &right_value))?;
+                self.operand(left, focus, Usage::Compared(*comparison, &right_value))?;
                 self.operand(
                     right,
                     focus,
-                    Use::Compared(comparison.mirrored(), &left_value),
+                    Usage::Compared(comparison.mirrored(), &left_value),
                 )
             }
-            _ => self.operand(expr, focus, Use::Existence),
+            _ => self.operand(expr, focus, Usage::Existence),
         }
     }
 
-    fn operand(&mut self, expr: &'a Expr, focus: Focus<'a>, purpose: Use<'_, 'a>) -> Traced {
-        let (operands, purpose) = match expr {
-            Expr::Path(path) => return self.path(path, focus, purpose),
+    fn operand(&mut self, expr: &'a Expr, focus: Focus<'a>, usage: Usage<'_, 'a>) -> Traced {
+        let (operands, usage) = match expr {
+            Expr::Path(path) => return self.path(path, focus, usage),
             Expr::Call(function @ (Function::Count | Function::Sum), arguments) => {
                 if let [Expr::Path(path)] = arguments.as_slice()
                     && let Some(last) = path.steps.last()
@@ -95,7 +90,7 @@ impl<'a> Tracer<'a> {
                     let shows_why = total != "0" && !last.predicates.is_empty();
                     self.findings.push(Finding::Total(*function, last, total));
                     return if shows_why {
-                        self.path(path, focus, Use::Existence)
+                        self.path(path, focus, Usage::Existence)
                     } else {
                         Ok(())
                     };
@@ -108,7 +103,7 @@ impl<'a> Tracer<'a> {
             Expr::Call(Function::Contains, arguments)
                 if let Expr::Literal(keyword) = &arguments[1] =>
             {
-                return self.operand(&arguments[0], focus, Use::Read(Some(keyword)));
+                return self.operand(&arguments[0], focus, Usage::Read(Some(keyword)));
             }
             Expr::Call(function, none) if none.is_empty() && function.arity().contains(&1) => {
                 self.findings.push(Finding::Value(focus.item, None));
@@ -120,25 +115,25 @@ impl<'a> Tracer<'a> {
             | Expr::Call(Function::Not | Function::Boolean, _) => {
                 return self.condition(expr, focus);
             }
-            Expr::Union(_) => (expr.operands(), purpose),
-            _ if matches!(purpose, Use::Read(_)) => (expr.operands(), purpose),
-            _ => (expr.operands(), Use::Read(None)),
+            Expr::Union(_) => (expr.operands(), usage),
+            _ if matches!(usage, Usage::Read(_)) => (expr.operands(), usage),
+            _ => (expr.operands(), Usage::Read(None)),
         };
         operands
             .into_iter()
-            .try_for_each(|operand| self.operand(operand, focus, purpose))
+            .try_for_each(|operand| self.operand(operand, focus, usage))
     }
 
-    fn path(&mut self, path: &'a Path, focus: Focus<'a>, purpose: Use<'_, 'a>) -> Traced {
+    fn path(&mut self, path: &'a Path, focus: Focus<'a>, usage: Usage<'_, 'a>) -> Traced {
         let mut stages = self.stages(path, focus)?;
         let missing = path.steps.get(stages.len() - 1);
         if let Some(ends) = stages.last_mut() {
-            *ends = self.telling(
+            *ends = self.nodes_to_show(
                 ends,
                 if missing.is_some() {
-                    Use::Read(None)
+                    Usage::Read(None)
                 } else {
-                    purpose
+                    usage
                 },
             )?;
         }
@@ -166,18 +161,18 @@ impl<'a> Tracer<'a> {
                 .last()
                 .is_some_and(|last| !last.predicates.is_empty());
         for item in stages.pop().unwrap_or_default() {
-            self.findings.extend(match (missing, purpose) {
+            self.findings.extend(match (missing, usage) {
                 (Some(step), _) => Some(Finding::Missing(item, step)),
-                (None, Use::Existence) if is_explained => None,
-                (None, Use::Read(keyword)) => Some(Finding::Value(item, keyword)),
+                (None, Usage::Existence) if is_explained => None,
+                (None, Usage::Read(keyword)) => Some(Finding::Value(item, keyword)),
                 (None, _) => Some(Finding::Value(item, None)),
             });
         }
         Ok(())
     }
 
-    /// The nodes at the start and after each step, or those that come nearest where a step selects
-    /// none. It ends early at a step that nothing comes near.
+    /// The node set at the start of a path and after each step. Where a step selects nothing, its
+    /// near misses are used. The list ends early at a step that has no near misses either.
     fn stages(&mut self, path: &'a Path, focus: Focus<'a>) -> Traced<Vec<NodeSet<'a>>> {
         let mut nodes = self.evaluator.follow(&path.start, &[], focus)?;
         if let Start::Nodes(_, predicates) = &path.start
@@ -202,8 +197,9 @@ impl<'a> Tracer<'a> {
         Ok(stages)
     }
 
-    /// The nodes that a step is about, though they fail it: in `Process[@Name = 'sshd'][@Status < 1]`,
-    /// the process named sshd. There is none if it names one of several, and that one is absent.
+    /// The nodes that a step refers to although they fail its predicates: for `Process[@Name =
+    /// 'sshd'][@Status < 1]`, the process named sshd. Empty if the step names one of several
+    /// elements and that one is absent.
     fn near_misses(&mut self, step: &'a Step, origins: &[Item<'a>]) -> Traced<NodeSet<'a>> {
         let mut nodes = self.evaluator.candidates(step, origins)?;
         for term in naming_terms(step) {
@@ -215,25 +211,25 @@ impl<'a> Tracer<'a> {
             }
             if !named.is_empty() {
                 nodes = named;
-            } else if nodes.len() > 1 && super::label::is_identified_by(nodes[0], term) {
+            } else if nodes.len() > 1 && is_identified_by(nodes[0], term) {
                 return Ok(named);
             }
         }
         Ok(nodes)
     }
 
-    /// The few of a path's nodes that are worth showing.
-    fn telling(&mut self, nodes: &[Item<'a>], purpose: Use) -> Traced<NodeSet<'a>> {
+    /// Picks the few of a path's nodes to show, preferring those that satisfy the comparison.
+    fn nodes_to_show(&mut self, nodes: &[Item<'a>], usage: Usage) -> Traced<NodeSet<'a>> {
         let mut passing = NodeSet::new();
         for item in nodes {
-            let passes = match purpose {
+            let passes = match usage {
                 _ if passing.len() == MAX_NODES => break,
-                Use::Read(_) => passing.is_empty(),
-                Use::Compared(comparison, other @ (Value::String(_) | Value::Number(_))) => {
+                Usage::Read(_) => passing.is_empty(),
+                Usage::Compared(comparison, other @ (Value::String(_) | Value::Number(_))) => {
                     let text = self.evaluator.text_of(*item)?;
-                    super::passes(&text, comparison, other, self.strict)
+                    passes(&text, comparison, other, self.strict)
                 }
-                Use::Compared(..) | Use::Existence => true,
+                Usage::Compared(..) | Usage::Existence => true,
             };
             passing.extend(passes.then_some(*item));
         }
@@ -243,7 +239,8 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    /// A few of `nodes` from which a step's axis leads to one of `ends`.
+    /// The nodes among `nodes` from which the step's axis leads to one of `ends`, at most one for
+    /// each end.
     fn origins(
         &mut self,
         nodes: &[Item<'a>],
@@ -267,26 +264,15 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// The terms of a step's predicates that have the form `field = 'text'`.
-pub(super) fn naming_terms(step: &Step) -> impl Iterator<Item = &Expr> {
-    let terms = step
-        .predicates
-        .iter()
-        .flat_map(|predicate| match predicate {
-            Expr::And(terms) => terms.as_slice(),
-            term => std::slice::from_ref(term),
-        });
-    terms.filter(|term| field_and_text(term).is_some())
-}
-
-pub(super) fn field_and_text(term: &Expr) -> Option<(&Path, &str)> {
-    let Expr::Compare(left, Comparison::Equal, right) = term else {
-        return None;
-    };
-    match (&**left, &**right) {
-        (Expr::Path(field), Expr::Literal(text)) | (Expr::Literal(text), Expr::Path(field)) => {
-            Some((field, text))
+/// Whether a node with this text satisfies the comparison with `other`.
+pub(super) fn passes(text: &str, comparison: Comparison, other: &Value, strict: bool) -> bool {
+    let number = |text| read_number(text, strict);
+    match other {
+        Value::Number(other) => comparison.holds(number(text), *other),
+        Value::String(other) if comparison.is_ordering() => {
+            comparison.holds(number(text), number(other))
         }
-        _ => None,
+        Value::String(other) => comparison.holds(text, other),
+        Value::Nodes(_) | Value::Boolean(_) => true,
     }
 }

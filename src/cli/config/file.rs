@@ -1,6 +1,6 @@
-//! TOML with `${NAME}` in its strings, and errors that say where and suggest what.
+//! Reads a TOML file, and expands `${NAME}` in its strings from the environment.
 
-mod wording;
+mod errors;
 
 use anyhow::{anyhow, bail};
 use serde::de::DeserializeOwned;
@@ -11,48 +11,49 @@ use crate::model::decode_text;
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// An error never quotes the line at fault, which may hold a password.
+/// Ignores the top-level keys in `skipped`. An error gives a line and column but never quotes the
+/// line, which may contain a password.
 pub(super) fn read<T: DeserializeOwned>(
     bytes: &[u8],
-    unread: &[&str],
+    skipped: &[&str],
     variables: Variables,
 ) -> anyhow::Result<T> {
     let decoded = decode_text(bytes, None);
     let text = decoded.text;
-    let place = |offset: usize| {
+    let position = |offset: usize| {
         let before = text.get(..offset).unwrap_or_default();
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         format!("line {}, column {column}", before.matches('\n').count() + 1)
     };
-    let start = |error: &toml::de::Error| place(error.span().map_or(0, |span| span.start));
+    let start = |error: &toml::de::Error| position(error.span().map_or(0, |span| span.start));
     if let Some(offset) = decoded.malformed_at {
         bail!(
             "{}: the file is not in UTF-8; save it as that",
-            place(offset)
+            position(offset)
         );
     }
     let mut table = DeTable::parse(&text).map_err(|error| {
-        let (offset, cause) = wording::of_syntax(&error, &text);
-        anyhow!("{}: {cause}", place(offset))
+        let (offset, cause) = errors::syntax_error(&error, &text);
+        anyhow!("{}: {cause}", position(offset))
     })?;
-    for key in unread {
+    for key in skipped {
         table.get_mut().remove(*key);
     }
     for (_, value) in table.get_mut().iter_mut() {
         expand_all(value, variables)
-            .map_err(|(offset, cause)| anyhow!("{}: {cause}", place(offset)))?;
+            .map_err(|(offset, cause)| anyhow!("{}: {cause}", position(offset)))?;
     }
     serde_path_to_error::deserialize(toml::de::Deserializer::from(table)).map_err(|error| {
         anyhow!(
             "{}: {}: {}",
             start(error.inner()),
             error.path(),
-            wording::of_content::<T>(error.inner().message())
+            errors::content_error::<T>(error.inner().message())
         )
     })
 }
 
-/// Fails with an offset in the file, and the cause.
+/// An error is a byte offset in the file and a message.
 fn expand_all(value: &mut Spanned<DeValue>, variables: Variables) -> Result<(), (usize, String)> {
     let offset = value.span().start;
     match value.get_mut() {
@@ -72,7 +73,7 @@ fn expand_all(value: &mut Spanned<DeValue>, variables: Variables) -> Result<(), 
     Ok(())
 }
 
-/// `$${` stands for `${` itself.
+/// `$${` is the escape for a literal `${`.
 fn expand(mut text: &str, variables: Variables) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {

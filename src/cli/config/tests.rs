@@ -11,7 +11,7 @@ fn error(text: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
-fn a_mistyped_key_is_placed_and_corrected() {
+fn a_mistyped_key_gets_its_position_and_a_suggestion() {
     assert_eq!(
         error("\n[profile]\n  frequncy = '5m'"),
         "line 3, column 3: profile.frequncy: unknown key `frequncy`; did you mean `frequency`?"
@@ -40,7 +40,7 @@ fn an_error_does_not_quote_a_password() {
 }
 
 #[test]
-fn a_file_reads_the_same_however_it_was_saved() {
+fn byte_order_marks_utf16_and_crlf_are_accepted() {
     let text = "\u{feff}\r\n# Caffè\r\nlisten = '127.0.0.1:9'\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(read(text).unwrap().listen, "127.0.0.1:9");
@@ -55,7 +55,7 @@ fn sources_need_distinct_names() {
 }
 
 #[test]
-fn links_lead_to_the_public_url_or_else_to_the_listener() {
+fn the_public_url_defaults_to_the_listen_address() {
     let url = |text| read(text).unwrap().public_url(None).unwrap();
     assert_eq!(
         url("public_url = 'https://alerts.example.org/'"),
@@ -66,7 +66,7 @@ fn links_lead_to_the_public_url_or_else_to_the_listener() {
 }
 
 #[test]
-fn a_common_slip_is_answered_with_what_to_write() {
+fn common_mistakes_get_advice() {
     for (text, advice) in [
         (
             "retention = 30",

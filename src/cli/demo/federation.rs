@@ -1,4 +1,4 @@
-//! The demo's aggregates, and the further sites of `pathbell demo --nodes N`.
+//! The demo's aggregates, and the additional sites of `pathbell demo --nodes N`.
 
 use std::path::Path;
 
@@ -50,7 +50,7 @@ impl Federation {
         })
     }
 
-    /// A name and an expression, for the demo's user.
+    /// The name and expression of a subscription for the demo's user, if there are several sites.
     pub fn subscription(&self) -> Option<(&'static str, &'static str)> {
         (self.nodes > 1).then_some((
             "Daemons are down at three or more machines in the federation",
@@ -58,7 +58,7 @@ impl Federation {
         ))
     }
 
-    /// The first site's sections of the configuration. The others come to it.
+    /// The first site's configuration sections. It lists no peers, since the others contact it.
     pub fn first_sections(&self) -> String {
         self.sections(NAMES[0], "")
     }
@@ -75,7 +75,7 @@ impl Federation {
         sections
     }
 
-    /// Runs all sites but the first, until `stop`.
+    /// Runs all sites except the first, until `stop`.
     pub async fn run_others(
         &self,
         folder: &Path,

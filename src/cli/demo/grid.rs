@@ -1,7 +1,7 @@
-//! The demo's grid: a real SQLite database in which values drift, and faults come and go.
+//! The demo's simulated computing grid: a SQLite database in which values drift and faults occur.
 //!
-//! Drift stays within healthy bounds. Only a fault passes them, so each incident has a clear start
-//! and end. Time is counted in calls of [`Grid::advance`], two seconds apart.
+//! Drift stays within healthy bounds, and only a fault exceeds them, so each incident has a clear
+//! start and end. Time is counted in ticks: calls of [`Grid::advance`], two seconds apart.
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +14,7 @@ use fastrand::Rng;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
 
-/// The sources that read the grid from `grid.db`, as any other database would be read.
+/// The configuration of the ordinary SQL sources that poll `grid.db`.
 pub(super) const CONFIGURATION: &str = include_str!("grid/sources.toml");
 
 /// Names and expressions. The first two are GridICE's own examples.
@@ -42,19 +42,18 @@ pub(super) const SUBSCRIPTIONS: [(&str, &str); 4] = [
 
 const MINUTE: u64 = 30;
 
-/// A column that the simulation moves. Its values are in units of the last decimal.
-struct Gauge {
+/// A column that the simulation changes. Its values here are integers, in units of `1 / scale`.
+struct Metric {
     table: &'static str,
     column: &'static str,
-    /// What a value is divided by to be stored.
     scale: i64,
     healthy: Range<i64>,
-    /// The largest step of drift, and how many rows take one in a tick.
+    /// The max drift in one tick, and the number of rows that drift.
     step: i64,
     drifting_rows: usize,
 }
 
-const STORAGE: Gauge = Gauge {
+const STORAGE: Metric = Metric {
     table: "site",
     column: "storage_load",
     scale: 100,
@@ -62,7 +61,7 @@ const STORAGE: Gauge = Gauge {
     step: 1,
     drifting_rows: 3,
 };
-const LOAD: Gauge = Gauge {
+const LOAD: Metric = Metric {
     table: "machine",
     column: "load",
     scale: 100,
@@ -70,7 +69,7 @@ const LOAD: Gauge = Gauge {
     step: 40,
     drifting_rows: 20,
 };
-const DAEMON: Gauge = Gauge {
+const DAEMON: Metric = Metric {
     table: "process",
     column: "status",
     scale: 1,
@@ -78,7 +77,7 @@ const DAEMON: Gauge = Gauge {
     step: 0,
     drifting_rows: 0,
 };
-const DISK: Gauge = Gauge {
+const DISK: Metric = Metric {
     table: "disk",
     column: "used_percent",
     scale: 1,
@@ -86,7 +85,7 @@ const DISK: Gauge = Gauge {
     step: 1,
     drifting_rows: 5,
 };
-const RUNNING: Gauge = Gauge {
+const RUNNING: Metric = Metric {
     table: "queue",
     column: "running",
     scale: 1,
@@ -94,7 +93,7 @@ const RUNNING: Gauge = Gauge {
     step: 4,
     drifting_rows: 5,
 };
-const WAITING: Gauge = Gauge {
+const WAITING: Metric = Metric {
     table: "queue",
     column: "waiting",
     scale: 1,
@@ -102,105 +101,104 @@ const WAITING: Gauge = Gauge {
     step: 8,
     drifting_rows: 5,
 };
-const GAUGES: [&Gauge; 6] = [&STORAGE, &LOAD, &DAEMON, &DISK, &RUNNING, &WAITING];
+const METRICS: [&Metric; 6] = [&STORAGE, &LOAD, &DAEMON, &DISK, &RUNNING, &WAITING];
 
-/// Something that goes wrong again and again, in one row at a time.
-struct Trouble {
-    gauge: &'static Gauge,
-    /// Which rows it can strike, in SQL. No two troubles share a row.
+/// A recurring fault, which affects one row at a time.
+struct RecurringFault {
+    metric: &'static Metric,
+    /// A SQL condition for the rows that it can affect. No two faults share a row.
     rows: &'static str,
     value: Range<i64>,
-    /// In ticks: before it first strikes, how long it lasts, and the calm that follows.
-    first: Range<u64>,
-    lasts: Range<u64>,
-    calm: Range<u64>,
+    /// In ticks: the delay before the first occurrence, its duration, and the time until the next.
+    delay: Range<u64>,
+    duration: Range<u64>,
+    interval: Range<u64>,
 }
 
-/// S1's and S2's faults come at once, and stay long enough to be acknowledged.
-const AT_ONCE: Trouble = Trouble {
-    gauge: &DAEMON,
+/// The faults for S1 and S2 start at once, and last long enough to be acknowledged.
+const IMMEDIATE: RecurringFault = RecurringFault {
+    metric: &DAEMON,
     rows: "",
     value: 0..1,
-    first: 2..4,
-    lasts: 2 * MINUTE - 3..2 * MINUTE + 4,
-    calm: 6 * MINUTE..12 * MINUTE,
+    delay: 2..4,
+    duration: 2 * MINUTE - 3..2 * MINUTE + 4,
+    interval: 6 * MINUTE..12 * MINUTE,
 };
 
-const NOW_AND_THEN: Trouble = Trouble {
-    first: MINUTE..4 * MINUTE,
-    lasts: 2 * MINUTE..5 * MINUTE,
-    calm: 2 * MINUTE..8 * MINUTE,
-    ..AT_ONCE
+const OCCASIONAL: RecurringFault = RecurringFault {
+    delay: MINUTE..4 * MINUTE,
+    duration: 2 * MINUTE..5 * MINUTE,
+    interval: 2 * MINUTE..8 * MINUTE,
+    ..IMMEDIATE
 };
 
-const TROUBLES: [Trouble; 8] = [
-    Trouble {
-        gauge: &DAEMON,
+const FAULTS: [RecurringFault; 8] = [
+    RecurringFault {
+        metric: &DAEMON,
         rows: "hostname = 'ce01.ba.infn.it' AND name = 'gatekeeper'",
-        ..AT_ONCE
+        ..IMMEDIATE
     },
-    Trouble {
-        gauge: &STORAGE,
+    RecurringFault {
+        metric: &STORAGE,
         rows: "name = 'na.infn.it'",
         value: 84..93,
-        ..AT_ONCE
+        ..IMMEDIATE
     },
-    Trouble {
-        gauge: &DISK,
+    RecurringFault {
+        metric: &DISK,
         rows: "mount <> '/'",
         value: 96..101,
-        ..NOW_AND_THEN
+        ..OCCASIONAL
     },
-    Trouble {
-        gauge: &WAITING,
+    RecurringFault {
+        metric: &WAITING,
         rows: "vo = 'atlas'",
         value: 600..1500,
-        ..NOW_AND_THEN
+        ..OCCASIONAL
     },
-    // No ready-made subscription asks for these: they wait for the user's own.
-    Trouble {
-        gauge: &WAITING,
+    // No built-in subscription matches these faults. They are there for the user's own.
+    RecurringFault {
+        metric: &WAITING,
         rows: "vo <> 'atlas'",
         value: 600..1500,
-        ..NOW_AND_THEN
+        ..OCCASIONAL
     },
-    Trouble {
-        gauge: &STORAGE,
+    RecurringFault {
+        metric: &STORAGE,
         rows: "name <> 'na.infn.it'",
         value: 82..97,
-        ..NOW_AND_THEN
+        ..OCCASIONAL
     },
-    Trouble {
-        gauge: &DAEMON,
+    RecurringFault {
+        metric: &DAEMON,
         rows: "hostname LIKE 'wn%'",
-        calm: 1..MINUTE,
-        ..NOW_AND_THEN
+        interval: 1..MINUTE,
+        ..OCCASIONAL
     },
-    Trouble {
-        gauge: &DAEMON,
+    RecurringFault {
+        metric: &DAEMON,
         rows: "hostname NOT LIKE 'wn%' AND hostname <> 'ce01.ba.infn.it'",
-        ..NOW_AND_THEN
+        ..OCCASIONAL
     },
 ];
 
-/// Where one trouble stands.
 #[derive(Clone, Copy)]
-struct Episode {
-    /// The row that is at fault now.
-    struck: Option<i64>,
-    /// The tick at which it strikes or ends.
-    turns_at: u64,
+struct FaultState {
+    /// The row that is currently faulty.
+    faulty_row: Option<i64>,
+    /// The tick at which the fault next starts or ends.
+    toggles_at: u64,
 }
 
 pub(super) struct Grid {
     connection: SqliteConnection,
     random: Rng,
     tick: u64,
-    episodes: [Episode; TROUBLES.len()],
+    fault_states: [FaultState; FAULTS.len()],
 }
 
 impl Grid {
-    /// Creates the database, or takes up an earlier run's. Either way the grid starts healthy.
+    /// Creates the database, or reopens that of an earlier run. Either way the grid starts healthy.
     pub async fn open(path: &Path) -> anyhow::Result<Self> {
         let opened = Self::open_with(path, Rng::new()).await;
         opened.with_context(|| format!("can't set up the simulated grid in {}", path.display()))
@@ -221,82 +219,87 @@ impl Grid {
         {
             transaction.execute(include_str!("grid/schema.sql")).await?;
         }
-        for gauge in GAUGES {
-            let at_fault = format!("NOT {}", gauge.is_healthy());
-            gauge
+        for metric in METRICS {
+            let is_faulty = format!("NOT {}", metric.is_healthy());
+            metric
                 .set(
                     &mut transaction,
-                    &gauge.healthy_value(&mut random),
-                    &at_fault,
+                    &metric.healthy_value(&mut random),
+                    &is_faulty,
                 )
                 .await?;
         }
         transaction.commit().await?;
-        let episodes = TROUBLES.map(|trouble| Episode {
-            struck: None,
-            turns_at: random.u64(trouble.first),
+        let fault_states = FAULTS.map(|fault| FaultState {
+            faulty_row: None,
+            toggles_at: random.u64(fault.delay),
         });
         Ok(Self {
             connection,
             random,
             tick: 0,
-            episodes,
+            fault_states,
         })
     }
 
-    /// Moves the grid on by two seconds, in one transaction.
+    /// Advances the simulation by one tick, in one transaction.
     pub async fn advance(&mut self) -> anyhow::Result<()> {
-        let (tick, mut episodes, random) = (self.tick + 1, self.episodes, &mut self.random);
+        let (tick, mut fault_states, random) = (self.tick + 1, self.fault_states, &mut self.random);
         let mut transaction = self.connection.begin_with("BEGIN IMMEDIATE").await?;
-        for gauge in GAUGES {
-            gauge.drift(&mut transaction, random).await?;
+        for metric in METRICS {
+            metric.drift(&mut transaction, random).await?;
         }
-        for (trouble, episode) in TROUBLES.iter().zip(&mut episodes) {
-            if episode.turns_at <= tick {
-                *episode = trouble.turn(*episode, &mut transaction, random).await?;
+        for (fault, state) in FAULTS.iter().zip(&mut fault_states) {
+            if state.toggles_at <= tick {
+                *state = fault.toggle(*state, &mut transaction, random).await?;
             }
         }
         transaction.commit().await?;
-        (self.tick, self.episodes) = (tick, episodes);
+        (self.tick, self.fault_states) = (tick, fault_states);
         Ok(())
     }
 }
 
-impl Trouble {
-    /// Strikes a row, or mends the one that it has struck.
-    async fn turn(
+impl RecurringFault {
+    /// Starts the fault in a random row, or ends it if it is active.
+    async fn toggle(
         &self,
-        episode: Episode,
+        state: FaultState,
         connection: &mut SqliteConnection,
         random: &mut Rng,
-    ) -> sqlx::Result<Episode> {
-        let Self { gauge, .. } = self;
-        let (row, struck, value, wait) = match episode.struck {
-            Some(row) => (Some(row), None, gauge.healthy_value(random), &self.calm),
+    ) -> sqlx::Result<FaultState> {
+        let Self { metric, .. } = self;
+        let (row, faulty_row, value, wait) = match state.faulty_row {
+            Some(row) => (
+                Some(row),
+                None,
+                metric.healthy_value(random),
+                &self.interval,
+            ),
             None => {
-                let row = gauge.pick(connection, self.rows, 1, random).await?.pop();
+                let row = metric.pick(connection, self.rows, 1, random).await?.pop();
                 (
                     row,
                     row,
                     random.i64(self.value.clone()).to_string(),
-                    &self.lasts,
+                    &self.duration,
                 )
             }
         };
         if let Some(row) = row {
-            gauge
+            metric
                 .set(connection, &value, &format!("rowid = {row}"))
                 .await?;
         }
-        Ok(Episode {
-            struck,
-            turns_at: episode.turns_at + random.u64(wait.clone()),
+        Ok(FaultState {
+            faulty_row,
+            toggles_at: state.toggles_at + random.u64(wait.clone()),
         })
     }
 }
 
-impl Gauge {
-    /// Its present value, in SQL.
+impl Metric {
+    /// A SQL expression for the current value.
     fn value(&self) -> String {
         format!("round({} * {})", self.column, self.scale)
     }
@@ -310,7 +313,7 @@ impl Gauge {
         )
     }
 
-    /// In the upper half of what is healthy, as after a clean-up.
+    /// A random value in the upper half of the healthy range, as after a clean-up.
     fn healthy_value(&self, random: &mut Rng) -> String {
         let Range { start, end } = self.healthy;
         random.i64(start.midpoint(end)..end).to_string()
@@ -329,7 +332,7 @@ impl Gauge {
         Ok(())
     }
 
-    /// Up to `count` of the rows that meet `condition`.
+    /// Picks up to `count` random rows that meet `condition`.
     async fn pick(
         &self,
         connection: &mut SqliteConnection,
@@ -337,7 +340,7 @@ impl Gauge {
         count: usize,
         random: &mut Rng,
     ) -> sqlx::Result<Vec<i64>> {
-        // A shuffle that follows from the seed, unlike SQLite's random().
+        // Unlike SQLite's `random()`, this order is determined by the seed.
         let shuffled = format!(
             "(rowid * {} + {}) % 10007",
             random.u32(1..10007),

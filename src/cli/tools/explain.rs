@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use super::subscriptions::{Source, Sources};
-use super::{Language, LanguageOptions};
+use super::settings::{XPathArgs, XPathSettings};
+use super::subscriptions::{SubscriptionArg, SubscriptionArgs};
 use crate::filter::{self, Automaton};
 use crate::xpath::XPath;
 
@@ -14,30 +14,30 @@ pub(in crate::cli) struct Arguments {
     /// A subscription
     xpath: Option<String>,
     #[command(flatten)]
-    subscriptions: Sources,
+    subscriptions: SubscriptionArgs,
     #[command(flatten)]
-    language: LanguageOptions,
+    settings: XPathArgs,
     /// Write the automaton that the subscriptions share, for Graphviz
     #[arg(long)]
     dot: bool,
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let language = Language::from(arguments.language);
-    let mut sources = arguments.subscriptions;
-    sources
+    let settings = XPathSettings::from(arguments.settings);
+    let mut subscriptions = arguments.subscriptions;
+    subscriptions
         .0
-        .splice(..0, arguments.xpath.map(Source::Expression));
+        .splice(..0, arguments.xpath.map(SubscriptionArg::Expression));
 
     let output = if arguments.dot {
         let mut automaton = Automaton::default();
-        sources.load(&language, NonZeroUsize::MIN, |first, xpaths| {
+        subscriptions.load(&settings, NonZeroUsize::MIN, |first, xpaths| {
             automaton.insert_all((first..).zip(xpaths))
         })?;
         automaton.to_dot()
     } else {
         let mut explanations = Vec::new();
-        sources.load(&language, NonZeroUsize::MIN, |first, xpaths| {
+        subscriptions.load(&settings, NonZeroUsize::MIN, |first, xpaths| {
             explanations.extend((first..).zip(xpaths).map(explanation))
         })?;
         explanations.join("\n")
@@ -47,7 +47,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 fn explanation((number, xpath): (u64, &XPath)) -> String {
-    let verdict = match filter::is_indexed(xpath) {
+    let indexing = match filter::is_indexed(xpath) {
         true => "Indexed: it is looked at only for events that have its paths and values.",
         false => {
             "Warning: not indexed. It is tried on every event that has its paths.\n\
@@ -60,7 +60,7 @@ fn explanation((number, xpath): (u64, &XPath)) -> String {
         false => "",
     };
     format!(
-        "{number}: {}\n{}{verdict}\n{clock}",
+        "{number}: {}\n{}{indexing}\n{clock}",
         xpath.expr(),
         filter::describe(xpath)
     )

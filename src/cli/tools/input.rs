@@ -1,4 +1,4 @@
-//! The files that the commands read, of which `-` is standard input.
+//! Reads the tools' input files. The path `-` means standard input.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -18,7 +18,7 @@ fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     })
 }
 
-/// Reads a whole document, but no further than the limit on its size.
+/// Reads a whole document, and fails as soon as it exceeds the size limit.
 pub(super) fn read_document(path: &Path, limits: &Limits) -> anyhow::Result<Vec<u8>> {
     let (mut bytes, limit) = (Vec::new(), limits.view_size);
     open(path)?
@@ -31,14 +31,14 @@ pub(super) fn read_document(path: &Path, limits: &Limits) -> anyhow::Result<Vec<
     Ok(bytes)
 }
 
-/// As `slice::split`, but many bytes at a time.
+/// Like `slice::split`, but faster, since `memchr` scans many bytes at a time.
 pub(super) fn split(bytes: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
     let ends = memchr::memchr_iter(separator, bytes).chain([bytes.len()]);
     ends.map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..end])
 }
 
-/// Some whole lines of a file.
+/// A run of complete lines from a file.
 pub(super) struct Block {
     pub bytes: Vec<u8>,
     /// Counts from 1.
@@ -54,13 +54,13 @@ impl Block {
     }
 }
 
-/// Reads a file of lines in constant memory. It passes on what has arrived rather than wait for a
-/// full block, so that it can follow a pipe.
+/// Reads a file of lines in constant memory. It yields the lines that are available without waiting
+/// for a full block, so that it can follow a pipe.
 pub(super) struct Blocks {
-    /// `None` after a failure to read.
+    /// `None` after a read error.
     reader: Option<BufReader<Box<dyn Read + Send>>>,
     next_line: usize,
-    longest_line: Size,
+    max_line_size: Size,
 }
 
 impl Blocks {
@@ -77,12 +77,13 @@ impl Blocks {
         Ok(Self {
             reader: Some(reader),
             next_line: 1,
-            longest_line: limits.view_size,
+            max_line_size: limits.view_size,
         })
     }
 
-    /// The lines that have arrived, or else the one that has begun; `None` if that is too long.
-    fn read(reader: &mut impl BufRead, longest_line: usize) -> io::Result<Option<Vec<u8>>> {
+    /// Returns the complete lines in the buffer, or else reads one line. `None` if that line is too
+    /// long.
+    fn read(reader: &mut impl BufRead, max_line_size: usize) -> io::Result<Option<Vec<u8>>> {
         let arrived = reader.fill_buf()?;
         if let Some(last) = memchr::memrchr(b'\n', arrived) {
             let bytes = arrived[..=last].to_vec();
@@ -91,9 +92,9 @@ impl Blocks {
         }
         let mut bytes = Vec::new();
         reader
-            .take(longest_line as u64 + 1)
+            .take(max_line_size as u64 + 1)
             .read_until(b'\n', &mut bytes)?;
-        if bytes.len() > longest_line && !bytes.ends_with(b"\n") {
+        if bytes.len() > max_line_size && !bytes.ends_with(b"\n") {
             reader.skip_until(b'\n')?;
             return Ok(None);
         }
@@ -105,7 +106,7 @@ impl Iterator for Blocks {
     type Item = anyhow::Result<Block>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (first_line, limit) = (self.next_line, self.longest_line);
+        let (first_line, limit) = (self.next_line, self.max_line_size);
         match Self::read(self.reader.as_mut()?, limit.0) {
             Ok(Some(bytes)) if bytes.is_empty() => None,
             Ok(Some(bytes)) => {

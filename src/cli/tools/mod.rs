@@ -1,18 +1,18 @@
-//! The commands that work on files alone, with no service.
+//! The commands that need only files, and no service: `match`, `xpath` and `explain`.
+//!
+//! They use the service's filter and evaluator, so they show what a subscription would do.
 
 mod explain;
 mod input;
 mod matching;
 mod parallel;
 mod progress;
+mod settings;
 mod subscriptions;
 mod xpath;
 
 use std::io;
 use std::process::ExitCode;
-
-use crate::model::{Limits, Namespaces, Time};
-use crate::xpath::{Dialect, Environment};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {
@@ -32,7 +32,7 @@ impl Tool {
             Self::Xpath(arguments) => xpath::run(arguments),
         };
         match outcome {
-            // Whoever reads the output, such as `head`, has seen enough.
+            // The reader of the output, such as `head`, has exited. That is not an error.
             Err(error)
                 if error.downcast_ref::<io::Error>().map(io::Error::kind)
                     == Some(io::ErrorKind::BrokenPipe) =>
@@ -40,60 +40,6 @@ impl Tool {
                 Ok(ExitCode::SUCCESS)
             }
             outcome => outcome,
-        }
-    }
-}
-
-/// The options that say how expressions are read.
-#[derive(clap::Args)]
-struct LanguageOptions {
-    /// Bind a prefix to a namespace
-    #[arg(long = "ns", value_name = "P=URI", value_parser = binding)]
-    bindings: Vec<(String, String)>,
-    /// Plain XPath 1.0: a name without a prefix is in no namespace
-    #[arg(long)]
-    strict: bool,
-}
-
-fn binding(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((prefix, uri)) if !prefix.is_empty() && !uri.is_empty() => {
-            Ok((prefix.to_owned(), uri.to_owned()))
-        }
-        _ => Err("write a prefix, = and a URI, as in atom=http://www.w3.org/2005/Atom"),
-    }
-}
-
-/// What a command reads and evaluates with.
-struct Language {
-    namespaces: Namespaces,
-    strict: bool,
-    limits: Limits,
-}
-
-impl From<LanguageOptions> for Language {
-    fn from(options: LanguageOptions) -> Self {
-        Self {
-            namespaces: options.bindings.into_iter().collect(),
-            strict: options.strict,
-            limits: Limits::default(),
-        }
-    }
-}
-
-impl Language {
-    fn dialect(&self) -> Dialect<'_> {
-        Dialect {
-            namespaces: &self.namespaces,
-            strict: self.strict,
-            limits: &self.limits,
-        }
-    }
-
-    fn environment(&self) -> Environment {
-        Environment {
-            now: Time::now(),
-            steps: self.limits.steps,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Work on several threads whose results must come out in order.
+//! Runs jobs on several threads, and consumes their results in order.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -6,26 +6,26 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::model::lock;
 
-/// Threads may run this far ahead. If each waited for its turn after every job, they would wake
-/// each other so often that the scheduler would keep them on one core.
+/// The max number of results that wait for an earlier one. If threads waited after every job, they
+/// would wake each other so often that the scheduler would keep them on one core.
 const MAX_WAITING: usize = 32;
 
 struct Results<R> {
-    /// The number of the job whose result is next. It moves on once that one is finished.
-    due: usize,
+    /// The number of the job to `finish` next. It advances only after that call returns.
+    next: usize,
     waiting: BTreeMap<usize, R>,
     failure: Option<anyhow::Error>,
 }
 
 impl<R> Results<R> {
-    fn take_due(&mut self) -> Option<R> {
-        self.waiting.remove(&self.due)
+    fn take_next(&mut self) -> Option<R> {
+        self.waiting.remove(&self.next)
     }
 }
 
-/// Does each job's `work` on one of `threads` threads, of which this is one, and then `finish`es
-/// the jobs in their order, up to the first error. Memory stays constant however many jobs there
-/// are. Each thread has an `S` of its own to work in.
+/// Runs `work` for each job on `threads` threads, including the caller's, and calls `finish` on the
+/// results in job order until it fails. Memory use does not grow with the number of jobs. Each
+/// thread has its own scratch space `S`.
 pub(super) fn in_order<J, S: Default, R: Send>(
     threads: NonZeroUsize,
     jobs: impl Iterator<Item = J> + Send,
@@ -34,26 +34,26 @@ pub(super) fn in_order<J, S: Default, R: Send>(
 ) -> anyhow::Result<()> {
     let (jobs, finish) = (Mutex::new(jobs.fuse().enumerate()), Mutex::new(finish));
     let shared = Mutex::new(Results {
-        due: 0,
+        next: 0,
         waiting: BTreeMap::new(),
         failure: None,
     });
     let has_room = Condvar::new();
     let worker = || {
-        let mut space = S::default();
+        let mut scratch = S::default();
         let next_job = || lock(&jobs).next();
         while let Some((number, job)) = next_job() {
-            let result = work(job, &mut space);
+            let result = work(job, &mut scratch);
             let mut results = lock(&shared);
             results.waiting.insert(number, result);
             while results.failure.is_none()
-                && let Some(result) = results.take_due()
+                && let Some(result) = results.take_next()
             {
                 drop(results);
                 let failure = lock(&finish)(result).err();
                 results = lock(&shared);
                 results.failure = failure;
-                results.due += 1;
+                results.next += 1;
                 has_room.notify_all();
             }
             let waited = has_room.wait_while(results, |results| {
@@ -67,7 +67,7 @@ pub(super) fn in_order<J, S: Default, R: Send>(
     };
     std::thread::scope(|scope| {
         for _ in 1..threads.get() {
-            // The work gets done with fewer threads, too.
+            // If a thread cannot be spawned, carry on with fewer.
             if std::thread::Builder::new()
                 .spawn_scoped(scope, worker)
                 .is_err()

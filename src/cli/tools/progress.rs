@@ -1,11 +1,11 @@
-//! A progress bar over some files' bytes, which shows only on a terminal and for long work.
+//! A progress bar over the bytes of input files. It appears only on a terminal, and after a delay.
 
 use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-const PATIENCE: Duration = Duration::from_millis(700);
+const SHOW_AFTER: Duration = Duration::from_millis(700);
 
 pub(super) struct Progress(ProgressBar);
 
@@ -14,8 +14,8 @@ impl Progress {
         let size = |file: &Path| {
             file.metadata()
                 .ok()
-                .filter(|about| about.is_file())
-                .map(|about| about.len())
+                .filter(|metadata| metadata.is_file())
+                .map(|metadata| metadata.len())
         };
         let total: Option<u64> = files.into_iter().map(size).sum();
         let template = match total {
@@ -33,14 +33,14 @@ impl Progress {
     }
 
     pub fn advance(&self, bytes: usize) {
-        if self.0.is_hidden() && self.0.elapsed() > PATIENCE {
+        if self.0.is_hidden() && self.0.elapsed() > SHOW_AFTER {
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.0.inc(bytes as u64);
     }
 
-    /// Takes the bar off the terminal while something else is written there.
-    pub fn aside<T>(&self, write: impl FnOnce() -> T) -> T {
+    /// Hides the bar while `write` prints to the terminal.
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
         self.0.suspend(write)
     }
 }

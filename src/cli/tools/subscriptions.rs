@@ -7,22 +7,24 @@ use anyhow::{Context, anyhow};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 
 use super::input::{self, Block, Blocks};
+use super::parallel;
 use super::progress::Progress;
-use super::{Language, parallel};
+use super::settings::XPathSettings;
 use crate::xpath::XPath;
 
-/// The syntax trees of a block are many times its size, and should stay in the cache until used.
+/// A block's syntax trees are many times its size, and should still be in the cache when inserted.
 const BLOCK_SIZE: usize = 4 << 10;
 
-/// Each `-e` and `-f` in the order given, which clap's derive does not keep between two options.
-pub(super) struct Sources(pub Vec<Source>);
+/// The `-e` and `-f` options in command-line order, which clap's derive does not preserve across
+/// two options.
+pub(super) struct SubscriptionArgs(pub Vec<SubscriptionArg>);
 
-pub(super) enum Source {
+pub(super) enum SubscriptionArg {
     Expression(String),
     File(PathBuf),
 }
 
-impl clap::Args for Sources {
+impl clap::Args for SubscriptionArgs {
     fn augment_args(command: Command) -> Command {
         let option = |name, letter| Arg::new(name).short(letter).action(ArgAction::Append);
         let expression = option("expression", 'e')
@@ -43,27 +45,29 @@ impl clap::Args for Sources {
     }
 }
 
-impl FromArgMatches for Sources {
+impl FromArgMatches for SubscriptionArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let places = |name| matches.indices_of(name).into_iter().flatten();
+        let positions = |name| matches.indices_of(name).into_iter().flatten();
         let expressions = matches
             .get_many("expression")
             .into_iter()
             .flatten()
             .cloned()
-            .map(Source::Expression);
+            .map(SubscriptionArg::Expression);
         let files = matches
             .get_many("file")
             .into_iter()
             .flatten()
             .cloned()
-            .map(Source::File);
-        let mut all: Vec<_> = places("expression")
+            .map(SubscriptionArg::File);
+        let mut all: Vec<_> = positions("expression")
             .zip(expressions)
-            .chain(places("file").zip(files))
+            .chain(positions("file").zip(files))
             .collect();
-        all.sort_by_key(|(place, _)| *place);
-        Ok(Self(all.into_iter().map(|(_, source)| source).collect()))
+        all.sort_by_key(|(position, _)| *position);
+        Ok(Self(
+            all.into_iter().map(|(_, argument)| argument).collect(),
+        ))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -72,32 +76,32 @@ impl FromArgMatches for Sources {
     }
 }
 
-impl Sources {
-    /// Gives a few subscriptions at a time, with the number of the first, and stops at one that is
-    /// not valid.
+impl SubscriptionArgs {
+    /// Parses the subscriptions and passes them to `consume` in chunks, each with the number of its
+    /// first. Stops at the first invalid one.
     pub fn load(
         &self,
-        language: &Language,
+        settings: &XPathSettings,
         threads: NonZeroUsize,
-        mut give: impl FnMut(u64, &[XPath]) + Send,
+        mut consume: impl FnMut(u64, &[XPath]) + Send,
     ) -> anyhow::Result<()> {
         anyhow::ensure!(
             !self.0.is_empty(),
             "there is no subscription; give one with -e XPATH, or a file of them with -f FILE"
         );
         let mut number = 0;
-        for source in &self.0 {
-            match source {
-                Source::Expression(text) => {
+        for argument in &self.0 {
+            match argument {
+                SubscriptionArg::Expression(text) => {
                     number += 1;
-                    let xpath = XPath::parse(text, &language.dialect());
-                    give(
+                    let xpath = XPath::parse(text, &settings.dialect());
+                    consume(
                         number,
                         &[xpath.with_context(|| format!("subscription {number}"))?],
                     );
                 }
-                Source::File(path) => load_file(path, language, threads, |xpaths| {
-                    give(number + 1, xpaths);
+                SubscriptionArg::File(path) => load_file(path, settings, threads, |xpaths| {
+                    consume(number + 1, xpaths);
                     number += xpaths.len() as u64;
                 })
                 .with_context(|| path.display().to_string())?,
@@ -112,31 +116,31 @@ impl Sources {
 
 fn load_file(
     path: &Path,
-    language: &Language,
+    settings: &XPathSettings,
     threads: NonZeroUsize,
-    mut give: impl FnMut(&[XPath]) + Send,
+    mut consume: impl FnMut(&[XPath]) + Send,
 ) -> anyhow::Result<()> {
     let progress = Progress::new("Loading", [path]);
     let parse = |block: anyhow::Result<Block>, (): &mut ()| {
         let block = block?;
         progress.advance(block.bytes.len());
-        parse_block(&block, language)
+        parse_block(&block, settings)
     };
     parallel::in_order(
         threads,
-        Blocks::open(path, BLOCK_SIZE, &language.limits)?,
+        Blocks::open(path, BLOCK_SIZE, &settings.limits)?,
         parse,
         |parsed| {
-            give(&parsed?);
+            consume(&parsed?);
             Ok(())
         },
     )
 }
 
-fn parse_block(block: &Block, language: &Language) -> anyhow::Result<Vec<XPath>> {
+fn parse_block(block: &Block, settings: &XPathSettings) -> anyhow::Result<Vec<XPath>> {
     let mut parsed = Vec::new();
     for (number, line) in block.lines() {
-        // XPath would read a lone CR as a space, and so run two subscriptions together.
+        // Also split at a lone CR. XPath would read it as a space, and so join two subscriptions.
         for line in input::split(line, b'\r') {
             if matches!(line.trim_ascii_start(), [] | [b'#', ..]) {
                 continue;
@@ -144,7 +148,7 @@ fn parse_block(block: &Block, language: &Language) -> anyhow::Result<Vec<XPath>>
             let text = str::from_utf8(line)
                 .map_err(|_| anyhow!("line {number}: this is not UTF-8; save the file as UTF-8"))?;
             parsed.push(
-                XPath::parse(text, &language.dialect())
+                XPath::parse(text, &settings.dialect())
                     .map_err(|error| anyhow!("line {number}, {error}"))?,
             );
         }

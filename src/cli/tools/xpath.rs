@@ -7,14 +7,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
-use super::{Language, LanguageOptions, input};
+use super::input;
+use super::settings::{XPathArgs, XPathSettings};
 use crate::xml::read;
 use crate::xpath::{Evaluator, Focus, Item, Value, XPath};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
-    language: LanguageOptions,
+    settings: XPathArgs,
     /// Evaluate at the first node that this selects, not at the root
     #[arg(long, value_name = "XPATH")]
     context: Option<String>,
@@ -27,17 +28,17 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let language = Language::from(arguments.language);
-    let parse = |text: &str| XPath::parse(text, &language.dialect());
+    let settings = XPathSettings::from(arguments.settings);
+    let parse = |text: &str| XPath::parse(text, &settings.dialect());
     let xpath = parse(&arguments.expression).context("in the expression")?;
     let context = parse(arguments.context.as_deref().unwrap_or("/")).context("in --context")?;
 
     let file = || arguments.file.display().to_string();
-    let bytes = input::read_document(&arguments.file, &language.limits).with_context(file)?;
+    let bytes = input::read_document(&arguments.file, &settings.limits).with_context(file)?;
     let text = read::decode(&bytes).with_context(file)?;
-    let document = read::parse(&text, &language.limits).with_context(file)?;
+    let document = read::parse(&text, &settings.limits).with_context(file)?;
 
-    let mut evaluator = Evaluator::new(language.environment(), language.strict);
+    let mut evaluator = Evaluator::new(settings.environment(), settings.strict);
     let contexts = evaluator.nodes(context.expr(), Focus::on(document.root().into()))?;
     let Some(&item) = contexts.first() else {
         bail!("--context selects no node in {}", file());
@@ -53,7 +54,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// An element as the document writes it, and any other node's value.
+/// An element's source text, or any other node's value, on one line.
 fn on_one_line(item: Item) -> String {
     let text = match item.whole() {
         Some(node) if node.is_element() || node.is_root() => {

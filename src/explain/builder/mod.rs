@@ -1,26 +1,25 @@
-//! What lets someone who knows no XPath subscribe: the fields of events, an expression as a form,
-//! why an expression matches nothing, and an event as readable lines.
+//! The logic of the subscription builder, which lets people subscribe without knowing XPath.
+//!
+//! - [`fields`] infers an event type's fields and typical values from sample events.
+//! - [`form`] converts between XPath and conditions that a page can show as menus.
+//! - [`diagnosis`] explains why an expression matches nothing.
+//! - [`mod@outline`] shows an event as a tree, with the matching nodes highlighted.
+//! - [`search`] finds events by words in their values.
 
 mod diagnosis;
 mod fields;
-mod form;
+pub(crate) mod form;
 mod outline;
 pub(crate) mod path;
-mod recovery;
+pub(crate) mod recovery;
 mod search;
 #[cfg(test)]
 mod testing;
+mod text;
 
 pub(crate) use diagnosis::{Diagnosis, Probe, Tally};
-pub(crate) use fields::{Field, Fields, Kind};
-pub(crate) use form::{Condition, DEEPEST, Group, Join, Part, Takes, Test, UNITS};
+pub(crate) use fields::{Field, FieldKind, Fields};
+pub(crate) use form::{Condition, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS};
 pub(crate) use outline::{Outline, outline};
 pub(crate) use search::Search;
-
-/// `text` in at most `most` characters and an ellipsis.
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
+pub(crate) use text::shortened;

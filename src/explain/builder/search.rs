@@ -1,14 +1,14 @@
-//! Finding words in an event's values, and the few values that give an idea of it.
+//! Searches an event's values for words, and picks a few values as its summary.
 
 use std::borrow::Cow;
 
 use roxmltree::{Document, Node};
 
-use super::shortened;
+use super::text::shortened;
 use crate::xpath::normalize_space;
 
 const MAX_VALUES: usize = 5;
-const LONGEST_VALUE: usize = 80;
+const MAX_VALUE_LENGTH: usize = 80;
 const MAX_WORDS: usize = 16;
 
 pub(crate) struct Search {
@@ -24,7 +24,9 @@ impl Search {
         }
     }
 
-    /// False only where [`Self::glance`] would find nothing; far quicker than parsing.
+    /// A prefilter that is much faster than parsing. If it is false, [`Self::summarize`] finds
+    /// nothing.
+    // RENAME may_match
     pub fn may_find(&self, xml: &str) -> bool {
         let is_never_escaped = |word: &&String| !word.contains(['&', '<', '>', '"', '\'']);
         let mut plain = self.words.iter().filter(is_never_escaped).peekable();
@@ -34,7 +36,8 @@ impl Search {
         }
     }
 
-    /// If the event has all the words: names and values, starting with those that hold them.
+    /// If the event contains all the words, returns a few of its labels and values, the hits first.
+    // RENAME summarize
     pub fn glance(&self, event: &Document) -> Option<Vec<(String, String)>> {
         let key = event.root_element().attribute("Key").unwrap_or_default();
         let mut missing: Vec<&String> = self.words.iter().collect();
@@ -63,14 +66,14 @@ impl Search {
             }
         }
         let shown = hits.into_iter().chain(others).take(MAX_VALUES);
-        let brief = |value| shortened(&normalize_space(Cow::Borrowed(value)), LONGEST_VALUE);
+        let brief = |value| shortened(&normalize_space(Cow::Borrowed(value)), MAX_VALUE_LENGTH);
         let shown = shown.map(|(node, name, value)| (label(node, name), brief(value)));
         missing.is_empty().then(|| shown.collect())
     }
 }
 
-/// The name of an attribute of `node`, or of the element whose text it is, after that of the
-/// element that it describes, unless that is the envelope or the payload.
+/// Labels an attribute or a text by its name, preceded by the name of the element that it describes
+/// unless that is the envelope or the payload.
 fn label(node: Node, name: &str) -> String {
     let described = node.ancestors().nth(if node.is_text() { 2 } else { 0 });
     match described.filter(|element| element.ancestors().nth(3).is_some()) {

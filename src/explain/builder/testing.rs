@@ -1,4 +1,4 @@
-//! What the tests of this module share.
+//! Fixtures for the builder's tests.
 
 use crate::model::{Limits, Namespaces, Time};
 use crate::xpath::{Dialect, Environment, XPath};

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageParameters, Parameters, Segments};
 use super::{Answer, Routes};
-use crate::explain::builder::Kind;
+use crate::explain::builder::FieldKind;
 use crate::model::Namespaces;
 use crate::services::things::{self, EventType, Explorer, FoundThings, MatchPreview};
 use crate::web::Shared;
@@ -50,7 +50,7 @@ struct Field {
     /// The XPath that selects it.
     path: String,
     namespace: Option<String>,
-    kind: Kind,
+    kind: FieldKind,
     /// Whether one element may have several.
     repeats: bool,
     /// How many of the sampled things have it.

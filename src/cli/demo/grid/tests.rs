@@ -96,7 +96,7 @@ async fn faults_recur_without_flooding() {
         .unwrap();
     let mut starts = [0; SUBSCRIPTIONS.len()];
     let mut open = BTreeSet::new();
-    // No fault is shorter than this step, so none goes unseen.
+    // Every fault lasts longer than this step, so none is missed.
     for second in (100..=1000).step_by(100) {
         advance_to(&mut grid, second).await;
         let (_, matching) = observe(folder.path()).await;

@@ -1,4 +1,4 @@
-//! Cuts inputs into batches of events, each a job for one thread.
+//! Splits inputs into batches of events. Each batch is a job for one thread.
 
 use std::iter;
 use std::path::Path;
@@ -10,20 +10,20 @@ use crate::model::{Limits, Time};
 use crate::sources::Cutter;
 use crate::xml::{self, read};
 
-/// Large enough that threads seldom meet at a lock, and small enough to stay in a core's cache.
+/// Large enough that threads rarely contend for a lock, and small enough to fit a core's cache.
 const BLOCK_SIZE: usize = 64 << 10;
-const EVENTS_OF_A_VIEW_PER_BATCH: usize = 256;
+const VIEW_EVENTS_PER_BATCH: usize = 256;
 
-/// Where one event ends and the next begins.
+/// How an input is divided into events.
 pub(super) enum Framing {
     Whole,
     Lines,
     Views(Cutter),
 }
 
-pub(super) struct Batch {
+pub(super) struct InputBatch {
     content: Content,
-    /// Counts from 1 in each input.
+    /// The number of the first event, counted from 1 in each input.
     first_event: usize,
     pub bytes_read: usize,
 }
@@ -31,21 +31,21 @@ pub(super) struct Batch {
 enum Content {
     Document(Vec<u8>),
     Lines(Block),
-    Cut(Vec<xml::Event>),
+    Split(Vec<xml::Event>),
 }
 
-pub(super) struct Event<'a> {
+pub(super) struct InputEvent<'a> {
     pub number: usize,
-    /// The line of its input that it starts on.
+    /// The input line on which the event starts.
     pub first_line: usize,
     pub key: Option<&'a str>,
     pub bytes: &'a [u8],
 }
 
-type Batches = Box<dyn Iterator<Item = anyhow::Result<Batch>> + Send>;
+type Batches = Box<dyn Iterator<Item = anyhow::Result<InputBatch>> + Send>;
 
 impl Framing {
-    /// An error among the batches concerns a part of the input, and the rest goes on.
+    /// An error item applies to one part of the input; later batches still follow.
     pub fn batches(&self, path: &Path, limits: &Limits) -> Batches {
         let batches = match self {
             Self::Whole => whole(path, limits),
@@ -58,7 +58,7 @@ impl Framing {
 
 fn whole(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
     let bytes = input::read_document(path, limits)?;
-    let batch = Batch {
+    let batch = InputBatch {
         first_event: 1,
         bytes_read: bytes.len(),
         content: Content::Document(bytes),
@@ -71,9 +71,9 @@ fn lines(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
     Ok(Box::new(Blocks::open(path, BLOCK_SIZE, limits)?.map(
         move |block| {
             let first_event = next_event;
-            // A line that is too long is an event, if a bad one.
+            // An overlong line counts as one invalid event.
             next_event += block.as_ref().map_or(1, |block| block.lines().count());
-            block.map(|block| Batch {
+            block.map(|block| InputBatch {
                 first_event,
                 bytes_read: block.bytes.len(),
                 content: Content::Lines(block),
@@ -88,28 +88,29 @@ fn view(path: &Path, limits: &Limits, cutter: &Cutter) -> anyhow::Result<Batches
     if view.events.is_empty() && view.refused.is_empty() {
         eprintln!("warning: {}: --split selects nothing", path.display());
     }
-    let refusals = view
+    let errors = view
         .refused
         .into_iter()
         .map(|refusal| Err(anyhow!(refusal.reason)));
     let (size, count) = (bytes.len(), view.events.len());
     let mut events = view.events.into_iter().map(|published| published.event);
     let batches = (1..=count)
-        .step_by(EVENTS_OF_A_VIEW_PER_BATCH)
+        .step_by(VIEW_EVENTS_PER_BATCH)
         .map(move |first_event| {
-            let events: Vec<_> = events.by_ref().take(EVENTS_OF_A_VIEW_PER_BATCH).collect();
-            Ok(Batch {
+            let events: Vec<_> = events.by_ref().take(VIEW_EVENTS_PER_BATCH).collect();
+            Ok(InputBatch {
                 first_event,
                 bytes_read: size * events.len() / count,
-                content: Content::Cut(events),
+                content: Content::Split(events),
             })
         });
-    Ok(Box::new(refusals.chain(batches)))
+    Ok(Box::new(errors.chain(batches)))
 }
 
-impl Batch {
-    /// What to add to the error of an event that may be several lines taken for one.
-    pub fn hint_for(&self, event: &Event, limits: &Limits) -> &'static str {
+impl InputBatch {
+    /// A hint to append to a parse error if the event looks like several lines that were read as
+    /// one.
+    pub fn hint_for(&self, event: &InputEvent, limits: &Limits) -> &'static str {
         let is_xml = |line: &str| read::parse(line, limits).is_ok();
         match self.content {
             Content::Lines(_) if event.bytes.trim_ascii().contains(&b'\r') => {
@@ -126,9 +127,9 @@ impl Batch {
         }
     }
 
-    pub fn events(&self) -> Vec<Event<'_>> {
+    pub fn events(&self) -> Vec<InputEvent<'_>> {
         let numbers = self.first_event..;
-        let event = |number, first_line, key, bytes| Event {
+        let event = |number, first_line, key, bytes| InputEvent {
             number,
             first_line,
             key,
@@ -140,9 +141,9 @@ impl Batch {
                 .zip(block.lines())
                 .map(|(number, (line, bytes))| event(number, line, None, bytes))
                 .collect(),
-            Content::Cut(events) => numbers
+            Content::Split(events) => numbers
                 .zip(events)
-                .map(|(number, cut)| event(number, 1, Some(&cut.key), cut.xml.as_bytes()))
+                .map(|(number, split)| event(number, 1, Some(&split.key), split.xml.as_bytes()))
                 .collect(),
         }
     }

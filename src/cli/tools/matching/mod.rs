@@ -10,20 +10,21 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::progress::Progress;
-use super::subscriptions::Sources;
-use super::{Language, LanguageOptions, input, parallel};
+use super::settings::{XPathArgs, XPathSettings};
+use super::subscriptions::SubscriptionArgs;
+use super::{input, parallel};
 use crate::filter::{Automaton, Scratch};
 use crate::sources::{CutRules, Cutter};
 use crate::xml::read;
 use crate::xpath::Environment;
-use batches::{Batch, Event, Framing};
+use batches::{Framing, InputBatch, InputEvent};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
-    subscriptions: Sources,
+    subscriptions: SubscriptionArgs,
     #[command(flatten)]
-    language: LanguageOptions,
+    settings: XPathArgs,
     /// Each line is one event; by default, each input is
     #[arg(long, conflicts_with = "split")]
     lines: bool,
@@ -58,7 +59,7 @@ enum Format {
 }
 
 pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let language = Language::from(arguments.language);
+    let settings = XPathSettings::from(arguments.settings);
     let threads = arguments
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
@@ -71,7 +72,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 event_type: arguments.event_type,
                 ..CutRules::default()
             };
-            Framing::Views(Cutter::new(rules, &language.dialect())?)
+            Framing::Views(Cutter::new(rules, &settings.dialect())?)
         }
         None if arguments.lines => Framing::Lines,
         None => Framing::Whole,
@@ -84,39 +85,38 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut automaton = Automaton::default();
     arguments
         .subscriptions
-        .load(&language, threads, |first, xpaths| {
+        .load(&settings, threads, |first, xpaths| {
             automaton.insert_all((first..).zip(xpaths))
         })?;
 
     let matcher = Matcher {
         automaton: &automaton,
-        language: &language,
+        settings: &settings,
         format,
     };
     let status = matcher.match_all(&arguments.inputs, &framing, threads);
-    // The process is about to end, and freeing a million subscriptions one by one takes a second.
+    // The process is about to exit, and dropping a million subscriptions takes a second.
     std::mem::forget(automaton);
     status
 }
 
 struct Matcher<'a> {
     automaton: &'a Automaton,
-    language: &'a Language,
+    settings: &'a XPathSettings,
     format: Format,
 }
 
-/// What came of one batch.
 #[derive(Default)]
-struct Report {
+struct BatchResult {
     output: Vec<u8>,
     errors: Vec<String>,
     matches: usize,
     bytes_read: usize,
 }
 
-/// An event that matches.
+/// One line of output.
 #[derive(Serialize)]
-struct Row<'a> {
+struct MatchLine<'a> {
     file: &'a str,
     event: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -134,26 +134,26 @@ impl Matcher<'_> {
         let progress = Progress::new("Matching", inputs.iter().map(PathBuf::as_path));
         let batches = inputs.iter().flat_map(|path| {
             framing
-                .batches(path, &self.language.limits)
+                .batches(path, &self.settings.limits)
                 .map(move |batch| (path, batch))
         });
         let (mut matches, mut has_failed) = (0, false);
         let work = |(path, batch): (&PathBuf, _), scratch: &mut Scratch| {
             self.match_batch(path, batch, scratch)
         };
-        parallel::in_order(threads, batches, work, |report| {
-            matches += report.matches;
-            has_failed |= !report.errors.is_empty();
-            progress.advance(report.bytes_read);
-            if report.output.is_empty() && report.errors.is_empty() {
+        parallel::in_order(threads, batches, work, |result| {
+            matches += result.matches;
+            has_failed |= !result.errors.is_empty();
+            progress.advance(result.bytes_read);
+            if result.output.is_empty() && result.errors.is_empty() {
                 return Ok(());
             }
-            Ok(progress.aside(|| {
-                report
+            Ok(progress.suspend(|| {
+                result
                     .errors
                     .iter()
                     .try_for_each(|error| writeln!(io::stderr(), "pathbell: {error}"))?;
-                io::stdout().write_all(&report.output)
+                io::stdout().write_all(&result.output)
             })?)
         })?;
         drop(progress);
@@ -170,50 +170,50 @@ impl Matcher<'_> {
     fn match_batch(
         &self,
         path: &Path,
-        batch: anyhow::Result<Batch>,
+        batch: anyhow::Result<InputBatch>,
         scratch: &mut Scratch,
-    ) -> Report {
-        let (file, environment) = (path.to_string_lossy(), self.language.environment());
-        let mut report = Report::default();
+    ) -> BatchResult {
+        let (file, environment) = (path.to_string_lossy(), self.settings.environment());
+        let mut result = BatchResult::default();
         match batch {
-            Err(error) => report.errors.push(format!("{file}: {error:#}")),
+            Err(error) => result.errors.push(format!("{file}: {error:#}")),
             Ok(batch) => {
-                report.bytes_read = batch.bytes_read;
+                result.bytes_read = batch.bytes_read;
                 for event in batch.events() {
                     if let Err(error) =
-                        self.match_event(&file, &event, environment, scratch, &mut report)
+                        self.match_event(&file, &event, environment, scratch, &mut result)
                     {
                         let line = event.first_line + error.line - 1;
                         let error = read::Error { line, ..error };
-                        let hint = batch.hint_for(&event, &self.language.limits);
-                        report.errors.push(format!("{file}: {error}{hint}"));
+                        let hint = batch.hint_for(&event, &self.settings.limits);
+                        result.errors.push(format!("{file}: {error}{hint}"));
                     }
                 }
             }
         }
-        report
+        result
     }
 
     fn match_event(
         &self,
         file: &str,
-        event: &Event,
+        event: &InputEvent,
         environment: Environment,
         scratch: &mut Scratch,
-        report: &mut Report,
+        result: &mut BatchResult,
     ) -> Result<(), read::Error> {
         let text = read::decode(event.bytes)?;
-        let limits = &self.language.limits;
+        let limits = &self.settings.limits;
         let found = self
             .automaton
             .matches_text(&text, limits, environment, scratch)?;
-        report.matches += found.matched.len();
-        report.errors.extend(found.over_budget.iter().map(|subscription| {
+        result.matches += found.matched.len();
+        result.errors.extend(found.over_budget.iter().map(|subscription| {
             let event = event.number;
             format!("{file}: event {event}: subscription {subscription} takes too many steps (limits.steps)")
         }));
         if self.format != Format::Count && !found.matched.is_empty() {
-            let mut row = Row {
+            let mut row = MatchLine {
                 file,
                 event: event.number,
                 key: event.key,
@@ -221,13 +221,13 @@ impl Matcher<'_> {
             };
             row.matches.sort_unstable();
             // Writing to memory cannot fail.
-            let _ = row.write(self.format, &mut report.output);
+            let _ = row.write(self.format, &mut result.output);
         }
         Ok(())
     }
 }
 
-impl Row<'_> {
+impl MatchLine<'_> {
     fn write(&self, format: Format, output: &mut impl Write) -> io::Result<()> {
         if format == Format::Json {
             serde_json::to_writer(&mut *output, self)?;

@@ -1,12 +1,12 @@
-//! What a user probably meant, judged by the fields that the things have.
+//! Guesses what a user meant by comparing their paths and values with the learned fields.
 
 use crate::explain::builder::form::Reading;
-use crate::explain::builder::{Condition, Field, Fields, Kind, Takes, Test};
+use crate::explain::builder::{Condition, Field, FieldKind, Fields, Operands, Test};
 use crate::model::nearest;
 use crate::xpath::read_time;
 use crate::xpath::syntax::{Axis, Expr, NameTest, Namespace, NodeTest};
 
-/// Why no thing has a path: the first of its steps that leads nowhere.
+/// Explains the first step of `path` that matches no known field, if there is one.
 pub(super) fn for_path(path: &Expr, fields: &Fields) -> Option<String> {
     let Expr::Path(path) = path else {
         return None;
@@ -28,7 +28,7 @@ pub(super) fn for_path(path: &Expr, fields: &Fields) -> Option<String> {
             return None;
         };
         let is_deep = std::mem::take(&mut follows_any_depth) || step.axis == Axis::Descendant;
-        let wanted = Wanted {
+        let wanted = NameStep {
             name,
             is_attribute: step.axis == Axis::Attribute,
         };
@@ -41,12 +41,12 @@ pub(super) fn for_path(path: &Expr, fields: &Fields) -> Option<String> {
     None
 }
 
-struct Wanted<'a> {
+struct NameStep<'a> {
     name: &'a NameTest,
     is_attribute: bool,
 }
 
-impl Wanted<'_> {
+impl NameStep<'_> {
     fn is(&self, field: &Field) -> bool {
         field.is_attribute == self.is_attribute
             && self.name.accepts(field.namespace.as_deref(), field.name())
@@ -55,11 +55,11 @@ impl Wanted<'_> {
     fn hint(&self, near: &[&Field], fields: &Fields) -> String {
         let local = self.name.local.as_deref().unwrap_or("*");
         let written = step(self.is_attribute, &self.name.to_string());
-        let mut namesakes = near.iter().filter(|field| field.name() == local);
-        if let Some(field) = (namesakes.clone()).find(|f| f.is_attribute == self.is_attribute) {
+        let mut same_name = near.iter().filter(|field| field.name() == local);
+        if let Some(field) = (same_name.clone()).find(|f| f.is_attribute == self.is_attribute) {
             return self.wrong_namespace(field);
         }
-        if let Some(field) = namesakes.next() {
+        if let Some(field) = same_name.next() {
             let kind = if self.is_attribute {
                 "element"
             } else {
@@ -72,11 +72,11 @@ impl Wanted<'_> {
         if let Some(field) = everywhere.iter().find(|field| field.name() == local) {
             return format!("{written} is not at that place, but at {}.", field.path);
         }
-        if let Some(field) = likeliest(local, near) {
+        if let Some(field) = most_similar(local, near) {
             let right = step(field.is_attribute, field.name());
             return format!("Nothing is named {written} there. Did you mean {right}?");
         }
-        match likeliest(local, &everywhere) {
+        match most_similar(local, &everywhere) {
             Some(field) => format!("Nothing is named {written}. Did you mean {}?", field.path),
             None => format!("Nothing is named {written}."),
         }
@@ -106,23 +106,25 @@ fn step(is_attribute: bool, name: &str) -> String {
     format!("{}{name}", if is_attribute { "@" } else { "" })
 }
 
-fn likeliest<'a>(name: &str, fields: &[&'a Field]) -> Option<&'a Field> {
+fn most_similar<'a>(name: &str, fields: &[&'a Field]) -> Option<&'a Field> {
     let likely = nearest(name, fields.iter().map(|field| field.name()))?;
     fields.iter().copied().find(|field| field.name() == likely)
 }
 
-/// If a condition looks as if it could never hold: the slip that it probably is.
-pub(super) fn for_slip(condition: &Condition, fields: &Fields) -> Option<String> {
+/// Describes the likely mistake in a condition that no learned value could satisfy.
+pub(super) fn for_mistake(condition: &Condition, fields: &Fields) -> Option<String> {
     let field = fields.get(&condition.field)?;
     let example = Some(&field.example).filter(|example| !example.is_empty())?;
-    match condition.test.takes() {
-        Takes::Duration if field.range.is_none() && read_time(example).is_none() => Some(format!(
-            "It holds no times, but values such as “{example}”."
-        )),
-        Takes::Number | Takes::Range if field.range.is_none() => Some(format!(
+    match condition.test.operands() {
+        Operands::Duration if field.range.is_none() && read_time(example).is_none() => Some(
+            format!("It holds no times, but values such as “{example}”."),
+        ),
+        Operands::Number | Operands::Range if field.range.is_none() => Some(format!(
             "It holds no numbers, but values such as “{example}”."
         )),
-        Takes::Text | Takes::Texts if field.kind() == Kind::Text => for_text(condition, field),
+        Operands::Text | Operands::Texts if field.kind() == FieldKind::Text => {
+            for_text(condition, field)
+        }
         _ => None,
     }
 }
@@ -155,18 +157,22 @@ fn for_text(condition: &Condition, field: &Field) -> Option<String> {
     Some(format!("Did you mean “{likely}”?"))
 }
 
-/// What the field of a condition holds.
+/// Summarizes the learned values of a condition's field.
 pub(super) fn values_seen(condition: &Condition, fields: &Fields) -> Option<String> {
     let field = fields.get(&condition.field)?;
     let samples = field.samples();
-    Some(match field.range.filter(|_| field.kind() == Kind::Number) {
-        _ if field.example.is_empty() || condition.test.takes() == Takes::Nothing => return None,
-        Some((least, most)) if least == most => format!("The only value seen is {least}."),
-        Some((least, most)) => format!("The values seen run from {least} to {most}."),
-        None if samples.is_empty() => format!("It has values such as “{}”.", field.example),
-        None => {
-            let few = &samples[..samples.len().min(3)];
-            format!("It has values such as “{}”.", few.join("”, “"))
-        }
-    })
+    Some(
+        match field.range.filter(|_| field.kind() == FieldKind::Number) {
+            _ if field.example.is_empty() || condition.test.operands() == Operands::Nothing => {
+                return None;
+            }
+            Some((min, max)) if min == max => format!("The only value seen is {min}."),
+            Some((min, max)) => format!("The values seen run from {min} to {max}."),
+            None if samples.is_empty() => format!("It has values such as “{}”.", field.example),
+            None => {
+                let few = &samples[..samples.len().min(3)];
+                format!("It has values such as “{}”.", few.join("”, “"))
+            }
+        },
+    )
 }

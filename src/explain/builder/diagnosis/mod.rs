@@ -1,6 +1,11 @@
-//! What an expression does to the things that there are, and why, if that is nothing.
+//! Explains why an expression matches no thing.
+//!
+//! An [`Analyzer`] splits the expression into the clauses that must all hold, and counts over the
+//! stored things how many meet each. For `//Host[@site = 'bari' and @load > 90]` it may find that
+//! 12 things meet the first clause and none the second, and add that the loads seen run from 0 to
+//! 8. Paths that no thing has get a "did you mean" hint.
 
-mod dissect;
+mod clauses;
 mod hints;
 #[cfg(test)]
 mod tests;
@@ -8,80 +13,87 @@ mod tests;
 use roxmltree::Document;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Fields, Group, Join, Part, path};
+use super::form::{Condition, Group, Join, Part, from_xpath};
+use super::{Fields, path};
 use crate::xpath::{Environment, Evaluator, Focus, OverBudget, XPath};
-use dissect::{Clause, Use};
+use clauses::{Clause, UsedPath};
 
-/// An expression, taken apart so that its parts can be counted.
+/// An expression with its clauses and paths, which are counted separately.
+// RENAME Analyzer
 pub(crate) struct Probe {
     xpath: XPath,
     clauses: Vec<Clause>,
-    uses: Vec<Use>,
+    used_paths: Vec<UsedPath>,
 }
 
-/// Counts over some things. It can be put aside, and carried on with the same expression.
+/// Running totals over things. They are serializable, so that a later request can continue counting
+/// for the same expression.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+// RENAME MatchCounts
 pub(crate) struct Tally {
     pub things: u64,
     pub matching: u64,
-    /// Those on which the expression ran out of steps.
+    /// Things on which the expression exceeded its step budget.
     pub over_budget: u64,
-    /// For each path, the things that have it.
-    having: Vec<u64>,
-    /// For each clause, until something matches: the things that meet it, and all the others.
-    meeting: Vec<(u64, u64)>,
+    /// For each path, the number of things that have it.
+    path_counts: Vec<u64>,
+    /// For each clause, the things that meet it, and the things that meet all other clauses.
+    /// Counting stops at the first match, since then there is nothing to explain.
+    clause_counts: Vec<(u64, u64)>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Diagnosis {
-    /// The fields that are compared, and that some things lack.
-    pub lacking: Vec<Lack>,
-    /// For paths that no thing has, what was probably meant.
+    /// The compared fields that some things do not have.
+    pub lacking: Vec<MissingField>,
+    /// For each path that no thing has, what was probably meant.
     pub hints: Vec<String>,
     /// If nothing matches: each condition that must hold.
-    pub conditions: Vec<Verdict>,
+    pub conditions: Vec<ClauseResult>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
-pub(crate) struct Lack {
+#[schema(as = Lack)]
+pub(crate) struct MissingField {
     pub field: String,
-    /// How many lack it.
+    /// How many things do not have the field.
     pub things: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
-pub(crate) struct Verdict {
-    /// In words, or else as XPath.
+#[schema(as = Verdict)]
+pub(crate) struct ClauseResult {
+    /// The condition in words if possible, otherwise as XPath.
     pub condition: String,
-    /// How many things meet it. With 0, it rules them all out.
+    /// How many things meet this condition. If 0, it alone prevents a match.
     pub alone: u64,
     /// How many things meet all the other conditions.
     pub without: u64,
-    /// If it rules all out: what values there are.
+    /// If no thing meets the condition: a likely mistake, or the values that were seen.
     pub hint: Option<String>,
-    /// Whether the hint names a likely slip, and not merely that all is well for now.
+    /// Whether the hint names a likely mistake. If not, the things may simply be healthy.
     pub suspect: bool,
 }
 
 impl Diagnosis {
-    /// Whether nothing matches though no one condition rules all out.
+    /// Whether each condition is met by some thing, but no thing meets them all.
     pub fn blames_the_combination(&self) -> bool {
-        self.conditions.len() > 1 && self.conditions.iter().all(|verdict| verdict.alone > 0)
+        self.conditions.len() > 1 && self.conditions.iter().all(|result| result.alone > 0)
     }
 
-    /// Why the expression may never match as it was meant to.
+    /// The likely mistakes that would keep the expression from ever matching.
     pub fn doubts(&self) -> Vec<String> {
-        let suspects = self.conditions.iter().filter(|verdict| verdict.suspect);
-        let slips = suspects.filter_map(|v| Some(slip(&v.condition, v.hint.as_ref()?)));
-        self.hints.iter().cloned().chain(slips).collect()
+        let suspects = self.conditions.iter().filter(|result| result.suspect);
+        let mistakes = suspects.filter_map(|v| Some(mistake(&v.condition, v.hint.as_ref()?)));
+        self.hints.iter().cloned().chain(mistakes).collect()
     }
 }
 
-fn slip(condition: &str, hint: &str) -> String {
+fn mistake(condition: &str, hint: &str) -> String {
     format!("Nothing meets the condition {condition}. {hint}")
 }
 
-/// Its only condition, unless the form asks for that not to hold.
+/// The form's condition, if it has exactly one and does not negate it.
 fn only(form: &Group) -> Option<&Condition> {
     match (form.join, &form.parts[..]) {
         (Join::All, [Part::Condition(only)]) => Some(only),
@@ -92,18 +104,18 @@ fn only(form: &Group) -> Option<&Condition> {
 impl Probe {
     pub fn new(xpath: XPath) -> Self {
         Self {
-            clauses: dissect::clauses(xpath.expr()),
-            uses: dissect::uses(xpath.expr()),
+            clauses: clauses::clauses(xpath.expr()),
+            used_paths: clauses::used_paths(xpath.expr()),
             xpath,
         }
     }
 
-    /// As [`Diagnosis::doubts`], judged by the fields alone, with no thing counted.
+    /// Like [`Diagnosis::doubts`], but from the learned fields alone, without counting things.
     pub fn doubts(&self, fields: &Fields) -> Vec<String> {
         if fields.events == 0 || fields.is_cut {
             return Vec::new();
         }
-        let paths = self.uses.iter();
+        let paths = self.used_paths.iter();
         let mut doubts: Vec<_> = paths
             .filter_map(|u| hints::for_path(&u.path, fields))
             .collect();
@@ -113,33 +125,33 @@ impl Probe {
             doubts.iter_mut().for_each(|doubt| *doubt += &caveat);
         }
         doubts.extend(self.clauses.iter().filter_map(|clause| {
-            let form = Group::read(&clause.alone, fields)?;
+            let form = from_xpath(&clause.alone, fields)?;
             let condition = only(&form)?;
-            let hint = hints::for_slip(condition, fields)?;
+            let hint = hints::for_mistake(condition, fields)?;
             let is_sure = fields.knows_all_values(fields.get(&condition.field)?);
-            is_sure.then(|| slip(&form.words(), &hint))
+            is_sure.then(|| mistake(&form.words(), &hint))
         }));
         doubts
     }
 
-    /// Adds an event to the tally, and tells whether it matches.
-    pub fn count(&self, event: &Document, environment: Environment, tally: &mut Tally) -> bool {
+    /// Adds an event to `counts`, and returns whether it matches.
+    pub fn count(&self, event: &Document, environment: Environment, counts: &mut Tally) -> bool {
         let focus = Focus::on(event.root().into());
         let evaluator = || Evaluator::new(environment, self.xpath.is_strict());
         let outcome = evaluator().boolean(self.xpath.expr(), focus);
-        add(&mut tally.things, true);
-        add(&mut tally.matching, outcome == Ok(true));
-        add(&mut tally.over_budget, outcome == Err(OverBudget));
+        add(&mut counts.things, true);
+        add(&mut counts.matching, outcome == Ok(true));
+        add(&mut counts.over_budget, outcome == Err(OverBudget));
 
         let mut evaluator = evaluator();
         let mut holds = |expr| evaluator.boolean(expr, focus) == Ok(true);
-        tally.having.resize(self.uses.len(), 0);
-        for (used, having) in self.uses.iter().zip(&mut tally.having) {
-            add(having, holds(&used.path));
+        counts.path_counts.resize(self.used_paths.len(), 0);
+        for (used, count) in self.used_paths.iter().zip(&mut counts.path_counts) {
+            add(count, holds(&used.path));
         }
-        if tally.matching == 0 && outcome.is_ok() {
-            tally.meeting.resize(self.clauses.len(), (0, 0));
-            for (clause, (alone, without)) in self.clauses.iter().zip(&mut tally.meeting) {
+        if counts.matching == 0 && outcome.is_ok() {
+            counts.clause_counts.resize(self.clauses.len(), (0, 0));
+            for (clause, (alone, without)) in self.clauses.iter().zip(&mut counts.clause_counts) {
                 add(alone, holds(&clause.alone));
                 add(without, holds(&clause.without));
             }
@@ -147,40 +159,40 @@ impl Probe {
         outcome == Ok(true)
     }
 
-    pub fn diagnose(&self, tally: &Tally, fields: &Fields) -> Diagnosis {
+    pub fn diagnose(&self, counts: &Tally, fields: &Fields) -> Diagnosis {
         let mut diagnosis = Diagnosis::default();
-        if tally.over_budget > 0 {
+        if counts.over_budget > 0 {
             return diagnosis;
         }
-        for (used, &having) in self.uses.iter().zip(&tally.having) {
-            if having == 0 {
+        for (used, &count) in self.used_paths.iter().zip(&counts.path_counts) {
+            if count == 0 {
                 let hint = hints::for_path(&used.path, fields);
                 let is_new = |hint: &String| !diagnosis.hints.contains(hint);
                 diagnosis.hints.extend(hint.filter(is_new));
             }
-            if used.is_compared && having < tally.things {
-                diagnosis.lacking.push(Lack {
+            if used.is_compared && count < counts.things {
+                diagnosis.lacking.push(MissingField {
                     field: path::label("", &used.text),
-                    things: tally.things - having,
+                    things: counts.things - count,
                 });
             }
         }
-        if tally.matching == 0 {
-            let counted = self.clauses.iter().zip(&tally.meeting);
-            let verdicts = counted.map(|(clause, &(alone, without))| {
-                let form = Group::read(&clause.alone, fields);
+        if counts.matching == 0 {
+            let counted = self.clauses.iter().zip(&counts.clause_counts);
+            let clause_results = counted.map(|(clause, &(alone, without))| {
+                let form = from_xpath(&clause.alone, fields);
                 let words = form.as_ref().map(Group::words);
-                let culprit = form.as_ref().and_then(only).filter(|_| alone == 0);
-                let slip = culprit.and_then(|culprit| hints::for_slip(culprit, fields));
-                Verdict {
+                let unmet = form.as_ref().and_then(only).filter(|_| alone == 0);
+                let mistake = unmet.and_then(|unmet| hints::for_mistake(unmet, fields));
+                ClauseResult {
                     condition: words.unwrap_or_else(|| clause.alone.to_string()),
                     alone,
                     without,
-                    suspect: slip.is_some(),
-                    hint: slip.or_else(|| hints::values_seen(culprit?, fields)),
+                    suspect: mistake.is_some(),
+                    hint: mistake.or_else(|| hints::values_seen(unmet?, fields)),
                 }
             });
-            diagnosis.conditions = verdicts.collect();
+            diagnosis.conditions = clause_results.collect();
         }
         diagnosis
     }

@@ -5,25 +5,25 @@ const WORKER: &str = r#"<Event xmlns="urn:gridice" Type="Machine" Key="wn1.na.in
   <Machine Hostname="wn1.na.infn.it" RoleName="worker-node"/></Event>"#;
 
 fn diagnosed(xpath: XPath) -> (Tally, Diagnosis) {
-    let (probe, mut tally) = (Probe::new(xpath), Tally::default());
+    let (analyzer, mut counts) = (Probe::new(xpath), Tally::default());
     for event in [WORKER, MACHINE] {
-        probe.count(&Document::parse(event).unwrap(), NOW, &mut tally);
+        analyzer.count(&Document::parse(event).unwrap(), NOW, &mut counts);
     }
-    let diagnosis = probe.diagnose(&tally, &learned(&[WORKER, MACHINE]));
-    (tally, diagnosis)
+    let diagnosis = analyzer.diagnose(&counts, &learned(&[WORKER, MACHINE]));
+    (counts, diagnosis)
 }
 
-fn verdicts(expression: &str) -> Vec<String> {
-    let verdicts = diagnosed(xpath(expression)).1.conditions.into_iter();
-    let line = |v: Verdict| format!("{}: {} {}", v.condition, v.alone, v.without);
-    verdicts.map(line).collect()
+fn clause_results(expression: &str) -> Vec<String> {
+    let clause_results = diagnosed(xpath(expression)).1.conditions.into_iter();
+    let line = |v: ClauseResult| format!("{}: {} {}", v.condition, v.alone, v.without);
+    clause_results.map(line).collect()
 }
 
 #[test]
-fn matches_and_lacking_fields_are_counted() {
-    let (tally, diagnosis) = diagnosed(xpath(S1));
-    assert_eq!((tally.things, tally.matching), (2, 1));
-    let lack = Lack {
+fn matches_and_missing_fields_are_counted() {
+    let (counts, diagnosis) = diagnosed(xpath(S1));
+    assert_eq!((counts.things, counts.matching), (2, 1));
+    let lack = MissingField {
         field: "DaemonsInfo › Process › Status".into(),
         things: 1,
     };
@@ -33,13 +33,13 @@ fn matches_and_lacking_fields_are_counted() {
 }
 
 #[test]
-fn the_condition_that_rules_all_out_is_named() {
+fn the_condition_that_no_thing_meets_is_named() {
     assert_eq!(
-        verdicts("/Event/Machine[contains(@Hostname, 'infn') and Load > 9]"),
+        clause_results("/Event/Machine[contains(@Hostname, 'infn') and Load > 9]"),
         ["Hostname contains “infn”: 2 0", "Load is above 9: 0 2"]
     );
     assert_eq!(
-        verdicts("//Process[@Name = 'sshd'][@Status = 0] and count(//Load) = 1"),
+        clause_results("//Process[@Name = 'sshd'][@Status = 0] and count(//Load) = 1"),
         [
             "Process › Name is “sshd”: 1 1",
             "Process › Status is 0: 1 1",
@@ -49,7 +49,7 @@ fn the_condition_that_rules_all_out_is_named() {
 }
 
 #[test]
-fn a_path_that_leads_nowhere_gets_a_hint() {
+fn an_unknown_path_gets_a_hint() {
     for (expression, hint) in [
         ("//Proces[@Status = 0]", "Did you mean Process?"),
         ("//Machine[@hostname = 'a']", "Did you mean @Hostname?"),
@@ -73,7 +73,7 @@ fn a_path_that_leads_nowhere_gets_a_hint() {
 }
 
 #[test]
-fn a_value_that_nothing_has_gets_a_hint() {
+fn an_unknown_value_gets_a_hint() {
     for (expression, hint) in [
         ("//@Name = 'gatekeper'", "Did you mean “gatekeeper”?"),
         ("//@Name = 'gatekeepe'", "Did you mean “gatekeeper”?"),
@@ -86,23 +86,23 @@ fn a_value_that_nothing_has_gets_a_hint() {
         ("//@RoleName > 1", "no numbers"),
         ("//@RoleName[seconds(.) < now()]", "no times"),
     ] {
-        let verdict = diagnosed(xpath(expression)).1.conditions.remove(0);
-        assert!(verdict.hint.as_ref().unwrap().contains(hint), "{verdict:?}");
+        let result = diagnosed(xpath(expression)).1.conditions.remove(0);
+        assert!(result.hint.as_ref().unwrap().contains(hint), "{result:?}");
     }
 }
 
 #[test]
 fn running_out_of_steps_is_counted_and_not_explained_as_an_absence() {
-    let (probe, mut tally) = (Probe::new(xpath(S1)), Tally::default());
+    let (analyzer, mut counts) = (Probe::new(xpath(S1)), Tally::default());
     let environment = Environment { steps: 3, ..NOW };
-    assert!(!probe.count(&Document::parse(MACHINE).unwrap(), environment, &mut tally));
-    assert_eq!(tally.over_budget, 1);
-    let diagnosis = probe.diagnose(&tally, &learned(&[MACHINE]));
+    assert!(!analyzer.count(&Document::parse(MACHINE).unwrap(), environment, &mut counts));
+    assert_eq!(counts.over_budget, 1);
+    let diagnosis = analyzer.diagnose(&counts, &learned(&[MACHINE]));
     assert_eq!(diagnosis, Diagnosis::default());
 }
 
 #[test]
-fn slips_are_doubted_but_a_quiet_time_is_not() {
+fn mistakes_cause_a_warning_but_healthy_things_do_not() {
     for (expression, doubts) in [
         ("//Process[@Status < 0]", 0),
         ("//Process[@Name != 'sshdd' and @Status > 7]", 0),
@@ -117,10 +117,10 @@ fn slips_are_doubted_but_a_quiet_time_is_not() {
 }
 
 #[test]
-fn a_name_that_a_sample_merely_missed_is_not_doubted() {
-    let probe = Probe::new(xpath("//Machine[@Hostname = 'wn2.na.infn.it']"));
+fn a_value_that_a_partial_sample_may_have_missed_causes_no_warning() {
+    let analyzer = Probe::new(xpath("//Machine[@Hostname = 'wn2.na.infn.it']"));
     let mut fields = learned(&[WORKER, MACHINE]);
-    assert_eq!(probe.doubts(&fields).len(), 1);
+    assert_eq!(analyzer.doubts(&fields).len(), 1);
     fields.is_partial = true;
-    assert_eq!(probe.doubts(&fields).len(), 0);
+    assert_eq!(analyzer.doubts(&fields).len(), 0);
 }

@@ -1,4 +1,8 @@
-//! The fields of a type, learned from its events.
+//! The schema of an event type, inferred from sample events.
+//!
+//! [`Fields`] is a tree with one [`Field`] for each element or attribute path. After learning
+//! `<Host load="2"/>` and `<Host load="7"/>`, it knows that `/Host/@load` is a number from 2 to 7.
+//! The builder fills its menus and suggests values from this.
 
 #[cfg(test)]
 mod tests;
@@ -7,28 +11,28 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use roxmltree::{Document, Node};
+use strum::VariantArray;
 
-use super::path::{self, Hop};
-use super::{Test, shortened};
+use super::form::{Operands, Test};
+use super::path::{self, PathStep};
+use super::text::shortened;
 use crate::xpath::{normalize_space, read_number, read_time};
 
-/// With these bounds, what is learned takes at most about 20 MB, whatever the events hold.
+/// These limits keep one `Fields` under about 20 MB, whatever the events contain.
 const MAX_FIELDS: usize = 600;
 const MAX_SAMPLES: usize = 200;
-const LONGEST_SAMPLE: usize = 120;
-const LONGEST_PATH: usize = 1000;
+const MAX_SAMPLE_LENGTH: usize = 120;
+const MAX_PATH_LENGTH: usize = 1000;
 
 /// From 2001 to 2065, in Unix seconds.
 const LIKELY_TIMES: std::ops::Range<f64> = 1e9..3e9;
 
-/// What all values of a field were.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+/// The data type that fits all values of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
-pub(crate) enum Kind {
-    /// It has no value of its own.
+#[schema(as = Kind)]
+pub(crate) enum FieldKind {
+    /// An element that only contains other nodes.
     Element,
     Text,
     Number,
@@ -37,24 +41,41 @@ pub(crate) enum Kind {
     UnixTime,
 }
 
+impl FieldKind {
+    /// The tests to offer for a field of this kind, the most likely first.
+    pub fn tests(self) -> Vec<Test> {
+        let applies = |test: &Test| match (self, test.operands()) {
+            (Self::Element, _) => matches!(test, Test::Exists | Test::Missing),
+            (Self::Time, Operands::Number | Operands::Range) => false,
+            (Self::Text | Self::Number, Operands::Duration) => false,
+            _ => true,
+        };
+        let mut tests: Vec<Test> = Test::VARIANTS.iter().copied().filter(applies).collect();
+        if matches!(self, Self::Time | Self::UnixTime) {
+            tests.sort_by_key(|test| test.operands() != Operands::Duration);
+        }
+        tests
+    }
+}
+
 /// An element or an attribute at one path.
 #[derive(Debug, Default)]
 pub(crate) struct Field {
     pub path: String,
-    /// That of the first one seen.
+    /// The namespace of the first node seen at this path.
     pub namespace: Option<String>,
     pub is_attribute: bool,
-    /// Whether some element had two of it.
+    /// Whether it occurred more than once under one parent.
     pub repeats: bool,
-    /// Whether a value had white space that a reader would not type.
+    /// Whether some value had extra white space, which a user would not type.
     pub is_padded: bool,
-    /// How many of the events had it.
+    /// The number of events that had this field.
     pub events: usize,
-    /// Whether there were values besides the samples.
+    /// Whether some values did not fit among the samples.
     pub has_more: bool,
-    /// The least and the greatest of the values that were numbers.
+    /// The min and max of the numeric values.
     pub range: Option<(f64, f64)>,
-    /// The start of the first value.
+    /// The first value seen, truncated.
     pub example: String,
     samples: HashMap<Box<str>, usize>,
     values: usize,
@@ -69,42 +90,42 @@ impl Field {
         path::last_name(&self.path)
     }
 
-    pub fn kind(&self) -> Kind {
-        let is_time = |(least, most)| LIKELY_TIMES.contains(&least) && LIKELY_TIMES.contains(&most);
+    pub fn kind(&self) -> FieldKind {
+        let is_time = |(min, max)| LIKELY_TIMES.contains(&min) && LIKELY_TIMES.contains(&max);
         match self.values {
-            0 if self.children.is_empty() => Kind::Text,
-            0 => Kind::Element,
-            all if all == self.numbers && self.range.is_some_and(is_time) => Kind::UnixTime,
-            all if all == self.numbers => Kind::Number,
-            all if all == self.times => Kind::Time,
-            _ => Kind::Text,
+            0 if self.children.is_empty() => FieldKind::Text,
+            0 => FieldKind::Element,
+            all if all == self.numbers && self.range.is_some_and(is_time) => FieldKind::UnixTime,
+            all if all == self.numbers => FieldKind::Number,
+            all if all == self.times => FieldKind::Time,
+            _ => FieldKind::Text,
         }
     }
 
-    /// Values that it had, the commonest first.
+    /// The sampled values, most frequent first.
     pub fn samples(&self) -> Vec<&str> {
         let mut samples: Vec<_> = self.samples.iter().collect();
         samples.sort_by_key(|(value, count)| (std::cmp::Reverse(**count), *value));
         samples.into_iter().map(|(value, _)| &**value).collect()
     }
 
-    /// Values to offer for a test. For one that looks at a part of the text, these start with the
-    /// parts that tell some values from the others, such as the domains of hosts.
+    /// Values to suggest for a test. For a substring test, the list starts with the prefixes or
+    /// suffixes that some but not all values share, such as the domains of hosts.
     pub fn suggestions(&self, test: Test) -> Vec<&str> {
         let samples = self.samples();
         let mut counts: HashMap<&str, usize> = HashMap::new();
-        for sample in samples.iter().filter(|_| self.kind() == Kind::Text) {
-            for (at, mark) in sample.match_indices(['.', '-', '_', '/', '@', ':']) {
+        for sample in samples.iter().filter(|_| self.kind() == FieldKind::Text) {
+            for (at, separator) in sample.match_indices(['.', '-', '_', '/', '@', ':']) {
                 let part = match test {
                     Test::StartsWith => &sample[..at + 1],
-                    Test::Contains | Test::Lacks if matches!(mark, "." | "@") => &sample[at..],
+                    Test::Contains | Test::Lacks if matches!(separator, "." | "@") => &sample[at..],
                     _ => continue,
                 };
                 *counts.entry(part).or_default() += 1;
             }
         }
-        let tells_apart = |(_, count): &(&str, usize)| (2..samples.len()).contains(count);
-        let mut parts: Vec<_> = counts.into_iter().filter(tells_apart).collect();
+        let is_distinctive = |(_, count): &(&str, usize)| (2..samples.len()).contains(count);
+        let mut parts: Vec<_> = counts.into_iter().filter(is_distinctive).collect();
         parts.sort_by_key(|&(part, count)| (std::cmp::Reverse(count), part));
         let parts = parts.into_iter().map(|(part, _)| part);
         parts.chain(samples).take(MAX_SAMPLES).collect()
@@ -116,21 +137,21 @@ impl Field {
             return;
         }
         if self.values == 0 {
-            self.example = shortened(&value, LONGEST_SAMPLE);
+            self.example = shortened(&value, MAX_SAMPLE_LENGTH);
         }
         self.is_padded |= value != written;
         let number = read_number(&value, false);
         if number.is_finite() {
-            let (least, most) = self.range.unwrap_or((number, number));
-            self.range = Some((least.min(number), most.max(number)));
-            self.numbers += usize::from(!is_code(&value));
+            let (min, max) = self.range.unwrap_or((number, number));
+            self.range = Some((min.min(number), max.max(number)));
+            self.numbers += usize::from(!is_identifier(&value));
         } else if self.times == self.values && read_time(&value).is_some() {
             self.times += 1;
         }
         self.values += 1;
         if let Some(count) = self.samples.get_mut(&*value) {
             *count += 1;
-        } else if self.samples.len() < MAX_SAMPLES && value.len() <= LONGEST_SAMPLE {
+        } else if self.samples.len() < MAX_SAMPLES && value.len() <= MAX_SAMPLE_LENGTH {
             self.samples.insert(value.into(), 1);
         } else {
             self.has_more = true;
@@ -138,8 +159,9 @@ impl Field {
     }
 }
 
-/// Digits that would lose something as a number: `007`, or an ID too long for a float.
-fn is_code(value: &str) -> bool {
+/// Whether the value is digits that a number would not preserve: `007`, or an ID too long for a
+/// float.
+fn is_identifier(value: &str) -> bool {
     value.bytes().all(|byte| byte.is_ascii_digit())
         && (value.len() > 15 || value.len() > 1 && value.starts_with('0'))
 }
@@ -147,14 +169,15 @@ fn is_code(value: &str) -> bool {
 /// A tree of fields.
 #[derive(Debug)]
 pub(crate) struct Fields {
-    /// The first stands for the root.
+    /// Index 0 is the document's root.
     all: Vec<Field>,
     by_path: HashMap<String, usize>,
-    /// How many events it has learned from.
+    /// The number of events learned from.
     pub events: usize,
-    /// Whether they had more fields than it keeps.
+    /// Whether fields were left out because of the limits.
+    // RENAME is_truncated
     pub is_cut: bool,
-    /// Whether there are events that it has not learned from.
+    /// Whether it has learned from only a sample of the type's events.
     pub is_partial: bool,
 }
 
@@ -180,19 +203,19 @@ impl Fields {
         let length = path.len();
         for attribute in parent.attributes() {
             path.extend(["/", &path::attribute_step(&attribute)]);
-            if let Some(id) = self.meet(parent_id, path, attribute.namespace()) {
+            if let Some(id) = self.record(parent_id, path, attribute.namespace()) {
                 self.all[id].is_attribute = true;
                 self.all[id].learn(attribute.value());
             }
             path.truncate(length);
         }
-        let mut met = Vec::new();
+        let mut seen = Vec::new();
         for element in parent.children().filter(Node::is_element) {
             path.extend(["/", element.tag_name().name()]);
-            if let Some(id) = self.meet(parent_id, path, element.tag_name().namespace()) {
-                match met.contains(&id) {
+            if let Some(id) = self.record(parent_id, path, element.tag_name().namespace()) {
+                match seen.contains(&id) {
                     true => self.all[id].repeats = true,
-                    false => met.push(id),
+                    false => seen.push(id),
                 }
                 if element.first_element_child().is_none() {
                     self.all[id].learn(&crate::xpath::Item::from(element).text());
@@ -203,10 +226,10 @@ impl Fields {
         }
     }
 
-    fn meet(&mut self, parent: usize, path: &str, namespace: Option<&str>) -> Option<usize> {
+    fn record(&mut self, parent: usize, path: &str, namespace: Option<&str>) -> Option<usize> {
         let id = match self.by_path.get(path) {
             Some(&id) => id,
-            None if self.all.len() > MAX_FIELDS || path.len() > LONGEST_PATH => {
+            None if self.all.len() > MAX_FIELDS || path.len() > MAX_PATH_LENGTH => {
                 self.is_cut = true;
                 return None;
             }
@@ -214,7 +237,7 @@ impl Fields {
                 let id = self.all.len();
                 self.all.push(Field {
                     path: path.to_owned(),
-                    namespace: namespace.map(|uri| shortened(uri, LONGEST_PATH)),
+                    namespace: namespace.map(|uri| shortened(uri, MAX_PATH_LENGTH)),
                     ..Field::default()
                 });
                 self.all[parent].children.push(id);
@@ -228,8 +251,8 @@ impl Fields {
         Some(id)
     }
 
-    /// Whether a field's samples are likely all its values. Those of a name or an ID, which are
-    /// seldom seen twice, are not, unless all events were learned from.
+    /// Whether a field's samples probably cover all its values. If only some events were learned
+    /// from, that requires the values to repeat often, which names and IDs do not.
     pub(super) fn knows_all_values(&self, field: &Field) -> bool {
         !field.has_more && (!self.is_partial || field.values >= 10 * field.samples.len())
     }
@@ -242,7 +265,7 @@ impl Fields {
         field.children.iter().map(|&id| &self.all[id])
     }
 
-    /// As [`path::label`], but naming the payload where events have different ones.
+    /// Like [`path::label`], but includes the payload's name if the events have different payloads.
     pub fn label(&self, scope: &str, field: &Field) -> String {
         let in_envelope = self
             .children(self.root())
@@ -258,7 +281,7 @@ impl Fields {
         self.within(self.root())
     }
 
-    /// All that is inside a field, each element followed by what is inside it.
+    /// A field's descendants, in depth-first order.
     pub fn within<'a>(&'a self, field: &'a Field) -> Vec<&'a Field> {
         let mut children: Vec<&Field> = self.children(field).collect();
         children.sort_by_key(|child| (!child.is_attribute, !child.children.is_empty()));
@@ -266,7 +289,7 @@ impl Fields {
         children.into_iter().flat_map(with_theirs).collect()
     }
 
-    /// The fields that a step could lead to from some others, whatever its name.
+    /// The children of the fields in `from`, or with `is_deep` their descendants.
     pub(super) fn reach<'a>(&'a self, from: &[&'a Field], is_deep: bool) -> Vec<&'a Field> {
         let mut reached: Vec<&Field> = match is_deep {
             true => from.iter().flat_map(|field| self.within(field)).collect(),
@@ -278,14 +301,14 @@ impl Fields {
     }
 
     fn find(&self, path: &str) -> Vec<&Field> {
-        path::hops(path).fold(vec![self.root()], |from, hop| {
-            let mut reached = self.reach(&from, hop.is_deep);
-            reached.retain(|field| is_at(field, hop));
+        path::steps(path).fold(vec![self.root()], |from, step| {
+            let mut reached = self.reach(&from, step.is_deep);
+            reached.retain(|field| is_at(field, step));
             reached
         })
     }
 
-    /// The field that a path leads to, if it is just one. The empty path leads to the root.
+    /// The field at a path, or `None` if there is none or several. The empty path is the root.
     pub fn get(&self, path: &str) -> Option<&Field> {
         match self.find(path)[..] {
             [only] => Some(only),
@@ -293,33 +316,33 @@ impl Fields {
         }
     }
 
-    /// Whether no element at `scope` had two nodes at `path`.
+    /// Whether `path` never selected more than one node within an element at `scope`.
     pub(super) fn is_only(&self, scope: &str, path: &str) -> bool {
         let (Some(outer), Some(field)) = (self.get(scope), self.get(path)) else {
             return false;
         };
-        let hops = path::hops(&field.path).filter(|hop| hop.end > outer.path.len());
-        let mut on_the_way = hops.filter_map(|hop| self.by_path.get(&field.path[..hop.end]));
+        let steps = path::steps(&field.path).filter(|step| step.end > outer.path.len());
+        let mut on_the_way = steps.filter_map(|step| self.by_path.get(&field.path[..step.end]));
         on_the_way.all(|&id| !self.all[id].repeats)
     }
 
-    /// The starts of `path`, longer than `scope`, that lead to an element that repeats and has
-    /// several things to say of it.
+    /// The prefixes of `path`, longer than `scope`, that end at a repeated element with fields of
+    /// its own. Conditions inside such an element need a group to apply to the same occurrence.
     pub(super) fn repeated_between(&self, scope: &str, path: &str) -> Vec<String> {
-        let binds = |start: &&str| {
+        let needs_group = |start: &&str| {
             self.get(start).is_some_and(|field| {
-                let is_about_itself = start.len() == path.len();
+                let is_last_step = start.len() == path.len();
                 field.repeats
                     && !field.children.is_empty()
-                    && !(is_about_itself && field.kind() == Kind::Element)
+                    && !(is_last_step && field.kind() == FieldKind::Element)
             })
         };
-        let hops = path::hops(path).filter(|hop| hop.end > scope.len());
-        let starts = hops.map(|hop| &path[..hop.end]);
-        starts.filter(binds).map(str::to_owned).collect()
+        let steps = path::steps(path).filter(|step| step.end > scope.len());
+        let starts = steps.map(|step| &path[..step.end]);
+        starts.filter(needs_group).map(str::to_owned).collect()
     }
 }
 
-fn is_at(field: &Field, hop: Hop) -> bool {
-    field.is_attribute == hop.is_attribute && (hop.name == "*" || field.name() == hop.name)
+fn is_at(field: &Field, step: PathStep) -> bool {
+    field.is_attribute == step.is_attribute && (step.name == "*" || field.name() == step.name)
 }

@@ -7,11 +7,11 @@ fn fields_have_kinds_samples_and_counts() {
     let fields = learned(&[MACHINE, other, other]);
     let field = |path: &str| fields.get(path).unwrap();
     for (path, kind) in [
-        ("//Load", Kind::Number),
-        ("//@Booted", Kind::Time),
-        ("//@Seen", Kind::UnixTime),
-        ("//@Id", Kind::Text),
-        ("/Event/x:Machine/DaemonsInfo", Kind::Element),
+        ("//Load", FieldKind::Number),
+        ("//@Booted", FieldKind::Time),
+        ("//@Seen", FieldKind::UnixTime),
+        ("//@Id", FieldKind::Text),
+        ("/Event/x:Machine/DaemonsInfo", FieldKind::Element),
     ] {
         assert_eq!(field(path).kind(), kind, "{path}");
     }
@@ -40,7 +40,7 @@ fn the_parts_that_values_share_are_suggested() {
 }
 
 #[test]
-fn what_is_kept_is_bounded() {
+fn fields_and_samples_are_limited() {
     let long = "x".repeat(10_000);
     let elements = (0..2000).map(|n| format!("<v>{n}</v><w>{long}</w><e{n}/>"));
     let fields = learned(&[&format!("<a>{}</a>", elements.collect::<String>())]);

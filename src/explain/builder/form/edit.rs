@@ -1,186 +1,159 @@
-//! What a user does to a form. A part is addressed by its index in each group on the way to it.
+//! The edits that a user makes to a form.
+//!
+//! An *address* locates a part by its index at each level: `[2, 0]` is the first part of the group
+//! that is the form's third part.
 
-use super::{Condition, DEEPEST, Group, Join, Part, Reading, Takes, Test};
-use crate::explain::builder::{Fields, Kind, path};
+use super::operator::Test;
+use super::parts::{Condition, Group, Join, MAX_DEPTH, Part, Reading};
+use crate::explain::builder::{FieldKind, Fields, path};
 
-impl Group {
-    /// A form that asks for these values of these fields.
-    pub fn with_values(values: &[(String, String)], fields: &Fields) -> Self {
-        let mut form = Self::default();
-        for (field, value) in values {
-            form.parts.push(Part::Condition(Condition::default()));
-            let address = form.choose(&[form.parts.len() - 1], field, fields);
-            if let Some(condition) = address.and_then(|address| form.condition_at(&address)) {
-                condition.values = vec![value.clone()];
-                condition.test = match value.is_empty() {
-                    true => Test::Empty,
-                    false => Test::Is,
-                };
-            }
-        }
-        form
-    }
-
-    /// Appends a blank condition to a group, and gives its address.
-    pub fn add_condition(&mut self, group: &[usize]) -> Option<Vec<usize>> {
-        let parts = &mut self.group_at(group)?.parts;
-        parts.push(Part::Condition(Condition::default()));
-        Some([group, &[parts.len() - 1]].concat())
-    }
-
-    /// Appends a group of the other kind, and gives the address of its blank condition.
-    pub fn add_group(&mut self, group: &[usize]) -> Option<Vec<usize>> {
-        let outer = self.group_at(group).filter(|_| group.len() + 1 < DEEPEST)?;
-        let join = match outer.join {
-            Join::All => Join::Any,
-            Join::Any | Join::None => Join::All,
-        };
-        outer.parts.push(Part::Group(Self::of(join, Vec::new())));
-        let inner = [group, &[outer.parts.len() - 1]].concat();
-        self.add_condition(&inner)
-    }
-
-    /// Removes a part, and the groups that this leaves empty.
-    pub fn remove(&mut self, address: &[usize]) {
-        let Some((&index, outer)) = address.split_last() else {
-            return;
-        };
-        if let Some(group) = self.group_at(outer).filter(|g| index < g.parts.len()) {
-            group.parts.remove(index);
-            if group.parts.is_empty() {
-                self.remove(outer);
-            }
+/// Builds a form that requires each field to equal its value.
+pub(crate) fn with_values(values: &[(String, String)], fields: &Fields) -> Group {
+    let mut form = Group::default();
+    for (field, value) in values {
+        let address = add_condition(&mut form, &[]);
+        let address = address.and_then(|address| choose_field(&mut form, &address, field, fields));
+        if let Some(condition) = address.and_then(|address| form.condition_at(&address)) {
+            condition.values = vec![value.clone()];
+            condition.test = match value.is_empty() {
+                true => Test::Empty,
+                false => Test::Is,
+            };
         }
     }
+    form
+}
 
-    /// Sets the field of a condition, and gives the address that the condition then has: one on a
-    /// repeated element joins the group that speaks of that element, or starts one.
-    pub fn choose(
-        &mut self,
-        address: &[usize],
-        field: &str,
-        fields: &Fields,
-    ) -> Option<Vec<usize>> {
-        let mut condition = self.condition_at(address)?.clone();
-        condition.suit(field, fields);
-        let (&index, outer) = address.split_last()?;
-        let scope = self.scope_at(outer);
-        let mut elements = fields.repeated_between(&scope, field);
-        elements.truncate(DEEPEST.saturating_sub(address.len()));
-        let group = self.group_at(outer)?;
+/// Appends a blank condition to a group, and returns the condition's address.
+pub(crate) fn add_condition(form: &mut Group, address: &[usize]) -> Option<Vec<usize>> {
+    let parts = &mut form.group_at(address)?.parts;
+    parts.push(Part::Condition(Condition::default()));
+    Some([address, &[parts.len() - 1]].concat())
+}
+
+/// Appends a subgroup with the opposite join, and returns the address of its blank condition.
+pub(crate) fn add_group(form: &mut Group, address: &[usize]) -> Option<Vec<usize>> {
+    let outer = form
+        .group_at(address)
+        .filter(|_| address.len() + 1 < MAX_DEPTH)?;
+    let join = match outer.join {
+        Join::All => Join::Any,
+        Join::Any | Join::None => Join::All,
+    };
+    outer.parts.push(Part::Group(Group::of(join, Vec::new())));
+    let inner = [address, &[outer.parts.len() - 1]].concat();
+    add_condition(form, &inner)
+}
+
+/// Removes a part, and the groups that this leaves empty.
+pub(crate) fn remove(form: &mut Group, address: &[usize]) {
+    let Some((&index, outer)) = address.split_last() else {
+        return;
+    };
+    if let Some(group) = form.group_at(outer).filter(|g| index < g.parts.len()) {
         group.parts.remove(index);
-        let inner = group.place(condition, &elements, index);
-        Some([outer, &inner].concat())
-    }
-
-    /// Shows each condition on a repeated element in a group of its own, which more can join.
-    /// The meaning stays.
-    pub fn frame(&mut self, fields: &Fields) {
-        self.frame_within("", fields, 1);
-    }
-
-    fn frame_within(&mut self, outer: &str, fields: &Fields, depth: usize) {
-        let scope = self.scope(outer).to_owned();
-        for part in &mut self.parts {
-            if let Part::Condition(condition) = part
-                && !condition.test.is_negative()
-                && depth < DEEPEST
-                && let Some(element) = fields.repeated_between(&scope, &condition.field).first()
-            {
-                *part = Part::Group(Self::on(element, vec![part.clone()]));
-            }
-            if let Part::Group(group) = part {
-                group.frame_within(&scope, fields, depth + 1);
-            }
+        if group.parts.is_empty() {
+            remove(form, outer);
         }
-    }
-
-    fn place(&mut self, condition: Condition, elements: &[String], index: usize) -> Vec<usize> {
-        let Some((element, deeper)) = elements.split_first() else {
-            self.parts.insert(index, Part::Condition(condition));
-            return vec![index];
-        };
-        // A field that the group has already starts another: a second metric, by its name.
-        let has_room = |group: &Group| {
-            group.element.as_ref() == Some(element)
-                && (group.join, group.is_absent) == (Join::All, false)
-                && !group.parts.iter().any(
-                    |part| matches!(part, Part::Condition(other) if other.field == condition.field),
-                )
-        };
-        let fellow = self.parts.iter().rposition(|part| {
-            self.join == Join::All && matches!(part, Part::Group(group) if has_room(group))
-        });
-        let at = fellow.unwrap_or_else(|| {
-            let group = Self::on(element, Vec::new());
-            self.parts.insert(index, Part::Group(group));
-            index
-        });
-        let mut address = vec![at];
-        if let Part::Group(group) = &mut self.parts[at] {
-            address.extend(group.place(condition, deeper, group.parts.len()));
-        }
-        address
-    }
-
-    fn group_at(&mut self, address: &[usize]) -> Option<&mut Self> {
-        address
-            .iter()
-            .try_fold(self, |group, &index| match group.parts.get_mut(index)? {
-                Part::Group(inner) => Some(inner),
-                Part::Condition(_) => None,
-            })
-    }
-
-    fn condition_at(&mut self, address: &[usize]) -> Option<&mut Condition> {
-        let (&index, outer) = address.split_last()?;
-        match self.group_at(outer)?.parts.get_mut(index)? {
-            Part::Condition(condition) => Some(condition),
-            Part::Group(_) => None,
-        }
-    }
-
-    fn scope_at(&mut self, address: &[usize]) -> String {
-        let mut elements = (0..=address.len())
-            .rev()
-            .filter_map(|length| self.group_at(&address[..length])?.element.clone());
-        elements.next().unwrap_or_default()
     }
 }
 
-impl Condition {
-    /// Takes a field, and a test that is of use for it.
-    fn suit(&mut self, path: &str, fields: &Fields) {
-        let field = fields.get(path);
-        let kind = field.map_or(Kind::Text, |field| field.kind());
-        if self.field.is_empty() || !kind.tests().contains(&self.test) {
-            self.test = kind.tests()[0];
+/// Sets a condition's field, and returns the condition's new address. If the field is inside a
+/// repeated element, the condition moves into that element's group, which is created if need
+/// be.
+pub(crate) fn choose_field(
+    form: &mut Group,
+    address: &[usize],
+    field: &str,
+    fields: &Fields,
+) -> Option<Vec<usize>> {
+    let mut condition = form.condition_at(address)?.clone();
+    set_field(&mut condition, field, fields);
+    let (&index, outer) = address.split_last()?;
+    let scope = form.scope_at(outer);
+    let mut elements = fields.repeated_between(&scope, field);
+    elements.truncate(MAX_DEPTH.saturating_sub(address.len()));
+    let group = form.group_at(outer)?;
+    group.parts.remove(index);
+    let inner = insert_condition(group, condition, &elements, index);
+    Some([outer, &inner].concat())
+}
+
+/// Wraps each condition on a repeated element in a group for that element, so that the user can
+/// add more conditions to it. The form's meaning does not change.
+pub(crate) fn group_repeated(form: &mut Group, fields: &Fields) {
+    group_repeated_within(form, "", fields, 1);
+}
+
+fn group_repeated_within(form: &mut Group, outer: &str, fields: &Fields, depth: usize) {
+    let scope = form.scope(outer).to_owned();
+    for part in &mut form.parts {
+        if let Part::Condition(condition) = part
+            && !condition.test.is_negative()
+            && depth < MAX_DEPTH
+            && let Some(element) = fields.repeated_between(&scope, &condition.field).first()
+        {
+            *part = Part::Group(Group::on(element, vec![part.clone()]));
         }
-        if path::last_name(&self.field) != path::last_name(path) {
-            self.values.clear();
+        if let Part::Group(group) = part {
+            group_repeated_within(group, &scope, fields, depth + 1);
         }
-        self.reading = match field {
-            Some(field) if field.is_padded && kind != Kind::Number => Reading::Trimmed,
-            _ if kind == Kind::Number => Reading::Number,
-            _ => Reading::Exact,
-        };
-        path.clone_into(&mut self.field);
     }
 }
 
-impl Kind {
-    /// The tests on offer for such a field, starting with the likeliest.
-    pub fn tests(self) -> Vec<Test> {
-        let is_of_use = |test: &Test| match (self, test.takes()) {
-            (Self::Element, _) => matches!(test, Test::Exists | Test::Missing),
-            (Self::Time, Takes::Number | Takes::Range) => false,
-            (Self::Text | Self::Number, Takes::Duration) => false,
-            _ => true,
-        };
-        let mut tests: Vec<Test> = Test::ALL.into_iter().filter(is_of_use).collect();
-        if matches!(self, Self::Time | Self::UnixTime) {
-            tests.sort_by_key(|test| test.takes() != Takes::Duration);
-        }
-        tests
+fn insert_condition(
+    form: &mut Group,
+    condition: Condition,
+    elements: &[String],
+    index: usize,
+) -> Vec<usize> {
+    let Some((element, deeper)) = elements.split_first() else {
+        form.parts.insert(index, Part::Condition(condition));
+        return vec![index];
+    };
+    // A second condition on the same field starts a new group, since it is about another
+    // occurrence, such as a second metric.
+    let has_room = |group: &Group| {
+        group.element.as_ref() == Some(element)
+            && (group.join, group.is_absent) == (Join::All, false)
+            && !group.parts.iter().any(
+                |part| matches!(part, Part::Condition(other) if other.field == condition.field),
+            )
+    };
+    let existing = form.parts.iter().rposition(|part| {
+        form.join == Join::All && matches!(part, Part::Group(group) if has_room(group))
+    });
+    let at = existing.unwrap_or_else(|| {
+        let group = Group::on(element, Vec::new());
+        form.parts.insert(index, Part::Group(group));
+        index
+    });
+    let mut address = vec![at];
+    if let Part::Group(group) = &mut form.parts[at] {
+        address.extend(insert_condition(
+            group,
+            condition,
+            deeper,
+            group.parts.len(),
+        ));
     }
+    address
+}
+
+/// Sets the condition's field, and adapts its test, values and reading to the field's kind.
+fn set_field(condition: &mut Condition, path: &str, fields: &Fields) {
+    let field = fields.get(path);
+    let kind = field.map_or(FieldKind::Text, |field| field.kind());
+    if condition.field.is_empty() || !kind.tests().contains(&condition.test) {
+        condition.test = kind.tests()[0];
+    }
+    if path::last_name(&condition.field) != path::last_name(path) {
+        condition.values.clear();
+    }
+    condition.reading = match field {
+        Some(field) if field.is_padded && kind != FieldKind::Number => Reading::Trimmed,
+        _ if kind == FieldKind::Number => Reading::Number,
+        _ => Reading::Exact,
+    };
+    path.clone_into(&mut condition.field);
 }

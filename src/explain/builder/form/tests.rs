@@ -1,6 +1,8 @@
 use fastrand::Rng;
 use roxmltree::Document;
+use strum::VariantArray;
 
+use super::edit::{self, add_group, group_repeated, remove};
 use super::*;
 use crate::explain::builder::Fields;
 use crate::explain::builder::testing::{MACHINE, NOW, S1, learned, xpath};
@@ -13,16 +15,16 @@ fn matches(expression: &str, document: &Document) -> bool {
 }
 
 fn read(expression: &str) -> Option<Group> {
-    Group::read(xpath(expression).expr(), &learned(&[MACHINE]))
+    from_xpath(xpath(expression).expr(), &learned(&[MACHINE]))
 }
 
 fn with_values(values: &[(&str, &str)]) -> Group {
     let values: Vec<_> = values.iter().map(|v| (v.0.into(), v.1.into())).collect();
-    Group::with_values(&values, &learned(&[MACHINE]))
+    edit::with_values(&values, &learned(&[MACHINE]))
 }
 
 #[test]
-fn ordinary_expressions_are_read() {
+fn ordinary_expressions_convert_to_forms() {
     for (expression, words) in [
         (
             S1,
@@ -55,7 +57,7 @@ fn ordinary_expressions_are_read() {
 }
 
 #[test]
-fn what_the_form_cannot_say_is_not_read() {
+fn expressions_that_a_form_cannot_express_are_not_converted() {
     for expression in [
         "count(//Process) > 1",
         "//Process[1]",
@@ -78,12 +80,12 @@ fn conditions_on_a_repeated_element_bind_to_the_same_one() {
     let (name, status) = (format!("{PROCESS}/@Name"), format!("{PROCESS}/@Status"));
     let form = with_values(&[(&name, "sshd"), (&status, "0")]);
     let written = format!("{PROCESS}[@Name = 'sshd' and @Status = 0]");
-    assert_eq!(form.xpath(), written);
+    assert_eq!(to_xpath(&form), written);
     assert!(!matches(&written, &Document::parse(MACHINE).unwrap()));
 
     let two = with_values(&[(&name, "a"), (&status, "0"), (&name, "b"), (&status, "1")]);
     assert_eq!(
-        two.xpath(),
+        to_xpath(&two),
         format!(
             "{PROCESS}[@Name = 'a' and @Status = 0] and {PROCESS}[@Name = 'b' and @Status = 1]"
         )
@@ -94,35 +96,35 @@ fn conditions_on_a_repeated_element_bind_to_the_same_one() {
 fn a_saved_form_reopens_as_it_was() {
     let name = format!("{PROCESS}/@Name");
     let form = with_values(&[("/Event/Machine/Load", "2.5"), (&name, "it's \"x\"")]);
-    let mut reopened = read(&form.xpath()).unwrap();
-    reopened.frame(&learned(&[MACHINE]));
+    let mut reopened = read(&to_xpath(&form)).unwrap();
+    group_repeated(&mut reopened, &learned(&[MACHINE]));
     assert_eq!(reopened, form);
 }
 
 #[test]
 fn removing_the_last_condition_removes_its_group() {
     let mut form = with_values(&[(&format!("{PROCESS}/@Name"), "a")]);
-    assert_eq!(form.add_group(&[0]), Some(vec![0, 1, 0]));
-    form.remove(&[0, 0]);
-    form.remove(&[0, 0, 0]);
+    assert_eq!(add_group(&mut form, &[0]), Some(vec![0, 1, 0]));
+    remove(&mut form, &[0, 0]);
+    remove(&mut form, &[0, 0, 0]);
     assert_eq!(form, Group::default());
 }
 
 #[test]
-fn any_value_is_found_as_it_was_typed() {
+fn values_with_quotes_and_markup_match_literally() {
     for value in ["'", "\"", "a'b\"c", "'\"'", "'] | //*['", "é \\ <&>"] {
         let escaped = quick_xml::escape::escape(value);
         let xml = format!("<Event><V>{escaped}</V><W>\n  {escaped}\n</W><X>other</X></Event>");
         let (document, fields) = (Document::parse(&xml).unwrap(), learned(&[&xml]));
         for (field, expected) in [("/Event/V", true), ("/Event/W", true), ("/Event/X", false)] {
-            let written = Group::with_values(&[(field.into(), value.into())], &fields).xpath();
+            let written = to_xpath(&edit::with_values(&[(field.into(), value.into())], &fields));
             assert_eq!(matches(&written, &document), expected, "{written}");
         }
     }
 }
 
 #[test]
-fn each_test_means_what_it_says() {
+fn each_test_matches_the_expected_events() {
     let xml =
         "<Event><n>1</n><n>9</n><t>2026-01-05T12:00:00Z</t><p>2026-01-05T08:00:00Z</p></Event>";
     let document = Document::parse(xml).unwrap();
@@ -148,7 +150,7 @@ fn each_test_means_what_it_says() {
             reading: Reading::Exact,
             values: values.iter().map(|value| value.to_string()).collect(),
         };
-        let written = Group::of(Join::All, vec![Part::Condition(condition)]).xpath();
+        let written = to_xpath(&Group::of(Join::All, vec![Part::Condition(condition)]));
         assert_eq!(matches(&written, &document), expected, "{written}");
     }
 }
@@ -160,7 +162,7 @@ fn pick<T: Copy>(rng: &mut Rng, from: &[T]) -> T {
     from[rng.usize(..from.len())]
 }
 
-fn any_path(rng: &mut Rng, scope: &str) -> String {
+fn random_path(rng: &mut Rng, scope: &str) -> String {
     let mut path = match scope {
         "" => pick(rng, &["/Event", "//a"]).to_owned(),
         _ => scope.to_owned(),
@@ -171,38 +173,38 @@ fn any_path(rng: &mut Rng, scope: &str) -> String {
     path
 }
 
-fn any_condition(rng: &mut Rng, scope: &str) -> Condition {
+fn random_condition(rng: &mut Rng, scope: &str) -> Condition {
     let endings = ["", "", "/@x", "/@x", "//@x", "/@*[local-name() = 'y']"];
-    let test = pick(rng, &Test::ALL);
+    let test = pick(rng, Test::VARIANTS);
     let mut values = vec![pick(rng, &TEXTS).to_owned(), pick(rng, &TEXTS).to_owned()];
-    if test.takes() == Takes::Duration {
+    if test.operands() == Operands::Duration {
         values[1] = pick(rng, &UNITS).0.to_owned();
     }
     Condition {
-        field: any_path(rng, scope) + pick(rng, &endings),
+        field: random_path(rng, scope) + pick(rng, &endings),
         test,
         reading: pick(rng, &[Reading::Exact, Reading::Number, Reading::Trimmed]),
         values,
     }
 }
 
-fn any_group(rng: &mut Rng, outer: &str, depth: usize) -> Group {
+fn random_group(rng: &mut Rng, outer: &str, depth: usize) -> Group {
     let mut group = Group::of(pick(rng, &[Join::All, Join::Any, Join::None]), Vec::new());
     if depth > 0 && rng.bool() {
-        group.element = Some(format!("{}/{}", any_path(rng, outer), pick(rng, &NAMES)));
+        group.element = Some(format!("{}/{}", random_path(rng, outer), pick(rng, &NAMES)));
         group.is_absent = rng.bool();
     }
     let scope = group.scope(outer).to_owned();
     for _ in 0..rng.usize(1..4) {
         group.parts.push(match depth < 2 && rng.u8(..3) == 0 {
-            true => Part::Group(any_group(rng, &scope, depth + 1)),
-            false => Part::Condition(any_condition(rng, &scope)),
+            true => Part::Group(random_group(rng, &scope, depth + 1)),
+            false => Part::Condition(random_condition(rng, &scope)),
         });
     }
     group
 }
 
-fn any_element(rng: &mut Rng, name: &str, depth: usize) -> String {
+fn random_element(rng: &mut Rng, name: &str, depth: usize) -> String {
     let text = |rng: &mut Rng| quick_xml::escape::escape(pick(rng, &TEXTS)).into_owned();
     let attribute = match pick(rng, &["x", "x", "n:y", ""]) {
         "" => String::new(),
@@ -211,7 +213,7 @@ fn any_element(rng: &mut Rng, name: &str, depth: usize) -> String {
     let mut content = String::new();
     for _ in 0..rng.usize(..5 - depth) {
         let name = pick(rng, &NAMES);
-        content += &any_element(rng, name, depth + 1);
+        content += &random_element(rng, name, depth + 1);
     }
     if content.is_empty() && rng.u8(..8) > 0 {
         content = text(rng);
@@ -220,27 +222,29 @@ fn any_element(rng: &mut Rng, name: &str, depth: usize) -> String {
 }
 
 #[test]
-fn every_form_is_read_back_with_its_meaning() {
+fn random_forms_keep_their_meaning_through_xpath() {
     let mut rng = Rng::with_seed(5);
-    let events: Vec<String> = (0..12).map(|_| any_element(&mut rng, "Event", 0)).collect();
+    let events: Vec<String> = (0..12)
+        .map(|_| random_element(&mut rng, "Event", 0))
+        .collect();
     let documents: Vec<_> = events.iter().map(|e| Document::parse(e).unwrap()).collect();
     let fields = learned(&events.iter().map(String::as_str).collect::<Vec<_>>());
     let results = |form: &Group| -> Vec<bool> {
-        let xpath = xpath(&form.xpath());
+        let xpath = xpath(&to_xpath(form));
         let result = |document: &Document| xpath.evaluate(document.root(), NOW).unwrap().boolean();
         documents.iter().map(result).collect()
     };
-    let mut telling = 0;
+    let mut selective = 0;
     for _ in 0..1000 {
-        let form = any_group(&mut rng, "", 0);
-        let (written, expected) = (form.xpath(), results(&form));
-        let mut reopened = Group::read(xpath(&written).expr(), &Fields::default())
+        let form = random_group(&mut rng, "", 0);
+        let (written, expected) = (to_xpath(&form), results(&form));
+        let mut reopened = from_xpath(xpath(&written).expr(), &Fields::default())
             .unwrap_or_else(|| panic!("not read: {written}"));
         assert_eq!(results(&reopened), expected, "{written}\n{reopened:?}");
         assert!(reopened.conditions().iter().all(|c| c.problem().is_none()));
-        reopened.frame(&fields);
+        group_repeated(&mut reopened, &fields);
         assert_eq!(results(&reopened), expected, "{written}\n{reopened:?}");
-        telling += usize::from(expected.contains(&true) && expected.contains(&false));
+        selective += usize::from(expected.contains(&true) && expected.contains(&false));
     }
-    assert!(telling > 400, "only {telling} forms told events apart");
+    assert!(selective > 400, "only {selective} forms told events apart");
 }

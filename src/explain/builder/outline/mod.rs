@@ -1,6 +1,9 @@
-//! An event as indented lines, for `templates/things/outline.html`.
+//! Renders an event as one indented line for each element, for `templates/things/outline.html`.
+//!
+//! The nodes that make an expression match are highlighted, and each value can link to a new
+//! subscription for that value.
 
-mod marks;
+mod highlights;
 #[cfg(test)]
 mod tests;
 
@@ -8,23 +11,24 @@ use std::collections::HashMap;
 
 use roxmltree::{Document, Node};
 
-use super::{path, shortened};
+use super::path;
+use super::text::shortened;
 use crate::xpath::{Environment, Item, XPath};
-use marks::Marks;
+use highlights::Highlights;
 
-/// Past this many lines only the marked ones follow, and at most as many again.
+/// After this many lines, only elements that contain a highlight are added, up to twice the number.
 const MAX_LINES: usize = 1500;
-const LONGEST_VALUE: usize = 4000;
-/// A longer value makes a poor condition, and a long link.
-const LONGEST_LINKED: usize = 200;
+const MAX_VALUE_LENGTH: usize = 4000;
+/// A longer value gets no link: it would make a poor condition and a long URL.
+const MAX_LINKED_LENGTH: usize = 200;
 
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
     /// One for each element, in document order.
     pub lines: Vec<Line>,
-    /// How many elements of a large event have no line.
+    /// The number of elements that were omitted because the event is large.
     pub left_out: usize,
-    /// If set, each value links to this address followed by its [`Shown::query`].
+    /// If set, each value links to this URL followed by its [`LineValue::query`].
     pub link: Option<String>,
 }
 
@@ -32,39 +36,39 @@ pub(crate) struct Outline {
 pub(crate) struct Line {
     pub name: String,
     pub is_marked: bool,
-    pub attributes: Vec<Shown>,
-    pub text: Option<Shown>,
-    /// Whether the next line is inside this one.
+    pub attributes: Vec<LineValue>,
+    pub text: Option<LineValue>,
+    /// Whether the next line is a child of this one.
     pub opens: bool,
-    /// How many of the elements around it end after it.
+    /// How many enclosing elements end after this line.
     pub closes: usize,
     depth: usize,
 }
 
 /// An attribute, or the text of an element.
 #[derive(Debug)]
-pub(crate) struct Shown {
+pub(crate) struct LineValue {
     pub name: String,
     pub value: String,
     pub is_marked: bool,
-    /// The `field` and `value` parameters of the conditions that single out this value.
+    /// The `field` and `value` query parameters for conditions that select this value.
     pub query: Option<String>,
 }
 
-/// The lines of `document`, with the nodes marked that make `marking` match, if it does.
+/// Outlines `document`. If `xpath` matches it, the nodes that cause the match are highlighted.
 pub(crate) fn outline(
     document: &Document,
-    marking: Option<&XPath>,
+    xpath: Option<&XPath>,
     environment: Environment,
 ) -> Outline {
-    let marks = marking.map_or_else(Marks::default, |xpath| {
-        Marks::of(xpath, document, environment)
+    let highlights = xpath.map_or_else(Highlights::default, |xpath| {
+        Highlights::of(xpath, document, environment)
     });
     let mut writer = Writer {
-        marks,
+        highlights,
         outline: Outline::default(),
     };
-    writer.element(document.root_element(), &Place::default(), false);
+    writer.element(document.root_element(), &Position::default(), false);
     let lines = &mut writer.outline.lines;
     for index in 0..lines.len() {
         let next_depth = lines.get(index + 1).map_or(0, |next| next.depth);
@@ -76,16 +80,17 @@ pub(crate) fn outline(
 }
 
 #[derive(Clone, Default)]
-struct Place {
+struct Position {
     path: String,
     depth: usize,
-    /// What tells the repeated elements on the way from their siblings: a path and its value.
+    /// For each repeated element on the path, the field and value that distinguish it from its
+    /// siblings.
     identities: Vec<(String, String)>,
 }
 
-impl Place {
-    fn show(&self, name: &str, field: &str, value: &str, is_marked: bool) -> Shown {
-        let query = (value.len() <= LONGEST_LINKED && !value.contains('\n')).then(|| {
+impl Position {
+    fn show(&self, name: &str, field: &str, value: &str, is_marked: bool) -> LineValue {
+        let query = (value.len() <= MAX_LINKED_LENGTH && !value.contains('\n')).then(|| {
             let others = self.identities.iter().filter(|(path, _)| path != field);
             let others = others.map(|(path, value)| (path.as_str(), value.as_str()));
             let mut query = url::form_urlencoded::Serializer::new(String::new());
@@ -94,9 +99,9 @@ impl Place {
             }
             query.finish()
         });
-        Shown {
+        LineValue {
             name: name.to_owned(),
-            value: shortened(value, LONGEST_VALUE),
+            value: shortened(value, MAX_VALUE_LENGTH),
             is_marked,
             query,
         }
@@ -104,31 +109,31 @@ impl Place {
 }
 
 struct Writer {
-    marks: Marks,
+    highlights: Highlights,
     outline: Outline,
 }
 
 impl Writer {
-    fn element(&mut self, element: Node, outer: &Place, is_repeated: bool) {
-        let most = match self.marks.lie_within(element) {
+    fn element(&mut self, element: Node, outer: &Position, is_repeated: bool) {
+        let max_lines = match self.highlights.any_within(element) {
             true => 2 * MAX_LINES,
             false => MAX_LINES,
         };
-        if self.outline.lines.len() >= most {
+        if self.outline.lines.len() >= max_lines {
             self.outline.left_out += element.descendants().filter(Node::is_element).count();
             return;
         }
-        let mut place = Place {
+        let mut position = Position {
             path: format!("{}/{}", outer.path, element.tag_name().name()),
             depth: outer.depth + 1,
             identities: outer.identities.clone(),
         };
         if is_repeated {
-            let identity = identity(element).filter(|(_, value)| value.len() <= LONGEST_LINKED);
-            let absolute = |(step, value)| (format!("{}/{step}", place.path), value);
-            place.identities.extend(identity.map(absolute));
+            let identity = identity(element).filter(|(_, value)| value.len() <= MAX_LINKED_LENGTH);
+            let absolute = |(step, value)| (format!("{}/{step}", position.path), value);
+            position.identities.extend(identity.map(absolute));
         }
-        self.outline.lines.push(self.line(element, &place));
+        self.outline.lines.push(self.line(element, &position));
 
         let mut counts: HashMap<&str, usize> = HashMap::new();
         let children = || element.children().filter(Node::is_element);
@@ -136,33 +141,34 @@ impl Writer {
             *counts.entry(child.tag_name().name()).or_default() += 1;
         }
         for child in children() {
-            self.element(child, &place, counts[child.tag_name().name()] > 1);
+            self.element(child, &position, counts[child.tag_name().name()] > 1);
         }
     }
 
-    fn line(&self, element: Node, place: &Place) -> Line {
+    fn line(&self, element: Node, position: &Position) -> Line {
         let attributes = element.attributes().map(|attribute| {
-            let field = format!("{}/{}", place.path, path::attribute_step(&attribute));
-            let is_marked = self.marks.has_attribute(element, &attribute);
-            place.show(attribute.name(), &field, attribute.value(), is_marked)
+            let field = format!("{}/{}", position.path, path::attribute_step(&attribute));
+            let is_marked = self.highlights.has_attribute(element, &attribute);
+            position.show(attribute.name(), &field, attribute.value(), is_marked)
         });
         let pieces = element.children().filter(Node::is_text);
         let text: String = pieces.filter_map(|piece| piece.text()).collect();
         let (name, text) = (Item::from(element).written_name(), text.trim_ascii());
-        let is_marked = self.marks.has(element);
+        let is_marked = self.highlights.has(element);
         Line {
             name: name.to_owned(),
             is_marked,
             attributes: attributes.collect(),
-            text: (!text.is_empty()).then(|| place.show(name, &place.path, text, is_marked)),
+            text: (!text.is_empty()).then(|| position.show(name, &position.path, text, is_marked)),
             opens: false,
             closes: 0,
-            depth: place.depth - 1,
+            depth: position.depth - 1,
         }
     }
 }
 
-/// Feeds name a repeated element in its first attribute, or else in its first child.
+/// The field and value that identify a repeated element. Feeds usually put them in the first
+/// attribute, or else in the first child.
 fn identity(element: Node) -> Option<(String, String)> {
     if let Some(attribute) = element.attributes().next() {
         let step = path::attribute_step(&attribute);

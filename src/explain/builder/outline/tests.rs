@@ -16,7 +16,7 @@ fn marked(xml: &str, expression: &str) -> Vec<String> {
 }
 
 #[test]
-fn only_what_made_the_match_is_marked() {
+fn only_the_nodes_that_cause_the_match_are_highlighted() {
     for (expression, expected) in [
         (
             "//Machine[@RoleName = 'ce-access-node']//Process[@Status < 1]",
@@ -52,7 +52,7 @@ fn a_value_of_a_repeated_element_is_linked_with_the_name_of_that_element() {
 }
 
 #[test]
-fn a_large_event_is_cut_but_keeps_its_marks() {
+fn a_large_event_is_truncated_but_keeps_its_highlights() {
     let xml = format!("<a>{}<c><d>1</d></c></a>", "<b/>".repeat(MAX_LINES + 9));
     assert_eq!(marked(&xml, "//d = 1"), ["d", "d=1"]);
     let document = Document::parse(&xml).unwrap();
@@ -60,7 +60,7 @@ fn a_large_event_is_cut_but_keeps_its_marks() {
 }
 
 #[test]
-fn values_stay_text_on_the_page() {
+fn values_are_escaped_on_the_page() {
     #[derive(askama::Template)]
     #[template(path = "things/outline.html")]
     struct Page {

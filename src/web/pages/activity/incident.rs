@@ -8,6 +8,7 @@ use super::timeline::{Step, timeline};
 use super::wording::{Label, Labelled, Tone, label, lasted};
 use crate::delivery::telling_values;
 use crate::engine::{Language, Latest, Phase};
+use crate::explain::builder::form::to_xpath;
 use crate::explain::builder::{Group, Outline, outline};
 use crate::model::Time;
 use crate::services::incident_history::{self, IncidentHistory};
@@ -70,7 +71,10 @@ impl IncidentPage {
     /// The expression that matches this thing alone.
     fn thing_xpath(&self) -> String {
         let incident = &self.history.incident;
-        Group::of_envelope(&[("Type", &incident.event_type), ("Key", &incident.key)]).xpath()
+        to_xpath(&Group::of_envelope(&[
+            ("Type", &incident.event_type),
+            ("Key", &incident.key),
+        ]))
     }
 }
 

@@ -3,11 +3,13 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
+use strum::VariantArray;
 
 use super::draft::{Draft, Pairs};
 use crate::engine::Language;
+use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{
-    Condition, DEEPEST, Field, Fields, Group, Join, Kind, Part, Takes, Test, UNITS, path,
+    Condition, Field, FieldKind, Fields, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS, path,
 };
 use crate::model::wording::grouped;
 use crate::services::things::Explorer;
@@ -64,7 +66,7 @@ impl ConditionRow {
         let field = fields
             .get(&condition.field)
             .filter(|_| !condition.field.is_empty());
-        let mut tests = field.map_or(Test::ALL.to_vec(), |field| field.kind().tests());
+        let mut tests = field.map_or(Test::VARIANTS.to_vec(), |field| field.kind().tests());
         if !tests.contains(&condition.test) {
             tests.push(condition.test);
         }
@@ -98,7 +100,8 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
     let chosen_field = fields.get(chosen).filter(|_| !chosen.is_empty());
     let mut menu = Vec::new();
     if let Some(outer) = fields.get(scope) {
-        let itself = Some(outer).filter(|_| !scope.is_empty() && outer.kind() != Kind::Element);
+        let itself =
+            Some(outer).filter(|_| !scope.is_empty() && outer.kind() != FieldKind::Element);
         for field in itself.into_iter().chain(fields.within(outer)) {
             let is_chosen = chosen_field.is_some_and(|chosen| chosen.path == field.path);
             let written = if is_chosen {
@@ -119,16 +122,16 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
 
 /// The envelope and a type's one payload are always there, and the type has its own control.
 fn is_worth_listing(field: &Field, fields: &Fields) -> bool {
-    let is_frame = field.kind() == Kind::Element && field.path.matches('/').count() <= 2;
+    let is_frame = field.kind() == FieldKind::Element && field.path.matches('/').count() <= 2;
     field.path != "/Event/@Type" && !(is_frame && field.events == fields.events)
 }
 
 /// Values to click on, and a remark.
 fn offer(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
-    let is_numeric = matches!(test.takes(), Takes::Number | Takes::Range);
-    match (test.takes(), field.range) {
-        (Takes::Nothing, _) => (Vec::new(), None),
-        (Takes::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
+    let is_numeric = matches!(test.operands(), Operands::Number | Operands::Range);
+    match (test.operands(), field.range) {
+        (Operands::Nothing, _) => (Vec::new(), None),
+        (Operands::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
         (_, Some((least, most))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
             (Vec::new(), Some(format!("Seen from {least} to {most}")))
         }
@@ -160,8 +163,8 @@ impl Conditions {
     pub fn new(draft: &Draft, fields: &Fields, language: &Language) -> Self {
         let xpath = draft.compile(language);
         let read = || {
-            let mut form = Group::read(xpath.as_ref().ok()?.expr(), fields)?;
-            form.frame(fields);
+            let mut form = from_xpath(xpath.as_ref().ok()?.expr(), fields)?;
+            edit::group_repeated(&mut form, fields);
             (form.conditions().len() <= MAX_READ).then_some(form)
         };
         let starts_over = draft.action == "clear" || draft.xpath.trim().is_empty();
@@ -178,7 +181,7 @@ impl Conditions {
         if let Some(mut form) = form {
             shown.focus = act(&mut form, draft, fields).unwrap_or_default();
             if form.parts.is_empty() {
-                form.add_condition(&[]);
+                edit::add_condition(&mut form, &[]);
             }
             shown.push(&form, &[], "", fields);
         }
@@ -193,7 +196,7 @@ impl Conditions {
             name: path::last_name(scope).to_owned(),
             is_absent: group.is_absent,
             join: group.join,
-            can_nest: address.len() + 1 < DEEPEST,
+            can_nest: address.len() + 1 < MAX_DEPTH,
         };
         self.rows.push(Row::Open(row.clone()));
         for (index, part) in group.parts.iter().enumerate() {
@@ -215,25 +218,29 @@ fn act(form: &mut Group, draft: &Draft, fields: &Fields) -> Option<String> {
     let mut focus = None;
     // From the last, so that a condition that moves leaves the addresses before it as they are.
     for (address, field) in draft.choices.iter().rev() {
-        focus = form
-            .choose(address, field, fields)
-            .map(|address| id("test", address));
+        focus = edit::choose_field(form, address, field, fields).map(|address| id("test", address));
     }
     let Some((verb, object)) = draft.action.split_once(' ') else {
         return focus;
     };
     match verb {
-        "add" => Some(id("field", form.add_condition(&read_address(object)?)?)),
-        "nest" => Some(id("field", form.add_group(&read_address(object)?)?)),
+        "add" => Some(id(
+            "field",
+            edit::add_condition(form, &read_address(object)?)?,
+        )),
+        "nest" => Some(id("field", edit::add_group(form, &read_address(object)?)?)),
         "remove" if focus.is_none() => {
-            form.remove(&read_address(object)?);
+            edit::remove(form, &read_address(object)?);
             Some("add".to_owned())
         }
         "pick" => {
             form.parts
                 .pop_if(|last| matches!(last, Part::Condition(blank) if blank.field.is_empty()));
-            let address = form.add_condition(&[])?;
-            Some(id("test", form.choose(&address, object, fields)?))
+            let address = edit::add_condition(form, &[])?;
+            Some(id(
+                "test",
+                edit::choose_field(form, &address, object, fields)?,
+            ))
         }
         _ => focus,
     }
@@ -261,11 +268,13 @@ impl Catalogue {
         let listed = fields
             .all()
             .into_iter()
-            .filter(|field| is_worth_listing(field, fields) && field.kind() != Kind::Element);
+            .filter(|field| is_worth_listing(field, fields) && field.kind() != FieldKind::Element);
         let entries = listed.map(|field| {
             let samples = field.samples();
             let values = match (field.kind(), field.range) {
-                (Kind::Number | Kind::UnixTime, Some((least, most))) if samples.len() > 3 => {
+                (FieldKind::Number | FieldKind::UnixTime, Some((least, most)))
+                    if samples.len() > 3 =>
+                {
                     format!("{least} to {most}")
                 }
                 _ if samples.is_empty() => field.example.clone(),

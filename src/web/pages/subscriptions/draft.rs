@@ -6,7 +6,8 @@
 use super::options::Options;
 use super::wishes::{Wish, questions};
 use crate::engine::Language;
-use crate::explain::builder::{Condition, DEEPEST, Group, Part, Takes};
+use crate::explain::builder::form::to_xpath;
+use crate::explain::builder::{Condition, Group, MAX_DEPTH, Operands, Part};
 use crate::model::{IdPrefix, Namespaces};
 use crate::qoi::{self, Expectation};
 use crate::services::Services;
@@ -111,7 +112,7 @@ impl Draft {
         draft.wishes.retain(|wish| !wish.is_blank());
         draft.wishes.push(Wish::default());
         if let Some(form) = tree.whole.filter(|_| is_by_form) {
-            (draft.xpath, draft.form, draft.choices) = (form.xpath(), Some(form), tree.choices);
+            (draft.xpath, draft.form, draft.choices) = (to_xpath(&form), Some(form), tree.choices);
         }
         Ok(draft)
     }
@@ -207,8 +208,8 @@ impl Tree {
     fn take(&mut self, name: &str, value: String) -> Result<(), String> {
         const MISPLACED: &str = "not expected here";
         match name {
-            "element" | "group" if self.open.len() >= DEEPEST => {
-                return Err(format!("groups nest at most {DEEPEST} deep"));
+            "element" | "group" if self.open.len() >= MAX_DEPTH => {
+                return Err(format!("groups nest at most {MAX_DEPTH} deep"));
             }
             "group" => self.open.push(Group::default()),
             "element" => self.open.push(Group {
@@ -254,7 +255,7 @@ impl Tree {
                     "test" => condition.test = value.parse().map_err(|_| MISPLACED)?,
                     "reading" => condition.reading = value.parse().map_err(|_| MISPLACED)?,
                     "value" => condition.values.push(value),
-                    "unit" if condition.test.takes() == Takes::Duration => {
+                    "unit" if condition.test.operands() == Operands::Duration => {
                         condition.values.push(value)
                     }
                     "field" | "unit" => {}

@@ -10,6 +10,7 @@ use super::draft::{Draft, Pairs};
 use super::options::{ESCALATIONS, RECOVERIES};
 
 use super::wishes::{Question, questions};
+use crate::explain::builder::form::{edit, from_xpath, to_xpath};
 use crate::explain::builder::{Group, Probe, shortened};
 use crate::model::Id;
 use crate::model::wording::grouped;
@@ -195,13 +196,13 @@ pub(super) async fn new(
     draft.event_type = all("type").next().or_else(first_type).unwrap_or_default();
     let values: Pairs = all("field")
         .zip(all("value"))
-        .take(crate::explain::builder::DEEPEST)
+        .take(crate::explain::builder::MAX_DEPTH)
         .collect();
     let form = match values.is_empty() {
         true => Group::default(),
-        false => Group::with_values(&values, &*explorer.fields(draft.event_type()).await?),
+        false => edit::with_values(&values, &*explorer.fields(draft.event_type()).await?),
     };
-    (draft.xpath, draft.form) = (form.xpath(), Some(form));
+    (draft.xpath, draft.form) = (to_xpath(&form), Some(form));
     show(&app, &explorer, visitor, None, draft, None).await
 }
 
@@ -278,7 +279,7 @@ pub(super) async fn mute(
     let xpath = match draft.event_type() {
         Some(event_type) => format!(
             "{} and ({})",
-            Group::of_envelope(&[("Type", event_type)]).xpath(),
+            to_xpath(&Group::of_envelope(&[("Type", event_type)])),
             draft.xpath.trim()
         ),
         None => draft.xpath.clone(),
@@ -401,7 +402,7 @@ pub(super) async fn suggested_name(
     xpath: Option<&XPath>,
 ) -> Result<String, Problem> {
     let fields = explorer.fields(draft.event_type()).await?;
-    let form = xpath.and_then(|xpath| Group::read(xpath.expr(), &fields));
+    let form = xpath.and_then(|xpath| from_xpath(xpath.expr(), &fields));
     let words = form.map_or_else(|| draft.xpath.trim().to_owned(), |form| form.words());
     let name = match (draft.event_type(), words.is_empty()) {
         (Some(event_type), true) => format!("Every {event_type}"),

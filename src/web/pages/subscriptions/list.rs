@@ -6,7 +6,8 @@ use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use crate::explain::builder::{Group, Probe};
+use crate::explain::builder::Probe;
+use crate::explain::builder::form::from_xpath;
 use crate::model::Id;
 use crate::model::wording::grouped;
 use crate::services::Page;
@@ -98,7 +99,7 @@ async fn describe(
         let xpath = settings.compile(&app.services.language).ok();
         let form = xpath
             .as_ref()
-            .and_then(|xpath| Group::read(xpath.expr(), &fields));
+            .and_then(|xpath| from_xpath(xpath.expr(), &fields));
         let doubts = match event_type.filter(|name| explorer.named(name).is_err()) {
             Some(name) => vec![format!("No source has the type {name}.")],
             None => xpath

@@ -2,7 +2,8 @@
 //! and what else is told of them.
 
 use crate::engine::{Escalation, Flapping, Language, OnGone};
-use crate::explain::builder::{Fields, Group};
+use crate::explain::builder::form::from_xpath;
+use crate::explain::builder::{Fields, Group, recovery};
 use crate::model::IdPrefix;
 use crate::services::subscriptions::Subscription;
 
@@ -39,7 +40,7 @@ pub(super) struct Options {
 }
 
 fn form_of(subscription: &Subscription, language: &Language) -> Option<Group> {
-    Group::read(
+    from_xpath(
         subscription.compile(language).ok()?.expr(),
         &Fields::default(),
     )
@@ -52,12 +53,14 @@ fn filled(text: &str) -> Option<&str> {
 impl Options {
     pub fn of(subscription: &Subscription, prefix: &IdPrefix, language: &Language) -> Self {
         let form = form_of(subscription, language);
-        let proof = form.as_ref().and_then(|form| form.recovery(None));
+        let proof = form
+            .as_ref()
+            .and_then(|form| recovery::restore_when(form, None));
         let stored = subscription.restore_when.as_deref();
         let margin = form
             .as_ref()
             .zip(stored)
-            .and_then(|(form, stored)| form.margin_of(stored));
+            .and_then(|(form, stored)| recovery::margin_of(form, stored));
         let recovery = match stored {
             _ if stored == proof.as_deref() || margin.is_some() => "proof",
             None => "plain",
@@ -149,12 +152,12 @@ impl Options {
 
     fn proof(&self, form: Option<Group>) -> Result<Option<String>, String> {
         let Some(margin) = filled(&self.margin) else {
-            return Ok(form.and_then(|form| form.recovery(None)));
+            return Ok(form.and_then(|form| recovery::restore_when(&form, None)));
         };
         if !margin.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(format!("“{margin}” is not a number to be restored at."));
         }
-        let recovery = form.and_then(|form| form.recovery(Some(margin)));
+        let recovery = form.and_then(|form| recovery::restore_when(&form, Some(margin)));
         recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())
     }
 }

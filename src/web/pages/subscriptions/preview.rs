@@ -6,7 +6,8 @@ use axum::extract::State;
 
 use super::draft::{Draft, Fault, Pairs};
 use super::editor::suggested_name;
-use crate::explain::builder::{Fields, Group};
+use crate::explain::builder::form::from_xpath;
+use crate::explain::builder::{Fields, recovery};
 use crate::model::Mode;
 use crate::model::wording::grouped;
 use crate::services::things::{self, Explorer, MatchPreview};
@@ -64,7 +65,7 @@ pub(super) async fn fragment(
     let form = xpath
         .as_ref()
         .ok()
-        .and_then(|xpath| Group::read(xpath.expr(), &Fields::default()));
+        .and_then(|xpath| from_xpath(xpath.expr(), &Fields::default()));
     let outcome = match xpath {
         Ok(xpath) => Ok(things::preview(
             &explorer,
@@ -83,6 +84,6 @@ pub(super) async fn fragment(
         name,
         outcome,
         is_news,
-        recovers: form.and_then(|form| form.recovers()),
+        recovers: form.and_then(|form| recovery::healthy_side(&form)),
     })
 }

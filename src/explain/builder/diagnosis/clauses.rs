@@ -1,16 +1,16 @@
-//! The conditions that an expression needs, and the paths that it reads.
+//! Breaks an expression down into the conditions that it requires and the paths that it reads.
 
-use crate::explain::builder::form::plain;
+use crate::explain::builder::form::step_text;
 use crate::xpath::syntax::{Axis, Expr, Function, Path, Start, Step};
 
-/// Each is evaluated on every thing, and a page could not show many more.
+/// Each clause and path is evaluated on every thing, and a page could not show many more.
 const MAX_CLAUSES: usize = 12;
-const MAX_USES: usize = 24;
+const MAX_PATHS: usize = 24;
 
-/// A condition without which the expression cannot match.
+/// A condition that must hold for the expression to match.
 pub(super) struct Clause {
     pub alone: Expr,
-    /// The expression, were the condition always true.
+    /// The whole expression with this condition replaced by `true()`.
     pub without: Expr,
 }
 
@@ -46,13 +46,13 @@ pub(super) fn clauses(expr: &Expr) -> Vec<Clause> {
 
 fn clauses_of_path(path: &Path) -> Vec<Clause> {
     let steps = path.steps.iter().enumerate();
-    let places = steps.flat_map(|(at, step)| conditions_of(step).map(move |index| (at, index)));
+    let positions = steps.flat_map(|(at, step)| conditions_of(step).map(move |index| (at, index)));
     let mut found = Vec::new();
-    for (at, index) in places.take(MAX_CLAUSES) {
+    for (at, index) in positions.take(MAX_CLAUSES) {
         for clause in clauses(&path.steps[at].predicates[index]) {
             let mut alone = Path {
                 start: path.start.clone(),
-                steps: path.steps[..=at].iter().map(bare).collect(),
+                steps: path.steps[..=at].iter().map(without_conditions).collect(),
             };
             alone.steps[at].predicates.push(clause.alone);
             let mut without = path.clone();
@@ -66,13 +66,13 @@ fn clauses_of_path(path: &Path) -> Vec<Clause> {
     found
 }
 
-/// The indexes of a step's predicates, but for one that is part of its name.
+/// The indexes of a step's predicates, except a `local-name()` test that serves as the step's name.
 fn conditions_of(step: &Step) -> std::ops::Range<usize> {
     let all = step.predicates.len();
-    plain(step).map_or(0, |(_, conditions)| all - conditions.len())..all
+    step_text(step).map_or(0, |(_, conditions)| all - conditions.len())..all
 }
 
-fn bare(step: &Step) -> Step {
+fn without_conditions(step: &Step) -> Step {
     Step {
         axis: step.axis,
         test: step.test.clone(),
@@ -80,28 +80,28 @@ fn bare(step: &Step) -> Step {
     }
 }
 
-/// A path that the expression reads, from the root and without its conditions.
-pub(super) struct Use {
+/// A path that the expression reads, made absolute and stripped of its predicates.
+pub(super) struct UsedPath {
     pub path: Expr,
-    /// As the form would write it.
+    /// The path in the form's notation.
     pub text: String,
-    /// Whether its value matters, and not only whether it is there.
+    /// Whether the expression reads the node's value, or only tests that it exists.
     pub is_compared: bool,
 }
 
-pub(super) fn uses(expr: &Expr) -> Vec<Use> {
+pub(super) fn used_paths(expr: &Expr) -> Vec<UsedPath> {
     let mut found = Vec::new();
     collect(expr, &[], false, &mut found);
     found
 }
 
-fn collect(expr: &Expr, context: &[Step], is_compared: bool, found: &mut Vec<Use>) {
+fn collect(expr: &Expr, context: &[Step], is_compared: bool, found: &mut Vec<UsedPath>) {
     match expr {
         Expr::Path(path) => collect_path(path, context, is_compared, found),
         Expr::Call(Function::NormalizeSpace | Function::String | Function::Number, none)
             if none.is_empty() =>
         {
-            note(context, true, found);
+            add_path(context, true, found);
         }
         _ => {
             let reads_values = match expr {
@@ -112,45 +112,45 @@ fn collect(expr: &Expr, context: &[Step], is_compared: bool, found: &mut Vec<Use
             };
             expr.any_operand(|operand| {
                 collect(operand, context, reads_values, found);
-                found.len() >= MAX_USES
+                found.len() >= MAX_PATHS
             });
         }
     }
 }
 
-fn collect_path(path: &Path, context: &[Step], is_compared: bool, found: &mut Vec<Use>) {
+fn collect_path(path: &Path, context: &[Step], is_compared: bool, found: &mut Vec<UsedPath>) {
     let mut steps = match &path.start {
         Start::Root => Vec::new(),
         Start::Context => context.to_vec(),
         Start::Nodes(nodes, _) => return collect(nodes, context, false, found),
     };
     for step in &path.steps {
-        if found.len() >= MAX_USES {
+        if found.len() >= MAX_PATHS {
             return;
         }
         let follows_a_child = steps.last().is_some_and(|last| last.axis == Axis::Child);
         if step.axis == Axis::Parent && follows_a_child {
             steps.pop();
         } else {
-            steps.push(bare(step));
+            steps.push(without_conditions(step));
         }
         for predicate in &step.predicates[conditions_of(step)] {
             collect(predicate, &steps, false, found);
         }
     }
-    note(&steps, is_compared, found);
+    add_path(&steps, is_compared, found);
 }
 
-fn note(steps: &[Step], is_compared: bool, found: &mut Vec<Use>) {
+fn add_path(steps: &[Step], is_compared: bool, found: &mut Vec<UsedPath>) {
     let path = Expr::Path(Path {
         start: Start::Root,
         steps: steps.to_vec(),
     });
     if let Some(known) = found.iter_mut().find(|known| known.path == path) {
         known.is_compared |= is_compared;
-    } else if !steps.is_empty() && found.len() < MAX_USES {
-        let texts = steps.iter().filter_map(plain).map(|(text, _)| text);
-        found.push(Use {
+    } else if !steps.is_empty() && found.len() < MAX_PATHS {
+        let texts = steps.iter().filter_map(step_text).map(|(text, _)| text);
+        found.push(UsedPath {
             path,
             text: texts.collect(),
             is_compared,

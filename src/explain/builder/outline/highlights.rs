@@ -1,34 +1,34 @@
-//! The nodes because of which an expression matches.
+//! Finds the nodes that make an expression match, so that a page can highlight them.
 
 use std::collections::BTreeSet;
 
 use roxmltree::{Attribute, Document, Node};
 
-use crate::explain::passes;
+use crate::explain::trace::passes;
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step};
 use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, XPath};
 
-/// The search recurses once for each step, so of a longer path only the end is marked.
-const LONGEST_PATH: usize = 16;
+/// The search recurses once for each step, so only the last steps of a longer path are explained.
+const MAX_STEPS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct Highlights {
     elements: BTreeSet<usize>,
-    /// The element, and the attribute's namespace and name.
+    /// Each as its element's ID, its namespace and its name.
     attributes: BTreeSet<(usize, Option<String>, String)>,
     ancestors: BTreeSet<usize>,
 }
 
-impl Marks {
+impl Highlights {
     pub fn of(xpath: &XPath, document: &Document, environment: Environment) -> Self {
-        let mut search = Search {
+        let mut highlighter = Highlighter {
             evaluator: Evaluator::new(environment, xpath.is_strict()),
             is_strict: xpath.is_strict(),
-            marks: Self::default(),
+            highlights: Self::default(),
         };
-        // What was found before the budget ran out is still true.
-        let _ = search.condition(xpath.expr(), document.root().into());
-        search.marks
+        // If the step budget runs out, the highlights found so far are still correct.
+        let _ = highlighter.condition(xpath.expr(), document.root().into());
+        highlighter.highlights
     }
 
     pub fn has(&self, element: Node) -> bool {
@@ -39,8 +39,8 @@ impl Marks {
         !self.attributes.is_empty() && self.attributes.contains(&key(element, attribute))
     }
 
-    /// Whether it or something inside it is marked.
-    pub fn lie_within(&self, element: Node) -> bool {
+    /// Whether the element or anything inside it is highlighted.
+    pub fn any_within(&self, element: Node) -> bool {
         self.ancestors.contains(&element.id().get_usize())
     }
 
@@ -66,16 +66,16 @@ fn key(element: Node, attribute: &Attribute) -> (usize, Option<String>, String) 
     (element.id().get_usize(), namespace, name)
 }
 
-struct Search {
+struct Highlighter {
     evaluator: Evaluator,
     is_strict: bool,
-    marks: Marks,
+    highlights: Highlights,
 }
 
-type Wanted<'w> = &'w dyn Fn(Item) -> bool;
+type NodeFilter<'w> = &'w dyn Fn(Item) -> bool;
 
-impl Search {
-    /// If `expr` holds at `item`, marks what makes it so.
+impl Highlighter {
+    /// If `expr` holds at `item`, highlights the nodes that make it hold.
     fn condition<'a>(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
         if !self.evaluator.boolean(expr, Focus::on(item))? {
             return Ok(());
@@ -84,7 +84,7 @@ impl Search {
             Expr::And(parts) | Expr::Or(parts) | Expr::Call(Function::Boolean, parts) => {
                 parts.iter().try_for_each(|part| self.condition(part, item))
             }
-            // An absence has no node to show.
+            // `not()` holds because of an absence, which has no node to highlight.
             Expr::Call(Function::Not, _) => Ok(()),
             Expr::Compare(left, comparison, right) => {
                 self.side(left, *comparison, right, item)?;
@@ -94,7 +94,7 @@ impl Search {
         }
     }
 
-    /// Marks the nodes of one side of a comparison that pass it.
+    /// Highlights the nodes on one side of a comparison that satisfy it.
     fn side<'a>(
         &mut self,
         side: &'a Expr,
@@ -111,7 +111,7 @@ impl Search {
         self.path(path, item, &passes)
     }
 
-    /// Marks all nodes that go into a value.
+    /// Highlights all nodes that a value is computed from.
     fn operands<'a>(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
         if let Expr::Path(path) = expr {
             return self.path(path, item, &|_| true);
@@ -128,9 +128,9 @@ impl Search {
         &mut self,
         path: &'a Path,
         item: Item<'a>,
-        wanted: Wanted,
+        wanted: NodeFilter,
     ) -> Result<(), OverBudget> {
-        let unexplained = path.steps.len().saturating_sub(LONGEST_PATH);
+        let unexplained = path.steps.len().saturating_sub(MAX_STEPS);
         let (leading, steps) = path.steps.split_at(unexplained);
         let focus = Focus::on(item);
         for origin in self.evaluator.follow(&path.start, leading, focus)? {
@@ -139,17 +139,18 @@ impl Search {
         Ok(())
     }
 
-    /// Whether `steps` lead from `item` to a wanted node. Marks those, and the reasons on the way.
+    /// Returns whether `steps` lead from `item` to a wanted node. Highlights each such node, and
+    /// what satisfies the predicates on the way to it.
     fn steps<'a>(
         &mut self,
         steps: &'a [Step],
         item: Item<'a>,
-        wanted: Wanted,
+        wanted: NodeFilter,
     ) -> Result<bool, OverBudget> {
         let Some((step, rest)) = steps.split_first() else {
             let is_wanted = wanted(item);
             if is_wanted {
-                self.marks.add(item);
+                self.highlights.add(item);
             }
             return Ok(is_wanted);
         };

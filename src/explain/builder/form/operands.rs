@@ -1,68 +1,13 @@
-//! The comparisons and calls that are tests of the form.
+//! Recognizes the operands of comparisons and calls: constants, times and durations.
 
-use super::{Reader, condition, is_one_node};
-use crate::explain::builder::form::{Part, Reading, Test, UNITS, finite};
+use super::operator::{Test, UNITS};
+use super::parts::{Reading, finite};
 use crate::xpath::syntax::{Comparison, Expr, Function, Operator};
 
-impl Reader<'_> {
-    pub(super) fn test(&self, expr: &Expr, scope: &str) -> Option<Part> {
-        match expr {
-            Expr::Compare(left, comparison, right) => self
-                .comparison(left, *comparison, right, scope)
-                .or_else(|| self.comparison(right, comparison.mirrored(), left, scope)),
-            Expr::Call(function @ (Function::Contains | Function::StartsWith), arguments) => {
-                let [subject, wanted] = arguments.as_slice() else {
-                    return None;
-                };
-                let wanted = text(wanted).filter(|wanted| !wanted.is_empty())?;
-                let (subject, test, reading) = match (function, untrimmed(subject)) {
-                    (Function::Contains, _) => (subject, Test::Contains, Reading::Exact),
-                    (_, Some(inner)) => (inner, Test::StartsWith, Reading::Trimmed),
-                    (_, None) => (subject, Test::StartsWith, Reading::Exact),
-                };
-                let field = self.first(subject, scope)?;
-                Some(condition(&field, test, reading, vec![wanted]))
-            }
-            _ => None,
-        }
-    }
-
-    fn comparison(
-        &self,
-        subject: &Expr,
-        comparison: Comparison,
-        other: &Expr,
-        scope: &str,
-    ) -> Option<Part> {
-        if let Some((time, test, values)) = with_the_clock(subject, comparison, other) {
-            let field = self.first(time, scope)?;
-            return Some(condition(&field, test, Reading::Exact, values));
-        }
-        let (test, reading, values) = with_a_constant(comparison, other)?;
-        if let Expr::Path(path) = subject {
-            let ending = |field: &str| Some(condition(field, test, reading, values.clone()));
-            return self.along(path, scope, &ending);
-        }
-        let field = self.first(untrimmed(subject)?, scope)?;
-        // The function makes an empty text of an absent field, which then differs from all others.
-        let is_same = matches!(test, Test::Is | Test::NotEmpty) || field == scope;
-        (reading == Reading::Exact && is_same)
-            .then(|| condition(&field, test, Reading::Trimmed, values))
-    }
-
-    /// The field of a path whose first node is its only one.
-    fn first(&self, subject: &Expr, scope: &str) -> Option<String> {
-        let Part::Condition(found) = self.part(subject, scope)? else {
-            return None;
-        };
-        let is_plain = matches!(subject, Expr::Path(path)
-            if path.steps.iter().all(|step| step.predicates.is_empty()));
-        let is_only = is_one_node(scope, &found.field) || self.fields.is_only(scope, &found.field);
-        (is_plain && is_only).then_some(found.field)
-    }
-}
-
-fn with_a_constant(comparison: Comparison, other: &Expr) -> Option<(Test, Reading, Vec<String>)> {
+pub(super) fn constant_comparison(
+    comparison: Comparison,
+    other: &Expr,
+) -> Option<(Test, Reading, Vec<String>)> {
     let test = match comparison {
         Comparison::Equal => Test::Is,
         Comparison::NotEqual => Test::IsNot,
@@ -83,8 +28,9 @@ fn with_a_constant(comparison: Comparison, other: &Expr) -> Option<(Test, Readin
     })
 }
 
-/// The argument of `seconds()`, and the test with its duration.
-fn with_the_clock<'a>(
+/// Recognizes a comparison of `seconds(time)` with `now()`. Returns `time`, the test and its
+/// duration.
+pub(super) fn time_comparison<'a>(
     subject: &'a Expr,
     comparison: Comparison,
     other: &Expr,
@@ -113,7 +59,8 @@ fn with_the_clock<'a>(
     Some((time, test, vec![count.to_string(), unit.to_owned()]))
 }
 
-/// A product of numbers, in the unit that it names last, or else the largest that divides it.
+/// Reads a product of numbers as a count and a unit. The unit is the last factor if that is one of
+/// [`UNITS`], otherwise the largest unit that divides the product.
 fn duration(expr: &Expr) -> Option<(f64, &'static str)> {
     if let Some((count, unit)) = operation(expr, Operator::Multiply)
         && let Some((name, _)) = UNITS.iter().find(|u| number(unit) == Some(u.1.into()))
@@ -147,7 +94,7 @@ fn operation(expr: &Expr, wanted: Operator) -> Option<(&Expr, &Expr)> {
 }
 
 /// The argument of `normalize-space()`.
-fn untrimmed(expr: &Expr) -> Option<&Expr> {
+pub(super) fn normalize_space_argument(expr: &Expr) -> Option<&Expr> {
     static CONTEXT: Expr = Expr::CONTEXT;
     match expr {
         Expr::Call(Function::NormalizeSpace, only) => Some(only.first().unwrap_or(&CONTEXT)),
@@ -162,8 +109,8 @@ fn number(expr: &Expr) -> Option<f64> {
     }
 }
 
-/// A constant text that a one-line input can hold.
-fn text(expr: &Expr) -> Option<String> {
+/// A constant string that fits a one-line input.
+pub(super) fn text(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Literal(text) if !text.contains(['\n', '\r']) => Some(text.to_string()),
         Expr::Call(Function::Concat, pieces) => pieces.iter().map(text).collect(),

@@ -1,10 +1,10 @@
-//! The errors of the TOML parser and of serde, put so that they say what to write.
+//! Rewrites the errors of the TOML parser and of serde so that they say how to fix the file.
 
 use serde::de::DeserializeOwned;
 
 use crate::model::nearest;
 
-/// What copying from a web page or a word processor leaves in a text.
+/// Characters that get in by copying from a web page or a word processor, each with its advice.
 const LOOKALIKES: [(&str, &str); 2] = [
     ("“”„‘’", "a curly quote; write a straight \" or '"),
     (
@@ -13,8 +13,8 @@ const LOOKALIKES: [(&str, &str); 2] = [
     ),
 ];
 
-/// The offset in `text` to point at, and the cause.
-pub(super) fn of_syntax(error: &toml::de::Error, text: &str) -> (usize, String) {
+/// Returns the byte offset in `text` to point at, and the message.
+pub(super) fn syntax_error(error: &toml::de::Error, text: &str) -> (usize, String) {
     let offset = error.span().map_or(0, |span| span.start);
     let message = error.message();
     if message.contains("escaped value") || message.contains("unicode value") {
@@ -24,7 +24,7 @@ pub(super) fn of_syntax(error: &toml::de::Error, text: &str) -> (usize, String) 
     let before = text.get(..offset).unwrap_or_default();
     let start = before.rfind('\n').map_or(0, |end| end + 1);
     let line = text[start..].lines().next().unwrap_or_default();
-    // Within a string or a comment they do no harm.
+    // Lookalikes are harmless inside a string or a comment.
     let bare = line.split(['"', '\'', '#']).next().unwrap_or_default();
     let lookalike = LOOKALIKES.iter().find_map(|(letters, advice)| {
         let column = bare.find(|letter| letters.contains(letter))?;
@@ -33,19 +33,20 @@ pub(super) fn of_syntax(error: &toml::de::Error, text: &str) -> (usize, String) 
     lookalike.unwrap_or_else(|| (offset, message.to_owned()))
 }
 
-/// `T` is the whole file.
-pub(super) fn of_content<T: DeserializeOwned>(message: &str) -> String {
-    // serde writes "unknown field `a`, expected one of `b`, `c`".
+/// Rewrites a deserialization error. `T` is the type of the whole file.
+pub(super) fn content_error<T: DeserializeOwned>(message: &str) -> String {
+    // Serde gives the known keys or values only in its message: "unknown field `a`, expected one of
+    // `b`, `c`".
     let mut parts = message.split('`');
     let what = match parts.next() {
         Some("unknown field ") => "key",
         Some("unknown variant ") => "value",
-        _ => return of_type(message).unwrap_or_else(|| message.to_owned()),
+        _ => return type_error(message).unwrap_or_else(|| message.to_owned()),
     };
     let mut names = parts.step_by(2);
     let given = names.next().unwrap_or_default();
     let advice = match nearest(given, names.clone()) {
-        _ if what == "key" && is_at_the_top::<T>(given) => {
+        _ if what == "key" && is_top_level_key::<T>(given) => {
             return format!("`{given}` is no key of this section; move it above the first one");
         }
         Some(meant) => format!("did you mean `{meant}`?"),
@@ -54,14 +55,15 @@ pub(super) fn of_content<T: DeserializeOwned>(message: &str) -> String {
     format!("unknown {what} `{given}`; {advice}")
 }
 
-fn is_at_the_top<T: DeserializeOwned>(key: &str) -> bool {
+fn is_top_level_key<T: DeserializeOwned>(key: &str) -> bool {
     toml::from_str::<T>(&format!("{key:?} = []"))
         .err()
         .is_none_or(|error| error.message().starts_with("invalid type"))
 }
 
-/// serde's "invalid type: integer `1`, expected a string" would quote the value, which may be a password.
-fn of_type(message: &str) -> Option<String> {
+/// Rewrites serde's "invalid type: integer `1`, expected a string", leaving out the value, which
+/// may be a password.
+fn type_error(message: &str) -> Option<String> {
     let types = message.strip_prefix("invalid type: ")?;
     let (found, expected) = types.rsplit_once(", expected ")?;
     let advice = match expected {
