@@ -1,4 +1,4 @@
-//! The examples in the docs work, and their links lead somewhere.
+//! Checks that the examples in the docs work and that their links resolve.
 
 mod pages;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::Service;
 use pages::Page;
 
-/// An example that shows only some keys of a source is tried as part of this one.
+/// The keys that complete an example which shows only part of a source.
 const SOURCE: [&str; 6] = [
     "name = 'example'",
     "kind = 'sql'",
@@ -18,8 +18,8 @@ const SOURCE: [&str; 6] = [
     "key = '@Name'",
 ];
 
-/// How an expression begins, where nothing else marks it as one.
-const BEGINNINGS: [&str; 9] = [
+/// Prefixes by which an unlabelled piece of code is recognized as XPath.
+const XPATH_PREFIXES: [&str; 9] = [
     "//",
     "/Event",
     "/*",
@@ -32,12 +32,12 @@ const BEGINNINGS: [&str; 9] = [
 ];
 
 #[track_caller]
-fn assert_no_faults(tried: usize, faults: impl IntoIterator<Item = String>) {
-    let faults: Vec<String> = faults.into_iter().collect();
-    assert!(tried > 0 && faults.is_empty(), "{}", faults.join("\n"));
+fn assert_no_failures(tried: usize, failures: impl IntoIterator<Item = String>) {
+    let failures: Vec<String> = failures.into_iter().collect();
+    assert!(tried > 0 && failures.is_empty(), "{}", failures.join("\n"));
 }
 
-/// Validates a configuration, with every variable that it names set. Nothing that it names is contacted.
+/// Validates a configuration offline, with every environment variable that it uses set.
 pub fn try_configuration(text: &str) -> Result<(), String> {
     let service = Service::new("");
     std::fs::write(service.path("pathbell.toml"), text).unwrap();
@@ -75,12 +75,12 @@ fn as_part_of_a_source(keys: &str) -> String {
 fn every_configuration_is_valid() {
     let mut blocks = pages::blocks_in("toml");
     blocks.retain(|block| !block.code.starts_with("[dependencies]"));
-    let faults = blocks.iter().filter_map(|block| {
-        let fault = try_configuration(&block.code).err()?;
+    let failures = blocks.iter().filter_map(|block| {
+        let failure = try_configuration(&block.code).err()?;
         try_configuration(&as_part_of_a_source(&block.code)).err()?;
-        Some(format!("{}: {fault}", block.place))
+        Some(format!("{}: {failure}", block.location))
     });
-    assert_no_faults(blocks.len(), faults);
+    assert_no_failures(blocks.len(), failures);
 }
 
 #[test]
@@ -91,10 +91,10 @@ fn every_command_and_every_section_of_the_configuration_is_in_the_reference() {
     let page = pages::named("docs/commands.md").prose;
     let commands: Vec<_> = commands.map(|name| format!("`pathbell {name}")).collect();
     let missing = commands.iter().filter(|name| !page.contains(*name));
-    assert_no_faults(commands.len(), missing.cloned());
+    assert_no_failures(commands.len(), missing.cloned());
 
-    let refusal = try_configuration("zzz = 1").unwrap_err();
-    let (_, keys) = refusal.trim().split_once("known here: ").unwrap();
+    let error = try_configuration("zzz = 1").unwrap_err();
+    let (_, keys) = error.trim().split_once("known here: ").unwrap();
     let spans = pages::named("docs/configuration.md").spans();
     let is_named = |key: &&str| {
         spans
@@ -102,13 +102,14 @@ fn every_command_and_every_section_of_the_configuration_is_in_the_reference() {
             .any(|span| span.trim_matches(['[', ']']) == *key)
     };
     let missing = keys.split(", ").filter(|key| !is_named(key));
-    assert_no_faults(
+    assert_no_failures(
         keys.len(),
         missing.map(|key| format!("docs/configuration.md lacks {key}")),
     );
 }
 
-/// A filter of one subscription, with a namespace for whatever may be a prefix in it.
+/// A filter with one subscription, and a namespace bound to everything in it that looks like a
+/// prefix.
 fn filter_of(xpath: &str) -> Result<Filter, pathbell::Error> {
     let names = xpath.split(|letter: char| !letter.is_alphanumeric() && letter != ':');
     let prefixes = names.filter_map(|name| Some(name.split_once(':')?.0.to_owned()));
@@ -119,10 +120,12 @@ fn filter_of(xpath: &str) -> Result<Filter, pathbell::Error> {
     filter.insert(1, xpath).map(|()| filter)
 }
 
-/// Those in the prose, in blocks of their own, and between quotes in commands and JSON.
+/// The XPath expressions in a page's prose, in `xpath` blocks, and in quotes in commands and JSON.
 fn expressions(page: &Page) -> Vec<String> {
     let is_expression = |text: &&str| {
-        let rest = BEGINNINGS.iter().find_map(|start| text.strip_prefix(start));
+        let rest = XPATH_PREFIXES
+            .iter()
+            .find_map(|start| text.strip_prefix(start));
         rest.is_some_and(|rest| !matches!(rest, "" | ")")) && !text.contains('…')
     };
     let spans = page.spans();
@@ -143,7 +146,7 @@ fn expressions(page: &Page) -> Vec<String> {
     found.into_iter().map(str::to_owned).collect()
 }
 
-/// The texts in either kind of quotes. JSON in a command's quotes is searched in its turn.
+/// The strings in single or double quotes. Quoted JSON is searched recursively.
 fn quoted(code: &str) -> Vec<&str> {
     let mut texts = Vec::new();
     for mut rest in code.lines() {
@@ -165,27 +168,29 @@ fn quoted(code: &str) -> Vec<&str> {
 
 #[test]
 fn every_expression_is_valid() {
-    let (mut tried, mut faults) = (0, Vec::new());
+    let (mut tried, mut failures) = (0, Vec::new());
     for page in pages::all() {
         for xpath in expressions(&page) {
             tried += 1;
-            let fault = filter_of(&xpath).err();
-            faults.extend(fault.map(|fault| format!("{}: {xpath}: {fault}", page.path.display())));
+            let failure = filter_of(&xpath).err();
+            failures.extend(
+                failure.map(|failure| format!("{}: {xpath}: {failure}", page.path.display())),
+            );
         }
     }
-    assert_no_faults(tried, faults);
+    assert_no_failures(tried, failures);
 }
 
 #[tokio::test]
-async fn the_api_takes_every_subscription() {
+async fn the_api_accepts_every_example_subscription() {
     let service = Service::start("").await;
     let blocks = pages::blocks_in("json");
-    let (mut tried, mut faults) = (0, Vec::new());
+    let (mut tried, mut failures) = (0, Vec::new());
     for block in blocks
         .iter()
         .filter(|block| block.code.contains("\"xpath\""))
     {
-        let mut example: Value = serde_json::from_str(&block.code).expect(&block.place);
+        let mut example: Value = serde_json::from_str(&block.code).expect(&block.location);
         let mut subscription = if example.is_array() {
             example[0].take()
         } else {
@@ -194,57 +199,59 @@ async fn the_api_takes_every_subscription() {
         if subscription["name"].is_null() {
             continue;
         }
-        // The IDs in examples stand for the reader's own.
+        // These keys hold placeholder IDs, which do not exist here.
         let keys = subscription.as_object_mut().unwrap();
         keys.retain(|key, _| !["channels", "team", "escalate"].contains(&key.as_str()));
         let answer = service
             .attempt("POST", "/subscriptions", subscription)
             .await;
         tried += 1;
-        faults.extend((answer.status != 201).then(|| format!("{}: {}", block.place, answer.text)));
+        failures
+            .extend((answer.status != 201).then(|| format!("{}: {}", block.location, answer.text)));
     }
-    assert_no_faults(tried, faults);
+    assert_no_failures(tried, failures);
 }
 
-/// An entry is an expression and then its examples, each with a comment that says whether it matches.
+/// Each cookbook entry is an expression followed by examples, each with a comment that says whether
+/// it matches.
 #[test]
-fn the_cookbook_matches_what_it_says_and_nothing_else() {
+fn cookbook_examples_match_as_their_comments_say() {
     let blocks = pages::named("docs/cookbook.md").blocks;
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     for entry in blocks.chunks(2) {
         let [xpath, examples] = entry else {
-            panic!("{} has no examples", entry[0].place);
+            panic!("{} has no examples", entry[0].location);
         };
         assert_eq!(
             [&xpath.language, &examples.language],
             ["xpath", "xml"],
             "{}",
-            xpath.place
+            xpath.location
         );
-        let filter = filter_of(&xpath.code).expect(&xpath.place);
-        let mut verdicts = Vec::new();
+        let filter = filter_of(&xpath.code).expect(&xpath.location);
+        let mut results = Vec::new();
         for example in examples.code.trim_end().split_terminator("-->") {
-            let (payload, comment) = example.split_once("<!-- ").expect(&examples.place);
+            let (payload, comment) = example.split_once("<!-- ").expect(&examples.location);
             let event = match payload.trim().starts_with("<Event ") {
                 true => payload.to_owned(),
                 false => format!("<Event>{payload}</Event>"),
             };
-            let matches = filter.matches(&event).expect(&examples.place).matched == [1];
+            let matches = filter.matches(&event).expect(&examples.location).matched == [1];
             if !comment.starts_with(if matches { "yes" } else { "no" }) {
-                faults.push(format!("{}: {example}", examples.place));
+                failures.push(format!("{}: {example}", examples.location));
             }
-            verdicts.push(matches);
+            results.push(matches);
         }
-        if !verdicts.contains(&true) || !verdicts.contains(&false) {
-            faults.push(format!("{}: it needs a yes and a no", examples.place));
+        if !results.contains(&true) || !results.contains(&false) {
+            failures.push(format!("{}: it needs a yes and a no", examples.location));
         }
     }
-    assert_no_faults(blocks.len(), faults);
+    assert_no_failures(blocks.len(), failures);
 }
 
 #[test]
 fn every_relative_link_leads_to_a_file_and_a_heading() {
-    let (mut tried, mut faults) = (0, Vec::new());
+    let (mut tried, mut failures) = (0, Vec::new());
     for page in pages::all() {
         for link in page.links().into_iter().filter(|link| !link.contains(':')) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
@@ -260,9 +267,9 @@ fn every_relative_link_leads_to_a_file_and_a_heading() {
             };
             tried += 1;
             if !target.exists() || !(anchor.is_empty() || has_anchor()) {
-                faults.push(format!("{}: {link}", page.path.display()));
+                failures.push(format!("{}: {link}", page.path.display()));
             }
         }
     }
-    assert_no_faults(tried, faults);
+    assert_no_failures(tried, failures);
 }

@@ -1,4 +1,4 @@
-//! Tests of the built binary, as its users see it.
+//! End-to-end tests of the built binary, in one test crate so that they are linked only once.
 
 mod docs;
 mod federation;

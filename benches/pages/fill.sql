@@ -1,5 +1,5 @@
 -- 100,000 hosts, and 29 days of history for the one user: 250,000 incidents, of which 10,000 are open, a million
--- notices, and 100,000 reports with an attempt each. IDs start far above those that the service has given.
+-- notices, and 100,000 reports with an attempt each. IDs start far above those that the service has allocated.
 BEGIN;
 CREATE TEMP TABLE numbers (n INTEGER PRIMARY KEY);
 WITH RECURSIVE counting (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counting WHERE n < 999999)
@@ -38,7 +38,7 @@ SELECT 30000000 + n, owner, 10000000 + host % 1000, 1, 'Host', 'host' || host, 2
     iif(n < 240000, began_at + 600000, NULL), iif(n < 240000, 'restored', NULL)
 FROM episodes, setting;
 
--- The first report is as large as a report gets. The others share the rest.
+-- The first report has the max number of notices. The remaining notices are spread over the other reports.
 INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, report)
 SELECT 40000000 + numbers.n, channel, 10000000 + host % 1000, 30000000 + episodes.n, 20000000 + episodes.n, 90,
     CASE WHEN numbers.n % 4 = 0 THEN 'matched' WHEN numbers.n % 4 = 3 AND episodes.n < 240000 THEN 'restored' ELSE 'reminder' END,

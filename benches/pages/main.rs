@@ -14,8 +14,8 @@ use support::{ADMIN, Answer, HOSTS, Service};
 const RUNS: usize = 9;
 const GOAL: Duration = Duration::from_millis(200);
 
-/// The numbers are IDs from fill.sql. `{prefix}` is the installation's, and `{mailed}` stands for
-/// the path of a link in a real mail.
+/// The numbers are IDs from fill.sql. `{prefix}` is the installation's ID prefix, and `{mailed}` is
+/// the path of a link from a real mail.
 const PAGES: &[&str] = &[
     "/",
     "/?range=30d",
@@ -102,7 +102,7 @@ async fn main() -> ExitCode {
     ExitCode::from(u8::from(misses > 0))
 }
 
-/// A running service, and the session cookie of the admin who owns all its history.
+/// A running service filled with history, and the session cookie of the admin who owns it.
 async fn fill() -> (Service, String) {
     let mut service = Service::new(HOSTS);
     let printed = service.printed_by(&["user", "add", ADMIN, "--admin"]);

@@ -1,4 +1,4 @@
-//! The service on a PostgreSQL of its own, which syncs its commits: alone, and beside a second node.
+//! Benchmarks one node and two nodes on a private PostgreSQL with durable commits.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use serde_json::json;
 use sqlx::Connection;
 
 use crate::support::nats::Nats;
-use crate::support::{ADMIN, HOSTS, Postgres, Service, hosts, pause, until};
+use crate::support::{ADMIN, HOSTS, Postgres, Service, hosts, pause, until, until_every};
 
 const EVENTS: u32 = 100_000;
 const VIEW: u32 = 500;
@@ -36,6 +36,7 @@ async fn start(postgres: &Postgres, count: usize, sources: &str) -> Vec<Service>
     let subscription = |load| json!({"name": "n", "xpath": format!("//Host[@load = '{load}']")});
     let subscriptions = (0..10_000).map(subscription).collect();
     nodes[0].call("POST", "/subscriptions", subscriptions).await;
+    // Idle time, so that work left from the set-up is not measured.
     pause(3000).await;
     nodes
 }
@@ -81,7 +82,7 @@ async fn ingest(count: usize) {
     );
 }
 
-/// 100,000 messages of one new thing each, which opens an incident, wait in two subjects.
+/// Drains 100,000 messages from two subjects. Each has one new thing, which opens an incident.
 async fn backlog(count: usize) {
     let (postgres, nats) = (Postgres::start(), Nats::start().await);
     nats.add_stream("GRID", &["grid.*"]).await;
@@ -98,8 +99,7 @@ async fn backlog(count: usize) {
                         "type": "Host", "split": "/hosts/Host", "key": "@name"});
     let started = Instant::now();
     nodes[0].call("POST", "/sources", source).await;
-    until("the backlog is stored", async || {
-        pause(200).await;
+    until_every(200, "the backlog is stored", async || {
         let sequences = scalar(&postgres, "SELECT sequence FROM subjects WHERE backlog = 0").await;
         (sequences.iter().filter(|sequence| **sequence > 0).count() == 2).then_some(())
     })
@@ -115,7 +115,8 @@ async fn backlog(count: usize) {
     );
 }
 
-/// From `kill -9` of the node with the timers until the other has them, with the default lease.
+/// The time from killing the node that runs the timers until the other takes over, with the default
+/// lease.
 async fn takeover() {
     let postgres = Postgres::start();
     let mut nodes = start(&postgres, 2, HOSTS).await;
@@ -142,7 +143,8 @@ async fn scalar(postgres: &Postgres, sql: &'static str) -> Vec<i64> {
     values
 }
 
-/// The seconds so far of the nodes and of PostgreSQL's present processes, as Linux tells them.
+/// The CPU seconds used so far by the nodes and by PostgreSQL's current processes, from Linux's
+/// `/proc`.
 async fn processor_times(postgres: &Postgres, nodes: &[Service]) -> [f64; 2] {
     let seconds = |pid: i64| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();

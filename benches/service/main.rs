@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use support::{Answer, BUSY, HOSTS, Receiver, Service, hosts, pause, sqlite, until};
+use support::{Answer, BUSY, HOSTS, Receiver, Service, hosts, pause, sqlite, until, until_every};
 
 const PUSH: &str = "/sources/hosts/events";
 
@@ -32,14 +32,14 @@ async fn main() {
     let is_named = |part: &str| names.iter().any(|name| name == part);
     let is_wanted = |part: &str| names.is_empty() || is_named(part);
     if is_wanted("ingest") {
-        // Taking turns keeps a drift of the machine out of the comparison.
+        // Alternating the two variants cancels out drift in the machine's speed.
         let mut rates = [Vec::new(), Vec::new()];
         for round in 0..6 {
             rates[round % 2].push(ingest(round % 2 == 1).await);
         }
-        let [plain, expectant] = rates.map(|mut rates| percentile(&mut rates, 50));
+        let [plain, with_expectations] = rates.map(|mut rates| percentile(&mut rates, 50));
         println!(
-            "ingest: {plain} durable events a second; {expectant} with 10,000 satisfied expectations"
+            "ingest: {plain} durable events a second; {with_expectations} with 10,000 satisfied expectations"
         );
     }
     if is_wanted("latency") {
@@ -93,11 +93,11 @@ async fn ingest(with_expectations: bool) -> u64 {
             (0..10_000).map(subscription).collect(),
         )
         .await;
-    until(
+    until_every(
+        1000,
         "the expectations are satisfied, and their notices sent",
         async || {
             service.push(hosts([("first", 10_000)])).await;
-            pause(1000).await;
             (receiver.notices().len() == expectations.len() * 10_000).then_some(())
         },
     )
@@ -113,7 +113,7 @@ async fn ingest(with_expectations: bool) -> u64 {
     (EVENTS as f64 / started.elapsed().as_secs_f64()) as u64
 }
 
-/// A push of one event every millisecond, whether or not the last has been answered.
+/// Pushes one event every millisecond, without waiting for responses.
 async fn latency() {
     const EVENTS: u32 = 20_000;
 
@@ -130,7 +130,7 @@ async fn latency() {
     for push in pushes {
         assert_eq!(push.await.unwrap().status, 202);
     }
-    until("all are told", async || {
+    until("all are notified", async || {
         (receiver.notices().len() == due.len()).then_some(())
     })
     .await;
@@ -143,9 +143,9 @@ async fn latency() {
                 .map(|notice| delivery.at - due[notice["event"]["key"].as_str().unwrap()]),
         );
     }
-    let [median, p99, most] = [50, 99, 100].map(|percent| percentile(&mut times, percent));
+    let [median, p99, max] = [50, 99, 100].map(|percent| percentile(&mut times, percent));
     println!(
-        "latency: push to webhook at 1,000 a second: median {median:.1?}, 99% {p99:.1?}, most {most:.1?}"
+        "latency: push to webhook at 1,000 a second: median {median:.1?}, 99% {p99:.1?}, most {max:.1?}"
     );
 }
 

@@ -1,5 +1,5 @@
-//! Ten minutes of everything at once, with a retention of one: memory and the database level off,
-//! and nothing is lost.
+//! Ten minutes of mixed load with a retention of one minute. Memory and database size should level
+//! off, and no notice may be lost.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,26 +33,27 @@ pub async fn run() {
     );
 
     let last = format!("restored p{}", pushed - 1);
-    until("all is told", async || {
+    until("all is notified", async || {
         receiver.told().contains(&last).then_some(())
     })
     .await;
-    let mut told: HashMap<String, Vec<String>> = HashMap::new();
+    let mut received: HashMap<String, Vec<String>> = HashMap::new();
     for line in receiver.told() {
         let (kind, key) = line.split_once(' ').unwrap();
-        told.entry(key.to_owned())
+        received
+            .entry(key.to_owned())
             .or_default()
             .push(kind.to_owned());
     }
     for number in 0..pushed {
-        assert_eq!(told[&format!("p{number}")], ["matched", "restored"]);
+        assert_eq!(received[&format!("p{number}")], ["matched", "restored"]);
     }
-    // The last polls may not have been told yet.
+    // The last polls may not have been notified yet.
     let polls = polls.load(Ordering::Relaxed) - 10;
     for number in 0..POLLED_THINGS {
         let episodes = (0..polls).filter(|poll| is_busy(number, *poll)).count();
         let (kinds, turns) = (
-            &told[&format!("f{number}")],
+            &received[&format!("f{number}")],
             ["matched", "restored"].iter().cycle(),
         );
         assert!(
@@ -67,7 +68,7 @@ pub async fn run() {
     println!(
         "soak: {pushed} things pushed, {polls} polls, {changes} changes of subscriptions, {refused} refused attempts; \
          {} notices, none lost or doubled",
-        told.values().map(Vec::len).sum::<usize>()
+        received.values().map(Vec::len).sum::<usize>()
     );
 }
 
@@ -91,7 +92,7 @@ async fn serve_feed(polls: Arc<AtomicU32>) -> String {
     url
 }
 
-/// Ever new things become busy, recover, and are left to expire. Returns how many.
+/// Pushes new things that become busy, recover, and are left to expire. Returns their number.
 async fn push(service: &Service, end: Instant) -> u32 {
     let (mut ticks, mut pushed) = (tokio::time::interval(Duration::from_millis(100)), 0);
     while ticks.tick().await.into_std() < end {
@@ -105,7 +106,7 @@ async fn push(service: &Service, end: Instant) -> u32 {
     pushed
 }
 
-/// Each second, 50 new subscriptions take the place of the last 50. Returns how many came and went.
+/// Replaces 50 subscriptions every second. Returns the number of additions and deletions.
 async fn change_subscriptions(service: &Service, end: Instant) -> u32 {
     let mut changes = 0;
     while Instant::now() < end {
@@ -127,7 +128,7 @@ async fn change_subscriptions(service: &Service, end: Instant) -> u32 {
     changes
 }
 
-/// For a quarter of each minute.
+/// Makes the receiver fail for 15 seconds of each minute.
 async fn fail_now_and_then(receiver: &Receiver, end: Instant) {
     while Instant::now() + Duration::from_secs(30) < end {
         pause(15_000).await;

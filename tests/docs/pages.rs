@@ -1,10 +1,10 @@
-//! The README and the pages under docs/, read as far as the tests need Markdown.
+//! A minimal Markdown reader for the README and the pages under docs/.
 
 use std::path::{Path, PathBuf};
 
 pub struct Page {
     pub path: PathBuf,
-    /// All that is outside the blocks of code.
+    /// The text outside code blocks.
     pub prose: String,
     pub blocks: Vec<Block>,
 }
@@ -13,7 +13,7 @@ pub struct Block {
     pub language: String,
     pub code: String,
     /// The file and line, for a test's message.
-    pub place: String,
+    pub location: String,
 }
 
 pub fn all() -> Vec<Page> {
@@ -48,7 +48,7 @@ impl Page {
             blocks.push(Block {
                 language: language.to_owned(),
                 code: code.map(|(line, _)| format!("{line}\n")).collect(),
-                place: format!("{}:{number}", path.display()),
+                location: format!("{}:{number}", path.display()),
             });
         }
         Self {
@@ -58,20 +58,20 @@ impl Page {
         }
     }
 
-    /// The code within the prose. In a table, `|` is escaped.
+    /// The inline code spans, with a table's `\|` unescaped.
     pub fn spans(&self) -> Vec<String> {
         let spans = self.prose.split('`').skip(1).step_by(2);
         spans.map(|span| span.replace("\\|", "|")).collect()
     }
 
-    /// Where its links and images lead.
+    /// The targets of links and images.
     pub fn links(&self) -> Vec<&str> {
         let text = self.prose.split('`').step_by(2);
         let links = text.flat_map(|text| text.split("](").skip(1));
         links.map(|link| link.split(')').next().unwrap()).collect()
     }
 
-    /// The fragments that lead to its headings, as GitHub makes them.
+    /// The headings' URL fragments, as GitHub generates them.
     pub fn anchors(&self) -> Vec<String> {
         let anchor = |heading: &str| {
             let mut title = heading.trim_start_matches('#').trim().to_lowercase();

@@ -1,12 +1,12 @@
 //! Every route, tried by a stranger, another user, an admin and the owner.
 
-mod description;
-mod world;
+mod fixture;
+mod openapi;
 
 use std::collections::BTreeSet;
 
 use crate::support::{Answer, Service};
-use world::{PRIVATE, World};
+use fixture::{Fixture, PRIVATE};
 
 /// A line of `access/routes.txt`.
 #[derive(Debug)]
@@ -49,97 +49,99 @@ enum Who {
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
-    /// Also where the input is then found wanting.
-    Admitted,
+enum Outcome {
+    /// Includes responses that then reject the input as invalid.
+    Allowed,
     AskedToSignIn,
     Forbidden,
     NotFound,
-    Broken,
+    Unexpected,
 }
 
-fn expected(route: &Route, who: Who) -> Verdict {
+fn expected(route: &Route, who: Who) -> Outcome {
     match (route.access, who) {
-        ("anyone", _) => Verdict::Admitted,
-        ("nobody", _) => Verdict::NotFound,
-        (_, Who::Stranger) => Verdict::AskedToSignIn,
-        ("user", _) | ("owner", Who::Owner) | ("admin", Who::Admin) => Verdict::Admitted,
-        ("owner", _) => Verdict::NotFound,
-        ("admin", _) => Verdict::Forbidden,
+        ("anyone", _) => Outcome::Allowed,
+        ("nobody", _) => Outcome::NotFound,
+        (_, Who::Stranger) => Outcome::AskedToSignIn,
+        ("user", _) | ("owner", Who::Owner) | ("admin", Who::Admin) => Outcome::Allowed,
+        ("owner", _) => Outcome::NotFound,
+        ("admin", _) => Outcome::Forbidden,
         _ => panic!("unknown access: {route:?}"),
     }
 }
 
-fn verdict(route: &Route, answer: &Answer) -> Verdict {
+fn outcome(route: &Route, answer: &Answer) -> Outcome {
     let to_sign_in = || {
         answer.headers["location"]
             .as_bytes()
             .starts_with(b"/sign-in")
     };
     match answer.status {
-        303 if to_sign_in() && route.pattern != "/sign-out" => Verdict::AskedToSignIn,
-        200..300 | 303 | 400 | 409 | 422 => Verdict::Admitted,
-        401 => Verdict::AskedToSignIn,
-        403 => Verdict::Forbidden,
-        404 => Verdict::NotFound,
-        _ => Verdict::Broken,
+        303 if to_sign_in() && route.pattern != "/sign-out" => Outcome::AskedToSignIn,
+        200..300 | 303 | 400 | 409 | 422 => Outcome::Allowed,
+        401 => Outcome::AskedToSignIn,
+        403 => Outcome::Forbidden,
+        404 => Outcome::NotFound,
+        _ => Outcome::Unexpected,
     }
 }
 
-/// First all that must leave the owner's things as they are, and then all that may change them.
-async fn walk(routes: Vec<Route>) -> Vec<String> {
-    let world = World::new().await;
-    let description = description::Description(world.description().await);
-    let before = world.possessions().await;
+/// Requests every route as each user, and returns the failures. Requests that must not change the
+/// owner's data go first, and that data is compared before the others run.
+async fn check_routes(routes: Vec<Route>) -> Vec<String> {
+    let fixture = Fixture::new().await;
+    let description = openapi::Description(fixture.description().await);
+    let before = fixture.owner_resources().await;
     let may_change = |route: &Route, who| {
         who == Who::Owner
             || (who == Who::Admin && route.access == "admin")
             || route.pattern == "/sign-out"
     };
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     for changing in [false, true] {
         for route in &routes {
             if !changing && route.method == "POST" && !route.takes_token() {
-                let answer = world.ask_from_another_site(route).await;
+                let answer = fixture.send_cross_site(route).await;
                 if !answer.text.contains("sent from another site") {
-                    faults.push(format!("{route:?} takes a form from another site"));
+                    failures.push(format!("{route:?} takes a form from another site"));
                 }
             }
             for who in [Who::Stranger, Who::Other, Who::Owner, Who::Admin] {
                 if may_change(route, who) != changing {
                     continue;
                 }
-                let answer = world.ask(route, who).await;
+                let answer = fixture.send(route, who).await;
                 let expected = expected(route, who);
-                if verdict(route, &answer) != expected {
-                    faults.push(format!(
+                if outcome(route, &answer) != expected {
+                    failures.push(format!(
                         "{route:?}: {who:?} got {}, not {expected:?}",
                         answer.status
                     ));
                 }
-                if let Err(fault) = description.check(route, &answer) {
-                    faults.push(format!("{route:?} is not as described: {fault}"));
+                if let Err(failure) = description.check(route, &answer) {
+                    failures.push(format!("{route:?} is not as described: {failure}"));
                 }
                 if who != Who::Owner && answer.text.contains(PRIVATE) {
-                    faults.push(format!("{route:?} shows {who:?} what is the owner's"));
+                    failures.push(format!("{route:?} shows {who:?} what is the owner's"));
                 }
             }
         }
         if !changing {
-            assert_eq!(world.possessions().await, before, "{faults:#?}");
+            assert_eq!(fixture.owner_resources().await, before, "{failures:#?}");
         }
     }
-    faults
+    failures
 }
 
 #[tokio::test]
-async fn nobody_sees_or_changes_what_is_anothers() {
+async fn no_route_shows_or_changes_another_users_data() {
     let (api, pages) = Route::all().partition(Route::takes_token);
-    let faults = [walk(pages).await, walk(api).await].concat();
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    let failures = [check_routes(pages).await, check_routes(api).await].concat();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-/// The first argument of every `.route(` in the sources: a router can't be asked for its routes.
+/// The first argument of every `.route(` call in the source code, since a router cannot list its
+/// routes.
 fn routes_in_sources() -> BTreeSet<String> {
     let mut patterns = BTreeSet::new();
     for path in glob::glob("src/web/**/*.rs").unwrap().flatten() {
@@ -163,7 +165,7 @@ fn routes_in_sources() -> BTreeSet<String> {
 }
 
 #[tokio::test]
-async fn the_walk_knows_every_route() {
+async fn the_route_list_is_complete() {
     let service = Service::start("").await;
     let mut served = BTreeSet::new();
     let description = service.get("/api/v1/openapi.json").await.json();
@@ -188,9 +190,9 @@ async fn the_walk_knows_every_route() {
     let known: BTreeSet<String> = Route::all()
         .map(|route| format!("{} {}", route.method, route.pattern))
         .collect();
-    let odd = Vec::from_iter(served.symmetric_difference(&known));
+    let differences = Vec::from_iter(served.symmetric_difference(&known));
     assert!(
-        odd.is_empty(),
-        "the service and tests/gui/access/routes.txt differ in {odd:#?}"
+        differences.is_empty(),
+        "the service and tests/gui/access/routes.txt differ in {differences:#?}"
     );
 }

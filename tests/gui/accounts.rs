@@ -1,9 +1,9 @@
-//! Becoming a user, signing in, one's own account, and what admins do to users.
+//! Registration, signing in, account settings and user administration.
 
-mod entering;
-mod in_a_browser;
-mod managing;
-mod on_two_nodes;
+mod browser;
+mod cluster;
+mod settings;
+mod sign_in;
 
 use crate::gui::browser::{PASSWORD, Session};
 use crate::support::{Answer, Service};
@@ -28,7 +28,7 @@ async fn is_signed_in(session: &Session) -> bool {
 }
 
 #[track_caller]
-fn assert_says(answer: Answer, status: u16, words: &str) {
+fn assert_response(answer: Answer, status: u16, words: &str) {
     assert_eq!(answer.status, status, "{}", answer.text);
     assert!(answer.text.contains(words), "{}", answer.text);
 }

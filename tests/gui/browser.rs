@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::support::{Answer, Service, client, free_port, until};
 
-/// What [`Session::join`] and [`Browser::join`] choose.
+/// The password that [`Session::join`] and [`Browser::join`] set.
 pub const PASSWORD: &str = "a long way from the bell";
 
 const WIDE: (u32, u32) = (1280, 800);
@@ -112,7 +112,7 @@ impl Session {
     }
 }
 
-/// chromedriver, which takes its browser with it when this is dropped.
+/// A chromedriver process. Dropping it also closes its browser.
 struct Driver {
     process: Child,
     port: u16,
@@ -136,9 +136,10 @@ impl Drop for Driver {
     }
 }
 
-/// Tests that start one are `#[ignore = "needs chromium and chromedriver"]`.
+/// A headless Chromium. Tests that start one are `#[ignore = "needs chromium and chromedriver"]`.
 ///
-/// A target is a CSS selector, or an XPath if it starts with a slash. Each action waits for it.
+/// A target is a CSS selector, or an XPath if it starts with a slash. Each action waits for its
+/// target.
 pub struct Browser {
     pub client: Client,
     url: String,
@@ -219,7 +220,7 @@ impl Browser {
         self.client.goto(&absolute(&self.url, path)).await.unwrap();
     }
 
-    /// Tries again where htmx has replaced the element meanwhile.
+    /// Retries the action, since htmx may replace the element at any moment.
     async fn act<E>(
         &self,
         target: &str,
@@ -248,7 +249,7 @@ impl Browser {
         .await;
     }
 
-    /// Replaces what a field holds, by typing.
+    /// Clears a field and types `text` into it.
     pub async fn fill(&self, target: &str, text: &str) {
         self.act(target, async |field| {
             field.clear().await?;
@@ -281,8 +282,9 @@ impl Browser {
         .await;
     }
 
-    /// Asserts that the page fits a phone and breaks no rule of the Content-Security-Policy. Where
-    /// `PATHBELL_SCREENSHOTS` names a folder, saves it there, wide and narrow, light and dark.
+    /// Asserts that the page fits a phone and causes no Content-Security-Policy violation. If
+    /// `PATHBELL_SCREENSHOTS` names a folder, saves the page there: wide and narrow, light and
+    /// dark.
     pub async fn screenshot(&self, name: &str) {
         let folder = std::env::var_os("PATHBELL_SCREENSHOTS").map(PathBuf::from);
         for (shape, size) in [("narrow", PHONE), ("wide", WIDE)] {
@@ -334,7 +336,7 @@ impl Browser {
         .await;
     }
 
-    /// One of chromedriver's own commands, which WebDriver lacks.
+    /// Sends a chromedriver command that is not part of WebDriver.
     async fn command(&self, path: &str, body: Value) -> Value {
         let session = self.client.session_id().await.unwrap().unwrap();
         let url = format!(

@@ -21,7 +21,7 @@ async fn saved(service: &Service) -> Value {
 }
 
 #[tokio::test]
-async fn a_threshold_gets_its_proof_and_its_margin_and_reopens_with_them() {
+async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margin() {
     let (service, session) = member().await;
     let form = [
         ("name", "n"),
@@ -101,10 +101,10 @@ async fn the_dry_run_says_why_an_expectation_would_not_hold() {
         ("wish.confidence.min", "90"),
         ("wish.utility", "1"),
     ];
-    let verdict = session.post("/subscriptions/forecast", &asked).await.text;
+    let forecast = session.post("/subscriptions/forecast", &asked).await.text;
     assert!(
-        verdict.contains("unsatisfied") && verdict.contains("Confidence is not on offer"),
-        "{verdict}"
+        forecast.contains("unsatisfied") && forecast.contains("Confidence is not on offer"),
+        "{forecast}"
     );
 }
 

@@ -1,6 +1,6 @@
 //! The builder with its preview, the list of subscriptions, things, import and export.
 
-mod clicking;
+mod browser;
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,8 @@ use crate::support::{HOSTS, Service, hosts};
 
 const ANN: &str = "ann@example.org";
 
-/// A service with some hosts, and a user who is no admin, whose token the API calls carry.
+/// A service with some hosts and a signed-in user who is not an admin. API calls use that user's
+/// token.
 async fn with_hosts(count: u32) -> (Service, Session) {
     let mut service = Service::start(HOSTS).await;
     let loads = (0..count).map(|number| (format!("h{number}"), number % 10));
@@ -47,9 +48,9 @@ async fn import(session: &Session, file: impl Into<reqwest::Body>) -> (u16, Stri
 }
 
 #[tokio::test]
-async fn a_preview_goes_on_to_the_exact_figure() {
+async fn a_preview_continues_until_the_count_is_exact() {
     let (service, _) = with_hosts(3000).await;
-    // Slow, so that it takes several requests.
+    // The expression is slow, so that the preview takes several requests.
     let slow = format!(
         "//Host[@load > 5]{}",
         "[count(//*[//*[//@*]]) > 0]".repeat(2)
@@ -71,7 +72,7 @@ async fn a_preview_goes_on_to_the_exact_figure() {
 }
 
 #[tokio::test]
-async fn the_api_tells_types_fields_things_and_why_nothing_matches() {
+async fn the_api_lists_types_fields_and_things_and_explains_no_match() {
     let (service, _) = with_hosts(25).await;
     assert_eq!(
         service.list("/types").await,
@@ -178,14 +179,18 @@ async fn a_preview_under_the_wrong_type_names_the_right_one() {
 }
 
 #[tokio::test]
-async fn a_likely_slip_is_saved_only_on_insisting() {
+async fn a_likely_mistake_is_saved_only_after_confirmation() {
     let (service, session) = with_hosts(5).await;
-    let mut slip = form_of(&service, "//Host[@laod > 5]").await;
-    let answer = session.post("/subscriptions/new", &borrowed(&slip)).await;
+    let mut mistake = form_of(&service, "//Host[@laod > 5]").await;
+    let answer = session
+        .post("/subscriptions/new", &borrowed(&mistake))
+        .await;
     assert!(answer.status == 422 && answer.text.contains("Did you mean @load?"));
     assert_eq!(service.list("/subscriptions").await.len(), 0);
-    slip.push(("do", "insist".into()));
-    let list = session.submit("/subscriptions/new", &borrowed(&slip)).await;
+    mistake.push(("do", "insist".into()));
+    let list = session
+        .submit("/subscriptions/new", &borrowed(&mistake))
+        .await;
     assert!(list.contains("It may never match"));
 
     let quiet = form_of(&service, "//Host[@load>50]").await;

@@ -1,10 +1,10 @@
-//! The API's forms and refusals.
+//! The API's request and response formats, and its errors.
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-async fn refusal(service: &Service, method: &str, path: &str, body: Value) -> (u16, String) {
+async fn error_response(service: &Service, method: &str, path: &str, body: Value) -> (u16, String) {
     let answer = service.attempt(method, path, body).await;
     assert_eq!(
         answer.headers["content-type"], "application/problem+json",
@@ -49,15 +49,18 @@ async fn a_subscription_gets_its_defaults_and_can_be_changed_and_deleted() {
         service.attempt("DELETE", &path, Value::Null).await.status,
         204
     );
-    assert_eq!(refusal(&service, "GET", &path, Value::Null).await.0, 404);
+    assert_eq!(
+        error_response(&service, "GET", &path, Value::Null).await.0,
+        404
+    );
 }
 
 #[tokio::test]
-async fn bad_input_names_its_place_and_changes_nothing() {
+async fn bad_input_gets_a_located_error_and_changes_nothing() {
     let service = Service::start(HOSTS).await;
     let good = json!({"name": "good", "xpath": BUSY});
     let push = "/sources/hosts/events";
-    for (path, body, status, says) in [
+    for (path, body, status, message) in [
         (
             "/subscriptions",
             json!([good, {"name": "bad", "xpath": "//a[@b >"}]),
@@ -115,9 +118,9 @@ async fn bad_input_names_its_place_and_changes_nothing() {
             "limit",
         ),
     ] {
-        let (got, detail) = refusal(&service, "POST", path, body).await;
+        let (got, detail) = error_response(&service, "POST", path, body).await;
         assert!(
-            got == status && detail.contains(says),
+            got == status && detail.contains(message),
             "{path}: {got} {detail}"
         );
     }
@@ -127,13 +130,13 @@ async fn bad_input_names_its_place_and_changes_nothing() {
         "only the admin's own"
     );
     assert_eq!(
-        refusal(&service, "GET", "/events/Host/a", Value::Null)
+        error_response(&service, "GET", "/events/Host/a", Value::Null)
             .await
             .0,
         404
     );
     assert_eq!(
-        refusal(&service, "GET", "/incidents?state=ajar", Value::Null)
+        error_response(&service, "GET", "/incidents?state=ajar", Value::Null)
             .await
             .0,
         400
@@ -141,7 +144,7 @@ async fn bad_input_names_its_place_and_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_push_counts_envelopes_and_refusals() {
+async fn a_push_reports_its_accepted_and_refused_events() {
     let service = Service::start(HOSTS).await;
     let receipt = service
         .push(hosts([("a/é", 1), ("a/é", 2), (" ", 3)]))
@@ -175,7 +178,7 @@ async fn lists_are_paged() {
         json!({"items": [saved[2], saved[3]], "next": null})
     );
     assert_eq!(
-        refusal(&service, "GET", "/subscriptions?limit=1001", Value::Null)
+        error_response(&service, "GET", "/subscriptions?limit=1001", Value::Null)
             .await
             .0,
         422
@@ -220,7 +223,7 @@ async fn a_notice_is_read_back_as_the_webhook_got_it() {
 }
 
 #[tokio::test]
-async fn each_token_opens_only_its_own_door() {
+async fn each_token_grants_only_its_own_purpose() {
     let mut service = Service::start(&format!(
         "{HOSTS}{}",
         HOSTS.replace("\"hosts\"", "\"other\"")
@@ -296,7 +299,7 @@ async fn metrics_count_each_stage() {
 }
 
 #[tokio::test]
-async fn every_reference_in_the_description_resolves() {
+async fn every_openapi_reference_resolves() {
     let service = Service::start("").await;
     let description = service.get("/api/v1/openapi.json").await;
     let references = description.text.split("\"$ref\":\"#").skip(1);

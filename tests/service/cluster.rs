@@ -2,7 +2,7 @@
 
 mod connections;
 mod faults;
-mod working;
+mod shared_work;
 
 use serde_json::Value;
 
@@ -31,9 +31,9 @@ async fn start_with_lease<const N: usize>(
     nodes
 }
 
-/// Each lease as the number of its node, and its subject, source or duty.
-async fn leases(asked: &Service) -> Vec<(usize, String)> {
-    let cluster = asked.attempt("GET", "/cluster", Value::Null).await.json();
+/// Each lease as its node's number, and the name of its subject, source or job.
+async fn leases(service: &Service) -> Vec<(usize, String)> {
+    let cluster = service.attempt("GET", "/cluster", Value::Null).await.json();
     let mut leases = Vec::new();
     for node in cluster["nodes"].as_array().into_iter().flatten() {
         let number = node["name"].as_str().unwrap()[1..].parse().unwrap();
@@ -47,9 +47,9 @@ async fn leases(asked: &Service) -> Vec<(usize, String)> {
     leases
 }
 
-async fn holder(asked: &Service, name: &str) -> usize {
+async fn lease_holder(service: &Service, name: &str) -> usize {
     until(&format!("a node has {name}"), async || {
-        let leases = leases(asked).await;
+        let leases = leases(service).await;
         leases
             .into_iter()
             .find_map(|(node, held)| (held == name).then_some(node))
@@ -57,9 +57,9 @@ async fn holder(asked: &Service, name: &str) -> usize {
     .await
 }
 
-async fn nodes_become(asked: &Service, wanted: &[&str]) {
+async fn wait_for_nodes(service: &Service, wanted: &[&str]) {
     until(&format!("the nodes are {wanted:?}"), async || {
-        let cluster = asked.attempt("GET", "/cluster", Value::Null).await.json();
+        let cluster = service.attempt("GET", "/cluster", Value::Null).await.json();
         let names = cluster["nodes"]
             .as_array()?
             .iter()

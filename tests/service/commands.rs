@@ -18,8 +18,11 @@ fn init_writes_a_configuration_whose_every_setting_works_and_overwrites_nothing(
     assert!(failure(&service, &["init"]).contains("pathbell.toml exists already"));
     assert_eq!(read("pathbell.toml"), own);
 
-    let said = service.printed_by(&["init", "--config", "new.toml"]);
-    assert!(said.contains("pathbell check --config new.toml"), "{said}");
+    let message = service.printed_by(&["init", "--config", "new.toml"]);
+    assert!(
+        message.contains("pathbell check --config new.toml"),
+        "{message}"
+    );
     service.printed_by(&["check", "--config", "new.toml"]);
     let written = read("new.toml");
     let lines = written.lines().filter(|line| !line.starts_with("# "));
@@ -29,7 +32,7 @@ fn init_writes_a_configuration_whose_every_setting_works_and_overwrites_nothing(
 }
 
 #[test]
-fn the_program_tells_its_version_and_completes_its_commands() {
+fn the_version_and_shell_completions_are_printed() {
     let service = Service::new("");
     let version = concat!("pathbell ", env!("CARGO_PKG_VERSION"));
     assert_eq!(service.printed_by(&["--version"]), version);
@@ -44,10 +47,10 @@ async fn check_tries_each_source_and_stores_nothing() {
     let source = "[[source]]\nname = 'sites'\nkind = 'sql'\ntype = 'Site'\nurl = 'sqlite:grid.db'\nview = 'site'\nkey = 'name'";
     let service = Service::new(source);
     sqlite(&service.path("grid.db"), "CREATE TABLE other (name)").await;
-    let said = failure(&service, &["check"]);
+    let message = failure(&service, &["check"]);
     assert!(
-        said.contains("source sites") && said.contains("no such table"),
-        "{said}"
+        message.contains("source sites") && message.contains("no such table"),
+        "{message}"
     );
     sqlite(
         &service.path("grid.db"),
@@ -119,7 +122,7 @@ async fn a_backup_made_while_running_restores_and_reuses_no_id() {
 }
 
 #[tokio::test]
-async fn a_subscription_whose_prefix_is_unbound_later_is_paused_and_its_owner_told() {
+async fn unbinding_a_prefix_pauses_its_subscription_and_notifies_the_owner() {
     let mut service = Service::start("[namespaces]\np = 'urn:p'").await;
     service
         .call(
@@ -131,7 +134,7 @@ async fn a_subscription_whose_prefix_is_unbound_later_is_paused_and_its_owner_to
     service.kill();
     service.configure(HOSTS);
     service.launch().await;
-    let (subject, text) = until("a letter comes", async || service.mails(ADMIN).pop()).await;
+    let (subject, text) = until("a mail arrives", async || service.mails(ADMIN).pop()).await;
     assert!(
         subject.contains("paused") && text.contains("prefixed"),
         "{subject} {text}"

@@ -1,4 +1,4 @@
-//! Whatever happens to the process, its disk or its database, what was accepted is told once.
+//! Every accepted change is notified exactly once, despite kills, a full disk or a database crash.
 
 use std::collections::{HashMap, HashSet};
 use std::process::Command;
@@ -25,8 +25,9 @@ async fn push_until_accepted(service: &Service, view: String) {
     until("a push is accepted", accepted).await;
 }
 
-/// Every host of these rounds was matched and then restored, and no report changed between attempts.
-async fn assert_told_once(service: &Service, receiver: &Receiver, rounds: usize) {
+/// Asserts that every host of these rounds was matched and then restored, and that no report
+/// changed between attempts.
+async fn assert_notified_once(service: &Service, receiver: &Receiver, rounds: usize) {
     until("the outbox is empty", async || {
         let metrics = service.get("/metrics").await.text;
         (metrics.contains("pending_reports 0") && metrics.contains("waiting_notices 0"))
@@ -67,7 +68,8 @@ async fn survives_kills(database: &str) {
     for number in 0..10 {
         receiver.answer_with(if number % 3 == 0 { 503 } else { 200 });
         for load in [9, 1] {
-            // The kill falls before, within or after the commit. Only without an answer is the push repeated.
+            // The random delay puts the kill before, during or after the commit. The push is
+            // repeated only if it was not accepted.
             let push = tokio::spawn(Answer::to(
                 service.request("POST", PUSH).body(round(number, load)),
             ));
@@ -81,17 +83,17 @@ async fn survives_kills(database: &str) {
         }
     }
     receiver.answer_with(200);
-    assert_told_once(&service, &receiver, 10).await;
+    assert_notified_once(&service, &receiver, 10).await;
 }
 
 #[tokio::test]
-async fn kills_lose_and_double_nothing_on_sqlite() {
+async fn kills_lose_and_repeat_nothing_on_sqlite() {
     survives_kills("sqlite:pathbell.db").await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn kills_lose_and_double_nothing_on_postgres() {
+async fn kills_lose_and_repeat_nothing_on_postgres() {
     survives_kills(&postgres_database().await).await;
 }
 
@@ -104,7 +106,7 @@ fn succeed(command: &mut Command) {
     );
 }
 
-/// A limit on the size of files refuses writes as a full disk does, and needs no root to set and lift.
+/// A file size limit makes writes fail like a full disk, and can be set and lifted without root.
 #[tokio::test]
 #[ignore = "needs Linux's prlimit"]
 async fn a_full_disk_refuses_pushes_and_the_service_recovers_by_itself() {
@@ -149,7 +151,7 @@ async fn a_full_disk_refuses_pushes_and_the_service_recovers_by_itself() {
     for number in 0..accepted {
         push_until_accepted(&service, round(number, 1)).await;
     }
-    assert_told_once(&service, &receiver, accepted).await;
+    assert_notified_once(&service, &receiver, accepted).await;
 }
 
 #[tokio::test]
@@ -162,17 +164,18 @@ async fn a_crash_of_the_database_loses_nothing_and_the_service_recovers_by_itsel
         push_until_accepted(&service, round(number, 9)).await;
         server.crash();
         let restart = async {
+            // The length of the outage, during which the push keeps trying.
             pause(300).await;
             server.launch();
         };
         tokio::join!(push_until_accepted(&service, round(number, 1)), restart);
     }
-    assert_told_once(&service, &receiver, 3).await;
+    assert_notified_once(&service, &receiver, 3).await;
 }
 
-/// As after a failover to a replica that was behind.
+/// Simulates a failover to a replica that was lagging.
 #[tokio::test]
-async fn the_filter_goes_back_in_time_with_the_database() {
+async fn the_filter_follows_a_database_rollback() {
     let service = Service::start(HOSTS).await;
     let (receiver, saved) = service.subscribe(json!({"xpath": BUSY})).await;
     let database = service.path("pathbell.db");
@@ -187,13 +190,13 @@ async fn the_filter_goes_back_in_time_with_the_database() {
     service.push(hosts([("a", 99)])).await;
     receiver.expect(&["matched a"]).await;
 
-    let go_back = "BEGIN IMMEDIATE;
+    let roll_back = "BEGIN IMMEDIATE;
         UPDATE subscriptions SET xpath = kept.xpath, version = kept.version, meaning = kept.meaning
             FROM kept WHERE kept.id = subscriptions.id;
         UPDATE installation SET subscriptions_version = (SELECT max(version) FROM kept);
         UPDATE installation SET caught_up_version = subscriptions_version, catch_up_target = subscriptions_version;
         COMMIT";
-    sqlite(&database, go_back).await;
+    sqlite(&database, roll_back).await;
     service.push(hosts([("b", 9)])).await;
     receiver.expect(&["matched a", "matched b"]).await;
 }

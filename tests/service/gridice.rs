@@ -28,7 +28,7 @@ query = 'SELECT host AS parent, name AS "@Name", status AS "@Status" FROM proces
 "#;
 
 #[tokio::test]
-async fn a_dead_daemon_is_told_acknowledged_and_restored_across_an_outage() {
+async fn a_dead_daemon_is_notified_acknowledged_and_restored_across_an_outage() {
     let mut service = Service::new(CONFIGURATION);
     let grid = service.path("grid.db");
     let tables = "CREATE TABLE machine (host, role); CREATE TABLE process (host, name, status);
@@ -75,7 +75,7 @@ async fn a_dead_daemon_is_told_acknowledged_and_restored_across_an_outage() {
     );
 
     sqlite(&grid, "ALTER TABLE machine RENAME TO away").await;
-    let (_, text) = until("the admin hears of the outage", async || {
+    let (_, text) = until("the admin is notified of the outage", async || {
         service.mails(ADMIN).pop()
     })
     .await;
@@ -114,7 +114,7 @@ async fn the_demo_prints_a_link_that_signs_in_and_mails_a_first_report() {
             .headers
             .contains_key("set-cookie")
     );
-    until("S1 is told", async || {
+    until("S1 is notified", async || {
         let mails = service.mails("operator@example.org");
         mails
             .into_iter()

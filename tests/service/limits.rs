@@ -1,4 +1,4 @@
-//! Each limit gets a refusal that names it, and the service goes on.
+//! Exceeding a limit gives an error that names it, and the service keeps running.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ fn inside_a_host(content: &str) -> String {
 }
 
 #[tokio::test]
-async fn each_limit_refuses_by_name() {
+async fn exceeding_a_limit_gives_an_error_that_names_it() {
     let service = Service::start(HOSTS).await;
     let entities: String = (1..10)
         .map(|level| {
@@ -90,7 +90,7 @@ async fn each_limit_refuses_by_name() {
 }
 
 #[tokio::test]
-async fn quotas_bind_users_but_not_admins() {
+async fn quotas_apply_to_users_but_not_admins() {
     let mut service =
         Service::start("[quotas]\nsubscriptions = 3\nunindexed_subscriptions = 1").await;
     let some = |xpath: &str, count| Value::from(vec![json!({"name": "n", "xpath": xpath}); count]);
@@ -119,7 +119,7 @@ async fn quotas_bind_users_but_not_admins() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn under_overload_pushes_are_told_to_come_back_and_memory_stays_bounded() {
+async fn under_overload_pushes_get_retry_after_and_memory_stays_bounded() {
     let service = Service::start(&format!("{HOSTS}[limits]\nview_size = '4MB'")).await;
     let view = axum::body::Bytes::from(inside_a_host(&"x".repeat(3 << 20)));
     let push = |_| tokio::spawn(Answer::to(service.request("POST", PUSH).body(view.clone())));

@@ -1,4 +1,4 @@
-//! Brokers that take each other's events.
+//! Installations that pull each other's events through links.
 
 use serde_json::{Value, json};
 
@@ -13,19 +13,23 @@ fn link(to: &Service, keys: &str) -> String {
     )
 }
 
-async fn event(service: &Service, key: &str, shows: impl Fn(&Answer) -> bool) -> String {
+async fn wait_for_event(
+    service: &Service,
+    key: &str,
+    condition: impl Fn(&Answer) -> bool,
+) -> String {
     let ask =
-        async || Some(service.get(&format!("/api/v1/events/Host/{key}")).await).filter(&shows);
+        async || Some(service.get(&format!("/api/v1/events/Host/{key}")).await).filter(&condition);
     until(&format!("{key} is as expected"), ask).await.text
 }
 
 #[tokio::test]
-async fn only_what_matches_travels_and_a_break_at_either_end_loses_nothing() {
+async fn only_matching_events_are_forwarded_and_a_restart_of_either_end_loses_none() {
     let mut upstream = Service::start(HOSTS).await;
     upstream.push(hosts([("a", 3), ("quiet", 0)])).await;
     let mut downstream = Service::start(&link(&upstream, "filter = '//Host[@load > 2]'")).await;
     let (receiver, _) = downstream.subscribe(json!({"xpath": BUSY})).await;
-    event(&downstream, "a", |answer| answer.status == 200).await;
+    wait_for_event(&downstream, "a", |answer| answer.status == 200).await;
 
     downstream.kill();
     for load in [9, 4, 8] {
@@ -71,7 +75,7 @@ async fn a_cycle_loops_no_event_and_keeps_no_thing_that_is_gone() {
         2
     );
     for service in [&first, &second, &third] {
-        event(service, "a", |answer| answer.status == 404).await;
+        wait_for_event(service, "a", |answer| answer.status == 404).await;
     }
     receiver.expect(&["matched a", "gone a"]).await;
 }
@@ -92,6 +96,7 @@ async fn an_expectation_at_the_end_of_a_chain_speeds_up_the_first_brokers_pollin
     let far = Service::start(&format!("{}{QOI}", link(&middle, ""))).await;
     let polls_in_two_seconds = async || {
         let before = edge.metric("pathbell_poll_seconds_count").await;
+        // The window over which the rate is measured.
         pause(2000).await;
         edge.metric("pathbell_poll_seconds_count").await - before
     };

@@ -5,29 +5,34 @@ use sqlx::{Connection, PgConnection};
 
 use crate::support::*;
 
-/// Each use of it is refused before anything connects.
-const UNREACHED: &str = "postgres://nobody:hunter2@127.0.0.1:0/none";
+/// A URL for commands that must fail before they connect.
+const UNUSED_URL: &str = "postgres://nobody:hunter2@127.0.0.1:0/none";
 
 #[track_caller]
 fn assert_refused(service: &Service, to: &str, cause: &str) {
     let output = service.run(&["migrate", "--to", to]);
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(2), "{said}");
-    assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    assert!(
+        message.contains(cause) && !message.contains("hunter2"),
+        "{message}"
+    );
 }
 
 /// Runs statements, and returns the first column of the last row.
-async fn ask(url: &str, sql: &'static str) -> Option<String> {
+async fn query(url: &str, sql: &'static str) -> Option<String> {
     let mut connection = PgConnection::connect(url).await.unwrap();
     let rows = sqlx::raw_sql(sql).fetch_all(&mut connection).await.unwrap();
     rows.last().map(|row| sqlx::Row::get(row, 0))
 }
 
 async fn count_users(url: &str) -> String {
-    ask(url, "SELECT count(*)::text FROM users").await.unwrap()
+    query(url, "SELECT count(*)::text FROM users")
+        .await
+        .unwrap()
 }
 
-/// A service that has an admin and has never run, after these statements.
+/// A service that has an admin and has never run, with `sql` applied to its database.
 async fn installation_with(sql: &'static str) -> Service {
     let service = Service::new("");
     service.add_user(ADMIN, true);
@@ -35,7 +40,7 @@ async fn installation_with(sql: &'static str) -> Service {
     service
 }
 
-async fn all_that_is_listed(service: &Service) -> Vec<Vec<Value>> {
+async fn api_listings(service: &Service) -> Vec<Vec<Value>> {
     let mut lists = Vec::new();
     for path in ["/subscriptions", "/incidents", "/users", "/teams"] {
         lists.push(service.list(path).await);
@@ -44,30 +49,30 @@ async fn all_that_is_listed(service: &Service) -> Vec<Vec<Value>> {
 }
 
 #[tokio::test]
-async fn only_a_sqlite_file_that_is_there_and_at_rest_is_moved() {
+async fn only_an_existing_unused_sqlite_file_is_migrated() {
     let mut service = Service::new("");
-    assert_refused(&service, UNREACHED, "there is no such file");
+    assert_refused(&service, UNUSED_URL, "there is no such file");
     assert!(!service.path("pathbell.db").exists());
     sqlite(&service.path("pathbell.db"), "CREATE TABLE other (a)").await;
-    assert_refused(&service, UNREACHED, "it holds no installation");
+    assert_refused(&service, UNUSED_URL, "it holds no installation");
 
     service.launch().await;
-    assert_refused(&service, UNREACHED, "is serving it");
+    assert_refused(&service, UNUSED_URL, "is serving it");
     assert_refused(&service, "mysql://me:hunter2@db/a", "--to: write postgres:");
-    service.configure(&format!("database = '{UNREACHED}'"));
-    assert_refused(&service, UNREACHED, "PostgreSQL already");
+    service.configure(&format!("database = '{UNUSED_URL}'"));
+    assert_refused(&service, UNUSED_URL, "PostgreSQL already");
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_service_goes_on_after_the_move_as_if_nothing_had_happened() {
+async fn a_migrated_service_keeps_its_state_and_pending_reports() {
     let mut service = Service::start(HOSTS).await;
     let team = json!({"name": "Caffè ☕"});
     service.call("POST", "/teams", team).await;
     let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
     let mailed = json!({"name": "mailed", "xpath": "//Host[@name = 'a'][@load > 5]"});
     service.call("POST", "/subscriptions", mailed).await;
-    // More than a batch of things.
+    // More things than fit one batch.
     service.push(hosts((0..6000).map(|n| (n, 1)))).await;
     service.push(hosts([("a", 9), ("b", 9)])).await;
     receiver.expect(&["matched a", "matched b"]).await;
@@ -78,8 +83,8 @@ async fn a_service_goes_on_after_the_move_as_if_nothing_had_happened() {
         receiver.deliveries().pop().filter(|sent| !sent.accepted)
     })
     .await;
-    let listed = all_that_is_listed(&service).await;
-    // What it committed last is in the write-ahead log alone.
+    let listed = api_listings(&service).await;
+    // After a kill, the last commits are only in the write-ahead log.
     service.kill();
 
     let url = postgres_database().await;
@@ -87,28 +92,28 @@ async fn a_service_goes_on_after_the_move_as_if_nothing_had_happened() {
         ["pathbell.db", "pathbell.db-wal"].map(|name| std::fs::read(service.path(name)).unwrap())
     };
     let before = files();
-    let said = service.printed_by(&["migrate", "--to", &url]);
-    assert!(said.contains("database = \"postgres://"), "{said}");
+    let message = service.printed_by(&["migrate", "--to", &url]);
+    assert!(message.contains("database = \"postgres://"), "{message}");
     assert!(files() == before, "the file was changed");
     let estimate = "SELECT reltuples::text FROM pg_class WHERE relname = 'things'";
-    assert!(ask(&url, estimate).await.unwrap().parse::<f64>().unwrap() > 6000.0);
+    assert!(query(&url, estimate).await.unwrap().parse::<f64>().unwrap() > 6000.0);
     assert_refused(&service, &url, "holds an installation already");
 
     std::fs::remove_file(service.path("pathbell.db")).unwrap();
     service.configure(&format!("database = '{url}'\n{HOSTS}"));
     receiver.answer_with(200);
     service.launch().await;
-    assert_eq!(all_that_is_listed(&service).await, listed);
+    assert_eq!(api_listings(&service).await, listed);
     assert_eq!(Answer::to(service.client.get(link)).await.status, 200);
     service.push(hosts([("a", 1), ("b", 8), ("d", 9)])).await;
-    let story = [
+    let expected = [
         "matched a",
         "matched b",
         "matched c",
         "restored a",
         "matched d",
     ];
-    receiver.expect(&story).await;
+    receiver.expect(&expected).await;
     let mut deliveries = receiver.deliveries().into_iter();
     assert!(deliveries.any(|sent| sent.accepted && sent.report == refused.report));
     let ids = receiver.notices().into_iter().map(|notice| {
@@ -121,33 +126,36 @@ async fn a_service_goes_on_after_the_move_as_if_nothing_had_happened() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_target_that_was_only_served_is_taken_once_its_service_has_stopped() {
+async fn an_empty_target_is_accepted_once_its_service_has_stopped() {
     let url = postgres_database().await;
     let mut early = Service::new(&format!("database = '{url}'\n{HOSTS}"));
     early.launch().await;
     let service = installation_with("").await;
     assert_refused(&service, &url, "a Pathbell is connected to it");
     early.terminate().await;
-    ask(&url, "CREATE TABLE machine AS SELECT 'kept' AS name").await;
+    query(&url, "CREATE TABLE machine AS SELECT 'kept' AS name").await;
 
     let service = installation_with(
         "CREATE TABLE replication_notes (a); ANALYZE;
          INSERT INTO events VALUES (900, 0, 'T', 'a' || char(0) || 'b', '')",
     )
     .await;
-    let said = service.printed_by(&["migrate", "--to", &url]);
+    let message = service.printed_by(&["migrate", "--to", &url]);
     assert!(
-        said.contains("U+FFFD: 1") && said.contains("behind: replication_notes\n"),
-        "{said}"
+        message.contains("U+FFFD: 1") && message.contains("behind: replication_notes\n"),
+        "{message}"
     );
-    let key = ask(&url, "SELECT string_agg(key, ',') FROM events").await;
+    let key = query(&url, "SELECT string_agg(key, ',') FROM events").await;
     assert_eq!(key.unwrap(), "a\u{fffd}b");
-    assert_eq!(ask(&url, "SELECT name FROM machine").await.unwrap(), "kept");
+    assert_eq!(
+        query(&url, "SELECT name FROM machine").await.unwrap(),
+        "kept"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn what_can_not_be_moved_is_named_and_nothing_is_moved() {
+async fn invalid_data_is_named_and_nothing_is_migrated() {
     let url = postgres_database().await;
     for (sql, cause) in [
         (
@@ -186,14 +194,14 @@ async fn what_can_not_be_moved_is_named_and_nothing_is_moved() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_value_that_changes_on_the_way_is_noticed() {
+async fn verification_detects_a_changed_value() {
     let url = postgres_database().await;
     let opened = Service::new(&format!("database = '{url}'"));
     opened.run(&["token", "add", ADMIN]);
-    let meddle = "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
+    let trigger = "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
                       AS 'BEGIN NEW.email := upper(NEW.email); RETURN NEW; END';
                   CREATE TRIGGER shout BEFORE INSERT ON users FOR EACH ROW EXECUTE FUNCTION shout()";
-    ask(&url, meddle).await;
+    query(&url, trigger).await;
     assert_refused(&installation_with("").await, &url, "table users differ");
     assert_eq!(count_users(&url).await, "0");
 }

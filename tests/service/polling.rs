@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[tokio::test]
-async fn a_stream_that_gains_or_loses_a_cursor_tells_no_old_row() {
+async fn adding_or_removing_a_cursor_notifies_no_old_row() {
     let source = "[[source]]\nname = 'log'\nkind = 'sql'\ntype = 'Line'\nurl = 'sqlite:log.db'\n\
         query = 'SELECT id AS Id FROM log'\nkey = 'Id'\nmode = 'stream'\nevery = '100ms'\n";
     let mut service = Service::new(source);
@@ -21,7 +21,7 @@ async fn a_stream_that_gains_or_loses_a_cursor_tells_no_old_row() {
     let (receiver, _) = service.subscribe(json!({"xpath": "//Line"})).await;
     service.terminate().await;
 
-    // Under another key, the old rows are not known as such.
+    // With a different key, the old rows cannot be recognized as already seen.
     let source = source.replace("key = 'Id'", "key = 'Id * 10'");
     service.configure(&format!("{source}cursor = 'Id'"));
     service.launch().await;

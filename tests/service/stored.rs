@@ -1,4 +1,4 @@
-//! An installation that the first release stored goes on as it was. See fixtures/stored.
+//! An installation stored by the first release keeps working after an upgrade. See fixtures/stored.
 
 use std::sync::{Arc, Mutex};
 
@@ -26,7 +26,7 @@ struct Request {
     body: String,
 }
 
-/// Stands in for [`PEER`], and keeps each request byte for byte.
+/// Stands in for [`PEER`], and records each request.
 struct Peer {
     address: String,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -51,7 +51,7 @@ impl Peer {
         Self { address, requests }
     }
 
-    /// A fixture in which all that the service would contact is this.
+    /// Reads a fixture, with every host that the service would contact replaced by this server.
     fn localized(&self, name: &str) -> String {
         let text = fixture(name);
         for url in text.split("://").skip(1) {
@@ -94,8 +94,8 @@ struct Installation {
     database_url: String,
     peer: Peer,
     known: Value,
-    /// How many notices of the main webhook have been accounted for.
-    heard: usize,
+    /// The number of the main webhook's notices that have been checked.
+    checked_notices: usize,
 }
 
 impl Installation {
@@ -113,7 +113,7 @@ impl Installation {
         };
         let configuration = peer.localized("pathbell.toml");
         service.configure(&format!("database = '{database_url}'\n{configuration}"));
-        // The third line came while the service was down.
+        // The third row was added while the service was down.
         let log = "CREATE TABLE log (id INTEGER PRIMARY KEY, message TEXT);
             INSERT INTO log VALUES (1, 'one'), (2, 'two'), (3, 'three')";
         sqlite(&service.path("log.db"), log).await;
@@ -125,7 +125,7 @@ impl Installation {
             database_url,
             peer,
             known,
-            heard: 0,
+            checked_notices: 0,
         }
     }
 
@@ -151,11 +151,16 @@ impl Installation {
         self.service.call("GET", &path, Value::Null).await
     }
 
-    /// Requires the main webhook's next notice to be of this kind, and about this thing or source.
-    async fn hear(&mut self, kind: &str, about: &str) -> Value {
-        let next = async || self.peer.notices_to("/main").get(self.heard).cloned();
-        let notice = until(&format!("{kind} {about} is told"), next).await;
-        self.heard += 1;
+    /// Asserts the kind and the thing or source of the main webhook's next notice.
+    async fn expect_notice(&mut self, kind: &str, about: &str) -> Value {
+        let next = async || {
+            self.peer
+                .notices_to("/main")
+                .get(self.checked_notices)
+                .cloned()
+        };
+        let notice = until(&format!("{kind} {about} is notified"), next).await;
+        self.checked_notices += 1;
         let subject = notice.pointer("/event/key").unwrap_or(&notice["source"]);
         assert_eq!((&notice["kind"], subject), (&json!(kind), &json!(about)));
         notice
@@ -190,7 +195,7 @@ impl Installation {
         assert_eq!(self.get_as("disabled", "/api/v1/account").await.status, 401);
     }
 
-    async fn what_was_waiting_is_sent(&mut self) {
+    async fn pending_deliveries_are_sent(&mut self) {
         let Request { headers, body, .. } = self.peer.first_request_to("/main").await;
         let report: Value = serde_json::from_str(&body).unwrap();
         assert!(includes(&report, &self.known["pending"]), "{report}");
@@ -203,32 +208,32 @@ impl Installation {
         let signature = format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
         let mut signatures = header("webhook-signature").split(' ');
         assert!(signatures.any(|given| given == signature));
-        self.hear("matched", "busy-late").await;
+        self.expect_notice("matched", "busy-late").await;
 
-        let letter = async || self.service.mails("bob@example.org").pop();
-        let (_, text) = until("the queued letter is sent", letter).await;
+        let mail = async || self.service.mails("bob@example.org").pop();
+        let (_, text) = until("the queued mail is sent", mail).await;
         assert!(text.contains(&format!("{PUBLIC_HOST}/password/")), "{text}");
 
-        // Its hold ran out while the service was down.
+        // This incident's hold expired while the service was down.
         self.peer.first_request_to("/patient").await;
         assert_eq!(self.peer.notices_to("/patient")[0]["event"]["key"], "slow");
     }
 
-    async fn incidents_go_on(&mut self) {
-        // None of these is news, so the next notice is the recovery's.
+    async fn incidents_continue(&mut self) {
+        // The first two pushes must notify nothing, so the next notice is the recovery.
         self.push(self.known("/view").to_owned()).await;
         self.push(hosts([("held", 0), ("busy-muted-too", 9)])).await;
         self.push(hosts([("busy-open", 0)])).await;
-        let restored = self.hear("restored", "busy-open").await;
+        let restored = self.expect_notice("restored", "busy-open").await;
         assert_eq!(restored["incident"], self.known("/incidents/busy-open"));
         assert_eq!(self.incident_of("busy-open").await["state"], "closed");
 
         self.push(hosts([("watched", 9)])).await;
-        let changed = self.hear("changed", "watched").await;
+        let changed = self.expect_notice("changed", "watched").await;
         assert_eq!(changed["incident"], self.known("/incidents/watched"));
-        // Its first episode is remembered.
+        // This thing's earlier episode still counts toward flapping.
         self.push(hosts([("shaky-once", 9)])).await;
-        self.hear("flapping", "shaky-once").await;
+        self.expect_notice("flapping", "shaky-once").await;
 
         self.push(hosts([("chatty", 0)])).await;
         for room in ["/slack", "/discord", "/teams", "/ntfy"] {
@@ -239,7 +244,7 @@ impl Installation {
         assert_eq!(ntfy.headers["authorization"], "Bearer tk_example");
     }
 
-    async fn sources_go_on(&mut self) {
+    async fn sources_resume(&mut self) {
         self.peer.first_request_to("/lines").await;
         let lines = self.peer.notices_to("/lines");
         let keys = Vec::from_iter(lines.iter().map(|notice| &notice["event"]["key"]));
@@ -247,13 +252,13 @@ impl Installation {
 
         let racks = r#"<racks><Rack name="r1"/></racks>"#;
         std::fs::write(self.service.path("racks.xml"), racks).unwrap();
-        self.hear("resumed", "racks").await;
+        self.expect_notice("resumed", "racks").await;
 
         let poll = self.peer.first_request_to("/sites.xml").await;
         assert_eq!(poll.headers["x-key"], "example");
         let pull = self.known["pull"].clone();
-        let haul = self.service.call("POST", "/links/bari", pull).await;
-        assert!(includes(&haul, &self.known["haul"]), "{haul}");
+        let pulled = self.service.call("POST", "/links/bari", pull).await;
+        assert!(includes(&pulled, &self.known["haul"]), "{pulled}");
     }
 
     async fn the_link_in_an_old_mail_acknowledges(&self) {
@@ -266,7 +271,7 @@ impl Installation {
     }
 }
 
-/// Whether `now` says all that `then` did. Objects may have gained keys, and lists items.
+/// Whether `now` contains everything in `then`. Objects may have gained keys, and arrays items.
 fn includes(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => then
@@ -289,23 +294,23 @@ async fn run_sql(url: &str, sql: String) -> Vec<String> {
     rows.iter().map(|row| sqlx::Row::get(row, 0)).collect()
 }
 
-async fn everything_is_found(database: Database) {
+async fn upgrade_keeps_everything(database: Database) {
     let mut installation = Installation::load(database).await;
     installation.service.launch().await;
     installation.the_password_signs_in().await;
     installation.the_api_answers_as_it_did().await;
-    installation.what_was_waiting_is_sent().await;
-    installation.incidents_go_on().await;
-    installation.sources_go_on().await;
+    installation.pending_deliveries_are_sent().await;
+    installation.incidents_continue().await;
+    installation.sources_resume().await;
     installation.the_link_in_an_old_mail_acknowledges().await;
     assert!(installation.service.terminate().await.success());
-    let told = installation.peer.notices_to("/main");
-    assert_eq!(told.len(), installation.heard, "{told:?}");
+    let received = installation.peer.notices_to("/main");
+    assert_eq!(received.len(), installation.checked_notices, "{received:?}");
     let log = installation.service.log();
     assert!(!log.contains("ERROR"), "{log}");
 }
 
-async fn a_newer_one_is_refused(database: Database) {
+async fn a_newer_database_is_refused(database: Database) {
     let installation = Installation::load(database).await;
     let (service, url) = (&installation.service, &installation.database_url);
     let upgrade =
@@ -323,38 +328,38 @@ async fn a_newer_one_is_refused(database: Database) {
             rows.concat().into_bytes()
         }
     };
-    // Without the sources, the database is all that can fail.
+    // Remove the sources, so that only the database can cause a failure.
     service.configure(&format!("database = '{url}'"));
     let before = contents().await;
     let commands: &[&[&str]] = &[&["serve"], &["user", "add", "new@example.org"], &["check"]];
     for command in commands {
         let output = service.run(command);
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(2), "{command:?}: {said}");
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(2), "{command:?}: {message}");
         let cause = "a newer Pathbell has written it; upgrade this one";
-        assert!(said.contains(cause), "{command:?}: {said}");
+        assert!(message.contains(cause), "{command:?}: {message}");
         assert!(contents().await == before, "{command:?} changed it");
     }
 }
 
 #[tokio::test]
-async fn everything_is_found_in_sqlite() {
-    everything_is_found(Database::Sqlite).await;
+async fn an_upgrade_keeps_everything_on_sqlite() {
+    upgrade_keeps_everything(Database::Sqlite).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn everything_is_found_in_postgres() {
-    everything_is_found(Database::Postgres).await;
+async fn an_upgrade_keeps_everything_on_postgres() {
+    upgrade_keeps_everything(Database::Postgres).await;
 }
 
 #[tokio::test]
 async fn a_newer_sqlite_database_is_refused_and_left_unchanged() {
-    a_newer_one_is_refused(Database::Sqlite).await;
+    a_newer_database_is_refused(Database::Sqlite).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn a_newer_postgres_database_is_refused_and_left_unchanged() {
-    a_newer_one_is_refused(Database::Postgres).await;
+    a_newer_database_is_refused(Database::Postgres).await;
 }

@@ -1,4 +1,8 @@
-//! The built binary as a service on loopback, and the things that stand round it.
+//! The test harness: the built binary as a [`Service`] on loopback, a webhook [`Receiver`], and
+//! private PostgreSQL and NATS servers.
+//!
+//! Tests wait for a condition with [`until`], never for a fixed time. To show that something does
+//! not happen, they cause a later event that is ordered behind it, and wait for that.
 
 pub mod nats;
 mod postgres;
@@ -11,7 +15,7 @@ pub use postgres::Postgres;
 pub use receiver::Receiver;
 pub use service::{ADMIN, Answer, Service};
 
-/// A source that takes the views that [`hosts`] writes.
+/// A push source for the views that [`hosts`] builds.
 pub const HOSTS: &str = r#"
 [[source]]
 name = "hosts"
@@ -31,24 +35,62 @@ pub fn hosts<N: std::fmt::Display>(loads: impl IntoIterator<Item = (N, u32)>) ->
     )
 }
 
-/// Asks until the probe has an answer. The deadline is generous, as it only ends a failing test.
-pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+/// Polls `condition` until it returns a value. The timeout is long, since only a failing test
+/// reaches it.
+pub async fn until<T>(what: &str, condition: impl AsyncFnMut() -> Option<T>) -> T {
+    until_every(25, what, condition).await
+}
+
+/// Like [`until`], for a condition that is too costly to poll so often.
+pub async fn until_every<T>(
+    milliseconds: u64,
+    what: &str,
+    mut condition: impl AsyncFnMut() -> Option<T>,
+) -> T {
+    let polling = Polling::every(milliseconds, what);
     loop {
-        if let Some(found) = probe().await {
+        if let Some(found) = condition().await {
             return found;
         }
-        assert!(Instant::now() < deadline, "waited in vain until {what}");
-        pause(25).await;
+        polling.wait().await;
     }
 }
 
+/// The interval and timeout of [`until`]. Code that runs in a spawned task loops over it directly,
+/// since the compiler cannot prove that the future of an async closure is `Send`.
+pub struct Polling<'a> {
+    what: &'a str,
+    milliseconds: u64,
+    deadline: Instant,
+}
+
+impl<'a> Polling<'a> {
+    pub fn every(milliseconds: u64, what: &'a str) -> Self {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        Self {
+            what,
+            milliseconds,
+            deadline,
+        }
+    }
+
+    pub async fn wait(&self) {
+        let what = self.what;
+        assert!(
+            Instant::now() < self.deadline,
+            "timed out waiting until {what}"
+        );
+        pause(self.milliseconds).await;
+    }
+}
+
+/// Only for where the passing of time is itself the subject, such as the length of an outage.
 pub async fn pause(milliseconds: u64) {
     tokio::time::sleep(Duration::from_millis(milliseconds)).await;
 }
 
-/// A port that stays free for a service that is restarted on it: the system gives none below
-/// 32768 to outgoing connections, and this process hands each out once.
+/// A port that stays free while a service restarts on it: the kernel uses none below 32768 for
+/// outgoing connections, and this process returns each port only once.
 pub fn free_port() -> u16 {
     use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -93,7 +135,7 @@ pub async fn postgres_database() -> String {
     postgres_copy_of("template1").await
 }
 
-/// The same, as a copy of the database with this name, which nobody may be connected to.
+/// The URL of a new copy of the database `original`, which must have no connections.
 pub async fn postgres_copy_of(original: &str) -> String {
     use sqlx::Connection;
 

@@ -1,4 +1,4 @@
-//! A NATS server with JetStream, of a test alone.
+//! A private NATS server with JetStream for one test.
 
 use std::fs::File;
 use std::process::{Child, Command};
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::{free_port, pause};
+use super::{Polling, free_port};
 
 /// Its clones share the server, which is killed when the last is dropped.
 #[derive(Clone)]
@@ -31,7 +31,8 @@ impl Nats {
         Self::start_with("", ConnectOptions::new()).await
     }
 
-    /// With further lines for the server's configuration, and the options that get past them.
+    /// Starts a server with extra configuration lines. `options` must satisfy any authentication
+    /// that they set up.
     pub async fn start_with(configuration: &str, options: ConnectOptions) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let text =
@@ -52,7 +53,7 @@ impl Nats {
         format!("nats://127.0.0.1:{}", self.0.port)
     }
 
-    /// Starts the server again after [`kill`](Self::kill), with all that it had stored.
+    /// Starts the server again after [`kill`](Self::kill), with its stored data.
     pub async fn launch(&self) {
         let folder = self.0.folder.path();
         let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
@@ -67,12 +68,12 @@ impl Nats {
         self.call("INFO", Value::Null).await;
     }
 
-    /// As `kill -9`.
+    /// Sends SIGKILL.
     pub fn kill(&self) {
         self.0.kill();
     }
 
-    /// Adds a stream on file, with the default retention.
+    /// Adds a file-backed stream with the default retention.
     pub async fn add_stream(&self, name: &str, subjects: &[&str]) {
         self.add_stream_with(name, json!({"subjects": subjects}))
             .await;
@@ -88,7 +89,7 @@ impl Nats {
     /// A request to JetStream's API that must succeed, such as `STREAM.DELETE.HOSTS`.
     pub async fn call(&self, operation: &str, body: Value) -> Value {
         let answer: Value = self
-            .insist(operation, |jetstream| {
+            .retry(operation, |jetstream| {
                 let (operation, body) = (operation.to_owned(), body.clone());
                 async move {
                     let body = if body.is_null() {
@@ -106,12 +107,12 @@ impl Nats {
         answer
     }
 
-    /// Returns the message's sequence number once JetStream has stored it, which it does once
-    /// however often it has to be sent.
+    /// Returns the message's sequence number once JetStream has stored it. A message ID keeps
+    /// retries from storing it twice.
     pub async fn publish(&self, subject: &str, message: impl Into<Vec<u8>>) -> u64 {
         let (mut headers, message) = (HeaderMap::new(), message.into());
         headers.insert("Nats-Msg-Id", fastrand::u128(..).to_string());
-        self.insist("JetStream has the message", |jetstream| {
+        self.retry("JetStream has the message", |jetstream| {
             let (subject, headers, message) =
                 (subject.to_owned(), headers.clone(), message.clone());
             async move {
@@ -122,7 +123,7 @@ impl Nats {
         .await
     }
 
-    /// With bytes that the client's library would not send.
+    /// Publishes a subject or header that the client library would refuse to send.
     pub async fn publish_raw(&self, subject: &[u8], header: &[u8], message: &str) {
         let headers = [b"NATS/1.0\r\n", header, b"\r\n\r\n"].concat();
         let sizes = format!(
@@ -152,12 +153,13 @@ impl Nats {
         {}
     }
 
-    /// Tries until it works, on a new connection after each failure.
-    async fn insist<T, F>(&self, what: &str, attempt: impl Fn(Context) -> F) -> T
+    /// Retries `attempt` until it succeeds, on a new connection after each failure.
+    async fn retry<T, F>(&self, what: &str, attempt: impl Fn(Context) -> F) -> T
     where
         F: Future<Output = Option<T>>,
     {
-        let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
+        let what = format!("NATS answers: {what}");
+        let polling = Polling::every(25, &what);
         loop {
             if let Some(jetstream) = self.connection().await
                 && let Ok(Some(done)) =
@@ -166,11 +168,7 @@ impl Nats {
                 return done;
             }
             self.0.connection.lock().unwrap().take();
-            assert!(
-                tokio::time::Instant::now() < deadline,
-                "waited in vain for NATS: {what}"
-            );
-            pause(25).await;
+            polling.wait().await;
         }
     }
 

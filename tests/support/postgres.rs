@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use super::free_port;
 
-/// A PostgreSQL server of a test's own, which it may crash.
+/// A private PostgreSQL server, which a test may crash.
 pub struct Postgres {
     folder: TempDir,
     port: u16,

@@ -16,7 +16,7 @@ pub struct Delivery {
     pub at: std::time::Instant,
 }
 
-/// A webhook's receiver, which keeps all that it is sent.
+/// A webhook endpoint that records every request.
 pub struct Receiver {
     pub url: String,
     state: Arc<Mutex<(StatusCode, Vec<Delivery>)>>,
@@ -53,7 +53,7 @@ impl Receiver {
         self.state.lock().unwrap().1.clone()
     }
 
-    /// The accepted notices in order, each once, as a receiver that honours IDs sees them.
+    /// The accepted notices in order, deduplicated by ID as a real receiver would.
     pub fn notices(&self) -> Vec<Value> {
         let mut seen = HashSet::new();
         let state = self.state.lock().unwrap();
@@ -66,6 +66,7 @@ impl Receiver {
     }
 
     /// Each notice as its kind and its thing's key, such as `matched a`.
+    // RENAME summaries
     pub fn told(&self) -> Vec<String> {
         let line = |notice: &Value| {
             let key = notice["event"]["key"].as_str().unwrap_or_default();
@@ -76,9 +77,12 @@ impl Receiver {
         self.notices().iter().map(line).collect()
     }
 
-    /// Waits for this many notices, and requires that they are just these.
+    /// Waits for as many notices as `wanted` has, and asserts that they are exactly these.
     pub async fn expect(&self, wanted: &[&str]) {
-        let enough = async || Some(self.told()).filter(|told| told.len() >= wanted.len());
-        assert_eq!(until(&format!("{wanted:?} are told"), enough).await, wanted);
+        let received = async || Some(self.told()).filter(|lines| lines.len() >= wanted.len());
+        assert_eq!(
+            until(&format!("{wanted:?} are received"), received).await,
+            wanted
+        );
     }
 }

@@ -9,8 +9,8 @@ use super::{Receiver, client, free_port, until};
 
 pub const ADMIN: &str = "admin@example.org";
 
-/// Reports go at once and are retried soon, and webhooks may reach loopback. A test's own
-/// configuration replaces any of these sections by naming it.
+/// Default sections: reports are sent at once and retried quickly, and webhooks may reach loopback.
+/// A test's configuration replaces a section by including its header.
 const SECTIONS: [(&str, &str); 2] = [
     ("[profile]", "gather = '0s'\nfrequency = '0s'"),
     (
@@ -20,7 +20,7 @@ const SECTIONS: [(&str, &str); 2] = [
 ];
 
 pub struct Answer {
-    /// 0 where nothing answered.
+    /// 0 if the request failed without a response.
     pub status: u16,
     pub headers: reqwest::header::HeaderMap,
     pub text: String,
@@ -53,7 +53,7 @@ impl Answer {
 pub struct Service {
     pub folder: TempDir,
     pub url: String,
-    /// The token that API calls carry: at first the admin's.
+    /// The bearer token for API calls. Initially the admin's.
     pub token: String,
     pub client: reqwest::Client,
     process: Option<Child>,
@@ -68,7 +68,7 @@ impl Service {
         service
     }
 
-    /// One that has no user and does not run yet.
+    /// A configured service that has no user and is not running yet.
     pub fn new(configuration: &str) -> Self {
         let url = format!("http://127.0.0.1:{}", free_port());
         let service = Self {
@@ -103,7 +103,7 @@ impl Service {
         self.folder.path().join(name)
     }
 
-    /// The binary, about to run in the service's folder.
+    /// A command that runs the binary in the service's folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pathbell"));
         command.args(arguments).current_dir(self.folder.path());
@@ -141,7 +141,7 @@ impl Service {
         self.launch_as(self.command(&["serve"])).await;
     }
 
-    /// Starts a command that comes to serve on this service's port, and waits until it is ready.
+    /// Spawns a command that serves on this service's port, and waits until it is ready.
     pub async fn launch_as(&mut self, mut command: Command) {
         let log = File::options()
             .create(true)
@@ -167,7 +167,7 @@ impl Service {
         self.process.as_ref().unwrap().id()
     }
 
-    /// The most memory that the process has held, in megabytes, as Linux tells it.
+    /// The process's peak resident memory, from Linux's `/proc`.
     pub fn peak_megabytes(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let line = status
@@ -210,7 +210,7 @@ impl Service {
         status
     }
 
-    /// All that the service has printed.
+    /// The service's standard output and error so far.
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
     }
@@ -226,6 +226,7 @@ impl Service {
     }
 
     /// Waits until a view has been stored since the start.
+    // RENAME wait_for_poll
     pub async fn polled(&self) {
         until("it is polled", async || {
             let metrics = self.get("/metrics").await.text;
@@ -243,7 +244,7 @@ impl Service {
             .unwrap()
     }
 
-    /// A request to the API that has the token, and as yet no body.
+    /// An API request with the token and no body.
     pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
         let url = format!("{}/api/v1{path}", self.url);
         self.client
@@ -261,7 +262,7 @@ impl Service {
         Answer::to(self.request(method, path).body(body)).await
     }
 
-    /// As [`attempt`](Self::attempt), for a call that must succeed.
+    /// Like [`attempt`](Self::attempt), but asserts success and returns the JSON.
     pub async fn call(&self, method: &str, path: &str, body: Value) -> Value {
         let answer = self.attempt(method, path, body).await;
         assert!(
@@ -286,7 +287,8 @@ impl Service {
             .await
     }
 
-    /// Saves a subscription that tells a new receiver. Returns that, and the subscription as saved.
+    /// Saves a subscription that notifies a new receiver. Returns the receiver and the saved
+    /// subscription.
     pub async fn subscribe(&self, mut subscription: Value) -> (Receiver, Value) {
         let receiver = Receiver::start().await;
         let channel = self
@@ -329,7 +331,8 @@ impl Service {
         files.iter().filter_map(read).collect()
     }
 
-    /// Waits for a mail to an address with a link whose path starts so, and returns the newest such link.
+    /// Waits for a mail to `to` with a link whose path starts with `path`, and returns the newest
+    /// such link.
     pub async fn mailed_link(&self, to: &str, path: &str) -> String {
         let start = format!("{}{path}", self.url);
         until(&format!("{to} gets a link to {path}"), async || {

@@ -1,10 +1,10 @@
 use super::Folder;
 
 #[test]
-fn says_what_decides_each_part() {
+fn shows_the_index_of_each_condition() {
     let xpath =
         "//Machine[Load>Cores][Load>4 and Load<=9]/Process[@Name='sshd' or contains(@Name,'ftp')]";
-    Folder::with(&[]).run(&["explain", xpath]).gives(
+    Folder::with(&[]).run(&["explain", xpath]).assert_output(
         0,
         "\
 1: //Machine[Load > Cores][Load > 4 and Load <= 9]/Process[@Name = 'sshd' or contains(@Name, 'ftp')]
@@ -22,7 +22,7 @@ Indexed: it is looked at only for events that have its paths and values.
 }
 
 #[test]
-fn warns_of_what_is_not_indexed() {
+fn warns_of_an_unindexed_subscription() {
     let run = Folder::with(&[]).run(&["explain", "//Machine[Load > Cores]"]);
     assert!(
         run.status == 0 && run.output.contains("Warning: not indexed"),
@@ -31,7 +31,7 @@ fn warns_of_what_is_not_indexed() {
 }
 
 #[test]
-fn notes_what_depends_on_the_clock() {
+fn notes_the_use_of_now() {
     let run = Folder::with(&[]).run(&["explain", "//Job[now() - seconds(@Started) > 3600]"]);
     assert!(
         run.output.contains("Indexed") && run.output.contains("It uses now()"),

@@ -46,7 +46,7 @@ impl Folder {
 
 impl Run {
     #[track_caller]
-    fn gives(&self, status: i32, output: &str) {
+    fn assert_output(&self, status: i32, output: &str) {
         assert_eq!(
             (self.status, self.output.as_str()),
             (status, output),
@@ -56,7 +56,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn complains(&self, words: &str) {
+    fn assert_error(&self, words: &str) {
         assert!(self.status == 2 && self.errors.contains(words), "{self:?}");
     }
 }

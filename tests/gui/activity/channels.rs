@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Session, between, id_in, start};
+use super::{Session, between, id_text, start};
 use crate::support::Receiver;
 
 #[tokio::test]
@@ -17,7 +17,7 @@ async fn a_webhook_is_added_tested_changed_and_deleted() {
     let secret = between(&added, "<code>whsec_", "<");
     assert!(!ann.get("/channels").await.text.contains(secret));
     let id = service.list("/channels").await[1]["id"].clone();
-    let action = |name| format!("/channels/{}/{name}", id_in(&id));
+    let action = |name| format!("/channels/{}/{name}", id_text(&id));
 
     assert!(
         ann.post(&action("test"), &[])
@@ -114,7 +114,7 @@ async fn test_sends_are_limited_across_page_and_api() {
         );
     }
     assert_eq!(
-        ann.post(&format!("/channels/{}/test", id_in(&id)), &[])
+        ann.post(&format!("/channels/{}/test", id_text(&id)), &[])
             .await
             .status,
         429

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Session, between, id_in, page_with, start, watch};
+use super::{Session, between, id_text, page_with, start, subscribe_webhook};
 use crate::support::{hosts, until};
 
 fn rows(csv: &str) -> Vec<csv::StringRecord> {
@@ -12,12 +12,12 @@ fn rows(csv: &str) -> Vec<csv::StringRecord> {
 async fn history_is_paged_and_searched() {
     let (service, ann) = start("").await;
     assert!(ann.get("/reports").await.text.contains("No reports yet"));
-    let (receiver, _) = watch(&service, json!({})).await;
+    let (receiver, _) = subscribe_webhook(&service, json!({})).await;
     for count in 1..=27 {
         service
             .push(hosts((0..count).map(|n| (format!("host{n:02}"), 9))))
             .await;
-        until("it is told", async || {
+        until("it is notified", async || {
             (receiver.told().len() == count).then_some(())
         })
         .await;
@@ -105,7 +105,7 @@ async fn a_large_report_is_shown_and_exported_whole_with_no_formula() {
 #[tokio::test]
 async fn a_failed_report_is_found_by_its_error_and_replayed() {
     let (service, ann) = start("[delivery]\nallow_networks = ['127.0.0.0/8']\nretry = []").await;
-    let (receiver, _) = watch(&service, json!({})).await;
+    let (receiver, _) = subscribe_webhook(&service, json!({})).await;
     receiver.answer_with(503);
     service.push(hosts([("a", 9)])).await;
     page_with(&ann, "/reports?q=503&state=failed", "badge bad\">Failed").await;
@@ -113,7 +113,7 @@ async fn a_failed_report_is_found_by_its_error_and_replayed() {
     receiver.answer_with(200);
     let path = format!(
         "/reports/{}",
-        id_in(&service.list("/reports").await[0]["id"])
+        id_text(&service.list("/reports").await[0]["id"])
     );
     ann.submit(&format!("{path}/replay"), &[]).await;
     receiver.expect(&["matched a"]).await;

@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
-use super::{Session, between, id_in, incident, incident_page, page_with, start, watch};
+use super::{
+    Session, between, id_text, incident, incident_page, page_with, start, subscribe_webhook,
+};
 use crate::support::hosts;
 
 const ACKNOWLEDGE: &str = "/incidents/acknowledge";
@@ -16,7 +18,7 @@ async fn the_start_page_follows_an_incident_from_opening_to_recovery() {
             .text
             .contains("Make your first subscription")
     );
-    let (receiver, _) = watch(&service, json!({"name": "<i>Busy</i>"})).await;
+    let (receiver, _) = subscribe_webhook(&service, json!({"name": "<i>Busy</i>"})).await;
     assert!(ann.get("/").await.text.contains("Nothing is open"));
 
     service.push(hosts([("a", 9), ("b", 1)])).await;
@@ -51,9 +53,9 @@ async fn the_start_page_follows_an_incident_from_opening_to_recovery() {
 }
 
 #[tokio::test]
-async fn a_group_is_acknowledged_whole_but_for_what_came_after_the_page() {
+async fn acknowledging_a_group_skips_incidents_newer_than_the_page() {
     let (service, ann) = start("").await;
-    watch(&service, json!({})).await;
+    subscribe_webhook(&service, json!({})).await;
     service.push(hosts((0..1100).map(|n| (n, 9)))).await;
     let home = page_with(&ann, "/", "Acknowledge all 1100").await;
     let group = between(&home, r#"name="group" value=""#, "\"");
@@ -79,12 +81,15 @@ async fn a_group_is_acknowledged_whole_but_for_what_came_after_the_page() {
 #[tokio::test]
 async fn a_selection_is_acknowledged_all_or_none() {
     let (service, ann) = start("").await;
-    let (_receiver, subscription) = watch(&service, json!({})).await;
+    let (_receiver, subscription) = subscribe_webhook(&service, json!({})).await;
     service
         .push(hosts([("a", 9), ("b", 9), ("c", 9), ("d", 9)]))
         .await;
     let (a, b) = (incident(&service, "a").await, incident(&service, "b").await);
-    let both = [("incident", id_in(&a["id"])), ("incident", id_in(&b["id"]))];
+    let both = [
+        ("incident", id_text(&a["id"])),
+        ("incident", id_text(&b["id"])),
+    ];
     for (wrong, status) in [
         (("incident", "999999"), 404),
         (("lasts", "soon"), 422),
@@ -126,9 +131,9 @@ async fn a_selection_is_acknowledged_all_or_none() {
 }
 
 #[tokio::test]
-async fn a_held_incident_says_why_nobody_is_told() {
+async fn a_held_incident_says_why_nobody_is_notified() {
     let (service, ann) = start("").await;
-    watch(&service, json!({"hold": "1h"})).await;
+    subscribe_webhook(&service, json!({"hold": "1h"})).await;
     service.push(hosts([("a", 9)])).await;
     let held = page_with(&ann, "/?show=held", "1 held").await;
     let path = format!("/incidents/{}", between(&held, r#"id="incident-"#, "\""));
@@ -144,7 +149,7 @@ async fn a_held_incident_says_why_nobody_is_told() {
 async fn the_timeline_says_what_a_notice_waits_for_and_why_one_was_refused() {
     let (service, ann) = start("").await;
     let (receiver, subscription) =
-        watch(&service, json!({"frequency": "1h", "repeat": "never"})).await;
+        subscribe_webhook(&service, json!({"frequency": "1h", "repeat": "never"})).await;
     receiver.answer_with(410);
     service.push(hosts([("a", 9)])).await;
     let page = page_with(&ann, &incident_page(&service, "a").await, "Attempt 1: ").await;
@@ -156,7 +161,7 @@ async fn the_timeline_says_what_a_notice_waits_for_and_why_one_was_refused() {
     service.push(hosts([("a", 9), ("b", 9)])).await;
     let path = incident_page(&service, "b").await;
     page_with(&ann, &path, "The channel is disabled.").await;
-    let channel = id_in(&subscription["channels"][0]);
+    let channel = id_text(&subscription["channels"][0]);
     ann.submit(&format!("/channels/{channel}/enable"), &[])
         .await;
     page_with(&ann, &path, "at most one report every 1 h.").await;
@@ -174,9 +179,9 @@ async fn the_timeline_says_what_a_notice_waits_for_and_why_one_was_refused() {
 }
 
 #[tokio::test]
-async fn the_timeline_tells_of_gathering_and_of_a_silent_recovery() {
+async fn the_timeline_shows_gathering_and_an_unreported_recovery() {
     let (service, ann) = start("[profile]\ngather = '1h'").await;
-    watch(&service, json!({"restored": false})).await;
+    subscribe_webhook(&service, json!({"restored": false})).await;
     service.push(hosts([("a", 9)])).await;
     let path = incident_page(&service, "a").await;
     page_with(&ann, &path, "Notices gather for 1 h").await;
@@ -190,7 +195,7 @@ async fn the_timeline_tells_of_gathering_and_of_a_silent_recovery() {
 }
 
 #[tokio::test]
-async fn a_calm_start_page_warns_of_a_source_that_fails() {
+async fn a_start_page_without_incidents_warns_of_a_failing_source() {
     let source = "[[source]]\nname = 'disks'\nkind = 'file'\ntype = 'Disk'\nurl = 'missing.xml'\nkey = '@id'\nevery = '1s'";
     let (service, _ann) = start(source).await;
     let bob = Session::join(&service, "bob@example.org", false).await;

@@ -1,10 +1,10 @@
 //! Incidents, history, channels, the links in mails, and the demo's inbox.
 
+mod browser;
 mod channels;
 mod history;
 mod incidents;
-mod journeys;
-mod links;
+mod mail_links;
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::support::{BUSY, HOSTS, Receiver, Service, until};
 
 const ANN: &str = "ann@example.org";
 
-/// A service whose admin is Ann, signed in, with the API token hers.
+/// A service with Ann signed in as its admin. API calls use her token.
 async fn start(configuration: &str) -> (Service, Session) {
     let mut service = Service::new(&format!("{configuration}\n{HOSTS}"));
     service.launch().await;
@@ -22,18 +22,18 @@ async fn start(configuration: &str) -> (Service, Session) {
     (service, ann)
 }
 
-/// Subscribes to busy hosts by webhook, with these further settings.
-async fn watch(service: &Service, mut settings: Value) -> (Receiver, Value) {
+/// Subscribes a webhook to busy hosts, with extra settings.
+async fn subscribe_webhook(service: &Service, mut settings: Value) -> (Receiver, Value) {
     settings["xpath"] = BUSY.into();
     service.subscribe(settings).await
 }
 
-async fn watch_by_mail(service: &Service) {
+async fn subscribe_mail(service: &Service) {
     let subscription = json!({"name": "Busy hosts", "xpath": BUSY});
     service.call("POST", "/subscriptions", subscription).await;
 }
 
-fn id_in(id: &Value) -> &str {
+fn id_text(id: &Value) -> &str {
     id.as_str().unwrap()
 }
 
@@ -49,7 +49,10 @@ async fn incident(service: &Service, key: &str) -> Value {
 }
 
 async fn incident_page(service: &Service, key: &str) -> String {
-    format!("/incidents/{}", id_in(&incident(service, key).await["id"]))
+    format!(
+        "/incidents/{}",
+        id_text(&incident(service, key).await["id"])
+    )
 }
 
 /// Waits until a page has the text, and returns the page.
@@ -62,7 +65,7 @@ async fn page_with(session: &Session, path: &str, text: &str) -> String {
     .await
 }
 
-/// What stands between the first `before` and the next `after`.
+/// The text between the first `before` and the next `after`.
 fn between<'a>(page: &'a str, before: &str, after: &str) -> &'a str {
     let (_, rest) = page
         .split_once(before)

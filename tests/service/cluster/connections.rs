@@ -1,4 +1,4 @@
-//! Connections to PostgreSQL that end without a word, and those that should end and don't.
+//! PostgreSQL connections that die silently, and stale ones that keep their locks.
 
 use serde_json::json;
 use sqlx::{Connection, Executor, PgConnection};
@@ -6,12 +6,12 @@ use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::{holder, nodes_become, start};
-use crate::support::{ADMIN, BUSY, HOSTS, Service, hosts, pause, postgres_database, until};
+use super::{lease_holder, start, wait_for_nodes};
+use crate::support::{ADMIN, BUSY, HOSTS, Service, hosts, postgres_database, until};
 
-/// The database's URL through a proxy. On a signal it forgets its connections, as a host does that
-/// takes over an address: a client learns of it only when it next writes. As a `firewall`,
-/// it lets neither side learn of it.
+/// Returns the database's URL through a proxy, and a signal that makes the proxy forget its
+/// connections. As after a failover, a client notices only when it next writes. With `firewall`,
+/// neither side ever notices.
 async fn behind_a_proxy(database: &str, firewall: bool) -> (String, watch::Sender<()>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut url: url::Url = database.parse().unwrap();
@@ -43,8 +43,8 @@ async fn behind_a_proxy(database: &str, firewall: bool) -> (String, watch::Sende
     (url.into(), failover)
 }
 
-/// Holds the row that every commit needs, in the name of this process.
-async fn hold_the_lock(database: &str, process: &str) -> PgConnection {
+/// Locks the row that every commit updates, with `process` as the connection's application name.
+async fn lock_commit_row(database: &str, process: &str) -> PgConnection {
     let url = format!("{database}?application_name={process}");
     let mut connection = PgConnection::connect(&url).await.unwrap();
     connection
@@ -54,32 +54,43 @@ async fn hold_the_lock(database: &str, process: &str) -> PgConnection {
     connection
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn nodes_go_on_after_a_failover_that_closes_no_connection() {
-    go_on_after_connections_die(false).await
+async fn wait_until_blocked(database: &str, node: &str) {
+    let mut connection = PgConnection::connect(database).await.unwrap();
+    let blocked = "SELECT pid FROM pg_stat_activity JOIN nodes ON application_name = process
+                   WHERE name = $1 AND wait_event_type = 'Lock'";
+    until(&format!("{node} waits for a lock"), async || {
+        let query = sqlx::query(blocked).bind(node);
+        query.fetch_optional(&mut connection).await.unwrap()
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn nodes_go_on_after_a_firewall_forgets_their_connections() {
-    go_on_after_connections_die(true).await
+async fn nodes_recover_from_a_failover_that_closes_no_connection() {
+    recovers_from_dead_connections(false).await
 }
 
-async fn go_on_after_connections_die(firewall: bool) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn nodes_recover_after_a_firewall_drops_their_connections() {
+    recovers_from_dead_connections(true).await
+}
+
+async fn recovers_from_dead_connections(firewall: bool) {
     let database = postgres_database().await;
     let (url, failover) = behind_a_proxy(&database, firewall).await;
     let [first, second] = start(&url, HOSTS).await;
-    nodes_become(&second, &["n0", "n1"]).await;
-    assert_eq!(holder(&second, "expectations").await, 0);
+    wait_for_nodes(&second, &["n0", "n1"]).await;
+    assert_eq!(lease_holder(&second, "expectations").await, 0);
     let (receiver, _) = first.subscribe(json!({"xpath": BUSY})).await;
 
-    // The second node's writer is waiting for an answer when it happens.
-    let lock = hold_the_lock(&database, "other").await;
+    // The failover happens while the second node's writer is waiting for the database.
+    let lock = lock_commit_row(&database, "other").await;
     let (cut_off, ()) = tokio::join!(
         second.attempt("POST", "/sources/hosts/events", hosts([("a", 9)]).into()),
         async {
-            pause(1000).await;
+            wait_until_blocked(&database, "n1").await;
             failover.send_replace(());
             lock.close().await.unwrap();
         }
@@ -89,24 +100,24 @@ async fn go_on_after_connections_die(firewall: bool) {
         ("POST", "/sources/hosts/events", hosts([("a", 9)]).into()),
         ("PUT", "/sources/hosts/capabilities", json!({})),
     ] {
-        let is_taken = async || {
+        let is_accepted = async || {
             (second.attempt(method, path, body.clone()).await.status / 100 == 2).then_some(())
         };
-        until(&format!("{path} works again"), is_taken).await;
+        until(&format!("{path} works again"), is_accepted).await;
     }
     receiver.expect(&["matched a"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_frozen_process_that_is_no_node_holds_up_neither_a_start_nor_a_push() {
+async fn a_frozen_non_member_blocks_neither_a_start_nor_a_push() {
     let database = postgres_database().await;
     let mut node = Service::new(&format!(
         "database = '{database}'\n{HOSTS}[cluster]\nlease = '4s'"
     ));
     node.token = node.add_user(ADMIN, true);
-    let _frozen = hold_the_lock(&database, "pathbell%20lost").await;
+    let _frozen = lock_commit_row(&database, "pathbell%20lost").await;
     node.launch().await;
-    let _frozen = hold_the_lock(&database, "pathbell%20joining").await;
+    let _frozen = lock_commit_row(&database, "pathbell%20joining").await;
     assert_eq!(node.push(hosts([("a", 9)])).await["events"], 1);
 }

@@ -1,5 +1,5 @@
-//! Three nodes, fed by pushes and by JetStream, through each kind of fault. Every change that was
-//! accepted is told once, in order.
+//! Three nodes, fed by pushes and by JetStream, under each kind of fault. Every accepted change
+//! must be notified exactly once, in order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,24 +10,24 @@ use serde_json::json;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{holder, nodes_become, start};
+use super::{lease_holder, start, wait_for_nodes};
 use crate::support::nats::Nats;
 use crate::support::{
-    Answer, BUSY, HOSTS, Postgres, Receiver, Service, client, hosts, pause, postgres_database,
-    until,
+    Answer, BUSY, HOSTS, Polling, Postgres, Receiver, Service, client, hosts, pause,
+    postgres_database, until, until_every,
 };
 
 const PUSHERS: [&str; 2] = ["p", "q"];
 const SUBJECTS: [&str; 3] = ["grid.a", "grid.b", "grid.c"];
 const THINGS_EACH: usize = 3;
-const MAX_UNTOLD: usize = 30;
+const MAX_BACKLOG: usize = 30;
 
-/// Publishers that each turn their own things from busy to idle and back, without end.
+/// A cluster with publishers that keep switching their own things between busy and idle.
 struct Traffic {
     nodes: [Service; 3],
     nats: Nats,
     receiver: Arc<Receiver>,
-    /// How many views each has had accepted.
+    /// The number of accepted views of each publisher.
     accepted: BTreeMap<&'static str, Arc<AtomicUsize>>,
     publishers: JoinSet<()>,
     stop: CancellationToken,
@@ -66,7 +66,7 @@ impl Traffic {
             })
             .await;
         }
-        traffic.flows().await;
+        traffic.wait_for_progress().await;
         traffic
     }
 
@@ -84,86 +84,115 @@ impl Traffic {
         let receiver = self.receiver.clone();
         self.publishers.spawn(async move {
             let (client, mut turns) = (client(), (0..urls.len()).cycle());
-            let mut shunned = [0; 3];
+            let mut turns_to_skip = [0_u32; 3];
+            // The pace of the load: ten views a second.
+            let mut pace = tokio::time::interval(Duration::from_millis(100));
+            pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             while !stop.is_cancelled() {
+                pace.tick().await;
                 let load = [9, 1][accepted.load(Ordering::Relaxed) % 2];
                 let view = hosts((0..THINGS_EACH).map(|n| (format!("{name}{n}"), load)));
                 if SUBJECTS.contains(&name) {
                     nats.publish(name, view).await;
                 } else {
-                    let node = turns.next().unwrap();
-                    if shunned[node] > 0 {
-                        shunned[node] -= 1;
-                        continue;
-                    }
-                    // It gives a node up only once that has been silent for longer than its lease.
+                    // A node that failed sits out its next 20 turns.
+                    let is_due = |node: &usize| {
+                        turns_to_skip[*node] = turns_to_skip[*node].saturating_sub(1);
+                        turns_to_skip[*node] == 0
+                    };
+                    let node = turns.find(is_due).unwrap();
+                    // The timeout exceeds the lease, so that a node is evicted before its push is
+                    // retried elsewhere.
                     let push = client.post(&urls[node]).bearer_auth(&token).body(view);
                     let status = Answer::to(push.timeout(Duration::from_secs(12)))
                         .await
                         .status;
                     if status != 202 {
-                        shunned[node] = 20;
-                        pause(20).await;
+                        turns_to_skip[node] = 21;
                         continue;
                     }
                 }
                 accepted.fetch_add(1, Ordering::Relaxed);
-                pause(100).await;
-                // A slow machine must not fall ever further behind.
+                // Backpressure, so that the backlog stays bounded on a slow machine.
                 let last = format!("matched {name}0");
+                let notified = || 2 * receiver.told().iter().filter(|line| **line == last).count();
+                let polling = Polling::every(200, "the notices catch up");
                 while !stop.is_cancelled()
-                    && accepted.load(Ordering::Relaxed)
-                        > MAX_UNTOLD
-                            + 2 * receiver.told().iter().filter(|line| **line == last).count()
+                    && accepted.load(Ordering::Relaxed) > MAX_BACKLOG + notified()
                 {
-                    pause(200).await;
+                    polling.wait().await;
                 }
             }
         });
     }
 
     /// The kinds of the notices about each thing, in the order of their first arrival.
-    fn told(&self) -> BTreeMap<String, Vec<String>> {
-        let mut told: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    fn kinds_by_thing(&self) -> BTreeMap<String, Vec<String>> {
+        let mut kinds: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for line in self.receiver.told() {
             let (kind, key) = line.split_once(' ').unwrap_or((&line, ""));
-            told.entry(key.to_owned())
+            kinds
+                .entry(key.to_owned())
                 .or_default()
                 .push(kind.to_owned());
         }
-        told
+        kinds
     }
 
-    async fn is_told(&self, further: usize) {
+    async fn wait_for_notices(&self, further: usize) {
         for (name, accepted) in &self.accepted {
             let (key, wanted) = (
                 format!("{name}{}", THINGS_EACH - 1),
                 accepted.load(Ordering::Relaxed) + further,
             );
-            until(&format!("{wanted} changes of {key} are told"), async || {
-                pause(100).await;
-                self.told()
-                    .remove(&key)
-                    .filter(|kinds| kinds.len() >= wanted)
-            })
+            until_every(
+                100,
+                &format!("{wanted} changes of {key} are notified"),
+                async || {
+                    self.kinds_by_thing()
+                        .remove(&key)
+                        .filter(|kinds| kinds.len() >= wanted)
+                },
+            )
             .await;
         }
     }
 
-    /// Waits until new views of every publisher have been told.
-    async fn flows(&self) {
-        self.is_told(4).await
+    /// Waits until further views of every publisher have been notified.
+    async fn wait_for_progress(&self) {
+        self.wait_for_notices(4).await
     }
 
-    async fn ends_with_each_change_told_once(mut self) {
-        self.flows().await;
+    /// Sends a last busy thing by each publisher's route, and waits for its notice. Any duplicate
+    /// would have arrived before it. Returns those notices.
+    async fn send_markers(&self) -> BTreeMap<String, Vec<String>> {
+        let mut markers = BTreeMap::new();
+        for name in self.accepted.keys() {
+            let key = format!("{name}-marker");
+            let view = hosts([(&key, 9)]);
+            if SUBJECTS.contains(name) {
+                self.nats.publish(name, view).await;
+            } else {
+                // No test kills the last node.
+                self.nodes[2].push(view).await;
+            }
+            until("the marker is notified", async || {
+                self.kinds_by_thing().remove(&key)
+            })
+            .await;
+            markers.insert(key, vec!["matched".to_owned()]);
+        }
+        markers
+    }
+
+    async fn assert_each_change_notified_once(mut self) {
+        self.wait_for_progress().await;
         self.stop.cancel();
         while let Some(ended) = self.publishers.join_next().await {
             ended.unwrap();
         }
-        self.is_told(0).await;
-        pause(1000).await;
-        let mut expected = BTreeMap::new();
+        self.wait_for_notices(0).await;
+        let mut expected = self.send_markers().await;
         for (name, accepted) in &self.accepted {
             let kinds = ["matched", "restored"]
                 .into_iter()
@@ -172,39 +201,39 @@ impl Traffic {
             let kinds = Vec::from_iter(kinds.take(accepted.load(Ordering::Relaxed)));
             expected.extend((0..THINGS_EACH).map(|n| (format!("{name}{n}"), kinds.clone())));
         }
-        assert_eq!(self.told(), expected);
+        assert_eq!(self.kinds_by_thing(), expected);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and nats-server: run under scripts/with-servers"]
-async fn a_node_is_killed() {
+async fn killing_a_node_loses_and_repeats_nothing() {
     let mut traffic = Traffic::start(&postgres_database().await).await;
-    assert_eq!(holder(&traffic.nodes[1], "timers").await, 0);
+    assert_eq!(lease_holder(&traffic.nodes[1], "timers").await, 0);
     traffic.nodes[0].kill();
-    nodes_become(&traffic.nodes[1], &["n1", "n2"]).await;
-    assert_ne!(holder(&traffic.nodes[1], "timers").await, 0);
-    traffic.flows().await;
+    wait_for_nodes(&traffic.nodes[1], &["n1", "n2"]).await;
+    assert_ne!(lease_holder(&traffic.nodes[1], "timers").await, 0);
+    traffic.wait_for_progress().await;
     traffic.nodes[0].launch().await;
     traffic.nodes[1].kill();
-    traffic.ends_with_each_change_told_once().await;
+    traffic.assert_each_change_notified_once().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and nats-server: run under scripts/with-servers"]
-async fn a_node_is_frozen_past_its_lease_and_wakes() {
+async fn freezing_a_node_past_its_lease_loses_and_repeats_nothing() {
     let database = postgres_database().await;
     let traffic = Traffic::start(&database).await;
     freeze_within_a_transaction(&traffic.nodes[0], &database).await;
-    nodes_become(&traffic.nodes[1], &["n1", "n2"]).await;
-    traffic.flows().await;
+    wait_for_nodes(&traffic.nodes[1], &["n1", "n2"]).await;
+    traffic.wait_for_progress().await;
     traffic.nodes[0].signal("CONT");
-    nodes_become(&traffic.nodes[1], &["n0", "n1", "n2"]).await;
+    wait_for_nodes(&traffic.nodes[1], &["n0", "n1", "n2"]).await;
     assert!(traffic.nodes[0].log().contains("was taken for dead"));
-    traffic.ends_with_each_change_told_once().await;
+    traffic.assert_each_change_notified_once().await;
 }
 
-/// The worst moment, as it then holds locks that the others need.
+/// Stops the node while it holds locks that the others need, which is the worst case.
 async fn freeze_within_a_transaction(node: &Service, database: &str) {
     use sqlx::Connection;
 
@@ -214,6 +243,7 @@ async fn freeze_within_a_transaction(node: &Service, database: &str) {
                        WHERE name = 'n0' AND state = 'idle in transaction'";
     until("the node is frozen within a transaction", async || {
         node.signal("STOP");
+        // Time for PostgreSQL to run a COMMIT that the node had already sent. Nothing shows one in transit.
         pause(20).await;
         let open: i64 = sqlx::query_scalar(holds_locks)
             .fetch_one(&mut connection)
@@ -229,23 +259,28 @@ async fn freeze_within_a_transaction(node: &Service, database: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and nats-server: run under scripts/with-servers"]
-async fn postgresql_crashes_and_returns_after_a_lease() {
+async fn a_postgres_outage_longer_than_the_lease_loses_and_repeats_nothing() {
     let postgres = Postgres::start();
     let traffic = Traffic::start(&postgres.url()).await;
     postgres.crash();
+    // The outage must last longer than the lease of 4 s.
     pause(4500).await;
     postgres.launch();
-    traffic.flows().await;
-    nodes_become(&traffic.nodes[1], &["n0", "n1", "n2"]).await;
-    traffic.ends_with_each_change_told_once().await;
+    traffic.wait_for_progress().await;
+    wait_for_nodes(&traffic.nodes[1], &["n0", "n1", "n2"]).await;
+    traffic.assert_each_change_notified_once().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and nats-server: run under scripts/with-servers"]
-async fn nats_crashes_and_returns() {
+async fn a_nats_crash_loses_and_repeats_nothing() {
     let traffic = Traffic::start(&postgres_database().await).await;
     traffic.nats.kill();
-    pause(1500).await;
+    until("the source fails", async || {
+        let source = traffic.nodes[0].get("/api/v1/sources/streamed").await;
+        (source.json()["status"] == "failing").then_some(())
+    })
+    .await;
     traffic.nats.launch().await;
-    traffic.ends_with_each_change_told_once().await;
+    traffic.assert_each_change_notified_once().await;
 }

@@ -1,15 +1,16 @@
-//! Signing in to NATS, as `pathbell check` tries it.
+//! Authentication and permissions on NATS, mostly through `pathbell check`.
 
 use async_nats::ConnectOptions;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
 use super::*;
 
-/// Begins every secret here. It is long, as what is printed has the random name of a folder.
+/// The prefix of every secret here. It is long so that the random folder name in the output cannot
+/// contain it.
 const SECRET: &str = "never-to-be-shown";
 
-/// The line that `pathbell check` has for the source.
-fn checked(url: &str, keys: &str) -> String {
+/// The line that `pathbell check` prints for the source.
+fn check_line(url: &str, keys: &str) -> String {
     let output = Service::new(&source(url, keys)).run(&["check"]);
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(!printed.contains(SECRET), "{printed}");
@@ -17,10 +18,10 @@ fn checked(url: &str, keys: &str) -> String {
     line.expect(&printed).to_owned()
 }
 
-async fn guarded(configuration: &str, options: ConnectOptions) -> Nats {
+async fn server_with_auth(configuration: &str, options: ConnectOptions) -> Nats {
     let nats = Nats::start_with(configuration, options).await;
     nats.add_stream("HOSTS", &["hosts.*"]).await;
-    load(&nats, "a", 9).await;
+    publish_load(&nats, "a", 9).await;
     nats
 }
 
@@ -28,10 +29,10 @@ const WORKS: &str = "ok      source hosts: 1 event of type Host, the first with 
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
-async fn a_password_serves_for_whichever_server_answers() {
+async fn a_password_applies_to_every_listed_server() {
     let password = format!("{SECRET},c/r+t");
     let access = format!("authorization {{ user: u, password: '{password}' }}");
-    let nats = guarded(
+    let nats = server_with_auth(
         &access,
         ConnectOptions::with_user_and_password("u".into(), password),
     )
@@ -42,33 +43,33 @@ async fn a_password_serves_for_whichever_server_answers() {
         let first = down.url().replace("//", &format!("//u:{SECRET}{ending}@"));
         format!("{first}, {}", nats.url())
     };
-    assert_eq!(checked(&url("%2Cc%2Fr+t"), SUBJECTS), WORKS);
-    let refusal = checked(&url(""), SUBJECTS);
+    assert_eq!(check_line(&url("%2Cc%2Fr+t"), SUBJECTS), WORKS);
+    let refusal = check_line(&url(""), SUBJECTS);
     assert!(refusal.contains("authorization violation"), "{refusal}");
 }
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
 async fn a_token_is_a_key_or_the_user_of_the_url() {
-    let nats = guarded(
+    let nats = server_with_auth(
         &format!("authorization {{ token: '{SECRET}' }}"),
         ConnectOptions::with_token(SECRET.into()),
     )
     .await;
     assert_eq!(
-        checked(&nats.url(), &format!("{SUBJECTS}\ntoken = '{SECRET}'")),
+        check_line(&nats.url(), &format!("{SUBJECTS}\ntoken = '{SECRET}'")),
         WORKS
     );
     assert_eq!(
-        checked(&nats.url().replace("//", &format!("//{SECRET}@")), SUBJECTS),
+        check_line(&nats.url().replace("//", &format!("//{SECRET}@")), SUBJECTS),
         WORKS
     );
-    assert!(checked(&nats.url(), SUBJECTS).starts_with("FAILED"));
+    assert!(check_line(&nats.url(), SUBJECTS).starts_with("FAILED"));
 }
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
-async fn both_sides_show_certificates_of_a_private_authority() {
+async fn mutual_tls_works_with_a_private_authority() {
     drop(client()); // installs the provider
     let folder = tempfile::tempdir().unwrap();
     let mut params = CertificateParams::default();
@@ -87,13 +88,13 @@ async fn both_sides_show_certificates_of_a_private_authority() {
     let tls =
         format!("tls {{ ca_file: {ca:?}, cert_file: {both:?}, key_file: {both:?}, verify: true }}");
     let options = ConnectOptions::new().add_root_certificates(ca.clone());
-    let nats = guarded(
+    let nats = server_with_auth(
         &tls,
         options.add_client_certificate(both.clone(), both.clone()),
     )
     .await;
     let (trusting, showing) = (format!("ca_file = {ca:?}"), format!("cert_file = {both:?}"));
-    let with = |keys: &str| checked(&nats.url(), &format!("{SUBJECTS}\n{keys}"));
+    let with = |keys: &str| check_line(&nats.url(), &format!("{SUBJECTS}\n{keys}"));
     assert_eq!(with(&format!("{trusting}\n{showing}")), WORKS);
     for file in [&ca, &both] {
         let pem = std::fs::read_to_string(file).unwrap();
@@ -132,7 +133,7 @@ async fn a_check_names_what_is_wrong_and_makes_no_consumer() {
             "credentials_file: must hold",
         ),
     ] {
-        let line = checked(&nats.url(), keys);
+        let line = check_line(&nats.url(), keys);
         assert!(line.contains(finding), "{line}");
     }
     assert_eq!(nats.call("INFO", Value::Null).await["consumers"], 0);
@@ -153,12 +154,12 @@ async fn the_documented_permissions_are_enough() {
         let nats = Nats::start_with(&format!("authorization {{ users: {users} }}"), root).await;
         let stream = json!({"subjects": ["hosts.*"], "retention": retention});
         nats.add_stream_with("HOSTS", stream).await;
-        load(&nats, "a", 9).await;
+        publish_load(&nats, "a", 9).await;
         let url = nats.url().replace("//", "//u:p@");
         let mut service = Service::start(&source(&url, SUBJECTS)).await;
-        read_up_to(&service, 1).await;
+        wait_for_sequence(&service, 1).await;
         service.kill();
         service.launch().await;
-        read_up_to(&service, load(&nats, "a", 1).await).await;
+        wait_for_sequence(&service, publish_load(&nats, "a", 1).await).await;
     }
 }

@@ -15,7 +15,7 @@ fn recipe(name: &str) -> Value {
 }
 
 /// A service that polls the file `feed.xml`, which starts with this content.
-async fn watching(keys: &str, content: &str) -> Service {
+async fn start_polling(keys: &str, content: &str) -> Service {
     let source = "[[source]]\nname = 'farm'\nkind = 'file'\nurl = 'feed.xml'\nevery = '100ms'";
     let mut service = Service::new(&format!("reevaluate = '200ms'\n{source}\n{keys}"));
     publish(&service, content);
@@ -34,11 +34,11 @@ async fn publish_and_wait(
     service: &Service,
     content: &str,
     thing: &str,
-    shows: impl Fn(&str) -> bool,
+    condition: impl Fn(&str) -> bool,
 ) {
     publish(service, content);
     until("it is stored", async || {
-        shows(&service.get(&format!("/api/v1/events/{thing}")).await.text).then_some(())
+        condition(&service.get(&format!("/api/v1/events/{thing}")).await.text).then_some(())
     })
     .await;
 }
@@ -58,7 +58,7 @@ fn ganglia(host: Option<(u32, Option<f64>)>) -> String {
 
 #[tokio::test]
 async fn a_missing_metric_or_a_dropped_host_is_no_recovery() {
-    let service = watching("preset = 'ganglia'", &ganglia(Some((1, Some(1.0))))).await;
+    let service = start_polling("preset = 'ganglia'", &ganglia(Some((1, Some(1.0))))).await;
     let (load, _) = service.subscribe(recipe("High load")).await;
     let (heartbeat, _) = service.subscribe(recipe("No heartbeat")).await;
     let (dropped, _) = service.subscribe(recipe("A host has left the farm")).await;
@@ -91,8 +91,8 @@ fn downtime(starts_in: SignedDuration) -> String {
 }
 
 #[tokio::test]
-async fn a_downtime_is_told_once_it_is_near_and_again_when_it_moves() {
-    let service = watching(
+async fn a_downtime_is_notified_when_it_is_near_and_again_when_it_moves() {
+    let service = start_polling(
         "preset = 'osg-downtimes'",
         &downtime(SignedDuration::from_hours(30)),
     )
@@ -109,7 +109,7 @@ async fn a_downtime_is_told_once_it_is_near_and_again_when_it_moves() {
 }
 
 #[tokio::test]
-async fn the_clock_alone_brings_a_certificate_near_its_end() {
+async fn a_certificate_matches_as_time_passes_without_a_new_event() {
     let service = Service::start(&format!(
         "reevaluate = '200ms'\n{}",
         HOSTS.replace("Host", "Certificate")
@@ -133,7 +133,8 @@ async fn the_clock_alone_brings_a_certificate_near_its_end() {
     );
 }
 
-/// Messages of one sender, each as its number, type, severity and the number that it refers to.
+/// CAP messages from one sender, each given as its number, type, severity and the number that it
+/// references.
 fn alerts(messages: &[(u32, &str, &str, Option<u32>)]) -> String {
     let sent = |number| format!("2026-01-05T10:0{number}:00+00:00");
     let alert = |(number, kind, severity, earlier): &(u32, &str, &str, Option<u32>)| {
@@ -154,7 +155,7 @@ fn alerts(messages: &[(u32, &str, &str, Option<u32>)]) -> String {
 
 #[tokio::test]
 async fn updates_and_cancellations_reach_those_who_got_the_alert() {
-    let service = watching("preset = 'cap'", &alerts(&[])).await;
+    let service = start_polling("preset = 'cap'", &alerts(&[])).await;
     let (receiver, _) = service.subscribe(recipe("Severe alerts")).await;
     publish(
         &service,
@@ -164,7 +165,7 @@ async fn updates_and_cancellations_reach_those_who_got_the_alert() {
             (1, "Alert", "Severe", None),
         ]),
     );
-    until("two are told", async || {
+    until("two are notified", async || {
         (receiver.told().len() >= 2).then_some(())
     })
     .await;
@@ -186,7 +187,7 @@ async fn updates_and_cancellations_reach_those_who_got_the_alert() {
 }
 
 #[tokio::test]
-async fn a_second_dead_daemon_is_told_under_an_acknowledgement() {
+async fn a_second_dead_daemon_is_notified_despite_an_acknowledgement() {
     let service = Service::start(HOSTS).await;
     let (receiver, _) = service.subscribe(recipe("Dead daemons")).await;
     let daemons = |sshd| {
@@ -211,7 +212,7 @@ async fn a_second_dead_daemon_is_told_under_an_acknowledgement() {
 }
 
 #[tokio::test]
-async fn subscribers_hear_of_a_feed_that_breaks_or_freezes() {
+async fn subscribers_are_notified_of_a_broken_or_stale_feed() {
     let keys = "type = 'Host'\nsplit = '/hosts/Host'\nkey = '@name'\ntime = '@at'\nstale_after = '1h'\nblind_after = '300ms'";
     let reported = |ago| {
         format!(
@@ -219,7 +220,7 @@ async fn subscribers_hear_of_a_feed_that_breaks_or_freezes() {
             Timestamp::now() - SignedDuration::from_secs(ago)
         )
     };
-    let mut service = watching(keys, &reported(3595)).await;
+    let mut service = start_polling(keys, &reported(3595)).await;
     service.token = service.add_user("user@example.org", false);
     let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
     receiver.expect(&["blind"]).await;
@@ -302,7 +303,7 @@ async fn a_team_shares_acknowledgements_and_escalates_but_unsubscribes_one_by_on
             .into_iter()
             .find(|(_, text)| text.contains("second@example.org") && text.contains("mine"))
     };
-    until("the others hear who took it", says_who).await;
+    until("the others are notified of who took it", says_who).await;
     service.token = outsider;
     assert_eq!(
         service.attempt("GET", &incident, Value::Null).await.status,
@@ -330,20 +331,23 @@ async fn a_team_shares_acknowledgements_and_escalates_but_unsubscribes_one_by_on
         200
     );
     service.token = admin;
-    service.push(hosts([("unheeded", 9)])).await;
-    manager.expect(&["matched unheeded"]).await;
+    service.push(hosts([("unacknowledged", 9)])).await;
+    manager.expect(&["matched unacknowledged"]).await;
     assert_eq!(manager.notices()[0]["escalated"], true);
-    let heard = |address| {
+    let was_mailed = |address| {
         service
             .mails(address)
             .iter()
-            .any(|(_, text)| text.contains("unheeded"))
+            .any(|(_, text)| text.contains("unacknowledged"))
     };
-    assert_eq!((heard(ADMIN), heard("second@example.org")), (true, false));
+    assert_eq!(
+        (was_mailed(ADMIN), was_mailed("second@example.org")),
+        (true, false)
+    );
 }
 
 #[tokio::test]
-async fn a_mute_keeps_back_what_it_covers_until_it_is_ended() {
+async fn a_mute_withholds_matching_notices_until_it_ends() {
     let service = Service::start(HOSTS).await;
     let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
     let ends_at = (Timestamp::now() + SignedDuration::from_hours(1)).to_string();

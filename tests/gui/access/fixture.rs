@@ -1,4 +1,4 @@
-//! A service in which one user has one of everything.
+//! A service in which one user owns one resource of every kind.
 
 use std::collections::HashMap;
 
@@ -8,20 +8,20 @@ use super::{Route, Who};
 use crate::gui::browser::Session;
 use crate::support::{Answer, BUSY, HOSTS, Receiver, Service, hosts, until};
 
-/// In the name of all that is the owner's.
+/// A marker in the names of the owner's resources, which must never reach another user.
 pub const PRIVATE: &str = "hush-hush";
 /// A source that an admin added.
 const SOURCE: &str = "racks";
 
-pub struct World {
+pub struct Fixture {
     service: Service,
-    /// In the order of [`Who`], each with an API token.
-    people: Vec<(Session, String)>,
+    /// Each user's session and API token, in the order of [`Who`].
+    users: Vec<(Session, String)>,
     ids: HashMap<&'static str, String>,
     _receiver: Receiver,
 }
 
-impl World {
+impl Fixture {
     pub async fn new() -> Self {
         let mut service = Service::start(HOSTS).await;
         let source = json!({"name": SOURCE, "kind": "push", "type": "Rack", "key": "@name"});
@@ -34,12 +34,12 @@ impl World {
             )
             .await;
         service.push(hosts([("a", 9)])).await;
-        let mut people = vec![(Session::stranger(&service), String::new())];
+        let mut users = vec![(Session::stranger(&service), String::new())];
         for (name, admin) in [("other", false), ("boss", true), ("owner", false)] {
             let email = format!("{name}@example.org");
             let session = Session::join(&service, &email, admin).await;
             service.token = service.printed_by(&["token", "add", &email]);
-            people.push((session, service.token.clone()));
+            users.push((session, service.token.clone()));
         }
 
         let (receiver, subscription) = service
@@ -58,7 +58,7 @@ impl World {
                 .filter(|report| report["state"] == "delivered")
         })
         .await;
-        let things = [
+        let resources = [
             ("subscription", subscription),
             ("channel", channel),
             ("report", report),
@@ -74,18 +74,19 @@ impl World {
             ("mute", service.call("POST", "/mutes", json!({"xpath": "/none", "comment": PRIVATE, "ends_at": "2999-01-01T00:00:00Z"})).await),
             ("user", service.call("GET", "/account", Value::Null).await),
         ];
-        let ids = things.map(|(kind, thing)| (kind, thing["id"].as_str().unwrap().to_owned()));
+        let ids =
+            resources.map(|(kind, resource)| (kind, resource["id"].as_str().unwrap().to_owned()));
         Self {
             service,
-            people,
+            users,
             ids: ids.into(),
             _receiver: receiver,
         }
     }
 
-    /// All that the API shows the owner of their own.
-    pub async fn possessions(&self) -> Vec<Value> {
-        let mut possessions = Vec::new();
+    /// The owner's resources, as the API lists them.
+    pub async fn owner_resources(&self) -> Vec<Value> {
+        let mut owner_resources = Vec::new();
         for path in [
             "/account",
             "/subscriptions",
@@ -96,20 +97,20 @@ impl World {
             "/teams",
             "/mutes",
         ] {
-            possessions.push(self.service.call("GET", path, Value::Null).await);
+            owner_resources.push(self.service.call("GET", path, Value::Null).await);
         }
-        possessions
+        owner_resources
     }
 
     pub async fn description(&self) -> Value {
         self.service.call("GET", "/openapi.json", Value::Null).await
     }
 
-    pub async fn ask(&self, route: &Route, who: Who) -> Answer {
+    pub async fn send(&self, route: &Route, who: Who) -> Answer {
         Answer::to(self.request(route, who)).await
     }
 
-    pub async fn ask_from_another_site(&self, route: &Route) -> Answer {
+    pub async fn send_cross_site(&self, route: &Route) -> Answer {
         Answer::to(
             self.request(route, Who::Owner)
                 .header("sec-fetch-site", "cross-site"),
@@ -118,7 +119,7 @@ impl World {
     }
 
     fn request(&self, route: &Route, who: Who) -> reqwest::RequestBuilder {
-        let (session, token) = &self.people[who as usize];
+        let (session, token) = &self.users[who as usize];
         let input = self.ids.keys().fold(
             route.input.replace("$who", &format!("{who:?}")),
             |input, kind| input.replace(&format!("${kind}"), &self.ids[kind]),

@@ -18,7 +18,7 @@ async fn sessions_tokens_and_rates_hold_on_another_node() {
     let ann = Session::join(&first, ANN, true).await;
     let token = first.printed_by(&["token", "add", ANN]);
 
-    assert_says(
+    assert_response(
         ann.get(&on_second("/profile")).await,
         200,
         r#"href="/admin/cluster""#,

@@ -1,4 +1,4 @@
-//! What nodes share, and what only one of them does.
+//! A healthy cluster: the state that nodes share, and the work that only one of them does.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,19 +7,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{holder, leases, nodes_become, start, start_with_lease};
+use super::{lease_holder, leases, start, start_with_lease, wait_for_nodes};
 use crate::support::{
-    BUSY, HOSTS, Service, hosts, pause, postgres_copy_of, postgres_database, until,
+    BUSY, HOSTS, Service, hosts, postgres_copy_of, postgres_database, until, until_every,
 };
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn nodes_that_get_the_same_things_at_once_open_one_incident_each() {
     let nodes = start_with_lease::<3>(&postgres_database().await, HOSTS, "1m").await;
-    nodes_become(&nodes[0], &["n0", "n1", "n2"]).await;
+    wait_for_nodes(&nodes[0], &["n0", "n1", "n2"]).await;
     let (receiver, _) = nodes[2].subscribe(json!({"xpath": BUSY})).await;
     for load in [9, 1, 9, 1] {
-        // In another order for each node, as would make a deadlock.
+        // Each node gets the things in a different order, which could cause a deadlock.
         let view = |stride: usize| hosts((0..200).map(|n| (n * stride % 200, load)));
         join_all(
             nodes
@@ -30,13 +30,13 @@ async fn nodes_that_get_the_same_things_at_once_open_one_incident_each() {
         .await;
     }
     nodes[1].push(hosts([("last", 9)])).await;
-    until("all is told", async || {
+    until("all is notified", async || {
         receiver.told().pop().filter(|last| last == "matched last")
     })
     .await;
-    let told = receiver.told();
-    assert_eq!(told.len(), 801);
-    for (round, kind) in told
+    let received = receiver.told();
+    assert_eq!(received.len(), 801);
+    for (round, kind) in received
         .chunks(200)
         .zip(["matched", "restored", "matched", "restored"])
     {
@@ -60,11 +60,12 @@ async fn nodes_that_get_the_same_things_at_once_open_one_incident_each() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn what_is_saved_on_one_node_applies_on_all_at_once() {
+async fn changes_saved_on_one_node_apply_on_all_at_once() {
     let [first, second] = start(&postgres_database().await, "").await;
     let source = json!({"name": "hosts", "kind": "push", "type": "Host", "split": "/hosts/Host", "key": "@name", "mode": "stream"});
     first.call("POST", "/sources", source).await;
-    // News is not caught up with, so only a filter that is up to date finds it.
+    // A new subscription does not catch up with stream events, so only an up-to-date filter matches
+    // them.
     for round in 0..5 {
         let (receiver, _) = first
             .subscribe(json!({"xpath": format!("//Host[@load = {round}]")}))
@@ -82,7 +83,8 @@ async fn what_is_saved_on_one_node_applies_on_all_at_once() {
     .await;
 }
 
-/// A feed whose host `a` has the load that its polls count up, and the count.
+/// Serves a feed in which host `a` has the number of earlier polls as its load. Returns the URL and
+/// the poll counter.
 async fn counting_feed() -> (String, Arc<AtomicUsize>) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -93,7 +95,7 @@ async fn counting_feed() -> (String, Arc<AtomicUsize>) {
     (url, polls)
 }
 
-fn polled(name: &str, url: &str, keys: &str) -> String {
+fn polled_source(name: &str, url: &str, keys: &str) -> String {
     format!(
         "[[source]]\nname = '{name}'\nkind = 'http'\ntype = '{name}'\nurl = '{url}'\nsplit = '/hosts/Host'\nkey = '@name'\n{keys}\n"
     )
@@ -106,7 +108,7 @@ async fn sources_spread_are_polled_once_and_move_when_their_node_dies() {
     let sources = feeds
         .iter()
         .zip(["a", "b", "c"])
-        .map(|((url, _), name)| polled(name, url, "every = '1h'"));
+        .map(|((url, _), name)| polled_source(name, url, "every = '1h'"));
     let mut nodes = start::<3>(&postgres_database().await, &String::from_iter(sources)).await;
     until("each node has a source", async || {
         let leases = leases(&nodes[0]).await;
@@ -117,9 +119,17 @@ async fn sources_spread_are_polled_once_and_move_when_their_node_dies() {
         (BTreeSet::from_iter(readers).len() == 3).then_some(())
     })
     .await;
-    pause(2000).await;
+    // A node polls a source as soon as it takes the lease.
+    let poller = lease_holder(&nodes[0], "a").await;
+    until("the lease holder has polled", async || {
+        let metrics = nodes[poller].get("/metrics").await.text;
+        metrics
+            .contains(r#"source="a",outcome="stored""#)
+            .then_some(())
+    })
+    .await;
 
-    // Whichever node is asked, the one that has the source polls it.
+    // Whichever node gets the request, only the lease holder polls.
     let polls = || feeds[0].1.load(Ordering::Relaxed);
     let before = polls();
     for (count, node) in (1..).zip(&nodes) {
@@ -129,23 +139,29 @@ async fn sources_spread_are_polled_once_and_move_when_their_node_dies() {
         })
         .await;
     }
-    pause(500).await;
+    until("the latest poll is stored", async || {
+        let event = nodes[0].get("/api/v1/events/a/a").await.text;
+        event
+            .contains(&format!("load=\"{}\"", polls() - 1))
+            .then_some(())
+    })
+    .await;
     assert_eq!(polls(), before + 3);
 
-    let dead = holder(&nodes[0], "a").await;
+    let dead = lease_holder(&nodes[0], "a").await;
     nodes[dead].kill();
     until("another node polls it", async || {
         (polls() > before + 3).then_some(())
     })
     .await;
     let survivor = &nodes[(dead + 1) % 3];
-    assert_ne!(holder(survivor, "a").await, dead);
+    assert_ne!(lease_holder(survivor, "a").await, dead);
     let metrics = survivor.get("/metrics").await.text;
     assert!(metrics.contains("pathbell_cluster_nodes 2\n"), "{metrics}");
     assert!(metrics.contains(r#"duty="timers"} 1"#), "{metrics}");
 }
 
-async fn reaches(node: &Service, subscription: &Value, state: &str) -> Value {
+async fn wait_for_expectation(node: &Service, subscription: &Value, state: &str) -> Value {
     let path = format!("/subscriptions/{}", subscription["id"].as_str().unwrap());
     until(&format!("the expectation is {state}"), async || {
         let expectation = node.call("GET", &path, Value::Null).await["expectations"][0].take();
@@ -156,17 +172,17 @@ async fn reaches(node: &Service, subscription: &Value, state: &str) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn one_controller_measures_and_steers_all_nodes_and_outlives_its_own() {
+async fn one_quality_controller_serves_all_nodes_and_fails_over() {
     let feeds = join_all((0..2).map(|_| counting_feed())).await;
     let keys = "every = '2s'\nsampling_rate = { min = 30, max = 600 }";
     let sections = format!(
         "{HOSTS}{}{}[qoi]\nwindow = '3s'\npatience = '5m'\ndegree = 0.5",
-        polled("a", &feeds[0].0, keys),
-        polled("b", &feeds[1].0, keys)
+        polled_source("a", &feeds[0].0, keys),
+        polled_source("b", &feeds[1].0, keys)
     );
     let [mut first, second] = start(&postgres_database().await, &sections).await;
-    assert_eq!(holder(&second, "expectations").await, 0);
-    let far = until("the second node has a source", async || {
+    assert_eq!(lease_holder(&second, "expectations").await, 0);
+    let remote_source = until("the second node has a source", async || {
         leases(&second)
             .await
             .into_iter()
@@ -176,21 +192,24 @@ async fn one_controller_measures_and_steers_all_nodes_and_outlives_its_own() {
     let expect = |event_type: &str, require: Value| json!({"type": event_type, "xpath": "false()", "expectations": [{"require": require}]});
 
     let (receiver, fast) = second
-        .subscribe(expect(&far, json!({"sampling_rate": {"min": 90}})))
+        .subscribe(expect(
+            &remote_source,
+            json!({"sampling_rate": {"min": 90}}),
+        ))
         .await;
-    reaches(&second, &fast, "satisfied").await;
-    let is_told = async || {
+    wait_for_expectation(&second, &fast, "satisfied").await;
+    let satisfied_notice = async || {
         receiver
             .notices()
             .into_iter()
             .find(|notice| notice["expectation"]["state"] == "satisfied")
     };
-    until("the subscriber is told", is_told).await;
-    let (_, hopeless) = second
-        .subscribe(expect(&far, json!({"confidence": {"min": 0.5}})))
+    until("the subscriber is notified", satisfied_notice).await;
+    let (_, unsatisfiable) = second
+        .subscribe(expect(&remote_source, json!({"confidence": {"min": 0.5}})))
         .await;
     assert_eq!(
-        hopeless["expectations"][0]["reasons"][0]["property"],
+        unsatisfiable["expectations"][0]["reasons"][0]["property"],
         "confidence"
     );
 
@@ -201,17 +220,14 @@ async fn one_controller_measures_and_steers_all_nodes_and_outlives_its_own() {
     second
         .subscribe(expect("Host", json!({"sampling_rate": {"min": 500}})))
         .await;
-    let is_advised = async || {
-        pause(500).await;
-        second.push(hosts([("a", 1)])).await["advice"][0]["target"].as_f64()
-    };
-    assert!(until("the publisher is advised", is_advised).await >= 500.0);
+    let is_advised = async || second.push(hosts([("a", 1)])).await["advice"][0]["target"].as_f64();
+    assert!(until_every(500, "the publisher is advised", is_advised).await >= 500.0);
 
     first.kill();
-    nodes_become(&second, &["n1"]).await;
-    reaches(&second, &fast, "satisfied").await;
-    reaches(&second, &hopeless, "unsatisfied").await;
-    assert!(until("the advice stands", is_advised).await >= 500.0);
+    wait_for_nodes(&second, &["n1"]).await;
+    wait_for_expectation(&second, &fast, "satisfied").await;
+    wait_for_expectation(&second, &unsatisfiable, "unsatisfied").await;
+    assert!(until_every(500, "the advice stands", is_advised).await >= 500.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -224,7 +240,7 @@ async fn a_cluster_is_one_site_of_a_federation_at_any_of_its_nodes() {
              [[aggregate]]\nname = 'load'\ntype = 'Host'\nvalue = '/Event/Host/@load'\nreduce = 'sum'\nstates = {{ step = 1 }}"
         )
     };
-    // As behind a balancer that sends everything to the node without the agent.
+    // The public URL leads to the node without the federation agent, as a load balancer might.
     let (database, port) = (postgres_database().await, crate::support::free_port());
     let public = format!("http://127.0.0.1:{port}");
     let sections = format!("public_url = '{public}'\n{}", site("big", ""));
@@ -234,7 +250,7 @@ async fn a_cluster_is_one_site_of_a_federation_at_any_of_its_nodes() {
     second.configure(&format!(
         "database = '{database}'\n{sections}\n[cluster]\nlease = '4s'\nnode = 'n1'"
     ));
-    assert_eq!(holder(&first, "federation").await, 0);
+    assert_eq!(lease_holder(&first, "federation").await, 0);
     second.launch().await;
     let small = Service::start(&site("small", &format!("'{public}'"))).await;
 
@@ -261,7 +277,7 @@ async fn a_cluster_is_one_site_of_a_federation_at_any_of_its_nodes() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_node_that_is_restarted_takes_up_its_work_without_waiting_for_its_lease() {
+async fn a_restarted_node_resumes_its_work_before_its_lease_expires() {
     let database = postgres_database().await;
     let mut node = Service::start(&format!(
         "database = '{database}'\n{HOSTS}[cluster]\nlease = '1h'"
@@ -299,7 +315,7 @@ async fn a_prefix_can_be_used_once_every_node_binds_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_node_that_starts_does_not_put_off_a_source_s_silence() {
+async fn starting_a_node_does_not_reset_a_sources_stale_timer() {
     let [first, mut second] = start(
         &postgres_database().await,
         &format!("{HOSTS}stale_after = '1h'"),
@@ -315,7 +331,7 @@ async fn a_node_that_starts_does_not_put_off_a_source_s_silence() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_database_that_went_back_in_time_reuses_no_id() {
+async fn a_rolled_back_database_reuses_no_id() {
     let original = postgres_database().await;
     let [mut node] = start(&original, HOSTS).await;
     let (receiver, _) = node.subscribe(json!({"xpath": BUSY})).await;

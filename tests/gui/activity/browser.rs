@@ -1,9 +1,9 @@
-//! In a browser.
+//! Incidents and reports in a browser.
 
 use fantoccini::Locator;
 use serde_json::json;
 
-use super::{ANN, id_in, incident, links, watch, watch_by_mail};
+use super::{ANN, id_text, incident, mail_links, subscribe_mail, subscribe_webhook};
 use crate::gui::browser::Browser;
 use crate::support::{HOSTS, Receiver, Service, hosts, until};
 
@@ -20,7 +20,7 @@ async fn start() -> (Service, Browser) {
 #[ignore = "needs chromium and chromedriver"]
 async fn a_user_gets_the_report_acknowledges_and_sees_it_restored() {
     let (service, browser) = start().await;
-    watch_by_mail(&service).await;
+    subscribe_mail(&service).await;
     for (path, name) in [("/reports", "history-empty"), ("/", "incidents-empty")] {
         browser.open(path).await;
         browser.screenshot(name).await;
@@ -61,7 +61,7 @@ async fn a_user_gets_the_report_acknowledges_and_sees_it_restored() {
 #[ignore = "needs chromium and chromedriver"]
 async fn an_update_keeps_the_selection_and_a_half_typed_comment() {
     let (service, browser) = start().await;
-    let (receiver, _) = watch(&service, json!({"name": "Busy hosts"})).await;
+    let (receiver, _) = subscribe_webhook(&service, json!({"name": "Busy hosts"})).await;
     receiver.answer_with(503);
     let busy = |count| hosts((1..=count).map(|n| (format!("web{n}"), 9)));
     service.push(busy(2)).await;
@@ -81,7 +81,7 @@ async fn an_update_keeps_the_selection_and_a_half_typed_comment() {
     browser
         .click(&format!(
             "#acknowledge-{}",
-            id_in(&incident(&service, "web3").await["id"])
+            id_text(&incident(&service, "web3").await["id"])
         ))
         .await;
     browser.wait_for("3 open, 1 acknowledged").await;
@@ -116,11 +116,11 @@ async fn an_update_keeps_the_selection_and_a_half_typed_comment() {
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
 async fn a_newcomer_to_the_demo_acknowledges_from_the_inbox() {
-    let (service, link) = links::demo().await;
+    let (service, link) = mail_links::demo().await;
     let browser = Browser::start(&service).await;
     browser.open(&link).await;
     browser.press("inbox").await;
-    // The newest mail may be about the quality of data, which has nothing to acknowledge.
+    // The newest mail may be about data quality, which has nothing to acknowledge.
     let news = "//a[starts-with(@id, 'mail-')][contains(., '[New]') or contains(., ' new')]";
     let mail = until("a report of news is listed", async || {
         let link = browser.client.find(Locator::XPath(news)).await.ok()?;
@@ -135,7 +135,7 @@ async fn a_newcomer_to_the_demo_acknowledges_from_the_inbox() {
         .wait()
         .for_element(Locator::LinkText("Acknowledge"))
         .await;
-    // The click takes its own frame away, which the driver may report as an error.
+    // The click unloads its own frame, which the driver may report as an error.
     link.unwrap().click().await.ok();
     browser.client.enter_parent_frame().await.ok();
     browser.wait_for("Back to the inbox").await;

@@ -4,7 +4,7 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use super::*;
 use crate::support::{ADMIN, BUSY, HOSTS, hosts, until};
 
-/// Has the API calls be that user's from now on, and returns their path under `/users`.
+/// Makes later API calls as this user, and returns the user's path under `/users`.
 async fn act_as(service: &mut Service, email: &str) -> String {
     service.token = service.printed_by(&["token", "add", email]);
     let account = service.call("GET", "/account", Value::Null).await;
@@ -31,12 +31,12 @@ async fn settings_are_saved_whole_or_not_at_all() {
     let ann = Session::join(&service, ANN, false).await;
     act_as(&mut service, ANN).await;
     let fields = |gather, zone| [("gather", gather), ("frequency", "2h"), ("time_zone", zone)];
-    assert_says(
+    assert_response(
         ann.post("/profile", &fields("soon", "UTC")).await,
         422,
         r#"value="soon""#,
     );
-    assert_says(
+    assert_response(
         ann.post("/profile", &fields("1m", "Mars/Olympus")).await,
         422,
         "is not known",
@@ -61,12 +61,12 @@ async fn settings_are_saved_whole_or_not_at_all() {
 }
 
 #[tokio::test]
-async fn a_new_password_takes_the_current_one_and_ends_other_sessions() {
+async fn changing_the_password_requires_the_current_one_and_ends_other_sessions() {
     let mut service = Service::start("").await;
     let ann = Session::join(&service, ANN, false).await;
     let elsewhere = signed_in(&service, ANN).await;
     let fields = |current| [("current", current), ("password", OTHER_PASSWORD)];
-    assert_says(
+    assert_response(
         ann.post("/profile/password", &fields("")).await,
         422,
         "not your current password",
@@ -90,7 +90,7 @@ async fn a_token_is_shown_once_and_works_until_it_is_revoked() {
     let mut service = Service::start(HOSTS).await;
     let ann = Session::join(&service, ANN, false).await;
     let push = [("purpose", "push"), ("name", "hosts")];
-    assert_says(
+    assert_response(
         ann.post("/profile/tokens", &push).await,
         403,
         "only an admin",
@@ -136,7 +136,7 @@ async fn a_token_is_shown_once_and_works_until_it_is_revoked() {
 }
 
 #[tokio::test]
-async fn a_disabled_user_is_out_and_their_incidents_close_without_notice() {
+async fn a_disabled_user_is_signed_out_and_their_incidents_close_without_notice() {
     let mut service = Service::start(HOSTS).await;
     service.push(hosts([("a", 9)])).await;
     let ann = Session::join(&service, ANN, false).await;
@@ -156,7 +156,7 @@ async fn a_disabled_user_is_out_and_their_incidents_close_without_notice() {
         .call("PATCH", &path, json!({"state": "disabled"}))
         .await;
     assert!(!is_signed_in(&ann).await);
-    assert_says(try_to_sign_in(&ann, ANN, PASSWORD).await, 403, "disabled");
+    assert_response(try_to_sign_in(&ann, ANN, PASSWORD).await, 403, "disabled");
     let call = service
         .client
         .get(format!("{}/api/v1/account", service.url));
@@ -172,7 +172,7 @@ async fn a_disabled_user_is_out_and_their_incidents_close_without_notice() {
 }
 
 #[tokio::test]
-async fn the_last_admin_stays_and_a_new_one_hears_of_sources() {
+async fn the_last_admin_cannot_be_removed_and_a_new_one_is_subscribed_to_sources() {
     let mut service = Service::start("").await;
     service.add_user(ANN, false);
     let ann = act_as(&mut service, ANN).await;
@@ -183,7 +183,7 @@ async fn the_last_admin_stays_and_a_new_one_hears_of_sources() {
         ("DELETE", &admin, Value::Null),
         ("DELETE", "/account", Value::Null),
     ] {
-        assert_says(service.attempt(method, path, body).await, 422, "last admin");
+        assert_response(service.attempt(method, path, body).await, 422, "last admin");
     }
     for is_admin in [true, false, true] {
         service
@@ -263,7 +263,7 @@ async fn deleting_an_account_removes_its_data_and_nobody_elses() {
 }
 
 #[tokio::test]
-async fn a_team_goes_with_its_last_member() {
+async fn a_team_is_deleted_with_its_last_member() {
     let mut service = Service::start("").await;
     service.token = service.add_user(ANN, false);
     let team = service

@@ -12,7 +12,7 @@ async fn sign_in(browser: &Browser, email: &str, password: &str) {
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
-async fn from_a_new_service_to_an_approved_user() {
+async fn the_first_admin_is_set_up_and_approves_a_new_user() {
     let mut service = Service::new(HOSTS);
     service.launch().await;
     let browser = Browser::start(&service).await;

@@ -1,4 +1,4 @@
-//! Holds requests and answers against the OpenAPI description.
+//! Validates requests and responses against the OpenAPI description.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use crate::support::Answer;
 pub struct Description(pub Value);
 
 impl Description {
-    /// How an exchange differs from what is described.
+    /// Fails if the request or the response differs from the description.
     pub fn check(&self, route: &Route, answer: &Answer) -> Result<(), String> {
         let path = route.pattern.strip_prefix("/api/v1").unwrap_or_default();
         let operation = &self.0["paths"][path][route.method.to_lowercase()];
@@ -19,7 +19,7 @@ impl Description {
             && let Ok(request) = serde_json::from_str(route.input)
         {
             let schema = &operation["requestBody"]["content"]["application/json"]["schema"];
-            self.fits(&request, schema)?;
+            self.validate(&request, schema)?;
         }
         let status = match answer.status {
             400.. => "default".to_owned(),
@@ -34,20 +34,20 @@ impl Description {
         let described = content.get(media_type);
         let schema = &described.ok_or(format!("{media_type} is not described"))?["schema"];
         match media_type.ends_with("json") {
-            true => self.fits(&answer.json(), schema),
+            true => self.validate(&answer.json(), schema),
             false => Ok(()),
         }
     }
 
-    /// Knows as much of JSON Schema as the description uses.
-    fn fits(&self, value: &Value, schema: &Value) -> Result<(), String> {
+    /// Supports only the JSON Schema keywords that the description uses.
+    fn validate(&self, value: &Value, schema: &Value) -> Result<(), String> {
         require(!schema.is_null(), || format!("{value} has no schema"))?;
         if let Some(pointer) = schema["$ref"].as_str() {
-            return self.fits(value, self.0.pointer(&pointer[1..]).unwrap());
+            return self.validate(value, self.0.pointer(&pointer[1..]).unwrap());
         }
         let listed = |key: &str| schema[key].as_array().into_iter().flatten();
-        listed("allOf").try_for_each(|part| self.fits(value, part))?;
-        let choices = Vec::from_iter(listed("oneOf").map(|choice| self.fits(value, choice)));
+        listed("allOf").try_for_each(|part| self.validate(value, part))?;
+        let choices = Vec::from_iter(listed("oneOf").map(|choice| self.validate(value, choice)));
         require(
             choices.is_empty() || choices.iter().flatten().count() == 1,
             || format!("{choices:?}"),
@@ -64,7 +64,9 @@ impl Description {
         require(is_typed, || format!("{value} is no {types}"))?;
 
         if let Some((items, schema)) = value.as_array().zip(schema.get("items")) {
-            items.iter().try_for_each(|item| self.fits(item, schema))?;
+            items
+                .iter()
+                .try_for_each(|item| self.validate(item, schema))?;
         }
         for key in listed("required") {
             require(value.get(key.as_str().unwrap()).is_some(), || {
@@ -78,8 +80,8 @@ impl Description {
             {
                 Some(Value::Bool(false)) => return Err(format!("{key} is not allowed")),
                 Some(schema) => self
-                    .fits(member, schema)
-                    .map_err(|fault| format!("{key}: {fault}"))?,
+                    .validate(member, schema)
+                    .map_err(|failure| format!("{key}: {failure}"))?,
                 None => {}
             }
         }
@@ -98,6 +100,6 @@ fn has_type(value: &Value, name: &Value) -> bool {
     }
 }
 
-fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(fault)
+fn require(holds: bool, failure: impl FnOnce() -> String) -> Result<(), String> {
+    holds.then_some(()).ok_or_else(failure)
 }

@@ -1,10 +1,10 @@
-use super::{ANN, Session, between, incident, page_with, start, watch_by_mail};
+use super::{ANN, Session, between, incident, page_with, start, subscribe_mail};
 use crate::support::{Service, hosts, until};
 
 #[tokio::test]
 async fn a_mailed_link_acknowledges_only_when_confirmed() {
     let (service, _ann) = start("").await;
-    watch_by_mail(&service).await;
+    subscribe_mail(&service).await;
     service.push(hosts([("a", 9)])).await;
     let link = service.mailed_link(ANN, "/links/acknowledge/").await;
     let page = service.mailed_link(ANN, "/incidents/").await;
@@ -34,7 +34,7 @@ async fn a_mailed_link_acknowledges_only_when_confirmed() {
 #[tokio::test]
 async fn one_click_unsubscribes_in_either_encoding() {
     let (service, ann) = start("").await;
-    watch_by_mail(&service).await;
+    subscribe_mail(&service).await;
     service.push(hosts([("a", 9)])).await;
     let link = service.mailed_link(ANN, "/links/unsubscribe/").await;
     let reader = Session::stranger(&service);

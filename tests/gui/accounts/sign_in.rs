@@ -4,27 +4,27 @@ use super::*;
 use crate::support::{ADMIN, until};
 
 #[tokio::test]
-async fn a_newcomer_waits_for_approval_and_both_sides_hear_of_it() {
+async fn a_new_user_waits_for_approval_and_both_sides_are_mailed() {
     let service = Service::start("").await;
     let ann = Session::stranger(&service);
-    assert_says(
+    assert_response(
         ann.post("/register", &[("email", "ann")]).await,
         422,
         "not an email address",
     );
-    assert_says(
+    assert_response(
         ann.post("/register", &[("email", " Ann@Example.org ")])
             .await,
         200,
         "Check your mail",
     );
     let link = service.mailed_link(ANN, "/register/").await;
-    assert_says(
+    assert_response(
         ann.post(&link, &[("password", "short")]).await,
         422,
         "from 10 to",
     );
-    assert_says(
+    assert_response(
         ann.post(&link, &[("password", PASSWORD)]).await,
         200,
         "Waiting for approval",
@@ -35,7 +35,7 @@ async fn a_newcomer_waits_for_approval_and_both_sides_hear_of_it() {
             .status,
         404
     );
-    assert_says(try_to_sign_in(&ann, ANN, PASSWORD).await, 403, "approval");
+    assert_response(try_to_sign_in(&ann, ANN, PASSWORD).await, 403, "approval");
 
     service.mailed_link(ADMIN, "/admin/users").await;
     let waiting = service.list("/users?state=pending").await;
@@ -70,7 +70,7 @@ async fn closed_registration_voids_its_links_and_leaves_invitations() {
 }
 
 #[tokio::test]
-async fn a_stranger_learns_nothing_of_an_address_and_can_not_take_or_block_it() {
+async fn a_stranger_cannot_discover_take_or_block_an_address() {
     let service = Service::start("registration = 'open'").await;
     let ann = Session::join(&service, ANN, false).await;
     let stranger = Session::stranger(&service);
@@ -141,7 +141,7 @@ async fn a_reset_works_once_and_ends_other_sessions() {
     let ann = Session::stranger(&service);
     ann.post("/password", &[("email", ANN)]).await;
     let link = service.mailed_link(ANN, "/password/").await;
-    assert_says(ann.get(&link).await, 200, ANN);
+    assert_response(ann.get(&link).await, 200, ANN);
     assert_eq!(
         ann.get(&link.replace("/password/", "/sign-in/"))
             .await
@@ -213,7 +213,7 @@ async fn signing_in_returns_to_the_page_that_was_asked_for_and_never_to_another_
 }
 
 #[tokio::test]
-async fn wrong_passwords_stop_their_sender_across_a_restart_and_nobody_else() {
+async fn wrong_passwords_block_only_their_client_and_across_a_restart() {
     let mut service = Service::start("").await;
     let ann = Session::join(&service, ANN, false).await;
     let from = async |client, password| {
@@ -230,7 +230,7 @@ async fn wrong_passwords_stop_their_sender_across_a_restart_and_nobody_else() {
     );
     service.kill();
     service.launch().await;
-    assert_says(
+    assert_response(
         from("2001:db8::2", PASSWORD).await,
         429,
         "try again in 15 minutes",
@@ -261,7 +261,7 @@ async fn rates_are_settings_and_only_a_trusted_proxy_names_the_client() {
             } else {
                 ""
             };
-            assert_says(answer, status, words);
+            assert_response(answer, status, words);
         }
     }
     let refused = Service::new(&rates.replace("most = 1", "most = 0")).run(&["check"]);
@@ -316,7 +316,7 @@ async fn mails_that_anyone_can_cause_are_limited() {
 }
 
 #[tokio::test]
-async fn cookies_are_safe_and_refusals_are_pages_with_the_navigation() {
+async fn cookies_are_secure_and_error_pages_have_the_navigation() {
     let service = Service::start("public_url = 'https://alerts.example.org'").await;
     let link = service.printed_by(&["user", "add", ANN]);
     let ann = Session::stranger(&service);
@@ -354,6 +354,6 @@ async fn cookies_are_safe_and_refusals_are_pages_with_the_navigation() {
                 .as_bytes()
                 .starts_with(b"default-src 'none'")
         );
-        assert_says(answer, status, r#"href="/subscriptions""#);
+        assert_response(answer, status, r#"href="/subscriptions""#);
     }
 }

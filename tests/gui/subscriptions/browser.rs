@@ -52,7 +52,7 @@ async fn wait_for_value(browser: &Browser, selector: &str, value: &str) {
     .await;
 }
 
-/// Picks from a menu, and waits for the conditions that the server answers with.
+/// Picks from a menu, once the server has answered the previous edit.
 async fn choose(browser: &Browser, menu: &str, label: &str) {
     browser
         .choose(&format!("#conditions:not([data-busy]) {menu}"), label)
@@ -107,7 +107,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
 
     browser.press("Edit").await;
     wait_for_value(&browser, "#test-1-0", "is below").await;
-    // A second condition on a process joins the first.
+    // A second condition on a process joins the first one's group.
     click(&browser, "#add").await;
     choose(&browser, "#field-3", "DaemonsInfo › Process › Name").await;
     click(&browser, ".bound [data-sample=sshd]").await;
@@ -118,7 +118,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
-async fn the_conditions_follow_the_xpath_and_slips_are_pointed_out() {
+async fn the_conditions_follow_the_xpath_and_mistakes_are_pointed_out() {
     let (service, browser) = signed_in().await;
     browser.open("/subscriptions/new").await;
     browser.fill("#xpath", "//Machine[@RoleName = ").await;
