@@ -1,3 +1,5 @@
+//! The extra fields of a notice.
+
 use serde::{Deserialize, Serialize};
 
 /// What a notice says besides its kind and its event. A webhook gets these keys as they are.
@@ -7,7 +9,7 @@ pub(crate) struct Detail {
     /// For `blind` and `resumed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// For `expectation`: as the API reads it back.
+    /// For `expectation`: the expectation and its state, as the API shows them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expectation: Option<serde_json::Value>,
     /// For `acknowledged`.
@@ -16,7 +18,7 @@ pub(crate) struct Detail {
     /// How many changes the notice stands for, where they are merged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<i64>,
-    /// The channel hears of the incident because nobody acknowledged it.
+    /// The channel is notified of the incident because nobody acknowledged it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub escalated: bool,
 }

@@ -12,7 +12,7 @@ use crate::model::{Span, Time, written_as_text};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Profile {
-    /// How long a notice waits for companions.
+    /// How long a notice waits for others to share its report.
     pub gather: Span,
     pub frequency: Frequency,
 }
@@ -29,14 +29,14 @@ impl Default for Profile {
 /// How often reports may come. Written as a duration, or as `daily 08:00`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Frequency {
-    /// The least time between two.
+    /// The shortest time between two reports.
     Every(Span),
     /// A digest, at this many minutes after midnight in the owner's time zone.
     Daily(u16),
 }
 
 impl Frequency {
-    /// The longest that it makes a notice wait.
+    /// The longest that this frequency makes a notice wait.
     pub fn period(self) -> Span {
         match self {
             Self::Every(span) => span,
@@ -77,16 +77,16 @@ impl fmt::Display for Frequency {
 
 written_as_text!(Frequency, "a duration such as \"5m\", or \"daily 08:00\"");
 
-/// Where a subscription's pace departs from its owner's profile. All its notices wait in one lane,
-/// which keeps them in order.
+/// The settings in which a subscription's pace overrides its owner's profile. A channel has one queue
+/// for each of these, so a subscription's notices stay in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lane {
     pub frequency: Option<Frequency>,
-    /// Set where an expectation of latency has shortened it. Such a lane goes ahead of the others.
+    /// Set if a latency expectation has shortened the wait. Such a queue is sent before the others.
     pub gather: Option<Span>,
 }
 
-/// A channel's notices in one lane.
+/// The queue of a channel's waiting notices that have one pace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Gathering {
     pub lane: Lane,
@@ -97,9 +97,9 @@ pub(crate) struct Gathering {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
-    /// The lanes whose notices make a report now.
+    /// The paces of the queues whose notices make a report now.
     pub due: Vec<Lane>,
-    /// When the next of the others falls due.
+    /// When the next of the other queues is due.
     pub next: Option<Time>,
 }
 
@@ -141,7 +141,8 @@ pub(crate) fn plan(gatherings: &[Gathering], profile: Profile, zone: &TimeZone, 
     }
 }
 
-/// Each day has the time once: an hour later if daylight saving skips it, the first if it repeats.
+/// A digest is sent once a day. If daylight saving skips its time, it comes an hour later; if the
+/// time occurs twice, at the first.
 fn next_time_of_day(after: Time, minutes: u16, zone: &TimeZone) -> Time {
     let today = zone.to_datetime(after.timestamp()).date();
     [Ok(today), today.tomorrow()]
@@ -186,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn a_first_notice_waits_only_for_companions() {
+    fn a_first_notice_waits_only_for_gather() {
         let first = [waiting(None, 100, None)];
         assert_eq!(at(109, &first), (vec![], Some(110)));
         assert_eq!(at(110, &first), (vec![0], None));

@@ -1,11 +1,12 @@
-//! Whether a source can be believed.
+//! A source's health: whether its data can be trusted to be current.
 
 use crate::model::{Span, Time};
 use crate::xml::Event;
 
-/// The type of the events that tell admins how each source is.
+/// The type of the events that report each source's health to admins.
 pub(crate) const EVENT_TYPE: &str = "Source";
-/// What every admin is subscribed to from the start.
+/// The subscription that every admin starts with.
+// RENAME UNHEALTHY_XPATH
 pub(crate) const TROUBLE: &str = "/Event/Source[@Status != 'ok']";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,21 +16,21 @@ pub(crate) const TROUBLE: &str = "/Event/Source[@Status != 'ok']";
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Status {
     Ok,
-    /// Its polls fail.
+    /// The source's polls fail.
     Failing,
-    /// It has had nothing new for longer than its `stale_after`.
+    /// The source has had nothing new for longer than its `stale_after`.
     Silent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Health {
     pub status: Status,
-    /// Why it is not ok.
+    /// Why the source is not ok.
     pub error: String,
-    /// Since when it has not been ok; or, while it is, since when the service has seen it so.
+    /// When the source last changed between ok and not ok, or was started while ok.
     pub since: Time,
     pub last_view_at: Option<Time>,
-    /// The newest `time` among its events.
+    /// The newest `time` among the source's events.
     pub newest_time: Option<Time>,
 }
 
@@ -38,23 +39,36 @@ impl Health {
         self.set(Status::Failing, error, now);
     }
 
-    /// A good view has come, whose newest event is of `newest_time`.
-    pub fn see_view(&mut self, newest_time: Option<Time>, stale_after: Option<Span>, now: Time) {
+    /// As after a restart, `stale_after` counts from here.
+    pub fn end_failure(&mut self, now: Time) {
+        if self.status == Status::Failing {
+            self.set(Status::Ok, String::new(), now);
+        }
+    }
+
+    pub fn record_view(&mut self, newest_time: Option<Time>, now: Time) {
         self.last_view_at = Some(now);
         self.newest_time = self.newest_time.max(newest_time);
+    }
+
+    /// After a good view the source is ok, unless its events are stale.
+    pub fn check_view(&mut self, stale_after: Option<Span>, now: Time) {
         match stale_after.and_then(|limit| self.silence(limit, now)) {
             Some(error) => self.set(Status::Silent, error, now),
             None => self.set(Status::Ok, String::new(), now),
         }
     }
 
-    /// Time has passed with no view.
-    pub fn wait(&mut self, stale_after: Option<Span>, now: Time) {
-        if self.status == Status::Ok
-            && let Some(error) = stale_after.and_then(|limit| self.silence(limit, now))
-        {
-            self.set(Status::Silent, error, now);
+    /// Without a view, only an ok source can change: it may become silent.
+    pub fn check_idle(&mut self, stale_after: Option<Span>, now: Time) {
+        if self.status == Status::Ok {
+            self.check_view(stale_after, now);
         }
+    }
+
+    /// Whether the two would give different [events](Self::event).
+    pub fn differs_from(&self, other: &Self) -> bool {
+        (self.status, &self.error) != (other.status, &other.error)
     }
 
     pub fn event(&self, source: &str) -> Event {
@@ -67,7 +81,7 @@ impl Health {
     }
 
     fn silence(&self, limit: Span, now: Time) -> Option<String> {
-        // While the service was down, no view could come.
+        // Time in which Pathbell was not running does not count as silence.
         let listening_since = self
             .last_view_at
             .map_or(self.since, |at| at.max(self.since));
@@ -89,33 +103,6 @@ impl Health {
     }
 }
 
-/// Whether subscribers can rely on the silence of one type's sources.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Sight {
-    /// The source at this position is healthy, and has shown it.
-    Clear(usize),
-    /// None has been healthy for its `blind_after`; the one at this position was the last.
-    Blind(usize),
-    Uncertain,
-}
-
-/// Judges the sources of one type, each with its `blind_after`.
-pub(crate) fn sight(sources: &[(&Health, Span)], now: Time) -> Sight {
-    let is_ok = |health: &Health| health.status == Status::Ok;
-    if let Some(position) = sources
-        .iter()
-        .position(|(health, _)| is_ok(health) && health.last_view_at.is_some())
-    {
-        return Sight::Clear(position);
-    }
-    let all_lost = sources
-        .iter()
-        .all(|(health, patience)| !is_ok(health) && health.since + *patience <= now);
-    let last = (0..sources.len()).max_by_key(|position| sources[*position].0.since);
-    last.filter(|_| all_lost)
-        .map_or(Sight::Uncertain, Sight::Blind)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,49 +122,37 @@ mod tests {
     #[test]
     fn silence_counts_from_the_start_and_ends_with_a_view() {
         let mut health = started();
-        health.wait(LIMIT, Time(1100));
+        health.check_idle(LIMIT, Time(1100));
         assert_eq!(health.status, Status::Ok);
-        health.wait(LIMIT, Time(1101));
+        health.check_idle(LIMIT, Time(1101));
         assert_eq!(health.status, Status::Silent);
-        health.see_view(None, LIMIT, Time(1500));
+        health.record_view(None, Time(1500));
+        health.check_view(LIMIT, Time(1500));
         assert_eq!((health.status, health.since), (Status::Ok, Time(1500)));
     }
 
     #[test]
     fn good_views_of_frozen_data_are_silence() {
         let mut health = started();
-        health.see_view(Some(Time(1000)), LIMIT, Time(1050));
+        health.record_view(Some(Time(1000)), Time(1050));
+        health.check_view(LIMIT, Time(1050));
         assert_eq!(health.status, Status::Ok);
-        health.see_view(Some(Time(1000)), LIMIT, Time(1110));
+        health.record_view(Some(Time(1000)), Time(1110));
+        health.check_view(LIMIT, Time(1110));
         assert_eq!(health.status, Status::Silent);
-    }
-
-    #[test]
-    fn a_type_is_blind_once_its_last_source_has_been_lost_for_long() {
-        let (mut first, mut second) = (started(), started());
-        let patience = Span(100);
-        first.fail("refused".into(), Time(2000));
-        assert_eq!(
-            sight(&[(&first, patience), (&second, patience)], Time(9000)),
-            Sight::Clear(1)
-        );
-        second.wait(LIMIT, Time(9000));
-        second.fail("refused".into(), Time(9050));
-        let both = [(&first, patience), (&second, patience)];
-        assert_eq!(sight(&both, Time(9099)), Sight::Uncertain);
-        assert_eq!(sight(&both, Time(9100)), Sight::Blind(1));
     }
 
     #[test]
     fn a_failure_stands_until_a_view_comes() {
         let mut health = started();
         health.fail("no such table".into(), Time(1010));
-        health.wait(LIMIT, Time(5000));
+        health.check_idle(LIMIT, Time(5000));
         assert_eq!(
             (health.status, &*health.error),
             (Status::Failing, "no such table")
         );
-        health.see_view(None, None, Time(5001));
+        health.record_view(None, Time(5001));
+        health.check_view(None, Time(5001));
         assert_eq!((health.status, &*health.error), (Status::Ok, ""));
     }
 }

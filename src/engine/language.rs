@@ -1,3 +1,5 @@
+//! The prefixes and limits with which the service parses expressions.
+
 use crate::model::{Limits, Namespaces, Time};
 use crate::xpath::{Dialect, Environment, SyntaxError, XPath};
 

@@ -1,29 +1,64 @@
-//! Who is told what, and when, as pure decisions: state and the time go in, new state comes out.
+//! Every rule about things, the health of sources, incidents and notices. Nothing here does I/O
+//! or reads the clock.
 //!
-//! [`presence`] follows things as sources report them, [`health`] follows the sources, an
-//! [`Incident`] follows one subscription and one thing, and [`gathering`] says when the notices
-//! that wait for a channel become a report.
+//! The center is one function, [`decide`](decide()). It takes a batch of [`Update`]s and a
+//! [`Snapshot`] of the stored records that they concern, and returns a [`Changeset`] to write:
+//!
+//! ```text
+//! update      host "db1" now has <Host load="9"/>
+//! snapshot    db1 had another digest, and has no incident; subscription 7 notifies channel 3
+//! evaluations the new event matches subscription 7
+//! changeset   store the event, open an incident, and add a "matched" notice for channel 3
+//! ```
+//!
+//! `decide` runs under the database's write lock, so it never evaluates a user's expression. It
+//! looks the results up in [`Evaluations`], which [`evaluation`] computes beforehand without the
+//! lock. If it needs a record or a result that it was not given, it returns the list as
+//! [`Missing`], and the caller supplies those and calls again.
+//!
+//! | To change | Look in |
+//! |---|---|
+//! | When a thing counts as changed or gone, and which source leads it | `decide/things.rs`, [`replica`] |
+//! | Which subscriptions a change concerns | `decide/incidents.rs` |
+//! | What one incident notifies, and when | [`incident`] |
+//! | When a source is failing or silent, and who is told | [`source`], [`health`], [`blindness`] |
+//! | When waiting notices become a report | [`gathering`] |
+//!
+//! A rule that needs more stored data adds it to [`Snapshot`] and [`Wanted`]. One that needs
+//! another expression adds it to [`evaluation::Expression`].
 
+pub(crate) mod blindness;
+mod changeset;
+mod decide;
 mod detail;
+pub(crate) mod evaluation;
+mod flap_state;
 pub(crate) mod gathering;
 pub(crate) mod health;
-mod incident;
+pub(crate) mod incident;
 mod language;
-pub(crate) mod presence;
-mod recent;
+pub(crate) mod replica;
 mod rule;
+mod snapshot;
+pub(crate) mod source;
+#[cfg(test)]
+mod tests;
+mod update;
 
+pub(crate) use changeset::{Changeset, FlapRecord, Ids, NewNotice, Pause};
+pub(crate) use decide::{GONE_TYPE, Missing, decide};
 pub(crate) use detail::{Acknowledged, Detail};
+pub(crate) use evaluation::{Evaluations, WHOLE_EVENT};
+pub(crate) use flap_state::FlapState;
 pub(crate) use gathering::{Frequency, Lane, Profile};
 pub(crate) use incident::{
-    Acknowledgement, Ending, Incident, Latest, Observation, Phase, Scene, Watched,
+    Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };
 pub(crate) use language::Language;
-pub(crate) use recent::Recent;
+pub(crate) use replica::Replica;
 pub(crate) use rule::{Escalation, Flapping, OnGone, Repeat, Rule, Throttle};
-
-/// The type of the events that tell of a thing's going.
-pub(crate) const GONE_TYPE: &str = "Gone";
-
-/// The `watch` that changes with anything in the event.
-pub(crate) const WHOLE_EVENT: &str = "/";
+pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, Wanted};
+pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};
+pub(crate) use update::{
+    Digest, EventText, IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind, digest,
+};

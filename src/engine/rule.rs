@@ -1,11 +1,12 @@
-//! What decisions need to know of a subscription.
+//! A subscription as the engine reads it, and the types of its options.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lane, health};
+use super::gathering::Lane;
+use super::health;
 use crate::model::{Id, Namespaces, Span, written_as_text};
 
 /// What becomes of an incident when no source reports its thing any more.
@@ -17,19 +18,19 @@ use crate::model::{Id, Namespaces, Span, written_as_text};
 pub(crate) enum OnGone {
     #[default]
     Close,
-    /// It stays open until the thing is back and has recovered.
+    /// The incident stays open until the thing is back and has recovered.
     Keep,
 }
 
-/// Further channels, which hear of an incident that nobody has acknowledged for this long.
+/// Further channels, which are notified of an incident that nobody has acknowledged for this long.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Escalation {
     pub after: Span,
     pub channels: Vec<Id>,
 }
 
-/// A thing flaps once this many of its incidents open `within` a time, and has settled once it has
-/// not changed for that long.
+/// A thing flaps once this many of its incidents open `within` a time, and is stable again once
+/// it has not changed for that long.
 #[derive(
     Clone,
     Copy,
@@ -56,7 +57,7 @@ impl Default for Flapping {
     }
 }
 
-/// The least time between two notices of one thing's changes. The latest state always arrives.
+/// The shortest time between two notices of one thing's changes. The latest state is never dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Throttle {
     pub gap: Span,
@@ -64,7 +65,7 @@ pub(crate) struct Throttle {
     pub merges: bool,
 }
 
-/// How long after its last notice an unacknowledged incident is told again.
+/// How long after its last notice an unacknowledged incident is notified again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Repeat {
     /// GridICE's single notification.
@@ -106,17 +107,17 @@ impl fmt::Display for Repeat {
 
 written_as_text!(Repeat, "a duration such as \"4h\", or \"never\"");
 
-/// A subscription that is active. Its channels are those that can be sent to.
+/// An active subscription. It lists only the channels that are active too.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rule {
     pub id: Id,
     pub owner: Id,
     /// Rises with every edit.
     pub version: Id,
-    /// The version in which what it matches last changed.
+    /// The version in which the expression, its prefixes or `strict` last changed.
     pub meaning: Id,
     pub of_admin: bool,
-    /// It feeds a link to another broker, which must hear of every change.
+    /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
     pub event_type: Option<String>,
     pub channels: Vec<Id>,
@@ -125,7 +126,7 @@ pub(crate) struct Rule {
     pub restored: bool,
     pub watch: Option<String>,
     pub restore_when: Option<String>,
-    /// With which those two expressions are read.
+    /// The prefixes of `watch` and `restore_when`.
     pub namespaces: Namespaces,
     pub strict: bool,
     /// One of its expressions uses `now()`.
@@ -140,12 +141,16 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    /// Whether it keeps a [`Recent`](super::Recent) of each thing.
-    pub fn remembers(&self) -> bool {
+    pub fn has_channel(&self, channel: Id) -> bool {
+        let escalated = self.escalate.iter().flat_map(|one| &one.channels);
+        (self.channels.iter().chain(escalated)).any(|own| *own == channel)
+    }
+
+    pub fn needs_flap_state(&self) -> bool {
         self.flapping.is_some() || self.throttle.is_some()
     }
 
-    /// Whether events of this type are for it at all. The health of sources is for admins alone.
+    /// Whether the subscription may see events of this type. Only admins see sources' health.
     pub fn covers(&self, event_type: &str) -> bool {
         self.event_type.as_ref().is_none_or(|own| own == event_type)
             && (self.of_admin || event_type != health::EVENT_TYPE)

@@ -1,3 +1,5 @@
+//! The runtime's Prometheus metrics.
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -90,5 +92,10 @@ impl Metrics {
             metrics.unindexed.clone(),
         );
         metrics
+    }
+
+    pub fn count_matching(&self, events: usize, matches: usize) {
+        self.filtered_events.inc_by(events as u64);
+        self.matches.inc_by(matches as u64);
     }
 }

@@ -19,22 +19,21 @@ pub(crate) use db::transaction::Tx;
 pub(crate) use tables::blindness::BlindType;
 pub(crate) use tables::channels::{Channel, ChannelState};
 pub(crate) use tables::cluster::{Fence, LeaseKey, LeaseRecord, NodeRecord};
-pub(crate) use tables::incidents::{IncidentFilter, IncidentRecord, ListedIncident};
+pub(crate) use tables::incidents::{IncidentFilter, ListedIncident};
 pub(crate) use tables::mutes::Mute;
-pub(crate) use tables::notices::{NewNotice, ReportedNotice};
-pub(crate) use tables::recents::RecentRecord;
+pub(crate) use tables::notices::ReportedNotice;
 pub(crate) use tables::reports::{Attempt, ReportRecord, ReportState, Schedule};
 pub(crate) use tables::retention::Pruning;
-pub(crate) use tables::rules::{CatchUp, Expression};
-pub(crate) use tables::sources::SourceRecord;
+pub(crate) use tables::rules::CatchUp;
 pub(crate) use tables::subscriptions::{Subscription, SubscriptionRecord};
 pub(crate) use tables::system_mail::QueuedMail;
 pub(crate) use tables::teams::Team;
-pub(crate) use tables::things::{Thing, ThingName};
 pub(crate) use tables::tokens::{Purpose, Token};
 pub(crate) use tables::users::{Owner, Standing, User};
 pub(crate) use tables::{browse, federation, history, quality, saved_sources, subjects};
 
+// TEMPORARY
+pub(crate) use crate::engine::{IncidentRecord, NewNotice, SourceRecord};
 use crate::model::{Id, IdPrefix};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +50,8 @@ pub(crate) enum Error {
     SubjectMoved,
     #[error("the {duty} duty: {cause}")]
     Unanswered { duty: String, cause: String },
+    #[error("the records that this depends on keep changing, or have been deleted")]
+    Conflict,
     /// It was begun beside others, and has turned out to need more than its things.
     #[error("the transaction must run alone")]
     MustRunAlone,

@@ -16,7 +16,7 @@ use tower::ServiceExt;
 
 use super::problem::Problem;
 use super::{App, Shared};
-use crate::cluster::{Calls, SingletonJob};
+use crate::cluster::{Calls, Handlers, SingletonJob, requests};
 use crate::store::{Error, Result};
 
 const SHOWN_BY_THE_AGENT: [&str; 2] = ["/federation", "/api/v1/peers"];
@@ -33,6 +33,8 @@ struct Relayed {
     client: SocketAddr,
     content: Content,
 }
+
+requests!(Relayed => (u16, Content));
 
 pub(super) async fn to_the_agent(
     State(app): Shared,
@@ -53,7 +55,7 @@ pub(super) async fn to_the_agent(
         client,
         content: Content::of(&head.headers, if is_shown { Body::empty() } else { body }).await?,
     };
-    let (status, content): (u16, Content) = cluster.call(SingletonJob::Federation, relayed).await?;
+    let (status, content) = cluster.call(SingletonJob::Federation, relayed).await?;
     let status = StatusCode::from_u16(status).map_err(Problem::unavailable)?;
     let (headers, body) = content.open();
     Ok((status, headers, body).into_response())
@@ -67,7 +69,10 @@ pub(crate) async fn answer_for_the_agent(
 ) {
     let router = super::router(app);
     calls
-        .answer_during(agent, |relayed| answer(router.clone(), relayed))
+        .answer_during(
+            agent,
+            Handlers::default().on(|relayed| answer(router.clone(), relayed)),
+        )
         .await
 }
 

@@ -1,7 +1,7 @@
 use super::Observation::*;
 use super::*;
-use crate::engine::{Escalation, Flapping, Repeat, Throttle};
-use crate::model::Span;
+use crate::engine::{Escalation, FlapState, Flapping, OnGone, Repeat, Rule, Throttle};
+use crate::model::{Id, Span, Time};
 
 enum Step {
     See(Observation),
@@ -41,15 +41,15 @@ fn minute(count: i64) -> Time {
 struct Timeline {
     rule: Rule,
     incident: Option<Incident>,
-    recent: Recent,
-    watched: Option<Watched>,
+    flap_state: FlapState,
+    watched: Option<WatchedValue>,
     muted_until: Option<Time>,
-    told: Vec<String>,
+    notices: Vec<String>,
 }
 
 impl Timeline {
     fn observe(&mut self, observation: Observation, now: Time) {
-        if matches!(observation, Matches | Arrives) {
+        if matches!(observation, Matches | StreamEvent) {
             self.incident
                 .get_or_insert_with(|| Incident::begin(&self.rule, now));
         }
@@ -57,24 +57,24 @@ impl Timeline {
             return;
         };
         let muted_until = self.muted_until.filter(|until| *until > now);
-        let scene = Scene {
+        let context = RuleContext {
             rule: &self.rule,
             now,
             watched: self.watched,
             muted_until,
         };
-        for Telling {
+        for Notification {
             kind,
             channels,
             detail,
-        } in incident.observe(observation, scene, &mut self.recent)
+        } in observe(incident, observation, context, &mut self.flap_state)
         {
             let channels: Vec<i64> = channels.iter().map(|id| id.0).collect();
             let count = detail
                 .count
                 .map(|count| format!(" x{count}"))
                 .unwrap_or_default();
-            self.told
+            self.notices
                 .push(format!("{} {kind} {channels:?}{count}", now.0 / 60_000));
         }
         assert!(incident.due_at.is_none_or(|due| due > now));
@@ -89,7 +89,7 @@ fn play(rule: Rule, steps: Vec<(i64, Step)>) -> Vec<String> {
         rule,
         ..Timeline::default()
     };
-    for (at, step) in steps.into_iter().chain([(200, See(Clock))]) {
+    for (at, step) in steps.into_iter().chain([(200, See(TimePassed))]) {
         let now = minute(at);
         while let Some(due) = line
             .incident
@@ -97,12 +97,12 @@ fn play(rule: Rule, steps: Vec<(i64, Step)>) -> Vec<String> {
             .and_then(|incident| incident.due_at)
             .filter(|due| *due < now)
         {
-            line.observe(Clock, due);
+            line.observe(TimePassed, due);
         }
         match step {
             See(observation) => line.observe(observation, now),
             Watch(value) => {
-                line.watched = Some(Watched {
+                line.watched = Some(WatchedValue {
                     expression: 0,
                     value,
                 });
@@ -125,12 +125,12 @@ fn play(rule: Rule, steps: Vec<(i64, Step)>) -> Vec<String> {
                 }),
         }
     }
-    line.told
+    line.notices
 }
 
 #[test]
 fn reminders_repeat_until_the_recovery() {
-    let steps = vec![(0, See(Matches)), (30, See(Matches)), (130, See(Recovers))];
+    let steps = vec![(0, See(Matches)), (30, See(Matches)), (130, See(Recovered))];
     assert_eq!(
         play(rule(), steps),
         [
@@ -148,7 +148,7 @@ fn a_single_notification_is_not_repeated() {
         repeat: Repeat::Never,
         ..rule()
     };
-    let steps = vec![(0, See(Matches)), (190, See(Goes))];
+    let steps = vec![(0, See(Matches)), (190, See(Gone))];
     assert_eq!(play(rule, steps), ["0 matched [7]", "190 gone [7]"]);
 }
 
@@ -158,9 +158,9 @@ fn hold_delays_the_opening_and_swallows_a_short_episode() {
         hold: Span::minutes(5),
         ..rule()
     };
-    let long = vec![(0, See(Matches)), (3, See(Matches)), (9, See(Recovers))];
+    let long = vec![(0, See(Matches)), (3, See(Matches)), (9, See(Recovered))];
     assert_eq!(play(held(), long), ["5 matched [7]", "9 restored [7]"]);
-    assert!(play(held(), vec![(0, See(Matches)), (4, See(Recovers))]).is_empty());
+    assert!(play(held(), vec![(0, See(Matches)), (4, See(Recovered))]).is_empty());
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn an_acknowledgement_stops_reminders_but_not_the_recovery() {
     let steps = vec![
         (0, See(Matches)),
         (10, Acknowledge { until: None }),
-        (190, See(Recovers)),
+        (190, See(Recovered)),
     ];
     assert_eq!(play(rule(), steps), ["0 matched [7]", "190 restored [7]"]);
 }
@@ -194,7 +194,7 @@ fn reminders_return_when_an_acknowledgement_expires() {
 
 #[test]
 fn restored_false_ends_in_silence() {
-    for ending in [Recovers, Goes] {
+    for ending in [Recovered, Gone] {
         let rule = Rule {
             restored: false,
             ..rule()
@@ -211,7 +211,7 @@ fn the_end_reaches_exactly_the_channels_that_heard_the_opening() {
     let steps = vec![
         (0, See(Matches)),
         (10, Edit(|rule| rule.channels = vec![Id(8)])),
-        (70, See(Recovers)),
+        (70, See(Recovered)),
     ];
     assert_eq!(
         play(rule(), steps),
@@ -230,7 +230,11 @@ fn news_is_told_at_once_and_only_once() {
         hold: Span::minutes(5),
         ..rule()
     };
-    let steps = vec![(0, See(Arrives)), (10, See(Arrives)), (20, See(Recovers))];
+    let steps = vec![
+        (0, See(StreamEvent)),
+        (10, See(StreamEvent)),
+        (20, See(Recovered)),
+    ];
     assert_eq!(play(rule, steps), ["0 matched [7]"]);
 }
 
@@ -238,10 +242,10 @@ fn news_is_told_at_once_and_only_once() {
 fn between_the_two_thresholds_it_neither_recovers_nor_opens() {
     let steps = vec![
         (0, See(Matches)),
-        (5, See(Lingers)),
+        (5, See(Inconclusive)),
         (6, See(Matches)),
-        (7, See(Lingers)),
-        (70, See(Recovers)),
+        (7, See(Inconclusive)),
+        (70, See(Recovered)),
     ];
     assert_eq!(
         play(rule(), steps),
@@ -251,7 +255,7 @@ fn between_the_two_thresholds_it_neither_recovers_nor_opens() {
         hold: Span::minutes(5),
         ..rule()
     };
-    assert!(play(held, vec![(0, See(Matches)), (1, See(Lingers))]).is_empty());
+    assert!(play(held, vec![(0, See(Matches)), (1, See(Inconclusive))]).is_empty());
 }
 
 #[test]
@@ -262,9 +266,9 @@ fn a_kept_incident_outlasts_its_thing() {
     };
     let steps = vec![
         (0, See(Matches)),
-        (10, See(Goes)),
+        (10, See(Gone)),
         (70, See(Matches)),
-        (80, See(Recovers)),
+        (80, See(Recovered)),
     ];
     assert_eq!(
         play(rule, steps),
@@ -303,7 +307,7 @@ fn further_channels_hear_unless_somebody_acknowledges() {
         ..rule()
     };
     assert_eq!(
-        play(rule(), vec![(0, See(Matches)), (70, See(Recovers))]),
+        play(rule(), vec![(0, See(Matches)), (70, See(Recovered))]),
         [
             "0 matched [7]",
             "30 matched [9]",
@@ -315,7 +319,7 @@ fn further_channels_hear_unless_somebody_acknowledges() {
         vec![
             (0, See(Matches)),
             (29, Acknowledge { until }),
-            (100, See(Recovers)),
+            (100, See(Recovered)),
         ]
     };
     assert_eq!(
@@ -334,7 +338,7 @@ fn what_still_matches_when_a_mute_ends_is_told_then() {
         vec![
             (0, Mute { until: 100 }),
             (10, See(Matches)),
-            (end, See(Recovers)),
+            (end, See(Recovered)),
         ]
     };
     assert_eq!(
@@ -351,7 +355,7 @@ fn a_mute_keeps_back_reminders_and_changes_but_not_the_end() {
             (0, Watch(1)),
             (1, Mute { until: 150 }),
             (10, Watch(2)),
-            (end, See(Recovers)),
+            (end, See(Recovered)),
         ]
     };
     assert_eq!(
@@ -366,7 +370,7 @@ fn a_mute_keeps_back_reminders_and_changes_but_not_the_end() {
 
 fn toggling(minutes: i64) -> Vec<(i64, Step)> {
     (0..minutes)
-        .map(|at| (at, See(if at % 2 == 0 { Matches } else { Recovers })))
+        .map(|at| (at, See(if at % 2 == 0 { Matches } else { Recovered })))
         .collect()
 }
 
@@ -388,7 +392,7 @@ fn a_flapping_thing_is_told_once_and_again_when_it_settles() {
         play(rule(), toggling(101)),
         [&start[..], &["110 matched [7]"]].concat()
     );
-    let slow = vec![(0, See(Matches)), (1, See(Recovers)), (11, See(Matches))];
+    let slow = vec![(0, See(Matches)), (1, See(Recovered)), (11, See(Matches))];
     assert_eq!(
         play(rule(), slow),
         ["0 matched [7]", "1 restored [7]", "11 matched [7]"]
@@ -438,9 +442,9 @@ fn the_end_of_a_mute_tells_the_state_that_the_thing_is_in() {
             (150, See(Matches)),
         ]
     };
-    assert_eq!(play(rule(), muted(Lingers)), ["150 matched [7]"]);
+    assert_eq!(play(rule(), muted(Inconclusive)), ["150 matched [7]"]);
     assert_eq!(
-        play(rule(), muted(Goes)),
+        play(rule(), muted(Gone)),
         ["100 matched [7]", "100 gone [7]"]
     );
 }

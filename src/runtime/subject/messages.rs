@@ -6,16 +6,14 @@ mod tests;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::engine::health::Status;
+use crate::engine::{SourceUpdate, ThingUpdate, digest};
 use crate::model::Time;
-use crate::runtime::digest;
-use crate::runtime::intake::{Intake, describe, is_all_refused, newest_time};
-use crate::runtime::sighting::{Sighting, Terms};
-use crate::runtime::writer::EVENTS_PER_BATCH;
+use crate::runtime::ingest::{Ingest, Submission, newest_time, summary};
+use crate::runtime::writer::{OnCommit, UPDATES_PER_BATCH};
 use crate::sources::nats::{Delivery, Message, Place};
 use crate::sources::{Source, View};
 use crate::store::subjects::{Advance, SetAside, SubjectRecord};
-use crate::store::{Error, Result, SourceRecord};
+use crate::store::{Error, Result};
 
 /// No more messages are cut once their events are this large. Entities can make a small one grow.
 const BYTES_AT_ONCE: usize = 4 << 20;
@@ -28,12 +26,12 @@ struct Cut {
     view: std::result::Result<View, SetAside>,
 }
 
-/// Messages that are stored together, as one row of sightings.
+/// Messages that are stored together, as one row of updates.
 struct Run<'a> {
     stored: &'a SubjectRecord,
     cuts: &'a [Cut],
-    sightings: Vec<Sighting<'a>>,
-    /// Where the sightings of each message end.
+    updates: Vec<ThingUpdate<'a>>,
+    /// Where the updates of each message end.
     ends: Vec<usize>,
     /// How many messages wait behind these.
     backlog: i64,
@@ -42,93 +40,78 @@ struct Run<'a> {
     now: Time,
 }
 
-impl Intake {
-    /// Returns the subject's record as it is afterwards, at `end`.
-    pub(super) async fn take_delivery(
-        &self,
-        mut record: SubjectRecord,
-        delivery: Delivery,
-        end: &Place,
-    ) -> Result<SubjectRecord> {
-        let mut waiting = VecDeque::from(delivery.messages);
-        loop {
-            let (source, now) = (self.source.clone(), self.writer.now());
-            let cutting = tokio::task::spawn_blocking(move || cut_some(&source, waiting, now));
-            let (cuts, rest) =
-                (cutting.await).map_err(|error| Error::Unusable(error.to_string()))?;
-            waiting = rest;
-            let mut run = Run {
-                stored: &record,
-                cuts: &cuts,
-                sightings: Vec::new(),
-                ends: Vec::new(),
-                backlog: delivery.backlog + waiting.len() as i64,
-                finish: waiting.is_empty().then_some((end, delivery.dropped)),
-                now,
-            };
-            for cut in &cuts {
-                run.sightings
-                    .extend(cut.view.iter().flat_map(|view| self.sightings(view)));
-                run.ends.push(run.sightings.len());
-            }
-            record = self.take_run(&run).await?;
-            if waiting.is_empty() {
-                return Ok(record);
-            }
-        }
-    }
-
-    async fn take_run(&self, run: &Run<'_>) -> Result<SubjectRecord> {
-        let views: Vec<&View> = run.cuts.iter().flat_map(|cut| &cut.view).collect();
-        let newest = views.iter().filter_map(|view| newest_time(view)).max();
-        let first = |source: &mut SourceRecord, now| {
-            let health = &mut source.health;
-            if views.iter().all(|view| is_all_refused(view)) {
-                return;
-            }
-            if health.status == Status::Failing {
-                // That is for another subject to end.
-                (health.last_view_at, health.newest_time) =
-                    (Some(now), newest.max(health.newest_time));
-            } else {
-                health.see_view(newest, self.source.stale_after(), now);
-            }
+/// Returns the subject's record as it is afterwards, at `end`.
+pub(super) async fn store_delivery(
+    ingest: &Ingest,
+    mut record: SubjectRecord,
+    delivery: Delivery,
+    end: &Place,
+) -> Result<SubjectRecord> {
+    let mut waiting = VecDeque::from(delivery.messages);
+    loop {
+        let (source, now) = (ingest.source.clone(), ingest.writer.now());
+        let cutting = tokio::task::spawn_blocking(move || cut_some(&source, waiting, now));
+        let (cuts, rest) = (cutting.await).map_err(|error| Error::Unusable(error.to_string()))?;
+        waiting = rest;
+        let mut run = Run {
+            stored: &record,
+            cuts: &cuts,
+            updates: Vec::new(),
+            ends: Vec::new(),
+            backlog: delivery.backlog + waiting.len() as i64,
+            finish: waiting.is_empty().then_some((end, delivery.dropped)),
+            now,
         };
-        let last = |source: &mut SourceRecord, _| {
-            if let Some(view) = views.last() {
-                describe(source, view);
-            }
-        };
-        let terms = Terms {
-            began: run.cuts.first().map(|cut| cut.began(run.now)),
-            ..self.terms()
-        };
-        let done = run.done_already();
-        let advance = |batch: Range<usize>| run.advance(done, batch);
-        let status_changed = self
-            .apply_advancing(&run.sightings[done..], terms, &first, &last, Some(&advance))
-            .await?;
-
-        let (outcomes, name) = (&self.writer.metrics.views, self.source.name());
-        for cut in run.cuts {
-            match &cut.view {
-                Ok(view) => self.account_for(view, cut.began(run.now)),
-                Err(_) => outcomes.add(name, "set_aside", 1),
-            }
+        for cut in &cuts {
+            run.updates
+                .extend(cut.view.iter().flat_map(|view| ingest.updates(view)));
+            run.ends.push(run.updates.len());
         }
-        let record = run.record_at(run.sightings.len());
-        let dropped = run.dropped(run.cuts.len());
-        if dropped > 0 {
-            outcomes.add(name, "dropped", dropped as usize);
-            self.warn_of_loss(&record.subject, &record.loss);
+        record = store_run(ingest, &run).await?;
+        if waiting.is_empty() {
+            return Ok(record);
         }
-        self.reconsider_if(status_changed).await?;
-        Ok(record)
     }
 }
 
+async fn store_run(ingest: &Ingest, run: &Run<'_>) -> Result<SubjectRecord> {
+    let views: Vec<&View> = run.cuts.iter().flat_map(|cut| &cut.view).collect();
+    let newest = views.iter().filter_map(|view| newest_time(view)).max();
+    let is_readable = views.iter().any(|view| summary(view).unreadable.is_none());
+    let last_view = views.last().map(|view| summary(view));
+    let done = run.done_already();
+    let advance: OnCommit = &|tx, batch| {
+        let (source, advance) = (ingest.id, run.advance(done, batch));
+        Box::pin(async move { tx.advance_subject(source, &advance).await })
+    };
+    let submission = Submission {
+        before: Vec::from_iter(is_readable.then_some(SourceUpdate::PartitionView(newest))),
+        things: run.updates[done..].to_vec(),
+        after: Vec::from_iter(last_view.map(SourceUpdate::ViewStored)),
+        began: run.cuts.first().map(|cut| cut.began(run.now)),
+        on_commit: Some(advance),
+        ..Submission::default()
+    };
+    ingest.submit(submission).await?;
+
+    let (outcomes, name) = (&ingest.writer.metrics.views, ingest.source.name());
+    for cut in run.cuts {
+        match &cut.view {
+            Ok(view) => ingest.record_pushed_view(view, cut.began(run.now)),
+            Err(_) => outcomes.add(name, "set_aside", 1),
+        }
+    }
+    let record = run.record_at(run.updates.len());
+    let dropped = run.dropped(run.cuts.len());
+    if dropped > 0 {
+        outcomes.add(name, "dropped", dropped as usize);
+        tracing::warn!(source = name, subject = record.subject, "{}", record.loss);
+    }
+    Ok(record)
+}
+
 impl Run<'_> {
-    /// How many of the first message's sightings an earlier batch has stored. To take them again
+    /// How many of the first message's updates an earlier batch has stored. To take them again
     /// could undo what another subject has said since.
     fn done_already(&self) -> usize {
         let count = self.stored.partial_count as usize;
@@ -138,7 +121,7 @@ impl Run<'_> {
         if is_same { count } else { 0 }
     }
 
-    /// What a batch does to the subject. Its range counts from the `done` sightings.
+    /// What a batch does to the subject. Its range counts from the `done` updates.
     fn advance(&self, done: usize, batch: Range<usize>) -> Advance {
         let (start, end) = (done + batch.start, done + batch.end);
         let (before, whole_before) = match batch.start {
@@ -155,12 +138,12 @@ impl Run<'_> {
         }
     }
 
-    /// How many messages are stored whole once this many sightings are.
+    /// How many messages are stored whole once this many updates are.
     fn whole_at(&self, taken: usize) -> usize {
         self.ends.partition_point(|end| *end <= taken)
     }
 
-    /// The subject's record once this many sightings are stored.
+    /// The subject's record once this many updates are stored.
     fn record_at(&self, taken: usize) -> SubjectRecord {
         let (mut record, whole) = (self.stored.clone(), self.whole_at(taken));
         let finished = &self.cuts[..whole];
@@ -207,8 +190,8 @@ impl Run<'_> {
 
     /// Differs if the message is another, or is cut in another way.
     fn digest_of(&self, message: usize) -> i64 {
-        let sightings = &self.sightings[self.start_of(message)..self.ends[message]];
-        let keys: Vec<&str> = sightings.iter().map(|sighting| sighting.key).collect();
+        let updates = &self.updates[self.start_of(message)..self.ends[message]];
+        let keys: Vec<&str> = updates.iter().map(|update| update.key).collect();
         digest(&keys.join("\n")) ^ self.cuts[message].message.time
     }
 }
@@ -226,7 +209,7 @@ fn cut_some(
     now: Time,
 ) -> (Vec<Cut>, VecDeque<Message>) {
     let (mut cuts, mut payloads, mut bytes) = (Vec::new(), 0, 0);
-    while payloads < EVENTS_PER_BATCH
+    while payloads < UPDATES_PER_BATCH
         && bytes < BYTES_AT_ONCE
         && let Some(mut message) = messages.pop_front()
     {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::Repeat;
-use crate::runtime::housekeeping::prune;
+use crate::runtime::jobs::housekeeping::prune;
 use crate::store::testing::on_both_databases;
 
 on_both_databases!(old_history_goes_and_what_is_open_or_unsent_stays);

@@ -1,51 +1,17 @@
 //! Subscriptions and their incidents.
 
 use super::*;
-use crate::engine::Repeat;
 use crate::store::testing::on_both_databases;
 
 on_both_databases!(
-    an_incident_opens_reminds_and_closes_with_unchanging_events,
     a_hold_survives_a_restart_and_leaves_no_trace_if_cut_short,
     a_new_or_resumed_subscription_catches_up,
     an_edit_never_passes_for_a_recovery,
-    a_recovery_that_follows_an_edit_closely_is_still_told,
     a_large_view_is_told_whole_across_batches,
     a_batch_that_outruns_its_reserved_ids_is_told_once,
     a_subscription_past_its_budget_is_paused_and_the_others_go_on,
     passing_the_quota_of_incidents_pauses_the_cause,
 );
-
-async fn an_incident_opens_reminds_and_closes_with_unchanging_events(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    world.subscribe(BUSY, |_| {}).await;
-    world
-        .subscribe(BUSY, |other| other.event_type = Some("Site".into()))
-        .await;
-    source.sees("a=7 b=1").await;
-    source.sees("a=8 b=1").await;
-    world.pass(Span::hours(4)).await;
-    source.sees("a=2 b=1").await;
-    let notices = world.notices_on(world.channel).await;
-    let told: Vec<&str> = notices
-        .iter()
-        .map(|notice| notice.kind.into_str())
-        .collect();
-    assert_eq!(told, ["matched", "reminder", "restored"]);
-    for (notice, load) in notices.iter().zip([7, 8, 2]) {
-        assert!(
-            notice.event.xml.contains(&format!("load=\"{load}\"")),
-            "{}",
-            notice.event.xml
-        );
-    }
-    source.sees("a=9 b=1").await;
-    assert_ne!(
-        world.notices_on(world.channel).await[0].incident,
-        notices[0].incident
-    );
-}
 
 async fn a_hold_survives_a_restart_and_leaves_no_trace_if_cut_short(store: Store) {
     let mut world = World::new(store).await;
@@ -111,20 +77,6 @@ async fn an_edit_never_passes_for_a_recovery(store: Store) {
     assert_eq!(world.open_keys().await, ["c"]);
 }
 
-async fn a_recovery_that_follows_an_edit_closely_is_still_told(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    let mut subscription = world.subscribe(BUSY, |_| {}).await;
-    source.sees("a=9").await;
-    world
-        .edit(&mut subscription, |settings| {
-            settings.repeat = Repeat::Never
-        })
-        .await;
-    source.sees("a=1").await;
-    assert_eq!(world.told().await, ["matched a", "restored a"]);
-}
-
 async fn a_large_view_is_told_whole_across_batches(store: Store) {
     let world = World::new(store).await;
     for _ in 0..11 {
@@ -144,17 +96,25 @@ async fn a_large_view_is_told_whole_across_batches(store: Store) {
 }
 
 async fn a_batch_that_outruns_its_reserved_ids_is_told_once(store: Store) {
+    const CHANNELS: usize = 260;
+    const SUBSCRIPTIONS: usize = 255;
     let world = World::new(store).await;
     let source = world.source("hosts", 0, "kind = 'push'").await;
-    world.subscribe(BUSY, |_| {}).await;
-    // A source's first view changes its health, and so runs alone in any case.
-    source.sees("first=1").await;
-    // Each takes an ID for its thing, its copy, its incident and its notice.
-    let names = Vec::from_iter((0..600).map(|number| format!("h{number}")));
-    source.sees(&(names.join("=9 ") + "=9")).await;
-    let notices = world.notices_on(world.channel).await;
-    assert!(notices.iter().map(|notice| &notice.event.key).eq(&names));
-    assert_eq!(world.store.count_rows(["incidents"]).await, [600]);
+    let mut channels = Vec::new();
+    for _ in 0..CHANNELS {
+        channels.push(world.add_channel().await);
+    }
+    for _ in 0..SUBSCRIPTIONS {
+        world
+            .subscribe(BUSY, |one| one.channels.clone_from(&channels))
+            .await;
+    }
+    source.sees("a=9").await;
+    let rows = world.store.count_rows(["incidents", "notices"]).await;
+    assert_eq!(
+        rows.map(|count| count as usize),
+        [SUBSCRIPTIONS, SUBSCRIPTIONS * CHANNELS]
+    );
 }
 
 async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: Store) {

@@ -12,9 +12,10 @@ use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
 
-use super::intake::Intake;
+use super::Settings;
+use super::ingest::Ingest;
+use super::jobs::{blindness, catch_up, reevaluate, timers};
 use super::writer::Writer;
-use super::{Settings, blindness, catch_up, clock, timers};
 use crate::delivery::Links;
 use crate::engine::{Language, Profile};
 use crate::model::{ChannelKind, Id, Limits, Span, Time};
@@ -34,7 +35,7 @@ const RETENTION: Span = Span::days(30);
 
 struct World {
     store: Store,
-    writer: Arc<Writer>,
+    writer: Writer,
     user: User,
     channel: Id,
 }
@@ -68,7 +69,7 @@ impl World {
         }
     }
 
-    fn writer(store: &Store, adjust: fn(&mut Settings)) -> Arc<Writer> {
+    fn writer(store: &Store, adjust: fn(&mut Settings)) -> Writer {
         let mut settings = Settings {
             language: Arc::new(Language::default()),
             links: Links::new("http://localhost", "key"),
@@ -84,13 +85,13 @@ impl World {
         adjust(&mut settings);
         let writer = Writer::new(store.clone(), settings, &mut Registry::default());
         if store.is_shared() {
-            writer.cluster.imagine_company();
+            writer.cluster.simulate_other_nodes();
         }
-        Arc::new(writer)
+        writer
     }
 
     /// A source of hosts, which is polled unless `keys` gives its kind.
-    async fn source(&self, name: &str, rank: i64, keys: &str) -> Intake {
+    async fn source(&self, name: &str, rank: i64, keys: &str) -> Ingest {
         let kind = if keys.contains("kind") {
             ""
         } else {
@@ -119,11 +120,11 @@ impl World {
                 .unwrap();
         }
         tx.commit().await.unwrap();
-        let intake = Intake::enlist(self.writer.clone(), source, rank)
+        let ingest = Ingest::register(self.writer.clone(), source, rank)
             .await
             .unwrap();
-        intake.take_up().await.unwrap();
-        intake
+        ingest.start().await.unwrap();
+        ingest
     }
 
     async fn subscribe(
@@ -187,8 +188,8 @@ impl World {
     async fn pass(&self, span: Span) {
         NOW.set(NOW.get() + span);
         catch_up::pass(&self.writer).await.unwrap();
-        clock::pass(&self.writer).await.unwrap();
-        blindness::review(&self.writer).await.unwrap();
+        reevaluate::pass(&self.writer).await.unwrap();
+        blindness::check(&self.writer).await.unwrap();
         while timers::fire(&self.writer).await.unwrap() == Span::ZERO {}
     }
 
@@ -236,7 +237,7 @@ impl World {
     }
 }
 
-impl Intake {
+impl Ingest {
     /// Polls or pushes hosts written as `a=9 b=1`, or as `a=9@1700000000` with a time.
     async fn sees(&self, hosts: &str) {
         let host = |word: &str| {
@@ -251,10 +252,10 @@ impl Intake {
         let view = self.source.cut(xml.as_bytes(), NOW.get()).unwrap();
         match self.source.every() {
             Some(_) => self
-                .take_poll(Ok(Poll::View(view, Bookmark::default())), NOW.get())
+                .store_poll(Ok(Poll::View(view, Bookmark::default())), NOW.get())
                 .await
                 .unwrap(),
-            None => self.take_pushes(&[&view], NOW.get()).await.unwrap(),
+            None => self.submit(self.pushes(&[&view], NOW.get())).await.unwrap(),
         }
     }
 
@@ -265,7 +266,7 @@ impl Intake {
     }
 
     async fn fails(&self) {
-        self.take_poll(Err("no such table".into()), NOW.get())
+        self.store_poll(Err("no such table".into()), NOW.get())
             .await
             .unwrap();
     }

@@ -5,45 +5,13 @@ use crate::engine::{Flapping, OnGone};
 use crate::store::testing::on_both_databases;
 
 on_both_databases!(
-    only_restore_when_proves_a_recovery_also_across_an_edit,
     a_kept_incident_reminds_with_the_last_event_until_the_thing_recovers,
     each_going_is_an_event_that_matches_only_those_who_ask,
     the_clock_alone_opens_and_closes_but_not_while_the_source_is_out,
-    a_change_of_the_watched_value_is_told_but_an_edit_of_the_watch_is_not,
     each_channel_hears_blind_once_and_then_resumed,
     ending_a_mute_tells_what_still_matches,
     flapping_is_remembered_across_incidents,
 );
-
-async fn only_restore_when_proves_a_recovery_also_across_an_edit(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    let mut subscription = world
-        .subscribe(BUSY, |settings| {
-            settings.restore_when = Some("//@load < 3".into())
-        })
-        .await;
-    source.sees("a=9 b=9").await;
-    source.sees("a=4 b=").await;
-    world
-        .edit(&mut subscription, |settings| {
-            settings.name = "renamed".into()
-        })
-        .await;
-    world.pass(Span::ZERO).await;
-    source.sees("a=2 b=").await;
-    assert_eq!(world.told().await, ["matched a", "matched b", "restored a"]);
-    world
-        .edit(&mut subscription, |settings| {
-            settings.xpath = "//Host[@load > 99]".into()
-        })
-        .await;
-    world.pass(Span::ZERO).await;
-    assert_eq!(
-        (world.told().await, world.open_keys().await),
-        (vec![], vec![])
-    );
-}
 
 async fn a_kept_incident_reminds_with_the_last_event_until_the_thing_recovers(store: Store) {
     let world = World::new(store).await;
@@ -114,29 +82,6 @@ async fn the_clock_alone_opens_and_closes_but_not_while_the_source_is_out(store:
     source.sees(&view).await;
     world.pass(Span::ZERO).await;
     assert_eq!(world.told().await, ["restored a"]);
-}
-
-async fn a_change_of_the_watched_value_is_told_but_an_edit_of_the_watch_is_not(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    let mut subscription = world
-        .subscribe(BUSY, |settings| {
-            settings.watch = Some("//Host[@load > 5]/@load".into())
-        })
-        .await;
-    for view in ["a=9 a=1", "a=2 a=9", "a=9 a=9"] {
-        source.sees(view).await;
-    }
-    assert_eq!(world.told().await, ["matched a", "changed a"]);
-    world
-        .edit(&mut subscription, |settings| {
-            settings.watch = Some("//@load > 7".into())
-        })
-        .await;
-    source.sees("a=8").await;
-    assert_eq!(world.told().await, NOTHING);
-    source.sees("a=6").await;
-    assert_eq!(world.told().await, ["changed a"]);
 }
 
 async fn each_channel_hears_blind_once_and_then_resumed(store: Store) {

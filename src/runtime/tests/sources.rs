@@ -1,21 +1,17 @@
 //! Absence, health, streams, and sources that overlap.
 
 use super::*;
-use crate::runtime::housekeeping;
+use crate::runtime::jobs::housekeeping;
 use crate::store::testing::on_both_databases;
 
 on_both_databases!(
     only_good_polls_count_towards_gone,
     an_unchanged_answer_still_lacks_what_the_last_view_lacked,
     health_is_told_to_admins_alone,
-    an_older_event_is_ignored,
-    an_unreadable_time_counts_as_when_it_first_came,
     an_unchanged_thing_is_neither_matched_nor_written,
     pushed_things_expire_only_while_the_service_listens,
-    merged_pushes_of_one_thing_are_each_told,
     a_stream_tells_each_arrival_once_after_a_silent_baseline,
     a_replica_takes_the_lead_without_a_false_notice,
-    a_source_that_is_back_leads_only_what_it_has_reported_since,
     a_view_whose_payloads_are_all_refused_is_a_failure,
     a_stream_that_is_cut_differently_takes_a_new_baseline,
     rows_from_a_cursor_are_news_also_after_a_change_of_settings,
@@ -56,7 +52,7 @@ async fn an_unchanged_answer_still_lacks_what_the_last_view_lacked(store: Store)
     source.sees("b=9").await;
     for _ in 0..3 {
         source
-            .take_poll(Ok(Poll::Unchanged), NOW.get())
+            .store_poll(Ok(Poll::Unchanged), NOW.get())
             .await
             .unwrap();
     }
@@ -85,34 +81,6 @@ async fn health_is_told_to_admins_alone(store: Store) {
     assert_eq!(world.told().await, NOTHING);
 }
 
-async fn an_older_event_is_ignored(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "time = '@time'").await;
-    world.subscribe(BUSY, |_| {}).await;
-    source.sees("a=9@1600000020").await;
-    for _ in 0..3 {
-        source.sees("a=1@1600000010").await;
-    }
-    assert_eq!(world.told().await, ["matched a"]);
-    source.sees("a=1@1600000030").await;
-    assert_eq!(world.told().await, ["restored a"]);
-}
-
-async fn an_unreadable_time_counts_as_when_it_first_came(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "time = '@time'").await;
-    world.subscribe(BUSY, |_| {}).await;
-    let first = NOW.get().0 / 1000;
-    for _ in 0..3 {
-        source.sees("a=9@noon").await;
-        NOW.set(NOW.get() + Span::minutes(1));
-    }
-    source.sees(&format!("a=1@{}", first - 10)).await;
-    assert_eq!(world.told().await, ["matched a"]);
-    source.sees(&format!("a=1@{}", first + 10)).await;
-    assert_eq!(world.told().await, ["restored a"]);
-}
-
 async fn an_unchanged_thing_is_neither_matched_nor_written(store: Store) {
     let world = World::new(store).await;
     let source = world.source("hosts", 0, "").await;
@@ -122,7 +90,7 @@ async fn an_unchanged_thing_is_neither_matched_nor_written(store: Store) {
             .read()
             .await
             .unwrap()
-            .things(source.id, &["a"])
+            .replicas(source.id, &["a"])
             .await
             .unwrap()
     };
@@ -154,21 +122,6 @@ async fn pushed_things_expire_only_while_the_service_listens(store: Store) {
     assert_eq!(world.told().await, NOTHING);
     source.expires(Time(0)).await;
     assert_eq!(world.told().await, ["gone a"]);
-}
-
-async fn merged_pushes_of_one_thing_are_each_told(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "kind = 'push'").await;
-    world.subscribe(BUSY, |_| {}).await;
-    let views = [9, 1, 9].map(|load| {
-        let xml = format!("<hosts><Host name='a' load='{load}'/></hosts>");
-        source.source.cut(xml.as_bytes(), NOW.get()).unwrap()
-    });
-    source
-        .take_pushes(&views.each_ref(), NOW.get())
-        .await
-        .unwrap();
-    assert_eq!(world.told().await, ["matched a", "restored a", "matched a"]);
 }
 
 async fn a_stream_tells_each_arrival_once_after_a_silent_baseline(store: Store) {
@@ -222,7 +175,7 @@ async fn the_things_of_a_removed_source_go_unless_another_has_them(store: Store)
     tx.update_source(&record).await.unwrap();
     tx.commit().await.unwrap();
     world.source("new", 0, "").await.sees("a=9").await;
-    housekeeping::retire_sources(&world.writer).await.unwrap();
+    housekeeping::remove_retired(&world.writer).await.unwrap();
     assert_eq!(world.told().await, ["matched a", "matched b", "gone b"]);
     assert_eq!(
         world
@@ -235,23 +188,6 @@ async fn the_things_of_a_removed_source_go_unless_another_has_them(store: Store)
             .unwrap(),
         None
     );
-}
-
-async fn a_source_that_is_back_leads_only_what_it_has_reported_since(store: Store) {
-    let world = World::new(store).await;
-    let (first, second) = (
-        world.source("first", 0, "").await,
-        world.source("second", 1, "").await,
-    );
-    world.subscribe(BUSY, |_| {}).await;
-    first.sees("a=1 b=1").await;
-    first.fails().await;
-    second.sees("a=9").await;
-    world.pass(Span::seconds(1)).await;
-    first.sees("b=1").await;
-    assert_eq!(world.told().await, ["matched a"]);
-    first.sees("a=1 b=1").await;
-    assert_eq!(world.told().await, ["restored a"]);
 }
 
 async fn a_view_whose_payloads_are_all_refused_is_a_failure(store: Store) {

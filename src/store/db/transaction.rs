@@ -18,7 +18,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
-use crate::engine::Lane;
+use crate::engine::{Ids, Lane};
 use crate::model::{Id, Time};
 use crate::store::db::columns::{Cell, record};
 use crate::store::tables::cluster::NOW;
@@ -26,18 +26,22 @@ use crate::store::{Db, Error, Result, Store};
 
 /// Advisory locks with two keys never meet those with one, which things have.
 const GATE: &str = "(1885434984, 1)";
-/// More than a batch takes, unless one event matches tens of thousands of subscriptions. Tests get to outrun them.
-const RESERVED_IDS: i64 = if cfg!(test) { 1 << 11 } else { 1 << 16 };
+/// More than a batch takes, unless one event makes tens of thousands of notices.
+const RESERVED_IDS: i64 = 1 << 16;
+/// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
+const SPARE_IDS: i64 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::store) struct Counters {
     next_id: Id,
     pub subscriptions_version: Id,
+    catch_up_target: Id,
 }
 
 record!(Counters {
     next_id,
-    subscriptions_version
+    subscriptions_version,
+    catch_up_target
 });
 
 /// A write transaction. It reads as a [`Db`] does, sees its own writes, and rolls back unless it is
@@ -94,7 +98,7 @@ impl Store {
         // Reserved after the locks, so that a thing's later change has the higher IDs.
         let reserve = format!(
             "UPDATE installation SET next_id = {} + $1
-             RETURNING next_id - $1 AS next_id, subscriptions_version",
+             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target",
             next_id_by_the_clock()
         );
         let counters: Counters = self.aside().await?.one(&reserve, &[&RESERVED_IDS]).await?;
@@ -111,8 +115,9 @@ impl Store {
             false => ("BEGIN IMMEDIATE", "next_id".to_owned(), ""),
         };
         let mut db = self.0.connections.begin(begin).await?;
-        let sql =
-            format!("SELECT {next_id} AS next_id, subscriptions_version FROM installation{lock}");
+        let sql = format!(
+            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target FROM installation{lock}"
+        );
         let counters: Counters = db.one(&sql, &[]).await?;
         self.check_fence(&mut db).await?;
         Ok(Tx::new(db, self, counters))
@@ -136,15 +141,28 @@ impl Tx {
     pub fn next_id(&mut self) -> Id {
         let id = self.counters.next_id;
         self.counters.next_id = Id(id.0 + 1);
-        // It can't commit any more, and until it finds that out must not meet the rows of others.
-        if self.has_outrun_its_ids() {
-            return Id(-id.0);
-        }
         id
     }
 
-    pub fn subscriptions_version(&self) -> Id {
-        self.counters.subscriptions_version
+    /// The unused IDs, for the engine to take from. Pass what is left to [`use_ids`](Self::use_ids).
+    pub fn ids(&self) -> Ids {
+        Ids(self.counters.next_id)
+    }
+
+    /// Marks the IDs before `left` as used. Fails if that is more than this transaction has reserved.
+    pub fn use_ids(&mut self, Ids(left): Ids) -> Result<()> {
+        if self
+            .reserved_until
+            .is_some_and(|end| left.0 + SPARE_IDS > end.0)
+        {
+            return Err(Error::MustRunAlone);
+        }
+        self.counters.next_id = left;
+        Ok(())
+    }
+
+    pub(in crate::store) fn catch_up_target(&self) -> Id {
+        self.counters.catch_up_target
     }
 
     /// Adds or updates rows whose first column is their ID. `insert` says `VALUES (…)`. Those that
@@ -197,7 +215,7 @@ impl Tx {
         self.close().await?;
         let counters = self.counters;
         if let Some(end) = self.reserved_until {
-            if self.has_outrun_its_ids()
+            if counters.next_id > end
                 || counters.subscriptions_version != self.began_with.subscriptions_version
             {
                 return Err(Error::MustRunAlone);
@@ -222,11 +240,6 @@ impl Tx {
             signals.outbox.notify_one();
         }
         Ok(())
-    }
-
-    fn has_outrun_its_ids(&self) -> bool {
-        self.reserved_until
-            .is_some_and(|end| self.counters.next_id > end)
     }
 }
 

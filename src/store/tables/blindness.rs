@@ -1,5 +1,7 @@
 //! The types that no healthy source reports, and who has been told so.
 
+use crate::engine::NewNotice;
+use crate::engine::blindness::BlindChannel;
 use crate::model::Id;
 use crate::store::db::columns::record;
 use crate::store::db::statements::row;
@@ -15,12 +17,6 @@ record!(BlindType {
     event_type,
     version
 });
-
-pub(crate) struct BlindChannel {
-    pub channel: Id,
-    /// The one in whose name it was told.
-    pub subscription: Id,
-}
 
 record!(BlindChannel {
     channel,
@@ -60,16 +56,16 @@ impl Db {
 }
 
 impl Tx {
-    /// `told` has each further channel, with its subscription.
-    pub async fn put_blindness(&mut self, blind: &BlindType, told: &[(Id, Id)]) -> Result<()> {
+    /// Records that a type is blind, and that the channels of these notices know it.
+    pub async fn put_blindness(&mut self, blind: &BlindType, notices: &[NewNotice]) -> Result<()> {
         self.run(
             "INSERT INTO blind_types (event_type, version) VALUES ($1, $2) ON CONFLICT (event_type) DO UPDATE SET version = $2",
             &[&blind.event_type, &blind.version],
         )
         .await?;
-        let rows = told
+        let rows = notices
             .iter()
-            .map(|(channel, subscription)| row![blind.event_type, *channel, *subscription]);
+            .map(|notice| row![blind.event_type, notice.channel, notice.subscription]);
         self.run_rows(
             "INSERT INTO blind_channels (event_type, channel, subscription) VALUES (…)",
             rows.collect(),

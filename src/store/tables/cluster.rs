@@ -15,7 +15,7 @@ use crate::store::{Db, Error, Result, Store, Tx};
 pub(in crate::store) const NOW: &str =
     "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct NodeRecord {
     pub id: Id,
     pub name: String,
@@ -52,6 +52,14 @@ pub(crate) struct LeaseKey {
     pub source: Id,
     /// For a source, its subject or nothing.
     pub name: String,
+}
+
+impl LeaseKey {
+    /// The lease to poll a source and to expire its things.
+    pub fn of_source(source: Id) -> Self {
+        let name = String::new();
+        Self { source, name }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,24 +2,11 @@
 
 use sqlx::any::AnyRow;
 
-use crate::engine::{Acknowledgement, Incident, Watched};
+use crate::engine::{Acknowledgement, Incident, IncidentRecord, WatchedValue};
 use crate::model::{Id, Time};
 use crate::store::db::columns::{Column, Record, Single, record};
 use crate::store::db::statements::row;
-use crate::store::{Db, Page, Result, ThingName, Tx};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct IncidentRecord {
-    pub id: Id,
-    pub owner: Id,
-    pub subscription: Id,
-    pub event_type: String,
-    pub key: String,
-    /// The copy of the event that opened it, or of the last of a thing that it has outlasted. `None`
-    /// while it is held.
-    pub event: Option<Id>,
-    pub state: Incident,
-}
+use crate::store::{Db, Page, Result, Tx};
 
 record!(IncidentRecord { id, owner, subscription, event_type, key, event; state });
 record!(Incident {
@@ -28,13 +15,13 @@ record!(Incident {
     acknowledgement, watched
 });
 
-impl Record for Option<Watched> {
+impl Record for Option<WatchedValue> {
     fn from_row(row: &AnyRow) -> Result<Self> {
         let expression: Option<i64> = Column::read(row, "watched_expression")?;
         let value: Option<i64> = Column::read(row, "watched_value")?;
         Ok(expression
             .zip(value)
-            .map(|(expression, value)| Watched { expression, value }))
+            .map(|(expression, value)| WatchedValue { expression, value }))
     }
 }
 
@@ -130,23 +117,6 @@ impl Db {
         self.value(
             "SELECT min(due_at) AS value FROM incidents WHERE due_at IS NOT NULL",
             &[],
-        )
-        .await
-    }
-
-    /// The things with an incident whose timer is due, once for each such incident. One that is gone has ID 0.
-    pub async fn things_with_due_timers(
-        &mut self,
-        now: Time,
-        limit: i64,
-    ) -> Result<Vec<ThingName>> {
-        self.all(
-            "SELECT event_type, key, coalesce((
-                 SELECT t.id FROM things t WHERE t.key = i.key AND t.source IN (
-                     SELECT s.id FROM sources s WHERE s.event_type = i.event_type AND s.mode = 'state')
-                 ORDER BY t.leads DESC, t.id LIMIT 1), 0) AS id
-             FROM incidents i WHERE due_at <= $1 ORDER BY due_at LIMIT $2",
-            &[&now, &limit],
         )
         .await
     }
@@ -260,20 +230,6 @@ impl Tx {
              WHERE owner = $2 AND subscription IN (…) AND closed_at IS NULL AND phase = 'open'",
             &[&now, &owner],
             subscriptions,
-        )
-        .await
-    }
-
-    /// Lets these keys of a stream be news again.
-    pub async fn forget_news(&mut self, event_type: &str, keys: &[&str]) -> Result<()> {
-        let told = "SELECT id AS value FROM incidents
-                    WHERE phase <> 'closed' AND phase = 'told' AND event_type = $1 AND key IN (…)";
-        let told: Vec<Single<Id>> = self.all_by_key(told, &event_type, keys).await?;
-        let ids = Vec::from_iter(told.into_iter().map(|incident| incident.0));
-        self.run_in(
-            "UPDATE incidents SET phase = 'closed' WHERE id IN (…)",
-            &[],
-            &ids,
         )
         .await
     }

@@ -1,10 +1,12 @@
 //! The SQL, in one file for each group of tables.
 
+mod batches;
 pub(super) mod blindness;
 pub(crate) mod browse;
 pub(super) mod channels;
 pub(super) mod cluster;
 pub(crate) mod federation;
+mod flap_states;
 pub(crate) mod history;
 pub(super) mod incidents;
 pub(super) mod links;
@@ -12,7 +14,6 @@ pub(super) mod mutes;
 pub(super) mod notices;
 pub(super) mod people;
 pub(crate) mod quality;
-pub(super) mod recents;
 pub(super) mod reports;
 pub(super) mod retention;
 pub(super) mod rules;

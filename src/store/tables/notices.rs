@@ -5,53 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use sqlx::any::AnyRow;
 
 use crate::engine::gathering::Gathering;
-use crate::engine::{Detail, Lane, Rule};
+use crate::engine::{Changeset, Detail, Lane, NewNotice};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::db::columns::{Column, LaneKey, Record, Single, record};
 use crate::store::db::statements::row;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
-
-pub(crate) struct NewNotice {
-    pub id: Id,
-    pub channel: Id,
-    pub subscription: Id,
-    pub incident: Option<Id>,
-    pub event: Id,
-    pub event_size: usize,
-    pub kind: NoticeKind,
-    pub detail: Detail,
-    pub degraded: bool,
-    /// When its event came about, where its latency is measured.
-    pub origin: Option<Time>,
-    pub lane: Lane,
-}
-
-impl NewNotice {
-    pub fn new(
-        id: Id,
-        channel: Id,
-        rule: &Rule,
-        kind: NoticeKind,
-        event: Id,
-        detail: Detail,
-    ) -> Self {
-        let (subscription, degraded, lane) = (rule.id, rule.degraded == Some(true), rule.lane);
-        Self {
-            id,
-            channel,
-            subscription,
-            incident: None,
-            event,
-            event_size: 1,
-            kind,
-            detail,
-            degraded,
-            origin: None,
-            lane,
-        }
-    }
-}
 
 pub(crate) struct ReportedNotice {
     pub id: Id,
@@ -179,11 +138,14 @@ impl Db {
 }
 
 impl Tx {
-    /// Stores unchanging copies of events, each as its ID, type, key and XML.
-    pub async fn add_events(&mut self, events: &[(Id, Event)], now: Time) -> Result<()> {
-        let rows = events
-            .iter()
-            .map(|(id, event)| row![*id, now, event.event_type, event.key, event.xml]);
+    pub(in crate::store) async fn add_event_copies(
+        &mut self,
+        changeset: &Changeset<'_>,
+        now: Time,
+    ) -> Result<()> {
+        let copies = changeset.event_copies.iter();
+        let rows =
+            copies.map(|(id, (event_type, key), xml)| row![*id, now, *event_type, *key, &**xml]);
         self.run_rows(
             "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)",
             rows.collect(),

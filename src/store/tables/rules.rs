@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use sqlx::any::AnyRow;
 
+use crate::engine::evaluation::SubscriptionChange;
 use crate::engine::{Frequency, Lane, Rule, Throttle};
-use crate::model::{Id, Namespaces, Span};
+use crate::model::{Id, Span};
 use crate::store::db::columns::{Column, Record, Single, record};
 use crate::store::{Db, Result, Tx};
 
@@ -37,19 +38,9 @@ impl Record for Option<Throttle> {
     }
 }
 
-/// What the filter needs of a subscription.
-pub(crate) struct Expression {
-    pub id: Id,
-    pub version: Id,
-    /// `None` if it is paused or deleted.
-    pub xpath: Option<String>,
-    pub namespaces: Namespaces,
-    pub strict: bool,
-    pub clocked: bool,
-}
-
-record!(Expression {
+record!(SubscriptionChange {
     id,
+    event_type,
     version,
     xpath,
     namespaces,
@@ -82,7 +73,7 @@ impl Db {
         (version, id): (Id, Id),
         until: Id,
         limit: i64,
-    ) -> Result<Vec<Expression>> {
+    ) -> Result<Vec<SubscriptionChange>> {
         // SQLite seeks by only the first half of a pair, and one version may have very many rows.
         let mut changes = Vec::new();
         for (range, bounds) in [
@@ -90,7 +81,7 @@ impl Db {
             ("version > $1 AND version <= $2", [version, until]),
         ] {
             let sql = format!(
-                "SELECT id, version, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath,
+                "SELECT id, version, event_type, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath,
                         namespaces, strict, clocked
                  FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3"
             );

@@ -2,39 +2,11 @@
 
 use sqlx::any::AnyRow;
 
-use crate::engine::health::{Health, Status};
-use crate::model::{Id, Mode, Span, Time};
-use crate::qoi;
+use crate::engine::SourceRecord;
+use crate::engine::health::Health;
+use crate::model::{Id, Mode, Time};
 use crate::store::db::columns::{Column, Record, record};
 use crate::store::{Db, Result, Tx};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct SourceRecord {
-    pub id: Id,
-    pub name: String,
-    pub event_type: String,
-    pub mode: Mode,
-    /// Its place in the configuration; -1 for the service's own events.
-    pub rank: i64,
-    /// Expectations have given it the lead of its type.
-    pub preferred: bool,
-    pub quality: Option<qoi::SourceRecord>,
-    pub blind_after: Span,
-    /// A hash of the settings that decide what its events look like.
-    pub shape: i64,
-    /// Set once it is no longer configured: its things go then.
-    pub retire_at: Option<Time>,
-    pub health: Health,
-    /// Where the next poll goes on, as JSON.
-    pub bookmark: Option<String>,
-    /// The size of the last view that was stored whole; `None` before the first.
-    pub view_events: Option<i64>,
-    pub view_refused: i64,
-    /// Why payloads of that view were refused, and its warnings, one a line.
-    pub view_remarks: String,
-    pub polled_at: Option<Time>,
-    pub poll_took: Option<Span>,
-}
 
 record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality,     blind_after,
     shape,
@@ -52,22 +24,6 @@ impl Record for Health {
     }
 }
 
-impl SourceRecord {
-    /// Whether an admin has set it up, and it has not been removed since.
-    pub fn is_configured(&self) -> bool {
-        self.rank >= 0 && self.retire_at.is_none()
-    }
-
-    /// The lower, the sooner it leads.
-    pub fn precedence(&self) -> i64 {
-        if self.preferred { i64::MIN } else { self.rank }
-    }
-
-    pub fn is_healthy(&self) -> bool {
-        self.health.status == Status::Ok && self.retire_at.is_none()
-    }
-}
-
 impl Db {
     pub async fn source(&mut self, id: Id) -> Result<SourceRecord> {
         self.one("SELECT * FROM sources WHERE id = $1", &[&id])
@@ -79,7 +35,19 @@ impl Db {
             .await
     }
 
+    pub(in crate::store) async fn sources_of_type(
+        &mut self,
+        event_type: &str,
+    ) -> Result<Vec<SourceRecord>> {
+        self.all(
+            "SELECT * FROM sources WHERE event_type = $1",
+            &[&event_type],
+        )
+        .await
+    }
+
     /// The other sources that may report the same things.
+    // RENAME redundant_sources
     pub async fn rivals(&mut self, source: &SourceRecord) -> Result<Vec<SourceRecord>> {
         self.all(
             "SELECT * FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3",
@@ -92,6 +60,7 @@ impl Db {
 impl Tx {
     /// Finds or adds the record of a source that starts. A source with another type or mode than
     /// before is another source. One that comes out of retirement has been `ok` since now.
+    // RENAME register_source
     pub async fn enlist_source(
         &mut self,
         name: &str,
@@ -111,6 +80,12 @@ impl Tx {
             &[&id, &name, &event_type, &mode, &rank, &now],
         )
         .await
+    }
+
+    /// Finds or adds the source of Pathbell's own events of one type, and returns its ID.
+    pub async fn register_own_source(&mut self, event_type: &str, now: Time) -> Result<Id> {
+        let record = self.enlist_source("pathbell", event_type, Mode::State, -1, now);
+        Ok(record.await?.id)
     }
 
     pub async fn update_source(&mut self, source: &SourceRecord) -> Result<()> {

@@ -142,6 +142,12 @@ impl Db {
         .await
     }
 
+    /// The time up to which the messages of all the source's subjects are stored.
+    pub async fn subjects_read_until(&mut self, source: Id) -> Result<Option<Time>> {
+        let sql = "SELECT min(read_until) AS value FROM subjects WHERE source = $1 AND listed <> 0";
+        self.value(sql, &[&source]).await
+    }
+
     /// The latest first.
     pub async fn set_aside_of(&mut self, source: Id) -> Result<Vec<SetAside>> {
         self.all(

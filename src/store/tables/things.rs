@@ -1,188 +1,206 @@
-//! What each source last said of each thing.
+//! The `things` table: each source's replica of each thing, with its last event.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
-use crate::engine::presence::Presence;
+use crate::engine::{Changeset, Digest, EventText, Replica, SourceRecord, StoredThing};
 use crate::model::{Id, Time};
 use crate::store::db::columns::{Single, record};
 use crate::store::db::statements::row;
-use crate::store::{Db, Result, SourceRecord, Tx};
+use crate::store::{Db, Result, Tx};
 
-/// A thing as one source has it, without its event.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Thing {
-    pub id: Id,
-    pub source: Id,
-    pub key: String,
-    /// Whether this source's event is the one that subscriptions see.
-    pub leads: bool,
-    pub presence: Presence,
-}
+/// Each comes with its XML, and a push may have to wait for their batch.
+const STORED_THINGS_PER_PAGE: i64 = 300;
 
-record!(Presence {
+record!(Replica {
+    id,
+    source,
+    key,
+    leads,
     digest,
     time,
     seen_at,
     misses
 });
-record!(Thing { id, source, key, leads; presence });
 
-/// A stored thing, and what it is called.
-#[derive(Clone, Debug)]
-pub(crate) struct ThingName {
-    pub id: Id,
-    pub event_type: String,
-    pub key: String,
+struct KeyedDigest {
+    key: String,
+    digest: Digest,
 }
 
-record!(ThingName {
+record!(KeyedDigest { key, digest });
+
+struct StoredThingRow {
+    id: Id,
+    event_type: String,
+    key: String,
+    xml: Option<String>,
+    digest: Option<Digest>,
+}
+
+record!(StoredThingRow {
     id,
     event_type,
-    key
+    key,
+    xml,
+    digest
 });
 
-struct Content {
-    id: Id,
-    xml: String,
-}
-
-record!(Content { id, xml });
-
 impl Db {
-    pub async fn things(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Thing>> {
-        self.all_by_key(
-            "SELECT id, source, key, leads, digest, time, seen_at, misses FROM things
-             WHERE source = $1 AND key IN (…)",
-            &source,
-            keys,
-        )
-        .await
+    pub async fn replicas(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Replica>> {
+        let sql = "SELECT id, source, key, leads, digest, time, seen_at, misses FROM things
+                   WHERE source = $1 AND key IN (…)";
+        self.all_by_key(sql, &source, keys).await
     }
 
-    pub async fn thing_events(&mut self, ids: &[Id]) -> Result<HashMap<Id, String>> {
-        let found: Vec<Content> = self
-            .all_in("SELECT id, xml FROM things WHERE id IN (…)", &[], ids)
-            .await?;
-        Ok(found
-            .into_iter()
-            .map(|thing| (thing.id, thing.xml))
-            .collect())
+    pub async fn digests_by_key(
+        &mut self,
+        source: Id,
+        keys: &[&str],
+    ) -> Result<Vec<(String, Digest)>> {
+        let sql = "SELECT key, digest FROM things WHERE source = $1 AND key IN (…)";
+        let rows: Vec<KeyedDigest> = self.all_by_key(sql, &source, keys).await?;
+        Ok(rows.into_iter().map(|row| (row.key, row.digest)).collect())
     }
 
-    /// The event that stands for a thing now.
+    /// The event of a thing's leading replica.
     pub async fn present_event(&mut self, event_type: &str, key: &str) -> Result<Option<String>> {
-        let found: Option<Single<String>> = self
-            .optional(
-                "SELECT xml AS value FROM things
-                 WHERE key = $2 AND source IN (SELECT id FROM sources WHERE event_type = $1)
-                 ORDER BY leads DESC, id LIMIT 1",
-                &[&event_type, &key],
-            )
-            .await?;
+        let sql = "SELECT xml AS value FROM things
+                   WHERE key = $2 AND source IN (SELECT id FROM sources WHERE event_type = $1)
+                   ORDER BY leads DESC, id LIMIT 1";
+        let found: Option<Single<String>> = self.optional(sql, &[&event_type, &key]).await?;
         Ok(found.map(|event| event.0))
     }
 
-    /// The leading things of the sources in `state` mode, by ID.
-    pub async fn present_things(&mut self, after: Id, limit: i64) -> Result<Vec<ThingName>> {
-        self.all(
-            "SELECT t.id, s.event_type, t.key FROM things t CROSS JOIN sources s
-             WHERE s.id = t.source AND t.id > $1 AND t.leads = 1 AND s.mode = 'state' ORDER BY t.id LIMIT $2",
-            &[&after, &limit],
-        )
-        .await
+    /// The next page of the leading replicas of sources in state mode, between two IDs.
+    pub async fn leading_things(&mut self, between: Range<Id>) -> Result<Vec<StoredThing>> {
+        let sql = "SELECT t.id, s.event_type, t.key, t.xml, t.digest FROM things t CROSS JOIN sources s
+                   WHERE s.id = t.source AND t.id > $1 AND t.id < $2 AND t.leads = 1 AND s.mode = 'state'
+                   ORDER BY t.id LIMIT $3";
+        let rows = self
+            .all(
+                sql,
+                &[&between.start, &between.end, &STORED_THINGS_PER_PAGE],
+            )
+            .await?;
+        Ok(stored_things(rows))
     }
 
-    /// The things that a source leads, by key.
+    /// The next page of the things that a source leads, in the order of their keys.
     pub async fn things_led_by(
         &mut self,
         source: &SourceRecord,
         after: &str,
+    ) -> Result<Vec<StoredThing>> {
+        let sql = "SELECT id, CAST($2 AS TEXT) AS event_type, key, xml, digest FROM things
+                   WHERE source = $1 AND key > $3 AND leads = 1 ORDER BY key LIMIT $4";
+        let rows = self
+            .all(
+                sql,
+                &[
+                    &source.id,
+                    &source.event_type,
+                    &after,
+                    &STORED_THINGS_PER_PAGE,
+                ],
+            )
+            .await?;
+        Ok(stored_things(rows))
+    }
+
+    /// The things of the `limit` incidents whose timers have been due the longest.
+    pub async fn things_with_due_timers(
+        &mut self,
+        now: Time,
         limit: i64,
-    ) -> Result<Vec<ThingName>> {
-        self.all(
-            "SELECT id, CAST($2 AS TEXT) AS event_type, key FROM things WHERE source = $1 AND key > $3 AND leads = 1
-             ORDER BY key LIMIT $4",
-            &[&source.id, &source.event_type, &after, &limit],
-        )
-        .await
+    ) -> Result<Vec<StoredThing>> {
+        let sql = "SELECT coalesce(thing.id, 0) AS id, due.event_type, due.key, thing.xml, thing.digest
+             FROM (SELECT event_type, key, min(due_at) AS due_at, min(id) AS incident FROM (
+                       SELECT * FROM incidents WHERE due_at <= $1 ORDER BY due_at LIMIT $2) AS incidents
+                   GROUP BY event_type, key) AS due
+             LEFT JOIN things thing ON thing.id = (
+                 SELECT t.id FROM things t WHERE t.key = due.key AND t.source IN (
+                     SELECT s.id FROM sources s WHERE s.event_type = due.event_type AND s.mode = 'state')
+                 ORDER BY t.leads DESC, t.id LIMIT 1)
+             ORDER BY due.due_at, due.incident";
+        Ok(stored_things(self.all(sql, &[&now, &limit]).await?))
     }
 
-    /// How many of a source's things have been missed in a row a number of times within this range.
-    pub async fn count_things(&mut self, source: Id, misses: &std::ops::Range<i64>) -> Result<i64> {
-        self.value(
-            "SELECT count(*) AS value FROM things WHERE source = $1 AND misses >= $2 AND misses < $3",
-            &[&source, &misses.start, &misses.end],
-        )
-        .await
+    /// How many of a source's things have a count of misses within this range.
+    pub async fn count_things(&mut self, source: Id, misses: &Range<i64>) -> Result<i64> {
+        let sql = "SELECT count(*) AS value FROM things WHERE source = $1 AND misses >= $2 AND misses < $3";
+        self.value(sql, &[&source, &misses.start, &misses.end])
+            .await
     }
 
-    /// The keys of those same things, if they were last seen before `seen_before`.
+    /// The keys of a source's things that have a count of misses within this range, and were last
+    /// seen before `seen_before`.
     pub async fn thing_keys(
         &mut self,
         source: Id,
-        misses: &std::ops::Range<i64>,
+        misses: &Range<i64>,
         seen_before: Time,
     ) -> Result<Vec<String>> {
-        self.values(
-            "SELECT key AS value FROM things WHERE source = $1 AND misses >= $2 AND misses < $3 AND seen_at < $4",
-            &[&source, &misses.start, &misses.end, &seen_before],
-        )
-        .await
+        let sql = "SELECT key AS value FROM things
+                   WHERE source = $1 AND misses >= $2 AND misses < $3 AND seen_at < $4";
+        self.values(sql, &[&source, &misses.start, &misses.end, &seen_before])
+            .await
+    }
+
+    pub async fn all_thing_keys(&mut self, source: Id) -> Result<Vec<String>> {
+        let sql = "SELECT key AS value FROM things WHERE source = $1";
+        self.values(sql, &[&source]).await
     }
 }
 
+fn stored_things(rows: Vec<StoredThingRow>) -> Vec<StoredThing> {
+    let thing = |row: StoredThingRow| StoredThing {
+        id: row.id,
+        event_type: row.event_type,
+        key: row.key,
+        event: row.xml.zip(row.digest).map(|(xml, digest)| EventText {
+            xml: xml.into(),
+            digest,
+        }),
+    };
+    rows.into_iter().map(thing).collect()
+}
+
 impl Tx {
-    /// Adds or replaces things, with their events.
-    pub async fn put_things(&mut self, things: &[(&Thing, &str)]) -> Result<()> {
-        let rows = things.iter().map(|(thing, xml)| {
-            let Presence {
-                digest,
-                time,
-                seen_at,
-                misses,
-            } = thing.presence;
+    pub(in crate::store) async fn write_replicas(
+        &mut self,
+        changeset: &Changeset<'_>,
+    ) -> Result<()> {
+        // Removals come first, since a removed key may have come back within the batch.
+        let delete = "DELETE FROM things WHERE id IN (…)";
+        self.run_in(delete, &[], &changeset.removed_replicas)
+            .await?;
+        let written = changeset.written_replicas.iter().map(|(one, xml)| {
             row![
-                thing.id,
-                thing.source,
-                thing.key,
-                thing.leads,
-                digest,
-                time,
-                seen_at,
-                misses,
-                *xml
+                one.id,
+                one.source,
+                one.key,
+                one.leads,
+                one.digest,
+                one.time,
+                one.seen_at,
+                one.misses,
+                &**xml
             ]
         });
         self.put_rows(
             "INSERT INTO things (id, source, key, leads, digest, time, seen_at, misses, xml) VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET leads = excluded.leads, digest = excluded.digest, time = excluded.time,
                  seen_at = excluded.seen_at, misses = excluded.misses, xml = excluded.xml",
-            rows,
+            written,
         )
-        .await
-    }
-
-    /// Updates stored things whose events are as they were.
-    pub async fn touch_things(&mut self, things: &[&Thing]) -> Result<()> {
-        let rows = things.iter().map(|thing| {
-            let Presence {
-                time,
-                seen_at,
-                misses,
-                ..
-            } = thing.presence;
-            row![thing.id, thing.leads, time, seen_at, misses]
-        });
+        .await?;
+        let touched = changeset.touched_replicas.iter();
+        let touched = touched.map(|one| row![one.id, one.leads, one.time, one.seen_at, one.misses]);
         self.run_rows(
             "UPDATE things SET leads = v.column2, time = v.column3, seen_at = v.column4, misses = v.column5
              FROM (VALUES (…)) AS v WHERE things.id = v.column1",
-            rows.collect(),
+            touched.collect(),
         )
         .await
-    }
-
-    pub async fn delete_things(&mut self, ids: &[Id]) -> Result<()> {
-        self.run_in("DELETE FROM things WHERE id IN (…)", &[], ids)
-            .await
     }
 }

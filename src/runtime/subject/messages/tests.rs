@@ -1,5 +1,5 @@
 use super::*;
-use crate::runtime::sighting::Sight;
+use crate::engine::UpdateKind;
 
 /// Messages from number `first` on, each with these keys. One without any is set aside.
 fn with_run<T>(
@@ -25,14 +25,14 @@ fn with_run<T>(
             excerpt: String::new(),
         }),
     };
-    let sighting = |key| Sighting {
+    let update = |key| ThingUpdate {
         key,
-        sight: Sight::Refused,
+        kind: UpdateKind::Rejected,
     };
     look(&Run {
         stored,
         cuts: &Vec::from_iter(keys.iter().zip(first..).map(cut)),
-        sightings: keys.concat().into_iter().map(sighting).collect(),
+        updates: keys.concat().into_iter().map(update).collect(),
         ends: (1..=keys.len())
             .map(|count| keys[..count].concat().len())
             .collect(),
@@ -55,7 +55,7 @@ fn wherever_a_batch_ends_the_next_reader_goes_on_from_there() {
         let read = first.after.place.sequence;
         let resumed = with_run(&first.after, read + 1, &messages[read as usize..], |run| {
             let done = run.done_already();
-            assert_eq!(run.sightings.len() - done, 5 - taken);
+            assert_eq!(run.updates.len() - done, 5 - taken);
             run.advance(done, 0..5 - taken)
         });
         assert_eq!(

@@ -1,0 +1,147 @@
+//! The engine's output: the records to write, all in one transaction.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::detail::Detail;
+use super::flap_state::FlapState;
+use super::gathering::Lane;
+use super::incident::IncidentRecord;
+use super::replica::Replica;
+use super::rule::Rule;
+use super::source::SourceRecord;
+use super::update::ThingId;
+use crate::model::{Id, NoticeKind, Time};
+
+/// Hands out ascending IDs for new records.
+#[derive(Clone, Copy)]
+pub(crate) struct Ids(pub Id);
+
+impl Ids {
+    pub fn take(&mut self) -> Id {
+        let id = self.0;
+        self.0 = Id(id.0 + 1);
+        id
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Changeset<'a> {
+    /// How many of the updates it covers. The rest did not fit, and go into the next batch.
+    pub applied: usize,
+    /// The sources that an update concerned, each as stored and as it is now.
+    pub sources: Vec<(SourceRecord, SourceRecord)>,
+    /// Whether it has an event about the health of a source.
+    pub reports_health: bool,
+    /// An update came from a source whose record has been deleted, and was left out.
+    pub has_unknown_source: bool,
+    /// By source: how many of its updates subscribers can see.
+    pub change_counts: BTreeMap<Id, usize>,
+    /// Replicas that are new or have a new event.
+    pub written_replicas: Vec<(Replica, Cow<'a, str>)>,
+    /// Replicas that have changed in anything but their event.
+    pub touched_replicas: Vec<Replica>,
+    pub removed_replicas: Vec<Id>,
+    pub incidents: Vec<IncidentRecord>,
+    /// Incidents that ended within their `hold`. They leave no history.
+    pub discarded_incidents: Vec<Id>,
+    pub flap_states: Vec<FlapRecord<'a>>,
+    /// Copies of the events that incidents and notices refer to.
+    pub event_copies: Vec<(Id, ThingId<'a>, Cow<'a, str>)>,
+    pub notices: Vec<NewNotice>,
+    /// Subscriptions that can't be evaluated, by ID.
+    pub pauses: BTreeMap<Id, Pause>,
+    /// How many incidents began, by owner and subscription, for owners who have a quota.
+    pub begun: BTreeMap<Id, BTreeMap<Id, usize>>,
+}
+
+pub(crate) struct FlapRecord<'a> {
+    pub id: Id,
+    pub thing: ThingId<'a>,
+    pub subscription: Id,
+    pub state: FlapState,
+    /// When it may be pruned.
+    pub expires_at: Time,
+}
+
+#[derive(Clone)]
+pub(crate) struct Pause {
+    /// The subscription is paused only if it has not been edited since this version.
+    pub version: Id,
+    pub reason: String,
+}
+
+pub(crate) struct NewNotice {
+    pub id: Id,
+    pub channel: Id,
+    pub subscription: Id,
+    pub incident: Option<Id>,
+    pub event: Id,
+    pub event_size: usize,
+    pub kind: NoticeKind,
+    pub detail: Detail,
+    pub degraded: bool,
+    /// When its event happened, if its subscription measures latency.
+    pub origin: Option<Time>,
+    pub lane: Lane,
+}
+
+impl NewNotice {
+    pub fn new(
+        id: Id,
+        channel: Id,
+        rule: &Rule,
+        kind: NoticeKind,
+        event: Id,
+        detail: Detail,
+    ) -> Self {
+        Self {
+            id,
+            channel,
+            subscription: rule.id,
+            incident: None,
+            event,
+            event_size: 1,
+            kind,
+            detail,
+            degraded: rule.degraded == Some(true),
+            origin: None,
+            lane: rule.lane,
+        }
+    }
+}
+
+impl<'a> Changeset<'a> {
+    /// Notices that belong to no incident, such as `blind`: one for each channel of the `audience`,
+    /// in the name of its rule. `about` stands in for a thing's type and key.
+    pub fn announcement(
+        kind: NoticeKind,
+        about: ThingId<'a>,
+        detail: &Detail,
+        audience: &[(Id, &Rule)],
+        ids: &mut Ids,
+    ) -> Self {
+        let event = ids.take();
+        let notice = |(channel, rule): &(Id, &Rule)| {
+            NewNotice::new(ids.take(), *channel, rule, kind, event, detail.clone())
+        };
+        Self {
+            notices: audience.iter().map(notice).collect(),
+            event_copies: vec![(event, about, Cow::Borrowed(""))],
+            ..Self::default()
+        }
+    }
+
+    /// Pauses the subscription that began most of this batch's incidents for an owner who is now
+    /// past the quota. Dropping incidents instead would be a silence that looks healthy.
+    pub fn pause_for_quota(&mut self, owner: Id, quota: u32) {
+        let counts = self.begun.get(&owner).into_iter().flatten();
+        if let Some((subscription, _)) = counts.max_by_key(|(id, count)| (**count, **id)) {
+            let pause = Pause {
+                version: Id::LAST,
+                reason: format!("it took you past {quota} open incidents (quotas.open_incidents)"),
+            };
+            self.pauses.insert(*subscription, pause);
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The second step: which subscriptions a change concerns, and what it means to each.
+//!
+//! The filter ran before the write lock was taken, so a subscription may have been edited since.
+//! The change then counts as having come just before the edit. The incident keeps the older
+//! version, and is checked against the edited subscription right afterwards.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::batch::Batch;
+use super::change::{Cause, Change, EventRef};
+use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, Tracked};
+use crate::engine::changeset::Changeset;
+use crate::engine::evaluation::{Matches, Scope};
+use crate::engine::incident::{Observation, Phase, after_edit};
+use crate::engine::snapshot::StoredEvent;
+use crate::engine::update::{EventText, Recheck, ThingId};
+use crate::model::Id;
+
+/// The incidents of the things that this batch has touched.
+#[derive(Default)]
+pub(super) struct Incidents<'a> {
+    /// By thing, and by whether they come from a stream. The two sorts don't affect each other.
+    live: HashMap<(ThingId<'a>, bool), LiveIncidents<'a>>,
+    flap_states: FlapStates<'a>,
+}
+
+impl<'a> Incidents<'a> {
+    pub fn apply(&mut self, batch: &mut Batch<'a>, change: &Change<'a>) {
+        let is_stream = matches!(
+            change.cause,
+            Cause::Stream | Cause::GoneEvent | Cause::KeyExpired
+        );
+        let key = (change.thing, is_stream);
+        let (is_tracked, mut live) = match self.live.remove(&key) {
+            Some(live) => (true, live),
+            None if change.cause == Cause::GoneEvent => (false, LiveIncidents::new()),
+            None => (false, stored_incidents(batch, key)),
+        };
+        let had_incidents = !live.is_empty();
+        if change.cause != Cause::KeyExpired {
+            self.decide(batch, change, &mut live);
+        }
+        if matches!(change.cause, Cause::GoneEvent | Cause::KeyExpired) {
+            // Closing a stream's incident lets its key notify again.
+            for mut incident in std::mem::take(&mut live).into_values() {
+                incident.record.state.phase = Phase::Closed;
+                batch.changeset.incidents.push(incident.record);
+            }
+        }
+        if is_tracked || had_incidents || !live.is_empty() {
+            self.live.insert(key, live);
+        }
+    }
+
+    pub fn finish(self, changeset: &mut Changeset<'a>) {
+        let live = self.live.into_values().flat_map(BTreeMap::into_values);
+        let changed = live.filter(|incident| incident.stored != Some(&incident.record));
+        (changeset.incidents).extend(changed.map(|incident| incident.record));
+        let discarded = (changeset.incidents).extract_if(.., |one| one.state.ended_within_hold());
+        changeset.discarded_incidents = discarded.map(|incident| incident.id).collect();
+        changeset.incidents.sort_unstable_by_key(|one| one.id);
+        changeset.flap_states = self.flap_states.into_changed();
+    }
+
+    /// Returns `None` where it stops early, for a missing input or an unreadable event.
+    fn decide(
+        &mut self,
+        batch: &mut Batch<'a>,
+        change: &Change<'a>,
+        live: &mut LiveIncidents<'a>,
+    ) -> Option<()> {
+        let (event_type, _) = change.thing;
+        let event = match &change.event {
+            Some(event) => batch.inputs.text(event)?,
+            None => batch.inputs.text(&kept_event(live)?)?,
+        };
+        let min_version = match change.cause {
+            Cause::Stream | Cause::GoneEvent => Id::default(),
+            // A catch-up pass or another batch may have applied newer subscriptions to this thing.
+            // An older result would undo that.
+            _ => (live.values().map(|incident| incident.record.state.version))
+                .fold(batch.inputs.catch_up_target(), Id::max),
+        };
+        let matches = match change.cause {
+            Cause::Gone | Cause::KeyExpired | Cause::Recheck(Recheck::Timer) => None,
+            Cause::Recheck(Recheck::CatchUp(target)) => Some((Scope::CatchingUp, target)),
+            Cause::Recheck(Recheck::Clock) => Some((Scope::TimeDependent, min_version)),
+            Cause::State | Cause::Stream | Cause::GoneEvent => Some((Scope::All, min_version)),
+        };
+        let matches = match matches {
+            Some((scope, version)) => {
+                let matches = batch.inputs.matches(event_type, &event, scope, version)?;
+                Some((scope, matches))
+            }
+            None => None,
+        };
+        let follow_ups = match (change.cause, matches) {
+            (Cause::Stream, Some((_, matches))) => self.audience(batch, event_type, matches),
+            _ => BTreeMap::new(),
+        };
+
+        let mut thing = ThingIncidents {
+            batch,
+            flap_states: &mut self.flap_states,
+            live,
+            id: change.thing,
+            event,
+            event_copy: None,
+            origin: change.origin,
+            filter_version: Id::LAST,
+        };
+        if !matches!(change.cause, Cause::Stream | Cause::GoneEvent) {
+            apply_edits(&mut thing, change, matches, min_version)?;
+        }
+        let no_matches = Matches::default();
+        let matches = matches.map_or(&no_matches, |(_, matches)| thing.use_matches(matches));
+        if matches.is_unreadable {
+            return None;
+        }
+        // An update or a cancellation reaches everyone who was notified of the original.
+        for (subscription, channels) in follow_ups {
+            thing.begin(subscription, Vec::from_iter(channels));
+            thing.observe(subscription, Observation::FollowUp);
+        }
+        apply_change(&mut thing, change.cause, matches);
+        Some(())
+    }
+
+    /// By subscription, the channels that were notified of the events that this one follows.
+    fn audience(
+        &self,
+        batch: &mut Batch<'a>,
+        event_type: &str,
+        matches: &Matches,
+    ) -> BTreeMap<Id, BTreeSet<Id>> {
+        let mut audience: BTreeMap<Id, BTreeSet<Id>> = BTreeMap::new();
+        for key in &matches.follows {
+            let thing = (event_type, key.as_str());
+            let in_batch = self.live.get(&(thing, true)).into_iter().flatten();
+            let in_batch = in_batch.map(|(_, incident)| &incident.record);
+            for incident in batch.inputs.incidents(thing).iter().chain(in_batch) {
+                let channels = audience.entry(incident.subscription).or_default();
+                channels.extend(&incident.state.channels);
+            }
+        }
+        audience.retain(|_, channels| !channels.is_empty());
+        audience
+    }
+}
+
+fn stored_incidents<'a>(
+    batch: &mut Batch<'a>,
+    (thing, is_stream): (ThingId, bool),
+) -> LiveIncidents<'a> {
+    let stored = batch.inputs.incidents(thing).iter();
+    stored
+        .filter(|record| (record.state.phase == Phase::Told) == is_stream)
+        .map(|record| (record.subscription, Tracked::stored(record)))
+        .collect()
+}
+
+/// The last event that incidents have kept of a thing that is gone.
+fn kept_event<'a>(live: &LiveIncidents) -> Option<EventRef<'a>> {
+    let copies = live.values().map(|incident| incident.record.event);
+    Some(EventRef::Stored(StoredEvent::Copy(
+        copies.max()?.unwrap_or_default(),
+    )))
+}
+
+/// Checks the incidents whose subscriptions were edited against the thing's event from before the
+/// change. Otherwise an edit that is closely followed by an event would look like a recovery.
+fn apply_edits<'a>(
+    thing: &mut ThingIncidents<'_, 'a>,
+    change: &Change<'a>,
+    new_matches: Option<(Scope, &Matches)>,
+    min_version: Id,
+) -> Option<()> {
+    let (event_type, _) = thing.id;
+    let edited = thing.edited_subscriptions();
+    if edited.is_empty() {
+        return Some(());
+    }
+    let inputs = &mut thing.batch.inputs;
+    let before: EventText = match (change.cause, &change.previous) {
+        (Cause::State, Some(previous)) => inputs.text(previous)?,
+        (Cause::State, None) => inputs.text(&kept_event(thing.live)?)?,
+        _ => thing.event.clone(),
+    };
+    let matches = inputs.matches(event_type, &before, Scope::All, min_version);
+    // The two events must be matched against the same version of the subscriptions. A catch-up
+    // pass needs no such care, since it only ever opens incidents.
+    if let Some((scope @ (Scope::All | Scope::TimeDependent), new)) = new_matches
+        && matches.is_none_or(|matches| matches.version != new.version)
+    {
+        inputs.match_again(event_type, &before, Scope::All);
+        inputs.match_again(event_type, &thing.event, scope);
+        return None;
+    }
+    let matches = thing.use_matches(matches?);
+    let event = std::mem::replace(&mut thing.event, before);
+    let origin = thing.origin.take();
+    for subscription in edited {
+        let observation = thing.state_observation(subscription, matches);
+        let observation = match thing.rule(subscription) {
+            Some(rule) => after_edit(&thing.live[&subscription].record.state, rule, observation),
+            None => Observation::Withdrawn,
+        };
+        thing.observe(subscription, observation);
+    }
+    (thing.event, thing.event_copy, thing.origin) = (event, None, origin);
+    Some(())
+}
+
+fn apply_change(thing: &mut ThingIncidents, cause: Cause, matches: &Matches) {
+    let mut matched = matches.matched.clone();
+    if let Cause::Recheck(Recheck::CatchUp(target)) = cause {
+        // A subscription that was edited again is left to the next pass.
+        matched.retain(|id| thing.rule(*id).is_some_and(|rule| rule.version <= target));
+    }
+    for subscription in &matched {
+        thing.begin(*subscription, Vec::new());
+    }
+    let now = thing.batch.now;
+    for subscription in Vec::from_iter(thing.live.keys().copied()) {
+        let is_matched = matched.binary_search(&subscription).is_ok();
+        let due_at = thing.live[&subscription].record.state.due_at;
+        let observation = match cause {
+            Cause::State => thing.state_observation(subscription, matches),
+            Cause::Stream | Cause::GoneEvent if is_matched => Observation::StreamEvent,
+            Cause::Gone => Observation::Gone,
+            Cause::Recheck(Recheck::CatchUp(_)) if is_matched => Observation::Matches,
+            Cause::Recheck(Recheck::Clock)
+                if thing.rule(subscription).is_some_and(|rule| rule.clocked) =>
+            {
+                thing.state_observation(subscription, matches)
+            }
+            Cause::Recheck(Recheck::Timer) if due_at.is_some_and(|due| due <= now) => {
+                Observation::TimePassed
+            }
+            _ => continue,
+        };
+        thing.observe(subscription, observation);
+    }
+}

@@ -1,0 +1,202 @@
+//! Lookups in the snapshot and the evaluations, which record whatever they don't find.
+//!
+//! After a failed lookup the decision goes on as well as it can, to discover what else it needs.
+//! Its changeset is then thrown away.
+
+use super::change::EventRef;
+use crate::engine::evaluation::{
+    Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
+};
+use crate::engine::flap_state::FlapState;
+use crate::engine::incident::{IncidentRecord, WatchedValue};
+use crate::engine::replica::Replica;
+use crate::engine::rule::Rule;
+use crate::engine::snapshot::{Snapshot, Wanted};
+use crate::engine::source::SourceRecord;
+use crate::engine::update::{EventText, ThingId};
+use crate::model::{Id, Limits, Time};
+
+/// What `decide` needs and was not given.
+#[derive(Default)]
+pub(crate) struct Missing {
+    /// These can be loaded under the write lock.
+    pub records: Wanted,
+    /// These and the expressions must be evaluated without the lock.
+    pub matches: Vec<MatchRequest>,
+    pub expressions: ExpressionRequests,
+}
+
+pub(super) struct Inputs<'a> {
+    snapshot: &'a Snapshot,
+    evaluations: &'a Evaluations,
+    missing: Missing,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(snapshot: &'a Snapshot, evaluations: &'a Evaluations) -> Self {
+        Self {
+            snapshot,
+            evaluations,
+            missing: Missing::default(),
+        }
+    }
+
+    pub fn finish(self) -> Result<(), Box<Missing>> {
+        let Missing {
+            records,
+            matches,
+            expressions,
+        } = &self.missing;
+        match records.is_empty() && matches.is_empty() && expressions.is_empty() {
+            true => Ok(()),
+            false => Err(Box::new(self.missing)),
+        }
+    }
+
+    pub fn limits(&self) -> &'a Limits {
+        &self.snapshot.limits
+    }
+
+    pub fn catch_up_target(&self) -> Id {
+        self.snapshot.catch_up_target
+    }
+
+    pub fn sources(&mut self, event_type: &str) -> &'a [SourceRecord] {
+        let loaded = self.snapshot.types.get(event_type);
+        if loaded.is_none() {
+            self.missing.records.of_type(event_type);
+        }
+        loaded.map_or(&[], |of_type| &of_type.sources)
+    }
+
+    pub fn source(&mut self, event_type: &str, id: Id) -> Option<&'a SourceRecord> {
+        let sources = self.sources(event_type);
+        sources.iter().find(|source| source.id == id)
+    }
+
+    pub fn replicas(&mut self, (event_type, key): ThingId) -> Option<&'a [Replica]> {
+        let of_type = self.snapshot.types.get(event_type);
+        let loaded = of_type.and_then(|of_type| of_type.replicas.get(key));
+        if loaded.is_none() {
+            let wanted = self.missing.records.of_type(event_type);
+            wanted.replicas.insert(key.to_owned());
+        }
+        loaded.map(Vec::as_slice)
+    }
+
+    pub fn incidents(&mut self, (event_type, key): ThingId) -> &'a [IncidentRecord] {
+        let of_type = self.snapshot.types.get(event_type);
+        let loaded = of_type.and_then(|of_type| of_type.incidents.get(key));
+        if loaded.is_none() {
+            let wanted = self.missing.records.of_type(event_type);
+            wanted.incidents.insert(key.to_owned());
+        }
+        loaded.map_or(&[], Vec::as_slice)
+    }
+
+    /// The stored state with its row's ID, if there is one.
+    pub fn flap_state(
+        &mut self,
+        (event_type, key): ThingId,
+        subscription: Id,
+    ) -> Option<(Id, &'a FlapState)> {
+        let of_type = self.snapshot.types.get(event_type);
+        let loaded = of_type.and_then(|of_type| of_type.flap_states.get(key));
+        if loaded.is_none() {
+            let wanted = self.missing.records.of_type(event_type);
+            wanted.flap_states.insert(key.to_owned());
+        }
+        let found = loaded?.iter().find(|(_, one, _)| *one == subscription);
+        found.map(|(id, _, state)| (*id, state))
+    }
+
+    /// `None` if the subscription is not active, or does not apply to this event type.
+    pub fn rule(&mut self, subscription: Id, event_type: &str) -> Option<&'a Rule> {
+        let loaded = self.snapshot.rules.get(&subscription);
+        if loaded.is_none() {
+            self.missing.records.rules.insert(subscription);
+        }
+        loaded?.as_ref().filter(|rule| rule.covers(event_type))
+    }
+
+    pub fn text(&mut self, event: &EventRef<'a>) -> Option<EventText<'a>> {
+        match event {
+            EventRef::Text(text) => Some(text.clone()),
+            EventRef::Stored(location) => {
+                let loaded = self.snapshot.events.get(location);
+                if loaded.is_none() {
+                    self.missing.records.events.insert(*location);
+                }
+                loaded.map(EventText::borrowed)
+            }
+        }
+    }
+
+    /// The event's matches, unless they are from a filter older than `min_version`.
+    pub fn matches(
+        &mut self,
+        event_type: &str,
+        event: &EventText,
+        scope: Scope,
+        min_version: Id,
+    ) -> Option<&'a Matches> {
+        let found = self.evaluations.matches.get(&(event.digest, scope));
+        let found = found.filter(|matches| matches.version >= min_version);
+        if found.is_none() {
+            self.match_again(event_type, event, scope);
+        }
+        found
+    }
+
+    pub fn match_again(&mut self, event_type: &str, event: &EventText, scope: Scope) {
+        let request = MatchRequest {
+            event_type: event_type.to_owned(),
+            event: event.to_static(),
+            scope,
+        };
+        self.missing.matches.push(request);
+    }
+
+    /// The value of the rule's `watch`, if it has one.
+    pub fn watched(
+        &mut self,
+        rule: &Rule,
+        event: &EventText,
+    ) -> Option<&'a Result<WatchedValue, Fault>> {
+        rule.watch.as_ref()?;
+        let found = self.evaluations.watched.get(&(event.digest, rule.id));
+        self.or_request(found, Expression::Watch(rule.id), event)
+    }
+
+    /// The result of the rule's `restore_when`, if it has one.
+    pub fn restores(&mut self, rule: &Rule, event: &EventText) -> Option<&'a Result<bool, Fault>> {
+        rule.restore_when.as_ref()?;
+        let found = self.evaluations.restores.get(&(event.digest, rule.id));
+        self.or_request(found, Expression::RestoreWhen(rule.id), event)
+    }
+
+    /// The latest end of the owner's active mutes that cover the event.
+    pub fn muted_until(&mut self, owner: Id, event: &EventText) -> Option<Time> {
+        let active = self.snapshot.mutes.get(&owner);
+        let active = active.filter(|mutes| !mutes.is_empty())?;
+        let found = self.evaluations.mutes.get(&(event.digest, owner));
+        let covering = self.or_request(found, Expression::Mutes(owner), event)?;
+        let active = active.iter().filter(|mute| covering.contains(&mute.id));
+        active.map(|mute| mute.ends_at).max()
+    }
+
+    fn or_request<T>(
+        &mut self,
+        found: Option<T>,
+        expression: Expression,
+        event: &EventText,
+    ) -> Option<T> {
+        if found.is_none() {
+            let requests = self.missing.expressions.entry(event.digest);
+            let (_, expressions) =
+                requests.or_insert_with(|| (event.xml.to_string(), Default::default()));
+            expressions.insert(expression);
+        }
+        found
+    }
+}

@@ -1,0 +1,250 @@
+//! One thing's incidents while one event is applied to them, and the notices that result.
+
+use std::collections::BTreeMap;
+
+use super::batch::Batch;
+use crate::engine::changeset::{FlapRecord, NewNotice, Pause};
+use crate::engine::evaluation::Matches;
+use crate::engine::flap_state::FlapState;
+use crate::engine::incident::{
+    self, Ending, Incident, IncidentRecord, Latest, Notification, Observation, Phase, RuleContext,
+};
+use crate::engine::rule::Rule;
+use crate::engine::update::{EventText, ThingId};
+use crate::model::{Id, Time};
+
+/// A thing's incidents that are not closed, by subscription.
+pub(super) type LiveIncidents<'a> = BTreeMap<Id, Tracked<'a>>;
+
+pub(super) struct Tracked<'a> {
+    pub record: IncidentRecord,
+    /// `None` if this batch has begun the incident.
+    pub stored: Option<&'a IncidentRecord>,
+}
+
+impl<'a> Tracked<'a> {
+    pub fn stored(record: &'a IncidentRecord) -> Self {
+        Self {
+            record: record.clone(),
+            stored: Some(record),
+        }
+    }
+}
+
+/// The flap states that this batch has changed, by thing and subscription.
+#[derive(Default)]
+pub(super) struct FlapStates<'a>(BTreeMap<(ThingId<'a>, Id), FlapRecord<'a>>);
+
+impl<'a> FlapStates<'a> {
+    pub fn into_changed(self) -> Vec<FlapRecord<'a>> {
+        self.0.into_values().collect()
+    }
+}
+
+pub(super) struct ThingIncidents<'b, 'a> {
+    pub batch: &'b mut Batch<'a>,
+    pub flap_states: &'b mut FlapStates<'a>,
+    pub live: &'b mut LiveIncidents<'a>,
+    pub id: ThingId<'a>,
+    pub event: EventText<'a>,
+    /// The ID of the event's copy, once an incident or a notice refers to it.
+    pub event_copy: Option<Id>,
+    pub origin: Option<Time>,
+    /// The oldest version of the subscriptions among the matches in use.
+    pub filter_version: Id,
+}
+
+impl<'a> ThingIncidents<'_, 'a> {
+    pub fn rule(&mut self, subscription: Id) -> Option<&'a Rule> {
+        self.batch.inputs.rule(subscription, self.id.0)
+    }
+
+    /// The subscriptions that have changed since their incidents were last checked.
+    pub fn edited_subscriptions(&mut self) -> Vec<Id> {
+        let mut is_edited = |subscription: Id, incident: &Tracked| {
+            let rule = self.batch.inputs.rule(subscription, self.id.0);
+            rule.is_none_or(|rule| rule.version != incident.record.state.version)
+        };
+        let edited = self.live.iter().filter(|(id, one)| is_edited(**id, one));
+        edited.map(|(id, _)| *id).collect()
+    }
+
+    /// Notes the matches' version, and pauses the subscriptions that ran out of steps.
+    pub fn use_matches<'m>(&mut self, matches: &'m Matches) -> &'m Matches {
+        self.filter_version = self.filter_version.min(matches.version);
+        for subscription in &matches.over_budget {
+            if self.rule(*subscription).is_some() {
+                let reason = format!(
+                    "it takes more steps on an event of type {} than limits.steps allows",
+                    self.id.0
+                );
+                let version = matches.version;
+                self.pause(*subscription, Pause { version, reason });
+            }
+        }
+        matches
+    }
+
+    /// What the event, as the thing's state, means to one subscription.
+    pub fn state_observation(&mut self, subscription: Id, matches: &Matches) -> Observation {
+        if matches.matched.binary_search(&subscription).is_ok() {
+            return Observation::Matches;
+        }
+        if matches.is_incomplete {
+            return Observation::Inconclusive;
+        }
+        let Some(rule) = self.rule(subscription) else {
+            return Observation::Withdrawn;
+        };
+        match self.batch.inputs.restores(rule, &self.event) {
+            None | Some(Ok(true)) => Observation::Recovered,
+            Some(Ok(false)) => Observation::Inconclusive,
+            Some(Err(fault)) => {
+                self.pause(subscription, fault.clone());
+                Observation::Inconclusive
+            }
+        }
+    }
+
+    /// Begins an incident, unless the subscription has one. `notified` are the channels that
+    /// already know about the thing.
+    pub fn begin(&mut self, subscription: Id, notified: Vec<Id>) {
+        let Some(rule) = self.rule(subscription) else {
+            return;
+        };
+        let changeset = &mut self.batch.changeset;
+        if self.live.contains_key(&subscription) || changeset.pauses.contains_key(&subscription) {
+            return;
+        }
+        if !rule.of_admin {
+            let of_owner = changeset.begun.entry(rule.owner).or_default();
+            *of_owner.entry(subscription).or_default() += 1;
+        }
+        let record = IncidentRecord {
+            id: self.batch.ids.take(),
+            owner: rule.owner,
+            subscription,
+            event_type: self.id.0.to_owned(),
+            key: self.id.1.to_owned(),
+            event: None,
+            state: Incident {
+                channels: notified,
+                ..Incident::begin(rule, self.batch.now)
+            },
+        };
+        let stored = None;
+        self.live.insert(subscription, Tracked { record, stored });
+    }
+
+    /// Applies an observation to the subscription's incident, if it has one.
+    pub fn observe(&mut self, subscription: Id, observation: Observation) {
+        // Pausing closes the subscription's incidents, without a notice.
+        if self.batch.changeset.pauses.contains_key(&subscription) {
+            return;
+        }
+        let Some(mut incident) = self.live.remove(&subscription) else {
+            return;
+        };
+        let record = &mut incident.record;
+        match self.rule(subscription) {
+            Some(rule) => self.observe_with(rule, record, observation),
+            None if record.state.phase == Phase::Told => {}
+            None => record.state.end(Ending::Withdrawn, self.batch.now),
+        }
+        match incident.record.state.phase {
+            Phase::Closed => self.batch.changeset.incidents.push(incident.record),
+            _ => drop(self.live.insert(subscription, incident)),
+        }
+    }
+
+    fn observe_with(&mut self, rule: &Rule, record: &mut IncidentRecord, observation: Observation) {
+        let (inputs, now) = (&mut self.batch.inputs, self.batch.now);
+        let watched = match inputs.watched(rule, &self.event).cloned().transpose() {
+            Ok(watched) => watched,
+            Err(fault) => return self.pause(rule.id, fault),
+        };
+        let muted_until = match rule.is_link {
+            true => None,
+            false => inputs.muted_until(rule.owner, &self.event),
+        };
+        let context = RuleContext {
+            rule,
+            now,
+            watched,
+            muted_until,
+        };
+        let state = &mut record.state;
+        let notifications = self.with_flap_state(rule, |flap_state| {
+            incident::observe(state, observation, context, flap_state)
+        });
+        if self.filter_version < rule.version && state.closed_at.is_none() {
+            (state.version, state.due_at) = (self.filter_version, Some(now));
+        }
+
+        // An incident that outlasts its thing keeps the last event, for its reminders.
+        let outlasts_thing = observation == Observation::Gone
+            && (state.latest, state.phase) == (Latest::Absent, Phase::Open);
+        if outlasts_thing || (record.event.is_none() && state.told_at.is_some()) {
+            record.event = Some(self.event_copy());
+        }
+        for notification in notifications {
+            self.add_notices(rule, record.id, notification);
+        }
+    }
+
+    fn with_flap_state<T>(&mut self, rule: &Rule, change: impl FnOnce(&mut FlapState) -> T) -> T {
+        if !rule.needs_flap_state() {
+            return change(&mut FlapState::default());
+        }
+        let (id, before) = match self.flap_states.0.get(&(self.id, rule.id)) {
+            Some(changed) => Some((changed.id, &changed.state)),
+            None => self.batch.inputs.flap_state(self.id, rule.id),
+        }
+        .unzip();
+        let before = before.cloned().unwrap_or_default();
+        let mut state = before.clone();
+        let result = change(&mut state);
+        if state != before {
+            let record = FlapRecord {
+                id: id.unwrap_or_else(|| self.batch.ids.take()),
+                thing: self.id,
+                subscription: rule.id,
+                state,
+                expires_at: FlapState::expires_at(rule, self.batch.now),
+            };
+            self.flap_states.0.insert((self.id, rule.id), record);
+        }
+        result
+    }
+
+    fn add_notices(&mut self, rule: &Rule, incident: Id, notification: Notification) {
+        let event = self.event_copy();
+        let Notification {
+            kind,
+            channels,
+            detail,
+        } = notification;
+        for channel in channels {
+            let id = self.batch.ids.take();
+            self.batch.changeset.notices.push(NewNotice {
+                incident: Some(incident),
+                event_size: self.event.xml.len(),
+                origin: self.origin.filter(|_| rule.degraded.is_some()),
+                ..NewNotice::new(id, channel, rule, kind, event, detail.clone())
+            });
+        }
+    }
+
+    fn event_copy(&mut self) -> Id {
+        *self.event_copy.get_or_insert_with(|| {
+            let id = self.batch.ids.take();
+            let copy = (id, self.id, self.event.xml.clone());
+            self.batch.changeset.event_copies.push(copy);
+            id
+        })
+    }
+
+    fn pause(&mut self, subscription: Id, pause: Pause) {
+        self.batch.changeset.pauses.insert(subscription, pause);
+    }
+}

@@ -1,0 +1,215 @@
+//! The first step: what an update does to a thing's replicas, and whether subscribers can see it.
+
+use foldhash::HashMap;
+
+use super::batch::Batch;
+use super::change::{Cause, Change, EventRef};
+use crate::engine::changeset::Changeset;
+use crate::engine::replica::{Candidate, Replica, elect_leader};
+use crate::engine::snapshot::StoredEvent;
+use crate::engine::source::SourceRecord;
+use crate::engine::update::{Digest, EventText, IngestOptions, ThingId, ThingUpdate, UpdateKind};
+use crate::model::{Mode, Span};
+
+/// The replicas of the things that this batch has touched. Sources in state mode and streams
+/// don't stand in for each other, so the mode is part of the key.
+#[derive(Default)]
+pub(super) struct Things<'a>(HashMap<(ThingId<'a>, Mode), Vec<Tracked<'a>>>);
+
+struct Tracked<'a> {
+    replica: Replica,
+    source: &'a SourceRecord,
+    /// `None` if this batch has created the replica.
+    stored: Option<&'a Replica>,
+    /// Set if this batch has given the replica another event.
+    new_event: Option<EventText<'a>>,
+}
+
+impl<'a> Tracked<'a> {
+    fn event(&self) -> EventRef<'a> {
+        match &self.new_event {
+            Some(text) => EventRef::Text(text.clone()),
+            None => EventRef::Stored(StoredEvent::Replica(self.replica.id)),
+        }
+    }
+}
+
+/// What an update did to the replica of its own source.
+enum Outcome<'a> {
+    Unchanged,
+    NewEvent,
+    /// With the replica's last event.
+    Removed(EventRef<'a>),
+}
+
+impl<'a> Things<'a> {
+    pub fn apply(
+        &mut self,
+        batch: &mut Batch<'a>,
+        source: &'a SourceRecord,
+        options: &IngestOptions,
+        update: &ThingUpdate<'a>,
+    ) -> Option<Change<'a>> {
+        let thing = (&*source.event_type, update.key);
+        let replicas = self.replicas(batch, thing, source.mode)?;
+        let previous = current(replicas).map(Tracked::event);
+        let outcome = update_own_replica(batch, replicas, source, options, update);
+
+        let has_new_event = matches!(outcome, Outcome::NewEvent);
+        let leader = elect_leader(replicas.iter().map(|one| {
+            let state = batch.source(one.source);
+            let is_current = one.replica.leads || one.replica.is_current(state.health.since);
+            Candidate {
+                rank: state.precedence(),
+                healthy: state.is_healthy() && is_current,
+                leads: one.replica.leads,
+                fresh: has_new_event && state.id == source.id,
+            }
+        }));
+        let leader_led_before = leader.is_some_and(|leader| replicas[leader].replica.leads);
+        for (position, one) in replicas.iter_mut().enumerate() {
+            one.replica.leads = leader == Some(position);
+        }
+
+        let leader = leader.map(|position| &replicas[position]);
+        let is_new = has_new_event && leader.is_some_and(|one| one.source.id == source.id);
+        let (cause, event) = match (source.mode, leader, outcome) {
+            (Mode::State, Some(leader), _) if is_new || !leader_led_before => {
+                (Cause::State, leader.event())
+            }
+            (Mode::State, _, Outcome::Removed(last)) if replicas.is_empty() => (Cause::Gone, last),
+            (Mode::Stream, Some(leader), _) if is_new && !options.is_baseline => {
+                (Cause::Stream, leader.event())
+            }
+            (Mode::Stream, _, Outcome::Removed(last)) if replicas.is_empty() => {
+                return Some(Change::new(thing, Cause::KeyExpired, last));
+            }
+            _ => return None,
+        };
+        *batch.changeset.change_counts.entry(source.id).or_default() += 1;
+        let time = match update.kind {
+            UpdateKind::Event { time, .. } => time,
+            _ => None,
+        };
+        Some(Change {
+            previous,
+            origin: is_new.then(|| time.or(options.began).unwrap_or(batch.now)),
+            ..Change::new(thing, cause, event)
+        })
+    }
+
+    /// The digest of a thing's present state. The inner `None` is for a thing that is gone.
+    pub fn current_digest(
+        &mut self,
+        batch: &mut Batch<'a>,
+        thing: ThingId<'a>,
+    ) -> Option<Option<Digest>> {
+        let replicas = self.replicas(batch, thing, Mode::State)?;
+        Some(current(replicas).map(|one| one.replica.digest))
+    }
+
+    pub fn finish(self, changeset: &mut Changeset<'a>) {
+        for one in self.0.into_values().flatten() {
+            match one.new_event {
+                Some(event) => changeset.written_replicas.push((one.replica, event.xml)),
+                None if one.stored != Some(&one.replica) => {
+                    changeset.touched_replicas.push(one.replica)
+                }
+                None => {}
+            }
+        }
+        // The database writes rows fastest in the order of their IDs.
+        (changeset.written_replicas).sort_unstable_by_key(|(replica, _)| replica.id);
+        (changeset.touched_replicas).sort_unstable_by_key(|replica| replica.id);
+    }
+
+    fn replicas(
+        &mut self,
+        batch: &mut Batch<'a>,
+        thing: ThingId<'a>,
+        mode: Mode,
+    ) -> Option<&mut Vec<Tracked<'a>>> {
+        let stored = batch.inputs.replicas(thing)?;
+        let track = |replica: &'a Replica| {
+            let source = batch.inputs.source(thing.0, replica.source)?;
+            (source.mode == mode).then(|| Tracked {
+                replica: replica.clone(),
+                source,
+                stored: Some(replica),
+                new_event: None,
+            })
+        };
+        let entry = self.0.entry((thing, mode));
+        Some(entry.or_insert_with(|| stored.iter().filter_map(track).collect()))
+    }
+}
+
+/// The leading replica or, where none leads, the oldest.
+fn current<'t, 'a>(replicas: &'t [Tracked<'a>]) -> Option<&'t Tracked<'a>> {
+    (replicas.iter()).min_by_key(|one| (!one.replica.leads, one.replica.id))
+}
+
+fn update_own_replica<'a>(
+    batch: &mut Batch<'a>,
+    replicas: &mut Vec<Tracked<'a>>,
+    source: &'a SourceRecord,
+    options: &IngestOptions,
+    update: &ThingUpdate<'a>,
+) -> Outcome<'a> {
+    let now = batch.now;
+    let Some(position) = replicas.iter().position(|one| one.source.id == source.id) else {
+        let UpdateKind::Event { text, time, .. } = &update.kind else {
+            return Outcome::Unchanged;
+        };
+        replicas.push(Tracked {
+            replica: Replica {
+                id: batch.ids.take(),
+                source: source.id,
+                key: update.key.to_owned(),
+                leads: false,
+                digest: text.digest,
+                time: *time,
+                seen_at: now,
+                misses: 0,
+            },
+            source,
+            stored: None,
+            new_event: Some(text.clone()),
+        });
+        return Outcome::NewEvent;
+    };
+    let replica = &mut replicas[position].replica;
+    // A source that is back from an outage retakes the lead only of things that it has reported
+    // since, so their `seen_at` must be exact.
+    let awaits_lead = !replica.leads && replica.seen_at < batch.source(source).health.since;
+    let resolution = match awaits_lead {
+        true => Span::ZERO,
+        false => options.last_seen_resolution,
+    };
+    match &update.kind {
+        UpdateKind::Event {
+            text,
+            time,
+            time_is_assumed,
+        } => {
+            // An unchanged event keeps its first assumed time. If that moved forward with every
+            // poll, a change that arrives with a delay would be dropped as outdated.
+            let is_repeated = *time_is_assumed && text.digest == replica.digest;
+            let time = if is_repeated { replica.time } else { *time };
+            if replica.update(text.digest, time, resolution, now) {
+                replicas[position].new_event = Some(text.clone());
+                return Outcome::NewEvent;
+            }
+        }
+        UpdateKind::Rejected => replica.mark_seen(resolution, now),
+        UpdateKind::Missed if replica.misses + 1 < options.gone_after => replica.mark_missed(now),
+        UpdateKind::Expired(before) if replica.seen_at >= *before => {}
+        UpdateKind::Missed | UpdateKind::Expired(_) | UpdateKind::Removed => {
+            let removed = replicas.remove(position);
+            batch.changeset.removed_replicas.push(removed.replica.id);
+            return Outcome::Removed(removed.event());
+        }
+        UpdateKind::Failover => {}
+    }
+    Outcome::Unchanged
+}

@@ -1,0 +1,156 @@
+//! Evaluating `watch`, `restore_when` and mutes on single events.
+
+use foldhash::HashMap;
+use roxmltree::Document;
+
+use super::results::{Evaluations, Expression, ExpressionRequests, Fault};
+use crate::engine::incident::WatchedValue;
+use crate::engine::language::Language;
+use crate::engine::rule::Rule;
+use crate::engine::snapshot::{ActiveMute, Snapshot};
+use crate::engine::update::digest;
+use crate::model::{Id, Namespaces, Time};
+use crate::xml;
+use crate::xpath::{Item, Value, XPath};
+
+/// The `watch` that changes with anything in the event.
+pub(crate) const WHOLE_EVENT: &str = "/";
+
+/// Adds the requested results to `evaluations`. The expressions' texts come from the snapshot.
+pub(crate) fn evaluate_expressions(
+    requests: &ExpressionRequests,
+    snapshot: &Snapshot,
+    language: &Language,
+    now: Time,
+    evaluations: &mut Evaluations,
+) {
+    let mut evaluator = Evaluator {
+        language,
+        now,
+        parsed: HashMap::default(),
+    };
+    let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
+    for (&event, (xml, expressions)) in requests {
+        let document = xml::read::parse(xml, &language.limits).ok();
+        let document = document.as_ref();
+        for &expression in expressions {
+            match expression {
+                Expression::Watch(id) => {
+                    let watched = rule(id).and_then(|rule| evaluator.watch(rule, event, document));
+                    evaluations
+                        .watched
+                        .extend(watched.map(|value| ((event, id), value)));
+                }
+                Expression::RestoreWhen(id) => {
+                    let restores = rule(id).and_then(|rule| evaluator.restores(rule, document));
+                    evaluations
+                        .restores
+                        .extend(restores.map(|value| ((event, id), value)));
+                }
+                Expression::Mutes(owner) => {
+                    let mutes = snapshot.mutes.get(&owner).into_iter().flatten();
+                    let covering = mutes.filter(|mute| evaluator.covers(mute, document));
+                    let covering = covering.map(|mute| mute.id).collect();
+                    evaluations.mutes.insert((event, owner), covering);
+                }
+            }
+        }
+    }
+}
+
+struct Evaluator<'a> {
+    language: &'a Language,
+    now: Time,
+    /// By the ID of the subscription or mute, and the key that holds the expression.
+    parsed: HashMap<(Id, &'static str), Result<XPath, String>>,
+}
+
+impl Evaluator<'_> {
+    fn watch(
+        &mut self,
+        rule: &Rule,
+        event: i64,
+        document: Option<&Document>,
+    ) -> Option<Result<WatchedValue, Fault>> {
+        let text = rule.watch.as_ref()?;
+        let value = match text.trim() {
+            WHOLE_EVENT => Ok(event),
+            _ => self.evaluate_for(rule, "watch", text, document, fingerprint),
+        };
+        let expression = digest(text);
+        Some(value.map(|value| WatchedValue { expression, value }))
+    }
+
+    fn restores(
+        &mut self,
+        rule: &Rule,
+        document: Option<&Document>,
+    ) -> Option<Result<bool, Fault>> {
+        let text = rule.restore_when.as_ref()?;
+        Some(
+            self.evaluate_for(rule, "restore_when", text, document, |value| {
+                value.boolean()
+            }),
+        )
+    }
+
+    /// A mute that can't be evaluated covers nothing, so that no notice is lost.
+    fn covers(&mut self, mute: &ActiveMute, document: Option<&Document>) -> bool {
+        let (key, dialect) = ((mute.id, "xpath"), (&Namespaces::new(), false));
+        self.evaluate(key, &mute.xpath, dialect, document, |value| value.boolean()) == Ok(true)
+    }
+
+    fn evaluate_for<T>(
+        &mut self,
+        rule: &Rule,
+        key: &'static str,
+        text: &str,
+        document: Option<&Document>,
+        read: fn(Value) -> T,
+    ) -> Result<T, Fault> {
+        let dialect = (&rule.namespaces, rule.strict);
+        self.evaluate((rule.id, key), text, dialect, document, read)
+            .map_err(|problem| Fault {
+                version: rule.version,
+                reason: format!("its {key} {problem}"),
+            })
+    }
+
+    fn evaluate<T>(
+        &mut self,
+        key: (Id, &'static str),
+        text: &str,
+        (namespaces, strict): (&Namespaces, bool),
+        document: Option<&Document>,
+        read: fn(Value) -> T,
+    ) -> Result<T, String> {
+        let parsed = self.parsed.entry(key).or_insert_with(|| {
+            let xpath = self.language.parse(text, namespaces, strict);
+            xpath.map_err(|error| format!("no longer reads: {error}"))
+        });
+        let xpath = parsed.as_ref().map_err(String::clone)?;
+        let environment = self.language.environment(self.now);
+        document
+            .and_then(|document| xpath.evaluate(document.root(), environment).ok())
+            .map(read)
+            .ok_or_else(|| "takes more steps on an event than limits.steps allows".to_owned())
+    }
+}
+
+/// A hash of a watched value. Every node of a set counts, in any order, so that a second dead
+/// daemon is a change. An element without text is represented by its attributes.
+fn fingerprint(value: Value) -> i64 {
+    let Value::Nodes(nodes) = value else {
+        return digest(&value.string());
+    };
+    let of_node = |item: &Item| match (item.text().trim(), item.whole()) {
+        ("", Some(element)) => digest(
+            &element
+                .attributes()
+                .flat_map(|a| [a.name(), "\0", a.value(), "\0"])
+                .collect::<String>(),
+        ),
+        (text, _) => digest(text),
+    };
+    nodes.iter().map(of_node).fold(0, i64::wrapping_add)
+}

@@ -1,0 +1,199 @@
+//! The XPath filters of all active subscriptions.
+//!
+//! Each event type has a filter of its own, and one more holds the subscriptions to any type. So
+//! a subscription with a `type` costs the events of other types nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use roxmltree::Document;
+
+use super::results::{Evaluations, MatchRequest, Matches, Scope};
+use crate::engine::changeset::Pause;
+use crate::engine::language::Language;
+use crate::filter::{Automaton, Scratch};
+use crate::model::{Id, Namespaces, Time, lock};
+use crate::xml;
+use crate::xpath::{Environment, XPath};
+
+/// Inserting some dozens at a time overlaps their cache misses.
+const SUBSCRIPTIONS_PER_INSERT: usize = 50;
+const MAX_IDLE_SCRATCHES: usize = 4;
+
+/// A subscription that was saved, paused or deleted.
+pub(crate) struct SubscriptionChange {
+    pub id: Id,
+    pub version: Id,
+    pub event_type: Option<String>,
+    /// `None` if the subscription is paused or deleted.
+    pub xpath: Option<String>,
+    pub namespaces: Namespaces,
+    pub strict: bool,
+    pub clocked: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Filters {
+    /// The filters have every change of a subscription up to this version.
+    pub version: Id,
+    /// Stored subscriptions that no longer parse, because a prefix or a limit has changed.
+    pub unparsable: BTreeMap<Id, Pause>,
+    /// A subscription with a higher ID is new, and need not be looked for in every filter.
+    highest_id: Id,
+    all: FiltersByType,
+    /// A second copy of the subscriptions that use `now()`, for matching them alone.
+    time_dependent: FiltersByType,
+}
+
+/// The empty name, which no type can have, stands for any type.
+#[derive(Default)]
+struct FiltersByType(BTreeMap<String, TypeFilter>);
+
+#[derive(Default)]
+struct TypeFilter {
+    automaton: Automaton,
+    /// A scratch caches results of its automaton, so filters don't share them.
+    idle_scratches: Mutex<Vec<Scratch>>,
+}
+
+impl Filters {
+    /// Empty filters that will take only the changes after `version`.
+    pub fn after(version: Id) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
+    /// How many subscriptions there are, and how many of them no index serves.
+    pub fn size(&self) -> (usize, usize) {
+        let automata = self.all.0.values().map(|filter| &filter.automaton);
+        automata.fold((0, 0), |(all, unindexed), automaton| {
+            (all + automaton.len(), unindexed + automaton.unindexed())
+        })
+    }
+
+    /// Applies changes of distinct subscriptions. The caller raises `version` after the last.
+    pub fn apply(&mut self, changes: &[SubscriptionChange], language: &Language) {
+        for changes in changes.chunks(SUBSCRIPTIONS_PER_INSERT) {
+            let mut active = Vec::with_capacity(changes.len());
+            for change in changes {
+                if change.id > self.highest_id {
+                    self.highest_id = change.id;
+                } else {
+                    self.unparsable.remove(&change.id);
+                    self.all.remove(change);
+                    self.time_dependent.remove(change);
+                }
+                let Some(text) = &change.xpath else { continue };
+                match language.parse(text, &change.namespaces, change.strict) {
+                    Ok(xpath) => active.push((change, xpath)),
+                    Err(error) => {
+                        let pause = Pause {
+                            version: change.version,
+                            reason: format!("its expression no longer reads: {error}"),
+                        };
+                        self.unparsable.insert(change.id, pause);
+                    }
+                }
+            }
+            let time_dependent = active.iter().filter(|(change, _)| change.clocked);
+            self.time_dependent.insert(time_dependent.collect());
+            self.all.insert(active.iter().collect());
+        }
+    }
+
+    /// Adds the event's matches to `evaluations`, unless it has them at this version already.
+    /// Returns how many subscriptions match.
+    pub fn evaluate(
+        &self,
+        request: &MatchRequest,
+        language: &Language,
+        now: Time,
+        evaluations: &mut Evaluations,
+    ) -> usize {
+        let key = (request.event.digest, request.scope);
+        if (evaluations.matches.get(&key)).is_none_or(|known| known.version != self.version) {
+            let matches = self.matches(request, language, now);
+            evaluations.matches.insert(key, matches);
+        }
+        evaluations.matches[&key].matched.len()
+    }
+
+    fn matches(&self, request: &MatchRequest, language: &Language, now: Time) -> Matches {
+        let mut matches = Matches {
+            version: self.version,
+            ..Matches::default()
+        };
+        let FiltersByType(filters) = match request.scope {
+            Scope::TimeDependent => &self.time_dependent,
+            Scope::All | Scope::CatchingUp => &self.all,
+        };
+        let filters = [filters.get(""), filters.get(&request.event_type)];
+        if filters.iter().all(Option::is_none) {
+            return matches;
+        }
+        let document = match xml::read::parse(&request.event.xml, &language.limits) {
+            Ok(document) => document,
+            Err(error) => {
+                tracing::warn!(%error, "a stored event can't be matched");
+                matches.is_unreadable = true;
+                return matches;
+            }
+        };
+        for filter in filters.into_iter().flatten() {
+            filter.add_matches(&document, language.environment(now), &mut matches);
+        }
+        matches.matched.sort_unstable();
+        matches.over_budget.sort_unstable();
+
+        let envelope = document.root_element();
+        let follows = envelope.attribute("Follows").unwrap_or_default();
+        let follows: BTreeSet<&str> = follows.split_whitespace().collect();
+        matches.follows = follows.into_iter().map(str::to_owned).collect();
+        matches.is_incomplete = request.event_type == "Aggregate"
+            && (envelope.children()).any(|payload| payload.attribute("Complete") == Some("false"));
+        matches
+    }
+}
+
+impl FiltersByType {
+    fn insert(&mut self, mut subscriptions: Vec<&(&SubscriptionChange, XPath)>) {
+        subscriptions.sort_by_key(|(change, _)| &change.event_type);
+        for of_type in subscriptions.chunk_by(|(a, _), (b, _)| a.event_type == b.event_type) {
+            let event_type = of_type[0].0.event_type.clone().unwrap_or_default();
+            let xpaths = of_type
+                .iter()
+                .map(|(change, xpath)| (change.id.0 as u64, xpath));
+            let filter = self.0.entry(event_type).or_default();
+            filter.automaton.insert_all(xpaths);
+        }
+    }
+
+    /// Tries the subscription's present type first. An edit may have changed the type.
+    fn remove(&mut self, change: &SubscriptionChange) {
+        let remove = |filter: &mut TypeFilter| filter.automaton.remove(change.id.0 as u64);
+        let present_type = change.event_type.clone().unwrap_or_default();
+        let found_in = match self.0.get_mut(&present_type).is_some_and(remove) {
+            true => Some(present_type),
+            false => (self.0.iter_mut()).find_map(|(name, one)| remove(one).then(|| name.clone())),
+        };
+        if let Some(name) = found_in.filter(|name| self.0[name].automaton.len() == 0) {
+            self.0.remove(&name);
+        }
+    }
+}
+
+impl TypeFilter {
+    fn add_matches(&self, document: &Document, environment: Environment, matches: &mut Matches) {
+        let mut scratch = lock(&self.idle_scratches).pop().unwrap_or_default();
+        let found = self.automaton.matches(document, environment, &mut scratch);
+        let id = |id: &u64| Id(*id as i64);
+        matches.matched.extend(found.matched.iter().map(id));
+        matches.over_budget.extend(found.over_budget.iter().map(id));
+        let mut idle = lock(&self.idle_scratches);
+        if idle.len() < MAX_IDLE_SCRATCHES {
+            idle.push(scratch);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! An incident: the period in which one thing matches one subscription.
+//!
+//! ```text
+//!  matches         hold is over          recovers, goes or is withdrawn
+//! ─────────► Held ──────────────► Open ───────────────────────────────► Closed
+//! ```
+//!
+//! [`observe`] first records what has become known about the thing. It then compares that with what
+//! each channel was last notified of, and notifies the difference. So whatever a hold, a mute,
+//! flapping or a throttle delays is notified when the delay ends, with no queue of its own.
+
+mod notifier;
+mod observation;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use notifier::{Notification, RuleContext, observe};
+pub(crate) use observation::{Observation, after_edit};
+pub(crate) use state::{
+    Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
+};

@@ -1,0 +1,292 @@
+//! Applying an observation to one incident, and working out which channels to notify of what.
+
+use super::observation::Observation;
+use super::state::{Ending, Incident, Latest, Phase, WatchedValue};
+use crate::engine::detail::Detail;
+use crate::engine::flap_state::FlapState;
+use crate::engine::rule::{OnGone, Repeat, Rule};
+use crate::model::{Id, NoticeKind, Time};
+
+/// The subscription, and the results of its expressions on the thing's latest event.
+#[derive(Clone, Copy)]
+pub(crate) struct RuleContext<'a> {
+    pub rule: &'a Rule,
+    pub now: Time,
+    pub watched: Option<WatchedValue>,
+    /// The latest end of the owner's mutes that cover the event.
+    pub muted_until: Option<Time>,
+}
+
+/// A notice to make for each of these channels.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Notification {
+    pub kind: NoticeKind,
+    pub channels: Vec<Id>,
+    pub detail: Detail,
+}
+
+pub(crate) fn observe(
+    incident: &mut Incident,
+    observation: Observation,
+    context: RuleContext,
+    flap_state: &mut FlapState,
+) -> Vec<Notification> {
+    incident.version = context.rule.version;
+    let mut notifier = Notifier {
+        incident,
+        flap_state,
+        rule: context.rule,
+        now: context.now,
+        watched: context.watched,
+        muted_until: context.muted_until,
+        notifications: Vec::new(),
+    };
+    match (notifier.incident.phase, observation) {
+        (Phase::Closed, _) => {}
+        (_, Observation::StreamEvent | Observation::FollowUp) => {
+            notifier.notify_stream_event(observation)
+        }
+        (Phase::Told, _) => {}
+        _ => {
+            notifier.record(observation);
+            if notifier.incident.phase != Phase::Closed {
+                notifier.incident.due_at = notifier.notify_what_is_due();
+            }
+        }
+    }
+    let mut notifications = notifier.notifications;
+    notifications.retain(|notification| !notification.channels.is_empty());
+    notifications
+}
+
+struct Notifier<'a> {
+    incident: &'a mut Incident,
+    flap_state: &'a mut FlapState,
+    rule: &'a Rule,
+    now: Time,
+    watched: Option<WatchedValue>,
+    muted_until: Option<Time>,
+    notifications: Vec<Notification>,
+}
+
+impl Notifier<'_> {
+    fn record(&mut self, observation: Observation) {
+        let (rule, now) = (self.rule, self.now);
+        let latest = match observation {
+            Observation::TimePassed | Observation::StreamEvent | Observation::FollowUp => return,
+            Observation::Withdrawn => return self.incident.end(Ending::Withdrawn, now),
+            Observation::Matches => Latest::Matching,
+            Observation::Inconclusive => Latest::Lingering,
+            Observation::Recovered => Latest::Recovered,
+            Observation::Gone => Latest::Absent,
+        };
+        let before = std::mem::replace(&mut self.incident.latest, latest);
+        let flips = (before == Latest::Recovered) != (latest == Latest::Recovered);
+        if flips || (latest == Latest::Matching && self.watch_differs()) {
+            self.flap_state.record_change(rule);
+        }
+        if flips && self.incident.flapping_until.is_some() {
+            let within = rule.flapping.map(|flapping| flapping.within);
+            self.incident.flapping_until = Some(now + within.unwrap_or_default());
+        }
+        if self.incident.phase == Phase::Held && latest != Latest::Matching {
+            self.incident.end(Ending::Withdrawn, now);
+        } else if latest == Latest::Absent && before != Latest::Absent {
+            self.notify_closing(NoticeKind::Gone, None);
+            self.incident.flapping_until = None;
+            if rule.on_gone == OnGone::Close || before == Latest::Recovered {
+                self.incident.end(Ending::Gone, now);
+            }
+        }
+    }
+
+    /// Returns when the incident must next be looked at.
+    fn notify_what_is_due(&mut self) -> Option<Time> {
+        let (rule, now) = (self.rule, self.now);
+        let throttled_until = self.flap_state.throttled_until(rule, now);
+        if self.incident.phase == Phase::Held {
+            let opens_at = Some(self.incident.began_at + rule.hold).max(throttled_until);
+            if Some(now) < opens_at {
+                return opens_at;
+            }
+            self.open();
+        }
+        let incident = &mut *self.incident;
+        if rule.flapping.is_none() {
+            incident.flapping_until = incident.flapping_until.map(|until| until.min(now));
+        }
+        let flapping_until = incident.flapping_until.filter(|until| *until > now);
+        if incident.latest == Latest::Recovered {
+            if let Some(later) = flapping_until.max(throttled_until) {
+                return Some(later);
+            }
+            let count = self.flap_state.record_notice(rule, now);
+            self.notify_closing(NoticeKind::Restored, count);
+            self.incident.end(Ending::Restored, now);
+            return None;
+        }
+        incident.muted_until = self.muted_until;
+        if incident.muted_until.is_some() {
+            return incident.muted_until;
+        }
+        let expired = (incident.acknowledgement)
+            .take_if(|given| given.until.is_some_and(|until| until <= now));
+        if expired.is_some() {
+            incident.unheeded_since = now;
+        }
+
+        let (delayed_until, opening) = match flapping_until {
+            Some(until) => (Some(until), NoticeKind::Flapping),
+            None => (self.notify_known_channels(), NoticeKind::Matched),
+        };
+        self.notify_new_channels(opening);
+        let reminder = self.reminder_due().filter(|_| delayed_until.is_none());
+        let expiry = (self.incident.acknowledgement.as_ref()).and_then(|given| given.until);
+        [delayed_until, reminder, expiry, self.escalation_due()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Stream events that arrive during a mute are not reported, except follow-ups to ones that
+    /// already were.
+    fn notify_stream_event(&mut self, observation: Observation) {
+        let is_new = self.incident.phase == Phase::Held;
+        let is_follow_up = is_new && observation == Observation::FollowUp;
+        if is_follow_up || (self.watch_differs() && self.muted_until.is_none()) {
+            self.notify(NoticeKind::Changed, self.incident.channels.clone());
+        } else if is_new && self.muted_until.is_none() {
+            self.incident.channels.clone_from(&self.rule.channels);
+            self.notify(NoticeKind::Matched, self.rule.channels.clone());
+        }
+        let incident = &mut *self.incident;
+        incident.watched = self.watched;
+        if is_new {
+            (incident.latest, incident.told_at) = (Latest::Matching, Some(self.now));
+            incident.muted_until = self.muted_until;
+            incident.end(Ending::News, self.now);
+        }
+    }
+
+    /// A closing notice goes to every channel that was notified of the opening, even during a mute.
+    fn notify_closing(&mut self, kind: NoticeKind, count: Option<i64>) {
+        if self.rule.restored {
+            self.notify(kind, self.incident.channels.clone()).count = count;
+        }
+    }
+
+    fn open(&mut self) {
+        let (incident, now) = (&mut *self.incident, self.now);
+        incident.phase = Phase::Open;
+        (incident.told_at, incident.unheeded_since) = (Some(now), now);
+        let flapping = (self.rule.flapping).filter(|one| self.flap_state.record_episode(*one, now));
+        incident.flapping_until = flapping.map(|flapping| now + flapping.within);
+    }
+
+    /// Notifies the channels that know of the incident that it has stopped flapping, has changed or
+    /// is still open. Returns until when the throttle delays a change.
+    fn notify_known_channels(&mut self) -> Option<Time> {
+        let (rule, now) = (self.rule, self.now);
+        let has_stopped_flapping = self.incident.flapping_until.take().is_some();
+        let has_changed = self.incident.latest == Latest::Matching && self.watch_differs();
+        if self.incident.channels.is_empty() {
+            return None;
+        }
+        let notice = if has_stopped_flapping {
+            Some((NoticeKind::Matched, None))
+        } else if has_changed {
+            if let Some(later) = self.flap_state.throttled_until(rule, now) {
+                return Some(later);
+            }
+            if self.incident.acknowledgement.take().is_some() {
+                self.incident.unheeded_since = now;
+            }
+            let count = self.flap_state.record_notice(rule, now);
+            Some((NoticeKind::Changed, count))
+        } else {
+            let due = self.reminder_due().filter(|due| *due <= now);
+            due.map(|_| (NoticeKind::Reminder, None))
+        };
+        if self.incident.latest == Latest::Matching {
+            self.incident.watched = self.watched;
+        }
+        if let Some((kind, count)) = notice {
+            self.incident.told_at = Some(now);
+            let mut channels = self.incident.channels.clone();
+            channels.retain(|channel| rule.has_channel(*channel));
+            self.notify(kind, channels).count = count;
+        }
+        None
+    }
+
+    /// Notifies the channels that don't know of the incident: at first all, later those that an
+    /// edit or the escalation adds.
+    fn notify_new_channels(&mut self, kind: NoticeKind) {
+        let (rule, now) = (self.rule, self.now);
+        if self.has_nothing_to_announce() {
+            return;
+        }
+        let known = self.incident.channels.len();
+        let mut count = None;
+        if known == 0 && !rule.channels.is_empty() {
+            // Reminders and escalation count from the first notice, however long a mute delayed it.
+            (self.incident.told_at, self.incident.unheeded_since) = (Some(now), now);
+            self.incident.watched = self.watched;
+            count = self.flap_state.record_notice(rule, now);
+        }
+        self.add_channels(kind, &rule.channels).count = count;
+        if let Some(escalation) = &rule.escalate
+            && self.escalation_due().is_some_and(|due| due <= now)
+        {
+            self.add_channels(kind, &escalation.channels).escalated = true;
+        }
+        if self.incident.latest == Latest::Absent && rule.restored {
+            self.notify(NoticeKind::Gone, self.incident.channels[known..].to_vec());
+        }
+    }
+
+    /// Adds those of the channels that the incident lacks, and notifies them.
+    fn add_channels(&mut self, kind: NoticeKind, channels: &[Id]) -> &mut Detail {
+        let mut added = channels.to_vec();
+        added.retain(|channel| !self.incident.channels.contains(channel));
+        self.incident.channels.extend(&added);
+        self.notify(kind, added)
+    }
+
+    fn notify(&mut self, kind: NoticeKind, channels: Vec<Id>) -> &mut Detail {
+        let detail = Detail::default();
+        let notification = Notification {
+            kind,
+            channels,
+            detail,
+        };
+        &mut self.notifications.push_mut(notification).detail
+    }
+
+    /// No channel knows of the incident, and the thing does not match now.
+    fn has_nothing_to_announce(&self) -> bool {
+        self.incident.channels.is_empty() && self.incident.latest == Latest::Lingering
+    }
+
+    fn watch_differs(&self) -> bool {
+        let values = self.incident.watched.zip(self.watched);
+        values.is_some_and(|(old, new)| old.expression == new.expression && old != new)
+    }
+
+    fn reminder_due(&self) -> Option<Time> {
+        match (self.rule.repeat, &self.incident.acknowledgement) {
+            (Repeat::After(pause), None) if !self.incident.channels.is_empty() => {
+                Some(self.incident.told_at? + pause)
+            }
+            _ => None,
+        }
+    }
+
+    fn escalation_due(&self) -> Option<Time> {
+        let incident = &*self.incident;
+        let escalation = (self.rule.escalate.as_ref())
+            .filter(|_| incident.acknowledgement.is_none() && !self.has_nothing_to_announce())?;
+        let is_pending = (escalation.channels.iter()).any(|one| !incident.channels.contains(one));
+        is_pending.then_some(incident.unheeded_since + escalation.after)
+    }
+}

@@ -1,0 +1,78 @@
+//! The stored records that one batch of updates concerns.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::flap_state::FlapState;
+use super::incident::IncidentRecord;
+use super::replica::Replica;
+use super::rule::Rule;
+use super::source::SourceRecord;
+use super::update::EventText;
+use crate::model::{Id, Limits, Time};
+
+/// In each map, an empty value means that nothing is stored, and no entry that it was not loaded.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub limits: Limits,
+    /// The version of the subscriptions that the latest catch-up pass has begun with.
+    pub catch_up_target: Id,
+    pub types: HashMap<String, TypeSnapshot>,
+    /// `None` for a subscription that is not active.
+    pub rules: HashMap<Id, Option<Rule>>,
+    /// By owner. Loaded with each rule.
+    pub mutes: HashMap<Id, Vec<ActiveMute>>,
+    pub events: HashMap<StoredEvent, EventText<'static>>,
+}
+
+/// The records of one event type. The maps go by the thing's key.
+#[derive(Default)]
+pub(crate) struct TypeSnapshot {
+    pub sources: Vec<SourceRecord>,
+    pub replicas: HashMap<String, Vec<Replica>>,
+    /// Those that are not closed.
+    pub incidents: HashMap<String, Vec<IncidentRecord>>,
+    /// Each with its row's ID and its subscription.
+    pub flap_states: HashMap<String, Vec<(Id, Id, FlapState)>>,
+}
+
+pub(crate) struct ActiveMute {
+    pub id: Id,
+    pub xpath: String,
+    pub ends_at: Time,
+}
+
+/// Where an event's XML is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum StoredEvent {
+    /// In the replica with this ID.
+    Replica(Id),
+    /// In the copy with this ID, which an incident refers to.
+    Copy(Id),
+}
+
+/// Records to add to a snapshot.
+#[derive(Clone, Default)]
+pub(crate) struct Wanted {
+    /// Naming a type loads its sources.
+    pub types: HashMap<String, WantedKeys>,
+    /// The rules of the loaded incidents come without being asked for.
+    pub rules: HashSet<Id>,
+    pub events: HashSet<StoredEvent>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct WantedKeys {
+    pub replicas: HashSet<String>,
+    pub incidents: HashSet<String>,
+    pub flap_states: HashSet<String>,
+}
+
+impl Wanted {
+    pub fn of_type(&mut self, event_type: &str) -> &mut WantedKeys {
+        self.types.entry_ref(event_type).or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty() && self.rules.is_empty() && self.events.is_empty()
+    }
+}

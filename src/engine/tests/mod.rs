@@ -1,0 +1,8 @@
+//! Timelines of the whole engine, in virtual time and with no database.
+
+mod edits;
+mod incidents;
+mod memory_store;
+mod simulation;
+mod sources;
+mod streams;

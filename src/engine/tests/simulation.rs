@@ -1,0 +1,273 @@
+//! Drives the engine as the runtime does: sources of hosts, subscriptions, and a clock.
+
+use super::memory_store::MemoryStore;
+use crate::engine::evaluation::{Filters, SubscriptionChange, evaluate_expressions};
+use crate::engine::health::{self, Health, Status};
+use crate::engine::*;
+use crate::model::{Id, Mode, Span, Time};
+
+pub(super) const BUSY: &str = "//Host[@load > 5]";
+pub(super) const CHANNEL: Id = Id(7);
+pub(super) const NOTHING: [&str; 0] = [];
+
+pub(super) struct Simulation {
+    pub store: MemoryStore,
+    pub language: Language,
+    pub now: Time,
+    /// Results that the next batch starts with, as if it had been matched before the latest edits.
+    pub matched_ahead: Evaluations,
+    filters: Filters,
+    ids: Ids,
+}
+
+impl Simulation {
+    pub fn new() -> Self {
+        let mut simulation = Self {
+            store: MemoryStore::default(),
+            language: Language::default(),
+            now: Time(1_700_000_000_000),
+            matched_ahead: Evaluations::default(),
+            filters: Filters::default(),
+            ids: Ids(Id(100)),
+        };
+        simulation.add_source("pathbell", health::EVENT_TYPE, Mode::State, -1);
+        simulation
+    }
+
+    /// A source of hosts, ranked after the earlier ones. One missed poll removes a thing.
+    pub fn source(&mut self, name: &str, mode: Mode) -> IngestOptions {
+        let rank = self.store.sources.len() as i64;
+        IngestOptions {
+            gone_after: 1,
+            ..self.add_source(name, "Host", mode, rank)
+        }
+    }
+
+    pub fn subscribe(&mut self, xpath: &str, adjust: impl FnOnce(&mut Rule)) -> Id {
+        let id = self.ids.take();
+        let rule = Rule {
+            id,
+            channels: vec![CHANNEL],
+            restored: true,
+            ..Rule::default()
+        };
+        self.store.rules.insert(id, rule);
+        self.edit(id, Some(xpath), adjust);
+        id
+    }
+
+    /// Saves a change. It does not catch up until time passes.
+    pub fn edit(&mut self, id: Id, xpath: Option<&str>, adjust: impl FnOnce(&mut Rule)) {
+        let (rule, version) = (self.store.rules.get_mut(&id).unwrap(), self.ids.take());
+        adjust(rule);
+        rule.version = version;
+        if let Some(xpath) = xpath {
+            (rule.meaning, rule.clocked) = (version, xpath.contains("now()"));
+            let change = SubscriptionChange {
+                id,
+                version,
+                event_type: rule.event_type.clone(),
+                xpath: Some(xpath.to_owned()),
+                namespaces: Default::default(),
+                strict: false,
+                clocked: rule.clocked,
+            };
+            self.filters.apply(&[change], &self.language);
+        }
+        self.filters.version = version;
+    }
+
+    pub fn mute(&mut self, xpath: &str, span: Span) {
+        (self.store.mutes).push((self.ids.take(), xpath.to_owned(), self.now + span));
+    }
+
+    /// Pushes hosts written as `a=9 b=1`, as `a=9@1700000000` with a time in seconds, or as
+    /// `b=1>a` for an event that follows another.
+    pub fn push(&mut self, source: &IngestOptions, hosts: &str) {
+        let things = Vec::from_iter(hosts.split_whitespace().map(host));
+        self.update_source(source, SourceUpdate::View(None));
+        self.update_things(source, &things);
+    }
+
+    /// As [`push`](Self::push), and the hosts that it does not list are missed.
+    pub fn poll(&mut self, source: &IngestOptions, hosts: &str) {
+        self.push(source, hosts);
+        let mut keys = self.keys_of(source);
+        keys.retain(|key| hosts.split_whitespace().all(|word| host(word).key != key));
+        self.update_things(
+            source,
+            &ThingUpdate::for_each_key(&keys, UpdateKind::Missed),
+        );
+    }
+
+    pub fn update_source(&mut self, source: &IngestOptions, update: SourceUpdate) {
+        let status = self.store.sources[&source.source].health.status;
+        self.apply(&[Update::Source(source, &update)]);
+        if self.store.sources[&source.source].health.status != status {
+            let keys = self.keys_of(source);
+            self.update_things(
+                source,
+                &ThingUpdate::for_each_key(&keys, UpdateKind::Failover),
+            );
+        }
+    }
+
+    pub fn fail(&mut self, source: &IngestOptions) {
+        self.update_source(source, SourceUpdate::Failed("no such table".into()));
+    }
+
+    pub fn update_things(&mut self, source: &IngestOptions, things: &[ThingUpdate]) {
+        self.apply(&Vec::from_iter(
+            things.iter().map(|one| Update::Thing(source, one)),
+        ));
+    }
+
+    /// Moves the clock, and runs what the background jobs would.
+    pub fn pass(&mut self, span: Span) {
+        self.now = self.now + span;
+        if self.store.catch_up_target < self.filters.version {
+            self.store.catch_up_target = self.filters.version;
+            let things = self.leading_things(|source| source.mode == Mode::State);
+            self.apply(&Update::rechecks(
+                &things,
+                Recheck::CatchUp(self.filters.version),
+            ));
+        }
+        let things = self.leading_things(SourceRecord::follows_the_clock);
+        self.apply(&Update::rechecks(&things, Recheck::Clock));
+        let due = (self.store.incidents.values())
+            .filter(|one| one.state.due_at.is_some_and(|due| due <= self.now))
+            .map(|one| self.store.stored_thing(&one.event_type, &one.key));
+        self.apply(&Update::rechecks(&Vec::from_iter(due), Recheck::Timer));
+    }
+
+    /// The notices since the last call, as kind and key.
+    pub fn notices(&mut self) -> Vec<String> {
+        let describe = |(kind, [_, key, _]): (String, [String; 3])| format!("{kind} {key}");
+        self.notices_with_events()
+            .into_iter()
+            .map(describe)
+            .collect()
+    }
+
+    /// The notices since the last call, each with its event's type, key and XML.
+    pub fn notices_with_events(&mut self) -> Vec<(String, [String; 3])> {
+        let notices = std::mem::take(&mut self.store.notices).into_iter();
+        let event = |notice: &NewNotice| self.store.event_copies[&notice.event].clone();
+        notices
+            .map(|one| (one.kind.to_string(), event(&one)))
+            .collect()
+    }
+
+    pub fn open_keys(&self) -> Vec<&str> {
+        let open = (self.store.incidents.values()).filter(|one| one.state.phase == Phase::Open);
+        open.map(|one| one.key.as_str()).collect()
+    }
+
+    /// Matches a host now, for a batch that commits later.
+    pub fn match_ahead(&mut self, word: &str) {
+        let UpdateKind::Event { text, .. } = host(word).kind else {
+            unreachable!()
+        };
+        let request = evaluation::MatchRequest {
+            event_type: "Host".to_owned(),
+            event: text.to_static(),
+            scope: evaluation::Scope::All,
+        };
+        (self.filters).evaluate(&request, &self.language, self.now, &mut self.matched_ahead);
+    }
+
+    pub fn apply(&mut self, mut updates: &[Update]) {
+        let mut evaluations = std::mem::take(&mut self.matched_ahead);
+        let mut snapshot = Snapshot::default();
+        while !updates.is_empty() {
+            let mut ids = self.ids;
+            let missing = match decide(&snapshot, &evaluations, updates, self.now, &mut ids) {
+                Ok(changeset) => {
+                    (updates, self.ids) = (&updates[changeset.applied..], ids);
+                    self.store.write(changeset);
+                    snapshot = Snapshot::default();
+                    continue;
+                }
+                Err(missing) => missing,
+            };
+            if !missing.records.is_empty() {
+                self.store.load(&mut snapshot, missing.records, self.now);
+                continue;
+            }
+            let (language, now) = (&self.language, self.now);
+            for request in &missing.matches {
+                self.filters
+                    .evaluate(request, language, now, &mut evaluations);
+            }
+            evaluate_expressions(
+                &missing.expressions,
+                &snapshot,
+                language,
+                now,
+                &mut evaluations,
+            );
+        }
+    }
+
+    fn keys_of(&self, source: &IngestOptions) -> Vec<String> {
+        let own = (self.store.replicas.values()).filter(|(one, _)| one.source == source.source);
+        own.map(|(one, _)| one.key.clone()).collect()
+    }
+
+    fn leading_things(&self, wanted: fn(&SourceRecord) -> bool) -> Vec<StoredThing> {
+        let thing = |(replica, _): &(Replica, String)| {
+            let source = &self.store.sources[&replica.source];
+            (replica.leads && wanted(source))
+                .then(|| self.store.stored_thing(&source.event_type, &replica.key))
+        };
+        self.store.replicas.values().filter_map(thing).collect()
+    }
+
+    fn add_source(&mut self, name: &str, event_type: &str, mode: Mode, rank: i64) -> IngestOptions {
+        let record = SourceRecord {
+            id: self.ids.take(),
+            name: name.to_owned(),
+            event_type: event_type.to_owned(),
+            mode,
+            rank,
+            preferred: false,
+            quality: None,
+            blind_after: Span::minutes(5),
+            shape: 0,
+            retire_at: None,
+            health: Health {
+                status: Status::Ok,
+                error: String::new(),
+                since: self.now,
+                last_view_at: None,
+                newest_time: None,
+            },
+            bookmark: None,
+            view_events: None,
+            view_refused: 0,
+            view_remarks: String::new(),
+            polled_at: None,
+            poll_took: None,
+        };
+        let options = IngestOptions::new(record.id, event_type);
+        self.store.sources.insert(record.id, record);
+        options
+    }
+}
+
+pub(super) fn host(word: &str) -> ThingUpdate<'_> {
+    let (word, follows) = word.split_once('>').unwrap_or((word, ""));
+    let (key, rest) = word.split_once('=').unwrap();
+    let (load, time) = rest.split_once('@').unwrap_or((rest, ""));
+    let xml = format!(
+        "<Event Type='Host' Key='{key}' Load='{load}' Follows='{follows}'>\
+         <Host name='{key}' load='{load}' time='{time}'/></Event>"
+    );
+    let kind = UpdateKind::Event {
+        text: EventText::new(xml),
+        time: time.parse().ok().map(|seconds: i64| Time(seconds * 1000)),
+        time_is_assumed: false,
+    };
+    ThingUpdate { key, kind }
+}

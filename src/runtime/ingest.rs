@@ -1,0 +1,417 @@
+//! Turning one source's views, failures and silence into the engine's updates.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::quality::{Observation, ViewThings};
+use super::writer::{self, MatchedAhead, OnCommit, Writer};
+use crate::engine::replica::last_seen_resolution;
+use crate::engine::{
+    self, EventText, IngestOptions, SourceRecord, SourceUpdate, ThingUpdate, Update, UpdateKind,
+    ViewSummary, health,
+};
+use crate::model::{Id, Mode, Span, Time};
+use crate::qoi::Publisher;
+use crate::sources::{Bookmark, Poll, Published, Source, View};
+use crate::store::{Result, Store, Tx};
+
+const MAX_REMARKS: usize = 10;
+
+/// A source's way into the writer.
+#[derive(Clone)]
+pub(super) struct Ingest {
+    pub writer: Writer,
+    pub source: Arc<Source>,
+    /// The ID of the source's record.
+    pub id: Id,
+}
+
+/// Updates of one source that belong together, such as those of one view.
+#[derive(Default)]
+pub(super) struct Submission<'a> {
+    /// Committed with the first of the things.
+    pub before: Vec<SourceUpdate>,
+    pub things: Vec<ThingUpdate<'a>>,
+    /// Committed with the last of the things.
+    pub after: Vec<SourceUpdate>,
+    /// When the poll or push began.
+    pub began: Option<Time>,
+    pub is_baseline: bool,
+    /// Its range is of `things`.
+    pub on_commit: Option<OnCommit<'a>>,
+    pub matched_ahead: Option<MatchedAhead>,
+}
+
+/// The keys of things that were last seen `before`.
+pub(super) struct Expired {
+    keys: Vec<String>,
+    before: Time,
+}
+
+impl Submission<'_> {
+    pub fn of_source(update: SourceUpdate) -> Self {
+        Self {
+            before: vec![update],
+            ..Self::default()
+        }
+    }
+
+    fn updates<'s>(&'s self, options: &'s IngestOptions) -> Vec<Update<'s>> {
+        let of_source = |update| Update::Source(options, update);
+        (self.before.iter().map(of_source))
+            .chain(self.things.iter().map(|one| Update::Thing(options, one)))
+            .chain(self.after.iter().map(of_source))
+            .collect()
+    }
+}
+
+impl Ingest {
+    /// Finds or adds the source's record.
+    pub async fn register(writer: Writer, source: Source, rank: i64) -> Result<Self> {
+        let (mut tx, now) = (writer.store.write().await?, writer.now());
+        tx.register_own_source(health::EVENT_TYPE, now).await?;
+        let (name, event_type) = (source.name(), source.event_type());
+        let record = (tx.enlist_source(name, event_type, source.mode(), rank, now)).await?;
+        tx.commit().await?;
+        let publisher = Publisher {
+            name: record.name,
+            event_type: record.event_type,
+            rank,
+            every: source.every(),
+            terms: source.terms(),
+        };
+        let blind_after = source.blind_after();
+        let ingest = Self {
+            writer,
+            source: Arc::new(source),
+            id: record.id,
+        };
+        let registered = SourceUpdate::Registered { blind_after };
+        ingest.submit(Submission::of_source(registered)).await?;
+        ingest.writer.quality.add_publisher(ingest.id, publisher);
+        Ok(ingest)
+    }
+
+    pub fn with_store(&self, store: Store) -> Self {
+        Self {
+            writer: self.writer.with_store(store),
+            ..self.clone()
+        }
+    }
+
+    pub async fn record(&self) -> Result<SourceRecord> {
+        self.writer.store.read().await?.source(self.id).await
+    }
+
+    /// For the node that begins to read the source. Its settings apply from now on.
+    pub async fn start(&self) -> Result<()> {
+        let started = SourceUpdate::Started {
+            shape: engine::digest(self.source.shape()),
+            follows_cursor: self.source.follows_cursor(),
+        };
+        self.submit(Submission::of_source(started)).await
+    }
+
+    pub async fn checkpoint(&self) -> Result<Bookmark> {
+        let record = self.record().await?;
+        let stored = (record.bookmark).and_then(|json| serde_json::from_str(&json).ok());
+        let mut checkpoint: Bookmark = stored.unwrap_or_default();
+        checkpoint.is_past_baseline = record.view_events.is_some();
+        Ok(checkpoint)
+    }
+
+    /// Commits a submission. If the source's status changes by it, redundant sources may then take
+    /// over its things or give them back.
+    pub async fn submit(&self, submission: Submission<'_>) -> Result<()> {
+        match self.commit(submission).await? {
+            true => self.fail_over().await,
+            false => Ok(()),
+        }
+    }
+
+    /// Matches a submission's first events now, while an earlier one is still being committed.
+    pub async fn match_ahead(&self, submission: &Submission<'_>) -> Result<MatchedAhead> {
+        let options = self.options(submission);
+        let updates = submission.updates(&options);
+        writer::match_ahead(&self.writer, &self.writer.evaluator, &updates).await
+    }
+
+    /// Pushed views, in order. The first of them began to arrive at `began`.
+    pub fn pushes<'v>(&self, views: &[&'v View], began: Time) -> Submission<'v> {
+        let newest = views.iter().filter_map(|view| newest_time(view)).max();
+        let is_readable = views.iter().any(|view| summary(view).unreadable.is_none());
+        let last_view = views.last().map(|view| summary(view));
+        Submission {
+            before: Vec::from_iter(is_readable.then_some(SourceUpdate::View(newest))),
+            things: views.iter().flat_map(|view| self.updates(view)).collect(),
+            after: Vec::from_iter(last_view.map(SourceUpdate::ViewStored)),
+            began: Some(began),
+            ..Submission::default()
+        }
+    }
+
+    /// Stores the outcome of a poll that began at `began`.
+    pub async fn store_poll(
+        &self,
+        outcome: std::result::Result<Poll, String>,
+        began: Time,
+    ) -> Result<()> {
+        let (source, record) = (&self.source, self.record().await?);
+        let took = self.writer.now() - began;
+        let polled = SourceUpdate::Polled {
+            at: began,
+            took: Some(took),
+        };
+        // A cursor must get past unreadable rows, and often finds none at all.
+        let outcome = outcome.and_then(|poll| match &poll {
+            Poll::View(view, _) if !source.follows_cursor() => record
+                .check_whole_view(&summary(view), source.allow_empty())
+                .map(|()| poll),
+            _ => Ok(poll),
+        });
+        let (view, after) = match &outcome {
+            Ok(Poll::View(view, checkpoint)) => {
+                let checkpoint = SourceUpdate::Checkpoint(serde_json::to_string(checkpoint).ok());
+                let stored = SourceUpdate::ViewStored(summary(view));
+                (Some(view), vec![stored, checkpoint])
+            }
+            Ok(Poll::Unchanged) => (None, Vec::new()),
+            Err(error) => {
+                self.writer.metrics.views.add(source.name(), "failed", 1);
+                let source = source.name().to_owned();
+                (self.writer.quality).observe(Observation::FailedPoll { source, took });
+                let before = vec![polled, SourceUpdate::Failed(error.clone())];
+                let failure = Submission {
+                    before,
+                    ..Submission::default()
+                };
+                return self.submit(failure).await;
+            }
+        };
+        let newest = view.and_then(newest_time);
+        let mut seen = Submission {
+            before: vec![polled, SourceUpdate::View(newest)],
+            things: view.map(|view| self.updates(view)).unwrap_or_default(),
+            began: Some(began),
+            is_baseline: record.awaits_baseline(),
+            ..Submission::default()
+        };
+        // The checkpoint comes last, so that a view which a crash cuts short is read again.
+        let status_changed = if source.follows_cursor() {
+            seen.after = after;
+            self.commit(seen).await?
+        } else {
+            let status_changed = self.commit(seen).await?;
+            let missed = self.missed_keys(view).await?;
+            let missed = Submission {
+                things: ThingUpdate::for_each_key(&missed, UpdateKind::Missed),
+                after,
+                began: Some(began),
+                is_baseline: record.awaits_baseline(),
+                ..Submission::default()
+            };
+            self.commit(missed).await?;
+            status_changed
+        };
+
+        let things = view.map_or(record.view_events.unwrap_or(0) as usize, |v| v.events.len());
+        let newest = newest.max(record.health.newest_time);
+        self.measure(ViewThings::Count(things), newest, began);
+        match view {
+            Some(view) => self.count(view),
+            None => self.writer.metrics.views.add(source.name(), "unchanged", 1),
+        }
+        match status_changed {
+            true => self.fail_over().await,
+            false => Ok(()),
+        }
+    }
+
+    /// Marks the source as silent if no view has come for too long.
+    pub async fn check_silence(&self) -> Result<()> {
+        let mut record = self.record().await?;
+        let (status, now) = (record.health.status, self.writer.now());
+        record.apply(&SourceUpdate::Idle, self.source.stale_after(), now);
+        if record.health.status == status {
+            return Ok(());
+        }
+        self.submit(Submission::of_source(SourceUpdate::Idle)).await
+    }
+
+    /// How long an unreported thing lasts, for a source where time decides that and not polls.
+    pub fn lifetime(&self) -> Option<Span> {
+        match self.source.mode() {
+            Mode::State => self.source.expire(),
+            Mode::Stream => Some(self.writer.settings.retention),
+        }
+    }
+
+    /// The things that have outlived [`lifetime`](Self::lifetime), if there are any. Pushes could be
+    /// stored without a break since `listening_since`.
+    pub async fn expired(&self, listening_since: Time) -> Result<Option<Expired>> {
+        let mut db = self.writer.store.read().await?;
+        let record = db.source(self.id).await?;
+        // A thing whose message may be waiting in a backlog is not absent.
+        let read_until = db.subjects_read_until(self.id).await?;
+        let read_until = match self.source.subjects() {
+            [] => self.writer.now(),
+            _ => read_until.unwrap_or_default().min(self.writer.now()),
+        };
+        let has_whole_views = self.source.every().is_some() && !self.source.follows_cursor();
+        let expired =
+            |lifetime| record.expired(lifetime, has_whole_views, listening_since, read_until);
+        let Some((misses, before)) = self.lifetime().and_then(expired) else {
+            return Ok(None);
+        };
+        let keys = db.thing_keys(self.id, &misses, before).await?;
+        Ok((!keys.is_empty()).then_some(Expired { keys, before }))
+    }
+
+    pub async fn expire(&self, Expired { keys, before }: Expired) -> Result<()> {
+        self.commit_for_keys(&keys, UpdateKind::Expired(before))
+            .await
+    }
+
+    pub fn updates<'v>(&self, view: &'v View) -> Vec<ThingUpdate<'v>> {
+        let mut events: Vec<&Published> = view.events.iter().collect();
+        if self.source.mode() == Mode::Stream {
+            // Feeds list the newest first, but a cancellation must come after what it cancels.
+            events.sort_by_key(|published| published.time);
+        }
+        let events = events.into_iter().map(|published| ThingUpdate {
+            key: &published.event.key,
+            kind: UpdateKind::Event {
+                text: EventText::new(&published.event.xml),
+                time: published.time,
+                time_is_assumed: published.time_is_assumed,
+            },
+        });
+        let rejected = view.refused.iter().filter_map(|one| one.key.as_deref());
+        let rejected = rejected.map(|key| ThingUpdate {
+            key,
+            kind: UpdateKind::Rejected,
+        });
+        events.chain(rejected).collect()
+    }
+
+    /// Counts and measures a stored view that was pushed, and so may list only some of the things.
+    pub fn record_pushed_view(&self, view: &View, began: Time) {
+        self.count(view);
+        let hash = |published: &Published| engine::digest(&published.event.key) as u64;
+        let things = match self.source.mode() {
+            Mode::State => ViewThings::Keys(view.events.iter().map(hash).collect()),
+            Mode::Stream => ViewThings::Count(view.events.len()),
+        };
+        self.measure(things, newest_time(view), began);
+    }
+
+    pub fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
+        self.writer.quality.observe(Observation::View {
+            source: self.source.name().to_owned(),
+            things,
+            newest,
+            took: self.writer.now() - began,
+        });
+    }
+
+    fn count(&self, view: &View) {
+        let (metrics, name) = (&self.writer.metrics, self.source.name());
+        metrics.views.add(name, "stored", 1);
+        metrics.payloads.add(name, "accepted", view.events.len());
+        metrics.payloads.add(name, "refused", view.refused.len());
+    }
+
+    fn options(&self, submission: &Submission) -> IngestOptions {
+        let source = &self.source;
+        IngestOptions {
+            gone_after: match source.mode() {
+                Mode::State => source.gone_after().into(),
+                Mode::Stream => i64::MAX,
+            },
+            last_seen_resolution: last_seen_resolution(source.expire()),
+            stale_after: source.stale_after(),
+            is_baseline: submission.is_baseline,
+            began: submission.began,
+            ..IngestOptions::new(self.id, source.event_type())
+        }
+    }
+
+    /// Returns whether the source's status changed.
+    async fn commit(&self, mut submission: Submission<'_>) -> Result<bool> {
+        let ahead = match submission.matched_ahead.take() {
+            Some(ahead) => ahead,
+            None => self.match_ahead(&submission).await?,
+        };
+        let options = self.options(&submission);
+        let updates = submission.updates(&options);
+        let Some(on_commit) = submission.on_commit else {
+            return writer::apply_matched(&self.writer, &updates, ahead, None).await;
+        };
+        let (before, things) = (submission.before.len(), submission.things.len());
+        let thing = |position: usize| position.saturating_sub(before).min(things);
+        let on_commit: OnCommit = &|tx: &mut Tx, applied: Range<usize>| {
+            on_commit(tx, thing(applied.start)..thing(applied.end))
+        };
+        writer::apply_matched(&self.writer, &updates, ahead, Some(on_commit)).await
+    }
+
+    async fn commit_for_keys(&self, keys: &[String], kind: UpdateKind<'_>) -> Result<()> {
+        let submission = Submission {
+            things: ThingUpdate::for_each_key(keys, kind),
+            ..Submission::default()
+        };
+        self.commit(submission).await.map(drop)
+    }
+
+    /// The keys of the stored things that a successful poll did not list.
+    async fn missed_keys(&self, view: Option<&View>) -> Result<Vec<String>> {
+        let mut db = self.writer.store.read().await?;
+        let Some(misses) = db.source(self.id).await?.missable(view.is_some()) else {
+            return Ok(Vec::new());
+        };
+        let (events, rejected) = view.map_or((&[][..], &[][..]), |v| (&v.events, &v.refused));
+        if db.count_things(self.id, &misses).await? == events.len() as i64 {
+            return Ok(Vec::new());
+        }
+        let listed = events.iter().map(|published| &published.event.key);
+        let listed: HashSet<&String> = listed
+            .chain(rejected.iter().flat_map(|one| &one.key))
+            .collect();
+        let mut keys = db.thing_keys(self.id, &misses, Time(i64::MAX)).await?;
+        keys.retain(|key| !listed.contains(key));
+        Ok(keys)
+    }
+
+    /// After a change of the source's status, elects the leader of each of its things again.
+    async fn fail_over(&self) -> Result<()> {
+        let mut db = self.writer.store.read().await?;
+        let record = db.source(self.id).await?;
+        if record.mode == Mode::Stream || db.rivals(&record).await?.is_empty() {
+            return Ok(());
+        }
+        let keys = db.all_thing_keys(self.id).await?;
+        drop(db);
+        self.commit_for_keys(&keys, UpdateKind::Failover).await
+    }
+}
+
+pub(super) fn newest_time(view: &View) -> Option<Time> {
+    view.events.iter().filter_map(|one| one.time).max()
+}
+
+pub(super) fn summary(view: &View) -> ViewSummary {
+    let reasons = view.refused.iter().map(|rejected| &rejected.reason);
+    let remarks = view
+        .warnings
+        .iter()
+        .chain(reasons.clone())
+        .take(MAX_REMARKS);
+    let has_keys = !view.events.is_empty() || view.refused.iter().any(|one| one.key.is_some());
+    ViewSummary {
+        events: view.events.len(),
+        rejected: view.refused.len(),
+        remarks: Vec::from_iter(remarks.map(String::as_str)).join("\n"),
+        unreadable: reasons.cloned().next().filter(|_| !has_keys),
+    }
+}

@@ -1,0 +1,29 @@
+//! The background jobs. Each reads what is due, and hands it to the writer as updates.
+
+pub(super) mod blindness;
+pub(super) mod catch_up;
+pub(super) mod expectations;
+mod heartbeat;
+pub(super) mod housekeeping;
+pub(super) mod reevaluate;
+pub(super) mod timers;
+
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::writer::Writer;
+
+/// Runs all jobs that share the lease of the timers, until `stop`.
+pub(super) async fn run(writer: Writer, stop: CancellationToken) {
+    let mut jobs = JoinSet::new();
+    jobs.spawn(timers::run(writer.clone()));
+    jobs.spawn(catch_up::run(writer.clone()));
+    jobs.spawn(reevaluate::run(writer.clone()));
+    jobs.spawn(blindness::run(writer.clone()));
+    jobs.spawn(housekeeping::run(writer.clone()));
+    if let Some(url) = writer.settings.heartbeat_url.clone() {
+        jobs.spawn(heartbeat::run(writer, url));
+    }
+    stop.cancelled().await;
+    jobs.shutdown().await;
+}

@@ -1,0 +1,33 @@
+//! Firing incidents' timers: the end of a `hold`, reminders, acknowledgements that expire.
+
+use crate::engine::{Recheck, Update};
+use crate::model::Span;
+use crate::runtime::writer::{self, UPDATES_PER_BATCH, Writer};
+use crate::store::Result;
+
+/// A new timer is noticed within this time.
+const CHECK_INTERVAL: Span = Span(250);
+
+pub(super) async fn run(writer: Writer) {
+    loop {
+        let pause = fire(&writer).await.unwrap_or_else(|error| {
+            tracing::error!(%error, "timers could not fire");
+            Span::seconds(1)
+        });
+        tokio::time::sleep(pause.duration()).await;
+    }
+}
+
+/// Fires one batch of the timers that are due, and returns how long to wait before the next.
+pub(in crate::runtime) async fn fire(writer: &Writer) -> Result<Span> {
+    let (mut db, now) = (writer.store.read().await?, writer.now());
+    let next = db.next_incident_timer().await?;
+    if next.is_none_or(|next| next > now) {
+        return Ok(next.map_or(CHECK_INTERVAL, |next| CHECK_INTERVAL.min(next - now)));
+    }
+    let things = (db.things_with_due_timers(now, UPDATES_PER_BATCH as i64)).await?;
+    drop(db);
+    let updates = Update::rechecks(&things, Recheck::Timer);
+    writer::apply(writer, &updates, None).await?;
+    Ok(Span::ZERO)
+}

@@ -1,0 +1,275 @@
+//! Loading, deciding and committing updates, batch by batch.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use futures_util::future::{BoxFuture, join};
+
+use super::handle::{Transaction, Writer};
+use super::match_ahead::{MatchedAhead, first_updates, match_ahead};
+use crate::engine::health::Status;
+use crate::engine::{
+    self, Changeset, Evaluations, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
+};
+use crate::model::{Id, Time};
+use crate::runtime::quality::Observation;
+use crate::store::{Error, Result, Tx};
+
+/// PostgreSQL's lock table has room for 6,400 locks by default, which all nodes share.
+const MAX_LOCKED_THINGS: usize = 4000;
+/// From this round on, a batch delays new catch-up passes.
+const ROUNDS_BEFORE_PRIORITY: usize = 4;
+const MAX_ROUNDS: usize = 100;
+
+/// Further writes for the transaction that applies this range of the updates, such as a checkpoint.
+pub(in crate::runtime) type OnCommit<'a> =
+    &'a (dyn for<'t> Fn(&'t mut Tx, Range<usize>) -> BoxFuture<'t, Result<()>> + Sync);
+
+/// Applies the updates in order, in as many transactions as they need. Returns whether the status
+/// of a source changed.
+pub(in crate::runtime) async fn apply(
+    writer: &Writer,
+    updates: &[Update<'_>],
+    on_commit: Option<OnCommit<'_>>,
+) -> Result<bool> {
+    let ahead = match_ahead(writer, &writer.evaluator, updates).await?;
+    apply_matched(writer, updates, ahead, on_commit).await
+}
+
+/// As [`apply`], where the caller has already matched the first updates.
+pub(in crate::runtime) async fn apply_matched(
+    writer: &Writer,
+    updates: &[Update<'_>],
+    mut ahead: MatchedAhead,
+    on_commit: Option<OnCommit<'_>>,
+) -> Result<bool> {
+    let (mut start, mut status_changed) = (0, false);
+    while start < updates.len() {
+        let end = start + ahead.concerns_incidents.len();
+        let batches = Batches {
+            writer,
+            updates: &updates[..end],
+            next: start,
+            ahead,
+            on_commit,
+            status_changed: false,
+        };
+        // The following updates are matched while these are committed.
+        let following = match_ahead(writer, &writer.evaluator, &updates[end..]);
+        let (committed, following) = join(batches.commit_all(), following).await;
+        status_changed |= committed?;
+        (start, ahead) = (end, following?);
+    }
+    Ok(status_changed)
+}
+
+/// The updates from `next` on, which have been matched ahead together.
+struct Batches<'a> {
+    writer: &'a Writer,
+    updates: &'a [Update<'a>],
+    next: usize,
+    ahead: MatchedAhead,
+    on_commit: Option<OnCommit<'a>>,
+    status_changed: bool,
+}
+
+/// Why a round ended without a commit: the engine needs these expressions evaluated.
+type Unevaluated = (Snapshot, Box<Missing>);
+
+impl Batches<'_> {
+    async fn commit_all(mut self) -> Result<bool> {
+        let writer = self.writer;
+        let (mut rounds, mut must_run_alone, mut _priority) = (0, false, None);
+        while self.next < self.updates.len() {
+            match self.round(must_run_alone).await {
+                Ok(None) => (rounds, must_run_alone, _priority) = (0, false, None),
+                Ok(Some(unevaluated)) => {
+                    rounds += 1;
+                    if rounds == ROUNDS_BEFORE_PRIORITY {
+                        _priority = Some(writer.catch_up_gate.read().await);
+                    } else if rounds == MAX_ROUNDS {
+                        return Err(Error::Conflict);
+                    }
+                    evaluate(writer, unevaluated, &mut self.ahead.evaluations).await?;
+                }
+                Err(Error::MustRunAlone) if !must_run_alone => must_run_alone = true,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self.status_changed)
+    }
+
+    /// One attempt at the next batch. The write lock is held from its start to its end.
+    async fn round(&mut self, must_run_alone: bool) -> Result<Option<Unevaluated>> {
+        let writer = self.writer;
+        let (mut transaction, updates) =
+            begin(writer, &self.updates[self.next..], must_run_alone).await?;
+        let (now, evaluations) = (transaction.now, &self.ahead.evaluations);
+        let mut snapshot = Snapshot {
+            limits: writer.settings.language.limits,
+            ..Snapshot::default()
+        };
+        let mut wanted = wanted(updates, &self.ahead);
+        loop {
+            let tx = &mut transaction.tx;
+            tx.load_snapshot(&mut snapshot, wanted, now).await?;
+            let mut ids = tx.ids();
+            let mut missing = match engine::decide(&snapshot, evaluations, updates, now, &mut ids) {
+                Ok(changeset) => {
+                    let (applied, changed) = self.commit(transaction, changeset, ids).await?;
+                    self.ahead.concerns_incidents.drain(..applied);
+                    self.next += applied;
+                    self.status_changed |= changed;
+                    return Ok(None);
+                }
+                Err(missing) => missing,
+            };
+            if missing.records.is_empty() {
+                return Ok(Some((snapshot, missing)));
+            }
+            wanted = std::mem::take(&mut missing.records);
+        }
+    }
+
+    /// Returns how many updates it applied, and whether the status of a source changed.
+    async fn commit(
+        &self,
+        mut transaction: Transaction<'_>,
+        mut changeset: Changeset<'_>,
+        ids: engine::Ids,
+    ) -> Result<(usize, bool)> {
+        let applied = self.next..self.next + changeset.applied;
+        let runs_beside_others = transaction.tx.runs_beside_others();
+        if changeset.has_unknown_source {
+            return Err(Error::Conflict);
+        }
+        // A source's health decides who leads other things, whose locks this batch does not hold.
+        if runs_beside_others && changeset.reports_health {
+            return Err(Error::MustRunAlone);
+        }
+        transaction.tx.use_ids(ids)?;
+        transaction.tx.defer_shared_rows();
+        transaction.write(&mut changeset).await?;
+        let (tx, now) = (&mut transaction.tx, transaction.now);
+        if runs_beside_others {
+            tx.close().await?;
+            for source in &mut changeset.sources {
+                *source = reapply(tx, source.0.id, &self.updates[applied.clone()], now).await?;
+            }
+        }
+        for (_, source) in changeset.sources.iter().filter(|(old, new)| old != new) {
+            tx.update_source(source).await?;
+        }
+        if let Some(on_commit) = self.on_commit {
+            on_commit(tx, applied).await?;
+        }
+        transaction.commit().await?;
+
+        let mut status_changed = false;
+        for (before, source) in &changeset.sources {
+            if before.health.status != source.health.status {
+                status_changed = true;
+                report_status(self.writer, source);
+            }
+        }
+        Ok((changeset.applied, status_changed))
+    }
+}
+
+/// Begins a transaction, and returns the updates that it may apply. Beside other nodes it locks
+/// only their things if it can.
+async fn begin<'w, 'u, 'a>(
+    writer: &'w Writer,
+    updates: &'u [Update<'a>],
+    must_run_alone: bool,
+) -> Result<(Transaction<'w>, &'u [Update<'a>])> {
+    let nodes = writer.cluster.size();
+    // Anything else may emit a `Gone` event, which is a thing of another type.
+    let stays_within_thing = |update: &Update| match update {
+        Update::Source(..) => true,
+        Update::Thing(_, thing) => {
+            matches!(thing.kind, UpdateKind::Event { .. } | UpdateKind::Rejected)
+        }
+        Update::Recheck(..) => false,
+    };
+    let locked = first_updates(updates, MAX_LOCKED_THINGS.div_ceil(nodes));
+    if must_run_alone || nodes == 1 || !locked.iter().all(stays_within_thing) {
+        return Ok((writer.begin().await?, updates));
+    }
+    let lock_key = |update: &Update| match update {
+        Update::Thing(options, thing) => Some(engine::digest(&format!(
+            "{} {}",
+            options.event_type, thing.key
+        ))),
+        _ => None,
+    };
+    let things: BTreeSet<i64> = locked.iter().filter_map(lock_key).collect();
+    let transaction = writer
+        .begin_with(writer.store.write_things(&things))
+        .await?;
+    Ok((transaction, locked))
+}
+
+/// The records that the engine will most likely need, so that it seldom has to ask for more.
+fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
+    let mut wanted = Wanted::default();
+    for (update, concerns_incidents) in updates.iter().zip(&ahead.concerns_incidents) {
+        let (event_type, key) = match update {
+            Update::Source(options, _) => (&options.event_type, None),
+            Update::Thing(options, thing) => (&options.event_type, Some(thing.key)),
+            Update::Recheck(thing, _) => (&thing.event_type, Some(&*thing.key)),
+        };
+        let keys = wanted.of_type(event_type);
+        keys.replicas.extend(key.map(str::to_owned));
+        (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
+    }
+    let matches = ahead.evaluations.matches.values();
+    (wanted.rules).extend(matches.flat_map(|one| one.matched.iter().chain(&one.over_budget)));
+    wanted
+}
+
+async fn evaluate(
+    writer: &Writer,
+    (snapshot, missing): Unevaluated,
+    evaluations: &mut Evaluations,
+) -> Result<()> {
+    let (evaluator, now) = (&writer.evaluator, writer.now());
+    if !missing.matches.is_empty() {
+        writer.refresh_filters().await?;
+        let matching = evaluator.match_events(missing.matches, usize::MAX, now, evaluations);
+        let (events, matches) = matching.await?;
+        writer.metrics.count_matching(events, matches);
+    }
+    (evaluator.evaluate_expressions(missing.expressions, snapshot, now, evaluations)).await
+}
+
+/// Applies a source's updates to its record again, since another node may have written the record
+/// after the snapshot was loaded. Returns the record as stored and as it is now.
+async fn reapply(
+    tx: &mut Tx,
+    source: Id,
+    updates: &[Update<'_>],
+    now: Time,
+) -> Result<(SourceRecord, SourceRecord)> {
+    let stored = tx.source(source).await?;
+    let mut record = stored.clone();
+    for update in updates {
+        if let Update::Source(options, update) = update {
+            record.apply(update, options.stale_after, now);
+        }
+    }
+    match record.health.differs_from(&stored.health) {
+        true => Err(Error::MustRunAlone),
+        false => Ok((stored, record)),
+    }
+}
+
+fn report_status(writer: &Writer, record: &SourceRecord) {
+    let (source, status) = (record.name.clone(), record.health.status);
+    let is_ok = status == Status::Ok;
+    match is_ok {
+        true => tracing::info!(source, "ok again"),
+        false => tracing::warn!(source, "{status}: {}", record.health.error),
+    }
+    (writer.quality).observe(Observation::Health { source, is_ok });
+}

@@ -1,0 +1,112 @@
+//! Matching a batch's events before the write lock is taken.
+//!
+//! This only predicts what the engine will ask for. If the prediction is wrong, because another
+//! batch commits in between, the engine reports what is missing and the batch takes another round.
+
+use foldhash::HashMap;
+
+use super::handle::Writer;
+use crate::engine::evaluation::{MatchRequest, Scope};
+use crate::engine::{Digest, Evaluations, Recheck, Update, UpdateKind};
+use crate::runtime::evaluator::Evaluator;
+use crate::store::{Db, Result};
+
+pub(in crate::runtime) const UPDATES_PER_BATCH: usize = 1000;
+/// A batch loads an incident and a rule for each match, so this bounds its memory.
+const MATCHES_PER_BATCH: usize = 20_000;
+
+#[derive(Default)]
+pub(in crate::runtime) struct MatchedAhead {
+    pub(super) evaluations: Evaluations,
+    /// For each update that is covered: whether it is expected to concern incidents.
+    pub(super) concerns_incidents: Vec<bool>,
+}
+
+/// Matches the changed events among the first updates. `evaluator` is normally the writer's own.
+pub(in crate::runtime) async fn match_ahead(
+    writer: &Writer,
+    evaluator: &Evaluator,
+    updates: &[Update<'_>],
+) -> Result<MatchedAhead> {
+    let mut ahead = MatchedAhead::default();
+    let updates = first_updates(updates, UPDATES_PER_BATCH);
+    if updates.iter().all(|one| matches!(one, Update::Source(..))) {
+        ahead.concerns_incidents.resize(updates.len(), false);
+        return Ok(ahead);
+    }
+    let mut digests = stored_digests(writer.refresh_filters().await?, updates).await?;
+    let (mut requests, mut positions) = (Vec::new(), Vec::new());
+    for (position, update) in updates.iter().enumerate() {
+        let to_match = match *update {
+            Update::Thing(options, thing) if !options.is_baseline => match &thing.kind {
+                UpdateKind::Event { text, .. } => {
+                    let before = digests.insert(thing.key, text.digest);
+                    (before != Some(text.digest)).then_some((&options.event_type, text, Scope::All))
+                }
+                _ => None,
+            },
+            Update::Recheck(thing, reason) => {
+                let scope = match reason {
+                    Recheck::CatchUp(_) => Some(Scope::CatchingUp),
+                    Recheck::Clock => Some(Scope::TimeDependent),
+                    Recheck::Timer => None,
+                };
+                let event = thing.event.as_ref().zip(scope);
+                event.map(|(event, scope)| (&thing.event_type, event, scope))
+            }
+            _ => None,
+        };
+        let is_recheck = matches!(update, Update::Recheck(..));
+        (ahead.concerns_incidents).push(is_recheck || to_match.is_some());
+        if let Some((event_type, event, scope)) = to_match {
+            positions.push(position);
+            requests.push(MatchRequest {
+                event_type: event_type.clone(),
+                event: event.to_static(),
+                scope,
+            });
+        }
+    }
+    let evaluations = &mut ahead.evaluations;
+    let matching = evaluator.match_events(requests, MATCHES_PER_BATCH, writer.now(), evaluations);
+    let (events, matches) = matching.await?;
+    writer.metrics.count_matching(events, matches);
+    if let Some(first_unmatched) = positions.get(events) {
+        ahead.concerns_incidents.truncate(*first_unmatched);
+    }
+    Ok(ahead)
+}
+
+/// The first `max` updates of things. Updates of a source don't count, so that a checkpoint stays
+/// in the batch of the last event before it.
+pub(super) fn first_updates<'u, 'a>(updates: &'u [Update<'a>], max: usize) -> &'u [Update<'a>] {
+    let mut of_things = (0..updates.len()).filter(|at| !matches!(updates[*at], Update::Source(..)));
+    &updates[..of_things.nth(max).unwrap_or(updates.len())]
+}
+
+/// The digests that are stored for the events among the updates, which are all of one source.
+async fn stored_digests<'a>(
+    mut db: Db,
+    updates: &[Update<'a>],
+) -> Result<HashMap<&'a str, Digest>> {
+    let (mut source, mut keys) = (None, Vec::new());
+    for update in updates {
+        if let Update::Thing(options, thing) = update
+            && matches!(thing.kind, UpdateKind::Event { .. })
+            && !options.is_baseline
+        {
+            source = Some(options.source);
+            keys.push(thing.key);
+        }
+    }
+    let Some(source) = source else {
+        return Ok(HashMap::default());
+    };
+    keys.sort_unstable();
+    keys.dedup();
+    let stored = db.digests_by_key(source, &keys).await?.into_iter();
+    let with_key = |(key, digest): (String, Digest)| {
+        Some((keys[keys.binary_search(&key.as_str()).ok()?], digest))
+    };
+    Ok(stored.filter_map(with_key).collect())
+}

@@ -1,0 +1,60 @@
+//! What flap detection and throttling remember about a thing between its incidents.
+
+use crate::engine::{FlapRecord, FlapState};
+use crate::model::Id;
+use crate::store::db::columns::record;
+use crate::store::db::statements::row;
+use crate::store::{Db, Result, Tx};
+
+pub(in crate::store) struct FlapRow {
+    pub id: Id,
+    pub key: String,
+    pub subscription: Id,
+    pub state: FlapState,
+}
+
+record!(FlapState {
+    episodes,
+    told_at,
+    changes
+});
+record!(FlapRow { id, key, subscription; state });
+
+impl Db {
+    pub(in crate::store) async fn flap_states(
+        &mut self,
+        event_type: &str,
+        keys: &[&str],
+    ) -> Result<Vec<FlapRow>> {
+        let sql = "SELECT * FROM recents WHERE event_type = $1 AND key IN (…)";
+        self.all_by_key(sql, &event_type, keys).await
+    }
+}
+
+impl Tx {
+    pub(in crate::store) async fn put_flap_states(
+        &mut self,
+        records: &[FlapRecord<'_>],
+    ) -> Result<()> {
+        let rows = records.iter().map(|record| {
+            let ((event_type, key), state) = (record.thing, &record.state);
+            row![
+                record.id,
+                event_type,
+                key,
+                record.subscription,
+                state.episodes,
+                state.told_at,
+                state.changes,
+                record.expires_at
+            ]
+        });
+        self.run_rows(
+            "INSERT INTO recents (id, event_type, key, subscription, episodes, told_at, changes, expires_at) VALUES (…)
+             ON CONFLICT (event_type, key, subscription) DO UPDATE SET episodes = excluded.episodes,
+                 told_at = excluded.told_at, changes = excluded.changes, expires_at = excluded.expires_at",
+            rows.collect(),
+        )
+        .await
+    }
+}
