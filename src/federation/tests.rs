@@ -4,10 +4,10 @@ use super::local::{Contribution, LocalValues, state_of};
 use super::*;
 use crate::dias;
 use crate::engine::Language;
-use crate::engine::presence::Presence;
+use crate::engine::{Changeset, Replica};
 use crate::model::{Id, Limits, Mode, Namespaces, Span, Time, lock};
+use crate::store::Store;
 use crate::store::testing::on_both_databases;
-use crate::store::{Store, Thing};
 
 const LOAD: &str = "[[aggregate]]\nname = 'load'\ntype = 'Host'\nvalue = '//@load'\n";
 
@@ -145,23 +145,24 @@ async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
         .await
         .unwrap()
         .id;
-    for &(id, digest, load) in hosts {
-        let presence = Presence::first(digest, None, Time(0));
-        let thing = Thing {
+    let written = hosts.iter().map(|&(id, digest, load)| {
+        let replica = Replica {
             id: Id(id),
             source,
             key: id.to_string(),
             leads: true,
-            presence,
+            digest,
+            ..Replica::default()
         };
-        tx.put_things(&[(&thing, &format!("<Host load='{load}'/>"))])
-            .await
-            .unwrap();
-    }
-    tx.delete_things(removed).await.unwrap();
-    tx.count_changes(source, hosts.len() + removed.len())
-        .await
-        .unwrap();
+        (replica, format!("<Host load='{load}'/>").into())
+    });
+    let changeset = Changeset {
+        written_replicas: written.collect(),
+        removed_replicas: removed.to_vec(),
+        change_counts: [(source, hosts.len() + removed.len())].into(),
+        ..Changeset::default()
+    };
+    tx.write_changeset(&changeset, Time(0)).await.unwrap();
     tx.commit().await.unwrap();
 }
 

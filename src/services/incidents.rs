@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{Result, ServiceError, Services, access, subscriptions, validate};
-use crate::engine::{Acknowledged, Acknowledgement, Detail, Ending, Latest, Phase};
-use crate::model::{Id, NoticeKind, Time};
+use crate::engine::{Acknowledgement, Phase, incident};
+use crate::model::{Id, Time};
 pub(crate) use crate::store::history::Selection;
 pub(crate) use crate::store::{IncidentFilter, IncidentRecord, ListedIncident};
-use crate::store::{NewNotice, Page, Tx, User};
+use crate::store::{Page, User};
 
 /// Keeps each transaction short, because incoming events wait for the write lock.
 const MAX_PER_REQUEST: usize = 1000;
@@ -71,11 +71,16 @@ pub(super) async fn acknowledge_for(
             .incident(owners, *id)
             .await?
             .ok_or(ServiceError::NotFound("incident"))?;
-        let state = &listed.incident.state;
-        if state.phase == Phase::Open && state.acknowledgement.is_none() {
-            notify_team(&mut tx, &listed.incident, &acknowledgement).await?;
-        }
-        listed.incident.state.acknowledge(acknowledgement.clone());
+        let record = &mut listed.incident;
+        let team_rule = match tx.is_team(record.owner).await? {
+            true => tx.rules(&[record.subscription]).await?.pop(),
+            false => None,
+        };
+        let mut new_ids = tx.ids();
+        let notices =
+            incident::acknowledge(record, &acknowledgement, team_rule.as_ref(), &mut new_ids);
+        tx.use_ids(new_ids)?;
+        tx.add_notices(&notices, acknowledgement.at).await?;
         incidents.push(listed);
     }
     let records: Vec<&IncidentRecord> = incidents.iter().map(|listed| &listed.incident).collect();
@@ -135,61 +140,10 @@ pub(crate) async fn close(services: &Services, user: &User, id: Id) -> Result<Li
         .incident(&owners, id)
         .await?
         .ok_or(ServiceError::NotFound("incident"))?;
-    let state = &mut listed.incident.state;
-    if state.phase == Phase::Open {
-        if !matches!(state.latest, Latest::Absent | Latest::Lingering) {
-            return Err(ServiceError::Invalid(
-                "its thing still matches, so it closes when that recovers".into(),
-            ));
-        }
-        let ending = if state.latest == Latest::Absent {
-            Ending::Gone
-        } else {
-            Ending::Withdrawn
-        };
-        state.end(ending, Time::now());
-        tx.put_incidents(&[&listed.incident]).await?;
-        tx.drop_waiting_reminders(&[id]).await?;
-    }
+    incident::close(&mut listed.incident.state, Time::now())
+        .map_err(|reason| ServiceError::Invalid(reason.into()))?;
+    tx.put_incidents(&[&listed.incident]).await?;
+    tx.drop_waiting_reminders(&[id]).await?;
     tx.commit().await?;
     Ok(listed)
-}
-
-/// Notifies a team's channels of an acknowledgement, so that the other members know who is handling
-/// the incident.
-async fn notify_team(
-    tx: &mut Tx,
-    incident: &IncidentRecord,
-    given: &Acknowledgement,
-) -> Result<()> {
-    if !tx.is_team(incident.owner).await? {
-        return Ok(());
-    }
-    let (Some(rule), Some(event)) = (
-        tx.rules(&[incident.subscription]).await?.pop(),
-        incident.event,
-    ) else {
-        return Ok(());
-    };
-    let acknowledgement = Some(Acknowledged {
-        by: given.by.clone(),
-        comment: given.comment.clone(),
-    });
-    let detail = Detail {
-        acknowledgement,
-        ..Detail::default()
-    };
-    let notice = |channel: &Id| NewNotice {
-        incident: Some(incident.id),
-        ..NewNotice::new(
-            tx.next_id(),
-            *channel,
-            &rule,
-            NoticeKind::Acknowledged,
-            event,
-            detail.clone(),
-        )
-    };
-    let notices: Vec<NewNotice> = incident.state.channels.iter().map(notice).collect();
-    Ok(tx.add_notices(&notices, given.at).await?)
 }

@@ -33,7 +33,7 @@ pub(crate) use tables::users::{Owner, Standing, User};
 pub(crate) use tables::{browse, federation, history, quality, saved_sources, subjects};
 
 // TEMPORARY
-pub(crate) use crate::engine::{IncidentRecord, NewNotice, SourceRecord};
+pub(crate) use crate::engine::{IncidentRecord, SourceRecord};
 use crate::model::{Id, IdPrefix};
 
 #[derive(Debug, thiserror::Error)]

@@ -9,12 +9,14 @@
 //! each channel was last notified of, and notifies the difference. So whatever a hold, a mute,
 //! flapping or a throttle delays is notified when the delay ends, with no queue of its own.
 
+mod manual;
 mod notifier;
 mod observation;
 mod state;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use manual::{acknowledge, close};
 pub(crate) use notifier::{Notification, RuleContext, observe};
 pub(crate) use observation::{Observation, after_edit};
 pub(crate) use state::{
