@@ -20,11 +20,11 @@ use workloads::Workload;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// So many different events that the caches hold no more of the filter than they would in use.
+/// Enough distinct events that the CPU caches hold no more of the filter than in real use.
 const EVENTS: usize = 30_000;
 const ROUND: Duration = Duration::from_millis(60);
 const ROUNDS: usize = 5;
-/// Beyond these numbers of subscriptions, the slow contenders would take minutes.
+/// Beyond these numbers of subscriptions, the slow baselines would take minutes.
 const MAX_FOR_A_LOOP: usize = 10_000;
 const MAX_FOR_POSTPONED: usize = 100_000;
 
@@ -122,9 +122,9 @@ fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Line; 4]> {
         name,
         points: Vec::new(),
     });
-    let most = workload.subscriptions(sizes.iter().copied().max().unwrap_or_default());
+    let all_subscriptions = workload.subscriptions(sizes.iter().copied().max().unwrap_or_default());
     for &size in sizes {
-        let subscriptions = &most[..size];
+        let subscriptions = &all_subscriptions[..size];
         let start = ThreadTime::now();
         let filter = filter_of(subscriptions, Strategy::Inline)?;
         let load = start.elapsed().as_secs_f64();
@@ -179,7 +179,7 @@ fn filter_of(subscriptions: &[String], strategy: Strategy) -> anyhow::Result<Fil
     Ok(filter)
 }
 
-/// What one does without a filter: compile each subscription once, and try all on each event.
+/// The baseline without a filter: compile each subscription once, and try all on each event.
 fn sxd_loop(subscriptions: &[String]) -> anyhow::Result<impl Fn(&str) -> anyhow::Result<usize>> {
     let (factory, mut context) = (sxd_xpath::Factory::new(), sxd_xpath::Context::new());
     PREFIXES
@@ -202,7 +202,7 @@ fn sxd_loop(subscriptions: &[String]) -> anyhow::Result<impl Fn(&str) -> anyhow:
     })
 }
 
-/// Events a second, in the median of some rounds that go on through the events.
+/// Events a second, as the median of several rounds that cycle through the events.
 fn rate(events: &[String], handle: impl Fn(&str) -> anyhow::Result<usize>) -> anyhow::Result<f64> {
     let (mut events, mut rates) = (events.iter().cycle(), Vec::new());
     for _ in 0..ROUNDS {
