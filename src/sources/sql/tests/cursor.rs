@@ -152,7 +152,7 @@ async fn a_backlog_comes_in_batches(mut db: Db) {
     .await;
     let (ids, largest) = catch_up(&db.source(QUERY, SETTINGS), checkpoint).await;
     assert_eq!(ids, Vec::from_iter(10_000..10_100));
-    assert!(largest < 100, "a portion shrinks until it fits the limit");
+    assert!(largest < 100, "a batch shrinks until it fits the limit");
 }
 
 async fn nests_are_read_for_the_new_rows_alone(mut db: Db) {
@@ -196,7 +196,7 @@ async fn a_checkpoint_survives_a_new_period_but_not_a_new_query() {
 
     let other = db.source(&QUERY.replace("at AS", "id AS"), SETTINGS);
     let view = poll(&other, checkpoint).await.unwrap();
-    assert!(view.events.is_empty(), "old rows are no news");
+    assert!(view.events.is_empty(), "old rows are not emitted");
     db.run("INSERT INTO log VALUES (5, 500)").await;
     assert_eq!(new_keys(&other, checkpoint).await, [5]);
 }
