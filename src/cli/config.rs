@@ -1,4 +1,7 @@
-//! The configuration: every section, and the checks that span them.
+//! The configuration file, `pathbell.toml`.
+//!
+//! Each module defines the struct for its own section. [`Config`] collects them, runs the checks
+//! that span sections, and builds the service's parts from them.
 
 mod file;
 #[cfg(test)]
@@ -25,6 +28,7 @@ use crate::store::{Location, Store};
 const DEFAULT_FILE: &str = "pathbell.toml";
 
 #[derive(clap::Args)]
+// RENAME ConfigArgs
 pub(super) struct Choice {
     /// The configuration file [default: pathbell.toml, if there is one]
     #[arg(long, value_name = "FILE")]
@@ -36,7 +40,8 @@ impl Choice {
         self.load_without(&[])
     }
 
-    /// For a command that only touches the database, and so must not ask for others' secrets.
+    /// Loads for a command that uses only the database. It skips the other sections, so that the
+    /// environment variables for their secrets need not be set.
     pub fn load_for_database(&self) -> anyhow::Result<Config> {
         self.load_without(&[
             "source",
@@ -48,11 +53,11 @@ impl Choice {
         ])
     }
 
-    fn load_without(&self, unread: &[&str]) -> anyhow::Result<Config> {
+    fn load_without(&self, skipped: &[&str]) -> anyhow::Result<Config> {
         match &self.config {
-            Some(path) => Config::load(path, unread),
+            Some(path) => Config::load(path, skipped),
             None if Path::new(DEFAULT_FILE).exists() => {
-                Config::load(Path::new(DEFAULT_FILE), unread)
+                Config::load(Path::new(DEFAULT_FILE), skipped)
             }
             None => Ok(Config {
                 folder: std::env::current_dir()?,
@@ -90,7 +95,7 @@ pub(super) struct Config {
     pub cluster: ClusterConfig,
     #[serde(skip)]
     pub file: Option<PathBuf>,
-    /// Where relative paths start.
+    /// The base of relative paths: the file's folder, or else the working directory.
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -129,10 +134,11 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads the file but for the `unread` keys, and checks all that can be checked without connecting to anything.
-    pub fn load(path: &Path, unread: &[&str]) -> anyhow::Result<Self> {
+    /// Reads the file except for the `skipped` keys, and validates it without connecting to
+    /// anything.
+    pub fn load(path: &Path, skipped: &[&str]) -> anyhow::Result<Self> {
         let load = || {
-            let mut config: Self = file::read(&std::fs::read(path)?, unread, &|name| {
+            let mut config: Self = file::read(&std::fs::read(path)?, skipped, &|name| {
                 std::env::var(name).ok()
             })?;
             let path = std::path::absolute(path)?;
@@ -193,7 +199,8 @@ impl Config {
         Ok(Store::open(&self.database()?).await?)
     }
 
-    /// Where links lead: as configured, else to the address that is, or will be, listened on.
+    /// The base URL of links: `public_url` if set, otherwise the bound or configured listen
+    /// address.
     pub fn public_url(&self, bound: Option<SocketAddr>) -> anyhow::Result<String> {
         let Some(text) = &self.public_url else {
             return Ok(match bound.or_else(|| self.listen.parse().ok()) {
@@ -233,7 +240,8 @@ impl Config {
         self.source.iter().enumerate().map(build).collect()
     }
 
-    /// Subscriptions may use the prefixes of `[namespaces]`, and those of the presets' formats.
+    /// The XPath settings for subscriptions, with the prefixes of `[namespaces]` and of the
+    /// presets.
     pub fn language(&self) -> Language {
         let presets = crate::sources::preset_prefixes().into_iter();
         Language {
@@ -253,7 +261,8 @@ impl Config {
         )?)
     }
 
-    /// Two services can't listen on one port of one host, so an earlier one of this name is dead.
+    /// The default name is the host and port. Two processes cannot listen on the same one, so an
+    /// earlier node with this name must be dead.
     pub fn node_name(&self, bound: SocketAddr) -> anyhow::Result<String> {
         Ok(match &self.cluster.node {
             Some(name) => name.clone(),

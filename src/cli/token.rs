@@ -13,15 +13,15 @@ pub(super) enum Command {
     /// Print a new token: a user's for the API, or one that can only push or only read the metrics
     Add {
         #[command(flatten)]
-        holder: Holder,
+        scope: ScopeArgs,
         #[command(flatten)]
-        choice: Choice,
+        config_args: Choice,
     },
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub(super) struct Holder {
+pub(super) struct ScopeArgs {
     /// The user as whom it acts
     email: Option<String>,
     /// The one source that it may push to
@@ -32,16 +32,16 @@ pub(super) struct Holder {
     metrics: bool,
 }
 
-pub(super) async fn run(Command::Add { holder, choice }: Command) -> anyhow::Result<()> {
+pub(super) async fn run(Command::Add { scope, config_args }: Command) -> anyhow::Result<()> {
     const NAME: &str = "made on the command line";
 
-    let config = match holder.source {
-        Some(_) => choice.load()?,
-        None => choice.load_for_database()?,
+    let config = match scope.source {
+        Some(_) => config_args.load()?,
+        None => config_args.load_for_database()?,
     };
     let store = config.open_store().await?;
     let mut tx = store.write().await?;
-    let (purpose, user, subject) = match (&holder.email, &holder.source) {
+    let (purpose, user, subject) = match (&scope.email, &scope.source) {
         (Some(email), _) => {
             let user = tx.user_by_email(&users::normalize_email(email)?).await?;
             let user = user.with_context(|| {

@@ -14,7 +14,7 @@ pub(super) enum Command {
         #[arg(long)]
         admin: bool,
         #[command(flatten)]
-        choice: Choice,
+        config_args: Choice,
     },
 }
 
@@ -22,10 +22,10 @@ pub(super) async fn run(
     Command::Add {
         email,
         admin,
-        choice,
+        config_args,
     }: Command,
 ) -> anyhow::Result<()> {
-    let config = choice.load_for_database()?;
+    let config = config_args.load_for_database()?;
     let store = config.open_store().await?;
     let now = Time::now();
     let mut tx = store.write().await?;

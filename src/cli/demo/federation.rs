@@ -8,7 +8,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tokio_util::sync::CancellationToken;
 
 use super::grid::Grid;
-use super::{run_site, write_configuration};
+use super::site::{run_site, write_configuration};
 use crate::cli::serve::Service;
 
 const NAMES: [&str; 8] = [
@@ -35,12 +35,12 @@ reduce = "count""#,
 ];
 
 /// Several services in one process, each with a folder, a grid and a port of its own.
-pub(super) struct Federation {
+pub(super) struct DemoFederation {
     nodes: usize,
     secret: String,
 }
 
-impl Federation {
+impl DemoFederation {
     pub fn new(nodes: u8) -> anyhow::Result<Self> {
         let mut secret = [0; 24];
         getrandom::fill(&mut secret)?;

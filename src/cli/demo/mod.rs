@@ -1,36 +1,29 @@
-//! `pathbell demo`: the ordinary service, with a configuration, a user and a grid made for it.
+//! `pathbell demo`: the ordinary service, watching a simulated computing grid.
+//!
+//! The demo writes a configuration file and adds a user with subscriptions. [`grid`] keeps changing
+//! a SQLite database, which the service polls like any other. [`quality`] adds a push source, and
+//! [`federation`] adds more sites.
 
 mod federation;
 mod grid;
 mod quality;
+mod site;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tempfile::TempDir;
-use tokio_util::sync::CancellationToken;
 
-use super::config::Config;
 use super::serve::{Service, start_logging, stop_on_signal};
 use crate::model::Time;
 use crate::services::{channels, subscriptions, tokens, users};
 use crate::store::{Purpose, Standing, Subscription};
-use federation::Federation;
+use federation::DemoFederation;
 use grid::Grid;
+use site::{run_site, write_configuration};
 
-const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 const EMAIL: &str = "operator@example.org";
-const SETTINGS: &str = r#"# Written by `pathbell demo` at every start.
-database = "sqlite:demo.db"
-registration = "open"
-data_folders = ["."]
-
-[profile]
-gather = "5s"
-frequency = "20s"
-
-"#;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -55,12 +48,12 @@ pub(super) async fn run(
     start_logging("warn")?;
     let temporary = TempDir::with_prefix("pathbell-demo-")?;
     let folder = data.as_deref().unwrap_or(temporary.path());
-    let federation = Federation::new(nodes)?;
+    let federation = DemoFederation::new(nodes)?;
     let mut config =
         write_configuration(folder, &(federation.first_sections() + quality::SECTIONS))
             .with_context(|| folder.display().to_string())?;
-    config.listen = listen.unwrap_or_else(|| match std::net::TcpListener::bind(USUAL_ADDRESS) {
-        Ok(_) => USUAL_ADDRESS.to_owned(),
+    config.listen = listen.unwrap_or_else(|| match std::net::TcpListener::bind(DEFAULT_ADDRESS) {
+        Ok(_) => DEFAULT_ADDRESS.to_owned(),
         Err(_) => "127.0.0.1:0".to_owned(),
     });
     let service = Service::open(&config, Some(config.mail_folder())).await?;
@@ -80,38 +73,8 @@ pub(super) async fn run(
     tokio::try_join!(run_site(service, grid, stop.clone()), others).map(drop)
 }
 
-async fn run_site(service: Service, mut grid: Grid, stop: CancellationToken) -> anyhow::Result<()> {
-    let simulation = async {
-        loop {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            if let Err(error) = grid.advance().await {
-                tracing::warn!("the grid stood still: {error:#}");
-            }
-        }
-    };
-    tokio::select! {
-        outcome = service.run(stop) => outcome,
-        never = simulation => never,
-    }
-}
-
-fn write_configuration(folder: &Path, sections: &str) -> anyhow::Result<Config> {
-    std::fs::create_dir_all(folder)?;
-    let file = folder.join("demo.toml");
-    let is_foreign = folder.join("grid.db").exists() && !file.exists();
-    ensure!(
-        !is_foreign,
-        "it has a grid.db that is not the demo's; name another folder"
-    );
-    std::fs::write(
-        &file,
-        format!("{SETTINGS}{}{sections}", grid::CONFIGURATION),
-    )?;
-    Config::load(&file, &[])
-}
-
-/// Adds the demo's user with GridICE's subscriptions, unless an earlier run did.
-async fn sign_in_link(service: &Service, federation: &Federation) -> anyhow::Result<String> {
+/// Returns a sign-in link for the demo's user. The first run adds that user and the subscriptions.
+async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow::Result<String> {
     let (store, services) = (&service.store, &service.app.services);
     let known = store.read().await?.user_by_email(EMAIL).await?;
     let user = match known {

@@ -1,4 +1,4 @@
-//! The demo's publisher that follows advice, and the subscription that gives it some.
+//! The demo's push publisher, and a subscription whose expectation makes it sample faster.
 
 #[path = "../../../examples/publisher/probe.rs"]
 mod probe;
@@ -49,7 +49,7 @@ pub(super) fn subscription(channels: Vec<Id>) -> Subscription {
     }
 }
 
-/// Publishes over HTTP, as one outside would.
+/// Publishes over HTTP, as an external publisher would.
 pub(super) async fn publish(app: Arc<App>, store: Store) {
     let publishing = async {
         let (_, token) = tokens::issue_and_commit(&store, Purpose::Push, None, "probes").await?;
