@@ -25,7 +25,7 @@ impl DiasMessage {
 
 /// A message that opens an exchange. Pass the response to [`receive`](super::receive()).
 #[derive(Debug)]
-pub(crate) struct Outgoing {
+pub(crate) struct OutgoingMessage {
     pub address: Arc<str>,
     pub message: DiasMessage,
 }

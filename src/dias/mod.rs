@@ -36,7 +36,7 @@ mod tests;
 mod view;
 
 pub(crate) use functions::{AggregateSummary, compensated_sum, weighted_average};
-pub(crate) use message::{DiasMessage, Outgoing};
+pub(crate) use message::{DiasMessage, OutgoingMessage};
 pub(crate) use node::{DiasNode, NodeCounters};
 pub(crate) use peer::{Identity, Role, ShortName};
 pub(crate) use possible::{PossibleStates, Selector};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Round;
 use super::aggregator::MemberEntry;
-use super::message::{MessageKind, Outgoing, Retraction, SessionRequest};
+use super::message::{MessageKind, OutgoingMessage, Retraction, SessionRequest};
 use super::node::{DiasNode, NodeStatus};
 use super::peer::PeerHandle;
 use super::pool::SessionReason;
@@ -18,7 +18,7 @@ const FILTER_LIFETIME: Round = 20_000;
 const RETRACTED_RETENTION: Round = 100_000;
 
 /// Begins the next round, and returns the messages to send in it.
-pub(crate) fn begin_round(node: &mut DiasNode) -> Vec<Outgoing> {
+pub(crate) fn begin_round(node: &mut DiasNode) -> Vec<OutgoingMessage> {
     if node.status != NodeStatus::Running {
         return migrate(node).into_iter().collect();
     }
@@ -43,7 +43,7 @@ pub(crate) fn begin_round(node: &mut DiasNode) -> Vec<Outgoing> {
     let mut outgoing = open_sessions(node);
     for address in gossip_partners(node) {
         let message = node.message(MessageKind::Gossip(node.gossip()));
-        outgoing.push(Outgoing { address, message });
+        outgoing.push(OutgoingMessage { address, message });
     }
     outgoing
 }
@@ -109,7 +109,7 @@ fn gossip_partners(node: &mut DiasNode) -> Vec<Arc<str>> {
     partners
 }
 
-fn open_sessions(node: &mut DiasNode) -> Vec<Outgoing> {
+fn open_sessions(node: &mut DiasNode) -> Vec<OutgoingMessage> {
     let mut sessions = Vec::new();
     if node.disseminator.is_some() {
         let backups = node.backups.due(&node.view, node.now, &mut node.random);
@@ -152,21 +152,25 @@ fn next_classified(node: &mut DiasNode) -> Option<PeerHandle> {
     }
 }
 
-pub(super) fn session_request(node: &DiasNode, peer: &PeerHandle, wants_backup: bool) -> Outgoing {
+pub(super) fn session_request(
+    node: &DiasNode,
+    peer: &PeerHandle,
+    wants_backup: bool,
+) -> OutgoingMessage {
     let request = SessionRequest {
         offer: node.selected.clone(),
         receipt: node.receipt(peer.id),
         wants_backup,
         retractions: node.primaries.unconfirmed(Some(peer), node.now).collect(),
     };
-    Outgoing {
+    OutgoingMessage {
         address: peer.address.clone(),
         message: node.message(MessageKind::Session(request)),
     }
 }
 
 /// Offers the disseminator to each backup in turn, and then to any node in the view.
-fn migrate(node: &mut DiasNode) -> Option<Outgoing> {
+fn migrate(node: &mut DiasNode) -> Option<OutgoingMessage> {
     let NodeStatus::Leaving { attempts } = node.status else {
         return None;
     };
@@ -184,5 +188,5 @@ fn migrate(node: &mut DiasNode) -> Option<Outgoing> {
     };
     let retractions = std::iter::once(own).chain(node.primaries.unconfirmed(None, node.now));
     let message = node.message(MessageKind::Migration(retractions.collect()));
-    Some(Outgoing { address, message })
+    Some(OutgoingMessage { address, message })
 }

@@ -18,7 +18,7 @@ use super::publish::ResultPublisher;
 use super::snapshot::Snapshot;
 use super::state::AgentState;
 use super::transport::{self, PeerRejection};
-use crate::dias::{self, DiasMessage, Outgoing, ShortName};
+use crate::dias::{self, DiasMessage, OutgoingMessage, ShortName};
 use crate::model::lock;
 use crate::runtime::{Observation, Runtime};
 use crate::store::{self, Store};
@@ -179,7 +179,7 @@ impl Federation {
         }
     }
 
-    async fn exchange(&self, outgoing: Outgoing) {
+    async fn exchange(&self, outgoing: OutgoingMessage) {
         if let Some(client) = &self.settings.client
             && let Some(response) = client.send(outgoing).await
         {

@@ -12,7 +12,7 @@ use super::auth::{
     Direction, HEADER, RandomToken, SignedHeader, SigningKey, Tickets, random_token,
 };
 use super::http::{MAX_MESSAGE_SIZE, PATH, TIMEOUT, origin};
-use crate::dias::{DiasMessage, Outgoing};
+use crate::dias::{DiasMessage, OutgoingMessage};
 use crate::model::lock;
 use crate::net::{cause_of_request, http_client, read_authorities};
 
@@ -72,7 +72,10 @@ impl PeerClient {
 
     /// Sends a message, and returns the peer's response if there is one. The protocol treats every
     /// failure as a lost message.
-    pub async fn send(&self, Outgoing { address, message }: Outgoing) -> Option<DiasMessage> {
+    pub async fn send(
+        &self,
+        OutgoingMessage { address, message }: OutgoingMessage,
+    ) -> Option<DiasMessage> {
         let (ticket, _permit) = {
             let mut routes = lock(&self.routes);
             if !routes.contains_key(&address) {

@@ -9,7 +9,7 @@ use axum::response::Redirect;
 use super::auth::{Direction, HEADER, RandomToken, SignedHeader, Tickets, random_token};
 use super::http::{MAX_MESSAGE_SIZE, PATH};
 use super::*;
-use crate::dias::{DiasNode, Identity, Outgoing, Role, Settings, begin_round};
+use crate::dias::{DiasNode, Identity, OutgoingMessage, Role, Settings, begin_round};
 
 const SECRET: &str = "a secret of this test";
 
@@ -34,7 +34,7 @@ async fn peer() -> (Arc<str>, Arc<AtomicUsize>) {
     )
 }
 
-fn gossip(address: &Arc<str>) -> Outgoing {
+fn gossip(address: &Arc<str>) -> OutgoingMessage {
     let name = "bari".to_owned().try_into().unwrap();
     let identity = Identity {
         name,
