@@ -22,15 +22,15 @@ pub(in crate::federation) enum PeerRejection {
     DuplicateName,
 }
 
-type Handler = dyn Fn(DiasMessage) -> Result<Option<DiasMessage>, PeerRejection> + Send + Sync;
+type DiasHandler = dyn Fn(DiasMessage) -> Result<Option<DiasMessage>, PeerRejection> + Send + Sync;
 
 struct PeerEndpoint {
     key: SigningKey,
     tickets: Mutex<Tickets>,
-    handler: Box<Handler>,
+    handler: Box<DiasHandler>,
 }
 
-pub(in crate::federation) fn router<S>(key: SigningKey, handler: Box<Handler>) -> Router<S> {
+pub(in crate::federation) fn router<S>(key: SigningKey, handler: Box<DiasHandler>) -> Router<S> {
     let tickets = Mutex::new(Tickets::new(Instant::now()));
     let endpoint = Arc::new(PeerEndpoint {
         key,

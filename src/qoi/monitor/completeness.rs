@@ -6,7 +6,7 @@ use crate::model::{Span, Time};
 
 /// The things in a view.
 #[derive(Clone, Copy, Debug)]
-// RENAME ViewThings
+// RENAME ReportedThings
 pub(crate) enum Things<'a> {
     /// The number of things, for a poll (whose view holds all of them) or a stream.
     Count(usize),

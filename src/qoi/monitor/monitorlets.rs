@@ -11,7 +11,7 @@ use crate::qoi::property::{Property, rounded};
 
 /// What the monitorlets need to know about one successful view.
 #[derive(Clone, Copy, Debug)]
-// RENAME ViewSummary
+// RENAME ViewMetrics
 pub(crate) struct View<'a> {
     pub things: Things<'a>,
     /// The newest `time` among the view's events, if the source has that key.

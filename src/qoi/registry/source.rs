@@ -15,6 +15,7 @@ use crate::qoi::{Advice, Capability, Declaration, Invalid, Profile, Range, Setti
 
 /// A source, as it is configured.
 #[derive(Clone, Debug)]
+// RENAME PublisherSpec
 pub(crate) struct Publisher {
     pub name: String,
     pub event_type: String,
