@@ -4,19 +4,20 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 use super::quality::{Observation, ViewThings};
-use super::writer::{self, MatchedAhead, OnCommit, Writer};
+use super::writer::{self, MatchedAhead, Writer};
 use crate::engine::replica::last_seen_resolution;
 use crate::engine::{
-    self, EventText, IngestOptions, SourceRecord, SourceUpdate, ThingUpdate, Update, UpdateKind,
-    ViewSummary, health,
+    self, IngestOptions, SourceRecord, SourceUpdate, ThingUpdate, Update, UpdateKind, health,
 };
 use crate::model::{Id, Mode, Span, Time};
-use crate::qoi::Publisher;
-use crate::sources::{Bookmark, Poll, Published, Source, View};
+use crate::qoi::{Advice, Declaration, Publisher};
+use crate::sources::{
+    Activity, Bookmark, OnCommit, Poll, Published, Sink, Source, Submission, View,
+};
 use crate::store::{Result, Store, Tx};
-
-const MAX_REMARKS: usize = 10;
 
 /// A source's way into the writer.
 #[derive(Clone)]
@@ -27,43 +28,10 @@ pub(super) struct Ingest {
     pub id: Id,
 }
 
-/// Updates of one source that belong together, such as those of one view.
-#[derive(Default)]
-pub(super) struct Submission<'a> {
-    /// Committed with the first of the things.
-    pub before: Vec<SourceUpdate>,
-    pub things: Vec<ThingUpdate<'a>>,
-    /// Committed with the last of the things.
-    pub after: Vec<SourceUpdate>,
-    /// When the poll or push began.
-    pub began: Option<Time>,
-    pub is_baseline: bool,
-    /// Its range is of `things`.
-    pub on_commit: Option<OnCommit<'a>>,
-    pub matched_ahead: Option<MatchedAhead>,
-}
-
 /// The keys of things that were last seen `before`.
 pub(super) struct Expired {
     keys: Vec<String>,
     before: Time,
-}
-
-impl Submission<'_> {
-    pub fn of_source(update: SourceUpdate) -> Self {
-        Self {
-            before: vec![update],
-            ..Self::default()
-        }
-    }
-
-    fn updates<'s>(&'s self, options: &'s IngestOptions) -> Vec<Update<'s>> {
-        let of_source = |update| Update::Source(options, update);
-        (self.before.iter().map(of_source))
-            .chain(self.things.iter().map(|one| Update::Thing(options, one)))
-            .chain(self.after.iter().map(of_source))
-            .collect()
-    }
 }
 
 impl Ingest {
@@ -100,7 +68,7 @@ impl Ingest {
         }
     }
 
-    pub async fn record(&self) -> Result<SourceRecord> {
+    pub async fn stored_record(&self) -> Result<SourceRecord> {
         self.writer.store.read().await?.source(self.id).await
     }
 
@@ -114,17 +82,21 @@ impl Ingest {
     }
 
     pub async fn checkpoint(&self) -> Result<Bookmark> {
-        let record = self.record().await?;
+        let record = self.stored_record().await?;
         let stored = (record.bookmark).and_then(|json| serde_json::from_str(&json).ok());
         let mut checkpoint: Bookmark = stored.unwrap_or_default();
         checkpoint.is_past_baseline = record.view_events.is_some();
         Ok(checkpoint)
     }
 
-    /// Commits a submission. If the source's status changes by it, redundant sources may then take
-    /// over its things or give them back.
-    pub async fn submit(&self, submission: Submission<'_>) -> Result<()> {
-        match self.commit(submission).await? {
+    /// Commits a submission. If that changes the source's status, redundant sources may then take
+    /// its things over, or give them back.
+    pub async fn submit_matched(
+        &self,
+        submission: Submission<'_>,
+        ahead: Option<MatchedAhead>,
+    ) -> Result<()> {
+        match self.commit(submission, ahead).await? {
             true => self.fail_over().await,
             false => Ok(()),
         }
@@ -133,15 +105,15 @@ impl Ingest {
     /// Matches a submission's first events now, while an earlier one is still being committed.
     pub async fn match_ahead(&self, submission: &Submission<'_>) -> Result<MatchedAhead> {
         let options = self.options(submission);
-        let updates = submission.updates(&options);
+        let updates = updates_of(submission, &options);
         writer::match_ahead(&self.writer, &self.writer.evaluator, &updates).await
     }
 
     /// Pushed views, in order. The first of them began to arrive at `began`.
     pub fn pushes<'v>(&self, views: &[&'v View], began: Time) -> Submission<'v> {
-        let newest = views.iter().filter_map(|view| newest_time(view)).max();
-        let is_readable = views.iter().any(|view| summary(view).unreadable.is_none());
-        let last_view = views.last().map(|view| summary(view));
+        let newest = views.iter().filter_map(|view| view.newest_time()).max();
+        let is_readable = views.iter().any(|view| view.summary().unreadable.is_none());
+        let last_view = views.last().map(|view| view.summary());
         Submission {
             before: Vec::from_iter(is_readable.then_some(SourceUpdate::View(newest))),
             things: views.iter().flat_map(|view| self.updates(view)).collect(),
@@ -157,7 +129,7 @@ impl Ingest {
         outcome: std::result::Result<Poll, String>,
         began: Time,
     ) -> Result<()> {
-        let (source, record) = (&self.source, self.record().await?);
+        let (source, record) = (&self.source, self.stored_record().await?);
         let took = self.writer.now() - began;
         let polled = SourceUpdate::Polled {
             at: began,
@@ -166,30 +138,20 @@ impl Ingest {
         // A cursor must get past unreadable rows, and often finds none at all.
         let outcome = outcome.and_then(|poll| match &poll {
             Poll::View(view, _) if !source.follows_cursor() => record
-                .check_whole_view(&summary(view), source.allow_empty())
+                .check_whole_view(&view.summary(), source.allow_empty())
                 .map(|()| poll),
             _ => Ok(poll),
         });
         let (view, after) = match &outcome {
             Ok(Poll::View(view, checkpoint)) => {
                 let checkpoint = SourceUpdate::Checkpoint(serde_json::to_string(checkpoint).ok());
-                let stored = SourceUpdate::ViewStored(summary(view));
+                let stored = SourceUpdate::ViewStored(view.summary());
                 (Some(view), vec![stored, checkpoint])
             }
             Ok(Poll::Unchanged) => (None, Vec::new()),
-            Err(error) => {
-                self.writer.metrics.views.add(source.name(), "failed", 1);
-                let source = source.name().to_owned();
-                (self.writer.quality).observe(Observation::FailedPoll { source, took });
-                let before = vec![polled, SourceUpdate::Failed(error.clone())];
-                let failure = Submission {
-                    before,
-                    ..Submission::default()
-                };
-                return self.submit(failure).await;
-            }
+            Err(error) => return self.fail(error.clone(), began).await,
         };
-        let newest = view.and_then(newest_time);
+        let newest = view.and_then(View::newest_time);
         let mut seen = Submission {
             before: vec![polled, SourceUpdate::View(newest)],
             things: view.map(|view| self.updates(view)).unwrap_or_default(),
@@ -200,9 +162,9 @@ impl Ingest {
         // The checkpoint comes last, so that a view which a crash cuts short is read again.
         let status_changed = if source.follows_cursor() {
             seen.after = after;
-            self.commit(seen).await?
+            self.commit(seen, None).await?
         } else {
-            let status_changed = self.commit(seen).await?;
+            let status_changed = self.commit(seen, None).await?;
             let missed = self.missed_keys(view).await?;
             let missed = Submission {
                 things: ThingUpdate::for_each_key(&missed, UpdateKind::Missed),
@@ -211,7 +173,7 @@ impl Ingest {
                 is_baseline: record.awaits_baseline(),
                 ..Submission::default()
             };
-            self.commit(missed).await?;
+            self.commit(missed, None).await?;
             status_changed
         };
 
@@ -230,7 +192,7 @@ impl Ingest {
 
     /// Marks the source as silent if no view has come for too long.
     pub async fn check_silence(&self) -> Result<()> {
-        let mut record = self.record().await?;
+        let mut record = self.stored_record().await?;
         let (status, now) = (record.health.status, self.writer.now());
         record.apply(&SourceUpdate::Idle, self.source.stale_after(), now);
         if record.health.status == status {
@@ -273,40 +235,18 @@ impl Ingest {
             .await
     }
 
-    pub fn updates<'v>(&self, view: &'v View) -> Vec<ThingUpdate<'v>> {
-        let mut events: Vec<&Published> = view.events.iter().collect();
-        if self.source.mode() == Mode::Stream {
-            // Feeds list the newest first, but a cancellation must come after what it cancels.
-            events.sort_by_key(|published| published.time);
-        }
-        let events = events.into_iter().map(|published| ThingUpdate {
-            key: &published.event.key,
-            kind: UpdateKind::Event {
-                text: EventText::new(&published.event.xml),
-                time: published.time,
-                time_is_assumed: published.time_is_assumed,
-            },
-        });
-        let rejected = view.refused.iter().filter_map(|one| one.key.as_deref());
-        let rejected = rejected.map(|key| ThingUpdate {
-            key,
-            kind: UpdateKind::Rejected,
-        });
-        events.chain(rejected).collect()
-    }
-
     /// Counts and measures a stored view that was pushed, and so may list only some of the things.
-    pub fn record_pushed_view(&self, view: &View, began: Time) {
+    fn record_partial_view(&self, view: &View, began: Time) {
         self.count(view);
         let hash = |published: &Published| engine::digest(&published.event.key) as u64;
         let things = match self.source.mode() {
             Mode::State => ViewThings::Keys(view.events.iter().map(hash).collect()),
             Mode::Stream => ViewThings::Count(view.events.len()),
         };
-        self.measure(things, newest_time(view), began);
+        self.measure(things, view.newest_time(), began);
     }
 
-    pub fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
+    fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
         self.writer.quality.observe(Observation::View {
             source: self.source.name().to_owned(),
             things,
@@ -338,13 +278,17 @@ impl Ingest {
     }
 
     /// Returns whether the source's status changed.
-    async fn commit(&self, mut submission: Submission<'_>) -> Result<bool> {
-        let ahead = match submission.matched_ahead.take() {
+    async fn commit(
+        &self,
+        submission: Submission<'_>,
+        ahead: Option<MatchedAhead>,
+    ) -> Result<bool> {
+        let ahead = match ahead {
             Some(ahead) => ahead,
             None => self.match_ahead(&submission).await?,
         };
         let options = self.options(&submission);
-        let updates = submission.updates(&options);
+        let updates = updates_of(&submission, &options);
         let Some(on_commit) = submission.on_commit else {
             return writer::apply_matched(&self.writer, &updates, ahead, None).await;
         };
@@ -361,7 +305,7 @@ impl Ingest {
             things: ThingUpdate::for_each_key(keys, kind),
             ..Submission::default()
         };
-        self.commit(submission).await.map(drop)
+        self.commit(submission, None).await.map(drop)
     }
 
     /// The keys of the stored things that a successful poll did not list.
@@ -396,22 +340,86 @@ impl Ingest {
     }
 }
 
-pub(super) fn newest_time(view: &View) -> Option<Time> {
-    view.events.iter().filter_map(|one| one.time).max()
+impl Sink for Ingest {
+    fn store(&self) -> &Store {
+        &self.writer.store
+    }
+
+    fn source_id(&self) -> Id {
+        self.id
+    }
+
+    fn now(&self) -> Time {
+        self.writer.now()
+    }
+
+    fn updates<'v>(&self, view: &'v View) -> Vec<ThingUpdate<'v>> {
+        view.updates(self.source.mode())
+    }
+
+    fn submit<'a>(&'a self, submission: Submission<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.submit_matched(submission, None))
+    }
+
+    fn fail(&self, error: String, began: Time) -> BoxFuture<'_, Result<()>> {
+        let (source, took) = (self.source.name().to_owned(), self.now() - began);
+        self.writer.metrics.views.add(&source, "failed", 1);
+        (self.writer.quality).observe(Observation::FailedPoll { source, took });
+        let polled = SourceUpdate::Polled {
+            at: began,
+            took: Some(took),
+        };
+        self.submit(Submission {
+            before: vec![polled, SourceUpdate::Failed(error)],
+            ..Submission::default()
+        })
+    }
+
+    fn record(&self, activity: Activity) {
+        let (metrics, name) = (&self.writer.metrics, self.source.name());
+        match activity {
+            Activity::PartialView(view, began) => self.record_partial_view(view, began),
+            Activity::Events(count) => metrics.payloads.add(name, "accepted", count),
+            Activity::UpstreamView {
+                things,
+                newest,
+                began,
+            } => self.measure(ViewThings::Count(things), newest, began),
+            Activity::DeadLetter => metrics.views.add(name, "set_aside", 1),
+            Activity::Dropped(count) => metrics.views.add(name, "dropped", count),
+        }
+    }
+
+    fn advice(&self) -> Vec<Advice> {
+        self.writer.quality.advice(self.source.name())
+    }
+
+    fn declare(&self, mut capabilities: Declaration) -> BoxFuture<'_, bool> {
+        let known = self.writer.settings.qoi.properties();
+        capabilities.retain(|property, _| known.iter().any(|(name, _)| name == property));
+        Box::pin(async {
+            let source = self.source.name();
+            let declared = self.writer.quality.declare(source, capabilities).await;
+            if let Ok(Err(error)) = &declared {
+                tracing::warn!(
+                    source,
+                    "the capabilities from upstream are refused: {error}"
+                );
+            }
+            declared.is_ok()
+        })
+    }
 }
 
-pub(super) fn summary(view: &View) -> ViewSummary {
-    let reasons = view.refused.iter().map(|rejected| &rejected.reason);
-    let remarks = view
-        .warnings
-        .iter()
-        .chain(reasons.clone())
-        .take(MAX_REMARKS);
-    let has_keys = !view.events.is_empty() || view.refused.iter().any(|one| one.key.is_some());
-    ViewSummary {
-        events: view.events.len(),
-        rejected: view.refused.len(),
-        remarks: Vec::from_iter(remarks.map(String::as_str)).join("\n"),
-        unreadable: reasons.cloned().next().filter(|_| !has_keys),
-    }
+fn updates_of<'a>(submission: &'a Submission, options: &'a IngestOptions) -> Vec<Update<'a>> {
+    let of_source = |update| Update::Source(options, update);
+    (submission.before.iter().map(of_source))
+        .chain(
+            submission
+                .things
+                .iter()
+                .map(|one| Update::Thing(options, one)),
+        )
+        .chain(submission.after.iter().map(of_source))
+        .collect()
 }

@@ -18,7 +18,6 @@
 mod evaluator;
 mod ingest;
 mod jobs;
-mod link;
 mod metrics;
 mod own_source;
 mod poller;
@@ -27,7 +26,6 @@ mod quality;
 mod running_source;
 mod service;
 mod settings;
-mod subject;
 #[cfg(test)]
 mod tests;
 mod writer;

@@ -8,12 +8,11 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::ingest::Ingest;
-use super::link::{self, Downstream};
 use super::pushes::PushQueue;
 use crate::cluster::{Calls, Handlers, requests};
 use crate::engine::replica::last_seen_resolution;
 use crate::model::{Mode, Span, Time};
-use crate::sources::{Kind, Poll};
+use crate::sources::Poll;
 use crate::store::Result;
 
 #[derive(Serialize, Deserialize)]
@@ -21,7 +20,7 @@ pub(super) struct PollNow;
 
 requests!(PollNow => ());
 
-struct Poller<'a> {
+struct PollLoop<'a> {
     /// Its store checks the source's lease.
     ingest: Ingest,
     pushes: &'a PushQueue,
@@ -29,7 +28,6 @@ struct Poller<'a> {
     last_poll: Option<Instant>,
     /// The source's server has asked not to be polled before this time.
     not_before: Instant,
-    link: Downstream,
     expiry_checked_at: Time,
 }
 
@@ -40,14 +38,13 @@ pub(super) async fn run(
     stop: &CancellationToken,
 ) {
     pushes.mark_ingest_gap();
-    let mut poller = Poller {
+    let mut poller = PollLoop {
         expiry_checked_at: ingest.writer.now(),
         ingest,
         pushes,
         stop,
         last_poll: None,
         not_before: Instant::now(),
-        link: Downstream::default(),
     };
     let poll_now = Notify::new();
     let handlers = Handlers::default().on(|PollNow| async {
@@ -57,7 +54,7 @@ pub(super) async fn run(
     calls.answer_during(poller.run(&poll_now), handlers).await
 }
 
-impl Poller<'_> {
+impl PollLoop<'_> {
     async fn run(&mut self, poll_now: &Notify) {
         let (source, stop) = (self.ingest.source.clone(), self.stop);
         while let Err(error) = self.ingest.start().await {
@@ -84,7 +81,6 @@ impl Poller<'_> {
                 () = stop.cancelled() => return,
                 () = sleep_until(self.next_poll(period)), if is_polled => self.poll(period).await,
                 _ = steering.changed(), if is_polled => Ok(()),
-                () = sleep_until(self.not_before), if source.kind() == Kind::Broker => self.pull().await,
                 () = poll_now.notified(), if is_polled => self.poll(period).await,
                 () = tick(&mut silence_checks) => self.ingest.check_silence().await,
                 () = tick(&mut expiry_checks) => self.expire().await,
@@ -122,16 +118,6 @@ impl Poller<'_> {
             self.last_poll = None;
         }
         Ok(())
-    }
-
-    /// The upstream end keeps a pull waiting until it has news, so only a failure needs a pause.
-    async fn pull(&mut self) -> Result<()> {
-        let pull = link::pull(&self.ingest, &mut self.link);
-        let answered = self.stop.run_until_cancelled(pull).await;
-        if !matches!(answered, Some(Ok(true))) {
-            self.not_before = Instant::now() + Duration::from_secs(1);
-        }
-        answered.transpose().map(drop)
     }
 
     async fn expire(&mut self) -> Result<()> {

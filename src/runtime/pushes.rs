@@ -6,10 +6,10 @@ use std::sync::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::ingest::{Ingest, Submission};
+use super::ingest::Ingest;
 use super::writer::{MatchedAhead, UPDATES_PER_BATCH};
 use crate::model::{Time, lock};
-use crate::sources::View;
+use crate::sources::{Activity, Sink, Submission, View};
 use crate::store::{Result, Store};
 
 const MAX_WAITING_PUSHES: usize = 2000;
@@ -176,13 +176,10 @@ impl PushGroup {
         let matched_ahead = self.matched_ahead.take();
         let store = self.views().next().map(|(_, store)| store.clone());
         if let Some(store) = store {
-            let submission = Submission {
-                matched_ahead,
-                ..self.submission(ingest)
-            };
-            ingest.with_store(store).submit(submission).await?;
+            let (ingest, submission) = (ingest.with_store(store), self.submission(ingest));
+            ingest.submit_matched(submission, matched_ahead).await?;
             for (view, _) in self.views() {
-                ingest.record_pushed_view(view, self.pushes[0].began);
+                ingest.record(Activity::PartialView(view, self.pushes[0].began));
             }
         }
         for push in self.pushes {

@@ -3,16 +3,15 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::ingest::Ingest;
 use super::poller::{self, PollNow};
 use super::pushes::{PushError, PushQueue};
-use super::subject;
 use crate::model::Id;
-use crate::sources::{Kind, Source, View};
+use crate::sources::{Source, View};
 use crate::store::{LeaseKey, Store};
 
 // RENAME RunningSource
@@ -78,21 +77,34 @@ impl Feed {
     async fn read(&self) {
         let (ingest, source, stop) = (&self.ingest, self.source(), &self.stop);
         let cluster = &ingest.writer.cluster;
-        let is_balanced = source.every().is_some() || source.kind() == Kind::Broker;
-        let poll = |store, calls| poller::run(ingest.with_store(store), &self.pushes, calls, stop);
-        let follow = |name: &String| {
+        let read_source = |store: Store, calls| async move {
+            let polling = poller::run(ingest.with_store(store.clone()), &self.pushes, calls, stop);
+            match source.is_read_whole() {
+                true => join(polling, self.read_partition(store, "")).await.0,
+                false => polling.await,
+            }
+        };
+        let partitions = source.subjects().iter().map(|name| {
             let lease = LeaseKey {
                 source: ingest.id,
                 name: name.clone(),
             };
-            let name = name.clone();
             cluster.lead(lease, true, stop, move |store, _| {
-                subject::run(ingest.with_store(store), name.clone(), stop.clone())
+                self.read_partition(store, name)
             })
-        };
-        tokio::join!(
-            cluster.lead(LeaseKey::of_source(ingest.id), is_balanced, stop, poll),
-            join_all(source.subjects().iter().map(follow)),
-        );
+        });
+        let (lease, is_balanced) = (LeaseKey::of_source(ingest.id), source.is_read_whole());
+        let partitions = join_all(partitions);
+        join(
+            cluster.lead(lease, is_balanced, stop, read_source),
+            partitions,
+        )
+        .await;
+    }
+
+    async fn read_partition(&self, store: Store, partition: &str) {
+        let sink = self.ingest.with_store(store);
+        let reading = self.source().read(partition, &sink);
+        self.stop.run_until_cancelled(reading).await;
     }
 }

@@ -15,7 +15,7 @@ use crate::xpath::Dialect;
 pub(super) trait KindConfig: Keys {
     const INFO: KindInfo;
 
-    /// For a polled kind, a `Poller`.
+    /// A `Poller`, or a `Box<dyn Checkpointed>`.
     type Reader;
 
     /// Validates the keys, without I/O.

@@ -15,12 +15,14 @@
 //! stores together with the view.
 //!
 //! Each kind has a file or folder: `sql`, `http`, `tcp`, `file`, `push`, `broker` and `nats`. To
-//! add a polled kind, implement `kind::KindConfig` for its keys and `poll::Poller` for its reader,
-//! declare its module here, and list it in `registry`. `tcp` is the shortest example.
+//! add a kind, implement `kind::KindConfig` for its keys, declare its module here, and list it in
+//! `registry`. Its reader implements `poll::Poller` if it reads on a schedule, as `tcp` does, or
+//! `checkpointed::Checkpointed` if it reads continuously, as `broker` does.
 
 mod broker;
 mod certificates;
 mod checkpoint;
+mod checkpointed;
 mod config;
 mod error;
 mod file;
@@ -28,7 +30,7 @@ mod fingerprint;
 mod http;
 mod keys;
 mod kind;
-pub(crate) mod nats;
+mod nats;
 mod poll;
 mod preset;
 mod preview;
@@ -44,8 +46,9 @@ mod tcp;
 mod testing;
 mod view;
 
-pub(crate) use broker::{Haul, Passed, Progress, Pull, Pulse};
+pub(crate) use broker::{Haul, Passed, Pull, Pulse};
 pub(crate) use checkpoint::Bookmark;
+pub(crate) use checkpointed::{Activity, OnCommit, Sink, Submission};
 pub(crate) use config::SourceConfig;
 pub(crate) use error::Error;
 pub(crate) use poll::Poll;

@@ -117,13 +117,16 @@ impl PollContext {
 
     /// Splits a view that consists of one document.
     pub async fn split(&self, bytes: Vec<u8>) -> Result<View, Error> {
+        self.blocking(move |context| context.split_blocking(&bytes, Time::now()))
+            .await
+    }
+
+    /// The same on this thread. Times after `now` are clamped to it.
+    pub fn split_blocking(&self, bytes: &[u8], now: Time) -> Result<View, Error> {
         self.check_size(bytes.len())?;
-        self.blocking(move |context| {
-            let mut builder = context.view_builder();
-            builder.add_bytes(&bytes)?;
-            Ok(builder.finish())
-        })
-        .await
+        let mut builder = self.splitter.view_builder(now, self.cancelled.clone());
+        builder.add_bytes(bytes)?;
+        Ok(builder.finish())
     }
 
     /// Runs `work` on a thread where it may block.

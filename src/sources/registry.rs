@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::Schema;
 
+use super::checkpointed::Checkpointed;
 use super::keys::{
     CommonKeys, Keys, PollKeys, PresetKeys, Properties, SplitKeys, TlsKeys, read_field,
 };
@@ -119,8 +120,7 @@ impl Kind {
 pub(super) enum Input {
     Polled(Box<dyn Poller>),
     Push(push::Push),
-    Broker(Box<broker::Broker>),
-    Nats(Box<nats::Nats>),
+    Checkpointed(Box<dyn Checkpointed>),
 }
 
 impl<P: Poller + 'static> From<P> for Input {
@@ -135,14 +135,8 @@ impl From<push::Push> for Input {
     }
 }
 
-impl From<broker::Broker> for Input {
-    fn from(broker: broker::Broker) -> Self {
-        Self::Broker(broker.into())
-    }
-}
-
-impl From<nats::Nats> for Input {
-    fn from(nats: nats::Nats) -> Self {
-        Self::Nats(nats.into())
+impl From<Box<dyn Checkpointed>> for Input {
+    fn from(reader: Box<dyn Checkpointed>) -> Self {
+        Self::Checkpointed(reader)
     }
 }

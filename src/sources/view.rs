@@ -1,7 +1,10 @@
 //! The result of a poll or push.
 
-use crate::model::Time;
+use crate::engine::{Digest, EventText, ThingUpdate, UpdateKind, ViewSummary};
+use crate::model::{Mode, Time};
 use crate::xml::Event;
+
+const MAX_REMARKS: usize = 10;
 
 /// The events of one poll or push.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,10 +18,58 @@ pub(crate) struct View {
     pub more: bool,
 }
 
+impl View {
+    pub fn updates(&self, mode: Mode) -> Vec<ThingUpdate<'_>> {
+        let mut events: Vec<&Published> = self.events.iter().collect();
+        if mode == Mode::Stream {
+            // Feeds list the newest first, but a cancellation must come after what it cancels.
+            events.sort_by_key(|published| published.time);
+        }
+        let events = events.into_iter().map(|published| ThingUpdate {
+            key: &published.event.key,
+            kind: UpdateKind::Event {
+                text: EventText {
+                    xml: published.event.xml.as_str().into(),
+                    digest: published.digest,
+                },
+                time: published.time,
+                time_is_assumed: published.time_is_assumed,
+            },
+        });
+        let rejected = self.refused.iter().filter_map(|one| one.key.as_deref());
+        let rejected = rejected.map(|key| ThingUpdate {
+            key,
+            kind: UpdateKind::Rejected,
+        });
+        events.chain(rejected).collect()
+    }
+
+    pub fn newest_time(&self) -> Option<Time> {
+        self.events.iter().filter_map(|one| one.time).max()
+    }
+
+    pub fn summary(&self) -> ViewSummary {
+        let reasons = self.refused.iter().map(|rejected| &rejected.reason);
+        let remarks = self
+            .warnings
+            .iter()
+            .chain(reasons.clone())
+            .take(MAX_REMARKS);
+        let has_keys = !self.events.is_empty() || self.refused.iter().any(|one| one.key.is_some());
+        ViewSummary {
+            events: self.events.len(),
+            rejected: self.refused.len(),
+            remarks: Vec::from_iter(remarks.map(String::as_str)).join("\n"),
+            unreadable: reasons.cloned().next().filter(|_| !has_keys),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 // RENAME ViewEvent
 pub(crate) struct Published {
     pub event: Event,
+    pub digest: Digest,
     /// The newest `time` among the event's payloads, clamped to the present.
     pub time: Option<Time>,
     /// `time` is the present, because the payload's time was unreadable or in the future.

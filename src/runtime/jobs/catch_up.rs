@@ -11,7 +11,8 @@ use crate::engine::evaluation::Filters;
 use crate::engine::{Recheck, Update};
 use crate::model::Id;
 use crate::runtime::evaluator::Evaluator;
-use crate::runtime::writer::{self, OnCommit, Writer};
+use crate::runtime::writer::{self, Writer};
+use crate::sources::OnCommit;
 use crate::store::{CatchUp, Result};
 
 /// With more changed subscriptions than this, building filters for them alone costs more than

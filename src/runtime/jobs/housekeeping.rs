@@ -9,7 +9,8 @@ use crate::engine::source::RETIREMENT_GRACE;
 use crate::engine::{IngestOptions, SourceRecord, ThingUpdate, Update, UpdateKind, health};
 use crate::model::{Id, Time};
 use crate::runtime::own_source::remove_things;
-use crate::runtime::writer::{self, OnCommit, Writer};
+use crate::runtime::writer::{self, Writer};
+use crate::sources::OnCommit;
 use crate::store::{Db, Error, LeaseKey, Pruning, Result, Tx};
 
 pub(super) async fn run(writer: Writer) {

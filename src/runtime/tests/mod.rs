@@ -20,7 +20,7 @@ use crate::delivery::Links;
 use crate::engine::{Language, Profile};
 use crate::model::{ChannelKind, Id, Limits, Span, Time};
 use crate::services::users;
-use crate::sources::{Bookmark, Poll, Setting, Source};
+use crate::sources::{Bookmark, Poll, Setting, Sink, Source};
 use crate::store::{
     Channel, IncidentFilter, Mute, Page, ReportRecord, ReportState, ReportedNotice, Schedule,
     Standing, Store, Subscription, SubscriptionRecord, User,

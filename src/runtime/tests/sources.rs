@@ -201,7 +201,7 @@ async fn a_view_whose_payloads_are_all_refused_is_a_failure(store: Store) {
     assert_eq!(world.told().await, ["matched a"]);
     assert!(
         source
-            .record()
+            .stored_record()
             .await
             .unwrap()
             .health

@@ -1,9 +1,8 @@
 //! Loading, deciding and committing updates, batch by batch.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-use futures_util::future::{BoxFuture, join};
+use futures_util::future::join;
 
 use super::handle::{Transaction, Writer};
 use super::match_ahead::{MatchedAhead, first_updates, match_ahead};
@@ -13,6 +12,7 @@ use crate::engine::{
 };
 use crate::model::{Id, Time};
 use crate::runtime::quality::Observation;
+use crate::sources::OnCommit;
 use crate::store::{Error, Result, Tx};
 
 /// PostgreSQL's lock table has room for 6,400 locks by default, which all nodes share.
@@ -20,10 +20,6 @@ const MAX_LOCKED_THINGS: usize = 4000;
 /// From this round on, a batch delays new catch-up passes.
 const ROUNDS_BEFORE_PRIORITY: usize = 4;
 const MAX_ROUNDS: usize = 100;
-
-/// Further writes for the transaction that applies this range of the updates, such as a checkpoint.
-pub(in crate::runtime) type OnCommit<'a> =
-    &'a (dyn for<'t> Fn(&'t mut Tx, Range<usize>) -> BoxFuture<'t, Result<()>> + Sync);
 
 /// Applies the updates in order, in as many transactions as they need. Returns whether the status
 /// of a source changed.

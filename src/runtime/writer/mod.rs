@@ -14,6 +14,6 @@ mod handle;
 mod match_ahead;
 mod pause;
 
-pub(super) use batches::{OnCommit, apply, apply_matched};
+pub(super) use batches::{apply, apply_matched};
 pub(super) use handle::{Transaction, Writer};
 pub(super) use match_ahead::{MatchedAhead, UPDATES_PER_BATCH, match_ahead};

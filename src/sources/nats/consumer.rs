@@ -12,8 +12,8 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, Info, PullConsum
 use async_nats::jetstream::stream::{ConsumerErrorKind, RetentionPolicy, Stream};
 
 use super::lookup::Lookup;
-use super::position::Place;
 use crate::sources::Error;
+use crate::store::subjects::Place;
 
 const EPHEMERAL_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACK_WAIT: Duration = Duration::from_secs(10);

@@ -15,9 +15,10 @@ use super::connection::{Connection, is_fed_by_streams};
 use super::consumer::{self, at_consumer};
 use super::lookup::Lookup;
 use super::message::{Delivery, Message, nanoseconds};
-use super::position::{Place, Predecessor};
+use super::position::{Predecessor, is_in};
 use super::subjects;
 use crate::sources::Error;
+use crate::store::subjects::Place;
 
 const MESSAGES_PER_BATCH: usize = 1000;
 /// Not counting a batch's first message, which may be as large as the server allows.
@@ -230,7 +231,7 @@ impl Reader {
         // Messages that predecessors acknowledged were removed from the stream, but are not lost.
         let positions = self.predecessors.iter().map(|earlier| &earlier.place);
         let removes_acknowledged = self.retention() != RetentionPolicy::Limits;
-        let positions = positions.filter(|position| removes_acknowledged && position.is_in(info));
+        let positions = positions.filter(|position| removes_acknowledged && is_in(position, info));
         let explained_until = positions
             .map(|position| position.sequence)
             .max()
@@ -254,7 +255,7 @@ impl Reader {
 
     async fn stream_state(&self) -> Result<State, Error> {
         let info = self.stream.get_info().await.map_err(Error::new)?;
-        match self.position.is_in(&info) {
+        match is_in(&self.position, &info) {
             true => Ok(info.state),
             false => Err(Error::new("the stream has been replaced")),
         }

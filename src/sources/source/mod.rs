@@ -8,19 +8,16 @@ mod validate;
 
 use std::path::Path;
 
-use tokio_util::sync::CancellationToken;
-
 use super::fingerprint::fingerprint;
 use super::keys::{CommonKeys, Keys, PollKeys, PresetKeys};
 use super::kind::BuildContext;
-use super::nats::{Place, Predecessor, Reader};
 use super::poll::{DEFAULT_TIMEOUT, PollContext, Poller};
 use super::preset::{Preset, preset_prefixes};
 use super::registry::Input;
 use super::sandbox::Access;
-use super::{Bookmark, Cutter, Error, Haul, Kind, Poll, Progress, Sandbox, SourceConfig, View};
+use super::{Bookmark, Cutter, Error, Kind, Poll, Sandbox, Sink, SourceConfig, View};
 use crate::model::{Limits, Mode, Namespaces, Span, Time};
-use crate::qoi::{Advice, Terms};
+use crate::qoi::Terms;
 use crate::xpath::Dialect;
 
 /// How long saving a source waits for its sandbox check. Every poll checks again anyway.
@@ -159,8 +156,8 @@ impl Source {
     pub fn expire(&self) -> Option<Span> {
         match &self.input {
             Input::Push(push) => push.expire,
-            Input::Nats(nats) => nats.expire,
-            Input::Polled(_) | Input::Broker(_) => None,
+            Input::Checkpointed(reader) => reader.expire(),
+            Input::Polled(_) => None,
         }
     }
 
@@ -196,10 +193,16 @@ impl Source {
         self.poller().is_some_and(Poller::is_incremental)
     }
 
-    /// The subjects of a `nats` source. Each has its own reader.
+    /// Whether the source needs a node that reads it as a whole, as opposed to one that only waits.
+    pub fn is_read_whole(&self) -> bool {
+        !matches!(self.input, Input::Push(_)) && self.subjects().is_empty()
+    }
+
+    /// The parts of a checkpointed source that each have their own reader, such as NATS subjects.
+    // RENAME partitions
     pub fn subjects(&self) -> &[String] {
         match &self.input {
-            Input::Nats(nats) => &nats.subjects,
+            Input::Checkpointed(reader) => reader.partitions(),
             _ => &[],
         }
     }
@@ -209,69 +212,37 @@ impl Source {
         match &self.input {
             Input::Polled(poller) => poller.location(),
             Input::Push(push) => push.path.clone(),
-            Input::Broker(broker) => broker.location(),
-            Input::Nats(nats) => nats.location(),
+            Input::Checkpointed(reader) => reader.location(),
         }
     }
 
     /// Splits a pushed view or a message. This is CPU-bound, so call it on a blocking thread.
     // RENAME split
     pub fn cut(&self, view: &[u8], now: Time) -> Result<View, Error> {
-        if view.len() > self.limits.view_size.0 {
-            return Err(Error::view_too_large(&self.limits));
-        }
-        let mut builder = self.splitter.view_builder(now, CancellationToken::new());
-        builder.add_bytes(view)?;
-        Ok(builder.finish())
+        self.context(self.timeout()).split_blocking(view, now)
     }
 
     /// Reads the source once, within its `timeout`. Dropping the future cancels the work. For
-    /// `broker` and `nats` this only tests the connection, and consumes nothing.
+    /// a checkpointed kind this only tests the connection, and consumes nothing.
     pub async fn poll(&self, checkpoint: &Bookmark) -> Result<Poll, Error> {
         let context = &self.context(self.timeout());
         let poll = async {
             match &self.input {
                 Input::Polled(poller) => poller.poll(context, checkpoint).await,
                 Input::Push(_) => Err(Error::new("a push source can't be polled")),
-                Input::Broker(broker) => broker.test_token(context).await.map(|()| Poll::Unchanged),
-                Input::Nats(nats) => nats.peek(context).await.map(Poll::from),
+                Input::Checkpointed(reader) => reader.test(context).await,
             }
         };
         context.run(Box::pin(poll)).await
     }
 
-    /// Asks the upstream of a `broker` source for the next changes, on behalf of `node`.
-    pub async fn pull(
-        &self,
-        node: &str,
-        progress: Progress,
-        advice: Vec<Advice>,
-    ) -> Result<Haul, Error> {
-        let Input::Broker(broker) = &self.input else {
-            return Err(Error::new("only a broker source can be pulled"));
-        };
-        let context = &self.context(self.timeout());
-        context
-            .run(Box::pin(broker.pull(context, node, progress, advice)))
-            .await
-    }
-
-    /// Starts to read a subject of a `nats` source after `position`. Also returns a warning if
-    /// messages may have been lost since then.
-    // RENAME open_subject
-    pub async fn follow(
-        &self,
-        installation: &str,
-        subject: &str,
-        position: &Place,
-        predecessors: Vec<Predecessor>,
-    ) -> Result<(Reader, Option<String>), Error> {
-        let Input::Nats(nats) = &self.input else {
-            return Err(Error::new("only a nats source has subjects"));
-        };
-        let context = &self.context(self.timeout());
-        let open = nats.open_subject(context, installation, subject, position, predecessors);
-        context.run(Box::pin(open)).await
+    /// Reads one of the [`partitions`](Self::partitions), or with `""` the whole source, until the
+    /// future is dropped. Returns at once for a kind that is not checkpointed.
+    pub async fn read(&self, partition: &str, sink: &dyn Sink) {
+        if let Input::Checkpointed(reader) = &self.input {
+            let new_context = || self.context(self.timeout());
+            reader.read(partition, &new_context, sink).await
+        }
     }
 
     /// Fails if a poll would now violate the sandbox. Other errors, such as a server that is down,
@@ -282,8 +253,7 @@ impl Source {
             match &self.input {
                 Input::Polled(poller) => poller.check_sandbox(context).await,
                 Input::Push(_) => Ok(()),
-                Input::Broker(broker) => broker.check_sandbox(context).await,
-                Input::Nats(nats) => nats.options(context).await.map(drop),
+                Input::Checkpointed(reader) => reader.check_sandbox(context).await,
             }
         };
         match context.run(Box::pin(check)).await {

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::hash_table::{Entry, HashTable};
 
+use crate::engine;
 use crate::model::{Limits, Time};
 use crate::sources::Error;
 use crate::sources::view::{Published, Refusal, View};
@@ -125,6 +126,7 @@ impl Envelopes {
         };
         self.open.push(Published {
             event,
+            digest: 0,
             time: None,
             time_is_assumed: false,
         });
@@ -136,11 +138,13 @@ impl Envelopes {
         events.retain(|item| !item.event.xml.is_empty());
         for Published {
             event,
+            digest,
             time,
             time_is_assumed,
         } in &mut events
         {
             event.xml.push_str(Event::END_TAG);
+            *digest = engine::digest(&event.xml);
             *time_is_assumed = *time == Some(now);
         }
         View {

@@ -1,13 +1,33 @@
 //! Where each subject of a `nats` source stands, and the messages that were set aside.
 
 use crate::model::{Id, Time};
-use crate::sources::nats::{Place, Predecessor, covers, overlap};
 use crate::store::db::columns::record;
 use crate::store::db::statements::row;
 use crate::store::{Db, Error, Result, Tx};
 
 /// For each source.
 const MAX_SET_ASIDE: usize = 20;
+
+/// How far a subject has been read. Times are by the server's clock, in Unix nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq)]
+// RENAME StreamPosition
+pub(crate) struct Place {
+    /// Empty for a subject that has never been read.
+    pub stream: String,
+    pub stream_created: i64,
+    /// All messages up to this one have been read.
+    pub sequence: i64,
+    pub sequence_time: i64,
+    /// Messages up to this time were read before the stream was replaced.
+    pub replaced_time: i64,
+}
+
+impl Place {
+    pub fn advance(&mut self, sequence: i64, time: i64) {
+        self.sequence = sequence;
+        self.sequence_time = self.sequence_time.max(time);
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SubjectRecord {
@@ -33,22 +53,6 @@ pub(crate) struct SubjectRecord {
 impl SubjectRecord {
     pub fn is_listed(&self) -> bool {
         self.listed != 0
-    }
-
-    /// They stand still for as long as this is listed.
-    pub fn predecessors(&self, all: &[Self]) -> Vec<Predecessor> {
-        let earlier = all
-            .iter()
-            .filter(|other| !other.is_listed() && overlap(&other.subject, &self.subject));
-        let predecessor = |other: &Self| Predecessor {
-            subject: other.subject.clone(),
-            place: other.place.clone(),
-        };
-        earlier.map(predecessor).collect()
-    }
-
-    fn progress(&self) -> (i64, i64) {
-        (self.place.sequence_time, self.place.sequence)
     }
 }
 
@@ -159,37 +163,9 @@ impl Db {
 }
 
 impl Tx {
-    /// Gives a source a record for each of its `subjects`. A new one goes on from one that covers it.
-    /// The others stay for as long as they alone know that certain messages have been read.
-    pub async fn enlist_subjects(&mut self, source: Id, subjects: &[String]) -> Result<()> {
-        let known = self.subjects_of(source).await?;
-        for subject in subjects {
-            let wider = known.iter().filter(|old| covers(&old.subject, subject));
-            let furthest = wider.max_by_key(|old| (old.progress(), old.is_listed()));
-            if furthest.is_some_and(|old| old.subject == *subject && old.is_listed()) {
-                continue;
-            }
-            let mut record = SubjectRecord {
-                listed: self.next_id().0,
-                problem: String::new(),
-                ..furthest.cloned().unwrap_or_default()
-            };
-            if std::mem::replace(&mut record.subject, subject.clone()) != *subject {
-                (record.set_aside, record.backlog) = (0, 0);
-            }
-            self.put_subject(source, &record).await?;
-        }
-        for old in known.iter().filter(|old| !subjects.contains(&old.subject)) {
-            let is_surpassed = known.iter().any(|other| {
-                covers(&other.subject, &old.subject) && other.progress() > old.progress()
-            });
-            let sql = match is_surpassed {
-                true => "DELETE FROM subjects WHERE source = $1 AND subject = $2",
-                false => "UPDATE subjects SET listed = 0 WHERE source = $1 AND subject = $2",
-            };
-            self.run(sql, &[&source, &old.subject]).await?;
-        }
-        Ok(())
+    pub async fn delete_subject(&mut self, source: Id, subject: &str) -> Result<()> {
+        let sql = "DELETE FROM subjects WHERE source = $1 AND subject = $2";
+        self.run(sql, &[&source, &subject]).await.map(drop)
     }
 
     /// Fails unless the subject is as it was `before`, so that no message is stored twice.
@@ -218,7 +194,7 @@ impl Tx {
         .map(drop)
     }
 
-    async fn put_subject(&mut self, source: Id, record: &SubjectRecord) -> Result<()> {
+    pub async fn put_subject(&mut self, source: Id, record: &SubjectRecord) -> Result<()> {
         let place = &record.place;
         self.run(
             "INSERT INTO subjects (source, subject, listed, stream, stream_created, sequence, sequence_time,
@@ -279,45 +255,11 @@ mod tests {
     use crate::store::Store;
     use crate::store::testing::on_both_databases;
 
-    on_both_databases!(
-        a_changed_list_of_subjects_keeps_its_places,
-        only_the_latest_messages_stay_aside
-    );
+    on_both_databases!(only_the_latest_messages_stay_aside);
 
     async fn source(tx: &mut Tx) -> Id {
         let enlisted = tx.enlist_source("hosts", "Host", Mode::State, 0, Time(0));
         enlisted.await.unwrap().id
-    }
-
-    async fn a_changed_list_of_subjects_keeps_its_places(store: Store) {
-        let mut tx = store.write().await.unwrap();
-        let id = source(&mut tx).await;
-        // Each step lists subjects, finds them at these places, and reads on to those.
-        for step in [
-            &[("a.*", 0, 5), ("b", 0, 6)][..],
-            &[("a.x", 5, 9), ("a.y", 5, 8)],
-            &[("a.*", 5, 10), ("b", 6, 10), ("c", 0, 10)],
-            &[(">", 0, 11)],
-            &[("a.x", 11, 12)],
-        ] {
-            let subjects: Vec<String> = step.iter().map(|(name, ..)| name.to_string()).collect();
-            tx.enlist_subjects(id, &subjects).await.unwrap();
-            let listed = tx.subjects().await.unwrap();
-            assert_eq!(
-                Vec::from_iter(listed.iter().map(|row| (&*row.subject, row.sequence))),
-                Vec::from_iter(step.iter().map(|(name, found, _)| (*name, *found)))
-            );
-            let records = tx.subjects_of(id).await.unwrap().into_iter();
-            for (record, (.., read)) in records.filter(SubjectRecord::is_listed).zip(step) {
-                let mut advance = Advance::new(record.clone(), record);
-                advance.after.place.sequence = *read;
-                tx.advance_subject(id, &advance).await.unwrap();
-                tx.advance_subject(id, &advance).await.unwrap_err();
-            }
-        }
-        assert_eq!(tx.subjects_of(id).await.unwrap().len(), 2);
-        tx.delete_source(id).await.unwrap();
-        assert_eq!(tx.subjects_of(id).await.unwrap(), []);
     }
 
     async fn only_the_latest_messages_stay_aside(store: Store) {

@@ -1,14 +1,14 @@
 use super::*;
 use crate::engine::UpdateKind;
 
-/// Messages from number `first` on, each with these keys. One without any is set aside.
-fn with_run<T>(
+/// Messages from number `first` on, each with these keys. One without keys is a dead letter.
+fn with_group<T>(
     stored: &SubjectRecord,
     first: i64,
     keys: &[&[&str]],
-    look: impl Fn(&Run) -> T,
+    look: impl Fn(&MessageGroup) -> T,
 ) -> T {
-    let cut = |(keys, sequence): (&&[&str], i64)| Cut {
+    let split = |(keys, sequence): (&&[&str], i64)| SplitMessage {
         message: Message {
             subject: "a".to_owned(),
             sequence,
@@ -29,15 +29,15 @@ fn with_run<T>(
         key,
         kind: UpdateKind::Rejected,
     };
-    look(&Run {
+    look(&MessageGroup {
         stored,
-        cuts: &Vec::from_iter(keys.iter().zip(first..).map(cut)),
+        messages: &Vec::from_iter(keys.iter().zip(first..).map(split)),
         updates: keys.concat().into_iter().map(update).collect(),
         ends: (1..=keys.len())
             .map(|count| keys[..count].concat().len())
             .collect(),
         backlog: 0,
-        finish: None,
+        end: None,
         now: Time(0),
     })
 }
@@ -46,18 +46,26 @@ fn with_run<T>(
 fn wherever_a_batch_ends_the_next_reader_goes_on_from_there() {
     let messages: [&[&str]; 6] = [&[], &["a"], &["a", "b", "c"], &[], &["a"], &[]];
     let fresh = SubjectRecord::default();
-    for taken in 1..5 {
-        let (first, second) = with_run(&fresh, 1, &messages, |run| {
-            (run.advance(0, 0..taken), run.advance(0, taken..5))
+    for stored_count in 1..5 {
+        let (first, second) = with_group(&fresh, 1, &messages, |group| {
+            (
+                group.advance(0, 0..stored_count),
+                group.advance(0, stored_count..5),
+            )
         });
         assert_eq!((&first.before, &first.after), (&fresh, &second.before));
 
         let read = first.after.place.sequence;
-        let resumed = with_run(&first.after, read + 1, &messages[read as usize..], |run| {
-            let done = run.done_already();
-            assert_eq!(run.updates.len() - done, 5 - taken);
-            run.advance(done, 0..5 - taken)
-        });
+        let resumed = with_group(
+            &first.after,
+            read + 1,
+            &messages[read as usize..],
+            |group| {
+                let done = group.already_stored();
+                assert_eq!(group.updates.len() - done, 5 - stored_count);
+                group.advance(done, 0..5 - stored_count)
+            },
+        );
         assert_eq!(
             (&resumed.after, &resumed.set_aside),
             (&second.after, &second.set_aside)
@@ -70,20 +78,20 @@ fn wherever_a_batch_ends_the_next_reader_goes_on_from_there() {
 }
 
 #[test]
-fn a_message_that_is_cut_in_another_way_is_taken_whole() {
-    let half = with_run(&SubjectRecord::default(), 1, &[&["a", "b"]], |run| {
-        run.record_at(1)
+fn a_message_that_is_split_differently_is_applied_whole() {
+    let half = with_group(&SubjectRecord::default(), 1, &[&["a", "b"]], |group| {
+        group.record_at(1)
     });
     assert_eq!(
-        with_run(&half, 1, &[&["a", "b"]], |run| run.done_already()),
+        with_group(&half, 1, &[&["a", "b"]], |group| group.already_stored()),
         1
     );
     assert_eq!(
-        with_run(&half, 1, &[&["b", "a"]], |run| run.done_already()),
+        with_group(&half, 1, &[&["b", "a"]], |group| group.already_stored()),
         0
     );
     assert_eq!(
-        with_run(&half, 2, &[&["a", "b"]], |run| run.done_already()),
+        with_group(&half, 2, &[&["a", "b"]], |group| group.already_stored()),
         0
     );
 }
