@@ -21,7 +21,7 @@ use crate::delivery::{Links, Outbox};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
 use crate::runtime::{self, Observation, Runtime};
-use crate::services::{ServiceSettings, Services, registration};
+use crate::services::{ServiceSettings, Services, SourceSettings, registration, sources};
 use crate::sources::Source;
 use crate::store::Store;
 use crate::web::{self, App};
@@ -146,6 +146,17 @@ impl Service {
             profile: config.profile,
             quotas: config.quotas,
             rates: config.rates,
+            sources: SourceSettings {
+                configured: config.source.clone(),
+                folder: config.folder.clone(),
+                configuration_file: config.file.clone(),
+                database,
+                data_folders: config
+                    .data_folders
+                    .iter()
+                    .map(|path| config.folder.join(path))
+                    .collect(),
+            },
         };
         let services = Services::new(
             store.clone(),
@@ -156,22 +167,14 @@ impl Service {
         );
         let settings = web::Settings {
             public_url,
-            folder: config.folder.clone(),
-            configuration_file: config.file.clone(),
-            database,
-            data_folders: config
-                .data_folders
-                .iter()
-                .map(|path| config.folder.join(path))
-                .collect(),
+
             trusted_proxies: config.trusted_proxies.clone(),
-            sources: config.source.clone(),
+
             inbox,
         };
         let federation = Federation::new(config.federation(Some(listener.local_addr()?))?);
         let app = Arc::new(App::new(
-            store.clone(),
-            services,
+            Arc::new(services),
             runtime,
             Arc::new(federation),
             settings,
@@ -208,8 +211,8 @@ impl Service {
         );
         tasks.spawn(deliver(app.clone(), stop_working.clone()));
         let start = async {
-            let saved = app.saved_sources().await?;
-            app.runtime.start(self.sources, saved).await
+            let saved = sources::load_saved(&app.services).await?;
+            anyhow::Ok(app.runtime.start(self.sources, saved).await?)
         };
         if stop.run_until_cancelled(start).await.transpose()?.is_some() {
             tasks.spawn(federate(app.clone(), stop.clone()));
@@ -273,7 +276,7 @@ async fn federate(app: Arc<App>, stop: CancellationToken) {
 async fn follow_saved_sources(app: Arc<App>) {
     loop {
         tokio::time::sleep(app.runtime.cluster().beat().duration()).await;
-        if let Err(error) = app.follow_saved_sources().await {
+        if let Err(error) = sources::follow_saved(&app.services).await {
             tracing::error!(%error, "the saved sources are out of reach");
         }
     }

@@ -110,7 +110,7 @@ impl Bearer {
         rights.ok_or_else(|| forbidden("this takes an admin's token"))
     }
 
-    pub fn check_push(&self, source: &str) -> Result<()> {
+    pub(super) fn check_push(&self, source: &str) -> Result<()> {
         let is_its_token = self.token.purpose == Purpose::Push && self.token.subject == source;
         require(
             is_its_token || self.admin_rights().is_ok(),

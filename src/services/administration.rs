@@ -1,7 +1,9 @@
 //! Managing users: listing, inviting, approving, disabling and deleting them.
 
+use std::net::IpAddr;
+
 use super::access::AdminRights;
-use super::{Result, ServiceError, Services, teams, tokens, users};
+use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
 use crate::delivery::queue_letter;
 use crate::engine::health;
 use crate::model::{Id, Time};
@@ -12,7 +14,7 @@ use crate::store::{Db, Page, Purpose, Standing, Tx, User};
 pub(crate) struct UserChange {
     /// `active` approves or enables the user, `disabled` disables them.
     #[serde(rename = "state")]
-    pub standing: Option<Standing>,
+    pub status: Option<Standing>,
     pub admin: Option<bool>,
 }
 
@@ -83,13 +85,13 @@ pub(super) async fn apply_change(
     before: User,
     change: UserChange,
 ) -> Result<User> {
-    if matches!(change.standing, Some(Standing::Pending | Standing::Deleted)) {
+    if matches!(change.status, Some(Standing::Pending | Standing::Deleted)) {
         return Err(ServiceError::Invalid(
             "state: must be active or disabled".into(),
         ));
     }
     let user = User {
-        standing: change.standing.unwrap_or(before.standing),
+        standing: change.status.unwrap_or(before.standing),
         admin: change.admin.unwrap_or(before.admin),
         ..before.clone()
     };
@@ -127,8 +129,18 @@ pub(crate) async fn delete_user(services: &Services, _: &AdminRights, id: Id) ->
     delete_account(services, id).await
 }
 
+pub(crate) async fn delete_own_account(
+    services: &Services,
+    user: &User,
+    password: &str,
+    client: IpAddr,
+) -> Result<()> {
+    sessions::confirm_password(services, user, password, client).await?;
+    delete_account(services, user.id).await.map(drop)
+}
+
 /// The account is unusable when this returns. A background task erases the rest of its data.
-pub(super) async fn delete_account(services: &Services, id: Id) -> Result<User> {
+async fn delete_account(services: &Services, id: Id) -> Result<User> {
     let mut tx = services.store.write().await?;
     let user = find(&mut tx, id).await?;
     ensure_another_admin(&mut tx, &user).await?;

@@ -1,6 +1,9 @@
 //! What all services share.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use tokio::sync::Mutex;
 
 use super::{Result, ServiceError, ServiceSettings};
 use crate::delivery::Outbox;
@@ -8,8 +11,9 @@ use crate::engine::Language;
 use crate::model::IdPrefix;
 use crate::runtime::Runtime;
 use crate::store::Store;
+use crate::store::saved_sources::SavedSource;
 
-/// The first argument of every service function. The store is private to this module, so `web` can
+/// The first argument of every service function. The store is private to `services`, so `web` can
 /// reach the database only through a service.
 pub(crate) struct Services {
     pub(super) store: Store,
@@ -17,7 +21,9 @@ pub(crate) struct Services {
     pub outbox: Arc<Outbox>,
     pub language: Arc<Language>,
     pub settings: ServiceSettings,
-    pub qoi: crate::qoi::Settings,
+    /// The saved sources that this node has started or tried to start, by name. The lock is held from a
+    /// change's commit until the runtime has applied it, so that both see changes in the same order.
+    pub(super) running_sources: Mutex<HashMap<String, SavedSource>>,
 }
 
 impl Services {
@@ -33,7 +39,7 @@ impl Services {
             runtime,
             outbox,
             language,
-            qoi: settings.qoi.clone(),
+            running_sources: Mutex::default(),
             settings,
         }
     }

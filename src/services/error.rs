@@ -1,7 +1,7 @@
 //! The error type of all services.
 
 use crate::model::Span;
-use crate::store;
+use crate::{sources, store};
 
 /// Why a service call failed. The messages are written for users.
 #[derive(Debug, thiserror::Error)]
@@ -13,6 +13,8 @@ pub(crate) enum ServiceError {
     NotFound(&'static str),
     #[error("{0}")]
     Forbidden(String),
+    #[error("{0}")]
+    Conflict(String),
     /// With the time until the rate limit's window ends.
     #[error("{0}")]
     RateLimited(String, Span),
@@ -21,7 +23,7 @@ pub(crate) enum ServiceError {
     Unavailable(String),
     /// A database failure, whose message is for the log and not for the user.
     #[error(transparent)]
-    Store(store::Error),
+    Database(store::Error),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, ServiceError>;
@@ -36,11 +38,17 @@ impl ServiceError {
     }
 }
 
+impl From<sources::Error> for ServiceError {
+    fn from(error: sources::Error) -> Self {
+        Self::invalid(error)
+    }
+}
+
 impl From<store::Error> for ServiceError {
     fn from(error: store::Error) -> Self {
         match error {
             store::Error::Unanswered { .. } => Self::Unavailable(format!("{error}; try again")),
-            error => Self::Store(error),
+            error => Self::Database(error),
         }
     }
 }

@@ -37,6 +37,7 @@ pub(crate) mod reports;
 pub(crate) mod sessions;
 mod settings;
 pub(crate) mod signed_links;
+pub(crate) mod sources;
 pub(crate) mod subscriptions;
 pub(crate) mod teams;
 pub(crate) mod things;
@@ -46,6 +47,6 @@ mod validate;
 
 pub(crate) use context::Services;
 pub(crate) use error::{Result, ServiceError};
-pub(crate) use settings::{Quotas, Rates, Registration, ServiceSettings};
+pub(crate) use settings::{Quotas, Rates, Registration, ServiceSettings, SourceSettings};
 
 pub(crate) use crate::store::Page;

@@ -1,10 +1,8 @@
-//! A user's own settings, and deleting their own account.
-
-use std::net::IpAddr;
+//! A user's own settings.
 
 use jiff::tz::TimeZone;
 
-use super::{Result, ServiceError, Services, administration, sessions};
+use super::{Result, ServiceError, Services};
 use crate::engine::Frequency;
 use crate::model::{Id, Span};
 pub(crate) use crate::store::Owner;
@@ -49,18 +47,6 @@ pub(crate) async fn change(
     let owner = change.apply(&mut tx, user.id).await?;
     tx.commit().await?;
     Ok(owner)
-}
-
-pub(crate) async fn delete_account(
-    services: &Services,
-    user: &User,
-    password: &str,
-    client: IpAddr,
-) -> Result<()> {
-    sessions::confirm_password(services, user, password, client).await?;
-    administration::delete_account(services, user.id)
-        .await
-        .map(drop)
 }
 
 /// The canonical IANA spelling of a time zone's name.

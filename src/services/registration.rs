@@ -164,7 +164,7 @@ pub(crate) async fn set_up(
     let user = match tx.user_by_email(&email).await? {
         Some(user) => {
             let change = UserChange {
-                standing: Some(Standing::Active),
+                status: Some(Standing::Active),
                 admin: Some(true),
             };
             administration::apply_change(services, &mut tx, user, change).await?

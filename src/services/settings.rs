@@ -1,11 +1,15 @@
 //! The parts of the configuration that services read.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 use crate::delivery::Links;
 use crate::engine::Profile;
 use crate::model::Span;
 use crate::qoi;
+use crate::sources::SourceConfig;
+use crate::store::Location;
 
 pub(crate) struct ServiceSettings {
     /// Builds and verifies the URLs in mails.
@@ -16,6 +20,19 @@ pub(crate) struct ServiceSettings {
     pub quotas: Quotas,
     pub rates: Rates,
     pub qoi: qoi::Settings,
+    pub sources: SourceSettings,
+}
+
+pub(crate) struct SourceSettings {
+    /// The sources of the configuration file.
+    pub configured: Vec<SourceConfig>,
+    /// The base of relative paths.
+    pub folder: PathBuf,
+    /// The folders that a saved source may read.
+    pub data_folders: Vec<PathBuf>,
+    /// The sandbox keeps saved sources from reading this file and the database.
+    pub configuration_file: Option<PathBuf>,
+    pub database: Location,
 }
 
 /// Who may open an account.

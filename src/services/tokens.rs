@@ -198,13 +198,3 @@ pub(crate) async fn revoke(services: &Services, user: &User, id: Id) -> Result<(
     tx.delete_token(id).await?;
     Ok(tx.commit().await?)
 }
-
-impl Services {
-    pub async fn tokens_managed_by(&self, user: &User) -> Result<Vec<Token>> {
-        list(self, user).await
-    }
-
-    pub async fn revoke_token(&self, user: &User, id: Id) -> Result<()> {
-        revoke(self, user, id).await
-    }
-}

@@ -18,7 +18,7 @@ pub(crate) async fn create(
     tx: &mut Tx,
     email: &str,
     admin: bool,
-    standing: Standing,
+    status: Standing,
     profile: Profile,
     now: Time,
 ) -> Result<User> {
@@ -33,7 +33,7 @@ pub(crate) async fn create(
         email,
         password_hash: None,
         admin,
-        standing,
+        standing: status,
         created_at: now,
     };
     tx.delete_links(Purpose::Registration, &user.email).await?;

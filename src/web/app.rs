@@ -13,66 +13,46 @@ use crate::model::Id;
 use crate::runtime::Runtime;
 use crate::services::Services;
 use crate::services::users::User;
-use crate::sources::SourceConfig;
-use crate::store::{Location, Store};
 
 /// What the pages need to know of the configuration.
 pub(crate) struct Settings {
     /// A scheme and a host, with no slash after them.
     pub public_url: String,
-    /// Where relative paths start.
-    pub folder: PathBuf,
-    pub configuration_file: Option<PathBuf>,
-    pub database: Location,
-    pub data_folders: Vec<PathBuf>,
+
     /// Whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<ipnet::IpNet>,
-    /// The sources of the configuration file.
-    pub sources: Vec<SourceConfig>,
+
     /// The folder of mails that the inbox page shows. Only the demo has one.
     pub inbox: Option<PathBuf>,
 }
 
 pub(crate) struct App {
-    pub store: Store,
-    pub services: Services,
+    pub services: Arc<Services>,
     pub runtime: Arc<Runtime>,
     pub federation: Arc<Federation>,
     pub settings: Settings,
     pub(super) admission: Admission,
     pub(super) monitor: Monitor,
-    pub(super) running_sources: super::saved_sources::Running,
 }
 
 pub(super) type Shared = axum::extract::State<Arc<App>>;
 
 impl App {
     pub fn new(
-        store: Store,
-        services: Services,
+        services: Arc<Services>,
         runtime: Arc<Runtime>,
         federation: Arc<Federation>,
         settings: Settings,
         registry: Registry,
     ) -> Self {
         Self {
-            store,
             admission: Admission::new(services.language.limits.view_size),
             monitor: Monitor::new(registry),
-            running_sources: Default::default(),
+
             services,
             runtime,
             federation,
             settings,
-        }
-    }
-
-    pub(super) fn require_ready(&self) -> Result<(), Problem> {
-        match self.runtime.is_ready() {
-            true => Ok(()),
-            false => Err(Problem::unavailable(
-                "the service is starting or stopping; try again",
-            )),
         }
     }
 

@@ -15,8 +15,8 @@ mod pages;
 mod problem;
 mod relay;
 mod router;
-mod saved_sources;
 mod server;
+mod source_config;
 
 use app::Shared;
 pub(crate) use app::{App, Settings};

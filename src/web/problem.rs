@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 
 use crate::model::Span;
 use crate::services::ServiceError;
-use crate::store;
 
 #[derive(Debug)]
 pub(crate) struct Problem {
@@ -62,9 +61,14 @@ impl Problem {
     }
 }
 
-impl From<ServiceError> for Problem {
-    fn from(refusal: ServiceError) -> Self {
-        let status = match refusal {
+/// Also for the errors that convert to a [`ServiceError`].
+impl<E> From<E> for Problem
+where
+    ServiceError: From<E>,
+{
+    fn from(error: E) -> Self {
+        let error = ServiceError::from(error);
+        let status = match error {
             ServiceError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
             ServiceError::Forbidden(_) => StatusCode::FORBIDDEN,
@@ -74,19 +78,14 @@ impl From<ServiceError> for Problem {
                     ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
                 };
             }
+            ServiceError::Conflict(_) => StatusCode::CONFLICT,
             ServiceError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            ServiceError::Store(error) => {
+            ServiceError::Database(error) => {
                 tracing::error!(%error, "a request failed");
                 return Self::unavailable("the database can't do this now; try again");
             }
         };
-        Self::new(status, refusal)
-    }
-}
-
-impl From<store::Error> for Problem {
-    fn from(error: store::Error) -> Self {
-        ServiceError::from(error).into()
+        Self::new(status, error)
     }
 }
 

@@ -11,13 +11,13 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
 
 use super::problem::Problem;
 use super::{App, Shared};
 use crate::cluster::{Calls, Handlers, SingletonJob, requests};
-use crate::store::{Error, Result};
 
 const SHOWN_BY_THE_AGENT: [&str; 2] = ["/federation", "/api/v1/peers"];
 const MAX_BYTES: usize = 4 << 20;
@@ -41,7 +41,7 @@ pub(super) async fn to_the_agent(
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
-) -> std::result::Result<Response, Problem> {
+) -> Result<Response, Problem> {
     let (cluster, path) = (app.runtime.cluster(), request.uri().path());
     let is_shown = request.method() == Method::GET && SHOWN_BY_THE_AGENT.contains(&path);
     let is_for_the_agent = is_shown || app.federation.is_from_peer(path, request.headers());
@@ -71,19 +71,28 @@ pub(crate) async fn answer_for_the_agent(
     calls
         .answer_during(
             agent,
-            Handlers::default().on(|relayed| answer(router.clone(), relayed)),
+            Handlers::default().on(|relayed| answer(router.clone(), relayed).map(Ok)),
         )
         .await
 }
 
-async fn answer(router: Router, relayed: Relayed) -> Result<(u16, Content)> {
+async fn answer(router: Router, relayed: Relayed) -> (u16, Content) {
+    route(router, relayed).await.unwrap_or_else(|problem| {
+        (
+            problem.status.as_u16(),
+            Content(Vec::new(), BASE64_STANDARD.encode(problem.detail)),
+        )
+    })
+}
+
+async fn route(router: Router, relayed: Relayed) -> Result<(u16, Content), Problem> {
     let (headers, body) = relayed.content.open();
     let mut request = Request::builder()
         .method(relayed.method.as_str())
         .uri(relayed.uri)
         .extension(ConnectInfo(relayed.client))
         .body(body)
-        .map_err(|error| Error::Unusable(error.to_string()))?;
+        .map_err(Problem::unavailable)?;
     *request.headers_mut() = headers;
     let Ok(response) = router.oneshot(request).await;
     let (head, body) = response.into_parts();
@@ -94,10 +103,10 @@ async fn answer(router: Router, relayed: Relayed) -> Result<(u16, Content)> {
 }
 
 impl Content {
-    async fn of(headers: &HeaderMap, body: Body) -> Result<Self> {
+    async fn of(headers: &HeaderMap, body: Body) -> Result<Self, Problem> {
         let body = to_bytes(body, MAX_BYTES)
             .await
-            .map_err(|error| Error::Unusable(error.to_string()))?;
+            .map_err(Problem::unavailable)?;
         let header = |(name, value): (&HeaderName, &HeaderValue)| {
             (name.to_string(), BASE64_STANDARD.encode(value))
         };

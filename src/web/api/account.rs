@@ -106,7 +106,7 @@ async fn delete_account(
     body: Body,
 ) -> Done {
     let AccountDeletion { password } = body.json()?;
-    profile::delete_account(&app.services, &user, &password, client).await?;
+    administration::delete_own_account(&app.services, &user, &password, client).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -15,12 +15,11 @@ use super::extract::{Caller, Segments};
 use super::{Answer, Created, Routes};
 
 use crate::model::Time;
-use crate::qoi::{Advice, Declaration};
-use crate::runtime::Feed;
+use crate::qoi::Advice;
 use crate::services::access::Bearer;
+use crate::services::sources::{Publisher, PushTicket};
 use crate::services::things;
-use crate::sources::Kind;
-use crate::store::Store;
+
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -34,20 +33,11 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_event))
 }
 
-/// The source that the path names, for an admin or the holder of its own token.
-pub(super) struct Publisher(pub Arc<Feed>);
-
-/// The store as it was when the request arrived.
-struct Admitted(Store);
-
-impl FromRequestParts<Arc<App>> for Admitted {
+impl FromRequestParts<Arc<App>> for PushTicket {
     type Rejection = Problem;
 
     async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let store = app.runtime.cluster().admit();
-        store
-            .map(Self)
-            .ok_or_else(|| Problem::unavailable("this node is joining the cluster; try again"))
+        Ok(Self::take(&app.services)?)
     }
 }
 
@@ -57,9 +47,7 @@ impl FromRequestParts<Arc<App>> for Publisher {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let bearer = Bearer::from_request_parts(parts, app).await?;
         let Segments::<String>(name) = Segments::from_request_parts(parts, app).await?;
-        bearer.check_push(&name)?;
-        app.require_ready()?;
-        app.feed(&name).await.map(Self)
+        Ok(Self::authorize(&app.services, &bearer, &name).await?)
     }
 }
 
@@ -83,17 +71,11 @@ struct Receipt {
 #[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content = String, content_type = "application/xml"), responses((status = ACCEPTED, body = Receipt)))]
 async fn push_view(
     State(app): Shared,
-    Admitted(store): Admitted,
-    Publisher(feed): Publisher,
+    ticket: PushTicket,
+    publisher: Publisher,
     body: Body,
 ) -> Created<Receipt> {
-    let source = feed.source();
-    if source.kind() != Kind::Push {
-        return Err(Problem::invalid(format!(
-            "a source of kind {} takes no pushes",
-            source.kind()
-        )));
-    }
+    let source = publisher.push_source()?;
     let Body {
         bytes,
         mut allowance,
@@ -132,10 +114,9 @@ async fn push_view(
             .remarks
             .push("the source's split selected nothing in this view".to_owned());
     }
-    feed.push(view, store, allowance)
-        .await
-        .map_err(|error| Problem::unavailable(format!("{error}; try again")))?;
-    receipt.advice = app.runtime.advice(source.name());
+    receipt.advice = publisher
+        .push(&app.services, ticket, view, allowance)
+        .await?;
     Ok((StatusCode::ACCEPTED, Json(receipt)))
 }
 
@@ -150,15 +131,10 @@ struct Counsel {
 #[utoipa::path(put, path = "/sources/{name}/capabilities", tag = "events", params(("name" = String, Path)), request_body = Object, responses((status = OK, body = Counsel)))]
 async fn declare_capabilities(
     State(app): Shared,
-    Publisher(feed): Publisher,
+    publisher: Publisher,
     body: Body,
 ) -> Answer<Counsel> {
-    let (name, declaration): (_, Declaration) = (feed.source().name(), body.json()?);
-    let advice = app
-        .runtime
-        .declare(name, declaration)
-        .await?
-        .map_err(Problem::invalid)?;
+    let advice = publisher.declare(&app.services, body.json()?).await?;
     Ok(Json(Counsel { advice }))
 }
 

@@ -10,11 +10,12 @@ use utoipa_axum::routes;
 
 use super::extract::{AdminCaller, List, PageParameters, Parameters, Segments};
 use super::{Answer, Created, Routes};
+use crate::services::sources::{self, FilterStats, SourceOverview};
 use crate::sources::{SourceConfig, Table};
 use crate::web::Shared;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::saved_sources::{FilterStats, SourceOverview, read_table};
+use crate::web::source_config::read_table;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -54,31 +55,41 @@ fn named(mut table: Map<String, Value>, name: &str) -> Result<SourceConfig, Prob
 #[utoipa::path(get, path = "/sources", tag = "sources", params(PageParameters), responses((status = OK, body = List<SourceOverview>)))]
 async fn list_sources(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Parameters(page): Parameters<PageParameters>,
 ) -> Answer<List<SourceOverview>> {
-    page.portion(app.overviews().await?).map(Json)
+    page.portion(sources::overviews(&app.services, &rights).await?)
+        .map(Json)
 }
 
 /// Add a source, and start it
 ///
 /// The body is its `[[source]]` table. It may read files only below `data_folders`.
 #[utoipa::path(post, path = "/sources", tag = "sources", request_body = SourceConfig, responses((status = CREATED, body = SourceOverview)))]
-async fn add_source(State(app): Shared, _: AdminCaller, body: Body) -> Created<SourceOverview> {
+async fn add_source(
+    State(app): Shared,
+    AdminCaller(rights): AdminCaller,
+    body: Body,
+) -> Created<SourceOverview> {
     let config: SourceConfig = body.json()?;
     let name = config.name.clone();
-    app.save_source(config, None).await?;
-    Ok((StatusCode::CREATED, Json(app.overview(&name).await?)))
+    sources::save(&app.services, &rights, config, None).await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(sources::overview(&app.services, &rights, &name).await?),
+    ))
 }
 
 /// Read a source, and its overlap with others
 #[utoipa::path(get, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = OK, body = SourceOverview)))]
 async fn get_source(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Segments(name): Segments<String>,
 ) -> Answer<SourceOverview> {
-    Ok(Json(app.overview(&name).await?))
+    Ok(Json(
+        sources::overview(&app.services, &rights, &name).await?,
+    ))
 }
 
 /// Replace the table of a saved source
@@ -87,24 +98,26 @@ async fn get_source(
 #[utoipa::path(put, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), request_body = SourceConfig, responses((status = OK, body = SourceOverview)))]
 async fn change_source(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Segments(name): Segments<String>,
     body: Body,
 ) -> Answer<SourceOverview> {
     let config = named(body.json()?, &name)?;
     let new_name = config.name.clone();
-    app.save_source(config, Some(&name)).await?;
-    Ok(Json(app.overview(&new_name).await?))
+    sources::save(&app.services, &rights, config, Some(&name)).await?;
+    Ok(Json(
+        sources::overview(&app.services, &rights, &new_name).await?,
+    ))
 }
 
 /// Delete a saved source, with its things and tokens
 #[utoipa::path(delete, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_source(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Segments(name): Segments<String>,
 ) -> Result<StatusCode, Problem> {
-    app.delete_source(name).await?;
+    sources::delete(&app.services, &rights, name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -114,10 +127,10 @@ async fn delete_source(
 #[utoipa::path(post, path = "/sources/{name}/poll", tag = "sources", params(("name" = String, Path)), responses((status = ACCEPTED)))]
 async fn poll_source(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Segments(name): Segments<String>,
 ) -> Result<StatusCode, Problem> {
-    app.poll_source(&name)?;
+    sources::poll(&app.services, &rights, &name)?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -127,12 +140,16 @@ async fn poll_source(
 /// name. For a push source, add `sample`: a view, as a string of XML. A `nats` source is tried on
 /// `sample` too, or else on its last message.
 #[utoipa::path(post, path = "/sources/-/preview", tag = "sources", request_body = SourceConfig, responses((status = OK, body = PreviewResponse)))]
-async fn preview_source(State(app): Shared, _: AdminCaller, body: Body) -> Answer<PreviewResponse> {
+async fn preview_source(
+    State(app): Shared,
+    AdminCaller(rights): AdminCaller,
+    body: Body,
+) -> Answer<PreviewResponse> {
     let mut table: Map<String, Value> = body.json()?;
     let sample = table.remove("sample").unwrap_or_default();
     let config = named(table, "")?;
     let (name, sample) = (config.name.clone(), sample.as_str().unwrap_or_default());
-    let preview = app.preview_source(config, &name, sample).await?;
+    let preview = sources::preview(&app.services, &rights, config, &name, sample).await?;
     Ok(Json(PreviewResponse {
         events: preview.event_count,
         payloads: preview.payload_count,
@@ -150,7 +167,7 @@ async fn preview_source(State(app): Shared, _: AdminCaller, body: Body) -> Answe
 #[utoipa::path(post, path = "/sources/-/tables", tag = "sources", request_body = SourceConfig, params(PageParameters), responses((status = OK, body = List<Table>)))]
 async fn list_tables(
     State(app): Shared,
-    _: AdminCaller,
+    AdminCaller(rights): AdminCaller,
     Parameters(page): Parameters<PageParameters>,
     body: Body,
 ) -> Answer<List<Table>> {
@@ -158,12 +175,12 @@ async fn list_tables(
     table.entry("kind").or_insert("sql".into());
     let config = named(table, "")?;
     let name = config.name.clone();
-    page.portion(app.source_tables(config, &name).await?)
+    page.portion(sources::tables(&app.services, &rights, config, &name).await?)
         .map(Json)
 }
 
 /// Read the filter's size
 #[utoipa::path(get, path = "/filter", tag = "sources", responses((status = OK, body = FilterStats)))]
-async fn get_filter(State(app): Shared, _: AdminCaller) -> Answer<FilterStats> {
-    Ok(Json(app.filter_stats().await?))
+async fn get_filter(State(app): Shared, AdminCaller(rights): AdminCaller) -> Answer<FilterStats> {
+    Ok(Json(sources::filter_stats(&app.services, &rights).await?))
 }

@@ -11,7 +11,6 @@ use super::extract::{Caller, List, PageParameters, Paging, PathId};
 use super::{Answer, Created, Routes};
 use crate::model::Time;
 use crate::services::tokens::{self, Purpose, Token};
-use crate::services::users::User;
 
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -91,15 +90,4 @@ async fn revoke_token(
 ) -> Result<StatusCode, Problem> {
     tokens::revoke(&app.services, &user, id).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-impl App {
-    pub(in crate::web) async fn issue_lasting_token(
-        &self,
-        user: &User,
-        purpose: Purpose,
-        name: &str,
-    ) -> Result<(Token, String), Problem> {
-        Ok(tokens::add(&self.services, user, purpose, name).await?)
-    }
 }

@@ -9,7 +9,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use tower_http::csrf::ProtectionError;
 
 use super::cookies::{FLASH_COOKIE, read_cookie, removal};
-use super::shell::{Shell, sentence};
+use super::shell::{Shell, is_from_htmx, sentence};
 use crate::web::{App, Shared};
 
 const LONGEST_DETAIL: usize = 64 << 10;
@@ -54,7 +54,7 @@ fn content_type(response: &Response) -> Option<&str> {
 }
 
 fn send_to_sign_in(method: &Method, uri: &Uri, headers: &HeaderMap) -> Response {
-    if headers.contains_key("hx-request") {
+    if is_from_htmx(headers) {
         // The whole page is asked for again, and so is the one to come back to.
         return (StatusCode::UNAUTHORIZED, [("hx-refresh", "true")]).into_response();
     }

@@ -19,5 +19,5 @@ mod visitor;
 pub(super) use activity::timeline;
 use address::PageId;
 pub(super) use router::router;
-use shell::{PageError, Rendered, Routes, Shell, redirect, refusable, render};
-use visitor::{Admin, AdminVisitor, Visitor};
+use shell::{PageError, Rendered, Routes, Shell, is_from_htmx, redirect, refusable, render};
+use visitor::{Admin, Visitor};

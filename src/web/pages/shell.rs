@@ -166,6 +166,10 @@ impl Shell {
 pub(super) type Routes = axum::Router<Arc<App>>;
 pub(super) type Rendered = Result<Response, PageError>;
 
+pub(super) fn is_from_htmx(headers: &HeaderMap) -> bool {
+    headers.contains_key("hx-request")
+}
+
 /// Answers with a page or a fragment.
 pub(super) fn render(template: &impl Template) -> Rendered {
     let html = template

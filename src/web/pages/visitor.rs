@@ -29,9 +29,9 @@ impl FromRequestParts<Arc<App>> for Visitor {
 }
 
 /// A [`Visitor`] who is an admin.
-pub(super) struct AdminVisitor(pub Visitor, pub AdminRights);
+pub(super) struct Admin(pub Visitor, pub AdminRights);
 
-impl FromRequestParts<Arc<App>> for AdminVisitor {
+impl FromRequestParts<Arc<App>> for Admin {
     type Rejection = PageError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
@@ -39,16 +39,5 @@ impl FromRequestParts<Arc<App>> for AdminVisitor {
         let rights = AdminRights::of(&visitor.user);
         let rights = rights.ok_or_else(|| Problem::forbidden("this page is for admins"))?;
         Ok(Self(visitor, rights))
-    }
-}
-
-/// An [`AdminVisitor`], for the pages of sources.
-pub(super) struct Admin(pub Visitor);
-
-impl FromRequestParts<Arc<App>> for Admin {
-    type Rejection = PageError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
-        Ok(Self(AdminVisitor::from_request_parts(parts, app).await?.0))
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::form::{Complaint, Credentials, enter, render_form};
 use crate::services::profile::{self, ProfileChange};
 use crate::services::users::User;
-use crate::services::{ServiceError, sessions};
+use crate::services::{ServiceError, administration, sessions};
 use crate::web::client::Client;
 use crate::web::pages::cookies::{SESSION_COOKIE, removal};
 use crate::web::pages::{PageError, Rendered, Routes, Shell, Visitor, redirect, render};
@@ -130,7 +130,8 @@ async fn delete(
     Form(form): Form<Credentials>,
 ) -> Rendered {
     if let Err(refusal) =
-        profile::delete_account(&app.services, &visitor.user, &form.password, client).await
+        administration::delete_own_account(&app.services, &visitor.user, &form.password, client)
+            .await
     {
         return Page::of(&app, visitor).await?.refuse(refusal);
     }

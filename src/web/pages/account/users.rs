@@ -11,7 +11,7 @@ use crate::model::Id;
 use crate::services::administration::{self, UserChange};
 use crate::services::users::{Standing, User};
 use crate::services::{self, Registration};
-use crate::web::pages::{AdminVisitor, PageId, Rendered, Routes, Shell, redirect};
+use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, redirect};
 use crate::web::{App, Shared};
 
 const USERS_PER_PAGE: usize = 50;
@@ -45,7 +45,7 @@ struct Page {
 
 async fn page(
     app: &App,
-    AdminVisitor(visitor, rights): AdminVisitor,
+    Admin(visitor, rights): Admin,
     search: Search,
     complaint: Option<Complaint>,
 ) -> Rendered {
@@ -73,14 +73,14 @@ async fn page(
     render_form(&page, &page.complaint)
 }
 
-async fn show(State(app): Shared, admin: AdminVisitor, Query(search): Query<Search>) -> Rendered {
+async fn show(State(app): Shared, admin: Admin, Query(search): Query<Search>) -> Rendered {
     page(&app, admin, search, None).await
 }
 
 /// Goes back to the list, which says what was done or why not.
 async fn conclude(
     app: &App,
-    admin: AdminVisitor,
+    admin: Admin,
     outcome: crate::services::Result<User>,
     done: &str,
 ) -> Rendered {
@@ -90,11 +90,7 @@ async fn conclude(
     }
 }
 
-async fn invite(
-    State(app): Shared,
-    admin: AdminVisitor,
-    Form(form): Form<Credentials>,
-) -> Rendered {
+async fn invite(State(app): Shared, admin: Admin, Form(form): Form<Credentials>) -> Rendered {
     let outcome = administration::invite(&app.services, &admin.1, &form.email).await;
     conclude(
         &app,
@@ -107,11 +103,11 @@ async fn invite(
 
 async fn change(
     State(app): Shared,
-    admin: AdminVisitor,
+    admin: Admin,
     PageId(id): PageId,
     Form(change): Form<UserChange>,
 ) -> Rendered {
-    let done = match (change.standing, change.admin) {
+    let done = match (change.status, change.admin) {
         (Some(Standing::Active), _) => "can now sign in",
         (Some(_), _) => "is disabled",
         (None, Some(true)) => "is now an admin",
@@ -122,7 +118,7 @@ async fn change(
     conclude(&app, admin, outcome, done).await
 }
 
-async fn delete(State(app): Shared, admin: AdminVisitor, PageId(id): PageId) -> Rendered {
+async fn delete(State(app): Shared, admin: Admin, PageId(id): PageId) -> Rendered {
     let outcome = administration::delete_user(&app.services, &admin.1, id).await;
     conclude(&app, admin, outcome, "is deleted").await
 }

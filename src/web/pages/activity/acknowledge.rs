@@ -10,7 +10,7 @@ use crate::model::{Span, Time};
 use crate::services::incidents::{self, Selection};
 
 use crate::web::Shared;
-use crate::web::pages::{Rendered, Visitor, redirect};
+use crate::web::pages::{Rendered, Visitor, is_from_htmx, redirect};
 use crate::web::problem::Problem;
 
 /// The values and words of the field `lasts`.
@@ -70,7 +70,7 @@ pub(super) async fn submit(
         0 => "Nothing was left to acknowledge.".to_owned(),
         count => format!("Acknowledged {}.", counted(count, "incident")),
     };
-    match headers.contains_key("hx-request") {
+    match is_from_htmx(&headers) {
         true => Ok(([("hx-trigger", "refresh")], Html(said)).into_response()),
         false => redirect(&back, &said),
     }

@@ -111,7 +111,7 @@ pub(super) async fn add(
             &channel,
             "Added the channel. Choose it in the subscriptions that should tell it.",
         ),
-        Err(error @ ServiceError::Store(_)) => Err(error.into()),
+        Err(error @ ServiceError::Database(_)) => Err(error.into()),
         Err(refusal) => {
             let Problem { status, detail, .. } = refusal.into();
             let extras = Extras {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::sources::{Kind, SourceConfig};
 use crate::web::problem::Problem;
-use crate::web::saved_sources::read_table;
+use crate::web::source_config::read_table;
 
 /// The keys that have their own controls, instead of one text field.
 const LISTS: [&str; 4] = ["subjects", "headers", "fields", "nest"];

@@ -7,9 +7,10 @@ use axum::http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
 use super::draft::{Draft, FormRow};
-use super::{SOURCES, is_from_htmx, page_of};
+use super::paths::{SOURCES, page_of};
+use crate::services::sources;
 use crate::sources::{Kind, Table};
-use crate::web::pages::{Admin, Rendered, Shell, redirect, render};
+use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
@@ -58,17 +59,17 @@ struct Editor {
 }
 
 impl Editor {
-    fn new(app: &App, shell: Shell, draft: Draft, edits: String) -> Self {
-        let folders = app.settings.data_folders.iter();
+    fn new(app: &App, Admin(visitor, rights): Admin, draft: Draft, edits: String) -> Self {
+        let folders = app.services.settings.sources.data_folders.iter();
         let folders = folders.map(|folder| folder.components().as_path().display().to_string());
         Self {
             kind: draft.kind(),
-            is_running: app.is_running_saved(&edits),
+            is_running: sources::is_running_saved(&app.services, &rights, &edits),
             data_folders: folders.collect(),
             stopped: None,
             tables: None,
             error: None,
-            shell,
+            shell: visitor.shell,
             draft,
             edits,
         }
@@ -100,29 +101,22 @@ pub(super) struct NewSourceQuery {
 
 pub(super) async fn new(
     State(app): Shared,
-    Admin(admin): Admin,
+    admin: Admin,
     Query(query): Query<NewSourceQuery>,
 ) -> Rendered {
     let mut draft = Draft::default();
     draft.set("kind", &query.kind.unwrap_or_default());
-    render(&Editor::new(&app, admin.shell, draft, String::new()))
+    render(&Editor::new(&app, admin, draft, String::new()))
 }
 
-pub(super) async fn edit(
-    State(app): Shared,
-    Admin(admin): Admin,
-    Path(name): Path<String>,
-) -> Rendered {
-    let saved = app.saved_source(&name).await?;
-    let mut draft = saved
-        .config()
-        .map(|config| Draft::of(&config))
-        .unwrap_or_default();
+pub(super) async fn edit(State(app): Shared, admin: Admin, Path(name): Path<String>) -> Rendered {
+    let saved = sources::editable(&app.services, &admin.1, &name).await?;
+    let mut draft = saved.config.as_ref().map(Draft::of).unwrap_or_default();
     draft.set("name", &name);
-    let stopped = app.build_saved(&saved).err();
+
     render(&Editor {
-        stopped,
-        ..Editor::new(&app, admin.shell, draft, name)
+        stopped: saved.error,
+        ..Editor::new(&app, admin, draft, name)
     })
 }
 
@@ -142,7 +136,7 @@ pub(super) async fn change(
     headers: HeaderMap,
     Form(draft): Form<Draft>,
 ) -> Rendered {
-    app.saved_source(&name).await?;
+    sources::editable(&app.services, &admin.1, &name).await?;
     save(app, admin, &headers, draft, Some(name)).await
 }
 
@@ -158,12 +152,15 @@ struct SaveError {
 /// With htmx, an error does not re-render the form, so the secrets typed into it are kept.
 async fn save(
     State(app): Shared,
-    Admin(admin): Admin,
+    admin: Admin,
     headers: &HeaderMap,
     draft: Draft,
     edits: Option<String>,
 ) -> Rendered {
-    let saved = async { app.save_source(draft.config()?, edits.as_deref()).await }.await;
+    let saved = async {
+        Ok(sources::save(&app.services, &admin.1, draft.config()?, edits.as_deref()).await?)
+    }
+    .await;
     let Err(Problem { status, detail, .. }) = saved else {
         let mut response = redirect(
             &page_of(draft.get("name")),
@@ -182,7 +179,7 @@ async fn save(
     }
     let editor = Editor::new(
         &app,
-        admin.shell,
+        admin,
         draft.without_secrets(),
         edits.unwrap_or_default(),
     );
@@ -194,8 +191,12 @@ async fn save(
     Ok(response)
 }
 
-pub(super) async fn delete(State(app): Shared, _: Admin, Path(name): Path<String>) -> Rendered {
-    app.delete_source(name.clone()).await?;
+pub(super) async fn delete(
+    State(app): Shared,
+    Admin(_, rights): Admin,
+    Path(name): Path<String>,
+) -> Rendered {
+    sources::delete(&app.services, &rights, name.clone()).await?;
     redirect(SOURCES, &format!("The source {name} is deleted."))
 }
 

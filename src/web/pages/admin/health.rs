@@ -1,6 +1,5 @@
 //! The list of sources with their health, each source's page, and its actions.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
@@ -9,14 +8,16 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
 use serde_json::{Value, json};
 
-use super::{is_from_htmx, page_of};
+use super::paths::page_of;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Span, Time};
+use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
+use crate::services::tokens::{self, Purpose, Token};
+use crate::services::users::User;
 use crate::sources::Kind;
-use crate::store::{Purpose, Token, User};
-use crate::web::pages::{Admin, Rendered, Shell, Visitor, redirect, render};
+use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::saved_sources::{FilterStats, SourceOverview, SourceStatus};
+
 use crate::web::{App, Shared};
 
 /// How long "Poll now" waits for the result. After that, the page's periodic refresh shows it.
@@ -96,14 +97,18 @@ struct SourcesPage {
     filter: Option<FilterStats>,
 }
 
-pub(super) async fn list(State(app): Shared, Admin(admin): Admin, headers: HeaderMap) -> Rendered {
+pub(super) async fn list(
+    State(app): Shared,
+    Admin(admin, rights): Admin,
+    headers: HeaderMap,
+) -> Rendered {
     let filter = match is_from_htmx(&headers) {
         true => None,
-        false => Some(app.filter_stats().await?),
+        false => Some(sources::filter_stats(&app.services, &rights).await?),
     };
     render(&SourcesPage {
         shell: admin.shell,
-        sources: app.overviews().await?,
+        sources: sources::overviews(&app.services, &rights).await?,
         filter,
     })
 }
@@ -124,7 +129,7 @@ async fn push_tokens(
     admin: &User,
     source: &str,
 ) -> Result<Vec<(String, Token)>, Problem> {
-    let mut tokens = app.services.tokens_managed_by(admin).await?;
+    let mut tokens = tokens::list(&app.services, admin).await?;
     tokens.retain(|token| token.purpose == Purpose::Push && token.subject == source);
     Ok(tokens
         .into_iter()
@@ -133,12 +138,12 @@ async fn push_tokens(
 }
 
 async fn source_page(
-    app: &Arc<App>,
-    admin: Visitor,
+    app: &App,
+    Admin(admin, rights): Admin,
     name: &str,
     new_token: Option<String>,
 ) -> Rendered {
-    let source = app.overview(name).await?;
+    let source = sources::overview(&app.services, &rights, name).await?;
     if source.status == SourceStatus::Stopped {
         return Ok(Redirect::to(&page(&source)).into_response());
     }
@@ -152,27 +157,16 @@ async fn source_page(
     })
 }
 
-pub(super) async fn show(
-    State(app): Shared,
-    Admin(admin): Admin,
-    Path(name): Path<String>,
-) -> Rendered {
+pub(super) async fn show(State(app): Shared, admin: Admin, Path(name): Path<String>) -> Rendered {
     source_page(&app, admin, &name, None).await
 }
 
-pub(super) async fn poll(State(app): Shared, _: Admin, Path(name): Path<String>) -> Rendered {
-    let feed = app
-        .runtime
-        .feed(&name)
-        .ok_or_else(|| Problem::not_found("running source"))?;
-    let asked = Time::now();
-    app.poll_source(&name)?;
-    let outcome = async {
-        while app.store.read().await?.source(feed.id()).await?.polled_at < Some(asked) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        Ok::<_, Problem>(())
-    };
+pub(super) async fn poll(
+    State(app): Shared,
+    Admin(_, rights): Admin,
+    Path(name): Path<String>,
+) -> Rendered {
+    let outcome = sources::poll(&app.services, &rights, &name)?.finished(&app.services);
     let flash = match tokio::time::timeout(POLL_WAIT, outcome).await {
         Ok(done) => done.map(|()| "Polled just now.")?,
         Err(_) => "The poll is under way. This page will show how it went.",
@@ -182,23 +176,21 @@ pub(super) async fn poll(State(app): Shared, _: Admin, Path(name): Path<String>)
 
 pub(super) async fn add_token(
     State(app): Shared,
-    Admin(admin): Admin,
+    admin: Admin,
     Path(name): Path<String>,
 ) -> Rendered {
-    let (_, secret) = app
-        .issue_lasting_token(&admin.user, Purpose::Push, &name)
-        .await?;
+    let (_, secret) = tokens::add(&app.services, admin.1.user(), Purpose::Push, &name).await?;
     source_page(&app, admin, &name, Some(secret)).await
 }
 
 pub(super) async fn revoke_token(
     State(app): Shared,
-    Admin(admin): Admin,
+    admin: Admin,
     Path((name, id)): Path<(String, String)>,
 ) -> Rendered {
-    let tokens = push_tokens(&app, &admin.user, &name).await?;
+    let tokens = push_tokens(&app, admin.1.user(), &name).await?;
     let found = tokens.iter().find(|(shown, _)| *shown == id);
     let (_, token) = found.ok_or_else(|| Problem::not_found("token"))?;
-    app.services.revoke_token(&admin.user, token.id).await?;
+    tokens::revoke(&app.services, admin.1.user(), token.id).await?;
     redirect(&page_of(&name), "The token is revoked.")
 }

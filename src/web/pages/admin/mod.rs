@@ -4,14 +4,13 @@
 mod draft;
 mod editor;
 mod health;
+mod paths;
 mod preview;
 
-use axum::http::HeaderMap;
 use axum::routing::{get, post};
 
 use super::Routes;
-
-const SOURCES: &str = "/admin/sources";
+use paths::SOURCES;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -31,13 +30,4 @@ pub(super) fn routes() -> Routes {
             "/admin/sources/{name}/tokens/{id}/revoke",
             post(health::revoke_token),
         )
-}
-
-fn page_of(name: &str) -> String {
-    let segment: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
-    format!("{SOURCES}/{}", segment.replace('+', "%20"))
-}
-
-fn is_from_htmx(headers: &HeaderMap) -> bool {
-    headers.contains_key("hx-request")
 }

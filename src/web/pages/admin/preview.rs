@@ -7,9 +7,11 @@ use quick_xml::events::Event;
 
 use super::draft::Draft;
 use crate::model::wording::counted;
+use crate::services::sources;
 use crate::sources::{Kind, SourcePreview, Table};
 use crate::web::Shared;
 use crate::web::pages::{Admin, Rendered, render};
+use crate::web::problem::Problem;
 
 /// How much of an event is shown, in characters.
 const MAX_SHOWN: usize = 4000;
@@ -24,7 +26,11 @@ struct PreviewPanel {
     preview: Option<Result<SourcePreview, String>>,
 }
 
-pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draft>) -> Rendered {
+pub(super) async fn run(
+    State(app): Shared,
+    Admin(_, rights): Admin,
+    Form(mut draft): Form<Draft>,
+) -> Rendered {
     let mut filled = Vec::new();
     for field in ["key", "split"] {
         let suggestion = draft.get(&format!("use.{field}")).to_owned();
@@ -37,13 +43,18 @@ pub(super) async fn run(State(app): Shared, _: Admin, Form(mut draft): Form<Draf
     let has_rows = draft.kind() != Kind::Sql || [draft.get("view"), draft.get("query")] != [""; 2];
     let (mut tables, mut preview) = (None, None);
     if !has_rows || !draft.get("connect").is_empty() {
-        let listed = async { app.source_tables(draft.connection()?, edits).await }.await;
+        let listed = async {
+            Ok::<_, Problem>(
+                sources::tables(&app.services, &rights, draft.connection()?, edits).await?,
+            )
+        }
+        .await;
         tables = Some(listed.map_err(|problem| problem.detail));
     }
     if has_rows && !matches!(tables, Some(Err(_))) {
         let result = async {
-            app.preview_source(draft.config()?, edits, draft.get("sample"))
-                .await
+            let (config, sample) = (draft.config()?, draft.get("sample"));
+            Ok::<_, Problem>(sources::preview(&app.services, &rights, config, edits, sample).await?)
         }
         .await;
         preview = Some(result.map_err(|problem| problem.detail));

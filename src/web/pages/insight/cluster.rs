@@ -5,7 +5,7 @@ use axum::extract::State;
 
 use crate::services::cluster::{self, ClusterStatus, Lease};
 use crate::web::Shared;
-use crate::web::pages::{AdminVisitor, Rendered, Shell, render};
+use crate::web::pages::{Admin, Rendered, Shell, render};
 
 #[derive(Template)]
 #[template(path = "insight/cluster.html")]
@@ -14,10 +14,7 @@ struct ClusterPage {
     cluster: ClusterStatus,
 }
 
-pub(super) async fn page(
-    State(app): Shared,
-    AdminVisitor(admin, rights): AdminVisitor,
-) -> Rendered {
+pub(super) async fn page(State(app): Shared, Admin(admin, rights): Admin) -> Rendered {
     render(&ClusterPage {
         shell: admin.shell,
         cluster: cluster::status(&app.services, &rights).await?,

@@ -7,6 +7,7 @@ use super::plot::{Plot, Series};
 use crate::dias::Role;
 use crate::federation::snapshot::{AggregateStatus, Figures, Snapshot};
 use crate::qoi::{Range, figure};
+use crate::services::access::AdminRights;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Shell, Visitor, render};
 
@@ -30,7 +31,7 @@ pub(super) async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
         .collect();
     render(&FederationPage {
         shell: visitor.shell,
-        is_admin: visitor.user.admin,
+        is_admin: AdminRights::of(&visitor.user).is_some(),
         snapshot,
         plots,
     })

@@ -3,6 +3,7 @@
 mod conditions;
 mod draft;
 mod editor;
+mod forecast;
 mod list;
 mod options;
 mod preview;
@@ -20,7 +21,7 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/new", get(editor::new).post(editor::add))
         .route("/subscriptions/conditions", post(conditions::rebuild))
         .route("/subscriptions/preview", post(preview::fragment))
-        .route("/subscriptions/forecast", post(wishes::forecast))
+        .route("/subscriptions/forecast", post(forecast::fragment))
         .route("/subscriptions/mute", post(editor::mute))
         .route("/subscriptions/export", get(transfer::export))
         .route(

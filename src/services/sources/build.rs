@@ -1,0 +1,66 @@
+//! Building a source from saved settings, inside the sandbox.
+
+use crate::services::Services;
+use crate::sources::{Sandbox, Setting, Source, SourceConfig};
+use crate::store::Location;
+use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
+
+/// The error doesn't quote the settings, which may hold a password.
+pub(super) fn config_of(saved: &SavedSource) -> std::result::Result<SourceConfig, &'static str> {
+    serde_json::from_str(&saved.settings).map_err(|_| "its stored settings are unreadable")
+}
+
+pub(super) fn is_configured(services: &Services, name: &str) -> bool {
+    services
+        .settings
+        .sources
+        .configured
+        .iter()
+        .any(|source| source.name == name)
+}
+
+/// Builds a saved source. Its files are not checked here: if its folder is missing, its polls
+/// fail, which notifies the admins and keeps its incidents open.
+pub(super) fn build_saved(
+    services: &Services,
+    saved: &SavedSource,
+) -> std::result::Result<Source, String> {
+    if is_configured(services, &saved.name) {
+        return Err("a source in the configuration file has taken its name".to_owned());
+    }
+    Source::sandboxed(
+        &config_of(saved)?,
+        &global_settings(services),
+        sandbox(services),
+    )
+    .map_err(|error| error.to_string())
+}
+
+pub(super) fn global_settings(services: &Services) -> Setting<'_> {
+    let language = &services.language;
+    Setting {
+        namespaces: &language.namespaces,
+        folder: &services.settings.sources.folder,
+        limits: &language.limits,
+    }
+}
+
+pub(super) fn sandbox(services: &Services) -> Sandbox {
+    let settings = &services.settings.sources;
+    // Stored mail contains sign-in links.
+    let mut own_paths = vec![settings.folder.join("mail")];
+    own_paths.extend(settings.configuration_file.clone());
+    if let Location::Sqlite(path) = &settings.database {
+        let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        own_paths.extend(["", "-wal", "-shm", "-journal"].map(|suffix| {
+            let mut name = path.clone().into_os_string();
+            name.push(suffix);
+            name.into()
+        }));
+    }
+    Sandbox {
+        data_folders: settings.data_folders.clone(),
+        own_paths,
+        own_column: TELLTALE_COLUMN,
+    }
+}

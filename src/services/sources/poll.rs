@@ -1,0 +1,48 @@
+//! Polling a source on request.
+
+use std::time::Duration;
+
+use crate::model::{Id, Time};
+use crate::services::access::AdminRights;
+use crate::services::{Result, ServiceError, Services};
+
+/// A poll that has been started.
+pub(crate) struct RequestedPoll {
+    source: Id,
+    requested_at: Time,
+}
+
+/// Starts a poll, and does not wait for it.
+pub(crate) fn poll(services: &Services, _: &AdminRights, name: &str) -> Result<RequestedPoll> {
+    services.require_ready()?;
+    let feed = services
+        .runtime
+        .feed(name)
+        .ok_or(ServiceError::NotFound("running source"))?;
+    if feed.source().every().is_none() {
+        let kind = feed.source().kind();
+        return Err(ServiceError::Invalid(format!(
+            "a source of kind {kind} can't be polled"
+        )));
+    }
+    let requested = RequestedPoll {
+        source: feed.id(),
+        requested_at: Time::now(),
+    };
+    feed.poll_now();
+    Ok(requested)
+}
+
+impl RequestedPoll {
+    /// Waits until the poll's outcome is stored. It watches the database, since another node may run
+    /// the poll.
+    pub async fn finished(self, services: &Services) -> Result<()> {
+        loop {
+            let record = services.store.read().await?.source(self.source).await?;
+            if record.polled_at >= Some(self.requested_at) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}

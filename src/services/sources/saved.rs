@@ -1,0 +1,206 @@
+//! Saving and deleting sources, and keeping this node's running sources in step with the saved ones.
+
+use std::sync::Arc;
+
+use super::build::{build_saved, config_of, global_settings, is_configured, sandbox};
+use crate::runtime::Feed;
+use crate::services::access::AdminRights;
+use crate::services::{Result, ServiceError, Services};
+use crate::sources::{Source, SourceConfig};
+use crate::store;
+use crate::store::saved_sources::SavedSource;
+
+/// Saved sources rank after the configured ones, the oldest first.
+const FIRST_RANK: i64 = 1 << 32;
+
+/// The sources to start with the service, each with its rank.
+pub(crate) async fn load_saved(services: &Services) -> Result<Vec<(Source, i64)>> {
+    let saved = services.store.read().await?.saved_sources().await?;
+    let sources = saved
+        .iter()
+        .filter_map(|saved| ranked(services, saved))
+        .collect();
+    *services.running_sources.lock().await = saved
+        .into_iter()
+        .map(|saved| (saved.name.clone(), saved))
+        .collect();
+    Ok(sources)
+}
+
+/// Starts and stops the sources that other nodes have saved and deleted.
+pub(crate) async fn follow_saved(services: &Arc<Services>) -> Result<()> {
+    let services = services.clone();
+    run_detached(async move {
+        let mut running = services.running_sources.lock().await;
+        let all = services.store.read().await?.saved_sources().await?;
+        let is_deleted = |name: &String| !all.iter().any(|saved| saved.name == *name);
+        for name in Vec::from_iter(
+            running
+                .extract_if(|name, _| is_deleted(name))
+                .map(|(name, _)| name),
+        ) {
+            if !is_configured(&services, &name) {
+                services.runtime.forget(&name).await;
+            }
+        }
+        for saved in all {
+            let known = running.get(&saved.name);
+            if known.is_none_or(|known| (known.id, &known.settings) != (saved.id, &saved.settings))
+            {
+                if let Some((source, rank)) = ranked(&services, &saved) {
+                    services.runtime.attach(source, rank).await?;
+                }
+                running.insert(saved.name.clone(), saved);
+            }
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// The running source of this name, even if another node has only just saved it.
+pub(super) async fn feed(services: &Arc<Services>, name: &str) -> Result<Arc<Feed>> {
+    if services.store.is_shared() && services.runtime.feed(name).is_none() {
+        follow_saved(services).await?;
+    }
+    services
+        .runtime
+        .feed(name)
+        .ok_or(ServiceError::NotFound("source"))
+}
+
+fn ranked(services: &Services, saved: &SavedSource) -> Option<(Source, i64)> {
+    let built = build_saved(services, saved);
+    let source =
+        built.inspect_err(|reason| tracing::warn!(source = saved.name, "can't start: {reason}"));
+    Some((source.ok()?, FIRST_RANK + saved.id.0))
+}
+
+/// The saved source of this name, even if a configured source has since taken the name.
+async fn find_saved(services: &Services, name: &str) -> Result<SavedSource> {
+    let saved = services.store.read().await?.saved_source(name).await?;
+    saved.ok_or_else(|| match is_configured(services, name) {
+        true => ServiceError::Forbidden(
+            "this source is in the configuration file; change it there".into(),
+        ),
+        false => ServiceError::NotFound("source"),
+    })
+}
+
+/// A saved source as its editor needs it.
+pub(crate) struct EditableSource {
+    /// With its secrets. `None` if the stored settings are unreadable.
+    pub config: Option<SourceConfig>,
+    /// Why the source cannot start.
+    pub error: Option<String>,
+}
+
+pub(crate) async fn editable(
+    services: &Services,
+    _: &AdminRights,
+    name: &str,
+) -> Result<EditableSource> {
+    let saved = find_saved(services, name).await?;
+    Ok(EditableSource {
+        config: config_of(&saved).ok(),
+        error: build_saved(services, &saved).err(),
+    })
+}
+
+/// Adds a source, or with `replaces` changes the saved one of that name, and starts it.
+pub(crate) async fn save(
+    services: &Arc<Services>,
+    _: &AdminRights,
+    mut config: SourceConfig,
+    replaces: Option<&str>,
+) -> Result<()> {
+    services.require_ready()?;
+    let old = match replaces {
+        Some(name) => Some(find_saved(services, name).await?),
+        None => None,
+    };
+    config.restore_secrets(old.as_ref().and_then(|old| config_of(old).ok()).as_ref())?;
+    let source = Source::sandboxed(&config, &global_settings(services), sandbox(services))?;
+    source
+        .terms()
+        .check(&services.settings.qoi)
+        .map_err(ServiceError::invalid)?;
+    source.check_sandbox().await?;
+    let (services, replaces) = (services.clone(), old.map(|old| old.name));
+    run_detached(async move { store_and_attach(&services, source, replaces).await }).await
+}
+
+async fn store_and_attach(
+    services: &Services,
+    source: Source,
+    replaces: Option<String>,
+) -> Result<()> {
+    let mut running = services.running_sources.lock().await;
+    let name = source.name().to_owned();
+    if let Some(old) = &replaces
+        && *old != name
+        && is_running(services, old)
+    {
+        return Err(ServiceError::invalid(
+            "name: a running source keeps its name",
+        ));
+    }
+    let mut tx = services.store.write().await?;
+    let existing = tx.saved_source(&name).await?;
+    if is_configured(services, &name) || existing.is_some() && replaces.as_ref() != Some(&name) {
+        return Err(ServiceError::Conflict(
+            "name: another source has this name".into(),
+        ));
+    }
+    let id = match &replaces {
+        Some(old) => {
+            tx.saved_source(old)
+                .await?
+                .ok_or(ServiceError::NotFound("source"))?
+                .id
+        }
+        None => tx.next_id(),
+    };
+    let settings = serde_json::json!(source.config()).to_string();
+    let saved = SavedSource { id, name, settings };
+    tx.put_saved_source(&saved).await?;
+    tx.commit().await?;
+    services.runtime.attach(source, FIRST_RANK + id.0).await?;
+    running.insert(saved.name.clone(), saved);
+    Ok(())
+}
+
+/// Deletes a saved source, with its things and push tokens.
+pub(crate) async fn delete(services: &Arc<Services>, _: &AdminRights, name: String) -> Result<()> {
+    services.require_ready()?;
+    let services = services.clone();
+    run_detached(async move {
+        let mut running = services.running_sources.lock().await;
+        let saved = find_saved(&services, &name).await?;
+        let mut tx = services.store.write().await?;
+        tx.delete_saved_source(saved.id).await?;
+        if is_configured(&services, &name) {
+            return Ok(tx.commit().await?);
+        }
+        tx.delete_push_tokens(&name).await?;
+        tx.commit().await?;
+        running.remove(&name);
+        Ok(services.runtime.detach(&name).await?)
+    })
+    .await
+}
+
+/// Whether a saved source of this name is running.
+pub(crate) fn is_running_saved(services: &Services, _: &AdminRights, name: &str) -> bool {
+    is_running(services, name)
+}
+
+fn is_running(services: &Services, name: &str) -> bool {
+    !is_configured(services, name) && services.runtime.feed(name).is_some()
+}
+
+/// Runs a change in its own task, so that it completes even if the client disconnects.
+async fn run_detached(change: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    let result = tokio::spawn(change).await;
+    result.map_err(|error| store::Error::Unusable(error.to_string()))?
+}
