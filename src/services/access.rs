@@ -1,8 +1,9 @@
-//! Who may see and do what. No other file decides this.
+//! Who may see and do what. Every service asks this module.
 //!
 //! - Subscriptions, channels, mutes, incidents and reports belong to an *owner*. A user acts for
 //!   themselves and for their teams: see [`owners`]. Admins have no access to other owners' records.
-//! - Things are shared by all users, type by type: see [`may_read_type`].
+//! - Things are shared by all users, type by type: see [`may_read_type`]. The engine applies the
+//!   same rule when it matches subscriptions, in `Rule::covers`.
 //! - Users, sources and the cluster are managed by admins. Those services take [`AdminRights`].
 //! - Tokens for pushes and metrics act as no user, and allow one thing each: see [`Bearer`].
 

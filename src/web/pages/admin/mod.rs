@@ -10,11 +10,10 @@ mod preview;
 use axum::routing::{get, post};
 
 use super::Routes;
-use paths::SOURCES;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .route(SOURCES, get(health::list))
+        .route("/admin/sources", get(health::list))
         .route("/admin/sources/-/new", get(editor::new).post(editor::add))
         .route("/admin/sources/-/rows/{sort}", get(editor::blank_row))
         .route("/admin/sources/-/try", post(preview::run))
