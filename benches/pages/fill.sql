@@ -32,20 +32,20 @@ SELECT 20000000 + n, began_at, 'Host', 'host' || host,
     '<Event Type="Host" Key="host' || host || '"><Host name="host' || host || '" rack="' || (host % 1000) || '" load="9"/></Event>'
 FROM episodes;
 
-INSERT INTO incidents (id, owner, subscription, version, event_type, key, event, phase, channels, began_at, told_at, closed_at, ending)
+INSERT INTO incidents (id, owner, subscription, version, event_type, key, event, phase, channels, began_at, notified_at, closed_at, ending)
 SELECT 30000000 + n, owner, 10000000 + host % 1000, 1, 'Host', 'host' || host, 20000000 + n,
     iif(n < 240000, 'closed', 'open'), channel, began_at, began_at,
     iif(n < 240000, began_at + 600000, NULL), iif(n < 240000, 'restored', NULL)
 FROM episodes, setting;
 
 -- The first report has the max number of notices. The remaining notices are spread over the other reports.
-INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, report)
+INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, report)
 SELECT 40000000 + numbers.n, channel, 10000000 + host % 1000, 30000000 + episodes.n, 20000000 + episodes.n, 90,
     CASE WHEN numbers.n % 4 = 0 THEN 'matched' WHEN numbers.n % 4 = 3 AND episodes.n < 240000 THEN 'restored' ELSE 'reminder' END,
     began_at + numbers.n % 4 * 200000, '/', 50000000 + iif(numbers.n < 50000, 0, 1 + (numbers.n - 50000) * 99999 / 950000)
 FROM numbers CROSS JOIN episodes CROSS JOIN setting WHERE episodes.n = numbers.n / 4;
 
-INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at, hasten_from, finished_at)
+INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at, expedite_from, finished_at)
 SELECT report, owner, setting.channel, max(at), count(*), iif(report % 5000 = 1, 'failed', 'delivered'), 0, 0, 0, 0, max(at)
 FROM notices, setting WHERE report IS NOT NULL GROUP BY report;
 

@@ -28,24 +28,24 @@ struct Simulation {
 
 impl Simulation {
     fn new(watchdogs: Granularity, every: Span) -> Self {
-        let mut controller = Controller::new(Settings {
+        let mut controller = Controller::new(QoiSettings {
             watchdogs,
-            ..Settings::default()
+            ..QoiSettings::default()
         });
-        let terms = Terms {
+        let config = QualityConfig {
             sampling_rate: Some(RateRange {
                 min: 0.0,
                 max: 60.0,
                 cost: 0.0,
             }),
-            ..Terms::default()
+            ..QualityConfig::default()
         };
-        let publisher = Publisher {
+        let publisher = PublisherSpec {
             name: SOURCE.into(),
             event_type: TYPE.into(),
             rank: 0,
             every: Some(every),
-            terms,
+            config,
         };
         let now = Time(0) + Span::days(1);
         controller.handle_source(publisher, None, now);
@@ -72,7 +72,7 @@ impl Simulation {
             );
         }
         sim.run(Span::minutes(10));
-        assert!((0..count).all(|id| sim.state(Id(id)) == State::Satisfied));
+        assert!((0..count).all(|id| sim.state(Id(id)) == Satisfaction::Satisfied));
         sim
     }
 
@@ -80,7 +80,7 @@ impl Simulation {
         let range = |(name, min): &(&str, f64)| {
             (
                 name.to_string(),
-                Range {
+                ValueRange {
                     min: Some(*min),
                     max: None,
                 },
@@ -103,7 +103,7 @@ impl Simulation {
             .handle_subscription(id, subscriber, None, self.now);
     }
 
-    fn state(&self, id: Id) -> State {
+    fn state(&self, id: Id) -> Satisfaction {
         self.controller.expectations(id, self.now)[0].state
     }
 
@@ -123,7 +123,7 @@ impl Simulation {
         for effect in self.controller.poll_effects(self.now) {
             match effect {
                 Effect::Act(Action::SetPeriod { period, .. }) => self.period = period,
-                Effect::Tell { .. } => self.notices += 1,
+                Effect::Notify { .. } => self.notices += 1,
                 _ => {}
             }
         }
@@ -139,8 +139,8 @@ impl Simulation {
                 .map_or(poll_at, |at| at.min(poll_at))
                 .clamp(self.now, end);
             if poll_at <= self.now {
-                let view = View {
-                    things: Things::Count(100),
+                let view = ViewMetrics {
+                    things: ReportedThings::Count(100),
                     newest: None,
                     took: Span(1),
                 };

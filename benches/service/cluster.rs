@@ -86,8 +86,8 @@ async fn ingest(count: usize) {
 async fn backlog(count: usize) {
     let (postgres, nats) = (Postgres::start(), Nats::start().await);
     nats.add_stream("GRID", &["grid.*"]).await;
-    let publish = async |lane: u32| {
-        for number in (lane..EVENTS).step_by(100) {
+    let publish = async |pace: u32| {
+        for number in (pace..EVENTS).step_by(100) {
             let subject = format!("grid.{}", number % 2);
             nats.publish(&subject, hosts([(number, number % 100 * 100)]))
                 .await;

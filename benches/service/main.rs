@@ -211,7 +211,7 @@ async fn million() {
         let (receiver, _) = service
             .subscribe(json!({"xpath": format!("//Host[@name = 'h{}']", THINGS - 1)}))
             .await;
-        until("they have caught up", async || receiver.told().pop()).await;
+        until("they have caught up", async || receiver.summaries().pop()).await;
         is_done.store(true, Ordering::Relaxed);
         (saved, started.elapsed())
     };

@@ -34,11 +34,11 @@ pub async fn run() {
 
     let last = format!("restored p{}", pushed - 1);
     until("all is notified", async || {
-        receiver.told().contains(&last).then_some(())
+        receiver.summaries().contains(&last).then_some(())
     })
     .await;
     let mut received: HashMap<String, Vec<String>> = HashMap::new();
-    for line in receiver.told() {
+    for line in receiver.summaries() {
         let (kind, key) = line.split_once(' ').unwrap();
         received
             .entry(key.to_owned())

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::config::Choice;
+use super::config::ConfigArgs;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The copy to write. To restore it, put it in the database's place while the service is stopped
     file: PathBuf,
     #[command(flatten)]
-    config_args: Choice,
+    config_args: ConfigArgs,
 }
 
 pub(super) async fn run(Arguments { file, config_args }: Arguments) -> anyhow::Result<()> {

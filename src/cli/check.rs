@@ -2,13 +2,13 @@
 
 use anyhow::{Context, ensure};
 
-use super::config::{Choice, Config};
-use crate::sources::{Bookmark, Kind, Poll, Source};
+use super::config::{Config, ConfigArgs};
+use crate::sources::{Checkpoint, Poll, Source, SourceKind};
 
 type CheckResult = Result<String, String>;
 
 /// Validates the configuration without connecting to anything.
-pub(super) fn offline(choice: Choice) -> anyhow::Result<()> {
+pub(super) fn offline(choice: ConfigArgs) -> anyhow::Result<()> {
     let config = choice.load()?;
     config.courier()?;
     let file = config
@@ -18,7 +18,7 @@ pub(super) fn offline(choice: Choice) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
+pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
     let config = choice.load()?;
     let mut failures = 0;
     let mut report = |what: &str, result: CheckResult| match result {
@@ -62,11 +62,11 @@ async fn check_database(config: &Config) -> anyhow::Result<String> {
 }
 
 async fn check_source(source: &Source) -> CheckResult {
-    if source.kind() == Kind::Push {
+    if source.kind() == SourceKind::Push {
         return Ok(format!("takes pushes at {}", source.location()));
     }
     let Poll::View(view, _) = source
-        .poll(&Bookmark::default())
+        .poll(&Checkpoint::default())
         .await
         .map_err(|error| error.to_string())?
     else {

@@ -16,26 +16,25 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::cluster::ClusterConfig;
-use crate::delivery::channel::{Courier, DeliveryConfig, MailConfig, read_networks};
+use crate::delivery::channel::{DeliveryConfig, MailConfig, Sender, read_networks};
 use crate::engine::{Language, Profile};
-use crate::federation::{AggregateConfig, FederationConfig, Plan};
+use crate::federation::{AggregateConfig, FederationConfig, FederationSettings};
 use crate::model::{Limits, Namespaces, Span};
 use crate::qoi;
 use crate::services::{Quotas, Rates, Registration};
-use crate::sources::{Setting, Source, SourceConfig};
+use crate::sources::{GlobalSettings, Source, SourceConfig};
 use crate::store::{Location, Store};
 
 const DEFAULT_FILE: &str = "pathbell.toml";
 
 #[derive(clap::Args)]
-// RENAME ConfigArgs
-pub(super) struct Choice {
+pub(super) struct ConfigArgs {
     /// The configuration file [default: pathbell.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-impl Choice {
+impl ConfigArgs {
     pub fn load(&self) -> anyhow::Result<Config> {
         self.load_without(&[])
     }
@@ -81,7 +80,7 @@ pub(super) struct Config {
     /// How often subscriptions that use `now()` are evaluated again.
     pub reevaluate: Span,
     heartbeat_url: Option<String>,
-    pub qoi: qoi::Settings,
+    pub qoi: qoi::QoiSettings,
     namespaces: Namespaces,
     pub profile: Profile,
     mail: MailConfig,
@@ -115,7 +114,7 @@ impl Default for Config {
             retention: Span::days(30),
             reevaluate: Span::minutes(1),
             heartbeat_url: None,
-            qoi: qoi::Settings::default(),
+            qoi: qoi::QoiSettings::default(),
             namespaces: Namespaces::new(),
             profile: Profile::default(),
             mail: MailConfig::default(),
@@ -222,7 +221,7 @@ impl Config {
     }
 
     pub fn sources(&self) -> anyhow::Result<Vec<Source>> {
-        let setting = Setting {
+        let setting = GlobalSettings {
             namespaces: &self.namespaces,
             folder: &self.folder,
             limits: &self.limits,
@@ -234,7 +233,7 @@ impl Config {
             ensure!(!is_taken, "two sources are named {:?}", config.name);
             Source::new(config, &setting)
                 .map_err(anyhow::Error::from)
-                .and_then(|source| Ok(source.terms().check(&self.qoi).map(|()| source)?))
+                .and_then(|source| Ok(source.quality_config().check(&self.qoi).map(|()| source)?))
                 .with_context(|| format!("source {:?}", config.name))
         };
         self.source.iter().enumerate().map(build).collect()
@@ -250,9 +249,9 @@ impl Config {
         }
     }
 
-    pub fn federation(&self, bound: Option<SocketAddr>) -> anyhow::Result<Plan> {
+    pub fn federation(&self, bound: Option<SocketAddr>) -> anyhow::Result<FederationSettings> {
         let (language, url) = (self.language(), self.public_url(bound)?);
-        Ok(Plan::new(
+        Ok(FederationSettings::new(
             &self.federation,
             &self.aggregate,
             language,
@@ -277,8 +276,8 @@ impl Config {
         self.folder.join("mail")
     }
 
-    pub fn courier(&self) -> anyhow::Result<Courier> {
-        Ok(Courier::new(
+    pub fn courier(&self) -> anyhow::Result<Sender> {
+        Ok(Sender::new(
             &self.mail,
             &self.delivery,
             self.mail_folder(),

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use url::Url;
 
-use super::config::Choice;
+use super::config::ConfigArgs;
 use crate::store::Location;
 use crate::store::transfer::{Moved, Stage, Step, Transfer};
 
@@ -17,7 +17,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "URL")]
     to: String,
     #[command(flatten)]
-    config_args: Choice,
+    config_args: ConfigArgs,
 }
 
 pub(super) async fn run(Arguments { to, config_args }: Arguments) -> anyhow::Result<()> {

@@ -45,10 +45,10 @@ enum Command {
         #[arg(long)]
         offline: bool,
         #[command(flatten)]
-        config_args: config::Choice,
+        config_args: config::ConfigArgs,
     },
     /// Run the service
-    Serve(config::Choice),
+    Serve(config::ConfigArgs),
     /// Manage users
     #[command(subcommand)]
     User(user::Command),

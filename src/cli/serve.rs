@@ -1,4 +1,4 @@
-//! `pathbell serve`: puts the parts together, and runs them until a signal.
+//! `pathbell serve`: assembles the service, and runs them until a signal.
 
 use std::fs::File;
 use std::io::IsTerminal;
@@ -15,22 +15,22 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::config::{Choice, Config};
+use super::config::{Config, ConfigArgs};
 use crate::cluster::SingletonJob;
-use crate::delivery::{Links, Outbox};
+use crate::delivery::{Outbox, Urls};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
-use crate::runtime::{self, Observation, Runtime};
+use crate::runtime::{self, QualityObservation, Runtime};
 use crate::services::{ServiceSettings, Services, SourceSettings, registration, sources};
 use crate::sources::Source;
 use crate::store::Store;
 use crate::web::{self, App};
 
-/// How long requests and attempts that are under way may take to finish. Whatever is cut off then
-/// is taken up at the next start.
+/// How long running requests and deliveries may take to finish at a stop. An interrupted delivery is
+/// repeated after the next start.
 const STOPPING_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(choice: Choice) -> anyhow::Result<()> {
+pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
     let config = choice.load()?;
     start_logging("warn,pathbell=info,async_nats=off,sqlx::pool=error")?;
     let service = Service::open(&config, None).await?;
@@ -48,7 +48,7 @@ pub(super) fn start_logging(levels: &str) -> anyhow::Result<()> {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
-        // It would report a full disk under the log by a panic.
+        // Otherwise a log on a full disk would cause a panic.
         .log_internal_errors(false);
     Ok(tracing_subscriber::registry()
         .with(lines)
@@ -82,7 +82,7 @@ pub(super) struct Service {
     tasks: TaskTracker,
     membership: AbortOnDropHandle<()>,
     stop_working: CancellationToken,
-    _claim: Option<File>,
+    _lock_file: Option<File>,
 }
 
 impl Service {
@@ -97,15 +97,15 @@ impl Service {
         let store = config.open_store().await?;
 
         let public_url = config.public_url(Some(listener.local_addr()?))?;
-        let links = Links::new(&public_url, store.link_key());
+        let links = Urls::new(&public_url, store.link_key());
         let language = Arc::new(config.language());
         let mut registry = Registry::with_prefix("pathbell");
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
-        let settings = runtime::Settings {
+        let settings = runtime::RuntimeConfig {
             language: language.clone(),
             links: links.clone(),
             retention: config.retention,
-            most_open_incidents: config.quotas.open_incidents,
+            max_open_incidents: config.quotas.open_incidents,
             reevaluate: config.reevaluate,
             heartbeat_url: config.heartbeat_url()?,
             qoi: config.qoi.clone(),
@@ -124,7 +124,7 @@ impl Service {
         let observer = runtime.clone();
         let on_sent = Box::new(move |subscription: Id, latency| {
             let subscription = subscription.0;
-            observer.observe(Observation::NoticeSent {
+            observer.quality().observe(QualityObservation::NoticeSent {
                 subscription,
                 latency,
             })
@@ -180,9 +180,9 @@ impl Service {
             settings,
             registry,
         ));
-        // From now on, since a lost node may hold a lock that the first write needs.
+        // Join the cluster before the first write, to evict a dead node that may hold the lock.
         let runtime = app.runtime.clone();
-        let membership = tokio::spawn(async move { runtime.cluster().stay().await });
+        let membership = tokio::spawn(async move { runtime.cluster().maintain_membership().await });
         Ok(Self {
             membership: AbortOnDropHandle::new(membership),
             app,
@@ -191,7 +191,7 @@ impl Service {
             sources,
             tasks,
             stop_working,
-            _claim: claim,
+            _lock_file: claim,
         })
     }
 
@@ -207,7 +207,7 @@ impl Service {
         tasks.spawn(
             stop_working
                 .clone()
-                .run_until_cancelled_owned(store.clone().make_checkpoints()),
+                .run_until_cancelled_owned(store.clone().checkpoint_wal()),
         );
         tasks.spawn(deliver(app.clone(), stop_working.clone()));
         let start = async {
@@ -225,7 +225,7 @@ impl Service {
             let (subscriptions, _) = app.runtime.filter_size();
             tracing::info!(
                 subscriptions,
-                sources = app.runtime.feeds().len(),
+                sources = app.runtime.running_sources().len(),
                 "ready at {}",
                 app.settings.public_url
             );
@@ -241,7 +241,7 @@ impl Service {
             .await
             .is_ok();
         drop(self.membership);
-        // If it can't say so, the others notice within the lease.
+        // If leaving fails, the other nodes take over when the lease expires.
         tokio::time::timeout(STOPPING_GRACE, app.runtime.cluster().leave())
             .await
             .ok();
@@ -255,7 +255,7 @@ impl Service {
 async fn deliver(app: Arc<App>, stop: CancellationToken) {
     let (cluster, outbox) = (app.runtime.cluster(), &app.services.outbox);
     cluster
-        .take_part(&stop, |store| outbox.run(store, &stop))
+        .run_as_member(&stop, |store| outbox.run(store, &stop))
         .await
 }
 
@@ -269,13 +269,13 @@ async fn federate(app: Arc<App>, stop: CancellationToken) {
     };
     app.runtime
         .cluster()
-        .lead(SingletonJob::Federation, false, &stop, work)
+        .run_with_lease(SingletonJob::Federation, false, &stop, work)
         .await
 }
 
 async fn follow_saved_sources(app: Arc<App>) {
     loop {
-        tokio::time::sleep(app.runtime.cluster().beat().duration()).await;
+        tokio::time::sleep(app.runtime.cluster().renewal_interval().duration()).await;
         if let Err(error) = sources::follow_saved(&app.services).await {
             tracing::error!(%error, "the saved sources are out of reach");
         }

@@ -9,8 +9,8 @@ use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::dias::simulation::{self, Accuracy, Faults, Phase, Scenario};
-use crate::dias::{MAX_NODES, Settings, Strategy};
+use crate::dias::simulation::{self, Accuracy, Faults, PhaseResult, Scenario};
+use crate::dias::{DiasSettings, MAX_NODES, SelectionStrategy};
 use crate::plot::{self, Axis, Line, Plot};
 
 #[derive(clap::Subcommand)]
@@ -67,19 +67,19 @@ pub(super) struct Arguments {
     #[arg(long, default_value_t = 5, value_parser = count(1, 100), help_heading = PROTOCOL)]
     states: usize,
     /// Peers in each node's view
-    #[arg(long, default_value_t = Settings::default().view, value_parser = count(4, 200), help_heading = PROTOCOL)]
+    #[arg(long, default_value_t = DiasSettings::default().view, value_parser = count(4, 200), help_heading = PROTOCOL)]
     view: usize,
     /// Sessions that a node may open in an epoch
-    #[arg(long, default_value_t = Settings::default().sessions, value_parser = count(1, 1000), help_heading = PROTOCOL)]
+    #[arg(long, default_value_t = DiasSettings::default().sessions, value_parser = count(1, 1000), help_heading = PROTOCOL)]
     sessions: usize,
     /// Which aggregators go first: exploitation, update or random
-    #[arg(long, default_value_t = Settings::default().strategy, help_heading = PROTOCOL)]
-    strategy: Strategy,
+    #[arg(long, default_value_t = DiasSettings::default().strategy, help_heading = PROTOCOL)]
+    strategy: SelectionStrategy,
     /// Epochs of silence before a node's value is retracted
-    #[arg(long, default_value_t = Settings::default().grace as usize, value_parser = count(3, 1_000_000), help_heading = PROTOCOL)]
+    #[arg(long, default_value_t = DiasSettings::default().grace as usize, value_parser = count(3, 1_000_000), help_heading = PROTOCOL)]
     grace: usize,
     /// Cells in each Bloom filter; fewer than ten for each node give many false positives
-    #[arg(long, default_value_t = Settings::default().filter_cells, value_parser = count(1, 1 << 20), help_heading = PROTOCOL)]
+    #[arg(long, default_value_t = DiasSettings::default().filter_cells, value_parser = count(1, 1 << 20), help_heading = PROTOCOL)]
     filter_cells: usize,
 }
 
@@ -104,7 +104,7 @@ impl Arguments {
         Scenario {
             nodes: self.nodes,
             states: self.states,
-            settings: Settings {
+            settings: DiasSettings {
                 view: self.view,
                 sessions: self.sessions,
                 strategy: self.strategy,
@@ -147,7 +147,7 @@ impl Simulation {
     }
 }
 
-fn run_with_progress(scenario: &Scenario) -> anyhow::Result<Vec<Phase>> {
+fn run_with_progress(scenario: &Scenario) -> anyhow::Result<Vec<PhaseResult>> {
     let disturbances = scenario.disturbances();
     let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}")?;
     let bar = ProgressBar::new((disturbances.len() * scenario.nodes) as u64).with_style(style);
@@ -168,7 +168,7 @@ fn run_with_progress(scenario: &Scenario) -> anyhow::Result<Vec<Phase>> {
     phases.map_err(anyhow::Error::msg)
 }
 
-fn table(phases: &[Phase]) -> String {
+fn table(phases: &[PhaseResult]) -> String {
     let headings = [
         "Phase",
         "Nodes",
@@ -208,7 +208,7 @@ fn table(phases: &[Phase]) -> String {
 
 /// Relative error against epochs. A logarithmic axis has no zero, so its lowest row stands for
 /// "exact", and errors that are merely tiny are drawn on the row above.
-fn error_plot(nodes: usize, phases: &[Phase]) -> String {
+fn error_plot(nodes: usize, phases: &[PhaseResult]) -> String {
     const ROWS: [&str; 8] = [
         "100%", "10%", "1%", "0.1%", "0.01%", "0.001%", "0.0001%", "exact",
     ];

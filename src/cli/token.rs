@@ -2,10 +2,10 @@
 
 use anyhow::{Context, ensure};
 
-use super::config::Choice;
+use super::config::ConfigArgs;
 use crate::model::Time;
 use crate::services::{tokens, users};
-use crate::sources::Kind;
+use crate::sources::SourceKind;
 use crate::store::Purpose;
 
 #[derive(clap::Subcommand)]
@@ -15,7 +15,7 @@ pub(super) enum Command {
         #[command(flatten)]
         scope: ScopeArgs,
         #[command(flatten)]
-        config_args: Choice,
+        config_args: ConfigArgs,
     },
 }
 
@@ -53,7 +53,7 @@ pub(super) async fn run(Command::Add { scope, config_args }: Command) -> anyhow:
             let is_known = config
                 .sources()?
                 .iter()
-                .any(|source| source.name() == name && source.kind() == Kind::Push);
+                .any(|source| source.name() == name && source.kind() == SourceKind::Push);
             ensure!(
                 is_known,
                 "the configuration has no push source named {name:?}"

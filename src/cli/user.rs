@@ -1,9 +1,9 @@
 //! `pathbell user`.
 
-use super::config::Choice;
+use super::config::ConfigArgs;
 use crate::model::Time;
 use crate::services::{tokens, users};
-use crate::store::{Purpose, Standing};
+use crate::store::{Purpose, UserStatus};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -14,7 +14,7 @@ pub(super) enum Command {
         #[arg(long)]
         admin: bool,
         #[command(flatten)]
-        config_args: Choice,
+        config_args: ConfigArgs,
     },
 }
 
@@ -33,7 +33,7 @@ pub(super) async fn run(
         &mut tx,
         &email,
         admin,
-        Standing::Active,
+        UserStatus::Active,
         config.profile,
         now,
     )

@@ -23,8 +23,8 @@ pub(super) fn plan(node: Id, offers: &BTreeMap<LeaseKey, bool>, leases: &[LeaseR
     let mut unclaimed = offers.clone();
     let mut loads: BTreeMap<Id, Vec<&LeaseKey>> = BTreeMap::new();
     for lease in leases {
-        match unclaimed.remove(&lease.duty) {
-            Some(true) => loads.entry(lease.node).or_default().push(&lease.duty),
+        match unclaimed.remove(&lease.job) {
+            Some(true) => loads.entry(lease.node).or_default().push(&lease.job),
             None if lease.node == node => moves.release.push(lease.id),
             _ => {}
         }
@@ -47,7 +47,7 @@ pub(super) fn plan(node: Id, offers: &BTreeMap<LeaseKey, bool>, leases: &[LeaseR
 mod tests {
     use super::*;
 
-    fn duty(source: i64) -> LeaseKey {
+    fn job(source: i64) -> LeaseKey {
         LeaseKey {
             source: Id(source),
             name: String::new(),
@@ -62,15 +62,15 @@ mod tests {
             assert!(round < 10, "the leases keep moving");
             let before = leases.clone();
             for (node, sources) in (0..).map(Id).zip(nodes) {
-                let offers = sources.clone().map(|n| (duty(n), n < 100)).collect();
+                let offers = sources.clone().map(|n| (job(n), n < 100)).collect();
                 let moves = plan(node, &offers, &leases);
-                for duty in moves.claim.into_iter().chain(moves.take) {
-                    leases.retain(|lease| lease.duty != duty);
+                for job in moves.claim.into_iter().chain(moves.take) {
+                    leases.retain(|lease| lease.job != job);
                     leases.push(LeaseRecord {
-                        id: duty.source,
+                        id: job.source,
                         node,
                         since: Default::default(),
-                        duty,
+                        job,
                     });
                 }
             }
@@ -102,7 +102,7 @@ mod tests {
             id: Id(7),
             node: Id(1),
             since: Default::default(),
-            duty: duty(3),
+            job: job(3),
         };
         assert_eq!(plan(Id(1), &BTreeMap::new(), &[lease]).release, [Id(7)]);
     }

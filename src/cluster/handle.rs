@@ -36,8 +36,7 @@ impl Cluster {
     }
 
     /// Keeps this node in the cluster until the future is dropped.
-    // RENAME maintain_membership
-    pub async fn stay(&self) {
+    pub async fn maintain_membership(&self) {
         membership::maintain(&self.0).await
     }
 
@@ -67,8 +66,7 @@ impl Cluster {
 
     /// The store for a push that arrives now, or `None` if this node accepts none. The store refuses
     /// the push after an eviction: its sender has moved to another node, and has sent newer data.
-    // RENAME store_for_push
-    pub fn admit(&self) -> Option<Store> {
+    pub fn store_for_push(&self) -> Option<Store> {
         if !self.0.store.is_shared() {
             return Some(self.0.store.clone());
         }
@@ -91,13 +89,11 @@ impl Cluster {
         self.0.lease
     }
 
-    // RENAME renewal_interval
-    pub fn beat(&self) -> Span {
+    pub fn renewal_interval(&self) -> Span {
         self.0.renewal_interval()
     }
 
-    // RENAME is_running
-    pub fn does(&self, job: impl Into<LeaseKey>) -> bool {
+    pub fn is_running(&self, job: impl Into<LeaseKey>) -> bool {
         self.0.calls_for(&job.into()).is_some()
     }
 
@@ -116,8 +112,7 @@ impl Cluster {
 
     /// Runs a job whenever this node has its lease. `work` must end after `stop`. If the lease is
     /// lost, `work` is dropped at any point, and its store commits nothing more.
-    // RENAME run_with_lease
-    pub async fn lead<F: Future<Output = ()>>(
+    pub async fn run_with_lease<F: Future<Output = ()>>(
         &self,
         job: impl Into<LeaseKey>,
         is_balanced: bool,
@@ -145,8 +140,7 @@ impl Cluster {
     }
 
     /// As [`lead`](Self::lead), for work that every node does while it is a member.
-    // RENAME run_as_member
-    pub async fn take_part<F: Future<Output = ()>>(
+    pub async fn run_as_member<F: Future<Output = ()>>(
         &self,
         stop: &CancellationToken,
         work: impl Fn(Store) -> F,

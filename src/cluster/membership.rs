@@ -209,7 +209,7 @@ async fn update_roster(
         nodes,
         leases: leases
             .into_iter()
-            .map(|lease| (lease.duty.clone(), lease))
+            .map(|lease| (lease.job.clone(), lease))
             .collect(),
     });
     Ok(())

@@ -56,7 +56,7 @@ pub(super) async fn call<R: Request>(
     reply
         .and_then(|response| serde_json::from_value(response).map_err(|error| error.to_string()))
         .map_err(|cause| Error::Unanswered {
-            duty: job.name,
+            job: job.name,
             cause,
         })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::channel::{
     ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport,
 };
-use super::urls::{Action, Links};
+use super::urls::{SignedAction, Urls};
 use super::values::notice_values;
 use crate::engine::{Detail, Language};
 use crate::model::{Id, NoticeKind, Time};
@@ -17,7 +17,7 @@ use crate::xml::Event;
 
 pub(super) struct Composer {
     pub store: Store,
-    pub urls: Links,
+    pub urls: Urls,
     pub language: Arc<Language>,
 }
 
@@ -102,7 +102,11 @@ impl Composer {
             detail: Detail::default(),
             subscription_id: id,
             subscription_name: "Test from Pathbell".to_owned(),
-            event: Event::about("Test", &channel.name, &[("Result", "this channel works")]),
+            event: Event::with_attributes(
+                "Test",
+                &channel.name,
+                &[("Result", "this channel works")],
+            ),
             values: vec![("Result".to_owned(), "this channel works".to_owned())],
             url: report.url.clone(),
             acknowledge_url: None,
@@ -120,7 +124,7 @@ impl Composer {
             url: self.urls.page("/channels"),
             manage_url: self.urls.page("/subscriptions"),
             unsubscribe_url: Some(self.urls.signed(
-                Action::Unsubscribe {
+                SignedAction::Unsubscribe {
                     channel: channel.id,
                 },
                 self.store.id_prefix(),
@@ -140,7 +144,7 @@ impl Composer {
         let acknowledge = |incident| {
             let channel = channel.id;
             self.urls
-                .signed(Action::Acknowledge { channel, incident }, prefix)
+                .signed(SignedAction::Acknowledge { channel, incident }, prefix)
         };
         Notice {
             id: prefix.show(stored.id),

@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::channel::{Outcome, Report};
+use super::channel::{Report, SendOutcome};
 use crate::model::{ChannelKind, Time};
 
 pub(super) struct DeliveryMetrics {
@@ -43,7 +43,13 @@ impl DeliveryMetrics {
         metrics
     }
 
-    pub fn observe(&self, kind: ChannelKind, report: &Report, outcome: &Outcome, took: Duration) {
+    pub fn observe(
+        &self,
+        kind: ChannelKind,
+        report: &Report,
+        outcome: &SendOutcome,
+        took: Duration,
+    ) {
         self.attempt_seconds.observe(took.as_secs_f64());
         let label = if outcome.is_delivered() {
             let oldest = report

@@ -30,6 +30,6 @@ mod urls;
 mod values;
 
 pub(crate) use outbox::Outbox;
-pub(crate) use system_mail::queue_letter;
-pub(crate) use urls::{Action, Links};
-pub(crate) use values::telling_values;
+pub(crate) use system_mail::queue_system_mail;
+pub(crate) use urls::{SignedAction, Urls};
+pub(crate) use values::matched_values;

@@ -9,15 +9,15 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::channel::{ChannelKindExt, Courier, Outcome, Recipient, Transport};
+use super::channel::{ChannelKindExt, Recipient, SendOutcome, Sender, Transport};
 use super::compose::Composer;
 use super::metrics::DeliveryMetrics;
 use super::pull;
 use super::queue::{self, Outgoing, OutgoingReport, QueueId, Queues};
-use super::urls::Links;
+use super::urls::Urls;
 use crate::engine::Language;
 use crate::model::{Id, Span, Time};
-use crate::sources::Passed;
+use crate::sources::PulledChange;
 use crate::store::{Channel, ChannelState, Owner, QueuedMail, Result, Store};
 
 /// Each channel's task holds a socket, and a process is commonly limited to 1,024.
@@ -36,7 +36,7 @@ pub(crate) struct Outbox {
     language: Arc<Language>,
     queues: Queues,
     composer: Composer,
-    sender: Courier,
+    sender: Sender,
     on_sent: LatencyObserver,
     metrics: DeliveryMetrics,
     /// Tasks take this before the database's write lock, so a push waits behind one of them at most.
@@ -47,8 +47,8 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub fn new(
         store: Store,
-        sender: Courier,
-        urls: Links,
+        sender: Sender,
+        urls: Urls,
         language: Arc<Language>,
         retry_delays: Vec<Span>,
         on_sent: LatencyObserver,
@@ -71,26 +71,24 @@ impl Outbox {
         }
     }
 
-    // RENAME sender
-    pub fn courier(&self) -> &Courier {
+    pub fn sender(&self) -> &Sender {
         &self.sender
     }
 
     /// Sends a sample report immediately, bypassing the queue.
-    pub async fn test(&self, channel: &Channel, owner: &Owner) -> Outcome {
+    pub async fn test(&self, channel: &Channel, owner: &Owner) -> SendOutcome {
         let report = self.composer.sample(channel, owner, Time::now());
         self.sender.send(&recipient(channel), &report).await
     }
 
     /// Serves a link: marks the report `stored` as delivered, and returns the next report's ID and
     /// changes for the downstream installation `node`.
-    // RENAME pull
-    pub async fn hand_over(
+    pub async fn pull(
         &self,
         channel: &Channel,
         stored: Option<Id>,
         node: &str,
-    ) -> Result<Option<(Id, Vec<Passed>)>> {
+    ) -> Result<Option<(Id, Vec<PulledChange>)>> {
         let Some(report) = pull::advance(&self.store, &self.queues, channel, stored).await? else {
             return Ok(None);
         };
@@ -156,7 +154,7 @@ impl Outbox {
         stop: CancellationToken,
     ) {
         // An outcome is kept until it is recorded, so that a database outage sends nothing twice.
-        let mut last: Option<(Outgoing, Outcome)> = None;
+        let mut last: Option<(Outgoing, SendOutcome)> = None;
         loop {
             let step = async {
                 let skips_gate = urgent || queue == QueueId::SystemMail;
@@ -202,7 +200,7 @@ impl Outbox {
         store: &Store,
         outgoing: &OutgoingReport,
         urgent: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<SendOutcome> {
         let OutgoingReport {
             report,
             channel,
@@ -210,7 +208,7 @@ impl Outbox {
         } = outgoing;
         if channel.state != ChannelState::Active {
             let detail = format!("not sent: the channel is {}", channel.state);
-            return Ok(Outcome::Refused { detail });
+            return Ok(SendOutcome::Refused { detail });
         }
         let (report, origins) = self.composer.compose(report, channel, owner).await?;
         let _permit = match channel.kind.info().transport {
@@ -232,10 +230,10 @@ impl Outbox {
         Ok(outcome)
     }
 
-    async fn send_system_mail(&self, store: &Store, queued: &QueuedMail) -> Outcome {
+    async fn send_system_mail(&self, store: &Store, queued: &QueuedMail) -> SendOutcome {
         let mail = match serde_json::from_str(&queued.content) {
             Ok(mail) => mail,
-            Err(error) => return Outcome::refused(error.to_string()),
+            Err(error) => return SendOutcome::refused(error.to_string()),
         };
         let id = store.id_prefix().show(queued.id);
         let send = self.sender.send_system_mail(&queued.address, &id, &mail);

@@ -1,11 +1,11 @@
 //! The queue of a link. The downstream Pathbell pulls a report, and confirms it in its next pull.
 
-use super::channel::Outcome;
+use super::channel::SendOutcome;
 use super::queue::Queues;
 use super::reports;
 use crate::engine::Language;
 use crate::model::{Id, NoticeKind, Time};
-use crate::sources::Passed;
+use crate::sources::PulledChange;
 use crate::store::{Channel, Page, ReportedNotice, Result, Store};
 
 /// Marks the report `stored` as delivered, and returns the ID of the next one.
@@ -17,8 +17,7 @@ pub(super) async fn advance(
 ) -> Result<Option<Id>> {
     let mut db = store.read().await?;
     let is_idle = db.pending_reports(channel.id, 1).await?.is_empty()
-        && (db.gatherings(channel.id).await?.iter())
-            .all(|gathering| gathering.waiting_since.is_none());
+        && (db.notice_queues(channel.id).await?.iter()).all(|queue| queue.waiting_since.is_none());
     drop(db);
     if is_idle {
         return Ok(None);
@@ -27,14 +26,14 @@ pub(super) async fn advance(
     let mut front = tx.pending_reports(channel.id, 1).await?.pop();
     if let Some(report) = front.take_if(|report| Some(report.id) == stored) {
         let detail = "stored downstream".to_owned();
-        let outcome = Outcome::Delivered { detail };
+        let outcome = SendOutcome::Delivered { detail };
         queues.record_report(&mut tx, report, &outcome, now).await?;
         front = tx.pending_reports(channel.id, 1).await?.pop();
     }
     if front.is_none() {
-        let gatherings = tx.gatherings(channel.id).await?;
-        let lanes = Vec::from_iter(gatherings.iter().map(|gathering| gathering.lane));
-        front = reports::create(&mut tx, channel, &lanes, now).await?;
+        let notice_queues = tx.notice_queues(channel.id).await?;
+        let paces = Vec::from_iter(notice_queues.iter().map(|queue| queue.pace));
+        front = reports::create(&mut tx, channel, &paces, now).await?;
     }
     tx.commit().await?;
     Ok(front.map(|report| report.id))
@@ -49,16 +48,16 @@ pub(super) async fn changes(
     language: &Language,
     report: Id,
     node: &str,
-) -> Result<Vec<Passed>> {
+) -> Result<Vec<PulledChange>> {
     let change = |ReportedNotice { kind, event, .. }| {
         let xml = match kind {
             NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored => {
-                event.passed_on(&store.id_prefix().0, node, &language.limits)
+                event.forwarded(&store.id_prefix().0, node, &language.limits)
             }
             NoticeKind::Gone => None,
             _ => return None,
         };
-        Some(Passed {
+        Some(PulledChange {
             key: event.key,
             xml,
         })

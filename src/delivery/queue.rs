@@ -3,8 +3,8 @@
 //! In a cluster, a claim reserves the whole queue for one node, which keeps the queue in order and
 //! sends nothing twice. The claim ends when the attempt is recorded or the node is evicted.
 
-use super::channel::{ChannelKindExt, Outcome, Transport};
-use super::urls::Links;
+use super::channel::{ChannelKindExt, SendOutcome, Transport};
+use super::urls::Urls;
 use super::{reports, retry};
 use crate::model::{Id, Span, Time};
 use crate::store::{
@@ -37,7 +37,7 @@ pub(super) async fn with_work(
     max_channels: i64,
 ) -> Result<Vec<(QueueId, Time)>> {
     let mut queues = Vec::new();
-    if let Some(mail) = db.next_letter().await?
+    if let Some(mail) = db.next_system_mail().await?
         && !is_claimed_by_another(db, QueueId::SystemMail, node).await?
     {
         queues.push((QueueId::SystemMail, mail.due_at));
@@ -60,7 +60,7 @@ async fn is_claimed_by_another(db: &mut Db, queue: QueueId, node: Option<Id>) ->
 pub(super) struct Queues {
     /// `delivery.retry`.
     pub retry_delays: Vec<Span>,
-    pub urls: Links,
+    pub urls: Urls,
 }
 
 impl Queues {
@@ -69,7 +69,7 @@ impl Queues {
         &self,
         store: &Store,
         queue: QueueId,
-        last: Option<&(Outgoing, Outcome)>,
+        last: Option<&(Outgoing, SendOutcome)>,
         now: Time,
     ) -> Result<Option<Outgoing>> {
         let (mut tx, node) = (store.write_briefly().await?, store.node());
@@ -101,7 +101,7 @@ impl Queues {
         &self,
         tx: &mut Tx,
         mut report: ReportRecord,
-        outcome: &Outcome,
+        outcome: &SendOutcome,
         now: Time,
     ) -> Result<()> {
         report.state = retry::apply(outcome, &mut report.schedule, &self.retry_delays, now);
@@ -125,12 +125,12 @@ impl Queues {
         &self,
         tx: &mut Tx,
         mail: &QueuedMail,
-        outcome: &Outcome,
+        outcome: &SendOutcome,
         now: Time,
     ) -> Result<()> {
         let mut schedule = Schedule {
             retries: mail.retries,
-            ..Schedule::at_once(now)
+            ..Schedule::immediate(now)
         };
         let will_retry =
             retry::apply(outcome, &mut schedule, &self.retry_delays, now) == ReportState::Pending;
@@ -160,7 +160,7 @@ async fn claim_report(
     let Some(channel) = tx.channel(channel).await? else {
         return Ok(None);
     };
-    if channel.kind.info().transport == Transport::Pull {
+    if channel.kind.info().transport == Transport::PullRequest {
         tx.plan_channel(channel.id, None, None).await?;
         return Ok(None);
     }
@@ -176,7 +176,10 @@ async fn claim_report(
 }
 
 async fn claim_system_mail(tx: &mut Tx, node: Option<Id>, now: Time) -> Result<Option<Outgoing>> {
-    let mail = tx.next_letter().await?.filter(|mail| mail.due_at <= now);
+    let mail = tx
+        .next_system_mail()
+        .await?
+        .filter(|mail| mail.due_at <= now);
     if let (Some(mail), Some(node)) = (&mail, node) {
         tx.claim_system_mail(mail.id, node).await?;
     }

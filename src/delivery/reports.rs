@@ -1,10 +1,10 @@
 //! A channel's queue: grouping its notices into reports, and tracking whether the channel works.
 
-use super::channel::{ChannelKindExt, MAX_COMPLETE_NOTICES, Outcome, display_address};
+use super::channel::{ChannelKindExt, MAX_COMPLETE_NOTICES, SendOutcome, display_address};
 use super::retry;
-use super::system_mail::queue_letter;
-use super::urls::Links;
-use crate::engine::{Lane, gathering};
+use super::system_mail::queue_system_mail;
+use super::urls::Urls;
+use crate::engine::{ReportPace, reporting};
 use crate::model::{Id, Span, Time};
 use crate::store::{Channel, ChannelState, Owner, ReportRecord, ReportState, Result, Schedule, Tx};
 
@@ -24,8 +24,8 @@ pub(super) async fn claim_next(
     node: Option<Id>,
     now: Time,
 ) -> Result<Option<ReportRecord>> {
-    let plan = gathering::plan(
-        &tx.gatherings(channel.id).await?,
+    let plan = reporting::plan(
+        &tx.notice_queues(channel.id).await?,
         owner.profile,
         &owner.zone(),
         now,
@@ -62,9 +62,9 @@ pub(super) async fn claim_next(
 /// Updates a channel after an attempt that left its report in `state`.
 pub(super) async fn update_channel(
     tx: &mut Tx,
-    urls: &Links,
+    urls: &Urls,
     channel: &mut Channel,
-    outcome: &Outcome,
+    outcome: &SendOutcome,
     state: ReportState,
     now: Time,
 ) -> Result<()> {
@@ -73,24 +73,28 @@ pub(super) async fn update_channel(
         return Ok(());
     }
     if delivered {
-        (channel.problem, channel.failing_since, channel.failure_told) = (None, None, false);
+        (
+            channel.problem,
+            channel.failing_since,
+            channel.failure_notified,
+        ) = (None, None, false);
         return tx.put_channel(channel).await;
     }
     channel.problem = Some(detail.to_owned());
     let failing_since = *channel.failing_since.get_or_insert(now);
-    if let Outcome::Gone { .. } = outcome {
-        (channel.state, channel.failure_told) = (ChannelState::Disabled, false);
+    if let SendOutcome::Gone { .. } = outcome {
+        (channel.state, channel.failure_notified) = (ChannelState::Disabled, false);
     }
-    if !channel.failure_told
+    if !channel.failure_notified
         && (state == ReportState::Failed || now - failing_since >= NOTIFY_OWNER_AFTER)
     {
-        channel.failure_told = true;
+        channel.failure_notified = true;
         notify_owner(tx, urls, channel, detail).await?;
     }
     tx.put_channel(channel).await
 }
 
-async fn notify_owner(tx: &mut Tx, urls: &Links, channel: &Channel, detail: &str) -> Result<()> {
+async fn notify_owner(tx: &mut Tx, urls: &Urls, channel: &Channel, detail: &str) -> Result<()> {
     let (what, consequence) = match channel.state {
         ChannelState::Disabled => (
             "has been disabled",
@@ -116,7 +120,7 @@ async fn notify_owner(tx: &mut Tx, urls: &Links, channel: &Channel, detail: &str
         .filter(|address| **address != channel.address)
     {
         let action = ("See your channels", urls.page("/channels"));
-        queue_letter(
+        queue_system_mail(
             tx,
             address,
             subject.clone(),
@@ -128,11 +132,11 @@ async fn notify_owner(tx: &mut Tx, urls: &Links, channel: &Channel, detail: &str
     Ok(())
 }
 
-/// Creates a report from the notices waiting in `lanes`. Those that don't fit stay due.
+/// Creates a report from the notices waiting in `paces`. Those that don't fit stay due.
 pub(super) async fn create(
     tx: &mut Tx,
     channel: &Channel,
-    lanes: &[Lane],
+    paces: &[ReportPace],
     now: Time,
 ) -> Result<Option<ReportRecord>> {
     let (max_notices, max_bytes) = if channel.kind.info().for_people {
@@ -141,7 +145,7 @@ pub(super) async fn create(
         (MAX_COMPLETE_NOTICES, MAX_COMPLETE_EVENT_BYTES)
     };
     let waiting = tx
-        .waiting_notices(channel.id, lanes, max_notices + 1)
+        .waiting_notices(channel.id, paces, max_notices + 1)
         .await?;
     let mut bytes = 0;
     let fitting = waiting.iter().take(max_notices).take_while(|notice| {
@@ -152,7 +156,7 @@ pub(super) async fn create(
     let fitting: Vec<Id> = fitting.map(|notice| notice.id).collect();
     if fitting.len() == waiting.len() {
         let reported_at = (!fitting.is_empty()).then_some(now);
-        tx.empty_gatherings(channel.id, lanes, reported_at).await?;
+        tx.mark_queues_empty(channel.id, paces, reported_at).await?;
     }
     let Some(last) = fitting.last() else {
         return Ok(None);
@@ -164,11 +168,11 @@ pub(super) async fn create(
         created_at: now,
         notices: fitting.len() as i64,
         state: ReportState::Pending,
-        schedule: Schedule::at_once(now),
+        schedule: Schedule::immediate(now),
         finished_at: None,
     };
     tx.put_report(&report).await?;
-    tx.assign_notices(report.id, channel.id, lanes, *last)
+    tx.assign_notices(report.id, channel.id, paces, *last)
         .await?;
     Ok(Some(report))
 }

@@ -1,6 +1,6 @@
 //! The retry policy, for reports and system mail alike.
 
-use super::channel::Outcome;
+use super::channel::SendOutcome;
 use crate::model::{Span, Time};
 use crate::store::{ReportState, Schedule};
 
@@ -10,21 +10,21 @@ const EXPEDITE_INTERVAL: Span = Span::minutes(1);
 /// Returns the state in which an attempt leaves a report or mail. If that is pending, `schedule` is
 /// moved on to the retry.
 pub(super) fn apply(
-    outcome: &Outcome,
+    outcome: &SendOutcome,
     schedule: &mut Schedule,
     delays: &[Span],
     now: Time,
 ) -> ReportState {
     match outcome {
-        Outcome::Delivered { .. } => ReportState::Delivered,
-        Outcome::Retry { after, .. } => {
+        SendOutcome::Delivered { .. } => ReportState::Delivered,
+        SendOutcome::Retry { after, .. } => {
             let Some(next) = after_failure(*schedule, delays, *after, fastrand::f64(), now) else {
                 return ReportState::Failed;
             };
             *schedule = next;
             ReportState::Pending
         }
-        Outcome::Refused { .. } | Outcome::Gone { .. } => ReportState::Failed,
+        SendOutcome::Refused { .. } | SendOutcome::Gone { .. } => ReportState::Failed,
     }
 }
 
@@ -39,14 +39,14 @@ fn after_failure(
 ) -> Option<Schedule> {
     if now < schedule.retry_at {
         // An expedited attempt uses up no retry, or a busy channel would give up within minutes.
-        schedule.hasten_from = now + EXPEDITE_INTERVAL;
+        schedule.expedite_from = now + EXPEDITE_INTERVAL;
     } else {
         schedule.retry_at = now + delay(delays, schedule.retries, jitter)?;
         schedule.retries += 1;
     }
     if let Some(retry_after) = retry_after {
         schedule.retry_at = schedule.retry_at.max(now + retry_after);
-        schedule.hasten_from = schedule.hasten_from.max(now + retry_after);
+        schedule.expedite_from = schedule.expedite_from.max(now + retry_after);
     }
     schedule.due_at = schedule.retry_at;
     Some(schedule)
@@ -62,7 +62,7 @@ fn delay(delays: &[Span], retries: i64, jitter: f64) -> Option<Span> {
 /// Brings a retry forward, because later notices are waiting behind its report.
 pub(super) fn expedited(schedule: Schedule, now: Time) -> Schedule {
     Schedule {
-        due_at: schedule.due_at.min(schedule.hasten_from.max(now)),
+        due_at: schedule.due_at.min(schedule.expedite_from.max(now)),
         ..schedule
     }
 }
@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn retries_follow_the_list_and_then_end() {
-        let first = fail(Schedule::at_once(second(0)), 0).unwrap();
+        let first = fail(Schedule::immediate(second(0)), 0).unwrap();
         assert_eq!(first.due_at, second(5));
         let last = fail(first, 5).unwrap();
         assert_eq!(last.due_at, second(3605));
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn later_notices_expedite_a_retry_once_a_minute_without_using_one_up() {
-        let waiting = fail(fail(Schedule::at_once(second(0)), 0).unwrap(), 5).unwrap();
+        let waiting = fail(fail(Schedule::immediate(second(0)), 0).unwrap(), 5).unwrap();
         assert_eq!(expedited(waiting, second(10)).due_at, second(10));
         let again = fail(expedited(waiting, second(10)), 10).unwrap();
         assert_eq!((again.retries, again.due_at), (2, second(3605)));
@@ -104,7 +104,7 @@ mod tests {
     fn nothing_comes_sooner_than_the_receiver_asked() {
         let retry_after = Some(Span::seconds(30));
         let asked = after_failure(
-            Schedule::at_once(second(0)),
+            Schedule::immediate(second(0)),
             &DELAYS,
             retry_after,
             0.0,

@@ -4,8 +4,7 @@ use super::channel::SystemMail;
 use crate::store::{Result, Tx};
 
 /// Queues a mail, to be sent once `tx` commits. `action` is the label and URL of its button.
-// RENAME queue_system_mail
-pub(crate) async fn queue_letter(
+pub(crate) async fn queue_system_mail(
     tx: &mut Tx,
     address: &str,
     subject: String,

@@ -11,13 +11,12 @@ use crate::model::{Id, IdPrefix};
 
 /// What a signed URL does, on behalf of whoever reads the channel that it was sent to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// RENAME SignedAction
-pub(crate) enum Action {
+pub(crate) enum SignedAction {
     Acknowledge { channel: Id, incident: Id },
     Unsubscribe { channel: Id },
 }
 
-impl Action {
+impl SignedAction {
     fn path(self, prefix: &IdPrefix) -> String {
         match self {
             Self::Acknowledge { channel, incident } => {
@@ -32,14 +31,13 @@ impl Action {
 const SIGNATURE_BYTES: usize = 18;
 
 #[derive(Clone)]
-// RENAME Urls
-pub(crate) struct Links {
+pub(crate) struct Urls {
     /// Without a slash at the end.
     public_url: String,
     key: String,
 }
 
-impl Links {
+impl Urls {
     pub fn new(public_url: &str, key: &str) -> Self {
         Self {
             public_url: public_url.trim_end_matches('/').to_owned(),
@@ -52,14 +50,14 @@ impl Links {
         format!("{}{path}", self.public_url)
     }
 
-    pub fn signed(&self, action: Action, prefix: &IdPrefix) -> String {
+    pub fn signed(&self, action: SignedAction, prefix: &IdPrefix) -> String {
         let path = action.path(prefix);
         let signature = self.mac(&path).finalize().into_bytes();
         let signature = BASE64_URL_SAFE_NO_PAD.encode(&signature[..SIGNATURE_BYTES]);
         self.page(format_args!("{path}/{signature}"))
     }
 
-    pub fn verify(&self, action: Action, prefix: &IdPrefix, signature: &str) -> bool {
+    pub fn verify(&self, action: SignedAction, prefix: &IdPrefix, signature: &str) -> bool {
         let mac = self.mac(&action.path(prefix));
         BASE64_URL_SAFE_NO_PAD.decode(signature).is_ok_and(|bytes| {
             bytes.len() == SIGNATURE_BYTES && mac.verify_truncated_left(&bytes).is_ok()
@@ -79,8 +77,8 @@ mod tests {
 
     #[test]
     fn a_signature_is_valid_only_in_full_and_for_its_own_action() {
-        let urls = Links::new("https://example.org/", "key");
-        let action = |incident| Action::Acknowledge {
+        let urls = Urls::new("https://example.org/", "key");
+        let action = |incident| SignedAction::Acknowledge {
             channel: Id(1),
             incident: Id(incident),
         };
@@ -92,6 +90,6 @@ mod tests {
         assert!(urls.verify(action(2), &prefix, signature));
         assert!(!urls.verify(action(3), &prefix, signature));
         assert!(!urls.verify(action(2), &prefix, &signature[..4]));
-        assert!(!Links::new("", "other").verify(action(2), &prefix, signature));
+        assert!(!Urls::new("", "other").verify(action(2), &prefix, signature));
     }
 }

@@ -3,7 +3,7 @@
 use crate::engine::{GONE_TYPE, Language, health};
 use crate::explain;
 use crate::model::{NoticeKind, Time};
-use crate::qoi::{Feedback, amount};
+use crate::qoi::{Feedback, format_value};
 use crate::store::{ReportedNotice, Subscription};
 use crate::xml::{self, Event};
 
@@ -41,7 +41,7 @@ pub(super) fn notice_values(
         values = watched_values(language, subscription, watch, &notice.event, notice.at)
             .unwrap_or_default();
     }
-    for pair in telling_values(language, subscription, &notice.event, notice.at) {
+    for pair in matched_values(language, subscription, &notice.event, notice.at) {
         if !values.contains(&pair) {
             values.push(pair);
         }
@@ -50,8 +50,7 @@ pub(super) fn notice_values(
 }
 
 /// The values that explain why an event matches a subscription, or no longer does.
-// RENAME matched_values
-pub(crate) fn telling_values(
+pub(crate) fn matched_values(
     language: &Language,
     subscription: &Subscription,
     event: &Event,
@@ -159,7 +158,7 @@ fn expectation_values(feedback: &Feedback) -> Values {
         .require
         .iter()
         .map(|(property, range)| {
-            let amount = |value| amount(property, value);
+            let amount = |value| format_value(property, value);
             let asked = match (range.min.map(amount), range.max.map(amount)) {
                 (Some(min), Some(max)) => format!("{min} to {max}"),
                 (Some(min), None) => format!("at least {min}"),
@@ -203,7 +202,7 @@ mod tests {
                 xml: format!("<Event>{payload}</Event>"),
             };
             let subscription = Subscription::new("news", xpath, Vec::new());
-            let values = telling_values(&Language::default(), &subscription, &event, Time(0));
+            let values = matched_values(&Language::default(), &subscription, &event, Time(0));
             let shown = Vec::from_iter(values.iter().map(|(_, value)| value.as_str()));
             assert_eq!(shown, ["Outage", "https://example.org/1"]);
         }

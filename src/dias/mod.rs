@@ -42,5 +42,5 @@ pub(crate) use peer::{Identity, Role, ShortName};
 pub(crate) use possible::{PossibleStates, Selector};
 pub(crate) use receive::receive;
 pub(crate) use round::begin_round;
-pub(crate) use settings::{MAX_NODES, Round, Settings, Strategy};
+pub(crate) use settings::{DiasSettings, MAX_NODES, Round, SelectionStrategy};
 pub(crate) use state::{BoundedNumber, NodeState, WeightedValue};

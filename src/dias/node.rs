@@ -17,7 +17,7 @@ use super::peer::{Identity, NodeId, PeerHandle, ShortName};
 use super::pool::{AggregationPool, SessionReason};
 use super::state::NodeState;
 use super::view::PeerView;
-use super::{Round, Settings};
+use super::{DiasSettings, Round};
 
 /// What a node has done since it started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub(super) enum NodeStatus {
 
 pub(crate) struct DiasNode {
     pub(super) me: PeerHandle,
-    pub(super) settings: Settings,
+    pub(super) settings: DiasSettings,
     /// The addresses through which this node joins, and joins again after a partition.
     pub(super) seeds: Vec<Arc<str>>,
     pub(super) random: Rng,
@@ -69,7 +69,12 @@ pub(crate) struct DiasNode {
 
 impl DiasNode {
     /// A node with no value, which knows only its seeds' addresses.
-    pub fn new(identity: Identity, seeds: Vec<Arc<str>>, settings: Settings, seed: u64) -> Self {
+    pub fn new(
+        identity: Identity,
+        seeds: Vec<Arc<str>>,
+        settings: DiasSettings,
+        seed: u64,
+    ) -> Self {
         let mut random = Rng::with_seed(seed);
         let layout = BloomLayout::new(settings.filter_cells, random.u64(..));
         let mut node = Self {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::peer::{NodeId, PeerHandle};
-use super::settings::{MAX_NODES, Round, StableMap, Strategy};
+use super::settings::{MAX_NODES, Round, SelectionStrategy, StableMap};
 
 /// Why a session is due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,13 +65,17 @@ impl AggregationPool {
     }
 
     /// The next unexploited or outdated peer, chosen by `strategy`.
-    pub fn next_classified(&mut self, strategy: Strategy, random: &mut Rng) -> Option<PeerHandle> {
+    pub fn next_classified(
+        &mut self,
+        strategy: SelectionStrategy,
+        random: &mut Rng,
+    ) -> Option<PeerHandle> {
         while self.has_classified() {
             let (unexploited, outdated) = (self.unexploited.len(), self.outdated.len());
             let exploit = match strategy {
-                Strategy::Exploitation => unexploited > 0,
-                Strategy::Update => outdated == 0,
-                Strategy::Random => random.usize(..unexploited + outdated) < unexploited,
+                SelectionStrategy::Exploitation => unexploited > 0,
+                SelectionStrategy::Update => outdated == 0,
+                SelectionStrategy::Random => random.usize(..unexploited + outdated) < unexploited,
             };
             let queue = if exploit {
                 &mut self.unexploited
@@ -140,7 +144,7 @@ mod tests {
     use crate::dias::{Identity, Role};
 
     /// The order in which 20 unexploited (u) and 20 outdated (o) peers are served.
-    fn order(strategy: Strategy) -> String {
+    fn order(strategy: SelectionStrategy) -> String {
         let mut pool = AggregationPool::default();
         for (letter, reason) in [
             ("u", SessionReason::Unexploited),
@@ -165,11 +169,14 @@ mod tests {
     fn the_strategy_decides_the_order_of_sessions() {
         let (unexploited, outdated) = ("u".repeat(20), "o".repeat(20));
         assert_eq!(
-            order(Strategy::Exploitation),
+            order(SelectionStrategy::Exploitation),
             format!("{unexploited}{outdated}")
         );
-        assert_eq!(order(Strategy::Update), format!("{outdated}{unexploited}"));
-        let mixed = order(Strategy::Random);
+        assert_eq!(
+            order(SelectionStrategy::Update),
+            format!("{outdated}{unexploited}")
+        );
+        let mixed = order(SelectionStrategy::Random);
         assert!(mixed.len() == 40 && mixed.contains("uo") && mixed.contains("ou"));
     }
 }

@@ -20,8 +20,7 @@ pub(crate) const MAX_NODES: usize = 10_000;
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-// RENAME SelectionStrategy
-pub(crate) enum Strategy {
+pub(crate) enum SelectionStrategy {
     /// Aggregators that do not count this node yet.
     Exploitation,
     /// Aggregators that count an earlier state of this node.
@@ -31,25 +30,24 @@ pub(crate) enum Strategy {
 
 /// A node's protocol settings. The nodes of one federation may differ in all of them.
 #[derive(Clone, Copy, Debug)]
-// RENAME DiasSettings
-pub(crate) struct Settings {
+pub(crate) struct DiasSettings {
     /// The maximum number of peers in the view.
     pub view: usize,
     /// The maximum number of sessions opened in a round.
     pub sessions: usize,
-    pub strategy: Strategy,
+    pub strategy: SelectionStrategy,
     /// The silence after which a node's value is retracted.
     pub grace: Round,
     /// The bits of a simple filter, and the counters of a counting one.
     pub filter_cells: usize,
 }
 
-impl Default for Settings {
+impl Default for DiasSettings {
     fn default() -> Self {
         Self {
             view: 50,
             sessions: 10,
-            strategy: Strategy::Exploitation,
+            strategy: SelectionStrategy::Exploitation,
             grace: 60,
             filter_cells: 16_384,
         }

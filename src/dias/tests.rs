@@ -14,11 +14,11 @@ fn state(value: f64) -> NodeState {
     NodeState::new([(name("load"), WeightedValue::unweighted(value).unwrap())].into())
 }
 
-fn settings() -> Settings {
-    Settings {
+fn settings() -> DiasSettings {
+    DiasSettings {
         grace: GRACE,
         view: 8,
-        ..Settings::default()
+        ..DiasSettings::default()
     }
 }
 

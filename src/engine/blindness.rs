@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::changeset::{Changeset, Ids};
 use super::detail::Detail;
-use super::gathering::Frequency;
+use super::reporting::Frequency;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use crate::model::{Id, NoticeKind, Span, Time};
@@ -57,8 +57,8 @@ pub(crate) fn notify_blind<'a>(
     ids: &mut Ids,
 ) -> Changeset<'a> {
     // Of a channel's subscriptions, use the one whose notices wait the shortest.
-    rules.sort_by_key(|rule| match rule.lane.frequency {
-        Some(Frequency::Every(pause)) if pause < Span::minutes(1) => (0, rule.lane.frequency),
+    rules.sort_by_key(|rule| match rule.pace.frequency {
+        Some(Frequency::Every(pause)) if pause < Span::minutes(1) => (0, rule.pace.frequency),
         frequency => (1, frequency),
     });
     let mut channels: BTreeSet<Id> = notified.iter().map(|one| one.channel).collect();

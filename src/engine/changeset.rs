@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use super::detail::Detail;
 use super::flap_state::FlapState;
-use super::gathering::Lane;
 use super::incident::IncidentRecord;
 use super::replica::Replica;
+use super::reporting::ReportPace;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use super::update::ThingId;
@@ -83,7 +83,7 @@ pub(crate) struct NewNotice {
     pub degraded: bool,
     /// When its event happened, if its subscription measures latency.
     pub origin: Option<Time>,
-    pub lane: Lane,
+    pub pace: ReportPace,
 }
 
 impl NewNotice {
@@ -106,7 +106,7 @@ impl NewNotice {
             detail,
             degraded: rule.degraded == Some(true),
             origin: None,
-            lane: rule.lane,
+            pace: rule.pace,
         }
     }
 }

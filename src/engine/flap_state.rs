@@ -9,7 +9,7 @@ pub(crate) struct FlapState {
     /// When the last few incidents opened.
     pub episodes: Vec<Time>,
     /// When a change was last notified.
-    pub told_at: Option<Time>,
+    pub notified_at: Option<Time>,
     /// How many changes have happened since then.
     pub changes: i64,
 }
@@ -29,14 +29,14 @@ impl FlapState {
 
     /// Until when the throttle delays the next notice of a change.
     pub(super) fn throttled_until(&self, rule: &Rule, now: Time) -> Option<Time> {
-        Some(self.told_at? + rule.throttle?.gap).filter(|until| *until > now)
+        Some(self.notified_at? + rule.throttle?.gap).filter(|until| *until > now)
     }
 
     /// Records a notice of a change. If the throttle merges changes, returns how many it covers.
     pub(super) fn record_notice(&mut self, rule: &Rule, now: Time) -> Option<i64> {
         let changes = std::mem::take(&mut self.changes).max(1);
         let throttle = rule.throttle?;
-        self.told_at = Some(now);
+        self.notified_at = Some(now);
         throttle.merges.then_some(changes)
     }
 

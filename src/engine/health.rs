@@ -6,8 +6,7 @@ use crate::xml::Event;
 /// The type of the events that report each source's health to admins.
 pub(crate) const EVENT_TYPE: &str = "Source";
 /// The subscription that every admin starts with.
-// RENAME UNHEALTHY_XPATH
-pub(crate) const TROUBLE: &str = "/Event/Source[@Status != 'ok']";
+pub(crate) const UNHEALTHY_XPATH: &str = "/Event/Source[@Status != 'ok']";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
@@ -77,7 +76,7 @@ impl Health {
             ("Status", self.status.into_str()),
             ("Error", &self.error),
         ];
-        Event::about(EVENT_TYPE, source, &attributes)
+        Event::with_attributes(EVENT_TYPE, source, &attributes)
     }
 
     fn silence(&self, limit: Span, now: Time) -> Option<String> {

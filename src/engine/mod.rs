@@ -22,7 +22,7 @@
 //! | Which subscriptions a change concerns | `decide/incidents.rs` |
 //! | What one incident notifies, and when | [`incident`] |
 //! | When a source is failing or silent, and who is told | [`source`], [`health`], [`blindness`] |
-//! | When waiting notices become a report | [`gathering`] |
+//! | When waiting notices become a report | [`reporting`] |
 //!
 //! A rule that needs more stored data adds it to [`Snapshot`] and [`Wanted`]. One that needs
 //! another expression adds it to [`evaluation::Expression`].
@@ -33,11 +33,11 @@ mod decide;
 mod detail;
 pub(crate) mod evaluation;
 mod flap_state;
-pub(crate) mod gathering;
 pub(crate) mod health;
 pub(crate) mod incident;
 mod language;
 pub(crate) mod replica;
+pub(crate) mod reporting;
 mod rule;
 mod snapshot;
 pub(crate) mod source;
@@ -50,12 +50,12 @@ pub(crate) use decide::{GONE_TYPE, Missing, decide};
 pub(crate) use detail::Detail;
 pub(crate) use evaluation::{Evaluations, WHOLE_EVENT};
 pub(crate) use flap_state::FlapState;
-pub(crate) use gathering::{Frequency, Lane, Profile};
 pub(crate) use incident::{
     Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };
 pub(crate) use language::Language;
 pub(crate) use replica::Replica;
+pub(crate) use reporting::{Frequency, Profile, ReportPace};
 pub(crate) use rule::{Escalation, Flapping, OnGone, Repeat, Rule, Throttle};
 pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, Wanted};
 pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::gathering::Lane;
 use super::health;
-use crate::model::{Id, Namespaces, Span, written_as_text};
+use super::reporting::ReportPace;
+use crate::model::{Id, Namespaces, Span, serde_as_string};
 
 /// What becomes of an incident when no source reports its thing any more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -105,7 +105,7 @@ impl fmt::Display for Repeat {
     }
 }
 
-written_as_text!(Repeat, "a duration such as \"4h\", or \"never\"");
+serde_as_string!(Repeat, "a duration such as \"4h\", or \"never\"");
 
 /// An active subscription. It lists only the channels that are active too.
 #[derive(Clone, Debug, Default)]
@@ -115,7 +115,7 @@ pub(crate) struct Rule {
     /// Rises with every edit.
     pub version: Id,
     /// The version in which the expression, its prefixes or `strict` last changed.
-    pub meaning: Id,
+    pub expression_version: Id,
     pub of_admin: bool,
     /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
@@ -130,11 +130,11 @@ pub(crate) struct Rule {
     pub namespaces: Namespaces,
     pub strict: bool,
     /// One of its expressions uses `now()`.
-    pub clocked: bool,
+    pub time_dependent: bool,
     pub on_gone: OnGone,
     pub escalate: Option<Escalation>,
     pub flapping: Option<Flapping>,
-    pub lane: Lane,
+    pub pace: ReportPace,
     pub throttle: Option<Throttle>,
     /// Whether its expectations are unsatisfied; `None` if it has none.
     pub degraded: Option<bool>,

@@ -24,7 +24,7 @@ pub(crate) struct SourceRecord {
     pub rank: i64,
     /// The expectation controller has chosen it to lead its type.
     pub preferred: bool,
-    pub quality: Option<qoi::SourceRecord>,
+    pub quality: Option<qoi::SourceQualityState>,
     pub blind_after: Span,
     /// A hash of the settings that decide what its events look like.
     pub shape: i64,
@@ -32,7 +32,7 @@ pub(crate) struct SourceRecord {
     pub retire_at: Option<Time>,
     pub health: Health,
     /// Where the next poll resumes, as JSON.
-    pub bookmark: Option<String>,
+    pub checkpoint: Option<String>,
     /// The number of events in the last view that was stored whole; `None` before the first.
     pub view_events: Option<i64>,
     pub view_refused: i64,
@@ -141,7 +141,7 @@ impl SourceRecord {
                 self.view_refused = view.rejected as i64;
                 self.view_remarks.clone_from(&view.remarks);
             }
-            SourceUpdate::Checkpoint(checkpoint) => self.bookmark.clone_from(checkpoint),
+            SourceUpdate::Checkpoint(checkpoint) => self.checkpoint.clone_from(checkpoint),
         }
     }
 

@@ -12,15 +12,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use super::config::Plan;
+use super::config::FederationSettings;
 use super::local::{LocalValues, state_of};
 use super::publish::ResultPublisher;
-use super::snapshot::Snapshot;
+use super::snapshot::FederationStatus;
 use super::state::AgentState;
 use super::transport::{self, PeerRejection};
 use crate::dias::{self, DiasMessage, OutgoingMessage, ShortName};
 use crate::model::lock;
-use crate::runtime::{Observation, Runtime};
+use crate::runtime::{QualityObservation, Runtime};
 use crate::store::{self, Store};
 
 /// A node that reaches no backup in this many attempts is retracted after the grace, as if it had
@@ -30,13 +30,13 @@ const LEAVE_TIMEOUT: Duration = Duration::from_millis(750);
 
 /// This site's member of the federation.
 pub(crate) struct Federation {
-    pub(super) settings: Plan,
+    pub(super) settings: FederationSettings,
     pub(super) state: Mutex<AgentState>,
 }
 
 impl Federation {
     /// The agent does nothing until it is [run](Self::run).
-    pub fn new(settings: Plan) -> Self {
+    pub fn new(settings: FederationSettings) -> Self {
         let state = Mutex::new(AgentState::new(&settings));
         Self { settings, state }
     }
@@ -74,7 +74,7 @@ impl Federation {
         Ok(dias::receive(&mut state.node, message))
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> FederationStatus {
         lock(&self.state).snapshot(&self.settings)
     }
 
@@ -151,12 +151,12 @@ impl Federation {
     /// Passes the built-in aggregates to the expectation controller, so that expectations can
     /// require them.
     fn share_global_state(&self, runtime: &Runtime) {
-        for feed in runtime.feeds() {
+        for feed in runtime.running_sources() {
             let event_type = feed.source().event_type();
             let state = lock(&self.state).global_state(Some(event_type));
             if let Some(figures) = state {
                 let event_type = event_type.to_owned();
-                runtime.observe(Observation::GlobalState {
+                runtime.quality().observe(QualityObservation::GlobalState {
                     event_type,
                     figures,
                 });

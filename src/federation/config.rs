@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::builtin;
 use super::result::EVENT_TYPE;
 use super::transport::{self, PeerClient, SigningKey};
-use crate::dias::{self, PossibleStates, Role, ShortName, Strategy};
+use crate::dias::{self, PossibleStates, Role, SelectionStrategy, ShortName};
 use crate::engine::Language;
 use crate::model::{Limits, Namespaces, Span};
 use crate::xpath::XPath;
@@ -37,7 +37,7 @@ pub(crate) struct FederationConfig {
     round: Span,
     grace: Option<Span>,
     role: Role,
-    strategy: Strategy,
+    strategy: SelectionStrategy,
     view: usize,
     sessions: usize,
     filter_cells: usize,
@@ -46,7 +46,7 @@ pub(crate) struct FederationConfig {
 
 impl Default for FederationConfig {
     fn default() -> Self {
-        let defaults = dias::Settings::default();
+        let defaults = dias::DiasSettings::default();
         Self {
             node: None,
             peers: Vec::new(),
@@ -112,8 +112,7 @@ pub(super) struct AggregateInput {
 }
 
 /// The validated `[federation]` and `[[aggregate]]` sections.
-// RENAME FederationSettings
-pub(crate) struct Plan {
+pub(crate) struct FederationSettings {
     pub(super) name: ShortName,
     pub(super) address: Arc<str>,
     pub(super) role: Role,
@@ -121,7 +120,7 @@ pub(crate) struct Plan {
     /// `None` without a secret, in which case the node has no peers.
     pub(super) client: Option<Arc<PeerClient>>,
     pub(super) round: Span,
-    pub(super) protocol: dias::Settings,
+    pub(super) protocol: dias::DiasSettings,
     /// The configured aggregates, and then the built-in ones.
     pub(super) aggregates: Vec<Aggregate>,
     pub(super) limits: Limits,
@@ -129,7 +128,7 @@ pub(crate) struct Plan {
     pub(super) warnings: Vec<String>,
 }
 
-impl Plan {
+impl FederationSettings {
     /// Peers reach this node at `public_url`. Relative paths are resolved against `folder`.
     pub fn new(
         config: &FederationConfig,
@@ -218,7 +217,7 @@ impl FederationConfig {
             .map_err(|cause| Error::new("federation.ca_file", cause))
     }
 
-    fn protocol(&self, grace: Span) -> Result<dias::Settings, Error> {
+    fn protocol(&self, grace: Span) -> Result<dias::DiasSettings, Error> {
         if self.round < Span(10) {
             return Err(Error::new("federation.round", "must be at least 10ms"));
         }
@@ -233,7 +232,7 @@ impl FederationConfig {
                 .then_some(value)
                 .ok_or_else(|| Error::new(setting, cause))
         };
-        Ok(dias::Settings {
+        Ok(dias::DiasSettings {
             view: within("federation.view", self.view, 4..=200)?,
             sessions: within("federation.sessions", self.sessions, 1..=1000)?,
             filter_cells: within("federation.filter_cells", self.filter_cells, 1..=1 << 20)?,

@@ -22,4 +22,4 @@ mod tests;
 mod transport;
 
 pub(crate) use agent::Federation;
-pub(crate) use config::{AggregateConfig, FederationConfig, Plan};
+pub(crate) use config::{AggregateConfig, FederationConfig, FederationSettings};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::config::Plan;
+use super::config::FederationSettings;
 use super::result::{AggregateResult, EVENT_TYPE, nodes_of_event};
 use super::state::AgentState;
 use crate::dias::{Round, ShortName};
@@ -31,7 +31,11 @@ pub(super) struct ResultPublisher {
 
 impl ResultPublisher {
     /// Also removes the events of aggregates that are no longer configured.
-    pub async fn open(settings: &Plan, runtime: &Runtime, store: &Store) -> Result<Self> {
+    pub async fn open(
+        settings: &FederationSettings,
+        runtime: &Runtime,
+        store: &Store,
+    ) -> Result<Self> {
         let mut waiting = BTreeMap::new();
         for aggregate in settings
             .aggregates
@@ -65,7 +69,11 @@ impl ResultPublisher {
         })
     }
 
-    pub async fn publish(&mut self, settings: &Plan, state: &Mutex<AgentState>) -> Result<()> {
+    pub async fn publish(
+        &mut self,
+        settings: &FederationSettings,
+        state: &Mutex<AgentState>,
+    ) -> Result<()> {
         let (revision, changed) = self.changes(settings, &lock(state));
         let events: Vec<_> = changed
             .iter()
@@ -89,7 +97,7 @@ impl ResultPublisher {
 
     fn changes(
         &mut self,
-        settings: &Plan,
+        settings: &FederationSettings,
         state: &AgentState,
     ) -> (u64, Vec<(ShortName, AggregateResult)>) {
         let node = &state.node;

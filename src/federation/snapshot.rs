@@ -8,8 +8,7 @@ use super::result::AggregateResult;
 use crate::dias::{NodeCounters, Role, ShortName, WeightedValue};
 use crate::model::{Span, Time};
 
-// RENAME FederationStatus
-pub(crate) struct Snapshot {
+pub(crate) struct FederationStatus {
     pub node: ShortName,
     pub address: Arc<str>,
     pub role: Role,
@@ -34,11 +33,9 @@ pub(crate) struct PeerStatus {
     /// The time since the peer's last sign of life, or since it was retracted.
     pub silence: Span,
     /// The peer's value for each aggregate.
-    // RENAME values
-    pub readings: BTreeMap<ShortName, WeightedValue>,
+    pub values: BTreeMap<ShortName, WeightedValue>,
     /// Why the last message to the peer failed, if it did.
-    // RENAME failure
-    pub fault: Option<String>,
+    pub failure: Option<String>,
 }
 
 pub(crate) struct AggregateStatus {
@@ -46,8 +43,7 @@ pub(crate) struct AggregateStatus {
     pub is_builtin: bool,
     pub expect_nodes: Option<usize>,
     /// The last published result. `None` before the first, and on a node with no aggregator.
-    // RENAME result
-    pub outcome: Option<AggregateResult>,
+    pub result: Option<AggregateResult>,
     /// `None` if this node contributes no value.
     pub own: Option<Contribution>,
     /// The results since the service started, oldest first. Each point holds until the next.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::builtin;
-use super::config::Plan;
+use super::config::FederationSettings;
 use super::local::Contributions;
-use super::snapshot::{AggregateStatus, PeerStatus, ResultHistory, Snapshot};
+use super::snapshot::{AggregateStatus, FederationStatus, PeerStatus, ResultHistory};
 use crate::dias::{DiasNode, Identity, Round, ShortName};
 use crate::model::Time;
 
@@ -21,7 +21,7 @@ pub(super) struct AgentState {
 
 impl AgentState {
     /// Starts a new incarnation, which knows no peers and has no values.
-    pub fn new(settings: &Plan) -> Self {
+    pub fn new(settings: &FederationSettings) -> Self {
         let identity = Identity {
             name: settings.name.clone(),
             address: settings.address.clone(),
@@ -56,14 +56,14 @@ impl AgentState {
         !has_value && builtin::names().any(|name| name == *aggregate)
     }
 
-    pub fn snapshot(&self, settings: &Plan) -> Snapshot {
+    pub fn snapshot(&self, settings: &FederationSettings) -> FederationStatus {
         let aggregates = settings.aggregates.iter().map(|aggregate| {
             let history = self.histories.get(&aggregate.name);
             AggregateStatus {
                 name: aggregate.name.clone(),
                 is_builtin: builtin::names().any(|name| name == aggregate.name),
                 expect_nodes: aggregate.expect_nodes,
-                outcome: history.and_then(|history| history.latest.clone()),
+                result: history.and_then(|history| history.latest.clone()),
                 own: self
                     .contributions
                     .as_ref()
@@ -78,7 +78,7 @@ impl AgentState {
         let duplicate_name = self
             .has_duplicate_name()
             .then(|| "federation.node: another node has this name too".to_owned());
-        Snapshot {
+        FederationStatus {
             node: settings.name.clone(),
             address: settings.address.clone(),
             role: settings.role,
@@ -110,7 +110,7 @@ impl AgentState {
     }
 
     /// The nodes in the member table, and those that so far are known only from gossip.
-    fn peers(&self, settings: &Plan) -> Vec<PeerStatus> {
+    fn peers(&self, settings: &FederationSettings) -> Vec<PeerStatus> {
         let node = &self.node;
         let status = |peer: &Identity, silence: Round| PeerStatus {
             name: peer.name.clone(),
@@ -118,12 +118,12 @@ impl AgentState {
             role: peer.role,
             is_present: true,
             silence: settings.round * silence.cast_signed(),
-            readings: BTreeMap::new(),
-            fault: settings.failure(&peer.address),
+            values: BTreeMap::new(),
+            failure: settings.failure(&peer.address),
         };
         let members = node.members().map(|member| PeerStatus {
             is_present: member.state().is_some(),
-            readings: member
+            values: member
                 .state()
                 .map(|state| state.values().clone())
                 .unwrap_or_default(),

@@ -11,7 +11,7 @@ use crate::store::testing::on_both_databases;
 
 const LOAD: &str = "[[aggregate]]\nname = 'load'\ntype = 'Host'\nvalue = '//@load'\n";
 
-fn settings(text: &str) -> Result<Plan, String> {
+fn settings(text: &str) -> Result<FederationSettings, String> {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct Sections {
@@ -23,7 +23,7 @@ fn settings(text: &str) -> Result<Plan, String> {
         namespaces: Namespaces::new(),
         limits: Limits::default(),
     };
-    Plan::new(
+    FederationSettings::new(
         &sections.federation,
         &sections.aggregate,
         language,
@@ -141,7 +141,7 @@ fn a_node_answers_once_it_has_measured_and_then_lists_the_peer() {
 async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
     let mut tx = store.write().await.unwrap();
     let source = tx
-        .enlist_source("hosts", "Host", Mode::State, 0, Time(0))
+        .register_source("hosts", "Host", Mode::State, 0, Time(0))
         .await
         .unwrap()
         .id;

@@ -24,14 +24,12 @@ pub(crate) struct Id(pub i64);
 impl Id {
     pub const LAST: Self = Self(i64::MAX);
     /// More IDs than even a cluster, which reserves them in blocks, uses in a millisecond.
-    // RENAME PER_MILLISECOND
-    pub const A_MILLISECOND: i64 = 1 << 16;
+    pub const PER_MILLISECOND: i64 = 1 << 16;
 
     /// An ID above all that were issued before `now`. A database restored from a backup continues
     /// from here, because receivers would drop new notices that reuse IDs.
-    // RENAME above_all_before
-    pub fn beyond_all_before(now: Time) -> Self {
-        Self(now.0 * Self::A_MILLISECOND)
+    pub fn above_all_before(now: Time) -> Self {
+        Self(now.0 * Self::PER_MILLISECOND)
     }
 }
 
@@ -52,8 +50,7 @@ impl IdPrefix {
 
     /// Like [`read`](Self::read), but invalid text or another installation's ID gives an ID that
     /// nothing has.
-    // RENAME read_or_unused
-    pub fn read_or_none(&self, text: &str) -> Id {
+    pub fn read_or_unused(&self, text: &str) -> Id {
         self.read(text).unwrap_or_default()
     }
 

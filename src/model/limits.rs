@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::written_as_text;
+use super::serde_as_string;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,7 +39,7 @@ pub(crate) struct Size(pub usize);
 
 const UNITS: [(&str, usize); 4] = [("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10), ("B", 1)];
 
-written_as_text!(Size, "a size such as \"64MB\"");
+serde_as_string!(Size, "a size such as \"64MB\"");
 
 impl FromStr for Size {
     type Err = String;

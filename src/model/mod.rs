@@ -23,7 +23,7 @@ pub(crate) use id::{Id, IdPrefix};
 #[cfg(feature = "service")]
 pub(crate) use kinds::{ChannelKind, Mode, NoticeKind};
 pub(crate) use limits::{Limits, Size};
-pub(crate) use text::{deserialize_text, written_as_text};
+pub(crate) use text::{deserialize_text, serde_as_string};
 pub(crate) use time::{Span, Time};
 
 /// Namespace URIs by prefix.

@@ -10,8 +10,7 @@ use serde::de::{Deserializer, Error, Visitor};
 /// `$expected` completes the error for a value that is not a string: `hold = 30` gives "expected a
 /// duration such as "30s"". serde_with's `DeserializeFromStr` has a fixed text there, so it cannot
 /// replace this macro.
-// RENAME serde_as_string
-macro_rules! written_as_text {
+macro_rules! serde_as_string {
     ($type:ty, $expected:literal) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
@@ -33,7 +32,7 @@ macro_rules! written_as_text {
     };
 }
 
-pub(crate) use written_as_text;
+pub(crate) use serde_as_string;
 
 type Parse<T> = fn(&str) -> Result<T, String>;
 

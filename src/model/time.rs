@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::written_as_text;
+use super::serde_as_string;
 
 /// Milliseconds since the Unix epoch. Written as RFC 3339.
 #[derive(
@@ -147,7 +147,7 @@ impl fmt::Display for Span {
     }
 }
 
-written_as_text!(Span, "a duration such as \"30s\"");
+serde_as_string!(Span, "a duration such as \"30s\"");
 
 impl Add<Span> for Time {
     type Output = Self;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Range;
+use super::ValueRange;
 use super::property::{Property, rounded};
 
 /// The body of `PUT /sources/{name}/capabilities`, by the publisher's names and in its units.
@@ -40,12 +40,12 @@ impl Declared {
         }
     }
 
-    pub(super) fn reach(self) -> Option<Range> {
+    pub(super) fn reach(self) -> Option<ValueRange> {
         let (min, max) = (self.min, self.max);
-        min.or(max).map(|_| Range { min, max })
+        min.or(max).map(|_| ValueRange { min, max })
     }
 
-    pub(super) fn check(self, property: &Property, domain: Range) -> Result<(), String> {
+    pub(super) fn check(self, property: &Property, domain: ValueRange) -> Result<(), String> {
         property.check_declarable()?;
         let mut numbers = [self.value, self.min, self.max].into_iter().flatten();
         if let Some(outlier) = numbers.find(|n| !n.is_finite() || !domain.contains(*n)) {
@@ -77,8 +77,7 @@ impl Declared {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Mapping)]
-// RENAME PropertyMapping
-pub(crate) struct Mapping {
+pub(crate) struct PropertyMapping {
     pub property: String,
     #[serde(default = "one")]
     pub scale: f64,
@@ -96,7 +95,7 @@ pub(super) fn one() -> f64 {
 /// Significant digits kept after a conversion, so that 95 × 0.01 meets a bound of 0.95.
 const DIGITS: usize = 12;
 
-impl Mapping {
+impl PropertyMapping {
     pub(super) fn apply(&self, own: Declared) -> Declared {
         let convert = |x: f64| {
             let scaled = if self.inverse {
@@ -143,7 +142,7 @@ pub(crate) struct Capability {
     pub property: String,
     pub value: f64,
     /// The values that adaptation can reach within the source's budget.
-    pub reach: Option<Range>,
+    pub reach: Option<ValueRange>,
     pub cost: f64,
     /// The value that the source is asked for now.
     pub target: Option<f64>,
@@ -152,8 +151,7 @@ pub(crate) struct Capability {
 /// A source's capabilities.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = CapabilityProfile)]
-// RENAME CapabilityProfile
-pub(crate) struct Profile {
+pub(crate) struct CapabilityProfile {
     pub source: String,
     /// Whether the expectations of its type are checked against this source.
     pub leads: bool,

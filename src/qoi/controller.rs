@@ -9,14 +9,15 @@ use super::forecast::{Forecast, forecast};
 use super::property::Property;
 use super::registry::{DeliveryPolicy, Registry, TrackedSource, TrackedSubscription};
 use super::{
-    Action, Declaration, Declared, Effect, Feedback, GLOBAL_PROPERTIES, Invalid, Outcome, Profile,
-    Publisher, Range, Settings, SourceRecord, Standing, Subscriber, View,
+    Action, AdaptationOutcome, CapabilityProfile, Declaration, Declared, Effect, ExpectationState,
+    Feedback, GLOBAL_PROPERTIES, PublisherSpec, QoiSettings, QualityError, SourceQualityState,
+    Subscriber, ValueRange, ViewMetrics,
 };
 use crate::model::{Id, Span, Time};
 
 #[derive(Debug, Default)]
 pub(crate) struct Controller {
-    settings: Settings,
+    settings: QoiSettings,
     registries: BTreeMap<Arc<str>, Registry>,
     source_types: HashMap<String, Arc<str>>,
     subscription_types: HashMap<Id, Arc<str>>,
@@ -25,7 +26,7 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: QoiSettings) -> Self {
         Self {
             settings,
             ..Self::default()
@@ -33,13 +34,18 @@ impl Controller {
     }
 
     #[cfg(test)]
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &QoiSettings {
         &self.settings
     }
 
     /// Registers a source that starts or was edited. A starting source is assumed to run at its
     /// `every` and without advice. `stored` is its state from before a restart.
-    pub fn handle_source(&mut self, publisher: Publisher, stored: Option<SourceRecord>, now: Time) {
+    pub fn handle_source(
+        &mut self,
+        publisher: PublisherSpec,
+        stored: Option<SourceQualityState>,
+        now: Time,
+    ) {
         if self
             .source_types
             .get(&publisher.name)
@@ -75,7 +81,7 @@ impl Controller {
         }
     }
 
-    pub fn handle_view(&mut self, name: &str, view: View, now: Time) {
+    pub fn handle_view(&mut self, name: &str, view: ViewMetrics, now: Time) {
         let window = self.settings.window;
         if let Some(source) = self.source_mut(name) {
             source.monitorlets.record_view(view, window, now);
@@ -122,8 +128,8 @@ impl Controller {
         name: &str,
         declaration: Declaration,
         now: Time,
-    ) -> Result<(), Invalid> {
-        let unknown = || Invalid::new(name, "there is no such source");
+    ) -> Result<(), QualityError> {
+        let unknown = || QualityError::new(name, "there is no such source");
         let registry = self
             .source_types
             .get(name)
@@ -153,7 +159,7 @@ impl Controller {
         &mut self,
         id: Id,
         subscriber: Subscriber,
-        stored: Option<Standing>,
+        stored: Option<ExpectationState>,
         now: Time,
     ) {
         let retyped = self
@@ -184,10 +190,10 @@ impl Controller {
         {
             let mut sink = EffectSink::new(&mut self.effects, &event_type, now);
             let policy = DeliveryPolicy::default();
-            sink.set_policy(id, &mut subscription, policy, Outcome::Relaxed);
-            self.effects.push(Effect::StoreStanding {
+            sink.set_policy(id, &mut subscription, policy, AdaptationOutcome::Relaxed);
+            self.effects.push(Effect::StoreExpectations {
                 subscription: id,
-                standing: None,
+                state: None,
             });
         }
     }
@@ -215,12 +221,12 @@ impl Controller {
     /// credentials.
     pub fn handle_failure(&mut self, action: &Action, error: &str, now: Time) {
         let event_type = match action {
-            Action::Lead { event_type, .. } => Some(event_type.as_str()),
+            Action::SetLeader { event_type, .. } => Some(event_type.as_str()),
             Action::SetPeriod { source, .. } | Action::Advise { source, .. } => self
                 .source_types
                 .get(source)
                 .map(|event_type| &**event_type),
-            Action::Limit { subscription, .. } | Action::Hasten { subscription, .. } => self
+            Action::Limit { subscription, .. } | Action::Expedite { subscription, .. } => self
                 .subscription_types
                 .get(subscription)
                 .map(|event_type| &**event_type),
@@ -229,7 +235,11 @@ impl Controller {
             && let Some(registry) = self.registries.get_mut(event_type)
         {
             let mut sink = EffectSink::new(&mut self.effects, event_type, now);
-            sink.log(action, Outcome::Failed, format!("{action}: {error}"));
+            sink.log(
+                action,
+                AdaptationOutcome::Failed,
+                format!("{action}: {error}"),
+            );
             coordinator::roll_back(registry, action, now + self.settings.patience);
         }
     }
@@ -294,7 +304,7 @@ impl Controller {
     }
 
     /// The capability profiles of a type's sources, by rank.
-    pub fn profiles(&self, event_type: &str) -> Vec<Profile> {
+    pub fn profiles(&self, event_type: &str) -> Vec<CapabilityProfile> {
         let Some(registry) = self.registries.get(event_type) else {
             return Vec::new();
         };
@@ -304,7 +314,7 @@ impl Controller {
     }
 
     /// The distinct ranges that expectations require of a property, sorted by their minimum.
-    pub fn required(&self, event_type: &str, property: &str) -> Vec<Range> {
+    pub fn required(&self, event_type: &str, property: &str) -> Vec<ValueRange> {
         let property = Property::named(property);
         let registry = self.registries.get(event_type).into_iter();
         let mut ranges: Vec<_> = registry
@@ -316,7 +326,7 @@ impl Controller {
     }
 
     /// Negotiates as for a new subscription, but changes nothing.
-    pub fn dry_run(&self, subscriber: Subscriber, now: Time) -> Result<Forecast, Invalid> {
+    pub fn dry_run(&self, subscriber: Subscriber, now: Time) -> Result<Forecast, QualityError> {
         self.settings
             .check_expectations(Some(&subscriber.event_type), &subscriber.expectations)?;
         let empty = Registry::default();

@@ -11,7 +11,10 @@ use super::balancer::{self, ExpectationMatcher, Negotiation};
 use super::monitor::Watchdogs;
 use super::registry::{DeliveryPolicy, Registry, TrackedSource, TrackedSubscription};
 use super::sorted::Ordered;
-use super::{Action, Adaptation, Effect, Granularity, Outcome, Sample, Settings, SolverStrategy};
+use super::{
+    Action, AdaptationEntry, AdaptationOutcome, Effect, Granularity, QoiSettings, Sample,
+    SolverStrategy,
+};
 use crate::model::{Id, Span, Time};
 
 /// Collects the effects for one type.
@@ -32,15 +35,15 @@ impl<'a> EffectSink<'a> {
 
     /// Emits an action and logs it. `outcome` is `None` for an action that is only reapplied after
     /// a restart.
-    fn act(&mut self, action: Action, outcome: Option<Outcome>) {
+    fn act(&mut self, action: Action, outcome: Option<AdaptationOutcome>) {
         self.effects.push(Effect::Act(action.clone()));
         if let Some(outcome) = outcome {
             self.log(&action, outcome, action.to_string());
         }
     }
 
-    pub fn log(&mut self, action: &Action, outcome: Outcome, text: String) {
-        self.effects.push(Effect::Log(Adaptation {
+    pub fn log(&mut self, action: &Action, outcome: AdaptationOutcome, text: String) {
+        self.effects.push(Effect::Log(AdaptationEntry {
             at: self.now,
             mechanism: action.mechanism(),
             outcome,
@@ -58,12 +61,17 @@ impl<'a> EffectSink<'a> {
         id: Id,
         subscription: &mut TrackedSubscription,
         new: DeliveryPolicy,
-        ending: Outcome,
+        ending: AdaptationOutcome,
     ) {
         let old = replace(&mut subscription.policy, new);
         let is_logged = !take(&mut subscription.restored);
-        let outcome =
-            |starts: bool| is_logged.then_some(if starts { Outcome::Applied } else { ending });
+        let outcome = |starts: bool| {
+            is_logged.then_some(if starts {
+                AdaptationOutcome::Applied
+            } else {
+                ending
+            })
+        };
         let (subscription, DeliveryPolicy { limit, pace, .. }) = (id, new);
         if limit != old.limit {
             let action = Action::Limit {
@@ -73,7 +81,7 @@ impl<'a> EffectSink<'a> {
             self.act(action, outcome(limit.is_some()));
         }
         if pace != old.pace {
-            let action = Action::Hasten { subscription, pace };
+            let action = Action::Expedite { subscription, pace };
             self.act(action, outcome(pace.is_some()));
         }
         if new.degraded != old.degraded {
@@ -86,7 +94,7 @@ impl<'a> EffectSink<'a> {
 }
 
 /// Runs one cycle for a type: monitor, negotiate, adapt, give feedback.
-pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: &Settings) {
+pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: &QoiSettings) {
     let now = sink.now;
     registry.monitor(settings, now);
     let review = registry.review_at <= now;
@@ -120,7 +128,11 @@ pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: 
             if take(&mut source.needs_reapply) || changed {
                 sink.act(
                     adaptation_action(source),
-                    changed.then_some(if raised { Outcome::Applied } else { ending }),
+                    changed.then_some(if raised {
+                        AdaptationOutcome::Applied
+                    } else {
+                        ending
+                    }),
                 );
             }
         }
@@ -135,11 +147,11 @@ pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: 
 }
 
 /// How the end of an adaptation is logged.
-fn ending(is_rollback: bool) -> Outcome {
+fn ending(is_rollback: bool) -> AdaptationOutcome {
     if is_rollback {
-        Outcome::RolledBack
+        AdaptationOutcome::RolledBack
     } else {
-        Outcome::Relaxed
+        AdaptationOutcome::Relaxed
     }
 }
 
@@ -166,7 +178,7 @@ fn due_subscriptions(registry: &Registry) -> Vec<&TrackedSubscription> {
 }
 
 /// Chooses the leader, and returns whether it replaced an earlier one.
-fn update_leader(registry: &mut Registry, review: bool, settings: &Settings, now: Time) -> bool {
+fn update_leader(registry: &mut Registry, review: bool, settings: &QoiSettings, now: Time) -> bool {
     let leader = balancer::choose_leader(
         registry,
         &due_subscriptions(registry),
@@ -186,7 +198,7 @@ fn update_leader(registry: &mut Registry, review: bool, settings: &Settings, now
 }
 
 /// Emits [`Action::Lead`] when the leader departs from the configuration's order, or returns to it.
-fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: Outcome) {
+fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: AdaptationOutcome) {
     let first = registry.sources.first().map(|source| &source.name);
     let pinned = registry
         .leader
@@ -198,13 +210,13 @@ fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: Outcome) {
                 .leading_source()
                 .is_some_and(TrackedSource::was_pinned);
         let outcome = if pinned.is_some() {
-            Outcome::Applied
+            AdaptationOutcome::Applied
         } else {
             ending
         };
         let source = pinned.as_deref().map(str::to_owned);
         sink.act(
-            Action::Lead {
+            Action::SetLeader {
                 event_type: sink.event_type.to_owned(),
                 source,
             },
@@ -214,7 +226,7 @@ fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: Outcome) {
     }
 }
 
-fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settings: &Settings) {
+fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settings: &QoiSettings) {
     let now = sink.now;
     let matcher = ExpectationMatcher::new(registry, now);
     let worthwhile_rate = balancer::worthwhile_rate(
@@ -292,16 +304,16 @@ fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settin
                 .extend(expectation.status.trying_until.map(|until| (until, id)));
             changed |= expectation.status.differs_from(old);
             if expectation.status.state != old.state {
-                sink.effects.push(Effect::Tell {
+                sink.effects.push(Effect::Notify {
                     subscription: id,
                     expectation: expectation.feedback(),
                 });
             }
         }
         if changed {
-            sink.effects.push(Effect::StoreStanding {
+            sink.effects.push(Effect::StoreExpectations {
                 subscription: id,
-                standing: Some(subscription.state(now)),
+                state: Some(subscription.state(now)),
             });
         }
     }
@@ -311,7 +323,7 @@ fn store_and_sample(
     source: &mut TrackedSource,
     pinned: bool,
     sink: &mut EffectSink,
-    settings: &Settings,
+    settings: &QoiSettings,
 ) {
     if let Some(record) = source.changed_state(pinned) {
         sink.effects.push(Effect::StoreSource {
@@ -352,7 +364,7 @@ pub(super) fn roll_back(registry: &mut Registry, action: &Action, until: Time) {
         return;
     };
     let name = source.name.clone();
-    if !matches!(action, Action::Lead { .. }) {
+    if !matches!(action, Action::SetLeader { .. }) {
         let former = source.former_targets.clone();
         source.set_targets(former.clone());
         source.former_targets = former;

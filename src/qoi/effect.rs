@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, Feedback, Mechanism, SourceRecord, Standing};
+use super::{Action, ExpectationState, Feedback, Mechanism, SourceQualityState};
 use crate::model::{Id, Time};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,26 +10,23 @@ pub(crate) enum Effect {
     /// Carry out the action. If that fails, call `handle_failure`.
     Act(Action),
     /// Append an entry to the log of adaptations.
-    Log(Adaptation),
+    Log(AdaptationEntry),
     /// Create one `expectation` notice.
-    // RENAME Notify
-    Tell {
+    Notify {
         subscription: Id,
         expectation: Feedback,
     },
     /// Start or stop marking the subscription's notices as `degraded`.
     Degrade { subscription: Id, degraded: bool },
     /// Store the state of a subscription's expectations for the next start. `None` deletes it.
-    // RENAME StoreExpectations
-    StoreStanding {
+    StoreExpectations {
         subscription: Id,
-        // RENAME state
-        standing: Option<Standing>,
+        state: Option<ExpectationState>,
     },
     /// Store a source's state for the next start.
     StoreSource {
         source: String,
-        record: SourceRecord,
+        record: SourceQualityState,
     },
     /// Store a sample for the plots.
     Sample(Sample),
@@ -38,8 +35,7 @@ pub(crate) enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[derive(strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case", const_into_str)]
-// RENAME AdaptationOutcome
-pub(crate) enum Outcome {
+pub(crate) enum AdaptationOutcome {
     Applied,
     /// An adaptation was reduced or removed because demand fell.
     Relaxed,
@@ -50,11 +46,10 @@ pub(crate) enum Outcome {
 
 /// An entry in the log of adaptations. Only the owner may see one that has a `subscription`.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME AdaptationEntry
-pub(crate) struct Adaptation {
+pub(crate) struct AdaptationEntry {
     pub at: Time,
     pub mechanism: Mechanism,
-    pub outcome: Outcome,
+    pub outcome: AdaptationOutcome,
     pub event_type: String,
     pub source: Option<String>,
     pub subscription: Option<Id>,

@@ -4,14 +4,13 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[derive(serde::Serialize, serde::Deserialize, thiserror::Error)]
 #[error("{field}: {cause}")]
-// RENAME QualityError
-pub(crate) struct Invalid {
+pub(crate) struct QualityError {
     #[serde(rename = "place")]
     pub field: String,
     pub cause: String,
 }
 
-impl Invalid {
+impl QualityError {
     pub(super) fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
         Self {
             field: field.into(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::capability::one;
-use super::{Excess, Range};
+use super::{Excess, ValueRange};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(from = "ExpectationInput")]
@@ -16,7 +16,7 @@ pub(crate) struct Expectation {
     #[schema(required = false, default = 1)]
     pub utility: f64,
     /// A range for each property, by its name.
-    pub require: BTreeMap<String, Range>,
+    pub require: BTreeMap<String, ValueRange>,
     /// What happens to changes that come faster than the `max` of `sampling_rate`.
     #[schema(required = false)]
     pub excess: Excess,
@@ -42,7 +42,7 @@ impl Expectation {
 struct ExpectationInput {
     #[serde(default = "one")]
     utility: f64,
-    require: BTreeMap<String, Range>,
+    require: BTreeMap<String, ValueRange>,
     #[serde(default)]
     excess: Excess,
     #[serde(default)]
@@ -71,8 +71,7 @@ impl From<ExpectationInput> for Expectation {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[schema(as = State)]
-// RENAME Satisfaction
-pub(crate) enum State {
+pub(crate) enum Satisfaction {
     Satisfied,
     /// No measurement confirms the expectation yet.
     Pending,
@@ -85,8 +84,7 @@ pub(crate) enum State {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = Cause)]
-// RENAME UnsatisfiedCause
-pub(crate) enum Cause {
+pub(crate) enum UnsatisfiedCause {
     Unavailable,
     OutOfReach,
     OverBudget,
@@ -98,7 +96,7 @@ pub(crate) enum Cause {
     Outranked,
 }
 
-impl Cause {
+impl UnsatisfiedCause {
     /// The cause as a phrase for pages and notices.
     pub fn explain(self) -> &'static str {
         match self {
@@ -128,8 +126,8 @@ pub(crate) struct Reason {
 pub(crate) struct Feedback {
     #[serde(flatten)]
     pub expectation: Expectation,
-    pub state: State,
+    pub state: Satisfaction,
     /// The missed requirements. Empty unless the expectation is unsatisfied.
     pub reasons: Vec<Reason>,
-    pub cause: Option<Cause>,
+    pub cause: Option<UnsatisfiedCause>,
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::balancer::{self, Negotiation};
 use super::property::Property;
 use super::registry::{Registry, TrackedExpectation, TrackedSource, TrackedSubscription};
-use super::{Feedback, Settings, Subscriber};
+use super::{Feedback, QoiSettings, Subscriber};
 use crate::model::Time;
 
 /// What would become of a subscription's expectations if it were saved now.
@@ -24,7 +24,7 @@ pub(crate) struct Forecast {
 pub(super) fn forecast(
     registry: &Registry,
     subscriber: Subscriber,
-    settings: &Settings,
+    settings: &QoiSettings,
     now: Time,
 ) -> Forecast {
     let mut subscription = TrackedSubscription::start(subscriber, None, settings.patience, now);

@@ -1,8 +1,7 @@
 //! Formats properties' values for pages and notices.
 
 /// Formats a number with about four significant digits.
-// RENAME format_number
-pub(crate) fn figure(number: f64) -> String {
+pub(crate) fn format_number(number: f64) -> String {
     let decimals = if number == 0.0 {
         0
     } else {
@@ -13,12 +12,11 @@ pub(crate) fn figure(number: f64) -> String {
 }
 
 /// Formats a property's value with its unit.
-// RENAME format_value
-pub(crate) fn amount(property: &str, value: f64) -> String {
+pub(crate) fn format_value(property: &str, value: f64) -> String {
     match property {
-        "sampling_rate" | "event_rate" => format!("{} a minute", figure(value)),
-        "latency" | "age" => format!("{} s", figure(value)),
-        "completeness" | "confidence" | "accuracy" => format!("{}%", figure(value * 100.0)),
-        _ => figure(value),
+        "sampling_rate" | "event_rate" => format!("{} a minute", format_number(value)),
+        "latency" | "age" => format!("{} s", format_number(value)),
+        "completeness" | "confidence" | "accuracy" => format!("{}%", format_number(value * 100.0)),
+        _ => format_number(value),
     }
 }

@@ -24,8 +24,7 @@ pub(crate) enum Action {
     /// Answer the source's pushes with this advice.
     Advise { source: String, advice: Vec<Advice> },
     /// Rank this source first among those of the type. `None` restores the configuration's order.
-    // RENAME SetLeader
-    Lead {
+    SetLeader {
         event_type: String,
         source: Option<String>,
     },
@@ -37,8 +36,7 @@ pub(crate) enum Action {
     },
     /// Send the subscription's reports at this pace, and ahead of others. `None` restores its own
     /// pace.
-    // RENAME Expedite
-    Hasten {
+    Expedite {
         subscription: Id,
         pace: Option<Pace>,
     },
@@ -48,23 +46,23 @@ impl Action {
     pub fn mechanism(&self) -> Mechanism {
         match self {
             Self::SetPeriod { .. } | Self::Advise { .. } => Mechanism::AdaptPublisher,
-            Self::Lead { .. } => Mechanism::AdjustRouting,
+            Self::SetLeader { .. } => Mechanism::AdjustRouting,
             Self::Limit { .. } => Mechanism::RateController,
-            Self::Hasten { .. } => Mechanism::AdjustLatency,
+            Self::Expedite { .. } => Mechanism::AdjustLatency,
         }
     }
 
     pub fn source(&self) -> Option<&str> {
         match self {
             Self::SetPeriod { source, .. } | Self::Advise { source, .. } => Some(source),
-            Self::Lead { source, .. } => source.as_deref(),
-            Self::Limit { .. } | Self::Hasten { .. } => None,
+            Self::SetLeader { source, .. } => source.as_deref(),
+            Self::Limit { .. } | Self::Expedite { .. } => None,
         }
     }
 
     pub fn subscription(&self) -> Option<Id> {
         match self {
-            Self::Limit { subscription, .. } | Self::Hasten { subscription, .. } => {
+            Self::Limit { subscription, .. } | Self::Expedite { subscription, .. } => {
                 Some(*subscription)
             }
             _ => None,
@@ -84,7 +82,7 @@ impl fmt::Display for Action {
                 let targets = Vec::from_iter(advice.iter().map(target));
                 format!("Advise {source} to reach {}", targets.join(" and "))
             }
-            Self::Lead { event_type, source } => {
+            Self::SetLeader { event_type, source } => {
                 let source = source.as_deref().unwrap_or("the first healthy source");
                 format!("Let {source} lead {event_type}")
             }
@@ -94,7 +92,7 @@ impl fmt::Display for Action {
                 }
                 None => "Tell every change at once".into(),
             },
-            Self::Hasten { pace, .. } => match pace {
+            Self::Expedite { pace, .. } => match pace {
                 Some(Pace { gather, frequency }) => {
                     format!("Gather for {gather}, report up to every {frequency}, and send first")
                 }

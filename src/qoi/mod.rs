@@ -58,16 +58,18 @@ mod source_config;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use capability::{Advice, Capability, Declaration, Declared, Mapping, Profile};
+pub(crate) use capability::{
+    Advice, Capability, CapabilityProfile, Declaration, Declared, PropertyMapping,
+};
 pub(crate) use controller::Controller;
-pub(crate) use effect::{Adaptation, Effect, Outcome, Sample};
-pub(crate) use error::Invalid;
-pub(crate) use expectation::{Cause, Expectation, Feedback, Reason, State};
+pub(crate) use effect::{AdaptationEntry, AdaptationOutcome, Effect, Sample};
+pub(crate) use error::QualityError;
+pub(crate) use expectation::{Expectation, Feedback, Reason, Satisfaction, UnsatisfiedCause};
 pub(crate) use forecast::Forecast;
-pub(crate) use format::{amount, figure};
+pub(crate) use format::{format_number, format_value};
 pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, RateLimit};
-pub(crate) use monitor::{Things, View};
-pub(crate) use property::{Definition, GLOBAL_PROPERTIES, Range};
-pub(crate) use registry::{Publisher, SourceRecord, Standing, Subscriber};
-pub(crate) use settings::{Granularity, Settings, SolverStrategy};
-pub(crate) use source_config::{RateRange, Terms};
+pub(crate) use monitor::{ReportedThings, ViewMetrics};
+pub(crate) use property::{Definition, GLOBAL_PROPERTIES, ValueRange};
+pub(crate) use registry::{ExpectationState, PublisherSpec, SourceQualityState, Subscriber};
+pub(crate) use settings::{Granularity, QoiSettings, SolverStrategy};
+pub(crate) use source_config::{QualityConfig, RateRange};

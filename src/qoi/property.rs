@@ -73,8 +73,8 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    pub(super) fn domain(&self) -> Range {
-        Range {
+    pub(super) fn domain(&self) -> ValueRange {
+        ValueRange {
             min: self.min,
             max: self.max,
         }
@@ -113,15 +113,14 @@ pub(super) fn builtin_properties() -> impl Iterator<Item = (&'static str, Defini
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = Range)]
-// RENAME ValueRange
-pub(crate) struct Range {
+pub(crate) struct ValueRange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<f64>,
 }
 
-impl Range {
+impl ValueRange {
     pub(super) fn between(low: f64, high: f64) -> Self {
         let finite = |end: f64| end.is_finite().then_some(end);
         Self {
@@ -163,7 +162,7 @@ impl Range {
     }
 }
 
-impl fmt::Display for Range {
+impl fmt::Display for ValueRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.min, self.max) {
             (Some(min), Some(max)) => write!(f, "from {min} to {max}"),

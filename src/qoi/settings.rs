@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::property::{Property, builtin_properties};
-use super::{Definition, Expectation, Invalid, Range};
+use super::{Definition, Expectation, QualityError, ValueRange};
 use crate::model::{Span, nearest};
 
 /// Bounds the work of negotiating one subscription.
@@ -33,8 +33,7 @@ pub(crate) enum Granularity {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-// RENAME QoiSettings
-pub(crate) struct Settings {
+pub(crate) struct QoiSettings {
     /// The time over which monitorlets measure.
     pub window: Span,
     /// How long an adaptation may take to show in the measurements.
@@ -47,7 +46,7 @@ pub(crate) struct Settings {
     pub property: BTreeMap<String, Definition>,
 }
 
-impl Default for Settings {
+impl Default for QoiSettings {
     fn default() -> Self {
         Self {
             window: Span::minutes(5),
@@ -60,23 +59,26 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
-    pub fn check(&self) -> Result<(), Invalid> {
+impl QoiSettings {
+    pub fn check(&self) -> Result<(), QualityError> {
         for (key, span) in [("qoi.window", self.window), ("qoi.patience", self.patience)] {
             if span == Span::ZERO {
-                return Err(Invalid::new(key, "it must be longer than 0s"));
+                return Err(QualityError::new(key, "it must be longer than 0s"));
             }
         }
         check_share("qoi.degree", self.degree)?;
         for (name, definition) in &self.property {
             let field = format!("qoi.property.{name}");
             if builtin_properties().any(|(taken, _)| taken == name) {
-                return Err(Invalid::new(field, "a built-in property has this name"));
+                return Err(QualityError::new(
+                    field,
+                    "a built-in property has this name",
+                ));
             }
             definition
                 .domain()
                 .check()
-                .map_err(|cause| Invalid::new(field, cause))?;
+                .map_err(|cause| QualityError::new(field, cause))?;
         }
         Ok(())
     }
@@ -86,18 +88,18 @@ impl Settings {
         &self,
         event_type: Option<&str>,
         expectations: &[Expectation],
-    ) -> Result<(), Invalid> {
+    ) -> Result<(), QualityError> {
         if !expectations.is_empty() && event_type.is_none_or(str::is_empty) {
             let cause = "they need the subscription's type, which says whose data they are about";
-            return Err(Invalid::new("expectations", cause));
+            return Err(QualityError::new("expectations", cause));
         }
         if expectations.len() > MAX_EXPECTATIONS {
             let cause = format!("a subscription can have at most {MAX_EXPECTATIONS}");
-            return Err(Invalid::new("expectations", cause));
+            return Err(QualityError::new("expectations", cause));
         }
         for (index, expectation) in expectations.iter().enumerate() {
             let invalid = |key: &str, cause: &str| {
-                Invalid::new(format!("expectations[{index}].{key}"), cause)
+                QualityError::new(format!("expectations[{index}].{key}"), cause)
             };
             if !(expectation.utility >= 0.0 && expectation.utility.is_finite()) {
                 return Err(invalid("utility", "it must be 0 or more"));
@@ -113,10 +115,10 @@ impl Settings {
         Ok(())
     }
 
-    fn check_requirement(&self, name: &str, range: Range) -> Result<(), String> {
+    fn check_requirement(&self, name: &str, range: ValueRange) -> Result<(), String> {
         let domain = self.domain(name)?;
         range.check()?;
-        if range == Range::default() {
+        if range == ValueRange::default() {
             return Err("it needs a min, a max or both".into());
         }
         let Some(possible) = range.overlap(domain) else {
@@ -147,7 +149,7 @@ impl Settings {
     }
 
     /// The values that a property can take. The error is a message about the unknown name.
-    pub(super) fn domain(&self, name: &str) -> Result<Range, String> {
+    pub(super) fn domain(&self, name: &str) -> Result<ValueRange, String> {
         let all = self.properties();
         if let Some((_, definition)) = all.iter().find(|(known, _)| *known == name) {
             return Ok(definition.domain());
@@ -160,11 +162,11 @@ impl Settings {
     }
 }
 
-pub(super) fn check_share(field: &str, share: f64) -> Result<(), Invalid> {
+pub(super) fn check_share(field: &str, share: f64) -> Result<(), QualityError> {
     if share > 0.0 && share <= 1.0 {
         return Ok(());
     }
-    Err(Invalid::new(
+    Err(QualityError::new(
         field,
         format!("{share} is not a share above 0 and at most 1"),
     ))

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::capability::Offered;
 use super::property::Property;
 use super::settings::check_share;
-use super::{Declared, Invalid, Mapping, Range, Settings};
+use super::{Declared, PropertyMapping, QoiSettings, QualityError, ValueRange};
 
 /// A source's `sampling_rate` key: the range in which expectations may move the rate, in views a
 /// minute.
@@ -26,27 +26,26 @@ pub(crate) struct RateRange {
 /// A source's keys about quality. Each field has the name and the type of its key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-// RENAME QualityConfig
-pub(crate) struct Terms {
+pub(crate) struct QualityConfig {
     pub sampling_rate: Option<RateRange>,
     pub declares: BTreeMap<String, f64>,
     pub expect_things: Option<usize>,
     /// The share of time that the source's polls may take.
     pub budget: Option<f64>,
     /// Keyed by the publisher's own name for a property.
-    pub mappings: BTreeMap<String, Mapping>,
+    pub mappings: BTreeMap<String, PropertyMapping>,
 }
 
-impl Terms {
-    pub fn check(&self, settings: &Settings) -> Result<(), Invalid> {
+impl QualityConfig {
+    pub fn check(&self, settings: &QoiSettings) -> Result<(), QualityError> {
         if self.expect_things == Some(0) {
-            return Err(Invalid::new("expect_things", "it must be at least 1"));
+            return Err(QualityError::new("expect_things", "it must be at least 1"));
         }
         if let Some(budget) = self.budget {
             check_share("budget", budget)?;
         }
         for (name, mapping) in &self.mappings {
-            let invalid = |cause: String| Invalid::new(format!("mappings.{name}"), cause);
+            let invalid = |cause: String| QualityError::new(format!("mappings.{name}"), cause);
             settings.domain(&mapping.property).map_err(invalid)?;
             Property::named(&mapping.property)
                 .check_declarable()
@@ -61,16 +60,16 @@ impl Terms {
     }
 
     /// The capabilities that the configuration declares for the publisher.
-    pub(super) fn capabilities(&self, settings: &Settings) -> Result<Offered, Invalid> {
+    pub(super) fn capabilities(&self, settings: &QoiSettings) -> Result<Offered, QualityError> {
         let mut offered = Offered::new();
         for (name, value) in &self.declares {
             let field = format!("declares.{name}");
             let declared = Declared::fixed(*value);
             let (property, declared) = self
                 .translate(name, declared, settings)
-                .map_err(|cause| Invalid::new(&field, cause))?;
+                .map_err(|cause| QualityError::new(&field, cause))?;
             if !property.is_declared() {
-                return Err(Invalid::new(
+                return Err(QualityError::new(
                     field,
                     "the rate is measured; give its range as sampling_rate",
                 ));
@@ -85,8 +84,11 @@ impl Terms {
                 cost: rate.cost,
             };
             declared
-                .check(&Property::SamplingRate, Range::between(0.0, f64::INFINITY))
-                .map_err(|cause| Invalid::new("sampling_rate", cause))?;
+                .check(
+                    &Property::SamplingRate,
+                    ValueRange::between(0.0, f64::INFINITY),
+                )
+                .map_err(|cause| QualityError::new("sampling_rate", cause))?;
             offered.insert(Property::SamplingRate, declared);
         }
         Ok(offered)
@@ -98,7 +100,7 @@ impl Terms {
         &self,
         name: &str,
         own: Declared,
-        settings: &Settings,
+        settings: &QoiSettings,
     ) -> Result<(Property, Declared), String> {
         let (name, declared) = match self.mappings.get(name) {
             Some(mapping) => (mapping.property.as_str(), mapping.apply(own)),

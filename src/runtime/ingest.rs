@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::quality::{Observation, ViewThings};
+use super::quality::{QualityObservation, ViewThings};
 use super::writer::{self, MatchedAhead, Writer};
 use crate::engine::replica::last_seen_resolution;
 use crate::engine::{
     self, IngestOptions, SourceRecord, SourceUpdate, ThingUpdate, Update, UpdateKind, health,
 };
 use crate::model::{Id, Mode, Span, Time};
-use crate::qoi::{Advice, Declaration, Publisher};
+use crate::qoi::{Advice, Declaration, PublisherSpec};
 use crate::sources::{
-    Activity, Bookmark, OnCommit, Poll, Published, Sink, Source, Submission, View,
+    Activity, Checkpoint, OnCommit, Poll, Sink, Source, Submission, View, ViewEvent,
 };
 use crate::store::{Result, Store, Tx};
 
@@ -40,14 +40,14 @@ impl Ingest {
         let (mut tx, now) = (writer.store.write().await?, writer.now());
         tx.register_own_source(health::EVENT_TYPE, now).await?;
         let (name, event_type) = (source.name(), source.event_type());
-        let record = (tx.enlist_source(name, event_type, source.mode(), rank, now)).await?;
+        let record = (tx.register_source(name, event_type, source.mode(), rank, now)).await?;
         tx.commit().await?;
-        let publisher = Publisher {
+        let publisher = PublisherSpec {
             name: record.name,
             event_type: record.event_type,
             rank,
             every: source.every(),
-            terms: source.terms(),
+            config: source.quality_config(),
         };
         let blind_after = source.blind_after();
         let ingest = Self {
@@ -81,10 +81,10 @@ impl Ingest {
         self.submit(Submission::of_source(started)).await
     }
 
-    pub async fn checkpoint(&self) -> Result<Bookmark> {
+    pub async fn checkpoint(&self) -> Result<Checkpoint> {
         let record = self.stored_record().await?;
-        let stored = (record.bookmark).and_then(|json| serde_json::from_str(&json).ok());
-        let mut checkpoint: Bookmark = stored.unwrap_or_default();
+        let stored = (record.checkpoint).and_then(|json| serde_json::from_str(&json).ok());
+        let mut checkpoint: Checkpoint = stored.unwrap_or_default();
         checkpoint.is_past_baseline = record.view_events.is_some();
         Ok(checkpoint)
     }
@@ -216,7 +216,7 @@ impl Ingest {
         let record = db.source(self.id).await?;
         // A thing whose message may be waiting in a backlog is not absent.
         let read_until = db.subjects_read_until(self.id).await?;
-        let read_until = match self.source.subjects() {
+        let read_until = match self.source.partitions() {
             [] => self.writer.now(),
             _ => read_until.unwrap_or_default().min(self.writer.now()),
         };
@@ -238,7 +238,7 @@ impl Ingest {
     /// Counts and measures a stored view that was pushed, and so may list only some of the things.
     fn record_partial_view(&self, view: &View, began: Time) {
         self.count(view);
-        let hash = |published: &Published| engine::digest(&published.event.key) as u64;
+        let hash = |published: &ViewEvent| engine::digest(&published.event.key) as u64;
         let things = match self.source.mode() {
             Mode::State => ViewThings::Keys(view.events.iter().map(hash).collect()),
             Mode::Stream => ViewThings::Count(view.events.len()),
@@ -247,7 +247,7 @@ impl Ingest {
     }
 
     fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
-        self.writer.quality.observe(Observation::View {
+        self.writer.quality.observe(QualityObservation::View {
             source: self.source.name().to_owned(),
             things,
             newest,
@@ -331,7 +331,7 @@ impl Ingest {
     async fn fail_over(&self) -> Result<()> {
         let mut db = self.writer.store.read().await?;
         let record = db.source(self.id).await?;
-        if record.mode == Mode::Stream || db.rivals(&record).await?.is_empty() {
+        if record.mode == Mode::Stream || db.redundant_sources(&record).await?.is_empty() {
             return Ok(());
         }
         let keys = db.all_thing_keys(self.id).await?;
@@ -364,7 +364,7 @@ impl Sink for Ingest {
     fn fail(&self, error: String, began: Time) -> BoxFuture<'_, Result<()>> {
         let (source, took) = (self.source.name().to_owned(), self.now() - began);
         self.writer.metrics.views.add(&source, "failed", 1);
-        (self.writer.quality).observe(Observation::FailedPoll { source, took });
+        (self.writer.quality).observe(QualityObservation::FailedPoll { source, took });
         let polled = SourceUpdate::Polled {
             at: began,
             took: Some(took),

@@ -31,7 +31,7 @@ mod tests;
 mod writer;
 
 pub(crate) use own_source::OwnSource;
-pub(crate) use quality::{Assessment, Observation};
-pub(crate) use running_source::Feed;
+pub(crate) use quality::{Assessment, QualityObservation};
+pub(crate) use running_source::RunningSource;
 pub(crate) use service::Runtime;
-pub(crate) use settings::Settings;
+pub(crate) use settings::RuntimeConfig;

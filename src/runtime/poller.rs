@@ -108,7 +108,7 @@ impl PollLoop<'_> {
             return Ok(());
         };
         (writer.metrics.poll_seconds).observe(started.elapsed().as_secs_f64());
-        let has_backlog = matches!(&outcome, Ok(Poll::View(view, _)) if view.more);
+        let has_backlog = matches!(&outcome, Ok(Poll::View(view, _)) if view.has_backlog);
         if let Some(wait) = outcome.as_ref().err().and_then(|error| error.retry_after()) {
             self.not_before = Instant::now() + wait.duration();
         }
@@ -140,11 +140,11 @@ impl PollLoop<'_> {
             // come, expire nothing; otherwise give such a push time to commit.
             let asked_at = Instant::now();
             writer.store.write().await?;
-            if asked_at.elapsed() > max_delay.min(cluster.beat() * 2).duration() {
+            if asked_at.elapsed() > max_delay.min(cluster.renewal_interval() * 2).duration() {
                 self.pushes.mark_ingest_gap();
                 return Ok(());
             }
-            sleep(cluster.beat().duration()).await;
+            sleep(cluster.renewal_interval().duration()).await;
         }
         self.ingest.expire(expired).await
     }

@@ -14,15 +14,14 @@ use crate::model::Id;
 use crate::sources::{Source, View};
 use crate::store::{LeaseKey, Store};
 
-// RENAME RunningSource
-pub(crate) struct Feed {
+pub(crate) struct RunningSource {
     ingest: Ingest,
     pushes: PushQueue,
     stop: CancellationToken,
     stopped: CancellationToken,
 }
 
-impl Feed {
+impl RunningSource {
     pub(super) fn start(ingest: Ingest, tasks: &TaskTracker, stop: CancellationToken) -> Arc<Self> {
         let (pushes, receiver) = PushQueue::new(ingest.clone());
         let running = Arc::new(Self {
@@ -84,19 +83,19 @@ impl Feed {
                 false => polling.await,
             }
         };
-        let partitions = source.subjects().iter().map(|name| {
+        let partitions = source.partitions().iter().map(|name| {
             let lease = LeaseKey {
                 source: ingest.id,
                 name: name.clone(),
             };
-            cluster.lead(lease, true, stop, move |store, _| {
+            cluster.run_with_lease(lease, true, stop, move |store, _| {
                 self.read_partition(store, name)
             })
         });
         let (lease, is_balanced) = (LeaseKey::of_source(ingest.id), source.is_read_whole());
         let partitions = join_all(partitions);
         join(
-            cluster.lead(lease, is_balanced, stop, read_source),
+            cluster.run_with_lease(lease, is_balanced, stop, read_source),
             partitions,
         )
         .await;

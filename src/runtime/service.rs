@@ -13,8 +13,8 @@ use super::ingest::Ingest;
 use super::jobs;
 use super::own_source::OwnSource;
 use super::quality::Quality;
-use super::running_source::Feed;
-use super::settings::Settings;
+use super::running_source::RunningSource;
+use super::settings::RuntimeConfig;
 use super::writer::Writer;
 use crate::cluster::{Calls, Cluster, SingletonJob};
 use crate::engine::source::{DELETED, RETIREMENT_GRACE};
@@ -25,26 +25,17 @@ use crate::store::{Result, Store};
 pub(crate) struct Runtime {
     writer: Writer,
     /// By name.
-    sources: Mutex<BTreeMap<String, Arc<Feed>>>,
+    sources: Mutex<BTreeMap<String, Arc<RunningSource>>>,
     ready: AtomicBool,
     tasks: TaskTracker,
     stop: CancellationToken,
-}
-
-// TEMPORARY
-impl std::ops::Deref for Runtime {
-    type Target = Quality;
-
-    fn deref(&self) -> &Quality {
-        self.quality()
-    }
 }
 
 impl Runtime {
     /// The runtime's tasks join `tasks`, and end after `stop`.
     pub fn new(
         store: Store,
-        settings: Settings,
+        settings: RuntimeConfig,
         registry: &mut Registry,
         tasks: TaskTracker,
         stop: CancellationToken,
@@ -110,12 +101,11 @@ impl Runtime {
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Acquire)
             && !self.stop.is_cancelled()
-            && self.cluster().admit().is_some()
+            && self.cluster().store_for_push().is_some()
     }
 
     /// Starts a source while the service runs, replacing any of the same name.
-    // RENAME start_source
-    pub async fn attach(&self, source: Source, rank: i64) -> Result<()> {
+    pub async fn start_source(&self, source: Source, rank: i64) -> Result<()> {
         let old = self.stop_tasks_of(source.name()).await;
         let ingest = Ingest::register(self.writer.clone(), source, rank).await?;
         let replaced = old.filter(|old| *old != ingest.id);
@@ -126,25 +116,21 @@ impl Runtime {
     }
 
     /// Stops a source for good. Its things are gone, unless another source reports them.
-    // RENAME delete_source
-    pub async fn detach(&self, name: &str) -> Result<()> {
-        self.retire(self.forget(name).await, DELETED).await
+    pub async fn delete_source(&self, name: &str) -> Result<()> {
+        self.retire(self.stop_source(name).await, DELETED).await
     }
 
     /// Stops a source on this node only. Returns the ID of its record, if it was running.
-    // RENAME stop_source
-    pub async fn forget(&self, name: &str) -> Option<Id> {
+    pub async fn stop_source(&self, name: &str) -> Option<Id> {
         self.quality().remove_publisher(name);
         self.stop_tasks_of(name).await
     }
 
-    // RENAME running_source
-    pub fn feed(&self, name: &str) -> Option<Arc<Feed>> {
+    pub fn running_source(&self, name: &str) -> Option<Arc<RunningSource>> {
         lock(&self.sources).get(name).cloned()
     }
 
-    // RENAME running_sources
-    pub fn feeds(&self) -> Vec<Arc<Feed>> {
+    pub fn running_sources(&self) -> Vec<Arc<RunningSource>> {
         lock(&self.sources).values().cloned().collect()
     }
 
@@ -167,7 +153,7 @@ impl Runtime {
         let (writer, stop) = (self.writer.clone(), self.stop.clone());
         self.tasks.spawn(async move {
             let work = |store, calls| work(writer.with_store(store), calls, stop.clone());
-            writer.cluster.lead(job, false, &stop, work).await
+            writer.cluster.run_with_lease(job, false, &stop, work).await
         });
     }
 
@@ -181,7 +167,7 @@ impl Runtime {
     }
 
     fn run_source(&self, ingest: Ingest) {
-        let running = Feed::start(ingest, &self.tasks, self.stop.child_token());
+        let running = RunningSource::start(ingest, &self.tasks, self.stop.child_token());
         lock(&self.sources).insert(running.source().name().to_owned(), running);
     }
 
@@ -196,10 +182,10 @@ impl Runtime {
 /// while many of them are loaded.
 async fn sync_with_other_nodes(writer: &Writer) {
     loop {
-        tokio::time::sleep(writer.cluster.beat().duration()).await;
+        tokio::time::sleep(writer.cluster.renewal_interval().duration()).await;
         let sync = async {
             let mut db = writer.refresh_filters().await?;
-            if !writer.cluster.does(SingletonJob::Expectations) {
+            if !writer.cluster.is_running(SingletonJob::Expectations) {
                 writer.quality.load_steering(&mut db).await?;
             }
             Result::Ok(())

@@ -2,24 +2,22 @@
 
 use std::sync::Arc;
 
-use crate::delivery::Links;
+use crate::delivery::Urls;
 use crate::engine::Language;
 use crate::model::{Span, Time};
 use crate::qoi;
 
-// RENAME RuntimeConfig
-pub(crate) struct Settings {
+pub(crate) struct RuntimeConfig {
     pub language: Arc<Language>,
-    pub links: Links,
+    pub links: Urls,
     /// How long history, and the keys that have left a stream, are kept.
     pub retention: Span,
     /// The quota of each owner who is not an admin.
-    // RENAME max_open_incidents
-    pub most_open_incidents: u32,
+    pub max_open_incidents: u32,
     /// How often subscriptions that use `now()` are matched against the stored things.
     pub reevaluate: Span,
     pub heartbeat_url: Option<url::Url>,
-    pub qoi: qoi::Settings,
+    pub qoi: qoi::QoiSettings,
     /// This node's name in a cluster.
     pub node: String,
     /// How long a dead node's work waits in a cluster.
@@ -28,7 +26,7 @@ pub(crate) struct Settings {
     pub clock: fn() -> Time,
 }
 
-impl Settings {
+impl RuntimeConfig {
     /// How often expired history and a stream's expired keys are looked for.
     pub fn pruning_interval(&self) -> Span {
         Span(self.retention.0 / 10).clamp(Span::seconds(1), Span::minutes(10))

@@ -4,17 +4,17 @@ use std::net::IpAddr;
 
 use super::access::AdminRights;
 use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
-use crate::delivery::queue_letter;
+use crate::delivery::queue_system_mail;
 use crate::engine::health;
 use crate::model::{Id, Time};
-use crate::store::{Db, Page, Purpose, Standing, Tx, User};
+use crate::store::{Db, Page, Purpose, Tx, User, UserStatus};
 
 #[derive(Clone, Copy, serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UserChange {
     /// `active` approves or enables the user, `disabled` disables them.
     #[serde(rename = "state")]
-    pub status: Option<Standing>,
+    pub status: Option<UserStatus>,
     pub admin: Option<bool>,
 }
 
@@ -23,7 +23,7 @@ pub(crate) async fn list_users(
     services: &Services,
     _: &AdminRights,
     text: &str,
-    status: Option<Standing>,
+    status: Option<UserStatus>,
     page: Page,
 ) -> Result<Vec<User>> {
     Ok(services
@@ -43,7 +43,7 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
         &mut tx,
         email,
         false,
-        Standing::Active,
+        UserStatus::Active,
         services.settings.profile,
         now,
     )
@@ -61,7 +61,7 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
             .page(format_args!("/password/{secret}")),
     );
     let subject = "You are invited to Pathbell".to_owned();
-    queue_letter(&mut tx, &user.email, subject, paragraphs, Some(action)).await?;
+    queue_system_mail(&mut tx, &user.email, subject, paragraphs, Some(action)).await?;
     tx.commit().await?;
     Ok(user)
 }
@@ -85,26 +85,34 @@ pub(super) async fn apply_change(
     before: User,
     change: UserChange,
 ) -> Result<User> {
-    if matches!(change.status, Some(Standing::Pending | Standing::Deleted)) {
+    if matches!(
+        change.status,
+        Some(UserStatus::Pending | UserStatus::Deleted)
+    ) {
         return Err(ServiceError::Invalid(
             "state: must be active or disabled".into(),
         ));
     }
     let user = User {
-        standing: change.status.unwrap_or(before.standing),
+        status: change.status.unwrap_or(before.status),
         admin: change.admin.unwrap_or(before.admin),
         ..before.clone()
     };
-    if (user.standing, user.admin) == (before.standing, before.admin) {
+    if (user.status, user.admin) == (before.status, before.admin) {
         return Ok(user);
     }
     ensure_another_admin(tx, &before).await?;
     tx.put_user(&user).await?;
     tx.renew_subscriptions_of(user.id).await?;
-    if user.standing == Standing::Disabled {
+    if user.status == UserStatus::Disabled {
         tx.sign_out_everywhere(user.id).await?;
     }
-    if user.admin && !before.admin && !tx.has_subscription_to(user.id, health::TROUBLE).await? {
+    if user.admin
+        && !before.admin
+        && !tx
+            .has_subscription_to(user.id, health::UNHEALTHY_XPATH)
+            .await?
+    {
         let channels = tx.channels_of(user.id, Page::ALL).await?;
         if let Some(own) = channels
             .iter()
@@ -113,14 +121,14 @@ pub(super) async fn apply_change(
             users::subscribe_to_health(tx, own, Time::now()).await?;
         }
     }
-    if (before.standing, user.standing) == (Standing::Pending, Standing::Active) {
+    if (before.status, user.status) == (UserStatus::Pending, UserStatus::Active) {
         let paragraphs = vec![
             "An admin has approved your account. Sign in with the password that you chose."
                 .to_owned(),
         ];
         let action = ("Sign in", services.settings.mail_links.page("/sign-in"));
         let subject = "Your Pathbell account is approved".to_owned();
-        queue_letter(tx, &user.email, subject, paragraphs, Some(action)).await?;
+        queue_system_mail(tx, &user.email, subject, paragraphs, Some(action)).await?;
     }
     Ok(user)
 }
@@ -169,7 +177,7 @@ async fn delete_account(services: &Services, id: Id) -> Result<User> {
 
 async fn find(db: &mut Db, id: Id) -> Result<User> {
     let user = db.user(id).await?;
-    user.filter(|user| user.standing != Standing::Deleted)
+    user.filter(|user| user.status != UserStatus::Deleted)
         .ok_or(ServiceError::NotFound("user"))
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::rate_limits::{self, LimitedAction};
 use super::{Result, ServiceError, Services, access, tokens, validate};
 use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
-use crate::delivery::queue_letter;
+use crate::delivery::queue_system_mail;
 use crate::model::{ChannelKind, Id, Span, Time};
 pub(crate) use crate::store::{Channel, ChannelState};
 use crate::store::{Db, Page, Purpose, Tx, User};
@@ -50,7 +50,7 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewChannel) -> Re
     let address = validate::text("address", &new.address, 2000)?;
     let address = services
         .outbox
-        .courier()
+        .sender()
         .validate(new.kind, &address)
         .map_err(ServiceError::Invalid)?;
     insert(services, user, NewChannel { address, ..new }).await
@@ -248,7 +248,7 @@ async fn request_verification(
             .page(format_args!("/links/verify/{secret}")),
     );
     let subject = "Confirm your address for Pathbell's reports".to_owned();
-    Ok(queue_letter(tx, &channel.address, subject, paragraphs, Some(action)).await?)
+    Ok(queue_system_mail(tx, &channel.address, subject, paragraphs, Some(action)).await?)
 }
 
 fn is_email(channel: &Channel) -> bool {
@@ -282,7 +282,11 @@ pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<(
 /// that opened meanwhile.
 async fn activate(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
     channel.state = ChannelState::Active;
-    (channel.problem, channel.failing_since, channel.failure_told) = (None, None, false);
+    (
+        channel.problem,
+        channel.failing_since,
+        channel.failure_notified,
+    ) = (None, None, false);
     Ok(tx.renew_subscriptions_of(channel.owner).await?)
 }
 

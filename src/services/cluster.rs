@@ -33,7 +33,7 @@ pub(crate) struct Node {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Lease {
-    /// `source`, `subject`, `timers`, `expectations`, `federation` or `letters`.
+    /// `source`, `subject`, `timers`, `expectations` or `federation`.
     pub duty: String,
     pub source: Option<String>,
     pub subject: Option<String>,
@@ -86,8 +86,8 @@ pub(super) async fn load(services: &Services) -> Result<ClusterStatus> {
     let leases_of = |node| {
         let held = leases.iter().filter(|lease| lease.node == node);
         let shown = held.map(|lease| {
-            let source = sources.iter().find(|source| source.id == lease.duty.source);
-            let name = Some(lease.duty.name.clone()).filter(|name| !name.is_empty());
+            let source = sources.iter().find(|source| source.id == lease.job.source);
+            let name = Some(lease.job.name.clone()).filter(|name| !name.is_empty());
             let (duty, subject) = match (source, name) {
                 (None, Some(job)) => (job, None),
                 (_, None) => ("source".to_owned(), None),

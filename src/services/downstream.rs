@@ -10,8 +10,8 @@ use super::channels::{self, NewChannel};
 use super::{Result, ServiceError, Services, subscriptions};
 use crate::engine::{Repeat, WHOLE_EVENT};
 use crate::model::{ChannelKind, Id, Span};
-use crate::qoi::{Excess, Expectation, Range};
-use crate::sources::{Haul, Pull};
+use crate::qoi::{Excess, Expectation, ValueRange};
+use crate::sources::{PullRequest, PullResponse};
 use crate::store::{Channel, ChannelState, Page, Subscription, User};
 
 /// How long a pull waits for changes. New advice from downstream is delayed by as much.
@@ -23,8 +23,8 @@ pub(crate) async fn pull(
     services: &Services,
     user: &User,
     source: &str,
-    pull: &Pull,
-) -> Result<Haul> {
+    pull: &PullRequest,
+) -> Result<PullResponse> {
     services.require_ready()?;
     let channel = open_link(services, user, source, pull).await?;
     let prefix = services.id_prefix();
@@ -35,16 +35,13 @@ pub(crate) async fn pull(
         .and_then(|cursor| prefix.read(cursor));
     let started = Instant::now();
     loop {
-        let (pulse, capabilities) = services.runtime.offer(&pull.event_type).await?;
-        let report = services
-            .outbox
-            .hand_over(&channel, stored, &pull.node)
-            .await?;
+        let (pulse, capabilities) = services.runtime.quality().offer(&pull.event_type).await?;
+        let report = services.outbox.pull(&channel, stored, &pull.node).await?;
         if report.is_none()
             && pulse.views == pull.progress.views
             && started.elapsed() < LONG_POLL_TIMEOUT
         {
-            services.runtime.next_pulse(Span(250)).await?;
+            services.runtime.quality().await_view(Span(250)).await?;
             continue;
         }
         let mut sources = services.store.read().await?.sources().await?;
@@ -53,10 +50,10 @@ pub(crate) async fn pull(
         let (cursor, changes) = report
             .map(|(id, changes)| (prefix.show(id), changes))
             .unzip();
-        return Ok(Haul {
+        return Ok(PullResponse {
             cursor,
             changes: changes.unwrap_or_default(),
-            pulse,
+            stats: pulse,
             capabilities,
             is_blind,
         });
@@ -66,7 +63,12 @@ pub(crate) async fn pull(
 /// Finds or creates a link, and updates its subscription to match the request. The downstream
 /// site's advice becomes that subscription's expectation, and so reaches the publisher or the
 /// next link upstream.
-async fn open_link(services: &Services, user: &User, source: &str, pull: &Pull) -> Result<Channel> {
+async fn open_link(
+    services: &Services,
+    user: &User,
+    source: &str,
+    pull: &PullRequest,
+) -> Result<Channel> {
     let address = format!("{} at {}", source, pull.node);
     let channels = services
         .store
@@ -90,13 +92,13 @@ async fn open_link(services: &Services, user: &User, source: &str, pull: &Pull) 
             channels::insert(services, user, new).await?
         }
     };
-    let require: BTreeMap<String, Range> = pull
+    let require: BTreeMap<String, ValueRange> = pull
         .advice
         .iter()
         .map(|advice| {
             (
                 advice.capability.clone(),
-                Range {
+                ValueRange {
                     min: Some(advice.target),
                     max: None,
                 },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Result, ServiceError, Services, access};
-use crate::engine::gathering::Gathering;
+use crate::engine::reporting::NoticeQueue;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::history::ListedNotice;
 use crate::store::{
@@ -23,7 +23,7 @@ pub(crate) struct IncidentHistory {
     pub notices: Vec<ListedNotice>,
     /// The channels that were notified, and those that the subscription names.
     pub channels: BTreeMap<Id, Channel>,
-    pub gatherings: HashMap<Id, Vec<Gathering>>,
+    pub notice_queues: HashMap<Id, Vec<NoticeQueue>>,
     pub reports: HashMap<Id, ReportRecord>,
     pub attempts: Vec<Attempt>,
 }
@@ -40,7 +40,7 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
     let subscription = subscription.ok_or_else(missing)?;
     let notices = db.notices_of_incident(id, MAX_REMINDERS).await?;
 
-    let (mut channels, mut gatherings) = (BTreeMap::new(), HashMap::new());
+    let (mut channels, mut notice_queues) = (BTreeMap::new(), HashMap::new());
     let channel_ids = incident
         .state
         .channels
@@ -48,7 +48,7 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
         .chain(&subscription.settings.channels);
     for id in channel_ids.copied().collect::<BTreeSet<Id>>() {
         channels.extend(db.channel(id).await?.map(|channel| (id, channel)));
-        gatherings.insert(id, db.gatherings(id).await?);
+        notice_queues.insert(id, db.notice_queues(id).await?);
     }
     let reported: BTreeSet<Id> = notices.iter().filter_map(|notice| notice.report).collect();
     let reported = Vec::from_iter(reported);
@@ -68,7 +68,7 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
         subscription,
         notices,
         channels,
-        gatherings,
+        notice_queues,
     })
 }
 

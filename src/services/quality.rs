@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Result, ServiceError, Services, access, subscriptions};
 use crate::model::{Id, Span, Time};
-use crate::qoi::{self, Expectation, Feedback, Forecast, Pace, Profile, Range, Subscriber};
+use crate::qoi::{
+    self, CapabilityProfile, Expectation, Feedback, Forecast, Pace, Subscriber, ValueRange,
+};
 pub(crate) use crate::runtime::Assessment;
 pub(crate) use crate::store::quality::{LoggedAdaptation, StoredSample};
 use crate::store::{Page, SubscriptionRecord, User};
 
 /// The types of the running sources.
 pub(crate) fn types(services: &Services, user: &User) -> BTreeSet<String> {
-    let feeds = services.runtime.feeds();
+    let feeds = services.runtime.running_sources();
     let types = feeds
         .iter()
         .map(|feed| feed.source().event_type().to_owned());
@@ -26,18 +28,18 @@ pub(crate) async fn profiles(
     services: &Services,
     user: &User,
     event_type: &str,
-) -> Result<Vec<Profile>> {
+) -> Result<Vec<CapabilityProfile>> {
     match access::may_read_type(user, event_type) {
-        true => Ok(services.runtime.profiles(event_type).await?),
+        true => Ok(services.runtime.quality().profiles(event_type).await?),
         false => Ok(Vec::new()),
     }
 }
 
 /// A type's measured quality over a period, and what subscribers require of it.
 pub(crate) struct QualityHistory {
-    pub sources: Vec<(Profile, Vec<StoredSample>)>,
+    pub sources: Vec<(CapabilityProfile, Vec<StoredSample>)>,
     /// The distinct required ranges, by property.
-    pub required: BTreeMap<String, Vec<Range>>,
+    pub required: BTreeMap<String, Vec<ValueRange>>,
 }
 
 /// The history of the last `period`, with one sample for each `step`.
@@ -55,6 +57,7 @@ pub(crate) async fn history(
             entry.insert(
                 services
                     .runtime
+                    .quality()
                     .required(event_type, &capability.property)
                     .await?,
             );
@@ -120,6 +123,7 @@ pub(crate) async fn dry_run(
     };
     services
         .runtime
+        .quality()
         .dry_run(subscriber)
         .await?
         .map_err(ServiceError::invalid)
@@ -138,7 +142,7 @@ impl Assessments {
             .filter(|assessed| assessed.expectations.len() == saved.len());
         let pending = |expectation| Feedback {
             expectation,
-            state: qoi::State::Pending,
+            state: qoi::Satisfaction::Pending,
             reasons: Vec::new(),
             cause: None,
         };
@@ -154,7 +158,7 @@ pub(crate) async fn assess(services: &Services, records: &[SubscriptionRecord]) 
         .iter()
         .filter(|record| has_expectations(record))
         .map(|record| record.id);
-    Assessments(services.runtime.assess(ids.collect()).await)
+    Assessments(services.runtime.quality().assess(ids.collect()).await)
 }
 
 /// `None` if the controller has not assessed the subscription.
@@ -170,7 +174,7 @@ pub(crate) async fn assessment(
 /// Waits for the controller to decide on the expectations of subscriptions that were just saved.
 pub(crate) async fn negotiate(services: &Services, records: &[SubscriptionRecord]) {
     if records.iter().any(has_expectations) {
-        services.runtime.negotiate().await;
+        services.runtime.quality().negotiate().await;
     }
 }
 

@@ -85,7 +85,7 @@ impl Counter {
 
     async fn check(&self, db: &mut Db, now: Time) -> Result<()> {
         let max = self.rate.max.into();
-        let Some(until) = db.tally_full_until(&self.name, max, now).await? else {
+        let Some(until) = db.rate_counter_full_until(&self.name, max, now).await? else {
             return Ok(());
         };
         let wait = match (until - now).duration().as_secs().div_ceil(60) {
@@ -125,7 +125,7 @@ pub(super) async fn consume_in(
     let now = Time::now();
     for counter in counters(&services.settings.rates, action) {
         counter.check(tx, now).await?;
-        tx.add_to_tally(&counter.name, counter.rate.within, now)
+        tx.increment_rate_counter(&counter.name, counter.rate.within, now)
             .await?;
     }
     Ok(())
@@ -134,7 +134,7 @@ pub(super) async fn consume_in(
 pub(super) async fn refund(services: &Services, action: LimitedAction<'_>) -> Result<()> {
     let mut tx = services.store.write_briefly().await?;
     for counter in counters(&services.settings.rates, action) {
-        tx.take_from_tally(&counter.name).await?;
+        tx.decrement_rate_counter(&counter.name).await?;
     }
     Ok(tx.commit().await?)
 }

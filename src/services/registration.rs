@@ -9,15 +9,15 @@ use super::administration::{self, UserChange};
 use super::rate_limits::{self, LimitedAction};
 use super::users::{self, normalize_email};
 use super::{Registration, Result, ServiceError, Services, passwords, sessions, tokens};
-use crate::delivery::queue_letter;
+use crate::delivery::queue_system_mail;
 use crate::model::Time;
-use crate::store::{Db, Purpose, Standing, Tx};
+use crate::store::{Db, Purpose, Tx, UserStatus};
 
 /// The status of a newly registered user. Fails if registration is closed.
-pub(crate) fn initial_status(services: &Services) -> Result<Standing> {
+pub(crate) fn initial_status(services: &Services) -> Result<UserStatus> {
     match services.settings.registration {
-        Registration::Open => Ok(Standing::Active),
-        Registration::Approval => Ok(Standing::Pending),
+        Registration::Open => Ok(UserStatus::Active),
+        Registration::Approval => Ok(UserStatus::Pending),
         Registration::Closed => Err(ServiceError::Forbidden(
             "registration is closed; ask an admin for an account".into(),
         )),
@@ -60,7 +60,7 @@ pub(crate) async fn request(services: &Services, email: &str, client: IpAddr) ->
                 .page(format_args!("/register/{secret}")),
         );
         let subject = "Confirm your address for Pathbell".to_owned();
-        queue_letter(&mut tx, &email, subject, paragraphs, Some(action)).await?;
+        queue_system_mail(&mut tx, &email, subject, paragraphs, Some(action)).await?;
     }
     Ok(tx.commit().await?)
 }
@@ -96,7 +96,7 @@ pub(crate) async fn register(
         Time::now(),
     )
     .await?;
-    let session = if status == Standing::Active {
+    let session = if status == UserStatus::Active {
         Some(sessions::set_password_and_start(&mut tx, user, hash).await?)
     } else {
         sessions::replace_password(&mut tx, user, hash).await?;
@@ -118,7 +118,7 @@ async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Resu
             services.settings.mail_links.page("/admin/users"),
         );
         let subject = format!("{email} waits for your approval");
-        queue_letter(tx, &admin.email, subject, paragraphs, Some(action)).await?;
+        queue_system_mail(tx, &admin.email, subject, paragraphs, Some(action)).await?;
     }
     Ok(())
 }
@@ -164,7 +164,7 @@ pub(crate) async fn set_up(
     let user = match tx.user_by_email(&email).await? {
         Some(user) => {
             let change = UserChange {
-                status: Some(Standing::Active),
+                status: Some(UserStatus::Active),
                 admin: Some(true),
             };
             administration::apply_change(services, &mut tx, user, change).await?
@@ -174,7 +174,7 @@ pub(crate) async fn set_up(
                 &mut tx,
                 &email,
                 true,
-                Standing::Active,
+                UserStatus::Active,
                 services.settings.profile,
                 Time::now(),
             )

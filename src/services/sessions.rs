@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use super::rate_limits::{self, LimitedAction};
 use super::users::normalize_email;
 use super::{Result, ServiceError, Services, passwords, tokens};
-use crate::delivery::queue_letter;
+use crate::delivery::queue_system_mail;
 use crate::model::{Id, Time};
-use crate::store::{Db, Purpose, Standing, Tx, User};
+use crate::store::{Db, Purpose, Tx, User, UserStatus};
 
 /// Returns a new session's secret. Without the right password, the error reveals nothing about
 /// the account.
@@ -116,7 +116,7 @@ pub(super) async fn mail_reset_link(
         }
     };
     let paragraphs = vec![introduction.to_owned(), advice];
-    Ok(queue_letter(tx, &user.email, subject.to_owned(), paragraphs, action).await?)
+    Ok(queue_system_mail(tx, &user.email, subject.to_owned(), paragraphs, action).await?)
 }
 
 /// The user whose password the link with this secret sets.
@@ -151,7 +151,7 @@ pub(crate) async fn change_password(
     let hash = passwords::hash(new).await?;
     let mut tx = services.store.write().await?;
     let stored = tx.user(user.id).await?.filter(|stored| {
-        stored.standing == Standing::Active && stored.password_hash == user.password_hash
+        stored.status == UserStatus::Active && stored.password_hash == user.password_hash
     });
     replace_password(&mut tx, stored.ok_or(ServiceError::NotFound("user"))?, hash).await?;
     Ok(tx.commit().await?)
@@ -193,10 +193,10 @@ async fn try_password(
 
 /// Why the user cannot sign in, if they cannot.
 fn sign_in_blocker(user: &User) -> Option<&'static str> {
-    match user.standing {
-        Standing::Active => None,
-        Standing::Pending => Some("your account still waits for an admin's approval"),
-        Standing::Disabled | Standing::Deleted => Some("an admin has disabled your account"),
+    match user.status {
+        UserStatus::Active => None,
+        UserStatus::Pending => Some("your account still waits for an admin's approval"),
+        UserStatus::Disabled | UserStatus::Deleted => Some("an admin has disabled your account"),
     }
 }
 

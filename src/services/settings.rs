@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::delivery::Links;
+use crate::delivery::Urls;
 use crate::engine::Profile;
 use crate::model::Span;
 use crate::qoi;
@@ -13,13 +13,13 @@ use crate::store::Location;
 
 pub(crate) struct ServiceSettings {
     /// Builds and verifies the URLs in mails.
-    pub mail_links: Links,
+    pub mail_links: Urls,
     pub registration: Registration,
     /// The profile of a new user.
     pub profile: Profile,
     pub quotas: Quotas,
     pub rates: Rates,
-    pub qoi: qoi::Settings,
+    pub qoi: qoi::QoiSettings,
     pub sources: SourceSettings,
 }
 

@@ -4,7 +4,7 @@
 //! that channel may follow it.
 
 use super::{Result, ServiceError, Services, incidents};
-use crate::delivery::Action;
+use crate::delivery::SignedAction;
 use crate::engine::Phase;
 use crate::model::{ChannelKind, Id, Time};
 use crate::store::{Channel, ChannelState, ListedIncident};
@@ -12,8 +12,9 @@ use crate::store::{Channel, ChannelState, ListedIncident};
 pub(crate) const BROKEN_LINK: &str = "link; perhaps it was cut short";
 
 /// The channel that a link with a valid signature was sent to.
-async fn recipient(services: &Services, action: Action, signature: &str) -> Result<Channel> {
-    let (Action::Acknowledge { channel, .. } | Action::Unsubscribe { channel }) = action;
+async fn recipient(services: &Services, action: SignedAction, signature: &str) -> Result<Channel> {
+    let (SignedAction::Acknowledge { channel, .. } | SignedAction::Unsubscribe { channel }) =
+        action;
     if !services
         .settings
         .mail_links
@@ -41,7 +42,7 @@ impl AcknowledgeLink {
     ) -> Result<Self> {
         let channel = recipient(
             services,
-            Action::Acknowledge { channel, incident },
+            SignedAction::Acknowledge { channel, incident },
             signature,
         )
         .await?;
@@ -91,7 +92,7 @@ pub(crate) async fn channel_to_unsubscribe(
     channel: Id,
     signature: &str,
 ) -> Result<Channel> {
-    recipient(services, Action::Unsubscribe { channel }, signature).await
+    recipient(services, SignedAction::Unsubscribe { channel }, signature).await
 }
 
 /// Disables the channel.

@@ -160,7 +160,7 @@ pub(crate) async fn edit(
         check_quota(services, &mut tx, user, record.owner, true).await?;
     }
     if record.settings.frequency != before.settings.frequency {
-        tx.regather_notices(id, now).await?;
+        tx.requeue_notices(id, now).await?;
     }
     tx.wake_incidents_of(id, now).await?;
     tx.commit().await?;
@@ -244,13 +244,13 @@ fn check(
         xpath.map_err(|error| ServiceError::Invalid(format!("{key}: {error}")))
     };
     let xpath = parse("xpath", &settings.xpath)?;
-    (record.unindexed, record.clocked) = (!filter::is_indexed(&xpath), xpath.uses_now());
+    (record.unindexed, record.time_dependent) = (!filter::is_indexed(&xpath), xpath.uses_now());
     for (key, text) in [
         ("watch", &settings.watch),
         ("restore_when", &settings.restore_when),
     ] {
         if let Some(text) = text {
-            record.clocked |= parse(key, text)?.uses_now();
+            record.time_dependent |= parse(key, text)?.uses_now();
         }
     }
     Ok(())

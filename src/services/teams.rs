@@ -4,10 +4,10 @@
 use super::profile::ProfileChange;
 use super::rate_limits::{self, LimitedAction};
 use super::{Result, ServiceError, Services, access, channels, users, validate};
-use crate::delivery::queue_letter;
+use crate::delivery::queue_system_mail;
 use crate::model::{ChannelKind, Id, Time};
 pub(crate) use crate::store::Team;
-use crate::store::{Channel, ChannelState, Owner, Page, Standing, Tx, User};
+use crate::store::{Channel, ChannelState, Owner, Page, Tx, User, UserStatus};
 
 const MAX_TEAMS: usize = 50;
 
@@ -86,7 +86,7 @@ pub(crate) async fn add_member(
     let member = tx
         .user_by_email(&email)
         .await?
-        .filter(|member| member.standing == Standing::Active);
+        .filter(|member| member.status == UserStatus::Active);
     let member = member.ok_or_else(|| {
         ServiceError::Invalid(format!("email: {email} has no active account here"))
     })?;
@@ -102,7 +102,7 @@ pub(crate) async fn add_member(
             user.email, team.name
         )];
         let action = ("See the team", services.settings.mail_links.page("/teams"));
-        queue_letter(
+        queue_system_mail(
             &mut tx,
             &email,
             format!("You are now in the team “{}”", team.name),

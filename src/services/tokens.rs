@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 use super::access::{self, Bearer};
 use super::{Result, ServiceError, Services, validate};
 use crate::model::{Id, Span, Time};
-use crate::sources::Kind;
-use crate::store::{self, Db, Standing, Store, Tx, User};
+use crate::sources::SourceKind;
+use crate::store::{self, Db, Store, Tx, User, UserStatus};
 pub(crate) use crate::store::{Purpose, Token};
 
 pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
@@ -80,7 +80,7 @@ pub(super) async fn active_user(db: &mut Db, token: &Token) -> Result<Option<Use
     Ok(db
         .user(id)
         .await?
-        .filter(|user| user.standing == Standing::Active))
+        .filter(|user| user.status == UserStatus::Active))
 }
 
 /// The active user whose token of this purpose has this secret.
@@ -148,10 +148,10 @@ pub(crate) fn push_sources(services: &Services, user: &User) -> Vec<String> {
     if !access::may_manage_service_tokens(user) {
         return Vec::new();
     }
-    let feeds = services.runtime.feeds();
+    let feeds = services.runtime.running_sources();
     let sources = feeds.iter().map(|feed| feed.source());
     sources
-        .filter(|source| source.kind() == Kind::Push)
+        .filter(|source| source.kind() == SourceKind::Push)
         .map(|source| source.name().to_owned())
         .collect()
 }

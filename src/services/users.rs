@@ -5,7 +5,7 @@ use crate::delivery::channel::parse_address;
 use crate::engine::{Profile, health};
 use crate::model::{ChannelKind, Time};
 use crate::store::{Channel, Owner, Purpose, Subscription, SubscriptionRecord, Tx};
-pub(crate) use crate::store::{Standing, User};
+pub(crate) use crate::store::{User, UserStatus};
 
 /// An email address in the lowercase form under which accounts are stored.
 pub(crate) fn normalize_email(text: &str) -> Result<String> {
@@ -18,7 +18,7 @@ pub(crate) async fn create(
     tx: &mut Tx,
     email: &str,
     admin: bool,
-    status: Standing,
+    status: UserStatus,
     profile: Profile,
     now: Time,
 ) -> Result<User> {
@@ -33,7 +33,7 @@ pub(crate) async fn create(
         email,
         password_hash: None,
         admin,
-        standing: status,
+        status,
         created_at: now,
     };
     tx.delete_links(Purpose::Registration, &user.email).await?;
@@ -64,7 +64,11 @@ pub(crate) async fn create(
 pub(super) async fn subscribe_to_health(tx: &mut Tx, channel: &Channel, now: Time) -> Result<()> {
     let settings = Subscription {
         event_type: Some(health::EVENT_TYPE.to_owned()),
-        ..Subscription::new("Sources in trouble", health::TROUBLE, vec![channel.id])
+        ..Subscription::new(
+            "Sources in trouble",
+            health::UNHEALTHY_XPATH,
+            vec![channel.id],
+        )
     };
     let record = SubscriptionRecord::new(tx.next_id(), channel.owner, settings, now);
     Ok(tx.put_subscriptions(&mut [record], now).await?)

@@ -7,8 +7,7 @@ use serde_json::{Map, Value, json};
 /// Where a polled source resumes. It is stored as JSON, so its keys must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-// RENAME Checkpoint
-pub(crate) struct Bookmark {
+pub(crate) struct Checkpoint {
     /// The fingerprint of the settings that `state` is valid for. Empty if there is no state.
     #[serde(rename = "settings")]
     pub(super) fingerprint: String,
@@ -20,7 +19,7 @@ pub(crate) struct Bookmark {
     pub is_past_baseline: bool,
 }
 
-impl Bookmark {
+impl Checkpoint {
     pub(super) fn new(fingerprint: &str, key: &str, state: impl Serialize) -> Self {
         Self {
             fingerprint: fingerprint.to_owned(),

@@ -11,14 +11,14 @@ use utoipa::openapi::schema::{AdditionalProperties, ObjectBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::keys::Properties;
-use super::{Error, Kind, registry, secrets};
+use super::{Error, SourceKind, registry, secrets};
 
 /// A table whose keys are all known and of the right types. Building a source from it checks that
 /// they suit its kind, and reads them into the kind's structs.
 #[derive(Clone, PartialEq, Serialize)]
 pub(crate) struct SourceConfig {
     pub name: String,
-    pub kind: Kind,
+    pub kind: SourceKind,
     /// The other keys that are set.
     #[serde(flatten)]
     pub(super) table: toml::Table,
@@ -27,7 +27,7 @@ pub(crate) struct SourceConfig {
 static PROPERTIES: LazyLock<Properties> = LazyLock::new(|| {
     let first = vec![
         ("name".into(), String::schema()),
-        ("kind".into(), Kind::schema()),
+        ("kind".into(), SourceKind::schema()),
     ];
     let mut all = [first, registry::all_properties()].concat();
     let mut seen = HashSet::new();
@@ -52,7 +52,7 @@ impl SourceConfig {
     pub fn without_secrets(&self) -> Self {
         let mut shown = self.clone();
         // Every kind's, because a key may be set on a kind that doesn't accept it.
-        for kind in Kind::ALL {
+        for kind in SourceKind::ALL {
             kind.info().secrets.hide_keys(&mut shown.table);
         }
         self.kind.info().secrets.hide_url(&mut shown.table);
@@ -79,7 +79,7 @@ impl SourceConfig {
         let Some(key) = self.table.keys().find(|key| !self.kind.accepts(key)) else {
             return Ok(());
         };
-        let kinds = Kind::ALL.iter().filter(|kind| kind.accepts(key));
+        let kinds = SourceKind::ALL.iter().filter(|kind| kind.accepts(key));
         let kinds: Vec<&str> = kinds.map(|kind| kind.into_str()).collect();
         let cause = format!(
             "has no meaning for kind {}, only for {}",

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::sandbox::Access;
-use super::{Bookmark, Error};
+use super::{Checkpoint, Error};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(super) struct FileConfig {
@@ -66,7 +66,7 @@ impl Poller for Files {
     }
 
     /// One unreadable file fails the poll, since its things would otherwise count as gone.
-    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Bookmark) -> Polling<'a> {
+    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Checkpoint) -> Polling<'a> {
         let files = self.clone();
         Box::pin(context.blocking(move |context| {
             let mut builder = context.view_builder();

@@ -16,7 +16,7 @@ use utoipa::openapi::schema::Schema;
 use super::Error;
 use super::preset::PresetName;
 use crate::model::{Mode, Span};
-use crate::qoi::{Mapping, RateRange};
+use crate::qoi::{PropertyMapping, RateRange};
 
 /// Keys, each with the schema of its value.
 pub(super) type Properties = Vec<(String, RefOr<Schema>)>;
@@ -55,7 +55,7 @@ pub(super) struct CommonKeys {
     pub sampling_rate: Option<RateRange>,
     pub declares: Option<BTreeMap<String, f64>>,
     pub expect_things: Option<usize>,
-    pub mappings: Option<BTreeMap<String, Mapping>>,
+    pub mappings: Option<BTreeMap<String, PropertyMapping>>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

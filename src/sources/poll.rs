@@ -6,14 +6,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::sandbox::Access;
 use super::split::ViewBuilder;
-use super::{Bookmark, Cutter, Error, View};
+use super::{Checkpoint, Error, Splitter, View};
 use crate::model::{Limits, Span, Time};
 
 pub(super) const DEFAULT_TIMEOUT: Span = Span::seconds(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Poll {
-    View(View, Bookmark),
+    View(View, Checkpoint),
     /// The poll succeeded and found nothing new. The last view and its checkpoint remain valid.
     Unchanged,
 }
@@ -21,7 +21,7 @@ pub(crate) enum Poll {
 /// The result of a poll that needs no checkpoint.
 impl From<View> for Poll {
     fn from(view: View) -> Self {
-        Self::View(view, Bookmark::default())
+        Self::View(view, Checkpoint::default())
     }
 }
 
@@ -33,7 +33,7 @@ pub(super) trait Poller: Send + Sync {
     fn location(&self) -> String;
 
     /// Reads one view. The caller enforces the timeout.
-    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Bookmark) -> Polling<'a>;
+    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Checkpoint) -> Polling<'a>;
 
     /// Does as much of a poll as it takes to find a sandbox violation.
     fn check_sandbox<'a>(&'a self, _: &'a PollContext) -> Polling<'a, ()> {
@@ -60,7 +60,7 @@ pub(super) trait Poller: Send + Sync {
 /// The limits, sandbox and deadline of one poll, or of any other request to a source.
 #[derive(Clone)]
 pub(super) struct PollContext {
-    splitter: Cutter,
+    splitter: Splitter,
     pub limits: Limits,
     pub access: Access,
     /// The fingerprint of the source's settings, for checkpoints.
@@ -73,7 +73,7 @@ pub(super) struct PollContext {
 
 impl PollContext {
     pub fn new(
-        splitter: Cutter,
+        splitter: Splitter,
         limits: Limits,
         access: Access,
         fingerprint: String,

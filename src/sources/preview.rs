@@ -9,8 +9,8 @@ use super::poll::{DEFAULT_TIMEOUT, PollContext};
 use super::sandbox::Access;
 use super::sql::Connector;
 use super::{
-    Bookmark, CutRules, Cutter, Error, Kind, Poll, Sandbox, Setting, Source, SourceConfig, Table,
-    View,
+    Checkpoint, Error, GlobalSettings, Poll, Sandbox, Source, SourceConfig, SourceKind, SplitRules,
+    Splitter, Table, View,
 };
 use crate::model::{Limits, Time};
 use crate::xml::{self, Event};
@@ -43,7 +43,7 @@ impl SourcePreview {
     pub async fn new(
         mut config: SourceConfig,
         sample: &str,
-        global: &Setting<'_>,
+        global: &GlobalSettings<'_>,
         sandbox: Sandbox,
     ) -> Result<Self, Error> {
         let is_plain = config.text("preset").is_none();
@@ -61,11 +61,11 @@ impl SourcePreview {
         }
         let source = Source::sandboxed(&config, global, sandbox)?;
         let polled = match config.kind {
-            Kind::Push if sample.trim().is_empty() => {
+            SourceKind::Push if sample.trim().is_empty() => {
                 return Err(Error::of("sample", "is needed to preview a push source"));
             }
-            Kind::Push | Kind::Nats if !sample.trim().is_empty() => None,
-            _ => Some(source.poll(&Bookmark::default()).await?),
+            SourceKind::Push | SourceKind::Nats if !sample.trim().is_empty() => None,
+            _ => Some(source.poll(&Checkpoint::default()).await?),
         };
         let wants_split = is_plain
             && config.kind.info().default_split.is_none()
@@ -75,7 +75,7 @@ impl SourcePreview {
             let view = match polled {
                 Some(Poll::View(view, _)) => view,
                 Some(Poll::Unchanged) => View::default(),
-                None => source.cut(sample.as_bytes(), Time::now())?,
+                None => source.split(sample.as_bytes(), Time::now())?,
             };
             let preview = Self::of(view, wants_split, &limits)?;
             Ok(Self {
@@ -141,10 +141,10 @@ impl SourcePreview {
 /// The tables and views of the database at the `url` of `config`. Its other keys are ignored.
 pub(crate) async fn list_tables(
     config: &SourceConfig,
-    global: &Setting<'_>,
+    global: &GlobalSettings<'_>,
     sandbox: Sandbox,
 ) -> Result<Vec<Table>, Error> {
-    let Setting {
+    let GlobalSettings {
         namespaces,
         folder,
         limits,
@@ -153,13 +153,17 @@ pub(crate) async fn list_tables(
         config.text("url").map(str::to_owned),
         Access::sandboxed(sandbox),
     );
-    let connector = Connector::new(required_url(&url, Kind::Sql.into_str())?, folder, &access)?;
+    let connector = Connector::new(
+        required_url(&url, SourceKind::Sql.into_str())?,
+        folder,
+        &access,
+    )?;
     // A context needs a splitter, although nothing is split here.
-    let rules = CutRules {
+    let rules = SplitRules {
         split: "/*".to_owned(),
-        ..CutRules::default()
+        ..SplitRules::default()
     };
-    let splitter = Cutter::new(
+    let splitter = Splitter::new(
         rules,
         &Dialect {
             namespaces,

@@ -22,12 +22,11 @@ macro_rules! kinds {
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case", const_into_str)]
-        // RENAME SourceKind
-        pub(crate) enum Kind {
+        pub(crate) enum SourceKind {
             $($kind,)+
         }
 
-        impl Kind {
+        impl SourceKind {
             pub const ALL: &[Self] = &[$(Self::$kind),+];
 
             pub(super) fn info(self) -> KindInfo {
@@ -89,7 +88,7 @@ kinds! {
     Nats: nats::NatsConfig,
 }
 
-impl Kind {
+impl SourceKind {
     /// The kind's name in the GUI.
     pub fn label(self) -> &'static str {
         self.info().label

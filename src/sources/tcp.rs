@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
-use super::{Bookmark, Error};
+use super::{Checkpoint, Error};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(super) struct TcpConfig {
@@ -46,7 +46,7 @@ impl Poller for Tcp {
         format!("tcp://{}", self.address)
     }
 
-    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Bookmark) -> Polling<'a> {
+    fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Checkpoint) -> Polling<'a> {
         Box::pin(async move {
             let failed = |error| Error::of(self.location(), error);
             let stream = TcpStream::connect(&self.address).await.map_err(failed)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Bookmark, Error, Poll, Setting, Source, SourceConfig, View};
+use super::{Checkpoint, Error, GlobalSettings, Poll, Source, SourceConfig, View};
 use crate::model::{Limits, Namespaces, Size};
 
 /// A temporary configuration folder, with the service-wide settings.
@@ -50,7 +50,7 @@ impl TestEnv {
         if config.text("preset").is_none() {
             config.table.entry("type").or_insert("T".into());
         }
-        let global = Setting {
+        let global = GlobalSettings {
             namespaces: &self.namespaces,
             folder: self.folder.path(),
             limits: &self.limits,
@@ -64,7 +64,7 @@ impl TestEnv {
 
     /// The view of a first poll.
     pub async fn view(&self, table: &str) -> View {
-        poll(&self.source(table), &mut Bookmark::default())
+        poll(&self.source(table), &mut Checkpoint::default())
             .await
             .unwrap()
     }
@@ -72,7 +72,7 @@ impl TestEnv {
     /// The error of a first poll.
     pub async fn failure(&self, table: &str) -> String {
         self.source(table)
-            .poll(&Bookmark::default())
+            .poll(&Checkpoint::default())
             .await
             .unwrap_err()
             .to_string()
@@ -80,7 +80,7 @@ impl TestEnv {
 }
 
 /// Polls as the service does, passing the checkpoint through JSON. `None` if nothing has changed.
-pub async fn poll(source: &Source, checkpoint: &mut Bookmark) -> Option<View> {
+pub async fn poll(source: &Source, checkpoint: &mut Checkpoint) -> Option<View> {
     let Poll::View(view, next) = source.poll(checkpoint).await.unwrap() else {
         return None;
     };

@@ -10,17 +10,16 @@ const MAX_REMARKS: usize = 10;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct View {
     /// One event for each key, in order of first appearance.
-    pub events: Vec<Published>,
+    pub events: Vec<ViewEvent>,
     pub refused: Vec<Refusal>,
     pub warnings: Vec<String>,
     /// The source has a backlog, and should be polled again at once.
-    // RENAME has_backlog
-    pub more: bool,
+    pub has_backlog: bool,
 }
 
 impl View {
     pub fn updates(&self, mode: Mode) -> Vec<ThingUpdate<'_>> {
-        let mut events: Vec<&Published> = self.events.iter().collect();
+        let mut events: Vec<&ViewEvent> = self.events.iter().collect();
         if mode == Mode::Stream {
             // Feeds list the newest first, but a cancellation must come after what it cancels.
             events.sort_by_key(|published| published.time);
@@ -49,7 +48,7 @@ impl View {
     }
 
     pub fn summary(&self) -> ViewSummary {
-        let reasons = self.refused.iter().map(|rejected| &rejected.reason);
+        let mut reasons = self.refused.iter().map(|rejected| &rejected.reason);
         let remarks = self
             .warnings
             .iter()
@@ -60,14 +59,13 @@ impl View {
             events: self.events.len(),
             rejected: self.refused.len(),
             remarks: Vec::from_iter(remarks.map(String::as_str)).join("\n"),
-            unreadable: reasons.cloned().next().filter(|_| !has_keys),
+            unreadable: reasons.next().filter(|_| !has_keys).cloned(),
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-// RENAME ViewEvent
-pub(crate) struct Published {
+pub(crate) struct ViewEvent {
     pub event: Event,
     pub digest: Digest,
     /// The newest `time` among the event's payloads, clamped to the present.

@@ -29,10 +29,9 @@ pub(crate) use tables::subscriptions::{Subscription, SubscriptionRecord};
 pub(crate) use tables::system_mail::QueuedMail;
 pub(crate) use tables::teams::Team;
 pub(crate) use tables::tokens::{Purpose, Token};
-pub(crate) use tables::users::{Owner, Standing, User};
+pub(crate) use tables::users::{Owner, User, UserStatus};
 pub(crate) use tables::{browse, federation, history, quality, saved_sources, subjects};
 
-// TEMPORARY
 pub(crate) use crate::engine::{IncidentRecord, SourceRecord};
 use crate::model::{Id, IdPrefix};
 
@@ -48,8 +47,8 @@ pub(crate) enum Error {
     LeaseLost,
     #[error("another node has moved the subject on, or lists other subjects for the source")]
     SubjectMoved,
-    #[error("the {duty} duty: {cause}")]
-    Unanswered { duty: String, cause: String },
+    #[error("the {job} duty: {cause}")]
+    Unanswered { job: String, cause: String },
     #[error("the records that this depends on keep changing, or have been deleted")]
     Conflict,
     /// It was begun beside others, and has turned out to need more than its things.

@@ -85,7 +85,7 @@ impl App {
     /// The team that a request names, if any. An unknown one is refused where it is used.
     pub(super) fn read_team(&self, text: Option<&str>) -> Option<Id> {
         let text = text.filter(|text| !text.is_empty())?;
-        Some(self.services.id_prefix().read_or_none(text))
+        Some(self.services.id_prefix().read_or_unused(text))
     }
 }
 

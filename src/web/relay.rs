@@ -45,7 +45,10 @@ pub(super) async fn to_the_agent(
     let (cluster, path) = (app.runtime.cluster(), request.uri().path());
     let is_shown = request.method() == Method::GET && SHOWN_BY_THE_AGENT.contains(&path);
     let is_for_the_agent = is_shown || app.federation.is_from_peer(path, request.headers());
-    if !is_for_the_agent || !app.services.is_clustered() || cluster.does(SingletonJob::Federation) {
+    if !is_for_the_agent
+        || !app.services.is_clustered()
+        || cluster.is_running(SingletonJob::Federation)
+    {
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();

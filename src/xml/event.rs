@@ -24,8 +24,7 @@ impl Event {
     }
 
     /// An event whose payload is one empty element, named after the type.
-    // RENAME with_attributes
-    pub fn about(event_type: &str, key: &str, attributes: &[(&str, &str)]) -> Self {
+    pub fn with_attributes(event_type: &str, key: &str, attributes: &[(&str, &str)]) -> Self {
         let mut xml = String::new();
         Self::write_start_tag(&mut xml, event_type, key, "");
         xml.extend(["<", &write::name(event_type)]);
@@ -42,8 +41,7 @@ impl Event {
 
     /// The XML with the site `from` appended to the envelope's `Via`. `None` if `to` is already
     /// listed, which would be a loop.
-    // RENAME forwarded
-    pub fn passed_on(&self, from: &str, to: &str, limits: &Limits) -> Option<String> {
+    pub fn forwarded(&self, from: &str, to: &str, limits: &Limits) -> Option<String> {
         let document = super::read::parse(&self.xml, limits).ok()?;
         let envelope = document.root_element();
         let known = envelope.attribute_node("Via");
@@ -69,7 +67,7 @@ mod tests {
 
     #[test]
     fn an_event_about_something_is_well_formed_whatever_its_values() {
-        let event = Event::about("Source", "a&b", &[("Error", "\"<\0\n")]);
+        let event = Event::with_attributes("Source", "a&b", &[("Error", "\"<\0\n")]);
         assert_eq!(event.key, "a&b");
         assert_eq!(
             event.xml,

@@ -35,7 +35,7 @@ async fn assert_notified_once(service: &Service, receiver: &Receiver, rounds: us
     })
     .await;
     let mut kinds: HashMap<String, Vec<String>> = HashMap::new();
-    for line in receiver.told() {
+    for line in receiver.summaries() {
         let (kind, key) = line.split_once(' ').unwrap();
         kinds
             .entry(key.to_owned())

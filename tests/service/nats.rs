@@ -62,7 +62,7 @@ async fn assert_notified(nats: &Nats, receiver: &Receiver, things: usize, times:
         received.len() > 2 * things * times && received.iter().any(|line| line == "matched last")
     };
     let received = until("all is notified", async || {
-        Some(receiver.told()).filter(is_all)
+        Some(receiver.summaries()).filter(is_all)
     })
     .await;
     let mut kinds: HashMap<&str, Vec<&str>> = HashMap::new();

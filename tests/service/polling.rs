@@ -17,7 +17,7 @@ async fn adding_or_removing_a_cursor_notifies_no_old_row() {
     .await;
     service.token = service.add_user(ADMIN, true);
     service.launch().await;
-    service.polled().await;
+    service.wait_for_poll().await;
     let (receiver, _) = service.subscribe(json!({"xpath": "//Line"})).await;
     service.terminate().await;
 
@@ -25,14 +25,14 @@ async fn adding_or_removing_a_cursor_notifies_no_old_row() {
     let source = source.replace("key = 'Id'", "key = 'Id * 10'");
     service.configure(&format!("{source}cursor = 'Id'"));
     service.launch().await;
-    service.polled().await;
+    service.wait_for_poll().await;
     sqlite(&log, "INSERT INTO log VALUES (3)").await;
     receiver.expect(&["matched 30"]).await;
     service.terminate().await;
 
     service.configure(&source);
     service.launch().await;
-    service.polled().await;
+    service.wait_for_poll().await;
     sqlite(&log, "INSERT INTO log VALUES (4)").await;
     receiver.expect(&["matched 30", "matched 40"]).await;
 }

@@ -57,7 +57,7 @@ async fn polls(service: &Service) -> u64 {
 
 fn changes(receiver: &Receiver) -> Vec<String> {
     receiver
-        .told()
+        .summaries()
         .into_iter()
         .filter(|line| line != "expectation")
         .collect()
@@ -197,7 +197,7 @@ async fn an_expectation_of_latency_shortens_the_wait_of_its_own_reports_only() {
         changes(&urgent).pop()
     })
     .await;
-    assert!(ordinary.told().is_empty());
+    assert!(ordinary.summaries().is_empty());
 }
 
 #[tokio::test]

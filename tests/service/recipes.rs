@@ -21,7 +21,7 @@ async fn start_polling(keys: &str, content: &str) -> Service {
     publish(&service, content);
     service.token = service.add_user(ADMIN, true);
     service.launch().await;
-    service.polled().await;
+    service.wait_for_poll().await;
     service
 }
 
@@ -166,7 +166,7 @@ async fn updates_and_cancellations_reach_those_who_got_the_alert() {
         ]),
     );
     until("two are notified", async || {
-        (receiver.told().len() >= 2).then_some(())
+        (receiver.summaries().len() >= 2).then_some(())
     })
     .await;
     publish(

@@ -66,8 +66,7 @@ impl Receiver {
     }
 
     /// Each notice as its kind and its thing's key, such as `matched a`.
-    // RENAME summaries
-    pub fn told(&self) -> Vec<String> {
+    pub fn summaries(&self) -> Vec<String> {
         let line = |notice: &Value| {
             let key = notice["event"]["key"].as_str().unwrap_or_default();
             format!("{} {key}", notice["kind"].as_str().unwrap())
@@ -79,7 +78,7 @@ impl Receiver {
 
     /// Waits for as many notices as `wanted` has, and asserts that they are exactly these.
     pub async fn expect(&self, wanted: &[&str]) {
-        let received = async || Some(self.told()).filter(|lines| lines.len() >= wanted.len());
+        let received = async || Some(self.summaries()).filter(|lines| lines.len() >= wanted.len());
         assert_eq!(
             until(&format!("{wanted:?} are received"), received).await,
             wanted

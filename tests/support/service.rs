@@ -226,8 +226,7 @@ impl Service {
     }
 
     /// Waits until a view has been stored since the start.
-    // RENAME wait_for_poll
-    pub async fn polled(&self) {
+    pub async fn wait_for_poll(&self) {
         until("it is polled", async || {
             let metrics = self.get("/metrics").await.text;
             metrics.contains("outcome=\"stored\"").then_some(())

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use super::serve::{Service, start_logging, stop_on_signal};
 use crate::model::Time;
 use crate::services::{channels, subscriptions, tokens, users};
-use crate::store::{Purpose, Standing, Subscription};
+use crate::store::{Purpose, Subscription, UserStatus};
 use federation::DemoFederation;
 use grid::Grid;
 use site::{run_site, write_configuration};
@@ -85,7 +85,7 @@ async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow:
                 &mut tx,
                 EMAIL,
                 true,
-                Standing::Active,
+                UserStatus::Active,
                 services.settings.profile,
                 Time::now(),
             )

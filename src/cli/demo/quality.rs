@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::model::Id;
 use crate::net::http_client;
-use crate::qoi::{Excess, Expectation, Range};
+use crate::qoi::{Excess, Expectation, ValueRange};
 use crate::services::tokens;
 use crate::store::{Purpose, Store, Subscription};
 use crate::web::App;
@@ -27,7 +27,7 @@ key = "@Name"
 pub(super) fn subscription(channels: Vec<Id>) -> Subscription {
     let require = [(
         "sampling_rate".to_owned(),
-        Range {
+        ValueRange {
             min: Some(30.0),
             max: None,
         },

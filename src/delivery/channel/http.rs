@@ -8,7 +8,7 @@ use url::Url;
 
 use super::config::{self, DeliveryConfig, SettingError};
 use super::network::{AddressFilter, Forbidden};
-use super::outcome::Outcome;
+use super::outcome::SendOutcome;
 use super::report::Recipient;
 use super::text::detail;
 use crate::model::{Span, Time, root_cause};
@@ -110,11 +110,11 @@ impl HttpClient {
         Ok(url)
     }
 
-    pub async fn post(&self, to: &Recipient, request: HttpRequest) -> Outcome {
+    pub async fn post(&self, to: &Recipient, request: HttpRequest) -> SendOutcome {
         // `allow_networks` may have shrunk since the address was saved.
         let mut url = match self.parse_url(&to.address) {
             Ok(url) => url,
-            Err(reason) => return Outcome::refused(reason),
+            Err(reason) => return SendOutcome::refused(reason),
         };
         (request.adjust_url)(&mut url);
         let mut post = self.client.post(url.clone()).body(request.body);
@@ -144,28 +144,28 @@ impl HttpClient {
         }
         let detail = detail(&summary);
         match kind {
-            ResponseKind::Delivered => Outcome::Delivered { detail },
-            ResponseKind::Retry => Outcome::Retry { detail, after },
-            ResponseKind::Refused => Outcome::Refused { detail },
-            ResponseKind::Gone => Outcome::Gone { detail },
+            ResponseKind::Delivered => SendOutcome::Delivered { detail },
+            ResponseKind::Retry => SendOutcome::Retry { detail, after },
+            ResponseKind::Refused => SendOutcome::Refused { detail },
+            ResponseKind::Gone => SendOutcome::Gone { detail },
         }
     }
 
-    fn error_outcome(&self, error: &reqwest::Error) -> Outcome {
+    fn error_outcome(&self, error: &reqwest::Error) -> SendOutcome {
         let cause = root_cause(error);
         if cause.is::<Forbidden>() {
-            Outcome::refused(detail(&cause.to_string()))
+            SendOutcome::refused(detail(&cause.to_string()))
         } else if error.is_builder() {
-            Outcome::refused(detail(&format!("the request can't be made: {cause}")))
+            SendOutcome::refused(detail(&format!("the request can't be made: {cause}")))
         } else if error.is_timeout() {
-            Outcome::retry(format!(
+            SendOutcome::retry(format!(
                 "no answer within {} (delivery.timeout)",
                 self.timeout
             ))
         } else if error.is_connect() {
-            Outcome::retry(detail(&format!("can't connect: {}", cause_of(error))))
+            SendOutcome::retry(detail(&format!("can't connect: {}", cause_of(error))))
         } else {
-            Outcome::retry(detail(&format!("no answer: {cause}")))
+            SendOutcome::retry(detail(&format!("no answer: {cause}")))
         }
     }
 }

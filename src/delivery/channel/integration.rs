@@ -5,11 +5,11 @@ use url::Url;
 
 use super::http::HttpClient;
 use super::mail::Mailer;
-use super::outcome::Outcome;
+use super::outcome::SendOutcome;
 use super::report::{Recipient, Report};
 
 /// One attempt to send, made when it is awaited.
-pub(super) type Sending<'a> = BoxFuture<'a, Outcome>;
+pub(super) type Sending<'a> = BoxFuture<'a, SendOutcome>;
 
 /// A kind of channel. The defaults suit a chat service that is reached by a secret URL.
 pub(super) trait Integration: Sync {
@@ -59,7 +59,7 @@ pub(crate) enum Transport {
     /// The address is a URL.
     Http,
     /// The receiver creates the channel, and fetches its reports.
-    Pull,
+    PullRequest,
 }
 
 /// What a channel stores beside its address.

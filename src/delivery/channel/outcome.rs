@@ -4,8 +4,7 @@ use crate::model::Span;
 
 /// `detail` is the receiver's response or the error, as one short line without credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
-// RENAME SendOutcome
-pub(crate) enum Outcome {
+pub(crate) enum SendOutcome {
     Delivered {
         detail: String,
     },
@@ -24,7 +23,7 @@ pub(crate) enum Outcome {
     },
 }
 
-impl Outcome {
+impl SendOutcome {
     pub fn retry(detail: String) -> Self {
         Self::Retry {
             detail,

@@ -7,16 +7,15 @@ use super::http::HttpClient;
 use super::integration::Clients;
 use super::kinds::integration;
 use super::mail::{Mailer, SystemMail};
-use super::outcome::Outcome;
+use super::outcome::SendOutcome;
 use super::report::{Recipient, Report};
 use crate::model::{ChannelKind, Span};
 use crate::net::install_provider;
 
 /// Sends reports and system mail, and keeps connections open between them.
-// RENAME Sender
-pub(crate) struct Courier(Clients);
+pub(crate) struct Sender(Clients);
 
-impl Courier {
+impl Sender {
     /// Without a mail host, mail is written to `mail_folder`. Relative paths in the two
     /// configuration sections start at `folder`.
     pub fn new(
@@ -39,12 +38,12 @@ impl Courier {
     }
 
     /// Makes one attempt, limited by `delivery.timeout`, and for mail also by `mail.timeout`.
-    pub async fn send(&self, to: &Recipient, report: &Report) -> Outcome {
+    pub async fn send(&self, to: &Recipient, report: &Report) -> SendOutcome {
         integration(to.kind).send(&self.0, to, report).await
     }
 
     /// Makes one attempt. `id` becomes the `Message-ID`, so no other mail or report may have it.
-    pub async fn send_system_mail(&self, to: &str, id: &str, mail: &SystemMail) -> Outcome {
+    pub async fn send_system_mail(&self, to: &str, id: &str, mail: &SystemMail) -> SendOutcome {
         self.0.mail.send(to, mail.render(id)).await
     }
 

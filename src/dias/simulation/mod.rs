@@ -13,7 +13,7 @@ pub(crate) use accuracy::Accuracy;
 pub(crate) use network::Faults;
 use network::Network;
 
-use super::{NodeState, Role, Round, Settings, ShortName, WeightedValue};
+use super::{DiasSettings, NodeState, Role, Round, ShortName, WeightedValue};
 
 /// The parameters of a simulation. Shares are fractions of all nodes, and a phase whose share is
 /// zero is skipped.
@@ -22,7 +22,7 @@ pub(crate) struct Scenario {
     pub nodes: usize,
     /// Each node's possible states: this many random values between 0 and 1.
     pub states: usize,
-    pub settings: Settings,
+    pub settings: DiasSettings,
     pub faults: Faults,
     /// The share that selects another state.
     pub change: f64,
@@ -77,8 +77,7 @@ impl Scenario {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-// RENAME PhaseResult
-pub(crate) struct Phase {
+pub(crate) struct PhaseResult {
     pub disturbance: Disturbance,
     /// The number of nodes running at the end of the phase.
     pub nodes: usize,
@@ -100,7 +99,7 @@ pub(crate) struct Phase {
 pub(crate) fn run(
     scenario: &Scenario,
     mut progress: impl FnMut(Disturbance, &Accuracy),
-) -> Result<Vec<Phase>, String> {
+) -> Result<Vec<PhaseResult>, String> {
     let mut simulation = ScenarioRun::new(scenario)?;
     let phases = scenario.disturbances().into_iter().map(|disturbance| {
         simulation.disturb(disturbance);
@@ -223,7 +222,7 @@ impl<'a> ScenarioRun<'a> {
         &mut self,
         disturbance: Disturbance,
         progress: &mut impl FnMut(Disturbance, &Accuracy),
-    ) -> Phase {
+    ) -> PhaseResult {
         let is_idle = matches!(disturbance, Disturbance::Settle | Disturbance::Quiet);
         let before = self.network.totals();
         let mut epochs = Vec::new();
@@ -247,7 +246,7 @@ impl<'a> ScenarioRun<'a> {
                 None => Some(usize::from(!holds(&at_first))),
             };
         let (after, sites) = (self.network.totals(), self.network.sites.iter());
-        Phase {
+        PhaseResult {
             disturbance,
             nodes: sites.filter(|site| site.node.is_some()).count(),
             epochs_to_99_percent: holds_from(|epoch| epoch.count_error <= 0.01),

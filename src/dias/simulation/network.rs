@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde::Serialize;
 
 use crate::dias::{
-    DiasMessage, DiasNode, Identity, NodeCounters, NodeState, Role, Round, Settings, ShortName,
+    DiasMessage, DiasNode, DiasSettings, Identity, NodeCounters, NodeState, Role, Round, ShortName,
     begin_round, receive,
 };
 
@@ -62,7 +62,7 @@ pub(in crate::dias) struct Network {
     pub faults: Faults,
     pub random: Rng,
     pub epoch: Round,
-    settings: Settings,
+    settings: DiasSettings,
     arriving: VecDeque<Packet>,
     late: BTreeMap<Round, Vec<Packet>>,
     /// All messages sent, and the counters of the nodes that have stopped.
@@ -70,7 +70,7 @@ pub(in crate::dias) struct Network {
 }
 
 impl Network {
-    pub fn new(settings: Settings, faults: Faults, seed: u64) -> Self {
+    pub fn new(settings: DiasSettings, faults: Faults, seed: u64) -> Self {
         Self {
             sites: Vec::new(),
             faults,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::dias::Strategy;
+use crate::dias::SelectionStrategy;
 
 const BAD_NETWORK: Faults = Faults {
     loss: 0.2,
@@ -12,11 +12,11 @@ fn scenario(seed: u64) -> Scenario {
     Scenario {
         nodes: 30,
         states: 5,
-        settings: Settings {
+        settings: DiasSettings {
             view: 10,
             sessions: 4,
             grace: 20,
-            ..Settings::default()
+            ..DiasSettings::default()
         },
         faults: Faults::default(),
         change: 0.3,
@@ -39,7 +39,7 @@ fn with_every_fault(seed: u64) -> Scenario {
 }
 
 /// Asserts that every phase ends exact, and that the quiet phase is exact throughout.
-fn check(scenario: Scenario) -> Vec<Phase> {
+fn check(scenario: Scenario) -> Vec<PhaseResult> {
     let phases = run(&scenario, |_, _| {}).unwrap();
     for phase in &phases {
         let (disturbance, epochs) = (phase.disturbance, phase.epochs_to_exact);
@@ -54,7 +54,11 @@ fn check(scenario: Scenario) -> Vec<Phase> {
 
 #[test]
 fn each_strategy_converges_in_about_one_session_for_each_pair() {
-    for strategy in [Strategy::Exploitation, Strategy::Update, Strategy::Random] {
+    for strategy in [
+        SelectionStrategy::Exploitation,
+        SelectionStrategy::Update,
+        SelectionStrategy::Random,
+    ] {
         let mut scenario = scenario(1);
         scenario.settings.strategy = strategy;
         let phases = check(scenario);

@@ -156,7 +156,7 @@ fn stored_incidents<'a>(
 ) -> LiveIncidents<'a> {
     let stored = batch.inputs.incidents(thing).iter();
     stored
-        .filter(|record| (record.state.phase == Phase::Told) == is_stream)
+        .filter(|record| (record.state.phase == Phase::Notified) == is_stream)
         .map(|record| (record.subscription, Tracked::stored(record)))
         .collect()
 }
@@ -232,7 +232,9 @@ fn apply_change(thing: &mut ThingIncidents, cause: Cause, matches: &Matches) {
             Cause::Gone => Observation::Gone,
             Cause::Recheck(Recheck::CatchUp(_)) if is_matched => Observation::Matches,
             Cause::Recheck(Recheck::Clock)
-                if thing.rule(subscription).is_some_and(|rule| rule.clocked) =>
+                if thing
+                    .rule(subscription)
+                    .is_some_and(|rule| rule.time_dependent) =>
             {
                 thing.state_observation(subscription, matches)
             }

@@ -132,7 +132,7 @@ impl<'a> Decision<'a> {
             .filter(|(name, _)| *name != "Source")
             .chain([("Source", source)]);
         let (_, key) = gone.thing;
-        let event = Event::about(GONE_TYPE, key, &Vec::from_iter(attributes));
+        let event = Event::with_attributes(GONE_TYPE, key, &Vec::from_iter(attributes));
         let change = Change {
             origin: Some(self.batch.now),
             ..Change::new(

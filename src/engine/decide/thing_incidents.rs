@@ -148,7 +148,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         let record = &mut incident.record;
         match self.rule(subscription) {
             Some(rule) => self.observe_with(rule, record, observation),
-            None if record.state.phase == Phase::Told => {}
+            None if record.state.phase == Phase::Notified => {}
             None => record.state.end(Ending::Withdrawn, self.batch.now),
         }
         match incident.record.state.phase {
@@ -184,7 +184,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         // An incident that outlasts its thing keeps the last event, for its reminders.
         let outlasts_thing = observation == Observation::Gone
             && (state.latest, state.phase) == (Latest::Absent, Phase::Open);
-        if outlasts_thing || (record.event.is_none() && state.told_at.is_some()) {
+        if outlasts_thing || (record.event.is_none() && state.notified_at.is_some()) {
             record.event = Some(self.event_copy());
         }
         for notification in notifications {

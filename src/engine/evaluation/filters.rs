@@ -29,7 +29,7 @@ pub(crate) struct SubscriptionChange {
     pub xpath: Option<String>,
     pub namespaces: Namespaces,
     pub strict: bool,
-    pub clocked: bool,
+    pub time_dependent: bool,
 }
 
 #[derive(Default)]
@@ -97,7 +97,7 @@ impl Filters {
                     }
                 }
             }
-            let time_dependent = active.iter().filter(|(change, _)| change.clocked);
+            let time_dependent = active.iter().filter(|(change, _)| change.time_dependent);
             self.time_dependent.insert(time_dependent.collect());
             self.all.insert(active.iter().collect());
         }

@@ -46,7 +46,7 @@ pub(crate) fn observe(
         (_, Observation::StreamEvent | Observation::FollowUp) => {
             notifier.notify_stream_event(observation)
         }
-        (Phase::Told, _) => {}
+        (Phase::Notified, _) => {}
         _ => {
             notifier.record(observation);
             if notifier.incident.phase != Phase::Closed {
@@ -132,7 +132,7 @@ impl Notifier<'_> {
         let expired = (incident.acknowledgement)
             .take_if(|given| given.until.is_some_and(|until| until <= now));
         if expired.is_some() {
-            incident.unheeded_since = now;
+            incident.unacknowledged_since = now;
         }
 
         let (delayed_until, opening) = match flapping_until {
@@ -162,7 +162,7 @@ impl Notifier<'_> {
         let incident = &mut *self.incident;
         incident.watched = self.watched;
         if is_new {
-            (incident.latest, incident.told_at) = (Latest::Matching, Some(self.now));
+            (incident.latest, incident.notified_at) = (Latest::Matching, Some(self.now));
             incident.muted_until = self.muted_until;
             incident.end(Ending::News, self.now);
         }
@@ -178,7 +178,7 @@ impl Notifier<'_> {
     fn open(&mut self) {
         let (incident, now) = (&mut *self.incident, self.now);
         incident.phase = Phase::Open;
-        (incident.told_at, incident.unheeded_since) = (Some(now), now);
+        (incident.notified_at, incident.unacknowledged_since) = (Some(now), now);
         let flapping = (self.rule.flapping).filter(|one| self.flap_state.record_episode(*one, now));
         incident.flapping_until = flapping.map(|flapping| now + flapping.within);
     }
@@ -199,7 +199,7 @@ impl Notifier<'_> {
                 return Some(later);
             }
             if self.incident.acknowledgement.take().is_some() {
-                self.incident.unheeded_since = now;
+                self.incident.unacknowledged_since = now;
             }
             let count = self.flap_state.record_notice(rule, now);
             Some((NoticeKind::Changed, count))
@@ -211,7 +211,7 @@ impl Notifier<'_> {
             self.incident.watched = self.watched;
         }
         if let Some((kind, count)) = notice {
-            self.incident.told_at = Some(now);
+            self.incident.notified_at = Some(now);
             let mut channels = self.incident.channels.clone();
             channels.retain(|channel| rule.has_channel(*channel));
             self.notify(kind, channels).count = count;
@@ -230,7 +230,10 @@ impl Notifier<'_> {
         let mut count = None;
         if known == 0 && !rule.channels.is_empty() {
             // Reminders and escalation count from the first notice, however long a mute delayed it.
-            (self.incident.told_at, self.incident.unheeded_since) = (Some(now), now);
+            (
+                self.incident.notified_at,
+                self.incident.unacknowledged_since,
+            ) = (Some(now), now);
             self.incident.watched = self.watched;
             count = self.flap_state.record_notice(rule, now);
         }
@@ -276,7 +279,7 @@ impl Notifier<'_> {
     fn reminder_due(&self) -> Option<Time> {
         match (self.rule.repeat, &self.incident.acknowledgement) {
             (Repeat::After(pause), None) if !self.incident.channels.is_empty() => {
-                Some(self.incident.told_at? + pause)
+                Some(self.incident.notified_at? + pause)
             }
             _ => None,
         }
@@ -287,6 +290,6 @@ impl Notifier<'_> {
         let escalation = (self.rule.escalate.as_ref())
             .filter(|_| incident.acknowledgement.is_none() && !self.has_nothing_to_announce())?;
         let is_pending = (escalation.channels.iter()).any(|one| !incident.channels.contains(one));
-        is_pending.then_some(incident.unheeded_since + escalation.after)
+        is_pending.then_some(incident.unacknowledged_since + escalation.after)
     }
 }

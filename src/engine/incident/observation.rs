@@ -24,7 +24,7 @@ pub(crate) enum Observation {
 /// What an edit of its subscription means to an incident. `stored` is what the edited subscription
 /// makes of the thing's stored event. An edit is never a recovery.
 pub(crate) fn after_edit(incident: &Incident, rule: &Rule, stored: Observation) -> Observation {
-    let has_same_expression = incident.version >= rule.meaning;
+    let has_same_expression = incident.version >= rule.expression_version;
     match (incident.latest, stored) {
         (Latest::Absent, _) if rule.on_gone == OnGone::Close => Observation::Withdrawn,
         (Latest::Absent, Observation::Matches) => Observation::TimePassed,

@@ -13,7 +13,7 @@ pub(crate) enum Phase {
     Held,
     Open,
     /// A stream's event has been notified. The incident is kept so that its key notifies once.
-    Told,
+    Notified,
     Closed,
 }
 
@@ -88,9 +88,9 @@ pub(crate) struct Incident {
     /// When the thing began to match.
     pub began_at: Time,
     /// The time of the last notice, from which the next reminder is due.
-    pub told_at: Option<Time>,
+    pub notified_at: Option<Time>,
     /// Escalation counts from this time.
-    pub unheeded_since: Time,
+    pub unacknowledged_since: Time,
     /// The watched value that the channels were last notified of.
     pub watched: Option<WatchedValue>,
     /// While the thing flaps: when it will count as stable, unless it changes again.
@@ -112,8 +112,8 @@ impl Incident {
             latest: Latest::Recovered,
             channels: Vec::new(),
             began_at: now,
-            told_at: None,
-            unheeded_since: now,
+            notified_at: None,
+            unacknowledged_since: now,
             watched: None,
             flapping_until: None,
             muted_until: None,
@@ -134,13 +134,13 @@ impl Incident {
 
     /// Whether the incident ended before its `hold` did, so that nobody ever saw it.
     pub fn ended_within_hold(&self) -> bool {
-        self.phase == Phase::Closed && self.told_at.is_none()
+        self.phase == Phase::Closed && self.notified_at.is_none()
     }
 
     /// Closes the incident without a notice.
     pub fn end(&mut self, ending: Ending, now: Time) {
         self.phase = match ending {
-            Ending::News => Phase::Told,
+            Ending::News => Phase::Notified,
             _ => Phase::Closed,
         };
         self.closed_at = Some(now);

@@ -62,7 +62,7 @@ impl Simulation {
         adjust(rule);
         rule.version = version;
         if let Some(xpath) = xpath {
-            (rule.meaning, rule.clocked) = (version, xpath.contains("now()"));
+            (rule.expression_version, rule.time_dependent) = (version, xpath.contains("now()"));
             let change = SubscriptionChange {
                 id,
                 version,
@@ -70,7 +70,7 @@ impl Simulation {
                 xpath: Some(xpath.to_owned()),
                 namespaces: Default::default(),
                 strict: false,
-                clocked: rule.clocked,
+                time_dependent: rule.time_dependent,
             };
             self.filters.apply(&[change], &self.language);
         }
@@ -243,7 +243,7 @@ impl Simulation {
                 last_view_at: None,
                 newest_time: None,
             },
-            bookmark: None,
+            checkpoint: None,
             view_events: None,
             view_refused: 0,
             view_remarks: String::new(),

@@ -29,7 +29,7 @@ fn only_admins_are_notified_of_health() {
             stale_after: Some(Span::minutes(1)),
             ..sim.source("hosts", Mode::State)
         };
-        sim.subscribe(health::TROUBLE, |rule| rule.of_admin = of_admin);
+        sim.subscribe(health::UNHEALTHY_XPATH, |rule| rule.of_admin = of_admin);
         sim.fail(&source);
         sim.fail(&source);
         sim.poll(&source, "a=1");

@@ -17,7 +17,7 @@ mod search;
 mod testing;
 mod text;
 
-pub(crate) use diagnosis::{Diagnosis, Probe, Tally};
+pub(crate) use diagnosis::{Analyzer, Diagnosis, MatchCounts};
 pub(crate) use fields::{Field, FieldKind, Fields};
 pub(crate) use form::{Condition, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS};
 pub(crate) use outline::{Outline, outline};

@@ -26,8 +26,7 @@ impl Search {
 
     /// A prefilter that is much faster than parsing. If it is false, [`Self::summarize`] finds
     /// nothing.
-    // RENAME may_match
-    pub fn may_find(&self, xml: &str) -> bool {
+    pub fn may_match(&self, xml: &str) -> bool {
         let is_never_escaped = |word: &&String| !word.contains(['&', '<', '>', '"', '\'']);
         let mut plain = self.words.iter().filter(is_never_escaped).peekable();
         plain.peek().is_none() || {
@@ -37,8 +36,7 @@ impl Search {
     }
 
     /// If the event contains all the words, returns a few of its labels and values, the hits first.
-    // RENAME summarize
-    pub fn glance(&self, event: &Document) -> Option<Vec<(String, String)>> {
+    pub fn summarize(&self, event: &Document) -> Option<Vec<(String, String)>> {
         let key = event.root_element().attribute("Key").unwrap_or_default();
         let mut missing: Vec<&String> = self.words.iter().collect();
         let mut holds_a_word = |value: &str| {
@@ -89,8 +87,8 @@ mod tests {
 
     fn found(xml: &str, words: &str) -> Option<Vec<String>> {
         let search = Search::new(words);
-        let values = search.glance(&Document::parse(xml).unwrap())?;
-        assert!(search.may_find(xml), "{words}");
+        let values = search.summarize(&Document::parse(xml).unwrap())?;
+        assert!(search.may_match(xml), "{words}");
         Some(values.into_iter().map(|(_, value)| value).collect())
     }
 

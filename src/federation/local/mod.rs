@@ -9,7 +9,7 @@ mod things;
 
 use std::collections::BTreeMap;
 
-use super::config::Plan;
+use super::config::FederationSettings;
 use crate::store::{Result, Store};
 pub(super) use contribution::{Contribution, Contributions, state_of};
 use counts::BuiltinCounts;
@@ -22,7 +22,7 @@ pub(super) struct LocalValues {
 }
 
 impl LocalValues {
-    pub fn new(settings: &Plan, store: Store) -> Self {
+    pub fn new(settings: &FederationSettings, store: Store) -> Self {
         let mut types: BTreeMap<&str, TypeReducer> = BTreeMap::new();
         for aggregate in &settings.aggregates {
             if let Some(input) = &aggregate.input {

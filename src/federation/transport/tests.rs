@@ -9,7 +9,7 @@ use axum::response::Redirect;
 use super::auth::{Direction, HEADER, RandomToken, SignedHeader, Tickets, random_token};
 use super::http::{MAX_MESSAGE_SIZE, PATH};
 use super::*;
-use crate::dias::{DiasNode, Identity, OutgoingMessage, Role, Settings, begin_round};
+use crate::dias::{DiasNode, DiasSettings, Identity, OutgoingMessage, Role, begin_round};
 
 const SECRET: &str = "a secret of this test";
 
@@ -42,7 +42,7 @@ fn gossip(address: &Arc<str>) -> OutgoingMessage {
         role: Role::Both,
         incarnation: 1,
     };
-    let mut node = DiasNode::new(identity, vec![address.clone()], Settings::default(), 1);
+    let mut node = DiasNode::new(identity, vec![address.clone()], DiasSettings::default(), 1);
     begin_round(&mut node).remove(0)
 }
 

@@ -9,13 +9,17 @@ use std::collections::BTreeMap;
 use crate::model::Time;
 use crate::qoi::property::Property;
 use crate::qoi::registry::{Demand, TrackedSource};
-use crate::qoi::{Cause, Range};
+use crate::qoi::{UnsatisfiedCause, ValueRange};
 
-pub(super) fn check_rate(source: &TrackedSource, min: f64, now: Time) -> Result<(), Cause> {
+pub(super) fn check_rate(
+    source: &TrackedSource,
+    min: f64,
+    now: Time,
+) -> Result<(), UnsatisfiedCause> {
     if now < source.backoff_until {
-        Err(Cause::Failed)
+        Err(UnsatisfiedCause::Failed)
     } else if source.max_rate().is_some_and(|max_rate| min > max_rate) {
-        Err(Cause::OverBudget)
+        Err(UnsatisfiedCause::OverBudget)
     } else {
         Ok(())
     }
@@ -25,16 +29,16 @@ pub(super) fn check_rate(source: &TrackedSource, min: f64, now: Time) -> Result<
 pub(super) fn check_value(
     source: &TrackedSource,
     property: &Property,
-    wanted: Range,
+    wanted: ValueRange,
     demand: &Demand,
     now: Time,
-) -> Result<Range, Cause> {
+) -> Result<ValueRange, UnsatisfiedCause> {
     if now < source.backoff_until {
-        return Err(Cause::Failed);
+        return Err(UnsatisfiedCause::Failed);
     }
     wanted
         .overlap(demand.on(&source.name, property).unwrap_or_default())
-        .ok_or(Cause::Conflict)
+        .ok_or(UnsatisfiedCause::Conflict)
 }
 
 /// The values to ask of a source, so that it meets all claims as far as its range and budget allow.

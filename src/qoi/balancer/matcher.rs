@@ -8,7 +8,7 @@ use crate::qoi::property::{Property, rounded};
 use crate::qoi::registry::{
     CapabilityClaim, Demand, Liveness, Registry, TrackedExpectation, TrackedSource,
 };
-use crate::qoi::{Cause, Range, State};
+use crate::qoi::{Satisfaction, UnsatisfiedCause, ValueRange};
 
 /// Sources are asked for this multiple of the minimum rate, so that one late view breaks nothing.
 const MARGIN: f64 = 1.2;
@@ -60,7 +60,9 @@ pub(super) fn meets(expectation: &TrackedExpectation, source: &TrackedSource) ->
     })
 }
 
-fn own_requirements(expectation: &TrackedExpectation) -> impl Iterator<Item = &(Property, Range)> {
+fn own_requirements(
+    expectation: &TrackedExpectation,
+) -> impl Iterator<Item = &(Property, ValueRange)> {
     expectation
         .requirements
         .iter()
@@ -68,7 +70,7 @@ fn own_requirements(expectation: &TrackedExpectation) -> impl Iterator<Item = &(
 }
 
 /// The lowest rate that should meet a requirement, or `None` if the rate does not affect it.
-fn required_rate(property: &Property, range: Range, source: &TrackedSource) -> Option<f64> {
+fn required_rate(property: &Property, range: ValueRange, source: &TrackedSource) -> Option<f64> {
     match property {
         Property::SamplingRate => range.min.filter(|min| *min > 0.0),
         Property::Age => Some(60.0 / (range.max? - source.monitorlets.lag()).max(0.0)),
@@ -104,13 +106,13 @@ impl<'a> ExpectationMatcher<'a> {
         &self,
         expectation: &TrackedExpectation,
         leader: &TrackedSource,
-    ) -> Result<Proposal, Cause> {
+    ) -> Result<Proposal, UnsatisfiedCause> {
         let mut proposal = self.propose_for_source(expectation, leader)?;
         let Some(wanted) = expectation.range(&Property::Alternatives) else {
             return Ok(proposal);
         };
         if self.alternatives(expectation) as f64 > wanted.high() {
-            return Err(Cause::OutOfReach);
+            return Err(UnsatisfiedCause::OutOfReach);
         }
         let mut others = Vec::new();
         for source in self.sources {
@@ -132,7 +134,7 @@ impl<'a> ExpectationMatcher<'a> {
         }
         let needed = wanted.low().max(0.0).ceil() as usize;
         if others.len() < needed {
-            return Err(Cause::OutOfReach);
+            return Err(UnsatisfiedCause::OutOfReach);
         }
         others.sort_by_key(|(is_other, fit, _)| (*is_other, *fit));
         for (is_other, fit, other) in others.into_iter().take(needed) {
@@ -149,9 +151,9 @@ impl<'a> ExpectationMatcher<'a> {
         &self,
         expectation: &TrackedExpectation,
         source: &TrackedSource,
-    ) -> Result<Proposal, Cause> {
+    ) -> Result<Proposal, UnsatisfiedCause> {
         if own_requirements(expectation).any(|(property, _)| source.value(property).is_none()) {
-            return Err(Cause::Unavailable);
+            return Err(UnsatisfiedCause::Unavailable);
         }
         let mut proposal = Proposal {
             fit: Fit::Holds,
@@ -178,7 +180,7 @@ impl<'a> ExpectationMatcher<'a> {
                     let reachable = source
                         .reach(property)
                         .and_then(|reach| reach.overlap(*range));
-                    let reachable = reachable.ok_or(Cause::OutOfReach)?;
+                    let reachable = reachable.ok_or(UnsatisfiedCause::OutOfReach)?;
                     let allowed =
                         guard::check_value(source, property, reachable, self.demand, self.now)?;
                     let value = source.value(property).unwrap_or_default();
@@ -193,14 +195,14 @@ impl<'a> ExpectationMatcher<'a> {
                 proposal.rate = proposal.rate.max(rate);
                 urgent |= fit != Fit::Holds;
             } else if fit == Fit::Adaptable {
-                return Err(Cause::OutOfReach);
+                return Err(UnsatisfiedCause::OutOfReach);
             }
             proposal.fit = proposal.fit.max(fit);
         }
         if proposal.rate > 0.0 {
             proposal.claims.push(claim(
                 &Property::SamplingRate,
-                Range::between(proposal.rate, f64::INFINITY),
+                ValueRange::between(proposal.rate, f64::INFINITY),
                 urgent,
             ));
         }
@@ -215,10 +217,10 @@ impl<'a> ExpectationMatcher<'a> {
         property: &Property,
         fit: Fit,
         min_rate: f64,
-    ) -> Result<(Fit, f64), Cause> {
+    ) -> Result<(Fit, f64), UnsatisfiedCause> {
         let Some(reach) = source.reach(&Property::SamplingRate) else {
             return if fit == Fit::Adaptable {
-                Err(Cause::OutOfReach)
+                Err(UnsatisfiedCause::OutOfReach)
             } else {
                 Ok((fit, 0.0))
             };
@@ -231,7 +233,7 @@ impl<'a> ExpectationMatcher<'a> {
             .max(min_rate)
             .min(reach.high());
         let asked = source.asked_rate();
-        let assumed = fit == Fit::Unmeasured && expectation.status.state == State::Satisfied;
+        let assumed = fit == Fit::Unmeasured && expectation.status.state == Satisfaction::Satisfied;
         if fit == Fit::Holds || assumed {
             // A requirement that holds keeps the source from slowing down, but does not speed it
             // up.
@@ -244,7 +246,7 @@ impl<'a> ExpectationMatcher<'a> {
             });
         }
         if min_rate > reach.high() {
-            return Err(Cause::OutOfReach);
+            return Err(UnsatisfiedCause::OutOfReach);
         }
         let enough = asked.filter(|asked| *asked >= min_rate);
         if enough.is_none() {

@@ -13,7 +13,7 @@ use crate::qoi::property::{Property, rounded};
 use crate::qoi::registry::{
     DeliveryPolicy, Liveness, Registry, TrackedExpectation, TrackedSource, TrackedSubscription,
 };
-use crate::qoi::{Cause, Pace, RateLimit, Reason, Settings, State};
+use crate::qoi::{Pace, QoiSettings, RateLimit, Reason, Satisfaction, UnsatisfiedCause};
 
 /// A source that did not deliver is tried again after this multiple of `patience`.
 const RETRY_FACTOR: i64 = 5;
@@ -25,7 +25,7 @@ pub(in crate::qoi) struct Negotiation<'a> {
     pub moved: bool,
     pub former_leader: Option<&'a TrackedSource>,
     pub worthwhile_rate: f64,
-    pub settings: &'a Settings,
+    pub settings: &'a QoiSettings,
 }
 
 pub(in crate::qoi) struct NegotiationResult {
@@ -41,7 +41,7 @@ impl<'a> Negotiation<'a> {
     pub fn new(
         registry: &'a Registry,
         leader: Option<&'a TrackedSource>,
-        settings: &'a Settings,
+        settings: &'a QoiSettings,
         now: Time,
     ) -> Self {
         Self {
@@ -69,13 +69,13 @@ impl<'a> Negotiation<'a> {
         {
             expectation.release();
             expectation.status.retry_at.clear();
-            expectation.set(State::Suspended, None);
+            expectation.set(Satisfaction::Suspended, None);
         }
         for &index in &ranking {
             let limit = served.and_then(|served| subscription.expectations[served].limit());
             let expectation = &mut subscription.expectations[index];
-            if expectation.status.state == State::Suspended {
-                expectation.set(State::Pending, None);
+            if expectation.status.state == Satisfaction::Suspended {
+                expectation.set(Satisfaction::Pending, None);
             }
             expectation.status.retry_at.retain(|_, until| now < *until);
             let (leader, proposal) = match self.propose(expectation, backing_off, &latencies) {
@@ -90,16 +90,16 @@ impl<'a> Negotiation<'a> {
                 let held = self
                     .former_leader
                     .is_some_and(|former| meets(expectation, former));
-                expectation.carried_over = expectation.status.state == State::Satisfied
+                expectation.carried_over = expectation.status.state == Satisfaction::Satisfied
                     && (held || expectation.carried_over)
                     && leader.is_polled();
             }
-            let assumed =
-                proposal.fit == Fit::Unmeasured && expectation.status.state == State::Satisfied;
+            let assumed = proposal.fit == Fit::Unmeasured
+                && expectation.status.state == Satisfaction::Satisfied;
             if served.is_some() {
                 Self::decide_outranked(expectation, &proposal, leader, limit);
             } else if proposal.fit == Fit::Holds || assumed {
-                expectation.set(State::Satisfied, None);
+                expectation.set(Satisfaction::Satisfied, None);
                 (expectation.status.trying_until, expectation.carried_over) = (None, false);
                 expectation.status.retry_at.remove(&leader.name);
                 // Just after a restart nothing is measured, so the stored claims are kept.
@@ -110,15 +110,15 @@ impl<'a> Negotiation<'a> {
             } else if tried.is_some() {
                 // Only one expectation is tried at a time.
                 expectation.release();
-                if expectation.status.state == State::Satisfied {
-                    expectation.decline(Cause::Lapsed);
+                if expectation.status.state == Satisfaction::Satisfied {
+                    expectation.decline(UnsatisfiedCause::Lapsed);
                 }
             } else if expectation
                 .status
                 .trying_until
                 .is_some_and(|until| until <= now)
             {
-                expectation.decline(Cause::Unconfirmed);
+                expectation.decline(UnsatisfiedCause::Unconfirmed);
                 expectation.status.retry_at.insert(
                     leader.name.clone(),
                     now + self.settings.patience * RETRY_FACTOR,
@@ -141,7 +141,8 @@ impl<'a> Negotiation<'a> {
             pace: expedited
                 .reduce(f64::min)
                 .map(|max| subscription.pace.capped_for_latency(max)),
-            degraded: !subscription.has(State::Satisfied) && subscription.has(State::Unsatisfied),
+            degraded: !subscription.has(Satisfaction::Satisfied)
+                && subscription.has(Satisfaction::Unsatisfied),
         };
         let pace = policy.pace.unwrap_or(subscription.pace);
         for expectation in &mut subscription.expectations {
@@ -165,10 +166,10 @@ impl<'a> Negotiation<'a> {
         expectation: &TrackedExpectation,
         backing_off: bool,
         latencies: &WindowStats,
-    ) -> Result<(&TrackedSource, Proposal), Cause> {
-        let leader = self.leader.ok_or(Cause::Unavailable)?;
+    ) -> Result<(&TrackedSource, Proposal), UnsatisfiedCause> {
+        let leader = self.leader.ok_or(UnsatisfiedCause::Unavailable)?;
         if backing_off && (expectation.limit().is_some() || expectation.max_latency().is_some()) {
-            return Err(Cause::Failed);
+            return Err(UnsatisfiedCause::Failed);
         }
         let mut proposal = self.matcher.propose(expectation, leader).map_err(|cause| {
             let mut others = self
@@ -184,7 +185,7 @@ impl<'a> Negotiation<'a> {
                         .is_ok_and(|proposal| proposal.fit != Fit::Lapsed)
             };
             if others.any(could_serve) {
-                Cause::Conflict
+                UnsatisfiedCause::Conflict
             } else {
                 cause
             }
@@ -207,9 +208,9 @@ impl<'a> Negotiation<'a> {
         match proposal.fit {
             Fit::Unmeasured => {}
             Fit::Holds if rate_suits(expectation, leader, limit) => {
-                expectation.set(State::Satisfied, None)
+                expectation.set(Satisfaction::Satisfied, None)
             }
-            _ => expectation.decline(Cause::Outranked),
+            _ => expectation.decline(UnsatisfiedCause::Outranked),
         }
     }
 
@@ -222,23 +223,23 @@ impl<'a> Negotiation<'a> {
     ) -> bool {
         let status = &expectation.status;
         let fresh = status.trying_until.is_none();
-        if fresh && status.state != State::Satisfied {
+        if fresh && status.state != Satisfaction::Satisfied {
             let costly = proposal.rate > self.worthwhile_rate && proposal.fit != Fit::Lapsed;
             let decline_cause = if status.retry_at.contains_key(&leader.name) {
-                Some(Cause::Unconfirmed)
+                Some(UnsatisfiedCause::Unconfirmed)
             } else if proposal.fit == Fit::Unmeasured
-                && status.state == State::Unsatisfied
+                && status.state == Satisfaction::Unsatisfied
                 && leader
                     .asked_rate()
                     .is_some_and(|asked| asked >= proposal.rate)
             {
                 status.cause
             } else if !leader.is_usable() {
-                Some(Cause::Unavailable)
+                Some(UnsatisfiedCause::Unavailable)
             } else if costly
                 || !solver::is_worth_its_cost(expectation, &proposal, self.settings.strategy)
             {
-                Some(Cause::TooCostly)
+                Some(UnsatisfiedCause::TooCostly)
             } else {
                 None
             };
@@ -251,22 +252,27 @@ impl<'a> Negotiation<'a> {
         let promising = fresh && proposal.fit == Fit::Adaptable;
         let retry = matches!(
             status.cause,
-            Some(Cause::Unconfirmed | Cause::Failed | Cause::Lapsed)
+            Some(
+                UnsatisfiedCause::Unconfirmed | UnsatisfiedCause::Failed | UnsatisfiedCause::Lapsed
+            )
         );
         // A publisher that slowed down by itself has had no advice yet, so advice is a first
         // attempt.
         let unadvised =
             !leader.is_polled() && leader.targets.is_empty() && leader.monitorlets.newest.is_none();
         match status.state {
-            State::Satisfied if expectation.carried_over && proposal.fit == Fit::Adaptable => {}
-            State::Satisfied if promising && (self.moved || unadvised) => {
-                expectation.set(State::Pending, None)
+            Satisfaction::Satisfied
+                if expectation.carried_over && proposal.fit == Fit::Adaptable => {}
+            Satisfaction::Satisfied if promising && (self.moved || unadvised) => {
+                expectation.set(Satisfaction::Pending, None)
             }
-            State::Satisfied => {
+            Satisfaction::Satisfied => {
                 expectation.carried_over = false;
-                expectation.set(State::Unsatisfied, Some(Cause::Lapsed));
+                expectation.set(Satisfaction::Unsatisfied, Some(UnsatisfiedCause::Lapsed));
             }
-            State::Unsatisfied if promising && !retry => expectation.set(State::Pending, None),
+            Satisfaction::Unsatisfied if promising && !retry => {
+                expectation.set(Satisfaction::Pending, None)
+            }
             _ => {}
         }
         // A slow source needs a few polls before an adaptation shows.
@@ -291,7 +297,7 @@ impl<'a> Negotiation<'a> {
         pace: Pace,
         latencies: &WindowStats,
     ) -> Vec<Reason> {
-        if expectation.status.state != State::Unsatisfied {
+        if expectation.status.state != Satisfaction::Unsatisfied {
             return Vec::new();
         }
         let provided =

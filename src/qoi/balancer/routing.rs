@@ -6,7 +6,7 @@ use super::matcher::{ExpectationMatcher, Fit};
 use super::solver;
 use crate::model::Time;
 use crate::qoi::registry::{Liveness, Registry, TrackedSource, TrackedSubscription};
-use crate::qoi::{Settings, State};
+use crate::qoi::{QoiSettings, Satisfaction};
 
 /// The source that should lead, judged by the subscriptions that are `due` for negotiation. The
 /// leader changes when it is lost or when another source serves them better. At a `review`, an
@@ -15,7 +15,7 @@ pub(in crate::qoi) fn choose_leader<'a>(
     registry: &'a Registry,
     due: &[&TrackedSubscription],
     review: bool,
-    settings: &Settings,
+    settings: &QoiSettings,
     now: Time,
 ) -> Option<&'a TrackedSource> {
     let matcher = ExpectationMatcher::new(registry, now);
@@ -89,7 +89,9 @@ fn can_take_over<'a>(
             };
             let needs_leader = match fit(leader) {
                 Ok(Fit::Holds | Fit::Unmeasured) => true,
-                Ok(_) => expectation.carried_over || expectation.status.state == State::Pending,
+                Ok(_) => {
+                    expectation.carried_over || expectation.status.state == Satisfaction::Pending
+                }
                 Err(_) => false,
             };
             match fit(candidate) {
@@ -97,7 +99,7 @@ fn can_take_over<'a>(
                 Ok(Fit::Adaptable)
                     if adapting
                         && (candidate.is_polled()
-                            || expectation.status.state != State::Satisfied) =>
+                            || expectation.status.state != Satisfaction::Satisfied) =>
                 {
                     true
                 }

@@ -4,7 +4,7 @@ use super::matcher::{ExpectationMatcher, Fit, Proposal};
 use crate::qoi::property::Property;
 use crate::qoi::registry::{TrackedExpectation, TrackedSource, TrackedSubscription};
 use crate::qoi::sorted::Ordered;
-use crate::qoi::{SolverStrategy, State};
+use crate::qoi::{Satisfaction, SolverStrategy};
 
 /// What a source achieves for a set of subscriptions. Greater is better.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +51,7 @@ pub(super) fn solve(
                 .iter()
                 .any(|claim| claim.source == source.name);
             let under_way = claimed
-                && (expectation.carried_over || expectation.status.state == State::Pending)
+                && (expectation.carried_over || expectation.status.state == Satisfaction::Pending)
                 && expectation
                     .status
                     .trying_until

@@ -6,8 +6,7 @@ use crate::model::{Span, Time};
 
 /// The things in a view.
 #[derive(Clone, Copy, Debug)]
-// RENAME ReportedThings
-pub(crate) enum Things<'a> {
+pub(crate) enum ReportedThings<'a> {
     /// The number of things, for a poll (whose view holds all of them) or a stream.
     Count(usize),
     /// A hash of each key, for a push of states, where several partial views may add up.
@@ -36,9 +35,9 @@ impl Completeness {
         }
     }
 
-    pub fn record_view(&mut self, things: Things, now: Time) {
+    pub fn record_view(&mut self, things: ReportedThings, now: Time) {
         match things {
-            Things::Count(count) => {
+            ReportedThings::Count(count) => {
                 while self
                     .counts
                     .pop_back_if(|(_, earlier)| *earlier <= count)
@@ -46,7 +45,7 @@ impl Completeness {
                 {}
                 self.counts.push_back((now, count));
             }
-            Things::Keys(keys) => self.keys.extend(keys.iter().map(|key| (*key, now))),
+            ReportedThings::Keys(keys) => self.keys.extend(keys.iter().map(|key| (*key, now))),
         }
     }
 

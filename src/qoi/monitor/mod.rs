@@ -8,8 +8,8 @@ mod monitorlets;
 mod stats;
 mod watchdogs;
 
-pub(crate) use completeness::Things;
+pub(crate) use completeness::ReportedThings;
 pub(super) use monitorlets::Monitorlets;
-pub(crate) use monitorlets::View;
+pub(crate) use monitorlets::ViewMetrics;
 pub(super) use stats::{Measurements, RangePosition, WindowStats};
 pub(super) use watchdogs::{WatchTarget, Watchdogs};

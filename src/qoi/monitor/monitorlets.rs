@@ -4,16 +4,15 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::completeness::Completeness;
-use super::{Measurements, Things, WindowStats};
+use super::{Measurements, ReportedThings, WindowStats};
 use crate::model::{Span, Time};
-use crate::qoi::Settings;
+use crate::qoi::QoiSettings;
 use crate::qoi::property::{Property, rounded};
 
 /// What the monitorlets need to know about one successful view.
 #[derive(Clone, Copy, Debug)]
-// RENAME ViewMetrics
-pub(crate) struct View<'a> {
-    pub things: Things<'a>,
+pub(crate) struct ViewMetrics<'a> {
+    pub things: ReportedThings<'a>,
     /// The newest `time` among the view's events, if the source has that key.
     pub newest: Option<Time>,
     /// The time since the poll or push began.
@@ -116,7 +115,7 @@ impl Monitorlets {
         self.took = Some(self.took.map_or(took, |mean| 0.8 * mean + 0.2 * took));
     }
 
-    pub fn record_view(&mut self, view: View, window: Span, now: Time) {
+    pub fn record_view(&mut self, view: ViewMetrics, window: Span, now: Time) {
         self.record_poll_time(view.took);
         self.completeness.record_view(view.things, now);
         self.peak_age = self.peak_age.max(self.age(now));
@@ -166,7 +165,7 @@ impl Monitorlets {
         &mut self,
         asked: Option<f64>,
         expect_things: Option<usize>,
-        settings: &Settings,
+        settings: &QoiSettings,
         now: Time,
     ) -> Vec<(Property, WindowStats)> {
         let effective_window = self.effective_window(settings.window);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::model::{Span, Time};
-use crate::qoi::Range;
+use crate::qoi::ValueRange;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::qoi) enum RangePosition {
@@ -44,7 +44,7 @@ impl WindowStats {
         !self.sorted.is_empty()
     }
 
-    pub fn position(&self, range: Range) -> RangePosition {
+    pub fn position(&self, range: ValueRange) -> RangePosition {
         let below = self.sorted.partition_point(|value| *value < range.low());
         let above = self.sorted.len() - self.sorted.partition_point(|value| *value <= range.high());
         match self.value {

@@ -9,7 +9,7 @@ use std::ops::Bound::{Excluded, Included};
 
 use super::WindowStats;
 use crate::model::Id;
-use crate::qoi::Range;
+use crate::qoi::ValueRange;
 use crate::qoi::property::Property;
 use crate::qoi::sorted::{Multiset, Ordered};
 
@@ -49,18 +49,18 @@ fn last_key(bound: f64) -> BoundKey {
 }
 
 impl Watchdogs {
-    pub fn watch(&mut self, property: &Property, range: Range, target: WatchTarget) {
+    pub fn watch(&mut self, property: &Property, range: ValueRange, target: WatchTarget) {
         self.update(property, range, target, Multiset::insert);
     }
 
-    pub fn unwatch(&mut self, property: &Property, range: Range, target: WatchTarget) {
+    pub fn unwatch(&mut self, property: &Property, range: ValueRange, target: WatchTarget) {
         self.update(property, range, target, Multiset::remove);
     }
 
     fn update(
         &mut self,
         property: &Property,
-        range: Range,
+        range: ValueRange,
         target: WatchTarget,
         change: fn(&mut Multiset<BoundKey>, BoundKey),
     ) {
@@ -73,13 +73,13 @@ impl Watchdogs {
     }
 
     /// Every range on the property, sorted by its minimum.
-    pub fn all(&self, property: &Property) -> impl Iterator<Item = (Range, WatchTarget)> {
+    pub fn all(&self, property: &Property) -> impl Iterator<Item = (ValueRange, WatchTarget)> {
         let entries = self
             .0
             .get(property)
             .into_iter()
             .flat_map(|bounds| bounds.by_min.range(..));
-        entries.map(|(min, max, target)| (Range::between(min.0, max.0), *target))
+        entries.map(|(min, max, target)| (ValueRange::between(min.0, max.0), *target))
     }
 
     /// The targets of the watchdogs that fire when a capability goes from `old` to `new`. Some may
@@ -103,8 +103,10 @@ impl Watchdogs {
                     .by_min
                     .range((Excluded(last_key(low.0)), Included(last_key(low.1))));
                 let maxes = bounds.by_max.range(first_key(high.0)..first_key(high.1));
-                let mins = mins.map(|(min, max, target)| (Range::between(min.0, max.0), *target));
-                let maxes = maxes.map(|(max, min, target)| (Range::between(min.0, max.0), *target));
+                let mins =
+                    mins.map(|(min, max, target)| (ValueRange::between(min.0, max.0), *target));
+                let maxes =
+                    maxes.map(|(max, min, target)| (ValueRange::between(min.0, max.0), *target));
                 mins.chain(maxes).filter_map(fires).collect()
             }
             (None, None) if old.value.is_some() == new.value.is_some() => Vec::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::qoi::Range;
+use crate::qoi::ValueRange;
 use crate::qoi::property::Property;
 use crate::qoi::sorted::{Multiset, Ordered};
 
@@ -14,7 +14,7 @@ use crate::qoi::sorted::{Multiset, Ordered};
 pub(in crate::qoi) struct CapabilityClaim {
     pub source: Arc<str>,
     pub property: Property,
-    pub range: Range,
+    pub range: ValueRange,
     /// The expectation did not hold when it made the claim.
     pub urgent: bool,
 }
@@ -57,9 +57,9 @@ impl Demand {
 
     /// The highest claimed minimum and the lowest claimed maximum. The minimum may exceed the
     /// maximum.
-    pub fn on(&self, source: &Arc<str>, property: &Property) -> Option<Range> {
+    pub fn on(&self, source: &Arc<str>, property: &Property) -> Option<ValueRange> {
         let ClaimBounds { mins, maxes, .. } = self.0.get(&(source.clone(), property.clone()))?;
-        Some(Range::between(
+        Some(ValueRange::between(
             mins.range(..).next_back()?.0,
             maxes.range(..).next()?.0,
         ))

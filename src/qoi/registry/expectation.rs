@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::demand::CapabilityClaim;
 use crate::model::{Span, Time};
 use crate::qoi::property::Property;
-use crate::qoi::{Cause, Expectation, Feedback, Range, RateLimit, Reason, State};
+use crate::qoi::{
+    Expectation, Feedback, RateLimit, Reason, Satisfaction, UnsatisfiedCause, ValueRange,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::qoi) struct NegotiationStatus {
-    pub state: State,
-    pub cause: Option<Cause>,
+    pub state: Satisfaction,
+    pub cause: Option<UnsatisfiedCause>,
     pub reasons: Vec<Reason>,
     pub claims: Vec<CapabilityClaim>,
     /// The expectation does not hold, but keeps its claims until this time.
@@ -26,9 +28,9 @@ pub(in crate::qoi) struct NegotiationStatus {
 impl NegotiationStatus {
     pub fn new(active: bool) -> Self {
         let state = if active {
-            State::Pending
+            Satisfaction::Pending
         } else {
-            State::Suspended
+            Satisfaction::Suspended
         };
         Self {
             state,
@@ -69,7 +71,7 @@ pub(in crate::qoi) struct TrackedExpectation {
     pub spec: Expectation,
     pub active: bool,
     /// What a source must provide. For latency, that is the maximum less the wait for a report.
-    pub requirements: Vec<(Property, Range)>,
+    pub requirements: Vec<(Property, ValueRange)>,
     pub status: NegotiationStatus,
     /// The expectation stays satisfied while a new leader, which was sped up for it, is being
     /// measured.
@@ -77,12 +79,12 @@ pub(in crate::qoi) struct TrackedExpectation {
 }
 
 impl TrackedExpectation {
-    pub fn range(&self, property: &Property) -> Option<Range> {
+    pub fn range(&self, property: &Property) -> Option<ValueRange> {
         self.spec.require.get(property.name()).copied()
     }
 
     pub fn is_served(&self) -> bool {
-        self.status.state == State::Satisfied || self.status.trying_until.is_some()
+        self.status.state == Satisfaction::Satisfied || self.status.trying_until.is_some()
     }
 
     pub fn limit(&self) -> Option<RateLimit> {
@@ -101,7 +103,7 @@ impl TrackedExpectation {
         self.status.feedback(&self.spec)
     }
 
-    pub fn set(&mut self, state: State, cause: Option<Cause>) {
+    pub fn set(&mut self, state: Satisfaction, cause: Option<UnsatisfiedCause>) {
         (self.status.state, self.status.cause) = (state, cause);
     }
 
@@ -111,9 +113,9 @@ impl TrackedExpectation {
         self.carried_over = false;
     }
 
-    pub fn decline(&mut self, cause: Cause) {
+    pub fn decline(&mut self, cause: UnsatisfiedCause) {
         self.release();
-        self.set(State::Unsatisfied, Some(cause));
+        self.set(Satisfaction::Unsatisfied, Some(cause));
     }
 
     /// Replaces the claims, but never lowers one that stands: the measurements that it was computed

@@ -13,13 +13,13 @@ use std::sync::Arc;
 pub(super) use demand::{CapabilityClaim, Demand};
 pub(super) use expectation::TrackedExpectation;
 pub(super) use source::{Liveness, TrackedSource};
-pub(crate) use source::{Publisher, SourceRecord};
+pub(crate) use source::{PublisherSpec, SourceQualityState};
 pub(super) use subscription::{DeliveryPolicy, TrackedSubscription};
-pub(crate) use subscription::{Standing, Subscriber};
+pub(crate) use subscription::{ExpectationState, Subscriber};
 
 use super::monitor::{WatchTarget, Watchdogs};
 use super::property::Property;
-use super::{Granularity, Settings};
+use super::{Granularity, QoiSettings};
 use crate::model::{Id, Time};
 
 /// The controller's state for one type of event. Types never affect each other.
@@ -92,7 +92,7 @@ impl Registry {
     }
 
     /// Runs the monitorlets that are due, and queues the subscriptions whose watchdogs fire.
-    pub fn monitor(&mut self, settings: &Settings, now: Time) {
+    pub fn monitor(&mut self, settings: &QoiSettings, now: Time) {
         let mut fired = Vec::new();
         for source in self
             .sources

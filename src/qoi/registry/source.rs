@@ -11,27 +11,27 @@ use crate::qoi::capability::Offered;
 use crate::qoi::mechanisms::{period_of, rate_of};
 use crate::qoi::monitor::{Monitorlets, RangePosition, WindowStats};
 use crate::qoi::property::{Property, rounded};
-use crate::qoi::{Advice, Capability, Declaration, Invalid, Profile, Range, Settings, Terms};
+use crate::qoi::{
+    Advice, Capability, CapabilityProfile, Declaration, QoiSettings, QualityConfig, QualityError,
+    ValueRange,
+};
 
 /// A source, as it is configured.
 #[derive(Clone, Debug)]
-// RENAME PublisherSpec
-pub(crate) struct Publisher {
+pub(crate) struct PublisherSpec {
     pub name: String,
     pub event_type: String,
     /// The source's position in the configuration.
     pub rank: i64,
     /// `None` for a source that pushes.
     pub every: Option<Span>,
-    // RENAME config
-    pub terms: Terms,
+    pub config: QualityConfig,
 }
 
 /// The part of a source's state that survives a restart. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-// RENAME SourceQualityState
-pub(crate) struct SourceRecord {
+pub(crate) struct SourceQualityState {
     pub(in crate::qoi) declaration: Declaration,
     pub(in crate::qoi) targets: BTreeMap<Property, f64>,
     pub(in crate::qoi) pinned: bool,
@@ -57,7 +57,7 @@ pub(in crate::qoi) struct TrackedSource {
     pub name: Arc<str>,
     pub rank: i64,
     pub every: Option<Span>,
-    config: Terms,
+    config: QualityConfig,
     declaration: Declaration,
     /// The federation's values for the source's type.
     global: Offered,
@@ -78,11 +78,16 @@ pub(in crate::qoi) struct TrackedSource {
     budget_rate: f64,
     pub measure_at: Time,
     pub sample_at: Time,
-    stored: SourceRecord,
+    stored: SourceQualityState,
 }
 
 impl TrackedSource {
-    pub fn new(publisher: Publisher, stored: SourceRecord, settings: &Settings, now: Time) -> Self {
+    pub fn new(
+        publisher: PublisherSpec,
+        stored: SourceQualityState,
+        settings: &QoiSettings,
+        now: Time,
+    ) -> Self {
         let mut source = Self {
             name: publisher.name.as_str().into(),
             declaration: stored.declaration.clone(),
@@ -98,11 +103,11 @@ impl TrackedSource {
         source
     }
 
-    pub fn configure(&mut self, publisher: Publisher, settings: &Settings, now: Time) {
+    pub fn configure(&mut self, publisher: PublisherSpec, settings: &QoiSettings, now: Time) {
         if self.every != publisher.every && self.monitorlets.last_view.is_some() {
             self.monitorlets.restart();
         }
-        (self.rank, self.every, self.config) = (publisher.rank, publisher.every, publisher.terms);
+        (self.rank, self.every, self.config) = (publisher.rank, publisher.every, publisher.config);
         self.needs_reapply = !self.targets.is_empty();
         self.monitorlets.period = self.period();
         self.rebuild_offered(settings, now);
@@ -111,12 +116,12 @@ impl TrackedSource {
     pub fn declare(
         &mut self,
         declaration: Declaration,
-        settings: &Settings,
+        settings: &QoiSettings,
         now: Time,
-    ) -> Result<(), Invalid> {
+    ) -> Result<(), QualityError> {
         let mut named = BTreeMap::new();
         for (name, own) in &declaration {
-            let invalid = |cause: String| Invalid::new(name, cause);
+            let invalid = |cause: String| QualityError::new(name, cause);
             let (property, _) = self
                 .config
                 .translate(name, *own, settings)
@@ -136,7 +141,12 @@ impl TrackedSource {
     }
 
     /// Returns whether the global state has changed.
-    pub fn set_global_state(&mut self, global: &Offered, settings: &Settings, now: Time) -> bool {
+    pub fn set_global_state(
+        &mut self,
+        global: &Offered,
+        settings: &QoiSettings,
+        now: Time,
+    ) -> bool {
         let changed = self.global != *global;
         if changed {
             self.global.clone_from(global);
@@ -146,7 +156,7 @@ impl TrackedSource {
     }
 
     /// Rebuilds `offered`. Declared values that the configuration no longer allows are left out.
-    fn rebuild_offered(&mut self, settings: &Settings, now: Time) {
+    fn rebuild_offered(&mut self, settings: &QoiSettings, now: Time) {
         let polled = self.is_polled();
         let declared = self.declaration.iter();
         let declared =
@@ -191,14 +201,14 @@ impl TrackedSource {
 
     /// The values to which a property can be adapted. Polling never slows below `every`, on which
     /// subscriptions without expectations rely.
-    pub fn reach(&self, property: &Property) -> Option<Range> {
+    pub fn reach(&self, property: &Property) -> Option<ValueRange> {
         let reach = self
             .offered
             .get(property)
             .and_then(|declared| declared.reach());
         match self.every.map(rate_of) {
             None => reach,
-            Some(usual) if *property == Property::SamplingRate => Some(Range::between(
+            Some(usual) if *property == Property::SamplingRate => Some(ValueRange::between(
                 usual,
                 reach.map_or(usual, |reach| reach.high().max(usual)),
             )),
@@ -222,7 +232,7 @@ impl TrackedSource {
         self.stats.get(property)?.value
     }
 
-    pub fn position(&self, property: &Property, range: Range) -> RangePosition {
+    pub fn position(&self, property: &Property, range: ValueRange) -> RangePosition {
         self.stats
             .get(property)
             .map_or(RangePosition::Absent, |window_stats| {
@@ -241,7 +251,7 @@ impl TrackedSource {
 
     /// Returns new statistics. The caller passes them to the watchdogs and then stores them in
     /// `stats`.
-    pub fn measure(&mut self, settings: &Settings, now: Time) -> Vec<(Property, WindowStats)> {
+    pub fn measure(&mut self, settings: &QoiSettings, now: Time) -> Vec<(Property, WindowStats)> {
         let effective_window = self.monitorlets.effective_window(settings.window);
         self.measure_at = now
             + Span(
@@ -328,13 +338,13 @@ impl TrackedSource {
             .collect()
     }
 
-    pub fn profile(&self, leads: bool) -> Profile {
+    pub fn profile(&self, leads: bool) -> CapabilityProfile {
         let capability = |property: &Property| {
             let mut reach = self.reach(property);
             if *property == Property::SamplingRate {
                 reach = reach
                     .zip(self.max_rate())
-                    .map(|(reach, max_rate)| Range::between(reach.low(), max_rate));
+                    .map(|(reach, max_rate)| ValueRange::between(reach.low(), max_rate));
             }
             Some(Capability {
                 property: property.name().to_owned(),
@@ -344,7 +354,7 @@ impl TrackedSource {
                 target: self.targets.get(property).copied(),
             })
         };
-        Profile {
+        CapabilityProfile {
             source: self.name.to_string(),
             leads,
             live: self.liveness == Liveness::Live,
@@ -357,7 +367,7 @@ impl TrackedSource {
     }
 
     /// The state to store, if it differs from the one last returned.
-    pub fn changed_state(&mut self, pinned: bool) -> Option<SourceRecord> {
+    pub fn changed_state(&mut self, pinned: bool) -> Option<SourceQualityState> {
         let push_interval = match (self.stored.push_interval, self.monitorlets.push_interval) {
             (Some(old), Some(new)) if new <= old * 2 && old <= new * 2 => Some(old),
             (_, new) => new,
@@ -371,7 +381,7 @@ impl TrackedSource {
             return None;
         }
         let (declaration, targets) = (self.declaration.clone(), self.targets.clone());
-        self.stored = SourceRecord {
+        self.stored = SourceQualityState {
             declaration,
             targets,
             pinned,

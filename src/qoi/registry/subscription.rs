@@ -8,7 +8,7 @@ use super::expectation::{NegotiationStatus, TrackedExpectation};
 use crate::model::{Id, Span, Time};
 use crate::qoi::monitor::{Measurements, WatchTarget, Watchdogs};
 use crate::qoi::property::Property;
-use crate::qoi::{Expectation, Granularity, Pace, Range, RateLimit, State};
+use crate::qoi::{Expectation, Granularity, Pace, RateLimit, Satisfaction, ValueRange};
 
 /// The parts of a subscription that matter to quality.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,15 +25,14 @@ pub(crate) struct Subscriber {
 
 /// The state of a subscription's expectations that survives a restart. It is stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME ExpectationState
-pub(crate) struct Standing {
+pub(crate) struct ExpectationState {
     expectations: Vec<(Expectation, NegotiationStatus)>,
     #[serde(rename = "tally")]
     time: SatisfiedTime,
 }
 
 #[cfg(test)]
-impl Standing {
+impl ExpectationState {
     /// The stored expectations with their states, in the order written.
     pub fn feedback(&self) -> Vec<crate::qoi::Feedback> {
         self.expectations
@@ -81,7 +80,7 @@ pub(in crate::qoi) struct TrackedSubscription {
 impl TrackedSubscription {
     pub fn start(
         subscriber: Subscriber,
-        stored: Option<Standing>,
+        stored: Option<ExpectationState>,
         patience: Span,
         now: Time,
     ) -> Self {
@@ -117,7 +116,7 @@ impl TrackedSubscription {
 
     /// An expectation keeps its state if `earlier` has one with the same ranges. The others start
     /// as pending.
-    fn new(subscriber: Subscriber, earlier: Option<Standing>, now: Time) -> Self {
+    fn new(subscriber: Subscriber, earlier: Option<ExpectationState>, now: Time) -> Self {
         let Subscriber {
             expectations,
             pace,
@@ -137,11 +136,11 @@ impl TrackedSubscription {
                 .iter()
                 .position(|(old, _)| old.requires_the_same(&spec));
             let status = same.map_or(NegotiationStatus::new(active), |at| earlier.remove(at).1);
-            let requirement = |(name, range): (&String, &Range)| match Property::named(name) {
+            let requirement = |(name, range): (&String, &ValueRange)| match Property::named(name) {
                 Property::Latency => {
                     let wait = |max| pace.capped_for_latency(max).longest_wait().0 as f64 / 1000.0;
                     let max = range.max.map(|max| max - wait(max));
-                    (Property::Latency, Range { min: None, max })
+                    (Property::Latency, ValueRange { min: None, max })
                 }
                 property => (property, *range),
             };
@@ -196,7 +195,7 @@ impl TrackedSubscription {
         id: Id,
         granularity: Granularity,
         watchdogs: &mut Watchdogs,
-        change: fn(&mut Watchdogs, &Property, Range, WatchTarget),
+        change: fn(&mut Watchdogs, &Property, ValueRange, WatchTarget),
     ) {
         let target = match granularity {
             Granularity::Single => WatchTarget::Single(id),
@@ -217,7 +216,7 @@ impl TrackedSubscription {
         let seconds = latency.0 as f64 / 1000.0;
         let differs = |expectation: &TrackedExpectation| {
             let in_range = expectation.range(&Property::Latency)?.contains(seconds);
-            Some(in_range != (expectation.status.state == State::Satisfied))
+            Some(in_range != (expectation.status.state == Satisfaction::Satisfied))
         };
         let fires = self.active().filter_map(differs).reduce(|a, b| a || b);
         if fires.is_none() || now - latency < self.since {
@@ -227,7 +226,7 @@ impl TrackedSubscription {
         fires == Some(true)
     }
 
-    pub fn has(&self, state: State) -> bool {
+    pub fn has(&self, state: Satisfaction) -> bool {
         self.expectations
             .iter()
             .any(|expectation| expectation.status.state == state)
@@ -244,11 +243,11 @@ impl TrackedSubscription {
         if self
             .expectations
             .iter()
-            .any(|it| it.status.state != State::Suspended)
+            .any(|it| it.status.state != Satisfaction::Suspended)
         {
             time.active.0 += elapsed;
         }
-        if self.has(State::Satisfied) {
+        if self.has(Satisfaction::Satisfied) {
             time.satisfied.0 += elapsed;
         }
         time.until = time.until.max(now);
@@ -260,11 +259,11 @@ impl TrackedSubscription {
         (time.active > Span::ZERO).then(|| time.satisfied.0 as f64 / time.active.0 as f64)
     }
 
-    pub fn state(&self, now: Time) -> Standing {
+    pub fn state(&self, now: Time) -> ExpectationState {
         let pair = |expectation: &TrackedExpectation| {
             (expectation.spec.clone(), expectation.status.clone())
         };
-        Standing {
+        ExpectationState {
             expectations: self.expectations.iter().map(pair).collect(),
             time: self.time_at(now),
         }

@@ -9,7 +9,7 @@ fn the_guard_keeps_polls_within_the_budget() {
         .took = Span(50);
     sim.wait("5s");
     let greedy = sim.expect(at_least(300.0));
-    assert_eq!(sim.read(greedy).cause, Some(Cause::OverBudget));
+    assert_eq!(sim.read(greedy).cause, Some(UnsatisfiedCause::OverBudget));
     assert!(sim.log.is_empty());
 
     // With the margin, this would ask for 240 a minute, which is the whole budget.
@@ -49,7 +49,7 @@ fn the_guard_keeps_the_leader_for_a_satisfied_expectation() {
     );
     sim.wait("1m");
     assert_eq!(sim.notified(first), vec![Satisfied]);
-    assert_eq!(sim.read(second).cause, Some(Cause::Conflict));
+    assert_eq!(sim.read(second).cause, Some(UnsatisfiedCause::Conflict));
     sim.delete(first);
     sim.wait_for_state(second, Satisfied, "3s");
     assert_eq!(sim.leader.as_deref(), Some("sure"));
@@ -89,7 +89,7 @@ fn the_guard_declines_advice_that_would_break_another() {
     );
     sim.expect(json!({"accuracy": {"max": 0.6}}));
     let exact = sim.expect(json!({"accuracy": {"min": 0.9}}));
-    assert_eq!(sim.read(exact).cause, Some(Cause::Conflict));
+    assert_eq!(sim.read(exact).cause, Some(UnsatisfiedCause::Conflict));
     assert_eq!(sim.advice("agent"), vec![]);
 }
 
@@ -118,7 +118,7 @@ fn subscribers_together_pay_for_what_none_could_alone() {
     sim.wait("5s");
     let first = sim.expect(at_least(200.0));
     sim.wait("10s");
-    assert_eq!(sim.read(first).cause, Some(Cause::TooCostly));
+    assert_eq!(sim.read(first).cause, Some(UnsatisfiedCause::TooCostly));
     let second = sim.expect(at_least(200.0));
     sim.wait("10s");
     assert_eq!(sim.read(first).state, Satisfied);
@@ -152,8 +152,8 @@ fn completeness_adds_partial_views_up_and_forgets_in_time() {
     let id = sim.expect(json!({"completeness": {"min": 0.9}}));
     let push = |sim: &mut SimulatedService, hosts: u64, seconds: u64| {
         for key in (0..hosts).cycle().take(seconds as usize * 10) {
-            let view = View {
-                things: Things::Keys(&[key]),
+            let view = ViewMetrics {
+                things: ReportedThings::Keys(&[key]),
                 newest: None,
                 took: Span::ZERO,
             };

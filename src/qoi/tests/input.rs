@@ -6,7 +6,7 @@ use super::service::*;
 fn impossible_expectations_are_refused_with_the_cause() {
     let rejection = |event_type, expectation: Value| {
         let expectations = [serde_json::from_value(expectation).unwrap()];
-        Settings::default()
+        QoiSettings::default()
             .check_expectations(event_type, &expectations)
             .unwrap_err()
             .to_string()
@@ -54,7 +54,7 @@ fn bad_settings_are_refused_by_their_key() {
             "qoi.property.depth",
         ),
     ] {
-        let settings: Settings = toml::from_str(text).unwrap();
+        let settings: QoiSettings = toml::from_str(text).unwrap();
         assert_eq!(settings.check().unwrap_err().field, field);
     }
     for (text, field) in [
@@ -70,8 +70,11 @@ fn bad_settings_are_refused_by_their_key() {
             "mappings.hz",
         ),
     ] {
-        let config: Terms = toml::from_str(text).unwrap();
-        assert_eq!(config.check(&Settings::default()).unwrap_err().field, field);
+        let config: QualityConfig = toml::from_str(text).unwrap();
+        assert_eq!(
+            config.check(&QoiSettings::default()).unwrap_err().field,
+            field
+        );
     }
 }
 

@@ -51,7 +51,7 @@ fn a_subscription_is_served_under_the_most_useful_expectation_that_can_hold() {
     sim.source("agent").follows_advice = true;
     sim.wait("3m");
     assert_eq!(sim.states(id), [Unsatisfied, Unsatisfied, Satisfied]);
-    assert_eq!(sim.read(id).cause, Some(Cause::Outranked));
+    assert_eq!(sim.read(id).cause, Some(UnsatisfiedCause::Outranked));
     assert_eq!(sim.limits[&id], None);
     assert!(sim.degraded.is_empty());
 }
@@ -90,7 +90,7 @@ fn monitorlets_come_and_go_with_their_source_and_satisfied_time_is_counted() {
     assert_eq!(last["completeness"], 1.0);
     assert_eq!(
         sim.controller.required("Site", "resolution"),
-        [Range {
+        [ValueRange {
             min: None,
             max: Some(10.0)
         }]

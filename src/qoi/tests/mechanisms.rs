@@ -86,7 +86,7 @@ fn a_publisher_that_ignores_advice_ends_in_rollback() {
     assert_eq!(sim.read(id).state, Pending);
     assert_eq!(sim.advice("agent").len(), 1);
     sim.wait("1s");
-    assert_eq!(sim.read(id).cause, Some(Cause::Unconfirmed));
+    assert_eq!(sim.read(id).cause, Some(UnsatisfiedCause::Unconfirmed));
     assert!((58.0..62.0).contains(&sim.read(id).reasons[0].provided.unwrap()));
     assert_eq!(
         sim.logged(),
@@ -270,7 +270,7 @@ fn a_failed_rate_controller_leaves_the_source_as_it_was() {
     };
     sim.controller.handle_failure(&action, "no room", sim.now);
     sim.settle();
-    assert_eq!(sim.read(id).cause, Some(Cause::Failed));
+    assert_eq!(sim.read(id).cause, Some(UnsatisfiedCause::Failed));
     assert_eq!(
         sim.logged()[2..],
         [

@@ -84,7 +84,7 @@ fn downtime_does_not_use_up_patience() {
     sim.polled("sites", "1s", RANGE);
     let id = sim.expect(at_least(240.0));
     sim.restart("1h");
-    let stored: Standing = serde_json::from_str(&sim.stored_states[&id]).unwrap();
+    let stored: ExpectationState = serde_json::from_str(&sim.stored_states[&id]).unwrap();
     assert_eq!(stored.feedback()[0].state, Pending);
     sim.wait("10s");
     assert_eq!(sim.notified(id), [Satisfied]);
@@ -109,7 +109,7 @@ fn stored_states_keep_their_keys() {
     let stored: Value = serde_json::from_str(&sim.stored_states[&id]).unwrap();
     assert_eq!(stored["expectations"][0][1]["resting"], json!({}));
     assert!(stored["tally"].is_object());
-    assert!(json!(SourceRecord::default()).get("habit").is_some());
+    assert!(json!(SourceQualityState::default()).get("habit").is_some());
 }
 
 /// After any sequence of faults, every reachable expectation holds once the sources recover.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 pub(super) use serde_json::{Value, json};
 
 pub(super) use crate::model::{Id, Span, Time};
-pub(super) use crate::qoi::State::{Pending, Satisfied, Suspended, Unsatisfied};
+pub(super) use crate::qoi::Satisfaction::{Pending, Satisfied, Suspended, Unsatisfied};
 pub(super) use crate::qoi::*;
 
 pub const QUICK: &str = "window = '3s'\npatience = '20s'";
@@ -13,7 +13,7 @@ pub const QUICK: &str = "window = '3s'\npatience = '20s'";
 pub const RANGE: &str = "sampling_rate = { min = 1, max = 600 }";
 
 pub struct FakeSource {
-    pub publisher: Publisher,
+    pub publisher: PublisherSpec,
     /// `None` for a publisher that does not push by itself.
     pub period: Option<Span>,
     pub own_period: Option<Span>,
@@ -39,7 +39,7 @@ pub struct SimulatedService {
     pub sources: BTreeMap<String, FakeSource>,
     pub pace: Pace,
     pub notified: Vec<(Id, Feedback)>,
-    pub log: Vec<Adaptation>,
+    pub log: Vec<AdaptationEntry>,
     pub samples: Vec<Sample>,
     pub leader: Option<String>,
     pub limits: BTreeMap<Id, Option<RateLimit>>,
@@ -59,7 +59,7 @@ impl SimulatedService {
     }
 
     pub fn seeded(settings: &str, seed: u64) -> Self {
-        let settings: Settings = toml::from_str(settings).unwrap();
+        let settings: QoiSettings = toml::from_str(settings).unwrap();
         settings.check().unwrap();
         Self {
             controller: Controller::new(settings),
@@ -87,15 +87,15 @@ impl SimulatedService {
         period: Option<Span>,
         config: &str,
     ) -> &mut FakeSource {
-        let config: Terms = toml::from_str(config).unwrap();
+        let config: QualityConfig = toml::from_str(config).unwrap();
         config.check(self.controller.settings()).unwrap();
         let rank = self.sources.len() as i64;
-        let publisher = Publisher {
+        let publisher = PublisherSpec {
             name: name.into(),
             event_type: event_type.into(),
             rank,
             every,
-            terms: config,
+            config,
         };
         self.controller
             .handle_source(publisher.clone(), None, self.now);
@@ -220,12 +220,12 @@ impl SimulatedService {
             Effect::Act(Action::Advise { source, advice }) => {
                 assert_eq!(advice, self.controller.advice(&source))
             }
-            Effect::Act(Action::Lead { source, .. }) => self.leader = source,
+            Effect::Act(Action::SetLeader { source, .. }) => self.leader = source,
             Effect::Act(Action::Limit {
                 subscription,
                 limit,
             }) => self.limits.extend([(subscription, limit)]),
-            Effect::Act(Action::Hasten { subscription, pace }) => {
+            Effect::Act(Action::Expedite { subscription, pace }) => {
                 self.paces.extend([(subscription, pace)])
             }
             Effect::Degrade {
@@ -234,7 +234,7 @@ impl SimulatedService {
             } => self.degraded.extend([(subscription, degraded)]),
             Effect::Log(entry) => self.log.push(entry),
             Effect::Sample(sample) => self.samples.push(sample),
-            Effect::Tell {
+            Effect::Notify {
                 subscription,
                 expectation,
             } => self.notified.push((subscription, expectation)),
@@ -243,14 +243,14 @@ impl SimulatedService {
                 self.records
                     .insert(source, serde_json::to_string(&record).unwrap());
             }
-            Effect::StoreStanding {
+            Effect::StoreExpectations {
                 subscription,
-                standing,
+                state,
             } => {
                 self.writes += 1;
                 self.stored_states.remove(&subscription);
                 self.stored_states
-                    .extend(standing.map(|it| (subscription, serde_json::to_string(&it).unwrap())));
+                    .extend(state.map(|it| (subscription, serde_json::to_string(&it).unwrap())));
             }
         }
     }
@@ -265,8 +265,8 @@ impl SimulatedService {
             let newest = source
                 .timed
                 .then(|| source.frozen_at.unwrap_or(now - source.took));
-            let view = View {
-                things: Things::Count(source.things),
+            let view = ViewMetrics {
+                things: ReportedThings::Count(source.things),
                 newest,
                 took: source.took,
             };
@@ -325,7 +325,7 @@ impl SimulatedService {
     }
 
     #[track_caller]
-    pub fn wait_for_state(&mut self, id: Id, state: State, within: &str) {
+    pub fn wait_for_state(&mut self, id: Id, state: Satisfaction, within: &str) {
         let reached = self.run(within.parse().unwrap(), |sim| sim.read(id).state == state);
         assert!(reached, "not {state}: {:?}", self.read(id));
     }
@@ -340,7 +340,7 @@ impl SimulatedService {
         self.controller.expectations(id, self.now).remove(0)
     }
 
-    pub fn states(&self, id: Id) -> Vec<State> {
+    pub fn states(&self, id: Id) -> Vec<Satisfaction> {
         self.controller
             .expectations(id, self.now)
             .iter()
@@ -356,7 +356,7 @@ impl SimulatedService {
         json!(self.read(id).reasons)
     }
 
-    pub fn notified(&self, id: Id) -> Vec<State> {
+    pub fn notified(&self, id: Id) -> Vec<Satisfaction> {
         self.notified
             .iter()
             .filter(|(to, _)| *to == id)

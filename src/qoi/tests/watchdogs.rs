@@ -19,7 +19,7 @@ fn each_watchdog_fires_as_the_rate_enters_or_leaves_its_range() {
     let replay = |peak: i32| {
         let mut watchdogs = Watchdogs::default();
         for (target, min, max) in [(a, 30.0, 35.0), (b, 30.0, 50.0), (c, 20.0, 40.0)] {
-            watchdogs.watch(&RATE, Range::between(min, max), target);
+            watchdogs.watch(&RATE, ValueRange::between(min, max), target);
         }
         let rates: Vec<i32> = (10..peak).chain((25..=peak).rev()).collect();
         let step = |pair: &[i32]| {
@@ -51,7 +51,7 @@ fn the_index_finds_just_what_asking_each_watchdog_would() {
     for id in 0..200 {
         let min = f64::from(random.u8(..20));
         let max = min + f64::from(random.u8(..10));
-        let range = Range {
+        let range = ValueRange {
             min: random.bool().then_some(min),
             max: random.bool().then_some(max),
         };

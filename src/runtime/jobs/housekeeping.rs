@@ -57,7 +57,7 @@ async fn retire_unleased(writer: &Writer, unleased_since: &mut HashMap<Id, Time>
             let key = LeaseKey::of_source(source.id);
             source.is_configured()
                 && !cluster.offers(&key)
-                && !leases.iter().any(|lease| lease.duty == key)
+                && !leases.iter().any(|lease| lease.job == key)
         });
         Result::Ok(Vec::from_iter(sources.iter().map(|source| source.id)))
     };

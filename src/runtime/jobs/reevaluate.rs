@@ -20,7 +20,7 @@ pub(super) async fn run(writer: Writer) {
 }
 
 pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
-    let types = writer.store.read().await?.clocked_types().await?;
+    let types = writer.store.read().await?.time_dependent_types().await?;
     if types.is_empty() {
         return Ok(());
     }

@@ -10,12 +10,13 @@ use super::requests::*;
 use crate::cluster::{Cluster, Request, SingletonJob};
 use crate::model::{Id, Span, Time, lock};
 use crate::qoi::{
-    self, Advice, Controller, Declaration, Declared, Forecast, GLOBAL_PROPERTIES, Invalid, Profile,
-    Publisher, Range, Subscriber, Things, View,
+    self, Advice, CapabilityProfile, Controller, Declaration, Declared, Forecast,
+    GLOBAL_PROPERTIES, PublisherSpec, QualityError, ReportedThings, Subscriber, ValueRange,
+    ViewMetrics,
 };
-use crate::runtime::settings::Settings;
-use crate::sources::Pulse;
-use crate::store::quality::Steering;
+use crate::runtime::settings::RuntimeConfig;
+use crate::sources::SourceStats;
+use crate::store::quality::SourceAdaptation;
 use crate::store::{Db, Result};
 
 /// The controller notices subscriptions that another process has saved within this time.
@@ -26,15 +27,15 @@ const MAX_UNSENT: usize = 200_000;
 const FORWARD_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A running source with the ID of its record. An edited source is another `Arc`.
-pub(in crate::runtime) type RegisteredPublisher = Arc<(Id, Publisher)>;
+pub(in crate::runtime) type RegisteredPublisher = Arc<(Id, PublisherSpec)>;
 
 /// The inner error is the controller's rejection; the outer one, a failure to reach the controller.
-type Checked<T> = Result<std::result::Result<T, Invalid>>;
+type Checked<T> = Result<std::result::Result<T, QualityError>>;
 
 pub(crate) struct Quality {
     cluster: Arc<Cluster>,
     has_other_nodes: bool,
-    settings: qoi::Settings,
+    settings: qoi::QoiSettings,
     clock: fn() -> Time,
     /// Up to date only while this node runs the job.
     controller: Mutex<Controller>,
@@ -42,16 +43,16 @@ pub(crate) struct Quality {
     pub(in crate::runtime) has_work: Notify,
     /// The maps go by the source's name.
     pub(in crate::runtime) publishers: Mutex<BTreeMap<String, RegisteredPublisher>>,
-    pub(in crate::runtime) steering: watch::Sender<HashMap<String, Steering>>,
-    pub(in crate::runtime) source_stats: watch::Sender<HashMap<String, Pulse>>,
+    pub(in crate::runtime) steering: watch::Sender<HashMap<String, SourceAdaptation>>,
+    pub(in crate::runtime) source_stats: watch::Sender<HashMap<String, SourceStats>>,
     /// Observations for the controller on another node, with their size.
-    unsent: Mutex<(Vec<Observation>, usize)>,
+    unsent: Mutex<(Vec<QualityObservation>, usize)>,
     has_unsent: Notify,
 }
 
 impl Quality {
     pub(in crate::runtime) fn new(
-        settings: &Settings,
+        settings: &RuntimeConfig,
         cluster: Arc<Cluster>,
         has_other_nodes: bool,
     ) -> Self {
@@ -70,14 +71,14 @@ impl Quality {
         }
     }
 
-    pub fn observe(&self, observation: Observation) {
-        if self.cluster.does(SingletonJob::Expectations) {
+    pub fn observe(&self, observation: QualityObservation) {
+        if self.cluster.is_running(SingletonJob::Expectations) {
             return self.record(observation);
         }
         let (unsent, size) = &mut *lock(&self.unsent);
         if self.has_other_nodes && *size < MAX_UNSENT {
             *size += match &observation {
-                Observation::View {
+                QualityObservation::View {
                     things: ViewThings::Keys(keys),
                     ..
                 } => 1 + keys.len(),
@@ -106,12 +107,12 @@ impl Quality {
     }
 
     /// What the sources of a type offer, in the order of their rank.
-    pub async fn profiles(&self, event_type: &str) -> Result<Vec<Profile>> {
+    pub async fn profiles(&self, event_type: &str) -> Result<Vec<CapabilityProfile>> {
         self.call(GetProfiles(event_type.to_owned())).await
     }
 
     /// The distinct ranges of a property that subscribers require of a type's sources.
-    pub async fn required(&self, event_type: &str, property: &str) -> Result<Vec<Range>> {
+    pub async fn required(&self, event_type: &str, property: &str) -> Result<Vec<ValueRange>> {
         let request = GetRequired(event_type.to_owned(), property.to_owned());
         self.call(request).await
     }
@@ -137,7 +138,7 @@ impl Quality {
     }
 
     /// For a downstream broker: the statistics and the capabilities of the source that leads a type.
-    pub async fn offer(&self, event_type: &str) -> Result<(Pulse, Declaration)> {
+    pub async fn offer(&self, event_type: &str) -> Result<(SourceStats, Declaration)> {
         let profiles = self.profiles(event_type).await?;
         let Some(lead) = profiles
             .iter()
@@ -171,13 +172,12 @@ impl Quality {
     }
 
     /// Returns when any source has had another view, or after the timeout.
-    // RENAME await_view
-    pub async fn next_pulse(&self, timeout: Span) -> Result<()> {
+    pub async fn await_view(&self, timeout: Span) -> Result<()> {
         self.call(AwaitView(timeout)).await
     }
 
     /// A source has started or was edited. The controller learns of it at its next negotiation.
-    pub(in crate::runtime) fn add_publisher(&self, record: Id, publisher: Publisher) {
+    pub(in crate::runtime) fn add_publisher(&self, record: Id, publisher: PublisherSpec) {
         lock(&self.publishers).insert(publisher.name.clone(), Arc::new((record, publisher)));
     }
 
@@ -187,7 +187,7 @@ impl Quality {
 
     /// For a node that does not run the controller.
     pub(in crate::runtime) async fn load_steering(&self, db: &mut Db) -> Result<()> {
-        let stored = db.steering().await?.into_iter();
+        let stored = db.source_adaptations().await?.into_iter();
         let stored: HashMap<_, _> = stored.map(|one| (one.name.clone(), one)).collect();
         (self.steering)
             .send_if_modified(|known| std::mem::replace(known, stored.clone()) != stored);
@@ -225,21 +225,21 @@ impl Quality {
     }
 
     /// Gives an observation to the local controller.
-    pub(in crate::runtime) fn record(&self, observation: Observation) {
+    pub(in crate::runtime) fn record(&self, observation: QualityObservation) {
         self.with_controller(|controller, now| match observation {
-            Observation::View {
+            QualityObservation::View {
                 source,
                 things,
                 newest,
                 took,
             } => {
                 let (things, count) = match &things {
-                    ViewThings::Count(count) => (Things::Count(*count), *count),
-                    ViewThings::Keys(keys) => (Things::Keys(keys), keys.len()),
+                    ViewThings::Count(count) => (ReportedThings::Count(*count), *count),
+                    ViewThings::Keys(keys) => (ReportedThings::Keys(keys), keys.len()),
                 };
                 controller.handle_view(
                     &source,
-                    View {
+                    ViewMetrics {
                         things,
                         newest,
                         took,
@@ -248,22 +248,24 @@ impl Quality {
                 );
                 self.source_stats.send_modify(|all| {
                     let stats = all.entry(source).or_default();
-                    *stats = Pulse {
+                    *stats = SourceStats {
                         views: stats.views + 1,
                         things: count,
                         newest,
                     };
                 });
             }
-            Observation::FailedPoll { source, took } => {
+            QualityObservation::FailedPoll { source, took } => {
                 controller.handle_failed_poll(&source, took, now)
             }
-            Observation::Health { source, is_ok } => controller.handle_health(&source, is_ok, now),
-            Observation::NoticeSent {
+            QualityObservation::Health { source, is_ok } => {
+                controller.handle_health(&source, is_ok, now)
+            }
+            QualityObservation::NoticeSent {
                 subscription,
                 latency,
             } => controller.handle_notice_sent(Id(subscription), latency, now),
-            Observation::GlobalState {
+            QualityObservation::GlobalState {
                 event_type,
                 figures,
             } => controller.handle_global_state(&event_type, figures, now),

@@ -9,4 +9,4 @@ pub(super) mod requests;
 pub(crate) use client::Quality;
 pub(super) use client::{CHECK_INTERVAL, RegisteredPublisher};
 pub(super) use requests::ViewThings;
-pub(crate) use requests::{Assessment, Observation};
+pub(crate) use requests::{Assessment, QualityObservation};

@@ -4,23 +4,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::requests;
 use crate::model::{Span, Time};
-use crate::qoi::{Advice, Declaration, Feedback, Forecast, Invalid, Profile, Range, Subscriber};
-use crate::sources::Pulse;
+use crate::qoi::{
+    Advice, CapabilityProfile, Declaration, Feedback, Forecast, QualityError, Subscriber,
+    ValueRange,
+};
+use crate::sources::SourceStats;
 
 requests! {
     Observe => (),
     Negotiate => (),
     Assess => Vec<Assessment>,
-    GetProfiles => Vec<Profile>,
-    GetRequired => Vec<Range>,
-    DryRun => Result<Forecast, Invalid>,
-    Declare => Result<Vec<Advice>, Invalid>,
-    GetSourceStats => Pulse,
+    GetProfiles => Vec<CapabilityProfile>,
+    GetRequired => Vec<ValueRange>,
+    DryRun => Result<Forecast, QualityError>,
+    Declare => Result<Vec<Advice>, QualityError>,
+    GetSourceStats => SourceStats,
     AwaitView => (),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Observe(pub Vec<Observation>);
+pub(crate) struct Observe(pub Vec<QualityObservation>);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Negotiate;
@@ -62,8 +65,7 @@ pub(crate) struct Assessment {
 }
 
 #[derive(Serialize, Deserialize)]
-// RENAME QualityObservation
-pub(crate) enum Observation {
+pub(crate) enum QualityObservation {
     View {
         source: String,
         things: ViewThings,

@@ -118,7 +118,8 @@ async fn a_batch_that_outruns_its_reserved_ids_is_told_once(store: Store) {
 }
 
 async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: Store) {
-    let tight = |settings: &mut Settings| Arc::make_mut(&mut settings.language).limits.steps = 60;
+    let tight =
+        |settings: &mut RuntimeConfig| Arc::make_mut(&mut settings.language).limits.steps = 60;
     let world = World::with(store, false, tight).await;
     let source = world.source("hosts", 0, "").await;
     let slow = "//Host[@load = 6] or count(//*[//*[//*[//*[//*[count(//@*) > 99]]]]]) > 0";
@@ -136,13 +137,13 @@ async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: St
         .unwrap();
     assert!(paused.settings.paused && paused.pause_reason.unwrap().contains("limits.steps"));
     assert_eq!(
-        db.next_letter().await.unwrap().unwrap().address,
+        db.next_system_mail().await.unwrap().unwrap().address,
         world.user.email
     );
 }
 
 async fn passing_the_quota_of_incidents_pauses_the_cause(store: Store) {
-    let world = World::with(store, false, |settings| settings.most_open_incidents = 3).await;
+    let world = World::with(store, false, |settings| settings.max_open_incidents = 3).await;
     let source = world.source("hosts", 0, "").await;
     world.subscribe(BUSY, |_| {}).await;
     let greedy = world.subscribe("//Host", |_| {}).await;

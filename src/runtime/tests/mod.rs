@@ -12,18 +12,18 @@ use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
 
-use super::Settings;
+use super::RuntimeConfig;
 use super::ingest::Ingest;
 use super::jobs::{blindness, catch_up, reevaluate, timers};
 use super::writer::Writer;
-use crate::delivery::Links;
+use crate::delivery::Urls;
 use crate::engine::{Language, Profile};
 use crate::model::{ChannelKind, Id, Limits, Span, Time};
 use crate::services::users;
-use crate::sources::{Bookmark, Poll, Setting, Sink, Source};
+use crate::sources::{Checkpoint, GlobalSettings, Poll, Sink, Source};
 use crate::store::{
     Channel, IncidentFilter, Mute, Page, ReportRecord, ReportState, ReportedNotice, Schedule,
-    Standing, Store, Subscription, SubscriptionRecord, User,
+    Store, Subscription, SubscriptionRecord, User, UserStatus,
 };
 
 thread_local! {
@@ -45,14 +45,14 @@ impl World {
         Self::with(store, false, |_| {}).await
     }
 
-    async fn with(store: Store, admin: bool, adjust: fn(&mut Settings)) -> Self {
+    async fn with(store: Store, admin: bool, adjust: fn(&mut RuntimeConfig)) -> Self {
         let mut tx = store.write().await.unwrap();
         let email = "operator@example.org";
         let user = users::create(
             &mut tx,
             email,
             admin,
-            Standing::Active,
+            UserStatus::Active,
             Profile::default(),
             NOW.get(),
         )
@@ -69,12 +69,12 @@ impl World {
         }
     }
 
-    fn writer(store: &Store, adjust: fn(&mut Settings)) -> Writer {
-        let mut settings = Settings {
+    fn writer(store: &Store, adjust: fn(&mut RuntimeConfig)) -> Writer {
+        let mut settings = RuntimeConfig {
             language: Arc::new(Language::default()),
-            links: Links::new("http://localhost", "key"),
+            links: Urls::new("http://localhost", "key"),
             retention: RETENTION,
-            most_open_incidents: 100_000,
+            max_open_incidents: 100_000,
             reevaluate: Span::minutes(1),
             heartbeat_url: None,
             qoi: Default::default(),
@@ -100,7 +100,7 @@ impl World {
         let text = format!(
             "name = '{name}'\ntype = 'Host'\nsplit = '/hosts/Host'\nkey = '@name'\n{kind}\n{keys}"
         );
-        let setting = Setting {
+        let setting = GlobalSettings {
             namespaces: &Default::default(),
             folder: Path::new("/"),
             limits: &Limits::default(),
@@ -143,7 +143,7 @@ impl World {
     /// Saves a change, which does not catch up until time is let pass.
     async fn edit(&self, record: &mut SubscriptionRecord, change: impl FnOnce(&mut Subscription)) {
         change(&mut record.settings);
-        record.clocked = record.settings.xpath.contains("now()");
+        record.time_dependent = record.settings.xpath.contains("now()");
         let mut tx = self.store.write().await.unwrap();
         tx.put_subscriptions(std::slice::from_mut(record), NOW.get())
             .await
@@ -204,7 +204,7 @@ impl World {
             created_at: now,
             notices: 0,
             state: ReportState::Delivered,
-            schedule: Schedule::at_once(now),
+            schedule: Schedule::immediate(now),
             finished_at: Some(now),
         };
         tx.put_report(&report).await.unwrap();
@@ -249,10 +249,10 @@ impl Ingest {
             "<hosts>{}</hosts>",
             hosts.split_whitespace().map(host).collect::<String>()
         );
-        let view = self.source.cut(xml.as_bytes(), NOW.get()).unwrap();
+        let view = self.source.split(xml.as_bytes(), NOW.get()).unwrap();
         match self.source.every() {
             Some(_) => self
-                .store_poll(Ok(Poll::View(view, Bookmark::default())), NOW.get())
+                .store_poll(Ok(Poll::View(view, Checkpoint::default())), NOW.get())
                 .await
                 .unwrap(),
             None => self.submit(self.pushes(&[&view], NOW.get())).await.unwrap(),

@@ -11,7 +11,7 @@ use crate::engine::{
     self, Changeset, Evaluations, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
 };
 use crate::model::{Id, Time};
-use crate::runtime::quality::Observation;
+use crate::runtime::quality::QualityObservation;
 use crate::sources::OnCommit;
 use crate::store::{Error, Result, Tx};
 
@@ -267,5 +267,5 @@ fn report_status(writer: &Writer, record: &SourceRecord) {
         true => tracing::info!(source, "ok again"),
         false => tracing::warn!(source, "{status}: {}", record.health.error),
     }
-    (writer.quality).observe(Observation::Health { source, is_ok });
+    (writer.quality).observe(QualityObservation::Health { source, is_ok });
 }

@@ -16,7 +16,7 @@ use crate::model::{NoticeKind, Time};
 use crate::runtime::evaluator::Evaluator;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::quality::Quality;
-use crate::runtime::settings::Settings;
+use crate::runtime::settings::RuntimeConfig;
 use crate::store::{Db, Error, Result, Store, Tx};
 
 /// A handle on the node's one writer. Each task has its own, since its store may check a lease.
@@ -27,7 +27,7 @@ pub(in crate::runtime) struct Writer {
 }
 
 pub(in crate::runtime) struct WriterState {
-    pub settings: Settings,
+    pub settings: RuntimeConfig,
     pub metrics: Metrics,
     pub quality: Quality,
     pub cluster: Arc<Cluster>,
@@ -57,7 +57,7 @@ pub(in crate::runtime) struct Transaction<'w> {
 }
 
 impl Writer {
-    pub fn new(store: Store, settings: Settings, registry: &mut Registry) -> Self {
+    pub fn new(store: Store, settings: RuntimeConfig, registry: &mut Registry) -> Self {
         let (node, language) = (settings.node.clone(), settings.language.clone());
         let cluster = Cluster::new(store.clone(), node, settings.lease, language.clone());
         let cluster = Arc::new(cluster);
@@ -126,7 +126,7 @@ impl Transaction<'_> {
         let (tx, settings) = (&mut self.tx, &self.writer.settings);
         tx.write_changeset(changeset, self.now).await?;
         let owners = Vec::from_iter(changeset.begun.keys().copied());
-        let quota = settings.most_open_incidents;
+        let quota = settings.max_open_incidents;
         for owner in tx.owners_over_quota(&owners, quota.into()).await? {
             changeset.pause_for_quota(owner, quota);
         }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::delivery::{Links, queue_letter};
+use crate::delivery::{Urls, queue_system_mail};
 use crate::engine::Pause;
 use crate::model::{Id, Time};
 use crate::store::{Result, Tx};
 
 pub(super) async fn pause_subscriptions(
     tx: &mut Tx,
-    links: &Links,
+    links: &Urls,
     pauses: &BTreeMap<Id, Pause>,
     now: Time,
 ) -> Result<()> {
@@ -41,7 +41,7 @@ pub(super) async fn pause_subscriptions(
         );
         for address in tx.addresses_of(owner).await? {
             let action = ("See your subscriptions", links.page("/subscriptions"));
-            queue_letter(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
+            queue_system_mail(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
         }
     }
     Ok(())

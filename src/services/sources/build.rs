@@ -1,7 +1,7 @@
 //! Building a source from saved settings, inside the sandbox.
 
 use crate::services::Services;
-use crate::sources::{Sandbox, Setting, Source, SourceConfig};
+use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig};
 use crate::store::Location;
 use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
 
@@ -36,9 +36,9 @@ pub(super) fn build_saved(
     .map_err(|error| error.to_string())
 }
 
-pub(super) fn global_settings(services: &Services) -> Setting<'_> {
+pub(super) fn global_settings(services: &Services) -> GlobalSettings<'_> {
     let language = &services.language;
-    Setting {
+    GlobalSettings {
         namespaces: &language.namespaces,
         folder: &services.settings.sources.folder,
         limits: &language.limits,

@@ -9,11 +9,11 @@ use super::build::{build_saved, config_of, is_configured};
 use super::saved::follow_saved;
 use crate::engine::health::Status;
 use crate::model::{Id, Mode, Span, Time};
-use crate::runtime::Feed;
+use crate::runtime::RunningSource;
 use crate::services::access::AdminRights;
 use crate::services::{Result, ServiceError, Services};
 use crate::sources::SourceConfig;
-use crate::store::subjects::{SetAside, SubjectRecord};
+use crate::store::subjects::{DeadLetter, SubjectRecord};
 use crate::store::{Db, SourceRecord};
 
 const MAX_USERS: i64 = 20;
@@ -158,7 +158,7 @@ impl From<&SubjectRecord> for SubjectStats {
             stream: non_empty(&record.place.stream),
             sequence: record.place.sequence,
             backlog: record.backlog,
-            set_aside: record.set_aside,
+            set_aside: record.dead_letters,
             problem: non_empty(&record.problem),
             loss: non_empty(&record.loss),
             loss_at: record.loss_at,
@@ -166,8 +166,8 @@ impl From<&SubjectRecord> for SubjectStats {
     }
 }
 
-impl From<SetAside> for DeadLetterSummary {
-    fn from(message: SetAside) -> Self {
+impl From<DeadLetter> for DeadLetterSummary {
+    fn from(message: DeadLetter) -> Self {
         Self {
             subject: message.subject,
             sequence: message.sequence,
@@ -201,7 +201,7 @@ pub(crate) async fn overview(
     if let Some(id) = overview.record {
         let mut db = services.store.read().await?;
         let record = db.source(id).await?;
-        let mut redundant = db.rivals(&record).await?;
+        let mut redundant = db.redundant_sources(&record).await?;
         redundant.retain(|other| other.retire_at.is_none());
         redundant.sort_by_key(|other| other.rank);
         for other in redundant {
@@ -250,7 +250,7 @@ async fn overviews_of(
     if services.store.is_shared() {
         follow_saved(services).await?;
     }
-    let feeds = services.runtime.feeds();
+    let feeds = services.runtime.running_sources();
     let mut db = services.store.read().await?;
     let records = db.sources().await?;
     let mut overviews = Vec::new();
@@ -287,7 +287,7 @@ async fn overviews_of(
 async fn running_overview(
     services: &Services,
     db: &mut Db,
-    feed: &Feed,
+    feed: &RunningSource,
     record: &SourceRecord,
     all: &[SourceRecord],
 ) -> Result<SourceOverview> {
@@ -296,17 +296,17 @@ async fn running_overview(
         (&other.event_type, other.mode, other.retire_at) == (&record.event_type, record.mode, None)
             && other.id != record.id
     });
-    let (subjects, set_aside) = match source.subjects() {
+    let (subjects, set_aside) = match source.partitions() {
         [] => Default::default(),
         _ => (
             db.subjects_of(record.id).await?,
-            db.set_aside_of(record.id).await?,
+            db.dead_letters_of(record.id).await?,
         ),
     };
     let stats = |name: &String| subjects.iter().find(|subject| subject.subject == *name);
     Ok(SourceOverview {
         subjects: source
-            .subjects()
+            .partitions()
             .iter()
             .filter_map(stats)
             .map(Into::into)

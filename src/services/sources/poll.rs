@@ -17,7 +17,7 @@ pub(crate) fn poll(services: &Services, _: &AdminRights, name: &str) -> Result<R
     services.require_ready()?;
     let feed = services
         .runtime
-        .feed(name)
+        .running_source(name)
         .ok_or(ServiceError::NotFound("running source"))?;
     if feed.source().every().is_none() {
         let kind = feed.source().kind();

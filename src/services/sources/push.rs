@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::saved::feed;
 use crate::qoi::{Advice, Declaration};
-use crate::runtime::Feed;
+use crate::runtime::RunningSource;
 use crate::services::access::Bearer;
 use crate::services::{Result, ServiceError, Services};
-use crate::sources::{Kind, Source, View};
+use crate::sources::{Source, SourceKind, View};
 use crate::store::Store;
 
 /// This node's membership of the cluster when a push arrived. If the node is evicted while the push
@@ -21,14 +21,14 @@ impl PushTicket {
         services
             .runtime
             .cluster()
-            .admit()
+            .store_for_push()
             .map(Self)
             .ok_or_else(joining)
     }
 }
 
 /// A caller who may push to one source.
-pub(crate) struct Publisher(Arc<Feed>);
+pub(crate) struct Publisher(Arc<RunningSource>);
 
 impl Publisher {
     pub async fn authorize(
@@ -45,7 +45,7 @@ impl Publisher {
     pub fn push_source(&self) -> Result<&Source> {
         let source = self.0.source();
         match source.kind() {
-            Kind::Push => Ok(source),
+            SourceKind::Push => Ok(source),
             kind => Err(ServiceError::Invalid(format!(
                 "a source of kind {kind} takes no pushes"
             ))),
@@ -63,7 +63,7 @@ impl Publisher {
     ) -> Result<Vec<Advice>> {
         let pushed = self.0.push(view, ticket.0, memory_permit).await;
         pushed.map_err(|error| ServiceError::Unavailable(format!("{error}; try again")))?;
-        Ok(services.runtime.advice(self.0.source().name()))
+        Ok(services.runtime.quality().advice(self.0.source().name()))
     }
 
     /// Replaces what the publisher declared before, and returns the current advice.
@@ -74,6 +74,7 @@ impl Publisher {
     ) -> Result<Vec<Advice>> {
         let advice = services
             .runtime
+            .quality()
             .declare(self.0.source().name(), declaration)
             .await?;
         advice.map_err(ServiceError::invalid)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::build::{build_saved, config_of, global_settings, is_configured, sandbox};
-use crate::runtime::Feed;
+use crate::runtime::RunningSource;
 use crate::services::access::AdminRights;
 use crate::services::{Result, ServiceError, Services};
 use crate::sources::{Source, SourceConfig};
@@ -40,7 +40,7 @@ pub(crate) async fn follow_saved(services: &Arc<Services>) -> Result<()> {
                 .map(|(name, _)| name),
         ) {
             if !is_configured(&services, &name) {
-                services.runtime.forget(&name).await;
+                services.runtime.stop_source(&name).await;
             }
         }
         for saved in all {
@@ -48,7 +48,7 @@ pub(crate) async fn follow_saved(services: &Arc<Services>) -> Result<()> {
             if known.is_none_or(|known| (known.id, &known.settings) != (saved.id, &saved.settings))
             {
                 if let Some((source, rank)) = ranked(&services, &saved) {
-                    services.runtime.attach(source, rank).await?;
+                    services.runtime.start_source(source, rank).await?;
                 }
                 running.insert(saved.name.clone(), saved);
             }
@@ -59,13 +59,13 @@ pub(crate) async fn follow_saved(services: &Arc<Services>) -> Result<()> {
 }
 
 /// The running source of this name, even if another node has only just saved it.
-pub(super) async fn feed(services: &Arc<Services>, name: &str) -> Result<Arc<Feed>> {
-    if services.store.is_shared() && services.runtime.feed(name).is_none() {
+pub(super) async fn feed(services: &Arc<Services>, name: &str) -> Result<Arc<RunningSource>> {
+    if services.store.is_shared() && services.runtime.running_source(name).is_none() {
         follow_saved(services).await?;
     }
     services
         .runtime
-        .feed(name)
+        .running_source(name)
         .ok_or(ServiceError::NotFound("source"))
 }
 
@@ -122,7 +122,7 @@ pub(crate) async fn save(
     config.restore_secrets(old.as_ref().and_then(|old| config_of(old).ok()).as_ref())?;
     let source = Source::sandboxed(&config, &global_settings(services), sandbox(services))?;
     source
-        .terms()
+        .quality_config()
         .check(&services.settings.qoi)
         .map_err(ServiceError::invalid)?;
     source.check_sandbox().await?;
@@ -165,7 +165,10 @@ async fn store_and_attach(
     let saved = SavedSource { id, name, settings };
     tx.put_saved_source(&saved).await?;
     tx.commit().await?;
-    services.runtime.attach(source, FIRST_RANK + id.0).await?;
+    services
+        .runtime
+        .start_source(source, FIRST_RANK + id.0)
+        .await?;
     running.insert(saved.name.clone(), saved);
     Ok(())
 }
@@ -185,7 +188,7 @@ pub(crate) async fn delete(services: &Arc<Services>, _: &AdminRights, name: Stri
         tx.delete_push_tokens(&name).await?;
         tx.commit().await?;
         running.remove(&name);
-        Ok(services.runtime.detach(&name).await?)
+        Ok(services.runtime.delete_source(&name).await?)
     })
     .await
 }
@@ -196,7 +199,7 @@ pub(crate) fn is_running_saved(services: &Services, _: &AdminRights, name: &str)
 }
 
 fn is_running(services: &Services, name: &str) -> bool {
-    !is_configured(services, name) && services.runtime.feed(name).is_some()
+    !is_configured(services, name) && services.runtime.running_source(name).is_some()
 }
 
 /// Runs a change in its own task, so that it completes even if the client disconnects.

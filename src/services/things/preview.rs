@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::explorer::Explorer;
 use super::scan::{Cursor, decode_token, encode_token, scan};
-use crate::explain::builder::{Diagnosis, Probe, Tally};
+use crate::explain::builder::{Analyzer, Diagnosis, MatchCounts};
 use crate::model::Time;
 use crate::services::Result;
 use crate::xpath::XPath;
@@ -58,7 +58,7 @@ pub(crate) struct LabelledValue {
 #[derive(Default, Serialize, Deserialize)]
 struct PreviewProgress {
     cursor: Cursor,
-    tally: Tally,
+    tally: MatchCounts,
     examples: Vec<ThingSummary>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) async fn preview(
         tally,
         examples,
     } = &mut progress;
-    let probe = Probe::new(xpath.clone());
+    let probe = Analyzer::new(xpath.clone());
     let environment = explorer.services.language.environment(Time::now());
     let scan = scan(explorer, event_type, cursor, |thing| {
         if let Some(event) = explorer.parse(thing.xml)
@@ -131,7 +131,7 @@ pub(crate) async fn preview(
 /// Another type whose things have all the names that the expression uses.
 async fn fitting_type<'e>(
     explorer: &'e Explorer<'_>,
-    probe: &Probe,
+    probe: &Analyzer,
     selected: &str,
 ) -> Result<Option<&'e str>> {
     let others = explorer
@@ -140,7 +140,7 @@ async fn fitting_type<'e>(
         .filter(|known| known.name != selected && known.things > 0);
     for other in others.take(MAX_TYPES_TRIED) {
         let fields = explorer.fields(Some(&other.name)).await?;
-        if !fields.is_cut && probe.doubts(&fields).is_empty() {
+        if !fields.is_truncated && probe.doubts(&fields).is_empty() {
             return Ok(Some(&other.name));
         }
     }

@@ -40,10 +40,10 @@ pub(crate) async fn search(
     let (search, mut items) = (Search::new(words), Vec::new());
     let scan = scan(explorer, event_type, &mut progress.cursor, |thing| {
         progress.covered = progress.covered.saturating_add(1);
-        if search.may_find(thing.xml)
+        if search.may_match(thing.xml)
             && let Some(values) = explorer
                 .parse(thing.xml)
-                .and_then(|event| search.glance(&event))
+                .and_then(|event| search.summarize(&event))
         {
             items.push(ThingSummary {
                 event_type: thing.event_type.to_owned(),

@@ -3,7 +3,7 @@
 use reqwest::{RequestBuilder, Response};
 use url::Url;
 
-use super::protocol::{Haul, Progress, Pull};
+use super::protocol::{PullProgress, PullRequest, PullResponse};
 use crate::model::{Limits, Namespaces};
 use crate::net::cause_of_request;
 use crate::qoi::Advice;
@@ -41,11 +41,11 @@ impl Broker {
         &self,
         context: &PollContext,
         node: &str,
-        progress: Progress,
+        progress: PullProgress,
         advice: Vec<Advice>,
-    ) -> Result<Haul, Error> {
+    ) -> Result<PullResponse, Error> {
         let (filter, namespaces) = (self.filter.clone(), self.namespaces.clone());
-        let pull = Pull {
+        let pull = PullRequest {
             node: node.to_owned(),
             event_type: self.event_type.clone(),
             filter,
@@ -64,7 +64,7 @@ impl Broker {
         let body = self.send(request, &context.limits).await?;
         context
             .blocking(move |context| {
-                let response: Haul = serde_json::from_slice(&body).map_err(|error| {
+                let response: PullResponse = serde_json::from_slice(&body).map_err(|error| {
                     Error::new(format_args!("the answer is not a Pathbell's: {error}"))
                 })?;
                 response

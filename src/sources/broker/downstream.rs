@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::client::Broker;
-use super::protocol::{Haul, Progress};
+use super::protocol::{PullProgress, PullResponse};
 use crate::engine::health::Status;
 use crate::engine::{SourceUpdate, ThingUpdate, UpdateKind, ViewSummary};
 use crate::qoi::Declaration;
@@ -42,8 +42,8 @@ async fn pull(
 ) -> Result<bool> {
     let (asked_at, context) = (sink.now(), &new_context());
     let stored = sink.store().read().await?.source(sink.source_id()).await?;
-    let progress = Progress {
-        after: stored.bookmark,
+    let progress = PullProgress {
+        after: stored.checkpoint,
         views: upstream.views,
     };
     let request = broker.pull(
@@ -52,10 +52,10 @@ async fn pull(
         progress,
         sink.advice(),
     );
-    let Haul {
+    let PullResponse {
         cursor,
         changes,
-        pulse,
+        stats: pulse,
         capabilities,
         is_blind,
     } = match context.run(Box::pin(request)).await {

@@ -21,7 +21,7 @@ use super::poll::{Poll, PollContext, Polling};
 use super::secrets::{SecretKey, Secrets};
 use crate::xpath::XPath;
 use client::Broker;
-pub(crate) use protocol::{Haul, Passed, Pull, Pulse};
+pub(crate) use protocol::{PullRequest, PullResponse, PulledChange, SourceStats};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(super) struct BrokerConfig {

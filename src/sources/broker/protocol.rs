@@ -13,8 +13,7 @@ use crate::xml;
 /// The downstream Pathbell's request for more changes.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Pull)]
-// RENAME PullRequest
-pub(crate) struct Pull {
+pub(crate) struct PullRequest {
     /// The downstream's name, as it appears in the list of nodes that an event has passed.
     pub node: String,
     #[serde(rename = "type")]
@@ -23,7 +22,7 @@ pub(crate) struct Pull {
     #[schema(value_type = Object)]
     pub namespaces: Namespaces,
     #[serde(flatten)]
-    pub progress: Progress,
+    pub progress: PullProgress,
     /// What the downstream's subscribers need from the publisher.
     pub advice: Vec<Advice>,
 }
@@ -31,8 +30,7 @@ pub(crate) struct Pull {
 /// What the downstream has received so far.
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = Progress)]
-// RENAME PullProgress
-pub(crate) struct Progress {
+pub(crate) struct PullProgress {
     /// The cursor of the last batch of changes that it has stored.
     pub after: Option<String>,
     /// The upstream's view count, as of the last response.
@@ -42,14 +40,12 @@ pub(crate) struct Progress {
 /// The upstream's response. It is sent as soon as there is a change or a new view.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Haul)]
-// RENAME PullResponse
-pub(crate) struct Haul {
+pub(crate) struct PullResponse {
     /// Identifies this batch of changes. The batch is sent again until this is passed as `after`.
     pub cursor: Option<String>,
-    pub changes: Vec<Passed>,
+    pub changes: Vec<PulledChange>,
     #[serde(rename = "pulse")]
-    // RENAME stats
-    pub pulse: Pulse,
+    pub stats: SourceStats,
     #[schema(value_type = Object)]
     pub capabilities: Declaration,
     /// The upstream has no healthy source of the type.
@@ -59,8 +55,7 @@ pub(crate) struct Haul {
 /// A change of one thing.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Passed)]
-// RENAME PulledChange
-pub(crate) struct Passed {
+pub(crate) struct PulledChange {
     pub key: String,
     /// Null if the thing is gone.
     pub xml: Option<String>,
@@ -69,15 +64,14 @@ pub(crate) struct Passed {
 /// How many good views a source has had since it started, and the figures of the last one.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = Pulse)]
-// RENAME SourceStats
-pub(crate) struct Pulse {
+pub(crate) struct SourceStats {
     pub views: u64,
     pub things: usize,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub newest: Option<Time>,
 }
 
-impl Passed {
+impl PulledChange {
     /// Checks that the event has the announced type and key, and is within this node's limits.
     pub(super) fn check(&self, event_type: &str, limits: &Limits) -> Result<(), Error> {
         let Some(text) = &self.xml else {

@@ -19,7 +19,7 @@ use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::secrets::{SecretKey, Secrets};
 use super::split::Expression;
-use super::{Bookmark, Error, Poll};
+use super::{Checkpoint, Error, Poll};
 use crate::xpath::Dialect;
 pub(super) use client::ClientCache;
 use page::{download, failure, follow, header_text, is_http, shown};
@@ -154,7 +154,7 @@ impl Poller for Http {
         shown(&self.url)
     }
 
-    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Bookmark) -> Polling<'a> {
+    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Checkpoint) -> Polling<'a> {
         Box::pin(self.read_pages(context, checkpoint))
     }
 
@@ -171,7 +171,7 @@ impl Http {
     async fn read_pages(
         &self,
         context: &PollContext,
-        checkpoint: &Bookmark,
+        checkpoint: &Checkpoint,
     ) -> Result<Poll, Error> {
         let client = self.clients.current(context).await?;
         let known = checkpoint.state(&context.fingerprint, CHECKPOINT_KEY);
@@ -218,7 +218,7 @@ impl Http {
             response = self.get(&client, link, &validators).await?;
         }
         let view = context.blocking(|_| Ok(builder.finish())).await?;
-        let checkpoint = Bookmark::new(&context.fingerprint, CHECKPOINT_KEY, validators);
+        let checkpoint = Checkpoint::new(&context.fingerprint, CHECKPOINT_KEY, validators);
         Ok(Poll::View(view, checkpoint))
     }
 

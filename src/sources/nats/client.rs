@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::consumer;
 use super::lookup::Lookup;
 use super::position::{self, Predecessor, Start};
-use super::reader::Reader;
+use super::reader::SubjectReader;
 use super::servers::Servers;
 use crate::model::Span;
 use crate::net::install_provider;
@@ -16,7 +16,7 @@ use crate::sources::certificates::CertificateFiles;
 use crate::sources::fingerprint::digest;
 use crate::sources::poll::PollContext;
 use crate::sources::{Error, View};
-use crate::store::subjects::Place;
+use crate::store::subjects::StreamPosition;
 
 pub(super) struct Nats {
     pub name: String,
@@ -67,9 +67,9 @@ impl Nats {
         context: &PollContext,
         installation: &str,
         subject: &str,
-        position: &Place,
+        position: &StreamPosition,
         predecessors: Vec<Predecessor>,
-    ) -> Result<(Reader, Option<String>), Error> {
+    ) -> Result<(SubjectReader, Option<String>), Error> {
         let connection = self.connect(context).await?;
         let stream = connection
             .find_stream(self.stream.as_deref(), subject)
@@ -87,7 +87,7 @@ impl Nats {
         let hash = digest([&self.name, subject]) as u64;
         let durable_name = format!("pathbell-{installation}-{hash:016x}");
         let consumer = consumer::open(&stream, subject, durable_name, &position).await?;
-        let reader = Reader::new(
+        let reader = SubjectReader::new(
             connection,
             stream,
             consumer,

@@ -13,7 +13,7 @@ use async_nats::jetstream::stream::{ConsumerErrorKind, RetentionPolicy, Stream};
 
 use super::lookup::Lookup;
 use crate::sources::Error;
-use crate::store::subjects::Place;
+use crate::store::subjects::StreamPosition;
 
 const EPHEMERAL_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACK_WAIT: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub(super) async fn open(
     stream: &Stream,
     subject: &str,
     durable_name: String,
-    position: &Place,
+    position: &StreamPosition,
 ) -> Result<PullConsumer, Error> {
     let info = stream.cached_info();
     let after = |sequence: i64| DeliverPolicy::ByStartSequence {
@@ -69,7 +69,7 @@ pub(super) async fn open(
 pub(super) async fn overdue_acknowledgements(
     consumer: &Info,
     lookup: &Lookup,
-    position: &Place,
+    position: &StreamPosition,
 ) -> Result<Vec<Subject>, Error> {
     let mut addresses = Vec::new();
     if consumer.num_redelivered == 0 {

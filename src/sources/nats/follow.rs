@@ -69,9 +69,9 @@ async fn follow(
     let (context, installation) = (&new_context(), &store.id_prefix().0);
     let open = nats.open_subject(context, installation, subject, &record.place, predecessors);
     let (mut reader, loss) = context.run(Box::pin(open)).await?;
-    if *reader.place() != record.place {
+    if *reader.position() != record.place {
         let before = record.clone();
-        record.place = reader.place().clone();
+        record.place = reader.position().clone();
         if let Some(loss) = loss {
             tracing::warn!(source = nats.name, subject, "{loss}");
             (record.loss, record.loss_at) = (loss, Some(sink.now()));
@@ -92,9 +92,9 @@ async fn follow(
             || batch.dropped > 0
             || batch.backlog != record.backlog
             || since_checkpoint >= resolution
-            || since_checkpoint >= IDLE_CHECKPOINT_INTERVAL && *reader.place() != record.place;
+            || since_checkpoint >= IDLE_CHECKPOINT_INTERVAL && *reader.position() != record.place;
         if is_worth_storing {
-            let (context, end) = (new_context(), reader.place());
+            let (context, end) = (new_context(), reader.position());
             record = ingest::store_batch(&nats.name, &context, sink, record, batch, end).await?;
         }
         let next = reader.next(resolution.min(MAX_FETCH_WAIT).duration());

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::message::{Message, nanoseconds};
+use super::message::{NatsMessage, nanoseconds};
 use crate::sources::Error;
 
 pub(super) struct Lookup {
@@ -25,20 +25,20 @@ impl Lookup {
         }
     }
 
-    pub async fn at(&self, sequence: i64) -> Result<Option<Message>, Error> {
+    pub async fn at(&self, sequence: i64) -> Result<Option<NatsMessage>, Error> {
         self.get(json!({"seq": sequence})).await
     }
 
-    pub async fn after(&self, sequence: i64, subject: &str) -> Result<Option<Message>, Error> {
+    pub async fn after(&self, sequence: i64, subject: &str) -> Result<Option<NatsMessage>, Error> {
         self.get(json!({"seq": sequence + 1, "next_by_subj": subject}))
             .await
     }
 
-    pub async fn last(&self, subject: &str) -> Result<Option<Message>, Error> {
+    pub async fn last(&self, subject: &str) -> Result<Option<NatsMessage>, Error> {
         self.get(json!({"last_by_subj": subject})).await
     }
 
-    async fn get(&self, query: Value) -> Result<Option<Message>, Error> {
+    async fn get(&self, query: Value) -> Result<Option<NatsMessage>, Error> {
         #[derive(Deserialize)]
         struct Found {
             message: RawMessage,
@@ -53,7 +53,7 @@ impl Lookup {
             Response::Err { error } => return Err(Error::of(FAILURE, error)),
         };
         let payload = BASE64_STANDARD.decode(found.payload);
-        Ok(Some(Message {
+        Ok(Some(NatsMessage {
             subject: found.subject,
             sequence: found.sequence as i64,
             time: nanoseconds(found.time),

@@ -4,8 +4,7 @@ use async_nats::datetime::DateTime;
 
 use crate::model::Time;
 
-// RENAME NatsMessage
-pub(crate) struct Message {
+pub(crate) struct NatsMessage {
     /// The subject that the message was published on.
     pub subject: String,
     pub sequence: i64,
@@ -16,16 +15,15 @@ pub(crate) struct Message {
     pub dropped: i64,
 }
 
-impl Message {
+impl NatsMessage {
     pub fn published_at(&self) -> Time {
         Time(self.time / 1_000_000)
     }
 }
 
 #[derive(Default)]
-// RENAME MessageBatch
-pub(crate) struct Delivery {
-    pub messages: Vec<Message>,
+pub(crate) struct MessageBatch {
+    pub messages: Vec<NatsMessage>,
     /// An upper bound on further messages that left the stream unread.
     pub dropped: i64,
     /// How many messages are still waiting.

@@ -3,10 +3,10 @@
 use async_nats::jetstream::stream::{Info, RetentionPolicy};
 
 use super::lookup::Lookup;
-use super::message::{Message, nanoseconds};
+use super::message::{NatsMessage, nanoseconds};
 use super::subjects::covers;
 use crate::sources::Error;
-use crate::store::subjects::Place;
+use crate::store::subjects::StreamPosition;
 
 /// Where to start reading a subject that has no checkpoint.
 #[derive(
@@ -32,14 +32,13 @@ pub(super) enum Start {
 /// A subject that was removed from the source's list, and overlaps one that is listed now.
 pub(crate) struct Predecessor {
     pub subject: String,
-    // RENAME position
-    pub place: Place,
+    pub position: StreamPosition,
 }
 
 impl Predecessor {
-    pub(super) fn has_read(&self, message: &Message) -> bool {
-        message.sequence <= self.place.sequence
-            && message.time <= self.place.sequence_time
+    pub(super) fn has_read(&self, message: &NatsMessage) -> bool {
+        message.sequence <= self.position.sequence
+            && message.time <= self.position.sequence_time
             && covers(&self.subject, &message.subject)
     }
 }
@@ -52,7 +51,7 @@ pub(super) async fn first(
     subject: &str,
     start: Start,
     predecessors: &[Predecessor],
-) -> Result<(Place, Option<String>), Error> {
+) -> Result<(StreamPosition, Option<String>), Error> {
     let (mut position, mut warning) = (at(start, info, lookup, subject).await?, None);
     // With other retention policies, messages before the stream's first were consumed, not
     // lost.
@@ -60,9 +59,9 @@ pub(super) async fn first(
         !matches!(start, Start::All) || info.config.retention == RetentionPolicy::Limits;
     for earlier in predecessors
         .iter()
-        .filter(|earlier| !earlier.place.stream.is_empty())
+        .filter(|earlier| !earlier.position.stream.is_empty())
     {
-        let (stop, loss) = find_in(&earlier.place, info, lookup).await?;
+        let (stop, loss) = find_in(&earlier.position, info, lookup).await?;
         warning = warning.or(loss);
         if may_go_back && stop.sequence < position.sequence {
             position = stop;
@@ -71,7 +70,12 @@ pub(super) async fn first(
     Ok((position, warning))
 }
 
-async fn at(start: Start, info: &Info, lookup: &Lookup, subject: &str) -> Result<Place, Error> {
+async fn at(
+    start: Start,
+    info: &Info,
+    lookup: &Lookup,
+    subject: &str,
+) -> Result<StreamPosition, Error> {
     let mut position = beginning(info);
     let last = match start {
         Start::All => return Ok(position),
@@ -95,12 +99,12 @@ async fn at(start: Start, info: &Info, lookup: &Lookup, subject: &str) -> Result
 /// The position at which to resume in the stream as it is now, and a warning if messages may
 /// have been lost.
 pub(super) async fn find_in(
-    position: &Place,
+    position: &StreamPosition,
     info: &Info,
     lookup: &Lookup,
-) -> Result<(Place, Option<String>), Error> {
+) -> Result<(StreamPosition, Option<String>), Error> {
     if is_in(position, info) && !is_overwritten(position, lookup).await? {
-        let same = Place {
+        let same = StreamPosition {
             stream_created: nanoseconds(info.created),
             ..position.clone()
         };
@@ -108,7 +112,7 @@ pub(super) async fn find_in(
     }
     // The stream was replaced, so sequence numbers are void. Timestamps still show which
     // messages are new.
-    let restart = Place {
+    let restart = StreamPosition {
         sequence_time: position.sequence_time,
         replaced_time: position.sequence_time,
         ..beginning(info)
@@ -120,7 +124,7 @@ pub(super) async fn find_in(
     Ok((restart, Some(warning)))
 }
 
-pub(super) fn is_in(position: &Place, info: &Info) -> bool {
+pub(super) fn is_in(position: &StreamPosition, info: &Info) -> bool {
     // After a restart, NATS 2.9 reports the time of a stream's last edit as its creation time.
     let times = [
         info.created,
@@ -134,17 +138,17 @@ pub(super) fn is_in(position: &Place, info: &Info) -> bool {
             || times.into_iter().any(is_no_newer))
 }
 
-fn beginning(info: &Info) -> Place {
-    Place {
+fn beginning(info: &Info) -> StreamPosition {
+    StreamPosition {
         stream: info.config.name.clone(),
         stream_created: nanoseconds(info.created),
         sequence: (info.state.first_sequence as i64 - 1).max(0),
-        ..Place::default()
+        ..StreamPosition::default()
     }
 }
 
 /// Detects that the server lost its last writes, and reused their sequence numbers.
-async fn is_overwritten(position: &Place, lookup: &Lookup) -> Result<bool, Error> {
+async fn is_overwritten(position: &StreamPosition, lookup: &Lookup) -> Result<bool, Error> {
     if position.sequence == 0 {
         return Ok(false);
     }

@@ -14,11 +14,11 @@ use futures_util::StreamExt;
 use super::connection::{Connection, is_fed_by_streams};
 use super::consumer::{self, at_consumer};
 use super::lookup::Lookup;
-use super::message::{Delivery, Message, nanoseconds};
+use super::message::{MessageBatch, NatsMessage, nanoseconds};
 use super::position::{Predecessor, is_in};
 use super::subjects;
 use crate::sources::Error;
-use crate::store::subjects::Place;
+use crate::store::subjects::StreamPosition;
 
 const MESSAGES_PER_BATCH: usize = 1000;
 /// Not counting a batch's first message, which may be as large as the server allows.
@@ -26,8 +26,7 @@ const BYTES_PER_BATCH: usize = 4 << 20;
 /// How long to wait for a message that is known to be pending.
 const PENDING_TIMEOUT: Duration = Duration::from_secs(2);
 
-// RENAME SubjectReader
-pub(crate) struct Reader {
+pub(crate) struct SubjectReader {
     connection: Connection,
     stream: Stream,
     consumer: PullConsumer,
@@ -35,7 +34,7 @@ pub(crate) struct Reader {
     subject: String,
     predecessors: Vec<Predecessor>,
     /// The position of the last message that was returned or skipped.
-    position: Place,
+    position: StreamPosition,
     /// The consumer sequence of the last delivery. `None` after a gap, until the consumer is
     /// queried.
     delivery: Option<u64>,
@@ -46,13 +45,13 @@ pub(crate) struct Reader {
     unacknowledged: Vec<Subject>,
 }
 
-impl Reader {
+impl SubjectReader {
     pub(super) fn new(
         connection: Connection,
         stream: Stream,
         consumer: PullConsumer,
         subject: &str,
-        position: Place,
+        position: StreamPosition,
         predecessors: Vec<Predecessor>,
     ) -> Self {
         Self {
@@ -71,20 +70,19 @@ impl Reader {
     }
 
     /// The position after the last batch.
-    // RENAME position
-    pub fn place(&self) -> &Place {
+    pub fn position(&self) -> &StreamPosition {
         &self.position
     }
 
     /// The next batch, which is empty if nothing arrives within `wait`. This acknowledges the
     /// previous batch, so the caller must have stored it. After an error, open a new reader.
-    pub async fn next(&mut self, wait: Duration) -> Result<Delivery, Error> {
+    pub async fn next(&mut self, wait: Duration) -> Result<MessageBatch, Error> {
         let broken = self.connection.broken.clone();
         let delivery = broken.run_until_cancelled(self.read(wait)).await;
         delivery.unwrap_or_else(|| Err(Error::new("the connection broke")))
     }
 
-    async fn read(&mut self, wait: Duration) -> Result<Delivery, Error> {
+    async fn read(&mut self, wait: Duration) -> Result<MessageBatch, Error> {
         if self.delivery.is_none() {
             self.refresh_consumer().await?;
             let info = self.consumer.cached_info();
@@ -104,14 +102,14 @@ impl Reader {
         }
         let mut dropped = self.count_dropped(before, &mut messages).await?;
         messages.retain(|message| message.time > self.position.replaced_time);
-        let is_read = |message: &mut Message| {
+        let is_read = |message: &mut NatsMessage| {
             (self.predecessors.iter()).any(|earlier| earlier.has_read(message))
         };
         dropped += (messages.extract_if(.., is_read))
             .map(|read| read.dropped)
             .sum::<i64>();
         let is_behind = self.delivery.is_none() || self.position.sequence < self.skipped_until;
-        Ok(Delivery {
+        Ok(MessageBatch {
             messages,
             dropped,
             backlog: self.pending + i64::from(is_behind),
@@ -128,7 +126,11 @@ impl Reader {
 
     /// Waits for one message, then fetches those that are already pending. Returns whether any
     /// arrived.
-    async fn pull(&mut self, wait: Duration, messages: &mut Vec<Message>) -> Result<bool, Error> {
+    async fn pull(
+        &mut self,
+        wait: Duration,
+        messages: &mut Vec<NatsMessage>,
+    ) -> Result<bool, Error> {
         let request = self.consumer.batch().max_messages(1).expires(wait);
         let Some(first) = request.messages().await.map_err(at_consumer)?.next().await else {
             return Ok(false);
@@ -152,7 +154,7 @@ impl Reader {
     fn accept(
         &mut self,
         delivered: jetstream::Message,
-        messages: &mut Vec<Message>,
+        messages: &mut Vec<NatsMessage>,
     ) -> Result<bool, Error> {
         let info = delivered.info().map_err(at_consumer)?;
         let due = self.delivery.map(|last| last + 1);
@@ -168,7 +170,7 @@ impl Reader {
         }
         if sequence > self.position.sequence {
             self.position.advance(sequence, time);
-            messages.push(Message {
+            messages.push(NatsMessage {
                 subject: message.subject.into_string(),
                 sequence,
                 time,
@@ -179,7 +181,7 @@ impl Reader {
         Ok(true)
     }
 
-    async fn get_skipped(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
+    async fn get_skipped(&mut self, messages: &mut Vec<NatsMessage>) -> Result<(), Error> {
         let mut bytes = 0;
         while self.position.sequence < self.skipped_until
             && messages.len() < MESSAGES_PER_BATCH
@@ -195,7 +197,7 @@ impl Reader {
         Ok(())
     }
 
-    async fn get_next(&mut self) -> Result<Option<Message>, Error> {
+    async fn get_next(&mut self) -> Result<Option<NatsMessage>, Error> {
         let next = self
             .lookup
             .after(self.position.sequence, &self.subject)
@@ -205,7 +207,7 @@ impl Reader {
 
     /// Checks the stream itself after a quiet pull, since a consumer that was deleted or serves
     /// another node looks idle too. Also advances the position past messages of other subjects.
-    async fn check_stream(&mut self, messages: &mut Vec<Message>) -> Result<(), Error> {
+    async fn check_stream(&mut self, messages: &mut Vec<NatsMessage>) -> Result<(), Error> {
         self.refresh_consumer().await?;
         let state = self.stream_state().await?;
         let last = state.last_sequence as i64;
@@ -222,14 +224,18 @@ impl Reader {
 
     /// Sets each message's `dropped` to the missing sequence numbers before it that other subjects
     /// can't explain. Returns the same count for the range after the last message.
-    async fn count_dropped(&self, mut last: i64, messages: &mut [Message]) -> Result<i64, Error> {
+    async fn count_dropped(
+        &self,
+        mut last: i64,
+        messages: &mut [NatsMessage],
+    ) -> Result<i64, Error> {
         if self.position.sequence - last == messages.len() as i64 {
             return Ok(0);
         }
         let info = self.stream.cached_info();
         let own = &info.config.subjects;
         // Messages that predecessors acknowledged were removed from the stream, but are not lost.
-        let positions = self.predecessors.iter().map(|earlier| &earlier.place);
+        let positions = self.predecessors.iter().map(|earlier| &earlier.position);
         let removes_acknowledged = self.retention() != RetentionPolicy::Limits;
         let positions = positions.filter(|position| removes_acknowledged && is_in(position, info));
         let explained_until = positions

@@ -31,7 +31,7 @@ pub(super) async fn load(
         .filter(|other| !other.is_listed() && overlap(&other.subject, subject))
         .map(|other| Predecessor {
             subject: other.subject,
-            place: other.place,
+            position: other.place,
         });
     Ok((own, predecessors.collect()))
 }
@@ -53,7 +53,7 @@ async fn register(tx: &mut Tx, source: Id, subjects: &[String]) -> Result<()> {
             ..furthest.cloned().unwrap_or_default()
         };
         if std::mem::replace(&mut record.subject, subject.clone()) != *subject {
-            (record.set_aside, record.backlog) = (0, 0);
+            (record.dead_letters, record.backlog) = (0, 0);
         }
         tx.put_subject(source, &record).await?;
     }
@@ -84,7 +84,7 @@ mod tests {
     async fn a_changed_list_of_subjects_keeps_its_positions(store: Store) {
         let mut tx = store.write().await.unwrap();
         let id = tx
-            .enlist_source("hosts", "Host", Mode::State, 0, Time(0))
+            .register_source("hosts", "Host", Mode::State, 0, Time(0))
             .await
             .unwrap()
             .id;

@@ -5,7 +5,7 @@ use crate::sources::{Error, View};
 fn split(preset: &str, view: &[u8]) -> Result<View, Error> {
     TestEnv::new()
         .source(&format!("kind = 'push'\npreset = '{preset}'"))
-        .cut(view, Time(i64::MAX))
+        .split(view, Time(i64::MAX))
 }
 
 fn check(preset: &str, file: &str, expected: &[(&str, &str)]) -> View {
@@ -135,7 +135,7 @@ fn a_sources_own_keys_win_over_its_presets() {
         ("Outage", Mode::State, false)
     );
     assert_eq!(
-        keys(&source.cut(&fixture("atom.xml"), Time(0)).unwrap())[0],
+        keys(&source.split(&fixture("atom.xml"), Time(0)).unwrap())[0],
         "Tape library offline"
     );
 }

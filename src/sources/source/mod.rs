@@ -15,9 +15,9 @@ use super::poll::{DEFAULT_TIMEOUT, PollContext, Poller};
 use super::preset::{Preset, preset_prefixes};
 use super::registry::Input;
 use super::sandbox::Access;
-use super::{Bookmark, Cutter, Error, Kind, Poll, Sandbox, Sink, SourceConfig, View};
+use super::{Checkpoint, Error, Poll, Sandbox, Sink, SourceConfig, SourceKind, Splitter, View};
 use crate::model::{Limits, Mode, Namespaces, Span, Time};
-use crate::qoi::Terms;
+use crate::qoi::QualityConfig;
 use crate::xpath::Dialect;
 
 /// How long saving a source waits for its sandbox check. Every poll checks again anyway.
@@ -27,8 +27,7 @@ const DEFAULT_GONE_AFTER: u32 = 2;
 
 /// The service-wide settings that apply to every source.
 #[derive(Clone, Copy)]
-// RENAME GlobalSettings
-pub(crate) struct Setting<'a> {
+pub(crate) struct GlobalSettings<'a> {
     pub namespaces: &'a Namespaces,
     /// The base of relative paths.
     pub folder: &'a Path,
@@ -42,7 +41,7 @@ pub(crate) struct Source {
     preset: &'static Preset,
     event_type: String,
     mode: Mode,
-    splitter: Cutter,
+    splitter: Splitter,
     input: Input,
     limits: Limits,
     access: Access,
@@ -53,20 +52,24 @@ pub(crate) struct Source {
 
 impl Source {
     /// Validates everything that needs no I/O.
-    pub fn new(config: &SourceConfig, global: &Setting) -> Result<Self, Error> {
+    pub fn new(config: &SourceConfig, global: &GlobalSettings) -> Result<Self, Error> {
         Self::build(config, global, Access::default())
     }
 
     /// Like [`new`](Self::new), for a source that must stay within `sandbox`.
     pub fn sandboxed(
         config: &SourceConfig,
-        global: &Setting,
+        global: &GlobalSettings,
         sandbox: Sandbox,
     ) -> Result<Self, Error> {
         Self::build(config, global, Access::sandboxed(sandbox))
     }
 
-    fn build(config: &SourceConfig, global: &Setting, access: Access) -> Result<Self, Error> {
+    fn build(
+        config: &SourceConfig,
+        global: &GlobalSettings,
+        access: Access,
+    ) -> Result<Self, Error> {
         let SourceConfig { name, kind, table } = config;
         config.check_keys()?;
         validate::check_name(name)?;
@@ -105,7 +108,7 @@ impl Source {
             shape: shape.unwrap_or_else(|| {
                 serde_json::json!([split_identity, null, null, null]).to_string()
             }),
-            splitter: Cutter::new(rules, context.dialect)?,
+            splitter: Splitter::new(rules, context.dialect)?,
             mode: context.mode,
             config: config.clone(),
             limits: *global.limits,
@@ -127,7 +130,7 @@ impl Source {
         &self.config.name
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> SourceKind {
         self.config.kind
     }
 
@@ -177,9 +180,8 @@ impl Source {
     }
 
     /// The keys about quality of information.
-    // RENAME quality_config
-    pub fn terms(&self) -> Terms {
-        Terms {
+    pub fn quality_config(&self) -> QualityConfig {
+        QualityConfig {
             sampling_rate: self.common.sampling_rate,
             declares: self.common.declares.clone().unwrap_or_default(),
             expect_things: self.common.expect_things,
@@ -195,12 +197,11 @@ impl Source {
 
     /// Whether the source needs a node that reads it as a whole, as opposed to one that only waits.
     pub fn is_read_whole(&self) -> bool {
-        !matches!(self.input, Input::Push(_)) && self.subjects().is_empty()
+        !matches!(self.input, Input::Push(_)) && self.partitions().is_empty()
     }
 
     /// The parts of a checkpointed source that each have their own reader, such as NATS subjects.
-    // RENAME partitions
-    pub fn subjects(&self) -> &[String] {
+    pub fn partitions(&self) -> &[String] {
         match &self.input {
             Input::Checkpointed(reader) => reader.partitions(),
             _ => &[],
@@ -217,14 +218,13 @@ impl Source {
     }
 
     /// Splits a pushed view or a message. This is CPU-bound, so call it on a blocking thread.
-    // RENAME split
-    pub fn cut(&self, view: &[u8], now: Time) -> Result<View, Error> {
+    pub fn split(&self, view: &[u8], now: Time) -> Result<View, Error> {
         self.context(self.timeout()).split_blocking(view, now)
     }
 
     /// Reads the source once, within its `timeout`. Dropping the future cancels the work. For
     /// a checkpointed kind this only tests the connection, and consumes nothing.
-    pub async fn poll(&self, checkpoint: &Bookmark) -> Result<Poll, Error> {
+    pub async fn poll(&self, checkpoint: &Checkpoint) -> Result<Poll, Error> {
         let context = &self.context(self.timeout());
         let poll = async {
             match &self.input {

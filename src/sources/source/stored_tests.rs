@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::model::Size;
-use crate::sources::Bookmark;
+use crate::sources::Checkpoint;
 use crate::sources::testing::{TestEnv, keys, poll};
 
 const TABLES: [&str; 10] = [
@@ -84,7 +84,7 @@ async fn a_stored_cursor_is_resumed() {
     let mut checkpoint = serde_json::from_str(STORED).unwrap();
     assert_eq!(poll(&source, &mut checkpoint).await, None);
 
-    let mut checkpoint = Bookmark::default();
+    let mut checkpoint = Checkpoint::default();
     assert_eq!(
         keys(&poll(&source, &mut checkpoint).await.unwrap()),
         ["2", "3"]

@@ -13,8 +13,8 @@ fn a_source_and_its_poll_can_move_between_threads() {
     }
     fn sent(_: impl Send) {}
     let source = TestEnv::new().source(PUSH);
-    sent(shared(&source).poll(&Bookmark::default()));
-    assert_eq!((source.kind(), source.every()), (Kind::Push, None));
+    sent(shared(&source).poll(&Checkpoint::default()));
+    assert_eq!((source.kind(), source.every()), (SourceKind::Push, None));
 }
 
 #[test]
@@ -267,7 +267,7 @@ fn credentials_show_nowhere() {
 #[test]
 fn a_push_is_read_in_its_declared_encoding() {
     let source = TestEnv::new().source(PUSH);
-    let view = source.cut(
+    let view = source.split(
         b"<?xml version='1.0' encoding='ISO-8859-1'?>\r\n<h n='Forl\xEC'/>",
         Time(0),
     );
@@ -278,7 +278,11 @@ fn a_push_is_read_in_its_declared_encoding() {
 fn an_oversized_push_is_distinguished_from_an_ill_formed_one() {
     let mut env = TestEnv::new();
     env.limits.view_size = Size(200);
-    let failure = |view: &str| env.source(PUSH).cut(view.as_bytes(), Time(0)).unwrap_err();
+    let failure = |view: &str| {
+        env.source(PUSH)
+            .split(view.as_bytes(), Time(0))
+            .unwrap_err()
+    };
     let expanding = format!(
         "<!DOCTYPE h [<!ENTITY e '{}'>]><h>&e;&e;&e;&e;</h>",
         "x".repeat(100)

@@ -4,7 +4,7 @@ use crate::model::Mode;
 use crate::sources::keys::{CommonKeys, PollKeys, above_zero};
 use crate::sources::kind::BuildContext;
 use crate::sources::preset::{self, Preset};
-use crate::sources::{CutRules, Error, Kind};
+use crate::sources::{Error, SourceKind, SplitRules};
 
 /// The type is indexed together with a key, and PostgreSQL allows 2,700 bytes for both.
 const MAX_TYPE_CHARS: usize = 200;
@@ -65,7 +65,7 @@ pub(super) fn event_type(config: &CommonKeys, preset: &Preset) -> Result<String,
     Err(Error::of("type", cause))
 }
 
-pub(super) fn split_rules(kind: Kind, context: &BuildContext) -> Result<CutRules, Error> {
+pub(super) fn split_rules(kind: SourceKind, context: &BuildContext) -> Result<SplitRules, Error> {
     let BuildContext {
         name,
         event_type,
@@ -84,7 +84,7 @@ pub(super) fn split_rules(kind: Kind, context: &BuildContext) -> Result<CutRules
     let default_split = kind.info().default_split.unwrap_or(preset.split);
     let mut fields = preset::owned(preset.fields);
     fields.extend(config.fields.clone().unwrap_or_default());
-    Ok(CutRules {
+    Ok(SplitRules {
         split: config.split.as_deref().unwrap_or(default_split).to_owned(),
         empty_view: preset.empty_view.filter(|_| config.split.is_none()).map(str::to_owned),
         key,

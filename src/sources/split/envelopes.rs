@@ -7,7 +7,7 @@ use hashbrown::hash_table::{Entry, HashTable};
 use crate::engine;
 use crate::model::{Limits, Time};
 use crate::sources::Error;
-use crate::sources::view::{Published, Refusal, View};
+use crate::sources::view::{Refusal, View, ViewEvent};
 use crate::xml::Event;
 
 /// How much larger than `limits.view_size` a view's events may be in total. Namespaces, fields and
@@ -29,7 +29,7 @@ pub(super) struct Payload<'a> {
 pub(super) struct Envelopes {
     limits: Limits,
     /// The events, still without end tags. An empty `xml` marks a refused event.
-    open: Vec<Published>,
+    open: Vec<ViewEvent>,
     /// Indexes into `open`, by the hash of the key.
     by_key: HashTable<usize>,
     hasher: foldhash::fast::RandomState,
@@ -73,7 +73,7 @@ impl Envelopes {
             ..
         } = payload;
         let index = self.find_or_open(payload);
-        let Published {
+        let ViewEvent {
             event,
             time: newest,
             ..
@@ -124,7 +124,7 @@ impl Envelopes {
             key,
             xml,
         };
-        self.open.push(Published {
+        self.open.push(ViewEvent {
             event,
             digest: 0,
             time: None,
@@ -136,7 +136,7 @@ impl Envelopes {
     pub fn finish(self, now: Time) -> View {
         let mut events = self.open;
         events.retain(|item| !item.event.xml.is_empty());
-        for Published {
+        for ViewEvent {
             event,
             digest,
             time,

@@ -24,20 +24,18 @@ use crate::xpath::Dialect;
 pub(super) use builder::{MAX_KEY_BYTES, ViewBuilder};
 pub(super) use expression::{Expression, whole_document};
 use rules::CompiledRules;
-pub(crate) use rules::CutRules;
+pub(crate) use rules::SplitRules;
 
 /// Turns XML documents into events, by compiled [`CutRules`].
 #[derive(Clone)]
-// RENAME Splitter
-pub(crate) struct Cutter(Arc<CompiledRules>);
+pub(crate) struct Splitter(Arc<CompiledRules>);
 
-impl Cutter {
-    pub fn new(rules: CutRules, dialect: &Dialect) -> Result<Self, Error> {
+impl Splitter {
+    pub fn new(rules: SplitRules, dialect: &Dialect) -> Result<Self, Error> {
         Ok(Self(CompiledRules::new(rules, dialect)?.into()))
     }
 
-    // RENAME split
-    pub fn cut(&self, document: &Document, now: Time) -> Result<View, Error> {
+    pub fn split(&self, document: &Document, now: Time) -> Result<View, Error> {
         let mut builder = self.view_builder(now, CancellationToken::new());
         builder.add(document)?;
         Ok(builder.finish())

@@ -12,8 +12,7 @@ use crate::xpath::Dialect;
 /// How to split a view. Expressions other than `split` are evaluated at each payload, within its
 /// document, so they can read its ancestors.
 #[derive(Clone, Debug, Default)]
-// RENAME SplitRules
-pub(crate) struct CutRules {
+pub(crate) struct SplitRules {
     pub split: String,
     /// The default is the payload's position, from 1.
     pub key: Option<String>,
@@ -37,7 +36,7 @@ pub(crate) struct CutRules {
     pub empty_view: Option<String>,
 }
 
-impl CutRules {
+impl SplitRules {
     /// A text that changes when the rules would split a view differently. Its hash is stored, so
     /// its format must not change.
     pub(in crate::sources) fn identity(&self) -> String {
@@ -67,7 +66,7 @@ impl CutRules {
 }
 
 pub(super) struct CompiledRules {
-    pub rules: CutRules,
+    pub rules: SplitRules,
     pub split: Expression,
     pub keys: Vec<Expression>,
     pub time: Option<Expression>,
@@ -78,7 +77,7 @@ pub(super) struct CompiledRules {
 }
 
 impl CompiledRules {
-    pub fn new(rules: CutRules, dialect: &Dialect) -> Result<Self, Error> {
+    pub fn new(rules: SplitRules, dialect: &Dialect) -> Result<Self, Error> {
         let optional = |name: &str, text: &Option<String>| {
             text.as_ref()
                 .map(|text| Expression::new(name, text, dialect))

@@ -9,7 +9,7 @@ const NOW: Time = Time(1_767_607_200_000);
 
 fn pushed_to(env: &TestEnv, keys: &str, view: &str) -> Result<View, Error> {
     env.source(&format!("kind = 'push'\nsplit = '/r/h'\n{keys}"))
-        .cut(view.as_bytes(), NOW)
+        .split(view.as_bytes(), NOW)
 }
 
 fn pushed(keys: &str, view: &str) -> View {
@@ -25,7 +25,7 @@ fn gridices_site_view_is_split_into_site_events() {
         "kind = 'push'\ntype = 'Site'\nsplit = '//GridICE:SiteInfo/GridICE:SiteData'
          key = '@Name'\nrename = 'Site'\nnamespace = 'urn:gridice'",
     );
-    let view = source.cut(&fixture("gridice-sites.xml"), NOW).unwrap();
+    let view = source.split(&fixture("gridice-sites.xml"), NOW).unwrap();
     assert_eq!(keys(&view), ["ba.infn.it", "bo.infn.it", "na.infn.it"]);
     assert_eq!(
         xml(&view)[2],
@@ -132,14 +132,14 @@ fn key_and_type_default_to_the_payloads_position_and_name() {
     };
     let document = Document::parse("<r xmlns:p='u'><a/><p:b/><a/></r>").unwrap();
     let things = |key: Option<&str>| {
-        let rules = CutRules {
+        let rules = SplitRules {
             split: "/r/*".into(),
             key: key.map(Into::into),
-            ..CutRules::default()
+            ..SplitRules::default()
         };
-        let events = Cutter::new(rules, &dialect)
+        let events = Splitter::new(rules, &dialect)
             .unwrap()
-            .cut(&document, NOW)
+            .split(&document, NOW)
             .unwrap()
             .events;
         events
@@ -175,8 +175,8 @@ fn an_event_past_a_limit_is_refused_and_the_others_are_kept() {
     let mut env = TestEnv::new();
     env.limits.xml_depth = 3;
     let source = env.source("kind = 'push'\nkey = '1'");
-    assert_eq!(source.cut(b"<a><b/></a>", NOW).unwrap().events.len(), 1);
-    let refused = source.cut(b"<a><b><c/></b></a>", NOW).unwrap().refused;
+    assert_eq!(source.split(b"<a><b/></a>", NOW).unwrap().events.len(), 1);
+    let refused = source.split(b"<a><b><c/></b></a>", NOW).unwrap().refused;
     assert!(refused[0].reason.contains("limits.xml_depth"));
 }
 
@@ -213,7 +213,7 @@ fn a_split_that_selects_nothing_warns() {
         ["split: /r/h selects nothing in the document, <hosts>"]
     );
     let source = TestEnv::new().source("kind = 'push'\nkey = '.'\nsplit = '//@n'");
-    let error = source.cut(b"<h n='a'/>", NOW).unwrap_err();
+    let error = source.split(b"<h n='a'/>", NOW).unwrap_err();
     assert_eq!(
         error.to_string(),
         "split: //@n selects something other than elements"

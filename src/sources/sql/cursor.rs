@@ -14,7 +14,7 @@ use super::meter::SizeMeter;
 use super::value::{Row, Value};
 use crate::model::Mode;
 use crate::sources::fingerprint::digest;
-use crate::sources::{Bookmark, Error};
+use crate::sources::{Checkpoint, Error};
 
 pub(super) const CHECKPOINT_KEY: &str = "cursor";
 const DEFAULT_OVERLAP: u32 = 100;
@@ -65,7 +65,7 @@ impl Cursor {
         &self,
         transaction: &mut ReadTransaction,
         query: &Query,
-        checkpoint: &Bookmark,
+        checkpoint: &Checkpoint,
         max_rows: usize,
         meter: &mut SizeMeter<'_>,
     ) -> Result<Option<(Vec<Row>, CursorUpdate)>, Error> {

@@ -27,7 +27,7 @@ use super::keys::{Keys, PollKeys, SplitKeys};
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::secrets::Secrets;
-use super::{Bookmark, Error, Poll};
+use super::{Checkpoint, Error, Poll};
 pub(crate) use catalog::Table;
 pub(super) use connector::Connector;
 use cursor::{Cursor, CursorUpdate};
@@ -123,7 +123,7 @@ impl Poller for Sql {
         self.connector.database.location()
     }
 
-    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Bookmark) -> Polling<'a> {
+    fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Checkpoint) -> Polling<'a> {
         Box::pin(self.read_view(context, checkpoint))
     }
 
@@ -162,7 +162,11 @@ impl Poller for Sql {
 
 impl Sql {
     /// With a cursor, a view that is too large is retried with fewer rows.
-    async fn read_view(&self, context: &PollContext, checkpoint: &Bookmark) -> Result<Poll, Error> {
+    async fn read_view(
+        &self,
+        context: &PollContext,
+        checkpoint: &Checkpoint,
+    ) -> Result<Poll, Error> {
         let mut max_rows = MAX_ROWS_PER_POLL;
         loop {
             let mut transaction = self.connector.open(context).await?;
@@ -191,7 +195,7 @@ impl Sql {
         &self,
         transaction: &mut ReadTransaction,
         context: &PollContext,
-        checkpoint: &Bookmark,
+        checkpoint: &Checkpoint,
         max_rows: usize,
     ) -> Result<Option<PollRows>, Error> {
         let in_query = |error: Error| error.at(&self.query.config_key);
@@ -249,8 +253,8 @@ impl PollRows {
         let Some(update) = self.update else {
             return Ok(view.into());
         };
-        view.more = update.has_backlog;
-        let checkpoint = Bookmark::new(
+        view.has_backlog = update.has_backlog;
+        let checkpoint = Checkpoint::new(
             &context.fingerprint,
             cursor::CHECKPOINT_KEY,
             update.position,

@@ -8,10 +8,12 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use crate::engine::health::Status;
-use crate::engine::{Detail, Ending, Frequency, Lane, Language, Latest, OnGone, Phase, Repeat};
+use crate::engine::{
+    Detail, Ending, Frequency, Language, Latest, OnGone, Phase, Repeat, ReportPace,
+};
 use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
-use crate::qoi::{self, Expectation, Mechanism, Outcome, Standing as QualityStanding};
-use crate::store::{ChannelState, Error, Purpose, ReportState, Result, Standing};
+use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
+use crate::store::{ChannelState, Error, Purpose, ReportState, Result, UserStatus};
 
 /// An argument of a statement. PostgreSQL needs the type of a NULL too.
 #[derive(Clone, PartialEq)]
@@ -193,26 +195,26 @@ fn split<T>(
         .collect()
 }
 
-/// A [`Lane`] as the key of a gathering.
+/// A [`ReportPace`] as the key of a queue.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct LaneKey(pub Lane);
+pub(crate) struct PaceKey(pub ReportPace);
 
 text_column!(
-    LaneKey,
-    |LaneKey(lane)| {
-        if *lane == Lane::default() {
+    PaceKey,
+    |PaceKey(pace)| {
+        if *pace == ReportPace::default() {
             return Cell::Text(Some("/".into()));
         }
         let [frequency, gather] = [
-            lane.frequency.map(String::from),
-            lane.gather.map(String::from),
+            pace.frequency.map(String::from),
+            pace.gather.map(String::from),
         ]
         .map(Option::unwrap_or_default);
         Cell::Text(Some(format!("{frequency}/{gather}").into()))
     },
     |text| {
         let (frequency, gather) = text.split_once('/').ok_or("it has no slash")?;
-        Ok::<_, &str>(LaneKey(Lane {
+        Ok::<_, &str>(PaceKey(ReportPace {
             frequency: frequency.parse().ok(),
             gather: gather.parse().ok(),
         }))
@@ -225,7 +227,7 @@ macro_rules! json_columns {
     };
 }
 
-json_columns!(BTreeMap<String, f64>, Detail, Language, Namespaces, QualityStanding, qoi::SourceRecord, Vec<qoi::Advice>, Vec<Expectation>);
+json_columns!(BTreeMap<String, f64>, Detail, Language, Namespaces, ExpectationState, qoi::SourceQualityState, Vec<qoi::Advice>, Vec<Expectation>);
 
 macro_rules! word_columns {
     ($($type:ty),+) => {
@@ -242,10 +244,10 @@ word_columns!(
     Mode,
     NoticeKind,
     OnGone,
-    Outcome,
+    AdaptationOutcome,
     Phase,
     Purpose,
     ReportState,
-    Standing,
+    UserStatus,
     Status
 );

@@ -30,6 +30,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "outbox",
         include_str!("../../../migrations/0002_outbox.sql"),
     ),
+    ("names", include_str!("../../../migrations/0003_names.sql")),
 ];
 
 const NEWER: &str = "a newer Pathbell has written it; upgrade this one";
@@ -239,7 +240,7 @@ impl Db {
         .await?;
         self.run(
             "UPDATE installation SET next_id = $1, is_backup = 0 WHERE is_backup = 1 AND next_id < $1",
-            &[&Id::beyond_all_before(Time::now())],
+            &[&Id::above_all_before(Time::now())],
         )
         .await?;
         self.one("SELECT id_prefix, link_key FROM installation", &[])

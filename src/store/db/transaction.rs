@@ -18,7 +18,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
-use crate::engine::{Ids, Lane};
+use crate::engine::{Ids, ReportPace};
 use crate::model::{Id, Time};
 use crate::store::db::columns::{Cell, record};
 use crate::store::tables::cluster::NOW;
@@ -62,14 +62,14 @@ pub(crate) struct Tx {
 
 #[derive(Default)]
 pub(in crate::store) struct Deferred {
-    pub gatherings: BTreeSet<(Id, Lane)>,
-    pub gathering_since: Time,
+    pub notice_queues: BTreeSet<(Id, ReportPace)>,
+    pub waiting_since: Time,
     /// By source.
     pub changes: BTreeMap<Id, usize>,
 }
 
 fn next_id_by_the_clock() -> String {
-    format!("greatest(next_id, {NOW} * {})", Id::A_MILLISECOND)
+    format!("greatest(next_id, {NOW} * {})", Id::PER_MILLISECOND)
 }
 
 impl Store {
@@ -207,7 +207,7 @@ impl Tx {
         for (source, changes) in deferred.changes {
             self.count_changes(source, changes).await?;
         }
-        self.start_gathering(deferred.gatherings, deferred.gathering_since)
+        self.mark_queues_waiting(deferred.notice_queues, deferred.waiting_since)
             .await
     }
 

@@ -36,7 +36,7 @@ pub(crate) struct Channel {
     pub problem: Option<String>,
     pub failing_since: Option<Time>,
     /// Whether the owner has heard of the present run of failures.
-    pub failure_told: bool,
+    pub failure_notified: bool,
 }
 
 record!(Channel {
@@ -51,7 +51,7 @@ record!(Channel {
     state,
     problem,
     failing_since,
-    failure_told
+    failure_notified
 });
 
 impl Channel {
@@ -68,7 +68,7 @@ impl Channel {
             state: ChannelState::Active,
             problem: None,
             failing_since: None,
-            failure_told: false,
+            failure_notified: false,
         }
     }
 }
@@ -131,14 +131,14 @@ impl Tx {
     pub async fn put_channel(&mut self, channel: &Channel) -> Result<()> {
         self.run(
             "INSERT INTO channels (id, owner, kind, name, address, secret, old_secret, old_secret_until,
-                                   state, problem, failing_since, failure_told)
+                                   state, problem, failing_since, failure_notified)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
              ON CONFLICT (id) DO UPDATE SET name = $4, address = $5, secret = $6, old_secret = $7,
-                 old_secret_until = $8, state = $9, problem = $10, failing_since = $11, failure_told = $12",
+                 old_secret_until = $8, state = $9, problem = $10, failing_since = $11, failure_notified = $12",
             &[
                 &channel.id, &channel.owner, &channel.kind, &channel.name, &channel.address, &channel.secret,
                 &channel.old_secret, &channel.old_secret_until, &channel.state, &channel.problem,
-                &channel.failing_since, &channel.failure_told,
+                &channel.failing_since, &channel.failure_notified,
             ],
         )
         .await

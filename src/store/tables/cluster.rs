@@ -68,11 +68,11 @@ pub(crate) struct LeaseRecord {
     pub id: Id,
     pub node: Id,
     pub since: Time,
-    pub duty: LeaseKey,
+    pub job: LeaseKey,
 }
 
 record!(LeaseKey { source, name });
-record!(LeaseRecord { id, node, since; duty });
+record!(LeaseRecord { id, node, since; job });
 
 /// What the transactions of a [`Store`] rely on: a node's place in the cluster, and perhaps a lease.
 #[derive(Clone)]
@@ -236,13 +236,13 @@ impl Tx {
             .map(drop)
     }
 
-    /// Gives a duty to a node, whoever had it. Returns the new lease's ID.
-    pub async fn put_lease(&mut self, duty: &LeaseKey, node: Id, now: Time) -> Result<Id> {
+    /// Gives a job to a node, whoever had it. Returns the new lease's ID.
+    pub async fn put_lease(&mut self, job: &LeaseKey, node: Id, now: Time) -> Result<Id> {
         let id = self.next_id();
         self.run(
             "INSERT INTO leases (id, source, name, node, since) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (source, name) DO UPDATE SET id = $1, node = $4, since = $5",
-            &[&id, &duty.source, &duty.name, &node, &now],
+            &[&id, &job.source, &job.name, &node, &now],
         )
         .await?;
         Ok(id)

@@ -15,7 +15,7 @@ pub(in crate::store) struct FlapRow {
 
 record!(FlapState {
     episodes,
-    told_at,
+    notified_at,
     changes
 });
 record!(FlapRow { id, key, subscription; state });
@@ -26,7 +26,7 @@ impl Db {
         event_type: &str,
         keys: &[&str],
     ) -> Result<Vec<FlapRow>> {
-        let sql = "SELECT * FROM recents WHERE event_type = $1 AND key IN (…)";
+        let sql = "SELECT * FROM flap_states WHERE event_type = $1 AND key IN (…)";
         self.all_by_key(sql, &event_type, keys).await
     }
 }
@@ -44,15 +44,15 @@ impl Tx {
                 key,
                 record.subscription,
                 state.episodes,
-                state.told_at,
+                state.notified_at,
                 state.changes,
                 record.expires_at
             ]
         });
         self.run_rows(
-            "INSERT INTO recents (id, event_type, key, subscription, episodes, told_at, changes, expires_at) VALUES (…)
+            "INSERT INTO flap_states (id, event_type, key, subscription, episodes, notified_at, changes, expires_at) VALUES (…)
              ON CONFLICT (event_type, key, subscription) DO UPDATE SET episodes = excluded.episodes,
-                 told_at = excluded.told_at, changes = excluded.changes, expires_at = excluded.expires_at",
+                 notified_at = excluded.notified_at, changes = excluded.changes, expires_at = excluded.expires_at",
             rows.collect(),
         )
         .await

@@ -10,7 +10,7 @@ use crate::store::{Db, Page, Result, Tx};
 
 record!(IncidentRecord { id, owner, subscription, event_type, key, event; state });
 record!(Incident {
-    version, phase, latest, channels, began_at, told_at, unheeded_since, flapping_until, muted_until, due_at,
+    version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until, muted_until, due_at,
     closed_at, ending;
     acknowledgement, watched
 });
@@ -159,7 +159,7 @@ impl Tx {
                 state.phase,
                 state.channels,
                 state.began_at,
-                state.told_at,
+                state.notified_at,
                 state.due_at,
                 state.closed_at,
                 state.ending,
@@ -168,7 +168,7 @@ impl Tx {
                 given.map(|given| given.comment.clone()),
                 given.and_then(|given| given.until),
                 state.latest,
-                state.unheeded_since,
+                state.unacknowledged_since,
                 state.watched.map(|watched| watched.expression),
                 state.watched.map(|watched| watched.value),
                 state.flapping_until,
@@ -177,17 +177,17 @@ impl Tx {
         });
         self.put_rows(
             "INSERT INTO incidents (id, owner, subscription, event_type, key, event, version, phase, channels,
-                 began_at, told_at, due_at, closed_at, ending, acknowledged_by, acknowledged_at,
-                 acknowledged_comment, acknowledged_until, latest, unheeded_since, watched_expression, watched_value,
+                 began_at, notified_at, due_at, closed_at, ending, acknowledged_by, acknowledged_at,
+                 acknowledged_comment, acknowledged_until, latest, unacknowledged_since, watched_expression, watched_value,
                  flapping_until, muted_until)
              VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET event = excluded.event, version = excluded.version,
-                 phase = excluded.phase, channels = excluded.channels, told_at = excluded.told_at,
+                 phase = excluded.phase, channels = excluded.channels, notified_at = excluded.notified_at,
                  due_at = excluded.due_at, closed_at = excluded.closed_at, ending = excluded.ending,
                  acknowledged_by = excluded.acknowledged_by, acknowledged_at = excluded.acknowledged_at,
                  acknowledged_comment = excluded.acknowledged_comment,
                  acknowledged_until = excluded.acknowledged_until, latest = excluded.latest,
-                 unheeded_since = excluded.unheeded_since, watched_expression = excluded.watched_expression,
+                 unacknowledged_since = excluded.unacknowledged_since, watched_expression = excluded.watched_expression,
                  watched_value = excluded.watched_value, flapping_until = excluded.flapping_until,
                  muted_until = excluded.muted_until",
             rows,

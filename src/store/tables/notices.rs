@@ -1,13 +1,13 @@
-//! Notices, the copies of their events, and the gatherings in which they wait for a report.
+//! Notices, the copies of their events, and the notice_queues in which they wait for a report.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::any::AnyRow;
 
-use crate::engine::gathering::Gathering;
-use crate::engine::{Changeset, Detail, Lane, NewNotice};
+use crate::engine::reporting::NoticeQueue;
+use crate::engine::{Changeset, Detail, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::db::columns::{Column, LaneKey, Record, Single, record};
+use crate::store::db::columns::{Column, PaceKey, Record, Single, record};
 use crate::store::db::statements::row;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
@@ -55,10 +55,10 @@ struct KindCount {
 
 record!(KindCount { kind, count });
 
-impl Record for Gathering {
+impl Record for NoticeQueue {
     fn from_row(row: &AnyRow) -> Result<Self> {
         Ok(Self {
-            lane: LaneKey::read(row, "lane")?.0,
+            pace: PaceKey::read(row, "pace")?.0,
             waiting_since: Column::read(row, "waiting_since")?,
             reported_at: Column::read(row, "reported_at")?,
         })
@@ -66,24 +66,27 @@ impl Record for Gathering {
 }
 
 impl Db {
-    pub async fn gatherings(&mut self, channel: Id) -> Result<Vec<Gathering>> {
-        self.all("SELECT * FROM gatherings WHERE channel = $1", &[&channel])
-            .await
+    pub async fn notice_queues(&mut self, channel: Id) -> Result<Vec<NoticeQueue>> {
+        self.all(
+            "SELECT * FROM notice_queues WHERE channel = $1",
+            &[&channel],
+        )
+        .await
     }
 
-    /// The oldest notices that wait in these gatherings.
+    /// The oldest notices that wait in these notice_queues.
     pub async fn waiting_notices(
         &mut self,
         channel: Id,
-        lanes: &[Lane],
+        paces: &[ReportPace],
         limit: usize,
     ) -> Result<Vec<WaitingNotice>> {
         let mut waiting: Vec<WaitingNotice> = Vec::new();
-        for lane in lanes {
-            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND lane = $2
+        for pace in paces {
+            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND pace = $2
                        ORDER BY id LIMIT $3";
             waiting.extend(
-                self.all(sql, &[&channel, &LaneKey(*lane), &(limit as i64)])
+                self.all(sql, &[&channel, &PaceKey(*pace), &(limit as i64)])
                     .await?,
             );
         }
@@ -165,48 +168,48 @@ impl Tx {
                 notice.event_size as i64,
                 notice.kind,
                 now,
-                LaneKey(notice.lane),
+                PaceKey(notice.pace),
                 Some(notice.detail.clone()).filter(|detail| *detail != Detail::default()),
                 notice.degraded,
                 notice.origin,
             ]
         });
         self.run_rows(
-            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, detail,
+            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, detail,
                                   degraded, origin)
              VALUES (…)",
             rows.collect(),
         )
         .await?;
-        self.start_gathering(
+        self.mark_queues_waiting(
             notices
                 .iter()
-                .map(|notice| (notice.channel, notice.lane))
+                .map(|notice| (notice.channel, notice.pace))
                 .collect(),
             now,
         )
         .await
     }
 
-    /// Moves a subscription's waiting notices to the lane that it has now, so that later ones can't overtake them.
-    pub async fn regather_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
-        let lane: Lane = self
+    /// Moves a subscription's waiting notices to the pace that it has now, so that later ones can't overtake them.
+    pub async fn requeue_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
+        let pace: ReportPace = self
             .one(
-                "SELECT s.frequency, q.hastened_gather, q.hastened_frequency
-                 FROM subscriptions s LEFT JOIN standings q ON q.subscription = s.id WHERE s.id = $1",
+                "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
+                 FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1",
                 &[&subscription],
             )
             .await?;
         let channels: Vec<Id> = self
             .values(
-                "UPDATE notices SET lane = $2 WHERE report IS NULL AND subscription = $1 AND lane <> $2 RETURNING channel AS value",
-                &[&subscription, &LaneKey(lane)],
+                "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2 RETURNING channel AS value",
+                &[&subscription, &PaceKey(pace)],
             )
             .await?;
-        self.start_gathering(
+        self.mark_queues_waiting(
             channels
                 .into_iter()
-                .map(|channel| (channel, lane))
+                .map(|channel| (channel, pace))
                 .collect(),
             now,
         )
@@ -224,65 +227,68 @@ impl Tx {
         .await
     }
 
-    /// Gives a report the notices that wait in these gatherings, up to `last`.
+    /// Gives a report the notices that wait in these notice_queues, up to `last`.
     pub async fn assign_notices(
         &mut self,
         report: Id,
         channel: Id,
-        lanes: &[Lane],
+        paces: &[ReportPace],
         last: Id,
     ) -> Result<()> {
-        for lane in lanes {
+        for pace in paces {
             self.run(
-                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND lane = $3 AND id <= $4",
-                &[&report, &channel, &LaneKey(*lane), &last],
+                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND pace = $3 AND id <= $4",
+                &[&report, &channel, &PaceKey(*pace), &last],
             )
             .await?;
         }
         Ok(())
     }
 
-    /// These gatherings are empty now. With `reported_at`, their clocks start anew.
-    pub async fn empty_gatherings(
+    /// These notice_queues are empty now. With `reported_at`, their clocks start anew.
+    pub async fn mark_queues_empty(
         &mut self,
         channel: Id,
-        lanes: &[Lane],
+        paces: &[ReportPace],
         reported_at: Option<Time>,
     ) -> Result<()> {
-        let lanes: Vec<LaneKey> = lanes.iter().copied().map(LaneKey).collect();
+        let paces: Vec<PaceKey> = paces.iter().copied().map(PaceKey).collect();
         self.run_in(
-            "UPDATE gatherings SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
-             WHERE channel = $1 AND lane IN (…)",
+            "UPDATE notice_queues SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
+             WHERE channel = $1 AND pace IN (…)",
             &[&channel, &reported_at],
-            &lanes,
+            &paces,
         )
         .await
     }
 
-    pub(in crate::store) async fn start_gathering(
+    pub(in crate::store) async fn mark_queues_waiting(
         &mut self,
-        gatherings: BTreeSet<(Id, Lane)>,
+        notice_queues: BTreeSet<(Id, ReportPace)>,
         now: Time,
     ) -> Result<()> {
         if let Some(deferred) = &mut self.deferred {
-            deferred.gatherings.extend(gatherings);
-            deferred.gathering_since = now;
+            deferred.notice_queues.extend(notice_queues);
+            deferred.waiting_since = now;
             return Ok(());
         }
-        let rows = gatherings
+        let rows = notice_queues
             .iter()
-            .map(|(channel, lane)| row![*channel, LaneKey(*lane), now]);
+            .map(|(channel, pace)| row![*channel, PaceKey(*pace), now]);
         self.run_rows(
-            "INSERT INTO gatherings (channel, lane, waiting_since) VALUES (…)
-             ON CONFLICT (channel, lane) DO UPDATE SET waiting_since = excluded.waiting_since
-             WHERE gatherings.waiting_since IS NULL",
+            "INSERT INTO notice_queues (channel, pace, waiting_since) VALUES (…)
+             ON CONFLICT (channel, pace) DO UPDATE SET waiting_since = excluded.waiting_since
+             WHERE notice_queues.waiting_since IS NULL",
             rows.collect(),
         )
         .await?;
-        for (channel, _) in gatherings.iter().filter(|(_, lane)| lane.gather.is_some()) {
+        for (channel, _) in notice_queues
+            .iter()
+            .filter(|(_, pace)| pace.gather.is_some())
+        {
             self.wake_channel(*channel).await?;
         }
-        let mut channels: Vec<Id> = gatherings.iter().map(|(channel, _)| *channel).collect();
+        let mut channels: Vec<Id> = notice_queues.iter().map(|(channel, _)| *channel).collect();
         channels.dedup();
         let sooner: Vec<Single<Id>> = self
             .all_in(

@@ -1,4 +1,4 @@
 //! What is kept about people beyond their accounts, and how it goes again.
 
 mod erasure;
-mod tallies;
+mod rate_counters;

@@ -5,31 +5,30 @@ use std::collections::BTreeMap;
 
 use crate::engine::{Frequency, Throttle};
 use crate::model::{Id, Span, Time};
-use crate::qoi::{self, Adaptation, Expectation, Pace, Sample, Standing};
+use crate::qoi::{self, AdaptationEntry, Expectation, ExpectationState, Pace, Sample};
 use crate::store::db::columns::record;
 use crate::store::{Db, Page, Result, Tx};
 
 /// A subscription that has or has had expectations.
-// RENAME SubscriptionExpectations
-pub(crate) struct Expectant {
+pub(crate) struct SubscriptionExpectations {
     pub id: Id,
     pub event_type: Option<String>,
     pub gather: Span,
     pub frequency: Frequency,
     pub is_paused: bool,
     pub deleted_at: Option<Time>,
-    pub standing: Option<Standing>,
+    pub state: Option<ExpectationState>,
     pub expectations: Vec<Expectation>,
 }
 
-record!(Expectant { id, event_type, gather, frequency, is_paused, deleted_at, standing; expectations });
+record!(SubscriptionExpectations { id, event_type, gather, frequency, is_paused, deleted_at, state; expectations });
 
 pub(crate) struct LoggedAdaptation {
     pub id: Id,
-    pub entry: Adaptation,
+    pub entry: AdaptationEntry,
 }
 
-record!(Adaptation {
+record!(AdaptationEntry {
     at,
     mechanism,
     outcome,
@@ -50,14 +49,13 @@ record!(StoredSample { at, measured });
 
 /// The polling period and the advice that the controller has set for a source.
 #[derive(Clone, PartialEq)]
-// RENAME SourceAdaptation
-pub(crate) struct Steering {
+pub(crate) struct SourceAdaptation {
     pub name: String,
     pub period: Option<Span>,
     pub advice: Vec<qoi::Advice>,
 }
 
-impl Steering {
+impl SourceAdaptation {
     pub fn none(name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -67,15 +65,14 @@ impl Steering {
     }
 }
 
-record!(Steering {
+record!(SourceAdaptation {
     name,
     period,
     advice
 });
 
 impl Db {
-    // RENAME source_adaptations
-    pub async fn steering(&mut self) -> Result<Vec<Steering>> {
+    pub async fn source_adaptations(&mut self) -> Result<Vec<SourceAdaptation>> {
         self.all(
             "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL",
             &[],
@@ -84,18 +81,17 @@ impl Db {
     }
 
     /// The subscriptions with expectations whose version is above `after` and at most `until`.
-    // RENAME subscription_expectations
-    pub async fn expectant_subscriptions(
+    pub async fn subscription_expectations(
         &mut self,
         after: Id,
         until: Id,
-    ) -> Result<Vec<Expectant>> {
+    ) -> Result<Vec<SubscriptionExpectations>> {
         self.all(
             "SELECT s.id, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
-                    CASE WHEN u.standing = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
-                    q.standing, s.expectations
+                    CASE WHEN u.state = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
+                    q.state, s.expectations
              FROM subscriptions s JOIN owners o ON o.id = s.owner LEFT JOIN users u ON u.id = s.owner
-                  LEFT JOIN standings q ON q.subscription = s.id
+                  LEFT JOIN expectation_states q ON q.subscription = s.id
              WHERE s.expectations IS NOT NULL AND s.version > $1 AND s.version <= $2",
             &[&after, &until],
         )
@@ -134,14 +130,17 @@ impl Db {
 }
 
 impl Tx {
-    // RENAME put_expectation_state
-    pub async fn put_standing(&mut self, subscription: Id, state: Option<Standing>) -> Result<()> {
+    pub async fn put_expectation_state(
+        &mut self,
+        subscription: Id,
+        state: Option<ExpectationState>,
+    ) -> Result<()> {
         let Some(state) = state else {
-            let sql = "DELETE FROM standings WHERE subscription = $1";
+            let sql = "DELETE FROM expectation_states WHERE subscription = $1";
             return self.run(sql, &[&subscription]).await.map(drop);
         };
         self.run(
-            "INSERT INTO standings (subscription, standing) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET standing = $2",
+            "INSERT INTO expectation_states (subscription, state) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET state = $2",
             &[&subscription, &state],
         )
         .await
@@ -150,7 +149,7 @@ impl Tx {
 
     pub async fn set_degraded(&mut self, subscription: Id, degraded: bool) -> Result<()> {
         self.run(
-            "INSERT INTO standings (subscription, degraded) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET degraded = $2",
+            "INSERT INTO expectation_states (subscription, degraded) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET degraded = $2",
             &[&subscription, &degraded],
         )
         .await
@@ -166,7 +165,7 @@ impl Tx {
         now: Time,
     ) -> Result<()> {
         self.run(
-            "INSERT INTO standings (subscription, throttle_gap, throttle_merges) VALUES ($1, $2, $3)
+            "INSERT INTO expectation_states (subscription, throttle_gap, throttle_merges) VALUES ($1, $2, $3)
              ON CONFLICT (subscription) DO UPDATE SET throttle_gap = $2, throttle_merges = $3",
             &[&subscription, &throttle.map(|throttle| throttle.gap), &throttle.map(|throttle| throttle.merges)],
         )
@@ -174,24 +173,22 @@ impl Tx {
         self.wake_incidents_of(subscription, now).await
     }
 
-    // RENAME set_expedited
-    pub async fn set_hastened(
+    pub async fn set_expedited(
         &mut self,
         subscription: Id,
         pace: Option<Pace>,
         now: Time,
     ) -> Result<()> {
         self.run(
-            "INSERT INTO standings (subscription, hastened_gather, hastened_frequency) VALUES ($1, $2, $3)
-             ON CONFLICT (subscription) DO UPDATE SET hastened_gather = $2, hastened_frequency = $3",
+            "INSERT INTO expectation_states (subscription, expedited_gather, expedited_frequency) VALUES ($1, $2, $3)
+             ON CONFLICT (subscription) DO UPDATE SET expedited_gather = $2, expedited_frequency = $3",
             &[&subscription, &pace.map(|pace| pace.gather), &pace.map(|pace| pace.frequency)],
         )
         .await?;
-        self.regather_notices(subscription, now).await
+        self.requeue_notices(subscription, now).await
     }
 
-    // RENAME put_source_adaptation
-    pub async fn put_steering(&mut self, adaptation: &Steering) -> Result<()> {
+    pub async fn put_source_adaptation(&mut self, adaptation: &SourceAdaptation) -> Result<()> {
         self.run(
             "UPDATE sources SET period = $2, advice = $3 WHERE name = $1 AND retire_at IS NULL",
             &[&adaptation.name, &adaptation.period, &adaptation.advice],
@@ -203,7 +200,7 @@ impl Tx {
     pub async fn put_source_quality(
         &mut self,
         name: &str,
-        record: &qoi::SourceRecord,
+        record: &qoi::SourceQualityState,
     ) -> Result<()> {
         self.run(
             "UPDATE sources SET quality = $2 WHERE name = $1 AND retire_at IS NULL",
@@ -230,7 +227,7 @@ impl Tx {
             &[&event_type, &name.unwrap_or_default()]).await.map(|_| true)
     }
 
-    pub async fn log_adaptation(&mut self, entry: &Adaptation) -> Result<()> {
+    pub async fn log_adaptation(&mut self, entry: &AdaptationEntry) -> Result<()> {
         let id = self.next_id();
         self.run(
             "INSERT INTO adaptations (id, at, mechanism, outcome, event_type, source, subscription, text)

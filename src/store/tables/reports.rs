@@ -26,17 +26,16 @@ pub(crate) struct Schedule {
     /// The next attempt: `retry_at`, or sooner if later notices have expedited it.
     pub due_at: Time,
     /// The earliest time to which the attempt may be expedited.
-    pub hasten_from: Time,
+    pub expedite_from: Time,
 }
 
 impl Schedule {
-    // RENAME immediate
-    pub fn at_once(now: Time) -> Self {
+    pub fn immediate(now: Time) -> Self {
         Self {
             retries: 0,
             retry_at: now,
             due_at: now,
-            hasten_from: now,
+            expedite_from: now,
         }
     }
 }
@@ -57,7 +56,7 @@ record!(Schedule {
     retries,
     retry_at,
     due_at,
-    hasten_from
+    expedite_from
 });
 record!(ReportRecord { id, owner, channel, created_at, notices, state, finished_at; schedule });
 
@@ -119,13 +118,13 @@ impl Tx {
         let schedule = &report.schedule;
         self.run(
             "INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at,
-                                  hasten_from, finished_at)
+                                  expedite_from, finished_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
              ON CONFLICT (id) DO UPDATE SET state = $6, retries = $7, retry_at = $8, due_at = $9,
-                 hasten_from = $10, finished_at = $11",
+                 expedite_from = $10, finished_at = $11",
             &[
                 &report.id, &report.owner, &report.channel, &report.created_at, &report.notices, &report.state,
-                &schedule.retries, &schedule.retry_at, &schedule.due_at, &schedule.hasten_from, &report.finished_at,
+                &schedule.retries, &schedule.retry_at, &schedule.due_at, &schedule.expedite_from, &report.finished_at,
             ],
         )
         .await

@@ -29,7 +29,7 @@ const SWEEPS: [(&str, &str, &str); 8] = [
     ),
     ("tokens", "expires_at < $3", "TRUE"),
     ("mutes", "ends_at < $3", "TRUE"),
-    ("recents", "expires_at < $3", "TRUE"),
+    ("flap_states", "expires_at < $3", "TRUE"),
     ("adaptations", "at < $3", "TRUE"),
     ("samples", "at < $3", "TRUE"),
 ];

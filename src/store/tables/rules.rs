@@ -5,25 +5,25 @@ use std::collections::BTreeSet;
 use sqlx::any::AnyRow;
 
 use crate::engine::evaluation::SubscriptionChange;
-use crate::engine::{Frequency, Lane, Rule, Throttle};
+use crate::engine::{Frequency, ReportPace, Rule, Throttle};
 use crate::model::{Id, Span};
 use crate::store::db::columns::{Column, Record, Single, record};
 use crate::store::{Db, Result, Tx};
 
 record!(Rule {
-    id, owner, version, meaning, of_admin, is_link, event_type, channels, hold, repeat, restored, watch, restore_when,
-    namespaces, strict, clocked, on_gone, degraded;
-    escalate, flapping, lane, throttle
+    id, owner, version, expression_version, of_admin, is_link, event_type, channels, hold, repeat, restored, watch, restore_when,
+    namespaces, strict, time_dependent, on_gone, degraded;
+    escalate, flapping, pace, throttle
 });
 
-impl Record for Lane {
+impl Record for ReportPace {
     fn from_row(row: &AnyRow) -> Result<Self> {
-        let hastened: Option<Span> = Column::read(row, "hastened_frequency")?;
+        let hastened: Option<Span> = Column::read(row, "expedited_frequency")?;
         Ok(Self {
             frequency: hastened
                 .map(Frequency::Every)
                 .or(Column::read(row, "frequency")?),
-            gather: Column::read(row, "hastened_gather")?,
+            gather: Column::read(row, "expedited_gather")?,
         })
     }
 }
@@ -45,7 +45,7 @@ record!(SubscriptionChange {
     xpath,
     namespaces,
     strict,
-    clocked
+    time_dependent
 });
 
 /// How far new and changed subscriptions have got through the stored things.
@@ -82,7 +82,7 @@ impl Db {
         ] {
             let sql = format!(
                 "SELECT id, version, event_type, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath,
-                        namespaces, strict, clocked
+                        namespaces, strict, time_dependent
                  FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3"
             );
             let room = limit - changes.len() as i64;
@@ -101,8 +101,8 @@ impl Db {
     }
 
     /// The types that active subscriptions which use `now()` are about; `None` for any.
-    pub async fn clocked_types(&mut self) -> Result<Vec<Option<String>>> {
-        let sql = "SELECT DISTINCT event_type AS value FROM subscriptions WHERE clocked = 1 AND paused = 0 AND deleted_at IS NULL";
+    pub async fn time_dependent_types(&mut self) -> Result<Vec<Option<String>>> {
+        let sql = "SELECT DISTINCT event_type AS value FROM subscriptions WHERE time_dependent = 1 AND paused = 0 AND deleted_at IS NULL";
         self.values(sql, &[]).await
     }
 
@@ -110,14 +110,14 @@ impl Db {
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
         let mut rules: Vec<Rule> = self
             .all_in(
-                "SELECT s.id, s.owner, s.version, s.meaning, coalesce(u.admin, 0) AS of_admin, s.event_type, s.channels,
+                "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS of_admin, s.event_type, s.channels,
                         s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
-                        s.clocked, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
-                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.hastened_gather,
-                        q.hastened_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
-                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN standings q ON q.subscription = s.id
+                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
+                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
+                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
+                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
                  WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
-                   AND (u.standing = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))",
+                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))",
                 &[],
                 ids,
             )

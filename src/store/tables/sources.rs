@@ -10,7 +10,7 @@ use crate::store::{Db, Result, Tx};
 
 record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality,     blind_after,
     shape,
- retire_at, bookmark, view_events, view_refused, view_remarks, polled_at, poll_took; health });
+ retire_at, checkpoint, view_events, view_refused, view_remarks, polled_at, poll_took; health });
 
 impl Record for Health {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -47,8 +47,7 @@ impl Db {
     }
 
     /// The other sources that may report the same things.
-    // RENAME redundant_sources
-    pub async fn rivals(&mut self, source: &SourceRecord) -> Result<Vec<SourceRecord>> {
+    pub async fn redundant_sources(&mut self, source: &SourceRecord) -> Result<Vec<SourceRecord>> {
         self.all(
             "SELECT * FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3",
             &[&source.event_type, &source.mode, &source.id],
@@ -60,8 +59,7 @@ impl Db {
 impl Tx {
     /// Finds or adds the record of a source that starts. A source with another type or mode than
     /// before is another source. One that comes out of retirement has been `ok` since now.
-    // RENAME register_source
-    pub async fn enlist_source(
+    pub async fn register_source(
         &mut self,
         name: &str,
         event_type: &str,
@@ -84,7 +82,7 @@ impl Tx {
 
     /// Finds or adds the source of Pathbell's own events of one type, and returns its ID.
     pub async fn register_own_source(&mut self, event_type: &str, now: Time) -> Result<Id> {
-        let record = self.enlist_source("pathbell", event_type, Mode::State, -1, now);
+        let record = self.register_source("pathbell", event_type, Mode::State, -1, now);
         Ok(record.await?.id)
     }
 
@@ -92,12 +90,12 @@ impl Tx {
         let health = &source.health;
         self.run(
             "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
-                 newest_time = $7, bookmark = $8, view_events = $9, view_refused = $10, view_remarks = $11,
+                 newest_time = $7, checkpoint = $8, view_events = $9, view_refused = $10, view_remarks = $11,
                  polled_at = $12, poll_took = $13, blind_after = $14, shape = $15
              WHERE id = $1",
             &[
                 &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
-                &health.newest_time, &source.bookmark, &source.view_events, &source.view_refused,
+                &health.newest_time, &source.checkpoint, &source.view_events, &source.view_refused,
                 &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after, &source.shape,
             ],
         )

@@ -1,4 +1,4 @@
-//! Where each subject of a `nats` source stands, and the messages that were set aside.
+//! Where each subject of a `nats` source stands, and the messages that were set dead_letters.
 
 use crate::model::{Id, Time};
 use crate::store::db::columns::record;
@@ -6,12 +6,11 @@ use crate::store::db::statements::row;
 use crate::store::{Db, Error, Result, Tx};
 
 /// For each source.
-const MAX_SET_ASIDE: usize = 20;
+const MAX_DEAD_LETTERS: usize = 20;
 
 /// How far a subject has been read. Times are by the server's clock, in Unix nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq)]
-// RENAME StreamPosition
-pub(crate) struct Place {
+pub(crate) struct StreamPosition {
     /// Empty for a subject that has never been read.
     pub stream: String,
     pub stream_created: i64,
@@ -22,7 +21,7 @@ pub(crate) struct Place {
     pub replaced_time: i64,
 }
 
-impl Place {
+impl StreamPosition {
     pub fn advance(&mut self, sequence: i64, time: i64) {
         self.sequence = sequence;
         self.sequence_time = self.sequence_time.max(time);
@@ -43,11 +42,11 @@ pub(crate) struct SubjectRecord {
     pub read_until: Time,
     /// Why it can't be read; empty while it can.
     pub problem: String,
-    pub set_aside: i64,
+    pub dead_letters: i64,
     /// The last time that messages were lost, or may have been.
     pub loss: String,
     pub loss_at: Option<Time>,
-    pub place: Place,
+    pub place: StreamPosition,
 }
 
 impl SubjectRecord {
@@ -56,9 +55,9 @@ impl SubjectRecord {
     }
 }
 
-record!(SubjectRecord { subject, listed, partial_digest, partial_count, backlog, read_until, problem, set_aside, loss, loss_at; place });
+record!(SubjectRecord { subject, listed, partial_digest, partial_count, backlog, read_until, problem, dead_letters, loss, loss_at; place });
 
-record!(Place {
+record!(StreamPosition {
     stream,
     stream_created,
     sequence,
@@ -88,7 +87,7 @@ record!(ListedSubject {
 
 /// A message that gave no view.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct SetAside {
+pub(crate) struct DeadLetter {
     /// The one that it was published on.
     pub subject: String,
     pub sequence: i64,
@@ -99,7 +98,7 @@ pub(crate) struct SetAside {
     pub excerpt: String,
 }
 
-record!(SetAside {
+record!(DeadLetter {
     subject,
     sequence,
     published_at,
@@ -112,7 +111,7 @@ record!(SetAside {
 pub(crate) struct Advance {
     pub before: SubjectRecord,
     pub after: SubjectRecord,
-    pub set_aside: Vec<SetAside>,
+    pub dead_letters: Vec<DeadLetter>,
 }
 
 impl Advance {
@@ -120,7 +119,7 @@ impl Advance {
         Self {
             before,
             after,
-            set_aside: Vec::new(),
+            dead_letters: Vec::new(),
         }
     }
 }
@@ -153,9 +152,9 @@ impl Db {
     }
 
     /// The latest first.
-    pub async fn set_aside_of(&mut self, source: Id) -> Result<Vec<SetAside>> {
+    pub async fn dead_letters_of(&mut self, source: Id) -> Result<Vec<DeadLetter>> {
         self.all(
-            "SELECT * FROM set_aside_messages WHERE source = $1 ORDER BY id DESC",
+            "SELECT * FROM dead_letters WHERE source = $1 ORDER BY id DESC",
             &[&source],
         )
         .await
@@ -177,7 +176,7 @@ impl Tx {
             return Err(Error::SubjectMoved);
         }
         self.put_subject(source, &advance.after).await?;
-        self.set_aside(source, &advance.set_aside).await
+        self.add_dead_letters(source, &advance.dead_letters).await
     }
 
     pub async fn set_subject_problem(
@@ -198,15 +197,15 @@ impl Tx {
         let place = &record.place;
         self.run(
             "INSERT INTO subjects (source, subject, listed, stream, stream_created, sequence, sequence_time,
-                 replaced_time, partial_digest, partial_count, backlog, read_until, problem, set_aside, loss, loss_at)
+                 replaced_time, partial_digest, partial_count, backlog, read_until, problem, dead_letters, loss, loss_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
              ON CONFLICT (source, subject) DO UPDATE SET listed = $3, stream = $4, stream_created = $5,
                  sequence = $6, sequence_time = $7, replaced_time = $8, partial_digest = $9, partial_count = $10,
-                 backlog = $11, read_until = $12, problem = $13, set_aside = $14, loss = $15, loss_at = $16",
+                 backlog = $11, read_until = $12, problem = $13, dead_letters = $14, loss = $15, loss_at = $16",
             &[
                 &source, &record.subject, &record.listed, &place.stream, &place.stream_created, &place.sequence,
                 &place.sequence_time, &place.replaced_time, &record.partial_digest, &record.partial_count,
-                &record.backlog, &record.read_until, &record.problem, &record.set_aside, &record.loss, &record.loss_at,
+                &record.backlog, &record.read_until, &record.problem, &record.dead_letters, &record.loss, &record.loss_at,
             ],
         )
         .await
@@ -214,11 +213,11 @@ impl Tx {
     }
 
     /// Keeps only a source's latest.
-    async fn set_aside(&mut self, source: Id, messages: &[SetAside]) -> Result<()> {
+    async fn add_dead_letters(&mut self, source: Id, messages: &[DeadLetter]) -> Result<()> {
         if messages.is_empty() {
             return Ok(());
         }
-        let latest = &messages[messages.len().saturating_sub(MAX_SET_ASIDE)..];
+        let latest = &messages[messages.len().saturating_sub(MAX_DEAD_LETTERS)..];
         let rows = latest.iter().map(|message| {
             row![
                 self.next_id(),
@@ -233,15 +232,15 @@ impl Tx {
         });
         let rows = rows.collect();
         self.run_rows(
-            "INSERT INTO set_aside_messages (id, source, subject, sequence, published_at, reason, size, excerpt)
+            "INSERT INTO dead_letters (id, source, subject, sequence, published_at, reason, size, excerpt)
              VALUES (…)",
             rows,
         )
         .await?;
         self.run(
-            "DELETE FROM set_aside_messages WHERE source = $1 AND id NOT IN
-                 (SELECT id FROM set_aside_messages WHERE source = $1 ORDER BY id DESC LIMIT $2)",
-            &[&source, &(MAX_SET_ASIDE as i64)],
+            "DELETE FROM dead_letters WHERE source = $1 AND id NOT IN
+                 (SELECT id FROM dead_letters WHERE source = $1 ORDER BY id DESC LIMIT $2)",
+            &[&source, &(MAX_DEAD_LETTERS as i64)],
         )
         .await
         .map(drop)
@@ -258,14 +257,14 @@ mod tests {
     on_both_databases!(only_the_latest_messages_stay_aside);
 
     async fn source(tx: &mut Tx) -> Id {
-        let enlisted = tx.enlist_source("hosts", "Host", Mode::State, 0, Time(0));
+        let enlisted = tx.register_source("hosts", "Host", Mode::State, 0, Time(0));
         enlisted.await.unwrap().id
     }
 
     async fn only_the_latest_messages_stay_aside(store: Store) {
         let mut tx = store.write().await.unwrap();
         let id = source(&mut tx).await;
-        let message = |sequence| SetAside {
+        let message = |sequence| DeadLetter {
             subject: "a".to_owned(),
             sequence,
             published_at: Time(0),
@@ -274,10 +273,10 @@ mod tests {
             excerpt: "\0".to_owned(),
         };
         for range in [0..30, 30..35] {
-            let messages: Vec<SetAside> = range.map(message).collect();
-            tx.set_aside(id, &messages).await.unwrap();
+            let messages: Vec<DeadLetter> = range.map(message).collect();
+            tx.add_dead_letters(id, &messages).await.unwrap();
         }
-        let kept = tx.set_aside_of(id).await.unwrap();
+        let kept = tx.dead_letters_of(id).await.unwrap();
         assert!(kept.iter().map(|kept| kept.sequence).eq((15..35).rev()));
     }
 }

@@ -78,7 +78,7 @@ pub(crate) struct SubscriptionRecord {
     /// The filter has to evaluate it on every event.
     pub unindexed: bool,
     /// One of its expressions uses `now()`.
-    pub clocked: bool,
+    pub time_dependent: bool,
     pub created_at: Time,
     pub deleted_at: Option<Time>,
 }
@@ -88,7 +88,7 @@ record!(Subscription {
     restore_when, on_gone, paused;
     escalate, flapping, expectations
 });
-record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, clocked, created_at, deleted_at; settings });
+record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, time_dependent, created_at, deleted_at; settings });
 
 impl Record for Option<Escalation> {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -124,7 +124,7 @@ impl SubscriptionRecord {
             settings,
             pause_reason: None,
             unindexed: false,
-            clocked: false,
+            time_dependent: false,
             created_at: now,
             deleted_at: None,
         }
@@ -219,20 +219,20 @@ impl Tx {
                 settings.paused,
                 record.pause_reason,
                 record.unindexed,
-                record.clocked,
+                record.time_dependent,
                 record.created_at,
                 record.deleted_at,
             ]);
         }
         self.run_rows(
-            "INSERT INTO subscriptions AS s (id, owner, team, version, meaning, name, xpath, event_type, namespaces,
+            "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, namespaces,
                  strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
                  escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
-                 unindexed, clocked, created_at, deleted_at)
+                 unindexed, time_dependent, created_at, deleted_at)
              VALUES (…)
              ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
-                 meaning = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
-                                THEN s.meaning ELSE excluded.meaning END,
+                 expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
+                                THEN s.expression_version ELSE excluded.expression_version END,
                  name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
                  namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
                  hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
@@ -242,7 +242,7 @@ impl Tx {
                  flapping_within = excluded.flapping_within,
                  expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
                  paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
-                 clocked = excluded.clocked, deleted_at = excluded.deleted_at",
+                 time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at",
             rows,
         )
         .await?;

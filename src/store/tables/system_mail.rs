@@ -24,8 +24,7 @@ record!(QueuedMail {
 
 impl Db {
     /// The mail that is due first.
-    // RENAME next_system_mail
-    pub async fn next_letter(&mut self) -> Result<Option<QueuedMail>> {
+    pub async fn next_system_mail(&mut self) -> Result<Option<QueuedMail>> {
         self.optional("SELECT * FROM system_mail ORDER BY due_at, id LIMIT 1", &[])
             .await
     }

@@ -26,7 +26,7 @@ impl Db {
     pub async fn addresses_of(&mut self, owner: Id) -> Result<Vec<String>> {
         self.values(
             "SELECT email AS value FROM users
-             WHERE standing = 'active' AND (id = $1 OR id IN (SELECT user_id FROM members WHERE team = $1)) ORDER BY id",
+             WHERE status = 'active' AND (id = $1 OR id IN (SELECT user_id FROM members WHERE team = $1)) ORDER BY id",
             &[&owner],
         )
         .await

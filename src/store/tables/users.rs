@@ -13,7 +13,8 @@ use crate::store::{Db, Page, Result, Tx};
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
-pub(crate) enum Standing {
+#[schema(as = Standing)]
+pub(crate) enum UserStatus {
     /// Waits for an admin's approval.
     Pending,
     Active,
@@ -29,7 +30,7 @@ pub(crate) struct User {
     pub email: String,
     pub password_hash: Option<String>,
     pub admin: bool,
-    pub standing: Standing,
+    pub status: UserStatus,
     pub created_at: Time,
 }
 
@@ -38,7 +39,7 @@ record!(User {
     email,
     password_hash,
     admin,
-    standing,
+    status,
     created_at
 });
 
@@ -75,21 +76,21 @@ impl Db {
         self.one("SELECT * FROM owners WHERE id = $1", &[&id]).await
     }
 
-    /// Those whose address contains `text`, and who have that standing if one is given.
+    /// Those whose address contains `text`, and who have that status if one is given.
     pub async fn users(
         &mut self,
         text: &str,
-        standing: Option<Standing>,
+        status: Option<UserStatus>,
         page: Page,
     ) -> Result<Vec<User>> {
         self.all(
             "SELECT * FROM users
-             WHERE standing <> 'deleted' AND standing = coalesce($2, standing)
+             WHERE status <> 'deleted' AND status = coalesce($2, status)
                AND ($1 = '' OR replace(email, $1, '') <> email) AND id > $3
              ORDER BY id LIMIT $4",
             &[
                 &text.trim().to_lowercase(),
-                &standing,
+                &status,
                 &page.after.unwrap_or_default(),
                 &page.limit,
             ],
@@ -104,7 +105,7 @@ impl Db {
 
     pub async fn active_admins(&mut self) -> Result<Vec<User>> {
         self.all(
-            "SELECT * FROM users WHERE admin = 1 AND standing = 'active' ORDER BY id",
+            "SELECT * FROM users WHERE admin = 1 AND status = 'active' ORDER BY id",
             &[],
         )
         .await
@@ -130,10 +131,10 @@ impl Tx {
 
     pub async fn put_user(&mut self, user: &User) -> Result<()> {
         self.run(
-            "INSERT INTO users (id, email, password_hash, admin, standing, created_at)
+            "INSERT INTO users (id, email, password_hash, admin, status, created_at)
              VALUES ($1, $2, $3, $4, $5, $6)
-             ON CONFLICT (id) DO UPDATE SET email = $2, password_hash = $3, admin = $4, standing = $5",
-            &[&user.id, &user.email, &user.password_hash, &user.admin, &user.standing, &user.created_at],
+             ON CONFLICT (id) DO UPDATE SET email = $2, password_hash = $3, admin = $4, status = $5",
+            &[&user.id, &user.email, &user.password_hash, &user.admin, &user.status, &user.created_at],
         )
         .await
         .map(drop)

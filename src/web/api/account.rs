@@ -15,7 +15,7 @@ use crate::engine::Frequency;
 use crate::model::{Span, Time};
 use crate::services::administration::{self, UserChange};
 use crate::services::profile::{self, Owner, ProfileChange};
-use crate::services::users::{Standing, User};
+use crate::services::users::{User, UserStatus};
 use crate::services::{registration, sessions};
 use crate::web::body::{Body, read_json};
 use crate::web::client::Client;
@@ -40,7 +40,7 @@ struct ShownUser {
     id: String,
     email: String,
     admin: bool,
-    state: Standing,
+    state: UserStatus,
     #[schema(value_type = String, format = DateTime)]
     created_at: Time,
 }
@@ -50,7 +50,7 @@ fn show_user(app: &App, user: User) -> ShownUser {
         id: app.show_id(user.id),
         email: user.email,
         admin: user.admin,
-        state: user.standing,
+        state: user.status,
         created_at: user.created_at,
     }
 }
@@ -169,7 +169,7 @@ async fn request_password_reset(
 struct UserSearch {
     /// Part of the address.
     q: Option<String>,
-    state: Option<Standing>,
+    state: Option<UserStatus>,
 }
 
 /// List the users (admins)

@@ -82,7 +82,7 @@ async fn push_view(
     } = body;
     let view = {
         let _turn = app.admission.turn_to_parse().await;
-        tokio::task::block_in_place(|| source.cut(&bytes, Time::now()))
+        tokio::task::block_in_place(|| source.split(&bytes, Time::now()))
     };
     drop(bytes);
     let view = view.map_err(|error| match error.is_too_large() {

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Parameters, Segments};
 use super::{Answer, Routes};
 use crate::model::{Span, Time};
-use crate::qoi::{Expectation, Forecast, Profile};
+use crate::qoi::{CapabilityProfile, Expectation, Forecast};
 use crate::services::cluster::{self, ClusterStatus};
 use crate::services::quality::{self, LoggedAdaptation};
 use crate::web::Shared;
@@ -50,13 +50,13 @@ struct Peer {
 }
 
 /// List what each source of a type offers
-#[utoipa::path(get, path = "/quality/{type}", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<Profile>)))]
+#[utoipa::path(get, path = "/quality/{type}", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<CapabilityProfile>)))]
 async fn list_profiles(
     State(app): Shared,
     Caller(user): Caller,
     Segments(event_type): Segments<String>,
     Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<Profile>> {
+) -> Answer<List<CapabilityProfile>> {
     page.portion(quality::profiles(&app.services, &user, &event_type).await?)
         .map(Json)
 }

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 use super::extract::{Caller, Segments};
 use super::{Answer, Routes};
 use crate::services::downstream;
-use crate::sources::{Haul, Pull};
+use crate::sources::{PullRequest, PullResponse};
 use crate::web::Shared;
 use crate::web::body::Body;
 
@@ -18,13 +18,13 @@ pub(super) fn routes() -> Routes {
 /// Take the changes of the things that match a filter
 ///
 /// The first call makes a subscription and a channel of yours, in which changes wait until they are taken.
-#[utoipa::path(post, path = "/links/{name}", tag = "federation", params(("name" = String, Path)), request_body = Pull, responses((status = OK, body = Haul)))]
+#[utoipa::path(post, path = "/links/{name}", tag = "federation", params(("name" = String, Path)), request_body = PullRequest, responses((status = OK, body = PullResponse)))]
 async fn pull(
     State(app): Shared,
     Caller(user): Caller,
     Segments(name): Segments<String>,
     body: Body,
-) -> Answer<Haul> {
+) -> Answer<PullResponse> {
     Ok(Json(
         downstream::pull(&app.services, &user, &name, &body.json()?).await?,
     ))

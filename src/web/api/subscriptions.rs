@@ -139,8 +139,8 @@ impl Settings {
     }
 
     pub fn into_subscription(self, prefix: &IdPrefix, defaults: &DefaultChannels) -> Subscription {
-        let read = |ids: Vec<String>| ids.iter().map(|id| prefix.read_or_none(id)).collect();
-        let team = self.team.map(|id| prefix.read_or_none(&id));
+        let read = |ids: Vec<String>| ids.iter().map(|id| prefix.read_or_unused(id)).collect();
+        let team = self.team.map(|id| prefix.read_or_unused(&id));
         Subscription {
             name: self.name,
             xpath: self.xpath,

@@ -172,7 +172,7 @@ async fn remove_member(
     Caller(user): Caller,
     Segments((id, member)): Segments<(String, String)>,
 ) -> Result<StatusCode, Problem> {
-    let [id, member] = [id, member].map(|text| app.services.id_prefix().read_or_none(&text));
+    let [id, member] = [id, member].map(|text| app.services.id_prefix().read_or_unused(&text));
     teams::remove_member(&app.services, &user, id, member).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -244,7 +244,7 @@ async fn deleting_an_account_removes_its_data_and_nobody_elses() {
     until_count(&service, "users", 1).await;
     for table in [
         "channels",
-        "gatherings",
+        "notice_queues",
         "incidents",
         "notices",
         "reports",

@@ -18,7 +18,7 @@ async fn history_is_paged_and_searched() {
             .push(hosts((0..count).map(|n| (format!("host{n:02}"), 9))))
             .await;
         until("it is notified", async || {
-            (receiver.told().len() == count).then_some(())
+            (receiver.summaries().len() == count).then_some(())
         })
         .await;
     }

@@ -115,7 +115,13 @@ impl Traffic {
                 accepted.fetch_add(1, Ordering::Relaxed);
                 // Backpressure, so that the backlog stays bounded on a slow machine.
                 let last = format!("matched {name}0");
-                let notified = || 2 * receiver.told().iter().filter(|line| **line == last).count();
+                let notified = || {
+                    2 * receiver
+                        .summaries()
+                        .iter()
+                        .filter(|line| **line == last)
+                        .count()
+                };
                 let polling = Polling::every(200, "the notices catch up");
                 while !stop.is_cancelled()
                     && accepted.load(Ordering::Relaxed) > MAX_BACKLOG + notified()
@@ -129,7 +135,7 @@ impl Traffic {
     /// The kinds of the notices about each thing, in the order of their first arrival.
     fn kinds_by_thing(&self) -> BTreeMap<String, Vec<String>> {
         let mut kinds: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for line in self.receiver.told() {
+        for line in self.receiver.summaries() {
             let (kind, key) = line.split_once(' ').unwrap_or((&line, ""));
             kinds
                 .entry(key.to_owned())

@@ -31,10 +31,13 @@ async fn nodes_that_get_the_same_things_at_once_open_one_incident_each() {
     }
     nodes[1].push(hosts([("last", 9)])).await;
     until("all is notified", async || {
-        receiver.told().pop().filter(|last| last == "matched last")
+        receiver
+            .summaries()
+            .pop()
+            .filter(|last| last == "matched last")
     })
     .await;
-    let received = receiver.told();
+    let received = receiver.summaries();
     assert_eq!(received.len(), 801);
     for (round, kind) in received
         .chunks(200)

@@ -145,7 +145,7 @@ async fn widening_the_subjects_reads_the_backlog_and_replays_nothing() {
             publish_load(&nats, host, level).await;
         }
         until("a and b are notified", async || {
-            (receiver.told().len() == 4).then_some(())
+            (receiver.summaries().len() == 4).then_some(())
         })
         .await;
         service.kill();

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::model::{Limits, Namespaces, Time};
-use crate::sources::{Bookmark, Poll, Setting, Source, SourceConfig};
+use crate::sources::{Checkpoint, GlobalSettings, Poll, Source, SourceConfig};
 use crate::xpath::{Dialect, Environment, XPath};
 
 #[derive(serde::Deserialize)]
@@ -19,14 +19,14 @@ async fn observe(folder: &Path) -> (usize, [Vec<String>; SUBSCRIPTIONS.len()]) {
     for config in source {
         let source = Source::new(
             &config,
-            &Setting {
+            &GlobalSettings {
                 namespaces,
                 folder,
                 limits,
             },
         )
         .unwrap();
-        let Poll::View(view, _) = source.poll(&Bookmark::default()).await.unwrap() else {
+        let Poll::View(view, _) = source.poll(&Checkpoint::default()).await.unwrap() else {
             panic!("a first poll has a view");
         };
         assert_eq!((view.refused, view.warnings), (vec![], vec![]));

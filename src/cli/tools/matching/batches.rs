@@ -7,7 +7,7 @@ use anyhow::anyhow;
 
 use crate::cli::tools::input::{self, Block, Blocks};
 use crate::model::{Limits, Time};
-use crate::sources::Cutter;
+use crate::sources::Splitter;
 use crate::xml::{self, read};
 
 /// Large enough that threads rarely contend for a lock, and small enough to fit a core's cache.
@@ -18,7 +18,7 @@ const VIEW_EVENTS_PER_BATCH: usize = 256;
 pub(super) enum Framing {
     Whole,
     Lines,
-    Views(Cutter),
+    Views(Splitter),
 }
 
 pub(super) struct InputBatch {
@@ -82,9 +82,9 @@ fn lines(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
     )))
 }
 
-fn view(path: &Path, limits: &Limits, cutter: &Cutter) -> anyhow::Result<Batches> {
+fn view(path: &Path, limits: &Limits, cutter: &Splitter) -> anyhow::Result<Batches> {
     let bytes = input::read_document(path, limits)?;
-    let view = cutter.cut(&read::parse(&read::decode(&bytes)?, limits)?, Time::now())?;
+    let view = cutter.split(&read::parse(&read::decode(&bytes)?, limits)?, Time::now())?;
     if view.events.is_empty() && view.refused.is_empty() {
         eprintln!("warning: {}: --split selects nothing", path.display());
     }

@@ -14,7 +14,7 @@ use super::settings::{XPathArgs, XPathSettings};
 use super::subscriptions::SubscriptionArgs;
 use super::{input, parallel};
 use crate::filter::{Automaton, Scratch};
-use crate::sources::{CutRules, Cutter};
+use crate::sources::{SplitRules, Splitter};
 use crate::xml::read;
 use crate::xpath::Environment;
 use batches::{Framing, InputBatch, InputEvent};
@@ -66,13 +66,13 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         .unwrap_or(NonZeroUsize::MIN);
     let framing = match arguments.split {
         Some(split) => {
-            let rules = CutRules {
+            let rules = SplitRules {
                 split,
                 key: arguments.key,
                 event_type: arguments.event_type,
-                ..CutRules::default()
+                ..SplitRules::default()
             };
-            Framing::Views(Cutter::new(rules, &settings.dialect())?)
+            Framing::Views(Splitter::new(rules, &settings.dialect())?)
         }
         None if arguments.lines => Framing::Lines,
         None => Framing::Whole,

@@ -3,7 +3,7 @@
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
-use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Recipient, Report};
 
 pub(super) struct LinkChannel;
@@ -15,7 +15,7 @@ impl Integration for LinkChannel {
             address_label: "Name",
             address_example: "",
             help: "Another Pathbell makes it, with a source of kind broker.",
-            transport: Transport::Pull,
+            transport: Transport::PullRequest,
             secret: Secret::None,
             for_people: false,
         }
@@ -30,6 +30,6 @@ impl Integration for LinkChannel {
     }
 
     fn send<'a>(&self, _: &'a Clients, _: &'a Recipient, _: &'a Report) -> Sending<'a> {
-        Box::pin(async { Outcome::refused("a link is pulled from, not sent to".to_owned()) })
+        Box::pin(async { SendOutcome::refused("a link is pulled from, not sent to".to_owned()) })
     }
 }

@@ -11,7 +11,7 @@ use crate::delivery::channel::http::{HttpRequest, ResponseKind};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
-use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Notice, Recipient, Report};
 use crate::engine::Detail;
 use crate::model::{NoticeKind, Time};
@@ -56,7 +56,7 @@ impl Integration for Webhook {
     fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a> {
         match request(report, &to.secrets, Time::now()) {
             Ok(request) => Box::pin(clients.http.post(to, request)),
-            Err(reason) => Box::pin(async { Outcome::refused(reason) }),
+            Err(reason) => Box::pin(async { SendOutcome::refused(reason) }),
         }
     }
 }

@@ -9,13 +9,12 @@ use tempfile::NamedTempFile;
 
 use super::address::parse_address;
 use super::mime::MimeMail;
-use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::outcome::SendOutcome;
 use crate::model::Time;
 
 /// A mail that was read back from the folder.
 #[derive(Clone, Debug)]
-// RENAME SavedMail
-pub(crate) struct Letterbox {
+pub(crate) struct SavedMail {
     /// The file's name, without `.eml`.
     pub id: String,
     pub date: Time,
@@ -24,7 +23,7 @@ pub(crate) struct Letterbox {
 }
 
 /// The file is named after the mail's ID, so sending it again replaces it.
-pub(super) async fn save(folder: PathBuf, mail: MimeMail) -> Outcome {
+pub(super) async fn save(folder: PathBuf, mail: MimeMail) -> SendOutcome {
     let name = format!("{}.eml", mail.escaped_id);
     let detail = format!("saved as {name}, as no mail server is set up");
     let write = move || write_atomically(&folder, &name, &mail.message.formatted());
@@ -32,8 +31,8 @@ pub(super) async fn save(folder: PathBuf, mail: MimeMail) -> Outcome {
         .await
         .unwrap_or_else(|error| Err(error.into()))
     {
-        Ok(()) => Outcome::Delivered { detail },
-        Err(error) => Outcome::retry(format!("can't write to the mail folder: {error}")),
+        Ok(()) => SendOutcome::Delivered { detail },
+        Err(error) => SendOutcome::retry(format!("can't write to the mail folder: {error}")),
     }
 }
 
@@ -63,7 +62,7 @@ pub(super) fn check(folder: &Path) -> Result<String, String> {
 }
 
 /// The newest mails to `to`, newest first.
-pub(crate) fn read_inbox(mail_folder: &Path, to: &str, max: usize) -> io::Result<Vec<Letterbox>> {
+pub(crate) fn read_inbox(mail_folder: &Path, to: &str, max: usize) -> io::Result<Vec<SavedMail>> {
     let Ok(to) = parse_address(to) else {
         return Ok(Vec::new());
     };
@@ -94,13 +93,13 @@ pub(crate) fn read_inbox(mail_folder: &Path, to: &str, max: usize) -> io::Result
     Ok(mails)
 }
 
-fn read_mail(path: &Path, bytes: &[u8], to: &str) -> Option<Letterbox> {
+fn read_mail(path: &Path, bytes: &[u8], to: &str) -> Option<SavedMail> {
     let parser = MessageParser::default();
     if !parser.parse_headers(bytes)?.to()?.contains(to) {
         return None;
     }
     let message = parser.parse(bytes)?;
-    Some(Letterbox {
+    Some(SavedMail {
         id: path.file_stem()?.to_str()?.to_owned(),
         date: Time(message.date()?.to_timestamp().saturating_mul(1000)),
         subject: message.subject()?.to_owned(),

@@ -9,7 +9,7 @@ use super::folder;
 use super::mime::{self, MailContent};
 use super::smtp::SmtpClient;
 use crate::delivery::channel::config::{MailConfig, SettingError};
-use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::text::line;
 use crate::model::Span;
 
@@ -48,12 +48,12 @@ impl Mailer {
         Ok(Self { from, backend })
     }
 
-    pub async fn send(&self, to: &str, content: askama::Result<MailContent>) -> Outcome {
+    pub async fn send(&self, to: &str, content: askama::Result<MailContent>) -> SendOutcome {
         let mail = content
             .map_err(|error| format!("the mail can't be rendered: {error}"))
             .and_then(|content| mime::build(&self.from, to, content));
         match (mail, &self.backend) {
-            (Err(reason), _) => Outcome::refused(reason),
+            (Err(reason), _) => SendOutcome::refused(reason),
             (Ok(mail), MailBackend::Smtp(client)) => client.send(&mail.message).await,
             (Ok(mail), MailBackend::Folder(folder)) => folder::save(folder.clone(), mail).await,
         }

@@ -11,7 +11,7 @@ mod smtp;
 mod system;
 
 pub(crate) use address::parse_address;
-pub(crate) use folder::{Letterbox, read_inbox};
+pub(crate) use folder::{SavedMail, read_inbox};
 pub(super) use mailer::Mailer;
 pub(super) use mime::MailContent;
 pub(crate) use system::SystemMail;

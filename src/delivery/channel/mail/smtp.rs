@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::delivery::channel::config::{self, MailConfig, SettingError, Tls};
-use crate::delivery::channel::outcome::Outcome;
+use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::text::detail;
 use crate::model::{Span, lock};
 use crate::net::cause_of;
@@ -129,12 +129,12 @@ impl SmtpClient {
         })
     }
 
-    pub async fn send(&self, message: &Message) -> Outcome {
+    pub async fn send(&self, message: &Message) -> SendOutcome {
         let connecting = async { (self.permits.acquire().await, self.connection().await) };
         let (_permit, mut connection) = match timeout(self.timeout.duration(), connecting).await {
             Ok((permit, Ok(connection))) => (permit, connection),
             Ok((_, Err(failure))) => return failure.outcome(),
-            Err(_) => return Outcome::retry(self.timeout_detail()),
+            Err(_) => return SendOutcome::retry(self.timeout_detail()),
         };
         let mail = message.formatted();
         let sending = connection.send(message.envelope(), &mail);
@@ -142,12 +142,12 @@ impl SmtpClient {
             Ok(Ok(reply)) => {
                 self.idle.keep(connection);
                 let text = reply.first_line().unwrap_or("");
-                Outcome::Delivered {
+                SendOutcome::Delivered {
                     detail: detail(&format!("{} {text}", reply.code())),
                 }
             }
             Ok(Err(error)) => SmtpFailure(SmtpStep::Send, error).outcome(),
-            Err(_) => Outcome::retry(format!(
+            Err(_) => SendOutcome::retry(format!(
                 "the mail server did not take the mail within {} (mail.timeout)",
                 self.send_timeout
             )),
@@ -257,10 +257,10 @@ fn tls_parameters(
 
 impl SmtpFailure {
     /// A 5xx reply is permanent, and so is a mail that needs an extension which the server lacks.
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self) -> SendOutcome {
         match self.1.is_permanent() || (self.0 == SmtpStep::Send && self.1.is_client()) {
-            true => Outcome::refused(self.describe()),
-            false => Outcome::retry(self.describe()),
+            true => SendOutcome::refused(self.describe()),
+            false => SendOutcome::retry(self.describe()),
         }
     }
 

@@ -10,7 +10,7 @@ const OPERATOR: &str = "operator@example.org";
 
 struct MailFixture {
     folder: TempDir,
-    sender: Courier,
+    sender: Sender,
 }
 
 impl MailFixture {

@@ -23,16 +23,16 @@ const ALLOW_LOOPBACK: &str = r#"allow_networks = ["127.0.0.0/8"]"#;
 /// 2026-01-05T10:00:00Z.
 const NOW: Time = Time(1_767_607_200_000);
 
-fn try_sender(mail: &str, delivery: &str, folder: &Path) -> Result<Courier, SettingError> {
+fn try_sender(mail: &str, delivery: &str, folder: &Path) -> Result<Sender, SettingError> {
     let (mail, delivery) = (
         toml::from_str(mail).unwrap(),
         toml::from_str(delivery).unwrap(),
     );
-    Courier::new(&mail, &delivery, folder.join("mail"), folder)
+    Sender::new(&mail, &delivery, folder.join("mail"), folder)
 }
 
 /// For channels that need no files.
-fn sender(delivery: &str) -> Courier {
+fn sender(delivery: &str) -> Sender {
     try_sender("", delivery, Path::new("unused")).unwrap()
 }
 
@@ -187,19 +187,19 @@ fn issue_certificate(folder: &Path) {
 }
 
 /// The outcome's kind and its detail, as one text to compare.
-fn describe(outcome: Outcome) -> String {
+fn describe(outcome: SendOutcome) -> String {
     match outcome {
-        Outcome::Delivered { detail } => format!("delivered: {detail}"),
-        Outcome::Retry {
+        SendOutcome::Delivered { detail } => format!("delivered: {detail}"),
+        SendOutcome::Retry {
             detail,
             after: None,
         } => format!("retry: {detail}"),
-        Outcome::Retry {
+        SendOutcome::Retry {
             detail,
             after: Some(wait),
         } => format!("retry after {wait}: {detail}"),
-        Outcome::Refused { detail } => format!("refused: {detail}"),
-        Outcome::Gone { detail } => format!("gone: {detail}"),
+        SendOutcome::Refused { detail } => format!("refused: {detail}"),
+        SendOutcome::Gone { detail } => format!("gone: {detail}"),
     }
 }
 

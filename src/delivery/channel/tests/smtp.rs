@@ -44,7 +44,7 @@ impl SmtpServer {
         }
     }
 
-    fn sender(&self, mail: &str, delivery: &str) -> Courier {
+    fn sender(&self, mail: &str, delivery: &str) -> Sender {
         let mail = format!("host = '127.0.0.1'\nport = {}\n{mail}", self.port);
         try_sender(&mail, delivery, self.folder.path()).unwrap()
     }
@@ -67,7 +67,7 @@ impl Drop for SmtpServer {
     }
 }
 
-async fn send(sender: &Courier, name: &str) -> String {
+async fn send(sender: &Sender, name: &str) -> String {
     let to = recipient(ChannelKind::Email, &format!("{name}@example.org"));
     describe(sender.send(&to, &single()).await)
 }

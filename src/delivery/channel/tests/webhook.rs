@@ -10,7 +10,7 @@ use super::receiver::Receiver;
 use super::*;
 use crate::delivery::channel::kinds::webhook::request;
 
-async fn send(sender: &Courier, url: &str) -> String {
+async fn send(sender: &Sender, url: &str) -> String {
     describe(
         sender
             .send(&recipient(ChannelKind::Webhook, url), &single())

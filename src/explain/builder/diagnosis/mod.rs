@@ -19,8 +19,7 @@ use crate::xpath::{Environment, Evaluator, Focus, OverBudget, XPath};
 use clauses::{Clause, UsedPath};
 
 /// An expression with its clauses and paths, which are counted separately.
-// RENAME Analyzer
-pub(crate) struct Probe {
+pub(crate) struct Analyzer {
     xpath: XPath,
     clauses: Vec<Clause>,
     used_paths: Vec<UsedPath>,
@@ -29,8 +28,7 @@ pub(crate) struct Probe {
 /// Running totals over things. They are serializable, so that a later request can continue counting
 /// for the same expression.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-// RENAME MatchCounts
-pub(crate) struct Tally {
+pub(crate) struct MatchCounts {
     pub things: u64,
     pub matching: u64,
     /// Things on which the expression exceeded its step budget.
@@ -101,7 +99,7 @@ fn only(form: &Group) -> Option<&Condition> {
     }
 }
 
-impl Probe {
+impl Analyzer {
     pub fn new(xpath: XPath) -> Self {
         Self {
             clauses: clauses::clauses(xpath.expr()),
@@ -112,7 +110,7 @@ impl Probe {
 
     /// Like [`Diagnosis::doubts`], but from the learned fields alone, without counting things.
     pub fn doubts(&self, fields: &Fields) -> Vec<String> {
-        if fields.events == 0 || fields.is_cut {
+        if fields.events == 0 || fields.is_truncated {
             return Vec::new();
         }
         let paths = self.used_paths.iter();
@@ -135,7 +133,12 @@ impl Probe {
     }
 
     /// Adds an event to `counts`, and returns whether it matches.
-    pub fn count(&self, event: &Document, environment: Environment, counts: &mut Tally) -> bool {
+    pub fn count(
+        &self,
+        event: &Document,
+        environment: Environment,
+        counts: &mut MatchCounts,
+    ) -> bool {
         let focus = Focus::on(event.root().into());
         let evaluator = || Evaluator::new(environment, self.xpath.is_strict());
         let outcome = evaluator().boolean(self.xpath.expr(), focus);
@@ -159,7 +162,7 @@ impl Probe {
         outcome == Ok(true)
     }
 
-    pub fn diagnose(&self, counts: &Tally, fields: &Fields) -> Diagnosis {
+    pub fn diagnose(&self, counts: &MatchCounts, fields: &Fields) -> Diagnosis {
         let mut diagnosis = Diagnosis::default();
         if counts.over_budget > 0 {
             return diagnosis;

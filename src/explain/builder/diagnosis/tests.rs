@@ -4,8 +4,8 @@ use crate::explain::builder::testing::{MACHINE, NOW, S1, learned, xpath, xpath_i
 const WORKER: &str = r#"<Event xmlns="urn:gridice" Type="Machine" Key="wn1.na.infn.it">
   <Machine Hostname="wn1.na.infn.it" RoleName="worker-node"/></Event>"#;
 
-fn diagnosed(xpath: XPath) -> (Tally, Diagnosis) {
-    let (analyzer, mut counts) = (Probe::new(xpath), Tally::default());
+fn diagnosed(xpath: XPath) -> (MatchCounts, Diagnosis) {
+    let (analyzer, mut counts) = (Analyzer::new(xpath), MatchCounts::default());
     for event in [WORKER, MACHINE] {
         analyzer.count(&Document::parse(event).unwrap(), NOW, &mut counts);
     }
@@ -93,7 +93,7 @@ fn an_unknown_value_gets_a_hint() {
 
 #[test]
 fn running_out_of_steps_is_counted_and_not_explained_as_an_absence() {
-    let (analyzer, mut counts) = (Probe::new(xpath(S1)), Tally::default());
+    let (analyzer, mut counts) = (Analyzer::new(xpath(S1)), MatchCounts::default());
     let environment = Environment { steps: 3, ..NOW };
     assert!(!analyzer.count(&Document::parse(MACHINE).unwrap(), environment, &mut counts));
     assert_eq!(counts.over_budget, 1);
@@ -112,13 +112,13 @@ fn mistakes_cause_a_warning_but_healthy_things_do_not() {
         let counted = diagnosed(xpath(expression)).1.doubts();
         assert_eq!(counted.len(), doubts, "{counted:?}");
         let fields = learned(&[WORKER, MACHINE]);
-        assert_eq!(Probe::new(xpath(expression)).doubts(&fields), counted);
+        assert_eq!(Analyzer::new(xpath(expression)).doubts(&fields), counted);
     }
 }
 
 #[test]
 fn a_value_that_a_partial_sample_may_have_missed_causes_no_warning() {
-    let analyzer = Probe::new(xpath("//Machine[@Hostname = 'wn2.na.infn.it']"));
+    let analyzer = Analyzer::new(xpath("//Machine[@Hostname = 'wn2.na.infn.it']"));
     let mut fields = learned(&[WORKER, MACHINE]);
     assert_eq!(analyzer.doubts(&fields).len(), 1);
     fields.is_partial = true;

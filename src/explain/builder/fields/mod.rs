@@ -175,8 +175,7 @@ pub(crate) struct Fields {
     /// The number of events learned from.
     pub events: usize,
     /// Whether fields were left out because of the limits.
-    // RENAME is_truncated
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// Whether it has learned from only a sample of the type's events.
     pub is_partial: bool,
 }
@@ -187,7 +186,7 @@ impl Default for Fields {
             all: vec![Field::default()],
             by_path: HashMap::new(),
             events: 0,
-            is_cut: false,
+            is_truncated: false,
             is_partial: false,
         }
     }
@@ -230,7 +229,7 @@ impl Fields {
         let id = match self.by_path.get(path) {
             Some(&id) => id,
             None if self.all.len() > MAX_FIELDS || path.len() > MAX_PATH_LENGTH => {
-                self.is_cut = true;
+                self.is_truncated = true;
                 return None;
             }
             None => {

@@ -44,7 +44,7 @@ fn fields_and_samples_are_limited() {
     let long = "x".repeat(10_000);
     let elements = (0..2000).map(|n| format!("<v>{n}</v><w>{long}</w><e{n}/>"));
     let fields = learned(&[&format!("<a>{}</a>", elements.collect::<String>())]);
-    assert!(fields.is_cut);
+    assert!(fields.is_truncated);
     assert_eq!(fields.all().len(), MAX_FIELDS);
     let (many, long) = (fields.get("/a/v").unwrap(), fields.get("/a/w").unwrap());
     assert_eq!((many.samples().len(), many.has_more), (MAX_SAMPLES, true));

@@ -5,7 +5,7 @@ use crate::model::{Id, NoticeKind};
 use crate::qoi::{Action, Effect, Excess, Feedback};
 use crate::runtime::quality::Quality;
 use crate::runtime::writer::Transaction;
-use crate::store::quality::Steering;
+use crate::store::quality::SourceAdaptation;
 use crate::store::{Result, Tx};
 
 pub(super) async fn carry_out(
@@ -17,7 +17,7 @@ pub(super) async fn carry_out(
     match effect {
         Effect::Act(action) => act(transaction, quality, action).await,
         Effect::Log(entry) => tx.log_adaptation(entry).await,
-        Effect::Tell {
+        Effect::Notify {
             subscription,
             expectation,
         } => notify(transaction, *subscription, expectation).await,
@@ -25,10 +25,10 @@ pub(super) async fn carry_out(
             subscription,
             degraded,
         } => tx.set_degraded(*subscription, *degraded).await,
-        Effect::StoreStanding {
+        Effect::StoreExpectations {
             subscription,
-            standing,
-        } => tx.put_standing(*subscription, standing.clone()).await,
+            state,
+        } => tx.put_expectation_state(*subscription, state.clone()).await,
         Effect::StoreSource { source, record } => tx.put_source_quality(source, record).await,
         Effect::Sample(sample) => tx.add_sample(sample).await,
     }
@@ -44,7 +44,7 @@ async fn act(transaction: &mut Transaction<'_>, quality: &Quality, action: &Acti
             steer(tx, quality, source, |one| one.advice.clone_from(advice)).await
         }
         // Each thing gets its new leader when either source next reports it.
-        Action::Lead { event_type, source } => {
+        Action::SetLeader { event_type, source } => {
             if !tx.prefer_source(event_type, source.as_deref()).await? {
                 quality.with_controller(|controller, now| {
                     controller.handle_failure(action, "the source has been removed", now)
@@ -62,7 +62,9 @@ async fn act(transaction: &mut Transaction<'_>, quality: &Quality, action: &Acti
             });
             tx.set_throttle(*subscription, throttle, now).await
         }
-        Action::Hasten { subscription, pace } => tx.set_hastened(*subscription, *pace, now).await,
+        Action::Expedite { subscription, pace } => {
+            tx.set_expedited(*subscription, *pace, now).await
+        }
     }
 }
 
@@ -71,15 +73,15 @@ pub(super) async fn steer(
     tx: &mut Tx,
     quality: &Quality,
     source: &str,
-    change: impl FnOnce(&mut Steering),
+    change: impl FnOnce(&mut SourceAdaptation),
 ) -> Result<()> {
-    let mut steering = Steering::none(source);
+    let mut steering = SourceAdaptation::none(source);
     quality.steering.send_modify(|all| {
         let own = all.entry(source.to_owned()).or_insert(steering.clone());
         change(own);
         steering.clone_from(own);
     });
-    tx.put_steering(&steering).await
+    tx.put_source_adaptation(&steering).await
 }
 
 async fn notify(

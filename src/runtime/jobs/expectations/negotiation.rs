@@ -11,7 +11,7 @@ use crate::qoi::{Effect, Pace, Subscriber};
 use crate::runtime::quality::{CHECK_INTERVAL, RegisteredPublisher};
 use crate::runtime::writer::Writer;
 use crate::store::Result;
-use crate::store::quality::Steering;
+use crate::store::quality::SourceAdaptation;
 
 const EFFECTS_PER_BATCH: usize = 2000;
 
@@ -118,7 +118,7 @@ impl<'a> Negotiator<'a> {
             let mut transaction = writer.begin().await?;
             for one in &started {
                 steer(&mut transaction.tx, quality, &one.1.name, |steering| {
-                    *steering = Steering::none(&one.1.name)
+                    *steering = SourceAdaptation::none(&one.1.name)
                 })
                 .await?;
             }
@@ -151,7 +151,7 @@ impl<'a> Negotiator<'a> {
         if version <= state.version {
             return Ok(());
         }
-        let changed = db.expectant_subscriptions(state.version, version).await?;
+        let changed = db.subscription_expectations(state.version, version).await?;
         let is_start = std::mem::replace(&mut state.version, version) == Id::default();
         tokio::task::block_in_place(|| {
             let (mut controller, now) = (self.writer.quality.controller(), self.writer.now());
@@ -170,7 +170,7 @@ impl<'a> Negotiator<'a> {
                     },
                     paused: record.is_paused,
                 };
-                let stored = record.standing.filter(|_| is_start);
+                let stored = record.state.filter(|_| is_start);
                 controller.handle_subscription(record.id, subscriber, stored, now);
             }
         });
@@ -180,9 +180,9 @@ impl<'a> Negotiator<'a> {
 
 fn subscription_of(effect: &Effect) -> Option<Id> {
     match effect {
-        Effect::Tell { subscription, .. }
+        Effect::Notify { subscription, .. }
         | Effect::Degrade { subscription, .. }
-        | Effect::StoreStanding { subscription, .. } => Some(*subscription),
+        | Effect::StoreExpectations { subscription, .. } => Some(*subscription),
         Effect::Act(action) => action.subscription(),
         Effect::Log(entry) => entry.subscription,
         Effect::StoreSource { .. } | Effect::Sample(_) => None,

@@ -34,7 +34,7 @@ async fn an_unchanged_view_is_not_sent_again() {
             _ => answer(200, &[&format!("{validator}: {value}")], HOSTS),
         })
         .await;
-        let (env, checkpoint) = (TestEnv::new(), &mut Bookmark::default());
+        let (env, checkpoint) = (TestEnv::new(), &mut Checkpoint::default());
         let source = env.source(&server.table("/"));
         assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["a"]);
         assert_eq!(poll(&source, checkpoint).await, None);
@@ -64,7 +64,7 @@ async fn validators_hold_only_for_the_url_that_a_redirect_led_to() {
     })
     .await;
     let source = TestEnv::new().source(&server.table("/"));
-    let checkpoint = &mut Bookmark::default();
+    let checkpoint = &mut Checkpoint::default();
     assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["/0"]);
     assert_eq!(poll(&source, checkpoint).await, None);
     assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["/1"]);
@@ -80,7 +80,7 @@ async fn a_view_modified_in_this_very_second_is_fetched_again() {
     .await;
     let (source, checkpoint) = (
         TestEnv::new().source(&server.table("/")),
-        &mut Bookmark::default(),
+        &mut Checkpoint::default(),
     );
     poll(&source, checkpoint).await;
     poll(&source, checkpoint).await;
@@ -166,7 +166,7 @@ async fn an_error_status_carries_its_retry_after() {
     ] {
         let server = answering(status, headers, "").await;
         let source = TestEnv::new().source(&server.table("/feed?key=s3cret"));
-        let error = source.poll(&Bookmark::default()).await.unwrap_err();
+        let error = source.poll(&Checkpoint::default()).await.unwrap_err();
         assert_eq!(error.retry_after(), wait);
         let status = StatusCode::from_u16(status).unwrap();
         assert_eq!(
@@ -259,7 +259,10 @@ async fn pages_form_one_view_which_is_whole_or_failed() {
     })
     .await;
     let table = |path: &str| server.table(path) + "next = '/r/@next'";
-    let (source, checkpoint) = (TestEnv::new().source(&table("/")), &mut Bookmark::default());
+    let (source, checkpoint) = (
+        TestEnv::new().source(&table("/")),
+        &mut Checkpoint::default(),
+    );
     assert_eq!(keys(&poll(&source, checkpoint).await.unwrap()), ["a", "b"]);
     let validators = checkpoint.state(&checkpoint.fingerprint, CHECKPOINT_KEY);
     assert_eq!(validators, Some(Validators::default()));

@@ -10,7 +10,7 @@ use rustls::{RootCertStore, ServerConfig};
 use super::HOSTS;
 use super::server::{Server, answer};
 use crate::net::http_client;
-use crate::sources::Bookmark;
+use crate::sources::Checkpoint;
 use crate::sources::testing::{TestEnv, keys, poll};
 
 struct Ca(CertifiedIssuer<'static, KeyPair>);
@@ -100,10 +100,10 @@ async fn renewed_files_are_used_without_a_restart() {
     let server = ca.serve(answer(200, &[], HOSTS)).await;
     let source = env.source(&(server.table("/") + FILES));
     Ca::new().write_files(&env);
-    source.poll(&Bookmark::default()).await.unwrap_err();
+    source.poll(&Checkpoint::default()).await.unwrap_err();
     ca.write_files(&env);
     assert_eq!(
-        keys(&poll(&source, &mut Bookmark::default()).await.unwrap()),
+        keys(&poll(&source, &mut Checkpoint::default()).await.unwrap()),
         ["a"]
     );
 }

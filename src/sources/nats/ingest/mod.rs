@@ -7,13 +7,13 @@ mod tests;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::message::{Delivery, Message};
+use super::message::{MessageBatch, NatsMessage};
 use crate::engine::{SourceUpdate, ThingUpdate, digest};
 use crate::model::Time;
 use crate::sources::View;
 use crate::sources::checkpointed::{Activity, OnCommit, Sink, Submission};
 use crate::sources::poll::PollContext;
-use crate::store::subjects::{Advance, Place, SetAside, SubjectRecord};
+use crate::store::subjects::{Advance, DeadLetter, StreamPosition, SubjectRecord};
 use crate::store::{Error, Result};
 
 const PAYLOADS_PER_GROUP: usize = 1000;
@@ -24,8 +24,8 @@ const EXCERPT_BYTES: usize = 1000;
 /// A message with its view, or with the dead letter that it becomes.
 struct SplitMessage {
     /// Without its payload.
-    message: Message,
-    view: std::result::Result<View, SetAside>,
+    message: NatsMessage,
+    view: std::result::Result<View, DeadLetter>,
 }
 
 /// Messages that are submitted together, as one list of updates.
@@ -39,7 +39,7 @@ struct MessageGroup<'a> {
     backlog: i64,
     /// Set for a batch's last group: the position after it, and how many messages were dropped on the
     /// way there.
-    end: Option<(&'a Place, i64)>,
+    end: Option<(&'a StreamPosition, i64)>,
     now: Time,
 }
 
@@ -49,8 +49,8 @@ pub(super) async fn store_batch(
     context: &PollContext,
     sink: &dyn Sink,
     mut record: SubjectRecord,
-    batch: Delivery,
-    end: &Place,
+    batch: MessageBatch,
+    end: &StreamPosition,
 ) -> Result<SubjectRecord> {
     let mut waiting = VecDeque::from(batch.messages);
     loop {
@@ -144,7 +144,7 @@ impl MessageGroup<'_> {
         };
         let finished = &self.messages[whole_before..self.whole_at(end)];
         Advance {
-            set_aside: finished
+            dead_letters: finished
                 .iter()
                 .filter_map(|split| split.view.as_ref().err().cloned())
                 .collect(),
@@ -167,7 +167,7 @@ impl MessageGroup<'_> {
                 .advance(split.message.sequence, split.message.time);
             record.read_until = record.read_until.max(split.began(self.now));
         }
-        record.set_aside += finished.iter().filter(|split| split.view.is_err()).count() as i64;
+        record.dead_letters += finished.iter().filter(|split| split.view.is_err()).count() as i64;
         record.backlog = self.backlog + (self.messages.len() - whole) as i64;
         record.partial_count = (stored_count - self.start_of(whole)) as i64;
         record.partial_digest = match record.partial_count {
@@ -223,9 +223,9 @@ impl SplitMessage {
 /// Splits messages until they fill a group. Also returns the remaining messages.
 fn split_group(
     context: &PollContext,
-    mut messages: VecDeque<Message>,
+    mut messages: VecDeque<NatsMessage>,
     now: Time,
-) -> (Vec<SplitMessage>, VecDeque<Message>) {
+) -> (Vec<SplitMessage>, VecDeque<NatsMessage>) {
     let (mut group, mut payloads, mut bytes) = (Vec::new(), 0, 0);
     while payloads < PAYLOADS_PER_GROUP
         && bytes < BYTES_PER_GROUP
@@ -236,7 +236,7 @@ fn split_group(
         let published_at = message.published_at().min(now);
         let view = context
             .split_blocking(&payload, published_at)
-            .map_err(|error| SetAside {
+            .map_err(|error| DeadLetter {
                 subject: message.subject.clone(),
                 sequence: message.sequence,
                 published_at,

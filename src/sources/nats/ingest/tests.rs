@@ -9,14 +9,14 @@ fn with_group<T>(
     look: impl Fn(&MessageGroup) -> T,
 ) -> T {
     let split = |(keys, sequence): (&&[&str], i64)| SplitMessage {
-        message: Message {
+        message: NatsMessage {
             subject: "a".to_owned(),
             sequence,
             time: sequence,
             payload: Vec::new(),
             dropped: 0,
         },
-        view: (!keys.is_empty()).then(View::default).ok_or(SetAside {
+        view: (!keys.is_empty()).then(View::default).ok_or(DeadLetter {
             subject: "a".to_owned(),
             sequence,
             published_at: Time(0),
@@ -67,13 +67,16 @@ fn wherever_a_batch_ends_the_next_reader_goes_on_from_there() {
             },
         );
         assert_eq!(
-            (&resumed.after, &resumed.set_aside),
-            (&second.after, &second.set_aside)
+            (&resumed.after, &resumed.dead_letters),
+            (&second.after, &second.dead_letters)
         );
-        let aside = first.set_aside.iter().chain(&resumed.set_aside);
-        assert!(aside.map(|message| message.sequence).eq([1, 4, 6]));
+        let dead_letters = first.dead_letters.iter().chain(&resumed.dead_letters);
+        assert!(dead_letters.map(|message| message.sequence).eq([1, 4, 6]));
         let end = resumed.after;
-        assert_eq!((end.place.sequence, end.set_aside, end.backlog), (6, 3, 0));
+        assert_eq!(
+            (end.place.sequence, end.dead_letters, end.backlog),
+            (6, 3, 0)
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Db, Dbms, numbers, on_each_dbms, payloads};
 use crate::model::Size;
 use crate::sources::testing::{keys, poll};
-use crate::sources::{Bookmark, Source};
+use crate::sources::{Checkpoint, Source};
 
 on_each_dbms!(
     a_poll_yields_only_what_is_new,
@@ -18,12 +18,12 @@ const QUERY: &str = r#"SELECT id AS "@Id", at AS "@At" FROM log -- the newest la
 const SETTINGS: &str = "mode = 'stream'\nkey = '@Id'\ncursor = 'at'\ncursor_overlap = 3\n";
 
 /// The sorted keys of one poll, or none if it found nothing new.
-async fn new_keys(source: &Source, checkpoint: &mut Bookmark) -> Vec<i64> {
+async fn new_keys(source: &Source, checkpoint: &mut Checkpoint) -> Vec<i64> {
     let Some(view) = poll(source, checkpoint).await else {
         return Vec::new();
     };
     assert!(
-        !view.events.is_empty() && !view.more && view.warnings.is_empty(),
+        !view.events.is_empty() && !view.has_backlog && view.warnings.is_empty(),
         "{view:?}"
     );
     let mut ids: Vec<i64> = keys(&view).iter().map(|key| key.parse().unwrap()).collect();
@@ -37,7 +37,7 @@ async fn a_poll_yields_only_what_is_new(mut db: Db) {
         numbers(2)
     ))
     .await;
-    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
+    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Checkpoint::default());
     assert_eq!(
         new_keys(source, checkpoint).await,
         [97, 98, 99],
@@ -97,7 +97,7 @@ async fn any_ordered_type_can_be_the_cursor(mut db: Db) {
         .await;
         let (source, checkpoint) = (
             &db.source(QUERY, &SETTINGS.replace('3', "1")),
-            &mut Bookmark::default(),
+            &mut Checkpoint::default(),
         );
         assert!(poll(source, checkpoint).await.unwrap().events.is_empty());
         for (id, value) in (0..).zip(values) {
@@ -112,13 +112,13 @@ async fn any_ordered_type_can_be_the_cursor(mut db: Db) {
 }
 
 /// Polls until the backlog is read. Returns all keys, sorted, and the size of the largest view.
-async fn catch_up(source: &Source, checkpoint: &mut Bookmark) -> (Vec<i64>, usize) {
+async fn catch_up(source: &Source, checkpoint: &mut Checkpoint) -> (Vec<i64>, usize) {
     let (mut ids, mut largest) = (Vec::new(), 0);
     loop {
         let view = poll(source, checkpoint).await.unwrap();
         ids.extend(keys(&view).iter().map(|key| key.parse::<i64>().unwrap()));
         largest = largest.max(view.events.len());
-        if !view.more {
+        if !view.has_backlog {
             ids.sort();
             return (ids, largest);
         }
@@ -127,7 +127,7 @@ async fn catch_up(source: &Source, checkpoint: &mut Bookmark) -> (Vec<i64>, usiz
 
 async fn a_backlog_comes_in_batches(mut db: Db) {
     db.run(LOG).await;
-    let checkpoint = &mut Bookmark::default();
+    let checkpoint = &mut Checkpoint::default();
     poll(&db.source(QUERY, SETTINGS), checkpoint).await.unwrap();
     // More rows share one value than fit in a batch.
     db.run(&format!(
@@ -165,7 +165,7 @@ async fn nests_are_read_for_the_new_rows_alone(mut db: Db) {
     db.env.limits.view_size = Size(1000);
     let settings =
         format!("{SETTINGS}[[nest]]\npath = 'N'\nquery = 'SELECT id + 0 AS parent, at FROM log'");
-    let (source, checkpoint) = (&db.source(QUERY, &settings), &mut Bookmark::default());
+    let (source, checkpoint) = (&db.source(QUERY, &settings), &mut Checkpoint::default());
     poll(source, checkpoint).await.unwrap();
     db.run("INSERT INTO log VALUES (1000, 2000)").await;
     let view = poll(source, checkpoint).await.unwrap();
@@ -182,7 +182,7 @@ async fn a_checkpoint_survives_a_new_period_but_not_a_new_query() {
         "{LOG}; INSERT INTO log VALUES (1, 100), (2, 200), (3, 300)"
     ))
     .await;
-    let checkpoint = &mut Bookmark::default();
+    let checkpoint = &mut Checkpoint::default();
     poll(&db.source(QUERY, SETTINGS), checkpoint).await.unwrap();
     db.run("INSERT INTO log VALUES (4, 400)").await;
     assert_eq!(
@@ -206,7 +206,7 @@ async fn each_row_comes_once_however_writes_and_polls_interleave() {
     let mut db = Db::new(Dbms::Sqlite).await;
     db.run(LOG).await;
     db.env.limits.view_size = Size(400);
-    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Bookmark::default());
+    let (source, checkpoint) = (&db.source(QUERY, SETTINGS), &mut Checkpoint::default());
     poll(source, checkpoint).await.unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let (mut unwritten, mut at, mut read) = (Vec::from_iter(0..300), 0, Vec::new());
@@ -221,7 +221,7 @@ async fn each_row_comes_once_however_writes_and_polls_interleave() {
             continue;
         };
         read.extend(keys(&view).iter().map(|key| key.parse::<i64>().unwrap()));
-        if unwritten.is_empty() && !view.more {
+        if unwritten.is_empty() && !view.has_backlog {
             break;
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Db, Dbms, numbers, on_each_dbms, payloads};
 use crate::model::Size;
-use crate::sources::Bookmark;
+use crate::sources::Checkpoint;
 use crate::sources::testing::{keys, xml};
 
 on_each_dbms!(
@@ -175,7 +175,7 @@ async fn a_poll_cannot_write(mut db: Db) {
         "SELECT 1 AS a; COMMIT; DELETE FROM kept",
     ] {
         if let Ok(source) = db.env.try_source(&db.table(query, "key = 'a'")) {
-            source.poll(&Bookmark::default()).await.unwrap_err();
+            source.poll(&Checkpoint::default()).await.unwrap_err();
         }
     }
     assert_eq!(db.number("SELECT count(*) FROM kept").await, 1);
@@ -227,7 +227,7 @@ async fn rows_past_the_size_limit_are_refused(mut db: Db) {
     ] {
         let error = db
             .source(query, "key = '1'")
-            .poll(&Bookmark::default())
+            .poll(&Checkpoint::default())
             .await
             .unwrap_err();
         assert!(

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::engine::Detail;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
 use crate::store::browse::containing;
-use crate::store::db::columns::{LaneKey, Single, record};
+use crate::store::db::columns::{PaceKey, Single, record};
 use crate::store::db::statements::first_by_key;
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
@@ -59,8 +59,8 @@ pub(crate) struct ListedNotice {
     pub at: Time,
     pub channel: Id,
     pub report: Option<Id>,
-    /// The gathering that it waits in.
-    pub lane: LaneKey,
+    /// The queue that it waits in.
+    pub pace: PaceKey,
     pub detail: Option<Detail>,
     pub subscription: Id,
     pub subscription_name: String,
@@ -77,7 +77,7 @@ record!(ListedNotice {
     at,
     channel,
     report,
-    lane,
+    pace,
     detail,
     subscription,
     subscription_name,
@@ -87,7 +87,7 @@ record!(ListedNotice {
     key
 });
 
-const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.lane, n.detail,
+const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.pace, n.detail,
     n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
 const NOTICES: &str =
     "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription";

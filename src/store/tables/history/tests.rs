@@ -22,9 +22,9 @@ const HISTORY: [&str; 10] = [
      SELECT 100 + n, 1, 3, 3, 'Disk', 'disk_' || n, 200 + n,
          CASE WHEN n < 4 THEN 'closed' WHEN n < 6 THEN 'open' ELSE 'held' END, '2', n,
          CASE WHEN n < 4 THEN 20 - n END, CASE WHEN n = 4 THEN 9 END, '', '' FROM numbers",
-    "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane, report)
+    "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, report)
      SELECT 300 + n, 2, 3, 100 + n, 200 + n, 7, 'matched', n, '/', 1000 + n FROM numbers",
-    "INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at, hasten_from)
+    "INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at, expedite_from)
      SELECT 1000 + n, 1, 2, n, 1, CASE WHEN n = 2 THEN 'failed' ELSE 'delivered' END, 0, 0, 0, 0 FROM numbers",
     "INSERT INTO attempts (id, report, at, delivered, detail) VALUES (400, 1002, 2, 0, 'Mailbox full')",
 ];
@@ -91,7 +91,7 @@ async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
 }
 
 async fn an_incident_has_its_events_and_notices(store: Store) {
-    let reminders = "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, lane)
+    let reminders = "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace)
                      SELECT 500 + n, 2, 3, 105, 205, 7, 'reminder', 10 + n, '60ms/' FROM numbers";
     run(&store, &[&HISTORY[..], &[reminders]].concat()).await;
     let mut db = store.read().await.unwrap();
@@ -99,7 +99,7 @@ async fn an_incident_has_its_events_and_notices(store: Store) {
     let notices = notices.iter().map(|notice| {
         (
             notice.id.0,
-            notice.lane.0.frequency.map(|frequency| frequency.period()),
+            notice.pace.0.frequency.map(|frequency| frequency.period()),
         )
     });
     assert_eq!(

@@ -19,7 +19,7 @@ impl Tx {
             "DELETE FROM channels WHERE owner = $1",
             "DELETE FROM mutes WHERE owner = $1",
             "UPDATE owners SET gather = 0, frequency = 0, time_zone = 'UTC' WHERE id = $1",
-            "UPDATE users SET email = CAST(id AS TEXT), password_hash = NULL, admin = 0, standing = 'deleted' WHERE id = $1",
+            "UPDATE users SET email = CAST(id AS TEXT), password_hash = NULL, admin = 0, status = 'deleted' WHERE id = $1",
         ] {
             self.run(sql, &[&user.id]).await?;
         }
@@ -30,7 +30,7 @@ impl Tx {
 impl Store {
     /// May be cut off and begun again, and may run on several nodes at once.
     pub async fn erase_deleted_users(&self) -> Result<()> {
-        let deleted = "SELECT id AS value FROM users WHERE standing = 'deleted'";
+        let deleted = "SELECT id AS value FROM users WHERE status = 'deleted'";
         let owners: Vec<Id> = self.read().await?.values(deleted, &[]).await?;
         for owner in owners {
             self.erase(owner).await?;

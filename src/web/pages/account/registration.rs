@@ -7,7 +7,7 @@ use axum::routing::get;
 
 use super::form::{Complaint, Credentials, Message, enter, render_form};
 use crate::services::registration;
-use crate::services::users::Standing;
+use crate::services::users::UserStatus;
 use crate::web::client::Client;
 use crate::web::pages::{Rendered, Routes, Shell, render};
 use crate::web::{App, Shared};
@@ -29,7 +29,7 @@ struct RequestPage {
 }
 
 fn request_page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
-    let needs_approval = registration::initial_status(&app.services)? == Standing::Pending;
+    let needs_approval = registration::initial_status(&app.services)? == UserStatus::Pending;
     let page = RequestPage {
         shell,
         email,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::form::{Complaint, Credentials, render_form};
 use crate::model::Id;
 use crate::services::administration::{self, UserChange};
-use crate::services::users::{Standing, User};
+use crate::services::users::{User, UserStatus};
 use crate::services::{self, Registration};
 use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, redirect};
 use crate::web::{App, Shared};
@@ -56,7 +56,7 @@ async fn page(
     let after = app.read_cursor(search.after.as_deref())?;
     let list =
         |status, page| administration::list_users(&app.services, &rights, &search.q, status, page);
-    let waiting = list(Some(Standing::Pending), from(None)).await?;
+    let waiting = list(Some(UserStatus::Pending), from(None)).await?;
     let mut users = list(None, from(after)).await?;
     let next = (users.len() > USERS_PER_PAGE).then(|| users[USERS_PER_PAGE - 1].id);
     users.truncate(USERS_PER_PAGE);
@@ -108,7 +108,7 @@ async fn change(
     Form(change): Form<UserChange>,
 ) -> Rendered {
     let done = match (change.status, change.admin) {
-        (Some(Standing::Active), _) => "can now sign in",
+        (Some(UserStatus::Active), _) => "can now sign in",
         (Some(_), _) => "is disabled",
         (None, Some(true)) => "is now an admin",
         (None, Some(false)) => "is no longer an admin",

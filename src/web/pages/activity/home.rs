@@ -11,7 +11,7 @@ use super::acknowledge::EXPIRIES;
 use super::chart::{Chart, RANGES, Range};
 use super::request::{Parameters, cut, page_of};
 use super::wording::{Labelled, lasted};
-use crate::delivery::telling_values;
+use crate::delivery::matched_values;
 use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Id, Time};
@@ -178,7 +178,7 @@ impl Group {
         let next = cut(&mut page.incidents, max_rows, |incident| incident.id);
         let row = |incident: IncidentRecord| {
             let values =
-                |event| telling_values(&app.services.language, settings, event, Time::now());
+                |event| matched_values(&app.services.language, settings, event, Time::now());
             let values = page
                 .events
                 .get(&incident.id)

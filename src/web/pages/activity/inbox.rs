@@ -7,7 +7,7 @@ use axum::response::{Html, IntoResponse};
 use serde::Deserialize;
 
 use super::request::{Parameters, Segments};
-use crate::delivery::channel::{Letterbox, read_inbox};
+use crate::delivery::channel::{SavedMail, read_inbox};
 use crate::web::pages::{PageError, Rendered, Shell, Visitor, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
@@ -22,7 +22,7 @@ const MAIL_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-a
 fn own_mail(
     app: &App,
     visitor: Result<Visitor, PageError>,
-) -> Result<(Shell, Vec<Letterbox>), PageError> {
+) -> Result<(Shell, Vec<SavedMail>), PageError> {
     let folder = app
         .settings
         .inbox
@@ -45,7 +45,7 @@ pub(super) struct Asked {
 #[template(path = "activity/inbox.html")]
 struct Inbox {
     shell: Shell,
-    mails: Vec<Letterbox>,
+    mails: Vec<SavedMail>,
     shown: usize,
 }
 

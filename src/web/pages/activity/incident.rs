@@ -6,7 +6,7 @@ use axum::extract::State;
 use super::acknowledge::EXPIRIES;
 use super::timeline::{Step, timeline};
 use super::wording::{Label, Labelled, Tone, label, lasted};
-use crate::delivery::telling_values;
+use crate::delivery::matched_values;
 use crate::engine::{Language, Latest, Phase};
 use crate::explain::builder::form::to_xpath;
 use crate::explain::builder::{Group, Outline, outline};
@@ -38,7 +38,7 @@ impl Exhibit {
         let environment = language.environment(at);
         Some(Self {
             outline: outline(&document, xpath.as_ref(), environment),
-            values: telling_values(language, subscription, event, at),
+            values: matched_values(language, subscription, event, at),
             matches: xpath.and_then(|xpath| {
                 Some(xpath.evaluate(document.root(), environment).ok()?.boolean())
             }),

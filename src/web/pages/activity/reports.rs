@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::request::{Parameters, cut, page_of};
 use super::wording::Labelled;
 use crate::delivery::channel::ChannelKindExt;
-use crate::delivery::telling_values;
+use crate::delivery::matched_values;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Id, NoticeKind};
 use crate::services::Page;
@@ -154,7 +154,7 @@ pub(super) async fn page(
             .get(&notice.subscription)
             .zip(events.get(&notice.event));
         let values = known.map(|(subscription, event)| {
-            telling_values(
+            matched_values(
                 &app.services.language,
                 &subscription.settings,
                 event,

@@ -1,7 +1,7 @@
 //! What happened in an incident, and why each notice was or was not sent.
 
 use super::wording::{ACKNOWLEDGED, HELD, Label, Labelled, Tone, label};
-use crate::engine::gathering::{self, Gathering};
+use crate::engine::reporting::{self, NoticeQueue};
 use crate::engine::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
 use crate::model::{Id, NoticeKind, Span, Time};
@@ -236,7 +236,7 @@ impl TimelineBuilder<'_> {
     fn outlook(&self) -> Vec<Step> {
         let (state, settings) = (&self.incident.state, &self.subscription.settings);
         let reminder = match (state.phase, &state.acknowledgement, settings.repeat) {
-            (Phase::Told | Phase::Closed, ..) => return Vec::new(),
+            (Phase::Notified | Phase::Closed, ..) => return Vec::new(),
             (Phase::Held, ..) => {
                 return vec![ahead(state.due_at, "Opens", "If it still matches then.")];
             }
@@ -265,7 +265,11 @@ impl TimelineBuilder<'_> {
             ),
             (_, None, Repeat::After(pause)) => {
                 let detail = format!("Every {}, until somebody acknowledges it.", duration(pause));
-                ahead(state.told_at.map(|at| at + pause), "Next reminder", detail)
+                ahead(
+                    state.notified_at.map(|at| at + pause),
+                    "Next reminder",
+                    detail,
+                )
             }
         };
         let end = match (settings.restored, state.channels.is_empty()) {
@@ -283,7 +287,7 @@ impl TimelineBuilder<'_> {
         let escalation = settings.escalate.as_ref().filter(unheard);
         let escalation = escalation.map(|escalation| {
             ahead(
-                Some(state.unheeded_since + escalation.after),
+                Some(state.unacknowledged_since + escalation.after),
                 "Escalates",
                 "Unless somebody acknowledges it.",
             )
@@ -343,14 +347,18 @@ impl TimelineBuilder<'_> {
         if let Some(inactive) = state.filter(|state| *state != ChannelState::Active) {
             return self.delivery(notice.channel, NOT_SENT, why_inactive(inactive));
         }
-        let (profile, lane) = (self.owner.profile, notice.lane.0);
-        let frequency = lane.frequency.unwrap_or(profile.frequency);
-        let gatherings = self.gatherings.get(&notice.channel).into_iter().flatten();
-        let on_its_clock: Vec<Gathering> = gatherings
-            .filter(|gathering| gathering.lane.frequency.unwrap_or(profile.frequency) == frequency)
+        let (profile, pace) = (self.owner.profile, notice.pace.0);
+        let frequency = pace.frequency.unwrap_or(profile.frequency);
+        let notice_queues = self
+            .notice_queues
+            .get(&notice.channel)
+            .into_iter()
+            .flatten();
+        let on_its_clock: Vec<NoticeQueue> = notice_queues
+            .filter(|queue| queue.pace.frequency.unwrap_or(profile.frequency) == frequency)
             .copied()
             .collect();
-        let due_at = gathering::plan(&on_its_clock, profile, &self.owner.zone(), now).next;
+        let due_at = reporting::plan(&on_its_clock, profile, &self.owner.zone(), now).next;
         let reason = match (due_at, frequency) {
             (None, _) => "It goes out once the channel's earlier reports have.".to_owned(),
             (_, Frequency::Daily(_)) => "It waits for the daily digest.".to_owned(),
@@ -366,7 +374,7 @@ impl TimelineBuilder<'_> {
             }
             _ => format!(
                 "Notices gather for {}, to go out in one report.",
-                duration(lane.gather.unwrap_or(profile.gather))
+                duration(pace.gather.unwrap_or(profile.gather))
             ),
         };
         Delivery {

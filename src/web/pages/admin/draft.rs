@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::sources::{Kind, SourceConfig};
+use crate::sources::{SourceConfig, SourceKind};
 use crate::web::problem::Problem;
 use crate::web::source_config::read_table;
 
@@ -81,8 +81,8 @@ impl Draft {
         self.add(name, value);
     }
 
-    pub fn kind(&self) -> Kind {
-        self.get("kind").parse().unwrap_or(Kind::Sql)
+    pub fn kind(&self) -> SourceKind {
+        self.get("kind").parse().unwrap_or(SourceKind::Sql)
     }
 
     /// The rows of `list` that are not blank.

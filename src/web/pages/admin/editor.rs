@@ -9,18 +9,18 @@ use serde::Deserialize;
 use super::draft::{Draft, FormRow};
 use super::paths::{SOURCES, page_of};
 use crate::services::sources;
-use crate::sources::{Kind, Table};
+use crate::sources::{SourceKind, Table};
 use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, Shared};
 
-const FIRST_TABS: [Kind; 6] = [
-    Kind::Sql,
-    Kind::Http,
-    Kind::File,
-    Kind::Tcp,
-    Kind::Push,
-    Kind::Nats,
+const FIRST_TABS: [SourceKind; 6] = [
+    SourceKind::Sql,
+    SourceKind::Http,
+    SourceKind::File,
+    SourceKind::Tcp,
+    SourceKind::Push,
+    SourceKind::Nats,
 ];
 const PRESETS: [(&str, &str); 7] = [
     ("", "Any XML"),
@@ -33,11 +33,12 @@ const PRESETS: [(&str, &str); 7] = [
 ];
 
 /// The kinds that the editor offers for a new source.
-fn tabs() -> Vec<Kind> {
-    let is_further = |kind: &&Kind| !FIRST_TABS.contains(kind) && **kind != Kind::Broker;
+fn tabs() -> Vec<SourceKind> {
+    let is_further =
+        |kind: &&SourceKind| !FIRST_TABS.contains(kind) && **kind != SourceKind::Broker;
     FIRST_TABS
         .iter()
-        .chain(Kind::ALL.iter().filter(is_further))
+        .chain(SourceKind::ALL.iter().filter(is_further))
         .copied()
         .collect()
 }
@@ -47,7 +48,7 @@ fn tabs() -> Vec<Kind> {
 struct Editor {
     shell: Shell,
     draft: Draft,
-    kind: Kind,
+    kind: SourceKind,
     /// The name of the saved source that is being edited. Empty for a new source.
     edits: String,
     is_running: bool,

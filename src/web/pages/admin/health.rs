@@ -14,7 +14,7 @@ use crate::model::{Span, Time};
 use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
-use crate::sources::Kind;
+use crate::sources::SourceKind;
 use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 
@@ -45,7 +45,7 @@ fn kind_label(source: &SourceOverview) -> &'static str {
 }
 
 fn takes_pushes(source: &SourceOverview) -> bool {
-    (source.settings.as_ref()).is_some_and(|settings| settings.kind == Kind::Push)
+    (source.settings.as_ref()).is_some_and(|settings| settings.kind == SourceKind::Push)
 }
 
 /// Whether messages were dead-lettered or lost in the last day.

@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 use super::draft::Draft;
 use crate::model::wording::counted;
 use crate::services::sources;
-use crate::sources::{Kind, SourcePreview, Table};
+use crate::sources::{SourceKind, SourcePreview, Table};
 use crate::web::Shared;
 use crate::web::pages::{Admin, Rendered, render};
 use crate::web::problem::Problem;
@@ -40,7 +40,8 @@ pub(super) async fn run(
         }
     }
     let edits = draft.get("edits");
-    let has_rows = draft.kind() != Kind::Sql || [draft.get("view"), draft.get("query")] != [""; 2];
+    let has_rows =
+        draft.kind() != SourceKind::Sql || [draft.get("view"), draft.get("query")] != [""; 2];
     let (mut tables, mut preview) = (None, None);
     if !has_rows || !draft.get("connect").is_empty() {
         let listed = async {

@@ -1,13 +1,13 @@
 //! The badge that shows the state of an expectation.
 
-use crate::qoi::State;
+use crate::qoi::Satisfaction;
 
 /// The class of a state's badge.
-pub(in crate::web::pages) fn tone(state: &State) -> &'static str {
+pub(in crate::web::pages) fn tone(state: &Satisfaction) -> &'static str {
     match state {
-        State::Satisfied => "ok",
-        State::Pending => "info",
-        State::Unsatisfied => "bad",
-        State::Suspended => "",
+        Satisfaction::Satisfied => "ok",
+        Satisfaction::Pending => "info",
+        Satisfaction::Unsatisfied => "bad",
+        Satisfaction::Suspended => "",
     }
 }

@@ -28,7 +28,6 @@ fn lease_label(lease: &Lease) -> String {
         ("timers", ..) => "Timers and housekeeping".to_owned(),
         ("expectations", ..) => "Expectation controller".to_owned(),
         ("federation", ..) => "Federation’s agent".to_owned(),
-        ("letters", ..) => "Account mails".to_owned(),
         (duty, ..) => duty.to_owned(),
     }
 }

@@ -3,10 +3,10 @@
 use askama::Template;
 use axum::extract::State;
 
-use super::plot::{Plot, Series};
+use super::plot::{PlotFigure, Series};
 use crate::dias::Role;
-use crate::federation::snapshot::{AggregateStatus, Figures, Snapshot};
-use crate::qoi::{Range, figure};
+use crate::federation::snapshot::{AggregateStatus, FederationStatus, Figures};
+use crate::qoi::{ValueRange, format_number};
 use crate::services::access::AdminRights;
 use crate::web::Shared;
 use crate::web::pages::{Rendered, Shell, Visitor, render};
@@ -17,9 +17,9 @@ struct FederationPage {
     shell: Shell,
     /// Only an admin sees addresses and errors.
     is_admin: bool,
-    snapshot: Snapshot,
+    snapshot: FederationStatus,
     /// For each of its aggregates.
-    plots: Vec<Vec<Plot>>,
+    plots: Vec<Vec<PlotFigure>>,
 }
 
 pub(super) async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
@@ -37,7 +37,7 @@ pub(super) async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
     })
 }
 
-fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<Plot> {
+fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<PlotFigure> {
     let line = |read: fn(Figures) -> f64| {
         aggregate
             .history
@@ -50,7 +50,7 @@ fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<Plot> {
         .iter()
         .map(|point| (point.at, point.nodes as f64))
         .collect();
-    let expected = aggregate.expect_nodes.map(|nodes| Range {
+    let expected = aggregate.expect_nodes.map(|nodes| ValueRange {
         min: Some(nodes as f64),
         max: None,
     });
@@ -63,13 +63,13 @@ fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<Plot> {
         ("sum", vec![line(|f| f.sum)], None),
         ("nodes", vec![coverage], expected),
     ];
-    let plot = |(title, lines, range): (&str, _, Option<Range>)| {
-        Plot::new(
+    let plot = |(title, lines, range): (&str, _, Option<ValueRange>)| {
+        PlotFigure::new(
             Series {
                 title: title.to_owned(),
                 lines,
                 ranges: range.as_slice(),
-                write: &figure,
+                format: &format_number,
             },
             |start| shell.ago(start),
         )

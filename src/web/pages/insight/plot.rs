@@ -4,12 +4,11 @@ use askama::Template;
 
 use crate::model::Time;
 use crate::plot::{self, Axis, Line};
-use crate::qoi::Range;
+use crate::qoi::ValueRange;
 
 #[derive(Template)]
 #[template(path = "insight/plot.html")]
-// RENAME Figure
-pub(super) struct Plot {
+pub(super) struct PlotFigure {
     title: String,
     now: String,
     top: String,
@@ -24,19 +23,18 @@ pub(super) struct Series<'a> {
     /// The first is the main line. Each point's value holds until the next point.
     pub lines: Vec<Vec<(Time, f64)>>,
     /// The ranges to shade.
-    pub ranges: &'a [Range],
-    // RENAME format
-    pub write: &'a dyn Fn(f64) -> String,
+    pub ranges: &'a [ValueRange],
+    pub format: &'a dyn Fn(f64) -> String,
 }
 
-impl Plot {
+impl PlotFigure {
     /// Plots from the main line's first point until now. `None` if that line is empty.
     pub fn new(series: Series, format_start: impl Fn(&Time) -> String) -> Option<Self> {
         let Series {
             title,
             lines,
             ranges,
-            write: format,
+            format,
         } = series;
         let main = lines.first()?;
         let (start, now) = (main.first()?.0, format(main.last()?.1));
@@ -61,7 +59,7 @@ impl Plot {
             plot.lines
                 .push(Line::steps("", &Vec::from_iter(points), end));
         }
-        let band = |range: &Range| (range.min.unwrap_or(low), range.max.unwrap_or(high));
+        let band = |range: &ValueRange| (range.min.unwrap_or(low), range.max.unwrap_or(high));
         plot.bands = ranges.iter().map(band).collect();
         Some(Self {
             title,

@@ -6,9 +6,9 @@ use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use super::plot::{Plot, Series};
+use super::plot::{PlotFigure, Series};
 use crate::model::{Span, Time};
-use crate::qoi::{Outcome, Profile, Range, amount};
+use crate::qoi::{AdaptationOutcome, CapabilityProfile, ValueRange, format_value};
 use crate::services::Page;
 use crate::services::quality::{self, LoggedAdaptation, QualityHistory, StoredSample};
 use crate::web::Shared;
@@ -38,7 +38,7 @@ struct QualityPage {
     event_type: String,
     subscription: Option<String>,
     period: String,
-    sources: Vec<(Profile, Vec<Plot>)>,
+    sources: Vec<(CapabilityProfile, Vec<PlotFigure>)>,
     log: Vec<LoggedAdaptation>,
 }
 
@@ -56,7 +56,7 @@ pub(super) async fn page(
     let subscription = asked
         .subscription
         .as_ref()
-        .map(|id| app.services.id_prefix().read_or_none(id));
+        .map(|id| app.services.id_prefix().read_or_unused(id));
     let page = Page {
         after: app.read_cursor(asked.after.as_deref())?,
         limit: ENTRIES,
@@ -71,7 +71,7 @@ pub(super) async fn page(
     required
         .values_mut()
         .for_each(|ranges| ranges.truncate(MAX_RANGES));
-    let with_plots = |(profile, samples): (Profile, Vec<StoredSample>)| {
+    let with_plots = |(profile, samples): (CapabilityProfile, Vec<StoredSample>)| {
         let plots = plots(&visitor.shell, &required, &profile, &samples);
         (profile, plots)
     };
@@ -89,10 +89,10 @@ pub(super) async fn page(
 
 fn plots(
     shell: &Shell,
-    required: &BTreeMap<String, Vec<Range>>,
-    profile: &Profile,
+    required: &BTreeMap<String, Vec<ValueRange>>,
+    profile: &CapabilityProfile,
     samples: &[StoredSample],
-) -> Vec<Plot> {
+) -> Vec<PlotFigure> {
     let plots = profile.capabilities.iter().filter_map(|capability| {
         let property = &capability.property;
         let past = samples
@@ -102,9 +102,9 @@ fn plots(
             title: property.replace('_', " "),
             lines: vec![past.chain([(Time::now(), capability.value)]).collect()],
             ranges: required.get(property)?,
-            write: &|value| amount(property, value),
+            format: &|value| format_value(property, value),
         };
-        Plot::new(series, |start| shell.ago(start))
+        PlotFigure::new(series, |start| shell.ago(start))
     });
     plots.collect()
 }

@@ -295,7 +295,7 @@ impl Catalogue {
             entries: entries.collect(),
             sampled: fields.events,
             things,
-            is_cut: fields.is_cut,
+            is_cut: fields.is_truncated,
         }
     }
 }

@@ -143,7 +143,7 @@ impl Draft {
         begun.filter_map(describe).collect()
     }
 
-    pub fn expectations(&self, settings: &qoi::Settings) -> Result<Vec<Expectation>, String> {
+    pub fn expectations(&self, settings: &qoi::QoiSettings) -> Result<Vec<Expectation>, String> {
         let questions = questions(settings);
         self.wishes
             .iter()
@@ -154,7 +154,7 @@ impl Draft {
     /// The settings, of a subscription that is not paused.
     pub fn subscription(&self, services: &Services) -> Result<Subscription, String> {
         let prefix = services.id_prefix();
-        let channels = self.channels.iter().map(|id| prefix.read_or_none(id));
+        let channels = self.channels.iter().map(|id| prefix.read_or_unused(id));
         let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
         let mut subscription = Subscription {
             expectations: self.expectations(&services.settings.qoi)?,

@@ -11,10 +11,10 @@ use super::options::{ESCALATIONS, RECOVERIES};
 
 use super::wishes::{Question, questions};
 use crate::explain::builder::form::{edit, from_xpath, to_xpath};
-use crate::explain::builder::{Group, Probe, shortened};
+use crate::explain::builder::{Analyzer, Group, shortened};
 use crate::model::Id;
 use crate::model::wording::grouped;
-use crate::qoi::{self, amount};
+use crate::qoi::{self, format_value};
 use crate::services::channels::{self, Channel, ChannelState};
 use crate::services::subscriptions::{self, Subscription};
 use crate::services::things::{self, EventType, Explorer};
@@ -75,7 +75,7 @@ struct Editor {
 
 /// How a saved subscription's expectations stand.
 struct Standing {
-    states: Vec<qoi::State>,
+    states: Vec<qoi::Satisfaction>,
     share: Option<f64>,
 }
 
@@ -384,7 +384,7 @@ async fn doubts(
         );
     } else if preview.next.is_some() && preview.matching == 0 {
         let fields = explorer.fields(draft.event_type()).await?;
-        doubts.extend(Probe::new(xpath.clone()).doubts(&fields));
+        doubts.extend(Analyzer::new(xpath.clone()).doubts(&fields));
     } else {
         doubts.extend(preview.diagnosis.doubts());
     }

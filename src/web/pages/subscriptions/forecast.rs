@@ -5,7 +5,7 @@ use axum::Form;
 use axum::extract::State;
 
 use super::draft::{Draft, Pairs};
-use crate::qoi::{self, Forecast, Profile, amount};
+use crate::qoi::{self, CapabilityProfile, Forecast, format_value};
 use crate::services::quality;
 use crate::web::Shared;
 use crate::web::pages::insight::badge::tone;
@@ -16,7 +16,7 @@ use crate::web::problem::Problem;
 #[template(path = "subscriptions/forecast.html")]
 struct Panel {
     event_type: Option<String>,
-    offers: Vec<Profile>,
+    offers: Vec<CapabilityProfile>,
     forecast: Option<Result<Forecast, String>>,
 }
 

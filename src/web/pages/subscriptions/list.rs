@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use crate::explain::builder::Probe;
+use crate::explain::builder::Analyzer;
 use crate::explain::builder::form::from_xpath;
 use crate::model::Id;
 use crate::model::wording::grouped;
@@ -103,7 +103,7 @@ async fn describe(
         let doubts = match event_type.filter(|name| explorer.named(name).is_err()) {
             Some(name) => vec![format!("No source has the type {name}.")],
             None => xpath
-                .map(|xpath| Probe::new(xpath).doubts(&fields))
+                .map(|xpath| Analyzer::new(xpath).doubts(&fields))
                 .unwrap_or_default(),
         };
         let own = channels

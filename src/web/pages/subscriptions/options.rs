@@ -117,7 +117,7 @@ impl Options {
         prefix: &IdPrefix,
         language: &Language,
     ) -> Result<(), String> {
-        subscription.team = filled(&self.team).map(|id| prefix.read_or_none(id));
+        subscription.team = filled(&self.team).map(|id| prefix.read_or_unused(id));
         subscription.restore_when = match self.recovery.as_str() {
             "proof" => self.proof(form_of(subscription, language))?,
             "custom" => filled(&self.restore_when).map(str::to_owned),
@@ -140,7 +140,7 @@ impl Options {
             let channels = self
                 .escalate_to
                 .iter()
-                .map(|id| prefix.read_or_none(id))
+                .map(|id| prefix.read_or_unused(id))
                 .collect();
             subscription.escalate = Some(Escalation {
                 after: after.parse()?,

@@ -51,7 +51,7 @@ pub(super) struct Question {
     unit: Unit,
 }
 
-pub(super) fn questions(settings: &qoi::Settings) -> Vec<Question> {
+pub(super) fn questions(settings: &qoi::QoiSettings) -> Vec<Question> {
     let question = |property: &str, is_min, words: &str, unit, example| Question {
         name: format!("wish.{property}.{}", if is_min { "min" } else { "max" }),
         words: words.to_owned(),

@@ -10,7 +10,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 impl Store {
     /// Runs until the future is dropped. The writer still makes a checkpoint when the log is long,
     /// as only that lets the log begin anew while commits never pause, but finds little left to copy.
-    pub async fn make_checkpoints(self) {
+    pub async fn checkpoint_wal(self) {
         while !self.is_shared() {
             self.signals().committed.notified().await;
             tokio::time::sleep(PERIOD).await;

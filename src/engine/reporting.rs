@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::model::{Span, Time, written_as_text};
+use crate::model::{Span, Time, serde_as_string};
 
 /// An owner's pace of reports. As the `[profile]` section, it is what a new user starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -75,12 +75,12 @@ impl fmt::Display for Frequency {
     }
 }
 
-written_as_text!(Frequency, "a duration such as \"5m\", or \"daily 08:00\"");
+serde_as_string!(Frequency, "a duration such as \"5m\", or \"daily 08:00\"");
 
 /// The settings in which a subscription's pace overrides its owner's profile. A channel has one queue
 /// for each of these, so a subscription's notices stay in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Lane {
+pub(crate) struct ReportPace {
     pub frequency: Option<Frequency>,
     /// Set if a latency expectation has shortened the wait. Such a queue is sent before the others.
     pub gather: Option<Span>,
@@ -88,8 +88,8 @@ pub(crate) struct Lane {
 
 /// The queue of a channel's waiting notices that have one pace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Gathering {
-    pub lane: Lane,
+pub(crate) struct NoticeQueue {
+    pub pace: ReportPace,
     /// When its oldest waiting notice was made.
     pub waiting_since: Option<Time>,
     pub reported_at: Option<Time>,
@@ -98,45 +98,45 @@ pub(crate) struct Gathering {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
     /// The paces of the queues whose notices make a report now.
-    pub due: Vec<Lane>,
+    pub due: Vec<ReportPace>,
     /// When the next of the other queues is due.
     pub next: Option<Time>,
 }
 
-pub(crate) fn plan(gatherings: &[Gathering], profile: Profile, zone: &TimeZone, now: Time) -> Plan {
-    let pace = |gathering: &Gathering| {
+pub(crate) fn plan(queues: &[NoticeQueue], profile: Profile, zone: &TimeZone, now: Time) -> Plan {
+    let effective = |queue: &NoticeQueue| {
         (
-            gathering.lane.frequency.unwrap_or(profile.frequency),
-            gathering.lane.gather,
+            queue.pace.frequency.unwrap_or(profile.frequency),
+            queue.pace.gather,
         )
     };
-    let due_times = gatherings.iter().filter_map(|gathering| {
+    let due_times = queues.iter().filter_map(|queue| {
         // A subscription that names the profile's own frequency shares its clock.
         let on_clock = || {
-            gatherings
+            queues
                 .iter()
-                .filter(|other| pace(other) == pace(gathering))
+                .filter(|other| effective(other) == effective(queue))
         };
         let oldest = on_clock()
             .filter_map(|other| other.waiting_since)
-            .fold(gathering.waiting_since?, Time::min);
-        let due = match pace(gathering) {
+            .fold(queue.waiting_since?, Time::min);
+        let due = match effective(queue) {
             (Frequency::Daily(minutes), _) => next_time_of_day(oldest, minutes, zone),
             (Frequency::Every(pause), gather) => on_clock()
                 .filter_map(|other| Some(other.reported_at? + pause))
                 .fold(oldest + gather.unwrap_or(profile.gather), Time::max),
         };
-        Some((gathering.lane, due))
+        Some((queue.pace, due))
     });
-    let due_times: Vec<(Lane, Time)> = due_times.collect();
+    let due_times: Vec<(ReportPace, Time)> = due_times.collect();
     let is_urgent = due_times
         .iter()
-        .any(|(lane, due)| *due <= now && lane.gather.is_some());
+        .any(|(pace, due)| *due <= now && pace.gather.is_some());
     let (due, later): (Vec<_>, Vec<_>) = due_times
         .into_iter()
-        .partition(|(lane, due)| *due <= now && lane.gather.is_some() == is_urgent);
+        .partition(|(pace, due)| *due <= now && pace.gather.is_some() == is_urgent);
     Plan {
-        due: due.into_iter().map(|(lane, _)| lane).collect(),
+        due: due.into_iter().map(|(pace, _)| pace).collect(),
         next: later.into_iter().map(|(_, due)| due).min(),
     }
 }
@@ -167,9 +167,9 @@ mod tests {
         Time(count * 1000)
     }
 
-    fn waiting(frequency: Option<&str>, since: i64, reported: Option<i64>) -> Gathering {
-        Gathering {
-            lane: Lane {
+    fn waiting(frequency: Option<&str>, since: i64, reported: Option<i64>) -> NoticeQueue {
+        NoticeQueue {
+            pace: ReportPace {
                 frequency: frequency.map(|text| text.parse().unwrap()),
                 gather: None,
             },
@@ -178,11 +178,10 @@ mod tests {
         }
     }
 
-    /// The positions of the gatherings that are due, and the second at which the next is.
-    fn at(now: i64, gatherings: &[Gathering]) -> (Vec<usize>, Option<i64>) {
-        let plan = plan(gatherings, Profile::default(), &TimeZone::UTC, second(now));
-        let due =
-            (0..gatherings.len()).filter(|position| plan.due.contains(&gatherings[*position].lane));
+    /// The positions of the queues that are due, and the second at which the next is.
+    fn at(now: i64, queues: &[NoticeQueue]) -> (Vec<usize>, Option<i64>) {
+        let plan = plan(queues, Profile::default(), &TimeZone::UTC, second(now));
+        let due = (0..queues.len()).filter(|position| plan.due.contains(&queues[*position].pace));
         (due.collect(), plan.next.map(|next| next.0 / 1000))
     }
 
@@ -225,9 +224,9 @@ mod tests {
     }
 
     #[test]
-    fn a_hastened_lane_gathers_briefly_and_goes_first() {
+    fn an_expedited_queue_gathers_briefly_and_goes_first() {
         let mut urgent = waiting(Some("0s"), 199, None);
-        urgent.lane.gather = Some(Span::seconds(1));
+        urgent.pace.gather = Some(Span::seconds(1));
         assert_eq!(
             at(200, &[waiting(None, 100, None), urgent]),
             (vec![1], Some(110))
@@ -265,12 +264,12 @@ mod tests {
             ),
         ] {
             let since = Time::try_from(waiting_since.to_owned()).unwrap();
-            let gathering = Gathering {
+            let queue = NoticeQueue {
                 waiting_since: Some(since),
                 ..waiting(Some(frequency), 0, None)
             };
             assert_eq!(
-                plan(&[gathering], Profile::default(), &rome, since)
+                plan(&[queue], Profile::default(), &rome, since)
                     .next
                     .unwrap()
                     .to_string(),
