@@ -15,6 +15,12 @@ pub(crate) struct View {
     pub warnings: Vec<String>,
     /// The source has a backlog, and should be polled again at once.
     pub has_backlog: bool,
+    /// The cursor's column has started again, so the source's old keys may come back as new rows.
+    /// Such a view has no events.
+    pub starts_over: bool,
+    /// For a SQL source, the element and attribute names that its columns and nests are written
+    /// under, whether or not any row has a value there. Empty for other kinds.
+    pub columns: Vec<String>,
 }
 
 impl View {
