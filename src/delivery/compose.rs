@@ -8,7 +8,7 @@ use super::channel::{
 };
 use super::urls::{SignedAction, Urls};
 use super::values::notice_values;
-use crate::engine::{Detail, Language};
+use crate::engine::{Detail, Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::{
     Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Store, Subscription,
@@ -135,12 +135,16 @@ impl Composer {
 
     fn notice(
         &self,
-        stored: ReportedNotice,
+        mut stored: ReportedNotice,
         subscription: &Subscription,
         channel: &Channel,
     ) -> Notice {
         let prefix = self.store.id_prefix();
         let for_people = channel.kind.info().for_people;
+        let reason = stored.detail.as_ref().and_then(|detail| detail.reason);
+        if reason == Some(WithdrawalReason::AccessLost) {
+            stored.event.xml.clear();
+        }
         let acknowledge = |incident| {
             let channel = channel.id;
             self.urls

@@ -49,14 +49,22 @@ pub(super) async fn changes(
     report: Id,
     node: &str,
 ) -> Result<Vec<PulledChange>> {
-    let change = |ReportedNotice { kind, event, .. }| {
-        let xml = match kind {
-            NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored => {
-                event.forwarded(&store.id_prefix().0, node, &language.limits)
-            }
-            NoticeKind::Gone => None,
+    let change = |ReportedNotice {
+                      kind,
+                      event,
+                      detail,
+                      ..
+                  }| {
+        let is_present = match kind {
+            NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored => true,
+            // With a field, only a value is missing from a thing that is still reported.
+            NoticeKind::Gone => detail.is_some_and(|detail| detail.field.is_some()),
+            // No later change of the thing would be sent, so its copy would go stale.
+            NoticeKind::Withdrawn => false,
             _ => return None,
         };
+        let forwarded = || event.forwarded(&store.id_prefix().0, node, &language.limits);
+        let xml = is_present.then(forwarded).flatten();
         Some(PulledChange {
             key: event.key,
             xml,

@@ -17,8 +17,11 @@ pub(crate) enum NoticeKind {
     /// A member of the team has acknowledged the incident.
     Acknowledged,
     Restored,
+    /// The thing is no longer reported, or the value that made it match is missing.
     Gone,
-    /// No healthy source of a type is left, so silence no longer means that all is well.
+    /// The incident has ended for this channel without a recovery, such as by an edit.
+    Withdrawn,
+    /// A source is out or has lost a column, so silence no longer means that all is well.
     Blind,
     Resumed,
     /// An expectation has a new state.
@@ -45,6 +48,14 @@ pub(crate) enum ChannelKind {
     Ntfy,
     /// Another Pathbell pulls its reports.
     Link,
+}
+
+impl ChannelKind {
+    /// Whether the receiver is a program that keeps each incident until a notice ends it. Such a
+    /// channel is always sent `withdrawn`. A link's receiver keeps a copy of the incident's thing.
+    pub fn closes_incidents(self) -> bool {
+        matches!(self, Self::Webhook | Self::Link)
+    }
 }
 
 /// What an event of a source means.

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use jiff::tz::TimeZone;
 
+use super::outages;
 use super::report::{MAX_SHOWN_NOTICES, Notice, Report};
 use super::text::line;
 use crate::engine::health;
@@ -56,6 +57,8 @@ pub(super) struct NoticeItem<'a> {
     pub more_values: usize,
     pub url: &'a str,
     pub acknowledge_url: Option<&'a str>,
+    /// More than one for merged outages.
+    notices: usize,
 }
 
 /// Ordered from the most urgent to the least.
@@ -92,6 +95,7 @@ fn status(kind: NoticeKind) -> (&'static str, Urgency) {
         NoticeKind::Expectation => ("Data quality", Urgency::Neutral),
         NoticeKind::Restored => ("Restored", Urgency::Recovery),
         NoticeKind::Gone => ("Gone", Urgency::Neutral),
+        NoticeKind::Withdrawn => ("Withdrawn", Urgency::Neutral),
     }
 }
 
@@ -115,16 +119,18 @@ impl<'a> Message<'a> {
         let closed: HashSet<&String> = report
             .notices
             .iter()
-            .filter(|notice| notice.kind == NoticeKind::Restored)
+            .filter(|notice| matches!(notice.kind, NoticeKind::Restored | NoticeKind::Withdrawn))
             .filter_map(|notice| notice.incident.as_ref())
             .collect();
         let mut groups: Vec<NoticeGroup> = Vec::new();
-        for notice in report.notices.iter().take(MAX_SHOWN_NOTICES) {
+        let mut items = outages::merge(&report.notices).into_iter();
+        for merged in items.by_ref().take(MAX_SHOWN_NOTICES) {
+            let notice = merged[0];
             let is_closed = notice
                 .incident
                 .as_ref()
                 .is_some_and(|id| closed.contains(id));
-            let item = NoticeItem::new(notice, is_closed, &report.time_zone);
+            let item = NoticeItem::new(&merged, is_closed, &report.time_zone);
             match groups.iter_mut().find(|g| g.id == notice.subscription_id) {
                 Some(group) => group.items.push(item),
                 None => groups.push(NoticeGroup {
@@ -134,7 +140,7 @@ impl<'a> Message<'a> {
                 }),
             }
         }
-        let omitted = report.omitted + report.notices.len().saturating_sub(MAX_SHOWN_NOTICES);
+        let omitted = report.omitted + items.flatten().count();
         let mut counts = report.counts.clone();
         counts.retain(|(_, count)| *count > 0);
         counts.sort();
@@ -153,11 +159,10 @@ impl<'a> Message<'a> {
         let Some(group) = self.groups.last_mut() else {
             return false;
         };
-        group.items.pop();
+        self.omitted += group.items.pop().map_or(0, |item| item.notices);
         if group.items.is_empty() {
             self.groups.pop();
         }
-        self.omitted += 1;
         true
     }
 
@@ -170,7 +175,7 @@ impl<'a> Message<'a> {
         (self.omitted > 0).then(|| counted(self.omitted, "more notice"))
     }
 
-    /// Whether the whole report is one notice, and that is shown.
+    /// Whether the whole report is one item, and that is shown.
     pub fn is_single(&self) -> bool {
         self.omitted == 0 && self.items().count() == 1
     }
@@ -188,14 +193,21 @@ impl NoticeGroup<'_> {
 }
 
 impl<'a> NoticeItem<'a> {
-    fn new(notice: &'a Notice, is_closed: bool, zone: &TimeZone) -> Self {
+    /// `merged` is one notice, or several outages.
+    fn new(merged: &[&'a Notice], is_closed: bool, zone: &TimeZone) -> Self {
+        let notice = merged[0];
+        let is_plural = merged
+            .iter()
+            .any(|other| other.event.key != notice.event.key);
         let (status, urgency) = status(notice.kind);
         let mut bytes = 0;
         // Hide the empty error of a healthy source.
         let is_source = notice.event.event_type == health::EVENT_TYPE;
-        let all = notice
-            .values
-            .iter()
+        let field = notice.detail.field.clone().map(|field| match notice.kind {
+            NoticeKind::Gone => ("Missing".to_owned(), field),
+            _ => ("Column".to_owned(), field),
+        });
+        let all = (field.iter().chain(&notice.values))
             .filter(|(_, value)| !(is_source && value.is_empty()));
         let values: Vec<(String, String)> = all
             .clone()
@@ -214,13 +226,14 @@ impl<'a> NoticeItem<'a> {
         Self {
             status,
             urgency,
-            thing: thing(notice),
+            thing: thing(merged, is_plural),
             event_type: line(&notice.event.event_type, MAX_LABEL_LENGTH),
-            when: when(notice, zone),
+            when: when(notice, is_plural, zone),
             more_values: all.count() - values.len(),
             values,
             url: &notice.url,
             acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_closed),
+            notices: merged.len(),
         }
     }
 
@@ -242,10 +255,15 @@ fn line_or_placeholder(text: &str, max: usize) -> String {
     }
 }
 
-fn thing(notice: &Notice) -> String {
+fn thing(merged: &[&Notice], is_plural: bool) -> String {
+    let notice = merged[0];
     let key = line_or_placeholder(&notice.event.key, MAX_KEY_LENGTH);
     match notice.kind {
-        NoticeKind::Blind | NoticeKind::Resumed => return format!("source {key}"),
+        NoticeKind::Blind | NoticeKind::Resumed => {
+            let names = merged.iter().map(|notice| &notice.event.key);
+            let names = list(names, MAX_KEY_LENGTH, false);
+            return format!("{} {names}", outages::noun(notice, is_plural));
+        }
         NoticeKind::Expectation => return format!("an expectation is {key}"),
         _ => {}
     }
@@ -260,19 +278,32 @@ fn thing(notice: &Notice) -> String {
     }
 }
 
-fn when(notice: &Notice, zone: &TimeZone) -> String {
+fn when(notice: &Notice, is_plural: bool, zone: &TimeZone) -> String {
     let mut parts = vec![local_time(notice.at, zone)];
     let lasted = notice.opened.map(|opened| duration(notice.at - opened));
     match (notice.kind, lasted) {
         (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
         (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
+        (NoticeKind::Gone, _) if notice.detail.field.is_some() => parts.push(
+            "still reported, but the value that matched is missing or no longer a number"
+                .to_owned(),
+        ),
+        (NoticeKind::Withdrawn, _) => {
+            parts.push("this is no recovery".to_owned());
+            parts.extend(
+                notice
+                    .detail
+                    .reason
+                    .map(|reason| reason.explain().to_owned()),
+            );
+        }
         (NoticeKind::Gone, _) => parts.push("no longer reported".to_owned()),
         (NoticeKind::Flapping, _) => {
             parts.push("it keeps coming and going; you will hear when it settles".to_owned())
         }
-        (NoticeKind::Blind, _) => parts.push(
-            "no source of this type works, so silence does not mean that all is well".to_owned(),
-        ),
+        (NoticeKind::Blind | NoticeKind::Resumed, _) => {
+            parts.push(outages::explanation(notice, is_plural))
+        }
         _ => {}
     }
     if notice.detail.escalated {
@@ -306,24 +337,36 @@ fn summary(counts: &[(NoticeKind, usize)]) -> String {
 fn topic(groups: &[NoticeGroup], is_abridged: bool) -> String {
     match groups {
         [group] => {
-            let things = list(group.items.iter().map(NoticeItem::caption), is_abridged);
+            let things = list(
+                group.items.iter().map(NoticeItem::caption),
+                MAX_LIST_LENGTH,
+                is_abridged,
+            );
             format!("{}: {things}", line(&group.name, MAX_LIST_LENGTH))
         }
-        _ => list(groups.iter().map(|group| &group.name), is_abridged),
+        _ => list(
+            groups.iter().map(|group| &group.name),
+            MAX_LIST_LENGTH,
+            is_abridged,
+        ),
     }
 }
 
 /// "a, b and 3 more". An abridged report gives no number, because not all its names are loaded.
-fn list<'a>(names: impl Iterator<Item = &'a String>, is_abridged: bool) -> String {
+fn list<'a>(
+    names: impl Iterator<Item = &'a String>,
+    max_length: usize,
+    is_abridged: bool,
+) -> String {
     let mut seen = HashSet::new();
     let mut names = names.filter(|name| seen.insert(*name)).peekable();
     let mut list = names
         .next()
-        .map_or_else(String::new, |first| line(first, MAX_LIST_LENGTH));
+        .map_or_else(String::new, |first| line(first, max_length));
     while let Some(name) =
-        names.next_if(|name| list.chars().count() + name.chars().count() < MAX_LIST_LENGTH)
+        names.next_if(|name| list.chars().count() + name.chars().count() < max_length)
     {
-        list = format!("{list}, {name}");
+        list = format!("{list}, {}", line(name, max_length));
     }
     match names.count() {
         _ if is_abridged => format!("{list} and more"),

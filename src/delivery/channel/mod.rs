@@ -17,6 +17,7 @@ mod kinds;
 mod mail;
 mod message;
 mod network;
+mod outages;
 mod outcome;
 mod report;
 mod sender;

@@ -105,6 +105,7 @@ struct SubscriptionBody<'a> {
 struct EventBody<'a> {
     r#type: &'a str,
     key: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
     xml: &'a str,
 }
 
@@ -121,7 +122,7 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
                 name: &notice.subscription_name,
             },
             detail: &notice.detail,
-            event: (!notice.event.xml.is_empty()).then_some(EventBody {
+            event: notice.incident.is_some().then_some(EventBody {
                 r#type: &notice.event.event_type,
                 key: &notice.event.key,
                 xml: &notice.event.xml,

@@ -173,7 +173,16 @@ impl TimelineBuilder<'_> {
             NoticeKind::Blind | NoticeKind::Resumed | NoticeKind::Expectation => String::new(),
             NoticeKind::Reminder => format!("A reminder, unacknowledged after {lasted}."),
             NoticeKind::Restored => format!("It stopped matching after {lasted}."),
-            NoticeKind::Gone => format!("After {lasted}, no source reported it any more."),
+            NoticeKind::Gone => match said.field {
+                Some(field) => {
+                    format!("After {lasted}, {field} was missing or no longer a number.")
+                }
+                None => format!("After {lasted}, no source reported it any more."),
+            },
+            NoticeKind::Withdrawn => match said.reason {
+                Some(reason) => format!("This is no recovery: {}.", reason.explain()),
+                None => "This is no recovery.".to_owned(),
+            },
         };
         let mut step = past(at, kind.label(), detail);
         step.deliveries = self.deliveries(round, now);
@@ -201,7 +210,12 @@ impl TimelineBuilder<'_> {
         let (at, ending) = state.closed_at.zip(state.ending)?;
         let (kind, what) = match ending {
             Ending::News => return None,
-            Ending::Withdrawn => return Some(past(at, ending.label(), self.why_withdrawn())),
+            Ending::Withdrawn => {
+                let is_end =
+                    |notice: &ListedNotice| (notice.kind, notice.at) == (NoticeKind::Withdrawn, at);
+                let is_silent = !self.notices.iter().any(is_end);
+                return is_silent.then(|| past(at, ending.label(), self.why_withdrawn()));
+            }
             Ending::Restored => (NoticeKind::Restored, "It stopped matching."),
             Ending::Gone => (NoticeKind::Gone, "No source reported it any more."),
         };

@@ -58,6 +58,7 @@ impl Labelled for NoticeKind {
             Self::Expectation => label("Data quality", Tone::Calm),
             Self::Restored => label("Restored", Tone::Good),
             Self::Gone => label("Gone", Tone::Plain),
+            Self::Withdrawn => label("Withdrawn", Tone::Plain),
         }
     }
 }
@@ -67,7 +68,7 @@ impl Labelled for Ending {
         match self {
             Self::Restored => NoticeKind::Restored.label(),
             Self::Gone => NoticeKind::Gone.label(),
-            Self::Withdrawn => label("Withdrawn", Tone::Plain),
+            Self::Withdrawn => NoticeKind::Withdrawn.label(),
             Self::News => label("News", Tone::Calm),
         }
     }
