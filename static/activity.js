@@ -1,7 +1,7 @@
-// Live regions that keep what the visitor has done in them, and the selection of incidents.
+// Refreshes live regions without losing the user's input, and manages the selection of incidents.
 "use strict";
 
-/** What the server last had in each region, by ID. @type {Map<string, string>} */
+/** The HTML that the server last sent for each region, by ID. @type {Map<string, string>} */
 const served = new Map();
 const regions = document.getElementById("live")?.getAttribute("hx-select-oob");
 for (const region of regions ? document.querySelectorAll(regions) : []) served.set(region.id, region.innerHTML);
@@ -11,25 +11,25 @@ let pressedAt = -Infinity;
 document.addEventListener("pointerdown", (event) => (pressedAt = event.timeStamp));
 document.addEventListener("pointerup", () => (pressedAt = -Infinity));
 
-let markedAt = -Infinity;
-document.addEventListener("selectionchange", (event) => (markedAt = event.timeStamp));
+let selectedAt = -Infinity;
+document.addEventListener("selectionchange", (event) => (selectedAt = event.timeStamp));
 
 /** @param {Element} region @returns {boolean} */
 function isInUse(region) {
   const selection = getSelection();
-  const hasMarkedText = !selection.isCollapsed && region.contains(selection.anchorNode);
-  // Marked text must not freeze a page that is left on a wall.
-  return performance.now() - pressedAt < 2000 || (hasMarkedText && performance.now() - markedAt < 15000);
+  const hasSelectedText = !selection.isCollapsed && region.contains(selection.anchorNode);
+  // Selected text delays a refresh only briefly, so that an unattended display stays current.
+  return performance.now() - pressedAt < 2000 || (hasSelectedText && performance.now() - selectedAt < 15000);
 }
 
 /** @param {Element} old @param {Element} fresh */
-function carryOver(old, fresh) {
+function copyInputState(old, fresh) {
   for (const element of old.querySelectorAll("input[id], select[id], details[id]")) {
-    const twin = fresh.querySelector(`#${CSS.escape(element.id)}`);
-    if (!twin) continue;
-    if (element.matches("details")) twin.open = element.open;
-    else if (element.type === "checkbox") twin.checked = element.checked && !twin.disabled;
-    else twin.value = element.value;
+    const replacement = fresh.querySelector(`#${CSS.escape(element.id)}`);
+    if (!replacement) continue;
+    if (element.matches("details")) replacement.open = element.open;
+    else if (element.type === "checkbox") replacement.checked = element.checked && !replacement.disabled;
+    else replacement.value = element.value;
   }
 }
 
@@ -39,7 +39,7 @@ document.addEventListener("htmx:oobBeforeSwap", (/** @type {CustomEvent} */ { de
   detail.shouldSwap = served.get(old.id) !== fresh.innerHTML && !isInUse(old);
   if (!detail.shouldSwap) return;
   served.set(old.id, fresh.innerHTML);
-  carryOver(old, fresh);
+  copyInputState(old, fresh);
   const { scrollTop } = old;
   queueMicrotask(() => {
     fresh.scrollTop = scrollTop;
@@ -47,7 +47,7 @@ document.addEventListener("htmx:oobBeforeSwap", (/** @type {CustomEvent} */ { de
   });
 });
 
-// The session has ended, and the answer is the sign-in page.
+// If the session has expired, the response is the sign-in page: reload to show it.
 document.addEventListener("htmx:beforeSwap", (/** @type {CustomEvent} */ { detail }) => {
   if (!new URL(detail.xhr.responseURL).pathname.startsWith("/sign-in")) return;
   detail.shouldSwap = false;
@@ -56,7 +56,7 @@ document.addEventListener("htmx:beforeSwap", (/** @type {CustomEvent} */ { detai
 
 const bulk = document.getElementById("bulk");
 
-/** Ticks the rows of each selected group, and says how many incidents are selected. */
+/** Checks the rows of each selected group, and shows how many incidents are selected. */
 function showSelection() {
   if (!bulk) return;
   let count = 0;
@@ -77,14 +77,14 @@ document.addEventListener("change", (/** @type {Event} */ { target }) => {
   showSelection();
 });
 
-// From any ticked row, Enter leads on to the comment.
+// Enter on a row's checkbox moves the focus to the comment.
 document.addEventListener("keydown", (/** @type {KeyboardEvent} */ event) => {
   if (event.key !== "Enter" || !event.target.matches(".group [type=checkbox]")) return;
   event.preventDefault();
   bulk.elements.comment.focus();
 });
 
-// htmx misses which button was pressed if that stands outside its form and has just been swapped in.
+// htmx misses which button was pressed if the button is outside its form and has just been swapped in.
 document.getElementById("at-once")?.addEventListener("htmx:configRequest", (/** @type {CustomEvent} */ { detail }) => {
   const { name, value } = detail.triggeringEvent.submitter;
   detail.parameters[name] = value;
@@ -101,7 +101,7 @@ document.getElementById("outcome")?.addEventListener("htmx:afterSwap", (/** @typ
   fading = setTimeout(() => target.replaceChildren(), 4000);
 });
 
-// Reloading the answer to a form must not send the form again.
+// Replace the URL of a POST response, so that reloading does not submit the form again.
 const address = document.querySelector("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address);
 

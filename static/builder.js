@@ -1,41 +1,41 @@
 // @ts-check
-// The subscription pages. The server writes the conditions, the XPath and the preview; this asks
-// for them at the right moments, and keeps a late answer from undoing what was typed since.
+// The subscription pages. The server renders the conditions, the XPath and the preview. This script
+// requests them after edits, and discards a response that would undo newer input.
 "use strict";
 
 /** @type {{ajax: Function, trigger: Function}} */
 const hx = /** @type {any} */ (window).htmx;
 
-/** How long typing must pause before it is acted on, in milliseconds. */
-const TYPING_PAUSE = 200;
+/** The debounce delay for typing, in milliseconds. */
+const DEBOUNCE_DELAY = 200;
 
 /** @param {HTMLFormElement} form */
 function startEditor(form) {
   /** @type {(selector: string) => HTMLInputElement} */
   const find = (selector) => /** @type {HTMLInputElement} */ (form.querySelector(selector));
   const [conditions, preview, xpath] = [find("#conditions"), find("#preview"), find("#xpath")];
-  /** Which of the two counts: "conditions" or "xpath". */
+  /** Which was edited last, and so applies: "conditions" or "xpath". */
   const edited = find("[name=edited]");
   let edits = 0;
   let isStale = () => false;
   let rebuilds = Promise.resolve();
   let timer = 0;
-  /** @type {EventTarget | null} The control that keys are being pressed in. */
-  let keyed = null;
-  /** @type {EventTarget | null} A menu whose field is settled once the keyboard leaves it. */
-  let unsettled = null;
+  /** @type {EventTarget | null} The control that has keyboard input. */
+  let keyboardTarget = null;
+  /** @type {EventTarget | null} A field menu whose change is applied when it loses the focus. */
+  let pendingMenu = null;
 
   const refresh = () => hx.trigger(preview, "refresh");
 
   /** @param {() => void} work */
-  function afterPause(work) {
+  function debounce(work) {
     clearTimeout(timer);
-    timer = setTimeout(work, TYPING_PAUSE);
+    timer = setTimeout(work, DEBOUNCE_DELAY);
   }
 
   /** @param {string} action */
   function rebuild(action) {
-    unsettled = null;
+    pendingMenu = null;
     rebuilds = rebuilds.then(async () => {
       conditions.setAttribute("data-busy", "");
       do {
@@ -51,7 +51,7 @@ function startEditor(form) {
     });
   }
 
-  /** A list of values always ends in a free box. @param {HTMLInputElement} box */
+  /** A list of values always ends in an empty input. @param {HTMLInputElement} box */
   function extendList(box) {
     if (!box.matches(".several > :last-of-type") || !box.value) return;
     const free = /** @type {HTMLInputElement} */ (box.cloneNode());
@@ -74,11 +74,11 @@ function startEditor(form) {
       edits += 1;
       edited.value = "conditions";
       extendList(control);
-      if (control.matches("[name=value], [name=unit]")) afterPause(refresh);
+      if (control.matches("[name=value], [name=unit]")) debounce(refresh);
     } else if (control === xpath || control.closest("#dialect")) {
       edits += 1;
       if (control === xpath) edited.value = "xpath";
-      afterPause(() => rebuild(""));
+      debounce(() => rebuild(""));
     } else if (!control.matches("[name=type], [name=channel]")) {
       return;
     }
@@ -91,27 +91,27 @@ function startEditor(form) {
     if (!control.matches("#conditions select")) return;
     edited.value = "conditions";
     // Arrow keys change a closed menu at each step, and a new field can move its whole condition.
-    if (control.name === "field" && control === keyed) unsettled = control;
+    if (control.name === "field" && control === keyboardTarget) pendingMenu = control;
     else if (control.matches("[name=field], [name=test]")) rebuild("");
     else refresh();
   });
 
-  form.addEventListener("pointerdown", () => (keyed = null));
+  form.addEventListener("pointerdown", () => (keyboardTarget = null));
   form.addEventListener("keydown", (event) => {
-    keyed = event.key === "Enter" ? null : event.target;
-    if (event.key === "Enter" && event.target === unsettled) {
+    keyboardTarget = event.key === "Enter" ? null : event.target;
+    if (event.key === "Enter" && event.target === pendingMenu) {
       event.preventDefault();
       rebuild("");
     }
   });
-  form.addEventListener("focusout", (event) => event.target === unsettled && rebuild(""));
+  form.addEventListener("focusout", (event) => event.target === pendingMenu && rebuild(""));
 
   form.addEventListener("click", (event) => {
     const button = /** @type {Element} */ (event.target).closest("button");
     if (button?.dataset.sample !== undefined) takeSample(button);
     if (button?.matches(".samples > .link")) button.parentElement?.classList.add("all");
     if (button?.dataset.do === undefined) return;
-    // Without conditions on show, a click on a field must not throw the XPath away.
+    // If the builder can't show the expression, a click on a field must not discard the XPath.
     if (!conditions.querySelector(".clause") && button.dataset.do !== "clear") return xpath.focus();
     edited.value = "conditions";
     document.getElementById("objection")?.remove();

@@ -8,7 +8,7 @@ const editor = /** @type {HTMLFormElement} */ (document.getElementById("editor")
 const chosen = (name) => /** @type {HTMLInputElement | null} */ (editor.elements.namedItem(name))?.value ?? "";
 
 /** @param {string} selector @param {(element: HTMLElement) => boolean} applies */
-function offer(selector, applies) {
+function showIf(selector, applies) {
   for (const element of /** @type {NodeListOf<HTMLElement>} */ (editor.querySelectorAll(selector))) {
     element.hidden = !applies(element);
     element.querySelectorAll(":scope > input").forEach((input) => input.toggleAttribute("disabled", element.hidden));
@@ -18,10 +18,10 @@ function offer(selector, applies) {
 function update() {
   const side = editor.querySelector("#preview > [data-recovers]")?.getAttribute("data-recovers");
   editor.querySelector("#margin > span")?.replaceChildren(side || "past");
-  offer("#margin", () => chosen("recovery") === "proof" && (side !== "" || chosen("margin") !== ""));
-  offer("[name=restore_when]", () => chosen("recovery") === "custom");
-  offer("#escalation", () => chosen("escalate_after") !== "");
-  offer("[data-team]", (label) => label.dataset.team === chosen("team"));
+  showIf("#margin", () => chosen("recovery") === "proof" && (side !== "" || chosen("margin") !== ""));
+  showIf("[name=restore_when]", () => chosen("recovery") === "custom");
+  showIf("#escalation", () => chosen("escalate_after") !== "");
+  showIf("[data-team]", (label) => label.dataset.team === chosen("team"));
 }
 
 editor.addEventListener("change", ({ target }) => {

@@ -1,11 +1,11 @@
-// What every page can use: questions before a form is sent, copying, and word of failed updates.
+// Shared by all pages: confirmation prompts, copy buttons, and a banner for failed requests.
 "use strict";
 
-/** @param {string} text Shown at the foot of the window; nothing, if empty. */
-function showTrouble(text) {
-  const trouble = document.getElementById("trouble");
-  trouble.textContent = text;
-  trouble.hidden = !text;
+/** @param {string} text The message at the bottom of the window. Empty hides it. */
+function showBanner(text) {
+  const banner = document.getElementById("trouble");
+  banner.textContent = text;
+  banner.hidden = !text;
 }
 
 document.addEventListener("submit", (/** @type {SubmitEvent} */ event) => {
@@ -25,19 +25,19 @@ document.addEventListener("click", async (/** @type {MouseEvent} */ event) => {
     await navigator.clipboard.writeText(code.textContent);
     button.textContent = "Copied";
   } catch {
-    // Browsers keep the clipboard from pages on plain HTTP.
+    // Browsers deny clipboard access to pages on plain HTTP.
     button.textContent = "Press Ctrl+C";
   }
 });
 
-// A page that has stopped updating must not pass for one with nothing to tell.
+// Without a warning, a page that has stopped updating would look as if all were well.
 document.addEventListener("htmx:sendError", () => {
-  showTrouble("Pathbell can't be reached, so this page may be out of date.");
+  showBanner("Pathbell can't be reached, so this page may be out of date.");
 });
 
 document.addEventListener("htmx:afterRequest", (/** @type {CustomEvent} */ { detail }) => {
-  if (detail.successful) return showTrouble("");
+  if (detail.successful) return showBanner("");
   if (!detail.xhr.status) return;
   const page = new DOMParser().parseFromString(detail.xhr.responseText, "text/html");
-  showTrouble(page.getElementById("detail")?.textContent ?? `The request failed (${detail.xhr.status}).`);
+  showBanner(page.getElementById("detail")?.textContent ?? `The request failed (${detail.xhr.status}).`);
 });

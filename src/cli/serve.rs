@@ -165,7 +165,7 @@ impl Service {
             language,
             settings,
         );
-        let settings = web::Settings {
+        let settings = web::WebSettings {
             public_url,
 
             trusted_proxies: config.trusted_proxies.clone(),
@@ -265,7 +265,7 @@ async fn federate(app: Arc<App>, stop: CancellationToken) {
             .federation
             .clone()
             .run(app.runtime.clone(), store, stop.clone());
-        web::answer_for_the_agent(&app, calls, agent)
+        web::serve_forwarded(&app, calls, agent)
     };
     app.runtime
         .cluster()

@@ -14,10 +14,10 @@ use crate::store::{Page, SubscriptionRecord, User};
 
 /// The types of the running sources.
 pub(crate) fn types(services: &Services, user: &User) -> BTreeSet<String> {
-    let feeds = services.runtime.running_sources();
-    let types = feeds
+    let running = services.runtime.running_sources();
+    let types = running
         .iter()
-        .map(|feed| feed.source().event_type().to_owned());
+        .map(|running| running.source().event_type().to_owned());
     types
         .filter(|name| access::may_read_type(user, name))
         .collect()

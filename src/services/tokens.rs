@@ -148,8 +148,8 @@ pub(crate) fn push_sources(services: &Services, user: &User) -> Vec<String> {
     if !access::may_manage_service_tokens(user) {
         return Vec::new();
     }
-    let feeds = services.runtime.running_sources();
-    let sources = feeds.iter().map(|feed| feed.source());
+    let running = services.runtime.running_sources();
+    let sources = running.iter().map(|running| running.source());
     sources
         .filter(|source| source.kind() == SourceKind::Push)
         .map(|source| source.name().to_owned())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 
 use super::body::Admission;
-use super::metrics::Monitor;
+use super::metrics::WebMetrics;
 use super::problem::Problem;
 use crate::federation::Federation;
 use crate::model::Id;
@@ -14,12 +14,12 @@ use crate::runtime::Runtime;
 use crate::services::Services;
 use crate::services::users::User;
 
-/// What the pages need to know of the configuration.
-pub(crate) struct Settings {
-    /// A scheme and a host, with no slash after them.
+/// The part of the configuration that the web layer reads.
+pub(crate) struct WebSettings {
+    /// The scheme and host, without a trailing slash.
     pub public_url: String,
 
-    /// Whose `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` header is trusted.
     pub trusted_proxies: Vec<ipnet::IpNet>,
 
     /// The folder of mails that the inbox page shows. Only the demo has one.
@@ -30,25 +30,24 @@ pub(crate) struct App {
     pub services: Arc<Services>,
     pub runtime: Arc<Runtime>,
     pub federation: Arc<Federation>,
-    pub settings: Settings,
+    pub settings: WebSettings,
     pub(super) admission: Admission,
-    pub(super) monitor: Monitor,
+    pub(super) metrics: WebMetrics,
 }
 
-pub(super) type Shared = axum::extract::State<Arc<App>>;
+pub(super) type AppState = axum::extract::State<Arc<App>>;
 
 impl App {
     pub fn new(
         services: Arc<Services>,
         runtime: Arc<Runtime>,
         federation: Arc<Federation>,
-        settings: Settings,
+        settings: WebSettings,
         registry: Registry,
     ) -> Self {
         Self {
             admission: Admission::new(services.language.limits.view_size),
-            monitor: Monitor::new(registry),
-
+            metrics: WebMetrics::new(registry),
             services,
             runtime,
             federation,
@@ -56,7 +55,7 @@ impl App {
         }
     }
 
-    /// An owner as the `team` of something that this user sees.
+    /// The `team` key of a response: the owner's ID, or `None` if the owner is the user.
     pub(super) fn show_team(&self, user: &User, owner: Id) -> Option<String> {
         (owner != user.id).then(|| self.show_id(owner))
     }
@@ -65,13 +64,13 @@ impl App {
         self.services.id_prefix().show(id)
     }
 
-    /// Another installation's ID names no `what` here.
+    /// Parses a public ID. A malformed one, or another installation's, gives "no such `what`".
     pub(super) fn read_id(&self, text: &str, what: &'static str) -> Result<Id, Problem> {
         let id = self.services.id_prefix().read(text);
         id.ok_or_else(|| Problem::not_found(what))
     }
 
-    /// The ID after which a list goes on.
+    /// Parses a list's `after` parameter.
     pub(super) fn read_cursor(&self, text: Option<&str>) -> Result<Option<Id>, Problem> {
         let read = |text| {
             self.services
@@ -82,7 +81,7 @@ impl App {
         text.map(read).transpose()
     }
 
-    /// The team that a request names, if any. An unknown one is refused where it is used.
+    /// Parses an optional team ID. A malformed one becomes an unused ID, which the service rejects.
     pub(super) fn read_team(&self, text: Option<&str>) -> Option<Id> {
         let text = text.filter(|text| !text.is_empty())?;
         Some(self.services.id_prefix().read_or_unused(text))

@@ -1,4 +1,4 @@
-//! Reading requests' bodies, within a limit for each and a budget of memory for all.
+//! Reads request bodies, within a size limit for each and a shared memory budget.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,81 +15,82 @@ use crate::model::{Size, decode_text};
 
 /// The budget is counted in units of this many bytes, and no request costs less than one.
 const UNIT: usize = 16 << 10;
-const SLOWEST_UPLOAD: Duration = Duration::from_secs(120);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Admission {
-    most: Size,
+    max_size: Size,
     budget: Arc<Semaphore>,
     parsers: Semaphore,
 }
 
-/// A request's share of the budget, until it is dropped.
-pub(super) struct Allowance(OwnedSemaphorePermit);
+/// A request's share of the budget, which is released on drop.
+pub(super) struct BodyPermit(OwnedSemaphorePermit);
 
 impl Admission {
     /// The budget is two bodies of the largest size.
-    pub fn new(most: Size) -> Self {
+    pub fn new(max_size: Size) -> Self {
         Self {
-            most,
-            budget: Arc::new(Semaphore::new(2 * most.0.max(16 << 20).div_ceil(UNIT))),
+            max_size,
+            budget: Arc::new(Semaphore::new(2 * max_size.0.max(16 << 20).div_ceil(UNIT))),
             parsers: Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)),
         }
     }
 
-    /// Raises an allowance to `bytes`.
-    pub fn grow(&self, allowance: &mut Allowance, bytes: usize) -> Result<(), Problem> {
+    /// Grows a permit to cover `bytes`, or fails if the budget is used up.
+    pub fn grow(&self, permit: &mut BodyPermit, bytes: usize) -> Result<(), Problem> {
         let missing = bytes
-            .min(self.most.0)
+            .min(self.max_size.0)
             .div_ceil(UNIT)
-            .saturating_sub(allowance.0.num_permits());
-        allowance.0.merge(self.reserve(missing)?.0);
+            .saturating_sub(permit.0.num_permits());
+        permit.0.merge(self.reserve(missing)?.0);
         Ok(())
     }
 
-    /// A tree takes many times the memory of its text, so only one is built for each core.
-    pub async fn turn_to_parse(&self) -> Option<SemaphorePermit<'_>> {
+    /// Limits XML parsing to one request per core, because a tree takes many times the memory of
+    /// its text.
+    pub async fn acquire_parser(&self) -> Option<SemaphorePermit<'_>> {
         self.parsers.acquire().await.ok()
     }
 
-    fn reserve(&self, units: usize) -> Result<Allowance, Problem> {
+    fn reserve(&self, units: usize) -> Result<BodyPermit, Problem> {
         let permit = self
             .budget
             .clone()
             .try_acquire_many_owned(units.try_into().unwrap_or(u32::MAX));
         permit
-            .map(Allowance)
+            .map(BodyPermit)
             .map_err(|_| Problem::unavailable("the service is overloaded; try again"))
     }
 
     async fn read(&self, chunks: &mut BodyDataStream) -> Result<Body, Problem> {
-        let mut allowance = self.reserve(1)?;
+        let mut permit = self.reserve(1)?;
         let within_limit = |size: usize| {
             let detail = || {
                 format!(
                     "the request is larger than {} (limits.view_size)",
-                    self.most
+                    self.max_size
                 )
             };
-            (size <= self.most.0)
+            (size <= self.max_size.0)
                 .then_some(())
                 .ok_or_else(|| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail()))
         };
         within_limit(usize::try_from(HttpBody::size_hint(chunks).lower()).unwrap_or(usize::MAX))?;
-        // Only what has arrived is counted, so that a stalled upload keeps nobody else out.
+        // Only received bytes are counted, so that a stalled upload does not block other requests.
         let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
             within_limit(bytes.len() + chunk.len())?;
-            self.grow(&mut allowance, bytes.len() + chunk.len())?;
+            self.grow(&mut permit, bytes.len() + chunk.len())?;
             bytes.extend_from_slice(&chunk);
         }
-        Ok(Body { bytes, allowance })
+        Ok(Body { bytes, permit })
     }
 }
 
 pub(super) struct Body {
     pub bytes: Vec<u8>,
-    pub allowance: Allowance,
+    pub permit: BodyPermit,
 }
 
 impl<S: AsRef<Admission> + Send + Sync> FromRequest<Arc<S>> for Body {
@@ -97,9 +98,9 @@ impl<S: AsRef<Admission> + Send + Sync> FromRequest<Arc<S>> for Body {
 
     async fn from_request(request: Request, state: &Arc<S>) -> Result<Self, Problem> {
         let admission: &Admission = S::as_ref(state);
-        let waits_for_permission = request.headers().contains_key(header::EXPECT);
+        let expects_continue = request.headers().contains_key(header::EXPECT);
         let mut chunks = request.into_body().into_data_stream();
-        let body = tokio::time::timeout(SLOWEST_UPLOAD, admission.read(&mut chunks))
+        let body = tokio::time::timeout(UPLOAD_TIMEOUT, admission.read(&mut chunks))
             .await
             .map_err(|_| {
                 Problem::new(
@@ -107,8 +108,9 @@ impl<S: AsRef<Admission> + Send + Sync> FromRequest<Arc<S>> for Body {
                     "the body took too long to arrive",
                 )
             })?;
-        if body.is_err() && !waits_for_permission {
-            // Many clients read no answer before they have sent all, and would see only a reset.
+        if body.is_err() && !expects_continue {
+            // Drain the body. Many clients read the response only after sending everything, and
+            // would otherwise see a connection reset.
             let discard = async move { while let Some(Ok(_)) = chunks.next().await {} };
             tokio::spawn(tokio::time::timeout(Duration::from_secs(10), discard));
         }
@@ -117,7 +119,7 @@ impl<S: AsRef<Admission> + Send + Sync> FromRequest<Arc<S>> for Body {
 }
 
 impl Body {
-    /// The `[` or `{` with which its JSON begins.
+    /// The first `[` or `{`, which distinguishes a JSON array from an object.
     pub fn opening_bracket(&self) -> Option<u8> {
         let mut bytes = self.bytes.iter().copied();
         bytes.find(|byte| matches!(byte, b'[' | b'{'))
@@ -129,7 +131,7 @@ impl Body {
     }
 }
 
-/// Errors name the path to the value at fault.
+/// Parses JSON. Errors name the path to the invalid value.
 pub(super) fn read_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     let decoded = decode_text(bytes, None);
     if decoded.malformed_at.is_some() {

@@ -1,4 +1,4 @@
-//! Where a request comes from, for rate limits.
+//! The client's IP address, for rate limits.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use ipnet::IpNet;
 use crate::web::App;
 use crate::web::problem::Problem;
 
-pub(super) struct Client(pub IpAddr);
+pub(super) struct ClientIp(pub IpAddr);
 
-impl FromRequestParts<Arc<App>> for Client {
+impl FromRequestParts<Arc<App>> for ClientIp {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -28,8 +28,8 @@ impl FromRequestParts<Arc<App>> for Client {
     }
 }
 
-/// Each proxy appends whom it heard from. So the list is believed from its end, up to the first
-/// address that is no trusted proxy: whatever stands before that, the client may have written.
+/// Each proxy appends its own client to `X-Forwarded-For`. So the list is read from the end, up to
+/// the first address that is not a trusted proxy. Earlier entries may be forged.
 fn client(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").iter().rev();
     let mut forwarded = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
@@ -42,7 +42,7 @@ fn client(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
     client
 }
 
-/// Some proxies add the port.
+/// Parses one entry of `X-Forwarded-For`. Some proxies add the port.
 fn address(entry: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(entry).ok()?.trim();
     let with_port = || text.parse().ok().map(|socket: SocketAddr| socket.ip());
@@ -54,7 +54,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_trusted_proxies_are_believed_and_only_their_own_word() {
+    fn only_entries_added_by_trusted_proxies_are_used() {
         let trusted = ["127.0.0.0/8", "10.0.0.0/24"].map(|network| network.parse().unwrap());
         for (peer, lines, expected) in [
             ("127.0.0.1", &["192.0.2.1, 192.0.2.2"][..], "192.0.2.2"),

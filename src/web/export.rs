@@ -1,4 +1,4 @@
-//! The history as CSV, written as it is sent.
+//! Streams the report history as CSV.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use crate::services::reports::Search;
 use crate::services::users::User;
 use crate::web::App;
 
-/// Who an export is for.
+/// What will read the export.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reader {
+pub(super) enum CsvConsumer {
     Program,
     /// Gets a byte order mark, without which Excel does not read UTF-8.
     Spreadsheet,
@@ -27,10 +27,10 @@ pub(super) fn history_csv(
     user: User,
     search: Search,
     table: Table,
-    reader: Reader,
+    reader: CsvConsumer,
 ) -> Response {
     let export = HistoryExport::new(user, search, table);
-    let start = if reader == Reader::Spreadsheet {
+    let start = if reader == CsvConsumer::Spreadsheet {
         "\u{feff}"
     } else {
         ""
@@ -43,7 +43,9 @@ pub(super) fn history_csv(
         }
         let chunk = to_csv(
             "",
-            batch.into_iter().map(|row| row.into_iter().map(as_text)),
+            batch
+                .into_iter()
+                .map(|row| row.into_iter().map(escape_formulas)),
         )?;
         Ok(Some((chunk, (app, export))))
     });
@@ -74,9 +76,10 @@ fn to_csv(
     Ok(csv.into_inner()?)
 }
 
-/// A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first. One that
-/// expects semicolons or tabs, as much of Europe's do, also begins cells inside our quotes.
-fn as_text(cell: String) -> String {
+/// Prevents formula injection: a spreadsheet evaluates a cell that begins like a formula, unless an
+/// apostrophe comes first. One that splits at semicolons or tabs, as is common in Europe, also
+/// starts cells inside our quotes, so each such part is escaped too.
+fn escape_formulas(cell: String) -> String {
     const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let mut text = String::with_capacity(cell.len());
     for part in cell.split_inclusive([';', '\t', '\r', '\n']) {
@@ -96,9 +99,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_begins_like_a_formula_is_marked_as_text() {
+    fn only_formulas_are_escaped() {
         for cell in ["=1+1", "+1", "-1", "@A1", " =1", "＝1"] {
-            assert_eq!(as_text(cell.into()), format!("'{cell}"));
+            assert_eq!(escape_formulas(cell.into()), format!("'{cell}"));
         }
         for (cell, text) in [
             ("a=b; c", "a=b; c"),
@@ -106,7 +109,7 @@ mod tests {
             ("\t=1", "\t'=1"),
             ("a\r\n@b", "a\r\n'@b"),
         ] {
-            assert_eq!(as_text(cell.into()), text);
+            assert_eq!(escape_formulas(cell.into()), text);
         }
     }
 }

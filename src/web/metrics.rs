@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use crate::services::monitoring::StoredMetrics;
 
-pub(super) struct Monitor {
+pub(super) struct WebMetrics {
     registry: Registry,
     requests: Family<[(&'static str, String); 2], Counter>,
     source_up: Family<[(&'static str, String); 1], Gauge>,
@@ -21,61 +21,25 @@ pub(super) struct Monitor {
     subject_backlog: Family<[(&'static str, String); 2], Gauge>,
 }
 
-impl Monitor {
-    pub fn new(registry: Registry) -> Self {
-        let mut monitor = Self {
+impl WebMetrics {
+    pub fn new(mut registry: Registry) -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let all = &mut registry;
+        Self {
+            requests: add(all, "http_requests", "Requests answered"),
+            source_up: add(all, "source_up", "1 while a source is ok"),
+            open_incidents: add(all, "open_incidents", "Incidents that are open"),
+            waiting_notices: add(all, "waiting_notices", "Notices that wait for a report"),
+            pending_reports: add(all, "pending_reports", "Reports in the outbox"),
+            nodes: add(all, "cluster_nodes", "Nodes that are alive"),
+            leases: add(all, "cluster_leases", "Leases held, by node and duty"),
+            subject_backlog: add(all, "subject_backlog", "Messages that wait in JetStream"),
             registry,
-            requests: Family::default(),
-            source_up: Family::default(),
-            open_incidents: Gauge::default(),
-            waiting_notices: Gauge::default(),
-            pending_reports: Gauge::default(),
-            nodes: Gauge::default(),
-            leases: Family::default(),
-            subject_backlog: Family::default(),
-        };
-        let registry = &mut monitor.registry;
-        registry.register(
-            "http_requests",
-            "Requests answered",
-            monitor.requests.clone(),
-        );
-        registry.register(
-            "source_up",
-            "1 while a source is ok",
-            monitor.source_up.clone(),
-        );
-        registry.register(
-            "open_incidents",
-            "Incidents that are open",
-            monitor.open_incidents.clone(),
-        );
-        registry.register(
-            "waiting_notices",
-            "Notices that wait for a report",
-            monitor.waiting_notices.clone(),
-        );
-        registry.register(
-            "pending_reports",
-            "Reports in the outbox",
-            monitor.pending_reports.clone(),
-        );
-        registry.register(
-            "cluster_nodes",
-            "Nodes that are alive",
-            monitor.nodes.clone(),
-        );
-        registry.register(
-            "cluster_leases",
-            "Leases held, by node and duty",
-            monitor.leases.clone(),
-        );
-        registry.register(
-            "subject_backlog",
-            "Messages that wait in JetStream",
-            monitor.subject_backlog.clone(),
-        );
-        monitor
+        }
     }
 
     pub fn count_request(&self, route: String, status: &str) {
@@ -91,15 +55,9 @@ impl Monitor {
         Ok(text)
     }
 
-    fn update(
-        &self,
-        StoredMetrics {
-            cluster,
-            open_incidents,
-            sources,
-        }: StoredMetrics,
-    ) {
-        self.open_incidents.set(open_incidents);
+    fn update(&self, stored: StoredMetrics) {
+        let (cluster, sources) = (stored.cluster, stored.sources);
+        self.open_incidents.set(stored.open_incidents);
         self.source_up.clear();
         for (name, is_healthy) in sources {
             self.source_up

@@ -12,14 +12,15 @@ mod export;
 mod metrics;
 mod monitoring;
 mod pages;
+mod paging;
 mod problem;
 mod relay;
 mod router;
 mod server;
 mod source_config;
 
-use app::Shared;
-pub(crate) use app::{App, Settings};
-pub(crate) use relay::answer_for_the_agent;
+use app::AppState;
+pub(crate) use app::{App, WebSettings};
+pub(crate) use relay::serve_forwarded;
 use router::router;
 pub(crate) use server::serve;

@@ -1,4 +1,4 @@
-//! What other systems ask to know how the service is.
+//! The health, readiness and metrics endpoints.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use super::problem::Problem;
-use super::{App, Shared};
+use super::{App, AppState};
 use crate::services::access::Bearer;
 use crate::services::monitoring;
 
@@ -21,25 +21,25 @@ pub(super) fn router() -> Router<Arc<App>> {
         .route("/metrics", get(metrics))
 }
 
-pub(super) async fn count_request(State(app): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn count_request(State(app): AppState, request: Request, next: Next) -> Response {
     let route = request
         .extensions()
         .get::<MatchedPath>()
         .map_or("", MatchedPath::as_str)
         .to_owned();
     let response = next.run(request).await;
-    app.monitor.count_request(route, response.status().as_str());
+    app.metrics.count_request(route, response.status().as_str());
     response
 }
 
-async fn readiness(State(app): Shared) -> Result<&'static str, Problem> {
+async fn readiness(State(app): AppState) -> Result<&'static str, Problem> {
     monitoring::check_ready(&app.services).await?;
     Ok("ready\n")
 }
 
-async fn metrics(State(app): Shared, bearer: Bearer) -> Result<Response, Problem> {
+async fn metrics(State(app): AppState, bearer: Bearer) -> Result<Response, Problem> {
     let stored = monitoring::stored_metrics(&app.services, &bearer).await?;
-    let text = app.monitor.encode(stored).map_err(Problem::unavailable)?;
+    let text = app.metrics.encode(stored).map_err(Problem::unavailable)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, content_type)], text).into_response())
 }

@@ -1,4 +1,4 @@
-//! Why a request was refused, as RFC 9457 writes it.
+//! Error responses, in the format of RFC 9457.
 
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
@@ -13,8 +13,8 @@ use crate::services::ServiceError;
 pub(crate) struct Problem {
     pub status: StatusCode,
     pub detail: String,
-    /// When to try again.
-    wait: Option<Span>,
+    /// Sent as `Retry-After`.
+    retry_after: Option<Span>,
 }
 
 /// The body of every error, as `application/problem+json`.
@@ -32,7 +32,7 @@ impl Problem {
         Self {
             status,
             detail: detail.to_string(),
-            wait: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(Span::seconds(1)),
+            retry_after: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(Span::seconds(1)),
         }
     }
 
@@ -61,7 +61,7 @@ impl Problem {
     }
 }
 
-/// Also for the errors that convert to a [`ServiceError`].
+/// Converts a [`ServiceError`], and every error that converts to one.
 impl<E> From<E> for Problem
 where
     ServiceError: From<E>,
@@ -72,9 +72,9 @@ where
             ServiceError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             ServiceError::NotFound(_) => StatusCode::NOT_FOUND,
             ServiceError::Forbidden(_) => StatusCode::FORBIDDEN,
-            ServiceError::RateLimited(detail, wait) => {
+            ServiceError::RateLimited(detail, retry_after) => {
                 return Self {
-                    wait: Some(wait),
+                    retry_after: Some(retry_after),
                     ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
                 };
             }
@@ -120,8 +120,8 @@ impl IntoResponse for Problem {
         if self.status == StatusCode::UNAUTHORIZED {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
-        if let Some(wait) = self.wait {
-            headers.insert(header::RETRY_AFTER, ((wait.0 + 999) / 1000).into());
+        if let Some(retry_after) = self.retry_after {
+            headers.insert(header::RETRY_AFTER, ((retry_after.0 + 999) / 1000).into());
         }
         response
     }

@@ -1,4 +1,4 @@
-//! Requests that only the node with the federation's agent can answer, passed on to it by the others.
+//! Forwards federation requests to the cluster node that runs the federation's agent.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,35 +16,36 @@ use serde::{Deserialize, Serialize};
 use tower::ServiceExt;
 
 use super::problem::Problem;
-use super::{App, Shared};
+use super::{App, AppState};
 use crate::cluster::{Calls, Handlers, SingletonJob, requests};
 
-const SHOWN_BY_THE_AGENT: [&str; 2] = ["/federation", "/api/v1/peers"];
+const AGENT_STATUS_PATHS: [&str; 2] = ["/federation", "/api/v1/peers"];
 const MAX_BYTES: usize = 4 << 20;
 
-/// Headers and a body.
+/// Headers and a body, with the values in Base64.
 #[derive(Serialize, Deserialize)]
-struct Content(Vec<(String, String)>, String);
+struct HttpMessage(Vec<(String, String)>, String);
 
 #[derive(Serialize, Deserialize)]
-struct Relayed {
+struct RelayedRequest {
     method: String,
     uri: String,
     client: SocketAddr,
-    content: Content,
+    content: HttpMessage,
 }
 
-requests!(Relayed => (u16, Content));
+requests!(RelayedRequest => (u16, HttpMessage));
 
-pub(super) async fn to_the_agent(
-    State(app): Shared,
+pub(super) async fn forward_to_agent(
+    State(app): AppState,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
     let (cluster, path) = (app.runtime.cluster(), request.uri().path());
-    let is_shown = request.method() == Method::GET && SHOWN_BY_THE_AGENT.contains(&path);
-    let is_for_the_agent = is_shown || app.federation.is_from_peer(path, request.headers());
+    let is_status_request = request.method() == Method::GET && AGENT_STATUS_PATHS.contains(&path);
+    let is_for_the_agent =
+        is_status_request || app.federation.is_from_peer(path, request.headers());
     if !is_for_the_agent
         || !app.services.is_clustered()
         || cluster.is_running(SingletonJob::Federation)
@@ -52,44 +53,48 @@ pub(super) async fn to_the_agent(
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();
-    let relayed = Relayed {
+    let relayed = RelayedRequest {
         method: head.method.to_string(),
         uri: head.uri.to_string(),
         client,
-        content: Content::of(&head.headers, if is_shown { Body::empty() } else { body }).await?,
+        content: HttpMessage::of(
+            &head.headers,
+            if is_status_request {
+                Body::empty()
+            } else {
+                body
+            },
+        )
+        .await?,
     };
     let (status, content) = cluster.call(SingletonJob::Federation, relayed).await?;
     let status = StatusCode::from_u16(status).map_err(Problem::unavailable)?;
-    let (headers, body) = content.open();
+    let (headers, body) = content.decode();
     Ok((status, headers, body).into_response())
 }
 
-/// Answers the requests that other nodes pass on, for as long as the agent runs.
-pub(crate) async fn answer_for_the_agent(
-    app: &Arc<App>,
-    calls: Calls,
-    agent: impl Future<Output = ()>,
-) {
+/// Handles the requests that other nodes forward, for as long as `agent` runs.
+pub(crate) async fn serve_forwarded(app: &Arc<App>, calls: Calls, agent: impl Future<Output = ()>) {
     let router = super::router(app);
     calls
         .answer_during(
             agent,
-            Handlers::default().on(|relayed| answer(router.clone(), relayed).map(Ok)),
+            Handlers::default().on(|relayed| respond(router.clone(), relayed).map(Ok)),
         )
         .await
 }
 
-async fn answer(router: Router, relayed: Relayed) -> (u16, Content) {
+async fn respond(router: Router, relayed: RelayedRequest) -> (u16, HttpMessage) {
     route(router, relayed).await.unwrap_or_else(|problem| {
         (
             problem.status.as_u16(),
-            Content(Vec::new(), BASE64_STANDARD.encode(problem.detail)),
+            HttpMessage(Vec::new(), BASE64_STANDARD.encode(problem.detail)),
         )
     })
 }
 
-async fn route(router: Router, relayed: Relayed) -> Result<(u16, Content), Problem> {
-    let (headers, body) = relayed.content.open();
+async fn route(router: Router, relayed: RelayedRequest) -> Result<(u16, HttpMessage), Problem> {
+    let (headers, body) = relayed.content.decode();
     let mut request = Request::builder()
         .method(relayed.method.as_str())
         .uri(relayed.uri)
@@ -101,11 +106,11 @@ async fn route(router: Router, relayed: Relayed) -> Result<(u16, Content), Probl
     let (head, body) = response.into_parts();
     Ok((
         head.status.as_u16(),
-        Content::of(&head.headers, body).await?,
+        HttpMessage::of(&head.headers, body).await?,
     ))
 }
 
-impl Content {
+impl HttpMessage {
     async fn of(headers: &HeaderMap, body: Body) -> Result<Self, Problem> {
         let body = to_bytes(body, MAX_BYTES)
             .await
@@ -119,7 +124,7 @@ impl Content {
         ))
     }
 
-    fn open(self) -> (HeaderMap, Body) {
+    fn decode(self) -> (HeaderMap, Body) {
         let header = |(name, value): (String, String)| {
             let value = BASE64_STANDARD.decode(value).ok()?;
             Some((name.try_into().ok()?, value.try_into().ok()?))

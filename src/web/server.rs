@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{App, relay, router};
 
-/// Answers until `stop`, and then finishes the requests under way.
+/// Serves requests until `stop`, and then finishes those in progress.
 pub(crate) async fn serve(
     app: Arc<App>,
     listener: TcpListener,
     stop: CancellationToken,
 ) -> std::io::Result<()> {
-    let router = router(&app).layer(from_fn_with_state(app, relay::to_the_agent));
+    let router = router(&app).layer(from_fn_with_state(app, relay::forward_to_agent));
     let listener =
         axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     axum::serve(

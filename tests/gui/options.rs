@@ -35,10 +35,10 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
     let further = [
         ("margin", "6"),
         ("keep", "on"),
-        ("wish", ""),
-        ("wish.sampling_rate.min", "30s"),
-        ("wish.completeness.min", "95"),
-        ("wish.utility", "3"),
+        ("expectation", ""),
+        ("expectation.sampling_rate.min", "30s"),
+        ("expectation.completeness.min", "95"),
+        ("expectation.utility", "3"),
     ];
     assert_eq!(
         session
@@ -62,7 +62,7 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
         .text;
     assert!(
         page.contains(r#"name="margin" value="6""#)
-            && page.contains(r#"name="wish.sampling_rate.min" value="30s""#)
+            && page.contains(r#"name="expectation.sampling_rate.min" value="30s""#)
     );
 
     let open = async || service.list("/incidents?state=open").await.len();
@@ -97,9 +97,9 @@ async fn the_dry_run_says_why_an_expectation_would_not_hold() {
     let (_service, session) = member().await;
     let asked = [
         ("type", "Host"),
-        ("wish", ""),
-        ("wish.confidence.min", "90"),
-        ("wish.utility", "1"),
+        ("expectation", ""),
+        ("expectation.confidence.min", "90"),
+        ("expectation.utility", "1"),
     ];
     let forecast = session.post("/subscriptions/forecast", &asked).await.text;
     assert!(

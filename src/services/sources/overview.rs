@@ -250,13 +250,13 @@ async fn overviews_of(
     if services.store.is_shared() {
         follow_saved(services).await?;
     }
-    let feeds = services.runtime.running_sources();
+    let running = services.runtime.running_sources();
     let mut db = services.store.read().await?;
     let records = db.sources().await?;
     let mut overviews = Vec::new();
     for record in records.iter().filter(|record| wanted(&record.name)) {
-        if let Some(feed) = feeds.iter().find(|feed| feed.id() == record.id) {
-            overviews.push(running_overview(services, &mut db, feed, record, &records).await?);
+        if let Some(running) = running.iter().find(|running| running.id() == record.id) {
+            overviews.push(running_overview(services, &mut db, running, record, &records).await?);
         }
     }
     for saved in db.saved_sources().await? {
@@ -287,11 +287,11 @@ async fn overviews_of(
 async fn running_overview(
     services: &Services,
     db: &mut Db,
-    feed: &RunningSource,
+    running: &RunningSource,
     record: &SourceRecord,
     all: &[SourceRecord],
 ) -> Result<SourceOverview> {
-    let (source, health) = (feed.source(), &record.health);
+    let (source, health) = (running.source(), &record.health);
     let redundant = all.iter().filter(|other| {
         (&other.event_type, other.mode, other.retire_at) == (&record.event_type, record.mode, None)
             && other.id != record.id

@@ -15,21 +15,21 @@ pub(crate) struct RequestedPoll {
 /// Starts a poll, and does not wait for it.
 pub(crate) fn poll(services: &Services, _: &AdminRights, name: &str) -> Result<RequestedPoll> {
     services.require_ready()?;
-    let feed = services
+    let running = services
         .runtime
         .running_source(name)
         .ok_or(ServiceError::NotFound("running source"))?;
-    if feed.source().every().is_none() {
-        let kind = feed.source().kind();
+    if running.source().every().is_none() {
+        let kind = running.source().kind();
         return Err(ServiceError::Invalid(format!(
             "a source of kind {kind} can't be polled"
         )));
     }
     let requested = RequestedPoll {
-        source: feed.id(),
+        source: running.id(),
         requested_at: Time::now(),
     };
-    feed.poll_now();
+    running.poll_now();
     Ok(requested)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::saved::feed;
+use super::saved::running_source;
 use crate::qoi::{Advice, Declaration};
 use crate::runtime::RunningSource;
 use crate::services::access::Bearer;
@@ -38,7 +38,7 @@ impl Publisher {
     ) -> Result<Self> {
         bearer.check_push(source)?;
         services.require_ready()?;
-        feed(services, source).await.map(Self)
+        running_source(services, source).await.map(Self)
     }
 
     /// The source, if it takes pushes.

@@ -59,7 +59,10 @@ pub(crate) async fn follow_saved(services: &Arc<Services>) -> Result<()> {
 }
 
 /// The running source of this name, even if another node has only just saved it.
-pub(super) async fn feed(services: &Arc<Services>, name: &str) -> Result<Arc<RunningSource>> {
+pub(super) async fn running_source(
+    services: &Arc<Services>,
+    name: &str,
+) -> Result<Arc<RunningSource>> {
     if services.store.is_shared() && services.runtime.running_source(name).is_none() {
         follow_saved(services).await?;
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::explorer::Explorer;
-use super::scan::{Cursor, decode_token, encode_token, scan};
+use super::scan::{ScanCursor, decode_token, encode_token, scan};
 use crate::explain::builder::{Analyzer, Diagnosis, MatchCounts};
 use crate::model::Time;
 use crate::services::Result;
@@ -57,7 +57,7 @@ pub(crate) struct LabelledValue {
 
 #[derive(Default, Serialize, Deserialize)]
 struct PreviewProgress {
-    cursor: Cursor,
+    cursor: ScanCursor,
     tally: MatchCounts,
     examples: Vec<ThingSummary>,
 }

@@ -24,7 +24,7 @@ const MIN_KILOBYTES: usize = 40;
 
 /// The last thing that was visited.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Cursor {
+pub(super) struct ScanCursor {
     source: i64,
     key: String,
 }
@@ -40,7 +40,7 @@ pub(super) struct ScannedThing<'a> {
 pub(super) async fn scan(
     explorer: &Explorer<'_>,
     event_type: Option<&str>,
-    cursor: &mut Cursor,
+    cursor: &mut ScanCursor,
     mut visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
 ) -> Result<bool> {
     let (deadline, mut kilobytes) = (Instant::now() + TIME_BUDGET, 0);
@@ -57,7 +57,7 @@ pub(super) async fn scan(
     sources.sort_unstable();
     for (source, event_type) in sources {
         if source.0 > cursor.source {
-            *cursor = Cursor {
+            *cursor = ScanCursor {
                 source: source.0,
                 key: String::new(),
             };

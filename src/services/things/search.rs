@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::explorer::Explorer;
 use super::preview::{LabelledValue, ThingSummary};
-use super::scan::{Cursor, decode_token, encode_token, scan};
+use super::scan::{ScanCursor, decode_token, encode_token, scan};
 use crate::explain::builder::Search;
 use crate::services::Result;
 
@@ -25,7 +25,7 @@ pub(crate) struct FoundThings {
 
 #[derive(Default, Serialize, Deserialize)]
 struct SearchProgress {
-    cursor: Cursor,
+    cursor: ScanCursor,
     covered: u64,
 }
 

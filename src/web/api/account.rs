@@ -1,4 +1,4 @@
-//! One's own account, asking for one, and for admins the users.
+//! The caller's account, registration, password resets, and user administration.
 
 use axum::Json;
 use axum::body::Bytes;
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Parameters, PathId};
-use super::{Answer, Created, Routes};
+use super::extract::{AdminCaller, ApiQuery, Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::engine::Frequency;
 use crate::model::{Span, Time};
 use crate::services::administration::{self, UserChange};
@@ -18,12 +18,12 @@ use crate::services::profile::{self, Owner, ProfileChange};
 use crate::services::users::{User, UserStatus};
 use crate::services::{registration, sessions};
 use crate::web::body::{Body, read_json};
-use crate::web::client::Client;
+use crate::web::client::ClientIp;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(get_account, change_account, delete_account))
         .routes(routes!(change_password))
         .routes(routes!(request_registration))
@@ -32,11 +32,11 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(change_user, delete_user))
 }
 
-type Done = Result<StatusCode, Problem>;
+type StatusResult = Result<StatusCode, Problem>;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = User)]
-struct ShownUser {
+struct UserResponse {
     id: String,
     email: String,
     admin: bool,
@@ -45,8 +45,8 @@ struct ShownUser {
     created_at: Time,
 }
 
-fn show_user(app: &App, user: User) -> ShownUser {
-    ShownUser {
+fn show_user(app: &App, user: User) -> UserResponse {
+    UserResponse {
         id: app.show_id(user.id),
         email: user.email,
         admin: user.admin,
@@ -58,7 +58,7 @@ fn show_user(app: &App, user: User) -> ShownUser {
 #[derive(Serialize, ToSchema)]
 struct Account {
     #[serde(flatten)]
-    user: ShownUser,
+    user: UserResponse,
     #[schema(value_type = String)]
     gather: Span,
     #[schema(value_type = String)]
@@ -77,14 +77,18 @@ fn show_account(app: &App, user: User, owner: Owner) -> Json<Account> {
 
 /// Read your account
 #[utoipa::path(get, path = "/account", tag = "account", responses((status = OK, body = Account)))]
-async fn get_account(State(app): Shared, Caller(user): Caller) -> Answer<Account> {
+async fn get_account(State(app): AppState, Caller(user): Caller) -> ApiResult<Account> {
     let owner = profile::get(&app.services, &user).await?;
     Ok(show_account(&app, user, owner))
 }
 
 /// Change the pace of your reports, or your time zone
 #[utoipa::path(patch, path = "/account", tag = "account", request_body = ProfileChange, responses((status = OK, body = Account)))]
-async fn change_account(State(app): Shared, Caller(user): Caller, body: Body) -> Answer<Account> {
+async fn change_account(
+    State(app): AppState,
+    Caller(user): Caller,
+    body: Body,
+) -> ApiResult<Account> {
     let owner = profile::change(&app.services, &user, body.json()?).await?;
     Ok(show_account(&app, user, owner))
 }
@@ -100,11 +104,11 @@ struct AccountDeletion {
 /// Delete your account, with all that is yours
 #[utoipa::path(delete, path = "/account", tag = "account", request_body = AccountDeletion, responses((status = NO_CONTENT)))]
 async fn delete_account(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Client(client): Client,
+    ClientIp(client): ClientIp,
     body: Body,
-) -> Done {
+) -> StatusResult {
     let AccountDeletion { password } = body.json()?;
     administration::delete_own_account(&app.services, &user, &password, client).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -122,11 +126,11 @@ struct PasswordChange {
 /// Change your password, and end your sessions in browsers
 #[utoipa::path(put, path = "/account/password", tag = "account", request_body = PasswordChange, responses((status = NO_CONTENT)))]
 async fn change_password(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Client(client): Client,
+    ClientIp(client): ClientIp,
     body: Body,
-) -> Done {
+) -> StatusResult {
     let PasswordChange { current, password } = body.json()?;
     sessions::change_password(&app.services, &user, &current, &password, client).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -138,15 +142,16 @@ struct EmailAddress {
     email: String,
 }
 
-// Strangers' requests are read as `Bytes`, so that they can't use up the budget of `Body`.
+// The next two routes need no token. They read `Bytes`, so that anonymous clients can't use up
+// the memory budget of `Body`.
 
 /// Have a link mailed that opens an account
 #[utoipa::path(post, path = "/registrations", tag = "account", security(()), request_body = EmailAddress, responses((status = ACCEPTED)))]
 async fn request_registration(
-    State(app): Shared,
-    Client(client): Client,
+    State(app): AppState,
+    ClientIp(client): ClientIp,
     body: Result<Bytes, BytesRejection>,
-) -> Done {
+) -> StatusResult {
     let EmailAddress { email } = read_json(&body?)?;
     registration::request(&app.services, &email, client).await?;
     Ok(StatusCode::ACCEPTED)
@@ -155,10 +160,10 @@ async fn request_registration(
 /// Have a link mailed that sets a new password, if the address has an account
 #[utoipa::path(post, path = "/password-resets", tag = "account", security(()), request_body = EmailAddress, responses((status = ACCEPTED)))]
 async fn request_password_reset(
-    State(app): Shared,
-    Client(client): Client,
+    State(app): AppState,
+    ClientIp(client): ClientIp,
     body: Result<Bytes, BytesRejection>,
-) -> Done {
+) -> StatusResult {
     let EmailAddress { email } = read_json(&body?)?;
     sessions::request_reset(&app.services, &email, client).await?;
     Ok(StatusCode::ACCEPTED)
@@ -166,52 +171,47 @@ async fn request_password_reset(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct UserSearch {
+struct UserQuery {
     /// Part of the address.
     q: Option<String>,
     state: Option<UserStatus>,
 }
 
 /// List the users (admins)
-#[utoipa::path(get, path = "/users", tag = "users", params(UserSearch, PageParameters), responses((status = OK, body = List<ShownUser>)))]
+#[utoipa::path(get, path = "/users", tag = "users", params(UserQuery, PageQuery), responses((status = OK, body = List<UserResponse>)))]
 async fn list_users(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(admin): AdminCaller,
-    Parameters(search): Parameters<UserSearch>,
+    ApiQuery(search): ApiQuery<UserQuery>,
     paging: Paging,
-) -> Answer<List<ShownUser>> {
+) -> ApiResult<List<UserResponse>> {
     let text = search.q.unwrap_or_default();
     let users =
         administration::list_users(&app.services, &admin, &text, search.state, paging.page())
             .await?;
-    Ok(Json(paging.list(
-        &app,
-        users,
-        |user| user.id,
-        |user| show_user(&app, user),
-    )))
+    Ok(paging.list(users, |user| user.id, |user| show_user(&app, user)))
 }
 
 /// Add a user, and mail them a link that sets the password (admins)
-#[utoipa::path(post, path = "/users", tag = "users", request_body = EmailAddress, responses((status = CREATED, body = ShownUser)))]
+#[utoipa::path(post, path = "/users", tag = "users", request_body = EmailAddress, responses((status = CREATED, body = UserResponse)))]
 async fn invite_user(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(admin): AdminCaller,
     body: Body,
-) -> Created<ShownUser> {
+) -> Created<UserResponse> {
     let EmailAddress { email } = body.json()?;
     let user = administration::invite(&app.services, &admin, &email).await?;
     Ok((StatusCode::CREATED, Json(show_user(&app, user))))
 }
 
 /// Approve, disable, enable, promote or demote a user (admins)
-#[utoipa::path(patch, path = "/users/{id}", tag = "users", params(("id" = String, Path)), request_body = UserChange, responses((status = OK, body = ShownUser)))]
+#[utoipa::path(patch, path = "/users/{id}", tag = "users", params(("id" = String, Path)), request_body = UserChange, responses((status = OK, body = UserResponse)))]
 async fn change_user(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(admin): AdminCaller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<ShownUser> {
+) -> ApiResult<UserResponse> {
     let user = administration::change_user(&app.services, &admin, id, body.json()?).await?;
     Ok(Json(show_user(&app, user)))
 }
@@ -219,10 +219,10 @@ async fn change_user(
 /// Delete a user, with all that is theirs (admins)
 #[utoipa::path(delete, path = "/users/{id}", tag = "users", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_user(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(admin): AdminCaller,
     PathId(id): PathId,
-) -> Done {
+) -> StatusResult {
     administration::delete_user(&app.services, &admin, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! Types with their fields, things, and what an expression would match.
+//! Event types and their fields, things, and previews of an expression's matches.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Parameters, Segments};
-use super::{Answer, Routes};
+use super::extract::{ApiPath, ApiQuery, Caller, List, PageQuery};
+use super::{ApiResult, ApiRoutes};
 use crate::explain::builder::FieldKind;
 use crate::model::Namespaces;
 use crate::services::things::{self, EventType, Explorer, FoundThings, MatchPreview};
-use crate::web::Shared;
+use crate::web::AppState;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 
 const MAX_SAMPLES: usize = 20;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_types))
         .routes(routes!(get_type))
         .routes(routes!(list_things))
@@ -26,14 +26,13 @@ pub(super) fn routes() -> Routes {
 }
 
 /// List the types of events
-#[utoipa::path(get, path = "/types", tag = "things", params(PageParameters), responses((status = OK, body = List<EventType>)))]
+#[utoipa::path(get, path = "/types", tag = "things", params(PageQuery), responses((status = OK, body = List<EventType>)))]
 async fn list_types(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<EventType>> {
-    page.portion(Explorer::new(&app.services, &user).await?.types)
-        .map(Json)
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<EventType>> {
+    page.slice(Explorer::new(&app.services, &user).await?.types)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -42,11 +41,12 @@ struct TypeWithFields {
     event_type: EventType,
     /// How many things the fields were learned from.
     sampled: usize,
-    fields: Vec<Field>,
+    fields: Vec<FieldResponse>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Field {
+#[schema(as = FieldResponse)]
+struct FieldResponse {
     /// The XPath that selects it.
     path: String,
     namespace: Option<String>,
@@ -66,14 +66,14 @@ struct Field {
 /// They are learned from a sample of its things.
 #[utoipa::path(get, path = "/types/{type}", tag = "things", params(("type" = String, Path)), responses((status = OK, body = TypeWithFields)))]
 async fn get_type(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments(name): Segments<String>,
-) -> Answer<TypeWithFields> {
+    ApiPath(name): ApiPath<String>,
+) -> ApiResult<TypeWithFields> {
     let explorer = Explorer::new(&app.services, &user).await?;
     let event_type = explorer.named(&name)?.clone();
-    let learned = explorer.fields(Some(&name)).await?;
-    let fields = learned.all().into_iter().map(|field| Field {
+    let sample = explorer.fields(Some(&name)).await?;
+    let fields = sample.all().into_iter().map(|field| FieldResponse {
         path: field.path.clone(),
         namespace: field.namespace.clone(),
         kind: field.kind(),
@@ -90,14 +90,14 @@ async fn get_type(
     });
     Ok(Json(TypeWithFields {
         event_type,
-        sampled: learned.events,
+        sampled: sample.events,
         fields: fields.collect(),
     }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct ThingParameters {
+struct ThingQuery {
     /// Any if left out.
     #[serde(rename = "type")]
     event_type: Option<String>,
@@ -107,28 +107,19 @@ struct ThingParameters {
 }
 
 /// List or search things
-#[utoipa::path(get, path = "/things", tag = "things", params(ThingParameters, PageParameters), responses((status = OK, body = FoundThings)))]
+#[utoipa::path(get, path = "/things", tag = "things", params(ThingQuery, PageQuery), responses((status = OK, body = FoundThings)))]
 async fn list_things(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Parameters(asked): Parameters<ThingParameters>,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<FoundThings> {
-    let (explorer, event_type) = (
-        Explorer::new(&app.services, &user).await?,
-        asked.event_type.as_deref(),
-    );
+    ApiQuery(request): ApiQuery<ThingQuery>,
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<FoundThings> {
+    let explorer = Explorer::new(&app.services, &user).await?;
+    let event_type = request.event_type.as_deref();
     event_type.map(|name| explorer.named(name)).transpose()?;
-    Ok(Json(
-        things::search(
-            &explorer,
-            event_type,
-            &asked.q,
-            page.after.as_deref(),
-            page.limit()?,
-        )
-        .await?,
-    ))
+    let (after, limit) = (page.after.as_deref(), page.limit()?);
+    let found = things::search(&explorer, event_type, &request.q, after, limit).await?;
+    Ok(Json(found))
 }
 
 /// These keys are those of a subscription.
@@ -153,22 +144,19 @@ struct PreviewRequest {
 /// `after` until `next` is null.
 #[utoipa::path(post, path = "/preview", tag = "subscriptions", request_body = PreviewRequest, responses((status = OK, body = MatchPreview)))]
 async fn preview_subscription(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     body: Body,
-) -> Answer<MatchPreview> {
-    let asked: PreviewRequest = body.json()?;
+) -> ApiResult<MatchPreview> {
+    let request: PreviewRequest = body.json()?;
     let xpath = app
         .services
         .language
-        .parse(&asked.xpath, &asked.namespaces, asked.strict);
+        .parse(&request.xpath, &request.namespaces, request.strict);
     let xpath = xpath.map_err(|error| Problem::invalid(format!("xpath: {error}")))?;
-    let (explorer, event_type) = (
-        Explorer::new(&app.services, &user).await?,
-        asked.event_type.as_deref(),
-    );
+    let explorer = Explorer::new(&app.services, &user).await?;
+    let event_type = request.event_type.as_deref();
     event_type.map(|name| explorer.named(name)).transpose()?;
-    Ok(Json(
-        things::preview(&explorer, &xpath, event_type, asked.after.as_deref()).await?,
-    ))
+    let preview = things::preview(&explorer, &xpath, event_type, request.after.as_deref()).await?;
+    Ok(Json(preview))
 }

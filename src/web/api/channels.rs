@@ -7,18 +7,18 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, PathId};
-use super::{Answer, Created, Routes};
+use super::extract::{Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
 use crate::model::{ChannelKind, Time};
 use crate::services::channels::{self, Channel, ChannelChange, ChannelState, NewChannel};
 use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_channels, add_channel))
         .routes(routes!(get_channel, change_channel, delete_channel))
         .routes(routes!(rotate_secret))
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a channel")]
 #[schema(as = NewChannel)]
-struct Addition {
+struct NewChannelRequest {
     kind: ChannelKind,
     #[serde(default)]
     name: String,
@@ -45,14 +45,14 @@ struct Addition {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = ChannelChange)]
-struct Change {
+struct ChannelChangeRequest {
     name: Option<String>,
     enabled: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Channel)]
-struct Shown {
+struct ChannelResponse {
     id: String,
     team: Option<String>,
     kind: ChannelKind,
@@ -72,14 +72,14 @@ struct Shown {
     secret: Option<String>,
 }
 
-fn show(app: &App, user: &User, channel: Channel) -> Shown {
+fn show(app: &App, user: &User, channel: Channel) -> ChannelResponse {
     let address = Some(display_address(channel.kind, &channel.address));
     let (address, url) = if channel.kind.info().transport == Transport::Mail {
         (address, None)
     } else {
         (None, address)
     };
-    Shown {
+    ChannelResponse {
         id: app.show_id(channel.id),
         team: app.show_team(user, channel.owner),
         kind: channel.kind,
@@ -93,48 +93,44 @@ fn show(app: &App, user: &User, channel: Channel) -> Shown {
     }
 }
 
-fn show_with_secret(app: &App, user: &User, channel: Channel) -> Shown {
+fn show_with_secret(app: &App, user: &User, channel: Channel) -> ChannelResponse {
     let secret = channel
         .secret
         .clone()
         .filter(|_| channel.kind.info().secret.is_signing());
-    Shown {
+    ChannelResponse {
         secret,
         ..show(app, user, channel)
     }
 }
 
 /// List your channels
-#[utoipa::path(get, path = "/channels", tag = "channels", params(PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/channels", tag = "channels", params(PageQuery), responses((status = OK, body = List<ChannelResponse>)))]
 async fn list_channels(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     paging: Paging,
-) -> Answer<List<Shown>> {
+) -> ApiResult<List<ChannelResponse>> {
     let channels = channels::list(&app.services, &user, paging.page()).await?;
-    Ok(Json(paging.list(
-        &app,
+    Ok(paging.list(
         channels,
         |channel| channel.id,
         |channel| show(&app, &user, channel),
-    )))
+    ))
 }
 
 /// Add a channel
-#[utoipa::path(post, path = "/channels", tag = "channels", request_body = Addition, responses((status = CREATED, body = Shown)))]
-async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
-    let Addition {
-        kind,
-        name,
-        url,
-        address,
-        token,
-        team,
-    } = body.json()?;
-    let team = app.read_team(team.as_deref());
+#[utoipa::path(post, path = "/channels", tag = "channels", request_body = NewChannelRequest, responses((status = CREATED, body = ChannelResponse)))]
+async fn add_channel(
+    State(app): AppState,
+    Caller(user): Caller,
+    body: Body,
+) -> Created<ChannelResponse> {
+    let request: NewChannelRequest = body.json()?;
+    let kind = request.kind;
     let (address, key, other) = match kind.info().transport {
-        Transport::Mail => (address, "address", url.map(|_| "url")),
-        _ => (url, "url", address.map(|_| "address")),
+        Transport::Mail => (request.address, "address", request.url.map(|_| "url")),
+        _ => (request.url, "url", request.address.map(|_| "address")),
     };
     if let Some(other) = other {
         return Err(Problem::invalid(format!(
@@ -143,60 +139,49 @@ async fn add_channel(State(app): Shared, Caller(user): Caller, body: Body) -> Cr
     }
     let address = address
         .ok_or_else(|| Problem::invalid(format!("{key}: a channel of kind {kind} needs one")))?;
-    let channel = channels::add(
-        &app.services,
-        &user,
-        NewChannel {
-            team,
-            kind,
-            name,
-            address,
-            token,
-        },
-    )
-    .await?;
-    Ok((
-        StatusCode::CREATED,
-        Json(show_with_secret(&app, &user, channel)),
-    ))
+    let new = NewChannel {
+        team: app.read_team(request.team.as_deref()),
+        kind,
+        name: request.name,
+        address,
+        token: request.token,
+    };
+    let channel = channels::add(&app.services, &user, new).await?;
+    let response = show_with_secret(&app, &user, channel);
+    Ok((StatusCode::CREATED, Json(response)))
 }
 
 /// Read a channel
-#[utoipa::path(get, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(get, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), responses((status = OK, body = ChannelResponse)))]
 async fn get_channel(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
-    Ok(Json(show(
-        &app,
-        &user,
-        channels::get(&app.services, &user, id).await?,
-    )))
+) -> ApiResult<ChannelResponse> {
+    let channel = channels::get(&app.services, &user, id).await?;
+    Ok(Json(show(&app, &user, channel)))
 }
 
 /// Rename, disable or enable a channel
 ///
 /// A channel that is enabled again hears of the incidents that opened meanwhile and are still open.
-#[utoipa::path(patch, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), request_body = Change, responses((status = OK, body = Shown)))]
+#[utoipa::path(patch, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), request_body = ChannelChangeRequest, responses((status = OK, body = ChannelResponse)))]
 async fn change_channel(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<Shown> {
-    let Change { name, enabled } = body.json()?;
-    Ok(Json(show(
-        &app,
-        &user,
-        channels::change(&app.services, &user, id, ChannelChange { name, enabled }).await?,
-    )))
+) -> ApiResult<ChannelResponse> {
+    let ChannelChangeRequest { name, enabled } = body.json()?;
+    let channel =
+        channels::change(&app.services, &user, id, ChannelChange { name, enabled }).await?;
+    Ok(Json(show(&app, &user, channel)))
 }
 
 /// Delete a channel
 #[utoipa::path(delete, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_channel(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
@@ -207,17 +192,14 @@ async fn delete_channel(
 /// Give a webhook a new signing secret
 ///
 /// For 24 hours, reports are signed with the old one too.
-#[utoipa::path(post, path = "/channels/{id}/rotate-secret", tag = "channels", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(post, path = "/channels/{id}/rotate-secret", tag = "channels", params(("id" = String, Path)), responses((status = OK, body = ChannelResponse)))]
 async fn rotate_secret(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
-    Ok(Json(show_with_secret(
-        &app,
-        &user,
-        channels::rotate_secret(&app.services, &user, id).await?,
-    )))
+) -> ApiResult<ChannelResponse> {
+    let channel = channels::rotate_secret(&app.services, &user, id).await?;
+    Ok(Json(show_with_secret(&app, &user, channel)))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -232,13 +214,13 @@ struct TestResult {
 /// It goes at once, is not retried, and is no part of history.
 #[utoipa::path(post, path = "/channels/{id}/test", tag = "channels", params(("id" = String, Path)), responses((status = OK, body = TestResult)))]
 async fn test_channel(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<TestResult> {
-    let trial = channels::test(&app.services, &user, id).await?;
+) -> ApiResult<TestResult> {
+    let outcome = channels::test(&app.services, &user, id).await?;
     Ok(Json(TestResult {
-        delivered: trial.delivered,
-        detail: trial.detail,
+        delivered: outcome.delivered,
+        detail: outcome.detail,
     }))
 }

@@ -1,9 +1,9 @@
-//! What the OpenAPI description has beyond that which is derived from the handlers and their types.
+//! The parts of the OpenAPI description that can't be derived from the handlers and their types.
 
 use serde_json::{Map, Value, json};
 use utoipa::openapi::OpenApi;
 
-use super::subscriptions::Settings;
+use super::subscriptions::SubscriptionJson;
 use crate::qoi::Expectation;
 use crate::web::problem::ProblemBody;
 
@@ -12,12 +12,12 @@ use crate::web::problem::ProblemBody;
     info(title = "Pathbell"),
     servers((url = "/api/v1")),
     security(("token" = [])),
-    components(schemas(ProblemBody, Settings<Expectation>))
+    components(schemas(ProblemBody, SubscriptionJson<Expectation>))
 )]
-struct Outline;
+struct BaseDescription;
 
-pub(super) fn outline() -> OpenApi {
-    <Outline as utoipa::OpenApi>::openapi()
+pub(super) fn base() -> OpenApi {
+    <BaseDescription as utoipa::OpenApi>::openapi()
 }
 
 pub(super) fn complete(derived: &OpenApi) -> Value {
@@ -26,7 +26,7 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
     components["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     if let Some(schemas) = components["schemas"].as_object_mut() {
         describe_subscriptions(schemas);
-        // The store knows more of these than a request or an answer can have.
+        // The stored enums have variants that never appear in a request or a response.
         schemas["Purpose"] = json!({"type": "string", "enum": ["api", "push", "metrics"]});
         schemas["Standing"]["enum"] = json!(["pending", "active", "disabled"]);
     }
@@ -39,7 +39,7 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
     description
 }
 
-/// One type serves for a new subscription, for a change, and within an answer.
+/// Derives the schemas of a new subscription and of a change from the one Rust type for both.
 fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     let mut new = schemas.remove("Settings_Expectation").unwrap_or_default();
     for key in ["id", "status"] {
@@ -49,10 +49,10 @@ fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     let mut change = new.clone();
     change["description"] = "The keys to change. Each replaces its whole value.".into();
     remove(&mut change, "required");
-    // A client that filled these in would reset what it did not mean to change.
+    // A client that sent the defaults would reset keys that it did not mean to change.
     members(&mut change["properties"]).for_each(|property| remove(property, "default"));
 
-    // An answer has `id` and `status` beside these.
+    // A response has `id` and `status` beside the settings.
     remove(&mut schemas["Settings_Feedback"], "additionalProperties");
 
     let one = reference("NewSubscription");

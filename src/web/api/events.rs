@@ -1,4 +1,4 @@
-//! Events in, by pushes, and out.
+//! Pushing views, declaring a publisher's capabilities, and reading a thing's event.
 
 use std::sync::Arc;
 
@@ -11,23 +11,21 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, Segments};
-use super::{Answer, Created, Routes};
-
+use super::extract::{ApiPath, Caller};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::model::Time;
 use crate::qoi::Advice;
 use crate::services::access::Bearer;
 use crate::services::sources::{Publisher, PushTicket};
 use crate::services::things;
-
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-const MAX_REASONS: usize = 10;
+const MAX_REMARKS: usize = 10;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(push_view))
         .routes(routes!(declare_capabilities))
         .routes(routes!(get_event))
@@ -46,13 +44,14 @@ impl FromRequestParts<Arc<App>> for Publisher {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let bearer = Bearer::from_request_parts(parts, app).await?;
-        let Segments::<String>(name) = Segments::from_request_parts(parts, app).await?;
+        let ApiPath::<String>(name) = ApiPath::from_request_parts(parts, app).await?;
         Ok(Self::authorize(&app.services, &bearer, &name).await?)
     }
 }
 
 #[derive(Serialize, ToSchema)]
-struct Receipt {
+#[schema(as = PushResponse)]
+struct PushResponse {
     /// How many envelopes the view gave.
     events: usize,
     /// How many payloads were refused. The others went on.
@@ -68,20 +67,17 @@ struct Receipt {
 ///
 /// The answer comes once its events, incidents and notices are durable. After any other answer, or
 /// none, push it again: what was stored already changes nothing.
-#[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content = String, content_type = "application/xml"), responses((status = ACCEPTED, body = Receipt)))]
+#[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content = String, content_type = "application/xml"), responses((status = ACCEPTED, body = PushResponse)))]
 async fn push_view(
-    State(app): Shared,
+    State(app): AppState,
     ticket: PushTicket,
     publisher: Publisher,
     body: Body,
-) -> Created<Receipt> {
+) -> Created<PushResponse> {
     let source = publisher.push_source()?;
-    let Body {
-        bytes,
-        mut allowance,
-    } = body;
+    let Body { bytes, mut permit } = body;
     let view = {
-        let _turn = app.admission.turn_to_parse().await;
+        let _parser = app.admission.acquire_parser().await;
         tokio::task::block_in_place(|| source.split(&bytes, Time::now()))
     };
     drop(bytes);
@@ -90,60 +86,59 @@ async fn push_view(
         false => Problem::new(StatusCode::BAD_REQUEST, error),
     })?;
     app.admission.grow(
-        &mut allowance,
+        &mut permit,
         view.events
             .iter()
             .map(|published| published.event.xml.len())
             .sum(),
     )?;
-    let reasons = view.refused.iter().map(|refusal| &refusal.reason);
-    let mut receipt = Receipt {
+    let reasons = view.refused.iter().map(|refused| &refused.reason);
+    let mut response = PushResponse {
         events: view.events.len(),
         refused: view.refused.len(),
         remarks: view
             .warnings
             .iter()
             .chain(reasons)
-            .take(MAX_REASONS)
+            .take(MAX_REMARKS)
             .cloned()
             .collect(),
         advice: Vec::new(),
     };
-    if receipt.events + receipt.refused == 0 {
-        receipt
+    if response.events + response.refused == 0 {
+        response
             .remarks
             .push("the source's split selected nothing in this view".to_owned());
     }
-    receipt.advice = publisher
-        .push(&app.services, ticket, view, allowance)
-        .await?;
-    Ok((StatusCode::ACCEPTED, Json(receipt)))
+    response.advice = publisher.push(&app.services, ticket, view, permit).await?;
+    Ok((StatusCode::ACCEPTED, Json(response)))
 }
 
 #[derive(Serialize, ToSchema)]
-struct Counsel {
+#[schema(as = AdviceResponse)]
+struct AdviceResponse {
     advice: Vec<Advice>,
 }
 
 /// Declare what a publisher offers, and how far it can adapt
 ///
 /// This replaces what it declared before.
-#[utoipa::path(put, path = "/sources/{name}/capabilities", tag = "events", params(("name" = String, Path)), request_body = Object, responses((status = OK, body = Counsel)))]
+#[utoipa::path(put, path = "/sources/{name}/capabilities", tag = "events", params(("name" = String, Path)), request_body = Object, responses((status = OK, body = AdviceResponse)))]
 async fn declare_capabilities(
-    State(app): Shared,
+    State(app): AppState,
     publisher: Publisher,
     body: Body,
-) -> Answer<Counsel> {
+) -> ApiResult<AdviceResponse> {
     let advice = publisher.declare(&app.services, body.json()?).await?;
-    Ok(Json(Counsel { advice }))
+    Ok(Json(AdviceResponse { advice }))
 }
 
 /// Read a thing's present event
 #[utoipa::path(get, path = "/events/{type}/{key}", tag = "events", params(("type" = String, Path), ("key" = String, Path)), responses((status = OK, body = String, content_type = "application/xml")))]
 async fn get_event(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments((event_type, key)): Segments<(String, String)>,
+    ApiPath((event_type, key)): ApiPath<(String, String)>,
 ) -> Result<impl IntoResponse, Problem> {
     let xml = things::latest_event(&app.services, &user, &event_type, &key).await?;
     Ok((

@@ -1,7 +1,8 @@
-//! What most handlers take from a request: who calls, which ID, which page.
+//! Extractors for the caller, the IDs in the path, the query and the requested page.
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
@@ -9,11 +10,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::Id;
+use super::ApiResult;
+use crate::model::{Id, IdPrefix};
 use crate::services::access::{AdminRights, Bearer};
 use crate::services::users::User;
 use crate::services::{Page, tokens};
 use crate::web::App;
+use crate::web::paging::{page_to_load, truncate_page};
 use crate::web::problem::Problem;
 
 impl FromRequestParts<Arc<App>> for Bearer {
@@ -41,9 +44,8 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        Ok(Self(
-            Bearer::from_request_parts(parts, app).await?.into_user()?,
-        ))
+        let bearer = Bearer::from_request_parts(parts, app).await?;
+        Ok(Self(bearer.into_user()?))
     }
 }
 
@@ -54,18 +56,15 @@ impl FromRequestParts<Arc<App>> for AdminCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        Ok(Self(
-            Bearer::from_request_parts(parts, app)
-                .await?
-                .admin_rights()?,
-        ))
+        let bearer = Bearer::from_request_parts(parts, app).await?;
+        Ok(Self(bearer.admin_rights()?))
     }
 }
 
-/// axum's `Path`, refusing with a problem.
-pub(super) struct Segments<T>(pub T);
+/// axum's `Path`, with a [`Problem`] as its rejection.
+pub(super) struct ApiPath<T>(pub T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for Segments<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for ApiPath<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -73,10 +72,10 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for Segments<T> {
     }
 }
 
-/// axum's `Query`, refusing with a problem.
-pub(super) struct Parameters<T>(pub T);
+/// axum's `Query`, with a [`Problem`] as its rejection.
+pub(super) struct ApiQuery<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Parameters<T> {
+impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for ApiQuery<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self, Problem> {
@@ -84,59 +83,62 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Parameters<T> {
     }
 }
 
-/// The one `{id}` of the path.
+/// The `{id}` of a path that has no other parameter.
 pub(super) struct PathId(pub Id);
 
 impl FromRequestParts<Arc<App>> for PathId {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let Segments::<String>(text) = Segments::from_request_parts(parts, app).await?;
+        let ApiPath::<String>(text) = ApiPath::from_request_parts(parts, app).await?;
         app.read_id(&text, "ID").map(Self)
     }
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct PageParameters {
+pub(super) struct PageQuery {
     #[param(default = 100, minimum = 1, maximum = 1000)]
     limit: Option<usize>,
     /// The `next` of the page before.
     pub after: Option<String>,
 }
 
-impl PageParameters {
+impl PageQuery {
     pub fn limit(&self) -> Result<usize, Problem> {
         Some(self.limit.unwrap_or(100))
             .filter(|limit| (1..=1000).contains(limit))
             .ok_or_else(|| Problem::invalid("limit: must be from 1 to 1000"))
     }
 
-    /// A page of a short list whose items have no IDs. Its cursor is a position.
-    pub fn portion<T>(&self, all: impl IntoIterator<Item = T>) -> Result<List<T>, Problem> {
+    /// Pages through a short list whose items have no IDs. The cursor is an index.
+    pub fn slice<T>(&self, all: impl IntoIterator<Item = T>) -> ApiResult<List<T>> {
         let start = self.after.as_deref().map_or(Ok(0), str::parse::<usize>);
         let start = start.map_err(|_| Problem::bad_cursor())?;
         let mut rest = all.into_iter().skip(start);
         let items: Vec<T> = rest.by_ref().take(self.limit()?).collect();
         let next = rest.next().map(|_| (start + items.len()).to_string());
-        Ok(List { items, next })
+        Ok(Json(List { items, next }))
     }
 }
 
-/// The page of a list that the request asks for.
-#[derive(Clone, Copy)]
-pub(super) struct Paging(Page);
+/// The requested page of a list that is ordered by ID.
+pub(super) struct Paging {
+    after: Option<Id>,
+    limit: usize,
+    prefix: IdPrefix,
+}
 
 impl FromRequestParts<Arc<App>> for Paging {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let Parameters::<PageParameters>(asked) =
-            Parameters::from_request_parts(parts, app).await?;
-        Ok(Self(Page {
-            limit: asked.limit()? as i64,
-            after: app.read_cursor(asked.after.as_deref())?,
-        }))
+        let ApiQuery::<PageQuery>(query) = ApiQuery::from_request_parts(parts, app).await?;
+        Ok(Self {
+            limit: query.limit()?,
+            after: app.read_cursor(query.after.as_deref())?,
+            prefix: app.services.id_prefix().clone(),
+        })
     }
 }
 
@@ -148,43 +150,31 @@ pub(super) struct List<T> {
 }
 
 impl Paging {
-    /// Asks for one row more than is shown, to learn whether a page follows.
-    pub fn page(self) -> Page {
-        Page {
-            limit: self.0.limit + 1,
-            ..self.0
-        }
+    /// The page to load: one row more than requested, to detect whether another page follows.
+    pub fn page(&self) -> Page {
+        page_to_load(self.after, self.limit)
     }
 
-    /// As [`list`](Self::list), from all rows of a short list, in the order of their IDs.
-    pub fn list_among<R, T>(
+    /// Like [`list`](Self::list), but takes all rows of a short list, in ascending order of ID.
+    pub fn list_from_all<R, T>(
         self,
-        app: &App,
         mut rows: Vec<R>,
         id: fn(&R) -> Id,
         show: impl FnMut(R) -> T,
-    ) -> List<T> {
-        rows.retain(|row| Some(id(row)) > self.0.after);
-        self.list(app, rows, id, show)
+    ) -> Json<List<T>> {
+        rows.retain(|row| Some(id(row)) > self.after);
+        self.list(rows, id, show)
     }
 
-    /// `rows` are those of [`page`](Self::page).
+    /// Builds the response from the rows that were loaded for [`page`](Self::page).
     pub fn list<R, T>(
         self,
-        app: &App,
         mut rows: Vec<R>,
         id: fn(&R) -> Id,
         show: impl FnMut(R) -> T,
-    ) -> List<T> {
-        let has_more = rows.len() as i64 > self.0.limit;
-        rows.truncate(self.0.limit as usize);
-        let next = rows
-            .last()
-            .filter(|_| has_more)
-            .map(|last| app.show_id(id(last)));
-        List {
-            items: rows.into_iter().map(show).collect(),
-            next,
-        }
+    ) -> Json<List<T>> {
+        let next = truncate_page(&mut rows, self.limit, id).map(|id| self.prefix.show(id));
+        let items = rows.into_iter().map(show).collect();
+        Json(List { items, next })
     }
 }

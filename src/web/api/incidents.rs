@@ -6,19 +6,18 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
-use super::{Answer, Routes};
+use super::extract::{ApiQuery, Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes};
 use crate::engine::{Ending, Latest};
 use crate::model::{Id, Time};
 use crate::services::incident_history;
 use crate::services::incidents::{self, IncidentFilter, ListedIncident, Selection};
 use crate::web::body::Body;
 use crate::web::pages::timeline;
+use crate::web::{App, AppState};
 
-use crate::web::{App, Shared};
-
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_incidents))
         .routes(routes!(get_incident))
         .routes(routes!(acknowledge_incident))
@@ -29,7 +28,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Incident)]
-struct Shown {
+struct IncidentResponse {
     id: String,
     subscription: String,
     subscription_name: String,
@@ -43,7 +42,7 @@ struct Shown {
     #[schema(value_type = Option<String>, format = DateTime)]
     muted_until: Option<Time>,
     acknowledged: bool,
-    acknowledgement: Option<Acknowledgement>,
+    acknowledgement: Option<AcknowledgementResponse>,
     /// When the thing began to match.
     #[schema(value_type = String, format = DateTime)]
     began_at: Time,
@@ -60,7 +59,8 @@ enum IncidentState {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Acknowledgement {
+#[schema(as = AcknowledgementResponse)]
+struct AcknowledgementResponse {
     by: String,
     #[schema(value_type = String, format = DateTime)]
     at: Time,
@@ -69,15 +69,10 @@ struct Acknowledgement {
     until: Option<Time>,
 }
 
-fn show(
-    app: &App,
-    ListedIncident {
-        subscription_name,
-        incident,
-    }: ListedIncident,
-) -> Shown {
+fn show(app: &App, listed: ListedIncident) -> IncidentResponse {
+    let (incident, subscription_name) = (listed.incident, listed.subscription_name);
     let state = incident.state;
-    Shown {
+    IncidentResponse {
         id: app.show_id(incident.id),
         subscription: app.show_id(incident.subscription),
         subscription_name,
@@ -92,11 +87,11 @@ fn show(
         flapping: state.flapping_until.is_some(),
         muted_until: state.muted_until,
         acknowledged: state.acknowledgement.is_some(),
-        acknowledgement: state.acknowledgement.map(|given| Acknowledgement {
-            by: given.by,
-            at: given.at,
-            comment: given.comment,
-            until: given.until,
+        acknowledgement: state.acknowledgement.map(|ack| AcknowledgementResponse {
+            by: ack.by,
+            at: ack.at,
+            comment: ack.comment,
+            until: ack.until,
         }),
         began_at: state.began_at,
         closed_at: state.closed_at,
@@ -106,7 +101,7 @@ fn show(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Criteria {
+struct IncidentQuery {
     #[param(inline)]
     state: Option<IncidentFilter>,
 }
@@ -121,45 +116,42 @@ struct NewAcknowledgement {
 }
 
 /// List your incidents, newest first
-#[utoipa::path(get, path = "/incidents", tag = "incidents", params(Criteria, PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/incidents", tag = "incidents", params(IncidentQuery, PageQuery), responses((status = OK, body = List<IncidentResponse>)))]
 async fn list_incidents(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Parameters(criteria): Parameters<Criteria>,
+    ApiQuery(query): ApiQuery<IncidentQuery>,
     paging: Paging,
-) -> Answer<List<Shown>> {
-    let incidents = incidents::list(&app.services, &user, criteria.state, paging.page()).await?;
-    Ok(Json(paging.list(
-        &app,
+) -> ApiResult<List<IncidentResponse>> {
+    let incidents = incidents::list(&app.services, &user, query.state, paging.page()).await?;
+    Ok(paging.list(
         incidents,
         |listed| listed.incident.id,
         |listed| show(&app, listed),
-    )))
+    ))
 }
 
 /// Read an incident
-#[utoipa::path(get, path = "/incidents/{id}", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(get, path = "/incidents/{id}", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = IncidentResponse)))]
 async fn get_incident(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
-    Ok(Json(show(
-        &app,
-        incidents::get(&app.services, &user, id).await?,
-    )))
+) -> ApiResult<IncidentResponse> {
+    let incident = incidents::get(&app.services, &user, id).await?;
+    Ok(Json(show(&app, incident)))
 }
 
 /// Stop an incident's reminders
 ///
 /// Its recovery is still told.
-#[utoipa::path(post, path = "/incidents/{id}/ack", tag = "incidents", params(("id" = String, Path)), request_body = Option<NewAcknowledgement>, responses((status = OK, body = Shown)))]
+#[utoipa::path(post, path = "/incidents/{id}/ack", tag = "incidents", params(("id" = String, Path)), request_body = Option<NewAcknowledgement>, responses((status = OK, body = IncidentResponse)))]
 async fn acknowledge_incident(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<Shown> {
+) -> ApiResult<IncidentResponse> {
     let NewAcknowledgement { comment, until } = body.json()?;
     let comment = comment.unwrap_or_default();
     let incident = incidents::acknowledge(&app.services, &user, id, &comment, until).await?;
@@ -167,16 +159,14 @@ async fn acknowledge_incident(
 }
 
 /// Close an incident that is kept open although its thing no longer matches
-#[utoipa::path(post, path = "/incidents/{id}/close", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(post, path = "/incidents/{id}/close", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = IncidentResponse)))]
 async fn close_incident(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
-    Ok(Json(show(
-        &app,
-        incidents::close(&app.services, &user, id).await?,
-    )))
+) -> ApiResult<IncidentResponse> {
+    let incident = incidents::close(&app.services, &user, id).await?;
+    Ok(Json(show(&app, incident)))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -204,13 +194,13 @@ struct TimelineDelivery {
 /// Read an incident's timeline
 ///
 /// What happened, and why each notice was or was not sent, in words for people. Of reminders it has the last 50.
-#[utoipa::path(get, path = "/incidents/{id}/timeline", tag = "incidents", params(("id" = String, Path), PageParameters), responses((status = OK, body = List<TimelineStep>)))]
+#[utoipa::path(get, path = "/incidents/{id}/timeline", tag = "incidents", params(("id" = String, Path), PageQuery), responses((status = OK, body = List<TimelineStep>)))]
 async fn get_timeline(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<TimelineStep>> {
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<TimelineStep>> {
     let history = incident_history::get(&app.services, &user, id).await?;
     let steps = timeline(&history, Time::now());
     let steps = steps.into_iter().map(|step| {
@@ -226,13 +216,13 @@ async fn get_timeline(
             });
         TimelineStep {
             at: step.at,
-            ahead: step.is_ahead,
+            ahead: step.is_upcoming,
             title: step.label.text,
             detail: step.detail,
             deliveries: deliveries.collect(),
         }
     });
-    page.portion(steps).map(Json)
+    page.slice(steps)
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -257,23 +247,23 @@ struct AcknowledgedCount {
 /// Stop the reminders of many incidents
 #[utoipa::path(post, path = "/incidents/ack", tag = "incidents", request_body = BulkAcknowledgement, responses((status = OK, body = AcknowledgedCount)))]
 async fn acknowledge_incidents(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     body: Body,
-) -> Answer<AcknowledgedCount> {
-    let asked: BulkAcknowledgement = body.json()?;
+) -> ApiResult<AcknowledgedCount> {
+    let request: BulkAcknowledgement = body.json()?;
     let mut selection = Selection::default();
-    for id in &asked.incidents {
+    for id in &request.incidents {
         selection.incidents.push(app.read_id(id, "incident")?);
     }
-    for id in &asked.subscriptions {
+    for id in &request.subscriptions {
         selection
             .groups
             .push((app.read_id(id, "subscription")?, Id::LAST));
     }
-    let comment = asked.comment.unwrap_or_default();
+    let comment = request.comment.unwrap_or_default();
     let acknowledged =
-        incidents::acknowledge_selection(&app.services, &user, selection, &comment, asked.until)
+        incidents::acknowledge_selection(&app.services, &user, selection, &comment, request.until)
             .await?;
     Ok(Json(AcknowledgedCount { acknowledged }))
 }

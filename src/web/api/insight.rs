@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{AdminCaller, Caller, List, PageParameters, Paging, Parameters, Segments};
-use super::{Answer, Routes};
+use super::extract::{AdminCaller, ApiPath, ApiQuery, Caller, List, PageQuery, Paging};
+use super::{ApiResult, ApiRoutes};
 use crate::model::{Span, Time};
 use crate::qoi::{CapabilityProfile, Expectation, Forecast};
 use crate::services::cluster::{self, ClusterStatus};
 use crate::services::quality::{self, LoggedAdaptation};
-use crate::web::Shared;
+use crate::web::AppState;
 use crate::web::body::Body;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_profiles))
         .routes(routes!(list_adaptations))
         .routes(routes!(dry_run))
@@ -36,7 +36,8 @@ struct Adaptation {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Trial {
+#[schema(as = DryRunRequest)]
+struct DryRunRequest {
     expectations: Vec<Expectation>,
 }
 
@@ -50,25 +51,24 @@ struct Peer {
 }
 
 /// List what each source of a type offers
-#[utoipa::path(get, path = "/quality/{type}", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<CapabilityProfile>)))]
+#[utoipa::path(get, path = "/quality/{type}", tag = "quality", params(("type" = String, Path), PageQuery), responses((status = OK, body = List<CapabilityProfile>)))]
 async fn list_profiles(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments(event_type): Segments<String>,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<CapabilityProfile>> {
-    page.portion(quality::profiles(&app.services, &user, &event_type).await?)
-        .map(Json)
+    ApiPath(event_type): ApiPath<String>,
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<CapabilityProfile>> {
+    page.slice(quality::profiles(&app.services, &user, &event_type).await?)
 }
 
 /// List the adaptations of a type's sources, newest first
-#[utoipa::path(get, path = "/quality/{type}/adaptations", tag = "quality", params(("type" = String, Path), PageParameters), responses((status = OK, body = List<Adaptation>)))]
+#[utoipa::path(get, path = "/quality/{type}/adaptations", tag = "quality", params(("type" = String, Path), PageQuery), responses((status = OK, body = List<Adaptation>)))]
 async fn list_adaptations(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments(event_type): Segments<String>,
+    ApiPath(event_type): ApiPath<String>,
     paging: Paging,
-) -> Answer<List<Adaptation>> {
+) -> ApiResult<List<Adaptation>> {
     let log = quality::adaptations(&app.services, &user, &event_type, None, paging.page()).await?;
     let show = |LoggedAdaptation { entry, .. }| Adaptation {
         at: entry.at,
@@ -77,43 +77,45 @@ async fn list_adaptations(
         source: entry.source,
         text: entry.text,
     };
-    Ok(Json(paging.list(&app, log, |logged| logged.id, show)))
+    Ok(paging.list(log, |logged| logged.id, show))
 }
 
 /// Ask what would become of some expectations, and change nothing
-#[utoipa::path(post, path = "/quality/{type}/dry-run", tag = "quality", params(("type" = String, Path)), request_body = Trial, responses((status = OK, body = Forecast)))]
+#[utoipa::path(post, path = "/quality/{type}/dry-run", tag = "quality", params(("type" = String, Path)), request_body = DryRunRequest, responses((status = OK, body = Forecast)))]
 async fn dry_run(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments(event_type): Segments<String>,
+    ApiPath(event_type): ApiPath<String>,
     body: Body,
-) -> Answer<Forecast> {
-    let expectations = body.json::<Trial>()?.expectations;
-    Ok(Json(
-        quality::dry_run(&app.services, &user, None, &event_type, expectations).await?,
-    ))
+) -> ApiResult<Forecast> {
+    let expectations = body.json::<DryRunRequest>()?.expectations;
+    let forecast = quality::dry_run(&app.services, &user, None, &event_type, expectations).await?;
+    Ok(Json(forecast))
 }
 
 /// List the federation's other nodes
 ///
 /// The aggregates are events of type `Aggregate`.
-#[utoipa::path(get, path = "/peers", tag = "federation", params(PageParameters), responses((status = OK, body = List<Peer>)))]
+#[utoipa::path(get, path = "/peers", tag = "federation", params(PageQuery), responses((status = OK, body = List<Peer>)))]
 async fn list_peers(
-    State(app): Shared,
+    State(app): AppState,
     _: Caller,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<Peer>> {
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<Peer>> {
     let peers = app.federation.snapshot().peers.into_iter();
     let items = peers.map(|peer| Peer {
         node: peer.name.to_string(),
         present: peer.is_present,
         silence: peer.silence,
     });
-    page.portion(items).map(Json)
+    page.slice(items)
 }
 
 /// Read the cluster's nodes, their leases, and what is waiting
 #[utoipa::path(get, path = "/cluster", tag = "cluster", responses((status = OK, body = ClusterStatus)))]
-async fn get_cluster(State(app): Shared, AdminCaller(admin): AdminCaller) -> Answer<ClusterStatus> {
+async fn get_cluster(
+    State(app): AppState,
+    AdminCaller(admin): AdminCaller,
+) -> ApiResult<ClusterStatus> {
     Ok(Json(cluster::status(&app.services, &admin).await?))
 }

@@ -4,11 +4,11 @@ mod account;
 mod browse;
 mod channels;
 mod description;
+mod downstream;
 mod events;
 mod extract;
 mod incidents;
 mod insight;
-mod links;
 mod mutes;
 mod reports;
 mod router;
@@ -19,4 +19,4 @@ mod tokens;
 mod types;
 
 pub(super) use router::router;
-use types::{Answer, Created, Routes};
+use types::{ApiResult, ApiRoutes, Created};

@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, PathId};
-use super::{Answer, Created, Routes};
+use super::extract::{Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::model::Time;
 use crate::services::mutes::{self, Mute, NewMute};
 use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_mutes, add_mute))
         .routes(routes!(end_mute))
 }
@@ -25,7 +25,7 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = NewMute)]
-struct Addition {
+struct NewMuteRequest {
     /// It covers the events that this matches.
     xpath: String,
     #[serde(default)]
@@ -41,7 +41,7 @@ struct Addition {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Mute)]
-struct Shown {
+struct MuteResponse {
     id: String,
     xpath: String,
     comment: String,
@@ -53,75 +53,52 @@ struct Shown {
     ends_at: Time,
 }
 
-fn show(
-    app: &App,
-    user: &User,
-    Mute {
-        id,
-        owner,
-        xpath,
-        comment,
-        author,
-        starts_at,
-        ends_at,
-    }: Mute,
-) -> Shown {
-    Shown {
-        id: app.show_id(id),
-        xpath,
-        comment,
-        team: app.show_team(user, owner),
-        author,
-        starts_at,
-        ends_at,
+fn show(app: &App, user: &User, mute: Mute) -> MuteResponse {
+    MuteResponse {
+        id: app.show_id(mute.id),
+        xpath: mute.xpath,
+        comment: mute.comment,
+        team: app.show_team(user, mute.owner),
+        author: mute.author,
+        starts_at: mute.starts_at,
+        ends_at: mute.ends_at,
     }
 }
 
 /// List the mutes that are in force or planned
-#[utoipa::path(get, path = "/mutes", tag = "mutes", params(PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/mutes", tag = "mutes", params(PageQuery), responses((status = OK, body = List<MuteResponse>)))]
 async fn list_mutes(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     paging: Paging,
-) -> Answer<List<Shown>> {
+) -> ApiResult<List<MuteResponse>> {
     let mutes = mutes::list(&app.services, &user).await?;
     let show = |mute| show(&app, &user, mute);
-    Ok(Json(paging.list_among(&app, mutes, |mute| mute.id, show)))
+    Ok(paging.list_from_all(mutes, |mute| mute.id, show))
 }
 
 /// Mute some things for a time
 ///
 /// What still matches when it ends is told then. The end of an incident that was told before is
 /// told all the same.
-#[utoipa::path(post, path = "/mutes", tag = "mutes", request_body = Addition, responses((status = CREATED, body = Shown)))]
-async fn add_mute(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
-    let Addition {
-        xpath,
-        comment,
-        team,
-        starts_at,
-        ends_at,
-    } = body.json()?;
-    let team = app.read_team(team.as_deref());
-    let mute = mutes::add(
-        &app.services,
-        &user,
-        NewMute {
-            team,
-            xpath,
-            comment,
-            starts_at,
-            ends_at,
-        },
-    )
-    .await?;
+#[utoipa::path(post, path = "/mutes", tag = "mutes", request_body = NewMuteRequest, responses((status = CREATED, body = MuteResponse)))]
+async fn add_mute(State(app): AppState, Caller(user): Caller, body: Body) -> Created<MuteResponse> {
+    let request: NewMuteRequest = body.json()?;
+    let new = NewMute {
+        team: app.read_team(request.team.as_deref()),
+        xpath: request.xpath,
+        comment: request.comment,
+        starts_at: request.starts_at,
+        ends_at: request.ends_at,
+    };
+    let mute = mutes::add(&app.services, &user, new).await?;
     Ok((StatusCode::CREATED, Json(show(&app, &user, mute))))
 }
 
 /// End a mute now, or call off a planned one
 #[utoipa::path(delete, path = "/mutes/{id}", tag = "mutes", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn end_mute(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {

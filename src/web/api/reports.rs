@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, Parameters, PathId};
-use super::{Answer, Routes};
+use super::extract::{ApiQuery, Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes};
 use crate::engine::Detail;
 use crate::model::{Id, NoticeKind, Time};
 use crate::services::Page;
@@ -17,12 +17,12 @@ use crate::services::reports::{
     self, Attempt, ReportRecord, ReportState, ReportSummary, ReportedNotice, Search,
 };
 use crate::services::users::User;
-use crate::web::export::{Reader, history_csv};
+use crate::web::export::{CsvConsumer, history_csv};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_reports))
         .routes(routes!(export_reports))
         .routes(routes!(get_report))
@@ -32,7 +32,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Report)]
-struct Shown {
+struct ReportResponse {
     id: String,
     channel: String,
     #[schema(value_type = String, format = DateTime)]
@@ -42,12 +42,12 @@ struct Shown {
     state: ReportState,
     #[schema(value_type = Option<String>, format = DateTime)]
     next_attempt_at: Option<Time>,
-    attempts: Vec<ShownAttempt>,
+    attempts: Vec<AttemptResponse>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Attempt)]
-struct ShownAttempt {
+struct AttemptResponse {
     #[schema(value_type = String, format = DateTime)]
     at: Time,
     delivered: bool,
@@ -58,7 +58,7 @@ struct ShownAttempt {
 /// As a webhook gets it.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Notice)]
-struct ShownNotice {
+struct NoticeResponse {
     id: String,
     kind: NoticeKind,
     #[schema(value_type = String, format = DateTime)]
@@ -69,7 +69,7 @@ struct ShownNotice {
     degraded: bool,
     subscription: NamedSubscription,
     #[serde(skip_serializing_if = "Option::is_none")]
-    event: Option<ShownEvent>,
+    event: Option<EventResponse>,
     #[serde(flatten)]
     #[schema(value_type = Object)]
     detail: Option<Detail>,
@@ -83,15 +83,15 @@ struct NamedSubscription {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Event)]
-struct ShownEvent {
+struct EventResponse {
     #[serde(rename = "type")]
     event_type: String,
     key: String,
     xml: String,
 }
 
-fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
-    Shown {
+fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> ReportResponse {
+    ReportResponse {
         id: app.show_id(report.id),
         channel: app.show_id(report.channel),
         created_at: report.created_at,
@@ -100,7 +100,7 @@ fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
         next_attempt_at: (report.state == ReportState::Pending).then_some(report.schedule.due_at),
         attempts: attempts
             .iter()
-            .map(|attempt| ShownAttempt {
+            .map(|attempt| AttemptResponse {
                 at: attempt.at,
                 delivered: attempt.delivered,
                 detail: attempt.detail.clone(),
@@ -109,14 +109,14 @@ fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> Shown {
     }
 }
 
-async fn find(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
+async fn find(app: &App, user: &User, id: Id) -> Result<ReportResponse, Problem> {
     let (report, attempts) = reports::get(&app.services, user, id).await?;
     Ok(show(app, report, &attempts))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Criteria {
+struct ReportQuery {
     /// Part of a thing's type or key, a subscription's name, or a receiver's answer.
     q: Option<String>,
     #[param(inline)]
@@ -125,7 +125,7 @@ struct Criteria {
     channel: Option<String>,
 }
 
-impl Criteria {
+impl ReportQuery {
     fn search(self, app: &App) -> Result<Search, Problem> {
         let channel = self.channel.map(|id| app.read_id(&id, "channel"));
         Ok(Search {
@@ -140,19 +140,19 @@ impl Criteria {
 ///
 /// A search looks through a limited stretch of history at a time, so its page may be short or
 /// empty: go on until `next` is null.
-#[utoipa::path(get, path = "/reports", tag = "reports", params(Criteria, PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/reports", tag = "reports", params(ReportQuery, PageQuery), responses((status = OK, body = List<ReportResponse>)))]
 async fn list_reports(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Parameters(criteria): Parameters<Criteria>,
-    Parameters(asked): Parameters<PageParameters>,
-) -> Answer<List<Shown>> {
+    ApiQuery(query): ApiQuery<ReportQuery>,
+    ApiQuery(paging): ApiQuery<PageQuery>,
+) -> ApiResult<List<ReportResponse>> {
     let page = Page {
-        after: app.read_cursor(asked.after.as_deref())?,
-        limit: asked.limit()? as i64,
+        after: app.read_cursor(paging.after.as_deref())?,
+        limit: paging.limit()? as i64,
     };
     let (found, next) =
-        reports::search(&app.services, &user, &criteria.search(&app)?, page, 0).await?;
+        reports::search(&app.services, &user, &query.search(&app)?, page, 0).await?;
     let show = |found: ReportSummary| show(&app, found.listed.report, &found.attempts);
     Ok(Json(List {
         items: found.into_iter().map(show).collect(),
@@ -162,7 +162,7 @@ async fn list_reports(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Layout {
+struct ExportQuery {
     /// What each row stands for; by default a notice.
     #[param(inline)]
     table: Option<Table>,
@@ -171,40 +171,39 @@ struct Layout {
 /// Export all that a search finds, as CSV
 ///
 /// A cell that would begin like a formula gets an apostrophe before it.
-#[utoipa::path(get, path = "/reports/export", tag = "reports", params(Criteria, Layout), responses((status = OK, body = String, content_type = "text/csv")))]
+#[utoipa::path(get, path = "/reports/export", tag = "reports", params(ReportQuery, ExportQuery), responses((status = OK, body = String, content_type = "text/csv")))]
 async fn export_reports(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Parameters(criteria): Parameters<Criteria>,
-    Parameters(layout): Parameters<Layout>,
+    ApiQuery(query): ApiQuery<ReportQuery>,
+    ApiQuery(export): ApiQuery<ExportQuery>,
 ) -> Result<Response, Problem> {
-    let search = criteria.search(&app)?;
-    Ok(history_csv(
-        app,
-        user,
-        search,
-        layout.table.unwrap_or_default(),
-        Reader::Program,
-    ))
+    let search = query.search(&app)?;
+    let (table, consumer) = (export.table.unwrap_or_default(), CsvConsumer::Program);
+    Ok(history_csv(app, user, search, table, consumer))
 }
 
 /// Read a report, with every attempt to deliver it
-#[utoipa::path(get, path = "/reports/{id}", tag = "reports", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
-async fn get_report(State(app): Shared, Caller(user): Caller, PathId(id): PathId) -> Answer<Shown> {
+#[utoipa::path(get, path = "/reports/{id}", tag = "reports", params(("id" = String, Path)), responses((status = OK, body = ReportResponse)))]
+async fn get_report(
+    State(app): AppState,
+    Caller(user): Caller,
+    PathId(id): PathId,
+) -> ApiResult<ReportResponse> {
     find(&app, &user, id).await.map(Json)
 }
 
 /// List a report's notices
-#[utoipa::path(get, path = "/reports/{id}/notices", tag = "reports", params(("id" = String, Path), PageParameters), responses((status = OK, body = List<ShownNotice>)))]
+#[utoipa::path(get, path = "/reports/{id}/notices", tag = "reports", params(("id" = String, Path), PageQuery), responses((status = OK, body = List<NoticeResponse>)))]
 async fn list_notices(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     paging: Paging,
-) -> Answer<List<ShownNotice>> {
+) -> ApiResult<List<NoticeResponse>> {
     let (notices, subscriptions) =
         reports::notices(&app.services, &user, id, paging.page()).await?;
-    let show = |notice: ReportedNotice| ShownNotice {
+    let show = |notice: ReportedNotice| NoticeResponse {
         id: app.show_id(notice.id),
         kind: notice.kind,
         at: notice.at,
@@ -218,22 +217,22 @@ async fn list_notices(
         incident: notice.incident.map(|id| app.show_id(id)),
         degraded: notice.degraded,
         detail: notice.detail,
-        event: (!notice.event.xml.is_empty()).then_some(ShownEvent {
+        event: (!notice.event.xml.is_empty()).then_some(EventResponse {
             event_type: notice.event.event_type,
             key: notice.event.key,
             xml: notice.event.xml,
         }),
     };
-    Ok(Json(paging.list(&app, notices, |notice| notice.id, show)))
+    Ok(paging.list(notices, |notice| notice.id, show))
 }
 
 /// Send a report again, with the same IDs
-#[utoipa::path(post, path = "/reports/{id}/replay", tag = "reports", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(post, path = "/reports/{id}/replay", tag = "reports", params(("id" = String, Path)), responses((status = OK, body = ReportResponse)))]
 async fn replay_report(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
+) -> ApiResult<ReportResponse> {
     reports::replay(&app.services, &user, id).await?;
     find(&app, &user, id).await.map(Json)
 }

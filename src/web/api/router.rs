@@ -7,21 +7,21 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use super::{
-    Routes, account, browse, channels, description, events, incidents, insight, links, mutes,
-    reports, sources, subscriptions, teams, tokens,
+    ApiRoutes, account, browse, channels, description, downstream, events, incidents, insight,
+    mutes, reports, sources, subscriptions, teams, tokens,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
 
 pub(in crate::web) fn router() -> Router<Arc<App>> {
-    let (router, derived) = Routes::with_openapi(description::outline())
+    let (router, derived) = ApiRoutes::with_openapi(description::base())
         .merge(account::routes())
         .merge(browse::routes())
         .merge(channels::routes())
         .merge(events::routes())
         .merge(incidents::routes())
         .merge(insight::routes())
-        .merge(links::routes())
+        .merge(downstream::routes())
         .merge(mutes::routes())
         .merge(reports::routes())
         .merge(sources::routes())

@@ -8,17 +8,17 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{AdminCaller, List, PageParameters, Parameters, Segments};
-use super::{Answer, Created, Routes};
+use super::extract::{AdminCaller, ApiPath, ApiQuery, List, PageQuery};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::services::sources::{self, FilterStats, SourceOverview};
 use crate::sources::{SourceConfig, Table};
-use crate::web::Shared;
+use crate::web::AppState;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::source_config::read_table;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_sources, add_source))
         .routes(routes!(get_source, change_source, delete_source))
         .routes(routes!(poll_source))
@@ -46,20 +46,22 @@ struct PreviewResponse {
 }
 
 /// Reads a source's table, with `name` as its default name.
-fn named(mut table: Map<String, Value>, name: &str) -> Result<SourceConfig, Problem> {
+fn read_with_default_name(
+    mut table: Map<String, Value>,
+    name: &str,
+) -> Result<SourceConfig, Problem> {
     table.entry("name").or_insert(name.into());
     read_table(table)
 }
 
 /// List the sources, with their health
-#[utoipa::path(get, path = "/sources", tag = "sources", params(PageParameters), responses((status = OK, body = List<SourceOverview>)))]
+#[utoipa::path(get, path = "/sources", tag = "sources", params(PageQuery), responses((status = OK, body = List<SourceOverview>)))]
 async fn list_sources(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Parameters(page): Parameters<PageParameters>,
-) -> Answer<List<SourceOverview>> {
-    page.portion(sources::overviews(&app.services, &rights).await?)
-        .map(Json)
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<SourceOverview>> {
+    page.slice(sources::overviews(&app.services, &rights).await?)
 }
 
 /// Add a source, and start it
@@ -67,7 +69,7 @@ async fn list_sources(
 /// The body is its `[[source]]` table. It may read files only below `data_folders`.
 #[utoipa::path(post, path = "/sources", tag = "sources", request_body = SourceConfig, responses((status = CREATED, body = SourceOverview)))]
 async fn add_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
     body: Body,
 ) -> Created<SourceOverview> {
@@ -83,13 +85,12 @@ async fn add_source(
 /// Read a source, and its overlap with others
 #[utoipa::path(get, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = OK, body = SourceOverview)))]
 async fn get_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Segments(name): Segments<String>,
-) -> Answer<SourceOverview> {
-    Ok(Json(
-        sources::overview(&app.services, &rights, &name).await?,
-    ))
+    ApiPath(name): ApiPath<String>,
+) -> ApiResult<SourceOverview> {
+    let overview = sources::overview(&app.services, &rights, &name).await?;
+    Ok(Json(overview))
 }
 
 /// Replace the table of a saved source
@@ -97,25 +98,24 @@ async fn get_source(
 /// A secret that is blank or `***` is kept, as long as the URL names the same server.
 #[utoipa::path(put, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), request_body = SourceConfig, responses((status = OK, body = SourceOverview)))]
 async fn change_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Segments(name): Segments<String>,
+    ApiPath(name): ApiPath<String>,
     body: Body,
-) -> Answer<SourceOverview> {
-    let config = named(body.json()?, &name)?;
+) -> ApiResult<SourceOverview> {
+    let config = read_with_default_name(body.json()?, &name)?;
     let new_name = config.name.clone();
     sources::save(&app.services, &rights, config, Some(&name)).await?;
-    Ok(Json(
-        sources::overview(&app.services, &rights, &new_name).await?,
-    ))
+    let overview = sources::overview(&app.services, &rights, &new_name).await?;
+    Ok(Json(overview))
 }
 
 /// Delete a saved source, with its things and tokens
 #[utoipa::path(delete, path = "/sources/{name}", tag = "sources", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Segments(name): Segments<String>,
+    ApiPath(name): ApiPath<String>,
 ) -> Result<StatusCode, Problem> {
     sources::delete(&app.services, &rights, name).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -126,9 +126,9 @@ async fn delete_source(
 /// The answer comes at once. The source's `polled_at` changes when the poll is over.
 #[utoipa::path(post, path = "/sources/{name}/poll", tag = "sources", params(("name" = String, Path)), responses((status = ACCEPTED)))]
 async fn poll_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Segments(name): Segments<String>,
+    ApiPath(name): ApiPath<String>,
 ) -> Result<StatusCode, Problem> {
     sources::poll(&app.services, &rights, &name)?;
     Ok(StatusCode::ACCEPTED)
@@ -141,13 +141,13 @@ async fn poll_source(
 /// `sample` too, or else on its last message.
 #[utoipa::path(post, path = "/sources/-/preview", tag = "sources", request_body = SourceConfig, responses((status = OK, body = PreviewResponse)))]
 async fn preview_source(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
     body: Body,
-) -> Answer<PreviewResponse> {
+) -> ApiResult<PreviewResponse> {
     let mut table: Map<String, Value> = body.json()?;
     let sample = table.remove("sample").unwrap_or_default();
-    let config = named(table, "")?;
+    let config = read_with_default_name(table, "")?;
     let (name, sample) = (config.name.clone(), sample.as_str().unwrap_or_default());
     let preview = sources::preview(&app.services, &rights, config, &name, sample).await?;
     Ok(Json(PreviewResponse {
@@ -164,23 +164,25 @@ async fn preview_source(
 /// List a database's tables and views
 ///
 /// Only `url` is needed, and `name` if its password is that of a saved source.
-#[utoipa::path(post, path = "/sources/-/tables", tag = "sources", request_body = SourceConfig, params(PageParameters), responses((status = OK, body = List<Table>)))]
+#[utoipa::path(post, path = "/sources/-/tables", tag = "sources", request_body = SourceConfig, params(PageQuery), responses((status = OK, body = List<Table>)))]
 async fn list_tables(
-    State(app): Shared,
+    State(app): AppState,
     AdminCaller(rights): AdminCaller,
-    Parameters(page): Parameters<PageParameters>,
+    ApiQuery(page): ApiQuery<PageQuery>,
     body: Body,
-) -> Answer<List<Table>> {
+) -> ApiResult<List<Table>> {
     let mut table: Map<String, Value> = body.json()?;
     table.entry("kind").or_insert("sql".into());
-    let config = named(table, "")?;
+    let config = read_with_default_name(table, "")?;
     let name = config.name.clone();
-    page.portion(sources::tables(&app.services, &rights, config, &name).await?)
-        .map(Json)
+    page.slice(sources::tables(&app.services, &rights, config, &name).await?)
 }
 
 /// Read the filter's size
 #[utoipa::path(get, path = "/filter", tag = "sources", responses((status = OK, body = FilterStats)))]
-async fn get_filter(State(app): Shared, AdminCaller(rights): AdminCaller) -> Answer<FilterStats> {
+async fn get_filter(
+    State(app): AppState,
+    AdminCaller(rights): AdminCaller,
+) -> ApiResult<FilterStats> {
     Ok(Json(sources::filter_stats(&app.services, &rights).await?))
 }

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, PathId};
-use super::{Answer, Created, Routes};
+use super::extract::{Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::model::{IdPrefix, Namespaces, Span, Time};
 use crate::qoi::{Expectation, Feedback};
@@ -18,13 +18,12 @@ use crate::services::ServiceError;
 use crate::services::channels::{self, DefaultChannels};
 use crate::services::quality::{self, Assessment, Assessments};
 use crate::services::subscriptions::{self, Subscription, SubscriptionRecord};
-
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_subscriptions, add_subscriptions))
         .routes(routes!(
             get_subscription,
@@ -36,7 +35,8 @@ pub(super) fn routes() -> Routes {
 /// What an owner sets, with each expectation in the form `E`. Only `name` and `xpath` are required.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a subscription")]
-pub(in crate::web) struct Settings<E = Expectation> {
+#[schema(as = SubscriptionJson)]
+pub(in crate::web) struct SubscriptionJson<E = Expectation> {
     name: String,
     xpath: String,
     /// Only events of this type; any if null.
@@ -101,7 +101,7 @@ pub(in crate::web) struct Escalate {
     pub channels: Vec<String>,
 }
 
-impl<E> Settings<E> {
+impl<E> SubscriptionJson<E> {
     fn with(subscription: Subscription, expectations: Vec<E>, prefix: &IdPrefix) -> Self {
         let show = |ids: &[_]| ids.iter().map(|id| prefix.show(*id)).collect();
         Self {
@@ -132,7 +132,7 @@ impl<E> Settings<E> {
     }
 }
 
-impl Settings {
+impl SubscriptionJson {
     pub fn of(mut subscription: Subscription, prefix: &IdPrefix) -> Self {
         let expectations = std::mem::take(&mut subscription.expectations);
         Self::with(subscription, expectations, prefix)
@@ -171,10 +171,10 @@ impl Settings {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subscription)]
-struct Shown {
+struct SubscriptionResponse {
     id: String,
     #[serde(flatten)]
-    settings: Settings<Feedback>,
+    settings: SubscriptionJson<Feedback>,
     status: SubscriptionStatus,
 }
 
@@ -190,19 +190,23 @@ struct SubscriptionStatus {
     satisfied_share: Option<f64>,
 }
 
-async fn show_one(app: &App, record: SubscriptionRecord) -> Shown {
+async fn show_one(app: &App, record: SubscriptionRecord) -> SubscriptionResponse {
     let mut assessments = quality::assess(&app.services, std::slice::from_ref(&record)).await;
     show(app, &mut assessments, record)
 }
 
-fn show(app: &App, assessments: &mut Assessments, record: SubscriptionRecord) -> Shown {
+fn show(
+    app: &App,
+    assessments: &mut Assessments,
+    record: SubscriptionRecord,
+) -> SubscriptionResponse {
     let Assessment {
         expectations: feedback,
         satisfied_share,
     } = assessments.remove_or_pending(&record);
-    Shown {
+    SubscriptionResponse {
         id: app.show_id(record.id),
-        settings: Settings::with(record.settings, feedback, app.services.id_prefix()),
+        settings: SubscriptionJson::with(record.settings, feedback, app.services.id_prefix()),
         status: SubscriptionStatus {
             created_at: record.created_at,
             indexed: !record.unindexed,
@@ -215,36 +219,39 @@ fn show(app: &App, assessments: &mut Assessments, record: SubscriptionRecord) ->
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 #[schema(as = SavedSubscriptions)]
-enum Saved {
-    One(Box<Shown>),
-    Many(Vec<Shown>),
+enum SavedSubscriptions {
+    One(Box<SubscriptionResponse>),
+    Many(Vec<SubscriptionResponse>),
 }
 
 /// List your subscriptions
-#[utoipa::path(get, path = "/subscriptions", tag = "subscriptions", params(PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/subscriptions", tag = "subscriptions", params(PageQuery), responses((status = OK, body = List<SubscriptionResponse>)))]
 async fn list_subscriptions(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     paging: Paging,
-) -> Answer<List<Shown>> {
+) -> ApiResult<List<SubscriptionResponse>> {
     let records = subscriptions::list(&app.services, &user, paging.page()).await?;
     let mut assessments = quality::assess(&app.services, &records).await;
-    Ok(Json(paging.list(
-        &app,
+    Ok(paging.list(
         records,
         |record| record.id,
         |record| show(&app, &mut assessments, record),
-    )))
+    ))
 }
 
 /// Save one subscription, or up to 10,000
 ///
 /// All are saved or none. They apply to every event accepted after the answer, and catch up with
 /// the stored state of every thing.
-#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions", request_body = ref("#/components/schemas/NewSubscriptions"), responses((status = CREATED, body = Saved)))]
-async fn add_subscriptions(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Saved> {
+#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions", request_body = ref("#/components/schemas/NewSubscriptions"), responses((status = CREATED, body = SavedSubscriptions)))]
+async fn add_subscriptions(
+    State(app): AppState,
+    Caller(user): Caller,
+    body: Body,
+) -> Created<SavedSubscriptions> {
     let is_list = body.opening_bracket() == Some(b'[');
-    let all: Vec<Settings> = if is_list {
+    let all: Vec<SubscriptionJson> = if is_list {
         body.json()?
     } else {
         vec![body.json()?]
@@ -256,23 +263,25 @@ async fn add_subscriptions(State(app): Shared, Caller(user): Caller, body: Body)
     let records = subscriptions::add(&app.services, &user, all.collect()).await?;
     quality::negotiate(&app.services, &records).await;
     let mut assessments = quality::assess(&app.services, &records).await;
-    let mut shown: Vec<Shown> = records
+    let mut saved: Vec<SubscriptionResponse> = records
         .into_iter()
         .map(|record| show(&app, &mut assessments, record))
         .collect();
-    let answer = shown
+    let response = saved
         .pop_if(|_| !is_list)
-        .map_or(Saved::Many(shown), |one| Saved::One(one.into()));
-    Ok((StatusCode::CREATED, Json(answer)))
+        .map_or(SavedSubscriptions::Many(saved), |one| {
+            SavedSubscriptions::One(one.into())
+        });
+    Ok((StatusCode::CREATED, Json(response)))
 }
 
 /// Read a subscription
-#[utoipa::path(get, path = "/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
+#[utoipa::path(get, path = "/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses((status = OK, body = SubscriptionResponse)))]
 async fn get_subscription(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Answer<Shown> {
+) -> ApiResult<SubscriptionResponse> {
     Ok(Json(
         show_one(&app, subscriptions::get(&app.services, &user, id).await?).await,
     ))
@@ -281,22 +290,22 @@ async fn get_subscription(
 /// Change some keys of a subscription
 ///
 /// Incidents that the change ends are closed without a notice.
-#[utoipa::path(patch, path = "/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), request_body = ref("#/components/schemas/SubscriptionChange"), responses((status = OK, body = Shown)))]
+#[utoipa::path(patch, path = "/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), request_body = ref("#/components/schemas/SubscriptionChange"), responses((status = OK, body = SubscriptionResponse)))]
 async fn change_subscription(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<Shown> {
+) -> ApiResult<SubscriptionResponse> {
     let changes: Map<String, Value> = body.json()?;
     let defaults = channels::defaults(&app.services, &user).await?;
     let prefix = app.services.id_prefix();
     let edit = |subscription: &mut Subscription| {
-        let mut merged = serde_json::json!(Settings::of(subscription.clone(), prefix));
+        let mut merged = serde_json::json!(SubscriptionJson::of(subscription.clone(), prefix));
         for (key, value) in changes {
             merged[key] = value;
         }
-        let settings: Settings = serde_path_to_error::deserialize(merged)
+        let settings: SubscriptionJson = serde_path_to_error::deserialize(merged)
             .map_err(|error| ServiceError::Invalid(error.to_string()))?;
         *subscription = settings.into_subscription(prefix, &defaults);
         Ok(())
@@ -311,7 +320,7 @@ async fn change_subscription(
 /// Its incidents are closed without a notice, and keep their history.
 #[utoipa::path(delete, path = "/subscriptions/{id}", tag = "subscriptions", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_subscription(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, PathId, Segments};
-use super::{Answer, Created, Routes};
+use super::extract::{ApiPath, Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::engine::Frequency;
 use crate::model::{Id, Span};
 use crate::services::profile::ProfileChange;
@@ -16,10 +16,10 @@ use crate::services::teams::{self, TeamDetails};
 use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_teams, add_team))
         .routes(routes!(get_team, change_team, delete_team))
         .routes(routes!(add_member))
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Team)]
-struct Shown {
+struct TeamResponse {
     id: String,
     name: String,
     members: Vec<Member>,
@@ -68,7 +68,7 @@ struct NewMember {
     email: String,
 }
 
-async fn show(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
+async fn show(app: &App, user: &User, id: Id) -> Result<TeamResponse, Problem> {
     let TeamDetails {
         team,
         owner,
@@ -78,7 +78,7 @@ async fn show(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
         id: app.show_id(user.id),
         email: user.email,
     });
-    Ok(Shown {
+    Ok(TeamResponse {
         id: app.show_id(team.id),
         name: team.name,
         members: members.collect(),
@@ -89,14 +89,14 @@ async fn show(app: &App, user: &User, id: Id) -> Result<Shown, Problem> {
 }
 
 /// List your teams
-#[utoipa::path(get, path = "/teams", tag = "teams", params(PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/teams", tag = "teams", params(PageQuery), responses((status = OK, body = List<TeamResponse>)))]
 async fn list_teams(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     paging: Paging,
-) -> Answer<List<Shown>> {
+) -> ApiResult<List<TeamResponse>> {
     let teams = teams::list(&app.services, &user).await?;
-    let List { items: teams, next } = paging.list_among(&app, teams, |team| team.id, |team| team);
+    let List { items: teams, next } = paging.list_from_all(teams, |team| team.id, |team| team).0;
     let mut items = Vec::new();
     for team in teams {
         items.push(show(&app, &user, team.id).await?);
@@ -105,45 +105,44 @@ async fn list_teams(
 }
 
 /// Create a team
-#[utoipa::path(post, path = "/teams", tag = "teams", request_body = NewTeam, responses((status = CREATED, body = Shown)))]
-async fn add_team(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
+#[utoipa::path(post, path = "/teams", tag = "teams", request_body = NewTeam, responses((status = CREATED, body = TeamResponse)))]
+async fn add_team(State(app): AppState, Caller(user): Caller, body: Body) -> Created<TeamResponse> {
     let team = teams::add(&app.services, &user, &body.json::<NewTeam>()?.name).await?;
     Ok((StatusCode::CREATED, Json(show(&app, &user, team.id).await?)))
 }
 
 /// Read a team
-#[utoipa::path(get, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = OK, body = Shown)))]
-async fn get_team(State(app): Shared, Caller(user): Caller, PathId(id): PathId) -> Answer<Shown> {
+#[utoipa::path(get, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = OK, body = TeamResponse)))]
+async fn get_team(
+    State(app): AppState,
+    Caller(user): Caller,
+    PathId(id): PathId,
+) -> ApiResult<TeamResponse> {
     show(&app, &user, id).await.map(Json)
 }
 
 /// Change a team's name or the pace of its reports
-#[utoipa::path(patch, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), request_body = TeamChange, responses((status = OK, body = Shown)))]
+#[utoipa::path(patch, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), request_body = TeamChange, responses((status = OK, body = TeamResponse)))]
 async fn change_team(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<Shown> {
-    let TeamChange {
-        name,
-        gather,
-        frequency,
-        time_zone,
-    } = body.json()?;
+) -> ApiResult<TeamResponse> {
+    let request: TeamChange = body.json()?;
     let change = ProfileChange {
-        gather,
-        frequency,
-        time_zone,
+        gather: request.gather,
+        frequency: request.frequency,
+        time_zone: request.time_zone,
     };
-    let team = teams::change(&app.services, &user, id, name.as_deref(), change).await?;
+    let team = teams::change(&app.services, &user, id, request.name.as_deref(), change).await?;
     show(&app, &user, team.id).await.map(Json)
 }
 
 /// Delete a team that has no subscriptions
 #[utoipa::path(delete, path = "/teams/{id}", tag = "teams", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_team(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {
@@ -154,13 +153,13 @@ async fn delete_team(
 /// Add a user to a team
 ///
 /// Their address becomes one of the team's channels.
-#[utoipa::path(post, path = "/teams/{id}/members", tag = "teams", params(("id" = String, Path)), request_body = NewMember, responses((status = OK, body = Shown)))]
+#[utoipa::path(post, path = "/teams/{id}/members", tag = "teams", params(("id" = String, Path)), request_body = NewMember, responses((status = OK, body = TeamResponse)))]
 async fn add_member(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
     body: Body,
-) -> Answer<Shown> {
+) -> ApiResult<TeamResponse> {
     teams::add_member(&app.services, &user, id, &body.json::<NewMember>()?.email).await?;
     show(&app, &user, id).await.map(Json)
 }
@@ -168,9 +167,9 @@ async fn add_member(
 /// Take a member out of a team, or leave it
 #[utoipa::path(delete, path = "/teams/{id}/members/{member}", tag = "teams", params(("id" = String, Path), ("member" = String, Path)), responses((status = NO_CONTENT)))]
 async fn remove_member(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments((id, member)): Segments<(String, String)>,
+    ApiPath((id, member)): ApiPath<(String, String)>,
 ) -> Result<StatusCode, Problem> {
     let [id, member] = [id, member].map(|text| app.services.id_prefix().read_or_unused(&text));
     teams::remove_member(&app.services, &user, id, member).await?;

@@ -7,17 +7,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, List, PageParameters, Paging, PathId};
-use super::{Answer, Created, Routes};
+use super::extract::{Caller, List, PageQuery, Paging, PathId};
+use super::{ApiResult, ApiRoutes, Created};
 use crate::model::Time;
 use crate::services::tokens::{self, Purpose, Token};
-
 use crate::web::body::Body;
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new()
         .routes(routes!(list_tokens, add_token))
         .routes(routes!(revoke_token))
 }
@@ -34,7 +33,7 @@ struct NewToken {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Token)]
-struct Shown {
+struct TokenResponse {
     id: String,
     purpose: Purpose,
     name: String,
@@ -45,8 +44,8 @@ struct Shown {
     token: Option<String>,
 }
 
-fn show(app: &App, token: Token, secret: Option<String>) -> Shown {
-    Shown {
+fn show(app: &App, token: Token, secret: Option<String>) -> TokenResponse {
+    TokenResponse {
         id: app.show_id(token.id),
         purpose: token.purpose,
         name: token.subject,
@@ -56,25 +55,24 @@ fn show(app: &App, token: Token, secret: Option<String>) -> Shown {
 }
 
 /// List your tokens, and for an admin also those for pushes and metrics
-#[utoipa::path(get, path = "/tokens", tag = "tokens", params(PageParameters), responses((status = OK, body = List<Shown>)))]
+#[utoipa::path(get, path = "/tokens", tag = "tokens", params(PageQuery), responses((status = OK, body = List<TokenResponse>)))]
 async fn list_tokens(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     paging: Paging,
-) -> Answer<List<Shown>> {
+) -> ApiResult<List<TokenResponse>> {
     let tokens = tokens::list(&app.services, &user).await?;
     let show = |token| show(&app, token, None);
-    Ok(Json(paging.list_among(
-        &app,
-        tokens,
-        |token| token.id,
-        show,
-    )))
+    Ok(paging.list_from_all(tokens, |token| token.id, show))
 }
 
 /// Make a token
-#[utoipa::path(post, path = "/tokens", tag = "tokens", request_body = NewToken, responses((status = CREATED, body = Shown)))]
-async fn add_token(State(app): Shared, Caller(user): Caller, body: Body) -> Created<Shown> {
+#[utoipa::path(post, path = "/tokens", tag = "tokens", request_body = NewToken, responses((status = CREATED, body = TokenResponse)))]
+async fn add_token(
+    State(app): AppState,
+    Caller(user): Caller,
+    body: Body,
+) -> Created<TokenResponse> {
     let NewToken { purpose, name } = body.json()?;
     let (token, secret) =
         tokens::add(&app.services, &user, purpose.unwrap_or(Purpose::Api), &name).await?;
@@ -84,7 +82,7 @@ async fn add_token(State(app): Shared, Caller(user): Caller, body: Body) -> Crea
 /// Revoke a token
 #[utoipa::path(delete, path = "/tokens/{id}", tag = "tokens", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn revoke_token(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> Result<StatusCode, Problem> {

@@ -9,6 +9,6 @@ use utoipa_axum::router::OpenApiRouter;
 use crate::web::App;
 use crate::web::problem::Problem;
 
-pub(super) type Routes = OpenApiRouter<Arc<App>>;
-pub(super) type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type ApiRoutes = OpenApiRouter<Arc<App>>;
+pub(super) type ApiResult<T> = Result<Json<T>, Problem>;
 pub(super) type Created<T> = Result<(StatusCode, Json<T>), Problem>;

@@ -11,7 +11,7 @@ pub(super) const SESSION_COOKIE: &str = "pathbell_session";
 
 type SetCookie = AppendHeaders<[(HeaderName, String); 1]>;
 
-/// Lax, as a link in a mail must find its reader signed in.
+/// Sets a cookie. `SameSite=Lax` keeps a user signed in when they follow a link in a mail.
 pub(super) fn cookie(name: &str, value: &str, lifetime: Span) -> SetCookie {
     let cookie = Cookie::build((name, value))
         .path("/")
@@ -22,7 +22,7 @@ pub(super) fn cookie(name: &str, value: &str, lifetime: Span) -> SetCookie {
     AppendHeaders([(header::SET_COOKIE, cookie.encoded().to_string())])
 }
 
-pub(super) fn removal(name: &str) -> SetCookie {
+pub(super) fn remove_cookie(name: &str) -> SetCookie {
     cookie(name, "", Span::ZERO)
 }
 

@@ -1,23 +1,26 @@
-//! The pages: server-rendered HTML, which htmx keeps current.
+//! The GUI: server-rendered HTML, which htmx refreshes.
+//!
+//! A handler extracts a `Viewer` (or only a `PageContext`, if it needs no sign-in), calls a
+//! service, and ends in `render` or `redirect`. Its template is in `templates/`.
 
 mod account;
 mod activity;
-mod address;
 mod admin;
 mod assets;
+mod context;
 mod cookies;
-mod frame;
 mod insight;
+mod middleware;
 mod mutes;
+mod path;
+mod response;
 mod router;
-mod shell;
 mod subscriptions;
 mod teams;
 mod things;
-mod visitor;
 
 pub(super) use activity::timeline;
-use address::PageId;
+use context::{Admin, PageContext, Viewer};
+use path::{PageId, PathResult};
+use response::{PageError, PageResult, Routes, inline_error, is_from_htmx, redirect, render};
 pub(super) use router::router;
-use shell::{PageError, Rendered, Routes, Shell, is_from_htmx, redirect, refusable, render};
-use visitor::{Admin, Visitor};

@@ -1,4 +1,4 @@
-//! Mutes: those in force or planned, and the form for another.
+//! The page of active and scheduled mutes, with the form for a new one.
 
 use askama::Template;
 use axum::Form;
@@ -7,16 +7,16 @@ use axum::routing::{get, post};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
+use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
 use crate::model::{Namespaces, Span, Time};
 use crate::services::ServiceError;
 use crate::services::mutes::{self, Mute, NewMute};
 use crate::services::teams::{self, Team};
 use crate::services::things::{self, Explorer};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-const LENGTHS: [(&str, &str); 6] = [
+const DURATIONS: [(&str, &str); 6] = [
     ("1h", "1 hour"),
     ("4h", "4 hours"),
     ("8h", "8 hours"),
@@ -33,17 +33,17 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Draft {
+pub(super) struct MuteForm {
     pub xpath: String,
     comment: String,
-    /// Empty for the user's own.
+    /// Empty for a personal mute.
     team: String,
     /// In the user's time zone; empty for now.
     start: String,
     length: String,
 }
 
-impl Draft {
+impl MuteForm {
     pub fn of(xpath: String, team: String) -> Self {
         Self {
             xpath,
@@ -78,62 +78,59 @@ impl Draft {
 #[derive(Template)]
 #[template(path = "mutes.html")]
 struct MutesPage {
-    shell: Shell,
+    context: PageContext,
     mutes: Vec<Mute>,
     teams: Vec<Team>,
-    draft: Draft,
-    refusal: Option<String>,
+    form: MuteForm,
+    error: Option<String>,
     now: Time,
 }
 
 pub(super) async fn show(
     app: &App,
-    mut visitor: Visitor,
-    draft: Draft,
-    refusal: Option<String>,
-) -> Rendered {
-    let mutes = mutes::list(&app.services, &visitor.user).await?;
-    let teams = teams::list(&app.services, &visitor.user).await?;
-    visitor.shell.path = "/mutes".to_owned();
+    mut viewer: Viewer,
+    form: MuteForm,
+    error: Option<String>,
+) -> PageResult {
+    let mutes = mutes::list(&app.services, &viewer.user).await?;
+    let teams = teams::list(&app.services, &viewer.user).await?;
+    viewer.context.path = "/mutes".to_owned();
     render(&MutesPage {
-        shell: visitor.shell,
+        context: viewer.context,
         mutes,
         teams,
-        draft,
-        refusal,
+        form,
+        error,
         now: Time::now(),
     })
 }
 
-async fn page(State(app): Shared, visitor: Visitor, Query(draft): Query<Draft>) -> Rendered {
-    show(&app, visitor, draft, None).await
+async fn page(State(app): AppState, viewer: Viewer, Query(form): Query<MuteForm>) -> PageResult {
+    show(&app, viewer, form, None).await
 }
 
-async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
-    let outcome = match draft.read(&app, &visitor.shell.time_zone) {
-        Ok(new) => mutes::add(&app.services, &visitor.user, new).await,
-        Err(refusal) => Err(refusal),
+async fn add(State(app): AppState, viewer: Viewer, Form(form): Form<MuteForm>) -> PageResult {
+    let outcome = match form.read(&app, &viewer.context.time_zone) {
+        Ok(new) => mutes::add(&app.services, &viewer.user, new).await,
+        Err(error) => Err(error),
     };
-    match refusable(outcome)? {
+    match inline_error(outcome)? {
         Ok(mute) => redirect(
             "/mutes",
-            &format!(
-                "The mute is set. {}",
-                coverage(&app, &visitor, &mute).await?
-            ),
+            &format!("The mute is set. {}", coverage(&app, &viewer, &mute).await?),
         ),
-        Err(refusal) => show(&app, visitor, draft, Some(refusal)).await,
+        Err(error) => show(&app, viewer, form, Some(error)).await,
     }
 }
 
-/// A mute that covers nothing, or everything, is most likely a slip.
-async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, Problem> {
+/// Says how many things a mute covers, since none or all is most likely a mistake.
+async fn coverage(app: &App, viewer: &Viewer, mute: &Mute) -> Result<String, Problem> {
     let xpath = app
         .services
         .language
         .parse(&mute.xpath, &Namespaces::new(), false)
         .map_err(Problem::invalid)?;
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
     let preview = things::preview(&explorer, &xpath, None, None).await?;
     Ok(match (preview.matching, preview.next) {
         (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
@@ -142,10 +139,8 @@ async fn coverage(app: &App, visitor: &Visitor, mute: &Mute) -> Result<String, P
     })
 }
 
-async fn end(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    mutes::end(&app.services, &visitor.user, id).await?;
-    redirect(
-        "/mutes",
-        "The mute has ended. Whatever it kept back and still matches is told now.",
-    )
+async fn end(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    mutes::end(&app.services, &viewer.user, id).await?;
+    let flash = "The mute has ended. Whatever it kept back and still matches is told now.";
+    redirect("/mutes", flash)
 }

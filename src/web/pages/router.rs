@@ -8,7 +8,7 @@ use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use super::{
-    PageError, Routes, account, activity, admin, assets, frame, insight, mutes, subscriptions,
+    PageError, Routes, account, activity, admin, assets, insight, middleware, mutes, subscriptions,
     teams, things,
 };
 use crate::web::App;
@@ -21,7 +21,8 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 pub(in crate::web) fn router(app: &Arc<App>) -> Routes {
     let unless_set =
         |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
-    // A proxy may rewrite Host, and a browser on plain HTTP sends nothing but Origin to go by.
+    // A proxy may rewrite `Host`, and over plain HTTP browsers send only `Origin`, so trust the
+    // public URL.
     let csrf = CsrfLayer::new()
         .add_trusted_origin(&app.settings.public_url)
         .unwrap_or_default();
@@ -39,7 +40,7 @@ pub(in crate::web) fn router(app: &Arc<App>) -> Routes {
         .layer(csrf)
         .layer(axum::middleware::from_fn_with_state(
             app.clone(),
-            frame::finish,
+            middleware::finish_page,
         ))
         .layer(unless_set(
             header::CONTENT_SECURITY_POLICY,

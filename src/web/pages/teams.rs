@@ -6,13 +6,12 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{PageId, Rendered, Routes, Shell, Visitor, redirect, refusable, render};
+use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
 use crate::model::Id;
 use crate::services::profile::ProfileChange;
 use crate::services::teams::{self, TeamDetails};
 use crate::services::{self, ServiceError};
-
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -25,7 +24,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Draft {
+struct TeamForm {
     name: String,
     email: String,
     gather: String,
@@ -36,99 +35,94 @@ struct Draft {
 #[derive(Template)]
 #[template(path = "teams.html")]
 struct TeamsPage {
-    shell: Shell,
+    context: PageContext,
     me: Id,
     teams: Vec<TeamDetails>,
-    refusal: Option<String>,
+    error: Option<String>,
 }
 
-async fn show(app: &App, mut visitor: Visitor, refusal: Option<String>) -> Rendered {
-    visitor.shell.path = "/teams".to_owned();
+async fn show(app: &App, mut viewer: Viewer, error: Option<String>) -> PageResult {
+    viewer.context.path = "/teams".to_owned();
     let mut teams = Vec::new();
-    for team in teams::list(&app.services, &visitor.user).await? {
-        teams.push(teams::get(&app.services, &visitor.user, team.id).await?);
+    for team in teams::list(&app.services, &viewer.user).await? {
+        teams.push(teams::get(&app.services, &viewer.user, team.id).await?);
     }
     render(&TeamsPage {
-        shell: visitor.shell,
-        me: visitor.user.id,
+        context: viewer.context,
+        me: viewer.user.id,
         teams,
-        refusal,
+        error,
     })
 }
 
-async fn answer(
+async fn finish_action(
     app: &App,
-    visitor: Visitor,
+    viewer: Viewer,
     outcome: services::Result<()>,
     done: &str,
-) -> Rendered {
-    match refusable(outcome)? {
+) -> PageResult {
+    match inline_error(outcome)? {
         Ok(()) => redirect("/teams", done),
-        Err(refusal) => show(app, visitor, Some(refusal)).await,
+        Err(error) => show(app, viewer, Some(error)).await,
     }
 }
 
-async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
-    show(&app, visitor, None).await
+async fn page(State(app): AppState, viewer: Viewer) -> PageResult {
+    show(&app, viewer, None).await
 }
 
-async fn add(State(app): Shared, visitor: Visitor, Form(draft): Form<Draft>) -> Rendered {
-    let outcome = teams::add(&app.services, &visitor.user, &draft.name)
+async fn add(State(app): AppState, viewer: Viewer, Form(form): Form<TeamForm>) -> PageResult {
+    let outcome = teams::add(&app.services, &viewer.user, &form.name)
         .await
         .map(drop);
-    answer(
-        &app,
-        visitor,
-        outcome,
-        "The team is created. Add its members, and then choose it in a subscription.",
-    )
-    .await
+    let done = "The team is created. Add its members, and then choose it in a subscription.";
+    finish_action(&app, viewer, outcome, done).await
 }
 
 async fn change(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-    Form(draft): Form<Draft>,
-) -> Rendered {
+    Form(form): Form<TeamForm>,
+) -> PageResult {
     let outcome = async {
-        teams::get(&app.services, &visitor.user, id).await?;
+        teams::get(&app.services, &viewer.user, id).await?;
         let invalid = |key| move |cause| ServiceError::Invalid(format!("{key}: {cause}"));
         let change = ProfileChange {
-            gather: Some(draft.gather.parse().map_err(invalid("gather"))?),
-            frequency: Some(draft.frequency.parse().map_err(invalid("frequency"))?),
-            time_zone: Some(draft.time_zone),
+            gather: Some(form.gather.parse().map_err(invalid("gather"))?),
+            frequency: Some(form.frequency.parse().map_err(invalid("frequency"))?),
+            time_zone: Some(form.time_zone),
         };
-        teams::change(&app.services, &visitor.user, id, Some(&draft.name), change)
+        teams::change(&app.services, &viewer.user, id, Some(&form.name), change)
             .await
             .map(drop)
     };
     let outcome = outcome.await;
-    answer(&app, visitor, outcome, "Saved.").await
+    finish_action(&app, viewer, outcome, "Saved.").await
 }
 
-async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let outcome = teams::delete(&app.services, &visitor.user, id).await;
-    answer(&app, visitor, outcome, "The team is deleted.").await
+async fn delete(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let outcome = teams::delete(&app.services, &viewer.user, id).await;
+    finish_action(&app, viewer, outcome, "The team is deleted.").await
 }
 
 async fn add_member(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-    Form(draft): Form<Draft>,
-) -> Rendered {
-    let outcome = teams::add_member(&app.services, &visitor.user, id, &draft.email).await;
+    Form(form): Form<TeamForm>,
+) -> PageResult {
+    let outcome = teams::add_member(&app.services, &viewer.user, id, &form.email).await;
     let done = "Added. Their address is now a channel of the team: choose it in the subscriptions that should tell them.";
-    answer(&app, visitor, outcome, done).await
+    finish_action(&app, viewer, outcome, done).await
 }
 
 async fn remove_member(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     Path((id, member)): Path<(String, String)>,
-) -> Rendered {
+) -> PageResult {
     let (id, member) = (app.read_id(&id, "team")?, app.read_id(&member, "member")?);
-    let outcome = teams::remove_member(&app.services, &visitor.user, id, member).await;
-    answer(&app, visitor, outcome, "Done. Their address is no longer a channel of the team, so check whom its subscriptions tell.").await
+    let outcome = teams::remove_member(&app.services, &viewer.user, id, member).await;
+    finish_action(&app, viewer, outcome, "Done. Their address is no longer a channel of the team, so check whom its subscriptions tell.").await
 }

@@ -10,7 +10,7 @@ use crate::xpath::syntax::{Axis, Comparison, Expr, Function, NodeTest, Path, Sta
 /// condition tests all of them. Such a call is converted only if `fields` shows that the path
 /// never has a second node.
 pub(crate) fn from_xpath(expr: &Expr, fields: &Fields) -> Option<Group> {
-    let form = match (Reader { fields }).part(expr, "")? {
+    let form = match (FormReader { fields }).part(expr, "")? {
         Part::Condition(only) if only.test == Test::Exists && only.field == MATCH_ALL => {
             Group::default()
         }
@@ -20,14 +20,14 @@ pub(crate) fn from_xpath(expr: &Expr, fields: &Fields) -> Option<Group> {
     (form.depth() <= MAX_DEPTH).then_some(form)
 }
 
-struct Reader<'a> {
+struct FormReader<'a> {
     fields: &'a Fields,
 }
 
 /// Builds the part that tests the node at the end of a path, given that path.
-type Ending<'e> = &'e dyn Fn(&str) -> Option<Part>;
+type PathEnding<'e> = &'e dyn Fn(&str) -> Option<Part>;
 
-impl Reader<'_> {
+impl FormReader<'_> {
     fn part(&self, expr: &Expr, scope: &str) -> Option<Part> {
         match expr {
             Expr::And(all) => Some(self.group(Join::All, self.parts(all, scope)?, scope)),
@@ -49,7 +49,7 @@ impl Reader<'_> {
 
     /// Converts a path. Its predicates become groups on their elements, with `ending` in the
     /// innermost.
-    fn path_part(&self, path: &Path, scope: &str, ending: Ending) -> Option<Part> {
+    fn path_part(&self, path: &Path, scope: &str, ending: PathEnding) -> Option<Part> {
         match path.start {
             Start::Root if scope.is_empty() => {}
             Start::Context => {}
@@ -58,7 +58,7 @@ impl Reader<'_> {
         self.steps(&path.steps, scope, ending, 0)
     }
 
-    fn steps(&self, steps: &[Step], scope: &str, ending: Ending, depth: usize) -> Option<Part> {
+    fn steps(&self, steps: &[Step], scope: &str, ending: PathEnding, depth: usize) -> Option<Part> {
         let mut at = scope.to_owned();
         for (index, step) in steps.iter().enumerate() {
             let rest = &steps[index + 1..];

@@ -25,7 +25,7 @@ const MAX_LINKED_LENGTH: usize = 200;
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
     /// One for each element, in document order.
-    pub lines: Vec<Line>,
+    pub lines: Vec<OutlineLine>,
     /// The number of elements that were omitted because the event is large.
     pub left_out: usize,
     /// If set, each value links to this URL followed by its [`LineValue::query`].
@@ -33,7 +33,7 @@ pub(crate) struct Outline {
 }
 
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct OutlineLine {
     pub name: String,
     pub is_marked: bool,
     pub attributes: Vec<LineValue>,
@@ -64,11 +64,11 @@ pub(crate) fn outline(
     let highlights = xpath.map_or_else(Highlights::default, |xpath| {
         Highlights::of(xpath, document, environment)
     });
-    let mut writer = Writer {
+    let mut writer = OutlineWriter {
         highlights,
         outline: Outline::default(),
     };
-    writer.element(document.root_element(), &Position::default(), false);
+    writer.element(document.root_element(), &OutlinePosition::default(), false);
     let lines = &mut writer.outline.lines;
     for index in 0..lines.len() {
         let next_depth = lines.get(index + 1).map_or(0, |next| next.depth);
@@ -80,7 +80,7 @@ pub(crate) fn outline(
 }
 
 #[derive(Clone, Default)]
-struct Position {
+struct OutlinePosition {
     path: String,
     depth: usize,
     /// For each repeated element on the path, the field and value that distinguish it from its
@@ -88,7 +88,7 @@ struct Position {
     identities: Vec<(String, String)>,
 }
 
-impl Position {
+impl OutlinePosition {
     fn show(&self, name: &str, field: &str, value: &str, is_marked: bool) -> LineValue {
         let query = (value.len() <= MAX_LINKED_LENGTH && !value.contains('\n')).then(|| {
             let others = self.identities.iter().filter(|(path, _)| path != field);
@@ -108,13 +108,13 @@ impl Position {
     }
 }
 
-struct Writer {
+struct OutlineWriter {
     highlights: Highlights,
     outline: Outline,
 }
 
-impl Writer {
-    fn element(&mut self, element: Node, outer: &Position, is_repeated: bool) {
+impl OutlineWriter {
+    fn element(&mut self, element: Node, outer: &OutlinePosition, is_repeated: bool) {
         let max_lines = match self.highlights.any_within(element) {
             true => 2 * MAX_LINES,
             false => MAX_LINES,
@@ -123,7 +123,7 @@ impl Writer {
             self.outline.left_out += element.descendants().filter(Node::is_element).count();
             return;
         }
-        let mut position = Position {
+        let mut position = OutlinePosition {
             path: format!("{}/{}", outer.path, element.tag_name().name()),
             depth: outer.depth + 1,
             identities: outer.identities.clone(),
@@ -145,7 +145,7 @@ impl Writer {
         }
     }
 
-    fn line(&self, element: Node, position: &Position) -> Line {
+    fn line(&self, element: Node, position: &OutlinePosition) -> OutlineLine {
         let attributes = element.attributes().map(|attribute| {
             let field = format!("{}/{}", position.path, path::attribute_step(&attribute));
             let is_marked = self.highlights.has_attribute(element, &attribute);
@@ -155,7 +155,7 @@ impl Writer {
         let text: String = pieces.filter_map(|piece| piece.text()).collect();
         let (name, text) = (Item::from(element).written_name(), text.trim_ascii());
         let is_marked = self.highlights.has(element);
-        Line {
+        OutlineLine {
             name: name.to_owned(),
             is_marked,
             attributes: attributes.collect(),

@@ -63,13 +63,13 @@ fn a_large_event_is_truncated_but_keeps_its_highlights() {
 fn values_are_escaped_on_the_page() {
     #[derive(askama::Template)]
     #[template(path = "things/outline.html")]
-    struct Page {
+    struct OutlinePage {
         outline: Outline,
     }
     let document = Document::parse("<a b='&lt;i>'><c>&lt;u></c></a>").unwrap();
     let mut outline = outline(&document, Some(&xpath("//c")), NOW);
     outline.link = Some("/new?".into());
-    let page = askama::Template::render(&Page { outline }).unwrap();
+    let page = askama::Template::render(&OutlinePage { outline }).unwrap();
     assert!(page.contains(r#"<mark><a class="value" href="/new?field="#));
     assert!(!page.contains("<i>") && !page.contains("<u>"), "{page}");
 }

@@ -1,4 +1,4 @@
-//! What the forms of the account pages share.
+//! Types and responses shared by the account forms.
 
 use askama::Template;
 use axum::http::StatusCode;
@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::services::tokens::SESSION_LIFETIME;
 use crate::web::pages::cookies::{SESSION_COOKIE, cookie};
-use crate::web::pages::shell::sentence;
-use crate::web::pages::{PageError, Rendered, Shell, redirect, render};
+use crate::web::pages::response::sentence;
+use crate::web::pages::{PageContext, PageError, PageResult, redirect, render};
 use crate::web::problem::Problem;
 
 /// The fields of every form that asks for an address, a password or both.
@@ -19,25 +19,35 @@ pub(super) struct Credentials {
     pub password: String,
 }
 
-/// Says what happens next, where there is nothing more to do on the pages.
+/// A page with only a message, such as "Check your mail".
 #[derive(Template)]
 #[template(path = "account/message.html")]
-pub(super) struct Message {
-    pub shell: Shell,
+pub(super) struct MessagePage {
+    pub context: PageContext,
     pub title: &'static str,
     pub text: String,
 }
 
-/// Why a form is shown again.
-pub(super) struct Complaint {
+#[derive(Template)]
+#[template(path = "account/password.html")]
+pub(super) struct NewPasswordPage {
+    pub context: PageContext,
+    pub email: String,
+    pub is_new_account: bool,
+    pub error: Option<FormError>,
+}
+
+/// The error that a form is shown again with.
+pub(super) struct FormError {
     pub status: StatusCode,
     pub text: String,
 }
 
-impl Complaint {
-    /// What can't be mended in the form is left to the error page.
-    pub fn of(refusal: impl Into<Problem>) -> Result<Self, PageError> {
-        let problem = refusal.into();
+impl FormError {
+    /// Fails for an error that the user can't correct in the form, which gets the error page
+    /// instead.
+    pub fn of(error: impl Into<Problem>) -> Result<Self, PageError> {
+        let problem = error.into();
         if problem.status == StatusCode::NOT_FOUND || problem.status.is_server_error() {
             return Err(problem.into());
         }
@@ -48,19 +58,14 @@ impl Complaint {
     }
 }
 
-/// Answers with a page that has a form, under the status of its complaint.
-pub(super) fn render_form(page: &impl Template, complaint: &Option<Complaint>) -> Rendered {
-    let status = complaint
-        .as_ref()
-        .map_or(StatusCode::OK, |complaint| complaint.status);
+/// Renders a page with a form, with the HTTP status of its error if it has one.
+pub(super) fn render_form(page: &impl Template, error: &Option<FormError>) -> PageResult {
+    let status = error.as_ref().map_or(StatusCode::OK, |error| error.status);
     Ok((status, render(page)?).into_response())
 }
 
-/// Hands the browser its session, and sends it on.
-pub(super) fn enter(session: &str, path: &str, flash: &str) -> Rendered {
-    Ok((
-        cookie(SESSION_COOKIE, session, SESSION_LIFETIME),
-        redirect(path, flash)?,
-    )
-        .into_response())
+/// Sets the session cookie and redirects.
+pub(super) fn redirect_with_session(session: &str, path: &str, flash: &str) -> PageResult {
+    let cookie = cookie(SESSION_COOKIE, session, SESSION_LIFETIME);
+    Ok((cookie, redirect(path, flash)?).into_response())
 }

@@ -1,99 +1,101 @@
-//! Asking for a link that sets the password, and following one.
+//! Requesting a password reset link, and setting the password through it.
 
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
 use axum::routing::get;
 
-use super::form::{Complaint, Credentials, Message, enter, render_form};
+use super::form::{
+    Credentials, FormError, MessagePage, NewPasswordPage, redirect_with_session, render_form,
+};
 use crate::services::sessions;
-use crate::web::client::Client;
-use crate::web::pages::{Rendered, Routes, Shell, render};
-use crate::web::{App, Shared};
+use crate::web::client::ClientIp;
+use crate::web::pages::{PageContext, PageResult, Routes, render};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/password", get(show_request).post(request))
-        .route("/password/{secret}", get(show_choice).post(choose))
+        .route(
+            "/password/{secret}",
+            get(show_new_password).post(set_password),
+        )
 }
 
 #[derive(Template)]
-#[template(path = "account/forgotten.html")]
-struct RequestPage {
-    shell: Shell,
+#[template(path = "account/reset_request.html")]
+struct ResetRequestPage {
+    context: PageContext,
     email: String,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
-async fn show_request(shell: Shell) -> Rendered {
-    render(&RequestPage {
-        shell,
+async fn show_request(context: PageContext) -> PageResult {
+    render(&ResetRequestPage {
+        context,
         email: String::new(),
-        complaint: None,
+        error: None,
     })
 }
 
 async fn request(
-    State(app): Shared,
-    shell: Shell,
-    Client(client): Client,
+    State(app): AppState,
+    context: PageContext,
+    ClientIp(client): ClientIp,
     Form(Credentials { email, .. }): Form<Credentials>,
-) -> Rendered {
-    if let Err(refusal) = sessions::request_reset(&app.services, &email, client).await {
-        let page = RequestPage {
-            shell,
+) -> PageResult {
+    if let Err(error) = sessions::request_reset(&app.services, &email, client).await {
+        let page = ResetRequestPage {
+            context,
             email,
-            complaint: Some(Complaint::of(refusal)?),
+            error: Some(FormError::of(error)?),
         };
-        return render_form(&page, &page.complaint);
+        return render_form(&page, &page.error);
     }
     let text = format!(
         "If {email} has an account, a link that sets a new password is on its way. It works for two hours."
     );
-    render(&Message {
-        shell,
+    render(&MessagePage {
+        context,
         title: "Check your mail",
         text,
     })
 }
 
-#[derive(Template)]
-#[template(path = "account/password.html")]
-struct ChoicePage {
-    shell: Shell,
-    email: String,
-    complaint: Option<Complaint>,
-}
-
-async fn choice_page(
+async fn new_password_page(
     app: &App,
-    shell: Shell,
+    context: PageContext,
     secret: &str,
-    complaint: Option<Complaint>,
-) -> Rendered {
+    error: Option<FormError>,
+) -> PageResult {
     let email = sessions::user_to_set_password(&app.services, secret)
         .await?
         .email;
-    let page = ChoicePage {
-        shell,
+    let page = NewPasswordPage {
+        is_new_account: false,
+        context,
         email,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
-async fn show_choice(State(app): Shared, shell: Shell, Path(secret): Path<String>) -> Rendered {
-    choice_page(&app, shell, &secret, None).await
+async fn show_new_password(
+    State(app): AppState,
+    context: PageContext,
+    Path(secret): Path<String>,
+) -> PageResult {
+    new_password_page(&app, context, &secret, None).await
 }
 
-async fn choose(
-    State(app): Shared,
-    shell: Shell,
+async fn set_password(
+    State(app): AppState,
+    context: PageContext,
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
-) -> Rendered {
+) -> PageResult {
     match sessions::set_password(&app.services, &secret, &form.password).await {
-        Ok(session) => enter(&session, "/", "Your password is set."),
-        Err(refusal) => choice_page(&app, shell, &secret, Some(Complaint::of(refusal)?)).await,
+        Ok(session) => redirect_with_session(&session, "/", "Your password is set."),
+        Err(error) => new_password_page(&app, context, &secret, Some(FormError::of(error)?)).await,
     }
 }

@@ -1,4 +1,4 @@
-//! The pace of one's reports, the time zone, the password, and deleting the account.
+//! The profile page: report timing, time zone, password and account deletion.
 
 use std::collections::BTreeSet;
 
@@ -9,14 +9,14 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::form::{Complaint, Credentials, enter, render_form};
+use super::form::{Credentials, FormError, redirect_with_session, render_form};
 use crate::services::profile::{self, ProfileChange};
 use crate::services::users::User;
 use crate::services::{ServiceError, administration, sessions};
-use crate::web::client::Client;
-use crate::web::pages::cookies::{SESSION_COOKIE, removal};
-use crate::web::pages::{PageError, Rendered, Routes, Shell, Visitor, redirect, render};
-use crate::web::{App, Shared};
+use crate::web::client::ClientIp;
+use crate::web::pages::cookies::{SESSION_COOKIE, remove_cookie};
+use crate::web::pages::{PageContext, PageError, PageResult, Routes, Viewer, redirect, render};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -26,13 +26,13 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Deserialize)]
-struct Settings {
+struct ProfileForm {
     gather: String,
     frequency: String,
     time_zone: String,
 }
 
-impl Settings {
+impl ProfileForm {
     fn change(&self) -> Result<ProfileChange, ServiceError> {
         Ok(ProfileChange {
             gather: Some(self.gather.parse().map_err(ServiceError::Invalid)?),
@@ -44,79 +44,83 @@ impl Settings {
 
 #[derive(Template)]
 #[template(path = "account/profile.html")]
-struct Page {
-    shell: Shell,
+struct ProfilePage {
+    context: PageContext,
     user: User,
-    settings: Settings,
+    settings: ProfileForm,
     time_zones: BTreeSet<String>,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
-impl Page {
-    async fn of(app: &App, Visitor { user, shell }: Visitor) -> Result<Self, PageError> {
+impl ProfilePage {
+    async fn of(app: &App, Viewer { user, context }: Viewer) -> Result<Self, PageError> {
         let owner = profile::get(&app.services, &user).await?;
         let known = jiff::tz::db().available().map(|name| name.to_string());
         let time_zones = known
             .filter(|name| name.contains('/') && !name.starts_with("Etc/"))
             .chain(["UTC".to_owned(), owner.time_zone.clone()])
             .collect();
-        let settings = Settings {
+        let settings = ProfileForm {
             gather: owner.profile.gather.to_string(),
             frequency: owner.profile.frequency.to_string(),
             time_zone: owner.time_zone,
         };
         Ok(Self {
-            shell,
+            context,
             user,
             settings,
             time_zones,
-            complaint: None,
+            error: None,
         })
     }
 
-    fn refuse(mut self, refusal: ServiceError) -> Rendered {
-        self.complaint = Some(Complaint::of(refusal)?);
-        render_form(&self, &self.complaint)
+    fn render_error(mut self, error: ServiceError) -> PageResult {
+        self.error = Some(FormError::of(error)?);
+        render_form(&self, &self.error)
     }
 }
 
-async fn show(State(app): Shared, visitor: Visitor) -> Rendered {
-    render(&Page::of(&app, visitor).await?)
+async fn show(State(app): AppState, viewer: Viewer) -> PageResult {
+    render(&ProfilePage::of(&app, viewer).await?)
 }
 
-async fn save(State(app): Shared, visitor: Visitor, Form(settings): Form<Settings>) -> Rendered {
-    let saving = async { profile::change(&app.services, &visitor.user, settings.change()?).await };
+async fn save(
+    State(app): AppState,
+    viewer: Viewer,
+    Form(settings): Form<ProfileForm>,
+) -> PageResult {
+    let saving = async { profile::change(&app.services, &viewer.user, settings.change()?).await };
     match saving.await {
         Ok(_) => redirect("/profile", "Your settings are saved."),
-        Err(refusal) => Page {
+        Err(error) => ProfilePage {
             settings,
-            ..Page::of(&app, visitor).await?
+            ..ProfilePage::of(&app, viewer).await?
         }
-        .refuse(refusal),
+        .render_error(error),
     }
 }
 
 #[derive(Deserialize)]
-struct PasswordChange {
+struct PasswordForm {
     #[serde(default)]
     current: String,
     password: String,
 }
 
 async fn change_password(
-    State(app): Shared,
-    visitor: Visitor,
-    Client(client): Client,
-    Form(form): Form<PasswordChange>,
-) -> Rendered {
-    let user = &visitor.user;
-    if let Err(refusal) =
+    State(app): AppState,
+    viewer: Viewer,
+    ClientIp(client): ClientIp,
+    Form(form): Form<PasswordForm>,
+) -> PageResult {
+    let user = &viewer.user;
+    if let Err(error) =
         sessions::change_password(&app.services, user, &form.current, &form.password, client).await
     {
-        return Page::of(&app, visitor).await?.refuse(refusal);
+        return ProfilePage::of(&app, viewer).await?.render_error(error);
     }
     let session = sessions::start(&app.services, user).await?;
-    enter(
+    redirect_with_session(
         &session,
         "/profile",
         "Your password is changed, and you are signed out everywhere else.",
@@ -124,20 +128,17 @@ async fn change_password(
 }
 
 async fn delete(
-    State(app): Shared,
-    visitor: Visitor,
-    Client(client): Client,
+    State(app): AppState,
+    viewer: Viewer,
+    ClientIp(client): ClientIp,
     Form(form): Form<Credentials>,
-) -> Rendered {
-    if let Err(refusal) =
-        administration::delete_own_account(&app.services, &visitor.user, &form.password, client)
+) -> PageResult {
+    if let Err(error) =
+        administration::delete_own_account(&app.services, &viewer.user, &form.password, client)
             .await
     {
-        return Page::of(&app, visitor).await?.refuse(refusal);
+        return ProfilePage::of(&app, viewer).await?.render_error(error);
     }
-    Ok((
-        removal(SESSION_COOKIE),
-        redirect("/sign-in", "Your account is deleted.")?,
-    )
-        .into_response())
+    let cookie = remove_cookie(SESSION_COOKIE);
+    Ok((cookie, redirect("/sign-in", "Your account is deleted.")?).into_response())
 }

@@ -1,16 +1,18 @@
-//! Opening an account: anyone's by a mailed link, and the first admin's by a printed one.
+//! Creating an account: through a mailed link, or for the first admin through the setup link.
 
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
 use axum::routing::get;
 
-use super::form::{Complaint, Credentials, Message, enter, render_form};
+use super::form::{
+    Credentials, FormError, MessagePage, NewPasswordPage, redirect_with_session, render_form,
+};
 use crate::services::registration;
 use crate::services::users::UserStatus;
-use crate::web::client::Client;
-use crate::web::pages::{Rendered, Routes, Shell, render};
-use crate::web::{App, Shared};
+use crate::web::client::ClientIp;
+use crate::web::pages::{PageContext, PageResult, Routes, render};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -21,129 +23,135 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Template)]
 #[template(path = "account/register.html")]
-struct RequestPage {
-    shell: Shell,
+struct RegistrationPage {
+    context: PageContext,
     email: String,
     needs_approval: bool,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
-fn request_page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
+fn request_page(
+    app: &App,
+    context: PageContext,
+    email: String,
+    error: Option<FormError>,
+) -> PageResult {
     let needs_approval = registration::initial_status(&app.services)? == UserStatus::Pending;
-    let page = RequestPage {
-        shell,
+    let page = RegistrationPage {
+        context,
         email,
         needs_approval,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
-async fn show_request(State(app): Shared, shell: Shell) -> Rendered {
-    request_page(&app, shell, String::new(), None)
+async fn show_request(State(app): AppState, context: PageContext) -> PageResult {
+    request_page(&app, context, String::new(), None)
 }
 
 async fn request(
-    State(app): Shared,
-    shell: Shell,
-    Client(client): Client,
+    State(app): AppState,
+    context: PageContext,
+    ClientIp(client): ClientIp,
     Form(Credentials { email, .. }): Form<Credentials>,
-) -> Rendered {
-    if let Err(refusal) = registration::request(&app.services, &email, client).await {
-        return request_page(&app, shell, email, Some(Complaint::of(refusal)?));
+) -> PageResult {
+    if let Err(error) = registration::request(&app.services, &email, client).await {
+        return request_page(&app, context, email, Some(FormError::of(error)?));
     }
     let text =
         format!("A mail is on its way to {email}. Follow the link in it to choose your password.");
-    render(&Message {
-        shell,
+    render(&MessagePage {
+        context,
         title: "Check your mail",
         text,
     })
 }
 
-#[derive(Template)]
-#[template(path = "account/confirmed.html")]
-struct CompletionPage {
-    shell: Shell,
-    email: String,
-    complaint: Option<Complaint>,
-}
-
 async fn completion_page(
     app: &App,
-    shell: Shell,
+    context: PageContext,
     secret: &str,
-    complaint: Option<Complaint>,
-) -> Rendered {
+    error: Option<FormError>,
+) -> PageResult {
     let email = registration::address_to_register(&app.services, secret).await?;
-    let page = CompletionPage {
-        shell,
+    let page = NewPasswordPage {
+        is_new_account: true,
+        context,
         email,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
-async fn show_completion(State(app): Shared, shell: Shell, Path(secret): Path<String>) -> Rendered {
-    completion_page(&app, shell, &secret, None).await
+async fn show_completion(
+    State(app): AppState,
+    context: PageContext,
+    Path(secret): Path<String>,
+) -> PageResult {
+    completion_page(&app, context, &secret, None).await
 }
 
 async fn complete(
-    State(app): Shared,
-    shell: Shell,
+    State(app): AppState,
+    context: PageContext,
     Path(secret): Path<String>,
     Form(form): Form<Credentials>,
-) -> Rendered {
+) -> PageResult {
     match registration::register(&app.services, &secret, &form.password).await {
-        Ok(Some(session)) => enter(&session, "/", "Welcome to Pathbell."),
+        Ok(Some(session)) => redirect_with_session(&session, "/", "Welcome to Pathbell."),
         Ok(None) => {
             let text = "Your address is confirmed, and the admins have been told. You get a mail when one of them has approved your account.";
-            render(&Message {
-                shell,
+            render(&MessagePage {
+                context,
                 title: "Waiting for approval",
                 text: text.to_owned(),
             })
         }
-        Err(refusal) => completion_page(&app, shell, &secret, Some(Complaint::of(refusal)?)).await,
+        Err(error) => completion_page(&app, context, &secret, Some(FormError::of(error)?)).await,
     }
 }
 
 #[derive(Template)]
 #[template(path = "account/setup.html")]
 struct SetupPage {
-    shell: Shell,
+    context: PageContext,
     email: String,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
-async fn show_setup(State(app): Shared, shell: Shell, Path(secret): Path<String>) -> Rendered {
+async fn show_setup(
+    State(app): AppState,
+    context: PageContext,
+    Path(secret): Path<String>,
+) -> PageResult {
     registration::check_setup_link(&app.services, &secret).await?;
     render(&SetupPage {
-        shell,
+        context,
         email: String::new(),
-        complaint: None,
+        error: None,
     })
 }
 
 async fn set_up(
-    State(app): Shared,
-    shell: Shell,
+    State(app): AppState,
+    context: PageContext,
     Path(secret): Path<String>,
     Form(Credentials { email, password }): Form<Credentials>,
-) -> Rendered {
+) -> PageResult {
     match registration::set_up(&app.services, &secret, &email, &password).await {
-        Ok(session) => enter(
+        Ok(session) => redirect_with_session(
             &session,
             "/admin/sources",
             "Welcome to Pathbell. You are its first admin.",
         ),
-        Err(refusal) => {
+        Err(error) => {
             let page = SetupPage {
-                shell,
+                context,
                 email,
-                complaint: Some(Complaint::of(refusal)?),
+                error: Some(FormError::of(error)?),
             };
-            render_form(&page, &page.complaint)
+            render_form(&page, &page.error)
         }
     }
 }

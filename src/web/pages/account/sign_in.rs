@@ -8,12 +8,12 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::form::{Complaint, Credentials, enter, render_form};
+use super::form::{Credentials, FormError, redirect_with_session, render_form};
 use crate::services::{registration, sessions};
-use crate::web::client::Client;
-use crate::web::pages::cookies::{SESSION_COOKIE, read_cookie, removal};
-use crate::web::pages::{Rendered, Routes, Shell, redirect};
-use crate::web::{App, Shared};
+use crate::web::client::ClientIp;
+use crate::web::pages::cookies::{SESSION_COOKIE, read_cookie, remove_cookie};
+use crate::web::pages::{PageContext, PageResult, Routes, redirect};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -22,15 +22,15 @@ pub(super) fn routes() -> Routes {
         .route("/sign-out", post(sign_out))
 }
 
-/// The page that was asked for. The form posts to its own URL, and so keeps this.
+/// The page to open after signing in. The form posts to its own URL, which preserves this query.
 #[derive(Deserialize)]
-struct Destination {
+struct ReturnTo {
     #[serde(default)]
     next: String,
 }
 
-impl Destination {
-    /// Never another site, however a browser reads slashes and blanks.
+impl ReturnTo {
+    /// The path, or `/` if a browser could read it as another site (an open redirect).
     fn path(&self) -> &str {
         let is_local = self.next.starts_with('/')
             && !self.next.starts_with("//")
@@ -44,63 +44,60 @@ impl Destination {
 
 #[derive(Template)]
 #[template(path = "account/sign_in.html")]
-struct Page {
-    shell: Shell,
+struct SignInPage {
+    context: PageContext,
     email: String,
     can_register: bool,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
-fn page(app: &App, shell: Shell, email: String, complaint: Option<Complaint>) -> Rendered {
+fn page(app: &App, context: PageContext, email: String, error: Option<FormError>) -> PageResult {
     let can_register = registration::initial_status(&app.services).is_ok();
-    let page = Page {
-        shell,
+    let page = SignInPage {
+        context,
         email,
         can_register,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
 async fn show(
-    State(app): Shared,
-    shell: Shell,
-    Query(destination): Query<Destination>,
-) -> Rendered {
-    match shell.user {
-        Some(_) => redirect(destination.path(), ""),
-        None => page(&app, shell, String::new(), None),
+    State(app): AppState,
+    context: PageContext,
+    Query(return_to): Query<ReturnTo>,
+) -> PageResult {
+    match context.user {
+        Some(_) => redirect(return_to.path(), ""),
+        None => page(&app, context, String::new(), None),
     }
 }
 
 async fn sign_in(
-    State(app): Shared,
-    shell: Shell,
-    Client(client): Client,
-    Query(destination): Query<Destination>,
+    State(app): AppState,
+    context: PageContext,
+    ClientIp(client): ClientIp,
+    Query(return_to): Query<ReturnTo>,
     Form(form): Form<Credentials>,
-) -> Rendered {
+) -> PageResult {
     match sessions::sign_in(&app.services, &form.email, &form.password, client).await {
-        Ok(session) => enter(&session, destination.path(), ""),
-        Err(refusal) => page(&app, shell, form.email, Some(Complaint::of(refusal)?)),
+        Ok(session) => redirect_with_session(&session, return_to.path(), ""),
+        Err(error) => page(&app, context, form.email, Some(FormError::of(error)?)),
     }
 }
 
-async fn sign_in_by_link(State(app): Shared, Path(secret): Path<String>) -> Rendered {
-    enter(
+async fn sign_in_by_link(State(app): AppState, Path(secret): Path<String>) -> PageResult {
+    redirect_with_session(
         &sessions::sign_in_by_link(&app.services, &secret).await?,
         "/",
         "",
     )
 }
 
-async fn sign_out(State(app): Shared, headers: HeaderMap) -> Rendered {
+async fn sign_out(State(app): AppState, headers: HeaderMap) -> PageResult {
     if let Some(session) = read_cookie(&headers, SESSION_COOKIE) {
         sessions::sign_out(&app.services, &session).await?;
     }
-    Ok((
-        removal(SESSION_COOKIE),
-        redirect("/sign-in", "You are signed out.")?,
-    )
-        .into_response())
+    let cookie = remove_cookie(SESSION_COOKIE);
+    Ok((cookie, redirect("/sign-in", "You are signed out.")?).into_response())
 }

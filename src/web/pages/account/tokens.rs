@@ -6,12 +6,11 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::form::{Complaint, render_form};
-
+use super::form::{FormError, render_form};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
-use crate::web::pages::{PageId, Rendered, Routes, Shell, Visitor, redirect};
-use crate::web::{App, Shared};
+use crate::web::pages::{PageContext, PageId, PageResult, Routes, Viewer, redirect};
+use crate::web::{App, AppState};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -21,53 +20,53 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Template)]
 #[template(path = "account/tokens.html")]
-struct Page<'a> {
-    shell: Shell,
+struct TokensPage<'a> {
+    context: PageContext,
     user: User,
     tokens: Vec<Token>,
     push_sources: Vec<String>,
     public_url: &'a str,
-    /// Of the token that was just made.
+    /// The secret of a token that was just created.
     secret: Option<String>,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
 async fn page(
     app: &App,
-    Visitor { user, shell }: Visitor,
+    Viewer { user, context }: Viewer,
     secret: Option<String>,
-    complaint: Option<Complaint>,
-) -> Rendered {
-    let page = Page {
+    error: Option<FormError>,
+) -> PageResult {
+    let page = TokensPage {
         tokens: tokens::list(&app.services, &user).await?,
         push_sources: tokens::push_sources(&app.services, &user),
         public_url: &app.settings.public_url,
-        shell,
+        context,
         user,
         secret,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
-async fn show(State(app): Shared, visitor: Visitor) -> Rendered {
-    page(&app, visitor, None, None).await
+async fn show(State(app): AppState, viewer: Viewer) -> PageResult {
+    page(&app, viewer, None, None).await
 }
 
 #[derive(Deserialize)]
-struct NewToken {
+struct TokenForm {
     purpose: Purpose,
     name: String,
 }
 
-async fn add(State(app): Shared, visitor: Visitor, Form(new): Form<NewToken>) -> Rendered {
-    match tokens::add(&app.services, &visitor.user, new.purpose, &new.name).await {
-        Ok((_, secret)) => page(&app, visitor, Some(secret), None).await,
-        Err(problem) => page(&app, visitor, None, Some(Complaint::of(problem)?)).await,
+async fn add(State(app): AppState, viewer: Viewer, Form(new): Form<TokenForm>) -> PageResult {
+    match tokens::add(&app.services, &viewer.user, new.purpose, &new.name).await {
+        Ok((_, secret)) => page(&app, viewer, Some(secret), None).await,
+        Err(problem) => page(&app, viewer, None, Some(FormError::of(problem)?)).await,
     }
 }
 
-async fn revoke(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    tokens::revoke(&app.services, &visitor.user, id).await?;
+async fn revoke(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    tokens::revoke(&app.services, &viewer.user, id).await?;
     redirect("/profile/tokens", "The token is revoked.")
 }

@@ -1,4 +1,4 @@
-//! The admins' page of users.
+//! The admin page for users.
 
 use askama::Template;
 use axum::Form;
@@ -6,13 +6,14 @@ use axum::extract::{Query, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::form::{Complaint, Credentials, render_form};
+use super::form::{Credentials, FormError, render_form};
 use crate::model::Id;
+use crate::services::Registration;
 use crate::services::administration::{self, UserChange};
 use crate::services::users::{User, UserStatus};
-use crate::services::{self, Registration};
-use crate::web::pages::{Admin, PageId, Rendered, Routes, Shell, redirect};
-use crate::web::{App, Shared};
+use crate::web::pages::{Admin, PageContext, PageId, PageResult, Routes, redirect};
+use crate::web::paging::{page_to_load, truncate_page};
+use crate::web::{App, AppState};
 
 const USERS_PER_PAGE: usize = 50;
 
@@ -25,88 +26,94 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Search {
+struct UsersPageQuery {
     q: String,
     after: Option<String>,
 }
 
 #[derive(Template)]
 #[template(path = "account/users.html")]
-struct Page {
-    shell: Shell,
+struct UsersPage {
+    context: PageContext,
     me: Id,
     registration: Registration,
     waiting: Vec<User>,
     users: Vec<User>,
-    search: Search,
+    search: UsersPageQuery,
     next: Option<Id>,
-    complaint: Option<Complaint>,
+    error: Option<FormError>,
 }
 
 async fn page(
     app: &App,
-    Admin(visitor, rights): Admin,
-    search: Search,
-    complaint: Option<Complaint>,
-) -> Rendered {
-    let from = |after| services::Page {
-        after,
-        limit: USERS_PER_PAGE as i64 + 1,
-    };
+    Admin(viewer, rights): Admin,
+    search: UsersPageQuery,
+    error: Option<FormError>,
+) -> PageResult {
     let after = app.read_cursor(search.after.as_deref())?;
     let list =
         |status, page| administration::list_users(&app.services, &rights, &search.q, status, page);
-    let waiting = list(Some(UserStatus::Pending), from(None)).await?;
-    let mut users = list(None, from(after)).await?;
-    let next = (users.len() > USERS_PER_PAGE).then(|| users[USERS_PER_PAGE - 1].id);
-    users.truncate(USERS_PER_PAGE);
-    let page = Page {
-        shell: visitor.shell,
-        me: visitor.user.id,
+    let waiting = list(
+        Some(UserStatus::Pending),
+        page_to_load(None, USERS_PER_PAGE),
+    )
+    .await?;
+    let mut users = list(None, page_to_load(after, USERS_PER_PAGE)).await?;
+    let next = truncate_page(&mut users, USERS_PER_PAGE, |user| user.id);
+    let page = UsersPage {
+        context: viewer.context,
+        me: viewer.user.id,
         registration: app.services.settings.registration,
         waiting,
         users,
         search,
         next,
-        complaint,
+        error,
     };
-    render_form(&page, &page.complaint)
+    render_form(&page, &page.error)
 }
 
-async fn show(State(app): Shared, admin: Admin, Query(search): Query<Search>) -> Rendered {
+async fn show(
+    State(app): AppState,
+    admin: Admin,
+    Query(search): Query<UsersPageQuery>,
+) -> PageResult {
     page(&app, admin, search, None).await
 }
 
-/// Goes back to the list, which says what was done or why not.
-async fn conclude(
+/// Returns to the list, with a confirmation or the error.
+async fn finish_action(
     app: &App,
     admin: Admin,
     outcome: crate::services::Result<User>,
     done: &str,
-) -> Rendered {
+) -> PageResult {
     match outcome {
         Ok(user) => redirect("/admin/users", &format!("{} {done}.", user.email)),
-        Err(refusal) => page(app, admin, Search::default(), Some(Complaint::of(refusal)?)).await,
+        Err(error) => {
+            page(
+                app,
+                admin,
+                UsersPageQuery::default(),
+                Some(FormError::of(error)?),
+            )
+            .await
+        }
     }
 }
 
-async fn invite(State(app): Shared, admin: Admin, Form(form): Form<Credentials>) -> Rendered {
+async fn invite(State(app): AppState, admin: Admin, Form(form): Form<Credentials>) -> PageResult {
     let outcome = administration::invite(&app.services, &admin.1, &form.email).await;
-    conclude(
-        &app,
-        admin,
-        outcome,
-        "is invited, and gets a link that sets the password",
-    )
-    .await
+    let done = "is invited, and gets a link that sets the password";
+    finish_action(&app, admin, outcome, done).await
 }
 
 async fn change(
-    State(app): Shared,
+    State(app): AppState,
     admin: Admin,
     PageId(id): PageId,
     Form(change): Form<UserChange>,
-) -> Rendered {
+) -> PageResult {
     let done = match (change.status, change.admin) {
         (Some(UserStatus::Active), _) => "can now sign in",
         (Some(_), _) => "is disabled",
@@ -115,10 +122,10 @@ async fn change(
         (None, None) => "is unchanged",
     };
     let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
-    conclude(&app, admin, outcome, done).await
+    finish_action(&app, admin, outcome, done).await
 }
 
-async fn delete(State(app): Shared, admin: Admin, PageId(id): PageId) -> Rendered {
+async fn delete(State(app): AppState, admin: Admin, PageId(id): PageId) -> PageResult {
     let outcome = administration::delete_user(&app.services, &admin.1, id).await;
-    conclude(&app, admin, outcome, "is deleted").await
+    finish_action(&app, admin, outcome, "is deleted").await
 }

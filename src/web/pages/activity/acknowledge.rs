@@ -8,12 +8,11 @@ use axum::response::{Html, IntoResponse};
 use crate::model::wording::counted;
 use crate::model::{Span, Time};
 use crate::services::incidents::{self, Selection};
-
-use crate::web::Shared;
-use crate::web::pages::{Rendered, Visitor, is_from_htmx, redirect};
+use crate::web::AppState;
+use crate::web::pages::{PageResult, Viewer, is_from_htmx, redirect};
 use crate::web::problem::Problem;
 
-/// The values and words of the field `lasts`.
+/// The values and labels of the form field `lasts`.
 pub(super) const EXPIRIES: [(&str, &str); 6] = [
     ("", "Until it is over"),
     ("1h", "For 1 hour"),
@@ -23,7 +22,7 @@ pub(super) const EXPIRIES: [(&str, &str); 6] = [
     ("7d", "For 1 week"),
 ];
 
-/// When an acknowledgement that lasts so long ends.
+/// Converts the form field `lasts` to the time at which the acknowledgement expires.
 pub(super) fn expiry(lasts: &str) -> Result<Option<Time>, Problem> {
     let span = (!lasts.is_empty()).then(|| lasts.parse::<Span>());
     Ok(span
@@ -33,18 +32,19 @@ pub(super) fn expiry(lasts: &str) -> Result<Option<Time>, Problem> {
 }
 
 pub(super) async fn submit(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     headers: HeaderMap,
     Form(fields): Form<Vec<(String, String)>>,
-) -> Rendered {
+) -> PageResult {
     let id = |text: &str| app.read_id(text, "incident");
     let (mut selection, mut comment, mut until) = (Selection::default(), "", None);
     let mut back = "/".to_owned();
     for (name, value) in &fields {
         match name.as_str() {
             "incident" => selection.incidents.push(id(value)?),
-            // The newest that the page knew of, so that none is acknowledged unseen.
+            // A group comes with the newest incident that the page showed, so that later ones are
+            // not acknowledged unseen.
             "group" => {
                 let (subscription, newest) = value.split_once('.').unwrap_or_default();
                 selection.groups.push((id(subscription)?, id(newest)?));
@@ -58,9 +58,9 @@ pub(super) async fn submit(
     if selection.incidents.is_empty() && selection.groups.is_empty() {
         return Err(Problem::invalid("select the incidents to acknowledge").into());
     }
-    let said = match incidents::acknowledge_selection(
+    let message = match incidents::acknowledge_selection(
         &app.services,
-        &visitor.user,
+        &viewer.user,
         selection,
         comment,
         until,
@@ -71,7 +71,7 @@ pub(super) async fn submit(
         count => format!("Acknowledged {}.", counted(count, "incident")),
     };
     match is_from_htmx(&headers) {
-        true => Ok(([("hx-trigger", "refresh")], Html(said)).into_response()),
-        false => redirect(&back, &said),
+        true => Ok(([("hx-trigger", "refresh")], Html(message)).into_response()),
+        false => redirect(&back, &message),
     }
 }

@@ -2,12 +2,11 @@
 
 use askama::Template;
 use axum::Form;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::request::Parameters;
-use super::wording::Labelled;
+use super::labels::Labelled;
 use crate::delivery::channel::{ChannelKindExt, Transport, creatable_kinds, display_address};
 use crate::model::ChannelKind;
 use crate::services::channels::{
@@ -15,41 +14,41 @@ use crate::services::channels::{
 };
 use crate::services::teams::{self, Team};
 use crate::services::{Page, ServiceError};
-use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 /// The form for a new channel.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Draft {
+pub(super) struct ChannelForm {
     kind: Option<ChannelKind>,
     name: String,
     address: String,
     token: String,
-    /// Empty for the user's own.
+    /// Empty for a personal channel.
     team: String,
 }
 
-/// What the page shows beside the channels.
+/// The result of the last action, which the page shows beside the channels.
 #[derive(Default)]
-struct Extras {
-    draft: Draft,
-    refusal: Option<String>,
-    /// A webhook whose secret has just been made.
-    revealed: Option<Channel>,
-    trial: Option<TestOutcome>,
+struct ActionResult {
+    form: ChannelForm,
+    error: Option<String>,
+    /// A webhook whose secret was just generated.
+    with_new_secret: Option<Channel>,
+    test: Option<TestOutcome>,
 }
 
 #[derive(Template)]
 #[template(path = "activity/channels.html")]
 struct ChannelsPage {
-    shell: Shell,
+    context: PageContext,
     own_address: String,
     channels: Vec<Channel>,
     teams: Vec<Team>,
     kind: ChannelKind,
-    extras: Extras,
+    action: ActionResult,
 }
 
 impl ChannelsPage {
@@ -58,162 +57,135 @@ impl ChannelsPage {
     }
 }
 
-async fn show(app: &App, visitor: Visitor, extras: Extras) -> Rendered {
-    let channels = channels::list(&app.services, &visitor.user, Page::ALL).await?;
-    let teams = teams::list(&app.services, &visitor.user).await?;
+async fn show(app: &App, viewer: Viewer, action: ActionResult) -> PageResult {
+    let channels = channels::list(&app.services, &viewer.user, Page::ALL).await?;
+    let teams = teams::list(&app.services, &viewer.user).await?;
     render(&ChannelsPage {
         teams,
-        shell: visitor.shell,
-        own_address: visitor.user.email,
+        context: viewer.context,
+        own_address: viewer.user.email,
         channels,
-        kind: extras.draft.kind.unwrap_or(ChannelKind::Email),
-        extras,
+        kind: action.form.kind.unwrap_or(ChannelKind::Email),
+        action,
     })
 }
 
 pub(super) async fn page(
-    State(app): Shared,
-    visitor: Visitor,
-    asked: Parameters<Draft>,
-) -> Rendered {
-    let draft = Draft {
-        kind: asked?.kind,
-        ..Draft::default()
-    };
-    show(
-        &app,
-        visitor,
-        Extras {
-            draft,
-            ..Extras::default()
-        },
-    )
-    .await
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<ChannelForm>,
+) -> PageResult {
+    let mut action = ActionResult::default();
+    action.form.kind = query.kind;
+    show(&app, viewer, action).await
 }
 
 pub(super) async fn add(
-    State(app): Shared,
-    visitor: Visitor,
-    Form(draft): Form<Draft>,
-) -> Rendered {
+    State(app): AppState,
+    viewer: Viewer,
+    Form(form): Form<ChannelForm>,
+) -> PageResult {
     let new = NewChannel {
-        team: app.read_team(Some(&draft.team)),
-        kind: draft.kind.unwrap_or(ChannelKind::Email),
-        name: draft.name.clone(),
-        address: draft.address.clone(),
-        token: Some(draft.token.clone()).filter(|token| !token.trim().is_empty()),
+        team: app.read_team(Some(&form.team)),
+        kind: form.kind.unwrap_or(ChannelKind::Email),
+        name: form.name.clone(),
+        address: form.address.clone(),
+        token: Some(form.token.clone()).filter(|token| !token.trim().is_empty()),
     };
-    match channels::add(&app.services, &visitor.user, new).await {
+    match channels::add(&app.services, &viewer.user, new).await {
         Ok(channel) if channel.kind.info().secret.is_signing() => {
-            reveal(&app, visitor, channel).await
+            show_secret(&app, viewer, channel).await
         }
-        Ok(channel) => done(
+        Ok(channel) => redirect_with_state(
             &channel,
             "Added the channel. Choose it in the subscriptions that should tell it.",
         ),
         Err(error @ ServiceError::Database(_)) => Err(error.into()),
-        Err(refusal) => {
-            let Problem { status, detail, .. } = refusal.into();
-            let extras = Extras {
-                draft,
-                refusal: Some(detail),
-                ..Extras::default()
+        Err(error) => {
+            let Problem { status, detail, .. } = error.into();
+            let action = ActionResult {
+                form,
+                error: Some(detail),
+                ..ActionResult::default()
             };
-            Ok((status, show(&app, visitor, extras).await?).into_response())
+            Ok((status, show(&app, viewer, action).await?).into_response())
         }
     }
 }
 
 #[derive(Deserialize)]
-pub(super) struct Renaming {
+pub(super) struct RenameForm {
     name: String,
 }
 
 pub(super) async fn rename(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-    Form(Renaming { name }): Form<Renaming>,
-) -> Rendered {
+    Form(RenameForm { name }): Form<RenameForm>,
+) -> PageResult {
     let change = ChannelChange {
         name: Some(name),
         enabled: None,
     };
-    channels::change(&app.services, &visitor.user, id, change).await?;
+    channels::change(&app.services, &viewer.user, id, change).await?;
     redirect("/channels", "Renamed the channel.")
 }
 
-pub(super) async fn enable(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let change = ChannelChange {
-        name: None,
-        enabled: Some(true),
-    };
-    let channel = channels::change(&app.services, &visitor.user, id, change).await?;
-    done(
-        &channel,
-        "Enabled the channel. It hears of what has opened meanwhile and is still open.",
-    )
+pub(super) async fn enable(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let channel = channels::change(&app.services, &viewer.user, id, enabling(true)).await?;
+    let flash = "Enabled the channel. It hears of what has opened meanwhile and is still open.";
+    redirect_with_state(&channel, flash)
 }
 
-pub(super) async fn disable(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let change = ChannelChange {
-        name: None,
-        enabled: Some(false),
-    };
-    channels::change(&app.services, &visitor.user, id, change).await?;
-    redirect(
-        "/channels",
-        "Disabled the channel. It gets nothing until you enable it.",
-    )
+pub(super) async fn disable(
+    State(app): AppState,
+    viewer: Viewer,
+    PageId(id): PageId,
+) -> PageResult {
+    channels::change(&app.services, &viewer.user, id, enabling(false)).await?;
+    let flash = "Disabled the channel. It gets nothing until you enable it.";
+    redirect("/channels", flash)
 }
 
-pub(super) async fn rotate(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let channel = channels::rotate_secret(&app.services, &visitor.user, id).await?;
-    reveal(&app, visitor, channel).await
+fn enabling(enabled: bool) -> ChannelChange {
+    let (name, enabled) = (None, Some(enabled));
+    ChannelChange { name, enabled }
 }
 
-pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    channels::delete(&app.services, &visitor.user, id).await?;
+pub(super) async fn rotate(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let channel = channels::rotate_secret(&app.services, &viewer.user, id).await?;
+    show_secret(&app, viewer, channel).await
+}
+
+pub(super) async fn delete(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    channels::delete(&app.services, &viewer.user, id).await?;
     redirect("/channels", "Deleted the channel.")
 }
 
-pub(super) async fn test(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let trial = Some(channels::test(&app.services, &visitor.user, id).await?);
-    show(
-        &app,
-        visitor,
-        Extras {
-            trial,
-            ..Extras::default()
-        },
-    )
-    .await
+pub(super) async fn test(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let test = Some(channels::test(&app.services, &viewer.user, id).await?);
+    let action = ActionResult {
+        test,
+        ..ActionResult::default()
+    };
+    show(&app, viewer, action).await
 }
 
-/// A redirect would have to carry the secret in a cookie.
-async fn reveal(app: &App, visitor: Visitor, channel: Channel) -> Rendered {
-    show(
-        app,
-        visitor,
-        Extras {
-            revealed: Some(channel),
-            ..Extras::default()
-        },
-    )
-    .await
+/// Shows a new secret without a redirect, which would have to carry the secret in a cookie.
+async fn show_secret(app: &App, viewer: Viewer, channel: Channel) -> PageResult {
+    let action = ActionResult {
+        with_new_secret: Some(channel),
+        ..ActionResult::default()
+    };
+    show(app, viewer, action).await
 }
 
-fn done(channel: &Channel, if_active: &str) -> Rendered {
-    let asked = format!(
-        "A link is on its way to {}. It gets reports once that is followed.",
-        channel.address
-    );
-    redirect(
-        "/channels",
-        if channel.state == ChannelState::Unverified {
-            &asked
-        } else {
-            if_active
-        },
-    )
+fn redirect_with_state(channel: &Channel, if_active: &str) -> PageResult {
+    if channel.state != ChannelState::Unverified {
+        return redirect("/channels", if_active);
+    }
+    let to = &channel.address;
+    let flash = format!("A link is on its way to {to}. It gets reports once that is followed.");
+    redirect("/channels", &flash)
 }

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use crate::model::{Span, Time};
 use crate::services::dashboard::Bucket;
 
-/// The SVG's height. Its width is one unit a bucket.
+/// The SVG's height. Its width is one unit per bucket.
 const HEIGHT: f64 = 100.0;
 const TICKS: usize = 6;
 
@@ -33,7 +33,7 @@ pub(super) const RANGES: [Range; 5] = [
 ];
 
 impl Range {
-    /// The one with this name, or else the shortest that shows all history, up to a day.
+    /// The range with this name, or else the shortest that covers the history, up to a day.
     pub fn choose(name: Option<&str>, history: Span) -> Self {
         let [.., day, _, _] = RANGES;
         let named = RANGES.into_iter().find(|range| Some(range.name) == name);
@@ -43,7 +43,8 @@ impl Range {
         named.or(enough).unwrap_or(day)
     }
 
-    /// Buckets begin at round times on the visitor's clock, and the last one holds `now`.
+    /// The start of the first bucket. Buckets align with round local times, and the last contains
+    /// `now`.
     pub fn start(&self, now: Time, zone: &TimeZone) -> Time {
         let offset = i64::from(zone.to_offset(now.timestamp()).seconds()) * 1000;
         let into_bucket = Span((now.0 + offset).rem_euclid(self.bucket.0));
@@ -54,7 +55,7 @@ impl Range {
 pub(super) struct Bar {
     pub began: i64,
     pub closed: i64,
-    /// How many were open at its end.
+    /// The number of open incidents at the end of the bucket.
     pub open: i64,
     pub time: String,
 }
@@ -62,7 +63,7 @@ pub(super) struct Bar {
 pub(super) struct Chart {
     pub range: Range,
     pub bars: Vec<Bar>,
-    /// The count at the upper edge. Half of it is whole too.
+    /// The maximum of the y axis. It is even, so that the middle label is an integer.
     pub top: i64,
 }
 
@@ -75,12 +76,8 @@ impl Chart {
         };
         let mut open = open_now;
         let mut bars = Vec::new();
-        for &Bucket {
-            start,
-            began,
-            closed,
-        } in buckets.iter().rev()
-        {
+        for bucket in buckets.iter().rev() {
+            let (start, began, closed) = (bucket.start, bucket.began, bucket.closed);
             let time = start
                 .timestamp()
                 .to_zoned_datetime(zone.clone())
@@ -104,7 +101,7 @@ impl Chart {
         (*count as f64 / self.top as f64 * HEIGHT * 10.0).round() / 10.0
     }
 
-    /// The path of the number that were open, in steps.
+    /// The SVG path of the number of open incidents, as a step line.
     pub fn line(&self) -> String {
         let mut heights = self
             .bars
@@ -115,7 +112,7 @@ impl Chart {
         heights.fold(start, |path, height| format!("{path}V{height}h1"))
     }
 
-    /// The times at which equal parts of the chart begin.
+    /// The evenly spaced labels of the time axis.
     pub fn ticks(&self) -> impl Iterator<Item = &str> {
         let ticked = self.bars.iter().step_by((self.bars.len() / TICKS).max(1));
         ticked.map(|bar| bar.time.split_once(',').map_or(&*bar.time, |(day, _)| day))
@@ -141,7 +138,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_number_open_is_reckoned_back_from_now() {
+    fn open_counts_are_computed_backwards_from_now() {
         let buckets = [(3, 0), (1, 2), (0, 1)].map(|(began, closed)| Bucket {
             start: Time(0),
             began,

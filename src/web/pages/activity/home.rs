@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::acknowledge::EXPIRIES;
 use super::chart::{Chart, RANGES, Range};
-use super::request::{Parameters, cut, page_of};
-use super::wording::{Labelled, lasted};
+use super::labels::{Labelled, lasted};
 use crate::delivery::matched_values;
 use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
@@ -20,8 +19,9 @@ use crate::services::dashboard::{self, GroupIncidents, IncidentGroup};
 use crate::services::incidents::IncidentRecord;
 use crate::services::subscriptions::{self, SubscriptionRecord};
 use crate::services::users::User;
-use crate::web::pages::{Rendered, Shell, Visitor, render};
-use crate::web::{App, Shared};
+use crate::web::pages::{PageContext, PageResult, Viewer, render};
+use crate::web::paging::{page_to_load, truncate_page};
+use crate::web::{App, AppState};
 
 const GROUPS_PER_PAGE: usize = 15;
 const ROWS_PER_GROUP: usize = 8;
@@ -38,27 +38,27 @@ enum Tab {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Asked {
+pub(super) struct HomeQuery {
     show: Tab,
     range: Option<String>,
-    /// Only this one's group, whole.
+    /// Shows only this subscription's group, with more rows.
     subscription: Option<String>,
-    /// The incident after which a list goes on.
+    /// The pagination cursor: an incident's ID.
     after: Option<String>,
     /// How many groups come before this page.
     skip: usize,
 }
 
-struct Group {
+struct HomeGroup {
     counts: IncidentGroup,
     name: String,
-    rows: Vec<Row>,
+    rows: Vec<HomeRow>,
     next: Option<Id>,
 }
 
-struct Row {
+struct HomeRow {
     incident: IncidentRecord,
-    /// Of the thing as it is now.
+    /// The matched values in the thing's latest event.
     values: Vec<(String, String)>,
 }
 
@@ -71,29 +71,28 @@ struct Totals {
 
 #[derive(Template)]
 #[template(path = "activity/home.html")]
-struct Home {
-    shell: Shell,
-
-    asked: Asked,
+struct HomePage {
+    context: PageContext,
+    query: HomeQuery,
     totals: Totals,
     /// `None` before the first incident.
     chart: Option<Chart>,
-    unseen_types: BTreeSet<String>,
+    blind_types: BTreeSet<String>,
     has_subscriptions: bool,
-    groups: Vec<Group>,
+    groups: Vec<HomeGroup>,
     has_more_groups: bool,
     closed: Vec<(IncidentRecord, SubscriptionRecord)>,
     next_closed: Option<Id>,
 }
 
 pub(super) async fn page(
-    State(app): Shared,
-    visitor: Visitor,
-    asked: Parameters<Asked>,
-) -> Rendered {
-    let (asked, user) = (asked?.0, &visitor.user);
-    let after = app.read_cursor(asked.after.as_deref())?;
-    let only = asked
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<HomeQuery>,
+) -> PageResult {
+    let user = &viewer.user;
+    let after = app.read_cursor(query.after.as_deref())?;
+    let only = query
         .subscription
         .as_ref()
         .map(|id| app.read_id(id, "subscription"))
@@ -101,11 +100,11 @@ pub(super) async fn page(
 
     let mut groups = dashboard::groups(&app.services, user).await?;
     let totals = Totals::of(&groups);
-    let zone = &visitor.shell.time_zone;
-    let chart = chart(&app, user, asked.range.as_deref(), totals.open, zone).await?;
+    let zone = &viewer.context.time_zone;
+    let chart = chart(&app, user, query.range.as_deref(), totals.open, zone).await?;
 
     groups.retain(|group| {
-        asked.show
+        query.show
             == if group.phase == Phase::Held {
                 Tab::Held
             } else {
@@ -113,34 +112,40 @@ pub(super) async fn page(
             }
             && only.is_none_or(|id| id == group.subscription)
     });
-    // An order that new incidents seldom upset, as the page changes under the pointer.
+    // New incidents rarely change this order, which matters because the page refreshes while in
+    // use.
     groups.sort_by_key(|group| (group.acknowledged == group.count, group.subscription));
-    groups.drain(..asked.skip.min(groups.len()));
-    let has_more_groups = cut(&mut groups, GROUPS_PER_PAGE, |group| group.subscription).is_some();
+    groups.drain(..query.skip.min(groups.len()));
+    let has_more_groups =
+        truncate_page(&mut groups, GROUPS_PER_PAGE, |group| group.subscription).is_some();
 
-    let mut closed = match asked.show {
+    let mut closed = match query.show {
         Tab::Closed => {
-            dashboard::closed(&app.services, user, page_of(after, ROWS_PER_PAGE)).await?
+            dashboard::closed(&app.services, user, page_to_load(after, ROWS_PER_PAGE)).await?
         }
         Tab::Open | Tab::Held => Vec::new(),
     };
-    let next_closed = cut(&mut closed, ROWS_PER_PAGE, |(incident, _)| incident.id);
-    let rows_a_group = only.map_or(ROWS_PER_GROUP, |_| ROWS_PER_PAGE);
-    let groups =
-        dashboard::incidents_in(&app.services, user, groups, page_of(after, rows_a_group)).await?;
+    let next_closed = truncate_page(&mut closed, ROWS_PER_PAGE, |(incident, _)| incident.id);
+    let rows_per_group = only.map_or(ROWS_PER_GROUP, |_| ROWS_PER_PAGE);
+    let groups = dashboard::incidents_in(
+        &app.services,
+        user,
+        groups,
+        page_to_load(after, rows_per_group),
+    )
+    .await?;
     let groups = groups
         .into_iter()
-        .map(|group| Group::new(&app, group, rows_a_group));
-    render(&Home {
+        .map(|group| HomeGroup::new(&app, group, rows_per_group));
+    render(&HomePage {
         closed,
         groups: tokio::task::block_in_place(|| groups.collect()),
-        unseen_types: dashboard::blind_types(&app.services, user).await?,
-        has_subscriptions: !subscriptions::list(&app.services, user, page_of(None, 0))
+        blind_types: dashboard::blind_types(&app.services, user).await?,
+        has_subscriptions: !subscriptions::list(&app.services, user, page_to_load(None, 0))
             .await?
             .is_empty(),
-        shell: visitor.shell,
-
-        asked,
+        context: viewer.context,
+        query,
         totals,
         chart,
         has_more_groups,
@@ -171,11 +176,11 @@ async fn chart(
     Ok(Some(Chart::new(range, &buckets, open_now, zone)))
 }
 
-impl Group {
+impl HomeGroup {
     /// Evaluates the subscription's expression on each event, so it may block.
     fn new(app: &App, mut page: GroupIncidents, max_rows: usize) -> Self {
         let settings = &page.subscription.settings;
-        let next = cut(&mut page.incidents, max_rows, |incident| incident.id);
+        let next = truncate_page(&mut page.incidents, max_rows, |incident| incident.id);
         let row = |incident: IncidentRecord| {
             let values =
                 |event| matched_values(&app.services.language, settings, event, Time::now());
@@ -184,7 +189,7 @@ impl Group {
                 .get(&incident.id)
                 .map(values)
                 .unwrap_or_default();
-            Row { incident, values }
+            HomeRow { incident, values }
         };
         Self {
             counts: page.group,
@@ -209,19 +214,19 @@ impl Totals {
     }
 }
 
-impl Home {
-    /// A tab's address, which keeps the chart's range if one was chosen.
+impl HomePage {
+    /// A tab's URL, which keeps the chart's range if one was chosen.
     fn tab_link(&self, tab: Tab) -> String {
-        let chosen = self.chart.as_ref().filter(|_| self.asked.range.is_some());
+        let chosen = self.chart.as_ref().filter(|_| self.query.range.is_some());
         match chosen {
-            Some(chart) => format!("/?show={}&range={}", tab.word(), chart.range.name),
-            None => format!("/?show={}", tab.word()),
+            Some(chart) => format!("/?show={}&range={}", tab.as_str(), chart.range.name),
+            None => format!("/?show={}", tab.as_str()),
         }
     }
 }
 
 impl Tab {
-    fn word(self) -> &'static str {
+    fn as_str(self) -> &'static str {
         match self {
             Self::Open => "open",
             Self::Held => "held",

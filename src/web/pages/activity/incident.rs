@@ -4,8 +4,8 @@ use askama::Template;
 use axum::extract::State;
 
 use super::acknowledge::EXPIRIES;
-use super::timeline::{Step, timeline};
-use super::wording::{Label, Labelled, Tone, label, lasted};
+use super::labels::{BadgeStyle, Label, Labelled, label, lasted};
+use super::timeline::{TimelineEntry, timeline};
 use crate::delivery::matched_values;
 use crate::engine::{Language, Latest, Phase};
 use crate::explain::builder::form::to_xpath;
@@ -14,19 +14,19 @@ use crate::model::Time;
 use crate::services::incident_history::{self, IncidentHistory};
 use crate::services::subscriptions::Subscription;
 use crate::services::{dashboard, incidents};
-use crate::web::Shared;
-use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
+use crate::web::AppState;
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
 use crate::xml::{self, Event};
 
-/// An event, as the subscription sees it.
-struct Exhibit {
+/// An event, with the result of evaluating the subscription on it.
+struct EvaluatedEvent {
     outline: Outline,
     values: Vec<(String, String)>,
     /// `None` where the subscription could not be evaluated.
     matches: Option<bool>,
 }
 
-impl Exhibit {
+impl EvaluatedEvent {
     fn new(
         language: &Language,
         subscription: &Subscription,
@@ -45,11 +45,11 @@ impl Exhibit {
         })
     }
 
-    fn verdict(&self) -> Label {
+    fn match_label(&self) -> Label {
         match self.matches {
-            Some(true) => label("Matches", Tone::Bad),
-            Some(false) => label("Does not match", Tone::Good),
-            None => label("Undecided", Tone::Plain),
+            Some(true) => label("Matches", BadgeStyle::Danger),
+            Some(false) => label("Does not match", BadgeStyle::Success),
+            None => label("Undecided", BadgeStyle::Neutral),
         }
     }
 }
@@ -57,14 +57,13 @@ impl Exhibit {
 #[derive(Template)]
 #[template(path = "activity/incident.html")]
 struct IncidentPage {
-    shell: Shell,
-
+    context: PageContext,
     history: IncidentHistory,
-    steps: Vec<Step>,
-    opening: Option<Exhibit>,
-    present: Option<Exhibit>,
+    steps: Vec<TimelineEntry>,
+    opening: Option<EvaluatedEvent>,
+    latest: Option<EvaluatedEvent>,
     /// No healthy source reports things of its type.
-    is_unseen: bool,
+    is_blind: bool,
 }
 
 impl IncidentPage {
@@ -78,33 +77,29 @@ impl IncidentPage {
     }
 }
 
-pub(super) async fn close(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    incidents::close(&app.services, &visitor.user, id).await?;
-    redirect(
-        &format!("/incidents/{}", app.show_id(id)),
-        "The incident is closed.",
-    )
+pub(super) async fn close(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    incidents::close(&app.services, &viewer.user, id).await?;
+    let flash = "The incident is closed.";
+    redirect(&format!("/incidents/{}", app.show_id(id)), flash)
 }
 
-pub(super) async fn page(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let history = incident_history::get(&app.services, &visitor.user, id).await?;
+pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let history = incident_history::get(&app.services, &viewer.user, id).await?;
     let (incident, now) = (&history.incident, Time::now());
-    let [opening, present] =
-        incident_history::events(&app.services, &visitor.user, &history).await?;
-    let is_unseen = dashboard::blind_types(&app.services, &visitor.user)
+    let [opening, latest] = incident_history::events(&app.services, &viewer.user, &history).await?;
+    let is_blind = dashboard::blind_types(&app.services, &viewer.user)
         .await?
         .contains(&incident.event_type);
-    let exhibit = |event: Option<Event>, at| {
+    let evaluate = |event: Option<Event>, at| {
         let (language, settings) = (&app.services.language, &history.subscription.settings);
-        tokio::task::block_in_place(|| Exhibit::new(language, settings, &event?, at))
+        tokio::task::block_in_place(|| EvaluatedEvent::new(language, settings, &event?, at))
     };
     render(&IncidentPage {
-        shell: visitor.shell,
-
+        context: viewer.context,
         steps: timeline(&history, now),
-        opening: exhibit(opening, history.opened_at.unwrap_or(now)),
-        present: exhibit(present, now),
-        is_unseen,
+        opening: evaluate(opening, history.opened_at.unwrap_or(now)),
+        latest: evaluate(latest, now),
+        is_blind,
         history,
     })
 }

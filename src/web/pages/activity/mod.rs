@@ -1,4 +1,4 @@
-//! What has happened, and where it was told: incidents, reports and channels.
+//! The pages for incidents, reports and channels.
 
 mod acknowledge;
 mod channels;
@@ -6,11 +6,10 @@ mod chart;
 mod home;
 mod inbox;
 mod incident;
-mod links;
+mod labels;
 mod reports;
-mod request;
+mod signed_links;
 mod timeline;
-mod wording;
 
 use axum::routing::{get, post};
 
@@ -39,14 +38,14 @@ pub(super) fn routes() -> Routes {
         .route("/inbox/{id}", get(inbox::mail))
         .route(
             "/links/acknowledge/{channel}/{incident}/{signature}",
-            get(links::ask_to_acknowledge).post(links::acknowledge),
+            get(signed_links::acknowledge_page).post(signed_links::acknowledge),
         )
         .route(
             "/links/unsubscribe/{channel}/{signature}",
-            get(links::ask_to_unsubscribe).post(links::unsubscribe),
+            get(signed_links::unsubscribe_page).post(signed_links::unsubscribe),
         )
         .route(
             "/links/verify/{secret}",
-            get(links::ask_to_verify).post(links::verify),
+            get(signed_links::verify_page).post(signed_links::verify),
         )
 }

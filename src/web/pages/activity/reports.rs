@@ -1,11 +1,10 @@
 //! The history of reports, and each report's page.
 
 use askama::Template;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use super::request::{Parameters, cut, page_of};
-use super::wording::Labelled;
+use super::labels::Labelled;
 use crate::delivery::channel::ChannelKindExt;
 use crate::delivery::matched_values;
 use crate::model::wording::{counted, grouped};
@@ -16,29 +15,30 @@ use crate::services::export::Table;
 use crate::services::reports::{
     self, Attempt, ListedNotice, ReportDetails, ReportRecord, ReportState, ReportSummary, Search,
 };
-use crate::web::export::{Reader, history_csv};
-use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
+use crate::web::export::{CsvConsumer, history_csv};
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
+use crate::web::paging::{page_to_load, truncate_page};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 const REPORTS_PER_PAGE: usize = 25;
 const NOTICES_PER_ROW: i64 = 3;
 const NOTICES_PER_PAGE: usize = 100;
 
-/// A form sends the fields that were left blank too.
+/// The search form's query. Blank fields arrive as empty strings.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Asked {
+pub(super) struct HistoryQuery {
     q: String,
     state: String,
     channel: String,
     after: Option<String>,
-    /// How many rows the page has, where it asks for a search to go on.
+    /// The number of rows already shown, when htmx continues a search.
     found: usize,
     table: Table,
 }
 
-impl Asked {
+impl HistoryQuery {
     fn search(&self, app: &App) -> Result<Search, Problem> {
         let state = (!self.state.is_empty()).then(|| self.state.parse());
         let channel = (!self.channel.is_empty()).then(|| app.read_id(&self.channel, "channel"));
@@ -49,8 +49,8 @@ impl Asked {
         })
     }
 
-    /// The search, as the query of a link.
-    fn query(&self) -> String {
+    /// The search as a URL query string.
+    fn query_string(&self) -> String {
         url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs([
                 ("q", &self.q),
@@ -63,9 +63,9 @@ impl Asked {
 
 #[derive(Template)]
 #[template(path = "activity/reports.html")]
-struct History {
-    shell: Shell,
-    asked: Asked,
+struct HistoryPage {
+    context: PageContext,
+    query: HistoryQuery,
     search: Search,
     channels: Vec<Channel>,
     rows: Vec<ReportSummary>,
@@ -73,45 +73,39 @@ struct History {
 }
 
 pub(super) async fn list(
-    State(app): Shared,
-    visitor: Visitor,
-    asked: Parameters<Asked>,
-) -> Rendered {
-    let (mut asked, user) = (asked?.0, &visitor.user);
-    let search = asked.search(&app)?;
-    asked.found = asked.found.min(REPORTS_PER_PAGE - 1);
+    State(app): AppState,
+    viewer: Viewer,
+    Query(mut query): Query<HistoryQuery>,
+) -> PageResult {
+    let user = &viewer.user;
+    let search = query.search(&app)?;
+    query.found = query.found.min(REPORTS_PER_PAGE - 1);
     let page = Page {
-        after: app.read_cursor(asked.after.as_deref())?,
-        limit: (REPORTS_PER_PAGE - asked.found) as i64,
+        after: app.read_cursor(query.after.as_deref())?,
+        limit: (REPORTS_PER_PAGE - query.found) as i64,
     };
     let (rows, next) = reports::search(&app.services, user, &search, page, NOTICES_PER_ROW).await?;
-    render(&History {
-        shell: visitor.shell,
+    render(&HistoryPage {
+        context: viewer.context,
         channels: channels::list(&app.services, user, Page::ALL).await?,
         next,
-        asked,
+        query,
         search,
         rows,
     })
 }
 
 pub(super) async fn export(
-    State(app): Shared,
-    visitor: Visitor,
-    asked: Parameters<Asked>,
-) -> Rendered {
-    let asked = asked?.0;
-    let search = asked.search(&app)?;
-    Ok(history_csv(
-        app,
-        visitor.user,
-        search,
-        asked.table,
-        Reader::Spreadsheet,
-    ))
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<HistoryQuery>,
+) -> PageResult {
+    let search = query.search(&app)?;
+    let (table, consumer) = (query.table, CsvConsumer::Spreadsheet);
+    Ok(history_csv(app, viewer.user, search, table, consumer))
 }
 
-struct Told {
+struct NoticeRow {
     notice: ListedNotice,
     values: Vec<(String, String)>,
 }
@@ -119,26 +113,24 @@ struct Told {
 #[derive(Template)]
 #[template(path = "activity/report.html")]
 struct ReportPage {
-    shell: Shell,
-    asked: Asked,
+    context: PageContext,
+    query: HistoryQuery,
     report: ReportRecord,
-
     channel: Channel,
     counts: Vec<(NoticeKind, usize)>,
     attempts: Vec<Attempt>,
-    notices: Vec<Told>,
+    notices: Vec<NoticeRow>,
     next: Option<Id>,
 }
 
 pub(super) async fn page(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-    asked: Parameters<Asked>,
-) -> Rendered {
-    let asked = asked?.0;
-    let after = app.read_cursor(asked.after.as_deref())?;
-    let page = page_of(after, NOTICES_PER_PAGE);
+    Query(query): Query<HistoryQuery>,
+) -> PageResult {
+    let after = app.read_cursor(query.after.as_deref())?;
+    let page = page_to_load(after, NOTICES_PER_PAGE);
     let ReportDetails {
         report,
         channel,
@@ -147,9 +139,9 @@ pub(super) async fn page(
         mut notices,
         subscriptions,
         events,
-    } = reports::details(&app.services, &visitor.user, id, &asked.q, page).await?;
-    let next = cut(&mut notices, NOTICES_PER_PAGE, |notice| notice.id);
-    let told = |notice: ListedNotice| {
+    } = reports::details(&app.services, &viewer.user, id, &query.q, page).await?;
+    let next = truncate_page(&mut notices, NOTICES_PER_PAGE, |notice| notice.id);
+    let row = |notice: ListedNotice| {
         let known = subscriptions
             .get(&notice.subscription)
             .zip(events.get(&notice.event));
@@ -161,29 +153,26 @@ pub(super) async fn page(
                 notice.at,
             )
         });
-        Told {
+        NoticeRow {
             notice,
             values: values.unwrap_or_default(),
         }
     };
-    let notices = tokio::task::block_in_place(|| notices.into_iter().map(told).collect());
+    let notices = tokio::task::block_in_place(|| notices.into_iter().map(row).collect());
     render(&ReportPage {
-        shell: visitor.shell,
-
+        context: viewer.context,
         channel,
         counts: counts.into_iter().collect(),
         attempts,
-        asked,
+        query,
         report,
         notices,
         next,
     })
 }
 
-pub(super) async fn replay(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let report = reports::replay(&app.services, &visitor.user, id).await?;
-    redirect(
-        &format!("/reports/{}", app.show_id(report.id)),
-        "The report is back in its channel's queue.",
-    )
+pub(super) async fn replay(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let report = reports::replay(&app.services, &viewer.user, id).await?;
+    let flash = "The report is back in its channel's queue.";
+    redirect(&format!("/reports/{}", app.show_id(report.id)), flash)
 }

@@ -1,6 +1,6 @@
 //! What happened in an incident, and why each notice was or was not sent.
 
-use super::wording::{ACKNOWLEDGED, HELD, Label, Labelled, Tone, label};
+use super::labels::{ACKNOWLEDGED, BadgeStyle, HELD, Label, Labelled, label};
 use crate::engine::reporting::{self, NoticeQueue};
 use crate::engine::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
@@ -10,16 +10,16 @@ use crate::services::incident_history::IncidentHistory;
 use crate::services::reports::{ListedNotice, ReportRecord, ReportState};
 
 #[derive(Debug)]
-pub(in crate::web) struct Step {
-    /// `None` for what has no time yet.
+pub(in crate::web) struct TimelineEntry {
+    /// `None` for a future step whose time is unknown.
     pub at: Option<Time>,
-    pub is_ahead: bool,
+    pub is_upcoming: bool,
     pub label: Label,
     pub detail: String,
     pub deliveries: Vec<Delivery>,
 }
 
-/// What became of a step's notice on one channel.
+/// The delivery status of a step's notice on one channel.
 #[derive(Debug)]
 pub(in crate::web) struct Delivery {
     pub channel: Id,
@@ -27,33 +27,33 @@ pub(in crate::web) struct Delivery {
     pub outcome: Label,
     pub reason: String,
     pub report: Option<Id>,
-    /// When it is next tried.
+    /// The time of the next attempt.
     pub due_at: Option<Time>,
 }
 
-const NOT_SENT: Label = label("Not sent", Tone::Plain);
-const WAITING: Label = label("Waiting", Tone::Wary);
+const NOT_SENT: Label = label("Not sent", BadgeStyle::Neutral);
+const WAITING: Label = label("Waiting", BadgeStyle::Warning);
 
-fn past(at: Time, label: Label, detail: impl Into<String>) -> Step {
-    Step {
+fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
+    TimelineEntry {
         at: Some(at),
-        is_ahead: false,
+        is_upcoming: false,
         label,
         detail: detail.into(),
         deliveries: Vec::new(),
     }
 }
 
-fn ahead(at: Option<Time>, text: &'static str, detail: impl Into<String>) -> Step {
-    Step {
+fn upcoming(at: Option<Time>, text: &'static str, detail: impl Into<String>) -> TimelineEntry {
+    TimelineEntry {
         at,
-        is_ahead: true,
-        ..past(Time::default(), label(text, Tone::Plain), detail)
+        is_upcoming: true,
+        ..past(Time::default(), label(text, BadgeStyle::Neutral), detail)
     }
 }
 
-/// An incident's past in order, followed by what lies ahead.
-pub(in crate::web) fn timeline(history: &IncidentHistory, now: Time) -> Vec<Step> {
+/// An incident's past steps in order, followed by the upcoming ones.
+pub(in crate::web) fn timeline(history: &IncidentHistory, now: Time) -> Vec<TimelineEntry> {
     TimelineBuilder(history).build(now)
 }
 
@@ -68,26 +68,26 @@ impl std::ops::Deref for TimelineBuilder<'_> {
 }
 
 impl TimelineBuilder<'_> {
-    fn build(&self, now: Time) -> Vec<Step> {
-        let mut steps = Vec::from_iter(self.holding());
-        let mut rounds = self
+    fn build(&self, now: Time) -> Vec<TimelineEntry> {
+        let mut steps = Vec::from_iter(self.held_step());
+        let mut groups = self
             .notices
             .chunk_by(|a, b| (a.kind, a.at) == (b.kind, b.at))
             .peekable();
         if let Some(at) = self.opened_at {
-            let round =
-                rounds.next_if(|round| (round[0].kind, round[0].at) == (NoticeKind::Matched, at));
-            steps.push(self.opening(at, round.unwrap_or_default(), now));
+            let group =
+                groups.next_if(|group| (group[0].kind, group[0].at) == (NoticeKind::Matched, at));
+            steps.push(self.opened_step(at, group.unwrap_or_default(), now));
         }
-        steps.extend(rounds.map(|round| self.telling(round, now)));
-        steps.extend(self.acknowledging());
-        steps.extend(self.silent_closing());
+        steps.extend(groups.map(|group| self.notice_step(group, now)));
+        steps.extend(self.acknowledged_step());
+        steps.extend(self.closed_step());
         steps.sort_by_key(|step| step.at);
-        steps.extend(self.outlook());
+        steps.extend(self.upcoming_steps());
         steps
     }
 
-    fn holding(&self) -> Option<Step> {
+    fn held_step(&self) -> Option<TimelineEntry> {
         let began_at = self.incident.state.began_at;
         let detail = match self.opened_at {
             Some(opened_at) if opened_at == began_at => return None,
@@ -103,7 +103,7 @@ impl TimelineBuilder<'_> {
         Some(past(began_at, HELD, detail))
     }
 
-    fn opening(&self, at: Time, round: &[ListedNotice], now: Time) -> Step {
+    fn opened_step(&self, at: Time, group: &[ListedNotice], now: Time) -> TimelineEntry {
         let (state, settings) = (&self.incident.state, &self.subscription.settings);
         let detail = match state.ending {
             Some(Ending::News) => {
@@ -118,7 +118,7 @@ impl TimelineBuilder<'_> {
             _ => "The incident opened.",
         };
         let mut step = past(at, NoticeKind::Matched.label(), detail);
-        step.deliveries = self.deliveries(round, now);
+        step.deliveries = self.deliveries(group, now);
         let has_notice = |id: Id| {
             let mut notices = self.notices.iter();
             notices.any(|notice| notice.channel == id) || state.muted_until.is_some()
@@ -130,7 +130,7 @@ impl TimelineBuilder<'_> {
         {
             let (outcome, reason) = match channel.state {
                 _ if state.channels.contains(&channel.id) => (
-                    label("Expired", Tone::Plain),
+                    label("Expired", BadgeStyle::Neutral),
                     "Its report is older than the history that is kept.",
                 ),
                 ChannelState::Active => (
@@ -145,13 +145,13 @@ impl TimelineBuilder<'_> {
         step
     }
 
-    /// `round` is notices of one kind and time, and has at least one.
-    fn telling(&self, round: &[ListedNotice], now: Time) -> Step {
-        let ListedNotice { kind, at, .. } = round[0];
+    /// The step for a non-empty group of notices with the same kind and time.
+    fn notice_step(&self, group: &[ListedNotice], now: Time) -> TimelineEntry {
+        let ListedNotice { kind, at, .. } = group[0];
         let lasted = duration(at - self.incident.state.began_at);
-        let said = round[0].detail.clone().unwrap_or_default();
+        let detail = group[0].detail.clone().unwrap_or_default();
         let detail = match kind {
-            NoticeKind::Matched if said.escalated => {
+            NoticeKind::Matched if detail.escalated => {
                 "Nobody had acknowledged it, so further channels were told.".to_owned()
             }
             NoticeKind::Matched => {
@@ -166,46 +166,44 @@ impl TimelineBuilder<'_> {
             }
             NoticeKind::Acknowledged => format!(
                 "The team was told that {} took it.",
-                said.acknowledgement
-                    .map(|given| given.by)
-                    .unwrap_or_default()
+                detail.acknowledgement.map(|ack| ack.by).unwrap_or_default()
             ),
             NoticeKind::Blind | NoticeKind::Resumed | NoticeKind::Expectation => String::new(),
             NoticeKind::Reminder => format!("A reminder, unacknowledged after {lasted}."),
             NoticeKind::Restored => format!("It stopped matching after {lasted}."),
-            NoticeKind::Gone => match said.field {
+            NoticeKind::Gone => match detail.field {
                 Some(field) => {
                     format!("After {lasted}, {field} was missing or no longer a number.")
                 }
                 None => format!("After {lasted}, no source reported it any more."),
             },
-            NoticeKind::Withdrawn => match said.reason {
+            NoticeKind::Withdrawn => match detail.reason {
                 Some(reason) => format!("This is no recovery: {}.", reason.explain()),
                 None => "This is no recovery.".to_owned(),
             },
         };
         let mut step = past(at, kind.label(), detail);
-        step.deliveries = self.deliveries(round, now);
+        step.deliveries = self.deliveries(group, now);
         step
     }
 
-    fn acknowledging(&self) -> Option<Step> {
-        let given = self.incident.state.acknowledgement.as_ref()?;
-        let mut detail = format!("By {}", given.by);
-        if let Some(until) = given.until {
-            // The expiry was reckoned an instant before the acknowledgement was stored.
-            let span = until + Span(999) - given.at;
+    fn acknowledged_step(&self) -> Option<TimelineEntry> {
+        let ack = self.incident.state.acknowledgement.as_ref()?;
+        let mut detail = format!("By {}", ack.by);
+        if let Some(until) = ack.until {
+            // Round up, because the expiry was computed just before the acknowledgement was stored.
+            let span = until + Span(999) - ack.at;
             detail += &format!(", for {}", duration(span));
         }
-        detail += &match given.comment.as_str() {
+        detail += &match ack.comment.as_str() {
             "" => ".".to_owned(),
             comment => format!(": “{comment}”"),
         };
-        Some(past(given.at, ACKNOWLEDGED, detail))
+        Some(past(ack.at, ACKNOWLEDGED, detail))
     }
 
-    /// The end of an incident of which no notice was made.
-    fn silent_closing(&self) -> Option<Step> {
+    /// The step for an incident that closed without a notice.
+    fn closed_step(&self) -> Option<TimelineEntry> {
         let state = &self.incident.state;
         let (at, ending) = state.closed_at.zip(state.ending)?;
         let (kind, what) = match ending {
@@ -247,40 +245,43 @@ impl TimelineBuilder<'_> {
         format!("The subscription {cause}. That is no recovery, so nothing was sent.")
     }
 
-    fn outlook(&self) -> Vec<Step> {
+    fn upcoming_steps(&self) -> Vec<TimelineEntry> {
         let (state, settings) = (&self.incident.state, &self.subscription.settings);
         let reminder = match (state.phase, &state.acknowledgement, settings.repeat) {
             (Phase::Notified | Phase::Closed, ..) => return Vec::new(),
             (Phase::Held, ..) => {
-                return vec![ahead(state.due_at, "Opens", "If it still matches then.")];
+                return vec![upcoming(state.due_at, "Opens", "If it still matches then.")];
             }
-            _ if state.muted_until.is_some() => ahead(
+            _ if state.muted_until.is_some() => upcoming(
                 state.muted_until,
                 "The mute ends",
                 "What it has kept back is told then.",
             ),
-            _ if state.flapping_until.is_some() => ahead(
+            _ if state.flapping_until.is_some() => upcoming(
                 state.flapping_until,
                 "Settles",
                 "Its state is told then, unless it changes again.",
             ),
-            (_, _, Repeat::Never) => ahead(
+            (_, _, Repeat::Never) => upcoming(
                 None,
                 "No reminders",
                 "The subscription asks for a single notification.",
             ),
-            (_, Some(given), _) if given.until.is_none() => {
-                ahead(None, "No reminders", "It is acknowledged until it is over.")
+            (_, Some(ack), _) if ack.until.is_none() => {
+                upcoming(None, "No reminders", "It is acknowledged until it is over.")
             }
-            (_, Some(given), _) => ahead(
-                given.until,
+            (_, Some(ack), _) => upcoming(
+                ack.until,
                 "Acknowledgement ends",
                 "No reminder is sent until then.",
             ),
-            (_, None, Repeat::After(pause)) => {
-                let detail = format!("Every {}, until somebody acknowledges it.", duration(pause));
-                ahead(
-                    state.notified_at.map(|at| at + pause),
+            (_, None, Repeat::After(interval)) => {
+                let detail = format!(
+                    "Every {}, until somebody acknowledges it.",
+                    duration(interval)
+                );
+                upcoming(
+                    state.notified_at.map(|at| at + interval),
                     "Next reminder",
                     detail,
                 )
@@ -291,16 +292,16 @@ impl TimelineBuilder<'_> {
             (true, true) => "Nothing will be sent, unless a channel hears of the opening first.",
             (true, false) => "The channels that heard of it will be told, acknowledged or not.",
         };
-        let unheard = |escalation: &&Escalation| {
+        let is_pending = |escalation: &&Escalation| {
             state.acknowledgement.is_none()
                 && escalation
                     .channels
                     .iter()
                     .any(|id| !state.channels.contains(id))
         };
-        let escalation = settings.escalate.as_ref().filter(unheard);
+        let escalation = settings.escalate.as_ref().filter(is_pending);
         let escalation = escalation.map(|escalation| {
-            ahead(
+            upcoming(
                 Some(state.unacknowledged_since + escalation.after),
                 "Escalates",
                 "Unless somebody acknowledges it.",
@@ -316,21 +317,21 @@ impl TimelineBuilder<'_> {
             Latest::Matching | Latest::Recovered => None,
         };
         let steps = [
-            stays.map(|why| ahead(None, "Stays open", why)),
+            stays.map(|why| upcoming(None, "Stays open", why)),
             Some(reminder),
             escalation,
-            Some(ahead(None, "When it is over", end)),
+            Some(upcoming(None, "When it is over", end)),
         ];
         steps.into_iter().flatten().collect()
     }
 
-    fn deliveries(&self, round: &[ListedNotice], now: Time) -> Vec<Delivery> {
-        let fate = |notice: &ListedNotice| match notice.report.and_then(|id| self.reports.get(&id))
-        {
-            Some(report) => self.reported(report),
-            None => self.waiting(notice, now),
-        };
-        round.iter().map(fate).collect()
+    fn deliveries(&self, group: &[ListedNotice], now: Time) -> Vec<Delivery> {
+        let delivery =
+            |notice: &ListedNotice| match notice.report.and_then(|id| self.reports.get(&id)) {
+                Some(report) => self.reported(report),
+                None => self.waiting(notice, now),
+            };
+        group.iter().map(delivery).collect()
     }
 
     fn reported(&self, report: &ReportRecord) -> Delivery {
@@ -368,22 +369,22 @@ impl TimelineBuilder<'_> {
             .get(&notice.channel)
             .into_iter()
             .flatten();
-        let on_its_clock: Vec<NoticeQueue> = notice_queues
+        let same_frequency: Vec<NoticeQueue> = notice_queues
             .filter(|queue| queue.pace.frequency.unwrap_or(profile.frequency) == frequency)
             .copied()
             .collect();
-        let due_at = reporting::plan(&on_its_clock, profile, &self.owner.zone(), now).next;
+        let due_at = reporting::plan(&same_frequency, profile, &self.owner.zone(), now).next;
         let reason = match (due_at, frequency) {
             (None, _) => "It goes out once the channel's earlier reports have.".to_owned(),
             (_, Frequency::Daily(_)) => "It waits for the daily digest.".to_owned(),
-            (_, Frequency::Every(pause))
-                if on_its_clock
+            (_, Frequency::Every(interval))
+                if same_frequency
                     .iter()
-                    .any(|g| g.reported_at.map(|at| at + pause) == due_at) =>
+                    .any(|queue| queue.reported_at.map(|at| at + interval) == due_at) =>
             {
                 format!(
                     "The channel gets at most one report every {}.",
-                    duration(pause)
+                    duration(interval)
                 )
             }
             _ => format!(

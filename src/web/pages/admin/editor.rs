@@ -6,13 +6,13 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
-use super::draft::{Draft, FormRow};
-use super::paths::{SOURCES, page_of};
+use super::form::{FormRow, SourceForm};
+use super::paths::{SOURCES, source_path};
 use crate::services::sources;
 use crate::sources::{SourceKind, Table};
-use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
+use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 const FIRST_TABS: [SourceKind; 6] = [
     SourceKind::Sql,
@@ -34,23 +34,22 @@ const PRESETS: [(&str, &str); 7] = [
 
 /// The kinds that the editor offers for a new source.
 fn tabs() -> Vec<SourceKind> {
-    let is_further =
-        |kind: &&SourceKind| !FIRST_TABS.contains(kind) && **kind != SourceKind::Broker;
+    let is_extra = |kind: &&SourceKind| !FIRST_TABS.contains(kind) && **kind != SourceKind::Broker;
     FIRST_TABS
         .iter()
-        .chain(SourceKind::ALL.iter().filter(is_further))
+        .chain(SourceKind::ALL.iter().filter(is_extra))
         .copied()
         .collect()
 }
 
 #[derive(Template)]
 #[template(path = "admin/editor.html")]
-struct Editor {
-    shell: Shell,
-    draft: Draft,
+struct SourceEditor {
+    context: PageContext,
+    form: SourceForm,
     kind: SourceKind,
     /// The name of the saved source that is being edited. Empty for a new source.
-    edits: String,
+    editing: String,
     is_running: bool,
     /// Why the saved source could not start.
     stopped: Option<String>,
@@ -59,20 +58,20 @@ struct Editor {
     error: Option<String>,
 }
 
-impl Editor {
-    fn new(app: &App, Admin(visitor, rights): Admin, draft: Draft, edits: String) -> Self {
+impl SourceEditor {
+    fn new(app: &App, Admin(viewer, rights): Admin, form: SourceForm, editing: String) -> Self {
         let folders = app.services.settings.sources.data_folders.iter();
         let folders = folders.map(|folder| folder.components().as_path().display().to_string());
         Self {
-            kind: draft.kind(),
-            is_running: sources::is_running_saved(&app.services, &rights, &edits),
+            kind: form.kind(),
+            is_running: sources::is_running_saved(&app.services, &rights, &editing),
             data_folders: folders.collect(),
             stopped: None,
             tables: None,
             error: None,
-            shell: visitor.shell,
-            draft,
-            edits,
+            context: viewer.context,
+            form,
+            editing,
         }
     }
 
@@ -81,15 +80,15 @@ impl Editor {
     }
 
     fn action(&self) -> String {
-        match self.edits.as_str() {
+        match self.editing.as_str() {
             "" => format!("{SOURCES}/-/new"),
-            name => format!("{}/edit", page_of(name)),
+            name => format!("{}/edit", source_path(name)),
         }
     }
 
     fn back(&self) -> String {
         match self.is_running {
-            true => page_of(&self.edits),
+            true => source_path(&self.editing),
             false => SOURCES.to_owned(),
         }
     }
@@ -101,44 +100,52 @@ pub(super) struct NewSourceQuery {
 }
 
 pub(super) async fn new(
-    State(app): Shared,
+    State(app): AppState,
     admin: Admin,
     Query(query): Query<NewSourceQuery>,
-) -> Rendered {
-    let mut draft = Draft::default();
-    draft.set("kind", &query.kind.unwrap_or_default());
-    render(&Editor::new(&app, admin, draft, String::new()))
+) -> PageResult {
+    let mut form = SourceForm::default();
+    form.set("kind", &query.kind.unwrap_or_default());
+    render(&SourceEditor::new(&app, admin, form, String::new()))
 }
 
-pub(super) async fn edit(State(app): Shared, admin: Admin, Path(name): Path<String>) -> Rendered {
+pub(super) async fn edit(
+    State(app): AppState,
+    admin: Admin,
+    Path(name): Path<String>,
+) -> PageResult {
     let saved = sources::editable(&app.services, &admin.1, &name).await?;
-    let mut draft = saved.config.as_ref().map(Draft::of).unwrap_or_default();
-    draft.set("name", &name);
+    let mut form = saved
+        .config
+        .as_ref()
+        .map(SourceForm::of)
+        .unwrap_or_default();
+    form.set("name", &name);
 
-    render(&Editor {
+    render(&SourceEditor {
         stopped: saved.error,
-        ..Editor::new(&app, admin, draft, name)
+        ..SourceEditor::new(&app, admin, form, name)
     })
 }
 
 pub(super) async fn add(
-    app: Shared,
+    app: AppState,
     admin: Admin,
     headers: HeaderMap,
-    Form(draft): Form<Draft>,
-) -> Rendered {
-    save(app, admin, &headers, draft, None).await
+    Form(form): Form<SourceForm>,
+) -> PageResult {
+    save(app, admin, &headers, form, None).await
 }
 
 pub(super) async fn change(
-    app: Shared,
+    app: AppState,
     admin: Admin,
     Path(name): Path<String>,
     headers: HeaderMap,
-    Form(draft): Form<Draft>,
-) -> Rendered {
+    Form(form): Form<SourceForm>,
+) -> PageResult {
     sources::editable(&app.services, &admin.1, &name).await?;
-    save(app, admin, &headers, draft, Some(name)).await
+    save(app, admin, &headers, form, Some(name)).await
 }
 
 #[derive(Template)]
@@ -152,19 +159,19 @@ struct SaveError {
 
 /// With htmx, an error does not re-render the form, so the secrets typed into it are kept.
 async fn save(
-    State(app): Shared,
+    State(app): AppState,
     admin: Admin,
     headers: &HeaderMap,
-    draft: Draft,
-    edits: Option<String>,
-) -> Rendered {
+    form: SourceForm,
+    editing: Option<String>,
+) -> PageResult {
     let saved = async {
-        Ok(sources::save(&app.services, &admin.1, draft.config()?, edits.as_deref()).await?)
+        Ok(sources::save(&app.services, &admin.1, form.config()?, editing.as_deref()).await?)
     }
     .await;
     let Err(Problem { status, detail, .. }) = saved else {
         let mut response = redirect(
-            &page_of(draft.get("name")),
+            &source_path(form.get("name")),
             "The source is saved, and running.",
         )?;
         if is_from_htmx(headers)
@@ -178,13 +185,13 @@ async fn save(
     if is_from_htmx(headers) {
         return render(&SaveError { detail });
     }
-    let editor = Editor::new(
+    let editor = SourceEditor::new(
         &app,
         admin,
-        draft.without_secrets(),
-        edits.unwrap_or_default(),
+        form.without_secrets(),
+        editing.unwrap_or_default(),
     );
-    let mut response = render(&Editor {
+    let mut response = render(&SourceEditor {
         error: Some(detail),
         ..editor
     })?;
@@ -193,10 +200,10 @@ async fn save(
 }
 
 pub(super) async fn delete(
-    State(app): Shared,
+    State(app): AppState,
     Admin(_, rights): Admin,
     Path(name): Path<String>,
-) -> Rendered {
+) -> PageResult {
     sources::delete(&app.services, &rights, name.clone()).await?;
     redirect(SOURCES, &format!("The source {name} is deleted."))
 }
@@ -208,7 +215,7 @@ struct BlankRow {
     row: FormRow<'static>,
 }
 
-pub(super) async fn blank_row(_: Admin, Path(list): Path<String>) -> Rendered {
+pub(super) async fn blank_row(_: Admin, Path(list): Path<String>) -> PageResult {
     if !["headers", "fields", "nest"].contains(&list.as_str()) {
         return Err(Problem::not_found("page").into());
     }

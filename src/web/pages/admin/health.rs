@@ -8,22 +8,21 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
 use serde_json::{Value, json};
 
-use super::paths::page_of;
+use super::paths::source_path;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Span, Time};
 use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
 use crate::sources::SourceKind;
-use crate::web::pages::{Admin, Rendered, Shell, is_from_htmx, redirect, render};
+use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
-
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 /// How long "Poll now" waits for the result. After that, the page's periodic refresh shows it.
 const POLL_WAIT: Duration = Duration::from_secs(3);
 
-fn tone(source: &SourceOverview) -> &'static str {
+fn badge_class(source: &SourceOverview) -> &'static str {
     match source.status {
         SourceStatus::Ok => "ok",
         SourceStatus::Waiting => "info",
@@ -35,8 +34,8 @@ fn tone(source: &SourceOverview) -> &'static str {
 /// A stopped source links to its editor, since a configured source may have taken its name.
 fn page(source: &SourceOverview) -> String {
     match source.status {
-        SourceStatus::Stopped => format!("{}/edit", page_of(&source.name)),
-        _ => page_of(&source.name),
+        SourceStatus::Stopped => format!("{}/edit", source_path(&source.name)),
+        _ => source_path(&source.name),
     }
 }
 
@@ -91,23 +90,23 @@ fn settings_rows(source: &SourceOverview) -> Vec<(String, String)> {
 #[derive(Template)]
 #[template(path = "admin/sources.html")]
 struct SourcesPage {
-    shell: Shell,
+    context: PageContext,
     sources: Vec<SourceOverview>,
     /// `None` when htmx refreshes only the table.
     filter: Option<FilterStats>,
 }
 
 pub(super) async fn list(
-    State(app): Shared,
+    State(app): AppState,
     Admin(admin, rights): Admin,
     headers: HeaderMap,
-) -> Rendered {
+) -> PageResult {
     let filter = match is_from_htmx(&headers) {
         true => None,
         false => Some(sources::filter_stats(&app.services, &rights).await?),
     };
     render(&SourcesPage {
-        shell: admin.shell,
+        context: admin.context,
         sources: sources::overviews(&app.services, &rights).await?,
         filter,
     })
@@ -116,7 +115,7 @@ pub(super) async fn list(
 #[derive(Template)]
 #[template(path = "admin/source.html")]
 struct SourcePage {
-    shell: Shell,
+    context: PageContext,
     source: SourceOverview,
     push_url: String,
     /// The push tokens, each with its public ID.
@@ -142,55 +141,59 @@ async fn source_page(
     Admin(admin, rights): Admin,
     name: &str,
     new_token: Option<String>,
-) -> Rendered {
+) -> PageResult {
     let source = sources::overview(&app.services, &rights, name).await?;
     if source.status == SourceStatus::Stopped {
         return Ok(Redirect::to(&page(&source)).into_response());
     }
-    let path = page_of(name).replacen("/admin", "/api/v1", 1);
+    let path = source_path(name).replacen("/admin", "/api/v1", 1);
     render(&SourcePage {
         push_url: format!("{}{path}/events", app.settings.public_url),
         tokens: push_tokens(app, &admin.user, name).await?,
-        shell: admin.shell,
+        context: admin.context,
         source,
         new_token,
     })
 }
 
-pub(super) async fn show(State(app): Shared, admin: Admin, Path(name): Path<String>) -> Rendered {
+pub(super) async fn show(
+    State(app): AppState,
+    admin: Admin,
+    Path(name): Path<String>,
+) -> PageResult {
     source_page(&app, admin, &name, None).await
 }
 
 pub(super) async fn poll(
-    State(app): Shared,
+    State(app): AppState,
     Admin(_, rights): Admin,
     Path(name): Path<String>,
-) -> Rendered {
+) -> PageResult {
     let outcome = sources::poll(&app.services, &rights, &name)?.finished(&app.services);
     let flash = match tokio::time::timeout(POLL_WAIT, outcome).await {
         Ok(done) => done.map(|()| "Polled just now.")?,
         Err(_) => "The poll is under way. This page will show how it went.",
     };
-    redirect(&page_of(&name), flash)
+    redirect(&source_path(&name), flash)
 }
 
 pub(super) async fn add_token(
-    State(app): Shared,
+    State(app): AppState,
     admin: Admin,
     Path(name): Path<String>,
-) -> Rendered {
+) -> PageResult {
     let (_, secret) = tokens::add(&app.services, admin.1.user(), Purpose::Push, &name).await?;
     source_page(&app, admin, &name, Some(secret)).await
 }
 
 pub(super) async fn revoke_token(
-    State(app): Shared,
+    State(app): AppState,
     admin: Admin,
     Path((name, id)): Path<(String, String)>,
-) -> Rendered {
+) -> PageResult {
     let tokens = push_tokens(&app, admin.1.user(), &name).await?;
     let found = tokens.iter().find(|(shown, _)| *shown == id);
     let (_, token) = found.ok_or_else(|| Problem::not_found("token"))?;
     tokens::revoke(&app.services, admin.1.user(), token.id).await?;
-    redirect(&page_of(&name), "The token is revoked.")
+    redirect(&source_path(&name), "The token is revoked.")
 }

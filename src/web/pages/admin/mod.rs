@@ -1,8 +1,8 @@
 //! The admin pages for sources. No source can be named `-`, so that path segment is free for other
 //! routes.
 
-mod draft;
 mod editor;
+mod form;
 mod health;
 mod paths;
 mod preview;

@@ -1,8 +1,9 @@
 //! The paths of the pages for sources.
 
+use crate::web::pages::response::url_encode;
+
 pub(super) const SOURCES: &str = "/admin/sources";
 
-pub(super) fn page_of(name: &str) -> String {
-    let segment: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
-    format!("{SOURCES}/{}", segment.replace('+', "%20"))
+pub(super) fn source_path(name: &str) -> String {
+    format!("{SOURCES}/{}", url_encode(name))
 }

@@ -5,12 +5,12 @@ use axum::Form;
 use axum::extract::State;
 use quick_xml::events::Event;
 
-use super::draft::Draft;
+use super::form::SourceForm;
 use crate::model::wording::counted;
 use crate::services::sources;
 use crate::sources::{SourceKind, SourcePreview, Table};
-use crate::web::Shared;
-use crate::web::pages::{Admin, Rendered, render};
+use crate::web::AppState;
+use crate::web::pages::{Admin, PageResult, render};
 use crate::web::problem::Problem;
 
 /// How much of an event is shown, in characters.
@@ -19,7 +19,7 @@ const MAX_SHOWN: usize = 4000;
 #[derive(Template)]
 #[template(path = "admin/preview.html")]
 struct PreviewPanel {
-    draft: Draft,
+    form: SourceForm,
     /// The fields that were just set by clicking a suggestion.
     filled: Vec<&'static str>,
     tables: Option<Result<Vec<Table>, String>>,
@@ -27,26 +27,26 @@ struct PreviewPanel {
 }
 
 pub(super) async fn run(
-    State(app): Shared,
+    State(app): AppState,
     Admin(_, rights): Admin,
-    Form(mut draft): Form<Draft>,
-) -> Rendered {
+    Form(mut form): Form<SourceForm>,
+) -> PageResult {
     let mut filled = Vec::new();
     for field in ["key", "split"] {
-        let suggestion = draft.get(&format!("use.{field}")).to_owned();
+        let suggestion = form.get(&format!("use.{field}")).to_owned();
         if !suggestion.is_empty() {
-            draft.set(field, &suggestion);
+            form.set(field, &suggestion);
             filled.push(field);
         }
     }
-    let edits = draft.get("edits");
+    let editing = form.get("edits");
     let has_rows =
-        draft.kind() != SourceKind::Sql || [draft.get("view"), draft.get("query")] != [""; 2];
+        form.kind() != SourceKind::Sql || [form.get("view"), form.get("query")] != [""; 2];
     let (mut tables, mut preview) = (None, None);
-    if !has_rows || !draft.get("connect").is_empty() {
+    if !has_rows || !form.get("connect").is_empty() {
         let listed = async {
             Ok::<_, Problem>(
-                sources::tables(&app.services, &rights, draft.connection()?, edits).await?,
+                sources::tables(&app.services, &rights, form.connection()?, editing).await?,
             )
         }
         .await;
@@ -54,14 +54,16 @@ pub(super) async fn run(
     }
     if has_rows && !matches!(tables, Some(Err(_))) {
         let result = async {
-            let (config, sample) = (draft.config()?, draft.get("sample"));
-            Ok::<_, Problem>(sources::preview(&app.services, &rights, config, edits, sample).await?)
+            let (config, sample) = (form.config()?, form.get("sample"));
+            Ok::<_, Problem>(
+                sources::preview(&app.services, &rights, config, editing, sample).await?,
+            )
         }
         .await;
         preview = Some(result.map_err(|problem| problem.detail));
     }
     render(&PreviewPanel {
-        draft,
+        form,
         filled,
         tables,
         preview,

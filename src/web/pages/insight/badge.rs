@@ -2,8 +2,8 @@
 
 use crate::qoi::Satisfaction;
 
-/// The class of a state's badge.
-pub(in crate::web::pages) fn tone(state: &Satisfaction) -> &'static str {
+/// The CSS class of a state's badge.
+pub(in crate::web::pages) fn badge_class(state: &Satisfaction) -> &'static str {
     match state {
         Satisfaction::Satisfied => "ok",
         Satisfaction::Pending => "info",

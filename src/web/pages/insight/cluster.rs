@@ -1,22 +1,22 @@
-//! The nodes, their leases, and what waits.
+//! The cluster page: nodes, their leases, and the backlog.
 
 use askama::Template;
 use axum::extract::State;
 
 use crate::services::cluster::{self, ClusterStatus, Lease};
-use crate::web::Shared;
-use crate::web::pages::{Admin, Rendered, Shell, render};
+use crate::web::AppState;
+use crate::web::pages::{Admin, PageContext, PageResult, render};
 
 #[derive(Template)]
 #[template(path = "insight/cluster.html")]
 struct ClusterPage {
-    shell: Shell,
+    context: PageContext,
     cluster: ClusterStatus,
 }
 
-pub(super) async fn page(State(app): Shared, Admin(admin, rights): Admin) -> Rendered {
+pub(super) async fn page(State(app): AppState, Admin(admin, rights): Admin) -> PageResult {
     render(&ClusterPage {
-        shell: admin.shell,
+        context: admin.context,
         cluster: cluster::status(&app.services, &rights).await?,
     })
 }

@@ -8,36 +8,36 @@ use crate::dias::Role;
 use crate::federation::snapshot::{AggregateStatus, FederationStatus, Figures};
 use crate::qoi::{ValueRange, format_number};
 use crate::services::access::AdminRights;
-use crate::web::Shared;
-use crate::web::pages::{Rendered, Shell, Visitor, render};
+use crate::web::AppState;
+use crate::web::pages::{PageContext, PageResult, Viewer, render};
 
 #[derive(Template)]
 #[template(path = "insight/federation.html")]
 struct FederationPage {
-    shell: Shell,
+    context: PageContext,
     /// Only an admin sees addresses and errors.
     is_admin: bool,
     snapshot: FederationStatus,
-    /// For each of its aggregates.
+    /// The plots of each aggregate, in the order of `snapshot.aggregates`.
     plots: Vec<Vec<PlotFigure>>,
 }
 
-pub(super) async fn page(State(app): Shared, visitor: Visitor) -> Rendered {
+pub(super) async fn page(State(app): AppState, viewer: Viewer) -> PageResult {
     let snapshot = app.federation.snapshot();
     let plots = snapshot
         .aggregates
         .iter()
-        .map(|aggregate| plots(aggregate, &visitor.shell))
+        .map(|aggregate| plots(aggregate, &viewer.context))
         .collect();
     render(&FederationPage {
-        shell: visitor.shell,
-        is_admin: AdminRights::of(&visitor.user).is_some(),
+        context: viewer.context,
+        is_admin: AdminRights::of(&viewer.user).is_some(),
         snapshot,
         plots,
     })
 }
 
-fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<PlotFigure> {
+fn plots(aggregate: &AggregateStatus, context: &PageContext) -> Vec<PlotFigure> {
     let line = |read: fn(Figures) -> f64| {
         aggregate
             .history
@@ -71,7 +71,7 @@ fn plots(aggregate: &AggregateStatus, shell: &Shell) -> Vec<PlotFigure> {
                 ranges: range.as_slice(),
                 format: &format_number,
             },
-            |start| shell.ago(start),
+            |start| context.ago(start),
         )
     };
     all.into_iter().filter_map(plot).collect()

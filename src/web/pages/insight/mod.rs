@@ -1,4 +1,4 @@
-//! How good the data is, and how the federation and the cluster stand.
+//! The status pages for data quality, the federation and the cluster.
 
 pub(super) mod badge;
 mod cluster;

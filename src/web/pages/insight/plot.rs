@@ -30,12 +30,8 @@ pub(super) struct Series<'a> {
 impl PlotFigure {
     /// Plots from the main line's first point until now. `None` if that line is empty.
     pub fn new(series: Series, format_start: impl Fn(&Time) -> String) -> Option<Self> {
-        let Series {
-            title,
-            lines,
-            ranges,
-            format,
-        } = series;
+        let (title, lines, ranges) = (series.title, series.lines, series.ranges);
+        let format = series.format;
         let main = lines.first()?;
         let (start, now) = (main.first()?.0, format(main.last()?.1));
         let since = format_start(&start);

@@ -11,20 +11,20 @@ use crate::model::{Span, Time};
 use crate::qoi::{AdaptationOutcome, CapabilityProfile, ValueRange, format_value};
 use crate::services::Page;
 use crate::services::quality::{self, LoggedAdaptation, QualityHistory, StoredSample};
-use crate::web::Shared;
-use crate::web::pages::{Rendered, Shell, Visitor, render};
+use crate::web::AppState;
+use crate::web::pages::{PageContext, PageResult, Viewer, render};
 
 const PERIODS: [&str; 3] = ["1h", "1d", "7d"];
 const POINTS: i64 = 300;
 const ENTRIES: i64 = 30;
-/// More would shade the whole plot.
+/// The limit of required ranges per plot. More would shade all of it.
 const MAX_RANGES: usize = 6;
 
 #[derive(Deserialize)]
-pub(super) struct Asked {
+pub(super) struct QualityQuery {
     #[serde(rename = "type")]
     event_type: Option<String>,
-    /// Adds what was done for this subscription alone to the log.
+    /// Adds the adaptations that were made only for this subscription to the log.
     subscription: Option<String>,
     period: Option<Span>,
     after: Option<String>,
@@ -33,7 +33,7 @@ pub(super) struct Asked {
 #[derive(Template)]
 #[template(path = "insight/quality.html")]
 struct QualityPage {
-    shell: Shell,
+    context: PageContext,
     types: BTreeSet<String>,
     event_type: String,
     subscription: Option<String>,
@@ -43,26 +43,26 @@ struct QualityPage {
 }
 
 pub(super) async fn page(
-    State(app): Shared,
-    visitor: Visitor,
-    Query(asked): Query<Asked>,
-) -> Rendered {
-    let user = &visitor.user;
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<QualityQuery>,
+) -> PageResult {
+    let user = &viewer.user;
     let types = quality::types(&app.services, user);
-    let event_type = asked
+    let event_type = query
         .event_type
         .or_else(|| types.first().cloned())
         .unwrap_or_default();
-    let subscription = asked
+    let subscription = query
         .subscription
         .as_ref()
         .map(|id| app.services.id_prefix().read_or_unused(id));
     let page = Page {
-        after: app.read_cursor(asked.after.as_deref())?,
+        after: app.read_cursor(query.after.as_deref())?,
         limit: ENTRIES,
     };
     let log = quality::adaptations(&app.services, user, &event_type, subscription, page).await?;
-    let period = asked.period.unwrap_or(Span::hours(1));
+    let period = query.period.unwrap_or(Span::hours(1));
     let step = Span(period.0 / POINTS);
     let QualityHistory {
         sources,
@@ -72,15 +72,15 @@ pub(super) async fn page(
         .values_mut()
         .for_each(|ranges| ranges.truncate(MAX_RANGES));
     let with_plots = |(profile, samples): (CapabilityProfile, Vec<StoredSample>)| {
-        let plots = plots(&visitor.shell, &required, &profile, &samples);
+        let plots = plots(&viewer.context, &required, &profile, &samples);
         (profile, plots)
     };
     let sources = sources.into_iter().map(with_plots).collect();
     render(&QualityPage {
-        shell: visitor.shell,
+        context: viewer.context,
         types,
         event_type,
-        subscription: asked.subscription,
+        subscription: query.subscription,
         period: period.to_string(),
         sources,
         log,
@@ -88,7 +88,7 @@ pub(super) async fn page(
 }
 
 fn plots(
-    shell: &Shell,
+    context: &PageContext,
     required: &BTreeMap<String, Vec<ValueRange>>,
     profile: &CapabilityProfile,
     samples: &[StoredSample],
@@ -104,7 +104,7 @@ fn plots(
             ranges: required.get(property)?,
             format: &|value| format_value(property, value),
         };
-        PlotFigure::new(series, |start| shell.ago(start))
+        PlotFigure::new(series, |start| context.ago(start))
     });
     plots.collect()
 }

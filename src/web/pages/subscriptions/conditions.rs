@@ -1,11 +1,11 @@
-//! The conditions as menus and boxes, and the list of fields to choose from.
+//! The builder's condition rows, and its list of fields.
 
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
 use strum::VariantArray;
 
-use super::draft::{Draft, Pairs};
+use super::form::{FormPairs, SubscriptionForm};
 use crate::engine::Language;
 use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{
@@ -13,27 +13,28 @@ use crate::explain::builder::{
 };
 use crate::model::wording::grouped;
 use crate::services::things::Explorer;
-use crate::web::Shared;
-use crate::web::pages::{Rendered, Visitor, render};
+use crate::web::AppState;
+use crate::web::pages::{PageResult, Viewer, render};
 
 const MAX_CHIPS: usize = 60;
-/// Of more numbers than this, only the range is told.
+/// A field with more distinct numbers than this shows only their range.
 const MAX_NUMBERS: usize = 8;
-/// An expression with more conditions is edited as XPath: each would have a menu of all fields.
-const MAX_READ: usize = 60;
+/// An expression with more conditions is edited as XPath, because each row has a menu of all
+/// fields.
+const MAX_ROWS: usize = 60;
 
 #[derive(Template)]
 #[template(path = "subscriptions/conditions.html")]
 pub(super) struct Conditions {
-    /// Empty if only XPath can say it.
-    rows: Vec<Row>,
+    /// Empty if the builder can't represent the expression.
+    rows: Vec<BuilderRow>,
     has_error: bool,
-    /// The ID of the control that the keyboard goes on from.
+    /// The ID of the control to focus.
     focus: String,
 }
 
-/// Templates can't recurse, so groups open and close in a list.
-enum Row {
+/// One row of the flattened condition tree. Templates can't recurse, so groups open and close.
+enum BuilderRow {
     Open(GroupRow),
     Condition(ConditionRow),
     Close(GroupRow),
@@ -43,7 +44,7 @@ enum Row {
 struct GroupRow {
     address: String,
     element: Option<String>,
-    /// Of its element, or of that of a group around it.
+    /// The name of the group's element, or else of an enclosing group's.
     name: String,
     is_absent: bool,
     join: Join,
@@ -53,12 +54,12 @@ struct GroupRow {
 struct ConditionRow {
     address: String,
     condition: Condition,
-    /// Paths and labels.
+    /// The field menu's paths and labels.
     fields: Vec<(String, String)>,
     tests: Vec<Test>,
     suggestions: Vec<String>,
-    /// What else is known of the values.
-    remark: Option<String>,
+    /// A hint about the field's values, such as their range.
+    hint: Option<String>,
 }
 
 impl ConditionRow {
@@ -70,32 +71,33 @@ impl ConditionRow {
         if !tests.contains(&condition.test) {
             tests.push(condition.test);
         }
-        let (suggestions, remark) =
-            field.map_or_else(Default::default, |field| offer(field, condition.test));
+        let (suggestions, hint) =
+            field.map_or_else(Default::default, |field| suggest(field, condition.test));
         Self {
             address: write_address(address),
             fields: menu(scope, &condition.field, fields),
             condition: condition.clone(),
             tests,
             suggestions,
-            remark,
+            hint,
         }
     }
 
-    /// The values of a list, and a free box after them.
-    fn boxes(&self) -> Vec<&str> {
+    /// The values of a list, followed by an empty input.
+    fn inputs(&self) -> Vec<&str> {
         self.condition.given().chain([""]).collect()
     }
 
-    /// Once a value is in, they would only crowd the page.
+    /// The clickable suggestions. They are hidden once the condition is complete, except for a
+    /// list.
     fn chips(&self) -> &[String] {
         let has_room = self.condition.problem().is_some() || self.condition.test == Test::OneOf;
-        let most = if has_room { MAX_CHIPS } else { 0 };
-        &self.suggestions[..self.suggestions.len().min(most)]
+        let max = if has_room { MAX_CHIPS } else { 0 };
+        &self.suggestions[..self.suggestions.len().min(max)]
     }
 }
 
-/// The fields within `scope`. The chosen one keeps the path that it was written with.
+/// The menu of the fields within `scope`. The chosen field keeps its path as written.
 fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
     let chosen_field = fields.get(chosen).filter(|_| !chosen.is_empty());
     let mut menu = Vec::new();
@@ -120,20 +122,21 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
     menu
 }
 
-/// The envelope and a type's one payload are always there, and the type has its own control.
+/// Excludes the envelope and a type's only payload element, which always exist, and the type, which
+/// has its own control.
 fn is_worth_listing(field: &Field, fields: &Fields) -> bool {
-    let is_frame = field.kind() == FieldKind::Element && field.path.matches('/').count() <= 2;
-    field.path != "/Event/@Type" && !(is_frame && field.events == fields.events)
+    let is_wrapper = field.kind() == FieldKind::Element && field.path.matches('/').count() <= 2;
+    field.path != "/Event/@Type" && !(is_wrapper && field.events == fields.events)
 }
 
-/// Values to click on, and a remark.
-fn offer(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
+/// The suggested values for a field, and a hint about them.
+fn suggest(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     let is_numeric = matches!(test.operands(), Operands::Number | Operands::Range);
     match (test.operands(), field.range) {
         (Operands::Nothing, _) => (Vec::new(), None),
         (Operands::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
-        (_, Some((least, most))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
-            (Vec::new(), Some(format!("Seen from {least} to {most}")))
+        (_, Some((min, max))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
+            (Vec::new(), Some(format!("Seen from {min} to {max}")))
         }
         (_, None) if is_numeric => (Vec::new(), Some("No numbers were seen here".to_owned())),
         _ => (
@@ -159,33 +162,33 @@ fn read_address(text: &str) -> Option<Vec<usize>> {
 }
 
 impl Conditions {
-    /// The draft's conditions, after what it asks for is done to them.
-    pub fn new(draft: &Draft, fields: &Fields, language: &Language) -> Self {
-        let xpath = draft.compile(language);
+    /// The form's conditions, after applying its pending action.
+    pub fn new(form: &SubscriptionForm, fields: &Fields, language: &Language) -> Self {
+        let xpath = form.compile(language);
         let read = || {
-            let mut form = from_xpath(xpath.as_ref().ok()?.expr(), fields)?;
-            edit::group_repeated(&mut form, fields);
-            (form.conditions().len() <= MAX_READ).then_some(form)
+            let mut tree = from_xpath(xpath.as_ref().ok()?.expr(), fields)?;
+            edit::group_repeated(&mut tree, fields);
+            (tree.conditions().len() <= MAX_ROWS).then_some(tree)
         };
-        let starts_over = draft.action == "clear" || draft.xpath.trim().is_empty();
-        let form = if starts_over {
+        let starts_over = form.action == "clear" || form.xpath.trim().is_empty();
+        let tree = if starts_over {
             Some(Group::default())
         } else {
-            draft.form.clone().or_else(read)
+            form.tree.clone().or_else(read)
         };
-        let mut shown = Self {
+        let mut conditions = Self {
             rows: Vec::new(),
             has_error: xpath.is_err(),
             focus: String::new(),
         };
-        if let Some(mut form) = form {
-            shown.focus = act(&mut form, draft, fields).unwrap_or_default();
-            if form.parts.is_empty() {
-                edit::add_condition(&mut form, &[]);
+        if let Some(mut tree) = tree {
+            conditions.focus = apply_action(&mut tree, form, fields).unwrap_or_default();
+            if tree.parts.is_empty() {
+                edit::add_condition(&mut tree, &[]);
             }
-            shown.push(&form, &[], "", fields);
+            conditions.push(&tree, &[], "", fields);
         }
-        shown
+        conditions
     }
 
     fn push(&mut self, group: &Group, address: &[usize], outer: &str, fields: &Fields) {
@@ -198,48 +201,48 @@ impl Conditions {
             join: group.join,
             can_nest: address.len() + 1 < MAX_DEPTH,
         };
-        self.rows.push(Row::Open(row.clone()));
+        self.rows.push(BuilderRow::Open(row.clone()));
         for (index, part) in group.parts.iter().enumerate() {
             let address = [address, &[index]].concat();
             match part {
                 Part::Group(inner) => self.push(inner, &address, scope, fields),
-                Part::Condition(condition) => self.rows.push(Row::Condition(ConditionRow::new(
-                    &address, condition, scope, fields,
-                ))),
+                Part::Condition(condition) => self.rows.push(BuilderRow::Condition(
+                    ConditionRow::new(&address, condition, scope, fields),
+                )),
             }
         }
-        self.rows.push(Row::Close(row));
+        self.rows.push(BuilderRow::Close(row));
     }
 }
 
-/// Gives the ID of the control to go on from.
-fn act(form: &mut Group, draft: &Draft, fields: &Fields) -> Option<String> {
+/// Applies the changed fields and the pressed button. Returns the ID of the control to focus.
+fn apply_action(tree: &mut Group, form: &SubscriptionForm, fields: &Fields) -> Option<String> {
     let id = |control: &str, address: Vec<usize>| format!("{control}{}", write_address(&address));
     let mut focus = None;
-    // From the last, so that a condition that moves leaves the addresses before it as they are.
-    for (address, field) in draft.choices.iter().rev() {
-        focus = edit::choose_field(form, address, field, fields).map(|address| id("test", address));
+    // Go backwards, so that moving a condition does not change the addresses still to be handled.
+    for (address, field) in form.choices.iter().rev() {
+        focus = edit::choose_field(tree, address, field, fields).map(|address| id("test", address));
     }
-    let Some((verb, object)) = draft.action.split_once(' ') else {
+    let Some((verb, object)) = form.action.split_once(' ') else {
         return focus;
     };
     match verb {
         "add" => Some(id(
             "field",
-            edit::add_condition(form, &read_address(object)?)?,
+            edit::add_condition(tree, &read_address(object)?)?,
         )),
-        "nest" => Some(id("field", edit::add_group(form, &read_address(object)?)?)),
+        "nest" => Some(id("field", edit::add_group(tree, &read_address(object)?)?)),
         "remove" if focus.is_none() => {
-            edit::remove(form, &read_address(object)?);
+            edit::remove(tree, &read_address(object)?);
             Some("add".to_owned())
         }
         "pick" => {
-            form.parts
+            tree.parts
                 .pop_if(|last| matches!(last, Part::Condition(blank) if blank.field.is_empty()));
-            let address = edit::add_condition(form, &[])?;
+            let address = edit::add_condition(tree, &[])?;
             Some(id(
                 "test",
-                edit::choose_field(form, &address, object, fields)?,
+                edit::choose_field(tree, &address, object, fields)?,
             ))
         }
         _ => focus,
@@ -248,22 +251,22 @@ fn act(form: &mut Group, draft: &Draft, fields: &Fields) -> Option<String> {
 
 #[derive(Template)]
 #[template(path = "subscriptions/fields.html")]
-pub(super) struct Catalogue {
-    entries: Vec<Entry>,
+pub(super) struct FieldList {
+    entries: Vec<FieldListEntry>,
     sampled: usize,
     things: u64,
-    is_cut: bool,
+    is_truncated: bool,
 }
 
-struct Entry {
+struct FieldListEntry {
     path: String,
     label: String,
     values: String,
-    /// The share of the things that have it, unless all do.
+    /// The percentage of things that have the field; `None` if all do.
     percent: Option<usize>,
 }
 
-impl Catalogue {
+impl FieldList {
     pub fn new(fields: &Fields, things: u64) -> Self {
         let listed = fields
             .all()
@@ -272,10 +275,10 @@ impl Catalogue {
         let entries = listed.map(|field| {
             let samples = field.samples();
             let values = match (field.kind(), field.range) {
-                (FieldKind::Number | FieldKind::UnixTime, Some((least, most)))
+                (FieldKind::Number | FieldKind::UnixTime, Some((min, max)))
                     if samples.len() > 3 =>
                 {
-                    format!("{least} to {most}")
+                    format!("{min} to {max}")
                 }
                 _ if samples.is_empty() => field.example.clone(),
                 _ if samples.len() > 4 || field.has_more => {
@@ -283,7 +286,7 @@ impl Catalogue {
                 }
                 _ => samples.join(", "),
             };
-            Entry {
+            FieldListEntry {
                 path: field.path.clone(),
                 label: fields.label("", field),
                 values,
@@ -295,30 +298,30 @@ impl Catalogue {
             entries: entries.collect(),
             sampled: fields.events,
             things,
-            is_cut: fields.is_truncated,
+            is_truncated: fields.is_truncated,
         }
     }
 }
 
 #[derive(Template)]
 #[template(path = "subscriptions/rebuilt.html")]
-struct Rebuilt {
+struct RebuiltConditions {
     conditions: Conditions,
-    /// If the type has changed.
-    catalogue: Option<Catalogue>,
+    /// Set if the type has changed.
+    field_list: Option<FieldList>,
 }
 
 pub(super) async fn rebuild(
-    State(app): Shared,
-    visitor: Visitor,
-    Form(pairs): Form<Pairs>,
-) -> Rendered {
-    let draft = Draft::read(pairs)?;
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    let fields = explorer.fields(draft.event_type()).await?;
-    render(&Rebuilt {
-        conditions: Conditions::new(&draft, &fields, &app.services.language),
-        catalogue: (draft.action == "retype")
-            .then(|| Catalogue::new(&fields, explorer.things(draft.event_type()))),
+    State(app): AppState,
+    viewer: Viewer,
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    let form = SubscriptionForm::read(pairs)?;
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let fields = explorer.fields(form.event_type()).await?;
+    render(&RebuiltConditions {
+        conditions: Conditions::new(&form, &fields, &app.services.language),
+        field_list: (form.action == "retype")
+            .then(|| FieldList::new(&fields, explorer.things(form.event_type()))),
     })
 }

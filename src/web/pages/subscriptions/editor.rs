@@ -1,31 +1,32 @@
-//! The page on which a subscription is made or changed, and saving it.
+//! The page that creates or edits a subscription.
 
 use askama::Template;
 use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
-use super::conditions::{Catalogue, Conditions};
-use super::draft::{Draft, Pairs};
+use super::conditions::{Conditions, FieldList};
+use super::form::{FormPairs, SubscriptionForm};
 use super::options::{ESCALATIONS, RECOVERIES};
 
-use super::wishes::{Question, questions};
+use super::expectations::{BoundInput, bound_inputs};
 use crate::explain::builder::form::{edit, from_xpath, to_xpath};
 use crate::explain::builder::{Analyzer, Group, shortened};
 use crate::model::Id;
 use crate::model::wording::grouped;
-use crate::qoi::{self, format_value};
+use crate::qoi::format_value;
 use crate::services::channels::{self, Channel, ChannelState};
+use crate::services::quality::{self, Assessment};
 use crate::services::subscriptions::{self, Subscription};
 use crate::services::things::{self, EventType, Explorer};
-use crate::services::{Page, ServiceError, quality, teams};
-use crate::web::pages::insight::badge::tone;
-use crate::web::pages::{PageId, Rendered, Shell, Visitor, mutes, redirect, render};
+use crate::services::{Page, ServiceError, teams};
+use crate::web::pages::insight::badge::badge_class;
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, mutes, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 use crate::xpath::XPath;
 
-const LONGEST_SUGGESTED_NAME: usize = 120;
+const MAX_SUGGESTED_NAME: usize = 120;
 
 const HOLDS: &[(&str, &str)] = &[
     ("0s", "at once"),
@@ -54,93 +55,73 @@ const FREQUENCIES: &[(&str, &str)] = &[
 
 #[derive(Template)]
 #[template(path = "subscriptions/editor.html")]
-struct Editor {
-    shell: Shell,
-    /// Of the subscription that is changed.
+struct SubscriptionEditor {
+    context: PageContext,
+    /// `None` for a new subscription.
     id: Option<String>,
-    draft: Draft,
+    form: SubscriptionForm,
     types: Vec<EventType>,
-    /// Each with its ID, and its team's if it has one.
+    /// Each channel with its public ID and its team's, which is empty for a personal channel.
     channels: Vec<(String, String, Channel)>,
     /// IDs and names.
     teams: Vec<(String, String)>,
-    /// The paths of the type's fields.
+    /// The paths of the type's fields, as suggestions for `watch`.
     watchable: Vec<String>,
-    questions: Vec<Question>,
-    standing: Option<Standing>,
+    bound_inputs: Vec<BoundInput>,
+    /// The state of a saved subscription's expectations.
+    assessment: Option<Assessment>,
     conditions: Conditions,
-    catalogue: Catalogue,
-    objection: Option<Objection>,
+    field_list: FieldList,
+    failure: Option<SaveFailure>,
 }
 
-/// How a saved subscription's expectations stand.
-struct Standing {
-    states: Vec<qoi::Satisfaction>,
-    share: Option<f64>,
+/// Why the form was not saved.
+enum SaveFailure {
+    Invalid(String),
+    /// The user can confirm, and save in spite of these.
+    Warnings(Vec<String>),
 }
 
-/// Why a draft was not saved.
-enum Objection {
-    Refused(String),
-    /// It may be saved anyway.
-    Doubts(Vec<String>),
-}
-
-impl Editor {
-    /// Whether the draft's type has no source now.
+impl SubscriptionEditor {
+    /// Whether no source has the form's type.
     fn has_other_type(&self) -> bool {
-        self.draft
+        self.form
             .event_type()
             .is_some_and(|name| self.types.iter().all(|known| known.name != name))
     }
 }
 
-fn offers(choices: &[(&str, &str)], value: &str) -> bool {
+fn has_choice(choices: &[(&str, &str)], value: &str) -> bool {
     choices.iter().any(|choice| choice.0 == value)
 }
 
 async fn show(
     app: &App,
     explorer: &Explorer<'_>,
-    visitor: Visitor,
+    viewer: Viewer,
     id: Option<Id>,
-    draft: Draft,
-    objection: Option<Objection>,
-) -> Rendered {
-    let fields = explorer.fields(draft.event_type()).await?;
-    let channels = channels::list(&app.services, &visitor.user, Page::ALL).await?;
-    let teams = teams::list(&app.services, &visitor.user).await?;
+    form: SubscriptionForm,
+    failure: Option<SaveFailure>,
+) -> PageResult {
+    let fields = explorer.fields(form.event_type()).await?;
+    let channels = channels::list(&app.services, &viewer.user, Page::ALL).await?;
+    let teams = teams::list(&app.services, &viewer.user).await?;
     let assessment = match id {
-        Some(id) => quality::assessment(&app.services, &visitor.user, id).await?,
+        Some(id) => quality::assessment(&app.services, &viewer.user, id).await?,
         None => None,
     };
-    let standing = assessment.map(|assessment| Standing {
-        states: assessment
-            .expectations
-            .iter()
-            .map(|feedback| feedback.state)
-            .collect(),
-        share: assessment.satisfied_share,
-    });
-    let status = if objection.is_some() {
-        StatusCode::UNPROCESSABLE_ENTITY
-    } else {
-        StatusCode::OK
+    let status = match failure {
+        Some(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        None => StatusCode::OK,
     };
-    let mut response = render(&Editor {
-        shell: visitor.shell,
+    let with_ids = |channel: Channel| {
+        let team = app.show_team(&viewer.user, channel.owner);
+        (app.show_id(channel.id), team.unwrap_or_default(), channel)
+    };
+    let mut response = render(&SubscriptionEditor {
+        context: viewer.context,
         id: id.map(|id| app.show_id(id)),
-        channels: channels
-            .into_iter()
-            .map(|channel| {
-                (
-                    app.show_id(channel.id),
-                    app.show_team(&visitor.user, channel.owner)
-                        .unwrap_or_default(),
-                    channel,
-                )
-            })
-            .collect(),
+        channels: channels.into_iter().map(with_ids).collect(),
         teams: teams
             .into_iter()
             .map(|team| (app.show_id(team.id), team.name))
@@ -151,181 +132,153 @@ async fn show(
             .filter(|field| !field.samples().is_empty())
             .map(|field| field.path.clone())
             .collect(),
-        questions: questions(&app.services.settings.qoi),
-        standing: standing.filter(|standing| !standing.states.is_empty()),
-        conditions: Conditions::new(&draft, &fields, &app.services.language),
-        catalogue: Catalogue::new(&fields, explorer.things(draft.event_type())),
+        bound_inputs: bound_inputs(&app.services.settings.qoi),
+        assessment: assessment.filter(|assessment| !assessment.expectations.is_empty()),
+        conditions: Conditions::new(&form, &fields, &app.services.language),
+        field_list: FieldList::new(&fields, explorer.things(form.event_type())),
         types: explorer.types.clone(),
-        draft,
-        objection,
+        form,
+        failure,
     })?;
     *response.status_mut() = status;
     Ok(response)
 }
 
-/// Takes a `type`, and a `field` and a `value` for each condition to start with.
+/// Shows a new form. The query can preset `type`, and conditions as pairs of `field` and `value`.
 pub(super) async fn new(
-    State(app): Shared,
-    visitor: Visitor,
-    Query(asked): Query<Pairs>,
-) -> Rendered {
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<FormPairs>,
+) -> PageResult {
     let all = |wanted: &'static str| {
-        asked
+        query
             .iter()
             .filter(move |(name, _)| name == wanted)
             .map(|(_, value)| value.clone())
     };
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    let channels = channels::defaults(&app.services, &visitor.user)
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let channels = channels::defaults(&app.services, &viewer.user)
         .await?
         .remove(&None)
         .unwrap_or_default();
-    let mut draft = Draft::of(
-        Subscription::new("", "", channels),
-        app.services.id_prefix(),
-        &app.services.language,
-    );
-    let first_type = || {
-        explorer
-            .types
-            .iter()
-            .rev()
-            .max_by_key(|known| known.things)
-            .map(|known| known.name.clone())
-    };
-    draft.event_type = all("type").next().or_else(first_type).unwrap_or_default();
-    let values: Pairs = all("field")
+    let mut form = SubscriptionForm::of(Subscription::new("", "", channels), &app.services);
+    let largest = explorer.types.iter().rev().max_by_key(|known| known.things);
+    let first_type = || largest.map(|known| known.name.clone());
+    form.event_type = all("type").next().or_else(first_type).unwrap_or_default();
+    let values: FormPairs = all("field")
         .zip(all("value"))
         .take(crate::explain::builder::MAX_DEPTH)
         .collect();
-    let form = match values.is_empty() {
+    let tree = match values.is_empty() {
         true => Group::default(),
-        false => edit::with_values(&values, &*explorer.fields(draft.event_type()).await?),
+        false => edit::with_values(&values, &*explorer.fields(form.event_type()).await?),
     };
-    (draft.xpath, draft.form) = (to_xpath(&form), Some(form));
-    show(&app, &explorer, visitor, None, draft, None).await
+    (form.xpath, form.tree) = (to_xpath(&tree), Some(tree));
+    show(&app, &explorer, viewer, None, form, None).await
 }
 
-async fn saved_draft(app: &App, visitor: &Visitor, id: Id) -> Result<Draft, Problem> {
-    let settings = subscriptions::get(&app.services, &visitor.user, id)
-        .await?
-        .settings;
-    Ok(Draft::of(
-        settings,
-        app.services.id_prefix(),
-        &app.services.language,
-    ))
+async fn saved_form(app: &App, viewer: &Viewer, id: Id) -> Result<SubscriptionForm, Problem> {
+    let record = subscriptions::get(&app.services, &viewer.user, id).await?;
+    Ok(SubscriptionForm::of(record.settings, &app.services))
 }
 
-pub(super) async fn edit(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let mut draft = saved_draft(&app, &visitor, id).await?;
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    // A name that only repeats the conditions goes on following them.
-    let xpath = draft.compile(&app.services.language).ok();
-    if draft.name == suggested_name(&explorer, &draft, xpath.as_ref()).await? {
-        draft.name.clear();
+pub(super) async fn edit(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let mut form = saved_form(&app, &viewer, id).await?;
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    // Clear a generated name, so that it is generated again from the edited conditions.
+    let xpath = form.compile(&app.services.language).ok();
+    if form.name == suggested_name(&explorer, &form, xpath.as_ref()).await? {
+        form.name.clear();
     }
-    show(&app, &explorer, visitor, Some(id), draft, None).await
+    show(&app, &explorer, viewer, Some(id), form, None).await
 }
 
 pub(super) async fn duplicate(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-) -> Rendered {
-    let mut draft = saved_draft(&app, &visitor, id).await?;
-    draft.name = format!("{} (copy)", shortened(&draft.name, 190));
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    show(&app, &explorer, visitor, None, draft, None).await
+) -> PageResult {
+    let mut form = saved_form(&app, &viewer, id).await?;
+    form.name = format!("{} (copy)", shortened(&form.name, 190));
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    show(&app, &explorer, viewer, None, form, None).await
 }
 
 pub(super) async fn add(
-    State(app): Shared,
-    visitor: Visitor,
-    Form(pairs): Form<Pairs>,
-) -> Rendered {
-    save(&app, visitor, None, Draft::read(pairs)?).await
+    State(app): AppState,
+    viewer: Viewer,
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    save(&app, viewer, None, SubscriptionForm::read(pairs)?).await
 }
 
 pub(super) async fn change(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     PageId(id): PageId,
-    Form(pairs): Form<Pairs>,
-) -> Rendered {
-    subscriptions::get(&app.services, &visitor.user, id).await?;
-    save(&app, visitor, Some(id), Draft::read(pairs)?).await
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    subscriptions::get(&app.services, &viewer.user, id).await?;
+    save(&app, viewer, Some(id), SubscriptionForm::read(pairs)?).await
 }
 
-/// Takes the conditions over into the form for a mute.
+/// Opens the form for a new mute, with the editor's conditions.
 pub(super) async fn mute(
-    State(app): Shared,
-    visitor: Visitor,
-    Form(pairs): Form<Pairs>,
-) -> Rendered {
-    let draft = Draft::read(pairs)?;
-    if let Err(cause) = complete(&app, &draft) {
-        let explorer = Explorer::new(&app.services, &visitor.user).await?;
-        return show(
-            &app,
-            &explorer,
-            visitor,
-            None,
-            draft,
-            Some(Objection::Refused(cause)),
-        )
-        .await;
+    State(app): AppState,
+    viewer: Viewer,
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    let form = SubscriptionForm::read(pairs)?;
+    if let Err(cause) = validate(&app, &form) {
+        let explorer = Explorer::new(&app.services, &viewer.user).await?;
+        let failure = Some(SaveFailure::Invalid(cause));
+        return show(&app, &explorer, viewer, None, form, failure).await;
     }
-    let xpath = match draft.event_type() {
+    let xpath = match form.event_type() {
         Some(event_type) => format!(
             "{} and ({})",
             to_xpath(&Group::of_envelope(&[("Type", event_type)])),
-            draft.xpath.trim()
+            form.xpath.trim()
         ),
-        None => draft.xpath.clone(),
+        None => form.xpath.clone(),
     };
 
-    mutes::show(
-        &app,
-        visitor,
-        mutes::Draft::of(xpath, draft.options.team),
-        None,
-    )
-    .await
+    let mute = mutes::MuteForm::of(xpath, form.options.team);
+    mutes::show(&app, viewer, mute, None).await
 }
 
-async fn save(app: &App, visitor: Visitor, id: Option<Id>, draft: Draft) -> Rendered {
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    match store(app, &explorer, &visitor, id, &draft).await? {
+async fn save(app: &App, viewer: Viewer, id: Option<Id>, form: SubscriptionForm) -> PageResult {
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    match store(app, &explorer, &viewer, id, &form).await? {
         Ok(name) => redirect("/subscriptions", &format!("Saved: {name}")),
-        Err(objection) => show(app, &explorer, visitor, id, draft, Some(objection)).await,
+        Err(failure) => show(app, &explorer, viewer, id, form, Some(failure)).await,
     }
 }
 
-/// Gives the name that it was saved under.
+/// Validates and saves the form. Returns the subscription's name.
 async fn store(
     app: &App,
     explorer: &Explorer<'_>,
-    visitor: &Visitor,
+    viewer: &Viewer,
     id: Option<Id>,
-    draft: &Draft,
-) -> Result<Result<String, Objection>, Problem> {
-    let (mut settings, xpath) = match complete(app, draft) {
+    form: &SubscriptionForm,
+) -> Result<Result<String, SaveFailure>, Problem> {
+    let (mut settings, xpath) = match validate(app, form) {
         Ok(both) => both,
-        Err(cause) => return Ok(Err(Objection::Refused(cause))),
+        Err(cause) => return Ok(Err(SaveFailure::Invalid(cause))),
     };
-    if draft.action != "insist" {
-        let doubts = doubts(explorer, draft, &xpath).await?;
-        if !doubts.is_empty() {
-            return Ok(Err(Objection::Doubts(doubts)));
+    if form.action != "insist" {
+        let warnings = find_warnings(explorer, form, &xpath).await?;
+        if !warnings.is_empty() {
+            return Ok(Err(SaveFailure::Warnings(warnings)));
         }
     }
     if settings.name.trim().is_empty() {
-        settings.name = suggested_name(explorer, draft, Some(&xpath)).await?;
+        settings.name = suggested_name(explorer, form, Some(&xpath)).await?;
     }
     let name = settings.name.trim().to_owned();
     let stored = match id {
-        None => subscriptions::add(&app.services, &visitor.user, vec![settings])
+        None => subscriptions::add(&app.services, &viewer.user, vec![settings])
             .await
             .map(drop),
         Some(id) => {
@@ -336,7 +289,7 @@ async fn store(
                 };
                 Ok(())
             };
-            subscriptions::edit(&app.services, &visitor.user, id, replace)
+            subscriptions::edit(&app.services, &viewer.user, id, replace)
                 .await
                 .map(drop)
         }
@@ -344,72 +297,73 @@ async fn store(
     match stored {
         Ok(()) => Ok(Ok(name)),
         Err(ServiceError::Invalid(cause) | ServiceError::Forbidden(cause)) => {
-            Ok(Err(Objection::Refused(cause)))
+            Ok(Err(SaveFailure::Invalid(cause)))
         }
         Err(other) => Err(other.into()),
     }
 }
 
-fn complete(app: &App, draft: &Draft) -> Result<(Subscription, XPath), String> {
-    if let Some(problem) = draft.unfinished().into_iter().next() {
+fn validate(app: &App, form: &SubscriptionForm) -> Result<(Subscription, XPath), String> {
+    if let Some(problem) = form.unfinished().into_iter().next() {
         return Err(problem);
     }
-    if !draft.choices.is_empty() {
+    if !form.choices.is_empty() {
         return Err(
             "A field has just been changed. Check its condition, and save again.".to_owned(),
         );
     }
-    let xpath = draft
+    let xpath = form
         .compile(&app.services.language)
-        .map_err(|fault| fault.to_string())?;
-    Ok((draft.subscription(&app.services)?, xpath))
+        .map_err(|error| error.to_string())?;
+    Ok((form.subscription(&app.services)?, xpath))
 }
 
-/// Why it might never tell anything. That nothing matches now is no reason: all may be well.
-async fn doubts(
+/// Reasons why the subscription might never notify. Having no match now is not one, since every
+/// thing may be healthy.
+async fn find_warnings(
     explorer: &Explorer<'_>,
-    draft: &Draft,
+    form: &SubscriptionForm,
     xpath: &XPath,
 ) -> Result<Vec<String>, Problem> {
-    let mut doubts = Vec::new();
-    let preview = things::preview(explorer, xpath, draft.event_type(), None).await?;
+    let mut warnings = Vec::new();
+    let preview = things::preview(explorer, xpath, form.event_type(), None).await?;
     if preview.over_budget {
-        doubts.push(
+        warnings.push(
             "It takes more steps than allowed (limits.steps), so it would be paused.".to_owned(),
         );
     } else if preview.things == 0 {
-        doubts.push(
+        warnings.push(
             "There are no things of this type yet, so the conditions could not be tried."
                 .to_owned(),
         );
     } else if preview.next.is_some() && preview.matching == 0 {
-        let fields = explorer.fields(draft.event_type()).await?;
-        doubts.extend(Analyzer::new(xpath.clone()).doubts(&fields));
+        let fields = explorer.fields(form.event_type()).await?;
+        warnings.extend(Analyzer::new(xpath.clone()).doubts(&fields));
     } else {
-        doubts.extend(preview.diagnosis.doubts());
+        warnings.extend(preview.diagnosis.doubts());
     }
-    if draft.channels.is_empty() {
-        doubts.push(
+    if form.channels.is_empty() {
+        warnings.push(
             "No channel is chosen, so its incidents would only show on these pages.".to_owned(),
         );
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 pub(super) async fn suggested_name(
     explorer: &Explorer<'_>,
-    draft: &Draft,
+    form: &SubscriptionForm,
     xpath: Option<&XPath>,
 ) -> Result<String, Problem> {
-    let fields = explorer.fields(draft.event_type()).await?;
-    let form = xpath.and_then(|xpath| from_xpath(xpath.expr(), &fields));
-    let words = form.map_or_else(|| draft.xpath.trim().to_owned(), |form| form.words());
-    let name = match (draft.event_type(), words.is_empty()) {
+    let fields = explorer.fields(form.event_type()).await?;
+    let tree = xpath.and_then(|xpath| from_xpath(xpath.expr(), &fields));
+    let words = tree.map_or_else(|| form.xpath.trim().to_owned(), |tree| tree.words());
+    let name = match (form.event_type(), words.is_empty()) {
         (Some(event_type), true) => format!("Every {event_type}"),
         (Some(event_type), false) if words.starts_with(&format!("{event_type} › ")) => words,
         (Some(event_type), false) => format!("{event_type}: {words}"),
         (None, true) => "Everything".to_owned(),
         (None, false) => words,
     };
-    Ok(shortened(&name, LONGEST_SUGGESTED_NAME))
+    Ok(shortened(&name, MAX_SUGGESTED_NAME))
 }

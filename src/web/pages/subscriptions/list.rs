@@ -1,4 +1,4 @@
-//! The list of a user's subscriptions, newest first, and what its buttons do.
+//! The list of a user's subscriptions, newest first, and its actions.
 
 use std::time::Instant;
 
@@ -15,73 +15,73 @@ use crate::services::channels::{self, ChannelState};
 use crate::services::subscriptions::{self, FoundSubscriptions, Subscription, SubscriptionRecord};
 use crate::services::things::{Explorer, TIME_BUDGET};
 use crate::services::users::User;
-use crate::web::pages::{PageId, Rendered, Shell, Visitor, redirect, render};
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
 const ROWS_PER_PAGE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Asked {
+pub(super) struct SubscriptionsQuery {
     q: String,
-    /// The ID from which the list goes on.
+    /// The pagination cursor: a subscription's ID.
     after: Option<String>,
-    /// How many rows the page has already, and how many subscriptions the search has looked at.
+    /// The number of rows already shown. `covered` is the number of subscriptions searched so far.
     shown: usize,
     covered: i64,
 }
 
-struct Row {
+struct SubscriptionRow {
     id: String,
     record: SubscriptionRecord,
-    /// Unless only XPath can say it.
+    /// The conditions in plain words; `None` if the builder can't represent them.
     words: Option<String>,
     channels: Vec<String>,
-    doubts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 #[derive(Template)]
 #[template(path = "subscriptions/rows.html")]
-struct Rows {
-    rows: Vec<Row>,
-    /// As it stands after these rows.
-    next: Asked,
+struct SubscriptionRows {
+    rows: Vec<SubscriptionRow>,
+    /// The query for the rows that follow.
+    next: SubscriptionsQuery,
 }
 
-impl Rows {
-    async fn find(app: &App, user: &User, mut asked: Asked) -> Result<Self, Problem> {
+impl SubscriptionRows {
+    async fn find(app: &App, user: &User, mut query: SubscriptionsQuery) -> Result<Self, Problem> {
         let deadline = Instant::now() + TIME_BUDGET;
-        let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
-        let before = app.read_cursor(asked.after.as_deref())?.unwrap_or(Id::LAST);
+        let limit = ROWS_PER_PAGE - query.shown % ROWS_PER_PAGE;
+        let before = app.read_cursor(query.after.as_deref())?.unwrap_or(Id::LAST);
         let FoundSubscriptions {
             records,
             next,
             searched,
-        } = subscriptions::search(&app.services, user, asked.q.trim(), before, limit, deadline)
+        } = subscriptions::search(&app.services, user, query.q.trim(), before, limit, deadline)
             .await?;
-        asked.covered = asked.covered.saturating_add(searched);
-        asked.after = next.map(|id| app.show_id(id));
-        asked.shown = asked.shown.saturating_add(records.len());
+        query.covered = query.covered.saturating_add(searched);
+        query.after = next.map(|id| app.show_id(id));
+        query.shown = query.shown.saturating_add(records.len());
         Ok(Self {
             rows: describe(app, user, records, deadline).await?,
-            next: asked,
+            next: query,
         })
     }
 
-    /// Otherwise the search goes on by itself.
+    /// Whether a whole page of rows was found. Until then, htmx continues the search.
     fn is_full(&self) -> bool {
         !self.rows.is_empty() && self.next.shown.is_multiple_of(ROWS_PER_PAGE)
     }
 }
 
-/// Fields are learned for one more type only while there is time.
+/// Builds the rows. After `deadline`, it uses only the fields that are cached.
 async fn describe(
     app: &App,
     user: &User,
     records: Vec<SubscriptionRecord>,
     deadline: Instant,
-) -> Result<Vec<Row>, Problem> {
+) -> Result<Vec<SubscriptionRow>, Problem> {
     if records.is_empty() {
         return Ok(Vec::new());
     }
@@ -97,10 +97,10 @@ async fn describe(
             false => explorer.cached_fields(event_type).unwrap_or_default(),
         };
         let xpath = settings.compile(&app.services.language).ok();
-        let form = xpath
+        let tree = xpath
             .as_ref()
             .and_then(|xpath| from_xpath(xpath.expr(), &fields));
-        let doubts = match event_type.filter(|name| explorer.named(name).is_err()) {
+        let warnings = match event_type.filter(|name| explorer.named(name).is_err()) {
             Some(name) => vec![format!("No source has the type {name}.")],
             None => xpath
                 .map(|xpath| Analyzer::new(xpath).doubts(&fields))
@@ -109,11 +109,11 @@ async fn describe(
         let own = channels
             .iter()
             .filter(|channel| settings.channels.contains(&channel.id));
-        rows.push(Row {
+        rows.push(SubscriptionRow {
             id: app.show_id(record.id),
-            words: form.map(|form| form.words()),
+            words: tree.map(|tree| tree.words()),
             channels: own.map(|channel| channel.name.clone()).collect(),
-            doubts,
+            warnings,
             record,
         });
     }
@@ -122,53 +122,53 @@ async fn describe(
 
 #[derive(Template)]
 #[template(path = "subscriptions/list.html")]
-struct ListPage {
-    shell: Shell,
-    rows: Rows,
+struct SubscriptionsPage {
+    context: PageContext,
+    rows: SubscriptionRows,
 }
 
 pub(super) async fn page(
-    State(app): Shared,
-    Visitor { user, shell }: Visitor,
-    Query(asked): Query<Asked>,
-) -> Rendered {
-    let rows = Rows::find(&app, &user, asked).await?;
-    render(&ListPage { shell, rows })
+    State(app): AppState,
+    Viewer { user, context }: Viewer,
+    Query(query): Query<SubscriptionsQuery>,
+) -> PageResult {
+    let rows = SubscriptionRows::find(&app, &user, query).await?;
+    render(&SubscriptionsPage { context, rows })
 }
 
 pub(super) async fn more_rows(
-    State(app): Shared,
-    visitor: Visitor,
-    Query(asked): Query<Asked>,
-) -> Rendered {
-    render(&Rows::find(&app, &visitor.user, asked).await?)
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<SubscriptionsQuery>,
+) -> PageResult {
+    render(&SubscriptionRows::find(&app, &viewer.user, query).await?)
 }
 
-pub(super) async fn pause(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    set_paused(&app, &visitor.user, id, true).await
+pub(super) async fn pause(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    set_paused(&app, &viewer.user, id, true).await
 }
 
-pub(super) async fn resume(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    set_paused(&app, &visitor.user, id, false).await
+pub(super) async fn resume(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    set_paused(&app, &viewer.user, id, false).await
 }
 
-/// Answers with the row, so that the list stays where it is.
-async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> Rendered {
+/// Responds with only the row, so that the list keeps its scroll position.
+async fn set_paused(app: &App, user: &User, id: Id, paused: bool) -> PageResult {
     let edit = |subscription: &mut Subscription| {
         subscription.paused = paused;
         Ok(())
     };
     let record = subscriptions::edit(&app.services, user, id, edit).await?;
     let rows = describe(app, user, vec![record], Instant::now()).await?;
-    render(&Rows {
+    render(&SubscriptionRows {
         rows,
-        next: Asked::default(),
+        next: SubscriptionsQuery::default(),
     })
 }
 
-pub(super) async fn delete(State(app): Shared, visitor: Visitor, PageId(id): PageId) -> Rendered {
-    let record = subscriptions::get(&app.services, &visitor.user, id).await?;
-    subscriptions::delete(&app.services, &visitor.user, record.id).await?;
+pub(super) async fn delete(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    let record = subscriptions::get(&app.services, &viewer.user, id).await?;
+    subscriptions::delete(&app.services, &viewer.user, record.id).await?;
     redirect(
         "/subscriptions",
         &format!("Deleted: {}", record.settings.name),

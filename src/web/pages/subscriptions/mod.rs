@@ -1,14 +1,14 @@
 //! A user's subscriptions: the list, the builder with its preview, import and export.
 
 mod conditions;
-mod draft;
 mod editor;
+mod expectations;
 mod forecast;
+mod form;
 mod list;
 mod options;
 mod preview;
 mod transfer;
-mod wishes;
 
 use axum::routing::{get, post};
 

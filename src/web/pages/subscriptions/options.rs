@@ -1,5 +1,4 @@
-//! The part of the editor's form that says whose a subscription is, when its incidents are over,
-//! and what else is told of them.
+//! The editor's advanced options: team, recovery, `watch`, flapping and escalation.
 
 use crate::engine::{Escalation, Flapping, Language, OnGone};
 use crate::explain::builder::form::from_xpath;
@@ -22,8 +21,8 @@ pub(super) const RECOVERIES: &[(&str, &str)] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct Options {
-    /// Empty for the user's own.
+pub(super) struct AdvancedOptions {
+    /// Empty for a personal subscription.
     pub team: String,
     /// One of [`RECOVERIES`].
     pub recovery: String,
@@ -50,17 +49,17 @@ fn filled(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }
 
-impl Options {
+impl AdvancedOptions {
     pub fn of(subscription: &Subscription, prefix: &IdPrefix, language: &Language) -> Self {
-        let form = form_of(subscription, language);
-        let proof = form
+        let tree = form_of(subscription, language);
+        let proof = tree
             .as_ref()
-            .and_then(|form| recovery::restore_when(form, None));
+            .and_then(|tree| recovery::restore_when(tree, None));
         let stored = subscription.restore_when.as_deref();
-        let margin = form
+        let margin = tree
             .as_ref()
             .zip(stored)
-            .and_then(|(form, stored)| recovery::margin_of(form, stored));
+            .and_then(|(tree, stored)| recovery::margin_of(tree, stored));
         let recovery = match stored {
             _ if stored == proof.as_deref() || margin.is_some() => "proof",
             None => "plain",
@@ -94,7 +93,7 @@ impl Options {
         }
     }
 
-    /// Takes a field of the form, or hands its value back if it is none of these.
+    /// Consumes a form field, or returns its value if it is not an option.
     pub fn take(&mut self, name: &str, value: String) -> Option<String> {
         match name {
             "team" => self.team = value,
@@ -150,14 +149,14 @@ impl Options {
         Ok(())
     }
 
-    fn proof(&self, form: Option<Group>) -> Result<Option<String>, String> {
+    fn proof(&self, tree: Option<Group>) -> Result<Option<String>, String> {
         let Some(margin) = filled(&self.margin) else {
-            return Ok(form.and_then(|form| recovery::restore_when(&form, None)));
+            return Ok(tree.and_then(|tree| recovery::restore_when(&tree, None)));
         };
         if !margin.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(format!("“{margin}” is not a number to be restored at."));
         }
-        let recovery = form.and_then(|form| recovery::restore_when(&form, Some(margin)));
+        let recovery = tree.and_then(|tree| recovery::restore_when(&tree, Some(margin)));
         recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())
     }
 }

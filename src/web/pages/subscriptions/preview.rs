@@ -1,43 +1,43 @@
-//! The panel that tells what the draft would match.
+//! The editor's panel that shows what the form's expression matches.
 
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
 
-use super::draft::{Draft, Fault, Pairs};
 use super::editor::suggested_name;
+use super::form::{ExpressionError, FormPairs, SubscriptionForm};
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Fields, recovery};
 use crate::model::Mode;
 use crate::model::wording::grouped;
 use crate::services::things::{self, Explorer, MatchPreview};
-use crate::web::Shared;
-use crate::web::pages::{Rendered, Visitor, render};
+use crate::web::AppState;
+use crate::web::pages::{PageResult, Viewer, render};
 
 /// How much of an expression is quoted on each side of an error.
-const AROUND_ERROR: usize = 30;
+const ERROR_CONTEXT_CHARS: usize = 30;
 
 #[derive(Template)]
 #[template(path = "subscriptions/preview.html")]
-struct Panel {
-    draft: Draft,
-    /// For a subscription that is given none.
+struct PreviewFragment {
+    form: SubscriptionForm,
+    /// The name that the subscription gets if the user enters none.
     name: String,
-    outcome: Result<MatchPreview, Fault>,
-    is_news: bool,
-    /// On which side of its one threshold it recovers.
-    recovers: Option<&'static str>,
+    outcome: Result<MatchPreview, ExpressionError>,
+    is_stream: bool,
+    /// "below" or "above": the healthy side of the threshold, if there is exactly one.
+    healthy_side: Option<&'static str>,
 }
 
-impl Panel {
+impl PreviewFragment {
     /// The text before an error, the character at it, and the text after.
-    fn place_of_error(&self) -> Option<[String; 3]> {
-        let Err(Fault::Syntax(error)) = &self.outcome else {
+    fn error_context(&self) -> Option<[String; 3]> {
+        let Err(ExpressionError::Syntax(error)) = &self.outcome else {
             return None;
         };
         let at = error.position().saturating_sub(1);
         let piece = |from: usize, to: usize| {
-            self.draft
+            self.form
                 .xpath
                 .chars()
                 .chain([' '])
@@ -46,44 +46,43 @@ impl Panel {
                 .collect()
         };
         Some([
-            piece(at.saturating_sub(AROUND_ERROR), at),
+            piece(at.saturating_sub(ERROR_CONTEXT_CHARS), at),
             piece(at, at + 1),
-            piece(at + 1, at + AROUND_ERROR),
+            piece(at + 1, at + ERROR_CONTEXT_CHARS),
         ])
     }
 }
 
 pub(super) async fn fragment(
-    State(app): Shared,
-    visitor: Visitor,
-    Form(pairs): Form<Pairs>,
-) -> Rendered {
-    let draft = Draft::read(pairs)?;
-    let explorer = Explorer::new(&app.services, &visitor.user).await?;
-    let xpath = draft.compile(&app.services.language);
-    let name = suggested_name(&explorer, &draft, xpath.as_ref().ok()).await?;
-    let form = xpath
+    State(app): AppState,
+    viewer: Viewer,
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    let form = SubscriptionForm::read(pairs)?;
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let xpath = form.compile(&app.services.language);
+    let name = suggested_name(&explorer, &form, xpath.as_ref().ok()).await?;
+    let tree = xpath
         .as_ref()
         .ok()
         .and_then(|xpath| from_xpath(xpath.expr(), &Fields::default()));
     let outcome = match xpath {
-        Ok(xpath) => Ok(things::preview(
-            &explorer,
-            &xpath,
-            draft.event_type(),
-            draft.after.as_deref(),
-        )
-        .await?),
-        Err(fault) => Err(fault),
+        Ok(xpath) => {
+            Ok(
+                things::preview(&explorer, &xpath, form.event_type(), form.after.as_deref())
+                    .await?,
+            )
+        }
+        Err(error) => Err(error),
     };
-    let is_news = explorer
-        .selected(draft.event_type())
+    let is_stream = explorer
+        .selected(form.event_type())
         .any(|known| known.mode == Mode::Stream);
-    render(&Panel {
-        draft,
+    render(&PreviewFragment {
+        form,
         name,
         outcome,
-        is_news,
-        recovers: form.and_then(|form| recovery::healthy_side(&form)),
+        is_stream,
+        healthy_side: tree.and_then(|tree| recovery::healthy_side(&tree)),
     })
 }

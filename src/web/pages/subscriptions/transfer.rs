@@ -14,32 +14,32 @@ use crate::model::Id;
 use crate::model::wording::{counted, grouped};
 use crate::services::users::User;
 use crate::services::{self, Page, channels, subscriptions};
-use crate::web::api::subscriptions::Settings;
+use crate::web::api::subscriptions::SubscriptionJson;
 use crate::web::body::Body;
-use crate::web::pages::{Rendered, Shell, Visitor, redirect, render};
+use crate::web::pages::{PageContext, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
-use crate::web::{App, Shared};
+use crate::web::{App, AppState};
 
-const EXPORTED_AT_ONCE: i64 = 1000;
-/// As many as can be saved in one transaction.
-const IMPORTED_AT_ONCE: usize = 10_000;
+const EXPORT_BATCH_SIZE: i64 = 1000;
+/// The most subscriptions that one transaction can save.
+const IMPORT_BATCH_SIZE: usize = 10_000;
 
 #[derive(Template)]
 #[template(path = "subscriptions/import.html")]
 struct ImportPage {
-    shell: Shell,
+    context: PageContext,
 }
 
-pub(super) async fn page(visitor: Visitor) -> Rendered {
+pub(super) async fn page(viewer: Viewer) -> PageResult {
     render(&ImportPage {
-        shell: visitor.shell,
+        context: viewer.context,
     })
 }
 
-/// An array with one subscription a line, sent as it is read.
-pub(super) async fn export(State(app): Shared, visitor: Visitor) -> Response {
-    let pieces = futures_util::stream::try_unfold(Some(None), move |after| {
-        next_piece(app.clone(), visitor.user.clone(), after)
+/// Streams a JSON array with one subscription per line.
+pub(super) async fn export(State(app): AppState, viewer: Viewer) -> Response {
+    let chunks = futures_util::stream::try_unfold(Some(None), move |after| {
+        next_chunk(app.clone(), viewer.user.clone(), after)
     });
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
@@ -48,18 +48,18 @@ pub(super) async fn export(State(app): Shared, visitor: Visitor) -> Response {
             "attachment; filename=\"subscriptions.json\"",
         ),
     ];
-    (headers, axum::body::Body::from_stream(pieces)).into_response()
+    (headers, axum::body::Body::from_stream(chunks)).into_response()
 }
 
-/// `None` once the array is closed, and otherwise the last ID that was written, if any.
-type Written = Option<Option<Id>>;
+/// The export's progress: `None` once the array is closed, else the last ID written, if any.
+type ExportProgress = Option<Option<Id>>;
 
-async fn next_piece(
+async fn next_chunk(
     app: Arc<App>,
     user: User,
-    written: Written,
-) -> services::Result<Option<(String, Written)>> {
-    let Some(mut after) = written else {
+    progress: ExportProgress,
+) -> services::Result<Option<(String, ExportProgress)>> {
+    let Some(mut after) = progress else {
         return Ok(None);
     };
     let records = subscriptions::list(
@@ -67,7 +67,7 @@ async fn next_piece(
         &user,
         Page {
             after,
-            limit: EXPORTED_AT_ONCE,
+            limit: EXPORT_BATCH_SIZE,
         },
     )
     .await?;
@@ -75,38 +75,41 @@ async fn next_piece(
         let end = if after.is_some() { "\n]\n" } else { "[]\n" };
         return Ok(Some((end.to_owned(), None)));
     }
-    let mut piece = String::new();
+    let mut chunk = String::new();
     for record in records {
-        piece += if after.replace(record.id).is_some() {
+        chunk += if after.replace(record.id).is_some() {
             ",\n"
         } else {
             "[\n"
         };
-        piece += &serde_json::to_string(&Settings::of(record.settings, app.services.id_prefix()))
-            .unwrap_or_default();
+        chunk += &serde_json::to_string(&SubscriptionJson::of(
+            record.settings,
+            app.services.id_prefix(),
+        ))
+        .unwrap_or_default();
     }
-    Ok(Some((piece, Some(after))))
+    Ok(Some((chunk, Some(after))))
 }
 
-/// The body is the file. A refusal is a problem in JSON, which the page shows beside its button.
+/// Imports the file in the body. An error is sent as JSON, which the page's script displays.
 pub(super) async fn import(
-    State(app): Shared,
-    visitor: Visitor,
+    State(app): AppState,
+    viewer: Viewer,
     body: Result<Body, Problem>,
-) -> Rendered {
-    match async { save_all(&app, &visitor.user, read_file(&body?)?).await }.await {
+) -> PageResult {
+    match async { save_all(&app, &viewer.user, read_file(&body?)?).await }.await {
         Ok(report) => redirect("/subscriptions", &report),
         Err(problem) => Ok(problem.into_response()),
     }
 }
 
-/// An export, one subscription, or a page of the API's list.
-fn read_file(body: &Body) -> Result<Vec<Settings>, Problem> {
+/// Accepts an export, a single subscription, or a page of the API's list.
+fn read_file(body: &Body) -> Result<Vec<SubscriptionJson>, Problem> {
     #[derive(Deserialize)]
     struct Listed<T> {
         items: T,
     }
-    let all: Vec<Settings> = match body.opening_bracket() {
+    let all: Vec<SubscriptionJson> = match body.opening_bracket() {
         Some(b'[') => body.json()?,
         Some(_) if body.json::<Listed<IgnoredAny>>().is_ok() => body.json::<Listed<_>>()?.items,
         Some(_) => vec![body.json()?],
@@ -118,7 +121,7 @@ fn read_file(body: &Body) -> Result<Vec<Settings>, Problem> {
     }
 }
 
-async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, Problem> {
+async fn save_all(app: &App, user: &User, all: Vec<SubscriptionJson>) -> Result<String, Problem> {
     let channels = channels::list(&app.services, user, Page::ALL).await?;
     let own: HashSet<(Id, Id)> = channels
         .iter()
@@ -129,9 +132,9 @@ async fn save_all(app: &App, user: &User, all: Vec<Settings>) -> Result<String, 
     let mut unescalated = 0;
     while all.len() > 0 {
         let mut batch = Vec::new();
-        for settings in all.by_ref().take(IMPORTED_AT_ONCE) {
+        for settings in all.by_ref().take(IMPORT_BATCH_SIZE) {
             let mut subscription = settings.into_subscription(app.services.id_prefix(), &defaults);
-            // A file from another account names a team and channels that this one has not.
+            // A file from another account may name a team and channels that this user can't use.
             subscription
                 .team
                 .take_if(|team| !defaults.contains_key(&Some(*team)));

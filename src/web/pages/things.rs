@@ -5,12 +5,13 @@ use axum::extract::{Query, State};
 use axum::routing::get;
 use serde::Deserialize;
 
-use super::{Rendered, Routes, Shell, Visitor, render};
+use super::response::url_encode;
+use super::{PageContext, PageResult, Routes, Viewer, render};
 use crate::explain::builder::{Outline, outline};
 use crate::model::Time;
 use crate::model::wording::grouped;
 use crate::services::things::{self, EventType, Explorer, FoundThings, Sighted};
-use crate::web::Shared;
+use crate::web::AppState;
 use crate::web::problem::Problem;
 use crate::xml;
 
@@ -25,48 +26,48 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Asked {
+struct ThingsPageQuery {
     /// Empty for any.
     #[serde(rename = "type")]
     event_type: String,
     q: String,
     after: Option<String>,
-    /// How many rows the page has already.
+    /// The number of rows already shown.
     shown: usize,
 }
 
 #[derive(Template)]
 #[template(path = "things/rows.html")]
-struct Rows {
-    asked: Asked,
+struct ThingRows {
+    query: ThingsPageQuery,
     found: FoundThings,
     things: u64,
-    /// With these.
+    /// The number of rows shown, including these.
     shown: usize,
 }
 
-impl Rows {
-    async fn find(explorer: &Explorer<'_>, asked: Asked) -> Result<Self, Problem> {
-        let event_type = Some(asked.event_type.as_str()).filter(|name| !name.is_empty());
-        let limit = ROWS_PER_PAGE - asked.shown % ROWS_PER_PAGE;
+impl ThingRows {
+    async fn find(explorer: &Explorer<'_>, query: ThingsPageQuery) -> Result<Self, Problem> {
+        let event_type = Some(query.event_type.as_str()).filter(|name| !name.is_empty());
+        let limit = ROWS_PER_PAGE - query.shown % ROWS_PER_PAGE;
         let found = things::search(
             explorer,
             event_type,
-            &asked.q,
-            asked.after.as_deref(),
+            &query.q,
+            query.after.as_deref(),
             limit,
         )
         .await?;
-        let shown = asked.shown.saturating_add(found.items.len());
+        let shown = query.shown.saturating_add(found.items.len());
         Ok(Self {
             things: explorer.things(event_type),
             shown,
             found,
-            asked,
+            query,
         })
     }
 
-    /// Otherwise the search goes on by itself.
+    /// Whether a whole page of rows was found. Until then, htmx continues the search.
     fn is_full(&self) -> bool {
         !self.found.items.is_empty() && self.shown.is_multiple_of(ROWS_PER_PAGE)
     }
@@ -74,34 +75,38 @@ impl Rows {
 
 #[derive(Template)]
 #[template(path = "things/list.html")]
-struct ListPage {
-    shell: Shell,
+struct ThingsPage {
+    context: PageContext,
     types: Vec<EventType>,
-    rows: Rows,
+    rows: ThingRows,
 }
 
 async fn list(
-    State(app): Shared,
-    Visitor { user, shell }: Visitor,
-    Query(asked): Query<Asked>,
-) -> Rendered {
+    State(app): AppState,
+    Viewer { user, context }: Viewer,
+    Query(query): Query<ThingsPageQuery>,
+) -> PageResult {
     let explorer = Explorer::new(&app.services, &user).await?;
-    let rows = Rows::find(&explorer, asked).await?;
-    render(&ListPage {
-        shell,
+    let rows = ThingRows::find(&explorer, query).await?;
+    render(&ThingsPage {
+        context,
         types: explorer.types,
         rows,
     })
 }
 
-async fn more_rows(State(app): Shared, visitor: Visitor, Query(asked): Query<Asked>) -> Rendered {
-    render(&Rows::find(&Explorer::new(&app.services, &visitor.user).await?, asked).await?)
+async fn more_rows(
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<ThingsPageQuery>,
+) -> PageResult {
+    render(&ThingRows::find(&Explorer::new(&app.services, &viewer.user).await?, query).await?)
 }
 
-/// Not in the path, where a browser would take a key such as `..` for a step.
+/// Identifies a thing. It is in the query, because browsers normalize a key such as `..` in a path.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Name {
+struct ThingName {
     #[serde(rename = "type")]
     event_type: String,
     key: String,
@@ -110,30 +115,29 @@ struct Name {
 #[derive(Template)]
 #[template(path = "things/show.html")]
 struct ThingPage {
-    shell: Shell,
-    name: Name,
-    sightings: Vec<Sighted>,
+    context: PageContext,
+    name: ThingName,
+    replicas: Vec<Sighted>,
     outline: Outline,
     xml: String,
 }
 
 async fn show(
-    State(app): Shared,
-    Visitor { user, shell }: Visitor,
-    Query(name): Query<Name>,
-) -> Rendered {
+    State(app): AppState,
+    Viewer { user, context }: Viewer,
+    Query(name): Query<ThingName>,
+) -> PageResult {
     let explorer = Explorer::new(&app.services, &user).await?;
-    let (xml, sightings) = things::details(&explorer, &name.event_type, &name.key).await?;
+    let (xml, replicas) = things::details(&explorer, &name.event_type, &name.key).await?;
     let language = &app.services.language;
     let event = xml::read::parse(&xml, &language.limits).map_err(Problem::invalid)?;
     let mut outline = outline(&event, None, language.environment(Time::now()));
-    let event_type: String =
-        url::form_urlencoded::byte_serialize(name.event_type.as_bytes()).collect();
+    let event_type = url_encode(&name.event_type);
     outline.link = Some(format!("/subscriptions/new?type={event_type}&"));
     render(&ThingPage {
-        shell,
+        context,
         name,
-        sightings,
+        replicas,
         outline,
         xml,
     })

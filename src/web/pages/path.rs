@@ -1,7 +1,8 @@
-//! The IDs in pages' addresses, which are those of the API and of webhooks.
+//! Extractors for the parameters in a page's path.
 
 use std::sync::Arc;
 
+use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 
@@ -9,7 +10,11 @@ use super::PageError;
 use crate::model::Id;
 use crate::web::App;
 
-/// The one `{id}` of the path. Handlers take it after the visitor, so that strangers sign in first.
+/// A handler applies `?` to this, so that a malformed path gives 404 instead of axum's 400.
+pub(super) type PathResult<T> = Result<Path<T>, PathRejection>;
+
+/// The `{id}` of a path. Handlers extract it after the viewer, so that anonymous users are sent to
+/// sign in before the ID is checked.
 pub(super) struct PageId(pub Id);
 
 impl FromRequestParts<Arc<App>> for PageId {

@@ -1,4 +1,5 @@
-//! What is done to every answer: refusals become pages, and cookies are made safe.
+//! The middleware for pages: renders errors as HTML, clears the flash message and marks cookies
+//! `Secure`.
 
 use askama::Template;
 use axum::body::to_bytes;
@@ -8,31 +9,29 @@ use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use tower_http::csrf::ProtectionError;
 
-use super::cookies::{FLASH_COOKIE, read_cookie, removal};
-use super::shell::{Shell, is_from_htmx, sentence};
-use crate::web::{App, Shared};
+use super::PageContext;
+use super::cookies::{FLASH_COOKIE, read_cookie, remove_cookie};
+use super::response::{is_from_htmx, sentence, url_encode};
+use crate::web::{App, AppState};
 
-const LONGEST_DETAIL: usize = 64 << 10;
+const MAX_DETAIL_BYTES: usize = 64 << 10;
 
 #[derive(Template)]
 #[template(path = "error.html")]
 struct ErrorPage {
-    shell: Shell,
+    context: PageContext,
     title: &'static str,
     detail: String,
 }
 
-pub(super) async fn finish(State(app): Shared, request: Request, next: Next) -> Response {
-    let (method, uri, headers) = (
-        request.method().clone(),
-        request.uri().clone(),
-        request.headers().clone(),
-    );
+pub(super) async fn finish_page(State(app): AppState, request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let headers = request.headers().clone();
     let mut response = next.run(request).await;
     let status = response.status();
-    let is_refusal = status.is_client_error() || status.is_server_error();
+    let is_error = status.is_client_error() || status.is_server_error();
     let is_plain = content_type(&response).is_none_or(|kind| kind.starts_with("text/plain"));
-    if is_refusal && is_plain {
+    if is_error && is_plain {
         response = match status {
             StatusCode::UNAUTHORIZED => send_to_sign_in(&method, &uri, &headers),
             _ => error_page(&app, &uri, &headers, response).await,
@@ -40,8 +39,8 @@ pub(super) async fn finish(State(app): Shared, request: Request, next: Next) -> 
     }
     let is_page = content_type(&response).is_some_and(|kind| kind.starts_with("text/html"));
     if is_page && read_cookie(&headers, FLASH_COOKIE).is_some() {
-        // It has been shown with this page, or is out of date.
-        response = (removal(FLASH_COOKIE), response).into_response();
+        // This page has shown the flash message, or the message is out of date.
+        response = (remove_cookie(FLASH_COOKIE), response).into_response();
     }
     if app.settings.public_url.starts_with("https:") {
         secure_cookies(response.headers_mut());
@@ -55,21 +54,21 @@ fn content_type(response: &Response) -> Option<&str> {
 
 fn send_to_sign_in(method: &Method, uri: &Uri, headers: &HeaderMap) -> Response {
     if is_from_htmx(headers) {
-        // The whole page is asked for again, and so is the one to come back to.
+        // Make htmx reload the whole page, so that signing in returns to the page and not to a
+        // fragment.
         return (StatusCode::UNAUTHORIZED, [("hx-refresh", "true")]).into_response();
     }
-    let asked = uri.path_and_query().map_or("/", |asked| asked.as_str());
-    if method != Method::GET || asked == "/" {
+    let target = uri.path_and_query().map_or("/", |target| target.as_str());
+    if method != Method::GET || target == "/" {
         return Redirect::to("/sign-in").into_response();
     }
-    let asked: String = url::form_urlencoded::byte_serialize(asked.as_bytes()).collect();
-    Redirect::to(&format!("/sign-in?next={asked}")).into_response()
+    Redirect::to(&format!("/sign-in?next={}", url_encode(target))).into_response()
 }
 
-/// Dresses a refusal in plain text, a handler's or one of axum's own, as a page.
-async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, refusal: Response) -> Response {
-    let (mut parts, body) = refusal.into_parts();
-    let text = to_bytes(body, LONGEST_DETAIL).await.unwrap_or_default();
+/// Renders a plain-text error, from a handler or from axum, as a page.
+async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, error: Response) -> Response {
+    let (mut parts, body) = error.into_parts();
+    let text = to_bytes(body, MAX_DETAIL_BYTES).await.unwrap_or_default();
     let detail = match String::from_utf8_lossy(&text) {
         _ if parts.extensions.get::<ProtectionError>().is_some() => {
             "the form was sent from another site, so nothing was done".into()
@@ -78,9 +77,9 @@ async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, refusal: Response
         text => text,
     };
     let page = ErrorPage {
-        shell: Shell::of(app, uri, headers)
+        context: PageContext::of(app, uri, headers)
             .await
-            .unwrap_or_else(|_| Shell::of_stranger(app, uri)),
+            .unwrap_or_else(|_| PageContext::anonymous(app, uri)),
         title: match parts.status {
             StatusCode::FORBIDDEN => "Not allowed",
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => "Not found",

@@ -28,7 +28,7 @@ fn plain_keys() -> impl Iterator<Item = (&'static str, bool)> {
 /// names.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Draft(Vec<(String, String)>);
+pub(super) struct SourceForm(Vec<(String, String)>);
 
 /// One row of `headers`, `fields` or `nest`.
 #[derive(Default)]
@@ -39,9 +39,9 @@ pub(super) struct FormRow<'a> {
     pub view: &'a str,
 }
 
-impl Draft {
+impl SourceForm {
     pub fn of(config: &SourceConfig) -> Self {
-        let mut draft = Self::default();
+        let mut form = Self::default();
         let table = json!(config.without_secrets());
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let items = |key: &str| table[key].as_array().into_iter().flatten();
@@ -49,27 +49,27 @@ impl Draft {
         for (key, _) in plain_keys() {
             match &table[key] {
                 Value::Null => {}
-                Value::String(text) => draft.add(key, text),
-                other => draft.add(key, &other.to_string()),
+                Value::String(text) => form.add(key, text),
+                other => form.add(key, &other.to_string()),
             }
         }
-        draft.add(
+        form.add(
             "subjects",
             &Vec::from_iter(items("subjects").map(text)).join("\n"),
         );
         for (name, _) in entries("headers") {
-            draft.add("headers.name", name);
+            form.add("headers.name", name);
         }
         for (name, xpath) in entries("fields") {
-            draft.add("fields.name", name);
-            draft.add("fields.value", &text(xpath));
+            form.add("fields.name", name);
+            form.add("fields.value", &text(xpath));
         }
         for nest in items("nest") {
-            draft.add("nest.name", &text(&nest["path"]));
-            draft.add("nest.value", &text(&nest["query"]));
-            draft.add("nest.view", &text(&nest["view"]));
+            form.add("nest.name", &text(&nest["path"]));
+            form.add("nest.value", &text(&nest["query"]));
+            form.add("nest.view", &text(&nest["view"]));
         }
-        draft
+        form
     }
 
     pub fn get(&self, name: &str) -> &str {
@@ -220,7 +220,10 @@ mod tests {
                 .or_insert(key.into());
         }
         let config: SourceConfig = serde_json::from_value(table).unwrap();
-        assert_eq!(json!(Draft::of(&config).config().unwrap()), json!(config));
+        assert_eq!(
+            json!(SourceForm::of(&config).config().unwrap()),
+            json!(config)
+        );
         let all = json!(config);
         let keys = SourceConfig::all_keys().iter().map(|(key, _)| key);
         assert_eq!(

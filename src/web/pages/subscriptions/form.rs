@@ -1,34 +1,34 @@
-//! The editor's form as the browser posts it. The server keeps nothing between requests.
+//! The editor's form as the browser posts it. The server keeps no state between requests.
 //!
-//! The conditions come in the order of the page: `group` or `element` opens a group and `end` closes
-//! it, `was` starts a condition, and the other names describe what was started last.
+//! The conditions arrive in page order: `group` or `element` opens a group and `end` closes it,
+//! `was` starts a condition, and the other fields belong to the latest group or condition.
 
-use super::options::Options;
-use super::wishes::{Wish, questions};
+use super::expectations::{ExpectationForm, bound_inputs};
+use super::options::AdvancedOptions;
 use crate::engine::Language;
 use crate::explain::builder::form::to_xpath;
 use crate::explain::builder::{Condition, Group, MAX_DEPTH, Operands, Part};
-use crate::model::{IdPrefix, Namespaces};
+use crate::model::Namespaces;
 use crate::qoi::{self, Expectation};
 use crate::services::Services;
 use crate::services::subscriptions::Subscription;
 use crate::web::problem::Problem;
 use crate::xpath::{SyntaxError, XPath};
 
-pub(super) type Pairs = Vec<(String, String)>;
+pub(super) type FormPairs = Vec<(String, String)>;
 
-/// More would not fit into `limits.expression_size`, and each has a menu of all fields.
+/// More conditions would not fit into `limits.expression_size`, and each has a menu of all fields.
 const MAX_CONDITIONS: usize = 300;
 
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct SubscriptionForm {
     pub name: String,
     /// Empty for any.
     pub event_type: String,
     pub xpath: String,
-    /// Set if the conditions were edited last. Otherwise the XPath counts, and stays as written.
-    pub form: Option<Group>,
-    /// The conditions for which another field was chosen, by address.
+    /// Set if the conditions were edited last. Otherwise `xpath` applies, exactly as written.
+    pub tree: Option<Group>,
+    /// The address and the new field of each condition whose field was changed.
     pub choices: Vec<(Vec<usize>, String)>,
     /// `prefix=URI`, one a line.
     pub namespaces: String,
@@ -38,29 +38,30 @@ pub(super) struct Draft {
     pub repeat: String,
     pub frequency: String,
     pub restored: bool,
-    pub options: Options,
+    pub options: AdvancedOptions,
     /// The last is always blank, for a further expectation.
-    pub wishes: Vec<Wish>,
-    /// What the button that was pressed asks for.
+    pub expectations: Vec<ExpectationForm>,
+    /// The action of the button that was pressed.
     pub action: String,
-    /// Where a preview goes on.
+    /// The cursor from which a preview continues.
     pub after: Option<String>,
 }
 
-impl Draft {
-    pub fn of(subscription: Subscription, prefix: &IdPrefix, language: &Language) -> Self {
+impl SubscriptionForm {
+    pub fn of(subscription: Subscription, services: &Services) -> Self {
+        let (prefix, language) = (services.id_prefix(), &services.language);
         let bindings = subscription
             .namespaces
             .iter()
             .map(|(prefix, uri)| format!("{prefix}={uri}\n"));
         Self {
             namespaces: bindings.collect(),
-            options: Options::of(&subscription, prefix, language),
-            wishes: subscription
+            options: AdvancedOptions::of(&subscription, prefix, language),
+            expectations: subscription
                 .expectations
                 .iter()
-                .map(Wish::of)
-                .chain([Wish::default()])
+                .map(ExpectationForm::of)
+                .chain([ExpectationForm::default()])
                 .collect(),
             name: subscription.name,
             event_type: subscription.event_type.unwrap_or_default(),
@@ -79,58 +80,60 @@ impl Draft {
         }
     }
 
-    pub fn read(pairs: Pairs) -> Result<Self, Problem> {
-        let (mut draft, mut tree, mut is_by_form) = (Self::default(), Tree::default(), false);
+    pub fn read(pairs: FormPairs) -> Result<Self, Problem> {
+        let (mut form, mut parser, mut is_by_form) =
+            (Self::default(), ConditionParser::default(), false);
         for (name, value) in pairs {
             match name.as_str() {
-                "name" => draft.name = value,
-                "type" => draft.event_type = value,
+                "name" => form.name = value,
+                "type" => form.event_type = value,
                 // Browsers send a text area's line breaks as CRLF.
-                "xpath" => draft.xpath = value.replace("\r\n", "\n"),
+                "xpath" => form.xpath = value.replace("\r\n", "\n"),
                 "edited" => is_by_form = value == "conditions",
-                "namespaces" => draft.namespaces = value,
-                "strict" => draft.strict = true,
-                "channel" => draft.channels.push(value),
-                "hold" => draft.hold = value,
-                "repeat" => draft.repeat = value,
-                "frequency" => draft.frequency = value,
-                "restored" => draft.restored = true,
-                "do" => draft.action = value,
-                "after" => draft.after = Some(value),
+                "namespaces" => form.namespaces = value,
+                "strict" => form.strict = true,
+                "channel" => form.channels.push(value),
+                "hold" => form.hold = value,
+                "repeat" => form.repeat = value,
+                "frequency" => form.frequency = value,
+                "restored" => form.restored = true,
+                "do" => form.action = value,
+                "after" => form.after = Some(value),
                 _ => {
-                    let unclaimed = draft
-                        .options
-                        .take(&name, value)
-                        .and_then(|value| Wish::take(&mut draft.wishes, &name, value));
+                    let unclaimed = form.options.take(&name, value).and_then(|value| {
+                        ExpectationForm::take(&mut form.expectations, &name, value)
+                    });
                     if let Some(value) = unclaimed {
-                        tree.take(&name, value)
+                        parser
+                            .take(&name, value)
                             .map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?;
                     }
                 }
             }
         }
-        draft.wishes.retain(|wish| !wish.is_blank());
-        draft.wishes.push(Wish::default());
-        if let Some(form) = tree.whole.filter(|_| is_by_form) {
-            (draft.xpath, draft.form, draft.choices) = (to_xpath(&form), Some(form), tree.choices);
+        form.expectations.retain(|entry| !entry.is_blank());
+        form.expectations.push(ExpectationForm::default());
+        if let Some(tree) = parser.root.filter(|_| is_by_form) {
+            (form.xpath, form.tree, form.choices) = (to_xpath(&tree), Some(tree), parser.choices);
         }
-        Ok(draft)
+        Ok(form)
     }
 
     pub fn event_type(&self) -> Option<&str> {
         Some(self.event_type.as_str()).filter(|name| !name.is_empty())
     }
 
-    pub fn compile(&self, language: &Language) -> Result<XPath, Fault> {
-        let namespaces = self.bindings().map_err(Fault::Namespaces)?;
+    pub fn compile(&self, language: &Language) -> Result<XPath, ExpressionError> {
+        let namespaces = self.bindings().map_err(ExpressionError::Namespaces)?;
         language
             .parse(&self.xpath, &namespaces, self.strict)
-            .map_err(Fault::Syntax)
+            .map_err(ExpressionError::Syntax)
     }
 
-    /// The conditions that have a field but are left out of the expression, each with the reason.
+    /// A message for each condition that has a field but is incomplete, and so not in the
+    /// expression.
     pub fn unfinished(&self) -> Vec<String> {
-        let conditions = self.form.iter().flat_map(Group::conditions);
+        let conditions = self.tree.iter().flat_map(Group::conditions);
         let begun = conditions.filter(|condition| !condition.field.is_empty());
         let describe = |condition: &Condition| {
             let name = crate::explain::builder::path::last_name(&condition.field);
@@ -144,14 +147,14 @@ impl Draft {
     }
 
     pub fn expectations(&self, settings: &qoi::QoiSettings) -> Result<Vec<Expectation>, String> {
-        let questions = questions(settings);
-        self.wishes
+        let bound_inputs = bound_inputs(settings);
+        self.expectations
             .iter()
-            .filter_map(|wish| wish.expectation(&questions).transpose())
+            .filter_map(|entry| entry.expectation(&bound_inputs).transpose())
             .collect()
     }
 
-    /// The settings, of a subscription that is not paused.
+    /// Converts the form to a subscription that is not paused.
     pub fn subscription(&self, services: &Services) -> Result<Subscription, String> {
         let prefix = services.id_prefix();
         let channels = self.channels.iter().map(|id| prefix.read_or_unused(id));
@@ -187,9 +190,9 @@ impl Draft {
     }
 }
 
-/// Why a draft has no expression.
+/// Why the form's expression does not compile.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum ExpressionError {
     #[error("{0}")]
     Namespaces(String),
     #[error("XPath, {0}")]
@@ -197,14 +200,14 @@ pub(super) enum Fault {
 }
 
 #[derive(Default)]
-struct Tree {
+struct ConditionParser {
     open: Vec<Group>,
-    whole: Option<Group>,
+    root: Option<Group>,
     choices: Vec<(Vec<usize>, String)>,
     conditions: usize,
 }
 
-impl Tree {
+impl ConditionParser {
     fn take(&mut self, name: &str, value: String) -> Result<(), String> {
         const MISPLACED: &str = "not expected here";
         match name {
@@ -223,7 +226,7 @@ impl Tree {
             }
             "end" => match (self.open.pop().ok_or(MISPLACED)?, self.open.last_mut()) {
                 (group, Some(outer)) => outer.parts.push(Part::Group(group)),
-                (group, None) => self.whole = Some(group),
+                (group, None) => self.root = Some(group),
             },
             "was" if self.conditions >= MAX_CONDITIONS => {
                 return Err(format!("at most {MAX_CONDITIONS} conditions"));

@@ -1,18 +1,18 @@
-//! What a source of kind `broker` asks of the Pathbell upstream.
+//! The route through which another Pathbell's `broker` source pulls events from this one.
 
 use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, Segments};
-use super::{Answer, Routes};
+use super::extract::{ApiPath, Caller};
+use super::{ApiResult, ApiRoutes};
 use crate::services::downstream;
 use crate::sources::{PullRequest, PullResponse};
-use crate::web::Shared;
+use crate::web::AppState;
 use crate::web::body::Body;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(pull))
+pub(super) fn routes() -> ApiRoutes {
+    ApiRoutes::new().routes(routes!(pull))
 }
 
 /// Take the changes of the things that match a filter
@@ -20,12 +20,11 @@ pub(super) fn routes() -> Routes {
 /// The first call makes a subscription and a channel of yours, in which changes wait until they are taken.
 #[utoipa::path(post, path = "/links/{name}", tag = "federation", params(("name" = String, Path)), request_body = PullRequest, responses((status = OK, body = PullResponse)))]
 async fn pull(
-    State(app): Shared,
+    State(app): AppState,
     Caller(user): Caller,
-    Segments(name): Segments<String>,
+    ApiPath(name): ApiPath<String>,
     body: Body,
-) -> Answer<PullResponse> {
-    Ok(Json(
-        downstream::pull(&app.services, &user, &name, &body.json()?).await?,
-    ))
+) -> ApiResult<PullResponse> {
+    let changes = downstream::pull(&app.services, &user, &name, &body.json()?).await?;
+    Ok(Json(changes))
 }
