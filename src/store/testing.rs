@@ -54,7 +54,7 @@ impl Store {
     pub async fn count_rows<const N: usize>(&self, tables: [&str; N]) -> [i64; N] {
         let mut counts = [0; N];
         for (count, table) in counts.iter_mut().zip(tables) {
-            let sql = format!("SELECT count(*) AS value FROM {table}");
+            let sql = format!("SELECT count(*) FROM {table}");
             *count = self.read().await.unwrap().value(&sql, &[]).await.unwrap();
         }
         counts

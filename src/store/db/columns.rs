@@ -1,19 +1,14 @@
-//! Rust values as the two column types that both databases share: BIGINT and TEXT.
+//! Converts between Rust values and the two column types that both databases share: BIGINT and TEXT.
+//!
+//! `stored_as!` maps a type to a column, and `from_row!` a struct to a row. An ad-hoc row is a tuple.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::fmt::Write;
 
-use sqlx::Row;
-use sqlx::any::AnyRow;
+use sqlx::any::{AnyRow, AnyTypeInfo, AnyValueRef};
+use sqlx::error::BoxDynError;
+use sqlx::{Any, Decode, FromRow, Row, Type, ValueRef};
 
-use crate::engine::health::Status;
-use crate::engine::{
-    Detail, Ending, Frequency, Language, Latest, OnGone, Phase, Repeat, ReportPace,
-};
-use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
-use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
-use crate::store::{ChannelState, Error, Purpose, ReportState, Result, UserStatus};
+use crate::store::Error;
 
 /// An argument of a statement. PostgreSQL needs the type of a NULL too.
 #[derive(Clone, PartialEq)]
@@ -26,61 +21,81 @@ pub(in crate::store) trait Argument: Sync {
     fn cell(&self) -> Cell;
 }
 
+/// A value that is stored in one column.
 pub(in crate::store) trait Column: Argument + Sized {
     const NULL: Cell;
 
-    fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>>;
+    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError>;
+}
 
-    fn read(row: &AnyRow, name: &str) -> Result<Self> {
-        Self::read_nullable(row, name)?.ok_or_else(|| unreadable(name, "it is NULL"))
+/// Anything that a row can be read as.
+pub(in crate::store) trait Record: for<'r> FromRow<'r, AnyRow> {}
+
+impl<T: for<'r> FromRow<'r, AnyRow>> Record for T {}
+
+/// Lets sqlx decode any [`Column`], including those for which the orphan rule forbids [`Decode`].
+pub(super) struct Stored<T>(pub T);
+
+impl<T: Column> Decode<'_, Any> for Stored<T> {
+    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError> {
+        T::decode(value).map(Self)
     }
 }
 
-/// What a row is read as.
-pub(in crate::store) trait Record: Sized {
-    fn from_row(row: &AnyRow) -> Result<Self>;
+impl<T> Type<Any> for Stored<T> {
+    fn type_info() -> AnyTypeInfo {
+        <String as Type<Any>>::type_info()
+    }
+
+    /// Decoding checks the type.
+    fn compatible(_: &AnyTypeInfo) -> bool {
+        true
+    }
 }
 
-/// Reads a struct from the columns named as its fields, and the fields after `;` from the same row.
-macro_rules! record {
-    ($type:ty { $($column:ident),* $(; $($part:ident),+)? }) => {
-        impl $crate::store::db::columns::Record for $type {
-            fn from_row(row: &sqlx::any::AnyRow) -> $crate::store::Result<Self> {
-                Ok(Self {
-                    $($column: $crate::store::db::columns::Column::read(row, stringify!($column))?,)*
-                    $($($part: $crate::store::db::columns::Record::from_row(row)?,)+)?
-                })
+/// Gives a closure in `stored_as!` the type of its parameter.
+pub(in crate::store) fn apply<T, U>(value: &T, function: impl Fn(&T) -> U) -> U {
+    function(value)
+}
+
+pub(in crate::store) fn get<T: Column>(row: &AnyRow, name: &str) -> sqlx::Result<T> {
+    row.try_get(name).map(|Stored(value)| value)
+}
+
+/// Reads a field from the same row as its parent.
+pub(in crate::store) fn flatten<T: Record>(row: &AnyRow) -> sqlx::Result<T> {
+    T::from_row(row)
+}
+
+/// Reads a row. An error names the unreadable column, even one that was read by position.
+pub(in crate::store) fn decode_row<T: Record>(row: &AnyRow) -> Result<T, Error> {
+    T::from_row(row).map_err(|error| match error {
+        sqlx::Error::ColumnDecode { index, source } => {
+            let column = index
+                .parse()
+                .ok()
+                .and_then(|at: usize| row.columns().get(at));
+            let column = column.map_or(index.trim_matches('"'), sqlx::Column::name);
+            Error::Unreadable {
+                column: column.to_owned(),
+                cause: source.to_string(),
             }
         }
-    };
+        error => error.into(),
+    })
 }
 
-pub(in crate::store) use record;
-
-/// A row whose one column is named `value`.
-pub(in crate::store) struct Single<T>(pub T);
-
-impl<T: Column> Record for Single<T> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        T::read(row, "value").map(Self)
-    }
-}
-
-fn unreadable(column: &str, cause: impl ToString) -> Error {
-    Error::Unreadable {
-        column: column.to_owned(),
-        cause: cause.to_string(),
+/// PostgreSQL's text can't hold NUL, so it becomes U+FFFD.
+pub(super) fn without_nul(text: &str) -> String {
+    match text.as_bytes().contains(&0) {
+        true => text.replace('\0', "\u{fffd}"),
+        false => text.to_owned(),
     }
 }
 
 impl Argument for &str {
     fn cell(&self) -> Cell {
-        // PostgreSQL's text can't hold NUL.
-        let text = match self.as_bytes().contains(&0) {
-            true => self.replace('\0', "\u{fffd}"),
-            false => self.to_string(),
-        };
-        Cell::Text(Some(text.into()))
+        Cell::Text(Some(without_nul(self).into()))
     }
 }
 
@@ -93,161 +108,99 @@ impl<T: Column> Argument for Option<T> {
 impl<T: Column> Column for Option<T> {
     const NULL: Cell = T::NULL;
 
-    fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
-        T::read_nullable(row, name).map(Some)
+    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError> {
+        (!value.is_null()).then(|| T::decode(value)).transpose()
     }
 }
 
-macro_rules! integer_column {
-    ($type:ty, $write:expr, $read:expr) => {
-        impl Argument for $type {
-            fn cell(&self) -> Cell {
-                let write: fn($type) -> i64 = $write;
-                Cell::Integer(Some(write(*self)))
+/// Implements [`Column`] by a function to a `Cell::$kind`'s content and one from the `$raw` value.
+/// Unless the type is `foreign`, it implements sqlx's traits too.
+macro_rules! stored_as {
+    (foreign $type:ty, $kind:ident($raw:ty), $write:expr, $read:expr) => {
+        const _: () = {
+            use $crate::store::db::columns::{Argument, Cell, Column};
+            use sqlx::error::BoxDynError;
+
+            impl Argument for $type {
+                fn cell(&self) -> Cell {
+                    Cell::$kind($crate::store::db::columns::apply(self, $write))
+                }
+            }
+
+            impl Column for $type {
+                const NULL: Cell = Cell::$kind(None);
+
+                fn decode(value: sqlx::any::AnyValueRef<'_>) -> std::result::Result<Self, BoxDynError> {
+                    let read: fn($raw) -> std::result::Result<Self, BoxDynError> = $read;
+                    let raw: Option<$raw> = sqlx::Decode::<sqlx::Any>::decode(value)?;
+                    read(raw.ok_or("it is NULL")?)
+                }
+            }
+        };
+    };
+    ($type:ty, $kind:ident($raw:ty), $write:expr, $read:expr) => {
+        $crate::store::db::columns::stored_as!(foreign $type, $kind($raw), $write, $read);
+
+        impl sqlx::Type<sqlx::Any> for $type {
+            fn type_info() -> sqlx::any::AnyTypeInfo {
+                <$raw as sqlx::Type<sqlx::Any>>::type_info()
+            }
+
+            fn compatible(column: &sqlx::any::AnyTypeInfo) -> bool {
+                <$raw as sqlx::Type<sqlx::Any>>::compatible(column)
             }
         }
 
-        impl Column for $type {
-            const NULL: Cell = Cell::Integer(None);
-
-            fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
-                Ok(row.try_get::<Option<i64>, _>(name)?.map($read))
+        impl sqlx::Decode<'_, sqlx::Any> for $type {
+            fn decode(value: sqlx::any::AnyValueRef<'_>) -> std::result::Result<Self, sqlx::error::BoxDynError> {
+                $crate::store::db::columns::Column::decode(value)
             }
         }
     };
 }
 
-integer_column!(i64, |number| number, std::convert::identity);
-integer_column!(bool, i64::from, |number| number != 0);
-integer_column!(Id, |id| id.0, Id);
-integer_column!(Time, |time| time.0, Time);
-integer_column!(Span, |span| span.0, Span);
-integer_column!(
-    Repeat,
-    |repeat| match repeat {
-        Repeat::Never => 0,
-        Repeat::After(pause) => pause.0,
-    },
-    |number| match number {
-        0 => Repeat::Never,
-        _ => Repeat::After(Span(number)),
-    }
-);
+/// Stores enums as the names of their variants.
+macro_rules! stored_as_name {
+    ($($type:ty),+) => {
+        $($crate::store::db::columns::stored_as!(
+            $type, Text(String), |value| Some(value.into_str().into()), |text| Ok(text.parse()?)
+        );)+
+    };
+}
 
-integer_column!(
-    Frequency,
-    |frequency| match frequency {
-        Frequency::Every(pause) => pause.0,
-        Frequency::Daily(minutes) => -1 - i64::from(minutes),
-    },
-    |number| match number {
-        0.. => Frequency::Every(Span(number)),
-        _ => Frequency::Daily((-1 - number) as u16),
-    }
-);
-
-macro_rules! text_column {
-    ($type:ty, $write:expr, $read:expr) => {
-        impl Argument for $type {
-            fn cell(&self) -> Cell {
-                let write: fn(&$type) -> Cell = $write;
-                write(self)
-            }
-        }
-
-        impl Column for $type {
-            const NULL: Cell = Cell::Text(None);
-
-            fn read_nullable(row: &AnyRow, name: &str) -> Result<Option<Self>> {
-                let text: Option<String> = row.try_get(name)?;
-                let read = text.map($read).transpose();
-                read.map_err(|cause| unreadable(name, cause))
+/// Implements [`FromRow`]. Each field is read from the column of its name,
+/// and each field after `;` by the given function of the row.
+macro_rules! from_row {
+    ($type:ty { $($column:ident),* $(; $($field:ident: $read:expr),+)? }) => {
+        impl sqlx::FromRow<'_, sqlx::any::AnyRow> for $type {
+            fn from_row(row: &sqlx::any::AnyRow) -> sqlx::Result<Self> {
+                Ok(Self {
+                    $($column: $crate::store::db::columns::get(row, stringify!($column))?,)*
+                    $($($field: $read(row)?,)+)?
+                })
             }
         }
     };
 }
 
-text_column!(String, |text| text.as_str().cell(), Ok::<_, String>);
-text_column!(Vec<Id>, |ids| joined(ids.iter().map(|id| id.0)), |text| {
-    split(&text, Id)
-});
-text_column!(
-    Vec<Time>,
-    |times| joined(times.iter().map(|time| time.0)),
-    |text| split(&text, Time)
-);
-
-fn joined(numbers: impl Iterator<Item = i64>) -> Cell {
-    let mut text = String::new();
-    for number in numbers {
-        write!(text, "{number} ").ok();
-    }
-    text.pop();
-    Cell::Text(Some(text.into()))
+/// A row for a multi-row statement.
+macro_rules! row {
+    ($($value:expr),+ $(,)?) => {
+        [$($crate::store::db::columns::Argument::cell(&$value)),+]
+    };
 }
 
-fn split<T>(
-    text: &str,
-    wrap: fn(i64) -> T,
-) -> std::result::Result<Vec<T>, std::num::ParseIntError> {
-    text.split_whitespace()
-        .map(|number| number.parse().map(wrap))
-        .collect()
-}
-
-/// A [`ReportPace`] as the key of a queue.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PaceKey(pub ReportPace);
-
-text_column!(
-    PaceKey,
-    |PaceKey(pace)| {
-        if *pace == ReportPace::default() {
-            return Cell::Text(Some("/".into()));
-        }
-        let [frequency, gather] = [
-            pace.frequency.map(String::from),
-            pace.gather.map(String::from),
+/// Column names with their values: `columns! { user { email, admin }; id = next_id }`.
+macro_rules! columns {
+    ($($record:ident { $($field:ident),+ }),* $(; $($name:ident = $value:expr),+)?) => {{
+        use $crate::store::db::columns::Argument;
+        vec![
+            $($((stringify!($field), $record.$field.cell()),)+)*
+            $($((stringify!($name), $value.cell()),)+)?
         ]
-        .map(Option::unwrap_or_default);
-        Cell::Text(Some(format!("{frequency}/{gather}").into()))
-    },
-    |text| {
-        let (frequency, gather) = text.split_once('/').ok_or("it has no slash")?;
-        Ok::<_, &str>(PaceKey(ReportPace {
-            frequency: frequency.parse().ok(),
-            gather: gather.parse().ok(),
-        }))
-    }
-);
-
-macro_rules! json_columns {
-    ($($type:ty),+) => {
-        $(text_column!($type, |value| Cell::Text(serde_json::to_string(value).ok().map(Cow::Owned)), |text| serde_json::from_str(&text));)+
-    };
+    }};
 }
 
-json_columns!(BTreeMap<String, f64>, Detail, Language, Namespaces, ExpectationState, qoi::SourceQualityState, Vec<qoi::Advice>, Vec<Expectation>);
+pub(in crate::store) type Columns = Vec<(&'static str, Cell)>;
 
-macro_rules! word_columns {
-    ($($type:ty),+) => {
-        $(text_column!($type, |word| Cell::Text(Some(word.into_str().into())), |text| text.parse());)+
-    };
-}
-
-word_columns!(
-    ChannelKind,
-    ChannelState,
-    Ending,
-    Latest,
-    Mechanism,
-    Mode,
-    NoticeKind,
-    OnGone,
-    AdaptationOutcome,
-    Phase,
-    Purpose,
-    ReportState,
-    UserStatus,
-    Status
-);
+pub(in crate::store) use {columns, from_row, row, stored_as, stored_as_name};

@@ -1,45 +1,41 @@
-//! Messages between nodes, carried by PostgreSQL's `NOTIFY`, so that nodes need not reach each other.
-//! One may be lost, as when its addressee is reconnecting.
+//! Messages between nodes, carried by PostgreSQL's `NOTIFY`, so that nodes need not reach each other. A
+//! message may be lost, for example while its recipient reconnects.
 
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 
-use crate::store::{Error, Location, Result, Store};
+use crate::store::db::shared::Shared;
+use crate::store::{Db, Error, Location, Result};
 
 /// A notification holds fewer than 8,000 bytes.
 const PART_SIZE: usize = 7900;
 
 pub(crate) struct Mailbox(PgListener);
 
-impl Store {
-    pub async fn open_mailbox(&self, name: &str) -> Result<Mailbox> {
-        let Location::Postgres(url) = &self.0.connections.location else {
+impl Mailbox {
+    pub(in crate::store) async fn open(shared: &Shared, name: &str) -> Result<Self> {
+        let Location::Postgres(url) = &shared.connections.location else {
             return Err(Error::Unusable("SQLite has no nodes".to_owned()));
         };
         let options: PgConnectOptions = url.as_str().parse()?;
         let options = sqlx::ConnectOptions::disable_statement_logging(options);
         let pool = PgPoolOptions::new()
             .max_connections(1)
-            .connect_lazy_with(options.application_name(&self.0.connections.process));
+            .connect_lazy_with(options.application_name(&shared.connections.process));
         let mut listener = PgListener::connect_with(&pool).await?;
         listener.listen(name).await?;
-        Ok(Mailbox(listener))
+        Ok(Self(listener))
     }
 
-    /// The parts of one statement arrive together and in order.
-    pub async fn post(&self, mailbox: &str, message: &str) -> Result<()> {
+    /// Sends all parts of a message in one statement, so that they arrive together and in order.
+    pub(in crate::store) async fn post(shared: &Shared, name: &str, message: &str) -> Result<()> {
         let parts = serde_json::json!(parts(message)).to_string();
-        let sql = "SELECT count(pg_notify($1, part)) AS value FROM json_array_elements_text(CAST($2 AS json)) AS part";
+        let sql = "SELECT count(pg_notify($1, part)) FROM json_array_elements_text(CAST($2 AS json)) AS part";
         // One at a time, so that messages leave the other connections to renewals and batches.
-        let _turn = self.0.posting.lock().await;
-        self.aside()
-            .await?
-            .run(sql, &[&mailbox, &parts])
-            .await
-            .map(drop)
+        let _guard = shared.posting.lock().await;
+        let mut db = Db::priority(&shared.connections).await?;
+        db.run(sql, &[&name, &parts]).await
     }
-}
 
-impl Mailbox {
     pub async fn receive(&mut self) -> Result<String> {
         let mut message = String::new();
         loop {
@@ -56,7 +52,8 @@ impl Mailbox {
     }
 }
 
-/// Each begins with how many follow, which also keeps PostgreSQL from merging equal ones.
+/// Splits a message. Each part begins with the number of parts that follow, which also keeps PostgreSQL
+/// from merging equal ones.
 fn parts(mut message: &str) -> Vec<String> {
     let mut texts = Vec::new();
     while !message.is_empty() {

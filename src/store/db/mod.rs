@@ -1,10 +1,18 @@
-//! The plumbing that every table shares: connections, statements, column types and transactions.
+//! The plumbing that all tables share.
+//!
+//! A `Location` says where the database is, and `Connections` holds its pools. A `Db` is one
+//! connection, which binds arguments and decodes rows: `db.optional("SELECT * FROM users WHERE id =
+//! $1", &[&id])`. A `Tx` is a `Db` in a write transaction.
 
-pub(super) mod backup;
 pub(super) mod columns;
-pub(super) mod connect;
 pub(super) mod connections;
+pub(super) mod location;
 pub(super) mod mailbox;
+pub(super) mod migrations;
+pub(super) mod shared;
+pub(super) mod sql;
 pub(super) mod statements;
+#[cfg(test)]
+mod tests;
 pub(super) mod transaction;
-pub(super) mod wal;
+mod types;

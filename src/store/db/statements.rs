@@ -1,20 +1,28 @@
-//! Running statements, also over many keys or rows at once.
+//! [`Db`], a connection that runs statements, also over many keys or rows at once.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use sqlx::AssertSqlSafe;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::pool::PoolConnection;
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, SqlSafeStr, Transaction};
 
 use crate::model::Id;
-use crate::store::db::columns::{Argument, Cell, Column, Record, Single};
-use crate::store::db::connections::Statement;
-use crate::store::{Db, Result};
+use crate::store::db::columns::{Argument, Cell, Column, Columns, Record, Stored, decode_row};
+use crate::store::db::connections::Connections;
+use crate::store::db::sql::{
+    insert_statement, placeholders, postgres_values, sqlite_keys, sqlite_values,
+};
+use crate::store::{Error, Result};
+
+type Statement = Query<'static, Any, AnyArguments>;
 
 /// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_PER_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
 const ROWS_PER_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
-/// Each set of shared columns is a statement of its own, to prepare and to keep.
-const ROWS_WORTH_SHARING: usize = 50;
 
 /// The SQL is the store's own text; values only ever come as cells.
 fn query(sql: &str, cells: impl IntoIterator<Item = Cell>) -> Statement {
@@ -29,80 +37,171 @@ fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
     arguments.iter().map(|argument| argument.cell()).collect()
 }
 
-/// `($4, $5, $6)`, for three after three.
-fn placeholders(before: usize, count: usize) -> String {
-    let mut list = String::from("(");
-    for number in 1..=count {
-        let end = if number == count { ")" } else { ", " };
-        write!(list, "${}{end}", before + number).ok();
-    }
-    list
+/// A connection to read from.
+pub(crate) struct Db {
+    handle: Handle,
+    connections: Arc<Connections>,
 }
 
-/// Parameters without numbers take the first values, so the numbered ones move behind the keys.
-fn sqlite_keys(sql: &str, keys: usize) -> String {
-    let mut parts = sql.split('$');
-    let mut renumbered = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let rest = part.trim_start_matches(|digit: char| digit.is_ascii_digit());
-        let number: usize = part[..part.len() - rest.len()].parse().unwrap_or_default();
-        write!(renumbered, "${}{rest}", keys + number).ok();
-    }
-    renumbered.replace("(…)", &format!("({})", vec!["?"; keys].join(",")))
-}
+type Writing = Transaction<'static, Any>;
 
-fn postgres_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
-    let tuples: Vec<String> = (0..rows.len())
-        .map(|row| placeholders(row * WIDTH, WIDTH))
-        .collect();
-    let sql = format!("VALUES {}", tuples.join(", "));
-    (sql, rows.into_iter().flatten().collect())
-}
-
-/// Binding is much of the cost of a row. So a value that many rows all share is bound once, and
-/// parameters have no numbers, which SQLite finds by a linear search.
-fn sqlite_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
-    let is_shared: [bool; WIDTH] = std::array::from_fn(|column| {
-        column > 0
-            && rows.len() >= ROWS_WORTH_SHARING
-            && rows.iter().all(|row| row[column] == rows[0][column])
-    });
-    let (mut columns, mut bound, mut varying) = (Vec::new(), Vec::new(), 0);
-    for (column, is_shared) in is_shared.into_iter().enumerate() {
-        let value = if is_shared {
-            bound.push(rows[0][column].clone());
-            "?".to_owned()
-        } else {
-            varying += 1;
-            format!("r.column{varying}")
-        };
-        columns.push(format!("{value} AS column{}", column + 1));
-    }
-    let tuple = format!("({})", vec!["?"; varying].join(","));
-    let values = format!("VALUES {}", vec![tuple.as_str(); rows.len()].join(","));
-    let cells = rows
-        .into_iter()
-        .flat_map(|row| row.into_iter().zip(is_shared));
-    bound.extend(cells.filter_map(|(cell, is_shared)| (!is_shared).then_some(cell)));
-    if varying == WIDTH {
-        return (values, bound);
-    }
-    // Without a WHERE, the ON of an upsert would be read as that of a join.
-    let columns = columns.join(", ");
-    (
-        format!("SELECT {columns} FROM ({values}) AS r WHERE TRUE"),
-        bound,
-    )
+enum Handle {
+    Reader(PoolConnection<Any>),
+    Writer(Writing),
+    /// A statement started in the background owns the transaction. The mutex only makes this `Sync`.
+    Busy(Mutex<BoxFuture<'static, sqlx::Result<Writing>>>),
+    /// A statement started in the background has failed.
+    RolledBack,
 }
 
 impl Db {
+    fn new(handle: Handle, connections: &Arc<Connections>) -> Self {
+        let connections = connections.clone();
+        Self {
+            handle,
+            connections,
+        }
+    }
+
+    pub(in crate::store) async fn reader(connections: &Arc<Connections>) -> Result<Self> {
+        let connection = connections.pools().readers.acquire().await?;
+        Ok(Self::new(Handle::Reader(connection), connections))
+    }
+
+    pub(in crate::store) async fn priority(connections: &Arc<Connections>) -> Result<Self> {
+        let connection = connections.pools().priority.acquire().await?;
+        Ok(Self::new(Handle::Reader(connection), connections))
+    }
+
+    pub(in crate::store) async fn begin(connections: &Arc<Connections>, sql: &str) -> Result<Self> {
+        let connection = connections.pools().writer.acquire().await?;
+        let begin = Transaction::begin(connection, Some(AssertSqlSafe(sql).into_sql_str()));
+        let writing = connections.watch(begin).await?;
+        Ok(Self::new(Handle::Writer(writing), connections))
+    }
+
+    async fn fetch(&mut self, statement: Statement) -> Result<Vec<AnyRow>> {
+        let (connection, connections) = self.idle().await?;
+        connections.watch(statement.fetch_all(connection)).await
+    }
+
     /// Returns how many rows it changed.
+    async fn execute(&mut self, statement: Statement) -> Result<u64> {
+        let (connection, connections) = self.idle().await?;
+        Ok(connections
+            .watch(statement.execute(connection))
+            .await?
+            .rows_affected())
+    }
+
+    /// Starts a statement without awaiting it, so that the next can be built meanwhile. In a
+    /// transaction, its error is returned by the next statement or the commit.
+    async fn start(&mut self, statement: Statement) -> Result<()> {
+        self.idle().await?;
+        match std::mem::replace(&mut self.handle, Handle::RolledBack) {
+            Handle::Writer(mut writing) => {
+                let mut running =
+                    async move { statement.execute(&mut *writing).await.map(|_| writing) }.boxed();
+                self.handle = match (&mut running).now_or_never() {
+                    Some(done) => Handle::Writer(done?),
+                    None => Handle::Busy(Mutex::new(running)),
+                };
+                Ok(())
+            }
+            other => {
+                self.handle = other;
+                self.execute(statement).await.map(drop)
+            }
+        }
+    }
+
+    pub(in crate::store) async fn commit(mut self) -> Result<()> {
+        self.idle().await?;
+        match self.handle {
+            Handle::Writer(writing) => self.connections.watch(writing.commit()).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn idle(&mut self) -> Result<(&mut AnyConnection, &Connections)> {
+        if let Handle::Busy(running) = &mut self.handle {
+            let running = running.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let done = self.connections.watch(running).await;
+            self.handle = Handle::RolledBack;
+            self.handle = Handle::Writer(done?);
+        }
+        match &mut self.handle {
+            Handle::Reader(connection) => Ok((connection, &self.connections)),
+            Handle::Writer(writing) => Ok((writing, &self.connections)),
+            _ => Err(Error::Database("the transaction has failed".to_owned())),
+        }
+    }
+
     pub(in crate::store) async fn run(
+        &mut self,
+        sql: &str,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        self.count_changed(sql, arguments).await.map(drop)
+    }
+
+    /// Runs a statement, and returns how many rows it changed.
+    pub(in crate::store) async fn count_changed(
         &mut self,
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<u64> {
         self.execute(query(sql, cells(arguments))).await
+    }
+
+    pub(in crate::store) async fn insert(&mut self, table: &str, columns: Columns) -> Result<()> {
+        let (sql, cells) = insert_statement(table, columns);
+        self.execute(query(&sql, cells)).await.map(drop)
+    }
+
+    /// Inserts a row. If its `key` exists, sets the `updated` columns and keeps the `fixed` ones.
+    pub(in crate::store) async fn upsert(
+        &mut self,
+        table: &str,
+        key: &str,
+        mut fixed: Columns,
+        updated: Columns,
+    ) -> Result<()> {
+        let assign = |(name, _): &(&str, Cell)| format!("{name} = excluded.{name}");
+        let assignments = Vec::from_iter(updated.iter().map(assign)).join(", ");
+        fixed.extend(updated);
+        let (insert, cells) = insert_statement(table, fixed);
+        let sql = format!("{insert} ON CONFLICT ({key}) DO UPDATE SET {assignments}");
+        self.execute(query(&sql, cells)).await.map(drop)
+    }
+
+    /// Whether a query returns any row.
+    pub(in crate::store) async fn exists(
+        &mut self,
+        sql: &str,
+        arguments: &[&dyn Argument],
+    ) -> Result<bool> {
+        Ok(!self.fetch(query(sql, cells(arguments))).await?.is_empty())
+    }
+
+    /// The first column of each row.
+    pub(in crate::store) async fn values<T: Column>(
+        &mut self,
+        sql: &str,
+        arguments: &[&dyn Argument],
+    ) -> Result<Vec<T>> {
+        let rows: Vec<(Stored<T>,)> = self.all(sql, arguments).await?;
+        Ok(rows.into_iter().map(|(Stored(value),)| value).collect())
+    }
+
+    /// The first column of the only row.
+    pub(in crate::store) async fn value<T: Column>(
+        &mut self,
+        sql: &str,
+        arguments: &[&dyn Argument],
+    ) -> Result<T> {
+        let (Stored(value),) = self.one(sql, arguments).await?;
+        Ok(value)
     }
 
     pub(in crate::store) async fn all<T: Record>(
@@ -111,7 +210,7 @@ impl Db {
         arguments: &[&dyn Argument],
     ) -> Result<Vec<T>> {
         let rows = self.fetch(query(sql, cells(arguments))).await?;
-        rows.iter().map(T::from_row).collect()
+        rows.iter().map(decode_row).collect()
     }
 
     /// Runs a query once for each owner, bound as `$1` before `arguments`, and concatenates the rows.
@@ -151,25 +250,6 @@ impl Db {
             .ok_or(sqlx::Error::RowNotFound)?)
     }
 
-    /// The column `value` of each row.
-    pub(in crate::store) async fn values<T: Column>(
-        &mut self,
-        sql: &str,
-        arguments: &[&dyn Argument],
-    ) -> Result<Vec<T>> {
-        let rows: Vec<Single<T>> = self.all(sql, arguments).await?;
-        Ok(rows.into_iter().map(|row| row.0).collect())
-    }
-
-    /// The column `value` of the one row.
-    pub(in crate::store) async fn value<T: Column>(
-        &mut self,
-        sql: &str,
-        arguments: &[&dyn Argument],
-    ) -> Result<T> {
-        Ok(self.one::<Single<T>>(sql, arguments).await?.0)
-    }
-
     /// Runs a statement that says `IN (…)` over all the keys, which must be distinct.
     pub(in crate::store) async fn all_in<T: Record>(
         &mut self,
@@ -177,14 +257,14 @@ impl Db {
         arguments: &[&dyn Argument],
         keys: &[impl Argument],
     ) -> Result<Vec<T>> {
-        let [.., most] = KEYS_PER_STATEMENT;
-        let is_sqlite = self.is_sqlite();
+        let [.., max_keys] = KEYS_PER_STATEMENT;
+        let is_sqlite = self.connections.is_sqlite();
         let mut records = Vec::new();
-        for keys in keys.chunks(most) {
+        for keys in keys.chunks(max_keys) {
             let size = KEYS_PER_STATEMENT
                 .into_iter()
                 .find(|size| *size >= keys.len())
-                .unwrap_or(most);
+                .unwrap_or(max_keys);
             let keys = keys.iter().cycle().take(size).map(Argument::cell);
             let (sql, bound) = match is_sqlite {
                 true => (
@@ -198,7 +278,7 @@ impl Db {
             };
             let rows = self.fetch(query(&sql, bound)).await?;
             for row in &rows {
-                records.push(T::from_row(row)?);
+                records.push(decode_row(row)?);
             }
         }
         Ok(records)
@@ -212,7 +292,7 @@ impl Db {
         first: &dyn Argument,
         keys: &[&str],
     ) -> Result<Vec<T>> {
-        if self.is_sqlite() || keys.is_empty() {
+        if self.connections.is_sqlite() || keys.is_empty() {
             return self.all_in(sql, &[first], keys).await;
         }
         let sql = format!(
@@ -230,9 +310,8 @@ impl Db {
         arguments: &[&dyn Argument],
         keys: &[impl Argument],
     ) -> Result<()> {
-        self.all_in::<Single<i64>>(sql, arguments, keys)
-            .await
-            .map(drop)
+        self.all_in::<()>(sql, arguments, keys).await?;
+        Ok(())
     }
 
     /// Runs a statement that says `VALUES (…)` over all the rows.
@@ -241,7 +320,7 @@ impl Db {
         sql: &str,
         rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
-        let is_sqlite = self.is_sqlite();
+        let is_sqlite = self.connections.is_sqlite();
         let mut rows = rows.into_iter();
         for size in ROWS_PER_STATEMENT {
             while rows.len() >= size {
@@ -256,56 +335,5 @@ impl Db {
             }
         }
         Ok(())
-    }
-}
-
-/// Merges the rows of [`Db::all_by_owner`]: sorts them by `key`, and keeps the first `limit`.
-pub(in crate::store) fn first_by_key<T, K: Ord>(
-    mut rows: Vec<T>,
-    limit: i64,
-    key: impl Fn(&T) -> K,
-) -> Vec<T> {
-    rows.sort_by_key(key);
-    rows.truncate(limit.try_into().unwrap_or(usize::MAX));
-    rows
-}
-
-/// A row for [`Db::run_rows`].
-macro_rules! row {
-    ($($value:expr),+ $(,)?) => {
-        [$($crate::store::db::columns::Argument::cell(&$value)),+]
-    };
-}
-
-pub(in crate::store) use row;
-
-#[cfg(test)]
-mod tests {
-    use crate::store::Store;
-    use crate::store::testing::on_both_databases;
-
-    on_both_databases!(rows_arrive_whole_whatever_values_they_share);
-
-    async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
-        // One statement of each size. Only the last of the first 250 has another time.
-        let time = |id: i64| i64::from(id == 249);
-        let rows = (0..314).map(|id: i64| row![id, time(id), "Host", format!("h{id}"), "<a/>"]);
-        let mut tx = store.write().await.unwrap();
-        let insert = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)
-                      ON CONFLICT (id) DO NOTHING";
-        tx.run_rows(insert, rows.collect()).await.unwrap();
-        let update =
-            "UPDATE events SET xml = v.column2 FROM (VALUES (…)) AS v WHERE id = v.column1";
-        let rows = (0..60).map(|id: i64| row![id, "<b/>"]);
-        tx.run_rows(update, rows.collect()).await.unwrap();
-
-        let select =
-            "SELECT key || event_type || xml || created_at AS value FROM events ORDER BY id";
-        let stored: Vec<String> = tx.values(select, &[]).await.unwrap();
-        let expected = (0..314).map(|id| {
-            let xml = if id < 60 { "<b/>" } else { "<a/>" };
-            format!("h{id}Host{xml}{}", time(id))
-        });
-        assert_eq!(stored, Vec::from_iter(expected));
     }
 }

@@ -1,33 +1,33 @@
 //! Write transactions, and the locks that order them.
 //!
 //! On SQLite they run one at a time. PostgreSQL has three kinds, whose locks are always taken in the
-//! order of the columns, so that none waits for another in a circle:
+//! order of the columns, so that they can't deadlock:
 //!
-//! | Begun by | The gate | Its things | The row of `installation` |
+//! | Begun by | The global lock | Its things | The row of `installation` |
 //! |---|---|---|---|
-//! | [`Store::write`] | alone | | throughout |
-//! | [`Store::write_things`] | shared | ascending | from [`Tx::close`] on |
-//! | [`Store::write_briefly`] | | | throughout |
+//! | `Store::write` | exclusive | | throughout |
+//! | `Store::write_things` | shared | ascending | from [`Tx::close`] on |
+//! | `Store::write_briefly` | | | throughout |
 //!
-//! Nothing commits but under that row. So its holder sees no commit of another, and a lease that it
-//! has checked can't be lost before it commits.
+//! Every commit holds that row's lock. So no other transaction commits while it is held, and a lease that
+//! its holder has checked can't be lost before the commit.
 //!
-//! On PostgreSQL, IDs keep up with the database's clock, as nothing tells of a restore or of a failover to a
-//! replica that was behind.
+//! On PostgreSQL, IDs keep up with the database's clock, so that none is used twice after a
+//! restore, or after a failover to a replica that lagged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use crate::engine::{Ids, ReportPace};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{Cell, record};
-use crate::store::tables::cluster::NOW;
-use crate::store::{Db, Error, Result, Store};
+use crate::store::db::columns::{Cell, from_row};
+use crate::store::db::shared::{Fence, Shared, check_fence};
+use crate::store::{Db, Error, Result};
 
-/// Advisory locks with two keys never meet those with one, which things have.
-const GATE: &str = "(1885434984, 1)";
-/// More than a batch takes, unless one event makes tens of thousands of notices.
-const RESERVED_IDS: i64 = 1 << 16;
+/// How many IDs a concurrent transaction reserves: enough unless one event causes tens of thousands of
+/// notices.
+pub(in crate::store) const RESERVED_IDS: i64 = 1 << 16;
 /// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
 const SPARE_IDS: i64 = 100;
 
@@ -38,22 +38,19 @@ pub(in crate::store) struct Counters {
     catch_up_target: Id,
 }
 
-record!(Counters {
-    next_id,
-    subscriptions_version,
-    catch_up_target
-});
+from_row! { Counters { next_id, subscriptions_version, catch_up_target } }
 
 /// A write transaction. It reads as a [`Db`] does, sees its own writes, and rolls back unless it is
 /// committed.
 pub(crate) struct Tx {
     db: Db,
-    pub(in crate::store) store: Store,
+    pub(in crate::store) shared: Arc<Shared>,
+    fence: Option<Fence>,
     began_with: Counters,
     pub(in crate::store) counters: Counters,
-    /// Where its IDs end, if it runs beside others.
+    /// The end of the reserved IDs, in a concurrent transaction.
     reserved_until: Option<Id>,
-    /// `Some` for as long as it must keep off the rows that other batches write too.
+    /// `Some` while writes to the rows that other batches share are deferred.
     pub(in crate::store) deferred: Option<Deferred>,
     /// By insert statement, an ID from which on its table has no rows.
     unwritten_from: BTreeMap<&'static str, Id>,
@@ -64,71 +61,35 @@ pub(crate) struct Tx {
 pub(in crate::store) struct Deferred {
     pub notice_queues: BTreeSet<(Id, ReportPace)>,
     pub waiting_since: Time,
-    /// By source.
+    /// Counts of changes, by source.
     pub changes: BTreeMap<Id, usize>,
 }
 
-fn next_id_by_the_clock() -> String {
-    format!("greatest(next_id, {NOW} * {})", Id::PER_MILLISECOND)
-}
-
-impl Store {
-    /// Begins a transaction that runs alone.
-    pub async fn write(&self) -> Result<Tx> {
-        self.begin_locked(&format!("BEGIN; SELECT pg_advisory_xact_lock{GATE}"))
-            .await
-    }
-
-    /// Begins one that does not wait for the batches under way, and so must write no thing, incident,
-    /// source or subscription.
-    pub async fn write_briefly(&self) -> Result<Tx> {
-        self.begin_locked("BEGIN").await
-    }
-
-    /// Begins one on PostgreSQL that runs beside those of other things, each given by a stable hash.
-    /// It may write them, their incidents and notices, and once it is [closed](Tx::close), its source.
-    pub async fn write_things(&self, things: &BTreeSet<i64>) -> Result<Tx> {
-        let things: Vec<String> = things.iter().map(i64::to_string).collect();
-        let begin = format!(
-            "BEGIN; SELECT pg_advisory_xact_lock_shared{GATE};
-             SELECT count(pg_advisory_xact_lock(thing)) FROM unnest('{{{}}}'::bigint[]) AS thing",
-            things.join(",")
-        );
-        let db = self.0.connections.begin(&begin).await?;
-        // Reserved after the locks, so that a thing's later change has the higher IDs.
-        let reserve = format!(
-            "UPDATE installation SET next_id = {} + $1
-             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target",
-            next_id_by_the_clock()
-        );
-        let counters: Counters = self.aside().await?.one(&reserve, &[&RESERVED_IDS]).await?;
-        Ok(Tx {
+impl Tx {
+    /// A transaction that runs concurrently with others, and has reserved [`RESERVED_IDS`] IDs.
+    pub(in crate::store) fn concurrent(
+        db: Db,
+        shared: &Arc<Shared>,
+        fence: Option<Fence>,
+        counters: Counters,
+    ) -> Self {
+        Self {
             reserved_until: Some(Id(counters.next_id.0 + RESERVED_IDS)),
             deferred: Some(Deferred::default()),
-            ..Tx::new(db, self, counters)
-        })
+            ..Self::new(db, shared, fence, counters)
+        }
     }
 
-    async fn begin_locked(&self, on_postgres: &str) -> Result<Tx> {
-        let (begin, next_id, lock) = match self.is_shared() {
-            true => (on_postgres, next_id_by_the_clock(), " FOR UPDATE"),
-            false => ("BEGIN IMMEDIATE", "next_id".to_owned(), ""),
-        };
-        let mut db = self.0.connections.begin(begin).await?;
-        let sql = format!(
-            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target FROM installation{lock}"
-        );
-        let counters: Counters = db.one(&sql, &[]).await?;
-        self.check_fence(&mut db).await?;
-        Ok(Tx::new(db, self, counters))
-    }
-}
-
-impl Tx {
-    fn new(db: Db, store: &Store, counters: Counters) -> Self {
+    pub(in crate::store) fn new(
+        db: Db,
+        shared: &Arc<Shared>,
+        fence: Option<Fence>,
+        counters: Counters,
+    ) -> Self {
         Self {
             db,
-            store: store.clone(),
+            shared: shared.clone(),
+            fence,
             began_with: counters,
             counters,
             reserved_until: None,
@@ -165,8 +126,8 @@ impl Tx {
         self.counters.catch_up_target
     }
 
-    /// Adds or updates rows whose first column is their ID. `insert` says `VALUES (…)`. Those that
-    /// must be new are added without `on_conflict`, which is the faster.
+    /// Upserts rows whose first column is their ID. `insert` contains `VALUES (…)`. Rows that must be
+    /// new are inserted without `on_conflict`, which is faster.
     pub(in crate::store) async fn put_rows<const WIDTH: usize>(
         &mut self,
         insert: &'static str,
@@ -183,18 +144,19 @@ impl Tx {
             .await
     }
 
-    /// Whether it was begun by [`Store::write_things`].
+    /// Whether this is a concurrent transaction, begun by `Store::write_things`.
     pub fn runs_beside_others(&self) -> bool {
         self.reserved_until.is_some()
     }
 
-    /// Puts off writing the rows that many batches share until it is [closed](Self::close). Its other
-    /// statements then follow each other with no wait for an answer between them.
+    /// Defers writes to the rows that batches share until [`close`](Self::close), so that the other
+    /// statements can be pipelined.
     pub fn defer_shared_rows(&mut self) {
         self.deferred.get_or_insert_default();
     }
 
-    /// Takes the turn to commit. Other batches may have committed since it began, and none will now.
+    /// Takes the commit lock and writes the deferred rows. Other batches may have committed before this
+    /// call, but none can after it.
     pub async fn close(&mut self) -> Result<()> {
         let Some(deferred) = self.deferred.take() else {
             return Ok(());
@@ -202,7 +164,7 @@ impl Tx {
         if self.runs_beside_others() {
             self.run("SELECT 1 FROM installation FOR UPDATE", &[])
                 .await?;
-            self.store.check_fence(&mut self.db).await?;
+            check_fence(self.fence.as_ref(), &mut self.db).await?;
         }
         for (source, changes) in deferred.changes {
             self.count_changes(source, changes).await?;
@@ -220,7 +182,7 @@ impl Tx {
             {
                 return Err(Error::MustRunAlone);
             }
-            // Unless another has reserved since, the IDs that are left over go back.
+            // Return the unused IDs, unless another transaction has reserved some since.
             let sql = "UPDATE installation SET next_id = $1 WHERE next_id = $2";
             self.run(sql, &[&counters.next_id, &end]).await?;
         } else if counters != self.began_with {
@@ -231,7 +193,7 @@ impl Tx {
             .await?;
         }
         self.db.commit().await?;
-        let signals = self.store.signals();
+        let signals = &self.shared.signals;
         signals.committed.notify_one();
         if counters.subscriptions_version != self.began_with.subscriptions_version {
             signals.subscriptions.notify_one();

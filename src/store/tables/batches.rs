@@ -1,4 +1,4 @@
-//! The engine's two ends in the database: loading a snapshot, and writing a changeset.
+//! Loads the engine's snapshot, and writes its changeset.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +6,7 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::engine::{ActiveMute, Changeset, EventText, Rule, Snapshot, StoredEvent, Wanted};
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
 use crate::store::{Db, Result, Tx};
-
-struct XmlRow {
-    id: Id,
-    xml: String,
-}
-
-record!(XmlRow { id, xml });
 
 impl Tx {
     /// Adds the wanted records to a snapshot. Loaded incidents bring their rules, and rules bring
@@ -148,7 +140,7 @@ impl Db {
             ("events", copies, StoredEvent::Copy),
         ] {
             let sql = format!("SELECT id, xml FROM {table} WHERE id IN (…)");
-            for XmlRow { id, xml } in self.all_in(&sql, &[], &ids).await? {
+            for (id, xml) in self.all_in::<(Id, String)>(&sql, &[], &ids).await? {
                 snapshot.events.insert(location(id), EventText::new(xml));
             }
         }

@@ -1,11 +1,11 @@
 //! Owners' addresses and URLs, and when the outbox next has work for each.
 
 use crate::model::{ChannelKind, Id, Time};
-use crate::store::db::columns::record;
-use crate::store::db::statements::first_by_key;
+use crate::store::db::columns::{columns, from_row, stored_as_name};
+use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 
-/// Only an active channel is told anything.
+/// Only an active channel is notified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -16,9 +16,11 @@ pub(crate) enum ChannelState {
     Unverified,
     Active,
     Disabled,
-    /// It stays while history names it.
+    /// The row is kept while history refers to it.
     Deleted,
 }
+
+stored_as_name!(ChannelState);
 
 #[derive(Clone)]
 pub(crate) struct Channel {
@@ -28,31 +30,21 @@ pub(crate) struct Channel {
     pub name: String,
     pub address: String,
     pub secret: Option<String>,
-    /// After a rotation it signs too, until `old_secret_until`.
+    /// The previous secret, which signs too until `old_secret_until`.
     pub old_secret: Option<String>,
     pub old_secret_until: Option<Time>,
     pub state: ChannelState,
-    /// Why it is disabled, or what its last attempt failed of.
+    /// Why the channel is disabled, or why its last attempt failed.
     pub problem: Option<String>,
     pub failing_since: Option<Time>,
-    /// Whether the owner has heard of the present run of failures.
+    /// Whether the owner has been notified of the current run of failures.
     pub failure_notified: bool,
 }
 
-record!(Channel {
-    id,
-    owner,
-    kind,
-    name,
-    address,
-    secret,
-    old_secret,
-    old_secret_until,
-    state,
-    problem,
-    failing_since,
-    failure_notified
-});
+from_row! { Channel {
+    id, owner, kind, name, address, secret, old_secret, old_secret_until, state, problem,
+    failing_since, failure_notified
+} }
 
 impl Channel {
     pub fn new(id: Id, owner: Id, kind: ChannelKind, name: String, address: String) -> Self {
@@ -78,21 +70,18 @@ pub(crate) struct DueChannel {
     pub due_at: Time,
 }
 
-record!(DueChannel { id, due_at });
+from_row! { DueChannel { id, due_at } }
 
 impl Db {
-    /// Also a deleted one.
+    /// Finds deleted channels too.
     pub async fn channel(&mut self, id: Id) -> Result<Option<Channel>> {
-        self.optional("SELECT * FROM channels WHERE id = $1", &[&id])
-            .await
+        let sql = "SELECT * FROM channels WHERE id = $1";
+        self.optional(sql, &[&id]).await
     }
 
     pub async fn channels_of(&mut self, owner: Id, page: Page) -> Result<Vec<Channel>> {
-        self.all(
-            "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3",
-            &[&owner, &page.after.unwrap_or_default(), &page.limit],
-        )
-        .await
+        let sql = "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3";
+        self.all(sql, &[&owner, &page.above(), &page.limit]).await
     }
 
     pub async fn channels_of_owners(&mut self, owners: &[Id], page: Page) -> Result<Vec<Channel>> {
@@ -103,79 +92,58 @@ impl Db {
         Ok(first_by_key(channels, page.limit, |channel| channel.id))
     }
 
-    /// The channels for which the outbox has work, soonest first, but for those that a node other
-    /// than this one is sending on.
+    /// The channels that have outbox work, soonest first, except those that another node is sending on.
     pub async fn channels_with_work(
         &mut self,
         node: Option<Id>,
         limit: i64,
     ) -> Result<Vec<DueChannel>> {
-        self.all(
-            "SELECT id, due_at FROM channels
-             WHERE due_at IS NOT NULL AND (sender IS NULL OR sender = $1 OR sender NOT IN (SELECT id FROM nodes))
-             ORDER BY due_at LIMIT $2",
-            &[&node, &limit],
-        )
-        .await
+        let sql = "SELECT id, due_at FROM channels
+            WHERE due_at IS NOT NULL AND (sender IS NULL OR sender = $1 OR sender NOT IN (SELECT id FROM nodes))
+            ORDER BY due_at LIMIT $2";
+        self.all(sql, &[&node, &limit]).await
     }
 
     /// The node that is sending a channel's report, unless it has been evicted since.
     pub async fn sender_of(&mut self, channel: Id) -> Result<Option<Id>> {
-        let sql =
-            "SELECT n.id AS value FROM channels c JOIN nodes n ON n.id = c.sender WHERE c.id = $1";
+        let sql = "SELECT n.id FROM channels c JOIN nodes n ON n.id = c.sender WHERE c.id = $1";
         Ok(self.values(sql, &[&channel]).await?.pop())
     }
 }
 
 impl Tx {
     pub async fn put_channel(&mut self, channel: &Channel) -> Result<()> {
-        self.run(
-            "INSERT INTO channels (id, owner, kind, name, address, secret, old_secret, old_secret_until,
-                                   state, problem, failing_since, failure_notified)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
-             ON CONFLICT (id) DO UPDATE SET name = $4, address = $5, secret = $6, old_secret = $7,
-                 old_secret_until = $8, state = $9, problem = $10, failing_since = $11, failure_notified = $12",
-            &[
-                &channel.id, &channel.owner, &channel.kind, &channel.name, &channel.address, &channel.secret,
-                &channel.old_secret, &channel.old_secret_until, &channel.state, &channel.problem,
-                &channel.failing_since, &channel.failure_notified,
-            ],
-        )
-        .await
-        .map(drop)
+        let fixed = columns! { channel { id, owner, kind } };
+        let updated = columns! {
+            channel { name, address, secret, old_secret, old_secret_until, state, problem,
+            failing_since, failure_notified }
+        };
+        self.upsert("channels", "id", fixed, updated).await
     }
 
-    /// `sender` is the node that is about to send on it, and has it to itself until it says otherwise.
+    /// Sets when the outbox next handles a channel. `sender` is the node that holds it exclusively
+    /// until the next call.
     pub async fn plan_channel(
         &mut self,
         id: Id,
         due_at: Option<Time>,
         sender: Option<Id>,
     ) -> Result<()> {
-        self.run(
-            "UPDATE channels SET due_at = $2, sender = $3 WHERE id = $1",
-            &[&id, &due_at, &sender],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE channels SET due_at = $2, sender = $3 WHERE id = $1";
+        self.run(sql, &[&id, &due_at, &sender]).await
     }
 
-    /// Has the outbox look at a channel at once, and ahead of the others.
+    /// Makes a channel due immediately, ahead of the others.
     pub async fn wake_channel(&mut self, id: Id) -> Result<()> {
         self.wakes_outbox = true;
-        self.run("UPDATE channels SET due_at = 0 WHERE id = $1", &[&id])
-            .await
-            .map(drop)
+        let sql = "UPDATE channels SET due_at = 0 WHERE id = $1";
+        self.run(sql, &[&id]).await
     }
 
-    /// Has the outbox look again at what waits for an owner's channels.
+    /// Makes an owner's channels due immediately, if they have work waiting.
     pub async fn replan_channels_of(&mut self, owner: Id) -> Result<()> {
         self.wakes_outbox = true;
-        self.run(
-            "UPDATE channels SET due_at = 0 WHERE owner = $1 AND due_at IS NOT NULL",
-            &[&owner],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE channels SET due_at = 0 WHERE owner = $1 AND due_at IS NOT NULL";
+        self.run(sql, &[&owner]).await
     }
 }

@@ -1,7 +1,7 @@
 //! The queries from which a site computes its values for the federation's aggregates.
 
 use crate::model::Id;
-use crate::store::db::columns::record;
+use crate::store::db::columns::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// A source's health and its count of changes.
@@ -16,21 +16,14 @@ pub(crate) struct SourceActivity {
     pub changes: i64,
 }
 
-record!(SourceActivity {
-    id,
-    event_type,
-    is_publisher,
-    is_healthy,
-    has_reported,
-    changes
-});
+from_row! { SourceActivity { id, event_type, is_publisher, is_healthy, has_reported, changes } }
 
 pub(crate) struct ThingDigest {
     pub id: Id,
     pub digest: i64,
 }
 
-record!(ThingDigest { id, digest });
+from_row! { ThingDigest { id, digest } }
 
 pub(crate) struct DigestedEvent {
     pub id: Id,
@@ -38,7 +31,7 @@ pub(crate) struct DigestedEvent {
     pub xml: String,
 }
 
-record!(DigestedEvent { id, digest, xml });
+from_row! { DigestedEvent { id, digest, xml } }
 
 /// An owner's active subscription to one type, or with `None` to all.
 pub(crate) struct SubscribedType {
@@ -46,45 +39,32 @@ pub(crate) struct SubscribedType {
     pub event_type: Option<String>,
 }
 
-record!(SubscribedType { owner, event_type });
+from_row! { SubscribedType { owner, event_type } }
 
 impl Db {
     pub async fn source_activity(&mut self) -> Result<Vec<SourceActivity>> {
-        self.all(
-            "SELECT id, event_type, changes,
-                 CAST(CASE WHEN rank >= 0 THEN 1 ELSE 0 END AS BIGINT) AS is_publisher,
-                 CAST(CASE WHEN status = 'ok' AND retire_at IS NULL THEN 1 ELSE 0 END AS BIGINT) AS is_healthy,
-                 CAST(CASE WHEN view_events IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_reported
-             FROM sources ORDER BY id",
-            &[],
-        )
-        .await
+        let sql = "SELECT id, event_type, changes,
+                CAST(CASE WHEN rank >= 0 THEN 1 ELSE 0 END AS BIGINT) AS is_publisher,
+                CAST(CASE WHEN status = 'ok' AND retire_at IS NULL THEN 1 ELSE 0 END AS BIGINT) AS is_healthy,
+                CAST(CASE WHEN view_events IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_reported
+            FROM sources ORDER BY id";
+        self.all(sql, &[]).await
     }
 
     /// The digests of all leading things of a type, read at one moment.
     pub async fn thing_digests(&mut self, event_type: &str) -> Result<Vec<ThingDigest>> {
-        self.all(
-            "SELECT id, digest FROM things WHERE leads = 1 AND source IN (SELECT id FROM sources WHERE event_type = $1)",
-            &[&event_type],
-        )
-        .await
+        let sql = "SELECT id, digest FROM things WHERE leads = 1 AND source IN (SELECT id FROM sources WHERE event_type = $1)";
+        self.all(sql, &[&event_type]).await
     }
 
     pub async fn events_with_digests(&mut self, things: &[Id]) -> Result<Vec<DigestedEvent>> {
-        self.all_in(
-            "SELECT id, digest, xml FROM things WHERE id IN (…)",
-            &[],
-            things,
-        )
-        .await
+        let sql = "SELECT id, digest, xml FROM things WHERE id IN (…)";
+        self.all_in(sql, &[], things).await
     }
 
     pub async fn subscribed_types(&mut self) -> Result<Vec<SubscribedType>> {
-        self.all(
-            "SELECT DISTINCT owner, event_type FROM subscriptions WHERE deleted_at IS NULL AND paused = 0",
-            &[],
-        )
-        .await
+        let sql = "SELECT DISTINCT owner, event_type FROM subscriptions WHERE deleted_at IS NULL AND paused = 0";
+        self.all(sql, &[]).await
     }
 }
 

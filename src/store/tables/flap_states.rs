@@ -2,8 +2,7 @@
 
 use crate::engine::{FlapRecord, FlapState};
 use crate::model::Id;
-use crate::store::db::columns::record;
-use crate::store::db::statements::row;
+use crate::store::db::columns::{flatten, from_row, row};
 use crate::store::{Db, Result, Tx};
 
 pub(in crate::store) struct FlapRow {
@@ -13,12 +12,8 @@ pub(in crate::store) struct FlapRow {
     pub state: FlapState,
 }
 
-record!(FlapState {
-    episodes,
-    notified_at,
-    changes
-});
-record!(FlapRow { id, key, subscription; state });
+from_row! { FlapState { episodes, notified_at, changes } }
+from_row! { FlapRow { id, key, subscription; state: flatten } }
 
 impl Db {
     pub(in crate::store) async fn flap_states(
@@ -49,12 +44,9 @@ impl Tx {
                 record.expires_at
             ]
         });
-        self.run_rows(
-            "INSERT INTO flap_states (id, event_type, key, subscription, episodes, notified_at, changes, expires_at) VALUES (…)
-             ON CONFLICT (event_type, key, subscription) DO UPDATE SET episodes = excluded.episodes,
-                 notified_at = excluded.notified_at, changes = excluded.changes, expires_at = excluded.expires_at",
-            rows.collect(),
-        )
-        .await
+        let sql = "INSERT INTO flap_states (id, event_type, key, subscription, episodes, notified_at, changes, expires_at) VALUES (…)
+            ON CONFLICT (event_type, key, subscription) DO UPDATE SET episodes = excluded.episodes,
+                notified_at = excluded.notified_at, changes = excluded.changes, expires_at = excluded.expires_at";
+        self.run_rows(sql, rows.collect()).await
     }
 }

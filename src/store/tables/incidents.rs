@@ -4,39 +4,34 @@ use sqlx::any::AnyRow;
 
 use crate::engine::{Acknowledgement, Incident, IncidentRecord, WatchedValue};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{Column, Record, Single, record};
-use crate::store::db::statements::row;
+use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 
-record!(IncidentRecord { id, owner, subscription, event_type, key, event; state });
-record!(Incident {
-    version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until, muted_until, due_at,
-    closed_at, ending;
-    acknowledgement, watched
-});
+from_row! { IncidentRecord { id, owner, subscription, event_type, key, event; state: flatten } }
+from_row! { Incident {
+    version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until,
+    muted_until, due_at, closed_at, ending; acknowledgement: acknowledgement, watched: watched_value
+} }
 
-impl Record for Option<WatchedValue> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let expression: Option<i64> = Column::read(row, "watched_expression")?;
-        let value: Option<i64> = Column::read(row, "watched_value")?;
-        Ok(expression
-            .zip(value)
-            .map(|(expression, value)| WatchedValue { expression, value }))
-    }
+fn watched_value(row: &AnyRow) -> sqlx::Result<Option<WatchedValue>> {
+    let expression: Option<i64> = get(row, "watched_expression")?;
+    let value: Option<i64> = get(row, "watched_value")?;
+    Ok(expression
+        .zip(value)
+        .map(|(expression, value)| WatchedValue { expression, value }))
 }
 
-impl Record for Option<Acknowledgement> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let Some(at) = Column::read(row, "acknowledged_at")? else {
-            return Ok(None);
-        };
-        Ok(Some(Acknowledgement {
-            at,
-            by: Column::read(row, "acknowledged_by")?,
-            comment: Column::read(row, "acknowledged_comment")?,
-            until: Column::read(row, "acknowledged_until")?,
-        }))
-    }
+fn acknowledgement(row: &AnyRow) -> sqlx::Result<Option<Acknowledgement>> {
+    let Some(at) = get(row, "acknowledged_at")? else {
+        return Ok(None);
+    };
+    Ok(Some(Acknowledgement {
+        at,
+        by: get(row, "acknowledged_by")?,
+        comment: get(row, "acknowledged_comment")?,
+        until: get(row, "acknowledged_until")?,
+    }))
 }
 
 pub(crate) struct ListedIncident {
@@ -44,7 +39,7 @@ pub(crate) struct ListedIncident {
     pub incident: IncidentRecord,
 }
 
-record!(ListedIncident { subscription_name; incident });
+from_row! { ListedIncident { subscription_name; incident: flatten } }
 
 #[derive(
     Clone,
@@ -87,59 +82,44 @@ impl Db {
                 let sql = format!(
                     "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
                 );
-                let after = page.after.unwrap_or(Id::LAST);
+                let after = page.below();
                 incidents.extend(
                     self.all_by_owner(&sql, owners, &[&after, &page.limit])
                         .await?,
                 );
             }
         }
-        incidents.sort_by_key(|listed| std::cmp::Reverse(listed.incident.id));
-        incidents.truncate(page.limit as usize);
-        Ok(incidents)
+        let newest_first = |listed: &ListedIncident| std::cmp::Reverse(listed.incident.id);
+        Ok(first_by_key(incidents, page.limit, newest_first))
     }
 
-    /// The incidents of these things that later events can still bear on.
+    /// The incidents of these things that later events can still change.
     pub async fn live_incidents(
         &mut self,
         event_type: &str,
         keys: &[&str],
     ) -> Result<Vec<IncidentRecord>> {
-        self.all_by_key(
-            "SELECT * FROM incidents WHERE phase <> 'closed' AND event_type = $1 AND key IN (…)",
-            &event_type,
-            keys,
-        )
-        .await
+        let sql =
+            "SELECT * FROM incidents WHERE phase <> 'closed' AND event_type = $1 AND key IN (…)";
+        self.all_by_key(sql, &event_type, keys).await
     }
 
     pub async fn next_incident_timer(&mut self) -> Result<Option<Time>> {
-        self.value(
-            "SELECT min(due_at) AS value FROM incidents WHERE due_at IS NOT NULL",
-            &[],
-        )
-        .await
+        let sql = "SELECT min(due_at) FROM incidents WHERE due_at IS NOT NULL";
+        self.value(sql, &[]).await
     }
 
     /// Those of these owners who have more than `quota` incidents that are open or held.
     pub async fn owners_over_quota(&mut self, owners: &[Id], quota: i64) -> Result<Vec<Id>> {
-        let found: Vec<Single<Id>> = self
-            .all_in(
-                "SELECT owner AS value FROM incidents WHERE closed_at IS NULL AND owner IN (…)
-                 GROUP BY owner HAVING count(*) > $1",
-                &[&quota],
-                owners,
-            )
-            .await?;
+        let sql = "SELECT owner FROM incidents WHERE closed_at IS NULL AND owner IN (…)
+                       GROUP BY owner HAVING count(*) > $1";
+        let found: Vec<(Id,)> = self.all_in(sql, &[&quota], owners).await?;
         Ok(found.into_iter().map(|owner| owner.0).collect())
     }
 
     pub async fn count_open_incidents(&mut self) -> Result<i64> {
-        self.value(
-            "SELECT count(*) AS value FROM incidents WHERE closed_at IS NULL AND phase = 'open'",
-            &[],
-        )
-        .await
+        let sql = "SELECT count(*) FROM incidents WHERE closed_at IS NULL AND phase = 'open'";
+        self.value(sql, &[]).await
     }
 }
 
@@ -147,7 +127,7 @@ impl Tx {
     pub async fn put_incidents(&mut self, incidents: &[&IncidentRecord]) -> Result<()> {
         let rows = incidents.iter().map(|incident| {
             let state = &incident.state;
-            let given = state.acknowledgement.as_ref();
+            let ack = state.acknowledgement.as_ref();
             row![
                 incident.id,
                 incident.owner,
@@ -163,10 +143,10 @@ impl Tx {
                 state.due_at,
                 state.closed_at,
                 state.ending,
-                given.map(|given| given.by.clone()),
-                given.map(|given| given.at),
-                given.map(|given| given.comment.clone()),
-                given.and_then(|given| given.until),
+                ack.map(|ack| ack.by.clone()),
+                ack.map(|ack| ack.at),
+                ack.map(|ack| ack.comment.clone()),
+                ack.and_then(|ack| ack.until),
                 state.latest,
                 state.unacknowledged_since,
                 state.watched.map(|watched| watched.expression),
@@ -196,41 +176,30 @@ impl Tx {
     }
 
     pub async fn delete_incidents(&mut self, ids: &[Id]) -> Result<()> {
-        self.run_in("DELETE FROM incidents WHERE id IN (…)", &[], ids)
-            .await
+        let sql = "DELETE FROM incidents WHERE id IN (…)";
+        self.run_in(sql, &[], ids).await
     }
 
-    /// Has the writer look at a subscription's incidents that wait for something, or that have
-    /// outlasted their things, which catching up does not reach.
+    /// Makes a subscription's incidents due if they are held or have outlived their things, since
+    /// catching up does not reach those.
     pub async fn wake_incidents_of(&mut self, subscription: Id, now: Time) -> Result<()> {
-        self.run(
-            "UPDATE incidents SET due_at = $2 WHERE subscription = $1 AND closed_at IS NULL
-               AND (phase = 'held' OR latest IN ('absent', 'recovered'))",
-            &[&subscription, &now],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE incidents SET due_at = $2 WHERE subscription = $1 AND closed_at IS NULL
+                     AND (phase = 'held' OR latest IN ('absent', 'recovered'))";
+        self.run(sql, &[&subscription, &now]).await
     }
 
-    /// Closes, without a notice, all that these subscriptions of one owner have open.
+    /// Closes the open incidents of one owner's subscriptions without a notice, and deletes the held
+    /// ones.
     pub async fn withdraw_incidents(
         &mut self,
         owner: Id,
         subscriptions: &[Id],
         now: Time,
     ) -> Result<()> {
-        self.run_in(
-            "DELETE FROM incidents WHERE subscription IN (…) AND closed_at IS NULL AND phase = 'held'",
-            &[],
-            subscriptions,
-        )
-        .await?;
-        self.run_in(
-            "UPDATE incidents SET phase = 'closed', ending = 'withdrawn', closed_at = $1, due_at = NULL
-             WHERE owner = $2 AND subscription IN (…) AND closed_at IS NULL AND phase = 'open'",
-            &[&now, &owner],
-            subscriptions,
-        )
-        .await
+        let sql = "DELETE FROM incidents WHERE subscription IN (…) AND closed_at IS NULL AND phase = 'held'";
+        self.run_in(sql, &[], subscriptions).await?;
+        let sql = "UPDATE incidents SET phase = 'closed', ending = 'withdrawn', closed_at = $1, due_at = NULL
+                   WHERE owner = $2 AND subscription IN (…) AND closed_at IS NULL AND phase = 'open'";
+        self.run_in(sql, &[&now, &owner], subscriptions).await
     }
 }

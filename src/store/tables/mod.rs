@@ -1,4 +1,9 @@
 //! The SQL, in one file for each group of tables.
+//!
+//! Each file declares its records, and adds its queries to `Db` and its writes to `Tx`. These are the
+//! only `impl` blocks that live apart from their types, so that a transaction can reach any table.
+//! `put_` inserts or updates, and `add_` only inserts. In a statement, `(…)` stands for a list of keys
+//! or rows.
 
 mod batches;
 pub(super) mod blindness;
@@ -9,7 +14,6 @@ pub(crate) mod federation;
 mod flap_states;
 pub(crate) mod history;
 pub(super) mod incidents;
-pub(super) mod links;
 pub(super) mod mutes;
 pub(super) mod notices;
 pub(super) mod people;
@@ -19,6 +23,7 @@ pub(super) mod retention;
 pub(super) mod rules;
 pub(crate) mod saved_sources;
 pub(super) mod sources;
+mod statistics;
 pub(crate) mod subjects;
 pub(super) mod subscriptions;
 pub(super) mod system_mail;

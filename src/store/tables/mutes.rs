@@ -1,7 +1,7 @@
-//! Windows in which an owner wants to hear nothing new of the things that meet a condition.
+//! Mutes: periods in which an owner gets no new notices about the things that match a condition.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
+use crate::store::db::columns::{columns, from_row};
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Debug)]
@@ -16,25 +16,13 @@ pub(crate) struct Mute {
     pub ends_at: Time,
 }
 
-record!(Mute {
-    id,
-    owner,
-    xpath,
-    comment,
-    author,
-    starts_at,
-    ends_at
-});
+from_row! { Mute { id, owner, xpath, comment, author, starts_at, ends_at } }
 
 impl Db {
-    /// Those of these owners that are in force or planned.
+    /// These owners' mutes that are in force or planned.
     pub async fn unexpired_mutes(&mut self, owners: &[Id], now: Time) -> Result<Vec<Mute>> {
-        self.all_in(
-            "SELECT * FROM mutes WHERE owner IN (…) AND ends_at > $1 ORDER BY id",
-            &[&now],
-            owners,
-        )
-        .await
+        let sql = "SELECT * FROM mutes WHERE owner IN (…) AND ends_at > $1 ORDER BY id";
+        self.all_in(sql, &[&now], owners).await
     }
 
     pub async fn mutes_in_force(&mut self, owners: &[Id], now: Time) -> Result<Vec<Mute>> {
@@ -45,19 +33,12 @@ impl Db {
 }
 
 impl Tx {
-    /// Adds or replaces a mute. What its owner's mutes keep back is looked at again.
+    /// Adds or replaces a mute, and makes its owner's muted incidents due for another check.
     pub async fn put_mute(&mut self, mute: &Mute, now: Time) -> Result<()> {
-        self.run(
-            "INSERT INTO mutes (id, owner, xpath, comment, author, starts_at, ends_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (id) DO UPDATE SET xpath = $3, comment = $4, author = $5, starts_at = $6, ends_at = $7",
-            &[&mute.id, &mute.owner, &mute.xpath, &mute.comment, &mute.author, &mute.starts_at, &mute.ends_at],
-        )
-        .await?;
-        self.run(
-            "UPDATE incidents SET due_at = $2 WHERE owner = $1 AND closed_at IS NULL AND muted_until IS NOT NULL",
-            &[&mute.owner, &now],
-        )
-        .await
-        .map(drop)
+        let fixed = columns! { mute { id, owner } };
+        let updated = columns! { mute { xpath, comment, author, starts_at, ends_at } };
+        self.upsert("mutes", "id", fixed, updated).await?;
+        let sql = "UPDATE incidents SET due_at = $2 WHERE owner = $1 AND closed_at IS NULL AND muted_until IS NOT NULL";
+        self.run(sql, &[&mute.owner, &now]).await
     }
 }

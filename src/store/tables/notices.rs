@@ -1,4 +1,4 @@
-//! Notices, the copies of their events, and the notice_queues in which they wait for a report.
+//! Notices, the copies of their events, and the queues in which they wait for a report.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,32 @@ use sqlx::any::AnyRow;
 use crate::engine::reporting::NoticeQueue;
 use crate::engine::{Changeset, Detail, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::db::columns::{Column, PaceKey, Record, Single, record};
-use crate::store::db::statements::row;
+use crate::store::db::columns::{flatten, from_row, get, row, stored_as};
+use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
+
+/// A [`ReportPace`] as the key of a notice queue: `frequency/gather`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PaceKey(pub ReportPace);
+
+stored_as!(
+    PaceKey,
+    Text(String),
+    |&PaceKey(pace)| {
+        if pace == ReportPace::default() {
+            return Some("/".into());
+        }
+        let frequency = pace.frequency.map(String::from).unwrap_or_default();
+        let gather = pace.gather.map(String::from).unwrap_or_default();
+        Some(format!("{frequency}/{gather}").into())
+    },
+    |text| {
+        let (frequency, gather) = text.split_once('/').ok_or("it has no slash")?;
+        let (frequency, gather) = (frequency.parse().ok(), gather.parse().ok());
+        Ok(PaceKey(ReportPace { frequency, gather }))
+    }
+);
 
 pub(crate) struct ReportedNotice {
     pub id: Id,
@@ -27,54 +49,36 @@ pub(crate) struct ReportedNotice {
     pub detail: Option<Detail>,
     pub degraded: bool,
     pub origin: Option<Time>,
-    /// With no incident it has no XML, and its type and key say what the notice is about.
+    /// Without an incident the event has no XML, and its type and key say what the notice is about.
     pub event: Event,
 }
 
-record!(Event {
-    event_type,
-    key,
-    xml
-});
-record!(ReportedNotice {
-    id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail, degraded, origin;
-    event
-});
+from_row! { Event { event_type, key, xml } }
+from_row! { ReportedNotice {
+    id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail,
+    degraded, origin; event: flatten
+} }
 
 pub(crate) struct WaitingNotice {
     pub id: Id,
     pub event_size: i64,
 }
 
-record!(WaitingNotice { id, event_size });
+from_row! { WaitingNotice { id, event_size } }
 
-struct KindCount {
-    kind: NoticeKind,
-    count: i64,
-}
+from_row! { NoticeQueue { waiting_since, reported_at; pace: pace } }
 
-record!(KindCount { kind, count });
-
-impl Record for NoticeQueue {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        Ok(Self {
-            pace: PaceKey::read(row, "pace")?.0,
-            waiting_since: Column::read(row, "waiting_since")?,
-            reported_at: Column::read(row, "reported_at")?,
-        })
-    }
+fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
+    get(row, "pace").map(|PaceKey(pace)| pace)
 }
 
 impl Db {
     pub async fn notice_queues(&mut self, channel: Id) -> Result<Vec<NoticeQueue>> {
-        self.all(
-            "SELECT * FROM notice_queues WHERE channel = $1",
-            &[&channel],
-        )
-        .await
+        let sql = "SELECT * FROM notice_queues WHERE channel = $1";
+        self.all(sql, &[&channel]).await
     }
 
-    /// The oldest notices that wait in these notice_queues.
+    /// The oldest notices that wait in these queues.
     pub async fn waiting_notices(
         &mut self,
         channel: Id,
@@ -90,9 +94,7 @@ impl Db {
                     .await?,
             );
         }
-        waiting.sort_by_key(|notice| notice.id);
-        waiting.truncate(limit);
-        Ok(waiting)
+        Ok(first_by_key(waiting, limit as i64, |notice| notice.id))
     }
 
     pub async fn notices_of_report(
@@ -100,43 +102,31 @@ impl Db {
         report: Id,
         page: Page,
     ) -> Result<Vec<ReportedNotice>> {
-        self.all(
-            "SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
-                    e.event_type, e.key, e.xml,
-                    CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
-                        AS awaits_acknowledgement,
-                    (SELECT nullif(o.report, n.report) FROM notices o
-                     WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
-                     ORDER BY o.id LIMIT 1) AS opening_report
-             FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident
-             WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3",
-            &[&report, &page.after.unwrap_or_default(), &page.limit],
-        )
-        .await
+        let sql = "SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
+                   e.event_type, e.key, e.xml,
+                   CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
+                       AS awaits_acknowledgement,
+                   (SELECT nullif(o.report, n.report) FROM notices o
+                    WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
+                    ORDER BY o.id LIMIT 1) AS opening_report
+            FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident
+            WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3";
+        self.all(sql, &[&report, &page.above(), &page.limit]).await
     }
 
     pub async fn count_notices_by_kind(
         &mut self,
         report: Id,
     ) -> Result<BTreeMap<NoticeKind, usize>> {
-        let counts: Vec<KindCount> = self
-            .all(
-                "SELECT kind, count(*) AS count FROM notices WHERE report = $1 GROUP BY kind",
-                &[&report],
-            )
-            .await?;
-        Ok(counts
-            .into_iter()
-            .map(|row| (row.kind, row.count as usize))
-            .collect())
+        let sql = "SELECT kind, count(*) FROM notices WHERE report = $1 GROUP BY kind";
+        let counts: Vec<(NoticeKind, i64)> = self.all(sql, &[&report]).await?;
+        let counts = counts.into_iter();
+        Ok(counts.map(|(kind, n)| (kind, n as usize)).collect())
     }
 
     pub async fn count_waiting_notices(&mut self) -> Result<i64> {
-        self.value(
-            "SELECT count(*) AS value FROM notices WHERE report IS NULL",
-            &[],
-        )
-        .await
+        let sql = "SELECT count(*) FROM notices WHERE report IS NULL";
+        self.value(sql, &[]).await
     }
 }
 
@@ -149,14 +139,11 @@ impl Tx {
         let copies = changeset.event_copies.iter();
         let rows =
             copies.map(|(id, (event_type, key), xml)| row![*id, now, *event_type, *key, &**xml]);
-        self.run_rows(
-            "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)",
-            rows.collect(),
-        )
-        .await
+        let sql = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)";
+        self.run_rows(sql, rows.collect()).await
     }
 
-    /// Stores notices, and has the outbox look at their channels once they have waited `gather`.
+    /// Stores notices, and makes their channels due after the owner's `gather` time.
     pub async fn add_notices(&mut self, notices: &[NewNotice], now: Time) -> Result<()> {
         let rows = notices.iter().map(|notice| {
             row![
@@ -174,60 +161,33 @@ impl Tx {
                 notice.origin,
             ]
         });
-        self.run_rows(
-            "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, detail,
-                                  degraded, origin)
-             VALUES (…)",
-            rows.collect(),
-        )
-        .await?;
-        self.mark_queues_waiting(
-            notices
-                .iter()
-                .map(|notice| (notice.channel, notice.pace))
-                .collect(),
-            now,
-        )
-        .await
+        let sql = "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, detail,
+                                        degraded, origin)
+                   VALUES (…)";
+        self.run_rows(sql, rows.collect()).await?;
+        let queues = notices.iter().map(|notice| (notice.channel, notice.pace));
+        self.mark_queues_waiting(queues.collect(), now).await
     }
 
     /// Moves a subscription's waiting notices to the pace that it has now, so that later ones can't overtake them.
     pub async fn requeue_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
-        let pace: ReportPace = self
-            .one(
-                "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
-                 FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1",
-                &[&subscription],
-            )
-            .await?;
-        let channels: Vec<Id> = self
-            .values(
-                "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2 RETURNING channel AS value",
-                &[&subscription, &PaceKey(pace)],
-            )
-            .await?;
-        self.mark_queues_waiting(
-            channels
-                .into_iter()
-                .map(|channel| (channel, pace))
-                .collect(),
-            now,
-        )
-        .await
+        let sql = "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
+                FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1";
+        let pace: ReportPace = self.one(sql, &[&subscription]).await?;
+        let sql = "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2 RETURNING channel";
+        let channels: Vec<Id> = self.values(sql, &[&subscription, &PaceKey(pace)]).await?;
+        let queues = channels.into_iter().map(|channel| (channel, pace));
+        self.mark_queues_waiting(queues.collect(), now).await
     }
 
     /// An acknowledgement also stops the reminders that are not yet in a report.
     pub async fn drop_waiting_reminders(&mut self, incidents: &[Id]) -> Result<()> {
-        self.run_in(
-            "DELETE FROM notices WHERE id IN (
-                 SELECT id FROM notices WHERE incident IN (…) AND kind = 'reminder' AND coalesce(report, 0) = 0)",
-            &[],
-            incidents,
-        )
-        .await
+        let sql = "DELETE FROM notices WHERE id IN (
+                SELECT id FROM notices WHERE incident IN (…) AND kind = 'reminder' AND coalesce(report, 0) = 0)";
+        self.run_in(sql, &[], incidents).await
     }
 
-    /// Gives a report the notices that wait in these notice_queues, up to `last`.
+    /// Gives a report the notices that wait in these queues, up to `last`.
     pub async fn assign_notices(
         &mut self,
         report: Id,
@@ -236,16 +196,14 @@ impl Tx {
         last: Id,
     ) -> Result<()> {
         for pace in paces {
-            self.run(
-                "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND pace = $3 AND id <= $4",
-                &[&report, &channel, &PaceKey(*pace), &last],
-            )
-            .await?;
+            let sql = "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND pace = $3 AND id <= $4";
+            self.run(sql, &[&report, &channel, &PaceKey(*pace), &last])
+                .await?;
         }
         Ok(())
     }
 
-    /// These notice_queues are empty now. With `reported_at`, their clocks start anew.
+    /// Marks queues as empty. `reported_at` restarts their report intervals.
     pub async fn mark_queues_empty(
         &mut self,
         channel: Id,
@@ -253,53 +211,39 @@ impl Tx {
         reported_at: Option<Time>,
     ) -> Result<()> {
         let paces: Vec<PaceKey> = paces.iter().copied().map(PaceKey).collect();
-        self.run_in(
+        let sql =
             "UPDATE notice_queues SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
-             WHERE channel = $1 AND pace IN (…)",
-            &[&channel, &reported_at],
-            &paces,
-        )
-        .await
+                   WHERE channel = $1 AND pace IN (…)";
+        self.run_in(sql, &[&channel, &reported_at], &paces).await
     }
 
     pub(in crate::store) async fn mark_queues_waiting(
         &mut self,
-        notice_queues: BTreeSet<(Id, ReportPace)>,
+        queues: BTreeSet<(Id, ReportPace)>,
         now: Time,
     ) -> Result<()> {
         if let Some(deferred) = &mut self.deferred {
-            deferred.notice_queues.extend(notice_queues);
+            deferred.notice_queues.extend(queues);
             deferred.waiting_since = now;
             return Ok(());
         }
-        let rows = notice_queues
+        let rows = queues
             .iter()
             .map(|(channel, pace)| row![*channel, PaceKey(*pace), now]);
-        self.run_rows(
-            "INSERT INTO notice_queues (channel, pace, waiting_since) VALUES (…)
-             ON CONFLICT (channel, pace) DO UPDATE SET waiting_since = excluded.waiting_since
-             WHERE notice_queues.waiting_since IS NULL",
-            rows.collect(),
-        )
-        .await?;
-        for (channel, _) in notice_queues
-            .iter()
-            .filter(|(_, pace)| pace.gather.is_some())
-        {
+        let sql = "INSERT INTO notice_queues (channel, pace, waiting_since) VALUES (…)
+                   ON CONFLICT (channel, pace) DO UPDATE SET waiting_since = excluded.waiting_since
+                   WHERE notice_queues.waiting_since IS NULL";
+        self.run_rows(sql, rows.collect()).await?;
+        for (channel, _) in queues.iter().filter(|(_, pace)| pace.gather.is_some()) {
             self.wake_channel(*channel).await?;
         }
-        let mut channels: Vec<Id> = notice_queues.iter().map(|(channel, _)| *channel).collect();
+        let mut channels: Vec<Id> = queues.iter().map(|(channel, _)| *channel).collect();
         channels.dedup();
-        let sooner: Vec<Single<Id>> = self
-            .all_in(
-                "UPDATE channels SET due_at = $1 + (SELECT gather FROM owners WHERE id = channels.owner)
-                 WHERE id IN (…) AND kind <> 'link'
-                   AND (due_at IS NULL OR due_at > $1 + (SELECT gather FROM owners WHERE id = channels.owner))
-                 RETURNING id AS value",
-                &[&now],
-                &channels,
-            )
-            .await?;
+        let sql = "UPDATE channels SET due_at = $1 + (SELECT gather FROM owners WHERE id = channels.owner)
+                WHERE id IN (…) AND kind <> 'link'
+                  AND (due_at IS NULL OR due_at > $1 + (SELECT gather FROM owners WHERE id = channels.owner))
+                RETURNING id";
+        let sooner: Vec<(Id,)> = self.all_in(sql, &[&now], &channels).await?;
         self.wakes_outbox |= !sooner.is_empty();
         Ok(())
     }

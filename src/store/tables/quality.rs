@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use crate::engine::{Frequency, Throttle};
 use crate::model::{Id, Span, Time};
 use crate::qoi::{self, AdaptationEntry, Expectation, ExpectationState, Pace, Sample};
-use crate::store::db::columns::record;
+use crate::store::db::columns::{columns, flatten, from_row};
+use crate::store::tables::subscriptions::expectations;
 use crate::store::{Db, Page, Result, Tx};
 
 /// A subscription that has or has had expectations.
@@ -21,23 +22,17 @@ pub(crate) struct SubscriptionExpectations {
     pub expectations: Vec<Expectation>,
 }
 
-record!(SubscriptionExpectations { id, event_type, gather, frequency, is_paused, deleted_at, state; expectations });
+from_row! { SubscriptionExpectations {
+    id, event_type, gather, frequency, is_paused, deleted_at, state; expectations: expectations
+} }
 
 pub(crate) struct LoggedAdaptation {
     pub id: Id,
     pub entry: AdaptationEntry,
 }
 
-record!(AdaptationEntry {
-    at,
-    mechanism,
-    outcome,
-    event_type,
-    source,
-    subscription,
-    text
-});
-record!(LoggedAdaptation { id; entry });
+from_row! { AdaptationEntry { at, mechanism, outcome, event_type, source, subscription, text } }
+from_row! { LoggedAdaptation { id; entry: flatten } }
 
 /// A source's capabilities at one moment, by property.
 pub(crate) struct StoredSample {
@@ -45,7 +40,7 @@ pub(crate) struct StoredSample {
     pub measured: BTreeMap<String, f64>,
 }
 
-record!(StoredSample { at, measured });
+from_row! { StoredSample { at, measured } }
 
 /// The polling period and the advice that the controller has set for a source.
 #[derive(Clone, PartialEq)]
@@ -65,19 +60,12 @@ impl SourceAdaptation {
     }
 }
 
-record!(SourceAdaptation {
-    name,
-    period,
-    advice
-});
+from_row! { SourceAdaptation { name, period, advice } }
 
 impl Db {
     pub async fn source_adaptations(&mut self) -> Result<Vec<SourceAdaptation>> {
-        self.all(
-            "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL",
-            &[],
-        )
-        .await
+        let sql = "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL";
+        self.all(sql, &[]).await
     }
 
     /// The subscriptions with expectations whose version is above `after` and at most `until`.
@@ -86,16 +74,13 @@ impl Db {
         after: Id,
         until: Id,
     ) -> Result<Vec<SubscriptionExpectations>> {
-        self.all(
-            "SELECT s.id, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
-                    CASE WHEN u.state = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
-                    q.state, s.expectations
-             FROM subscriptions s JOIN owners o ON o.id = s.owner LEFT JOIN users u ON u.id = s.owner
-                  LEFT JOIN expectation_states q ON q.subscription = s.id
-             WHERE s.expectations IS NOT NULL AND s.version > $1 AND s.version <= $2",
-            &[&after, &until],
-        )
-        .await
+        let sql = "SELECT s.id, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
+                   CASE WHEN u.status = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
+                   q.state, s.expectations
+            FROM subscriptions s JOIN owners o ON o.id = s.owner LEFT JOIN users u ON u.id = s.owner
+                 LEFT JOIN expectation_states q ON q.subscription = s.id
+            WHERE s.expectations IS NOT NULL AND s.version > $1 AND s.version <= $2";
+        self.all(sql, &[&after, &until]).await
     }
 
     /// The adaptations of a type's sources, and of `subscription` if one is given, newest first.
@@ -105,10 +90,11 @@ impl Db {
         subscription: Option<Id>,
         page: Page,
     ) -> Result<Vec<LoggedAdaptation>> {
+        let sql = "SELECT * FROM adaptations WHERE event_type = $1 AND (subscription IS NULL OR subscription = $2) AND id < $3
+            ORDER BY id DESC LIMIT $4";
         self.all(
-            "SELECT * FROM adaptations WHERE event_type = $1 AND (subscription IS NULL OR subscription = $2) AND id < $3
-             ORDER BY id DESC LIMIT $4",
-            &[&event_type, &subscription, &page.after.unwrap_or(Id::LAST), &page.limit],
+            sql,
+            &[&event_type, &subscription, &page.below(), &page.limit],
         )
         .await
     }
@@ -120,12 +106,9 @@ impl Db {
         since: Time,
         step: Span,
     ) -> Result<Vec<StoredSample>> {
-        self.all(
-            "SELECT at, measured FROM samples
-             WHERE id IN (SELECT max(id) FROM samples WHERE source = $1 AND at >= $2 GROUP BY at / $3) ORDER BY id",
-            &[&source, &since, &step.max(Span(1))],
-        )
-        .await
+        let sql = "SELECT at, measured FROM samples
+            WHERE id IN (SELECT max(id) FROM samples WHERE source = $1 AND at >= $2 GROUP BY at / $3) ORDER BY id";
+        self.all(sql, &[&source, &since, &step.max(Span(1))]).await
     }
 }
 
@@ -137,23 +120,15 @@ impl Tx {
     ) -> Result<()> {
         let Some(state) = state else {
             let sql = "DELETE FROM expectation_states WHERE subscription = $1";
-            return self.run(sql, &[&subscription]).await.map(drop);
+            return self.run(sql, &[&subscription]).await;
         };
-        self.run(
-            "INSERT INTO expectation_states (subscription, state) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET state = $2",
-            &[&subscription, &state],
-        )
-        .await
-        .map(drop)
+        let sql = "INSERT INTO expectation_states (subscription, state) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET state = $2";
+        self.run(sql, &[&subscription, &state]).await
     }
 
     pub async fn set_degraded(&mut self, subscription: Id, degraded: bool) -> Result<()> {
-        self.run(
-            "INSERT INTO expectation_states (subscription, degraded) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET degraded = $2",
-            &[&subscription, &degraded],
-        )
-        .await
-        .map(drop)
+        let sql = "INSERT INTO expectation_states (subscription, degraded) VALUES ($1, $2) ON CONFLICT (subscription) DO UPDATE SET degraded = $2";
+        self.run(sql, &[&subscription, &degraded]).await
     }
 
     /// Also wakes the subscription's incidents, so that changes which the old throttle held back
@@ -164,10 +139,15 @@ impl Tx {
         throttle: Option<Throttle>,
         now: Time,
     ) -> Result<()> {
+        let sql = "INSERT INTO expectation_states (subscription, throttle_gap, throttle_merges) VALUES ($1, $2, $3)
+                   ON CONFLICT (subscription) DO UPDATE SET throttle_gap = $2, throttle_merges = $3";
         self.run(
-            "INSERT INTO expectation_states (subscription, throttle_gap, throttle_merges) VALUES ($1, $2, $3)
-             ON CONFLICT (subscription) DO UPDATE SET throttle_gap = $2, throttle_merges = $3",
-            &[&subscription, &throttle.map(|throttle| throttle.gap), &throttle.map(|throttle| throttle.merges)],
+            sql,
+            &[
+                &subscription,
+                &throttle.map(|throttle| throttle.gap),
+                &throttle.map(|throttle| throttle.merges),
+            ],
         )
         .await?;
         self.wake_incidents_of(subscription, now).await
@@ -179,22 +159,28 @@ impl Tx {
         pace: Option<Pace>,
         now: Time,
     ) -> Result<()> {
+        let sql = "INSERT INTO expectation_states (subscription, expedited_gather, expedited_frequency) VALUES ($1, $2, $3)
+                   ON CONFLICT (subscription) DO UPDATE SET expedited_gather = $2, expedited_frequency = $3";
         self.run(
-            "INSERT INTO expectation_states (subscription, expedited_gather, expedited_frequency) VALUES ($1, $2, $3)
-             ON CONFLICT (subscription) DO UPDATE SET expedited_gather = $2, expedited_frequency = $3",
-            &[&subscription, &pace.map(|pace| pace.gather), &pace.map(|pace| pace.frequency)],
+            sql,
+            &[
+                &subscription,
+                &pace.map(|pace| pace.gather),
+                &pace.map(|pace| pace.frequency),
+            ],
         )
         .await?;
         self.requeue_notices(subscription, now).await
     }
 
     pub async fn put_source_adaptation(&mut self, adaptation: &SourceAdaptation) -> Result<()> {
+        let sql =
+            "UPDATE sources SET period = $2, advice = $3 WHERE name = $1 AND retire_at IS NULL";
         self.run(
-            "UPDATE sources SET period = $2, advice = $3 WHERE name = $1 AND retire_at IS NULL",
+            sql,
             &[&adaptation.name, &adaptation.period, &adaptation.advice],
         )
         .await
-        .map(drop)
     }
 
     pub async fn put_source_quality(
@@ -202,12 +188,8 @@ impl Tx {
         name: &str,
         record: &qoi::SourceQualityState,
     ) -> Result<()> {
-        self.run(
-            "UPDATE sources SET quality = $2 WHERE name = $1 AND retire_at IS NULL",
-            &[&name, record],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE sources SET quality = $2 WHERE name = $1 AND retire_at IS NULL";
+        self.run(sql, &[&name, record]).await
     }
 
     /// Ranks this source ahead of the others of its type; with `None`, all go by their rank.
@@ -222,20 +204,18 @@ impl Tx {
                 return Ok(false);
             }
         }
-        self.run(
-            "UPDATE sources SET preferred = CASE WHEN name = $2 THEN 1 ELSE 0 END WHERE event_type = $1",
-            &[&event_type, &name.unwrap_or_default()]).await.map(|_| true)
+        let sql = "UPDATE sources SET preferred = CASE WHEN name = $2 THEN 1 ELSE 0 END WHERE event_type = $1";
+        self.run(sql, &[&event_type, &name.unwrap_or_default()])
+            .await
+            .map(|()| true)
     }
 
     pub async fn log_adaptation(&mut self, entry: &AdaptationEntry) -> Result<()> {
         let id = self.next_id();
-        self.run(
-            "INSERT INTO adaptations (id, at, mechanism, outcome, event_type, source, subscription, text)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-            &[&id, &entry.at, &entry.mechanism, &entry.outcome, &entry.event_type, &entry.source, &entry.subscription, &entry.text],
-        )
-        .await
-        .map(drop)
+        let columns = columns! {
+            entry { at, mechanism, outcome, event_type, source, subscription, text }; id = id
+        };
+        self.insert("adaptations", columns).await
     }
 
     pub async fn add_sample(&mut self, sample: &Sample) -> Result<()> {
@@ -243,6 +223,5 @@ impl Tx {
         let sql = "INSERT INTO samples (id, source, at, measured) VALUES ($1, $2, $3, $4)";
         self.run(sql, &[&id, &sample.source, &sample.at, &sample.values])
             .await
-            .map(drop)
     }
 }

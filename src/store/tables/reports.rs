@@ -2,7 +2,7 @@
 //! outbox.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
+use crate::store::db::columns::{columns, flatten, from_row, stored_as_name};
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +15,8 @@ pub(crate) enum ReportState {
     Delivered,
     Failed,
 }
+
+stored_as_name!(ReportState);
 
 /// When a pending report is next attempted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,13 +54,10 @@ pub(crate) struct ReportRecord {
     pub finished_at: Option<Time>,
 }
 
-record!(Schedule {
-    retries,
-    retry_at,
-    due_at,
-    expedite_from
-});
-record!(ReportRecord { id, owner, channel, created_at, notices, state, finished_at; schedule });
+from_row! { Schedule { retries, retry_at, due_at, expedite_from } }
+from_row! { ReportRecord {
+    id, owner, channel, created_at, notices, state, finished_at; schedule: flatten
+} }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Attempt {
@@ -69,81 +68,46 @@ pub(crate) struct Attempt {
     pub detail: String,
 }
 
-record!(Attempt {
-    report,
-    at,
-    delivered,
-    detail
-});
+from_row! { Attempt { report, at, delivered, detail } }
 
 impl Db {
     pub async fn report(&mut self, owner: Id, id: Id) -> Result<Option<ReportRecord>> {
-        self.optional(
-            "SELECT * FROM reports WHERE id = $2 AND owner = $1",
-            &[&owner, &id],
-        )
-        .await
+        let sql = "SELECT * FROM reports WHERE id = $2 AND owner = $1";
+        self.optional(sql, &[&owner, &id]).await
     }
 
     /// The front of a channel's queue.
     pub async fn pending_reports(&mut self, channel: Id, limit: i64) -> Result<Vec<ReportRecord>> {
-        self.all(
-            "SELECT * FROM reports WHERE state = 'pending' AND channel = $1 ORDER BY id LIMIT $2",
-            &[&channel, &limit],
-        )
-        .await
+        let sql =
+            "SELECT * FROM reports WHERE state = 'pending' AND channel = $1 ORDER BY id LIMIT $2";
+        self.all(sql, &[&channel, &limit]).await
     }
 
     pub async fn count_pending_reports(&mut self) -> Result<i64> {
-        self.value(
-            "SELECT count(*) AS value FROM reports WHERE state = 'pending'",
-            &[],
-        )
-        .await
+        let sql = "SELECT count(*) FROM reports WHERE state = 'pending'";
+        self.value(sql, &[]).await
     }
 
     /// The attempts of these reports, oldest first within each report.
     pub async fn attempts(&mut self, reports: &[Id]) -> Result<Vec<Attempt>> {
-        self.all_in(
-            "SELECT * FROM attempts WHERE report IN (…) ORDER BY report, id",
-            &[],
-            reports,
-        )
-        .await
+        let sql = "SELECT * FROM attempts WHERE report IN (…) ORDER BY report, id";
+        self.all_in(sql, &[], reports).await
     }
 }
 
 impl Tx {
     pub async fn put_report(&mut self, report: &ReportRecord) -> Result<()> {
         let schedule = &report.schedule;
-        self.run(
-            "INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at,
-                                  expedite_from, finished_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-             ON CONFLICT (id) DO UPDATE SET state = $6, retries = $7, retry_at = $8, due_at = $9,
-                 expedite_from = $10, finished_at = $11",
-            &[
-                &report.id, &report.owner, &report.channel, &report.created_at, &report.notices, &report.state,
-                &schedule.retries, &schedule.retry_at, &schedule.due_at, &schedule.expedite_from, &report.finished_at,
-            ],
-        )
-        .await
-        .map(drop)
+        let fixed = columns! { report { id, owner, channel, created_at, notices } };
+        let updated = columns! {
+            report { state, finished_at }, schedule { retries, retry_at, due_at, expedite_from }
+        };
+        self.upsert("reports", "id", fixed, updated).await
     }
 
     pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {
         let id = self.next_id();
-        self.run(
-            "INSERT INTO attempts (id, report, at, delivered, detail) VALUES ($1, $2, $3, $4, $5)",
-            &[
-                &id,
-                &attempt.report,
-                &attempt.at,
-                &attempt.delivered,
-                &attempt.detail,
-            ],
-        )
-        .await
-        .map(drop)
+        let columns = columns! { attempt { report, at, delivered, detail }; id = id };
+        self.insert("attempts", columns).await
     }
 }

@@ -5,8 +5,8 @@ use crate::store::{Result, Store, Tx};
 
 const ROWS_PER_STEP: i64 = 500;
 
-/// Tables whose rows go once they are old and nothing names them, in an order that frees each for
-/// the next. Each is its name, what makes a row old, and what else must hold.
+/// The tables to prune, those that refer to others first. Each entry is the table, the condition for an
+/// old row, and the condition that nothing refers to it.
 const SWEEPS: [(&str, &str, &str); 8] = [
     (
         "incidents",
@@ -54,7 +54,7 @@ impl Pruning {
         }
     }
 
-    /// Deletes a little. Returns whether there is more to do.
+    /// Deletes one batch of rows. Returns whether there is more to do.
     pub async fn step(&mut self, store: &Store) -> Result<bool> {
         let sweep = |table| Stage::Sweep {
             table,
@@ -71,9 +71,7 @@ impl Pruning {
             return Ok(false);
         };
         // The search for old rows may be long, and so is kept out of the write transaction.
-        let sql = format!(
-            "SELECT id AS value FROM {name} WHERE id > $1 AND {is_old} ORDER BY id LIMIT $2"
-        );
+        let sql = format!("SELECT id FROM {name} WHERE id > $1 AND {is_old} ORDER BY id LIMIT $2");
         let old: Vec<Id> = store
             .read()
             .await?
@@ -106,8 +104,10 @@ impl Tx {
             "DELETE FROM reports WHERE id IN ({oldest})
              AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.report = reports.id)"
         );
-        Ok(self.run(&notices, &[&before, &ROWS_PER_STEP]).await?
-            + self.run(&reports, &[&before]).await?)
+        Ok(self
+            .count_changed(&notices, &[&before, &ROWS_PER_STEP])
+            .await?
+            + self.count_changed(&reports, &[&before]).await?)
     }
 }
 

@@ -7,46 +7,37 @@ use sqlx::any::AnyRow;
 use crate::engine::evaluation::SubscriptionChange;
 use crate::engine::{Frequency, ReportPace, Rule, Throttle};
 use crate::model::{Id, Span};
-use crate::store::db::columns::{Column, Record, Single, record};
+use crate::store::db::columns::{flatten, from_row, get};
+use crate::store::tables::subscriptions::{escalation, flapping};
 use crate::store::{Db, Result, Tx};
 
-record!(Rule {
-    id, owner, version, expression_version, of_admin, is_link, event_type, channels, hold, repeat, restored, watch, restore_when,
-    namespaces, strict, time_dependent, on_gone, degraded;
-    escalate, flapping, pace, throttle
-});
+from_row! { Rule {
+    id, owner, version, expression_version, of_admin, is_link, event_type, channels, hold, repeat,
+    restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded;
+    escalate: escalation, flapping: flapping, pace: flatten, throttle: throttle
+} }
 
-impl Record for ReportPace {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let hastened: Option<Span> = Column::read(row, "expedited_frequency")?;
+impl sqlx::FromRow<'_, AnyRow> for ReportPace {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let expedited: Option<Span> = get(row, "expedited_frequency")?;
         Ok(Self {
-            frequency: hastened
-                .map(Frequency::Every)
-                .or(Column::read(row, "frequency")?),
-            gather: Column::read(row, "expedited_gather")?,
+            frequency: expedited.map(Frequency::Every).or(get(row, "frequency")?),
+            gather: get(row, "expedited_gather")?,
         })
     }
 }
 
-impl Record for Option<Throttle> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let gap: Option<Span> = Column::read(row, "throttle_gap")?;
-        let merges: Option<bool> = Column::read(row, "throttle_merges")?;
-        Ok(gap
-            .zip(merges)
-            .map(|(gap, merges)| Throttle { gap, merges }))
-    }
+fn throttle(row: &AnyRow) -> sqlx::Result<Option<Throttle>> {
+    let gap: Option<Span> = get(row, "throttle_gap")?;
+    let merges: Option<bool> = get(row, "throttle_merges")?;
+    Ok(gap
+        .zip(merges)
+        .map(|(gap, merges)| Throttle { gap, merges }))
 }
 
-record!(SubscriptionChange {
-    id,
-    event_type,
-    version,
-    xpath,
-    namespaces,
-    strict,
-    time_dependent
-});
+from_row! { SubscriptionChange {
+    id, event_type, version, xpath, namespaces, strict, time_dependent
+} }
 
 /// How far new and changed subscriptions have got through the stored things.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +50,9 @@ pub(crate) struct CatchUp {
     pub catch_up_cursor: Id,
 }
 
-record!(CatchUp {
-    subscriptions_version,
-    caught_up_version,
-    catch_up_target,
-    catch_up_cursor
-});
+from_row! { CatchUp {
+    subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor
+} }
 
 impl Db {
     /// Subscriptions in the order of their last change, from after `(version, id)` up to `until`.
@@ -93,42 +81,36 @@ impl Db {
 
     /// Whether more than `count` subscriptions have versions in this range.
     pub async fn changes_exceed(&mut self, after: Id, until: Id, count: i64) -> Result<bool> {
-        let sql = "SELECT id AS value FROM subscriptions WHERE version > $1 AND version <= $2 LIMIT 1 OFFSET $3";
-        Ok(!self
-            .values::<Id>(sql, &[&after, &until, &count])
-            .await?
-            .is_empty())
+        let sql =
+            "SELECT id FROM subscriptions WHERE version > $1 AND version <= $2 LIMIT 1 OFFSET $3";
+        self.exists(sql, &[&after, &until, &count]).await
     }
 
     /// The types that active subscriptions which use `now()` are about; `None` for any.
     pub async fn time_dependent_types(&mut self) -> Result<Vec<Option<String>>> {
-        let sql = "SELECT DISTINCT event_type AS value FROM subscriptions WHERE time_dependent = 1 AND paused = 0 AND deleted_at IS NULL";
+        let sql = "SELECT DISTINCT event_type FROM subscriptions WHERE time_dependent = 1 AND paused = 0 AND deleted_at IS NULL";
         self.values(sql, &[]).await
     }
 
-    /// The rules of those of these subscriptions that apply now.
+    /// The rules of these subscriptions, except for those that are paused, deleted or have no active
+    /// owner.
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
-        let mut rules: Vec<Rule> = self
-            .all_in(
-                "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS of_admin, s.event_type, s.channels,
-                        s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
-                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
-                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
-                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
-                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
-                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
-                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))",
-                &[],
-                ids,
-            )
-            .await?;
+        let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS of_admin, s.event_type, s.channels,
+                       s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
+                       s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
+                       s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
+                       q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
+                FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
+                WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
+                  AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))";
+        let mut rules: Vec<Rule> = self.all_in(sql, &[], ids).await?;
         let named: BTreeSet<Id> = rules
             .iter_mut()
             .flat_map(channel_lists)
             .flat_map(|list| list.iter().copied())
             .collect();
-        let sql = "SELECT id AS value FROM channels WHERE id IN (…) AND state = 'active'";
-        let active: Vec<Single<Id>> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
+        let sql = "SELECT id FROM channels WHERE id IN (…) AND state = 'active'";
+        let active: Vec<(Id,)> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
         let active: BTreeSet<Id> = active.into_iter().map(|channel| channel.0).collect();
         for list in rules.iter_mut().flat_map(channel_lists) {
             list.retain(|channel| active.contains(channel));
@@ -137,7 +119,8 @@ impl Db {
     }
 
     pub async fn catch_up(&mut self) -> Result<CatchUp> {
-        self.one("SELECT subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor FROM installation", &[]).await
+        let sql = "SELECT subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor FROM installation";
+        self.one(sql, &[]).await
     }
 }
 
@@ -151,11 +134,15 @@ fn channel_lists(rule: &mut Rule) -> impl Iterator<Item = &mut Vec<Id>> {
 
 impl Tx {
     pub async fn put_catch_up(&mut self, progress: CatchUp) -> Result<()> {
+        let sql = "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3";
         self.run(
-            "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3",
-            &[&progress.caught_up_version, &progress.catch_up_target, &progress.catch_up_cursor],
+            sql,
+            &[
+                &progress.caught_up_version,
+                &progress.catch_up_target,
+                &progress.catch_up_cursor,
+            ],
         )
         .await
-        .map(drop)
     }
 }

@@ -1,58 +1,42 @@
-//! What is remembered of each source between its views.
-
-use sqlx::any::AnyRow;
+//! Each source's state between its views.
 
 use crate::engine::SourceRecord;
 use crate::engine::health::Health;
 use crate::model::{Id, Mode, Time};
-use crate::store::db::columns::{Column, Record, record};
+use crate::store::db::columns::{flatten, from_row, get};
 use crate::store::{Db, Result, Tx};
 
-record!(SourceRecord { id, name, event_type, mode, rank, preferred, quality,     blind_after,
-    shape,
- retire_at, checkpoint, view_events, view_refused, view_remarks, polled_at, poll_took; health });
+from_row! { SourceRecord {
+    id, name, event_type, mode, rank, preferred, quality, blind_after, shape, retire_at, checkpoint,
+    view_events, view_refused, view_remarks, polled_at, poll_took; health: flatten
+} }
 
-impl Record for Health {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        Ok(Self {
-            status: Column::read(row, "status")?,
-            error: Column::read(row, "error")?,
-            since: Column::read(row, "status_since")?,
-            last_view_at: Column::read(row, "last_view_at")?,
-            newest_time: Column::read(row, "newest_time")?,
-        })
-    }
-}
+from_row! { Health { status, error, last_view_at, newest_time; since: |row| get(row, "status_since") } }
 
 impl Db {
     pub async fn source(&mut self, id: Id) -> Result<SourceRecord> {
-        self.one("SELECT * FROM sources WHERE id = $1", &[&id])
-            .await
+        let sql = "SELECT * FROM sources WHERE id = $1";
+        self.one(sql, &[&id]).await
     }
 
     pub async fn sources(&mut self) -> Result<Vec<SourceRecord>> {
-        self.all("SELECT * FROM sources ORDER BY rank, id", &[])
-            .await
+        let sql = "SELECT * FROM sources ORDER BY rank, id";
+        self.all(sql, &[]).await
     }
 
     pub(in crate::store) async fn sources_of_type(
         &mut self,
         event_type: &str,
     ) -> Result<Vec<SourceRecord>> {
-        self.all(
-            "SELECT * FROM sources WHERE event_type = $1",
-            &[&event_type],
-        )
-        .await
+        let sql = "SELECT * FROM sources WHERE event_type = $1";
+        self.all(sql, &[&event_type]).await
     }
 
     /// The other sources that may report the same things.
     pub async fn redundant_sources(&mut self, source: &SourceRecord) -> Result<Vec<SourceRecord>> {
-        self.all(
-            "SELECT * FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3",
-            &[&source.event_type, &source.mode, &source.id],
-        )
-        .await
+        let sql = "SELECT * FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3";
+        self.all(sql, &[&source.event_type, &source.mode, &source.id])
+            .await
     }
 }
 
@@ -68,16 +52,14 @@ impl Tx {
         now: Time,
     ) -> Result<SourceRecord> {
         let id = self.next_id();
-        self.one(
-            "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since)
-             VALUES ($1, $2, $3, $4, $5, 'ok', '', $6)
-             ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL,
-                 status_since = CASE WHEN sources.status = 'ok' AND sources.retire_at IS NOT NULL
-                     THEN $6 ELSE sources.status_since END
-             RETURNING *",
-            &[&id, &name, &event_type, &mode, &rank, &now],
-        )
-        .await
+        let sql = "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since)
+                   VALUES ($1, $2, $3, $4, $5, 'ok', '', $6)
+                   ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL,
+                       status_since = CASE WHEN sources.status = 'ok' AND sources.retire_at IS NOT NULL
+                           THEN $6 ELSE sources.status_since END
+                   RETURNING *";
+        self.one(sql, &[&id, &name, &event_type, &mode, &rank, &now])
+            .await
     }
 
     /// Finds or adds the source of Pathbell's own events of one type, and returns its ID.
@@ -100,28 +82,20 @@ impl Tx {
             ],
         )
         .await
-        .map(drop)
     }
 
-    /// Does nothing if it has been deleted.
+    /// Does nothing if the source has been deleted.
     pub async fn retire_source(&mut self, id: Id, at: Time) -> Result<()> {
-        self.run(
-            "UPDATE sources SET retire_at = $2 WHERE id = $1",
-            &[&id, &at],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE sources SET retire_at = $2 WHERE id = $1";
+        self.run(sql, &[&id, &at]).await
     }
 
-    /// Does nothing while it has things.
+    /// Does nothing while the source has things.
     pub async fn delete_source(&mut self, id: Id) -> Result<()> {
-        self.run("DELETE FROM sources WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM things WHERE source = $1)", &[&id])
-            .await?;
-        self.run(
-            "DELETE FROM blind_types WHERE event_type NOT IN (SELECT event_type FROM sources)",
-            &[],
-        )
-        .await
-        .map(drop)
+        let sql = "DELETE FROM sources WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM things WHERE source = $1)";
+        self.run(sql, &[&id]).await?;
+        let sql =
+            "DELETE FROM blind_types WHERE event_type NOT IN (SELECT event_type FROM sources)";
+        self.run(sql, &[]).await
     }
 }

@@ -1,11 +1,10 @@
-//! Where each subject of a `nats` source stands, and the messages that were set dead_letters.
+//! The read position of each subject of a `nats` source, and the source's dead letters.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
-use crate::store::db::statements::row;
+use crate::store::db::columns::{columns, flatten, from_row, row};
 use crate::store::{Db, Error, Result, Tx};
 
-/// For each source.
+/// How many dead letters are kept for each source.
 const MAX_DEAD_LETTERS: usize = 20;
 
 /// How far a subject has been read. Times are by the server's clock, in Unix nanoseconds.
@@ -31,16 +30,16 @@ impl StreamPosition {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SubjectRecord {
     pub subject: String,
-    /// 0 unless its source lists it, and another number each time that it comes to.
+    /// 0 unless the source lists the subject. Changes each time the subject is listed again.
     pub listed: i64,
-    /// Of a next message that is stored in part: a hash of its keys, and how many are done.
+    /// For a partly stored message: a hash of its keys, and how many of them are stored.
     pub partial_digest: i64,
     pub partial_count: i64,
     /// How many messages wait in JetStream.
     pub backlog: i64,
     /// What was published before this time is stored.
     pub read_until: Time,
-    /// Why it can't be read; empty while it can.
+    /// Why the subject can't be read, or empty.
     pub problem: String,
     pub dead_letters: i64,
     /// The last time that messages were lost, or may have been.
@@ -55,17 +54,14 @@ impl SubjectRecord {
     }
 }
 
-record!(SubjectRecord { subject, listed, partial_digest, partial_count, backlog, read_until, problem, dead_letters, loss, loss_at; place });
+from_row! { SubjectRecord {
+    subject, listed, partial_digest, partial_count, backlog, read_until, problem, dead_letters,
+    loss, loss_at; place: flatten
+} }
 
-record!(StreamPosition {
-    stream,
-    stream_created,
-    sequence,
-    sequence_time,
-    replaced_time
-});
+from_row! { StreamPosition { stream, stream_created, sequence, sequence_time, replaced_time } }
 
-/// A subject that is being read, in short.
+/// A summary of a subject that is being read.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ListedSubject {
     /// The name of its source.
@@ -73,22 +69,16 @@ pub(crate) struct ListedSubject {
     pub subject: String,
     pub sequence: i64,
     pub backlog: i64,
-    /// Empty while it can be read.
+    /// Why the subject can't be read, or empty.
     pub problem: String,
 }
 
-record!(ListedSubject {
-    source,
-    subject,
-    sequence,
-    backlog,
-    problem
-});
+from_row! { ListedSubject { source, subject, sequence, backlog, problem } }
 
-/// A message that gave no view.
+/// A message that could not be read as a view.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DeadLetter {
-    /// The one that it was published on.
+    /// The subject on which the message was published.
     pub subject: String,
     pub sequence: i64,
     pub published_at: Time,
@@ -98,14 +88,7 @@ pub(crate) struct DeadLetter {
     pub excerpt: String,
 }
 
-record!(DeadLetter {
-    subject,
-    sequence,
-    published_at,
-    reason,
-    size,
-    excerpt
-});
+from_row! { DeadLetter { subject, sequence, published_at, reason, size, excerpt } }
 
 /// What one transaction does to a subject.
 pub(crate) struct Advance {
@@ -125,46 +108,37 @@ impl Advance {
 }
 
 impl Db {
-    /// Those of all running sources, by the source's rank.
+    /// The subjects of all running sources, by the source's rank.
     pub async fn subjects(&mut self) -> Result<Vec<ListedSubject>> {
-        self.all(
-            "SELECT sources.name AS source, subject, sequence, backlog, problem
-             FROM subjects JOIN sources ON sources.id = subjects.source
-             WHERE listed <> 0 AND retire_at IS NULL ORDER BY rank, subject",
-            &[],
-        )
-        .await
+        let sql = "SELECT sources.name AS source, subject, sequence, backlog, problem
+                   FROM subjects JOIN sources ON sources.id = subjects.source
+                   WHERE listed <> 0 AND retire_at IS NULL ORDER BY rank, subject";
+        self.all(sql, &[]).await
     }
 
-    /// Also those that it no longer lists.
+    /// Includes subjects that the source no longer lists.
     pub async fn subjects_of(&mut self, source: Id) -> Result<Vec<SubjectRecord>> {
-        self.all(
-            "SELECT * FROM subjects WHERE source = $1 ORDER BY subject",
-            &[&source],
-        )
-        .await
+        let sql = "SELECT * FROM subjects WHERE source = $1 ORDER BY subject";
+        self.all(sql, &[&source]).await
     }
 
     /// The time up to which the messages of all the source's subjects are stored.
     pub async fn subjects_read_until(&mut self, source: Id) -> Result<Option<Time>> {
-        let sql = "SELECT min(read_until) AS value FROM subjects WHERE source = $1 AND listed <> 0";
+        let sql = "SELECT min(read_until) FROM subjects WHERE source = $1 AND listed <> 0";
         self.value(sql, &[&source]).await
     }
 
     /// The latest first.
     pub async fn dead_letters_of(&mut self, source: Id) -> Result<Vec<DeadLetter>> {
-        self.all(
-            "SELECT * FROM dead_letters WHERE source = $1 ORDER BY id DESC",
-            &[&source],
-        )
-        .await
+        let sql = "SELECT * FROM dead_letters WHERE source = $1 ORDER BY id DESC";
+        self.all(sql, &[&source]).await
     }
 }
 
 impl Tx {
     pub async fn delete_subject(&mut self, source: Id, subject: &str) -> Result<()> {
         let sql = "DELETE FROM subjects WHERE source = $1 AND subject = $2";
-        self.run(sql, &[&source, &subject]).await.map(drop)
+        self.run(sql, &[&source, &subject]).await
     }
 
     /// Fails unless the subject is as it was `before`, so that no message is stored twice.
@@ -185,34 +159,23 @@ impl Tx {
         subject: &str,
         problem: &str,
     ) -> Result<()> {
-        self.run(
-            "UPDATE subjects SET problem = $3 WHERE source = $1 AND subject = $2",
-            &[&source, &subject, &problem],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE subjects SET problem = $3 WHERE source = $1 AND subject = $2";
+        self.run(sql, &[&source, &subject, &problem]).await
     }
 
     pub async fn put_subject(&mut self, source: Id, record: &SubjectRecord) -> Result<()> {
         let place = &record.place;
-        self.run(
-            "INSERT INTO subjects (source, subject, listed, stream, stream_created, sequence, sequence_time,
-                 replaced_time, partial_digest, partial_count, backlog, read_until, problem, dead_letters, loss, loss_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
-             ON CONFLICT (source, subject) DO UPDATE SET listed = $3, stream = $4, stream_created = $5,
-                 sequence = $6, sequence_time = $7, replaced_time = $8, partial_digest = $9, partial_count = $10,
-                 backlog = $11, read_until = $12, problem = $13, dead_letters = $14, loss = $15, loss_at = $16",
-            &[
-                &source, &record.subject, &record.listed, &place.stream, &place.stream_created, &place.sequence,
-                &place.sequence_time, &place.replaced_time, &record.partial_digest, &record.partial_count,
-                &record.backlog, &record.read_until, &record.problem, &record.dead_letters, &record.loss, &record.loss_at,
-            ],
-        )
-        .await
-        .map(drop)
+        let fixed = columns! { record { subject }; source = source };
+        let updated = columns! {
+            place { stream, stream_created, sequence, sequence_time, replaced_time }, record {
+            listed, partial_digest, partial_count, backlog, read_until, problem, dead_letters, loss,
+            loss_at }
+        };
+        self.upsert("subjects", "source, subject", fixed, updated)
+            .await
     }
 
-    /// Keeps only a source's latest.
+    /// Adds dead letters, and deletes all but the source's latest.
     async fn add_dead_letters(&mut self, source: Id, messages: &[DeadLetter]) -> Result<()> {
         if messages.is_empty() {
             return Ok(());
@@ -231,19 +194,12 @@ impl Tx {
             ]
         });
         let rows = rows.collect();
-        self.run_rows(
-            "INSERT INTO dead_letters (id, source, subject, sequence, published_at, reason, size, excerpt)
-             VALUES (…)",
-            rows,
-        )
-        .await?;
-        self.run(
-            "DELETE FROM dead_letters WHERE source = $1 AND id NOT IN
-                 (SELECT id FROM dead_letters WHERE source = $1 ORDER BY id DESC LIMIT $2)",
-            &[&source, &(MAX_DEAD_LETTERS as i64)],
-        )
-        .await
-        .map(drop)
+        let sql = "INSERT INTO dead_letters (id, source, subject, sequence, published_at, reason, size, excerpt)
+                   VALUES (…)";
+        self.run_rows(sql, rows).await?;
+        let sql = "DELETE FROM dead_letters WHERE source = $1 AND id NOT IN
+                       (SELECT id FROM dead_letters WHERE source = $1 ORDER BY id DESC LIMIT $2)";
+        self.run(sql, &[&source, &(MAX_DEAD_LETTERS as i64)]).await
     }
 }
 
@@ -254,14 +210,14 @@ mod tests {
     use crate::store::Store;
     use crate::store::testing::on_both_databases;
 
-    on_both_databases!(only_the_latest_messages_stay_aside);
+    on_both_databases!(only_the_latest_dead_letters_are_kept);
 
     async fn source(tx: &mut Tx) -> Id {
-        let enlisted = tx.register_source("hosts", "Host", Mode::State, 0, Time(0));
-        enlisted.await.unwrap().id
+        let registered = tx.register_source("hosts", "Host", Mode::State, 0, Time(0));
+        registered.await.unwrap().id
     }
 
-    async fn only_the_latest_messages_stay_aside(store: Store) {
+    async fn only_the_latest_dead_letters_are_kept(store: Store) {
         let mut tx = store.write().await.unwrap();
         let id = source(&mut tx).await;
         let message = |sequence| DeadLetter {

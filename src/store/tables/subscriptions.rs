@@ -1,6 +1,7 @@
 //! Subscriptions as their owners write them. Every change raises a version, by which the writer
 //! learns of it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use sqlx::any::AnyRow;
@@ -8,8 +9,9 @@ use sqlx::any::AnyRow;
 use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat};
 use crate::model::{Id, Namespaces, Span, Time};
 use crate::qoi::Expectation;
-use crate::store::db::columns::{Column, Record, record};
-use crate::store::db::statements::{first_by_key, row};
+use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::db::sql::containing;
+use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xpath::{SyntaxError, XPath};
 
@@ -73,7 +75,7 @@ pub(crate) struct SubscriptionRecord {
     pub owner: Id,
     pub version: Id,
     pub settings: Subscription,
-    /// Set where the service paused it.
+    /// Set if the service paused the subscription.
     pub pause_reason: Option<String>,
     /// The filter has to evaluate it on every event.
     pub unindexed: bool,
@@ -83,36 +85,33 @@ pub(crate) struct SubscriptionRecord {
     pub deleted_at: Option<Time>,
 }
 
-record!(Subscription {
-    name, xpath, event_type, namespaces, strict, team, channels, hold, repeat, restored, frequency, watch,
-    restore_when, on_gone, paused;
-    escalate, flapping, expectations
-});
-record!(SubscriptionRecord { id, owner, version, pause_reason, unindexed, time_dependent, created_at, deleted_at; settings });
+from_row! { Subscription {
+    name, xpath, event_type, namespaces, strict, team, channels, hold, repeat, restored, frequency,
+    watch, restore_when, on_gone, paused; escalate: escalation, flapping: flapping,
+    expectations: expectations
+} }
+from_row! { SubscriptionRecord {
+    id, owner, version, pause_reason, unindexed, time_dependent, created_at, deleted_at;
+    settings: flatten
+} }
 
-impl Record for Option<Escalation> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let after: Option<Span> = Column::read(row, "escalate_after")?;
-        let channels = Column::read(row, "escalate_channels")?;
-        Ok(after.map(|after| Escalation { after, channels }))
-    }
+pub(super) fn escalation(row: &AnyRow) -> sqlx::Result<Option<Escalation>> {
+    let after: Option<Span> = get(row, "escalate_after")?;
+    let channels = get(row, "escalate_channels")?;
+    Ok(after.map(|after| Escalation { after, channels }))
 }
 
-impl Record for Option<Flapping> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        let episodes: Option<i64> = Column::read(row, "flapping_episodes")?;
-        let within: Option<Span> = Column::read(row, "flapping_within")?;
-        Ok(episodes.zip(within).map(|(episodes, within)| Flapping {
-            episodes: episodes as u8,
-            within,
-        }))
-    }
+pub(super) fn flapping(row: &AnyRow) -> sqlx::Result<Option<Flapping>> {
+    let episodes: Option<i64> = get(row, "flapping_episodes")?;
+    let within: Option<Span> = get(row, "flapping_within")?;
+    Ok(episodes.zip(within).map(|(episodes, within)| Flapping {
+        episodes: episodes as u8,
+        within,
+    }))
 }
 
-impl Record for Vec<Expectation> {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        Ok(Self::read_nullable(row, "expectations")?.unwrap_or_default())
-    }
+pub(super) fn expectations(row: &AnyRow) -> sqlx::Result<Vec<Expectation>> {
+    get(row, "expectations").map(Option::unwrap_or_default)
 }
 
 impl SubscriptionRecord {
@@ -136,6 +135,51 @@ impl SubscriptionRecord {
 }
 
 impl Db {
+    /// The ID of the owners' subscription that is `count` older than `before`, if there are so many.
+    pub async fn subscription_back_from(
+        &mut self,
+        owners: &[Id],
+        before: Id,
+        count: i64,
+    ) -> Result<Option<Id>> {
+        let sql =
+            "SELECT id FROM subscriptions WHERE owner IN (…) AND deleted_at IS NULL AND id < $1
+                   ORDER BY id DESC LIMIT 1 OFFSET $2";
+        let found: Vec<(Id,)> = self.all_in(sql, &[&before, &(count - 1)], owners).await?;
+        Ok(found.into_iter().map(|id| id.0).max())
+    }
+
+    /// The newest of the owners' subscriptions with IDs in a range whose name, type or expression contains `text`.
+    pub async fn search_subscriptions(
+        &mut self,
+        owners: &[Id],
+        ids: std::ops::Range<Id>,
+        text: &str,
+        limit: i64,
+    ) -> Result<Vec<SubscriptionRecord>> {
+        let pattern = containing(text);
+        let sql = r"SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id >= $2 AND id < $3
+                AND lower(name || ' ' || coalesce(event_type, '') || ' ' || xpath) LIKE lower($4) ESCAPE '\'
+            ORDER BY id DESC LIMIT $5";
+        let records: Vec<SubscriptionRecord> = self
+            .all_by_owner(sql, owners, &[&ids.start, &ids.end, &pattern, &limit])
+            .await?;
+        Ok(first_by_key(records, limit, |record| Reverse(record.id)))
+    }
+
+    pub async fn has_subscription_to(&mut self, owner: Id, xpath: &str) -> Result<bool> {
+        let sql = "SELECT id FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND xpath = $2 LIMIT 1";
+        self.exists(sql, &[&owner, &xpath]).await
+    }
+
+    pub async fn subscription_of_link(
+        &mut self,
+        channel: Id,
+    ) -> Result<Option<SubscriptionRecord>> {
+        let sql = "SELECT s.* FROM links l JOIN subscriptions s ON s.id = l.subscription WHERE l.channel = $1 AND s.deleted_at IS NULL";
+        self.optional(sql, &[&channel]).await
+    }
+
     pub async fn subscription(
         &mut self,
         owners: &[Id],
@@ -146,10 +190,10 @@ impl Db {
         Ok(self.all_in(sql, &[&id], owners).await?.pop())
     }
 
-    /// Whoever owns them, and also deleted ones.
+    /// Finds subscriptions of any owner, including deleted ones.
     pub async fn subscriptions_by_id(&mut self, ids: &[Id]) -> Result<Vec<SubscriptionRecord>> {
-        self.all_in("SELECT * FROM subscriptions WHERE id IN (…)", &[], ids)
-            .await
+        let sql = "SELECT * FROM subscriptions WHERE id IN (…)";
+        self.all_in(sql, &[], ids).await
     }
 
     pub async fn subscriptions_of(
@@ -158,24 +202,26 @@ impl Db {
         page: Page,
     ) -> Result<Vec<SubscriptionRecord>> {
         let sql = "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id > $2 ORDER BY id LIMIT $3";
-        let after = page.after.unwrap_or_default();
+        let after = page.above();
         let records: Vec<SubscriptionRecord> = self
             .all_by_owner(sql, owners, &[&after, &page.limit])
             .await?;
         Ok(first_by_key(records, page.limit, |record| record.id))
     }
 
-    /// How many subscriptions an owner has, or with `unindexed` how many of that sort.
+    /// Counts an owner's subscriptions, or with `unindexed` only the unindexed ones.
     pub async fn count_subscriptions_of(&mut self, owner: Id, unindexed: bool) -> Result<i64> {
-        self.value(
-            "SELECT count(*) AS value FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND unindexed >= $2",
-            &[&owner, &unindexed],
-        )
-        .await
+        let sql = "SELECT count(*) FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND unindexed >= $2";
+        self.value(sql, &[&owner, &unindexed]).await
     }
 }
 
 impl Tx {
+    pub async fn put_link(&mut self, channel: Id, subscription: Id) -> Result<()> {
+        let sql = "INSERT INTO links (channel, subscription) VALUES ($1, $2) ON CONFLICT (channel) DO UPDATE SET subscription = $2";
+        self.run(sql, &[&channel, &subscription]).await
+    }
+
     /// Adds or replaces subscriptions, under a new version. Those that are not active lose their incidents.
     pub async fn put_subscriptions(
         &mut self,
@@ -208,9 +254,7 @@ impl Tx {
                 settings.restore_when,
                 settings.on_gone,
                 escalate.map(|escalation| escalation.after),
-                escalate
-                    .map(|escalation| escalation.channels.clone())
-                    .unwrap_or_default(),
+                escalate.map_or(Vec::new(), |to| to.channels.clone()),
                 settings
                     .flapping
                     .map(|flapping| i64::from(flapping.episodes)),
@@ -224,28 +268,25 @@ impl Tx {
                 record.deleted_at,
             ]);
         }
-        self.run_rows(
-            "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, namespaces,
-                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
-                 escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
-                 unindexed, time_dependent, created_at, deleted_at)
-             VALUES (…)
-             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
-                 expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
-                                THEN s.expression_version ELSE excluded.expression_version END,
-                 name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
-                 namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
-                 hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
-                 frequency = excluded.frequency, watch = excluded.watch, restore_when = excluded.restore_when,
-                 on_gone = excluded.on_gone, escalate_after = excluded.escalate_after,
-                 escalate_channels = excluded.escalate_channels, flapping_episodes = excluded.flapping_episodes,
-                 flapping_within = excluded.flapping_within,
-                 expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
-                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
-                 time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at",
-            rows,
-        )
-        .await?;
+        let sql = "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, namespaces,
+                strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
+                escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
+                unindexed, time_dependent, created_at, deleted_at)
+            VALUES (…)
+            ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
+                expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
+                               THEN s.expression_version ELSE excluded.expression_version END,
+                name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
+                namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
+                hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
+                frequency = excluded.frequency, watch = excluded.watch, restore_when = excluded.restore_when,
+                on_gone = excluded.on_gone, escalate_after = excluded.escalate_after,
+                escalate_channels = excluded.escalate_channels, flapping_episodes = excluded.flapping_episodes,
+                flapping_within = excluded.flapping_within,
+                expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
+                paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
+                time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at";
+        self.run_rows(sql, rows).await?;
         let mut ended: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for record in records.iter().filter(|record| !record.is_active()) {
             ended.entry(record.owner).or_default().push(record.id);
@@ -256,31 +297,24 @@ impl Tx {
         Ok(())
     }
 
-    /// Has an owner's subscriptions catch up again, as whom they reach or what they may see has changed.
+    /// Makes an owner's subscriptions catch up again, after a change to their recipients or
+    /// permissions.
     pub async fn renew_subscriptions_of(&mut self, owner: Id) -> Result<()> {
         let version = self.next_version();
-        self.run(
-            "UPDATE subscriptions SET version = $2 WHERE owner = $1 AND deleted_at IS NULL",
-            &[&owner, &version],
-        )
-        .await
-        .map(drop)
+        let sql = "UPDATE subscriptions SET version = $2 WHERE owner = $1 AND deleted_at IS NULL";
+        self.run(sql, &[&owner, &version]).await
     }
 
-    /// Has an owner's expectations negotiated again, as the pace of their reports has changed.
+    /// Triggers renegotiation of an owner's expectations, after a change to the pace of their reports.
     pub(in crate::store) async fn renew_expectations_of(&mut self, owner: Id) -> Result<()> {
-        let sql = "SELECT id AS value FROM subscriptions WHERE expectations IS NOT NULL AND owner = $1 AND deleted_at IS NULL";
+        let sql = "SELECT id FROM subscriptions WHERE expectations IS NOT NULL AND owner = $1 AND deleted_at IS NULL";
         let ids: Vec<Id> = self.values(sql, &[&owner]).await?;
         if ids.is_empty() {
             return Ok(());
         }
         let version = self.next_version();
-        self.run_in(
-            "UPDATE subscriptions SET version = $1 WHERE id IN (…)",
-            &[&version],
-            &ids,
-        )
-        .await
+        let sql = "UPDATE subscriptions SET version = $1 WHERE id IN (…)";
+        self.run_in(sql, &[&version], &ids).await
     }
 
     /// Takes a channel off its owner's subscriptions.

@@ -1,7 +1,7 @@
 //! The queue of Pathbell's own mail. A row is deleted once its mail is sent or given up.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
+use crate::store::db::columns::from_row;
 use crate::store::{Db, Result, Tx};
 
 pub(crate) struct QueuedMail {
@@ -14,24 +14,18 @@ pub(crate) struct QueuedMail {
     pub due_at: Time,
 }
 
-record!(QueuedMail {
-    id,
-    address,
-    content,
-    retries,
-    due_at
-});
+from_row! { QueuedMail { id, address, content, retries, due_at } }
 
 impl Db {
     /// The mail that is due first.
     pub async fn next_system_mail(&mut self) -> Result<Option<QueuedMail>> {
-        self.optional("SELECT * FROM system_mail ORDER BY due_at, id LIMIT 1", &[])
-            .await
+        let sql = "SELECT * FROM system_mail ORDER BY due_at, id LIMIT 1";
+        self.optional(sql, &[]).await
     }
 
     /// The node that is sending system mail, unless it has been evicted since.
     pub async fn system_mail_sender(&mut self) -> Result<Option<Id>> {
-        let sql = "SELECT n.id AS value FROM system_mail m JOIN nodes n ON n.id = m.sender";
+        let sql = "SELECT n.id FROM system_mail m JOIN nodes n ON n.id = m.sender";
         Ok(self.values(sql, &[]).await?.pop())
     }
 }
@@ -42,13 +36,13 @@ impl Tx {
         self.wakes_outbox = true;
         let id = self.next_id();
         let sql = "INSERT INTO system_mail (id, address, content, retries, due_at) VALUES ($1, $2, $3, 0, 0)";
-        self.run(sql, &[&id, &address, &content]).await.map(drop)
+        self.run(sql, &[&id, &address, &content]).await
     }
 
     /// Reserves the queue for `node`, until this mail is rescheduled or deleted.
     pub async fn claim_system_mail(&mut self, id: Id, node: Id) -> Result<()> {
         let sql = "UPDATE system_mail SET sender = $2 WHERE id = $1";
-        self.run(sql, &[&id, &node]).await.map(drop)
+        self.run(sql, &[&id, &node]).await
     }
 
     pub async fn reschedule_system_mail(
@@ -58,11 +52,11 @@ impl Tx {
         due_at: Time,
     ) -> Result<()> {
         let sql = "UPDATE system_mail SET retries = $2, due_at = $3, sender = NULL WHERE id = $1";
-        self.run(sql, &[&id, &retries, &due_at]).await.map(drop)
+        self.run(sql, &[&id, &retries, &due_at]).await
     }
 
     pub async fn delete_system_mail(&mut self, id: Id) -> Result<()> {
         let sql = "DELETE FROM system_mail WHERE id = $1";
-        self.run(sql, &[&id]).await.map(drop)
+        self.run(sql, &[&id]).await
     }
 }

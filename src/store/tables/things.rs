@@ -2,48 +2,25 @@
 
 use std::ops::Range;
 
+use sqlx::any::AnyRow;
+
 use crate::engine::{Changeset, Digest, EventText, Replica, SourceRecord, StoredThing};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{Single, record};
-use crate::store::db::statements::row;
+use crate::store::db::columns::{from_row, get, row};
 use crate::store::{Db, Result, Tx};
 
-/// Each comes with its XML, and a push may have to wait for their batch.
-const STORED_THINGS_PER_PAGE: i64 = 300;
+/// Small, because each thing comes with its XML, and a push may have to wait for the page's batch.
+const PAGE_SIZE: i64 = 300;
 
-record!(Replica {
-    id,
-    source,
-    key,
-    leads,
-    digest,
-    time,
-    seen_at,
-    misses
-});
+from_row! { Replica { id, source, key, leads, digest, time, seen_at, misses } }
 
-struct KeyedDigest {
-    key: String,
-    digest: Digest,
+from_row!(StoredThing { id, event_type, key; event: event_text });
+
+fn event_text(row: &AnyRow) -> sqlx::Result<Option<EventText<'static>>> {
+    let xml = get::<Option<String>>(row, "xml")?.map(Into::into);
+    let event = xml.zip(get(row, "digest")?);
+    Ok(event.map(|(xml, digest)| EventText { xml, digest }))
 }
-
-record!(KeyedDigest { key, digest });
-
-struct StoredThingRow {
-    id: Id,
-    event_type: String,
-    key: String,
-    xml: Option<String>,
-    digest: Option<Digest>,
-}
-
-record!(StoredThingRow {
-    id,
-    event_type,
-    key,
-    xml,
-    digest
-});
 
 impl Db {
     pub async fn replicas(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Replica>> {
@@ -58,17 +35,15 @@ impl Db {
         keys: &[&str],
     ) -> Result<Vec<(String, Digest)>> {
         let sql = "SELECT key, digest FROM things WHERE source = $1 AND key IN (…)";
-        let rows: Vec<KeyedDigest> = self.all_by_key(sql, &source, keys).await?;
-        Ok(rows.into_iter().map(|row| (row.key, row.digest)).collect())
+        self.all_by_key(sql, &source, keys).await
     }
 
     /// The event of a thing's leading replica.
     pub async fn present_event(&mut self, event_type: &str, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT xml AS value FROM things
+        let sql = "SELECT xml FROM things
                    WHERE key = $2 AND source IN (SELECT id FROM sources WHERE event_type = $1)
                    ORDER BY leads DESC, id LIMIT 1";
-        let found: Option<Single<String>> = self.optional(sql, &[&event_type, &key]).await?;
-        Ok(found.map(|event| event.0))
+        Ok(self.values(sql, &[&event_type, &key]).await?.pop())
     }
 
     /// The next page of the leading replicas of sources in state mode, between two IDs.
@@ -76,13 +51,8 @@ impl Db {
         let sql = "SELECT t.id, s.event_type, t.key, t.xml, t.digest FROM things t CROSS JOIN sources s
                    WHERE s.id = t.source AND t.id > $1 AND t.id < $2 AND t.leads = 1 AND s.mode = 'state'
                    ORDER BY t.id LIMIT $3";
-        let rows = self
-            .all(
-                sql,
-                &[&between.start, &between.end, &STORED_THINGS_PER_PAGE],
-            )
-            .await?;
-        Ok(stored_things(rows))
+        self.all(sql, &[&between.start, &between.end, &PAGE_SIZE])
+            .await
     }
 
     /// The next page of the things that a source leads, in the order of their keys.
@@ -93,18 +63,8 @@ impl Db {
     ) -> Result<Vec<StoredThing>> {
         let sql = "SELECT id, CAST($2 AS TEXT) AS event_type, key, xml, digest FROM things
                    WHERE source = $1 AND key > $3 AND leads = 1 ORDER BY key LIMIT $4";
-        let rows = self
-            .all(
-                sql,
-                &[
-                    &source.id,
-                    &source.event_type,
-                    &after,
-                    &STORED_THINGS_PER_PAGE,
-                ],
-            )
-            .await?;
-        Ok(stored_things(rows))
+        self.all(sql, &[&source.id, &source.event_type, &after, &PAGE_SIZE])
+            .await
     }
 
     /// The things of the `limit` incidents whose timers have been due the longest.
@@ -122,12 +82,12 @@ impl Db {
                      SELECT s.id FROM sources s WHERE s.event_type = due.event_type AND s.mode = 'state')
                  ORDER BY t.leads DESC, t.id LIMIT 1)
              ORDER BY due.due_at, due.incident";
-        Ok(stored_things(self.all(sql, &[&now, &limit]).await?))
+        self.all(sql, &[&now, &limit]).await
     }
 
     /// How many of a source's things have a count of misses within this range.
     pub async fn count_things(&mut self, source: Id, misses: &Range<i64>) -> Result<i64> {
-        let sql = "SELECT count(*) AS value FROM things WHERE source = $1 AND misses >= $2 AND misses < $3";
+        let sql = "SELECT count(*) FROM things WHERE source = $1 AND misses >= $2 AND misses < $3";
         self.value(sql, &[&source, &misses.start, &misses.end])
             .await
     }
@@ -140,29 +100,16 @@ impl Db {
         misses: &Range<i64>,
         seen_before: Time,
     ) -> Result<Vec<String>> {
-        let sql = "SELECT key AS value FROM things
+        let sql = "SELECT key FROM things
                    WHERE source = $1 AND misses >= $2 AND misses < $3 AND seen_at < $4";
         self.values(sql, &[&source, &misses.start, &misses.end, &seen_before])
             .await
     }
 
     pub async fn all_thing_keys(&mut self, source: Id) -> Result<Vec<String>> {
-        let sql = "SELECT key AS value FROM things WHERE source = $1";
+        let sql = "SELECT key FROM things WHERE source = $1";
         self.values(sql, &[&source]).await
     }
-}
-
-fn stored_things(rows: Vec<StoredThingRow>) -> Vec<StoredThing> {
-    let thing = |row: StoredThingRow| StoredThing {
-        id: row.id,
-        event_type: row.event_type,
-        key: row.key,
-        event: row.xml.zip(row.digest).map(|(xml, digest)| EventText {
-            xml: xml.into(),
-            digest,
-        }),
-    };
-    rows.into_iter().map(thing).collect()
 }
 
 impl Tx {
@@ -196,11 +143,8 @@ impl Tx {
         .await?;
         let touched = changeset.touched_replicas.iter();
         let touched = touched.map(|one| row![one.id, one.leads, one.time, one.seen_at, one.misses]);
-        self.run_rows(
-            "UPDATE things SET leads = v.column2, time = v.column3, seen_at = v.column4, misses = v.column5
-             FROM (VALUES (…)) AS v WHERE things.id = v.column1",
-            touched.collect(),
-        )
-        .await
+        let sql = "UPDATE things SET leads = v.column2, time = v.column3, seen_at = v.column4, misses = v.column5
+                   FROM (VALUES (…)) AS v WHERE things.id = v.column1";
+        self.run_rows(sql, touched.collect()).await
     }
 }

@@ -1,7 +1,7 @@
 //! Bearer secrets of every kind. Only their hashes are stored.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::record;
+use crate::store::db::columns::{columns, from_row, stored_as_name};
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,6 +32,8 @@ pub(crate) enum Purpose {
     Metrics,
 }
 
+stored_as_name!(Purpose);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
     pub id: Id,
@@ -42,22 +44,13 @@ pub(crate) struct Token {
     pub expires_at: Option<Time>,
 }
 
-record!(Token {
-    id,
-    purpose,
-    user_id,
-    subject,
-    created_at,
-    expires_at
-});
+from_row! { Token { id, purpose, user_id, subject, created_at, expires_at } }
 
 impl Db {
     pub async fn unexpired_token(&mut self, hash: &str, now: Time) -> Result<Option<Token>> {
-        self.optional(
-            "SELECT * FROM tokens WHERE hash = $1 AND (expires_at IS NULL OR expires_at > $2)",
-            &[&hash, &now],
-        )
-        .await
+        let sql =
+            "SELECT * FROM tokens WHERE hash = $1 AND (expires_at IS NULL OR expires_at > $2)";
+        self.optional(sql, &[&hash, &now]).await
     }
 
     /// The API tokens of a user, or with `None` the service's tokens for pushes and metrics.
@@ -70,39 +63,32 @@ impl Db {
 }
 
 impl Tx {
+    pub async fn delete_push_tokens(&mut self, source: &str) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE purpose = 'push' AND subject = $1";
+        self.run(sql, &[&source]).await
+    }
+
     pub async fn add_token(&mut self, token: &Token, hash: &str) -> Result<()> {
-        self.run(
-            "INSERT INTO tokens (id, hash, purpose, user_id, subject, created_at, expires_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)",
-            &[
-                &token.id,
-                &hash,
-                &token.purpose,
-                &token.user_id,
-                &token.subject,
-                &token.created_at,
-                &token.expires_at,
-            ],
-        )
-        .await
-        .map(drop)
+        let columns = columns! {
+            token { id, purpose, user_id, subject, created_at, expires_at }; hash = hash
+        };
+        self.insert("tokens", columns).await
     }
 
     /// Ends a user's sessions, and voids the links that would begin one.
     pub async fn sign_out_everywhere(&mut self, user: Id) -> Result<()> {
         let sql = "DELETE FROM tokens WHERE user_id = $1 AND purpose IN ('session', 'sign-in', 'password', 'reset')";
-        self.run(sql, &[&user]).await.map(drop)
+        self.run(sql, &[&user]).await
     }
 
     /// Voids the links of this purpose and subject that belong to no user.
     pub async fn delete_links(&mut self, purpose: Purpose, subject: &str) -> Result<()> {
         let sql = "DELETE FROM tokens WHERE user_id IS NULL AND purpose = $1 AND subject = $2";
-        self.run(sql, &[&purpose, &subject]).await.map(drop)
+        self.run(sql, &[&purpose, &subject]).await
     }
 
     pub async fn delete_token(&mut self, id: Id) -> Result<()> {
-        self.run("DELETE FROM tokens WHERE id = $1", &[&id])
-            .await
-            .map(drop)
+        let sql = "DELETE FROM tokens WHERE id = $1";
+        self.run(sql, &[&id]).await
     }
 }

@@ -1,4 +1,4 @@
-//! What there is to move, as the two databases themselves describe it.
+//! The tables and columns to move, read from the two databases' catalogs.
 
 use sqlx::{AssertSqlSafe, PgConnection, SqliteConnection};
 
@@ -23,7 +23,7 @@ pub(super) struct Table {
 pub(super) struct Column {
     pub name: String,
     pub kind: Kind,
-    /// It is part of the primary key, by which an error names a row.
+    /// Whether the column is part of the primary key, by which an error names a row.
     pub is_key: bool,
 }
 

@@ -51,7 +51,7 @@ impl Value {
     }
 }
 
-/// Stands for every value of a table's rows. It is a sum, so neither database has to sort them.
+/// A checksum of a table's rows. It is a sum of hashes, so neither database has to sort them.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Digest {
     pub rows: u64,
@@ -161,7 +161,7 @@ async fn insert(table: &Table, rows: &[Vec<Value>], target: &mut PgConnection) -
     query.execute(target).await.map(drop)
 }
 
-/// By its primary key alone, since other columns hold secrets.
+/// Names a row by its primary key alone, since other columns hold secrets.
 fn name(table: &Table, row: &[Value]) -> String {
     let keys = table.columns.iter().zip(row).filter(|pair| pair.0.is_key);
     let keys = keys.map(|(column, value)| match value {

@@ -16,12 +16,12 @@ fn order(tables: &[(&str, &[&str])]) -> Result<Vec<String>, String> {
 fn a_table_comes_after_those_that_it_refers_to() {
     let ordered = order(&[("a", &["c", "b"]), ("b", &["c", "b"]), ("c", &[])]);
     assert_eq!(ordered.unwrap(), ["c", "b", "a"]);
-    let circle = order(&[("a", &["b"]), ("b", &["a"]), ("c", &[])]);
-    assert!(circle.unwrap_err().ends_with(r#"among "a", "b""#));
+    let cycle = order(&[("a", &["b"]), ("b", &["a"]), ("c", &[])]);
+    assert!(cycle.unwrap_err().ends_with(r#"among "a", "b""#));
 }
 
 #[test]
-fn a_digest_tells_every_difference_but_that_of_order() {
+fn a_digest_detects_every_difference_except_order() {
     let digest = |rows: [(i64, Option<&str>); 2]| {
         let mut digest = Digest::default();
         for (id, text) in rows {

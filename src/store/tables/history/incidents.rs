@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use crate::engine::Phase;
 use crate::model::{Id, Span, Time};
-use crate::store::db::columns::{Single, record};
-use crate::store::db::statements::first_by_key;
+use crate::store::db::columns::{flatten, from_row};
+use crate::store::page::first_by_key;
 use crate::store::{Db, IncidentRecord, Page, Result};
 use crate::xml::Event;
 
@@ -22,21 +22,13 @@ pub(crate) struct IncidentGroup {
     pub newest: Id,
 }
 
-record!(IncidentGroup {
-    owner,
-    subscription,
-    phase,
-    count,
-    acknowledged,
-    oldest,
-    newest
-});
+from_row! { IncidentGroup { owner, subscription, phase, count, acknowledged, oldest, newest } }
 
-/// The incidents that somebody has picked.
+/// The incidents that a user has selected.
 #[derive(Debug, Default)]
 pub(crate) struct Selection {
     pub incidents: Vec<Id>,
-    /// Subscriptions, each with the newest of its incidents that is meant.
+    /// Subscriptions, each with the newest of its selected incidents.
     pub groups: Vec<(Id, Id)>,
 }
 
@@ -48,38 +40,30 @@ pub(crate) struct Bucket {
     pub closed: i64,
 }
 
-record!(Bucket {
-    start,
-    began,
-    closed
-});
+from_row! { Bucket { start, began, closed } }
 
-struct Keyed {
+struct EventWithId {
     id: Id,
     event: Event,
 }
 
-record!(Keyed { id; event });
+from_row! { EventWithId { id; event: flatten } }
 
-/// A list shows the values of many events, and so passes over those with more bytes than this.
-const LARGEST_LISTED_EVENT: i64 = 64 << 10;
+/// A list shows values from many events, so it skips larger ones.
+const MAX_LISTED_EVENT_BYTES: i64 = 64 << 10;
 
 impl Db {
-    /// Unlike [`Db::incident`], also one that is held.
+    /// Unlike [`Db::incident`], finds held incidents too.
     pub async fn any_incident(&mut self, owners: &[Id], id: Id) -> Result<Option<IncidentRecord>> {
         let sql = "SELECT * FROM incidents WHERE id = $1 AND owner IN (…)";
         Ok(self.all_in(sql, &[&id], owners).await?.pop())
     }
 
     pub async fn incident_groups(&mut self, owners: &[Id]) -> Result<Vec<IncidentGroup>> {
-        self.all_by_owner(
-            "SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
-                    min(id) AS oldest, max(id) AS newest
-             FROM incidents WHERE owner = $1 AND closed_at IS NULL GROUP BY subscription, phase, owner",
-            owners,
-            &[],
-        )
-        .await
+        let sql = "SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
+                          min(id) AS oldest, max(id) AS newest
+                   FROM incidents WHERE owner = $1 AND closed_at IS NULL GROUP BY subscription, phase, owner";
+        self.all_by_owner(sql, owners, &[]).await
     }
 
     /// Newest first.
@@ -88,11 +72,19 @@ impl Db {
         group: &IncidentGroup,
         page: Page,
     ) -> Result<Vec<IncidentRecord>> {
-        let end = page.after.unwrap_or(Id::LAST).min(Id(group.newest.0 + 1));
+        let end = page.below().min(Id(group.newest.0 + 1));
+        let sql = "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
+                       AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6";
         self.all(
-            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
-                 AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6",
-            &[&group.owner, &group.subscription, &group.phase, &group.oldest, &end, &page.limit],
+            sql,
+            &[
+                &group.owner,
+                &group.subscription,
+                &group.phase,
+                &group.oldest,
+                &end,
+                &page.limit,
+            ],
         )
         .await
     }
@@ -105,24 +97,22 @@ impl Db {
         newest: Id,
         limit: i64,
     ) -> Result<Vec<Id>> {
-        let ids: Vec<Single<Id>> = self.all_by_owner(
-            "SELECT id AS value FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2
-                 AND phase = 'open' AND id <= $3 AND acknowledged_at IS NULL ORDER BY id DESC LIMIT $4",
-            owners,
-            &[&subscription, &newest, &limit],
-        )
-        .await?;
+        let sql = "SELECT id FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2
+                       AND phase = 'open' AND id <= $3 AND acknowledged_at IS NULL ORDER BY id DESC LIMIT $4";
+        let ids: Vec<(Id,)> = self
+            .all_by_owner(sql, owners, &[&subscription, &newest, &limit])
+            .await?;
         let ids = ids.into_iter().map(|id| id.0).collect();
         Ok(first_by_key(ids, limit, |id| Reverse(*id)))
     }
 
-    /// The last to close comes first.
+    /// The most recently closed first.
     pub async fn closed_incidents(
         &mut self,
         owners: &[Id],
         page: Page,
     ) -> Result<Vec<IncidentRecord>> {
-        let after = page.after.unwrap_or(Id::LAST);
+        let after = page.below();
         let closed_at = match page.after {
             Some(id) => self
                 .any_incident(owners, id)
@@ -130,22 +120,19 @@ impl Db {
                 .and_then(|last| last.state.closed_at),
             None => Some(Time(i64::MAX)),
         };
-        let incidents: Vec<IncidentRecord> = self.all_by_owner(
-            "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
-             ORDER BY closed_at DESC, id DESC LIMIT $4",
-            owners,
-            &[&closed_at, &after, &page.limit],
-        )
-        .await?;
+        let sql = "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
+                   ORDER BY closed_at DESC, id DESC LIMIT $4";
+        let incidents: Vec<IncidentRecord> = self
+            .all_by_owner(sql, owners, &[&closed_at, &after, &page.limit])
+            .await?;
         Ok(first_by_key(incidents, page.limit, |incident| {
             Reverse((incident.state.closed_at, incident.id))
         }))
     }
 
     pub async fn first_incident_time(&mut self, owners: &[Id]) -> Result<Option<Time>> {
-        let sql =
-            "SELECT min(began_at) AS value FROM incidents WHERE owner = $1 AND phase <> 'held'";
-        let times: Vec<Single<Option<Time>>> = self.all_by_owner(sql, owners, &[]).await?;
+        let sql = "SELECT min(began_at) FROM incidents WHERE owner = $1 AND phase <> 'held'";
+        let times: Vec<(Option<Time>,)> = self.all_by_owner(sql, owners, &[]).await?;
         Ok(times.into_iter().filter_map(|time| time.0).min())
     }
 
@@ -158,19 +145,17 @@ impl Db {
         end: Time,
     ) -> Result<Vec<Bucket>> {
         // Counting ranges of an index is many times faster than sorting its entries into groups.
-        let mut buckets: Vec<Bucket> = self.all_by_owner(
-            "WITH RECURSIVE buckets (start) AS (
-                 SELECT CAST($2 AS BIGINT) UNION ALL SELECT start + $3 FROM buckets WHERE start + $3 <= $4)
-             SELECT start,
-                 (SELECT count(*) FROM incidents WHERE owner = $1 AND phase <> 'held'
-                      AND began_at >= start AND began_at < start + $3) AS began,
-                 (SELECT count(*) FROM incidents WHERE owner = $1
-                      AND closed_at >= start AND closed_at < start + $3) AS closed
-             FROM buckets ORDER BY start",
-            owners,
-            &[&start, &width, &end],
-        )
-        .await?;
+        let sql = "WITH RECURSIVE buckets (start) AS (
+                       SELECT CAST($2 AS BIGINT) UNION ALL SELECT start + $3 FROM buckets WHERE start + $3 <= $4)
+                   SELECT start,
+                       (SELECT count(*) FROM incidents WHERE owner = $1 AND phase <> 'held'
+                            AND began_at >= start AND began_at < start + $3) AS began,
+                       (SELECT count(*) FROM incidents WHERE owner = $1
+                            AND closed_at >= start AND closed_at < start + $3) AS closed
+                   FROM buckets ORDER BY start";
+        let mut buckets: Vec<Bucket> = self
+            .all_by_owner(sql, owners, &[&start, &width, &end])
+            .await?;
         buckets.sort_by_key(|bucket| bucket.start);
         let sum = |of_owners: &[Bucket]| Bucket {
             start: of_owners[0].start,
@@ -185,14 +170,13 @@ impl Db {
 
     /// When an event's copy was made.
     pub async fn event_time(&mut self, id: Id) -> Result<Option<Time>> {
-        let sql = "SELECT created_at AS value FROM events WHERE id = $1";
-        let found: Option<Single<Time>> = self.optional(sql, &[&id]).await?;
-        Ok(found.map(|time| time.0))
+        let sql = "SELECT created_at FROM events WHERE id = $1";
+        Ok(self.values(sql, &[&id]).await?.pop())
     }
 
     pub async fn event_copy(&mut self, id: Id) -> Result<Option<Event>> {
-        self.optional("SELECT * FROM events WHERE id = $1", &[&id])
-            .await
+        let sql = "SELECT * FROM events WHERE id = $1";
+        self.optional(sql, &[&id]).await
     }
 
     /// Those of these copies that are small enough for a list.
@@ -210,7 +194,7 @@ impl Db {
     }
 
     async fn small_events(&mut self, sql: &str, ids: &[Id]) -> Result<HashMap<Id, Event>> {
-        let found: Vec<Keyed> = self.all_in(sql, &[&LARGEST_LISTED_EVENT], ids).await?;
+        let found: Vec<EventWithId> = self.all_in(sql, &[&MAX_LISTED_EVENT_BYTES], ids).await?;
         Ok(found.into_iter().map(|row| (row.id, row.event)).collect())
     }
 }

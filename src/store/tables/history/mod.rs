@@ -1,5 +1,6 @@
-//! What people ask of their incidents and reports. Each read costs about the same however long the
-//! history has grown.
+//! Queries over past incidents and reports, for the pages and the API. Each reads a bounded range of an
+//! index, so its cost does not grow with the history. A text search therefore scans a fixed number of
+//! rows, and returns a cursor from which to resume.
 
 mod incidents;
 mod reports;

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 
 use crate::engine::Detail;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
-use crate::store::browse::containing;
-use crate::store::db::columns::{PaceKey, Single, record};
-use crate::store::db::statements::first_by_key;
+use crate::store::db::columns::{Argument, flatten, from_row};
+use crate::store::db::sql::containing;
+use crate::store::page::first_by_key;
+use crate::store::tables::notices::PaceKey;
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
-/// A search looks at about this many rows, and then says where to go on.
+/// A search scans about this many rows, and then returns a cursor.
 const ROWS_PER_SEARCH: i64 = 15_000;
-/// What looking for text in a report costs, in rows, before its notices.
+/// The cost of searching one report, in rows, not counting its notices.
 const ROWS_PER_REPORT: i64 = 3;
 
 #[derive(Clone, Debug, Default)]
@@ -43,12 +44,12 @@ pub(crate) struct ListedReport {
     pub report: ReportRecord,
 }
 
-record!(ListedReport { channel_name, channel_kind; report });
+from_row! { ListedReport { channel_name, channel_kind; report: flatten } }
 
 pub(crate) struct Found {
     /// Newest first.
     pub reports: Vec<ListedReport>,
-    /// Where the search goes on. It may stop short of a full page, even with nothing found.
+    /// The cursor to resume from. A search may stop short of a full page, even with nothing found.
     pub next: Option<Id>,
 }
 
@@ -59,7 +60,7 @@ pub(crate) struct ListedNotice {
     pub at: Time,
     pub channel: Id,
     pub report: Option<Id>,
-    /// The queue that it waits in.
+    /// The queue in which the notice waits.
     pub pace: PaceKey,
     pub detail: Option<Detail>,
     pub subscription: Id,
@@ -71,21 +72,10 @@ pub(crate) struct ListedNotice {
     pub key: String,
 }
 
-record!(ListedNotice {
-    id,
-    kind,
-    at,
-    channel,
-    report,
-    pace,
-    detail,
-    subscription,
-    subscription_name,
-    incident,
-    event,
-    event_type,
-    key
-});
+from_row! { ListedNotice {
+    id, kind, at, channel, report, pace, detail, subscription, subscription_name, incident, event,
+    event_type, key
+} }
 
 const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.pace, n.detail,
     n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
@@ -118,7 +108,7 @@ impl Db {
         page: Page,
     ) -> Result<Found> {
         let pattern = pattern(&search.text);
-        let after = page.after.unwrap_or(Id::LAST);
+        let after = page.below();
         let horizon = match search.is_empty() {
             true => None,
             false => {
@@ -138,20 +128,9 @@ impl Db {
              ORDER BY r.id DESC LIMIT $7"
         );
         let (oldest, limit) = (horizon.unwrap_or_default(), page.limit + 1);
-        let reports: Vec<ListedReport> = self
-            .all_by_owner(
-                &sql,
-                owners,
-                &[
-                    &pattern,
-                    &after,
-                    &oldest,
-                    &search.state,
-                    &search.channel,
-                    &limit,
-                ],
-            )
-            .await?;
+        let Search { state, channel, .. } = search;
+        let arguments: [&dyn Argument; _] = [&pattern, &after, &oldest, state, channel, &limit];
+        let reports: Vec<ListedReport> = self.all_by_owner(&sql, owners, &arguments).await?;
         let mut reports = first_by_key(reports, limit, |listed| Reverse(listed.report.id));
         let mut next = horizon;
         if reports.len() as i64 == limit {
@@ -173,19 +152,27 @@ impl Db {
         } else {
             (1, 0)
         };
-        let horizons: Vec<Single<Option<Id>>> = self.all_in(
-            "SELECT max(id) AS value FROM (
-                 SELECT id, sum($2 + $3 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
-                 FROM (SELECT id, notices FROM reports WHERE owner IN (…) AND id < $1 ORDER BY id DESC LIMIT $5) AS newest
-             ) AS running WHERE spent >= $4",
-            &[&after, &each, &weight, &ROWS_PER_SEARCH, &(ROWS_PER_SEARCH / each)],
-            owners,
-        )
-        .await?;
+        let sql = "SELECT max(id) FROM (
+                SELECT id, sum($2 + $3 * notices) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS spent
+                FROM (SELECT id, notices FROM reports WHERE owner IN (…) AND id < $1 ORDER BY id DESC LIMIT $5) AS newest
+            ) AS running WHERE spent >= $4";
+        let horizons: Vec<(Option<Id>,)> = self
+            .all_in(
+                sql,
+                &[
+                    &after,
+                    &each,
+                    &weight,
+                    &ROWS_PER_SEARCH,
+                    &(ROWS_PER_SEARCH / each),
+                ],
+                owners,
+            )
+            .await?;
         Ok(horizons.into_iter().filter_map(|id| id.0).max())
     }
 
-    /// A report's notices that have the text, or all of them if it is a receiver's answer that has.
+    /// A report's notices that contain the text, or all of them if a receiver's response does.
     pub async fn search_notices(
         &mut self,
         report: Id,
@@ -198,27 +185,27 @@ impl Db {
                      OR EXISTS (SELECT 1 FROM attempts a WHERE a.report = $1 AND {ATTEMPT_HAS_TEXT}))
              ORDER BY n.id LIMIT $4"
         );
-        let after = page.after.unwrap_or_default();
+        let after = page.above();
         self.all(&sql, &[&report, &pattern(text), &after, &page.limit])
             .await
     }
 
-    /// An incident's notices in order, without those of its reminders that came before the last `most`.
+    /// An incident's notices in order, without those of its reminders that came before the last `max`.
     pub async fn notices_of_incident(
         &mut self,
         incident: Id,
-        most: i64,
+        max: i64,
     ) -> Result<Vec<ListedNotice>> {
         let sql = format!(
             "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.incident = $1 AND (n.kind <> 'reminder' OR n.at >= coalesce(
                  (SELECT at FROM notices WHERE incident = $1 AND kind = 'reminder' ORDER BY id DESC LIMIT 1 OFFSET $2), 0))
              ORDER BY n.id"
         );
-        self.all(&sql, &[&incident, &(most - 1)]).await
+        self.all(&sql, &[&incident, &(max - 1)]).await
     }
 
     pub async fn reports_by_id(&mut self, ids: &[Id]) -> Result<Vec<ReportRecord>> {
-        self.all_in("SELECT * FROM reports WHERE id IN (…)", &[], ids)
-            .await
+        let sql = "SELECT * FROM reports WHERE id IN (…)";
+        self.all_in(sql, &[], ids).await
     }
 }

@@ -6,7 +6,7 @@ use crate::store::{Page, ReportState, Store};
 
 const OWNER: &[Id] = &[Id(1)];
 
-/// Report 1000 + n tells of incident 100 + n on the thing `disk_n`, by notice 300 + n.
+/// Report 1000 + n reports incident 100 + n on the thing `disk_n`, by notice 300 + n.
 /// Incidents 1 to 3 have closed, in reverse order; 4 is acknowledged and 6 is held.
 const HISTORY: [&str; 10] = [
     "INSERT INTO owners VALUES (1, 0, 0, 'UTC')",
@@ -177,7 +177,7 @@ async fn a_search_takes_its_text_literally(store: Store) {
     }
 }
 
-async fn a_long_search_stops_and_goes_on_without_a_gap(store: Store) {
+async fn a_long_search_stops_and_resumes_without_a_gap(store: Store) {
     run(
         &store,
         &[
@@ -238,5 +238,5 @@ on_both_databases!(
     incidents_are_grouped_listed_and_counted_over_time,
     an_incident_has_its_events_and_notices,
     a_search_takes_its_text_literally,
-    a_long_search_stops_and_goes_on_without_a_gap,
+    a_long_search_stops_and_resumes_without_a_gap,
 );

@@ -4,16 +4,16 @@
 //! the subscriptions' rows, by which every node's filter learns that they are gone.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::Single;
 use crate::store::{Result, Store, Tx, User};
 
 const ROWS_PER_STEP: i64 = 300;
 
 impl Tx {
-    /// Removes at once all that names or reaches the person. [`Store::erase_deleted_users`] does the rest.
+    /// Removes everything that identifies or reaches the user. [`Store::erase_deleted_users`] does the
+    /// rest.
     pub async fn delete_user(&mut self, user: &User) -> Result<()> {
-        self.run("DELETE FROM system_mail WHERE address = $1", &[&user.email])
-            .await?;
+        let sql = "DELETE FROM system_mail WHERE address = $1";
+        self.run(sql, &[&user.email]).await?;
         for sql in [
             "DELETE FROM tokens WHERE user_id = $1",
             "DELETE FROM channels WHERE owner = $1",
@@ -28,9 +28,9 @@ impl Tx {
 }
 
 impl Store {
-    /// May be cut off and begun again, and may run on several nodes at once.
+    /// Erases deleted users' history. Safe to interrupt, and to run on several nodes at once.
     pub async fn erase_deleted_users(&self) -> Result<()> {
-        let deleted = "SELECT id AS value FROM users WHERE status = 'deleted'";
+        let deleted = "SELECT id FROM users WHERE status = 'deleted'";
         let owners: Vec<Id> = self.read().await?.values(deleted, &[]).await?;
         for owner in owners {
             self.erase(owner).await?;
@@ -41,22 +41,22 @@ impl Store {
     async fn erase(&self, owner: Id) -> Result<()> {
         // Each state has an index of its own.
         for state in ["IS NOT NULL", "IS NULL"] {
-            let mut rows = Rows::new(owner, format!("subscriptions WHERE deleted_at {state}"));
+            let mut rows = OwnedRows::new(owner, format!("subscriptions WHERE deleted_at {state}"));
             while let Some(ids) = rows.next(self).await? {
                 self.blank_subscriptions(&ids).await?;
             }
         }
         for state in ["IS NULL", "IS NOT NULL"] {
-            let mut rows = Rows::new(owner, format!("incidents WHERE closed_at {state}"));
+            let mut rows = OwnedRows::new(owner, format!("incidents WHERE closed_at {state}"));
             while let Some(ids) = rows.next(self).await? {
-                let sql = "SELECT id AS value FROM notices WHERE incident IN (…)";
-                let notices: Vec<Single<Id>> = self.read().await?.all_in(sql, &[], &ids).await?;
+                let sql = "SELECT id FROM notices WHERE incident IN (…)";
+                let notices: Vec<(Id,)> = self.read().await?.all_in(sql, &[], &ids).await?;
                 let notices: Vec<Id> = notices.into_iter().map(|notice| notice.0).collect();
                 self.delete_rows("notices", &notices).await?;
                 self.delete_rows("incidents", &ids).await?;
             }
         }
-        let mut rows = Rows::new(owner, "reports WHERE TRUE".to_owned());
+        let mut rows = OwnedRows::new(owner, "reports WHERE TRUE".to_owned());
         while let Some(ids) = rows.next(self).await? {
             self.delete_rows("reports", &ids).await?;
         }
@@ -66,14 +66,10 @@ impl Store {
     async fn blank_subscriptions(&self, ids: &[Id]) -> Result<()> {
         let mut tx = self.write().await?;
         let version = tx.next_version();
-        tx.run_in(
-            "UPDATE subscriptions SET version = $1, deleted_at = $2, name = '', xpath = '', event_type = NULL,
-                 namespaces = '{}', channels = '', pause_reason = NULL, watch = NULL, restore_when = NULL
-             WHERE id IN (…)",
-            &[&version, &Time::now()],
-            ids,
-        )
-        .await?;
+        let sql = "UPDATE subscriptions SET version = $1, deleted_at = $2, name = '', xpath = '', event_type = NULL,
+                       namespaces = '{}', channels = '', pause_reason = NULL, watch = NULL, restore_when = NULL
+                   WHERE id IN (…)";
+        tx.run_in(sql, &[&version, &Time::now()], ids).await?;
         tx.commit().await
     }
 
@@ -89,16 +85,16 @@ impl Store {
 }
 
 /// Walks an owner's rows of a table, outside any write transaction.
-struct Rows {
+struct OwnedRows {
     sql: String,
     owner: Id,
     after: Id,
 }
 
-impl Rows {
+impl OwnedRows {
     fn new(owner: Id, table_and_condition: String) -> Self {
         let sql = format!(
-            "SELECT id AS value FROM {table_and_condition} AND owner = $1 AND id > $2 ORDER BY id LIMIT $3"
+            "SELECT id FROM {table_and_condition} AND owner = $1 AND id > $2 ORDER BY id LIMIT $3"
         );
         Self {
             sql,

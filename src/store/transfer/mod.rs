@@ -21,8 +21,8 @@ use catalog::Table;
 
 const VERSION: &str = "SELECT max(version) FROM _sqlx_migrations";
 
-/// A server's own time limits are meant for shorter work than this.
-const PATIENCE: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '10s';
+/// Lifts the server's timeouts, which are meant for shorter work.
+const TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '10s';
     SET LOCAL idle_in_transaction_session_timeout = 0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub(crate) enum Stage {
     Verifying,
 }
 
-/// So many more rows of a table are through a stage.
+/// Progress: `rows` more rows of a table have passed a stage.
 pub(crate) struct Step<'a> {
     pub stage: Stage,
     pub table: &'a str,
@@ -63,22 +63,26 @@ impl Transfer {
         let origin = Location::Sqlite(file.to_owned());
         let destination = Location::Postgres(url.clone());
         if !file.is_file() {
-            return Err(refusal(&origin, "there is no such file"));
+            return Err(origin.unusable("there is no such file"));
         }
         let claim = origin.claim()?;
-        let (mut source, version) = open_source(file).await.map_err(at(&origin))?;
-        let mut target = open_target(url).await.map_err(at(&destination))?;
+        let (mut source, version) = open_source(file)
+            .await
+            .map_err(|error| origin.in_error(error))?;
+        let mut target = open_target(url)
+            .await
+            .map_err(|error| destination.in_error(error))?;
         let current: i64 = sqlx::query_scalar(VERSION).fetch_one(&mut target).await?;
         if version != current {
             let advice = match version < current {
                 true => "an older Pathbell has written it; serve it once with this one",
                 false => "a newer Pathbell has written it; upgrade this one",
             };
-            return Err(refusal(&origin, advice));
+            return Err(origin.unusable(advice));
         }
         let (tables, left_behind) = catalog::read(&mut source, &mut target)
             .await
-            .map_err(at(&origin))?;
+            .map_err(|error| origin.in_error(error))?;
         Ok(Self {
             source,
             target,
@@ -89,7 +93,7 @@ impl Transfer {
         })
     }
 
-    /// Each goes through both stages.
+    /// The total number of rows. Each passes both stages.
     pub fn rows(&self) -> u64 {
         self.tables.iter().map(|table| table.rows).sum()
     }
@@ -98,8 +102,8 @@ impl Transfer {
         let mended_texts = self
             .fill_target(&mut on_step)
             .await
-            .map_err(at(&self.destination))?;
-        // The move has happened, however the connections end.
+            .map_err(|error| self.destination.in_error(error))?;
+        // The move is committed, so errors in closing don't matter.
         self.source.close().await.ok();
         self.target.close().await.ok();
         Ok(Moved {
@@ -113,8 +117,8 @@ impl Transfer {
     async fn fill_target(&mut self, on_step: &mut impl FnMut(Step)) -> Result<u64> {
         let all = catalog::list(self.tables.iter().map(|table| &table.name));
         let mut tx = self.target.begin().await?;
-        execute(&mut tx, format!("{PATIENCE}; LOCK TABLE {all}")).await?;
-        require_vacancy(&mut tx).await?;
+        execute(&mut tx, format!("{TIMEOUTS}; LOCK TABLE {all}")).await?;
+        require_unused(&mut tx).await?;
         execute(&mut tx, format!("TRUNCATE {all}")).await?;
 
         let mut advance = |stage, table: &Table, rows| {
@@ -162,14 +166,14 @@ async fn open_source(file: &Path) -> Result<(SqliteConnection, i64)> {
 async fn open_target(url: &Url) -> Result<PgConnection> {
     let options = PgConnectOptions::from_url(url)?.disable_statement_logging();
     let mut target = options.connect().await?;
-    // Opening would upgrade the tables of an installation that is none of our business.
+    // Check first: opening the store would upgrade the tables of an unrelated installation.
     let has_tables = "SELECT to_regclass('installation') IS NOT NULL";
     if sqlx::query_scalar(has_tables)
         .fetch_one(&mut target)
         .await?
     {
-        require_vacancy(&mut target).await?;
-        require_rest(&mut target).await?;
+        require_unused(&mut target).await?;
+        require_stopped(&mut target).await?;
     }
     let store = Store::open(&Location::Postgres(url.clone())).await?;
     store.close().await;
@@ -178,7 +182,7 @@ async fn open_target(url: &Url) -> Result<PgConnection> {
 
 /// A service that was only started has stored its sources and a link for the first admin. That
 /// may be replaced; whatever a person has made may not.
-async fn require_vacancy(target: &mut PgConnection) -> Result<()> {
+async fn require_unused(target: &mut PgConnection) -> Result<()> {
     let is_used = "SELECT EXISTS (SELECT FROM owners) OR EXISTS (SELECT FROM saved_sources)
                    OR EXISTS (SELECT FROM tokens WHERE purpose <> $1)";
     let is_used = sqlx::query_scalar(is_used).bind(Purpose::Setup.into_str());
@@ -190,7 +194,7 @@ async fn require_vacancy(target: &mut PgConnection) -> Result<()> {
 }
 
 /// A running service would go on with the ID prefix and link key that the move replaces.
-async fn require_rest(target: &mut PgConnection) -> Result<()> {
+async fn require_stopped(target: &mut PgConnection) -> Result<()> {
     let is_served = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()
                      AND application_name ~ '^pathbell [0-9a-f]+$')";
     if sqlx::query_scalar(is_served).fetch_one(target).await? {
@@ -204,16 +208,4 @@ async fn require_rest(target: &mut PgConnection) -> Result<()> {
 async fn execute(target: &mut PgConnection, sql: String) -> Result<()> {
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(target).await?;
     Ok(())
-}
-
-fn refusal(place: &Location, cause: impl std::fmt::Display) -> Error {
-    Error::Unusable(format!("database {place}: {cause}"))
-}
-
-/// Says which database an error is about, unless it says so itself.
-fn at(place: &Location) -> impl Fn(Error) -> Error {
-    move |error| match error {
-        Error::Unusable(_) => error,
-        _ => refusal(place, error),
-    }
 }

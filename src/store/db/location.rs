@@ -1,39 +1,19 @@
-//! Finding, opening and migrating the database.
+//! Where the database is, and what can be done to it without opening a store.
 
 use std::fmt;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor, SqlSafeStr};
+use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor};
+use tempfile::NamedTempFile;
 use url::{Position, Url};
 
-use crate::model::{Id, IdPrefix, Time};
 use crate::net::database_url;
-use crate::store::db::columns::record;
-use crate::store::db::connections::Connections;
-use crate::store::{Db, Error, Result, Shared, Signals, Store};
-
-/// A released one never changes: its checksum is stored.
-const MIGRATIONS: &[(&str, &str)] = &[
-    (
-        "schema",
-        include_str!("../../../migrations/0001_schema.sql"),
-    ),
-    (
-        "outbox",
-        include_str!("../../../migrations/0002_outbox.sql"),
-    ),
-    ("names", include_str!("../../../migrations/0003_names.sql")),
-];
-
-const NEWER: &str = "a newer Pathbell has written it; upgrade this one";
+use crate::store::db::migrations::{MIGRATIONS, NEWER};
+use crate::store::{Error, Result};
 
 /// `temp_store` keeps the undo journal of each long statement out of a file.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
@@ -62,7 +42,7 @@ impl Location {
         }
     }
 
-    /// Claims a SQLite file for one service, until the file returned is closed or the process dies.
+    /// Locks a SQLite file for one service, until the returned file is closed or the process ends.
     pub fn claim(&self) -> Result<Option<File>> {
         let Self::Sqlite(path) = self else {
             return Ok(None);
@@ -83,8 +63,8 @@ impl Location {
         }
     }
 
-    /// Whether the database is there, found without changing it. It is an error if it can't be
-    /// created, or is a newer version's.
+    /// Whether the database exists, without changing it. Fails if it can't be created, or if a newer
+    /// version has written it.
     pub async fn probe(&self) -> Result<bool> {
         sqlx::any::install_default_drivers();
         let (url, is_migrated) = match self {
@@ -111,12 +91,43 @@ impl Location {
         }
     }
 
+    /// Writes the copy beside `target` and renames it, so that `target` is never half a backup. The
+    /// database is not upgraded, as the copy may be the way back to an older version.
+    pub async fn back_up(&self, target: &Path) -> Result<()> {
+        let Self::Sqlite(original) = self else {
+            let advice = "this copies SQLite databases; back PostgreSQL up with its own pg_dump";
+            return Err(Error::Unusable(advice.into()));
+        };
+        let failed = |cause: String| Error::Unusable(format!("{}: {cause}", target.display()));
+        if target.exists() {
+            return Err(failed("it exists already; name a new file".into()));
+        }
+        let folder = target.parent().unwrap_or(target);
+        if !folder.join(".").is_dir() {
+            return Err(failed("its folder does not exist".into()));
+        }
+        let draft = NamedTempFile::with_suffix_in(".partial", folder)
+            .map_err(|error| failed(error.kind().to_string()))?;
+        let copied = copy_sqlite(original, draft.path()).await;
+        copied.map_err(|error| failed(error.to_string()))?;
+        let renamed = draft.persist(target);
+        renamed.map(drop).map_err(|error| failed(error.to_string()))
+    }
+
     fn file_url(&self, path: &Path) -> Result<Url> {
         let path = std::path::absolute(path).map_err(|error| self.unusable(error))?;
         Ok(SqliteConnectOptions::new().filename(path).to_url_lossy())
     }
 
-    fn unusable(&self, cause: impl fmt::Display) -> Error {
+    /// Names this database in an error that does not name one yet.
+    pub(in crate::store) fn in_error(&self, error: Error) -> Error {
+        match error {
+            Error::Unusable(_) => error,
+            _ => self.unusable(error),
+        }
+    }
+
+    pub(in crate::store) fn unusable(&self, cause: impl fmt::Display) -> Error {
         Error::Unusable(format!("database {self}: {cause}"))
     }
 
@@ -147,7 +158,7 @@ impl Location {
     }
 }
 
-/// Leaves out the password.
+/// Omits the password.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -169,96 +180,24 @@ fn private_file(path: &Path) -> std::io::Result<File> {
 }
 
 /// Leaves an existing file alone: closing any handle of it would drop this process's SQLite locks.
-fn create_if_missing(path: &Path) -> std::io::Result<()> {
+pub(in crate::store) fn create_if_missing(path: &Path) -> std::io::Result<()> {
     if !path.exists() {
         private_file(path)?;
     }
     Ok(())
 }
 
-struct Installation {
-    id_prefix: String,
-    link_key: String,
-}
-
-record!(Installation {
-    id_prefix,
-    link_key
-});
-
-impl Store {
-    /// Opens the database, and creates or upgrades its tables.
-    pub async fn open(location: &Location) -> Result<Self> {
-        Self::connect(location).await.map_err(|error| match error {
-            Error::Unusable(_) => error,
-            _ => location.unusable(error),
-        })
-    }
-
-    async fn connect(location: &Location) -> Result<Self> {
-        // A pool would try until its time is up, and then not say why.
-        location.probe().await?;
-        if let Location::Sqlite(path) = location {
-            create_if_missing(path).map_err(|error| location.unusable(error))?;
-        }
-        let connections = Connections::new(location)?;
-        migrator(location)
-            .run(&connections.pools().writer)
-            .await
-            .map_err(|error| match error {
-                MigrateError::VersionMissing(_) => location.unusable(NEWER),
-                _ => location.unusable(error),
-            })?;
-        let installation = connections.reader().await?.installation().await?;
-        Ok(Self(
-            Arc::new(Shared {
-                connections,
-                posting: Default::default(),
-                id_prefix: IdPrefix(installation.id_prefix),
-                link_key: installation.link_key,
-                signals: Signals::default(),
-            }),
-            None,
-        ))
-    }
-}
-
-impl Db {
-    async fn installation(&mut self) -> Result<Installation> {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key).map_err(|error| Error::Unusable(error.to_string()))?;
-        let prefix: String = std::iter::repeat_with(|| fastrand::digit(36))
-            .take(6)
-            .collect();
-        self.run(
-            // A conflict would wait for whoever has the row, which may be a node that is lost.
-            "INSERT INTO installation (id, id_prefix, link_key, next_id)
-             SELECT 1, $1, $2, 1 WHERE NOT EXISTS (SELECT 1 FROM installation)
-             ON CONFLICT DO NOTHING",
-            &[&prefix, &BASE64_URL_SAFE_NO_PAD.encode(key)],
-        )
+/// Marks the copy as a backup, so that its IDs skip ahead when it is restored.
+async fn copy_sqlite(from: &Path, to: &Path) -> sqlx::Result<()> {
+    let mut original = SqliteConnectOptions::new().filename(from).connect().await?;
+    sqlx::query("VACUUM INTO $1")
+        .bind(to.to_string_lossy())
+        .execute(&mut original)
         .await?;
-        self.run(
-            "UPDATE installation SET next_id = $1, is_backup = 0 WHERE is_backup = 1 AND next_id < $1",
-            &[&Id::above_all_before(Time::now())],
-        )
+    original.close().await?;
+    let mut copy = SqliteConnectOptions::new().filename(to).connect().await?;
+    sqlx::query("UPDATE installation SET is_backup = 1")
+        .execute(&mut copy)
         .await?;
-        self.one("SELECT id_prefix, link_key FROM installation", &[])
-            .await
-    }
-}
-
-fn migrator(location: &Location) -> Migrator {
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        // A checkout with CRLF must give the same checksum.
-        let sql = sql.replace('\r', "");
-        let sql = match location {
-            // Only a key declared INTEGER is the row's own ID, and so needs no index.
-            Location::Sqlite(_) => sql.replace("BIGINT", "INTEGER"),
-            Location::Postgres(_) => sql,
-        };
-        let sql = AssertSqlSafe(sql).into_sql_str();
-        Migration::new(version, (*name).into(), MigrationType::Simple, sql, false)
-    });
-    Migrator::with_migrations(migrations.collect())
+    copy.close().await
 }

@@ -1,0 +1,34 @@
+//! The schema's migrations. One text serves both databases.
+
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{AssertSqlSafe, SqlSafeStr};
+
+/// Never edit a released migration: its checksum is stored.
+pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
+    (
+        "schema",
+        include_str!("../../../migrations/0001_schema.sql"),
+    ),
+    (
+        "outbox",
+        include_str!("../../../migrations/0002_outbox.sql"),
+    ),
+    ("names", include_str!("../../../migrations/0003_names.sql")),
+];
+
+pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";
+
+pub(in crate::store) fn migrator(is_sqlite: bool) -> Migrator {
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        // A checkout with CRLF must give the same checksum.
+        let sql = sql.replace('\r', "");
+        let sql = match is_sqlite {
+            // Only a key declared INTEGER is the row's own ID, and so needs no index.
+            true => sql.replace("BIGINT", "INTEGER"),
+            false => sql,
+        };
+        let sql = AssertSqlSafe(sql).into_sql_str();
+        Migration::new(version, (*name).into(), MigrationType::Simple, sql, false)
+    });
+    Migrator::with_migrations(migrations.collect())
+}

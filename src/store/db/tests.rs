@@ -1,0 +1,55 @@
+use crate::model::Id;
+use crate::store::db::columns::row;
+use crate::store::testing::on_both_databases;
+use crate::store::{Error, Store};
+
+on_both_databases!(
+    rows_arrive_whole_whatever_values_they_share,
+    an_unreadable_column_is_named,
+    expectations_are_paused_unless_the_user_is_active
+);
+
+async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
+    // One statement of each size. Only the last of the first 250 has another time.
+    let time = |id: i64| i64::from(id == 249);
+    let rows = (0..314).map(|id: i64| row![id, time(id), "Host", format!("h{id}"), "<a/>"]);
+    let mut tx = store.write().await.unwrap();
+    let insert = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)
+                  ON CONFLICT (id) DO NOTHING";
+    tx.run_rows(insert, rows.collect()).await.unwrap();
+    let update = "UPDATE events SET xml = v.column2 FROM (VALUES (…)) AS v WHERE id = v.column1";
+    let rows = (0..60).map(|id: i64| row![id, "<b/>"]);
+    tx.run_rows(update, rows.collect()).await.unwrap();
+
+    let select = "SELECT key || event_type || xml || created_at FROM events ORDER BY id";
+    let stored: Vec<String> = tx.values(select, &[]).await.unwrap();
+    let expected = (0..314).map(|id| {
+        let xml = if id < 60 { "<b/>" } else { "<a/>" };
+        format!("h{id}Host{xml}{}", time(id))
+    });
+    assert_eq!(stored, Vec::from_iter(expected));
+}
+
+async fn an_unreadable_column_is_named(store: Store) {
+    let mut db = store.read().await.unwrap();
+    let sql = "SELECT CAST(1 AS BIGINT) AS id, CAST(NULL AS TEXT) AS name";
+    let by_name = db.one::<crate::store::Team>(sql, &[]).await.unwrap_err();
+    let by_position = db.one::<(i64, String)>(sql, &[]).await.unwrap_err();
+    for error in [by_name, by_position] {
+        assert!(matches!(error, Error::Unreadable { column, .. } if column == "name"));
+    }
+}
+
+async fn expectations_are_paused_unless_the_user_is_active(store: Store) {
+    let mut tx = store.write().await.unwrap();
+    for sql in [
+        "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (1, 0, 0, 'UTC')",
+        "INSERT INTO users (id, email, admin, status, created_at) VALUES (1, 'a', 0, 'disabled', 0)",
+        "INSERT INTO subscriptions (id, owner, version, name, xpath, namespaces, strict, channels, hold, repeat,
+             restored, paused, unindexed, created_at, expectations) VALUES (2, 1, 2, 'n', '/*', '{}', 0, '', 0, 0, 1, 0, 0, 0, '[]')",
+    ] {
+        tx.run(sql, &[]).await.unwrap();
+    }
+    let found = tx.subscription_expectations(Id(0), Id(2)).await;
+    assert!(found.unwrap()[0].is_paused);
+}

@@ -1,0 +1,80 @@
+//! How standard types and those of the pure modules are stored. The pure modules must not depend on
+//! sqlx, so their conversions are here. The store's own types have theirs beside them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use sqlx::error::BoxDynError;
+
+use crate::engine::health::Status;
+use crate::engine::{Detail, Ending, Frequency, Language, Latest, OnGone, Phase, Repeat};
+use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
+use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
+use crate::store::db::columns::{stored_as, stored_as_name, without_nul};
+
+stored_as!(foreign i64, Integer(i64), |number| Some(*number), Ok);
+stored_as!(foreign bool, Integer(i64), |flag| Some(i64::from(*flag)), |number| Ok(number != 0));
+stored_as!(foreign String, Text(String), |text| Some(without_nul(text).into()), Ok);
+stored_as!(foreign Vec<Id>, Text(String), |ids| join(ids, |id| id.0), |text| split(&text, Id));
+stored_as!(foreign Vec<Time>, Text(String), |all| join(all, |at| at.0), |text| split(&text, Time));
+stored_as!(Id, Integer(i64), |id| Some(id.0), |n| Ok(Id(n)));
+stored_as!(Time, Integer(i64), |time| Some(time.0), |n| Ok(Time(n)));
+stored_as!(Span, Integer(i64), |span| Some(span.0), |n| Ok(Span(n)));
+stored_as!(
+    Repeat,
+    Integer(i64),
+    |repeat| Some(match repeat {
+        Repeat::Never => 0,
+        Repeat::After(pause) => pause.0,
+    }),
+    |number| Ok(match number {
+        0 => Repeat::Never,
+        _ => Repeat::After(Span(number)),
+    })
+);
+stored_as!(
+    Frequency,
+    Integer(i64),
+    |frequency| Some(match *frequency {
+        Frequency::Every(pause) => pause.0,
+        Frequency::Daily(minutes) => -1 - i64::from(minutes),
+    }),
+    |number| Ok(match number {
+        0.. => Frequency::Every(Span(number)),
+        _ => Frequency::Daily((-1 - number) as u16),
+    })
+);
+
+stored_as_name! { AdaptationOutcome, ChannelKind, Ending, Latest, Mechanism, Mode, NoticeKind, OnGone, Phase, Status }
+
+macro_rules! stored_as_json {
+    (foreign $($type:ty),+) => { $(stored_as!(foreign $type, Text(String), to_json, from_json);)+ };
+    ($($type:ty),+) => { $(stored_as!($type, Text(String), to_json, from_json);)+ };
+}
+
+stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
+stored_as_json!(foreign BTreeMap<String, f64>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
+
+fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {
+    serde_json::to_string(value).ok().map(Cow::Owned)
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(text: String) -> Result<T, BoxDynError> {
+    Ok(serde_json::from_str(&text)?)
+}
+
+/// A list of numbers is stored as text, with spaces between them.
+fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<Cow<'static, str>> {
+    let mut text = String::new();
+    for item in items {
+        write!(text, "{} ", number(item)).ok();
+    }
+    text.pop();
+    Some(text.into())
+}
+
+fn split<T>(text: &str, wrap: fn(i64) -> T) -> Result<Vec<T>, BoxDynError> {
+    let numbers = text.split_whitespace();
+    numbers.map(|number| Ok(wrap(number.parse()?))).collect()
+}

@@ -1,0 +1,291 @@
+//! [`Store`], which opens the database and hands out connections and transactions.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use sqlx::migrate::MigrateError;
+use tokio::time::Instant;
+
+use crate::model::{Id, IdPrefix, Span, Time};
+use crate::store::db::connections::Connections;
+use crate::store::db::location::create_if_missing;
+use crate::store::db::mailbox::Mailbox;
+use crate::store::db::migrations::{NEWER, migrator};
+use crate::store::db::shared::{Shared, Signals, check_fence};
+use crate::store::db::sql::NOW;
+use crate::store::db::transaction::{Counters, RESERVED_IDS};
+use crate::store::{Db, Error, Fence, Location, Result, Tx};
+
+/// The keys of the global advisory lock. Two keys can't collide with the one-key locks of things.
+const GLOBAL_LOCK: &str = "(1885434984, 1)";
+
+/// A handle to the database. Clones share its connections.
+#[derive(Clone)]
+pub(crate) struct Store {
+    shared: Arc<Shared>,
+    fence: Option<Fence>,
+}
+
+/// The delay before a WAL checkpoint, so that a page written many times is copied once.
+const PERIOD: Duration = Duration::from_millis(250);
+
+impl Store {
+    /// Opens the database, and creates or upgrades its tables.
+    pub async fn open(location: &Location) -> Result<Self> {
+        Self::connect(location)
+            .await
+            .map_err(|error| location.in_error(error))
+    }
+
+    async fn connect(location: &Location) -> Result<Self> {
+        // Probe first: a pool would retry until its timeout, and then hide the cause.
+        location.probe().await?;
+        if let Location::Sqlite(path) = location {
+            create_if_missing(path).map_err(|error| location.unusable(error))?;
+        }
+        let connections = Connections::new(location)?;
+        migrator(connections.is_sqlite())
+            .run(&connections.pools().writer)
+            .await
+            .map_err(|error| match error {
+                MigrateError::VersionMissing(_) => location.unusable(NEWER),
+                _ => location.unusable(error),
+            })?;
+        let (id_prefix, link_key) = installation(&mut Db::reader(&connections).await?).await?;
+        let shared = Arc::new(Shared {
+            connections,
+            posting: Default::default(),
+            id_prefix: IdPrefix(id_prefix),
+            link_key,
+            signals: Signals::default(),
+        });
+        Ok(Self {
+            shared,
+            fence: None,
+        })
+    }
+
+    pub fn id_prefix(&self) -> &IdPrefix {
+        &self.shared.id_prefix
+    }
+
+    /// The secret that signs the links in mails.
+    pub fn link_key(&self) -> &str {
+        &self.shared.link_key
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.shared.signals
+    }
+
+    pub async fn read(&self) -> Result<Db> {
+        Db::reader(&self.shared.connections).await
+    }
+
+    /// Whether other nodes may use the database too.
+    pub fn is_shared(&self) -> bool {
+        !self.shared.connections.is_sqlite()
+    }
+
+    async fn priority(&self) -> Result<Db> {
+        Db::priority(&self.shared.connections).await
+    }
+
+    /// Replaces all connections, for when the database has stopped answering on them.
+    pub fn reconnect(&self) {
+        self.shared.connections.reconnect();
+    }
+
+    pub async fn close(&self) {
+        self.shared.connections.close().await;
+    }
+
+    /// Begins an exclusive transaction.
+    pub async fn write(&self) -> Result<Tx> {
+        self.begin_locked(&format!("BEGIN; SELECT pg_advisory_xact_lock{GLOBAL_LOCK}"))
+            .await
+    }
+
+    /// Begins a transaction that does not wait for running batches. It must not write things,
+    /// incidents, sources or subscriptions.
+    pub async fn write_briefly(&self) -> Result<Tx> {
+        self.begin_locked("BEGIN").await
+    }
+
+    /// Begins a PostgreSQL transaction that locks only these things, each given by a stable hash. It
+    /// may write them, their incidents and notices, and after [`Tx::close`] their source.
+    pub async fn write_things(&self, things: &BTreeSet<i64>) -> Result<Tx> {
+        let things: Vec<String> = things.iter().map(i64::to_string).collect();
+        let begin = format!(
+            "BEGIN; SELECT pg_advisory_xact_lock_shared{GLOBAL_LOCK};
+             SELECT count(pg_advisory_xact_lock(thing)) FROM unnest('{{{}}}'::bigint[]) AS thing",
+            things.join(",")
+        );
+        let db = Db::begin(&self.shared.connections, &begin).await?;
+        // Reserved after the locks, so that a thing's later change has the higher IDs.
+        let reserve = format!(
+            "UPDATE installation SET next_id = {} + $1
+             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target",
+            next_id_by_the_clock()
+        );
+        let counters: Counters = self
+            .priority()
+            .await?
+            .one(&reserve, &[&RESERVED_IDS])
+            .await?;
+        Ok(Tx::concurrent(
+            db,
+            &self.shared,
+            self.fence.clone(),
+            counters,
+        ))
+    }
+
+    async fn begin_locked(&self, on_postgres: &str) -> Result<Tx> {
+        let (begin, next_id, lock) = match self.is_shared() {
+            true => (on_postgres, next_id_by_the_clock(), " FOR UPDATE"),
+            false => ("BEGIN IMMEDIATE", "next_id".to_owned(), ""),
+        };
+        let mut db = Db::begin(&self.shared.connections, begin).await?;
+        let sql = format!(
+            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target FROM installation{lock}"
+        );
+        let counters: Counters = db.one(&sql, &[]).await?;
+        check_fence(self.fence.as_ref(), &mut db).await?;
+        Ok(Tx::new(db, &self.shared, self.fence.clone(), counters))
+    }
+
+    /// A handle whose transactions fail once the fence's node is evicted or its lease is lost.
+    pub fn behind(&self, fence: Fence) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            fence: Some(fence),
+        }
+    }
+
+    /// The node of this handle's fence.
+    pub fn node(&self) -> Option<Id> {
+        self.fence.as_ref().map(|fence| fence.node)
+    }
+
+    /// Runs work that no transaction guards, such as sending. The work is suspended whenever this node
+    /// may have been evicted, so that a node which wakes from a freeze does nothing until it has
+    /// renewed.
+    pub async fn while_sure<T>(&self, work: impl Future<Output = T>) -> T {
+        let Some(mut sure_until) = self.fence.as_ref().map(|fence| fence.sure_until.clone()) else {
+            return work.await;
+        };
+        let mut work = pin!(work);
+        loop {
+            let step = std::future::poll_fn(|context| {
+                if *sure_until.borrow_and_update() <= Instant::now() {
+                    return Poll::Ready(None);
+                }
+                work.as_mut().poll(context).map(Some)
+            });
+            if let Some(outcome) = step.await {
+                return outcome;
+            }
+            if sure_until.changed().await.is_err() {
+                return std::future::pending().await;
+            }
+        }
+    }
+
+    /// Extends a node's membership by `term`. Returns false if the node has been evicted.
+    pub async fn renew_node(&self, node: Id, term: Span) -> Result<bool> {
+        // NOWAIT, because the node that is evicting this one may be frozen.
+        let sql = format!(
+            "UPDATE nodes SET renewed_at = {NOW}, term = $2
+             WHERE id = (SELECT id FROM nodes WHERE id = $1 FOR NO KEY UPDATE NOWAIT)"
+        );
+        Ok(self
+            .priority()
+            .await?
+            .count_changed(&sql, &[&node, &term])
+            .await?
+            > 0)
+    }
+
+    /// Terminates connections that would hold their locks for minutes: those of other nodes called
+    /// `named`, and those that this process abandoned in a transaction. With `term`, also those of
+    /// expired nodes, and of any Pathbell that is not a node and has left a transaction open for that
+    /// long.
+    pub async fn disconnect_nodes(&self, term: Option<Span>, named: Option<&str>) -> Result<()> {
+        const IS_OPEN: &str = "state LIKE 'idle in transaction%'";
+        let sql = format!(
+            "SELECT count(pg_terminate_backend(pid))
+             FROM pg_stat_activity LEFT JOIN nodes ON process = application_name
+             WHERE usename = current_user AND datname = current_database() AND application_name LIKE 'pathbell %'
+               AND CASE WHEN application_name = $1 THEN {IS_OPEN} AND backend_start < now() - $4 * interval '1 ms'
+                   ELSE name = $3 OR $2 > 0 AND coalesce(
+                       renewed_at + term < {NOW}, {IS_OPEN} AND state_change < now() - $2 * interval '1 ms') END"
+        );
+        let (connections, named) = (&self.shared.connections, named.map(str::to_owned));
+        let mut db = self.priority().await?;
+        // One second more, to allow for this statement's own latency.
+        let age = connections.age().as_millis() as i64 + 1000;
+        db.run(&sql, &[&connections.process, &term, &named, &age])
+            .await
+    }
+
+    pub async fn open_mailbox(&self, name: &str) -> Result<Mailbox> {
+        Mailbox::open(&self.shared, name).await
+    }
+
+    /// Sends a message to the node that has opened `mailbox`.
+    pub async fn post(&self, mailbox: &str, message: &str) -> Result<()> {
+        Mailbox::post(&self.shared, mailbox, message).await
+    }
+
+    /// Checkpoints SQLite's WAL in the background, until the future is dropped. The writer still
+    /// checkpoints a long log, as only that resets it under constant load, but finds little left to
+    /// copy.
+    pub async fn checkpoint_wal(self) {
+        while !self.is_shared() {
+            self.signals().committed.notified().await;
+            tokio::time::sleep(PERIOD).await;
+            let checkpoint = async {
+                self.priority()
+                    .await?
+                    .run("PRAGMA wal_checkpoint(PASSIVE)", &[])
+                    .await
+            };
+            if let Err(error) = checkpoint.await {
+                tracing::debug!(%error, "no checkpoint");
+            }
+        }
+    }
+}
+
+fn next_id_by_the_clock() -> String {
+    format!("greatest(next_id, {NOW} * {})", Id::PER_MILLISECOND)
+}
+
+/// Creates the installation's row if it is missing. Returns its ID prefix and link key.
+async fn installation(db: &mut Db) -> Result<(String, String)> {
+    let mut key = [0; 32];
+    getrandom::fill(&mut key).map_err(|error| Error::Unusable(error.to_string()))?;
+    let prefix: String = std::iter::repeat_with(|| fastrand::digit(36))
+        .take(6)
+        .collect();
+    db.run(
+        // NOT EXISTS avoids a conflict, which would wait for the row's lock, perhaps held by a dead
+        // node.
+        "INSERT INTO installation (id, id_prefix, link_key, next_id)
+         SELECT 1, $1, $2, 1 WHERE NOT EXISTS (SELECT 1 FROM installation)
+         ON CONFLICT DO NOTHING",
+        &[&prefix, &BASE64_URL_SAFE_NO_PAD.encode(key)],
+    )
+    .await?;
+    let sql =
+        "UPDATE installation SET next_id = $1, is_backup = 0 WHERE is_backup = 1 AND next_id < $1";
+    db.run(sql, &[&Id::above_all_before(Time::now())]).await?;
+    let sql = "SELECT id_prefix, link_key FROM installation";
+    db.one(sql, &[]).await
+}

@@ -1,4 +1,0 @@
-//! What is kept about people beyond their accounts, and how it goes again.
-
-mod erasure;
-mod rate_counters;

@@ -1,0 +1,43 @@
+//! Counts for the admins' pages.
+
+use crate::model::Id;
+use crate::store::db::columns::from_row;
+use crate::store::{Db, Result};
+
+/// The things that two sources both report.
+pub(crate) struct Overlap {
+    pub shared: i64,
+    pub led_by_this: i64,
+    pub led_by_other: i64,
+}
+
+/// How many of a user's active subscriptions no index serves.
+pub(crate) struct Unindexed {
+    pub email: String,
+    pub subscriptions: i64,
+}
+
+from_row! { Overlap { shared, led_by_this, led_by_other } }
+from_row! { Unindexed { email, subscriptions } }
+
+impl Db {
+    pub async fn things_of_source(&mut self, source: Id) -> Result<i64> {
+        self.count_things_of(source, false).await
+    }
+
+    pub async fn overlap(&mut self, this: Id, other: Id) -> Result<Overlap> {
+        let sql = "SELECT count(*) AS shared, count(nullif(a.leads, 0)) AS led_by_this,
+                       count(nullif(b.leads, 0)) AS led_by_other
+                   FROM things a JOIN things b ON b.source = $2 AND b.key = a.key WHERE a.source = $1";
+        self.one(sql, &[&this, &other]).await
+    }
+
+    /// The users with the most unindexed subscriptions.
+    pub async fn unindexed_by_user(&mut self, limit: i64) -> Result<Vec<Unindexed>> {
+        let sql = "SELECT u.email, s.subscriptions FROM users u JOIN (
+                       SELECT owner, count(*) AS subscriptions FROM subscriptions
+                       WHERE unindexed = 1 AND paused = 0 AND deleted_at IS NULL GROUP BY owner
+                   ) s ON s.owner = u.id ORDER BY s.subscriptions DESC, u.email LIMIT $1";
+        self.all(sql, &[&limit]).await
+    }
+}
