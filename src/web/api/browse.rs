@@ -45,7 +45,7 @@ struct TypeWithFields {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = FieldResponse)]
+#[schema(as = Field)]
 struct FieldResponse {
     /// The XPath that selects it.
     path: String,

@@ -50,7 +50,7 @@ impl FromRequestParts<Arc<App>> for Publisher {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = PushResponse)]
+#[schema(as = Receipt)]
 struct PushResponse {
     /// How many envelopes the view gave.
     events: usize,
@@ -115,7 +115,7 @@ async fn push_view(
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = AdviceResponse)]
+#[schema(as = Counsel)]
 struct AdviceResponse {
     advice: Vec<Advice>,
 }

@@ -59,7 +59,7 @@ enum IncidentState {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = AcknowledgementResponse)]
+#[schema(as = Acknowledgement)]
 struct AcknowledgementResponse {
     by: String,
     #[schema(value_type = String, format = DateTime)]

@@ -36,7 +36,7 @@ struct Adaptation {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(as = DryRunRequest)]
+#[schema(as = Trial)]
 struct DryRunRequest {
     expectations: Vec<Expectation>,
 }

@@ -35,7 +35,7 @@ pub(super) fn routes() -> ApiRoutes {
 /// What an owner sets, with each expectation in the form `E`. Only `name` and `xpath` are required.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a subscription")]
-#[schema(as = SubscriptionJson)]
+#[schema(as = Settings)]
 pub(in crate::web) struct SubscriptionJson<E = Expectation> {
     name: String,
     xpath: String,
