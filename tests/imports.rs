@@ -1,110 +1,178 @@
-//! Imports follow the code map of docs/architecture.md.
+//! Imports run one way: between the modules of docs/architecture.md, and between single files.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// These do no I/O. A module may import only those before it, here and in `WITH_IO`.
+const PURE: &str = "model plot xml xpath filter explain qoi dias engine";
+const WITH_IO: &str = "net store sources delivery cluster runtime federation services web cli";
+const IO_PATHS: [&str; 6] = [
+    "tokio::",
+    "sqlx::",
+    "reqwest::",
+    "axum::",
+    "std::fs",
+    "std::net",
+];
 
-/// The modules from the top down, each with whether it is pure.
-fn code_map() -> Vec<(&'static str, bool)> {
-    let page = include_str!("../docs/architecture.md");
-    let table = page
-        .lines()
-        .skip_while(|line| !line.starts_with("| `src/`"));
-    let rows = table.skip(2).take_while(|line| line.starts_with('|'));
-    let module = |row: &'static str| {
-        let cells: Vec<&str> = row.split('|').map(str::trim).collect();
-        (cells[1].trim_matches('`'), cells[2] == "yes")
-    };
-    rows.map(module).collect()
+type ModulePath = Vec<String>;
+
+struct SourceFile {
+    /// Without comments and tests.
+    code: String,
+    /// The paths of its `use` items, each with whether it is a re-export.
+    uses: Vec<(ModulePath, bool)>,
 }
 
-/// A module's files: each one's path, its number of modules below the crate, and its code.
-fn files_of(module: &str) -> Vec<(String, usize, String)> {
-    let root = glob::Pattern::escape(ROOT);
-    let patterns = [".rs", "/**/*.rs"].map(|rest| format!("{root}/src/{module}{rest}"));
-    let paths = patterns
-        .iter()
-        .flat_map(|pattern| glob::glob(pattern).unwrap());
-    let read = |path: &Path| {
-        let text = std::fs::read_to_string(path).unwrap();
-        let code = text.lines().filter(|line| !line.trim().starts_with("//"));
-        let path = path.strip_prefix(ROOT).unwrap();
-        let depth = path.iter().filter(|part| *part != "mod.rs").count() - 1;
-        let code = code.collect::<Vec<_>>().join("\n");
-        (path.display().to_string(), depth, code)
-    };
-    paths.map(|path| read(&path.unwrap())).collect()
-}
+struct Crate(BTreeMap<ModulePath, SourceFile>);
 
-/// The names that follow `crate::`, or enough `super::` to reach the crate.
-fn imports(code: &str, depth: usize) -> Vec<&str> {
-    let mut names = Vec::new();
-    for root in ["crate::".to_owned(), "super::".repeat(depth)] {
-        for (start, _) in code.match_indices(&root) {
-            let path = &code[start + root.len()..];
-            names.push(first_word(path));
-            let mut nesting = 0;
-            for (offset, letter) in path.char_indices() {
-                nesting += i32::from(letter == '{') - i32::from(letter == '}');
-                match (nesting, letter) {
-                    (..=0, _) => break,
-                    (1, '{' | ',') => names.push(first_word(path[offset + 1..].trim_start())),
-                    _ => {}
+impl Crate {
+    fn read() -> Self {
+        let root = format!("{}/src/", env!("CARGO_MANIFEST_DIR"));
+        let paths = glob::glob(&format!("{}*/**/*.rs", glob::Pattern::escape(&root))).unwrap();
+        let plot = std::iter::once(format!("{root}plot.rs").into());
+        let mut files = BTreeMap::new();
+        for path in paths.map(Result::unwrap).chain(plot) {
+            let name = &path.to_str().unwrap()[root.len()..];
+            let parts = name.trim_end_matches(".rs").split(['/', '\\']);
+            let module = Vec::from_iter(parts.filter(|part| *part != "mod").map(str::to_owned));
+            if !module
+                .iter()
+                .any(|part| part.ends_with("tests") || part == "testing")
+            {
+                files.insert(
+                    module,
+                    SourceFile::new(&std::fs::read_to_string(path).unwrap()),
+                );
+            }
+        }
+        Self(files)
+    }
+
+    /// The file that defines what `path` names in `module`, following re-exports.
+    fn resolve(&self, module: &[String], path: &[String]) -> Option<ModulePath> {
+        let mut current = module.to_vec();
+        for (position, part) in path.iter().enumerate() {
+            let child = [&current[..], std::slice::from_ref(part)].concat();
+            match part.as_str() {
+                "crate" => current.clear(),
+                "super" => drop(current.pop()),
+                "self" => {}
+                _ if self.0.contains_key(&child) => current = child,
+                _ if position == 0 => return None,
+                _ => {
+                    let mut uses = self.0.get(&current)?.uses.iter();
+                    let source = uses.find(|(path, _)| path.last() == Some(part));
+                    let defined = source.and_then(|(path, _)| self.resolve(&current, path));
+                    return defined.or(Some(current));
                 }
             }
         }
+        Some(current)
     }
-    names.retain(|name| !name.is_empty());
-    names
+
+    fn imports_of(&self, module: &ModulePath) -> BTreeSet<ModulePath> {
+        let uses = self.0[module]
+            .uses
+            .iter()
+            .filter(|(_, is_reexport)| !is_reexport);
+        let imported = uses.filter_map(|(path, _)| self.resolve(module, path));
+        imported.filter(|other| other != module).collect()
+    }
 }
 
-fn first_word(text: &str) -> &str {
-    let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    words.next().unwrap()
+impl SourceFile {
+    fn new(text: &str) -> Self {
+        let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let lines = text.lines().filter(|line| !line.trim().starts_with("//"));
+        let code = Vec::from_iter(lines).join("\n");
+        let mut uses = Vec::new();
+        for (start, _) in code.match_indices("use ") {
+            let before = code[..start].rsplit('\n').next().unwrap().trim();
+            if before.is_empty() || before.starts_with("pub") {
+                let tree = code[start + 4..].split(';').next().unwrap();
+                uses.extend(
+                    paths_in(tree)
+                        .into_iter()
+                        .map(|path| (path, !before.is_empty())),
+                );
+            }
+        }
+        Self { code, uses }
+    }
 }
 
-#[test]
-fn imports_are_found_however_they_are_written() {
-    let code =
-        "use crate::{web::{a, b},\n cli}; crate::store::f(); use super::super::xml; use super::c;";
-    assert_eq!(imports(code, 2), ["web", "cli", "store", "xml"]);
-}
-
-#[test]
-fn the_map_has_every_module() {
-    let lines = include_str!("../src/lib.rs").lines();
-    let declared = lines.filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
-    let mut declared: Vec<&str> = declared.collect();
-    let mut mapped: Vec<&str> = code_map().iter().map(|(name, _)| *name).collect();
-    declared.sort();
-    mapped.sort();
-    assert_eq!(mapped, declared);
-}
-
-#[test]
-fn a_module_imports_only_those_above_it_and_a_pure_one_no_io() {
-    const IO: [&str; 6] = [
-        "tokio::",
-        "sqlx::",
-        "reqwest::",
-        "axum::",
-        "std::fs",
-        "std::net",
-    ];
-
-    let map = code_map();
-    let mut faults = Vec::new();
-    for (position, (module, is_pure)) in map.iter().enumerate() {
-        let is_below = |name: &&str| map[position + 1..].iter().any(|row| row.0 == *name);
-        let files = files_of(module);
-        assert!(!files.is_empty(), "{module}");
-        for (path, depth, code) in files {
-            let below = imports(&code, depth).into_iter().filter(is_below);
-            let io = IO
-                .into_iter()
-                .filter(|name| *is_pure && code.contains(name));
-            faults.extend(below.chain(io).map(|name| format!("{path} uses {name}")));
+/// The paths of a `use` tree such as `a::{b, c::{d as e}}`.
+fn paths_in(tree: &str) -> Vec<ModulePath> {
+    let (mut paths, mut prefixes) = (Vec::new(), vec![Vec::new()]);
+    for piece in tree.split_inclusive(['{', '}', ',']) {
+        let text = piece.split(" as ").next().unwrap();
+        let words = text
+            .split([':', '{', '}', ',', ' ', '\n'])
+            .filter(|word| !word.is_empty());
+        let words = Vec::from_iter(words.map(str::to_owned));
+        let path = [&prefixes.last().unwrap()[..], &words].concat();
+        if piece.ends_with('{') {
+            prefixes.push(path);
+        } else if !words.is_empty() {
+            paths.push(path);
+        }
+        if piece.ends_with('}') {
+            prefixes.pop();
         }
     }
+    paths
+}
+
+#[test]
+fn nested_use_trees_are_expanded() {
+    let paths = paths_in("crate::{web::{a, b as c},\n cli}");
+    let paths = Vec::from_iter(paths.iter().map(|path| path.join("::")));
+    assert_eq!(paths, ["crate::web::a", "crate::web::b", "crate::cli"]);
+}
+
+#[test]
+fn modules_import_only_earlier_ones_and_pure_ones_do_no_io() {
+    let order = Vec::from_iter(PURE.split(' ').chain(WITH_IO.split(' ')));
+    let mut faults = Vec::new();
+    for (module, file) in Crate::read().0 {
+        let rank = order
+            .iter()
+            .position(|name| *name == module[0])
+            .expect(&module[0]);
+        let mut forbidden = order[rank + 1..].to_vec();
+        forbidden.extend((module[0] == "web").then_some("store"));
+        let mut paths = Vec::from_iter(forbidden.iter().map(|name| format!("crate::{name}")));
+        if PURE.split(' ').any(|name| name == module[0]) {
+            paths.extend(IO_PATHS.map(str::to_owned));
+        }
+        let imports = Vec::from_iter(file.uses.iter().map(|(path, _)| path.join("::")));
+        let code = file.code + &imports.join("\n");
+        let used = paths.into_iter().filter(|path| code.contains(path));
+        faults.extend(used.map(|path| format!("{} uses {path}", module.join("::"))));
+    }
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let files = Crate::read();
+    let imports = files
+        .0
+        .keys()
+        .map(|module| (module.clone(), files.imports_of(module)));
+    let mut left = BTreeMap::from_iter(imports);
+    assert!(left.values().map(BTreeSet::len).sum::<usize>() > 1000);
+    // Removing the files that import none of the rest, or that none imports, leaves the circles.
+    loop {
+        let all = left.clone();
+        let imported = BTreeSet::from_iter(all.values().flatten());
+        left.retain(|module, imports| {
+            imported.contains(module) && imports.iter().any(|other| all.contains_key(other))
+        });
+        if left.len() == all.len() {
+            break;
+        }
+    }
+    let in_circles = Vec::from_iter(left.keys().map(|module| module.join("::")));
+    assert!(in_circles.is_empty(), "{in_circles:#?}");
 }

@@ -37,6 +37,8 @@ pub(crate) struct Changeset<'a> {
     pub has_unknown_source: bool,
     /// By source: how many of its updates subscribers can see.
     pub change_counts: BTreeMap<Id, usize>,
+    /// By source: how many of its events were dropped for being older than the stored ones.
+    pub outdated_counts: BTreeMap<Id, usize>,
     /// Replicas that are new or have a new event.
     pub written_replicas: Vec<(Replica, Cow<'a, str>)>,
     /// Replicas that have changed in anything but their event.

@@ -8,12 +8,13 @@ pub(crate) const EVENT_TYPE: &str = "Source";
 /// The subscription that every admin starts with.
 pub(crate) const UNHEALTHY_XPATH: &str = "/Event/Source[@Status != 'ok']";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Status {
+    #[default]
     Ok,
     /// The source's polls fail.
     Failing,
@@ -21,7 +22,7 @@ pub(crate) enum Status {
     Silent,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Health {
     pub status: Status,
     /// Why the source is not ok.

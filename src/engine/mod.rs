@@ -21,13 +21,12 @@
 //! | When a thing counts as changed or gone, and which source leads it | `decide/things.rs`, [`replica`] |
 //! | Which subscriptions a change concerns | `decide/incidents.rs` |
 //! | What one incident notifies, and when | [`incident`] |
-//! | When a source is failing or silent, and who is told | [`source`], [`health`], [`blindness`] |
+//! | When a source is failing or silent, and who is told | [`source`], [`health`], [`outages`] |
 //! | When waiting notices become a report | [`reporting`] |
 //!
 //! A rule that needs more stored data adds it to [`Snapshot`] and [`Wanted`]. One that needs
 //! another expression adds it to [`evaluation::Expression`].
 
-pub(crate) mod blindness;
 mod changeset;
 mod decide;
 mod detail;
@@ -36,6 +35,7 @@ mod flap_state;
 pub(crate) mod health;
 pub(crate) mod incident;
 mod language;
+pub(crate) mod outages;
 pub(crate) mod replica;
 pub(crate) mod reporting;
 mod rule;

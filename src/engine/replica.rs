@@ -22,12 +22,14 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// Accepts an event, unless it is older than the last one. Returns whether the thing changed.
+    /// Whether an event with this time is older than the last one.
+    pub fn is_newer_than(&self, time: Option<Time>) -> bool {
+        time.is_some() && time < self.time
+    }
+
+    /// Accepts an event, and returns whether the thing changed.
     pub fn update(&mut self, digest: i64, time: Option<Time>, resolution: Span, now: Time) -> bool {
         self.mark_seen(resolution, now);
-        if time.is_some() && time < self.time {
-            return false;
-        }
         self.time = time;
         let changed = std::mem::replace(&mut self.digest, digest) != digest;
         if changed {
@@ -109,16 +111,6 @@ mod tests {
         assert_eq!(replica, Replica::default());
         assert!(!replica.update(0, None, RESOLUTION, Time(100)));
         assert_eq!(replica.seen_at, Time(100));
-    }
-
-    #[test]
-    fn an_older_event_is_ignored_but_counts_as_seen() {
-        let mut replica = Replica::default();
-        replica.update(1, Some(Time(50)), RESOLUTION, Time(50));
-        replica.mark_missed(Time(60));
-        assert!(!replica.update(2, Some(Time(49)), RESOLUTION, Time(70)));
-        assert_eq!((replica.digest, replica.misses), (1, 0));
-        assert!(replica.update(2, Some(Time(50)), RESOLUTION, Time(80)));
     }
 
     #[test]

@@ -120,13 +120,14 @@ pub(crate) struct Rule {
     /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
     pub event_type: Option<String>,
+    pub xpath: String,
     pub channels: Vec<Id>,
     pub hold: Span,
     pub repeat: Repeat,
     pub restored: bool,
     pub watch: Option<String>,
     pub restore_when: Option<String>,
-    /// The prefixes of `watch` and `restore_when`.
+    /// The prefixes of the expressions.
     pub namespaces: Namespaces,
     pub strict: bool,
     /// One of its expressions uses `now()`.
@@ -146,13 +147,38 @@ impl Rule {
         (self.channels.iter().chain(escalated)).any(|own| *own == channel)
     }
 
+    /// Whether one of the subscription's expressions has this name outside of its string literals.
+    pub fn names(&self, name: &str) -> bool {
+        let texts = [&self.xpath]
+            .into_iter()
+            .chain(&self.watch)
+            .chain(&self.restore_when);
+        let mut quote = None;
+        let mut ends_name = |letter: char| {
+            match quote {
+                None if letter == '"' || letter == '\'' => quote = Some(letter),
+                Some(open) if letter == open => quote = None,
+                None => return !(letter.is_alphanumeric() || "_-.".contains(letter)),
+                Some(_) => {}
+            }
+            true
+        };
+        texts
+            .into_iter()
+            .any(|text| text.split(&mut ends_name).any(|word| word == name))
+    }
+
     pub fn needs_flap_state(&self) -> bool {
         self.flapping.is_some() || self.throttle.is_some()
     }
 
-    /// Whether the subscription may see events of this type. Only admins see sources' health.
+    /// Whether the subscription applies to events of this type.
     pub fn covers(&self, event_type: &str) -> bool {
-        self.event_type.as_ref().is_none_or(|own| own == event_type)
-            && (self.of_admin || event_type != health::EVENT_TYPE)
+        self.event_type.as_ref().is_none_or(|own| own == event_type) && self.may_read(event_type)
+    }
+
+    /// Whether the owner has access to events of this type. Only admins see the health of sources.
+    pub fn may_read(&self, event_type: &str) -> bool {
+        self.of_admin || event_type != health::EVENT_TYPE
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Snapshot {
     /// By owner. Loaded with each rule.
     pub mutes: HashMap<Id, Vec<ActiveMute>>,
     pub events: HashMap<StoredEvent, EventText<'static>>,
+    /// By channel: whether its receiver keeps incidents, and so must be sent `withdrawn`.
+    pub closes_incidents: HashMap<Id, bool>,
 }
 
 /// The records of one event type. The maps go by the thing's key.
@@ -58,6 +60,7 @@ pub(crate) struct Wanted {
     /// The rules of the loaded incidents come without being asked for.
     pub rules: HashSet<Id>,
     pub events: HashSet<StoredEvent>,
+    pub channels: HashSet<Id>,
 }
 
 #[derive(Clone, Default)]
@@ -73,6 +76,9 @@ impl Wanted {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.types.is_empty() && self.rules.is_empty() && self.events.is_empty()
+        self.types.is_empty()
+            && self.rules.is_empty()
+            && self.events.is_empty()
+            && self.channels.is_empty()
     }
 }

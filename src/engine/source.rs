@@ -1,5 +1,6 @@
 //! What is stored about a source between its views, and the rules for its polls.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::health::{Health, Status};
@@ -14,7 +15,13 @@ pub(crate) const DELETED: Time = Time(0);
 /// takes them over in that time, so that they are not reported as gone.
 pub(crate) const RETIREMENT_GRACE: Span = Span::minutes(5);
 
-#[derive(Clone, Debug, PartialEq)]
+/// A poll that loses a third or more of its things, and at least this many, is suspect.
+const MIN_MASS_LOSS: usize = 20;
+
+/// After this many polls in a row with outdated events, the source's clock must have been set back.
+const MAX_OUTDATED_POLLS: i64 = 2;
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SourceRecord {
     pub id: Id,
     pub name: String,
@@ -40,6 +47,14 @@ pub(crate) struct SourceRecord {
     pub view_remarks: String,
     pub polled_at: Option<Time>,
     pub poll_took: Option<Span>,
+    /// The columns that a SQL source has had. A lost one has the time when it was first missed.
+    pub columns: BTreeMap<String, Option<Time>>,
+    /// Since when every poll has lacked a large part of the stored things.
+    pub mass_loss_since: Option<Time>,
+    /// How many events were dropped in all, for being older than the stored ones.
+    pub outdated_events: i64,
+    /// How many polls in a row have had such events.
+    pub outdated_polls: i64,
 }
 
 /// News about a source itself.
@@ -69,6 +84,17 @@ pub(crate) enum SourceUpdate {
     /// All events of a view are stored.
     ViewStored(ViewSummary),
     Checkpoint(Option<String>),
+    /// The columns of a SQL source's result.
+    Columns(Vec<String>),
+    /// No subscription reads this lost column.
+    ForgetColumn(String),
+    /// The source's events have no times, for example because `time` was removed.
+    Untimed,
+    /// How a poll that lists all things compares with the stored ones.
+    Compared {
+        is_mass_loss: bool,
+        had_outdated: bool,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -106,6 +132,25 @@ impl SourceRecord {
         self.mode == Mode::Stream && self.view_events.is_none()
     }
 
+    pub fn lost_columns(&self) -> impl Iterator<Item = &String> {
+        let lost = self.columns.iter().filter(|(_, lost_at)| lost_at.is_some());
+        lost.map(|(name, _)| name)
+    }
+
+    pub fn has_clock_set_back(&self) -> bool {
+        self.outdated_polls >= MAX_OUTDATED_POLLS
+    }
+
+    /// Whether a poll has lost so many things that it may have read a half-loaded table.
+    pub fn is_mass_loss(&self, listed: usize, missed: usize) -> bool {
+        self.mode == Mode::State && missed >= MIN_MASS_LOSS && missed * 3 >= listed + missed
+    }
+
+    /// The time from which the things of a mass loss count as gone.
+    pub fn mass_loss_ends(&self, now: Time) -> Time {
+        self.mass_loss_since.unwrap_or(now) + self.blind_after
+    }
+
     pub fn apply(&mut self, update: &SourceUpdate, stale_after: Option<Span>, now: Time) {
         let health = &mut self.health;
         match update {
@@ -117,6 +162,7 @@ impl SourceRecord {
                 // If `split` or `key` changed, take a new baseline; otherwise every old entry would
                 // notify. A cursor already leaves old rows out.
                 let has_changed = std::mem::replace(&mut self.shape, *shape) != *shape;
+                health.newest_time.take_if(|_| has_changed);
                 if has_changed && self.mode == Mode::Stream && !follows_cursor {
                     self.view_events = None;
                 }
@@ -140,6 +186,28 @@ impl SourceRecord {
                 self.view_events = Some(view.events as i64);
                 self.view_refused = view.rejected as i64;
                 self.view_remarks.clone_from(&view.remarks);
+            }
+            SourceUpdate::Columns(names) => {
+                for lost_at in self.columns.values_mut() {
+                    lost_at.get_or_insert(now);
+                }
+                self.columns
+                    .extend(names.iter().map(|name| (name.clone(), None)));
+            }
+            SourceUpdate::ForgetColumn(name) => self
+                .columns
+                .retain(|one, lost_at| one != name || lost_at.is_none()),
+            SourceUpdate::Untimed => health.newest_time = None,
+            SourceUpdate::Compared {
+                is_mass_loss,
+                had_outdated,
+            } => {
+                self.mass_loss_since = is_mass_loss.then(|| self.mass_loss_since.unwrap_or(now));
+                self.outdated_polls = if *had_outdated {
+                    self.outdated_polls + 1
+                } else {
+                    0
+                };
             }
             SourceUpdate::Checkpoint(checkpoint) => self.checkpoint.clone_from(checkpoint),
         }

@@ -125,6 +125,8 @@ pub(crate) struct IngestOptions {
     /// How far an unchanged thing's `seen_at` may lag, which saves writing it at every poll.
     pub last_seen_resolution: Span,
     pub stale_after: Option<Span>,
+    /// The source's clock was set back, so events that are older than the stored ones count too.
+    pub accepts_older: bool,
     /// The first view of a polled stream is stored without notifying anyone.
     pub is_baseline: bool,
     /// When the poll or push began. The latency of an event without a time counts from here.
@@ -139,6 +141,7 @@ impl IngestOptions {
             gone_after: i64::MAX,
             last_seen_resolution: super::replica::last_seen_resolution(None),
             stale_after: None,
+            accepts_older: false,
             is_baseline: false,
             began: None,
         }

@@ -171,3 +171,8 @@ fn shorten(text: &str, characters: usize) -> String {
         None => text.to_owned(),
     }
 }
+
+pub(super) fn is_identifying_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    IDENTIFYING.contains(&name.as_str()) || name.ends_with("name")
+}

@@ -4,11 +4,15 @@
 //! `//Process[@Status < 1]` it returns `Process sshd Status: 0`, so the reader need not search the
 //! XML. [`trace`] follows the evaluation to find those nodes, and [`label`] names them.
 //!
+//! [`lost_value`](lost_value()) tells a recovery from a value that merely went missing.
+//!
 //! [`builder`] has the logic behind the GUI's subscription builder.
 
 pub(crate) mod builder;
+mod counterpart;
 mod finding;
 mod label;
+mod lost_value;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -18,6 +22,7 @@ use roxmltree::Document;
 use crate::xpath::{Environment, XPath};
 use finding::Finding;
 use label::Evidence;
+pub(crate) use lost_value::lost_value;
 use trace::Tracer;
 
 const MAX_LINES: usize = 8;

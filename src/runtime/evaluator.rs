@@ -32,7 +32,8 @@ impl Evaluator {
         // Read before the database, so that only a restored database can be behind it.
         let known = self.filters.read().await.version;
         let stored = db.catch_up().await?.subscriptions_version;
-        if stored < known {
+        // After a restore, new edits may already have taken the version past the known one.
+        if stored < known || (stored > known && !db.has_had_version(known).await?) {
             tracing::warn!("the database has gone back in time, so the filter is loaded anew");
             *self.filters.write().await = Filters::default();
         }

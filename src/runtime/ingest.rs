@@ -1,6 +1,5 @@
 //! Turning one source's views, failures and silence into the engine's updates.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,9 +13,7 @@ use crate::engine::{
 };
 use crate::model::{Id, Mode, Span, Time};
 use crate::qoi::{Advice, Declaration, PublisherSpec};
-use crate::sources::{
-    Activity, Checkpoint, OnCommit, Poll, Sink, Source, Submission, View, ViewEvent,
-};
+use crate::sources::{Activity, Checkpoint, OnCommit, Sink, Source, Submission, View, ViewEvent};
 use crate::store::{Result, Store, Tx};
 
 /// A source's way into the writer.
@@ -96,7 +93,8 @@ impl Ingest {
         submission: Submission<'_>,
         ahead: Option<MatchedAhead>,
     ) -> Result<()> {
-        match self.commit(submission, ahead).await? {
+        let options = self.options(submission.began);
+        match self.commit(submission, &options, ahead).await? {
             true => self.fail_over().await,
             false => Ok(()),
         }
@@ -104,7 +102,7 @@ impl Ingest {
 
     /// Matches a submission's first events now, while an earlier one is still being committed.
     pub async fn match_ahead(&self, submission: &Submission<'_>) -> Result<MatchedAhead> {
-        let options = self.options(submission);
+        let options = self.options(submission.began);
         let updates = updates_of(submission, &options);
         writer::match_ahead(&self.writer, &self.writer.evaluator, &updates).await
     }
@@ -114,79 +112,19 @@ impl Ingest {
         let newest = views.iter().filter_map(|view| view.newest_time()).max();
         let is_readable = views.iter().any(|view| view.summary().unreadable.is_none());
         let last_view = views.last().map(|view| view.summary());
+        let mut before = Vec::from_iter(
+            views
+                .last()
+                .into_iter()
+                .flat_map(|view| view.source_updates()),
+        );
+        before.extend(is_readable.then_some(SourceUpdate::View(newest)));
         Submission {
-            before: Vec::from_iter(is_readable.then_some(SourceUpdate::View(newest))),
+            before,
             things: views.iter().flat_map(|view| self.updates(view)).collect(),
             after: Vec::from_iter(last_view.map(SourceUpdate::ViewStored)),
             began: Some(began),
             ..Submission::default()
-        }
-    }
-
-    /// Stores the outcome of a poll that began at `began`.
-    pub async fn store_poll(
-        &self,
-        outcome: std::result::Result<Poll, String>,
-        began: Time,
-    ) -> Result<()> {
-        let (source, record) = (&self.source, self.stored_record().await?);
-        let took = self.writer.now() - began;
-        let polled = SourceUpdate::Polled {
-            at: began,
-            took: Some(took),
-        };
-        // A cursor must get past unreadable rows, and often finds none at all.
-        let outcome = outcome.and_then(|poll| match &poll {
-            Poll::View(view, _) if !source.follows_cursor() => record
-                .check_whole_view(&view.summary(), source.allow_empty())
-                .map(|()| poll),
-            _ => Ok(poll),
-        });
-        let (view, after) = match &outcome {
-            Ok(Poll::View(view, checkpoint)) => {
-                let checkpoint = SourceUpdate::Checkpoint(serde_json::to_string(checkpoint).ok());
-                let stored = SourceUpdate::ViewStored(view.summary());
-                (Some(view), vec![stored, checkpoint])
-            }
-            Ok(Poll::Unchanged) => (None, Vec::new()),
-            Err(error) => return self.fail(error.clone(), began).await,
-        };
-        let newest = view.and_then(View::newest_time);
-        let mut seen = Submission {
-            before: vec![polled, SourceUpdate::View(newest)],
-            things: view.map(|view| self.updates(view)).unwrap_or_default(),
-            began: Some(began),
-            is_baseline: record.awaits_baseline(),
-            ..Submission::default()
-        };
-        // The checkpoint comes last, so that a view which a crash cuts short is read again.
-        let status_changed = if source.follows_cursor() {
-            seen.after = after;
-            self.commit(seen, None).await?
-        } else {
-            let status_changed = self.commit(seen, None).await?;
-            let missed = self.missed_keys(view).await?;
-            let missed = Submission {
-                things: ThingUpdate::for_each_key(&missed, UpdateKind::Missed),
-                after,
-                began: Some(began),
-                is_baseline: record.awaits_baseline(),
-                ..Submission::default()
-            };
-            self.commit(missed, None).await?;
-            status_changed
-        };
-
-        let things = view.map_or(record.view_events.unwrap_or(0) as usize, |v| v.events.len());
-        let newest = newest.max(record.health.newest_time);
-        self.measure(ViewThings::Count(things), newest, began);
-        match view {
-            Some(view) => self.count(view),
-            None => self.writer.metrics.views.add(source.name(), "unchanged", 1),
-        }
-        match status_changed {
-            true => self.fail_over().await,
-            false => Ok(()),
         }
     }
 
@@ -246,7 +184,7 @@ impl Ingest {
         self.measure(things, view.newest_time(), began);
     }
 
-    fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
+    pub fn measure(&self, things: ViewThings, newest: Option<Time>, began: Time) {
         self.writer.quality.observe(QualityObservation::View {
             source: self.source.name().to_owned(),
             things,
@@ -255,14 +193,14 @@ impl Ingest {
         });
     }
 
-    fn count(&self, view: &View) {
+    pub fn count(&self, view: &View) {
         let (metrics, name) = (&self.writer.metrics, self.source.name());
         metrics.views.add(name, "stored", 1);
         metrics.payloads.add(name, "accepted", view.events.len());
         metrics.payloads.add(name, "refused", view.refused.len());
     }
 
-    fn options(&self, submission: &Submission) -> IngestOptions {
+    pub fn options(&self, began: Option<Time>) -> IngestOptions {
         let source = &self.source;
         IngestOptions {
             gone_after: match source.mode() {
@@ -271,24 +209,23 @@ impl Ingest {
             },
             last_seen_resolution: last_seen_resolution(source.expire()),
             stale_after: source.stale_after(),
-            is_baseline: submission.is_baseline,
-            began: submission.began,
+            began,
             ..IngestOptions::new(self.id, source.event_type())
         }
     }
 
     /// Returns whether the source's status changed.
-    async fn commit(
+    pub async fn commit(
         &self,
         submission: Submission<'_>,
+        options: &IngestOptions,
         ahead: Option<MatchedAhead>,
     ) -> Result<bool> {
+        let updates = updates_of(&submission, options);
         let ahead = match ahead {
             Some(ahead) => ahead,
-            None => self.match_ahead(&submission).await?,
+            None => writer::match_ahead(&self.writer, &self.writer.evaluator, &updates).await?,
         };
-        let options = self.options(&submission);
-        let updates = updates_of(&submission, &options);
         let Some(on_commit) = submission.on_commit else {
             return writer::apply_matched(&self.writer, &updates, ahead, None).await;
         };
@@ -305,30 +242,13 @@ impl Ingest {
             things: ThingUpdate::for_each_key(keys, kind),
             ..Submission::default()
         };
-        self.commit(submission, None).await.map(drop)
-    }
-
-    /// The keys of the stored things that a successful poll did not list.
-    async fn missed_keys(&self, view: Option<&View>) -> Result<Vec<String>> {
-        let mut db = self.writer.store.read().await?;
-        let Some(misses) = db.source(self.id).await?.missable(view.is_some()) else {
-            return Ok(Vec::new());
-        };
-        let (events, rejected) = view.map_or((&[][..], &[][..]), |v| (&v.events, &v.refused));
-        if db.count_things(self.id, &misses).await? == events.len() as i64 {
-            return Ok(Vec::new());
-        }
-        let listed = events.iter().map(|published| &published.event.key);
-        let listed: HashSet<&String> = listed
-            .chain(rejected.iter().flat_map(|one| &one.key))
-            .collect();
-        let mut keys = db.thing_keys(self.id, &misses, Time(i64::MAX)).await?;
-        keys.retain(|key| !listed.contains(key));
-        Ok(keys)
+        self.commit(submission, &self.options(None), None)
+            .await
+            .map(drop)
     }
 
     /// After a change of the source's status, elects the leader of each of its things again.
-    async fn fail_over(&self) -> Result<()> {
+    pub async fn fail_over(&self) -> Result<()> {
         let mut db = self.writer.store.read().await?;
         let record = db.source(self.id).await?;
         if record.mode == Mode::Stream || db.redundant_sources(&record).await?.is_empty() {

@@ -9,7 +9,7 @@
 //!    the write lock, loads a snapshot, calls the engine, and commits the changeset.
 //! 4. The commit wakes the outbox of [`crate::delivery`], which sends the new notices.
 //!
-//! A [`poller`] takes the place of step 1 for a polled source. The [`jobs`], such as timers, feed the
+//! For a polled source, [`poller`] and [`polls`] take the place of step 1. The [`jobs`], such as timers, feed the
 //! same writer. In a cluster each node has a writer, and each task runs on the node with its lease.
 //!
 //! The database is the only state. The filters are derived from it, so a failed transaction leaves
@@ -19,8 +19,10 @@ mod evaluator;
 mod ingest;
 mod jobs;
 mod metrics;
+mod outages;
 mod own_source;
 mod poller;
+mod polls;
 mod pushes;
 mod quality;
 mod running_source;

@@ -1,6 +1,8 @@
 //! A source of events that Pathbell makes itself, such as aggregates.
 
+use super::outages;
 use super::writer::{self, Writer};
+use crate::engine::outages::Outage;
 use crate::engine::{IngestOptions, ThingUpdate, Update, UpdateKind};
 use crate::store::Result;
 use crate::xml::Event;
@@ -25,6 +27,27 @@ impl OwnSource {
             .iter()
             .map(|one| ThingUpdate::event(&one.key, &one.xml));
         apply(&self.writer, &self.options, &Vec::from_iter(things)).await
+    }
+
+    /// Says which of the source's things are now out, such as incomplete aggregates. The subscribers
+    /// of its type are sent `blind` and `resumed` accordingly.
+    pub async fn report_outages(&self, names: &[&str]) -> Result<()> {
+        let event_type = &self.options.event_type;
+        let stored = self.writer.store.read().await?.outages().await?;
+        for outage in stored.keys().filter(|one| one.event_type == *event_type) {
+            if !names.contains(&outage.source.as_str()) {
+                outages::end(&self.writer, outage).await?;
+            }
+        }
+        for name in names {
+            let outage = Outage {
+                event_type: event_type.clone(),
+                source: (*name).to_owned(),
+                field: String::new(),
+            };
+            outages::begin(&self.writer, &outage, stored.get(&outage).copied()).await?;
+        }
+        Ok(())
     }
 
     /// Removes all the source's things except those with these keys.

@@ -8,6 +8,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::ingest::Ingest;
+use super::polls;
 use super::pushes::PushQueue;
 use crate::cluster::{Calls, Handlers, requests};
 use crate::engine::replica::last_seen_resolution;
@@ -113,7 +114,7 @@ impl PollLoop<'_> {
             self.not_before = Instant::now() + wait.duration();
         }
         let outcome = outcome.map_err(|error| error.to_string());
-        ingest.store_poll(outcome, began).await?;
+        polls::store(ingest, outcome, began).await?;
         if has_backlog {
             self.last_poll = None;
         }
@@ -121,15 +122,18 @@ impl PollLoop<'_> {
     }
 
     async fn expire(&mut self) -> Result<()> {
-        let (writer, now) = (&self.ingest.writer, self.ingest.writer.now());
-        // A check that comes much later than planned shows that the process was frozen.
+        let writer = &self.ingest.writer;
+        // A check that comes much later than planned shows that the process was frozen, or that the
+        // writer or the database stalled.
         let max_delay =
             (last_seen_resolution(self.ingest.source.expire()) * 3).max(Span::seconds(1));
+        // A thing whose push is waiting has not expired.
+        self.pushes.flush().await;
+        writer.store.read().await?.source(self.ingest.id).await?;
+        let now = writer.now();
         if now - std::mem::replace(&mut self.expiry_checked_at, now) > max_delay {
             self.pushes.mark_ingest_gap();
         }
-        // A thing whose push is waiting has not expired.
-        self.pushes.flush().await;
         let cluster = &writer.cluster;
         let listening_since = self.pushes.last_ingest_gap().max(cluster.last_overdue_at());
         let Some(expired) = self.ingest.expired(listening_since).await? else {

@@ -53,7 +53,10 @@ impl PushQueue {
     pub fn new(ingest: Ingest) -> (Self, mpsc::Receiver<Push>) {
         let (sender, receiver) = mpsc::channel(MAX_WAITING_PUSHES);
         let queue = Self {
-            ingest,
+            ingest: Ingest {
+                writer: ingest.writer.failing_fast(),
+                ..ingest
+            },
             sender,
             last_gap: Mutex::default(),
         };

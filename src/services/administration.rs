@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::access::AdminRights;
 use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
 use crate::delivery::queue_system_mail;
-use crate::engine::health;
+use crate::engine::{WithdrawalReason, health};
 use crate::model::{Id, Time};
 use crate::store::{Db, Page, Purpose, Tx, User, UserStatus};
 
@@ -106,6 +106,8 @@ pub(super) async fn apply_change(
     tx.renew_subscriptions_of(user.id).await?;
     if user.status == UserStatus::Disabled {
         tx.sign_out_everywhere(user.id).await?;
+        let incidents = tx.unclosed_incidents(user.id, None).await?;
+        (tx.withdraw_incidents(&incidents, WithdrawalReason::OwnerDisabled, Time::now())).await?;
     }
     if user.admin
         && !before.admin

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Result, ServiceError, Services, access, subscriptions, validate};
-use crate::engine::{Acknowledgement, Phase, incident};
+use crate::engine::{Acknowledgement, Phase, WithdrawalReason, incident};
 use crate::model::{Id, Time};
 pub(crate) use crate::store::history::Selection;
 pub(crate) use crate::store::{IncidentFilter, IncidentRecord, ListedIncident};
@@ -140,10 +140,11 @@ pub(crate) async fn close(services: &Services, user: &User, id: Id) -> Result<Li
         .incident(&owners, id)
         .await?
         .ok_or(ServiceError::NotFound("incident"))?;
-    incident::close(&mut listed.incident.state, Time::now())
-        .map_err(|reason| ServiceError::Invalid(reason.into()))?;
-    tx.put_incidents(&[&listed.incident]).await?;
-    tx.drop_waiting_reminders(&[id]).await?;
+    if listed.incident.state.phase == Phase::Open {
+        incident::check_closable(&listed.incident.state).map_err(ServiceError::invalid)?;
+        (tx.withdraw_incidents(&[id], WithdrawalReason::Closed, Time::now())).await?;
+        listed.incident = tx.incidents_by_id(&[id]).await?.remove(0);
+    }
     tx.commit().await?;
     Ok(listed)
 }

@@ -149,11 +149,13 @@ pub(crate) async fn edit(
     )?;
     check_other_nodes(services, &mut tx, std::slice::from_ref(&record)).await?;
     record.pause_reason.take_if(|_| !record.settings.paused);
+    if record.owner != before.owner {
+        let incidents = tx.unclosed_incidents(before.owner, Some(&[id])).await?;
+        tx.transfer_incidents(&incidents, record.owner, now).await?;
+    }
     tx.put_subscriptions(std::slice::from_mut(&mut record), now)
         .await?;
     if record.owner != before.owner {
-        // The new owner gets incidents of its own when the subscription catches up.
-        tx.withdraw_incidents(before.owner, &[id], now).await?;
         check_quota(services, &mut tx, user, record.owner, false).await?;
     }
     if record.unindexed && (!before.unindexed || record.owner != before.owner) {

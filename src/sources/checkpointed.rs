@@ -89,7 +89,6 @@ pub(crate) struct Submission<'a> {
     pub after: Vec<SourceUpdate>,
     /// When the poll or push began.
     pub began: Option<Time>,
-    pub is_baseline: bool,
     /// Called in each transaction, with its range of `things`.
     pub on_commit: Option<OnCommit<'a>>,
 }

@@ -1,6 +1,6 @@
 //! The result of a poll or push.
 
-use crate::engine::{Digest, EventText, ThingUpdate, UpdateKind, ViewSummary};
+use crate::engine::{Digest, EventText, SourceUpdate, ThingUpdate, UpdateKind, ViewSummary};
 use crate::model::{Mode, Time};
 use crate::xml::Event;
 
@@ -24,6 +24,16 @@ pub(crate) struct View {
 }
 
 impl View {
+    /// What the view shows about its source, besides its events.
+    pub fn source_updates(&self) -> impl Iterator<Item = SourceUpdate> {
+        let is_untimed = !self.events.is_empty() && self.newest_time().is_none();
+        let columns =
+            (!self.columns.is_empty()).then(|| SourceUpdate::Columns(self.columns.clone()));
+        columns
+            .into_iter()
+            .chain(is_untimed.then_some(SourceUpdate::Untimed))
+    }
+
     pub fn updates(&self, mode: Mode) -> Vec<ThingUpdate<'_>> {
         let mut events: Vec<&ViewEvent> = self.events.iter().collect();
         if mode == Mode::Stream {

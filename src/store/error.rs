@@ -16,6 +16,8 @@ pub(crate) enum Error {
     Unanswered { job: String, cause: String },
     #[error("the records that this depends on keep changing, or have been deleted")]
     Conflict,
+    #[error("the database has not given its write lock for too long")]
+    Stalled,
     /// A concurrent transaction needs more than it has locked or reserved. Retry it exclusively.
     #[error("the transaction must run alone")]
     MustRunAlone,

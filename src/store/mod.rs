@@ -24,7 +24,6 @@ pub(crate) use db::transaction::Tx;
 pub(crate) use error::{Error, Result};
 pub(crate) use handle::Store;
 pub(crate) use page::Page;
-pub(crate) use tables::blindness::BlindType;
 pub(crate) use tables::channels::{Channel, ChannelState};
 pub(crate) use tables::cluster::{LeaseKey, LeaseRecord, NodeRecord};
 pub(crate) use tables::incidents::{IncidentFilter, ListedIncident};

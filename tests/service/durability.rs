@@ -181,7 +181,7 @@ async fn the_filter_follows_a_database_rollback() {
     let database = service.path("pathbell.db");
     sqlite(
         &database,
-        "CREATE TABLE kept AS SELECT id, xpath, version, meaning FROM subscriptions",
+        "CREATE TABLE kept AS SELECT id, xpath, version, expression_version FROM subscriptions",
     )
     .await;
     let path = format!("/subscriptions/{}", saved["id"].as_str().unwrap());
@@ -191,7 +191,7 @@ async fn the_filter_follows_a_database_rollback() {
     receiver.expect(&["matched a"]).await;
 
     let roll_back = "BEGIN IMMEDIATE;
-        UPDATE subscriptions SET xpath = kept.xpath, version = kept.version, meaning = kept.meaning
+        UPDATE subscriptions SET xpath = kept.xpath, version = kept.version, expression_version = kept.expression_version
             FROM kept WHERE kept.id = subscriptions.id;
         UPDATE installation SET subscriptions_version = (SELECT max(version) FROM kept);
         UPDATE installation SET caught_up_version = subscriptions_version, catch_up_target = subscriptions_version;

@@ -13,6 +13,8 @@ pub(super) struct Change<'a> {
     pub previous: Option<EventRef<'a>>,
     /// When a new event happened: its own time, or else the start of its poll or push.
     pub origin: Option<Time>,
+    /// The columns that the event's source has lost.
+    pub lost_columns: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +53,7 @@ impl<'a> Change<'a> {
             event: Some(event.into()),
             previous: None,
             origin: None,
+            lost_columns: Vec::new(),
         }
     }
 }

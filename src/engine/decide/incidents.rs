@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef};
-use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, Tracked};
+use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, TrackedIncident};
 use crate::engine::changeset::Changeset;
 use crate::engine::evaluation::{Matches, Scope};
 use crate::engine::incident::{Observation, Phase, after_edit};
@@ -110,6 +110,8 @@ impl<'a> Incidents<'a> {
             event_copy: None,
             origin: change.origin,
             filter_version: Id::LAST,
+            lost_columns: &change.lost_columns,
+            lost_value: None,
         };
         if !matches!(change.cause, Cause::Stream | Cause::GoneEvent) {
             apply_edits(&mut thing, change, matches, min_version)?;
@@ -124,7 +126,7 @@ impl<'a> Incidents<'a> {
             thing.begin(subscription, Vec::from_iter(channels));
             thing.observe(subscription, Observation::FollowUp);
         }
-        apply_change(&mut thing, change.cause, matches);
+        apply_change(&mut thing, change, matches);
         Some(())
     }
 
@@ -157,7 +159,7 @@ fn stored_incidents<'a>(
     let stored = batch.inputs.incidents(thing).iter();
     stored
         .filter(|record| (record.state.phase == Phase::Notified) == is_stream)
-        .map(|record| (record.subscription, Tracked::stored(record)))
+        .map(|record| (record.subscription, TrackedIncident::stored(record)))
         .collect()
 }
 
@@ -213,8 +215,10 @@ fn apply_edits<'a>(
     Some(())
 }
 
-fn apply_change(thing: &mut ThingIncidents, cause: Cause, matches: &Matches) {
-    let mut matched = matches.matched.clone();
+fn apply_change<'a>(thing: &mut ThingIncidents<'_, 'a>, change: &Change<'a>, matches: &Matches) {
+    let (cause, mut matched) = (change.cause, matches.matched.clone());
+    // Without a column that it reads, a subscription's result means nothing either way.
+    matched.retain(|id| !thing.reads_lost_column(*id));
     if let Cause::Recheck(Recheck::CatchUp(target)) = cause {
         // A subscription that was edited again is left to the next pass.
         matched.retain(|id| thing.rule(*id).is_some_and(|rule| rule.version <= target));
@@ -242,6 +246,10 @@ fn apply_change(thing: &mut ThingIncidents, cause: Cause, matches: &Matches) {
                 Observation::TimePassed
             }
             _ => continue,
+        };
+        let observation = match observation {
+            Observation::Recovered => thing.check_recovery(subscription, change.previous.as_ref()),
+            other => other,
         };
         thing.observe(subscription, observation);
     }

@@ -3,6 +3,8 @@
 //! After a failed lookup the decision goes on as well as it can, to discover what else it needs.
 //! Its changeset is then thrown away.
 
+use std::collections::BTreeSet;
+
 use super::change::EventRef;
 use crate::engine::evaluation::{
     Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
@@ -175,6 +177,39 @@ impl<'a> Inputs<'a> {
         self.or_request(found, Expression::RestoreWhen(rule.id), event)
     }
 
+    /// The field whose loss since `matched` is why the rule does not match `event`, if that is so.
+    pub fn lost_field(
+        &mut self,
+        rule: &Rule,
+        matched: &EventText,
+        event: &EventText,
+    ) -> Option<&'a str> {
+        let key = (event.digest, rule.id, matched.digest);
+        let found = self.evaluations.lost_values.get(&key);
+        if found.is_none() {
+            self.requests_for(matched);
+        }
+        let expression = Expression::LostValue(rule.id, matched.digest);
+        self.or_request(found, expression, event)?.as_deref()
+    }
+
+    /// Those of the channels that must be sent `withdrawn`.
+    pub fn closing_incidents(&mut self, channels: &[Id]) -> BTreeSet<Id> {
+        let known = &self.snapshot.closes_incidents;
+        let unknown = channels.iter().filter(|id| !known.contains_key(*id));
+        self.missing.records.channels.extend(unknown);
+        channels
+            .iter()
+            .copied()
+            .filter(|id| known.get(id) == Some(&true))
+            .collect()
+    }
+
+    /// The subscription's rule, even if it does not apply to the type in hand.
+    pub fn any_rule(&self, subscription: Id) -> Option<&'a Rule> {
+        self.snapshot.rules.get(&subscription)?.as_ref()
+    }
+
     /// The latest end of the owner's active mutes that cover the event.
     pub fn muted_until(&mut self, owner: Id, event: &EventText) -> Option<Time> {
         let active = self.snapshot.mutes.get(&owner);
@@ -192,11 +227,15 @@ impl<'a> Inputs<'a> {
         event: &EventText,
     ) -> Option<T> {
         if found.is_none() {
-            let requests = self.missing.expressions.entry(event.digest);
-            let (_, expressions) =
-                requests.or_insert_with(|| (event.xml.to_string(), Default::default()));
-            expressions.insert(expression);
+            self.requests_for(event).insert(expression);
         }
         found
+    }
+
+    fn requests_for(&mut self, event: &EventText) -> &mut BTreeSet<Expression> {
+        let requests = self.missing.expressions.entry(event.digest);
+        &mut requests
+            .or_insert_with(|| (event.xml.to_string(), BTreeSet::new()))
+            .1
     }
 }

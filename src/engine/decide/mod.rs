@@ -25,7 +25,7 @@ use batch::Batch;
 use change::{Cause, Change};
 use incidents::Incidents;
 use inputs::Inputs;
-use things::Things;
+use things::ChangedThings;
 
 /// The type of the events which say that a thing is gone.
 pub(crate) const GONE_TYPE: &str = "Gone";
@@ -48,7 +48,7 @@ pub(crate) fn decide<'a>(
             now,
             ids: *ids,
         },
-        things: Things::default(),
+        things: ChangedThings::default(),
         incidents: Incidents::default(),
     };
     for update in updates {
@@ -72,7 +72,7 @@ pub(crate) fn decide<'a>(
 
 struct Decision<'a> {
     batch: Batch<'a>,
-    things: Things<'a>,
+    things: ChangedThings<'a>,
     incidents: Incidents<'a>,
 }
 
@@ -145,20 +145,8 @@ impl<'a> Decision<'a> {
     }
 
     fn recheck(&mut self, thing: &'a StoredThing, reason: Recheck) {
-        let id = (&*thing.event_type, &*thing.key);
-        // If the thing has changed since it was read, the update that changed it has already been
-        // matched against the same subscriptions, and has fired the timers that were due.
-        let digest = thing.event.as_ref().map(|event| event.digest);
-        if self.things.current_digest(&mut self.batch, id) != Some(digest) {
-            return;
+        if let Some(change) = self.things.recheck(&mut self.batch, thing, reason) {
+            self.incidents.apply(&mut self.batch, &change);
         }
-        let change = Change {
-            thing: id,
-            cause: Cause::Recheck(reason),
-            event: (thing.event.as_ref()).map(|event| event.borrowed().into()),
-            previous: None,
-            origin: None,
-        };
-        self.incidents.apply(&mut self.batch, &change);
     }
 }

@@ -3,26 +3,30 @@
 use std::collections::BTreeMap;
 
 use super::batch::Batch;
+use super::change::EventRef;
 use crate::engine::changeset::{FlapRecord, NewNotice, Pause};
+use crate::engine::detail::WithdrawalReason;
 use crate::engine::evaluation::Matches;
 use crate::engine::flap_state::FlapState;
 use crate::engine::incident::{
-    self, Ending, Incident, IncidentRecord, Latest, Notification, Observation, Phase, RuleContext,
+    self, Incident, IncidentRecord, Latest, Notification, Observation, Phase, RuleContext,
 };
 use crate::engine::rule::Rule;
+use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{EventText, ThingId};
 use crate::model::{Id, Time};
+use crate::xpath::read_time;
 
 /// A thing's incidents that are not closed, by subscription.
-pub(super) type LiveIncidents<'a> = BTreeMap<Id, Tracked<'a>>;
+pub(super) type LiveIncidents<'a> = BTreeMap<Id, TrackedIncident<'a>>;
 
-pub(super) struct Tracked<'a> {
+pub(super) struct TrackedIncident<'a> {
     pub record: IncidentRecord,
     /// `None` if this batch has begun the incident.
     pub stored: Option<&'a IncidentRecord>,
 }
 
-impl<'a> Tracked<'a> {
+impl<'a> TrackedIncident<'a> {
     pub fn stored(record: &'a IncidentRecord) -> Self {
         Self {
             record: record.clone(),
@@ -52,6 +56,9 @@ pub(super) struct ThingIncidents<'b, 'a> {
     pub origin: Option<Time>,
     /// The oldest version of the subscriptions among the matches in use.
     pub filter_version: Id,
+    pub lost_columns: &'b [String],
+    /// For the next observation: the lost field's name, and the last event that had it.
+    pub lost_value: Option<(&'a str, EventText<'a>)>,
 }
 
 impl<'a> ThingIncidents<'_, 'a> {
@@ -61,7 +68,7 @@ impl<'a> ThingIncidents<'_, 'a> {
 
     /// The subscriptions that have changed since their incidents were last checked.
     pub fn edited_subscriptions(&mut self) -> Vec<Id> {
-        let mut is_edited = |subscription: Id, incident: &Tracked| {
+        let mut is_edited = |subscription: Id, incident: &TrackedIncident| {
             let rule = self.batch.inputs.rule(subscription, self.id.0);
             rule.is_none_or(|rule| rule.version != incident.record.state.version)
         };
@@ -87,6 +94,9 @@ impl<'a> ThingIncidents<'_, 'a> {
 
     /// What the event, as the thing's state, means to one subscription.
     pub fn state_observation(&mut self, subscription: Id, matches: &Matches) -> Observation {
+        if self.reads_lost_column(subscription) {
+            return Observation::TimePassed;
+        }
         if matches.matched.binary_search(&subscription).is_ok() {
             return Observation::Matches;
         }
@@ -103,6 +113,45 @@ impl<'a> ThingIncidents<'_, 'a> {
                 self.pause(subscription, fault.clone());
                 Observation::Inconclusive
             }
+        }
+    }
+
+    pub fn reads_lost_column(&mut self, subscription: Id) -> bool {
+        let columns = self.lost_columns;
+        !columns.is_empty()
+            && (self.rule(subscription))
+                .is_some_and(|rule| columns.iter().any(|one| rule.names(one)))
+    }
+
+    /// A thing that no longer matches has recovered only if the values that made it match are still
+    /// there. Otherwise it is gone.
+    pub fn check_recovery(
+        &mut self,
+        subscription: Id,
+        previous: Option<&EventRef<'a>>,
+    ) -> Observation {
+        let record = &self.live[&subscription].record;
+        let last_match = match record.state.latest {
+            _ if record.state.phase != Phase::Open => None,
+            Latest::Matching => previous.cloned(),
+            Latest::Absent | Latest::Lingering => {
+                (record.event).map(|copy| EventRef::Stored(StoredEvent::Copy(copy)))
+            }
+            Latest::Recovered => None,
+        };
+        let rule = self.rule(subscription);
+        let rule = rule.filter(|rule| rule.restore_when.is_none() && !rule.is_link);
+        self.lost_value = rule.zip(last_match).and_then(|(rule, last_match)| {
+            let inputs = &mut self.batch.inputs;
+            let matched = inputs.text(&last_match)?;
+            if differs_only_in_numbers(&matched.xml, &self.event.xml) {
+                return None;
+            }
+            Some((inputs.lost_field(rule, &matched, &self.event)?, matched))
+        });
+        match self.lost_value {
+            Some(_) => Observation::Gone,
+            None => Observation::Recovered,
         }
     }
 
@@ -133,12 +182,14 @@ impl<'a> ThingIncidents<'_, 'a> {
             },
         };
         let stored = None;
-        self.live.insert(subscription, Tracked { record, stored });
+        self.live
+            .insert(subscription, TrackedIncident { record, stored });
     }
 
     /// Applies an observation to the subscription's incident, if it has one.
     pub fn observe(&mut self, subscription: Id, observation: Observation) {
-        // Pausing closes the subscription's incidents, without a notice.
+        let lost_value = self.lost_value.take();
+        // Pausing withdraws the subscription's incidents.
         if self.batch.changeset.pauses.contains_key(&subscription) {
             return;
         }
@@ -147,9 +198,11 @@ impl<'a> ThingIncidents<'_, 'a> {
         };
         let record = &mut incident.record;
         match self.rule(subscription) {
-            Some(rule) => self.observe_with(rule, record, observation),
-            None if record.state.phase == Phase::Notified => {}
-            None => record.state.end(Ending::Withdrawn, self.batch.now),
+            Some(rule) if observation != Observation::Withdrawn => {
+                self.observe_with(rule, record, observation, lost_value)
+            }
+            _ if record.state.phase == Phase::Notified => {}
+            _ => self.withdraw(record),
         }
         match incident.record.state.phase {
             Phase::Closed => self.batch.changeset.incidents.push(incident.record),
@@ -157,7 +210,30 @@ impl<'a> ThingIncidents<'_, 'a> {
         }
     }
 
-    fn observe_with(&mut self, rule: &Rule, record: &mut IncidentRecord, observation: Observation) {
+    fn withdraw(&mut self, record: &mut IncidentRecord) {
+        let batch = &mut *self.batch;
+        let inactive = Rule {
+            id: record.subscription,
+            ..Rule::default()
+        };
+        let (rule, reason) = match batch.inputs.any_rule(record.subscription) {
+            Some(rule) if !rule.may_read(self.id.0) => (rule, WithdrawalReason::AccessLost),
+            Some(rule) => (rule, WithdrawalReason::Edited),
+            None => (&inactive, WithdrawalReason::OwnerDisabled),
+        };
+        let receivers = batch.inputs.closing_incidents(&record.state.channels);
+        let notices =
+            incident::withdraw(record, reason, rule, &receivers, batch.now, &mut batch.ids);
+        batch.changeset.notices.extend(notices);
+    }
+
+    fn observe_with(
+        &mut self,
+        rule: &Rule,
+        record: &mut IncidentRecord,
+        observation: Observation,
+        lost_value: Option<(&str, EventText<'a>)>,
+    ) {
         let (inputs, now) = (&mut self.batch.inputs, self.batch.now);
         let watched = match inputs.watched(rule, &self.event).cloned().transpose() {
             Ok(watched) => watched,
@@ -172,8 +248,10 @@ impl<'a> ThingIncidents<'_, 'a> {
             now,
             watched,
             muted_until,
+            lost_field: lost_value.as_ref().map(|(field, _)| *field),
         };
         let state = &mut record.state;
+        let was_absent = state.latest == Latest::Absent;
         let notifications = self.with_flap_state(rule, |flap_state| {
             incident::observe(state, observation, context, flap_state)
         });
@@ -181,11 +259,14 @@ impl<'a> ThingIncidents<'_, 'a> {
             (state.version, state.due_at) = (self.filter_version, Some(now));
         }
 
-        // An incident that outlasts its thing keeps the last event, for its reminders.
-        let outlasts_thing = observation == Observation::Gone
-            && (state.latest, state.phase) == (Latest::Absent, Phase::Open);
-        if outlasts_thing || (record.event.is_none() && state.notified_at.is_some()) {
-            record.event = Some(self.event_copy());
+        // An incident that outlasts its thing or its value keeps the last event that had it. That is
+        // for its reminders, and to recognize the value when it is back.
+        let outlasts = !was_absent && (state.latest, state.phase) == (Latest::Absent, Phase::Open);
+        let opens = record.event.is_none() && state.notified_at.is_some();
+        match lost_value {
+            Some((_, last_match)) if outlasts => record.event = Some(self.copy(last_match)),
+            _ if outlasts || opens => record.event = Some(self.event_copy()),
+            _ => {}
         }
         for notification in notifications {
             self.add_notices(rule, record.id, notification);
@@ -236,15 +317,34 @@ impl<'a> ThingIncidents<'_, 'a> {
     }
 
     fn event_copy(&mut self) -> Id {
-        *self.event_copy.get_or_insert_with(|| {
-            let id = self.batch.ids.take();
-            let copy = (id, self.id, self.event.xml.clone());
-            self.batch.changeset.event_copies.push(copy);
-            id
-        })
+        let id = self
+            .event_copy
+            .unwrap_or_else(|| self.copy(self.event.clone()));
+        *self.event_copy.insert(id)
+    }
+
+    fn copy(&mut self, event: EventText<'a>) -> Id {
+        let id = self.batch.ids.take();
+        (self.batch.changeset.event_copies).push((id, self.id, event.xml));
+        id
     }
 
     fn pause(&mut self, subscription: Id, pause: Pause) {
         self.batch.changeset.pauses.insert(subscription, pause);
     }
+}
+
+/// Whether two events have the same markup and texts, apart from numbers and times. No value is lost
+/// then, which spares most recoveries the search for one.
+fn differs_only_in_numbers(before: &str, after: &str) -> bool {
+    const DELIMITERS: [char; 4] = ['<', '>', '"', '\''];
+    let is_number = |text: &str| text.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_time = |text: &str| text.contains(':') && read_time(text).is_some();
+    let mut after = after.split(DELIMITERS);
+    let is_kept = |old: &str| {
+        after.next().is_some_and(|new| {
+            old == new || (is_number(old) && is_number(new)) || (is_time(old) && is_time(new))
+        })
+    };
+    before.split(DELIMITERS).all(is_kept) && after.next().is_none()
 }

@@ -8,15 +8,17 @@ use crate::engine::changeset::Changeset;
 use crate::engine::replica::{Candidate, Replica, elect_leader};
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::source::SourceRecord;
-use crate::engine::update::{Digest, EventText, IngestOptions, ThingId, ThingUpdate, UpdateKind};
+use crate::engine::update::{
+    EventText, IngestOptions, Recheck, StoredThing, ThingId, ThingUpdate, UpdateKind,
+};
 use crate::model::{Mode, Span};
 
 /// The replicas of the things that this batch has touched. Sources in state mode and streams
 /// don't stand in for each other, so the mode is part of the key.
 #[derive(Default)]
-pub(super) struct Things<'a>(HashMap<(ThingId<'a>, Mode), Vec<Tracked<'a>>>);
+pub(super) struct ChangedThings<'a>(HashMap<(ThingId<'a>, Mode), Vec<TrackedReplica<'a>>>);
 
-struct Tracked<'a> {
+struct TrackedReplica<'a> {
     replica: Replica,
     source: &'a SourceRecord,
     /// `None` if this batch has created the replica.
@@ -25,7 +27,11 @@ struct Tracked<'a> {
     new_event: Option<EventText<'a>>,
 }
 
-impl<'a> Tracked<'a> {
+impl<'a> TrackedReplica<'a> {
+    fn lost_columns(&self, batch: &Batch) -> Vec<String> {
+        batch.source(self.source).lost_columns().cloned().collect()
+    }
+
     fn event(&self) -> EventRef<'a> {
         match &self.new_event {
             Some(text) => EventRef::Text(text.clone()),
@@ -35,14 +41,14 @@ impl<'a> Tracked<'a> {
 }
 
 /// What an update did to the replica of its own source.
-enum Outcome<'a> {
+enum ReplicaChange<'a> {
     Unchanged,
     NewEvent,
     /// With the replica's last event.
     Removed(EventRef<'a>),
 }
 
-impl<'a> Things<'a> {
+impl<'a> ChangedThings<'a> {
     pub fn apply(
         &mut self,
         batch: &mut Batch<'a>,
@@ -52,10 +58,10 @@ impl<'a> Things<'a> {
     ) -> Option<Change<'a>> {
         let thing = (&*source.event_type, update.key);
         let replicas = self.replicas(batch, thing, source.mode)?;
-        let previous = current(replicas).map(Tracked::event);
+        let previous = current(replicas).map(TrackedReplica::event);
         let outcome = update_own_replica(batch, replicas, source, options, update);
 
-        let has_new_event = matches!(outcome, Outcome::NewEvent);
+        let has_new_event = matches!(outcome, ReplicaChange::NewEvent);
         let leader = elect_leader(replicas.iter().map(|one| {
             let state = batch.source(one.source);
             let is_current = one.replica.leads || one.replica.is_current(state.health.since);
@@ -73,15 +79,20 @@ impl<'a> Things<'a> {
 
         let leader = leader.map(|position| &replicas[position]);
         let is_new = has_new_event && leader.is_some_and(|one| one.source.id == source.id);
+        let lost_columns = leader
+            .map(|one| one.lost_columns(batch))
+            .unwrap_or_default();
         let (cause, event) = match (source.mode, leader, outcome) {
             (Mode::State, Some(leader), _) if is_new || !leader_led_before => {
                 (Cause::State, leader.event())
             }
-            (Mode::State, _, Outcome::Removed(last)) if replicas.is_empty() => (Cause::Gone, last),
+            (Mode::State, _, ReplicaChange::Removed(last)) if replicas.is_empty() => {
+                (Cause::Gone, last)
+            }
             (Mode::Stream, Some(leader), _) if is_new && !options.is_baseline => {
                 (Cause::Stream, leader.event())
             }
-            (Mode::Stream, _, Outcome::Removed(last)) if replicas.is_empty() => {
+            (Mode::Stream, _, ReplicaChange::Removed(last)) if replicas.is_empty() => {
                 return Some(Change::new(thing, Cause::KeyExpired, last));
             }
             _ => return None,
@@ -93,19 +104,34 @@ impl<'a> Things<'a> {
         };
         Some(Change {
             previous,
+            lost_columns,
             origin: is_new.then(|| time.or(options.began).unwrap_or(batch.now)),
             ..Change::new(thing, cause, event)
         })
     }
 
-    /// The digest of a thing's present state. The inner `None` is for a thing that is gone.
-    pub fn current_digest(
+    /// The change for checking a stored thing again, unless the thing has changed since it was
+    /// read. The update that changed it was matched against the same subscriptions, and has fired
+    /// the timers that were due.
+    pub fn recheck(
         &mut self,
         batch: &mut Batch<'a>,
-        thing: ThingId<'a>,
-    ) -> Option<Option<Digest>> {
-        let replicas = self.replicas(batch, thing, Mode::State)?;
-        Some(current(replicas).map(|one| one.replica.digest))
+        stored: &'a StoredThing,
+        reason: Recheck,
+    ) -> Option<Change<'a>> {
+        let thing = (&*stored.event_type, &*stored.key);
+        let leader = current(self.replicas(batch, thing, Mode::State)?);
+        let event = stored.event.as_ref();
+        (leader.map(|one| one.replica.digest) == event.map(|event| event.digest)).then(|| Change {
+            thing,
+            cause: Cause::Recheck(reason),
+            event: event.map(|event| event.borrowed().into()),
+            previous: None,
+            origin: None,
+            lost_columns: leader
+                .map(|one| one.lost_columns(batch))
+                .unwrap_or_default(),
+        })
     }
 
     pub fn finish(self, changeset: &mut Changeset<'a>) {
@@ -128,11 +154,11 @@ impl<'a> Things<'a> {
         batch: &mut Batch<'a>,
         thing: ThingId<'a>,
         mode: Mode,
-    ) -> Option<&mut Vec<Tracked<'a>>> {
+    ) -> Option<&mut Vec<TrackedReplica<'a>>> {
         let stored = batch.inputs.replicas(thing)?;
         let track = |replica: &'a Replica| {
             let source = batch.inputs.source(thing.0, replica.source)?;
-            (source.mode == mode).then(|| Tracked {
+            (source.mode == mode).then(|| TrackedReplica {
                 replica: replica.clone(),
                 source,
                 stored: Some(replica),
@@ -145,23 +171,23 @@ impl<'a> Things<'a> {
 }
 
 /// The leading replica or, where none leads, the oldest.
-fn current<'t, 'a>(replicas: &'t [Tracked<'a>]) -> Option<&'t Tracked<'a>> {
+fn current<'t, 'a>(replicas: &'t [TrackedReplica<'a>]) -> Option<&'t TrackedReplica<'a>> {
     (replicas.iter()).min_by_key(|one| (!one.replica.leads, one.replica.id))
 }
 
 fn update_own_replica<'a>(
     batch: &mut Batch<'a>,
-    replicas: &mut Vec<Tracked<'a>>,
+    replicas: &mut Vec<TrackedReplica<'a>>,
     source: &'a SourceRecord,
     options: &IngestOptions,
     update: &ThingUpdate<'a>,
-) -> Outcome<'a> {
+) -> ReplicaChange<'a> {
     let now = batch.now;
     let Some(position) = replicas.iter().position(|one| one.source.id == source.id) else {
         let UpdateKind::Event { text, time, .. } = &update.kind else {
-            return Outcome::Unchanged;
+            return ReplicaChange::Unchanged;
         };
-        replicas.push(Tracked {
+        replicas.push(TrackedReplica {
             replica: Replica {
                 id: batch.ids.take(),
                 source: source.id,
@@ -176,7 +202,7 @@ fn update_own_replica<'a>(
             stored: None,
             new_event: Some(text.clone()),
         });
-        return Outcome::NewEvent;
+        return ReplicaChange::NewEvent;
     };
     let replica = &mut replicas[position].replica;
     // A source that is back from an outage retakes the lead only of things that it has reported
@@ -196,9 +222,13 @@ fn update_own_replica<'a>(
             // poll, a change that arrives with a delay would be dropped as outdated.
             let is_repeated = *time_is_assumed && text.digest == replica.digest;
             let time = if is_repeated { replica.time } else { *time };
-            if replica.update(text.digest, time, resolution, now) {
+            if replica.is_newer_than(time) && !options.accepts_older {
+                replica.mark_seen(resolution, now);
+                let count = batch.changeset.outdated_counts.entry(source.id);
+                *count.or_default() += usize::from(text.digest != replica.digest);
+            } else if replica.update(text.digest, time, resolution, now) {
                 replicas[position].new_event = Some(text.clone());
-                return Outcome::NewEvent;
+                return ReplicaChange::NewEvent;
             }
         }
         UpdateKind::Rejected => replica.mark_seen(resolution, now),
@@ -207,9 +237,9 @@ fn update_own_replica<'a>(
         UpdateKind::Missed | UpdateKind::Expired(_) | UpdateKind::Removed => {
             let removed = replicas.remove(position);
             batch.changeset.removed_replicas.push(removed.replica.id);
-            return Outcome::Removed(removed.event());
+            return ReplicaChange::Removed(removed.event());
         }
         UpdateKind::Failover => {}
     }
-    Outcome::Unchanged
+    ReplicaChange::Unchanged
 }

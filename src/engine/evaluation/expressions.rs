@@ -1,4 +1,4 @@
-//! Evaluating `watch`, `restore_when` and mutes on single events.
+//! Evaluating `watch`, `restore_when` and mutes on single events, and looking for lost values.
 
 use foldhash::HashMap;
 use roxmltree::Document;
@@ -9,12 +9,16 @@ use crate::engine::language::Language;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::{ActiveMute, Snapshot};
 use crate::engine::update::digest;
+use crate::explain;
 use crate::model::{Id, Namespaces, Time};
 use crate::xml;
 use crate::xpath::{Item, Value, XPath};
 
 /// The `watch` that changes with anything in the event.
 pub(crate) const WHOLE_EVENT: &str = "/";
+
+/// Looking for a lost value evaluates parts of the expression several times, on two events.
+const LOST_VALUE_STEP_FACTOR: u64 = 8;
 
 /// Adds the requested results to `evaluations`. The expressions' texts come from the snapshot.
 pub(crate) fn evaluate_expressions(
@@ -24,13 +28,14 @@ pub(crate) fn evaluate_expressions(
     now: Time,
     evaluations: &mut Evaluations,
 ) {
-    let mut evaluator = Evaluator {
+    let mut evaluator = ExpressionRunner {
         language,
         now,
         parsed: HashMap::default(),
     };
     let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
-    for (&event, (xml, expressions)) in requests {
+    for (&event, (xml, expressions)) in requests.iter().filter(|(_, (_, all))| !all.is_empty()) {
+        let mut earlier_events = HashMap::default();
         let document = xml::read::parse(xml, &language.limits).ok();
         let document = document.as_ref();
         for &expression in expressions {
@@ -47,6 +52,16 @@ pub(crate) fn evaluate_expressions(
                         .restores
                         .extend(restores.map(|value| ((event, id), value)));
                 }
+                Expression::LostValue(id, earlier) => {
+                    let before = earlier_events.entry(earlier).or_insert_with(|| {
+                        xml::read::parse(&requests.get(&earlier)?.0, &language.limits).ok()
+                    });
+                    let events = before.as_ref().zip(document);
+                    let lost = rule(id)
+                        .zip(events)
+                        .and_then(|(rule, events)| evaluator.lost_value(rule, events));
+                    evaluations.lost_values.insert((event, id, earlier), lost);
+                }
                 Expression::Mutes(owner) => {
                     let mutes = snapshot.mutes.get(&owner).into_iter().flatten();
                     let covering = mutes.filter(|mute| evaluator.covers(mute, document));
@@ -58,14 +73,14 @@ pub(crate) fn evaluate_expressions(
     }
 }
 
-struct Evaluator<'a> {
+struct ExpressionRunner<'a> {
     language: &'a Language,
     now: Time,
     /// By the ID of the subscription or mute, and the key that holds the expression.
     parsed: HashMap<(Id, &'static str), Result<XPath, String>>,
 }
 
-impl Evaluator<'_> {
+impl ExpressionRunner<'_> {
     fn watch(
         &mut self,
         rule: &Rule,
@@ -94,6 +109,22 @@ impl Evaluator<'_> {
         )
     }
 
+    fn lost_value(
+        &mut self,
+        rule: &Rule,
+        (before, after): (&Document, &Document),
+    ) -> Option<String> {
+        let mut environment = self.language.environment(self.now);
+        environment.steps = environment.steps.saturating_mul(LOST_VALUE_STEP_FACTOR);
+        let xpath = self.parse(
+            (rule.id, "xpath"),
+            &rule.xpath,
+            (&rule.namespaces, rule.strict),
+        );
+        // If the search runs out of steps, nothing has shown a recovery.
+        explain::lost_value(xpath.ok()?, before, after, environment).unwrap_or(Some("value".into()))
+    }
+
     /// A mute that can't be evaluated covers nothing, so that no notice is lost.
     fn covers(&mut self, mute: &ActiveMute, document: Option<&Document>) -> bool {
         let (key, dialect) = ((mute.id, "xpath"), (&Namespaces::new(), false));
@@ -116,20 +147,29 @@ impl Evaluator<'_> {
             })
     }
 
-    fn evaluate<T>(
+    fn parse(
         &mut self,
         key: (Id, &'static str),
         text: &str,
         (namespaces, strict): (&Namespaces, bool),
-        document: Option<&Document>,
-        read: fn(Value) -> T,
-    ) -> Result<T, String> {
+    ) -> Result<&XPath, String> {
         let parsed = self.parsed.entry(key).or_insert_with(|| {
             let xpath = self.language.parse(text, namespaces, strict);
             xpath.map_err(|error| format!("no longer reads: {error}"))
         });
-        let xpath = parsed.as_ref().map_err(String::clone)?;
+        parsed.as_ref().map_err(String::clone)
+    }
+
+    fn evaluate<T>(
+        &mut self,
+        key: (Id, &'static str),
+        text: &str,
+        dialect: (&Namespaces, bool),
+        document: Option<&Document>,
+        read: fn(Value) -> T,
+    ) -> Result<T, String> {
         let environment = self.language.environment(self.now);
+        let xpath = self.parse(key, text, dialect)?;
         document
             .and_then(|document| xpath.evaluate(document.root(), environment).ok())
             .map(read)

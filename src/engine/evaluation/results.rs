@@ -19,6 +19,8 @@ pub(crate) struct Evaluations {
     pub watched: HashMap<(Digest, Id), Result<WatchedValue, Fault>>,
     /// By event and subscription.
     pub restores: HashMap<(Digest, Id), Result<bool, Fault>>,
+    /// By event, subscription and the earlier event that matched: the name of the lost field.
+    pub lost_values: HashMap<(Digest, Id, Digest), Option<String>>,
     /// By event and owner: the owner's mutes that cover the event.
     pub mutes: HashMap<(Digest, Id), Vec<Id>>,
 }
@@ -63,6 +65,8 @@ pub(crate) enum Expression {
     Watch(Id),
     /// The `restore_when` of this subscription.
     RestoreWhen(Id),
+    /// Whether this subscription stopped matching since that earlier event because a value is lost.
+    LostValue(Id, Digest),
     /// All active mutes of this owner.
     Mutes(Id),
 }

@@ -1,10 +1,10 @@
 //! What people do to incidents by hand: acknowledging and closing them.
 
-use super::state::{Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase};
+use super::state::{Acknowledgement, Incident, IncidentRecord, Latest, Phase};
 use crate::engine::changeset::{Ids, NewNotice};
 use crate::engine::detail::{Acknowledged, Detail};
 use crate::engine::rule::Rule;
-use crate::model::{Id, NoticeKind, Time};
+use crate::model::{Id, NoticeKind};
 
 /// Stops the reminders and the escalation of an open incident. If a team owns it, pass its rule:
 /// the first acknowledgement then notifies the team's channels of who is handling the incident.
@@ -34,13 +34,10 @@ pub(crate) fn acknowledge(
     record.state.channels.iter().map(notice).collect()
 }
 
-/// Closes an incident that only `on_gone` or `restore_when` keeps open.
-pub(crate) fn close(incident: &mut Incident, now: Time) -> Result<(), &'static str> {
-    match (incident.phase, incident.latest) {
-        (Phase::Open, Latest::Absent) => incident.end(Ending::Gone, now),
-        (Phase::Open, Latest::Lingering) => incident.end(Ending::Withdrawn, now),
-        (Phase::Open, _) => return Err("its thing still matches, so it closes when that recovers"),
-        _ => {}
+/// Only an incident that `on_gone` or `restore_when` keeps open can be closed by hand.
+pub(crate) fn check_closable(incident: &Incident) -> Result<(), &'static str> {
+    match incident.latest {
+        Latest::Absent | Latest::Lingering => Ok(()),
+        _ => Err("its thing still matches, so it closes when that recovers"),
     }
-    Ok(())
 }

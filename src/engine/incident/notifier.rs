@@ -15,6 +15,8 @@ pub(crate) struct RuleContext<'a> {
     pub watched: Option<WatchedValue>,
     /// The latest end of the owner's mutes that cover the event.
     pub muted_until: Option<Time>,
+    /// For [`Observation::Gone`]: the field that is missing from a thing that is still there.
+    pub lost_field: Option<&'a str>,
 }
 
 /// A notice to make for each of these channels.
@@ -39,6 +41,7 @@ pub(crate) fn observe(
         now: context.now,
         watched: context.watched,
         muted_until: context.muted_until,
+        lost_field: context.lost_field,
         notifications: Vec::new(),
     };
     match (notifier.incident.phase, observation) {
@@ -66,6 +69,7 @@ struct Notifier<'a> {
     now: Time,
     watched: Option<WatchedValue>,
     muted_until: Option<Time>,
+    lost_field: Option<&'a str>,
     notifications: Vec<Notification>,
 }
 
@@ -148,19 +152,22 @@ impl Notifier<'_> {
             .min()
     }
 
-    /// Stream events that arrive during a mute are not reported, except follow-ups to ones that
-    /// already were.
+    /// A stream event that arrives during a mute is not reported, unless it is a follow-up to one
+    /// that was. The key's next event after the mute counts as its first.
     fn notify_stream_event(&mut self, observation: Observation) {
         let is_new = self.incident.phase == Phase::Held;
         let is_follow_up = is_new && observation == Observation::FollowUp;
-        if is_follow_up || (self.watch_differs() && self.muted_until.is_none()) {
+        let was_muted = self.incident.channels.is_empty() && self.incident.muted_until.is_some();
+        let is_muted = self.muted_until.is_some();
+        if !is_follow_up && !is_muted && (is_new || was_muted) {
+            self.add_channels(NoticeKind::Matched, &self.rule.channels);
+        } else if is_follow_up || (self.watch_differs() && !is_muted) {
             self.notify(NoticeKind::Changed, self.incident.channels.clone());
-        } else if is_new && self.muted_until.is_none() {
-            self.incident.channels.clone_from(&self.rule.channels);
-            self.notify(NoticeKind::Matched, self.rule.channels.clone());
         }
         let incident = &mut *self.incident;
-        incident.watched = self.watched;
+        if is_new || !is_muted {
+            incident.watched = self.watched;
+        }
         if is_new {
             (incident.latest, incident.notified_at) = (Latest::Matching, Some(self.now));
             incident.muted_until = self.muted_until;
@@ -171,7 +178,9 @@ impl Notifier<'_> {
     /// A closing notice goes to every channel that was notified of the opening, even during a mute.
     fn notify_closing(&mut self, kind: NoticeKind, count: Option<i64>) {
         if self.rule.restored {
-            self.notify(kind, self.incident.channels.clone()).count = count;
+            let field = self.lost_field.map(str::to_owned);
+            let detail = self.notify(kind, self.incident.channels.clone());
+            (detail.count, detail.field) = (count, field);
         }
     }
 

@@ -10,7 +10,7 @@ pub(crate) enum Observation {
     /// The thing does not match, but its event does not prove a recovery.
     Inconclusive,
     Recovered,
-    /// No source reports the thing any more.
+    /// No source reports the thing any more, or the value that made it match is missing.
     Gone,
     /// An event of a stream matches.
     StreamEvent,

@@ -44,7 +44,7 @@ pub(crate) enum Latest {
     Lingering,
     /// The thing has recovered. The notice waits while it flaps or is throttled.
     Recovered,
-    /// The thing is gone, and the subscription keeps its incident open.
+    /// The thing or its compared value is gone, and the subscription keeps its incident open.
     Absent,
 }
 
@@ -71,8 +71,8 @@ pub(crate) struct IncidentRecord {
     pub subscription: Id,
     pub event_type: String,
     pub key: String,
-    /// The copy of the event that opened the incident or, once the thing is gone, of its last
-    /// event. `None` while the incident is held.
+    /// The copy of the event that opened the incident or, once the thing or its value is gone, of
+    /// its last event before that. `None` while the incident is held.
     pub event: Option<Id>,
     pub state: Incident,
 }

@@ -62,6 +62,7 @@ impl Timeline {
             now,
             watched: self.watched,
             muted_until,
+            lost_field: None,
         };
         for Notification {
             kind,

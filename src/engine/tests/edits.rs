@@ -6,6 +6,10 @@ use crate::model::{Mode, Span};
 
 const VERY_BUSY: &str = "//Host[@load > 8]";
 
+fn withdrawn(keys: &[&str]) -> Vec<String> {
+    keys.iter().map(|key| format!("withdrawn {key}")).collect()
+}
+
 #[test]
 fn an_edit_never_passes_for_a_recovery() {
     let mut sim = Simulation::new();
@@ -17,7 +21,10 @@ fn an_edit_never_passes_for_a_recovery() {
     // The event of a comes before the subscription has caught up; b waits for that.
     sim.poll(&source, "a=7 b=6 c=9");
     sim.pass(Span::ZERO);
-    assert_eq!((sim.notices(), sim.open_keys()), (vec![], vec!["c"]));
+    assert_eq!(
+        (sim.notices(), sim.open_keys()),
+        (withdrawn(&["a", "b"]), vec!["c"])
+    );
 }
 
 #[test]
@@ -44,7 +51,10 @@ fn only_restore_when_proves_a_recovery_also_across_an_edit() {
     assert_eq!(sim.notices(), ["matched a", "matched b", "restored a"]);
     sim.edit(subscription, Some("//Host[@load > 99]"), |_| {});
     sim.pass(Span::ZERO);
-    assert_eq!((sim.notices(), sim.open_keys()), (vec![], vec![]));
+    assert_eq!(
+        (sim.notices(), sim.open_keys()),
+        (withdrawn(&["b"]), vec![])
+    );
 }
 
 #[test]
@@ -96,7 +106,10 @@ fn an_event_matched_before_an_edit_counts_as_having_come_before_it() {
     sim.update_things(&source, &[host("a=6")]);
     assert_eq!(sim.notices(), ["matched a"]);
     sim.push(&source, "a=7");
-    assert_eq!((sim.notices(), sim.open_keys()), (vec![], vec![]));
+    assert_eq!(
+        (sim.notices(), sim.open_keys()),
+        (withdrawn(&["a"]), vec![])
+    );
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_gone_event_notifies_every_time_and_only_those_who_ask_for_it() {
     let mut sim = Simulation::new();
     let source = sim.source("hosts", Mode::State);
     sim.subscribe(
-        "/Event/Gone[@Type = 'Host'][@Source = 'hosts'][@Load = 1]",
+        "/Event/Gone[@Type = 'Host'][@Source = 'hosts'][@load = 1]",
         |_| {},
     );
     sim.subscribe("//Host[@name = 'a']", |rule| rule.restored = false);
@@ -100,10 +100,10 @@ fn the_clock_alone_opens_and_closes_but_not_while_the_source_is_out() {
     assert_eq!(sim.notices(), ["matched a"]);
     sim.fail(&source);
     sim.pass(Span::hours(2));
-    assert_eq!(sim.notices(), NOTHING);
+    assert_eq!(sim.notices(), ["blind hosts"]);
     sim.poll(&source, &view);
     sim.pass(Span::ZERO);
-    assert_eq!(sim.notices(), ["restored a"]);
+    assert_eq!(sim.notices(), ["restored a", "resumed hosts"]);
 }
 
 #[test]
@@ -153,4 +153,38 @@ fn a_costly_subscription_is_paused_but_never_runs_on_events_of_another_type() {
     assert_eq!(sim.notices(), ["matched a"]);
     assert!(sim.store.pauses[&costly].reason.contains("limits.steps"));
     assert!(!sim.store.pauses.contains_key(&other_type));
+}
+
+#[test]
+fn a_value_that_goes_missing_is_gone_and_not_restored() {
+    let mut sim = Simulation::new();
+    let source = sim.source("hosts", Mode::State);
+    sim.subscribe(BUSY, |_| {});
+    sim.push(&source, "lost=9 garbled=9 well=9");
+    sim.notices();
+    sim.push(&source, "lost=? garbled=n/a well=1");
+    let fields = Vec::from_iter(
+        sim.store
+            .notices
+            .iter()
+            .map(|one| one.detail.field.as_deref()),
+    );
+    assert_eq!(fields, [Some("load"), Some("load"), None]);
+    assert_eq!(
+        sim.notices(),
+        ["gone lost", "gone garbled", "restored well"]
+    );
+}
+
+#[test]
+fn a_kept_incident_waits_until_its_value_is_back() {
+    let mut sim = Simulation::new();
+    let source = sim.source("hosts", Mode::State);
+    sim.subscribe(BUSY, |rule| rule.on_gone = OnGone::Keep);
+    for view in ["a=9", "a=?", "a=n/a", "a=?"] {
+        sim.push(&source, view);
+    }
+    assert_eq!(sim.notices(), ["matched a", "gone a"]);
+    sim.push(&source, "a=1");
+    assert_eq!(sim.notices(), ["restored a"]);
 }

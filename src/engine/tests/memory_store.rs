@@ -18,6 +18,7 @@ pub(super) struct MemoryStore {
     pub event_copies: BTreeMap<Id, [String; 3]>,
     pub notices: Vec<NewNotice>,
     pub pauses: BTreeMap<Id, Pause>,
+    pub outages: BTreeMap<outages::Outage, Vec<outages::BlindChannel>>,
     flap_states: BTreeMap<Id, ([String; 2], Id, FlapState)>,
 }
 
@@ -63,6 +64,7 @@ impl MemoryStore {
             .cloned()
             .map(|(id, xpath, ends_at)| ActiveMute { id, xpath, ends_at });
         snapshot.mutes.insert(Id::default(), mutes.collect());
+        (snapshot.closes_incidents).extend(wanted.channels.into_iter().map(|id| (id, true)));
         for location in wanted.events {
             let xml = match location {
                 StoredEvent::Replica(id) => &self.replicas[&id].1,
@@ -108,6 +110,19 @@ impl MemoryStore {
         self.replicas.values().filter(move |(one, _)| {
             one.key == key && self.sources[&one.source].event_type == event_type
         })
+    }
+
+    /// Whether the source has things, and healthy sources report them all.
+    pub fn is_covered(&self, source: &SourceRecord) -> bool {
+        let own = self
+            .replicas
+            .values()
+            .filter(|(one, _)| one.source == source.id);
+        let is_reported = |(own, _): &(Replica, String)| {
+            (self.replicas_of(&source.event_type, &own.key))
+                .any(|(other, _)| self.sources[&other.source].is_healthy() && other.misses == 0)
+        };
+        own.clone().next().is_some() && own.clone().all(is_reported)
     }
 
     pub fn stored_thing(&self, event_type: &str, key: &str) -> StoredThing {

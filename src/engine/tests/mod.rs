@@ -3,6 +3,7 @@
 mod edits;
 mod incidents;
 mod memory_store;
+mod promises;
 mod simulation;
 mod sources;
 mod streams;

@@ -2,7 +2,8 @@
 
 use super::memory_store::MemoryStore;
 use crate::engine::evaluation::{Filters, SubscriptionChange, evaluate_expressions};
-use crate::engine::health::{self, Health, Status};
+use crate::engine::health::{self, Health};
+use crate::engine::outages::{self, BlindChannel, Visibility};
 use crate::engine::*;
 use crate::model::{Id, Mode, Span, Time};
 
@@ -61,18 +62,21 @@ impl Simulation {
         let (rule, version) = (self.store.rules.get_mut(&id).unwrap(), self.ids.take());
         adjust(rule);
         rule.version = version;
+        // Catching up does not reach incidents whose things are gone, so an edit makes them due.
+        for incident in self
+            .store
+            .incidents
+            .values_mut()
+            .filter(|one| one.subscription == id)
+        {
+            if incident.state.latest == Latest::Absent && incident.state.closed_at.is_none() {
+                incident.state.due_at = Some(self.now);
+            }
+        }
         if let Some(xpath) = xpath {
+            rule.xpath = xpath.to_owned();
             (rule.expression_version, rule.time_dependent) = (version, xpath.contains("now()"));
-            let change = SubscriptionChange {
-                id,
-                version,
-                event_type: rule.event_type.clone(),
-                xpath: Some(xpath.to_owned()),
-                namespaces: Default::default(),
-                strict: false,
-                time_dependent: rule.time_dependent,
-            };
-            self.filters.apply(&[change], &self.language);
+            self.filters.apply(&[change_of(rule)], &self.language);
         }
         self.filters.version = version;
     }
@@ -81,8 +85,47 @@ impl Simulation {
         (self.store.mutes).push((self.ids.take(), xpath.to_owned(), self.now + span));
     }
 
-    /// Pushes hosts written as `a=9 b=1`, as `a=9@1700000000` with a time in seconds, or as
-    /// `b=1>a` for an event that follows another.
+    /// Drops what a restart loses, and builds it again from the store.
+    pub fn restart(&mut self) {
+        let changes = Vec::from_iter(self.store.rules.values().map(change_of));
+        let version = self.filters.version;
+        self.filters = Filters::default();
+        self.filters.apply(&changes, &self.language);
+        self.filters.version = version;
+    }
+
+    /// Sends `blind` and `resumed`, as the runtime's check of outages does.
+    fn check_outages(&mut self) {
+        let store = &mut self.store;
+        for source in Vec::from_iter(store.sources.values().filter(|one| one.rank >= 0).cloned()) {
+            for (outage, visibility) in
+                outages::of_source(&source, store.is_covered(&source), self.now)
+            {
+                let mut rules = Vec::from_iter(store.rules.values().cloned());
+                let mut notified = store.outages.remove(&outage).unwrap_or_default();
+                let changeset = match visibility {
+                    Visibility::Blind => {
+                        rules.retain(|rule| outage.affects(rule, &["Host"].into()));
+                        let changeset = outage.notify_blind(rules, &notified, &mut self.ids);
+                        notified.extend(changeset.notices.iter().map(|notice| BlindChannel {
+                            channel: notice.channel,
+                            subscription: notice.subscription,
+                        }));
+                        changeset
+                    }
+                    Visibility::Visible => {
+                        outage.notify_resumed(rules, &std::mem::take(&mut notified), &mut self.ids)
+                    }
+                    Visibility::Unchanged => Changeset::default(),
+                };
+                store.write(changeset);
+                store.outages.insert(outage, notified);
+            }
+        }
+    }
+
+    /// Pushes hosts written as `a=9 b=1`, as `a=9@1700000000` with a time in seconds, as `a=?`
+    /// without a load, or as `b=1>a` for an event that follows another.
     pub fn push(&mut self, source: &IngestOptions, hosts: &str) {
         let things = Vec::from_iter(hosts.split_whitespace().map(host));
         self.update_source(source, SourceUpdate::View(None));
@@ -139,6 +182,7 @@ impl Simulation {
             .filter(|one| one.state.due_at.is_some_and(|due| due <= self.now))
             .map(|one| self.store.stored_thing(&one.event_type, &one.key));
         self.apply(&Update::rechecks(&Vec::from_iter(due), Recheck::Timer));
+        self.check_outages();
     }
 
     /// The notices since the last call, as kind and key.
@@ -231,24 +275,12 @@ impl Simulation {
             event_type: event_type.to_owned(),
             mode,
             rank,
-            preferred: false,
-            quality: None,
             blind_after: Span::minutes(5),
-            shape: 0,
-            retire_at: None,
             health: Health {
-                status: Status::Ok,
-                error: String::new(),
                 since: self.now,
-                last_view_at: None,
-                newest_time: None,
+                ..Health::default()
             },
-            checkpoint: None,
-            view_events: None,
-            view_refused: 0,
-            view_remarks: String::new(),
-            polled_at: None,
-            poll_took: None,
+            ..SourceRecord::default()
         };
         let options = IngestOptions::new(record.id, event_type);
         self.store.sources.insert(record.id, record);
@@ -260,9 +292,14 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
     let (word, follows) = word.split_once('>').unwrap_or((word, ""));
     let (key, rest) = word.split_once('=').unwrap();
     let (load, time) = rest.split_once('@').unwrap_or((rest, ""));
+    let load = if load == "?" {
+        String::new()
+    } else {
+        format!("load='{load}'")
+    };
     let xml = format!(
-        "<Event Type='Host' Key='{key}' Load='{load}' Follows='{follows}'>\
-         <Host name='{key}' load='{load}' time='{time}'/></Event>"
+        "<Event Type='Host' Key='{key}' {load} Follows='{follows}'>\
+         <Host name='{key}' {load} time='{time}'/></Event>"
     );
     let kind = UpdateKind::Event {
         text: EventText::new(xml),
@@ -270,4 +307,16 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
         time_is_assumed: false,
     };
     ThingUpdate { key, kind }
+}
+
+fn change_of(rule: &Rule) -> SubscriptionChange {
+    SubscriptionChange {
+        id: rule.id,
+        version: rule.version,
+        event_type: rule.event_type.clone(),
+        xpath: Some(rule.xpath.clone()),
+        namespaces: Default::default(),
+        strict: false,
+        time_dependent: rule.time_dependent,
+    }
 }

@@ -1,9 +1,8 @@
 //! Absence, health, and redundant sources.
 
 use super::simulation::*;
-use crate::engine::blindness::{Visibility, visibility};
 use crate::engine::{IngestOptions, SourceUpdate, UpdateKind, health};
-use crate::model::{Mode, Span, Time};
+use crate::model::{Id, Mode, Span, Time};
 
 #[test]
 fn a_thing_is_gone_after_enough_misses_in_a_row() {
@@ -111,22 +110,48 @@ fn a_source_that_is_back_leads_only_what_it_has_reported_since() {
 }
 
 #[test]
-fn a_type_is_blind_once_its_last_source_has_been_out_for_long() {
+fn each_source_that_is_out_is_blind_unless_healthy_ones_report_its_things() {
     let mut sim = Simulation::new();
-    let [first, second] = ["first", "second"].map(|name| sim.source(name, Mode::State));
-    let after = |sim: &mut Simulation, span| {
-        sim.pass(span);
-        let sources = Vec::from_iter(sim.store.sources.values().cloned());
-        match visibility(&sources, "Host", sim.now) {
-            Visibility::Clear(source) => format!("clear by {}", source.name),
-            Visibility::Blind(source) => format!("blind by {}", source.name),
-            Visibility::Uncertain => "uncertain".to_owned(),
-        }
-    };
-    sim.poll(&second, "a=1");
-    sim.fail(&first);
-    assert_eq!(after(&mut sim, Span::hours(1)), "clear by second");
-    sim.fail(&second);
-    assert_eq!(after(&mut sim, Span::minutes(4)), "uncertain");
-    assert_eq!(after(&mut sim, Span::minutes(1)), "blind by second");
+    let [north, south, replica] =
+        ["north", "south", "replica"].map(|name| sim.source(name, Mode::State));
+    sim.subscribe(BUSY, |_| {});
+    sim.subscribe(BUSY, |rule| {
+        (rule.event_type, rule.channels) = (Some("Site".into()), vec![])
+    });
+    for (source, view) in [(&north, "n=1"), (&south, "s=1"), (&replica, "n=1")] {
+        sim.poll(source, view);
+    }
+    sim.fail(&north);
+    sim.fail(&south);
+    sim.pass(Span::minutes(4));
+    assert_eq!(sim.notices(), NOTHING);
+    sim.pass(Span::minutes(1));
+    assert_eq!(sim.notices(), ["blind south"]);
+    sim.fail(&replica);
+    sim.poll(&south, "s=1");
+    sim.pass(Span::minutes(5));
+    assert_eq!(
+        sim.notices(),
+        ["blind north", "resumed south", "blind replica"]
+    );
+}
+
+#[test]
+fn a_lost_column_is_blind_for_its_readers_and_leaves_their_incidents_alone() {
+    let mut sim = Simulation::new();
+    let source = sim.source("hosts", Mode::State);
+    let columns =
+        |names: &[&str]| SourceUpdate::Columns(names.iter().map(|one| one.to_string()).collect());
+    sim.subscribe("//Host[not(@load < 5)]", |_| {});
+    sim.subscribe("//Host[@name = 'load']", |rule| rule.channels = vec![Id(8)]);
+    sim.update_source(&source, columns(&["name", "load"]));
+    sim.poll(&source, "a=9 b=1");
+    sim.update_source(&source, columns(&["name"]));
+    sim.poll(&source, "a=? b=?");
+    sim.pass(Span::minutes(5));
+    assert_eq!(sim.notices(), ["matched a", "blind hosts"]);
+    sim.update_source(&source, columns(&["name", "load"]));
+    sim.poll(&source, "a=1 b=1");
+    sim.pass(Span::ZERO);
+    assert_eq!(sim.notices(), ["restored a", "resumed hosts"]);
 }

@@ -39,3 +39,16 @@ fn a_follow_up_reaches_those_who_were_notified_of_the_original() {
     sim.push(&source, "c=1>b d=1>quiet");
     assert_eq!(sim.notices(), ["matched a", "changed b", "changed c"]);
 }
+
+#[test]
+fn a_key_that_first_came_during_a_mute_is_new_at_its_next_event() {
+    let mut sim = Simulation::new();
+    let source = sim.source("feed", Mode::Stream);
+    sim.subscribe(BUSY, |rule| rule.watch = Some("//@load".into()));
+    sim.mute("//Host", Span::hours(1));
+    sim.push(&source, "a=9");
+    sim.pass(Span::hours(1));
+    assert_eq!(sim.notices(), NOTHING);
+    sim.push(&source, "a=8 a=7");
+    assert_eq!(sim.notices(), ["matched a", "changed a"]);
+}

@@ -1,10 +1,11 @@
 //! The background jobs. Each reads what is due, and hands it to the writer as updates.
 
-pub(super) mod blindness;
 pub(super) mod catch_up;
 pub(super) mod expectations;
 mod heartbeat;
 pub(super) mod housekeeping;
+pub(super) mod mutes;
+pub(super) mod outages;
 pub(super) mod reevaluate;
 pub(super) mod timers;
 
@@ -19,7 +20,7 @@ pub(super) async fn run(writer: Writer, stop: CancellationToken) {
     jobs.spawn(timers::run(writer.clone()));
     jobs.spawn(catch_up::run(writer.clone()));
     jobs.spawn(reevaluate::run(writer.clone()));
-    jobs.spawn(blindness::run(writer.clone()));
+    jobs.spawn(outages::run(writer.clone()));
     jobs.spawn(housekeeping::run(writer.clone()));
     if let Some(url) = writer.settings.heartbeat_url.clone() {
         jobs.spawn(heartbeat::run(writer, url));

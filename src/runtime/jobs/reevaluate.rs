@@ -1,7 +1,8 @@
-//! Matching the stored things again, as time passes, against the subscriptions that use `now()`.
+//! Matching the stored things again, as time passes, against the subscriptions and mutes that use `now()`.
 
 use tokio::time::MissedTickBehavior;
 
+use super::mutes;
 use crate::engine::{Recheck, Update};
 use crate::runtime::writer::{self, Writer};
 use crate::store::Result;
@@ -20,6 +21,7 @@ pub(super) async fn run(writer: Writer) {
 }
 
 pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
+    mutes::refresh_time_dependent(writer).await?;
     let types = writer.store.read().await?.time_dependent_types().await?;
     if types.is_empty() {
         return Ok(());

@@ -1,5 +1,6 @@
 //! Firing incidents' timers: the end of a `hold`, reminders, acknowledgements that expire.
 
+use super::mutes;
 use crate::engine::{Recheck, Update};
 use crate::model::Span;
 use crate::runtime::writer::{self, UPDATES_PER_BATCH, Writer};
@@ -20,6 +21,7 @@ pub(super) async fn run(writer: Writer) {
 
 /// Fires one batch of the timers that are due, and returns how long to wait before the next.
 pub(in crate::runtime) async fn fire(writer: &Writer) -> Result<Span> {
+    mutes::apply_new(writer).await?;
     let (mut db, now) = (writer.store.read().await?, writer.now());
     let next = db.next_incident_timer().await?;
     if next.is_none_or(|next| next > now) {

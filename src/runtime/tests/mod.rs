@@ -2,6 +2,7 @@
 
 mod history;
 mod incidents;
+mod interventions;
 mod silence;
 mod sources;
 mod timelines;
@@ -14,13 +15,14 @@ use prometheus_client::registry::Registry;
 
 use super::RuntimeConfig;
 use super::ingest::Ingest;
-use super::jobs::{blindness, catch_up, reevaluate, timers};
+use super::jobs::{catch_up, outages, reevaluate, timers};
+use super::polls;
 use super::writer::Writer;
 use crate::delivery::Urls;
 use crate::engine::{Language, Profile};
 use crate::model::{ChannelKind, Id, Limits, Span, Time};
 use crate::services::users;
-use crate::sources::{Checkpoint, GlobalSettings, Poll, Sink, Source};
+use crate::sources::{Checkpoint, GlobalSettings, Poll, Sink, Source, View};
 use crate::store::{
     Channel, IncidentFilter, Mute, Page, ReportRecord, ReportState, ReportedNotice, Schedule,
     Store, Subscription, SubscriptionRecord, User, UserStatus,
@@ -33,14 +35,14 @@ thread_local! {
 const BUSY: &str = "//Host[@load > 5]";
 const RETENTION: Span = Span::days(30);
 
-struct World {
+struct TestService {
     store: Store,
     writer: Writer,
     user: User,
     channel: Id,
 }
 
-impl World {
+impl TestService {
     async fn new(store: Store) -> Self {
         Self::with(store, false, |_| {}).await
     }
@@ -189,7 +191,7 @@ impl World {
         NOW.set(NOW.get() + span);
         catch_up::pass(&self.writer).await.unwrap();
         reevaluate::pass(&self.writer).await.unwrap();
-        blindness::check(&self.writer).await.unwrap();
+        outages::check(&self.writer).await.unwrap();
         while timers::fire(&self.writer).await.unwrap() == Span::ZERO {}
     }
 
@@ -217,7 +219,7 @@ impl World {
     }
 
     /// The notices since the last call, as kind and key.
-    async fn told(&self) -> Vec<String> {
+    async fn notices(&self) -> Vec<String> {
         let notices = self.notices_on(self.channel).await;
         notices
             .iter()
@@ -239,7 +241,11 @@ impl World {
 
 impl Ingest {
     /// Polls or pushes hosts written as `a=9 b=1`, or as `a=9@1700000000` with a time.
-    async fn sees(&self, hosts: &str) {
+    async fn reports(&self, hosts: &str) {
+        self.reports_with(hosts, |_| {}).await
+    }
+
+    async fn reports_with(&self, hosts: &str, adjust: impl FnOnce(&mut View)) {
         let host = |word: &str| {
             let (name, rest) = word.split_once('=').unwrap();
             let (load, time) = rest.split_once('@').unwrap_or((rest, ""));
@@ -249,10 +255,10 @@ impl Ingest {
             "<hosts>{}</hosts>",
             hosts.split_whitespace().map(host).collect::<String>()
         );
-        let view = self.source.split(xml.as_bytes(), NOW.get()).unwrap();
+        let mut view = self.source.split(xml.as_bytes(), NOW.get()).unwrap();
+        adjust(&mut view);
         match self.source.every() {
-            Some(_) => self
-                .store_poll(Ok(Poll::View(view, Checkpoint::default())), NOW.get())
+            Some(_) => polls::store(self, Ok(Poll::View(view, Checkpoint::default())), NOW.get())
                 .await
                 .unwrap(),
             None => self.submit(self.pushes(&[&view], NOW.get())).await.unwrap(),
@@ -266,7 +272,7 @@ impl Ingest {
     }
 
     async fn fails(&self) {
-        self.store_poll(Err("no such table".into()), NOW.get())
+        polls::store(&self, Err("no such table".into()), NOW.get())
             .await
             .unwrap();
     }

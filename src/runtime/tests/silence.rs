@@ -6,53 +6,58 @@ use crate::store::testing::on_both_databases;
 
 on_both_databases!(
     a_kept_incident_reminds_with_the_last_event_until_the_thing_recovers,
-    each_going_is_an_event_that_matches_only_those_who_ask,
+    a_gone_event_matches_only_those_who_ask,
     the_clock_alone_opens_and_closes_but_not_while_the_source_is_out,
-    each_channel_hears_blind_once_and_then_resumed,
-    ending_a_mute_tells_what_still_matches,
+    each_channel_gets_blind_once_and_then_resumed,
+    ending_a_mute_notifies_what_still_matches,
     flapping_is_remembered_across_incidents,
+    a_mass_loss_waits_before_its_things_are_gone,
+    a_clock_that_was_set_back_is_followed_at_the_third_poll,
+    a_source_whose_time_is_removed_is_ok_again,
+    a_lost_column_is_blind_until_no_subscription_reads_it,
+    the_keys_of_a_cursor_that_starts_over_are_new,
 );
 
 async fn a_kept_incident_reminds_with_the_last_event_until_the_thing_recovers(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "gone_after = 1").await;
-    world
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "gone_after = 1").await;
+    service
         .subscribe(BUSY, |settings| settings.on_gone = OnGone::Keep)
         .await;
     for view in ["a=9 b=1", "a=8 b=1", "b=1"] {
-        source.sees(view).await;
+        source.reports(view).await;
     }
-    assert_eq!(world.told().await, ["matched a", "gone a"]);
-    world.pass(Span::hours(4)).await;
+    assert_eq!(service.notices().await, ["matched a", "gone a"]);
+    service.pass(Span::hours(4)).await;
     assert!(
-        world.notices_on(world.channel).await[0]
+        service.notices_on(service.channel).await[0]
             .event
             .xml
             .contains("load=\"8\"")
     );
-    source.sees("a=1 b=1").await;
-    assert_eq!(world.told().await, ["restored a"]);
+    source.reports("a=1 b=1").await;
+    assert_eq!(service.notices().await, ["restored a"]);
 }
 
-async fn each_going_is_an_event_that_matches_only_those_who_ask(store: Store) {
-    let world = World::new(store).await;
-    let source = world
+async fn a_gone_event_matches_only_those_who_ask(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service
         .source("hosts", 0, "gone_after = 1\nfields = { Load = '@load' }")
         .await;
-    world
+    service
         .subscribe(
             "/Event/Gone[@Type = 'Host'][@Source = 'hosts'][@Load = 1]",
             |_| {},
         )
         .await;
-    world
+    service
         .subscribe("//Host[@name = 'a']", |settings| settings.restored = false)
         .await;
     for view in ["a=1 b=1", "b=1", "a=1 b=1", "b=1"] {
-        source.sees(view).await;
+        source.reports(view).await;
     }
-    let types: Vec<String> = world
-        .notices_on(world.channel)
+    let types: Vec<String> = service
+        .notices_on(service.channel)
         .await
         .into_iter()
         .map(|notice| notice.event.event_type)
@@ -61,99 +66,108 @@ async fn each_going_is_an_event_that_matches_only_those_who_ask(store: Store) {
 }
 
 async fn the_clock_alone_opens_and_closes_but_not_while_the_source_is_out(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "blind_after = '9d'").await;
-    world
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "blind_after = '9d'").await;
+    service
         .subscribe(
             "//Host[seconds(@time) - now() < 3600][seconds(@time) > now()]",
             |_| {},
         )
         .await;
-    world.subscribe("//Host[@name = 'other']", |_| {}).await;
+    service.subscribe("//Host[@name = 'other']", |_| {}).await;
     let view = format!("a=1@{} other=1", NOW.get().0 / 1000 + 7200);
-    source.sees(&view).await;
-    world.pass(Span::minutes(59)).await;
-    assert_eq!(world.told().await, ["matched other"]);
-    world.pass(Span::minutes(2)).await;
-    assert_eq!(world.told().await, ["matched a"]);
+    source.reports(&view).await;
+    service.pass(Span::minutes(59)).await;
+    assert_eq!(service.notices().await, ["matched other"]);
+    service.pass(Span::minutes(2)).await;
+    assert_eq!(service.notices().await, ["matched a"]);
     source.fails().await;
-    world.pass(Span::hours(2)).await;
-    assert_eq!(world.told().await, NOTHING);
-    source.sees(&view).await;
-    world.pass(Span::ZERO).await;
-    assert_eq!(world.told().await, ["restored a"]);
+    service.pass(Span::hours(2)).await;
+    assert_eq!(service.notices().await, NOTHING);
+    source.reports(&view).await;
+    service.pass(Span::ZERO).await;
+    assert_eq!(service.notices().await, ["restored a"]);
 }
 
-async fn each_channel_hears_blind_once_and_then_resumed(store: Store) {
-    let world = World::new(store).await;
+async fn each_channel_gets_blind_once_and_then_resumed(store: Store) {
+    let service = TestService::new(store).await;
     let (first, second) = (
-        world.source("first", 0, "").await,
-        world.source("second", 1, "").await,
+        service.source("first", 0, "").await,
+        service.source("second", 1, "").await,
     );
-    let (late, elsewhere) = (world.add_channel().await, world.add_channel().await);
-    world.subscribe(BUSY, |_| {}).await;
-    world
+    let (late, elsewhere) = (service.add_channel().await, service.add_channel().await);
+    service.subscribe(BUSY, |_| {}).await;
+    service
         .subscribe(BUSY, |settings| settings.event_type = Some("Host".into()))
         .await;
-    world
+    service
         .subscribe(BUSY, |settings| {
             (settings.event_type, settings.channels) = (Some("Site".into()), vec![elsewhere])
         })
         .await;
-    second.sees("a=1").await;
+    first.reports("a=1").await;
+    second.reports("a=1").await;
     first.fails().await;
-    world.pass(Span::hours(1)).await;
+    service.pass(Span::hours(1)).await;
+    assert_eq!(service.notices().await, NOTHING);
     second.fails().await;
-    world.pass(Span::minutes(4)).await;
-    assert_eq!(world.told().await, NOTHING);
-    world.pass(Span::minutes(1)).await;
-    world
+    service.pass(Span::minutes(4)).await;
+    service.pass(Span::minutes(1)).await;
+    service
         .subscribe(BUSY, |settings| settings.channels.push(late))
         .await;
-    world.pass(Span::hours(1)).await;
-    first.sees("a=1").await;
-    world.pass(Span::ZERO).await;
-    assert_eq!(world.told().await, ["blind second", "resumed first"]);
+    service.pass(Span::hours(1)).await;
+    first.reports("a=1").await;
+    service.pass(Span::ZERO).await;
+    assert_eq!(
+        service.notices().await,
+        [
+            "blind first",
+            "blind second",
+            "resumed first",
+            "resumed second"
+        ]
+    );
     assert_eq!(
         (
-            world.notices_on(late).await.len(),
-            world.notices_on(elsewhere).await.len()
+            service.notices_on(late).await.len(),
+            service.notices_on(elsewhere).await.len()
         ),
-        (2, 0)
+        (4, 0)
     );
 }
 
-async fn ending_a_mute_tells_what_still_matches(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    world.subscribe(BUSY, |_| {}).await;
-    let mut mute = world.mute("//Host[@name != 'c']", Span::days(1)).await;
-    source.sees("a=9 b=9 c=9").await;
-    source.sees("a=1 b=9 c=9").await;
-    assert_eq!(world.told().await, ["matched c"]);
+async fn ending_a_mute_notifies_what_still_matches(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service.subscribe(BUSY, |_| {}).await;
+    let mut mute = service.mute("//Host[@name != 'c']", Span::days(1)).await;
+    source.reports("a=9 b=9 c=9").await;
+    source.reports("a=1 b=9 c=9").await;
+    assert_eq!(service.notices().await, ["matched c"]);
     mute.ends_at = NOW.get();
-    let mut tx = world.store.write().await.unwrap();
+    let mut tx = service.store.write().await.unwrap();
     tx.put_mute(&mute, NOW.get()).await.unwrap();
     tx.commit().await.unwrap();
-    world.pass(Span::ZERO).await;
-    assert_eq!(world.told().await, ["matched b"]);
+    service.pass(Span::ZERO).await;
+    assert_eq!(service.notices().await, ["matched b"]);
 }
 
 async fn flapping_is_remembered_across_incidents(store: Store) {
-    let world = World::new(store).await;
-    let source = world.source("hosts", 0, "").await;
-    world
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service
         .subscribe(BUSY, |settings| {
             settings.flapping = Some(Flapping::default())
         })
         .await;
     for _ in 0..10 {
-        source.sees("a=9").await;
-        source.sees("a=1").await;
-        world.pass(Span::minutes(1)).await;
+        source.reports("a=9").await;
+        source.reports("a=1").await;
+        service.pass(Span::minutes(1)).await;
     }
     assert_eq!(
-        world.told().await,
+        service.notices().await,
         [
             "matched a",
             "restored a",
@@ -162,6 +176,94 @@ async fn flapping_is_remembered_across_incidents(store: Store) {
             "flapping a"
         ]
     );
-    world.pass(Span::minutes(15)).await;
-    assert_eq!(world.told().await, ["restored a"]);
+    service.pass(Span::minutes(15)).await;
+    assert_eq!(service.notices().await, ["restored a"]);
+}
+
+async fn a_mass_loss_waits_before_its_things_are_gone(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service.subscribe("//Host[@name = 'h59']", |_| {}).await;
+    let hosts = |count| String::from_iter((0..count).map(|number| format!("h{number}=1 ")));
+    // The things come back once, and the wait starts again.
+    for count in [60, 40, 40, 40, 60, 40, 40] {
+        source.reports(&hosts(count)).await;
+        service.pass(Span::minutes(2)).await;
+    }
+    assert_eq!(service.notices().await, ["matched h59"]);
+    let remarks = source.stored_record().await.unwrap().view_remarks;
+    assert!(
+        remarks.starts_with("20 of 60 things are missing"),
+        "{remarks}"
+    );
+    service.pass(Span::minutes(1)).await;
+    source.reports(&hosts(40)).await;
+    assert_eq!(service.notices().await, ["gone h59"]);
+}
+
+async fn a_clock_that_was_set_back_is_followed_at_the_third_poll(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "time = '@time'").await;
+    service.subscribe(BUSY, |_| {}).await;
+    // A stale mirror that answers now and then is not followed.
+    for (load, time) in [(1, 50), (9, 10), (9, 10), (1, 50), (9, 11), (9, 12)] {
+        source.reports(&format!("a={load}@16000000{time}")).await;
+    }
+    assert_eq!(service.notices().await, NOTHING);
+    source.reports("a=9@1600000013").await;
+    source.reports("a=1@1600000014").await;
+    assert_eq!(service.notices().await, ["matched a", "restored a"]);
+    assert_eq!(source.stored_record().await.unwrap().outdated_events, 4);
+}
+
+async fn a_source_whose_time_is_removed_is_ok_again(store: Store) {
+    let service = TestService::new(store).await;
+    for (keys, is_healthy) in [("time = '@time'", false), ("", true)] {
+        let source = service
+            .source("hosts", 0, &format!("stale_after = '1h'\n{keys}"))
+            .await;
+        source.reports("a=1@1600000000").await;
+        assert_eq!(
+            source.stored_record().await.unwrap().is_healthy(),
+            is_healthy
+        );
+    }
+}
+
+async fn a_lost_column_is_blind_until_no_subscription_reads_it(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    let mut subscription = service.subscribe(BUSY, |_| {}).await;
+    for (hosts, columns) in [("a=9", "name load time"), ("a=", "name")] {
+        let columns = columns.split(' ').map(str::to_owned).collect();
+        source
+            .reports_with(hosts, |view| view.columns = columns)
+            .await;
+    }
+    service.pass(Span::minutes(5)).await;
+    assert_eq!(service.notices().await, ["matched a", "blind hosts"]);
+    assert_eq!(service.open_keys().await, ["a"]);
+    let record = source.stored_record().await.unwrap();
+    assert!(record.lost_columns().eq(["load"]));
+    (service.edit(&mut subscription, |one| {
+        one.xpath = "//Host[@name = 'a']".into()
+    }))
+    .await;
+    service.pass(Span::ZERO).await;
+    assert_eq!(service.notices().await, ["resumed hosts"]);
+}
+
+async fn the_keys_of_a_cursor_that_starts_over_are_new(store: Store) {
+    let service = TestService::new(store).await;
+    let keys =
+        "kind = 'sql'\nurl = 'sqlite:unused.db'\nmode = 'stream'\ncursor = 'id'\nview = 'log'";
+    let source = service.source("log", 0, keys).await;
+    service.subscribe(BUSY, |_| {}).await;
+    source.reports("").await;
+    source.reports("1=9").await;
+    source
+        .reports_with("", |view| view.starts_over = true)
+        .await;
+    source.reports("1=9").await;
+    assert_eq!(service.notices().await, ["matched 1", "matched 1"]);
 }

@@ -76,7 +76,7 @@ fn load_in(notice: &ReportedNotice) -> Option<u32> {
 }
 
 struct Run {
-    world: World,
+    service: TestService,
     channels: [Id; 3],
     subscriptions: Vec<(SubscriptionRecord, Thresholds)>,
     /// What each channel has heard of each incident.
@@ -87,7 +87,7 @@ impl Run {
     /// Takes the new notices in. `may_restore` is false after a step that says nothing of things.
     async fn listen(&mut self, may_restore: bool) {
         for channel in self.channels {
-            for notice in self.world.notices_on(channel).await {
+            for notice in self.service.notices_on(channel).await {
                 let (_, thresholds) = self
                     .subscriptions
                     .iter()
@@ -111,9 +111,13 @@ impl Run {
     }
 
     async fn acknowledge_one(&self, rng: &mut Rng) {
-        let mut tx = self.world.store.write().await.unwrap();
+        let mut tx = self.service.store.write().await.unwrap();
         let open = tx
-            .incidents_of(&[self.world.user.id], Some(IncidentFilter::Open), Page::ALL)
+            .incidents_of(
+                &[self.service.user.id],
+                Some(IncidentFilter::Open),
+                Page::ALL,
+            )
             .await
             .unwrap();
         if let Some(mut listed) = rng.choice(open) {
@@ -133,15 +137,15 @@ impl Run {
 /// Returns the kinds of notices that it gave.
 async fn play(store: Store, seed: u64) -> BTreeSet<NoticeKind> {
     let mut rng = Rng::with_seed(seed);
-    let world = World::new(store).await;
+    let service = TestService::new(store).await;
     let channels = [
-        world.channel,
-        world.add_channel().await,
-        world.add_channel().await,
+        service.channel,
+        service.add_channel().await,
+        service.add_channel().await,
     ];
-    let mut source = world.source("hosts", 0, "gone_after = 1").await;
+    let mut source = service.source("hosts", 0, "gone_after = 1").await;
     let mut run = Run {
-        world,
+        service,
         channels,
         subscriptions: Vec::new(),
         heard: BTreeMap::new(),
@@ -149,7 +153,7 @@ async fn play(store: Store, seed: u64) -> BTreeSet<NoticeKind> {
     for _ in 0..3 {
         let mut thresholds = None;
         let record = run
-            .world
+            .service
             .subscribe(BUSY, |settings| {
                 thresholds = Some(rewrite(&mut rng, settings, channels))
             })
@@ -165,12 +169,12 @@ async fn play(store: Store, seed: u64) -> BTreeSet<NoticeKind> {
                     11 => Some(format!("{name}= ")),
                     load => Some(format!("{name}={load} ")),
                 });
-                source.sees(&hosts.collect::<String>()).await;
+                source.reports(&hosts.collect::<String>()).await;
             }
-            9..13 => run.world.pass(Span::minutes(rng.i64(0..9))).await,
+            9..13 => run.service.pass(Span::minutes(rng.i64(0..9))).await,
             13 => source.fails().await,
             14 => drop(
-                run.world
+                run.service
                     .mute(
                         &format!("//Host[@name = '{}']", rng.choice(NAMES).unwrap()),
                         Span::minutes(9),
@@ -180,28 +184,28 @@ async fn play(store: Store, seed: u64) -> BTreeSet<NoticeKind> {
             15 => run.acknowledge_one(&mut rng).await,
             16..19 => {
                 let (record, thresholds) = &mut run.subscriptions[rng.usize(..3)];
-                run.world
+                run.service
                     .edit(record, |settings| {
                         *thresholds = rewrite(&mut rng, settings, channels)
                     })
                     .await;
             }
             _ => {
-                run.world.writer = World::writer(&run.world.store, |_| {});
-                source = run.world.source("hosts", 0, "gone_after = 1").await;
+                run.service.writer = TestService::writer(&run.service.store, |_| {});
+                source = run.service.source("hosts", 0, "gone_after = 1").await;
             }
         }
         run.listen(step < 13).await;
     }
-    source.sees("a=0 b=0 c=0").await;
-    run.world.pass(Span::days(1)).await;
+    source.reports("a=0 b=0 c=0").await;
+    run.service.pass(Span::days(1)).await;
     run.listen(true).await;
 
-    assert_eq!(run.world.open_keys().await, NOTHING, "seed {seed}");
-    let mut db = run.world.store.read().await.unwrap();
+    assert_eq!(run.service.open_keys().await, NOTHING, "seed {seed}");
+    let mut db = run.service.store.read().await.unwrap();
     for ((incident, _), kinds) in &run.heard {
         let ending = db
-            .incident(&[run.world.user.id], *incident)
+            .incident(&[run.service.user.id], *incident)
             .await
             .unwrap()
             .unwrap()
@@ -242,7 +246,7 @@ async fn what_was_announced_is_closed_once_and_only_a_recovery_restores() {
     }
     assert_eq!(
         kinds.len(),
-        6,
+        7,
         "the timelines reach every kind of an incident's notices: {kinds:?}"
     );
 }

@@ -156,6 +156,13 @@ impl Batches<'_> {
         for (_, source) in changeset.sources.iter().filter(|(old, new)| old != new) {
             tx.update_source(source).await?;
         }
+        for (source, count) in changeset
+            .outdated_counts
+            .iter()
+            .filter(|(_, count)| **count > 0)
+        {
+            tx.count_outdated_events(*source, *count).await?;
+        }
         if let Some(on_commit) = self.on_commit {
             on_commit(tx, applied).await?;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{Mutex, MutexGuard, RwLock};
@@ -12,17 +12,23 @@ use super::pause::pause_subscriptions;
 use crate::cluster::Cluster;
 use crate::engine::Changeset;
 use crate::engine::evaluation::Filters;
-use crate::model::{NoticeKind, Time};
+use crate::model::{NoticeKind, Time, lock};
 use crate::runtime::evaluator::Evaluator;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::quality::Quality;
 use crate::runtime::settings::RuntimeConfig;
 use crate::store::{Db, Error, Result, Store, Tx};
 
+/// The writer counts as stalled once it has waited this long for the database's lock.
+const STALL_TIME: Duration = Duration::from_millis(1400);
+const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
 /// A handle on the node's one writer. Each task has its own, since its store may check a lease.
 #[derive(Clone)]
 pub(in crate::runtime) struct Writer {
     pub store: Store,
+    /// Whether its transactions fail while the writer is stalled, rather than wait.
+    fails_fast: bool,
     shared: Arc<WriterState>,
 }
 
@@ -37,6 +43,8 @@ pub(in crate::runtime) struct WriterState {
     pub catch_up_gate: RwLock<()>,
     /// Only one batch at a time waits for the database's lock, so requests of users get in between.
     turn: Mutex<()>,
+    /// Since when no batch has got the database's lock, though one is waiting for it.
+    waiting_since: std::sync::Mutex<Option<Instant>>,
 }
 
 impl Deref for Writer {
@@ -67,16 +75,31 @@ impl Writer {
             metrics: Metrics::new(registry),
             catch_up_gate: RwLock::default(),
             turn: Mutex::default(),
+            waiting_since: Default::default(),
             cluster,
             settings,
         });
-        Self { store, shared }
+        Self {
+            store,
+            shared,
+            fails_fast: false,
+        }
     }
 
     /// The same writer through another store, usually one that checks a lease.
     pub fn with_store(&self, store: Store) -> Self {
-        let shared = self.shared.clone();
-        Self { store, shared }
+        Self {
+            store,
+            ..self.clone()
+        }
+    }
+
+    /// The same writer for pushes, whose senders should learn of a stall and try again.
+    pub fn failing_fast(self) -> Self {
+        Self {
+            fails_fast: true,
+            ..self
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -108,9 +131,19 @@ impl Writer {
         &self,
         tx: impl Future<Output = Result<Tx>>,
     ) -> Result<Transaction<'_>> {
-        let _turn = self.turn.lock().await;
+        let begin = async {
+            let turn = self.turn.lock().await;
+            lock(&self.waiting_since).get_or_insert_with(Instant::now);
+            let tx = tx.await?;
+            *lock(&self.waiting_since) = None;
+            Result::Ok((tx, turn))
+        };
+        let (tx, _turn) = tokio::select! {
+            begun = begin => begun?,
+            () = self.stalled(), if self.fails_fast => return Err(Error::Stalled),
+        };
         Ok(Transaction {
-            tx: tx.await?,
+            tx,
             now: self.now(),
             writer: self,
             notice_counts: BTreeMap::new(),
@@ -118,12 +151,24 @@ impl Writer {
             _turn,
         })
     }
+
+    async fn stalled(&self) {
+        loop {
+            tokio::time::sleep(STALL_CHECK_INTERVAL).await;
+            if lock(&self.waiting_since).is_some_and(|since| since.elapsed() >= STALL_TIME) {
+                return;
+            }
+        }
+    }
 }
 
 impl Transaction<'_> {
     /// Writes a changeset, and pauses the subscriptions that it names or that pass a quota by it.
     pub async fn write(&mut self, changeset: &mut Changeset<'_>) -> Result<()> {
         let (tx, settings) = (&mut self.tx, &self.writer.settings);
+        if changeset.applied == 0 && changeset.notices.is_empty() {
+            return Ok(());
+        }
         tx.write_changeset(changeset, self.now).await?;
         let owners = Vec::from_iter(changeset.begun.keys().copied());
         let quota = settings.max_open_incidents;

@@ -71,6 +71,10 @@ pub(crate) struct SourceOverview {
     pub refused: i64,
     /// That view's warnings, and why its first payloads were refused.
     pub remarks: Vec<String>,
+    /// How many events were dropped in all, for being older than the stored ones.
+    pub outdated: i64,
+    /// The columns that the result used to have, and that a subscription may still read.
+    pub lost_columns: Vec<String>,
     /// The other sources of the same type and mode, by rank.
     pub same_type: Vec<String>,
     /// The things shared with each of those sources. Omitted in lists.
@@ -333,6 +337,8 @@ async fn running_overview(
         newest_time: health.newest_time,
         events: record.view_events,
         refused: record.view_refused,
+        outdated: record.outdated_events,
+        lost_columns: record.lost_columns().cloned().collect(),
         remarks: record.view_remarks.lines().map(str::to_owned).collect(),
         same_type: redundant.map(|other| other.name.clone()).collect(),
         overlap: None,

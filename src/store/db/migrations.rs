@@ -14,6 +14,10 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         include_str!("../../../migrations/0002_outbox.sql"),
     ),
     ("names", include_str!("../../../migrations/0003_names.sql")),
+    (
+        "outages",
+        include_str!("../../../migrations/0004_outages.sql"),
+    ),
 ];
 
 pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";

@@ -192,6 +192,11 @@ impl Tx {
             )
             .await?;
         }
+        if counters.subscriptions_version != self.began_with.subscriptions_version {
+            let sql = "INSERT INTO subscription_versions (id, at) VALUES ($1, $2)";
+            self.run(sql, &[&counters.subscriptions_version, &Time::now()])
+                .await?;
+        }
         self.db.commit().await?;
         let signals = &self.shared.signals;
         signals.committed.notify_one();

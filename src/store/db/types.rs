@@ -54,7 +54,7 @@ macro_rules! stored_as_json {
 }
 
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
-stored_as_json!(foreign BTreeMap<String, f64>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
+stored_as_json!(foreign BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
 
 fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {
     serde_json::to_string(value).ok().map(Cow::Owned)

@@ -70,6 +70,9 @@ impl Tx {
                 of_thing.push((row.id, row.subscription, row.state));
             }
         }
+        let channels = Vec::from_iter(wanted.channels);
+        let closing = self.closing_incidents(&channels).await?;
+        (snapshot.closes_incidents).extend(channels.iter().map(|id| (*id, closing.contains(id))));
         self.load_events(snapshot, wanted.events).await
     }
 

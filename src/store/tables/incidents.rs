@@ -104,6 +104,11 @@ impl Db {
         self.all_by_key(sql, &event_type, keys).await
     }
 
+    pub async fn incidents_by_id(&mut self, ids: &[Id]) -> Result<Vec<IncidentRecord>> {
+        let sql = "SELECT * FROM incidents WHERE id IN (…) ORDER BY id";
+        self.all_in(sql, &[], ids).await
+    }
+
     pub async fn next_incident_timer(&mut self) -> Result<Option<Time>> {
         let sql = "SELECT min(due_at) FROM incidents WHERE due_at IS NOT NULL";
         self.value(sql, &[]).await
@@ -161,7 +166,7 @@ impl Tx {
                  acknowledged_comment, acknowledged_until, latest, unacknowledged_since, watched_expression, watched_value,
                  flapping_until, muted_until)
              VALUES (…)",
-            "ON CONFLICT (id) DO UPDATE SET event = excluded.event, version = excluded.version,
+            "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, event = excluded.event, version = excluded.version,
                  phase = excluded.phase, channels = excluded.channels, notified_at = excluded.notified_at,
                  due_at = excluded.due_at, closed_at = excluded.closed_at, ending = excluded.ending,
                  acknowledged_by = excluded.acknowledged_by, acknowledged_at = excluded.acknowledged_at,
@@ -186,20 +191,5 @@ impl Tx {
         let sql = "UPDATE incidents SET due_at = $2 WHERE subscription = $1 AND closed_at IS NULL
                      AND (phase = 'held' OR latest IN ('absent', 'recovered'))";
         self.run(sql, &[&subscription, &now]).await
-    }
-
-    /// Closes the open incidents of one owner's subscriptions without a notice, and deletes the held
-    /// ones.
-    pub async fn withdraw_incidents(
-        &mut self,
-        owner: Id,
-        subscriptions: &[Id],
-        now: Time,
-    ) -> Result<()> {
-        let sql = "DELETE FROM incidents WHERE subscription IN (…) AND closed_at IS NULL AND phase = 'held'";
-        self.run_in(sql, &[], subscriptions).await?;
-        let sql = "UPDATE incidents SET phase = 'closed', ending = 'withdrawn', closed_at = $1, due_at = NULL
-                   WHERE owner = $2 AND subscription IN (…) AND closed_at IS NULL AND phase = 'open'";
-        self.run_in(sql, &[&now, &owner], subscriptions).await
     }
 }

@@ -6,7 +6,6 @@
 //! or rows.
 
 mod batches;
-pub(super) mod blindness;
 pub(crate) mod browse;
 pub(super) mod channels;
 pub(super) mod cluster;
@@ -16,6 +15,7 @@ pub(crate) mod history;
 pub(super) mod incidents;
 pub(super) mod mutes;
 pub(super) mod notices;
+mod outages;
 pub(super) mod people;
 pub(crate) mod quality;
 pub(super) mod reports;
@@ -31,3 +31,4 @@ pub(super) mod teams;
 pub(super) mod things;
 pub(super) mod tokens;
 pub(super) mod users;
+mod withdrawals;

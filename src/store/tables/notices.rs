@@ -73,6 +73,12 @@ fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
 }
 
 impl Db {
+    pub(in crate::store) async fn pace_of(&mut self, subscription: Id) -> Result<ReportPace> {
+        let sql = "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
+                FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1";
+        self.one(sql, &[&subscription]).await
+    }
+
     pub async fn notice_queues(&mut self, channel: Id) -> Result<Vec<NoticeQueue>> {
         let sql = "SELECT * FROM notice_queues WHERE channel = $1";
         self.all(sql, &[&channel]).await
@@ -171,9 +177,7 @@ impl Tx {
 
     /// Moves a subscription's waiting notices to the pace that it has now, so that later ones can't overtake them.
     pub async fn requeue_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
-        let sql = "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
-                FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1";
-        let pace: ReportPace = self.one(sql, &[&subscription]).await?;
+        let pace = self.pace_of(subscription).await?;
         let sql = "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2 RETURNING channel";
         let channels: Vec<Id> = self.values(sql, &[&subscription, &PaceKey(pace)]).await?;
         let queues = channels.into_iter().map(|channel| (channel, pace));

@@ -7,7 +7,7 @@ const ROWS_PER_STEP: i64 = 500;
 
 /// The tables to prune, those that refer to others first. Each entry is the table, the condition for an
 /// old row, and the condition that nothing refers to it.
-const SWEEPS: [(&str, &str, &str); 8] = [
+const SWEEPS: [(&str, &str, &str); 9] = [
     (
         "incidents",
         "closed_at < $3",
@@ -24,9 +24,10 @@ const SWEEPS: [(&str, &str, &str); 8] = [
         "deleted_at < $3",
         // Its open incidents closed when it was deleted.
         "NOT EXISTS (SELECT 1 FROM incidents i WHERE i.subscription = subscriptions.id AND i.closed_at IS NOT NULL)
-         AND id NOT IN (SELECT subscription FROM blind_channels)
+         AND id NOT IN (SELECT subscription FROM outage_channels)
          AND id NOT IN (SELECT subscription FROM notices WHERE incident IS NULL)",
     ),
+    ("subscription_versions", "at < $3", "id < (SELECT subscriptions_version FROM installation)"),
     ("tokens", "expires_at < $3", "TRUE"),
     ("mutes", "ends_at < $3", "TRUE"),
     ("flap_states", "expires_at < $3", "TRUE"),

@@ -8,7 +8,8 @@ use crate::store::{Db, Result, Tx};
 
 from_row! { SourceRecord {
     id, name, event_type, mode, rank, preferred, quality, blind_after, shape, retire_at, checkpoint,
-    view_events, view_refused, view_remarks, polled_at, poll_took; health: flatten
+    view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events,
+    outdated_polls; columns: |row| get(row, "result_columns"), health: flatten
 } }
 
 from_row! { Health { status, error, last_view_at, newest_time; since: |row| get(row, "status_since") } }
@@ -73,15 +74,22 @@ impl Tx {
         self.run(
             "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
                  newest_time = $7, checkpoint = $8, view_events = $9, view_refused = $10, view_remarks = $11,
-                 polled_at = $12, poll_took = $13, blind_after = $14, shape = $15
+                 polled_at = $12, poll_took = $13, blind_after = $14, shape = $15, result_columns = $16,
+                 mass_loss_since = $17, outdated_polls = $18
              WHERE id = $1",
             &[
                 &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
                 &health.newest_time, &source.checkpoint, &source.view_events, &source.view_refused,
                 &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after, &source.shape,
+                &source.columns, &source.mass_loss_since, &source.outdated_polls,
             ],
         )
         .await
+    }
+
+    pub async fn count_outdated_events(&mut self, source: Id, count: usize) -> Result<()> {
+        let sql = "UPDATE sources SET outdated_events = outdated_events + $2 WHERE id = $1";
+        self.run(sql, &[&source, &(count as i64)]).await
     }
 
     /// Does nothing if the source has been deleted.
@@ -95,7 +103,9 @@ impl Tx {
         let sql = "DELETE FROM sources WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM things WHERE source = $1)";
         self.run(sql, &[&id]).await?;
         let sql =
-            "DELETE FROM blind_types WHERE event_type NOT IN (SELECT event_type FROM sources)";
+            "DELETE FROM outages WHERE NOT EXISTS (
+                SELECT 1 FROM sources s
+                WHERE s.event_type = outages.event_type AND (s.name = outages.source OR s.rank < 0))";
         self.run(sql, &[]).await
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use sqlx::any::AnyRow;
 
-use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat};
+use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat, WithdrawalReason};
 use crate::model::{Id, Namespaces, Span, Time};
 use crate::qoi::Expectation;
 use crate::store::db::columns::{flatten, from_row, get, row};
@@ -287,12 +287,18 @@ impl Tx {
                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
                 time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at";
         self.run_rows(sql, rows).await?;
-        let mut ended: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+        let mut ended: BTreeMap<(Id, bool), Vec<Id>> = BTreeMap::new();
         for record in records.iter().filter(|record| !record.is_active()) {
-            ended.entry(record.owner).or_default().push(record.id);
+            let key = (record.owner, record.deleted_at.is_some());
+            ended.entry(key).or_default().push(record.id);
         }
-        for (owner, subscriptions) in ended {
-            self.withdraw_incidents(owner, &subscriptions, now).await?;
+        for ((owner, is_deleted), subscriptions) in ended {
+            let reason = match is_deleted {
+                true => WithdrawalReason::Deleted,
+                false => WithdrawalReason::Paused,
+            };
+            let incidents = self.unclosed_incidents(owner, Some(&subscriptions)).await?;
+            self.withdraw_incidents(&incidents, reason, now).await?;
         }
         Ok(())
     }

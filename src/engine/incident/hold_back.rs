@@ -1,0 +1,45 @@
+//! A new mute takes back the notices that are still waiting for a report.
+
+use super::state::{Incident, Phase};
+use crate::model::{Id, NoticeKind, Time};
+
+pub(crate) struct UnsentNotice {
+    pub id: Id,
+    pub channel: Id,
+    pub kind: NoticeKind,
+    /// An earlier notice of the incident is already in a report for this channel.
+    pub follows_reported: bool,
+}
+
+/// Returns which of a muted incident's waiting notices to delete, and makes the incident forget
+/// them, so that it notifies what still holds when the mute ends. A channel that knows of the
+/// incident keeps its closing notice.
+pub(crate) fn hold_back(incident: &mut Incident, waiting: &[UnsentNotice], now: Time) -> Vec<Id> {
+    let mut deleted = Vec::new();
+    for notice in waiting {
+        let is_opening = |one: &UnsentNotice| {
+            let opens = matches!(one.kind, NoticeKind::Matched | NoticeKind::Flapping);
+            opens && one.channel == notice.channel && !one.follows_reported
+        };
+        match notice.kind {
+            _ if waiting.iter().any(is_opening) => incident
+                .channels
+                .retain(|channel| *channel != notice.channel),
+            NoticeKind::Reminder => {}
+            NoticeKind::Changed if incident.phase == Phase::Open => {
+                // Any other value than the present one makes the change be notified again.
+                incident
+                    .watched
+                    .iter_mut()
+                    .for_each(|watched| watched.value = 0)
+            }
+            _ => continue,
+        }
+        deleted.push(notice.id);
+    }
+    if !deleted.is_empty() {
+        incident.muted_until = Some(now);
+        incident.due_at = (incident.phase == Phase::Open).then_some(now);
+    }
+    deleted
+}

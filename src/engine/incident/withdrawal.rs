@@ -1,0 +1,78 @@
+//! Ending incidents for a reason that says nothing about their things.
+
+use std::collections::BTreeSet;
+
+use super::state::{Ending, IncidentRecord, Latest};
+use crate::engine::changeset::{Ids, NewNotice};
+use crate::engine::detail::{Detail, WithdrawalReason};
+use crate::engine::rule::Rule;
+use crate::model::{Id, NoticeKind, Time};
+
+/// Closes an incident. Of the channels that know of it, those that keep incidents of their own are
+/// sent `withdrawn`, so that they can close theirs.
+pub(crate) fn withdraw(
+    record: &mut IncidentRecord,
+    reason: WithdrawalReason,
+    rule: &Rule,
+    closes_incidents: &BTreeSet<Id>,
+    now: Time,
+    ids: &mut Ids,
+) -> Vec<NewNotice> {
+    let ending = match (reason, record.state.latest) {
+        (WithdrawalReason::Closed, Latest::Absent) => Ending::Gone,
+        _ => Ending::Withdrawn,
+    };
+    record.state.end(ending, now);
+    let channels = record.state.channels.iter().copied();
+    let channels = channels.filter(|channel| closes_incidents.contains(channel));
+    notices(record, reason, rule, channels, ids)
+}
+
+/// Gives an incident to its subscription's new owner. It stays open and acknowledged. The old
+/// owner's channels are sent `withdrawn`, and the new owner's `matched` at the next timer.
+pub(crate) fn transfer(
+    record: &mut IncidentRecord,
+    owner: Id,
+    rule: &Rule,
+    now: Time,
+    ids: &mut Ids,
+) -> Vec<NewNotice> {
+    (record.owner, record.state.due_at) = (owner, Some(now));
+    let channels = std::mem::take(&mut record.state.channels);
+    notices(
+        record,
+        WithdrawalReason::Transferred,
+        rule,
+        channels.into_iter(),
+        ids,
+    )
+}
+
+fn notices(
+    record: &IncidentRecord,
+    reason: WithdrawalReason,
+    rule: &Rule,
+    channels: impl Iterator<Item = Id>,
+    ids: &mut Ids,
+) -> Vec<NewNotice> {
+    let detail = Detail {
+        reason: Some(reason),
+        ..Detail::default()
+    };
+    let kind = NoticeKind::Withdrawn;
+    let notice = |channel| {
+        let notice = NewNotice::new(
+            ids.take(),
+            channel,
+            rule,
+            kind,
+            record.event?,
+            detail.clone(),
+        );
+        Some(NewNotice {
+            incident: Some(record.id),
+            ..notice
+        })
+    };
+    channels.filter_map(notice).collect()
+}

@@ -1,0 +1,129 @@
+//! `blind` and `resumed`: notifying subscribers when silence stops meaning that all is well, and
+//! when it does again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::changeset::{Changeset, Ids};
+use super::detail::Detail;
+use super::reporting::Frequency;
+use super::rule::Rule;
+use super::source::SourceRecord;
+use crate::model::{Id, Mode, NoticeKind, Span, Time};
+
+/// Data that subscribers can't see: a whole source, or one column of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Outage {
+    pub event_type: String,
+    /// The name of the source, or of an incomplete aggregate.
+    pub source: String,
+    /// The lost column. Empty if the whole source is out.
+    pub field: String,
+}
+
+/// A channel that has been sent `blind`, and the subscription in whose name.
+#[derive(Clone, Copy)]
+pub(crate) struct BlindChannel {
+    pub channel: Id,
+    pub subscription: Id,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Visibility {
+    Visible,
+    Blind,
+    /// Whatever subscribers were last told still stands.
+    Unchanged,
+}
+
+/// Whether other sources can make up for this one, so that it matters whether they do.
+pub(crate) fn may_be_covered(source: &SourceRecord) -> bool {
+    source.mode == Mode::State && source.is_configured() && !source.is_healthy()
+}
+
+/// The outages that a source has or may have had, each with its present state. `is_covered` says
+/// that the source has things, and that healthy sources report them all.
+pub(crate) fn of_source(
+    source: &SourceRecord,
+    is_covered: bool,
+    now: Time,
+) -> impl Iterator<Item = (Outage, Visibility)> {
+    let since = move |since: Option<Time>| match since {
+        _ if !source.is_configured() => Visibility::Unchanged,
+        Some(since) if since + source.blind_after <= now => Visibility::Blind,
+        Some(_) => Visibility::Unchanged,
+        None => Visibility::Visible,
+    };
+    let outage = |field: &str| Outage {
+        event_type: source.event_type.clone(),
+        source: source.name.clone(),
+        field: field.to_owned(),
+    };
+    let is_out = !source.is_healthy() && !(may_be_covered(source) && is_covered);
+    let whole = (outage(""), since(is_out.then_some(source.health.since)));
+    let columns = source.columns.iter();
+    std::iter::once(whole)
+        .chain(columns.map(move |(name, lost_at)| (outage(name), since(*lost_at))))
+}
+
+impl Outage {
+    /// Whether a subscription could have been notified of the missing data. One without a type is
+    /// taken to read another type's column if it names that type, and not this one.
+    pub fn affects(&self, rule: &Rule, all_types: &BTreeSet<&str>) -> bool {
+        let is_of_type = || {
+            rule.event_type.is_some()
+                || rule.names(&self.event_type)
+                || !all_types.iter().any(|other| rule.names(other))
+        };
+        rule.covers(&self.event_type)
+            && (self.field.is_empty() || (rule.names(&self.field) && is_of_type()))
+    }
+
+    /// One `blind` notice for each channel of the affected rules that has not had one.
+    pub fn notify_blind(
+        &self,
+        mut rules: Vec<Rule>,
+        notified: &[BlindChannel],
+        ids: &mut Ids,
+    ) -> Changeset<'_> {
+        // Of a channel's subscriptions, use the one whose notices wait the shortest.
+        rules.sort_by_key(|rule| match rule.pace.frequency {
+            Some(Frequency::Every(pause)) if pause < Span::minutes(1) => (0, rule.pace.frequency),
+            frequency => (1, frequency),
+        });
+        let mut channels: BTreeSet<Id> = notified.iter().map(|one| one.channel).collect();
+        let audience = rules
+            .iter()
+            .flat_map(|rule| rule.channels.iter().map(move |channel| (*channel, rule)))
+            .filter(|(channel, _)| channels.insert(*channel));
+        self.announce(NoticeKind::Blind, &Vec::from_iter(audience), ids)
+    }
+
+    /// `resumed` for exactly the channels that were sent `blind`, even if their subscriptions are no
+    /// longer among the active `rules`.
+    pub fn notify_resumed(
+        &self,
+        rules: Vec<Rule>,
+        notified: &[BlindChannel],
+        ids: &mut Ids,
+    ) -> Changeset<'_> {
+        let inactive = notified.iter().map(|one| Rule {
+            id: one.subscription,
+            ..Rule::default()
+        });
+        let rules: BTreeMap<Id, Rule> = inactive.chain(rules).map(|rule| (rule.id, rule)).collect();
+        let audience = notified
+            .iter()
+            .map(|one| (one.channel, &rules[&one.subscription]));
+        self.announce(NoticeKind::Resumed, &Vec::from_iter(audience), ids)
+    }
+
+    fn announce(&self, kind: NoticeKind, audience: &[(Id, &Rule)], ids: &mut Ids) -> Changeset<'_> {
+        let detail = Detail {
+            source: Some(self.source.clone()),
+            field: Some(self.field.clone()).filter(|field| !field.is_empty()),
+            ..Detail::default()
+        };
+        let about = (&*self.event_type, &*self.source);
+        Changeset::announcement(kind, about, &detail, audience, ids)
+    }
+}

@@ -1,0 +1,98 @@
+//! Applying a mute that has just begun to the notices that are waiting for a report.
+
+use std::collections::BTreeSet;
+
+use crate::engine::evaluation::{Expression, ExpressionRequests};
+use crate::engine::{ActiveMute, Evaluations, Snapshot, digest, incident};
+use crate::model::{Id, Namespaces};
+use crate::runtime::writer::Writer;
+use crate::store::{Mute, Result};
+
+pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
+    let mutes = writer
+        .store
+        .read()
+        .await?
+        .unapplied_mutes(writer.now())
+        .await?;
+    for mute in mutes {
+        let mut after = Id::default();
+        loop {
+            let waiting = writer
+                .store
+                .read()
+                .await?
+                .waiting_events(mute.owner, after)
+                .await?;
+            let Some((last, ..)) = waiting.last() else {
+                break;
+            };
+            after = *last;
+            let incidents = covered_incidents(writer, &mute, waiting).await?;
+            hold_back(writer, &incidents).await?;
+        }
+        let mut tx = writer.store.write_briefly().await?;
+        tx.mark_mute_applied(mute.id).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+/// A mute that uses `now()` may cover other things as time passes, so it is applied anew.
+pub(super) async fn refresh_time_dependent(writer: &Writer) -> Result<()> {
+    let (language, now) = (&writer.settings.language, writer.now());
+    let mutes = writer.store.read().await?.mutes_naming_now(now).await?;
+    for mute in mutes {
+        let xpath = language.parse(&mute.xpath, &Namespaces::new(), false);
+        if xpath.is_ok_and(|xpath| xpath.uses_now()) {
+            let mut tx = writer.store.write().await?;
+            tx.reapply_mute(&mute, now).await?;
+            tx.commit().await?;
+        }
+    }
+    Ok(())
+}
+
+/// `waiting` has the ID, the incident and the event of each notice.
+async fn covered_incidents(
+    writer: &Writer,
+    mute: &Mute,
+    waiting: Vec<(Id, Id, String)>,
+) -> Result<Vec<Id>> {
+    let (mut requests, mut incidents) = (ExpressionRequests::new(), Vec::new());
+    for (_, incident, xml) in waiting {
+        let event = digest(&xml);
+        requests.insert(event, (xml, [Expression::Mutes(mute.owner)].into()));
+        incidents.push((incident, event));
+    }
+    let active = ActiveMute {
+        id: mute.id,
+        xpath: mute.xpath.clone(),
+        ends_at: mute.ends_at,
+    };
+    let (mut snapshot, mut evaluations) = (Snapshot::default(), Evaluations::default());
+    snapshot.mutes.insert(mute.owner, vec![active]);
+    (writer.evaluator)
+        .evaluate_expressions(requests, snapshot, writer.now(), &mut evaluations)
+        .await?;
+    incidents.retain(|(_, event)| !evaluations.mutes[&(*event, mute.owner)].is_empty());
+    let distinct = BTreeSet::from_iter(incidents.into_iter().map(|(incident, _)| incident));
+    Ok(Vec::from_iter(distinct))
+}
+
+async fn hold_back(writer: &Writer, incidents: &[Id]) -> Result<()> {
+    if incidents.is_empty() {
+        return Ok(());
+    }
+    let mut transaction = writer.begin().await?;
+    let (tx, now) = (&mut transaction.tx, transaction.now);
+    let (mut records, mut deleted) = (tx.incidents_by_id(incidents).await?, Vec::new());
+    let waiting = tx.unsent_notices(incidents).await?;
+    for record in &mut records {
+        let own = waiting.get(&record.id).map_or(&[][..], Vec::as_slice);
+        deleted.extend(incident::hold_back(&mut record.state, own, now));
+    }
+    tx.put_incidents(&Vec::from_iter(&records)).await?;
+    tx.delete_notices(&deleted).await?;
+    transaction.commit().await
+}

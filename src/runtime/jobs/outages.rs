@@ -1,0 +1,77 @@
+//! Checking which sources are out or have lost a column, and which are back.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::outages::{Outage, Visibility, may_be_covered, of_source};
+use crate::engine::{IngestOptions, SourceRecord, SourceUpdate, Update};
+use crate::runtime::outages;
+use crate::runtime::writer::{self, Writer};
+use crate::store::Result;
+
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(400);
+
+pub(super) async fn run(writer: Writer) {
+    loop {
+        let began = Instant::now();
+        if let Err(error) = check(&writer).await {
+            tracing::error!(%error, "subscribers could not be told of a source's health");
+        }
+        // A check of a large redundant source reads all its things, and must not keep a core busy.
+        tokio::time::sleep(
+            (began.elapsed() * 4).clamp(MIN_CHECK_INTERVAL, Duration::from_secs(20)),
+        )
+        .await;
+    }
+}
+
+pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
+    let mut db = writer.store.read().await?;
+    let (sources, stored) = (db.sources().await?, db.outages().await?);
+    drop(db);
+    for source in &sources {
+        if source.rank < 0 {
+            // These outages are begun and ended by their reporter. New subscriptions learn of them here.
+            let reported = stored
+                .iter()
+                .filter(|(one, _)| one.event_type == source.event_type);
+            for (outage, checked) in reported {
+                outages::begin(writer, outage, Some(*checked)).await?;
+            }
+            continue;
+        }
+        let is_covered =
+            may_be_covered(source) && writer.store.read().await?.is_covered(source).await?;
+        for (outage, visibility) in of_source(source, is_covered, writer.now()) {
+            let checked = stored.get(&outage).copied();
+            match visibility {
+                Visibility::Blind if checked.is_none() && is_unread(writer, &outage).await? => {
+                    forget_column(writer, source, outage).await?
+                }
+                Visibility::Blind => outages::begin(writer, &outage, checked).await?,
+                Visibility::Visible if checked.is_some() => outages::end(writer, &outage).await?,
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the outage is of a column that no subscription names.
+async fn is_unread(writer: &Writer, outage: &Outage) -> Result<bool> {
+    if outage.field.is_empty() {
+        return Ok(false);
+    }
+    let mut db = writer.store.read().await?;
+    Ok(db
+        .subscriptions_containing(&outage.event_type, &outage.field)
+        .await?
+        .is_empty())
+}
+
+async fn forget_column(writer: &Writer, source: &SourceRecord, outage: Outage) -> Result<()> {
+    let options = IngestOptions::new(source.id, &source.event_type);
+    let forget = SourceUpdate::ForgetColumn(outage.field);
+    writer::apply(writer, &[Update::Source(&options, &forget)], None)
+        .await
+        .map(drop)
+}

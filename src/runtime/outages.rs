@@ -1,0 +1,87 @@
+//! Storing an outage, and sending its `blind` and `resumed` notices.
+
+use std::collections::BTreeSet;
+
+use super::writer::Writer;
+use crate::engine::Rule;
+use crate::engine::outages::{BlindChannel, Outage};
+use crate::model::Id;
+use crate::store::{Db, Result};
+
+const RULES_PER_READ: usize = 5000;
+
+/// Sends `blind` to the affected channels that have not had it. For a stored outage, pass the
+/// version of the subscriptions that it has been checked against.
+pub(super) async fn begin(writer: &Writer, outage: &Outage, checked: Option<Id>) -> Result<()> {
+    let mut db = writer.store.read().await?;
+    let version = db.catch_up().await?.subscriptions_version;
+    if checked == Some(version) {
+        return Ok(());
+    }
+    let affected = affected_rules(&mut db, outage, checked.unwrap_or_default(), version).await?;
+    drop(db);
+
+    let mut transaction = writer.begin().await?;
+    let tx = &mut transaction.tx;
+    if checked.is_some() && !tx.outages().await?.contains_key(outage) {
+        return Ok(());
+    }
+    let rules = tx
+        .rules(&Vec::from_iter(affected.iter().map(|rule| rule.id)))
+        .await?;
+    let (mut notified, mut ids) = (tx.blind_channels(outage).await?, tx.ids());
+    // A channel whose subscriptions no longer read a lost column is no longer blind.
+    let is_unaffected = |one: &mut BlindChannel| {
+        !outage.field.is_empty()
+            && !rules
+                .iter()
+                .any(|rule| rule.channels.contains(&one.channel))
+    };
+    let unaffected = Vec::from_iter(notified.extract_if(.., is_unaffected));
+    let mut resumed = outage.notify_resumed(Vec::new(), &unaffected, &mut ids);
+    let mut blind = outage.notify_blind(rules, &notified, &mut ids);
+    tx.use_ids(ids)?;
+    tx.put_outage(outage, version, &blind.notices, &unaffected)
+        .await?;
+    transaction.write(&mut resumed).await?;
+    transaction.write(&mut blind).await?;
+    transaction.commit().await
+}
+
+pub(super) async fn end(writer: &Writer, outage: &Outage) -> Result<()> {
+    let mut transaction = writer.begin().await?;
+    let tx = &mut transaction.tx;
+    let notified = tx.blind_channels(outage).await?;
+    let subscriptions = BTreeSet::from_iter(notified.iter().map(|one| one.subscription));
+    let (rules, mut ids) = (tx.rules(&Vec::from_iter(subscriptions)).await?, tx.ids());
+    let mut changeset = outage.notify_resumed(rules, &notified, &mut ids);
+    tx.use_ids(ids)?;
+    tx.delete_outage(outage).await?;
+    transaction.write(&mut changeset).await?;
+    transaction.commit().await
+}
+
+/// One affected rule for each set of channels and pace. For a whole source, only the subscriptions
+/// that have changed between the two versions are looked at.
+async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> Result<Vec<Rule>> {
+    let event_type = &outage.event_type;
+    let candidates = match outage.field.is_empty() {
+        true => {
+            db.one_subscription_of_each_audience(event_type, after, until)
+                .await?
+        }
+        false => {
+            db.subscriptions_containing(event_type, &outage.field)
+                .await?
+        }
+    };
+    let sources = db.sources().await?;
+    let types = BTreeSet::from_iter(sources.iter().map(|source| source.event_type.as_str()));
+    let (mut affected, mut audiences) = (Vec::new(), BTreeSet::new());
+    for ids in candidates.chunks(RULES_PER_READ) {
+        affected.extend(db.rules(ids).await?.into_iter().filter(|rule| {
+            outage.affects(rule, &types) && audiences.insert((rule.channels.clone(), rule.pace))
+        }));
+    }
+    Ok(affected)
+}

@@ -1,0 +1,101 @@
+//! Ending or moving open incidents because of a change to their subscription or owner.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::incident::{transfer, withdraw};
+use crate::engine::{Ids, IncidentRecord, NewNotice, Rule, WithdrawalReason};
+use crate::model::{ChannelKind, Id, Time};
+use crate::store::{Db, Result, Tx};
+
+const INCIDENTS_PER_STEP: usize = 5000;
+
+impl Db {
+    /// Those of the channels whose receivers keep incidents, and so must be sent `withdrawn`.
+    pub(in crate::store) async fn closing_incidents(
+        &mut self,
+        channels: &[Id],
+    ) -> Result<BTreeSet<Id>> {
+        let sql = "SELECT id, kind FROM channels WHERE id IN (…) AND state <> 'deleted'";
+        let rows: Vec<(Id, ChannelKind)> = self.all_in(sql, &[], channels).await?;
+        let closing = rows.into_iter().filter(|(_, kind)| kind.closes_incidents());
+        Ok(closing.map(|(id, _)| id).collect())
+    }
+
+    /// The IDs of the open and held incidents of one owner's subscriptions, or with `None` of all.
+    pub async fn unclosed_incidents(
+        &mut self,
+        owner: Id,
+        subscriptions: Option<&[Id]>,
+    ) -> Result<Vec<Id>> {
+        let sql = "SELECT id FROM incidents WHERE owner = $1 AND closed_at IS NULL";
+        let Some(subscriptions) = subscriptions else {
+            return self.values(sql, &[&owner]).await;
+        };
+        let sql = format!("{sql} AND subscription IN (…)");
+        let rows: Vec<(Id,)> = self.all_in(&sql, &[&owner], subscriptions).await?;
+        Ok(rows.into_iter().map(|row| row.0).collect())
+    }
+}
+
+impl Tx {
+    pub async fn withdraw_incidents(
+        &mut self,
+        ids: &[Id],
+        reason: WithdrawalReason,
+        now: Time,
+    ) -> Result<()> {
+        self.change_incidents(ids, now, |record, rule, closing, ids| {
+            withdraw(record, reason, rule, closing, now, ids)
+        })
+        .await
+    }
+
+    pub async fn transfer_incidents(&mut self, ids: &[Id], owner: Id, now: Time) -> Result<()> {
+        self.change_incidents(ids, now, |record, rule, _, ids| {
+            transfer(record, owner, rule, now, ids)
+        })
+        .await
+    }
+
+    /// `change` gets a rule that has only the subscription's ID and pace, and returns notices.
+    async fn change_incidents(
+        &mut self,
+        ids: &[Id],
+        now: Time,
+        change: impl Fn(&mut IncidentRecord, &Rule, &BTreeSet<Id>, &mut Ids) -> Vec<NewNotice>,
+    ) -> Result<()> {
+        let mut rules = BTreeMap::new();
+        for ids in ids.chunks(INCIDENTS_PER_STEP) {
+            let mut records = self.incidents_by_id(ids).await?;
+            let channels = records
+                .iter()
+                .flat_map(|one| one.state.channels.iter().copied());
+            let channels = Vec::from_iter(BTreeSet::from_iter(channels));
+            let closing = self.closing_incidents(&channels).await?;
+            let (mut notices, mut new_ids) = (Vec::new(), self.ids());
+            for record in &mut records {
+                let id = record.subscription;
+                let rule = match rules.entry(id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(Rule {
+                        id,
+                        pace: self.pace_of(id).await?,
+                        ..Rule::default()
+                    }),
+                };
+                notices.extend(change(record, rule, &closing, &mut new_ids));
+            }
+            self.use_ids(new_ids)?;
+            let (discarded, kept): (Vec<_>, Vec<_>) = records
+                .iter()
+                .partition(|one| one.state.ended_within_hold());
+            self.put_incidents(&kept).await?;
+            self.delete_incidents(&Vec::from_iter(discarded.iter().map(|one| one.id)))
+                .await?;
+            self.drop_waiting_reminders(ids).await?;
+            self.add_notices(&notices, now).await?;
+        }
+        Ok(())
+    }
+}
