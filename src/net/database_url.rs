@@ -2,6 +2,8 @@
 
 use url::Url;
 
+use super::database_tls::with_mysql_tls_mode;
+use super::postgres_tls::PostgresServer;
 use crate::model::nearest;
 
 /// The parameters that the drivers support. They silently ignore any other, even one that asks for
@@ -38,7 +40,7 @@ const MYSQL_PARAMETERS: [&str; 7] = [
     "time-zone",
 ];
 
-/// Errors don't quote the URL, which may hold a password.
+/// A MySQL URL gets its default TLS mode. Errors don't quote the URL, which may hold a password.
 pub(crate) fn database_url(text: &str) -> Result<Url, String> {
     const HINT: &str = "in a password, write / as %2F, ? as %3F and # as %23";
     let url = Url::parse(text).map_err(|error| format!("{error}; {HINT}"))?;
@@ -49,14 +51,18 @@ pub(crate) fn database_url(text: &str) -> Result<Url, String> {
             "must be written SCHEME://USER:PASSWORD@HOST/DATABASE; {HINT}"
         ));
     }
-    let known = match url.scheme().starts_with("postgres") {
+    let is_postgres = url.scheme().starts_with("postgres");
+    let known = match is_postgres {
         true => [&COMMON_PARAMETERS[..], &POSTGRES_PARAMETERS].concat(),
         false => [&COMMON_PARAMETERS[..], &MYSQL_PARAMETERS].concat(),
     };
     // A name may have a suffix, as in `options[search_path]`.
     let is_known = |name: &str| name.split('[').take(1).any(|name| known.contains(&name));
     let Some((name, _)) = url.query_pairs().find(|(name, _)| !is_known(name)) else {
-        return Ok(url);
+        return match is_postgres {
+            true => PostgresServer::new(&url).map(|_| url),
+            false => Ok(with_mysql_tls_mode(url)),
+        };
     };
     let advice = match nearest(&name, known.iter().copied()) {
         Some(meant) => format!("did you mean {meant}?"),

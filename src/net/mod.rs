@@ -1,11 +1,16 @@
 //! What Pathbell's network clients share: TLS setup, readable connection errors, `Retry-After`, and
-//! database URLs. Sources, delivery, federation and the store all connect through these.
+//! database URLs with their TLS parameters. Sources, delivery, federation and the store all connect through these.
 
+mod database_tls;
 mod database_url;
+mod postgres_proxy;
+mod postgres_tls;
 mod retry_after;
 mod tls;
 
+pub(crate) use database_tls::mysql_tls_advice;
 pub(crate) use database_url::database_url;
+pub(crate) use postgres_proxy::PostgresProxy;
 pub(crate) use retry_after::retry_after;
 pub(crate) use tls::{cause_of, install_provider, provider, read_authorities, read_pem};
 

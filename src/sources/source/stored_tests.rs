@@ -82,6 +82,13 @@ async fn a_stored_cursor_is_resumed() {
            cursor_overlap = 2"#,
     );
     let mut checkpoint = serde_json::from_str(STORED).unwrap();
+    assert!(
+        poll(&source, &mut checkpoint)
+            .await
+            .unwrap()
+            .events
+            .is_empty()
+    );
     assert_eq!(poll(&source, &mut checkpoint).await, None);
 
     let mut checkpoint = Checkpoint::default();
@@ -90,8 +97,7 @@ async fn a_stored_cursor_is_resumed() {
         ["2", "3"]
     );
     let stored: Value = STORED.parse().unwrap();
-    assert_eq!(
-        json!(checkpoint),
-        json!({"settings": stored["settings"], "cursor": stored["cursor"]})
-    );
+    for path in ["/settings", "/cursor/floor", "/cursor/seen"] {
+        assert_eq!(json!(checkpoint).pointer(path), stored.pointer(path));
+    }
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::database::{Dbms, ReadTransaction};
+use super::query::Dbms;
+use super::transaction::ReadTransaction;
 use super::value::{Row, Value};
 use crate::sources::{Error, Sandbox};
 

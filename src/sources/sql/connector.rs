@@ -3,14 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use super::catalog::{self, Table};
-use super::database::{Database, ReadTransaction};
+use super::database::Database;
 use super::sandbox;
+use super::transaction::ReadTransaction;
+use super::zone::Zone;
 use crate::sources::Error;
 use crate::sources::poll::PollContext;
 use crate::sources::sandbox::Access;
 
 pub(in crate::sources) struct Connector {
     pub(super) database: Database,
+    /// `None` leaves the connection in the server's zone.
+    pub(super) zone: Option<Zone>,
     /// The TLS files that the URL names.
     files: Vec<PathBuf>,
 }
@@ -19,6 +23,7 @@ impl Connector {
     pub fn new(url: &str, folder: &Path, access: &Access) -> Result<Self, Error> {
         Ok(Self {
             database: Database::new(url, folder, access).map_err(|error| error.at("url"))?,
+            zone: None,
             files: sandbox::files(url, folder),
         })
     }
@@ -40,7 +45,7 @@ impl Connector {
         };
         let database = context.blocking(check_files).await?;
         let open = async {
-            let mut transaction = database.open(context).await?;
+            let mut transaction = database.open(self.zone.as_ref(), context).await?;
             if let Some(sandbox) = context.access.sandbox() {
                 catalog::deny_own_database(&mut transaction, sandbox).await?;
             }

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::database::Column;
+use super::query::Column;
 use super::value::{ColumnType, Value};
 use crate::model::Limits;
 use crate::sources::Error;
@@ -49,6 +49,15 @@ impl Element {
                 });
             &mut children[index]
         })
+    }
+
+    /// Adds the names of this element's attributes and descendants.
+    fn list_names(&self, names: &mut Vec<String>) {
+        names.extend(self.attributes.iter().map(|(name, _)| name.clone()));
+        for child in &self.children {
+            names.push(child.name.clone());
+            child.list_names(names);
+        }
     }
 
     fn add_column(&mut self, name: &str, column: usize, limits: &Limits) -> Result<(), Error> {
@@ -123,6 +132,13 @@ impl Layout {
             .map(|column| column.column_type.clone())
             .collect();
         Ok(Self { row, column_types })
+    }
+
+    /// The names of the elements and attributes within a row.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        self.row.list_names(&mut names);
+        names
     }
 
     pub fn add_nest(&mut self, ancestors: &[String], nest: usize) {

@@ -2,7 +2,8 @@
 
 use futures_util::TryStreamExt;
 
-use super::database::{Query, ReadTransaction};
+use super::query::Query;
+use super::transaction::ReadTransaction;
 use super::value::{Row, Value};
 use crate::sources::Error;
 use crate::sources::poll::PollContext;
@@ -35,6 +36,8 @@ impl SizeMeter<'_> {
             self.count(&row)?;
             rows.push(row);
         }
+        drop(stream);
+        transaction.to_utc(query, &mut rows).await?;
         Ok(rows)
     }
 }

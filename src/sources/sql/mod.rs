@@ -11,13 +11,16 @@ mod layout;
 mod meter;
 mod mysql;
 mod postgres;
+mod query;
 mod sandbox;
 mod sqlite;
 mod statement;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod value;
 mod view;
+mod zone;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -31,11 +34,14 @@ use super::{Checkpoint, Error, Poll};
 pub(crate) use catalog::Table;
 pub(super) use connector::Connector;
 use cursor::{Cursor, CursorUpdate};
-use database::{Dbms, ReadTransaction};
 use layout::Layout;
 use meter::SizeMeter;
+use query::Dbms;
 use statement::{Nest, NestConfig, Statement};
+use transaction::ReadTransaction;
+use value::ColumnType;
 use view::Rows;
+use zone::Zone;
 
 /// The maximum number of new rows that one poll with a cursor reads.
 const MAX_ROWS_PER_POLL: usize = 5000;
@@ -48,6 +54,7 @@ pub(super) struct SqlConfig {
     nest: Option<Vec<NestConfig>>,
     cursor: Option<String>,
     cursor_overlap: Option<u32>,
+    time_zone: Option<String>,
 }
 
 impl KindConfig for SqlConfig {
@@ -65,7 +72,8 @@ impl KindConfig for SqlConfig {
 
     fn build(self, context: &BuildContext) -> Result<Sql, Error> {
         let url = required_url(&self.url, context.kind)?;
-        let connector = Connector::new(url, context.folder, context.access)?;
+        let mut connector = Connector::new(url, context.folder, context.access)?;
+        connector.zone = self.zone(url)?;
         let database = &connector.database;
         let nests = self.nest.as_deref().unwrap_or_default();
         if !nests.is_empty() && context.split.key.is_none() {
@@ -106,6 +114,23 @@ impl KindConfig for SqlConfig {
     }
 }
 
+impl SqlConfig {
+    /// `time_zone`, for which MySQL's URL may have `timezone=` instead.
+    fn zone(&self, url: &str) -> Result<Option<Zone>, Error> {
+        let parse = |text: Option<&str>, key: &str| {
+            (text.map(Zone::parse).transpose()).map_err(|error| error.at(key))
+        };
+        let of_key = parse(self.time_zone.as_deref(), "time_zone")?;
+        match (of_key, parse(mysql::zone_of(url).as_deref(), "url")?) {
+            (Some(one), Some(other)) if one.name() != other.name() => Err(Error::of(
+                "time_zone",
+                "differs from timezone= in url; remove one of them",
+            )),
+            (of_key, of_url) => Ok(of_key.or(of_url)),
+        }
+    }
+}
+
 pub(super) struct Sql {
     config: SqlConfig,
     connector: Connector,
@@ -137,7 +162,8 @@ impl Poller for Sql {
         json!([self.written_location, self.query.sql, self.config.cursor]).to_string()
     }
 
-    /// The cursor counts because removing it brings in the old rows that it left out.
+    /// The cursor counts because removing it brings in the old rows that it left out. A zone counts
+    /// because it moves timestamps, which may be part of keys.
     fn shape(&self, split_rules: &str) -> Option<String> {
         let SqlConfig {
             query,
@@ -152,7 +178,9 @@ impl Poller for Sql {
             .as_ref()
             .map(|nests| nests.iter().map(fields).collect());
         let shape = json!([split_rules, query, view, nests]).to_string();
-        Some(shape + cursor.as_deref().unwrap_or_default())
+        let zone = self.connector.zone.as_ref().filter(|zone| !zone.is_utc());
+        let zone = zone.map_or(String::new(), |zone| format!(" in {}", zone.name()));
+        Some(shape + cursor.as_deref().unwrap_or_default() + &zone)
     }
 
     fn is_incremental(&self) -> bool {
@@ -205,9 +233,23 @@ impl Sql {
             .map_err(in_query)?;
         let mut layout =
             Layout::new(&self.row_name, &query.columns, None, &context.limits).map_err(in_query)?;
+        let (mut nests, mut columns) = (Vec::new(), Vec::new());
         for (index, nest) in self.nests.iter().enumerate() {
             layout.add_nest(&nest.ancestors, index);
+            let described = nest.describe(transaction, &context.limits).await;
+            let (query, nested) = described.map_err(|error| error.at(&nest.query.config_key))?;
+            columns.extend(
+                nested
+                    .layout
+                    .names()
+                    .into_iter()
+                    .chain([nest.row_name.clone()]),
+            );
+            nests.push((query, nested));
         }
+        columns.extend(layout.names());
+        columns.sort();
+        columns.dedup();
         let mut meter = SizeMeter { context, bytes: 0 };
         let (rows, update) = match &self.cursor {
             None => (
@@ -215,7 +257,14 @@ impl Sql {
                 None,
             ),
             Some(cursor) => match cursor
-                .read(transaction, &query, checkpoint, max_rows, &mut meter)
+                .read(
+                    transaction,
+                    &query,
+                    &columns,
+                    checkpoint,
+                    max_rows,
+                    &mut meter,
+                )
                 .await?
             {
                 Some((rows, update)) => (rows, Some(update)),
@@ -232,33 +281,39 @@ impl Sql {
         if !self.nests.is_empty() {
             rows = context.blocking(|context| rows.with_keys(context)).await?;
         }
-        for nest in &self.nests {
-            let parents = self.cursor.is_some().then_some(rows.keys.as_slice());
-            let nested = nest.read(transaction, parents, &mut meter).await;
-            rows.nests
-                .push(nested.map_err(|error| error.at(&nest.query.config_key))?);
+        for (mut query, mut nested) in nests {
+            // The database can filter by key only if its text for the column equals that in the XML.
+            let is_plain = query.columns[nested.parent].column_type == ColumnType::Plain;
+            if self.cursor.is_some() && is_plain {
+                query = (transaction.dbms()).filter_by_keys(&query, nested.parent, &rows.keys);
+            }
+            let fetched = meter.fetch(transaction, &query).await;
+            nested.rows = fetched.map_err(|error| error.at(&nested.config_key))?;
+            rows.nests.push(nested);
         }
-        Ok(Some(PollRows { rows, update }))
+        Ok(Some(PollRows {
+            rows,
+            columns,
+            update,
+        }))
     }
 }
 
 struct PollRows {
     rows: Rows,
+    columns: Vec<String>,
     update: Option<CursorUpdate>,
 }
 
 impl PollRows {
     fn into_poll(self, context: &PollContext) -> Result<Poll, Error> {
         let mut view = self.rows.into_view(context)?;
+        view.columns = self.columns;
         let Some(update) = self.update else {
             return Ok(view.into());
         };
-        view.has_backlog = update.has_backlog;
-        let checkpoint = Checkpoint::new(
-            &context.fingerprint,
-            cursor::CHECKPOINT_KEY,
-            update.position,
-        );
-        Ok(Poll::View(view, checkpoint))
+        (view.has_backlog, view.starts_over) = (update.has_backlog, update.starts_over);
+        view.warnings.extend(update.warnings);
+        Ok(Poll::View(view, update.checkpoint))
     }
 }

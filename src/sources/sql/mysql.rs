@@ -2,28 +2,70 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use sqlx::mysql::{MySqlConnectOptions, MySqlRow, MySqlTypeInfo};
 use sqlx::{
     Column, ColumnOrigin, ConnectOptions, Executor, MySql, MySqlConnection, Row, Type, TypeInfo,
 };
+use url::Url;
 
 use super::value::{ColumnType, Value};
+use crate::net::mysql_tls_advice;
+use crate::sources::Error;
 
 const BEGIN: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
     START TRANSACTION WITH CONSISTENT SNAPSHOT";
 
-pub async fn begin(options: &MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
-    // Keep the server's sql_mode, so that a query means the same as in the admin's own client.
-    let options = options
-        .clone()
+/// The zone's name, and 1 if it is the same as UTC in winter and in summer.
+pub const SERVER_ZONE: &str = "SELECT @@time_zone,
+    UNIX_TIMESTAMP('2026-01-15') = 1768435200 AND UNIX_TIMESTAMP('2026-07-15') = 1784073600";
+
+pub fn options(url: &Url) -> Result<MySqlConnectOptions, Error> {
+    let options = MySqlConnectOptions::from_url(url)?;
+    let encodings = [Some(options.get_charset()), options.get_collation()];
+    if (encodings.iter().flatten()).any(|name| !name.to_lowercase().starts_with("utf8")) {
+        return Err(Error::new(
+            "charset and collation must be those of utf8mb4, into which the server converts \
+             the text of every column; remove them",
+        ));
+    }
+    // Keep the server's sql_mode and zone, so that a query means the same as in its own client.
+    Ok(options
         .pipes_as_concat(false)
-        .no_engine_substitution(false);
-    let mut connection = options
-        .timezone(Some("+00:00".to_owned()))
-        .connect()
-        .await?;
+        .no_engine_substitution(false)
+        .timezone(None)
+        .disable_statement_logging())
+}
+
+/// The zone that a URL asks for with `timezone=`.
+pub fn zone_of(url: &str) -> Option<String> {
+    let url = Url::parse(url).ok()?;
+    let zones = url
+        .query_pairs()
+        .filter(|(name, _)| matches!(&**name, "timezone" | "time-zone"));
+    // In a URL, the plus sign of an offset reads as a space.
+    let zone = zones.last()?.1.replace(' ', "+");
+    (!zone.eq_ignore_ascii_case("SYSTEM")).then_some(zone)
+}
+
+pub async fn begin(options: &MySqlConnectOptions) -> Result<MySqlConnection, Error> {
+    let mut connection = options.connect().await.map_err(|error| match error {
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) => Error::new(mysql_tls_advice(&error)),
+        error => error.into(),
+    })?;
     connection.execute(BEGIN).await?;
     Ok(connection)
+}
+
+/// Converts literals from the connection's zone to UTC, into one column each. In the hour that
+/// repeats when clocks go back it takes the later instant, so that no fresh time looks an hour old.
+pub fn to_utc_sql(literals: impl Iterator<Item = String>) -> String {
+    let columns = literals.map(|local| {
+        let utc = format!("CONVERT_TZ({local}, @@time_zone, '+00:00')");
+        let later = format!("{utc} + INTERVAL 1 HOUR");
+        format!("IF(CONVERT_TZ({later}, '+00:00', @@time_zone) = {local}, {later}, {utc})")
+    });
+    format!("SELECT {}", Vec::from_iter(columns).join(", "))
 }
 
 /// Only MariaDB executes the first comment, and only MySQL the second.
@@ -38,7 +80,8 @@ pub fn timeout_sql(left: Duration) -> String {
 pub fn column_type(info: &MySqlTypeInfo) -> ColumnType {
     match info.name() {
         "FLOAT" | "DOUBLE" => ColumnType::Float,
-        "DATETIME" | "TIMESTAMP" => ColumnType::Timestamp,
+        "DATETIME" => ColumnType::LocalTimestamp(TimeZone::UTC),
+        "TIMESTAMP" => ColumnType::Timestamp,
         "BIT" => ColumnType::Bits,
         "GEOMETRY" => ColumnType::Binary,
         // The type's name can't be used: it is BLOB for text with a binary collation, such as

@@ -2,17 +2,30 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow, PgTypeInfo, PgTypeKind};
 use sqlx::{ConnectOptions, Executor, PgConnection, Row};
+use url::Url;
 
 use super::value::{ColumnType, Value};
+use crate::net::PostgresProxy;
 
-/// The driver has set dates to ISO and the time zone to UTC.
+/// The driver has set dates to ISO.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
     SET LOCAL bytea_output = hex; SET LOCAL intervalstyle = iso_8601; SET LOCAL lc_monetary = 'C';
     SET LOCAL extra_float_digits = 3";
 
-pub async fn begin(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+/// The zone's name, and 1 if its offset is zero in each of the coming twelve months.
+pub const SERVER_ZONE: &str = "SELECT current_setting('timezone'),
+        bool_and(extract(timezone FROM now() + n * interval '1 month') = 0)::int
+    FROM generate_series(0, 11) AS n";
+
+pub const OPEN_TRANSACTIONS: &str =
+    "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) FROM txid_current_snapshot() AS s";
+
+pub async fn begin(url: &Url) -> sqlx::Result<PgConnection> {
+    let proxy = PostgresProxy::in_server_zone(url)?;
+    let options = PgConnectOptions::from_url(proxy.url())?.disable_statement_logging();
     let name = options.get_application_name().unwrap_or("pathbell");
     // A pooler refuses `extra_float_digits` as a startup parameter, and would leak named statements
     // to other clients.
@@ -53,7 +66,8 @@ pub fn column_type(info: &PgTypeInfo) -> ColumnType {
         (FLOAT4 | FLOAT8, _) => ColumnType::Float,
         (MONEY, _) => ColumnType::Money,
         (BPCHAR, _) => ColumnType::Padded,
-        (TIMESTAMP | TIMESTAMPTZ, _) => ColumnType::Timestamp,
+        (TIMESTAMP, _) => ColumnType::LocalTimestamp(TimeZone::UTC),
+        (TIMESTAMPTZ, _) => ColumnType::Timestamp,
         (TIMETZ, _) => ColumnType::TimeWithOffset,
         // The only array type whose items are not separated by commas.
         (BOX_ARRAY, _) => ColumnType::Plain,

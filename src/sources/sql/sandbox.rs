@@ -7,7 +7,7 @@ use url::Url;
 use crate::sources::Error;
 
 /// The URL parameters that name files.
-pub(super) const FILE_PARAMETERS: [&str; 8] = [
+const FILE_PARAMETERS: [&str; 8] = [
     "sslrootcert",
     "ssl-root-cert",
     "sslca",
@@ -37,6 +37,10 @@ const INHERITED: [(&str, &[&str]); 4] = [
     ("PGHOSTADDR", &[]),
     ("PGOPTIONS", &[]),
 ];
+
+pub(super) fn names_file(parameter: &str, value: &str) -> bool {
+    FILE_PARAMETERS.contains(&parameter) && !matches!(value, "" | "system")
+}
 
 pub(super) fn is_plain_parameter(name: &str) -> bool {
     PLAIN_PARAMETERS.contains(&name) || FILE_PARAMETERS.contains(&name)
@@ -97,7 +101,7 @@ pub(super) fn files(url: &str, folder: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     (url.query_pairs())
-        .filter(|(name, _)| FILE_PARAMETERS.contains(&&**name))
+        .filter(|(name, value)| names_file(name, value))
         .map(|(_, path)| folder.join(&*path))
         .collect()
 }

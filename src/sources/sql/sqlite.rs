@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use jiff::tz::TimeZone;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteRow, SqliteTypeInfo};
 use sqlx::{ConnectOptions, Executor, Row, SqliteConnection, TypeInfo, ValueRef};
 use tokio::time::Instant;
@@ -128,7 +129,7 @@ pub fn require_select(statement: &str) -> Result<(), Error> {
 /// A declared type is only a hint: any column may hold any value.
 pub fn column_type(declared: &SqliteTypeInfo) -> ColumnType {
     match declared.name() {
-        "DATETIME" => ColumnType::Timestamp,
+        "DATETIME" => ColumnType::LocalTimestamp(TimeZone::UTC),
         "BLOB" => ColumnType::Binary,
         _ => ColumnType::Plain,
     }

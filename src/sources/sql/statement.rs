@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::database::{Database, ReadTransaction};
+use super::database::Database;
 use super::layout::{self, Layout};
-use super::meter::SizeMeter;
-use super::value::ColumnType;
+use super::query::Query;
+use super::transaction::ReadTransaction;
 use super::view::NestedRows;
 use crate::model::Limits;
 use crate::sources::Error;
@@ -29,7 +29,7 @@ pub(super) struct Statement {
 pub(super) struct Nest {
     /// The elements around the nested rows, outermost first.
     pub ancestors: Vec<String>,
-    row_name: String,
+    pub row_name: String,
     pub query: Statement,
 }
 
@@ -74,14 +74,13 @@ impl Nest {
         })
     }
 
-    /// Reads the nested rows: all of them, or only those whose parent is in `parents`.
-    pub async fn read(
+    /// The nest's query, and its rows before they are read.
+    pub async fn describe(
         &self,
         transaction: &mut ReadTransaction,
-        parents: Option<&[String]>,
-        meter: &mut SizeMeter<'_>,
-    ) -> Result<NestedRows, Error> {
-        let mut query = transaction.describe(&self.query.sql).await?;
+        limits: &Limits,
+    ) -> Result<(Query, NestedRows), Error> {
+        let query = transaction.describe(&self.query.sql).await?;
         let parent = query
             .columns
             .iter()
@@ -89,26 +88,13 @@ impl Nest {
         let parent = parent.ok_or_else(|| {
             Error::new("needs a column named parent, with the key of the row to add to")
         })?;
-        let layout = Layout::new(
-            &self.row_name,
-            &query.columns,
-            Some(parent),
-            &meter.context.limits,
-        )?;
-        // The database can filter by key only if its text for the column equals the text in the
-        // XML.
-        if let Some(keys) =
-            parents.filter(|_| query.columns[parent].column_type == ColumnType::Plain)
-        {
-            query = transaction.dbms().filter_by_keys(&query, parent, keys);
-        }
-        let rows = meter.fetch(transaction, &query).await?;
-        Ok(NestedRows {
+        let nested = NestedRows {
             config_key: self.query.config_key.clone(),
-            layout,
+            layout: Layout::new(&self.row_name, &query.columns, Some(parent), limits)?,
             parent,
             depth: 2 + self.ancestors.len(),
-            rows,
-        })
+            rows: Vec::new(),
+        };
+        Ok((query, nested))
     }
 }

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
 use smallvec::{SmallVec, smallvec};
 
 pub(super) type Row = Vec<Value>;
@@ -31,6 +34,10 @@ impl Value {
         }
     }
 
+    pub fn parse<T: std::str::FromStr>(&self) -> Option<T> {
+        str::from_utf8(self.bytes()).ok()?.parse().ok()
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Null => &[],
@@ -49,8 +56,10 @@ pub(super) enum ColumnType {
     Bits,
     /// May have an exponent.
     Float,
-    /// A date and a time; in UTC if it has no offset.
+    /// An instant: a date and a time, in UTC if it has no offset.
     Timestamp,
+    /// A date and a time that the database holds without a zone, and the zone it is taken to be in.
+    LocalTimestamp(TimeZone),
     /// `t` or `f`
     Boolean,
     /// `\x00ff`
@@ -70,6 +79,14 @@ impl ColumnType {
         match self {
             Self::Array(item) => item.is_xml(),
             _ => *self == Self::Xml,
+        }
+    }
+
+    pub fn local_zone_mut(&mut self) -> Option<&mut TimeZone> {
+        match self {
+            Self::Array(item) => item.local_zone_mut(),
+            Self::LocalTimestamp(zone) => Some(zone),
+            _ => None,
         }
     }
 
@@ -94,7 +111,8 @@ impl ColumnType {
     fn convert(&self, text: &str) -> Option<String> {
         match self {
             Self::Float => text.parse().ok().map(plain_decimal),
-            Self::Timestamp => rfc_3339(text),
+            Self::Timestamp => rfc_3339(text, &TimeZone::UTC),
+            Self::LocalTimestamp(zone) => rfc_3339(text, zone),
             Self::Boolean => Some((text == "t").to_string()),
             Self::Hex => Some(BASE64.encode(unhex(text.strip_prefix("\\x")?)?)),
             Self::Money => Some(text.replace(['$', ','], "")),
@@ -115,21 +133,25 @@ fn plain_decimal(number: f64) -> String {
     }
 }
 
-fn rfc_3339(text: &str) -> Option<String> {
-    if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
-        return Some(timestamp.to_string());
-    }
-    // jiff's `Timestamp` can't hold the common sentinel 9999-12-31 23:59:59.
-    let parts = jiff::fmt::temporal::Pieces::parse(text).ok()?;
-    let is_utc = parts
-        .to_numeric_offset()
-        .is_none_or(|offset| offset.is_zero());
-    is_utc.then(|| {
-        format!(
-            "{}Z",
-            parts.date().to_datetime(parts.time().unwrap_or_default())
-        )
-    })
+/// Converts to UTC. `zone` applies if the text has no offset.
+fn rfc_3339(text: &str, zone: &TimeZone) -> Option<String> {
+    // The common sentinel 9999-12-31 23:59:59 is beyond jiff's `Timestamp`, so this computes with
+    // civil times. East of Greenwich, PostgreSQL even writes it in the year 10000.
+    let overflow = text.strip_prefix("10000-01-01");
+    let text = overflow.map_or(text.to_owned(), |time| format!("{}{time}", Date::MAX));
+    let parts = Pieces::parse(&text).ok()?;
+    let local = parts.date().to_datetime(parts.time().unwrap_or_default());
+    let Some(offset) = parts.to_numeric_offset() else {
+        // In the hour that repeats when clocks go back, PostgreSQL too takes the later instant.
+        let instant = zone.to_ambiguous_timestamp(local).later().ok();
+        let utc = instant.map(|instant| TimeZone::UTC.to_datetime(instant));
+        return Some(format!("{}Z", utc.unwrap_or(local)));
+    };
+    let shift = i64::from(offset.seconds()) - if overflow.is_some() { 86_400 } else { 0 };
+    let utc: DateTime = local
+        .checked_sub(jiff::SignedDuration::from_secs(shift))
+        .ok()?;
+    Some(format!("{utc}Z"))
 }
 
 pub(super) fn hex(bytes: &[u8]) -> String {

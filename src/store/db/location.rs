@@ -11,7 +11,7 @@ use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor};
 use tempfile::NamedTempFile;
 use url::{Position, Url};
 
-use crate::net::database_url;
+use crate::net::{PostgresProxy, database_url};
 use crate::store::db::migrations::{MIGRATIONS, NEWER};
 use crate::store::{Error, Result};
 
@@ -67,6 +67,7 @@ impl Location {
     /// version has written it.
     pub async fn probe(&self) -> Result<bool> {
         sqlx::any::install_default_drivers();
+        let proxy;
         let (url, is_migrated) = match self {
             Self::Sqlite(path) if path.exists() => (
                 self.file_url(path)?,
@@ -74,10 +75,13 @@ impl Location {
             ),
             Self::Sqlite(path) if path.parent().is_some_and(Path::is_dir) => return Ok(false),
             Self::Sqlite(_) => return Err(self.unusable("its folder does not exist")),
-            Self::Postgres(url) => (
-                url.clone(),
-                "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
-            ),
+            Self::Postgres(url) => {
+                proxy = PostgresProxy::in_utc(url)?;
+                (
+                    proxy.url().clone(),
+                    "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+                )
+            }
         };
         let mut connection = AnyConnectOptions::from_url(&url)?.connect().await?;
         let newer = sqlx::query("SELECT 1 FROM _sqlx_migrations WHERE version > $1")
@@ -144,11 +148,15 @@ impl Location {
                 (pool, self.file_url(path)?)
             }
             Self::Postgres(url) => {
+                let proxy = PostgresProxy::in_utc(url)?;
+                let url = proxy.url().clone();
                 let pool = pool.after_connect(move |connection, _| {
+                    // The pool owns this closure, which keeps the proxy open for it.
+                    let _proxy = &proxy;
                     let settings = AssertSqlSafe(on_postgres.clone());
                     Box::pin(async move { connection.execute(settings).await.map(drop) })
                 });
-                (pool, url.clone())
+                (pool, url)
             }
         };
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();

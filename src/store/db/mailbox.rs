@@ -3,27 +3,36 @@
 
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 
+use crate::net::PostgresProxy;
 use crate::store::db::shared::Shared;
 use crate::store::{Db, Error, Location, Result};
 
 /// A notification holds fewer than 8,000 bytes.
 const PART_SIZE: usize = 7900;
 
-pub(crate) struct Mailbox(PgListener);
+pub(crate) struct Mailbox {
+    listener: PgListener,
+    /// The listener reconnects through it.
+    _proxy: PostgresProxy,
+}
 
 impl Mailbox {
     pub(in crate::store) async fn open(shared: &Shared, name: &str) -> Result<Self> {
         let Location::Postgres(url) = &shared.connections.location else {
             return Err(Error::Unusable("SQLite has no nodes".to_owned()));
         };
-        let options: PgConnectOptions = url.as_str().parse()?;
+        let proxy = PostgresProxy::in_utc(url)?;
+        let options: PgConnectOptions = proxy.url().as_str().parse()?;
         let options = sqlx::ConnectOptions::disable_statement_logging(options);
         let pool = PgPoolOptions::new()
             .max_connections(1)
             .connect_lazy_with(options.application_name(&shared.connections.process));
         let mut listener = PgListener::connect_with(&pool).await?;
         listener.listen(name).await?;
-        Ok(Self(listener))
+        Ok(Self {
+            listener,
+            _proxy: proxy,
+        })
     }
 
     /// Sends all parts of a message in one statement, so that they arrive together and in order.
@@ -39,7 +48,7 @@ impl Mailbox {
     pub async fn receive(&mut self) -> Result<String> {
         let mut message = String::new();
         loop {
-            let Some(notification) = self.0.try_recv().await? else {
+            let Some(notification) = self.listener.try_recv().await? else {
                 message.clear();
                 continue;
             };

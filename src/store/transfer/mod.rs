@@ -17,6 +17,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqliteConnec
 use url::Url;
 
 use super::{Error, Location, Purpose, Result, Store};
+use crate::net::PostgresProxy;
 use catalog::Table;
 
 const VERSION: &str = "SELECT max(version) FROM _sqlx_migrations";
@@ -164,7 +165,8 @@ async fn open_source(file: &Path) -> Result<(SqliteConnection, i64)> {
 }
 
 async fn open_target(url: &Url) -> Result<PgConnection> {
-    let options = PgConnectOptions::from_url(url)?.disable_statement_logging();
+    let proxy = PostgresProxy::in_utc(url)?;
+    let options = PgConnectOptions::from_url(proxy.url())?.disable_statement_logging();
     let mut target = options.connect().await?;
     // Check first: opening the store would upgrade the tables of an unrelated installation.
     let has_tables = "SELECT to_regclass('installation') IS NOT NULL";

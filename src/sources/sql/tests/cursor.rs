@@ -22,10 +22,7 @@ async fn new_keys(source: &Source, checkpoint: &mut Checkpoint) -> Vec<i64> {
     let Some(view) = poll(source, checkpoint).await else {
         return Vec::new();
     };
-    assert!(
-        !view.events.is_empty() && !view.has_backlog && view.warnings.is_empty(),
-        "{view:?}"
-    );
+    assert!(!view.has_backlog && view.warnings.is_empty(), "{view:?}");
     let mut ids: Vec<i64> = keys(&view).iter().map(|key| key.parse().unwrap()).collect();
     ids.sort();
     ids
@@ -63,8 +60,8 @@ async fn a_poll_yields_only_what_is_new(mut db: Db) {
     }
     db.run("DELETE FROM log; INSERT INTO log VALUES (1, 1)")
         .await;
-    let error = source.poll(checkpoint).await.unwrap_err().to_string();
-    assert!(error.contains("has started again"), "{error}");
+    assert!(poll(source, checkpoint).await.unwrap().starts_over);
+    assert_eq!(keys(&poll(source, checkpoint).await.unwrap()), ["1"]);
 }
 
 async fn any_ordered_type_can_be_the_cursor(mut db: Db) {
@@ -139,10 +136,8 @@ async fn a_backlog_comes_in_batches(mut db: Db) {
         catch_up(&db.source(QUERY, SETTINGS), checkpoint).await,
         ((0..10_000).collect(), 5000)
     );
-    assert!(
-        serde_json::to_string(checkpoint).unwrap().len() < 300,
-        "{checkpoint:?}"
-    );
+    let stored = serde_json::json!(checkpoint);
+    assert_eq!(stored["cursor"]["seen"].as_array().unwrap().len(), 3);
 
     db.env.limits.view_size = Size(2000);
     db.run(&format!(
@@ -198,7 +193,9 @@ async fn a_checkpoint_survives_a_new_period_but_not_a_new_query() {
     let view = poll(&other, checkpoint).await.unwrap();
     assert!(view.events.is_empty(), "old rows are not emitted");
     db.run("INSERT INTO log VALUES (5, 500)").await;
-    assert_eq!(new_keys(&other, checkpoint).await, [5]);
+    let view = poll(&other, checkpoint).await.unwrap();
+    assert_eq!(keys(&view), ["5"]);
+    assert!(view.warnings[0].contains("the settings changed"));
 }
 
 #[tokio::test]

@@ -1,12 +1,15 @@
 //! Tests against real databases. Those that hold for every engine are written once.
 
+mod changes;
 mod cursor;
 mod databases;
 mod rows;
+mod tls;
+mod zones;
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 
-use super::database::Dbms;
+use super::query::Dbms;
 use crate::sources::testing::{TestEnv, xml};
 use crate::sources::{Source, View};
 

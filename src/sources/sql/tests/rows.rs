@@ -56,6 +56,12 @@ async fn nests_add_to_the_row_with_their_parents_key(mut db: Db) {
     );
     assert_eq!(view.refused.len(), 1);
     assert_eq!(
+        view.columns,
+        [
+            "Hostname", "Info", "Name", "Process", "Role", "Status", "Stray", "Tag"
+        ]
+    );
+    assert_eq!(
         view.warnings,
         [r#"nest "Stray", query: no parent, such as "CE.example.org", equals a key, such as "ce""#]
     );
