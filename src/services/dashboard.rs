@@ -98,17 +98,49 @@ pub(crate) async fn histogram(
     Ok(db.incidents_over_time(&owners, start, width, end).await?)
 }
 
-/// The types that have no healthy source, so that their stored things may be out of date.
-pub(crate) async fn blind_types(services: &Services, user: &User) -> Result<BTreeSet<String>> {
-    let sources = services.store.read().await?.sources().await?;
+/// The types whose stored things may be out of date.
+pub(crate) struct OutdatedTypes {
+    /// No source of the type is healthy.
+    pub wholly: BTreeSet<String>,
+    /// The type has a healthy source, but another is out, or a column is lost.
+    pub partly: BTreeSet<String>,
+}
+
+pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<OutdatedTypes> {
+    let mut db = services.store.read().await?;
+    let sources = db.sources().await?;
     let has_healthy_source = |event_type: &str| {
         sources
             .iter()
             .any(|source| source.event_type == event_type && source.is_healthy())
     };
-    let configured = sources.iter().filter(|source| source.retire_at.is_none());
+    let may_read = |event_type: &String| access::may_read_type(user, event_type);
+    let configured = sources.iter().filter(|source| source.is_configured());
     let types = configured.map(|source| source.event_type.clone());
-    Ok(types
-        .filter(|name| access::may_read_type(user, name) && !has_healthy_source(name))
-        .collect())
+    let wholly =
+        BTreeSet::from_iter(types.filter(|name| may_read(name) && !has_healthy_source(name)));
+    let with_outage = db
+        .outages()
+        .await?
+        .into_keys()
+        .map(|outage| outage.event_type);
+    let partly = with_outage
+        .filter(|name| may_read(name) && !wholly.contains(name))
+        .collect();
+    Ok(OutdatedTypes { wholly, partly })
+}
+
+/// Whether no healthy source reports the thing of an incident that the user has been given.
+pub(crate) async fn is_outdated(services: &Services, incident: &IncidentRecord) -> Result<bool> {
+    let mut db = services.store.read().await?;
+    let replicas = db
+        .replicas_of_thing(&incident.event_type, &incident.key)
+        .await?;
+    let sources = db.sources().await?;
+    let is_healthy = |name: &str| {
+        sources
+            .iter()
+            .any(|source| source.name == name && source.is_healthy())
+    };
+    Ok(!replicas.is_empty() && !replicas.iter().any(|replica| is_healthy(&replica.source)))
 }

@@ -3,7 +3,7 @@
 use super::Explorer;
 use crate::services::{Result, ServiceError, Services, access};
 use crate::store::User;
-use crate::store::browse::Sighted;
+use crate::store::browse::ReplicaSummary;
 
 /// The XML of a thing's latest event.
 pub(crate) async fn latest_event(
@@ -27,12 +27,12 @@ pub(crate) async fn details(
     explorer: &Explorer<'_>,
     event_type: &str,
     key: &str,
-) -> Result<(String, Vec<Sighted>)> {
+) -> Result<(String, Vec<ReplicaSummary>)> {
     explorer.named(event_type)?;
     let mut db = explorer.services.store.read().await?;
     let xml = db.present_event(event_type, key).await?;
     let xml = xml.ok_or(ServiceError::NotFound(
         "thing, or no source reports it any more",
     ))?;
-    Ok((xml, db.sightings(event_type, key).await?))
+    Ok((xml, db.replicas_of_thing(event_type, key).await?))
 }

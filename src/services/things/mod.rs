@@ -16,4 +16,4 @@ pub(crate) use preview::{MatchPreview, preview};
 pub(crate) use scan::TIME_BUDGET;
 pub(crate) use search::{FoundThings, search};
 
-pub(crate) use crate::store::browse::Sighted;
+pub(crate) use crate::store::browse::ReplicaSummary;

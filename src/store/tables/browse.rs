@@ -13,13 +13,13 @@ pub(crate) struct StoredThing {
 from_row! { StoredThing { key, xml } }
 
 /// One source's replica of a thing.
-pub(crate) struct Sighted {
+pub(crate) struct ReplicaSummary {
     pub source: String,
     pub time: Option<Time>,
     pub misses: i64,
 }
 
-from_row! { Sighted { source, time, misses } }
+from_row! { ReplicaSummary { source, time, misses } }
 
 impl Db {
     /// A source's things by key, leaving out `skipped` of those that follow the key `after`.
@@ -45,7 +45,11 @@ impl Db {
     }
 
     /// The leading source comes first.
-    pub async fn sightings(&mut self, event_type: &str, key: &str) -> Result<Vec<Sighted>> {
+    pub async fn replicas_of_thing(
+        &mut self,
+        event_type: &str,
+        key: &str,
+    ) -> Result<Vec<ReplicaSummary>> {
         let sql = "SELECT s.name AS source, t.time, t.misses FROM sources s CROSS JOIN things t
                    WHERE s.event_type = $1 AND t.source = s.id AND t.key = $2 ORDER BY t.leads DESC, s.rank";
         self.all(sql, &[&event_type, &key]).await

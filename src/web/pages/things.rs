@@ -10,7 +10,7 @@ use super::{PageContext, PageResult, Routes, Viewer, render};
 use crate::explain::builder::{Outline, outline};
 use crate::model::Time;
 use crate::model::wording::grouped;
-use crate::services::things::{self, EventType, Explorer, FoundThings, Sighted};
+use crate::services::things::{self, EventType, Explorer, FoundThings, ReplicaSummary};
 use crate::web::AppState;
 use crate::web::problem::Problem;
 use crate::xml;
@@ -117,7 +117,7 @@ struct ThingName {
 struct ThingPage {
     context: PageContext,
     name: ThingName,
-    replicas: Vec<Sighted>,
+    replicas: Vec<ReplicaSummary>,
     outline: Outline,
     xml: String,
 }

@@ -202,3 +202,12 @@ async fn a_start_page_without_incidents_warns_of_a_failing_source() {
     let home = page_with(&bob, "/", "No fresh data on Disk.").await;
     assert!(!home.contains("missing.xml"));
 }
+
+#[tokio::test]
+async fn a_start_page_warns_of_a_failing_source_beside_a_healthy_one() {
+    let source = "[[source]]\nname = 'far'\nkind = 'file'\ntype = 'Host'\nurl = 'missing.xml'\nkey = '@name'\nevery = '1s'\nblind_after = '1s'";
+    let (service, ann) = start(source).await;
+    service.push(hosts([("a", 1)])).await;
+    let home = page_with(&ann, "/", "Some data on Host is missing.").await;
+    assert!(!home.contains("No fresh data"));
+}

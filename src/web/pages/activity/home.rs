@@ -1,7 +1,5 @@
 //! The start page: open, held and closed incidents, under a chart.
 
-use std::collections::BTreeSet;
-
 use askama::Template;
 use axum::extract::{Query, State};
 use jiff::tz::TimeZone;
@@ -15,7 +13,7 @@ use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Id, Time};
 use crate::services;
-use crate::services::dashboard::{self, GroupIncidents, IncidentGroup};
+use crate::services::dashboard::{self, GroupIncidents, IncidentGroup, OutdatedTypes};
 use crate::services::incidents::IncidentRecord;
 use crate::services::subscriptions::{self, SubscriptionRecord};
 use crate::services::users::User;
@@ -77,7 +75,7 @@ struct HomePage {
     totals: Totals,
     /// `None` before the first incident.
     chart: Option<Chart>,
-    blind_types: BTreeSet<String>,
+    outdated_types: OutdatedTypes,
     has_subscriptions: bool,
     groups: Vec<HomeGroup>,
     has_more_groups: bool,
@@ -140,7 +138,7 @@ pub(super) async fn page(
     render(&HomePage {
         closed,
         groups: tokio::task::block_in_place(|| groups.collect()),
-        blind_types: dashboard::blind_types(&app.services, user).await?,
+        outdated_types: dashboard::outdated_types(&app.services, user).await?,
         has_subscriptions: !subscriptions::list(&app.services, user, page_to_load(None, 0))
             .await?
             .is_empty(),

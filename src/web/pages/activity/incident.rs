@@ -62,8 +62,8 @@ struct IncidentPage {
     steps: Vec<TimelineEntry>,
     opening: Option<EvaluatedEvent>,
     latest: Option<EvaluatedEvent>,
-    /// No healthy source reports things of its type.
-    is_blind: bool,
+    /// No healthy source reports the thing.
+    is_outdated: bool,
 }
 
 impl IncidentPage {
@@ -87,9 +87,7 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
     let history = incident_history::get(&app.services, &viewer.user, id).await?;
     let (incident, now) = (&history.incident, Time::now());
     let [opening, latest] = incident_history::events(&app.services, &viewer.user, &history).await?;
-    let is_blind = dashboard::blind_types(&app.services, &viewer.user)
-        .await?
-        .contains(&incident.event_type);
+    let is_outdated = dashboard::is_outdated(&app.services, incident).await?;
     let evaluate = |event: Option<Event>, at| {
         let (language, settings) = (&app.services.language, &history.subscription.settings);
         tokio::task::block_in_place(|| EvaluatedEvent::new(language, settings, &event?, at))
@@ -99,7 +97,7 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
         steps: timeline(&history, now),
         opening: evaluate(opening, history.opened_at.unwrap_or(now)),
         latest: evaluate(latest, now),
-        is_blind,
+        is_outdated,
         history,
     })
 }
