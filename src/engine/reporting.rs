@@ -31,7 +31,7 @@ impl Default for Profile {
 pub(crate) enum Frequency {
     /// The shortest time between two reports.
     Every(Span),
-    /// A digest, at this many minutes after midnight in the owner's time zone.
+    /// A daily report, at this many minutes after midnight in the owner's time zone.
     Daily(u16),
 }
 
@@ -111,18 +111,18 @@ pub(crate) fn plan(queues: &[NoticeQueue], profile: Profile, zone: &TimeZone, no
         )
     };
     let due_times = queues.iter().filter_map(|queue| {
-        // A subscription that names the profile's own frequency shares its clock.
-        let on_clock = || {
+        // Queues with the same effective pace are due together.
+        let with_same_pace = || {
             queues
                 .iter()
                 .filter(|other| effective(other) == effective(queue))
         };
-        let oldest = on_clock()
+        let oldest = with_same_pace()
             .filter_map(|other| other.waiting_since)
             .fold(queue.waiting_since?, Time::min);
         let due = match effective(queue) {
             (Frequency::Daily(minutes), _) => next_time_of_day(oldest, minutes, zone),
-            (Frequency::Every(pause), gather) => on_clock()
+            (Frequency::Every(pause), gather) => with_same_pace()
                 .filter_map(|other| Some(other.reported_at? + pause))
                 .fold(oldest + gather.unwrap_or(profile.gather), Time::max),
         };
@@ -141,7 +141,7 @@ pub(crate) fn plan(queues: &[NoticeQueue], profile: Profile, zone: &TimeZone, no
     }
 }
 
-/// A digest is sent once a day. If daylight saving skips its time, it comes an hour later; if the
+/// When a daily report is next due. If daylight saving skips its time, it comes an hour later; if the
 /// time occurs twice, at the first.
 fn next_time_of_day(after: Time, minutes: u16, zone: &TimeZone) -> Time {
     let today = zone.to_datetime(after.timestamp()).date();

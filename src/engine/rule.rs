@@ -68,7 +68,7 @@ pub(crate) struct Throttle {
 /// How long after its last notice an unacknowledged incident is notified again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Repeat {
-    /// GridICE's single notification.
+    /// No reminders.
     Never,
     After(Span),
 }
@@ -124,6 +124,7 @@ pub(crate) struct Rule {
     pub channels: Vec<Id>,
     pub hold: Span,
     pub repeat: Repeat,
+    /// Whether `restored` and `gone` are sent.
     pub restored: bool,
     pub watch: Option<String>,
     pub restore_when: Option<String>,

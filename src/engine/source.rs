@@ -107,9 +107,14 @@ pub(crate) struct ViewSummary {
 }
 
 impl SourceRecord {
+    /// Whether its events are Pathbell's own, such as the health of sources.
+    pub fn is_builtin(&self) -> bool {
+        self.rank < 0
+    }
+
     /// Whether an admin has set the source up, and has not removed it since.
     pub fn is_configured(&self) -> bool {
-        self.rank >= 0 && self.retire_at.is_none()
+        !self.is_builtin() && self.retire_at.is_none()
     }
 
     /// Among healthy sources, the lowest leads.
@@ -135,6 +140,10 @@ impl SourceRecord {
     pub fn lost_columns(&self) -> impl Iterator<Item = &String> {
         let lost = self.columns.iter().filter(|(_, lost_at)| lost_at.is_some());
         lost.map(|(name, _)| name)
+    }
+
+    pub fn regains_column(&self, columns: &[String]) -> bool {
+        self.lost_columns().any(|name| columns.contains(name))
     }
 
     pub fn has_clock_set_back(&self) -> bool {

@@ -127,6 +127,8 @@ pub(crate) struct IngestOptions {
     pub stale_after: Option<Span>,
     /// The source's clock was set back, so events that are older than the stored ones count too.
     pub accepts_older: bool,
+    /// A lost column is back, so subscriptions that ignored its things must see unchanged ones too.
+    pub rechecks_unchanged: bool,
     /// The first view of a polled stream is stored without notifying anyone.
     pub is_baseline: bool,
     /// When the poll or push began. The latency of an event without a time counts from here.
@@ -142,6 +144,7 @@ impl IngestOptions {
             last_seen_resolution: super::replica::last_seen_resolution(None),
             stale_after: None,
             accepts_older: false,
+            rechecks_unchanged: false,
             is_baseline: false,
             began: None,
         }

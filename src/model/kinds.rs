@@ -54,7 +54,10 @@ impl ChannelKind {
     /// Whether the receiver is a program that keeps each incident until a notice ends it. Such a
     /// channel is always sent `withdrawn`. A link's receiver keeps a copy of the incident's thing.
     pub fn closes_incidents(self) -> bool {
-        matches!(self, Self::Webhook | Self::Link)
+        match self {
+            Self::Webhook | Self::Link => true,
+            Self::Email | Self::Slack | Self::Discord | Self::Teams | Self::Ntfy => false,
+        }
     }
 }
 

@@ -34,8 +34,8 @@
 //!
 //! # Restarts
 //!
-//! Before the first `poll_effects`, pass in every source with its last [`SourceRecord`] and its
-//! health, and every subscription that has expectations with its last [`Standing`]. That call
+//! Before the first `poll_effects`, pass in every source with its last [`SourceQualityState`] and its
+//! health, and every subscription that has expectations with its last [`ExpectationState`]. That call
 //! repeats the actions in force, without log entries or notices, so the service need not store
 //! them. Expectations keep their states until new measurements contradict them.
 

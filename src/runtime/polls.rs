@@ -31,6 +31,7 @@ pub(super) async fn store(
     let options = IngestOptions {
         is_baseline: record.awaits_baseline(),
         accepts_older: record.has_clock_set_back(),
+        rechecks_unchanged: view.is_some_and(|view| record.regains_column(&view.columns)),
         ..ingest.options(Some(began))
     };
     if view.is_some_and(|view| view.starts_over) {

@@ -26,7 +26,7 @@ pub(crate) enum PushError {
 }
 
 pub(super) struct Push {
-    /// With the store of the membership under which it arrived. `None` for a flush.
+    /// The store refuses to commit if this node was evicted after the push arrived. `None` for a flush.
     view: Option<(View, Store)>,
     began: Time,
     stored: oneshot::Sender<()>,
@@ -37,7 +37,7 @@ pub(super) struct Push {
 pub(super) struct PushQueue {
     ingest: Ingest,
     sender: mpsc::Sender<Push>,
-    /// When pushes last could not be stored. Things don't expire for the time before.
+    /// When a push last could not be stored. `expire` counts from then at the earliest.
     last_gap: Mutex<Time>,
 }
 

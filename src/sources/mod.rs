@@ -1,7 +1,7 @@
 //! The first stage of the pipeline: reading data from outside, and splitting it into events.
 //!
 //! A `[[source]]` table is parsed into a [`SourceConfig`], and validated into a [`Source`]. A
-//! source yields XML documents, whether it is polled or pushed to. Its [`Cutter`] turns them into
+//! source yields XML documents, whether it is polled or pushed to. Its [`Splitter`] turns them into
 //! a [`View`], with one event for each thing:
 //!
 //! ```text
@@ -11,7 +11,7 @@
 //!                         </hosts>
 //! ```
 //!
-//! Nothing here keeps state. What the next poll must know is in a [`Bookmark`], which the caller
+//! Nothing here keeps state. What the next poll must know is in a [`Checkpoint`], which the caller
 //! stores together with the view.
 //!
 //! Each kind has a file or folder: `sql`, `http`, `tcp`, `file`, `push`, `broker` and `nats`. To

@@ -7,7 +7,7 @@ use crate::model::Time;
 pub(super) struct Change<'a> {
     pub thing: ThingId<'a>,
     pub cause: Cause,
-    /// `None` if the thing went earlier, so that only its incidents still have an event.
+    /// `None` if the thing is already gone, so that only its incidents still have an event.
     pub event: Option<EventRef<'a>>,
     /// The thing's event before this change, if the change replaces one.
     pub previous: Option<EventRef<'a>>,
@@ -25,7 +25,7 @@ pub(super) enum Cause {
     Stream,
     /// No source reports the thing any more. The event is its last.
     Gone,
-    /// The event is a `<Gone>`. Unlike a stream's key, its key notifies every time.
+    /// The event is a `<Gone>`. Each one notifies, even for a repeated key.
     GoneEvent,
     /// A stream's key has expired, so it will notify again if it comes back.
     KeyExpired,

@@ -13,7 +13,7 @@ use super::change::{Cause, Change, EventRef};
 use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, TrackedIncident};
 use crate::engine::changeset::Changeset;
 use crate::engine::evaluation::{Matches, Scope};
-use crate::engine::incident::{Observation, Phase, after_edit};
+use crate::engine::incident::{Incident, Latest, Observation, Phase, after_edit};
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{EventText, Recheck, ThingId};
 use crate::model::Id;
@@ -229,8 +229,12 @@ fn apply_change<'a>(thing: &mut ThingIncidents<'_, 'a>, change: &Change<'a>, mat
     let now = thing.batch.now;
     for subscription in Vec::from_iter(thing.live.keys().copied()) {
         let is_matched = matched.binary_search(&subscription).is_ok();
-        let due_at = thing.live[&subscription].record.state.due_at;
+        let Incident { due_at, latest, .. } = thing.live[&subscription].record.state;
         let observation = match cause {
+            // The incident must not take an event that lacks the column for its last match.
+            Cause::State if latest == Latest::Matching && thing.reads_lost_column(subscription) => {
+                Observation::Inconclusive
+            }
             Cause::State => thing.state_observation(subscription, matches),
             Cause::Stream | Cause::GoneEvent if is_matched => Observation::StreamEvent,
             Cause::Gone => Observation::Gone,

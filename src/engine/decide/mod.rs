@@ -93,7 +93,7 @@ impl<'a> Decision<'a> {
             let event = ThingUpdate::event(&stored.name, source.health.event(&stored.name).xml);
             batch.changeset.reports_health = true;
             let sources = batch.inputs.sources(health::EVENT_TYPE);
-            if let Some(own) = sources.iter().find(|source| source.rank < 0) {
+            if let Some(own) = sources.iter().find(|source| source.is_builtin()) {
                 let options = IngestOptions::new(own.id, &own.event_type);
                 self.update_thing(&options, &event);
             }

@@ -255,6 +255,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         let notifications = self.with_flap_state(rule, |flap_state| {
             incident::observe(state, observation, context, flap_state)
         });
+        // The event was matched before an edit, so check the incident again at once.
         if self.filter_version < rule.version && state.closed_at.is_none() {
             (state.version, state.due_at) = (self.filter_version, Some(now));
         }

@@ -38,6 +38,7 @@ pub(crate) fn acknowledge(
 pub(crate) fn check_closable(incident: &Incident) -> Result<(), &'static str> {
     match incident.latest {
         Latest::Absent | Latest::Lingering => Ok(()),
-        _ => Err("its thing still matches, so it closes when that recovers"),
+        Latest::Matching => Err("its thing still matches, so it closes when that recovers"),
+        Latest::Recovered => Err("its thing has recovered, so it closes once it stops flapping or its throttle allows"),
     }
 }

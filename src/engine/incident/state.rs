@@ -26,7 +26,8 @@ pub(crate) enum Phase {
 pub(crate) enum Ending {
     Restored,
     Gone,
-    /// The subscription was edited, paused or deleted, which says nothing about the thing.
+    /// The subscription was edited, paused or deleted, which says nothing about the thing. Also for
+    /// an incident that ends within its hold, which is then discarded.
     Withdrawn,
     /// The event came from a stream, so the incident ended with its first notice.
     News,
@@ -40,7 +41,7 @@ pub(crate) enum Ending {
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Latest {
     Matching,
-    /// The thing does not match, but does not meet `restore_when` either.
+    /// The thing neither matches nor shows a recovery: it fails `restore_when`, or a column is lost.
     Lingering,
     /// The thing has recovered. The notice waits while it flaps or is throttled.
     Recovered,
@@ -104,7 +105,8 @@ pub(crate) struct Incident {
 }
 
 impl Incident {
-    /// A new incident, which must next observe the match that began it.
+    /// A new incident, which must next observe the match that began it. It starts as `Recovered`,
+    /// so that flap detection counts that match as a change.
     pub fn begin(rule: &Rule, now: Time) -> Self {
         Self {
             version: rule.version,

@@ -155,3 +155,30 @@ fn a_lost_column_is_blind_for_its_readers_and_leaves_their_incidents_alone() {
     sim.pass(Span::ZERO);
     assert_eq!(sim.notices(), ["restored a", "resumed hosts"]);
 }
+
+#[test]
+fn a_column_that_comes_back_without_a_value_is_no_recovery() {
+    let mut sim = Simulation::new();
+    let source = sim.source("hosts", Mode::State);
+    let columns =
+        |names: &[&str]| SourceUpdate::Columns(names.iter().map(|one| one.to_string()).collect());
+    let subscription = sim.subscribe("//Host[@load > 5]", |_| {});
+    sim.subscribe("//Host[@load > 5]", |rule| rule.hold = Span::minutes(2));
+    sim.update_source(&source, columns(&["name", "load"]));
+    sim.poll(&source, "a=9 b=9");
+    assert_eq!(sim.notices(), ["matched a", "matched b"]);
+
+    sim.update_source(&source, columns(&["name"]));
+    sim.poll(&source, "a=? b=?");
+    sim.edit(subscription, None, |_| {});
+    sim.pass(Span::minutes(3));
+    assert!(sim.notices().is_empty(), "no hold ends, and the edit withdraws nothing");
+
+    sim.update_source(&source, columns(&["name", "load"]));
+    let regained = IngestOptions {
+        rechecks_unchanged: true,
+        ..source.clone()
+    };
+    sim.poll(&regained, "a=n/a b=?");
+    assert_eq!(sim.notices(), ["gone a", "gone b"]);
+}

@@ -187,7 +187,7 @@ async fn begin<'w, 'u, 'a>(
     must_run_alone: bool,
 ) -> Result<(Transaction<'w>, &'u [Update<'a>])> {
     let nodes = writer.cluster.size();
-    // Anything else may emit a `Gone` event, which is a thing of another type.
+    // Only these updates can't emit a `Gone` event, whose lock the batch would not hold.
     let stays_within_thing = |update: &Update| match update {
         Update::Source(..) => true,
         Update::Thing(_, thing) => {

@@ -1,4 +1,4 @@
-//! The writer: every change of things and incidents goes through [`apply`].
+//! The writer: every update of a thing goes through [`apply`] or [`apply_matched`].
 //!
 //! ```text
 //!  match_ahead ──► lock ──► load ──► engine::decide ──► commit
@@ -6,8 +6,8 @@
 //!                   └── evaluate ◄── unlock┘
 //! ```
 //!
-//! No user's expression runs between the lock and the commit. Most batches need one round; one with
-//! a `watch`, a `restore_when` or a mute needs two.
+//! No user's expression runs between the lock and the commit. Most batches need one round. One with
+//! a `watch`, a `restore_when`, a mute, or a recovery that changes more than numbers needs two.
 
 mod batches;
 mod handle;

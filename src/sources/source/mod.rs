@@ -195,7 +195,7 @@ impl Source {
         self.poller().is_some_and(Poller::is_incremental)
     }
 
-    /// Whether the source needs a node that reads it as a whole, as opposed to one that only waits.
+    /// Whether one node reads the source: it is neither pushed to nor partitioned.
     pub fn is_read_whole(&self) -> bool {
         !matches!(self.input, Input::Push(_)) && self.partitions().is_empty()
     }

@@ -26,7 +26,7 @@ pub(super) use expression::{Expression, whole_document};
 use rules::CompiledRules;
 pub(crate) use rules::SplitRules;
 
-/// Turns XML documents into events, by compiled [`CutRules`].
+/// Turns XML documents into events, by compiled [`SplitRules`].
 #[derive(Clone)]
 pub(crate) struct Splitter(Arc<CompiledRules>);
 
