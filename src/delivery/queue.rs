@@ -160,7 +160,7 @@ async fn claim_report(
     let Some(channel) = tx.channel(channel).await? else {
         return Ok(None);
     };
-    if channel.kind.info().transport == Transport::PullRequest {
+    if channel.kind.info().transport == Transport::Pull {
         tx.plan_channel(channel.id, None, None).await?;
         return Ok(None);
     }

@@ -71,11 +71,11 @@ impl Outage {
     pub fn affects(&self, rule: &Rule, all_types: &BTreeSet<&str>) -> bool {
         let is_of_type = || {
             rule.event_type.is_some()
-                || rule.names(&self.event_type)
-                || !all_types.iter().any(|other| rule.names(other))
+                || rule.mentions(&self.event_type)
+                || !all_types.iter().any(|other| rule.mentions(other))
         };
         rule.covers(&self.event_type)
-            && (self.field.is_empty() || (rule.names(&self.field) && is_of_type()))
+            && (self.field.is_empty() || (rule.mentions(&self.field) && is_of_type()))
     }
 
     /// One `blind` notice for each channel of the affected rules that has not had one.

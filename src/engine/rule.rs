@@ -116,7 +116,7 @@ pub(crate) struct Rule {
     pub version: Id,
     /// The version in which the expression, its prefixes or `strict` last changed.
     pub expression_version: Id,
-    pub of_admin: bool,
+    pub owner_is_admin: bool,
     /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
     pub event_type: Option<String>,
@@ -149,7 +149,7 @@ impl Rule {
     }
 
     /// Whether one of the subscription's expressions has this name outside of its string literals.
-    pub fn names(&self, name: &str) -> bool {
+    pub fn mentions(&self, name: &str) -> bool {
         let texts = [&self.xpath]
             .into_iter()
             .chain(&self.watch)
@@ -180,6 +180,6 @@ impl Rule {
 
     /// Whether the owner has access to events of this type. Only admins see the health of sources.
     pub fn may_read(&self, event_type: &str) -> bool {
-        self.of_admin || event_type != health::EVENT_TYPE
+        self.owner_is_admin || event_type != health::EVENT_TYPE
     }
 }

@@ -128,7 +128,7 @@ impl SourceRecord {
 
     /// Whether subscriptions that use `now()` are matched against its things as time passes. During
     /// an outage the things only seem to age, so their incidents stay as they are.
-    pub fn follows_the_clock(&self) -> bool {
+    pub fn rechecks_time_dependent(&self) -> bool {
         self.mode == Mode::State && self.is_healthy()
     }
 
@@ -238,7 +238,7 @@ impl SourceRecord {
 
     /// Which stored things a successful poll can have missed, by their count of misses so far.
     /// Without a new view, the last view still holds.
-    pub fn missable(&self, has_view: bool) -> Option<Range<i64>> {
+    pub fn miss_counts_to_check(&self, has_view: bool) -> Option<Range<i64>> {
         match (self.mode, has_view) {
             _ if self.health.status != Status::Ok => None,
             (Mode::State, true) => Some(0..i64::MAX),

@@ -21,8 +21,8 @@
 //!
 //! The service reports sources, views, subscriptions and sent notices through the `handle_*`
 //! methods of the [`Controller`]. These only record their input, so the cost of a view or a notice
-//! does not depend on the number of expectations. Check input first, with [`Settings::check`],
-//! [`Terms::check`] and [`Settings::check_expectations`]. Report a subscription again when it is
+//! does not depend on the number of expectations. Check input first, with [`QoiSettings::check`],
+//! [`QualityConfig::check`] and [`QoiSettings::check_expectations`]. Report a subscription again when it is
 //! paused or resumed, or its owner's pace changes. Report a notice only if it is about a new event
 //! (not a reminder), and subtract any `hold` from its latency.
 //!

@@ -133,7 +133,7 @@ async fn missed_keys(
     record: &SourceRecord,
     view: Option<&View>,
 ) -> Result<Vec<String>> {
-    let Some(misses) = record.missable(view.is_some()) else {
+    let Some(misses) = record.miss_counts_to_check(view.is_some()) else {
         return Ok(Vec::new());
     };
     let (events, rejected) = view.map_or((&[][..], &[][..]), |v| (&v.events, &v.refused));

@@ -78,7 +78,7 @@ impl RunningSource {
         let cluster = &ingest.writer.cluster;
         let read_source = |store: Store, calls| async move {
             let polling = poller::run(ingest.with_store(store.clone()), &self.pushes, calls, stop);
-            match source.is_read_whole() {
+            match source.has_single_reader() {
                 true => join(polling, self.read_partition(store, "")).await.0,
                 false => polling.await,
             }
@@ -92,7 +92,7 @@ impl RunningSource {
                 self.read_partition(store, name)
             })
         });
-        let (lease, is_balanced) = (LeaseKey::of_source(ingest.id), source.is_read_whole());
+        let (lease, is_balanced) = (LeaseKey::of_source(ingest.id), source.has_single_reader());
         let partitions = join_all(partitions);
         join(
             cluster.run_with_lease(lease, is_balanced, stop, read_source),

@@ -59,7 +59,7 @@ pub(crate) enum Transport {
     /// The address is a URL.
     Http,
     /// The receiver creates the channel, and fetches its reports.
-    PullRequest,
+    Pull,
 }
 
 /// What a channel stores beside its address.

@@ -194,7 +194,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Those of the channels that must be sent `withdrawn`.
-    pub fn closing_incidents(&mut self, channels: &[Id]) -> BTreeSet<Id> {
+    pub fn channels_needing_withdrawn(&mut self, channels: &[Id]) -> BTreeSet<Id> {
         let known = &self.snapshot.closes_incidents;
         let unknown = channels.iter().filter(|id| !known.contains_key(*id));
         self.missing.records.channels.extend(unknown);

@@ -9,7 +9,7 @@ use crate::engine::detail::WithdrawalReason;
 use crate::engine::evaluation::Matches;
 use crate::engine::flap_state::FlapState;
 use crate::engine::incident::{
-    self, Incident, IncidentRecord, Latest, Notification, Observation, Phase, RuleContext,
+    self, Incident, IncidentRecord, Latest, Observation, Phase, PlannedNotice, RuleContext,
 };
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
@@ -120,7 +120,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         let columns = self.lost_columns;
         !columns.is_empty()
             && (self.rule(subscription))
-                .is_some_and(|rule| columns.iter().any(|one| rule.names(one)))
+                .is_some_and(|rule| columns.iter().any(|one| rule.mentions(one)))
     }
 
     /// A thing that no longer matches has recovered only if the values that made it match are still
@@ -165,7 +165,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         if self.live.contains_key(&subscription) || changeset.pauses.contains_key(&subscription) {
             return;
         }
-        if !rule.of_admin {
+        if !rule.owner_is_admin {
             let of_owner = changeset.begun.entry(rule.owner).or_default();
             *of_owner.entry(subscription).or_default() += 1;
         }
@@ -221,7 +221,9 @@ impl<'a> ThingIncidents<'_, 'a> {
             Some(rule) => (rule, WithdrawalReason::Edited),
             None => (&inactive, WithdrawalReason::OwnerDisabled),
         };
-        let receivers = batch.inputs.closing_incidents(&record.state.channels);
+        let receivers = batch
+            .inputs
+            .channels_needing_withdrawn(&record.state.channels);
         let notices =
             incident::withdraw(record, reason, rule, &receivers, batch.now, &mut batch.ids);
         batch.changeset.notices.extend(notices);
@@ -252,7 +254,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         };
         let state = &mut record.state;
         let was_absent = state.latest == Latest::Absent;
-        let notifications = self.with_flap_state(rule, |flap_state| {
+        let planned = self.with_flap_state(rule, |flap_state| {
             incident::observe(state, observation, context, flap_state)
         });
         // The event was matched before an edit, so check the incident again at once.
@@ -269,8 +271,8 @@ impl<'a> ThingIncidents<'_, 'a> {
             _ if outlasts || opens => record.event = Some(self.event_copy()),
             _ => {}
         }
-        for notification in notifications {
-            self.add_notices(rule, record.id, notification);
+        for notice in planned {
+            self.add_notices(rule, record.id, notice);
         }
     }
 
@@ -299,13 +301,13 @@ impl<'a> ThingIncidents<'_, 'a> {
         result
     }
 
-    fn add_notices(&mut self, rule: &Rule, incident: Id, notification: Notification) {
+    fn add_notices(&mut self, rule: &Rule, incident: Id, notice: PlannedNotice) {
         let event = self.event_copy();
-        let Notification {
+        let PlannedNotice {
             kind,
             channels,
             detail,
-        } = notification;
+        } = notice;
         for channel in channels {
             let id = self.batch.ids.take();
             self.batch.changeset.notices.push(NewNotice {

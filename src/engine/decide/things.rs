@@ -82,7 +82,8 @@ impl<'a> ChangedThings<'a> {
         let lost_columns = leader
             .map(|one| one.lost_columns(batch))
             .unwrap_or_default();
-        let is_rechecked = options.rechecks_unchanged && matches!(update.kind, UpdateKind::Event { .. });
+        let is_rechecked =
+            options.rechecks_unchanged && matches!(update.kind, UpdateKind::Event { .. });
         let (cause, event) = match (source.mode, leader, outcome) {
             (Mode::State, Some(leader), _) if is_new || is_rechecked || !leader_led_before => {
                 (Cause::State, leader.event())

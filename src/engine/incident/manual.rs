@@ -39,6 +39,8 @@ pub(crate) fn check_closable(incident: &Incident) -> Result<(), &'static str> {
     match incident.latest {
         Latest::Absent | Latest::Lingering => Ok(()),
         Latest::Matching => Err("its thing still matches, so it closes when that recovers"),
-        Latest::Recovered => Err("its thing has recovered, so it closes once it stops flapping or its throttle allows"),
+        Latest::Recovered => Err(
+            "its thing has recovered, so it closes once it stops flapping or its throttle allows",
+        ),
     }
 }

@@ -9,20 +9,20 @@
 //! each channel was last notified of, and notifies the difference. So whatever a hold, a mute,
 //! flapping or a throttle delays is notified when the delay ends, with no queue of its own.
 
-mod hold_back;
 mod manual;
 mod notifier;
 mod observation;
 mod state;
 #[cfg(test)]
 mod tests;
+mod unsent;
 mod withdrawal;
 
-pub(crate) use hold_back::{UnsentNotice, hold_back};
 pub(crate) use manual::{acknowledge, check_closable};
-pub(crate) use notifier::{Notification, RuleContext, observe};
+pub(crate) use notifier::{PlannedNotice, RuleContext, observe};
 pub(crate) use observation::{Observation, after_edit};
 pub(crate) use state::{
     Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };
+pub(crate) use unsent::{UnsentNotice, cancel_unsent_notices};
 pub(crate) use withdrawal::{transfer, withdraw};

@@ -21,7 +21,7 @@ pub(crate) struct RuleContext<'a> {
 
 /// A notice to make for each of these channels.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Notification {
+pub(crate) struct PlannedNotice {
     pub kind: NoticeKind,
     pub channels: Vec<Id>,
     pub detail: Detail,
@@ -32,7 +32,7 @@ pub(crate) fn observe(
     observation: Observation,
     context: RuleContext,
     flap_state: &mut FlapState,
-) -> Vec<Notification> {
+) -> Vec<PlannedNotice> {
     incident.version = context.rule.version;
     let mut notifier = Notifier {
         incident,
@@ -42,7 +42,7 @@ pub(crate) fn observe(
         watched: context.watched,
         muted_until: context.muted_until,
         lost_field: context.lost_field,
-        notifications: Vec::new(),
+        planned: Vec::new(),
     };
     match (notifier.incident.phase, observation) {
         (Phase::Closed, _) => {}
@@ -57,9 +57,9 @@ pub(crate) fn observe(
             }
         }
     }
-    let mut notifications = notifier.notifications;
-    notifications.retain(|notification| !notification.channels.is_empty());
-    notifications
+    let mut planned = notifier.planned;
+    planned.retain(|notice| !notice.channels.is_empty());
+    planned
 }
 
 struct Notifier<'a> {
@@ -70,7 +70,7 @@ struct Notifier<'a> {
     watched: Option<WatchedValue>,
     muted_until: Option<Time>,
     lost_field: Option<&'a str>,
-    notifications: Vec<Notification>,
+    planned: Vec<PlannedNotice>,
 }
 
 impl Notifier<'_> {
@@ -141,7 +141,7 @@ impl Notifier<'_> {
 
         let (delayed_until, opening) = match flapping_until {
             Some(until) => (Some(until), NoticeKind::Flapping),
-            None => (self.notify_known_channels(), NoticeKind::Matched),
+            None => (self.update_notified_channels(), NoticeKind::Matched),
         };
         self.notify_new_channels(opening);
         let reminder = self.reminder_due().filter(|_| delayed_until.is_none());
@@ -194,7 +194,7 @@ impl Notifier<'_> {
 
     /// Notifies the channels that know of the incident that it has stopped flapping, has changed or
     /// is still open. Returns until when the throttle delays a change.
-    fn notify_known_channels(&mut self) -> Option<Time> {
+    fn update_notified_channels(&mut self) -> Option<Time> {
         let (rule, now) = (self.rule, self.now);
         let has_stopped_flapping = self.incident.flapping_until.take().is_some();
         let has_changed = self.incident.latest == Latest::Matching && self.watch_differs();
@@ -267,12 +267,12 @@ impl Notifier<'_> {
 
     fn notify(&mut self, kind: NoticeKind, channels: Vec<Id>) -> &mut Detail {
         let detail = Detail::default();
-        let notification = Notification {
+        let notice = PlannedNotice {
             kind,
             channels,
             detail,
         };
-        &mut self.notifications.push_mut(notification).detail
+        &mut self.planned.push_mut(notice).detail
     }
 
     /// No channel knows of the incident, and the thing does not match now.

@@ -29,7 +29,8 @@ pub(crate) fn after_edit(incident: &Incident, rule: &Rule, stored: Observation) 
         (Latest::Absent, _) if rule.on_gone == OnGone::Close => Observation::Withdrawn,
         (Latest::Absent, Observation::Matches) => Observation::TimePassed,
         (_, Observation::Matches) => Observation::Matches,
-        (Latest::Absent | Latest::Recovered, _) | (_, Observation::Inconclusive | Observation::TimePassed)
+        (Latest::Absent | Latest::Recovered, _)
+        | (_, Observation::Inconclusive | Observation::TimePassed)
             if has_same_expression =>
         {
             Observation::TimePassed

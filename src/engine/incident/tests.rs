@@ -64,7 +64,7 @@ impl Timeline {
             muted_until,
             lost_field: None,
         };
-        for Notification {
+        for PlannedNotice {
             kind,
             channels,
             detail,

@@ -176,7 +176,7 @@ impl Simulation {
                 Recheck::CatchUp(self.filters.version),
             ));
         }
-        let things = self.leading_things(SourceRecord::follows_the_clock);
+        let things = self.leading_things(SourceRecord::rechecks_time_dependent);
         self.apply(&Update::rechecks(&things, Recheck::Clock));
         let due = (self.store.incidents.values())
             .filter(|one| one.state.due_at.is_some_and(|due| due <= self.now))

@@ -22,13 +22,15 @@ fn a_thing_is_gone_after_enough_misses_in_a_row() {
 
 #[test]
 fn only_admins_are_notified_of_health() {
-    for (of_admin, count) in [(true, 3), (false, 0)] {
+    for (owner_is_admin, count) in [(true, 3), (false, 0)] {
         let mut sim = Simulation::new();
         let source = IngestOptions {
             stale_after: Some(Span::minutes(1)),
             ..sim.source("hosts", Mode::State)
         };
-        sim.subscribe(health::UNHEALTHY_XPATH, |rule| rule.of_admin = of_admin);
+        sim.subscribe(health::UNHEALTHY_XPATH, |rule| {
+            rule.owner_is_admin = owner_is_admin
+        });
         sim.fail(&source);
         sim.fail(&source);
         sim.poll(&source, "a=1");
@@ -172,7 +174,10 @@ fn a_column_that_comes_back_without_a_value_is_no_recovery() {
     sim.poll(&source, "a=? b=?");
     sim.edit(subscription, None, |_| {});
     sim.pass(Span::minutes(3));
-    assert!(sim.notices().is_empty(), "no hold ends, and the edit withdraws nothing");
+    assert!(
+        sim.notices().is_empty(),
+        "no hold ends, and the edit withdraws nothing"
+    );
 
     sim.update_source(&source, columns(&["name", "load"]));
     let regained = IngestOptions {

@@ -29,7 +29,7 @@ pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
             };
             after = *last;
             let incidents = covered_incidents(writer, &mute, waiting).await?;
-            hold_back(writer, &incidents).await?;
+            cancel_unsent_notices(writer, &incidents).await?;
         }
         let mut tx = writer.store.write_briefly().await?;
         tx.mark_mute_applied(mute.id).await?;
@@ -80,7 +80,7 @@ async fn covered_incidents(
     Ok(Vec::from_iter(distinct))
 }
 
-async fn hold_back(writer: &Writer, incidents: &[Id]) -> Result<()> {
+async fn cancel_unsent_notices(writer: &Writer, incidents: &[Id]) -> Result<()> {
     if incidents.is_empty() {
         return Ok(());
     }
@@ -90,7 +90,7 @@ async fn hold_back(writer: &Writer, incidents: &[Id]) -> Result<()> {
     let waiting = tx.unsent_notices(incidents).await?;
     for record in &mut records {
         let own = waiting.get(&record.id).map_or(&[][..], Vec::as_slice);
-        deleted.extend(incident::hold_back(&mut record.state, own, now));
+        deleted.extend(incident::cancel_unsent_notices(&mut record.state, own, now));
     }
     tx.put_incidents(&Vec::from_iter(&records)).await?;
     tx.delete_notices(&deleted).await?;

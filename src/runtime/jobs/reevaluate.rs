@@ -27,7 +27,10 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
         return Ok(());
     }
     let sources = writer.store.read().await?.sources().await?;
-    for source in sources.iter().filter(|source| source.follows_the_clock()) {
+    for source in sources
+        .iter()
+        .filter(|source| source.rechecks_time_dependent())
+    {
         if !types.contains(&None) && !types.contains(&Some(source.event_type.clone())) {
             continue;
         }

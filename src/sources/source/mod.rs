@@ -196,7 +196,7 @@ impl Source {
     }
 
     /// Whether one node reads the source: it is neither pushed to nor partitioned.
-    pub fn is_read_whole(&self) -> bool {
+    pub fn has_single_reader(&self) -> bool {
         !matches!(self.input, Input::Push(_)) && self.partitions().is_empty()
     }
 

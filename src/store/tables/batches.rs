@@ -71,7 +71,7 @@ impl Tx {
             }
         }
         let channels = Vec::from_iter(wanted.channels);
-        let closing = self.closing_incidents(&channels).await?;
+        let closing = self.channels_needing_withdrawn(&channels).await?;
         (snapshot.closes_incidents).extend(channels.iter().map(|id| (*id, closing.contains(id))));
         self.load_events(snapshot, wanted.events).await
     }

@@ -12,7 +12,7 @@ const INCIDENTS_PER_STEP: usize = 5000;
 
 impl Db {
     /// Those of the channels whose receivers keep incidents, and so must be sent `withdrawn`.
-    pub(in crate::store) async fn closing_incidents(
+    pub(in crate::store) async fn channels_needing_withdrawn(
         &mut self,
         channels: &[Id],
     ) -> Result<BTreeSet<Id>> {
@@ -72,7 +72,7 @@ impl Tx {
                 .iter()
                 .flat_map(|one| one.state.channels.iter().copied());
             let channels = Vec::from_iter(BTreeSet::from_iter(channels));
-            let closing = self.closing_incidents(&channels).await?;
+            let closing = self.channels_needing_withdrawn(&channels).await?;
             let (mut notices, mut new_ids) = (Vec::new(), self.ids());
             for record in &mut records {
                 let id = record.subscription;

@@ -15,7 +15,7 @@ impl Integration for LinkChannel {
             address_label: "Name",
             address_example: "",
             help: "Another Pathbell makes it, with a source of kind broker.",
-            transport: Transport::PullRequest,
+            transport: Transport::Pull,
             secret: Secret::None,
             for_people: false,
         }

@@ -43,7 +43,7 @@ impl ChannelKindExt for ChannelKind {
 
 /// The kinds that users can add, in the order of the GUI's tabs.
 pub(crate) fn creatable_kinds() -> impl Iterator<Item = ChannelKind> {
-    ChannelKind::iter().filter(|kind| kind.info().transport != Transport::PullRequest)
+    ChannelKind::iter().filter(|kind| kind.info().transport != Transport::Pull)
 }
 
 /// Returns the address without its credentials, for pages and logs.

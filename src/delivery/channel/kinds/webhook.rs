@@ -131,7 +131,7 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
     }
 }
 
-/// The body is the same at every attempt. The signature has the time of the attempt, `now`, because
+/// The IDs are the same at every attempt. The signature has the time of the attempt, `now`, because
 /// receivers reject old timestamps.
 pub(in crate::delivery::channel) fn request(
     report: &Report,

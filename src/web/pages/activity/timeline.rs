@@ -308,9 +308,9 @@ impl TimelineBuilder<'_> {
             )
         });
         let stays = match state.latest {
-            Latest::Lingering => Some(
-                "It no longer matches, but does not show the recovery that the subscription asks for.",
-            ),
+            Latest::Lingering => {
+                Some("It no longer matches, but the data does not show a recovery.")
+            }
             Latest::Absent => {
                 Some("Its thing is gone, which the subscription does not take for a recovery.")
             }

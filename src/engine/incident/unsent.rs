@@ -14,7 +14,11 @@ pub(crate) struct UnsentNotice {
 /// Returns which of a muted incident's waiting notices to delete, and makes the incident forget
 /// them, so that it notifies what still holds when the mute ends. A channel that knows of the
 /// incident keeps its closing notice.
-pub(crate) fn hold_back(incident: &mut Incident, waiting: &[UnsentNotice], now: Time) -> Vec<Id> {
+pub(crate) fn cancel_unsent_notices(
+    incident: &mut Incident,
+    waiting: &[UnsentNotice],
+    now: Time,
+) -> Vec<Id> {
     let mut deleted = Vec::new();
     for notice in waiting {
         let is_opening = |one: &UnsentNotice| {
