@@ -47,3 +47,31 @@ CREATE TABLE subscription_versions (
     at BIGINT NOT NULL
 );
 INSERT INTO subscription_versions (id, at) SELECT subscriptions_version, 0 FROM installation;
+
+-- Every acknowledgement of an incident. The one in force is also in the incident's row.
+CREATE TABLE acknowledgements (
+    incident BIGINT NOT NULL REFERENCES incidents ON DELETE CASCADE,
+    -- Counts the incident's acknowledgements, from 0.
+    number BIGINT NOT NULL,
+    -- The user whose address is the author, if any. Deleting them erases the author and the comment.
+    user_id BIGINT,
+    author TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    comment TEXT NOT NULL,
+    expires_at BIGINT,
+    PRIMARY KEY (incident, number)
+);
+CREATE INDEX acknowledgements_of_user ON acknowledgements (user_id, incident) WHERE user_id IS NOT NULL;
+
+INSERT INTO acknowledgements (incident, number, user_id, author, at, comment, expires_at)
+SELECT i.id, 0, u.id, i.acknowledged_by, i.acknowledged_at, i.acknowledged_comment, i.acknowledged_until
+FROM incidents i LEFT JOIN users u ON u.email = lower(i.acknowledged_by)
+WHERE i.acknowledged_at IS NOT NULL;
+
+-- The subscriptions whose restore_when the builder of 0.1 may have generated. SQL can't recognize
+-- those expressions, so the service converts them when it starts, and empties this table.
+CREATE TABLE recovery_upgrades (
+    subscription BIGINT PRIMARY KEY REFERENCES subscriptions ON DELETE CASCADE
+);
+INSERT INTO recovery_upgrades (subscription)
+SELECT id FROM subscriptions WHERE restore_when IS NOT NULL AND deleted_at IS NULL;

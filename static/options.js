@@ -18,7 +18,7 @@ function showIf(selector, applies) {
 function update() {
   const side = editor.querySelector("#preview > [data-recovers]")?.getAttribute("data-recovers");
   editor.querySelector("#margin > span")?.replaceChildren(side || "past");
-  showIf("#margin", () => chosen("recovery") === "proof" && (side !== "" || chosen("margin") !== ""));
+  showIf("#margin", () => chosen("recovery") === "value" && (side !== "" || chosen("margin") !== ""));
   showIf("[name=restore_when]", () => chosen("recovery") === "custom");
   showIf("#escalation", () => chosen("escalate_after") !== "");
   showIf("[data-team]", (label) => label.dataset.team === chosen("team"));

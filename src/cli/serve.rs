@@ -21,7 +21,7 @@ use crate::delivery::{Outbox, Urls};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
 use crate::runtime::{self, QualityObservation, Runtime};
-use crate::services::{ServiceSettings, Services, SourceSettings, registration, sources};
+use crate::services::{self, ServiceSettings, Services, SourceSettings, registration, sources};
 use crate::sources::Source;
 use crate::store::Store;
 use crate::web::{self, App};
@@ -97,13 +97,13 @@ impl Service {
         let store = config.open_store().await?;
 
         let public_url = config.public_url(Some(listener.local_addr()?))?;
-        let links = Urls::new(&public_url, store.link_key());
+        let urls = Urls::new(&public_url, store.link_key());
         let language = Arc::new(config.language());
         let mut registry = Registry::with_prefix("pathbell");
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
         let settings = runtime::RuntimeConfig {
             language: language.clone(),
-            links: links.clone(),
+            links: urls.clone(),
             retention: config.retention,
             max_open_incidents: config.quotas.open_incidents,
             reevaluate: config.reevaluate,
@@ -133,14 +133,14 @@ impl Service {
         let outbox = Outbox::new(
             store.clone(),
             courier,
-            links.clone(),
+            urls.clone(),
             language.clone(),
             retry,
             on_sent,
             &mut registry,
         );
         let settings = ServiceSettings {
-            mail_links: links,
+            urls,
             qoi: config.qoi.clone(),
             registration: config.registration,
             profile: config.profile,
@@ -209,8 +209,11 @@ impl Service {
                 .clone()
                 .run_until_cancelled_owned(store.clone().checkpoint_wal()),
         );
+        let readers = services::monitoring::follow_readers(app.services.clone());
+        tasks.spawn(stop.clone().run_until_cancelled_owned(readers));
         tasks.spawn(deliver(app.clone(), stop_working.clone()));
         let start = async {
+            services::recoveries::upgrade(&app.services).await?;
             let saved = sources::load_saved(&app.services).await?;
             anyhow::Ok(app.runtime.start(self.sources, saved).await?)
         };

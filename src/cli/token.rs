@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 
 use super::config::ConfigArgs;
 use crate::model::Time;
-use crate::services::{tokens, users};
+use crate::services::{sources, tokens, users};
 use crate::sources::SourceKind;
 use crate::store::Purpose;
 
@@ -50,13 +50,18 @@ pub(super) async fn run(Command::Add { scope, config_args }: Command) -> anyhow:
             (Purpose::Api, Some(user.id), NAME)
         }
         (None, Some(name)) => {
-            let is_known = config
+            // A configured source takes precedence over a saved one of the same name.
+            let kind = match config
                 .sources()?
                 .iter()
-                .any(|source| source.name() == name && source.kind() == SourceKind::Push);
+                .find(|source| source.name() == name)
+            {
+                Some(source) => Some(source.kind()),
+                None => sources::saved_kind(&mut tx, name).await?,
+            };
             ensure!(
-                is_known,
-                "the configuration has no push source named {name:?}"
+                kind == Some(SourceKind::Push),
+                "there is no push source named {name:?}"
             );
             (Purpose::Push, None, name.as_str())
         }

@@ -47,7 +47,7 @@ mod update;
 
 pub(crate) use changeset::{Changeset, FlapRecord, Ids, NewNotice, Pause};
 pub(crate) use decide::{GONE_TYPE, Missing, decide};
-pub(crate) use detail::{Detail, WithdrawalReason};
+pub(crate) use detail::{Acknowledged, Detail, WithdrawalReason};
 pub(crate) use evaluation::{Evaluations, WHOLE_EVENT};
 pub(crate) use flap_state::FlapState;
 pub(crate) use incident::{

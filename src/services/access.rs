@@ -10,7 +10,7 @@
 use super::{Result, ServiceError};
 use crate::engine::health;
 use crate::model::Id;
-use crate::store::{Db, Purpose, Subscription, Team, Token, User};
+use crate::store::{Channel, Db, Purpose, Subscription, Team, Token, User, UserStatus};
 
 /// The owners that a user acts for: first the user, then their teams. It is read anew for each
 /// operation, so that leaving a team takes effect at once.
@@ -72,6 +72,18 @@ pub(super) fn check_subscribe(user: &User, subscription: &Subscription) -> Resul
     require(
         subscription.event_type.as_deref().is_none_or(may_subscribe),
         "type: the health of sources is for admins",
+    )
+}
+
+/// Refuses the links that were sent to a channel, if its owner or the user at its address is
+/// disabled.
+pub(super) async fn check_link_holder(db: &mut Db, channel: &Channel) -> Result<()> {
+    let owner = db.user(channel.owner).await?;
+    let addressee = db.user_by_email(&channel.address.to_lowercase()).await?;
+    let mut users = owner.iter().chain(&addressee);
+    require(
+        users.all(|user| user.status != UserStatus::Disabled),
+        "this link belongs to an account that an admin has disabled",
     )
 }
 

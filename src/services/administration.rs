@@ -57,7 +57,7 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
         "Choose a password",
         services
             .settings
-            .mail_links
+            .urls
             .page(format_args!("/password/{secret}")),
     );
     let subject = "You are invited to Pathbell".to_owned();
@@ -76,6 +76,7 @@ pub(crate) async fn change_user(
     let user = find(&mut tx, id).await?;
     let user = apply_change(services, &mut tx, user, change).await?;
     tx.commit().await?;
+    tokens::reload_metrics_readers(services).await;
     Ok(user)
 }
 
@@ -128,7 +129,7 @@ pub(super) async fn apply_change(
             "An admin has approved your account. Sign in with the password that you chose."
                 .to_owned(),
         ];
-        let action = ("Sign in", services.settings.mail_links.page("/sign-in"));
+        let action = ("Sign in", services.settings.urls.page("/sign-in"));
         let subject = "Your Pathbell account is approved".to_owned();
         queue_system_mail(tx, &user.email, subject, paragraphs, Some(action)).await?;
     }
@@ -168,6 +169,7 @@ async fn delete_account(services: &Services, id: Id) -> Result<User> {
     }
     tx.delete_user(&user).await?;
     tx.commit().await?;
+    tokens::reload_metrics_readers(services).await;
     let store = services.store.clone();
     tokio::spawn(async move {
         if let Err(error) = store.erase_deleted_users().await {

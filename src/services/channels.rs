@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::rate_limits::{self, LimitedAction};
-use super::{Result, ServiceError, Services, access, tokens, validate};
+use super::{Result, ServiceError, Services, access, tokens, validate, warnings};
 use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
 use crate::delivery::queue_system_mail;
 use crate::model::{ChannelKind, Id, Span, Time};
@@ -186,7 +186,8 @@ pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> R
     Ok(channel)
 }
 
-pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
+/// Returns warnings about the subscriptions that depended on the channel.
+pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<Vec<String>> {
     let mut tx = services.store.write().await?;
     let mut channel = find(&mut tx, user, id).await?;
     if channel.owner == user.id && is_own_address(user, &channel) {
@@ -194,8 +195,9 @@ pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<(
             "your own address stays a channel; disable it instead".into(),
         ));
     }
-    mark_deleted(&mut tx, &mut channel).await?;
-    Ok(tx.commit().await?)
+    let warnings = mark_deleted(&mut tx, &mut channel).await?;
+    tx.commit().await?;
+    Ok(warnings)
 }
 
 /// The unverified channel that the verification link with this secret was mailed to.
@@ -244,7 +246,7 @@ async fn request_verification(
         "Confirm this address",
         services
             .settings
-            .mail_links
+            .urls
             .page(format_args!("/links/verify/{secret}")),
     );
     let subject = "Confirm your address for Pathbell's reports".to_owned();
@@ -267,15 +269,24 @@ async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
 }
 
 /// Marks a channel as deleted, and erases its credentials. The row stays, since old reports refer
-/// to it.
-pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<()> {
+/// to it. If subscriptions depended on the channel, it mails warnings to the owner and returns them.
+pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<Vec<String>> {
+    let warnings = warnings::of_deletion(tx, channel).await?;
+    if !warnings.is_empty() {
+        let subject = "A subscription has lost its last channel";
+        let mut paragraphs = vec![format!("The channel “{}” is deleted.", channel.name)];
+        paragraphs.extend(warnings.iter().cloned());
+        for address in tx.addresses_of(channel.owner).await? {
+            queue_system_mail(tx, &address, subject.to_owned(), paragraphs.clone(), None).await?;
+        }
+    }
     channel.state = ChannelState::Deleted;
     channel.address = display_address(channel.kind, &channel.address);
     (channel.secret, channel.old_secret) = (None, None);
     tx.put_channel(channel).await?;
-    Ok(tx
-        .drop_channel_from_subscriptions(channel.owner, channel.id)
-        .await?)
+    tx.drop_channel_from_subscriptions(channel.owner, channel.id)
+        .await?;
+    Ok(warnings)
 }
 
 /// Activates a channel. Its owner's subscriptions catch up, so that it is notified of the incidents
@@ -296,5 +307,10 @@ async fn awaiting_verification(db: &mut Db, secret: &str) -> Result<(Channel, Id
     let id = token.subject.parse().map_err(|_| tokens::INVALID_LINK)?;
     let channel = db.channel(Id(id)).await?;
     let channel = channel.filter(|channel| channel.state == ChannelState::Unverified);
-    Ok((channel.ok_or(tokens::INVALID_LINK)?, token.id))
+    let channel = channel.ok_or(tokens::INVALID_LINK)?;
+    access::check_link_holder(db, &channel).await?;
+    // The user who asked for the verification may be a member of the team that owns the channel.
+    let requester = tokens::active_user(db, &token).await?;
+    requester.ok_or(tokens::INVALID_LINK)?;
+    Ok((channel, token.id))
 }

@@ -11,12 +11,13 @@ use crate::model::{Span, Time};
 #[schema(as = Cluster)]
 pub(crate) struct ClusterStatus {
     /// Empty on SQLite, where one process does everything.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<NodeStatus>,
     pub backlog: Backlog,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(crate) struct Node {
+#[schema(as = Node)]
+pub(crate) struct NodeStatus {
     pub name: String,
     pub version: String,
     /// Whether this node answered the request.
@@ -102,7 +103,7 @@ pub(super) async fn load(services: &Services) -> Result<ClusterStatus> {
         });
         shown.collect()
     };
-    let nodes = records.into_iter().map(|node| Node {
+    let nodes = records.into_iter().map(|node| NodeStatus {
         this: Some(node.id) == services.runtime.cluster().node(),
         alive: !node.is_expired,
         leases: leases_of(node.id),

@@ -1,6 +1,6 @@
 //! What all services share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
@@ -24,6 +24,8 @@ pub(crate) struct Services {
     /// The saved sources that this node has started or tried to start, by name. The lock is held from a
     /// change's commit until the runtime has applied it, so that both see changes in the same order.
     pub(super) running_sources: Mutex<HashMap<String, SavedSource>>,
+    /// The hashes of the tokens that may read the metrics while the database is down.
+    pub(super) metrics_readers: std::sync::Mutex<HashSet<String>>,
 }
 
 impl Services {
@@ -40,6 +42,7 @@ impl Services {
             outbox,
             language,
             running_sources: Mutex::default(),
+            metrics_readers: Default::default(),
             settings,
         }
     }

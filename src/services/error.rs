@@ -33,6 +33,10 @@ impl ServiceError {
         Self::Invalid(detail.to_string())
     }
 
+    pub fn database_timeout() -> Self {
+        Self::Unavailable("the database does not answer".into())
+    }
+
     pub fn bad_cursor() -> Self {
         Self::invalid("after: not a cursor of this service")
     }

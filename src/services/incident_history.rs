@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Result, ServiceError, Services, access};
+use crate::engine::Acknowledgement;
 use crate::engine::reporting::NoticeQueue;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::history::ListedNotice;
@@ -21,6 +22,8 @@ pub(crate) struct IncidentHistory {
     pub opened_at: Option<Time>,
     pub owner: Owner,
     pub notices: Vec<ListedNotice>,
+    /// Oldest first, including those that were replaced or have ended.
+    pub acknowledgements: Vec<Acknowledgement>,
     /// The channels that were notified, and those that the subscription names.
     pub channels: BTreeMap<Id, Channel>,
     pub notice_queues: HashMap<Id, Vec<NoticeQueue>>,
@@ -63,6 +66,7 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
             .into_iter()
             .map(|report| (report.id, report))
             .collect(),
+        acknowledgements: db.acknowledgements(id).await?,
         attempts: db.attempts(&reported).await?,
         incident,
         subscription,

@@ -17,11 +17,14 @@ pub(crate) async fn list(
     services: &Services,
     user: &User,
     filter: Option<IncidentFilter>,
+    subscription: Option<Id>,
     page: Page,
 ) -> Result<Vec<ListedIncident>> {
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
-    Ok(db.incidents_of(&owners, filter, page).await?)
+    Ok(db
+        .find_incidents(&owners, filter, subscription, page)
+        .await?)
 }
 
 pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<ListedIncident> {
@@ -85,6 +88,8 @@ pub(super) async fn acknowledge_for(
     }
     let records: Vec<&IncidentRecord> = incidents.iter().map(|listed| &listed.incident).collect();
     tx.put_incidents(&records).await?;
+    tx.log_acknowledgements(&Vec::from_iter(records.iter().map(|record| record.id)))
+        .await?;
     tx.drop_waiting_reminders(ids).await?;
     tx.commit().await?;
     Ok(incidents)

@@ -32,6 +32,7 @@ pub(crate) mod passwords;
 pub(crate) mod profile;
 pub(crate) mod quality;
 mod rate_limits;
+pub(crate) mod recoveries;
 pub(crate) mod registration;
 pub(crate) mod reports;
 pub(crate) mod sessions;
@@ -44,6 +45,7 @@ pub(crate) mod things;
 pub(crate) mod tokens;
 pub(crate) mod users;
 mod validate;
+pub(crate) mod warnings;
 
 pub(crate) use context::Services;
 pub(crate) use error::{Result, ServiceError};

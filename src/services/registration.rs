@@ -56,7 +56,7 @@ pub(crate) async fn request(services: &Services, email: &str, client: IpAddr) ->
             "Open my account",
             services
                 .settings
-                .mail_links
+                .urls
                 .page(format_args!("/register/{secret}")),
         );
         let subject = "Confirm your address for Pathbell".to_owned();
@@ -115,7 +115,7 @@ async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Resu
         ];
         let action = (
             "See who is waiting",
-            services.settings.mail_links.page("/admin/users"),
+            services.settings.urls.page("/admin/users"),
         );
         let subject = format!("{email} waits for your approval");
         queue_system_mail(tx, &admin.email, subject, paragraphs, Some(action)).await?;
@@ -137,10 +137,7 @@ pub(crate) async fn new_setup_link(services: &Services) -> Result<Option<String>
     }
     let (_, secret) = tokens::issue_and_commit(&services.store, Purpose::Setup, None, "").await?;
     Ok(Some(
-        services
-            .settings
-            .mail_links
-            .page(format_args!("/setup/{secret}")),
+        services.settings.urls.page(format_args!("/setup/{secret}")),
     ))
 }
 

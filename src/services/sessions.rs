@@ -110,7 +110,7 @@ pub(super) async fn mail_reset_link(
             let advice = "The link works once, for two hours. If you did not ask for it, ignore this mail: nothing has changed.";
             let link = services
                 .settings
-                .mail_links
+                .urls
                 .page(format_args!("/password/{secret}"));
             (advice.to_owned(), Some(("Choose a new password", link)))
         }

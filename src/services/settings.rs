@@ -13,7 +13,7 @@ use crate::store::Location;
 
 pub(crate) struct ServiceSettings {
     /// Builds and verifies the URLs in mails.
-    pub mail_links: Urls,
+    pub urls: Urls,
     pub registration: Registration,
     /// The profile of a new user.
     pub profile: Profile,

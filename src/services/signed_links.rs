@@ -1,9 +1,9 @@
 //! The links in reports that acknowledge an incident or unsubscribe a channel.
 //!
 //! They need no sign-in. The signature shows that the link was sent to a channel, and whoever reads
-//! that channel may follow it.
+//! that channel may follow it, unless the channel belongs to a disabled user.
 
-use super::{Result, ServiceError, Services, incidents};
+use super::{Result, ServiceError, Services, access, incidents};
 use crate::delivery::SignedAction;
 use crate::engine::Phase;
 use crate::model::{ChannelKind, Id, Time};
@@ -17,13 +17,16 @@ async fn recipient(services: &Services, action: SignedAction, signature: &str) -
         action;
     if !services
         .settings
-        .mail_links
+        .urls
         .verify(action, services.id_prefix(), signature)
     {
         return Err(ServiceError::NotFound(BROKEN_LINK));
     }
-    let channel = services.store.read().await?.channel(channel).await?;
-    channel.ok_or(ServiceError::NotFound(BROKEN_LINK))
+    let mut db = services.store.read().await?;
+    let channel = db.channel(channel).await?;
+    let channel = channel.ok_or(ServiceError::NotFound(BROKEN_LINK))?;
+    access::check_link_holder(&mut db, &channel).await?;
+    Ok(channel)
 }
 
 /// An acknowledgement link whose signature has been verified.

@@ -96,12 +96,13 @@ pub(crate) async fn add_member(
         .iter()
         .all(|other| other.id != id)
     {
-        insert_membership(&mut tx, &team, &member).await?;
+        let channel = insert_membership(&mut tx, &team, &member).await?;
+        add_to_subscriptions(&mut tx, id, channel).await?;
         let paragraphs = vec![format!(
             "{} has added you to the team “{}”. You now share its subscriptions, channels and incidents.",
             user.email, team.name
         )];
-        let action = ("See the team", services.settings.mail_links.page("/teams"));
+        let action = ("See the team", services.settings.urls.page("/teams"));
         queue_system_mail(
             &mut tx,
             &email,
@@ -164,38 +165,60 @@ pub(super) async fn delete_with_channels(tx: &mut Tx, team: Id) -> Result<()> {
 
 /// Removes a member, and the team's channel for their address.
 pub(super) async fn delete_membership(tx: &mut Tx, team: Id, member: &User) -> Result<()> {
+    // First, so that only the remaining members are warned of subscriptions without a channel.
+    tx.remove_member(team, member.id).await?;
     for mut channel in tx.channels_of(team, Page::ALL).await? {
-        if channel.address == member.email {
+        if channel.address.eq_ignore_ascii_case(&member.email) {
             channels::mark_deleted(tx, &mut channel).await?;
         }
     }
-    Ok(tx.remove_member(team, member.id).await?)
+    Ok(())
 }
 
-/// Adds a member. Each member's address is a separate channel, so that one can unsubscribe without
-/// affecting the others.
-async fn insert_membership(tx: &mut Tx, team: &Team, member: &User) -> Result<()> {
+/// Adds a member, and returns the channel for their address. Each member has a separate one, so that
+/// one can unsubscribe without affecting the others.
+async fn insert_membership(tx: &mut Tx, team: &Team, member: &User) -> Result<Id> {
     tx.add_member(team.id, member.id).await?;
-    let channels = tx.channels_of(team.id, Page::ALL).await?;
-    match channels
-        .into_iter()
-        .find(|channel| channel.address == member.email)
-    {
-        Some(channel) if channel.state != ChannelState::Unverified => Ok(()),
-        other => {
-            let id = other.map_or_else(|| tx.next_id(), |channel| channel.id);
-            let address = member.email.clone();
-            Ok(tx
-                .put_channel(&Channel::new(
-                    id,
-                    team.id,
-                    ChannelKind::Email,
-                    address.clone(),
-                    address,
-                ))
-                .await?)
-        }
-    }
+    let mut channels = tx.channels_of(team.id, Page::ALL).await?.into_iter();
+    let id = match channels.find(|channel| channel.address.eq_ignore_ascii_case(&member.email)) {
+        Some(channel) if channel.state != ChannelState::Unverified => return Ok(channel.id),
+        Some(unverified) => unverified.id,
+        None => tx.next_id(),
+    };
+    let (name, address) = (member.email.clone(), member.email.clone());
+    tx.put_channel(&Channel::new(
+        id,
+        team.id,
+        ChannelKind::Email,
+        name,
+        address,
+    ))
+    .await?;
+    Ok(id)
+}
+
+/// Adds a new member's channel to each of the team's subscriptions that mails a member. If only its
+/// escalation does, the channel joins the escalation.
+async fn add_to_subscriptions(tx: &mut Tx, team: Id, new: Id) -> Result<()> {
+    let members = tx.members(team).await?;
+    let mut of_members = tx.channels_of(team, Page::ALL).await?;
+    of_members.retain(|channel| {
+        (members.iter()).any(|member| channel.address.eq_ignore_ascii_case(&member.email))
+    });
+    let mut records = tx.subscriptions_of(&[team], Page::ALL).await?;
+    records.retain_mut(|record| {
+        let settings = &mut record.settings;
+        let escalation = settings.escalate.as_mut().map(|to| &mut to.channels);
+        let mut lists = std::iter::once(&mut settings.channels).chain(escalation);
+        let list = lists.find(|ids| of_members.iter().any(|channel| ids.contains(&channel.id)));
+        let Some(ids) = list.filter(|ids| !ids.contains(&new)) else {
+            return false;
+        };
+        ids.push(new);
+        ids.sort_unstable();
+        true
+    });
+    Ok(tx.put_subscriptions(&mut records, Time::now()).await?)
 }
 
 fn team_name(text: &str) -> Result<String> {

@@ -1,19 +1,22 @@
 //! Tokens: random secrets for the API, for sessions and for mailed links. Only their hashes are
 //! stored.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
 use super::access::{self, Bearer};
 use super::{Result, ServiceError, Services, validate};
-use crate::model::{Id, Span, Time};
+use crate::model::{Id, Span, Time, lock};
 use crate::sources::SourceKind;
 use crate::store::{self, Db, Store, Tx, User, UserStatus};
 pub(crate) use crate::store::{Purpose, Token};
 
 pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
 const MAX_API_TOKENS: usize = 100;
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn lifetime(purpose: Purpose) -> Option<Span> {
     match purpose {
@@ -140,7 +143,18 @@ pub(crate) async fn add(
             ));
         }
     };
-    issue_and_commit(&services.store, purpose, acts_as, name).await
+    let issued = issue_and_commit(&services.store, purpose, acts_as, name).await?;
+    reload_metrics_readers(services).await;
+    Ok(issued)
+}
+
+/// Updates the tokens that may read the metrics while the database is down. If it is down already,
+/// the last ones stay.
+pub(super) async fn reload_metrics_readers(services: &Services) {
+    let load = async { services.store.read().await?.metrics_token_hashes().await };
+    if let Ok(Ok(hashes)) = tokio::time::timeout(RELOAD_TIMEOUT, load).await {
+        *lock(&services.metrics_readers) = hashes.into_iter().collect();
+    }
 }
 
 /// The names of the sources for which this user may issue a push token.
@@ -196,5 +210,7 @@ pub(crate) async fn revoke(services: &Services, user: &User, id: Id) -> Result<(
     }
     let mut tx = services.store.write().await?;
     tx.delete_token(id).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    reload_metrics_readers(services).await;
+    Ok(())
 }

@@ -13,6 +13,7 @@ pub(super) struct WebMetrics {
     registry: Registry,
     requests: Family<[(&'static str, String); 2], Counter>,
     source_up: Family<[(&'static str, String); 1], Gauge>,
+    database_up: Gauge,
     open_incidents: Gauge,
     waiting_notices: Gauge,
     pending_reports: Gauge,
@@ -32,6 +33,7 @@ impl WebMetrics {
         Self {
             requests: add(all, "http_requests", "Requests answered"),
             source_up: add(all, "source_up", "1 while a source is ok"),
+            database_up: add(all, "database_up", "1 if the database answered in time"),
             open_incidents: add(all, "open_incidents", "Incidents that are open"),
             waiting_notices: add(all, "waiting_notices", "Notices that wait for a report"),
             pending_reports: add(all, "pending_reports", "Reports in the outbox"),
@@ -47,9 +49,12 @@ impl WebMetrics {
         self.requests.get_or_create(&labels).inc();
     }
 
-    /// All metrics in the OpenMetrics text format.
-    pub fn encode(&self, stored: StoredMetrics) -> Result<String, std::fmt::Error> {
-        self.update(stored);
+    /// All metrics in the OpenMetrics text format. Without `stored`, its gauges keep their last values.
+    pub fn encode(&self, stored: Option<StoredMetrics>) -> Result<String, std::fmt::Error> {
+        self.database_up.set(stored.is_some().into());
+        if let Some(stored) = stored {
+            self.update(stored);
+        }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
         Ok(text)

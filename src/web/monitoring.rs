@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use super::api::bearer_secret;
 use super::problem::Problem;
 use super::{App, AppState};
-use crate::services::access::Bearer;
-use crate::services::monitoring;
+use crate::services::monitoring::{self, Scrape};
 
 pub(super) fn router() -> Router<Arc<App>> {
     Router::new()
@@ -37,8 +37,12 @@ async fn readiness(State(app): AppState) -> Result<&'static str, Problem> {
     Ok("ready\n")
 }
 
-async fn metrics(State(app): AppState, bearer: Bearer) -> Result<Response, Problem> {
-    let stored = monitoring::stored_metrics(&app.services, &bearer).await?;
+async fn metrics(State(app): AppState, headers: HeaderMap) -> Result<Response, Problem> {
+    let stored = match monitoring::scrape(&app.services, bearer_secret(&headers)?).await? {
+        Scrape::InvalidToken => return Err(Problem::invalid_token()),
+        Scrape::NoDatabase => None,
+        Scrape::Stored(stored) => Some(stored),
+    };
     let text = app.metrics.encode(stored).map_err(Problem::unavailable)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, content_type)], text).into_response())

@@ -44,6 +44,10 @@ impl Problem {
         ServiceError::bad_cursor().into()
     }
 
+    pub fn invalid_token() -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "the token is not valid")
+    }
+
     pub fn not_found(what: &'static str) -> Self {
         ServiceError::NotFound(what).into()
     }

@@ -30,7 +30,7 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
         ("hold", "0s"),
         ("repeat", "4h"),
         ("do", "insist"),
-        ("recovery", "proof"),
+        ("recovery", "value"),
     ];
     let further = [
         ("margin", "6"),
@@ -83,6 +83,8 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
         admin.push(view).await;
         assert_eq!(open().await, wanted);
     }
+    assert_eq!(session.post("/subscriptions/new", &form).await.status, 303);
+    assert_eq!(saved(&service).await["restore_when"], Value::Null);
     let refused = session
         .post(
             "/subscriptions/new",

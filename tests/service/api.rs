@@ -1,5 +1,8 @@
 //! The API's request and response formats, and its errors.
 
+mod outages;
+mod warnings;
+
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -261,6 +261,27 @@ impl Installation {
         assert!(includes(&pulled, &self.known["haul"]), "{pulled}");
     }
 
+    async fn old_acknowledgements_are_in_the_timeline(&self) {
+        let incidents = self.service.list("/incidents").await;
+        let acknowledged = incidents
+            .iter()
+            .find(|one| one["acknowledged"] == true)
+            .unwrap();
+        let path = format!(
+            "/incidents/{}/timeline",
+            acknowledged["id"].as_str().unwrap()
+        );
+        let by = format!(
+            "By {}",
+            acknowledged["acknowledgement"]["by"].as_str().unwrap()
+        );
+        assert!(
+            json!(self.service.list(&path).await)
+                .to_string()
+                .contains(&by)
+        );
+    }
+
     async fn the_link_in_an_old_mail_acknowledges(&self) {
         assert_eq!(self.incident_of("mailed").await["acknowledged"], false);
         let url = self.service.url.clone() + self.known("/acknowledge");
@@ -299,6 +320,9 @@ async fn upgrade_keeps_everything(database: Database) {
     installation.service.launch().await;
     installation.the_password_signs_in().await;
     installation.the_api_answers_as_it_did().await;
+    installation
+        .old_acknowledgements_are_in_the_timeline()
+        .await;
     installation.pending_deliveries_are_sent().await;
     installation.incidents_continue().await;
     installation.sources_resume().await;
@@ -308,6 +332,54 @@ async fn upgrade_keeps_everything(database: Database) {
     assert_eq!(received.len(), installation.checked_notices, "{received:?}");
     let log = installation.service.log();
     assert!(!log.contains("ERROR"), "{log}");
+}
+
+/// The expression that the builder of 0.1 generated for `/Event/Host[@load > 5 or @disk > 90]`.
+const GENERATED_RECOVERY: &str =
+    "/Event/Host[(@load >= 0 or @load < 0) and (@disk >= 0 or @disk < 0)]";
+
+async fn upgrade_clears_generated_recoveries_once(database: Database) {
+    let mut installation = Installation::load(database).await;
+    let edit = format!(
+        "UPDATE subscriptions SET xpath = '/Event/Host[@load > 5 or @disk > 90]',
+         restore_when = '{GENERATED_RECOVERY}', paused = 1 WHERE name = 'choosy'"
+    );
+    run_sql(&installation.database_url, edit).await;
+    let service = &mut installation.service;
+    service.launch().await;
+    let named = async |service: &Service, name: &str| {
+        let all = service.list("/subscriptions").await;
+        all.into_iter().find(|one| one["name"] == name).unwrap()
+    };
+    let generated = named(service, "choosy").await;
+    assert_eq!(generated["restore_when"], Value::Null);
+    assert_eq!(
+        named(service, "watched").await["restore_when"],
+        "//Host/@load < 2"
+    );
+
+    // After the upgrade, the same expression is the user's own.
+    let path = format!("/subscriptions/{}", generated["id"].as_str().unwrap());
+    service
+        .call("PATCH", &path, json!({"restore_when": GENERATED_RECOVERY}))
+        .await;
+    service.terminate().await;
+    service.launch().await;
+    assert_eq!(
+        named(service, "choosy").await["restore_when"],
+        GENERATED_RECOVERY
+    );
+}
+
+#[tokio::test]
+async fn an_upgrade_clears_generated_recoveries_once_on_sqlite() {
+    upgrade_clears_generated_recoveries_once(Database::Sqlite).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn an_upgrade_clears_generated_recoveries_once_on_postgres() {
+    upgrade_clears_generated_recoveries_once(Database::Postgres).await;
 }
 
 async fn a_newer_database_is_refused(database: Database) {

@@ -107,6 +107,6 @@ async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow:
     let (_, secret) = tokens::issue_and_commit(store, Purpose::SignIn, Some(user.id), "").await?;
     Ok(services
         .settings
-        .mail_links
+        .urls
         .page(format_args!("/sign-in/{secret}")))
 }

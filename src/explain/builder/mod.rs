@@ -21,5 +21,5 @@ pub(crate) use diagnosis::{Analyzer, Diagnosis, MatchCounts};
 pub(crate) use fields::{Field, FieldKind, Fields};
 pub(crate) use form::{Condition, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS};
 pub(crate) use outline::{Outline, outline};
-pub(crate) use search::Search;
+pub(crate) use search::WordSearch;
 pub(crate) use text::shortened;

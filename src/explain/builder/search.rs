@@ -11,12 +11,12 @@ const MAX_VALUES: usize = 5;
 const MAX_VALUE_LENGTH: usize = 80;
 const MAX_WORDS: usize = 16;
 
-pub(crate) struct Search {
+pub(crate) struct WordSearch {
     /// In lower case.
     words: Vec<String>,
 }
 
-impl Search {
+impl WordSearch {
     pub fn new(text: &str) -> Self {
         let words = text.split_whitespace().take(MAX_WORDS);
         Self {
@@ -86,7 +86,7 @@ mod tests {
     use crate::explain::builder::testing::MACHINE;
 
     fn found(xml: &str, words: &str) -> Option<Vec<String>> {
-        let search = Search::new(words);
+        let search = WordSearch::new(words);
         let values = search.summarize(&Document::parse(xml).unwrap())?;
         assert!(search.may_match(xml), "{words}");
         Some(values.into_iter().map(|(_, value)| value).collect())

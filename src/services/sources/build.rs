@@ -1,13 +1,22 @@
 //! Building a source from saved settings, inside the sandbox.
 
 use crate::services::Services;
-use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig};
-use crate::store::Location;
+use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig, SourceKind};
 use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
+use crate::store::{Db, Location};
 
 /// The error doesn't quote the settings, which may hold a password.
 pub(super) fn config_of(saved: &SavedSource) -> std::result::Result<SourceConfig, &'static str> {
     serde_json::from_str(&saved.settings).map_err(|_| "its stored settings are unreadable")
+}
+
+/// The kind of the saved source with this name, if there is one.
+pub(crate) async fn saved_kind(
+    db: &mut Db,
+    name: &str,
+) -> crate::services::Result<Option<SourceKind>> {
+    let saved = db.saved_source(name).await?;
+    Ok(saved.and_then(|saved| Some(config_of(&saved).ok()?.kind)))
 }
 
 pub(super) fn is_configured(services: &Services, name: &str) -> bool {

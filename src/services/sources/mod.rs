@@ -11,6 +11,7 @@ mod preview;
 mod push;
 mod saved;
 
+pub(crate) use build::saved_kind;
 pub(crate) use overview::{
     FilterStats, SourceOverview, SourceStatus, filter_stats, overview, overviews,
 };

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::explorer::Explorer;
 use super::preview::{LabelledValue, ThingSummary};
 use super::scan::{ScanCursor, decode_token, encode_token, scan};
-use crate::explain::builder::Search;
+use crate::explain::builder::WordSearch;
 use crate::services::Result;
 
 #[derive(Serialize, ToSchema)]
@@ -37,7 +37,7 @@ pub(crate) async fn search(
     limit: usize,
 ) -> Result<FoundThings> {
     let mut progress: SearchProgress = decode_token(after)?;
-    let (search, mut items) = (Search::new(words), Vec::new());
+    let (search, mut items) = (WordSearch::new(words), Vec::new());
     let scan = scan(explorer, event_type, &mut progress.cursor, |thing| {
         progress.covered = progress.covered.saturating_add(1);
         if search.may_match(thing.xml)

@@ -65,13 +65,30 @@ impl Db {
         Ok(self.all_in(&sql, &[&id], owners).await?.pop())
     }
 
-    /// Newest first.
+    #[cfg(test)]
     pub async fn incidents_of(
         &mut self,
         owners: &[Id],
         filter: Option<IncidentFilter>,
         page: Page,
     ) -> Result<Vec<ListedIncident>> {
+        self.find_incidents(owners, filter, None, page).await
+    }
+
+    /// Newest first.
+    pub async fn find_incidents(
+        &mut self,
+        owners: &[Id],
+        filter: Option<IncidentFilter>,
+        subscription: Option<Id>,
+        page: Page,
+    ) -> Result<Vec<ListedIncident>> {
+        // The statement must use each of its parameters.
+        let of_subscription = match subscription {
+            Some(_) => "i.subscription = $4",
+            None => "0 = $4",
+        };
+        let subscription = subscription.unwrap_or_default();
         // Open and closed incidents have an index each.
         let mut incidents: Vec<ListedIncident> = Vec::new();
         for (kind, closed_at) in [
@@ -80,11 +97,12 @@ impl Db {
         ] {
             if filter.is_none_or(|wanted| wanted == kind) {
                 let sql = format!(
-                    "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
+                    "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND {of_subscription}
+                     AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
                 );
                 let after = page.below();
                 incidents.extend(
-                    self.all_by_owner(&sql, owners, &[&after, &page.limit])
+                    self.all_by_owner(&sql, owners, &[&after, &page.limit, &subscription])
                         .await?,
                 );
             }

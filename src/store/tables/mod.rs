@@ -5,6 +5,7 @@
 //! `put_` inserts or updates, and `add_` only inserts. In a statement, `(…)` stands for a list of keys
 //! or rows.
 
+mod acknowledgements;
 mod batches;
 pub(crate) mod browse;
 pub(super) mod channels;
@@ -30,5 +31,6 @@ pub(super) mod system_mail;
 pub(super) mod teams;
 pub(super) mod things;
 pub(super) mod tokens;
+mod upgrades;
 pub(super) mod users;
 mod withdrawals;

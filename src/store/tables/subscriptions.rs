@@ -172,6 +172,17 @@ impl Db {
         self.exists(sql, &[&owner, &xpath]).await
     }
 
+    /// The owner's subscriptions that notify this channel, or escalate to it.
+    pub async fn subscriptions_with_channel(
+        &mut self,
+        owner: Id,
+        channel: Id,
+    ) -> Result<Vec<SubscriptionRecord>> {
+        let sql = "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL
+                   AND ' ' || channels || ' ' || escalate_channels || ' ' LIKE $2 ORDER BY id";
+        self.all(sql, &[&owner, &format!("% {channel} %")]).await
+    }
+
     pub async fn subscription_of_link(
         &mut self,
         channel: Id,

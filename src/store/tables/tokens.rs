@@ -53,6 +53,14 @@ impl Db {
         self.optional(sql, &[&hash, &now]).await
     }
 
+    /// The hashes of the metrics tokens, and of the active admins' API tokens.
+    pub async fn metrics_token_hashes(&mut self) -> Result<Vec<String>> {
+        let sql = "SELECT hash FROM tokens WHERE user_id IS NULL AND purpose = 'metrics'
+            UNION ALL SELECT t.hash FROM users u JOIN tokens t ON t.user_id = u.id
+            WHERE u.admin = 1 AND u.status = 'active' AND t.purpose = 'api'";
+        self.values(sql, &[]).await
+    }
+
     /// The API tokens of a user, or with `None` the service's tokens for pushes and metrics.
     pub async fn lasting_tokens(&mut self, user: Option<Id>) -> Result<Vec<Token>> {
         match user {

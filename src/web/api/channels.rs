@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -178,15 +179,26 @@ async fn change_channel(
     Ok(Json(show(&app, &user, channel)))
 }
 
+#[derive(Serialize, ToSchema)]
+struct DeletionWarnings {
+    warnings: Vec<String>,
+}
+
 /// Delete a channel
-#[utoipa::path(delete, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+///
+/// If that leaves a subscription with no active channel, the answer is 200 with `warnings`, which
+/// are also mailed to the owner.
+#[utoipa::path(delete, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), responses((status = NO_CONTENT), (status = OK, body = DeletionWarnings)))]
 async fn delete_channel(
     State(app): AppState,
     Caller(user): Caller,
     PathId(id): PathId,
-) -> Result<StatusCode, Problem> {
-    channels::delete(&app.services, &user, id).await?;
-    Ok(StatusCode::NO_CONTENT)
+) -> Result<Response, Problem> {
+    let warnings = channels::delete(&app.services, &user, id).await?;
+    Ok(match warnings.is_empty() {
+        true => StatusCode::NO_CONTENT.into_response(),
+        false => Json(DeletionWarnings { warnings }).into_response(),
+    })
 }
 
 /// Give a webhook a new signing secret

@@ -42,7 +42,7 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
 /// Derives the schemas of a new subscription and of a change from the one Rust type for both.
 fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     let mut new = schemas.remove("Settings_Expectation").unwrap_or_default();
-    for key in ["id", "status"] {
+    for key in ["id", "status", "warnings"] {
         new["properties"][key] =
             json!({"description": "Ignored, so that an answer can be sent again."});
     }
@@ -52,7 +52,7 @@ fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     // A client that sent the defaults would reset keys that it did not mean to change.
     members(&mut change["properties"]).for_each(|property| remove(property, "default"));
 
-    // A response has `id` and `status` beside the settings.
+    // A response has `id`, `status` and `warnings` beside the settings.
     remove(&mut schemas["Settings_Feedback"], "additionalProperties");
 
     let one = reference("NewSubscription");

@@ -1,6 +1,7 @@
 //! Pushing views, declaring a publisher's capabilities, and reading a thing's event.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{FromRequestParts, State};
@@ -17,11 +18,13 @@ use crate::model::Time;
 use crate::qoi::Advice;
 use crate::services::access::Bearer;
 use crate::services::sources::{Publisher, PushTicket};
-use crate::services::things;
+use crate::services::{ServiceError, things};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
 
+/// Short enough that a publisher gets its 503 within 2 seconds while the database is down.
+const AUTHORIZATION_TIMEOUT: Duration = Duration::from_millis(1800);
 const MAX_REMARKS: usize = 10;
 
 pub(super) fn routes() -> ApiRoutes {
@@ -43,9 +46,13 @@ impl FromRequestParts<Arc<App>> for Publisher {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let bearer = Bearer::from_request_parts(parts, app).await?;
-        let ApiPath::<String>(name) = ApiPath::from_request_parts(parts, app).await?;
-        Ok(Self::authorize(&app.services, &bearer, &name).await?)
+        let authorize = async {
+            let bearer = Bearer::from_request_parts(parts, app).await?;
+            let ApiPath::<String>(name) = ApiPath::from_request_parts(parts, app).await?;
+            Ok(Self::authorize(&app.services, &bearer, &name).await?)
+        };
+        let outcome = tokio::time::timeout(AUTHORIZATION_TIMEOUT, authorize).await;
+        outcome.unwrap_or_else(|_| Err(ServiceError::database_timeout().into()))
     }
 }
 

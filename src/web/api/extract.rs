@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -19,21 +19,21 @@ use crate::web::App;
 use crate::web::paging::{page_to_load, truncate_page};
 use crate::web::problem::Problem;
 
+pub(in crate::web) fn bearer_secret(headers: &HeaderMap) -> Result<&str, Problem> {
+    let missing = "send a token, as in Authorization: Bearer TOKEN";
+    (headers.get(header::AUTHORIZATION))
+        .and_then(|value| value.to_str().ok()?.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, secret)| secret.trim())
+        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, missing))
+}
+
 impl FromRequestParts<Arc<App>> for Bearer {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
-        let authorization = parts
-            .headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok());
-        let (_, secret) = authorization
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(|| unauthorized("send a token, as in Authorization: Bearer TOKEN"))?;
-        let bearer = tokens::bearer(&app.services, secret.trim()).await?;
-        bearer.ok_or_else(|| unauthorized("the token is not valid"))
+        let bearer = tokens::bearer(&app.services, bearer_secret(&parts.headers)?).await?;
+        bearer.ok_or_else(Problem::invalid_token)
     }
 }
 

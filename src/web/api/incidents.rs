@@ -104,6 +104,8 @@ fn show(app: &App, listed: ListedIncident) -> IncidentResponse {
 struct IncidentQuery {
     #[param(inline)]
     state: Option<IncidentFilter>,
+    /// A subscription's ID.
+    subscription: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -123,7 +125,12 @@ async fn list_incidents(
     ApiQuery(query): ApiQuery<IncidentQuery>,
     paging: Paging,
 ) -> ApiResult<List<IncidentResponse>> {
-    let incidents = incidents::list(&app.services, &user, query.state, paging.page()).await?;
+    let subscription = query
+        .subscription
+        .map(|id| app.read_id(&id, "subscription"));
+    let (state, page) = (query.state, paging.page());
+    let incidents =
+        incidents::list(&app.services, &user, state, subscription.transpose()?, page).await?;
     Ok(paging.list(
         incidents,
         |listed| listed.incident.id,

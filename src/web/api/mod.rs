@@ -10,6 +10,7 @@ mod extract;
 mod incidents;
 mod insight;
 mod mutes;
+mod query_check;
 mod reports;
 mod router;
 mod sources;
@@ -18,5 +19,6 @@ mod teams;
 mod tokens;
 mod types;
 
+pub(super) use extract::bearer_secret;
 pub(super) use router::router;
 use types::{ApiResult, ApiRoutes, Created};

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
 
 use super::{
     ApiRoutes, account, browse, channels, description, downstream, events, incidents, insight,
-    mutes, reports, sources, subscriptions, teams, tokens,
+    mutes, query_check, reports, sources, subscriptions, teams, tokens,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
@@ -30,7 +31,9 @@ pub(in crate::web) fn router() -> Router<Arc<App>> {
         .merge(tokens::routes())
         .split_for_parts();
     let description = description::complete(&derived);
+    let checked = Arc::new(description.clone());
     router
+        .route_layer(from_fn_with_state(checked, query_check::refuse_unknown))
         .route("/openapi.json", get(async move || Json(description)))
         .fallback(async || Problem::not_found("route"))
         .method_not_allowed_fallback(async || {

@@ -14,10 +14,11 @@ use super::{ApiResult, ApiRoutes, Created};
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::model::{IdPrefix, Namespaces, Span, Time};
 use crate::qoi::{Expectation, Feedback};
-use crate::services::ServiceError;
 use crate::services::channels::{self, DefaultChannels};
 use crate::services::quality::{self, Assessment, Assessments};
 use crate::services::subscriptions::{self, Subscription, SubscriptionRecord};
+use crate::services::users::User;
+use crate::services::{ServiceError, warnings};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -86,6 +87,9 @@ pub(in crate::web) struct SubscriptionJson<E = Expectation> {
     #[serde(default, skip_serializing, rename = "status")]
     #[schema(ignore, value_type = Object)]
     _status: IgnoredAny,
+    #[serde(default, skip_serializing, rename = "warnings")]
+    #[schema(ignore, value_type = Object)]
+    _warnings: IgnoredAny,
 }
 
 fn yes() -> bool {
@@ -128,6 +132,7 @@ impl<E> SubscriptionJson<E> {
             paused: subscription.paused,
             _id: IgnoredAny,
             _status: IgnoredAny,
+            _warnings: IgnoredAny,
         }
     }
 }
@@ -176,6 +181,8 @@ struct SubscriptionResponse {
     #[serde(flatten)]
     settings: SubscriptionJson<Feedback>,
     status: SubscriptionStatus,
+    /// Why it may never notify anyone, in words for people. A list checks only the channels.
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -190,15 +197,19 @@ struct SubscriptionStatus {
     satisfied_share: Option<f64>,
 }
 
-async fn show_one(app: &App, record: SubscriptionRecord) -> SubscriptionResponse {
-    let mut assessments = quality::assess(&app.services, std::slice::from_ref(&record)).await;
-    show(app, &mut assessments, record)
+async fn show_one(app: &App, user: &User, record: SubscriptionRecord) -> SubscriptionResponse {
+    let records = std::slice::from_ref(&record);
+    let mut assessments = quality::assess(&app.services, records).await;
+    let warnings = warnings::of_saved(&app.services, user, records)
+        .await
+        .concat();
+    show(app, &mut assessments, (record, warnings))
 }
 
 fn show(
     app: &App,
     assessments: &mut Assessments,
-    record: SubscriptionRecord,
+    (record, warnings): (SubscriptionRecord, Vec<String>),
 ) -> SubscriptionResponse {
     let Assessment {
         expectations: feedback,
@@ -213,6 +224,7 @@ fn show(
             pause_reason: record.pause_reason,
             satisfied_share,
         },
+        warnings,
     }
 }
 
@@ -233,17 +245,16 @@ async fn list_subscriptions(
 ) -> ApiResult<List<SubscriptionResponse>> {
     let records = subscriptions::list(&app.services, &user, paging.page()).await?;
     let mut assessments = quality::assess(&app.services, &records).await;
-    Ok(paging.list(
-        records,
-        |record| record.id,
-        |record| show(&app, &mut assessments, record),
-    ))
+    let warnings = warnings::of_channels(&app.services, &user, &records).await?;
+    let rows = records.into_iter().zip(warnings).collect();
+    let show = |row| show(&app, &mut assessments, row);
+    Ok(paging.list(rows, |(record, _)| record.id, show))
 }
 
 /// Save one subscription, or up to 10,000
 ///
 /// All are saved or none. They apply to every event accepted after the answer, and catch up with
-/// the stored state of every thing.
+/// the stored state of every thing. `warnings` names a type or a field that is probably misspelt.
 #[utoipa::path(post, path = "/subscriptions", tag = "subscriptions", request_body = ref("#/components/schemas/NewSubscriptions"), responses((status = CREATED, body = SavedSubscriptions)))]
 async fn add_subscriptions(
     State(app): AppState,
@@ -263,9 +274,11 @@ async fn add_subscriptions(
     let records = subscriptions::add(&app.services, &user, all.collect()).await?;
     quality::negotiate(&app.services, &records).await;
     let mut assessments = quality::assess(&app.services, &records).await;
+    let warnings = warnings::of_saved(&app.services, &user, &records).await;
     let mut saved: Vec<SubscriptionResponse> = records
         .into_iter()
-        .map(|record| show(&app, &mut assessments, record))
+        .zip(warnings)
+        .map(|row| show(&app, &mut assessments, row))
         .collect();
     let response = saved
         .pop_if(|_| !is_list)
@@ -282,9 +295,8 @@ async fn get_subscription(
     Caller(user): Caller,
     PathId(id): PathId,
 ) -> ApiResult<SubscriptionResponse> {
-    Ok(Json(
-        show_one(&app, subscriptions::get(&app.services, &user, id).await?).await,
-    ))
+    let record = subscriptions::get(&app.services, &user, id).await?;
+    Ok(Json(show_one(&app, &user, record).await))
 }
 
 /// Change some keys of a subscription
@@ -312,7 +324,7 @@ async fn change_subscription(
     };
     let record = subscriptions::edit(&app.services, &user, id, edit).await?;
     quality::negotiate(&app.services, std::slice::from_ref(&record)).await;
-    Ok(Json(show_one(&app, record).await))
+    Ok(Json(show_one(&app, &user, record).await))
 }
 
 /// Delete a subscription

@@ -152,7 +152,8 @@ async fn delete_team(
 
 /// Add a user to a team
 ///
-/// Their address becomes one of the team's channels.
+/// Their address becomes one of the team's channels, and is added to each of its subscriptions that
+/// mails a member.
 #[utoipa::path(post, path = "/teams/{id}/members", tag = "teams", params(("id" = String, Path)), request_body = NewMember, responses((status = OK, body = TeamResponse)))]
 async fn add_member(
     State(app): AppState,

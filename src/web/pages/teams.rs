@@ -113,7 +113,8 @@ async fn add_member(
     Form(form): Form<TeamForm>,
 ) -> PageResult {
     let outcome = teams::add_member(&app.services, &viewer.user, id, &form.email).await;
-    let done = "Added. Their address is now a channel of the team: choose it in the subscriptions that should tell them.";
+    let done =
+        "Added. From now on they get the mail that the team’s subscriptions send to members.";
     finish_action(&app, viewer, outcome, done).await
 }
 

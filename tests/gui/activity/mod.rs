@@ -5,6 +5,7 @@ mod channels;
 mod history;
 mod incidents;
 mod mail_links;
+mod teams;
 
 use serde_json::{Value, json};
 

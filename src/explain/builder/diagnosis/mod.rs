@@ -87,6 +87,11 @@ impl Diagnosis {
     }
 }
 
+/// Whether the absence of a field or value from `fields` means anything.
+fn is_usable(fields: &Fields) -> bool {
+    fields.events > 0 && !fields.is_truncated
+}
+
 fn mistake(condition: &str, hint: &str) -> String {
     format!("Nothing meets the condition {condition}. {hint}")
 }
@@ -110,26 +115,34 @@ impl Analyzer {
 
     /// Like [`Diagnosis::doubts`], but from the learned fields alone, without counting things.
     pub fn doubts(&self, fields: &Fields) -> Vec<String> {
-        if fields.events == 0 || fields.is_truncated {
-            return Vec::new();
-        }
-        let paths = self.used_paths.iter();
-        let mut doubts: Vec<_> = paths
-            .filter_map(|u| hints::for_path(&u.path, fields))
+        [self.unknown_paths(fields), self.unlikely_values(fields)].concat()
+    }
+
+    /// A hint for each path that matches no learned field.
+    pub fn unknown_paths(&self, fields: &Fields) -> Vec<String> {
+        let paths = self.used_paths.iter().filter(|_| is_usable(fields));
+        let mut hints: Vec<_> = paths
+            .filter_map(|used| hints::for_path(&used.path, fields))
             .collect();
-        doubts.dedup();
+        hints.dedup();
         if fields.is_partial {
             let caveat = format!(" (Judged by a sample of {} things.)", fields.events);
-            doubts.iter_mut().for_each(|doubt| *doubt += &caveat);
+            hints.iter_mut().for_each(|hint| *hint += &caveat);
         }
-        doubts.extend(self.clauses.iter().filter_map(|clause| {
+        hints
+    }
+
+    /// A hint for each condition whose value is a likely mistake.
+    pub fn unlikely_values(&self, fields: &Fields) -> Vec<String> {
+        let clauses = self.clauses.iter().filter(|_| is_usable(fields));
+        let mistakes = clauses.filter_map(|clause| {
             let form = from_xpath(&clause.alone, fields)?;
             let condition = only(&form)?;
             let hint = hints::for_mistake(condition, fields)?;
             let is_sure = fields.knows_all_values(fields.get(&condition.field)?);
             is_sure.then(|| mistake(&form.words(), &hint))
-        }));
-        doubts
+        });
+        mistakes.collect()
     }
 
     /// Adds an event to `counts`, and returns whether it matches.

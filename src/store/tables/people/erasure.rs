@@ -60,6 +60,13 @@ impl Store {
         while let Some(ids) = rows.next(self).await? {
             self.delete_rows("reports", &ids).await?;
         }
+        // The acknowledgements that are left are in the incidents of the user's teams.
+        let mut has_more = true;
+        while has_more {
+            let mut tx = self.write().await?;
+            has_more = tx.erase_acknowledgements(owner, ROWS_PER_STEP).await?;
+            tx.commit().await?;
+        }
         self.delete_rows("users", &[owner]).await
     }
 

@@ -38,6 +38,8 @@ struct ActionResult {
     /// A webhook whose secret was just generated.
     with_new_secret: Option<Channel>,
     test: Option<TestOutcome>,
+    /// About the subscriptions that depended on a deleted channel.
+    warnings: Vec<String>,
 }
 
 #[derive(Template)]
@@ -159,8 +161,15 @@ pub(super) async fn rotate(State(app): AppState, viewer: Viewer, PageId(id): Pag
 }
 
 pub(super) async fn delete(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
-    channels::delete(&app.services, &viewer.user, id).await?;
-    redirect("/channels", "Deleted the channel.")
+    let warnings = channels::delete(&app.services, &viewer.user, id).await?;
+    if warnings.is_empty() {
+        return redirect("/channels", "Deleted the channel.");
+    }
+    let action = ActionResult {
+        warnings,
+        ..ActionResult::default()
+    };
+    show(&app, viewer, action).await
 }
 
 pub(super) async fn test(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {

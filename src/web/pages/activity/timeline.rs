@@ -2,7 +2,7 @@
 
 use super::labels::{ACKNOWLEDGED, BadgeStyle, HELD, Label, Labelled, label};
 use crate::engine::reporting::{self, NoticeQueue};
-use crate::engine::{Ending, Escalation, Frequency, Latest, Phase, Repeat};
+use crate::engine::{Acknowledgement, Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
 use crate::model::{Id, NoticeKind, Span, Time};
 use crate::services::channels::ChannelState;
@@ -80,7 +80,7 @@ impl TimelineBuilder<'_> {
             steps.push(self.opened_step(at, group.unwrap_or_default(), now));
         }
         steps.extend(groups.map(|group| self.notice_step(group, now)));
-        steps.extend(self.acknowledged_step());
+        steps.extend(self.acknowledgements.iter().map(acknowledged_step));
         steps.extend(self.closed_step());
         steps.sort_by_key(|step| step.at);
         steps.extend(self.upcoming_steps());
@@ -185,21 +185,6 @@ impl TimelineBuilder<'_> {
         let mut step = past(at, kind.label(), detail);
         step.deliveries = self.deliveries(group, now);
         step
-    }
-
-    fn acknowledged_step(&self) -> Option<TimelineEntry> {
-        let ack = self.incident.state.acknowledgement.as_ref()?;
-        let mut detail = format!("By {}", ack.by);
-        if let Some(until) = ack.until {
-            // Round up, because the expiry was computed just before the acknowledgement was stored.
-            let span = until + Span(999) - ack.at;
-            detail += &format!(", for {}", duration(span));
-        }
-        detail += &match ack.comment.as_str() {
-            "" => ".".to_owned(),
-            comment => format!(": “{comment}”"),
-        };
-        Some(past(ack.at, ACKNOWLEDGED, detail))
     }
 
     /// The step for an incident that closed without a notice.
@@ -412,6 +397,20 @@ impl TimelineBuilder<'_> {
             due_at: None,
         }
     }
+}
+
+fn acknowledged_step(ack: &Acknowledgement) -> TimelineEntry {
+    let mut detail = format!("By {}", ack.by);
+    if let Some(until) = ack.until {
+        // Round up, because the expiry was computed just before the acknowledgement was stored.
+        let span = until + Span(999) - ack.at;
+        detail += &format!(", for {}", duration(span));
+    }
+    detail += &match ack.comment.as_str() {
+        "" => ".".to_owned(),
+        comment => format!(": “{comment}”"),
+    };
+    past(ack.at, ACKNOWLEDGED, detail)
 }
 
 fn why_inactive(state: ChannelState) -> &'static str {

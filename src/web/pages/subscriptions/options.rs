@@ -1,9 +1,9 @@
 //! The editor's advanced options: team, recovery, `watch`, flapping and escalation.
 
 use crate::engine::{Escalation, Flapping, Language, OnGone};
-use crate::explain::builder::form::from_xpath;
-use crate::explain::builder::{Fields, Group, recovery};
+use crate::explain::builder::{Group, recovery};
 use crate::model::IdPrefix;
+use crate::services::recoveries::builder_form;
 use crate::services::subscriptions::Subscription;
 
 pub(super) const ESCALATIONS: &[(&str, &str)] = &[
@@ -15,8 +15,7 @@ pub(super) const ESCALATIONS: &[(&str, &str)] = &[
 ];
 
 pub(super) const RECOVERIES: &[(&str, &str)] = &[
-    ("proof", "a value shows that it is over"),
-    ("plain", "it stops matching, even with no value"),
+    ("value", "a value shows that it is over"),
     ("custom", "it stops matching, and this XPath holds"),
 ];
 
@@ -26,7 +25,7 @@ pub(super) struct AdvancedOptions {
     pub team: String,
     /// One of [`RECOVERIES`].
     pub recovery: String,
-    /// With `proof`: the value past which a threshold counts as restored.
+    /// With `value`: the value past which a threshold counts as restored.
     pub margin: String,
     /// With `custom`.
     pub restore_when: String,
@@ -38,33 +37,19 @@ pub(super) struct AdvancedOptions {
     pub escalate_to: Vec<String>,
 }
 
-fn form_of(subscription: &Subscription, language: &Language) -> Option<Group> {
-    from_xpath(
-        subscription.compile(language).ok()?.expr(),
-        &Fields::default(),
-    )
-}
-
 fn filled(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }
 
 impl AdvancedOptions {
     pub fn of(subscription: &Subscription, prefix: &IdPrefix, language: &Language) -> Self {
-        let tree = form_of(subscription, language);
-        let proof = tree
-            .as_ref()
-            .and_then(|tree| recovery::restore_when(tree, None));
+        let tree = builder_form(subscription, language);
         let stored = subscription.restore_when.as_deref();
         let margin = tree
             .as_ref()
             .zip(stored)
             .and_then(|(tree, stored)| recovery::margin_of(tree, stored));
-        let recovery = match stored {
-            _ if stored == proof.as_deref() || margin.is_some() => "proof",
-            None => "plain",
-            Some(_) => "custom",
-        };
+        let is_custom = stored.is_some() && margin.is_none();
         let escalation = subscription
             .escalate
             .as_ref()
@@ -74,9 +59,9 @@ impl AdvancedOptions {
                 .team
                 .map(|id| prefix.show(id))
                 .unwrap_or_default(),
-            recovery: recovery.to_owned(),
+            recovery: if is_custom { "custom" } else { "value" }.to_owned(),
             margin: margin.unwrap_or_default().to_owned(),
-            restore_when: stored.unwrap_or_default().to_owned(),
+            restore_when: stored.filter(|_| is_custom).unwrap_or_default().to_owned(),
             keeps_gone: subscription.on_gone == OnGone::Keep,
             watch: subscription.watch.clone().unwrap_or_default(),
             flapping: subscription
@@ -118,7 +103,7 @@ impl AdvancedOptions {
     ) -> Result<(), String> {
         subscription.team = filled(&self.team).map(|id| prefix.read_or_unused(id));
         subscription.restore_when = match self.recovery.as_str() {
-            "proof" => self.proof(form_of(subscription, language))?,
+            "value" => self.margin_expression(builder_form(subscription, language))?,
             "custom" => filled(&self.restore_when).map(str::to_owned),
             _ => None,
         };
@@ -149,14 +134,14 @@ impl AdvancedOptions {
         Ok(())
     }
 
-    fn proof(&self, tree: Option<Group>) -> Result<Option<String>, String> {
+    fn margin_expression(&self, tree: Option<Group>) -> Result<Option<String>, String> {
         let Some(margin) = filled(&self.margin) else {
-            return Ok(tree.and_then(|tree| recovery::restore_when(&tree, None)));
+            return Ok(None);
         };
         if !margin.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(format!("“{margin}” is not a number to be restored at."));
         }
-        let recovery = tree.and_then(|tree| recovery::restore_when(&tree, Some(margin)));
+        let recovery = tree.and_then(|tree| recovery::restore_when(&tree, margin));
         recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())
     }
 }

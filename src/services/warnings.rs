@@ -1,0 +1,205 @@
+//! Warnings about valid subscriptions that may never notify anyone: a misspelt type or field, or no
+//! active channel.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use super::things::Explorer;
+use super::{Result, Services, access};
+use crate::engine::Language;
+use crate::explain::builder::{Analyzer, Fields};
+use crate::model::wording::grouped;
+use crate::model::{Id, nearest};
+use crate::store::{Channel, ChannelState, Db, Page, Subscription, SubscriptionRecord, User};
+
+/// The time that one request may spend on checking types and fields.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+/// Values differ among a bulk save's subscriptions, so only the first of each type get theirs checked.
+const MAX_VALUE_CHECKS: usize = 100;
+const MAX_NAMES: usize = 5;
+
+/// The warnings of each record, in order. It never fails, because the records are saved already:
+/// a check that can't finish within [`TIME_LIMIT`] is left out.
+pub(crate) async fn of_saved(
+    services: &Services,
+    user: &User,
+    records: &[SubscriptionRecord],
+) -> Vec<Vec<String>> {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let mut warnings = vec![Vec::new(); records.len()];
+    let check = async {
+        warnings = of_channels(services, user, records).await?;
+        check_names(services, user, records, &mut warnings, deadline).await
+    };
+    if let Ok(Err(error)) = tokio::time::timeout_at(deadline.into(), check).await {
+        tracing::warn!(%error, "saved subscriptions could not be checked for mistakes");
+    }
+    warnings
+}
+
+/// Like [`of_saved`], but with only the cheap check for an active channel.
+pub(crate) async fn of_channels(
+    services: &Services,
+    user: &User,
+    records: &[SubscriptionRecord],
+) -> Result<Vec<Vec<String>>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    let active = active_channels(&mut db, &owners).await?;
+    let check = |record: &SubscriptionRecord| {
+        let is_silent = !record
+            .settings
+            .channels
+            .iter()
+            .any(|id| active.contains(id));
+        let warning = "channels: it has no active channel, so it tells nobody.";
+        Vec::from_iter(is_silent.then(|| warning.to_owned()))
+    };
+    Ok(records.iter().map(check).collect())
+}
+
+/// Names the subscriptions that have no active channel to notify or to escalate to, once `channel`
+/// is deleted.
+pub(super) async fn of_deletion(db: &mut Db, channel: &Channel) -> Result<Vec<String>> {
+    let mut others = active_channels(db, &[channel.owner]).await?;
+    others.remove(&channel.id);
+    let is_last =
+        |ids: &[Id]| ids.contains(&channel.id) && !ids.iter().any(|id| others.contains(id));
+    let (mut silent, mut unescalated) = (Vec::new(), Vec::new());
+    for SubscriptionRecord { settings, .. } in db
+        .subscriptions_with_channel(channel.owner, channel.id)
+        .await?
+    {
+        if is_last(&settings.channels) {
+            silent.push(settings.name);
+        } else if settings.escalate.is_some_and(|to| is_last(&to.channels)) {
+            unescalated.push(settings.name);
+        }
+    }
+    let describe = |(names, effect): (Vec<String>, &str)| {
+        let listed = names[..names.len().min(MAX_NAMES)].join("”, “");
+        let rest = match names.len().saturating_sub(MAX_NAMES) {
+            0 => String::new(),
+            count => format!(" and {} more", grouped(count)),
+        };
+        (!names.is_empty()).then(|| {
+            format!("“{listed}”{rest} will {effect} nobody until you choose another channel.")
+        })
+    };
+    let groups = [(silent, "tell"), (unescalated, "escalate to")];
+    Ok(groups.into_iter().filter_map(describe).collect())
+}
+
+async fn active_channels(db: &mut Db, owners: &[Id]) -> Result<BTreeSet<Id>> {
+    let mut channels = db.channels_of_owners(owners, Page::ALL).await?;
+    channels.retain(|channel| channel.state == ChannelState::Active);
+    Ok(channels.iter().map(|channel| channel.id).collect())
+}
+
+/// Adds the warnings about unknown types and fields, until `deadline`.
+async fn check_names(
+    services: &Services,
+    user: &User,
+    records: &[SubscriptionRecord],
+    warnings: &mut [Vec<String>],
+    deadline: Instant,
+) -> Result<()> {
+    let mut by_type: BTreeMap<Option<&str>, Vec<_>> = BTreeMap::new();
+    for (SubscriptionRecord { settings, .. }, warnings) in records.iter().zip(warnings) {
+        let of_type = by_type.entry(settings.event_type.as_deref()).or_default();
+        of_type.push((settings, warnings));
+    }
+    let explorer = Explorer::new(services, user).await?;
+    for (mut event_type, mut subscriptions) in by_type {
+        if Instant::now() > deadline {
+            break;
+        }
+        if let Some(name) = event_type.filter(|name| explorer.named(name).is_err()) {
+            // The fields are checked against the type that was probably meant.
+            event_type = nearest(name, explorer.types.iter().map(|known| &*known.name));
+            let guess = event_type.map(|likely| format!(" Did you mean {likely}?"));
+            let warning = format!(
+                "type: no source has the type {name}.{}",
+                guess.unwrap_or_default()
+            );
+            for (_, warnings) in &mut subscriptions {
+                warnings.push(warning.clone());
+            }
+            if event_type.is_none() {
+                continue;
+            }
+        }
+        let fields = explorer.fields(event_type).await?;
+        tokio::task::block_in_place(|| {
+            check_fields(&services.language, &fields, subscriptions, deadline);
+        });
+    }
+    Ok(())
+}
+
+fn check_fields(
+    language: &Language,
+    fields: &Fields,
+    subscriptions: Vec<(&Subscription, &mut Vec<String>)>,
+    deadline: Instant,
+) {
+    // Generated subscriptions mostly differ only in their literals, and so share their paths.
+    let mut by_shape = HashMap::new();
+    for (position, (settings, warnings)) in subscriptions.into_iter().enumerate() {
+        let expressions = [
+            ("xpath", Some(&settings.xpath)),
+            ("watch", settings.watch.as_ref()),
+            ("restore_when", settings.restore_when.as_ref()),
+        ];
+        for (key, text) in expressions {
+            let Some(text) = text.filter(|_| Instant::now() < deadline) else {
+                continue;
+            };
+            let analyze = |check: fn(&Analyzer, &Fields) -> Vec<String>| {
+                let xpath = language.parse(text, &settings.namespaces, settings.strict);
+                xpath.map_or(Vec::new(), |xpath| check(&Analyzer::new(xpath), fields))
+            };
+            let shape = (
+                without_literals(text),
+                &settings.namespaces,
+                settings.strict,
+            );
+            let mut found = by_shape
+                .entry(shape)
+                .or_insert_with(|| analyze(Analyzer::unknown_paths))
+                .clone();
+            if key == "xpath" && position < MAX_VALUE_CHECKS {
+                found.extend(analyze(Analyzer::unlikely_values));
+            }
+            warnings.extend(found.iter().map(|warning| format!("{key}: {warning}")));
+        }
+    }
+}
+
+/// An expression without its numbers and the contents of its strings.
+fn without_literals(expression: &str) -> String {
+    let (mut quote, mut in_name) = (None, false);
+    let keep = |&c: &char| {
+        if let Some(open) = quote {
+            quote = Some(open).filter(|open| *open != c);
+            return false;
+        }
+        quote = Some(c).filter(|c| "'\"".contains(*c));
+        let is_digit = c.is_ascii_digit() || c == '.';
+        in_name =
+            !c.is_ascii() || c.is_alphabetic() || c == '_' || in_name && (is_digit || c == '-');
+        in_name || !c.is_ascii_digit()
+    };
+    expression.chars().filter(keep).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_literals;
+
+    #[test]
+    fn digits_in_names_are_part_of_the_shape() {
+        let shape = without_literals(r#"//Host[@name = "it's"][load-15 > 80 or cpu2 = '3']"#);
+        assert_eq!(shape, r#"//Host[@name = "][load-15 >  or cpu2 = ']"#);
+    }
+}
