@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::channel::{
-    ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport,
+    ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport, is_outage,
+    priority,
 };
 use super::urls::{SignedAction, Urls};
 use super::values::notice_values;
 use crate::engine::{Detail, Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::{
-    Channel, Owner, Page, ReportRecord, ReportedNotice, Result, Store, Subscription,
+    Channel, Db, Owner, Page, ReportRecord, ReportedNotice, Result, Store, Subscription,
 };
 use crate::xml::Event;
 
@@ -30,15 +31,18 @@ impl Composer {
         owner: &Owner,
     ) -> Result<(Report, Vec<(Id, Time)>)> {
         let for_people = channel.kind.info().for_people;
-        let limit = if for_people {
-            MAX_SHOWN_NOTICES
-        } else {
-            MAX_COMPLETE_NOTICES
-        } as i64;
         let mut db = self.store.read().await?;
-        let stored = db
-            .notices_of_report(record.id, Page { after: None, limit })
-            .await?;
+        let counts = match for_people {
+            true => Vec::from_iter(db.count_notices_by_kind(record.id).await?),
+            false => Vec::new(),
+        };
+        let stored = if for_people && record.notices > MAX_SHOWN_NOTICES as i64 {
+            most_important(&mut db, record.id, &counts).await?
+        } else {
+            let limit = MAX_COMPLETE_NOTICES as i64;
+            db.notices_of_report(record.id, Page { after: None, limit })
+                .await?
+        };
         let ids: BTreeSet<Id> = stored.iter().map(|notice| notice.subscription).collect();
         let subscriptions = db.subscriptions_by_id(&Vec::from_iter(ids)).await?;
         let subscriptions: HashMap<Id, Subscription> = subscriptions
@@ -54,13 +58,7 @@ impl Composer {
         );
         report.url = self.urls.page(format_args!("/reports/{}", report.id));
         report.omitted = (record.notices as usize).saturating_sub(stored.len());
-        if for_people {
-            report.counts = db
-                .count_notices_by_kind(record.id)
-                .await?
-                .into_iter()
-                .collect();
-        }
+        report.counts = counts;
         // Readers of a team's shared address must not be able to unsubscribe each other.
         if channel.kind.info().transport == Transport::Mail
             && db.is_team(owner.id).await?
@@ -182,4 +180,30 @@ impl Composer {
             event: stored.event,
         }
     }
+}
+
+/// Loads the notices that an abridged report may show, oldest first. `counts` is by kind.
+async fn most_important(
+    db: &mut Db,
+    report: Id,
+    counts: &[(NoticeKind, usize)],
+) -> Result<Vec<ReportedNotice>> {
+    let mut kinds = Vec::from_iter(counts.iter().map(|(kind, _)| *kind));
+    kinds.sort_by_key(|kind| priority(*kind));
+    let (mut notices, mut room) = (Vec::new(), MAX_SHOWN_NOTICES);
+    for kind in kinds {
+        if is_outage(kind) {
+            // Outages share a line, so they take no room from the others.
+            notices.extend(
+                db.notices_of_kind(report, kind, MAX_COMPLETE_NOTICES)
+                    .await?,
+            );
+        } else if room > 0 {
+            let loaded = db.notices_of_kind(report, kind, room).await?;
+            room -= loaded.len();
+            notices.extend(loaded);
+        }
+    }
+    notices.sort_by_key(|notice| notice.id);
+    Ok(notices)
 }

@@ -12,7 +12,8 @@
 //!
 //! Each queue is sent in order by a task of its own, so a slow receiver delays only itself. For
 //! example, if a webhook returns 503, its report stays at the front of that channel's queue until
-//! the retry is due. Later notices wait behind it, and all other queues carry on.
+//! the retry is due. Later notices wait behind it, and all other queues carry on. The report
+//! stays there for as long as the channel fails or is disabled: only a refusal of it is final.
 //!
 //! `outbox` schedules the tasks, `queue` moves a queue on between two attempts, and [`channel`]
 //! renders and sends. A link's reports are not sent: another Pathbell fetches them through `pull`.

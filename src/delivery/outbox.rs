@@ -18,7 +18,7 @@ use super::urls::Urls;
 use crate::engine::Language;
 use crate::model::{Id, Span, Time};
 use crate::sources::PulledChange;
-use crate::store::{Channel, ChannelState, Owner, QueuedMail, Result, Store};
+use crate::store::{Channel, Owner, QueuedMail, Result, Store};
 
 /// Each channel's task holds a socket, and a process is commonly limited to 1,024.
 const MAX_CONCURRENT_CHANNELS: usize = 400;
@@ -77,6 +77,15 @@ impl Outbox {
 
     /// Sends a sample report immediately, bypassing the queue.
     pub async fn test(&self, channel: &Channel, owner: &Owner) -> SendOutcome {
+        let refusal = async { queue::refusal(&mut self.store.read().await?, channel).await };
+        match refusal.await {
+            Ok(None) => {}
+            Ok(Some(refusal)) => return refusal,
+            Err(error) => {
+                tracing::error!(%error, "the database failed on a channel's test");
+                return SendOutcome::retry("not sent: the database failed".to_owned());
+            }
+        }
         let report = self.composer.sample(channel, owner, Time::now());
         self.sender.send(&recipient(channel), &report).await
     }
@@ -206,10 +215,6 @@ impl Outbox {
             channel,
             owner,
         } = outgoing;
-        if channel.state != ChannelState::Active {
-            let detail = format!("not sent: the channel is {}", channel.state);
-            return Ok(SendOutcome::Refused { detail });
-        }
         let (report, origins) = self.composer.compose(report, channel, owner).await?;
         let _permit = match channel.kind.info().transport {
             Transport::Mail if !urgent => self.mail_permits.acquire().await.ok(),

@@ -8,8 +8,12 @@ use super::urls::Urls;
 use super::{reports, retry};
 use crate::model::{Id, Span, Time};
 use crate::store::{
-    Attempt, Channel, Db, Owner, QueuedMail, ReportRecord, ReportState, Result, Schedule, Store, Tx,
+    Attempt, Channel, ChannelState, Db, Owner, QueuedMail, ReportRecord, ReportState, Result,
+    Schedule, Store, Tx, User, UserStatus,
 };
+
+/// A report keeps only its latest attempts, because a channel may fail for ever.
+const MAX_KEPT_ATTEMPTS: i64 = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum QueueId {
@@ -76,11 +80,13 @@ impl Queues {
         if is_claimed_by_another(&mut tx, queue, node).await? {
             return Ok(None);
         }
+        let mut stuck = None;
         match last {
             Some((Outgoing::Report(sent), outcome)) => {
                 // Read it again: a user may have replayed or erased it during the attempt.
                 if let Some(report) = tx.report(sent.report.owner, sent.report.id).await? {
-                    self.record_report(&mut tx, report, outcome, now).await?;
+                    let is_stuck = self.record_report(&mut tx, report, outcome, now).await?;
+                    stuck = is_stuck.then_some(sent.report.id);
                 }
             }
             Some((Outgoing::SystemMail(mail), outcome)) => {
@@ -89,35 +95,37 @@ impl Queues {
             None => {}
         }
         let next = match queue {
-            QueueId::Channel(channel) => claim_report(&mut tx, channel, node, now).await?,
+            QueueId::Channel(channel) => claim_report(&mut tx, channel, stuck, node, now).await?,
             QueueId::SystemMail => claim_system_mail(&mut tx, node, now).await?,
         };
         tx.commit().await?;
         Ok(next)
     }
 
-    /// Adds the attempt to the report's history, and updates the report and its channel.
+    /// Records an attempt, and updates the report and its channel. Returns whether the report is
+    /// stuck: it keeps failing in a way that may be its own fault.
     pub async fn record_report(
         &self,
         tx: &mut Tx,
         mut report: ReportRecord,
         outcome: &SendOutcome,
         now: Time,
-    ) -> Result<()> {
-        report.state = retry::apply(outcome, &mut report.schedule, &self.retry_delays, now);
-        report.finished_at = (report.state != ReportState::Pending).then_some(now);
-        tx.put_report(&report).await?;
-        let attempt = Attempt {
-            report: report.id,
-            at: now,
-            delivered: outcome.is_delivered(),
-            detail: outcome.detail().to_owned(),
-        };
-        tx.add_attempt(&attempt).await?;
-        let Some(mut channel) = tx.channel(report.channel).await? else {
-            return Ok(());
-        };
-        reports::update_channel(tx, &self.urls, &mut channel, outcome, report.state, now).await
+    ) -> Result<bool> {
+        let delays = &self.retry_delays;
+        report.state = retry::apply(outcome, &mut report.schedule, delays, now);
+        let is_stuck = retry::is_stuck(outcome, report.schedule, delays);
+        let mut outcome = outcome.clone();
+        if is_stuck && tx.is_overtaken(&report).await? {
+            let detail = format!("{}, though a later report was accepted", outcome.detail());
+            (report.state, outcome) = (ReportState::Failed, SendOutcome::refused(detail));
+        }
+        store_attempt(tx, &mut report, &outcome, now).await?;
+        if let Some(mut channel) = tx.channel(report.channel).await? {
+            let is_exhausted = retry::is_exhausted(report.schedule, delays);
+            reports::update_channel(tx, &self.urls, &mut channel, &outcome, is_exhausted, now)
+                .await?;
+        }
+        Ok(is_stuck)
     }
 
     /// System mail keeps no history, because its links set passwords. Failures go to the log.
@@ -151,9 +159,59 @@ impl Queues {
     }
 }
 
+/// Stores a report in the state in which an attempt has left it, and adds that to its history.
+async fn store_attempt(
+    tx: &mut Tx,
+    report: &mut ReportRecord,
+    outcome: &SendOutcome,
+    now: Time,
+) -> Result<()> {
+    report.finished_at = (report.state != ReportState::Pending).then_some(now);
+    tx.put_report(report).await?;
+    let attempt = Attempt {
+        report: report.id,
+        at: now,
+        delivered: outcome.is_delivered(),
+        detail: outcome.detail().to_owned(),
+    };
+    tx.add_attempt(&attempt).await?;
+    if !attempt.delivered {
+        tx.trim_attempts(report.id, MAX_KEPT_ATTEMPTS).await?;
+    }
+    Ok(())
+}
+
+/// The refusal of whatever a channel has to send, if it is deleted or a disabled user would read
+/// it. A disabled owner's webhooks carry on, because they must close their incidents.
+pub(super) async fn refusal(db: &mut Db, channel: &Channel) -> Result<Option<SendOutcome>> {
+    let info = channel.kind.info();
+    let reason = if channel.state == ChannelState::Deleted {
+        "the channel is deleted"
+    } else if info.for_people && is_disabled(db.user(channel.owner).await?) {
+        "the channel's owner is disabled"
+    } else if info.transport == Transport::Mail && is_disabled_address(db, &channel.address).await?
+    {
+        "the address is that of a disabled user"
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(SendOutcome::refused(format!("not sent: {reason}"))))
+}
+
+fn is_disabled(user: Option<User>) -> bool {
+    user.is_some_and(|user| user.status == UserStatus::Disabled)
+}
+
+async fn is_disabled_address(db: &mut Db, address: &str) -> Result<bool> {
+    Ok(is_disabled(
+        db.user_by_email(&address.to_lowercase()).await?,
+    ))
+}
+
 async fn claim_report(
     tx: &mut Tx,
     channel: Id,
+    stuck: Option<Id>,
     node: Option<Id>,
     now: Time,
 ) -> Result<Option<Outgoing>> {
@@ -164,24 +222,47 @@ async fn claim_report(
         tx.plan_channel(channel.id, None, None).await?;
         return Ok(None);
     }
+    if matches!(
+        channel.state,
+        ChannelState::Disabled | ChannelState::Unverified
+    ) {
+        // The queue waits, and is due as soon as a change of the channel's state wakes it.
+        reports::end_backoff(tx, channel.id, now).await?;
+        tx.plan_channel(channel.id, None, None).await?;
+        return Ok(None);
+    }
     let owner = tx.owner(channel.owner).await?;
-    let report = reports::claim_next(tx, &channel, &owner, node, now).await?;
-    Ok(report.map(|report| {
-        Outgoing::Report(Box::new(OutgoingReport {
-            report,
-            channel,
-            owner,
-        }))
-    }))
+    let Some(mut report) = reports::claim_next(tx, &channel, &owner, stuck, node, now).await?
+    else {
+        return Ok(None);
+    };
+    if let Some(refusal) = refusal(tx, &channel).await? {
+        // The channel stays due, so the outbox comes back for the rest of its queue.
+        report.state = ReportState::Failed;
+        store_attempt(tx, &mut report, &refusal, now).await?;
+        return Ok(None);
+    }
+    Ok(Some(Outgoing::Report(Box::new(OutgoingReport {
+        report,
+        channel,
+        owner,
+    }))))
 }
 
 async fn claim_system_mail(tx: &mut Tx, node: Option<Id>, now: Time) -> Result<Option<Outgoing>> {
-    let mail = tx
+    while let Some(mail) = tx
         .next_system_mail()
         .await?
-        .filter(|mail| mail.due_at <= now);
-    if let (Some(mail), Some(node)) = (&mail, node) {
-        tx.claim_system_mail(mail.id, node).await?;
+        .filter(|mail| mail.due_at <= now)
+    {
+        if is_disabled_address(tx, &mail.address).await? {
+            tx.delete_system_mail(mail.id).await?;
+            continue;
+        }
+        if let Some(node) = node {
+            tx.claim_system_mail(mail.id, node).await?;
+        }
+        return Ok(Some(Outgoing::SystemMail(mail)));
     }
-    Ok(mail.map(Outgoing::SystemMail))
+    Ok(None)
 }

@@ -12,15 +12,20 @@ use crate::store::{Channel, ChannelState, Owner, ReportRecord, ReportState, Resu
 const MAX_ABRIDGED_NOTICES: usize = 50_000;
 /// The limit for the events in a report for a program. A single event may exceed it.
 const MAX_COMPLETE_EVENT_BYTES: i64 = 4 << 20;
-/// How long a channel may fail before its owner is notified, unless a report fails for good sooner.
+/// How long a channel may fail before its owner is notified, unless a report is refused or
+/// uses up its retries sooner.
 const NOTIFY_OWNER_AFTER: Span = Span::hours(1);
 
 /// Creates a report if notices are due, and returns the front of the queue if that is due. Stores
 /// when the channel next needs attention, and claims it for `node` if there is a report to send.
+///
+/// If the front is the report `stuck`, the one behind it is returned. Its outcome shows whether the
+/// receiver refuses every report, or only that one.
 pub(super) async fn claim_next(
     tx: &mut Tx,
     channel: &Channel,
     owner: &Owner,
+    stuck: Option<Id>,
     node: Option<Id>,
     now: Time,
 ) -> Result<Option<ReportRecord>> {
@@ -47,6 +52,12 @@ pub(super) async fn claim_next(
             queue.extend(create(tx, channel, &plan.due, now).await?);
         }
     }
+    if let [front, next] = &queue[..]
+        && Some(front.id) == stuck
+    {
+        tx.plan_channel(channel.id, Some(now), node).await?;
+        return Ok(Some(next.clone()));
+    }
     let front = queue.into_iter().next();
     let due_at = front
         .iter()
@@ -59,13 +70,22 @@ pub(super) async fn claim_next(
     Ok(report)
 }
 
-/// Updates a channel after an attempt that left its report in `state`.
+/// Makes the front of a channel's queue due, whatever its schedule says.
+pub(super) async fn end_backoff(tx: &mut Tx, channel: Id, now: Time) -> Result<()> {
+    let Some(mut front) = tx.pending_reports(channel, 1).await?.pop() else {
+        return Ok(());
+    };
+    front.schedule.due_at = front.schedule.due_at.min(now);
+    tx.put_report(&front).await
+}
+
+/// Updates a channel after an attempt. `is_exhausted` says that its report has used up its retries.
 pub(super) async fn update_channel(
     tx: &mut Tx,
     urls: &Urls,
     channel: &mut Channel,
     outcome: &SendOutcome,
-    state: ReportState,
+    is_exhausted: bool,
     now: Time,
 ) -> Result<()> {
     let (delivered, detail) = (outcome.is_delivered(), outcome.detail());
@@ -78,6 +98,7 @@ pub(super) async fn update_channel(
             channel.failing_since,
             channel.failure_notified,
         ) = (None, None, false);
+        end_backoff(tx, channel.id, now).await?;
         return tx.put_channel(channel).await;
     }
     channel.problem = Some(detail.to_owned());
@@ -85,32 +106,46 @@ pub(super) async fn update_channel(
     if let SendOutcome::Gone { .. } = outcome {
         (channel.state, channel.failure_notified) = (ChannelState::Disabled, false);
     }
+    let is_final = matches!(
+        outcome,
+        SendOutcome::Refused { .. } | SendOutcome::Gone { .. }
+    );
     if !channel.failure_notified
-        && (state == ReportState::Failed || now - failing_since >= NOTIFY_OWNER_AFTER)
+        && (is_final || is_exhausted || now - failing_since >= NOTIFY_OWNER_AFTER)
     {
         channel.failure_notified = true;
-        notify_owner(tx, urls, channel, detail).await?;
+        notify_owner(tx, urls, channel, outcome).await?;
     }
     tx.put_channel(channel).await
 }
 
-async fn notify_owner(tx: &mut Tx, urls: &Urls, channel: &Channel, detail: &str) -> Result<()> {
-    let (what, consequence) = match channel.state {
-        ChannelState::Disabled => (
+async fn notify_owner(
+    tx: &mut Tx,
+    urls: &Urls,
+    channel: &Channel,
+    outcome: &SendOutcome,
+) -> Result<()> {
+    let (what, consequence) = match outcome {
+        SendOutcome::Gone { .. } => (
             "has been disabled",
-            "It gets nothing until you enable it again.",
+            "Its reports wait until you enable it again.",
+        ),
+        SendOutcome::Refused { .. } => (
+            "is failing",
+            "That report was refused, so it is not tried again. You can send it again from the history.",
         ),
         _ => (
             "is failing",
-            "Each report is tried again for a while, and then given up.",
+            "Its reports wait, and are sent in order as soon as it works again.",
         ),
     };
+    let detail = outcome.detail();
     let paragraphs = vec![
         format!(
             "Reports do not reach {}. The last attempt ended with: {detail}",
             display_address(channel.kind, &channel.address)
         ),
-        format!("{consequence} You can send failed reports again from the history."),
+        consequence.to_owned(),
     ];
     let subject = format!("Your channel “{}” {what}", channel.name);
     for address in tx
@@ -139,21 +174,25 @@ pub(super) async fn create(
     paces: &[ReportPace],
     now: Time,
 ) -> Result<Option<ReportRecord>> {
-    let (max_notices, max_bytes) = if channel.kind.info().for_people {
-        (MAX_ABRIDGED_NOTICES, i64::MAX)
+    let for_people = channel.kind.info().for_people;
+    let max_notices = if for_people {
+        MAX_ABRIDGED_NOTICES
     } else {
-        (MAX_COMPLETE_NOTICES, MAX_COMPLETE_EVENT_BYTES)
+        MAX_COMPLETE_NOTICES
     };
     let waiting = tx
         .waiting_notices(channel.id, paces, max_notices + 1)
         .await?;
-    let mut bytes = 0;
-    let fitting = waiting.iter().take(max_notices).take_while(|notice| {
-        let is_first = bytes == 0;
-        bytes += notice.event_size;
-        is_first || bytes <= max_bytes
-    });
-    let fitting: Vec<Id> = fitting.map(|notice| notice.id).collect();
+    let mut fitting = &waiting[..waiting.len().min(max_notices)];
+    if !for_people && fitting.len() > 1 {
+        let mut bytes = 0;
+        let sizes = tx.notice_sizes(fitting).await?.into_iter();
+        let within_limit = sizes.take_while(|size| {
+            bytes += size;
+            bytes <= MAX_COMPLETE_EVENT_BYTES
+        });
+        fitting = &fitting[..within_limit.count().max(1)];
+    }
     if fitting.len() == waiting.len() {
         let reported_at = (!fitting.is_empty()).then_some(now);
         tx.mark_queues_empty(channel.id, paces, reported_at).await?;

@@ -1,4 +1,7 @@
 //! The retry policy, for reports and system mail alike.
+//!
+//! Only a refusal ends the attempts. After the delays of `delivery.retry`, the last one repeats, so
+//! the front of a queue probes its channel until that works again.
 
 use super::channel::SendOutcome;
 use crate::model::{Span, Time};
@@ -6,6 +9,11 @@ use crate::store::{ReportState, Schedule};
 
 /// How often later notices may bring a retry forward.
 const EXPEDITE_INTERVAL: Span = Span::minutes(1);
+/// The bounds of the delay that repeats.
+const MIN_PROBE_INTERVAL: Span = Span::seconds(1);
+const MAX_PROBE_INTERVAL: Span = Span::hours(1);
+/// How many probes must fail before the report itself is suspected.
+const PROBES_UNTIL_STUCK: i64 = 3;
 
 /// Returns the state in which an attempt leaves a report or mail. If that is pending, `schedule` is
 /// moved on to the retry.
@@ -15,33 +23,40 @@ pub(super) fn apply(
     delays: &[Span],
     now: Time,
 ) -> ReportState {
-    match outcome {
-        SendOutcome::Delivered { .. } => ReportState::Delivered,
-        SendOutcome::Retry { after, .. } => {
-            let Some(next) = after_failure(*schedule, delays, *after, fastrand::f64(), now) else {
-                return ReportState::Failed;
-            };
-            *schedule = next;
-            ReportState::Pending
-        }
-        SendOutcome::Refused { .. } | SendOutcome::Gone { .. } => ReportState::Failed,
-    }
+    let retry_after = match outcome {
+        SendOutcome::Delivered { .. } => return ReportState::Delivered,
+        SendOutcome::Refused { .. } => return ReportState::Failed,
+        SendOutcome::Retry { after, .. } => *after,
+        SendOutcome::Ambiguous { .. } | SendOutcome::Gone { .. } => None,
+    };
+    *schedule = after_failure(*schedule, delays, retry_after, fastrand::f64(), now);
+    ReportState::Pending
 }
 
-/// Returns the schedule after a failed attempt, or `None` once the retries are used up. `jitter` is
-/// a random number from 0 to 1.
+/// Whether the attempt after the last of `delays` has failed too.
+pub(super) fn is_exhausted(schedule: Schedule, delays: &[Span]) -> bool {
+    schedule.retries > delays.len() as i64
+}
+
+/// Whether the report, and not its channel, may be what keeps failing.
+pub(super) fn is_stuck(outcome: &SendOutcome, schedule: Schedule, delays: &[Span]) -> bool {
+    matches!(outcome, SendOutcome::Ambiguous { .. })
+        && schedule.retries > delays.len() as i64 + PROBES_UNTIL_STUCK
+}
+
+/// Returns the schedule after a failed attempt. `jitter` is a random number from 0 to 1.
 fn after_failure(
     mut schedule: Schedule,
     delays: &[Span],
     retry_after: Option<Span>,
     jitter: f64,
     now: Time,
-) -> Option<Schedule> {
+) -> Schedule {
     if now < schedule.retry_at {
-        // An expedited attempt uses up no retry, or a busy channel would give up within minutes.
+        // An expedited attempt uses up no retry, or a busy channel would reach its longest delay in minutes.
         schedule.expedite_from = now + EXPEDITE_INTERVAL;
     } else {
-        schedule.retry_at = now + delay(delays, schedule.retries, jitter)?;
+        schedule.retry_at = now + delay(delays, schedule.retries, jitter);
         schedule.retries += 1;
     }
     if let Some(retry_after) = retry_after {
@@ -49,14 +64,16 @@ fn after_failure(
         schedule.expedite_from = schedule.expedite_from.max(now + retry_after);
     }
     schedule.due_at = schedule.retry_at;
-    Some(schedule)
+    schedule
 }
 
 /// The next delay, lengthened by up to a fifth so that simultaneous failures are not retried
 /// together.
-fn delay(delays: &[Span], retries: i64, jitter: f64) -> Option<Span> {
-    let delay = delays.get(usize::try_from(retries).ok()?)?;
-    Some(Span(delay.0 + (delay.0 as f64 * jitter / 5.0) as i64))
+fn delay(delays: &[Span], retries: i64, jitter: f64) -> Span {
+    let last = delays.last().copied().unwrap_or(EXPEDITE_INTERVAL);
+    let probe = last.clamp(MIN_PROBE_INTERVAL, MAX_PROBE_INTERVAL);
+    let delay = delays.get(retries as usize).copied().unwrap_or(probe);
+    Span(delay.0 + (delay.0 as f64 * jitter / 5.0) as i64)
 }
 
 /// Brings a retry forward, because later notices are waiting behind its report.
@@ -77,25 +94,29 @@ mod tests {
         Time(count * 1000)
     }
 
-    fn fail(schedule: Schedule, at: i64) -> Option<Schedule> {
+    fn fail(schedule: Schedule, at: i64) -> Schedule {
         after_failure(schedule, &DELAYS, None, 0.0, second(at))
     }
 
     #[test]
-    fn retries_follow_the_list_and_then_end() {
-        let first = fail(Schedule::immediate(second(0)), 0).unwrap();
+    fn retries_follow_the_list_whose_last_delay_repeats() {
+        let first = fail(Schedule::immediate(second(0)), 0);
         assert_eq!(first.due_at, second(5));
-        let last = fail(first, 5).unwrap();
+        let last = fail(first, 5);
         assert_eq!(last.due_at, second(3605));
-        assert_eq!(fail(last, 3605), None);
-        assert_eq!(delay(&DELAYS, 0, 1.0), Some(Span::seconds(6)));
+        let probe = fail(last, 3605);
+        assert_eq!(probe.due_at, second(7205));
+        assert!(!is_exhausted(last, &DELAYS) && is_exhausted(probe, &DELAYS));
+        assert_eq!(delay(&[Span::days(1)], 1, 0.0), MAX_PROBE_INTERVAL);
+        assert_eq!(delay(&[Span::ZERO], 1, 0.0), MIN_PROBE_INTERVAL);
+        assert_eq!(delay(&DELAYS, 0, 1.0), Span::seconds(6));
     }
 
     #[test]
     fn later_notices_expedite_a_retry_once_a_minute_without_using_one_up() {
-        let waiting = fail(fail(Schedule::immediate(second(0)), 0).unwrap(), 5).unwrap();
+        let waiting = fail(fail(Schedule::immediate(second(0)), 0), 5);
         assert_eq!(expedited(waiting, second(10)).due_at, second(10));
-        let again = fail(expedited(waiting, second(10)), 10).unwrap();
+        let again = fail(expedited(waiting, second(10)), 10);
         assert_eq!((again.retries, again.due_at), (2, second(3605)));
         assert_eq!(expedited(again, second(11)).due_at, second(70));
     }
@@ -109,8 +130,7 @@ mod tests {
             retry_after,
             0.0,
             second(0),
-        )
-        .unwrap();
+        );
         assert_eq!(expedited(asked, second(1)).due_at, second(30));
     }
 }

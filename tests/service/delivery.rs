@@ -1,25 +1,14 @@
-//! The outbox: gathering, retries, failing channels and system mail.
+//! The outbox: gathering, splitting and abridging reports, and system mail.
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn channel_path(subscription: &Value) -> String {
+pub(super) fn channel_path(subscription: &Value) -> String {
     format!(
         "/channels/{}",
         subscription["channels"][0].as_str().unwrap()
     )
-}
-
-async fn report_in_state(service: &Service, state: &str) -> Value {
-    let find = async || {
-        service
-            .list("/reports")
-            .await
-            .into_iter()
-            .find(|report| report["state"] == state)
-    };
-    until(&format!("a report is {state}"), find).await
 }
 
 #[tokio::test]
@@ -123,58 +112,66 @@ async fn a_later_notice_expedites_a_retry_and_stays_behind_it() {
 }
 
 #[tokio::test]
-async fn a_failed_report_notifies_the_owner_and_can_be_replayed() {
-    let service = Service::start(&format!(
-        "{HOSTS}[delivery]\nallow_networks = ['127.0.0.0/8']\nretry = ['10ms']"
-    ))
+async fn an_abridged_mail_starts_with_a_new_incident_that_came_last() {
+    let service = Service::start(HOSTS).await;
+    let subscription = json!({"name": "n", "xpath": BUSY});
+    service.call("POST", "/subscriptions", subscription).await;
+    service.push(hosts((0..60).map(|number| (number, 9)))).await;
+    until("the first mail comes", async || service.mails(ADMIN).pop()).await;
+    let recovered = (0..60).map(|number| (number.to_string(), 1));
+    let view = hosts(recovered.chain([("latest".to_owned(), 9)]));
+    service.push(view).await;
+    let is_latest = |(_, text): &(String, String)| text.contains("New: latest");
+    let (_, text) = until("the second comes", async || {
+        service.mails(ADMIN).pop().filter(is_latest)
+    })
     .await;
-    let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
-    receiver.answer_with(500);
-    service.push(hosts([("a", 9)])).await;
-    let failed = report_in_state(&service, "failed").await;
-    assert_eq!(failed["attempts"].as_array().unwrap().len(), 2);
-    let (subject, text) = until("the owner is notified", async || service.mails(ADMIN).pop()).await;
-    assert!(
-        subject.contains("is failing") && text.contains("500"),
-        "{subject} {text}"
-    );
-
-    receiver.answer_with(200);
-    service.push(hosts([("b", 9)])).await;
-    receiver.expect(&["matched b"]).await;
-    service
-        .call(
-            "POST",
-            &format!("/reports/{}/replay", failed["id"].as_str().unwrap()),
-            Value::Null,
-        )
-        .await;
-    receiver.expect(&["matched b", "matched a"]).await;
-    assert_eq!(
-        receiver.deliveries().pop().unwrap().report["id"],
-        failed["id"]
-    );
+    assert!(text.find("New: latest") < text.find("Restored: "), "{text}");
 }
 
 #[tokio::test]
-async fn status_410_disables_a_channel_which_catches_up_when_enabled() {
+async fn acknowledgements_of_large_events_are_split_by_size() {
     let service = Service::start(HOSTS).await;
-    let (receiver, subscription) = service.subscribe(json!({"xpath": BUSY})).await;
-    receiver.answer_with(410);
-    service.push(hosts([("a", 9)])).await;
-    let (subject, _) = until("the owner is notified", async || service.mails(ADMIN).pop()).await;
-    assert!(subject.contains("disabled"), "{subject}");
-    receiver.answer_with(200);
-    service.push(hosts([("b", 9)])).await;
-    assert_eq!(service.list("/reports").await.len(), 1);
-    service
-        .call(
-            "PATCH",
-            &channel_path(&subscription),
-            json!({"enabled": true}),
-        )
+    let team = service
+        .call("POST", "/teams", json!({"name": "On call"}))
         .await;
-    receiver.expect(&["matched b"]).await;
+    let receiver = Receiver::start().await;
+    let webhook = json!({"kind": "webhook", "url": receiver.url, "team": team["id"]});
+    let channel = service.call("POST", "/channels", webhook).await;
+    let subscription =
+        json!({"name": "n", "xpath": BUSY, "team": team["id"], "channels": [channel["id"]]});
+    let subscription = service.call("POST", "/subscriptions", subscription).await;
+    let host = |name| {
+        format!(
+            "<Host name='{name}' load='9'>{}</Host>",
+            "é".repeat(500_000)
+        )
+    };
+    service
+        .push(format!(
+            "<hosts>{}</hosts>",
+            String::from_iter((0..6).map(host))
+        ))
+        .await;
+    let arrived = async |count| (receiver.notices().len() == count).then_some(());
+    until_every(500, "all incidents are notified", async || arrived(6).await).await;
+
+    let path = channel_path(&subscription);
+    service
+        .call("PATCH", &path, json!({"enabled": false}))
+        .await;
+    for incident in service.list("/incidents").await {
+        let path = format!("/incidents/{}/ack", incident["id"].as_str().unwrap());
+        service.call("POST", &path, json!({})).await;
+    }
+    service.call("PATCH", &path, json!({"enabled": true})).await;
+    until_every(500, "all acknowledgements arrive", async || {
+        arrived(12).await
+    })
+    .await;
+    let size = |sent: &Value| sent["notices"].as_array().unwrap().len();
+    let sizes = Vec::from_iter(receiver.deliveries().iter().map(|sent| size(&sent.report)));
+    assert_eq!(sizes[sizes.len() - 2..], [4, 2]);
 }
 
 #[tokio::test]
@@ -231,9 +228,14 @@ async fn loopback_is_forbidden_unless_allowed() {
         );
     }
     service.push(hosts([("a", 9)])).await;
-    let failed = report_in_state(&service, "failed").await;
+    let attempt = until("an attempt fails", async || {
+        service.list("/reports").await.first()?["attempts"]
+            .get(0)
+            .cloned()
+    })
+    .await;
     assert!(
-        failed["attempts"][0]["detail"]
+        attempt["detail"]
             .as_str()
             .unwrap()
             .contains("allow_networks")
@@ -261,35 +263,6 @@ async fn invite(service: &Service, address: &str) {
     service
         .call("POST", "/users", json!({"email": address}))
         .await;
-}
-
-#[tokio::test]
-async fn system_mail_is_retried_and_is_not_listed_as_a_report() {
-    let service = Service::start("").await;
-    std::fs::write(service.path("mail"), "a file in the folder's place").unwrap();
-    invite(&service, "ada@example.org").await;
-    let has_failed = async || service.log().contains("will_retry=true").then_some(());
-    until("an attempt fails", has_failed).await;
-    assert!(service.list("/reports").await.is_empty());
-
-    std::fs::remove_file(service.path("mail")).unwrap();
-    service.mailed_link("ada@example.org", "/password/").await;
-    assert!(service.list("/reports").await.is_empty());
-}
-
-#[tokio::test]
-async fn system_mail_is_given_up_after_the_last_retry() {
-    let service = Service::start("[delivery]\nretry = ['10ms', '10ms']").await;
-    std::fs::write(service.path("mail"), "a file in the folder's place").unwrap();
-    invite(&service, "ada@example.org").await;
-    let is_given_up = async || service.log().contains("will_retry=false").then_some(());
-    until("the mail is given up", is_given_up).await;
-
-    std::fs::remove_file(service.path("mail")).unwrap();
-    invite(&service, "bob@example.org").await;
-    service.mailed_link("bob@example.org", "/password/").await;
-    assert!(service.mails("ada@example.org").is_empty());
-    assert_eq!(service.log().matches("will_retry=true").count(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,4 +13,5 @@ mod nats;
 mod polling;
 mod quality;
 mod recipes;
+mod retries;
 mod stored;

@@ -1,21 +1,7 @@
-//! Markdown rendering and response handling, shared by the chat channels.
+//! Markdown rendering, shared by the chat channels.
 
-use reqwest::StatusCode;
-
-use super::http::ResponseKind;
 use super::message::{NoticeGroup, NoticeItem};
 use super::text::ZERO_WIDTH_SPACE;
-
-/// Failures are permanent unless the chat service is busy or down.
-pub(super) fn classify(status: StatusCode, _body: &str) -> ResponseKind {
-    match status {
-        _ if status.is_success() => ResponseKind::Delivered,
-        StatusCode::GONE => ResponseKind::Gone,
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => ResponseKind::Retry,
-        _ if status.is_server_error() => ResponseKind::Retry,
-        _ => ResponseKind::Refused,
-    }
-}
 
 /// The length in UTF-16 units, which is at least what any chat service counts as characters.
 pub(super) fn length(text: &str) -> usize {

@@ -102,7 +102,7 @@ pub(crate) struct DeliveryConfig {
     /// Non-public networks that users' URLs may reach.
     #[serde(deserialize_with = "read_networks")]
     pub allow_networks: Vec<IpNet>,
-    /// The delays between attempts.
+    /// The delays between attempts. The last one repeats.
     pub retry: Vec<Span>,
     /// The timeout for one attempt, from the DNS lookup to the response; for mail, to signing in.
     pub timeout: Span,
@@ -118,11 +118,7 @@ impl Default for DeliveryConfig {
                 Span::seconds(5),
                 Span::minutes(1),
                 Span::minutes(5),
-                Span::minutes(30),
-                Span::hours(2),
-                Span::hours(5),
-                Span::hours(10),
-                Span::hours(24),
+                Span::minutes(15),
             ],
             timeout: Span::seconds(15),
             ca_file: None,

@@ -49,8 +49,23 @@ impl HttpRequest {
 pub(super) enum ResponseKind {
     Delivered,
     Retry,
+    Ambiguous,
     Refused,
     Gone,
+}
+
+/// What a status means unless the body says more. Statuses such as 401, 403 and 404 are about the
+/// channel, and end when a token, a proxy or a deployment is mended.
+pub(super) fn classify(status: StatusCode, _body: &str) -> ResponseKind {
+    match status {
+        _ if status.is_success() => ResponseKind::Delivered,
+        StatusCode::GONE => ResponseKind::Gone,
+        StatusCode::PAYLOAD_TOO_LARGE => ResponseKind::Refused,
+        StatusCode::BAD_REQUEST
+        | StatusCode::UNPROCESSABLE_ENTITY
+        | StatusCode::INTERNAL_SERVER_ERROR => ResponseKind::Ambiguous,
+        _ => ResponseKind::Retry,
+    }
 }
 
 pub(super) struct HttpClient {
@@ -114,7 +129,7 @@ impl HttpClient {
         // `allow_networks` may have shrunk since the address was saved.
         let mut url = match self.parse_url(&to.address) {
             Ok(url) => url,
-            Err(reason) => return SendOutcome::refused(reason),
+            Err(reason) => return SendOutcome::retry(reason),
         };
         (request.adjust_url)(&mut url);
         let mut post = self.client.post(url.clone()).body(request.body);
@@ -145,7 +160,8 @@ impl HttpClient {
         let detail = detail(&summary);
         match kind {
             ResponseKind::Delivered => SendOutcome::Delivered { detail },
-            ResponseKind::Retry => SendOutcome::Retry { detail, after },
+            ResponseKind::Ambiguous if after.is_none() => SendOutcome::Ambiguous { detail },
+            ResponseKind::Retry | ResponseKind::Ambiguous => SendOutcome::Retry { detail, after },
             ResponseKind::Refused => SendOutcome::Refused { detail },
             ResponseKind::Gone => SendOutcome::Gone { detail },
         }
@@ -154,7 +170,7 @@ impl HttpClient {
     fn error_outcome(&self, error: &reqwest::Error) -> SendOutcome {
         let cause = root_cause(error);
         if cause.is::<Forbidden>() {
-            SendOutcome::refused(detail(&cause.to_string()))
+            SendOutcome::retry(detail(&cause.to_string()))
         } else if error.is_builder() {
             SendOutcome::refused(detail(&format!("the request can't be made: {cause}")))
         } else if error.is_timeout() {

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use jiff::tz::TimeZone;
 
 use super::outages;
+use super::priority::prioritize;
 use super::report::{MAX_SHOWN_NOTICES, Notice, Report};
 use super::text::line;
 use crate::engine::health;
@@ -37,7 +38,7 @@ pub(super) struct Message<'a> {
     pub omitted: usize,
 }
 
-/// The notices of one subscription, in their order.
+/// The notices of one subscription.
 pub(super) struct NoticeGroup<'a> {
     id: &'a str,
     pub name: String,
@@ -59,6 +60,8 @@ pub(super) struct NoticeItem<'a> {
     pub acknowledge_url: Option<&'a str>,
     /// More than one for merged outages.
     notices: usize,
+    /// Its place among the items of all groups. The highest is dropped first.
+    rank: usize,
 }
 
 /// Ordered from the most urgent to the least.
@@ -99,13 +102,24 @@ fn status(kind: NoticeKind) -> (&'static str, Urgency) {
     }
 }
 
-/// Renders the report, dropping notices from its end until the result `fits`.
+/// Renders the report, dropping its least important notices until the result `fits`.
 pub(super) fn abridge<T>(
     report: &Report,
     render: impl Fn(&Message) -> T,
     fits: impl Fn(&T) -> bool,
 ) -> T {
-    let mut message = Message::new(report);
+    let items = outages::merge(&report.notices);
+    if report.omitted == 0 && items.len() <= MAX_SHOWN_NOTICES {
+        let rendered = render(&Message::new(report, &items, 0));
+        if fits(&rendered) {
+            return rendered;
+        }
+    }
+    let loaded = items.iter().flatten().count();
+    let mut items = prioritize(items);
+    items.truncate(MAX_SHOWN_NOTICES);
+    let omitted = report.omitted + loaded - items.iter().flatten().count();
+    let mut message = Message::new(report, &items, omitted);
     loop {
         let rendered = render(&message);
         if fits(&rendered) || !message.drop_last() {
@@ -115,7 +129,7 @@ pub(super) fn abridge<T>(
 }
 
 impl<'a> Message<'a> {
-    fn new(report: &'a Report) -> Self {
+    fn new(report: &'a Report, items: &[Vec<&'a Notice>], omitted: usize) -> Self {
         let closed: HashSet<&String> = report
             .notices
             .iter()
@@ -123,14 +137,13 @@ impl<'a> Message<'a> {
             .filter_map(|notice| notice.incident.as_ref())
             .collect();
         let mut groups: Vec<NoticeGroup> = Vec::new();
-        let mut items = outages::merge(&report.notices).into_iter();
-        for merged in items.by_ref().take(MAX_SHOWN_NOTICES) {
+        for (rank, merged) in items.iter().enumerate() {
             let notice = merged[0];
             let is_closed = notice
                 .incident
                 .as_ref()
                 .is_some_and(|id| closed.contains(id));
-            let item = NoticeItem::new(&merged, is_closed, &report.time_zone);
+            let item = NoticeItem::new(merged, rank, is_closed, &report.time_zone);
             match groups.iter_mut().find(|g| g.id == notice.subscription_id) {
                 Some(group) => group.items.push(item),
                 None => groups.push(NoticeGroup {
@@ -140,7 +153,6 @@ impl<'a> Message<'a> {
                 }),
             }
         }
-        let omitted = report.omitted + items.flatten().count();
         let mut counts = report.counts.clone();
         counts.retain(|(_, count)| *count > 0);
         counts.sort();
@@ -156,13 +168,13 @@ impl<'a> Message<'a> {
     }
 
     fn drop_last(&mut self) -> bool {
-        let Some(group) = self.groups.last_mut() else {
+        let groups = self.groups.iter_mut();
+        let Some(group) = groups.max_by_key(|group| group.items.last().map(|item| item.rank))
+        else {
             return false;
         };
         self.omitted += group.items.pop().map_or(0, |item| item.notices);
-        if group.items.is_empty() {
-            self.groups.pop();
-        }
+        self.groups.retain(|group| !group.items.is_empty());
         true
     }
 
@@ -194,7 +206,7 @@ impl NoticeGroup<'_> {
 
 impl<'a> NoticeItem<'a> {
     /// `merged` is one notice, or several outages.
-    fn new(merged: &[&'a Notice], is_closed: bool, zone: &TimeZone) -> Self {
+    fn new(merged: &[&'a Notice], rank: usize, is_closed: bool, zone: &TimeZone) -> Self {
         let notice = merged[0];
         let is_plural = merged
             .iter()
@@ -234,6 +246,7 @@ impl<'a> NoticeItem<'a> {
             url: &notice.url,
             acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_closed),
             notices: merged.len(),
+            rank,
         }
     }
 

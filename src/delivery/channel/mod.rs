@@ -19,6 +19,7 @@ mod message;
 mod network;
 mod outages;
 mod outcome;
+mod priority;
 mod report;
 mod sender;
 #[cfg(test)]
@@ -29,6 +30,8 @@ pub(crate) use config::{DeliveryConfig, MailConfig, read_networks};
 pub(crate) use integration::Transport;
 pub(crate) use kinds::{ChannelKindExt, creatable_kinds, display_address};
 pub(crate) use mail::{SavedMail, SystemMail, parse_address, read_inbox};
+pub(crate) use outages::is_outage;
 pub(crate) use outcome::SendOutcome;
+pub(crate) use priority::priority;
 pub(super) use report::{MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient, Report};
 pub(crate) use sender::Sender;

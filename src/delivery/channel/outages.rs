@@ -6,8 +6,8 @@ use crate::model::NoticeKind;
 /// For this event type, a notice's `source` is the name of an aggregate.
 const AGGREGATE_TYPE: &str = "Aggregate";
 
-pub(super) fn is_outage(notice: &Notice) -> bool {
-    matches!(notice.kind, NoticeKind::Blind | NoticeKind::Resumed)
+pub(crate) fn is_outage(kind: NoticeKind) -> bool {
+    matches!(kind, NoticeKind::Blind | NoticeKind::Resumed)
 }
 
 /// Splits notices into the items that a message shows. Each is one notice, or outages that differ
@@ -27,7 +27,7 @@ pub(super) fn merge(notices: &[Notice]) -> Vec<Vec<&Notice>> {
             continue;
         }
         let alike = items.iter().position(|item| {
-            is_outage(notice) && (item[0].kind, scope(item[0])) == (notice.kind, scope(notice))
+            is_outage(notice.kind) && (item[0].kind, scope(item[0])) == (notice.kind, scope(notice))
         });
         match alike {
             Some(position) => {

@@ -8,16 +8,20 @@ pub(crate) enum SendOutcome {
     Delivered {
         detail: String,
     },
-    /// A temporary failure. `after` is the receiver's `Retry-After`.
+    /// A failure of the channel, which may end. `after` is the receiver's `Retry-After`.
     Retry {
         detail: String,
         after: Option<Span>,
     },
-    /// A permanent failure of this report or mail.
+    /// An error that may be about the channel, or only about this report. It is retried too.
+    Ambiguous {
+        detail: String,
+    },
+    /// A final refusal of this message or its recipient.
     Refused {
         detail: String,
     },
-    /// The address no longer exists, so the channel is disabled.
+    /// The address no longer exists, so the channel is disabled. The report waits for it.
     Gone {
         detail: String,
     },
@@ -43,6 +47,7 @@ impl SendOutcome {
         match self {
             Self::Delivered { detail }
             | Self::Retry { detail, .. }
+            | Self::Ambiguous { detail }
             | Self::Refused { detail }
             | Self::Gone { detail } => detail,
         }

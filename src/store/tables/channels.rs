@@ -112,7 +112,13 @@ impl Db {
 }
 
 impl Tx {
+    /// A change of state makes the channel due, so that the outbox sends or drops what waits for it.
     pub async fn put_channel(&mut self, channel: &Channel) -> Result<()> {
+        let sql = "UPDATE channels SET due_at = 0 WHERE id = $1 AND state <> $2";
+        self.wakes_outbox |= self
+            .count_changed(sql, &[&channel.id, &channel.state])
+            .await?
+            > 0;
         let fixed = columns! { channel { id, owner, kind } };
         let updated = columns! {
             channel { name, address, secret, old_secret, old_secret_until, state, problem,

@@ -59,12 +59,16 @@ from_row! { ReportedNotice {
     degraded, origin; event: flatten
 } }
 
-pub(crate) struct WaitingNotice {
-    pub id: Id,
-    pub event_size: i64,
-}
-
-from_row! { WaitingNotice { id, event_size } }
+/// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
+const REPORTED_NOTICES: &str = "
+    SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
+           e.event_type, e.key, e.xml,
+           CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
+               AS awaits_acknowledgement,
+           (SELECT nullif(o.report, n.report) FROM notices o
+            WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
+            ORDER BY o.id LIMIT 1) AS opening_report
+    FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident";
 
 from_row! { NoticeQueue { waiting_since, reported_at; pace: pace } }
 
@@ -90,17 +94,26 @@ impl Db {
         channel: Id,
         paces: &[ReportPace],
         limit: usize,
-    ) -> Result<Vec<WaitingNotice>> {
-        let mut waiting: Vec<WaitingNotice> = Vec::new();
+    ) -> Result<Vec<Id>> {
+        let (mut waiting, limit) = (Vec::<Id>::new(), limit as i64);
         for pace in paces {
-            let sql = "SELECT id, event_size FROM notices WHERE report IS NULL AND channel = $1 AND pace = $2
-                       ORDER BY id LIMIT $3";
+            let sql = "SELECT id FROM notices WHERE report IS NULL AND channel = $1 AND pace = $2 ORDER BY id LIMIT $3";
             waiting.extend(
-                self.all(sql, &[&channel, &PaceKey(*pace), &(limit as i64)])
+                self.values::<Id>(sql, &[&channel, &PaceKey(*pace), &limit])
                     .await?,
             );
         }
-        Ok(first_by_key(waiting, limit as i64, |notice| notice.id))
+        Ok(first_by_key(waiting, limit, |id| *id))
+    }
+
+    /// The bytes of each notice's event and detail, in the order of the notices' IDs.
+    pub async fn notice_sizes(&mut self, notices: &[Id]) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT n.id, CAST(octet_length(e.xml) + coalesce(octet_length(n.detail), 0) AS BIGINT)
+                   FROM notices n JOIN events e ON e.id = n.event WHERE n.id IN (…)";
+        let mut sizes: Vec<(Id, i64)> = self.all_in(sql, &[], notices).await?;
+        sizes.sort();
+        Ok(sizes.into_iter().map(|(_, size)| size).collect())
     }
 
     pub async fn notices_of_report(
@@ -108,16 +121,22 @@ impl Db {
         report: Id,
         page: Page,
     ) -> Result<Vec<ReportedNotice>> {
-        let sql = "SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
-                   e.event_type, e.key, e.xml,
-                   CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
-                       AS awaits_acknowledgement,
-                   (SELECT nullif(o.report, n.report) FROM notices o
-                    WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
-                    ORDER BY o.id LIMIT 1) AS opening_report
-            FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident
-            WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3";
-        self.all(sql, &[&report, &page.above(), &page.limit]).await
+        let sql =
+            format!("{REPORTED_NOTICES} WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3");
+        self.all(&sql, &[&report, &page.above(), &page.limit]).await
+    }
+
+    /// A report's oldest notices of one kind.
+    pub async fn notices_of_kind(
+        &mut self,
+        report: Id,
+        kind: NoticeKind,
+        limit: usize,
+    ) -> Result<Vec<ReportedNotice>> {
+        let sql = format!(
+            "{REPORTED_NOTICES} WHERE n.report = $1 AND n.kind = $2 ORDER BY n.id LIMIT $3"
+        );
+        self.all(&sql, &[&report, &kind, &(limit as i64)]).await
     }
 
     pub async fn count_notices_by_kind(
@@ -171,8 +190,27 @@ impl Tx {
                                         degraded, origin)
                    VALUES (…)";
         self.run_rows(sql, rows.collect()).await?;
+        self.merge_reminders(notices).await?;
         let queues = notices.iter().map(|notice| (notice.channel, notice.pace));
         self.mark_queues_waiting(queues.collect(), now).await
+    }
+
+    /// Leaves a channel one unsent reminder of an incident. A new reminder replaces one that is in
+    /// no report yet. It yields to one in a pending report, whose content must not change.
+    async fn merge_reminders(&mut self, added: &[NewNotice]) -> Result<()> {
+        let reminders = added
+            .iter()
+            .filter(|notice| notice.kind == NoticeKind::Reminder);
+        let sql = "DELETE FROM notices WHERE id IN (
+                SELECT CASE WHEN p.report IS NULL THEN p.id ELSE n.id END
+                FROM notices n JOIN notices p ON p.id = (
+                    SELECT o.id FROM notices o
+                    WHERE o.incident = n.incident AND o.id < n.id AND o.channel = n.channel AND o.kind = 'reminder'
+                    ORDER BY o.id DESC LIMIT 1)
+                LEFT JOIN reports r ON r.id = p.report
+                WHERE n.id IN (…) AND (p.report IS NULL OR r.state = 'pending'))";
+        self.run_in(sql, &[], &Vec::from_iter(reminders.map(|notice| notice.id)))
+            .await
     }
 
     /// Moves a subscription's waiting notices to the pace that it has now, so that later ones can't overtake them.

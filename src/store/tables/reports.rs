@@ -83,6 +83,13 @@ impl Db {
         self.all(sql, &[&channel, &limit]).await
     }
 
+    /// Whether a later report has been delivered on the same channel.
+    pub async fn is_overtaken(&mut self, report: &ReportRecord) -> Result<bool> {
+        let sql = "SELECT id FROM reports WHERE owner = $1 AND id > $2 AND channel = $3 AND state = 'delivered' LIMIT 1";
+        self.exists(sql, &[&report.owner, &report.id, &report.channel])
+            .await
+    }
+
     pub async fn count_pending_reports(&mut self) -> Result<i64> {
         let sql = "SELECT count(*) FROM reports WHERE state = 'pending'";
         self.value(sql, &[]).await
@@ -103,6 +110,13 @@ impl Tx {
             report { state, finished_at }, schedule { retries, retry_at, due_at, expedite_from }
         };
         self.upsert("reports", "id", fixed, updated).await
+    }
+
+    /// Deletes all but a report's `keep` latest attempts.
+    pub async fn trim_attempts(&mut self, report: Id, keep: i64) -> Result<()> {
+        let sql = "DELETE FROM attempts WHERE report = $1
+                   AND id <= (SELECT id FROM attempts WHERE report = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)";
+        self.run(sql, &[&report, &keep]).await
     }
 
     pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The queue of Pathbell's own mail. A row is deleted once its mail is sent or given up.
+//! The queue of Pathbell's own mail. A row is deleted once its mail is sent or refused.
 
 use crate::model::{Id, Time};
 use crate::store::db::columns::from_row;
@@ -17,9 +17,10 @@ pub(crate) struct QueuedMail {
 from_row! { QueuedMail { id, address, content, retries, due_at } }
 
 impl Db {
-    /// The mail that is due first.
+    /// Of each address's oldest mail, the one that is due first.
     pub async fn next_system_mail(&mut self) -> Result<Option<QueuedMail>> {
-        let sql = "SELECT * FROM system_mail ORDER BY due_at, id LIMIT 1";
+        let sql = "SELECT * FROM system_mail WHERE id IN (SELECT min(id) FROM system_mail GROUP BY address)
+                   ORDER BY due_at, id LIMIT 1";
         self.optional(sql, &[]).await
     }
 
@@ -31,9 +32,11 @@ impl Db {
 }
 
 impl Tx {
-    /// Queues a mail that is due immediately.
+    /// Queues a mail that is due immediately, and so are those ahead of it for the same address.
     pub async fn add_system_mail(&mut self, address: String, content: String) -> Result<()> {
         self.wakes_outbox = true;
+        let sql = "UPDATE system_mail SET due_at = 0 WHERE address = $1";
+        self.run(sql, &[&address]).await?;
         let id = self.next_id();
         let sql = "INSERT INTO system_mail (id, address, content, retries, due_at) VALUES ($1, $2, $3, 0, 0)";
         self.run(sql, &[&id, &address, &content]).await

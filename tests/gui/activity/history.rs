@@ -106,9 +106,9 @@ async fn a_large_report_is_shown_and_exported_whole_with_no_formula() {
 async fn a_failed_report_is_found_by_its_error_and_replayed() {
     let (service, ann) = start("[delivery]\nallow_networks = ['127.0.0.0/8']\nretry = []").await;
     let (receiver, _) = subscribe_webhook(&service, json!({})).await;
-    receiver.answer_with(503);
+    receiver.answer_with(413);
     service.push(hosts([("a", 9)])).await;
-    page_with(&ann, "/reports?q=503&state=failed", "badge bad\">Failed").await;
+    page_with(&ann, "/reports?q=413&state=failed", "badge bad\">Failed").await;
 
     receiver.answer_with(200);
     let path = format!(
@@ -117,7 +117,7 @@ async fn a_failed_report_is_found_by_its_error_and_replayed() {
     );
     ann.submit(&format!("{path}/replay"), &[]).await;
     receiver.expect(&["matched a"]).await;
-    assert!(page_with(&ann, &path, "Delivered").await.contains("503"));
+    assert!(page_with(&ann, &path, "Delivered").await.contains("413"));
     let attempts = rows(&ann.get("/reports/export?table=attempts").await.text);
     assert_eq!(
         Vec::from_iter(attempts.iter().map(|row| &row[6])),

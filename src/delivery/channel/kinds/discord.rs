@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::delivery::channel::chat::{self, Markdown};
-use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::http::{self, HttpRequest, ResponseKind};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
@@ -18,6 +18,7 @@ const MAX_DESCRIPTION_LENGTH: usize = 4096;
 const MAX_EMBEDS_LENGTH: usize = 6000;
 
 const UNKNOWN_WEBHOOK: u64 = 10_015;
+const INVALID_FORM_BODY: u64 = 50035;
 const INVALID_WEBHOOK_TOKEN: u64 = 50_027;
 
 const MARKDOWN: Markdown = Markdown {
@@ -115,7 +116,8 @@ fn classify(status: StatusCode, body: &str) -> ResponseKind {
     let error: Value = serde_json::from_str(body).unwrap_or_default();
     match error["code"].as_u64() {
         Some(UNKNOWN_WEBHOOK | INVALID_WEBHOOK_TOKEN) => ResponseKind::Gone,
-        _ => chat::classify(status, body),
+        Some(INVALID_FORM_BODY) => ResponseKind::Refused,
+        _ => http::classify(status, body),
     }
 }
 

@@ -3,8 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::delivery::channel::chat;
-use crate::delivery::channel::http::HttpRequest;
+use crate::delivery::channel::http::{self, HttpRequest};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
@@ -84,7 +83,7 @@ fn render(message: &Message) -> HttpRequest {
         headers,
         adjust_url: |_| {},
         body: body(message),
-        classify: chat::classify,
+        classify: http::classify,
     }
 }
 

@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use crate::delivery::channel::chat::{self, Markdown};
-use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::http::{self, HttpRequest, ResponseKind};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
@@ -144,6 +144,7 @@ fn classify(status: StatusCode, body: &str) -> ResponseKind {
         | "invalid_token"
         | "channel_not_found"
         | "channel_is_archived" => ResponseKind::Gone,
-        _ => chat::classify(status, body),
+        "invalid_payload" | "no_text" | "too_many_attachments" => ResponseKind::Refused,
+        _ => http::classify(status, body),
     }
 }

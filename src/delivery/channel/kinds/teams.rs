@@ -5,8 +5,7 @@
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use crate::delivery::channel::chat;
-use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::http::{self, HttpRequest, ResponseKind};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
@@ -140,5 +139,5 @@ fn color(urgency: Urgency) -> &'static str {
 fn classify(status: StatusCode, body: &str) -> ResponseKind {
     let inner = body.split_once("endpoint returned HTTP error ");
     let inner = inner.and_then(|(_, rest)| rest.get(..3)?.parse().ok());
-    chat::classify(inner.unwrap_or(status), body)
+    http::classify(inner.unwrap_or(status), body)
 }

@@ -2,12 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::StatusCode;
 use serde::Serialize;
 use sha2::Sha256;
 use url::Url;
 
-use crate::delivery::channel::http::{HttpRequest, ResponseKind};
+use crate::delivery::channel::http::{HttpRequest, classify};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
@@ -56,7 +55,7 @@ impl Integration for Webhook {
     fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a> {
         match request(report, &to.secrets, Time::now()) {
             Ok(request) => Box::pin(clients.http.post(to, request)),
-            Err(reason) => Box::pin(async { SendOutcome::refused(reason) }),
+            Err(reason) => Box::pin(async { SendOutcome::retry(reason) }),
         }
     }
 }
@@ -174,12 +173,4 @@ fn sign(secret: &str, id: &str, timestamp: &str, body: &str) -> Option<String> {
     }
     let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
     Some(format!("v1,{signature}"))
-}
-
-fn classify(status: StatusCode, _body: &str) -> ResponseKind {
-    match status {
-        _ if status.is_success() => ResponseKind::Delivered,
-        StatusCode::GONE => ResponseKind::Gone,
-        _ => ResponseKind::Retry,
-    }
 }

@@ -7,6 +7,7 @@ mod address;
 mod folder;
 mod mailer;
 mod mime;
+mod refusal;
 mod smtp;
 mod system;
 

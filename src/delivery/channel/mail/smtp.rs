@@ -12,10 +12,13 @@ use lettre::Message;
 use lettre::transport::smtp::Error as SmtpError;
 use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
 use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, TlsParameters};
-use lettre::transport::smtp::extension::ClientId;
+use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
+use lettre::transport::smtp::response::Response;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::refusal::{self, SmtpStep};
 use crate::delivery::channel::config::{self, MailConfig, SettingError, Tls};
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::text::detail;
@@ -66,14 +69,6 @@ impl IdleConnections {
             }
         });
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum SmtpStep {
-    Connect,
-    Upgrade,
-    SignIn,
-    Send,
 }
 
 struct SmtpFailure(SmtpStep, SmtpError);
@@ -136,8 +131,16 @@ impl SmtpClient {
             Ok((_, Err(failure))) => return failure.outcome(),
             Err(_) => return SendOutcome::retry(self.timeout_detail()),
         };
-        let mail = message.formatted();
-        let sending = connection.send(message.envelope(), &mail);
+        if needs_utf8(message)
+            && !connection
+                .server_info()
+                .supports_feature(Extension::SmtpUtfEight)
+        {
+            self.idle.keep(connection);
+            let reason = "the address is not ASCII, and the mail server lacks SMTPUTF8";
+            return SendOutcome::refused(reason.to_owned());
+        }
+        let sending = transfer(&mut connection, message);
         match timeout(self.send_timeout.duration(), sending).await {
             Ok(Ok(reply)) => {
                 self.idle.keep(connection);
@@ -146,7 +149,10 @@ impl SmtpClient {
                     detail: detail(&format!("{} {text}", reply.code())),
                 }
             }
-            Ok(Err(error)) => SmtpFailure(SmtpStep::Send, error).outcome(),
+            Ok(Err(failure)) => {
+                timeout(IDLE_TIMEOUT, connection.abort()).await.ok();
+                failure.outcome()
+            }
             Err(_) => SendOutcome::retry(format!(
                 "the mail server did not take the mail within {} (mail.timeout)",
                 self.send_timeout
@@ -221,6 +227,42 @@ impl SmtpClient {
     }
 }
 
+fn needs_utf8(message: &Message) -> bool {
+    let envelope = message.envelope();
+    let mut addresses = envelope.to().iter().chain(envelope.from());
+    addresses.any(|address| !address.to_string().is_ascii())
+}
+
+/// Sends one mail. lettre's own `send` does not say which command was refused.
+async fn transfer(
+    connection: &mut AsyncSmtpConnection,
+    message: &Message,
+) -> Result<Response, SmtpFailure> {
+    let at = |step| move |error| SmtpFailure(step, error);
+    let (envelope, mail) = (message.envelope(), message.formatted());
+    let mut parameters = Vec::from_iter(needs_utf8(message).then_some(MailParameter::SmtpUtfEight));
+    if !mail.is_ascii() {
+        parameters.push(MailParameter::Body(MailBodyParameter::EightBitMime));
+    }
+    let sender = Mail::new(envelope.from().cloned(), parameters);
+    connection
+        .command(sender)
+        .await
+        .map_err(at(SmtpStep::Sender))?;
+    for address in envelope.to() {
+        let recipient = Rcpt::new(address.clone(), Vec::new());
+        connection
+            .command(recipient)
+            .await
+            .map_err(at(SmtpStep::Recipient))?;
+    }
+    connection.command(Data).await.map_err(at(SmtpStep::Data))?;
+    connection
+        .message(&mail)
+        .await
+        .map_err(at(SmtpStep::Message))
+}
+
 /// The name for `EHLO`. RFC 5321 requires a fully qualified name or an address, and strict servers
 /// reject a bare host name.
 fn hello(configured: Option<&str>, machine: ClientId) -> Result<ClientId, SettingError> {
@@ -256,9 +298,10 @@ fn tls_parameters(
 }
 
 impl SmtpFailure {
-    /// A 5xx reply is permanent, and so is a mail that needs an extension which the server lacks.
     fn outcome(&self) -> SendOutcome {
-        match self.1.is_permanent() || (self.0 == SmtpStep::Send && self.1.is_client()) {
+        let Self(step, error) = self;
+        let is_final = |code| refusal::is_final(*step, u16::from(code), &cause_of(error));
+        match error.status().is_some_and(is_final) {
             true => SendOutcome::refused(self.describe()),
             false => SendOutcome::retry(self.describe()),
         }
@@ -270,7 +313,10 @@ impl SmtpFailure {
             SmtpStep::Connect => "can't connect to the mail server",
             SmtpStep::Upgrade => "can't start TLS with the mail server (mail.tls)",
             SmtpStep::SignIn => "can't sign in to the mail server",
-            SmtpStep::Send => "the mail server did not take the mail",
+            SmtpStep::Sender => "the mail server did not take the sender (mail.from)",
+            SmtpStep::Recipient | SmtpStep::Data | SmtpStep::Message => {
+                "the mail server did not take the mail"
+            }
         };
         let code = error
             .status()

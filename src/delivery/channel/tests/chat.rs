@@ -206,7 +206,11 @@ async fn each_service_s_responses_are_classified() {
         (Slack, 404, "no_service", "gone: "),
         (Slack, 410, "channel_is_archived", "gone: "),
         (Slack, 429, "rate_limited", "retry: "),
-        (Slack, 500, "rollup_error", "retry: "),
+        (Slack, 500, "rollup_error", "ambiguous: "),
+        (Slack, 403, "action_prohibited", "retry: "),
+        (Slack, 404, "", "retry: "),
+        (Teams, 400, "", "ambiguous: "),
+        (Teams, 401, "", "retry: "),
         (
             Discord,
             404,
@@ -225,7 +229,7 @@ async fn each_service_s_responses_are_classified() {
             Ntfy,
             403,
             r#"{"code":40301,"error":"forbidden"}"#,
-            "refused: ",
+            "retry: ",
         ),
     ] {
         receiver.respond(status, &[], body);

@@ -3,6 +3,7 @@
 mod chat;
 mod config;
 mod mail;
+mod message;
 mod receiver;
 mod smtp;
 mod webhook;
@@ -198,6 +199,7 @@ fn describe(outcome: SendOutcome) -> String {
             detail,
             after: Some(wait),
         } => format!("retry after {wait}: {detail}"),
+        SendOutcome::Ambiguous { detail } => format!("ambiguous: {detail}"),
         SendOutcome::Refused { detail } => format!("refused: {detail}"),
         SendOutcome::Gone { detail } => format!("gone: {detail}"),
     }

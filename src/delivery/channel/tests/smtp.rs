@@ -109,7 +109,7 @@ async fn mail_arrives_in_each_mode_over_one_connection() {
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
-async fn a_4xx_is_retried_and_a_5xx_is_final() {
+async fn only_a_refusal_of_the_recipient_is_final() {
     let server = SmtpServer::start(&["none"]);
     let sender = server.sender("tls = 'none'", "");
     let prefix = "the mail server did not take the mail";
@@ -121,6 +121,15 @@ async fn a_4xx_is_retried_and_a_5xx_is_final() {
         send(&sender, "unknown").await,
         format!("refused: {prefix}: 550 5.1.1 No such user")
     );
+    assert_eq!(
+        send(&sender, "relayed").await,
+        format!("retry: {prefix}: 554 5.7.1 Relay access denied")
+    );
+    let banned = server.sender("tls = 'none'\nfrom = 'banned@example.org'", "");
+    assert_eq!(
+        send(&banned, "ops").await,
+        "retry: the mail server did not take the sender (mail.from): 550 Not from you"
+    );
     let outcome = send(&sender, "josé").await;
     assert!(
         outcome.starts_with("refused: ") && outcome.contains("SMTPUTF8"),
@@ -131,11 +140,11 @@ async fn a_4xx_is_retried_and_a_5xx_is_final() {
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
-async fn a_wrong_password_is_reported_but_not_shown() {
+async fn a_wrong_password_is_retried_and_not_shown() {
     let server = SmtpServer::start(&["starttls", "another"]);
     let sender = server.sender(SIGN_IN, "");
     let prefix = "can't sign in to the mail server: 535 5.7.8 Authentication credentials invalid";
-    assert_eq!(send(&sender, "ops").await, format!("refused: {prefix}"));
+    assert_eq!(send(&sender, "ops").await, format!("retry: {prefix}"));
     assert_eq!(
         sender.check_mail().await,
         Err(format!("127.0.0.1 port {}: {prefix}", server.port))
@@ -187,6 +196,25 @@ async fn a_burst_of_mails_shares_a_few_connections() {
     let mails = server.mails();
     let ports: std::collections::HashSet<_> = mails.iter().map(|(port, _)| port).collect();
     assert_eq!((mails.len(), ports.len()), (40, 8));
+}
+
+#[tokio::test]
+async fn a_554_greeting_is_retried() {
+    use tokio::io::AsyncWriteExt;
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let mail = format!("host = '127.0.0.1'\nport = {port}\ntls = 'none'");
+    let sender = try_sender(&mail, "", Path::new("unused")).unwrap();
+    let greet = async {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        stream.write_all(b"554 Closed today\r\n").await.unwrap();
+    };
+    let (outcome, ()) = tokio::join!(send(&sender, "ops"), greet);
+    assert_eq!(
+        outcome,
+        "retry: can't connect to the mail server: 554 Closed today"
+    );
 }
 
 #[tokio::test]

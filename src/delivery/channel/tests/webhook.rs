@@ -91,7 +91,7 @@ fn a_webhook_is_never_unsigned_or_abridged() {
 }
 
 #[tokio::test]
-async fn every_failure_but_410_is_retried() {
+async fn every_failure_but_410_and_413_is_retried() {
     let (receiver, sender) = (Receiver::start().await, sender(ALLOW_LOOPBACK));
     for (status, headers, body, outcome) in [
         (204, &[][..], "", "delivered: 204 No Content"),
@@ -99,7 +99,7 @@ async fn every_failure_but_410_is_retried() {
             400,
             &[],
             "bad\r\nsignature",
-            "retry: 400 Bad Request: bad signature",
+            "ambiguous: 400 Bad Request: bad signature",
         ),
         (502, &[], "<html>…", "retry: 502 Bad Gateway"),
         (
@@ -108,6 +108,7 @@ async fn every_failure_but_410_is_retried() {
             "",
             "retry after 2m: 429 Too Many Requests",
         ),
+        (413, &[], "", "refused: 413 Payload Too Large"),
         (410, &[], "", "gone: 410 Gone"),
         (
             404,
@@ -155,7 +156,7 @@ async fn loopback_is_forbidden_by_literal_and_by_name_unless_allowed() {
         "localhost",
     ] {
         let outcome = send(&closed, &format!("http://{host}:{}/", receiver.port)).await;
-        assert_starts(&outcome, "refused: ");
+        assert_starts(&outcome, "retry: ");
         assert!(outcome.contains("delivery.allow_networks"), "{outcome}");
     }
     let by_name = format!("http://localhost:{}/", receiver.port);
