@@ -1,7 +1,7 @@
 //! Times the whole service, as a process on loopback.
 //!
-//! `cargo bench --bench service [-- NAME…]` runs the parts below, or those named. `soak`, and `cluster`,
-//! which needs `scripts/with-servers`, run only when they are named.
+//! `cargo bench --bench service [-- NAME…]` runs the parts below, or those named. `soak`, `kills [COUNT]`,
+//! and `cluster`, which needs `scripts/with-servers`, run only when they are named.
 
 #[allow(
     dead_code,
@@ -12,6 +12,7 @@
 mod support;
 
 mod cluster;
+mod kills;
 mod soak;
 
 use std::collections::HashMap;
@@ -53,6 +54,10 @@ async fn main() {
     }
     if is_named("cluster") {
         cluster::run().await;
+    }
+    if is_named("kills") {
+        let count = names.iter().find_map(|word| word.parse().ok());
+        kills::run(count.unwrap_or(1000)).await;
     }
     if is_named("soak") {
         soak::run().await;
