@@ -173,7 +173,7 @@ async fn the_timeline_says_what_a_notice_waits_for_and_why_one_was_refused() {
     page_with(
         &ann,
         &path,
-        "The subscription was deleted. That is no recovery",
+        "This is no recovery: the subscription was deleted.",
     )
     .await;
 }
