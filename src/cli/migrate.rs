@@ -38,12 +38,12 @@ pub(super) async fn run(Arguments { to, config_args }: Arguments) -> anyhow::Res
         moved.tables,
         Location::Postgres(url.clone())
     );
-    if moved.mended_texts > 0 {
-        let count = HumanCount(moved.mended_texts);
+    if moved.sanitized_texts > 0 {
+        let count = HumanCount(moved.sanitized_texts);
         println!("Texts in which NUL, which PostgreSQL can't hold, became U+FFFD: {count}");
     }
-    if !moved.left_behind.is_empty() {
-        let names = moved.left_behind.join(", ");
+    if !moved.skipped_tables.is_empty() {
+        let names = moved.skipped_tables.join(", ");
         println!("Tables that are not Pathbell's, and were left behind: {names}");
     }
     let configuration = config.file.unwrap_or(config.folder.join("pathbell.toml"));

@@ -103,7 +103,7 @@ impl Service {
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
         let settings = runtime::RuntimeConfig {
             language: language.clone(),
-            links: urls.clone(),
+            urls: urls.clone(),
             retention: config.retention,
             max_open_incidents: config.quotas.open_incidents,
             reevaluate: config.reevaluate,

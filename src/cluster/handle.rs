@@ -53,7 +53,7 @@ impl Cluster {
         let Some(membership) = self.0.roster.send_replace(Roster::default()).membership else {
             return Ok(());
         };
-        let mut tx = self.0.store.write_briefly().await?;
+        let mut tx = self.0.store.write_metadata().await?;
         tx.delete_node(membership.node).await?;
         tx.commit().await
     }
@@ -73,7 +73,7 @@ impl Cluster {
         let roster = self.0.roster.borrow();
         let accepts = (roster.accepts_pushes_from).is_none_or(|from| from <= Instant::now());
         let membership = roster.membership.clone().filter(|_| accepts)?;
-        Some(self.0.store.behind(membership))
+        Some(self.0.store.with_fence(membership))
     }
 
     pub fn size(&self) -> usize {
@@ -171,7 +171,7 @@ impl Cluster {
             tokio::select! {
                 biased;
                 () = async { drop(roster.wait_for(is_lost).await) } => {}
-                () = work(self.0.store.behind(fence)) => return,
+                () = work(self.0.store.with_fence(fence)) => return,
             }
         }
     }

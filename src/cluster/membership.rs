@@ -20,7 +20,7 @@ const REJOIN_DELAY: Duration = Duration::from_secs(1);
 struct Membership {
     fence: Fence,
     /// No other node can evict this one before this time.
-    sure_until: watch::Sender<Instant>,
+    valid_until: watch::Sender<Instant>,
     accepts_pushes_from: Option<Instant>,
     /// False for one term after a database outage, during which the others could not renew either.
     may_evict: AtomicBool,
@@ -54,7 +54,7 @@ pub(super) async fn maintain(node: &Node) {
 
 async fn join(node: &Node, replaced_name: Option<&str>) -> Result<Membership> {
     let joining = async {
-        let (mut tx, began) = (node.store.write_briefly().await?, Instant::now());
+        let (mut tx, began) = (node.store.write_metadata().await?, Instant::now());
         if replaced_name.is_some() {
             tx.evict_nodes(replaced_name).await?;
         }
@@ -76,15 +76,15 @@ async fn join(node: &Node, replaced_name: Option<&str>) -> Result<Membership> {
         joined = joining => joined,
         failed = disconnecting => failed,
     }?;
-    let sure_until = watch::Sender::new(began + node.term().duration());
+    let valid_until = watch::Sender::new(began + node.term().duration());
     let fence = Fence {
         node: id,
         lease: None,
-        sure_until: sure_until.subscribe(),
+        valid_until: valid_until.subscribe(),
     };
     Ok(Membership {
         fence,
-        sure_until,
+        valid_until,
         accepts_pushes_from: replaced_name
             .is_none()
             .then(|| Instant::now() + REJOIN_DELAY),
@@ -113,7 +113,7 @@ async fn renew(node: &Node, membership: &Membership) {
                 .await
         };
         match tokio::time::timeout(term, renewal).await {
-            Ok(Ok(true)) => drop(membership.sure_until.send_replace(began + term)),
+            Ok(Ok(true)) => drop(membership.valid_until.send_replace(began + term)),
             Ok(Ok(false)) => return,
             Ok(Err(error)) => tracing::error!(%error, "this node could not renew its place"),
             Err(_) => {
@@ -168,15 +168,15 @@ async fn update_roster(
     // After a freeze, this node's knowledge of the database is stale until it has renewed.
     let may_evict = || {
         membership.may_evict.load(Ordering::Relaxed)
-            && *membership.sure_until.borrow() > Instant::now()
+            && *membership.valid_until.borrow() > Instant::now()
     };
     let has_expired_nodes =
         may_evict() && nodes.iter().any(|other| other.is_expired && other.id != id);
     if has_expired_nodes || balancing::plan(id, &offers, &leases) != Moves::default() {
         let mut tx = node
             .store
-            .behind(membership.fence.clone())
-            .write_briefly()
+            .with_fence(membership.fence.clone())
+            .write_metadata()
             .await?;
         let mut evicted = Vec::new();
         if has_expired_nodes && may_evict() {

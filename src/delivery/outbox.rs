@@ -221,7 +221,7 @@ impl Outbox {
             _ => None,
         };
         let (to, started) = (recipient(channel), Instant::now());
-        let outcome = store.while_sure(self.sender.send(&to, &report)).await;
+        let outcome = store.while_member(self.sender.send(&to, &report)).await;
         self.metrics
             .observe(channel.kind, &report, &outcome, started.elapsed());
         if outcome.is_delivered() {
@@ -242,7 +242,7 @@ impl Outbox {
         };
         let id = store.id_prefix().show(queued.id);
         let send = self.sender.send_system_mail(&queued.address, &id, &mail);
-        store.while_sure(send).await
+        store.while_member(send).await
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) async fn advance(
     if is_idle {
         return Ok(None);
     }
-    let (mut tx, now) = (store.write_briefly().await?, Time::now());
+    let (mut tx, now) = (store.write_metadata().await?, Time::now());
     let mut front = tx.pending_reports(channel.id, 1).await?.pop();
     if let Some(report) = front.take_if(|report| Some(report.id) == stored) {
         let detail = "stored downstream".to_owned();

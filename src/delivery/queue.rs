@@ -76,7 +76,7 @@ impl Queues {
         last: Option<&(Outgoing, SendOutcome)>,
         now: Time,
     ) -> Result<Option<Outgoing>> {
-        let (mut tx, node) = (store.write_briefly().await?, store.node());
+        let (mut tx, node) = (store.write_metadata().await?, store.node());
         if is_claimed_by_another(&mut tx, queue, node).await? {
             return Ok(None);
         }

@@ -123,7 +123,7 @@ impl Federation {
             };
             let mut protocol_task = JoinSet::new();
             let (protocol, fenced) = (self.clone().run_protocol(), store.clone());
-            protocol_task.spawn(async move { fenced.while_sure(protocol).await });
+            protocol_task.spawn(async move { fenced.while_member(protocol).await });
             tokio::join!(measuring, publishing)
         };
         stop.run_until_cancelled(work).await;

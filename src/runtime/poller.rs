@@ -104,7 +104,7 @@ impl PollLoop<'_> {
         self.last_poll = Some(self.next_poll(period).clamp(earliest, started));
         let (ingest, writer) = (&self.ingest, &self.ingest.writer);
         let checkpoint = ingest.checkpoint().await?;
-        let poll = writer.store.while_sure(ingest.source.poll(&checkpoint));
+        let poll = writer.store.while_member(ingest.source.poll(&checkpoint));
         let Some(outcome) = self.stop.run_until_cancelled(poll).await else {
             return Ok(());
         };

@@ -9,7 +9,7 @@ use crate::qoi;
 
 pub(crate) struct RuntimeConfig {
     pub language: Arc<Language>,
-    pub links: Urls,
+    pub urls: Urls,
     /// How long history, and the keys that have left a stream, are kept.
     pub retention: Span,
     /// The quota of each owner who is not an admin.

@@ -112,7 +112,7 @@ pub(super) async fn consume(services: &Services, action: LimitedAction<'_>) -> R
             .check(&mut services.store.read().await?, Time::now())
             .await?;
     }
-    let mut tx = services.store.write_briefly().await?;
+    let mut tx = services.store.write_metadata().await?;
     consume_in(services, &mut tx, action).await?;
     Ok(tx.commit().await?)
 }
@@ -132,7 +132,7 @@ pub(super) async fn consume_in(
 }
 
 pub(super) async fn refund(services: &Services, action: LimitedAction<'_>) -> Result<()> {
-    let mut tx = services.store.write_briefly().await?;
+    let mut tx = services.store.write_metadata().await?;
     for counter in counters(&services.settings.rates, action) {
         tx.decrement_rate_counter(&counter.name).await?;
     }

@@ -178,7 +178,7 @@ pub(crate) async fn issue_and_commit(
     subject: &str,
 ) -> Result<(Token, String)> {
     let mut tx = store.write().await?;
-    if purpose == Purpose::Api && tx.lasting_tokens(user).await?.len() >= MAX_API_TOKENS {
+    if purpose == Purpose::Api && tx.long_lived_tokens(user).await?.len() >= MAX_API_TOKENS {
         return Err(ServiceError::Forbidden(format!(
             "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
         )));
@@ -192,9 +192,9 @@ pub(crate) async fn issue_and_commit(
 /// A user's API tokens, and for an admin also the service's tokens for pushes and metrics.
 pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Token>> {
     let mut db = services.store.read().await?;
-    let mut tokens = db.lasting_tokens(Some(user.id)).await?;
+    let mut tokens = db.long_lived_tokens(Some(user.id)).await?;
     if access::may_manage_service_tokens(user) {
-        tokens.extend(db.lasting_tokens(None).await?);
+        tokens.extend(db.long_lived_tokens(None).await?);
     }
     tokens.sort_by_key(|token| token.id);
     Ok(tokens)

@@ -20,7 +20,7 @@ pub(crate) enum Error {
     Stalled,
     /// A concurrent transaction needs more than it has locked or reserved. Retry it exclusively.
     #[error("the transaction must run alone")]
-    MustRunAlone,
+    NeedsExclusiveLock,
 }
 
 impl From<sqlx::Error> for Error {

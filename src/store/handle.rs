@@ -113,12 +113,12 @@ impl Store {
 
     /// Begins a transaction that does not wait for running batches. It must not write things,
     /// incidents, sources or subscriptions.
-    pub async fn write_briefly(&self) -> Result<Tx> {
+    pub async fn write_metadata(&self) -> Result<Tx> {
         self.begin_locked("BEGIN").await
     }
 
     /// Begins a PostgreSQL transaction that locks only these things, each given by a stable hash. It
-    /// may write them, their incidents and notices, and after [`Tx::close`] their source.
+    /// may write them, their incidents and notices, and after [`Tx::lock_for_commit`] their source.
     pub async fn write_things(&self, things: &BTreeSet<i64>) -> Result<Tx> {
         let things: Vec<String> = things.iter().map(i64::to_string).collect();
         let begin = format!(
@@ -161,7 +161,7 @@ impl Store {
     }
 
     /// A handle whose transactions fail once the fence's node is evicted or its lease is lost.
-    pub fn behind(&self, fence: Fence) -> Self {
+    pub fn with_fence(&self, fence: Fence) -> Self {
         Self {
             shared: self.shared.clone(),
             fence: Some(fence),
@@ -176,14 +176,15 @@ impl Store {
     /// Runs work that no transaction guards, such as sending. The work is suspended whenever this node
     /// may have been evicted, so that a node which wakes from a freeze does nothing until it has
     /// renewed.
-    pub async fn while_sure<T>(&self, work: impl Future<Output = T>) -> T {
-        let Some(mut sure_until) = self.fence.as_ref().map(|fence| fence.sure_until.clone()) else {
+    pub async fn while_member<T>(&self, work: impl Future<Output = T>) -> T {
+        let Some(mut valid_until) = self.fence.as_ref().map(|fence| fence.valid_until.clone())
+        else {
             return work.await;
         };
         let mut work = pin!(work);
         loop {
             let step = std::future::poll_fn(|context| {
-                if *sure_until.borrow_and_update() <= Instant::now() {
+                if *valid_until.borrow_and_update() <= Instant::now() {
                     return Poll::Ready(None);
                 }
                 work.as_mut().poll(context).map(Some)
@@ -191,7 +192,7 @@ impl Store {
             if let Some(outcome) = step.await {
                 return outcome;
             }
-            if sure_until.changed().await.is_err() {
+            if valid_until.changed().await.is_err() {
                 return std::future::pending().await;
             }
         }

@@ -62,7 +62,7 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
         progress.catch_up_cursor = last.id;
     }
     progress.caught_up_version = target;
-    let mut tx = writer.store.write_briefly().await?;
+    let mut tx = writer.store.write_metadata().await?;
     tx.put_catch_up(progress).await?;
     tx.commit().await
 }

@@ -31,7 +31,7 @@ pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
             let incidents = covered_incidents(writer, &mute, waiting).await?;
             cancel_unsent_notices(writer, &incidents).await?;
         }
-        let mut tx = writer.store.write_briefly().await?;
+        let mut tx = writer.store.write_metadata().await?;
         tx.mark_mute_applied(mute.id).await?;
         tx.commit().await?;
     }

@@ -74,7 +74,7 @@ impl TestService {
     fn writer(store: &Store, adjust: fn(&mut RuntimeConfig)) -> Writer {
         let mut settings = RuntimeConfig {
             language: Arc::new(Language::default()),
-            links: Urls::new("http://localhost", "key"),
+            urls: Urls::new("http://localhost", "key"),
             retention: RETENTION,
             max_open_incidents: 100_000,
             reevaluate: Span::minutes(1),

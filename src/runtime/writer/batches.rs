@@ -75,10 +75,10 @@ type Unevaluated = (Snapshot, Box<Missing>);
 impl Batches<'_> {
     async fn commit_all(mut self) -> Result<bool> {
         let writer = self.writer;
-        let (mut rounds, mut must_run_alone, mut _priority) = (0, false, None);
+        let (mut rounds, mut is_exclusive, mut _priority) = (0, false, None);
         while self.next < self.updates.len() {
-            match self.round(must_run_alone).await {
-                Ok(None) => (rounds, must_run_alone, _priority) = (0, false, None),
+            match self.round(is_exclusive).await {
+                Ok(None) => (rounds, is_exclusive, _priority) = (0, false, None),
                 Ok(Some(unevaluated)) => {
                     rounds += 1;
                     if rounds == ROUNDS_BEFORE_PRIORITY {
@@ -88,7 +88,7 @@ impl Batches<'_> {
                     }
                     evaluate(writer, unevaluated, &mut self.ahead.evaluations).await?;
                 }
-                Err(Error::MustRunAlone) if !must_run_alone => must_run_alone = true,
+                Err(Error::NeedsExclusiveLock) if !is_exclusive => is_exclusive = true,
                 Err(error) => return Err(error),
             }
         }
@@ -96,10 +96,10 @@ impl Batches<'_> {
     }
 
     /// One attempt at the next batch. The write lock is held from its start to its end.
-    async fn round(&mut self, must_run_alone: bool) -> Result<Option<Unevaluated>> {
+    async fn round(&mut self, is_exclusive: bool) -> Result<Option<Unevaluated>> {
         let writer = self.writer;
         let (mut transaction, updates) =
-            begin(writer, &self.updates[self.next..], must_run_alone).await?;
+            begin(writer, &self.updates[self.next..], is_exclusive).await?;
         let (now, evaluations) = (transaction.now, &self.ahead.evaluations);
         let mut snapshot = Snapshot {
             limits: writer.settings.language.limits,
@@ -135,20 +135,20 @@ impl Batches<'_> {
         ids: engine::Ids,
     ) -> Result<(usize, bool)> {
         let applied = self.next..self.next + changeset.applied;
-        let runs_beside_others = transaction.tx.runs_beside_others();
+        let is_concurrent = transaction.tx.is_concurrent();
         if changeset.has_unknown_source {
             return Err(Error::Conflict);
         }
         // A source's health decides who leads other things, whose locks this batch does not hold.
-        if runs_beside_others && changeset.reports_health {
-            return Err(Error::MustRunAlone);
+        if is_concurrent && changeset.reports_health {
+            return Err(Error::NeedsExclusiveLock);
         }
         transaction.tx.use_ids(ids)?;
         transaction.tx.defer_shared_rows();
         transaction.write(&mut changeset).await?;
         let (tx, now) = (&mut transaction.tx, transaction.now);
-        if runs_beside_others {
-            tx.close().await?;
+        if is_concurrent {
+            tx.lock_for_commit().await?;
             for source in &mut changeset.sources {
                 *source = reapply(tx, source.0.id, &self.updates[applied.clone()], now).await?;
             }
@@ -184,7 +184,7 @@ impl Batches<'_> {
 async fn begin<'w, 'u, 'a>(
     writer: &'w Writer,
     updates: &'u [Update<'a>],
-    must_run_alone: bool,
+    is_exclusive: bool,
 ) -> Result<(Transaction<'w>, &'u [Update<'a>])> {
     let nodes = writer.cluster.size();
     // Only these updates can't emit a `Gone` event, whose lock the batch would not hold.
@@ -196,7 +196,7 @@ async fn begin<'w, 'u, 'a>(
         Update::Recheck(..) => false,
     };
     let locked = first_updates(updates, MAX_LOCKED_THINGS.div_ceil(nodes));
-    if must_run_alone || nodes == 1 || !locked.iter().all(stays_within_thing) {
+    if is_exclusive || nodes == 1 || !locked.iter().all(stays_within_thing) {
         return Ok((writer.begin().await?, updates));
     }
     let lock_key = |update: &Update| match update {
@@ -262,7 +262,7 @@ async fn reapply(
         }
     }
     match record.health.differs_from(&stored.health) {
-        true => Err(Error::MustRunAlone),
+        true => Err(Error::NeedsExclusiveLock),
         false => Ok((stored, record)),
     }
 }

@@ -116,7 +116,7 @@ impl Writer {
         let pauses = self.evaluator.unparsable().await;
         if !pauses.is_empty() {
             let mut tx = self.store.write().await?;
-            pause_subscriptions(&mut tx, &self.settings.links, &pauses, self.now()).await?;
+            pause_subscriptions(&mut tx, &self.settings.urls, &pauses, self.now()).await?;
             tx.commit().await?;
         }
         Ok(db)
@@ -176,10 +176,10 @@ impl Transaction<'_> {
             changeset.pause_for_quota(owner, quota);
         }
         if !changeset.pauses.is_empty() {
-            if tx.runs_beside_others() {
-                return Err(Error::MustRunAlone);
+            if tx.is_concurrent() {
+                return Err(Error::NeedsExclusiveLock);
             }
-            pause_subscriptions(tx, &settings.links, &changeset.pauses, self.now).await?;
+            pause_subscriptions(tx, &settings.urls, &changeset.pauses, self.now).await?;
         }
         for notice in &changeset.notices {
             *self.notice_counts.entry(notice.kind).or_default() += 1;

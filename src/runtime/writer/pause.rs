@@ -9,7 +9,7 @@ use crate::store::{Result, Tx};
 
 pub(super) async fn pause_subscriptions(
     tx: &mut Tx,
-    links: &Urls,
+    urls: &Urls,
     pauses: &BTreeMap<Id, Pause>,
     now: Time,
 ) -> Result<()> {
@@ -40,7 +40,7 @@ pub(super) async fn pause_subscriptions(
             "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
         );
         for address in tx.addresses_of(owner).await? {
-            let action = ("See your subscriptions", links.page("/subscriptions"));
+            let action = ("See your subscriptions", urls.page("/subscriptions"));
             queue_system_mail(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
         }
     }

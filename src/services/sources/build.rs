@@ -2,7 +2,7 @@
 
 use crate::services::Services;
 use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig, SourceKind};
-use crate::store::saved_sources::{SavedSource, TELLTALE_COLUMN};
+use crate::store::saved_sources::{MARKER_COLUMN, SavedSource};
 use crate::store::{Db, Location};
 
 /// The error doesn't quote the settings, which may hold a password.
@@ -70,6 +70,6 @@ pub(super) fn sandbox(services: &Services) -> Sandbox {
     Sandbox {
         data_folders: settings.data_folders.clone(),
         own_paths,
-        own_column: TELLTALE_COLUMN,
+        own_column: MARKER_COLUMN,
     }
 }

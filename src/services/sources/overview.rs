@@ -343,6 +343,6 @@ async fn running_overview(
         same_type: redundant.map(|other| other.name.clone()).collect(),
         overlap: None,
         record: Some(record.id),
-        things: db.things_of_source(record.id).await?,
+        things: db.count_things_of(record.id, false).await?,
     })
 }

@@ -9,7 +9,7 @@ use crate::engine::health;
 use crate::explain::builder::Fields;
 use crate::model::{Id, Mode, lock};
 use crate::services::{Result, ServiceError, Services, access};
-use crate::store::browse::StoredThing;
+use crate::store::browse::ListedThing;
 use crate::store::{Db, User};
 use crate::xml;
 
@@ -152,7 +152,7 @@ async fn sample(
     source: Id,
     count: i64,
     source_count: usize,
-) -> Result<Vec<StoredThing>> {
+) -> Result<Vec<ListedThing>> {
     let mut things = db.things_after(source, "", 0, 1).await?;
     let mut bytes = xml_size(&things);
     let share = SAMPLE_BYTES / source_count;
@@ -176,7 +176,7 @@ async fn sample(
 }
 
 /// The total length of the things' XML.
-pub(super) fn xml_size(things: &[StoredThing]) -> usize {
+pub(super) fn xml_size(things: &[ListedThing]) -> usize {
     things
         .iter()
         .flat_map(|thing| &thing.xml)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::explorer::{Explorer, xml_size};
 use crate::services::{Result, ServiceError};
-use crate::store::browse::StoredThing;
+use crate::store::browse::ListedThing;
 
 /// How long one request may scan.
 pub(crate) const TIME_BUDGET: Duration = Duration::from_millis(80);
@@ -71,7 +71,7 @@ pub(super) async fn scan(
                 .await?
                 .things_after(source, &cursor.key, 0, limit as i64)
                 .await?;
-            let stops = |thing: &StoredThing| {
+            let stops = |thing: &ListedThing| {
                 cursor.key.clone_from(&thing.key);
                 let flow = thing.xml.as_ref().map(|xml| {
                     visit(ScannedThing {

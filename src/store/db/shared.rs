@@ -33,7 +33,7 @@ pub(crate) struct Fence {
     pub node: Id,
     pub lease: Option<Id>,
     /// No other node can have evicted this one before then.
-    pub sure_until: watch::Receiver<Instant>,
+    pub valid_until: watch::Receiver<Instant>,
 }
 
 /// Fails if the fence's lease, or without one its node, is no longer in the database.

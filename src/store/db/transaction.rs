@@ -6,8 +6,8 @@
 //! | Begun by | The global lock | Its things | The row of `installation` |
 //! |---|---|---|---|
 //! | `Store::write` | exclusive | | throughout |
-//! | `Store::write_things` | shared | ascending | from [`Tx::close`] on |
-//! | `Store::write_briefly` | | | throughout |
+//! | `Store::write_things` | shared | ascending | from [`Tx::lock_for_commit`] on |
+//! | `Store::write_metadata` | | | throughout |
 //!
 //! Every commit holds that row's lock. So no other transaction commits while it is held, and a lease that
 //! its holder has checked can't be lost before the commit.
@@ -116,7 +116,7 @@ impl Tx {
             .reserved_until
             .is_some_and(|end| left.0 + SPARE_IDS > end.0)
         {
-            return Err(Error::MustRunAlone);
+            return Err(Error::NeedsExclusiveLock);
         }
         self.counters.next_id = left;
         Ok(())
@@ -145,11 +145,11 @@ impl Tx {
     }
 
     /// Whether this is a concurrent transaction, begun by `Store::write_things`.
-    pub fn runs_beside_others(&self) -> bool {
+    pub fn is_concurrent(&self) -> bool {
         self.reserved_until.is_some()
     }
 
-    /// Defers writes to the rows that batches share until [`close`](Self::close), so that the other
+    /// Defers writes to the rows that batches share until [`Self::lock_for_commit`], so that the other
     /// statements can be pipelined.
     pub fn defer_shared_rows(&mut self) {
         self.deferred.get_or_insert_default();
@@ -157,11 +157,11 @@ impl Tx {
 
     /// Takes the commit lock and writes the deferred rows. Other batches may have committed before this
     /// call, but none can after it.
-    pub async fn close(&mut self) -> Result<()> {
+    pub async fn lock_for_commit(&mut self) -> Result<()> {
         let Some(deferred) = self.deferred.take() else {
             return Ok(());
         };
-        if self.runs_beside_others() {
+        if self.is_concurrent() {
             self.run("SELECT 1 FROM installation FOR UPDATE", &[])
                 .await?;
             check_fence(self.fence.as_ref(), &mut self.db).await?;
@@ -174,13 +174,13 @@ impl Tx {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.close().await?;
+        self.lock_for_commit().await?;
         let counters = self.counters;
         if let Some(end) = self.reserved_until {
             if counters.next_id > end
                 || counters.subscriptions_version != self.began_with.subscriptions_version
             {
-                return Err(Error::MustRunAlone);
+                return Err(Error::NeedsExclusiveLock);
             }
             // Return the unused IDs, unless another transaction has reserved some since.
             let sql = "UPDATE installation SET next_id = $1 WHERE next_id = $2";

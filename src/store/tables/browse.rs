@@ -4,13 +4,13 @@ use crate::model::{Id, Time};
 use crate::store::db::columns::from_row;
 use crate::store::{Db, Result};
 
-pub(crate) struct StoredThing {
+pub(crate) struct ListedThing {
     pub key: String,
     /// `None` if another source leads the thing.
     pub xml: Option<String>,
 }
 
-from_row! { StoredThing { key, xml } }
+from_row! { ListedThing { key, xml } }
 
 /// One source's replica of a thing.
 pub(crate) struct ReplicaSummary {
@@ -29,7 +29,7 @@ impl Db {
         after: &str,
         skipped: i64,
         limit: i64,
-    ) -> Result<Vec<StoredThing>> {
+    ) -> Result<Vec<ListedThing>> {
         let sql = "SELECT key, CASE WHEN leads = 1 THEN xml END AS xml FROM things
                    WHERE source = $1 AND key > $2 ORDER BY key LIMIT $3 OFFSET $4";
         self.all(sql, &[&source, &after, &limit, &skipped]).await

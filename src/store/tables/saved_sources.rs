@@ -5,7 +5,7 @@ use crate::store::db::columns::{columns, from_row};
 use crate::store::{Db, Result, Tx};
 
 /// A table and column that identify Pathbell's own database, or a copy of it.
-pub(crate) const TELLTALE_COLUMN: (&str, &str) = ("installation", "link_key");
+pub(crate) const MARKER_COLUMN: (&str, &str) = ("installation", "link_key");
 
 pub(crate) struct SavedSource {
     pub id: Id,

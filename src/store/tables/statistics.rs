@@ -21,10 +21,6 @@ from_row! { Overlap { shared, led_by_this, led_by_other } }
 from_row! { Unindexed { email, subscriptions } }
 
 impl Db {
-    pub async fn things_of_source(&mut self, source: Id) -> Result<i64> {
-        self.count_things_of(source, false).await
-    }
-
     pub async fn overlap(&mut self, this: Id, other: Id) -> Result<Overlap> {
         let sql = "SELECT count(*) AS shared, count(nullif(a.leads, 0)) AS led_by_this,
                        count(nullif(b.leads, 0)) AS led_by_other

@@ -62,7 +62,7 @@ impl Db {
     }
 
     /// The API tokens of a user, or with `None` the service's tokens for pushes and metrics.
-    pub async fn lasting_tokens(&mut self, user: Option<Id>) -> Result<Vec<Token>> {
+    pub async fn long_lived_tokens(&mut self, user: Option<Id>) -> Result<Vec<Token>> {
         match user {
             Some(user) => self.all("SELECT * FROM tokens WHERE user_id = $1 AND purpose = 'api' ORDER BY id", &[&user]).await,
             None => self.all("SELECT * FROM tokens WHERE user_id IS NULL AND purpose IN ('push', 'metrics') ORDER BY id", &[]).await,

@@ -43,9 +43,9 @@ pub(crate) struct Step<'a> {
 pub(crate) struct Moved {
     pub tables: usize,
     /// Texts in which NUL, which PostgreSQL can't hold, became U+FFFD.
-    pub mended_texts: u64,
+    pub sanitized_texts: u64,
     /// Tables that something else has added to the file.
-    pub left_behind: Vec<String>,
+    pub skipped_tables: Vec<String>,
 }
 
 /// A move that is ready to run. No service can start on the file until it is dropped.
@@ -54,7 +54,7 @@ pub(crate) struct Transfer {
     target: PgConnection,
     destination: Location,
     tables: Vec<Table>,
-    left_behind: Vec<String>,
+    skipped_tables: Vec<String>,
     _claim: Option<File>,
 }
 
@@ -81,7 +81,7 @@ impl Transfer {
             };
             return Err(origin.unusable(advice));
         }
-        let (tables, left_behind) = catalog::read(&mut source, &mut target)
+        let (tables, skipped_tables) = catalog::read(&mut source, &mut target)
             .await
             .map_err(|error| origin.in_error(error))?;
         Ok(Self {
@@ -89,7 +89,7 @@ impl Transfer {
             target,
             destination,
             tables,
-            left_behind,
+            skipped_tables,
             _claim: claim,
         })
     }
@@ -100,7 +100,7 @@ impl Transfer {
     }
 
     pub async fn run(mut self, mut on_step: impl FnMut(Step)) -> Result<Moved> {
-        let mended_texts = self
+        let sanitized_texts = self
             .fill_target(&mut on_step)
             .await
             .map_err(|error| self.destination.in_error(error))?;
@@ -109,8 +109,8 @@ impl Transfer {
         self.target.close().await.ok();
         Ok(Moved {
             tables: self.tables.len(),
-            mended_texts,
-            left_behind: self.left_behind,
+            sanitized_texts,
+            skipped_tables: self.skipped_tables,
         })
     }
 
@@ -126,12 +126,12 @@ impl Transfer {
             let table = &table.name;
             on_step(Step { stage, table, rows });
         };
-        let (mut digests, mut mended_texts) = (Vec::new(), 0);
+        let (mut digests, mut sanitized_texts) = (Vec::new(), 0);
         for table in &self.tables {
             let on_rows = |rows| advance(Stage::Copying, table, rows);
             let copied = rows::copy(table, &mut self.source, &mut tx, on_rows).await?;
             digests.push(copied.digest);
-            mended_texts += copied.mended_texts;
+            sanitized_texts += copied.sanitized_texts;
         }
         for (table, sent) in self.tables.iter().zip(digests) {
             let on_rows = |rows| advance(Stage::Verifying, table, rows);
@@ -146,7 +146,7 @@ impl Transfer {
         // Without statistics, the first queries would be planned for empty tables.
         execute(&mut tx, format!("ANALYZE {all}")).await?;
         tx.commit().await?;
-        Ok(mended_texts)
+        Ok(sanitized_texts)
     }
 }
 

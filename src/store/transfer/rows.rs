@@ -70,7 +70,7 @@ impl Digest {
 #[derive(Default)]
 pub(super) struct Copied {
     pub digest: Digest,
-    pub mended_texts: u64,
+    pub sanitized_texts: u64,
 }
 
 pub(super) async fn copy(
@@ -91,7 +91,7 @@ pub(super) async fn copy(
                 // As the store does with all text that it writes.
                 if text.contains('\0') {
                     *text = text.replace('\0', "\u{fffd}");
-                    copied.mended_texts += 1;
+                    copied.sanitized_texts += 1;
                 }
             }
         }
