@@ -140,7 +140,7 @@ impl<'a> ThingIncidents<'_, 'a> {
             Latest::Recovered => None,
         };
         let rule = self.rule(subscription);
-        let rule = rule.filter(|rule| rule.restore_when.is_none() && !rule.is_link);
+        let rule = rule.filter(|rule| !rule.is_link);
         self.lost_value = rule.zip(last_match).and_then(|(rule, last_match)| {
             let inputs = &mut self.batch.inputs;
             let matched = inputs.text(&last_match)?;

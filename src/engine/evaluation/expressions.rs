@@ -9,7 +9,7 @@ use crate::engine::language::Language;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::{ActiveMute, Snapshot};
 use crate::engine::update::digest;
-use crate::explain;
+use crate::explain::{self, builder::recovery::is_optional_margin};
 use crate::model::{Id, Namespaces, Time};
 use crate::xml;
 use crate::xpath::{Item, Value, XPath};
@@ -121,8 +121,13 @@ impl ExpressionRunner<'_> {
             &rule.xpath,
             (&rule.namespaces, rule.strict),
         );
+        let xpath = xpath.ok()?;
+        // A `restore_when` of the user's own decides alone.
+        if (rule.restore_when.as_ref()).is_some_and(|text| !is_optional_margin(xpath, text)) {
+            return None;
+        }
         // If the search runs out of steps, nothing has shown a recovery.
-        explain::lost_value(xpath.ok()?, before, after, environment).unwrap_or(Some("value".into()))
+        explain::lost_value(xpath, before, after, environment).unwrap_or(Some("value".into()))
     }
 
     /// A mute that can't be evaluated covers nothing, so that no notice is lost.

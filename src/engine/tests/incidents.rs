@@ -188,3 +188,17 @@ fn a_kept_incident_waits_until_its_value_is_back() {
     sim.push(&source, "a=1");
     assert_eq!(sim.notices(), ["restored a"]);
 }
+
+#[test]
+fn a_missing_value_does_not_pass_the_builders_margin_under_any_of() {
+    let mut sim = Simulation::new();
+    let source = sim.source("hosts", Mode::State);
+    let any_of = "/Event/Host[@load > 8 or @name = 'x']";
+    let margin = "not(/Event/Host[@load >= 6 or @name = 'x'])";
+    sim.subscribe(any_of, |rule| rule.restore_when = Some(margin.into()));
+    sim.push(&source, "lost=9 well=9");
+    sim.push(&source, "lost=7 well=7");
+    sim.notices();
+    sim.push(&source, "lost=? well=5");
+    assert_eq!(sim.notices(), ["gone lost", "restored well"]);
+}

@@ -4,8 +4,9 @@
 //! `Load > 8` with the margin 6 is restored once `Load` is a number below 6. A subscription without
 //! a margin needs no `restore_when`, since the engine itself reports a missing value as `gone`.
 
-use super::form::{Condition, Group, Join, Part, Test, to_xpath};
-use crate::xpath::read_number;
+use super::fields::Fields;
+use super::form::{Condition, Group, Join, Part, Test, from_xpath, to_xpath};
+use crate::xpath::{XPath, read_number};
 
 fn is_threshold(condition: &Condition) -> bool {
     matches!(
@@ -66,6 +67,14 @@ fn has_optional_threshold(form: &Group) -> bool {
 /// The margin for which [`restore_when`] returns `expression`, if there is one.
 pub(crate) fn margin_of<'a>(form: &Group, expression: &'a str) -> Option<&'a str> {
     numbers_in(expression).find(|number| restore_when(form, number).as_deref() == Some(expression))
+}
+
+/// Whether `restore_when` is the builder's margin for a threshold under "any of". That expression
+/// also holds if the value is missing, so the engine must still look for a lost one.
+pub(crate) fn is_optional_margin(xpath: &XPath, restore_when: &str) -> bool {
+    from_xpath(xpath.expr(), &Fields::default()).is_some_and(|form| {
+        has_optional_threshold(&form) && margin_of(&form, restore_when).is_some()
+    })
 }
 
 /// Converts a `restore_when` that Pathbell 0.1 stored. Its builder required every compared value to
@@ -141,9 +150,7 @@ fn with_threshold(form: &Group, test: Test, value: &str) -> Group {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Fields;
     use super::*;
-    use crate::explain::builder::form::from_xpath;
     use crate::explain::builder::testing::{NOW, xpath};
 
     fn form(text: &str) -> Group {

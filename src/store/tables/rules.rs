@@ -109,7 +109,8 @@ impl Db {
             .flat_map(channel_lists)
             .flat_map(|list| list.iter().copied())
             .collect();
-        let sql = "SELECT id FROM channels WHERE id IN (…) AND state = 'active'";
+        let sql = "SELECT c.id FROM channels c WHERE c.id IN (…) AND c.state = 'active'
+                   AND NOT EXISTS (SELECT 1 FROM users u WHERE u.email = lower(c.address) AND u.status = 'disabled')";
         let active: Vec<(Id,)> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
         let active: BTreeSet<Id> = active.into_iter().map(|channel| channel.0).collect();
         for list in rules.iter_mut().flat_map(channel_lists) {
