@@ -153,7 +153,7 @@ pub(crate) struct Capability {
 #[schema(as = CapabilityProfile)]
 pub(crate) struct CapabilityProfile {
     pub source: String,
-    /// Whether the expectations of its type are checked against this source.
+    /// Whether this source is preferred for the things that it reports.
     pub leads: bool,
     pub live: bool,
     pub capabilities: Vec<Capability>,

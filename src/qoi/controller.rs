@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::balancer::Negotiation;
+use super::balancer::{Negotiation, sources_named};
 use super::coordinator::{self, EffectSink};
 use super::forecast::{Forecast, forecast};
 use super::property::Property;
@@ -120,6 +120,31 @@ impl Controller {
         for source in &mut registry.sources {
             registry.needs_plan |= source.set_global_state(&global, &self.settings, now);
         }
+    }
+
+    /// Sets which sources report the same things. Each group names all the sources of some thing.
+    pub fn handle_coverage(&mut self, event_type: &str, groups: Vec<Vec<String>>, now: Time) {
+        if let Some(registry) = self.registries.get_mut(event_type) {
+            registry.coverage.update(groups, self.settings.window, now);
+            registry.update_contributors(now);
+        }
+    }
+
+    /// The types with expectations and several sources. They need `handle_coverage` at least once
+    /// a window.
+    pub fn types_needing_coverage(&self) -> Vec<String> {
+        let types = (self.registries.iter()).filter(|(_, registry)| {
+            registry.sources.len() > 1 && !registry.subscriptions.is_empty()
+        });
+        types.map(|(name, _)| name.to_string()).collect()
+    }
+
+    /// Whether a type has several sources, and no recent `handle_coverage`.
+    pub fn lacks_coverage(&self, event_type: &str, now: Time) -> bool {
+        self.registries.get(event_type).is_some_and(|registry| {
+            registry.sources.len() > 1
+                && !registry.coverage.is_newer_than(now - self.settings.window)
+        })
     }
 
     /// Replaces the publisher's previous declaration. An invalid declaration changes nothing.
@@ -274,8 +299,14 @@ impl Controller {
         let Some((registry, subscription)) = self.subscription(id) else {
             return Vec::new();
         };
-        let negotiation =
-            Negotiation::new(registry, registry.leading_source(), &self.settings, now);
+        let contributors = sources_named(&registry.sources, &registry.contributors);
+        let negotiation = Negotiation::new(
+            registry,
+            registry.leading_source(),
+            &contributors,
+            &self.settings,
+            now,
+        );
         let latencies = negotiation.latencies(subscription);
         let DeliveryPolicy { limit, pace, .. } = subscription.policy;
         let pace = pace.unwrap_or(subscription.pace);

@@ -97,6 +97,7 @@ impl<'a> EffectSink<'a> {
 pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: &QoiSettings) {
     let now = sink.now;
     registry.monitor(settings, now);
+    registry.update_contributors(now);
     let review = registry.review_at <= now;
     if review {
         registry.review_at = now + settings.window;
@@ -190,6 +191,7 @@ fn update_leader(registry: &mut Registry, review: bool, settings: &QoiSettings, 
     let moved = leader != registry.leader;
     if moved {
         registry.former_leader = replace(&mut registry.leader, leader);
+        registry.update_contributors(now);
         registry.renegotiate_all();
     } else {
         registry.former_leader = None;
@@ -238,6 +240,7 @@ fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settin
     let sources = &registry.sources;
     let named = |name: &Option<_>| sources.iter().find(|it| Some(&it.name) == name.as_ref());
     let (leader, former_leader) = (named(&registry.leader), named(&registry.former_leader));
+    let contributors = balancer::sources_named(sources, &registry.contributors);
     let mut due = Vec::from_iter(take(&mut registry.due));
     // Of two subscriptions that conflict, the one negotiated first wins.
     due.sort_by_cached_key(|id| {
@@ -271,6 +274,7 @@ fn negotiate(registry: &mut Registry, moved: bool, sink: &mut EffectSink, settin
         let result = Negotiation {
             matcher,
             leader,
+            contributors: &contributors,
             moved,
             former_leader,
             worthwhile_rate,

@@ -29,7 +29,9 @@ pub(super) fn forecast(
 ) -> Forecast {
     let mut subscription = TrackedSubscription::start(subscriber, None, settings.patience, now);
     let leader = balancer::choose_leader(registry, &[&subscription], false, settings, now);
-    let mut negotiation = Negotiation::new(registry, leader, settings, now);
+    let contributors = registry.contributors_with(leader, now);
+    let contributors = balancer::sources_named(&registry.sources, &contributors);
+    let mut negotiation = Negotiation::new(registry, leader, &contributors, settings, now);
     negotiation.worthwhile_rate = balancer::worthwhile_rate(
         &negotiation.matcher,
         leader,

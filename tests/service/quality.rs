@@ -183,6 +183,37 @@ async fn subscribers_move_to_the_replica_that_is_fresh_with_no_false_notice() {
 }
 
 #[tokio::test]
+async fn an_outage_breaks_an_expectation_unless_another_source_has_the_things() {
+    let keys = "every = '200ms'";
+    let service = polling(&[("north", keys), ("south", keys), ("replica", keys)]).await;
+    let run = async |name: &str, sql: &'static str| {
+        sqlite(&service.path(&format!("{name}.db")), sql).await
+    };
+    run("south", "UPDATE host SET name = 's'").await;
+    until("the south has a host of its own", async || {
+        (service.get("/api/v1/events/Host/s").await.status == 200).then_some(())
+    })
+    .await;
+    run("north", "ALTER TABLE host RENAME TO away").await;
+    until("the north is failing", async || {
+        (service.get("/api/v1/sources/north").await.json()["status"] == "failing").then_some(())
+    })
+    .await;
+    let require = json!({"age": {"max": 3}, "completeness": {"min": 1}});
+    let (_receiver, subscription) = service.subscribe(expecting(require)).await;
+    wait_for_state(&service, &subscription, "satisfied").await;
+    run("south", "ALTER TABLE host RENAME TO away").await;
+    until("the south's outage is the cause", async || {
+        let expectation = wait_for_state(&service, &subscription, "unsatisfied").await;
+        (expectation["cause"] == "unavailable" && expectation["reasons"][1]["provided"] == 0.0)
+            .then_some(())
+    })
+    .await;
+    run("south", "ALTER TABLE away RENAME TO host").await;
+    wait_for_state(&service, &subscription, "satisfied").await;
+}
+
+#[tokio::test]
 async fn an_expectation_of_latency_shortens_the_wait_of_its_own_reports_only() {
     let service = Service::start(&format!(
         "{HOSTS}[profile]\ngather = '1h'\nfrequency = '1h'\n{QOI}"

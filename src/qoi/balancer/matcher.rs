@@ -147,7 +147,7 @@ impl<'a> ExpectationMatcher<'a> {
         Ok(proposal)
     }
 
-    fn propose_for_source(
+    pub(super) fn propose_for_source(
         &self,
         expectation: &TrackedExpectation,
         source: &TrackedSource,

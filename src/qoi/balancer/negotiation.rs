@@ -4,12 +4,12 @@
 //! that is more useful. Only these two have claims. A first attempt shows as `pending`. A repair or
 //! a retry stays `unsatisfied` until it succeeds, so that a lasting fault causes only one notice.
 
-use super::matcher::{ExpectationMatcher, Fit, Proposal, falls_short, meets};
-use super::solver;
+use super::matcher::{ExpectationMatcher, Fit, Proposal, meets};
+use super::reasons::{is_late, rate_suits, reasons};
+use super::{contributors, solver};
 use crate::model::Time;
-use crate::qoi::mechanisms::{period_of, rate_of};
-use crate::qoi::monitor::{RangePosition, WindowStats};
-use crate::qoi::property::{Property, rounded};
+use crate::qoi::mechanisms::period_of;
+use crate::qoi::monitor::WindowStats;
 use crate::qoi::registry::{
     DeliveryPolicy, Liveness, Registry, TrackedExpectation, TrackedSource, TrackedSubscription,
 };
@@ -21,6 +21,8 @@ const RETRY_FACTOR: i64 = 5;
 pub(in crate::qoi) struct Negotiation<'a> {
     pub matcher: ExpectationMatcher<'a>,
     pub leader: Option<&'a TrackedSource>,
+    /// The sources of the things that the leader lacks.
+    pub contributors: &'a [&'a TrackedSource],
     /// Whether the leader has just changed. `former_leader` is `None` if the old one was removed.
     pub moved: bool,
     pub former_leader: Option<&'a TrackedSource>,
@@ -41,12 +43,14 @@ impl<'a> Negotiation<'a> {
     pub fn new(
         registry: &'a Registry,
         leader: Option<&'a TrackedSource>,
+        contributors: &'a [&'a TrackedSource],
         settings: &'a QoiSettings,
         now: Time,
     ) -> Self {
         Self {
             matcher: ExpectationMatcher::new(registry, now),
             leader,
+            contributors,
             moved: false,
             former_leader: None,
             worthwhile_rate: f64::INFINITY,
@@ -78,7 +82,7 @@ impl<'a> Negotiation<'a> {
                 expectation.set(Satisfaction::Pending, None);
             }
             expectation.status.retry_at.retain(|_, until| now < *until);
-            let (leader, proposal) = match self.propose(expectation, backing_off, &latencies) {
+            let (source, proposal) = match self.propose(expectation, backing_off, &latencies) {
                 Ok(found) => found,
                 Err(cause) => {
                     expectation.decline(cause);
@@ -92,16 +96,18 @@ impl<'a> Negotiation<'a> {
                     .is_some_and(|former| meets(expectation, former));
                 expectation.carried_over = expectation.status.state == Satisfaction::Satisfied
                     && (held || expectation.carried_over)
-                    && leader.is_polled();
+                    && source.is_polled();
             }
             let assumed = proposal.fit == Fit::Unmeasured
                 && expectation.status.state == Satisfaction::Satisfied;
             if served.is_some() {
-                Self::decide_outranked(expectation, &proposal, leader, limit);
+                self.decide_outranked(expectation, &proposal, limit);
             } else if proposal.fit == Fit::Holds || assumed {
                 expectation.set(Satisfaction::Satisfied, None);
                 (expectation.status.trying_until, expectation.carried_over) = (None, false);
-                expectation.status.retry_at.remove(&leader.name);
+                for counted in self.counted() {
+                    expectation.status.retry_at.remove(&counted.name);
+                }
                 // Just after a restart nothing is measured, so the stored claims are kept.
                 if !assumed || self.moved || expectation.status.claims.is_empty() {
                     expectation.claim(proposal.claims, false);
@@ -120,11 +126,11 @@ impl<'a> Negotiation<'a> {
             {
                 expectation.decline(UnsatisfiedCause::Unconfirmed);
                 expectation.status.retry_at.insert(
-                    leader.name.clone(),
+                    source.name.clone(),
                     now + self.settings.patience * RETRY_FACTOR,
                 );
                 timed_out = true;
-            } else if self.attempt(expectation, proposal, leader) {
+            } else if self.attempt(expectation, proposal, source) {
                 tried = Some(index);
             }
         }
@@ -161,6 +167,12 @@ impl<'a> Negotiation<'a> {
             .stats(self.settings.window, self.settings.degree, self.matcher.now)
     }
 
+    /// The sources against which expectations are checked, the leader first.
+    fn counted(&self) -> impl Iterator<Item = &'a TrackedSource> {
+        (self.leader.into_iter()).chain(self.contributors.iter().copied())
+    }
+
+    /// Also returns the source that fits worst.
     fn propose(
         &self,
         expectation: &TrackedExpectation,
@@ -171,12 +183,10 @@ impl<'a> Negotiation<'a> {
         if backing_off && (expectation.limit().is_some() || expectation.max_latency().is_some()) {
             return Err(UnsatisfiedCause::Failed);
         }
-        let mut proposal = self.matcher.propose(expectation, leader).map_err(|cause| {
-            let mut others = self
-                .matcher
-                .sources
-                .iter()
-                .filter(|other| other.name != leader.name);
+        let proposal = self.matcher.propose(expectation, leader).map_err(|cause| {
+            // A contributor has other things than the leader, so it could not replace it.
+            let mut others = (self.matcher.sources.iter())
+                .filter(|other| self.counted().all(|counted| counted.name != other.name));
             let could_serve = |other: &TrackedSource| {
                 other.liveness == Liveness::Live
                     && self
@@ -190,24 +200,34 @@ impl<'a> Negotiation<'a> {
                 cause
             }
         })?;
+        let (worst, mut proposal) = contributors::extend(
+            &self.matcher,
+            expectation,
+            (leader, proposal),
+            self.contributors,
+        )?;
         if is_late(expectation, latencies) && proposal.fit < Fit::Adaptable {
             proposal.fit = Fit::Lapsed;
         }
-        Ok((leader, proposal))
+        Ok((worst, proposal))
     }
 
     /// Sets the state of an expectation that ranks below the served one. It claims nothing, and
     /// holds only if the served one's data happens to meet it.
     fn decide_outranked(
+        &self,
         expectation: &mut TrackedExpectation,
         proposal: &Proposal,
-        leader: &TrackedSource,
         limit: Option<RateLimit>,
     ) {
         expectation.release();
         match proposal.fit {
             Fit::Unmeasured => {}
-            Fit::Holds if rate_suits(expectation, leader, limit) => {
+            Fit::Holds
+                if self
+                    .counted()
+                    .all(|one| rate_suits(expectation, one, limit)) =>
+            {
                 expectation.set(Satisfaction::Satisfied, None)
             }
             _ => expectation.decline(UnsatisfiedCause::Outranked),
@@ -215,26 +235,29 @@ impl<'a> Negotiation<'a> {
     }
 
     /// Starts or continues an attempt to satisfy an expectation. Returns false if it is declined.
+    /// `source` is the one that fits worst.
     fn attempt(
         &self,
         expectation: &mut TrackedExpectation,
         proposal: Proposal,
-        leader: &TrackedSource,
+        source: &TrackedSource,
     ) -> bool {
         let status = &expectation.status;
         let fresh = status.trying_until.is_none();
         if fresh && status.state != Satisfaction::Satisfied {
-            let costly = proposal.rate > self.worthwhile_rate && proposal.fit != Fit::Lapsed;
-            let decline_cause = if status.retry_at.contains_key(&leader.name) {
+            let leads = self.leader.is_some_and(|leader| leader.name == source.name);
+            let costly =
+                leads && proposal.rate > self.worthwhile_rate && proposal.fit != Fit::Lapsed;
+            let decline_cause = if status.retry_at.contains_key(&source.name) {
                 Some(UnsatisfiedCause::Unconfirmed)
             } else if proposal.fit == Fit::Unmeasured
                 && status.state == Satisfaction::Unsatisfied
-                && leader
+                && source
                     .asked_rate()
                     .is_some_and(|asked| asked >= proposal.rate)
             {
                 status.cause
-            } else if !leader.is_usable() {
+            } else if !source.is_usable() {
                 Some(UnsatisfiedCause::Unavailable)
             } else if costly
                 || !solver::is_worth_its_cost(expectation, &proposal, self.settings.strategy)
@@ -259,7 +282,7 @@ impl<'a> Negotiation<'a> {
         // A publisher that slowed down by itself has had no advice yet, so advice is a first
         // attempt.
         let unadvised =
-            !leader.is_polled() && leader.targets.is_empty() && leader.monitorlets.newest.is_none();
+            !source.is_polled() && source.targets.is_empty() && source.monitorlets.newest.is_none();
         match status.state {
             Satisfaction::Satisfied
                 if expectation.carried_over && proposal.fit == Fit::Adaptable => {}
@@ -276,7 +299,7 @@ impl<'a> Negotiation<'a> {
             _ => {}
         }
         // A slow source needs a few polls before an adaptation shows.
-        let period = leader
+        let period = source
             .every
             .map(|every| every.min(period_of(proposal.rate)));
         let patience = self.settings.patience.max(period.unwrap_or_default() * 3);
@@ -289,7 +312,6 @@ impl<'a> Negotiation<'a> {
         true
     }
 
-    /// The requirements that an unsatisfied expectation misses, with the present values.
     pub fn reasons(
         &self,
         expectation: &TrackedExpectation,
@@ -297,96 +319,7 @@ impl<'a> Negotiation<'a> {
         pace: Pace,
         latencies: &WindowStats,
     ) -> Vec<Reason> {
-        if expectation.status.state != Satisfaction::Unsatisfied {
-            return Vec::new();
-        }
-        let provided =
-            |property: &Property| {
-                let value = self
-                    .leader
-                    .into_iter()
-                    .chain(self.matcher.sources)
-                    .find_map(|source| source.value(property));
-                match property {
-                    Property::Alternatives => Some(self.matcher.alternatives(expectation) as f64),
-                    Property::SamplingRate => value.map(|rate| rate.min(passed_rate(limit))),
-                    Property::Latency => latencies.value.or(value
-                        .map(|delay| rounded(delay + pace.longest_wait().0 as f64 / 1000.0, 6))),
-                    _ => value,
-                }
-            };
-        let missed = |property: &Property, range, suspected: bool| {
-            let Some(leader) = self.leader else {
-                return true;
-            };
-            let position = leader.position(property, range);
-            let own = match property {
-                Property::Alternatives => {
-                    return provided(property).is_none_or(|count| !range.contains(count));
-                }
-                Property::SamplingRate => {
-                    !rate_suits(expectation, leader, limit.or(expectation.limit()))
-                }
-                Property::Latency => is_late(expectation, latencies),
-                _ => false,
-            };
-            let estimated_outside = position == RangePosition::Unmeasured
-                && leader
-                    .value(property)
-                    .is_some_and(|value| !range.contains(value));
-            own || suspected || estimated_outside || falls_short(property, position)
-        };
-        let list = |suspect: &dyn Fn(&Property) -> bool| -> Vec<Reason> {
-            let missed = expectation
-                .requirements
-                .iter()
-                .filter(|(property, range)| missed(property, *range, suspect(property)));
-            missed
-                .map(|(property, _)| Reason {
-                    property: property.name().to_owned(),
-                    provided: provided(property),
-                })
-                .collect()
-        };
-        // If no measurement shows which requirement is missed, name those missed last time, or else
-        // all.
-        let known = &expectation.status.reasons;
-        let reasons = list(&|_| false);
-        if reasons.is_empty() {
-            return list(&|property| {
-                known.is_empty()
-                    || known
-                        .iter()
-                        .any(|reason| reason.property == property.name())
-            });
-        }
-        reasons
+        let counted = Vec::from_iter(self.counted());
+        reasons(&self.matcher, &counted, expectation, limit, pace, latencies)
     }
-}
-
-fn is_late(expectation: &TrackedExpectation, latencies: &WindowStats) -> bool {
-    latencies.is_measured()
-        && expectation
-            .range(&Property::Latency)
-            .is_some_and(|range| latencies.position(range) != RangePosition::Within)
-}
-
-fn passed_rate(limit: Option<RateLimit>) -> f64 {
-    limit.map_or(f64::INFINITY, |limit| rounded(rate_of(limit.gap), 3))
-}
-
-/// Whether the rate that remains after `limit` is within the expectation's range.
-fn rate_suits(
-    expectation: &TrackedExpectation,
-    leader: &TrackedSource,
-    limit: Option<RateLimit>,
-) -> bool {
-    let Some(range) = expectation.range(&Property::SamplingRate) else {
-        return true;
-    };
-    let passed = passed_rate(limit);
-    (limit.is_some() && limit == expectation.limit())
-        || (range.low() <= passed
-            && (passed <= range.high()
-                || leader.position(&Property::SamplingRate, range) != RangePosition::Above))
 }

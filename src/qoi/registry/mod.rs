@@ -2,6 +2,7 @@
 //! capabilities, the subscriptions with their expectations, and the claims that connect the two.
 //! Every other part of the controller reads or updates it.
 
+mod coverage;
 mod demand;
 mod expectation;
 mod source;
@@ -10,6 +11,7 @@ mod subscription;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use coverage::Coverage;
 pub(super) use demand::{CapabilityClaim, Demand};
 pub(super) use expectation::TrackedExpectation;
 pub(super) use source::{Liveness, TrackedSource};
@@ -27,8 +29,12 @@ use crate::model::{Id, Time};
 pub(super) struct Registry {
     /// Sorted by rank.
     pub sources: Vec<TrackedSource>,
-    /// The source against which expectations are checked.
+    /// The source that is preferred for every thing that it reports.
     pub leader: Option<Arc<str>>,
+    pub coverage: Coverage,
+    /// The sources of things that the leader does not report. Expectations are checked against
+    /// these and the leader.
+    pub contributors: BTreeSet<Arc<str>>,
     /// The previous leader, if the last plan changed the leader.
     pub former_leader: Option<Arc<str>>,
     /// The source that the service was asked to rank first.
@@ -62,6 +68,28 @@ impl Registry {
 
     pub fn leading_source(&self) -> Option<&TrackedSource> {
         self.source(self.leader.as_deref()?)
+    }
+
+    /// The sources that would contribute beside `leader`.
+    pub fn contributors_with(
+        &self,
+        leader: Option<&TrackedSource>,
+        now: Time,
+    ) -> BTreeSet<Arc<str>> {
+        let beside = |leader| self.coverage.contributors(&self.sources, leader, now);
+        leader.map(beside).unwrap_or_default()
+    }
+
+    /// Renegotiates everything if the contributors have changed.
+    pub fn update_contributors(&mut self, now: Time) {
+        let leader = self
+            .leading_source()
+            .filter(|_| !self.subscriptions.is_empty());
+        let contributors = self.contributors_with(leader, now);
+        if contributors != self.contributors {
+            self.contributors = contributors;
+            self.renegotiate_all();
+        }
     }
 
     pub fn renegotiate_all(&mut self) {

@@ -66,6 +66,8 @@ pub(in crate::qoi) struct TrackedSource {
     pub monitorlets: Monitorlets,
     pub stats: BTreeMap<Property, WindowStats>,
     pub unhealthy_since: Option<Time>,
+    /// Until this time, the source's statistics may include an outage.
+    pub recovering_until: Time,
     pub liveness: Liveness,
     /// The adaptations in force.
     pub targets: BTreeMap<Property, f64>,
@@ -265,6 +267,10 @@ impl TrackedSource {
             None => Liveness::Starting,
             Some(_) => Liveness::Live,
         };
+        if self.unhealthy_since.is_some() {
+            // Each measurement looks back a window, and is then kept for another.
+            self.recovering_until = now + effective_window * 2;
+        }
         self.update_budget_rate();
 
         let mut stats =

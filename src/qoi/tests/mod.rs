@@ -2,6 +2,7 @@
 //! actions.
 
 mod balancing;
+mod coverage;
 mod input;
 mod lifecycle;
 mod mechanisms;

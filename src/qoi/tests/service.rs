@@ -38,6 +38,8 @@ pub struct SimulatedService {
     pub jitter: i64,
     pub sources: BTreeMap<String, FakeSource>,
     pub pace: Pace,
+    /// The groups of sources that report the same sites, if a test sets any.
+    pub groups: Vec<Vec<String>>,
     pub notified: Vec<(Id, Feedback)>,
     pub log: Vec<AdaptationEntry>,
     pub samples: Vec<Sample>,
@@ -190,6 +192,10 @@ impl SimulatedService {
     }
 
     pub fn settle(&mut self) {
+        if !self.groups.is_empty() {
+            self.controller
+                .handle_coverage("Site", self.groups.clone(), self.now);
+        }
         for _ in 0..5 {
             for effect in self.controller.poll_effects(self.now) {
                 self.apply(effect);

@@ -1,7 +1,7 @@
 //! What the expectation controller stores: expectations' states, the adaptations in force, their
 //! log, and samples.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::engine::{Frequency, Throttle};
 use crate::model::{Id, Span, Time};
@@ -63,6 +63,24 @@ impl SourceAdaptation {
 from_row! { SourceAdaptation { name, period, advice } }
 
 impl Db {
+    /// Each distinct set of sources that report one of the type's things, as sorted names.
+    pub async fn source_groups(&mut self, event_type: &str) -> Result<Vec<Vec<String>>> {
+        let sql = "SELECT DISTINCT string_agg(CAST(source AS TEXT), ' ') AS value FROM things
+                   WHERE source IN (SELECT id FROM sources WHERE event_type = $1 AND retire_at IS NULL)
+                   GROUP BY key";
+        let groups: Vec<String> = self.values(sql, &[&event_type]).await?;
+        let sources = self.sources().await?.into_iter();
+        let names: HashMap<_, _> = sources
+            .map(|one| (one.id.0.to_string(), one.name))
+            .collect();
+        let named = |ids: &String| {
+            let mut group = Vec::from_iter(ids.split(' ').filter_map(|id| names.get(id).cloned()));
+            group.sort();
+            group
+        };
+        Ok(groups.iter().map(named).collect())
+    }
+
     pub async fn source_adaptations(&mut self) -> Result<Vec<SourceAdaptation>> {
         let sql = "SELECT name, period, advice FROM sources WHERE rank >= 0 AND retire_at IS NULL";
         self.all(sql, &[]).await

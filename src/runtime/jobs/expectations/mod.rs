@@ -1,5 +1,6 @@
 //! The job that runs the expectation controller of [`crate::qoi`], and answers requests to it.
 
+mod coverage;
 mod effects;
 mod negotiation;
 
@@ -38,9 +39,10 @@ pub(in crate::runtime) async fn run(writer: Writer, calls: Calls, stop: Cancella
         .on(|GetRequired(event_type, property)| {
             ready(Ok(quality.controller().required(&event_type, &property)))
         })
-        .on(|DryRun(subscriber)| {
+        .on(|DryRun(subscriber)| async move {
+            coverage::read_if_unknown(writer, &subscriber.event_type).await?;
             let dry_run = || quality.controller().dry_run(subscriber, writer.now());
-            ready(Ok(block_in_place(dry_run)))
+            Ok(block_in_place(dry_run))
         })
         .on(|Declare(source, declaration)| async move {
             negotiator.negotiate().await?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+use super::coverage::CoverageSchedule;
 use super::effects::{carry_out, steer};
 use crate::model::{Id, Span, lock};
 use crate::qoi::{Effect, Pace, Subscriber};
@@ -27,6 +28,7 @@ struct SyncState {
     publishers: BTreeMap<String, RegisteredPublisher>,
     /// The controller has every subscription up to this version.
     version: Id,
+    coverage: CoverageSchedule,
     /// Decided, and not yet committed.
     effects: Vec<Effect>,
 }
@@ -66,6 +68,7 @@ impl<'a> Negotiator<'a> {
         let mut state = self.state.lock().await;
         self.sync_sources(&mut state).await?;
         self.sync_subscriptions(&mut state).await?;
+        state.coverage.read_due(writer).await?;
         let decided =
             tokio::task::block_in_place(|| writer.quality.controller().poll_effects(writer.now()));
         state.effects.extend(decided);
