@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use async_nats::ConnectOptions;
 
 use super::connection::Connection;
-use super::consumer;
 use super::lookup::Lookup;
 use super::position::{self, Predecessor, Start};
 use super::reader::SubjectReader;
 use super::servers::Servers;
+use super::{consumer, interest};
 use crate::model::Span;
 use crate::net::install_provider;
 use crate::sources::certificates::CertificateFiles;
@@ -37,14 +37,12 @@ impl Nats {
         let connection = self.connect(context).await?;
         let mut last = None;
         for subject in &self.subjects {
-            let stream = connection
-                .find_stream(self.stream.as_deref(), subject)
-                .await;
+            let stream = connection.find_stream(self.stream.as_deref(), subject);
+            let stream = connection.run(stream).await;
             let stream = stream.map_err(|error| error.at(subject))?;
             if last.is_none() {
-                last = Lookup::new(&connection.jetstream, &stream)
-                    .last(subject)
-                    .await?;
+                let lookup = Lookup::new(&connection.jetstream, &stream);
+                last = connection.run(lookup.last(subject)).await?;
             }
         }
         let empty_view = |warning: String| View {
@@ -71,6 +69,24 @@ impl Nats {
         predecessors: Vec<Predecessor>,
     ) -> Result<(SubjectReader, Option<String>), Error> {
         let connection = self.connect(context).await?;
+        let open = self.open_reader(
+            connection.clone(),
+            installation,
+            subject,
+            position,
+            predecessors,
+        );
+        connection.run(open).await
+    }
+
+    async fn open_reader(
+        &self,
+        connection: Connection,
+        installation: &str,
+        subject: &str,
+        stored: &StreamPosition,
+        predecessors: Vec<Predecessor>,
+    ) -> Result<(SubjectReader, Option<String>), Error> {
         let stream = connection
             .find_stream(self.stream.as_deref(), subject)
             .await?;
@@ -78,15 +94,19 @@ impl Nats {
             stream.cached_info(),
             Lookup::new(&connection.jetstream, &stream),
         );
-        let (position, warning) = if position.stream.is_empty() {
+        let (position, warning) = if stored.stream.is_empty() {
             position::first(info, &lookup, subject, self.start, &predecessors).await?
         } else {
-            position::find_in(position, info, &lookup).await?
+            position::find_in(stored, info, &lookup).await?
         };
         // The server stores the durable consumer under this name, so it must not change.
-        let hash = digest([&self.name, subject]) as u64;
-        let durable_name = format!("pathbell-{installation}-{hash:016x}");
-        let consumer = consumer::open(&stream, subject, durable_name, &position).await?;
+        let durable_name = |subject: &str| {
+            let hash = digest([&self.name, subject]) as u64;
+            format!("pathbell-{installation}-{hash:016x}")
+        };
+        let lost = interest::lost_backlog(&stream, subject, stored, &predecessors, &durable_name);
+        let warning = warning.or(lost.await?);
+        let consumer = consumer::open(&stream, subject, durable_name(subject), &position).await?;
         let reader = SubjectReader::new(
             connection,
             stream,

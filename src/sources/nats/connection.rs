@@ -1,9 +1,11 @@
 //! A connection to JetStream, and finding a subject's stream on it.
 
+use std::sync::{Arc, OnceLock};
+
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::Stream;
 use async_nats::jetstream::{self, Context};
-use async_nats::{ConnectError, ConnectOptions, Event};
+use async_nats::{ConnectError, ConnectOptions, Event, ServerError};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -11,15 +13,19 @@ use super::subjects::overlap;
 use crate::sources::Error;
 
 /// A connection that never reconnects, because deliveries in flight are lost when it breaks.
+#[derive(Clone)]
 pub(super) struct Connection {
     pub jetstream: Context,
-    pub broken: CancellationToken,
+    broken: CancellationToken,
+    /// The server's first error, such as a permissions violation. The server sends it apart from
+    /// the request that caused it, which gets no answer.
+    refusal: Arc<OnceLock<String>>,
 }
 
 impl Connection {
     pub async fn open(address: &str, options: ConnectOptions) -> Result<Self, ConnectError> {
-        let broken = CancellationToken::new();
-        let signal = broken.clone();
+        let (broken, refusal) = (CancellationToken::new(), Arc::new(OnceLock::new()));
+        let (signal, first_error) = (broken.clone(), refusal.clone());
         let options = options
             .name("Pathbell")
             // Credentials go only to the configured servers.
@@ -27,14 +33,32 @@ impl Connection {
             // Otherwise the client keeps retrying after it is dropped. 0 would mean no limit.
             .max_reconnects(1)
             .event_callback(move |event| {
-                if event == Event::Disconnected {
-                    signal.cancel();
+                match event {
+                    Event::Disconnected => signal.cancel(),
+                    Event::ServerError(ServerError::Other(error)) => {
+                        first_error.get_or_init(|| error);
+                        signal.cancel();
+                    }
+                    _ => {}
                 }
                 std::future::ready(())
             });
         Ok(Self {
             jetstream: jetstream::new(options.connect(address).await?),
             broken,
+            refusal,
+        })
+    }
+
+    /// Runs requests until the connection breaks, or the server refuses one.
+    pub async fn run<T>(
+        &self,
+        requests: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let outcome = self.broken.run_until_cancelled(requests).await;
+        outcome.unwrap_or_else(|| match self.refusal.get() {
+            Some(refusal) => Err(Error::of("the server says", refusal)),
+            None => Err(Error::new("the connection broke")),
         })
     }
 

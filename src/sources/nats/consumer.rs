@@ -6,10 +6,10 @@
 
 use std::time::Duration;
 
-use async_nats::Subject;
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, Info, PullConsumer, pull};
 use async_nats::jetstream::stream::{ConsumerErrorKind, RetentionPolicy, Stream};
+use async_nats::{Client, Subject};
 
 use super::lookup::Lookup;
 use crate::sources::Error;
@@ -64,28 +64,57 @@ pub(super) async fn open(
     })
 }
 
-/// The ack subjects of messages that are stored, but that a durable consumer keeps redelivering. A
-/// message that breaks the connection never arrives with its ack subject, so these are constructed.
+/// The ack subjects of messages that are stored, but that a durable consumer still waits for.
 pub(super) async fn overdue_acknowledgements(
     consumer: &Info,
+    retention: RetentionPolicy,
     lookup: &Lookup,
     position: &StreamPosition,
 ) -> Result<Vec<Subject>, Error> {
     let mut addresses = Vec::new();
-    if consumer.num_redelivered == 0 {
+    if consumer.num_ack_pending == 0 {
         return Ok(addresses);
     }
-    let (stream, name) = (&consumer.stream_name, &consumer.name);
     let end = (consumer.delivered.stream_sequence as i64).min(position.sequence);
-    let mut sequence = consumer.ack_floor.stream_sequence as i64;
+    let mut sequence = match retention {
+        // A work queue holds only unacknowledged messages. That is surer than the ack floor, which
+        // some versions of the server move past a pending message.
+        RetentionPolicy::WorkQueue => 0,
+        _ => consumer.ack_floor.stream_sequence as i64,
+    };
     while let Some(message) = (lookup.after(sequence, &consumer.config.filter_subject)).await?
         && message.sequence <= end
     {
         sequence = message.sequence;
-        // The server needs only the stream sequence to find the delivery.
-        addresses.push(format!("$JS.ACK.{stream}.{name}.1.{sequence}.0.0.0").into());
+        addresses.push(ack_subject(consumer, sequence));
     }
     Ok(addresses)
+}
+
+/// For a message that was looked up, and so came without its ack subject. The server needs only the
+/// stream sequence to find the delivery.
+pub(super) fn ack_subject(consumer: &Info, sequence: i64) -> Subject {
+    let (stream, name) = (&consumer.stream_name, &consumer.name);
+    format!("$JS.ACK.{stream}.{name}.1.{sequence}.0.0.0").into()
+}
+
+/// Returns once the server has confirmed the last acknowledgement, which it handles after the
+/// others. A later pull then can't bring back a message that breaks the connection.
+pub(super) async fn acknowledge(client: &Client, mut subjects: Vec<Subject>) -> Result<(), Error> {
+    let Some(last) = subjects.pop() else {
+        return Ok(());
+    };
+    for subject in subjects {
+        client
+            .publish(subject, "".into())
+            .await
+            .map_err(at_consumer)?;
+    }
+    client
+        .request(last, "".into())
+        .await
+        .map(drop)
+        .map_err(at_consumer)
 }
 
 pub(super) fn at_consumer(error: impl std::fmt::Display) -> Error {

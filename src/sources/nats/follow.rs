@@ -69,7 +69,7 @@ async fn follow(
     let (context, installation) = (&new_context(), &store.id_prefix().0);
     let open = nats.open_subject(context, installation, subject, &record.place, predecessors);
     let (mut reader, loss) = context.run(Box::pin(open)).await?;
-    if *reader.position() != record.place {
+    if *reader.position() != record.place || loss.is_some() {
         let before = record.clone();
         record.place = reader.position().clone();
         if let Some(loss) = loss {
@@ -82,6 +82,7 @@ async fn follow(
         tx.commit().await?;
     }
 
+    let mode = store.read().await?.source(id).await?.mode;
     let resolution = last_seen_resolution(nats.expire);
     let mut batch = reader.next(FIRST_FETCH_WAIT).await?;
     store_problem(sink, subject, "").await?;
@@ -95,7 +96,8 @@ async fn follow(
             || since_checkpoint >= IDLE_CHECKPOINT_INTERVAL && *reader.position() != record.place;
         if is_worth_storing {
             let (context, end) = (new_context(), reader.position());
-            record = ingest::store_batch(&nats.name, &context, sink, record, batch, end).await?;
+            record =
+                ingest::store_batch(&nats.name, mode, &context, sink, record, batch, end).await?;
         }
         let next = reader.next(resolution.min(MAX_FETCH_WAIT).duration());
         batch = next.await.map_err(FollowError::Interrupted)?;

@@ -9,6 +9,7 @@ mod connection;
 mod consumer;
 mod follow;
 mod ingest;
+mod interest;
 mod lookup;
 mod message;
 mod position;

@@ -77,22 +77,23 @@ impl SubjectReader {
     /// The next batch, which is empty if nothing arrives within `wait`. This acknowledges the
     /// previous batch, so the caller must have stored it. After an error, open a new reader.
     pub async fn next(&mut self, wait: Duration) -> Result<MessageBatch, Error> {
-        let broken = self.connection.broken.clone();
-        let delivery = broken.run_until_cancelled(self.read(wait)).await;
-        delivery.unwrap_or_else(|| Err(Error::new("the connection broke")))
+        self.connection.clone().run(self.read(wait)).await
     }
 
     async fn read(&mut self, wait: Duration) -> Result<MessageBatch, Error> {
         if self.delivery.is_none() {
             self.refresh_consumer().await?;
             let info = self.consumer.cached_info();
-            let overdue = consumer::overdue_acknowledgements(info, &self.lookup, &self.position);
+            let overdue = consumer::overdue_acknowledgements(
+                info,
+                self.retention(),
+                &self.lookup,
+                &self.position,
+            );
             self.unacknowledged.extend(overdue.await?);
         }
         let client = self.connection.jetstream.client();
-        for reply in self.unacknowledged.drain(..) {
-            client.publish(reply, "".into()).await.map_err(Error::new)?;
-        }
+        consumer::acknowledge(&client, std::mem::take(&mut self.unacknowledged)).await?;
         let before = self.position.sequence;
         let mut messages = Vec::new();
         if self.position.sequence < self.skipped_until {
@@ -202,7 +203,14 @@ impl SubjectReader {
             .lookup
             .after(self.position.sequence, &self.subject)
             .await?;
-        Ok(next.inspect(|message| self.position.advance(message.sequence, message.time)))
+        if let Some(NatsMessage { sequence, time, .. }) = next {
+            self.position.advance(sequence, time);
+            if self.retention() != RetentionPolicy::Limits && sequence <= self.skipped_until {
+                let subject = consumer::ack_subject(self.consumer.cached_info(), sequence);
+                self.unacknowledged.push(subject);
+            }
+        }
+        Ok(next)
     }
 
     /// Checks the stream itself after a quiet pull, since a consumer that was deleted or serves

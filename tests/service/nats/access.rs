@@ -163,3 +163,35 @@ async fn the_documented_permissions_are_enough() {
         wait_for_sequence(&service, publish_load(&nats, "a", 1).await).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn a_missing_permission_gives_the_servers_own_error() {
+    for (action, denied, named) in [
+        ("publish", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.NAMES"),
+        ("publish", "$JS.API.CONSUMER.MSG.>", "MSG.NEXT.HOSTS"),
+        ("publish", "$JS.ACK.>", "$JS.ACK.HOSTS"),
+        ("subscribe", "_INBOX.>", "_INBOX."),
+    ] {
+        let limited = format!("permissions: {{ {action}: {{ deny: ['{denied}'] }} }}");
+        let users =
+            format!("[{{ user: root, password: p }}, {{ user: u, password: p, {limited} }}]");
+        let root = ConnectOptions::with_user_and_password("root".into(), "p".into());
+        let nats = Nats::start_with(&format!("authorization {{ users: {users} }}"), root).await;
+        let stream = json!({"subjects": ["hosts.*"], "retention": "workqueue"});
+        nats.add_stream_with("HOSTS", stream).await;
+        publish_load(&nats, "a", 9).await;
+        let url = nats.url().replace("//", "//u:p@");
+        let is_explained =
+            |text: &str| text.contains("Permissions Violation") && text.contains(named);
+        let service = Service::start(&source(&url, SUBJECTS)).await;
+        wait_for_source(&service, |source| {
+            is_explained(&source["error"].to_string())
+        })
+        .await;
+        if action == "subscribe" {
+            let line = check_line(&url, SUBJECTS);
+            assert!(is_explained(&line), "{line}");
+        }
+    }
+}

@@ -172,6 +172,62 @@ async fn widening_the_subjects_reads_the_backlog_and_replays_nothing() {
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
+async fn an_added_subjects_old_message_does_not_replace_a_newer_state() {
+    for widened in [SUBJECTS, "subjects = ['hosts.new', 'hosts.old']"] {
+        let nats = server().await;
+        let (mut service, receiver) = start_subscribed(&nats, "subjects = ['hosts.new']").await;
+        nats.publish("hosts.new", hosts([("moved", 1)])).await;
+        nats.publish("hosts.old", hosts([("moved", 9), ("stayed", 9)]))
+            .await;
+        // Times are compared to the millisecond.
+        pause(5).await;
+        wait_for_sequence(
+            &service,
+            nats.publish("hosts.new", hosts([("moved", 1)])).await,
+        )
+        .await;
+        service.kill();
+        service.configure(&source(&nats.url(), widened));
+        service.launch().await;
+        receiver.expect(&["matched stayed"]).await;
+        let moved = service.get("/api/v1/events/Host/moved").await.text;
+        assert!(moved.contains("load=\"1\""), "{moved}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn a_backlog_that_goes_with_a_deleted_consumer_is_reported() {
+    let narrow = "subjects = ['hosts.a']";
+    for (before, after) in [(narrow, SUBJECTS), (SUBJECTS, narrow), (narrow, narrow)] {
+        for is_deleted in [true, false] {
+            let nats = Nats::start().await;
+            let stream = json!({"subjects": ["hosts.>"], "retention": "interest"});
+            nats.add_stream_with("HOSTS", stream).await;
+            let (mut service, receiver) = start_subscribed(&nats, before).await;
+            wait_for_sequence(&service, publish_load(&nats, "a", 1).await).await;
+            service.kill();
+            publish_load(&nats, "a", 9).await;
+            if is_deleted {
+                let names = nats.call("CONSUMER.NAMES.HOSTS", Value::Null).await;
+                let name = names["consumers"][0].as_str().unwrap();
+                nats.call(&format!("CONSUMER.DELETE.HOSTS.{name}"), Value::Null)
+                    .await;
+            }
+            service.configure(&source(&nats.url(), after));
+            service.launch().await;
+            if is_deleted {
+                wait_for_source(&service, |source| loss(source).contains("at most 1 ")).await;
+            } else {
+                receiver.expect(&["matched a"]).await;
+                assert_eq!(loss(&wait_for_sequence(&service, 2).await), "");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
 async fn widening_the_subjects_reports_messages_lost_meanwhile() {
     for (start, is_replaced, wanted) in [("all", false, "at most 4"), ("new", true, "replaced")] {
         let nats = Nats::start().await;

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::message::{MessageBatch, NatsMessage};
-use crate::engine::{SourceUpdate, ThingUpdate, digest};
-use crate::model::Time;
+use crate::engine::{SourceUpdate, ThingUpdate, UpdateKind, digest};
+use crate::model::{Mode, Time};
 use crate::sources::View;
 use crate::sources::checkpointed::{Activity, OnCommit, Sink, Submission};
 use crate::sources::poll::PollContext;
@@ -46,6 +46,7 @@ struct MessageGroup<'a> {
 /// Stores a batch that ends at the position `end`, and returns the subject's new record.
 pub(super) async fn store_batch(
     source: &str,
+    mode: Mode,
     context: &PollContext,
     sink: &dyn Sink,
     mut record: SubjectRecord,
@@ -68,15 +69,30 @@ pub(super) async fn store_batch(
             end: waiting.is_empty().then_some((end, batch.dropped)),
             now,
         };
+        // The server's clock may be set back, but that must not make a later message outdated.
+        let mut latest = record.place.sequence_time;
         for split in &messages {
-            group
-                .updates
-                .extend(split.view.iter().flat_map(|view| sink.updates(view)));
+            latest = latest.max(split.message.time);
+            let mut updates = Vec::from_iter(split.view.iter().flat_map(|view| sink.updates(view)));
+            if mode == Mode::State {
+                set_missing_times(&mut updates, Time(latest / 1_000_000));
+            }
+            group.updates.extend(updates);
             group.ends.push(group.updates.len());
         }
         record = store_group(source, sink, &group).await?;
         if waiting.is_empty() {
             return Ok(record);
+        }
+    }
+}
+
+/// Gives events without a time that of their message. Subjects are read at different positions, so
+/// an old message of one could otherwise replace the state from a newer message of another.
+fn set_missing_times(updates: &mut [ThingUpdate], published_at: Time) {
+    for update in updates {
+        if let UpdateKind::Event { time, .. } = &mut update.kind {
+            time.get_or_insert(published_at);
         }
     }
 }
@@ -107,7 +123,14 @@ async fn store_group(
         on_commit: Some(advance),
         ..Submission::default()
     };
-    sink.submit(submission).await?;
+    if views.is_empty() {
+        // With nothing to apply, the sink would open no transaction for the checkpoint.
+        let mut tx = sink.store().write().await?;
+        advance(&mut tx, 0..0).await?;
+        tx.commit().await?;
+    } else {
+        sink.submit(submission).await?;
+    }
 
     for split in group.messages {
         sink.record(match &split.view {

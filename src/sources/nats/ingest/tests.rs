@@ -1,5 +1,4 @@
 use super::*;
-use crate::engine::UpdateKind;
 
 /// Messages from number `first` on, each with these keys. One without keys is a dead letter.
 fn with_group<T>(
