@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{HOSTS, Service, hosts, until};
+use crate::support::{HOSTS, Receiver, Service, hosts, sqlite, until};
 
 const SECRET: &str = "a secret that only this test knows";
 const LOAD: &str = "[[aggregate]]
@@ -56,11 +56,19 @@ async fn converge(nodes: &[Service], name: &str, parts: &[&str]) {
     .await;
 }
 
-fn kinds(notices: &[Value]) -> Vec<&str> {
-    notices
-        .iter()
-        .map(|notice| notice["kind"].as_str().unwrap())
-        .collect()
+/// The kinds of the notices about the aggregate `load`, or about its outage.
+fn kinds(receiver: &Receiver) -> Vec<String> {
+    let mut notices = receiver.notices();
+    notices.retain(|notice| notice["event"]["key"] == "load" || notice["source"] == "load");
+    let kind = |notice: &Value| notice["kind"].as_str().unwrap().to_owned();
+    notices.iter().map(kind).collect()
+}
+
+async fn wait_for_notice(receiver: &Receiver, kind: &str) {
+    until(kind, async || {
+        kinds(receiver).into_iter().find(|one| one == kind)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -93,7 +101,7 @@ async fn nodes_agree_through_a_change_a_crash_and_a_return() {
 
 #[tokio::test]
 async fn a_clean_leave_needs_no_grace_and_an_incomplete_result_is_no_recovery() {
-    let mut nodes = ring(&[10, 90], "1h", "expect_nodes = 2").await;
+    let mut nodes = ring(&[10, 90], "1h", "").await;
     let (receiver, _) = nodes[0]
         .subscribe(json!({"xpath": "//Aggregate[@Name = 'load']/Sum > 50"}))
         .await;
@@ -109,14 +117,63 @@ async fn a_clean_leave_needs_no_grace_and_an_incomplete_result_is_no_recovery() 
     )
     .await;
     assert_eq!(nodes[0].list("/incidents?state=open").await.len(), 1);
+    wait_for_notice(&receiver, "blind").await;
+    // A restart does not forget the missing node.
+    nodes[0].kill();
+    nodes[0].launch().await;
+    nodes[0].push(hosts([("a", 11)])).await;
+    converge(
+        &nodes[..1],
+        "load",
+        &[r#"Complete="false"><Sum>11</Sum>"#, r#"MissingNodes="1""#],
+    )
+    .await;
 
     nodes[1].launch().await;
     nodes[1].push(hosts([("a", 5)])).await;
-    until("the sum recovers", async || {
-        receiver.notices().get(1).cloned()
-    })
+    wait_for_notice(&receiver, "restored").await;
+    wait_for_notice(&receiver, "resumed").await;
+    let mut received = kinds(&receiver);
+    received.sort();
+    assert_eq!(received, ["blind", "matched", "restored", "resumed"]);
+
+    assert!(nodes[1].terminate().await.success());
+    converge(&nodes[..1], "load", &[r#"Complete="false""#]).await;
+    let keys = format!("secret = '{SECRET}'\nmax_expected_nodes = 1");
+    let alone = configuration("n0", &nodes[1], &keys, "");
+    nodes[0].kill();
+    nodes[0].configure(&alone);
+    nodes[0].launch().await;
+    converge(&nodes[..1], "load", &[r#"Nodes="1" Complete="true""#]).await;
+}
+
+#[tokio::test]
+async fn a_source_that_is_out_at_one_site_makes_the_result_incomplete_at_all() {
+    let table = "[[source]]\nname = 'table'\nkind = 'sql'\ntype = 'Host'\nurl = 'sqlite:hosts.db'\nkey = '@name'\n\
+        query = 'SELECT name AS \"@name\", 5 AS \"@load\" FROM host'\nevery = '100ms'\nblind_after = '200ms'\n";
+    let mut nodes = ring(&[10, 90], "1h", "").await;
+    let path = nodes[1].path("hosts.db");
+    sqlite(&path, "CREATE TABLE host AS SELECT 'b' AS name").await;
+    let with_table = configuration("n1", &nodes[0], &format!("secret = '{SECRET}'"), table);
+    nodes[1].kill();
+    nodes[1].configure(&with_table);
+    nodes[1].launch().await;
+    converge(&nodes, "load", &[r#"Complete="true"><Sum>105</Sum>"#]).await;
+    let subscription =
+        json!({"type": "Aggregate", "xpath": "//Aggregate[@Name = 'load']/Sum > 500"});
+    let (receiver, _) = nodes[0].subscribe(subscription).await;
+
+    sqlite(&path, "ALTER TABLE host RENAME TO away").await;
+    converge(
+        &nodes,
+        "load",
+        &[r#"Complete="false"><Sum>105</Sum>"#, r#"BlindNodes="1""#],
+    )
     .await;
-    assert_eq!(kinds(&receiver.notices()), ["matched", "restored"]);
+    receiver.expect(&["blind"]).await;
+    sqlite(&path, "ALTER TABLE away RENAME TO host").await;
+    converge(&nodes, "load", &[r#"Complete="true""#]).await;
+    receiver.expect(&["blind", "resumed"]).await;
 }
 
 #[tokio::test]

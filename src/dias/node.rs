@@ -146,6 +146,12 @@ impl DiasNode {
         all.filter(|member| member.peer.id != self.me.id)
     }
 
+    /// The name and state of each node that the summaries cover, including this one.
+    pub fn counted_states(&self) -> impl Iterator<Item = (&ShortName, &NodeState)> {
+        let all = self.aggregator.iter().flat_map(Aggregator::members);
+        all.filter_map(|member| Some((&member.identity().name, member.state()?)))
+    }
+
     /// The nodes in the view, each with the age of its descriptor.
     pub fn neighbours(&self) -> impl Iterator<Item = (&Identity, Round)> {
         self.view

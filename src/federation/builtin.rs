@@ -1,6 +1,7 @@
 //! The names of the aggregates that every site has.
 
 use crate::dias::ShortName;
+use crate::engine::digest;
 
 /// Healthy sources.
 pub(super) const PUBLISHERS: &str = "publishers";
@@ -24,4 +25,10 @@ pub(super) fn name(aggregate: &str, event_type: Option<&str>) -> Option<ShortNam
         format!("{aggregate}{SEPARATOR}{event_type}")
     });
     text.try_into().ok()
+}
+
+/// The name under which a site has a value while one of its sources behind `aggregate` is out. It
+/// holds a digest, because the aggregate's own name may leave no room for a prefix.
+pub(super) fn outage_name(aggregate: &ShortName) -> Option<ShortName> {
+    name("outage", Some(&format!("{:x}", digest(aggregate.as_str()))))
 }

@@ -36,6 +36,7 @@ pub(crate) struct FederationConfig {
     secret: Option<String>,
     round: Span,
     grace: Option<Span>,
+    max_expected_nodes: Option<usize>,
     role: Role,
     strategy: SelectionStrategy,
     view: usize,
@@ -53,6 +54,7 @@ impl Default for FederationConfig {
             secret: None,
             round: Span::seconds(1),
             grace: None,
+            max_expected_nodes: None,
             role: Role::Both,
             strategy: defaults.strategy,
             view: defaults.view,
@@ -120,6 +122,8 @@ pub(crate) struct FederationSettings {
     /// `None` without a secret, in which case the node has no peers.
     pub(super) client: Option<Arc<PeerClient>>,
     pub(super) round: Span,
+    /// Limits the number of nodes that an aggregate without `expect_nodes` learns to expect.
+    pub(super) max_expected_nodes: usize,
     pub(super) protocol: dias::DiasSettings,
     /// The configured aggregates, and then the built-in ones.
     pub(super) aggregates: Vec<Aggregate>,
@@ -165,6 +169,10 @@ impl FederationSettings {
             role: config.role,
             client: config.client(folder)?.map(Arc::new),
             round: config.round,
+            max_expected_nodes: match config.secret {
+                Some(_) => config.max_expected_nodes.unwrap_or(usize::MAX),
+                None => 1,
+            },
             protocol: config.protocol(grace)?,
             // Publish no built-in aggregates unless aggregates or a federation are configured.
             aggregates: match aggregates.is_empty()

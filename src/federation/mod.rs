@@ -12,7 +12,9 @@
 mod agent;
 mod builtin;
 mod config;
+mod expected;
 mod local;
+mod outages;
 mod publish;
 mod result;
 pub(crate) mod snapshot;

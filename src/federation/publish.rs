@@ -1,10 +1,13 @@
-//! Publishing the aggregates' results as events, when they change.
+//! Publishing the aggregates' results as events when they change, and reporting their outages.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use super::builtin::outage_name;
 use super::config::FederationSettings;
-use super::result::{AggregateResult, EVENT_TYPE, nodes_of_event};
+use super::expected::ExpectedNodes;
+use super::outages::Outages;
+use super::result::{AggregateResult, EVENT_TYPE, StoredResult};
 use super::state::AgentState;
 use crate::dias::{Round, ShortName};
 use crate::model::{Time, lock};
@@ -24,6 +27,8 @@ pub(super) struct ResultPublisher {
     /// The aggregates not yet published since the start, each with the number of nodes that it
     /// waits for.
     waiting: BTreeMap<ShortName, usize>,
+    expected: BTreeMap<ShortName, ExpectedNodes>,
+    outages: Outages,
     has_joined: bool,
     /// The node's revision when all results were last published.
     revision: Option<u64>,
@@ -36,7 +41,8 @@ impl ResultPublisher {
         runtime: &Runtime,
         store: &Store,
     ) -> Result<Self> {
-        let mut waiting = BTreeMap::new();
+        let (mut waiting, mut expected) = (BTreeMap::new(), BTreeMap::new());
+        let mut outages = Outages::default();
         for aggregate in settings
             .aggregates
             .iter()
@@ -47,11 +53,21 @@ impl ResultPublisher {
                 .await?
                 .present_event(EVENT_TYPE, aggregate.name.as_str())
                 .await?;
-            let nodes = stored
+            let stored = stored
                 .as_deref()
-                .and_then(nodes_of_event)
-                .filter(|_| settings.client.is_some());
-            waiting.insert(aggregate.name.clone(), nodes.unwrap_or(0).max(1));
+                .and_then(StoredResult::parse)
+                .unwrap_or_default();
+            // A restart ends no outage, and forgets no node.
+            if stored.missing_nodes + stored.blind_nodes > 0 {
+                outages.begin(&aggregate.name, 0);
+            }
+            let nodes = stored.nodes.min(settings.max_expected_nodes);
+            waiting.insert(aggregate.name.clone(), nodes.max(1));
+            let known = ExpectedNodes {
+                count: stored.nodes + stored.missing_nodes,
+                contributors: stored.top.into_iter().collect(),
+            };
+            expected.insert(aggregate.name.clone(), known);
         }
         let stored = store.read().await?.sources().await?;
         let had_aggregates = stored.iter().any(|source| source.event_type == EVENT_TYPE);
@@ -64,6 +80,8 @@ impl ResultPublisher {
         Ok(Self {
             source,
             waiting,
+            expected,
+            outages,
             has_joined: settings.seeds.is_empty(),
             revision: None,
         })
@@ -82,17 +100,47 @@ impl ResultPublisher {
         if let Some(source) = &self.source {
             source.publish(&events).await?;
         }
-        let mut state = lock(state);
-        for (name, result) in changed {
+        let now = self.record(settings, &mut lock(state), changed);
+        self.revision = self.waiting.is_empty().then_some(revision);
+        if let (Some(source), Some(names)) = (&self.source, self.outages.to_report(now)) {
+            source
+                .report_outages(&Vec::from_iter(names.iter().map(ShortName::as_str)))
+                .await?;
+            self.outages.reported_none = names.is_empty();
+        }
+        Ok(())
+    }
+
+    /// Notes the results that were just published, and returns the present round.
+    fn record(
+        &mut self,
+        settings: &FederationSettings,
+        state: &mut AgentState,
+        published: Vec<(ShortName, AggregateResult)>,
+    ) -> Round {
+        let now = state.node.now();
+        for (name, result) in published {
             self.waiting.remove(&name);
+            let due = now + Outages::delay(settings.round);
+            // Sites that start together get the grace to find each other.
+            let is_forming = self
+                .expected
+                .get(&name)
+                .is_some_and(|seen| seen.count <= result.nodes());
+            match result.is_out() {
+                false => self.outages.end(&name),
+                true if is_forming && result.blind_nodes == 0 => {
+                    self.outages.begin(&name, due.max(settings.protocol.grace))
+                }
+                true => self.outages.begin(&name, due),
+            }
             state
                 .histories
                 .entry(name)
                 .or_default()
                 .add(Time::now(), result);
         }
-        self.revision = self.waiting.is_empty().then_some(revision);
-        Ok(())
+        now
     }
 
     fn changes(
@@ -111,9 +159,22 @@ impl ResultPublisher {
             |name: &ShortName| node.now() >= settings.protocol.grace && !state.is_measuring(name);
         let changed = settings.aggregates.iter().filter_map(|aggregate| {
             let name = &aggregate.name;
-            let result = AggregateResult::new(node.summary(name), aggregate.expect_nodes);
+            let seen = self.expected.get_mut(name)?;
+            let seen = seen.update(node, name, settings.max_expected_nodes);
+            let outage = outage_name(name).and_then(|name| node.summary(&name));
+            let mut result = AggregateResult {
+                summary: node.summary(name),
+                missing_nodes: 0,
+                blind_nodes: outage.map_or(0, |outage| outage.nodes),
+            };
+            let expected = aggregate.expect_nodes.unwrap_or(seen);
+            result.missing_nodes = expected.saturating_sub(result.nodes());
             let is_due = match self.waiting.get(name) {
-                Some(nodes) => (self.has_joined && result.nodes() >= *nodes) || is_overdue(name),
+                Some(nodes) => {
+                    // A node whose source is out may have no value to wait for.
+                    let heard = result.nodes().max(result.blind_nodes);
+                    (self.has_joined && heard >= *nodes) || is_overdue(name)
+                }
                 None => {
                     state.histories.get(name).and_then(|it| it.latest.as_ref()) != Some(&result)
                 }

@@ -110,7 +110,7 @@ mod tests {
     fn history_is_thinned_and_bounded_but_ends_with_the_latest() {
         let mut history = ResultHistory::default();
         (0..=10_003)
-            .for_each(|second| history.add(Time(second * 1000), AggregateResult::new(None, None)));
+            .for_each(|second| history.add(Time(second * 1000), AggregateResult::default()));
         let times: Vec<i64> = history
             .points
             .iter()

@@ -145,6 +145,8 @@ async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
         .await
         .unwrap()
         .id;
+    // The store treats an ID that it has not given out as that of a new row.
+    while tx.next_id() < Id(3) {}
     let written = hosts.iter().map(|&(id, digest, load)| {
         let replica = Replica {
             id: Id(id),
@@ -210,7 +212,25 @@ async fn the_global_state_is_known_for_each_type(store: Store) {
     assert_eq!(state.global_state(Some("Site")), None);
 }
 
+async fn a_source_that_is_out_marks_the_sites_value_after_its_blind_after(store: Store) {
+    change(&store, &[(1, 1, 1), (2, 1, 2)], &[]).await;
+    let groups = store.read().await.unwrap().source_groups("Host").await;
+    assert_eq!(groups.unwrap(), [["hosts"]]);
+    let mut local = LocalValues::new(&settings(LOAD).unwrap(), store.clone());
+    let outage = builtin::outage_name(&"load".to_owned().try_into().unwrap()).unwrap();
+    for (blind_after, is_out) in [(Span::days(1), false), (Span::ZERO, true)] {
+        let mut tx = store.write().await.unwrap();
+        let mut source = tx.sources().await.unwrap().pop().unwrap();
+        source.health.fail("refused".to_owned(), Time::now());
+        source.blind_after = blind_after;
+        tx.update_source(&source).await.unwrap();
+        tx.commit().await.unwrap();
+        assert_eq!(local.measure().await.unwrap().contains_key(&outage), is_out);
+    }
+}
+
 on_both_databases!(
+    a_source_that_is_out_marks_the_sites_value_after_its_blind_after,
     only_things_with_a_new_digest_are_read_again,
     the_global_state_is_known_for_each_type
 );

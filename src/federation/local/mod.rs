@@ -9,7 +9,10 @@ mod things;
 
 use std::collections::BTreeMap;
 
+use super::builtin::outage_name;
 use super::config::FederationSettings;
+use crate::dias::WeightedValue;
+use crate::model::Time;
 use crate::store::{Result, Store};
 pub(super) use contribution::{Contribution, Contributions, state_of};
 use counts::BuiltinCounts;
@@ -45,9 +48,23 @@ impl LocalValues {
         let mut db = self.store.read().await?;
         let sources = db.source_activity().await?;
         let mut contributions = self.builtins.measure(&mut db, &sources).await?;
+        let mut out_types = Vec::new();
+        if !self.types.is_empty() && sources.iter().any(|source| !source.is_healthy) {
+            out_types = db.types_with_outage(Time::now()).await?;
+        }
+        let outage = Contribution {
+            selected: WeightedValue::unweighted(1.0),
+            ..Contribution::default()
+        };
         for things in &mut self.types {
             things.refresh(&mut db, &sources).await?;
             contributions.extend(things.contributions());
+            if out_types.contains(&things.event_type) {
+                let names = things
+                    .contributions()
+                    .filter_map(|(name, _)| outage_name(&name));
+                contributions.extend(names.map(|name| (name, outage)));
+            }
         }
         Ok(contributions)
     }

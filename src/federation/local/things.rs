@@ -39,7 +39,7 @@ struct Reducer {
 }
 
 pub(super) struct TypeReducer {
-    event_type: String,
+    pub event_type: String,
     limits: Limits,
     reducers: Vec<Reducer>,
     things: BTreeMap<Id, CachedThing>,
