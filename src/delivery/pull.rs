@@ -1,12 +1,16 @@
 //! The queue of a link. The downstream Pathbell pulls a report, and confirms it in its next pull.
 
+use std::collections::HashSet;
+
 use super::channel::SendOutcome;
 use super::queue::Queues;
 use super::reports;
 use crate::engine::Language;
+use crate::engine::WithdrawalReason::{AccessLost, Edited};
 use crate::model::{Id, NoticeKind, Time};
 use crate::sources::PulledChange;
 use crate::store::{Channel, Page, ReportedNotice, Result, Store};
+use crate::xml::Event;
 
 /// Marks the report `stored` as delivered, and returns the ID of the next one.
 pub(super) async fn advance(
@@ -49,32 +53,43 @@ pub(super) async fn changes(
     report: Id,
     node: &str,
 ) -> Result<Vec<PulledChange>> {
-    let change = |ReportedNotice {
-                      kind,
-                      event,
-                      detail,
-                      ..
-                  }| {
-        let is_present = match kind {
-            NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored => true,
+    let mut db = store.read().await?;
+    let notices = db.notices_of_report(report, Page::ALL).await?;
+    let (mut events, mut keys) = (Vec::new(), HashSet::new());
+    for ReportedNotice {
+        kind,
+        mut event,
+        detail,
+        ..
+    } in notices.into_iter().rev()
+    {
+        let detail = detail.unwrap_or_default();
+        let is_present = match (kind, detail.reason) {
+            (NoticeKind::Matched | NoticeKind::Changed | NoticeKind::Restored, _) => true,
             // With a field, only a value is missing from a thing that is still reported.
-            NoticeKind::Gone => detail.is_some_and(|detail| detail.field.is_some()),
+            (NoticeKind::Gone, _) => detail.field.is_some(),
+            // A later notice has the thing's state.
+            (NoticeKind::Withdrawn, _) if keys.contains(&event.key) => continue,
             // No later change of the thing would be sent, so its copy would go stale.
-            NoticeKind::Withdrawn => false,
-            _ => return None,
+            (NoticeKind::Withdrawn, Some(Edited | AccessLost)) => false,
+            // The link was interrupted, as by a pause, and the thing may have recovered since.
+            (NoticeKind::Withdrawn, _) => {
+                let present = db.present_event(&event.event_type, &event.key).await?;
+                present.map(|xml| event.xml = xml).is_some()
+            }
+            _ => continue,
         };
+        keys.insert(event.key.clone());
+        events.push((event, is_present));
+    }
+    let change = |(event, is_present): (Event, bool)| {
         let forwarded = || event.forwarded(&store.id_prefix().0, node, &language.limits);
         let xml = is_present.then(forwarded).flatten();
-        Some(PulledChange {
+        PulledChange {
             key: event.key,
             xml,
-        })
+        }
     };
-    let notices = store
-        .read()
-        .await?
-        .notices_of_report(report, Page::ALL)
-        .await?;
-    let changes = notices.into_iter().filter_map(change);
+    let changes = events.into_iter().rev().map(change);
     Ok(tokio::task::block_in_place(|| changes.collect()))
 }

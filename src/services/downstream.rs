@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::channels::{self, NewChannel};
 use super::{Result, ServiceError, Services, subscriptions};
 use crate::engine::{Repeat, WHOLE_EVENT};
-use crate::model::{ChannelKind, Id, Span};
+use crate::model::{ChannelKind, Id, Span, Time};
 use crate::qoi::{Excess, Expectation, ValueRange};
 use crate::sources::{PullRequest, PullResponse};
 use crate::store::{Channel, ChannelState, Page, Subscription, User};
@@ -36,7 +36,14 @@ pub(crate) async fn pull(
     let started = Instant::now();
     loop {
         let (pulse, capabilities) = services.runtime.quality().offer(&pull.event_type).await?;
-        let report = services.outbox.pull(&channel, stored, &pull.node).await?;
+        let mut report = None;
+        if is_following(services, channel.id).await? {
+            report = services.outbox.pull(&channel, stored, &pull.node).await?;
+        }
+        // A pause may have come since the check. Its `withdrawn` notices must wait for its end.
+        if report.is_some() && !is_following(services, channel.id).await? {
+            report = None;
+        }
         if report.is_none()
             && pulse.views == pull.progress.views
             && started.elapsed() < LONG_POLL_TIMEOUT
@@ -44,9 +51,9 @@ pub(crate) async fn pull(
             services.runtime.quality().await_view(Span(250)).await?;
             continue;
         }
-        let mut sources = services.store.read().await?.sources().await?;
-        sources.retain(|source| source.event_type == pull.event_type);
-        let is_blind = !sources.is_empty() && !sources.iter().any(|source| source.is_healthy());
+        // The downstream applies its own `blind_after`, so this site's is not awaited.
+        let mut db = services.store.read().await?;
+        let is_blind = (db.types_with_outage(Time(i64::MAX)).await?).contains(&pull.event_type);
         let (cursor, changes) = report
             .map(|(id, changes)| (prefix.show(id), changes))
             .unzip();
@@ -58,6 +65,15 @@ pub(crate) async fn pull(
             is_blind,
         });
     }
+}
+
+/// Whether the link's subscription is active, and has an incident for each thing that matches.
+/// Otherwise a thing that is sent as matching could recover without a notice.
+async fn is_following(services: &Services, channel: Id) -> Result<bool> {
+    let mut db = services.store.read().await?;
+    let caught_up = db.catch_up().await?.caught_up_version;
+    let linked = db.subscription_of_link(channel).await?;
+    Ok(linked.is_some_and(|record| !record.settings.paused && record.version <= caught_up))
 }
 
 /// Finds or creates a link, and updates its subscription to match the request. The downstream

@@ -49,6 +49,39 @@ async fn only_matching_events_are_forwarded_and_a_restart_of_either_end_loses_no
 }
 
 #[tokio::test]
+async fn a_pause_upstream_is_an_outage_and_loses_no_recovery() {
+    let upstream = Service::start(HOSTS).await;
+    upstream.push(hosts([("recovers", 9), ("stays", 9)])).await;
+    let keys = format!("filter = \"{BUSY}\"\nblind_after = '200ms'");
+    let downstream = Service::start(&link(&upstream, &keys)).await;
+    let (receiver, _) = downstream.subscribe(json!({"xpath": BUSY})).await;
+    let wait_for_notices = async |count: usize| {
+        let all = async || Some(receiver.summaries()).filter(|all| all.len() >= count);
+        until("the notices arrive", all).await
+    };
+    wait_for_notices(2).await;
+
+    let subscriptions = upstream.list("/subscriptions").await;
+    let linked = subscriptions
+        .iter()
+        .find(|one| one["type"] == "Host")
+        .unwrap();
+    let path = format!("/subscriptions/{}", linked["id"].as_str().unwrap());
+    upstream.call("PATCH", &path, json!({"paused": true})).await;
+    assert_eq!(wait_for_notices(3).await[2], "blind");
+    upstream.push(hosts([("recovers", 1), ("begins", 9)])).await;
+    upstream
+        .call("PATCH", &path, json!({"paused": false}))
+        .await;
+    let mut later = wait_for_notices(6).await.split_off(3);
+    later.sort();
+    assert_eq!(later, ["matched begins", "restored recovers", "resumed"]);
+
+    upstream.push(hosts([("stays", 1)])).await;
+    assert_eq!(wait_for_notices(7).await[6..], ["restored stays"]);
+}
+
+#[tokio::test]
 async fn a_cycle_loops_no_event_and_keeps_no_thing_that_is_gone() {
     let mut first = Service::new("");
     first.token = first.add_user(ADMIN, true);

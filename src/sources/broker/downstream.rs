@@ -74,7 +74,7 @@ async fn pull(
             },
         });
         let health = match is_blind {
-            true => SourceUpdate::Failed("no source of this type works upstream".to_owned()),
+            true => SourceUpdate::Failed("a source of this type is out upstream".to_owned()),
             false => SourceUpdate::View(pulse.newest),
         };
         let summary = ViewSummary {

@@ -48,7 +48,7 @@ pub(crate) struct PullResponse {
     pub stats: SourceStats,
     #[schema(value_type = Object)]
     pub capabilities: Declaration,
-    /// The upstream has no healthy source of the type.
+    /// A source of the type is out at the upstream, and no other there replaces it.
     pub is_blind: bool,
 }
 
