@@ -16,7 +16,7 @@ pub(crate) enum Error {
     Unanswered { job: String, cause: String },
     #[error("the records that this depends on keep changing, or have been deleted")]
     Conflict,
-    #[error("the database has not given its write lock for too long")]
+    #[error("timed out waiting for the database's write lock")]
     Stalled,
     /// A concurrent transaction needs more than it has locked or reserved. Retry it exclusively.
     #[error("the transaction must run alone")]

@@ -162,6 +162,7 @@ async fn the_timeline_says_what_a_notice_waits_for_and_why_one_was_refused() {
     let path = incident_page(&service, "b").await;
     page_with(&ann, &path, "The channel is disabled.").await;
     let channel = id_text(&subscription["channels"][0]);
+    receiver.answer_with(200);
     ann.submit(&format!("/channels/{channel}/enable"), &[])
         .await;
     page_with(&ann, &path, "at most one report every 1 h.").await;

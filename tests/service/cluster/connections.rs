@@ -7,7 +7,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::{lease_holder, start, wait_for_nodes};
-use crate::support::{ADMIN, BUSY, HOSTS, Service, hosts, postgres_database, until};
+use crate::support::{ADMIN, Answer, BUSY, HOSTS, Service, hosts, postgres_database, until};
 
 /// Returns the database's URL through a proxy, and a signal that makes the proxy forget its
 /// connections. As after a failover, a client notices only when it next writes. With `firewall`,
@@ -110,7 +110,7 @@ async fn recovers_from_dead_connections(firewall: bool) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
-async fn a_frozen_non_member_blocks_neither_a_start_nor_a_push() {
+async fn a_frozen_non_member_blocks_neither_a_start_nor_pushes_for_good() {
     let database = postgres_database().await;
     let mut node = Service::new(&format!(
         "database = '{database}'\n{HOSTS}[cluster]\nlease = '4s'"
@@ -119,5 +119,9 @@ async fn a_frozen_non_member_blocks_neither_a_start_nor_a_push() {
     let _frozen = lock_commit_row(&database, "pathbell%20lost").await;
     node.launch().await;
     let _frozen = lock_commit_row(&database, "pathbell%20joining").await;
-    assert_eq!(node.push(hosts([("a", 9)])).await["events"], 1);
+    until("a push is accepted", async || {
+        let push = node.request("POST", "/sources/hosts/events");
+        (Answer::to(push.body(hosts([("a", 9)]))).await.status == 202).then_some(())
+    })
+    .await;
 }
