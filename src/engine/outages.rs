@@ -58,7 +58,8 @@ pub(crate) fn of_source(
         source: source.name.clone(),
         field: field.to_owned(),
     };
-    let is_out = !source.is_healthy() && !(may_be_covered(source) && is_covered);
+    let is_replaced = may_be_covered(source) && is_covered;
+    let is_out = !source.is_healthy() && !is_replaced;
     let whole = (outage(""), since(is_out.then_some(source.health.since)));
     let columns = source.columns.iter();
     std::iter::once(whole)

@@ -272,7 +272,7 @@ impl Ingest {
     }
 
     async fn fails(&self) {
-        polls::store(&self, Err("no such table".into()), NOW.get())
+        polls::store(self, Err("no such table".into()), NOW.get())
             .await
             .unwrap();
     }

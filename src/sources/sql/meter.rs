@@ -37,7 +37,7 @@ impl SizeMeter<'_> {
             rows.push(row);
         }
         drop(stream);
-        transaction.to_utc(query, &mut rows).await?;
+        transaction.convert_to_utc(query, &mut rows).await?;
         Ok(rows)
     }
 }

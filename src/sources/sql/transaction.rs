@@ -110,7 +110,7 @@ impl ReadTransaction {
 
     /// MySQL writes a `TIMESTAMP` in the connection's zone without an offset, and only the server
     /// may know that zone's rules. This has it convert such values in `rows`.
-    pub async fn to_utc(&mut self, query: &Query, rows: &mut [Row]) -> Result<(), Error> {
+    pub async fn convert_to_utc(&mut self, query: &Query, rows: &mut [Row]) -> Result<(), Error> {
         if self.dbms() != Dbms::MySql || self.zone == Dbms::MySql.utc() {
             return Ok(());
         }

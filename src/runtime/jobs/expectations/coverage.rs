@@ -16,15 +16,14 @@ pub(super) struct CoverageSchedule(HashMap<String, Instant>);
 
 impl CoverageSchedule {
     pub async fn read_due(&mut self, writer: &Writer) -> Result<()> {
-        let types = writer.quality.controller().types_needing_coverage();
+        let mut types = writer.quality.controller().types_needing_coverage();
         self.0.retain(|_, due| Instant::now() < *due);
+        types.retain(|event_type| !self.0.contains_key(event_type));
         for event_type in types {
-            if !self.0.contains_key(&event_type) {
-                let took = read(writer, &event_type).await?;
-                let pause = (took * PAUSE_FACTOR).min(writer.settings.qoi.window.duration());
-                let due = Instant::now() + pause.max(MIN_PAUSE);
-                self.0.insert(event_type, due);
-            }
+            let took = read(writer, &event_type).await?;
+            let pause = (took * PAUSE_FACTOR).min(writer.settings.qoi.window.duration());
+            self.0
+                .insert(event_type, Instant::now() + pause.max(MIN_PAUSE));
         }
         Ok(())
     }

@@ -121,7 +121,6 @@ async fn store_group(
         after: Vec::from_iter(last_view.map(SourceUpdate::ViewStored)),
         began: group.messages.first().map(|split| split.began(group.now)),
         on_commit: Some(advance),
-        ..Submission::default()
     };
     if views.is_empty() {
         // With nothing to apply, the sink would open no transaction for the checkpoint.

@@ -153,7 +153,9 @@ async fn start(scan: &mut Scan<'_>, batch: &mut Batch<'_, '_>) -> Result<Positio
     position.head = restart::head(scan, &first_rows);
     position.was_empty = first_rows.is_empty();
     position.format = Some(row_format(scan));
-    scan.transaction.to_utc(scan.query, &mut batch.rows).await?;
+    scan.transaction
+        .convert_to_utc(scan.query, &mut batch.rows)
+        .await?;
     Ok(position)
 }
 
@@ -176,7 +178,9 @@ async fn resume(
         position.format = Some(row_format(scan));
     }
     let is_lost = advance(scan, &mut position, batch).await?;
-    scan.transaction.to_utc(scan.query, &mut batch.rows).await?;
+    scan.transaction
+        .convert_to_utc(scan.query, &mut batch.rows)
+        .await?;
     scan.transaction.set_zone(&format.zone).await?;
     if is_lost || stored.format != Some(format) && !batch.has_backlog {
         return Ok(Position {
