@@ -34,7 +34,7 @@ DROP TABLE blind_types;
 ALTER TABLE sources ADD COLUMN result_columns TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE sources ADD COLUMN mass_loss_since BIGINT;
 ALTER TABLE sources ADD COLUMN outdated_events BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE sources ADD COLUMN outdated_polls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE things ADD COLUMN outdated_polls BIGINT NOT NULL DEFAULT 0;
 
 -- Whether the mute has been applied to the notices that were waiting when it began.
 ALTER TABLE mutes ADD COLUMN applied BIGINT NOT NULL DEFAULT 0;

@@ -181,8 +181,8 @@ async fn store_attempt(
     Ok(())
 }
 
-/// The refusal of whatever a channel has to send, if it is deleted or a disabled user would read
-/// it. A disabled owner's webhooks carry on, because they must close their incidents.
+/// Returns a refusal if the channel is deleted, or a disabled user would read its reports.
+/// A disabled owner's webhooks carry on, because they must close their incidents.
 pub(super) async fn refusal(db: &mut Db, channel: &Channel) -> Result<Option<SendOutcome>> {
     let info = channel.kind.info();
     let reason = if channel.state == ChannelState::Deleted {
@@ -226,7 +226,7 @@ async fn claim_report(
         channel.state,
         ChannelState::Disabled | ChannelState::Unverified
     ) {
-        // The queue waits, and is due as soon as a change of the channel's state wakes it.
+        // Clear the backoff, so that reports go out as soon as the channel is enabled or verified.
         reports::end_backoff(tx, channel.id, now).await?;
         tx.plan_channel(channel.id, None, None).await?;
         return Ok(None);

@@ -19,7 +19,7 @@ const NOTIFY_OWNER_AFTER: Span = Span::hours(1);
 /// Creates a report if notices are due, and returns the front of the queue if that is due. Stores
 /// when the channel next needs attention, and claims it for `node` if there is a report to send.
 ///
-/// If the front is the report `stuck`, the one behind it is returned. Its outcome shows whether the
+/// If the first queued report is `stuck`, the second is returned. Its outcome shows whether the
 /// receiver refuses every report, or only that one.
 pub(super) async fn claim_next(
     tx: &mut Tx,

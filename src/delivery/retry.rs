@@ -12,7 +12,7 @@ const EXPEDITE_INTERVAL: Span = Span::minutes(1);
 /// The bounds of the delay that repeats.
 const MIN_PROBE_INTERVAL: Span = Span::seconds(1);
 const MAX_PROBE_INTERVAL: Span = Span::hours(1);
-/// How many probes must fail before the report itself is suspected.
+/// How many retries at the last delay must fail before the next report is tried instead.
 const PROBES_UNTIL_STUCK: i64 = 3;
 
 /// Returns the state in which an attempt leaves a report or mail. If that is pending, `schedule` is

@@ -3,6 +3,9 @@
 
 use crate::model::{Id, Span, Time};
 
+/// A thing that has come with older events this often had its clock set back, so the next one counts.
+pub(super) const MAX_OUTDATED_POLLS: i64 = 2;
+
 /// A thing as one source last reported it, without its XML.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Replica {
@@ -19,6 +22,8 @@ pub(crate) struct Replica {
     pub seen_at: Time,
     /// How many successful polls in a row did not list the thing.
     pub misses: i64,
+    /// How many polls in a row gave it an older event than the stored one.
+    pub outdated_polls: i64,
 }
 
 impl Replica {
@@ -30,7 +35,7 @@ impl Replica {
     /// Accepts an event, and returns whether the thing changed.
     pub fn update(&mut self, digest: i64, time: Option<Time>, resolution: Span, now: Time) -> bool {
         self.mark_seen(resolution, now);
-        self.time = time;
+        (self.time, self.outdated_polls) = (time, 0);
         let changed = std::mem::replace(&mut self.digest, digest) != digest;
         if changed {
             self.seen_at = now;

@@ -18,9 +18,6 @@ pub(crate) const RETIREMENT_GRACE: Span = Span::minutes(5);
 /// A poll that loses a third or more of its things, and at least this many, is suspect.
 const MIN_MASS_LOSS: usize = 20;
 
-/// After this many polls in a row with outdated events, the source's clock must have been set back.
-const MAX_OUTDATED_POLLS: i64 = 2;
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SourceRecord {
     pub id: Id,
@@ -53,8 +50,6 @@ pub(crate) struct SourceRecord {
     pub mass_loss_since: Option<Time>,
     /// How many events were dropped in all, for being older than the stored ones.
     pub outdated_events: i64,
-    /// How many polls in a row have had such events.
-    pub outdated_polls: i64,
 }
 
 /// News about a source itself.
@@ -93,7 +88,6 @@ pub(crate) enum SourceUpdate {
     /// How a poll that lists all things compares with the stored ones.
     Compared {
         is_mass_loss: bool,
-        had_outdated: bool,
     },
 }
 
@@ -142,12 +136,15 @@ impl SourceRecord {
         lost.map(|(name, _)| name)
     }
 
-    pub fn regains_column(&self, columns: &[String]) -> bool {
-        self.lost_columns().any(|name| columns.contains(name))
+    /// The columns that the last result had, and that one with these lacks.
+    pub fn loses_columns<'a>(&'a self, columns: &'a [String]) -> impl Iterator<Item = &'a String> {
+        let present = self.columns.iter().filter(|(_, lost_at)| lost_at.is_none());
+        (present.map(|(name, _)| name))
+            .filter(|name| !columns.is_empty() && !columns.contains(name))
     }
 
-    pub fn has_clock_set_back(&self) -> bool {
-        self.outdated_polls >= MAX_OUTDATED_POLLS
+    pub fn regains_column(&self, columns: &[String]) -> bool {
+        self.lost_columns().any(|name| columns.contains(name))
     }
 
     /// Whether a poll has lost so many things that it may have read a half-loaded table.
@@ -207,16 +204,8 @@ impl SourceRecord {
                 .columns
                 .retain(|one, lost_at| one != name || lost_at.is_none()),
             SourceUpdate::Untimed => health.newest_time = None,
-            SourceUpdate::Compared {
-                is_mass_loss,
-                had_outdated,
-            } => {
+            SourceUpdate::Compared { is_mass_loss } => {
                 self.mass_loss_since = is_mass_loss.then(|| self.mass_loss_since.unwrap_or(now));
-                self.outdated_polls = if *had_outdated {
-                    self.outdated_polls + 1
-                } else {
-                    0
-                };
             }
             SourceUpdate::Checkpoint(checkpoint) => self.checkpoint.clone_from(checkpoint),
         }

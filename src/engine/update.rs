@@ -125,8 +125,8 @@ pub(crate) struct IngestOptions {
     /// How far an unchanged thing's `seen_at` may lag, which saves writing it at every poll.
     pub last_seen_resolution: Span,
     pub stale_after: Option<Span>,
-    /// The source's clock was set back, so events that are older than the stored ones count too.
-    pub accepts_older: bool,
+    /// The events are a poll's, so a thing that keeps coming with older times had its clock set back.
+    pub follows_clock_changes: bool,
     /// A lost column is back, so subscriptions that ignored its things must see unchanged ones too.
     pub rechecks_unchanged: bool,
     /// The first view of a polled stream is stored without notifying anyone.
@@ -143,7 +143,7 @@ impl IngestOptions {
             gone_after: i64::MAX,
             last_seen_resolution: super::replica::last_seen_resolution(None),
             stale_after: None,
-            accepts_older: false,
+            follows_clock_changes: false,
             rechecks_unchanged: false,
             is_baseline: false,
             began: None,

@@ -27,7 +27,7 @@ pub(super) fn name(aggregate: &str, event_type: Option<&str>) -> Option<ShortNam
     text.try_into().ok()
 }
 
-/// The name under which a site has a value while one of its sources behind `aggregate` is out. It
+/// The name of the flag that a site sets while one of its sources of `aggregate` is out. It
 /// holds a digest, because the aggregate's own name may leave no room for a prefix.
 pub(super) fn outage_name(aggregate: &ShortName) -> Option<ShortName> {
     name("outage", Some(&format!("{:x}", digest(aggregate.as_str()))))

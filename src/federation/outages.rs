@@ -13,7 +13,7 @@ const MIN_DELAY: Span = Span::seconds(3);
 pub(super) struct Outages {
     /// The aggregates that are out, each with the round from which that is reported.
     due: BTreeMap<ShortName, Round>,
-    /// Whether the last report named no aggregate. False until the first.
+    /// Whether the list of outages that was last published is empty. False before the first.
     pub reported_none: bool,
 }
 
@@ -33,8 +33,8 @@ impl Outages {
         self.due.remove(aggregate);
     }
 
-    /// The aggregates that are now out, unless none is and that has been reported. An outage is
-    /// reported again in each round, for the subscriptions that are new.
+    /// The aggregates that are now out; `None` if the empty list is already published. An outage is
+    /// published again in each round, for the subscriptions that are new.
     pub fn to_report(&self, now: Round) -> Option<Vec<ShortName>> {
         let due = self.due.iter().filter(|(_, due)| **due <= now);
         let names = Vec::from_iter(due.map(|(name, _)| name.clone()));

@@ -122,7 +122,7 @@ impl ResultPublisher {
         for (name, result) in published {
             self.waiting.remove(&name);
             let due = now + Outages::delay(settings.round);
-            // Sites that start together get the grace to find each other.
+            // At startup, wait for the grace period, in which sites that start together find each other.
             let is_forming = self
                 .expected
                 .get(&name)

@@ -28,9 +28,19 @@ pub(super) async fn store(
         Ok(Poll::Unchanged) => (None, None),
         Err(error) => return ingest.fail(error.clone(), began).await,
     };
+    for column in view
+        .into_iter()
+        .flat_map(|view| record.loses_columns(&view.columns))
+    {
+        tracing::warn!(
+            source = source.name(),
+            column,
+            "the result has lost a column"
+        );
+    }
     let options = IngestOptions {
         is_baseline: record.awaits_baseline(),
-        accepts_older: record.has_clock_set_back(),
+        follows_clock_changes: record.mode == Mode::State,
         rechecks_unchanged: view.is_some_and(|view| record.regains_column(&view.columns)),
         ..ingest.options(Some(began))
     };
@@ -99,7 +109,7 @@ async fn store_missed(
             "{} of {} things are missing; they count as gone if they are not back by {}",
             missed.len(),
             listed + missed.len(),
-            record.mass_loss_ends(now)
+            record.mass_loss_ends(now).timestamp().strftime("%F %T UTC")
         ));
     }
     let had_outdated = outdated > 0 && record.mode == Mode::State;
@@ -110,10 +120,7 @@ async fn store_missed(
     }
     // Without a checkpoint the next poll reads a whole view, even if the source has not changed.
     let checkpoint = checkpoint.filter(|_| remarks.is_empty());
-    let mut after = vec![SourceUpdate::Compared {
-        is_mass_loss,
-        had_outdated,
-    }];
+    let mut after = vec![SourceUpdate::Compared { is_mass_loss }];
     if let Some(mut summary) = summary.take() {
         remarks.extend(summary.remarks.lines().map(str::to_owned));
         summary.remarks = remarks.join("\n");

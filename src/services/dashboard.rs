@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Result, Services, access, subscriptions};
+use crate::engine::SourceRecord;
 use crate::model::{Id, Span, Time};
 pub(crate) use crate::store::history::{Bucket, IncidentGroup};
 use crate::store::{IncidentRecord, Page, SubscriptionRecord, User};
@@ -102,7 +103,7 @@ pub(crate) async fn histogram(
 pub(crate) struct OutdatedTypes {
     /// No source of the type is healthy.
     pub wholly: BTreeSet<String>,
-    /// The type has a healthy source, but another is out, or a column is lost.
+    /// The type has a healthy source, but another is out, or a column or many things are lost.
     pub partly: BTreeSet<String>,
 }
 
@@ -124,7 +125,16 @@ pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<O
         .await?
         .into_keys()
         .map(|outage| outage.event_type);
+    let lacks_data = |source: &&SourceRecord| {
+        source.is_configured()
+            && (source.mass_loss_since.is_some() || source.lost_columns().next().is_some())
+    };
+    let lacking = sources
+        .iter()
+        .filter(lacks_data)
+        .map(|source| source.event_type.clone());
     let partly = with_outage
+        .chain(lacking)
         .filter(|name| may_read(name) && !wholly.contains(name))
         .collect();
     Ok(OutdatedTypes { wholly, partly })

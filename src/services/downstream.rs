@@ -40,7 +40,7 @@ pub(crate) async fn pull(
         if is_following(services, channel.id).await? {
             report = services.outbox.pull(&channel, stored, &pull.node).await?;
         }
-        // A pause may have come since the check. Its `withdrawn` notices must wait for its end.
+        // If the subscription was paused since the check, keep its `withdrawn` notices until it resumes.
         if report.is_some() && !is_following(services, channel.id).await? {
             report = None;
         }

@@ -298,7 +298,7 @@ fn when(notice: &Notice, is_plural: bool, zone: &TimeZone) -> String {
         (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
         (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
         (NoticeKind::Gone, _) if notice.detail.field.is_some() => parts.push(
-            "still reported, but the value that matched is missing or no longer a number"
+            "the value that matched is missing or no longer a number; this is no recovery"
                 .to_owned(),
         ),
         (NoticeKind::Withdrawn, _) => {

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef};
 use crate::engine::changeset::Changeset;
-use crate::engine::replica::{Candidate, Replica, elect_leader};
+use crate::engine::replica::{Candidate, MAX_OUTDATED_POLLS, Replica, elect_leader};
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::source::SourceRecord;
 use crate::engine::update::{
@@ -199,6 +199,7 @@ fn update_own_replica<'a>(
                 time: *time,
                 seen_at: now,
                 misses: 0,
+                outdated_polls: 0,
             },
             source,
             stored: None,
@@ -224,7 +225,8 @@ fn update_own_replica<'a>(
             // poll, a change that arrives with a delay would be dropped as outdated.
             let is_repeated = *time_is_assumed && text.digest == replica.digest;
             let time = if is_repeated { replica.time } else { *time };
-            if replica.is_newer_than(time) && !options.accepts_older {
+            if replica.is_newer_than(time) && replica.outdated_polls < MAX_OUTDATED_POLLS {
+                replica.outdated_polls += i64::from(options.follows_clock_changes);
                 replica.mark_seen(resolution, now);
                 let count = batch.changeset.outdated_counts.entry(source.id);
                 *count.or_default() += usize::from(text.digest != replica.digest);

@@ -214,6 +214,14 @@ async fn a_clock_that_was_set_back_is_followed_at_the_third_poll(store: Store) {
     source.reports("a=1@1600000014").await;
     assert_eq!(service.notices().await, ["matched a", "restored a"]);
     assert_eq!(source.stored_record().await.unwrap().outdated_events, 4);
+
+    // One old row in each of three polls is no clock that was set back.
+    let (old, new) = ("@1600000001", "@1600000020");
+    for [a, b, c] in [[new; 3], [new, old, new], [new, new, old], [old, new, new]] {
+        let load = if a == old { 1 } else { 9 };
+        source.reports(&format!("a={load}{a} b=1{b} c=1{c}")).await;
+    }
+    assert_eq!(service.notices().await, ["matched a"]);
 }
 
 async fn a_source_whose_time_is_removed_is_ok_again(store: Store) {

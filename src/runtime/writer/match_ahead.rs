@@ -15,6 +15,10 @@ pub(in crate::runtime) const UPDATES_PER_BATCH: usize = 1000;
 /// A batch loads an incident and a rule for each match, so this bounds its memory.
 const MATCHES_PER_BATCH: usize = 20_000;
 
+/// In a batch of at least `MIN_EVENTS_TO_SAMPLE`, this many events are first compared with the stored ones.
+const SAMPLE_SIZE: usize = 16;
+const MIN_EVENTS_TO_SAMPLE: usize = 200;
+
 #[derive(Default)]
 pub(in crate::runtime) struct MatchedAhead {
     pub(super) evaluations: Evaluations,
@@ -85,23 +89,39 @@ pub(super) fn first_updates<'u, 'a>(updates: &'u [Update<'a>], max: usize) -> &'
 }
 
 /// The digests that are stored for the events among the updates, which are all of one source.
+///
+/// Reading a digest costs about as much as matching an event. So if a sample of the events have all
+/// changed, none is returned, and all are matched.
 async fn stored_digests<'a>(
     mut db: Db,
     updates: &[Update<'a>],
 ) -> Result<HashMap<&'a str, Digest>> {
-    let (mut source, mut keys) = (None, Vec::new());
+    let (mut source, mut events) = (None, Vec::new());
     for update in updates {
         if let Update::Thing(options, thing) = update
-            && matches!(thing.kind, UpdateKind::Event { .. })
+            && let UpdateKind::Event { text, .. } = &thing.kind
             && !options.is_baseline
         {
             source = Some(options.source);
-            keys.push(thing.key);
+            events.push((thing.key, text.digest));
         }
     }
     let Some(source) = source else {
         return Ok(HashMap::default());
     };
+    if events.len() >= MIN_EVENTS_TO_SAMPLE {
+        let sample = HashMap::from_iter(events.iter().step_by(events.len() / SAMPLE_SIZE).copied());
+        let stored = db
+            .digests_by_key(source, &Vec::from_iter(sample.keys().copied()))
+            .await?;
+        if stored
+            .iter()
+            .all(|(key, digest)| sample.get(key.as_str()) != Some(digest))
+        {
+            return Ok(HashMap::default());
+        }
+    }
+    let mut keys = Vec::from_iter(events.iter().map(|(key, _)| *key));
     keys.sort_unstable();
     keys.dedup();
     let stored = db.digests_by_key(source, &keys).await?.into_iter();

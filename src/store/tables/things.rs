@@ -12,7 +12,8 @@ use crate::store::{Db, Result, Tx};
 /// Small, because each thing comes with its XML, and a push may have to wait for the page's batch.
 const PAGE_SIZE: i64 = 300;
 
-from_row! { Replica { id, source, key, leads, digest, time, seen_at, misses } }
+// The query leaves out the source, which its caller knows, since every column of a row costs time.
+from_row!(Replica { id, key, leads, digest, time, seen_at, misses, outdated_polls; source: |_| Ok::<_, sqlx::Error>(Id::default()) });
 
 from_row!(StoredThing { id, event_type, key; event: event_text });
 
@@ -24,9 +25,13 @@ fn event_text(row: &AnyRow) -> sqlx::Result<Option<EventText<'static>>> {
 
 impl Db {
     pub async fn replicas(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Replica>> {
-        let sql = "SELECT id, source, key, leads, digest, time, seen_at, misses FROM things
+        let sql = "SELECT id, key, leads, digest, time, seen_at, misses, outdated_polls FROM things
                    WHERE source = $1 AND key IN (…)";
-        self.all_by_key(sql, &source, keys).await
+        let mut replicas: Vec<Replica> = self.all_by_key(sql, &source, keys).await?;
+        replicas
+            .iter_mut()
+            .for_each(|replica| replica.source = source);
+        Ok(replicas)
     }
 
     pub async fn digests_by_key(
@@ -137,13 +142,23 @@ impl Tx {
         self.put_rows(
             "INSERT INTO things (id, source, key, leads, digest, time, seen_at, misses, xml) VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET leads = excluded.leads, digest = excluded.digest, time = excluded.time,
-                 seen_at = excluded.seen_at, misses = excluded.misses, xml = excluded.xml",
+                 seen_at = excluded.seen_at, misses = excluded.misses, outdated_polls = 0, xml = excluded.xml",
             written,
         )
         .await?;
         let touched = changeset.touched_replicas.iter();
-        let touched = touched.map(|one| row![one.id, one.leads, one.time, one.seen_at, one.misses]);
-        let sql = "UPDATE things SET leads = v.column2, time = v.column3, seen_at = v.column4, misses = v.column5
+        let touched = touched.map(|one| {
+            row![
+                one.id,
+                one.leads,
+                one.time,
+                one.seen_at,
+                one.misses,
+                one.outdated_polls
+            ]
+        });
+        let sql = "UPDATE things SET leads = v.column2, time = v.column3, seen_at = v.column4, misses = v.column5,
+                       outdated_polls = v.column6
                    FROM (VALUES (…)) AS v WHERE things.id = v.column1";
         self.run_rows(sql, touched.collect()).await
     }

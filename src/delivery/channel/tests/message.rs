@@ -46,7 +46,7 @@ fn an_end_without_a_recovery_says_why() {
         lines(vec![withdrawn, gone], 9),
         [
             "Withdrawn: a; this is no recovery; the subscription was paused",
-            "Gone: b; still reported, but the value that matched is missing or no longer a number; Missing load",
+            "Gone: b; the value that matched is missing or no longer a number; this is no recovery; Missing load",
         ]
     );
 }

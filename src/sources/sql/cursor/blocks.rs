@@ -21,7 +21,7 @@ const MAX_WATCHED_ROWS: usize = 500_000;
 const MAX_BLOCKS: usize = 200;
 /// How long a row is watched. It covers the hour that is repeated when summer time ends.
 const LOOK_BACK: Span = Span::hours(2);
-/// If this many rows of a block change and none stays, the cause is not news about each row.
+/// If all rows of a block change, and at least this many, that is a bulk update and not news.
 const MIN_BULK_CHANGE: usize = 10;
 
 fn is_recent(time: i64) -> bool {
@@ -68,11 +68,11 @@ fn extend(
     let open = |blocks: &mut Vec<Block>, from: Option<String>| {
         // Rows may have been in the overlap for months, unless a whole overlap has just passed.
         let recent = blocks.iter().filter(|block| is_recent(block.opened_at));
-        let is_repeatable = recent.map(Block::size).sum::<usize>() >= scan.overlap;
+        let can_emit_again = recent.map(Block::size).sum::<usize>() >= scan.overlap;
         blocks.push(Block {
             from,
             hashes: Some(Hashes::default()),
-            is_repeatable,
+            can_emit_again,
             opened_at: now,
             ..Block::default()
         });
@@ -97,7 +97,7 @@ fn extend(
 fn compact(blocks: &mut Vec<Block>) {
     let mut newer_rows = 0;
     for block in blocks.iter_mut().rev() {
-        let can_repeat = block.is_repeatable && is_recent(block.opened_at) && !block.is_incomplete;
+        let can_repeat = block.can_emit_again && is_recent(block.opened_at) && !block.is_incomplete;
         if newer_rows >= MIN_WATCHED_ROWS && can_repeat {
             block.hashes = None;
         }

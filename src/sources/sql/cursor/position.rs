@@ -60,7 +60,7 @@ pub(super) struct Block {
     /// A batch was full before all the block's changes were in it.
     pub is_incomplete: bool,
     /// The rows were emitted shortly before the block was opened, so the stream knows their keys.
-    pub is_repeatable: bool,
+    pub can_emit_again: bool,
     /// When the first and the last row were added. Zero for rows from before the cursor started.
     pub opened_at: i64,
     pub closed_at: i64,

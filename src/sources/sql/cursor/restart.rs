@@ -86,7 +86,7 @@ pub(super) async fn detect(
     let (Some(head), Some(last)) = (&position.head, position.last.as_deref()) else {
         return Ok(Continuity::Continues);
     };
-    // Rows that nothing tells apart look the same after a restart, so only its end shows a reload.
+    // Without a distinguishing column, only the last cursor value shows that the table was reloaded.
     if position.was_empty
         && head.distinctive.is_empty()
         && scan.last_value(&[("<=", Some(last))]).await?.is_some()
