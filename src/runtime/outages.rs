@@ -61,6 +61,28 @@ pub(super) async fn end(writer: &Writer, outage: &Outage) -> Result<()> {
     transaction.commit().await
 }
 
+/// Whether the outage is of a column that no subscription reads, not even a paused one.
+pub(super) async fn is_unread(
+    writer: &Writer,
+    outage: &Outage,
+    checked: Option<Id>,
+) -> Result<bool> {
+    let mut db = writer.store.read().await?;
+    if outage.field.is_empty() || checked == Some(db.catch_up().await?.subscriptions_version) {
+        return Ok(false);
+    }
+    let candidates = db
+        .subscriptions_containing(&outage.event_type, &outage.field)
+        .await?;
+    for ids in candidates.chunks(RULES_PER_READ) {
+        let active = db.rules(ids).await?;
+        if active.len() < ids.len() || active.iter().any(|rule| rule.mentions(&outage.field)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 /// One affected rule for each set of channels and pace. For a whole source, only the subscriptions
 /// that have changed between the two versions are looked at.
 async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> Result<Vec<Rule>> {

@@ -29,7 +29,7 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
     let (sources, stored) = (db.sources().await?, db.outages().await?);
     drop(db);
     for source in &sources {
-        if source.rank < 0 {
+        if source.is_builtin() {
             // These outages are begun and ended by their reporter. New subscriptions learn of them here.
             let reported = stored
                 .iter()
@@ -44,7 +44,10 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
         for (outage, visibility) in of_source(source, is_covered, writer.now()) {
             let checked = stored.get(&outage).copied();
             match visibility {
-                Visibility::Blind if checked.is_none() && is_unread(writer, &outage).await? => {
+                Visibility::Blind if outages::is_unread(writer, &outage, checked).await? => {
+                    if checked.is_some() {
+                        outages::end(writer, &outage).await?;
+                    }
                     forget_column(writer, source, outage).await?
                 }
                 Visibility::Blind => outages::begin(writer, &outage, checked).await?,
@@ -54,18 +57,6 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Whether the outage is of a column that no subscription names.
-async fn is_unread(writer: &Writer, outage: &Outage) -> Result<bool> {
-    if outage.field.is_empty() {
-        return Ok(false);
-    }
-    let mut db = writer.store.read().await?;
-    Ok(db
-        .subscriptions_containing(&outage.event_type, &outage.field)
-        .await?
-        .is_empty())
 }
 
 async fn forget_column(writer: &Writer, source: &SourceRecord, outage: Outage) -> Result<()> {

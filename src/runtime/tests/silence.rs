@@ -254,11 +254,13 @@ async fn a_lost_column_is_blind_until_no_subscription_reads_it(store: Store) {
     let record = source.stored_record().await.unwrap();
     assert!(record.lost_columns().eq(["load"]));
     (service.edit(&mut subscription, |one| {
-        one.xpath = "//Host[@name = 'a']".into()
+        one.xpath = "//Host[@name = 'a' or @load_average > 5]".into()
     }))
     .await;
     service.pass(Span::ZERO).await;
     assert_eq!(service.notices().await, ["resumed hosts"]);
+    let record = source.stored_record().await.unwrap();
+    assert_eq!(record.lost_columns().count(), 0);
 }
 
 async fn the_keys_of_a_cursor_that_starts_over_are_new(store: Store) {
