@@ -139,7 +139,7 @@ impl Cluster {
             .await
     }
 
-    /// As [`lead`](Self::lead), for work that every node does while it is a member.
+    /// As [`Self::run_with_lease`], for work that every node does while it is a member.
     pub async fn run_as_member<F: Future<Output = ()>>(
         &self,
         stop: &CancellationToken,

@@ -359,7 +359,7 @@ impl Automaton {
     }
 }
 
-/// The queries that were the newest when there were [`REFILE_AT_GROWTH`] times fewer, and so on.
+/// The queries that were the newest when there were [`REINSERT_AT_GROWTH`] times fewer, and so on.
 fn due_for_reinsertion(new: QueryId) -> impl Iterator<Item = QueryId> {
     let earlier = |index: &usize| {
         (*index > 0 && index.is_multiple_of(REINSERT_AT_GROWTH)).then(|| index / REINSERT_AT_GROWTH)

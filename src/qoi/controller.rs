@@ -179,7 +179,7 @@ impl Controller {
     }
 
     /// Registers, updates, suspends or resumes a subscription's expectations. They must have passed
-    /// [`Settings::check_expectations`]. `stored` is their state from before a restart.
+    /// [`QoiSettings::check_expectations`]. `stored` is their state from before a restart.
     pub fn handle_subscription(
         &mut self,
         id: Id,

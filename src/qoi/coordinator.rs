@@ -199,7 +199,7 @@ fn update_leader(registry: &mut Registry, review: bool, settings: &QoiSettings, 
     moved && registry.former_leader.is_some()
 }
 
-/// Emits [`Action::Lead`] when the leader departs from the configuration's order, or returns to it.
+/// Emits [`Action::SetLeader`] when the leader departs from the configuration's order, or returns to it.
 fn pin(registry: &mut Registry, sink: &mut EffectSink, ending: AdaptationOutcome) {
     let first = registry.sources.first().map(|source| &source.name);
     let pinned = registry

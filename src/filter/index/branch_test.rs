@@ -40,7 +40,7 @@ pub(crate) enum Relation {
     Independent {
         narrows: u8,
     },
-    /// A hit that remained at the level `narrows` and is below the first, as in a [`PathRef`].
+    /// A hit that remained at the level `narrows` and is below the first, as in a `PathRef`.
     Below {
         narrows: u8,
         hops: u8,
