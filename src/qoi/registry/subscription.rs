@@ -17,7 +17,7 @@ pub(crate) struct Subscriber {
     /// If this is empty, the controller forgets the subscription.
     pub expectations: Vec<Expectation>,
     /// The subscription's own `gather` and `frequency`, before any
-    /// [`Action::Expedite`](crate::qoi::Action::Hasten).
+    /// [`Action::Expedite`](crate::qoi::Action::Expedite).
     pub pace: Pace,
     /// Suspends all the expectations.
     pub paused: bool,
