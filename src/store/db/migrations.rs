@@ -18,6 +18,23 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         "outages",
         include_str!("../../../migrations/0004_outages.sql"),
     ),
+    (
+        "quotas",
+        include_str!("../../../migrations/0005_quotas.sql"),
+    ),
+    ("feeds", include_str!("../../../migrations/0006_feeds.sql")),
+    (
+        "conditions",
+        include_str!("../../../migrations/0007_conditions.sql"),
+    ),
+    (
+        "messages",
+        include_str!("../../../migrations/0008_messages.sql"),
+    ),
+    (
+        "organisation",
+        include_str!("../../../migrations/0009_organisation.sql"),
+    ),
 ];
 
 pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";

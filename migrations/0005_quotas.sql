@@ -1,0 +1,1 @@
+-- What quotas count, and what sharing delivery between owners needs.

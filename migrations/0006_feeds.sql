@@ -1,0 +1,1 @@
+-- The identity of feed entries, and how long a stream's events stay current.

@@ -1,0 +1,1 @@
+-- History, groups, inhibition, severity and levels.

@@ -1,0 +1,1 @@
+-- Templates, hours of delivery, and the settings of pagers and HTTP channels.

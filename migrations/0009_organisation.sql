@@ -1,0 +1,1 @@
+-- Readers, single sign-on, encrypted secrets, managed rules and the audit record.
