@@ -12,16 +12,14 @@ mod explain;
 mod filter;
 #[path = "../src/model/mod.rs"]
 mod model;
-#[path = "../src/xml/read/mod.rs"]
-mod read;
+#[path = "../src/xml/mod.rs"]
+mod xml;
 #[path = "../src/xpath/mod.rs"]
 mod xpath;
-mod xml {
-    pub(crate) use crate::read;
-}
 
 use filter::{Automaton, Scratch};
 use model::{Limits, Namespaces, Size, Time};
+use xml::read;
 use xpath::{Dialect, Environment, XPath};
 
 const ENVIRONMENT: Environment = Environment {

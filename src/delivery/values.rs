@@ -80,7 +80,7 @@ pub(crate) fn matched_values(
     let mut values = Values::new();
     // A CAP alert always shows what it is about, and whether it is a cancellation.
     for name in ["msgType", "headline", "areaDesc"] {
-        let is_cap = |node: &roxmltree::Node| {
+        let is_cap = |node: &crate::xml::Node| {
             node.tag_name()
                 .namespace()
                 .is_some_and(|uri| uri.starts_with(CAP))
@@ -104,7 +104,7 @@ pub(crate) fn matched_values(
 }
 
 /// The title and link of an Atom or RSS entry, which are always shown.
-fn entry_values(entry: roxmltree::Node) -> Values {
+fn entry_values(entry: crate::xml::Node) -> Values {
     let namespace = entry.tag_name().namespace();
     if !matches!(
         (namespace, entry.tag_name().name()),

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use roxmltree::{Document, Node, NodeId};
-
 use super::label::is_identifying_name;
+use crate::xml::{Document, Node, NodeId};
 use crate::xpath::{Item, Part};
 
 /// How many of an element's first fields are tried as its identifier.
@@ -13,7 +12,7 @@ const MAX_KEY_FIELDS: usize = 8;
 pub(super) struct Counterparts<'a> {
     new_event: &'a Document<'a>,
     /// By the ID of an old element.
-    known: HashMap<NodeId, Option<Node<'a, 'a>>>,
+    known: HashMap<NodeId, Option<Node<'a>>>,
 }
 
 impl<'a> Counterparts<'a> {
@@ -33,13 +32,13 @@ impl<'a> Counterparts<'a> {
         Some(Item { node, part })
     }
 
-    fn of_node(&mut self, old: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
+    fn of_node(&mut self, old: Node<'a>) -> Option<Node<'a>> {
         let Some(old_parent) = old.parent() else {
             return Some(self.new_event.root());
         };
         if !self.known.contains_key(&old.id()) {
             let new_parent = self.of_node(old_parent)?;
-            let namesakes = |parent: Node<'a, 'a>| {
+            let namesakes = |parent: Node<'a>| {
                 let is_namesake = |one: &Node| {
                     (one.node_type(), one.tag_name()) == (old.node_type(), old.tag_name())
                 };
@@ -65,10 +64,7 @@ impl<'a> Counterparts<'a> {
 
 /// Pairs sibling elements by a field that identifies them, such as `Name` or `mount`. Returns the
 /// counterpart of each old one, or `None` if they have no such field.
-fn pair_by_key<'a>(
-    before: &[Node<'a, 'a>],
-    after: &[Node<'a, 'a>],
-) -> Option<Vec<Option<Node<'a, 'a>>>> {
+fn pair_by_key<'a>(before: &[Node<'a>], after: &[Node<'a>]) -> Option<Vec<Option<Node<'a>>>> {
     let mut names = Vec::from_iter(fields(*before.first()?).take(MAX_KEY_FIELDS));
     // Another text field of a single element may well be its state, such as `up` or `down`.
     names.retain(|(name, value)| {
@@ -76,8 +72,8 @@ fn pair_by_key<'a>(
     });
     names.sort_by_key(|(name, _)| !is_identifying_name(name));
     names.into_iter().find_map(|(name, _)| {
-        let key = |node: &Node<'a, 'a>| Some(fields(*node).find(|(one, _)| *one == name)?.1);
-        let by_key = |nodes: &[Node<'a, 'a>]| {
+        let key = |node: &Node<'a>| Some(fields(*node).find(|(one, _)| *one == name)?.1);
+        let by_key = |nodes: &[Node<'a>]| {
             let by_key: HashMap<_, _> = nodes
                 .iter()
                 .filter_map(|one| Some((key(one)?, *one)))
@@ -93,7 +89,7 @@ fn pair_by_key<'a>(
 }
 
 /// An element's attributes and its children that hold only text, as names and values.
-fn fields<'a>(element: Node<'a, 'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+fn fields<'a>(element: Node<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
     let leaves =
         (element.children()).filter(|one| one.is_element() && one.first_element_child().is_none());
     let leaves = leaves.map(|leaf| (leaf.tag_name().name(), leaf.text().unwrap_or_default()));

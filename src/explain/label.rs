@@ -1,8 +1,7 @@
 //! Turns a finding into a short label and value.
 
-use roxmltree::Node;
-
 use super::finding::{Finding, field_and_text, naming_terms};
+use crate::xml::Node;
 use crate::xpath::syntax::{Expr, Function, NodeTest, Step};
 use crate::xpath::{Item, Part, normalize_space};
 
@@ -80,7 +79,7 @@ fn has_no_value(node: Node) -> bool {
 }
 
 /// The attribute or element that has this value, and the element that it describes.
-fn field_and_owner(item: Item<'_>) -> (Item<'_>, Option<Node<'_, '_>>) {
+fn field_and_owner(item: Item<'_>) -> (Item<'_>, Option<Node<'_>>) {
     let field = match item.whole() {
         Some(node) if !node.is_element() => node.parent().map_or(item, Item::from),
         _ => item,
@@ -102,7 +101,7 @@ fn element_words(element: Node, shown: Option<Item>) -> Vec<String> {
 
 /// The field that distinguishes an element from others of the same name. The envelope and a single
 /// payload get none, since the notice already names the thing.
-fn identifier<'a>(element: Node<'a, 'a>) -> Option<Item<'a>> {
+fn identifier<'a>(element: Node<'a>) -> Option<Item<'a>> {
     let is_repeated = [
         element.prev_sibling_element(),
         element.next_sibling_element(),

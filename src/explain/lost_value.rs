@@ -4,10 +4,9 @@
 //! `<Host/>`. Only the first of those shows a recovery. To tell them apart, this follows the old
 //! event's match down to the compared nodes, and looks for the same nodes in the new event.
 
-use roxmltree::Document;
-
 use super::counterpart::Counterparts;
 use super::trace::passes;
+use crate::xml::Document;
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step, Type};
 use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, Value, XPath, read_number};
 

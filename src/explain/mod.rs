@@ -17,8 +17,7 @@ mod lost_value;
 mod tests;
 mod trace;
 
-use roxmltree::Document;
-
+use crate::xml::Document;
 use crate::xpath::{Environment, XPath};
 use finding::Finding;
 use label::Evidence;

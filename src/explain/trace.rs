@@ -1,9 +1,8 @@
 //! Follows an evaluation, to find the nodes that decided it.
 
-use roxmltree::Document;
-
 use super::finding::{Finding, naming_terms};
 use super::label::is_identified_by;
+use crate::xml::Document;
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step, Type};
 use crate::xpath::{
     Environment, Evaluator, Focus, Item, NodeSet, OverBudget, Value, XPath, read_number,

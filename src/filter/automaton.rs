@@ -1,6 +1,5 @@
 //! The set of subscriptions. It runs the stages to add and remove them, and to match events.
 
-use roxmltree::Document;
 use smallvec::SmallVec;
 
 use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
@@ -12,6 +11,7 @@ use super::program::{Catalog, Compiler, Op, QueryId};
 use super::scratch::{Matches, Scratch, SearchBuffers};
 use super::search::{EventContent, MatchInput, search};
 use crate::model::Limits;
+use crate::xml::Document;
 use crate::xml::read;
 use crate::xpath::{Environment, XPath};
 

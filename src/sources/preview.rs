@@ -2,8 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use roxmltree::Node;
-
 use super::kind::required_url;
 use super::poll::{DEFAULT_TIMEOUT, PollContext};
 use super::sandbox::Access;
@@ -13,6 +11,7 @@ use super::{
     Splitter, Table, View,
 };
 use crate::model::{Limits, Time};
+use crate::xml::Node;
 use crate::xml::{self, Event};
 use crate::xpath::Dialect;
 
@@ -176,7 +175,7 @@ pub(crate) async fn list_tables(
 }
 
 /// The path and value of each of a payload's attributes and text-only children.
-fn values<'a>(payload: Node<'a, '_>) -> Vec<(String, &'a str)> {
+fn values<'a>(payload: Node<'a>) -> Vec<(String, &'a str)> {
     let attributes = (payload.attributes())
         .filter(|attribute| attribute.namespace().is_none())
         .map(|attribute| (format!("@{}", attribute.name()), attribute.value().trim()));

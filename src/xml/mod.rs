@@ -9,3 +9,7 @@ pub(crate) mod read;
 pub(crate) mod write;
 
 pub(crate) use event::Event;
+pub(crate) use roxmltree::{Document, NS_XML_URI, Namespace, NodeId, NodeType};
+
+pub(crate) type Node<'a> = roxmltree::Node<'a, 'a>;
+pub(crate) type Attribute<'a> = roxmltree::Attribute<'a, 'a>;

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use roxmltree::{Node, NodeType};
+use super::{Node, NodeType};
 
 /// Appends character data.
 pub(crate) fn text(out: &mut String, text: &str) {
@@ -161,7 +161,7 @@ fn line_feeds(text: &str) -> String {
 }
 
 /// An element's source text after its `<`. The tree itself keeps no prefixes.
-fn source<'input>(element: Node<'_, 'input>) -> &'input str {
+fn source<'input>(element: Node<'input>) -> &'input str {
     let range = element.range();
     let input = element.document().input_text();
     input.get(range.start + 1..range.end).unwrap_or_default()
@@ -204,7 +204,7 @@ fn own_namespaces(out: &mut String, element: Node) {
     }
 }
 
-fn declare(out: &mut String, namespace: &roxmltree::Namespace) {
+fn declare(out: &mut String, namespace: &crate::xml::Namespace) {
     match namespace.name() {
         Some(prefix) => attribute(out, &format!("xmlns:{prefix}"), namespace.uri()),
         None => attribute(out, "xmlns", namespace.uri()),
@@ -287,7 +287,7 @@ mod tests {
         xml.push('>');
         text(&mut xml, &value);
         xml.push_str("</a>");
-        let document = roxmltree::Document::parse(&xml).unwrap();
+        let document = crate::xml::read::parse(&xml, &Default::default()).unwrap();
         let root = document.root_element();
         assert_eq!(root.attribute("x").unwrap(), permitted(&value));
         assert_eq!(root.text().unwrap(), permitted(&value));

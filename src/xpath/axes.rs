@@ -1,10 +1,9 @@
 //! The thirteen axes, and node tests.
 
-use roxmltree::Node;
-
 use super::OverBudget;
 use super::item::{Item, Part, namespaces_in_scope};
 use super::syntax::{Axis, NodeTest};
+use crate::xml::Node;
 
 /// Whether a visitor has found its node, which ends the traversal.
 pub(super) type Found = Result<bool, OverBudget>;

@@ -39,7 +39,7 @@ impl XPath {
 
     pub fn evaluate<'a>(
         &'a self,
-        context: roxmltree::Node<'a, 'a>,
+        context: crate::xml::Node<'a>,
         environment: Environment,
     ) -> Result<Value<'a>, OverBudget> {
         Evaluator::new(environment, self.strict).value(&self.expr, Focus::on(context.into()))

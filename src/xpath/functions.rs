@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use roxmltree::{Document, NS_XML_URI, Node};
 use smallvec::SmallVec;
 
 use super::item::Item;
 use super::syntax::{Expr, Function, Number};
 use super::value::NodeSet;
+use crate::xml::{Document, NS_XML_URI, Node};
 
 /// A function whose argument is optional defaults to the context node.
 pub(super) fn first_or_context(arguments: &[Expr]) -> &Expr {

@@ -87,7 +87,10 @@ impl Generator {
 
     /// The same markup with other values.
     pub fn revalued(&mut self, xml: &str) -> String {
-        let (document, mut revalued) = (roxmltree::Document::parse(xml).unwrap(), xml.to_owned());
+        let (document, mut revalued) = (
+            crate::xml::read::parse(xml, &Default::default()).unwrap(),
+            xml.to_owned(),
+        );
         for node in document.descendants().rev() {
             let values = node.attributes().map(|attribute| attribute.range_value());
             for range in values.chain(node.is_text().then(|| node.range())).rev() {

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use roxmltree::{Attribute, NS_XML_URI, Node, NodeType};
+use crate::xml::{Attribute, NS_XML_URI, Node, NodeType};
 
 /// A node of any of XPath's seven kinds. The order is document order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Item<'a> {
     /// For an attribute or a namespace, the element that has it.
-    pub node: Node<'a, 'a>,
+    pub node: Node<'a>,
     pub part: Part,
 }
 
@@ -20,8 +20,8 @@ pub(crate) enum Part {
     Attribute(u32),
 }
 
-impl<'a> From<Node<'a, 'a>> for Item<'a> {
-    fn from(node: Node<'a, 'a>) -> Self {
+impl<'a> From<Node<'a>> for Item<'a> {
+    fn from(node: Node<'a>) -> Self {
         let part = Part::Whole;
         Self { node, part }
     }
@@ -29,19 +29,19 @@ impl<'a> From<Node<'a, 'a>> for Item<'a> {
 
 impl<'a> Item<'a> {
     /// The tree's node, unless this is an attribute or a namespace.
-    pub fn whole(self) -> Option<Node<'a, 'a>> {
+    pub fn whole(self) -> Option<Node<'a>> {
         (self.part == Part::Whole).then_some(self.node)
     }
 
     #[inline]
-    pub fn attribute(self) -> Option<Attribute<'a, 'a>> {
+    pub fn attribute(self) -> Option<Attribute<'a>> {
         match self.part {
             Part::Attribute(index) => self.node.attributes().nth(index as usize),
             Part::Whole | Part::Namespace(_) => None,
         }
     }
 
-    pub fn parent(self) -> Option<Node<'a, 'a>> {
+    pub fn parent(self) -> Option<Node<'a>> {
         self.whole().map_or(Some(self.node), |node| node.parent())
     }
 
@@ -108,7 +108,7 @@ impl<'a> Item<'a> {
 
 /// The prefixes and URIs of an element's namespace nodes.
 pub(super) fn namespaces_in_scope<'a>(
-    element: Node<'a, 'a>,
+    element: Node<'a>,
 ) -> impl Iterator<Item = (&'a str, &'a str)> {
     let declared = element
         .namespaces()
@@ -117,7 +117,7 @@ pub(super) fn namespaces_in_scope<'a>(
     std::iter::once(("xml", NS_XML_URI)).chain(declared)
 }
 
-fn text_within<'a>(node: Node<'a, 'a>) -> Cow<'a, str> {
+fn text_within<'a>(node: Node<'a>) -> Cow<'a, str> {
     let mut pieces = node
         .descendants()
         .filter(Node::is_text)

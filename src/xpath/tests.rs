@@ -1,18 +1,13 @@
-use roxmltree::Document;
-
 use super::generate::{ENVIRONMENT, Generator, parse};
 use super::*;
+use crate::xml::Document;
 
 const DOCUMENT: &str = r#"<!DOCTYPE r [<!ATTLIST c key ID #IMPLIED>]><?style big?>
 <r xmlns:m="urn:n" xml:lang="en-GB"><a x="1" m:y="2">one<b>2</b><!--note--><b xml:id="i">3</b></a><m:a x="1e1"><c key="k" xmlns="urn:d"> é  ü </c></m:a><z/></r>"#;
 
 /// A scalar's text, or the names of a node-set's nodes, with the value of those that have none.
 fn shown(text: &str, strict: bool) -> String {
-    let options = roxmltree::ParsingOptions {
-        allow_dtd: true,
-        ..Default::default()
-    };
-    let document = Document::parse_with_options(DOCUMENT, options).unwrap();
+    let document = crate::xml::read::parse(DOCUMENT, &Limits::default()).unwrap();
     let xpath = parse(text, strict).unwrap_or_else(|error| panic!("{text}: {error}"));
     match xpath.evaluate(document.root(), ENVIRONMENT).unwrap() {
         Value::Nodes(nodes) => {

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use roxmltree::Node;
 use smallvec::SmallVec;
 
 use super::Item;
+use crate::xml::Node;
 
 /// In document order, without duplicates.
 pub(crate) type NodeSet<'a> = SmallVec<[Item<'a>; 2]>;
@@ -40,7 +40,7 @@ impl<'a> Value<'a> {
     }
 
     /// The nodes, if this is a node-set of only elements. The root stands for the root element.
-    pub fn elements(&self) -> Option<Vec<Node<'a, 'a>>> {
+    pub fn elements(&self) -> Option<Vec<Node<'a>>> {
         let Self::Nodes(nodes) = self else {
             return None;
         };

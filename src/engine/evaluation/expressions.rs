@@ -1,7 +1,6 @@
 //! Evaluating `watch`, `restore_when` and mutes on single events, and looking for lost values.
 
 use foldhash::HashMap;
-use roxmltree::Document;
 
 use super::results::{Evaluations, Expression, ExpressionRequests, Fault};
 use crate::engine::incident::WatchedValue;
@@ -11,7 +10,7 @@ use crate::engine::snapshot::{ActiveMute, Snapshot};
 use crate::engine::update::digest;
 use crate::explain::{self, builder::recovery::is_optional_margin};
 use crate::model::{Id, Namespaces, Time};
-use crate::xml;
+use crate::xml::{self, Document};
 use crate::xpath::{Item, Value, XPath};
 
 /// The `watch` that changes with anything in the event.

@@ -6,14 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use roxmltree::Document;
-
 use super::results::{Evaluations, MatchRequest, Matches, Scope};
 use crate::engine::changeset::Pause;
 use crate::engine::language::Language;
 use crate::filter::{Automaton, Scratch};
 use crate::model::{Id, Namespaces, Time, lock};
-use crate::xml;
+use crate::xml::{self, Document};
 use crate::xpath::{Environment, XPath};
 
 /// Inserting some dozens at a time overlaps their cache misses.

@@ -1,7 +1,7 @@
 //! Paths in the form's notation: absolute and without predicates, such as
 //! `/Event/Machine/@Hostname` or `//grid:Process`. A slash occurs only between steps.
 
-use roxmltree::{Attribute, NS_XML_URI};
+use crate::xml::{Attribute, NS_XML_URI};
 
 const ANY_NAMESPACE: (&str, &str) = ("@*[local-name() = '", "']");
 

@@ -159,7 +159,7 @@ mod tests {
 
     fn holds(expression: &str, metrics: &str) -> bool {
         let xml = format!("<Event><Host>{metrics}</Host></Event>");
-        let document = roxmltree::Document::parse(&xml).unwrap();
+        let document = crate::xml::read::parse(&xml, &Default::default()).unwrap();
         xpath(expression)
             .evaluate(document.root(), NOW)
             .unwrap()

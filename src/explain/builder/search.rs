@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use roxmltree::{Document, Node};
-
 use super::text::shortened;
+use crate::xml::{Document, Node};
 use crate::xpath::normalize_space;
 
 const MAX_VALUES: usize = 5;

@@ -32,7 +32,7 @@ pub fn xpath_in(text: &str, strict: bool) -> XPath {
 pub fn learned(events: &[&str]) -> super::Fields {
     let mut fields = super::Fields::default();
     for event in events {
-        fields.learn(&roxmltree::Document::parse(event).unwrap());
+        fields.learn(&crate::xml::read::parse(event, &Default::default()).unwrap());
     }
     fields
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use roxmltree::Document;
 use smallvec::{SmallVec, smallvec};
 
 use super::contribution::Contribution;
@@ -15,6 +14,7 @@ use crate::federation::config::{AggregateInput, Reduce};
 use crate::model::{Id, Limits, Time};
 use crate::store::federation::SourceActivity;
 use crate::store::{Db, Result};
+use crate::xml::Document;
 use crate::xml::read;
 use crate::xpath::{Environment, Value, XPath, read_number};
 

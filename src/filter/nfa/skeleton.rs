@@ -2,10 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 
-use roxmltree::{Document, NodeId, NodeType};
-
 use super::names::{NodeKind, NodeName, SymbolTable};
 use crate::filter::collections::{SlabId, WordId};
+use crate::xml::{Document, NodeId, NodeType};
 use crate::xpath::Part;
 
 /// A node's index in a [`Skeleton`]. The root is 0, and the order is document order.

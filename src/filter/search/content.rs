@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use roxmltree::Document;
-
 use crate::filter::nfa::NodeKey;
+use crate::xml::Document;
 use crate::xml::read::TemplateMatch;
 use crate::xpath::{Item, Part};
 

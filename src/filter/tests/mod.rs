@@ -4,13 +4,12 @@ mod properties;
 
 use std::collections::BTreeMap;
 
-use roxmltree::Document;
-
 use super::index::{Children, MAX_ENTRIES, MAX_PAIRS, Strategy, TreeNode};
 use super::nfa::{HIT_CACHE_SIZE, StateId};
 use super::program::{Op, siblings};
 use super::*;
 use crate::model::Limits;
+use crate::xml::Document;
 use crate::xpath::generate::{ENVIRONMENT, parse};
 use crate::xpath::{Environment, XPath};
 

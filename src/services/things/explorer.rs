@@ -140,7 +140,7 @@ impl<'a> Explorer<'a> {
     }
 
     /// `None` only if the limits have been lowered since the event was stored.
-    pub(super) fn parse<'x>(&self, xml: &'x str) -> Option<roxmltree::Document<'x>> {
+    pub(super) fn parse<'x>(&self, xml: &'x str) -> Option<crate::xml::Document<'x>> {
         xml::read::parse(xml, &self.services.language.limits).ok()
     }
 }

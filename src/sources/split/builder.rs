@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use roxmltree::{Document, Node};
 use tokio_util::sync::CancellationToken;
 
 use super::envelopes::{Envelopes, Payload};
@@ -11,8 +10,8 @@ use super::rules::CompiledRules;
 use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
 use crate::sources::{Error, View};
-use crate::xml;
 use crate::xml::write::{self, Placement};
+use crate::xml::{self, Document, Node};
 use crate::xpath::{self, Environment};
 
 /// In bytes. PostgreSQL can't index a much longer key.

@@ -1,8 +1,7 @@
 //! An XPath expression from a source's configuration.
 
-use roxmltree::{Document, Node};
-
 use crate::sources::Error;
+use crate::xml::{Document, Node};
 use crate::xpath::{Dialect, Environment, XPath};
 
 /// A compiled XPath expression, with its configuration key for error messages.

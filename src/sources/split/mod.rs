@@ -15,11 +15,11 @@ mod time_format;
 
 use std::sync::Arc;
 
-use roxmltree::Document;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, View};
 use crate::model::Time;
+use crate::xml::Document;
 use crate::xpath::Dialect;
 pub(super) use builder::{MAX_KEY_BYTES, ViewBuilder};
 pub(super) use expression::{Expression, whole_document};

@@ -92,7 +92,7 @@ pub(super) fn namespace(
 ) -> Parsed<Namespace> {
     let bound = dialect.namespaces;
     let uri = match (prefix, bound.get(prefix)) {
-        ("xml", _) => roxmltree::NS_XML_URI,
+        ("xml", _) => crate::xml::NS_XML_URI,
         (_, Some(uri)) => uri,
         (_, None) => {
             let hint = match nearest(prefix, bound.keys().map(String::as_str)) {

@@ -34,7 +34,7 @@ async fn observe(folder: &Path) -> (usize, [Vec<String>; SUBSCRIPTIONS.len()]) {
     }
     let documents: Vec<_> = events
         .iter()
-        .map(|event| roxmltree::Document::parse(&event.xml).unwrap())
+        .map(|event| crate::xml::read::parse(&event.xml, &Default::default()).unwrap())
         .collect();
     let matching = SUBSCRIPTIONS.map(|(_, text)| {
         let xpath = XPath::parse(

@@ -10,11 +10,11 @@ mod hints;
 #[cfg(test)]
 mod tests;
 
-use roxmltree::Document;
 use serde::{Deserialize, Serialize};
 
 use super::form::{Condition, Group, Join, Part, from_xpath};
 use super::{Fields, path};
+use crate::xml::Document;
 use crate::xpath::{Environment, Evaluator, Focus, OverBudget, XPath};
 use clauses::{Clause, UsedPath};
 

@@ -10,12 +10,12 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use roxmltree::{Document, Node};
 use strum::VariantArray;
 
 use super::form::{Operands, Test};
 use super::path::{self, PathStep};
 use super::text::shortened;
+use crate::xml::{Document, Node};
 use crate::xpath::{normalize_space, read_number, read_time};
 
 /// These limits keep one `Fields` under about 20 MB, whatever the events contain.

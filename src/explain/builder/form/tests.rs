@@ -1,11 +1,11 @@
 use fastrand::Rng;
-use roxmltree::Document;
 use strum::VariantArray;
 
 use super::edit::{self, add_group, group_repeated, remove};
 use super::*;
 use crate::explain::builder::Fields;
 use crate::explain::builder::testing::{MACHINE, NOW, S1, learned, xpath};
+use crate::xml::Document;
 
 const PROCESS: &str = "/Event/Machine/DaemonsInfo/Process";
 

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use roxmltree::{Attribute, Document, Node};
-
 use crate::explain::trace::passes;
+use crate::xml::{Attribute, Document, Node};
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step};
 use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, XPath};
 

@@ -9,10 +9,9 @@ mod tests;
 
 use std::collections::HashMap;
 
-use roxmltree::{Document, Node};
-
 use super::path;
 use super::text::shortened;
+use crate::xml::{Document, Node};
 use crate::xpath::{Environment, Item, XPath};
 use highlights::Highlights;
 

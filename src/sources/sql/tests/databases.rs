@@ -20,7 +20,7 @@ async fn check_types(db: &mut Db, cases: &[(&str, &str, &str)]) {
     ))
     .await;
     let view = db.view("SELECT * FROM t", "key = '1'").await;
-    let document = roxmltree::Document::parse(payloads(&view)[0]).unwrap();
+    let document = crate::xml::read::parse(payloads(&view)[0], &Default::default()).unwrap();
     for (index, (sql_type, value, expected)) in cases.iter().enumerate() {
         let elements = document
             .descendants()
