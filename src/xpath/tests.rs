@@ -7,7 +7,7 @@ const DOCUMENT: &str = r#"<!DOCTYPE r [<!ATTLIST c key ID #IMPLIED>]><?style big
 
 /// A scalar's text, or the names of a node-set's nodes, with the value of those that have none.
 fn shown(text: &str, strict: bool) -> String {
-    let document = crate::xml::read::parse(DOCUMENT, &Limits::default()).unwrap();
+    let document = crate::xml::read::parse(DOCUMENT, &Default::default()).unwrap();
     let xpath = parse(text, strict).unwrap_or_else(|error| panic!("{text}: {error}"));
     match xpath.evaluate(document.root(), ENVIRONMENT).unwrap() {
         Value::Nodes(nodes) => {
