@@ -120,6 +120,8 @@ pub(crate) struct Rule {
     /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
     pub event_type: Option<String>,
+    /// The names of the sources that it is limited to. Empty for any.
+    pub sources: Vec<String>,
     pub xpath: String,
     pub channels: Vec<Id>,
     pub hold: Span,
@@ -176,6 +178,11 @@ impl Rule {
     /// Whether the subscription applies to events of this type.
     pub fn covers(&self, event_type: &str) -> bool {
         self.event_type.as_ref().is_none_or(|own| own == event_type) && self.may_read(event_type)
+    }
+
+    /// Whether the subscription applies to the things that this source reports.
+    pub fn covers_source(&self, name: &str) -> bool {
+        self.sources.is_empty() || self.sources.iter().any(|own| own == name)
     }
 
     /// Whether the owner has access to events of this type. Only admins see the health of sources.

@@ -198,6 +198,7 @@ fn check(
             return invalid("type: name one, or leave it out for any");
         }
     }
+    validate::names("sources", &mut settings.sources)?;
     access::check_subscribe(user, settings)?;
     let namespaces_size: usize = settings
         .namespaces

@@ -18,3 +18,20 @@ pub(super) fn text(field: &str, text: &str, max: usize) -> Result<String> {
     }
     Ok(text.to_owned())
 }
+
+/// Trims and sorts a list of names, and removes duplicates.
+pub(super) fn names(field: &str, names: &mut Vec<String>) -> Result<()> {
+    const MAX_NAMES: usize = 1000;
+
+    if names.len() > MAX_NAMES {
+        return Err(ServiceError::Invalid(format!(
+            "{field}: more than {MAX_NAMES} names"
+        )));
+    }
+    for name in &mut *names {
+        *name = text(field, name, 200)?;
+    }
+    names.sort_unstable();
+    names.dedup();
+    Ok(())
+}

@@ -76,7 +76,7 @@ async fn the_api_lists_types_fields_and_things_and_explains_no_match() {
     let (service, _) = with_hosts(25).await;
     assert_eq!(
         service.list("/types").await,
-        [json!({"name": "Host", "things": 25, "mode": "state"})]
+        [json!({"name": "Host", "things": 25, "mode": "state", "sources": ["hosts"]})]
     );
     let host = service.call("GET", "/types/Host", Value::Null).await;
     let fields = host["fields"].as_array().unwrap();

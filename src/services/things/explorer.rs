@@ -29,6 +29,9 @@ pub(crate) struct EventType {
     /// How many are stored. A thing that several large sources report is counted for each.
     pub things: i64,
     pub mode: Mode,
+    /// The names of its sources.
+    #[serde(rename = "sources")]
+    pub source_names: Vec<String>,
     /// The ID of each source, and its number of things.
     #[serde(skip)]
     pub(super) sources: Vec<(Id, i64)>,
@@ -62,12 +65,14 @@ impl<'a> Explorer<'a> {
             match types.iter_mut().find(|known| known.name == *name) {
                 Some(known) => {
                     known.things += things;
+                    known.source_names.push(source.name.clone());
                     known.sources.push((source.id, things));
                 }
                 None => types.push(EventType {
                     name: name.clone(),
                     things,
                     mode: source.mode,
+                    source_names: vec![source.name.clone()],
                     sources: vec![(source.id, things)],
                 }),
             }

@@ -53,6 +53,7 @@ macro_rules! stored_as_json {
     ($($type:ty),+) => { $(stored_as!($type, Text(String), to_json, from_json);)+ };
 }
 
+stored_as_json!(foreign Vec<String>);
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
 stored_as_json!(foreign BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
 

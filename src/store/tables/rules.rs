@@ -12,7 +12,7 @@ use crate::store::tables::subscriptions::{escalation, flapping};
 use crate::store::{Db, Result, Tx};
 
 from_row! { Rule {
-    id, owner, version, expression_version, owner_is_admin, is_link, event_type, xpath, channels, hold, repeat,
+    id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
     restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded;
     escalate: escalation, flapping: flapping, pace: flatten, throttle: throttle
 } }
@@ -95,7 +95,7 @@ impl Db {
     /// The rules of these subscriptions, except for those that are paused, deleted or have no active
     /// owner.
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
-        let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.xpath, s.channels,
+        let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.sources, s.xpath, s.channels,
                        s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,

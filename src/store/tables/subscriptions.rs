@@ -21,6 +21,8 @@ pub(crate) struct Subscription {
     pub xpath: String,
     /// Only events of this type; any if `None`.
     pub event_type: Option<String>,
+    /// Only things that one of these sources reports; any if empty.
+    pub sources: Vec<String>,
     pub namespaces: Namespaces,
     pub strict: bool,
     /// The team that owns it, if no user does.
@@ -46,6 +48,7 @@ impl Subscription {
             name: name.to_owned(),
             xpath: xpath.to_owned(),
             event_type: None,
+            sources: Vec::new(),
             namespaces: Namespaces::new(),
             strict: false,
             team: None,
@@ -86,7 +89,7 @@ pub(crate) struct SubscriptionRecord {
 }
 
 from_row! { Subscription {
-    name, xpath, event_type, namespaces, strict, team, channels, hold, repeat, restored, frequency,
+    name, xpath, event_type, sources, namespaces, strict, team, channels, hold, repeat, restored, frequency,
     watch, restore_when, on_gone, paused; escalate: escalation, flapping: flapping,
     expectations: expectations
 } }
@@ -254,6 +257,7 @@ impl Tx {
                 settings.name,
                 settings.xpath,
                 settings.event_type,
+                settings.sources,
                 settings.namespaces,
                 settings.strict,
                 settings.channels,
@@ -279,7 +283,7 @@ impl Tx {
                 record.deleted_at,
             ]);
         }
-        let sql = "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, namespaces,
+        let sql = "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, sources, namespaces,
                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
                 escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
                 unindexed, time_dependent, created_at, deleted_at)
@@ -287,7 +291,7 @@ impl Tx {
             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
                 expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
                                THEN s.expression_version ELSE excluded.expression_version END,
-                name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type,
+                name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type, sources = excluded.sources,
                 namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
                 hold = excluded.hold, repeat = excluded.repeat, restored = excluded.restored,
                 frequency = excluded.frequency, watch = excluded.watch, restore_when = excluded.restore_when,

@@ -43,6 +43,9 @@ pub(in crate::web) struct SubscriptionJson<E = Expectation> {
     /// Only events of this type; any if null.
     #[serde(rename = "type")]
     event_type: Option<String>,
+    /// Only things that one of these sources reports; any if empty.
+    #[serde(default)]
+    sources: Vec<String>,
     /// Prefixes, beside the service's own.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
@@ -112,6 +115,7 @@ impl<E> SubscriptionJson<E> {
             name: subscription.name,
             xpath: subscription.xpath,
             event_type: subscription.event_type,
+            sources: subscription.sources,
             namespaces: subscription.namespaces,
             strict: subscription.strict,
             team: subscription.team.map(|id| prefix.show(id)),
@@ -150,6 +154,7 @@ impl SubscriptionJson {
             name: self.name,
             xpath: self.xpath,
             event_type: self.event_type,
+            sources: self.sources,
             namespaces: self.namespaces,
             strict: self.strict,
             team,

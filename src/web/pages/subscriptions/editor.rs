@@ -83,6 +83,13 @@ enum SaveFailure {
 }
 
 impl SubscriptionEditor {
+    /// The form's sources that don't exist, or no longer.
+    fn unknown_sources(&self) -> Vec<&String> {
+        let exists = |name: &String| self.types.iter().any(|one| one.source_names.contains(name));
+        let named = self.form.sources.iter();
+        named.filter(|name| !exists(name)).collect()
+    }
+
     /// Whether no source has the form's type.
     fn has_other_type(&self) -> bool {
         self.form

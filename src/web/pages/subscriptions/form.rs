@@ -25,6 +25,8 @@ pub(super) struct SubscriptionForm {
     pub name: String,
     /// Empty for any.
     pub event_type: String,
+    /// Empty for any.
+    pub sources: Vec<String>,
     pub xpath: String,
     /// Set if the conditions were edited last. Otherwise `xpath` applies, exactly as written.
     pub tree: Option<Group>,
@@ -65,6 +67,7 @@ impl SubscriptionForm {
                 .collect(),
             name: subscription.name,
             event_type: subscription.event_type.unwrap_or_default(),
+            sources: subscription.sources,
             xpath: subscription.xpath,
             strict: subscription.strict,
             channels: subscription
@@ -87,6 +90,7 @@ impl SubscriptionForm {
             match name.as_str() {
                 "name" => form.name = value,
                 "type" => form.event_type = value,
+                "source" => form.sources.push(value),
                 // Browsers send a text area's line breaks as CRLF.
                 "xpath" => form.xpath = value.replace("\r\n", "\n"),
                 "edited" => is_by_form = value == "conditions",
@@ -162,6 +166,7 @@ impl SubscriptionForm {
         let mut subscription = Subscription {
             expectations: self.expectations(&services.settings.qoi)?,
             event_type: self.event_type().map(str::to_owned),
+            sources: self.sources.clone(),
             namespaces: self.bindings()?,
             strict: self.strict,
             hold: self.hold.parse()?,
