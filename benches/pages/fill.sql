@@ -39,8 +39,8 @@ SELECT 30000000 + n, owner, 10000000 + host % 1000, 1, 'Host', 'host' || host, 2
 FROM episodes, setting;
 
 -- The first report has the max number of notices. The remaining notices are spread over the other reports.
-INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, report)
-SELECT 40000000 + numbers.n, channel, 10000000 + host % 1000, 30000000 + episodes.n, 20000000 + episodes.n, 90,
+INSERT INTO notices (id, channel, subscription, incident, event, kind, at, pace, report)
+SELECT 40000000 + numbers.n, channel, 10000000 + host % 1000, 30000000 + episodes.n, 20000000 + episodes.n,
     CASE WHEN numbers.n % 4 = 0 THEN 'matched' WHEN numbers.n % 4 = 3 AND episodes.n < 240000 THEN 'restored' ELSE 'reminder' END,
     began_at + numbers.n % 4 * 200000, '/', 50000000 + iif(numbers.n < 50000, 0, 1 + (numbers.n - 50000) * 99999 / 950000)
 FROM numbers CROSS JOIN episodes CROSS JOIN setting WHERE episodes.n = numbers.n / 4;

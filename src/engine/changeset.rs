@@ -1,7 +1,7 @@
 //! The engine's output: the records to write, all in one transaction.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::detail::Detail;
 use super::flap_state::FlapState;
@@ -19,9 +19,14 @@ pub(crate) struct Ids(pub Id);
 
 impl Ids {
     pub fn take(&mut self) -> Id {
-        let id = self.0;
-        self.0 = Id(id.0 + 1);
-        id
+        self.take_many(1)
+    }
+
+    /// Returns the first of `count` consecutive IDs.
+    fn take_many(&mut self, count: usize) -> Id {
+        let first = self.0;
+        self.0 = Id(first.0 + count as i64);
+        first
     }
 }
 
@@ -41,6 +46,8 @@ pub(crate) struct Changeset<'a> {
     pub outdated_counts: BTreeMap<Id, usize>,
     /// Replicas that are new or have a new event.
     pub written_replicas: Vec<(Replica, Cow<'a, str>)>,
+    /// Those of their sources that are [`SourceRecord::indexed_by_key`].
+    pub indexed_sources: BTreeSet<Id>,
     /// Replicas that have changed in anything but their event.
     pub touched_replicas: Vec<Replica>,
     pub removed_replicas: Vec<Id>,
@@ -73,13 +80,14 @@ pub(crate) struct Pause {
     pub reason: String,
 }
 
+/// A notice for one or more channels of one owner. Each channel gets a copy with an ID of its own.
 pub(crate) struct NewNotice {
+    /// The ID of the first copy.
     pub id: Id,
-    pub channel: Id,
+    pub channels: Vec<Id>,
     pub subscription: Id,
     pub incident: Option<Id>,
     pub event: Id,
-    pub event_size: usize,
     pub kind: NoticeKind,
     pub detail: Detail,
     pub degraded: bool,
@@ -90,26 +98,30 @@ pub(crate) struct NewNotice {
 
 impl NewNotice {
     pub fn new(
-        id: Id,
-        channel: Id,
+        ids: &mut Ids,
+        channels: Vec<Id>,
         rule: &Rule,
         kind: NoticeKind,
         event: Id,
         detail: Detail,
     ) -> Self {
         Self {
-            id,
-            channel,
+            id: ids.take_many(channels.len()),
+            channels,
             subscription: rule.id,
             incident: None,
             event,
-            event_size: 1,
             kind,
             detail,
             degraded: rule.degraded == Some(true),
             origin: None,
             pace: rule.pace,
         }
+    }
+
+    /// The ID and the channel of each copy.
+    pub fn copies(&self) -> impl Iterator<Item = (Id, Id)> {
+        (self.id.0..).map(Id).zip(self.channels.iter().copied())
     }
 }
 
@@ -125,7 +137,7 @@ impl<'a> Changeset<'a> {
     ) -> Self {
         let event = ids.take();
         let notice = |(channel, rule): &(Id, &Rule)| {
-            NewNotice::new(ids.take(), *channel, rule, kind, event, detail.clone())
+            NewNotice::new(ids, vec![*channel], rule, kind, event, detail.clone())
         };
         Self {
             notices: audience.iter().map(notice).collect(),

@@ -29,6 +29,7 @@ pub(crate) struct Snapshot {
 /// The records of one event type. The maps go by the thing's key.
 #[derive(Default)]
 pub(crate) struct TypeSnapshot {
+    /// Not all of the type's: its first, those that were wanted, and those of the loaded replicas.
     pub sources: Vec<SourceRecord>,
     pub replicas: HashMap<String, Vec<Replica>>,
     /// Those that are not closed.
@@ -55,7 +56,7 @@ pub(crate) enum StoredEvent {
 /// Records to add to a snapshot.
 #[derive(Clone, Default)]
 pub(crate) struct Wanted {
-    /// Naming a type loads its sources.
+    /// Naming a type loads its first source.
     pub types: HashMap<String, WantedKeys>,
     /// The rules of the loaded incidents come without being asked for.
     pub rules: HashSet<Id>,
@@ -65,6 +66,7 @@ pub(crate) struct Wanted {
 
 #[derive(Clone, Default)]
 pub(crate) struct WantedKeys {
+    pub sources: HashSet<Id>,
     pub replicas: HashSet<String>,
     pub incidents: HashSet<String>,
     pub flap_states: HashSet<String>,

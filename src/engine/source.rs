@@ -26,6 +26,8 @@ pub(crate) struct SourceRecord {
     pub mode: Mode,
     /// Its place in the configuration; -1 for a source of Pathbell's own events.
     pub rank: i64,
+    /// The store finds its things by their keys alone. False for the first source of each type.
+    pub indexed_by_key: bool,
     /// The expectation controller has chosen it to lead its type.
     pub preferred: bool,
     pub quality: Option<qoi::SourceQualityState>,

@@ -251,7 +251,7 @@ impl Ingest {
     pub async fn fail_over(&self) -> Result<()> {
         let mut db = self.writer.store.read().await?;
         let record = db.source(self.id).await?;
-        if record.mode == Mode::Stream || db.redundant_sources(&record).await?.is_empty() {
+        if record.mode == Mode::Stream || !db.has_redundant_source(&record).await? {
             return Ok(());
         }
         let keys = db.all_thing_keys(self.id).await?;

@@ -32,6 +32,7 @@ mod settings;
 mod tests;
 mod writer;
 
+pub(crate) use outages::types_with_outage;
 pub(crate) use own_source::OwnSource;
 pub(crate) use quality::{Assessment, QualityObservation};
 pub(crate) use running_source::RunningSource;

@@ -3,12 +3,38 @@
 use std::collections::BTreeSet;
 
 use super::writer::Writer;
-use crate::engine::Rule;
-use crate::engine::outages::{BlindChannel, Outage};
-use crate::model::Id;
+use crate::engine::outages::{self, BlindChannel, Outage, Visibility};
+use crate::engine::{Rule, SourceRecord};
+use crate::model::{Id, Time};
 use crate::store::{Db, Result};
 
 const RULES_PER_READ: usize = 5000;
+
+/// The outages that a source has or may have had, each with its state at the time `at`.
+pub(super) async fn of_source(
+    db: &mut Db,
+    source: &SourceRecord,
+    at: Time,
+) -> Result<Vec<(Outage, Visibility)>> {
+    let is_covered = outages::may_be_covered(source) && db.is_covered(source).await?;
+    Ok(outages::of_source(source, is_covered, at).collect())
+}
+
+/// The types that have a whole source out by the time `at`.
+pub(crate) async fn types_with_outage(db: &mut Db, at: Time) -> Result<Vec<String>> {
+    let is_out = |(outage, state): &(Outage, Visibility)| {
+        outage.field.is_empty() && *state == Visibility::Blind
+    };
+    let mut types = Vec::new();
+    for source in db.unhealthy_sources().await? {
+        if !types.contains(&source.event_type)
+            && of_source(db, &source, at).await?.iter().any(is_out)
+        {
+            types.push(source.event_type);
+        }
+    }
+    Ok(types)
+}
 
 /// Sends `blind` to the affected channels that have not had it. For a stored outage, pass the
 /// version of the subscriptions that it has been checked against.
@@ -23,7 +49,7 @@ pub(super) async fn begin(writer: &Writer, outage: &Outage, checked: Option<Id>)
 
     let mut transaction = writer.begin().await?;
     let tx = &mut transaction.tx;
-    if checked.is_some() && !tx.outages().await?.contains_key(outage) {
+    if checked.is_some() && !tx.has_outage(outage).await? {
         return Ok(());
     }
     let rules = tx
@@ -97,8 +123,11 @@ async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> R
                 .await?
         }
     };
-    let sources = db.sources().await?;
-    let types = BTreeSet::from_iter(sources.iter().map(|source| source.event_type.as_str()));
+    let types = match outage.field.is_empty() {
+        true => Vec::new(),
+        false => db.source_types().await?,
+    };
+    let types = BTreeSet::from_iter(types.iter().map(String::as_str));
     let (mut affected, mut audiences) = (Vec::new(), BTreeSet::new());
     for ids in candidates.chunks(RULES_PER_READ) {
         affected.extend(db.rules(ids).await?.into_iter().filter(|rule| {

@@ -53,7 +53,8 @@ pub(crate) async fn pull(
         }
         // The downstream applies its own `blind_after`, so this site's is not awaited.
         let mut db = services.store.read().await?;
-        let is_blind = (db.types_with_outage(Time(i64::MAX)).await?).contains(&pull.event_type);
+        let is_blind = (crate::runtime::types_with_outage(&mut db, Time(i64::MAX)).await?)
+            .contains(&pull.event_type);
         let (cursor, changes) = report
             .map(|(id, changes)| (prefix.show(id), changes))
             .unzip();

@@ -68,7 +68,7 @@ pub(super) async fn acknowledge_for(
     }
     let mut tx = services.store.write().await?;
 
-    let mut incidents = Vec::new();
+    let (mut incidents, mut notices) = (Vec::new(), Vec::new());
     for id in BTreeSet::from_iter(ids) {
         let mut listed = tx
             .incident(owners, *id)
@@ -80,12 +80,16 @@ pub(super) async fn acknowledge_for(
             false => None,
         };
         let mut new_ids = tx.ids();
-        let notices =
-            incident::acknowledge(record, &acknowledgement, team_rule.as_ref(), &mut new_ids);
+        notices.extend(incident::acknowledge(
+            record,
+            &acknowledgement,
+            team_rule.as_ref(),
+            &mut new_ids,
+        ));
         tx.use_ids(new_ids)?;
-        tx.add_notices(&notices, acknowledgement.at).await?;
         incidents.push(listed);
     }
+    tx.add_notices(&notices, acknowledgement.at).await?;
     let records: Vec<&IncidentRecord> = incidents.iter().map(|listed| &listed.incident).collect();
     tx.put_incidents(&records).await?;
     tx.log_acknowledgements(&Vec::from_iter(records.iter().map(|record| record.id)))

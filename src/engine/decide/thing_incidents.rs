@@ -308,15 +308,11 @@ impl<'a> ThingIncidents<'_, 'a> {
             channels,
             detail,
         } = notice;
-        for channel in channels {
-            let id = self.batch.ids.take();
-            self.batch.changeset.notices.push(NewNotice {
-                incident: Some(incident),
-                event_size: self.event.xml.len(),
-                origin: self.origin.filter(|_| rule.degraded.is_some()),
-                ..NewNotice::new(id, channel, rule, kind, event, detail.clone())
-            });
-        }
+        self.batch.changeset.notices.push(NewNotice {
+            incident: Some(incident),
+            origin: self.origin.filter(|_| rule.degraded.is_some()),
+            ..NewNotice::new(&mut self.batch.ids, channels, rule, kind, event, detail)
+        });
     }
 
     fn event_copy(&mut self) -> Id {

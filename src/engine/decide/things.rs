@@ -138,6 +138,9 @@ impl<'a> ChangedThings<'a> {
 
     pub fn finish(self, changeset: &mut Changeset<'a>) {
         for one in self.0.into_values().flatten() {
+            if one.source.indexed_by_key {
+                changeset.indexed_sources.insert(one.source.id);
+            }
             match one.new_event {
                 Some(event) => changeset.written_replicas.push((one.replica, event.xml)),
                 None if one.stored != Some(&one.replica) => {

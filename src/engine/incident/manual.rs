@@ -4,7 +4,7 @@ use super::state::{Acknowledgement, Incident, IncidentRecord, Latest, Phase};
 use crate::engine::changeset::{Ids, NewNotice};
 use crate::engine::detail::{Acknowledged, Detail};
 use crate::engine::rule::Rule;
-use crate::model::{Id, NoticeKind};
+use crate::model::NoticeKind;
 
 /// Stops the reminders and the escalation of an open incident. If a team owns it, pass its rule:
 /// the first acknowledgement then notifies the team's channels of who is handling the incident.
@@ -15,8 +15,9 @@ pub(crate) fn acknowledge(
     ids: &mut Ids,
 ) -> Vec<NewNotice> {
     let is_first = record.state.phase == Phase::Open && record.state.acknowledgement.is_none();
+    let is_news = is_first && !record.state.channels.is_empty();
     record.state.acknowledge(given.clone());
-    let Some((rule, event)) = team_rule.zip(record.event).filter(|_| is_first) else {
+    let Some((rule, event)) = team_rule.zip(record.event).filter(|_| is_news) else {
         return Vec::new();
     };
     let detail = Detail {
@@ -26,12 +27,11 @@ pub(crate) fn acknowledge(
         }),
         ..Detail::default()
     };
-    let kind = NoticeKind::Acknowledged;
-    let notice = |channel: &Id| NewNotice {
+    let (kind, channels) = (NoticeKind::Acknowledged, record.state.channels.clone());
+    vec![NewNotice {
         incident: Some(record.id),
-        ..NewNotice::new(ids.take(), *channel, rule, kind, event, detail.clone())
-    };
-    record.state.channels.iter().map(notice).collect()
+        ..NewNotice::new(ids, channels, rule, kind, event, detail)
+    }]
 }
 
 /// Only an incident that `on_gone` or `restore_when` keeps open can be closed by hand.

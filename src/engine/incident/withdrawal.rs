@@ -59,20 +59,12 @@ fn notices(
         reason: Some(reason),
         ..Detail::default()
     };
-    let kind = NoticeKind::Withdrawn;
-    let notice = |channel| {
-        let notice = NewNotice::new(
-            ids.take(),
-            channel,
-            rule,
-            kind,
-            record.event?,
-            detail.clone(),
-        );
-        Some(NewNotice {
-            incident: Some(record.id),
-            ..notice
-        })
+    let channels = Vec::from_iter(channels);
+    let Some(event) = record.event.filter(|_| !channels.is_empty()) else {
+        return Vec::new();
     };
-    channels.filter_map(notice).collect()
+    vec![NewNotice {
+        incident: Some(record.id),
+        ..NewNotice::new(ids, channels, rule, NoticeKind::Withdrawn, event, detail)
+    }]
 }

@@ -108,7 +108,7 @@ impl Simulation {
                         rules.retain(|rule| outage.affects(rule, &["Host"].into()));
                         let changeset = outage.notify_blind(rules, &notified, &mut self.ids);
                         notified.extend(changeset.notices.iter().map(|notice| BlindChannel {
-                            channel: notice.channel,
+                            channel: notice.channels[0],
                             subscription: notice.subscription,
                         }));
                         changeset

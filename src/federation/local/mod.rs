@@ -50,7 +50,7 @@ impl LocalValues {
         let mut contributions = self.builtins.measure(&mut db, &sources).await?;
         let mut out_types = Vec::new();
         if !self.types.is_empty() && sources.iter().any(|source| !source.is_healthy) {
-            out_types = db.types_with_outage(Time::now()).await?;
+            out_types = crate::runtime::types_with_outage(&mut db, Time::now()).await?;
         }
         let outage = Contribution {
             selected: WeightedValue::unweighted(1.0),

@@ -96,8 +96,8 @@ pub(in crate::runtime) async fn remove_retired(writer: &Writer) -> Result<()> {
 async fn remove_source(writer: &Writer, source: &SourceRecord) -> Result<()> {
     let sources = writer.store.read().await?.sources().await?;
     let (id, name) = (source.id, &source.name);
-    let is_health = |one: &&SourceRecord| one.rank < 0 && one.event_type == health::EVENT_TYPE;
-    let owns_name = source.rank >= 0 && !has_namesake(&sources, id, name);
+    let is_health = |one: &&SourceRecord| one.is_builtin() && one.event_type == health::EVENT_TYPE;
+    let owns_name = !source.is_builtin() && !has_namesake(&sources, id, name);
     let Some(health) = sources.iter().find(is_health).filter(|_| owns_name) else {
         let mut tx = writer.store.write().await?;
         delete_if_retired(&mut tx, id, None).await?;
@@ -128,5 +128,5 @@ async fn delete_if_retired(tx: &mut Tx, id: Id, unique_name: Option<String>) -> 
 }
 
 fn has_namesake(sources: &[SourceRecord], id: Id, name: &str) -> bool {
-    (sources.iter()).any(|other| other.id != id && other.name == name && other.rank >= 0)
+    (sources.iter()).any(|other| other.id != id && other.name == name && !other.is_builtin())
 }

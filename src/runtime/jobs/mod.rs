@@ -2,6 +2,7 @@
 
 pub(super) mod catch_up;
 pub(super) mod expectations;
+pub(super) mod fan_out;
 mod heartbeat;
 pub(super) mod housekeeping;
 pub(super) mod mutes;
@@ -19,6 +20,7 @@ pub(super) async fn run(writer: Writer, stop: CancellationToken) {
     let mut jobs = JoinSet::new();
     jobs.spawn(timers::run(writer.clone()));
     jobs.spawn(catch_up::run(writer.clone()));
+    jobs.spawn(fan_out::run(writer.clone()));
     jobs.spawn(reevaluate::run(writer.clone()));
     jobs.spawn(outages::run(writer.clone()));
     jobs.spawn(housekeeping::run(writer.clone()));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::outages::{Outage, Visibility, may_be_covered, of_source};
+use crate::engine::outages::{Outage, Visibility};
 use crate::engine::{IngestOptions, SourceRecord, SourceUpdate, Update};
 use crate::runtime::outages;
 use crate::runtime::writer::{self, Writer};
@@ -27,8 +27,13 @@ pub(super) async fn run(writer: Writer) {
 pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
     let mut db = writer.store.read().await?;
     let (sources, stored) = (db.sources().await?, db.outages().await?);
-    drop(db);
+    let version = db.catch_up().await?.subscriptions_version;
+    let mut states = Vec::new();
     for source in &sources {
+        states.push(outages::of_source(&mut db, source, writer.now()).await?);
+    }
+    drop(db);
+    for (source, own) in sources.iter().zip(states) {
         if source.is_builtin() {
             // These outages are begun and ended by their reporter. New subscriptions learn of them here.
             let reported = stored
@@ -39,11 +44,10 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
             }
             continue;
         }
-        let is_covered =
-            may_be_covered(source) && writer.store.read().await?.is_covered(source).await?;
-        for (outage, visibility) in of_source(source, is_covered, writer.now()) {
+        for (outage, visibility) in own {
             let checked = stored.get(&outage).copied();
             match visibility {
+                Visibility::Blind if checked == Some(version) => {}
                 Visibility::Blind if outages::is_unread(writer, &outage, checked).await? => {
                     if checked.is_some() {
                         outages::end(writer, &outage).await?;

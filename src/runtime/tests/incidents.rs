@@ -110,9 +110,13 @@ async fn a_batch_that_outruns_its_reserved_ids_is_notified_once(store: Store) {
             .await;
     }
     source.reports("a=9").await;
-    let rows = service.store.count_rows(["incidents", "notices"]).await;
+    let mut db = service.store.read().await.unwrap();
+    let counts = [
+        db.count_open_incidents().await,
+        db.count_waiting_notices().await,
+    ];
     assert_eq!(
-        rows.map(|count| count as usize),
+        counts.map(|count| count.unwrap() as usize),
         [SUBSCRIPTIONS, SUBSCRIPTIONS * CHANNELS]
     );
 }

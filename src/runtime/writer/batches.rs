@@ -213,16 +213,20 @@ async fn begin<'w, 'u, 'a>(
     Ok((transaction, locked))
 }
 
-/// The records that the engine will most likely need, so that it seldom has to ask for more.
+/// The updates' sources, and the records that the engine will most likely need, so that it seldom has
+/// to ask for more.
 fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
     let mut wanted = Wanted::default();
     for (update, concerns_incidents) in updates.iter().zip(&ahead.concerns_incidents) {
-        let (event_type, key) = match update {
-            Update::Source(options, _) => (&options.event_type, None),
-            Update::Thing(options, thing) => (&options.event_type, Some(thing.key)),
-            Update::Recheck(thing, _) => (&thing.event_type, Some(&*thing.key)),
+        let (event_type, source, key) = match update {
+            Update::Source(options, _) => (&options.event_type, Some(options.source), None),
+            Update::Thing(options, one) => {
+                (&options.event_type, Some(options.source), Some(one.key))
+            }
+            Update::Recheck(thing, _) => (&thing.event_type, None, Some(&*thing.key)),
         };
         let keys = wanted.of_type(event_type);
+        keys.sources.extend(source);
         keys.replicas.extend(key.map(str::to_owned));
         (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
     }

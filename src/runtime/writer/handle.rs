@@ -182,7 +182,7 @@ impl Transaction<'_> {
             pause_subscriptions(tx, &settings.urls, &changeset.pauses, self.now).await?;
         }
         for notice in &changeset.notices {
-            *self.notice_counts.entry(notice.kind).or_default() += 1;
+            *self.notice_counts.entry(notice.kind).or_default() += notice.channels.len() as u64;
         }
         Ok(())
     }

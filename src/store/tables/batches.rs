@@ -20,14 +20,18 @@ impl Tx {
         snapshot.catch_up_target = self.catch_up_target();
         for (event_type, keys) in &mut wanted.types {
             if !snapshot.types.contains_key(event_type) {
-                let sources = self.sources_of_type(event_type).await?;
+                let sources = self.first_sources_of_type(event_type).await?;
                 snapshot.types.entry_ref(event_type).or_default().sources = sources;
             }
             let loaded = snapshot.types.entry_ref(event_type).or_default();
-            let (mut replicas, names) = (Vec::new(), sorted(&keys.replicas));
-            for source in &loaded.sources {
-                replicas.extend(self.replicas(source.id, &names).await?);
+            let replicas =
+                (self.replicas_of_type(&loaded.sources, &sorted(&keys.replicas))).await?;
+            let mut sources = std::mem::take(&mut keys.sources);
+            sources.extend(replicas.iter().map(|replica| replica.source));
+            for known in &loaded.sources {
+                sources.remove(&known.id);
             }
+            (loaded.sources).extend(self.sources_by_id(&Vec::from_iter(sources)).await?);
             let keys_of_replicas = std::mem::take(&mut keys.replicas);
             add_by_key(&mut loaded.replicas, keys_of_replicas, replicas, |one| {
                 &one.key

@@ -1,6 +1,6 @@
 //! The queries from which a site computes its values for the federation's aggregates.
 
-use crate::model::{Id, Time};
+use crate::model::Id;
 use crate::store::db::columns::from_row;
 use crate::store::{Db, Result, Tx};
 
@@ -42,16 +42,6 @@ pub(crate) struct SubscribedType {
 from_row! { SubscribedType { owner, event_type } }
 
 impl Db {
-    /// The types with a source that is unhealthy, and whose `blind_after` is over by the time `at`.
-    /// A source in state mode doesn't count if it has things, and others have taken them all over.
-    pub async fn types_with_outage(&mut self, at: Time) -> Result<Vec<String>> {
-        let sql = "SELECT DISTINCT event_type AS value FROM sources s
-                   WHERE rank >= 0 AND retire_at IS NULL AND status <> 'ok' AND status_since + blind_after <= $1
-                       AND (mode <> 'state' OR NOT EXISTS (SELECT 1 FROM things WHERE source = s.id)
-                           OR EXISTS (SELECT 1 FROM things WHERE source = s.id AND leads = 1))";
-        self.values(sql, &[&at]).await
-    }
-
     pub async fn source_activity(&mut self) -> Result<Vec<SourceActivity>> {
         let sql = "SELECT id, event_type, changes,
                 CAST(CASE WHEN rank >= 0 THEN 1 ELSE 0 END AS BIGINT) AS is_publisher,

@@ -10,6 +10,7 @@ mod batches;
 pub(crate) mod browse;
 pub(super) mod channels;
 pub(super) mod cluster;
+mod fan_out;
 pub(crate) mod federation;
 mod flap_states;
 pub(crate) mod history;

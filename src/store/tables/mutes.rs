@@ -22,9 +22,11 @@ pub(crate) struct Mute {
 from_row! { Mute { id, owner, xpath, comment, author, starts_at, ends_at } }
 
 impl Db {
-    /// The active mutes that have not yet been applied to the waiting notices.
+    /// The active mutes that have not yet been applied to the waiting notices. A mute is left out
+    /// until its owner's notices have been copied to their channels.
     pub async fn unapplied_mutes(&mut self, now: Time) -> Result<Vec<Mute>> {
-        let sql = "SELECT * FROM mutes WHERE applied = 0 AND starts_at <= $1 AND ends_at > $1";
+        let sql = "SELECT * FROM mutes WHERE applied = 0 AND starts_at <= $1 AND ends_at > $1
+            AND (SELECT min(n.id) FROM notices n WHERE n.recipients IS NOT NULL AND n.channel = mutes.owner) IS NULL";
         self.all(sql, &[&now]).await
     }
 
@@ -47,7 +49,7 @@ impl Db {
         self.all(sql, &[&owner, &after]).await
     }
 
-    /// By incident, its notices that are in no report yet.
+    /// By incident, its notices that are in no report yet, unless one of them awaits its fan-out.
     pub async fn unsent_notices(
         &mut self,
         incidents: &[Id],
@@ -55,7 +57,10 @@ impl Db {
         let sql = "SELECT incident, id, channel, kind, (
                 SELECT count(*) FROM notices earlier
                 WHERE earlier.incident = n.incident AND earlier.channel = n.channel AND earlier.report IS NOT NULL)
-            FROM notices n WHERE incident IN (…) AND coalesce(report, 0) = 0 ORDER BY id";
+            FROM notices n WHERE incident IN (…) AND coalesce(report, 0) = 0 AND NOT EXISTS (
+                SELECT 1 FROM incidents i JOIN notices later ON later.incident = i.id AND later.channel = i.owner
+                WHERE i.id = n.incident) AND recipients IS NULL
+            ORDER BY id";
         let rows: Vec<(Id, Id, Id, NoticeKind, i64)> = self.all_in(sql, &[], incidents).await?;
         let mut by_incident: BTreeMap<Id, Vec<UnsentNotice>> = BTreeMap::new();
         for (incident, id, channel, kind, reported) in rows {

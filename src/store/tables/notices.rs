@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 use crate::engine::reporting::NoticeQueue;
 use crate::engine::{Changeset, Detail, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::db::columns::{flatten, from_row, get, row, stored_as};
+use crate::store::db::columns::{Cell, flatten, from_row, get, row, stored_as};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
@@ -59,6 +59,9 @@ from_row! { ReportedNotice {
     degraded, origin; event: flatten
 } }
 
+/// For a notice that awaits its fan-out: how many recipients it has beyond the first.
+pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recipients, ' ', ''))";
+
 /// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
 const REPORTED_NOTICES: &str = "
     SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
@@ -72,8 +75,28 @@ const REPORTED_NOTICES: &str = "
 
 from_row! { NoticeQueue { waiting_since, reported_at; pace: pace } }
 
-fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
+pub(super) fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
     get(row, "pace").map(|PaceKey(pace)| pace)
+}
+
+pub(super) const NOTICE_COLUMNS: &str =
+    "id, channel, subscription, incident, event, kind, at, pace, detail, degraded, origin";
+
+pub(super) fn notice_row(notice: &NewNotice, id: Id, channel: Id, at: Time) -> [Cell; 11] {
+    let detail = Some(&notice.detail).filter(|detail| **detail != Detail::default());
+    row![
+        id,
+        channel,
+        notice.subscription,
+        notice.incident,
+        notice.event,
+        notice.kind,
+        at,
+        PaceKey(notice.pace),
+        detail.cloned(),
+        notice.degraded,
+        notice.origin,
+    ]
 }
 
 impl Db {
@@ -150,8 +173,11 @@ impl Db {
     }
 
     pub async fn count_waiting_notices(&mut self) -> Result<i64> {
-        let sql = "SELECT count(*) FROM notices WHERE report IS NULL";
-        self.value(sql, &[]).await
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM notices WHERE report IS NULL)
+                 + (SELECT CAST(coalesce(sum({EXTRA_COPIES}), 0) AS BIGINT) FROM notices WHERE recipients IS NOT NULL)"
+        );
+        self.value(&sql, &[]).await
     }
 }
 
@@ -168,39 +194,36 @@ impl Tx {
         self.run_rows(sql, rows.collect()).await
     }
 
-    /// Stores notices, and makes their channels due after the owner's `gather` time.
+    /// Stores notices, and makes their channels due after the owner's `gather` time. Where that would
+    /// take too many rows, the copies for each channel are left to [`fan_out`](Self::fan_out).
     pub async fn add_notices(&mut self, notices: &[NewNotice], now: Time) -> Result<()> {
-        let rows = notices.iter().map(|notice| {
-            row![
-                notice.id,
-                notice.channel,
-                notice.subscription,
-                notice.incident,
-                notice.event,
-                notice.event_size as i64,
-                notice.kind,
-                now,
-                PaceKey(notice.pace),
-                Some(notice.detail.clone()).filter(|detail| *detail != Detail::default()),
-                notice.degraded,
-                notice.origin,
-            ]
-        });
-        let sql = "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, detail,
-                                        degraded, origin)
-                   VALUES (…)";
-        self.run_rows(sql, rows.collect()).await?;
-        self.merge_reminders(notices).await?;
-        let queues = notices.iter().map(|notice| (notice.channel, notice.pace));
-        self.mark_queues_waiting(queues.collect(), now).await
+        let immediate = self.defer_fan_out(notices, now).await?;
+        self.add_copies(&Vec::from_iter(immediate.map(|notice| (notice, now))))
+            .await
+    }
+
+    /// Stores each channel's copy of notices that were made at these times, oldest first.
+    pub(super) async fn add_copies(&mut self, notices: &[(&NewNotice, Time)]) -> Result<()> {
+        let Some((_, oldest)) = notices.first() else {
+            return Ok(());
+        };
+        let (mut rows, mut reminders, mut queues) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (notice, at) in notices {
+            for (id, channel) in notice.copies() {
+                rows.push(notice_row(notice, id, channel, *at));
+                reminders.extend((notice.kind == NoticeKind::Reminder).then_some(id));
+                queues.insert((channel, notice.pace));
+            }
+        }
+        let sql = format!("INSERT INTO notices ({NOTICE_COLUMNS}) VALUES (…)");
+        self.run_rows(&sql, rows).await?;
+        self.merge_reminders(&reminders).await?;
+        self.mark_queues_waiting(queues, *oldest).await
     }
 
     /// Leaves a channel one unsent reminder of an incident. A new reminder replaces one that is in
     /// no report yet. It yields to one in a pending report, whose content must not change.
-    async fn merge_reminders(&mut self, added: &[NewNotice]) -> Result<()> {
-        let reminders = added
-            .iter()
-            .filter(|notice| notice.kind == NoticeKind::Reminder);
+    pub(super) async fn merge_reminders(&mut self, added: &[Id]) -> Result<()> {
         let sql = "DELETE FROM notices WHERE id IN (
                 SELECT CASE WHEN p.report IS NULL THEN p.id ELSE n.id END
                 FROM notices n JOIN notices p ON p.id = (
@@ -209,16 +232,20 @@ impl Tx {
                     ORDER BY o.id DESC LIMIT 1)
                 LEFT JOIN reports r ON r.id = p.report
                 WHERE n.id IN (…) AND (p.report IS NULL OR r.state = 'pending'))";
-        self.run_in(sql, &[], &Vec::from_iter(reminders.map(|notice| notice.id)))
-            .await
+        self.run_in(sql, &[], added).await
     }
 
     /// Moves a subscription's waiting notices to the pace that it has now, so that later ones can't overtake them.
     pub async fn requeue_notices(&mut self, subscription: Id, now: Time) -> Result<()> {
         let pace = self.pace_of(subscription).await?;
-        let sql = "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2 RETURNING channel";
-        let channels: Vec<Id> = self.values(sql, &[&subscription, &PaceKey(pace)]).await?;
-        let queues = channels.into_iter().map(|channel| (channel, pace));
+        let sql =
+            "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND pace <> $2
+                   RETURNING CASE WHEN recipients IS NULL THEN channel END";
+        let channels: Vec<Option<Id>> = self.values(sql, &[&subscription, &PaceKey(pace)]).await?;
+        let queues = channels
+            .into_iter()
+            .flatten()
+            .map(|channel| (channel, pace));
         self.mark_queues_waiting(queues.collect(), now).await
     }
 

@@ -6,6 +6,7 @@ use crate::engine::outages::{BlindChannel, Outage};
 use crate::engine::{NewNotice, SourceRecord};
 use crate::model::Id;
 use crate::store::db::columns::{from_row, row};
+use crate::store::tables::things::replicas_of;
 use crate::store::{Db, Result, Tx};
 
 const IS_OUTAGE: &str = "event_type = $1 AND source = $2 AND field = $3";
@@ -30,6 +31,12 @@ impl Db {
         Ok(rows.into_iter().map(entry).collect())
     }
 
+    pub async fn has_outage(&mut self, outage: &Outage) -> Result<bool> {
+        let sql = format!("SELECT version FROM outages WHERE {IS_OUTAGE}");
+        self.exists(&sql, &[&outage.event_type, &outage.source, &outage.field])
+            .await
+    }
+
     pub async fn blind_channels(&mut self, outage: &Outage) -> Result<Vec<BlindChannel>> {
         let sql = format!("SELECT * FROM outage_channels WHERE {IS_OUTAGE} ORDER BY channel");
         self.all(&sql, &[&outage.event_type, &outage.source, &outage.field])
@@ -39,14 +46,15 @@ impl Db {
     /// Whether the source has things, and healthy sources report them all.
     pub async fn is_covered(&mut self, source: &SourceRecord) -> Result<bool> {
         let any_thing = "SELECT id FROM things WHERE source = $1 LIMIT 1";
-        let uncovered = "SELECT id FROM things own WHERE source = $1 AND NOT EXISTS (
-                SELECT 1 FROM things other WHERE other.key = own.key AND other.misses = 0 AND other.source IN (
-                    SELECT id FROM sources
-                    WHERE event_type = $2 AND mode = 'state' AND status = 'ok' AND retire_at IS NULL))
-            LIMIT 1";
+        let uncovered = format!(
+            "SELECT id FROM things own WHERE source = $1 AND NOT EXISTS (
+                 SELECT 1 FROM {} WHERE misses = 0 AND mode = 'state' AND status = 'ok' AND retire_at IS NULL)
+             LIMIT 1",
+            replicas_of("$2", "own.key")
+        );
         Ok(self.exists(any_thing, &[&source.id]).await?
             && !self
-                .exists(uncovered, &[&source.id, &source.event_type])
+                .exists(&uncovered, &[&source.id, &source.event_type])
                 .await?)
     }
 
@@ -101,8 +109,10 @@ impl Tx {
         let resumed = Vec::from_iter(resumed.iter().map(|one| one.channel));
         self.run_in(&sql, &[event_type, source, field], &resumed)
             .await?;
-        let rows = (blind.iter())
-            .map(|one| row![*event_type, *source, *field, one.channel, one.subscription]);
+        let rows = blind.iter().flat_map(|one| {
+            (one.channels.iter())
+                .map(|channel| row![*event_type, *source, *field, *channel, one.subscription])
+        });
         let sql = "INSERT INTO outage_channels (event_type, source, field, channel, subscription) VALUES (…)";
         self.run_rows(sql, rows.collect()).await
     }

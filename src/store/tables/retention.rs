@@ -128,8 +128,8 @@ mod tests {
         let mut tx = store.write().await.unwrap();
         for sql in [
             "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (1, 0, 0, 'UTC')",
-            "INSERT INTO notices (id, channel, subscription, event, event_size, kind, at)
-             VALUES (4, 5, 2, 6, 0, 'resumed', 9)",
+            "INSERT INTO notices (id, channel, subscription, event, kind, at)
+             VALUES (4, 5, 2, 6, 'resumed', 9)",
         ] {
             tx.run(sql, &[]).await.unwrap();
         }

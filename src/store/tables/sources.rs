@@ -7,7 +7,7 @@ use crate::store::db::columns::{flatten, from_row, get};
 use crate::store::{Db, Result, Tx};
 
 from_row! { SourceRecord {
-    id, name, event_type, mode, rank, preferred, quality, blind_after, shape, retire_at, checkpoint,
+    id, name, event_type, mode, rank, indexed_by_key, preferred, quality, blind_after, shape, retire_at, checkpoint,
     view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| get(row, "result_columns"), health: flatten
 } }
 
@@ -24,12 +24,39 @@ impl Db {
         self.all(sql, &[]).await
     }
 
-    pub(in crate::store) async fn sources_of_type(
+    pub(in crate::store) async fn sources_by_id(
+        &mut self,
+        ids: &[Id],
+    ) -> Result<Vec<SourceRecord>> {
+        let sql = "SELECT * FROM sources WHERE id IN (…)";
+        self.all_in(sql, &[], ids).await
+    }
+
+    pub async fn unhealthy_sources(&mut self) -> Result<Vec<SourceRecord>> {
+        let sql = "SELECT * FROM sources WHERE status <> 'ok'";
+        self.all(sql, &[]).await
+    }
+
+    pub async fn source_types(&mut self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT event_type FROM sources";
+        self.values(sql, &[]).await
+    }
+
+    /// A type's source that is not indexed by key, and one of the others if it has any.
+    pub(in crate::store) async fn first_sources_of_type(
         &mut self,
         event_type: &str,
     ) -> Result<Vec<SourceRecord>> {
-        let sql = "SELECT * FROM sources WHERE event_type = $1";
+        let sql = "SELECT * FROM sources WHERE id IN (
+                (SELECT min(id) FROM sources WHERE event_type = $1 AND indexed_by_key = 0),
+                (SELECT min(id) FROM sources WHERE event_type = $1 AND indexed_by_key = 1))";
         self.all(sql, &[&event_type]).await
+    }
+
+    pub async fn has_redundant_source(&mut self, source: &SourceRecord) -> Result<bool> {
+        let sql = "SELECT id FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3 LIMIT 1";
+        self.exists(sql, &[&source.event_type, &source.mode, &source.id])
+            .await
     }
 
     /// The other sources that may report the same things.
@@ -52,8 +79,9 @@ impl Tx {
         now: Time,
     ) -> Result<SourceRecord> {
         let id = self.next_id();
-        let sql = "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since)
-                   VALUES ($1, $2, $3, $4, $5, 'ok', '', $6)
+        let sql = "INSERT INTO sources (id, name, event_type, mode, rank, status, error, status_since, indexed_by_key)
+                   VALUES ($1, $2, $3, $4, $5, 'ok', '', $6,
+                       (SELECT count(*) FROM sources WHERE event_type = $3 AND indexed_by_key = 0))
                    ON CONFLICT (name, event_type, mode) DO UPDATE SET rank = $5, retire_at = NULL,
                        status_since = CASE WHEN sources.status = 'ok' AND sources.retire_at IS NOT NULL
                            THEN $6 ELSE sources.status_since END

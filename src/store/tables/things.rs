@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 
 use crate::engine::{Changeset, Digest, EventText, Replica, SourceRecord, StoredThing};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{from_row, get, row};
+use crate::store::db::columns::{flatten, from_row, get, row};
 use crate::store::{Db, Result, Tx};
 
 /// Small, because each thing comes with its XML, and a push may have to wait for the page's batch.
@@ -23,7 +23,51 @@ fn event_text(row: &AnyRow) -> sqlx::Result<Option<EventText<'static>>> {
     Ok(event.map(|(xml, digest)| EventText { xml, digest }))
 }
 
+struct IndexedReplica {
+    source: Id,
+    replica: Replica,
+}
+
+from_row!(IndexedReplica { source; replica: flatten });
+
+/// A table `replica` with one thing's rows, and their sources' mode and health. The arguments are SQL.
+pub(super) fn replicas_of(event_type: &str, key: &str) -> String {
+    let select = |tables: &str| {
+        format!(
+            "SELECT t.id, t.leads, t.misses, s.mode, s.status, s.retire_at FROM {tables}
+             WHERE s.id = t.source AND s.event_type = {event_type} AND t.key = {key}"
+        )
+    };
+    // SQLite joins in the order that CROSS JOIN gives.
+    let of_first = select("sources s CROSS JOIN things t");
+    let of_others = select("things t CROSS JOIN sources s");
+    format!(
+        "({of_first} AND s.indexed_by_key = 0 UNION ALL {of_others} AND t.indexed_by_key = 1) AS replica"
+    )
+}
+
 impl Db {
+    /// The replicas with these keys in all sources of a type. `sources` includes its first ones.
+    pub(in crate::store) async fn replicas_of_type(
+        &mut self,
+        sources: &[SourceRecord],
+        keys: &[&str],
+    ) -> Result<Vec<Replica>> {
+        let mut replicas = match sources.iter().find(|one| !one.indexed_by_key) {
+            Some(first) => self.replicas(first.id, keys).await?,
+            None => Vec::new(),
+        };
+        if let Some(other) = sources.iter().find(|one| one.indexed_by_key) {
+            let sql = "SELECT id, source, key, leads, digest, time, seen_at, misses, outdated_polls FROM things
+                WHERE (SELECT s.event_type FROM sources s WHERE s.id = things.source) = $1
+                  AND indexed_by_key = 1 AND key IN (…)";
+            let indexed = self.all_by_key(sql, &other.event_type, keys).await?;
+            let with_source = |IndexedReplica { source, replica }| Replica { source, ..replica };
+            replicas.extend(indexed.into_iter().map(with_source));
+        }
+        Ok(replicas)
+    }
+
     pub async fn replicas(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Replica>> {
         let sql = "SELECT id, key, leads, digest, time, seen_at, misses, outdated_polls FROM things
                    WHERE source = $1 AND key IN (…)";
@@ -45,10 +89,11 @@ impl Db {
 
     /// The event of a thing's leading replica.
     pub async fn present_event(&mut self, event_type: &str, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT xml FROM things
-                   WHERE key = $2 AND source IN (SELECT id FROM sources WHERE event_type = $1)
-                   ORDER BY leads DESC, id LIMIT 1";
-        Ok(self.values(sql, &[&event_type, &key]).await?.pop())
+        let sql = format!(
+            "SELECT xml FROM things WHERE id = (SELECT id FROM {} ORDER BY leads DESC, id LIMIT 1)",
+            replicas_of("$1", "$2")
+        );
+        Ok(self.values(&sql, &[&event_type, &key]).await?.pop())
     }
 
     /// The next page of the leading replicas of sources in state mode, between two IDs.
@@ -72,22 +117,27 @@ impl Db {
             .await
     }
 
-    /// The things of the `limit` incidents whose timers have been due the longest.
+    /// The things of up to `limit` incidents whose timers are due. Half have been due the longest and
+    /// half the shortest, so that a timer does not wait for another owner's backlog.
     pub async fn things_with_due_timers(
         &mut self,
         now: Time,
         limit: i64,
     ) -> Result<Vec<StoredThing>> {
-        let sql = "SELECT coalesce(thing.id, 0) AS id, due.event_type, due.key, thing.xml, thing.digest
+        let due =
+            "SELECT id, event_type, key, due_at FROM incidents WHERE due_at <= $1 ORDER BY due_at";
+        let sql = format!(
+            "SELECT coalesce(thing.id, 0) AS id, due.event_type, due.key, thing.xml, thing.digest
              FROM (SELECT event_type, key, min(due_at) AS due_at, min(id) AS incident FROM (
-                       SELECT * FROM incidents WHERE due_at <= $1 ORDER BY due_at LIMIT $2) AS incidents
+                       SELECT * FROM ({due} LIMIT $2) AS oldest
+                       UNION ALL SELECT * FROM ({due} DESC LIMIT $2) AS newest) AS incidents
                    GROUP BY event_type, key) AS due
              LEFT JOIN things thing ON thing.id = (
-                 SELECT t.id FROM things t WHERE t.key = due.key AND t.source IN (
-                     SELECT s.id FROM sources s WHERE s.event_type = due.event_type AND s.mode = 'state')
-                 ORDER BY t.leads DESC, t.id LIMIT 1)
-             ORDER BY due.due_at, due.incident";
-        self.all(sql, &[&now, &limit]).await
+                 SELECT id FROM {} WHERE mode = 'state' ORDER BY leads DESC, id LIMIT 1)
+             ORDER BY due.due_at, due.incident",
+            replicas_of("due.event_type", "due.key")
+        );
+        self.all(&sql, &[&now, &(limit / 2)]).await
     }
 
     /// How many of a source's things have a count of misses within this range.
@@ -136,11 +186,12 @@ impl Tx {
                 one.time,
                 one.seen_at,
                 one.misses,
+                changeset.indexed_sources.contains(&one.source),
                 &**xml
             ]
         });
         self.put_rows(
-            "INSERT INTO things (id, source, key, leads, digest, time, seen_at, misses, xml) VALUES (…)",
+            "INSERT INTO things (id, source, key, leads, digest, time, seen_at, misses, indexed_by_key, xml) VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET leads = excluded.leads, digest = excluded.digest, time = excluded.time,
                  seen_at = excluded.seen_at, misses = excluded.misses, outdated_polls = 0, xml = excluded.xml",
             written,

@@ -197,7 +197,7 @@ impl Db {
         max: i64,
     ) -> Result<Vec<ListedNotice>> {
         let sql = format!(
-            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.incident = $1 AND (n.kind <> 'reminder' OR n.at >= coalesce(
+            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.incident = $1 AND n.recipients IS NULL AND (n.kind <> 'reminder' OR n.at >= coalesce(
                  (SELECT at FROM notices WHERE incident = $1 AND kind = 'reminder' ORDER BY id DESC LIMIT 1 OFFSET $2), 0))
              ORDER BY n.id"
         );

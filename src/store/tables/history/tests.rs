@@ -9,7 +9,7 @@ const OWNER: &[Id] = &[Id(1)];
 /// Report 1000 + n reports incident 100 + n on the thing `disk_n`, by notice 300 + n.
 /// Incidents 1 to 3 have closed, in reverse order; 4 is acknowledged and 6 is held.
 const HISTORY: [&str; 10] = [
-    "INSERT INTO owners VALUES (1, 0, 0, 'UTC')",
+    "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (1, 0, 0, 'UTC')",
     "INSERT INTO channels (id, owner, kind, name, address, state) VALUES (2, 1, 'email', 'Mail', 'a@example.org', 'active')",
     "INSERT INTO subscriptions (id, owner, version, name, xpath, namespaces, strict, channels, hold, repeat, restored,
          paused, unindexed, created_at) VALUES (3, 1, 3, 'Above 90%', '/*', '{}', 0, '2', 0, 0, 1, 0, 0, 0)",
@@ -22,8 +22,8 @@ const HISTORY: [&str; 10] = [
      SELECT 100 + n, 1, 3, 3, 'Disk', 'disk_' || n, 200 + n,
          CASE WHEN n < 4 THEN 'closed' WHEN n < 6 THEN 'open' ELSE 'held' END, '2', n,
          CASE WHEN n < 4 THEN 20 - n END, CASE WHEN n = 4 THEN 9 END, '', '' FROM numbers",
-    "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace, report)
-     SELECT 300 + n, 2, 3, 100 + n, 200 + n, 7, 'matched', n, '/', 1000 + n FROM numbers",
+    "INSERT INTO notices (id, channel, subscription, incident, event, kind, at, pace, report)
+     SELECT 300 + n, 2, 3, 100 + n, 200 + n, 'matched', n, '/', 1000 + n FROM numbers",
     "INSERT INTO reports (id, owner, channel, created_at, notices, state, retries, retry_at, due_at, expedite_from)
      SELECT 1000 + n, 1, 2, n, 1, CASE WHEN n = 2 THEN 'failed' ELSE 'delivered' END, 0, 0, 0, 0 FROM numbers",
     "INSERT INTO attempts (id, report, at, delivered, detail) VALUES (400, 1002, 2, 0, 'Mailbox full')",
@@ -91,8 +91,9 @@ async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
 }
 
 async fn an_incident_has_its_events_and_notices(store: Store) {
-    let reminders = "INSERT INTO notices (id, channel, subscription, incident, event, event_size, kind, at, pace)
-                     SELECT 500 + n, 2, 3, 105, 205, 7, 'reminder', 10 + n, '60ms/' FROM numbers";
+    let reminders =
+        "INSERT INTO notices (id, channel, subscription, incident, event, kind, at, pace)
+                     SELECT 500 + n, 2, 3, 105, 205, 'reminder', 10 + n, '60ms/' FROM numbers";
     run(&store, &[&HISTORY[..], &[reminders]].concat()).await;
     let mut db = store.read().await.unwrap();
     let notices = db.notices_of_incident(Id(105), 2).await.unwrap();
@@ -203,7 +204,7 @@ async fn a_long_search_stops_and_resumes_without_a_gap(store: Store) {
 
 async fn the_history_of_several_owners_is_merged_in_order(store: Store) {
     let give_odd_rows_to_a_team = [
-        "INSERT INTO owners VALUES (7, 0, 0, 'UTC')",
+        "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (7, 0, 0, 'UTC')",
         "UPDATE incidents SET owner = 7 WHERE id % 2 = 1",
         "UPDATE reports SET owner = 7 WHERE id % 2 = 1",
     ];
