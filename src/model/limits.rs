@@ -12,6 +12,8 @@ use super::serde_as_string;
 pub(crate) struct Limits {
     /// Applies to a view or a request, both before and after entity expansion.
     pub view_size: Size,
+    /// The rows that one poll of a SQL source may read, with those of its nests.
+    pub rows: u32,
     pub event_size: Size,
     pub xml_depth: usize,
     pub expression_size: Size,
@@ -24,11 +26,23 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             view_size: Size(64 << 20),
+            rows: 10_000_000,
             event_size: Size(4 << 20),
             xml_depth: 256,
             expression_size: Size(16 << 10),
             expression_depth: 64,
             steps: 20_000_000,
+        }
+    }
+}
+
+#[cfg(feature = "service")]
+impl Limits {
+    /// For a view that is never whole in memory.
+    pub fn without_view_size(self) -> Self {
+        Self {
+            view_size: Size(usize::MAX),
+            ..self
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The interface of polled kinds, and the context in which a poll runs.
 
+use std::any::Any;
+
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +30,7 @@ impl From<View> for Poll {
 pub(super) type Polling<'a, T = Poll> = BoxFuture<'a, Result<T, Error>>;
 
 /// The reader of a polled kind. Only `location` and `poll` are required.
-pub(super) trait Poller: Send + Sync {
+pub(super) trait Poller: Any + Send + Sync {
     /// Where the source reads, without credentials.
     fn location(&self) -> String;
 
@@ -55,12 +57,17 @@ pub(super) trait Poller: Send + Sync {
     fn is_incremental(&self) -> bool {
         false
     }
+
+    /// Whether a database's log tells of changes, so that polls are only a cross-check.
+    fn follows_log(&self) -> bool {
+        false
+    }
 }
 
 /// The limits, sandbox and deadline of one poll, or of any other request to a source.
 #[derive(Clone)]
 pub(super) struct PollContext {
-    splitter: Splitter,
+    pub splitter: Splitter,
     pub limits: Limits,
     pub access: Access,
     /// The fingerprint of the source's settings, for checkpoints.
@@ -87,6 +94,15 @@ impl PollContext {
             access,
             fingerprint,
             timeout,
+        }
+    }
+
+    /// The same for another request, whose timeout starts now.
+    pub fn renewed(&self) -> Self {
+        Self {
+            deadline: Instant::now() + self.timeout.duration(),
+            cancelled: CancellationToken::new(),
+            ..self.clone()
         }
     }
 

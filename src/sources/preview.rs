@@ -124,7 +124,10 @@ impl SourcePreview {
             !["name", "id", "key"].iter().any(|end| path.ends_with(end))
         });
         preview.keys.truncate(MAX_SUGGESTIONS);
-        (preview.event_count, preview.refused) = (view.events.len(), view.refused.len());
+        (preview.event_count, preview.refused) = (view.event_count(), view.refused_count());
+        preview.payload_count = view
+            .totals
+            .map_or(preview.payload_count, |all| all.payloads);
         let reasons = view
             .refused
             .into_iter()

@@ -21,6 +21,18 @@ pub(crate) struct View {
     /// For a SQL source, the element and attribute names that its columns and nests are written
     /// under, whether or not any row has a value there. Empty for other kinds.
     pub columns: Vec<String>,
+    /// Set if `events` and `refused` are only a part of the view, as from a table that is streamed.
+    pub totals: Option<Totals>,
+}
+
+/// What a whole view holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Totals {
+    pub events: usize,
+    /// Exceeds `events` if payloads share a key.
+    pub payloads: usize,
+    pub refused: usize,
+    pub newest_time: Option<Time>,
 }
 
 impl View {
@@ -60,7 +72,16 @@ impl View {
     }
 
     pub fn newest_time(&self) -> Option<Time> {
-        self.events.iter().filter_map(|one| one.time).max()
+        let own = self.events.iter().filter_map(|one| one.time).max();
+        own.max(self.totals.and_then(|totals| totals.newest_time))
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.totals.map_or(self.events.len(), |all| all.events)
+    }
+
+    pub fn refused_count(&self) -> usize {
+        self.totals.map_or(self.refused.len(), |all| all.refused)
     }
 
     pub fn summary(&self) -> ViewSummary {
@@ -70,10 +91,10 @@ impl View {
             .iter()
             .chain(reasons.clone())
             .take(MAX_REMARKS);
-        let has_keys = !self.events.is_empty() || self.refused.iter().any(|one| one.key.is_some());
+        let has_keys = self.event_count() > 0 || self.refused.iter().any(|one| one.key.is_some());
         ViewSummary {
-            events: self.events.len(),
-            rejected: self.refused.len(),
+            events: self.event_count(),
+            rejected: self.refused_count(),
             remarks: Vec::from_iter(remarks.map(String::as_str)).join("\n"),
             unreadable: reasons.next().filter(|_| !has_keys).cloned(),
         }

@@ -117,30 +117,67 @@ impl ViewBuilder {
         Ok(String::new())
     }
 
-    fn add_payload(&mut self, payload: Node) -> Result<(), Error> {
-        let name = payload.tag_name().name();
-        self.position += 1;
-        let key = self.key_of(payload)?;
-        if let Some(expression) = &self.compiled.rules.key
-            && !(1..=MAX_KEY_BYTES).contains(&key.len())
-        {
-            let fault = match key.is_empty() {
-                true => format!("an empty key ({expression}){}", fields_of(payload)),
-                false => format!("a key of more than {MAX_KEY_BYTES} bytes ({expression})"),
-            };
-            let reason = format!("payload {}, <{name}>, has {fault}", self.position);
-            self.envelopes.refuse_without_key(reason);
-            return Ok(());
+    /// The key of the event that the payload at `position` would go into, or why it would be refused.
+    pub fn identify(
+        &mut self,
+        payload: Node,
+        position: usize,
+    ) -> Result<Result<String, String>, Error> {
+        if self.compiled.rules.key.is_none() {
+            self.write_payload(payload)?;
+            return Ok(Ok(fingerprint([&self.attributes, &self.content])));
         }
+        let key = self.key_of(payload)?;
+        Ok(self.refusal(&key, payload, position).map_or(Ok(key), Err))
+    }
+
+    /// Takes the events so far, for a view that is built in parts. `limits.view_size` does not apply
+    /// from here on.
+    pub fn take_events(&mut self) -> View {
+        let next = Envelopes::new(&self.compiled.limits.without_view_size());
+        std::mem::replace(&mut self.envelopes, next).finish(self.environment.now)
+    }
+
+    /// Makes warnings count `total` payloads, although the unchanged ones were never added.
+    pub fn set_payload_count(&mut self, total: usize) {
+        self.position = total;
+    }
+
+    /// Why a payload with this key is refused, if it is.
+    fn refusal(&self, key: &str, payload: Node, position: usize) -> Option<String> {
+        let expression = self.compiled.rules.key.as_ref()?;
+        let fault = match key.len() {
+            0 => format!("an empty key ({expression}){}", fields_of(payload)),
+            1..=MAX_KEY_BYTES => return None,
+            _ => format!("a key of more than {MAX_KEY_BYTES} bytes ({expression})"),
+        };
+        let name = payload.tag_name().name();
+        Some(format!("payload {position}, <{name}>, has {fault}"))
+    }
+
+    /// Fills `attributes` and `content`, and returns the payload's depth.
+    fn write_payload(&mut self, payload: Node) -> Result<usize, Error> {
         self.write_attributes(payload)?;
-        let time = self.time_of(payload)?;
         let rules = &self.compiled.rules;
         let placement = Placement {
             rename: rules.rename.as_deref(),
             under_default_namespace: rules.namespace.is_some(),
         };
         self.content.clear();
-        let depth = write::subtree(&mut self.content, payload, placement);
+        Ok(write::subtree(&mut self.content, payload, placement))
+    }
+
+    fn add_payload(&mut self, payload: Node) -> Result<(), Error> {
+        let name = payload.tag_name().name();
+        self.position += 1;
+        let key = self.key_of(payload)?;
+        if let Some(reason) = self.refusal(&key, payload, self.position) {
+            self.envelopes.refuse_without_key(reason);
+            return Ok(());
+        }
+        let depth = self.write_payload(payload)?;
+        let time = self.time_of(payload)?;
+        let rules = &self.compiled.rules;
         let key = match rules.key {
             Some(_) => key,
             None if rules.key_by_content => fingerprint([&self.attributes, &self.content]),
@@ -150,7 +187,7 @@ impl ViewBuilder {
             event_type: rules
                 .event_type
                 .as_deref()
-                .or(placement.rename)
+                .or(rules.rename.as_deref())
                 .unwrap_or(name),
             key,
             attributes: &self.attributes,

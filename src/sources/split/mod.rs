@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, View};
 use crate::model::Time;
 use crate::xml::Document;
-use crate::xpath::Dialect;
+use crate::xpath::{Dialect, XPath};
 pub(super) use builder::{MAX_KEY_BYTES, ViewBuilder};
 pub(super) use expression::{Expression, whole_document};
 use rules::CompiledRules;
@@ -39,6 +39,13 @@ impl Splitter {
         let mut builder = self.view_builder(now, CancellationToken::new());
         builder.add(document)?;
         Ok(builder.finish())
+    }
+
+    /// The expressions that are evaluated at each payload.
+    pub(super) fn payload_expressions(&self) -> impl Iterator<Item = &XPath> {
+        let fields = self.0.fields.iter().map(|(_, expression)| expression);
+        let all = self.0.keys.iter().chain(&self.0.time).chain(fields);
+        all.map(|expression| &expression.xpath)
     }
 
     pub(super) fn view_builder(&self, now: Time, cancelled: CancellationToken) -> ViewBuilder {
