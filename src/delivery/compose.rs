@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::channel::{
-    ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport, is_outage,
-    priority,
+    Batching, ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport,
+    batching, is_outage, priority,
 };
 use super::urls::{SignedAction, Urls};
 use super::values::notice_values;
@@ -30,7 +30,7 @@ impl Composer {
         channel: &Channel,
         owner: &Owner,
     ) -> Result<(Report, Vec<(Id, Time)>)> {
-        let for_people = channel.kind.info().for_people;
+        let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
         let mut db = self.store.read().await?;
         let counts = match for_people {
             true => Vec::from_iter(db.count_notices_by_kind(record.id).await?),
@@ -138,7 +138,7 @@ impl Composer {
         channel: &Channel,
     ) -> Notice {
         let prefix = self.store.id_prefix();
-        let for_people = channel.kind.info().for_people;
+        let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
         let reason = stored.detail.as_ref().and_then(|detail| detail.reason);
         if reason == Some(WithdrawalReason::AccessLost) {
             stored.event.xml.clear();

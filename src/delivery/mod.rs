@@ -21,15 +21,18 @@
 pub(crate) mod channel;
 mod compose;
 mod metrics;
+mod notice_templates;
 mod outbox;
 mod pull;
 mod queue;
 mod reports;
 mod retry;
 mod system_mail;
+mod template;
 mod urls;
 mod values;
 
+pub(crate) use notice_templates::NoticeTemplates;
 pub(crate) use outbox::Outbox;
 pub(crate) use system_mail::queue_system_mail;
 pub(crate) use urls::{SignedAction, Urls};

@@ -3,7 +3,7 @@
 //! In a cluster, a claim reserves the whole queue for one node, which keeps the queue in order and
 //! sends nothing twice. The claim ends when the attempt is recorded or the node is evicted.
 
-use super::channel::{ChannelKindExt, SendOutcome, Transport};
+use super::channel::{Batching, ChannelKindExt, SendOutcome, Transport, batching};
 use super::urls::Urls;
 use super::{reports, retry};
 use crate::model::{Id, Span, Time};
@@ -185,9 +185,10 @@ async fn store_attempt(
 /// A disabled owner's webhooks carry on, because they must close their incidents.
 pub(super) async fn refusal(db: &mut Db, channel: &Channel) -> Result<Option<SendOutcome>> {
     let info = channel.kind.info();
+    let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
     let reason = if channel.state == ChannelState::Deleted {
         "the channel is deleted"
-    } else if info.for_people && is_disabled(db.user(channel.owner).await?) {
+    } else if for_people && is_disabled(db.user(channel.owner).await?) {
         "the channel's owner is disabled"
     } else if info.transport == Transport::Mail && is_disabled_address(db, &channel.address).await?
     {

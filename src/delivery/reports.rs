@@ -1,6 +1,6 @@
 //! A channel's queue: grouping its notices into reports, and tracking whether the channel works.
 
-use super::channel::{ChannelKindExt, MAX_COMPLETE_NOTICES, SendOutcome, display_address};
+use super::channel::{Batching, MAX_COMPLETE_NOTICES, SendOutcome, batching, display_address};
 use super::retry;
 use super::system_mail::queue_system_mail;
 use super::urls::Urls;
@@ -31,6 +31,7 @@ pub(super) async fn claim_next(
 ) -> Result<Option<ReportRecord>> {
     let plan = reporting::plan(
         &tx.notice_queues(channel.id).await?,
+        channel.kind.receiver(),
         owner.profile,
         &owner.zone(),
         now,
@@ -174,17 +175,17 @@ pub(super) async fn create(
     paces: &[ReportPace],
     now: Time,
 ) -> Result<Option<ReportRecord>> {
-    let for_people = channel.kind.info().for_people;
-    let max_notices = if for_people {
-        MAX_ABRIDGED_NOTICES
-    } else {
-        MAX_COMPLETE_NOTICES
+    let batching = batching(channel.kind, &channel.settings);
+    let max_notices = match batching {
+        Batching::Abridged => MAX_ABRIDGED_NOTICES,
+        Batching::Complete => MAX_COMPLETE_NOTICES,
+        Batching::Single => 1,
     };
     let waiting = tx
         .waiting_notices(channel.id, paces, max_notices + 1)
         .await?;
     let mut fitting = &waiting[..waiting.len().min(max_notices)];
-    if !for_people && fitting.len() > 1 {
+    if batching == Batching::Complete && fitting.len() > 1 {
         let mut bytes = 0;
         let sizes = tx.notice_sizes(fitting).await?.into_iter();
         let within_limit = sizes.take_while(|size| {

@@ -89,6 +89,7 @@ impl Outage {
     ) -> Changeset<'_> {
         // Of a channel's subscriptions, use the one whose notices wait the shortest.
         rules.sort_by_key(|rule| match rule.pace.frequency {
+            frequency if rule.pace.hours.is_some() => (2, frequency),
             Some(Frequency::Every(pause)) if pause < Span::minutes(1) => (0, rule.pace.frequency),
             frequency => (1, frequency),
         });

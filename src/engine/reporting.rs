@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::model::{Span, Time, serde_as_string};
+use crate::model::{Hours, Receiver, Span, Time, serde_as_string};
 
 /// An owner's pace of reports. As the `[profile]` section, it is what a new user starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -84,6 +84,25 @@ pub(crate) struct ReportPace {
     pub frequency: Option<Frequency>,
     /// Set if a latency expectation has shortened the wait. Such a queue is sent before the others.
     pub gather: Option<Span>,
+    /// The subscription's `deliver`. Outside these hours the queue waits.
+    pub hours: Option<Hours>,
+}
+
+impl ReportPace {
+    /// This pace for notices that don't wait for the hours of delivery.
+    pub fn at_any_hour(self) -> Self {
+        Self {
+            hours: None,
+            ..self
+        }
+    }
+
+    pub fn effective_frequency(&self, receiver: Receiver, profile: Profile) -> Frequency {
+        match receiver {
+            Receiver::Pager => Frequency::Every(Span::ZERO),
+            _ => self.frequency.unwrap_or(profile.frequency),
+        }
+    }
 }
 
 /// The queue of a channel's waiting notices that have one pace.
@@ -103,18 +122,30 @@ pub(crate) struct Plan {
     pub next: Option<Time>,
 }
 
-pub(crate) fn plan(queues: &[NoticeQueue], profile: Profile, zone: &TimeZone, now: Time) -> Plan {
+pub(crate) fn plan(
+    queues: &[NoticeQueue],
+    receiver: Receiver,
+    profile: Profile,
+    zone: &TimeZone,
+    now: Time,
+) -> Plan {
     let effective = |queue: &NoticeQueue| {
         (
-            queue.pace.frequency.unwrap_or(profile.frequency),
+            queue.pace.effective_frequency(receiver, profile),
             queue.pace.gather,
         )
     };
+    let is_open = |queue: &&NoticeQueue| {
+        queue
+            .pace
+            .hours
+            .is_none_or(|hours| hours.contains(now, zone))
+    };
+    let open = Vec::from_iter(queues.iter().filter(is_open));
     let due_times = queues.iter().filter_map(|queue| {
-        // Queues with the same effective pace are due together.
+        // Queues with the same effective pace are due together, within their hours.
         let with_same_pace = || {
-            queues
-                .iter()
+            (open.iter().copied().chain([queue]))
                 .filter(|other| effective(other) == effective(queue))
         };
         let oldest = with_same_pace()
@@ -126,7 +157,8 @@ pub(crate) fn plan(queues: &[NoticeQueue], profile: Profile, zone: &TimeZone, no
                 .filter_map(|other| Some(other.reported_at? + pause))
                 .fold(oldest + gather.unwrap_or(profile.gather), Time::max),
         };
-        Some((queue.pace, due))
+        let opening = (queue.pace.hours).map(|hours| hours.next_open(due.max(now), zone));
+        Some((queue.pace, opening.unwrap_or(due)))
     });
     let due_times: Vec<(ReportPace, Time)> = due_times.collect();
     let is_urgent = due_times
@@ -171,7 +203,7 @@ mod tests {
         NoticeQueue {
             pace: ReportPace {
                 frequency: frequency.map(|text| text.parse().unwrap()),
-                gather: None,
+                ..ReportPace::default()
             },
             waiting_since: Some(second(since)),
             reported_at: reported.map(second),
@@ -180,7 +212,13 @@ mod tests {
 
     /// The positions of the queues that are due, and the second at which the next is.
     fn at(now: i64, queues: &[NoticeQueue]) -> (Vec<usize>, Option<i64>) {
-        let plan = plan(queues, Profile::default(), &TimeZone::UTC, second(now));
+        let plan = plan(
+            queues,
+            Receiver::Person,
+            Profile::default(),
+            &TimeZone::UTC,
+            second(now),
+        );
         let due = (0..queues.len()).filter(|position| plan.due.contains(&queues[*position].pace));
         (due.collect(), plan.next.map(|next| next.0 / 1000))
     }
@@ -234,6 +272,33 @@ mod tests {
     }
 
     #[test]
+    fn a_pager_waits_for_no_frequency() {
+        for frequency in ["1h", "daily 08:00"] {
+            let queues = [waiting(Some(frequency), 120, Some(110))];
+            let plan = plan(
+                &queues,
+                Receiver::Pager,
+                Profile::default(),
+                &TimeZone::UTC,
+                second(120),
+            );
+            assert_eq!(plan.next, Some(second(130)));
+        }
+    }
+
+    /// Second 0 begins a Thursday.
+    #[test]
+    fn a_queue_waits_for_its_hours_and_hurries_no_other() {
+        let mut office = waiting(None, 100, None);
+        office.pace.hours = "thu-fri 01:00-02:00".parse().ok();
+        let both = [office, waiting(None, 200, None)];
+        assert_eq!(at(205, &both), (vec![], Some(210)));
+        assert_eq!(at(210, &both), (vec![1], Some(3600)));
+        assert_eq!(at(3600, &[office]), (vec![0], None));
+        assert_eq!(at(7200, &[office]), (vec![], Some(86_400 + 3600)));
+    }
+
+    #[test]
     fn a_digest_comes_once_a_day_across_daylight_saving() {
         let rome = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
         for (frequency, waiting_since, due) in [
@@ -269,7 +334,7 @@ mod tests {
                 ..waiting(Some(frequency), 0, None)
             };
             assert_eq!(
-                plan(&[queue], Profile::default(), &rome, since)
+                plan(&[queue], Receiver::Person, Profile::default(), &rome, since)
                     .next
                     .unwrap()
                     .to_string(),

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::health;
 use super::reporting::ReportPace;
-use crate::model::{Id, Namespaces, Span, serde_as_string};
+use crate::model::{Id, Namespaces, Span, Time, serde_as_string};
 
 /// What becomes of an incident when no source reports its thing any more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -139,6 +140,8 @@ pub(crate) struct Rule {
     pub escalate: Option<Escalation>,
     pub flapping: Option<Flapping>,
     pub pace: ReportPace,
+    /// The owner's, if the pace has hours of delivery.
+    pub time_zone: Option<TimeZone>,
     pub throttle: Option<Throttle>,
     /// Whether its expectations are unsatisfied; `None` if it has none.
     pub degraded: Option<bool>,
@@ -169,6 +172,15 @@ impl Rule {
         texts
             .into_iter()
             .any(|text| text.split(&mut ends_name).any(|word| word == name))
+    }
+
+    /// When a reminder or an escalation is due, `pause` after a notice of the time `at`. The pause
+    /// begins once the hours of delivery let that notice out, and ends within them.
+    pub fn after_delivery(&self, at: Time, pause: Span) -> Time {
+        match self.pace.hours.zip(self.time_zone.as_ref()) {
+            Some((hours, zone)) => hours.next_open(hours.next_open(at, zone) + pause, zone),
+            None => at + pause,
+        }
     }
 
     pub fn needs_flap_state(&self) -> bool {

@@ -8,7 +8,7 @@ use super::replica::Replica;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use super::update::EventText;
-use crate::model::{Id, Limits, Time};
+use crate::model::{Id, Limits, Receiver, Time};
 
 /// In each map, an empty value means that nothing is stored, and no entry that it was not loaded.
 #[derive(Default)]
@@ -22,8 +22,8 @@ pub(crate) struct Snapshot {
     /// By owner. Loaded with each rule.
     pub mutes: HashMap<Id, Vec<ActiveMute>>,
     pub events: HashMap<StoredEvent, EventText<'static>>,
-    /// By channel: whether its receiver keeps incidents, and so must be sent `withdrawn`.
-    pub closes_incidents: HashMap<Id, bool>,
+    /// By channel; `None` for a deleted one.
+    pub receivers: HashMap<Id, Option<Receiver>>,
 }
 
 /// The records of one event type. The maps go by the thing's key.
@@ -41,7 +41,16 @@ pub(crate) struct TypeSnapshot {
 pub(crate) struct ActiveMute {
     pub id: Id,
     pub xpath: String,
+    /// The mute's end, or that of its present window.
     pub ends_at: Time,
+    /// Empty for all of the owner's.
+    pub subscriptions: Vec<Id>,
+}
+
+impl ActiveMute {
+    pub fn applies_to(&self, subscription: Id) -> bool {
+        self.subscriptions.is_empty() || self.subscriptions.contains(&subscription)
+    }
 }
 
 /// Where an event's XML is stored.

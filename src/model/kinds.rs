@@ -28,39 +28,6 @@ pub(crate) enum NoticeKind {
     Expectation,
 }
 
-/// How a channel's reports travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::EnumIter
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
-pub(crate) enum ChannelKind {
-    Email,
-    Webhook,
-    Slack,
-    Discord,
-    Teams,
-    Ntfy,
-    /// Another Pathbell pulls its reports.
-    Link,
-}
-
-impl ChannelKind {
-    /// Whether the receiver is a program that keeps each incident until a notice ends it. Such a
-    /// channel is always sent `withdrawn`. A link's receiver keeps a copy of the incident's thing.
-    pub fn closes_incidents(self) -> bool {
-        match self {
-            Self::Webhook | Self::Link => true,
-            Self::Email | Self::Slack | Self::Discord | Self::Teams | Self::Ntfy => false,
-        }
-    }
-}
-
 /// What an event of a source means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]

@@ -4,7 +4,11 @@
 //! Each type has one text form, used in the configuration and the API: `"90s".parse::<Span>()`,
 //! `"64MB".parse::<Size>()`.
 
+#[cfg(feature = "service")]
+mod channel_kind;
 mod decode;
+#[cfg(feature = "service")]
+pub(crate) mod hours;
 mod id;
 #[cfg(feature = "service")]
 mod kinds;
@@ -18,10 +22,14 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(feature = "service")]
+pub(crate) use channel_kind::{ChannelKind, Receiver, with_channel_kinds};
 pub(crate) use decode::decode_text;
+#[cfg(feature = "service")]
+pub(crate) use hours::Hours;
 pub(crate) use id::{Id, IdPrefix};
 #[cfg(feature = "service")]
-pub(crate) use kinds::{ChannelKind, Mode, NoticeKind};
+pub(crate) use kinds::{Mode, NoticeKind};
 pub(crate) use limits::{Limits, Size};
 pub(crate) use text::{deserialize_text, serde_as_string};
 pub(crate) use time::{Span, Time};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Result, ServiceError, Services, access, subscriptions, validate};
 use crate::engine::{Acknowledgement, Phase, WithdrawalReason, incident};
-use crate::model::{Id, Time};
+use crate::model::{Id, Receiver, Time};
 pub(crate) use crate::store::history::Selection;
 pub(crate) use crate::store::{IncidentFilter, IncidentRecord, ListedIncident};
 use crate::store::{Page, User};
@@ -75,15 +75,19 @@ pub(super) async fn acknowledge_for(
             .await?
             .ok_or(ServiceError::NotFound("incident"))?;
         let record = &mut listed.incident;
-        let team_rule = match tx.is_team(record.owner).await? {
-            true => tx.rules(&[record.subscription]).await?.pop(),
-            false => None,
+        let is_team = tx.is_team(record.owner).await?;
+        let mut told = tx.receivers(&record.state.channels).await?;
+        told.retain(|_, receiver| is_team || *receiver == Receiver::Pager);
+        let rule = match told.is_empty() {
+            true => None,
+            false => tx.rules(&[record.subscription]).await?.pop(),
         };
         let mut new_ids = tx.ids();
         notices.extend(incident::acknowledge(
             record,
             &acknowledgement,
-            team_rule.as_ref(),
+            rule.as_ref(),
+            told.into_keys().collect(),
             &mut new_ids,
         ));
         tx.use_ids(new_ids)?;

@@ -1,12 +1,15 @@
 //! Mutes: time windows in which matching things cause no new notices.
 
+use std::collections::BTreeSet;
+
 use super::{Result, ServiceError, Services, access, validate};
-use crate::model::{Id, Namespaces, Time};
+use crate::model::{Hours, Id, Namespaces, Time};
 pub(crate) use crate::store::Mute;
 use crate::store::User;
 
 /// Per owner. Every mute is evaluated on every event that its owner's subscriptions match.
 const MAX_MUTES: usize = 100;
+const MAX_SUBSCRIPTIONS: usize = 100;
 
 pub(crate) struct NewMute {
     pub team: Option<Id>,
@@ -14,7 +17,11 @@ pub(crate) struct NewMute {
     pub comment: String,
     /// Now, if `None`.
     pub starts_at: Option<Time>,
-    pub ends_at: Time,
+    /// Only a weekly mute may have none.
+    pub ends_at: Option<Time>,
+    /// Empty for all of the owner's.
+    pub subscriptions: Vec<Id>,
+    pub every: Option<Hours>,
 }
 
 /// The current and planned mutes of the user and their teams.
@@ -27,7 +34,17 @@ pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Mute>> 
 pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Result<Mute> {
     let now = Time::now();
     let starts_at = new.starts_at.unwrap_or(now);
-    if new.ends_at <= starts_at.max(now) {
+    let ends_at = new.ends_at.or(new.every.map(|_| Mute::NO_END));
+    let ends_at = ends_at.ok_or_else(|| {
+        ServiceError::invalid("ends_at: only a weekly mute, with `every`, needs no end")
+    })?;
+    let subscriptions = Vec::from_iter(BTreeSet::from_iter(new.subscriptions));
+    if subscriptions.len() > MAX_SUBSCRIPTIONS {
+        return Err(ServiceError::Invalid(format!(
+            "subscriptions: name at most {MAX_SUBSCRIPTIONS}"
+        )));
+    }
+    if ends_at <= starts_at.max(now) {
         return Err(ServiceError::Invalid(
             "ends_at: must be in the future, and after the start".into(),
         ));
@@ -43,6 +60,18 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Resul
             "at most {MAX_MUTES} mutes can be in force or planned"
         )));
     }
+    for id in &subscriptions {
+        if tx.subscription(&[owner], *id).await?.is_none() {
+            let whose = if new.team.is_some() {
+                "the team's"
+            } else {
+                "your own"
+            };
+            return Err(ServiceError::Invalid(format!(
+                "subscriptions: one of them is not {whose}"
+            )));
+        }
+    }
     let mute = Mute {
         id: tx.next_id(),
         owner,
@@ -50,7 +79,9 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Resul
         comment: validate::text("comment", &new.comment, 500)?,
         author: user.email.clone(),
         starts_at,
-        ends_at: new.ends_at,
+        ends_at,
+        subscriptions,
+        every: new.every,
     };
     tx.put_mute(&mute, now).await?;
     tx.commit().await?;

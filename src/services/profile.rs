@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::{Result, ServiceError, Services};
 use crate::engine::Frequency;
-use crate::model::{Id, Span};
+use crate::model::{Id, Span, Time};
 pub(crate) use crate::store::Owner;
 use crate::store::{Tx, User};
 
@@ -28,7 +28,14 @@ impl ProfileChange {
         let mut owner = tx.owner(owner).await?;
         owner.profile.gather = self.gather.unwrap_or(owner.profile.gather);
         owner.profile.frequency = self.frequency.unwrap_or(owner.profile.frequency);
-        owner.time_zone = time_zone.unwrap_or(owner.time_zone);
+        if let Some(time_zone) = time_zone.filter(|new| *new != owner.time_zone) {
+            owner.time_zone = time_zone;
+            let now = Time::now();
+            let mutes = tx.unexpired_mutes(&[owner.id], now).await?;
+            for mute in mutes.iter().filter(|mute| mute.every.is_some()) {
+                tx.reapply_mute(mute, now).await?;
+            }
+        }
         tx.put_owner(&owner).await?;
         Ok(owner)
     }

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use super::{Result, ServiceError, Services, access, validate};
 use crate::store::{Db, Page, User};
-pub(crate) use crate::store::{Subscription, SubscriptionRecord};
+pub(crate) use crate::store::{Subscription, SubscriptionRecord, Templates};
 
+use crate::delivery::NoticeTemplates;
 use crate::filter;
 use crate::model::{Id, Span, Time};
 
@@ -161,7 +162,8 @@ pub(crate) async fn edit(
     if record.unindexed && (!before.unindexed || record.owner != before.owner) {
         check_quota(services, &mut tx, user, record.owner, true).await?;
     }
-    if record.settings.frequency != before.settings.frequency {
+    let pace = |settings: &Subscription| (settings.frequency, settings.deliver);
+    if pace(&record.settings) != pace(&before.settings) {
         tx.requeue_notices(id, now).await?;
     }
     tx.wake_incidents_of(id, now).await?;
@@ -239,6 +241,16 @@ fn check(
         .qoi
         .check_expectations(settings.event_type.as_deref(), &settings.expectations);
     checked.map_err(|error| ServiceError::Invalid(error.to_string()))?;
+
+    let Templates {
+        subject,
+        text,
+        link,
+    } = &mut settings.templates;
+    for template in [subject, text, link] {
+        template.take_if(|text| text.trim().is_empty());
+    }
+    NoticeTemplates::parse(&services.language, settings).map_err(ServiceError::Invalid)?;
 
     let parse = |key: &str, text: &str| {
         let xpath = services

@@ -27,6 +27,11 @@ pub(super) trait Integration: Sync {
         Url::parse(address).map_or("…".to_owned(), origin)
     }
 
+    /// `settings` are the channel's stored ones.
+    fn batching(&self, _settings: &str) -> Batching {
+        Batching::Abridged
+    }
+
     /// Renders the report, and sends it with one of the clients.
     fn send<'a>(&self, clients: &'a Clients, to: &'a Recipient, report: &'a Report) -> Sending<'a>;
 }
@@ -47,9 +52,18 @@ pub(crate) struct KindInfo {
     pub help: &'static str,
     pub transport: Transport,
     pub secret: Secret,
-    /// Whether people read the reports, so that a large one is abridged. Programs get every notice,
-    /// and a large report is split instead.
-    pub for_people: bool,
+}
+
+/// How many notices share a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Batching {
+    /// People read the report, so a large one shows only its most important notices.
+    Abridged,
+    /// A program gets every notice, so a large report is split.
+    Complete,
+    /// The receiver takes one notice in a request. Each is a report of its own, so that a retry
+    /// repeats no other.
+    Single,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

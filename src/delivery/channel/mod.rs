@@ -27,8 +27,8 @@ mod tests;
 mod text;
 
 pub(crate) use config::{DeliveryConfig, MailConfig, read_networks};
-pub(crate) use integration::Transport;
-pub(crate) use kinds::{ChannelKindExt, creatable_kinds, display_address};
+pub(crate) use integration::{Batching, Transport};
+pub(crate) use kinds::{ChannelKindExt, batching, creatable_kinds, display_address};
 pub(crate) use mail::{SavedMail, SystemMail, parse_address, read_inbox};
 pub(crate) use outages::is_outage;
 pub(crate) use outcome::SendOutcome;

@@ -18,6 +18,8 @@ pub(crate) struct Recipient {
     pub address: String,
     /// The signing keys, newest first, or the access token.
     pub secrets: Vec<String>,
+    /// The settings that only its kind reads, as JSON.
+    pub settings: String,
 }
 
 #[derive(Clone, Debug)]

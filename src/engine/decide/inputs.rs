@@ -3,7 +3,7 @@
 //! After a failed lookup the decision goes on as well as it can, to discover what else it needs.
 //! Its changeset is then thrown away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::EventRef;
 use crate::engine::evaluation::{
@@ -16,7 +16,7 @@ use crate::engine::rule::Rule;
 use crate::engine::snapshot::{Snapshot, Wanted};
 use crate::engine::source::SourceRecord;
 use crate::engine::update::{EventText, ThingId};
-use crate::model::{Id, Limits, Time};
+use crate::model::{Id, Limits, Receiver, Time};
 
 /// What `decide` needs and was not given.
 #[derive(Default)]
@@ -193,16 +193,13 @@ impl<'a> Inputs<'a> {
         self.or_request(found, expression, event)?.as_deref()
     }
 
-    /// Those of the channels that must be sent `withdrawn`.
-    pub fn channels_needing_withdrawn(&mut self, channels: &[Id]) -> BTreeSet<Id> {
-        let known = &self.snapshot.closes_incidents;
+    /// The receivers of those channels that are not deleted.
+    pub fn receivers(&mut self, channels: &[Id]) -> BTreeMap<Id, Receiver> {
+        let known = &self.snapshot.receivers;
         let unknown = channels.iter().filter(|id| !known.contains_key(*id));
         self.missing.records.channels.extend(unknown);
-        channels
-            .iter()
-            .copied()
-            .filter(|id| known.get(id) == Some(&true))
-            .collect()
+        let receiver = |id: &Id| Some((*id, (*known.get(id)?)?));
+        channels.iter().filter_map(receiver).collect()
     }
 
     /// The subscription's rule, even if it does not apply to the type in hand.
@@ -210,13 +207,16 @@ impl<'a> Inputs<'a> {
         self.snapshot.rules.get(&subscription)?.as_ref()
     }
 
-    /// The latest end of the owner's active mutes that cover the event.
-    pub fn muted_until(&mut self, owner: Id, event: &EventText) -> Option<Time> {
+    /// The latest end of the owner's active mutes that cover the event for this rule.
+    pub fn muted_until(&mut self, rule: &Rule, event: &EventText) -> Option<Time> {
+        let owner = rule.owner;
         let active = self.snapshot.mutes.get(&owner);
-        let active = active.filter(|mutes| !mutes.is_empty())?;
+        let active = active.filter(|mutes| mutes.iter().any(|mute| mute.applies_to(rule.id)))?;
         let found = self.evaluations.mutes.get(&(event.digest, owner));
         let covering = self.or_request(found, Expression::Mutes(owner), event)?;
-        let active = active.iter().filter(|mute| covering.contains(&mute.id));
+        let active = active
+            .iter()
+            .filter(|mute| mute.applies_to(rule.id) && covering.contains(&mute.id));
         active.map(|mute| mute.ends_at).max()
     }
 

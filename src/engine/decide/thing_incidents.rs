@@ -14,7 +14,7 @@ use crate::engine::incident::{
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{EventText, ThingId};
-use crate::model::{Id, Time};
+use crate::model::{Id, NoticeKind, Receiver, Time};
 use crate::xpath::read_time;
 
 /// A thing's incidents that are not closed, by subscription.
@@ -221,9 +221,7 @@ impl<'a> ThingIncidents<'_, 'a> {
             Some(rule) => (rule, WithdrawalReason::Edited),
             None => (&inactive, WithdrawalReason::OwnerDisabled),
         };
-        let receivers = batch
-            .inputs
-            .channels_needing_withdrawn(&record.state.channels);
+        let receivers = batch.inputs.receivers(&record.state.channels);
         let notices =
             incident::withdraw(record, reason, rule, &receivers, batch.now, &mut batch.ids);
         batch.changeset.notices.extend(notices);
@@ -243,7 +241,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         };
         let muted_until = match rule.is_link {
             true => None,
-            false => inputs.muted_until(rule.owner, &self.event),
+            false => inputs.muted_until(rule, &self.event),
         };
         let context = RuleContext {
             rule,
@@ -302,12 +300,20 @@ impl<'a> ThingIncidents<'_, 'a> {
     }
 
     fn add_notices(&mut self, rule: &Rule, incident: Id, notice: PlannedNotice) {
-        let event = self.event_copy();
         let PlannedNotice {
             kind,
-            channels,
+            mut channels,
             detail,
         } = notice;
+        // Without `restored`, only pagers hear of the end, so that their pages are resolved.
+        if !rule.restored && matches!(kind, NoticeKind::Restored | NoticeKind::Gone) {
+            let receivers = self.batch.inputs.receivers(&channels);
+            channels.retain(|channel| receivers.get(channel) == Some(&Receiver::Pager));
+        }
+        if channels.is_empty() {
+            return;
+        }
+        let event = self.event_copy();
         self.batch.changeset.notices.push(NewNotice {
             incident: Some(incident),
             origin: self.origin.filter(|_| rule.degraded.is_some()),

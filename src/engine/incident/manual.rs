@@ -4,20 +4,21 @@ use super::state::{Acknowledgement, Incident, IncidentRecord, Latest, Phase};
 use crate::engine::changeset::{Ids, NewNotice};
 use crate::engine::detail::{Acknowledged, Detail};
 use crate::engine::rule::Rule;
-use crate::model::NoticeKind;
+use crate::model::{Id, NoticeKind};
 
-/// Stops the reminders and the escalation of an open incident. If a team owns it, pass its rule:
-/// the first acknowledgement then notifies the team's channels of who is handling the incident.
+/// Stops the reminders and the escalation of an open incident. The first acknowledgement notifies
+/// `channels`: a team's, so that they know who is handling the incident, and pagers.
 pub(crate) fn acknowledge(
     record: &mut IncidentRecord,
     given: &Acknowledgement,
-    team_rule: Option<&Rule>,
+    rule: Option<&Rule>,
+    channels: Vec<Id>,
     ids: &mut Ids,
 ) -> Vec<NewNotice> {
     let is_first = record.state.phase == Phase::Open && record.state.acknowledgement.is_none();
-    let is_news = is_first && !record.state.channels.is_empty();
+    let is_news = is_first && !channels.is_empty();
     record.state.acknowledge(given.clone());
-    let Some((rule, event)) = team_rule.zip(record.event).filter(|_| is_news) else {
+    let Some((rule, event)) = rule.zip(record.event).filter(|_| is_news) else {
         return Vec::new();
     };
     let detail = Detail {
@@ -27,7 +28,7 @@ pub(crate) fn acknowledge(
         }),
         ..Detail::default()
     };
-    let (kind, channels) = (NoticeKind::Acknowledged, record.state.channels.clone());
+    let kind = NoticeKind::Acknowledged;
     vec![NewNotice {
         incident: Some(record.id),
         ..NewNotice::new(ids, channels, rule, kind, event, detail)

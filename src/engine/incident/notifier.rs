@@ -177,11 +177,9 @@ impl Notifier<'_> {
 
     /// A closing notice goes to every channel that was notified of the opening, even during a mute.
     fn notify_closing(&mut self, kind: NoticeKind, count: Option<i64>) {
-        if self.rule.restored {
-            let field = self.lost_field.map(str::to_owned);
-            let detail = self.notify(kind, self.incident.channels.clone());
-            (detail.count, detail.field) = (count, field);
-        }
+        let field = self.lost_field.map(str::to_owned);
+        let detail = self.notify(kind, self.incident.channels.clone());
+        (detail.count, detail.field) = (count, field);
     }
 
     fn open(&mut self) {
@@ -252,7 +250,7 @@ impl Notifier<'_> {
         {
             self.add_channels(kind, &escalation.channels).escalated = true;
         }
-        if self.incident.latest == Latest::Absent && rule.restored {
+        if self.incident.latest == Latest::Absent {
             self.notify(NoticeKind::Gone, self.incident.channels[known..].to_vec());
         }
     }
@@ -288,7 +286,7 @@ impl Notifier<'_> {
     fn reminder_due(&self) -> Option<Time> {
         match (self.rule.repeat, &self.incident.acknowledgement) {
             (Repeat::After(pause), None) if !self.incident.channels.is_empty() => {
-                Some(self.incident.notified_at? + pause)
+                Some(self.rule.after_delivery(self.incident.notified_at?, pause))
             }
             _ => None,
         }
@@ -299,6 +297,9 @@ impl Notifier<'_> {
         let escalation = (self.rule.escalate.as_ref())
             .filter(|_| incident.acknowledgement.is_none() && !self.has_nothing_to_announce())?;
         let is_pending = (escalation.channels.iter()).any(|one| !incident.channels.contains(one));
-        is_pending.then_some(incident.unacknowledged_since + escalation.after)
+        is_pending.then(|| {
+            self.rule
+                .after_delivery(incident.unacknowledged_since, escalation.after)
+        })
     }
 }

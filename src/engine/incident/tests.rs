@@ -193,18 +193,28 @@ fn reminders_return_when_an_acknowledgement_expires() {
     );
 }
 
+/// Minute 0 begins a Thursday.
 #[test]
-fn restored_false_ends_in_silence() {
-    for ending in [Recovered, Gone] {
-        let rule = Rule {
-            restored: false,
-            ..rule()
-        };
-        assert_eq!(
-            play(rule, vec![(0, See(Matches)), (5, See(ending))]),
-            ["0 matched [7]"]
-        );
-    }
+fn reminders_and_escalation_count_from_the_hours_of_delivery_and_keep_to_them() {
+    let mut rule = Rule {
+        escalate: Some(Escalation {
+            after: Span::minutes(30),
+            channels: vec![Id(8)],
+        }),
+        time_zone: Some(jiff::tz::TimeZone::UTC),
+        ..rule()
+    };
+    rule.pace.hours = "thu 00:20-01:30; thu 03:00-04:00".parse().ok();
+    assert_eq!(
+        play(rule, vec![(0, See(Matches)), (190, See(Recovered))]),
+        [
+            "0 matched [7]",
+            "50 matched [8]",
+            "80 reminder [7, 8]",
+            "180 reminder [7, 8]",
+            "190 restored [7, 8]"
+        ]
+    );
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Ending incidents for a reason that says nothing about their things.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::state::{Ending, IncidentRecord, Latest};
 use crate::engine::changeset::{Ids, NewNotice};
 use crate::engine::detail::{Detail, WithdrawalReason};
 use crate::engine::rule::Rule;
-use crate::model::{Id, NoticeKind, Time};
+use crate::model::{Id, NoticeKind, Receiver, Time};
 
 /// Closes an incident. Of the channels that know of it, those that keep incidents of their own are
 /// sent `withdrawn`, so that they can close theirs.
@@ -14,7 +14,7 @@ pub(crate) fn withdraw(
     record: &mut IncidentRecord,
     reason: WithdrawalReason,
     rule: &Rule,
-    closes_incidents: &BTreeSet<Id>,
+    receivers: &BTreeMap<Id, Receiver>,
     now: Time,
     ids: &mut Ids,
 ) -> Vec<NewNotice> {
@@ -24,7 +24,11 @@ pub(crate) fn withdraw(
     };
     record.state.end(ending, now);
     let channels = record.state.channels.iter().copied();
-    let channels = channels.filter(|channel| closes_incidents.contains(channel));
+    let channels = channels.filter(|channel| {
+        receivers
+            .get(channel)
+            .is_some_and(|one| *one != Receiver::Person)
+    });
     notices(record, reason, rule, channels, ids)
 }
 

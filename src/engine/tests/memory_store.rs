@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::*;
-use crate::model::{Id, Time};
+use crate::model::{Id, Receiver, Time};
 
 #[derive(Default)]
 pub(super) struct MemoryStore {
@@ -60,11 +60,15 @@ impl MemoryStore {
             snapshot.rules.insert(id, self.rules.get(&id).cloned());
         }
         let mutes = self.mutes.iter().filter(|(.., ends_at)| *ends_at > now);
-        let mutes = mutes
-            .cloned()
-            .map(|(id, xpath, ends_at)| ActiveMute { id, xpath, ends_at });
+        let mutes = mutes.cloned().map(|(id, xpath, ends_at)| ActiveMute {
+            id,
+            xpath,
+            ends_at,
+            subscriptions: Vec::new(),
+        });
         snapshot.mutes.insert(Id::default(), mutes.collect());
-        (snapshot.closes_incidents).extend(wanted.channels.into_iter().map(|id| (id, true)));
+        let channels = wanted.channels.into_iter();
+        (snapshot.receivers).extend(channels.map(|id| (id, Some(Receiver::Program))));
         for location in wanted.events {
             let xml = match location {
                 StoredEvent::Replica(id) => &self.replicas[&id].1,

@@ -6,18 +6,15 @@ use crate::engine::evaluation::{Expression, ExpressionRequests};
 use crate::engine::{ActiveMute, Evaluations, Snapshot, digest, incident};
 use crate::model::{Id, Namespaces};
 use crate::runtime::writer::Writer;
-use crate::store::{Mute, Result};
+use crate::store::Result;
 
 pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
-    let mutes = writer
-        .store
-        .read()
-        .await?
-        .unapplied_mutes(writer.now())
-        .await?;
+    let now = writer.now();
+    let mutes = writer.store.read().await?.unapplied_mutes(now).await?;
     for mute in mutes {
+        let zone = writer.store.read().await?.owner(mute.owner).await?.zone();
         let mut after = Id::default();
-        loop {
+        while let Some(active) = mute.active(now, &zone) {
             let waiting = writer
                 .store
                 .read()
@@ -28,11 +25,12 @@ pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
                 break;
             };
             after = *last;
-            let incidents = covered_incidents(writer, &mute, waiting).await?;
+            let incidents = covered_incidents(writer, mute.owner, active, waiting).await?;
             cancel_unsent_notices(writer, &incidents).await?;
         }
+        let again = mute.every.map(|every| every.next_change(now, &zone));
         let mut tx = writer.store.write_metadata().await?;
-        tx.mark_mute_applied(mute.id).await?;
+        tx.mark_mute_applied(mute.id, again).await?;
         tx.commit().await?;
     }
     Ok(())
@@ -53,29 +51,26 @@ pub(super) async fn refresh_time_dependent(writer: &Writer) -> Result<()> {
     Ok(())
 }
 
-/// `waiting` has the ID, the incident and the event of each notice.
+/// `waiting` has the ID, the subscription, the incident and the event of each notice.
 async fn covered_incidents(
     writer: &Writer,
-    mute: &Mute,
-    waiting: Vec<(Id, Id, String)>,
+    owner: Id,
+    active: ActiveMute,
+    mut waiting: Vec<(Id, Id, Id, String)>,
 ) -> Result<Vec<Id>> {
+    waiting.retain(|(_, subscription, ..)| active.applies_to(*subscription));
     let (mut requests, mut incidents) = (ExpressionRequests::new(), Vec::new());
-    for (_, incident, xml) in waiting {
+    for (_, _, incident, xml) in waiting {
         let event = digest(&xml);
-        requests.insert(event, (xml, [Expression::Mutes(mute.owner)].into()));
+        requests.insert(event, (xml, [Expression::Mutes(owner)].into()));
         incidents.push((incident, event));
     }
-    let active = ActiveMute {
-        id: mute.id,
-        xpath: mute.xpath.clone(),
-        ends_at: mute.ends_at,
-    };
     let (mut snapshot, mut evaluations) = (Snapshot::default(), Evaluations::default());
-    snapshot.mutes.insert(mute.owner, vec![active]);
+    snapshot.mutes.insert(owner, vec![active]);
     (writer.evaluator)
         .evaluate_expressions(requests, snapshot, writer.now(), &mut evaluations)
         .await?;
-    incidents.retain(|(_, event)| !evaluations.mutes[&(*event, mute.owner)].is_empty());
+    incidents.retain(|(_, event)| !evaluations.mutes[&(*event, owner)].is_empty());
     let distinct = BTreeSet::from_iter(incidents.into_iter().map(|(incident, _)| incident));
     Ok(Vec::from_iter(distinct))
 }

@@ -166,6 +166,8 @@ impl TestService {
             author,
             starts_at,
             ends_at,
+            subscriptions: Vec::new(),
+            every: None,
         };
         tx.put_mute(&mute, starts_at).await.unwrap();
         tx.commit().await.unwrap();

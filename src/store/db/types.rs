@@ -9,7 +9,7 @@ use sqlx::error::BoxDynError;
 
 use crate::engine::health::Status;
 use crate::engine::{Detail, Ending, Frequency, Language, Latest, OnGone, Phase, Repeat};
-use crate::model::{ChannelKind, Id, Mode, Namespaces, NoticeKind, Span, Time};
+use crate::model::{ChannelKind, Hours, Id, Mode, Namespaces, NoticeKind, Span, Time};
 use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
 use crate::store::db::columns::{stored_as, stored_as_name, without_nul};
 
@@ -44,6 +44,13 @@ stored_as!(
         0.. => Frequency::Every(Span(number)),
         _ => Frequency::Daily((-1 - number) as u16),
     })
+);
+
+stored_as!(
+    Hours,
+    Text(String),
+    |hours| Some(hours.to_string().into()),
+    |text| Ok(text.parse()?)
 );
 
 stored_as_name! { AdaptationOutcome, ChannelKind, Ending, Latest, Mechanism, Mode, NoticeKind, OnGone, Phase, Status }

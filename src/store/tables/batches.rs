@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::engine::{ActiveMute, Changeset, EventText, Rule, Snapshot, StoredEvent, Wanted};
+use crate::engine::{Changeset, EventText, Rule, Snapshot, StoredEvent, Wanted};
 use crate::model::{Id, Time};
 use crate::store::{Db, Result, Tx};
 
@@ -75,8 +75,8 @@ impl Tx {
             }
         }
         let channels = Vec::from_iter(wanted.channels);
-        let closing = self.channels_needing_withdrawn(&channels).await?;
-        (snapshot.closes_incidents).extend(channels.iter().map(|id| (*id, closing.contains(id))));
+        let receivers = self.receivers(&channels).await?;
+        (snapshot.receivers).extend(channels.iter().map(|id| (*id, receivers.get(id).copied())));
         self.load_events(snapshot, wanted.events).await
     }
 
@@ -113,13 +113,8 @@ impl Db {
         snapshot.rules.extend(ids.into_iter().map(|id| (id, None)));
         (snapshot.rules).extend(rules.into_iter().map(|rule| (rule.id, Some(rule))));
         (snapshot.mutes).extend(owners.iter().map(|owner| (*owner, Vec::new())));
-        for mute in self.mutes_in_force(&Vec::from_iter(owners), now).await? {
-            let of_owner = snapshot.mutes.entry(mute.owner).or_default();
-            of_owner.push(ActiveMute {
-                id: mute.id,
-                xpath: mute.xpath,
-                ends_at: mute.ends_at,
-            });
+        for (owner, mute) in self.mutes_in_force(&Vec::from_iter(owners), now).await? {
+            snapshot.mutes.entry(owner).or_default().push(mute);
         }
         Ok(())
     }

@@ -33,6 +33,12 @@ pub(crate) struct Channel {
     /// The previous secret, which signs too until `old_secret_until`.
     pub old_secret: Option<String>,
     pub old_secret_until: Option<Time>,
+    /// The settings that only its kind reads, as JSON. None of them is a secret.
+    pub settings: String,
+    /// Rises with each edit of the address, which revokes the signed links sent to the old one.
+    pub address_version: i64,
+    /// How one of its templates has failed on an event since it was last edited.
+    pub template_problem: Option<String>,
     pub state: ChannelState,
     /// Why the channel is disabled, or why its last attempt failed.
     pub problem: Option<String>,
@@ -43,7 +49,7 @@ pub(crate) struct Channel {
 
 from_row! { Channel {
     id, owner, kind, name, address, secret, old_secret, old_secret_until, state, problem,
-    failing_since, failure_notified
+    settings, address_version, template_problem, failing_since, failure_notified
 } }
 
 impl Channel {
@@ -57,6 +63,9 @@ impl Channel {
             secret: None,
             old_secret: None,
             old_secret_until: None,
+            settings: String::new(),
+            address_version: 0,
+            template_problem: None,
             state: ChannelState::Active,
             problem: None,
             failing_since: None,
@@ -122,7 +131,7 @@ impl Tx {
         let fixed = columns! { channel { id, owner, kind } };
         let updated = columns! {
             channel { name, address, secret, old_secret, old_secret_until, state, problem,
-            failing_since, failure_notified }
+            settings, address_version, template_problem, failing_since, failure_notified }
         };
         self.upsert("channels", "id", fixed, updated).await
     }

@@ -18,6 +18,7 @@ pub(super) mod incidents;
 pub(super) mod mutes;
 pub(super) mod notices;
 mod outages;
+mod pagers;
 pub(super) mod people;
 pub(crate) mod quality;
 pub(super) mod reports;

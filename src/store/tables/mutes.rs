@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
+
+use crate::engine::ActiveMute;
 use crate::engine::incident::UnsentNotice;
-use crate::model::{Id, NoticeKind, Time};
+use crate::model::{Hours, Id, NoticeKind, Time};
 use crate::store::db::columns::{columns, from_row};
 use crate::store::{Db, Result, Tx};
 
@@ -16,16 +19,43 @@ pub(crate) struct Mute {
     /// The address of whoever set it.
     pub author: String,
     pub starts_at: Time,
+    /// [`Mute::NO_END`] for a weekly mute that has none.
     pub ends_at: Time,
+    /// The only subscriptions that it applies to. Empty for all of the owner's.
+    pub subscriptions: Vec<Id>,
+    /// Between its start and its end, it is in force only in these windows.
+    pub every: Option<Hours>,
 }
 
-from_row! { Mute { id, owner, xpath, comment, author, starts_at, ends_at } }
+from_row! { Mute { id, owner, xpath, comment, author, starts_at, ends_at, subscriptions, every } }
+
+impl Mute {
+    pub const NO_END: Time = Time(i64::MAX);
+
+    pub fn end(&self) -> Option<Time> {
+        Some(self.ends_at).filter(|end| *end != Self::NO_END)
+    }
+
+    /// The mute as the engine reads it, if it is in force. `zone` is its owner's.
+    pub fn active(&self, now: Time, zone: &TimeZone) -> Option<ActiveMute> {
+        let is_in_force = (self.starts_at..self.ends_at).contains(&now)
+            && self.every.is_none_or(|every| every.contains(now, zone));
+        is_in_force.then(|| ActiveMute {
+            id: self.id,
+            xpath: self.xpath.clone(),
+            ends_at: (self.every).map_or(self.ends_at, |every| {
+                every.next_change(now, zone).min(self.ends_at)
+            }),
+            subscriptions: self.subscriptions.clone(),
+        })
+    }
+}
 
 impl Db {
     /// The active mutes that have not yet been applied to the waiting notices. A mute is left out
     /// until its owner's notices have been copied to their channels.
     pub async fn unapplied_mutes(&mut self, now: Time) -> Result<Vec<Mute>> {
-        let sql = "SELECT * FROM mutes WHERE applied = 0 AND starts_at <= $1 AND ends_at > $1
+        let sql = "SELECT * FROM mutes WHERE applied = 0 AND apply_at <= $1 AND starts_at <= $1 AND ends_at > $1
             AND (SELECT min(n.id) FROM notices n WHERE n.recipients IS NOT NULL AND n.channel = mutes.owner) IS NULL";
         self.all(sql, &[&now]).await
     }
@@ -38,10 +68,14 @@ impl Db {
     }
 
     /// The next page of an owner's waiting notices that a mute can take back, each as its ID, its
-    /// incident and its event.
-    pub async fn waiting_events(&mut self, owner: Id, after: Id) -> Result<Vec<(Id, Id, String)>> {
-        let sql = "SELECT n.id, n.incident, e.xml FROM (
-                SELECT id, incident, event FROM notices
+    /// subscription, its incident and its event.
+    pub async fn waiting_events(
+        &mut self,
+        owner: Id,
+        after: Id,
+    ) -> Result<Vec<(Id, Id, Id, String)>> {
+        let sql = "SELECT n.id, n.subscription, n.incident, e.xml FROM (
+                SELECT id, subscription, incident, event FROM notices
                 WHERE report IS NULL AND id > $2 AND kind IN ('matched', 'flapping', 'changed', 'reminder')
                   AND channel IN (SELECT id FROM channels WHERE owner = $1 AND kind <> 'link')
                 ORDER BY id LIMIT 500) AS n
@@ -80,10 +114,21 @@ impl Db {
         self.all_in(sql, &[&now], owners).await
     }
 
-    pub async fn mutes_in_force(&mut self, owners: &[Id], now: Time) -> Result<Vec<Mute>> {
-        let mut mutes = self.unexpired_mutes(owners, now).await?;
-        mutes.retain(|mute| mute.starts_at <= now);
-        Ok(mutes)
+    /// Each with its owner.
+    pub async fn mutes_in_force(
+        &mut self,
+        owners: &[Id],
+        now: Time,
+    ) -> Result<Vec<(Id, ActiveMute)>> {
+        let (mut active, mut zones) = (Vec::new(), BTreeMap::new());
+        for mute in self.unexpired_mutes(owners, now).await? {
+            if mute.every.is_some() && !zones.contains_key(&mute.owner) {
+                zones.insert(mute.owner, self.owner(mute.owner).await?.zone());
+            }
+            let zone = zones.get(&mute.owner).cloned().unwrap_or(TimeZone::UTC);
+            active.extend(mute.active(now, &zone).map(|one| (mute.owner, one)));
+        }
+        Ok(active)
     }
 }
 
@@ -91,14 +136,17 @@ impl Tx {
     /// Adds or replaces a mute, and makes its owner's muted incidents due for another check.
     pub async fn put_mute(&mut self, mute: &Mute, now: Time) -> Result<()> {
         let fixed = columns! { mute { id, owner } };
-        let updated = columns! { mute { xpath, comment, author, starts_at, ends_at } };
+        let updated =
+            columns! { mute { xpath, comment, author, starts_at, ends_at, subscriptions, every } };
         self.upsert("mutes", "id", fixed, updated).await?;
         self.reapply_mute(mute, now).await
     }
 
-    pub async fn mark_mute_applied(&mut self, mute: Id) -> Result<()> {
-        let sql = "UPDATE mutes SET applied = 1 WHERE id = $1";
-        self.run(sql, &[&mute]).await
+    /// A weekly mute is applied `again` when its window next opens or closes.
+    pub async fn mark_mute_applied(&mut self, mute: Id, again: Option<Time>) -> Result<()> {
+        let sql = "UPDATE mutes SET applied = $2, apply_at = $3 WHERE id = $1";
+        self.run(sql, &[&mute, &again.is_none(), &again.unwrap_or_default()])
+            .await
     }
 
     pub async fn delete_notices(&mut self, ids: &[Id]) -> Result<()> {
@@ -108,8 +156,11 @@ impl Tx {
 
     /// Has the waiting notices and the muted incidents of the mute's owner checked again.
     pub async fn reapply_mute(&mut self, mute: &Mute, now: Time) -> Result<()> {
-        self.run("UPDATE mutes SET applied = 0 WHERE id = $1", &[&mute.id])
-            .await?;
+        self.run(
+            "UPDATE mutes SET applied = 0, apply_at = 0 WHERE id = $1",
+            &[&mute.id],
+        )
+        .await?;
         let sql = "UPDATE incidents SET due_at = $2 WHERE owner = $1 AND closed_at IS NULL AND muted_until IS NOT NULL";
         self.run(sql, &[&mute.owner, &now]).await
     }

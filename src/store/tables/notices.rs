@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use sqlx::any::AnyRow;
 
 use crate::engine::reporting::NoticeQueue;
-use crate::engine::{Changeset, Detail, NewNotice, ReportPace};
+use crate::engine::{Changeset, Detail, Ending, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::db::columns::{Cell, flatten, from_row, get, row, stored_as};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
 
-/// A [`ReportPace`] as the key of a notice queue: `frequency/gather`.
+/// A [`ReportPace`] as the key of a notice queue: `frequency/gather`, and then any `/hours`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PaceKey(pub ReportPace);
 
@@ -25,12 +25,22 @@ stored_as!(
         }
         let frequency = pace.frequency.map(String::from).unwrap_or_default();
         let gather = pace.gather.map(String::from).unwrap_or_default();
-        Some(format!("{frequency}/{gather}").into())
+        let hours = pace
+            .hours
+            .map(|hours| format!("/{hours}"))
+            .unwrap_or_default();
+        Some(format!("{frequency}/{gather}{hours}").into())
     },
     |text| {
-        let (frequency, gather) = text.split_once('/').ok_or("it has no slash")?;
+        let (frequency, rest) = text.split_once('/').ok_or("it has no slash")?;
+        let (gather, hours) = rest.split_once('/').unwrap_or((rest, ""));
+        let hours = (!hours.is_empty()).then(|| hours.parse()).transpose()?;
         let (frequency, gather) = (frequency.parse().ok(), gather.parse().ok());
-        Ok(PaceKey(ReportPace { frequency, gather }))
+        Ok(PaceKey(ReportPace {
+            frequency,
+            gather,
+            hours,
+        }))
     }
 );
 
@@ -42,6 +52,10 @@ pub(crate) struct ReportedNotice {
     /// `None` for a notice that is about no thing.
     pub incident: Option<Id>,
     pub began_at: Option<Time>,
+    /// When and how the incident has ended by now.
+    pub closed_at: Option<Time>,
+    pub ending: Option<Ending>,
+    pub pace: PaceKey,
     /// Whether the incident is open and unacknowledged now.
     pub awaits_acknowledgement: bool,
     /// The earlier report that announced the incident on this channel.
@@ -56,7 +70,7 @@ pub(crate) struct ReportedNotice {
 from_row! { Event { event_type, key, xml } }
 from_row! { ReportedNotice {
     id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail,
-    degraded, origin; event: flatten
+    degraded, origin, closed_at, ending, pace; event: flatten
 } }
 
 /// For a notice that awaits its fan-out: how many recipients it has beyond the first.
@@ -65,7 +79,7 @@ pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recip
 /// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
 const REPORTED_NOTICES: &str = "
     SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
-           e.event_type, e.key, e.xml,
+           i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml,
            CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
                AS awaits_acknowledgement,
            (SELECT nullif(o.report, n.report) FROM notices o
@@ -101,7 +115,7 @@ pub(super) fn notice_row(notice: &NewNotice, id: Id, channel: Id, at: Time) -> [
 
 impl Db {
     pub(in crate::store) async fn pace_of(&mut self, subscription: Id) -> Result<ReportPace> {
-        let sql = "SELECT s.frequency, q.expedited_gather, q.expedited_frequency
+        let sql = "SELECT s.frequency, s.deliver, q.expedited_gather, q.expedited_frequency
                 FROM subscriptions s LEFT JOIN expectation_states q ON q.subscription = s.id WHERE s.id = $1";
         self.one(sql, &[&subscription]).await
     }
@@ -218,6 +232,7 @@ impl Tx {
         let sql = format!("INSERT INTO notices ({NOTICE_COLUMNS}) VALUES (…)");
         self.run_rows(&sql, rows).await?;
         self.merge_reminders(&reminders).await?;
+        self.release_pager_notices(notices, *oldest).await?;
         self.mark_queues_waiting(queues, *oldest).await
     }
 

@@ -69,7 +69,7 @@ impl Db {
         let sql = "SELECT min(id) FROM subscriptions
                    WHERE version > $2 AND version <= $3 AND paused = 0 AND deleted_at IS NULL
                      AND (event_type IS NULL OR event_type = $1)
-                   GROUP BY channels, frequency";
+                   GROUP BY channels, frequency, deliver";
         self.values(sql, &[&event_type, &after, &until]).await
     }
 

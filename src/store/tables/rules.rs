@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::tz::TimeZone;
 use sqlx::any::AnyRow;
 
 use crate::engine::evaluation::SubscriptionChange;
@@ -14,7 +15,7 @@ use crate::store::{Db, Result, Tx};
 from_row! { Rule {
     id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
     restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded;
-    escalate: escalation, flapping: flapping, pace: flatten, throttle: throttle
+    escalate: escalation, flapping: flapping, pace: flatten, throttle: throttle, time_zone: time_zone
 } }
 
 impl sqlx::FromRow<'_, AnyRow> for ReportPace {
@@ -23,8 +24,14 @@ impl sqlx::FromRow<'_, AnyRow> for ReportPace {
         Ok(Self {
             frequency: expedited.map(Frequency::Every).or(get(row, "frequency")?),
             gather: get(row, "expedited_gather")?,
+            hours: get(row, "deliver")?,
         })
     }
+}
+
+fn time_zone(row: &AnyRow) -> sqlx::Result<Option<TimeZone>> {
+    let name: Option<String> = get(row, "time_zone")?;
+    Ok(name.map(|name| TimeZone::get(&name).unwrap_or(TimeZone::UTC)))
 }
 
 fn throttle(row: &AnyRow) -> sqlx::Result<Option<Throttle>> {
@@ -99,6 +106,7 @@ impl Db {
                        s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
                        s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
+                       s.deliver, CASE WHEN s.deliver IS NOT NULL THEN (SELECT time_zone FROM owners WHERE id = s.owner) END AS time_zone,
                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use sqlx::any::AnyRow;
 
 use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat, WithdrawalReason};
-use crate::model::{Id, Namespaces, Span, Time};
+use crate::model::{Hours, Id, Namespaces, Span, Time};
 use crate::qoi::Expectation;
 use crate::store::db::columns::{flatten, from_row, get, row};
 use crate::store::db::sql::containing;
@@ -40,6 +40,31 @@ pub(crate) struct Subscription {
     pub flapping: Option<Flapping>,
     pub expectations: Vec<Expectation>,
     pub paused: bool,
+    pub templates: Templates,
+    /// Outside these hours, its notices wait.
+    pub deliver: Option<Hours>,
+}
+
+/// The templates of a subscription's notices, as their owner wrote them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Templates {
+    pub subject: Option<String>,
+    pub text: Option<String>,
+    pub link: Option<String>,
+}
+
+impl Templates {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+fn templates(row: &AnyRow) -> sqlx::Result<Templates> {
+    Ok(Templates {
+        subject: get(row, "subject_template")?,
+        text: get(row, "text_template")?,
+        link: get(row, "link_template")?,
+    })
 }
 
 impl Subscription {
@@ -64,6 +89,8 @@ impl Subscription {
             flapping: None,
             expectations: Vec::new(),
             paused: false,
+            templates: Templates::default(),
+            deliver: None,
         }
     }
 
@@ -80,6 +107,8 @@ pub(crate) struct SubscriptionRecord {
     pub settings: Subscription,
     /// Set if the service paused the subscription.
     pub pause_reason: Option<String>,
+    /// How a template has failed on an event since the subscription was last saved.
+    pub template_problem: Option<String>,
     /// The filter has to evaluate it on every event.
     pub unindexed: bool,
     /// One of its expressions uses `now()`.
@@ -90,11 +119,11 @@ pub(crate) struct SubscriptionRecord {
 
 from_row! { Subscription {
     name, xpath, event_type, sources, namespaces, strict, team, channels, hold, repeat, restored, frequency,
-    watch, restore_when, on_gone, paused; escalate: escalation, flapping: flapping,
-    expectations: expectations
+    watch, restore_when, on_gone, deliver, paused; escalate: escalation, flapping: flapping,
+    expectations: expectations, templates: templates
 } }
 from_row! { SubscriptionRecord {
-    id, owner, version, pause_reason, unindexed, time_dependent, created_at, deleted_at;
+    id, owner, version, pause_reason, template_problem, unindexed, time_dependent, created_at, deleted_at;
     settings: flatten
 } }
 
@@ -125,6 +154,7 @@ impl SubscriptionRecord {
             version: id,
             settings,
             pause_reason: None,
+            template_problem: None,
             unindexed: false,
             time_dependent: false,
             created_at: now,
@@ -245,7 +275,7 @@ impl Tx {
         let version = self.next_version();
         let mut rows = Vec::with_capacity(records.len());
         for record in &mut *records {
-            record.version = version;
+            (record.version, record.template_problem) = (version, None);
             let settings = &record.settings;
             let escalate = settings.escalate.as_ref();
             rows.push(row![
@@ -275,6 +305,10 @@ impl Tx {
                     .map(|flapping| i64::from(flapping.episodes)),
                 settings.flapping.map(|flapping| flapping.within),
                 Some(settings.expectations.clone()).filter(|expectations| !expectations.is_empty()),
+                settings.templates.subject,
+                settings.templates.text,
+                settings.templates.link,
+                settings.deliver,
                 settings.paused,
                 record.pause_reason,
                 record.unindexed,
@@ -285,7 +319,8 @@ impl Tx {
         }
         let sql = "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, sources, namespaces,
                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
-                escalate_channels, flapping_episodes, flapping_within, expectations, paused, pause_reason,
+                escalate_channels, flapping_episodes, flapping_within, expectations,
+                subject_template, text_template, link_template, deliver, paused, pause_reason,
                 unindexed, time_dependent, created_at, deleted_at)
             VALUES (…)
             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
@@ -299,6 +334,8 @@ impl Tx {
                 escalate_channels = excluded.escalate_channels, flapping_episodes = excluded.flapping_episodes,
                 flapping_within = excluded.flapping_within,
                 expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
+                subject_template = excluded.subject_template, text_template = excluded.text_template,
+                link_template = excluded.link_template, template_problem = NULL, deliver = excluded.deliver,
                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
                 time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at";
         self.run_rows(sql, rows).await?;

@@ -5,21 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::incident::{transfer, withdraw};
 use crate::engine::{Ids, IncidentRecord, NewNotice, Rule, WithdrawalReason};
-use crate::model::{ChannelKind, Id, Time};
+use crate::model::{ChannelKind, Id, Receiver, Time};
 use crate::store::{Db, Result, Tx};
 
 const INCIDENTS_PER_STEP: usize = 5000;
 
 impl Db {
-    /// Those of the channels whose receivers keep incidents, and so must be sent `withdrawn`.
-    pub(in crate::store) async fn channels_needing_withdrawn(
-        &mut self,
-        channels: &[Id],
-    ) -> Result<BTreeSet<Id>> {
+    /// The receivers of those channels that are not deleted.
+    pub async fn receivers(&mut self, channels: &[Id]) -> Result<BTreeMap<Id, Receiver>> {
         let sql = "SELECT id, kind FROM channels WHERE id IN (…) AND state <> 'deleted'";
         let rows: Vec<(Id, ChannelKind)> = self.all_in(sql, &[], channels).await?;
-        let closing = rows.into_iter().filter(|(_, kind)| kind.closes_incidents());
-        Ok(closing.map(|(id, _)| id).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(id, kind)| (id, kind.receiver()))
+            .collect())
     }
 
     /// The IDs of the open and held incidents of one owner's subscriptions, or with `None` of all.
@@ -45,8 +44,8 @@ impl Tx {
         reason: WithdrawalReason,
         now: Time,
     ) -> Result<()> {
-        self.change_incidents(ids, now, |record, rule, closing, ids| {
-            withdraw(record, reason, rule, closing, now, ids)
+        self.change_incidents(ids, now, |record, rule, receivers, ids| {
+            withdraw(record, reason, rule, receivers, now, ids)
         })
         .await
     }
@@ -63,7 +62,7 @@ impl Tx {
         &mut self,
         ids: &[Id],
         now: Time,
-        change: impl Fn(&mut IncidentRecord, &Rule, &BTreeSet<Id>, &mut Ids) -> Vec<NewNotice>,
+        change: impl Fn(&mut IncidentRecord, &Rule, &BTreeMap<Id, Receiver>, &mut Ids) -> Vec<NewNotice>,
     ) -> Result<()> {
         let mut rules = BTreeMap::new();
         for ids in ids.chunks(INCIDENTS_PER_STEP) {
@@ -72,7 +71,7 @@ impl Tx {
                 .iter()
                 .flat_map(|one| one.state.channels.iter().copied());
             let channels = Vec::from_iter(BTreeSet::from_iter(channels));
-            let closing = self.channels_needing_withdrawn(&channels).await?;
+            let receivers = self.receivers(&channels).await?;
             let (mut notices, mut new_ids) = (Vec::new(), self.ids());
             for record in &mut records {
                 let id = record.subscription;
@@ -84,7 +83,7 @@ impl Tx {
                         ..Rule::default()
                     }),
                 };
-                notices.extend(change(record, rule, &closing, &mut new_ids));
+                notices.extend(change(record, rule, &receivers, &mut new_ids));
             }
             self.use_ids(new_ids)?;
             let (discarded, kept): (Vec<_>, Vec<_>) = records

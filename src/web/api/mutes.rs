@@ -9,7 +9,8 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageQuery, Paging, PathId};
 use super::{ApiResult, ApiRoutes, Created};
-use crate::model::Time;
+use crate::model::hours::HoursSchema;
+use crate::model::{Hours, Time};
 use crate::services::mutes::{self, Mute, NewMute};
 use crate::services::users::User;
 use crate::web::body::Body;
@@ -35,8 +36,14 @@ struct NewMuteRequest {
     /// Now if null.
     #[schema(value_type = Option<String>, format = DateTime)]
     starts_at: Option<Time>,
-    #[schema(value_type = String, format = DateTime)]
-    ends_at: Time,
+    /// Optional with `every`.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    ends_at: Option<Time>,
+    /// Only these subscriptions; all of the owner's if null or empty.
+    subscriptions: Option<Vec<String>>,
+    /// Only in these weekly windows, in the owner's time zone.
+    #[schema(value_type = Option<HoursSchema>)]
+    every: Option<Hours>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,19 +56,28 @@ struct MuteResponse {
     author: String,
     #[schema(value_type = String, format = DateTime)]
     starts_at: Time,
-    #[schema(value_type = String, format = DateTime)]
-    ends_at: Time,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    ends_at: Option<Time>,
+    subscriptions: Vec<String>,
+    #[schema(value_type = Option<HoursSchema>)]
+    every: Option<Hours>,
 }
 
 fn show(app: &App, user: &User, mute: Mute) -> MuteResponse {
     MuteResponse {
         id: app.show_id(mute.id),
+        ends_at: mute.end(),
+        subscriptions: mute
+            .subscriptions
+            .iter()
+            .map(|id| app.show_id(*id))
+            .collect(),
+        every: mute.every,
         xpath: mute.xpath,
         comment: mute.comment,
         team: app.show_team(user, mute.owner),
         author: mute.author,
         starts_at: mute.starts_at,
-        ends_at: mute.ends_at,
     }
 }
 
@@ -84,7 +100,12 @@ async fn list_mutes(
 #[utoipa::path(post, path = "/mutes", tag = "mutes", request_body = NewMuteRequest, responses((status = CREATED, body = MuteResponse)))]
 async fn add_mute(State(app): AppState, Caller(user): Caller, body: Body) -> Created<MuteResponse> {
     let request: NewMuteRequest = body.json()?;
+    let subscriptions = request.subscriptions.iter().flatten();
     let new = NewMute {
+        subscriptions: subscriptions
+            .map(|id| app.services.id_prefix().read_or_unused(id))
+            .collect(),
+        every: request.every,
         team: app.read_team(request.team.as_deref()),
         xpath: request.xpath,
         comment: request.comment,

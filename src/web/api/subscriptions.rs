@@ -12,11 +12,12 @@ use utoipa_axum::routes;
 use super::extract::{Caller, List, PageQuery, Paging, PathId};
 use super::{ApiResult, ApiRoutes, Created};
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
-use crate::model::{IdPrefix, Namespaces, Span, Time};
+use crate::model::hours::HoursSchema;
+use crate::model::{Hours, IdPrefix, Namespaces, Span, Time};
 use crate::qoi::{Expectation, Feedback};
 use crate::services::channels::{self, DefaultChannels};
 use crate::services::quality::{self, Assessment, Assessments};
-use crate::services::subscriptions::{self, Subscription, SubscriptionRecord};
+use crate::services::subscriptions::{self, Subscription, SubscriptionRecord, Templates};
 use crate::services::users::User;
 use crate::services::{ServiceError, warnings};
 use crate::web::body::Body;
@@ -83,6 +84,15 @@ pub(in crate::web) struct SubscriptionJson<E = Expectation> {
     expectations: Vec<E>,
     #[serde(default)]
     paused: bool,
+    /// A template for a notice's headline: text with `{XPATH}` in it.
+    subject: Option<String>,
+    /// A template for what a notice says, in place of its values.
+    text: Option<String>,
+    /// A template for a notice's link.
+    link: Option<String>,
+    /// Weekly windows in the owner's time zone. Outside them, notices wait.
+    #[schema(value_type = Option<HoursSchema>)]
+    deliver: Option<Hours>,
     /// What is only ever read back is taken and ignored, so that an answer can be sent again.
     #[serde(default, skip_serializing, rename = "id")]
     #[schema(ignore, value_type = Object)]
@@ -134,6 +144,10 @@ impl<E> SubscriptionJson<E> {
             flapping: subscription.flapping,
             expectations,
             paused: subscription.paused,
+            subject: subscription.templates.subject,
+            text: subscription.templates.text,
+            link: subscription.templates.link,
+            deliver: subscription.deliver,
             _id: IgnoredAny,
             _status: IgnoredAny,
             _warnings: IgnoredAny,
@@ -175,6 +189,12 @@ impl SubscriptionJson {
             flapping: self.flapping,
             expectations: self.expectations,
             paused: self.paused,
+            templates: Templates {
+                subject: self.subject,
+                text: self.text,
+                link: self.link,
+            },
+            deliver: self.deliver,
         }
     }
 }
@@ -198,6 +218,8 @@ struct SubscriptionStatus {
     indexed: bool,
     /// Set where the service paused it.
     pause_reason: Option<String>,
+    /// How a template has failed on an event since the subscription was last saved.
+    template_problem: Option<String>,
     /// Of the time that it has had expectations, the share with a satisfied one.
     satisfied_share: Option<f64>,
 }
@@ -227,6 +249,7 @@ fn show(
             created_at: record.created_at,
             indexed: !record.unindexed,
             pause_reason: record.pause_reason,
+            template_problem: record.template_problem,
             satisfied_share,
         },
         warnings,

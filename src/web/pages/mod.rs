@@ -9,6 +9,7 @@ mod admin;
 mod assets;
 mod context;
 mod cookies;
+mod hours;
 mod insight;
 mod middleware;
 mod mutes;

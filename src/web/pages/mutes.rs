@@ -70,7 +70,9 @@ impl MuteForm {
             xpath: self.xpath.trim().to_owned(),
             comment: self.comment.clone(),
             starts_at,
-            ends_at: starts_at.unwrap_or_else(Time::now) + length,
+            ends_at: Some(starts_at.unwrap_or_else(Time::now) + length),
+            subscriptions: Vec::new(),
+            every: None,
         })
     }
 }

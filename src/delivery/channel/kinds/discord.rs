@@ -38,7 +38,6 @@ impl Integration for Discord {
             help: "Make one in the Discord channel's settings, under Integrations.",
             transport: Transport::Http,
             secret: Secret::None,
-            for_people: true,
         }
     }
 

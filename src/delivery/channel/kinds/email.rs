@@ -26,7 +26,6 @@ impl Integration for Email {
             help: "It gets reports once its holder has followed the link that we send to it.",
             transport: Transport::Mail,
             secret: Secret::None,
-            for_people: true,
         }
     }
 

@@ -1,14 +1,14 @@
 //! Links: another Pathbell creates the channel and pulls its reports, so nothing is sent.
 
 use crate::delivery::channel::integration::{
-    Clients, Integration, KindInfo, Secret, Sending, Transport,
+    Batching, Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Recipient, Report};
 
-pub(super) struct LinkChannel;
+pub(super) struct Link;
 
-impl Integration for LinkChannel {
+impl Integration for Link {
     fn info(&self) -> KindInfo {
         KindInfo {
             label: "Link",
@@ -17,12 +17,15 @@ impl Integration for LinkChannel {
             help: "Another Pathbell makes it, with a source of kind broker.",
             transport: Transport::Pull,
             secret: Secret::None,
-            for_people: false,
         }
     }
 
     fn validate(&self, _: &Clients, _: &str) -> Result<String, String> {
         Err("a link is made by the other Pathbell's source of kind broker".to_owned())
+    }
+
+    fn batching(&self, _: &str) -> Batching {
+        Batching::Complete
     }
 
     fn display_address(&self, address: &str) -> String {

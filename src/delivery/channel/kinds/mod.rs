@@ -1,9 +1,8 @@
 //! The kinds of channel, one file each.
 //!
-//! To add a kind, give it a variant of [`ChannelKind`], which is its name in the API and the
-//! database, write a file that implements [`Integration`], and list it in [`integration`]. The
-//! outbox, the API and the GUI's form take everything else from that file. `teams.rs` is a short
-//! example.
+//! To add a kind, write a file with a unit struct that implements [`Integration`], and give it a
+//! line in `model/channel_kind.rs`. The store, the outbox, the API and the GUI's form take
+//! everything else from those two. `teams.rs` is a short example.
 
 mod discord;
 mod email;
@@ -15,20 +14,20 @@ pub(super) mod webhook;
 
 use strum::IntoEnumIterator;
 
-use super::integration::{Integration, KindInfo, Transport};
-use crate::model::ChannelKind;
+use super::integration::{Batching, Integration, KindInfo, Transport};
+use crate::model::{ChannelKind, with_channel_kinds};
 
-pub(super) fn integration(kind: ChannelKind) -> &'static dyn Integration {
-    match kind {
-        ChannelKind::Email => &email::Email,
-        ChannelKind::Webhook => &webhook::Webhook,
-        ChannelKind::Slack => &slack::Slack,
-        ChannelKind::Discord => &discord::Discord,
-        ChannelKind::Teams => &teams::MicrosoftTeams,
-        ChannelKind::Ntfy => &ntfy::Ntfy,
-        ChannelKind::Link => &link::LinkChannel,
-    }
+macro_rules! define_dispatch {
+    ($($kind:ident in $file:ident for $receiver:ident,)+) => {
+        pub(super) fn integration(kind: ChannelKind) -> &'static dyn Integration {
+            match kind {
+                $(ChannelKind::$kind => &$file::$kind,)+
+            }
+        }
+    };
 }
+
+with_channel_kinds!(define_dispatch);
 
 /// Lets other modules and templates write `kind.info()`.
 pub(crate) trait ChannelKindExt {
@@ -49,4 +48,9 @@ pub(crate) fn creatable_kinds() -> impl Iterator<Item = ChannelKind> {
 /// Returns the address without its credentials, for pages and logs.
 pub(crate) fn display_address(kind: ChannelKind, address: &str) -> String {
     integration(kind).display_address(address)
+}
+
+/// `settings` are the channel's stored ones.
+pub(crate) fn batching(kind: ChannelKind, settings: &str) -> Batching {
+    integration(kind).batching(settings)
 }

@@ -26,7 +26,6 @@ impl Integration for Ntfy {
             help: "The server and the topic that your phone subscribes to.",
             transport: Transport::Http,
             secret: Secret::Token,
-            for_people: true,
         }
     }
 

@@ -57,7 +57,6 @@ impl Integration for Slack {
             help: "An incoming webhook of Slack or of Mattermost.",
             transport: Transport::Http,
             secret: Secret::None,
-            for_people: true,
         }
     }
 

@@ -16,9 +16,9 @@ use crate::delivery::channel::text::ZERO_WIDTH_SPACE;
 /// Teams accepts 28 KB, and a workflow adds some overhead.
 const MAX_MESSAGE_BYTES: usize = 24_000;
 
-pub(super) struct MicrosoftTeams;
+pub(super) struct Teams;
 
-impl Integration for MicrosoftTeams {
+impl Integration for Teams {
     fn info(&self) -> KindInfo {
         KindInfo {
             label: "Teams",
@@ -27,7 +27,6 @@ impl Integration for MicrosoftTeams {
             help: "The URL of a Teams workflow that posts when a webhook request is received.",
             transport: Transport::Http,
             secret: Secret::None,
-            for_people: true,
         }
     }
 

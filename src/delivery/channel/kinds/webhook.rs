@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::delivery::channel::http::{HttpRequest, classify};
 use crate::delivery::channel::integration::{
-    Clients, Integration, KindInfo, Secret, Sending, Transport,
+    Batching, Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Notice, Recipient, Report};
@@ -30,8 +30,11 @@ impl Integration for Webhook {
             help: "Each report is posted as JSON, signed with a secret that you see on the next page.",
             transport: Transport::Http,
             secret: Secret::Signing(new_secret),
-            for_people: false,
         }
+    }
+
+    fn batching(&self, _: &str) -> Batching {
+        Batching::Complete
     }
 
     fn display_address(&self, address: &str) -> String {

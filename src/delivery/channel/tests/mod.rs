@@ -43,6 +43,7 @@ fn recipient(kind: ChannelKind, address: &str) -> Recipient {
         kind,
         address: address.to_owned(),
         secrets,
+        settings: String::new(),
     }
 }
 

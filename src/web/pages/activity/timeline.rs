@@ -4,7 +4,7 @@ use super::labels::{ACKNOWLEDGED, BadgeStyle, HELD, Label, Labelled, label};
 use crate::engine::reporting::{self, NoticeQueue};
 use crate::engine::{Acknowledgement, Ending, Escalation, Frequency, Latest, Phase, Repeat};
 use crate::model::wording::duration;
-use crate::model::{Id, NoticeKind, Span, Time};
+use crate::model::{Id, NoticeKind, Receiver, Span, Time};
 use crate::services::channels::ChannelState;
 use crate::services::incident_history::IncidentHistory;
 use crate::services::reports::{ListedNotice, ReportRecord, ReportState};
@@ -348,19 +348,28 @@ impl TimelineBuilder<'_> {
             return self.delivery(notice.channel, NOT_SENT, why_inactive(inactive));
         }
         let (profile, pace) = (self.owner.profile, notice.pace.0);
-        let frequency = pace.frequency.unwrap_or(profile.frequency);
+        let channel = self.channels.get(&notice.channel);
+        let receiver = channel.map_or(Receiver::Person, |channel| channel.kind.receiver());
+        let (zone, frequency) = (
+            self.owner.zone(),
+            pace.effective_frequency(receiver, profile),
+        );
         let notice_queues = self
             .notice_queues
             .get(&notice.channel)
             .into_iter()
             .flatten();
         let same_frequency: Vec<NoticeQueue> = notice_queues
-            .filter(|queue| queue.pace.frequency.unwrap_or(profile.frequency) == frequency)
+            .filter(|queue| queue.pace.effective_frequency(receiver, profile) == frequency)
+            .filter(|queue| queue.pace.hours == pace.hours)
             .copied()
             .collect();
-        let due_at = reporting::plan(&same_frequency, profile, &self.owner.zone(), now).next;
+        let due_at = reporting::plan(&same_frequency, receiver, profile, &zone, now).next;
         let reason = match (due_at, frequency) {
             (None, _) => "It goes out once the channel's earlier reports have.".to_owned(),
+            _ if let Some(hours) = pace.hours.filter(|hours| !hours.contains(now, &zone)) => {
+                format!("It waits for the hours of delivery, {hours}.")
+            }
             (_, Frequency::Daily(_)) => "It waits for the daily digest.".to_owned(),
             (_, Frequency::Every(interval))
                 if same_frequency

@@ -4,6 +4,7 @@
 //! `was` starts a condition, and the other fields belong to the latest group or condition.
 
 use super::expectations::{ExpectationForm, bound_inputs};
+use super::message::MessageForm;
 use super::options::AdvancedOptions;
 use crate::engine::Language;
 use crate::explain::builder::form::to_xpath;
@@ -41,6 +42,7 @@ pub(super) struct SubscriptionForm {
     pub frequency: String,
     pub restored: bool,
     pub options: AdvancedOptions,
+    pub message: MessageForm,
     /// The last is always blank, for a further expectation.
     pub expectations: Vec<ExpectationForm>,
     /// The action of the button that was pressed.
@@ -58,6 +60,7 @@ impl SubscriptionForm {
             .map(|(prefix, uri)| format!("{prefix}={uri}\n"));
         Self {
             namespaces: bindings.collect(),
+            message: MessageForm::of(&subscription),
             options: AdvancedOptions::of(&subscription, prefix, language),
             expectations: subscription
                 .expectations
@@ -107,6 +110,7 @@ impl SubscriptionForm {
                     let unclaimed = form.options.take(&name, value).and_then(|value| {
                         ExpectationForm::take(&mut form.expectations, &name, value)
                     });
+                    let unclaimed = unclaimed.and_then(|value| form.message.take(&name, value));
                     if let Some(value) = unclaimed {
                         parser
                             .take(&name, value)
@@ -172,6 +176,8 @@ impl SubscriptionForm {
             hold: self.hold.parse()?,
             repeat: self.repeat.parse()?,
             restored: self.restored,
+            templates: self.message.templates.clone(),
+            deliver: self.message.hours.read()?,
             frequency: frequency.map(|text| text.parse()).transpose()?,
             ..Subscription::new(&self.name, self.xpath.trim(), channels.collect())
         };

@@ -6,6 +6,7 @@ mod expectations;
 mod forecast;
 mod form;
 mod list;
+mod message;
 mod options;
 mod preview;
 mod transfer;

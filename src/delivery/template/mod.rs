@@ -1,0 +1,19 @@
+//! Templates: text with `{XPATH}` in it, as in XSLT.
+//!
+//! ```text
+//! {$key} is at {//@load * 10}%    ──►    db1 is at 90%
+//! ```
+//!
+//! A template gives plain text, and a value is never read as a template again. Each channel escapes
+//! the result as it does any other text. Only URLs are escaped here, because only here is it known
+//! which parts are values.
+
+mod parse;
+mod render;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+pub(crate) use parse::{Syntax, Template};
+pub(crate) use render::Renderer;
+pub(crate) use variables::{NOTICE_VARIABLES, Variables};

@@ -1,0 +1,42 @@
+//! The notices that end a page.
+
+use std::collections::BTreeSet;
+
+use super::notices::PaceKey;
+use crate::engine::NewNotice;
+use crate::model::NoticeKind::{Acknowledged, Gone, Restored, Withdrawn};
+use crate::model::{ChannelKind, Id, Receiver, Time};
+use crate::store::{Result, Tx};
+
+impl Tx {
+    /// Lets those of the added notices that stop a page skip the hours of delivery, or the pager
+    /// would keep calling all night. One whose page is still waiting stays behind it.
+    pub(super) async fn release_pager_notices(
+        &mut self,
+        added: &[(&NewNotice, Time)],
+        now: Time,
+    ) -> Result<()> {
+        let stopping = added.iter().filter(|(notice, _)| {
+            notice.pace.hours.is_some()
+                && matches!(notice.kind, Acknowledged | Restored | Gone | Withdrawn)
+        });
+        let sql = "SELECT n.id, n.channel, c.kind, n.pace FROM notices n JOIN channels c ON c.id = n.channel
+            WHERE n.id IN (…) AND NOT EXISTS (
+                SELECT 1 FROM notices o WHERE o.incident = n.incident AND o.id < n.id AND o.channel = n.channel
+                    AND o.pace = n.pace AND coalesce(o.report, 0) = 0)";
+        let ids =
+            Vec::from_iter(stopping.flat_map(|(notice, _)| notice.copies().map(|(id, _)| id)));
+        let mut first: Vec<(Id, Id, ChannelKind, PaceKey)> = self.all_in(sql, &[], &ids).await?;
+        first.retain(|(_, _, kind, _)| kind.receiver() == Receiver::Pager);
+        if first.is_empty() {
+            return Ok(());
+        }
+        let mut queues = BTreeSet::new();
+        for (id, channel, _, PaceKey(pace)) in first {
+            let sql = "UPDATE notices SET pace = $2 WHERE id = $1";
+            self.run(sql, &[&id, &PaceKey(pace.at_any_hour())]).await?;
+            queues.insert((channel, pace.at_any_hour()));
+        }
+        self.mark_queues_waiting(queues, now).await
+    }
+}
