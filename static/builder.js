@@ -74,7 +74,7 @@ function startEditor(form) {
       edits += 1;
       edited.value = "conditions";
       extendList(control);
-      if (control.matches("[name=value], [name=unit]")) debounce(refresh);
+      if (control.matches("[name=value], [name=unit], [name=ignores_case]")) debounce(refresh);
     } else if (control === xpath || control.closest("#dialect")) {
       edits += 1;
       if (control === xpath) edited.value = "xpath";

@@ -92,7 +92,7 @@ pub(crate) fn matched_values(
             .and_then(|node| node.text());
         values.extend(text.map(|text| (name.to_owned(), text.to_owned())));
     }
-    let evidence = explain::evidence(&xpath, &document, language.environment(at));
+    let evidence = explain::evidence(&xpath, &document, &[], language.environment(at));
     values.extend(evidence.into_iter().map(|found| (found.label, found.value)));
     let entry = document.root_element().first_element_child();
     for (label, value) in entry.map(entry_values).unwrap_or_default() {

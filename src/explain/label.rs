@@ -43,6 +43,8 @@ pub(super) fn to_evidence(finding: &Finding) -> Evidence {
         Finding::Total(function, step, total) => {
             let what = match (function, step.predicates.is_empty()) {
                 (Function::Sum, _) => "Sum of",
+                (Function::Min, _) => "Lowest",
+                (Function::Max, _) => "Highest",
                 (_, true) => "Number of",
                 (_, false) => "Number of matching",
             };

@@ -36,7 +36,7 @@ pub(crate) fn lost_value(
 
 /// All nodes that its methods take are of the old event.
 struct LostValueSearch<'a> {
-    evaluator: Evaluator,
+    evaluator: Evaluator<'a>,
     strict: bool,
     counterparts: Counterparts<'a>,
 }
@@ -76,14 +76,13 @@ impl<'a> LostValueSearch<'a> {
                     lost => Ok(lost),
                 }
             }
-            Expr::Call(Function::Contains | Function::StartsWith, arguments) => {
-                match self.evaluator.string(&arguments[1], focus)?.is_empty() {
-                    true => Ok(None),
-                    false => {
-                        self.in_value(&arguments[0], context, NodeUse::Read { as_number: false })
-                    }
-                }
-            }
+            Expr::Call(
+                Function::Contains | Function::StartsWith | Function::EndsWith | Function::Matches,
+                arguments,
+            ) => match self.evaluator.string(&arguments[1], focus)?.is_empty() {
+                true => Ok(None),
+                false => self.in_value(&arguments[0], context, NodeUse::Read { as_number: false }),
+            },
             Expr::Path(path) => self.in_path(path, context, NodeUse::Existence),
             _ => Ok(None),
         }

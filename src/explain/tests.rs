@@ -23,7 +23,10 @@ fn lines(xpath: &str, xml: &str, steps: u64) -> String {
         now: Time(0),
         steps,
     };
-    let found = evidence(&xpath, &Document::parse(xml).unwrap(), environment);
+    let earlier = xml.replace("7.5", "2").replace("95", "50");
+    let past = xpath.moments().into_iter();
+    let past = Vec::from_iter(past.map(|moment| (moment, Document::parse(&earlier).unwrap())));
+    let found = evidence(&xpath, &Document::parse(xml).unwrap(), &past, environment);
     let lines: Vec<_> = found
         .iter()
         .map(|line| format!("{}: {}", line.label, line.value))
@@ -105,4 +108,19 @@ fn evidence_is_limited_in_length_and_lines() {
 fn an_exhausted_budget_keeps_what_was_found() {
     let xpath = "/Event/@Type = 'Machine' and //*[count(//*[count(//*) > 1]) > 1]";
     assert_eq!(lines(xpath, MACHINE, 200), "Event Type: Machine");
+}
+
+#[test]
+fn an_earlier_value_joins_the_present_one() {
+    check(&[
+        (
+            "//Load > 2 * previous()//Load",
+            "Machine Load: was 2, now 7.5",
+        ),
+        ("previous()//Load = 2", "Machine Load: was 2"),
+        (
+            "//Filesystem[@Mount = '/var'][@Used > ago('1h')//Filesystem[@Mount = '/var']/@Used]",
+            "Filesystem /var Used: was 50 (1h ago), now 95",
+        ),
+    ]);
 }

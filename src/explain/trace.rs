@@ -5,7 +5,8 @@ use super::label::is_identified_by;
 use crate::xml::Document;
 use crate::xpath::syntax::{Comparison, Expr, Function, Path, Start, Step, Type};
 use crate::xpath::{
-    Environment, Evaluator, Focus, Item, NodeSet, OverBudget, Value, XPath, read_number,
+    Environment, Evaluator, Focus, Item, Moment, NodeSet, OverBudget, Past, Value, XPath,
+    read_number,
 };
 
 /// The max number of nodes shown for one path.
@@ -25,7 +26,7 @@ enum Usage<'v, 'a> {
 }
 
 pub(super) struct Tracer<'a> {
-    evaluator: Evaluator,
+    evaluator: Evaluator<'a>,
     strict: bool,
     findings: Vec<Finding<'a>>,
 }
@@ -34,11 +35,12 @@ impl<'a> Tracer<'a> {
     pub fn findings(
         xpath: &'a XPath,
         document: &'a Document,
+        past: Past<'a>,
         environment: Environment,
     ) -> Vec<Finding<'a>> {
         let strict = xpath.is_strict();
         let mut tracer = Self {
-            evaluator: Evaluator::new(environment, strict),
+            evaluator: Evaluator::new(environment, strict).with_past(past),
             strict,
             findings: Vec::new(),
         };
@@ -81,9 +83,13 @@ impl<'a> Tracer<'a> {
     fn operand(&mut self, expr: &'a Expr, focus: Focus<'a>, usage: Usage<'_, 'a>) -> Traced {
         let (operands, usage) = match expr {
             Expr::Path(path) => return self.path(path, focus, usage),
-            Expr::Call(function @ (Function::Count | Function::Sum), arguments) => {
+            Expr::Call(
+                function @ (Function::Count | Function::Sum | Function::Min | Function::Max),
+                arguments,
+            ) => {
                 if let [Expr::Path(path)] = arguments.as_slice()
                     && let Some(last) = path.steps.last()
+                    && !matches!(&path.start, Start::Nodes(start, _) if Moment::of(start).is_some())
                 {
                     let total = self.evaluator.string(expr, focus)?.into_owned();
                     let shows_why = total != "0" && !last.predicates.is_empty();

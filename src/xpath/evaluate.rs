@@ -8,10 +8,12 @@ use std::borrow::Cow;
 use super::axes::{self, Found};
 use super::context::{Environment, Focus, OverBudget};
 use super::functions::{
-    elements_with_ids, first_or_context, is_in_language, normalize_space, part_of, round,
+    elements_with_ids, extreme, first_or_context, is_in_language, normalize_space, part_of, round,
     substring, translate,
 };
 use super::item::Item;
+use super::past::{Moment, Past};
+use super::pattern::Pattern;
 use super::syntax::{Axis, Comparison, Expr, Function, Path, Start, Step, Type};
 use super::time::read_time;
 use super::value::{NodeSet, Value, read_number};
@@ -24,10 +26,11 @@ const BYTES_PER_STEP: usize = 16;
 /// A candidate is stored, duplicates included, so it costs more than a visit.
 const CANDIDATE_STEPS: usize = 8;
 
-type Visitor<'v, 'a> = &'v mut dyn FnMut(&mut Evaluator, Item<'a>) -> Found;
+type Visitor<'v, 'a> = &'v mut dyn FnMut(&mut Evaluator<'a>, Item<'a>) -> Found;
 
 /// Evaluates any number of expressions within one shared budget.
-pub(crate) struct Evaluator {
+pub(crate) struct Evaluator<'a> {
+    past: Past<'a>,
     now: Time,
     strict: bool,
     steps_left: u64,
@@ -39,15 +42,21 @@ thread_local! {
     pub(crate) static EVALUATIONS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
-impl Evaluator {
+impl<'a> Evaluator<'a> {
     pub fn new(environment: Environment, strict: bool) -> Self {
         #[cfg(test)]
         EVALUATIONS.set(EVALUATIONS.get() + 1);
         Self {
+            past: &[],
             now: environment.now,
             strict,
             steps_left: environment.steps,
         }
+    }
+
+    /// Gives `previous()` and `ago()` their events. Without this they select nothing.
+    pub fn with_past(self, past: Past<'a>) -> Self {
+        Self { past, ..self }
     }
 
     pub fn steps_left(&self) -> u64 {
@@ -62,7 +71,7 @@ impl Evaluator {
         Ok(())
     }
 
-    pub fn value<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Value<'a>> {
+    pub fn value(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Value<'a>> {
         Ok(match expr.result() {
             Type::Nodes => Value::Nodes(self.nodes(expr, focus)?),
             Type::Boolean => Value::Boolean(self.boolean(expr, focus)?),
@@ -71,7 +80,7 @@ impl Evaluator {
         })
     }
 
-    pub fn boolean<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
+    pub fn boolean(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
         self.spend(1)?;
         match (expr, expr.result()) {
             (Expr::Or(operands) | Expr::And(operands), _) => {
@@ -94,7 +103,7 @@ impl Evaluator {
         }
     }
 
-    pub fn number<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<f64> {
+    pub fn number(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<f64> {
         self.spend(1)?;
         match (expr, expr.result()) {
             (Expr::Number(number), _) => Ok(number.0),
@@ -112,7 +121,7 @@ impl Evaluator {
         }
     }
 
-    pub fn string<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Cow<'a, str>> {
+    pub fn string(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Cow<'a, str>> {
         let text = match (expr, expr.result()) {
             (Expr::Literal(text), _) => Cow::Borrowed(&**text),
             (Expr::Call(function, arguments), Type::String) => {
@@ -128,25 +137,25 @@ impl Evaluator {
         Ok(text)
     }
 
-    pub fn text_of<'a>(&mut self, item: Item<'a>) -> Evaluated<Cow<'a, str>> {
+    pub fn text_of(&mut self, item: Item<'a>) -> Evaluated<Cow<'a, str>> {
         let text = item.text();
         self.spend(item.size() + text.len() / BYTES_PER_STEP)?;
         Ok(text)
     }
 
-    fn number_of(&mut self, item: Item) -> Evaluated<f64> {
+    fn number_of(&mut self, item: Item<'a>) -> Evaluated<f64> {
         Ok(read_number(&self.text_of(item)?, self.strict))
     }
 
     /// Whether a predicate accepts the context node. A number is compared with the position.
-    pub fn keeps<'a>(&mut self, predicate: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
+    pub fn keeps(&mut self, predicate: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
         match predicate.result() {
             Type::Number => Ok(self.number(predicate, focus)? == focus.position as f64),
             _ => self.boolean(predicate, focus),
         }
     }
 
-    fn compare<'a>(
+    fn compare(
         &mut self,
         left: &'a Expr,
         comparison: Comparison,
@@ -182,7 +191,7 @@ impl Evaluator {
     }
 
     /// Whether any pair of nodes satisfies the comparison, without trying every pair.
-    fn compare_sets<'a>(
+    fn compare_sets(
         &mut self,
         left: &'a Expr,
         comparison: Comparison,
@@ -220,9 +229,9 @@ impl Evaluator {
 }
 
 /// Paths.
-impl Evaluator {
+impl<'a> Evaluator<'a> {
     /// Evaluates an expression of the type node-set.
-    pub fn nodes<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
+    pub fn nodes(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
         match expr {
             Expr::Path(path) => self.follow(&path.start, &path.steps, focus),
             Expr::Union(parts) => {
@@ -234,11 +243,16 @@ impl Evaluator {
                 Ok(all)
             }
             Expr::Call(Function::Id, arguments) => self.id(&arguments[0], focus),
+            Expr::Call(Function::Previous | Function::Ago, _) => {
+                let moment = Moment::of(expr);
+                let events = self.past.iter().filter(|(at, _)| Some(*at) == moment);
+                Ok(events.map(|(_, event)| event.root().into()).collect())
+            }
             _ => Ok(NodeSet::new()),
         }
     }
 
-    fn first_node<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Option<Item<'a>>> {
+    fn first_node(&mut self, expr: &'a Expr, focus: Focus<'a>) -> Evaluated<Option<Item<'a>>> {
         let goes_down = |step: &Step| matches!(step.axis, Axis::Child | Axis::Attribute);
         match expr {
             // Such a path visits its nodes in document order.
@@ -257,7 +271,7 @@ impl Evaluator {
     }
 
     /// Whether `test` holds for any node of `expr`. It may be called twice for a node.
-    fn any_node<'a>(&mut self, expr: &'a Expr, focus: Focus<'a>, test: Visitor<'_, 'a>) -> Found {
+    fn any_node(&mut self, expr: &'a Expr, focus: Focus<'a>, test: Visitor<'_, 'a>) -> Found {
         if let Expr::Path(path) = expr
             && let Some((last, leading)) = path.steps.split_last()
         {
@@ -271,7 +285,7 @@ impl Evaluator {
     }
 
     /// The nodes that `steps` select from `start`.
-    pub fn follow<'a>(
+    pub fn follow(
         &mut self,
         start: &'a Start,
         steps: &'a [Step],
@@ -293,7 +307,7 @@ impl Evaluator {
     }
 
     /// The nodes on a step's axis that pass its node test, ignoring its predicates.
-    pub fn candidates<'a>(&mut self, step: &Step, origins: &[Item<'a>]) -> Evaluated<NodeSet<'a>> {
+    pub fn candidates(&mut self, step: &Step, origins: &[Item<'a>]) -> Evaluated<NodeSet<'a>> {
         let mut reached = NodeSet::new();
         for from in origins {
             axes::walk(step.axis, *from, |item| {
@@ -306,7 +320,7 @@ impl Evaluator {
     }
 
     /// The nodes that a step selects from any of `origins`, which must be in document order.
-    pub fn step_from_all<'a>(
+    pub fn step_from_all(
         &mut self,
         step: &'a Step,
         origins: &[Item<'a>],
@@ -314,9 +328,12 @@ impl Evaluator {
         let mut reached = NodeSet::new();
         // Duplicates are dropped whenever the set has doubled, which bounds the memory.
         let mut dedup_at = 1024;
-        // An origin inside one whose descendants were searched adds nothing.
-        let skips_nested =
-            origins.len() > 1 && step.axis == Axis::Descendant && !step.is_positional();
+        // An origin inside one whose descendants were searched adds nothing. With earlier events,
+        // the origins may be in different documents.
+        let skips_nested = origins.len() > 1
+            && step.axis == Axis::Descendant
+            && !step.is_positional()
+            && self.past.is_empty();
         let mut searched_until = 0;
         for &from in origins {
             self.spend(1)?;
@@ -350,7 +367,7 @@ impl Evaluator {
     }
 
     /// Visits the nodes that a step selects from one node, nearest first.
-    fn take_step<'a>(&mut self, step: &'a Step, from: Item<'a>, visit: Visitor<'_, 'a>) -> Found {
+    fn take_step(&mut self, step: &'a Step, from: Item<'a>, visit: Visitor<'_, 'a>) -> Found {
         let position_free = step
             .predicates
             .iter()
@@ -385,7 +402,7 @@ impl Evaluator {
         axes::any(kept, |item| visit(self, item))
     }
 
-    fn retain<'a>(&mut self, nodes: &mut NodeSet<'a>, predicates: &'a [Expr]) -> Evaluated<()> {
+    fn retain(&mut self, nodes: &mut NodeSet<'a>, predicates: &'a [Expr]) -> Evaluated<()> {
         for predicate in predicates {
             let size = nodes.len();
             for (item, position) in std::mem::take(nodes).into_iter().zip(1..) {
@@ -406,8 +423,8 @@ impl Evaluator {
 }
 
 /// Function calls, by result type. The parser has checked the number of arguments.
-impl Evaluator {
-    fn call_for_boolean<'a>(
+impl<'a> Evaluator<'a> {
+    fn call_for_boolean(
         &mut self,
         function: Function,
         arguments: &'a [Expr],
@@ -417,6 +434,12 @@ impl Evaluator {
         Ok(match function {
             Function::StartsWith => string(0)?.starts_with(&*string(1)?),
             Function::Contains => string(0)?.contains(&*string(1)?),
+            Function::EndsWith => string(0)?.ends_with(&*string(1)?),
+            Function::Matches => {
+                let (text, pattern) = (string(0)?, string(1)?);
+                let flags = (arguments.len() > 2).then(|| string(2)).transpose()?;
+                self.matches(&text, &pattern, &flags.unwrap_or_default())?
+            }
             Function::Lang => is_in_language(focus.item.node, &string(0)?),
             Function::Boolean => self.boolean(&arguments[0], focus)?,
             Function::Not => !self.boolean(&arguments[0], focus)?,
@@ -424,7 +447,14 @@ impl Evaluator {
         })
     }
 
-    fn call_for_number<'a>(
+    /// A pattern from the data may be invalid, and then matches nothing.
+    fn matches(&mut self, text: &str, pattern: &str, flags: &str) -> Evaluated<bool> {
+        let (pattern, steps) = Pattern::get(pattern, flags);
+        self.spend(steps + pattern.as_ref().map_or(0, |pattern| pattern.steps(text)))?;
+        Ok(pattern.is_some_and(|pattern| pattern.is_match(text)))
+    }
+
+    fn call_for_number(
         &mut self,
         function: Function,
         arguments: &'a [Expr],
@@ -440,6 +470,14 @@ impl Evaluator {
                 let mut nodes = self.nodes(argument, focus)?.into_iter();
                 nodes.try_fold(0.0, |sum, item| Ok(sum + self.number_of(item)?))?
             }
+            Function::Min | Function::Max => {
+                let mut numbers = Vec::new();
+                for item in self.nodes(argument, focus)? {
+                    numbers.push(self.number_of(item)?);
+                }
+                extreme(function, numbers)
+            }
+            Function::Abs => self.number(argument, focus)?.abs(),
             Function::Floor => self.number(argument, focus)?.floor(),
             Function::Ceiling => self.number(argument, focus)?.ceil(),
             Function::Round => round(self.number(argument, focus)?),
@@ -451,7 +489,7 @@ impl Evaluator {
         })
     }
 
-    fn call_for_string<'a>(
+    fn call_for_string(
         &mut self,
         function: Function,
         arguments: &'a [Expr],
@@ -492,6 +530,8 @@ impl Evaluator {
                 };
                 part_of(text, |text| substring(text, start, end))
             }
+            Function::LowerCase => Cow::Owned(text.to_lowercase()),
+            Function::UpperCase => Cow::Owned(text.to_uppercase()),
             Function::NormalizeSpace => normalize_space(text),
             Function::Translate => {
                 let from = self.string(&arguments[1], focus)?;
@@ -505,7 +545,7 @@ impl Evaluator {
 
     /// `id()`: the elements whose `xml:id`, or attribute of type ID in the DTD, is among the
     /// argument's words.
-    fn id<'a>(&mut self, argument: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
+    fn id(&mut self, argument: &'a Expr, focus: Focus<'a>) -> Evaluated<NodeSet<'a>> {
         let texts = match self.value(argument, focus)? {
             Value::Nodes(nodes) => nodes
                 .into_iter()

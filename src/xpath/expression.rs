@@ -1,10 +1,12 @@
 //! A parsed expression.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::{Dialect, Environment, Focus, OverBudget};
 use super::evaluate::Evaluator;
 use super::parse::{self, SyntaxError};
+use super::past::{self, Moment, Past, Requirement};
 use super::syntax::Expr;
 use super::value::Value;
 
@@ -42,6 +44,29 @@ impl XPath {
         context: crate::xml::Node<'a>,
         environment: Environment,
     ) -> Result<Value<'a>, OverBudget> {
-        Evaluator::new(environment, self.strict).value(&self.expr, Focus::on(context.into()))
+        self.evaluate_with_past(context, &[], environment)
+    }
+
+    pub fn evaluate_with_past<'a>(
+        &'a self,
+        context: crate::xml::Node<'a>,
+        past: Past<'a>,
+        environment: Environment,
+    ) -> Result<Value<'a>, OverBudget> {
+        let mut evaluator = Evaluator::new(environment, self.strict).with_past(past);
+        evaluator.value(&self.expr, Focus::on(context.into()))
+    }
+
+    /// The earlier events that it reads with `previous()` and `ago()`.
+    pub fn moments(&self) -> BTreeSet<Moment> {
+        past::moments(&self.expr)
+    }
+
+    /// A condition that reads no earlier event, and holds whenever this one does.
+    pub fn without_past(&self, requirement: Requirement) -> Self {
+        Self {
+            expr: Arc::new(past::necessary_condition(&self.expr, requirement)),
+            strict: self.strict,
+        }
     }
 }

@@ -68,6 +68,16 @@ pub(super) fn round(number: f64) -> f64 {
     rounded.copysign(number)
 }
 
+/// `min()` or `max()`. It is NaN if there is no number, or if one of them is NaN.
+pub(super) fn extreme(function: Function, numbers: Vec<f64>) -> f64 {
+    let pick = |a: f64, b: f64| match function {
+        _ if a.is_nan() || b.is_nan() => f64::NAN,
+        Function::Min => a.min(b),
+        _ => a.max(b),
+    };
+    numbers.into_iter().reduce(pick).unwrap_or(f64::NAN)
+}
+
 pub(super) fn part_of<'a>(text: Cow<'a, str>, select: impl Fn(&str) -> &str) -> Cow<'a, str> {
     match text {
         Cow::Borrowed(text) => Cow::Borrowed(select(text)),
@@ -110,6 +120,8 @@ pub(super) fn fold_constants(function: Function, arguments: &[Expr]) -> Option<E
         }
         (Function::Translate, [text, from, to]) => translate(text, from, to),
         (Function::Concat, pieces) => pieces.concat(),
+        (Function::LowerCase, [text]) => text.to_lowercase(),
+        (Function::UpperCase, [text]) => text.to_uppercase(),
         _ => return None,
     };
     // XPath cannot write a literal that has both kinds of quotes.

@@ -18,6 +18,8 @@ mod functions;
 pub(crate) mod generate;
 mod item;
 mod parse;
+mod past;
+mod pattern;
 pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
@@ -32,5 +34,7 @@ pub(crate) use expression::XPath;
 pub(crate) use functions::normalize_space;
 pub(crate) use item::{Item, Part};
 pub(crate) use parse::SyntaxError;
+pub(crate) use past::{Moment, Past, Requirement};
+pub(crate) use pattern::pattern_problem;
 pub(crate) use time::read_time;
 pub(crate) use value::{NodeSet, Value, read_number};

@@ -169,6 +169,46 @@ fn the_departures_are_off_when_strict() {
 }
 
 #[test]
+fn the_functions_of_xpath_2_work_unless_strict() {
+    for (text, wanted) in [
+        ("concat(lower-case(//c), upper-case('éß'))", " é  ü ÉSS"),
+        ("ends-with('a.it', '.it') and ends-with('a', '')", "true"),
+        ("ends-with('a.it', 'a')", "false"),
+        ("concat(abs(-2.5), abs(//none))", "2.5NaN"),
+        ("concat(min(//b), max(//b | //@x))", "210"),
+        ("concat(min(//none), max(//b | //c))", "NaNNaN"),
+        (r"matches('wn042', '^WN\d+$', 'i')", "true"),
+        (r"matches('wn042', '^WN\d+$')", "false"),
+        ("matches('a\nb', '^b$', 'm')", "true"),
+        ("matches('a\nb', 'a.b', 's')", "true"),
+        ("matches('a\nb', 'a.b|^b')", "false"),
+        ("matches('a #', 'a [ ] #', 'x')", "true"),
+        ("matches('e', '[a-z-[aeiou]]')", "false"),
+        ("matches('&', '[a&&b]')", "true"),
+        ("matches('2', //b)", "true"),
+        ("matches('(', concat('(', //none))", "false"),
+    ] {
+        assert_eq!(shown(text, false), wanted, "{text}");
+        assert!(parse(text, true).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_pattern_that_would_backtrack_takes_linear_steps() {
+    let xml = format!("<a>{}!</a>", "a".repeat(10_000));
+    let (document, xpath) = (Document::parse(&xml), parse("matches(., '^(a+)+$')", false));
+    let (document, xpath) = (document.unwrap(), xpath.unwrap());
+    let within = |steps| {
+        let environment = Environment {
+            steps,
+            ..ENVIRONMENT
+        };
+        (xpath.evaluate(document.root(), environment)).map(|value| value.boolean())
+    };
+    assert_eq!([within(50_000), within(5000)], [Ok(false), Err(OverBudget)]);
+}
+
+#[test]
 fn errors_give_the_position_and_a_hint() {
     for (text, position, words) in [
         ("", 1, "write an expression"),
@@ -187,6 +227,12 @@ fn errors_give_the_position_and_a_hint() {
         ("4 / 2", 3, "write `div`"),
         ("//a/string()", 5, "cannot be a step"),
         ("$limit", 1, "no variables"),
+        ("ago(3600)", 1, "ago('1h')"),
+        ("ago('0s')", 1, "above zero"),
+        ("matches(., '(a')", 1, "unclosed group"),
+        (r"matches(., '(a)\1')", 1, "backreferences"),
+        ("matches(., 'a', 'g')", 1, "none of the flags"),
+        (r"matches(., '(\w{99}){99}')", 1, "too large"),
         ("@at > '2026-01-05'", 7, "put seconds() around"),
         ("'high' <= @level", 1, "never true"),
         (&"(".repeat(5000), 65, "limits.expression_depth"),

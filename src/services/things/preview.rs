@@ -81,7 +81,7 @@ pub(crate) async fn preview(
             && probe.count(&event, environment, tally)
             && examples.len() < MAX_EXAMPLES
         {
-            let evidence = explain::evidence(xpath, &event, environment).into_iter();
+            let evidence = explain::evidence(xpath, &event, &[], environment).into_iter();
             examples.push(ThingSummary {
                 event_type: thing.event_type.to_owned(),
                 key: thing.key.to_owned(),

@@ -4,6 +4,8 @@ use super::error::{Parsed, SyntaxError};
 use super::scanner::Scanner;
 use crate::model::nearest;
 use crate::xpath::context::Dialect;
+use crate::xpath::past::Moment;
+use crate::xpath::pattern::pattern_problem;
 use crate::xpath::syntax::{Axis, Binding, Expr, Function, Namespace, Type};
 
 pub(super) fn function(
@@ -47,7 +49,20 @@ pub(super) fn check_arguments(
         let hint = format!("put any condition in square brackets: {name}(Item[@Size > 1])");
         return Err(scanner.error_at(offset, cause, hint));
     }
-    Ok(())
+    let literal = |index: usize| match arguments.get(index) {
+        Some(Expr::Literal(text)) => &**text,
+        _ => "",
+    };
+    match function {
+        Function::Ago if Moment::ago(arguments).is_none() => {
+            let hint = "write it in quotes, as in ago('30m'), ago('1h') or ago('7d')";
+            Err(scanner.error_at(offset, "ago() takes a duration above zero", hint))
+        }
+        Function::Matches if let Some(problem) = pattern_problem(literal(1), literal(2)) => {
+            Err(scanner.error_at(offset, "matches() can't use its pattern", problem))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn unknown_function(
@@ -58,12 +73,9 @@ fn unknown_function(
 ) -> SyntaxError {
     let names = Function::ALL.iter().map(|function| function.name());
     let hint = match (name, nearest(name, names)) {
-        ("ends-with", _) => "use substring(a, string-length(a) - string-length(b) + 1) = b".into(),
-        ("lower-case" | "upper-case", _) => "use translate(a, 'ABC', 'abc')".into(),
-        ("matches", _) => "use contains() or starts-with()".into(),
         ("exists", _) => "a path alone tests that something exists".into(),
         (_, Some(likely)) => format!("did you mean {likely}()?"),
-        (_, None) => "the functions are those of XPath 1.0, now() and seconds()".into(),
+        (_, None) => "docs/xpath.md lists the functions".into(),
     };
     let prefix = prefix
         .map(|prefix| format!("{prefix}:"))

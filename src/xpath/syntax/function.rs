@@ -70,6 +70,15 @@ functions! {
     Ceiling "ceiling" (1..=1) -> Number,
     Round "round" (1..=1) -> Number,
     Now "now" (0..=0) -> Number,
+    Previous "previous" (0..=0) -> Nodes,
+    Ago "ago" (1..=1) -> Nodes,
+    Matches "matches" (2..=3) -> Boolean,
+    EndsWith "ends-with" (2..=2) -> Boolean,
+    LowerCase "lower-case" (1..=1) -> String,
+    UpperCase "upper-case" (1..=1) -> String,
+    Abs "abs" (1..=1) -> Number,
+    Min "min" (1..=1) -> Number,
+    Max "max" (1..=1) -> Number,
     Seconds "seconds" (1..=1) -> Number,
 }
 
@@ -77,11 +86,18 @@ impl Function {
     pub fn takes_only_nodes(self) -> bool {
         matches!(
             self,
-            Self::Count | Self::Sum | Self::LocalName | Self::NamespaceUri | Self::Name
+            Self::Count
+                | Self::Sum
+                | Self::Min
+                | Self::Max
+                | Self::LocalName
+                | Self::NamespaceUri
+                | Self::Name
         )
     }
 
+    /// Whether XPath 1.0 has it. The list above has those first.
     pub fn is_standard(self) -> bool {
-        !matches!(self, Self::Now | Self::Seconds)
+        (self as usize) < Self::Now as usize
     }
 }

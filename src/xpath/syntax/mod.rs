@@ -347,12 +347,15 @@ impl Expr {
         }
     }
 
+    /// Whether `test` holds for the expression or for any within it, including predicates.
+    pub fn any_within(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
+        test(self)
+            || matches!(self, Self::Path(path) if path.predicates().any(|one| one.any_within(test)))
+            || self.any_operand(|operand| operand.any_within(test))
+    }
+
     pub fn uses_now(&self) -> bool {
-        match self {
-            Self::Call(Function::Now, _) => true,
-            Self::Path(path) if path.predicates().any(Self::uses_now) => true,
-            _ => self.any_operand(Self::uses_now),
-        }
+        self.any_within(&mut |part| matches!(part, Self::Call(Function::Now, _)))
     }
 }
 

@@ -132,6 +132,7 @@ pub(super) fn for_mistake(condition: &Condition, fields: &Fields) -> Option<Stri
 fn for_text(condition: &Condition, field: &Field) -> Option<String> {
     let (samples, wanted) = (field.samples(), condition.given().next()?);
     let is_equality = match condition.test {
+        _ if condition.is_caseless() => return None,
         Test::Is => true,
         Test::OneOf if condition.given().skip(1).all(|v| !samples.contains(&v)) => true,
         Test::Contains | Test::StartsWith => false,

@@ -48,6 +48,7 @@ impl FieldKind {
             (Self::Element, _) => matches!(test, Test::Exists | Test::Missing),
             (Self::Time, Operands::Number | Operands::Range) => false,
             (Self::Text | Self::Number, Operands::Duration) => false,
+            (_, Operands::Change | Operands::Forecast) => self == Self::Number,
             _ => true,
         };
         let mut tests: Vec<Test> = Test::VARIANTS.iter().copied().filter(applies).collect();
@@ -118,7 +119,11 @@ impl Field {
             for (at, separator) in sample.match_indices(['.', '-', '_', '/', '@', ':']) {
                 let part = match test {
                     Test::StartsWith => &sample[..at + 1],
-                    Test::Contains | Test::Lacks if matches!(separator, "." | "@") => &sample[at..],
+                    Test::Contains | Test::Lacks | Test::EndsWith
+                        if matches!(separator, "." | "@") =>
+                    {
+                        &sample[at..]
+                    }
                     _ => continue,
                 };
                 *counts.entry(part).or_default() += 1;

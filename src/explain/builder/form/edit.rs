@@ -5,6 +5,7 @@
 
 use super::operator::Test;
 use super::parts::{Condition, Group, Join, MAX_DEPTH, Part, Reading};
+use super::write::earlier_paths;
 use crate::explain::builder::{FieldKind, Fields, path};
 
 /// Builds a form that requires each field to equal its value.
@@ -22,6 +23,18 @@ pub(crate) fn with_values(values: &[(String, String)], fields: &Fields) -> Group
         }
     }
     form
+}
+
+/// Why a condition would compare one element with another's earlier value, if one would.
+pub(crate) fn ambiguous_change(form: &Group, fields: &Fields) -> Option<String> {
+    let mut paths = earlier_paths(form, "", &Vec::new()).into_iter();
+    paths.find_map(|(condition, earlier)| {
+        let repeated = fields.repeated_between("", &condition.field);
+        let name = path::last_name(repeated.last().filter(|_| earlier == condition.field)?);
+        Some(format!(
+            "A thing can have several of {name}. Say which is to be compared with its earlier value: add a condition on this {name} with “is”."
+        ))
+    })
 }
 
 /// Appends a blank condition to a group, and returns the condition's address.

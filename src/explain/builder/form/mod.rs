@@ -10,6 +10,7 @@
 //!
 //! Only the XPath is stored. [`to_xpath`] writes it, and [`from_xpath`] recovers the form.
 
+mod changes;
 pub(crate) mod edit;
 mod operands;
 mod operator;

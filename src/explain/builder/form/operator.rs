@@ -33,6 +33,10 @@ pub(crate) enum Test {
     Lacks,
     #[strum(serialize = "starts with")]
     StartsWith,
+    #[strum(serialize = "ends with")]
+    EndsWith,
+    #[strum(serialize = "matches the pattern")]
+    Matches,
     #[strum(serialize = "is within the next")]
     WithinNext,
     #[strum(serialize = "is past or within the next")]
@@ -48,6 +52,17 @@ pub(crate) enum Test {
     Exists,
     #[strum(serialize = "is missing")]
     Missing,
+    Changes,
+    #[strum(serialize = "changes from … to …")]
+    ChangesTo,
+    #[strum(serialize = "rises by")]
+    RisesBy,
+    #[strum(serialize = "falls by")]
+    FallsBy,
+    #[strum(serialize = "will reach")]
+    WillReach,
+    #[strum(serialize = "will fall to")]
+    WillFallTo,
 }
 
 /// The operands that a test takes.
@@ -61,6 +76,12 @@ pub(crate) enum Operands {
     Range,
     /// A count and one of [`UNITS`].
     Duration,
+    /// The value before and the value after. One may be empty, for any.
+    Transition,
+    /// The least amount, `%` if that is relative, and a duration unless it is since the last event.
+    Change,
+    /// A limit, the duration within which it is reached, and the one over which the trend is taken.
+    Forecast,
 }
 
 pub(crate) const UNITS: [(&str, u32); 4] = [
@@ -74,13 +95,26 @@ impl Test {
     pub fn operands(self) -> Operands {
         use Test::*;
         match self {
-            Is | IsNot | Contains | Lacks | StartsWith => Operands::Text,
+            Is | IsNot | Contains | Lacks | StartsWith | EndsWith | Matches => Operands::Text,
             OneOf => Operands::Texts,
             Above | Below | AtLeast | AtMost => Operands::Number,
             Between => Operands::Range,
             WithinNext | DueWithin | OlderThan | NewerThan => Operands::Duration,
-            Empty | NotEmpty | Exists | Missing => Operands::Nothing,
+            Empty | NotEmpty | Exists | Missing | Changes => Operands::Nothing,
+            ChangesTo => Operands::Transition,
+            RisesBy | FallsBy => Operands::Change,
+            WillReach | WillFallTo => Operands::Forecast,
         }
+    }
+
+    /// Whether the test compares the field with its value in an earlier event.
+    pub fn reads_past(self) -> bool {
+        use Operands::{Change, Forecast, Transition};
+        self == Self::Changes || matches!(self.operands(), Transition | Change | Forecast)
+    }
+
+    pub fn can_ignore_case(self) -> bool {
+        matches!(self.operands(), Operands::Text | Operands::Texts)
     }
 
     /// Whether the test holds when the field is absent.

@@ -2,7 +2,8 @@
 
 use super::operator::{Operands, Test, UNITS};
 use crate::explain::builder::path;
-use crate::xpath::read_number;
+use crate::model::Span;
+use crate::xpath::{pattern_problem, read_number};
 
 /// The max nesting of groups. Each level can use up three levels of `limits.expression_depth`.
 pub(crate) const MAX_DEPTH: usize = 12;
@@ -33,6 +34,8 @@ pub(crate) struct Condition {
     pub field: String,
     pub test: Test,
     pub reading: Reading,
+    /// Counts only for a test that [can ignore case](Test::can_ignore_case).
+    pub ignores_case: bool,
     /// The operands as the user typed them; see [`Operands`].
     pub values: Vec<String>,
 }
@@ -61,12 +64,22 @@ pub(super) fn finite(text: &str) -> Option<f64> {
     Some(read_number(text, false)).filter(|number| number.is_finite())
 }
 
+/// XPath has no escapes, so a string with both kinds of quotes is built with `concat()`.
+pub(super) fn literal(text: &str) -> String {
+    match (text.contains('\''), text.contains('"')) {
+        (false, _) => format!("'{text}'"),
+        (true, false) => format!("\"{text}\""),
+        (true, true) => format!("concat('{}')", text.replace('\'', "', \"'\", '")),
+    }
+}
+
 impl Default for Condition {
     fn default() -> Self {
         Self {
             field: String::new(),
             test: Test::Is,
             reading: Reading::Exact,
+            ignores_case: false,
             values: Vec::new(),
         }
     }
@@ -89,6 +102,41 @@ impl Condition {
         named.unwrap_or(UNITS[1])
     }
 
+    /// A value as the XPath constant that the field is compared with for equality.
+    pub(super) fn constant(&self, value: &str) -> String {
+        match finite(value) {
+            Some(number) if self.reading == Reading::Number => (number + 0.0).to_string(),
+            _ => literal(value),
+        }
+    }
+
+    pub fn is_caseless(&self) -> bool {
+        self.ignores_case && self.test.can_ignore_case()
+    }
+
+    /// Whether a change's amount is a percentage.
+    pub fn is_relative(&self) -> bool {
+        self.value(1) == "%"
+    }
+
+    /// How far back a change or a forecast looks; `None` for the event before.
+    pub fn look_back(&self) -> Option<Span> {
+        match self.test.operands() {
+            Operands::Change => self.span(2),
+            Operands::Forecast => self.span(2).or(Some(Span::hours(1))),
+            _ => None,
+        }
+    }
+
+    /// How far ahead a forecast looks.
+    pub fn horizon(&self) -> Span {
+        self.span(1).unwrap_or(Span::days(1))
+    }
+
+    fn span(&self, index: usize) -> Option<Span> {
+        (self.value(index).parse().ok()).filter(|span| *span > Span::ZERO)
+    }
+
     /// Why the condition is incomplete or invalid. Such a condition is left out of the XPath.
     pub fn problem(&self) -> Option<String> {
         if self.field.is_empty() {
@@ -101,9 +149,19 @@ impl Condition {
         };
         match self.test.operands() {
             Operands::Nothing => None,
+            Operands::Text if self.test == Test::Matches && !self.value(0).is_empty() => {
+                let problem = pattern_problem(self.value(0), "")?;
+                Some(format!("The pattern can't be used: {problem}."))
+            }
+            Operands::Transition => (self.value(0) == self.value(1))
+                .then(|| "Enter the value before, the value after, or two that differ.".to_owned()),
+            Operands::Change => match number(0) {
+                Ok(amount) => (amount <= 0.0).then(|| "Enter an amount above 0.".to_owned()),
+                Err(problem) => Some(problem),
+            },
             Operands::Text => (self.value(0).is_empty()).then(|| "Enter a value.".to_owned()),
             Operands::Texts => (self.given().next().is_none()).then(|| "Enter a value.".to_owned()),
-            Operands::Number | Operands::Duration => number(0).err(),
+            Operands::Number | Operands::Duration | Operands::Forecast => number(0).err(),
             Operands::Range => match (number(0), number(1)) {
                 (Err(problem), _) | (_, Err(problem)) => Some(problem),
                 (Ok(min), Ok(max)) => {
@@ -127,11 +185,31 @@ impl Condition {
                 self.unit().0.trim_end_matches('s').into()
             }
             Operands::Duration => format!("{} {}", self.value(0), self.unit().0),
+            Operands::Transition => {
+                let sides = ["from", "to"].into_iter().zip(&self.values);
+                let sides = sides.filter(|(_, value)| !value.is_empty());
+                Vec::from_iter(sides.map(|(word, value)| format!("{word} {}", quoted(value))))
+                    .join(" ")
+            }
+            Operands::Change => {
+                let unit = if self.is_relative() { "%" } else { "" };
+                let within = self.look_back().map(|span| format!(" in {span}"));
+                format!("{}{unit}{}", self.value(0), within.unwrap_or_default())
+            }
+            Operands::Forecast => format!("{} within {}", self.value(0), self.horizon()),
+        };
+        let test = match self.test {
+            Test::ChangesTo => Test::Changes,
+            test => test,
+        };
+        let case = if self.is_caseless() {
+            " (ignoring case)"
+        } else {
+            ""
         };
         let words = format!(
-            "{} {} {values}",
-            path::short_label(scope, &self.field),
-            self.test
+            "{} {test} {values}{case}",
+            path::short_label(scope, &self.field)
         );
         words.trim_end().to_owned()
     }

@@ -1,8 +1,10 @@
 //! Converts XPath to an equivalent form, if there is one.
 
+use super::changes;
 use super::operands::{constant_comparison, normalize_space_argument, text, time_comparison};
 use super::operator::Test;
 use super::parts::{Condition, Group, Join, MATCH_ALL, MAX_DEPTH, Part, Reading, finite};
+use super::write::earlier_paths;
 use crate::explain::builder::{Fields, path};
 use crate::xpath::syntax::{Axis, Comparison, Expr, Function, NodeTest, Path, Start, Step};
 
@@ -17,7 +19,10 @@ pub(crate) fn from_xpath(expr: &Expr, fields: &Fields) -> Option<Group> {
         Part::Group(group) if group.element.is_none() => group,
         only => Group::of(Join::All, vec![only]),
     };
-    (form.depth() <= MAX_DEPTH).then_some(form)
+    let earlier = earlier_paths(&form, "", &Vec::new()).into_iter();
+    let mut earlier = Vec::from_iter(earlier.map(|(_, path)| path));
+    earlier.dedup();
+    (form.depth() <= MAX_DEPTH && earlier == changes::paths_in(expr)).then_some(form)
 }
 
 struct FormReader<'a> {
@@ -30,6 +35,7 @@ type PathEnding<'e> = &'e dyn Fn(&str) -> Option<Part>;
 impl FormReader<'_> {
     fn part(&self, expr: &Expr, scope: &str) -> Option<Part> {
         match expr {
+            _ if let Some(change) = changes::read(expr, scope) => Some(Part::Condition(change)),
             Expr::And(all) => Some(self.group(Join::All, self.parts(all, scope)?, scope)),
             Expr::Or(any) | Expr::Union(any) => {
                 Some(self.group(Join::Any, self.parts(any, scope)?, scope))
@@ -107,21 +113,39 @@ impl FormReader<'_> {
             Expr::Compare(left, comparison, right) => self
                 .comparison(left, *comparison, right, scope)
                 .or_else(|| self.comparison(right, comparison.mirrored(), left, scope)),
-            Expr::Call(function @ (Function::Contains | Function::StartsWith), arguments) => {
-                let [subject, wanted] = arguments.as_slice() else {
-                    return None;
-                };
-                let wanted = text(wanted).filter(|wanted| !wanted.is_empty())?;
-                let (subject, test, reading) = match (function, normalize_space_argument(subject)) {
-                    (Function::Contains, _) => (subject, Test::Contains, Reading::Exact),
-                    (_, Some(inner)) => (inner, Test::StartsWith, Reading::Trimmed),
-                    (_, None) => (subject, Test::StartsWith, Reading::Exact),
-                };
-                let field = self.single_field(subject, scope)?;
-                Some(condition(&field, test, reading, vec![wanted]))
-            }
+            Expr::Call(function, arguments) => self.text_test(*function, arguments, scope),
             _ => None,
         }
+    }
+
+    fn text_test(&self, function: Function, arguments: &[Expr], scope: &str) -> Option<Part> {
+        let test = match function {
+            Function::Contains => Test::Contains,
+            Function::StartsWith => Test::StartsWith,
+            Function::EndsWith => Test::EndsWith,
+            Function::Matches => Test::Matches,
+            _ => return None,
+        };
+        let wanted = text(arguments.get(1)?).filter(|wanted| !wanted.is_empty())?;
+        let (subject, ignores_case) = match arguments {
+            [subject, _, flags] => (text(flags)? == "i").then_some((subject, true))?,
+            [subject, _] if test == Test::Matches => (subject, false),
+            [subject, _] => without_lower_case(subject, &wanted)?,
+            _ => return None,
+        };
+        let (subject, reading) = match normalize_space_argument(subject) {
+            Some(inner) if test != Test::Contains => (inner, Reading::Trimmed),
+            _ => (subject, Reading::Exact),
+        };
+        let field = self.single_field(subject, scope)?;
+        // A function reads an absent field as an empty string, which a pattern may match.
+        (test != Test::Matches || field == scope).then_some(Part::Condition(Condition {
+            field,
+            test,
+            reading,
+            ignores_case,
+            values: vec![wanted],
+        }))
     }
 
     fn comparison(
@@ -140,12 +164,19 @@ impl FormReader<'_> {
             let ending = |field: &str| Some(condition(field, test, reading, values.clone()));
             return self.path_part(path, scope, &ending);
         }
-        let field = self.single_field(normalize_space_argument(subject)?, scope)?;
-        // `normalize-space()` turns an absent field into an empty string, so other tests would hold
-        // where the form's condition does not.
+        let (inner, ignores_case) = without_lower_case(subject, &values.concat())?;
+        let trimmed = normalize_space_argument(inner);
+        let field = self.single_field(trimmed.unwrap_or(inner), scope)?;
+        // A function turns an absent field into an empty string, so other tests would hold where the
+        // form's condition does not.
         let is_same = matches!(test, Test::Is | Test::NotEmpty) || field == scope;
-        (reading == Reading::Exact && is_same)
-            .then(|| condition(&field, test, Reading::Trimmed, values))
+        (reading == Reading::Exact && is_same).then_some(Part::Condition(Condition {
+            field,
+            test,
+            reading: trimmed.map_or(Reading::Exact, |_| Reading::Trimmed),
+            ignores_case,
+            values,
+        }))
     }
 
     /// The field of a plain path that selects at most one node.
@@ -165,8 +196,20 @@ fn condition(field: &str, test: Test, reading: Reading, values: Vec<String>) -> 
         field: field.to_owned(),
         test,
         reading,
+        ignores_case: false,
         values,
     })
+}
+
+/// The argument if `subject` is a call of `lower-case()`, and whether it is. `None` if it is compared
+/// with capitals, which it can never equal.
+fn without_lower_case<'a>(subject: &'a Expr, wanted: &str) -> Option<(&'a Expr, bool)> {
+    match subject {
+        Expr::Call(Function::LowerCase, only) => {
+            (wanted == wanted.to_lowercase()).then_some((only.first()?, true))
+        }
+        _ => Some((subject, false)),
+    }
 }
 
 fn is_redundant(part: &Part, scope: &str) -> bool {
@@ -255,7 +298,7 @@ fn is_one_node(scope: &str, field: &str) -> bool {
 /// and `<=`. Returns whether it did.
 fn merge(condition: &mut Condition, next: &Condition, join: Join, scope: &str) -> bool {
     use Test::*;
-    if condition.field != next.field {
+    if condition.field != next.field || condition.is_caseless() != next.is_caseless() {
         return false;
     }
     let is_one_node = is_one_node(scope, &condition.field);

@@ -135,6 +135,9 @@ fn each_test_matches_the_expected_events() {
         ("n", Test::Lacks, &["9"], false),
         ("n", Test::OneOf, &["", "3", "9"], true),
         ("absent", Test::IsNot, &["1"], false),
+        ("t", Test::EndsWith, &["00Z"], true),
+        ("t", Test::Matches, &[r"^\d{4}-01"], true),
+        ("@absent", Test::Matches, &["^$"], false),
         ("absent", Test::Missing, &[], true),
         ("t", Test::WithinNext, &["3", "hours"], true),
         ("t", Test::WithinNext, &["90", "minutes"], false),
@@ -148,6 +151,7 @@ fn each_test_matches_the_expected_events() {
             field: format!("/Event/{field}"),
             test,
             reading: Reading::Exact,
+            ignores_case: false,
             values: values.iter().map(|value| value.to_string()).collect(),
         };
         let written = to_xpath(&Group::of(Join::All, vec![Part::Condition(condition)]));
@@ -155,7 +159,110 @@ fn each_test_matches_the_expected_events() {
     }
 }
 
-const TEXTS: [&str; 8] = ["1", "1.0", "2", "-3", "a", " a", "a'\"b", "1767608000"];
+#[test]
+fn a_test_can_ignore_case() {
+    let document = Document::parse("<Event s='ÄRGER im Haus'/>").unwrap();
+    for (test, value) in [
+        (Test::Is, "ärger IM haus"),
+        (Test::Contains, "Ärger"),
+        (Test::Matches, "^är"),
+    ] {
+        for ignores_case in [false, true] {
+            let condition = Condition {
+                field: "/Event/@s".to_owned(),
+                test,
+                ignores_case,
+                values: vec![value.to_owned()],
+                ..Condition::default()
+            };
+            let written = to_xpath(&Group::of(Join::All, vec![Part::Condition(condition)]));
+            assert_eq!(matches(&written, &document), ignores_case, "{written}");
+        }
+    }
+}
+
+#[test]
+fn conditions_on_change_compare_the_same_element_and_reopen_as_they_were() {
+    let event = |used| {
+        format!("<Event><M><Disk Mount='/a' Used='1'/><Disk Mount='/b' Used='{used}'/></M></Event>")
+    };
+    let (before, now) = (event(50), event(60));
+    let (document, fields) = (Document::parse(&now).unwrap(), learned(&[&now]));
+    for (test, values, words, expected) in [
+        (Test::Changes, &[][..], "changes", true),
+        (
+            Test::ChangesTo,
+            &["50", "60"],
+            "changes from 50 to 60",
+            true,
+        ),
+        (Test::ChangesTo, &["1", "60"], "changes from 1 to 60", false),
+        (Test::ChangesTo, &["", "60"], "changes to 60", true),
+        (Test::ChangesTo, &["60", ""], "changes from 60", false),
+        (Test::RisesBy, &["10"], "rises by 10", true),
+        (Test::RisesBy, &["11", "", "1h"], "rises by 11 in 1h", false),
+        (Test::RisesBy, &["20", "%"], "rises by 20%", true),
+        (Test::FallsBy, &["1", "%", "5m"], "falls by 1% in 5m", false),
+        (
+            Test::WillReach,
+            &["100", "4h", "1h"],
+            "will reach 100 within 4h",
+            true,
+        ),
+        (
+            Test::WillReach,
+            &["100", "3h", "1h"],
+            "will reach 100 within 3h",
+            false,
+        ),
+        (
+            Test::WillFallTo,
+            &["-5", "1d", "1h"],
+            "will fall to -5 within 1d",
+            false,
+        ),
+    ] {
+        let picked = [("Mount", "/b"), ("Used", "0")]
+            .map(|(name, value)| (format!("/Event/M/Disk/@{name}"), value.to_owned()));
+        let mut form = edit::with_values(&picked, &fields);
+        let used = form.condition_at(&[0, 1]).unwrap();
+        (used.test, used.values) = (test, values.iter().map(|value| value.to_string()).collect());
+        let written = to_xpath(&form);
+        let xpath = xpath(&written);
+        let past = Vec::from_iter(
+            xpath
+                .moments()
+                .into_iter()
+                .map(|at| (at, Document::parse(&before).unwrap())),
+        );
+        let value = xpath
+            .evaluate_with_past(document.root(), &past, NOW)
+            .unwrap();
+        assert_eq!(value.boolean(), expected, "{written}");
+        assert!(
+            !matches(&written, &document),
+            "a first event is no change: {written}"
+        );
+        let reopened =
+            from_xpath(xpath.expr(), &fields).unwrap_or_else(|| panic!("not read: {written}"));
+        assert_eq!(
+            reopened.words(),
+            format!("some Disk where Mount is “/b” and Used {words}")
+        );
+        assert_eq!(to_xpath(&reopened), written);
+
+        assert_eq!(edit::ambiguous_change(&form, &fields), None);
+        remove(&mut form, &[0, 0]);
+        assert!(
+            edit::ambiguous_change(&form, &fields)
+                .unwrap()
+                .contains("several of Disk")
+        );
+    }
+    assert_eq!(read("//Load[. != previous()//Cores]"), None);
+}
+
+const TEXTS: [&str; 8] = ["1", "1.0", "2", "-3", "A", " a", "a'\"b", "1767608000"];
 const NAMES: [&str; 3] = ["a", "or", "text"];
 
 fn pick<T: Copy>(rng: &mut Rng, from: &[T]) -> T {
@@ -175,7 +282,11 @@ fn random_path(rng: &mut Rng, scope: &str) -> String {
 
 fn random_condition(rng: &mut Rng, scope: &str) -> Condition {
     let endings = ["", "", "/@x", "/@x", "//@x", "/@*[local-name() = 'y']"];
-    let test = pick(rng, Test::VARIANTS);
+    let tests = Test::VARIANTS
+        .iter()
+        .copied()
+        .filter(|test| !test.reads_past());
+    let test = pick(rng, &Vec::from_iter(tests));
     let mut values = vec![pick(rng, &TEXTS).to_owned(), pick(rng, &TEXTS).to_owned()];
     if test.operands() == Operands::Duration {
         values[1] = pick(rng, &UNITS).0.to_owned();
@@ -184,6 +295,7 @@ fn random_condition(rng: &mut Rng, scope: &str) -> Condition {
         field: random_path(rng, scope) + pick(rng, &endings),
         test,
         reading: pick(rng, &[Reading::Exact, Reading::Number, Reading::Trimmed]),
+        ignores_case: rng.u8(..4) == 0,
         values,
     }
 }

@@ -1,7 +1,8 @@
 //! Converts a form to XPath, in the style of GridICE's subscriptions: one path for each condition.
 
+use super::changes::{self, Picks};
 use super::operator::Test;
-use super::parts::{Condition, Group, Join, MATCH_ALL, Part, Reading, finite};
+use super::parts::{Condition, Group, Join, MATCH_ALL, Part, Reading, finite, literal};
 use crate::explain::builder::path;
 
 /// A piece of XPath with its top-level operator, which decides whether it needs parentheses.
@@ -19,14 +20,45 @@ impl From<String> for Fragment {
 
 /// Conditions that have a [`Condition::problem`] are left out.
 pub(crate) fn to_xpath(group: &Group) -> String {
-    write_group(group, "").map_or_else(|| MATCH_ALL.to_owned(), |fragment| fragment.text)
+    let fragment = write_group(group, "", &Picks::new());
+    fragment.map_or_else(|| MATCH_ALL.to_owned(), |fragment| fragment.text)
 }
 
-fn write_group(group: &Group, outer: &str) -> Option<Fragment> {
-    let scope = group.scope(outer);
+/// Each complete condition that reads the past, with the path of its field in the earlier event.
+pub(super) fn earlier_paths<'a>(
+    group: &'a Group,
+    outer: &str,
+    picks: &Picks,
+) -> Vec<(&'a Condition, String)> {
+    let (scope, picks) = (group.scope(outer), with_picks_of(group, picks));
+    let paths = group.parts.iter().flat_map(|part| match part {
+        Part::Condition(one) if one.test.reads_past() && one.problem().is_none() => {
+            vec![(one, changes::earlier_path(&one.field, &picks))]
+        }
+        Part::Condition(_) => Vec::new(),
+        Part::Group(group) => earlier_paths(group, scope, &picks),
+    });
+    paths.collect()
+}
+
+/// Adds the "is" conditions that say which occurrence of its element the group is about.
+fn with_picks_of(group: &Group, outer: &Picks) -> Picks {
+    let mut picks = outer.clone();
+    if let (Some(element), Join::All) = (&group.element, group.join) {
+        let predicates = group.parts.iter().filter_map(|part| match part {
+            Part::Condition(one) if one.test == Test::Is => write_condition(one, element, outer),
+            _ => None,
+        });
+        picks.extend(predicates.map(|predicate| (element.clone(), predicate.text)));
+    }
+    picks
+}
+
+fn write_group(group: &Group, outer: &str, picks: &Picks) -> Option<Fragment> {
+    let (scope, picks) = (group.scope(outer), with_picks_of(group, picks));
     let parts = group.parts.iter().filter_map(|part| match part {
-        Part::Condition(condition) => write_condition(condition, scope),
-        Part::Group(group) => write_group(group, scope),
+        Part::Condition(condition) => write_condition(condition, scope, &picks),
+        Part::Group(group) => write_group(group, scope, &picks),
     });
     let joined = joined(group.join, parts.collect());
     let Some(element) = &group.element else {
@@ -40,11 +72,21 @@ fn write_group(group: &Group, outer: &str) -> Option<Fragment> {
     Some(if group.is_absent { negated(some) } else { some })
 }
 
-fn write_condition(condition: &Condition, scope: &str) -> Option<Fragment> {
+fn write_condition(condition: &Condition, scope: &str, picks: &Picks) -> Option<Fragment> {
     if condition.problem().is_some() {
         return None;
     }
     let route = relative_path(scope, &condition.field);
+    if condition.test.reads_past() {
+        let root = changes::earlier_root(condition);
+        let earlier = root + &changes::earlier_path(&condition.field, picks);
+        let predicate = Fragment {
+            text: changes::predicate(condition, &earlier)?,
+            // Parentheses keep the two halves together, so that they are read as one condition.
+            joined_by: (condition.test == Test::ChangesTo).then_some(Join::None),
+        };
+        return Some(with_predicate(&route, predicate));
+    }
     let (owner, subject) = split(condition, &route);
     let some = match predicate(condition, subject) {
         Some(predicate) => with_predicate(owner, predicate),
@@ -62,11 +104,15 @@ fn write_condition(condition: &Condition, scope: &str) -> Option<Fragment> {
 fn split<'a>(condition: &Condition, route: &'a str) -> (&'a str, &'a str) {
     use Test::*;
     let (owner, last) = route.rsplit_once('/').unwrap_or((".", route));
-    let is_single = last.starts_with('@') && !last.contains('*');
-    let is_one_comparison = matches!(
-        condition.test,
-        Is | IsNot | OneOf | Above | Below | AtLeast | AtMost | Empty | NotEmpty
-    );
+    // A function would read an absent attribute as an empty string, which these tests may accept.
+    let accepts_empty =
+        condition.test == Matches || condition.is_caseless() && condition.test == IsNot;
+    let is_single = last.starts_with('@') && !last.contains('*') && !accepts_empty;
+    let is_one_comparison = !condition.is_caseless()
+        && matches!(
+            condition.test,
+            Is | IsNot | OneOf | Above | Below | AtLeast | AtMost | Empty | NotEmpty
+        );
     let follows_an_element = !owner.is_empty() && !owner.ends_with('/');
     match follows_an_element && !is_trimmed(condition) && (is_single || is_one_comparison) {
         true => (owner, last),
@@ -79,7 +125,7 @@ fn is_trimmed(condition: &Condition) -> bool {
     condition.reading == Reading::Trimmed
         && matches!(
             condition.test,
-            Is | IsNot | OneOf | StartsWith | Empty | NotEmpty
+            Is | IsNot | OneOf | StartsWith | EndsWith | Matches | Empty | NotEmpty
         )
 }
 
@@ -88,11 +134,21 @@ fn predicate(condition: &Condition, subject: &str) -> Option<Fragment> {
         true => "normalize-space()",
         false => subject,
     };
-    let comparable = |value: &str| match finite(value) {
-        Some(number) if condition.reading == Reading::Number => (number + 0.0).to_string(),
-        _ => literal(value),
+    let (text, mut values) = (text.to_owned(), condition.values.clone());
+    let is_lowered = condition.is_caseless() && condition.test != Test::Matches;
+    let text = if is_lowered {
+        format!("lower-case({text})")
+    } else {
+        text
     };
-    let first = condition.value(0);
+    for value in values.iter_mut().filter(|_| is_lowered) {
+        *value = value.to_lowercase();
+    }
+    let comparable = |value: &str| match is_lowered {
+        true => literal(value),
+        false => condition.constant(value),
+    };
+    let first = values.first().map_or("", String::as_str);
     let number = |index: usize| finite(condition.value(index)).unwrap_or_default() + 0.0;
     let compared = |symbol: &str, index: usize| format!("{subject} {symbol} {}", number(index));
     let duration = match condition.unit().1 {
@@ -102,10 +158,18 @@ fn predicate(condition: &Condition, subject: &str) -> Option<Fragment> {
     let due = format!("seconds({subject}) - now() < {duration}");
     let both = |a: String, b: String| joined(Join::All, vec![a.into(), b.into()]);
     let predicate = match condition.test {
-        Test::Exists | Test::Missing => return None,
+        Test::Exists
+        | Test::Missing
+        | Test::Changes
+        | Test::ChangesTo
+        | Test::RisesBy
+        | Test::FallsBy
+        | Test::WillReach
+        | Test::WillFallTo => return None,
         Test::OneOf => {
-            let each = |value| format!("{text} = {}", comparable(value)).into();
-            return joined(Join::Any, condition.given().map(each).collect());
+            let each = |value: &String| format!("{text} = {}", comparable(value)).into();
+            let given = values.iter().filter(|value| !value.is_empty());
+            return joined(Join::Any, given.map(each).collect());
         }
         Test::Between => return both(compared(">=", 0), compared("<=", 1)),
         Test::WithinNext => return both(format!("seconds({subject}) > now()"), due),
@@ -122,6 +186,11 @@ fn predicate(condition: &Condition, subject: &str) -> Option<Fragment> {
         Test::AtMost => compared("<=", 0),
         Test::Contains | Test::Lacks => format!("contains({text}, {})", literal(first)),
         Test::StartsWith => format!("starts-with({text}, {})", literal(first)),
+        Test::EndsWith => format!("ends-with({text}, {})", literal(first)),
+        Test::Matches if condition.ignores_case => {
+            format!("matches({text}, {}, 'i')", literal(first))
+        }
+        Test::Matches => format!("matches({text}, {})", literal(first)),
     };
     Some(predicate.into())
 }
@@ -162,13 +231,4 @@ fn joined(join: Join, mut parts: Vec<Fragment>) -> Option<Fragment> {
         text: operands.collect::<Vec<_>>().join(operator),
         joined_by: Some(join),
     })
-}
-
-/// XPath has no escapes, so a string with both kinds of quotes is built with `concat()`.
-fn literal(text: &str) -> String {
-    match (text.contains('\''), text.contains('"')) {
-        (false, _) => format!("'{text}'"),
-        (true, false) => format!("\"{text}\""),
-        (true, true) => format!("concat('{}')", text.replace('\'', "', \"'\", '")),
-    }
 }

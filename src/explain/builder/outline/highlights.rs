@@ -65,17 +65,17 @@ fn key(element: Node, attribute: &Attribute) -> (usize, Option<String>, String) 
     (element.id().get_usize(), namespace, name)
 }
 
-struct Highlighter {
-    evaluator: Evaluator,
+struct Highlighter<'a> {
+    evaluator: Evaluator<'a>,
     is_strict: bool,
     highlights: Highlights,
 }
 
 type NodeFilter<'w> = &'w dyn Fn(Item) -> bool;
 
-impl Highlighter {
+impl<'a> Highlighter<'a> {
     /// If `expr` holds at `item`, highlights the nodes that make it hold.
-    fn condition<'a>(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
+    fn condition(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
         if !self.evaluator.boolean(expr, Focus::on(item))? {
             return Ok(());
         }
@@ -94,7 +94,7 @@ impl Highlighter {
     }
 
     /// Highlights the nodes on one side of a comparison that satisfy it.
-    fn side<'a>(
+    fn side(
         &mut self,
         side: &'a Expr,
         comparison: Comparison,
@@ -111,7 +111,7 @@ impl Highlighter {
     }
 
     /// Highlights all nodes that a value is computed from.
-    fn operands<'a>(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
+    fn operands(&mut self, expr: &'a Expr, item: Item<'a>) -> Result<(), OverBudget> {
         if let Expr::Path(path) = expr {
             return self.path(path, item, &|_| true);
         }
@@ -123,7 +123,7 @@ impl Highlighter {
         outcome
     }
 
-    fn path<'a>(
+    fn path(
         &mut self,
         path: &'a Path,
         item: Item<'a>,
@@ -140,7 +140,7 @@ impl Highlighter {
 
     /// Returns whether `steps` lead from `item` to a wanted node. Highlights each such node, and
     /// what satisfies the predicates on the way to it.
-    fn steps<'a>(
+    fn steps(
         &mut self,
         steps: &'a [Step],
         item: Item<'a>,

@@ -1,5 +1,7 @@
 //! The builder's condition rows, and its list of fields.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
@@ -11,6 +13,7 @@ use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{
     Condition, Field, FieldKind, Fields, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS, path,
 };
+use crate::model::Span;
 use crate::model::wording::grouped;
 use crate::services::things::Explorer;
 use crate::web::AppState;
@@ -57,6 +60,7 @@ struct ConditionRow {
     /// The field menu's paths and labels.
     fields: Vec<(String, String)>,
     tests: Vec<Test>,
+    is_number: bool,
     suggestions: Vec<String>,
     /// A hint about the field's values, such as their range.
     hint: Option<String>,
@@ -78,9 +82,14 @@ impl ConditionRow {
             fields: menu(scope, &condition.field, fields),
             condition: condition.clone(),
             tests,
+            is_number: field.is_some_and(|field| field.kind() == FieldKind::Number),
             suggestions,
             hint,
         }
+    }
+
+    fn offers_ignoring_case(&self) -> bool {
+        self.condition.test.can_ignore_case() && (!self.is_number || self.condition.ignores_case)
     }
 
     /// The values of a list, followed by an empty input.
@@ -95,6 +104,12 @@ impl ConditionRow {
         let max = if has_room { MAX_CHIPS } else { 0 };
         &self.suggestions[..self.suggestions.len().min(max)]
     }
+}
+
+/// The durations that a menu offers: the usual ones, and the chosen one.
+fn spans(chosen: Option<Span>) -> BTreeSet<Span> {
+    let usual = [1, 5, 15, 60, 6 * 60, 24 * 60, 7 * 24 * 60].map(Span::minutes);
+    usual.into_iter().chain(chosen).collect()
 }
 
 /// The menu of the fields within `scope`. The chosen field keeps its path as written.
@@ -131,9 +146,20 @@ fn is_worth_listing(field: &Field, fields: &Fields) -> bool {
 
 /// The suggested values for a field, and a hint about them.
 fn suggest(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
-    let is_numeric = matches!(test.operands(), Operands::Number | Operands::Range);
+    let is_numeric = matches!(
+        test.operands(),
+        Operands::Number | Operands::Range | Operands::Forecast
+    );
     match (test.operands(), field.range) {
         (Operands::Nothing, _) => (Vec::new(), None),
+        (Operands::Change, _) => (Vec::new(), None),
+        _ if test == Test::Matches => {
+            let hint = format!(
+                r"A regular expression, such as ^wn\d+$. One value is {}",
+                field.example
+            );
+            (Vec::new(), Some(hint))
+        }
         (Operands::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
         (_, Some((min, max))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
             (Vec::new(), Some(format!("Seen from {min} to {max}")))

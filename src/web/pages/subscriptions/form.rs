@@ -269,6 +269,7 @@ impl ConditionParser {
                     "test" => condition.test = value.parse().map_err(|_| MISPLACED)?,
                     "reading" => condition.reading = value.parse().map_err(|_| MISPLACED)?,
                     "value" => condition.values.push(value),
+                    "ignores_case" => condition.ignores_case = true,
                     "unit" if condition.test.operands() == Operands::Duration => {
                         condition.values.push(value)
                     }
