@@ -1,6 +1,5 @@
 //! An input is an event on its first line, and a subscription on each other. No parser may panic,
-//! and the filter must agree with the evaluator. Each line is also read as an event of its own,
-//! once the first has become a markup template.
+//! and the filter must agree with the evaluator. The XML parser must also agree with roxmltree.
 
 #![no_main]
 // The modules are private to the library, so they are compiled in here, with much that is not used.
@@ -12,6 +11,8 @@ mod explain;
 mod filter;
 #[path = "../src/model/mod.rs"]
 mod model;
+#[path = "../src/xml/read/oracle.rs"]
+mod oracle;
 #[path = "../src/xml/mod.rs"]
 mod xml;
 #[path = "../src/xpath/mod.rs"]
@@ -28,8 +29,6 @@ const ENVIRONMENT: Environment = Environment {
 };
 /// Variants of each subscription, enough to make the filter's tree split on all of its conditions.
 const VARIANTS: usize = 10;
-/// Enough to make a template of an event, and to use it.
-const REPEATS: usize = 4;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let limits = Limits {
@@ -54,34 +53,19 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let xpaths: Vec<XPath> = variants
         .filter_map(|text| XPath::parse(&text, &dialect).ok())
         .collect();
+    // The parsers differ in how strictly they read a prolog, and roxmltree keeps a CR before `&`.
+    if input.starts_with("<a") && !["\r&", ":xmlns", "xml:"].iter().any(|text| input.contains(text)) {
+        oracle::compare_with_roxmltree(&input);
+    }
     if let Ok(document) = read::parse(event, &limits) {
         let mut automaton = Automaton::default();
         automaton.insert_all((0..).zip(&xpaths));
         compare(&automaton, &xpaths, &document);
-        let events = std::iter::repeat_n(event, REPEATS).chain(subscriptions.lines());
-        compare_text_with_tree(&automaton, events, &limits);
         assert!((0..xpaths.len() as u64).all(|id| automaton.remove(id)));
     }
 });
 
-fn compare_text_with_tree<'a>(
-    automaton: &Automaton,
-    events: impl Iterator<Item = &'a str>,
-    limits: &Limits,
-) {
-    let (mut of_texts, mut of_trees) = (Scratch::default(), Scratch::default());
-    for event in events {
-        let by_text = automaton.matches_text(event, limits, ENVIRONMENT, &mut of_texts);
-        let by_tree = read::parse(event, limits)
-            .map(|document| automaton.matches(&document, ENVIRONMENT, &mut of_trees));
-        assert_eq!(
-            by_text.map(|found| (found.matched, found.over_budget)),
-            by_tree.map(|found| (found.matched, found.over_budget))
-        );
-    }
-}
-
-fn compare(automaton: &Automaton, xpaths: &[XPath], document: &roxmltree::Document) {
+fn compare(automaton: &Automaton, xpaths: &[XPath], document: &xml::Document) {
     let mut scratch = Scratch::default();
     let found = automaton.matches(document, ENVIRONMENT, &mut scratch);
     for (id, xpath) in (0..).zip(xpaths).step_by(VARIANTS - 1) {

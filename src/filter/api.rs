@@ -8,6 +8,7 @@ use super::automaton::Automaton;
 pub use super::index::Strategy;
 use super::scratch::Scratch;
 use crate::model::{Limits, Time};
+use crate::xml::read;
 use crate::xpath::{Dialect, Environment, XPath};
 
 /// Many XPath subscriptions, matched against each XML event at once.
@@ -105,23 +106,18 @@ impl Filter {
 
     /// Finds the subscriptions that an event matches.
     ///
-    /// Each thread caches the markup of recent events, and reads later events with the same markup
-    /// without parsing them. The cache is bounded, serves every filter, and lasts as long as the
-    /// thread.
-    ///
     /// # Errors
-    /// If the event is not well-formed XML, or is over 64 MB or 256 elements deep.
+    /// If the event is not well-formed XML, or has over 64 MB, 6 million nodes, 256 levels,
+    /// 10,000 attributes on one element or 10,000 entities.
     pub fn matches(&self, xml: &str) -> Result<Outcome, Error> {
         let limits = Limits::default();
         let environment = Environment {
             now: Time::now(),
             steps: limits.steps,
         };
+        let document = read::parse(xml, &limits).map_err(|error| Error(error.into()))?;
         SCRATCH.with_borrow_mut(|scratch| {
-            let found = self
-                .automaton
-                .matches_text(xml, &limits, environment, scratch)
-                .map_err(|error| Error(error.into()))?;
+            let found = self.automaton.matches(&document, environment, scratch);
             Ok(Outcome {
                 matched: found.matched.to_vec(),
                 over_budget: found.over_budget.to_vec(),

@@ -5,24 +5,17 @@ use smallvec::SmallVec;
 use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
 use super::dot::draw_nfa;
 use super::index::{Chooser, QueryTree, Strategy, insert_queries, remove_and_merge, remove_query};
-use super::nfa::{CacheLookup, HitCache, NodeKey, Skeleton, StateHits};
 use super::plan::plan;
 use super::program::{Catalog, Compiler, Op, QueryId};
-use super::scratch::{Matches, Scratch, SearchBuffers};
-use super::search::{EventContent, MatchInput, search};
-use crate::model::Limits;
+use super::scratch::{Matches, Scratch};
+use super::search::{MatchInput, search};
 use crate::xml::Document;
-use crate::xml::read;
 use crate::xpath::{Environment, XPath};
 
 /// A query is reinserted each time the number of queries has grown by this factor, because its
 /// branches were chosen from few statistics. This makes the tree's quality independent of the
 /// insertion order.
 const REINSERT_AT_GROWTH: usize = 8;
-
-/// One in this many events that have a cached shape but no template becomes a template. Sampling
-/// limits the cost of markup that never recurs.
-const LEARN_ONE_IN: u32 = 8;
 
 /// Marks a query that has several subscriptions, or one whose ID does not fit a `u32`.
 const SEVERAL: u32 = u32::MAX;
@@ -209,105 +202,18 @@ impl Automaton {
         let Scratch {
             skeleton,
             hit_cache,
-            buffers,
-            ..
-        } = scratch;
-        let CacheLookup { handle, .. } = self.run_nfa(document, skeleton, hit_cache);
-        self.search(
-            hit_cache.get(handle),
-            &skeleton.nodes,
-            document,
-            environment,
-            buffers,
-        )
-    }
-
-    /// Equivalent to parsing `text` and calling [`Self::matches`], but skips the parse if a
-    /// template matches.
-    pub fn matches_text<'s>(
-        &self,
-        text: &str,
-        limits: &Limits,
-        environment: Environment,
-        scratch: &'s mut Scratch,
-    ) -> Result<Matches<'s>, read::Error> {
-        let Scratch {
-            templates,
-            template_misses,
-            skeleton,
-            hit_cache,
-            buffers,
-            ..
-        } = scratch;
-        if let Some((matched_template, data)) = templates.find_match(text, limits) {
-            let handle = match data.handle {
-                Some(handle) if hit_cache.is_valid(handle, &self.catalog.nfa) => {
-                    #[cfg(test)]
-                    (scratch.template_hits += 1);
-                    handle
-                }
-                _ => {
-                    let document = matched_template.document().map_err(Clone::clone)?;
-                    let CacheLookup { handle, .. } = self.run_nfa(document, skeleton, hit_cache);
-                    data.nodes.clone_from(&skeleton.nodes);
-                    *data.handle.insert(handle)
-                }
-            };
-            return Ok(self.search(
-                hit_cache.get(handle),
-                &data.nodes,
-                &matched_template,
-                environment,
-                buffers,
-            ));
-        }
-        let document = read::parse(text, limits)?;
-        let CacheLookup { handle, was_cached } = self.run_nfa(&document, skeleton, hit_cache);
-        if was_cached {
-            // Hash the counter, so that markups that alternate in a fixed cycle are all sampled.
-            if mix(*template_misses).is_multiple_of(LEARN_ONE_IN) {
-                templates.learn(text, &document, limits);
-            }
-            *template_misses += 1;
-        }
-        Ok(self.search(
-            hit_cache.get(handle),
-            &skeleton.nodes,
-            &document,
-            environment,
-            buffers,
-        ))
-    }
-
-    fn run_nfa(
-        &self,
-        document: &Document,
-        skeleton: &mut Skeleton,
-        hit_cache: &mut HitCache,
-    ) -> CacheLookup {
-        skeleton.read(document, &self.catalog.nfa.names);
-        hit_cache.get_or_run(&self.catalog.nfa, &skeleton.shape)
-    }
-
-    fn search<'s>(
-        &self,
-        state_hits: &StateHits,
-        nodes: &[NodeKey],
-        content: &dyn EventContent,
-        environment: Environment,
-        buffers: &'s mut SearchBuffers,
-    ) -> Matches<'s> {
-        let SearchBuffers {
             small,
             large,
             results,
             matched,
             over_budget,
-        } = buffers;
+        } = scratch;
+        skeleton.read(document, &self.catalog.nfa.names);
+        let state_hits = hit_cache.get_or_run(&self.catalog.nfa, &skeleton.shape);
         let event = MatchInput {
             catalog: &self.catalog,
-            content,
-            nodes,
+            document,
+            nodes: &skeleton.nodes,
             state_hits,
             subscriptions: &self.sole_subscriptions,
             environment,

@@ -1,34 +1,14 @@
 //! The per-thread memory of matching.
 
 use super::collections::{LargeSet, SmallSet};
-use super::nfa::{CacheHandle, HitCache, NodeKey, Skeleton};
+use super::nfa::{HitCache, Skeleton};
 use super::search::{SearchResults, Workspace};
-use crate::xml::read::TemplateCache;
 
 /// Buffers and caches for matching. Each thread keeps its own, and may use it with any automaton.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    pub(super) templates: TemplateCache<TemplateData>,
-    pub(super) template_misses: u64,
     pub(super) skeleton: Skeleton,
     pub(super) hit_cache: HitCache,
-    pub(super) buffers: SearchBuffers,
-    /// How many events were matched through a template and its cached hits.
-    #[cfg(test)]
-    pub template_hits: usize,
-}
-
-/// What all events that match one template have in common.
-#[derive(Default)]
-pub(super) struct TemplateData {
-    pub(super) handle: Option<CacheHandle>,
-    /// A copy of [`Skeleton::nodes`].
-    pub(super) nodes: Vec<NodeKey>,
-}
-
-/// The buffers of a search, and its results.
-#[derive(Default)]
-pub(super) struct SearchBuffers {
     pub(super) small: Workspace<SmallSet>,
     pub(super) large: Workspace<LargeSet>,
     pub(super) results: SearchResults,

@@ -16,6 +16,12 @@ pub(crate) struct Limits {
     pub rows: u32,
     pub event_size: Size,
     pub xml_depth: usize,
+    /// In one document, attributes and namespace declarations included.
+    pub xml_nodes: usize,
+    /// On one element.
+    pub xml_attributes: usize,
+    /// Declared by one DTD.
+    pub xml_entities: usize,
     pub expression_size: Size,
     pub expression_depth: usize,
     /// The evaluation steps that one subscription may take on one event.
@@ -29,6 +35,9 @@ impl Default for Limits {
             rows: 10_000_000,
             event_size: Size(4 << 20),
             xml_depth: 256,
+            xml_nodes: 6_000_000,
+            xml_attributes: 10_000,
+            xml_entities: 10_000,
             expression_size: Size(16 << 10),
             expression_depth: 64,
             steps: 20_000_000,
@@ -36,14 +45,19 @@ impl Default for Limits {
     }
 }
 
-#[cfg(feature = "service")]
 impl Limits {
     /// For a view that is never whole in memory.
+    #[cfg(feature = "service")]
     pub fn without_view_size(self) -> Self {
         Self {
             view_size: Size(usize::MAX),
             ..self
         }
+    }
+
+    /// The largest XML document. A tree has 32-bit offsets into the text and into its decoded values.
+    pub fn xml_size(&self) -> Size {
+        self.view_size.min(Size((2 << 30) - (1 << 20)))
     }
 }
 

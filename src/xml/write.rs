@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::{Node, NodeType};
+use super::characters::{continues_name, is_forbidden, line_feeds, starts_name};
+use super::tree::{Namespace, Node};
 
 /// Appends character data.
 pub(crate) fn text(out: &mut String, text: &str) {
@@ -19,6 +20,11 @@ pub(crate) fn attribute(out: &mut String, name: &str, value: &str) {
 }
 
 fn escape(out: &mut String, text: &str, in_attribute: bool) {
+    // Every character that is replaced starts with one of these bytes.
+    let may_change = |byte| matches!(byte, ..b' ' | b'"' | b'&' | b'<' | b'>' | 0xEF);
+    if !text.bytes().fold(false, |any, byte| any | may_change(byte)) {
+        return out.push_str(text);
+    }
     let mut copied = 0;
     for (at, character) in text.char_indices() {
         let replacement = match character {
@@ -40,10 +46,6 @@ fn escape(out: &mut String, text: &str, in_attribute: bool) {
 }
 
 const REPLACEMENT: &str = "\u{FFFD}";
-
-fn is_forbidden(character: char) -> bool {
-    matches!(character, '\0'..='\x08' | '\x0B' | '\x0C' | '\x0E'..='\x1F' | '\u{FFFE}' | '\u{FFFF}')
-}
 
 /// `text` with U+FFFD for each character that XML forbids, as it would read back after writing.
 pub(crate) fn permitted(text: &str) -> String {
@@ -76,20 +78,6 @@ pub(crate) fn name(text: &str) -> Cow<'_, str> {
     name.into()
 }
 
-fn starts_name(character: char) -> bool {
-    matches!(character,
-        'A'..='Z' | '_' | 'a'..='z' | '\u{C0}'..='\u{D6}' | '\u{D8}'..='\u{F6}' | '\u{F8}'..='\u{2FF}'
-        | '\u{370}'..='\u{37D}' | '\u{37F}'..='\u{1FFF}' | '\u{200C}'..='\u{200D}'
-        | '\u{2070}'..='\u{218F}' | '\u{2C00}'..='\u{2FEF}' | '\u{3001}'..='\u{D7FF}'
-        | '\u{F900}'..='\u{FDCF}' | '\u{FDF0}'..='\u{FFFD}' | '\u{10000}'..='\u{EFFFF}')
-}
-
-fn continues_name(character: char) -> bool {
-    starts_name(character)
-        || matches!(character,
-            '-' | '.' | '0'..='9' | '\u{B7}' | '\u{300}'..='\u{36F}' | '\u{203F}'..='\u{2040}')
-}
-
 /// How a copy of an element differs from the original.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Placement<'a> {
@@ -99,39 +87,41 @@ pub(crate) struct Placement<'a> {
     pub under_default_namespace: bool,
 }
 
-/// Appends `top` and its descendants, declaring the namespaces in scope. Returns the depth in
-/// elements.
-pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) -> usize {
+/// Appends `top` and its descendants, declaring the namespaces in scope. An element that the input
+/// has in this form already is copied from there.
+pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) {
     let rename = |node: Node| placement.rename.filter(|_| node == top);
-    let (mut node, mut depth, mut max_depth) = (top, 0, 0);
+    let top_differs = placement.rename.is_some()
+        || placement.under_default_namespace
+        || top.namespaces().len() > 0;
+    let mut node = top;
     loop {
-        if node.is_element() {
-            max_depth = max_depth.max(depth + 1);
-            out.push('<');
-            tag_name(out, node, rename(node));
-            if node == top {
-                namespaces_in_scope(out, node, placement);
-            } else {
-                own_namespaces(out, node);
+        match node.canonical_source() {
+            Some(source) if node != top || !top_differs => out.push_str(source),
+            _ if node.is_element() => {
+                out.push('<');
+                tag_name(out, node, rename(node));
+                match node == top {
+                    true => namespaces_in_scope(out, node, placement),
+                    false => own_namespaces(out, node),
+                }
+                for each in node.attributes() {
+                    attribute(out, each.written_name(), each.value());
+                }
+                if let Some(child) = node.first_child() {
+                    out.push('>');
+                    node = child;
+                    continue;
+                }
+                out.push_str("/>");
             }
-            let input = node.document().input_text();
-            for each in node.attributes() {
-                attribute(out, &input[each.range_qname()], each.value());
-            }
-            if let Some(child) = node.first_child() {
-                out.push('>');
-                (node, depth) = (child, depth + 1);
-                continue;
-            }
-            out.push_str("/>");
-        } else {
-            leaf(out, node);
+            _ => leaf(out, node),
         }
         node = loop {
             match (node.next_sibling(), node.parent()) {
                 (Some(sibling), _) if node != top => break sibling,
-                (_, Some(parent)) if node != top => (node, depth) = (parent, depth - 1),
-                _ => return max_depth,
+                (_, Some(parent)) if node != top => node = parent,
+                _ => return,
             }
             out.push_str("</");
             tag_name(out, node, rename(node));
@@ -142,61 +132,35 @@ pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) -> usiz
 
 fn leaf(out: &mut String, node: Node) {
     let content = node.text().unwrap_or_default();
-    match (node.node_type(), node.pi()) {
-        (NodeType::Text, _) => text(out, content),
-        (NodeType::Comment, _) => out.extend(["<!--", &line_feeds(content), "-->"]),
-        (_, Some(instruction)) => {
-            out.extend(["<?", instruction.target]);
-            if let Some(value) = instruction.value {
-                out.extend([" ", &line_feeds(value)]);
-            }
-            out.push_str("?>");
-        }
-        _ => {}
+    match node.pi() {
+        Some((target, "")) => out.extend(["<?", target, "?>"]),
+        Some((target, value)) => out.extend(["<?", target, " ", &line_feeds(value), "?>"]),
+        None if node.is_comment() => out.extend(["<!--", &line_feeds(content), "-->"]),
+        None => text(out, content),
     }
-}
-
-fn line_feeds(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// An element's source text after its `<`. The tree itself keeps no prefixes.
-fn source<'input>(element: Node<'input>) -> &'input str {
-    let range = element.range();
-    let input = element.document().input_text();
-    input.get(range.start + 1..range.end).unwrap_or_default()
 }
 
 fn tag_name(out: &mut String, element: Node, rename: Option<&str>) {
-    let source = source(element);
-    let ends_prefix = |byte: u8| matches!(byte, b':' | b'/' | b'>' | ..=b' ');
-    if let Some(end) = source.bytes().position(ends_prefix)
-        && source.as_bytes()[end] == b':'
-    {
-        out.push_str(&source[..=end]);
-    }
-    out.push_str(rename.unwrap_or(element.tag_name().name()));
+    let (written, local) = (
+        element.written_name().unwrap_or_default(),
+        element.tag_name().name(),
+    );
+    out.extend([
+        &written[..written.len() - local.len()],
+        rename.unwrap_or(local),
+    ]);
 }
 
 fn namespaces_in_scope(out: &mut String, element: Node, placement: Placement) {
-    for namespace in element.namespaces() {
-        declare(out, namespace);
-    }
-    if placement.under_default_namespace && element.default_namespace().is_none() {
+    element.namespaces().for_each(|one| declare(out, one));
+    if placement.under_default_namespace && element.namespaces().all(|one| !one.prefix.is_empty()) {
         attribute(out, "xmlns", "");
     }
 }
 
-/// Declares the namespaces that `element` adds to its parent's. The tree lists an element's own
-/// first, and its start tag bounds their number, so many inherited namespaces do not slow this
-/// down.
+/// Declares the namespaces that `element` adds to its parent's.
 fn own_namespaces(out: &mut String, element: Node) {
-    if element.namespaces().len() == 0 {
-        return;
-    }
-    let start_tag = source(element).split('<').next().unwrap_or_default();
-    let declared = start_tag.matches("xmlns").count();
-    for namespace in element.namespaces().take(declared) {
+    for namespace in element.declared_namespaces() {
         let inherits = |parent: Node| parent.namespaces().any(|other| other == namespace);
         if !element.parent().is_some_and(inherits) {
             declare(out, namespace);
@@ -204,11 +168,11 @@ fn own_namespaces(out: &mut String, element: Node) {
     }
 }
 
-fn declare(out: &mut String, namespace: &crate::xml::Namespace) {
-    match namespace.name() {
-        Some(prefix) => attribute(out, &format!("xmlns:{prefix}"), namespace.uri()),
-        None => attribute(out, "xmlns", namespace.uri()),
-    }
+fn declare(out: &mut String, Namespace { prefix, uri }: Namespace) {
+    let colon = if prefix.is_empty() { "" } else { ":" };
+    out.extend([" xmlns", colon, prefix, "=\""]);
+    escape(out, uri, true);
+    out.push('"');
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 use super::OverBudget;
 use super::item::{Item, Part, namespaces_in_scope};
 use super::syntax::{Axis, NodeTest};
-use crate::xml::Node;
 
 /// Whether a visitor has found its node, which ends the traversal.
 pub(super) type Found = Result<bool, OverBudget>;
@@ -27,11 +26,9 @@ pub(super) fn walk<'a>(
         Axis::Itself => Ok(false),
         Axis::Parent => any(from.parent(), visit),
         Axis::Ancestor | Axis::AncestorOrSelf => any(node.ancestors().skip(is_whole.into()), visit),
-        Axis::Following => {
-            // An element's content follows its attributes in document order.
-            let after = node.id().get_usize() + from.size();
-            any(node.document().descendants().skip(after), visit)
-        }
+        Axis::Following if is_whole => any(node.following(), visit),
+        // An element's content follows its attributes in document order.
+        Axis::Following => any(node.descendants().skip(1).chain(node.following()), visit),
         Axis::Preceding => {
             let branches = node
                 .ancestors()
@@ -42,10 +39,7 @@ pub(super) fn walk<'a>(
             )
         }
         _ if !is_whole => Ok(false),
-        Axis::Child => any(
-            std::iter::successors(node.first_child(), Node::next_sibling),
-            visit,
-        ),
+        Axis::Child => any(node.children(), visit),
         Axis::Descendant | Axis::DescendantOrSelf => any(node.descendants().skip(1), visit),
         Axis::FollowingSibling => any(node.next_siblings().skip(1), visit),
         Axis::PrecedingSibling => any(node.prev_siblings().skip(1), visit),
@@ -91,6 +85,6 @@ pub(super) fn passes(test: &NodeTest, axis: Axis, item: Item) -> bool {
         (NodeTest::Comment, Some(node)) => node.is_comment(),
         (NodeTest::Instruction(target), Some(node)) => node
             .pi()
-            .is_some_and(|pi| target.as_deref().is_none_or(|wanted| wanted == pi.target)),
+            .is_some_and(|(found, _)| target.as_deref().is_none_or(|wanted| wanted == found)),
     }
 }

@@ -47,9 +47,7 @@ fn declared_ids<'a>(document: &Document<'a>) -> HashSet<(&'a str, &'a str)> {
 }
 
 pub(super) fn is_in_language(node: Node, wanted: &str) -> bool {
-    let language = node
-        .ancestors()
-        .find_map(|node| node.attribute((NS_XML_URI, "lang")));
+    let language = node.ancestors().find_map(|node| node.attribute("xml:lang"));
     language
         .and_then(|language| language.split_at_checked(wanted.len()))
         .is_some_and(|(start, rest)| {

@@ -85,22 +85,16 @@ impl Generator {
         format!("<{name} xmlns:n='urn:n'{attributes}>{children}</{name}>")
     }
 
-    /// The same markup with other values.
+    /// The same markup with other values in its attributes.
     pub fn revalued(&mut self, xml: &str) -> String {
-        let (document, mut revalued) = (
-            crate::xml::read::parse(xml, &Default::default()).unwrap(),
-            xml.to_owned(),
-        );
-        for node in document.descendants().rev() {
-            let values = node.attributes().map(|attribute| attribute.range_value());
-            for range in values.chain(node.is_text().then(|| node.range())).rev() {
-                let value = self.pick(VALUES);
-                if !value.is_empty() || node.is_element() {
-                    revalued.replace_range(range, value);
-                }
-            }
-        }
-        revalued
+        let pieces = xml
+            .split('\'')
+            .enumerate()
+            .map(|(index, piece)| match index % 2 {
+                1 if piece != "urn:n" => self.pick(VALUES),
+                _ => piece,
+            });
+        pieces.collect::<Vec<_>>().join("'")
     }
 
     fn attributes(&mut self) -> String {

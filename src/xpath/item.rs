@@ -1,4 +1,4 @@
-//! XPath's nodes. roxmltree's node type leaves out attributes and namespaces.
+//! XPath's nodes. The tree's node type leaves out attributes and namespaces.
 
 use std::borrow::Cow;
 
@@ -36,7 +36,7 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn attribute(self) -> Option<Attribute<'a>> {
         match self.part {
-            Part::Attribute(index) => self.node.attributes().nth(index as usize),
+            Part::Attribute(index) => Some(self.node.attribute_at(index as usize)),
             Part::Whole | Part::Namespace(_) => None,
         }
     }
@@ -58,7 +58,7 @@ impl<'a> Item<'a> {
         let text = match (self.part, self.node.node_type()) {
             (Part::Namespace(index), _) => self.namespace(index).map(|(_, uri)| uri),
             (_, NodeType::Root | NodeType::Element) => return text_within(self.node),
-            (_, NodeType::PI) => self.node.pi().and_then(|pi| pi.value),
+            (_, NodeType::PI) => self.node.pi().map(|(_, value)| value),
             (_, NodeType::Text | NodeType::Comment) => self.node.text(),
         };
         Cow::Borrowed(text.unwrap_or_default())
@@ -66,8 +66,7 @@ impl<'a> Item<'a> {
 
     /// How many nodes [`Self::text`] reads.
     pub fn size(self) -> usize {
-        self.whole()
-            .map_or(1, |node| node.descendants().size_hint().0)
+        self.whole().map_or(1, |node| node.descendants().len())
     }
 
     pub fn local_name(self) -> &'a str {
@@ -77,7 +76,7 @@ impl<'a> Item<'a> {
             Part::Whole => self
                 .node
                 .pi()
-                .map_or(self.node.tag_name().name(), |pi| pi.target),
+                .map_or(self.node.tag_name().name(), |(target, _)| target),
         }
     }
 
@@ -90,13 +89,9 @@ impl<'a> Item<'a> {
 
     /// The name with the prefix that the document gives it.
     pub fn written_name(self) -> &'a str {
-        let source = self.node.document().input_text();
-        let written = match (self.attribute(), self.whole()) {
-            (Some(attribute), _) => source.get(attribute.range_qname()),
-            (_, Some(node)) if node.is_element() => source
-                .get(node.range().start + 1..)
-                .and_then(|tag| tag.split([' ', '\t', '\r', '\n', '/', '>']).next()),
-            _ => None,
+        let written = match self.attribute() {
+            Some(attribute) => Some(attribute.written_name()),
+            None => self.whole().and_then(|node| node.written_name()),
         };
         written.unwrap_or_else(|| self.local_name())
     }
@@ -112,7 +107,7 @@ pub(super) fn namespaces_in_scope<'a>(
 ) -> impl Iterator<Item = (&'a str, &'a str)> {
     let declared = element
         .namespaces()
-        .map(|namespace| (namespace.name().unwrap_or_default(), namespace.uri()))
+        .map(|namespace| (namespace.prefix, namespace.uri))
         .filter(|(_, uri)| !uri.is_empty());
     std::iter::once(("xml", NS_XML_URI)).chain(declared)
 }

@@ -265,7 +265,7 @@ fn the_largest_expressions_fit_the_stack() {
 fn the_work_on_a_large_view_is_linear() {
     let xml = format!("<v n='1'>{}</v>", "<r k='2'/>".repeat(5000));
     let document = Document::parse(&xml).unwrap();
-    let last = document.root_element().last_child().unwrap();
+    let last = document.root_element().children().last().unwrap();
     let fits = |text: &str, steps| {
         parse(text, false)
             .unwrap()

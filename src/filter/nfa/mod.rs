@@ -22,9 +22,7 @@ mod state_hits;
 mod states;
 
 pub(super) use edge::StateId;
-#[cfg(test)]
-pub(super) use hit_cache::HIT_CACHE_SIZE;
-pub(super) use hit_cache::{CacheHandle, CacheLookup, HitCache};
+pub(super) use hit_cache::HitCache;
 pub(super) use names::{NodeKind, NodeName};
 pub(super) use skeleton::{NodeIndex, NodeKey, Skeleton};
 pub(super) use state_hits::StateHits;

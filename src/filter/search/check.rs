@@ -262,7 +262,7 @@ impl<'a, S: HitSet> Checker<'a, S> {
         let mut evaluator = Evaluator::new(environment, expression.strict);
         let mut passing = S::default();
         for member in members.members() {
-            if evaluator.boolean(&expression.expr, self.event.focus(scope[member])?)? {
+            if evaluator.boolean(&expression.expr, self.event.focus(scope[member]))? {
                 passing.insert(member);
             }
         }

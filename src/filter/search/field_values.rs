@@ -6,14 +6,14 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::content::EventContent;
 use crate::filter::collections::{HitSet, LargeSet, Range32, SparseMap};
 use crate::filter::index::Interval;
 use crate::filter::nfa::{NodeIndex, NodeKey, StateHits};
 use crate::filter::program::{
     Catalog, ExprId, FieldId, IndexKind, IndexedField, LiteralId, StoredExpr, number_literal,
 };
-use crate::xpath::{Environment, Evaluator, Focus, OverBudget, Part, read_number};
+use crate::xml::Document;
+use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, read_number};
 
 const MAX_CACHED_LITERALS: usize = 256;
 
@@ -21,7 +21,7 @@ const MAX_CACHED_LITERALS: usize = 256;
 #[derive(Clone, Copy)]
 pub(crate) struct MatchInput<'a> {
     pub catalog: &'a Catalog,
-    pub content: &'a dyn EventContent,
+    pub document: &'a Document<'a>,
     /// Indexed by [`NodeIndex`].
     pub nodes: &'a [NodeKey],
     pub state_hits: &'a StateHits,
@@ -33,16 +33,21 @@ pub(crate) struct MatchInput<'a> {
 }
 
 impl<'a> MatchInput<'a> {
-    #[inline]
-    fn text(&self, node_index: NodeIndex) -> Cow<'a, str> {
-        self.content.text(self.nodes[node_index as usize])
+    #[inline(always)]
+    fn item(&self, node_index: NodeIndex) -> Item<'a> {
+        let (id, part) = self.nodes[node_index as usize];
+        let node = self.document.node(id);
+        Item { node, part }
     }
 
-    /// The evaluator's context for a node. An event that matches a template always parses; if it
-    /// did not, the query would be undecided rather than unmatched.
-    pub fn focus(&self, node_index: NodeIndex) -> Result<Focus<'a>, OverBudget> {
-        let item = self.content.item(self.nodes[node_index as usize]);
-        item.map(Focus::on).ok_or(OverBudget)
+    #[inline(always)]
+    fn text(&self, node_index: NodeIndex) -> Cow<'a, str> {
+        self.item(node_index).text()
+    }
+
+    /// The evaluator's context for a node.
+    pub fn focus(&self, node_index: NodeIndex) -> Focus<'a> {
+        Focus::on(self.item(node_index))
     }
 }
 
@@ -61,7 +66,7 @@ pub(crate) struct FieldValues<S> {
     /// For a positional step and a parent, the range in `selected` of the nodes that the step
     /// selects.
     selections: HashMap<(ExprId, NodeIndex), Range32>,
-    selected: Vec<(u32, Part)>,
+    selected: Vec<NodeKey>,
 }
 
 impl<S: HitSet> FieldValues<S> {
@@ -121,7 +126,6 @@ impl<S: HitSet> FieldValues<S> {
         event: &MatchInput,
         steps_left: &mut u64,
     ) -> Result<bool, OverBudget> {
-        let identity = |(id, part): NodeKey| (id.get(), part);
         let parent = event.state_hits.parent(node_index);
         let selection = match self.selections.entry((step, parent)) {
             Entry::Occupied(known) => *known.get(),
@@ -134,19 +138,16 @@ impl<S: HitSet> FieldValues<S> {
                     },
                     *strict,
                 );
-                let nodes = evaluator.nodes(expr, event.focus(parent)?)?;
+                let nodes = evaluator.nodes(expr, event.focus(parent))?;
                 *steps_left = evaluator.steps_left();
                 let start = self.selected.len();
-                self.selected.extend(
-                    nodes
-                        .iter()
-                        .map(|item| identity((item.node.id(), item.part))),
-                );
+                self.selected
+                    .extend(nodes.iter().map(|item| (item.node.id(), item.part)));
                 *unknown.insert(Range32::new(start, self.selected.len()))
             }
         };
         Ok(self.selected[selection.range()]
-            .binary_search(&identity(event.nodes[node_index as usize]))
+            .binary_search(&event.nodes[node_index as usize])
             .is_ok())
     }
 
@@ -288,7 +289,7 @@ fn for_each_value(
     let expr = &event.catalog.expressions[expr].expr;
     let mut evaluator = Evaluator::new(event.environment, field.strict);
     for (hit, node_index) in scope.iter().enumerate() {
-        let focus = event.focus(*node_index)?;
+        let focus = event.focus(*node_index);
         match field.index_kind {
             _ if field.every => {
                 for item in evaluator.nodes(expr, focus)? {

@@ -11,13 +11,11 @@
 //! ```
 
 mod check;
-mod content;
 mod field_values;
 mod results;
 mod search_path;
 mod traverse;
 
-pub(super) use content::EventContent;
 pub(super) use field_values::MatchInput;
 pub(super) use results::SearchResults;
 pub(super) use traverse::{Workspace, search};

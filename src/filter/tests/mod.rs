@@ -5,10 +5,9 @@ mod properties;
 use std::collections::BTreeMap;
 
 use super::index::{Children, MAX_ENTRIES, MAX_PAIRS, Strategy, TreeNode};
-use super::nfa::{HIT_CACHE_SIZE, StateId};
+use super::nfa::StateId;
 use super::program::{Op, siblings};
 use super::*;
-use crate::model::Limits;
 use crate::xml::Document;
 use crate::xpath::generate::{ENVIRONMENT, parse};
 use crate::xpath::{Environment, XPath};
@@ -28,19 +27,12 @@ fn sorted(ids: &[u64]) -> Vec<u64> {
 }
 
 fn matched(automaton: &Automaton, xml: &str) -> Vec<u64> {
-    let document = Document::parse(xml).unwrap();
-    sorted(
-        automaton
-            .matches(&document, ENVIRONMENT, &mut Scratch::default())
-            .matched,
-    )
+    matched_with(automaton, xml, &mut Scratch::default())
 }
 
-/// Learns a template at the first chance, because a thread's first miss is always sampled.
-fn matched_by_text(automaton: &Automaton, xml: &str, scratch: &mut Scratch) -> Vec<u64> {
-    scratch.template_misses = 0;
-    let found = automaton.matches_text(xml, &Limits::default(), ENVIRONMENT, scratch);
-    sorted(found.unwrap().matched)
+fn matched_with(automaton: &Automaton, xml: &str, scratch: &mut Scratch) -> Vec<u64> {
+    let document = Document::parse(xml).unwrap();
+    sorted(automaton.matches(&document, ENVIRONMENT, scratch).matched)
 }
 
 #[test]

@@ -31,14 +31,13 @@ fn insert_batch(automaton: &mut Automaton, batch: &mut Vec<(u64, XPath)>) {
 }
 
 /// Adds, replaces and removes subscriptions under both strategies, and compares each with the
-/// evaluator. Returns how many events were matched through a template, which large events never
-/// are.
+/// evaluator.
 fn compare_with_evaluator(
     seed: u64,
     count: u64,
     subscription: fn(&mut Generator) -> String,
     document: impl Fn(&mut Generator) -> String,
-) -> usize {
+) {
     let mut generator = Generator::new(seed);
     let mut automata =
         [Strategy::Inline, Strategy::SelectionPostponed].map(Automaton::with_strategy);
@@ -87,11 +86,8 @@ fn compare_with_evaluator(
                         .matches(&document, ENVIRONMENT, &mut scratch)
                         .matched,
                 );
-                // The second match makes a template of the markup, and the third caches its hits.
-                for _ in 0..2 {
-                    let by_text = matched_by_text(automaton, &xml, own_scratch);
-                    assert_eq!(by_text, found, "seed {seed}: {xml}");
-                }
+                // This scratch has the hits cached, if an earlier event had the same shape.
+                assert_eq!(matched_with(automaton, &xml, own_scratch), found);
                 if let Some((id, xpath)) = live.iter().find(|(id, _)| {
                     found.binary_search(id).is_ok() != wanted.binary_search(id).is_ok()
                 }) {
@@ -112,10 +108,6 @@ fn compare_with_evaluator(
         assert!(live.keys().all(|id| automaton.remove(*id)));
         assert_holds_nothing(&automaton);
     }
-    own_scratches
-        .iter()
-        .map(|scratch| scratch.template_hits)
-        .sum()
 }
 
 /// `PATHBELL_SEEDS=1000` makes a long run of the property tests.
@@ -126,14 +118,9 @@ fn seeds() -> std::ops::Range<u64> {
 #[test]
 fn any_subscription_agrees_with_the_evaluator() {
     for seed in seeds() {
-        let template_hits =
-            compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
-                generator.document(3)
-            });
-        assert!(
-            template_hits >= 4,
-            "seed {seed}: only {template_hits} by a template"
-        );
+        compare_with_evaluator(seed, 800, Generator::subscription, |generator| {
+            generator.document(3)
+        });
     }
 }
 

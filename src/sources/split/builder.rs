@@ -155,8 +155,8 @@ impl ViewBuilder {
         Some(format!("payload {position}, <{name}>, has {fault}"))
     }
 
-    /// Fills `attributes` and `content`, and returns the payload's depth.
-    fn write_payload(&mut self, payload: Node) -> Result<usize, Error> {
+    /// Fills `attributes` and `content`.
+    fn write_payload(&mut self, payload: Node) -> Result<(), Error> {
         self.write_attributes(payload)?;
         let rules = &self.compiled.rules;
         let placement = Placement {
@@ -164,7 +164,8 @@ impl ViewBuilder {
             under_default_namespace: rules.namespace.is_some(),
         };
         self.content.clear();
-        Ok(write::subtree(&mut self.content, payload, placement))
+        write::subtree(&mut self.content, payload, placement);
+        Ok(())
     }
 
     fn add_payload(&mut self, payload: Node) -> Result<(), Error> {
@@ -175,7 +176,7 @@ impl ViewBuilder {
             self.envelopes.refuse_without_key(reason);
             return Ok(());
         }
-        let depth = self.write_payload(payload)?;
+        self.write_payload(payload)?;
         let time = self.time_of(payload)?;
         let rules = &self.compiled.rules;
         let key = match rules.key {
@@ -192,7 +193,7 @@ impl ViewBuilder {
             key,
             attributes: &self.attributes,
             content: &self.content,
-            depth,
+            is_too_deep: payload.has_depth(self.compiled.limits.xml_depth),
             time,
         })
     }

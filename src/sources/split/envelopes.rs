@@ -14,6 +14,9 @@ use crate::xml::Event;
 /// nested payloads are copied into each event, so a small view could otherwise fill the memory.
 const MAX_GROWTH: usize = 4;
 
+/// What an event counts besides its payloads, for its envelope and its entry in the view.
+const BYTES_PER_EVENT: usize = 100;
+
 pub(super) struct Payload<'a> {
     pub event_type: &'a str,
     pub key: String,
@@ -21,8 +24,8 @@ pub(super) struct Payload<'a> {
     /// used.
     pub attributes: &'a str,
     pub content: &'a str,
-    /// The nesting depth of `content`.
-    pub depth: usize,
+    /// With its envelope, `content` would nest deeper than `limits.xml_depth`.
+    pub is_too_deep: bool,
     pub time: Option<Time>,
 }
 
@@ -68,7 +71,7 @@ impl Envelopes {
         }
         let Payload {
             content,
-            depth,
+            is_too_deep,
             time,
             ..
         } = payload;
@@ -82,7 +85,7 @@ impl Envelopes {
             return Ok(());
         } else if event.xml.len() + content.len() + Event::END_TAG.len() > event_size.0 {
             format!("the event is larger than {event_size} (limits.event_size)")
-        } else if depth >= xml_depth {
+        } else if is_too_deep {
             format!("the event is deeper than {xml_depth} levels (limits.xml_depth)")
         } else {
             event.xml.push_str(content);
@@ -115,6 +118,7 @@ impl Envelopes {
             return *found.get();
         }
         entry.insert(self.open.len());
+        self.copied_bytes += BYTES_PER_EVENT;
         let markup = r#"<Event Type="" Key=""></Event>"#;
         let parts = [markup, event_type, &key, attributes, content];
         let mut xml = String::with_capacity(parts.map(str::len).iter().sum());

@@ -1,19 +1,21 @@
 //! Reads untrusted XML: [`decode`] turns bytes into text, and [`parse`] turns text into a tree.
 //!
-//! Size and depth are limited, and nothing outside the document is loaded. A [`TemplateCache`]
-//! skips the parse for a document whose markup it has seen before.
+//! The parser is Pathbell's own, because parsing an event costs about as much as matching it, and
+//! because each limit must stop the parse before what it refuses is built. Its time and memory are
+//! linear in the text, and nothing outside the document is loaded. The tests and the fuzzer compare
+//! it with roxmltree.
 
-mod bounds;
+mod builder;
 mod encoding;
+mod entities;
 mod error;
-mod template;
+#[cfg(test)]
+mod oracle;
+mod parser;
+mod scanner;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 pub(crate) use encoding::decode;
 pub(crate) use error::Error;
-pub(crate) use template::{TemplateCache, TemplateMatch};
-#[cfg(test)]
-pub(crate) use tree::PARSES;
-pub(crate) use tree::parse;
+pub(crate) use parser::parse;

@@ -1,3 +1,4 @@
+use super::oracle::compare_with_roxmltree;
 use super::*;
 use crate::model::{Limits, Size};
 
@@ -90,4 +91,158 @@ fn depth_is_limited_in_short_long_and_expanded_texts() {
     assert_eq!(error_of(&nested(100_000), limits), wanted);
     let expanded = format!("<!DOCTYPE a [<!ENTITY e '{}'>]><a>&e;</a>", nested(256));
     assert!(error_of(&expanded, limits).contains("limits.xml_depth"));
+}
+
+#[test]
+fn nodes_attributes_and_entities_are_limited_by_name() {
+    let limits = Limits {
+        xml_nodes: 100,
+        xml_attributes: 20,
+        xml_entities: 3,
+        ..Limits::default()
+    };
+    let repeated = |count, item: fn(usize) -> String| (0..count).map(item).collect::<String>();
+    let cases: [(usize, &str, &dyn Fn(usize) -> String); 6] = [
+        (98, "100 nodes (limits.xml_nodes)", &|n| {
+            format!("<a>{}</a>", "<b/>".repeat(n))
+        }),
+        (49, "100 nodes (limits.xml_nodes)", &|n| {
+            format!("<a>{}</a>", "<b c=''/>".repeat(n))
+        }),
+        (98, "100 nodes (limits.xml_nodes)", &|n| {
+            format!("<a/>{}", "<!---->".repeat(n))
+        }),
+        (20, "20 attributes (limits.xml_attributes)", &|n| {
+            format!("<a{}/>", repeated(n, |n| format!(" a{n}=''")))
+        }),
+        (20, "20 attributes (limits.xml_attributes)", &|n| {
+            format!("<a{}/>", repeated(n, |n| format!(" xmlns:a{n}='u'")))
+        }),
+        (3, "3 entities (limits.xml_entities)", &|n| {
+            format!(
+                "<!DOCTYPE a [{}]><a/>",
+                repeated(n, |n| format!("<!ENTITY e{n} ''>"))
+            )
+        }),
+    ];
+    for (max, cause, document) in cases {
+        assert!(parse(&document(max), &limits).is_ok(), "{}", document(max));
+        let error = error_of(&document(max + 1), limits);
+        assert!(error.ends_with(cause), "{error}");
+    }
+    let nested = repeated(200, |n| format!("<a xmlns:p{n}='u' xmlns:q{n}='u'>"));
+    assert!(error_of(&nested, Limits::default()).ends_with("256 namespaces are in scope"));
+}
+
+#[test]
+fn entities_that_contain_themselves_or_multiply_are_refused_unexpanded() {
+    let with = |entities: &str| format!("<!DOCTYPE a [{entities}]><a>&e9;</a>");
+    let circle = with("<!ENTITY e9 '&f;'><!ENTITY f '<b c=\"&e9;\"/>'>");
+    assert!(error_of(&circle, Limits::default()).contains("contains itself"));
+    let tenfold = |n| format!("<!ENTITY e{n} '{}'>", format!("&e{};", n - 1).repeat(10));
+    let bomb = with(&format!(
+        "<!ENTITY e0 ''>{}",
+        (1..10).map(tenfold).collect::<String>()
+    ));
+    assert!(error_of(&bomb, Limits::default()).contains("entities expand"));
+}
+
+#[test]
+fn a_repeated_attribute_is_found_among_few_and_many_and_under_another_prefix() {
+    let many: String = (0..50).map(|n| format!(" a{n}=''")).collect();
+    for attributes in [
+        "a7='' a7=''".to_owned(),
+        format!("{many} a7=''"),
+        "xmlns:p='u' xmlns:q='u' p:a7='' q:a7=''".to_owned(),
+    ] {
+        let error = error_of(&format!("<a {attributes}/>"), Limits::default());
+        assert!(
+            error.ends_with("attribute 'a7' is already defined"),
+            "{error}"
+        );
+    }
+}
+
+/// Random documents of every construct, every second one with a piece inserted or removed.
+#[test]
+fn any_document_is_read_as_roxmltree_reads_it_and_written_in_one_spelling() {
+    const NAMES: [&str; 6] = [
+        "a",
+        "b-1",
+        "p:a",
+        "q:é",
+        "città",
+        "a.very_long.name.of.many.bytes",
+    ];
+    const ATTRIBUTES: [&str; 13] = [
+        " x=\"1\"",
+        " y=\"a long value without anything special\"",
+        "  z = 'a\"b'",
+        " p:x=\"\"",
+        "\n\tv=\"a\tb\r\nc&#10;&amp;&t;\"",
+        " w=\"1>2\"",
+        " xml:lang=\"it\"",
+        " u=\"\u{fb01}é\"",
+        " xmlns=\"urn:d\"",
+        " xmlns=\"\"",
+        " xmlns:p=\"urn:o\"",
+        " xmlns:q=\"urn:p\"",
+        " ",
+    ];
+    const TEXTS: [&str; 17] = [
+        "t",
+        "a text of more than sixteen bytes",
+        " \n\t",
+        "\r\nx",
+        "\rx",
+        "&lt;",
+        "&#x1F600;",
+        "&#13;xy",
+        "&t;",
+        "&m;",
+        "a>b",
+        "\u{fffd}é",
+        "<![CDATA[<&\r\n]]]>",
+        "<![CDATA[]]>",
+        "<!-- c\r\n-->",
+        "<?p  q?>",
+        "<?p?>",
+    ];
+    const FLAWS: [&str; 14] = [
+        "<", ">", "&", "\"", "'", "/", "=", " ", "]]>", "--", "\0", "\u{ffff}", "&#0;", "&u;",
+    ];
+    const PROLOG: &str = "<?xml version='1.0'?><!DOCTYPE a PUBLIC 'p' 's' [<!ELEMENT a ANY>\
+        <!ENTITY t 'one &#50;'><!ENTITY % p 'x'><!-- d --><!ENTITY m '<p:b x=\"&t;\">&t;</p:b>'>]>\n";
+
+    fn element(rng: &mut fastrand::Rng, depth: u8) -> String {
+        let name = NAMES[rng.usize(..NAMES.len())];
+        let mut attributes = ATTRIBUTES.to_vec();
+        attributes.retain(|_| rng.u8(..8) == 0);
+        rng.shuffle(&mut attributes);
+        let content: String = (0..rng.u8(..=depth))
+            .map(|_| match rng.bool() {
+                true => element(rng, depth - 1),
+                false => TEXTS[rng.usize(..TEXTS.len())].to_owned(),
+            })
+            .collect();
+        match (attributes.concat(), rng.u8(..8)) {
+            (attributes, 2..) if content.is_empty() => format!("<{name}{attributes}/>"),
+            (attributes, 0) => format!("<{name}{attributes}>{content}</{name} >"),
+            (attributes, _) => format!("<{name}{attributes}>{content}</{name}>"),
+        }
+    }
+
+    let (mut rng, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..4000 {
+        let mut body = element(&mut rng, 4);
+        let at = body.floor_char_boundary(rng.usize(..body.len()));
+        match rng.u8(..4) {
+            0 => body.insert_str(at, FLAWS[rng.usize(..FLAWS.len())]),
+            1 => _ = body.remove(at),
+            _ => {}
+        }
+        let text = format!("{PROLOG}<r xmlns:p='urn:p' xmlns:q='urn:q'>{body}</r><!--e-->");
+        accepted += usize::from(compare_with_roxmltree(&text));
+    }
+    assert!((1500..3500).contains(&accepted), "{accepted}");
 }

@@ -203,10 +203,8 @@ impl Matcher<'_> {
         result: &mut BatchResult,
     ) -> Result<(), read::Error> {
         let text = read::decode(event.bytes)?;
-        let limits = &self.settings.limits;
-        let found = self
-            .automaton
-            .matches_text(&text, limits, environment, scratch)?;
+        let document = read::parse(&text, &self.settings.limits)?;
+        let found = self.automaton.matches(&document, environment, scratch);
         result.matches += found.matched.len();
         result.errors.extend(found.over_budget.iter().map(|subscription| {
             let event = event.number;
