@@ -2,10 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Severity;
+
 /// What a notice says besides its kind and its event. A webhook gets these keys as they are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Detail {
+    /// The incident's at the time of the notice, or else the subscription's.
+    pub severity: Severity,
+    /// For `changed`: the severity that the channel knew, if that is what has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_severity: Option<Severity>,
     /// For `blind` and `resumed`: the name of the source, or of the aggregate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,

@@ -41,3 +41,21 @@ pub(crate) enum Mode {
     /// Something that happened, reported once.
     Stream,
 }
+
+/// How urgent an incident is, in ascending order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[derive(
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub(crate) enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Critical,
+}

@@ -29,7 +29,7 @@ pub(crate) use decode::decode_text;
 pub(crate) use hours::Hours;
 pub(crate) use id::{Id, IdPrefix};
 #[cfg(feature = "service")]
-pub(crate) use kinds::{Mode, NoticeKind};
+pub(crate) use kinds::{Mode, NoticeKind, Severity};
 pub(crate) use limits::{Limits, Size};
 pub(crate) use text::{deserialize_text, serde_as_string};
 pub(crate) use time::{Span, Time};

@@ -37,7 +37,7 @@ async fn the_body_is_the_documented_one_and_is_signed_at_sending() {
     let received = receiver.take_one();
     let notice = json!({
         "id": "n1", "kind": "matched", "at": "2026-01-05T09:59:50Z",
-        "incident": "incident of gridba2.ba.infn.it", "degraded": false,
+        "incident": "incident of gridba2.ba.infn.it", "degraded": false, "severity": "warning",
         "subscription": {"id": "id of CE daemons at Bari", "name": "CE daemons at Bari"},
         "event": {"type": "Machine", "key": "gridba2.ba.infn.it", "xml": "<Event><Machine/></Event>"},
     });
