@@ -236,7 +236,13 @@ impl Config {
                 .and_then(|source| Ok(source.quality_config().check(&self.qoi).map(|()| source)?))
                 .with_context(|| format!("source {:?}", config.name))
         };
-        self.source.iter().enumerate().map(build).collect()
+        let sources = self.source.iter().enumerate().map(build);
+        let sources = sources.collect::<anyhow::Result<Vec<Source>>>()?;
+        for (position, source) in sources.iter().enumerate() {
+            (source.check_readers(&sources[..position]))
+                .with_context(|| format!("source {:?}", source.name()))?;
+        }
+        Ok(sources)
     }
 
     /// The XPath settings for subscriptions, with the prefixes of `[namespaces]` and of the

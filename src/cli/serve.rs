@@ -139,6 +139,7 @@ impl Service {
             on_sent,
             &mut registry,
         );
+        let federation = config.federation(Some(listener.local_addr()?))?;
         let settings = ServiceSettings {
             urls,
             qoi: config.qoi.clone(),
@@ -146,6 +147,7 @@ impl Service {
             profile: config.profile,
             quotas: config.quotas,
             rates: config.rates,
+            aggregates: federation.input_types(),
             sources: SourceSettings {
                 configured: config.source.clone(),
                 folder: config.folder.clone(),
@@ -172,7 +174,7 @@ impl Service {
 
             inbox,
         };
-        let federation = Federation::new(config.federation(Some(listener.local_addr()?))?);
+        let federation = Federation::new(federation);
         let app = Arc::new(App::new(
             Arc::new(services),
             runtime,
@@ -215,6 +217,8 @@ impl Service {
         let start = async {
             services::recoveries::upgrade(&app.services).await?;
             let saved = sources::load_saved(&app.services).await?;
+            let all = Vec::from_iter(self.sources.iter().chain(saved.iter().map(|one| &one.0)));
+            services::readers::store(&app.services, &all).await?;
             anyhow::Ok(app.runtime.start(self.sources, saved).await?)
         };
         if stop.run_until_cancelled(start).await.transpose()?.is_some() {

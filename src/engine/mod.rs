@@ -27,6 +27,7 @@
 //! A rule that needs more stored data adds it to [`Snapshot`] and [`Wanted`]. One that needs
 //! another expression adds it to [`evaluation::Expression`].
 
+mod access;
 mod changeset;
 mod decide;
 mod detail;
@@ -45,8 +46,9 @@ pub(crate) mod source;
 mod tests;
 mod update;
 
+pub(crate) use access::{Access, GONE_TYPE, Groups, ReadScope, Readers};
 pub(crate) use changeset::{Changeset, FlapRecord, Ids, NewNotice, Pause};
-pub(crate) use decide::{GONE_TYPE, Missing, decide};
+pub(crate) use decide::{Missing, decide};
 pub(crate) use detail::{Acknowledged, Detail, WithdrawalReason};
 pub(crate) use evaluation::{Evaluations, WHOLE_EVENT};
 pub(crate) use flap_state::FlapState;

@@ -76,6 +76,7 @@ impl Outage {
                 || !all_types.iter().any(|other| rule.mentions(other))
         };
         rule.covers(&self.event_type)
+            && rule.access.may_read_thing(&self.event_type, &self.source)
             && rule.covers_source(&self.source)
             && (self.field.is_empty() || (rule.mentions(&self.field) && is_of_type()))
     }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::health;
+use super::access::Access;
 use super::reporting::ReportPace;
 use crate::model::{Id, Namespaces, Span, Time, serde_as_string};
 
@@ -118,6 +119,8 @@ pub(crate) struct Rule {
     /// The version in which the expression, its prefixes or `strict` last changed.
     pub expression_version: Id,
     pub owner_is_admin: bool,
+    /// What the owner may read.
+    pub access: Arc<Access>,
     /// The subscription feeds a link to another broker, so mutes must not apply.
     pub is_link: bool,
     pub event_type: Option<String>,
@@ -189,16 +192,12 @@ impl Rule {
 
     /// Whether the subscription applies to events of this type.
     pub fn covers(&self, event_type: &str) -> bool {
-        self.event_type.as_ref().is_none_or(|own| own == event_type) && self.may_read(event_type)
+        self.event_type.as_ref().is_none_or(|own| own == event_type)
+            && self.access.may_read_type(event_type)
     }
 
     /// Whether the subscription applies to the things that this source reports.
     pub fn covers_source(&self, name: &str) -> bool {
         self.sources.is_empty() || self.sources.iter().any(|own| own == name)
-    }
-
-    /// Whether the owner has access to events of this type. Only admins see the health of sources.
-    pub fn may_read(&self, event_type: &str) -> bool {
-        self.owner_is_admin || event_type != health::EVENT_TYPE
     }
 }

@@ -188,6 +188,15 @@ impl FederationSettings {
         })
     }
 
+    /// The name of each aggregate of this site's things, with their type.
+    pub fn input_types(&self) -> Vec<(String, String)> {
+        let of_things = |aggregate: &Aggregate| {
+            let event_type = aggregate.input.as_ref()?.event_type.clone();
+            Some((aggregate.name.to_string(), event_type))
+        };
+        self.aggregates.iter().filter_map(of_things).collect()
+    }
+
     /// Why the last message to this address failed, if it did.
     pub(super) fn failure(&self, address: &str) -> Option<String> {
         self.client.as_ref()?.failure(address)

@@ -25,3 +25,4 @@ mod transport;
 
 pub(crate) use agent::Federation;
 pub(crate) use config::{AggregateConfig, FederationConfig, FederationSettings};
+pub(crate) use result::EVENT_TYPE as AGGREGATE_TYPE;

@@ -2,13 +2,14 @@
 //!
 //! - Subscriptions, channels, mutes, incidents and reports belong to an *owner*. A user acts for
 //!   themselves and for their teams: see [`owners`]. Admins have no access to other owners' records.
-//! - Things are shared by all users, type by type: see [`may_read_type`]. The engine applies the
-//!   same rule when it matches subscriptions, in `Rule::covers`.
+//! - Things are for the `readers` of their type: see [`may_read_type`] and [`may_read_thing`]. What a
+//!   user may not read is treated as if it did not exist. The engine has the same `Access` in each
+//!   rule, and [`readers`](super::readers) acts on a change of it.
 //! - Users, sources and the cluster are managed by admins. Those services take [`AdminRights`].
 //! - Tokens for pushes and metrics act as no user, and allow one thing each: see [`Bearer`].
 
 use super::{Result, ServiceError};
-use crate::engine::health;
+use crate::engine::{Access, Readers, health};
 use crate::model::Id;
 use crate::store::{Channel, Db, Purpose, Subscription, Team, Token, User, UserStatus};
 
@@ -45,32 +46,48 @@ pub(super) fn has_quotas(user: &User) -> bool {
     !user.admin
 }
 
-/// Whether every user may read events of this type. The health of sources is for admins, because
-/// its error messages can name internal hosts and paths.
-fn is_public_type(event_type: &str) -> bool {
-    event_type != health::EVENT_TYPE
+/// The user as the caller of a request, with what they may read at this moment.
+pub(super) async fn as_caller(db: &mut Db, mut user: User) -> Result<User> {
+    let readers = match user.admin {
+        true => Readers::new(),
+        false => db.readers().await?,
+    };
+    user.access = Some(Access::of_user(&readers, user.admin, &user.groups));
+    Ok(user)
 }
 
 /// Whether a user may see a type: its things, their fields and the quality of its sources.
 pub(super) fn may_read_type(user: &User, event_type: &str) -> bool {
-    user.admin || is_public_type(event_type)
+    may_read_thing(user, event_type, "")
 }
 
-pub(super) fn check_read_type(user: &User, event_type: &str) -> Result<()> {
+/// Stricter than [`may_read_type`] for an aggregate, which has the readers of the type behind it.
+pub(crate) fn may_read_thing(user: &User, event_type: &str, key: &str) -> bool {
+    (user.access.as_ref()).is_some_and(|access| access.may_read_thing(event_type, key))
+}
+
+/// The type to ask about on a user's behalf: for one that they may not read, one without sources.
+pub(super) fn readable_type<'a>(user: &User, event_type: &'a str) -> &'a str {
+    (user.access.as_ref()).map_or("", |access| access.readable_type(event_type))
+}
+
+pub(super) fn check_read_thing(user: &User, event_type: &str, key: &str) -> Result<()> {
     require(
-        may_read_type(user, event_type),
+        user.admin || event_type != health::EVENT_TYPE,
         "the health of sources is for admins",
-    )
+    )?;
+    let is_allowed = may_read_thing(user, event_type, key);
+    is_allowed
+        .then_some(())
+        .ok_or(ServiceError::NotFound("thing"))
 }
 
-/// A team may subscribe only to public types, since any user can become a member.
+/// Only an admin's own subscription may be to the health of sources. One to another type that its
+/// owner may not read is saved and matches nothing, since refusing it would reveal the type.
 pub(super) fn check_subscribe(user: &User, subscription: &Subscription) -> Result<()> {
-    let may_subscribe = |event_type| match subscription.team {
-        Some(_) => is_public_type(event_type),
-        None => may_read_type(user, event_type),
-    };
+    let is_health = subscription.event_type.as_deref() == Some(health::EVENT_TYPE);
     require(
-        subscription.event_type.as_deref().is_none_or(may_subscribe),
+        !is_health || (user.admin && subscription.team.is_none()),
         "type: the health of sources is for admins",
     )
 }

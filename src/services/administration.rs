@@ -2,20 +2,23 @@
 
 use std::net::IpAddr;
 
-use super::access::AdminRights;
+use super::access::{self, AdminRights};
+use super::readers::{self, AccessBefore};
 use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
 use crate::delivery::queue_system_mail;
 use crate::engine::{WithdrawalReason, health};
 use crate::model::{Id, Time};
 use crate::store::{Db, Page, Purpose, Tx, User, UserStatus};
 
-#[derive(Clone, Copy, serde::Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Default, serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UserChange {
     /// `active` approves or enables the user, `disabled` disables them.
     #[serde(rename = "state")]
     pub status: Option<UserStatus>,
     pub admin: Option<bool>,
+    /// Replaces the user's groups, which decide what types they may read.
+    pub groups: Option<Vec<String>>,
 }
 
 /// The users whose address contains `text`, optionally only those with one status.
@@ -97,13 +100,21 @@ pub(super) async fn apply_change(
     let user = User {
         status: change.status.unwrap_or(before.status),
         admin: change.admin.unwrap_or(before.admin),
+        groups: match &change.groups {
+            Some(names) => readers::group_names(names)?,
+            None => before.groups.clone(),
+        },
         ..before.clone()
     };
-    if (user.status, user.admin) == (before.status, before.admin) {
+    if (user.status, user.admin) != (before.status, before.admin) {
+        ensure_another_admin(tx, &before).await?;
+    } else if user.groups == before.groups {
         return Ok(user);
     }
-    ensure_another_admin(tx, &before).await?;
+    let owners = access::owners(tx, &user).await?;
+    let access = AccessBefore::of(tx, &owners).await?;
     tx.put_user(&user).await?;
+    access.apply(tx).await?;
     tx.renew_subscriptions_of(user.id).await?;
     if user.status == UserStatus::Disabled {
         tx.sign_out_everywhere(user.id).await?;

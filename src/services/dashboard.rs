@@ -124,6 +124,7 @@ pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<O
         .outages()
         .await?
         .into_keys()
+        .filter(|outage| access::may_read_thing(user, &outage.event_type, &outage.source))
         .map(|outage| outage.event_type);
     let lacks_data = |source: &&SourceRecord| {
         source.is_configured()

@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::channels::{self, NewChannel};
-use super::{Result, ServiceError, Services, subscriptions};
-use crate::engine::{Repeat, WHOLE_EVENT};
+use super::{Result, ServiceError, Services, access, subscriptions};
+use crate::engine::outages::Outage;
+use crate::engine::{GONE_TYPE, Repeat, WHOLE_EVENT};
 use crate::model::{ChannelKind, Id, Span, Time};
 use crate::qoi::{Excess, Expectation, ValueRange};
+use crate::runtime::types_with_outage;
 use crate::sources::{PullRequest, PullResponse};
-use crate::store::{Channel, ChannelState, Page, Subscription, User};
+use crate::store::{Channel, ChannelState, Db, Page, Subscription, User};
 
 /// How long a pull waits for changes. New advice from downstream is delayed by as much.
 const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,8 +36,9 @@ pub(crate) async fn pull(
         .as_deref()
         .and_then(|cursor| prefix.read(cursor));
     let started = Instant::now();
+    let event_type = access::readable_type(user, &pull.event_type);
     loop {
-        let (pulse, capabilities) = services.runtime.quality().offer(&pull.event_type).await?;
+        let (pulse, capabilities) = services.runtime.quality().offer(event_type).await?;
         let mut report = None;
         if is_following(services, channel.id).await? {
             report = services.outbox.pull(&channel, stored, &pull.node).await?;
@@ -53,8 +56,7 @@ pub(crate) async fn pull(
         }
         // The downstream applies its own `blind_after`, so this site's is not awaited.
         let mut db = services.store.read().await?;
-        let is_blind = (crate::runtime::types_with_outage(&mut db, Time(i64::MAX)).await?)
-            .contains(&pull.event_type);
+        let is_blind = is_blind(&mut db, user, event_type).await?;
         let (cursor, changes) = report
             .map(|(id, changes)| (prefix.show(id), changes))
             .unzip();
@@ -66,6 +68,21 @@ pub(crate) async fn pull(
             is_blind,
         });
     }
+}
+
+/// Whether the user lacks data of the type: a source is out, or they may read none.
+async fn is_blind(db: &mut Db, user: &User, event_type: &str) -> Result<bool> {
+    let is_readable = |outage: &Outage| {
+        outage.event_type == event_type && access::may_read_thing(user, event_type, &outage.source)
+    };
+    let sources = db.sources().await?;
+    let Some(source) = sources.iter().find(|one| one.event_type == event_type) else {
+        return Ok(event_type != GONE_TYPE);
+    };
+    Ok(match source.is_builtin() {
+        true => db.outages().await?.keys().any(is_readable),
+        false => (types_with_outage(db, Time(i64::MAX)).await?).contains(&source.event_type),
+    })
 }
 
 /// Whether the link's subscription is active, and has an incident for each thing that matches.

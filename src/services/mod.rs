@@ -32,6 +32,7 @@ pub(crate) mod passwords;
 pub(crate) mod profile;
 pub(crate) mod quality;
 mod rate_limits;
+pub(crate) mod readers;
 pub(crate) mod recoveries;
 pub(crate) mod registration;
 pub(crate) mod reports;

@@ -116,7 +116,7 @@ pub(crate) async fn dry_run(
         frequency: profile.frequency.period(),
     };
     let subscriber = Subscriber {
-        event_type: event_type.to_owned(),
+        event_type: access::readable_type(user, event_type).to_owned(),
         expectations,
         pace,
         paused: false,

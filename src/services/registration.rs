@@ -111,7 +111,7 @@ async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Resu
     for admin in tx.active_admins().await? {
         let paragraphs = vec![
             format!("{email} has registered with Pathbell and confirmed that address."),
-            "Once approved, they can read the events of every source.".to_owned(),
+            "Once approved, they can read the events of every source that is not restricted to groups.".to_owned(),
         ];
         let action = (
             "See who is waiting",
@@ -163,6 +163,7 @@ pub(crate) async fn set_up(
             let change = UserChange {
                 status: Some(UserStatus::Active),
                 admin: Some(true),
+                groups: None,
             };
             administration::apply_change(services, &mut tx, user, change).await?
         }

@@ -112,7 +112,7 @@ pub(crate) async fn notices(
 ) -> Result<(Vec<ReportedNotice>, HashMap<Id, SubscriptionRecord>)> {
     let mut db = services.store.read().await?;
     find(&mut db, user, id).await?;
-    let notices = db.notices_of_report(id, page).await?;
+    let notices = db.readable_notices(id, page).await?;
     let ids = Vec::from_iter(notices.iter().map(|notice| notice.subscription));
     Ok((notices, subscriptions::by_id(&mut db, ids).await?))
 }
@@ -127,6 +127,11 @@ pub(crate) async fn replay(services: &Services, user: &User, id: Id) -> Result<R
         return Err(ServiceError::Invalid(format!(
             "the report's channel is {state}"
         )));
+    }
+    if tx.has_hidden_notices(id).await? {
+        return Err(ServiceError::Forbidden(
+            "the report has events that its owner may no longer read".into(),
+        ));
     }
     (report.state, report.finished_at) = (ReportState::Pending, None);
     report.schedule = Schedule::immediate(Time::now());

@@ -21,6 +21,8 @@ pub(crate) struct ServiceSettings {
     pub rates: Rates,
     pub qoi: qoi::QoiSettings,
     pub sources: SourceSettings,
+    /// The name of each aggregate, and the type that it is computed from.
+    pub aggregates: Vec<(String, String)>,
 }
 
 pub(crate) struct SourceSettings {

@@ -8,6 +8,7 @@ use crate::store::{Db, Page, User};
 pub(crate) use crate::store::{Subscription, SubscriptionRecord, Templates};
 
 use crate::delivery::NoticeTemplates;
+use crate::engine::WithdrawalReason;
 use crate::filter;
 use crate::model::{Id, Span, Time};
 
@@ -152,7 +153,10 @@ pub(crate) async fn edit(
     record.pause_reason.take_if(|_| !record.settings.paused);
     if record.owner != before.owner {
         let incidents = tx.unclosed_incidents(before.owner, Some(&[id])).await?;
-        tx.transfer_incidents(&incidents, record.owner, now).await?;
+        let access = tx.access_of(record.owner).await?;
+        let (readable, hidden) = tx.split_incidents(&incidents, &access).await?;
+        (tx.withdraw_incidents(&hidden, WithdrawalReason::AccessLost, now)).await?;
+        tx.transfer_incidents(&readable, record.owner, now).await?;
     }
     tx.put_subscriptions(std::slice::from_mut(&mut record), now)
         .await?;

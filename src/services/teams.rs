@@ -3,6 +3,7 @@
 
 use super::profile::ProfileChange;
 use super::rate_limits::{self, LimitedAction};
+use super::readers::AccessBefore;
 use super::{Result, ServiceError, Services, access, channels, users, validate};
 use crate::delivery::queue_system_mail;
 use crate::model::{ChannelKind, Id, Time};
@@ -96,7 +97,9 @@ pub(crate) async fn add_member(
         .iter()
         .all(|other| other.id != id)
     {
+        let access = AccessBefore::of(&mut tx, &[id]).await?;
         let channel = insert_membership(&mut tx, &team, &member).await?;
+        access.apply(&mut tx).await?;
         add_to_subscriptions(&mut tx, id, channel).await?;
         let paragraphs = vec![format!(
             "{} has added you to the team “{}”. You now share its subscriptions, channels and incidents.",
@@ -166,13 +169,14 @@ pub(super) async fn delete_with_channels(tx: &mut Tx, team: Id) -> Result<()> {
 /// Removes a member, and the team's channel for their address.
 pub(super) async fn delete_membership(tx: &mut Tx, team: Id, member: &User) -> Result<()> {
     // First, so that only the remaining members are warned of subscriptions without a channel.
+    let access = AccessBefore::of(tx, &[team]).await?;
     tx.remove_member(team, member.id).await?;
     for mut channel in tx.channels_of(team, Page::ALL).await? {
         if channel.address.eq_ignore_ascii_case(&member.email) {
             channels::mark_deleted(tx, &mut channel).await?;
         }
     }
-    Ok(())
+    access.apply(tx).await
 }
 
 /// Adds a member, and returns the channel for their address. Each member has a separate one, so that

@@ -80,10 +80,12 @@ pub(super) async fn active_user(db: &mut Db, token: &Token) -> Result<Option<Use
     let Some(id) = token.user_id else {
         return Ok(None);
     };
-    Ok(db
-        .user(id)
-        .await?
-        .filter(|user| user.status == UserStatus::Active))
+    match db.user(id).await? {
+        Some(user) if user.status == UserStatus::Active => {
+            access::as_caller(db, user).await.map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 /// The active user whose token of this purpose has this secret.

@@ -35,6 +35,8 @@ pub(crate) async fn create(
         admin,
         status,
         created_at: now,
+        groups: Default::default(),
+        access: None,
     };
     tx.delete_links(Purpose::Registration, &user.email).await?;
     let time_zone = "UTC".to_owned();

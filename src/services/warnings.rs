@@ -46,14 +46,22 @@ pub(crate) async fn of_channels(
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
     let active = active_channels(&mut db, &owners).await?;
+    let access = db.access_of_each(&owners).await?;
     let check = |record: &SubscriptionRecord| {
+        let is_hidden_from_team = record.settings.event_type.as_ref().is_some_and(|name| {
+            let of_owner = access.get(&record.owner);
+            access::may_read_type(user, name)
+                && of_owner.is_some_and(|one| !one.may_read_type(name))
+        });
         let is_silent = !record
             .settings
             .channels
             .iter()
             .any(|id| active.contains(id));
         let warning = "channels: it has no active channel, so it tells nobody.";
-        Vec::from_iter(is_silent.then(|| warning.to_owned()))
+        let of_type = "type: a member of the team may not read it, so it matches nothing.";
+        let found = [(is_silent, warning), (is_hidden_from_team, of_type)].into_iter();
+        Vec::from_iter(found.filter_map(|(holds, warning)| holds.then(|| warning.to_owned())))
     };
     Ok(records.iter().map(check).collect())
 }

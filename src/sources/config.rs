@@ -66,6 +66,12 @@ impl SourceConfig {
         secrets::restore(self.kind.info().secrets, &mut self.table, saved)
     }
 
+    pub fn copy_readers(&mut self, from: &Self) {
+        self.table.remove("readers");
+        let readers = from.table.get_key_value("readers");
+        (self.table).extend(readers.map(|(key, value)| (key.clone(), value.clone())));
+    }
+
     /// Sets the secret that the source signs in with.
     pub fn set_password(&mut self, password: &str) -> Result<(), Error> {
         self.kind

@@ -3,7 +3,7 @@
 //! A table is flat, and each of these structs reads its own keys from it, as does the struct of
 //! the source's kind. Every field is optional, so that a preset can supply a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
@@ -48,6 +48,8 @@ pub(super) struct CommonKeys {
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub mode: Option<Mode>,
+    /// The groups that may read the type. Without it, every user may.
+    pub readers: Option<BTreeSet<String>>,
     #[schema(value_type = Option<String>)]
     pub stale_after: Option<Span>,
     #[schema(value_type = Option<String>)]

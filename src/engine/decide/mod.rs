@@ -13,6 +13,7 @@ mod things;
 
 pub(crate) use inputs::Missing;
 
+use super::access::GONE_TYPE;
 use super::changeset::{Changeset, Ids};
 use super::evaluation::Evaluations;
 use super::health;
@@ -26,9 +27,6 @@ use change::{Cause, Change};
 use incidents::Incidents;
 use inputs::Inputs;
 use things::ChangedThings;
-
-/// The type of the events which say that a thing is gone.
-pub(crate) const GONE_TYPE: &str = "Gone";
 
 /// A batch ends with the update that takes it to this many notices, to keep its commit short.
 const NOTICES_PER_BATCH: usize = 10_000;
@@ -110,7 +108,7 @@ impl<'a> Decision<'a> {
             return;
         };
         self.incidents.apply(batch, &change);
-        // Everyone can read `Gone` events, but only admins may know about sources.
+        // The `Gone` of a source would notify the subscribers of every thing's going.
         if change.cause == Cause::Gone && source.event_type != health::EVENT_TYPE {
             self.emit_gone_event(&change, &source.name);
         }

@@ -63,7 +63,13 @@ pub(super) struct ThingIncidents<'b, 'a> {
 
 impl<'a> ThingIncidents<'_, 'a> {
     pub fn rule(&mut self, subscription: Id) -> Option<&'a Rule> {
-        self.batch.inputs.rule(subscription, self.id.0)
+        let rule = self.batch.inputs.rule(subscription, self.id.0);
+        rule.filter(|rule| self.is_readable(rule))
+    }
+
+    fn is_readable(&self, rule: &Rule) -> bool {
+        let (event_type, key) = self.id;
+        rule.access.may_read_event(event_type, key, &self.event.xml)
     }
 
     /// The subscriptions that have changed since their incidents were last checked.
@@ -217,7 +223,9 @@ impl<'a> ThingIncidents<'_, 'a> {
             ..Rule::default()
         };
         let (rule, reason) = match batch.inputs.any_rule(record.subscription) {
-            Some(rule) if !rule.may_read(self.id.0) => (rule, WithdrawalReason::AccessLost),
+            Some(rule) if !rule.access.may_read_thing(self.id.0, self.id.1) => {
+                (rule, WithdrawalReason::AccessLost)
+            }
             Some(rule) => (rule, WithdrawalReason::Edited),
             None => (&inactive, WithdrawalReason::OwnerDisabled),
         };

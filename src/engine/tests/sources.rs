@@ -29,7 +29,7 @@ fn only_admins_are_notified_of_health() {
             ..sim.source("hosts", Mode::State)
         };
         sim.subscribe(health::UNHEALTHY_XPATH, |rule| {
-            rule.owner_is_admin = owner_is_admin
+            std::sync::Arc::make_mut(&mut rule.access).reads_health = owner_is_admin
         });
         sim.fail(&source);
         sim.fail(&source);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::build::{build_saved, config_of, global_settings, is_configured, sandbox};
 use crate::runtime::RunningSource;
 use crate::services::access::AdminRights;
-use crate::services::{Result, ServiceError, Services};
+use crate::services::{Result, ServiceError, Services, readers};
 use crate::sources::{Source, SourceConfig};
-use crate::store;
 use crate::store::saved_sources::SavedSource;
+use crate::store::{self, Tx};
 
 /// Saved sources rank after the configured ones, the oldest first.
 const FIRST_RANK: i64 = 1 << 32;
@@ -166,14 +166,58 @@ async fn store_and_attach(
     };
     let settings = serde_json::json!(source.config()).to_string();
     let saved = SavedSource { id, name, settings };
+    let siblings = share_readers(services, &mut tx, &source, replaces.as_deref()).await?;
     tx.put_saved_source(&saved).await?;
+    readers::store_in(services, &mut tx, &[&source]).await?;
     tx.commit().await?;
+    for (sibling, saved) in siblings {
+        let rank = FIRST_RANK + saved.id.0;
+        services.runtime.start_source(sibling, rank).await?;
+        running.insert(saved.name.clone(), saved);
+    }
     services
         .runtime
         .start_source(source, FIRST_RANK + id.0)
         .await?;
     running.insert(saved.name.clone(), saved);
     Ok(())
+}
+
+/// Keeps the sources of a type in agreement on its readers. A source that joins the type must have
+/// the same. An edit of them is copied to the other saved sources, which this returns.
+async fn share_readers(
+    services: &Services,
+    tx: &mut Tx,
+    source: &Source,
+    replaces: Option<&str>,
+) -> Result<Vec<(Source, SavedSource)>> {
+    let running = services.runtime.running_sources();
+    let running = Vec::from_iter(running.iter().map(|running| &**running.source()));
+    let mut configured = running.clone();
+    configured.retain(|other| is_configured(services, other.name()));
+    source.check_readers(configured)?;
+    let is_replaced = |name: &str| Some(name) == replaces;
+    let had_type = (running.iter())
+        .any(|old| is_replaced(old.name()) && old.event_type() == source.event_type());
+    let mut siblings = Vec::new();
+    for mut saved in tx.saved_sources().await? {
+        let other = build_saved(services, &saved).ok();
+        let Some(other) = other.filter(|other| !is_replaced(other.name())) else {
+            continue;
+        };
+        match source.check_readers([&other]) {
+            Ok(()) => continue,
+            Err(error) if !had_type => return Err(error.into()),
+            Err(_) => {}
+        }
+        let mut config = other.config().clone();
+        config.copy_readers(source.config());
+        saved.settings = serde_json::json!(config).to_string();
+        tx.put_saved_source(&saved).await?;
+        let sibling = build_saved(services, &saved).map_err(ServiceError::Invalid)?;
+        siblings.push((sibling, saved));
+    }
+    Ok(siblings)
 }
 
 /// Deletes a saved source, with its things and push tokens.

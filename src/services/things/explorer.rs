@@ -40,6 +40,7 @@ pub(crate) struct EventType {
 /// One user's view of the stored things, for the duration of a request.
 pub(crate) struct Explorer<'a> {
     pub(super) services: &'a Services,
+    user: User,
     /// In the order of the configuration.
     pub types: Vec<EventType>,
     /// Inferred fields by type, since several parts of a page ask for them.
@@ -62,6 +63,11 @@ impl<'a> Explorer<'a> {
             if is_redundant && things <= MAX_COUNTED_EXACTLY {
                 things = db.count_things_of(source.id, true).await?;
             }
+            if source.is_builtin() && user.access.iter().any(|one| !one.hidden.is_empty()) {
+                let keys = db.all_thing_keys(source.id).await?;
+                let is_readable = |key: &&String| access::may_read_thing(user, name, key);
+                things = keys.iter().filter(is_readable).count() as i64;
+            }
             match types.iter_mut().find(|known| known.name == *name) {
                 Some(known) => {
                     known.things += things;
@@ -79,6 +85,7 @@ impl<'a> Explorer<'a> {
         }
         Ok(Self {
             services,
+            user: user.clone(),
             types,
             fields: Mutex::default(),
         })
@@ -96,6 +103,10 @@ impl<'a> Explorer<'a> {
             .iter()
             .find(|known| known.name == name)
             .ok_or(ServiceError::NotFound("type"))
+    }
+
+    pub fn may_read(&self, event_type: &str, key: &str) -> bool {
+        access::may_read_thing(&self.user, event_type, key)
     }
 
     pub fn things(&self, event_type: Option<&str>) -> u64 {
@@ -126,7 +137,14 @@ impl<'a> Explorer<'a> {
         let mut db = self.services.store.read().await?;
         let mut things = Vec::new();
         for &(source, count) in &sources {
-            things.extend(sample(&mut db, source, count, sources.len()).await?);
+            let has_source = |known: &&EventType| known.sources.contains(&(source, count));
+            let name = self
+                .types
+                .iter()
+                .find(has_source)
+                .map_or("", |one| &one.name);
+            let sample = sample(&mut db, source, count, sources.len()).await?;
+            things.extend((sample.into_iter()).filter(|thing| self.may_read(name, &thing.key)));
         }
         drop(db);
         // Only a field's first values are kept as examples, so they should not come from adjacent

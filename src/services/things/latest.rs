@@ -12,7 +12,7 @@ pub(crate) async fn latest_event(
     event_type: &str,
     key: &str,
 ) -> Result<String> {
-    access::check_read_type(user, event_type)?;
+    access::check_read_thing(user, event_type, key)?;
     let xml = services
         .store
         .read()
@@ -31,6 +31,7 @@ pub(crate) async fn details(
     explorer.named(event_type)?;
     let mut db = explorer.services.store.read().await?;
     let xml = db.present_event(event_type, key).await?;
+    let xml = xml.filter(|_| explorer.may_read(event_type, key));
     let xml = xml.ok_or(ServiceError::NotFound(
         "thing, or no source reports it any more",
     ))?;

@@ -73,6 +73,10 @@ pub(super) async fn scan(
                 .await?;
             let stops = |thing: &ListedThing| {
                 cursor.key.clone_from(&thing.key);
+                // The scan never stops at a hidden thing, whose key the client would get in the cursor.
+                if !explorer.may_read(event_type, &thing.key) {
+                    return false;
+                }
                 let flow = thing.xml.as_ref().map(|xml| {
                     visit(ScannedThing {
                         event_type,

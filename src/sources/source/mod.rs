@@ -138,6 +138,26 @@ impl Source {
         &self.event_type
     }
 
+    /// The groups that may read the source's type. `None` if every user may.
+    pub fn readers(&self) -> Option<&crate::engine::Groups> {
+        self.common.readers.as_ref()
+    }
+
+    /// Fails if one of the `others` has the same type, and other readers.
+    pub fn check_readers<'a>(
+        &self,
+        others: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<(), Error> {
+        let disagrees = |other: &&Self| {
+            other.event_type == self.event_type && other.readers() != self.readers()
+        };
+        others.into_iter().find(disagrees).map_or(Ok(()), |other| {
+            let (name, event_type) = (other.name(), &self.event_type);
+            let cause = format!("must be those of {name:?}, which has the type {event_type} too");
+            Err(Error::of("readers", cause))
+        })
+    }
+
     pub fn mode(&self) -> Mode {
         self.mode
     }

@@ -37,6 +37,11 @@ pub(super) fn check_amounts(common: &CommonKeys, poll: &PollKeys) -> Result<(), 
     above_zero("every", poll.every)?;
     above_zero("timeout", poll.timeout)?;
     above_zero("stale_after", common.stale_after)?;
+    let is_malformed = |group: &String| group.is_empty() || group.trim() != group;
+    if common.readers.iter().flatten().any(is_malformed) {
+        let cause = "a group's name is empty, or begins or ends with a space";
+        return Err(Error::of("readers", cause));
+    }
     match poll.gone_after {
         Some(0) => Err(Error::of("gone_after", "must be above zero")),
         _ => Ok(()),

@@ -62,6 +62,7 @@ macro_rules! stored_as_json {
 
 stored_as_json!(foreign Vec<String>);
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
+stored_as_json!(foreign crate::engine::Groups);
 stored_as_json!(foreign BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
 
 fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {

@@ -77,7 +77,7 @@ from_row! { ReportedNotice {
 pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recipients, ' ', ''))";
 
 /// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
-const REPORTED_NOTICES: &str = "
+pub(super) const REPORTED_NOTICES: &str = "
     SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
            i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml,
            CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)

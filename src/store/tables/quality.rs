@@ -13,6 +13,7 @@ use crate::store::{Db, Page, Result, Tx};
 /// A subscription that has or has had expectations.
 pub(crate) struct SubscriptionExpectations {
     pub id: Id,
+    owner: Id,
     pub event_type: Option<String>,
     pub gather: Span,
     pub frequency: Frequency,
@@ -23,7 +24,7 @@ pub(crate) struct SubscriptionExpectations {
 }
 
 from_row! { SubscriptionExpectations {
-    id, event_type, gather, frequency, is_paused, deleted_at, state; expectations: expectations
+    id, owner, event_type, gather, frequency, is_paused, deleted_at, state; expectations: expectations
 } }
 
 pub(crate) struct LoggedAdaptation {
@@ -92,13 +93,21 @@ impl Db {
         after: Id,
         until: Id,
     ) -> Result<Vec<SubscriptionExpectations>> {
-        let sql = "SELECT s.id, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
+        let sql = "SELECT s.id, s.owner, s.event_type, o.gather, coalesce(s.frequency, o.frequency) AS frequency, s.deleted_at,
                    CASE WHEN u.status = 'active' OR s.team IS NOT NULL THEN s.paused ELSE 1 END AS is_paused,
                    q.state, s.expectations
             FROM subscriptions s JOIN owners o ON o.id = s.owner LEFT JOIN users u ON u.id = s.owner
                  LEFT JOIN expectation_states q ON q.subscription = s.id
             WHERE s.expectations IS NOT NULL AND s.version > $1 AND s.version <= $2";
-        self.all(sql, &[&after, &until]).await
+        let mut records: Vec<SubscriptionExpectations> = self.all(sql, &[&after, &until]).await?;
+        let owners = Vec::from_iter(records.iter().map(|record| record.owner));
+        let access = self.access_of_each(&owners).await?;
+        for record in &mut records {
+            if let Some(event_type) = &mut record.event_type {
+                *event_type = access[&record.owner].readable_type(event_type).to_owned();
+            }
+        }
+        Ok(records)
     }
 
     /// The adaptations of a type's sources, and of `subscription` if one is given, newest first.

@@ -15,7 +15,7 @@ use crate::store::{Db, Result, Tx};
 from_row! { Rule {
     id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
     restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded;
-    escalate: escalation, flapping: flapping, pace: flatten, throttle: throttle, time_zone: time_zone
+    escalate: escalation, flapping: flapping, pace: flatten, access: |_| Ok::<_, sqlx::Error>(Default::default()), throttle: throttle, time_zone: time_zone
 } }
 
 impl sqlx::FromRow<'_, AnyRow> for ReportPace {
@@ -112,6 +112,7 @@ impl Db {
                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))";
         let mut rules: Vec<Rule> = self.all_in(sql, &[], ids).await?;
+        self.fill_in_access(&mut rules).await?;
         let named: BTreeSet<Id> = rules
             .iter_mut()
             .flat_map(channel_lists)

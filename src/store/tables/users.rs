@@ -2,9 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use crate::engine::Profile;
+use crate::engine::{Access, Groups, Profile};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{columns, flatten, from_row, stored_as_name};
+use crate::store::db::columns::{columns, flatten, from_row, get, stored_as_name};
 use crate::store::{Db, Page, Result, Tx};
 
 /// Only an active user can sign in, and only their subscriptions apply.
@@ -34,9 +34,15 @@ pub(crate) struct User {
     pub admin: bool,
     pub status: UserStatus,
     pub created_at: Time,
+    pub groups: Groups,
+    /// What the user may read. It is loaded only for the caller of a request.
+    pub access: Option<Access>,
 }
 
-from_row! { User { id, email, password_hash, admin, status, created_at } }
+from_row! { User {
+    id, email, password_hash, admin, status, created_at;
+    groups: |row| get(row, "group_names"), access: |_| Ok::<_, sqlx::Error>(None)
+} }
 
 /// Whoever subscriptions, channels and incidents belong to.
 #[derive(Clone, Debug)]
@@ -113,7 +119,8 @@ impl Tx {
 
     pub async fn put_user(&mut self, user: &User) -> Result<()> {
         let fixed = columns! { user { id, created_at } };
-        let updated = columns! { user { email, password_hash, admin, status } };
+        let updated =
+            columns! { user { email, password_hash, admin, status }; group_names = user.groups };
         self.upsert("users", "id", fixed, updated).await
     }
 }

@@ -41,6 +41,8 @@ struct UserResponse {
     email: String,
     admin: bool,
     state: UserStatus,
+    /// They decide which types the user may read.
+    groups: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     created_at: Time,
 }
@@ -51,6 +53,7 @@ fn show_user(app: &App, user: User) -> UserResponse {
         email: user.email,
         admin: user.admin,
         state: user.status,
+        groups: Vec::from_iter(user.groups),
         created_at: user.created_at,
     }
 }
@@ -204,7 +207,7 @@ async fn invite_user(
     Ok((StatusCode::CREATED, Json(show_user(&app, user))))
 }
 
-/// Approve, disable, enable, promote or demote a user (admins)
+/// Approve, disable, enable, promote or demote a user, or set their groups (admins)
 #[utoipa::path(patch, path = "/users/{id}", tag = "users", params(("id" = String, Path)), request_body = UserChange, responses((status = OK, body = UserResponse)))]
 async fn change_user(
     State(app): AppState,

@@ -7,7 +7,7 @@ use crate::model::{ChannelKind, Id, NoticeKind, Time};
 use crate::store::db::columns::{Argument, flatten, from_row};
 use crate::store::db::sql::containing;
 use crate::store::page::first_by_key;
-use crate::store::tables::notices::PaceKey;
+use crate::store::tables::notices::{PaceKey, REPORTED_NOTICES, ReportedNotice};
 use crate::store::{Db, Page, ReportRecord, ReportState, Result};
 
 /// A search scans about this many rows, and then returns a cursor.
@@ -79,8 +79,7 @@ from_row! { ListedNotice {
 
 const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.pace, n.detail,
     n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
-const NOTICES: &str =
-    "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription";
+const NOTICES: &str = "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription AND n.hidden_from IS NULL";
 
 // Both take the pattern as $2.
 const NOTICE_HAS_TEXT: &str =
@@ -202,6 +201,18 @@ impl Db {
              ORDER BY n.id"
         );
         self.all(&sql, &[&incident, &(max - 1)]).await
+    }
+
+    /// A page of a report's notices with their events, without those that its owner may no longer read.
+    pub async fn readable_notices(
+        &mut self,
+        report: Id,
+        page: Page,
+    ) -> Result<Vec<ReportedNotice>> {
+        let sql = format!(
+            "{REPORTED_NOTICES} WHERE n.report = $1 AND n.id > $2 AND n.hidden_from IS NULL ORDER BY n.id LIMIT $3"
+        );
+        self.all(&sql, &[&report, &page.above(), &page.limit]).await
     }
 
     pub async fn reports_by_id(&mut self, ids: &[Id]) -> Result<Vec<ReportRecord>> {

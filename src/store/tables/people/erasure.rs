@@ -18,8 +18,10 @@ impl Tx {
             "DELETE FROM tokens WHERE user_id = $1",
             "DELETE FROM channels WHERE owner = $1",
             "DELETE FROM mutes WHERE owner = $1",
+            "DELETE FROM identities WHERE user_id = $1",
+            "UPDATE incidents SET owner = $1, hidden_from = NULL WHERE hidden_from = $1",
             "UPDATE owners SET gather = 0, frequency = 0, time_zone = 'UTC' WHERE id = $1",
-            "UPDATE users SET email = CAST(id AS TEXT), password_hash = NULL, admin = 0, status = 'deleted' WHERE id = $1",
+            "UPDATE users SET email = CAST(id AS TEXT), password_hash = NULL, admin = 0, group_names = '[]', status = 'deleted' WHERE id = $1",
         ] {
             self.run(sql, &[&user.id]).await?;
         }

@@ -21,6 +21,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/admin/users", get(show).post(invite))
         .route("/admin/users/{id}", post(change))
+        .route("/admin/users/{id}/groups", post(set_groups))
         .route("/admin/users/{id}/delete", post(delete))
 }
 
@@ -123,6 +124,26 @@ async fn change(
     };
     let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
     finish_action(&app, admin, outcome, done).await
+}
+
+#[derive(Deserialize)]
+struct GroupsForm {
+    /// One a line, since a name may contain commas.
+    groups: String,
+}
+
+async fn set_groups(
+    State(app): AppState,
+    admin: Admin,
+    PageId(id): PageId,
+    Form(form): Form<GroupsForm>,
+) -> PageResult {
+    let change = UserChange {
+        groups: Some(form.groups.lines().map(str::to_owned).collect()),
+        ..UserChange::default()
+    };
+    let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
+    finish_action(&app, admin, outcome, "has new groups").await
 }
 
 async fn delete(State(app): AppState, admin: Admin, PageId(id): PageId) -> PageResult {

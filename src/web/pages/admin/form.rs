@@ -8,7 +8,7 @@ use crate::web::problem::Problem;
 use crate::web::source_config::read_table;
 
 /// The keys that have their own controls, instead of one text field.
-const LISTS: [&str; 4] = ["subjects", "headers", "fields", "nest"];
+const LISTS: [&str; 5] = ["readers", "subjects", "headers", "fields", "nest"];
 
 /// The keys with one text field each, and whether that field holds JSON instead of a string.
 fn plain_keys() -> impl Iterator<Item = (&'static str, bool)> {
@@ -57,6 +57,11 @@ impl SourceForm {
             "subjects",
             &Vec::from_iter(items("subjects").map(text)).join("\n"),
         );
+        let readers = Vec::from_iter(items("readers").map(text));
+        form.add("readers", &readers.join("\n"));
+        if table["readers"].is_array() && readers.is_empty() {
+            form.add("admins_only", "true");
+        }
         for (name, _) in entries("headers") {
             form.add("headers.name", name);
         }
@@ -113,6 +118,12 @@ impl SourceForm {
             .filter(|subject| !subject.is_empty())
             .collect();
         table.extend((!subjects.is_empty()).then(|| ("subjects".to_owned(), subjects.into())));
+        let mut readers = Vec::from_iter(self.get("readers").lines().map(str::trim));
+        let is_for_admins = !self.get("admins_only").is_empty();
+        readers.retain(|group| !group.is_empty() && !is_for_admins);
+        if is_for_admins || !readers.is_empty() {
+            table.insert("readers".to_owned(), readers.into());
+        }
         if !self.get("view").is_empty() {
             // The page hides the query while a view is chosen.
             table.remove("query");
@@ -208,7 +219,7 @@ mod tests {
             "blind_after": "9s", "sampling_rate": {"max": 60}, "budget": 0.5, "expect_things": 7,
             "declares": {"confidence": 0.9}, "mappings": {"trust": {"property": "confidence"}},
             "gone_after": 3, "cursor_overlap": 4, "allow_empty": false, "view": null,
-            "start": "new", "subjects": ["a.*", "b"], "token": "***",
+            "readers": ["Data, EU", "ops"], "start": "new", "subjects": ["a.*", "b"], "token": "***",
             "headers": {"A": ""}, "fields": {"B": "1", "C": "2"},
             "nest": [{"path": "P", "view": "v"}, {"path": "Q", "query": "SELECT\n1"}],
         });

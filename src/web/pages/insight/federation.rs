@@ -5,9 +5,10 @@ use axum::extract::State;
 
 use super::plot::{PlotFigure, Series};
 use crate::dias::Role;
+use crate::federation::AGGREGATE_TYPE;
 use crate::federation::snapshot::{AggregateStatus, FederationStatus, Figures};
 use crate::qoi::{ValueRange, format_number};
-use crate::services::access::AdminRights;
+use crate::services::access::{self, AdminRights};
 use crate::web::AppState;
 use crate::web::pages::{PageContext, PageResult, Viewer, render};
 
@@ -23,7 +24,9 @@ struct FederationPage {
 }
 
 pub(super) async fn page(State(app): AppState, viewer: Viewer) -> PageResult {
-    let snapshot = app.federation.snapshot();
+    let mut snapshot = app.federation.snapshot();
+    (snapshot.aggregates)
+        .retain(|one| access::may_read_thing(&viewer.user, AGGREGATE_TYPE, one.name.as_str()));
     let plots = snapshot
         .aggregates
         .iter()
