@@ -8,7 +8,7 @@ use super::variables::{Variables, literal, substitute};
 use crate::model::Time;
 use crate::xml::Node;
 use crate::xpath::syntax::Type;
-use crate::xpath::{Evaluator, Focus, Value, XPath};
+use crate::xpath::{Environment, Evaluator, Focus, Value, XPath};
 
 /// One notice's templates share these steps, and some more for each byte of its event. They then
 /// cost about as much as reading the event, so that no owner's templates delay another's reports.
@@ -34,7 +34,8 @@ pub(crate) struct Renderer<'a> {
     syntax: Syntax<'a>,
     variables: &'a Variables<'a>,
     root: Node<'a>,
-    evaluator: Evaluator,
+    /// With the steps that are left.
+    environment: Environment,
     substituted_bytes: usize,
     output_bytes: usize,
 }
@@ -54,7 +55,7 @@ impl<'a> Renderer<'a> {
             syntax,
             variables,
             root,
-            evaluator: Evaluator::new(environment, syntax.strict),
+            environment,
             substituted_bytes: 0,
             output_bytes: 0,
         }
@@ -141,10 +142,12 @@ impl<'a> Renderer<'a> {
 
     fn evaluate(&mut self, xpath: &XPath) -> Rendered<String> {
         let (expr, focus) = (xpath.expr(), Focus::on(self.root.into()));
+        let mut evaluator = Evaluator::new(self.environment, self.syntax.strict);
         let text = match expr.result() {
-            Type::Number => self.evaluator.number(expr, focus).map(write_number),
-            _ => self.evaluator.string(expr, focus).map(String::from),
+            Type::Number => evaluator.number(expr, focus).map(write_number),
+            _ => evaluator.string(expr, focus).map(String::from),
         };
+        self.environment.steps = evaluator.steps_left();
         text.map_err(|_| "takes too many steps".to_owned())
     }
 }
