@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 use utoipa::openapi::OpenApi;
 
-use super::subscriptions::SubscriptionJson;
 use crate::qoi::Expectation;
+use crate::services::subscription_json::SubscriptionJson;
 use crate::web::problem::ProblemBody;
 
 #[derive(utoipa::OpenApi)]

@@ -14,7 +14,7 @@ mod query_check;
 mod reports;
 mod router;
 mod sources;
-pub(super) mod subscriptions;
+mod subscriptions;
 mod teams;
 mod tokens;
 mod types;

@@ -12,9 +12,9 @@ use serde::de::IgnoredAny;
 
 use crate::model::Id;
 use crate::model::wording::{counted, grouped};
+use crate::services::subscription_json::SubscriptionJson;
 use crate::services::users::User;
 use crate::services::{self, Page, channels, subscriptions};
-use crate::web::api::subscriptions::SubscriptionJson;
 use crate::web::body::Body;
 use crate::web::pages::{PageContext, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
