@@ -10,6 +10,9 @@ CREATE INDEX owners_slowed ON owners (id) WHERE min_repeat > 0;
 -- The number of terms in its expressions. Until it is next saved, an estimate.
 ALTER TABLE subscriptions ADD COLUMN terms BIGINT NOT NULL DEFAULT 0;
 UPDATE subscriptions SET terms = length(xpath) / 10;
+-- An owner's usage is summed from this index alone.
+DROP INDEX subscriptions_of_owner;
+CREATE INDEX subscriptions_of_owner ON subscriptions (owner, id, unindexed, terms) WHERE deleted_at IS NULL;
 
 -- A notice with recipients has not been copied to those channels yet. Its channel is the ID of
 -- their owner, and its copies will have consecutive IDs from its own.
@@ -18,6 +21,10 @@ ALTER TABLE notices ADD COLUMN recipients TEXT;
 CREATE INDEX notices_to_fan_out ON notices (channel, id) WHERE recipients IS NOT NULL;
 DROP INDEX notices_of_incident;
 CREATE INDEX notices_of_incident ON notices (incident, channel, id);
+
+-- The outbox skips busy owners without reading their channels' rows.
+DROP INDEX channels_due;
+CREATE INDEX channels_due ON channels (due_at, owner) WHERE due_at IS NOT NULL;
 
 -- The bytes of its notices' events and details.
 ALTER TABLE reports ADD COLUMN size BIGINT NOT NULL DEFAULT 0;

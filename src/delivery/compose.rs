@@ -1,19 +1,14 @@
-//! Loading a stored report with everything that a channel needs to render it.
+//! Turning a stored report into everything that a channel needs to render it.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::channel::{
-    Batching, ChannelKindExt, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Report, Transport,
-    batching, is_outage, priority,
-};
+use super::channel::{Batching, ChannelKindExt, Notice, Report, Transport, batching};
+use super::content::Content;
 use super::urls::{SignedAction, Urls};
 use super::values::notice_values;
 use crate::engine::{Detail, Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::{
-    Channel, Db, Owner, Page, ReportRecord, ReportedNotice, Result, Store, Subscription,
-};
+use crate::store::{Channel, Owner, ReportRecord, ReportedNotice, Result, Store, Subscription};
 use crate::xml::Event;
 
 pub(super) struct Composer {
@@ -29,27 +24,14 @@ impl Composer {
         record: &ReportRecord,
         channel: &Channel,
         owner: &Owner,
+        content: Content,
     ) -> Result<(Report, Vec<(Id, Time)>)> {
         let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
-        let mut db = self.store.read().await?;
-        let counts = match for_people {
-            true => Vec::from_iter(db.count_notices_by_kind(record.id).await?),
-            false => Vec::new(),
-        };
-        let stored = if for_people && record.notices > MAX_SHOWN_NOTICES as i64 {
-            most_important(&mut db, record.id, &counts).await?
-        } else {
-            let limit = MAX_COMPLETE_NOTICES as i64;
-            db.notices_of_report(record.id, Page { after: None, limit })
-                .await?
-        };
-        let ids: BTreeSet<Id> = stored.iter().map(|notice| notice.subscription).collect();
-        let subscriptions = db.subscriptions_by_id(&Vec::from_iter(ids)).await?;
-        let subscriptions: HashMap<Id, Subscription> = subscriptions
-            .into_iter()
-            .map(|record| (record.id, record.settings))
-            .collect();
-
+        let Content {
+            notices: stored,
+            counts,
+            subscriptions,
+        } = content;
         let mut report = self.empty_report(
             self.store.id_prefix().show(record.id),
             record.created_at,
@@ -60,13 +42,14 @@ impl Composer {
         report.omitted = (record.notices as usize).saturating_sub(stored.len());
         report.counts = counts;
         // Readers of a team's shared address must not be able to unsubscribe each other.
-        if channel.kind.info().transport == Transport::Mail
-            && db.is_team(owner.id).await?
-            && !db.addresses_of(owner.id).await?.contains(&channel.address)
-        {
-            report.unsubscribe_url = None;
+        if channel.kind.info().transport == Transport::Mail {
+            let mut db = self.store.read().await?;
+            if db.is_team(owner.id).await?
+                && !db.addresses_of(owner.id).await?.contains(&channel.address)
+            {
+                report.unsubscribe_url = None;
+            }
         }
-        drop(db);
         let origins = stored
             .iter()
             .filter_map(|notice| Some((notice.subscription, notice.origin?)))
@@ -180,30 +163,4 @@ impl Composer {
             event: stored.event,
         }
     }
-}
-
-/// Loads the notices that an abridged report may show, oldest first. `counts` is by kind.
-async fn most_important(
-    db: &mut Db,
-    report: Id,
-    counts: &[(NoticeKind, usize)],
-) -> Result<Vec<ReportedNotice>> {
-    let mut kinds = Vec::from_iter(counts.iter().map(|(kind, _)| *kind));
-    kinds.sort_by_key(|kind| priority(*kind));
-    let (mut notices, mut room) = (Vec::new(), MAX_SHOWN_NOTICES);
-    for kind in kinds {
-        if is_outage(kind) {
-            // Outages share a line, so they take no room from the others.
-            notices.extend(
-                db.notices_of_kind(report, kind, MAX_COMPLETE_NOTICES)
-                    .await?,
-            );
-        } else if room > 0 {
-            let loaded = db.notices_of_kind(report, kind, room).await?;
-            room -= loaded.len();
-            notices.extend(loaded);
-        }
-    }
-    notices.sort_by_key(|notice| notice.id);
-    Ok(notices)
 }

@@ -10,16 +10,23 @@
 //! invitations, resets ──► the queue of system mail ──────┘
 //! ```
 //!
-//! Each queue is sent in order by a task of its own, so a slow receiver delays only itself. For
+//! Each queue is sent in order, and each attempt is a task of its own, so a slow receiver delays only itself. For
 //! example, if a webhook returns 503, its report stays at the front of that channel's queue until
 //! the retry is due. Later notices wait behind it, and all other queues carry on. The report
 //! stays there for as long as the channel fails or is disabled: only a refusal of it is final.
 //!
-//! `outbox` schedules the tasks, `queue` moves a queue on between two attempts, and [`channel`]
-//! renders and sends. A link's reports are not sent: another Pathbell fetches them through `pull`.
+//! `dispatcher` is the loop for reports. In each round the `scheduler` picks channels, owner by owner,
+//! `attempts` records what was sent and `queue` claims what is next. [`channel`] renders and sends.
+//! A link's reports are not sent: another Pathbell fetches them through `pull`.
 
+mod attempts;
 pub(crate) mod channel;
+mod channel_health;
 mod compose;
+mod content;
+mod dispatcher;
+mod due_channels;
+mod mail_queue;
 mod metrics;
 mod notice_templates;
 mod outbox;
@@ -27,6 +34,8 @@ mod pull;
 mod queue;
 mod reports;
 mod retry;
+mod scheduler;
+mod sending;
 mod system_mail;
 mod template;
 mod urls;

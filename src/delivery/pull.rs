@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::attempts::{FinishedAttempt, Recorder};
 use super::channel::SendOutcome;
-use super::queue::Queues;
-use super::reports;
+use super::reports::NewReports;
 use crate::engine::Language;
 use crate::engine::WithdrawalReason::{AccessLost, Edited};
 use crate::model::{Id, NoticeKind, Time};
@@ -15,7 +15,7 @@ use crate::xml::Event;
 /// Marks the report `stored` as delivered, and returns the ID of the next one.
 pub(super) async fn advance(
     store: &Store,
-    queues: &Queues,
+    recorder: &Recorder,
     channel: &Channel,
     stored: Option<Id>,
 ) -> Result<Option<Id>> {
@@ -30,14 +30,20 @@ pub(super) async fn advance(
     let mut front = tx.pending_reports(channel.id, 1).await?.pop();
     if let Some(report) = front.take_if(|report| Some(report.id) == stored) {
         let detail = "stored downstream".to_owned();
-        let outcome = SendOutcome::Delivered { detail };
-        queues.record_report(&mut tx, report, &outcome, now).await?;
+        let attempt = FinishedAttempt {
+            report: report.id,
+            outcome: SendOutcome::Delivered { detail },
+            was_failing: channel.failing_since.is_some(),
+        };
+        recorder.record(&mut tx, &[attempt], now).await?;
         front = tx.pending_reports(channel.id, 1).await?.pop();
     }
     if front.is_none() {
         let notice_queues = tx.notice_queues(channel.id).await?;
         let paces = Vec::from_iter(notice_queues.iter().map(|queue| queue.pace));
-        front = reports::create(&mut tx, channel, &paces, now).await?;
+        let mut new = NewReports::default();
+        front = new.create(&mut tx, channel, &paces, now).await?;
+        new.store(&mut tx).await?;
     }
     tx.commit().await?;
     Ok(front.map(|report| report.id))

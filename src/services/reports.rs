@@ -135,7 +135,7 @@ pub(crate) async fn replay(services: &Services, user: &User, id: Id) -> Result<R
     }
     (report.state, report.finished_at) = (ReportState::Pending, None);
     report.schedule = Schedule::immediate(Time::now());
-    tx.put_report(&report).await?;
+    tx.put_reports(std::slice::from_ref(&report)).await?;
     tx.wake_channel(report.channel).await?;
     tx.commit().await?;
     Ok(report)

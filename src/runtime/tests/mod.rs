@@ -207,14 +207,16 @@ impl TestService {
             channel,
             created_at: now,
             notices: 0,
+            size: 0,
             state: ReportState::Delivered,
             schedule: Schedule::immediate(now),
             finished_at: Some(now),
         };
-        tx.put_report(&report).await.unwrap();
-        tx.assign_notices(report.id, channel, &[Default::default()], Id::LAST)
-            .await
-            .unwrap();
+        tx.put_reports(std::slice::from_ref(&report)).await.unwrap();
+        let paces = [Default::default()];
+        let waiting = tx.waiting_notices(channel, &paces, 1 << 30).await.unwrap();
+        let assignments = Vec::from_iter(waiting.iter().map(|notice| (notice.id, report.id)));
+        tx.assign_notices(&assignments).await.unwrap();
         let notices = tx.notices_of_report(report.id, Page::ALL).await.unwrap();
         tx.commit().await.unwrap();
         notices

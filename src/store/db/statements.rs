@@ -1,6 +1,7 @@
 //! [`Db`], a connection that runs statements, also over many keys or rows at once.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::FutureExt;
@@ -11,7 +12,7 @@ use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, SqlSafeStr, Transaction};
 
 use crate::model::Id;
-use crate::store::db::columns::{Argument, Cell, Column, Columns, Record, Stored, decode_row};
+use crate::store::db::columns::{Argument, Cell, Column, Columns, Record, Stored, decode_row, get};
 use crate::store::db::connections::Connections;
 use crate::store::db::sql::{
     insert_statement, placeholders, postgres_values, sqlite_keys, sqlite_values,
@@ -257,9 +258,19 @@ impl Db {
         arguments: &[&dyn Argument],
         keys: &[impl Argument],
     ) -> Result<Vec<T>> {
+        let rows = self.rows_in(sql, arguments, keys).await?;
+        rows.iter().map(decode_row).collect()
+    }
+
+    async fn rows_in(
+        &mut self,
+        sql: &str,
+        arguments: &[&dyn Argument],
+        keys: &[impl Argument],
+    ) -> Result<Vec<AnyRow>> {
         let [.., max_keys] = KEYS_PER_STATEMENT;
         let is_sqlite = self.connections.is_sqlite();
-        let mut records = Vec::new();
+        let mut rows = Vec::new();
         for keys in keys.chunks(max_keys) {
             let size = KEYS_PER_STATEMENT
                 .into_iter()
@@ -276,12 +287,24 @@ impl Db {
                     cells(arguments).into_iter().chain(keys).collect(),
                 ),
             };
-            let rows = self.fetch(query(&sql, bound)).await?;
-            for row in &rows {
-                records.push(decode_row(row)?);
-            }
+            rows.extend(self.fetch(query(&sql, bound)).await?);
         }
-        Ok(records)
+        Ok(rows)
+    }
+
+    /// As [`all_in`](Self::all_in), with the rows grouped by the ID in the column `by`.
+    pub(in crate::store) async fn all_grouped<T: Record>(
+        &mut self,
+        sql: &str,
+        by: &str,
+        arguments: &[&dyn Argument],
+        keys: &[Id],
+    ) -> Result<HashMap<Id, Vec<T>>> {
+        let mut groups: HashMap<Id, Vec<T>> = HashMap::new();
+        for row in self.rows_in(sql, arguments, keys).await? {
+            (groups.entry(get(&row, by)?).or_default()).push(decode_row(&row)?);
+        }
+        Ok(groups)
     }
 
     /// As [`all_in`](Self::all_in), for a query by a text column that comes second in its index. Without

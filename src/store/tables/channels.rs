@@ -1,9 +1,11 @@
 //! Owners' addresses and URLs, and when the outbox next has work for each.
 
+use std::collections::HashMap;
+
 use crate::model::{ChannelKind, Id, Time};
-use crate::store::db::columns::{columns, from_row, stored_as_name};
+use crate::store::db::columns::{columns, from_row, row, stored_as_name};
 use crate::store::page::first_by_key;
-use crate::store::{Db, Page, Result, Tx};
+use crate::store::{Db, Owner, Page, Result, Tx};
 
 /// Only an active channel is notified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,12 +76,51 @@ impl Channel {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct DueChannel {
     pub id: Id,
+    pub owner: Id,
+    /// The user whose quotas the owner shares, or else the owner.
+    pub quota_owner: Id,
+    pub is_failing: bool,
     pub due_at: Time,
 }
 
-from_row! { DueChannel { id, due_at } }
+from_row! { DueChannel { id, owner, quota_owner, is_failing, due_at } }
+
+impl DueChannel {
+    /// Whether it was woken, to go ahead of its owner's other channels.
+    pub fn is_urgent(&self) -> bool {
+        self.due_at == Time::default()
+    }
+
+    pub fn not_urgent(self) -> Self {
+        let due_at = self.due_at.max(Time(1));
+        Self { due_at, ..self }
+    }
+}
+
+/// When the outbox next handles a channel.
+pub(crate) struct ChannelPlan {
+    pub id: Id,
+    pub due_at: Option<Time>,
+    /// The node that holds the channel exclusively until its next plan.
+    pub sender: Option<Id>,
+}
+
+impl ChannelPlan {
+    pub fn idle(id: Id) -> Self {
+        Self {
+            id,
+            due_at: None,
+            sender: None,
+        }
+    }
+}
+
+/// No live node but `$1` is sending on the channel.
+const IS_UNCLAIMED: &str =
+    "(sender IS NULL OR sender = $1 OR sender NOT IN (SELECT id FROM nodes))";
 
 impl Db {
     /// Finds deleted channels too.
@@ -101,22 +142,41 @@ impl Db {
         Ok(first_by_key(channels, page.limit, |channel| channel.id))
     }
 
-    /// The channels that have outbox work, soonest first, except those that another node is sending on.
-    pub async fn channels_with_work(
+    /// The channels that are due by `at`, soonest first. It leaves out those that another node is
+    /// sending on, and those of up to 500 `skipped` owners.
+    pub async fn channels_due_by(
         &mut self,
+        at: Time,
         node: Option<Id>,
-        limit: i64,
+        skipped: &[Id],
     ) -> Result<Vec<DueChannel>> {
-        let sql = "SELECT id, due_at FROM channels
-            WHERE due_at IS NOT NULL AND (sender IS NULL OR sender = $1 OR sender NOT IN (SELECT id FROM nodes))
-            ORDER BY due_at LIMIT $2";
-        self.all(sql, &[&node, &limit]).await
+        let sql = format!(
+            "SELECT id, owner, due_at, CAST(CASE WHEN failing_since IS NULL THEN 0 ELSE 1 END AS BIGINT) AS is_failing,
+                 (SELECT coalesce(o.quota_owner, o.id) FROM owners o WHERE o.id = channels.owner) AS quota_owner
+             FROM channels WHERE due_at <= $2 AND owner NOT IN (…) AND {IS_UNCLAIMED} ORDER BY due_at"
+        );
+        let skipped = if skipped.is_empty() {
+            &[Id(0)]
+        } else {
+            skipped
+        };
+        self.all_in(&sql, &[&node, &at], skipped).await
     }
 
-    /// The node that is sending a channel's report, unless it has been evicted since.
-    pub async fn sender_of(&mut self, channel: Id) -> Result<Option<Id>> {
-        let sql = "SELECT n.id FROM channels c JOIN nodes n ON n.id = c.sender WHERE c.id = $1";
-        Ok(self.values(sql, &[&channel]).await?.pop())
+    /// Those of these channels that no other node is sending on.
+    pub async fn unclaimed_channels(
+        &mut self,
+        ids: &[Id],
+        node: Option<Id>,
+    ) -> Result<Vec<Channel>> {
+        let sql = format!("SELECT * FROM channels WHERE id IN (…) AND {IS_UNCLAIMED}");
+        self.all_in(&sql, &[&node], ids).await
+    }
+
+    pub async fn owners_by_id(&mut self, ids: &[Id]) -> Result<HashMap<Id, Owner>> {
+        let sql = "SELECT * FROM owners WHERE id IN (…)";
+        let owners: Vec<Owner> = self.all_in(sql, &[], ids).await?;
+        Ok(owners.into_iter().map(|owner| (owner.id, owner)).collect())
     }
 }
 
@@ -136,16 +196,11 @@ impl Tx {
         self.upsert("channels", "id", fixed, updated).await
     }
 
-    /// Sets when the outbox next handles a channel. `sender` is the node that holds it exclusively
-    /// until the next call.
-    pub async fn plan_channel(
-        &mut self,
-        id: Id,
-        due_at: Option<Time>,
-        sender: Option<Id>,
-    ) -> Result<()> {
-        let sql = "UPDATE channels SET due_at = $2, sender = $3 WHERE id = $1";
-        self.run(sql, &[&id, &due_at, &sender]).await
+    pub async fn plan_channels(&mut self, plans: &[ChannelPlan]) -> Result<()> {
+        let rows = plans.iter().map(|one| row![one.id, one.due_at, one.sender]);
+        let sql = "UPDATE channels SET due_at = v.column2, sender = v.column3
+                   FROM (VALUES (…)) AS v WHERE channels.id = v.column1";
+        self.run_rows(sql, rows.collect()).await
     }
 
     /// Makes a channel due immediately, ahead of the others.

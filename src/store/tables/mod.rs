@@ -17,6 +17,7 @@ mod hidden_history;
 pub(crate) mod history;
 pub(super) mod incidents;
 pub(super) mod mutes;
+pub(super) mod notice_queues;
 pub(super) mod notices;
 mod outages;
 mod pagers;

@@ -1,14 +1,12 @@
-//! Notices, the copies of their events, and the queues in which they wait for a report.
+//! Notices, and the copies of their events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use sqlx::any::AnyRow;
 
-use crate::engine::reporting::NoticeQueue;
 use crate::engine::{Changeset, Detail, Ending, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::db::columns::{Cell, flatten, from_row, get, row, stored_as};
-use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
 
@@ -78,7 +76,7 @@ pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recip
 
 /// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
 pub(super) const REPORTED_NOTICES: &str = "
-    SELECT n.id, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
+    SELECT n.id, n.report, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
            i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml,
            CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
                AS awaits_acknowledgement,
@@ -86,8 +84,6 @@ pub(super) const REPORTED_NOTICES: &str = "
             WHERE o.incident = n.incident AND o.channel = n.channel AND o.kind IN ('matched', 'flapping')
             ORDER BY o.id LIMIT 1) AS opening_report
     FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident";
-
-from_row! { NoticeQueue { waiting_since, reported_at; pace: pace } }
 
 pub(super) fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
     get(row, "pace").map(|PaceKey(pace)| pace)
@@ -120,39 +116,6 @@ impl Db {
         self.one(sql, &[&subscription]).await
     }
 
-    pub async fn notice_queues(&mut self, channel: Id) -> Result<Vec<NoticeQueue>> {
-        let sql = "SELECT * FROM notice_queues WHERE channel = $1";
-        self.all(sql, &[&channel]).await
-    }
-
-    /// The oldest notices that wait in these queues.
-    pub async fn waiting_notices(
-        &mut self,
-        channel: Id,
-        paces: &[ReportPace],
-        limit: usize,
-    ) -> Result<Vec<Id>> {
-        let (mut waiting, limit) = (Vec::<Id>::new(), limit as i64);
-        for pace in paces {
-            let sql = "SELECT id FROM notices WHERE report IS NULL AND channel = $1 AND pace = $2 ORDER BY id LIMIT $3";
-            waiting.extend(
-                self.values::<Id>(sql, &[&channel, &PaceKey(*pace), &limit])
-                    .await?,
-            );
-        }
-        Ok(first_by_key(waiting, limit, |id| *id))
-    }
-
-    /// The bytes of each notice's event and detail, in the order of the notices' IDs.
-    pub async fn notice_sizes(&mut self, notices: &[Id]) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT n.id, CAST(octet_length(e.xml) + coalesce(octet_length(n.detail), 0) AS BIGINT)
-                   FROM notices n JOIN events e ON e.id = n.event WHERE n.id IN (…)";
-        let mut sizes: Vec<(Id, i64)> = self.all_in(sql, &[], notices).await?;
-        sizes.sort();
-        Ok(sizes.into_iter().map(|(_, size)| size).collect())
-    }
-
     pub async fn notices_of_report(
         &mut self,
         report: Id,
@@ -161,6 +124,17 @@ impl Db {
         let sql =
             format!("{REPORTED_NOTICES} WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3");
         self.all(&sql, &[&report, &page.above(), &page.limit]).await
+    }
+
+    /// All notices of these reports, by report.
+    pub async fn notices_of_reports(
+        &mut self,
+        reports: &[Id],
+    ) -> Result<HashMap<Id, Vec<ReportedNotice>>> {
+        let sql = format!(
+            "{REPORTED_NOTICES} WHERE n.report IS NOT NULL AND n.report IN (…) ORDER BY n.report, n.id"
+        );
+        self.all_grouped(&sql, "report", &[], reports).await
     }
 
     /// A report's oldest notices of one kind.
@@ -269,66 +243,5 @@ impl Tx {
         let sql = "DELETE FROM notices WHERE id IN (
                 SELECT id FROM notices WHERE incident IN (…) AND kind = 'reminder' AND coalesce(report, 0) = 0)";
         self.run_in(sql, &[], incidents).await
-    }
-
-    /// Gives a report the notices that wait in these queues, up to `last`.
-    pub async fn assign_notices(
-        &mut self,
-        report: Id,
-        channel: Id,
-        paces: &[ReportPace],
-        last: Id,
-    ) -> Result<()> {
-        for pace in paces {
-            let sql = "UPDATE notices SET report = $1 WHERE report IS NULL AND channel = $2 AND pace = $3 AND id <= $4";
-            self.run(sql, &[&report, &channel, &PaceKey(*pace), &last])
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Marks queues as empty. `reported_at` restarts their report intervals.
-    pub async fn mark_queues_empty(
-        &mut self,
-        channel: Id,
-        paces: &[ReportPace],
-        reported_at: Option<Time>,
-    ) -> Result<()> {
-        let paces: Vec<PaceKey> = paces.iter().copied().map(PaceKey).collect();
-        let sql =
-            "UPDATE notice_queues SET waiting_since = NULL, reported_at = coalesce($2, reported_at)
-                   WHERE channel = $1 AND pace IN (…)";
-        self.run_in(sql, &[&channel, &reported_at], &paces).await
-    }
-
-    pub(in crate::store) async fn mark_queues_waiting(
-        &mut self,
-        queues: BTreeSet<(Id, ReportPace)>,
-        now: Time,
-    ) -> Result<()> {
-        if let Some(deferred) = &mut self.deferred {
-            deferred.notice_queues.extend(queues);
-            deferred.waiting_since = now;
-            return Ok(());
-        }
-        let rows = queues
-            .iter()
-            .map(|(channel, pace)| row![*channel, PaceKey(*pace), now]);
-        let sql = "INSERT INTO notice_queues (channel, pace, waiting_since) VALUES (…)
-                   ON CONFLICT (channel, pace) DO UPDATE SET waiting_since = excluded.waiting_since
-                   WHERE notice_queues.waiting_since IS NULL";
-        self.run_rows(sql, rows.collect()).await?;
-        for (channel, _) in queues.iter().filter(|(_, pace)| pace.gather.is_some()) {
-            self.wake_channel(*channel).await?;
-        }
-        let mut channels: Vec<Id> = queues.iter().map(|(channel, _)| *channel).collect();
-        channels.dedup();
-        let sql = "UPDATE channels SET due_at = $1 + (SELECT gather FROM owners WHERE id = channels.owner)
-                WHERE id IN (…) AND kind <> 'link'
-                  AND (due_at IS NULL OR due_at > $1 + (SELECT gather FROM owners WHERE id = channels.owner))
-                RETURNING id";
-        let sooner: Vec<(Id,)> = self.all_in(sql, &[&now], &channels).await?;
-        self.wakes_outbox |= !sooner.is_empty();
-        Ok(())
     }
 }

@@ -1,8 +1,10 @@
 //! Reports, and the attempts to deliver them. A channel's pending reports are its queue in the
 //! outbox.
 
+use std::collections::HashMap;
+
 use crate::model::{Id, Time};
-use crate::store::db::columns::{columns, flatten, from_row, stored_as_name};
+use crate::store::db::columns::{flatten, from_row, row, stored_as_name};
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +51,8 @@ pub(crate) struct ReportRecord {
     pub channel: Id,
     pub created_at: Time,
     pub notices: i64,
+    /// The bytes of its notices' events and details.
+    pub size: i64,
     pub state: ReportState,
     pub schedule: Schedule,
     pub finished_at: Option<Time>,
@@ -56,7 +60,7 @@ pub(crate) struct ReportRecord {
 
 from_row! { Schedule { retries, retry_at, due_at, expedite_from } }
 from_row! { ReportRecord {
-    id, owner, channel, created_at, notices, state, finished_at; schedule: flatten
+    id, owner, channel, created_at, notices, size, state, finished_at; schedule: flatten
 } }
 
 #[derive(Clone, Debug)]
@@ -71,16 +75,21 @@ pub(crate) struct Attempt {
 from_row! { Attempt { report, at, delivered, detail } }
 
 impl Db {
-    pub async fn report(&mut self, owner: Id, id: Id) -> Result<Option<ReportRecord>> {
-        let sql = "SELECT * FROM reports WHERE id = $2 AND owner = $1";
-        self.optional(sql, &[&owner, &id]).await
-    }
-
     /// The front of a channel's queue.
     pub async fn pending_reports(&mut self, channel: Id, limit: i64) -> Result<Vec<ReportRecord>> {
         let sql =
             "SELECT * FROM reports WHERE state = 'pending' AND channel = $1 ORDER BY id LIMIT $2";
         self.all(sql, &[&channel, &limit]).await
+    }
+
+    /// These channels' queues, by channel.
+    pub async fn pending_reports_of(
+        &mut self,
+        channels: &[Id],
+    ) -> Result<HashMap<Id, Vec<ReportRecord>>> {
+        let sql =
+            "SELECT * FROM reports WHERE state = 'pending' AND channel IN (…) ORDER BY channel, id";
+        self.all_grouped(sql, "channel", &[], channels).await
     }
 
     /// Whether a later report has been delivered on the same channel.
@@ -103,13 +112,32 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn put_report(&mut self, report: &ReportRecord) -> Result<()> {
-        let schedule = &report.schedule;
-        let fixed = columns! { report { id, owner, channel, created_at, notices } };
-        let updated = columns! {
-            report { state, finished_at }, schedule { retries, retry_at, due_at, expedite_from }
+    pub async fn put_reports(&mut self, reports: &[ReportRecord]) -> Result<()> {
+        let row = |one: &ReportRecord| {
+            let schedule = one.schedule;
+            row![
+                one.id,
+                one.owner,
+                one.channel,
+                one.created_at,
+                one.notices,
+                one.size,
+                one.state,
+                one.finished_at,
+                schedule.retries,
+                schedule.retry_at,
+                schedule.due_at,
+                schedule.expedite_from
+            ]
         };
-        self.upsert("reports", "id", fixed, updated).await
+        let sql = "INSERT INTO reports (id, owner, channel, created_at, notices, size, state, finished_at,
+                 retries, retry_at, due_at, expedite_from)
+             VALUES (…)
+             ON CONFLICT (id) DO UPDATE SET state = excluded.state, finished_at = excluded.finished_at,
+                 retries = excluded.retries, retry_at = excluded.retry_at, due_at = excluded.due_at,
+                 expedite_from = excluded.expedite_from";
+        let rows = reports.iter().map(row).collect();
+        self.run_rows(sql, rows).await
     }
 
     /// Deletes all but a report's `keep` latest attempts.
@@ -119,9 +147,18 @@ impl Tx {
         self.run(sql, &[&report, &keep]).await
     }
 
-    pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {
-        let id = self.next_id();
-        let columns = columns! { attempt { report, at, delivered, detail }; id = id };
-        self.insert("attempts", columns).await
+    pub async fn add_attempts(&mut self, attempts: &[Attempt]) -> Result<()> {
+        let rows = (attempts.iter()).map(|one| {
+            row![
+                self.next_id(),
+                one.report,
+                one.at,
+                one.delivered,
+                one.detail
+            ]
+        });
+        let rows = rows.collect();
+        let sql = "INSERT INTO attempts (id, report, at, delivered, detail) VALUES (…)";
+        self.run_rows(sql, rows).await
     }
 }
