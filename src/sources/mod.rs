@@ -27,6 +27,7 @@ mod config;
 mod error;
 mod file;
 mod fingerprint;
+mod format;
 mod http;
 mod keys;
 mod kind;

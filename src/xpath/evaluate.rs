@@ -14,6 +14,7 @@ use super::functions::{
 use super::item::Item;
 use super::past::{Moment, Past};
 use super::pattern::Pattern;
+use super::places::Point;
 use super::syntax::{Axis, Comparison, Expr, Function, Path, Start, Step, Type};
 use super::time::read_time;
 use super::value::{NodeSet, Value, read_number};
@@ -440,10 +441,27 @@ impl<'a> Evaluator<'a> {
                 let flags = (arguments.len() > 2).then(|| string(2)).transpose()?;
                 self.matches(&text, &pattern, &flags.unwrap_or_default())?
             }
+            Function::InArea => match Point::read(&string(0)?) {
+                Some(point) => self.is_in_area(point, &arguments[1], focus)?,
+                None => false,
+            },
             Function::Lang => is_in_language(focus.item.node, &string(0)?),
             Function::Boolean => self.boolean(&arguments[0], focus)?,
             Function::Not => !self.boolean(&arguments[0], focus)?,
             _ => function == Function::True,
+        })
+    }
+
+    fn is_in_area(&mut self, point: Point, shapes: &'a Expr, focus: Focus<'a>) -> Evaluated<bool> {
+        if shapes.result() != Type::Nodes {
+            let shape = self.string(shapes, focus)?;
+            self.spend(shape.len())?;
+            return Ok(point.is_in(&shape));
+        }
+        self.any_node(shapes, focus, &mut |evaluator, item| {
+            let text = evaluator.text_of(item)?;
+            evaluator.spend(text.len())?;
+            Ok(point.is_in_node(item))
         })
     }
 
@@ -476,6 +494,12 @@ impl<'a> Evaluator<'a> {
                     numbers.push(self.number_of(item)?);
                 }
                 extreme(function, numbers)
+            }
+            Function::Distance => {
+                let from = Point::read(&self.string(argument, focus)?);
+                let to = Point::read(&self.string(&arguments[1], focus)?);
+                from.zip(to)
+                    .map_or(f64::NAN, |(from, to)| from.distance(to))
             }
             Function::Abs => self.number(argument, focus)?.abs(),
             Function::Floor => self.number(argument, focus)?.floor(),

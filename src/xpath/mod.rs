@@ -20,6 +20,7 @@ mod item;
 mod parse;
 mod past;
 mod pattern;
+mod places;
 pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
@@ -36,5 +37,6 @@ pub(crate) use item::{Item, Part};
 pub(crate) use parse::SyntaxError;
 pub(crate) use past::{Moment, Past, Requirement};
 pub(crate) use pattern::pattern_problem;
+pub(crate) use places::Point;
 pub(crate) use time::read_time;
 pub(crate) use value::{NodeSet, Value, read_number};

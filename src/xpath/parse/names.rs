@@ -6,6 +6,7 @@ use crate::model::nearest;
 use crate::xpath::context::Dialect;
 use crate::xpath::past::Moment;
 use crate::xpath::pattern::pattern_problem;
+use crate::xpath::places::Point;
 use crate::xpath::syntax::{Axis, Binding, Expr, Function, Namespace, Type};
 
 pub(super) fn function(
@@ -53,7 +54,14 @@ pub(super) fn check_arguments(
         Some(Expr::Literal(text)) => &**text,
         _ => "",
     };
+    let is_no_point = |index| !literal(index).is_empty() && Point::read(literal(index)).is_none();
     match function {
+        Function::Distance | Function::InArea
+            if is_no_point(0) || (function == Function::Distance && is_no_point(1)) =>
+        {
+            let hint = "write latitude and longitude in degrees, as in '45.07 7.69'";
+            Err(scanner.error_at(offset, format!("{name}() can't read its point"), hint))
+        }
         Function::Ago if Moment::ago(arguments).is_none() => {
             let hint = "write it in quotes, as in ago('30m'), ago('1h') or ago('7d')";
             Err(scanner.error_at(offset, "ago() takes a duration above zero", hint))

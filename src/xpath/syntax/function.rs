@@ -79,6 +79,8 @@ functions! {
     Abs "abs" (1..=1) -> Number,
     Min "min" (1..=1) -> Number,
     Max "max" (1..=1) -> Number,
+    Distance "distance" (2..=2) -> Number,
+    InArea "in-area" (2..=2) -> Boolean,
     Seconds "seconds" (1..=1) -> Number,
 }
 

@@ -16,7 +16,7 @@ use super::form::{Operands, Test};
 use super::path::{self, PathStep};
 use super::text::shortened;
 use crate::xml::{Document, Node};
-use crate::xpath::{normalize_space, read_number, read_time};
+use crate::xpath::{Point, normalize_space, read_number, read_time};
 
 /// These limits keep one `Fields` under about 20 MB, whatever the events contain.
 const MAX_FIELDS: usize = 600;
@@ -45,6 +45,7 @@ impl FieldKind {
     /// The tests to offer for a field of this kind, the most likely first.
     pub fn tests(self) -> Vec<Test> {
         let applies = |test: &Test| match (self, test.operands()) {
+            (_, Operands::Place | Operands::Radius) => false,
             (Self::Element, _) => matches!(test, Test::Exists | Test::Missing),
             (Self::Time, Operands::Number | Operands::Range) => false,
             (Self::Text | Self::Number, Operands::Duration) => false,
@@ -101,6 +102,23 @@ impl Field {
             all if all == self.times => FieldKind::Time,
             _ => FieldKind::Text,
         }
+    }
+
+    /// The tests of its kind, after any test for the place or the area that it holds.
+    pub fn tests(&self) -> Vec<Test> {
+        let is_area = ["area", "polygon", "circle", "box", "posList"].contains(&self.name());
+        let is_area =
+            is_area && self.range.is_none() && !self.example.contains(char::is_alphabetic);
+        let is_point = Point::read(&self.example).is_some() && self.example.contains('.');
+        let of_places = [
+            is_area.then_some(Test::Covers),
+            is_point.then_some(Test::Near),
+        ];
+        of_places
+            .into_iter()
+            .flatten()
+            .chain(self.kind().tests())
+            .collect()
     }
 
     /// The sampled values, most frequent first.

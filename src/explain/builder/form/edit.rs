@@ -157,8 +157,9 @@ fn insert_condition(
 fn set_field(condition: &mut Condition, path: &str, fields: &Fields) {
     let field = fields.get(path);
     let kind = field.map_or(FieldKind::Text, |field| field.kind());
-    if condition.field.is_empty() || !kind.tests().contains(&condition.test) {
-        condition.test = kind.tests()[0];
+    let tests = field.map_or_else(|| kind.tests(), |field| field.tests());
+    if condition.field.is_empty() || !tests.contains(&condition.test) {
+        condition.test = tests[0];
     }
     if path::last_name(&condition.field) != path::last_name(path) {
         condition.values.clear();

@@ -63,6 +63,10 @@ pub(crate) enum Test {
     WillReach,
     #[strum(serialize = "will fall to")]
     WillFallTo,
+    #[strum(serialize = "covers this place")]
+    Covers,
+    #[strum(serialize = "is within … km of")]
+    Near,
 }
 
 /// The operands that a test takes.
@@ -82,6 +86,10 @@ pub(crate) enum Operands {
     Change,
     /// A limit, the duration within which it is reached, and the one over which the trend is taken.
     Forecast,
+    /// A latitude and a longitude, in one value.
+    Place,
+    /// Kilometres, and a place.
+    Radius,
 }
 
 pub(crate) const UNITS: [(&str, u32); 4] = [
@@ -104,6 +112,8 @@ impl Test {
             ChangesTo => Operands::Transition,
             RisesBy | FallsBy => Operands::Change,
             WillReach | WillFallTo => Operands::Forecast,
+            Covers => Operands::Place,
+            Near => Operands::Radius,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::operator::{Operands, Test, UNITS};
 use crate::explain::builder::path;
 use crate::model::Span;
-use crate::xpath::{pattern_problem, read_number};
+use crate::xpath::{Point, pattern_problem, read_number};
 
 /// The max nesting of groups. Each level can use up three levels of `limits.expression_depth`.
 pub(crate) const MAX_DEPTH: usize = 12;
@@ -147,8 +147,16 @@ impl Condition {
             text => finite(text)
                 .ok_or_else(|| format!("“{text}” is not a number; write it as 12 or 0.8.")),
         };
+        let place = |index: usize| {
+            let advice = "Enter the latitude and the longitude, as in 45.07, 7.69.";
+            Point::read(self.value(index))
+                .is_none()
+                .then(|| advice.to_owned())
+        };
         match self.test.operands() {
             Operands::Nothing => None,
+            Operands::Place => place(0),
+            Operands::Radius => number(0).err().or_else(|| place(1)),
             Operands::Text if self.test == Test::Matches && !self.value(0).is_empty() => {
                 let problem = pattern_problem(self.value(0), "")?;
                 Some(format!("The pattern can't be used: {problem}."))
@@ -178,6 +186,8 @@ impl Condition {
         };
         let values = match self.test.operands() {
             Operands::Nothing => String::new(),
+            Operands::Place => self.value(0).to_owned(),
+            Operands::Radius => format!("{} km of {}", self.value(0), self.value(1)),
             Operands::Text | Operands::Number => quoted(self.value(0)),
             Operands::Texts => self.given().map(quoted).collect::<Vec<_>>().join(", "),
             Operands::Range => format!("{} and {}", self.value(0), self.value(1)),
@@ -199,8 +209,10 @@ impl Condition {
             Operands::Forecast => format!("{} within {}", self.value(0), self.horizon()),
         };
         let test = match self.test {
-            Test::ChangesTo => Test::Changes,
-            test => test,
+            Test::ChangesTo => Test::Changes.to_string(),
+            Test::Covers => "covers".to_owned(),
+            Test::Near => "is within".to_owned(),
+            test => test.to_string(),
         };
         let case = if self.is_caseless() {
             " (ignoring case)"

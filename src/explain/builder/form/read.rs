@@ -113,6 +113,20 @@ impl FormReader<'_> {
             Expr::Compare(left, comparison, right) => self
                 .comparison(left, *comparison, right, scope)
                 .or_else(|| self.comparison(right, comparison.mirrored(), left, scope)),
+            Expr::Call(Function::InArea, arguments) => {
+                let [place, Expr::Path(shapes)] = &arguments[..] else {
+                    return None;
+                };
+                let place = text(place).filter(|place| !place.is_empty())?;
+                self.path_part(shapes, scope, &|field| {
+                    Some(condition(
+                        field,
+                        Test::Covers,
+                        Reading::Exact,
+                        vec![place.clone()],
+                    ))
+                })
+            }
             Expr::Call(function, arguments) => self.text_test(*function, arguments, scope),
             _ => None,
         }
@@ -160,6 +174,15 @@ impl FormReader<'_> {
             return Some(condition(&field, test, Reading::Exact, values));
         }
         let (test, reading, values) = constant_comparison(comparison, other)?;
+        if let Expr::Call(Function::Distance, arguments) = subject {
+            let place =
+                text(&arguments[1]).filter(|place| test == Test::AtMost && !place.is_empty())?;
+            let (field, values) = (
+                self.single_field(&arguments[0], scope)?,
+                vec![values.concat(), place],
+            );
+            return Some(condition(&field, Test::Near, Reading::Exact, values));
+        }
         if let Expr::Path(path) = subject {
             let ending = |field: &str| Some(condition(field, test, reading, values.clone()));
             return self.path_part(path, scope, &ending);

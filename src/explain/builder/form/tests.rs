@@ -102,6 +102,37 @@ fn a_saved_form_reopens_as_it_was() {
 }
 
 #[test]
+fn places_are_tested_on_the_fields_that_hold_them() {
+    let xml = "<Event><A><area><circle>45,7 20</circle></area><point>45.5 7</point></A></Event>";
+    let (document, fields) = (Document::parse(xml).unwrap(), learned(&[xml]));
+    for (field, values, words, is_match) in [
+        ("area", "45.1, 7", "A › area covers 45.1, 7", true),
+        ("area", "46 7", "A › area covers 46 7", false),
+        (
+            "point",
+            "60|45 7",
+            "A › point is within 60 km of 45 7",
+            true,
+        ),
+        (
+            "point",
+            "50|45 7",
+            "A › point is within 50 km of 45 7",
+            false,
+        ),
+    ] {
+        let mut form = Group::default();
+        edit::add_condition(&mut form, &[]);
+        edit::choose_field(&mut form, &[0], &format!("/Event/A/{field}"), &fields);
+        form.condition_at(&[0]).unwrap().values = values.split('|').map(Into::into).collect();
+        let written = to_xpath(&form);
+        assert_eq!(matches(&written, &document), is_match, "{written}");
+        assert!(words.ends_with(&form.words()), "{}", form.words());
+        assert_eq!(from_xpath(xpath(&written).expr(), &fields), Some(form));
+    }
+}
+
+#[test]
 fn removing_the_last_condition_removes_its_group() {
     let mut form = with_values(&[(&format!("{PROCESS}/@Name"), "a")]);
     assert_eq!(add_group(&mut form, &[0]), Some(vec![0, 1, 0]));

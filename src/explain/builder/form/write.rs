@@ -174,6 +174,11 @@ fn predicate(condition: &Condition, subject: &str) -> Option<Fragment> {
         Test::Between => return both(compared(">=", 0), compared("<=", 1)),
         Test::WithinNext => return both(format!("seconds({subject}) > now()"), due),
         Test::DueWithin => due,
+        Test::Covers => format!("in-area({}, {subject})", literal(first)),
+        Test::Near => {
+            let place = literal(condition.value(1));
+            format!("distance({subject}, {place}) <= {}", number(0))
+        }
         Test::OlderThan => format!("now() - seconds({subject}) > {duration}"),
         Test::NewerThan => format!("now() - seconds({subject}) < {duration}"),
         Test::Is => format!("{text} = {}", comparable(first)),

@@ -71,7 +71,7 @@ impl ConditionRow {
         let field = fields
             .get(&condition.field)
             .filter(|_| !condition.field.is_empty());
-        let mut tests = field.map_or(Test::VARIANTS.to_vec(), |field| field.kind().tests());
+        let mut tests = field.map_or(Test::VARIANTS.to_vec(), |field| field.tests());
         if !tests.contains(&condition.test) {
             tests.push(condition.test);
         }
@@ -152,6 +152,10 @@ fn suggest(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     );
     match (test.operands(), field.range) {
         (Operands::Nothing, _) => (Vec::new(), None),
+        (Operands::Place | Operands::Radius, _) => {
+            let hint = "In degrees, as a map gives them: 45.07, 7.69. South and west are negative.";
+            (Vec::new(), Some(hint.to_owned()))
+        }
         (Operands::Change, _) => (Vec::new(), None),
         _ if test == Test::Matches => {
             let hint = format!(

@@ -1,0 +1,86 @@
+use super::*;
+
+#[test]
+fn the_forms_that_feeds_use_are_read() {
+    for text in [
+        "2018-01-22T15:00:00Z",
+        "\n 2018-01-22T16:00:00.000+01:00 ",
+        "2018-01-22T15:00:00",
+        "2018-01-22 15:00",
+        "2018-01-22 15:00:00 UTC",
+        "2018-01-22 16:00:00 +0100 CET",
+        "2018-1-22 20:30:00 +0530 IST",
+        "2018/01/22 15:00:00.000",
+        "1516633200",
+        "1516633200000",
+        "Mon, 22 Jan 2018 10:00:00 EST",
+        "Fri, 22 Jan 2018 15:00:00 +0000",
+        "Mon, 22 Jan 2018 16:00:00 CET",
+        "Tue, 23 Jan 2018 0:00:00 JST",
+        "Mon, 22 January 2018 16:00:00 +01:00",
+        "Monday, 22-Jan-18 15:00:00 GMT",
+        "mon,22 JAN 2018 17:00 GMT+2",
+        "Mon Jan 22 15:00:00 2018",
+        "Mon Jan 22 10:00:00 EST 2018",
+        "Mon Jan 22 2018 16:00:00 GMT+0100 (Central European Standard Time)",
+        "22 Jan 2018 15:00 Z",
+        "Jan 22, 2018 15:00 PM UTC",
+        "January 22nd, 2018 at 3:00 p.m.",
+        "22.01.2018 16:00 MEZ",
+        "1/22/2018 3:00:00 PM",
+        "mar., 22 janv. 2018 16:00:00 +0100",
+        "lunes, 22 de enero de 2018 15:00",
+        "Пн, 22 января 2018 18:00:00 MSK",
+        "Δευ, 22 Ιαν 2018 17:00:00 EET",
+        "2018年1月23日 (火) 00:00 +0900",
+    ] {
+        assert_eq!(read_time(text), Some(Time(1_516_633_200_000)), "{text}");
+    }
+    for text in [
+        "2018-01-22",
+        "2018-01-22Z",
+        "Jan 22, 2018",
+        "Mon, 22 Jan 2018",
+        "Jan 22, 2018 12:00 AM",
+        "Jan 22, 2018 00:00 AM UTC",
+    ] {
+        assert_eq!(read_time(text), Some(Time(1_516_579_200_000)), "{text}");
+    }
+}
+
+#[test]
+fn nothing_is_guessed() {
+    for text in [
+        "",
+        "soon",
+        "01/02/2018",
+        "2018-02-30",
+        "1e30",
+        "10:00",
+        "1.2.3",
+        "Jan 22",
+        "backup-2018-01-22",
+        "22 jui 2018",
+        "Mon, 22 Jan 2018 15:00:00 IST",
+        "Mon, 22 Jan 2018 15:00:00 XYZ",
+        "Mon, 22 Jan 2018 15:00:00 (Moscow time)",
+        "2018-01-22 was a Monday",
+    ] {
+        assert_eq!(read_time(text), None, "{text}");
+    }
+}
+
+#[test]
+fn no_mixture_of_parts_panics() {
+    let parts: Vec<&str> = "2018 22 1 999 : . - + − ( ) Jan pm Z é 年 İ"
+        .split(' ')
+        .collect();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut read = 0;
+    for _ in 0..20_000 {
+        let picked = (0..rng.usize(1..10)).map(|_| parts[rng.usize(..parts.len())]);
+        let text = Vec::from_iter(picked).join(["", " "][rng.usize(..2)]);
+        read += usize::from(read_time(&text).is_some());
+    }
+    assert!(read > 0);
+}
