@@ -69,7 +69,7 @@ fn main() -> anyhow::Result<()> {
         "Events a second of processor time, but for the matches an event and the seconds to load\n"
     );
     println!(
-        "| Workload | Subscriptions | Matches | Load | Parsing alone | Inline | Postponed | sxd-xpath loop |"
+        "| Workload | Subscriptions | Matches | Load | roxmltree's parsing | Inline | Postponed | sxd-xpath loop |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let mut plots = Vec::new();
@@ -113,7 +113,7 @@ fn write_files(workload: &Workload, size: usize, folder: &Path) -> anyhow::Resul
 fn measure(workload: &Workload, sizes: &[usize]) -> anyhow::Result<[Line; 4]> {
     let events = workload.events(EVENTS);
     let mut all = [
-        "parsing alone",
+        "roxmltree's parsing",
         "inline",
         "selection postponed",
         "sxd-xpath loop",

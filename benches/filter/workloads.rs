@@ -43,7 +43,7 @@ impl Workload {
 
 pub const ALL: &[Workload] = &[
     Workload::new("grid", grid, machine),
-    Workload::new("escaped", grid, escaped_machine),
+    Workload::new("records", about_record, record),
     Workload::new("equality", equality, machine),
     Workload::new("paths", path, |rng| branch(rng, 0)),
     Workload::new("feed", feed, entry),
@@ -115,9 +115,17 @@ fn machine(rng: &mut Rng) -> String {
     )
 }
 
-/// Has a reference in a value, so that it matches no markup template and must be parsed.
-fn escaped_machine(rng: &mut Rng) -> String {
-    machine(rng).replace("</Machine>", "<Owner>R&amp;D</Owner></Machine>")
+/// The payloads of this many different machines.
+#[allow(dead_code, reason = "for the service's benchmark")]
+pub fn machines(count: usize) -> Vec<String> {
+    let (mut rng, mut hosts) = (Rng::with_seed(2), HashSet::new());
+    let events = std::iter::repeat_with(|| machine(&mut rng));
+    let payloads = events.filter_map(|event| {
+        let (envelope, rest) = event.split_once('>')?;
+        let payload = rest.strip_suffix("</Event>")?.to_owned();
+        hosts.insert(envelope.to_owned()).then_some(payload)
+    });
+    payloads.take(count).collect()
 }
 
 /// What operators write: conjunctions of every kind of test.
@@ -298,6 +306,73 @@ fn feed(rng: &mut Rng) -> String {
         3 => format!("//s:tag[normalize-space() = '{tag}']"),
         _ => format!("/a:entry/a:link[starts-with(@href, 'https://example.org/{name}/')]"),
     }
+}
+
+/// Kinds of record, each with the field that names it.
+const RECORDS: [(&str, &str); 3] = [
+    ("item", "title"),
+    ("alert", "info/areaDesc"),
+    ("observation", "station"),
+];
+const MEASURES: [&str; 8] = [
+    "latitude",
+    "longitude",
+    "temperature",
+    "dewpoint",
+    "wind_speed",
+    "visibility",
+    "pressure",
+    "elevation",
+];
+const SEVERITIES: [&str; 4] = ["Minor", "Moderate", "Severe", "Extreme"];
+
+/// A record as publishers write it: indented, with namespaces, references and CDATA, and now and
+/// then without one of its fields.
+fn record(rng: &mut Rng) -> String {
+    let (kind, _) = RECORDS[rng.usize(..RECORDS.len())];
+    let (name, severity) = (word(rng, 50_000), pick(rng, &SEVERITIES));
+    let mut sentence = |count| repeat(count, " ", |_| word(rng, 2000));
+    let (short, long) = (sentence(8), sentence(45));
+    let mut fields = vec![
+        format!("<identifier>urn:example:{:x}</identifier>", rng.u64(..)),
+        format!(
+            "<sent>2026-03-{}T10:{}:00+01:00</sent>",
+            rng.u8(10..29),
+            rng.u8(10..60)
+        ),
+        format!(
+            "<link rel='alternate' href='https://example.org/r?id={}&amp;lang=en'/>",
+            rng.u32(..)
+        ),
+        format!("<severity>{severity}</severity>"),
+        format!("<summary type=\"html\">&lt;p&gt;{short} &amp; más&lt;/p&gt;</summary>"),
+        format!("<description><![CDATA[<div>{long}</div>]]></description>"),
+    ];
+    fields.extend(MEASURES.map(|one| format!("<s:{one}>{:.1}</s:{one}>", 1000.0 * rng.f64())));
+    fields.retain(|_| rng.u8(..100) >= 3);
+    fields.push(match kind {
+        "item" => format!("<title>{name}: {short}</title>"),
+        "alert" => format!("<info>\t<language>en</language>\t<areaDesc>{name}</areaDesc>\t</info>"),
+        _ => format!("<station>{name}</station>"),
+    });
+    let fields = fields.join("    ");
+    format!("<{kind} xmlns=\"urn:example:{kind}\" xmlns:s=\"{SHOP}\">    {fields}  </{kind}>")
+}
+
+fn about_record(rng: &mut Rng) -> String {
+    let ((kind, field), name) = (RECORDS[rng.usize(..RECORDS.len())], word(rng, 50_000));
+    let mut tests = vec![match rng.bool() && kind != "item" {
+        true => format!("{field} = '{name}'"),
+        false => format!("contains({field}, '{name}')"),
+    }];
+    let (measure, comparison) = (pick(rng, &MEASURES), pick(rng, &["<", ">"]));
+    tests.extend((rng.u8(..10) < 8).then(|| format!("{measure} {comparison} {}", rng.u16(..1000))));
+    tests.extend(
+        rng.bool()
+            .then(|| format!("severity = '{}'", pick(rng, &SEVERITIES))),
+    );
+    rng.shuffle(&mut tests);
+    format!("//{kind}[{}]", tests.join(" and "))
 }
 
 fn keyword(rng: &mut Rng) -> String {

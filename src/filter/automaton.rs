@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
 use super::dot::draw_nfa;
 use super::index::{Chooser, QueryTree, Strategy, insert_queries, remove_and_merge, remove_query};
+use super::meter::{Meter, StepBudget};
 use super::plan::plan;
 use super::program::{Catalog, Compiler, Op, QueryId};
 use super::scratch::{Matches, Scratch};
@@ -199,6 +200,17 @@ impl Automaton {
         environment: Environment,
         scratch: &'s mut Scratch,
     ) -> Matches<'s> {
+        self.matches_metered(document, environment, None, scratch)
+    }
+
+    /// With a meter, that decides how many steps each subscription may take.
+    pub fn matches_metered<'s>(
+        &self,
+        document: &Document,
+        environment: Environment,
+        meter: Option<&mut dyn Meter>,
+        scratch: &'s mut Scratch,
+    ) -> Matches<'s> {
         let Scratch {
             skeleton,
             hit_cache,
@@ -218,10 +230,12 @@ impl Automaton {
             subscriptions: &self.sole_subscriptions,
             environment,
         };
+        let subscriptions_of = |query| &*self.queries[query].subscriptions;
+        let budget = StepBudget::new(environment.steps, meter, &subscriptions_of);
         if state_hits.max_hits() <= SmallSet::BITS as usize {
-            search(&self.tree, event, small, results);
+            search(&self.tree, event, budget, small, results);
         } else {
-            search(&self.tree, event, large, results);
+            search(&self.tree, event, budget, large, results);
         }
         self.list_subscriptions(results.matched.iter(), matched);
         self.list_subscriptions(results.over_budget.iter(), over_budget);

@@ -25,6 +25,7 @@ mod collections;
 mod describe;
 mod dot;
 mod index;
+mod meter;
 mod nfa;
 mod plan;
 mod program;
@@ -35,5 +36,6 @@ mod tests;
 
 pub(crate) use automaton::Automaton;
 pub(crate) use describe::describe;
+pub(crate) use meter::Meter;
 pub(crate) use plan::is_indexed;
 pub(crate) use scratch::Scratch;

@@ -145,7 +145,7 @@ impl Tree<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn uri(&self, namespace: u32) -> Option<&str> {
         match self.namespaces.get(namespace as usize) {
             Some(declared) => Some(self.text(declared.uri)),

@@ -133,6 +133,18 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// An element's namespace.
+    #[inline(always)]
+    pub fn namespace(&self) -> Option<&'a str> {
+        self.document.0.uri(self.data().namespace)
+    }
+
+    /// An element's local name. Bytes need no check for the boundaries of characters.
+    #[inline(always)]
+    pub fn name_bytes(&self) -> &'a [u8] {
+        &self.document.0.input.as_bytes()[self.data().name.local.range()]
+    }
+
     /// Whether this is an element with this local name, in any namespace.
     pub fn has_tag_name(&self, name: &str) -> bool {
         self.is_element() && self.tag_name().name() == name
@@ -166,6 +178,16 @@ impl<'a> Node<'a> {
             _ => self.first_child().filter(Node::is_text)?,
         };
         Some(self.document.0.text(holder.data().name.local))
+    }
+
+    /// The content of an element that has one text and nothing else.
+    #[inline(always)]
+    pub fn only_text(&self) -> Option<&'a str> {
+        let tree = &self.document.0;
+        match &tree.nodes[self.id.get_usize()..self.data().end.get_usize()] {
+            [_, child] if child.node_type == NodeType::Text => Some(tree.text(child.name.local)),
+            _ => None,
+        }
     }
 
     /// A processing instruction's target and value.
@@ -207,10 +229,6 @@ impl<'a> Node<'a> {
 
     pub fn attribute(&self, name: &str) -> Option<&'a str> {
         self.attribute_node(name).map(|found| found.value())
-    }
-
-    pub fn has_attribute(&self, name: &str) -> bool {
-        self.attribute_node(name).is_some()
     }
 
     /// The namespaces in scope, the element's own first. `xmlns=""` is one with an empty URI.
@@ -362,6 +380,11 @@ impl<'a> Attribute<'a> {
     #[inline]
     pub fn name(&self) -> &'a str {
         self.tree.text(self.data.name.local)
+    }
+
+    #[inline(always)]
+    pub fn name_bytes(&self) -> &'a [u8] {
+        &self.tree.input.as_bytes()[self.data.name.local.range()]
     }
 
     pub fn written_name(&self) -> &'a str {

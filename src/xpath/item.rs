@@ -50,6 +50,7 @@ impl<'a> Item<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self.attribute() {
             Some(attribute) => Cow::Borrowed(attribute.value()),
+            None if let Some(text) = self.whole().and_then(|node| node.only_text()) => text.into(),
             None => self.text_of_other(),
         }
     }

@@ -21,8 +21,7 @@ impl Fingerprint {
     const MAX_EXACT_LENGTH: usize = 16;
 
     #[inline(always)]
-    fn of(word: &str) -> Self {
-        let word = word.as_bytes();
+    fn of(word: &[u8]) -> Self {
         let byte_at = |index: usize| word.get(index).map_or(0, |byte| u64::from(*byte));
         let (first, last) =
             if let (Some(first), Some(last)) = (word.first_chunk(), word.last_chunk()) {
@@ -58,7 +57,7 @@ impl Hashed for WordEntry {
     }
 }
 
-fn hash_of(word: &str) -> u32 {
+fn hash_of(word: &[u8]) -> u32 {
     match word.len() <= Fingerprint::MAX_EXACT_LENGTH {
         true => Fingerprint::of(word).hash(),
         false => FixedState::default().hash_one(word) as u32,
@@ -78,7 +77,7 @@ impl<T: Default> Dictionary<T> {
     }
 
     #[inline(always)]
-    pub fn find(&self, word: &str) -> Option<WordId> {
+    pub fn find(&self, word: &[u8]) -> Option<WordId> {
         if word.len() > Fingerprint::MAX_EXACT_LENGTH {
             return self.find_long(word);
         }
@@ -90,16 +89,18 @@ impl<T: Default> Dictionary<T> {
     }
 
     #[inline(never)]
-    fn find_long(&self, word: &str) -> Option<WordId> {
+    fn find_long(&self, word: &[u8]) -> Option<WordId> {
         let hash = hash_of(word);
-        let is_match = |entry: &WordEntry| entry.hash == hash && *self.words[entry.id].0 == *word;
+        let is_match =
+            |entry: &WordEntry| entry.hash == hash && self.words[entry.id].0.as_bytes() == word;
         Some(self.entries.find(hash, is_match)?.id)
     }
 
     pub fn find_or_add(&mut self, word: &str) -> WordId {
-        self.find(word).unwrap_or_else(|| {
+        let bytes = word.as_bytes();
+        self.find(bytes).unwrap_or_else(|| {
             let id = self.words.insert((word.into(), T::default()));
-            let (fingerprint, hash) = (Fingerprint::of(word), hash_of(word));
+            let (fingerprint, hash) = (Fingerprint::of(bytes), hash_of(bytes));
             self.entries.insert(WordEntry {
                 fingerprint,
                 hash,
@@ -111,7 +112,8 @@ impl<T: Default> Dictionary<T> {
 
     pub fn remove(&mut self, id: WordId) {
         let (word, _) = self.words.remove(id);
-        self.entries.remove(hash_of(&word), |entry| entry.id == id);
+        self.entries
+            .remove(hash_of(word.as_bytes()), |entry| entry.id == id);
     }
 
     pub fn word(&self, id: WordId) -> &str {
@@ -149,11 +151,11 @@ mod tests {
             })
             .collect();
         for word in &words {
-            assert_eq!(dictionary.find(word), None);
+            assert_eq!(dictionary.find(word.as_bytes()), None);
             dictionary.find_or_add(word);
         }
         for word in &words {
-            let id = dictionary.find(word).unwrap();
+            let id = dictionary.find(word.as_bytes()).unwrap();
             assert_eq!(dictionary.word(id), word);
             dictionary.remove(id);
         }

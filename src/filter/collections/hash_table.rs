@@ -166,7 +166,7 @@ impl<T: Hashed> HashTable<T> {
 
 /// Open addressing with linear probing.
 pub(crate) struct Shard<T> {
-    /// Empty, or a power of two long. At most five eighths are filled.
+    /// Empty, or a power of two long. At most five eighths are filled, or of up to eight all but one.
     slots: Box<[Option<T>]>,
     len: u32,
 }
@@ -226,7 +226,12 @@ impl<T: Hashed> Shard<T> {
 
     fn slots_for(len: usize) -> usize {
         let sparse = (4 * len).min(T::MAX_SPARSE_SLOTS);
-        (8 * len).div_ceil(5).max(sparse).next_power_of_two()
+        let dense = if len < 8 {
+            len + len.min(1)
+        } else {
+            (8 * len).div_ceil(5)
+        };
+        dense.max(sparse).next_power_of_two()
     }
 
     fn node_index(&mut self, value: T) -> &mut T {

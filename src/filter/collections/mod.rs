@@ -26,3 +26,11 @@ pub(super) use paged_vec::PagedVec;
 pub(super) use range32::Range32;
 pub(super) use slab::{Slab, SlabId, id};
 pub(super) use sparse_map::SparseMap;
+
+/// Grows a vector by a quarter rather than by doubling. The tree has about one short vector for each
+/// subscription, so their spare capacity would be much of its memory.
+pub(crate) fn reserve_tightly<T>(items: &mut Vec<T>, additional: usize) {
+    if items.capacity() - items.len() < additional {
+        items.reserve_exact(additional.max(items.len() / 4));
+    }
+}

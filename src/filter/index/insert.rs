@@ -10,7 +10,7 @@ use super::branch_test::BranchTest;
 use super::choice::Chooser;
 use super::range_pairs::{MAX_PAIRS, RangePair};
 use super::tree::{Children, EntryLocation, QueryTree, TreeNode, TreeNodeId, hash_of};
-use crate::filter::collections::{SlabId, prefetch};
+use crate::filter::collections::{SlabId, prefetch, reserve_tightly};
 use crate::filter::program::{Catalog, Op, QueryId, QueryRef, siblings};
 
 /// A node with more entries splits. Checking this many adjacent entries costs about as much as
@@ -128,7 +128,10 @@ fn store(tree: &mut QueryTree, insertion: Insertion, arriving: &mut Vec<Insertio
     let Insertion { query, entry, .. } = insertion;
     let location = EntryLocation::Node(insertion.node);
     tree.locations[query.index()].push(location);
-    tree.edit(insertion.node, |entries| entries.extend_from_slice(&entry));
+    tree.edit(insertion.node, |entries| {
+        reserve_tightly(entries, entry.len());
+        entries.extend_from_slice(&entry);
+    });
     let node = &mut tree.nodes[insertion.node.index()];
     if node.is_split || node.level == MAX_LEVELS || siblings(&node.entries).count() <= MAX_ENTRIES {
         return;

@@ -60,13 +60,13 @@ fn remove_entry(
             }
         });
     }
-    tree.prune(location)
+    tree.prune(location, query)
 }
 
 /// The queries below the highest split node, from `node` up, that could hold them all without
 /// splitting.
 fn mergeable_queries(tree: &QueryTree, node: TreeNodeId) -> impl Iterator<Item = QueryId> + use<> {
-    let parent = |node: &TreeNodeId| Some(tree.positions.get(*node)?.as_ref()?.0);
+    let parent = |node: &TreeNodeId| Some(tree.positions.get(*node)?.as_ref()?.0.parent);
     let split = std::iter::successors(Some(node), parent).filter(|id| tree.node(*id).is_split);
     let few = split.map_while(|node| {
         let mut query_refs = Vec::new();

@@ -4,8 +4,8 @@
 use smallvec::SmallVec;
 
 use super::interval::Interval;
-use crate::filter::collections::prefetch;
-use crate::filter::program::QueryRef;
+use crate::filter::collections::{prefetch, reserve_tightly};
+use crate::filter::program::{QueryId, QueryRef};
 
 /// Short enough for a cheap insertion, and long enough that a million thresholds make few blocks.
 const MAX_BLOCK_LENGTH: usize = 128;
@@ -67,6 +67,7 @@ impl ThresholdIndex {
         let Some(SortedBlock { hull, thresholds }) = self.blocks.get_mut(index) else {
             return self.blocks.push(SortedBlock::of(vec![threshold]));
         };
+        reserve_tightly(thresholds, 1);
         thresholds.insert(
             thresholds.partition_point(|other| *other < threshold),
             threshold,
@@ -86,13 +87,30 @@ impl ThresholdIndex {
         }
     }
 
-    pub fn remove(&mut self, threshold: Threshold) {
-        let index = self.block_of(threshold);
+    /// The block and the offset of a threshold of this query.
+    pub fn find(&self, query: QueryId, interval: Interval) -> Option<(usize, usize)> {
+        let query_ref = QueryRef {
+            query,
+            copies: u16::MAX,
+        };
+        let index = self.block_of(Threshold {
+            interval,
+            query_ref,
+        });
+        let is_it = |one: &Threshold| one.query_ref.query == query && one.interval == interval;
+        Some((
+            index,
+            self.blocks.get(index)?.thresholds.iter().position(is_it)?,
+        ))
+    }
+
+    pub fn remove(&mut self, query: QueryId, interval: Interval) {
+        let Some((index, at)) = self.find(query, interval) else {
+            return;
+        };
         let mut thresholds = std::mem::take(&mut self.blocks[index].thresholds);
-        if let Some(at) = thresholds.iter().position(|other| *other == threshold) {
-            thresholds.remove(at);
-            thresholds.shrink_to(2 * thresholds.len());
-        }
+        thresholds.remove(at);
+        thresholds.shrink_to(2 * thresholds.len());
         match thresholds.is_empty() {
             true => _ = self.blocks.remove(index),
             false => self.blocks[index] = SortedBlock::of(thresholds),

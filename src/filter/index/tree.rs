@@ -9,9 +9,11 @@ use super::branch_test::BranchTest;
 use super::interval::Interval;
 use super::range_pairs::RangePair;
 use super::thresholds::ThresholdIndex;
-use crate::filter::collections::{HashTable, Hashed, PagedVec, Slab, SlabId, id, mix, prefetch};
+use crate::filter::collections::{
+    HashTable, Hashed, PagedVec, Slab, SlabId, id, mix, prefetch, reserve_tightly,
+};
 use crate::filter::nfa::StateId;
-use crate::filter::program::{LiteralId, Op, QueryRef, siblings};
+use crate::filter::program::{LiteralId, Op, QueryId, QueryRef, siblings};
 
 id! { TreeNodeId }
 id! { LeafId }
@@ -20,8 +22,10 @@ id! { LeafId }
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum EntryLocation {
     Node(TreeNodeId),
-    /// In a threshold index or a list of range pairs, with no node of its own.
-    Leaf(LeafId),
+    /// In a threshold index, with no node of its own.
+    Threshold(LeafId),
+    /// In a list of range pairs, likewise.
+    Pair(LeafId),
 }
 
 /// Aligned to a cache line, so that one prefetch loads the whole node.
@@ -65,6 +69,14 @@ pub(crate) enum Children {
     Pairs(Vec<RangePair>),
 }
 
+/// What a branch leads to, in as much detail as it takes to find it there.
+#[derive(Clone, Copy)]
+enum Target {
+    Node(TreeNodeId, Option<LiteralId>),
+    Threshold(QueryId, Interval),
+    Pair(QueryId),
+}
+
 impl Children {
     fn for_kind_of(key: BranchKey, first: TreeNodeId) -> Self {
         match key {
@@ -97,6 +109,7 @@ impl Children {
                 new
             }
             (Self::Pairs(pairs), BranchKey::Pair(pair)) => {
+                reserve_tightly(pairs, 1);
                 pairs.push(pair);
                 new
             }
@@ -118,35 +131,53 @@ impl Children {
         }
     }
 
-    fn child_mut(&mut self, key: BranchKey) -> Option<&mut Child> {
-        match (self, key) {
+    fn child_mut(&mut self, literal: Option<LiteralId>) -> Option<&mut Child> {
+        match (self, literal) {
             (Self::One(child), _) => Some(child),
-            (Self::ByLiteral(children), BranchKey::Literal(literal)) => Some(
-                &mut children
-                    .find_mut(hash_of(literal), |(other, _)| *other == literal)?
-                    .1,
-            ),
+            (Self::ByLiteral(children), Some(literal)) => {
+                let found = children.find_mut(hash_of(literal), |(other, _)| *other == literal);
+                found.map(|(_, child)| child)
+            }
             _ => None,
         }
     }
 
-    /// Removes a key, and returns whether no children are left.
-    fn remove(&mut self, key: BranchKey) -> bool {
-        match (self, key) {
-            (Self::ByLiteral(children), BranchKey::Literal(literal)) => {
+    fn contains(&self, target: Target) -> bool {
+        match (self, target) {
+            (Self::One(child), Target::Node(node, _)) => child.node == node,
+            (Self::ByLiteral(children), Target::Node(node, Some(literal))) => {
+                child_for(children, literal).is_some_and(|child| child.node == node)
+            }
+            (Self::ByInterval(children), Target::Node(node, None)) => {
+                children.iter().any(|(_, child)| *child == node)
+            }
+            (Self::Thresholds(index), Target::Threshold(query, interval)) => {
+                index.find(query, interval).is_some()
+            }
+            (Self::Pairs(pairs), Target::Pair(query)) => {
+                pairs.iter().any(|pair| pair.query_ref.query == query)
+            }
+            _ => false,
+        }
+    }
+
+    /// Removes a target that it contains, and returns whether no children are left.
+    fn remove(&mut self, target: Target) -> bool {
+        match (self, target) {
+            (Self::ByLiteral(children), Target::Node(_, Some(literal))) => {
                 children.remove(hash_of(literal), |(other, _)| *other == literal);
                 children.is_empty()
             }
-            (Self::ByInterval(children), BranchKey::Interval(interval)) => {
-                children.retain(|(other, _)| *other != interval);
+            (Self::ByInterval(children), Target::Node(node, _)) => {
+                children.retain(|(_, child)| *child != node);
                 children.is_empty()
             }
-            (Self::Thresholds(index), BranchKey::Threshold(threshold)) => {
-                index.remove(threshold);
+            (Self::Thresholds(index), Target::Threshold(query, interval)) => {
+                index.remove(query, interval);
                 index.is_empty()
             }
-            (Self::Pairs(pairs), BranchKey::Pair(pair)) => {
-                if let Some(at) = pairs.iter().position(|other| *other == pair) {
+            (Self::Pairs(pairs), Target::Pair(query)) => {
+                if let Some(at) = pairs.iter().position(|pair| pair.query_ref.query == query) {
                     pairs.swap_remove(at);
                 }
                 pairs.is_empty()
@@ -208,6 +239,11 @@ impl TreeNode {
         Some(&branch.children)
     }
 
+    fn branch_to(&mut self, state: StateId, target: Target) -> Option<&mut Branch> {
+        let leads_there = |one: &Branch| one.test.state == state && one.children.contains(target);
+        self.branches.find_mut(hash_of(state), leads_there)
+    }
+
     fn children_mut(&mut self, test: BranchTest) -> Option<&mut Children> {
         let branch = self
             .branches
@@ -242,16 +278,22 @@ pub(crate) fn child_for(
     Some(*child)
 }
 
-/// The parent of a node or a leaf, and the branch from there.
-type Position = (TreeNodeId, BranchTest, BranchKey);
+/// Where a node or a leaf hangs. There are about as many as subscriptions, so this has only the state
+/// of the branch's test, and the branch is found among those of that state.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    pub parent: TreeNodeId,
+    state: StateId,
+}
 
 #[derive(Default)]
 pub(crate) struct QueryTree {
     pub root: Option<TreeNodeId>,
     pub nodes: PagedVec<TreeNode>,
     /// Only changes need the parents, so they are kept outside the nodes to keep those small.
-    pub positions: Slab<TreeNodeId, Option<Position>>,
-    pub leaves: Slab<LeafId, Position>,
+    pub positions: Slab<TreeNodeId, Option<(Position, Option<LiteralId>)>>,
+    /// A threshold's has its bounds.
+    pub leaves: Slab<LeafId, (Position, Interval)>,
     /// For each query, the location of each of its entries.
     pub locations: PagedVec<SmallVec<[EntryLocation; 2]>>,
 }
@@ -289,18 +331,26 @@ impl QueryTree {
                 &mut node.branches.insert(Branch { test, children }).children
             }
         };
+        let position = Position {
+            parent: id,
+            state: test.state,
+        };
         match (children.get_or_insert(key, new), key) {
-            (_, BranchKey::Threshold(_) | BranchKey::Pair(_)) => {
-                EntryLocation::Leaf(self.leaves.insert((id, test, key)))
+            (_, BranchKey::Threshold(threshold)) => {
+                EntryLocation::Threshold(self.leaves.insert((position, threshold.interval)))
             }
-            (child, _) if child == new => {
-                EntryLocation::Node(self.add(Some((id, test, key)), level))
+            (_, BranchKey::Pair(_)) => {
+                EntryLocation::Pair(self.leaves.insert((position, Interval::ALL)))
             }
-            (child, _) => EntryLocation::Node(child),
+            (child, _) if child != new => EntryLocation::Node(child),
+            (_, BranchKey::Literal(literal)) => {
+                EntryLocation::Node(self.add(Some((position, Some(literal))), level))
+            }
+            _ => EntryLocation::Node(self.add(Some((position, None)), level)),
         }
     }
 
-    fn add(&mut self, position: Option<Position>, level: u8) -> TreeNodeId {
+    fn add(&mut self, position: Option<(Position, Option<LiteralId>)>, level: u8) -> TreeNodeId {
         let id = self.positions.insert(position);
         if self.nodes.len() == id.index() {
             self.nodes.push(TreeNode::default());
@@ -316,37 +366,42 @@ impl QueryTree {
         change(&mut node.entries);
         let sole = node.sole();
         if sole != before
-            && let Some((parent, test, key)) = self.positions[id]
-            && let Some(children) = self.nodes[parent.index()].children_mut(test)
-            && let Some(child) = children.child_mut(key)
+            && let Some((Position { parent, state }, literal)) = self.positions[id]
+            && let Some(branch) =
+                self.nodes[parent.index()].branch_to(state, Target::Node(id, literal))
+            && let Some(child) = branch.children.child_mut(literal)
         {
             child.sole = sole;
         }
     }
 
-    /// Removes a leaf or an empty node, and then each ancestor that becomes empty. Returns the
+    /// Removes a query's leaf or an empty node, and then each ancestor that becomes empty. Returns the
     /// first node that remains.
-    pub fn prune(&mut self, mut location: EntryLocation) -> Option<TreeNodeId> {
+    pub fn prune(&mut self, mut location: EntryLocation, query: QueryId) -> Option<TreeNodeId> {
         loop {
-            let position = match location {
-                EntryLocation::Leaf(id) => Some(self.leaves.remove(id)),
+            let (Position { parent, state }, target) = match location {
+                EntryLocation::Threshold(id) => {
+                    let (position, interval) = self.leaves.remove(id);
+                    (position, Target::Threshold(query, interval))
+                }
+                EntryLocation::Pair(id) => (self.leaves.remove(id).0, Target::Pair(query)),
                 EntryLocation::Node(id) if self.node(id).is_empty() => {
                     self.nodes[id.index()] = TreeNode::default();
-                    self.positions.remove(id)
+                    let Some((position, literal)) = self.positions.remove(id) else {
+                        self.root = None;
+                        return None;
+                    };
+                    (position, Target::Node(id, literal))
                 }
                 EntryLocation::Node(id) => return Some(id),
             };
-            let Some((parent, test, key)) = position else {
-                self.root = None;
-                return None;
-            };
             let node = &mut self.nodes[parent.index()];
-            if node
-                .children_mut(test)
-                .is_some_and(|children| children.remove(key))
+            if let Some(branch) = node.branch_to(state, target)
+                && branch.children.remove(target)
             {
+                let test = branch.test;
                 node.branches
-                    .remove(hash_of(test.state), |branch| branch.test == test);
+                    .remove(hash_of(state), |branch| branch.test == test);
             }
             location = EntryLocation::Node(parent);
         }

@@ -69,10 +69,17 @@ pub(crate) struct StateInfo {
     pub state: StateId,
     /// Whether a path ends here, rather than only passing through.
     pub accepts: bool,
+    pub outgoing: Outgoing,
+}
+
+/// How the paths go on from a state. It is packed so that a transition takes half a cache line.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed)]
+pub(crate) struct Outgoing {
     /// The fewest hops that any path has left after the next one.
     pub hops_beyond: u8,
     /// The symbols of the outgoing edges.
-    pub outgoing: SymbolMasks,
+    pub symbols: SymbolMasks,
 }
 
 impl StateInfo {
@@ -80,19 +87,31 @@ impl StateInfo {
         Self {
             state,
             accepts: false,
-            hops_beyond: u8::MAX,
-            outgoing: [0; 2],
+            outgoing: Outgoing {
+                hops_beyond: u8::MAX,
+                symbols: [0; 2],
+            },
         }
     }
 
     /// Records that a path continues from this state by `hops`, the first of which has `symbol`.
     pub fn add_outgoing(&mut self, symbol: Symbol, hops: &[Hop]) {
-        self.outgoing[usize::from(hops[0].descendant)] |= 1 << symbol.bit();
-        self.hops_beyond = self.hops_beyond.min((hops.len() - 1) as u8);
+        let Outgoing {
+            hops_beyond,
+            mut symbols,
+        } = self.outgoing;
+        symbols[usize::from(hops[0].descendant)] |= 1 << symbol.bit();
+        let hops_beyond = hops_beyond.min((hops.len() - 1) as u8);
+        self.outgoing = Outgoing {
+            hops_beyond,
+            symbols,
+        };
     }
 }
 
 impl Hashed for (Edge, StateInfo) {
+    const MAX_SPARSE_SLOTS: usize = 1 << 10;
+
     fn hash(&self) -> u32 {
         mix(self.0.0)
     }

@@ -1,12 +1,10 @@
 //! Caches the NFA's hits by event shape. Most sources send a few shapes with changing values, so
 //! this skips most runs of the NFA, as a lazy DFA would, in bounded memory.
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
 
 use super::run::Runner;
-use super::skeleton::ShapeNode;
+use super::skeleton::{ShapeNode, hash_of};
 use super::state_hits::StateHits;
 use super::states::Nfa;
 
@@ -42,7 +40,7 @@ impl HitCache {
         if newest.state_hits.size() > MAX_ENTRY_SIZE {
             newest.state_hits = StateHits::default();
         }
-        let index = self.index_for(self.by_hash.hasher().hash_one(shape));
+        let index = self.index_for(hash_of(shape));
         let entry = &mut self.entries[index];
         if entry.nfa_version != nfa.version() || !entry.state_hits.is_for(shape) {
             entry.state_hits.compute(nfa, shape, &mut self.run);

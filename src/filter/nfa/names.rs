@@ -26,6 +26,10 @@ pub(crate) enum NodeKind {
     Text,
 }
 
+impl NodeKind {
+    pub const ALL: [Self; 3] = [Self::Element, Self::Attribute, Self::Text];
+}
+
 /// In an edge, the name to match, where `None` is a wildcard. In an event, a node's name, where
 /// `None` is a word that no edge uses. An empty URI means no namespace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +72,7 @@ impl LocalNames {
     }
 
     #[inline(always)]
-    pub fn find(&self, local: &str) -> Option<WordId> {
+    pub fn find(&self, local: &[u8]) -> Option<WordId> {
         self.named.find(local)
     }
 
@@ -92,7 +96,7 @@ impl SymbolTable {
     pub fn find(&self, NodeName { kind, uri, local }: NodeName<&str>) -> Option<Symbol> {
         let locals = self.locals(kind);
         let by_uri = match local {
-            Some(local) => &locals.named[locals.find(local)?],
+            Some(local) => &locals.named[locals.find(local.as_bytes())?],
             None => &locals.wildcards,
         };
         let uri = match uri {
@@ -154,7 +158,7 @@ impl SymbolTable {
 
     #[inline]
     pub fn find_uri(&self, uri: &str) -> Option<WordId> {
-        self.uris.find(uri)
+        self.uris.find(uri.as_bytes())
     }
 
     /// Calls `emit` with each symbol that matches a node's name.

@@ -1,7 +1,5 @@
 //! Reduces an event to what the NFA reads, in one pass over its tree.
 
-use std::hash::{Hash, Hasher};
-
 use super::names::{NodeKind, NodeName, SymbolTable};
 use crate::filter::collections::{SlabId, WordId};
 use crate::xml::{Document, NodeId, NodeType};
@@ -13,25 +11,36 @@ pub(crate) type NodeIndex = u32;
 /// Identifies a node in the event's parsed tree.
 pub(crate) type NodeKey = (NodeId, Part);
 
-/// A node as the NFA sees it. The list of these is the event's *shape*.
+/// A node as the NFA sees it. The list of these is the event's *shape*. Its fields are packed into
+/// two words, as each event's shape is hashed and compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ShapeNode {
-    /// Attributes count as children.
-    pub parent: NodeIndex,
-    pub name: NodeName<WordId>,
-}
+pub(crate) struct ShapeNode([u64; 2]);
 
-/// One number hashes much faster than the fields one by one.
-impl Hash for ShapeNode {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let NodeName { kind, uri, local } = self.name;
-        let [uri, local] = [uri, local].map(|word| word.map_or(0, |word| word.index() + 1));
-        let parts = [self.parent as usize, kind as usize, uri, local];
-        state.write_u128(
-            parts
-                .into_iter()
-                .fold(0, |all, part| all << 32 | part as u128),
-        );
+impl ShapeNode {
+    #[inline(always)]
+    fn new(parent: NodeIndex, NodeName { kind, uri, local }: NodeName<WordId>) -> Self {
+        let [uri, local] = [uri, local].map(|word| word.map_or(0, |word| word.index() as u64 + 1));
+        Self([(kind as u64) << 32 | u64::from(parent), uri << 32 | local])
+    }
+
+    /// Attributes count as children.
+    #[inline(always)]
+    pub fn parent(self) -> NodeIndex {
+        self.0[0] as NodeIndex
+    }
+
+    #[inline(always)]
+    pub fn name(self) -> NodeName<WordId> {
+        let word = |bits: u64| {
+            (bits as u32)
+                .checked_sub(1)
+                .map(|index| WordId::new(index as usize))
+        };
+        NodeName {
+            kind: NodeKind::ALL[(self.0[0] >> 32) as usize],
+            uri: word(self.0[1] >> 32),
+            local: word(self.0[1]),
+        }
     }
 }
 
@@ -73,6 +82,16 @@ impl<'a> Uris<'a> {
     }
 }
 
+/// A hash in which the nodes don't wait for each other's multiplication. A collision only costs a run of the NFA.
+pub(crate) fn hash_of(shape: &[ShapeNode]) -> u64 {
+    const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+    shape.iter().fold(0, |hash: u64, ShapeNode([place, name])| {
+        hash.rotate_left(7)
+            .wrapping_add((place.rotate_left(16) ^ name).wrapping_mul(MULTIPLIER))
+    })
+}
+
 impl Skeleton {
     pub fn read(&mut self, document: &Document, names: &SymbolTable) {
         let Self {
@@ -86,7 +105,7 @@ impl Skeleton {
         node_indexes.resize(document.descendants().len(), 0);
         let mut add = |node, parent, name| {
             nodes.push(node);
-            shape.push(ShapeNode { parent, name });
+            shape.push(ShapeNode::new(parent, name));
             shape.len() as NodeIndex - 1
         };
         let nameless = |kind| NodeName {
@@ -100,16 +119,15 @@ impl Skeleton {
             nameless(NodeKind::Element),
         );
 
-        let [elements, attributes, texts] =
-            [NodeKind::Element, NodeKind::Attribute, NodeKind::Text].map(|kind| names.locals(kind));
+        let [elements, attributes, texts] = NodeKind::ALL.map(|kind| names.locals(kind));
         let (wants_texts, wants_attributes) = (!texts.is_empty(), !attributes.is_empty());
         let mut uris = Uris::new(names);
         for node in document.descendants() {
             let name = match node.node_type() {
                 NodeType::Element => NodeName {
                     kind: NodeKind::Element,
-                    uri: uris.find(node.tag_name().namespace()),
-                    local: elements.find(node.tag_name().name()),
+                    uri: uris.find(node.namespace()),
+                    local: elements.find(node.name_bytes()),
                 },
                 NodeType::Text if wants_texts => nameless(NodeKind::Text),
                 _ => continue,
@@ -123,7 +141,7 @@ impl Skeleton {
                 continue;
             }
             for (index, attribute) in node.attributes().enumerate() {
-                let local = attributes.find(attribute.name());
+                let local = attributes.find(attribute.name_bytes());
                 if local.is_some() || attributes.has_wildcards() {
                     let (kind, uri) = (NodeKind::Attribute, uris.find(attribute.namespace()));
                     let node = (node.id(), Part::Attribute(index as u32));

@@ -31,7 +31,10 @@ impl StateHits {
     }
 
     pub fn is_for(&self, shape: &[ShapeNode]) -> bool {
-        self.shape == shape
+        let pairs = self.shape.iter().zip(shape);
+        // Without an early exit, this compiles to vector instructions.
+        self.shape.len() == shape.len()
+            && pairs.fold(true, |all, (one, other)| all & (one == other))
     }
 
     pub fn size(&self) -> usize {
@@ -39,7 +42,7 @@ impl StateHits {
     }
 
     pub fn parent(&self, node_index: NodeIndex) -> NodeIndex {
-        self.shape[node_index as usize].parent
+        self.shape[node_index as usize].parent()
     }
 
     pub fn ancestor(&self, node_index: NodeIndex, levels: u8) -> NodeIndex {

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::field_values::{FieldValues, MatchInput};
 use super::search_path::SearchPath;
-use crate::filter::collections::HitSet;
+use crate::filter::collections::{HitSet, Range32};
 use crate::filter::index::Interval;
 use crate::filter::nfa::NodeIndex;
 use crate::filter::program::{ExprId, FieldId, Op, PathRef, siblings};
@@ -26,8 +26,7 @@ pub(crate) struct Checker<'a, S> {
 impl<'a, S: HitSet> Checker<'a, S> {
     /// Whether a program holds at the tree node that the search is visiting.
     #[inline]
-    pub fn holds(&mut self, program: &[Op], steps: u64) -> Checked<bool> {
-        self.steps_left = steps;
+    pub fn holds(&mut self, program: &[Op]) -> Checked<bool> {
         for (_, op, body) in siblings(program) {
             let passing = match *op {
                 Op::Exists { path, .. } if !path.is_costly => self.innermost_passing(path, body)?,
@@ -57,7 +56,8 @@ impl<'a, S: HitSet> Checker<'a, S> {
         self.spend(members.cost())?;
         match *op {
             Op::Has { field, literal } => {
-                let having = self.field_values.having(field, literal, &self.event)?;
+                let found_at = self.read_field(field)?;
+                let having = self.field_values.having(found_at, literal);
                 Ok(having.map(|having| members.and(having)).unwrap_or_default())
             }
             Op::AtLeast { field, bound, .. } => {
@@ -68,6 +68,11 @@ impl<'a, S: HitSet> Checker<'a, S> {
             }
             _ => self.compound(op, body, scope, members),
         }
+    }
+
+    #[inline(always)]
+    pub fn read_field(&mut self, field: FieldId) -> Checked<Range32> {
+        (self.field_values).read_field(field, &self.event, &mut self.steps_left)
     }
 
     #[inline]
@@ -108,7 +113,7 @@ impl<'a, S: HitSet> Checker<'a, S> {
         members: &S,
         holds: impl Fn(Interval) -> bool,
     ) -> Checked<S> {
-        let found_at = self.field_values.read_field(field, &self.event)?;
+        let found_at = self.read_field(field)?;
         let min_max = &self.field_values.min_max[found_at.range()];
         Ok(members.filtered(|member| holds(min_max[member])))
     }

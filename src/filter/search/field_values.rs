@@ -55,8 +55,8 @@ impl<'a> MatchInput<'a> {
 pub(crate) struct FieldValues<S> {
     /// Each field's range: in `min_max` for [`IndexKind::MinMax`], otherwise in `literals`.
     read: SparseMap<FieldId, Range32>,
-    /// The fields whose computation ran out of steps.
-    over_budget: SparseMap<FieldId, ()>,
+    /// The fields whose computation ran out of steps, each with the steps that it had.
+    over_budget: HashMap<FieldId, u64>,
     /// The literals found, ascending within a field, each with the hits of the scope that have it.
     pub literals: Vec<(LiteralId, S)>,
     /// For each field, one interval for each hit of its scope.
@@ -84,10 +84,10 @@ impl<S: HitSet> FieldValues<S> {
         &mut self,
         field: FieldId,
         event: &MatchInput,
+        steps_left: &mut u64,
     ) -> Result<Range32, OverBudget> {
-        self.read
-            .get(field)
-            .map_or_else(|| self.read_and_cache(field, event), Ok)
+        let known = self.read.get(field);
+        known.map_or_else(|| self.read_and_cache(field, event, steps_left), Ok)
     }
 
     /// Prefetches the lookups for a field that has too many literals to stay in the CPU cache.
@@ -104,18 +104,12 @@ impl<S: HitSet> FieldValues<S> {
         }
     }
 
-    /// The hits whose value has `literal`.
+    /// The hits whose value has `literal`, in a field that has been read.
     #[inline]
-    pub fn having(
-        &mut self,
-        field: FieldId,
-        literal: LiteralId,
-        event: &MatchInput,
-    ) -> Result<Option<&S>, OverBudget> {
-        let found_at = self.read_field(field, event)?;
-        let found_at = &self.literals[found_at.range()];
-        let at = found_at.binary_search_by_key(&literal, |(literal, _)| *literal);
-        Ok(at.ok().map(|at| &found_at[at].1))
+    pub fn having(&self, field: Range32, literal: LiteralId) -> Option<&S> {
+        let found = &self.literals[field.range()];
+        let at = found.binary_search_by_key(&literal, |(literal, _)| *literal);
+        at.ok().map(|at| &found[at].1)
     }
 
     /// Whether a step with positional predicates selects a node from its parent.
@@ -152,18 +146,25 @@ impl<S: HitSet> FieldValues<S> {
     }
 
     #[inline(never)]
-    fn read_and_cache(&mut self, id: FieldId, event: &MatchInput) -> Result<Range32, OverBudget> {
-        let indexed = &event.catalog.fields[id];
-        if indexed.field.computed.is_some() && self.over_budget.get(id).is_some() {
+    fn read_and_cache(
+        &mut self,
+        id: FieldId,
+        event: &MatchInput,
+        steps_left: &mut u64,
+    ) -> Result<Range32, OverBudget> {
+        let (indexed, steps) = (&event.catalog.fields[id], *steps_left);
+        // Another try needs far more steps, or each query that uses the field could waste as many.
+        let is_hopeless = |too_few: &u64| steps / 2 <= *too_few;
+        if indexed.field.computed.is_some() && self.over_budget.get(&id).is_some_and(is_hopeless) {
             return Err(OverBudget);
         }
         let found_at = match indexed.field.index_kind {
-            IndexKind::MinMax => self.read_min_max(indexed, event),
-            _ => self.read_literals(indexed, event),
+            IndexKind::MinMax => self.read_min_max(indexed, event, steps_left),
+            _ => self.read_literals(indexed, event, steps_left),
         };
         match found_at {
             Ok(found_at) => self.read.insert(id, found_at),
-            Err(OverBudget) => self.over_budget.insert(id, ()),
+            Err(OverBudget) => _ = self.over_budget.insert(id, steps),
         }
         found_at
     }
@@ -172,13 +173,14 @@ impl<S: HitSet> FieldValues<S> {
         &mut self,
         indexed: &IndexedField,
         event: &MatchInput,
+        steps_left: &mut u64,
     ) -> Result<Range32, OverBudget> {
         let start = self.min_max.len();
         self.min_max.resize(
             start + event.state_hits.hits(indexed.field.scope).len(),
             Interval::EMPTY,
         );
-        for_each_value(indexed, event, |hit, value| {
+        for_each_value(indexed, event, steps_left, |hit, value| {
             let so_far = &mut self.min_max[start + hit];
             *so_far = so_far.with(Interval::of(value.number(indexed.field.strict)));
         })?;
@@ -189,26 +191,27 @@ impl<S: HitSet> FieldValues<S> {
         &mut self,
         indexed: &IndexedField,
         event: &MatchInput,
+        steps_left: &mut u64,
     ) -> Result<Range32, OverBudget> {
         let IndexedField { field, literals } = indexed;
         let found = &mut self.found;
         found.clear();
         match field.index_kind {
-            IndexKind::Text => for_each_value(indexed, event, |hit, value| {
+            IndexKind::Text => for_each_value(indexed, event, steps_left, |hit, value| {
                 found.extend(
                     literals
                         .equal_to(value.text())
                         .map(|literal| (literal, hit as u32)),
                 )
             }),
-            IndexKind::Prefixes => for_each_value(indexed, event, |hit, value| {
+            IndexKind::Prefixes => for_each_value(indexed, event, steps_left, |hit, value| {
                 literals.prefixes_of(value.text(), |literal| found.push((literal, hit as u32)))
             }),
-            IndexKind::Keywords => for_each_value(indexed, event, |hit, value| {
+            IndexKind::Keywords => for_each_value(indexed, event, steps_left, |hit, value| {
                 literals.substrings_of(value.text(), |literal| found.push((literal, hit as u32)))
             }),
             IndexKind::Number | IndexKind::MinMax => {
-                for_each_value(indexed, event, |hit, value| {
+                for_each_value(indexed, event, steps_left, |hit, value| {
                     let bytes = number_literal(value.number(field.strict));
                     found.extend(
                         literals
@@ -256,6 +259,7 @@ impl<'a> FieldValue<'a> {
 fn for_each_value(
     indexed: &IndexedField,
     event: &MatchInput,
+    steps_left: &mut u64,
     mut emit: impl FnMut(usize, FieldValue),
 ) -> Result<(), OverBudget> {
     let field = indexed.field;
@@ -287,7 +291,11 @@ fn for_each_value(
         return Ok(());
     };
     let expr = &event.catalog.expressions[expr].expr;
-    let mut evaluator = Evaluator::new(event.environment, field.strict);
+    let environment = Environment {
+        steps: *steps_left,
+        ..event.environment
+    };
+    let mut evaluator = Evaluator::new(environment, field.strict);
     for (hit, node_index) in scope.iter().enumerate() {
         let focus = event.focus(*node_index);
         match field.index_kind {
@@ -304,5 +312,6 @@ fn for_each_value(
             }
         }
     }
+    *steps_left = evaluator.steps_left();
     Ok(())
 }

@@ -17,8 +17,10 @@ use crate::filter::index::{
     Branch, BranchTest, Child, Children, Interval, QueryTree, RangePair, Relation, TestKind,
     ThresholdIndex, TreeNodeId, child_for, hash_of, met,
 };
+use crate::filter::meter::StepBudget;
 use crate::filter::nfa::StateId;
-use crate::filter::program::{FieldId, LiteralId, Op, QueryRef, siblings};
+use crate::filter::program::{FieldId, LiteralId, Op, QueryId, QueryRef, siblings};
+use crate::xpath::OverBudget;
 
 /// Beyond this many cache lines, the hardware prefetcher takes over.
 const LINES_AHEAD: usize = 10;
@@ -39,6 +41,7 @@ pub(crate) struct Workspace<S> {
 pub(crate) fn search<S: HitSet>(
     tree: &QueryTree,
     event: MatchInput,
+    budget: StepBudget,
     workspace: &mut Workspace<S>,
     results: &mut SearchResults,
 ) {
@@ -61,6 +64,7 @@ pub(crate) fn search<S: HitSet>(
             search_path,
             steps_left: 0,
         },
+        budget,
         results,
         branches: Vec::with_capacity(32),
         lookups: Vec::with_capacity(32),
@@ -82,16 +86,17 @@ struct LiteralLookup<'a, S> {
     members: S,
 }
 
-struct Traversal<'a, S> {
+struct Traversal<'a, 'b, S> {
     tree: &'a QueryTree,
     checker: Checker<'a, S>,
+    budget: StepBudget<'b>,
     results: &'a mut SearchResults,
     /// The branches of the current level, each with the index of its visit.
     branches: Vec<(usize, &'a Branch)>,
     lookups: Vec<LiteralLookup<'a, S>>,
 }
 
-impl<'a, S: HitSet> Traversal<'a, S> {
+impl<'a, S: HitSet> Traversal<'a, '_, S> {
     fn level(&mut self, visits: Range<usize>) {
         let tree = self.tree;
         for visit in &self.checker.search_path.visits[visits.clone()] {
@@ -177,12 +182,15 @@ impl<'a, S: HitSet> Traversal<'a, S> {
             // Once one entry of a query has run out of steps, its other entries get no new budget.
             let is_spent =
                 query_ref.copies > 1 && self.results.over_budget.contains(&query_ref.query);
-            let steps = if is_spent {
-                0
-            } else {
-                self.checker.event.environment.steps
+            let payer = |budget: &mut StepBudget| {
+                let steps = if is_spent {
+                    0
+                } else {
+                    budget.allowed(query_ref.query)
+                };
+                (query_ref.query, steps)
             };
-            match self.checker.holds(program, steps) {
+            match self.metered(payer, |checker| checker.holds(program)) {
                 Ok(false) => {}
                 Ok(true) => add_match(self.results, query_ref, &self.checker.event),
                 Err(_) => _ = self.results.over_budget.insert(query_ref.query),
@@ -190,15 +198,58 @@ impl<'a, S: HitSet> Traversal<'a, S> {
         }
     }
 
+    /// Runs `work` on the unmetered steps. If they are not enough, it runs again on those that `payer`
+    /// gives, with the query that is to be charged.
+    #[inline(always)]
+    fn metered<T>(
+        &mut self,
+        payer: impl FnOnce(&mut StepBudget) -> (QueryId, u64),
+        work: impl Fn(&mut Checker<'a, S>) -> Result<T, OverBudget>,
+    ) -> Result<T, OverBudget> {
+        self.checker.steps_left = self.budget.unmetered;
+        let Ok(result) = work(&mut self.checker) else {
+            return self.charged(payer, work);
+        };
+        self.budget.unmetered = self.checker.steps_left;
+        Ok(result)
+    }
+
+    #[inline(never)]
+    fn charged<T>(
+        &mut self,
+        payer: impl FnOnce(&mut StepBudget) -> (QueryId, u64),
+        work: impl Fn(&mut Checker<'a, S>) -> Result<T, OverBudget>,
+    ) -> Result<T, OverBudget> {
+        let (query, steps) = payer(&mut self.budget);
+        (self.budget.unmetered, self.checker.steps_left) = (0, steps);
+        let result = work(&mut self.checker);
+        let left = result.as_ref().map_or(0, |_| self.checker.steps_left);
+        self.budget.charge(query, steps - left);
+        result
+    }
+
+    /// Reads a branch's field. Computing one is charged to the query below that may take most steps.
+    #[inline(always)]
+    fn read_field(&mut self, field: FieldId, children: &Children) -> Result<Range32, OverBudget> {
+        let tree = self.tree;
+        let payer = |budget: &mut StepBudget| {
+            let mut best = (QueryId::new(0), None);
+            any_query_below(tree, children, &mut |query| {
+                let steps = Some(budget.allowed(query));
+                best = std::cmp::max_by_key((query, steps), best, |(_, steps)| *steps);
+                steps == Some(budget.max)
+            });
+            (best.0, best.1.unwrap_or(0))
+        };
+        self.metered(payer, |checker| checker.read_field(field))
+    }
+
     /// Descends to the children whose key the event has.
     fn follow_branch(&mut self, Branch { test, children }: &'a Branch) {
         let found_at = match test.kind {
             TestKind::Values(field)
             | TestKind::Thresholds(field)
-            | TestKind::Pairs([field, _], _) => self
-                .checker
-                .field_values
-                .read_field(field, &self.checker.event),
+            | TestKind::Pairs([field, _], _) => self.read_field(field, children),
             TestKind::Reached | TestKind::Below { .. } => Ok(Range32::EMPTY),
         };
         let Ok(found_at) = found_at else {
@@ -213,10 +264,7 @@ impl<'a, S: HitSet> Traversal<'a, S> {
             Children::Thresholds(index) => self.match_thresholds(index, test.narrows, found_at),
             Children::Pairs(pairs) => {
                 if let TestKind::Pairs(fields @ [_, other], relation) = test.kind
-                    && let Ok(others) = self
-                        .checker
-                        .field_values
-                        .read_field(other, &self.checker.event)
+                    && let Ok(others) = self.read_field(other, children)
                 {
                     self.match_pairs(pairs, test.narrows, fields, relation, [found_at, others])
                 } else {
@@ -381,18 +429,23 @@ impl<'a, S: HitSet> Traversal<'a, S> {
 
     /// Marks every query below a branch as over budget, because its field ran out of steps.
     fn mark_over_budget(&mut self, children: &Children) {
-        self.results
-            .over_budget
-            .extend(children.query_refs().map(|query_ref| query_ref.query));
-        for node in children.nodes().map(|child| self.tree.node(child)) {
-            self.results
-                .over_budget
-                .extend(node.query_refs().map(|query_ref| query_ref.query));
-            node.branches
-                .iter()
-                .for_each(|branch| self.mark_over_budget(&branch.children));
-        }
+        any_query_below(self.tree, children, &mut |query| {
+            self.results.over_budget.insert(query);
+            false
+        });
     }
+}
+
+fn any_query_below(
+    tree: &QueryTree,
+    children: &Children,
+    test: &mut dyn FnMut(QueryId) -> bool,
+) -> bool {
+    children.query_refs().any(|one| test(one.query))
+        || children.nodes().map(|child| tree.node(child)).any(|node| {
+            node.query_refs().any(|one| test(one.query))
+                || (node.branches.iter()).any(|one| any_query_below(tree, &one.children, test))
+        })
 }
 
 #[inline]

@@ -99,3 +99,41 @@ fn finding_ancestors_in_a_deep_event_takes_steps() {
     assert_eq!(within(5000, subscription, &with_depth(1)), Some(false));
     assert_eq!(within(5000, subscription, &with_depth(60)), None);
 }
+
+/// Gives subscription 1 no steps, and adds up what each is charged.
+#[derive(Default)]
+struct TestMeter(BTreeMap<u64, u64>);
+
+impl crate::filter::Meter for TestMeter {
+    fn allowed_steps(&mut self, subscriptions: &[u64]) -> u64 {
+        if subscriptions == [1] {
+            0
+        } else {
+            ENVIRONMENT.steps
+        }
+    }
+
+    fn charge(&mut self, subscriptions: &[u64], steps: u64) {
+        *self.0.entry(subscriptions[0]).or_default() += steps;
+    }
+}
+
+#[test]
+fn a_meter_is_charged_for_entries_and_computed_fields_but_not_for_a_cheap_event() {
+    let shared_field = (0..20).map(|n| format!("count(//*[count(//*) > 1]) > {n}"));
+    let automaton = automaton_of(shared_field.chain(["//b[count(//b) < @x]".into()]));
+    let matched = |width: usize| {
+        let xml = format!("<a>{}</a>", "<b x='0'/>".repeat(width));
+        let (document, mut meter) = (Document::parse(&xml).unwrap(), TestMeter::default());
+        let mut scratch = Scratch::default();
+        let found =
+            automaton.matches_metered(&document, ENVIRONMENT, Some(&mut meter), &mut scratch);
+        assert!(found.over_budget.is_empty());
+        (found.matched.len(), meter.0)
+    };
+    assert_eq!(matched(1), (2, BTreeMap::new()));
+    let (matches, mut charges) = matched(100);
+    charges.retain(|_, steps| *steps >= 100 * 100);
+    assert_eq!((matches, charges.len()), (20, 2), "{charges:?}");
+    assert!(charges.contains_key(&21) && !charges.contains_key(&1));
+}

@@ -3,7 +3,7 @@
 use super::node_sets::NodeSets;
 use super::summary::{ShapeSummary, Subtree, height_needed, union};
 use crate::filter::collections::{Range32, SlabId};
-use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -33,7 +33,7 @@ impl NodeSets for Lists {
     #[inline]
     fn look_below(
         &self,
-        from: &StateInfo,
+        from: &Outgoing,
         hits: Range32,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Range32; 2]) {
@@ -46,8 +46,8 @@ impl NodeSets for Lists {
     }
 
     #[inline]
-    fn start_edge(&self, _: Symbol, origins: Range32) -> Option<Range32> {
-        Some(origins)
+    fn start_edge(&self, _: Symbol, origins: Range32) -> (Range32, bool) {
+        (origins, true)
     }
 
     #[inline]
@@ -55,9 +55,13 @@ impl NodeSets for Lists {
         &mut self,
         edge: Edge,
         origins: Range32,
+        is_needed: bool,
         shape: &[ShapeNode],
         summary: &ShapeSummary,
     ) -> Option<Range32> {
+        if !is_needed {
+            return None;
+        }
         let (start, accepted) = (
             self.hits.len(),
             &summary.node_indexes[edge.symbol().index()],
@@ -111,7 +115,7 @@ impl Lists {
             end = end.max(summary.subtrees[origin as usize].end);
         }
         for &node_index in around(accepted, self.hits[first], end) {
-            if self.marks[shape[node_index as usize].parent as usize] == first + 1 {
+            if self.marks[shape[node_index as usize].parent() as usize] == first + 1 {
                 self.hits.push(node_index);
             }
         }

@@ -3,7 +3,7 @@
 use super::node_sets::NodeSets;
 use super::summary::{HEIGHTS, ShapeSummary, height_needed, union};
 use crate::filter::collections::{SlabId, bits};
-use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -31,7 +31,7 @@ impl NodeSets for Masks {
         self.below.resize(shape.len(), [0; 2]);
         for node_index in (1..shape.len()).rev() {
             let (child, [_, descendants]) = (1 << node_index, self.below[node_index]);
-            let parent = &mut self.below[shape[node_index].parent as usize];
+            let parent = &mut self.below[shape[node_index].parent() as usize];
             *parent = union(*parent, [child, child | descendants]);
         }
         self.tall = [0; HEIGHTS + 1];
@@ -55,7 +55,7 @@ impl NodeSets for Masks {
     #[inline]
     fn look_below(
         &self,
-        from: &StateInfo,
+        from: &Outgoing,
         hits: Mask,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Mask; 2]) {
@@ -68,8 +68,9 @@ impl NodeSets for Masks {
     }
 
     #[inline]
-    fn start_edge(&self, symbol: Symbol, nodes: Mask) -> Option<Mask> {
-        Some(nodes & self.accepted[symbol.index()]).filter(|hits| *hits != 0)
+    fn start_edge(&self, symbol: Symbol, nodes: Mask) -> (Mask, bool) {
+        let hits = nodes & self.accepted[symbol.index()];
+        (hits, hits != 0)
     }
 
     #[inline]
@@ -77,6 +78,7 @@ impl NodeSets for Masks {
         &mut self,
         _: Edge,
         hits: Mask,
+        _: bool,
         _: &[ShapeNode],
         _: &ShapeSummary,
     ) -> Option<Mask> {

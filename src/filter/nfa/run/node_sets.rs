@@ -1,7 +1,7 @@
 //! What the run needs from a representation of node sets.
 
 use super::summary::ShapeSummary;
-use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -15,17 +15,20 @@ pub(crate) trait NodeSets {
     /// and descendant edges start from.
     fn look_below(
         &self,
-        from: &StateInfo,
+        from: &Outgoing,
         hits: Self::Nodes,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Self::Nodes; 2]);
-    /// The cheap part of following an edge, done before the edge is known to exist.
-    fn start_edge(&self, symbol: Symbol, nodes: Self::Nodes) -> Option<Self::Nodes>;
-    /// The rest of following an edge. Returns the target state's hits, if it has any.
+    /// The cheap part of following an edge, done before the edge is known to exist. The flag is false
+    /// if it can have no hits.
+    fn start_edge(&self, symbol: Symbol, nodes: Self::Nodes) -> (Self::Nodes, bool);
+    /// The rest of following an edge. Returns the target state's hits, if it has any. It may
+    /// skip the work for hits that are not needed.
     fn finish_edge(
         &mut self,
         edge: Edge,
         nodes: Self::Nodes,
+        is_needed: bool,
         shape: &[ShapeNode],
         summary: &ShapeSummary,
     ) -> Option<Self::Nodes>;

@@ -1,7 +1,7 @@
 //! Summarizes a shape for pruning the run: where each symbol occurs, and what is below each node.
 
 use crate::filter::collections::{SlabId, bits};
-use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
 use crate::filter::nfa::names::{Symbol, SymbolTable};
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -42,7 +42,7 @@ impl ShapeSummary {
     pub fn read(&mut self, shape: &[ShapeNode], names: &SymbolTable) {
         self.labels.clear();
         for (node, node_index) in shape.iter().zip(0..).skip(1) {
-            names.accepting(node.name, |symbol| self.labels.push((node_index, symbol)));
+            names.accepting(node.name(), |symbol| self.labels.push((node_index, symbol)));
         }
         self.bits.resize_with(64, BitSymbols::default);
         for bit in bits(self.tall_symbols[0]) {
@@ -66,13 +66,13 @@ impl ShapeSummary {
                 self.bits[symbol.bit()].symbols.push(symbol);
             }
             self.node_indexes[symbol.index()].push(node_index);
-            let parent = &mut self.subtrees[shape[node_index as usize].parent as usize];
+            let parent = &mut self.subtrees[shape[node_index as usize].parent() as usize];
             parent.below = union(parent.below, [1 << symbol.bit(); 2]);
         }
         for node_index in (1..shape.len()).rev() {
             let (child, parent) = (
                 self.subtrees[node_index],
-                &mut self.subtrees[shape[node_index].parent as usize],
+                &mut self.subtrees[shape[node_index].parent() as usize],
             );
             parent.end = parent.end.max(child.end);
             parent.height = parent.height.max(child.height.saturating_add(1));
@@ -100,23 +100,22 @@ impl ShapeSummary {
 
     /// The bits of the symbols whose nodes are tall enough for the shortest path from a state.
     #[inline]
-    pub fn tall_enough(&self, from: &StateInfo) -> u64 {
+    pub fn tall_enough(&self, from: &Outgoing) -> u64 {
         self.tall_symbols[height_needed(from)]
     }
 
-    /// Whether a path ends at `target`, or could continue from some node with the edge's symbol.
+    /// Whether a path could continue from some node with the edge's symbol.
     #[inline]
-    pub fn may_match(&self, edge: Edge, target: &StateInfo) -> bool {
-        let below = self.bits[edge.symbol().bit()].below;
-        let outgoing = (below[0] & target.outgoing[0]) | (below[1] & target.outgoing[1]);
-        target.accepts | (outgoing & self.tall_enough(target) != 0)
+    pub fn may_lead_on(&self, edge: Edge, outgoing: &Outgoing) -> bool {
+        let (below, symbols) = (self.bits[edge.symbol().bit()].below, outgoing.symbols);
+        ((below[0] & symbols[0]) | (below[1] & symbols[1])) & self.tall_enough(outgoing) != 0
     }
 }
 
 /// The minimum height of a node that an edge from this state leads to, for a path to end at or
 /// below it. The state's own hits must be one taller.
 #[inline]
-pub(crate) fn height_needed(from: &StateInfo) -> usize {
+pub(crate) fn height_needed(from: &Outgoing) -> usize {
     usize::from(from.hops_beyond).min(HEIGHTS - 1)
 }
 
