@@ -59,7 +59,7 @@ pub(crate) use language::Language;
 pub(crate) use replica::Replica;
 pub(crate) use reporting::{Frequency, Profile, ReportPace};
 pub(crate) use rule::{Escalation, Flapping, OnGone, Repeat, Rule, Throttle};
-pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, Wanted};
+pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, TypeSnapshot, Wanted, WantedKeys};
 pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};
 pub(crate) use update::{
     Digest, EventText, IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind, digest,

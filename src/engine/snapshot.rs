@@ -79,6 +79,8 @@ pub(crate) struct WantedKeys {
     pub replicas: HashSet<String>,
     pub incidents: HashSet<String>,
     pub flap_states: HashSet<String>,
+    /// Whether to load the stored event of each thing that has an incident.
+    pub previous_events: bool,
 }
 
 impl Wanted {

@@ -2,29 +2,60 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::RwLock;
 
-use crate::engine::evaluation::{ExpressionRequests, Filters, MatchRequest, evaluate_expressions};
-use crate::engine::{Evaluations, Language, Pause, Snapshot};
+use crate::engine::evaluation::{
+    Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
+};
+use crate::engine::{Digest, Evaluations, Language, Pause, Snapshot};
 use crate::model::{Id, Time};
 use crate::store::{Db, Error, Result};
 
 const SUBSCRIPTIONS_PER_READ: i64 = 5000;
 /// Matching releases the filters this often, so that a new subscription need not wait for a batch.
 const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
+/// Waking a thread pays from about this many events on.
+const MIN_EVENTS_PER_THREAD: usize = 100;
+
+/// Matching a batch ends with the event that reaches either of these.
+#[derive(Clone, Copy)]
+pub(super) struct BatchLimit {
+    pub matches: usize,
+    pub time: Duration,
+}
+
+impl BatchLimit {
+    pub const NONE: Self = Self {
+        matches: usize::MAX,
+        time: Duration::MAX,
+    };
+}
 
 #[derive(Clone)]
 pub(super) struct Evaluator {
     filters: Arc<RwLock<Filters>>,
     language: Arc<Language>,
+    pub budgets: Arc<Budgets>,
+    /// The most threads that match one batch.
+    threads: usize,
 }
 
 impl Evaluator {
     pub fn new(filters: Filters, language: Arc<Language>) -> Self {
-        let filters = Arc::new(RwLock::new(filters));
-        Self { filters, language }
+        Self {
+            budgets: filters.budgets.clone(),
+            filters: Arc::new(RwLock::new(filters)),
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            language,
+        }
+    }
+
+    /// For background work, which should leave the other cores to new events.
+    pub fn on_one_thread(self) -> Self {
+        Self { threads: 1, ..self }
     }
 
     /// Loads the subscriptions that have changed since the last call.
@@ -35,7 +66,7 @@ impl Evaluator {
         // After a restore, new edits may already have taken the version past the known one.
         if stored < known || (stored > known && !db.has_had_version(known).await?) {
             tracing::warn!("the database has gone back in time, so the filter is loaded anew");
-            *self.filters.write().await = Filters::default();
+            *self.filters.write().await = Filters::after(Id::default(), self.budgets.clone());
         }
         match stored == known {
             true => Ok(()),
@@ -69,34 +100,35 @@ impl Evaluator {
         self.filters.read().await.unparsable.clone()
     }
 
-    /// Matches events in order, until they have `max_matches` matches in all. Returns the number of
-    /// events and of matches.
+    /// Matches the first events, as many as `limit` allows. Returns the number of events and of
+    /// matches.
     pub async fn match_events(
         &self,
         requests: Vec<MatchRequest>,
-        max_matches: usize,
+        limit: BatchLimit,
         now: Time,
         evaluations: &mut Evaluations,
     ) -> Result<(usize, usize)> {
-        if requests.is_empty() {
-            return Ok((0, 0));
+        let threads = (requests.len() / MIN_EVENTS_PER_THREAD).clamp(1, self.threads);
+        let threads = threads.min(requests.len());
+        let batch = Arc::new(MatchBatch {
+            requests,
+            limit,
+            began: Instant::now(),
+            next: AtomicUsize::new(0),
+            matches: AtomicUsize::new(0),
+        });
+        let workers = Vec::from_iter((0..threads).map(|_| {
+            let (evaluator, batch) = (self.clone(), batch.clone());
+            tokio::task::spawn_blocking(move || batch.work(&evaluator, now))
+        }));
+        let mut events = 0;
+        for worker in workers {
+            let results = (worker.await).map_err(|error| Error::Unusable(error.to_string()))?;
+            events += results.len();
+            evaluations.matches.extend(results);
         }
-        let Self { filters, language } = self.clone();
-        on_worker_thread(evaluations, move |evaluations| {
-            let (mut events, mut matches) = (0, 0);
-            while events < requests.len() && matches < max_matches {
-                let (filters, locked_at) = (filters.blocking_read(), Instant::now());
-                for request in &requests[events..] {
-                    matches += filters.evaluate(request, &language, now, evaluations);
-                    events += 1;
-                    if matches >= max_matches || locked_at.elapsed() > MAX_READ_LOCK_TIME {
-                        break;
-                    }
-                }
-            }
-            (events, matches)
-        })
-        .await
+        Ok((events, batch.matches.load(Ordering::Relaxed)))
     }
 
     pub async fn evaluate_expressions(
@@ -106,11 +138,47 @@ impl Evaluator {
         now: Time,
         evaluations: &mut Evaluations,
     ) -> Result<()> {
-        let language = self.language.clone();
+        let (language, budgets) = (self.language.clone(), self.budgets.clone());
         on_worker_thread(evaluations, move |evaluations| {
-            evaluate_expressions(&requests, &snapshot, &language, now, evaluations)
+            evaluate_expressions(&requests, &snapshot, &language, &budgets, now, evaluations)
         })
         .await
+    }
+}
+
+/// Events that several threads take in turn. Each that is taken is matched, so they are the first ones.
+struct MatchBatch {
+    requests: Vec<MatchRequest>,
+    limit: BatchLimit,
+    began: Instant,
+    next: AtomicUsize,
+    matches: AtomicUsize,
+}
+
+impl MatchBatch {
+    fn work(&self, evaluator: &Evaluator, now: Time) -> Vec<((Digest, Scope), Matches)> {
+        let mut results = Vec::with_capacity(self.requests.len());
+        loop {
+            let filters = evaluator.filters.blocking_read();
+            let unlock_after = self.began.elapsed() + MAX_READ_LOCK_TIME;
+            loop {
+                let Some(request) = self.requests.get(self.next.fetch_add(1, Ordering::Relaxed))
+                else {
+                    return results;
+                };
+                let found = filters.matches(request, &evaluator.language, now);
+                let count = found.matched.len();
+                let matches = count + self.matches.fetch_add(count, Ordering::Relaxed);
+                results.push(((request.event.digest, request.scope), found));
+                match self.began.elapsed() {
+                    took if took >= self.limit.time || matches >= self.limit.matches => {
+                        return results;
+                    }
+                    took if took >= unlock_after => break,
+                    _ => {}
+                }
+            }
+        }
     }
 }
 

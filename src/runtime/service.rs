@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::join;
 use prometheus_client::registry::Registry;
@@ -17,6 +18,7 @@ use super::running_source::RunningSource;
 use super::settings::RuntimeConfig;
 use super::writer::Writer;
 use crate::cluster::{Calls, Cluster, SingletonJob};
+use crate::engine::evaluation::STEPS_PER_SECOND;
 use crate::engine::source::{DELETED, RETIREMENT_GRACE};
 use crate::model::{Id, Time, lock};
 use crate::sources::Source;
@@ -78,6 +80,8 @@ impl Runtime {
         self.spawn_job(SingletonJob::Timers, |writer, _, stop| {
             jobs::run(writer, stop)
         });
+        let usage = jobs::usage::run(writer.clone());
+        (self.tasks).spawn(self.stop.clone().run_until_cancelled_owned(usage));
         if writer.store.is_shared() {
             let writer = writer.clone();
             let syncing = async move {
@@ -138,6 +142,17 @@ impl Runtime {
     pub fn filter_size(&self) -> (i64, i64) {
         let metrics = &self.writer.metrics;
         (metrics.subscriptions.get(), metrics.unindexed.get())
+    }
+
+    /// Counts the time of a user's preview or search.
+    pub fn record_scan(&self, user: Id, took: Duration) {
+        let steps = took.as_secs_f64() * STEPS_PER_SECOND;
+        self.writer.evaluator.budgets.record(user, steps as u64);
+    }
+
+    /// Stores now what this node has counted of its owners' processor time.
+    pub async fn store_usage(&self) -> Result<()> {
+        jobs::usage::store(&self.writer).await
     }
 
     /// A source for Pathbell's own events of one type, which writes through this store.

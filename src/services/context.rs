@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+use super::scan_pacer::ScanPacer;
 use super::{Result, ServiceError, ServiceSettings};
 use crate::delivery::Outbox;
 use crate::engine::Language;
@@ -26,6 +27,7 @@ pub(crate) struct Services {
     pub(super) running_sources: Mutex<HashMap<String, SavedSource>>,
     /// The hashes of the tokens that may read the metrics while the database is down.
     pub(super) metrics_readers: std::sync::Mutex<HashSet<String>>,
+    pub(super) scans: ScanPacer,
 }
 
 impl Services {
@@ -43,6 +45,7 @@ impl Services {
             language,
             running_sources: Mutex::default(),
             metrics_readers: Default::default(),
+            scans: ScanPacer::default(),
             settings,
         }
     }

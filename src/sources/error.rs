@@ -89,7 +89,9 @@ fn one_line(text: &str) -> String {
 impl From<xml::read::Error> for Error {
     fn from(error: xml::read::Error) -> Self {
         Self {
-            too_large: error.cause.contains("limits.view_size"),
+            too_large: ["limits.view_size", "limits.xml_nodes"]
+                .iter()
+                .any(|limit| error.cause.contains(limit)),
             ..Self::new(error)
         }
     }

@@ -11,7 +11,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sqlx::migrate::MigrateError;
 use tokio::time::Instant;
 
-use crate::model::{Id, IdPrefix, Span, Time};
+use crate::engine::Digest;
+use crate::model::{Id, IdPrefix, Span, Time, lock};
 use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
@@ -63,11 +64,18 @@ impl Store {
             id_prefix: IdPrefix(id_prefix),
             link_key,
             signals: Signals::default(),
+            thing_cache: Default::default(),
         });
         Ok(Self {
             shared,
             fence: None,
         })
+    }
+
+    /// The same database, as another process would have it.
+    #[cfg(test)]
+    pub async fn reopened(&self) -> Self {
+        Self::open(&self.shared.connections.location).await.unwrap()
     }
 
     pub fn id_prefix(&self) -> &IdPrefix {
@@ -85,6 +93,24 @@ impl Store {
 
     pub async fn read(&self) -> Result<Db> {
         Db::reader(&self.shared.connections).await
+    }
+
+    /// Takes the events whose things are cached out of `events`, and returns their stored digests. The
+    /// cache may be out of date here, so they serve only to predict which events have changed.
+    pub fn take_cached_digests<'k>(
+        &self,
+        source: Id,
+        events: &mut Vec<(&'k str, Digest)>,
+    ) -> foldhash::HashMap<&'k str, Digest> {
+        let cache = lock(&self.shared.thing_cache);
+        let mut digests =
+            foldhash::HashMap::with_capacity_and_hasher(events.len(), Default::default());
+        events.retain(|(key, _)| {
+            let cached = cache.digest(source, key);
+            digests.extend(cached.flatten().map(|digest| (*key, digest)));
+            cached.is_none()
+        });
+        digests
     }
 
     /// Whether other nodes may use the database too.
@@ -130,7 +156,7 @@ impl Store {
         // Reserved after the locks, so that a thing's later change has the higher IDs.
         let reserve = format!(
             "UPDATE installation SET next_id = {} + $1
-             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target",
+             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target, things_version",
             next_id_by_the_clock()
         );
         let counters: Counters = self
@@ -147,13 +173,13 @@ impl Store {
     }
 
     async fn begin_locked(&self, on_postgres: &str) -> Result<Tx> {
-        let (begin, next_id, lock) = match self.is_shared() {
+        let (begin, next_id, for_update) = match self.is_shared() {
             true => (on_postgres, next_id_by_the_clock(), " FOR UPDATE"),
             false => ("BEGIN IMMEDIATE", "next_id".to_owned(), ""),
         };
         let mut db = Db::begin(&self.shared.connections, begin).await?;
         let sql = format!(
-            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target FROM installation{lock}"
+            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target, things_version FROM installation{for_update}"
         );
         let counters: Counters = db.one(&sql, &[]).await?;
         check_fence(self.fence.as_ref(), &mut db).await?;

@@ -15,6 +15,7 @@ mod page;
 mod tables;
 #[cfg(test)]
 pub(crate) mod testing;
+mod thing_cache;
 pub(crate) mod transfer;
 
 pub(crate) use db::location::Location;

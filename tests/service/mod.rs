@@ -1,6 +1,7 @@
 //! The service and its commands, through the API.
 
 mod api;
+mod budgets;
 mod cluster;
 mod commands;
 mod delivery;

@@ -6,7 +6,7 @@ use super::batch::Batch;
 use super::change::EventRef;
 use crate::engine::changeset::{FlapRecord, NewNotice, Pause};
 use crate::engine::detail::WithdrawalReason;
-use crate::engine::evaluation::Matches;
+use crate::engine::evaluation::{Matches, TOO_COSTLY};
 use crate::engine::flap_state::FlapState;
 use crate::engine::incident::{
     self, Incident, IncidentRecord, Latest, Observation, Phase, PlannedNotice, RuleContext,
@@ -87,10 +87,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         self.filter_version = self.filter_version.min(matches.version);
         for subscription in &matches.over_budget {
             if self.rule(*subscription).is_some() {
-                let reason = format!(
-                    "it takes more steps on an event of type {} than limits.steps allows",
-                    self.id.0
-                );
+                let reason = format!("on events of type {} it {TOO_COSTLY}", self.id.0);
                 let version = matches.version;
                 self.pause(*subscription, Pause { version, reason });
             }

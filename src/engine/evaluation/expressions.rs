@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::budgets::{Budgets, EventMeter, Spender, TOO_COSTLY};
 use super::results::{Evaluations, Expression, ExpressionRequests, Fault};
 use crate::engine::incident::WatchedValue;
 use crate::engine::language::Language;
@@ -11,7 +12,7 @@ use crate::engine::update::digest;
 use crate::explain::{self, builder::recovery::is_optional_margin};
 use crate::model::{Id, Namespaces, Time};
 use crate::xml::{self, Document};
-use crate::xpath::{Item, Value, XPath};
+use crate::xpath::{Environment, Evaluator, Focus, Item, Value, XPath};
 
 /// The `watch` that changes with anything in the event.
 pub(crate) const WHOLE_EVENT: &str = "/";
@@ -24,16 +25,20 @@ pub(crate) fn evaluate_expressions(
     requests: &ExpressionRequests,
     snapshot: &Snapshot,
     language: &Language,
+    budgets: &Budgets,
     now: Time,
     evaluations: &mut Evaluations,
 ) {
     let mut evaluator = ExpressionRunner {
         language,
+        budgets,
+        meter: budgets.meter(0, language.limits.steps, now),
         now,
         parsed: HashMap::default(),
     };
     let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
     for (&event, (xml, expressions)) in requests.iter().filter(|(_, (_, all))| !all.is_empty()) {
+        evaluator.meter = budgets.meter(xml.len(), language.limits.steps, now);
         let mut earlier_events = HashMap::default();
         let document = xml::read::parse(xml, &language.limits).ok();
         let document = document.as_ref();
@@ -63,7 +68,7 @@ pub(crate) fn evaluate_expressions(
                 }
                 Expression::Mutes(owner) => {
                     let mutes = snapshot.mutes.get(&owner).into_iter().flatten();
-                    let covering = mutes.filter(|mute| evaluator.covers(mute, document));
+                    let covering = mutes.filter(|mute| evaluator.covers(mute, owner, document));
                     let covering = covering.map(|mute| mute.id).collect();
                     evaluations.mutes.insert((event, owner), covering);
                 }
@@ -74,6 +79,9 @@ pub(crate) fn evaluate_expressions(
 
 struct ExpressionRunner<'a> {
     language: &'a Language,
+    budgets: &'a Budgets,
+    /// Of the event in hand.
+    meter: EventMeter<'a>,
     now: Time,
     /// By the ID of the subscription or mute, and the key that holds the expression.
     parsed: HashMap<(Id, &'static str), Result<XPath, String>>,
@@ -113,8 +121,8 @@ impl ExpressionRunner<'_> {
         rule: &Rule,
         (before, after): (&Document, &Document),
     ) -> Option<String> {
-        let mut environment = self.language.environment(self.now);
-        environment.steps = environment.steps.saturating_mul(LOST_VALUE_STEP_FACTOR);
+        let (spender, now) = (Spender::subscription(rule.id), self.now);
+        let steps = (self.meter.steps_for(spender)).saturating_mul(LOST_VALUE_STEP_FACTOR);
         let xpath = self.parse(
             (rule.id, "xpath"),
             &rule.xpath,
@@ -125,14 +133,31 @@ impl ExpressionRunner<'_> {
         if (rule.restore_when.as_ref()).is_some_and(|text| !is_optional_margin(xpath, text)) {
             return None;
         }
-        // If the search runs out of steps, nothing has shown a recovery.
-        explain::lost_value(xpath, before, after, environment).unwrap_or(Some("value".into()))
+        explain::lost_value(xpath, before, after, Environment { now, steps }).unwrap_or_else(|_| {
+            // The search has run out of steps, so nothing has shown a recovery.
+            self.meter.spend(spender, steps);
+            Some("value".into())
+        })
     }
 
     /// A mute that can't be evaluated covers nothing, so that no notice is lost.
-    fn covers(&mut self, mute: &ActiveMute, document: Option<&Document>) -> bool {
-        let (key, dialect) = ((mute.id, "xpath"), (&Namespaces::new(), false));
-        self.evaluate(key, &mute.xpath, dialect, document, |value| value.boolean()) == Ok(true)
+    fn covers(&mut self, mute: &ActiveMute, owner: Id, document: Option<&Document>) -> bool {
+        let spender = Spender {
+            expression: mute.id,
+            holder: owner,
+        };
+        let dialect = (&Namespaces::new(), false);
+        let covers = self.metered(
+            (spender, "xpath"),
+            &mute.xpath,
+            dialect,
+            document,
+            |value| value.boolean(),
+        );
+        if covers.as_ref().is_err_and(|problem| problem == TOO_COSTLY) {
+            self.budgets.fail_mute(mute.id);
+        }
+        covers == Ok(true)
     }
 
     fn evaluate_for<T>(
@@ -144,11 +169,17 @@ impl ExpressionRunner<'_> {
         read: fn(Value) -> T,
     ) -> Result<T, Fault> {
         let dialect = (&rule.namespaces, rule.strict);
-        self.evaluate((rule.id, key), text, dialect, document, read)
-            .map_err(|problem| Fault {
-                version: rule.version,
-                reason: format!("its {key} {problem}"),
-            })
+        self.metered(
+            (Spender::subscription(rule.id), key),
+            text,
+            dialect,
+            document,
+            read,
+        )
+        .map_err(|problem| Fault {
+            version: rule.version,
+            reason: format!("its {key} {problem}"),
+        })
     }
 
     fn parse(
@@ -164,20 +195,23 @@ impl ExpressionRunner<'_> {
         parsed.as_ref().map_err(String::clone)
     }
 
-    fn evaluate<T>(
+    /// Evaluates an expression within its owner's budget.
+    fn metered<T>(
         &mut self,
-        key: (Id, &'static str),
+        (spender, key): (Spender, &'static str),
         text: &str,
         dialect: (&Namespaces, bool),
         document: Option<&Document>,
         read: fn(Value) -> T,
     ) -> Result<T, String> {
-        let environment = self.language.environment(self.now);
-        let xpath = self.parse(key, text, dialect)?;
-        document
-            .and_then(|document| xpath.evaluate(document.root(), environment).ok())
-            .map(read)
-            .ok_or_else(|| "takes more steps on an event than limits.steps allows".to_owned())
+        let document = document.ok_or("can't be evaluated on an event that is past the limits")?;
+        let (steps, now) = (self.meter.steps_for(spender), self.now);
+        let xpath = self.parse((spender.expression, key), text, dialect)?;
+        let mut evaluator = Evaluator::new(Environment { now, steps }, xpath.is_strict());
+        let value = evaluator.value(xpath.expr(), Focus::on(document.root().into()));
+        let (value, left) = (value.map(read).ok(), evaluator.steps_left());
+        (self.meter).spend(spender, if value.is_some() { steps - left } else { steps });
+        value.ok_or_else(|| TOO_COSTLY.to_owned())
     }
 }
 

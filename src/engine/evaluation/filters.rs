@@ -4,8 +4,9 @@
 //! a subscription with a `type` costs the events of other types nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use super::budgets::{Budgets, EventMeter};
 use super::results::{Evaluations, MatchRequest, Matches, Scope};
 use crate::engine::changeset::Pause;
 use crate::engine::language::Language;
@@ -16,7 +17,6 @@ use crate::xpath::{Environment, XPath};
 
 /// Inserting some dozens at a time overlaps their cache misses.
 const SUBSCRIPTIONS_PER_INSERT: usize = 50;
-const MAX_IDLE_SCRATCHES: usize = 4;
 
 /// A subscription that was saved, paused or deleted.
 pub(crate) struct SubscriptionChange {
@@ -28,6 +28,9 @@ pub(crate) struct SubscriptionChange {
     pub namespaces: Namespaces,
     pub strict: bool,
     pub time_dependent: bool,
+    pub owner: Id,
+    /// The user whose budget it counts against. `None` if that is an admin.
+    pub payer: Option<Id>,
 }
 
 #[derive(Default)]
@@ -36,6 +39,7 @@ pub(crate) struct Filters {
     pub version: Id,
     /// Stored subscriptions that no longer parse, because a prefix or a limit has changed.
     pub unparsable: BTreeMap<Id, Pause>,
+    pub budgets: Arc<Budgets>,
     /// A subscription with a higher ID is new, and need not be looked for in every filter.
     highest_id: Id,
     all: FiltersByType,
@@ -51,14 +55,19 @@ struct FiltersByType(BTreeMap<String, TypeFilter>);
 struct TypeFilter {
     automaton: Automaton,
     /// A scratch caches results of its automaton, so filters don't share them.
-    idle_scratches: Mutex<Vec<Scratch>>,
+    #[expect(
+        clippy::vec_box,
+        reason = "a scratch is large, and is moved for each event"
+    )]
+    idle_scratches: Mutex<Vec<Box<Scratch>>>,
 }
 
 impl Filters {
     /// Empty filters that will take only the changes after `version`.
-    pub fn after(version: Id) -> Self {
+    pub fn after(version: Id, budgets: Arc<Budgets>) -> Self {
         Self {
             version,
+            budgets,
             ..Self::default()
         }
     }
@@ -73,6 +82,7 @@ impl Filters {
 
     /// Applies changes of distinct subscriptions. The caller raises `version` after the last.
     pub fn apply(&mut self, changes: &[SubscriptionChange], language: &Language) {
+        (self.budgets).register(changes.iter().map(|one| (one.id, one.owner, one.payer)));
         for changes in changes.chunks(SUBSCRIPTIONS_PER_INSERT) {
             let mut active = Vec::with_capacity(changes.len());
             for change in changes {
@@ -118,7 +128,7 @@ impl Filters {
         evaluations.matches[&key].matched.len()
     }
 
-    fn matches(&self, request: &MatchRequest, language: &Language, now: Time) -> Matches {
+    pub fn matches(&self, request: &MatchRequest, language: &Language, now: Time) -> Matches {
         let mut matches = Matches {
             version: self.version,
             ..Matches::default()
@@ -139,8 +149,10 @@ impl Filters {
                 return matches;
             }
         };
+        let environment = language.environment(now);
+        let mut meter = (self.budgets).meter(request.event.xml.len(), environment.steps, now);
         for filter in filters.into_iter().flatten() {
-            filter.add_matches(&document, language.environment(now), &mut matches);
+            filter.add_matches(&document, environment, &mut meter, &mut matches);
         }
         matches.matched.sort_unstable();
         matches.over_budget.sort_unstable();
@@ -183,15 +195,19 @@ impl FiltersByType {
 }
 
 impl TypeFilter {
-    fn add_matches(&self, document: &Document, environment: Environment, matches: &mut Matches) {
+    fn add_matches(
+        &self,
+        document: &Document,
+        environment: Environment,
+        meter: &mut EventMeter,
+        matches: &mut Matches,
+    ) {
         let mut scratch = lock(&self.idle_scratches).pop().unwrap_or_default();
-        let found = self.automaton.matches(document, environment, &mut scratch);
+        let found =
+            (self.automaton).matches_metered(document, environment, Some(meter), &mut scratch);
         let id = |id: &u64| Id(*id as i64);
         matches.matched.extend(found.matched.iter().map(id));
         matches.over_budget.extend(found.over_budget.iter().map(id));
-        let mut idle = lock(&self.idle_scratches);
-        if idle.len() < MAX_IDLE_SCRATCHES {
-            idle.push(scratch);
-        }
+        lock(&self.idle_scratches).push(scratch);
     }
 }

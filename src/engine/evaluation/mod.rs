@@ -4,10 +4,12 @@
 //! here and collected in [`Evaluations`], where the engine only looks them up. They are keyed by
 //! the event's digest, so they stay valid whatever is committed in the meantime.
 
+mod budgets;
 mod expressions;
 mod filters;
 mod results;
 
+pub(crate) use budgets::{Budgets, STEPS_PER_SECOND, TOO_COSTLY};
 pub(crate) use expressions::{WHOLE_EVENT, evaluate_expressions};
 pub(crate) use filters::{Filters, SubscriptionChange};
 pub(crate) use results::{

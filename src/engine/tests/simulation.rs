@@ -248,6 +248,7 @@ impl Simulation {
                 &missing.expressions,
                 &snapshot,
                 language,
+                &self.filters.budgets,
                 now,
                 &mut evaluations,
             );
@@ -311,6 +312,8 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
 
 fn change_of(rule: &Rule) -> SubscriptionChange {
     SubscriptionChange {
+        owner: rule.owner,
+        payer: Some(rule.owner),
         id: rule.id,
         version: rule.version,
         event_type: rule.event_type.clone(),

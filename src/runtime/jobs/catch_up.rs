@@ -87,9 +87,10 @@ async fn evaluator_for(writer: &Writer, progress: CatchUp) -> Result<Evaluator> 
     let (after, target) = (progress.caught_up_version, progress.catch_up_target);
     let mut db = writer.store.read().await?;
     if db.changes_exceed(after, target, MAX_IN_OWN_FILTERS).await? {
-        return Ok(writer.evaluator.clone());
+        return Ok(writer.evaluator.clone().on_one_thread());
     }
-    let evaluator = Evaluator::new(Filters::after(after), writer.settings.language.clone());
+    let filters = Filters::after(after, writer.evaluator.budgets.clone());
+    let evaluator = Evaluator::new(filters, writer.settings.language.clone()).on_one_thread();
     evaluator.load_until(&mut db, target).await?;
     Ok(evaluator)
 }

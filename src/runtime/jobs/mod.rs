@@ -9,6 +9,7 @@ pub(super) mod mutes;
 pub(super) mod outages;
 pub(super) mod reevaluate;
 pub(super) mod timers;
+pub(super) mod usage;
 
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;

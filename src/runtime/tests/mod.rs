@@ -1,5 +1,6 @@
 //! The writer on real databases, in virtual time.
 
+mod cache;
 mod history;
 mod incidents;
 mod interventions;

@@ -11,6 +11,7 @@ use crate::engine::{
     self, Changeset, Evaluations, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
 };
 use crate::model::{Id, Time};
+use crate::runtime::evaluator::BatchLimit;
 use crate::runtime::quality::QualityObservation;
 use crate::sources::OnCommit;
 use crate::store::{Error, Result, Tx};
@@ -227,6 +228,7 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
         };
         let keys = wanted.of_type(event_type);
         keys.sources.extend(source);
+        keys.previous_events |= matches!(update, Update::Thing(..));
         keys.replicas.extend(key.map(str::to_owned));
         (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
     }
@@ -243,7 +245,7 @@ async fn evaluate(
     let (evaluator, now) = (&writer.evaluator, writer.now());
     if !missing.matches.is_empty() {
         writer.refresh_filters().await?;
-        let matching = evaluator.match_events(missing.matches, usize::MAX, now, evaluations);
+        let matching = evaluator.match_events(missing.matches, BatchLimit::NONE, now, evaluations);
         let (events, matches) = matching.await?;
         writer.metrics.count_matching(events, matches);
     }

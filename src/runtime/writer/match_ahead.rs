@@ -3,17 +3,23 @@
 //! This only predicts what the engine will ask for. If the prediction is wrong, because another
 //! batch commits in between, the engine reports what is missing and the batch takes another round.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 
 use super::handle::Writer;
 use crate::engine::evaluation::{MatchRequest, Scope};
 use crate::engine::{Digest, Evaluations, Recheck, Update, UpdateKind};
-use crate::runtime::evaluator::Evaluator;
-use crate::store::{Db, Result};
+use crate::runtime::evaluator::{BatchLimit, Evaluator};
+use crate::store::Result;
 
 pub(in crate::runtime) const UPDATES_PER_BATCH: usize = 1000;
-/// A batch loads an incident and a rule for each match, so this bounds its memory.
-const MATCHES_PER_BATCH: usize = 20_000;
+/// A batch loads an incident and a rule for each match, so their number bounds its memory. The time
+/// bounds how long its first events wait for its last.
+const BATCH_LIMIT: BatchLimit = BatchLimit {
+    matches: 20_000,
+    time: Duration::from_millis(100),
+};
 
 /// In a batch of at least `MIN_EVENTS_TO_SAMPLE`, this many events are first compared with the stored ones.
 const SAMPLE_SIZE: usize = 16;
@@ -38,7 +44,7 @@ pub(in crate::runtime) async fn match_ahead(
         ahead.concerns_incidents.resize(updates.len(), false);
         return Ok(ahead);
     }
-    let mut digests = stored_digests(writer.refresh_filters().await?, updates).await?;
+    let mut digests = stored_digests(writer, updates).await?;
     let (mut requests, mut positions) = (Vec::new(), Vec::new());
     for (position, update) in updates.iter().enumerate() {
         let to_match = match *update {
@@ -72,7 +78,7 @@ pub(in crate::runtime) async fn match_ahead(
         }
     }
     let evaluations = &mut ahead.evaluations;
-    let matching = evaluator.match_events(requests, MATCHES_PER_BATCH, writer.now(), evaluations);
+    let matching = evaluator.match_events(requests, BATCH_LIMIT, writer.now(), evaluations);
     let (events, matches) = matching.await?;
     writer.metrics.count_matching(events, matches);
     if let Some(first_unmatched) = positions.get(events) {
@@ -90,12 +96,13 @@ pub(super) fn first_updates<'u, 'a>(updates: &'u [Update<'a>], max: usize) -> &'
 
 /// The digests that are stored for the events among the updates, which are all of one source.
 ///
-/// Reading a digest costs about as much as matching an event. So if a sample of the events have all
-/// changed, none is returned, and all are matched.
+/// Reading a digest that is not cached costs about as much as matching an event. So if a sample of
+/// those events have all changed, the others are taken to have changed too.
 async fn stored_digests<'a>(
-    mut db: Db,
+    writer: &Writer,
     updates: &[Update<'a>],
 ) -> Result<HashMap<&'a str, Digest>> {
+    let mut db = writer.refresh_filters().await?;
     let (mut source, mut events) = (None, Vec::new());
     for update in updates {
         if let Update::Thing(options, thing) = update
@@ -109,6 +116,7 @@ async fn stored_digests<'a>(
     let Some(source) = source else {
         return Ok(HashMap::default());
     };
+    let mut digests = writer.store.take_cached_digests(source, &mut events);
     if events.len() >= MIN_EVENTS_TO_SAMPLE {
         let sample = HashMap::from_iter(events.iter().step_by(events.len() / SAMPLE_SIZE).copied());
         let stored = db
@@ -118,7 +126,7 @@ async fn stored_digests<'a>(
             .iter()
             .all(|(key, digest)| sample.get(key.as_str()) != Some(digest))
         {
-            return Ok(HashMap::default());
+            return Ok(digests);
         }
     }
     let mut keys = Vec::from_iter(events.iter().map(|(key, _)| *key));
@@ -128,5 +136,6 @@ async fn stored_digests<'a>(
     let with_key = |(key, digest): (String, Digest)| {
         Some((keys[keys.binary_search(&key.as_str()).ok()?], digest))
     };
-    Ok(stored.filter_map(with_key).collect())
+    digests.extend(stored.filter_map(with_key));
+    Ok(digests)
 }

@@ -40,7 +40,7 @@ pub(crate) struct EventType {
 /// One user's view of the stored things, for the duration of a request.
 pub(crate) struct Explorer<'a> {
     pub(super) services: &'a Services,
-    user: User,
+    pub(super) user: User,
     /// In the order of the configuration.
     pub types: Vec<EventType>,
     /// Inferred fields by type, since several parts of a page ask for them.

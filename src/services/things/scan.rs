@@ -18,9 +18,10 @@ pub(crate) const TIME_BUDGET: Duration = Duration::from_millis(80);
 /// Batches grow to about this size, so that large events are read a few at a time.
 const BYTES_PER_BATCH: usize = 512 << 10;
 const MAX_PER_BATCH: usize = 1000;
-/// A scan visits at least this much whatever the time, so that a brief stall does not truncate a
-/// short list. Each thing counts as at least a kilobyte.
+/// A scan that has visited less than this may go on for `MAX_TIME`, so that a brief stall does not
+/// truncate a short list. Each thing counts as at least a kilobyte.
 const MIN_KILOBYTES: usize = 40;
+const MAX_TIME: Duration = Duration::from_millis(600);
 
 /// The last thing that was visited.
 #[derive(Default, Serialize, Deserialize)]
@@ -41,9 +42,22 @@ pub(super) async fn scan(
     explorer: &Explorer<'_>,
     event_type: Option<&str>,
     cursor: &mut ScanCursor,
+    visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
+) -> Result<bool> {
+    let (services, user) = (explorer.services, explorer.user.id);
+    let turn = services.scans.turn(user).await;
+    let reached_end = scan_for_a_while(explorer, event_type, cursor, visit).await;
+    services.runtime.record_scan(user, turn.elapsed());
+    reached_end
+}
+
+async fn scan_for_a_while(
+    explorer: &Explorer<'_>,
+    event_type: Option<&str>,
+    cursor: &mut ScanCursor,
     mut visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
 ) -> Result<bool> {
-    let (deadline, mut kilobytes) = (Instant::now() + TIME_BUDGET, 0);
+    let (began, mut kilobytes) = (Instant::now(), 0);
     let mut sources = Vec::new();
     for known in explorer.selected(event_type) {
         sources.extend(
@@ -86,7 +100,12 @@ pub(super) async fn scan(
                 });
                 kilobytes += 1 + thing.xml.as_ref().map_or(0, |xml| xml.len() >> 10);
                 flow.is_some_and(|flow| flow.is_break())
-                    || kilobytes >= MIN_KILOBYTES && Instant::now() > deadline
+                    || began.elapsed()
+                        > if kilobytes < MIN_KILOBYTES {
+                            MAX_TIME
+                        } else {
+                            TIME_BUDGET
+                        }
             };
             if tokio::task::block_in_place(|| things.iter().any(stops)) {
                 return Ok(false);

@@ -17,6 +17,15 @@ pub(in crate::store) enum Cell {
     Text(Option<Cow<'static, str>>),
 }
 
+impl Cell {
+    pub(super) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => text.as_deref(),
+            Self::Integer(_) => None,
+        }
+    }
+}
+
 pub(in crate::store) trait Argument: Sync {
     fn cell(&self) -> Cell;
 }

@@ -35,6 +35,10 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         "organisation",
         include_str!("../../../migrations/0009_organisation.sql"),
     ),
+    (
+        "throughput",
+        include_str!("../../../migrations/0010_throughput.sql"),
+    ),
 ];
 
 pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use crate::model::{Id, IdPrefix};
 use crate::store::db::connections::Connections;
+use crate::store::thing_cache::ThingCache;
 use crate::store::{Db, Error, Result};
 
 pub(in crate::store) struct Shared {
@@ -16,6 +17,7 @@ pub(in crate::store) struct Shared {
     pub id_prefix: IdPrefix,
     pub link_key: String,
     pub signals: Signals,
+    pub thing_cache: std::sync::Mutex<ThingCache>,
 }
 
 /// Wakes this process's tasks after a commit that gave them work. They also poll, for the commits of

@@ -35,12 +35,45 @@ pub(super) fn sqlite_keys(sql: &str, keys: usize) -> String {
     renumbered.replace("(…)", &format!("({})", vec!["?"; keys].join(",")))
 }
 
-pub(super) fn postgres_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
-    let tuples: Vec<String> = (0..rows.len())
-        .map(|row| placeholders(row * WIDTH, WIDTH))
-        .collect();
-    let sql = format!("VALUES {}", tuples.join(", "));
-    (sql, rows.into_iter().flatten().collect())
+/// Binds each column as one array, so that one plan serves any number of rows. sqlx's `Any` driver
+/// binds no arrays, so they travel as texts. There must be at least two rows, as PostgreSQL splits
+/// the empty text into no values.
+pub(super) fn postgres_arrays<const WIDTH: usize>(rows: &[[Cell; WIDTH]]) -> (String, Vec<Cell>) {
+    let absent_from_texts = |first: char| {
+        let (mut marker, texts) = (
+            String::from(first),
+            rows.iter().flatten().filter_map(Cell::text),
+        );
+        for text in texts.filter(|text| text.contains(first)) {
+            while text.contains(&marker) {
+                marker.push(fastrand::alphanumeric());
+            }
+        }
+        marker
+    };
+    let [separator, null] = ['\x1f', '\x1e'].map(absent_from_texts);
+    let (mut columns, mut bound) = (Vec::new(), Vec::new());
+    for column in 0..WIDTH {
+        let mut joined = String::new();
+        for row in rows {
+            match &row[column] {
+                Cell::Integer(Some(number)) => _ = write!(joined, "{number}"),
+                cell => joined.push_str(cell.text().unwrap_or(&null)),
+            }
+            joined.push_str(&separator);
+        }
+        joined.truncate(joined.len() - separator.len());
+        bound.push(Cell::Text(Some(joined.into())));
+        let is_integer = matches!(rows[0][column], Cell::Integer(_));
+        let array_type = if is_integer { "bigint[]" } else { "text[]" };
+        let (own, separator, null) = (column + 1, WIDTH + 1, WIDTH + 2);
+        let array = format!("string_to_array(${own}, ${separator}, ${null})");
+        columns.push(format!(
+            "unnest(CAST({array} AS {array_type})) AS column{own}"
+        ));
+    }
+    bound.extend([separator, null].map(|marker| Cell::Text(Some(marker.into()))));
+    (format!("SELECT {}", columns.join(", ")), bound)
 }
 
 /// Binding is much of the cost of a row. So a value that many rows all share is bound once, and

@@ -15,7 +15,7 @@ use crate::model::Id;
 use crate::store::db::columns::{Argument, Cell, Column, Columns, Record, Stored, decode_row, get};
 use crate::store::db::connections::Connections;
 use crate::store::db::sql::{
-    insert_statement, placeholders, postgres_values, sqlite_keys, sqlite_values,
+    insert_statement, placeholders, postgres_arrays, sqlite_keys, sqlite_values,
 };
 use crate::store::{Error, Result};
 
@@ -24,6 +24,8 @@ type Statement = Query<'static, Any, AnyArguments>;
 /// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_PER_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
 const ROWS_PER_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
+/// As many events of the largest size still fit into one of PostgreSQL's values, of at most 1 GB.
+const ROWS_PER_ARRAY: usize = 250;
 
 /// The SQL is the store's own text; values only ever come as cells.
 fn query(sql: &str, cells: impl IntoIterator<Item = Cell>) -> Statement {
@@ -343,18 +345,24 @@ impl Db {
         sql: &str,
         rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
-        let is_sqlite = self.connections.is_sqlite();
+        let statement = |(values, bound): (String, Vec<Cell>)| {
+            query(&sql.replace("VALUES (…)", &values), bound)
+        };
+        if !self.connections.is_sqlite() {
+            for rows in rows.chunks(ROWS_PER_ARRAY) {
+                let values = match rows {
+                    [only] => (format!("VALUES {}", placeholders(0, WIDTH)), only.to_vec()),
+                    _ => postgres_arrays(rows),
+                };
+                self.start(statement(values)).await?;
+            }
+            return Ok(());
+        }
         let mut rows = rows.into_iter();
         for size in ROWS_PER_STATEMENT {
             while rows.len() >= size {
-                let rows: Vec<_> = rows.by_ref().take(size).collect();
-                let (values, bound) = if is_sqlite {
-                    sqlite_values(rows)
-                } else {
-                    postgres_values(rows)
-                };
-                self.start(query(&sql.replace("VALUES (…)", &values), bound))
-                    .await?;
+                let values = sqlite_values(rows.by_ref().take(size).collect());
+                self.start(statement(values)).await?;
             }
         }
         Ok(())

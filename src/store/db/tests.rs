@@ -4,6 +4,7 @@ use crate::store::testing::on_both_databases;
 use crate::store::{Error, Store};
 
 on_both_databases!(
+    many_rows_keep_any_text_and_their_nulls,
     rows_arrive_whole_whatever_values_they_share,
     an_unreadable_column_is_named,
     expectations_are_paused_unless_the_user_is_active
@@ -52,4 +53,29 @@ async fn expectations_are_paused_unless_the_user_is_active(store: Store) {
     }
     let found = tx.subscription_expectations(Id(0), Id(2)).await;
     assert!(found.unwrap()[0].is_paused);
+}
+
+async fn many_rows_keep_any_text_and_their_nulls(store: Store) {
+    let texts =
+        ["", "\x1f", "\x1e", "a\x1fb\x1e", "NULL", "{\"'\\,"].map(|text| Some(text.to_owned()));
+    let rows = Vec::from_iter((0_i64..).zip(texts.into_iter().chain([None])));
+    let mut tx = store.write().await.unwrap();
+    tx.run(
+        "CREATE TABLE texts (id BIGINT, text TEXT, none BIGINT)",
+        &[],
+    )
+    .await
+    .unwrap();
+    let cells = rows
+        .iter()
+        .map(|(id, text)| super::columns::row![*id, *text, None::<i64>]);
+    tx.run_rows("INSERT INTO texts VALUES (…)", cells.collect())
+        .await
+        .unwrap();
+    let sql = "SELECT text FROM texts WHERE none IS NULL ORDER BY id";
+    let stored: Vec<Option<String>> = tx.values(sql, &[]).await.unwrap();
+    assert_eq!(
+        stored,
+        Vec::from_iter(rows.into_iter().map(|(_, text)| text))
+    );
 }

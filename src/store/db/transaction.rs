@@ -17,12 +17,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
 use crate::engine::{Ids, ReportPace};
-use crate::model::{Id, Time};
+use crate::model::{Id, Time, lock};
 use crate::store::db::columns::{Cell, from_row};
 use crate::store::db::shared::{Fence, Shared, check_fence};
+use crate::store::thing_cache::ThingCache;
 use crate::store::{Db, Error, Result};
 
 /// How many IDs a concurrent transaction reserves: enough unless one event causes tens of thousands of
@@ -36,9 +37,10 @@ pub(in crate::store) struct Counters {
     next_id: Id,
     pub subscriptions_version: Id,
     catch_up_target: Id,
+    pub things_version: i64,
 }
 
-from_row! { Counters { next_id, subscriptions_version, catch_up_target } }
+from_row! { Counters { next_id, subscriptions_version, catch_up_target, things_version } }
 
 /// A write transaction. It reads as a [`Db`] does, sees its own writes, and rolls back unless it is
 /// committed.
@@ -144,6 +146,13 @@ impl Tx {
             .await
     }
 
+    /// The cache of things, unless other nodes may be changing them.
+    pub(in crate::store) fn thing_cache(&self) -> Option<MutexGuard<'_, ThingCache>> {
+        let mut cache = Some(lock(&self.shared.thing_cache)).filter(|_| !self.is_concurrent())?;
+        cache.validate(self.counters.things_version);
+        Some(cache)
+    }
+
     /// Whether this is a concurrent transaction, begun by `Store::write_things`.
     pub fn is_concurrent(&self) -> bool {
         self.reserved_until.is_some()
@@ -183,12 +192,14 @@ impl Tx {
                 return Err(Error::NeedsExclusiveLock);
             }
             // Return the unused IDs, unless another transaction has reserved some since.
-            let sql = "UPDATE installation SET next_id = $1 WHERE next_id = $2";
-            self.run(sql, &[&counters.next_id, &end]).await?;
+            let sql = "UPDATE installation
+                SET next_id = CASE WHEN next_id = $2 THEN $1 ELSE next_id END, things_version = $3";
+            self.run(sql, &[&counters.next_id, &end, &fastrand::i64(..)])
+                .await?;
         } else if counters != self.began_with {
             self.run(
-                "UPDATE installation SET next_id = $1, subscriptions_version = $2",
-                &[&counters.next_id, &counters.subscriptions_version],
+                "UPDATE installation SET next_id = $1, subscriptions_version = $2, things_version = $3",
+                &[&counters.next_id, &counters.subscriptions_version, &counters.things_version],
             )
             .await?;
         }

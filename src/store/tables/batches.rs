@@ -1,11 +1,16 @@
 //! Loads the engine's snapshot, and writes its changeset.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
-use crate::engine::{Changeset, EventText, Rule, Snapshot, StoredEvent, Wanted};
+use crate::engine::{
+    Changeset, EventText, IncidentRecord, Rule, Snapshot, StoredEvent, TypeSnapshot, Wanted,
+    WantedKeys,
+};
 use crate::model::{Id, Time};
+use crate::store::thing_cache::CachedThing;
 use crate::store::{Db, Result, Tx};
 
 impl Tx {
@@ -24,29 +29,15 @@ impl Tx {
                 snapshot.types.entry_ref(event_type).or_default().sources = sources;
             }
             let loaded = snapshot.types.entry_ref(event_type).or_default();
-            let replicas =
-                (self.replicas_of_type(&loaded.sources, &sorted(&keys.replicas))).await?;
-            let mut sources = std::mem::take(&mut keys.sources);
-            sources.extend(replicas.iter().map(|replica| replica.source));
-            for known in &loaded.sources {
-                sources.remove(&known.id);
+            self.load_replicas(event_type, keys, loaded).await?;
+            for incident in self.load_incidents(event_type, keys, loaded).await? {
+                wanted.rules.insert(incident.subscription);
+                // A recovery is checked against the thing's event before.
+                let replicas = loaded.replicas.get(&incident.key).into_iter().flatten();
+                let leader = replicas.filter(|one| one.leads && keys.previous_events);
+                (wanted.events).extend(leader.map(|one| StoredEvent::Replica(one.id)));
+                (loaded.incidents.entry_ref(&incident.key).or_default()).push(incident);
             }
-            (loaded.sources).extend(self.sources_by_id(&Vec::from_iter(sources)).await?);
-            let keys_of_replicas = std::mem::take(&mut keys.replicas);
-            add_by_key(&mut loaded.replicas, keys_of_replicas, replicas, |one| {
-                &one.key
-            });
-
-            let incidents = self
-                .live_incidents(event_type, &sorted(&keys.incidents))
-                .await?;
-            (wanted.rules).extend(incidents.iter().map(|incident| incident.subscription));
-            add_by_key(
-                &mut loaded.incidents,
-                keys.incidents.clone(),
-                incidents,
-                |one| &one.key,
-            );
         }
         self.load_rules(snapshot, wanted.rules, now).await?;
 
@@ -56,14 +47,11 @@ impl Tx {
             .flatten()
             .any(Rule::needs_flap_state);
         for (event_type, mut keys) in wanted.types {
-            let loaded = &mut snapshot
-                .types
-                .entry_ref(&event_type)
-                .or_default()
-                .flap_states;
+            let of_type = snapshot.types.entry_ref(&event_type).or_default();
             if needs_flap_states {
-                keys.flap_states.extend(keys.incidents);
+                keys.flap_states.extend(of_type.incidents.keys().cloned());
             }
+            let loaded = &mut of_type.flap_states;
             keys.flap_states.retain(|key| !loaded.contains_key(key));
             let rows = self
                 .flap_states(&event_type, &sorted(&keys.flap_states))
@@ -80,8 +68,91 @@ impl Tx {
         self.load_events(snapshot, wanted.events).await
     }
 
+    /// Loads the wanted replicas with their sources.
+    async fn load_replicas(
+        &mut self,
+        event_type: &str,
+        keys: &mut WantedKeys,
+        loaded: &mut TypeSnapshot,
+    ) -> Result<()> {
+        let (mut uncached, mut sources) = (Vec::new(), take(&mut keys.sources));
+        loaded.replicas.reserve(keys.replicas.len());
+        self.with_cached_things(event_type, take(&mut keys.replicas), |key, thing| {
+            let Some(replicas) = thing.map(|thing| thing.replicas(&key)) else {
+                return uncached.push(key);
+            };
+            sources.extend(replicas.iter().map(|replica| replica.source));
+            loaded.replicas.insert(key, replicas);
+        });
+        let read = (self.replicas_of_type(&loaded.sources, &sorted(&uncached))).await?;
+        (loaded.replicas).extend(uncached.iter().map(|key| (key.clone(), Vec::new())));
+        for replica in read {
+            sources.insert(replica.source);
+            (loaded.replicas.entry_ref(&replica.key).or_default()).push(replica);
+        }
+        for known in &loaded.sources {
+            sources.remove(&known.id);
+        }
+        (loaded.sources).extend(self.sources_by_id(&Vec::from_iter(sources)).await?);
+        if let Some(mut cache) = self.thing_cache() {
+            (loaded.sources.iter()).for_each(|source| cache.add_source(source.id, event_type));
+            (uncached.iter()).for_each(|key| cache.insert(event_type, key, &loaded.replicas[key]));
+        }
+        Ok(())
+    }
+
+    /// Gives each wanted thing an empty list of incidents, and returns the incidents to put there.
+    async fn load_incidents(
+        &mut self,
+        event_type: &str,
+        keys: &mut WantedKeys,
+        loaded: &mut TypeSnapshot,
+    ) -> Result<Vec<IncidentRecord>> {
+        let mut to_read = Vec::new();
+        loaded.incidents.reserve(keys.incidents.len());
+        self.with_cached_things(event_type, take(&mut keys.incidents), |key, thing| {
+            if thing.is_none_or(|thing| thing.may_have_incidents) {
+                to_read.push(key.clone());
+            }
+            loaded.incidents.insert(key, Vec::new());
+        });
+        let incidents = self.live_incidents(event_type, &sorted(&to_read)).await?;
+        if let Some(mut cache) = self.thing_cache() {
+            (to_read.iter()).for_each(|key| cache.set_may_have_incidents(event_type, key, false));
+            (incidents.iter())
+                .for_each(|one| cache.set_may_have_incidents(event_type, &one.key, true));
+        }
+        Ok(incidents)
+    }
+
+    fn with_cached_things(
+        &self,
+        event_type: &str,
+        keys: HashSet<String>,
+        mut visit: impl FnMut(String, Option<&CachedThing>),
+    ) {
+        let cache = self.thing_cache();
+        let things = cache.as_ref().and_then(|cache| cache.of_type(event_type));
+        for key in keys {
+            let thing = things.and_then(|things| things.get(key.as_str()));
+            visit(key, thing);
+        }
+    }
+
+    async fn update_thing_cache(&mut self, changeset: &Changeset<'_>) -> Result<()> {
+        let sql = "SELECT source, key FROM things WHERE id IN (…)";
+        let removed = self.all_in(sql, &[], &changeset.removed_replicas).await?;
+        let version = fastrand::i64(..);
+        if let Some(mut cache) = self.thing_cache() {
+            cache.apply(changeset, &removed, version);
+        }
+        self.counters.things_version = version;
+        Ok(())
+    }
+
     /// Writes all of a changeset but its sources and its pauses.
     pub async fn write_changeset(&mut self, changeset: &Changeset<'_>, now: Time) -> Result<()> {
+        self.update_thing_cache(changeset).await?;
         self.add_event_copies(changeset, now).await?;
         self.put_incidents(&Vec::from_iter(&changeset.incidents))
             .await?;
@@ -151,23 +222,8 @@ impl Db {
 }
 
 /// An index is read fastest in the order of its keys.
-fn sorted(keys: &HashSet<String>) -> Vec<&str> {
-    let mut keys = Vec::from_iter(keys.iter().map(String::as_str));
+fn sorted<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    let mut keys = Vec::from_iter(keys.into_iter().map(String::as_str));
     keys.sort_unstable();
     keys
-}
-
-/// Gives each of the keys an entry, which is empty if no record has that key.
-fn add_by_key<T>(
-    map: &mut HashMap<String, Vec<T>>,
-    keys: HashSet<String>,
-    records: Vec<T>,
-    key_of: fn(&T) -> &String,
-) {
-    map.extend(keys.into_iter().map(|key| (key, Vec::new())));
-    for record in records {
-        if let Some(of_key) = map.get_mut(key_of(&record)) {
-            of_key.push(record);
-        }
-    }
 }

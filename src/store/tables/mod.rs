@@ -37,5 +37,6 @@ pub(super) mod teams;
 pub(super) mod things;
 pub(super) mod tokens;
 mod upgrades;
+mod usage;
 pub(super) mod users;
 mod withdrawals;

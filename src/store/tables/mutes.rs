@@ -142,6 +142,18 @@ impl Tx {
         self.reapply_mute(mute, now).await
     }
 
+    /// Ends those of these mutes that have not ended, and returns the owner and the condition of each.
+    pub async fn end_mutes(&mut self, ids: &[Id], now: Time) -> Result<Vec<(Id, String)>> {
+        let sql = "SELECT * FROM mutes WHERE ends_at > $1 AND id IN (…)";
+        let mut ended = Vec::new();
+        for mut mute in self.all_in::<Mute>(sql, &[&now], ids).await? {
+            (mute.starts_at, mute.ends_at) = (mute.starts_at.min(now), now);
+            self.put_mute(&mute, now).await?;
+            ended.push((mute.owner, mute.xpath));
+        }
+        Ok(ended)
+    }
+
     /// A weekly mute is applied `again` when its window next opens or closes.
     pub async fn mark_mute_applied(&mut self, mute: Id, again: Option<Time>) -> Result<()> {
         let sql = "UPDATE mutes SET applied = $2, apply_at = $3 WHERE id = $1";

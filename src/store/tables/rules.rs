@@ -43,7 +43,7 @@ fn throttle(row: &AnyRow) -> sqlx::Result<Option<Throttle>> {
 }
 
 from_row! { SubscriptionChange {
-    id, event_type, version, xpath, namespaces, strict, time_dependent
+    id, event_type, version, xpath, namespaces, strict, time_dependent, owner, payer
 } }
 
 /// How far new and changed subscriptions have got through the stored things.
@@ -76,9 +76,13 @@ impl Db {
             ("version > $1 AND version <= $2", [version, until]),
         ] {
             let sql = format!(
-                "SELECT id, version, event_type, CASE WHEN paused = 0 AND deleted_at IS NULL THEN xpath END AS xpath,
-                        namespaces, strict, time_dependent
-                 FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3"
+                "SELECT s.id, version, event_type, namespaces, strict, time_dependent, owner,
+                        CASE WHEN paused = 0 AND deleted_at IS NULL AND (team IS NOT NULL OR payer.status = 'active')
+                            THEN xpath END AS xpath,
+                        CASE WHEN coalesce(payer.admin, 0) = 0 THEN coalesce(quota_owner, owner) END AS payer
+                 FROM (SELECT * FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3) AS s
+                 LEFT JOIN owners o ON o.id = owner LEFT JOIN users payer ON payer.id = coalesce(quota_owner, owner)
+                 ORDER BY version, s.id"
             );
             let room = limit - changes.len() as i64;
             changes.extend(self.all(&sql, &[&bounds[0], &bounds[1], &room]).await?);

@@ -12,6 +12,7 @@ use crate::model::{Span, Time};
 use crate::qoi::{CapabilityProfile, Expectation, Forecast};
 use crate::services::cluster::{self, ClusterStatus};
 use crate::services::quality::{self, LoggedAdaptation};
+use crate::services::usage::{self, OwnerUsage};
 use crate::web::AppState;
 use crate::web::body::Body;
 
@@ -22,6 +23,7 @@ pub(super) fn routes() -> ApiRoutes {
         .routes(routes!(dry_run))
         .routes(routes!(list_peers))
         .routes(routes!(get_cluster))
+        .routes(routes!(list_usage))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,4 +120,14 @@ async fn get_cluster(
     AdminCaller(admin): AdminCaller,
 ) -> ApiResult<ClusterStatus> {
     Ok(Json(cluster::status(&app.services, &admin).await?))
+}
+
+/// List the users and teams whose expressions cost the most processor time
+#[utoipa::path(get, path = "/usage", tag = "cluster", params(PageQuery), responses((status = OK, body = List<OwnerUsage>)))]
+async fn list_usage(
+    State(app): AppState,
+    AdminCaller(admin): AdminCaller,
+    ApiQuery(page): ApiQuery<PageQuery>,
+) -> ApiResult<List<OwnerUsage>> {
+    page.slice(usage::by_owner(&app.services, &admin).await?.into_iter())
 }

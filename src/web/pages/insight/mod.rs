@@ -1,10 +1,11 @@
-//! The status pages for data quality, the federation and the cluster.
+//! The status pages for data quality, the federation, the cluster and the use of processor time.
 
 pub(super) mod badge;
 mod cluster;
 mod federation;
 mod plot;
 mod quality;
+mod usage;
 
 use axum::routing::get;
 
@@ -15,4 +16,5 @@ pub(super) fn routes() -> Routes {
         .route("/quality", get(quality::page))
         .route("/federation", get(federation::page))
         .route("/admin/cluster", get(cluster::page))
+        .route("/admin/usage", get(usage::page))
 }

@@ -1,0 +1,10 @@
+-- A random number that changes with each write of things. It tells a node whether its cache is current.
+ALTER TABLE installation ADD COLUMN things_version BIGINT NOT NULL DEFAULT 0;
+
+-- The evaluator's steps for a subscription, a mute or a user's previews, in the hour from this time on.
+CREATE TABLE processor_usage (
+    spender BIGINT NOT NULL,
+    hour BIGINT NOT NULL,
+    steps BIGINT NOT NULL,
+    PRIMARY KEY (hour, spender)
+);

@@ -1,0 +1,59 @@
+//! The cache of things never hides what the database holds.
+
+use futures_util::FutureExt;
+
+use super::*;
+use crate::sources::OnCommit;
+use crate::store::testing::on_both_databases;
+
+on_both_databases!(
+    a_change_that_was_rolled_back_is_a_change_again,
+    what_another_process_writes_is_seen,
+    a_thing_that_was_removed_comes_back_as_new,
+);
+
+async fn a_change_that_was_rolled_back_is_a_change_again(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service.subscribe(BUSY, |_| {}).await;
+    source.reports("a=1").await;
+    let view = b"<hosts><Host name='a' load='9' time=''/></hosts>";
+    let view = source.source.split(view, NOW.get()).unwrap();
+    let mut submission = source.pushes(&[&view], NOW.get());
+    let fail: OnCommit = &|_, _| async { Err(crate::store::Error::Conflict) }.boxed();
+    submission.on_commit = Some(fail);
+    assert!(source.submit(submission).await.is_err());
+    source.reports("a=9").await;
+    assert_eq!(service.notices().await, ["matched a"]);
+}
+
+async fn what_another_process_writes_is_seen(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service.subscribe(BUSY, |_| {}).await;
+    let other = Ingest {
+        writer: TestService::writer(&service.store.reopened().await, |_| {}),
+        ..source.clone()
+    };
+    for _ in 0..2 {
+        source.reports("a=1 b=1").await;
+        other.reports("a=9 b=1").await;
+        assert_eq!(service.notices().await, ["matched a"]);
+        source.reports("a=1 b=1").await;
+        assert_eq!(service.notices().await, ["restored a"]);
+    }
+}
+
+async fn a_thing_that_was_removed_comes_back_as_new(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "gone_after = 1").await;
+    service.subscribe(BUSY, |_| {}).await;
+    for (hosts, notice) in [
+        ("a=9 b=1 c=1", "matched a"),
+        ("b=1 c=1", "gone a"),
+        ("a=9 b=1 c=1", "matched a"),
+    ] {
+        source.reports(hosts).await;
+        assert_eq!(service.notices().await, [notice]);
+    }
+}
