@@ -62,3 +62,7 @@ CREATE INDEX audit_of_owner ON audit (owner, id);
 CREATE INDEX audit_for_admins ON audit (id) WHERE for_admins = 1;
 CREATE INDEX audit_of_subject ON audit (subject, id);
 CREATE INDEX audit_of_actor ON audit (actor_id);
+
+-- A saved source's settings with random text for each secret. They are what is left if the secret
+-- key is lost. Empty until the service has filled them in at its start.
+ALTER TABLE saved_sources ADD COLUMN without_secrets TEXT NOT NULL DEFAULT '';

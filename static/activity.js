@@ -49,7 +49,7 @@ document.addEventListener("htmx:oobBeforeSwap", (/** @type {CustomEvent} */ { de
 
 // If the session has expired, the response is the sign-in page: reload to show it.
 document.addEventListener("htmx:beforeSwap", (/** @type {CustomEvent} */ { detail }) => {
-  if (!new URL(detail.xhr.responseURL).pathname.startsWith("/sign-in")) return;
+  if (!detail.xhr.responseURL.startsWith(`${rootUrl()}sign-in`)) return;
   detail.shouldSwap = false;
   location.reload();
 });

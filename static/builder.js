@@ -42,7 +42,7 @@ function startEditor(form) {
         const editsThen = edits;
         isStale = () => edits !== editsThen;
         const request = { source: conditions, target: conditions, values: { do: action } };
-        await hx.ajax("POST", "/subscriptions/conditions", request).catch(() => {});
+        await hx.ajax("POST", `${rootUrl()}subscriptions/conditions`, request).catch(() => {});
       } while (isStale());
       conditions.removeAttribute("data-busy");
       const focus = conditions.firstElementChild?.getAttribute("data-focus");
@@ -137,7 +137,7 @@ function startImport(form) {
     button?.setAttribute("aria-busy", "true");
     const body = new FormData(form).get("file");
     const answer = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
-    if (answer?.type === "opaqueredirect") return location.assign("/subscriptions");
+    if (answer?.type === "opaqueredirect") return location.assign(`${rootUrl()}subscriptions`);
     button?.removeAttribute("aria-busy");
     const problem = await answer?.json().catch(() => null);
     alert?.replaceChildren(`The import failed: ${problem?.detail ?? "Pathbell did not take the file"}`);

@@ -41,3 +41,6 @@ document.addEventListener("htmx:afterRequest", (/** @type {CustomEvent} */ { det
   const page = new DOMParser().parseFromString(detail.xhr.responseText, "text/html");
   showBanner(page.getElementById("detail")?.textContent ?? `The request failed (${detail.xhr.status}).`);
 });
+
+/** The service's own address with a slash at its end, which has the path of `public_url`. */
+globalThis.rootUrl = () => /** @type {HTMLAnchorElement} */ (document.querySelector("a.brand")).href;

@@ -15,12 +15,16 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { file, config_args }: Arguments) -> anyhow::Result<()> {
-    let database = config_args.load_for_database()?.database()?;
+    let config = config_args.load_for_database()?;
+    let database = config.database()?;
     ensure!(
         database.probe().await?,
         "there is no database at {database}"
     );
     database.back_up(&file).await?;
     eprintln!("Copied {database} to {}", file.display());
+    if let Some(reminder) = config.key_reminder() {
+        eprintln!("{reminder}");
+    }
     Ok(())
 }

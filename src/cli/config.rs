@@ -7,23 +7,27 @@ mod file;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use ipnet::IpNet;
 use serde::Deserialize;
 use url::Url;
 
+use super::key_file;
 use crate::cluster::ClusterConfig;
 use crate::delivery::channel::{DeliveryConfig, MailConfig, Sender, read_networks};
 use crate::engine::{Language, Profile};
 use crate::federation::{AggregateConfig, FederationConfig, FederationSettings};
 use crate::model::{Limits, Namespaces, Span};
+use crate::net::base_url;
 use crate::qoi;
+use crate::services::oidc::{OidcConfig, Provider};
 use crate::services::{Quotas, Rates, Registration};
 use crate::sources::{GlobalSettings, Source, SourceConfig};
-use crate::store::{Location, Store};
+use crate::store::{Location, SecretKey, Store};
 
 const DEFAULT_FILE: &str = "pathbell.toml";
 
@@ -47,6 +51,7 @@ impl ConfigArgs {
             "aggregate",
             "federation",
             "mail",
+            "oidc",
             "delivery",
             "heartbeat_url",
         ])
@@ -66,15 +71,17 @@ impl ConfigArgs {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
     pub listen: String,
     public_url: Option<String>,
     database: String,
+    secret_key_file: Option<PathBuf>,
     #[serde(deserialize_with = "read_networks")]
     pub trusted_proxies: Vec<IpNet>,
     pub registration: Registration,
+    oidc: Option<OidcConfig>,
     pub data_folders: Vec<PathBuf>,
     pub retention: Span,
     /// How often subscriptions that use `now()` are evaluated again.
@@ -97,6 +104,9 @@ pub(super) struct Config {
     /// The base of relative paths: the file's folder, or else the working directory.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The file's content, to tell what a reload changes.
+    #[serde(skip)]
+    table: toml::Table,
 }
 
 impl Default for Config {
@@ -105,11 +115,13 @@ impl Default for Config {
             listen: "127.0.0.1:8080".to_owned(),
             public_url: None,
             database: "sqlite:pathbell.db".to_owned(),
+            secret_key_file: None,
             trusted_proxies: vec![
                 IpAddr::V4(Ipv4Addr::LOCALHOST).into(),
                 IpAddr::V6(Ipv6Addr::LOCALHOST).into(),
             ],
             registration: Registration::default(),
+            oidc: None,
             data_folders: Vec::new(),
             retention: Span::days(30),
             reevaluate: Span::minutes(1),
@@ -128,6 +140,7 @@ impl Default for Config {
             cluster: ClusterConfig::default(),
             file: None,
             folder: PathBuf::new(),
+            table: toml::Table::new(),
         }
     }
 }
@@ -137,9 +150,9 @@ impl Config {
     /// anything.
     pub fn load(path: &Path, skipped: &[&str]) -> anyhow::Result<Self> {
         let load = || {
-            let mut config: Self = file::read(&std::fs::read(path)?, skipped, &|name| {
-                std::env::var(name).ok()
-            })?;
+            let (bytes, variables) = (std::fs::read(path)?, |name: &str| std::env::var(name).ok());
+            let mut config: Self = file::read(&bytes, skipped, &variables)?;
+            config.table = file::read(&bytes, skipped, &variables)?;
             let path = std::path::absolute(path)?;
             config.folder = path.parent().unwrap_or(&path).to_owned();
             config.file = Some(path);
@@ -147,6 +160,29 @@ impl Config {
             anyhow::Ok(config)
         };
         load().with_context(|| path.display().to_string())
+    }
+
+    /// The top-level keys and sections that the two files set differently.
+    pub fn keys_differing_from(&self, other: &Self) -> Vec<String> {
+        let keys = BTreeSet::from_iter(self.table.keys().chain(other.table.keys()));
+        let differs = |key: &&String| self.table.get(*key) != other.table.get(*key);
+        keys.into_iter().filter(differs).cloned().collect()
+    }
+
+    /// Takes the settings that can't change without a restart from the `running` configuration.
+    /// Returns the keys of those that this one had changed.
+    pub fn keep_fixed_keys(&mut self, running: &Self) -> Vec<String> {
+        self.listen.clone_from(&running.listen);
+        self.database.clone_from(&running.database);
+        self.secret_key_file.clone_from(&running.secret_key_file);
+        let mut keys = self.keys_differing_from(running);
+        keys.retain(|key| ["listen", "database", "secret_key_file"].contains(&key.as_str()));
+        for key in &keys {
+            self.table.remove(key);
+            let kept = running.table.get(key).cloned();
+            self.table.extend(kept.map(|value| (key.clone(), value)));
+        }
+        keys
     }
 
     fn validate(&self) -> anyhow::Result<()> {
@@ -172,6 +208,7 @@ impl Config {
         );
         self.qoi.check()?;
         self.heartbeat_url()?;
+        self.identity_provider()?;
         self.database()?;
         self.sources()?;
         self.federation(None).map(drop)
@@ -195,7 +232,26 @@ impl Config {
     }
 
     pub async fn open_store(&self) -> anyhow::Result<Store> {
-        Ok(Store::open(&self.database()?).await?)
+        let store = Store::open(&self.database()?).await?;
+        store.unlock(self.secret_key()?).await?;
+        Ok(store)
+    }
+
+    pub fn secret_key_file(&self) -> Option<PathBuf> {
+        (self.secret_key_file.as_ref()).map(|path| self.folder.join(path))
+    }
+
+    pub fn secret_key(&self) -> anyhow::Result<Option<SecretKey>> {
+        let key = self.secret_key_file().map(|path| key_file::read(&path));
+        key.transpose().context("secret_key_file")
+    }
+
+    /// What to tell somebody who copies the database.
+    pub fn key_reminder(&self) -> Option<String> {
+        Some(format!(
+            "Keep the key in {} too, in another place: without it, the stored secrets can't be read.",
+            self.secret_key_file()?.display()
+        ))
     }
 
     /// The base URL of links: `public_url` if set, otherwise the bound or configured listen
@@ -210,14 +266,7 @@ impl Config {
                 None => format!("http://{}", self.listen),
             });
         };
-        match Url::parse(text) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") && url.path() == "/" => {
-                Ok(url.origin().ascii_serialization())
-            }
-            _ => bail!(
-                "public_url: write a scheme and a host with no path, as in https://alerts.example.org"
-            ),
-        }
+        base_url(text).map_err(|advice| anyhow!("public_url: {advice}"))
     }
 
     pub fn sources(&self) -> anyhow::Result<Vec<Source>> {
@@ -276,6 +325,11 @@ impl Config {
             }
             None => format!("{}/{bound}", hostname::get()?.display()),
         })
+    }
+
+    pub fn identity_provider(&self) -> anyhow::Result<Option<Provider>> {
+        let provider = |config| Provider::new(config, &self.folder).map_err(anyhow::Error::msg);
+        self.oidc.as_ref().map(provider).transpose()
     }
 
     pub fn mail_folder(&self) -> PathBuf {

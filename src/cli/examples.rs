@@ -37,6 +37,11 @@ const EXAMPLES: &[(&str, &str)] = &[
         "Let Prometheus read the metrics",
         "pathbell token add --metrics",
     ),
+    (
+        "Change the key, once pathbell.key has been moved to old.key",
+        "pathbell key rotate old.key",
+    ),
+    ("Go on without a lost key", "pathbell key forget-secrets"),
     ("Copy the database", "pathbell backup monday.db"),
     (
         "With the service stopped, move to an empty database",

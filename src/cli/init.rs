@@ -6,7 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
+use super::key_file;
+
 const TEMPLATE: &str = include_str!("init.toml");
+/// As the template names it.
+const KEY_FILE: &str = "pathbell.key";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -28,8 +32,17 @@ pub(super) fn run(Arguments { config }: Arguments) -> anyhow::Result<()> {
         }
         written => written.with_context(|| format!("can't write {name}"))?,
     }
+    let key_path = path.with_file_name(KEY_FILE);
+    let has_key = match key_file::create_if_missing(&key_path)? {
+        true => "a new key",
+        false => "the key that was there",
+    };
     println!(
-        "Wrote {name}. Name a source in it, then:\n\n    pathbell check{option}\n    pathbell serve{option}"
+        "Wrote {name}. Stored secrets will be encrypted with {has_key} in {}; keep a copy of it apart from your backups.\n",
+        key_path.display()
+    );
+    println!(
+        "Name a source in {name}, then:\n\n    pathbell check{option}\n    pathbell serve{option}"
     );
     Ok(())
 }

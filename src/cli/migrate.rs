@@ -46,6 +46,9 @@ pub(super) async fn run(Arguments { to, config_args }: Arguments) -> anyhow::Res
         let names = moved.skipped_tables.join(", ");
         println!("Tables that are not Pathbell's, and were left behind: {names}");
     }
+    if let Some(reminder) = config.key_reminder() {
+        println!("{reminder} Every node needs it.");
+    }
     let configuration = config.file.unwrap_or(config.folder.join("pathbell.toml"));
     println!(
         "\nNext, set this in {}, above any [section], and start the service:\n\n    database = {:?}\n",

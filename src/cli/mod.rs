@@ -13,8 +13,12 @@ mod completions;
 mod config;
 mod demo;
 mod examples;
+mod executor;
 mod init;
+mod key;
+mod key_file;
 mod migrate;
+mod reload;
 mod serve;
 mod simulate;
 mod token;
@@ -47,7 +51,7 @@ enum Command {
         #[command(flatten)]
         config_args: config::ConfigArgs,
     },
-    /// Run the service
+    /// Run the service. SIGHUP reloads its configuration
     Serve(config::ConfigArgs),
     /// Manage users
     #[command(subcommand)]
@@ -55,6 +59,9 @@ enum Command {
     /// Manage tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// Manage the key that encrypts stored secrets
+    #[command(subcommand)]
+    Key(key::Command),
     /// Copy the SQLite database to a new file, also while the service runs
     Backup(backup::Arguments),
     /// Move the installation from SQLite to PostgreSQL, and verify every row
@@ -79,7 +86,7 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.unwrap_or_else(|error| error.exit()).command {
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Init(arguments) => init::run(arguments).map(succeeded),
-        Command::Serve(config_args) => block_on(serve::run(config_args)),
+        Command::Serve(config_args) => block_on(reload::serve(config_args)),
         Command::Check {
             offline,
             config_args,
@@ -87,6 +94,7 @@ pub fn run() -> ExitCode {
         Command::Check { config_args, .. } => block_on(check::run(config_args)),
         Command::User(command) => block_on(user::run(command)),
         Command::Token(command) => block_on(token::run(command)),
+        Command::Key(command) => block_on(key::run(command)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),
         Command::Migrate(arguments) => block_on(migrate::run(arguments)),
         Command::Completions(arguments) => completions::run(arguments, command()).map(succeeded),
@@ -100,12 +108,5 @@ pub fn run() -> ExitCode {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
-    // XML trees and expressions are walked recursively, so the stack must fit the depth limits.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(8 << 20)
-        .build()?;
-    let outcome = runtime.block_on(command);
-    runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    executor::block_on(command).map(|()| ExitCode::SUCCESS)
 }

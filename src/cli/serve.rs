@@ -1,12 +1,13 @@
-//! `pathbell serve`: assembles the service, and runs them until a signal.
+//! Assembles the service from its configuration, and runs it.
 
 use std::fs::File;
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::OptionFuture;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -15,13 +16,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::config::{Config, ConfigArgs};
+use super::config::Config;
 use crate::cluster::SingletonJob;
 use crate::delivery::{Outbox, Urls};
 use crate::federation::Federation;
 use crate::model::{Id, Time};
 use crate::runtime::{self, QualityObservation, Runtime};
-use crate::services::{self, ServiceSettings, Services, SourceSettings, registration, sources};
+use crate::services::{self, ServiceSettings, Services, SourceSettings, sources};
 use crate::sources::Source;
 use crate::store::Store;
 use crate::web::{self, App};
@@ -29,16 +30,6 @@ use crate::web::{self, App};
 /// How long running requests and deliveries may take to finish at a stop. An interrupted delivery is
 /// repeated after the next start.
 const STOPPING_GRACE: Duration = Duration::from_secs(5);
-
-pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
-    let config = choice.load()?;
-    start_logging("warn,pathbell=info,async_nats=off,sqlx::pool=error")?;
-    let service = Service::open(&config, None).await?;
-    if let Some(link) = registration::new_setup_link(&service.app.services).await? {
-        println!("There is no admin yet. Become the first at {link}");
-    }
-    service.run(stop_on_signal()?).await
-}
 
 /// `PATHBELL_LOG` overrides the levels.
 pub(super) fn start_logging(levels: &str) -> anyhow::Result<()> {
@@ -73,6 +64,26 @@ pub(super) fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
+/// The port, and the lock on a SQLite database, which a process keeps across reloads.
+pub(super) struct Claims {
+    listener: std::net::TcpListener,
+    _lock_file: Option<File>,
+}
+
+impl Claims {
+    pub async fn take(config: &Config) -> anyhow::Result<Arc<Self>> {
+        config.courier()?;
+        let _lock_file = config.database()?.claim()?;
+        let listener = TcpListener::bind(&config.listen)
+            .await
+            .with_context(|| format!("can't listen on {}", config.listen))?;
+        Ok(Arc::new(Self {
+            listener: listener.into_std()?,
+            _lock_file,
+        }))
+    }
+}
+
 /// The service, with its database open and its port bound.
 pub(super) struct Service {
     pub app: Arc<App>,
@@ -82,22 +93,33 @@ pub(super) struct Service {
     tasks: TaskTracker,
     membership: AbortOnDropHandle<()>,
     stop_working: CancellationToken,
-    _lock_file: Option<File>,
+    /// Whether requests wait until the service is ready, instead of being answered with 503.
+    pub defers_requests: bool,
+    _claims: Arc<Claims>,
 }
 
 impl Service {
     pub async fn open(config: &Config, inbox: Option<PathBuf>) -> anyhow::Result<Self> {
+        Self::open_with(config, Claims::take(config).await?, inbox).await
+    }
+
+    pub async fn open_with(
+        config: &Config,
+        claims: Arc<Claims>,
+        inbox: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
         let sources = config.sources()?;
         let courier = config.courier()?;
         let database = config.database()?;
-        let claim = database.claim()?;
-        let listener = TcpListener::bind(&config.listen)
-            .await
-            .with_context(|| format!("can't listen on {}", config.listen))?;
-        let store = config.open_store().await?;
+        let listener = TcpListener::from_std(claims.listener.try_clone()?)?;
+        let (store, key) = (Store::open(&database).await?, config.secret_key()?);
+        if let Some(key) = &key {
+            store.encrypt_secrets(None, key).await?;
+        }
+        store.unlock(key).await?;
 
         let public_url = config.public_url(Some(listener.local_addr()?))?;
-        let urls = Urls::new(&public_url, store.link_key());
+        let urls = Urls::new(&public_url, &store.read().await?.link_key().await?);
         let language = Arc::new(config.language());
         let mut registry = Registry::with_prefix("pathbell");
         let (tasks, stop_working) = (TaskTracker::new(), CancellationToken::new());
@@ -144,14 +166,16 @@ impl Service {
             urls,
             qoi: config.qoi.clone(),
             registration: config.registration,
+            oidc: config.identity_provider()?,
             profile: config.profile,
             quotas: config.quotas,
             rates: config.rates,
             aggregates: federation.input_types(),
             sources: SourceSettings {
-                configured: config.source.clone(),
+                configured: Mutex::new(config.source.clone()),
                 folder: config.folder.clone(),
                 configuration_file: config.file.clone(),
+                secret_key_file: config.secret_key_file(),
                 database,
                 data_folders: config
                     .data_folders
@@ -193,7 +217,8 @@ impl Service {
             sources,
             tasks,
             stop_working,
-            _lock_file: claim,
+            defers_requests: false,
+            _claims: claims,
         })
     }
 
@@ -205,7 +230,13 @@ impl Service {
             stop_working,
             ..
         } = self;
-        let requests = tokio::spawn(web::serve(app.clone(), self.listener, stop.clone()));
+        let started = CancellationToken::new();
+        let requests = web::serve(app.clone(), self.listener, stop.clone());
+        let deferral = (self.defers_requests).then(|| started.clone().cancelled_owned());
+        let requests = tokio::spawn(async move {
+            OptionFuture::from(deferral).await;
+            requests.await
+        });
         tasks.spawn(
             stop_working
                 .clone()
@@ -237,6 +268,7 @@ impl Service {
                 app.settings.public_url
             );
         }
+        started.cancel();
         stop.cancelled().await;
 
         // Requests go first: a push that is under way needs the writer to answer it.

@@ -4,6 +4,7 @@ use anyhow::{Context, ensure};
 
 use super::config::ConfigArgs;
 use crate::model::Time;
+use crate::services::audit::{self, Actor};
 use crate::services::{sources, tokens, users};
 use crate::sources::SourceKind;
 use crate::store::Purpose;
@@ -67,7 +68,8 @@ pub(super) async fn run(Command::Add { scope, config_args }: Command) -> anyhow:
         }
         (None, None) => (Purpose::Metrics, None, NAME),
     };
-    let (_, secret) = tokens::issue(&mut tx, purpose, user, subject, Time::now()).await?;
+    let (token, secret) = tokens::issue(&mut tx, purpose, user, subject, Time::now()).await?;
+    audit::change(&mut tx, Actor::CommandLine, None, Some(&token)).await?;
     tx.commit().await?;
     store.close().await;
     println!("{secret}");

@@ -2,6 +2,7 @@
 
 use super::config::ConfigArgs;
 use crate::model::Time;
+use crate::services::audit::Actor;
 use crate::services::{tokens, users};
 use crate::store::{Purpose, UserStatus};
 
@@ -31,11 +32,11 @@ pub(super) async fn run(
     let mut tx = store.write().await?;
     let user = users::create(
         &mut tx,
+        Actor::CommandLine,
         &email,
         admin,
         UserStatus::Active,
         config.profile,
-        now,
     )
     .await?;
     let (_, secret) = tokens::issue(&mut tx, Purpose::Password, Some(user.id), "", now).await?;

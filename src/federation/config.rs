@@ -142,7 +142,8 @@ impl FederationSettings {
         folder: &Path,
     ) -> Result<Self, Error> {
         let seed = |(index, peer): (usize, &String)| {
-            transport::origin(peer)
+            crate::net::base_url(peer)
+                .map(Arc::from)
                 .map_err(|cause| Error::new(&format!("federation.peers[{index}]"), cause))
         };
         let mut seeds: Vec<Arc<str>> = config

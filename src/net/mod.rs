@@ -1,6 +1,7 @@
 //! What Pathbell's network clients share: TLS setup, readable connection errors, `Retry-After`, and
 //! database URLs with their TLS parameters. Sources, delivery, federation and the store all connect through these.
 
+mod base_url;
 mod database_tls;
 mod database_url;
 mod postgres_proxy;
@@ -8,6 +9,7 @@ mod postgres_tls;
 mod retry_after;
 mod tls;
 
+pub(crate) use base_url::base_url;
 pub(crate) use database_tls::mysql_tls_advice;
 pub(crate) use database_url::database_url;
 pub(crate) use postgres_proxy::PostgresProxy;

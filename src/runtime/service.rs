@@ -124,6 +124,15 @@ impl Runtime {
         self.retire(self.stop_source(name).await, DELETED).await
     }
 
+    /// Stops a source that is no longer configured. Its things stay for a while, as after a restart
+    /// without it. In a cluster, housekeeping retires it once no node has it.
+    pub async fn remove_source(&self, name: &str) -> Result<()> {
+        let stopped = self.stop_source(name).await;
+        let at = self.writer.now() + RETIREMENT_GRACE;
+        self.retire(stopped.filter(|_| !self.writer.store.is_shared()), at)
+            .await
+    }
+
     /// Stops a source on this node only. Returns the ID of its record, if it was running.
     pub async fn stop_source(&self, name: &str) -> Option<Id> {
         self.quality().remove_publisher(name);

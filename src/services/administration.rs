@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::access::{self, AdminRights};
+use super::audit::{self, Actor, Membership};
 use super::readers::{self, AccessBefore};
 use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
 use crate::delivery::queue_system_mail;
@@ -44,25 +45,27 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
     let mut tx = services.store.write().await?;
     let user = users::create(
         &mut tx,
+        admin.user().into(),
         email,
         false,
         UserStatus::Active,
         services.settings.profile,
-        now,
     )
     .await?;
-    let (_, secret) = tokens::issue(&mut tx, Purpose::Password, Some(user.id), "", now).await?;
-    let paragraphs = vec![
-        format!("{} has opened a Pathbell account for you. Pathbell watches your systems, and tells you of what you subscribe to.", admin.user().email),
-        "The link works once, for two days. After that, ask for a new one on the sign-in page, as for a forgotten password.".to_owned(),
-    ];
-    let action = (
-        "Choose a password",
-        services
-            .settings
-            .urls
-            .page(format_args!("/password/{secret}")),
-    );
+    let mut paragraphs = vec![format!(
+        "{} has opened a Pathbell account for you. Pathbell watches your systems, and tells you of what you subscribe to.",
+        admin.user().email
+    )];
+    let urls = &services.settings.urls;
+    let mut action = ("Sign in", urls.page("/sign-in"));
+    if services.settings.allows_passwords() {
+        let (_, secret) = tokens::issue(&mut tx, Purpose::Password, Some(user.id), "", now).await?;
+        action = (
+            "Choose a password",
+            urls.page(format_args!("/password/{secret}")),
+        );
+        paragraphs.push("The link works once, for two days. After that, ask for a new one on the sign-in page, as for a forgotten password.".to_owned());
+    }
     let subject = "You are invited to Pathbell".to_owned();
     queue_system_mail(&mut tx, &user.email, subject, paragraphs, Some(action)).await?;
     tx.commit().await?;
@@ -71,13 +74,13 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
 
 pub(crate) async fn change_user(
     services: &Services,
-    _: &AdminRights,
+    admin: &AdminRights,
     id: Id,
     change: UserChange,
 ) -> Result<User> {
     let mut tx = services.store.write().await?;
     let user = find(&mut tx, id).await?;
-    let user = apply_change(services, &mut tx, user, change).await?;
+    let user = apply_change(services, &mut tx, admin.user().into(), user, change).await?;
     tx.commit().await?;
     tokens::reload_metrics_readers(services).await;
     Ok(user)
@@ -86,6 +89,7 @@ pub(crate) async fn change_user(
 pub(super) async fn apply_change(
     services: &Services,
     tx: &mut Tx,
+    actor: Actor<'_>,
     before: User,
     change: UserChange,
 ) -> Result<User> {
@@ -114,6 +118,7 @@ pub(super) async fn apply_change(
     let owners = access::owners(tx, &user).await?;
     let access = AccessBefore::of(tx, &owners).await?;
     tx.put_user(&user).await?;
+    audit::change(tx, actor, Some(&before), Some(&user)).await?;
     access.apply(tx).await?;
     tx.renew_subscriptions_of(user.id).await?;
     if user.status == UserStatus::Disabled {
@@ -136,10 +141,8 @@ pub(super) async fn apply_change(
         }
     }
     if (before.status, user.status) == (UserStatus::Pending, UserStatus::Active) {
-        let paragraphs = vec![
-            "An admin has approved your account. Sign in with the password that you chose."
-                .to_owned(),
-        ];
+        let paragraphs =
+            vec!["An admin has approved your account, so you can sign in now.".to_owned()];
         let action = ("Sign in", services.settings.urls.page("/sign-in"));
         let subject = "Your Pathbell account is approved".to_owned();
         queue_system_mail(tx, &user.email, subject, paragraphs, Some(action)).await?;
@@ -147,8 +150,8 @@ pub(super) async fn apply_change(
     Ok(user)
 }
 
-pub(crate) async fn delete_user(services: &Services, _: &AdminRights, id: Id) -> Result<User> {
-    delete_account(services, id).await
+pub(crate) async fn delete_user(services: &Services, admin: &AdminRights, id: Id) -> Result<User> {
+    delete_account(services, admin.user(), id).await
 }
 
 pub(crate) async fn delete_own_account(
@@ -158,17 +161,18 @@ pub(crate) async fn delete_own_account(
     client: IpAddr,
 ) -> Result<()> {
     sessions::confirm_password(services, user, password, client).await?;
-    delete_account(services, user.id).await.map(drop)
+    delete_account(services, user, user.id).await.map(drop)
 }
 
 /// The account is unusable when this returns. A background task erases the rest of its data.
-async fn delete_account(services: &Services, id: Id) -> Result<User> {
+async fn delete_account(services: &Services, actor: &User, id: Id) -> Result<User> {
     let mut tx = services.store.write().await?;
     let user = find(&mut tx, id).await?;
     ensure_another_admin(&mut tx, &user).await?;
     for team in tx.teams_of(id).await? {
         if tx.members(team.id).await?.len() > 1 {
             teams::delete_membership(&mut tx, team.id, &user).await?;
+            audit::change(&mut tx, actor, Some(&Membership(&team, &user)), None).await?;
         } else if tx.count_subscriptions_of(team.id, false).await? == 0 {
             teams::delete_with_channels(&mut tx, team.id).await?;
         } else {
@@ -178,6 +182,7 @@ async fn delete_account(services: &Services, id: Id) -> Result<User> {
             )));
         }
     }
+    audit::change(&mut tx, actor, Some(&user), None).await?;
     tx.delete_user(&user).await?;
     tx.commit().await?;
     tokens::reload_metrics_readers(services).await;

@@ -60,8 +60,12 @@ impl Services {
         self.store.is_shared()
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.runtime.is_ready()
+    }
+
     pub(super) fn require_ready(&self) -> Result<()> {
-        match self.runtime.is_ready() {
+        match self.is_ready() {
             true => Ok(()),
             false => Err(ServiceError::Unavailable(
                 "the service is starting or stopping; try again".into(),

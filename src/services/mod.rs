@@ -17,6 +17,7 @@
 
 pub(crate) mod access;
 pub(crate) mod administration;
+pub(crate) mod audit;
 pub(crate) mod channels;
 pub(crate) mod cluster;
 mod context;
@@ -28,6 +29,7 @@ pub(crate) mod incident_history;
 pub(crate) mod incidents;
 pub(crate) mod monitoring;
 pub(crate) mod mutes;
+pub(crate) mod oidc;
 pub(crate) mod passwords;
 pub(crate) mod profile;
 pub(crate) mod quality;

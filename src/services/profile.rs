@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::audit::{self, ProfileOf};
 use super::{Result, ServiceError, Services};
 use crate::engine::Frequency;
 use crate::model::{Id, Span, Time};
@@ -23,9 +24,16 @@ pub(crate) struct ProfileChange {
 
 impl ProfileChange {
     /// Changes a user's profile, or a team's.
-    pub(super) async fn apply(self, tx: &mut Tx, owner: Id) -> Result<Owner> {
+    pub(super) async fn apply(
+        self,
+        tx: &mut Tx,
+        actor: &User,
+        owner: Id,
+        name: &str,
+    ) -> Result<Owner> {
         let time_zone = self.time_zone.as_deref().map(time_zone).transpose()?;
         let mut owner = tx.owner(owner).await?;
+        let before = ProfileOf(name, owner.clone());
         owner.profile.gather = self.gather.unwrap_or(owner.profile.gather);
         owner.profile.frequency = self.frequency.unwrap_or(owner.profile.frequency);
         if let Some(time_zone) = time_zone.filter(|new| *new != owner.time_zone) {
@@ -37,6 +45,13 @@ impl ProfileChange {
             }
         }
         tx.put_owner(&owner).await?;
+        audit::change(
+            tx,
+            actor,
+            Some(&before),
+            Some(&ProfileOf(name, owner.clone())),
+        )
+        .await?;
         Ok(owner)
     }
 }
@@ -51,7 +66,7 @@ pub(crate) async fn change(
     change: ProfileChange,
 ) -> Result<Owner> {
     let mut tx = services.store.write().await?;
-    let owner = change.apply(&mut tx, user.id).await?;
+    let owner = change.apply(&mut tx, user, user.id, &user.email).await?;
     tx.commit().await?;
     Ok(owner)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::audit::{self, Actor, ReadersOf};
 use super::{Result, ServiceError, Services, validate};
 use crate::delivery::queue_system_mail;
 use crate::engine::{Access, Groups, ReadScope, Readers};
@@ -82,11 +83,16 @@ pub(super) fn group_names(names: &[String]) -> Result<Groups> {
 /// they start, so that no event reaches a user who may not read it.
 pub(crate) async fn store(services: &Services, sources: &[&Source]) -> Result<()> {
     let mut tx = services.store.write().await?;
-    store_in(services, &mut tx, sources).await?;
+    store_in(services, &mut tx, Actor::Configuration, sources).await?;
     Ok(tx.commit().await?)
 }
 
-pub(super) async fn store_in(services: &Services, tx: &mut Tx, sources: &[&Source]) -> Result<()> {
+pub(super) async fn store_in(
+    services: &Services,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    sources: &[&Source],
+) -> Result<()> {
     let stored = tx.readers().await?;
     let mut wanted = readers_of_types(sources);
     for (name, event_type) in &services.settings.aggregates {
@@ -102,6 +108,11 @@ pub(super) async fn store_in(services: &Services, tx: &mut Tx, sources: &[&Sourc
     let before = AccessBefore::of(tx, &owners).await?;
     for (scope, groups) in &wanted {
         tx.put_readers(scope, groups.as_ref()).await?;
+        let (old, new) = (
+            ReadersOf(scope, stored.get(scope)),
+            ReadersOf(scope, groups.as_ref()),
+        );
+        audit::change(tx, actor, Some(&old), Some(&new)).await?;
     }
     before.apply(tx).await
 }

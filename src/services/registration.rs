@@ -6,6 +6,7 @@
 use std::net::IpAddr;
 
 use super::administration::{self, UserChange};
+use super::audit::Actor;
 use super::rate_limits::{self, LimitedAction};
 use super::users::{self, normalize_email};
 use super::{Registration, Result, ServiceError, Services, passwords, sessions, tokens};
@@ -14,7 +15,7 @@ use crate::model::Time;
 use crate::store::{Db, Purpose, Tx, UserStatus};
 
 /// The status of a newly registered user. Fails if registration is closed.
-pub(crate) fn initial_status(services: &Services) -> Result<UserStatus> {
+pub(super) fn initial_status(services: &Services) -> Result<UserStatus> {
     match services.settings.registration {
         Registration::Open => Ok(UserStatus::Active),
         Registration::Approval => Ok(UserStatus::Pending),
@@ -24,9 +25,15 @@ pub(crate) fn initial_status(services: &Services) -> Result<UserStatus> {
     }
 }
 
+/// As [`initial_status`], for somebody who registers with a password.
+pub(crate) fn status_with_password(services: &Services) -> Result<UserStatus> {
+    sessions::require_passwords(services)?;
+    initial_status(services)
+}
+
 /// The result does not reveal whether the address has an account.
 pub(crate) async fn request(services: &Services, email: &str, client: IpAddr) -> Result<()> {
-    initial_status(services)?;
+    status_with_password(services)?;
     let email = normalize_email(email)?;
     rate_limits::consume(
         services,
@@ -67,7 +74,7 @@ pub(crate) async fn request(services: &Services, email: &str, client: IpAddr) ->
 
 /// The address that the registration link with this secret was mailed to.
 pub(crate) async fn address_to_register(services: &Services, secret: &str) -> Result<String> {
-    initial_status(services)?;
+    status_with_password(services)?;
     let mut db = services.store.read().await?;
     Ok(tokens::find_link(&mut db, &[Purpose::Registration], secret)
         .await?
@@ -89,11 +96,11 @@ pub(crate) async fn register(
         .subject;
     let user = users::create(
         &mut tx,
+        Actor::Visitor(&email),
         &email,
         false,
         status,
         services.settings.profile,
-        Time::now(),
     )
     .await?;
     let session = if status == UserStatus::Active {
@@ -107,7 +114,7 @@ pub(crate) async fn register(
     Ok(session)
 }
 
-async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Result<()> {
+pub(super) async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Result<()> {
     for admin in tx.active_admins().await? {
         let paragraphs = vec![
             format!("{email} has registered with Pathbell and confirmed that address."),
@@ -123,15 +130,16 @@ async fn request_approval(services: &Services, tx: &mut Tx, email: &str) -> Resu
     Ok(())
 }
 
-/// A new link that creates the first admin, or `None` if there is an admin.
+/// A new link that creates the first admin, or `None` if there is an admin or passwords are off.
 pub(crate) async fn new_setup_link(services: &Services) -> Result<Option<String>> {
-    if !services
-        .store
-        .read()
-        .await?
-        .active_admins()
-        .await?
-        .is_empty()
+    if !services.settings.allows_passwords()
+        || !services
+            .store
+            .read()
+            .await?
+            .active_admins()
+            .await?
+            .is_empty()
     {
         return Ok(None);
     }
@@ -142,6 +150,7 @@ pub(crate) async fn new_setup_link(services: &Services) -> Result<Option<String>
 }
 
 pub(crate) async fn check_setup_link(services: &Services, secret: &str) -> Result<()> {
+    sessions::require_passwords(services)?;
     ensure_setup_link(&mut services.store.read().await?, secret).await
 }
 
@@ -165,16 +174,23 @@ pub(crate) async fn set_up(
                 admin: Some(true),
                 groups: None,
             };
-            administration::apply_change(services, &mut tx, user, change).await?
+            administration::apply_change(
+                services,
+                &mut tx,
+                Actor::User(&user.clone()),
+                user,
+                change,
+            )
+            .await?
         }
         None => {
             users::create(
                 &mut tx,
+                Actor::Visitor(&email),
                 &email,
                 true,
                 UserStatus::Active,
                 services.settings.profile,
-                Time::now(),
             )
             .await?
         }

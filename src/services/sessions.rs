@@ -5,10 +5,15 @@ use std::net::IpAddr;
 
 use super::rate_limits::{self, LimitedAction};
 use super::users::normalize_email;
-use super::{Result, ServiceError, Services, passwords, tokens};
+use super::{Result, ServiceError, Services, audit, passwords, tokens};
 use crate::delivery::queue_system_mail;
 use crate::model::{Id, Time};
 use crate::store::{Db, Purpose, Tx, User, UserStatus};
+
+pub(crate) fn require_passwords(services: &Services) -> Result<()> {
+    let refusal = || ServiceError::Forbidden("passwords are off here; use single sign-on".into());
+    (services.settings.allows_passwords().then_some(())).ok_or_else(refusal)
+}
 
 /// Returns a new session's secret. Without the right password, the error reveals nothing about
 /// the account.
@@ -18,6 +23,7 @@ pub(crate) async fn sign_in(
     password: &str,
     client: IpAddr,
 ) -> Result<String> {
+    require_passwords(services)?;
     let wrong = || ServiceError::Invalid("the address or the password is wrong".into());
     let email = normalize_email(email).map_err(|_| wrong())?;
     let user = services.store.read().await?.user_by_email(&email).await?;
@@ -68,6 +74,7 @@ pub(crate) async fn sign_out(services: &Services, session: &str) -> Result<()> {
 
 /// The result does not reveal whether the address has an account.
 pub(crate) async fn request_reset(services: &Services, email: &str, client: IpAddr) -> Result<()> {
+    require_passwords(services)?;
     let email = normalize_email(email)?;
     rate_limits::consume(
         services,
@@ -121,6 +128,7 @@ pub(super) async fn mail_reset_link(
 
 /// The user whose password the link with this secret sets.
 pub(crate) async fn user_to_set_password(services: &Services, secret: &str) -> Result<User> {
+    require_passwords(services)?;
     user_of_link(&mut services.store.read().await?, secret).await
 }
 
@@ -147,6 +155,7 @@ pub(crate) async fn change_password(
     new: &str,
     client: IpAddr,
 ) -> Result<()> {
+    require_passwords(services)?;
     confirm_password(services, user, current, client).await?;
     let hash = passwords::hash(new).await?;
     let mut tx = services.store.write().await?;
@@ -157,7 +166,8 @@ pub(crate) async fn change_password(
     Ok(tx.commit().await?)
 }
 
-/// Fails unless `password` is the user's. Succeeds for a user who has never set one.
+/// Fails unless `password` is the user's. Succeeds for a user who has never set one, and where
+/// passwords are off.
 pub(super) async fn confirm_password(
     services: &Services,
     user: &User,
@@ -165,6 +175,7 @@ pub(super) async fn confirm_password(
     client: IpAddr,
 ) -> Result<()> {
     let hash = user.password_hash.as_deref();
+    let hash = hash.filter(|_| services.settings.allows_passwords());
     match hash.is_none() || try_password(services, &user.email, password, hash, client).await? {
         true => Ok(()),
         false => Err(ServiceError::Invalid(
@@ -192,7 +203,7 @@ async fn try_password(
 }
 
 /// Why the user cannot sign in, if they cannot.
-fn sign_in_blocker(user: &User) -> Option<&'static str> {
+pub(super) fn sign_in_blocker(user: &User) -> Option<&'static str> {
     match user.status {
         UserStatus::Active => None,
         UserStatus::Pending => Some("your account still waits for an admin's approval"),
@@ -228,6 +239,7 @@ pub(super) async fn set_password_and_start(
 
 pub(super) async fn replace_password(tx: &mut Tx, mut user: User, hash: String) -> Result<()> {
     user.password_hash = Some(hash);
+    audit::action(tx, &user, "password_set", &user).await?;
     tx.put_user(&user).await?;
     Ok(tx.sign_out_everywhere(user.id).await?)
 }

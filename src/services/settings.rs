@@ -1,9 +1,11 @@
 //! The parts of the configuration that services read.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use serde::Deserialize;
 
+use super::oidc::Provider;
 use crate::delivery::Urls;
 use crate::engine::Profile;
 use crate::model::Span;
@@ -15,6 +17,7 @@ pub(crate) struct ServiceSettings {
     /// Builds and verifies the URLs in mails.
     pub urls: Urls,
     pub registration: Registration,
+    pub oidc: Option<Provider>,
     /// The profile of a new user.
     pub profile: Profile,
     pub quotas: Quotas,
@@ -25,15 +28,22 @@ pub(crate) struct ServiceSettings {
     pub aggregates: Vec<(String, String)>,
 }
 
+impl ServiceSettings {
+    pub fn allows_passwords(&self) -> bool {
+        (self.oidc.as_ref()).is_none_or(|provider| provider.config.allows_passwords())
+    }
+}
+
 pub(crate) struct SourceSettings {
-    /// The sources of the configuration file.
-    pub configured: Vec<SourceConfig>,
+    /// The sources of the configuration file, which a reload replaces.
+    pub configured: Mutex<Vec<SourceConfig>>,
     /// The base of relative paths.
     pub folder: PathBuf,
     /// The folders that a saved source may read.
     pub data_folders: Vec<PathBuf>,
-    /// The sandbox keeps saved sources from reading this file and the database.
+    /// The sandbox keeps saved sources from reading these files and the database.
     pub configuration_file: Option<PathBuf>,
+    pub secret_key_file: Option<PathBuf>,
     pub database: Location,
 }
 

@@ -1,15 +1,19 @@
 //! A subscription's form in JSON, which the API, rules files and the audit record share.
 
+use std::collections::HashMap;
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::channels::DefaultChannels;
-use super::subscriptions::{Subscription, Templates};
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::model::hours::HoursSchema;
-use crate::model::{Hours, IdPrefix, Namespaces, Span};
+use crate::model::{Hours, Id, IdPrefix, Namespaces, Span};
 use crate::qoi::Expectation;
+use crate::store::{Subscription, Templates};
+
+/// The channels of a subscription that names none, by team. The key `None` is the user.
+pub(crate) type DefaultChannels = HashMap<Option<Id>, Vec<Id>>;
 
 /// What an owner sets, with each expectation in the form `E`. Only `name` and `xpath` are required.
 #[derive(Serialize, Deserialize, ToSchema)]

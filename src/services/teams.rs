@@ -1,6 +1,7 @@
 //! Teams: owners that several users share. All members have the same rights, including adding and
 //! removing members.
 
+use super::audit::{self, FormerTeam, Membership};
 use super::profile::ProfileChange;
 use super::rate_limits::{self, LimitedAction};
 use super::readers::AccessBefore;
@@ -53,6 +54,7 @@ pub(crate) async fn add(services: &Services, user: &User, name: &str) -> Result<
     tx.put_owner(&owner).await?;
     tx.put_team(&team).await?;
     insert_membership(&mut tx, &team, user).await?;
+    audit::change(&mut tx, user, None, Some(&team)).await?;
     tx.commit().await?;
     Ok(team)
 }
@@ -66,8 +68,10 @@ pub(crate) async fn change(
 ) -> Result<Team> {
     let mut tx = services.store.write().await?;
     let mut team = access::team(&mut tx, user, id).await?;
+    let before = team.clone();
     team.name = team_name(name.unwrap_or(&team.name))?;
-    change.apply(&mut tx, id).await?;
+    audit::change(&mut tx, user, Some(&before), Some(&team)).await?;
+    change.apply(&mut tx, user, id, &team.name).await?;
     tx.put_team(&team).await?;
     tx.commit().await?;
     Ok(team)
@@ -100,6 +104,7 @@ pub(crate) async fn add_member(
         let access = AccessBefore::of(&mut tx, &[id]).await?;
         let channel = insert_membership(&mut tx, &team, &member).await?;
         access.apply(&mut tx).await?;
+        audit::change(&mut tx, user, None, Some(&Membership(&team, &member))).await?;
         add_to_subscriptions(&mut tx, id, channel).await?;
         let paragraphs = vec![format!(
             "{} has added you to the team “{}”. You now share its subscriptions, channels and incidents.",
@@ -126,7 +131,7 @@ pub(crate) async fn remove_member(
     member: Id,
 ) -> Result<()> {
     let mut tx = services.store.write().await?;
-    access::team(&mut tx, user, id).await?;
+    let team = access::team(&mut tx, user, id).await?;
     let members = tx.members(id).await?;
     let leaving = members
         .iter()
@@ -138,19 +143,22 @@ pub(crate) async fn remove_member(
         ));
     }
     delete_membership(&mut tx, id, leaving).await?;
+    audit::change(&mut tx, user, Some(&Membership(&team, leaving)), None).await?;
     Ok(tx.commit().await?)
 }
 
 /// Fails while the team has subscriptions, so that nothing stops being monitored by accident.
 pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
     let mut tx = services.store.write().await?;
-    access::team(&mut tx, user, id).await?;
+    let team = access::team(&mut tx, user, id).await?;
     if tx.count_subscriptions_of(id, false).await? > 0 {
         return Err(ServiceError::Invalid(
             "the team has subscriptions; delete them or hand them over first".into(),
         ));
     }
     delete_with_channels(&mut tx, id).await?;
+    // With the team gone, only its deleter is left to see the entry.
+    audit::action(&mut tx, user, "deleted", &FormerTeam(&team, user)).await?;
     Ok(tx.commit().await?)
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
 use super::access::{self, Bearer};
-use super::{Result, ServiceError, Services, validate};
+use super::{Result, ServiceError, Services, audit, validate};
 use crate::model::{Id, Span, Time, lock};
 use crate::sources::SourceKind;
 use crate::store::{self, Db, Store, Tx, User, UserStatus};
@@ -44,6 +44,18 @@ pub(crate) async fn issue(
     subject: &str,
     now: Time,
 ) -> Result<(Token, String)> {
+    issue_for(tx, purpose, user_id, subject, now, lifetime(purpose)).await
+}
+
+/// As [`issue`], with another lifetime than the purpose's own.
+pub(super) async fn issue_for(
+    tx: &mut Tx,
+    purpose: Purpose,
+    user_id: Option<Id>,
+    subject: &str,
+    now: Time,
+    lifetime: Option<Span>,
+) -> Result<(Token, String)> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|error| store::Error::Unusable(error.to_string()))?;
     let secret = format!("pb_{}", BASE64_URL_SAFE_NO_PAD.encode(bytes));
@@ -53,7 +65,7 @@ pub(crate) async fn issue(
         user_id,
         subject: subject.to_owned(),
         created_at: now,
-        expires_at: lifetime(purpose).map(|lifetime| now + lifetime),
+        expires_at: lifetime.map(|lifetime| now + lifetime),
     };
     tx.add_token(&token, &hash(&secret)).await?;
     Ok((token, secret))
@@ -145,7 +157,16 @@ pub(crate) async fn add(
             ));
         }
     };
-    let issued = issue_and_commit(&services.store, purpose, acts_as, name).await?;
+    let name = validate::text("name", name, 200)?;
+    let mut tx = services.store.write().await?;
+    if purpose == Purpose::Api && tx.long_lived_tokens(acts_as).await?.len() >= MAX_API_TOKENS {
+        return Err(ServiceError::Forbidden(format!(
+            "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
+        )));
+    }
+    let issued = issue(&mut tx, purpose, acts_as, &name, Time::now()).await?;
+    audit::change(&mut tx, user, None, Some(&issued.0)).await?;
+    tx.commit().await?;
     reload_metrics_readers(services).await;
     Ok(issued)
 }
@@ -180,13 +201,7 @@ pub(crate) async fn issue_and_commit(
     subject: &str,
 ) -> Result<(Token, String)> {
     let mut tx = store.write().await?;
-    if purpose == Purpose::Api && tx.long_lived_tokens(user).await?.len() >= MAX_API_TOKENS {
-        return Err(ServiceError::Forbidden(format!(
-            "you may have at most {MAX_API_TOKENS} tokens; revoke one first"
-        )));
-    }
-    let subject = validate::text("name", subject, 200)?;
-    let issued = issue(&mut tx, purpose, user, &subject, Time::now()).await?;
+    let issued = issue(&mut tx, purpose, user, subject, Time::now()).await?;
     tx.commit().await?;
     Ok(issued)
 }
@@ -203,14 +218,11 @@ pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Token>>
 }
 
 pub(crate) async fn revoke(services: &Services, user: &User, id: Id) -> Result<()> {
-    if !list(services, user)
-        .await?
-        .iter()
-        .any(|token| token.id == id)
-    {
-        return Err(ServiceError::NotFound("token"));
-    }
+    let tokens = list(services, user).await?;
+    let token = tokens.iter().find(|token| token.id == id);
+    let token = token.ok_or(ServiceError::NotFound("token"))?;
     let mut tx = services.store.write().await?;
+    audit::change(&mut tx, user, Some(token), None).await?;
     tx.delete_token(id).await?;
     tx.commit().await?;
     reload_metrics_readers(services).await;

@@ -1,5 +1,6 @@
 //! Creating a user. Registration, invitations and the command line all do it here.
 
+use super::audit::{self, Actor};
 use super::{Result, ServiceError};
 use crate::delivery::channel::parse_address;
 use crate::engine::{Profile, health};
@@ -16,13 +17,13 @@ pub(crate) fn normalize_email(text: &str) -> Result<String> {
 /// Adds a user, with their own address as a first channel.
 pub(crate) async fn create(
     tx: &mut Tx,
+    actor: Actor<'_>,
     email: &str,
     admin: bool,
     status: UserStatus,
     profile: Profile,
-    now: Time,
 ) -> Result<User> {
-    let email = normalize_email(email)?;
+    let (email, now) = (normalize_email(email)?, Time::now());
     if tx.user_by_email(&email).await?.is_some() {
         return Err(ServiceError::Invalid(format!(
             "{email} has an account already"
@@ -47,6 +48,7 @@ pub(crate) async fn create(
     })
     .await?;
     tx.put_user(&user).await?;
+    audit::change(tx, actor, None, Some(&user)).await?;
     let address = user.email.clone();
     let channel = Channel::new(
         tx.next_id(),

@@ -17,10 +17,11 @@ use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
 use crate::store::db::migrations::{NEWER, migrator};
+use crate::store::db::secret_key::random;
 use crate::store::db::shared::{Shared, Signals, check_fence};
 use crate::store::db::sql::NOW;
 use crate::store::db::transaction::{Counters, RESERVED_IDS};
-use crate::store::{Db, Error, Fence, Location, Result, Tx};
+use crate::store::{Db, Fence, Location, Result, Tx};
 
 /// The keys of the global advisory lock. Two keys can't collide with the one-key locks of things.
 const GLOBAL_LOCK: &str = "(1885434984, 1)";
@@ -57,12 +58,11 @@ impl Store {
                 MigrateError::VersionMissing(_) => location.unusable(NEWER),
                 _ => location.unusable(error),
             })?;
-        let (id_prefix, link_key) = installation(&mut Db::reader(&connections).await?).await?;
+        let id_prefix = installation(&mut Db::reader(&connections).await?).await?;
         let shared = Arc::new(Shared {
             connections,
             posting: Default::default(),
             id_prefix: IdPrefix(id_prefix),
-            link_key,
             signals: Signals::default(),
             thing_cache: Default::default(),
         });
@@ -80,11 +80,6 @@ impl Store {
 
     pub fn id_prefix(&self) -> &IdPrefix {
         &self.shared.id_prefix
-    }
-
-    /// The secret that signs the links in mails.
-    pub fn link_key(&self) -> &str {
-        &self.shared.link_key
     }
 
     pub fn signals(&self) -> &Signals {
@@ -294,10 +289,9 @@ fn next_id_by_the_clock() -> String {
     format!("greatest(next_id, {NOW} * {})", Id::PER_MILLISECOND)
 }
 
-/// Creates the installation's row if it is missing. Returns its ID prefix and link key.
-async fn installation(db: &mut Db) -> Result<(String, String)> {
-    let mut key = [0; 32];
-    getrandom::fill(&mut key).map_err(|error| Error::Unusable(error.to_string()))?;
+/// Creates the installation's row if it is missing. Returns its ID prefix.
+async fn installation(db: &mut Db) -> Result<String> {
+    let key = random::<32>()?;
     let prefix: String = std::iter::repeat_with(|| fastrand::digit(36))
         .take(6)
         .collect();
@@ -313,6 +307,5 @@ async fn installation(db: &mut Db) -> Result<(String, String)> {
     let sql =
         "UPDATE installation SET next_id = $1, is_backup = 0 WHERE is_backup = 1 AND next_id < $1";
     db.run(sql, &[&Id::above_all_before(Time::now())]).await?;
-    let sql = "SELECT id_prefix, link_key FROM installation";
-    db.one(sql, &[]).await
+    db.value("SELECT id_prefix FROM installation", &[]).await
 }

@@ -12,6 +12,7 @@ mod db;
 mod error;
 mod handle;
 mod page;
+pub(crate) mod secrets;
 mod tables;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -19,6 +20,7 @@ mod thing_cache;
 pub(crate) mod transfer;
 
 pub(crate) use db::location::Location;
+pub(crate) use db::secret_key::SecretKey;
 pub(crate) use db::shared::Fence;
 pub(crate) use db::statements::Db;
 pub(crate) use db::transaction::Tx;

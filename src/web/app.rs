@@ -16,7 +16,7 @@ use crate::services::users::User;
 
 /// The part of the configuration that the web layer reads.
 pub(crate) struct WebSettings {
-    /// The scheme and host, without a trailing slash.
+    /// The scheme, the host and any path, without a trailing slash.
     pub public_url: String,
 
     /// The proxies whose `X-Forwarded-For` header is trusted.
@@ -24,6 +24,18 @@ pub(crate) struct WebSettings {
 
     /// The folder of mails that the inbox page shows. Only the demo has one.
     pub inbox: Option<PathBuf>,
+}
+
+impl WebSettings {
+    /// The path of `public_url`: empty, or starting with a slash.
+    pub(super) fn base_path(&self) -> &str {
+        let after_scheme = self.public_url.split_once("://").unwrap_or_default().1;
+        after_scheme.find('/').map_or("", |at| &after_scheme[at..])
+    }
+
+    pub(super) fn origin(&self) -> &str {
+        &self.public_url[..self.public_url.len() - self.base_path().len()]
+    }
 }
 
 pub(crate) struct App {

@@ -6,6 +6,7 @@
 
 mod api;
 mod app;
+mod base_path;
 mod body;
 mod client;
 mod export;

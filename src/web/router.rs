@@ -13,7 +13,7 @@ pub(super) fn router(app: &Arc<App>) -> Router {
     let always =
         |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
     Router::new()
-        .nest("/api/v1", api::router())
+        .nest("/api/v1", api::router(app))
         .merge(monitoring::router())
         .merge(app.federation.router())
         .merge(pages::router(app))

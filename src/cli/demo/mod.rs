@@ -15,7 +15,7 @@ use anyhow::Context;
 use tempfile::TempDir;
 
 use super::serve::{Service, start_logging, stop_on_signal};
-use crate::model::Time;
+use crate::services::audit::Actor;
 use crate::services::{channels, subscriptions, tokens, users};
 use crate::store::{Purpose, Subscription, UserStatus};
 use federation::DemoFederation;
@@ -83,11 +83,11 @@ async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow:
             let mut tx = store.write().await?;
             let user = users::create(
                 &mut tx,
+                Actor::CommandLine,
                 EMAIL,
                 true,
                 UserStatus::Active,
                 services.settings.profile,
-                Time::now(),
             )
             .await?;
             tx.commit().await?;

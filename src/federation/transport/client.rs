@@ -11,9 +11,10 @@ use tokio::sync::Semaphore;
 use super::auth::{
     Direction, HEADER, RandomToken, SignedHeader, SigningKey, Tickets, random_token,
 };
-use super::http::{MAX_MESSAGE_SIZE, PATH, TIMEOUT, origin};
+use super::http::{MAX_MESSAGE_SIZE, PATH, TIMEOUT};
 use crate::dias::{DiasMessage, OutgoingMessage};
 use crate::model::lock;
+use crate::net::base_url;
 use crate::net::{cause_of_request, http_client, read_authorities};
 
 /// The limit for one address. Further messages are dropped, so that a peer that hangs holds few
@@ -146,7 +147,7 @@ impl PeerClient {
         body: Vec<u8>,
     ) -> Result<PeerResponse, String> {
         let nonce = random_token();
-        let request = (self.http.post(format!("{}{PATH}", origin(address)?)))
+        let request = (self.http.post(format!("{}{PATH}", base_url(address)?)))
             .header(header::CONTENT_TYPE, "application/json")
             .header(
                 HEADER,

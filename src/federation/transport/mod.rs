@@ -11,5 +11,5 @@ mod tests;
 
 pub(super) use auth::SigningKey;
 pub(super) use client::PeerClient;
-pub(super) use http::{is_loopback, origin};
+pub(super) use http::is_loopback;
 pub(super) use server::{PeerRejection, is_signed_request, router};

@@ -160,20 +160,3 @@ fn a_ticket_and_its_nonces_are_kept_for_two_lifetimes() {
     assert!(tickets.accept(&request(), start + Tickets::LIFETIME));
     assert!(!tickets.accept(&request(), start + 2 * Tickets::LIFETIME));
 }
-
-#[test]
-fn an_address_is_a_scheme_and_a_host() {
-    assert_eq!(
-        &*origin(" HTTPS://Bari.example.org:443/").unwrap(),
-        "https://bari.example.org"
-    );
-    for text in [
-        "bari.example.org",
-        "ftp://a.example",
-        "http://a.example/x",
-        "http://a.example?x",
-        "http://u:p@a.example",
-    ] {
-        assert!(origin(text).is_err(), "{text}");
-    }
-}

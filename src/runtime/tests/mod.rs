@@ -53,11 +53,11 @@ impl TestService {
         let email = "operator@example.org";
         let user = users::create(
             &mut tx,
+            crate::services::audit::Actor::CommandLine,
             email,
             admin,
             UserStatus::Active,
             Profile::default(),
-            NOW.get(),
         )
         .await
         .unwrap();

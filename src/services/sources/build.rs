@@ -1,6 +1,9 @@
 //! Building a source from saved settings, inside the sandbox.
 
-use crate::services::Services;
+use serde_json::{Value, json};
+
+use crate::model::{Id, lock};
+use crate::services::{Services, tokens};
 use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig, SourceKind};
 use crate::store::saved_sources::{MARKER_COLUMN, SavedSource};
 use crate::store::{Db, Location};
@@ -8,6 +11,30 @@ use crate::store::{Db, Location};
 /// The error doesn't quote the settings, which may hold a password.
 pub(super) fn config_of(saved: &SavedSource) -> std::result::Result<SourceConfig, &'static str> {
     serde_json::from_str(&saved.settings).map_err(|_| "its stored settings are unreadable")
+}
+
+/// A source's settings in the form in which they are stored.
+pub(super) fn to_saved(id: Id, config: &SourceConfig) -> SavedSource {
+    let (settings, mut shown) = (json!(config), json!(config.without_secrets()));
+    // A fixed placeholder would become a secret that everybody knows.
+    let placeholder = tokens::hash(&format!("{settings}{:?}", getrandom::u64()));
+    replace_hidden(&mut shown, &settings, &placeholder);
+    SavedSource {
+        id,
+        name: config.name.clone(),
+        settings: settings.to_string(),
+        without_secrets: shown.to_string(),
+    }
+}
+
+fn replace_hidden(shown: &mut Value, whole: &Value, placeholder: &str) {
+    match shown {
+        _ if shown == whole => {}
+        Value::String(text) => *text = text.replace("***", placeholder),
+        Value::Object(keys) => (keys.iter_mut())
+            .for_each(|(key, value)| replace_hidden(value, &whole[key], placeholder)),
+        _ => {}
+    }
 }
 
 /// The kind of the saved source with this name, if there is one.
@@ -20,10 +47,7 @@ pub(crate) async fn saved_kind(
 }
 
 pub(super) fn is_configured(services: &Services, name: &str) -> bool {
-    services
-        .settings
-        .sources
-        .configured
+    lock(&services.settings.sources.configured)
         .iter()
         .any(|source| source.name == name)
 }
@@ -59,6 +83,7 @@ pub(super) fn sandbox(services: &Services) -> Sandbox {
     // Stored mail contains sign-in links.
     let mut own_paths = vec![settings.folder.join("mail")];
     own_paths.extend(settings.configuration_file.clone());
+    own_paths.extend(settings.secret_key_file.clone());
     if let Location::Sqlite(path) = &settings.database {
         let path = path.canonicalize().unwrap_or_else(|_| path.clone());
         own_paths.extend(["", "-wal", "-shm", "-journal"].map(|suffix| {

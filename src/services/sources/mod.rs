@@ -5,6 +5,7 @@
 //! up by the other nodes of a cluster through [`follow_saved`].
 
 mod build;
+mod configured;
 mod overview;
 mod poll;
 mod preview;
@@ -12,6 +13,7 @@ mod push;
 mod saved;
 
 pub(crate) use build::saved_kind;
+pub(crate) use configured::reconfigure;
 pub(crate) use overview::{
     FilterStats, SourceOverview, SourceStatus, filter_stats, overview, overviews,
 };

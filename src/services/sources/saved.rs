@@ -2,20 +2,29 @@
 
 use std::sync::Arc;
 
-use super::build::{build_saved, config_of, global_settings, is_configured, sandbox};
+use super::build::{build_saved, config_of, global_settings, is_configured, sandbox, to_saved};
 use crate::runtime::RunningSource;
 use crate::services::access::AdminRights;
+use crate::services::audit::{self, SourceOf};
 use crate::services::{Result, ServiceError, Services, readers};
 use crate::sources::{Source, SourceConfig};
 use crate::store::saved_sources::SavedSource;
-use crate::store::{self, Tx};
+use crate::store::{self, Tx, User};
 
 /// Saved sources rank after the configured ones, the oldest first.
 const FIRST_RANK: i64 = 1 << 32;
 
 /// The sources to start with the service, each with its rank.
 pub(crate) async fn load_saved(services: &Services) -> Result<Vec<(Source, i64)>> {
-    let saved = services.store.read().await?.saved_sources().await?;
+    let mut tx = services.store.write().await?;
+    for saved in tx.saved_sources().await? {
+        // A migration added `without_secrets`, but SQL can't tell which keys are secret.
+        if let (true, Ok(config)) = (saved.without_secrets.is_empty(), config_of(&saved)) {
+            tx.put_saved_source(&to_saved(saved.id, &config)).await?;
+        }
+    }
+    let saved = tx.saved_sources().await?;
+    tx.commit().await?;
     let sources = saved
         .iter()
         .filter_map(|saved| ranked(services, saved))
@@ -63,8 +72,12 @@ pub(super) async fn running_source(
     services: &Arc<Services>,
     name: &str,
 ) -> Result<Arc<RunningSource>> {
-    if services.store.is_shared() && services.runtime.running_source(name).is_none() {
-        follow_saved(services).await?;
+    if services.runtime.running_source(name).is_none() {
+        match services.store.is_shared() {
+            true => follow_saved(services).await?,
+            // A source that is being replaced is back once this lock is free.
+            false => drop(services.running_sources.lock().await),
+        }
     }
     services
         .runtime
@@ -113,7 +126,7 @@ pub(crate) async fn editable(
 /// Adds a source, or with `replaces` changes the saved one of that name, and starts it.
 pub(crate) async fn save(
     services: &Arc<Services>,
-    _: &AdminRights,
+    admin: &AdminRights,
     mut config: SourceConfig,
     replaces: Option<&str>,
 ) -> Result<()> {
@@ -130,11 +143,13 @@ pub(crate) async fn save(
         .map_err(ServiceError::invalid)?;
     source.check_sandbox().await?;
     let (services, replaces) = (services.clone(), old.map(|old| old.name));
-    run_detached(async move { store_and_attach(&services, source, replaces).await }).await
+    let actor = admin.user().clone();
+    run_detached(async move { store_and_attach(&services, &actor, source, replaces).await }).await
 }
 
 async fn store_and_attach(
     services: &Services,
+    actor: &User,
     source: Source,
     replaces: Option<String>,
 ) -> Result<()> {
@@ -155,20 +170,17 @@ async fn store_and_attach(
             "name: another source has this name".into(),
         ));
     }
-    let id = match &replaces {
-        Some(old) => {
-            tx.saved_source(old)
-                .await?
-                .ok_or(ServiceError::NotFound("source"))?
-                .id
-        }
-        None => tx.next_id(),
+    let old = match &replaces {
+        Some(old) => Some((tx.saved_source(old).await?).ok_or(ServiceError::NotFound("source"))?),
+        None => None,
     };
-    let settings = serde_json::json!(source.config()).to_string();
-    let saved = SavedSource { id, name, settings };
+    let id = old.as_ref().map_or_else(|| tx.next_id(), |old| old.id);
+    let saved = to_saved(id, source.config());
     let siblings = share_readers(services, &mut tx, &source, replaces.as_deref()).await?;
     tx.put_saved_source(&saved).await?;
-    readers::store_in(services, &mut tx, &[&source]).await?;
+    readers::store_in(services, &mut tx, actor.into(), &[&source]).await?;
+    let (before, after) = (old.as_ref().and_then(audited), audited(&saved));
+    audit::change(&mut tx, actor, before.as_ref(), after.as_ref()).await?;
     tx.commit().await?;
     for (sibling, saved) in siblings {
         let rank = FIRST_RANK + saved.id.0;
@@ -181,6 +193,10 @@ async fn store_and_attach(
         .await?;
     running.insert(saved.name.clone(), saved);
     Ok(())
+}
+
+fn audited(saved: &SavedSource) -> Option<SourceOf> {
+    Some(SourceOf(saved.id, config_of(saved).ok()?))
 }
 
 /// Keeps the sources of a type in agreement on its readers. A source that joins the type must have
@@ -200,7 +216,7 @@ async fn share_readers(
     let had_type = (running.iter())
         .any(|old| is_replaced(old.name()) && old.event_type() == source.event_type());
     let mut siblings = Vec::new();
-    for mut saved in tx.saved_sources().await? {
+    for saved in tx.saved_sources().await? {
         let other = build_saved(services, &saved).ok();
         let Some(other) = other.filter(|other| !is_replaced(other.name())) else {
             continue;
@@ -212,7 +228,7 @@ async fn share_readers(
         }
         let mut config = other.config().clone();
         config.copy_readers(source.config());
-        saved.settings = serde_json::json!(config).to_string();
+        let saved = to_saved(saved.id, &config);
         tx.put_saved_source(&saved).await?;
         let sibling = build_saved(services, &saved).map_err(ServiceError::Invalid)?;
         siblings.push((sibling, saved));
@@ -221,14 +237,19 @@ async fn share_readers(
 }
 
 /// Deletes a saved source, with its things and push tokens.
-pub(crate) async fn delete(services: &Arc<Services>, _: &AdminRights, name: String) -> Result<()> {
+pub(crate) async fn delete(
+    services: &Arc<Services>,
+    admin: &AdminRights,
+    name: String,
+) -> Result<()> {
     services.require_ready()?;
-    let services = services.clone();
+    let (services, actor) = (services.clone(), admin.user().clone());
     run_detached(async move {
         let mut running = services.running_sources.lock().await;
         let saved = find_saved(&services, &name).await?;
         let mut tx = services.store.write().await?;
         tx.delete_saved_source(saved.id).await?;
+        audit::change(&mut tx, &actor, audited(&saved).as_ref(), None).await?;
         if is_configured(&services, &name) {
             return Ok(tx.commit().await?);
         }

@@ -1,12 +1,13 @@
 //! The connection pools, and the detection of connections that have died silently.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use sqlx::AnyPool;
 
 use crate::model::lock;
+use crate::store::db::secret_key::SecretKey;
 use crate::store::{Error, Location, Result};
 
 /// How long a statement may run before PostgreSQL is asked whether it is still executing it.
@@ -25,6 +26,8 @@ pub(in crate::store) struct Connections {
     pub location: Location,
     /// The connections' `application_name` in PostgreSQL.
     pub process: String,
+    /// Set once the store is unlocked, if its secrets are encrypted.
+    pub secret_key: OnceLock<SecretKey>,
     pools: Mutex<Pools>,
 }
 
@@ -57,6 +60,7 @@ impl Connections {
             pools: Mutex::new(Pools::new(location, &process)?),
             location: location.clone(),
             process,
+            secret_key: OnceLock::new(),
         }))
     }
 

@@ -9,6 +9,7 @@ pub(super) mod connections;
 pub(super) mod location;
 pub(super) mod mailbox;
 pub(super) mod migrations;
+pub(super) mod secret_key;
 pub(super) mod shared;
 pub(super) mod sql;
 pub(super) mod statements;

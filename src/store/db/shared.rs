@@ -15,7 +15,6 @@ pub(in crate::store) struct Shared {
     /// Held while a message to another node is posted.
     pub posting: Mutex<()>,
     pub id_prefix: IdPrefix,
-    pub link_key: String,
     pub signals: Signals,
     pub thing_cache: std::sync::Mutex<ThingCache>,
 }

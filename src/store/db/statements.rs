@@ -83,6 +83,10 @@ impl Db {
         Ok(Self::new(Handle::Writer(writing), connections))
     }
 
+    pub(in crate::store) fn connections(&self) -> &Connections {
+        &self.connections
+    }
+
     async fn fetch(&mut self, statement: Statement) -> Result<Vec<AnyRow>> {
         let (connection, connections) = self.idle().await?;
         connections.watch(statement.fetch_all(connection)).await

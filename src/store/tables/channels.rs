@@ -55,6 +55,14 @@ from_row! { Channel {
 } }
 
 impl Channel {
+    /// The fields that are stored encrypted.
+    fn secrets(&mut self) -> impl Iterator<Item = &mut String> {
+        let address = (self.kind != ChannelKind::Email).then_some(&mut self.address);
+        (address.into_iter())
+            .chain(&mut self.secret)
+            .chain(&mut self.old_secret)
+    }
+
     pub fn new(id: Id, owner: Id, kind: ChannelKind, name: String, address: String) -> Self {
         Self {
             id,
@@ -126,12 +134,22 @@ impl Db {
     /// Finds deleted channels too.
     pub async fn channel(&mut self, id: Id) -> Result<Option<Channel>> {
         let sql = "SELECT * FROM channels WHERE id = $1";
-        self.optional(sql, &[&id]).await
+        let found = self.all(sql, &[&id]).await?;
+        Ok(self.decrypt_channels(found)?.pop())
     }
 
     pub async fn channels_of(&mut self, owner: Id, page: Page) -> Result<Vec<Channel>> {
         let sql = "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3";
-        self.all(sql, &[&owner, &page.above(), &page.limit]).await
+        let found = self.all(sql, &[&owner, &page.above(), &page.limit]).await?;
+        self.decrypt_channels(found)
+    }
+
+    /// Every query for whole channels ends in this.
+    pub(super) fn decrypt_channels(&self, mut channels: Vec<Channel>) -> Result<Vec<Channel>> {
+        for secret in channels.iter_mut().flat_map(Channel::secrets) {
+            self.decrypt(secret)?;
+        }
+        Ok(channels)
     }
 
     pub async fn channels_of_owners(&mut self, owners: &[Id], page: Page) -> Result<Vec<Channel>> {
@@ -170,7 +188,8 @@ impl Db {
         node: Option<Id>,
     ) -> Result<Vec<Channel>> {
         let sql = format!("SELECT * FROM channels WHERE id IN (…) AND {IS_UNCLAIMED}");
-        self.all_in(&sql, &[&node], ids).await
+        let found = self.all_in(&sql, &[&node], ids).await?;
+        self.decrypt_channels(found)
     }
 
     pub async fn owners_by_id(&mut self, ids: &[Id]) -> Result<HashMap<Id, Owner>> {
@@ -188,6 +207,10 @@ impl Tx {
             .count_changed(sql, &[&channel.id, &channel.state])
             .await?
             > 0;
+        let mut channel = channel.clone();
+        for secret in channel.secrets() {
+            *secret = self.encrypt(secret)?;
+        }
         let fixed = columns! { channel { id, owner, kind } };
         let updated = columns! {
             channel { name, address, secret, old_secret, old_secret_until, state, problem,

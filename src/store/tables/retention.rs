@@ -7,7 +7,7 @@ const ROWS_PER_STEP: i64 = 500;
 
 /// The tables to prune, those that refer to others first. Each entry is the table, the condition for an
 /// old row, and the condition that nothing refers to it.
-const SWEEPS: [(&str, &str, &str); 9] = [
+const SWEEPS: [(&str, &str, &str); 10] = [
     (
         "incidents",
         "closed_at < $3",
@@ -33,6 +33,8 @@ const SWEEPS: [(&str, &str, &str); 9] = [
     ("flap_states", "expires_at < $3", "TRUE"),
     ("adaptations", "at < $3", "TRUE"),
     ("samples", "at < $3", "TRUE"),
+    // The audit record is kept a year longer than other history.
+    ("audit", "at < $3 - 31536000000", "TRUE"),
 ];
 
 /// One pass over the history. Pending reports and open incidents are never touched.

@@ -12,28 +12,40 @@ pub(crate) struct SavedSource {
     pub name: String,
     /// The `[[source]]` table as JSON, including credentials.
     pub settings: String,
+    /// The same without credentials, and stored in clear, for when the secret key is lost.
+    pub without_secrets: String,
 }
 
-from_row! { SavedSource { id, name, settings } }
+from_row! { SavedSource { id, name, settings, without_secrets } }
 
 impl Db {
     /// The oldest first.
     pub async fn saved_sources(&mut self) -> Result<Vec<SavedSource>> {
         let sql = "SELECT * FROM saved_sources ORDER BY id";
-        self.all(sql, &[]).await
+        let found = self.all(sql, &[]).await?;
+        self.decrypt_sources(found)
     }
 
     pub async fn saved_source(&mut self, name: &str) -> Result<Option<SavedSource>> {
         let sql = "SELECT * FROM saved_sources WHERE name = $1";
-        self.optional(sql, &[&name]).await
+        let found = self.all(sql, &[&name]).await?;
+        Ok(self.decrypt_sources(found)?.pop())
+    }
+
+    fn decrypt_sources(&self, mut sources: Vec<SavedSource>) -> Result<Vec<SavedSource>> {
+        for source in &mut sources {
+            self.decrypt(&mut source.settings)?;
+        }
+        Ok(sources)
     }
 }
 
 impl Tx {
     /// Adds a source, or replaces the one with its ID.
     pub async fn put_saved_source(&mut self, source: &SavedSource) -> Result<()> {
+        let settings = self.encrypt(&source.settings)?;
         let fixed = columns! { source { id } };
-        let updated = columns! { source { name, settings } };
+        let updated = columns! { source { name, without_secrets }; settings = settings };
         self.upsert("saved_sources", "id", fixed, updated).await
     }
 

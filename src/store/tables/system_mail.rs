@@ -21,7 +21,11 @@ impl Db {
     pub async fn next_system_mail(&mut self) -> Result<Option<QueuedMail>> {
         let sql = "SELECT * FROM system_mail WHERE id IN (SELECT min(id) FROM system_mail GROUP BY address)
                    ORDER BY due_at, id LIMIT 1";
-        self.optional(sql, &[]).await
+        let mut mail: Option<QueuedMail> = self.optional(sql, &[]).await?;
+        if let Some(mail) = &mut mail {
+            self.decrypt(&mut mail.content)?;
+        }
+        Ok(mail)
     }
 
     /// The node that is sending system mail, unless it has been evicted since.
@@ -37,7 +41,7 @@ impl Tx {
         self.wakes_outbox = true;
         let sql = "UPDATE system_mail SET due_at = 0 WHERE address = $1";
         self.run(sql, &[&address]).await?;
-        let id = self.next_id();
+        let (id, content) = (self.next_id(), self.encrypt(&content)?);
         let sql = "INSERT INTO system_mail (id, address, content, retries, due_at) VALUES ($1, $2, $3, 0, 0)";
         self.run(sql, &[&id, &address, &content]).await
     }

@@ -73,6 +73,12 @@ impl Db {
         self.optional(sql, &[&email]).await
     }
 
+    /// The user whom an OpenID Connect provider knows by this subject.
+    pub async fn user_by_identity(&mut self, issuer: &str, subject: &str) -> Result<Option<User>> {
+        let sql = "SELECT u.* FROM identities i JOIN users u ON u.id = i.user_id WHERE i.issuer = $1 AND i.subject = $2";
+        self.optional(sql, &[&issuer, &subject]).await
+    }
+
     pub async fn owner(&mut self, id: Id) -> Result<Owner> {
         let sql = "SELECT * FROM owners WHERE id = $1";
         self.one(sql, &[&id]).await
@@ -115,6 +121,12 @@ impl Tx {
         self.upsert("owners", "id", fixed, updated).await?;
         self.renew_expectations_of(owner.id).await?;
         self.replan_channels_of(owner.id).await
+    }
+
+    /// Returns false if the user has another subject at this issuer.
+    pub async fn add_identity(&mut self, issuer: &str, subject: &str, user: Id) -> Result<bool> {
+        let sql = "INSERT INTO identities (issuer, subject, user_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        Ok(self.count_changed(sql, &[&issuer, &subject, &user]).await? > 0)
     }
 
     pub async fn put_user(&mut self, user: &User) -> Result<()> {

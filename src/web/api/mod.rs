@@ -1,6 +1,7 @@
 //! The JSON API under `/api/v1`, and its OpenAPI description, both made from the same handlers.
 
 mod account;
+mod audit;
 mod browse;
 mod channels;
 mod description;

@@ -8,15 +8,16 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use super::{
-    ApiRoutes, account, browse, channels, description, downstream, events, incidents, insight,
-    mutes, query_check, reports, sources, subscriptions, teams, tokens,
+    ApiRoutes, account, audit, browse, channels, description, downstream, events, incidents,
+    insight, mutes, query_check, reports, sources, subscriptions, teams, tokens,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
 
-pub(in crate::web) fn router() -> Router<Arc<App>> {
+pub(in crate::web) fn router(app: &App) -> Router<Arc<App>> {
     let (router, derived) = ApiRoutes::with_openapi(description::base())
         .merge(account::routes())
+        .merge(audit::routes())
         .merge(browse::routes())
         .merge(channels::routes())
         .merge(events::routes())
@@ -30,7 +31,8 @@ pub(in crate::web) fn router() -> Router<Arc<App>> {
         .merge(teams::routes())
         .merge(tokens::routes())
         .split_for_parts();
-    let description = description::complete(&derived);
+    let mut description = description::complete(&derived);
+    description["servers"][0]["url"] = format!("{}/api/v1", app.settings.base_path()).into();
     let checked = Arc::new(description.clone());
     router
         .route_layer(from_fn_with_state(checked, query_check::refuse_unknown))

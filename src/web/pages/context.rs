@@ -35,13 +35,14 @@ pub(super) struct NavLink {
 }
 
 /// Groups of pages that are shown as tabs. Only the first of a group is in the navigation bar.
-const SECTIONS: [[(&str, &str); 3]; 2] = [
-    [
+const SECTIONS: [&[(&str, &str)]; 2] = [
+    &[
         ("Subscriptions", "/subscriptions"),
         ("Mutes", "/mutes"),
         ("Teams", "/teams"),
+        ("Changes", "/changes"),
     ],
-    [
+    &[
         ("Things", "/things"),
         ("Quality", "/quality"),
         ("Federation", "/federation"),
@@ -88,7 +89,7 @@ impl PageContext {
         section
             .into_iter()
             .flatten()
-            .map(|(label, path)| NavLink {
+            .map(|&(label, path)| NavLink {
                 label,
                 path,
                 is_current: self.path == path,

@@ -7,6 +7,7 @@ mod account;
 mod activity;
 mod admin;
 mod assets;
+mod changes;
 mod context;
 mod cookies;
 mod hours;

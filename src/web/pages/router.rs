@@ -8,8 +8,8 @@ use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use super::{
-    PageError, Routes, account, activity, admin, assets, insight, middleware, mutes, subscriptions,
-    teams, things,
+    PageError, Routes, account, activity, admin, assets, changes, insight, middleware, mutes,
+    subscriptions, teams, things,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
@@ -24,13 +24,14 @@ pub(in crate::web) fn router(app: &Arc<App>) -> Routes {
     // A proxy may rewrite `Host`, and over plain HTTP browsers send only `Origin`, so trust the
     // public URL.
     let csrf = CsrfLayer::new()
-        .add_trusted_origin(&app.settings.public_url)
+        .add_trusted_origin(app.settings.origin())
         .unwrap_or_default();
     Router::new()
         .merge(account::routes())
         .merge(activity::routes())
         .merge(admin::routes())
         .merge(assets::routes())
+        .merge(changes::routes())
         .merge(insight::routes())
         .merge(mutes::routes())
         .merge(subscriptions::routes())

@@ -2,6 +2,7 @@
 //! index, so its cost does not grow with the history. A text search therefore scans a fixed number of
 //! rows, and returns a cursor from which to resume.
 
+pub(crate) mod audit;
 mod incidents;
 mod reports;
 #[cfg(test)]

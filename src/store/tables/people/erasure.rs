@@ -12,6 +12,7 @@ impl Tx {
     /// Removes everything that identifies or reaches the user. [`Store::erase_deleted_users`] does the
     /// rest.
     pub async fn delete_user(&mut self, user: &User) -> Result<()> {
+        self.anonymize_audit_subject(user).await?;
         let sql = "DELETE FROM system_mail WHERE address = $1";
         self.run(sql, &[&user.email]).await?;
         for sql in [
@@ -62,11 +63,16 @@ impl Store {
         while let Some(ids) = rows.next(self).await? {
             self.delete_rows("reports", &ids).await?;
         }
+        let mut rows = OwnedRows::new(owner, "audit WHERE TRUE".to_owned());
+        while let Some(ids) = rows.next(self).await? {
+            self.delete_rows("audit", &ids).await?;
+        }
         // The acknowledgements that are left are in the incidents of the user's teams.
         let mut has_more = true;
         while has_more {
             let mut tx = self.write().await?;
-            has_more = tx.erase_acknowledgements(owner, ROWS_PER_STEP).await?;
+            has_more = tx.erase_acknowledgements(owner, ROWS_PER_STEP).await?
+                || tx.anonymize_audit_actor(owner, ROWS_PER_STEP).await?;
             tx.commit().await?;
         }
         self.delete_rows("users", &[owner]).await

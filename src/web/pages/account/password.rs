@@ -30,7 +30,8 @@ struct ResetRequestPage {
     error: Option<FormError>,
 }
 
-async fn show_request(context: PageContext) -> PageResult {
+async fn show_request(State(app): AppState, context: PageContext) -> PageResult {
+    sessions::require_passwords(&app.services)?;
     render(&ResetRequestPage {
         context,
         email: String::new(),

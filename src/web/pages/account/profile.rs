@@ -49,6 +49,7 @@ struct ProfilePage {
     user: User,
     settings: ProfileForm,
     time_zones: BTreeSet<String>,
+    has_passwords: bool,
     error: Option<FormError>,
 }
 
@@ -70,6 +71,7 @@ impl ProfilePage {
             user,
             settings,
             time_zones,
+            has_passwords: app.services.settings.allows_passwords(),
             error: None,
         })
     }

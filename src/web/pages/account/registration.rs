@@ -36,7 +36,7 @@ fn request_page(
     email: String,
     error: Option<FormError>,
 ) -> PageResult {
-    let needs_approval = registration::initial_status(&app.services)? == UserStatus::Pending;
+    let needs_approval = registration::status_with_password(&app.services)? == UserStatus::Pending;
     let page = RegistrationPage {
         context,
         email,

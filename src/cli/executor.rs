@@ -1,0 +1,13 @@
+//! The asynchronous runtime that a command runs on.
+
+/// Tasks that are still running when `command` ends are dropped.
+pub(super) fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // XML trees and expressions are walked recursively, so the stack must fit the depth limits.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(8 << 20)
+        .build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}

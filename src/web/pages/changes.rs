@@ -1,0 +1,124 @@
+//! The audit record: its own page, and the part of a subscription's page that lists its changes.
+
+use std::collections::HashMap;
+
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::routing::get;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{PageContext, PageError, PageId, PageResult, Routes, Viewer, render};
+use crate::model::Id;
+use crate::services::audit::{self, AuditEntry};
+use crate::services::{Page, channels, subscriptions, teams};
+use crate::web::paging::{page_to_load, truncate_page};
+use crate::web::{App, AppState};
+
+const ENTRIES_PER_PAGE: usize = 50;
+const ENTRIES_OF_SUBSCRIPTION: usize = 10;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/changes", get(page))
+        .route("/subscriptions/{id}/changes", get(of_subscription))
+}
+
+#[derive(Deserialize)]
+struct ChangesQuery {
+    subject: Option<String>,
+    after: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "changes/table.html")]
+struct ChangesTable {
+    context: PageContext,
+    entries: Vec<AuditEntry>,
+    /// The ID of the only subject that is listed, or empty.
+    subject: String,
+    next: Option<Id>,
+    /// The names of the viewer's channels and teams, by ID.
+    names: HashMap<String, String>,
+}
+
+#[derive(Template)]
+#[template(path = "changes/page.html")]
+struct ChangesPage {
+    context: PageContext,
+    table: ChangesTable,
+}
+
+impl ChangesTable {
+    async fn load(
+        app: &App,
+        Viewer { user, context }: Viewer,
+        subject: Option<Id>,
+        after: Option<Id>,
+        rows: usize,
+    ) -> Result<Self, PageError> {
+        let services = &app.services;
+        let mut entries = audit::list(services, &user, subject, page_to_load(after, rows)).await?;
+        let channels = channels::list(services, &user, Page::ALL)
+            .await?
+            .into_iter();
+        let teams = teams::list(services, &user).await?.into_iter();
+        let names =
+            (channels.map(|one| (one.id, one.name))).chain(teams.map(|one| (one.id, one.name)));
+        Ok(Self {
+            next: truncate_page(&mut entries, rows, |entry| entry.id),
+            subject: subject.map(|id| app.show_id(id)).unwrap_or_default(),
+            names: names.map(|(id, name)| (app.show_id(id), name)).collect(),
+            context,
+            entries,
+        })
+    }
+
+    /// A value as people read it: without JSON's quotes, and with names for IDs.
+    fn text(&self, value: &Value) -> String {
+        match value {
+            Value::Null => "none".to_owned(),
+            Value::Array(items) if items.is_empty() => "none".to_owned(),
+            Value::String(text) => self.names.get(text).unwrap_or(text).clone(),
+            Value::Array(items) => {
+                Vec::from_iter(items.iter().map(|item| self.text(item))).join(", ")
+            }
+            Value::Object(keys) => {
+                let pairs = keys
+                    .iter()
+                    .map(|(key, value)| format!("{key}: {}", self.text(value)));
+                format!("({})", Vec::from_iter(pairs).join("; "))
+            }
+            other => other.to_string(),
+        }
+    }
+
+    fn deed(&self, entry: &AuditEntry) -> String {
+        let (kind, action) = (entry.subject_kind.as_str(), entry.action.as_str());
+        match (kind, action) {
+            ("member", "created") => "added the member".to_owned(),
+            ("member", "deleted") => "removed the member".to_owned(),
+            ("profile", _) => "changed the profile of".to_owned(),
+            (_, "password_set") => "set the password of".to_owned(),
+            _ => format!("{} the {kind}", action.replace('_', " ")),
+        }
+    }
+}
+
+async fn page(
+    State(app): AppState,
+    viewer: Viewer,
+    Query(query): Query<ChangesQuery>,
+) -> PageResult {
+    let subject = query.subject.filter(|id| !id.is_empty());
+    let subject = subject.map(|id| app.services.id_prefix().read_or_unused(&id));
+    let after = app.read_cursor(query.after.as_deref())?;
+    let context = viewer.context.clone();
+    let table = ChangesTable::load(&app, viewer, subject, after, ENTRIES_PER_PAGE).await?;
+    render(&ChangesPage { context, table })
+}
+
+async fn of_subscription(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
+    subscriptions::get(&app.services, &viewer.user, id).await?;
+    render(&ChangesTable::load(&app, viewer, Some(id), None, ENTRIES_OF_SUBSCRIPTION).await?)
+}
