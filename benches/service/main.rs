@@ -1,7 +1,7 @@
 //! Times the whole service, as a process on loopback.
 //!
 //! `cargo bench --bench service [-- NAME…]` runs the parts below, or those named. `soak`, `kills [COUNT]`,
-//! and `cluster`, which needs `scripts/with-servers`, run only when they are named.
+//! and `cluster` and `tables`, which need `scripts/with-servers`, run only when they are named.
 
 #[allow(
     dead_code,
@@ -14,6 +14,7 @@ mod support;
 mod cluster;
 mod kills;
 mod soak;
+mod tables;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,6 +55,9 @@ async fn main() {
     }
     if is_named("cluster") {
         cluster::run().await;
+    }
+    if is_named("tables") {
+        tables::run().await;
     }
     if is_named("kills") {
         let count = names.iter().find_map(|word| word.parse().ok());

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 
 use super::config::{Config, ConfigArgs};
-use crate::sources::{Checkpoint, Poll, Source, SourceKind};
+use crate::sources::{Checkpoint, Finding, Impact, Poll, Source, SourceKind};
 
 type CheckResult = Result<String, String>;
 
@@ -44,6 +44,9 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
             &format!("source {}", source.name()),
             check_source(&source).await,
         );
+        for result in check_follow(&source).await {
+            report(&format!("source {}, follow", source.name()), result);
+        }
     }
     for (peer, result) in config.federation(None)?.try_peers().await {
         report(&format!("peer {peer}"), result);
@@ -61,6 +64,20 @@ async fn check_database(config: &Config) -> anyhow::Result<String> {
     })
 }
 
+/// One result for each thing that the database lacks. None for a source without `follow`.
+async fn check_follow(source: &Source) -> Vec<CheckResult> {
+    let result = |finding: &Finding| match finding.impact {
+        Impact::DelaysChanges => Ok(finding.to_string()),
+        Impact::PreventsFollowing | Impact::CausesFullPolls => Err(finding.to_string()),
+    };
+    match source.check_follow().await {
+        Ok(None) => Vec::new(),
+        Ok(Some(findings)) if findings.is_empty() => vec![Ok("the database is ready".to_owned())],
+        Ok(Some(findings)) => findings.iter().map(result).collect(),
+        Err(error) => vec![Err(error.to_string())],
+    }
+}
+
 async fn check_source(source: &Source) -> CheckResult {
     if source.kind() == SourceKind::Push {
         return Ok(format!("takes pushes at {}", source.location()));
@@ -74,20 +91,20 @@ async fn check_source(source: &Source) -> CheckResult {
     };
     let mut found = format!(
         "{} event{} of type {}",
-        view.events.len(),
-        if view.events.len() == 1 { "" } else { "s" },
+        view.event_count(),
+        if view.event_count() == 1 { "" } else { "s" },
         source.event_type()
     );
     if let Some(first) = view.events.first() {
         found += &format!(", the first with the key {:?}", first.event.key);
     }
     if let Some(refusal) = view.refused.first() {
-        found += &format!("; {} refused: {}", view.refused.len(), refusal.reason);
+        found += &format!("; {} refused: {}", view.refused_count(), refusal.reason);
     }
     for warning in &view.warnings {
         found += &format!("; {warning}");
     }
-    if view.events.is_empty() && !view.refused.is_empty() {
+    if view.event_count() == 0 && !view.refused.is_empty() {
         Err(found)
     } else {
         Ok(found)

@@ -127,6 +127,8 @@ pub(crate) struct IngestOptions {
     pub stale_after: Option<Span>,
     /// The events are a poll's, so a thing that keeps coming with older times had its clock set back.
     pub follows_clock_changes: bool,
+    /// The events were read because a database's log named them, so even one with an older time counts.
+    pub accepts_older: bool,
     /// A lost column is back, so subscriptions that ignored its things must see unchanged ones too.
     pub rechecks_unchanged: bool,
     /// The first view of a polled stream is stored without notifying anyone.
@@ -144,6 +146,7 @@ impl IngestOptions {
             last_seen_resolution: super::replica::last_seen_resolution(None),
             stale_after: None,
             follows_clock_changes: false,
+            accepts_older: false,
             rechecks_unchanged: false,
             is_baseline: false,
             began: None,

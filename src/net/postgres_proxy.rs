@@ -13,7 +13,7 @@ use std::time::Duration;
 use rustls::pki_types::ServerName;
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgSslMode;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,6 +26,8 @@ use super::postgres_tls::{Address, PostgresServer};
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xD2, 0x16, 0x2F];
 /// The server's own limit for a startup message.
 const MAX_MESSAGE_SIZE: usize = 10_000;
+/// Large, so that a long result takes few system calls.
+const RESULT_BUFFER_SIZE: usize = 64 << 10;
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 const SPELLING: Spelling = Spelling {
@@ -75,6 +77,14 @@ impl PostgresProxy {
     /// What sqlx connects to.
     pub fn url(&self) -> &Url {
         &self.url
+    }
+
+    /// The password within [`url`](Self::url), for a client that takes no URL.
+    pub fn password(&self) -> String {
+        // sqlx has escaped all but letters and digits, so it decodes as a form's field does.
+        let escaped = self.url.password().unwrap_or_default();
+        let decoded = url::form_urlencoded::parse(escaped.as_bytes());
+        decoded.map(|(password, _)| password).collect()
     }
 
     fn start(url: &Url, server: PostgresServer, keeps_server_zone: bool) -> sqlx::Result<Self> {
@@ -148,10 +158,11 @@ async fn serve(mut client: TcpStream, upstream: Arc<Upstream>) -> io::Result<()>
     };
     client.write_all(&answer).await?;
     let (mut from_client, mut to_client) = client.split();
-    let (mut from_server, mut to_server) = tokio::io::split(server);
+    let (from_server, mut to_server) = tokio::io::split(server);
+    let mut from_server = BufReader::with_capacity(RESULT_BUFFER_SIZE, from_server);
     tokio::select! {
         _ = tokio::io::copy(&mut from_client, &mut to_server) => {}
-        _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
+        _ = tokio::io::copy_buf(&mut from_server, &mut to_client) => {}
     }
     drop(client);
     tokio::time::timeout(Duration::from_secs(1), to_server.shutdown()).await?

@@ -98,6 +98,14 @@ impl Controller {
         self.handle_health(name, false, now);
     }
 
+    /// Says whether a polled source is up to date by a database's log. It then has a view each
+    /// [`FOLLOW_HEARTBEAT`](super::FOLLOW_HEARTBEAT). Repeating the same value has no effect.
+    pub fn handle_following(&mut self, name: &str, is_following: bool, now: Time) {
+        if let Some(source) = self.source_mut(name) {
+            source.set_following(is_following, now);
+        }
+    }
+
     /// `healthy` means that the source's status is `ok`. Repeating the same value has no effect.
     pub fn handle_health(&mut self, name: &str, healthy: bool, now: Time) {
         if let Some(source) = self.source_mut(name)

@@ -70,6 +70,9 @@ pub(crate) use format::{format_number, format_value};
 pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, RateLimit};
 pub(crate) use monitor::{ReportedThings, ViewMetrics};
 pub(crate) use property::{Definition, GLOBAL_PROPERTIES, ValueRange};
-pub(crate) use registry::{ExpectationState, PublisherSpec, SourceQualityState, Subscriber};
+pub(crate) use registry::{
+    ExpectationState, FOLLOW_FALLBACK, FOLLOW_HEARTBEAT, PublisherSpec, SourceQualityState,
+    Subscriber,
+};
 pub(crate) use settings::{Granularity, QoiSettings, SolverStrategy};
 pub(crate) use source_config::{QualityConfig, RateRange};

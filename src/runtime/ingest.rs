@@ -196,8 +196,8 @@ impl Ingest {
     pub fn count(&self, view: &View) {
         let (metrics, name) = (&self.writer.metrics, self.source.name());
         metrics.views.add(name, "stored", 1);
-        metrics.payloads.add(name, "accepted", view.events.len());
-        metrics.payloads.add(name, "refused", view.refused.len());
+        metrics.payloads.add(name, "accepted", view.event_count());
+        metrics.payloads.add(name, "refused", view.refused_count());
     }
 
     pub fn options(&self, began: Option<Time>) -> IngestOptions {

@@ -16,6 +16,7 @@
 //! nothing to undo.
 
 mod evaluator;
+mod following;
 mod ingest;
 mod jobs;
 mod metrics;
@@ -28,6 +29,7 @@ mod quality;
 mod running_source;
 mod service;
 mod settings;
+mod table_polls;
 #[cfg(test)]
 mod tests;
 mod writer;

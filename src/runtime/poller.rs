@@ -2,24 +2,38 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::following::{Following, Log};
 use super::ingest::Ingest;
-use super::polls;
+use super::polls::{self, PollOutcome};
 use super::pushes::PushQueue;
+use super::table_polls::TablePoller;
 use crate::cluster::{Calls, Handlers, requests};
 use crate::engine::replica::last_seen_resolution;
-use crate::model::{Mode, Span, Time};
-use crate::sources::Poll;
+use crate::model::{Mode, Span, Time, lock};
+use crate::qoi::FOLLOW_HEARTBEAT;
+use crate::sources::{FollowState, Poll, PollCause, PollProgress, SharedProgress};
 use crate::store::Result;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct PollNow;
 
-requests!(PollNow => ());
+#[derive(Serialize, Deserialize)]
+pub(super) struct GetStatus;
+
+/// What only the node that polls a source knows about it.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct PollerStatus {
+    pub progress: Option<PollProgress>,
+    pub follow: Option<FollowState>,
+}
+
+requests!(PollNow => (), GetStatus => PollerStatus);
 
 struct PollLoop<'a> {
     /// Its store checks the source's lease.
@@ -30,6 +44,10 @@ struct PollLoop<'a> {
     /// The source's server has asked not to be polled before this time.
     not_before: Instant,
     expiry_checked_at: Time,
+    /// Set for a SQL source that streams its rows.
+    table: Option<TablePoller>,
+    progress: SharedProgress,
+    following: Option<Following<'a>>,
 }
 
 pub(super) async fn run(
@@ -39,19 +57,37 @@ pub(super) async fn run(
     stop: &CancellationToken,
 ) {
     pushes.mark_ingest_gap();
+    let (log, progress) = (
+        ingest.source.start_follower().map(Log::new),
+        SharedProgress::default(),
+    );
+    let table = ingest.source.table_reader().map(TablePoller::new);
+    let following = log.as_ref().map(|log| Following::new(log, table.is_some()));
     let mut poller = PollLoop {
         expiry_checked_at: ingest.writer.now(),
+        not_before: following
+            .as_ref()
+            .map_or_else(Instant::now, Following::first_poll_at),
+        progress: progress.clone(),
         ingest,
         pushes,
         stop,
         last_poll: None,
-        not_before: Instant::now(),
+        table,
+        following,
     };
     let poll_now = Notify::new();
-    let handlers = Handlers::default().on(|PollNow| async {
-        poll_now.notify_one();
-        Ok(())
-    });
+    let handlers = Handlers::default()
+        .on(|PollNow| async {
+            poll_now.notify_one();
+            Ok(())
+        })
+        .on(|GetStatus| async {
+            Ok(PollerStatus {
+                progress: *lock(&progress),
+                follow: log.as_ref().map(Log::state),
+            })
+        });
     calls.answer_during(poller.run(&poll_now), handlers).await
 }
 
@@ -72,19 +108,33 @@ impl PollLoop<'_> {
             Mode::State => last_seen_resolution(Some(lifetime)),
             Mode::Stream => self.ingest.writer.settings.pruning_interval(),
         }));
+        let mut heartbeats = ticks(self.following.as_ref().map(|_| FOLLOW_HEARTBEAT));
         loop {
             // Expectations may change the period at any time.
             let adapted =
                 (steering.borrow_and_update().get(source.name())).and_then(|one| one.period);
-            let period = source.every().map(|every| adapted.unwrap_or(every));
+            let following = self.following.as_ref();
+            let period = source.every().map(|every| match following {
+                Some(following) => following.period(every, adapted),
+                None => adapted.unwrap_or(every),
+            });
             let (is_polled, period) = (period.is_some(), period.unwrap_or_default().duration());
+            let extra_poll = following.and_then(Following::extra_poll_at);
+            let due = extra_poll
+                .into_iter()
+                .fold(self.next_poll(period), Instant::min);
+            let log = following.map(Following::log);
+            let has_changes = following.is_some_and(Following::has_changes_to_read);
             let outcome = tokio::select! {
                 () = stop.cancelled() => return,
-                () = sleep_until(self.next_poll(period)), if is_polled => self.poll(period).await,
+                () = sleep_until(due), if is_polled => self.poll(period).await,
                 _ = steering.changed(), if is_polled => Ok(()),
                 () = poll_now.notified(), if is_polled => self.poll(period).await,
-                () = tick(&mut silence_checks) => self.ingest.check_silence().await,
+                () = tick(&mut silence_checks) => self.check_silence().await,
                 () = tick(&mut expiry_checks) => self.expire().await,
+                Some(()) = OptionFuture::from(log.map(Log::news)) => Ok(()),
+                () = async {}, if has_changes => self.read_changes().await,
+                () = tick(&mut heartbeats) => self.heartbeat().await,
             };
             if let Err(error) = outcome {
                 self.pushes.mark_ingest_gap();
@@ -98,27 +148,74 @@ impl PollLoop<'_> {
     }
 
     async fn poll(&mut self, period: Duration) -> Result<()> {
-        let (started, began) = (Instant::now(), self.ingest.writer.now());
+        let started = Instant::now();
         // Counting from when the poll was due keeps the rate from drifting.
         let earliest = started.checked_sub(period / 2).unwrap_or(started);
         self.last_poll = Some(self.next_poll(period).clamp(earliest, started));
+        let cause = self.following.as_mut().and_then(Following::begin_poll);
+        let outcome = match &mut self.table {
+            Some(table) => {
+                *lock(&self.progress) = Some(PollProgress::default());
+                let is_logged = cause == Some(PollCause::LoggedChange);
+                let poll = table.poll(&self.ingest, is_logged, self.progress.clone());
+                let outcome = self.stop.run_until_cancelled(poll).await;
+                *lock(&self.progress) = None;
+                outcome.unwrap_or(Ok(PollOutcome::Failed))
+            }
+            None => self.poll_view().await,
+        };
+        let ended_as = *outcome.as_ref().unwrap_or(&PollOutcome::Failed);
+        if ended_as == PollOutcome::HasBacklog {
+            self.last_poll = None;
+        }
+        if let Some(following) = &mut self.following {
+            following.end_poll(cause, ended_as, started.elapsed());
+        }
+        outcome.map(drop)
+    }
+
+    async fn poll_view(&mut self) -> Result<PollOutcome> {
         let (ingest, writer) = (&self.ingest, &self.ingest.writer);
+        let (started, began) = (Instant::now(), writer.now());
         let checkpoint = ingest.checkpoint().await?;
         let poll = writer.store.while_member(ingest.source.poll(&checkpoint));
         let Some(outcome) = self.stop.run_until_cancelled(poll).await else {
-            return Ok(());
+            return Ok(PollOutcome::Failed);
         };
         (writer.metrics.poll_seconds).observe(started.elapsed().as_secs_f64());
-        let has_backlog = matches!(&outcome, Ok(Poll::View(view, _)) if view.has_backlog);
+        let ended_as = match &outcome {
+            Ok(Poll::View(view, _)) if view.has_backlog => PollOutcome::HasBacklog,
+            Ok(_) => PollOutcome::Stored,
+            Err(_) => PollOutcome::Failed,
+        };
         if let Some(wait) = outcome.as_ref().err().and_then(|error| error.retry_after()) {
             self.not_before = Instant::now() + wait.duration();
         }
         let outcome = outcome.map_err(|error| error.to_string());
         polls::store(ingest, outcome, began).await?;
-        if has_backlog {
-            self.last_poll = None;
+        Ok(ended_as)
+    }
+
+    async fn read_changes(&mut self) -> Result<()> {
+        let (Some(following), Some(table)) = (&mut self.following, &mut self.table) else {
+            return Ok(());
+        };
+        let reading = following.read_changes(&self.ingest, table);
+        (self.stop.run_until_cancelled(reading).await).unwrap_or(Ok(()))
+    }
+
+    async fn heartbeat(&mut self) -> Result<()> {
+        match &mut self.following {
+            Some(following) => following.heartbeat(&self.ingest, self.table.as_ref()).await,
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    async fn check_silence(&mut self) -> Result<()> {
+        if let Some(following) = &mut self.following {
+            following.renew_last_view(&self.ingest).await?;
+        }
+        self.ingest.check_silence().await
     }
 
     async fn expire(&mut self) -> Result<()> {

@@ -2,17 +2,20 @@
 //! node that of each of its partitions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::ingest::Ingest;
-use super::poller::{self, PollNow};
+use super::poller::{self, GetStatus, PollNow, PollerStatus};
 use super::pushes::{PushError, PushQueue};
 use crate::model::Id;
 use crate::sources::{Source, View};
 use crate::store::{LeaseKey, Store};
+
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct RunningSource {
     ingest: Ingest,
@@ -56,6 +59,13 @@ impl RunningSource {
                 tracing::warn!(source, "no node could be asked to poll it");
             }
         });
+    }
+
+    /// What the node that polls the source is doing. `None` if no node answers promptly.
+    pub async fn poller_status(&self) -> Option<PollerStatus> {
+        let (cluster, lease) = (&self.ingest.writer.cluster, LeaseKey::of_source(self.id()));
+        let status = tokio::time::timeout(STATUS_TIMEOUT, cluster.call(lease, GetStatus));
+        status.await.ok()?.ok()
     }
 
     /// Returns once the view is durable. `memory_permit` is dropped together with the view.

@@ -59,5 +59,8 @@ pub(crate) use registry::SourceKind;
 pub(crate) use sandbox::Sandbox;
 pub(crate) use source::{GlobalSettings, Source};
 pub(crate) use split::{SplitRules, Splitter};
-pub(crate) use sql::Table;
+pub(crate) use sql::{
+    Finding, FollowConfig, FollowState, FollowStatus, Follower, Impact, PollCause, PollProgress,
+    Scan, SharedProgress, Table, TableReader,
+};
 pub(crate) use view::{View, ViewEvent};

@@ -7,8 +7,8 @@ use super::poll::{DEFAULT_TIMEOUT, PollContext};
 use super::sandbox::Access;
 use super::sql::Connector;
 use super::{
-    Checkpoint, Error, GlobalSettings, Poll, Sandbox, Source, SourceConfig, SourceKind, SplitRules,
-    Splitter, Table, View,
+    Checkpoint, Error, Finding, FollowConfig, GlobalSettings, Poll, Sandbox, Source, SourceConfig,
+    SourceKind, SplitRules, Splitter, Table, View,
 };
 use crate::model::{Limits, Time};
 use crate::xml::Node;
@@ -34,6 +34,10 @@ pub(crate) struct SourcePreview {
     pub keys: Vec<String>,
     /// Suggestions for a missing `split`: the paths of repeated elements.
     pub splits: Vec<String>,
+    /// With `follow`: what the database lacks for it.
+    pub follow_findings: Option<Vec<Finding>>,
+    /// Without it: a value that would suit the source.
+    pub follow_offer: Option<FollowConfig>,
 }
 
 impl SourcePreview {
@@ -69,6 +73,8 @@ impl SourcePreview {
         let wants_split = is_plain
             && config.kind.info().default_split.is_none()
             && config.text("split").is_none();
+        let follow_findings = source.check_follow().await?;
+        let follow_offer = source.offer_follow().await?;
         let (sample, limits) = (sample.trim().to_owned(), *global.limits);
         let analyze = move || {
             let view = match polled {
@@ -79,6 +85,8 @@ impl SourcePreview {
             let preview = Self::of(view, wants_split, &limits)?;
             Ok(Self {
                 lacks_key,
+                follow_findings,
+                follow_offer,
                 ..preview
             })
         };

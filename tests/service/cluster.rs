@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::support::{ADMIN, Service, until};
 
 /// Starts nodes named n0, n1 and so on, which share an admin's token.
-async fn start<const N: usize>(database: &str, sections: &str) -> [Service; N] {
+pub async fn start<const N: usize>(database: &str, sections: &str) -> [Service; N] {
     start_with_lease(database, sections, "4s").await
 }
 
@@ -47,7 +47,7 @@ async fn leases(service: &Service) -> Vec<(usize, String)> {
     leases
 }
 
-async fn lease_holder(service: &Service, name: &str) -> usize {
+pub async fn lease_holder(service: &Service, name: &str) -> usize {
     until(&format!("a node has {name}"), async || {
         let leases = leases(service).await;
         leases

@@ -6,6 +6,7 @@ mod cluster;
 mod commands;
 mod delivery;
 mod durability;
+mod follow;
 mod gridice;
 mod limits;
 mod links;

@@ -1,6 +1,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::{Command, Output};
 
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
 use super::free_port;
@@ -9,13 +10,20 @@ use super::free_port;
 pub struct Postgres {
     folder: TempDir,
     port: u16,
+    options: &'static str,
 }
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// `options` are those of the server's command line.
+    pub fn start_with(options: &'static str) -> Self {
         let server = Self {
             folder: TempDir::new().unwrap(),
             port: free_port(),
+            options,
         };
         std::fs::set_permissions(server.folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
         server.succeed(
@@ -37,8 +45,24 @@ impl Postgres {
     }
 
     pub fn launch(&self) {
-        let options = format!("-h 127.0.0.1 -p {} -k ''", self.port);
+        let options = format!("-h 127.0.0.1 -p {} -k '' {}", self.port, self.options);
         self.succeed("pg_ctl", &["start", "--wait", "--log=log", "-o", &options]);
+    }
+
+    /// Runs SQL on a connection of its own.
+    pub async fn execute(&self, sql: &str) {
+        let mut connection = PgConnection::connect(&self.url()).await.unwrap();
+        connection.execute(AssertSqlSafe(sql)).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    /// Writes a file in the data folder that only the server can read, as a key must be.
+    pub fn write_private(&self, name: &str, content: &str) {
+        let data = self.folder.path().join("data");
+        let (path, owner) = (data.join(name), data.metadata().unwrap().uid());
+        std::fs::write(&path, content).unwrap();
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        std::os::unix::fs::chown(path, Some(owner), None).unwrap();
     }
 
     pub fn crash(&self) {

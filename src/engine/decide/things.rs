@@ -228,7 +228,8 @@ fn update_own_replica<'a>(
             // poll, a change that arrives with a delay would be dropped as outdated.
             let is_repeated = *time_is_assumed && text.digest == replica.digest;
             let time = if is_repeated { replica.time } else { *time };
-            if replica.is_newer_than(time) && replica.outdated_polls < MAX_OUTDATED_POLLS {
+            let is_older = replica.is_newer_than(time) && !options.accepts_older;
+            if is_older && replica.outdated_polls < MAX_OUTDATED_POLLS {
                 replica.outdated_polls += i64::from(options.follows_clock_changes);
                 replica.mark_seen(resolution, now);
                 let count = batch.changeset.outdated_counts.entry(source.id);

@@ -106,6 +106,13 @@ impl Monitorlets {
         self.warmup = Warmup::AtNextView;
     }
 
+    /// Unlike [`restart`](Self::restart), keeps no old statistics in force, so that a source which has
+    /// become slower shows at once.
+    pub fn forget_timing(&mut self) {
+        self.views.drain(..self.views.len().saturating_sub(1));
+        (self.measurements).retain(|property, _| *property == Property::Completeness);
+    }
+
     pub fn is_warming_up(&self) -> bool {
         self.warmup != Warmup::Done
     }

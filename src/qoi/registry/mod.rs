@@ -14,8 +14,8 @@ use std::sync::Arc;
 use coverage::Coverage;
 pub(super) use demand::{CapabilityClaim, Demand};
 pub(super) use expectation::TrackedExpectation;
+pub(crate) use source::{FOLLOW_FALLBACK, FOLLOW_HEARTBEAT, PublisherSpec, SourceQualityState};
 pub(super) use source::{Liveness, TrackedSource};
-pub(crate) use source::{PublisherSpec, SourceQualityState};
 pub(super) use subscription::{DeliveryPolicy, TrackedSubscription};
 pub(crate) use subscription::{ExpectationState, Subscriber};
 

@@ -16,6 +16,11 @@ use crate::qoi::{
     ValueRange,
 };
 
+/// How often a source that follows a database's log reports a view, to show that it is up to date.
+pub(crate) const FOLLOW_HEARTBEAT: Span = Span(250);
+/// The longest time between such a source's polls while they, and not the log, must find the changes.
+pub(crate) const FOLLOW_FALLBACK: Span = Span::seconds(30);
+
 /// A source, as it is configured.
 #[derive(Clone, Debug)]
 pub(crate) struct PublisherSpec {
@@ -57,6 +62,8 @@ pub(in crate::qoi) struct TrackedSource {
     pub name: Arc<str>,
     pub rank: i64,
     pub every: Option<Span>,
+    /// For a source with `follow`: whether it learns of changes at once, so that its polls don't matter.
+    is_following: Option<bool>,
     config: QualityConfig,
     declaration: Declaration,
     /// The federation's values for the source's type.
@@ -106,6 +113,7 @@ impl TrackedSource {
     }
 
     pub fn configure(&mut self, publisher: PublisherSpec, settings: &QoiSettings, now: Time) {
+        self.is_following = None;
         if self.every != publisher.every && self.monitorlets.last_view.is_some() {
             self.monitorlets.restart();
         }
@@ -177,6 +185,17 @@ impl TrackedSource {
         }
     }
 
+    pub fn set_following(&mut self, is_following: bool, now: Time) {
+        if self.is_following.replace(is_following) == Some(is_following) {
+            return;
+        }
+        (self.monitorlets.period, self.measure_at) = (self.period(), now);
+        match is_following {
+            true => self.monitorlets.restart(),
+            false => self.monitorlets.forget_timing(),
+        }
+    }
+
     pub fn is_polled(&self) -> bool {
         self.every.is_some()
     }
@@ -189,16 +208,24 @@ impl TrackedSource {
 
     /// The rate at which the source is polled, or is advised to push.
     pub fn asked_rate(&self) -> Option<f64> {
-        self.targets
-            .get(&Property::SamplingRate)
-            .copied()
-            .or(self.every.map(rate_of))
+        self.adapted_rate().or(self.usual_period().map(rate_of))
     }
 
     pub fn period(&self) -> Option<Span> {
-        let adapted = self.targets.get(&Property::SamplingRate);
-        self.every
-            .map(|every| adapted.map_or(every, |rate| period_of(*rate)))
+        (self.usual_period()).map(|usual| self.adapted_rate().map_or(usual, period_of))
+    }
+
+    fn usual_period(&self) -> Option<Span> {
+        self.every.map(|every| match self.is_following {
+            Some(true) => FOLLOW_HEARTBEAT,
+            Some(false) => every.min(FOLLOW_FALLBACK),
+            None => every,
+        })
+    }
+
+    fn adapted_rate(&self) -> Option<f64> {
+        let target = self.targets.get(&Property::SamplingRate).copied();
+        target.filter(|_| self.is_following != Some(true))
     }
 
     /// The values to which a property can be adapted. Polling never slows below `every`, on which
@@ -208,8 +235,9 @@ impl TrackedSource {
             .offered
             .get(property)
             .and_then(|declared| declared.reach());
-        match self.every.map(rate_of) {
+        match self.usual_period().map(rate_of) {
             None => reach,
+            Some(_) if self.is_following == Some(true) => None,
             Some(usual) if *property == Property::SamplingRate => Some(ValueRange::between(
                 usual,
                 reach.map_or(usual, |reach| reach.high().max(usual)),

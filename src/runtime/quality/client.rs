@@ -261,6 +261,10 @@ impl Quality {
             QualityObservation::Health { source, is_ok } => {
                 controller.handle_health(&source, is_ok, now)
             }
+            QualityObservation::Following {
+                source,
+                is_following,
+            } => controller.handle_following(&source, is_following, now),
             QualityObservation::NoticeSent {
                 subscription,
                 latency,

@@ -80,6 +80,10 @@ pub(crate) enum QualityObservation {
         source: String,
         is_ok: bool,
     },
+    Following {
+        source: String,
+        is_following: bool,
+    },
     NoticeSent {
         subscription: i64,
         latency: Span,

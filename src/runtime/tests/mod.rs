@@ -6,6 +6,7 @@ mod incidents;
 mod interventions;
 mod silence;
 mod sources;
+mod tables;
 mod timelines;
 
 use std::cell::Cell;

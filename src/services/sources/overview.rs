@@ -12,7 +12,7 @@ use crate::model::{Id, Mode, Span, Time};
 use crate::runtime::RunningSource;
 use crate::services::access::AdminRights;
 use crate::services::{Result, ServiceError, Services};
-use crate::sources::SourceConfig;
+use crate::sources::{FollowState, PollProgress, SourceConfig, SourceKind};
 use crate::store::subjects::{DeadLetter, SubjectRecord};
 use crate::store::{Db, SourceRecord};
 
@@ -58,6 +58,12 @@ pub(crate) struct SourceOverview {
     pub polled_at: Option<Time>,
     #[schema(value_type = Option<String>)]
     pub poll_took: Option<Span>,
+    /// Set while a SQL source is being polled. Omitted in lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<PollProgress>,
+    /// For a source with `follow`. Its error and its warnings are also among the remarks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow: Option<FollowState>,
     /// When the last good view came.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_view_at: Option<Time>,
@@ -201,6 +207,13 @@ pub(crate) async fn overview(
         .into_iter()
         .next();
     let mut overview = found.ok_or(ServiceError::NotFound("source"))?;
+    let running = services.runtime.running_source(name);
+    if let Some(running) = running.filter(|one| one.source().kind() == SourceKind::Sql) {
+        overview.progress = running
+            .poller_status()
+            .await
+            .and_then(|status| status.progress);
+    }
     let mut overlap = Vec::new();
     if let Some(id) = overview.record {
         let mut db = services.store.read().await?;
@@ -308,7 +321,15 @@ async fn running_overview(
         ),
     };
     let stats = |name: &String| subjects.iter().find(|subject| subject.subject == *name);
+    let follow = match source.follows_log() {
+        true => (running.poller_status().await).map(|status| status.follow.unwrap_or_default()),
+        false => None,
+    };
+    let mut remarks = Vec::from_iter(follow.iter().flat_map(FollowState::remarks));
+    remarks.extend(record.view_remarks.lines().map(str::to_owned));
     Ok(SourceOverview {
+        progress: None,
+        follow,
         subjects: source
             .partitions()
             .iter()
@@ -339,7 +360,7 @@ async fn running_overview(
         refused: record.view_refused,
         outdated: record.outdated_events,
         lost_columns: record.lost_columns().cloned().collect(),
-        remarks: record.view_remarks.lines().map(str::to_owned).collect(),
+        remarks,
         same_type: redundant.map(|other| other.name.clone()).collect(),
         overlap: None,
         record: Some(record.id),

@@ -6,6 +6,7 @@ mod stored_tests;
 mod tests;
 mod validate;
 
+use std::any::Any;
 use std::path::Path;
 
 use super::fingerprint::fingerprint;
@@ -15,7 +16,11 @@ use super::poll::{DEFAULT_TIMEOUT, PollContext, Poller};
 use super::preset::{Preset, preset_prefixes};
 use super::registry::Input;
 use super::sandbox::Access;
-use super::{Checkpoint, Error, Poll, Sandbox, Sink, SourceConfig, SourceKind, Splitter, View};
+use super::sql::Sql;
+use super::{
+    Checkpoint, Error, Finding, FollowConfig, Follower, Poll, Sandbox, Sink, SourceConfig,
+    SourceKind, Splitter, TableReader, View,
+};
 use crate::model::{Limits, Mode, Namespaces, Span, Time};
 use crate::qoi::QualityConfig;
 use crate::xpath::Dialect;
@@ -24,6 +29,8 @@ use crate::xpath::Dialect;
 const SANDBOX_CHECK_TIMEOUT: Span = Span::seconds(3);
 const DEFAULT_BLIND_AFTER: Span = Span::minutes(5);
 const DEFAULT_GONE_AFTER: u32 = 2;
+/// The default `every` of a source that follows a database's log.
+const CROSS_CHECK_PERIOD: Span = Span::minutes(10);
 
 /// The service-wide settings that apply to every source.
 #[derive(Clone, Copy)]
@@ -164,12 +171,21 @@ impl Source {
 
     /// The poll interval. `None` for a kind that is not polled.
     pub fn every(&self) -> Option<Span> {
-        self.poller()
-            .map(|_| self.poll.every.unwrap_or(self.preset.every))
+        let default = if self.follows_log() {
+            CROSS_CHECK_PERIOD
+        } else {
+            self.preset.every
+        };
+        self.poller().map(|_| self.poll.every.unwrap_or(default))
     }
 
     pub fn gone_after(&self) -> u32 {
-        self.poll.gone_after.unwrap_or(DEFAULT_GONE_AFTER)
+        let default = if self.follows_log() {
+            1
+        } else {
+            DEFAULT_GONE_AFTER
+        };
+        self.poll.gone_after.unwrap_or(default)
     }
 
     pub fn allow_empty(&self) -> bool {
@@ -195,7 +211,9 @@ impl Source {
     }
 
     pub fn blind_after(&self) -> Span {
-        let default = DEFAULT_BLIND_AFTER.max(self.every().unwrap_or_default() * 3);
+        // A source that follows a log polls often as soon as that fails.
+        let period = self.every().filter(|_| !self.follows_log());
+        let default = DEFAULT_BLIND_AFTER.max(period.unwrap_or_default() * 3);
         self.common.blind_after.unwrap_or(default)
     }
 
@@ -213,6 +231,38 @@ impl Source {
     /// Whether a view holds only what is new, so that a thing's absence from it means nothing.
     pub fn follows_cursor(&self) -> bool {
         self.poller().is_some_and(Poller::is_incremental)
+    }
+
+    /// Whether the source has `follow`.
+    pub fn follows_log(&self) -> bool {
+        self.poller().is_some_and(Poller::follows_log)
+    }
+
+    /// For a SQL source that streams its rows. Its [`poll`](Self::poll) gives only a sample.
+    pub fn table_reader(&self) -> Option<TableReader> {
+        self.sql()?.table_reader(&self.context(self.timeout()))
+    }
+
+    /// Connects to the database's log, if the source has `follow`.
+    pub fn start_follower(&self) -> Option<Follower> {
+        (self.sql()?).start_follower(self.name(), self.context(self.timeout()))
+    }
+
+    /// What the database lacks for `follow`. `None` without that key.
+    pub async fn check_follow(&self) -> Result<Option<Vec<Finding>>, Error> {
+        let (Some(sql), context) = (self.sql(), &self.context(self.timeout())) else {
+            return Ok(None);
+        };
+        context.run(Box::pin(sql.check_follow(context))).await
+    }
+
+    /// A value for `follow`, if the source has none and one is evident.
+    pub async fn offer_follow(&self) -> Result<Option<FollowConfig>, Error> {
+        let (Some(sql), context) = (self.sql(), &self.context(self.timeout())) else {
+            return Ok(None);
+        };
+        let key = self.config.text("key").unwrap_or_default();
+        context.run(Box::pin(sql.offer_follow(key, context))).await
     }
 
     /// Whether one node reads the source: it is neither pushed to nor partitioned.
@@ -287,6 +337,10 @@ impl Source {
             Input::Polled(poller) => Some(&**poller),
             _ => None,
         }
+    }
+
+    fn sql(&self) -> Option<&Sql> {
+        (self.poller()? as &dyn Any).downcast_ref()
     }
 
     fn timeout(&self) -> Span {

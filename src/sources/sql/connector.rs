@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use sqlx::PgConnection;
+
 use super::catalog::{self, Table};
 use super::database::Database;
-use super::sandbox;
-use super::transaction::ReadTransaction;
+use super::transaction::{Connection, ReadTransaction};
 use super::zone::Zone;
+use super::{postgres, sandbox};
 use crate::sources::Error;
 use crate::sources::poll::PollContext;
 use crate::sources::sandbox::Access;
@@ -33,6 +35,21 @@ impl Connector {
         let tables = catalog::tables(&mut transaction).await?;
         transaction.close().await;
         Ok(tables)
+    }
+
+    /// Begins a transaction on a connection that was kept, or on a new one if that has been closed.
+    pub(super) async fn reopen(
+        &self,
+        kept: Option<PgConnection>,
+        context: &PollContext,
+    ) -> Result<ReadTransaction, Error> {
+        if let Some(connection) = kept
+            && let Ok(connection) = postgres::begin(connection).await
+        {
+            let (connection, zone) = (Connection::Postgres(connection), self.zone.as_ref());
+            return ReadTransaction::new(connection, zone, context.deadline).await;
+        }
+        self.open(context).await
     }
 
     pub(super) async fn open(&self, context: &PollContext) -> Result<ReadTransaction, Error> {

@@ -93,7 +93,9 @@ impl Database {
     ) -> Result<ReadTransaction, Error> {
         let connection = match self {
             Self::Sqlite(options) => Connection::Sqlite(sqlite::begin(options, context).await?),
-            Self::Postgres(_, url) => Connection::Postgres(postgres::begin(url).await?),
+            Self::Postgres(_, url) => {
+                Connection::Postgres(postgres::begin(postgres::connect(url).await?).await?)
+            }
             Self::MySql(options) => Connection::MySql(mysql::begin(options).await?),
         };
         ReadTransaction::new(connection, zone, context.deadline).await

@@ -7,6 +7,7 @@ use super::query::Column;
 use super::value::{ColumnType, Value};
 use crate::model::Limits;
 use crate::sources::Error;
+use crate::sources::format::write_json;
 use crate::xml;
 use crate::xml::write::{self, Placement};
 
@@ -159,8 +160,8 @@ impl Layout {
 /// Writes rows according to their layouts.
 pub(super) struct RowWriter {
     limits: Limits,
-    /// The first parse error of an `xml` value, which was then written as text.
-    pub unreadable_xml: Option<Error>,
+    /// The warning about an XML or JSON value that could not be parsed, and was written as text.
+    pub flaw: Option<String>,
 }
 
 /// The row that is being written.
@@ -178,7 +179,7 @@ impl RowWriter {
     pub fn new(limits: &Limits) -> Self {
         Self {
             limits: *limits,
-            unreadable_xml: None,
+            flaw: None,
         }
     }
 
@@ -229,10 +230,12 @@ impl RowWriter {
         let has_attributes = out.len() > after_name;
         out.push('>');
         let after_tag = out.len();
-        match (value, element.value) {
-            (Some(xml), Some(column)) if layout.column_types[column].is_xml() => {
-                self.markup(out, xml, depth + 1)
-            }
+        let column_type = element
+            .value
+            .map(|column| layout.column_types[column].item());
+        match (value, column_type) {
+            (Some(xml), Some(ColumnType::Xml)) => self.markup(out, xml, depth + 1),
+            (Some(json), Some(ColumnType::Json)) => self.json(out, json, depth + 1),
             (Some(text), _) => write::text(out, text),
             (None, _) => {}
         }
@@ -271,6 +274,21 @@ impl RowWriter {
         }
     }
 
+    fn json(&mut self, out: &mut String, json: &str, depth: usize) {
+        let limits = Limits {
+            xml_depth: self.limits.xml_depth.saturating_sub(depth),
+            ..self.limits
+        };
+        let mut content = String::new();
+        match write_json(&mut content, json, &limits) {
+            Ok(()) => out.push_str(&content),
+            Err(error) => {
+                self.flaw = Some(format!("a JSON value was kept as text: {error}"));
+                write::text(out, json);
+            }
+        }
+    }
+
     /// Appends a value of SQL's type `xml`: a whole document, or any mix of text and elements.
     fn markup(&mut self, out: &mut String, xml: &str, depth: usize) {
         let within = |depth: usize| Limits {
@@ -295,7 +313,8 @@ impl RowWriter {
                 }
             }
             Err(error) => {
-                self.unreadable_xml.get_or_insert(error.into());
+                let error = Error::from(error);
+                self.flaw = Some(format!("an xml value was kept as text: {error}"));
                 write::text(out, xml);
             }
         }

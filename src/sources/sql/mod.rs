@@ -2,25 +2,36 @@
 //!
 //! Each poll opens its own connection and runs its queries in one read-only transaction, so a
 //! restarted server, a replaced file or a changed schema leaves no stale state.
+//!
+//! That element is normally never built whole: see [`streaming`]. It is for the batch that a [`cursor`]
+//! reads, and for a source whose expressions look beyond one row. [`follow`] learns of changes between
+//! polls.
 
 mod catalog;
 mod connector;
 mod cursor;
 mod database;
+mod encoding;
+mod follow;
 mod layout;
 mod meter;
 mod mysql;
 mod postgres;
+mod queries;
 mod query;
 mod sandbox;
+mod schema;
 mod sqlite;
 mod statement;
+mod streaming;
 #[cfg(test)]
 mod tests;
 mod transaction;
 mod value;
 mod view;
 mod zone;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,21 +41,27 @@ use super::keys::{Keys, PollKeys, SplitKeys};
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::secrets::Secrets;
-use super::{Checkpoint, Error, Poll};
+use super::{Checkpoint, Error, Poll, Splitter};
 pub(crate) use catalog::Table;
 pub(super) use connector::Connector;
 use cursor::{Cursor, CursorUpdate};
-use layout::Layout;
+use follow::Follow;
+pub(crate) use follow::{
+    Finding, FollowConfig, FollowState, FollowStatus, Follower, Impact, PollCause,
+};
 use meter::SizeMeter;
+use queries::Queries;
 use query::Dbms;
+use schema::Schema;
 use statement::{Nest, NestConfig, Statement};
+pub(crate) use streaming::{PollProgress, Scan, SharedProgress, TableReader};
 use transaction::ReadTransaction;
-use value::ColumnType;
 use view::Rows;
 use zone::Zone;
 
 /// The maximum number of new rows that one poll with a cursor reads.
 const MAX_ROWS_PER_POLL: usize = 5000;
+const ROWS: &str = "/Rows/*";
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(super) struct SqlConfig {
@@ -55,6 +72,8 @@ pub(super) struct SqlConfig {
     cursor: Option<String>,
     cursor_overlap: Option<u32>,
     time_zone: Option<String>,
+    json_columns: Option<Vec<String>>,
+    follow: Option<FollowConfig>,
 }
 
 impl KindConfig for SqlConfig {
@@ -66,7 +85,7 @@ impl KindConfig for SqlConfig {
             is_plain_parameter: sandbox::is_plain_parameter,
             ..Secrets::IN_URL
         },
-        default_split: Some("/Rows/*"),
+        default_split: Some(ROWS),
     };
     type Reader = Sql;
 
@@ -99,16 +118,23 @@ impl KindConfig for SqlConfig {
                 sqlite::require_select(&query.sql).map_err(|error| error.at(&query.config_key))?;
             }
         }
+        let queries = Arc::new(Queries {
+            connector,
+            main: query,
+            nests,
+            row_name: crate::xml::write::name(context.event_type).into_owned(),
+            namespace: context.split.namespace.clone(),
+            json_columns: self.json_columns.clone().unwrap_or_default(),
+        });
+        let follow = |config| Follow::new(config, queries.clone(), context.mode);
         Ok(Sql {
+            follow: self.follow.clone().map(follow).transpose()?,
+            splits_at_rows: (context.split.split.as_deref()).is_none_or(|split| split == ROWS),
             written_location: Connector::new(url, "".as_ref(), context.access)?
                 .database
                 .location(),
-            row_name: crate::xml::write::name(context.event_type).into_owned(),
-            namespace: context.split.namespace.clone(),
             config: self,
-            connector,
-            query,
-            nests,
+            queries,
             cursor,
         })
     }
@@ -133,33 +159,39 @@ impl SqlConfig {
 
 pub(super) struct Sql {
     config: SqlConfig,
-    connector: Connector,
+    queries: Arc<Queries>,
     /// The location before relative paths are resolved, without credentials.
     written_location: String,
-    query: Statement,
-    nests: Vec<Nest>,
     cursor: Option<Cursor>,
-    row_name: String,
-    namespace: Option<String>,
+    follow: Option<Follow>,
+    splits_at_rows: bool,
 }
 
 impl Poller for Sql {
     fn location(&self) -> String {
-        self.connector.database.location()
+        self.queries.connector.database.location()
     }
 
     fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Checkpoint) -> Polling<'a> {
-        Box::pin(self.read_view(context, checkpoint))
+        match self.table_reader(context) {
+            Some(reader) => Box::pin(async { Ok(reader.sample().await?.into()) }),
+            None => Box::pin(self.read_view(context, checkpoint)),
+        }
     }
 
     fn check_sandbox<'a>(&'a self, context: &'a PollContext) -> Polling<'a, ()> {
-        Box::pin(async { self.connector.tables(context).await.map(drop) })
+        Box::pin(async { self.queries.connector.tables(context).await.map(drop) })
     }
 
     /// Discarding a cursor's position skips rows, so a new password or a moved configuration
     /// folder must not change this.
     fn identity(&self) -> String {
-        json!([self.written_location, self.query.sql, self.config.cursor]).to_string()
+        json!([
+            self.written_location,
+            self.queries.main.sql,
+            self.config.cursor
+        ])
+        .to_string()
     }
 
     /// The cursor counts because removing it brings in the old rows that it left out. A zone counts
@@ -178,17 +210,63 @@ impl Poller for Sql {
             .as_ref()
             .map(|nests| nests.iter().map(fields).collect());
         let shape = json!([split_rules, query, view, nests]).to_string();
-        let zone = self.connector.zone.as_ref().filter(|zone| !zone.is_utc());
+        let zone = (self.queries.connector.zone.as_ref()).filter(|zone| !zone.is_utc());
         let zone = zone.map_or(String::new(), |zone| format!(" in {}", zone.name()));
-        Some(shape + cursor.as_deref().unwrap_or_default() + &zone)
+        let json = self.queries.json_columns.iter();
+        let json = String::from_iter(json.map(|name| format!(" json {name:?}")));
+        Some(shape + cursor.as_deref().unwrap_or_default() + &zone + &json)
     }
 
     fn is_incremental(&self) -> bool {
         self.cursor.is_some()
     }
+
+    fn follows_log(&self) -> bool {
+        self.follow.is_some()
+    }
 }
 
 impl Sql {
+    /// Whether each row's event can be made without the rows of other things.
+    fn streams_rows(&self, splitter: &Splitter) -> bool {
+        let mut expressions = splitter.payload_expressions();
+        self.cursor.is_none() && self.splits_at_rows && expressions.all(|one| one.expr().is_local())
+    }
+
+    /// `None` unless the source [streams its rows](Self::streams_rows).
+    pub fn table_reader(&self, context: &PollContext) -> Option<TableReader> {
+        let column = self.follow.as_ref().map(|one| one.config.column.clone());
+        (self.streams_rows(&context.splitter))
+            .then(|| TableReader::new(self.queries.clone(), column, context.clone()))
+    }
+
+    /// Begins to follow the database's log, if the source is set to. `name` is for the service's log.
+    pub fn start_follower(&self, name: &str, context: PollContext) -> Option<Follower> {
+        Some(Follower::start(name, self.follow.clone()?, context))
+    }
+
+    /// What the database lacks for `follow`. `None` without that key.
+    pub async fn check_follow(&self, context: &PollContext) -> Result<Option<Vec<Finding>>, Error> {
+        match &self.follow {
+            Some(follow) => follow::check(follow, context).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A value for `follow`, if the source has none and reads a table of PostgreSQL.
+    pub async fn offer_follow(
+        &self,
+        key: &str,
+        context: &PollContext,
+    ) -> Result<Option<FollowConfig>, Error> {
+        match (&self.follow, &self.config.view) {
+            (None, Some(table)) => {
+                follow::offer(&self.queries.connector, table, key, context).await
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// With a cursor, a view that is too large is retried with fewer rows.
     async fn read_view(
         &self,
@@ -197,7 +275,7 @@ impl Sql {
     ) -> Result<Poll, Error> {
         let mut max_rows = MAX_ROWS_PER_POLL;
         loop {
-            let mut transaction = self.connector.open(context).await?;
+            let mut transaction = self.queries.connector.open(context).await?;
             let read = self
                 .read(&mut transaction, context, checkpoint, max_rows)
                 .await;
@@ -226,74 +304,38 @@ impl Sql {
         checkpoint: &Checkpoint,
         max_rows: usize,
     ) -> Result<Option<PollRows>, Error> {
-        let in_query = |error: Error| error.at(&self.query.config_key);
-        let query = transaction
-            .describe(&self.query.sql)
-            .await
-            .map_err(in_query)?;
-        let mut layout =
-            Layout::new(&self.row_name, &query.columns, None, &context.limits).map_err(in_query)?;
-        let (mut nests, mut columns) = (Vec::new(), Vec::new());
-        for (index, nest) in self.nests.iter().enumerate() {
-            layout.add_nest(&nest.ancestors, index);
-            let described = nest.describe(transaction, &context.limits).await;
-            let (query, nested) = described.map_err(|error| error.at(&nest.query.config_key))?;
-            columns.extend(
-                nested
-                    .layout
-                    .names()
-                    .into_iter()
-                    .chain([nest.row_name.clone()]),
-            );
-            nests.push((query, nested));
-        }
-        columns.extend(layout.names());
-        columns.sort();
-        columns.dedup();
-        let mut meter = SizeMeter { context, bytes: 0 };
+        let schema = Arc::new(self.queries.describe(transaction, &context.limits).await?);
+        let (main, mut meter) = (schema.main(), SizeMeter { context, bytes: 0 });
         let (rows, update) = match &self.cursor {
-            None => (
-                meter.fetch(transaction, &query).await.map_err(in_query)?,
-                None,
-            ),
-            Some(cursor) => match cursor
-                .read(
-                    transaction,
-                    &query,
-                    &columns,
-                    checkpoint,
-                    max_rows,
-                    &mut meter,
-                )
-                .await?
-            {
-                Some((rows, update)) => (rows, Some(update)),
-                None => return Ok(None),
-            },
-        };
-        let mut rows = Rows {
-            layout,
-            rows,
-            namespace: self.namespace.clone(),
-            keys: Vec::new(),
-            nests: Vec::new(),
-        };
-        if !self.nests.is_empty() {
-            rows = context.blocking(|context| rows.with_keys(context)).await?;
-        }
-        for (mut query, mut nested) in nests {
-            // The database can filter by key only if its text for the column equals that in the XML.
-            let is_plain = query.columns[nested.parent].column_type == ColumnType::Plain;
-            if self.cursor.is_some() && is_plain {
-                query = (transaction.dbms()).filter_by_keys(&query, nested.parent, &rows.keys);
+            None => {
+                let rows = meter.fetch(transaction, &main.query).await;
+                (rows.map_err(|error| error.at(&main.config_key))?, None)
             }
-            let fetched = meter.fetch(transaction, &query).await;
-            nested.rows = fetched.map_err(|error| error.at(&nested.config_key))?;
-            rows.nests.push(nested);
+            Some(cursor) => {
+                let (query, names) = (&main.query, &schema.names);
+                let read = cursor.read(transaction, query, names, checkpoint, max_rows, &mut meter);
+                match read.await? {
+                    Some((rows, update)) => (rows, Some(update)),
+                    None => return Ok(None),
+                }
+            }
+        };
+        let mut rows = Rows::new(rows);
+        if !schema.nests().is_empty() {
+            let schema = schema.clone();
+            rows = (context.blocking(move |context| rows.with_keys(&schema, context))).await?;
+        }
+        for nest in schema.nests() {
+            let query = match self.cursor {
+                Some(_) => &nest.query_for(&rows.keys, transaction.dbms()),
+                None => &nest.query,
+            };
+            let fetched = meter.fetch(transaction, query).await;
+            (rows.nested).push(fetched.map_err(|error| error.at(&nest.config_key))?);
         }
         Ok(Some(PollRows {
             rows,
-            columns,
+            schema,
             update,
         }))
     }
@@ -301,14 +343,13 @@ impl Sql {
 
 struct PollRows {
     rows: Rows,
-    columns: Vec<String>,
+    schema: Arc<Schema>,
     update: Option<CursorUpdate>,
 }
 
 impl PollRows {
     fn into_poll(self, context: &PollContext) -> Result<Poll, Error> {
-        let mut view = self.rows.into_view(context)?;
-        view.columns = self.columns;
+        let mut view = self.rows.into_view(&self.schema, context)?;
         let Some(update) = self.update else {
             return Ok(view.into());
         };

@@ -17,7 +17,8 @@ const BEGIN: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, RE
     START TRANSACTION WITH CONSISTENT SNAPSHOT";
 
 /// The zone's name, and 1 if it is the same as UTC in winter and in summer.
-pub const SERVER_ZONE: &str = "SELECT @@time_zone,
+pub const SERVER_ZONE: &str = "SELECT
+    IF(@@time_zone = 'SYSTEM' AND @@system_time_zone = 'UTC', '+00:00', @@time_zone),
     UNIX_TIMESTAMP('2026-01-15') = 1768435200 AND UNIX_TIMESTAMP('2026-07-15') = 1784073600";
 
 pub fn options(url: &Url) -> Result<MySqlConnectOptions, Error> {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgRow, PgTypeInfo, PgTypeKind};
-use sqlx::{ConnectOptions, Executor, PgConnection, Row};
+use sqlx::{ConnectOptions, Executor, PgConnection, Row, ValueRef};
 use url::Url;
 
+use super::encoding::Block;
 use super::value::{ColumnType, Value};
 use crate::net::PostgresProxy;
 
@@ -23,7 +24,7 @@ pub const SERVER_ZONE: &str = "SELECT current_setting('timezone'),
 pub const OPEN_TRANSACTIONS: &str =
     "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) FROM txid_current_snapshot() AS s";
 
-pub async fn begin(url: &Url) -> sqlx::Result<PgConnection> {
+pub async fn connect(url: &Url) -> sqlx::Result<PgConnection> {
     let proxy = PostgresProxy::in_server_zone(url)?;
     let options = PgConnectOptions::from_url(proxy.url())?.disable_statement_logging();
     let name = options.get_application_name().unwrap_or("pathbell");
@@ -33,7 +34,10 @@ pub async fn begin(url: &Url) -> sqlx::Result<PgConnection> {
         .clone()
         .extra_float_digits(None)
         .statement_cache_capacity(0);
-    let mut connection = options.application_name(name).connect().await?;
+    options.application_name(name).connect().await
+}
+
+pub async fn begin(mut connection: PgConnection) -> sqlx::Result<PgConnection> {
     connection.execute(BEGIN).await?;
     Ok(connection)
 }
@@ -75,6 +79,13 @@ pub fn column_type(info: &PgTypeInfo) -> ColumnType {
         (_, PgTypeKind::Array(item)) => ColumnType::Array(column_type(item).into()),
         _ => ColumnType::Plain,
     }
+}
+
+/// Like [`value`], without an allocation.
+pub fn push_value(block: &mut Block, row: &PgRow, index: usize) -> sqlx::Result<()> {
+    let value = row.try_get_raw(index)?;
+    block.push_text((!value.is_null()).then(|| value.as_bytes().unwrap_or_default()));
+    Ok(())
 }
 
 pub fn value(row: &PgRow, index: usize, _: &ColumnType) -> sqlx::Result<Value> {

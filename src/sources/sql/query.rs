@@ -42,13 +42,18 @@ impl Dbms {
 
     /// The query that reads a table or view. `name` may be qualified by a schema.
     pub fn select_all(self, name: &str) -> Result<String, Error> {
+        Ok(format!("SELECT * FROM {}", self.table(name)?))
+    }
+
+    /// Quotes the name of a table or view, and that of its schema if it has one.
+    pub fn table(self, name: &str) -> Result<String, Error> {
         if name.split('.').any(str::is_empty) {
             return Err(Error::new(format_args!(
                 "{name:?} is not the name of a table or view"
             )));
         }
         let parts: Vec<String> = name.split('.').map(|part| self.identifier(part)).collect();
-        Ok(format!("SELECT * FROM {}", parts.join(".")))
+        Ok(parts.join("."))
     }
 
     /// The name of UTC as a connection's time zone.
@@ -56,7 +61,7 @@ impl Dbms {
         if self == Self::MySql { "+00:00" } else { "UTC" }
     }
 
-    fn identifier(self, name: &str) -> String {
+    pub fn identifier(self, name: &str) -> String {
         let quote = if self == Self::MySql { "`" } else { "\"" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
@@ -98,21 +103,47 @@ impl Dbms {
             literals.join(", ")
         ))
     }
+
+    /// The rows of `query` whose column at `index` holds one of `values`, of which there must be some.
+    pub fn filter_by_values(self, query: &Query, index: usize, values: &[Value]) -> Query {
+        let column = self.reference(&query.columns[index]);
+        let literals = Vec::from_iter(values.iter().map(|value| self.literal(value)));
+        let mut condition = format!("{column} IN ({})", literals.join(", "));
+        if values.contains(&Value::Null) {
+            condition += &format!(" OR {column} IS NULL");
+        }
+        query.filtered(&condition)
+    }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Column {
     pub name: String,
     pub column_type: ColumnType,
 }
 
 /// A statement that the database has accepted, with its result columns.
+#[derive(Clone)]
 pub(super) struct Query {
     pub sql: String,
     pub columns: Vec<Column>,
 }
 
 impl Query {
+    /// Looks for the exact name first, then ignores case and a leading `@`.
+    pub fn find_column(&self, wanted: &str) -> Result<usize, Error> {
+        let names = Vec::from_iter(self.columns.iter().map(|column| column.name.as_str()));
+        let bare = |name: &str| name.trim_start_matches('@').to_lowercase();
+        (names.iter().position(|name| *name == wanted))
+            .or_else(|| names.iter().position(|name| bare(name) == bare(wanted)))
+            .ok_or_else(|| {
+                let names = names.join(", ");
+                Error::new(format_args!(
+                    "the query has no column {wanted:?}, only {names}"
+                ))
+            })
+    }
+
     /// Wraps the query in another, with `clauses` after its WHERE.
     pub fn filtered(&self, clauses: &str) -> Self {
         Self {

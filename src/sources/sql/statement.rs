@@ -4,10 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::database::Database;
-use super::layout::{self, Layout};
-use super::query::Query;
-use super::transaction::ReadTransaction;
-use super::view::NestedRows;
+use super::layout;
 use crate::model::Limits;
 use crate::sources::Error;
 
@@ -72,29 +69,5 @@ impl Nest {
             row_name,
             query,
         })
-    }
-
-    /// The nest's query, and its rows before they are read.
-    pub async fn describe(
-        &self,
-        transaction: &mut ReadTransaction,
-        limits: &Limits,
-    ) -> Result<(Query, NestedRows), Error> {
-        let query = transaction.describe(&self.query.sql).await?;
-        let parent = query
-            .columns
-            .iter()
-            .position(|column| column.name.eq_ignore_ascii_case("parent"));
-        let parent = parent.ok_or_else(|| {
-            Error::new("needs a column named parent, with the key of the row to add to")
-        })?;
-        let nested = NestedRows {
-            config_key: self.query.config_key.clone(),
-            layout: Layout::new(&self.row_name, &query.columns, Some(parent), limits)?,
-            parent,
-            depth: 2 + self.ancestors.len(),
-            rows: Vec::new(),
-        };
-        Ok((query, nested))
     }
 }

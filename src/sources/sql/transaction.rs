@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream, Fuse};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::tz::TimeZone;
 use sqlx::{
@@ -13,6 +13,7 @@ use sqlx::{
 };
 use tokio::time::Instant;
 
+use super::encoding::Block;
 use super::query::{Column, Dbms, Query};
 use super::value::{ColumnType, Row, Value};
 use super::zone::Zone;
@@ -21,11 +22,15 @@ use crate::sources::Error;
 
 /// How many timestamps one statement converts.
 const TIMESTAMPS_PER_QUERY: usize = 500;
+const BLOCK_BYTES: usize = 256 << 10;
+/// A statement may outlast the deadline by this much, which saves quick ones a round trip each.
+const TIMEOUT_TOLERANCE: Duration = Duration::from_millis(100);
 
 /// A read-only transaction. The database itself cancels its statements at the deadline.
 pub(super) struct ReadTransaction {
     connection: Connection,
-    deadline: Instant,
+    pub deadline: Instant,
+    timeout_set_at: Option<Instant>,
     /// The connection's time zone, as the database names it.
     zone: String,
     /// The zone of timestamps that have none. `None` if they could be UTC or the server's time.
@@ -48,6 +53,7 @@ impl ReadTransaction {
         let mut this = Self {
             connection,
             deadline,
+            timeout_set_at: None,
             zone: String::new(),
             timestamp_zone: zone.map(|zone| zone.rules.clone()),
         };
@@ -109,9 +115,17 @@ impl ReadTransaction {
     }
 
     /// MySQL writes a `TIMESTAMP` in the connection's zone without an offset, and only the server
-    /// may know that zone's rules. This has it convert such values in `rows`.
+    /// may know that zone's rules.
+    pub fn must_convert(&self, query: &Query) -> bool {
+        let is_instant = |column: &Column| column.column_type == ColumnType::Timestamp;
+        self.dbms() == Dbms::MySql
+            && self.zone != Dbms::MySql.utc()
+            && query.columns.iter().any(is_instant)
+    }
+
+    /// Has the server convert the values in `rows` that it [must](Self::must_convert).
     pub async fn convert_to_utc(&mut self, query: &Query, rows: &mut [Row]) -> Result<(), Error> {
-        if self.dbms() != Dbms::MySql || self.zone == Dbms::MySql.utc() {
+        if !self.must_convert(query) {
             return Ok(());
         }
         let values = rows
@@ -154,10 +168,15 @@ impl ReadTransaction {
     }
 
     /// Runs one of Pathbell's own queries that has one row.
-    async fn one(&mut self, sql: String, columns: usize) -> Result<Row, Error> {
-        let query = Query::plain(sql, columns);
-        let mut rows: Vec<Row> = self.rows(&query).await?.try_collect().await?;
+    pub async fn one(&mut self, sql: String, columns: usize) -> Result<Row, Error> {
+        let mut rows = self.plain_rows(sql, columns).await?;
         rows.pop().ok_or_else(|| sqlx::Error::RowNotFound.into())
+    }
+
+    /// Runs one of Pathbell's own queries whose values need no conversion.
+    pub async fn plain_rows(&mut self, sql: String, columns: usize) -> Result<Vec<Row>, Error> {
+        let query = Query::plain(sql, columns);
+        self.rows(&query).await?.try_collect().await
     }
 
     pub fn dbms(&self) -> Dbms {
@@ -245,6 +264,44 @@ impl ReadTransaction {
         })
     }
 
+    /// Runs the query, and gives its rows encoded, some thousands at a time.
+    pub async fn blocks<'a>(
+        &'a mut self,
+        query: &'a Query,
+    ) -> Result<BoxStream<'a, Result<Block, Error>>, Error> {
+        fn encoded<'a, R: sqlx::Row>(
+            rows: BoxStream<'a, sqlx::Result<R>>,
+            columns: usize,
+            push: impl Fn(&mut Block, &R, usize) -> sqlx::Result<()> + Copy + Send + Sync + 'a,
+        ) -> BoxStream<'a, Result<Block, Error>> {
+            let next = move |mut rows: Fuse<BoxStream<'a, sqlx::Result<R>>>| async move {
+                let mut block = Block::default();
+                while block.0.len() < BLOCK_BYTES
+                    && let Some(row) = rows.try_next().await?
+                {
+                    block
+                        .push_row(|block| (0..columns).try_for_each(|at| push(block, &row, at)))?;
+                }
+                Ok((!block.0.is_empty()).then_some((block, rows)))
+            };
+            stream::try_unfold(rows.fuse(), next).boxed()
+        }
+        self.set_timeout().await?;
+        let sql = sqlx::raw_sql(AssertSqlSafe(query.sql.as_str()));
+        let (count, type_of) = (query.columns.len(), |at: usize| {
+            &query.columns[at].column_type
+        });
+        Ok(match &mut self.connection {
+            Connection::Sqlite(c) => encoded(c.fetch(sql), count, move |block, row, at| {
+                sqlite::value(row, at, type_of(at)).map(|value| block.push_value(&value))
+            }),
+            Connection::Postgres(c) => encoded(c.fetch(sql), count, postgres::push_value),
+            Connection::MySql(c) => encoded(c.fetch(sql), count, move |block, row, at| {
+                mysql::value(row, at, type_of(at)).map(|value| block.push_value(&value))
+            }),
+        })
+    }
+
     /// Collects the rows of one of Pathbell's own small queries.
     pub async fn all(&mut self, sql: &str) -> Result<Vec<Row>, Error> {
         let query = self.describe(sql).await?;
@@ -254,6 +311,10 @@ impl ReadTransaction {
     /// Sets a statement timeout, since a server keeps running a statement after its client has
     /// left.
     async fn set_timeout(&mut self) -> sqlx::Result<()> {
+        if (self.timeout_set_at).is_some_and(|at| at.elapsed() < TIMEOUT_TOLERANCE) {
+            return Ok(());
+        }
+        self.timeout_set_at = Some(Instant::now());
         // Zero would mean no limit, and PostgreSQL accepts at most 24 days.
         let left = (self.deadline - Instant::now()).min(Duration::from_secs(86_400))
             + Duration::from_millis(2);
@@ -268,6 +329,25 @@ impl ReadTransaction {
                 .await
                 .map(drop),
         }
+    }
+
+    /// Releases the snapshot and its locks, and keeps the connection open.
+    pub async fn roll_back(&mut self) -> Result<(), Error> {
+        match &mut self.connection {
+            Connection::Sqlite(c) => drop(c.execute("ROLLBACK").await?),
+            Connection::Postgres(c) => drop(c.execute("ROLLBACK").await?),
+            Connection::MySql(c) => drop(c.execute("ROLLBACK").await?),
+        }
+        Ok(())
+    }
+
+    /// Ends the transaction. On PostgreSQL, it returns the connection for another.
+    pub async fn into_postgres(mut self) -> Result<Option<PgConnection>, Error> {
+        self.roll_back().await?;
+        Ok(match self.connection {
+            Connection::Postgres(connection) => Some(connection),
+            _ => None,
+        })
     }
 
     /// Closes cleanly, so that the server logs no broken connection. All rows have been read, so

@@ -22,7 +22,9 @@ pub(super) enum Value {
 
 impl Value {
     pub fn text(bytes: &[u8]) -> Self {
-        Self::Text(String::from_utf8_lossy(bytes).into())
+        // The strict check is much faster than the lossy one.
+        let lossy = |_| String::from_utf8_lossy(bytes).into();
+        Self::Text(str::from_utf8(bytes).map_or_else(lossy, Box::from))
     }
 
     pub fn float(number: f64) -> Self {
@@ -71,14 +73,24 @@ pub(super) enum ColumnType {
     /// `10:00:00+02`
     TimeWithOffset,
     Xml,
+    /// Named in `json_columns`.
+    Json,
     Array(Box<ColumnType>),
 }
 
 impl ColumnType {
-    pub fn is_xml(&self) -> bool {
+    /// The type of an array's items, or else the type itself.
+    pub fn item(&self) -> &Self {
         match self {
-            Self::Array(item) => item.is_xml(),
-            _ => *self == Self::Xml,
+            Self::Array(item) => item.item(),
+            _ => self,
+        }
+    }
+
+    pub fn make_json(&mut self) {
+        match self {
+            Self::Array(item) => item.make_json(),
+            _ => *self = Self::Json,
         }
     }
 
@@ -94,6 +106,7 @@ impl ColumnType {
     pub fn texts<'a>(&self, value: &'a Value) -> SmallVec<[Cow<'a, str>; 1]> {
         match (value, self) {
             (Value::Null, _) => SmallVec::new(),
+            (Value::Text(json), Self::Json) if json.trim() == "null" => SmallVec::new(),
             (Value::Number(digits), _) => smallvec![Cow::from(&**digits)],
             (Value::Bytes(bytes), _) => smallvec![BASE64.encode(bytes).into()],
             (Value::Text(array), Self::Array(column_type)) => {
@@ -120,7 +133,9 @@ impl ColumnType {
             Self::TimeWithOffset => {
                 (text.rsplit(['+', '-']).next()?.len() == 2).then(|| format!("{text}:00"))
             }
-            Self::Plain | Self::Binary | Self::Bits | Self::Xml | Self::Array(_) => None,
+            Self::Plain | Self::Binary | Self::Bits | Self::Xml | Self::Json | Self::Array(_) => {
+                None
+            }
         }
     }
 }

@@ -1,124 +1,141 @@
-//! Builds a view from the rows of a poll's queries.
+//! Writes rows as a `<Rows>` document, and splits that into a view.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
-use super::layout::{Layout, RowWriter};
+use super::layout::RowWriter;
+use super::schema::{Part, Schema};
 use super::value::Row;
+use crate::model::Limits;
 use crate::sources::poll::PollContext;
 use crate::sources::{Error, View};
 use crate::xml::{self, write};
 
+/// Rows that are in memory together.
+#[derive(Default)]
 pub(super) struct Rows {
-    pub layout: Layout,
-    pub rows: Vec<Row>,
-    pub namespace: Option<String>,
-    /// Each row's key. Filled only if there are nests.
+    pub main: Vec<Row>,
+    /// The key of each main row. Needed only if there are nests.
     pub keys: Vec<String>,
-    pub nests: Vec<NestedRows>,
+    /// The rows of each nest.
+    pub nested: Vec<Vec<Row>>,
 }
 
-pub(super) struct NestedRows {
-    /// The configuration key of the nest's query, for warnings.
-    pub config_key: String,
-    pub layout: Layout,
-    /// The index of the column with the parent row's key.
-    pub parent: usize,
-    /// The number of elements around each nested row.
-    pub depth: usize,
-    pub rows: Vec<Row>,
+#[derive(Default)]
+pub(super) struct RowsDocument {
+    pub text: String,
+    /// The keys of the rows with a value that could not be read as XML or JSON.
+    pub flawed_keys: Vec<String>,
+    /// Why the first such value was kept as text.
+    pub flaw: Option<String>,
 }
 
 /// A nest's XML for each parent's key.
-type ByParent = HashMap<String, String, foldhash::fast::RandomState>;
+type ByParent = HashMap<String, String>;
 
 impl Rows {
+    pub fn new(main: Vec<Row>) -> Self {
+        Self {
+            main,
+            ..Self::default()
+        }
+    }
+
     /// Computes the rows' keys. `key` is an XPath expression, so this first writes the rows as XML,
     /// without their nests.
-    pub fn with_keys(mut self, context: &PollContext) -> Result<Self, Error> {
-        let text = self.document(&[], &mut RowWriter::new(&context.limits), context)?;
+    pub fn with_keys(mut self, schema: &Schema, context: &PollContext) -> Result<Self, Error> {
+        let text = self
+            .document(schema, &context.limits, &context.limits)?
+            .text;
         let document = xml::read::parse(&text, &context.limits)?;
         let builder = context.view_builder();
-        let keys = document
-            .root_element()
-            .children()
-            .map(|row| builder.key_of(row));
-        self.keys = keys.collect::<Result<_, _>>()?;
+        let rows = document.root_element().children();
+        self.keys = (rows.map(|row| builder.key_of(row))).collect::<Result<_, _>>()?;
         Ok(self)
     }
 
-    pub fn into_view(mut self, context: &PollContext) -> Result<View, Error> {
-        let mut writer = RowWriter::new(&context.limits);
-        let mut warnings = Vec::new();
-        let mut nests = Vec::new();
-        for nest in std::mem::take(&mut self.nests) {
-            let by_parent = nest.by_parent(&mut writer, context)?;
-            if let (Some(parent), Some(key)) = (by_parent.keys().min(), self.keys.first())
-                && !self.keys.iter().any(|key| by_parent.contains_key(key))
-            {
-                let config_key = &nest.config_key;
-                warnings.push(format!(
-                    "{config_key}: no parent, such as {parent:?}, equals a key, such as {key:?}"
-                ));
-            }
-            nests.push(by_parent);
-        }
-        let text = self.document(&nests, &mut writer, context)?;
-        drop((self, nests));
-        warnings.extend(
-            writer
-                .unreadable_xml
-                .map(|error| format!("an xml value was kept as text: {error}")),
-        );
+    /// The view of a result that is whole.
+    pub fn into_view(self, schema: &Schema, context: &PollContext) -> Result<View, Error> {
+        let mut warnings = self.unmatched_nests(schema);
+        let document = self.document(schema, &context.limits, &context.limits)?;
+        drop(self);
+        warnings.extend(document.flaw);
         let mut builder = context.view_builder();
-        builder.add(&xml::read::parse(&text, &context.limits)?)?;
+        builder.add(&xml::read::parse(&document.text, &context.limits)?)?;
         let mut view = builder.finish();
         view.warnings.extend(warnings);
+        view.columns.clone_from(&schema.names);
         Ok(view)
     }
 
-    fn document(
+    /// `limits` apply to each value, and the `view_size` of `whole` to the document.
+    pub fn document(
         &self,
-        nests: &[ByParent],
-        writer: &mut RowWriter,
-        context: &PollContext,
-    ) -> Result<String, Error> {
-        let mut out = String::from("<Rows");
-        if let Some(uri) = &self.namespace {
-            write::attribute(&mut out, "xmlns", uri);
+        schema: &Schema,
+        limits: &Limits,
+        whole: &Limits,
+    ) -> Result<RowsDocument, Error> {
+        let check_size = |bytes: usize| match bytes > whole.view_size.0 {
+            true => Err(Error::view_too_large(whole)),
+            false => Ok(()),
+        };
+        let (mut document, mut writer) = (RowsDocument::default(), RowWriter::new(limits));
+        let mut nests = Vec::new();
+        for (part, rows) in schema.nests().iter().zip(&self.nested) {
+            let (mut by_parent, mut size) = (ByParent::default(), 0);
+            for row in rows {
+                let Some(parent) = part.parent_key(row) else {
+                    continue;
+                };
+                let out = by_parent.entry(parent).or_default();
+                let start = out.len();
+                writer.write(out, &part.layout, row, &[], part.depth);
+                size += out.len() - start;
+                check_size(size)?;
+                document.note_flaw(&mut writer, || part.parent_key(row));
+            }
+            nests.push(by_parent);
         }
-        out.push('>');
+        document.text.push_str("<Rows");
+        if let Some(uri) = &schema.namespace {
+            write::attribute(&mut document.text, "xmlns", uri);
+        }
+        document.text.push('>');
+        let Part { layout, depth, .. } = schema.main();
         let mut nested = Vec::new();
-        for (index, row) in self.rows.iter().enumerate() {
+        for (index, row) in self.main.iter().enumerate() {
+            let key = self.keys.get(index);
+            let of_row = nests.iter().map(|nest| nest.get(key?));
             nested.clear();
-            nested.extend(
-                nests
-                    .iter()
-                    .map(|nest| nest.get(&self.keys[index]).map_or("", String::as_str)),
-            );
-            writer.write(&mut out, &self.layout, row, &nested, 1);
-            context.check_size(out.len())?;
+            nested.extend(of_row.map(|xml| xml.map_or("", String::as_str)));
+            writer.write(&mut document.text, layout, row, &nested, *depth);
+            check_size(document.text.len())?;
+            document.note_flaw(&mut writer, || key.cloned());
         }
-        out.push_str("</Rows>");
-        Ok(out)
+        document.text.push_str("</Rows>");
+        Ok(document)
+    }
+
+    fn unmatched_nests(&self, schema: &Schema) -> Vec<String> {
+        let keys = foldhash::HashSet::from_iter(&self.keys);
+        let warning = |(part, rows): (&Part, &Vec<Row>)| {
+            let parents = || rows.iter().filter_map(|row| part.parent_key(row));
+            if parents().any(|parent| keys.contains(&parent)) {
+                return None;
+            }
+            Some(part.unmatched_warning(&parents().min()?, self.keys.first()?))
+        };
+        (schema.nests().iter().zip(&self.nested))
+            .filter_map(warning)
+            .collect()
     }
 }
 
-impl NestedRows {
-    fn by_parent(&self, writer: &mut RowWriter, context: &PollContext) -> Result<ByParent, Error> {
-        let mut by_parent = ByParent::default();
-        let mut size = 0;
-        for row in &self.rows {
-            let Some(parent) = self.layout.text(row, self.parent) else {
-                continue;
-            };
-            let out = by_parent
-                .entry(write::permitted(&parent).trim().to_owned())
-                .or_default();
-            let start = out.len();
-            writer.write(out, &self.layout, row, &[], self.depth);
-            size += out.len() - start;
-            context.check_size(size)?;
+impl RowsDocument {
+    /// Takes the flaw, if any, of the row that `writer` has just written.
+    fn note_flaw(&mut self, writer: &mut RowWriter, key: impl FnOnce() -> Option<String>) {
+        if let Some(flaw) = writer.flaw.take() {
+            self.flaw.get_or_insert(flaw);
+            self.flawed_keys.extend(key());
         }
-        Ok(by_parent)
     }
 }

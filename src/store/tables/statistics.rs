@@ -1,5 +1,6 @@
 //! Counts for the admins' pages.
 
+use crate::engine::SourceRecord;
 use crate::model::Id;
 use crate::store::db::columns::from_row;
 use crate::store::{Db, Result};
@@ -21,6 +22,21 @@ from_row! { Overlap { shared, led_by_this, led_by_other } }
 from_row! { Unindexed { email, subscriptions } }
 
 impl Db {
+    /// A text that changes when another source that may report the same things is added, retired,
+    /// removed, ranked anew or preferred. `None` if there is no such source.
+    pub async fn summary_of_other_sources(
+        &mut self,
+        source: &SourceRecord,
+    ) -> Result<Option<String>> {
+        let sql = "SELECT count(*) || ' ' || count(retire_at) || ' ' || max(id) || ' ' || sum(rank) || ' '
+                       || max(preferred * id) AS value
+                   FROM sources WHERE event_type = $1 AND mode = $2 AND id <> $3 GROUP BY event_type";
+        Ok(self
+            .values(sql, &[&source.event_type, &source.mode, &source.id])
+            .await?
+            .pop())
+    }
+
     pub async fn overlap(&mut self, this: Id, other: Id) -> Result<Overlap> {
         let sql = "SELECT count(*) AS shared, count(nullif(a.leads, 0)) AS led_by_this,
                        count(nullif(b.leads, 0)) AS led_by_other

@@ -161,6 +161,24 @@ impl Db {
             .await
     }
 
+    /// The next `limit` keys of a source's things that have a count of misses within this range.
+    pub async fn thing_keys_after(
+        &mut self,
+        source: Id,
+        misses: &Range<i64>,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<String>> {
+        let sql =
+            "SELECT key FROM things WHERE source = $1 AND key > $2 AND misses >= $3 AND misses < $4
+                   ORDER BY key LIMIT $5";
+        self.values(
+            sql,
+            &[&source, &after, &misses.start, &misses.end, &(limit as i64)],
+        )
+        .await
+    }
+
     pub async fn all_thing_keys(&mut self, source: Id) -> Result<Vec<String>> {
         let sql = "SELECT key FROM things WHERE source = $1";
         self.values(sql, &[&source]).await

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::extract::{AdminCaller, ApiPath, ApiQuery, List, PageQuery};
 use super::{ApiResult, ApiRoutes, Created};
 use crate::services::sources::{self, FilterStats, SourceOverview};
-use crate::sources::{SourceConfig, Table};
+use crate::sources::{Finding, FollowConfig, SourceConfig, Table};
 use crate::web::AppState;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -43,6 +43,10 @@ struct PreviewResponse {
     keys: Vec<String>,
     /// Values for a missing `split`: the elements that repeat.
     splits: Vec<String>,
+    /// With `follow`: what the database lacks for it.
+    follow_findings: Option<Vec<Finding>>,
+    /// Without `follow`: a value for it, if the source reads a table of PostgreSQL.
+    follow_offer: Option<FollowConfig>,
 }
 
 /// Reads a source's table, with `name` as its default name.
@@ -158,6 +162,8 @@ async fn preview_source(
         first: preview.events.into_iter().map(|event| event.xml).collect(),
         keys: preview.keys,
         splits: preview.splits,
+        follow_findings: preview.follow_findings,
+        follow_offer: preview.follow_offer,
     }))
 }
 

@@ -1,8 +1,9 @@
-use serde_json::json;
+use serde_json::{Value, json};
+use sqlx::{Connection, Executor, PgConnection};
 
 use super::{DATA_FOLDER, Feed, grid_service, machines, wait_for_status, write};
 use crate::gui::browser::Browser;
-use crate::support::{HOSTS, Service};
+use crate::support::{HOSTS, Postgres, Service};
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
@@ -113,4 +114,46 @@ async fn an_admin_sees_what_is_wrong_with_each_source() {
     browser.press("Make a token").await;
     browser.wait_for("it is not shown again").await;
     browser.screenshot("source-push").await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium, chromedriver and PostgreSQL: run under scripts/with-servers"]
+async fn an_admin_accepts_the_offer_to_follow_a_table() {
+    let postgres = Postgres::start_with("-c wal_level=logical");
+    let table = "CREATE TABLE machine AS SELECT 'ce01' AS name, 0.4 AS load";
+    postgres.execute(table).await;
+    let service = Service::start("").await;
+    let browser = Browser::start(&service).await;
+    browser.join(&service, "root@example.org", true).await;
+    browser.open("/admin/sources/-/new").await;
+    browser.fill("#url", &postgres.url()).await;
+    browser.press("Connect").await;
+    browser.choose("#view", "machine").await;
+    browser.click("#use-key-1").await;
+    browser.click("#use-follow").await;
+    let statements = [
+        "ALTER TABLE machine REPLICA IDENTITY FULL;",
+        "CREATE PUBLICATION pathbell FOR TABLE machine;",
+    ];
+    for statement in statements {
+        browser.wait_for(statement).await;
+    }
+    browser.fill("[name=name]", "machines").await;
+    browser.fill("#type", "Machine").await;
+    browser.screenshot("source-follow-preview").await;
+    browser.press("Save").await;
+    browser
+        .wait_for("Polling, because following is broken")
+        .await;
+    browser.screenshot("source-follow-broken").await;
+
+    postgres.execute(&statements.concat()).await;
+    browser.wait_for("as a cross-check").await;
+    let mut blocker = PgConnection::connect(&postgres.url()).await.unwrap();
+    blocker.execute("BEGIN; LOCK machine").await.unwrap();
+    service
+        .call("POST", "/sources/machines/poll", Value::Null)
+        .await;
+    browser.wait_for("0 rows read").await;
+    browser.screenshot("source-follow-polling").await;
 }

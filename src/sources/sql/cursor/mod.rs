@@ -75,7 +75,7 @@ impl Cursor {
         max_rows: usize,
         meter: &mut SizeMeter<'_>,
     ) -> Result<Option<(Vec<Row>, CursorUpdate)>, Error> {
-        let index = self.find_column(query).map_err(|e| e.at("cursor"))?;
+        let index = (query.find_column(&self.column)).map_err(|e| e.at("cursor"))?;
         let fingerprint = &meter.context.fingerprint;
         let stored: Option<Position> = checkpoint.state(fingerprint, CHECKPOINT_KEY);
         let mut scan = Scan {
@@ -111,30 +111,6 @@ impl Cursor {
             checkpoint: Checkpoint::new(fingerprint, CHECKPOINT_KEY, position),
         };
         Ok(Some((batch.rows, update)))
-    }
-
-    /// Looks for the exact name first, then ignores case and a leading `@`.
-    fn find_column(&self, query: &Query) -> Result<usize, Error> {
-        let names: Vec<&str> = query
-            .columns
-            .iter()
-            .map(|column| column.name.as_str())
-            .collect();
-        let bare = |name: &str| name.trim_start_matches('@').to_lowercase();
-        let exact = names.iter().position(|name| *name == self.column);
-        exact
-            .or_else(|| {
-                names
-                    .iter()
-                    .position(|name| bare(name) == bare(&self.column))
-            })
-            .ok_or_else(|| {
-                Error::new(format_args!(
-                    "the query has no column {:?}, only {}",
-                    self.column,
-                    names.join(", ")
-                ))
-            })
     }
 }
 

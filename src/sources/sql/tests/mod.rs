@@ -4,6 +4,7 @@ mod changes;
 mod cursor;
 mod databases;
 mod rows;
+mod streaming;
 mod tls;
 mod zones;
 

@@ -12,7 +12,8 @@ on_each_dbms!(
     a_failing_query_is_named,
     a_poll_cannot_write,
     the_timeout_ends_a_long_query,
-    rows_past_the_size_limit_are_refused,
+    a_whole_document_past_the_size_limit_is_refused,
+    json_columns_become_elements,
 );
 
 const MACHINES: &str = "
@@ -218,7 +219,36 @@ async fn the_timeout_ends_a_long_query(mut db: Db) {
     panic!("the query is still running");
 }
 
-async fn rows_past_the_size_limit_are_refused(mut db: Db) {
+async fn json_columns_become_elements(mut db: Db) {
+    let json = if db.dbms == Dbms::Postgres {
+        "jsonb"
+    } else {
+        "JSON"
+    };
+    db.run(&format!(
+        r#"CREATE TABLE t (k INTEGER, details {json});
+           INSERT INTO t VALUES (1, '{{"a b": [1.50, null, {{"c": "<"}}]}}'), (2, '[true]'), (3, 'null'), (4, NULL)"#
+    ))
+    .await;
+    let nest = "[[nest]]\npath = 'N'\nquery = 'SELECT 4 AS parent, details FROM t WHERE k = 2'";
+    let settings = format!("key = 'k'\njson_columns = ['details']\n{nest}");
+    assert_eq!(
+        payloads(&db.view("SELECT * FROM t ORDER BY k", &settings).await),
+        [
+            "<T><k>1</k><details><a_x0020_b>1.50</a_x0020_b><a_x0020_b><c>&lt;</c></a_x0020_b></details></T>",
+            "<T><k>2</k><details><item>true</item></details></T>",
+            "<T><k>3</k></T>",
+            "<T><k>4</k><N><details><item>true</item></details></N></T>",
+        ]
+    );
+    assert_eq!(
+        db.failure("SELECT * FROM t", "key = 'k'\njson_columns = ['detail']")
+            .await,
+        "json_columns: the query has no column \"detail\", only k, details"
+    );
+}
+
+async fn a_whole_document_past_the_size_limit_is_refused(mut db: Db) {
     db.run(&format!(
         "CREATE TABLE many AS SELECT n FROM {}",
         numbers(3)
@@ -232,7 +262,7 @@ async fn rows_past_the_size_limit_are_refused(mut db: Db) {
         "SELECT n AS a_long_name FROM many",
     ] {
         let error = db
-            .source(query, "key = '1'")
+            .source(query, "key = '1'\nsplit = '/Rows'")
             .poll(&Checkpoint::default())
             .await
             .unwrap_err();

@@ -216,7 +216,7 @@ struct BlankRow {
 }
 
 pub(super) async fn blank_row(_: Admin, Path(list): Path<String>) -> PageResult {
-    if !["headers", "fields", "nest"].contains(&list.as_str()) {
+    if !["headers", "fields", "nest", "followed"].contains(&list.as_str()) {
         return Err(Problem::not_found("page").into());
     }
     render(&BlankRow {

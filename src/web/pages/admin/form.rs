@@ -3,12 +3,20 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::sources::{SourceConfig, SourceKind};
+use crate::sources::{FollowConfig, SourceConfig, SourceKind};
 use crate::web::problem::Problem;
 use crate::web::source_config::read_table;
 
 /// The keys that have their own controls, instead of one text field.
-const LISTS: [&str; 5] = ["readers", "subjects", "headers", "fields", "nest"];
+const LISTS: [&str; 7] = [
+    "json_columns",
+    "follow",
+    "readers",
+    "subjects",
+    "headers",
+    "fields",
+    "nest",
+];
 
 /// The keys with one text field each, and whether that field holds JSON instead of a string.
 fn plain_keys() -> impl Iterator<Item = (&'static str, bool)> {
@@ -62,6 +70,13 @@ impl SourceForm {
         if table["readers"].is_array() && readers.is_empty() {
             form.add("admins_only", "true");
         }
+        form.add(
+            "json_columns",
+            &Vec::from_iter(items("json_columns").map(text)).join(", "),
+        );
+        if let Ok(follow) = FollowConfig::deserialize(&table["follow"]) {
+            form.set_follow(&follow);
+        }
         for (name, _) in entries("headers") {
             form.add("headers.name", name);
         }
@@ -84,6 +99,31 @@ impl SourceForm {
     pub fn set(&mut self, name: &str, value: &str) {
         self.0.retain(|(other, _)| other != name);
         self.add(name, value);
+    }
+
+    pub fn set_follow(&mut self, follow: &FollowConfig) {
+        self.set("follow.publication", &follow.publication);
+        self.set("follow.column", &follow.column);
+        for (table, column) in &follow.tables {
+            self.add("followed.name", table);
+            self.add("followed.value", column);
+        }
+    }
+
+    pub fn has_follow(&self) -> bool {
+        self.follow().is_some()
+    }
+
+    /// `None` if all its fields are blank.
+    fn follow(&self) -> Option<FollowConfig> {
+        let (publication, column) = (self.get("follow.publication"), self.get("follow.column"));
+        let rows = self.rows("followed");
+        let table = |row: &FormRow| (row.name.to_owned(), row.value.to_owned());
+        ([publication, column] != [""; 2] || !rows.is_empty()).then(|| FollowConfig {
+            publication: publication.to_owned(),
+            column: column.to_owned(),
+            tables: rows.iter().map(table).collect(),
+        })
     }
 
     pub fn kind(&self) -> SourceKind {
@@ -124,6 +164,12 @@ impl SourceForm {
         if is_for_admins || !readers.is_empty() {
             table.insert("readers".to_owned(), readers.into());
         }
+        let mut json_columns = Vec::from_iter(self.get("json_columns").split(',').map(str::trim));
+        json_columns.retain(|column| !column.is_empty());
+        table.extend(
+            (!json_columns.is_empty()).then(|| ("json_columns".to_owned(), json_columns.into())),
+        );
+        table.insert("follow".to_owned(), json!(self.follow()));
         if !self.get("view").is_empty() {
             // The page hides the query while a view is chosen.
             table.remove("query");
@@ -220,6 +266,7 @@ mod tests {
             "declares": {"confidence": 0.9}, "mappings": {"trust": {"property": "confidence"}},
             "gone_after": 3, "cursor_overlap": 4, "allow_empty": false, "view": null,
             "readers": ["Data, EU", "ops"], "start": "new", "subjects": ["a.*", "b"], "token": "***",
+            "json_columns": ["a b", "c"], "follow": {"publication": "p", "column": "c", "tables": {"t": "a", "u": "b"}},
             "headers": {"A": ""}, "fields": {"B": "1", "C": "2"},
             "nest": [{"path": "P", "view": "v"}, {"path": "Q", "query": "SELECT\n1"}],
         });

@@ -14,7 +14,7 @@ use crate::model::{Span, Time};
 use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
-use crate::sources::SourceKind;
+use crate::sources::{FollowStatus, SourceKind};
 use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -41,6 +41,16 @@ fn page(source: &SourceOverview) -> String {
 
 fn kind_label(source: &SourceOverview) -> &'static str {
     (source.settings.as_ref()).map_or("", |settings| settings.kind.label())
+}
+
+fn follow_status(source: &SourceOverview) -> Option<FollowStatus> {
+    source.follow.as_ref().map(|follow| follow.status)
+}
+
+/// The remarks of the last view, which come after those about `follow`.
+fn view_remarks(source: &SourceOverview) -> &[String] {
+    let of_follow = source.follow.iter().flat_map(|follow| follow.remarks());
+    source.remarks.get(of_follow.count()..).unwrap_or_default()
 }
 
 fn takes_pushes(source: &SourceOverview) -> bool {

@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 use super::form::SourceForm;
 use crate::model::wording::counted;
 use crate::services::sources;
-use crate::sources::{SourceKind, SourcePreview, Table};
+use crate::sources::{FollowConfig, Impact, SourceKind, SourcePreview, Table};
 use crate::web::AppState;
 use crate::web::pages::{Admin, PageResult, render};
 use crate::web::problem::Problem;
@@ -39,6 +39,9 @@ pub(super) async fn run(
             filled.push(field);
         }
     }
+    if let Ok(offer) = serde_json::from_str(form.get("use.follow")) {
+        form.set_follow(&offer);
+    }
     let editing = form.get("edits");
     let has_rows =
         form.kind() != SourceKind::Sql || [form.get("view"), form.get("query")] != [""; 2];
@@ -68,6 +71,10 @@ pub(super) async fn run(
         tables,
         preview,
     })
+}
+
+fn as_json(offer: &FollowConfig) -> String {
+    serde_json::json!(offer).to_string()
 }
 
 /// Pretty-prints an event, truncated to [`MAX_SHOWN`].

@@ -1,0 +1,173 @@
+//! Reads a source's rows, all of them or those with some values, and keeps the index between reads.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use sqlx::PgConnection;
+use tokio::sync::Mutex;
+
+use super::index::RowIndex;
+use super::rows::ScannedRows;
+use super::scan::{Scan, SharedProgress, State};
+use crate::sources::poll::PollContext;
+use crate::sources::sql::queries::Queries;
+use crate::sources::sql::query::Dbms;
+use crate::sources::sql::transaction::ReadTransaction;
+use crate::sources::sql::value::Value;
+use crate::sources::{Error, View};
+use crate::xpath::XPath;
+
+pub(crate) struct TableReader {
+    queries: Arc<Queries>,
+    /// The column that `follow` names.
+    followed_column: Option<String>,
+    context: PollContext,
+    /// A scan that was dropped holds the lock until its step on another thread has ended.
+    index: Arc<Mutex<RowIndex>>,
+    /// Stays open between the reads of changed rows, which can't wait for a handshake.
+    connection: Option<PgConnection>,
+}
+
+impl TableReader {
+    pub(in crate::sources::sql) fn new(
+        queries: Arc<Queries>,
+        followed_column: Option<String>,
+        context: PollContext,
+    ) -> Self {
+        Self {
+            queries,
+            followed_column,
+            context,
+            index: Arc::default(),
+            connection: None,
+        }
+    }
+
+    /// Makes the next scan give the event of every thing.
+    pub async fn forget_rows(&mut self) {
+        self.index.lock().await.forget_rows();
+    }
+
+    /// Reads all rows, within the source's `timeout`. It updates `progress` while that is `Some`.
+    pub async fn scan_all(&mut self, progress: SharedProgress) -> Result<Scan, Error> {
+        let context = self.context.renewed();
+        let read = async {
+            let mut transaction = self.queries.connector.open(&context).await?;
+            let mut scan = self.begin(&mut transaction, true, progress).await?;
+            for part in &scan.schema.clone().parts {
+                let read = scan.read_part(&mut transaction, &part.query).await;
+                read.map_err(|error| error.at(&part.config_key))?;
+            }
+            let mut queries = scan.schema.parts.iter().map(|part| &part.query);
+            if queries.any(|query| transaction.must_convert(query)) {
+                transaction.roll_back().await?;
+                scan.converter = Some(transaction);
+            } else {
+                transaction.close().await;
+            }
+            Ok(scan)
+        };
+        let mut scan = context.run(Box::pin(read)).await?;
+        scan.find_things().await?;
+        scan.compare().await?;
+        Ok(scan)
+    }
+
+    /// The first few thousand things of a table, with the totals of all.
+    pub(in crate::sources::sql) async fn sample(mut self) -> Result<View, Error> {
+        self.scan_all(Arc::default()).await?.view(true).await
+    }
+
+    /// Reads the rows that have one of these values in the followed column; `None` is NULL. Also
+    /// returns the keys of the things that had such rows, and have none now.
+    ///
+    /// After an error, only [`scan_all`](Self::scan_all) can tell what has changed.
+    pub async fn scan_values(
+        &mut self,
+        values: &[Option<String>],
+    ) -> Result<(Scan, Vec<String>), Error> {
+        let value = |text: &Option<String>| match text {
+            Some(text) => Value::Text(text.as_str().into()),
+            None => Value::Null,
+        };
+        let (context, values) = (self.context.renewed(), values.iter().map(value).collect());
+        let reading = self.read_values(values, &context);
+        context.run(Box::pin(reading)).await
+    }
+
+    async fn read_values(
+        &mut self,
+        values: Vec<Value>,
+        context: &PollContext,
+    ) -> Result<(Scan, Vec<String>), Error> {
+        let connector = &self.queries.connector;
+        let mut transaction = connector.reopen(self.connection.take(), context).await?;
+        let mut scan = self.begin(&mut transaction, false, Arc::default()).await?;
+        let schema = scan.schema.clone();
+        let main = &schema.main().query;
+        let column = main.find_column(self.followed_column.as_deref().unwrap_or_default())?;
+        let query = Dbms::Postgres.filter_by_values(main, column, &values);
+        scan.read_part(&mut transaction, &query).await?;
+        scan.find_things().await?;
+        if !schema.nests().is_empty() {
+            let keys = |state: &mut State| Ok(state.rows.keys().map(str::to_owned).collect());
+            let mut keys: Vec<String> = scan.with_state(keys).await?;
+            // A key is trimmed, and the `parent` in the database may not be.
+            let known = HashSet::<&str>::from_iter(keys.iter().map(String::as_str));
+            let untrimmed = (values.iter().filter_map(Value::parse::<String>))
+                .filter(|text| text != text.trim() && known.contains(text.trim()));
+            keys.extend(Vec::from_iter(untrimmed));
+            for nest in schema.nests() {
+                let query = nest.query_for(&keys, Dbms::Postgres);
+                scan.read_part(&mut transaction, &query).await?;
+            }
+            scan.find_things().await?;
+        }
+        self.connection = transaction.into_postgres().await?;
+        let remove_vanished = move |State { rows, .. }: &mut State| {
+            let values = values.iter().map(|value| rows.hash_value(value)).collect();
+            let vanished = rows.vanished(&values).ok_or_else(|| {
+                Error::new("a thing has had rows with different values in follow.column")
+            })?;
+            for slot in &vanished {
+                rows.index.things[*slot as usize].stored_rows = None;
+                rows.index.set_value(*slot, None);
+            }
+            let keys = vanished.iter().map(|slot| rows.key_of(*slot).to_owned());
+            Ok(keys.collect())
+        };
+        let gone = scan.with_state(remove_vanished).await?;
+        scan.compare().await?;
+        Ok((scan, gone))
+    }
+
+    async fn begin(
+        &mut self,
+        transaction: &mut ReadTransaction,
+        is_full: bool,
+        progress: SharedProgress,
+    ) -> Result<Scan, Error> {
+        let context = self.context.renewed();
+        let schema = self.queries.describe(transaction, &context.limits).await?;
+        let mut index = self.index.clone().lock_owned().await;
+        let signature = schema.signature();
+        if !is_full && index.signature != signature {
+            return Err(Error::new("the result's columns have changed"));
+        }
+        if let (false, Some(key)) = (is_full, &index.key_with_several_values) {
+            return Err(Error::new(format_args!(
+                "the rows of the thing {key:?} have different values in follow.column"
+            )));
+        }
+        let reads_clock = context.splitter.payload_expressions().any(XPath::uses_now);
+        if reads_clock || index.signature != signature {
+            index.forget_rows();
+            index.signature = signature;
+        }
+        // A wrong `follow.column` stops following, but not polling.
+        let column = (self.followed_column.as_ref())
+            .and_then(|name| schema.main().query.find_column(name).ok());
+        let rows = ScannedRows::new(index, Arc::new(schema), column, is_full, &context);
+        Ok(Scan::new(rows, context, progress))
+    }
+}
