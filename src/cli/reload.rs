@@ -29,7 +29,7 @@ struct Process {
 pub(super) async fn serve(config_args: ConfigArgs) -> anyhow::Result<()> {
     let hangup = notify_on_hangup()?;
     let config = config_args.load()?;
-    start_logging("warn,pathbell=info,async_nats=off,sqlx::pool=error")?;
+    start_logging("warn,pathbell=info,async_nats=off,pgwire_replication=off,sqlx::pool=error")?;
     let process = Process {
         claims: Claims::take(&config).await?,
         stop: stop_on_signal()?,

@@ -110,7 +110,8 @@ impl<'a> Following<'a> {
     /// When a poll is due besides the regular ones, if one is.
     pub fn extra_poll_at(&self) -> Option<Instant> {
         let follower = &self.log.follower;
-        match follower.poll_cause().is_some() || !self.reads_by_key && follower.has_values() {
+        let can_read = self.reads_by_key && self.is_synced;
+        match follower.poll_cause().is_some() || !can_read && follower.has_values() {
             true => Some(self.rested_at),
             false => self.owed_poll.map(|(_, due)| due),
         }

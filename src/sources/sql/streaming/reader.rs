@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use sqlx::PgConnection;
 use tokio::sync::Mutex;
@@ -17,6 +18,10 @@ use crate::sources::sql::value::Value;
 use crate::sources::{Error, View};
 use crate::xpath::XPath;
 
+/// A connection that was idle for longer is not used again. A firewall may have dropped it silently,
+/// which only the timeout would show.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
+
 pub(crate) struct TableReader {
     queries: Arc<Queries>,
     /// The column that `follow` names.
@@ -26,6 +31,7 @@ pub(crate) struct TableReader {
     index: Arc<Mutex<RowIndex>>,
     /// Stays open between the reads of changed rows, which can't wait for a handshake.
     connection: Option<PgConnection>,
+    last_used: Instant,
 }
 
 impl TableReader {
@@ -40,6 +46,7 @@ impl TableReader {
             context,
             index: Arc::default(),
             connection: None,
+            last_used: Instant::now(),
         }
     }
 
@@ -101,7 +108,9 @@ impl TableReader {
         context: &PollContext,
     ) -> Result<(Scan, Vec<String>), Error> {
         let connector = &self.queries.connector;
-        let mut transaction = connector.reopen(self.connection.take(), context).await?;
+        let idle = std::mem::replace(&mut self.last_used, Instant::now()).elapsed();
+        let kept = self.connection.take().filter(|_| idle < MAX_IDLE_TIME);
+        let mut transaction = connector.reopen(kept, context).await?;
         let mut scan = self.begin(&mut transaction, false, Arc::default()).await?;
         let schema = scan.schema.clone();
         let main = &schema.main().query;
