@@ -2,6 +2,7 @@
 
 mod fixture;
 mod openapi;
+mod outsider;
 
 use std::collections::BTreeSet;
 
@@ -19,8 +20,11 @@ struct Route {
 
 impl Route {
     fn all() -> impl Iterator<Item = Self> {
-        let lines = include_str!("access/routes.txt").lines();
-        lines
+        Self::parse(include_str!("access/routes.txt"))
+    }
+
+    fn parse(text: &'static str) -> impl Iterator<Item = Self> {
+        text.lines()
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .map(|line| {
                 let mut words = line.splitn(4, ' ');

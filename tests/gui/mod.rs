@@ -5,5 +5,8 @@ mod accounts;
 mod activity;
 mod browser;
 mod options;
+mod proxy;
+mod server;
+mod single_sign_on;
 mod sources;
 mod subscriptions;

@@ -13,7 +13,25 @@ pub const PRIVATE: &str = "hush-hush";
 /// A source that an admin added.
 const SOURCE: &str = "racks";
 
+/// A source that only the group `finance` may read, and an aggregate of its type.
+const RESTRICTED: &str = "
+[[source]]
+name = 'covert-source'
+kind = 'push'
+type = 'Salary'
+key = '@name'
+readers = ['finance']
+[federation]
+round = '50ms'
+[[aggregate]]
+name = 'covert-sum'
+type = 'Salary'
+reduce = 'count'
+";
+
 pub struct Fixture {
+    /// The type that requests ask about.
+    pub event_type: &'static str,
     service: Service,
     /// Each user's session and API token, in the order of [`Who`].
     users: Vec<(Session, String)>,
@@ -23,7 +41,49 @@ pub struct Fixture {
 
 impl Fixture {
     pub async fn new() -> Self {
-        let mut service = Service::start(HOSTS).await;
+        Self::with("").await
+    }
+
+    /// The owner reads a restricted type, and their subscription, incident and report are about it.
+    /// Its source, its aggregate, and its things' fields and values all have `covert` in them.
+    pub async fn with_restricted_type() -> Self {
+        let mut fixture = Self::with(RESTRICTED).await;
+        fixture.event_type = "Salary";
+        fixture.set_owner_groups(&["finance"]).await;
+        let xpath = "/Event[*/@pay > 5 or */@Name[contains(., '-sum')]]";
+        let (receiver, subscription) = fixture.service.subscribe(json!({"xpath": xpath})).await;
+        for key in ["a", "covert-key"] {
+            let event = format!("<Salary name='{key}' pay='9' covert-field='covert-value'/>");
+            (fixture.as_admin("POST", "/sources/covert-source/events", event)).await;
+        }
+        let is_told = async || (receiver.summaries().len() == 3).then_some(());
+        until("both things and the aggregate are told", is_told).await;
+        let incident = fixture.service.list("/incidents").await.remove(0);
+        let report = fixture.service.list("/reports").await.remove(0);
+        for (kind, resource) in [
+            ("subscription", subscription),
+            ("incident", incident),
+            ("report", report),
+        ] {
+            (fixture.ids).insert(kind, resource["id"].as_str().unwrap().to_owned());
+        }
+        fixture
+    }
+
+    pub async fn set_owner_groups(&self, groups: &[&str]) {
+        let body = json!({"groups": groups}).to_string();
+        (self.as_admin("PATCH", &format!("/users/{}", self.ids["user"]), body)).await;
+    }
+
+    async fn as_admin(&self, method: &str, path: &str, body: String) {
+        let (session, token) = &self.users[Who::Admin as usize];
+        let request = session.request(method, &format!("/api/v1{path}"));
+        let answer = Answer::to(request.bearer_auth(token).body(body)).await;
+        assert!((200..300).contains(&answer.status), "{}", answer.text);
+    }
+
+    async fn with(sections: &str) -> Self {
+        let mut service = Service::start(&format!("{HOSTS}{sections}")).await;
         let source = json!({"name": SOURCE, "kind": "push", "type": "Rack", "key": "@name"});
         service.call("POST", "/sources", source).await;
         let push_token = service
@@ -77,6 +137,7 @@ impl Fixture {
         let ids =
             resources.map(|(kind, resource)| (kind, resource["id"].as_str().unwrap().to_owned()));
         Self {
+            event_type: "Host",
             service,
             users,
             ids: ids.into(),
@@ -124,7 +185,7 @@ impl Fixture {
             route.input.replace("$who", &format!("{who:?}")),
             |input, kind| input.replace(&format!("${kind}"), &self.ids[kind]),
         );
-        let path = self.path(route);
+        let (path, input) = (self.path(route), input.replace("Host", self.event_type));
         let request = match route.method {
             "GET" => session.request("GET", &format!("{path}?{input}")),
             method => session.request(method, &path).body(input),
@@ -146,7 +207,7 @@ impl Fixture {
                     (_, "{channel}" | "{incident}") => &self.ids[segment.trim_matches(['{', '}'])],
                     (_, "{member}") => &self.ids["user"],
                     (_, "{name}") => SOURCE,
-                    (_, "{type}") => "Host",
+                    (_, "{type}") => self.event_type,
                     (_, "{key}") => "a",
                     (_, "{sort}") => "nest",
                     (_, "{*path}") => "pathbell.css",
