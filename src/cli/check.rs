@@ -51,6 +51,9 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
     for (peer, result) in config.federation(None)?.try_peers().await {
         report(&format!("peer {peer}"), result);
     }
+    if let Some(provider) = config.identity_provider()? {
+        report("oidc", provider.check().await);
+    }
     report("mail", config.courier()?.check_mail().await);
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
@@ -58,6 +61,7 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
 
 async fn check_database(config: &Config) -> anyhow::Result<String> {
     let database = config.database()?;
+    config.secret_key()?;
     Ok(match database.probe().await? {
         true => database.to_string(),
         false => format!("{database} will be created"),
