@@ -22,6 +22,7 @@ CREATE INDEX notices_to_fan_out ON notices (channel, id) WHERE recipients IS NOT
 DROP INDEX notices_of_incident;
 CREATE INDEX notices_of_incident ON notices (incident, channel, id);
 
+CREATE INDEX channels_for_email ON channels (owner, id) WHERE kind = 'email';
 -- The outbox skips busy owners without reading their channels' rows.
 DROP INDEX channels_due;
 CREATE INDEX channels_due ON channels (due_at, owner) WHERE due_at IS NOT NULL;

@@ -1,7 +1,8 @@
 //! Times the whole service, as a process on loopback.
 //!
-//! `cargo bench --bench service [-- NAME…]` runs the parts below, or those named. `soak`, `kills [COUNT]`,
-//! and `cluster` and `tables`, which need `scripts/with-servers`, run only when they are named.
+//! `cargo bench --bench service [-- NAME…]` runs the parts below, or those named. `soak [MINUTES]`,
+//! `isolation`, `kills [COUNT]`, and `cluster` and `tables`, which need `scripts/with-servers`, run
+//! only when they are named.
 
 #[allow(
     dead_code,
@@ -12,6 +13,8 @@
 mod support;
 
 mod cluster;
+mod costs;
+mod isolation;
 mod kills;
 mod soak;
 mod tables;
@@ -31,6 +34,7 @@ async fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
+    let number = names.iter().find_map(|word| word.parse().ok());
     let is_named = |part: &str| names.iter().any(|name| name == part);
     let is_wanted = |part: &str| names.is_empty() || is_named(part);
     if is_wanted("ingest") {
@@ -53,6 +57,15 @@ async fn main() {
     if is_wanted("million") {
         million().await;
     }
+    if is_wanted("reports") {
+        costs::reports().await;
+    }
+    if is_wanted("sources") {
+        costs::sources().await;
+    }
+    if is_named("isolation") {
+        isolation::run().await;
+    }
     if is_named("cluster") {
         cluster::run().await;
     }
@@ -60,11 +73,10 @@ async fn main() {
         tables::run().await;
     }
     if is_named("kills") {
-        let count = names.iter().find_map(|word| word.parse().ok());
-        kills::run(count.unwrap_or(1000)).await;
+        kills::run(number.unwrap_or(1000)).await;
     }
     if is_named("soak") {
-        soak::run().await;
+        soak::run(number.unwrap_or(30) as u64).await;
     }
 }
 

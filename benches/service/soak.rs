@@ -1,4 +1,4 @@
-//! Ten minutes of mixed load with a retention of one minute. Memory and database size should level
+//! Mixed load with a retention of one minute. Memory and database size should level
 //! off, and no notice may be lost.
 
 use std::collections::HashMap;
@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 
 use crate::support::{BUSY, HOSTS, Receiver, Service, hosts, pause, until};
 
-const LENGTH: Duration = Duration::from_secs(600);
 const THINGS_PER_PUSH: u32 = 20;
 const POLLED_THINGS: u32 = 1000;
 
-pub async fn run() {
+pub async fn run(minutes: u64) {
     let polls = Arc::new(AtomicU32::new(0));
     let feed = serve_feed(polls.clone()).await;
     let service = Service::start(&format!(
@@ -24,12 +23,12 @@ pub async fn run() {
     ))
     .await;
     let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
-    let end = Instant::now() + LENGTH;
+    let end = Instant::now() + Duration::from_secs(60 * minutes);
     let (pushed, changes, ..) = tokio::join!(
         push(&service, end),
         change_subscriptions(&service, end),
         fail_now_and_then(&receiver, end),
-        sample(&service, end),
+        sample(&service, minutes),
     );
 
     let last = format!("restored p{}", pushed - 1);
@@ -139,14 +138,20 @@ async fn fail_now_and_then(receiver: &Receiver, end: Instant) {
     }
 }
 
-async fn sample(service: &Service, end: Instant) {
-    for minute in 1..=LENGTH.as_secs() / 60 {
-        tokio::time::sleep_until((end - LENGTH + Duration::from_secs(60 * minute)).into()).await;
+/// The peak only ever rises, so a leak shows in the least resident memory of each minute.
+async fn sample(service: &Service, minutes: u64) {
+    let mut ticks = tokio::time::interval(Duration::from_secs(1));
+    for minute in 1..=minutes {
+        let (mut least, mut most) = (u64::MAX, 0);
+        for _ in 0..60 {
+            ticks.tick().await;
+            let resident = service.resident_megabytes();
+            (least, most) = (least.min(resident), most.max(resident));
+        }
         let [database, log] = ["pathbell.db", "pathbell.db-wal"]
             .map(|name| service.path(name).metadata().unwrap().len() as f64 / 1048576.0);
         println!(
-            "soak: minute {minute}: peak memory {} MB, database {database:.1} MB, its log {log:.1} MB",
-            service.peak_megabytes()
+            "soak: minute {minute}: resident memory {least} to {most} MB, database {database:.1} MB, its log {log:.1} MB"
         );
     }
 }

@@ -174,7 +174,7 @@ async fn open_link(
         Some(record) if record.settings == wanted => {}
         Some(record) => {
             let replace = |stored: &mut Subscription| {
-                *stored = wanted;
+                *stored = wanted.clone();
                 Ok(())
             };
             subscriptions::edit(services, user, record.id, replace).await?;

@@ -19,10 +19,13 @@ const READERS_REFRESH: Duration = Duration::from_secs(5);
 /// Shorter than a load balancer's usual timeout, so that it gets an answer.
 const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Fails unless the runtime has started and the database answers.
+/// Fails unless the runtime has started, and the database can be read and locked for writing.
 pub(crate) async fn check_ready(services: &Services) -> Result<()> {
     services.require_ready()?;
-    let query = async { services.store.read().await?.catch_up().await };
+    let query = async {
+        services.store.read().await?.catch_up().await?;
+        services.store.write_metadata().await.map(drop)
+    };
     let answer = tokio::time::timeout(READINESS_TIMEOUT, query).await;
     answer.map_err(|_| ServiceError::database_timeout())??;
     Ok(())

@@ -1,6 +1,6 @@
 //! Subscriptions: listing, validating, saving and deleting them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 use super::{Result, ServiceError, Services, access, validate};
@@ -16,7 +16,7 @@ use crate::model::{Id, Span, Time};
 struct AllowedTargets {
     owners: Vec<Id>,
     /// Pairs of an owner and one of its channels.
-    channels: BTreeSet<(Id, Id)>,
+    channels: HashSet<(Id, Id)>,
 }
 
 const MAX_PER_REQUEST: usize = 10_000;
@@ -83,19 +83,25 @@ pub(crate) async fn search(
     })
 }
 
+/// Refuses too many subscriptions for one call of [`add`].
+pub(crate) fn check_count(count: usize) -> Result<()> {
+    match count > MAX_PER_REQUEST {
+        true => Err(ServiceError::Invalid(format!(
+            "at most {MAX_PER_REQUEST} subscriptions can be saved at once"
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// Saves all of the subscriptions, or none.
 pub(crate) async fn add(
     services: &Services,
     user: &User,
-    subscriptions: Vec<Subscription>,
+    mut subscriptions: Vec<Subscription>,
 ) -> Result<Vec<SubscriptionRecord>> {
-    if subscriptions.len() > MAX_PER_REQUEST {
-        return Err(ServiceError::Invalid(format!(
-            "at most {MAX_PER_REQUEST} subscriptions can be saved at once"
-        )));
-    }
+    check_count(subscriptions.len())?;
     let (now, several) = (Time::now(), subscriptions.len() > 1);
-    let allowed = allowed_targets(&mut services.store.read().await?, user).await?;
+    let allowed = allowed_targets(services, user, &mut subscriptions).await?;
     let check = |(position, settings)| {
         let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
         match check(services, user, &allowed, &mut record) {
@@ -107,8 +113,8 @@ pub(crate) async fn add(
     };
     let mut records: Vec<_> =
         tokio::task::block_in_place(|| (1..).zip(subscriptions).map(check).collect::<Result<_>>())?;
+    check_other_nodes(services, &records).await?;
     let mut tx = services.store.write().await?;
-    check_other_nodes(services, &mut tx, &records).await?;
     for record in &mut records {
         record.id = tx.next_id();
     }
@@ -130,26 +136,37 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Subs
     find(&mut services.store.read().await?, user, id).await
 }
 
-/// Applies `edit` to the stored settings within the write transaction, so that concurrent edits
-/// are not lost.
+/// Applies `edit` to the stored settings. They are parsed before the write lock is taken, so after a
+/// concurrent edit it is applied again.
 pub(crate) async fn edit(
     services: &Services,
     user: &User,
     id: Id,
-    edit: impl FnOnce(&mut Subscription) -> Result<()>,
+    edit: impl Fn(&mut Subscription) -> Result<()>,
 ) -> Result<SubscriptionRecord> {
+    let (mut tx, before, mut record) = loop {
+        let before = get(services, user, id).await?;
+        let mut record = before.clone();
+        edit(&mut record.settings)?;
+        let settings = std::slice::from_mut(&mut record.settings);
+        let allowed = allowed_targets(services, user, settings).await?;
+        check(services, user, &allowed, &mut record)?;
+        check_other_nodes(services, std::slice::from_ref(&record)).await?;
+        let mut tx = services.store.write().await?;
+        if find(&mut tx, user, id).await?.settings == before.settings {
+            break (tx, before, record);
+        }
+    };
+    let only_renamed = Subscription {
+        name: record.settings.name.clone(),
+        ..before.settings.clone()
+    };
+    if record.settings == only_renamed {
+        tx.rename_subscription(id, &record.settings.name).await?;
+        tx.commit().await?;
+        return Ok(record);
+    }
     let now = Time::now();
-    let mut tx = services.store.write().await?;
-    let before = find(&mut tx, user, id).await?;
-    let mut record = before.clone();
-    edit(&mut record.settings)?;
-    check(
-        services,
-        user,
-        &allowed_targets(&mut tx, user).await?,
-        &mut record,
-    )?;
-    check_other_nodes(services, &mut tx, std::slice::from_ref(&record)).await?;
     record.pause_reason.take_if(|_| !record.settings.paused);
     if record.owner != before.owner {
         let incidents = tx.unclosed_incidents(before.owner, Some(&[id])).await?;
@@ -215,18 +232,15 @@ fn check(
         return invalid("namespaces: larger than limits.expression_size");
     }
     record.owner = access::choose_owner(user, &allowed.owners, settings.team)?;
-    let escalated = settings
-        .escalate
-        .as_mut()
-        .map(|escalation| ("escalate.channels", &mut escalation.channels));
-    for (key, channels) in std::iter::once(("channels", &mut settings.channels)).chain(escalated) {
+    let is_of_team = settings.team.is_some();
+    for (key, channels) in channel_lists(settings) {
         channels.sort_unstable();
         channels.dedup();
         if !channels
             .iter()
             .all(|channel| allowed.channels.contains(&(record.owner, *channel)))
         {
-            let whose = if settings.team.is_some() {
+            let whose = if is_of_team {
                 "a channel that was made for the team"
             } else {
                 "a channel of your own"
@@ -277,12 +291,14 @@ fn check(
 
 /// Checks that the other nodes can parse the expressions too. During a rolling change of
 /// configuration, a node that could not would pause the subscription.
-async fn check_other_nodes(
-    services: &Services,
-    db: &mut Db,
-    records: &[SubscriptionRecord],
-) -> Result<()> {
-    for (node, language) in db.other_languages(&services.language).await? {
+async fn check_other_nodes(services: &Services, records: &[SubscriptionRecord]) -> Result<()> {
+    let others = (services
+        .store
+        .read()
+        .await?
+        .other_languages(&services.language))
+    .await?;
+    for (node, language) in others {
         for settings in records
             .iter()
             .map(|record| &record.settings)
@@ -337,14 +353,27 @@ async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
         .ok_or(ServiceError::NotFound("subscription"))
 }
 
-async fn allowed_targets(db: &mut Db, user: &User) -> Result<AllowedTargets> {
-    let owners = access::owners(db, user).await?;
-    let channels = db.channels_of_owners(&owners, Page::ALL).await?;
-    let channels = channels
-        .iter()
-        .map(|channel| (channel.owner, channel.id))
-        .collect();
-    Ok(AllowedTargets { owners, channels })
+/// Each list of channels in the settings, with its key.
+fn channel_lists(settings: &mut Subscription) -> impl Iterator<Item = (&str, &mut Vec<Id>)> {
+    let escalation = settings.escalate.as_mut();
+    std::iter::once(("channels", &mut settings.channels))
+        .chain(escalation.map(|to| ("escalate.channels", &mut to.channels)))
+}
+
+/// It looks up only the channels that the subscriptions name, however many the user has.
+async fn allowed_targets(
+    services: &Services,
+    user: &User,
+    subscriptions: &mut [Subscription],
+) -> Result<AllowedTargets> {
+    let lists = subscriptions.iter_mut().flat_map(channel_lists);
+    let named = HashSet::<Id>::from_iter(lists.flat_map(|(_, list)| list.iter().copied()));
+    let mut db = services.store.read().await?;
+    let channels = db.channels_by_id(&Vec::from_iter(named)).await?;
+    Ok(AllowedTargets {
+        owners: access::owners(&mut db, user).await?,
+        channels: channels.iter().map(|one| (one.owner, one.id)).collect(),
+    })
 }
 
 /// The subscriptions with these IDs, including deleted ones. It checks no access: the IDs must come

@@ -1,11 +1,11 @@
 //! Warnings about valid subscriptions that may never notify anyone: a misspelt type or field, or no
 //! active channel.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::things::Explorer;
-use super::{Result, Services, access};
+use super::{Result, Services};
 use crate::engine::Language;
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::grouped;
@@ -28,7 +28,7 @@ pub(crate) async fn of_saved(
     let deadline = Instant::now() + TIME_LIMIT;
     let mut warnings = vec![Vec::new(); records.len()];
     let check = async {
-        warnings = of_channels(services, user, records).await?;
+        warnings = of_channels(services, records).await?;
         check_names(services, user, records, &mut warnings, deadline).await
     };
     if let Ok(Err(error)) = tokio::time::timeout_at(deadline.into(), check).await {
@@ -40,12 +40,11 @@ pub(crate) async fn of_saved(
 /// Like [`of_saved`], but with only the cheap check for an active channel.
 pub(crate) async fn of_channels(
     services: &Services,
-    user: &User,
     records: &[SubscriptionRecord],
 ) -> Result<Vec<Vec<String>>> {
-    let mut db = services.store.read().await?;
-    let owners = access::owners(&mut db, user).await?;
-    let active = active_channels(&mut db, &owners).await?;
+    let named = records.iter().flat_map(|record| &record.settings.channels);
+    let named = Vec::from_iter(HashSet::<Id>::from_iter(named.copied()));
+    let active = active(services.store.read().await?.channels_by_id(&named).await?);
     let access = db.access_of_each(&owners).await?;
     let check = |record: &SubscriptionRecord| {
         let is_hidden_from_team = record.settings.event_type.as_ref().is_some_and(|name| {
@@ -69,7 +68,7 @@ pub(crate) async fn of_channels(
 /// Names the subscriptions that have no active channel to notify or to escalate to, once `channel`
 /// is deleted.
 pub(super) async fn of_deletion(db: &mut Db, channel: &Channel) -> Result<Vec<String>> {
-    let mut others = active_channels(db, &[channel.owner]).await?;
+    let mut others = active(db.channels_of(channel.owner, Page::ALL).await?);
     others.remove(&channel.id);
     let is_last =
         |ids: &[Id]| ids.contains(&channel.id) && !ids.iter().any(|id| others.contains(id));
@@ -98,10 +97,9 @@ pub(super) async fn of_deletion(db: &mut Db, channel: &Channel) -> Result<Vec<St
     Ok(groups.into_iter().filter_map(describe).collect())
 }
 
-async fn active_channels(db: &mut Db, owners: &[Id]) -> Result<BTreeSet<Id>> {
-    let mut channels = db.channels_of_owners(owners, Page::ALL).await?;
+fn active(mut channels: Vec<Channel>) -> BTreeSet<Id> {
     channels.retain(|channel| channel.state == ChannelState::Active);
-    Ok(channels.iter().map(|channel| channel.id).collect())
+    channels.iter().map(|channel| channel.id).collect()
 }
 
 /// Adds the warnings about unknown types and fields, until `deadline`.

@@ -16,6 +16,9 @@ use crate::model::{Size, decode_text};
 /// The budget is counted in units of this many bytes, and no request costs less than one.
 const UNIT: usize = 16 << 10;
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// Both are above what an export of subscriptions has within the default `limits.view_size`.
+const MAX_JSON_VALUES: usize = 5_000_000;
+const MAX_JSON_LIST: usize = 200_000;
 
 pub(super) struct Admission {
     max_size: Size,
@@ -129,10 +132,56 @@ impl Body {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         read_json(&self.bytes)
     }
+
+    pub fn json_list<T: DeserializeOwned>(&self) -> Result<Vec<T>, Problem> {
+        parse_json(&self.bytes)
+    }
 }
 
-/// Parses JSON. Errors name the path to the invalid value.
+/// Parses a JSON object. serde alone would also take an array for a struct's fields.
 pub(super) fn read_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    match bytes.trim_ascii_start().first() {
+        Some(b'[') => Err(Problem::invalid("send a JSON object, not an array")),
+        _ => parse_json(bytes),
+    }
+}
+
+/// Errors name the path to the invalid value.
+fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    match bytes.len() > 16 * UNIT {
+        true => tokio::task::block_in_place(|| parse_json_now(bytes)),
+        false => parse_json_now(bytes),
+    }
+}
+
+/// Refuses JSON that would take many times its size once parsed. It only counts commas and brackets.
+fn check_json_size(text: &str) -> Result<(), Problem> {
+    let (mut values, mut lengths) = (0, vec![1]);
+    let (mut in_string, mut bytes) = (false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => drop(bytes.next()),
+            b'[' | b'{' | b',' if !in_string => {
+                let length = if byte == b',' { lengths.pop() } else { None };
+                let length = length.unwrap_or(0) + 1;
+                lengths.push(length);
+                values += 1;
+                if length > MAX_JSON_LIST || values > MAX_JSON_VALUES {
+                    let detail = format!(
+                        "JSON may have at most {MAX_JSON_VALUES} values, and {MAX_JSON_LIST} in one list"
+                    );
+                    return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+                }
+            }
+            b']' | b'}' if !in_string => drop(lengths.pop()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn parse_json_now<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     let decoded = decode_text(bytes, None);
     if decoded.malformed_at.is_some() {
         return Err(Problem::new(
@@ -141,6 +190,7 @@ pub(super) fn read_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem>
         ));
     }
     let text = decoded.text;
+    check_json_size(&text)?;
     let mut json =
         serde_json::Deserializer::from_str(if text.trim().is_empty() { "{}" } else { &text });
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {

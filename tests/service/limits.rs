@@ -36,7 +36,7 @@ async fn exceeding_a_limit_gives_an_error_that_names_it() {
         "</a>".repeat(100_000)
     ));
     let subscription = |xpath: String| json!({"name": "n", "xpath": xpath});
-    let cases: [(&str, Value, &str); 7] = [
+    let cases: [(&str, Value, &str); _] = [
         (PUSH, " ".repeat((64 << 20) + 1).into(), "limits.view_size"),
         (PUSH, nested_entities.into(), "limits.view_size"),
         (PUSH, repeated_entity.into(), "limits.view_size"),
@@ -56,6 +56,12 @@ async fn exceeding_a_limit_gives_an_error_that_names_it() {
             vec![subscription("/a".into()); 10_001].into(),
             "at most 10000",
         ),
+        (
+            "/subscriptions",
+            format!("[{}0]", "0,".repeat(2_500_000)).into(),
+            "200000 in one list",
+        ),
+        ("/tokens", json!([null, null]), "not an array"),
     ];
     for (path, body, names) in cases {
         let answer = service.attempt("POST", path, body).await;

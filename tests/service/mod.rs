@@ -6,6 +6,7 @@ mod cluster;
 mod commands;
 mod delivery;
 mod durability;
+mod fairness;
 mod follow;
 mod gridice;
 mod limits;

@@ -169,17 +169,19 @@ impl Service {
 
     /// The process's peak resident memory, from Linux's `/proc`.
     pub fn peak_megabytes(&self) -> u64 {
+        self.megabytes("VmHWM:")
+    }
+
+    /// The resident memory that the process has allocated, without its program and other files.
+    pub fn resident_megabytes(&self) -> u64 {
+        self.megabytes("RssAnon:")
+    }
+
+    fn megabytes(&self, label: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("VmHWM:"))
-            .unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-            / 1024
+        let line = status.lines().find_map(|line| line.strip_prefix(label));
+        let kilobytes = line.unwrap().trim_end_matches("kB").trim();
+        kilobytes.parse::<u64>().unwrap() / 1024
     }
 
     pub fn kill(&mut self) {
@@ -245,25 +247,39 @@ impl Service {
 
     /// An API request with the token and no body.
     pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
+        self.request_as(&self.token, method, path)
+    }
+
+    fn request_as(&self, token: &str, method: &str, path: &str) -> reqwest::RequestBuilder {
         let url = format!("{}/api/v1{path}", self.url);
         self.client
             .request(method.parse().unwrap(), url)
-            .bearer_auth(&self.token)
+            .bearer_auth(token)
     }
 
     /// Calls the API. A string is sent as it is, null as no body, and anything else as JSON.
     pub async fn attempt(&self, method: &str, path: &str, body: Value) -> Answer {
+        self.attempt_as(&self.token, method, path, body).await
+    }
+
+    /// Like [`attempt`](Self::attempt), with another user's token.
+    pub async fn attempt_as(&self, token: &str, method: &str, path: &str, body: Value) -> Answer {
         let body = match body {
             Value::Null => String::new(),
             Value::String(text) => text,
             json => json.to_string(),
         };
-        Answer::to(self.request(method, path).body(body)).await
+        Answer::to(self.request_as(token, method, path).body(body)).await
     }
 
     /// Like [`attempt`](Self::attempt), but asserts success and returns the JSON.
     pub async fn call(&self, method: &str, path: &str, body: Value) -> Value {
-        let answer = self.attempt(method, path, body).await;
+        self.call_as(&self.token, method, path, body).await
+    }
+
+    /// Like [`call`](Self::call), with another user's token.
+    pub async fn call_as(&self, token: &str, method: &str, path: &str, body: Value) -> Value {
+        let answer = self.attempt_as(token, method, path, body).await;
         assert!(
             (200..300).contains(&answer.status),
             "{method} {path}: {} {}",
@@ -271,6 +287,16 @@ impl Service {
             answer.text
         );
         answer.json()
+    }
+
+    /// Adds webhooks with a user's token, and returns their IDs.
+    pub async fn add_webhooks(&self, token: &str, url: &str, count: usize) -> Vec<Value> {
+        let mut ids = Vec::new();
+        for number in 0..count {
+            let webhook = json!({"kind": "webhook", "url": format!("{url}{number}")});
+            ids.push(self.call_as(token, "POST", "/channels", webhook).await["id"].take());
+        }
+        ids
     }
 
     pub async fn list(&self, path: &str) -> Vec<Value> {

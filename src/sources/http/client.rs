@@ -1,7 +1,7 @@
 //! A source's HTTP client, configured with its TLS files.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use reqwest::{Certificate, Client, Identity, redirect};
 use url::{Host, Url};
@@ -13,6 +13,16 @@ use crate::sources::certificates::{CertificateFiles, Certificates, INVALID_IDENT
 use crate::sources::keys::TlsKeys;
 use crate::sources::poll::PollContext;
 
+/// The clients in use. Sources with the same TLS settings share one, because each client loads all
+/// of the system's authorities.
+static SHARED: Mutex<Vec<Weak<SharedClient>>> = Mutex::new(Vec::new());
+
+struct SharedClient {
+    certificates: Certificates,
+    is_local: bool,
+    client: Client,
+}
+
 /// Caches a source's client. It is rebuilt when the TLS files change, so renewing a certificate
 /// needs no restart.
 #[derive(Clone)]
@@ -20,7 +30,7 @@ pub(in crate::sources) struct ClientCache {
     files: CertificateFiles,
     /// The server is on loopback, which a proxy could not reach.
     is_local: bool,
-    latest: Arc<Mutex<Option<(Certificates, Client)>>>,
+    latest: Arc<Mutex<Option<Arc<SharedClient>>>>,
 }
 
 impl ClientCache {
@@ -41,17 +51,28 @@ impl ClientCache {
         context
             .blocking(move |context| {
                 let certificates = clients.files.read(&context.access)?;
-                let mut latest = lock(&clients.latest);
-                if let Some((_, client)) =
-                    latest.as_ref().filter(|(known, _)| *known == certificates)
-                {
-                    return Ok(client.clone());
-                }
-                let client = clients.build(&certificates)?;
-                *latest = Some((certificates, client.clone()));
-                Ok(client)
+                let shared = clients.shared(certificates)?;
+                Ok(lock(&clients.latest).insert(shared).client.clone())
             })
             .await
+    }
+
+    fn shared(&self, certificates: Certificates) -> Result<Arc<SharedClient>, Error> {
+        let (mut all, is_local) = (lock(&SHARED), self.is_local);
+        all.retain(|one| one.strong_count() > 0);
+        let mut in_use = all.iter().filter_map(Weak::upgrade);
+        if let Some(same) =
+            in_use.find(|one| one.is_local == is_local && one.certificates == certificates)
+        {
+            return Ok(same);
+        }
+        let new = Arc::new(SharedClient {
+            client: self.build(&certificates)?,
+            certificates,
+            is_local,
+        });
+        all.push(Arc::downgrade(&new));
+        Ok(new)
     }
 
     fn build(&self, certificates: &Certificates) -> Result<Client, Error> {

@@ -138,6 +138,19 @@ impl Db {
         Ok(self.decrypt_channels(found)?.pop())
     }
 
+    /// Leaves out deleted channels.
+    pub async fn channels_by_id(&mut self, ids: &[Id]) -> Result<Vec<Channel>> {
+        let sql = "SELECT * FROM channels WHERE id IN (…) AND state <> 'deleted'";
+        let found = self.all_in(sql, &[], ids).await?;
+        self.decrypt_channels(found)
+    }
+
+    pub async fn email_channels_of(&mut self, owner: Id) -> Result<Vec<Channel>> {
+        let sql = "SELECT * FROM channels WHERE owner = $1 AND kind = 'email' AND state <> 'deleted' ORDER BY id";
+        let found = self.all(sql, &[&owner]).await?;
+        self.decrypt_channels(found)
+    }
+
     pub async fn channels_of(&mut self, owner: Id, page: Page) -> Result<Vec<Channel>> {
         let sql = "SELECT * FROM channels WHERE owner = $1 AND state <> 'deleted' AND id > $2 ORDER BY id LIMIT $3";
         let found = self.all(sql, &[&owner, &page.above(), &page.limit]).await?;

@@ -355,6 +355,12 @@ impl Tx {
         Ok(())
     }
 
+    /// It raises no version, since a name changes nothing that would have to catch up.
+    pub async fn rename_subscription(&mut self, id: Id, name: &str) -> Result<()> {
+        let sql = "UPDATE subscriptions SET name = $2 WHERE id = $1";
+        self.run(sql, &[&id, &name]).await
+    }
+
     /// Makes an owner's subscriptions catch up again, after a change to their recipients or
     /// permissions.
     pub async fn renew_subscriptions_of(&mut self, owner: Id) -> Result<()> {

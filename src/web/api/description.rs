@@ -30,7 +30,14 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
         schemas["Purpose"] = json!({"type": "string", "enum": ["api", "push", "metrics"]});
         schemas["Standing"]["enum"] = json!(["pending", "active", "disabled"]);
     }
+    let schemas = description["components"]["schemas"].clone();
     for operation in members(&mut description["paths"]).flat_map(members) {
+        // An empty body reads as an empty object.
+        let body = operation.pointer("/requestBody/content/application~1json/schema/$ref");
+        let body = body.and_then(|path| schemas.get(path.as_str()?.rsplit('/').next()?));
+        if body.is_some_and(|schema| schema["type"] == "object" && schema["required"].is_null()) {
+            operation["requestBody"]["required"] = false.into();
+        }
         operation["responses"]["default"] = json!({
             "description": "Refused",
             "content": {"application/problem+json": {"schema": reference("Problem")}},

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -105,7 +106,7 @@ async fn list_subscriptions(
 ) -> ApiResult<List<SubscriptionResponse>> {
     let records = subscriptions::list(&app.services, &user, paging.page()).await?;
     let mut assessments = quality::assess(&app.services, &records).await;
-    let warnings = warnings::of_channels(&app.services, &user, &records).await?;
+    let warnings = warnings::of_channels(&app.services, &records).await?;
     let rows = records.into_iter().zip(warnings).collect();
     let show = |row| show(&app, &mut assessments, row);
     Ok(paging.list(rows, |(record, _)| record.id, show))
@@ -123,7 +124,8 @@ async fn add_subscriptions(
 ) -> Created<SavedSubscriptions> {
     let is_list = body.opening_bracket() == Some(b'[');
     let all: Vec<SubscriptionJson> = if is_list {
-        body.json()?
+        subscriptions::check_count(body.json_list::<IgnoredAny>()?.len())?;
+        body.json_list()?
     } else {
         vec![body.json()?]
     };
@@ -174,8 +176,8 @@ async fn change_subscription(
     let prefix = app.services.id_prefix();
     let edit = |subscription: &mut Subscription| {
         let mut merged = serde_json::json!(SubscriptionJson::of(subscription.clone(), prefix));
-        for (key, value) in changes {
-            merged[key] = value;
+        for (key, value) in &changes {
+            merged[key] = value.clone();
         }
         let settings: SubscriptionJson = serde_path_to_error::deserialize(merged)
             .map_err(|error| ServiceError::Invalid(error.to_string()))?;

@@ -292,7 +292,7 @@ async fn store(
             let replace = |stored: &mut Subscription| {
                 *stored = Subscription {
                     paused: stored.paused,
-                    ..settings
+                    ..settings.clone()
                 };
                 Ok(())
             };

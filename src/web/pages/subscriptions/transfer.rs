@@ -110,7 +110,7 @@ fn read_file(body: &Body) -> Result<Vec<SubscriptionJson>, Problem> {
         items: T,
     }
     let all: Vec<SubscriptionJson> = match body.opening_bracket() {
-        Some(b'[') => body.json()?,
+        Some(b'[') => body.json_list()?,
         Some(_) if body.json::<Listed<IgnoredAny>>().is_ok() => body.json::<Listed<_>>()?.items,
         Some(_) => vec![body.json()?],
         None => return Err(Problem::invalid("the file holds no JSON array or object")),
