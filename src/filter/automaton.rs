@@ -1,8 +1,6 @@
 //! The set of subscriptions. It runs the stages to add and remove them, and to match events.
 
-use smallvec::SmallVec;
-
-use super::collections::{HashTable, Hashed, Interned, Interner, SlabId, SmallSet, mix};
+use super::collections::{Interned, Interner, SlabId, SmallSet};
 use super::dot::draw_nfa;
 use super::index::{Chooser, QueryTree, Strategy, insert_queries, remove_and_merge, remove_query};
 use super::meter::{Meter, StepBudget};
@@ -10,6 +8,7 @@ use super::plan::plan;
 use super::program::{Catalog, Compiler, Op, QueryId};
 use super::scratch::{Matches, Scratch};
 use super::search::{MatchInput, search};
+use super::subscribers::Subscribers;
 use crate::xml::Document;
 use crate::xpath::{Environment, XPath};
 
@@ -18,13 +17,9 @@ use crate::xpath::{Environment, XPath};
 /// insertion order.
 const REINSERT_AT_GROWTH: usize = 8;
 
-/// Marks a query that has several subscriptions, or one whose ID does not fit a `u32`.
-const SEVERAL: u32 = u32::MAX;
-
 /// A program, shared by all subscriptions that compile to it.
 pub(super) struct CompiledQuery {
     pub program: Box<[Op]>,
-    subscriptions: SmallVec<[u64; 2]>,
 }
 
 impl Interned for CompiledQuery {
@@ -39,29 +34,13 @@ impl Interned for CompiledQuery {
     }
 }
 
-pub(super) struct SubscriptionSlot {
-    pub id: u64,
-    pub query: QueryId,
-    /// The subscription's index in [`CompiledQuery::subscriptions`].
-    index: u32,
-}
-
-impl Hashed for SubscriptionSlot {
-    fn hash(&self) -> u32 {
-        mix(self.id)
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Automaton {
     strategy: Strategy,
     pub(super) catalog: Catalog,
     pub(super) tree: QueryTree,
     pub(super) queries: Interner<QueryId, CompiledQuery>,
-    /// For each query, its only subscription or [`SEVERAL`]. Listing the matches reads only this
-    /// compact array.
-    sole_subscriptions: Vec<u32>,
-    pub(super) subscriptions: HashTable<SubscriptionSlot>,
+    pub(super) subscriptions: Subscribers,
     unindexed: foldhash::HashSet<u64>,
 }
 
@@ -103,7 +82,7 @@ impl Automaton {
         let compiled: Vec<_> = subscriptions.map(compile).collect();
         let ops = compiler.finish();
         for (id, program, _) in &compiled {
-            self.subscriptions.prefetch(mix(*id));
+            self.subscriptions.prefetch(*id);
             self.queries.prefetch(&ops[program.clone()]);
         }
 
@@ -142,24 +121,12 @@ impl Automaton {
     fn subscribe(&mut self, id: u64, program: &[Op]) -> Option<QueryId> {
         let query = self.queries.acquire(program, || CompiledQuery {
             program: program.into(),
-            subscriptions: SmallVec::new(),
         });
-        let ids = &mut self.queries[query].subscriptions;
-        let index = ids.len() as u32;
-        ids.push(id);
-        self.subscriptions
-            .insert(SubscriptionSlot { id, query, index });
-        if self.sole_subscriptions.len() == query.index() {
-            self.sole_subscriptions.push(SEVERAL);
-        }
-        self.sole_subscriptions[query.index()] = match (index, u32::try_from(id)) {
-            (0, Ok(id)) => id,
-            _ => SEVERAL,
-        };
-        if index > 0 {
+        let is_new = self.subscriptions.insert(id, query);
+        if !is_new {
             self.catalog.release(program);
         }
-        (index == 0).then_some(query)
+        is_new.then_some(query)
     }
 
     /// Returns whether there was such a subscription.
@@ -173,21 +140,11 @@ impl Automaton {
     /// Removes a subscription. Other queries that leave the tree for reinsertion are added to
     /// `pending`.
     fn unsubscribe(&mut self, id: u64, pending: &mut Vec<QueryId>) -> bool {
-        let removed = self.subscriptions.remove(mix(id), |other| other.id == id);
-        let Some(SubscriptionSlot { query, index, .. }) = removed else {
+        let Some(query) = self.subscriptions.remove(id) else {
             return false;
         };
         self.unindexed.remove(&id);
-        let ids = &mut self.queries[query].subscriptions;
-        ids.swap_remove(index as usize);
-        if let Some(&moved) = ids.get(index as usize)
-            && let Some(moved) = self
-                .subscriptions
-                .find_mut(mix(moved), |other| other.id == moved)
-        {
-            moved.index = index;
-        }
-        if let Some(CompiledQuery { program, .. }) = self.queries.release(query) {
+        if let Some(CompiledQuery { program }) = self.queries.release(query) {
             pending.extend(remove_and_merge(&mut self.tree, query));
             self.catalog.release(&program);
         }
@@ -227,45 +184,22 @@ impl Automaton {
             document,
             nodes: &skeleton.nodes,
             state_hits,
-            subscriptions: &self.sole_subscriptions,
+            subscriptions: self.subscriptions.by_query(),
             environment,
         };
-        let subscriptions_of = |query| &*self.queries[query].subscriptions;
+        let subscriptions_of = |query| self.subscriptions.of(query);
         let budget = StepBudget::new(environment.steps, meter, &subscriptions_of);
         if state_hits.max_hits() <= SmallSet::BITS as usize {
             search(&self.tree, event, budget, small, results);
         } else {
             search(&self.tree, event, budget, large, results);
         }
-        self.list_subscriptions(results.matched.iter(), matched);
-        self.list_subscriptions(results.over_budget.iter(), over_budget);
+        self.subscriptions.list(results.matched.iter(), matched);
+        self.subscriptions
+            .list(results.over_budget.iter(), over_budget);
         Matches {
             matched,
             over_budget,
-        }
-    }
-
-    fn list_subscriptions<'a>(
-        &self,
-        queries: impl Iterator<Item = &'a QueryId> + Clone,
-        ids: &mut Vec<u64>,
-    ) {
-        ids.clear();
-        // Usually every query has one subscription, and this branch-free loop is enough.
-        ids.extend(
-            queries
-                .clone()
-                .map(|query| u64::from(self.sole_subscriptions[query.index()])),
-        );
-        if !ids.contains(&SEVERAL.into()) {
-            return;
-        }
-        ids.clear();
-        for query in queries {
-            match self.sole_subscriptions[query.index()] {
-                SEVERAL => ids.extend_from_slice(&self.queries[*query].subscriptions),
-                only => ids.push(only.into()),
-            }
         }
     }
 
@@ -274,7 +208,7 @@ impl Automaton {
         let queries = self
             .queries
             .iter()
-            .map(|(_, query)| (&*query.program, &*query.subscriptions));
+            .map(|(id, query)| (&*query.program, self.subscriptions.of(id)));
         draw_nfa(&self.catalog, queries)
     }
 }

@@ -31,6 +31,7 @@ mod plan;
 mod program;
 mod scratch;
 mod search;
+mod subscribers;
 #[cfg(test)]
 mod tests;
 

@@ -4,7 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use prefetch_index::prefetch_index;
 
-const PAGE: usize = 4096;
+/// Pages of up to 64 KB, which an allocator packs without gaps.
+const PAGE: usize = 1024;
 
 pub(crate) struct PagedVec<T> {
     /// All but the last are full.

@@ -27,7 +27,7 @@ pub(crate) struct MatchInput<'a> {
     pub state_hits: &'a StateHits,
     /// The subscription ID of each query. The search only prefetches it, for listing the matches
     /// later.
-    pub subscriptions: &'a [u32],
+    pub subscriptions: &'a [u64],
 
     pub environment: Environment,
 }

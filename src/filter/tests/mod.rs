@@ -48,9 +48,8 @@ fn yfilters_example_shares_its_prefixes() {
         .map(|(edge, state)| (state, edge))
         .collect();
     let [q1, q2, q3, q4, q5, q6, q7, q8] = [1, 2, 3, 4, 5, 6, 7, 8].map(|id| {
-        let subscription = automaton.subscriptions.iter().find(|one| one.id == id);
-        let [Op::Exists { path, .. }] = *automaton.queries[subscription.unwrap().query].program
-        else {
+        let subscription = automaton.subscriptions.query_of(id);
+        let [Op::Exists { path, .. }] = *automaton.queries[subscription.unwrap()].program else {
             panic!("Q{id} is more than a path");
         };
         let before = |state: &StateId| edges.get(state).map(|edge| edge.from());
