@@ -1,15 +1,27 @@
 //! Turning a stored report into everything that a channel needs to render it.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::channel::{Batching, ChannelKindExt, Notice, Report, Transport, batching};
+use super::channel::{
+    Batching, ChannelConfig, ChannelKindExt, Notice, Report, Transport, batching, render_request,
+};
 use super::content::Content;
+use super::notice_writer::NoticeWriter;
+use super::template_problems;
 use super::urls::{SignedAction, Urls};
-use super::values::notice_values;
-use crate::engine::{Detail, Language, WithdrawalReason};
+use crate::engine::{Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::{Channel, Owner, ReportRecord, ReportedNotice, Result, Store, Subscription};
 use crate::xml::Event;
+
+pub(crate) fn channel_config(channel: &Channel) -> ChannelConfig {
+    ChannelConfig {
+        address: channel.address.clone(),
+        secret: channel.secret.clone(),
+        settings: channel.settings.clone(),
+    }
+}
 
 pub(super) struct Composer {
     pub store: Store,
@@ -24,12 +36,22 @@ impl Composer {
         record: &ReportRecord,
         channel: &Channel,
         owner: &Owner,
-        content: Content,
+        mut content: Content,
     ) -> Result<(Report, Vec<(Id, Time)>)> {
-        let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
+        let batching = batching(channel.kind, &channel.settings);
+        let has_hours = |notice: &ReportedNotice| notice.pace.0.hours.is_some();
+        if batching == Batching::Abridged
+            && (content.omitted > 0 || content.notices.iter().any(has_hours))
+        {
+            content
+                .fold_episodes(&mut self.store.read().await?, record)
+                .await?;
+        }
         let Content {
             notices: stored,
             counts,
+            episodes,
+            omitted,
             subscriptions,
         } = content;
         let mut report = self.empty_report(
@@ -39,8 +61,7 @@ impl Composer {
             owner,
         );
         report.url = self.urls.page(format_args!("/reports/{}", report.id));
-        report.omitted = (record.notices as usize).saturating_sub(stored.len());
-        report.counts = counts;
+        (report.counts, report.episodes, report.omitted) = (counts, episodes, omitted);
         // Readers of a team's shared address must not be able to unsubscribe each other.
         if channel.kind.info().transport == Transport::Mail {
             let mut db = self.store.read().await?;
@@ -55,15 +76,41 @@ impl Composer {
             .filter_map(|notice| Some((notice.subscription, notice.origin?)))
             .collect();
         let pruned = Subscription::new("A deleted subscription", "", Vec::new());
-        let notices = stored.into_iter().map(|stored| {
-            let subscription = subscriptions.get(&stored.subscription).unwrap_or(&pruned);
-            self.notice(stored, subscription, channel)
-        });
-        report.notices = if for_people {
-            tokio::task::block_in_place(|| notices.collect())
-        } else {
-            notices.collect()
+        // A program gets the events, and no standard message.
+        let zone = Some(owner.zone()).filter(|_| batching != Batching::Complete);
+        let mut problems = BTreeMap::new();
+        let has_templates = |notice: &ReportedNotice| {
+            subscriptions
+                .get(&notice.subscription)
+                .is_some_and(|one| !one.templates.is_empty())
         };
+        let may_block = zone.is_some() || stored.iter().any(has_templates);
+        let write = || {
+            let mut writers = HashMap::new();
+            for stored in stored {
+                let id = stored.subscription;
+                let subscription = subscriptions.get(&id).unwrap_or(&pruned);
+                let mut notice = self.notice(stored, subscription, record, channel, zone.is_some());
+                let new_writer = || NoticeWriter::new(&self.language, subscription, zone.as_ref());
+                writers
+                    .entry(id)
+                    .or_insert_with(new_writer)
+                    .write(&mut notice);
+                problems.extend(notice.rendered.problem.clone().map(|problem| (id, problem)));
+                report.notices.push(notice);
+            }
+            self.render_request(channel, &mut report);
+        };
+        match may_block {
+            true => tokio::task::block_in_place(write),
+            false => write(),
+        }
+        for (id, problem) in problems {
+            template_problems::of_subscription(&self.store, &self.urls, id, &problem).await?;
+        }
+        if let Some(problem) = report.request.as_ref().and_then(|one| one.problem.as_ref()) {
+            template_problems::of_channel(&self.store, &self.urls, channel, problem).await?;
+        }
         Ok((report, origins))
     }
 
@@ -71,65 +118,62 @@ impl Composer {
     pub fn sample(&self, channel: &Channel, owner: &Owner, now: Time) -> Report {
         let id = format!("{}-test-{}", self.store.id_prefix().show(channel.id), now.0);
         let mut report = self.empty_report(id.clone(), now, channel, owner);
-        report.counts = vec![(NoticeKind::Matched, 1)];
-        report.notices = vec![Notice {
-            id: id.clone(),
-            kind: NoticeKind::Matched,
-            at: now,
-            incident: Some(id.clone()),
-            opened: Some(now),
-            opening_report: None,
-            degraded: false,
-            detail: Detail::default(),
-            subscription_id: id,
-            subscription_name: "Test from Pathbell".to_owned(),
-            event: Event::with_attributes(
-                "Test",
-                &channel.name,
-                &[("Result", "this channel works")],
-            ),
-            values: vec![("Result".to_owned(), "this channel works".to_owned())],
-            url: report.url.clone(),
-            acknowledge_url: None,
-        }];
+        let (label, result) = ("Result", "this channel works");
+        let event = Event::with_attributes("Test", &channel.name, &[(label, result)]);
+        let mut notice = Notice::sample(&id, "Test from Pathbell", event, report.url.clone(), now);
+        notice.description.values = vec![(label.to_owned(), result.to_owned())];
+        (report.notices, report.counts) = (vec![notice], vec![(NoticeKind::Matched, 1)]);
+        self.render_request(channel, &mut report);
         report
     }
 
+    fn render_request(&self, channel: &Channel, report: &mut Report) {
+        report.request = render_request(
+            channel.kind,
+            &channel_config(channel),
+            report,
+            &self.language,
+        );
+    }
+
     fn empty_report(&self, id: String, created: Time, channel: &Channel, owner: &Owner) -> Report {
+        let (url, manage_url) = (
+            self.urls.page("/channels"),
+            self.urls.page("/subscriptions"),
+        );
+        let unsubscribe = SignedAction::Unsubscribe {
+            channel: channel.id,
+        };
         Report {
-            id,
-            created,
-            notices: Vec::new(),
-            omitted: 0,
-            counts: Vec::new(),
-            url: self.urls.page("/channels"),
-            manage_url: self.urls.page("/subscriptions"),
-            unsubscribe_url: Some(self.urls.signed(
-                SignedAction::Unsubscribe {
-                    channel: channel.id,
-                },
-                self.store.id_prefix(),
-            )),
-            time_zone: owner.zone(),
+            unsubscribe_url: Some(self.signed(unsubscribe, channel)),
+            owner: owner.id.to_string(),
+            ..Report::new(id, created, url, manage_url, owner.zone())
         }
+    }
+
+    fn signed(&self, action: SignedAction, channel: &Channel) -> String {
+        (self.urls).signed(action, self.store.id_prefix(), channel.address_version)
     }
 
     fn notice(
         &self,
         mut stored: ReportedNotice,
         subscription: &Subscription,
+        report: &ReportRecord,
         channel: &Channel,
+        for_people: bool,
     ) -> Notice {
         let prefix = self.store.id_prefix();
-        let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
         let reason = stored.detail.as_ref().and_then(|detail| detail.reason);
         if reason == Some(WithdrawalReason::AccessLost) {
             stored.event.xml.clear();
         }
         let acknowledge = |incident| {
-            let channel = channel.id;
-            self.urls
-                .signed(SignedAction::Acknowledge { channel, incident }, prefix)
+            let action = SignedAction::Acknowledge {
+                channel: channel.id,
+                incident,
+            };
+            self.signed(action, channel)
         };
         Notice {
             id: prefix.show(stored.id),
@@ -141,11 +185,10 @@ impl Composer {
             degraded: stored.degraded,
             subscription_id: prefix.show(stored.subscription),
             subscription_name: subscription.name.clone(),
-            values: if for_people {
-                notice_values(&self.language, subscription, &stored)
-            } else {
-                Vec::new()
-            },
+            ended: (stored.ending.zip(stored.closed_at)).filter(|(_, at)| *at <= report.created_at),
+            has_hours: stored.pace.0.hours.is_some(),
+            description: Default::default(),
+            rendered: Default::default(),
             url: match stored.incident {
                 Some(incident) => self
                     .urls

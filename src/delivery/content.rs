@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::channel::{MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, is_outage, priority};
+use super::episodes;
 use super::reports::SHORT_QUEUE;
 use crate::model::{Id, NoticeKind};
 use crate::store::{Db, Page, ReportRecord, ReportedNotice, Result, Store, Subscription};
@@ -15,7 +16,27 @@ pub(super) struct Content {
     pub notices: Vec<ReportedNotice>,
     /// Of all its notices.
     pub counts: Vec<(NoticeKind, usize)>,
+    /// How many finished episodes it has, each in place of its notices.
+    pub episodes: usize,
+    /// How many notices it leaves out.
+    pub omitted: usize,
     pub subscriptions: Arc<HashMap<Id, Subscription>>,
+}
+
+impl Content {
+    /// Leaves only the opening notice of each episode that was over before its hours of delivery.
+    pub async fn fold_episodes(&mut self, db: &mut Db, report: &ReportRecord) -> Result<()> {
+        let Some(folded) = episodes::fold(&db.notices_with_finished_incidents(report).await?)
+        else {
+            return Ok(());
+        };
+        self.notices = db.notices_by_id(&folded.shown).await?;
+        let ids = self.notices.iter().map(|one| one.subscription).collect();
+        self.subscriptions = subscriptions(db, ids).await?;
+        (self.counts, self.episodes) = (Vec::from_iter(folded.counts), folded.episodes);
+        self.omitted = folded.omitted;
+        Ok(())
+    }
 }
 
 pub(super) async fn load(db: &mut Db, report: &ReportRecord, is_abridged: bool) -> Result<Content> {
@@ -31,6 +52,8 @@ pub(super) async fn load(db: &mut Db, report: &ReportRecord, is_abridged: bool) 
     let ids = notices.iter().map(|notice| notice.subscription).collect();
     Ok(Content {
         subscriptions: subscriptions(db, ids).await?,
+        episodes: 0,
+        omitted: (report.notices as usize).saturating_sub(notices.len()),
         notices,
         counts,
     })
@@ -57,6 +80,8 @@ pub(super) async fn load_small(
     let subscriptions = subscriptions(&mut db, ids).await?;
     let content = |notices: Vec<ReportedNotice>| Content {
         counts: count_by_kind(&notices),
+        episodes: 0,
+        omitted: 0,
         notices,
         subscriptions: subscriptions.clone(),
     };

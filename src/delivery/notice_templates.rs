@@ -1,5 +1,6 @@
 //! A subscription's `subject`, `text` and `link`.
 
+use super::channel::RenderedTemplates;
 use super::template::{NOTICE_VARIABLES, Renderer, Syntax, Template, Variables};
 use crate::engine::Language;
 use crate::model::Time;
@@ -12,18 +13,6 @@ pub(crate) struct NoticeTemplates<'a> {
     subject: Option<Template>,
     text: Option<Template>,
     link: Option<Template>,
-}
-
-/// What the templates give for one notice. The standard message stands in for each `None`.
-#[derive(Default)]
-pub(super) struct RenderedTemplates {
-    pub subject: Option<String>,
-    /// Whether the subject uses `$kind`, and so needs no "[Restored]" before it.
-    pub subject_names_kind: bool,
-    pub text: Option<String>,
-    pub link: Option<String>,
-    /// The first failure, such as "link gives no http or https URL".
-    pub problem: Option<String>,
 }
 
 impl<'a> NoticeTemplates<'a> {
@@ -61,7 +50,7 @@ impl<'a> NoticeTemplates<'a> {
         let mut problem = None;
         let mut or_standard = |key: &str, result: Option<Result<String, String>>| {
             let result = result?.inspect_err(|cause| {
-                problem.get_or_insert_with(|| format!("{key} {cause}"));
+                problem.get_or_insert_with(|| format!("for the {key} {cause}"));
             });
             result.ok().filter(|text| !text.trim().is_empty())
         };

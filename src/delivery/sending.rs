@@ -89,6 +89,5 @@ pub(super) fn recipient(channel: &Channel) -> Recipient {
         kind: channel.kind,
         address: channel.address.clone(),
         secrets: channel.secret.iter().chain(old_secret).cloned().collect(),
-        settings: channel.settings.clone(),
     }
 }

@@ -50,24 +50,34 @@ impl Urls {
         format!("{}{path}", self.public_url)
     }
 
-    pub fn signed(&self, action: SignedAction, prefix: &IdPrefix) -> String {
+    /// The URL is valid for as long as its channel has this `address_version`.
+    pub fn signed(&self, action: SignedAction, prefix: &IdPrefix, address_version: i64) -> String {
         let path = action.path(prefix);
-        let signature = self.mac(&path).finalize().into_bytes();
+        let signature = self.mac(&path, address_version).finalize().into_bytes();
         let signature = BASE64_URL_SAFE_NO_PAD.encode(&signature[..SIGNATURE_BYTES]);
         self.page(format_args!("{path}/{signature}"))
     }
 
-    pub fn verify(&self, action: SignedAction, prefix: &IdPrefix, signature: &str) -> bool {
-        let mac = self.mac(&action.path(prefix));
+    pub fn verify(
+        &self,
+        action: SignedAction,
+        prefix: &IdPrefix,
+        address_version: i64,
+        signature: &str,
+    ) -> bool {
+        let mac = self.mac(&action.path(prefix), address_version);
         BASE64_URL_SAFE_NO_PAD.decode(signature).is_ok_and(|bytes| {
             bytes.len() == SIGNATURE_BYTES && mac.verify_truncated_left(&bytes).is_ok()
         })
     }
 
-    fn mac(&self, path: &str) -> Hmac<Sha256> {
+    fn mac(&self, path: &str, address_version: i64) -> Hmac<Sha256> {
         let mac =
             Hmac::new_from_slice(self.key.as_bytes()).expect("HMAC takes a key of any length");
-        Mac::chain_update(mac, path)
+        match address_version {
+            0 => Mac::chain_update(mac, path),
+            _ => Mac::chain_update(mac, format!("{path}#{address_version}")),
+        }
     }
 }
 
@@ -83,13 +93,14 @@ mod tests {
             incident: Id(incident),
         };
         let prefix = IdPrefix("k3".into());
-        let url = urls.signed(action(2), &prefix);
+        let url = urls.signed(action(2), &prefix, 0);
         let signature = url
             .strip_prefix("https://example.org/links/acknowledge/k3-1/k3-2/")
             .unwrap();
-        assert!(urls.verify(action(2), &prefix, signature));
-        assert!(!urls.verify(action(3), &prefix, signature));
-        assert!(!urls.verify(action(2), &prefix, &signature[..4]));
-        assert!(!Urls::new("", "other").verify(action(2), &prefix, signature));
+        assert!(urls.verify(action(2), &prefix, 0, signature));
+        assert!(!urls.verify(action(2), &prefix, 1, signature));
+        assert!(!urls.verify(action(3), &prefix, 0, signature));
+        assert!(!urls.verify(action(2), &prefix, 0, &signature[..4]));
+        assert!(!Urls::new("", "other").verify(action(2), &prefix, 0, signature));
     }
 }

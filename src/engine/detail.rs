@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Severity;
+use crate::model::{Severity, Time};
 
 /// What a notice says besides its kind and its event. A webhook gets these keys as they are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub(crate) struct Detail {
     /// For `blind` and `resumed`: the column that the source has lost, or has again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// For `blind`: when the source or its column stopped working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
     /// For `withdrawn`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<WithdrawalReason>,

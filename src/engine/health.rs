@@ -66,6 +66,13 @@ impl Health {
         }
     }
 
+    /// For a source that is not ok: since when it has had no new data. A frozen one still sends views.
+    pub fn out_since(&self) -> Time {
+        let last_view = self.last_view_at.filter(|at| *at < self.since);
+        let last_data = last_view.or(self.newest_time);
+        last_data.map_or(self.since, |at| at.min(self.since))
+    }
+
     /// Whether the two would give different [events](Self::event).
     pub fn differs_from(&self, other: &Self) -> bool {
         (self.status, &self.error) != (other.status, &other.error)

@@ -67,6 +67,14 @@ pub(crate) fn of_source(
 }
 
 impl Outage {
+    /// When the source's data, or its column, was last known to be good.
+    pub fn since(&self, source: &SourceRecord) -> Option<Time> {
+        match self.field.as_str() {
+            "" => Some(source.health.out_since()),
+            column => *source.columns.get(column)?,
+        }
+    }
+
     /// Whether a subscription could have been notified of the missing data. One without a type is
     /// taken to read another type's column if it names that type, and not this one.
     pub fn affects(&self, rule: &Rule, all_types: &BTreeSet<&str>) -> bool {
@@ -85,6 +93,7 @@ impl Outage {
     pub fn notify_blind(
         &self,
         mut rules: Vec<Rule>,
+        since: Option<Time>,
         notified: &[BlindChannel],
         ids: &mut Ids,
     ) -> Changeset<'_> {
@@ -99,7 +108,7 @@ impl Outage {
             .iter()
             .flat_map(|rule| rule.channels.iter().map(move |channel| (*channel, rule)))
             .filter(|(channel, _)| channels.insert(*channel));
-        self.announce(NoticeKind::Blind, &Vec::from_iter(audience), ids)
+        self.announce(NoticeKind::Blind, since, &Vec::from_iter(audience), ids)
     }
 
     /// `resumed` for exactly the channels that were sent `blind`, even if their subscriptions are no
@@ -118,13 +127,20 @@ impl Outage {
         let audience = notified
             .iter()
             .map(|one| (one.channel, &rules[&one.subscription]));
-        self.announce(NoticeKind::Resumed, &Vec::from_iter(audience), ids)
+        self.announce(NoticeKind::Resumed, None, &Vec::from_iter(audience), ids)
     }
 
-    fn announce(&self, kind: NoticeKind, audience: &[(Id, &Rule)], ids: &mut Ids) -> Changeset<'_> {
+    fn announce(
+        &self,
+        kind: NoticeKind,
+        since: Option<Time>,
+        audience: &[(Id, &Rule)],
+        ids: &mut Ids,
+    ) -> Changeset<'_> {
         let detail = Detail {
             source: Some(self.source.clone()),
             field: Some(self.field.clone()).filter(|field| !field.is_empty()),
+            since,
             ..Detail::default()
         };
         let about = (&*self.event_type, &*self.source);

@@ -14,6 +14,8 @@ macro_rules! with_channel_kinds {
             Discord in discord for Person,
             Teams in teams for Person,
             Ntfy in ntfy for Person,
+            Pagerduty in pagerduty for Pager,
+            Http in http for Program,
             Link in link for Program,
         }
     };

@@ -28,6 +28,13 @@ pub(crate) enum NoticeKind {
     Expectation,
 }
 
+impl NoticeKind {
+    /// Whether it is how a channel first hears of an incident.
+    pub fn is_opening(self) -> bool {
+        matches!(self, Self::Matched | Self::Flapping)
+    }
+}
+
 /// What an event of a source means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]

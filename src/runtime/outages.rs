@@ -38,7 +38,12 @@ pub(crate) async fn types_with_outage(db: &mut Db, at: Time) -> Result<Vec<Strin
 
 /// Sends `blind` to the affected channels that have not had it. For a stored outage, pass the
 /// version of the subscriptions that it has been checked against.
-pub(super) async fn begin(writer: &Writer, outage: &Outage, checked: Option<Id>) -> Result<()> {
+pub(super) async fn begin(
+    writer: &Writer,
+    outage: &Outage,
+    since: Option<Time>,
+    checked: Option<Id>,
+) -> Result<()> {
     let mut db = writer.store.read().await?;
     let version = db.catch_up().await?.subscriptions_version;
     if checked == Some(version) {
@@ -65,7 +70,7 @@ pub(super) async fn begin(writer: &Writer, outage: &Outage, checked: Option<Id>)
     };
     let unaffected = Vec::from_iter(notified.extract_if(.., is_unaffected));
     let mut resumed = outage.notify_resumed(Vec::new(), &unaffected, &mut ids);
-    let mut blind = outage.notify_blind(rules, &notified, &mut ids);
+    let mut blind = outage.notify_blind(rules, since, &notified, &mut ids);
     tx.use_ids(ids)?;
     tx.put_outage(outage, version, &blind.notices, &unaffected)
         .await?;

@@ -45,7 +45,7 @@ impl OwnSource {
                 source: (*name).to_owned(),
                 field: String::new(),
             };
-            outages::begin(&self.writer, &outage, stored.get(&outage).copied()).await?;
+            outages::begin(&self.writer, &outage, None, stored.get(&outage).copied()).await?;
         }
         Ok(())
     }

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use super::rate_limits::{self, LimitedAction};
 use super::{Result, ServiceError, Services, access, tokens, validate, warnings};
-use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
-use crate::delivery::queue_system_mail;
+use crate::delivery::channel::{
+    ChannelConfig, ChannelKindExt, ChannelOptions, Transport, display_address,
+};
+use crate::delivery::{channel_config, queue_system_mail};
 use crate::model::{ChannelKind, Id, Span, Time};
 pub(crate) use crate::store::{Channel, ChannelState};
 use crate::store::{Db, Page, Purpose, Tx, User};
@@ -21,15 +23,14 @@ pub(crate) struct NewChannel {
     pub kind: ChannelKind,
     /// If empty, the address serves as the name.
     pub name: String,
-    pub address: String,
-    /// ntfy's access token.
-    pub token: Option<String>,
+    pub options: ChannelOptions,
 }
 
 #[derive(Default)]
 pub(crate) struct ChannelChange {
     pub name: Option<String>,
     pub enabled: Option<bool>,
+    pub options: ChannelOptions,
 }
 
 /// The outcome of sending a sample report.
@@ -47,24 +48,26 @@ pub(crate) async fn list(services: &Services, user: &User, page: Page) -> Result
 }
 
 pub(crate) async fn add(services: &Services, user: &User, new: NewChannel) -> Result<Channel> {
-    let address = validate::text("address", &new.address, 2000)?;
-    let address = services
-        .outbox
-        .sender()
-        .validate(new.kind, &address)
-        .map_err(ServiceError::Invalid)?;
-    insert(services, user, NewChannel { address, ..new }).await
+    let config = configure(services, new.kind, &ChannelConfig::default(), new.options)?;
+    insert(services, user, new.team, new.kind, &new.name, config).await
 }
 
-/// Adds a channel without asking its kind to validate the address.
-pub(super) async fn insert(services: &Services, user: &User, new: NewChannel) -> Result<Channel> {
-    let address = validate::text("address", &new.address, 2000)?;
-    let mut name = validate::text("name", &new.name, 200)?;
+/// Adds a channel whose configuration is valid already.
+pub(super) async fn insert(
+    services: &Services,
+    user: &User,
+    team: Option<Id>,
+    kind: ChannelKind,
+    name: &str,
+    config: ChannelConfig,
+) -> Result<Channel> {
+    let address = validate::text("address", &config.address, 2000)?;
+    let mut name = validate::text("name", name, 200)?;
     if name.is_empty() {
-        name = display_address(new.kind, &address);
+        name = display_address(kind, &address);
     }
     let mut tx = services.store.write().await?;
-    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, new.team)?;
+    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, team)?;
     let others = tx.channels_of(owner, Page::ALL).await?;
     if access::has_quotas(user) && others.len() >= services.settings.quotas.channels as usize {
         let quota = services.settings.quotas.channels;
@@ -72,26 +75,10 @@ pub(super) async fn insert(services: &Services, user: &User, new: NewChannel) ->
             "you may have at most {quota} channels (quotas.channels)"
         )));
     }
-    let mut channel = Channel::new(tx.next_id(), owner, new.kind, name, address);
-    channel.secret = match (new.kind.info().secret, new.token) {
-        (secret, Some(token)) if secret.is_token() => Some(validate::text("token", &token, 500)?),
-        (_, Some(_)) => {
-            return Err(ServiceError::Invalid(
-                "token: only an ntfy channel takes one".into(),
-            ));
-        }
-        (secret, None) => secret.generate(),
-    };
+    let mut channel = Channel::new(tx.next_id(), owner, kind, name, address);
+    (channel.secret, channel.settings) = (config.secret, config.settings);
     if is_email(&channel) {
-        if others
-            .iter()
-            .any(|other| other.address.eq_ignore_ascii_case(&channel.address))
-        {
-            return Err(ServiceError::Invalid(format!(
-                "{} is one of your channels already",
-                channel.address
-            )));
-        }
+        check_unique(&mut tx, &channel).await?;
         request_verification(services, &mut tx, user, &mut channel).await?;
     }
     tx.put_channel(&channel).await?;
@@ -133,6 +120,9 @@ pub(crate) async fn change(
 ) -> Result<Channel> {
     let mut tx = services.store.write().await?;
     let mut channel = find(&mut tx, user, id).await?;
+    if change.options.any_key().is_some() {
+        reconfigure(services, &mut tx, user, &mut channel, change.options).await?;
+    }
     if let Some(name) = change.name {
         channel.name = validate::text("name", &name, 200)?;
         if channel.name.is_empty() {
@@ -151,6 +141,79 @@ pub(crate) async fn change(
     tx.put_channel(&channel).await?;
     tx.commit().await?;
     Ok(channel)
+}
+
+fn configure(
+    services: &Services,
+    kind: ChannelKind,
+    stored: &ChannelConfig,
+    options: ChannelOptions,
+) -> Result<ChannelConfig> {
+    let configured = services
+        .outbox
+        .sender()
+        .configure(kind, stored, options, &services.language);
+    configured.map_err(ServiceError::Invalid)
+}
+
+/// Changes where and how a channel sends. It keeps its subscriptions, and its waiting reports are
+/// tried again at once.
+async fn reconfigure(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    channel: &mut Channel,
+    options: ChannelOptions,
+) -> Result<()> {
+    let stored = channel_config(channel);
+    let config = configure(services, channel.kind, &stored, options)?;
+    if config == stored {
+        return Ok(());
+    }
+    let is_moved = config.address != stored.address;
+    if is_moved
+        && tx
+            .addresses_of(channel.owner)
+            .await?
+            .contains(&stored.address)
+    {
+        return Err(ServiceError::invalid(
+            "address: this channel belongs to a user's own address; add another channel instead",
+        ));
+    }
+    if channel.name == display_address(channel.kind, &stored.address) {
+        channel.name = display_address(channel.kind, &config.address);
+    }
+    (channel.address, channel.secret, channel.settings) =
+        (config.address, config.secret, config.settings);
+    channel.template_problem = None;
+    // Links that were sent to the old address must not act for the new one.
+    channel.address_version += i64::from(is_moved);
+    if is_moved && is_email(channel) {
+        check_unique(tx, channel).await?;
+        tx.delete_links(Purpose::Channel, &channel.id.to_string())
+            .await?;
+        request_verification(services, tx, user, channel).await?;
+    } else if channel.state == ChannelState::Active || channel.failing_since.is_some() {
+        // This also enables a channel that was disabled because its address no longer existed.
+        activate(tx, channel).await?;
+    }
+    tx.retry_reports_now(channel.id, Time::now()).await?;
+    Ok(tx.wake_channel(channel.id).await?)
+}
+
+async fn check_unique(tx: &mut Tx, channel: &Channel) -> Result<()> {
+    let others = tx.channels_of(channel.owner, Page::ALL).await?;
+    let is_same = |other: &Channel| {
+        other.id != channel.id && other.address.eq_ignore_ascii_case(&channel.address)
+    };
+    match others.iter().any(is_same) {
+        true => Err(ServiceError::Invalid(format!(
+            "{} is one of your channels already",
+            channel.address
+        ))),
+        false => Ok(()),
+    }
 }
 
 pub(crate) async fn test(services: &Services, user: &User, id: Id) -> Result<TestOutcome> {
@@ -283,6 +346,7 @@ pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<V
     channel.state = ChannelState::Deleted;
     channel.address = display_address(channel.kind, &channel.address);
     (channel.secret, channel.old_secret) = (None, None);
+    channel.settings.clear();
     tx.put_channel(channel).await?;
     tx.drop_channel_from_subscriptions(channel.owner, channel.id)
         .await?;

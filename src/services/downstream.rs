@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::channels::{self, NewChannel};
+use super::channels;
 use super::{Result, ServiceError, Services, access, subscriptions};
+use crate::delivery::channel::ChannelConfig;
 use crate::engine::outages::Outage;
 use crate::engine::{GONE_TYPE, Repeat, WHOLE_EVENT};
 use crate::model::{ChannelKind, Id, Span, Time};
@@ -116,14 +117,11 @@ async fn open_link(
     let channel = match known {
         Some(channel) => channel,
         None => {
-            let new = NewChannel {
-                team: None,
-                kind: ChannelKind::Link,
-                name: String::new(),
+            let config = ChannelConfig {
                 address: address.clone(),
-                token: None,
+                ..ChannelConfig::default()
             };
-            channels::insert(services, user, new).await?
+            channels::insert(services, user, None, ChannelKind::Link, "", config).await?
         }
     };
     let require: BTreeMap<String, ValueRange> = pull

@@ -31,6 +31,42 @@ pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Mute>> 
     Ok(db.unexpired_mutes(&owners, Time::now()).await?)
 }
 
+/// A mute with what a page says about it.
+pub(crate) struct MuteDetails {
+    pub mute: Mute,
+    pub is_in_force: bool,
+    /// The owner's, in which a weekly mute's windows are meant.
+    pub time_zone: String,
+    /// The names of the only subscriptions that it applies to.
+    pub subscriptions: Vec<String>,
+}
+
+pub(crate) async fn list_with_details(
+    services: &Services,
+    user: &User,
+) -> Result<Vec<MuteDetails>> {
+    let mutes = list(services, user).await?;
+    let mut db = services.store.read().await?;
+    let named = mutes
+        .iter()
+        .flat_map(|mute| mute.subscriptions.iter().copied());
+    let named = super::subscriptions::by_id(&mut db, Vec::from_iter(named)).await?;
+    let mut details = Vec::new();
+    for mute in mutes {
+        let owner = db.owner(mute.owner).await?;
+        let records = mute.subscriptions.iter().filter_map(|id| named.get(id));
+        let own =
+            records.filter(|record| record.owner == mute.owner && record.deleted_at.is_none());
+        details.push(MuteDetails {
+            is_in_force: mute.active(Time::now(), &owner.zone()).is_some(),
+            time_zone: owner.time_zone,
+            subscriptions: own.map(|record| record.settings.name.clone()).collect(),
+            mute,
+        });
+    }
+    Ok(details)
+}
+
 pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Result<Mute> {
     let now = Time::now();
     let starts_at = new.starts_at.unwrap_or(now);
@@ -52,7 +88,12 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Resul
     let parsed = services
         .language
         .parse(&new.xpath, &Namespaces::new(), false);
-    parsed.map_err(|error| ServiceError::Invalid(format!("xpath: {error}")))?;
+    let parsed = parsed.map_err(|error| ServiceError::Invalid(format!("xpath: {error}")))?;
+    if !parsed.moments().is_empty() {
+        return Err(ServiceError::invalid(
+            "xpath: a mute reads only the present event, so it can't use previous() or ago()",
+        ));
+    }
     let mut tx = services.store.write().await?;
     let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, new.team)?;
     if tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {

@@ -15,15 +15,15 @@ pub(crate) const BROKEN_LINK: &str = "link; perhaps it was cut short";
 async fn recipient(services: &Services, action: SignedAction, signature: &str) -> Result<Channel> {
     let (SignedAction::Acknowledge { channel, .. } | SignedAction::Unsubscribe { channel }) =
         action;
-    if !services
-        .settings
-        .urls
-        .verify(action, services.id_prefix(), signature)
-    {
-        return Err(ServiceError::NotFound(BROKEN_LINK));
-    }
-    let mut db = services.store.read().await?;
-    let channel = db.channel(channel).await?;
+    let (urls, mut db) = (&services.settings.urls, services.store.read().await?);
+    let channel = db.channel(channel).await?.filter(|channel| {
+        urls.verify(
+            action,
+            services.id_prefix(),
+            channel.address_version,
+            signature,
+        )
+    });
     let channel = channel.ok_or(ServiceError::NotFound(BROKEN_LINK))?;
     access::check_link_holder(&mut db, &channel).await?;
     Ok(channel)

@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod activity;
 mod browser;
+mod messages;
 mod options;
 mod proxy;
 mod server;

@@ -11,6 +11,7 @@ mod follow;
 mod gridice;
 mod limits;
 mod links;
+mod messages;
 mod migrate;
 mod nats;
 mod polling;

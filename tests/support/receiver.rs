@@ -11,6 +11,8 @@ pub struct Delivery {
     pub headers: HeaderMap,
     /// The report: the body's `data`.
     pub report: Value,
+    /// The rest of the body.
+    pub body: Value,
     pub accepted: bool,
     #[allow(dead_code, reason = "the benchmarks read it")]
     pub at: std::time::Instant,
@@ -32,7 +34,8 @@ impl Receiver {
             let (status, deliveries) = &mut *shared.lock().unwrap();
             deliveries.push(Delivery {
                 headers,
-                report: body["data"].take(),
+                report: body.get_mut("data").map(Value::take).unwrap_or_default(),
+                body,
                 accepted: status.is_success(),
                 at: std::time::Instant::now(),
             });

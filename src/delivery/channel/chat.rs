@@ -1,6 +1,7 @@
 //! Markdown rendering, shared by the chat channels.
 
-use super::message::{NoticeGroup, NoticeItem};
+use super::item::NoticeItem;
+use super::message::NoticeGroup;
 use super::text::ZERO_WIDTH_SPACE;
 
 /// The length in UTF-16 units, which is at least what any chat service counts as characters.
@@ -46,26 +47,28 @@ impl Markdown {
         items.join("\n\n")
     }
 
-    fn item(&self, item: &NoticeItem) -> String {
+    /// The links are on the first line, because Slack folds the lines after the fifth.
+    pub fn item(&self, item: &NoticeItem) -> String {
         let Self {
             bold,
             verbatim,
             link,
         } = self;
-        let mut lines = vec![format!(
+        let mut first = vec![format!(
             "{bold}{}{bold} {}",
             item.status,
             verbatim(&item.thing)
         )];
+        first.extend(item.links().map(|(label, url)| link(label, url)));
+        let mut lines = vec![first.join(" · ")];
+        lines.extend(item.text.iter().map(|line| verbatim(line)));
         for (label, value) in &item.values {
             lines.push(format!("• {}", verbatim(&format!("{label}: {value}"))));
         }
         if item.more_values > 0 {
             lines.push(format!("• and {} more", item.more_values));
         }
-        let mut last = vec![item.when.clone(), link("Details", item.url)];
-        last.extend(item.acknowledge_url.map(|url| link("Acknowledge", url)));
-        lines.push(last.join(" · "));
-        lines.join("\n")
+        lines.push(item.when.clone());
+        lines.join(if item.is_over { " · " } else { "\n" })
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct MailConfig {
     pub tls: Option<Tls>,
     pub username: Option<String>,
     pub password: Option<Password>,
+    /// Signs in by XOAUTH2, in place of a password.
+    pub oauth: Option<OAuthConfig>,
     /// The name to send in `EHLO`.
     pub hello: Option<String>,
     /// The timeout for transferring one mail. The server may have accepted a mail that times out,
@@ -54,11 +56,22 @@ impl Default for MailConfig {
             tls: None,
             username: None,
             password: None,
+            oauth: None,
             hello: None,
             timeout: Span::minutes(2),
             ca_file: None,
         }
     }
+}
+
+/// An OAuth 2.0 client, for the client credentials grant.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuthConfig {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: Password,
+    pub scope: Option<String>,
 }
 
 impl MailConfig {

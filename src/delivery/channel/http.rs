@@ -1,9 +1,10 @@
-//! The HTTP transport, shared by webhooks and chat.
+//! The HTTP transport, shared by all channels that have a URL.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Certificate, Response, StatusCode};
+use reqwest::{Certificate, Method, Response, StatusCode};
 use url::Url;
 
 use super::config::{self, DeliveryConfig, SettingError};
@@ -22,10 +23,12 @@ const RESPONSE_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 /// Caps how long a receiver can suspend its channel.
 const MAX_RETRY_AFTER: Span = Span::days(1);
 
-/// A report, rendered as a POST request.
+/// A report, rendered as a request.
 pub(super) struct HttpRequest {
+    pub method: Method,
+    /// Empty if there is no body.
     pub content_type: &'static str,
-    pub headers: Vec<(&'static str, String)>,
+    pub headers: Vec<(Cow<'static, str>, String)>,
     /// Changes the saved URL into the one to post to. It must not change the host.
     pub adjust_url: fn(&mut Url),
     pub body: String,
@@ -35,6 +38,7 @@ pub(super) struct HttpRequest {
 impl HttpRequest {
     pub fn json(body: String, classify: fn(StatusCode, &str) -> ResponseKind) -> Self {
         Self {
+            method: Method::POST,
             content_type: "application/json",
             headers: Vec::new(),
             adjust_url: |_| {},
@@ -132,10 +136,15 @@ impl HttpClient {
             Err(reason) => return SendOutcome::retry(reason),
         };
         (request.adjust_url)(&mut url);
-        let mut post = self.client.post(url.clone()).body(request.body);
-        post = post.header("content-type", request.content_type);
+        let mut post = self
+            .client
+            .request(request.method, url.clone())
+            .body(request.body);
+        if !request.content_type.is_empty() {
+            post = post.header("content-type", request.content_type);
+        }
         for (name, value) in request.headers {
-            post = post.header(name, value);
+            post = post.header(&*name, value);
         }
         let response = match post.send().await {
             Ok(response) => response,

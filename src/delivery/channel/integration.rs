@@ -5,8 +5,10 @@ use url::Url;
 
 use super::http::HttpClient;
 use super::mail::Mailer;
+use super::options::{ChannelConfig, ChannelOptions};
 use super::outcome::SendOutcome;
-use super::report::{Recipient, Report};
+use super::report::{Recipient, RenderedRequest, Report};
+use crate::engine::Language;
 
 /// One attempt to send, made when it is awaited.
 pub(super) type Sending<'a> = BoxFuture<'a, SendOutcome>;
@@ -20,6 +22,22 @@ pub(super) trait Integration: Sync {
         clients.http.parse_url(address).map(String::from)
     }
 
+    /// The address of a channel that is given none.
+    fn default_address(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Moves the kind's own keys from the options to the configuration, and checks the result. The
+    /// address and a given secret are there already.
+    fn configure(
+        &self,
+        _: &mut ChannelOptions,
+        _: &mut ChannelConfig,
+        _: &Language,
+    ) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Returns the address without its credentials, for pages and logs.
     fn display_address(&self, address: &str) -> String {
         // Anyone who knows the path can post to the room, or read the topic.
@@ -30,6 +48,16 @@ pub(super) trait Integration: Sync {
     /// `settings` are the channel's stored ones.
     fn batching(&self, _settings: &str) -> Batching {
         Batching::Abridged
+    }
+
+    /// Evaluates the channel's own templates, where it may block. `send` finds the result in the report.
+    fn render_request(
+        &self,
+        _: &ChannelConfig,
+        _: &Report,
+        _: &Language,
+    ) -> Option<RenderedRequest> {
+        None
     }
 
     /// Renders the report, and sends it with one of the clients.
@@ -76,19 +104,43 @@ pub(crate) enum Transport {
     Pull,
 }
 
+impl Transport {
+    /// The address's key in the API.
+    pub fn address_key(self) -> &'static str {
+        match self {
+            Self::Mail => "address",
+            Self::Http | Self::Pull => "url",
+        }
+    }
+}
+
 /// What a channel stores beside its address.
 #[derive(Clone, Copy)]
 pub(crate) enum Secret {
     None,
-    /// An optional access token, which the user supplies.
-    Token,
+    Given(GivenSecret),
+    /// The headers of the request, as a JSON object.
+    Headers,
     /// A signing key, made by this function. The user sees it once, and can rotate it.
     Signing(fn() -> String),
 }
 
+/// A token or a key that the user supplies.
+#[derive(Clone, Copy)]
+pub(crate) struct GivenSecret {
+    /// Its key in the API.
+    pub key: &'static str,
+    pub label: &'static str,
+    pub help: &'static str,
+    pub is_required: bool,
+}
+
 impl Secret {
-    pub fn is_token(self) -> bool {
-        matches!(self, Self::Token)
+    pub fn given(self) -> Option<GivenSecret> {
+        match self {
+            Self::Given(given) => Some(given),
+            _ => None,
+        }
     }
 
     pub fn is_signing(self) -> bool {
@@ -99,7 +151,7 @@ impl Secret {
     pub fn generate(self) -> Option<String> {
         match self {
             Self::Signing(generate) => Some(generate()),
-            Self::None | Self::Token => None,
+            _ => None,
         }
     }
 }

@@ -4,30 +4,23 @@
 
 use std::collections::HashSet;
 
-use jiff::tz::TimeZone;
-
+use super::item::{MAX_HEADLINE_LENGTH, NoticeItem, Urgency, status};
 use super::outages;
 use super::priority::prioritize;
 use super::report::{MAX_SHOWN_NOTICES, Notice, Report};
-use super::text::line;
-use crate::engine::health;
-use crate::model::wording::{counted, duration, grouped};
-use crate::model::{NoticeKind, Time};
+use super::text::{line, list};
+use crate::model::wording::{counted, grouped};
+use crate::model::{NoticeKind, Severity};
 
-// These limits keep one notice from filling a whole chat message.
 const MAX_NAME_LENGTH: usize = 100;
-const MAX_KEY_LENGTH: usize = 160;
-const MAX_LABEL_LENGTH: usize = 60;
-const MAX_VALUE_LENGTH: usize = 240;
-/// For all labels and values of a notice together.
-const MAX_VALUES_BYTES: usize = 1500;
-const MAX_VALUES: usize = 8;
 /// For the list of names in a subject line.
 const MAX_LIST_LENGTH: usize = 60;
+/// Texts are shortened to this length before any notice is left out.
+const MIN_TEXT_LENGTH: usize = 200;
 
 pub(super) struct Message<'a> {
     pub report: &'a Report,
-    /// "Restored", or "2 new, 1 restored".
+    /// "Restored", "2 new, 1 restored" or "New, critical".
     pub summary: String,
     /// The subscription and its things, or the subscriptions if there are several.
     pub topic: String,
@@ -45,64 +38,8 @@ pub(super) struct NoticeGroup<'a> {
     pub items: Vec<NoticeItem<'a>>,
 }
 
-pub(super) struct NoticeItem<'a> {
-    /// Such as "New", "Still open" or "Restored".
-    pub status: &'static str,
-    pub urgency: Urgency,
-    pub thing: String,
-    pub event_type: String,
-    /// The time, the duration and any caveats. It contains no untrusted text, so it needs no
-    /// escaping.
-    pub when: String,
-    pub values: Vec<(String, String)>,
-    pub more_values: usize,
-    pub url: &'a str,
-    pub acknowledge_url: Option<&'a str>,
-    /// More than one for merged outages.
-    notices: usize,
-    /// Its place among the items of all groups. The highest is dropped first.
-    rank: usize,
-}
-
-/// Ordered from the most urgent to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Urgency {
-    Problem,
-    Neutral,
-    Recovery,
-}
-
-impl Urgency {
-    pub fn rgb(self) -> u32 {
-        match self {
-            Self::Problem => 0xb45309,
-            Self::Neutral => 0x52525b,
-            Self::Recovery => 0x15803d,
-        }
-    }
-
-    pub fn color(self) -> String {
-        format!("#{:06x}", self.rgb())
-    }
-}
-
-fn status(kind: NoticeKind) -> (&'static str, Urgency) {
-    match kind {
-        NoticeKind::Matched => ("New", Urgency::Problem),
-        NoticeKind::Reminder => ("Still open", Urgency::Problem),
-        NoticeKind::Changed => ("Changed", Urgency::Problem),
-        NoticeKind::Flapping => ("Flapping", Urgency::Problem),
-        NoticeKind::Acknowledged => ("Acknowledged", Urgency::Neutral),
-        NoticeKind::Blind => ("No data", Urgency::Problem),
-        NoticeKind::Resumed => ("Data again", Urgency::Recovery),
-        NoticeKind::Expectation => ("Data quality", Urgency::Neutral),
-        NoticeKind::Restored => ("Restored", Urgency::Recovery),
-        NoticeKind::Gone => ("Gone", Urgency::Neutral),
-        NoticeKind::Withdrawn => ("Withdrawn", Urgency::Neutral),
-    }
-}
-
-/// Renders the report, dropping its least important notices until the result `fits`.
+/// Renders the report so that the result `fits`: first with shorter notices, and then without the
+/// least important ones.
 pub(super) fn abridge<T>(
     report: &Report,
     render: impl Fn(&Message) -> T,
@@ -110,9 +47,15 @@ pub(super) fn abridge<T>(
 ) -> T {
     let items = outages::merge(&report.notices);
     if report.omitted == 0 && items.len() <= MAX_SHOWN_NOTICES {
-        let rendered = render(&Message::new(report, &items, 0));
-        if fits(&rendered) {
-            return rendered;
+        let mut message = Message::new(report, &items, 0);
+        loop {
+            let rendered = render(&message);
+            if fits(&rendered) {
+                return rendered;
+            }
+            if !message.shorten() {
+                break;
+            }
         }
     }
     let loaded = items.iter().flatten().count();
@@ -122,7 +65,7 @@ pub(super) fn abridge<T>(
     let mut message = Message::new(report, &items, omitted);
     loop {
         let rendered = render(&message);
-        if fits(&rendered) || !message.drop_last() {
+        if fits(&rendered) || !(message.shorten() || message.drop_last()) {
             return rendered;
         }
     }
@@ -156,15 +99,30 @@ impl<'a> Message<'a> {
         let mut counts = report.counts.clone();
         counts.retain(|(_, count)| *count > 0);
         counts.sort();
+        let mut summary = summary(&counts, report.episodes);
+        let mut shown = groups.iter().flat_map(|group| &group.items);
+        if shown.any(|item| {
+            item.urgency == Urgency::Problem && item.notice.detail.severity == Severity::Critical
+        }) {
+            summary += ", critical";
+        }
         let urgencies = counts.iter().map(|(kind, _)| status(*kind).1);
         Self {
             report,
-            summary: summary(&counts),
+            summary,
             topic: topic(&groups, omitted > 0),
             urgency: urgencies.min().unwrap_or(Urgency::Neutral),
             groups,
             omitted,
         }
+    }
+
+    fn shorten(&mut self) -> bool {
+        let items = self.groups.iter_mut().flat_map(|group| &mut group.items);
+        items
+            .map(|item| usize::from(item.shorten(MIN_TEXT_LENGTH)))
+            .sum::<usize>()
+            > 0
     }
 
     fn drop_last(&mut self) -> bool {
@@ -178,8 +136,19 @@ impl<'a> Message<'a> {
         true
     }
 
+    /// A lone notice's own subject stands as it is if the notice is new, or if it names the kind.
+    /// Otherwise the status comes first, so that "db1 is down" can't announce a recovery.
     pub fn subject(&self) -> String {
-        format!("[{}] {}", self.summary, self.topic)
+        let lone = self.items().next().filter(|_| self.is_single());
+        let Some(item) = lone.filter(|item| item.notice.rendered.subject.is_some()) else {
+            return format!("[{}] {}", self.summary, self.topic);
+        };
+        let is_clear =
+            item.notice.kind == NoticeKind::Matched || item.notice.rendered.subject_names_kind;
+        match is_clear && !item.is_over {
+            true => item.thing.clone(),
+            false => format!("[{}] {}", item.status, item.thing),
+        }
     }
 
     /// "12 more notices", if the report is abridged.
@@ -204,186 +173,40 @@ impl NoticeGroup<'_> {
     }
 }
 
-impl<'a> NoticeItem<'a> {
-    /// `merged` is one notice, or several outages.
-    fn new(merged: &[&'a Notice], rank: usize, is_closed: bool, zone: &TimeZone) -> Self {
-        let notice = merged[0];
-        let is_plural = merged
-            .iter()
-            .any(|other| other.event.key != notice.event.key);
-        let (status, urgency) = status(notice.kind);
-        let mut bytes = 0;
-        // Hide the empty error of a healthy source.
-        let is_source = notice.event.event_type == health::EVENT_TYPE;
-        let field = notice.detail.field.clone().map(|field| match notice.kind {
-            NoticeKind::Gone => ("Missing".to_owned(), field),
-            _ => ("Column".to_owned(), field),
-        });
-        let all = (field.iter().chain(&notice.values))
-            .filter(|(_, value)| !(is_source && value.is_empty()));
-        let values: Vec<(String, String)> = all
-            .clone()
-            .take(MAX_VALUES)
-            .map(|(label, value)| {
-                (
-                    line(label, MAX_LABEL_LENGTH),
-                    line_or_placeholder(value, MAX_VALUE_LENGTH),
-                )
-            })
-            .take_while(|(label, value)| {
-                bytes += label.len() + value.len();
-                bytes <= MAX_VALUES_BYTES
-            })
-            .collect();
-        Self {
-            status,
-            urgency,
-            thing: thing(merged, is_plural),
-            event_type: line(&notice.event.event_type, MAX_LABEL_LENGTH),
-            when: when(notice, is_plural, zone),
-            more_values: all.count() - values.len(),
-            values,
-            url: &notice.url,
-            acknowledge_url: notice.acknowledge_url.as_deref().filter(|_| !is_closed),
-            notices: merged.len(),
-            rank,
-        }
+/// Outages and expectations are not counted, since "2 no data" would not say of what.
+fn summary(counts: &[(NoticeKind, usize)], episodes: usize) -> String {
+    let mut parts = Vec::from_iter(counts.iter().map(|(kind, count)| {
+        let is_counted = !outages::is_outage(*kind) && *kind != NoticeKind::Expectation;
+        (status(*kind).0, Some(*count).filter(|_| is_counted))
+    }));
+    parts.extend((episodes > 0).then_some(("Over", Some(episodes))));
+    if let [(status, None | Some(1))] = parts[..] {
+        return status.to_owned();
     }
-
-    /// The thing's name in a subject line. Feed entries and CAP alerts have unreadable keys, so
-    /// their title is used.
-    fn caption(&self) -> &String {
-        let mut values = self.values.iter();
-        let title = values.find(|(label, _)| ["title", "headline"].contains(&label.as_str()));
-        title.map_or(&self.thing, |(_, title)| title)
-    }
-}
-
-fn line_or_placeholder(text: &str, max: usize) -> String {
-    let line = line(text, max);
-    if line.is_empty() {
-        "(empty)".to_owned()
-    } else {
-        line
-    }
-}
-
-fn thing(merged: &[&Notice], is_plural: bool) -> String {
-    let notice = merged[0];
-    let key = line_or_placeholder(&notice.event.key, MAX_KEY_LENGTH);
-    match notice.kind {
-        NoticeKind::Blind | NoticeKind::Resumed => {
-            let names = merged.iter().map(|notice| &notice.event.key);
-            let names = list(names, MAX_KEY_LENGTH, false);
-            return format!("{} {names}", outages::noun(notice, is_plural));
-        }
-        NoticeKind::Expectation => return format!("an expectation is {key}"),
-        _ => {}
-    }
-    let health = notice.values.iter().find(|(label, _)| {
-        notice.event.event_type == health::EVENT_TYPE
-            && notice.kind != NoticeKind::Gone
-            && label.ends_with("Status")
-    });
-    match health {
-        Some((_, health)) => line(&format!("{key} is {health}"), MAX_KEY_LENGTH),
-        None => key,
-    }
-}
-
-fn when(notice: &Notice, is_plural: bool, zone: &TimeZone) -> String {
-    let mut parts = vec![local_time(notice.at, zone)];
-    let lasted = notice.opened.map(|opened| duration(notice.at - opened));
-    match (notice.kind, lasted) {
-        (NoticeKind::Reminder, Some(lasted)) => parts.push(format!("open for {lasted}")),
-        (NoticeKind::Restored, Some(lasted)) => parts.push(format!("lasted {lasted}")),
-        (NoticeKind::Gone, _) if notice.detail.field.is_some() => parts.push(
-            "the value that matched is missing or no longer a number; this is no recovery"
-                .to_owned(),
-        ),
-        (NoticeKind::Withdrawn, _) => {
-            parts.push("this is no recovery".to_owned());
-            parts.extend(
-                notice
-                    .detail
-                    .reason
-                    .map(|reason| reason.explain().to_owned()),
-            );
-        }
-        (NoticeKind::Gone, _) => parts.push("no longer reported".to_owned()),
-        (NoticeKind::Flapping, _) => {
-            parts.push("it keeps coming and going; you will hear when it settles".to_owned())
-        }
-        (NoticeKind::Blind | NoticeKind::Resumed, _) => {
-            parts.push(outages::explanation(notice, is_plural))
-        }
-        _ => {}
-    }
-    if notice.detail.escalated {
-        parts.push("escalated, as nobody has acknowledged it".to_owned());
-    }
-    if let Some(count @ 2..) = notice.detail.count {
-        parts.push(format!("the last of {count} changes"));
-    }
-    if notice.degraded && notice.kind != NoticeKind::Expectation {
-        parts.push("the data falls short of your expectations".to_owned());
-    }
-    parts.join(" · ")
-}
-
-pub(super) fn local_time(time: Time, zone: &TimeZone) -> String {
-    let local = time.timestamp().to_zoned_datetime(zone.clone());
-    local.strftime("%-d %b %H:%M %Z").to_string()
-}
-
-fn summary(counts: &[(NoticeKind, usize)]) -> String {
-    if let [(kind, 1)] = counts {
-        return status(*kind).0.to_owned();
-    }
-    let parts: Vec<String> = counts
+    let parts = parts
         .iter()
-        .map(|(kind, count)| format!("{} {}", grouped(*count), status(*kind).0.to_lowercase()))
-        .collect();
-    parts.join(", ")
+        .enumerate()
+        .map(|(index, part)| match (index, part) {
+            (_, (status, Some(count))) => format!("{} {}", grouped(*count), status.to_lowercase()),
+            (0, (status, None)) => status.to_string(),
+            (_, (status, None)) => status.to_lowercase(),
+        });
+    Vec::from_iter(parts).join(", ")
 }
 
 fn topic(groups: &[NoticeGroup], is_abridged: bool) -> String {
-    match groups {
-        [group] => {
-            let things = list(
-                group.items.iter().map(NoticeItem::caption),
-                MAX_LIST_LENGTH,
-                is_abridged,
-            );
-            format!("{}: {things}", line(&group.name, MAX_LIST_LENGTH))
-        }
-        _ => list(
-            groups.iter().map(|group| &group.name),
-            MAX_LIST_LENGTH,
-            is_abridged,
-        ),
-    }
-}
-
-/// "a, b and 3 more". An abridged report gives no number, because not all its names are loaded.
-fn list<'a>(
-    names: impl Iterator<Item = &'a String>,
-    max_length: usize,
-    is_abridged: bool,
-) -> String {
-    let mut seen = HashSet::new();
-    let mut names = names.filter(|name| seen.insert(*name)).peekable();
-    let mut list = names
-        .next()
-        .map_or_else(String::new, |first| line(first, max_length));
-    while let Some(name) =
-        names.next_if(|name| list.chars().count() + name.chars().count() < max_length)
-    {
-        list = format!("{list}, {}", line(name, max_length));
-    }
-    match names.count() {
-        _ if is_abridged => format!("{list} and more"),
-        0 => list,
-        omitted => format!("{list} and {omitted} more"),
-    }
+    let [group] = groups else {
+        let names = groups.iter().map(|group| &group.name);
+        return list(names, MAX_LIST_LENGTH, is_abridged);
+    };
+    let room = match group.items.len() {
+        1 => MAX_HEADLINE_LENGTH / 2,
+        _ => MAX_LIST_LENGTH,
+    };
+    let things = list(
+        group.items.iter().map(|item| &item.thing),
+        room,
+        is_abridged,
+    );
+    format!("{}: {things}", line(&group.name, MAX_LIST_LENGTH))
 }

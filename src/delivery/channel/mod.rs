@@ -12,13 +12,17 @@
 mod chat;
 mod config;
 mod http;
+mod http_forms;
 mod integration;
+mod item;
 mod kinds;
 mod mail;
 mod message;
 mod network;
+mod options;
 mod outages;
 mod outcome;
+mod plain;
 mod priority;
 mod report;
 mod sender;
@@ -27,11 +31,20 @@ mod tests;
 mod text;
 
 pub(crate) use config::{DeliveryConfig, MailConfig, read_networks};
-pub(crate) use integration::{Batching, Transport};
-pub(crate) use kinds::{ChannelKindExt, batching, creatable_kinds, display_address};
+pub(crate) use http_forms::{HTTP_FORMS, HttpForm};
+pub(crate) use integration::{Batching, Secret, Transport};
+pub(super) use item::MAX_VALUES;
+pub(crate) use kinds::{
+    ChannelKindExt, batching, creatable_kinds, display_address, preview_mail, render_request,
+};
 pub(crate) use mail::{SavedMail, SystemMail, parse_address, read_inbox};
+pub(crate) use options::{ChannelConfig, ChannelOptions, HttpSettings, Per};
 pub(crate) use outages::is_outage;
 pub(crate) use outcome::SendOutcome;
 pub(crate) use priority::priority;
-pub(super) use report::{MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient, Report};
+pub(super) use report::{
+    Description, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient, RenderedTemplates,
+    Report, Values,
+};
 pub(crate) use sender::Sender;
+pub(super) use text::local_time;

@@ -27,13 +27,20 @@ pub(super) fn prioritize(mut items: Vec<Vec<&Notice>>) -> Vec<Vec<&Notice>> {
         later = &later[1..];
         !later.iter().any(|other| supersedes(other, item[0]))
     });
-    items.sort_by_key(|item| priority(item[0].kind));
+    items.sort_by_key(|item| priority_of(item[0]));
     items
+}
+
+fn priority_of(notice: &Notice) -> u8 {
+    match notice.is_over() {
+        true => priority(NoticeKind::Restored),
+        false => priority(notice.kind),
+    }
 }
 
 fn supersedes(later: &Notice, earlier: &Notice) -> bool {
     earlier.incident.is_some()
-        && priority(later.kind) < priority(earlier.kind)
+        && priority_of(later) < priority_of(earlier)
         && later.subscription_id == earlier.subscription_id
         && later.event.event_type == earlier.event.event_type
         && later.event.key == earlier.event.key

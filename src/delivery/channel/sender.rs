@@ -2,15 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use url::Url;
+
 use super::config::{DeliveryConfig, MailConfig, SettingError};
 use super::http::HttpClient;
-use super::integration::Clients;
+use super::integration::{Clients, GivenSecret, KindInfo, Secret};
 use super::kinds::integration;
 use super::mail::{Mailer, SystemMail};
+use super::options::{ChannelConfig, ChannelOptions};
 use super::outcome::SendOutcome;
 use super::report::{Recipient, Report};
+use crate::engine::Language;
 use crate::model::{ChannelKind, Span};
 use crate::net::install_provider;
+
+const MAX_ADDRESS_BYTES: usize = 2000;
+const MAX_SECRET_BYTES: usize = 500;
 
 /// Sends reports and system mail, and keeps connections open between them.
 pub(crate) struct Sender(Clients);
@@ -52,9 +59,89 @@ impl Sender {
         self.0.mail.check().await
     }
 
-    /// Returns the address as it should be saved, or the reason to refuse it. Host names are not
-    /// resolved here: their IP addresses are checked at each connection.
-    pub fn validate(&self, kind: ChannelKind, address: &str) -> Result<String, String> {
-        integration(kind).validate(&self.0, address)
+    /// Applies options to a channel's configuration, which is empty for a new channel. Host names are
+    /// not resolved here: their IP addresses are checked at each connection.
+    pub fn configure(
+        &self,
+        kind: ChannelKind,
+        stored: &ChannelConfig,
+        mut options: ChannelOptions,
+        language: &Language,
+    ) -> Result<ChannelConfig, String> {
+        let (integration, mut config) = (integration(kind), stored.clone());
+        let KindInfo {
+            transport, secret, ..
+        } = integration.info();
+        let address_key = transport.address_key();
+        let given_address = options.take(address_key);
+        if let Some(other) = ["url", "address"]
+            .into_iter()
+            .find(|key| options.take(key).is_some())
+        {
+            return Err(format!(
+                "{other}: a channel of kind {kind} takes {address_key} instead"
+            ));
+        }
+        if let Some(address) = given_address {
+            if address.len() > MAX_ADDRESS_BYTES || address.contains(['…', '\0']) {
+                return Err(format!(
+                    "{address_key}: give it in full, in at most {MAX_ADDRESS_BYTES} characters"
+                ));
+            }
+            config.address = integration.validate(&self.0, &address)?;
+        } else if config.address.is_empty() {
+            let missing = || format!("{address_key}: a channel of kind {kind} needs one");
+            config.address = integration
+                .default_address()
+                .ok_or_else(missing)?
+                .to_owned();
+        }
+
+        // Otherwise anyone who may edit the channel could read its secret on a server of their own.
+        let is_moved =
+            config.secret.is_some() && server(&config.address) != server(&stored.address);
+        let give_again = |key| {
+            Err(format!(
+                "{key}: give it again, as the URL has another host now"
+            ))
+        };
+        match secret {
+            Secret::Given(GivenSecret {
+                key, is_required, ..
+            }) => {
+                match options.take(key) {
+                    Some(text) => config.secret = read_secret(key, &text)?,
+                    None if is_moved => return give_again(key),
+                    None => {}
+                }
+                if is_required && config.secret.is_none() {
+                    return Err(format!("{key}: a channel of kind {kind} needs one"));
+                }
+            }
+            Secret::Headers if is_moved && options.headers.is_none() => {
+                return give_again("headers");
+            }
+            _ => config.secret = config.secret.or_else(|| secret.generate()),
+        }
+        integration.configure(&mut options, &mut config, language)?;
+        match options.any_key() {
+            Some(key) => Err(format!("{key}: a channel of kind {kind} takes none")),
+            None => Ok(config),
+        }
+    }
+}
+
+fn server(address: &str) -> Option<(String, String)> {
+    let url = Url::parse(address).ok()?;
+    Some((url.scheme().to_owned(), url.host_str()?.to_owned()))
+}
+
+/// An empty text removes the secret.
+fn read_secret(key: &str, text: &str) -> Result<Option<String>, String> {
+    match text.trim() {
+        text if text.len() > MAX_SECRET_BYTES || text.contains(char::is_control) => Err(format!(
+            "{key}: must be one line of at most {MAX_SECRET_BYTES} characters"
+        )),
+        text => Ok(Some(text.to_owned()).filter(|text| !text.is_empty())),
     }
 }

@@ -14,6 +14,6 @@ mod render;
 mod tests;
 mod variables;
 
-pub(crate) use parse::{Syntax, Template};
-pub(crate) use render::Renderer;
+pub(crate) use parse::{Syntax, Template, escape};
+pub(crate) use render::{Renderer, encode_url_value, web_url};
 pub(crate) use variables::{NOTICE_VARIABLES, Variables};

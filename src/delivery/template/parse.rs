@@ -95,6 +95,29 @@ impl Template {
         self.reads_event
     }
 
+    /// The template with nothing in place of its values.
+    pub fn without_values(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// For a URL: whether a value, and no text, is the last part before the query.
+    pub(super) fn path_ends_in_value(&self) -> bool {
+        let mut is_value = false;
+        for part in &self.parts {
+            match part {
+                Part::Text(text) if text.contains(['?', '#']) => {
+                    return is_value && text.starts_with(['?', '#']);
+                }
+                _ => is_value = !matches!(part, Part::Text(_)),
+            }
+        }
+        is_value
+    }
+
     pub(super) fn is_one_value(&self) -> bool {
         matches!(&self.parts[..], [part] if !matches!(part, Part::Text(_)))
     }
@@ -119,6 +142,9 @@ impl Template {
         })?;
         let xpath = (syntax.language).parse(&with_placeholders, syntax.namespaces, syntax.strict);
         let xpath = xpath.map_err(|error| error.to_string())?;
+        if xpath.moments().iter().any(|moment| moment.span().is_some()) {
+            return Err("a template can't use ago()".to_owned());
+        }
         self.reads_event |= has_path(xpath.expr());
         self.parts.push(match &self.variables[known..] {
             [] => Part::Expression(xpath),
@@ -127,6 +153,11 @@ impl Template {
         });
         Ok(())
     }
+}
+
+/// The template that gives this text.
+pub(crate) fn escape(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 fn has_path(expr: &Expr) -> bool {

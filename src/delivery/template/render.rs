@@ -67,11 +67,14 @@ impl<'a> Renderer<'a> {
 
     /// Values are percent-encoded, so each stays within its path segment or query value.
     pub fn url(&mut self, template: &Template) -> Rendered<String> {
-        let url = self.render(template, |value| {
-            utf8_percent_encode(&value, RESERVED).to_string()
-        })?;
+        let mut url = self.render(template, |value| encode_url_value(&value))?;
         if url.len() > MAX_URL_BYTES {
             return Err(format!("gives a URL of over {MAX_URL_BYTES} bytes"));
+        }
+        // Empty values at the end of the path take their slashes with them.
+        if template.path_ends_in_value() {
+            let (path, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
+            url = format!("{}{query}", path.trim_end_matches('/'));
         }
         // Clients resolve these segments however they are encoded.
         let mut segments = url
@@ -122,7 +125,7 @@ impl<'a> Renderer<'a> {
 
     fn variable(&self, name: &str) -> &'a str {
         let found = self.variables.iter().find(|(known, _)| *known == name);
-        found.map_or("", |(_, value)| value)
+        found.map_or("", |(_, value)| value.as_str())
     }
 
     fn bind(&mut self, source: &str) -> Rendered<XPath> {
@@ -150,6 +153,10 @@ impl<'a> Renderer<'a> {
         self.environment.steps = evaluator.steps_left();
         text.map_err(|_| "takes too many steps".to_owned())
     }
+}
+
+pub(crate) fn encode_url_value(value: &str) -> String {
+    utf8_percent_encode(value, RESERVED).to_string()
 }
 
 /// Rounds a fraction to 15 digits, so that `0.07 * 100` is 7 and not 7.000000000000001.

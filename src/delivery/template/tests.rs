@@ -15,7 +15,7 @@ fn with_syntax<T>(work: impl FnOnce(Syntax) -> T) -> T {
 }
 
 fn with_renderer<T>(xml: &str, key: &str, work: impl FnOnce(&mut Renderer, Syntax) -> T) -> T {
-    let (document, variables) = (Document::parse(xml).unwrap(), [("key", key)]);
+    let (document, variables) = (Document::parse(xml).unwrap(), [("key", key.to_owned())]);
     with_syntax(|syntax| {
         let event = (document.root(), xml.len());
         work(
@@ -80,6 +80,14 @@ fn a_link_is_a_web_url_whose_values_are_encoded() {
         ),
         ("{//@page}", Some("https://example.org/a%28b%29")),
         ("{//@missing}", None),
+        (
+            "https://example.org/a/{//@missing}/{//@missing}?b=/",
+            Some("https://example.org/a?b=/"),
+        ),
+        (
+            "https://example.org/{$key}/?b",
+            Some("https://example.org/db%201/?b"),
+        ),
     ] {
         assert_eq!(link(source).unwrap().as_deref(), expected);
     }

@@ -13,7 +13,7 @@ pub(crate) const NOTICE_VARIABLES: [&str; 7] = [
 ];
 
 /// Names and their values.
-pub(crate) type Variables<'a> = [(&'a str, &'a str)];
+pub(crate) type Variables<'a> = [(&'a str, String)];
 
 /// The offset of the first `wanted` character that is outside of XPath's string literals.
 pub(super) fn find_unquoted(expression: &str, wanted: char) -> Option<usize> {

@@ -106,7 +106,7 @@ impl Simulation {
                 let changeset = match visibility {
                     Visibility::Blind => {
                         rules.retain(|rule| outage.affects(rule, &["Host"].into()));
-                        let changeset = outage.notify_blind(rules, &notified, &mut self.ids);
+                        let changeset = outage.notify_blind(rules, None, &notified, &mut self.ids);
                         notified.extend(changeset.notices.iter().map(|notice| BlindChannel {
                             channel: notice.channels[0],
                             subscription: notice.subscription,

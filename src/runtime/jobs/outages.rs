@@ -40,7 +40,7 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
                 .iter()
                 .filter(|(one, _)| one.event_type == source.event_type);
             for (outage, checked) in reported {
-                outages::begin(writer, outage, Some(*checked)).await?;
+                outages::begin(writer, outage, None, Some(*checked)).await?;
             }
             continue;
         }
@@ -54,7 +54,9 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
                     }
                     forget_column(writer, source, outage).await?
                 }
-                Visibility::Blind => outages::begin(writer, &outage, checked).await?,
+                Visibility::Blind => {
+                    outages::begin(writer, &outage, outage.since(source), checked).await?
+                }
                 Visibility::Visible if checked.is_some() => outages::end(writer, &outage).await?,
                 _ => {}
             }

@@ -6,12 +6,14 @@
 
 mod explorer;
 mod latest;
+mod message;
 mod preview;
 mod scan;
 mod search;
 
 pub(crate) use explorer::{EventType, Explorer};
 pub(crate) use latest::{details, latest_event};
+pub(crate) use message::{MessagePreview, message_preview};
 pub(crate) use preview::{MatchPreview, preview};
 pub(crate) use scan::TIME_BUDGET;
 pub(crate) use search::{FoundThings, search};

@@ -16,6 +16,7 @@ mod flap_states;
 mod hidden_history;
 pub(crate) mod history;
 pub(super) mod incidents;
+mod messages;
 pub(super) mod mutes;
 pub(super) mod notice_queues;
 pub(super) mod notices;

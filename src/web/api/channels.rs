@@ -10,7 +10,9 @@ use utoipa_axum::routes;
 
 use super::extract::{Caller, List, PageQuery, Paging, PathId};
 use super::{ApiResult, ApiRoutes, Created};
-use crate::delivery::channel::{ChannelKindExt, Transport, display_address};
+use crate::delivery::channel::{
+    ChannelKindExt, ChannelOptions, HttpSettings, Transport, display_address,
+};
 use crate::model::{ChannelKind, Time};
 use crate::services::channels::{self, Channel, ChannelChange, ChannelState, NewChannel};
 use crate::services::users::User;
@@ -33,12 +35,8 @@ struct NewChannelRequest {
     kind: ChannelKind,
     #[serde(default)]
     name: String,
-    /// For every kind but email.
-    url: Option<String>,
-    /// For email. It gets reports once its holder has followed the link that is sent to it.
-    address: Option<String>,
-    /// ntfy's access token, if the topic needs one.
-    token: Option<String>,
+    #[serde(flatten)]
+    options: ChannelOptions,
     /// The team that owns it; you if null.
     team: Option<String>,
 }
@@ -49,6 +47,8 @@ struct NewChannelRequest {
 struct ChannelChangeRequest {
     name: Option<String>,
     enabled: Option<bool>,
+    #[serde(flatten)]
+    options: ChannelOptions,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,6 +63,12 @@ struct ChannelResponse {
     url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<String>,
+    /// For `http`.
+    #[serde(flatten)]
+    http: Option<HttpSettings>,
+    /// How one of its templates has failed on an event since it was last edited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    template_problem: Option<String>,
     state: ChannelState,
     /// Why it is disabled, or what its last attempt failed of.
     problem: Option<String>,
@@ -87,6 +93,8 @@ fn show(app: &App, user: &User, channel: Channel) -> ChannelResponse {
         name: channel.name,
         url,
         address,
+        http: HttpSettings::read(&channel.settings),
+        template_problem: channel.template_problem,
         state: channel.state,
         problem: channel.problem,
         failing_since: channel.failing_since,
@@ -128,24 +136,11 @@ async fn add_channel(
     body: Body,
 ) -> Created<ChannelResponse> {
     let request: NewChannelRequest = body.json()?;
-    let kind = request.kind;
-    let (address, key, other) = match kind.info().transport {
-        Transport::Mail => (request.address, "address", request.url.map(|_| "url")),
-        _ => (request.url, "url", request.address.map(|_| "address")),
-    };
-    if let Some(other) = other {
-        return Err(Problem::invalid(format!(
-            "{other}: a channel of kind {kind} takes {key} instead"
-        )));
-    }
-    let address = address
-        .ok_or_else(|| Problem::invalid(format!("{key}: a channel of kind {kind} needs one")))?;
     let new = NewChannel {
         team: app.read_team(request.team.as_deref()),
-        kind,
+        kind: request.kind,
         name: request.name,
-        address,
-        token: request.token,
+        options: request.options,
     };
     let channel = channels::add(&app.services, &user, new).await?;
     let response = show_with_secret(&app, &user, channel);
@@ -163,9 +158,10 @@ async fn get_channel(
     Ok(Json(show(&app, &user, channel)))
 }
 
-/// Rename, disable or enable a channel
+/// Edit, disable or enable a channel
 ///
-/// A channel that is enabled again hears of the incidents that opened meanwhile and are still open.
+/// A key that is left out stays. A new email address must be confirmed, and a URL on another host
+/// needs its secret again. A channel that is enabled again hears of the incidents that opened meanwhile and are still open.
 #[utoipa::path(patch, path = "/channels/{id}", tag = "channels", params(("id" = String, Path)), request_body = ChannelChangeRequest, responses((status = OK, body = ChannelResponse)))]
 async fn change_channel(
     State(app): AppState,
@@ -173,9 +169,22 @@ async fn change_channel(
     PathId(id): PathId,
     body: Body,
 ) -> ApiResult<ChannelResponse> {
-    let ChannelChangeRequest { name, enabled } = body.json()?;
-    let channel =
-        channels::change(&app.services, &user, id, ChannelChange { name, enabled }).await?;
+    let ChannelChangeRequest {
+        name,
+        enabled,
+        options,
+    } = body.json()?;
+    let channel = channels::change(
+        &app.services,
+        &user,
+        id,
+        ChannelChange {
+            name,
+            enabled,
+            options,
+        },
+    )
+    .await?;
     Ok(Json(show(&app, &user, channel)))
 }
 

@@ -5,16 +5,22 @@ use axum::Form;
 use axum::extract::{Query, State};
 use axum::routing::{get, post};
 use jiff::tz::TimeZone;
-use serde::Deserialize;
 
+use super::hours::HoursForm;
 use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
 use crate::model::{Namespaces, Span, Time};
-use crate::services::ServiceError;
-use crate::services::mutes::{self, Mute, NewMute};
+use crate::services::mutes::{self, Mute, MuteDetails, NewMute};
+use crate::services::subscriptions::{self, SubscriptionRecord};
 use crate::services::teams::{self, Team};
 use crate::services::things::{self, Explorer};
+use crate::services::{Page, ServiceError};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
+
+type FormPairs = Vec<(String, String)>;
+
+/// The API can name any other.
+const MAX_OFFERED_SUBSCRIPTIONS: i64 = 500;
 
 const DURATIONS: [(&str, &str); 6] = [
     ("1h", "1 hour"),
@@ -31,16 +37,20 @@ pub(super) fn routes() -> Routes {
         .route("/mutes/{id}/end", post(end))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub(super) struct MuteForm {
     pub xpath: String,
     comment: String,
     /// Empty for a personal mute.
     team: String,
-    /// In the user's time zone; empty for now.
+    /// Both in the user's time zone. An empty start is now.
     start: String,
+    end: String,
+    /// For a single mute without an `end`.
     length: String,
+    is_weekly: bool,
+    hours: HoursForm,
+    subscriptions: Vec<String>,
 }
 
 impl MuteForm {
@@ -52,37 +62,72 @@ impl MuteForm {
         }
     }
 
-    fn read(&self, app: &App, zone: &TimeZone) -> Result<NewMute, ServiceError> {
-        let start = Some(self.start.trim())
-            .filter(|text| !text.is_empty())
-            .map(|text| {
-                let local = text
-                    .parse::<jiff::civil::DateTime>()
-                    .and_then(|local| zone.to_timestamp(local));
-                local.map(Time::from).map_err(|_| {
-                    ServiceError::Invalid(format!("{text:?} is not a date and a time"))
-                })
-            });
-        let starts_at = start.transpose()?;
-        let length: Span = self.length.parse().map_err(ServiceError::Invalid)?;
+    fn from_pairs(pairs: FormPairs) -> Self {
+        let mut form = Self::default();
+        for (name, value) in pairs {
+            match name.as_str() {
+                "xpath" => form.xpath = value,
+                "comment" => form.comment = value,
+                "team" => form.team = value,
+                "start" => form.start = value,
+                "end" => form.end = value,
+                "length" => form.length = value,
+                "when" => form.is_weekly = value == "weekly",
+                "subscription" => form.subscriptions.push(value),
+                _ => drop(form.hours.take(&name, value)),
+            }
+        }
+        form
+    }
+
+    fn read(&self, app: &App, zone: &TimeZone) -> Result<NewMute, String> {
+        let (starts_at, mut ends_at) = (read_time(&self.start, zone)?, read_time(&self.end, zone)?);
+        let mut every = None;
+        if self.is_weekly {
+            every = Some(
+                self.hours
+                    .read()?
+                    .ok_or("Choose the days on which to mute.")?,
+            );
+        } else if !self.length.is_empty() {
+            ends_at = Some(starts_at.unwrap_or_else(Time::now) + self.length.parse::<Span>()?);
+        } else if ends_at.is_none() {
+            return Err("Choose when the mute ends.".to_owned());
+        }
+        let prefix = app.services.id_prefix();
         Ok(NewMute {
             team: app.read_team(Some(&self.team)),
             xpath: self.xpath.trim().to_owned(),
             comment: self.comment.clone(),
             starts_at,
-            ends_at: Some(starts_at.unwrap_or_else(Time::now) + length),
-            subscriptions: Vec::new(),
-            every: None,
+            ends_at,
+            subscriptions: self
+                .subscriptions
+                .iter()
+                .map(|id| prefix.read_or_unused(id))
+                .collect(),
+            every,
         })
     }
+}
+
+fn read_time(text: &str, zone: &TimeZone) -> Result<Option<Time>, String> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let local = text.trim().parse::<jiff::civil::DateTime>();
+    let time = local.and_then(|local| zone.to_timestamp(local));
+    (time.map(|time| Some(time.into()))).map_err(|_| format!("{text:?} is not a date and a time"))
 }
 
 #[derive(Template)]
 #[template(path = "mutes.html")]
 struct MutesPage {
     context: PageContext,
-    mutes: Vec<Mute>,
+    mutes: Vec<MuteDetails>,
     teams: Vec<Team>,
+    /// Those that the form offers.
+    subscriptions: Vec<SubscriptionRecord>,
     form: MuteForm,
     error: Option<String>,
     now: Time,
@@ -94,27 +139,34 @@ pub(super) async fn show(
     form: MuteForm,
     error: Option<String>,
 ) -> PageResult {
-    let mutes = mutes::list(&app.services, &viewer.user).await?;
+    let mutes = mutes::list_with_details(&app.services, &viewer.user).await?;
+    let page = Page {
+        after: None,
+        limit: MAX_OFFERED_SUBSCRIPTIONS,
+    };
+    let subscriptions = subscriptions::list(&app.services, &viewer.user, page).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
     viewer.context.path = "/mutes".to_owned();
     render(&MutesPage {
         context: viewer.context,
         mutes,
         teams,
+        subscriptions,
         form,
         error,
         now: Time::now(),
     })
 }
 
-async fn page(State(app): AppState, viewer: Viewer, Query(form): Query<MuteForm>) -> PageResult {
-    show(&app, viewer, form, None).await
+async fn page(State(app): AppState, viewer: Viewer, Query(query): Query<FormPairs>) -> PageResult {
+    show(&app, viewer, MuteForm::from_pairs(query), None).await
 }
 
-async fn add(State(app): AppState, viewer: Viewer, Form(form): Form<MuteForm>) -> PageResult {
+async fn add(State(app): AppState, viewer: Viewer, Form(pairs): Form<FormPairs>) -> PageResult {
+    let form = MuteForm::from_pairs(pairs);
     let outcome = match form.read(&app, &viewer.context.time_zone) {
         Ok(new) => mutes::add(&app.services, &viewer.user, new).await,
-        Err(error) => Err(error),
+        Err(cause) => Err(ServiceError::Invalid(cause)),
     };
     match inline_error(outcome)? {
         Ok(mute) => redirect(

@@ -5,10 +5,11 @@ use askama::Template;
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
+use crate::delivery::channel::item::Urgency;
 use crate::delivery::channel::mail::{MailContent, parse_address};
-use crate::delivery::channel::message::{Message, Urgency, abridge, local_time};
+use crate::delivery::channel::message::{Message, abridge};
 use crate::delivery::channel::report::{Recipient, Report};
-use crate::delivery::channel::text::line;
+use crate::delivery::channel::text::{line, local_time};
 
 /// Gmail clips a mail at 102 KB, which would hide the link to the whole report.
 const MAX_HTML_BYTES: usize = 90_000;
@@ -45,6 +46,12 @@ impl Integration for Email {
         });
         Box::pin(clients.mail.send(&to.address, content))
     }
+}
+
+/// The subject and the HTML of the mail that a small report makes.
+pub(crate) fn preview_mail(report: &Report) -> Option<(String, String)> {
+    let content = abridge(report, render, |_| true).ok()?;
+    Some((content.subject, content.html))
 }
 
 fn render(message: &Message) -> askama::Result<MailContent> {
@@ -100,7 +107,8 @@ impl ReportHtml<'_> {
                     .values
                     .iter()
                     .map(|(label, value)| format!(", {label} {value}"));
-                format!("{}{}", item.thing, values.collect::<String>())
+                let text = item.text.iter().map(|line| format!(" {line}"));
+                format!("{}{}", item.thing, text.chain(values).collect::<String>())
             })
             .collect();
         line(&items.join(" · "), MAX_PREVIEW_LENGTH)

@@ -6,15 +6,21 @@
 
 mod discord;
 mod email;
+mod http;
 mod link;
 mod ntfy;
+mod pagerduty;
 mod slack;
 mod teams;
 pub(super) mod webhook;
 
+pub(crate) use email::preview_mail;
 use strum::IntoEnumIterator;
 
 use super::integration::{Batching, Integration, KindInfo, Transport};
+use super::options::ChannelConfig;
+use super::report::{RenderedRequest, Report};
+use crate::engine::Language;
 use crate::model::{ChannelKind, with_channel_kinds};
 
 macro_rules! define_dispatch {
@@ -32,11 +38,17 @@ with_channel_kinds!(define_dispatch);
 /// Lets other modules and templates write `kind.info()`.
 pub(crate) trait ChannelKindExt {
     fn info(self) -> KindInfo;
+
+    fn default_address(self) -> Option<&'static str>;
 }
 
 impl ChannelKindExt for ChannelKind {
     fn info(self) -> KindInfo {
         integration(self).info()
+    }
+
+    fn default_address(self) -> Option<&'static str> {
+        integration(self).default_address()
     }
 }
 
@@ -53,4 +65,14 @@ pub(crate) fn display_address(kind: ChannelKind, address: &str) -> String {
 /// `settings` are the channel's stored ones.
 pub(crate) fn batching(kind: ChannelKind, settings: &str) -> Batching {
     integration(kind).batching(settings)
+}
+
+/// Evaluates the channel's own templates, if its kind has any, so it may block.
+pub(crate) fn render_request(
+    kind: ChannelKind,
+    config: &ChannelConfig,
+    report: &Report,
+    language: &Language,
+) -> Option<RenderedRequest> {
+    integration(kind).render_request(config, report, language)
 }

@@ -5,9 +5,11 @@ use serde_json::json;
 
 use crate::delivery::channel::http::{self, HttpRequest};
 use crate::delivery::channel::integration::{
-    Clients, Integration, KindInfo, Secret, Sending, Transport,
+    Clients, GivenSecret, Integration, KindInfo, Secret, Sending, Transport,
 };
-use crate::delivery::channel::message::{Message, Urgency, abridge};
+use crate::delivery::channel::item::Urgency;
+use crate::delivery::channel::message::{Message, abridge};
+use crate::delivery::channel::plain;
 use crate::delivery::channel::report::{Recipient, Report};
 
 /// ntfy turns a message of 4,096 bytes into an attachment, and push services allow 4,000 bytes
@@ -25,7 +27,12 @@ impl Integration for Ntfy {
             address_example: "https://ntfy.sh/my-topic",
             help: "The server and the topic that your phone subscribes to.",
             transport: Transport::Http,
-            secret: Secret::Token,
+            secret: Secret::Given(GivenSecret {
+                key: "token",
+                label: "Access token",
+                help: "Only if the topic needs one.",
+                is_required: false,
+            }),
         }
     }
 
@@ -50,7 +57,7 @@ impl Integration for Ntfy {
         if let Some(token) = token.filter(|token| !token.is_empty()) {
             request
                 .headers
-                .push(("authorization", format!("Bearer {token}")));
+                .push(("authorization".into(), format!("Bearer {token}")));
         }
         Box::pin(clients.http.post(to, request))
     }
@@ -71,47 +78,23 @@ fn render(message: &Message) -> HttpRequest {
     let mut page = message.report.url.as_str();
     if let Some(item) = message.items().next().filter(|_| message.is_single()) {
         page = item.url;
-        if let Some(url) = item.acknowledge_url {
-            let actions = json!([{"action": "view", "label": "Acknowledge", "url": url}]);
-            headers.push(("actions", header(&actions.to_string())));
+        let others = item.links().filter(|(_, url)| *url != page);
+        let actions = Vec::from_iter(
+            others.map(|(label, url)| json!({"action": "view", "label": label, "url": url})),
+        );
+        if !actions.is_empty() {
+            headers.push(("actions", header(&json!(actions).to_string())));
         }
     }
     headers.push(("click", header(page)));
     HttpRequest {
         content_type: "text/plain; charset=utf-8",
-        headers,
-        adjust_url: |_| {},
-        body: body(message),
-        classify: http::classify,
+        headers: headers
+            .into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .collect(),
+        ..HttpRequest::json(plain::body(message), http::classify)
     }
-}
-
-fn body(message: &Message) -> String {
-    let mut paragraphs = Vec::new();
-    for group in &message.groups {
-        let mut lines = Vec::new();
-        // A single subscription is already named in the title.
-        if message.groups.len() > 1 || message.omitted > 0 {
-            lines.push(group.name.clone());
-        }
-        for item in &group.items {
-            lines.push(format!("{}: {}", item.status, item.thing));
-            lines.extend(
-                item.values
-                    .iter()
-                    .map(|(label, value)| format!("  {label}: {value}")),
-            );
-            if item.more_values > 0 {
-                lines.push(format!("  and {} more", item.more_values));
-            }
-            lines.push(format!("  {}", item.when));
-        }
-        paragraphs.push(lines.join("\n"));
-    }
-    if let Some(omitted) = message.omitted_text() {
-        paragraphs.push(format!("And {omitted}: {}", message.report.url));
-    }
-    paragraphs.join("\n\n")
 }
 
 /// ntfy decodes RFC 2047 in headers, so text that looks encoded has to be encoded too.

@@ -83,19 +83,24 @@ fn is_mattermost(address: &str) -> bool {
 }
 
 fn render(message: &Message, Flavor { markdown, escape }: &Flavor) -> Value {
-    let attachments: Vec<Value> = (message.groups.iter())
-        .map(|group| {
-            json!({
-                "color": group.urgency().color(),
+    let mut attachments = Vec::new();
+    for group in &message.groups {
+        // Slack folds a long attachment, which would hide every notice but its first.
+        for (index, item) in group.items.iter().enumerate() {
+            let mut attachment = json!({
+                "color": item.urgency.color(),
                 "fallback": message.summary,
-                // Mattermost does not parse markup in a title that is a link.
-                "title": escape(&chat::without_mentions(&group.name)),
-                "title_link": message.report.url,
-                "text": markdown.group(group),
+                "text": markdown.item(item),
                 "mrkdwn_in": ["text"],
-            })
-        })
-        .collect();
+            });
+            if index == 0 {
+                // Mattermost does not parse markup in a title that is a link.
+                attachment["title"] = escape(&chat::without_mentions(&group.name)).into();
+                attachment["title_link"] = message.report.url.as_str().into();
+            }
+            attachments.push(attachment);
+        }
+    }
     let mut text = format!(
         "{}: {}",
         message.summary,

@@ -9,7 +9,8 @@ use crate::delivery::channel::http::{self, HttpRequest, ResponseKind};
 use crate::delivery::channel::integration::{
     Clients, Integration, KindInfo, Secret, Sending, Transport,
 };
-use crate::delivery::channel::message::{Message, NoticeItem, Urgency, abridge};
+use crate::delivery::channel::item::{NoticeItem, Urgency};
+use crate::delivery::channel::message::{Message, abridge};
 use crate::delivery::channel::report::{Recipient, Report};
 use crate::delivery::channel::text::ZERO_WIDTH_SPACE;
 
@@ -77,7 +78,16 @@ fn item(item: &NoticeItem) -> Vec<Value> {
     let status = json!({"weight": "Bolder", "color": color(item.urgency)});
     let status = text_run(&format!("{} ", item.status), status);
     let thing = text_run(&item.thing, json!({"weight": "Bolder"}));
+    if item.is_over {
+        return vec![paragraph(
+            "Default",
+            vec![status, thing, subtle(&format!(" · {}", item.when))],
+        )];
+    }
     let mut lines = vec![paragraph("Default", vec![status, thing])];
+    for line in item.text.iter().filter(|line| !line.is_empty()) {
+        lines.push(paragraph("None", vec![text_run(line, json!({}))]));
+    }
     for (label, value) in &item.values {
         let runs = vec![subtle(&format!("{label}: ")), text_run(value, json!({}))];
         lines.push(paragraph("None", runs));
@@ -86,14 +96,10 @@ fn item(item: &NoticeItem) -> Vec<Value> {
         let more = subtle(&format!("and {} more", item.more_values));
         lines.push(paragraph("None", vec![more]));
     }
-    let mut last = vec![
-        subtle(&format!("{} · ", item.when)),
-        link("Details", item.url),
-    ];
-    if let Some(url) = item.acknowledge_url {
-        last.extend([subtle(" · "), link("Acknowledge", url)]);
-    }
-    lines.push(paragraph("None", last));
+    lines.push(paragraph("None", vec![subtle(&item.when)]));
+    // Links are buttons, because Teams ignores a text run's `selectAction`.
+    let actions = Vec::from_iter(item.links().map(|(label, url)| open_url(label, url)));
+    lines.push(json!({"type": "ActionSet", "spacing": "Small", "actions": actions}));
     lines
 }
 
@@ -113,13 +119,6 @@ fn text_run(text: &str, mut style: Value) -> Value {
 
 fn subtle(text: &str) -> Value {
     text_run(text, json!({"isSubtle": true}))
-}
-
-fn link(label: &str, url: &str) -> Value {
-    text_run(
-        label,
-        json!({"color": "Accent", "selectAction": open_url(label, url)}),
-    )
 }
 
 fn open_url(title: &str, url: &str) -> Value {

@@ -93,6 +93,12 @@ struct NoticeBody<'a> {
     subscription: SubscriptionBody<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<EventBody<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<&'a str>,
     #[serde(flatten)]
     detail: &'a Detail,
 }
@@ -123,6 +129,9 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
                 id: &notice.subscription_id,
                 name: &notice.subscription_name,
             },
+            subject: notice.rendered.subject.as_deref(),
+            text: notice.rendered.text.as_deref(),
+            link: notice.rendered.link.as_deref(),
             detail: &notice.detail,
             event: notice.incident.is_some().then_some(EventBody {
                 r#type: &notice.event.event_type,
@@ -158,9 +167,9 @@ pub(in crate::delivery::channel) fn request(
         .ok_or("the channel has no usable signing secret; rotate it")?;
     Ok(HttpRequest {
         headers: vec![
-            ("webhook-id", report.id.clone()),
-            ("webhook-timestamp", timestamp),
-            ("webhook-signature", signatures.join(" ")),
+            ("webhook-id".into(), report.id.clone()),
+            ("webhook-timestamp".into(), timestamp),
+            ("webhook-signature".into(), signatures.join(" ")),
         ],
         ..HttpRequest::json(body, classify)
     })

@@ -42,7 +42,9 @@ impl Mailer {
         from.email = parse_address(from.email.as_ref()).unwrap_or(from.email);
         from.name.get_or_insert_with(|| "Pathbell".to_owned());
         let backend = match &config.host {
-            Some(host) => MailBackend::Smtp(SmtpClient::new(host, config, timeout, folder)?),
+            Some(host) => {
+                MailBackend::Smtp(SmtpClient::new(host, config, &from.email, timeout, folder)?)
+            }
             None => MailBackend::Folder(mail_folder),
         };
         Ok(Self { from, backend })

@@ -7,7 +7,9 @@ mod address;
 mod folder;
 mod mailer;
 mod mime;
+mod oauth;
 mod refusal;
+mod sign_in;
 mod smtp;
 mod system;
 

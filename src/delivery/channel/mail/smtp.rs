@@ -8,17 +8,17 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use lettre::Message;
 use lettre::transport::smtp::Error as SmtpError;
-use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
 use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, TlsParameters};
 use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
 use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
 use lettre::transport::smtp::response::Response;
+use lettre::{Address, Message};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::refusal::{self, SmtpStep};
+use super::sign_in::SignIn;
 use crate::delivery::channel::config::{self, MailConfig, SettingError, Tls};
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::text::detail;
@@ -36,7 +36,7 @@ pub(super) struct SmtpClient {
     tls: Tls,
     /// `None` if `tls` is `Tls::None`.
     tls_parameters: Option<TlsParameters>,
-    credentials: Option<Credentials>,
+    sign_in: Option<SignIn>,
     hello: ClientId,
     /// `delivery.timeout`, for getting a connection.
     timeout: Span,
@@ -71,12 +71,17 @@ impl IdleConnections {
     }
 }
 
-struct SmtpFailure(SmtpStep, SmtpError);
+enum SmtpFailure {
+    Step(SmtpStep, SmtpError),
+    /// Why there is no token for XOAUTH2.
+    Token(String),
+}
 
 impl SmtpClient {
     pub fn new(
         host: &str,
         config: &MailConfig,
+        from: &Address,
         timeout: Span,
         folder: &Path,
     ) -> Result<Self, SettingError> {
@@ -87,24 +92,7 @@ impl SmtpClient {
             let reason = "must be a name such as smtp.example.org, without a scheme or a port";
             return Err(SettingError::new("mail.host", reason));
         }
-        let credentials = match (&config.username, &config.password) {
-            (Some(name), Some(password)) => {
-                Some(Credentials::new(name.clone(), password.0.clone()))
-            }
-            (None, None) => None,
-            (Some(_), None) => {
-                return Err(SettingError::new(
-                    "mail.username",
-                    "needs mail.password too",
-                ));
-            }
-            (None, Some(_)) => {
-                return Err(SettingError::new(
-                    "mail.password",
-                    "needs mail.username too",
-                ));
-            }
-        };
+        let sign_in = SignIn::new(config, from, timeout, folder)?;
         if config.timeout == Span::ZERO {
             return Err(SettingError::new("mail.timeout", "must be longer than 0s"));
         }
@@ -115,7 +103,7 @@ impl SmtpClient {
             port,
             tls,
             tls_parameters: tls_parameters.transpose()?,
-            credentials,
+            sign_in,
             hello: hello(config.hello.as_deref(), ClientId::default())?,
             timeout,
             send_timeout: config.timeout,
@@ -176,7 +164,7 @@ impl SmtpClient {
             Tls::Starttls => "with STARTTLS",
             Tls::None => "without encryption",
         };
-        let signed_in = if self.credentials.is_some() {
+        let signed_in = if self.sign_in.is_some() {
             ", and signed in"
         } else {
             ""
@@ -214,14 +202,18 @@ impl SmtpClient {
             None,
         )
         .await
-        .map_err(|error| SmtpFailure(SmtpStep::Connect, error))?;
+        .map_err(|error| SmtpFailure::Step(SmtpStep::Connect, error))?;
         if let Some(parameters) = parameters_if(Tls::Starttls) {
             let upgraded = connection.starttls(parameters, &self.hello).await;
-            upgraded.map_err(|error| SmtpFailure(SmtpStep::Upgrade, error))?;
+            upgraded.map_err(|error| SmtpFailure::Step(SmtpStep::Upgrade, error))?;
         }
-        if let Some(credentials) = &self.credentials {
-            let signed_in = connection.auth(DEFAULT_MECHANISMS, credentials).await;
-            signed_in.map_err(|error| SmtpFailure(SmtpStep::SignIn, error))?;
+        if let Some(sign_in) = &self.sign_in {
+            let (mechanisms, credentials) =
+                sign_in.credentials().await.map_err(SmtpFailure::Token)?;
+            if let Err(error) = connection.auth(mechanisms, &credentials).await {
+                sign_in.forget_token().await;
+                return Err(SmtpFailure::Step(SmtpStep::SignIn, error));
+            }
         }
         Ok(connection)
     }
@@ -238,7 +230,7 @@ async fn transfer(
     connection: &mut AsyncSmtpConnection,
     message: &Message,
 ) -> Result<Response, SmtpFailure> {
-    let at = |step| move |error| SmtpFailure(step, error);
+    let at = |step| move |error| SmtpFailure::Step(step, error);
     let (envelope, mail) = (message.envelope(), message.formatted());
     let mut parameters = Vec::from_iter(needs_utf8(message).then_some(MailParameter::SmtpUtfEight));
     if !mail.is_ascii() {
@@ -299,7 +291,9 @@ fn tls_parameters(
 
 impl SmtpFailure {
     fn outcome(&self) -> SendOutcome {
-        let Self(step, error) = self;
+        let Self::Step(step, error) = self else {
+            return SendOutcome::retry(self.describe());
+        };
         let is_final = |code| refusal::is_final(*step, u16::from(code), &cause_of(error));
         match error.status().is_some_and(is_final) {
             true => SendOutcome::refused(self.describe()),
@@ -308,7 +302,12 @@ impl SmtpFailure {
     }
 
     fn describe(&self) -> String {
-        let Self(step, error) = self;
+        let (step, error) = match self {
+            Self::Step(step, error) => (step, error),
+            Self::Token(cause) => {
+                return detail(&format!("can't get a token (mail.oauth): {cause}"));
+            }
+        };
         let step = match step {
             SmtpStep::Connect => "can't connect to the mail server",
             SmtpStep::Upgrade => "can't start TLS with the mail server (mail.tls)",

@@ -1,5 +1,3 @@
-use serde_json::{Value, json};
-
 use super::receiver::{Received, Receiver};
 use super::*;
 use crate::model::ChannelKind::{Discord, Ntfy, Slack, Teams};
@@ -24,18 +22,20 @@ fn length(text: &Value) -> usize {
 }
 
 #[tokio::test]
-async fn slack_gets_an_attachment_for_each_subscription() {
+async fn slack_gets_an_attachment_for_each_notice_with_its_links_above_the_fold() {
     let message = post(Slack, mixed()).await.json();
     let text = "2 new, 1 still open, 1 restored, 1 gone: `CE daemons at Bari, Storage nearly full`";
     assert_eq!(message["text"], text);
-    assert_eq!(message["attachments"][1]["title"], "Storage nearly full");
-    let restored = "*Restored* `gridba6.ba.infn.it`\n\
+    assert_eq!(message["attachments"][1]["title"], Value::Null);
+    assert_eq!(message["attachments"][2]["title"], "Storage nearly full");
+    let restored = "*Restored* `gridba6.ba.infn.it` · <https://alerts.example.org/incidents/7|Details>\n\
         • `RoleName: ce-access-node`\n\
         • `Process gatekeeper Status: 1`\n\
-        5 Jan 10:59 CET · lasted 2 h 5 min · <https://alerts.example.org/incidents/7|Details>";
+        5 Jan 10:59 CET · lasted 2 h 5 min";
+    assert_eq!(message["attachments"][1]["text"], restored);
     let first = message["attachments"][0]["text"].as_str().unwrap();
     assert!(
-        first.contains("|Acknowledge>") && first.ends_with(restored),
+        first.lines().next().unwrap().ends_with("|Acknowledge>"),
         "{first}"
     );
 }
@@ -43,7 +43,7 @@ async fn slack_gets_an_attachment_for_each_subscription() {
 #[tokio::test]
 async fn slack_gets_no_markup_or_mentions_from_events() {
     let received = post(Slack, report_of(MARKUP, 1, 1, 1)).await;
-    let text = "*New* `ˋ*b*ˋ &lt;!here&gt; @\u{200b}all [a](b) &amp; {{DATE(x)}}`\n";
+    let text = "*New* `ˋ*b*ˋ &lt;!here&gt; @\u{200b}all [a](b) &amp; {{DATE(x)}}` · ";
     assert_starts(
         received.json()["attachments"][0]["text"].as_str().unwrap(),
         text,
@@ -63,7 +63,7 @@ async fn mattermost_gets_markdown_without_entities_or_mentions() {
     let text = message["attachments"][0]["text"].as_str().unwrap();
     assert_starts(
         text,
-        "**New** `<\u{200b}!here> @\u{200b}all <\u{200b}a∣b> & c`\n",
+        "**New** `<\u{200b}!here> @\u{200b}all <\u{200b}a∣b> & c` · ",
     );
     assert!(text.contains("[Details](https://alerts.example.org/incidents/7)"));
 }
@@ -76,7 +76,7 @@ async fn discord_gets_no_markup_or_mentions_from_events() {
     assert_eq!(message["allowed_mentions"], json!({"parse": []}));
     let title = "\\`\\*b\\*\\` \\<!here\\> @\u{200b}all \\[a\\](b) & {{DATE(x)}}";
     assert_eq!(message["embeds"][0]["title"], title);
-    let description = "**New** `ˋ*b*ˋ <!here> @\u{200b}all [a](b) & {{DATE(x)}}`\n";
+    let description = "**New** `ˋ*b*ˋ <!here> @\u{200b}all [a](b) & {{DATE(x)}}` · ";
     assert_starts(
         message["embeds"][0]["description"].as_str().unwrap(),
         description,
@@ -84,11 +84,14 @@ async fn discord_gets_no_markup_or_mentions_from_events() {
 }
 
 #[tokio::test]
-async fn teams_gets_only_text_runs() {
+async fn teams_gets_only_text_runs_and_buttons() {
     let received = post(Teams, report_of(MARKUP, 1, 1, 1)).await;
     let card = &received.json()["attachments"][0]["content"];
     assert_eq!(card["type"], "AdaptiveCard");
-    for block in card["body"].as_array().unwrap() {
+    let (buttons, texts) = card["body"].as_array().unwrap().split_last().unwrap();
+    assert_eq!(buttons["type"], "ActionSet");
+    assert_eq!(buttons["actions"][1]["title"], "Acknowledge");
+    for block in texts {
         assert_eq!(block["type"], "RichTextBlock");
         assert!(
             block["inlines"]

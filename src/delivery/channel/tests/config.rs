@@ -37,6 +37,16 @@ fn a_bad_setting_is_named() {
             "",
             "mail.username: needs mail.password",
         ),
+        (
+            "host = 'mx'\noauth = { token_url = 'http://example.org/', client_id = 'a', client_secret = 'b' }",
+            "",
+            "mail.oauth.token_url: ",
+        ),
+        (
+            "host = 'mx'\npassword = 'p'\noauth = { token_url = 'https://example.org/', client_id = 'a', client_secret = 'b' }",
+            "",
+            "mail.password: ",
+        ),
         ("host = 'mx'\nca_file = 'absent.pem'", "", "mail.ca_file: "),
         ("", "ca_file = 'empty.pem'", "delivery.ca_file: "),
         ("", "timeout = '0s'", "delivery.timeout: "),
@@ -68,6 +78,52 @@ fn debug_output_has_no_credentials() {
     assert!(!format!("{mail:?}").contains("hunter22"));
 }
 
+fn validate(sender: &Sender, kind: ChannelKind, address: &str) -> Result<String, String> {
+    let options = json!({kind.info().transport.address_key(): address});
+    configure(sender, kind, &ChannelConfig::default(), options).map(|config| config.address)
+}
+
+#[test]
+fn a_secret_does_not_follow_its_channel_to_another_host() {
+    let sender = sender("");
+    for (kind, secret) in [
+        (Ntfy, json!({"token": "tk_abc"})),
+        (ChannelKind::Pagerduty, json!({"routing_key": "abc"})),
+        (ChannelKind::Http, json!({"headers": {"X-Key": "abc"}})),
+    ] {
+        let with_secret = |url: &str| {
+            let mut options = secret.clone();
+            options["url"] = url.into();
+            options
+        };
+        let stored = configure(
+            &sender,
+            kind,
+            &ChannelConfig::default(),
+            with_secret("https://example.org/a"),
+        )
+        .unwrap();
+        let edit = |options| configure(&sender, kind, &stored, options).map(|config| config.secret);
+        assert_eq!(
+            edit(json!({"url": "https://example.org/b"})),
+            Ok(stored.secret.clone())
+        );
+        assert_eq!(
+            edit(with_secret("https://example.com/a")),
+            Ok(stored.secret.clone())
+        );
+        for url in ["https://example.com/a", "http://example.org/a"] {
+            assert!(
+                edit(json!({"url": url}))
+                    .unwrap_err()
+                    .contains("give it again")
+            );
+        }
+        let as_shown = json!({"url": display_address(kind, &stored.address)});
+        assert_starts(&edit(as_shown).unwrap_err(), "url: give it in full");
+    }
+}
+
 #[test]
 fn addresses_are_normalized() {
     let sender = sender("allow_networks = ['10.1.0.0/16']");
@@ -91,7 +147,7 @@ fn addresses_are_normalized() {
             "https://example.org/ntfy/grid_1",
         ),
     ] {
-        assert_eq!(sender.validate(kind, typed).as_deref(), Ok(saved));
+        assert_eq!(validate(&sender, kind, typed).as_deref(), Ok(saved));
     }
 }
 
@@ -122,7 +178,7 @@ fn a_bad_address_is_refused_with_the_reason() {
         (Slack, "http://chat.localhost./", "delivery.allow_networks"),
         (Ntfy, "https://example.org/", "must end in a topic"),
     ] {
-        let error = sender.validate(kind, typed).unwrap_err();
+        let error = validate(&sender, kind, typed).unwrap_err();
         assert!(error.contains(reason), "{typed}: {error}");
     }
 }

@@ -150,13 +150,8 @@ async fn an_incident_closed_within_the_report_has_no_acknowledge_link() {
 async fn values_that_are_empty_or_too_many_are_accounted_for() {
     let fixture = MailFixture::new();
     let text_of = async |notice| text(&fixture.send(&report("r", vec![notice])).await);
-    let many = text_of(notice(Matched, "s", "k", &[("Note", " "); 11])).await;
+    let many = text_of(notice(Matched, "s", "k", &[("Note", " "); 15])).await;
     assert!(many.contains("  Note: (empty)\n  and 3 more\n"), "{many}");
-
-    let mut healthy = notice(Restored, "s", "sites", &[("Status", "ok"), ("Error", "")]);
-    healthy.event.event_type = "Source".to_owned();
-    let healthy = text_of(healthy).await;
-    assert!(healthy.contains("  Status: ok\n  Details: "), "{healthy}");
 }
 
 #[tokio::test]

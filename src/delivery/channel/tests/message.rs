@@ -104,3 +104,63 @@ fn an_abridged_message_shows_new_incidents_first_and_no_outdated_recovery() {
     );
     assert_eq!(lines(notices, 2), ["New: b", "New: d", "3 more notices"]);
 }
+
+fn subject(notices: Vec<Notice>) -> String {
+    abridge(&report("r", notices), |message| message.subject(), |_| true)
+}
+
+#[test]
+fn outages_are_not_counted_and_say_since_when() {
+    let since = |source, minutes| {
+        let mut notice = outage(Blind, source);
+        notice.detail.since = Some(NOW - Span::minutes(minutes));
+        notice
+    };
+    let both = vec![since("a", 5), since("b", 20)];
+    assert_eq!(subject(both.clone()), "[No data] Busy: sources a, b");
+    assert_eq!(
+        subject(vec![host(Matched, "h"), since("a", 5)]),
+        "[1 new, no data] Busy: h, source a"
+    );
+    let when = abridge(
+        &report("r", both),
+        |message| message.groups[0].items[0].when.clone(),
+        |_| true,
+    );
+    assert_starts(
+        &when,
+        "the first since 5 Jan 10:40 CET · each source is out",
+    );
+}
+
+#[test]
+fn a_subject_of_one_s_own_never_makes_a_recovery_read_as_trouble() {
+    let own = |kind, names_kind| {
+        let mut notice = host(kind, "a");
+        notice.rendered.subject = Some("a is\ndown".to_owned());
+        notice.rendered.subject_names_kind = names_kind;
+        notice
+    };
+    assert_eq!(subject(vec![own(Matched, false)]), "a is down");
+    assert_eq!(subject(vec![own(Restored, false)]), "[Restored] a is down");
+    assert_eq!(subject(vec![own(Restored, true)]), "a is down");
+    assert_eq!(
+        subject(vec![own(Matched, false), host(Matched, "b")]),
+        "[2 new] Busy: a is down, b"
+    );
+}
+
+#[test]
+fn a_tight_message_drops_the_rest_of_each_record_before_any_notice() {
+    let mut notices = ["a", "b"].map(|key| notice(Matched, "Busy", key, &[("load", "9")]));
+    for notice in &mut notices {
+        notice.description.fields = vec![("site".to_owned(), "bari".to_owned())];
+    }
+    let counts = |message: &Message| Vec::from_iter(message.items().map(|item| item.values.len()));
+    let within = |room| {
+        abridge(&report("r", notices.to_vec()), counts, |all| {
+            all.iter().sum::<usize>() <= room
+        })
+    };
+    assert_eq!([4, 3, 1].map(within), [vec![2, 2], vec![1, 1], vec![1]]);
+}

@@ -2,8 +2,11 @@
 
 mod chat;
 mod config;
+mod http;
 mod mail;
+mod markup;
 mod message;
+mod pagerduty;
 mod receiver;
 mod smtp;
 mod webhook;
@@ -12,10 +15,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
+use serde_json::{Value, json};
 
 use super::config::SettingError;
 use super::kinds::webhook::new_secret;
 use super::*;
+use crate::engine::Language;
 use crate::model::{ChannelKind, NoticeKind, Span, Time};
 use crate::xml::Event;
 
@@ -43,34 +48,56 @@ fn recipient(kind: ChannelKind, address: &str) -> Recipient {
         kind,
         address: address.to_owned(),
         secrets,
-        settings: String::new(),
     }
+}
+
+fn configure(
+    sender: &Sender,
+    kind: ChannelKind,
+    stored: &ChannelConfig,
+    options: Value,
+) -> Result<ChannelConfig, String> {
+    let options = serde_json::from_value(options).unwrap();
+    sender.configure(kind, stored, options, &Language::default())
+}
+
+/// Sends a report as the outbox does, with the channel's own templates filled in.
+async fn send_with(
+    sender: &Sender,
+    kind: ChannelKind,
+    config: &ChannelConfig,
+    mut report: Report,
+) -> String {
+    report.request = render_request(kind, config, &report, &Language::default());
+    let to = Recipient {
+        secrets: Vec::from_iter(config.secret.clone()),
+        ..recipient(kind, &config.address)
+    };
+    describe(sender.send(&to, &report).await)
 }
 
 fn notice(kind: NoticeKind, subscription: &str, key: &str, values: &[(&str, &str)]) -> Notice {
     let is_open = matches!(kind, NoticeKind::Matched | NoticeKind::Reminder);
+    let event = Event {
+        event_type: "Machine".to_owned(),
+        key: key.to_owned(),
+        xml: "<Event><Machine/></Event>".to_owned(),
+    };
+    let (url, at) = (format!("{SITE}/incidents/7"), NOW - Span::seconds(10));
+    let values = values
+        .iter()
+        .map(|&(label, value)| (label.into(), value.into()));
     Notice {
-        id: "n1".to_owned(),
         kind,
-        at: NOW - Span::seconds(10),
         incident: Some(format!("incident of {key}")),
         opened: Some(NOW - Span::minutes(126)),
-        opening_report: None,
-        degraded: false,
-        detail: Default::default(),
         subscription_id: format!("id of {subscription}"),
-        subscription_name: subscription.to_owned(),
-        event: Event {
-            event_type: "Machine".to_owned(),
-            key: key.to_owned(),
-            xml: "<Event><Machine/></Event>".to_owned(),
+        description: Description {
+            values: values.collect(),
+            ..Description::default()
         },
-        values: values
-            .iter()
-            .map(|&(label, value)| (label.into(), value.into()))
-            .collect(),
-        url: format!("{SITE}/incidents/7"),
         acknowledge_url: is_open.then(|| format!("{SITE}/ack/7?signature={}", "s".repeat(43))),
+        ..Notice::sample("n1", subscription, event, url, at)
     }
 }
 
@@ -84,6 +111,9 @@ fn report(id: &str, notices: Vec<Notice>) -> Report {
         created: NOW,
         notices,
         omitted: 0,
+        episodes: 0,
+        owner: "3".to_owned(),
+        request: None,
         counts: counts.into_iter().collect(),
         url: format!("{SITE}/reports/1"),
         manage_url: format!("{SITE}/subscriptions"),
@@ -161,6 +191,11 @@ fn oversized() -> Vec<Report> {
         report_of("a", 500, 1, 0),
         report_of("a", 50, 50, 0),
     ];
+    let mut wordy = report_of("a", 3, 1, 0);
+    for notice in &mut wordy.notices {
+        notice.rendered.text = Some("😀 & \"\n".repeat(5000));
+    }
+    reports.push(wordy);
     for character in ["x", "&", "\"", "@", "{", "*", "😀"] {
         reports.push(report_of(&character.repeat(1000), 12, 4, 20));
     }

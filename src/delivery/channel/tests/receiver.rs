@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::ConnectInfo;
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
 
 pub struct Received {
     pub peer: SocketAddr,
+    pub method: Method,
     pub target: String,
     pub headers: HeaderMap,
     pub body: String,
@@ -42,10 +43,11 @@ impl Receiver {
             respond: Arc::default(),
         };
         let (received, respond) = (receiver.received.clone(), receiver.respond.clone());
-        let handle = async move |ConnectInfo(peer), uri: Uri, headers, body| {
+        let handle = async move |ConnectInfo(peer), method, uri: Uri, headers, body| {
             let target = uri.to_string();
             received.lock().unwrap().push(Received {
                 peer,
+                method,
                 target,
                 headers,
                 body,

@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
+use super::receiver::Receiver;
 use super::*;
 
 const SIGN_IN: &str = "username = 'pathbell'\npassword = 'sésame 42'\nca_file = 'ca.pem'";
@@ -149,6 +150,53 @@ async fn a_wrong_password_is_retried_and_not_shown() {
         sender.check_mail().await,
         Err(format!("127.0.0.1 port {}: {prefix}", server.port))
     );
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn xoauth2_keeps_a_token_renews_it_in_time_and_replaces_a_refused_one() {
+    let (server, issuer) = (
+        SmtpServer::start(&["starttls", "unused"]),
+        Receiver::start().await,
+    );
+    let oauth = format!(
+        "token_url = '{}', client_id = 'app', client_secret = 's&cret', scope = 'a/.default'",
+        issuer.url
+    );
+    let sender = server.sender(
+        &format!("from = 'bell@example.org'\nca_file = 'ca.pem'\noauth = {{ {oauth} }}"),
+        "",
+    );
+    let issue = |token: &str, seconds: u32| {
+        issuer.respond(
+            200,
+            &[],
+            &json!({"access_token": token, "expires_in": seconds}).to_string(),
+        );
+    };
+    issuer.respond(
+        401,
+        &[],
+        r#"{"error": "invalid_client", "error_description": "s&cret has expired"}"#,
+    );
+    let refusal =
+        "retry: can't get a token (mail.oauth): 401 Unauthorized invalid_client … has expired";
+    assert_eq!(send(&sender, "ops").await, refusal);
+    let form =
+        "grant_type=client_credentials&client_id=app&client_secret=s%26cret&scope=a%2F.default";
+    assert_eq!(issuer.take_one().body, form);
+
+    issue("revoked", 3600);
+    assert_starts(
+        &send(&sender, "ops").await,
+        "retry: can't sign in to the mail server: 535",
+    );
+    issue("good, but expired", 0);
+    assert!(sender.check_mail().await.is_ok());
+    issue("good", 3600);
+    assert_starts(&send(&sender, "ops").await, "delivered: ");
+    assert!(sender.check_mail().await.is_ok());
+    assert_eq!(issuer.take().len(), 3);
 }
 
 #[tokio::test]

@@ -69,7 +69,7 @@ fn each_secret_of_a_rotation_signs() {
     let signatures = "v1,RiqtXy2y2vOySw7NM1VCjNNvqSh3yeOb2EDR5KJE88Q= v1,Ea0lhkeW4WGjxhFDmDEJI+KG0wmaeHOYHcvCxA49z0I=";
     assert_eq!(
         request.headers[2],
-        ("webhook-signature", signatures.to_owned())
+        ("webhook-signature".into(), signatures.to_owned())
     );
 }
 

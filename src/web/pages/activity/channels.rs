@@ -6,9 +6,11 @@ use axum::extract::{Query, State};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
+use super::channel_form::ChannelForm;
 use super::labels::Labelled;
-use crate::delivery::channel::{ChannelKindExt, Transport, creatable_kinds, display_address};
-use crate::model::ChannelKind;
+use crate::delivery::channel::{
+    ChannelKindExt, HTTP_FORMS, Transport, creatable_kinds, display_address,
+};
 use crate::services::channels::{
     self, Channel, ChannelChange, ChannelState, NewChannel, TestOutcome,
 };
@@ -18,22 +20,14 @@ use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, rende
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
 
-/// The form for a new channel.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ChannelForm {
-    kind: Option<ChannelKind>,
-    name: String,
-    address: String,
-    token: String,
-    /// Empty for a personal channel.
-    team: String,
-}
+type FormPairs = Vec<(String, String)>;
 
 /// The result of the last action, which the page shows beside the channels.
 #[derive(Default)]
 struct ActionResult {
     form: ChannelForm,
+    /// The channel that the form edits, if it adds none.
+    edited: Option<Channel>,
     error: Option<String>,
     /// A webhook whose secret was just generated.
     with_new_secret: Option<Channel>,
@@ -49,7 +43,6 @@ struct ChannelsPage {
     own_address: String,
     channels: Vec<Channel>,
     teams: Vec<Team>,
-    kind: ChannelKind,
     action: ActionResult,
 }
 
@@ -67,7 +60,6 @@ async fn show(app: &App, viewer: Viewer, action: ActionResult) -> PageResult {
         context: viewer.context,
         own_address: viewer.user.email,
         channels,
-        kind: action.form.kind.unwrap_or(ChannelKind::Email),
         action,
     })
 }
@@ -75,26 +67,39 @@ async fn show(app: &App, viewer: Viewer, action: ActionResult) -> PageResult {
 pub(super) async fn page(
     State(app): AppState,
     viewer: Viewer,
-    Query(query): Query<ChannelForm>,
+    Query(mut query): Query<FormPairs>,
 ) -> PageResult {
-    let mut action = ActionResult::default();
-    action.form.kind = query.kind;
+    query.retain(|(name, _)| name == "kind" || name == "service");
+    let action = ActionResult {
+        form: ChannelForm::default()
+            .read(query)
+            .map_err(Problem::invalid)?,
+        ..ActionResult::default()
+    };
     show(&app, viewer, action).await
 }
 
 pub(super) async fn add(
     State(app): AppState,
     viewer: Viewer,
-    Form(form): Form<ChannelForm>,
+    Form(pairs): Form<FormPairs>,
 ) -> PageResult {
-    let new = NewChannel {
-        team: app.read_team(Some(&form.team)),
-        kind: form.kind.unwrap_or(ChannelKind::Email),
-        name: form.name.clone(),
-        address: form.address.clone(),
-        token: Some(form.token.clone()).filter(|token| !token.trim().is_empty()),
+    let form = ChannelForm::default()
+        .read(pairs)
+        .map_err(Problem::invalid)?;
+    let added = async {
+        let service = form.service.filter(|_| form.name.trim().is_empty());
+        let new = NewChannel {
+            team: app.read_team(Some(&form.team)),
+            kind: form.kind,
+            name: service
+                .map_or(form.name.as_str(), |service| service.label)
+                .to_owned(),
+            options: form.options().map_err(ServiceError::Invalid)?,
+        };
+        channels::add(&app.services, &viewer.user, new).await
     };
-    match channels::add(&app.services, &viewer.user, new).await {
+    match added.await {
         Ok(channel) if channel.kind.info().secret.is_signing() => {
             show_secret(&app, viewer, channel).await
         }
@@ -102,17 +107,65 @@ pub(super) async fn add(
             &channel,
             "Added the channel. Choose it in the subscriptions that should tell it.",
         ),
-        Err(error @ ServiceError::Database(_)) => Err(error.into()),
-        Err(error) => {
-            let Problem { status, detail, .. } = error.into();
-            let action = ActionResult {
-                form,
-                error: Some(detail),
-                ..ActionResult::default()
-            };
-            Ok((status, show(&app, viewer, action).await?).into_response())
-        }
+        Err(error) => show_error(&app, viewer, form, None, error).await,
     }
+}
+
+pub(super) async fn edit_page(
+    State(app): AppState,
+    viewer: Viewer,
+    PageId(id): PageId,
+) -> PageResult {
+    let channel = channels::get(&app.services, &viewer.user, id).await?;
+    let action = ActionResult {
+        form: ChannelForm::of(&channel),
+        edited: Some(channel),
+        ..ActionResult::default()
+    };
+    show(&app, viewer, action).await
+}
+
+pub(super) async fn edit(
+    State(app): AppState,
+    viewer: Viewer,
+    PageId(id): PageId,
+    Form(pairs): Form<FormPairs>,
+) -> PageResult {
+    let channel = channels::get(&app.services, &viewer.user, id).await?;
+    let form = ChannelForm::of(&channel)
+        .read(pairs)
+        .map_err(Problem::invalid)?;
+    let changed = async {
+        let change = ChannelChange {
+            options: form.options().map_err(ServiceError::Invalid)?,
+            ..ChannelChange::default()
+        };
+        channels::change(&app.services, &viewer.user, id, change).await
+    };
+    match changed.await {
+        Ok(channel) => redirect_with_state(&channel, "Saved the channel."),
+        Err(error) => show_error(&app, viewer, form, Some(channel), error).await,
+    }
+}
+
+async fn show_error(
+    app: &App,
+    viewer: Viewer,
+    form: ChannelForm,
+    edited: Option<Channel>,
+    error: ServiceError,
+) -> PageResult {
+    if let ServiceError::Database(_) = error {
+        return Err(error.into());
+    }
+    let Problem { status, detail, .. } = error.into();
+    let action = ActionResult {
+        form,
+        edited,
+        error: Some(detail),
+        ..ActionResult::default()
+    };
+    Ok((status, show(app, viewer, action).await?).into_response())
 }
 
 #[derive(Deserialize)]
@@ -128,7 +181,7 @@ pub(super) async fn rename(
 ) -> PageResult {
     let change = ChannelChange {
         name: Some(name),
-        enabled: None,
+        ..ChannelChange::default()
     };
     channels::change(&app.services, &viewer.user, id, change).await?;
     redirect("/channels", "Renamed the channel.")
@@ -151,8 +204,10 @@ pub(super) async fn disable(
 }
 
 fn enabling(enabled: bool) -> ChannelChange {
-    let (name, enabled) = (None, Some(enabled));
-    ChannelChange { name, enabled }
+    ChannelChange {
+        enabled: Some(enabled),
+        ..ChannelChange::default()
+    }
 }
 
 pub(super) async fn rotate(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {

@@ -1,6 +1,7 @@
 //! The pages for incidents, reports and channels.
 
 mod acknowledge;
+mod channel_form;
 mod channels;
 mod chart;
 mod home;
@@ -29,6 +30,10 @@ pub(super) fn routes() -> Routes {
         .route("/reports/{id}/replay", post(reports::replay))
         .route("/channels", get(channels::page).post(channels::add))
         .route("/channels/{id}/rename", post(channels::rename))
+        .route(
+            "/channels/{id}/edit",
+            get(channels::edit_page).post(channels::edit),
+        )
         .route("/channels/{id}/enable", post(channels::enable))
         .route("/channels/{id}/disable", post(channels::disable))
         .route("/channels/{id}/rotate", post(channels::rotate))

@@ -7,6 +7,7 @@ mod forecast;
 mod form;
 mod list;
 mod message;
+mod message_preview;
 mod options;
 mod preview;
 mod transfer;
@@ -22,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/new", get(editor::new).post(editor::add))
         .route("/subscriptions/conditions", post(conditions::rebuild))
         .route("/subscriptions/preview", post(preview::fragment))
+        .route("/subscriptions/message", post(message_preview::fragment))
         .route("/subscriptions/forecast", post(forecast::fragment))
         .route("/subscriptions/mute", post(editor::mute))
         .route("/subscriptions/export", get(transfer::export))
