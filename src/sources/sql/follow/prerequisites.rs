@@ -189,7 +189,7 @@ impl Prerequisites {
                 self.findings.push(Finding {
                     impact: Impact::CausesFullPolls,
                     problem: format!(
-                        "the replica identity of {name} lacks {column}, so the log does not say \
+                        "the replica identity of {name} lacks {column:?}, so the log does not say \
                          which key an update or a deletion had"
                     ),
                     statement: Some(format!("ALTER TABLE {name} REPLICA IDENTITY FULL;")),
