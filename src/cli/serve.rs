@@ -108,6 +108,10 @@ impl Service {
         claims: Arc<Claims>,
         inbox: Option<PathBuf>,
     ) -> anyhow::Result<Self> {
+        // Each source and each webhook may keep a connection open, and the usual soft limit is 1,024.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "the limit on open files could not be raised");
+        }
         let sources = config.sources()?;
         let courier = config.courier()?;
         let database = config.database()?;

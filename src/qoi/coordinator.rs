@@ -17,6 +17,10 @@ use super::{
 };
 use crate::model::{Id, Span, Time};
 
+/// A type with more sources pauses between its cycles, so that their cost stays the same.
+const FEW_SOURCES: i64 = 20;
+const PAUSE_PER_SOURCE: Span = Span(1);
+
 /// Collects the effects for one type.
 pub(super) struct EffectSink<'a> {
     pub effects: &'a mut Vec<Effect>,
@@ -96,6 +100,11 @@ impl<'a> EffectSink<'a> {
 /// Runs one cycle for a type: monitor, negotiate, adapt, give feedback.
 pub(super) fn advance(registry: &mut Registry, sink: &mut EffectSink, settings: &QoiSettings) {
     let now = sink.now;
+    let sources = registry.sources.len() as i64;
+    registry.paused_until = match sources > FEW_SOURCES {
+        true => (now + PAUSE_PER_SOURCE * sources).min(now + Span(settings.window.0 / 10)),
+        false => Time::default(),
+    };
     registry.monitor(settings, now);
     registry.update_contributors(now);
     let review = registry.review_at <= now;

@@ -42,7 +42,7 @@ pub(super) async fn team(db: &mut Db, user: &User, id: Id) -> Result<Team> {
 }
 
 /// Whether the quotas apply to what this user saves.
-pub(super) fn has_quotas(user: &User) -> bool {
+pub(crate) fn has_quotas(user: &User) -> bool {
     !user.admin
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 
 use super::body::Admission;
+use super::concurrency::UserConcurrency;
 use super::metrics::WebMetrics;
 use super::problem::Problem;
 use crate::federation::Federation;
@@ -44,6 +45,7 @@ pub(crate) struct App {
     pub federation: Arc<Federation>,
     pub settings: WebSettings,
     pub(super) admission: Admission,
+    pub(super) concurrency: UserConcurrency,
     pub(super) metrics: WebMetrics,
 }
 
@@ -59,6 +61,7 @@ impl App {
     ) -> Self {
         Self {
             admission: Admission::new(services.language.limits.view_size),
+            concurrency: UserConcurrency::default(),
             metrics: WebMetrics::new(registry),
             services,
             runtime,

@@ -9,6 +9,7 @@ mod app;
 mod base_path;
 mod body;
 mod client;
+mod concurrency;
 mod export;
 mod metrics;
 mod monitoring;

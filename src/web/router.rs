@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use tower_http::set_header::SetResponseHeaderLayer;
 
-use super::{App, api, monitoring, pages};
+use super::{App, api, concurrency, monitoring, pages};
 
 pub(super) fn router(app: &Arc<App>) -> Router {
     let always =
@@ -17,6 +17,7 @@ pub(super) fn router(app: &Arc<App>) -> Router {
         .merge(monitoring::router())
         .merge(app.federation.router())
         .merge(pages::router(app))
+        .layer(from_fn(concurrency::hold_permit))
         .layer(from_fn_with_state(app.clone(), monitoring::count_request))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::CACHE_CONTROL, "no-store"))

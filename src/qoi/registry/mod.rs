@@ -51,6 +51,9 @@ pub(super) struct Registry {
     /// When the underserved subscriptions are next negotiated together. This catches changes of
     /// adjustable range and cost, which no watchdog sees.
     pub review_at: Time,
+    /// A cycle visits every source, so with many of them the next one waits until this time, unless
+    /// a subscription is due.
+    pub paused_until: Time,
     /// Demand or sources have changed since the last plan.
     pub needs_plan: bool,
     /// The next plan undoes an adaptation that did not work.
@@ -165,12 +168,16 @@ impl Registry {
     }
 
     pub fn deadline(&self) -> Time {
-        if self.needs_plan || !self.due.is_empty() {
+        if !self.due.is_empty() {
             return Time::default();
+        }
+        if self.needs_plan {
+            return self.paused_until;
         }
         let measurements = self.sources.iter().map(|source| source.measure_at);
         measurements
             .chain(self.deadlines.first().map(|(at, _)| *at))
             .fold(self.review_at, Time::min)
+            .max(self.paused_until)
     }
 }

@@ -45,7 +45,9 @@ impl FromRequestParts<Arc<App>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let bearer = Bearer::from_request_parts(parts, app).await?;
-        Ok(Self(bearer.into_user()?))
+        let user = bearer.into_user()?;
+        app.concurrency.admit(&user, parts).await;
+        Ok(Self(user))
     }
 }
 

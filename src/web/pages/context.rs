@@ -173,6 +173,7 @@ impl FromRequestParts<Arc<App>> for Viewer {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
         let context = PageContext::from_request_parts(parts, app).await?;
         let user = context.user.clone().ok_or(PageError::SignIn)?;
+        app.concurrency.admit(&user, parts).await;
         Ok(Self { user, context })
     }
 }
