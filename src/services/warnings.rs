@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::things::Explorer;
-use super::{Result, Services};
+use super::{Result, Services, access};
 use crate::engine::Language;
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::grouped;
@@ -28,7 +28,7 @@ pub(crate) async fn of_saved(
     let deadline = Instant::now() + TIME_LIMIT;
     let mut warnings = vec![Vec::new(); records.len()];
     let check = async {
-        warnings = of_channels(services, records).await?;
+        warnings = of_channels(services, user, records).await?;
         check_names(services, user, records, &mut warnings, deadline).await
     };
     if let Ok(Err(error)) = tokio::time::timeout_at(deadline.into(), check).await {
@@ -40,11 +40,14 @@ pub(crate) async fn of_saved(
 /// Like [`of_saved`], but with only the cheap check for an active channel.
 pub(crate) async fn of_channels(
     services: &Services,
+    user: &User,
     records: &[SubscriptionRecord],
 ) -> Result<Vec<Vec<String>>> {
     let named = records.iter().flat_map(|record| &record.settings.channels);
     let named = Vec::from_iter(HashSet::<Id>::from_iter(named.copied()));
-    let active = active(services.store.read().await?.channels_by_id(&named).await?);
+    let mut db = services.store.read().await?;
+    let active = active(db.channels_by_id(&named).await?);
+    let owners = access::owners(&mut db, user).await?;
     let access = db.access_of_each(&owners).await?;
     let check = |record: &SubscriptionRecord| {
         let is_hidden_from_team = record.settings.event_type.as_ref().is_some_and(|name| {

@@ -106,7 +106,7 @@ async fn list_subscriptions(
 ) -> ApiResult<List<SubscriptionResponse>> {
     let records = subscriptions::list(&app.services, &user, paging.page()).await?;
     let mut assessments = quality::assess(&app.services, &records).await;
-    let warnings = warnings::of_channels(&app.services, &records).await?;
+    let warnings = warnings::of_channels(&app.services, &user, &records).await?;
     let rows = records.into_iter().zip(warnings).collect();
     let show = |row| show(&app, &mut assessments, row);
     Ok(paging.list(rows, |(record, _)| record.id, show))
