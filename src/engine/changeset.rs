@@ -10,6 +10,7 @@ use super::replica::Replica;
 use super::reporting::ReportPace;
 use super::rule::Rule;
 use super::source::SourceRecord;
+use super::stream::EventName;
 use super::update::ThingId;
 use crate::model::{Id, NoticeKind, Time};
 
@@ -51,6 +52,8 @@ pub(crate) struct Changeset<'a> {
     /// Replicas that have changed in anything but their event.
     pub touched_replicas: Vec<Replica>,
     pub removed_replicas: Vec<Id>,
+    /// Each with its event's type.
+    pub event_names: Vec<(&'a str, EventName)>,
     pub incidents: Vec<IncidentRecord>,
     /// Incidents that ended within their `hold`. They leave no history.
     pub discarded_incidents: Vec<Id>,

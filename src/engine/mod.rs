@@ -20,6 +20,7 @@
 //! |---|---|
 //! | When a thing counts as changed or gone, and which source leads it | `decide/things.rs`, [`replica`] |
 //! | Which subscriptions a change concerns | `decide/incidents.rs` |
+//! | Whether an event of a stream is news, and what it supersedes | `decide/streams.rs` |
 //! | What one incident notifies, and when | [`incident`] |
 //! | When a source is failing or silent, and who is told | [`source`], [`health`], [`outages`] |
 //! | When waiting notices become a report | [`reporting`] |
@@ -42,6 +43,7 @@ pub(crate) mod reporting;
 mod rule;
 mod snapshot;
 pub(crate) mod source;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -61,6 +63,7 @@ pub(crate) use reporting::{Frequency, Profile, ReportPace};
 pub(crate) use rule::{Escalation, Flapping, OnGone, Repeat, Rule, Throttle};
 pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, TypeSnapshot, Wanted, WantedKeys};
 pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};
+pub(crate) use stream::{EventName, StreamFacts, predates_baseline};
 pub(crate) use update::{
     Digest, EventText, IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind, digest,
 };

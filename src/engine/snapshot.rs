@@ -7,6 +7,7 @@ use super::incident::IncidentRecord;
 use super::replica::Replica;
 use super::rule::Rule;
 use super::source::SourceRecord;
+use super::stream::EventName;
 use super::update::EventText;
 use crate::model::{Id, Limits, Receiver, Time};
 
@@ -36,6 +37,8 @@ pub(crate) struct TypeSnapshot {
     pub incidents: HashMap<String, Vec<IncidentRecord>>,
     /// Each with its row's ID and its subscription.
     pub flap_states: HashMap<String, Vec<(Id, Id, FlapState)>>,
+    /// By name, and not by key.
+    pub event_names: HashMap<String, Vec<EventName>>,
 }
 
 pub(crate) struct ActiveMute {
@@ -79,6 +82,7 @@ pub(crate) struct WantedKeys {
     pub replicas: HashSet<String>,
     pub incidents: HashSet<String>,
     pub flap_states: HashSet<String>,
+    pub event_names: HashSet<String>,
     /// Whether to load the stored event of each thing that has an incident.
     pub previous_events: bool,
 }

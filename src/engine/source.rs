@@ -41,6 +41,8 @@ pub(crate) struct SourceRecord {
     pub checkpoint: Option<String>,
     /// The number of events in the last view that was stored whole; `None` before the first.
     pub view_events: Option<i64>,
+    /// When a stream took its baseline.
+    pub baseline_at: Option<Time>,
     pub view_refused: i64,
     /// That view's warnings and the reasons for its rejected payloads, one per line.
     pub view_remarks: String,
@@ -172,7 +174,7 @@ impl SourceRecord {
                 let has_changed = std::mem::replace(&mut self.shape, *shape) != *shape;
                 health.newest_time.take_if(|_| has_changed);
                 if has_changed && self.mode == Mode::Stream && !follows_cursor {
-                    self.view_events = None;
+                    (self.view_events, self.baseline_at) = (None, None);
                 }
                 // A deletion stands, even if the starting node has not learned of it yet.
                 self.retire_at.take_if(|at| *at != DELETED);
@@ -191,6 +193,9 @@ impl SourceRecord {
             SourceUpdate::PartitionsReadable => health.end_failure(now),
             SourceUpdate::Idle => health.check_idle(stale_after, now),
             SourceUpdate::ViewStored(view) => {
+                if self.awaits_baseline() {
+                    self.baseline_at = Some(now);
+                }
                 self.view_events = Some(view.events as i64);
                 self.view_refused = view.rejected as i64;
                 self.view_remarks.clone_from(&view.remarks);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use sha2::{Digest as _, Sha256};
 
 use super::source::SourceUpdate;
+use super::stream::StreamFacts;
 use crate::model::{Id, Span, Time};
 
 /// A thing's event type and key.
@@ -82,6 +83,8 @@ pub(crate) enum UpdateKind<'a> {
         time: Option<Time>,
         /// The event's own time was unreadable or in the future, so `time` is when it was read.
         time_is_assumed: bool,
+        /// `None` for an event that is news if its key is.
+        stream: Option<&'a StreamFacts>,
     },
     /// The view listed the thing, but its payload was rejected. The thing still exists.
     Rejected,
@@ -102,8 +105,16 @@ impl<'a> ThingUpdate<'a> {
             text: EventText::new(xml),
             time: None,
             time_is_assumed: false,
+            stream: None,
         };
         Self { key, kind }
+    }
+
+    pub fn stream_facts(&self) -> Option<&'a StreamFacts> {
+        match self.kind {
+            UpdateKind::Event { stream, .. } => stream,
+            _ => None,
+        }
     }
 
     pub fn for_each_key(keys: &'a [String], kind: UpdateKind<'a>) -> Vec<Self> {

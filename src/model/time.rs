@@ -19,6 +19,7 @@ use super::serde_as_string;
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize
 )]

@@ -15,6 +15,7 @@
 //! The database is the only state. The filters are derived from it, so a failed transaction leaves
 //! nothing to undo.
 
+mod entries;
 mod evaluator;
 mod following;
 mod ingest;

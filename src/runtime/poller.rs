@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::entries;
 use super::following::{Following, Log};
 use super::ingest::Ingest;
 use super::polls::{self, PollOutcome};
@@ -48,6 +49,8 @@ struct PollLoop<'a> {
     table: Option<TablePoller>,
     progress: SharedProgress,
     following: Option<Following<'a>>,
+    /// An admin has asked for the next poll.
+    is_requested: bool,
 }
 
 pub(super) async fn run(
@@ -75,6 +78,7 @@ pub(super) async fn run(
         last_poll: None,
         table,
         following,
+        is_requested: false,
     };
     let poll_now = Notify::new();
     let handlers = Handlers::default()
@@ -129,8 +133,11 @@ impl PollLoop<'_> {
                 () = stop.cancelled() => return,
                 () = sleep_until(due), if is_polled => self.poll(period).await,
                 _ = steering.changed(), if is_polled => Ok(()),
-                () = poll_now.notified(), if is_polled => self.poll(period).await,
                 () = tick(&mut silence_checks) => self.check_silence().await,
+                () = poll_now.notified(), if is_polled => {
+                    self.is_requested = true;
+                    self.poll(period).await
+                }
                 () = tick(&mut expiry_checks) => self.expire().await,
                 Some(()) = OptionFuture::from(log.map(Log::news)) => Ok(()),
                 () = async {}, if has_changes => self.read_changes().await,
@@ -177,7 +184,8 @@ impl PollLoop<'_> {
     async fn poll_view(&mut self) -> Result<PollOutcome> {
         let (ingest, writer) = (&self.ingest, &self.ingest.writer);
         let (started, began) = (Instant::now(), writer.now());
-        let checkpoint = ingest.checkpoint().await?;
+        let mut checkpoint = ingest.checkpoint().await?;
+        checkpoint.is_requested = std::mem::take(&mut self.is_requested);
         let poll = writer.store.while_member(ingest.source.poll(&checkpoint));
         let Some(outcome) = self.stop.run_until_cancelled(poll).await else {
             return Ok(PollOutcome::Failed);
@@ -191,7 +199,11 @@ impl PollLoop<'_> {
         if let Some(wait) = outcome.as_ref().err().and_then(|error| error.retry_after()) {
             self.not_before = Instant::now() + wait.duration();
         }
-        let outcome = outcome.map_err(|error| error.to_string());
+        let mut outcome = outcome.map_err(|error| error.to_string());
+        let _new_entries = match &mut outcome {
+            Ok(Poll::View(view, _)) => entries::recognize(ingest, view).await?,
+            _ => None,
+        };
         polls::store(ingest, outcome, began).await?;
         Ok(ended_as)
     }

@@ -17,6 +17,9 @@ pub(crate) struct Checkpoint {
     /// The source has taken its baseline, perhaps with other settings.
     #[serde(skip)]
     pub is_past_baseline: bool,
+    /// An admin has asked for this poll, so it should trust no cache.
+    #[serde(skip)]
+    pub is_requested: bool,
 }
 
 impl Checkpoint {
@@ -24,7 +27,7 @@ impl Checkpoint {
         Self {
             fingerprint: fingerprint.to_owned(),
             state: Map::from_iter([(key.to_owned(), json!(state))]),
-            is_past_baseline: false,
+            ..Self::default()
         }
     }
 

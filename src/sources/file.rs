@@ -8,6 +8,7 @@ use glob::Pattern;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::format::Input;
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::sandbox::Access;
@@ -69,7 +70,7 @@ impl Poller for Files {
     fn poll<'a>(&'a self, context: &'a PollContext, _: &'a Checkpoint) -> Polling<'a> {
         let files = self.clone();
         Box::pin(context.blocking(move |context| {
-            let mut builder = context.view_builder();
+            let mut documents = context.documents();
             let mut total = 0;
             let paths = files.list(&context.access)?;
             for path in &paths {
@@ -79,11 +80,10 @@ impl Poller for Files {
                     read_limited(&real, room).map_err(|error| Error::of(path.display(), error))?;
                 total += bytes.len();
                 context.check_size(total)?;
-                builder
-                    .add_bytes(&bytes)
-                    .map_err(|error| error.at(path.display()))?;
+                let added = documents.add(Input::file(&bytes, path));
+                added.map_err(|error| error.at(path.display()))?;
             }
-            let mut view = builder.finish();
+            let mut view = documents.finish();
             if paths.is_empty() {
                 view.warnings.push("url: no file matches".to_owned());
             }

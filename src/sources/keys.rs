@@ -72,6 +72,7 @@ pub(super) struct SplitKeys {
     pub rename: Option<String>,
     pub time: Option<String>,
     pub time_format: Option<String>,
+    pub until: Option<String>,
     pub fields: Option<BTreeMap<String, String>>,
     pub namespace: Option<String>,
 }

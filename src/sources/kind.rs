@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Error;
+use super::format::{Format, FormatKeys};
 use super::keys::{Keys, PollKeys, PresetKeys, Properties, SplitKeys, TlsKeys};
 use super::preset::Preset;
 use super::sandbox::Access;
@@ -33,12 +34,13 @@ pub(super) struct KindInfo {
 }
 
 impl KindInfo {
-    /// A polled kind that reads XML, and has no secrets.
+    /// A polled kind that reads documents, and has no secrets.
     pub const fn polled(label: &'static str) -> Self {
         Self {
             label,
             shared_keys: &[
                 PresetKeys::properties,
+                FormatKeys::properties,
                 SplitKeys::properties,
                 PollKeys::properties,
             ],
@@ -55,6 +57,7 @@ pub(super) struct BuildContext<'a> {
     pub event_type: &'a str,
     pub mode: Mode,
     pub preset: &'static Preset,
+    pub format: Format,
     pub split: &'a SplitKeys,
     pub tls: &'a TlsKeys,
     /// The base of relative paths.

@@ -1,7 +1,7 @@
 //! The first stage of the pipeline: reading data from outside, and splitting it into events.
 //!
 //! A `[[source]]` table is parsed into a [`SourceConfig`], and validated into a [`Source`]. A
-//! source yields XML documents, whether it is polled or pushed to. Its [`Splitter`] turns them into
+//! source yields XML documents, or JSON or CSV that `format` turns into them. Its [`Splitter`] turns them into
 //! a [`View`], with one event for each thing:
 //!
 //! ```text
@@ -25,6 +25,7 @@ mod checkpoint;
 mod checkpointed;
 mod config;
 mod error;
+pub(crate) mod feed;
 mod file;
 mod fingerprint;
 mod format;
@@ -39,6 +40,7 @@ mod push;
 mod registry;
 mod sandbox;
 mod secrets;
+mod signature;
 mod source;
 mod split;
 mod sql;
@@ -52,11 +54,13 @@ pub(crate) use checkpoint::Checkpoint;
 pub(crate) use checkpointed::{Activity, OnCommit, Sink, Submission};
 pub(crate) use config::SourceConfig;
 pub(crate) use error::Error;
+pub(crate) use format::{Decoder, Findings, Format, FormatKeys, Input};
 pub(crate) use poll::Poll;
 pub(crate) use preset::preset_prefixes;
 pub(crate) use preview::{SourcePreview, list_tables};
 pub(crate) use registry::SourceKind;
 pub(crate) use sandbox::Sandbox;
+pub(crate) use signature::Signature;
 pub(crate) use source::{GlobalSettings, Source};
 pub(crate) use split::{SplitRules, Splitter};
 pub(crate) use sql::{

@@ -6,8 +6,9 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::format::Input;
 use super::sandbox::Access;
-use super::split::ViewBuilder;
+use super::split::{Documents, ViewBuilder};
 use super::{Checkpoint, Error, Splitter, View};
 use crate::model::{Limits, Span, Time};
 
@@ -124,6 +125,10 @@ impl PollContext {
             .view_builder(Time::now(), self.cancelled.clone())
     }
 
+    pub fn documents(&self) -> Documents {
+        self.splitter.documents(Time::now(), self.cancelled.clone())
+    }
+
     pub fn check_size(&self, bytes: usize) -> Result<(), Error> {
         if bytes > self.limits.view_size.0 {
             return Err(Error::view_too_large(&self.limits));
@@ -133,16 +138,14 @@ impl PollContext {
 
     /// Splits a view that consists of one document.
     pub async fn split(&self, bytes: Vec<u8>) -> Result<View, Error> {
-        self.blocking(move |context| context.split_blocking(&bytes, Time::now()))
+        self.blocking(move |context| context.split_blocking(bytes[..].into(), Time::now()))
             .await
     }
 
     /// The same on this thread. Times after `now` are clamped to it.
-    pub fn split_blocking(&self, bytes: &[u8], now: Time) -> Result<View, Error> {
-        self.check_size(bytes.len())?;
-        let mut builder = self.splitter.view_builder(now, self.cancelled.clone());
-        builder.add_bytes(bytes)?;
-        Ok(builder.finish())
+    pub fn split_blocking(&self, input: Input, now: Time) -> Result<View, Error> {
+        self.check_size(input.bytes.len())?;
+        self.splitter.split(input, now, self.cancelled.clone())
     }
 
     /// Runs `work` on a thread where it may block.

@@ -72,6 +72,7 @@ impl SourcePreview {
         };
         let wants_split = is_plain
             && config.kind.info().default_split.is_none()
+            && config.text("format") != Some("csv")
             && config.text("split").is_none();
         let follow_findings = source.check_follow().await?;
         let follow_offer = source.offer_follow().await?;

@@ -7,6 +7,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::Schema;
 
 use super::checkpointed::Checkpointed;
+use super::format::FormatKeys;
 use super::keys::{
     CommonKeys, Keys, PollKeys, PresetKeys, Properties, SplitKeys, TlsKeys, read_field,
 };
@@ -48,7 +49,7 @@ macro_rules! kinds {
             }
         }
 
-        all_keys!(CommonKeys, PresetKeys, SplitKeys, PollKeys, TlsKeys, $($config),+);
+        all_keys!(CommonKeys, PresetKeys, FormatKeys, SplitKeys, PollKeys, TlsKeys, $($config),+);
     };
 }
 

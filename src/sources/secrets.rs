@@ -125,7 +125,11 @@ pub(super) fn restore(
     saved: Option<(Secrets, &Table)>,
 ) -> Result<(), Error> {
     let Some((url, others)) = secrets.parse_url(table) else {
-        return Ok(());
+        // A secret without a URL is sent nowhere.
+        let Some(key) = secrets.key.filter(|_| !(secrets.url_has_credentials)("")) else {
+            return Ok(());
+        };
+        return restore_key(key, table, saved.and_then(|(_, old)| old.get(key.name)));
     };
     let (old_url, old_table) = saved
         .and_then(|(secrets, table)| {

@@ -1,5 +1,6 @@
 //! The result of a poll or push.
 
+use super::split::StreamView;
 use crate::engine::{Digest, EventText, SourceUpdate, ThingUpdate, UpdateKind, ViewSummary};
 use crate::model::{Mode, Time};
 use crate::xml::Event;
@@ -18,9 +19,10 @@ pub(crate) struct View {
     /// The cursor's column has started again, so the source's old keys may come back as new rows.
     /// Such a view has no events.
     pub starts_over: bool,
-    /// For a SQL source, the element and attribute names that its columns and nests are written
+    /// For SQL and CSV, the element and attribute names that its columns and nests are written
     /// under, whether or not any row has a value there. Empty for other kinds.
     pub columns: Vec<String>,
+    pub stream: StreamView,
     /// Set if `events` and `refused` are only a part of the view, as from a table that is streamed.
     pub totals: Option<Totals>,
 }
@@ -61,6 +63,7 @@ impl View {
                 },
                 time: published.time,
                 time_is_assumed: published.time_is_assumed,
+                stream: self.stream.facts.get(&published.event.key),
             },
         });
         let rejected = self.refused.iter().filter_map(|one| one.key.as_deref());

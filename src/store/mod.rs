@@ -36,6 +36,7 @@ pub(crate) use tables::notices::ReportedNotice;
 pub(crate) use tables::reports::{Attempt, ReportRecord, ReportState, Schedule};
 pub(crate) use tables::retention::Pruning;
 pub(crate) use tables::rules::CatchUp;
+pub(crate) use tables::streams::StoredEntry;
 pub(crate) use tables::subscriptions::{Subscription, SubscriptionRecord, Templates};
 pub(crate) use tables::system_mail::QueuedMail;
 pub(crate) use tables::teams::Team;

@@ -7,6 +7,7 @@ mod commands;
 mod delivery;
 mod durability;
 mod fairness;
+mod feeds;
 mod follow;
 mod gridice;
 mod limits;

@@ -3,6 +3,7 @@
 //! They use the service's filter and evaluator, so they show what a subscription would do.
 
 mod explain;
+mod format;
 mod input;
 mod matching;
 mod parallel;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {
-    /// Filter XML events, from files or standard input, through XPath subscriptions
+    /// Filter events in XML, JSON or CSV, from files or standard input, through XPath subscriptions
     Match(matching::Arguments),
     /// Evaluate one XPath expression on an XML document
     Xpath(xpath::Arguments),

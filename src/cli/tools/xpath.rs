@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
+use super::format::{self, FormatArgs};
 use super::input;
 use super::settings::{XPathArgs, XPathSettings};
 use crate::xml::read;
@@ -16,6 +17,8 @@ use crate::xpath::{Evaluator, Focus, Item, Value, XPath};
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
     settings: XPathArgs,
+    #[command(flatten)]
+    format: FormatArgs,
     /// Evaluate at the first node that this selects, not at the root
     #[arg(long, value_name = "XPATH")]
     context: Option<String>,
@@ -35,7 +38,9 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     let file = || arguments.file.display().to_string();
     let bytes = input::read_document(&arguments.file, &settings.limits).with_context(file)?;
-    let text = read::decode(&bytes).with_context(file)?;
+    let decoder = arguments.format.decoder(&arguments.file, None, "", "")?;
+    let text =
+        format::to_xml(&decoder, &bytes, &arguments.file, &settings.limits).with_context(file)?;
     let document = read::parse(&text, &settings.limits).with_context(file)?;
 
     let mut evaluator = Evaluator::new(settings.environment(), settings.strict);

@@ -1,8 +1,11 @@
 //! A change of a thing, as subscribers can see it.
 
+use smallvec::SmallVec;
+
+use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{EventText, Recheck, ThingId};
-use crate::model::Time;
+use crate::model::{Id, Time};
 
 pub(super) struct Change<'a> {
     pub thing: ThingId<'a>,
@@ -15,6 +18,44 @@ pub(super) struct Change<'a> {
     pub origin: Option<Time>,
     /// The columns that the event's source has lost.
     pub lost_columns: Vec<String>,
+    pub reporters: Reporters<'a>,
+    pub stream: StreamChange<'a>,
+}
+
+/// The names of the sources that report a thing, for subscriptions that are limited to some.
+#[derive(Clone, Default)]
+pub(super) struct Reporters<'a> {
+    /// Empty if the thing is gone.
+    pub names: SmallVec<[&'a str; 2]>,
+    /// Set if the change is another source's than this one, which leads the thing. It then concerns
+    /// only the subscriptions that can't see the leader.
+    pub unchanged_leader: Option<&'a str>,
+}
+
+impl Reporters<'_> {
+    pub fn include_one_of(&self, rule: &Rule) -> bool {
+        self.names.is_empty() || self.names.iter().any(|name| rule.covers_source(name))
+    }
+
+    pub fn are_unchanged_for(&self, rule: &Rule) -> bool {
+        self.unchanged_leader
+            .is_some_and(|leader| rule.covers_source(leader))
+    }
+}
+
+/// What else is known where the cause is [`Cause::Stream`].
+#[derive(Default)]
+pub(super) struct StreamChange<'a> {
+    /// It is told only to those who heard of the events that it follows.
+    pub is_stale: bool,
+    /// It has an `until` that has not passed.
+    pub is_current: bool,
+    /// The keys of the stored events that it supersedes.
+    pub follows: Vec<&'a str>,
+    /// For a feed's entry that was edited: its event before.
+    pub edited_from: Option<EventRef<'a>>,
+    /// The event is a stored one, for the subscriptions up to this version that are catching up.
+    pub catch_up: Option<Id>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +95,8 @@ impl<'a> Change<'a> {
             previous: None,
             origin: None,
             lost_columns: Vec::new(),
+            reporters: Reporters::default(),
+            stream: StreamChange::default(),
         }
     }
 }

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef};
+use super::streams;
 use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, TrackedIncident};
 use crate::engine::changeset::Changeset;
 use crate::engine::evaluation::{Matches, Scope};
@@ -77,6 +78,8 @@ impl<'a> Incidents<'a> {
             None => batch.inputs.text(&kept_event(live)?)?,
         };
         let min_version = match change.cause {
+            // A catch-up pass that has begun will not come to this event.
+            Cause::Stream if change.stream.is_current => batch.inputs.catch_up_target(),
             Cause::Stream | Cause::GoneEvent => Id::default(),
             // A catch-up pass or another batch may have applied newer subscriptions to this thing.
             // An older result would undo that.
@@ -86,6 +89,9 @@ impl<'a> Incidents<'a> {
         let matches = match change.cause {
             Cause::Gone | Cause::KeyExpired | Cause::Recheck(Recheck::Timer) => None,
             Cause::Recheck(Recheck::CatchUp(target)) => Some((Scope::CatchingUp, target)),
+            Cause::Stream if let Some(target) = change.stream.catch_up => {
+                Some((Scope::CatchingUp, target))
+            }
             Cause::Recheck(Recheck::Clock) => Some((Scope::TimeDependent, min_version)),
             Cause::State | Cause::Stream | Cause::GoneEvent => Some((Scope::All, min_version)),
         };
@@ -97,7 +103,11 @@ impl<'a> Incidents<'a> {
             None => None,
         };
         let follow_ups = match (change.cause, matches) {
-            (Cause::Stream, Some((_, matches))) => self.audience(batch, event_type, matches),
+            (Cause::Stream, Some((Scope::All, matches)))
+                if change.reporters.unchanged_leader.is_none() =>
+            {
+                self.audience(batch, change, matches)
+            }
             _ => BTreeMap::new(),
         };
 
@@ -111,6 +121,7 @@ impl<'a> Incidents<'a> {
             origin: change.origin,
             filter_version: Id::LAST,
             lost_columns: &change.lost_columns,
+            reporters: &change.reporters,
             lost_value: None,
         };
         if !matches!(change.cause, Cause::Stream | Cause::GoneEvent) {
@@ -134,12 +145,13 @@ impl<'a> Incidents<'a> {
     fn audience(
         &self,
         batch: &mut Batch<'a>,
-        event_type: &str,
+        change: &Change,
         matches: &Matches,
     ) -> BTreeMap<Id, BTreeSet<Id>> {
         let mut audience: BTreeMap<Id, BTreeSet<Id>> = BTreeMap::new();
-        for key in &matches.follows {
-            let thing = (event_type, key.as_str());
+        let written = matches.follows.iter().map(String::as_str);
+        for key in written.chain(change.stream.follows.iter().copied()) {
+            let thing = (change.thing.0, key);
             let in_batch = self.live.get(&(thing, true)).into_iter().flatten();
             let in_batch = in_batch.map(|(_, incident)| &incident.record);
             for incident in batch.inputs.incidents(thing).iter().chain(in_batch) {
@@ -206,6 +218,7 @@ fn apply_edits<'a>(
     for subscription in edited {
         let observation = thing.state_observation(subscription, matches);
         let observation = match thing.rule(subscription) {
+            Some(rule) if !change.reporters.include_one_of(rule) => Observation::Withdrawn,
             Some(rule) => after_edit(&thing.live[&subscription].record.state, rule, observation),
             None => Observation::Withdrawn,
         };
@@ -218,7 +231,7 @@ fn apply_edits<'a>(
 fn apply_change<'a>(thing: &mut ThingIncidents<'_, 'a>, change: &Change<'a>, matches: &Matches) {
     let (cause, mut matched) = (change.cause, matches.matched.clone());
     // Without a column that it reads, a subscription's result means nothing either way.
-    matched.retain(|id| !thing.reads_lost_column(*id));
+    matched.retain(|id| !thing.reads_lost_column(*id) && streams::concerns(thing, change, *id));
     if let Cause::Recheck(Recheck::CatchUp(target)) = cause {
         // A subscription that was edited again is left to the next pass.
         matched.retain(|id| thing.rule(*id).is_some_and(|rule| rule.version <= target));

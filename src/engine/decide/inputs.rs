@@ -15,6 +15,7 @@ use crate::engine::replica::Replica;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::{Snapshot, Wanted};
 use crate::engine::source::SourceRecord;
+use crate::engine::stream::EventName;
 use crate::engine::update::{EventText, ThingId};
 use crate::model::{Id, Limits, Receiver, Time};
 
@@ -92,6 +93,16 @@ impl<'a> Inputs<'a> {
         if loaded.is_none() {
             let wanted = self.missing.records.of_type(event_type);
             wanted.incidents.insert(key.to_owned());
+        }
+        loaded.map_or(&[], Vec::as_slice)
+    }
+
+    pub fn event_names(&mut self, event_type: &str, name: &str) -> &'a [EventName] {
+        let of_type = self.snapshot.types.get(event_type);
+        let loaded = of_type.and_then(|of_type| of_type.event_names.get(name));
+        if loaded.is_none() {
+            let wanted = self.missing.records.of_type(event_type);
+            wanted.event_names.insert(name.to_owned());
         }
         loaded.map_or(&[], Vec::as_slice)
     }

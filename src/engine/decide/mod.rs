@@ -8,6 +8,7 @@ mod batch;
 mod change;
 mod incidents;
 mod inputs;
+mod streams;
 mod thing_incidents;
 mod things;
 
@@ -26,6 +27,7 @@ use batch::Batch;
 use change::{Cause, Change};
 use incidents::Incidents;
 use inputs::Inputs;
+use streams::EventNames;
 use things::ChangedThings;
 
 /// A batch ends with the update that takes it to this many notices, to keep its commit short.
@@ -48,6 +50,7 @@ pub(crate) fn decide<'a>(
         },
         things: ChangedThings::default(),
         incidents: Incidents::default(),
+        names: EventNames::default(),
     };
     for update in updates {
         let is_full = decision.batch.changeset.notices.len() >= NOTICES_PER_BATCH;
@@ -64,6 +67,7 @@ pub(crate) fn decide<'a>(
     let mut changeset = decision.batch.changeset;
     decision.batch.inputs.finish()?;
     decision.things.finish(&mut changeset);
+    decision.names.finish(&mut changeset);
     decision.incidents.finish(&mut changeset);
     Ok(changeset)
 }
@@ -72,6 +76,7 @@ struct Decision<'a> {
     batch: Batch<'a>,
     things: ChangedThings<'a>,
     incidents: Incidents<'a>,
+    names: EventNames<'a>,
 }
 
 impl<'a> Decision<'a> {
@@ -104,7 +109,16 @@ impl<'a> Decision<'a> {
             batch.changeset.has_unknown_source = true;
             return;
         };
-        let Some(change) = self.things.apply(batch, source, options, update) else {
+        let mut change = self.things.apply(batch, source, options, update);
+        if let Some(facts) = update.stream_facts()
+            && self.things.has_accepted(source, update)
+        {
+            (self.names).record(batch, (&source.event_type, update.key), source.id, facts);
+            if let Some(change) = &mut change {
+                self.names.link(batch, &mut self.things, change, facts);
+            }
+        }
+        let Some(change) = change else {
             return;
         };
         self.incidents.apply(batch, &change);
@@ -116,7 +130,7 @@ impl<'a> Decision<'a> {
 
     /// `<Gone>` has the attributes of the thing's last envelope. It leaves the payload out, which
     /// would match the subscriptions that the thing matched.
-    fn emit_gone_event(&mut self, gone: &Change<'a>, source: &str) {
+    fn emit_gone_event(&mut self, gone: &Change<'a>, source: &'a str) {
         let last_event = gone.event.as_ref();
         let Some(last_event) = last_event.and_then(|event| self.batch.inputs.text(event)) else {
             return;
@@ -131,7 +145,7 @@ impl<'a> Decision<'a> {
             .chain([("Source", source)]);
         let (_, key) = gone.thing;
         let event = Event::with_attributes(GONE_TYPE, key, &Vec::from_iter(attributes));
-        let change = Change {
+        let mut change = Change {
             origin: Some(self.batch.now),
             ..Change::new(
                 (GONE_TYPE, key),
@@ -139,11 +153,14 @@ impl<'a> Decision<'a> {
                 EventText::new(event.xml),
             )
         };
+        change.reporters.names.push(source);
         self.incidents.apply(&mut self.batch, &change);
     }
 
     fn recheck(&mut self, thing: &'a StoredThing, reason: Recheck) {
-        if let Some(change) = self.things.recheck(&mut self.batch, thing, reason) {
+        let change = (self.things.recheck(&mut self.batch, thing, reason))
+            .or_else(|| self.things.recheck_stream(&mut self.batch, thing, reason));
+        if let Some(change) = change {
             self.incidents.apply(&mut self.batch, &change);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::batch::Batch;
-use super::change::EventRef;
+use super::change::{EventRef, Reporters};
 use crate::engine::changeset::{FlapRecord, NewNotice, Pause};
 use crate::engine::detail::WithdrawalReason;
 use crate::engine::evaluation::{Matches, TOO_COSTLY};
@@ -57,6 +57,7 @@ pub(super) struct ThingIncidents<'b, 'a> {
     /// The oldest version of the subscriptions among the matches in use.
     pub filter_version: Id,
     pub lost_columns: &'b [String],
+    pub reporters: &'b Reporters<'a>,
     /// For the next observation: the lost field's name, and the last event that had it.
     pub lost_value: Option<(&'a str, EventText<'a>)>,
 }
@@ -97,6 +98,9 @@ impl<'a> ThingIncidents<'_, 'a> {
 
     /// What the event, as the thing's state, means to one subscription.
     pub fn state_observation(&mut self, subscription: Id, matches: &Matches) -> Observation {
+        if (self.rule(subscription)).is_some_and(|rule| !self.reporters.include_one_of(rule)) {
+            return Observation::Gone;
+        }
         if self.reads_lost_column(subscription) {
             return Observation::TimePassed;
         }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::batch::Batch;
-use super::change::{Cause, Change, EventRef};
+use super::change::{Cause, Change, EventRef, Reporters, StreamChange};
 use crate::engine::changeset::Changeset;
 use crate::engine::replica::{Candidate, MAX_OUTDATED_POLLS, Replica, elect_leader};
 use crate::engine::snapshot::StoredEvent;
@@ -59,6 +59,11 @@ impl<'a> ChangedThings<'a> {
         let thing = (&*source.event_type, update.key);
         let replicas = self.replicas(batch, thing, source.mode)?;
         let previous = current(replicas).map(TrackedReplica::event);
+        let (facts, count_before) = (update.stream_facts(), replicas.len());
+        let is_own = |one: &&TrackedReplica| one.source.id == source.id;
+        let edited_from = (facts.filter(|facts| facts.is_entry))
+            .and_then(|_| replicas.iter().find(is_own))
+            .map(TrackedReplica::event);
         let outcome = update_own_replica(batch, replicas, source, options, update);
 
         let has_new_event = matches!(outcome, ReplicaChange::NewEvent);
@@ -84,6 +89,9 @@ impl<'a> ChangedThings<'a> {
             .unwrap_or_default();
         let is_rechecked =
             options.rechecks_unchanged && matches!(update.kind, UpdateKind::Event { .. });
+        let is_current = facts.is_some_and(|facts| facts.is_current(batch.now));
+        let supersedes = facts.is_some_and(|facts| !facts.supersedes.is_empty());
+        let mut reporters = reporters(replicas);
         let (cause, event) = match (source.mode, leader, outcome) {
             (Mode::State, Some(leader), _) if is_new || is_rechecked || !leader_led_before => {
                 (Cause::State, leader.event())
@@ -91,15 +99,27 @@ impl<'a> ChangedThings<'a> {
             (Mode::State, _, ReplicaChange::Removed(last)) if replicas.is_empty() => {
                 (Cause::Gone, last)
             }
-            (Mode::Stream, Some(leader), _) if is_new && !options.is_baseline => {
-                (Cause::Stream, leader.event())
+            (Mode::State, Some(leader), _) if replicas.len() != count_before => {
+                reporters.unchanged_leader = Some(&leader.source.name);
+                (Cause::State, leader.event())
+            }
+            (Mode::Stream, Some(leader), ReplicaChange::NewEvent)
+                if !options.is_baseline || is_current || supersedes =>
+            {
+                reporters = Reporters {
+                    names: [source.name.as_str()].into_iter().collect(),
+                    unchanged_leader: (!is_new).then_some(&leader.source.name),
+                };
+                (Cause::Stream, replicas.iter().find(is_own)?.event())
             }
             (Mode::Stream, _, ReplicaChange::Removed(last)) if replicas.is_empty() => {
                 return Some(Change::new(thing, Cause::KeyExpired, last));
             }
             _ => return None,
         };
-        *batch.changeset.change_counts.entry(source.id).or_default() += 1;
+        if reporters.unchanged_leader.is_none() {
+            *batch.changeset.change_counts.entry(source.id).or_default() += 1;
+        }
         let time = match update.kind {
             UpdateKind::Event { time, .. } => time,
             _ => None,
@@ -107,6 +127,14 @@ impl<'a> ChangedThings<'a> {
         Some(Change {
             previous,
             lost_columns,
+            reporters,
+            stream: StreamChange {
+                is_stale: !is_current
+                    && (options.is_baseline || facts.is_some_and(|facts| !facts.is_news)),
+                edited_from: edited_from.filter(|_| !options.is_baseline),
+                is_current,
+                ..StreamChange::default()
+            },
             origin: is_new.then(|| time.or(options.began).unwrap_or(batch.now)),
             ..Change::new(thing, cause, event)
         })
@@ -122,18 +150,62 @@ impl<'a> ChangedThings<'a> {
         reason: Recheck,
     ) -> Option<Change<'a>> {
         let thing = (&*stored.event_type, &*stored.key);
-        let leader = current(self.replicas(batch, thing, Mode::State)?);
-        let event = stored.event.as_ref();
+        let replicas = self.replicas(batch, thing, Mode::State)?;
+        let (leader, event) = (current(replicas), stored.event.as_ref());
         (leader.map(|one| one.replica.digest) == event.map(|event| event.digest)).then(|| Change {
             thing,
             cause: Cause::Recheck(reason),
             event: event.map(|event| event.borrowed().into()),
+            reporters: reporters(replicas),
+            stream: StreamChange::default(),
             previous: None,
             origin: None,
             lost_columns: leader
                 .map(|one| one.lost_columns(batch))
                 .unwrap_or_default(),
         })
+    }
+
+    /// The change that brings a stream's current event to the subscriptions that are catching up.
+    pub fn recheck_stream(
+        &mut self,
+        batch: &mut Batch<'a>,
+        stored: &'a StoredThing,
+        reason: Recheck,
+    ) -> Option<Change<'a>> {
+        let (Recheck::CatchUp(target), Some(event)) = (reason, &stored.event) else {
+            return None;
+        };
+        let thing = (&*stored.event_type, &*stored.key);
+        let replicas = self.replicas(batch, thing, Mode::Stream)?;
+        (current(replicas)?.replica.digest == event.digest).then(|| Change {
+            reporters: reporters(replicas),
+            stream: StreamChange {
+                catch_up: Some(target),
+                ..StreamChange::default()
+            },
+            ..Change::new(thing, Cause::Stream, event.borrowed())
+        })
+    }
+
+    pub fn stream_event(
+        &mut self,
+        batch: &mut Batch<'a>,
+        thing: ThingId<'a>,
+    ) -> Option<EventRef<'a>> {
+        current(self.replicas(batch, thing, Mode::Stream)?).map(TrackedReplica::event)
+    }
+
+    /// Whether the update's event is the one that its source now has, and was not dropped as outdated.
+    pub fn has_accepted(&self, source: &'a SourceRecord, update: &ThingUpdate<'a>) -> bool {
+        let replicas = self
+            .0
+            .get(&((&*source.event_type, update.key), source.mode));
+        let own = replicas
+            .into_iter()
+            .flatten()
+            .find(|one| one.source.id == source.id);
+        matches!((&update.kind, own), (UpdateKind::Event { text, .. }, Some(own)) if own.replica.digest == text.digest)
     }
 
     pub fn finish(self, changeset: &mut Changeset<'a>) {
@@ -172,6 +244,16 @@ impl<'a> ChangedThings<'a> {
         };
         let entry = self.0.entry((thing, mode));
         Some(entry.or_insert_with(|| stored.iter().filter_map(track).collect()))
+    }
+}
+
+fn reporters<'a>(replicas: &[TrackedReplica<'a>]) -> Reporters<'a> {
+    Reporters {
+        names: replicas
+            .iter()
+            .map(|one| one.source.name.as_str())
+            .collect(),
+        unchanged_leader: None,
     }
 }
 
@@ -223,6 +305,7 @@ fn update_own_replica<'a>(
             text,
             time,
             time_is_assumed,
+            ..
         } => {
             // An unchanged event keeps its first assumed time. If that moved forward with every
             // poll, a change that arrives with a delay would be dropped as outdated.

@@ -19,6 +19,7 @@ pub(super) struct MemoryStore {
     pub notices: Vec<NewNotice>,
     pub pauses: BTreeMap<Id, Pause>,
     pub outages: BTreeMap<outages::Outage, Vec<outages::BlindChannel>>,
+    pub event_names: Vec<EventName>,
     flap_states: BTreeMap<Id, ([String; 2], Id, FlapState)>,
 }
 
@@ -47,6 +48,11 @@ impl MemoryStore {
                 });
                 let live = live.cloned().collect();
                 loaded.incidents.insert(key, live);
+            }
+            for name in keys.event_names {
+                let named = self.event_names.iter().filter(|one| one.name == name);
+                let named = named.cloned().collect();
+                loaded.event_names.insert(name, named);
             }
             for key in keys.flap_states {
                 let states = (self.flap_states.iter())
@@ -103,6 +109,7 @@ impl MemoryStore {
             (self.event_copies).insert(id, [event_type, key, &xml].map(str::to_owned));
         }
         self.notices.extend(changeset.notices);
+        (self.event_names).extend(changeset.event_names.into_iter().map(|(_, one)| one));
         self.pauses.extend(changeset.pauses);
     }
 

@@ -306,6 +306,7 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
         text: EventText::new(xml),
         time: time.parse().ok().map(|seconds: i64| Time(seconds * 1000)),
         time_is_assumed: false,
+        stream: None,
     };
     ThingUpdate { key, kind }
 }

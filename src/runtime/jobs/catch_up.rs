@@ -45,7 +45,8 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
     let evaluator = evaluator_for(writer, progress).await?;
     loop {
         let mut db = writer.store.read().await?;
-        let things = (db.leading_things(progress.catch_up_cursor..first_new_id)).await?;
+        let things =
+            (db.leading_things(progress.catch_up_cursor..first_new_id, writer.now())).await?;
         drop(db);
         let Some(last) = things.last() else { break };
         let updates = Update::rechecks(&things, Recheck::CatchUp(target));

@@ -192,7 +192,11 @@ async fn begin<'w, 'u, 'a>(
     let stays_within_thing = |update: &Update| match update {
         Update::Source(..) => true,
         Update::Thing(_, thing) => {
+            // An event with a name may supersede one that another node is storing.
             matches!(thing.kind, UpdateKind::Event { .. } | UpdateKind::Rejected)
+                && thing
+                    .stream_facts()
+                    .is_none_or(|facts| facts.name.is_none())
         }
         Update::Recheck(..) => false,
     };

@@ -19,5 +19,5 @@ pub(crate) use overview::{
 };
 pub(crate) use poll::poll;
 pub(crate) use preview::{preview, tables};
-pub(crate) use push::{Publisher, PushTicket};
+pub(crate) use push::{Publisher, PushTicket, SignedPush};
 pub(crate) use saved::{delete, editable, follow_saved, is_running_saved, load_saved, save};

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::saved::running_source;
+use crate::model::Time;
 use crate::qoi::{Advice, Declaration};
 use crate::runtime::RunningSource;
 use crate::services::access::Bearer;
 use crate::services::{Result, ServiceError, Services};
-use crate::sources::{Source, SourceKind, View};
+use crate::sources::{Signature, Source, SourceKind, View};
 use crate::store::Store;
 
 /// This node's membership of the cluster when a push arrived. If the node is evicted while the push
@@ -78,5 +79,32 @@ impl Publisher {
             .declare(self.0.source().name(), declaration)
             .await?;
         advice.map_err(ServiceError::invalid)
+    }
+}
+
+/// A push without a token, whose signature can be checked only once its body has arrived.
+pub(crate) struct SignedPush(Arc<RunningSource>, Signature);
+
+impl SignedPush {
+    /// `None` for a source without a `secret`, and alike for one that does not exist.
+    pub async fn begin(
+        services: &Arc<Services>,
+        source: &str,
+        signature: Signature,
+    ) -> Result<Option<Self>> {
+        services.require_ready()?;
+        match running_source(services, source).await {
+            Ok(running) => Ok(running
+                .source()
+                .takes_signatures()
+                .then_some(Self(running, signature))),
+            Err(ServiceError::NotFound(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn verify(self, body: &[u8]) -> Option<Publisher> {
+        let is_signed = self.0.source().verifies(&self.1, body, Time::now());
+        is_signed.then_some(Publisher(self.0))
     }
 }

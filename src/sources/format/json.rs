@@ -10,6 +10,7 @@ use json_event_parser::{JsonEvent, LowLevelJsonParser};
 
 use crate::model::Limits;
 use crate::sources::Error;
+use crate::sources::format::text::check_size;
 use crate::xml::write;
 
 /// The element of a value that has no member's name.
@@ -133,14 +134,6 @@ fn write_value(
                 limits.xml_depth
             )));
         }
-    }
-}
-
-/// Stops a conversion whose output has outgrown the limit.
-fn check_size(xml: &str, limits: &Limits) -> Result<(), Error> {
-    match xml.len() > limits.view_size.0 {
-        true => Err(Error::view_too_large(limits).at("as XML")),
-        false => Ok(()),
     }
 }
 

@@ -1,35 +1,53 @@
 //! The `http` kind: a view from a URL, which may have several pages.
 
 mod client;
+mod linked_alerts;
 mod page;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod validators;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response, StatusCode};
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::format::{Format, FormatKeys};
 use super::keys::{Keys, PollKeys, PresetKeys, SplitKeys, TlsKeys};
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{PollContext, Poller, Polling};
 use super::secrets::{SecretKey, Secrets};
-use super::split::Expression;
+use super::split::{Content, Documents, Expression, whole_document};
 use super::{Checkpoint, Error, Poll};
-use crate::xpath::Dialect;
+use crate::model::Time;
+use crate::xpath::{Dialect, Environment};
 pub(super) use client::ClientCache;
-use page::{download, failure, follow, header_text, is_http, shown};
+use linked_alerts::{AlertLink, LinkedAlerts};
+use page::{Page, download, follow, is_http, shown};
+use requests::{Redirects, Requests};
 use validators::Validators;
 
 const CHECKPOINT_KEY: &str = "validators";
-const MAX_REDIRECTS: usize = 10;
 const MAX_PAGES: usize = 1000;
-const ACCEPT: &str =
-    "application/xml, text/xml, application/atom+xml, application/rss+xml, */*;q=0.5";
+/// Some servers answer 304 although the document has changed, so every so many polls is
+/// unconditional.
+const POLLS_PER_FULL_READ: u32 = 10;
+
+fn accept(format: Format) -> &'static str {
+    match format {
+        Format::Xml => {
+            "application/xml, text/xml, application/atom+xml, application/rss+xml, */*;q=0.5"
+        }
+        Format::Json => "application/json, application/feed+json, */*;q=0.5",
+        Format::Csv => "text/csv, */*;q=0.5",
+    }
+}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(super) struct HttpConfig {
@@ -79,6 +97,7 @@ impl KindConfig for HttpConfig {
         label: "Web feed",
         shared_keys: &[
             PresetKeys::properties,
+            FormatKeys::properties,
             SplitKeys::properties,
             PollKeys::properties,
             TlsKeys::properties,
@@ -127,35 +146,99 @@ impl KindConfig for HttpConfig {
         }
         let next = self.next.as_deref().or(context.preset.next);
         let next = next.map(|next| Expression::new("next", next, context.dialect));
+        let rules = PageRules {
+            next: next.transpose()?,
+            // A feed's further pages are its archive.
+            follows_link_header: context.format != Format::Xml
+                && context.preset.content == Content::Plain,
+            follows_alerts: context.preset.content == Content::CapAlerts,
+            wants_html: (context.split.split.as_ref()).is_some_and(|split| split.contains("html")),
+        };
         Ok(Http {
             clients: ClientCache::new(context.tls, &url, context.folder)?,
-            next: next.transpose()?,
-            wants_html: (context.split.split.as_ref()).is_some_and(|split| split.contains("html")),
+            has_certificate: context.tls.cert_file.is_some(),
             identity: self.identity(context.dialect),
-            url,
-            headers,
+            rules: Arc::new(rules),
+            requests: Requests {
+                url,
+                headers,
+                accept: accept(context.format),
+            },
+            alerts: LinkedAlerts::default(),
+            polls: AtomicU32::new(0),
         })
     }
 }
 
 pub(super) struct Http {
-    url: Url,
-    /// Sent only to the configured server, as are the URL's user and password.
-    headers: HeaderMap,
+    requests: Requests,
     clients: ClientCache,
+    has_certificate: bool,
+    rules: Arc<PageRules>,
+    alerts: LinkedAlerts,
+    identity: String,
+    polls: AtomicU32,
+}
+
+struct PageRules {
     next: Option<Expression>,
+    /// Applies only without `next`.
+    follows_link_header: bool,
+    follows_alerts: bool,
     /// `split` selects from XHTML, so an HTML document is not an error page.
     wants_html: bool,
-    identity: String,
+}
+
+/// What a page leads to.
+struct PageLinks {
+    next: Option<Url>,
+    alerts: Vec<AlertLink>,
+}
+
+impl PageRules {
+    fn add(
+        &self,
+        page: &Page,
+        documents: &mut Documents,
+        context: &PollContext,
+    ) -> Result<PageLinks, Error> {
+        page.read(documents, self.wants_html, |document, builder| {
+            let alerts = match self.follows_alerts {
+                true => linked_alerts::links(document, &page.url),
+                false => Vec::new(),
+            };
+            if alerts.is_empty() || linked_alerts::has_alert(document.root()) {
+                builder.add(document)?;
+            }
+            let environment = Environment {
+                now: Time::now(),
+                steps: context.limits.steps,
+            };
+            let next = match &self.next {
+                Some(next) => {
+                    Some(next.string(document.root(), whole_document(document, environment))?)
+                }
+                None => page.next_link.clone().filter(|_| self.follows_link_header),
+            };
+            let next = next
+                .filter(|link| !link.is_empty())
+                .map(|link| follow(&page.url, &link));
+            let next = next.transpose().map_err(|error| error.at("next"))?;
+            Ok(PageLinks { next, alerts })
+        })
+    }
 }
 
 impl Poller for Http {
     fn location(&self) -> String {
-        shown(&self.url)
+        shown(&self.requests.url)
     }
 
     fn poll<'a>(&'a self, context: &'a PollContext, checkpoint: &'a Checkpoint) -> Polling<'a> {
-        Box::pin(self.read_pages(context, checkpoint))
+        Box::pin(async {
+            let poll = self.read_pages(context, checkpoint).await;
+            poll.map_err(|error| self.explain_late_certificate(error))
+        })
     }
 
     fn check_sandbox<'a>(&'a self, context: &'a PollContext) -> Polling<'a, ()> {
@@ -174,18 +257,23 @@ impl Http {
         checkpoint: &Checkpoint,
     ) -> Result<Poll, Error> {
         let client = self.clients.current(context).await?;
+        let polls = self.polls.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+        let is_conditional = !checkpoint.is_requested && !polls.is_multiple_of(POLLS_PER_FULL_READ);
         let known = checkpoint.state(&context.fingerprint, CHECKPOINT_KEY);
-        let known: &Validators = &known.unwrap_or_default();
-        let mut response = self.get(&client, self.url.clone(), known).await?;
+        let known: &Validators = &known.filter(|_| is_conditional).unwrap_or_default();
+        let (requests, url) = (&self.requests, &self.requests.url);
+        let mut response = requests
+            .get(&client, url.clone(), known, Redirects::Anywhere)
+            .await?;
         if response.status() == StatusCode::NOT_MODIFIED
             && known.conditions(response.url()).next().is_some()
         {
             return Ok(Poll::Unchanged);
         }
         let mut validators = Validators::of(&response);
-        let mut builder = context.view_builder();
-        let mut visited = HashSet::from([self.url.clone()]);
-        let mut size = 0;
+        let mut documents = context.documents();
+        let mut visited = HashSet::from([url.clone()]);
+        let (mut size, mut alerts) = (0, Vec::new());
         loop {
             let number = visited.len();
             let on_page = |error: Error| match number {
@@ -194,16 +282,14 @@ impl Http {
             };
             let page = download(response, context, size).await.map_err(on_page)?;
             size += page.body.len();
-            let (next, wants_html) = (self.next.clone(), self.wants_html);
+            let rules = self.rules.clone();
             let work = move |context: &PollContext| {
-                Ok((
-                    page.add_to(&mut builder, next.as_ref(), wants_html, context)?,
-                    builder,
-                ))
+                Ok((rules.add(&page, &mut documents, context)?, documents))
             };
-            let link;
-            (link, builder) = context.blocking(work).await.map_err(on_page)?;
-            let Some(link) = link.filter(|link| visited.insert(link.clone())) else {
+            let links: PageLinks;
+            (links, documents) = context.blocking(work).await.map_err(on_page)?;
+            alerts.extend(links.alerts);
+            let Some(link) = links.next.filter(|link| visited.insert(link.clone())) else {
                 break;
             };
             if number == MAX_PAGES {
@@ -215,56 +301,49 @@ impl Http {
             // Conditional requests can't be used: an unchanged first page says nothing about the
             // others.
             validators = Validators::default();
-            response = self.get(&client, link, &validators).await?;
+            response = requests
+                .get(&client, link, &validators, Redirects::Anywhere)
+                .await?;
         }
-        let view = context.blocking(|_| Ok(builder.finish())).await?;
+        let linked = alerts.len();
+        let (mut documents, errors) = self
+            .alerts
+            .add(alerts, documents, (requests, &client), context)
+            .await?;
+        if let Some(first) = errors.first() {
+            let failed = errors.len();
+            documents.warn(format!(
+                "{failed} of {linked} linked alerts can't be read; the first: {first}"
+            ));
+            // The next poll tries them again, even if the feed has not changed.
+            validators = Validators::default();
+        }
+        let view = context.blocking(|_| Ok(documents.finish())).await?;
+        if let Some(first) = errors
+            .first()
+            .filter(|_| errors.len() == linked && view.events.is_empty())
+        {
+            return Err(Error::of("no linked alert can be read", first));
+        }
         let checkpoint = Checkpoint::new(&context.fingerprint, CHECKPOINT_KEY, validators);
         Ok(Poll::View(view, checkpoint))
     }
 
-    /// Follows redirects by hand, since reqwest would forward custom headers to other servers.
-    async fn get(
-        &self,
-        client: &Client,
-        mut url: Url,
-        known: &Validators,
-    ) -> Result<Response, Error> {
-        for _ in 0..=MAX_REDIRECTS {
-            let is_trusted = self.trusts(&url);
-            if is_trusted {
-                // The setters fail only for a URL without a host.
-                let _ = url.set_username(self.url.username());
-                let _ = url.set_password(self.url.password());
-            }
-            let mut request = client.get(url.clone()).header(header::ACCEPT, ACCEPT);
-            if is_trusted {
-                request = request.headers(self.headers.clone());
-            }
-            for (name, value) in known.conditions(&url) {
-                request = request.header(name, value);
-            }
-            let response = request.send().await.map_err(|error| failure(&url, error))?;
-            match (
-                response.status().as_u16(),
-                header_text(&response, header::LOCATION),
-            ) {
-                (301..=303 | 307 | 308, Some(target)) => {
-                    url = follow(response.url(), target).map_err(|error| error.at("a redirect"))?;
-                }
-                _ => return Ok(response),
-            }
+    /// rustls can present a certificate only in the first handshake. A server that asks later ends
+    /// the connection or refuses the request, and does not say why.
+    fn explain_late_certificate(&self, error: Error) -> Error {
+        let signs = [
+            "HandshakeFailure",
+            "NoRenegotiation",
+            "close_notify",
+            "answered 403",
+        ];
+        let message = error.to_string();
+        if !self.has_certificate || !signs.iter().any(|sign| message.contains(sign)) {
+            return error;
         }
-        Err(Error::of(
-            self.location(),
-            format_args!("redirects more than {MAX_REDIRECTS} times"),
-        ))
-    }
-
-    /// Whether `url` is on the configured server. An upgrade from HTTP to HTTPS counts as that.
-    fn trusts(&self, url: &Url) -> bool {
-        let is_upgrade = url.scheme() == "https"
-            && url.host() == self.url.host()
-            && (url.port(), self.url.port()) == (None, None);
-        is_upgrade || url.origin() == self.url.origin()
+        let hint = "if the server asks for the client certificate only after the TLS handshake, as \
+                    GOCDB's private API does, Pathbell can't give it; read it through a proxy that can";
+        Error::new(format_args!("{message}; {hint}")).with_retry_after(error.retry_after())
     }
 }

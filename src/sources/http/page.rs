@@ -7,69 +7,64 @@ use url::Url;
 use crate::model::{Span, Time};
 use crate::net::{cause_of_request, retry_after};
 use crate::sources::Error;
+use crate::sources::format::Input;
 use crate::sources::poll::PollContext;
-use crate::sources::split::{Expression, ViewBuilder, whole_document};
-use crate::xml;
-use crate::xpath::Environment;
+use crate::sources::split::{Documents, ViewBuilder};
+use crate::xml::Document;
 
 pub(super) const MAX_RETRY_AFTER: Span = Span::hours(1);
 
 pub(super) struct Page {
     /// The URL after redirects.
-    url: Url,
+    pub url: Url,
     pub body: Vec<u8>,
-    labelled_html: bool,
+    content_type: String,
+    /// The target of the `Link` header whose relation is `next`.
+    pub next_link: Option<String>,
 }
 
 impl Page {
-    /// Adds the page to the view, and returns the URL of the next page.
-    pub fn add_to(
+    /// Hands the page's document to `visit`, unless it is an HTML page that is not wanted.
+    pub fn read<T>(
         &self,
-        builder: &mut ViewBuilder,
-        next: Option<&Expression>,
+        documents: &mut Documents,
         wants_html: bool,
-        context: &PollContext,
-    ) -> Result<Option<Url>, Error> {
+        visit: impl FnOnce(&Document, &mut ViewBuilder) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let html = || {
             Error::of(
                 shown(&self.url),
                 "answered with an HTML page, not with the view",
             )
         };
-        let unreadable = |error: xml::read::Error| match Error::from(error) {
-            error if self.looks_like_html() && !wants_html && !error.is_too_large() => html(),
-            error => error,
+        let input = Input {
+            bytes: &self.body,
+            content_type: &self.content_type,
         };
-        let text = xml::read::decode(&self.body).map_err(unreadable)?;
-        let document = xml::read::parse(&text, &context.limits).map_err(unreadable)?;
-        let root = document
-            .root_element()
-            .tag_name()
-            .name()
-            .to_ascii_lowercase();
-        // Content-Type alone is not enough: scripts often send good XML as text/html.
-        let is_html =
-            root == "html" || self.labelled_html && HTML_FRAGMENTS.contains(&root.as_str());
-        if is_html && !wants_html {
-            return Err(html());
-        }
-        builder.add(&document)?;
-        let Some(next) = next else {
-            return Ok(None);
-        };
-        let environment = Environment {
-            now: Time::now(),
-            steps: context.limits.steps,
-        };
-        match next
-            .string(document.root(), whole_document(&document, environment))?
-            .as_str()
-        {
-            "" => Ok(None),
-            link => follow(&self.url, link)
-                .map(Some)
-                .map_err(|error| error.at("next")),
-        }
+        let visited = documents.read(input, Some(&self.url), |document, builder| {
+            let root = document
+                .root_element()
+                .tag_name()
+                .name()
+                .to_ascii_lowercase();
+            // Content-Type alone is not enough: scripts often send good XML as text/html.
+            let is_html = root == "html"
+                || self.is_labelled_html() && HTML_FRAGMENTS.contains(&root.as_str());
+            Ok(match is_html && !wants_html {
+                true => Err(html()),
+                false => visit(document, builder),
+            })
+        });
+        visited.map_err(|error| match self.looks_like_html() {
+            true if !wants_html && !error.is_too_large() => html(),
+            _ => error,
+        })?
+    }
+
+    fn is_labelled_html(&self) -> bool {
+        self.content_type
+            .to_ascii_lowercase()
+            .starts_with("text/html")
     }
 
     fn looks_like_html(&self) -> bool {
@@ -81,7 +76,7 @@ impl Page {
         };
         starts_with("<!doctype html")
             || starts_with("<html")
-            || self.labelled_html && !starts_with("<?xml")
+            || self.is_labelled_html() && !["<?xml", "{", "["].into_iter().any(starts_with)
     }
 }
 
@@ -100,7 +95,9 @@ pub(super) async fn download(
         return Err(error.with_retry_after(wait.map(|wait| wait.min(MAX_RETRY_AFTER))));
     }
     let content_type = header_text(&response, header::CONTENT_TYPE).unwrap_or_default();
-    let labelled_html = content_type.to_ascii_lowercase().starts_with("text/html");
+    let content_type = content_type.to_owned();
+    let mut links = response.headers().get_all(header::LINK).iter();
+    let next_link = links.find_map(|links| next_link(links.to_str().ok()?));
     let announced = response.content_length().unwrap_or(0);
     context.check_size(size.saturating_add(announced.try_into().unwrap_or(usize::MAX)))?;
     let mut body = Vec::new();
@@ -116,8 +113,22 @@ pub(super) async fn download(
     Ok(Page {
         url,
         body,
-        labelled_html,
+        content_type,
+        next_link,
     })
+}
+
+/// Reads a header such as `<?page=1>; rel="prev", <?page=3>; rel="next"`.
+fn next_link(header: &str) -> Option<String> {
+    let is_next = |parameter: &str| {
+        let (name, value) = parameter.split_once('=').unwrap_or_default();
+        let mut relations = value.split([' ', '"', ',']);
+        name.trim().eq_ignore_ascii_case("rel")
+            && relations.any(|one| one.eq_ignore_ascii_case("next"))
+    };
+    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
+    let (target, _) = links.find(|(_, parameters)| parameters.split(';').any(is_next))?;
+    Some(target.to_owned())
 }
 
 pub(super) fn follow(from: &Url, link: &str) -> Result<Url, Error> {

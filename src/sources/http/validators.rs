@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::page::header_text;
+use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
+use crate::xpath::read_time;
 
 /// The `ETag` and `Last-Modified` of the last response. The field names are stored in checkpoints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,10 +26,16 @@ impl Validators {
         // HTTP dates have whole seconds. If the resource was modified in the second of the
         // response, a further change in that second would never be seen.
         let is_settled = |modified: &String| Some(modified) != text(header::DATE).as_ref();
+        let date = text(header::DATE).and_then(|date| read_time(&date));
+        let now = date.map_or(Time::now(), |date| date.min(Time::now()));
+        // Every change until a time in the future would be answered with 304.
+        let is_past = |modified: &String| read_time(modified).is_some_and(|at| at <= now);
         Self {
             resource: resource(response.url()),
             etag: text(header::ETAG),
-            last_modified: text(header::LAST_MODIFIED).filter(is_settled),
+            last_modified: text(header::LAST_MODIFIED)
+                .filter(is_settled)
+                .filter(is_past),
         }
     }
 

@@ -33,6 +33,7 @@ use servers::Servers;
 use super::Error;
 use super::certificates::CertificateFiles;
 use super::checkpointed::{Checkpointed, NewContext, Sink};
+use super::format::FormatKeys;
 use super::keys::{Keys, PresetKeys, SplitKeys, TlsKeys, above_zero};
 use super::kind::{BuildContext, KindConfig, KindInfo, required_url};
 use super::poll::{Poll, PollContext, Polling};
@@ -58,6 +59,7 @@ impl KindConfig for NatsConfig {
         label: "NATS",
         shared_keys: &[
             PresetKeys::properties,
+            FormatKeys::properties,
             SplitKeys::properties,
             TlsKeys::properties,
         ],
@@ -79,7 +81,7 @@ impl KindConfig for NatsConfig {
     type Reader = Box<dyn Checkpointed>;
 
     fn build(self, context: &BuildContext) -> Result<Self::Reader, Error> {
-        let expire = above_zero("expire", self.expire)?;
+        let expire = above_zero("expire", self.expire.or(context.preset.expire))?;
         let servers = Servers::parse(required_url(&self.url, context.kind)?)?;
         let subjects = self.subjects.unwrap_or_default();
         subjects::check(&subjects)?;

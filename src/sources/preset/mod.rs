@@ -8,6 +8,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use super::format::Format;
+use super::split::Content;
 use crate::model::{Mode, Namespaces, Span};
 
 #[derive(
@@ -26,6 +28,10 @@ pub(crate) enum PresetName {
     Ganglia,
     GocdbDowntimes,
     OsgDowntimes,
+    JsonFeed,
+    Statuspage,
+    StatuspageIncidents,
+    Alertmanager,
 }
 
 /// The defaults for keys that a source does not set.
@@ -42,6 +48,17 @@ pub(super) struct Preset {
     pub time: Option<&'static str>,
     pub fields: &'static [(&'static str, &'static str)],
     pub next: Option<&'static str>,
+    pub format: Format,
+    pub content: Content,
+    /// The name of the payloads' element, for reading a polled document that is not well-formed.
+    pub entry: Option<&'static str>,
+    /// A predicate that the payloads of `split` must meet.
+    pub filter: Option<&'static str>,
+    /// An expression that gives a warning about a document, or nothing.
+    pub warning: Option<&'static str>,
+    pub rename: Option<&'static str>,
+    pub until: Option<&'static str>,
+    pub expire: Option<Span>,
 }
 
 impl Preset {
@@ -54,6 +71,10 @@ impl Preset {
             Some(PresetName::Ganglia) => &GANGLIA,
             Some(PresetName::GocdbDowntimes) => &GOCDB_DOWNTIMES,
             Some(PresetName::OsgDowntimes) => &OSG_DOWNTIMES,
+            Some(PresetName::JsonFeed) => &JSON_FEED,
+            Some(PresetName::Statuspage) => &STATUSPAGE,
+            Some(PresetName::StatuspageIncidents) => &STATUSPAGE_INCIDENTS,
+            Some(PresetName::Alertmanager) => &ALERTMANAGER,
         }
     }
 }
@@ -88,6 +109,14 @@ const PLAIN: Preset = Preset {
     time: None,
     fields: &[],
     next: None,
+    format: Format::Xml,
+    content: Content::Plain,
+    entry: None,
+    filter: None,
+    warning: None,
+    rename: None,
+    until: None,
+    expire: None,
 };
 
 /// The base for public feeds, which are polled less often and may be empty.
@@ -108,6 +137,8 @@ const ATOM: Preset = Preset {
         "id[namespace-uri() = namespace-uri(..)] | link[not(../id)]/@href | title[not(../id | ../link)]",
     ),
     time: Some("updated | published[not(../updated)]"),
+    content: Content::Entries,
+    entry: Some("entry"),
     ..FEED
 };
 
@@ -128,21 +159,33 @@ const RSS: Preset = Preset {
          self::*[not(normalize-space(guid) or title)]/description))",
     ),
     time: Some("pubDate | date[not(../pubDate)]"),
+    content: Content::Entries,
+    entry: Some("item"),
     ..FEED
 };
 
-// The key has the form in which CAP's `references` names an alert.
+// The key has the form in which CAP's `references` names an alert. `Ack` and `Error` are
+// a recipient's answers to a message, and not warnings.
 const CAP: Preset = Preset {
     event_type: Some("Alert"),
     mode: Mode::Stream,
     every: Span::minutes(1),
     split: "//alert[identifier]",
-    empty_view: Some("/feed[not(entry)] | /alerts[not(*)]"),
+    empty_view: Some(
+        "/feed[not(entry)] | /rss/channel[not(item)] | /alerts[not(*)] | //alert[identifier]",
+    ),
     key: Some(
         "concat(normalize-space(sender), ',', normalize-space(identifier), ',', normalize-space(sent))",
     ),
     time: Some("sent"),
     fields: &[("Follows", "references")],
+    content: Content::CapAlerts,
+    entry: Some("alert"),
+    filter: Some(
+        "not(status[translate(normalize-space(), 'ACTUL', 'actul') != 'actual'] \
+         | msgType[normalize-space() = 'Ack' or normalize-space() = 'Error'])",
+    ),
+    until: Some("info/expires"),
     ..FEED
 };
 
@@ -154,6 +197,12 @@ const GANGLIA: Preset = Preset {
     key: Some("concat(../@NAME, '/', @NAME)"),
     time: Some("@REPORTED"),
     fields: &[("Cluster", "../@NAME")],
+    entry: Some("HOST"),
+    warning: Some(
+        "substring(concat('gmetad gives only sums for ', //*[HOSTS][not(.//HOST)]/@NAME, \
+         ', and no hosts; poll its own gmetad or gmond, or set scalable off'), \
+         1 div boolean(//*[HOSTS][not(.//HOST)]))",
+    ),
     ..PLAIN
 };
 
@@ -166,6 +215,7 @@ const GOCDB_DOWNTIMES: Preset = Preset {
     key: Some("concat(@PRIMARY_KEY, '/', HOSTNAME, '/', SERVICE_TYPE)"),
     time: Some("INSERT_DATE"),
     next: Some("/results[DOWNTIME]/meta/link[@rel = 'next']/@href"),
+    entry: Some("DOWNTIME"),
     ..FEED
 };
 
@@ -177,5 +227,57 @@ const OSG_DOWNTIMES: Preset = Preset {
     key: Some("concat(ID, '/', ResourceName)"),
     time: Some("(CreatedTime | UpdateTime)[contains(., ':')][last()]"),
     fields: &[("Period", "substring-before(local-name(..), 'Downtimes')")],
+    entry: Some("Downtime"),
     ..FEED
+};
+
+const JSON_FEED: Preset = Preset {
+    event_type: Some("Item"),
+    mode: Mode::Stream,
+    format: Format::Json,
+    content: Content::Entries,
+    split: "/json/items",
+    empty_view: Some("/json[contains(version, 'jsonfeed')]"),
+    rename: Some("item"),
+    key: Some("id[contains(., '://') or starts-with(., 'urn:') or starts-with(., 'tag:')]"),
+    local_key: Some("id | url[not(../id)] | title[not(../id | ../url)]"),
+    time: Some("date_modified | date_published[not(../date_modified)]"),
+    ..FEED
+};
+
+// For `summary.json` and `components.json`. Components in different groups may have one name.
+const STATUSPAGE: Preset = Preset {
+    event_type: Some("Component"),
+    every: Span::minutes(1),
+    format: Format::Json,
+    split: "/json/components",
+    // A page always has components.
+    empty_view: Some("false()"),
+    rename: Some("Component"),
+    key: Some("id"),
+    fields: &[("Page", "../page/name")],
+    ..PLAIN
+};
+
+// For `summary.json` and `incidents/unresolved.json`, which an incident leaves when it is resolved.
+const STATUSPAGE_INCIDENTS: Preset = Preset {
+    event_type: Some("StatusIncident"),
+    allow_empty: true,
+    split: "/json/incidents",
+    empty_view: Some("/json[page][status or not(components)]"),
+    rename: Some("Incident"),
+    ..STATUSPAGE
+};
+
+// It has no `time`, since an alert that fires again after a false end keeps its `startsAt`.
+// Alertmanager repeats a firing alert within its retention of five days, so only resolved ones expire.
+const ALERTMANAGER: Preset = Preset {
+    event_type: Some("PrometheusAlert"),
+    format: Format::Json,
+    split: "/json/alerts",
+    empty_view: Some("/json[receiver]"),
+    rename: Some("Alert"),
+    key: Some("fingerprint"),
+    expire: Some(Span::days(7)),
+    ..PLAIN
 };

@@ -63,6 +63,55 @@ fn a_cap_alert_is_keyed_as_references_names_it() {
 }
 
 #[test]
+fn only_actual_cap_messages_become_events() {
+    let actual = String::from_utf8(fixture("cap.xml")).unwrap();
+    for (old, new) in [
+        ("Actual", "Test"),
+        ("Actual", "Exercise"),
+        (">Alert<", ">Ack<"),
+    ] {
+        assert_eq!(
+            split("cap", actual.replace(old, new).as_bytes()).unwrap(),
+            View::default()
+        );
+    }
+    let source = TestEnv::new().source("kind = 'push'\npreset = 'cap'\nsplit = '//alert'");
+    let drill = source.split(actual.replace("Actual", "Test").as_bytes(), Time(0));
+    assert_eq!(drill.unwrap().events.len(), 1);
+}
+
+#[test]
+fn the_json_presets_find_their_payloads() {
+    let summary = r#"{"page": {"name": "Mail"}, "status": {}, "components": [{"id": "c1"}], "incidents": []}"#;
+    let feed =
+        r#"{"version": "https://jsonfeed.org/version/1.1", "items": [{"id": 7}, {"id": "urn:8"}]}"#;
+    for (preset, json, expected) in [
+        ("json-feed", feed, &["test/7", "urn:8"][..]),
+        ("statuspage", summary, &["c1"]),
+        ("statuspage-incidents", summary, &[]),
+        (
+            "statuspage-incidents",
+            r#"{"page": {}, "incidents": [{"id": "i1"}]}"#,
+            &["i1"],
+        ),
+        (
+            "alertmanager",
+            r#"{"receiver": "r", "alerts": [{"fingerprint": "f1"}]}"#,
+            &["f1"],
+        ),
+    ] {
+        assert_eq!(keys(&split(preset, json.as_bytes()).unwrap()), expected);
+        split(preset, br#"{"error": "Try later"}"#).unwrap_err();
+    }
+}
+
+#[test]
+fn a_grid_that_gmetad_only_sums_is_a_warning() {
+    let view = split("ganglia", b"<GANGLIA_XML><GRID NAME='all'><GRID NAME='south'><HOSTS UP='9'/></GRID></GRID></GANGLIA_XML>");
+    assert!(view.unwrap().warnings[0].starts_with("gmetad gives only sums for south"));
+}
+
+#[test]
 fn ganglia_hosts_are_keyed_with_their_cluster() {
     let expected = [
         ("batch/node1", "2026-01-05T10:00:00Z"),
@@ -116,7 +165,7 @@ fn an_empty_document_is_a_good_view_but_one_of_another_format_is_not() {
             "the document, <error>, is not of the preset's format"
         );
     }
-    // A feed that only links to alerts must fail, or it would never notify.
+    // A pushed feed that only links to alerts must fail, or it would never notify.
     split("cap", &fixture("atom.xml")).unwrap_err();
     split("gocdb-downtimes", b"<results><SERVICE_ENDPOINT/></results>").unwrap_err();
 }

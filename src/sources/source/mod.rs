@@ -10,12 +10,14 @@ use std::any::Any;
 use std::path::Path;
 
 use super::fingerprint::fingerprint;
+use super::format::{self, FormatKeys};
 use super::keys::{CommonKeys, Keys, PollKeys, PresetKeys};
 use super::kind::BuildContext;
 use super::poll::{DEFAULT_TIMEOUT, PollContext, Poller};
 use super::preset::{Preset, preset_prefixes};
 use super::registry::Input;
 use super::sandbox::Access;
+use super::signature::Signature;
 use super::sql::Sql;
 use super::{
     Checkpoint, Error, Finding, FollowConfig, Follower, Poll, Sandbox, Sink, SourceConfig,
@@ -84,6 +86,7 @@ impl Source {
         validate::check_amounts(&common, &poll)?;
         let preset = Preset::named(PresetKeys::from_table(table)?.preset);
         let event_type = validate::event_type(&common, preset)?;
+        let mut format = FormatKeys::from_table(table)?;
         let mut namespaces = preset_prefixes();
         namespaces.extend(global.namespaces.clone());
         let context = BuildContext {
@@ -92,6 +95,7 @@ impl Source {
             event_type: &event_type,
             mode: common.mode.unwrap_or(preset.mode),
             preset,
+            format: *format.format.get_or_insert(preset.format),
             split: &Keys::from_table(table)?,
             tls: &Keys::from_table(table)?,
             folder: global.folder,
@@ -103,7 +107,7 @@ impl Source {
             access: &access,
         };
         let input = kind.build(table, &context)?;
-        let rules = validate::split_rules(*kind, &context)?;
+        let rules = validate::split_rules(*kind, format, &context)?;
         let split_identity = rules.identity();
         let (identity, shape) = match &input {
             Input::Polled(poller) => (poller.identity(), poller.shape(&split_identity)),
@@ -289,7 +293,27 @@ impl Source {
 
     /// Splits a pushed view or a message. This is CPU-bound, so call it on a blocking thread.
     pub fn split(&self, view: &[u8], now: Time) -> Result<View, Error> {
-        self.context(self.timeout()).split_blocking(view, now)
+        self.split_input(view.into(), now)
+    }
+
+    /// The same for a body with its `Content-Type`.
+    pub fn split_input(&self, input: format::Input, now: Time) -> Result<View, Error> {
+        let view = self.context(self.timeout()).split_blocking(input, now)?;
+        // Each publisher may send other columns, so one that a push lacks is not lost.
+        Ok(View {
+            columns: Vec::new(),
+            ..view
+        })
+    }
+
+    pub fn takes_signatures(&self) -> bool {
+        self.config.text("secret").is_some()
+    }
+
+    /// Whether a pushed body is signed with the source's `secret`.
+    pub fn verifies(&self, signature: &Signature, body: &[u8], now: Time) -> bool {
+        let secret = self.config.text("secret");
+        secret.is_some_and(|secret| signature.verifies(secret, body, now))
     }
 
     /// Reads the source once, within its `timeout`. Dropping the future cancels the work. For

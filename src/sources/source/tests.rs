@@ -18,6 +18,29 @@ fn a_source_and_its_poll_can_move_between_threads() {
 }
 
 #[test]
+fn a_name_may_be_in_any_script() {
+    for name in ["समाचार-स्रोत", "ข่าว", "خبر\u{200c}ها", "ニュース・速報"]
+    {
+        assert_eq!(
+            TestEnv::new()
+                .source(&format!("name = '{name}'\n{PUSH}"))
+                .name(),
+            name
+        );
+    }
+}
+
+#[test]
+fn a_pushs_secret_is_hidden_and_survives_an_edit() {
+    let saved = TestEnv::new().source(&format!("{PUSH}secret = 'phrase'"));
+    let mut edit = saved.config().without_secrets();
+    assert_eq!(edit.text("secret"), Some("***"));
+    edit.clone().restore_secrets(None).unwrap_err();
+    edit.restore_secrets(Some(saved.config())).unwrap();
+    assert_eq!(edit.text("secret"), Some("phrase"));
+}
+
+#[test]
 fn defaults_are_as_documented() {
     let source = TestEnv::new().source(&format!("{SQL}view = 'v'"));
     assert_eq!(
@@ -77,6 +100,14 @@ fn a_bad_setting_is_refused_by_its_key_and_cause() {
             "fields.xmlns: is not an XML name",
         ),
         (PUSH, "fields = { A = '(' }", "fields.A: "),
+        (PUSH, "until = 'end'", "until: needs mode"),
+        (PUSH, "decimal = ','", "decimal: has no meaning unless"),
+        (
+            PUSH,
+            "format = 'csv'\ndelimiter = ';;'",
+            "delimiter: must be one",
+        ),
+        (PUSH, "secret = ''", "secret: is empty"),
         (PUSH, "expire = '0s'", "expire: must be above zero"),
         (
             HTTP,

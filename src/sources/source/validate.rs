@@ -1,10 +1,13 @@
 //! Validates the keys that all kinds share, and fills in a preset's defaults.
 
 use crate::model::Mode;
+use crate::sources::format::{Decoder, Format, FormatKeys, Recovery};
 use crate::sources::keys::{CommonKeys, PollKeys, above_zero};
 use crate::sources::kind::BuildContext;
 use crate::sources::preset::{self, Preset};
+use crate::sources::split::{Content, StreamRules};
 use crate::sources::{Error, SourceKind, SplitRules};
+use crate::xml::write;
 
 /// The type is indexed together with a key, and PostgreSQL allows 2,700 bytes for both.
 const MAX_TYPE_CHARS: usize = 200;
@@ -14,7 +17,7 @@ const MAX_NAME_CHARS: usize = 200;
 
 /// A name appears in URLs, logs and metric labels, which limits its characters.
 pub(super) fn check_name(name: &str) -> Result<(), Error> {
-    let allowed = |c: char| c.is_alphanumeric() || "-_. ".contains(c);
+    let allowed = |c: char| c.is_alphanumeric() || "-_. ".contains(c) || is_script_mark(c);
     if name.chars().count() > MAX_NAME_CHARS {
         return Err(Error::of(
             "name",
@@ -31,6 +34,12 @@ pub(super) fn check_name(name: &str) -> Result<(), Error> {
         "name",
         format_args!("{name:?} must be made of letters, digits, -, _, . and inner spaces"),
     ))
+}
+
+/// The combining marks and joiners that words in Indic, Thai, Persian and other scripts need.
+fn is_script_mark(c: char) -> bool {
+    matches!(c, '\u{300}'..='\u{36F}' | '\u{591}'..='\u{1FFF}' | '\u{200C}'..='\u{200D}' | '\u{3099}'..='\u{30FF}')
+        && !c.is_whitespace()
 }
 
 pub(super) fn check_amounts(common: &CommonKeys, poll: &PollKeys) -> Result<(), Error> {
@@ -70,7 +79,11 @@ pub(super) fn event_type(config: &CommonKeys, preset: &Preset) -> Result<String,
     Err(Error::of("type", cause))
 }
 
-pub(super) fn split_rules(kind: SourceKind, context: &BuildContext) -> Result<SplitRules, Error> {
+pub(super) fn split_rules(
+    kind: SourceKind,
+    format: FormatKeys,
+    context: &BuildContext,
+) -> Result<SplitRules, Error> {
     let BuildContext {
         name,
         event_type,
@@ -86,21 +99,55 @@ pub(super) fn split_rules(kind: SourceKind, context: &BuildContext) -> Result<Sp
             "is needed in state mode; it is the XPath of what names a thing, such as \"@Name\"";
         return Err(Error::of("key", cause));
     }
-    let default_split = kind.info().default_split.unwrap_or(preset.split);
+    let (is_stream, is_polled) = (context.mode == Mode::Stream, kind.accepts("every"));
+    if config.until.is_some() && !is_stream {
+        return Err(Error::of("until", "needs mode = \"stream\""));
+    }
+    let default_split = match context.format {
+        Format::Csv => "/Rows/*",
+        _ => kind.info().default_split.unwrap_or(preset.split),
+    };
+    let split = config.split.as_deref().unwrap_or(default_split).to_owned();
+    let mut decoder = Decoder::new(
+        &format,
+        &write::name(event_type),
+        &split,
+        key.as_deref().unwrap_or(""),
+    )?;
+    decoder.recovery = preset.entry.filter(|_| is_polled).map(|entry| Recovery {
+        entry,
+        accepts_cut: is_stream,
+        prefixes: preset::preset_prefixes(),
+    });
+    let has_preset_keys = config.key.is_none() && config.split.is_none();
+    let identifies_entries =
+        preset.content == Content::Entries && is_stream && is_polled && has_preset_keys;
     let mut fields = preset::owned(preset.fields);
     fields.extend(config.fields.clone().unwrap_or_default());
     Ok(SplitRules {
-        split: config.split.as_deref().unwrap_or(default_split).to_owned(),
+        split,
+        decoder: decoder.into(),
+        filter: preset.filter.filter(|_| config.split.is_none()).map(str::to_owned),
+        warning: preset.warning.filter(|_| config.split.is_none()).map(str::to_owned),
+        stream: StreamRules {
+            content: preset.content,
+            until: or_preset(&config.until, preset.until).filter(|_| is_stream),
+            is_stream,
+            is_polled,
+            identifies_entries,
+        },
         empty_view: preset.empty_view.filter(|_| config.split.is_none()).map(str::to_owned),
         key,
         fallback_key: preset.local_key.filter(|_| config.key.is_none()).map(|key| {
+            // A whole description may be too long for a key. Entries are told apart all the same.
+            let key = if identifies_entries { format!("substring({key}, 1, 200)") } else { key.to_owned() };
             // Prefixes the source's name. An empty local key stays empty, so that its payload is
             // refused.
             format!("substring(concat('{name}/', normalize-space({key})), 1 div boolean(normalize-space({key})))")
         }),
         key_by_content: true,
         event_type: Some(event_type.to_owned()),
-        rename: config.rename.clone(),
+        rename: or_preset(&config.rename, preset.rename),
         time: or_preset(&config.time, preset.time),
         time_format: config.time_format.clone(),
         time_is_optional: config.time.is_none(),

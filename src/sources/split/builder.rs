@@ -7,11 +7,12 @@ use tokio_util::sync::CancellationToken;
 use super::envelopes::{Envelopes, Payload};
 use super::expression::whole_document;
 use super::rules::CompiledRules;
+use super::stream::StreamReader;
 use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
 use crate::sources::{Error, View};
 use crate::xml::write::{self, Placement};
-use crate::xml::{self, Document, Node};
+use crate::xml::{Document, Node};
 use crate::xpath::{self, Environment};
 
 /// In bytes. PostgreSQL can't index a much longer key.
@@ -32,6 +33,8 @@ pub(in crate::sources) struct ViewBuilder {
     unreadable_times: Option<(String, usize)>,
     /// The root's name, if a document had elements but `split` selected none.
     unmatched_root: Option<String>,
+    warnings: Vec<String>,
+    pub(super) stream: StreamReader,
 }
 
 impl ViewBuilder {
@@ -53,19 +56,20 @@ impl ViewBuilder {
             content: String::new(),
             unreadable_times: None,
             unmatched_root: None,
+            warnings: Vec::new(),
+            stream: StreamReader::default(),
             compiled,
         }
-    }
-
-    pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let text = xml::read::decode(bytes)?;
-        self.add(&xml::read::parse(&text, &self.compiled.limits)?)
     }
 
     pub fn add(&mut self, document: &Document) -> Result<(), Error> {
         let compiled = self.compiled.clone();
         let split = &compiled.split;
         let environment = whole_document(document, self.environment);
+        if let Some(warning) = &compiled.warning {
+            let text = warning.string(document.root(), environment)?;
+            self.warnings.extend((!text.is_empty()).then_some(text));
+        }
         let selected = split
             .xpath
             .evaluate(document.root(), environment)
@@ -184,6 +188,8 @@ impl ViewBuilder {
             None if rules.key_by_content => fingerprint([&self.attributes, &self.content]),
             None => self.position.to_string(),
         };
+        let stream = (&self.compiled.stream, self.compiled.time_format.as_ref());
+        let key = self.stream.add(payload, key, stream, self.environment)?;
         self.envelopes.add(Payload {
             event_type: rules
                 .event_type
@@ -206,6 +212,7 @@ impl ViewBuilder {
                 write::attribute(&mut self.attributes, name, &value);
             }
         }
+        (self.stream).write_link(&mut self.attributes, payload, &self.compiled.stream);
         if let Some(uri) = &self.compiled.rules.namespace {
             write::attribute(&mut self.attributes, "xmlns", uri);
         }
@@ -234,6 +241,8 @@ impl ViewBuilder {
 
     pub fn finish(self) -> View {
         let mut view = self.envelopes.finish(self.environment.now);
+        view.warnings.extend(self.warnings);
+        view.stream = self.stream.finish(&mut view.warnings);
         if let Some((first, count)) = self.unreadable_times {
             let total = self.position;
             view.warnings.push(format!(

@@ -6,9 +6,11 @@
 //! first holds two payloads.
 
 mod builder;
+mod documents;
 mod envelopes;
 mod expression;
 mod rules;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod time_format;
@@ -17,14 +19,16 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::format::{Findings, Input};
 use super::{Error, View};
 use crate::model::Time;
-use crate::xml::Document;
 use crate::xpath::{Dialect, XPath};
 pub(super) use builder::{MAX_KEY_BYTES, ViewBuilder};
+pub(super) use documents::Documents;
 pub(super) use expression::{Expression, whole_document};
 use rules::CompiledRules;
 pub(crate) use rules::SplitRules;
+pub(super) use stream::{Content, StreamRules, StreamView};
 
 /// Turns XML documents into events, by compiled [`SplitRules`].
 #[derive(Clone)]
@@ -35,10 +39,26 @@ impl Splitter {
         Ok(Self(CompiledRules::new(rules, dialect)?.into()))
     }
 
-    pub fn split(&self, document: &Document, now: Time) -> Result<View, Error> {
-        let mut builder = self.view_builder(now, CancellationToken::new());
-        builder.add(document)?;
-        Ok(builder.finish())
+    /// Splits a view that consists of one document. Times after `now` are clamped to it.
+    pub fn split(
+        &self,
+        input: Input,
+        now: Time,
+        cancelled: CancellationToken,
+    ) -> Result<View, Error> {
+        let mut documents = self.documents(now, cancelled);
+        documents.add(input)?;
+        Ok(documents.finish())
+    }
+
+    pub(super) fn documents(&self, now: Time, cancelled: CancellationToken) -> Documents {
+        Documents {
+            builder: self.view_builder(now, cancelled.clone()),
+            decoder: self.0.rules.decoder.clone(),
+            limits: self.0.limits,
+            findings: Findings::default(),
+            cancelled,
+        }
     }
 
     /// The expressions that are evaluated at each payload.

@@ -1,11 +1,14 @@
 //! The rules for splitting, as configured and as compiled.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::expression::Expression;
+use super::stream::{CompiledStreamRules, StreamRules};
 use super::time_format::TimeFormat;
 use crate::model::Limits;
 use crate::sources::Error;
+use crate::sources::format::Decoder;
 use crate::xml::write;
 use crate::xpath::Dialect;
 
@@ -34,6 +37,12 @@ pub(crate) struct SplitRules {
     /// A test that a document without payloads must pass. If it fails, the document is an error
     /// page or of another format.
     pub empty_view: Option<String>,
+    /// A predicate that payloads must meet besides `split`. Changing it takes no new baseline.
+    pub filter: Option<String>,
+    /// Evaluated at the document's root. A result that is not empty is a warning about the view.
+    pub warning: Option<String>,
+    pub decoder: Arc<Decoder>,
+    pub stream: StreamRules,
 }
 
 impl SplitRules {
@@ -62,6 +71,7 @@ impl SplitRules {
             namespace
         ])
         .to_string()
+            + &self.decoder.identity()
     }
 }
 
@@ -73,6 +83,8 @@ pub(super) struct CompiledRules {
     pub time_format: Option<TimeFormat>,
     pub fields: Vec<(String, Expression)>,
     pub empty_view: Option<Expression>,
+    pub warning: Option<Expression>,
+    pub stream: CompiledStreamRules,
     pub limits: Limits,
 }
 
@@ -99,7 +111,7 @@ impl CompiledRules {
                 format_args!("{uri:?} can't name a namespace"),
             ));
         }
-        if rules.time_format.is_some() && rules.time.is_none() {
+        if rules.time_format.is_some() && rules.time.is_none() && rules.stream.until.is_none() {
             return Err(Error::of("time_format", "has no meaning without time"));
         }
         let keys = [
@@ -110,8 +122,22 @@ impl CompiledRules {
             .fields
             .iter()
             .map(|(name, text)| field(name, text, dialect));
+        let split = match &rules.filter {
+            Some(filter) => format!("({})[{filter}]", rules.split),
+            None => rules.split.clone(),
+        };
+        let follows = rules
+            .fields
+            .get("Follows")
+            .filter(|_| rules.stream.is_stream);
         Ok(Self {
-            split: Expression::new("split", &rules.split, dialect)?,
+            split: Expression::new("split", &split, dialect)?,
+            warning: optional("preset", &rules.warning)?,
+            stream: CompiledStreamRules {
+                rules: rules.stream.clone(),
+                until: optional("until", &rules.stream.until)?,
+                follows: optional("fields.Follows", &follows.cloned())?,
+            },
             keys: keys.into_iter().flatten().collect(),
             time: optional("time", &rules.time)?,
             time_format: rules

@@ -2,6 +2,7 @@ use super::*;
 use crate::model::{Limits, Namespaces, Size};
 use crate::sources::testing::{TestEnv, fixture, keys, times, xml};
 use crate::sources::view::Refusal;
+use crate::xml::Document;
 use crate::xpath::Environment;
 
 /// 2026-01-05T10:00:00Z
@@ -130,7 +131,7 @@ fn key_and_type_default_to_the_payloads_position_and_name() {
         strict: false,
         limits: &Limits::default(),
     };
-    let document = Document::parse("<r xmlns:p='u'><a/><p:b/><a/></r>").unwrap();
+    let document = &b"<r xmlns:p='u'><a/><p:b/><a/></r>"[..];
     let things = |key: Option<&str>| {
         let rules = SplitRules {
             split: "/r/*".into(),
@@ -139,7 +140,7 @@ fn key_and_type_default_to_the_payloads_position_and_name() {
         };
         let events = Splitter::new(rules, &dialect)
             .unwrap()
-            .split(&document, NOW)
+            .split(document.into(), NOW, CancellationToken::new())
             .unwrap()
             .events;
         events

@@ -30,6 +30,7 @@ impl Tx {
             }
             let loaded = snapshot.types.entry_ref(event_type).or_default();
             self.load_replicas(event_type, keys, loaded).await?;
+            self.load_event_names(event_type, keys, loaded).await?;
             for incident in self.load_incidents(event_type, keys, loaded).await? {
                 wanted.rules.insert(incident.subscription);
                 // A recovery is checked against the thing's event before.
@@ -163,6 +164,8 @@ impl Tx {
         for (source, count) in &changeset.change_counts {
             self.count_changes(*source, *count).await?;
         }
+        self.delete_event_names(&changeset.removed_replicas).await?;
+        self.put_event_names(&changeset.event_names).await?;
         self.write_replicas(changeset).await
     }
 }

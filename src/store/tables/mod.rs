@@ -31,6 +31,7 @@ pub(super) mod rules;
 pub(crate) mod saved_sources;
 pub(super) mod sources;
 mod statistics;
+pub(super) mod streams;
 pub(crate) mod subjects;
 pub(super) mod subscriptions;
 pub(super) mod system_mail;

@@ -8,7 +8,7 @@ use crate::store::{Db, Result, Tx};
 
 from_row! { SourceRecord {
     id, name, event_type, mode, rank, indexed_by_key, preferred, quality, blind_after, shape, retire_at, checkpoint,
-    view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| get(row, "result_columns"), health: flatten
+    baseline_at, view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| get(row, "result_columns"), health: flatten
 } }
 
 from_row! { Health { status, error, last_view_at, newest_time; since: |row| get(row, "status_since") } }
@@ -102,13 +102,13 @@ impl Tx {
             "UPDATE sources SET retire_at = $2, status = $3, error = $4, status_since = $5, last_view_at = $6,
                  newest_time = $7, checkpoint = $8, view_events = $9, view_refused = $10, view_remarks = $11,
                  polled_at = $12, poll_took = $13, blind_after = $14, shape = $15, result_columns = $16,
-                 mass_loss_since = $17
+                 mass_loss_since = $17, baseline_at = $18
              WHERE id = $1",
             &[
                 &source.id, &source.retire_at, &health.status, &health.error, &health.since, &health.last_view_at,
                 &health.newest_time, &source.checkpoint, &source.view_events, &source.view_refused,
                 &source.view_remarks, &source.polled_at, &source.poll_took, &source.blind_after, &source.shape,
-                &source.columns, &source.mass_loss_since,
+                &source.columns, &source.mass_loss_since, &source.baseline_at,
             ],
         )
         .await

@@ -7,6 +7,7 @@ use sqlx::any::AnyRow;
 use crate::engine::{Changeset, Digest, EventText, Replica, SourceRecord, StoredThing};
 use crate::model::{Id, Time};
 use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::tables::streams::IS_CURRENT;
 use crate::store::{Db, Result, Tx};
 
 /// Small, because each thing comes with its XML, and a push may have to wait for the page's batch.
@@ -96,12 +97,20 @@ impl Db {
         Ok(self.values(&sql, &[&event_type, &key]).await?.pop())
     }
 
-    /// The next page of the leading replicas of sources in state mode, between two IDs.
-    pub async fn leading_things(&mut self, between: Range<Id>) -> Result<Vec<StoredThing>> {
-        let sql = "SELECT t.id, s.event_type, t.key, t.xml, t.digest FROM things t CROSS JOIN sources s
-                   WHERE s.id = t.source AND t.id > $1 AND t.id < $2 AND t.leads = 1 AND s.mode = 'state'
-                   ORDER BY t.id LIMIT $3";
-        self.all(sql, &[&between.start, &between.end, &PAGE_SIZE])
+    /// The next page of the leading replicas between two IDs: those of sources in state mode, and the
+    /// events of streams that are current at `now`.
+    pub async fn leading_things(
+        &mut self,
+        between: Range<Id>,
+        now: Time,
+    ) -> Result<Vec<StoredThing>> {
+        let sql = format!(
+            "SELECT t.id, s.event_type, t.key, t.xml, t.digest FROM things t CROSS JOIN sources s
+             WHERE s.id = t.source AND t.id > $1 AND t.id < $2 AND t.leads = 1
+               AND (s.mode = 'state' OR {IS_CURRENT})
+             ORDER BY t.id LIMIT $3"
+        );
+        self.all(&sql, &[&between.start, &between.end, &PAGE_SIZE, &now])
             .await
     }
 

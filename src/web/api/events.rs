@@ -6,19 +6,20 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{ApiPath, Caller};
+use super::extract::{ApiPath, Caller, bearer_secret};
 use super::{ApiResult, ApiRoutes, Created};
 use crate::model::Time;
 use crate::qoi::Advice;
 use crate::services::access::Bearer;
-use crate::services::sources::{Publisher, PushTicket};
+use crate::services::sources::{Publisher, PushTicket, SignedPush};
 use crate::services::{ServiceError, things};
+use crate::sources::{Input, Signature};
 use crate::web::body::Body;
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -56,6 +57,41 @@ impl FromRequestParts<Arc<App>> for Publisher {
     }
 }
 
+/// What a push shows before its body is read.
+enum PushCredentials {
+    Token(Publisher),
+    Signature(SignedPush),
+}
+
+fn invalid_signature() -> Problem {
+    let detail = "the signature is not that of this body and the source's secret, or it is too old";
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
+}
+
+impl FromRequestParts<Arc<App>> for PushCredentials {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let header = |name: &str| Some(parts.headers.get(name)?.to_str().ok()?.to_owned());
+        let Some(signature) =
+            Signature::of_request(header).filter(|_| bearer_secret(&parts.headers).is_err())
+        else {
+            return Publisher::from_request_parts(parts, app)
+                .await
+                .map(Self::Token);
+        };
+        let ApiPath::<String>(name) = ApiPath::from_request_parts(parts, app).await?;
+        let begun = tokio::time::timeout(
+            AUTHORIZATION_TIMEOUT,
+            SignedPush::begin(&app.services, &name, signature),
+        );
+        let push = begun
+            .await
+            .unwrap_or_else(|_| Err(ServiceError::database_timeout()))?;
+        push.map(Self::Signature).ok_or_else(invalid_signature)
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 #[schema(as = Receipt)]
 struct PushResponse {
@@ -74,18 +110,35 @@ struct PushResponse {
 ///
 /// The answer comes once its events, incidents and notices are durable. After any other answer, or
 /// none, push it again: what was stored already changes nothing.
-#[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content = String, content_type = "application/xml"), responses((status = ACCEPTED, body = PushResponse)))]
+///
+/// The body is in the source's `format`. If the source has a `secret`, a signature of the body can
+/// replace the token: `X-Hub-Signature-256`, or the headers of Standard Webhooks.
+#[utoipa::path(post, path = "/sources/{name}/events", tag = "events", params(("name" = String, Path)), request_body(content((String = "application/xml"), (Object = "application/json"), (String = "text/csv"))), responses((status = ACCEPTED, body = PushResponse)))]
 async fn push_view(
     State(app): AppState,
     ticket: PushTicket,
-    publisher: Publisher,
+    credentials: PushCredentials,
+    headers: HeaderMap,
     body: Body,
 ) -> Created<PushResponse> {
-    let source = publisher.push_source()?;
     let Body { bytes, mut permit } = body;
+    let publisher = match credentials {
+        PushCredentials::Token(publisher) => publisher,
+        PushCredentials::Signature(push) => {
+            tokio::task::block_in_place(|| push.verify(&bytes)).ok_or_else(invalid_signature)?
+        }
+    };
+    let source = publisher.push_source()?;
+    let content_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    let input = Input {
+        bytes: &bytes,
+        content_type: content_type.unwrap_or_default(),
+    };
     let view = {
         let _parser = app.admission.acquire_parser().await;
-        tokio::task::block_in_place(|| source.split(&bytes, Time::now()))
+        tokio::task::block_in_place(|| source.split_input(input, Time::now()))
     };
     drop(bytes);
     let view = view.map_err(|error| match error.is_too_large() {

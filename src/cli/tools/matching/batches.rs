@@ -5,9 +5,10 @@ use std::path::Path;
 
 use anyhow::anyhow;
 
+use crate::cli::tools::format::print_warnings;
 use crate::cli::tools::input::{self, Block, Blocks};
 use crate::model::{Limits, Time};
-use crate::sources::Splitter;
+use crate::sources::{Input, Splitter};
 use crate::xml::{self, read};
 
 /// Large enough that threads rarely contend for a lock, and small enough to fit a core's cache.
@@ -84,8 +85,9 @@ fn lines(path: &Path, limits: &Limits) -> anyhow::Result<Batches> {
 
 fn view(path: &Path, limits: &Limits, cutter: &Splitter) -> anyhow::Result<Batches> {
     let bytes = input::read_document(path, limits)?;
-    let view = cutter.split(&read::parse(&read::decode(&bytes)?, limits)?, Time::now())?;
-    if view.events.is_empty() && view.refused.is_empty() {
+    let view = cutter.split(Input::file(&bytes, path), Time::now(), Default::default())?;
+    print_warnings(path, &view.warnings);
+    if view.events.is_empty() && view.refused.is_empty() && view.warnings.is_empty() {
         eprintln!("warning: {}: --split selects nothing", path.display());
     }
     let errors = view

@@ -7,14 +7,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::{bail, ensure};
 use serde::Serialize;
 
+use super::format::{FormatArgs, to_xml};
 use super::progress::Progress;
 use super::settings::{XPathArgs, XPathSettings};
 use super::subscriptions::SubscriptionArgs;
 use super::{input, parallel};
 use crate::filter::{Automaton, Scratch};
-use crate::sources::{SplitRules, Splitter};
+use crate::sources::{self, Decoder, SplitRules, Splitter};
 use crate::xml::read;
 use crate::xpath::Environment;
 use batches::{Framing, InputBatch, InputEvent};
@@ -25,17 +27,20 @@ pub(in crate::cli) struct Arguments {
     subscriptions: SubscriptionArgs,
     #[command(flatten)]
     settings: XPathArgs,
+    #[command(flatten)]
+    format: FormatArgs,
     /// Each line is one event; by default, each input is
     #[arg(long, conflicts_with = "split")]
     lines: bool,
     /// Each input is a view: cut these elements out of it, and wrap each as the service does
+    /// [default for CSV: its rows]
     #[arg(long, value_name = "XPATH")]
     split: Option<String>,
     /// The key of an element that is cut out [default: its position]
-    #[arg(long, value_name = "XPATH", requires = "split")]
+    #[arg(long, value_name = "XPATH")]
     key: Option<String>,
     /// The type of the events that are cut out [default: the element's name]
-    #[arg(long = "type", value_name = "NAME", requires = "split")]
+    #[arg(long = "type", value_name = "NAME")]
     event_type: Option<String>,
     /// Write a line of JSON for each event that matches
     #[arg(long, conflicts_with = "count")]
@@ -64,15 +69,33 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
         .unwrap_or(NonZeroUsize::MIN);
-    let framing = match arguments.split {
+    let decoder = arguments.format.decoder(
+        &arguments.inputs[0],
+        arguments.event_type.as_deref(),
+        arguments.split.as_deref().unwrap_or_default(),
+        arguments.key.as_deref().unwrap_or_default(),
+    )?;
+    let is_csv = decoder.format == sources::Format::Csv;
+    ensure!(
+        !(is_csv && arguments.lines),
+        "--lines has no meaning for CSV, whose rows are events"
+    );
+    let split = arguments.split.or(is_csv.then(|| "/Rows/*".to_owned()));
+    let is_json = decoder.format == sources::Format::Json;
+    let json_decoder = (is_json && split.is_none()).then(|| decoder.clone());
+    let framing = match split {
         Some(split) => {
             let rules = SplitRules {
                 split,
                 key: arguments.key,
                 event_type: arguments.event_type,
+                decoder: decoder.into(),
                 ..SplitRules::default()
             };
             Framing::Views(Splitter::new(rules, &settings.dialect())?)
+        }
+        None if arguments.key.or(arguments.event_type).is_some() => {
+            bail!("--key and --type need --split")
         }
         None if arguments.lines => Framing::Lines,
         None => Framing::Whole,
@@ -92,6 +115,7 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let matcher = Matcher {
         automaton: &automaton,
         settings: &settings,
+        json_decoder,
         format,
     };
     let status = matcher.match_all(&arguments.inputs, &framing, threads);
@@ -103,6 +127,8 @@ pub(super) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 struct Matcher<'a> {
     automaton: &'a Automaton,
     settings: &'a XPathSettings,
+    /// Set if each event is JSON. A view is converted before it is split.
+    json_decoder: Option<Decoder>,
     format: Format,
 }
 
@@ -180,6 +206,20 @@ impl Matcher<'_> {
             Ok(batch) => {
                 result.bytes_read = batch.bytes_read;
                 for event in batch.events() {
+                    let convert = |decoder| {
+                        to_xml(decoder, event.bytes, Path::new(""), &self.settings.limits)
+                    };
+                    let converted = match self.json_decoder.as_ref().map(convert).transpose() {
+                        Ok(converted) => converted,
+                        Err(error) => {
+                            result
+                                .errors
+                                .push(format!("{file}: event {}: {error}", event.number));
+                            continue;
+                        }
+                    };
+                    let bytes = converted.as_ref().map_or(event.bytes, String::as_bytes);
+                    let event = InputEvent { bytes, ..event };
                     if let Err(error) =
                         self.match_event(&file, &event, environment, scratch, &mut result)
                     {

@@ -1,3 +1,4 @@
+mod feeds;
 mod server;
 mod tls;
 

@@ -95,6 +95,18 @@ async fn both_sides_must_present_a_trusted_certificate() {
 }
 
 #[tokio::test]
+async fn a_refusal_despite_a_certificate_names_the_late_request_for_it() {
+    let (env, ca) = (TestEnv::new(), Ca::new());
+    ca.write_files(&env);
+    let server = ca.serve(answer(403, &[], "")).await;
+    let error = env.failure(&(server.table("/") + FILES)).await;
+    assert!(
+        error.contains("403 Forbidden; if the server asks for the client certificate only after"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
 async fn renewed_files_are_used_without_a_restart() {
     let (env, ca) = (TestEnv::new(), Ca::new());
     let server = ca.serve(answer(200, &[], HOSTS)).await;

@@ -257,7 +257,7 @@ fn split_group(
         // Clamp a future timestamp to the publish time, not the processing time.
         let published_at = message.published_at().min(now);
         let view = context
-            .split_blocking(&payload, published_at)
+            .split_blocking(payload[..].into(), published_at)
             .map_err(|error| DeadLetter {
                 subject: message.subject.clone(),
                 sequence: message.sequence,

@@ -22,11 +22,15 @@ const FIRST_TABS: [SourceKind; 6] = [
     SourceKind::Push,
     SourceKind::Nats,
 ];
-const PRESETS: [(&str, &str); 7] = [
-    ("", "Any XML"),
+const PRESETS: [(&str, &str); 11] = [
+    ("", "None: I choose the split and the key"),
     ("atom", "Atom feed"),
     ("rss", "RSS feed"),
+    ("json-feed", "JSON Feed"),
     ("cap", "CAP alerts"),
+    ("statuspage", "Statuspage components"),
+    ("statuspage-incidents", "Statuspage incidents"),
+    ("alertmanager", "Alertmanager's webhook"),
     ("ganglia", "Ganglia hosts"),
     ("gocdb-downtimes", "GOCDB downtimes"),
     ("osg-downtimes", "OSG downtimes"),

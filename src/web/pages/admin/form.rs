@@ -57,6 +57,8 @@ impl SourceForm {
         for (key, _) in plain_keys() {
             match &table[key] {
                 Value::Null => {}
+                // A field's text is trimmed.
+                Value::String(text) if text == "\t" => form.add(key, "tab"),
                 Value::String(text) => form.add(key, text),
                 other => form.add(key, &other.to_string()),
             }
@@ -174,6 +176,11 @@ impl SourceForm {
             // The page hides the query while a view is chosen.
             table.remove("query");
         }
+        if self.get("format") != "csv" {
+            // The page hides these.
+            table.remove("delimiter");
+            table.remove("decimal");
+        }
         for list in ["headers", "fields"] {
             let mut entries = Map::new();
             for FormRow { name, value, .. } in self.rows(list) {
@@ -203,7 +210,7 @@ impl SourceForm {
             .and_then(|config| config.without_secrets().text("url").map(str::to_owned));
         self.set("url", &url.unwrap_or_default());
         self.0.retain(|(name, value)| match name.as_str() {
-            "token" => value == "***",
+            "token" | "secret" => value == "***",
             name => name != "password" && name != "headers.value",
         });
         self
@@ -260,7 +267,7 @@ mod tests {
     #[test]
     fn every_key_of_a_table_survives_the_form() {
         let mut table = json!({
-            "kind": "sql", "preset": "atom", "mode": "stream", "url": "sqlite:a.db",
+            "kind": "sql", "preset": "atom", "format": "csv", "secret": "***", "mode": "stream", "url": "sqlite:a.db",
             "every": "5s", "timeout": "6s", "stale_after": "7s", "expire": "8s",
             "blind_after": "9s", "sampling_rate": {"max": 60}, "budget": 0.5, "expect_things": 7,
             "declares": {"confidence": 0.9}, "mappings": {"trust": {"property": "confidence"}},

@@ -1,0 +1,392 @@
+//! Reads a feed that is not well-formed, so that a flaw costs at most its own entry.
+//!
+//! xml5ever's tokenizer accepts any text, and knows HTML's entities. Its tokens are written out
+//! again as well-formed XML. It starts afresh after each entry, because a quote, comment or CDATA
+//! section that is never closed would otherwise swallow all the entries that follow.
+
+use std::cell::RefCell;
+
+use tokio_util::sync::CancellationToken;
+use xml5ever::QualName;
+use xml5ever::buffer_queue::BufferQueue;
+use xml5ever::tokenizer::{ProcessResult, Tag, TagKind, Token, TokenSink, XmlTokenizer};
+
+use crate::model::{Limits, Namespaces};
+use crate::sources::Error;
+use crate::sources::format::text::check_size;
+use crate::xml::write;
+
+/// Noncharacters that carry a literal `&` and `<` past the tokenizer. It would follow HTML, and read
+/// the `&reg` of `?a=1&region=eu` as `®`.
+const AMPERSAND: char = '\u{FDD0}';
+const LESS_THAN: char = '\u{FDD1}';
+/// The tokenizer gets this many bytes between two checks of the limits.
+const STEP: usize = 16 << 10;
+/// The tags of the warnings that a script prints ahead of its feed.
+const WARNING_TAGS: &str = "a b br div font hr i p pre small span strong table td th tr";
+
+/// How a feed that is not well-formed is read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recovery {
+    /// The name of the entries' element.
+    pub entry: &'static str,
+    /// A stream loses nothing by a view that is cut short. In state mode its things would be gone.
+    pub accepts_cut: bool,
+    /// What a prefix means if the feed does not declare it.
+    pub prefixes: Namespaces,
+}
+
+pub(super) struct Recovered {
+    pub xml: String,
+    /// The text ends before its root element does. An entry that it ends in is left out.
+    pub is_cut_short: bool,
+}
+
+/// `None` if the text has no element.
+pub(super) fn recover(
+    text: &str,
+    Recovery {
+        entry, prefixes, ..
+    }: &Recovery,
+    limits: &Limits,
+    cancelled: &CancellationToken,
+) -> Result<Option<Recovered>, Error> {
+    let writer = RefCell::new(Writer {
+        entry,
+        // The envelope takes one level, and an element that is too deep is written empty.
+        max_depth: limits.xml_depth.saturating_sub(2).max(1),
+        known_prefixes: prefixes,
+        out: String::new(),
+        open: Vec::new(),
+    });
+    let mut rest = text;
+    while !rest.is_empty() {
+        let end = end_of_entry(rest, entry);
+        let part;
+        (part, rest) = rest.split_at(end.unwrap_or(rest.len()));
+        let (tokenizer, input) = (
+            XmlTokenizer::new(Sink(&writer), Default::default()),
+            BufferQueue::default(),
+        );
+        let escaped = escape_literals(part);
+        let mut unread = escaped.as_str();
+        while !unread.is_empty() {
+            let step;
+            (step, unread) = unread.split_at(unread.floor_char_boundary(STEP));
+            input.push_back(step.into());
+            let _ = tokenizer.feed(&input);
+            check_size(&writer.borrow().out, limits)?;
+            if cancelled.is_cancelled() {
+                return Err(Error::new("the poll was abandoned"));
+            }
+        }
+        if end.is_some() {
+            writer.borrow_mut().close_entry();
+        }
+    }
+    Ok(writer.into_inner().finish())
+}
+
+/// The offset after the first end tag of an entry that another entry or an end tag follows.
+fn end_of_entry(text: &str, entry: &str) -> Option<usize> {
+    let end_tag = format!("</{entry}>");
+    let mut ends = text
+        .match_indices(&end_tag)
+        .map(|(at, _)| at + end_tag.len());
+    ends.find(|end| {
+        let next = text[*end..].trim_ascii_start().strip_prefix('<');
+        next.is_some_and(|next| next.starts_with('/') || next.starts_with(entry))
+    })
+}
+
+/// Replaces each `&` that begins no reference, and each `<` that begins no markup.
+fn escape_literals(text: &str) -> String {
+    let escape = |(at, c): (usize, char)| match c {
+        '&' => {
+            let after = &text[at + 1..];
+            let past_name =
+                after.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '#');
+            if past_name.starts_with(';') {
+                c
+            } else {
+                AMPERSAND
+            }
+        }
+        '<' if !text[at + 1..].starts_with(|c: char| c.is_alphabetic() || "_/!?".contains(c)) => {
+            LESS_THAN
+        }
+        _ => c,
+    };
+    text.char_indices().map(escape).collect()
+}
+
+fn unescape_literals(text: &str) -> String {
+    text.replace(AMPERSAND, "&").replace(LESS_THAN, "<")
+}
+
+struct Sink<'w, 'a>(&'w RefCell<Writer<'a>>);
+
+impl TokenSink for Sink<'_, '_> {
+    type Handle = ();
+
+    fn process_token(&self, token: Token) -> ProcessResult<()> {
+        let writer = &mut *self.0.borrow_mut();
+        match token {
+            Token::Tag(tag) if matches!(tag.kind, TagKind::StartTag | TagKind::EmptyTag) => {
+                writer.start(&tag)
+            }
+            Token::Tag(tag) => writer.end(&written(&tag.name)),
+            Token::Characters(text) => writer.text(&text),
+            Token::Comment(text) => writer.comment(&text),
+            _ => {}
+        }
+        ProcessResult::Continue
+    }
+}
+
+struct OpenElement {
+    name: String,
+    /// The offset of its start tag in the output.
+    start: usize,
+    /// The prefixes that it declares.
+    prefixes: Vec<String>,
+}
+
+struct Writer<'a> {
+    entry: &'a str,
+    max_depth: usize,
+    known_prefixes: &'a Namespaces,
+    out: String,
+    open: Vec<OpenElement>,
+}
+
+fn written(name: &QualName) -> String {
+    match &name.prefix {
+        Some(prefix) => format!("{}:{}", &**prefix, &*name.local),
+        None => name.local.to_string(),
+    }
+}
+
+fn is_valid(name: &QualName) -> bool {
+    write::is_name(&name.local) && name.prefix.as_deref().is_none_or(write::is_name)
+}
+
+impl Writer<'_> {
+    fn start(&mut self, tag: &Tag) {
+        let name = written(&tag.name);
+        let is_warning = || {
+            WARNING_TAGS
+                .split(' ')
+                .any(|one| one.eq_ignore_ascii_case(&name))
+        };
+        if self.open.is_empty() && (!self.out.is_empty() || is_warning()) {
+            return;
+        }
+        if !is_valid(&tag.name) {
+            // Such as the address in `Ann <ann@example.org>`.
+            return self.text(&format!("<{name}>"));
+        }
+        if name == self.entry && self.open.len() > 1 {
+            self.close_entry();
+        }
+        let start = self.out.len();
+        self.out.extend(["<", &name]);
+        let prefixes = self.write_attributes(tag);
+        if tag.kind == TagKind::EmptyTag || self.open.len() >= self.max_depth {
+            self.out.push_str("/>");
+        } else {
+            self.out.push('>');
+            self.open.push(OpenElement {
+                name,
+                start,
+                prefixes,
+            });
+        }
+    }
+
+    /// Also declares the prefixes that the document has not. Returns all that the tag declares.
+    fn write_attributes(&mut self, tag: &Tag) -> Vec<String> {
+        let mut declared = Vec::new();
+        // The tokenizer lists declarations in reverse.
+        for attribute in tag.attrs.iter().rev() {
+            let (name, uri) = (&attribute.name, unescape_literals(&attribute.value));
+            match (name.prefix.as_deref(), &*name.local) {
+                (None, "xmlns") => write::attribute(&mut self.out, "xmlns", &uri),
+                (Some("xmlns"), prefix)
+                    if write::is_name(prefix) && prefix != "xml" && !uri.is_empty() =>
+                {
+                    write::attribute(&mut self.out, &written(name), &uri);
+                    declared.push(prefix.to_owned());
+                }
+                _ => {}
+            }
+        }
+        let attributes = tag
+            .attrs
+            .iter()
+            .filter(|attribute| is_valid(&attribute.name));
+        let names = attributes
+            .clone()
+            .map(|attribute| &attribute.name)
+            .chain([&tag.name]);
+        for prefix in names.filter_map(|name| name.prefix.as_deref()) {
+            let mut in_scope = self
+                .open
+                .iter()
+                .flat_map(|open| &open.prefixes)
+                .chain(&declared);
+            if prefix != "xml" && !in_scope.any(|one| one == prefix) {
+                let uri = self.known_prefixes.get(prefix).cloned();
+                let uri = uri.unwrap_or_else(|| format!("urn:undeclared:{prefix}"));
+                write::attribute(&mut self.out, &format!("xmlns:{prefix}"), &uri);
+                declared.push(prefix.to_owned());
+            }
+        }
+        for attribute in attributes {
+            let value = unescape_literals(&attribute.value).replace(['\n', '\t'], " ");
+            write::attribute(&mut self.out, &written(&attribute.name), &value);
+        }
+        declared
+    }
+
+    /// Closes the innermost element of this name with all that are within it, if there is one.
+    fn end(&mut self, name: &str) {
+        let position = self
+            .open
+            .iter()
+            .rposition(|open| open.name.eq_ignore_ascii_case(name));
+        self.close_from(position.unwrap_or(self.open.len()));
+    }
+
+    fn close_entry(&mut self) {
+        let position = self.open.iter().position(|open| open.name == self.entry);
+        self.close_from(position.unwrap_or(self.open.len()));
+    }
+
+    fn close_from(&mut self, position: usize) {
+        for open in self.open.drain(position..).rev() {
+            self.out.extend(["</", &open.name, ">"]);
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        if !self.open.is_empty() {
+            write::text(&mut self.out, &unescape_literals(text));
+        }
+    }
+
+    fn comment(&mut self, text: &str) {
+        if !self.open.is_empty() && !text.contains("--") && !text.ends_with('-') {
+            let text = write::permitted(&unescape_literals(text));
+            self.out.extend(["<!--", &text, "-->"]);
+        }
+    }
+
+    fn finish(mut self) -> Option<Recovered> {
+        let is_cut_short = !self.open.is_empty();
+        let is_entry = |open: &OpenElement| open.name.rsplit(':').next() == Some(self.entry);
+        if let Some(position) = self.open.iter().position(is_entry) {
+            self.out.truncate(self.open[position].start);
+            self.open.truncate(position);
+        }
+        self.close_from(0);
+        (!self.out.is_empty()).then_some(Recovered {
+            xml: self.out,
+            is_cut_short,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::xml;
+
+    fn recovered(text: &str) -> Option<Recovered> {
+        let recovery = Recovery {
+            entry: "item",
+            ..Recovery::default()
+        };
+        recover(
+            text,
+            &recovery,
+            &Limits::default(),
+            &CancellationToken::new(),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_flaw_stays_within_its_entry() {
+        let deep = format!("<d>{}</d>", "<br>".repeat(300));
+        for (flawed, mended) in [
+            (
+                "Caf&eacute; &nosuch; Q&A",
+                Some("Café &amp;nosuch; Q&amp;A"),
+            ),
+            ("?a=1&region=eu&amp;b", Some("?a=1&amp;region=eu&amp;b")),
+            (
+                "<t>a < b <5ms \x0b</t>",
+                Some("<t>a &lt; b &lt;5ms \u{fffd}</t>"),
+            ),
+            ("<d>a<br>b</p></D>", Some("<d>a<br>b</br></d>")),
+            ("Ann <ann@example.org>", Some("Ann &lt;ann@example.org&gt;")),
+            ("<![CDATA[a & <b>]]>", Some("a &amp; &lt;b&gt;")),
+            (
+                "<m:t u=1 u='2' />",
+                Some(r#"<m:t xmlns:m="urn:undeclared:m" u="1"/>"#),
+            ),
+            ("<t>a</t><!-- open", Some("<t>a</t>")),
+            ("<t>a</t><e url='open/>", Some("<t>a</t>")),
+            ("<d><![CDATA[open</d>", None),
+            (&deep, None),
+        ] {
+            let text = format!("<rss><item>{flawed}</item>\n<item>next</item></rss>");
+            let Recovered { xml, is_cut_short } = recovered(&text).unwrap();
+            assert!(
+                !is_cut_short && xml.ends_with("</item>\n<item>next</item></rss>"),
+                "{xml}"
+            );
+            assert!(xml::read::parse(&xml, &Limits::default()).is_ok(), "{xml}");
+            if let Some(mended) = mended {
+                assert!(
+                    xml.starts_with(&format!("<rss><item>{mended}</item>")),
+                    "{xml}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn what_surrounds_the_feed_and_an_unfinished_entry_are_left_out() {
+        let noisy =
+            "<br />\n<b>Warning</b>: x<?xml version='1.0'?><rss><item>1</item></rss><p>0.2 s";
+        let whole = recovered(noisy).unwrap();
+        assert_eq!(
+            (&*whole.xml, whole.is_cut_short),
+            ("<rss><item>1</item></rss>", false)
+        );
+        let cut = recovered("<rss><item>1</item><item><title>Hal").unwrap();
+        assert_eq!((cut.xml, cut.is_cut_short), (whole.xml, true));
+        let unclosed = recovered("<rss><item>1<item>2</rss>").unwrap();
+        assert_eq!(unclosed.xml, "<rss><item>1</item><item>2</item></rss>");
+        assert!(recovered("Try later").is_none());
+    }
+
+    #[test]
+    fn any_text_is_recovered_as_well_formed_xml() {
+        let parts: Vec<&str> = "<item>|</item>|<a|<p:b|</a>|>|/>| x=| xmlns:p=| q:y=|'|\"|&|amp;|#0;|<!--|-->|-|<![CDATA[|]]>|<?|é|\0|:"
+            .split('|')
+            .collect();
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let picked = (0..rng.usize(..25)).map(|_| parts[rng.usize(..parts.len())]);
+            let text = format!("<rss>{}", String::from_iter(picked));
+            let xml = recovered(&text).unwrap().xml;
+            assert!(
+                xml::read::parse(&xml, &Limits::default()).is_ok(),
+                "{text:?}: {xml:?}"
+            );
+        }
+    }
+}
