@@ -20,7 +20,8 @@ RUN apt-get update \
 COPY --from=build /installed/bin/pathbell /usr/local/bin/
 USER pathbell
 WORKDIR /var/lib/pathbell
-RUN echo 'listen = "0.0.0.0:8080"' > pathbell.toml
+# Not in pathbell.toml, which a folder that is mounted over the volume would hide.
+ENV PATHBELL_LISTEN=0.0.0.0:8080
 VOLUME /var/lib/pathbell
 EXPOSE 8080
 ENTRYPOINT ["pathbell"]

@@ -112,7 +112,8 @@ pub(super) struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            listen: "127.0.0.1:8080".to_owned(),
+            listen: std::env::var("PATHBELL_LISTEN")
+                .unwrap_or_else(|_| "127.0.0.1:8080".to_owned()),
             public_url: None,
             database: "sqlite:pathbell.db".to_owned(),
             secret_key_file: None,

@@ -68,7 +68,7 @@ impl<'a> NoticeWriter<'a> {
             if notice.kind == NoticeKind::Acknowledged {
                 description.fields.clear();
                 description.values = detail_values(&notice.detail);
-            } else if notice.kind == NoticeKind::Changed {
+            } else if notice.kind == NoticeKind::Changed && description.follow_up.is_none() {
                 let watched = watched_value(self.language, self.subscription, &document, notice.at);
                 description.values.splice(..0, watched);
             }

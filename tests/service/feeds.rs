@@ -285,3 +285,22 @@ async fn alertmanagers_alerts_open_and_close_incidents() {
         assert_eq!(notice["kind"], kind);
     }
 }
+
+#[tokio::test]
+async fn a_cancellation_is_mailed_as_one() {
+    let service = start(SQLITE, "cap", &alerts(&[("flood", "Alert", "", 60)])).await;
+    service
+        .call(
+            "POST",
+            "/subscriptions",
+            json!({"name": "Weather", "xpath": "//info"}),
+        )
+        .await;
+    until("the alert is mailed", async || service.mails(ADMIN).pop()).await;
+    publish(&service, "one", &alerts(&[("c", "Cancel", "flood", 60)])).await;
+    let (subject, _) = until("its end is mailed", async || {
+        service.mails(ADMIN).get(1).cloned()
+    })
+    .await;
+    assert_eq!(subject, "[Cancelled] Weather: Alert flood");
+}

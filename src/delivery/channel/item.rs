@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::outages;
-use super::report::{Notice, Values};
+use super::report::{FollowUp, Notice, Values};
 use super::text::{line, lines, list, local_time};
 use crate::engine::{Ending, health};
 use crate::model::wording::duration;
@@ -85,13 +85,22 @@ pub(super) fn status(kind: NoticeKind) -> (&'static str, Urgency) {
     }
 }
 
+/// The status of a follow-up, which says more than that of its kind.
+pub(super) fn own_status(notice: &Notice) -> Option<(&'static str, Urgency)> {
+    match (notice.kind, notice.description.follow_up?) {
+        (NoticeKind::Changed, FollowUp::Updated) => Some(("Updated", Urgency::Problem)),
+        (NoticeKind::Changed, FollowUp::Cancelled) => Some(("Cancelled", Urgency::Recovery)),
+        _ => None,
+    }
+}
+
 impl<'a> NoticeItem<'a> {
     /// `merged` is one notice, or several outages.
     pub fn new(merged: &[&'a Notice], rank: usize, is_closed: bool, zone: &TimeZone) -> Self {
         let notice = merged[0];
         let (own, standard) = (&notice.rendered, &notice.description);
         let is_plural = (merged.iter()).any(|other| other.event.key != notice.event.key);
-        let (status, urgency) = status(notice.kind);
+        let (status, urgency) = own_status(notice).unwrap_or(status(notice.kind));
         let mut item = Self {
             notice,
             status,

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::item::{MAX_HEADLINE_LENGTH, NoticeItem, Urgency, status};
+use super::item::{MAX_HEADLINE_LENGTH, NoticeItem, Urgency, own_status, status};
 use super::outages;
 use super::priority::prioritize;
 use super::report::{MAX_SHOWN_NOTICES, Notice, Report};
@@ -99,14 +99,15 @@ impl<'a> Message<'a> {
         let mut counts = report.counts.clone();
         counts.retain(|(_, count)| *count > 0);
         counts.sort();
-        let mut summary = summary(&counts, report.episodes);
+        let statuses = statuses(&counts, &report.notices);
+        let mut summary = summary(&statuses, report.episodes);
         let mut shown = groups.iter().flat_map(|group| &group.items);
         if shown.any(|item| {
             item.urgency == Urgency::Problem && item.notice.detail.severity == Severity::Critical
         }) {
             summary += ", critical";
         }
-        let urgencies = counts.iter().map(|(kind, _)| status(*kind).1);
+        let urgencies = statuses.iter().map(|(_, urgency, _)| *urgency);
         Self {
             report,
             summary,
@@ -173,12 +174,37 @@ impl NoticeGroup<'_> {
     }
 }
 
-/// Outages and expectations are not counted, since "2 no data" would not say of what.
-fn summary(counts: &[(NoticeKind, usize)], episodes: usize) -> String {
-    let mut parts = Vec::from_iter(counts.iter().map(|(kind, count)| {
-        let is_counted = !outages::is_outage(*kind) && *kind != NoticeKind::Expectation;
-        (status(*kind).0, Some(*count).filter(|_| is_counted))
-    }));
+/// A status, its urgency, and how many notices have it.
+type StatusCount = (&'static str, Urgency, Option<usize>);
+
+/// Outages and expectations are not counted, since "2 no data" would not say of what. The loaded
+/// `notices` that have a status of their own are counted apart from the other changes.
+fn statuses(counts: &[(NoticeKind, usize)], notices: &[Notice]) -> Vec<StatusCount> {
+    let mut own = Vec::from_iter(notices.iter().filter_map(own_status));
+    own.sort_unstable();
+    let of_kinds = counts.iter().map(|&(kind, count)| {
+        let (status, urgency) = status(kind);
+        let is_counted = !outages::is_outage(kind) && kind != NoticeKind::Expectation;
+        let apart = if kind == NoticeKind::Changed {
+            own.len()
+        } else {
+            0
+        };
+        (
+            status,
+            urgency,
+            is_counted.then_some(count.saturating_sub(apart)),
+        )
+    });
+    let own = (own.chunk_by(PartialEq::eq)).map(|same| (same[0].0, same[0].1, Some(same.len())));
+    of_kinds
+        .filter(|(.., count)| *count != Some(0))
+        .chain(own)
+        .collect()
+}
+
+fn summary(statuses: &[StatusCount], episodes: usize) -> String {
+    let mut parts = Vec::from_iter(statuses.iter().map(|(status, _, count)| (*status, *count)));
     parts.extend((episodes > 0).then_some(("Over", Some(episodes))));
     if let [(status, None | Some(1))] = parts[..] {
         return status.to_owned();

@@ -43,8 +43,8 @@ pub(crate) use outages::is_outage;
 pub(crate) use outcome::SendOutcome;
 pub(crate) use priority::priority;
 pub(super) use report::{
-    Description, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient, RenderedTemplates,
-    Report, Values,
+    Description, FollowUp, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient,
+    RenderedTemplates, Report, Values,
 };
 pub(crate) use sender::Sender;
 pub(super) use text::local_time;

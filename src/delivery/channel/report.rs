@@ -90,6 +90,14 @@ pub(crate) struct Description {
     pub values: Values,
     /// Further values, which a message leaves out first if it lacks room.
     pub fields: Values,
+    /// What the event does to an earlier one. A notice of the kind `changed` says this instead.
+    pub follow_up: Option<FollowUp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FollowUp {
+    Updated,
+    Cancelled,
 }
 
 /// What a subscription's templates give for one notice. The standard message stands in for each `None`.

@@ -1,49 +1,204 @@
-//! Entries of Atom and RSS feeds, and CAP alerts.
+//! Entries of Atom, RSS and JSON feeds, and the payloads of the other presets for news and status.
+
+use mail_parser::decoders::html::html_to_text;
 
 use super::payload::Payload;
 use crate::delivery::channel::Description;
 use crate::delivery::template::web_url;
+use crate::sources::feed::{child, child_text, link_of};
+use crate::xml::{Node, write};
 
-const ATOM: &str = "http://www.w3.org/2005/Atom";
-const CAP: &str = "urn:oasis:names:tc:emergency:cap:";
+const MAX_SUMMARY_CHARS: usize = 400;
+/// Without a title, this much of the summary is the headline.
+const MAX_STAND_IN_CHARS: usize = 80;
+const SUMMARIES: [&str; 5] = [
+    "summary",
+    "description",
+    "content_text",
+    "content",
+    "content_html",
+];
+/// The text of these must not run into that of the element before.
+const BLOCKS: [&str; 9] = ["<p", "<div", "<li", "<dt", "<dd", "<td", "<th", "<h", "<br"];
 
 pub(super) fn entry(payload: &Payload) -> Option<Description> {
-    let namespace = payload.element.tag_name().namespace();
-    if !matches!(
-        (namespace, payload.name()),
-        (Some(ATOM), "entry") | (None, "item")
-    ) {
+    let entry = Some(payload.element).filter(|_| matches!(payload.name(), "entry" | "item"))?;
+    // Without one of these it is a record, such as an item of a JSON array.
+    let marks = [
+        "link",
+        "guid",
+        "pubDate",
+        "updated",
+        "content_html",
+        "content_text",
+        "date_published",
+    ];
+    let has_title = child(entry, "title").is_some();
+    let is_marked = marks.iter().any(|name| child(entry, name).is_some());
+    let is_only_text = entry.children().filter(Node::is_element).all(|field| {
+        matches!(
+            field.tag_name().name(),
+            "title" | "description" | "id" | "url" | "summary"
+        )
+    });
+    if !is_marked && !(has_title && is_only_text) && entry.tag_name().namespace().is_none() {
         return None;
     }
-    let value = |name: &str| {
-        let field = payload.element.children().find(|field| {
-            (field.tag_name().namespace(), field.tag_name().name()) == (namespace, name)
-                && (field.attribute("rel")).is_none_or(|relation| relation == "alternate")
-        })?;
-        let text = field.attribute("href").or(field.text())?.trim();
-        Some(text.to_owned()).filter(|text| !text.is_empty())
-    };
-    // An `item` with neither is no feed's, but a record.
-    let (title, link) = (value("title"), value("link"));
-    namespace.or(title.as_deref()).or(link.as_deref())?;
+    let text = |name: &str| Some(plain_text(child(entry, name)?)).filter(|text| !text.is_empty());
+    let summary = SUMMARIES.into_iter().find_map(text);
+    let title = text("title").or_else(|| Some(shortened(summary.as_ref()?, MAX_STAND_IN_CHARS)));
+    let resolved = payload
+        .document
+        .root_element()
+        .attribute("Link")
+        .map(str::to_owned);
+    let permalink =
+        child(entry, "guid").filter(|guid| guid.attribute("isPermaLink") != Some("false"));
+    let links = [
+        resolved,
+        link_of(entry),
+        permalink.and_then(|_| child_text(entry, "guid")),
+    ];
     let mut values = payload.evidence();
-    values.retain(|(_, value)| Some(value) != title.as_ref());
+    values.retain(|(label, _)| {
+        let name = label.rsplit(' ').next().unwrap_or_default();
+        name != "title" && !SUMMARIES.contains(&name)
+    });
+    let summary = summary.filter(|summary| Some(summary) != title.as_ref());
     Some(Description {
+        text: summary.map(|summary| shortened(&summary, MAX_SUMMARY_CHARS)),
+        link: links.iter().flatten().find_map(|link| web_url(link)),
         title,
-        link: link.and_then(|link| web_url(&link)),
         values,
         ..Description::default()
     })
 }
 
-pub(super) fn cap_alert(payload: &Payload) -> Option<Description> {
-    let namespace = payload.element.tag_name().namespace();
-    namespace.filter(|uri| uri.starts_with(CAP))?;
-    let mut values = payload.fields(&[("msgType", "msgType"), ("areaDesc", "areaDesc")]);
-    values.extend(payload.evidence());
+/// A title or a summary as one line without markup.
+fn plain_text(field: Node) -> String {
+    let mut source = field.text().unwrap_or_default().to_owned();
+    let has_elements = field.first_element_child().is_some();
+    if has_elements {
+        source.clear();
+        write::subtree(&mut source, field, write::Placement::default());
+    }
+    let is_atom = field
+        .parent()
+        .is_some_and(|entry| entry.tag_name().name() == "entry");
+    let is_literal = match field.attribute("type") {
+        _ if has_elements => false,
+        Some(kind) => !kind.contains("html"),
+        None => is_atom || field.tag_name().name() == "content_text",
+    };
+    if !is_literal {
+        // RSS does not say which texts are HTML. In one without tags, `<` is a character.
+        if !["</", "/>", "<br", "<p>", "<img"]
+            .iter()
+            .any(|tag| source.contains(tag))
+        {
+            source = source.replace('<', "&lt;");
+        }
+        let spaced = BLOCKS
+            .iter()
+            .fold(source, |html, tag| html.replace(tag, &format!("<br>{tag}")));
+        source = html_to_text(&spaced);
+    }
+    Vec::from_iter(source.split_whitespace()).join(" ")
+}
+
+/// Cuts at a word's end, where the text has words.
+fn shortened(text: &str, max_chars: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(max_chars) else {
+        return text.to_owned();
+    };
+    let end = text[..end]
+        .rfind(' ')
+        .filter(|space| *space > end / 2)
+        .unwrap_or(end);
+    format!("{}…", &text[..end])
+}
+
+pub(super) fn prometheus_alert(payload: &Payload) -> Option<Description> {
+    let labels = child(payload.element, "fingerprint").and(child(payload.element, "labels"))?;
+    let annotation = |name| child_text(child(payload.element, "annotations")?, name);
+    let name = [
+        child_text(labels, "alertname"),
+        child_text(labels, "instance"),
+    ];
+    let name = Vec::from_iter(name.into_iter().flatten()).join(" on ");
+    let pair = |label: Node| Some((label.tag_name().name().to_owned(), label.text()?.to_owned()));
     Some(Description {
-        title: payload.field("headline").or_else(|| payload.field("event")),
-        values,
+        title: annotation("summary").or((!name.is_empty()).then_some(name)),
+        text: annotation("description"),
+        link: child_text(payload.element, "generatorURL").and_then(|link| web_url(&link)),
+        values: payload.fields(&[("Status", "status")]),
+        fields: labels
+            .children()
+            .filter(Node::is_element)
+            .filter_map(pair)
+            .collect(),
         ..Description::default()
     })
+}
+
+/// A component or an incident of Statuspage.
+pub(super) fn status_page(payload: &Payload) -> Option<Description> {
+    let text = |name| child_text(payload.element, name);
+    let name = text("page_id").and(text("name"))?;
+    let page = payload.document.root_element().attribute("Page");
+    let value = |(label, name): (&str, _)| Some((label.to_owned(), text(name)?.replace('_', " ")));
+    Some(Description {
+        title: Some(page.map_or(name.clone(), |page| format!("{page}: {name}"))),
+        // The newest update comes first.
+        text: child(payload.element, "incident_updates")
+            .and_then(|update| child_text(update, "body")),
+        link: text("shortlink").and_then(|link| web_url(&link)),
+        values: [("Status", "status"), ("Impact", "impact")]
+            .into_iter()
+            .filter_map(value)
+            .collect(),
+        ..Description::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::delivery::description::tests::described;
+
+    #[test]
+    fn an_entry_reads_as_text() {
+        let long = "word ".repeat(200);
+        for (entry, expected) in [
+            (
+                "<item><title>Q&amp;amp;A: Vec&lt;T></title><guid>https://example.org/1</guid>
+                 <description>&lt;p>Mail &lt;b>is&lt;/b> down.&lt;/p>&lt;ul>&lt;li>EU&lt;li>US&lt;/ul></description></item>",
+                "Q&A: Vec<T> | Mail is down. EU US | https://example.org/1".to_owned(),
+            ),
+            (
+                "<entry><title type='xhtml'><div>A <b>big</b> one</div></title><link href='javascript:x'/>
+                 <summary>&lt;b>as typed&lt;/b></summary></entry>",
+                "A big one | <b>as typed</b>".to_owned(),
+            ),
+            (
+                &format!("<item><url>https://example.org/1</url><content_text>{long}</content_text></item>"),
+                format!("{}… | {}… | https://example.org/1", &long[..79], &long[..399]),
+            ),
+        ] {
+            assert_eq!(described("1", entry, "/*/*[not(contains(title, 'z'))]"), expected);
+        }
+    }
+
+    #[test]
+    fn an_alert_of_prometheus_and_a_component_are_named() {
+        let alert = "<Alert><status>firing</status><labels><alertname>Full</alertname><instance>db1</instance></labels><fingerprint>9f</fingerprint></Alert>";
+        assert_eq!(
+            described("9f", alert, "/*"),
+            "Full on db1 | Status: firing | alertname: Full | instance: db1"
+        );
+        let component = "<Component><name>API</name><status>major_outage</status><page_id>p</page_id></Component>";
+        assert_eq!(
+            described("k3", component, "/*"),
+            "API | Status: major outage"
+        );
+    }
 }

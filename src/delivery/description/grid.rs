@@ -44,6 +44,7 @@ pub(super) fn gocdb_downtime(payload: &Payload) -> Option<Description> {
         link: (payload.field("GOCDB_PORTAL_URL")).and_then(|link| web_url(&link)),
         values: with_evidence(payload, values, ["START_DATE", "END_DATE"]),
         fields: payload.fields(&[("Classification", "CLASSIFICATION")]),
+        follow_up: None,
     })
 }
 
@@ -60,6 +61,7 @@ pub(super) fn osg_downtime(payload: &Payload) -> Option<Description> {
         link: None,
         values: with_evidence(payload, values, ["StartTime", "EndTime"]),
         fields: payload.fields(&[("Class", "Class"), ("Host", "ResourceFQDN")]),
+        follow_up: None,
     })
 }
 

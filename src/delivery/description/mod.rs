@@ -7,6 +7,7 @@
 //! [`FORMATS`]. `grid.rs` has short examples.
 
 mod builtin;
+mod cap;
 mod feeds;
 mod grid;
 mod payload;
@@ -27,7 +28,9 @@ const FORMATS: &[fn(&Payload) -> Option<Description>] = &[
     builtin::health_or_gone,
     builtin::group,
     feeds::entry,
-    feeds::cap_alert,
+    feeds::prometheus_alert,
+    feeds::status_page,
+    cap::alert,
     grid::ganglia_host,
     grid::gocdb_downtime,
     grid::osg_downtime,

@@ -2,7 +2,7 @@ use super::*;
 use crate::xml::Document;
 
 /// The description on one line: the title, the text, the link, the values, and the other fields.
-fn described(key: &str, payload: &str, xpath: &str) -> String {
+pub(super) fn described(key: &str, payload: &str, xpath: &str) -> String {
     let event = Event {
         event_type: "Order".to_owned(),
         key: key.to_owned(),

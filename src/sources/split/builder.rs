@@ -139,7 +139,9 @@ impl ViewBuilder {
     /// from here on.
     pub fn take_events(&mut self) -> View {
         let next = Envelopes::new(&self.compiled.limits.without_view_size());
-        std::mem::replace(&mut self.envelopes, next).finish(self.environment.now)
+        let mut view = std::mem::replace(&mut self.envelopes, next).finish(self.environment.now);
+        view.stream = std::mem::take(&mut self.stream).finish(&mut self.warnings);
+        view
     }
 
     /// Makes warnings count `total` payloads, although the unchanged ones were never added.
@@ -239,8 +241,9 @@ impl ViewBuilder {
         Ok(Some(time.map_or(now, |time| time.min(now))))
     }
 
-    pub fn finish(self) -> View {
+    pub fn finish(mut self) -> View {
         let mut view = self.envelopes.finish(self.environment.now);
+        self.warnings.dedup();
         view.warnings.extend(self.warnings);
         view.stream = self.stream.finish(&mut view.warnings);
         if let Some((first, count)) = self.unreadable_times {

@@ -64,7 +64,13 @@ impl Splitter {
     /// The expressions that are evaluated at each payload.
     pub(super) fn payload_expressions(&self) -> impl Iterator<Item = &XPath> {
         let fields = self.0.fields.iter().map(|(_, expression)| expression);
-        let all = self.0.keys.iter().chain(&self.0.time).chain(fields);
+        let all = self
+            .0
+            .keys
+            .iter()
+            .chain(&self.0.time)
+            .chain(fields)
+            .chain(&self.0.stream.until);
         all.map(|expression| &expression.xpath)
     }
 
