@@ -327,7 +327,7 @@ mod tests {
                     || (window.has_day((day + 6) % 7) && end < start && minute < end)
             };
             let weekend = utc(["03-28T12:00", "10-24T12:00"][rng.usize(..2)]);
-            let after = weekend + Span::minutes(15) * rng.i64(..96);
+            let after = weekend + Span::minutes(15) * rng.i64(0..96);
             let mut later = (1..).map(|step| after + Span::minutes(15) * step);
             let change = later.find(|time| is_inside(*time) != is_inside(after));
             let hours: Hours = window.to_string().parse().unwrap();
