@@ -191,11 +191,10 @@ async fn reconfigure(
     channel.address_version += i64::from(is_moved);
     if is_moved && is_email(channel) {
         check_unique(tx, channel).await?;
-        tx.delete_links(Purpose::Channel, &channel.id.to_string())
-            .await?;
+        tx.delete_verification_links(channel.id).await?;
         request_verification(services, tx, user, channel).await?;
-    } else if channel.state == ChannelState::Active || channel.failing_since.is_some() {
-        // This also enables a channel that was disabled because its address no longer existed.
+    } else if channel.problem.is_some() && channel.failing_since.is_some() {
+        // The channel is failing, or was disabled because its address no longer existed.
         activate(tx, channel).await?;
     }
     tx.retry_reports_now(channel.id, Time::now()).await?;

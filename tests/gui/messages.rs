@@ -1,5 +1,7 @@
 //! Templates, hours, weekly mutes and HTTP channels, in the forms and in a browser.
 
+mod matrix;
+
 use fantoccini::Locator;
 use serde_json::json;
 

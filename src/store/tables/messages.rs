@@ -1,8 +1,9 @@
-//! Queries for messages: finished episodes, failed templates, and the reports of an edited channel.
+//! Queries for messages: finished episodes, failed templates, and edited channels.
 
 use super::notices::{REPORTED_NOTICES, ReportedNotice};
 use super::reports::ReportRecord;
 use super::subscriptions::SubscriptionRecord;
+use super::tokens::Purpose;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::{Db, Result, Tx};
 
@@ -30,6 +31,13 @@ impl Db {
 }
 
 impl Tx {
+    /// Voids the links that would confirm a channel's earlier address.
+    pub async fn delete_verification_links(&mut self, channel: Id) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE purpose = $1 AND subject = $2";
+        self.run(sql, &[&Purpose::Channel, &channel.to_string()])
+            .await
+    }
+
     /// Ends the wait of a channel's pending reports, after an edit that may have mended the channel.
     pub async fn retry_reports_now(&mut self, channel: Id, now: Time) -> Result<()> {
         let sql = "UPDATE reports SET due_at = $2, expedite_from = $2 WHERE state = 'pending' AND channel = $1";

@@ -3,6 +3,7 @@
 //! A template that fails never costs the request. In the body, the standard message takes its place;
 //! in the URL and in a header, its values are left out.
 
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 use url::form_urlencoded;
 
 use super::templates::{RequestTemplates, for_each_string};
@@ -72,7 +73,9 @@ pub(super) fn request(
         let value = or_else("headers", renderer.text(template), &|| {
             template.without_values()
         });
-        (name.clone(), line(&value, MAX_HEADER_LENGTH))
+        // A header holds only ASCII.
+        let value = utf8_percent_encode(&line(&value, MAX_HEADER_LENGTH), CONTROLS).to_string();
+        (name.clone(), value)
     }));
     let mut fill = |source: &mut String| {
         if let Some(template) = templates.strings.get(source) {
