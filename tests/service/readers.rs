@@ -169,7 +169,9 @@ async fn a_team_reads_what_all_its_members_may() {
 
 #[tokio::test]
 async fn gone_events_aggregates_and_outages_reach_only_readers() {
-    let more = "expire = '300ms'\nstale_after = '300ms'\nblind_after = '0s'\n\
+    let more = "expire = '300ms'\n\
+        [[source]]\nname = 'quiet'\nkind = 'push'\ntype = 'Host'\nkey = '@name'\nreaders = ['finance']\n\
+        stale_after = '300ms'\nblind_after = '0s'\n\
         [[source]]\nname = 'racks'\nkind = 'push'\ntype = 'Rack'\nkey = '@name'\n\
         [federation]\nround = '50ms'\n[[aggregate]]\nname = 'pay'\ntype = 'Host'\nreduce = 'count'\n";
     let mut office = Office::open("", more).await;
