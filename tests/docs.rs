@@ -183,7 +183,11 @@ fn every_expression_is_valid() {
 
 #[tokio::test]
 async fn the_api_accepts_every_example_subscription() {
-    let service = Service::start("").await;
+    // The examples that use ago() are about these types.
+    let with_history = ["Host", "Machine"].map(|name| {
+        format!("[[source]]\nname = '{name}'\nkind = 'push'\ntype = '{name}'\nkey = '@name'\nhistory = '7d'\n")
+    });
+    let service = Service::start(&with_history.concat()).await;
     let blocks = pages::blocks_in("json");
     let (mut tried, mut failures) = (0, Vec::new());
     for block in blocks
@@ -201,7 +205,17 @@ async fn the_api_accepts_every_example_subscription() {
         }
         // These keys hold placeholder IDs, which do not exist here.
         let keys = subscription.as_object_mut().unwrap();
-        keys.retain(|key, _| !["channels", "team", "escalate"].contains(&key.as_str()));
+        keys.retain(|key, _| {
+            !["channels", "team", "escalate", "inhibited_by"].contains(&key.as_str())
+        });
+        for level in keys
+            .get_mut("levels")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            level["channels"] = Value::Array(Vec::new());
+        }
         let answer = service
             .attempt("POST", "/subscriptions", subscription)
             .await;

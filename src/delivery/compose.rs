@@ -14,6 +14,7 @@ use crate::engine::{Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::{Channel, Owner, ReportRecord, ReportedNotice, Result, Store, Subscription};
 use crate::xml::Event;
+use crate::xpath::Moment;
 
 pub(crate) fn channel_config(channel: &Channel) -> ChannelConfig {
     ChannelConfig {
@@ -85,12 +86,21 @@ impl Composer {
                 .is_some_and(|one| !one.templates.is_empty())
         };
         let may_block = zone.is_some() || stored.iter().any(has_templates);
+        let mut pasts = HashMap::new();
+        for notice in stored
+            .iter()
+            .filter(|one| zone.is_some() && !one.event.xml.is_empty())
+        {
+            let subscription = subscriptions.get(&notice.subscription).unwrap_or(&pruned);
+            pasts.insert(notice.id, self.past(notice, subscription).await?);
+        }
         let write = || {
             let mut writers = HashMap::new();
             for stored in stored {
-                let id = stored.subscription;
+                let (id, past) = (stored.subscription, pasts.remove(&stored.id));
                 let subscription = subscriptions.get(&id).unwrap_or(&pruned);
                 let mut notice = self.notice(stored, subscription, record, channel, zone.is_some());
+                notice.earlier.extend(past.unwrap_or_default());
                 let new_writer = || NoticeWriter::new(&self.language, subscription, zone.as_ref());
                 writers
                     .entry(id)
@@ -112,6 +122,23 @@ impl Composer {
             template_problems::of_channel(&self.store, &self.urls, channel, problem).await?;
         }
         Ok((report, origins))
+    }
+
+    /// The events that `ago()` read when the notice was made, where history still has them.
+    async fn past(
+        &self,
+        notice: &ReportedNotice,
+        subscription: &Subscription,
+    ) -> Result<Vec<(Moment, String)>> {
+        // This spares nearly every notice the parsing.
+        let may_look_back = subscription.xpath.contains("ago") && subscription.group.is_none();
+        let Some(Ok(xpath)) = may_look_back.then(|| subscription.compile(&self.language)) else {
+            return Ok(Vec::new());
+        };
+        let moments = Vec::from_iter(xpath.moments());
+        (self.store.read().await?)
+            .past_of(&notice.event, &moments, notice.at)
+            .await
     }
 
     /// A sample report for testing a channel. It is not stored.
@@ -167,6 +194,7 @@ impl Composer {
         let reason = stored.detail.as_ref().and_then(|detail| detail.reason);
         if reason == Some(WithdrawalReason::AccessLost) {
             stored.event.xml.clear();
+            stored.previous_xml = None;
         }
         let acknowledge = |incident| {
             let action = SignedAction::Acknowledge {
@@ -203,6 +231,8 @@ impl Composer {
                 .filter(|_| for_people && stored.awaits_acknowledgement)
                 .map(acknowledge),
             detail: stored.detail.unwrap_or_default(),
+            earlier: Vec::from_iter(stored.previous_xml.map(|xml| (Moment::Previous, xml))),
+            inhibits: stored.inhibits,
             event: stored.event,
         }
     }

@@ -6,6 +6,7 @@ use crate::engine::Language;
 use crate::model::Time;
 use crate::store::Subscription;
 use crate::xml::Node;
+use crate::xpath::Past;
 
 /// A subscription's templates, parsed once for all its notices in a report.
 pub(crate) struct NoticeTemplates<'a> {
@@ -44,9 +45,11 @@ impl<'a> NoticeTemplates<'a> {
         &self,
         variables: &Variables,
         event: (Node, usize),
+        past: Past,
         at: Time,
     ) -> RenderedTemplates {
         let mut renderer = Renderer::new(self.syntax, variables, event, at);
+        renderer.past = past;
         let mut problem = None;
         let mut or_standard = |key: &str, result: Option<Result<String, String>>| {
             let result = result?.inspect_err(|cause| {

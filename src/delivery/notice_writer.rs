@@ -5,9 +5,10 @@ use jiff::tz::TimeZone;
 use super::channel::{Notice, RenderedTemplates};
 use super::description::{Payload, describe};
 use super::notice_templates::NoticeTemplates;
-use super::values::{detail_values, watched_value};
+use super::values::{detail_values, watched_values};
 use crate::engine::Language;
 use crate::model::NoticeKind;
+use crate::model::wording::counted;
 use crate::store::Subscription;
 use crate::xml;
 use crate::xpath::XPath;
@@ -47,34 +48,48 @@ impl<'a> NoticeWriter<'a> {
         let Ok(document) = xml::read::parse(&notice.event.xml, &self.language.limits) else {
             return;
         };
+        let past = self.language.read_past(&notice.earlier);
         let mut rendered = RenderedTemplates::default();
         match &self.templates {
             Ok(templates) => {
                 let event = (document.root(), notice.event.xml.len());
-                rendered = templates.render(&notice.variables(), event, notice.at);
+                rendered = templates.render(&notice.variables(), event, &past, notice.at);
             }
             Err(cause) => rendered.problem = Some(format!("can no longer be read: {cause}")),
         }
         let description = self.zone.map(|zone| {
             let environment = self.language.environment(notice.at);
-            let payload = Payload::new(
+            let mut payload = Payload::new(
                 &notice.event,
                 &document,
                 self.xpath.as_ref(),
                 environment,
                 zone,
             );
+            payload.past = &past;
             let mut description = describe(&payload);
             if notice.kind == NoticeKind::Acknowledged {
                 description.fields.clear();
                 description.values = detail_values(&notice.detail);
             } else if notice.kind == NoticeKind::Changed && description.follow_up.is_none() {
-                let watched = watched_value(self.language, self.subscription, &document, notice.at);
+                let watched = watched_values(
+                    self.language,
+                    self.subscription,
+                    &document,
+                    &past,
+                    notice.at,
+                );
                 description.values.splice(..0, watched);
+            }
+            if notice.inhibits > 0 {
+                let count = counted(notice.inhibits, "other incident");
+                description
+                    .values
+                    .insert(0, ("Holds back".to_owned(), count));
             }
             description
         });
-        drop(document);
+        drop((document, past));
         (notice.rendered, notice.description) = (rendered, description.unwrap_or_default());
     }
 }

@@ -8,6 +8,7 @@ use crate::engine::Language;
 use crate::model::{NoticeKind, Time};
 use crate::store::Subscription;
 use crate::xml::Event;
+use crate::xpath::Moment;
 
 pub(crate) struct MailPreview {
     pub subject: String,
@@ -21,12 +22,14 @@ pub(crate) fn preview(
     language: &Language,
     subscription: &Subscription,
     event: Event,
+    earlier: Vec<(Moment, String)>,
     url: &str,
     zone: TimeZone,
 ) -> Option<MailPreview> {
     let now = Time::now();
     let mut notice = Notice::sample("example", &subscription.name, event, url.to_owned(), now);
     notice.acknowledge_url = Some(url.to_owned());
+    (notice.earlier, notice.detail.severity) = (earlier, subscription.severity);
     NoticeWriter::new(language, subscription, Some(&zone)).write(&mut notice);
     let problem = notice.rendered.problem.clone();
     let mut report = Report::new(notice.id.clone(), now, url.to_owned(), url.to_owned(), zone);

@@ -1,12 +1,16 @@
 //! The values that a notice shows because of its kind, and not of its event's format.
 
 use super::channel::Values;
-use crate::engine::{Detail, Language};
+use crate::engine::{Detail, Language, WHOLE_EVENT};
+use crate::explain;
 use crate::model::Time;
 use crate::qoi::{Feedback, format_value};
 use crate::store::Subscription;
 use crate::xml::Document;
-use crate::xpath::Value;
+use crate::xpath::{Moment, Past, Value};
+
+/// How many values a notice lists where the whole event is watched.
+const MAX_CHANGES: usize = 6;
 
 /// For `acknowledged` and `expectation`.
 pub(super) fn detail_values(detail: &Detail) -> Values {
@@ -22,31 +26,52 @@ pub(super) fn detail_values(detail: &Detail) -> Values {
     feedback.map_or(Values::new(), |feedback| expectation_values(&feedback))
 }
 
-/// For `changed`: the present value of the subscription's `watch`.
-pub(super) fn watched_value(
+/// For `changed`: the value of the subscription's `watch`, with the one before if that is known.
+pub(super) fn watched_values(
     language: &Language,
     subscription: &Subscription,
     document: &Document,
+    past: Past,
     at: Time,
-) -> Option<(String, String)> {
-    let watch = subscription.watch.as_ref()?;
-    let xpath = language
-        .parse(watch, &subscription.namespaces, subscription.strict)
-        .ok()?;
-    let shown = match xpath
-        .evaluate(document.root(), language.environment(at))
-        .ok()?
-    {
-        Value::Nodes(nodes) => {
-            let texts = nodes
-                .iter()
-                .map(|node| node.text().trim().to_owned())
-                .filter(|text| !text.is_empty());
-            texts.take(20).collect::<Vec<_>>().join(", ")
-        }
-        scalar => scalar.string().into_owned(),
+) -> Values {
+    let Some(watch) = &subscription.watch else {
+        return Values::new();
     };
-    (!shown.is_empty()).then(|| ("Now".to_owned(), shown))
+    let before = past
+        .iter()
+        .find(|(moment, _)| *moment == Moment::Previous)
+        .map(|(_, before)| before);
+    if let Some(before) = before.filter(|_| watch.trim() == WHOLE_EVENT) {
+        let changes = explain::changes(&explain::values(before), &explain::values(document));
+        return changes
+            .into_iter()
+            .take(MAX_CHANGES)
+            .map(|one| (one.label, one.value))
+            .collect();
+    }
+    let xpath = language.parse(watch, &subscription.namespaces, subscription.strict);
+    let read = |event: &Document| {
+        let value = xpath
+            .as_ref()
+            .ok()?
+            .evaluate(event.root(), language.environment(at));
+        Some(shown(value.ok()?)).filter(|text| !text.is_empty())
+    };
+    Values::from_iter(match (before.map(read), read(document)) {
+        (Some(was), now) if was != now => Some((
+            "Changed".to_owned(),
+            explain::was_and_now(was.as_deref(), now.as_deref()),
+        )),
+        (_, now) => now.map(|now| ("Now".to_owned(), now)),
+    })
+}
+
+fn shown(value: Value) -> String {
+    let Value::Nodes(nodes) = value else {
+        return value.string().into_owned();
+    };
+    let texts = nodes.iter().map(|node| node.text().trim().to_owned());
+    Vec::from_iter(texts.filter(|text| !text.is_empty()).take(20)).join(", ")
 }
 
 fn expectation_values(feedback: &Feedback) -> Values {

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::detail::Detail;
 use super::flap_state::FlapState;
+use super::group::GroupChanges;
+use super::history::HistoryEntry;
 use super::incident::IncidentRecord;
+use super::inhibition::InhibitionWait;
 use super::replica::Replica;
 use super::reporting::ReportPace;
 use super::rule::Rule;
@@ -61,6 +64,11 @@ pub(crate) struct Changeset<'a> {
     /// Copies of the events that incidents and notices refer to.
     pub event_copies: Vec<(Id, ThingId<'a>, Cow<'a, str>)>,
     pub notices: Vec<NewNotice>,
+    /// By copy: the thing's event before it, for the notices about a change.
+    pub previous_events: BTreeMap<Id, Cow<'a, str>>,
+    pub history: Vec<HistoryEntry<'a>>,
+    pub groups: GroupChanges,
+    pub inhibition_waits: Vec<InhibitionWait>,
     /// Subscriptions that can't be evaluated, by ID.
     pub pauses: BTreeMap<Id, Pause>,
     /// How many incidents began, by owner and subscription, for owners who have a quota.
@@ -140,7 +148,11 @@ impl<'a> Changeset<'a> {
     ) -> Self {
         let event = ids.take();
         let notice = |(channel, rule): &(Id, &Rule)| {
-            NewNotice::new(ids, vec![*channel], rule, kind, event, detail.clone())
+            let detail = Detail {
+                severity: rule.severity,
+                ..detail.clone()
+            };
+            NewNotice::new(ids, vec![*channel], rule, kind, event, detail)
         };
         Self {
             notices: audience.iter().map(notice).collect(),

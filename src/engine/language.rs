@@ -1,7 +1,8 @@
 //! The prefixes and limits with which the service parses expressions.
 
 use crate::model::{Limits, Namespaces, Time};
-use crate::xpath::{Dialect, Environment, SyntaxError, XPath};
+use crate::xml::{self, Document};
+use crate::xpath::{Dialect, Environment, Moment, SyntaxError, XPath};
 
 /// What the service's configuration adds to every expression that an owner writes.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -34,6 +35,17 @@ impl Language {
                 limits,
             },
         )
+    }
+
+    /// Parses a thing's earlier events. One that is past today's limits is left out.
+    pub fn read_past<'x>(
+        &self,
+        earlier: &'x [(Moment, impl AsRef<str>)],
+    ) -> Vec<(Moment, Document<'x>)> {
+        let events = earlier.iter().map(|(moment, xml)| (*moment, xml.as_ref()));
+        let parsed = events
+            .filter_map(|(moment, xml)| Some((moment, xml::read::parse(xml, &self.limits).ok()?)));
+        parsed.collect()
     }
 
     pub fn environment(&self, now: Time) -> Environment {

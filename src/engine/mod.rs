@@ -22,6 +22,8 @@
 //! | Which subscriptions a change concerns | `decide/incidents.rs` |
 //! | Whether an event of a stream is news, and what it supersedes | `decide/streams.rs` |
 //! | What one incident notifies, and when | [`incident`] |
+//! | Groups of things, and their incidents | [`group`], `decide/members.rs`, `decide/group_incidents.rs` |
+//! | Severity, and what holds an incident back | [`levels`], [`inhibition`] |
 //! | When a source is failing or silent, and who is told | [`source`], [`health`], [`outages`] |
 //! | When waiting notices become a report | [`reporting`] |
 //!
@@ -29,14 +31,20 @@
 //! another expression adds it to [`evaluation::Expression`].
 
 mod access;
+pub(crate) mod backtest;
 mod changeset;
 mod decide;
 mod detail;
 pub(crate) mod evaluation;
 mod flap_state;
+pub(crate) mod group;
 pub(crate) mod health;
+pub(crate) mod history;
 pub(crate) mod incident;
+pub(crate) mod inhibition;
 mod language;
+pub(crate) mod levels;
+mod memory_store;
 pub(crate) mod outages;
 pub(crate) mod replica;
 pub(crate) mod reporting;

@@ -86,6 +86,8 @@ pub(crate) struct ReportPace {
     pub gather: Option<Span>,
     /// The subscription's `deliver`. Outside these hours the queue waits.
     pub hours: Option<Hours>,
+    /// The notices are in no queue yet, since a cause may still arrive that inhibits them.
+    pub is_held: bool,
 }
 
 impl ReportPace {

@@ -8,8 +8,12 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
+use super::group::Grouping;
+use super::inhibition::Inhibitor;
+use super::levels::Level;
 use super::reporting::ReportPace;
-use crate::model::{Id, Namespaces, Span, Time, serde_as_string};
+use crate::model::{Id, Namespaces, Severity, Span, Time, serde_as_string};
+use crate::xpath::Moment;
 
 /// What becomes of an incident when no source reports its thing any more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -137,8 +141,14 @@ pub(crate) struct Rule {
     /// The prefixes of the expressions.
     pub namespaces: Namespaces,
     pub strict: bool,
-    /// One of its expressions uses `now()`.
+    /// One of its expressions uses `now()` or `ago()`.
     pub time_dependent: bool,
+    /// The earlier events that its expressions read.
+    pub moments: Vec<Moment>,
+    pub severity: Severity,
+    pub levels: Vec<Level>,
+    pub group: Option<Grouping>,
+    pub inhibited_by: Vec<Inhibitor>,
     pub on_gone: OnGone,
     pub escalate: Option<Escalation>,
     pub flapping: Option<Flapping>,
@@ -154,6 +164,18 @@ impl Rule {
     pub fn has_channel(&self, channel: Id) -> bool {
         let escalated = self.escalate.iter().flat_map(|one| &one.channels);
         (self.channels.iter().chain(escalated)).any(|own| *own == channel)
+            || self.is_level_channel(channel)
+    }
+
+    /// Whether the channel is a level's, and not one of those that hear of every incident.
+    pub fn is_level_channel(&self, channel: Id) -> bool {
+        (self.levels.iter()).any(|level| level.channels.contains(&channel))
+            && !self.channels.contains(&channel)
+    }
+
+    /// Whether it uses `previous()`, so that each change that matches is an incident of its own.
+    pub fn is_about_changes(&self) -> bool {
+        self.moments.contains(&Moment::Previous)
     }
 
     /// Whether one of the subscription's expressions has this name outside of its string literals.
@@ -161,7 +183,9 @@ impl Rule {
         let texts = [&self.xpath]
             .into_iter()
             .chain(&self.watch)
-            .chain(&self.restore_when);
+            .chain(&self.restore_when)
+            .chain(self.levels.iter().map(|level| &level.xpath))
+            .chain(self.group.iter().map(|group| &group.by));
         let mut quote = None;
         let mut ends_name = |letter: char| {
             match quote {

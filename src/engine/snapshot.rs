@@ -3,7 +3,10 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::flap_state::FlapState;
+use super::group::{StoredGroups, WantedGroups};
+use super::history::{EarlierEvents, WantedEarlierEvents};
 use super::incident::IncidentRecord;
+use super::inhibition::{Causes, WantedCauses};
 use super::replica::Replica;
 use super::rule::Rule;
 use super::source::SourceRecord;
@@ -25,6 +28,9 @@ pub(crate) struct Snapshot {
     pub events: HashMap<StoredEvent, EventText<'static>>,
     /// By channel; `None` for a deleted one.
     pub receivers: HashMap<Id, Option<Receiver>>,
+    pub earlier_events: EarlierEvents,
+    pub groups: StoredGroups,
+    pub causes: Causes,
 }
 
 /// The records of one event type. The maps go by the thing's key.
@@ -74,6 +80,9 @@ pub(crate) struct Wanted {
     pub rules: HashSet<Id>,
     pub events: HashSet<StoredEvent>,
     pub channels: HashSet<Id>,
+    pub earlier_events: WantedEarlierEvents,
+    pub groups: WantedGroups,
+    pub causes: WantedCauses,
 }
 
 #[derive(Clone, Default)]
@@ -97,5 +106,8 @@ impl Wanted {
             && self.rules.is_empty()
             && self.events.is_empty()
             && self.channels.is_empty()
+            && self.earlier_events.is_empty()
+            && self.groups.is_empty()
+            && self.causes.is_empty()
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct SourceRecord {
     pub preferred: bool,
     pub quality: Option<qoi::SourceQualityState>,
     pub blind_after: Span,
+    /// How long its things' earlier events are kept.
+    pub history: Option<Span>,
     /// A hash of the settings that decide what its events look like.
     pub shape: i64,
     /// Set once the source is no longer configured. Its things are removed at that time.

@@ -180,7 +180,7 @@ pub(crate) struct StoredThing {
 pub(crate) enum Recheck {
     /// Subscriptions up to this version are new or edited, and have not been matched against it.
     CatchUp(Id),
-    /// Time has passed, which can change the result of subscriptions that use `now()`.
+    /// Time has passed, which can change the result of subscriptions that use `now()` or `ago()`.
     Clock,
     /// A timer of one of its incidents is due.
     Timer,

@@ -16,13 +16,15 @@ mod lost_value;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod values;
 
 use crate::xml::Document;
 use crate::xpath::{Environment, Moment, Past, XPath};
 use finding::Finding;
-use label::Evidence;
+pub(crate) use label::Evidence;
 pub(crate) use lost_value::lost_value;
 use trace::Tracer;
+pub(crate) use values::{LabelledValues, changes, values, was_and_now};
 
 const MAX_LINES: usize = 8;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Time;
 
@@ -17,6 +17,7 @@ use super::Time;
     PartialOrd,
     Ord,
     Hash,
+    Serialize,
     Deserialize
 )]
 pub(crate) struct Id(pub i64);

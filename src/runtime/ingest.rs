@@ -38,6 +38,7 @@ impl Ingest {
         tx.register_own_source(health::EVENT_TYPE, now).await?;
         let (name, event_type) = (source.name(), source.event_type());
         let record = (tx.register_source(name, event_type, source.mode(), rank, now)).await?;
+        tx.set_history(&record, source.history(), now).await?;
         tx.commit().await?;
         let publisher = PublisherSpec {
             name: record.name,

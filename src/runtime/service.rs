@@ -20,7 +20,7 @@ use super::writer::Writer;
 use crate::cluster::{Calls, Cluster, SingletonJob};
 use crate::engine::evaluation::STEPS_PER_SECOND;
 use crate::engine::source::{DELETED, RETIREMENT_GRACE};
-use crate::model::{Id, Time, lock};
+use crate::model::{Id, Span, Time, lock};
 use crate::sources::Source;
 use crate::store::{Result, Store};
 
@@ -151,6 +151,11 @@ impl Runtime {
     pub fn filter_size(&self) -> (i64, i64) {
         let metrics = &self.writer.metrics;
         (metrics.subscriptions.get(), metrics.unindexed.get())
+    }
+
+    /// How often `now()` and `ago()` are evaluated again.
+    pub fn reevaluate(&self) -> Span {
+        self.writer.settings.reevaluate
     }
 
     /// Counts the time of a user's preview or search.

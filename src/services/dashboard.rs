@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Result, Services, access, subscriptions};
 use crate::engine::SourceRecord;
-use crate::model::{Id, Span, Time};
+use crate::model::{Id, Severity, Span, Time};
 pub(crate) use crate::store::history::{Bucket, IncidentGroup};
-use crate::store::{IncidentRecord, Page, SubscriptionRecord, User};
+use crate::store::{IncidentRecord, ListedIncident, Page, SubscriptionRecord, User};
 use crate::xml::Event;
 
 /// One page of a group's incidents.
@@ -17,13 +17,22 @@ pub(crate) struct GroupIncidents {
     pub incidents: Vec<IncidentRecord>,
     /// The latest event of each incident's thing, by incident, unless it is too large for a list.
     pub events: HashMap<Id, Event>,
+    /// The incidents that hold some of these back.
+    pub causes: HashMap<Id, ListedIncident>,
 }
 
+/// How many of a group's matching members a list names.
+const MEMBERS_IN_LIST: usize = 5;
+
 /// The counts of open and of held incidents, for each subscription that has any.
-pub(crate) async fn groups(services: &Services, user: &User) -> Result<Vec<IncidentGroup>> {
+pub(crate) async fn groups(
+    services: &Services,
+    user: &User,
+    severity: Option<Severity>,
+) -> Result<Vec<IncidentGroup>> {
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
-    Ok(db.incident_groups(&owners).await?)
+    Ok(db.incident_groups(&owners, severity).await?)
 }
 
 /// Reads a page of incidents for each of some of the [`groups`].
@@ -31,6 +40,7 @@ pub(crate) async fn incidents_in(
     services: &Services,
     user: &User,
     mut groups: Vec<IncidentGroup>,
+    severity: Option<Severity>,
     page: Page,
 ) -> Result<Vec<GroupIncidents>> {
     let mut db = services.store.read().await?;
@@ -43,17 +53,34 @@ pub(crate) async fn incidents_in(
         let Some(subscription) = subscriptions.get(&group.subscription).cloned() else {
             continue;
         };
-        let incidents = db.incidents_in_group(&group, page).await?;
+        let incidents = db.incidents_in_group(&group, severity, page).await?;
         let readable = incidents
             .iter()
             .filter(|incident| access::may_read_type(user, &incident.event_type));
-        let ids = Vec::from_iter(readable.map(|incident| incident.id));
-        let events = db.small_present_events(&ids).await?;
+        let ids = Vec::from_iter(readable.clone().map(|incident| incident.id));
+        let mut events = db.small_present_events(&ids).await?;
+        for incident in readable.filter(|incident| incident.state.is_group) {
+            let event = db.group_event(incident, MEMBERS_IN_LIST).await?;
+            events.extend(event.map(|event| (incident.id, event)));
+        }
+        let mut causes = HashMap::new();
+        for cause in BTreeSet::from_iter(
+            incidents
+                .iter()
+                .filter_map(|one| Some(one.state.inhibition?.cause)),
+        ) {
+            causes.extend(
+                db.incident(&owners, cause)
+                    .await?
+                    .map(|listed| (cause, listed)),
+            );
+        }
         pages.push(GroupIncidents {
             group,
             subscription,
             incidents,
             events,
+            causes,
         });
     }
     Ok(pages)
@@ -63,11 +90,12 @@ pub(crate) async fn incidents_in(
 pub(crate) async fn closed(
     services: &Services,
     user: &User,
+    severity: Option<Severity>,
     page: Page,
 ) -> Result<Vec<(IncidentRecord, SubscriptionRecord)>> {
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
-    let incidents = db.closed_incidents(&owners, page).await?;
+    let incidents = db.closed_incidents(&owners, severity, page).await?;
     let ids = Vec::from_iter(incidents.iter().map(|incident| incident.subscription));
     let subscriptions = subscriptions::by_id(&mut db, ids).await?;
     let with_subscription = |incident: IncidentRecord| {
@@ -143,6 +171,9 @@ pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<O
 
 /// Whether no healthy source reports the thing of an incident that the user has been given.
 pub(crate) async fn is_outdated(services: &Services, incident: &IncidentRecord) -> Result<bool> {
+    if incident.state.is_group {
+        return Ok(false);
+    }
     let mut db = services.store.read().await?;
     let replicas = db
         .replicas_of_thing(&incident.event_type, &incident.key)

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Result, ServiceError, Services, access};
 use crate::engine::Acknowledgement;
+use crate::engine::group::MAX_LISTED_MEMBERS;
 use crate::engine::reporting::NoticeQueue;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::history::ListedNotice;
 use crate::store::{
-    Attempt, Channel, IncidentRecord, Owner, ReportRecord, SubscriptionRecord, User,
+    Attempt, Channel, IncidentRecord, ListedIncident, Owner, ReportRecord, SubscriptionRecord, User,
 };
 use crate::xml::Event;
+use crate::xpath::Moment;
 
 /// Only the latest reminders are loaded. Earlier ones are in the history of reports.
 const MAX_REMINDERS: i64 = 50;
@@ -29,6 +31,16 @@ pub(crate) struct IncidentHistory {
     pub notice_queues: HashMap<Id, Vec<NoticeQueue>>,
     pub reports: HashMap<Id, ReportRecord>,
     pub attempts: Vec<Attempt>,
+    /// The incident that holds this one back.
+    pub cause: Option<ListedIncident>,
+    /// How many open incidents this one holds back.
+    pub inhibits: i64,
+}
+
+/// An event, with the earlier ones that the subscription compares it with.
+pub(crate) struct EventWithPast {
+    pub event: Event,
+    pub earlier: Vec<(Moment, String)>,
 }
 
 pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<IncidentHistory> {
@@ -48,7 +60,8 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
         .state
         .channels
         .iter()
-        .chain(&subscription.settings.channels);
+        .chain(&subscription.settings.channels)
+        .chain(notices.iter().map(|notice| &notice.channel));
     for id in channel_ids.copied().collect::<BTreeSet<Id>>() {
         channels.extend(db.channel(id).await?.map(|channel| (id, channel)));
         notice_queues.insert(id, db.notice_queues(id).await?);
@@ -68,6 +81,11 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
             .collect(),
         acknowledgements: db.acknowledgements(id).await?,
         attempts: db.attempts(&reported).await?,
+        cause: match incident.state.inhibition {
+            Some(inhibition) => db.incident(&owners, inhibition.cause).await?,
+            None => None,
+        },
+        inhibits: db.count_inhibited(id).await?,
         incident,
         subscription,
         notices,
@@ -81,28 +99,47 @@ pub(crate) async fn events(
     services: &Services,
     user: &User,
     history: &IncidentHistory,
-) -> Result<[Option<Event>; 2]> {
-    let IncidentRecord {
-        event,
-        event_type,
-        key,
-        ..
-    } = &history.incident;
+) -> Result<[Option<EventWithPast>; 2]> {
+    let (incident, now) = (&history.incident, Time::now());
     let mut db = services.store.read().await?;
-    let opening = match event {
-        Some(event) => db.event_copy(*event).await?,
-        None => None,
-    };
     // A former admin may still own incidents of a type that they can no longer read.
-    let xml = match access::may_read_type(user, event_type) {
-        true => db.present_event(event_type, key).await?,
-        false => None,
+    let is_readable = access::may_read_thing(user, &incident.event_type, &incident.key);
+    let has_past = is_readable && !incident.state.is_group;
+    let moments = if has_past {
+        &history.subscription.moments[..]
+    } else {
+        &[]
     };
-    let latest = xml.map(|xml| Event {
-        event_type: event_type.clone(),
-        key: key.clone(),
-        xml,
-    });
+    let (mut opening, mut latest) = (None, None);
+    if let Some(copy) = incident.event
+        && let Some(event) = db.event_copy(copy).await?
+    {
+        let mut earlier = db
+            .past_of(&event, moments, history.opened_at.unwrap_or(now))
+            .await?;
+        earlier.extend(
+            db.previous_of_copy(copy)
+                .await?
+                .map(|xml| (Moment::Previous, xml)),
+        );
+        opening = Some(EventWithPast { event, earlier });
+    }
+    let present = match (is_readable, incident.state.is_group) {
+        (false, _) => None,
+        (true, true) => db.group_event(incident, MAX_LISTED_MEMBERS).await?,
+        (true, false) => (db
+            .present_event(&incident.event_type, &incident.key)
+            .await?)
+            .map(|xml| Event {
+                event_type: incident.event_type.clone(),
+                key: incident.key.clone(),
+                xml,
+            }),
+    };
+    if let Some(event) = present {
+        let earlier = db.past_of(&event, moments, now).await?;
+        latest = Some(EventWithPast { event, earlier });
+    }
     Ok([opening, latest])
 }
 

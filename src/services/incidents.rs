@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Result, ServiceError, Services, access, subscriptions, validate};
 use crate::engine::{Acknowledgement, Phase, WithdrawalReason, incident};
-use crate::model::{Id, Receiver, Time};
+use crate::model::{Id, Receiver, Severity, Time};
 pub(crate) use crate::store::history::Selection;
 pub(crate) use crate::store::{IncidentFilter, IncidentRecord, ListedIncident};
 use crate::store::{Page, User};
@@ -18,12 +18,13 @@ pub(crate) async fn list(
     user: &User,
     filter: Option<IncidentFilter>,
     subscription: Option<Id>,
+    severity: Option<Severity>,
     page: Page,
 ) -> Result<Vec<ListedIncident>> {
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
     Ok(db
-        .find_incidents(&owners, filter, subscription, page)
+        .find_incidents(&owners, filter, subscription, severity, page)
         .await?)
 }
 

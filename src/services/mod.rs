@@ -18,8 +18,11 @@
 pub(crate) mod access;
 pub(crate) mod administration;
 pub(crate) mod audit;
+pub(crate) mod backtest;
 pub(crate) mod channels;
 pub(crate) mod cluster;
+pub(crate) mod condition_json;
+mod conditions;
 mod context;
 pub(crate) mod dashboard;
 pub(crate) mod downstream;

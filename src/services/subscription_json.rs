@@ -6,9 +6,11 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::condition_json::{InhibitorJson, LevelJson};
+use crate::engine::group::Grouping;
 use crate::engine::{Escalation, Flapping, Frequency, OnGone, Repeat};
 use crate::model::hours::HoursSchema;
-use crate::model::{Hours, Id, IdPrefix, Namespaces, Span};
+use crate::model::{Hours, Id, IdPrefix, Namespaces, Severity, Span};
 use crate::qoi::Expectation;
 use crate::store::{Subscription, Templates};
 
@@ -61,6 +63,15 @@ pub(crate) struct SubscriptionJson<E = Expectation> {
     on_gone: OnGone,
     pub escalate: Option<Escalate>,
     flapping: Option<Flapping>,
+    /// Of its incidents, unless a level holds.
+    #[serde(default)]
+    severity: Severity,
+    #[serde(default)]
+    pub levels: Vec<LevelJson>,
+    /// Makes its incidents be about groups of things.
+    group: Option<Grouping>,
+    #[serde(default)]
+    pub inhibited_by: Vec<InhibitorJson>,
     #[serde(default = "Vec::new")]
     expectations: Vec<E>,
     #[serde(default)]
@@ -123,6 +134,14 @@ impl<E> SubscriptionJson<E> {
                 channels: show(&escalation.channels),
             }),
             flapping: subscription.flapping,
+            severity: subscription.severity,
+            levels: (subscription.levels.into_iter())
+                .map(|level| LevelJson::of(level, prefix))
+                .collect(),
+            group: subscription.group,
+            inhibited_by: (subscription.inhibited_by.into_iter())
+                .map(|one| InhibitorJson::of(one, prefix))
+                .collect(),
             expectations,
             paused: subscription.paused,
             subject: subscription.templates.subject,
@@ -168,6 +187,14 @@ impl SubscriptionJson {
                 channels: read(escalate.channels),
             }),
             flapping: self.flapping,
+            severity: self.severity,
+            levels: (self.levels.into_iter())
+                .map(|level| level.into_level(prefix))
+                .collect(),
+            group: self.group,
+            inhibited_by: (self.inhibited_by.into_iter())
+                .map(|one| one.into_inhibitor(prefix))
+                .collect(),
             expectations: self.expectations,
             paused: self.paused,
             templates: Templates {

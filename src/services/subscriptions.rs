@@ -3,13 +3,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
-use super::{Result, ServiceError, Services, access, validate};
+use super::{Result, ServiceError, Services, access, conditions, validate};
 use crate::store::{Db, Page, User};
 pub(crate) use crate::store::{Subscription, SubscriptionRecord, Templates};
 
 use crate::delivery::NoticeTemplates;
 use crate::engine::WithdrawalReason;
-use crate::filter;
 use crate::model::{Id, Span, Time};
 
 /// The owners that a user may save a subscription for, and the channels that it may name.
@@ -115,6 +114,7 @@ pub(crate) async fn add(
         tokio::task::block_in_place(|| (1..).zip(subscriptions).map(check).collect::<Result<_>>())?;
     check_other_nodes(services, &records).await?;
     let mut tx = services.store.write().await?;
+    conditions::check_needs(&mut tx, user, &mut records, &[]).await?;
     for record in &mut records {
         record.id = tx.next_id();
     }
@@ -130,6 +130,20 @@ pub(crate) async fn add(
     }
     tx.commit().await?;
     Ok(records)
+}
+
+/// The record that [`add`] would save.
+pub(super) async fn validate_new(
+    services: &Services,
+    user: &User,
+    mut settings: Subscription,
+) -> Result<SubscriptionRecord> {
+    let allowed = allowed_targets(services, user, std::slice::from_mut(&mut settings)).await?;
+    let mut db = services.store.read().await?;
+    let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, Time::now());
+    check(services, user, &allowed, &mut record)?;
+    conditions::check_needs(&mut db, user, std::slice::from_mut(&mut record), &[]).await?;
+    Ok(record)
 }
 
 pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<SubscriptionRecord> {
@@ -167,6 +181,8 @@ pub(crate) async fn edit(
         return Ok(record);
     }
     let now = Time::now();
+    let edited = std::slice::from_mut(&mut record);
+    conditions::check_needs(&mut tx, user, edited, &before.settings.inhibited_by).await?;
     record.pause_reason.take_if(|_| !record.settings.paused);
     if record.owner != before.owner {
         let incidents = tx.unclosed_incidents(before.owner, Some(&[id])).await?;
@@ -183,7 +199,13 @@ pub(crate) async fn edit(
     if record.unindexed && (!before.unindexed || record.owner != before.owner) {
         check_quota(services, &mut tx, user, record.owner, true).await?;
     }
-    let pace = |settings: &Subscription| (settings.frequency, settings.deliver);
+    let pace = |settings: &Subscription| {
+        (
+            settings.frequency,
+            settings.deliver,
+            settings.inhibited_by.is_empty(),
+        )
+    };
     if pace(&record.settings) != pace(&before.settings) {
         tx.requeue_notices(id, now).await?;
     }
@@ -270,23 +292,7 @@ fn check(
     }
     NoticeTemplates::parse(&services.language, settings).map_err(ServiceError::Invalid)?;
 
-    let parse = |key: &str, text: &str| {
-        let xpath = services
-            .language
-            .parse(text, &settings.namespaces, settings.strict);
-        xpath.map_err(|error| ServiceError::Invalid(format!("{key}: {error}")))
-    };
-    let xpath = parse("xpath", &settings.xpath)?;
-    (record.unindexed, record.time_dependent) = (!filter::is_indexed(&xpath), xpath.uses_now());
-    for (key, text) in [
-        ("watch", &settings.watch),
-        ("restore_when", &settings.restore_when),
-    ] {
-        if let Some(text) = text {
-            record.time_dependent |= parse(key, text)?.uses_now();
-        }
-    }
-    Ok(())
+    conditions::check_expressions(&services.language, record)
 }
 
 /// Checks that the other nodes can parse the expressions too. During a rolling change of
@@ -304,11 +310,7 @@ async fn check_other_nodes(services: &Services, records: &[SubscriptionRecord]) 
             .map(|record| &record.settings)
             .filter(|settings| !settings.paused)
         {
-            for text in [&settings.xpath]
-                .into_iter()
-                .chain(&settings.watch)
-                .chain(&settings.restore_when)
-            {
+            for (_, text) in settings.expressions() {
                 if let Err(error) = language.parse(text, &settings.namespaces, settings.strict) {
                     return Err(ServiceError::Invalid(format!(
                         "the node {node} has another configuration, under which {error}"
@@ -356,8 +358,10 @@ async fn find(db: &mut Db, user: &User, id: Id) -> Result<SubscriptionRecord> {
 /// Each list of channels in the settings, with its key.
 fn channel_lists(settings: &mut Subscription) -> impl Iterator<Item = (&str, &mut Vec<Id>)> {
     let escalation = settings.escalate.as_mut();
+    let levels = settings.levels.iter_mut();
     std::iter::once(("channels", &mut settings.channels))
         .chain(escalation.map(|to| ("escalate.channels", &mut to.channels)))
+        .chain(levels.map(|level| ("levels.channels", &mut level.channels)))
 }
 
 /// It looks up only the channels that the subscriptions name, however many the user has.

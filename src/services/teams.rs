@@ -221,7 +221,10 @@ async fn add_to_subscriptions(tx: &mut Tx, team: Id, new: Id) -> Result<()> {
     records.retain_mut(|record| {
         let settings = &mut record.settings;
         let escalation = settings.escalate.as_mut().map(|to| &mut to.channels);
-        let mut lists = std::iter::once(&mut settings.channels).chain(escalation);
+        let of_levels = settings.levels.iter_mut().map(|level| &mut level.channels);
+        let mut lists = std::iter::once(&mut settings.channels)
+            .chain(escalation)
+            .chain(of_levels);
         let list = lists.find(|ids| of_members.iter().any(|channel| ids.contains(&channel.id)));
         let Some(ids) = list.filter(|ids| !ids.contains(&new)) else {
             return false;

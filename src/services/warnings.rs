@@ -55,11 +55,13 @@ pub(crate) async fn of_channels(
             access::may_read_type(user, name)
                 && of_owner.is_some_and(|one| !one.may_read_type(name))
         });
-        let is_silent = !record
+        let of_levels = record
             .settings
-            .channels
+            .levels
             .iter()
-            .any(|id| active.contains(id));
+            .flat_map(|level| &level.channels);
+        let mut channels = record.settings.channels.iter().chain(of_levels);
+        let is_silent = !channels.any(|id| active.contains(id));
         let warning = "channels: it has no active channel, so it tells nobody.";
         let of_type = "type: a member of the team may not read it, so it matches nothing.";
         let found = [(is_silent, warning), (is_hidden_from_team, of_type)].into_iter();

@@ -54,6 +54,9 @@ pub(super) struct CommonKeys {
     pub stale_after: Option<Span>,
     #[schema(value_type = Option<String>)]
     pub blind_after: Option<Span>,
+    /// How long each thing's earlier events are kept.
+    #[schema(value_type = Option<String>)]
+    pub history: Option<Span>,
     pub sampling_rate: Option<RateRange>,
     pub declares: Option<BTreeMap<String, f64>>,
     pub expect_things: Option<usize>,

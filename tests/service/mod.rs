@@ -4,6 +4,7 @@ mod api;
 mod budgets;
 mod cluster;
 mod commands;
+mod conditions;
 mod delivery;
 mod durability;
 mod fairness;

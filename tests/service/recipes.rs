@@ -1,11 +1,11 @@
-//! The five recipes of docs/recipes.md, each with the subscription that the page gives.
+//! The recipes of docs/recipes.md, each with the subscription that the page gives.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn recipe(name: &str) -> Value {
+pub fn recipe(name: &str) -> Value {
     let blocks = include_str!("../../docs/recipes.md")
         .split("```json")
         .skip(1);

@@ -103,11 +103,12 @@ const WAITING: Metric = Metric {
 };
 const METRICS: [&Metric; 6] = [&STORAGE, &LOAD, &DAEMON, &DISK, &RUNNING, &WAITING];
 
-/// A recurring fault, which affects one row at a time.
+/// A recurring fault, which affects one of its rows at a time, or all of them.
 struct RecurringFault {
     metric: &'static Metric,
     /// A SQL condition for the rows that it can affect. No two faults share a row.
     rows: &'static str,
+    is_widespread: bool,
     value: Range<i64>,
     /// In ticks: the delay before the first occurrence, its duration, and the time until the next.
     delay: Range<u64>,
@@ -119,6 +120,7 @@ struct RecurringFault {
 const IMMEDIATE: RecurringFault = RecurringFault {
     metric: &DAEMON,
     rows: "",
+    is_widespread: false,
     value: 0..1,
     delay: 2..4,
     duration: 2 * MINUTE - 3..2 * MINUTE + 4,
@@ -132,7 +134,7 @@ const OCCASIONAL: RecurringFault = RecurringFault {
     ..IMMEDIATE
 };
 
-const FAULTS: [RecurringFault; 8] = [
+const FAULTS: [RecurringFault; 9] = [
     RecurringFault {
         metric: &DAEMON,
         rows: "hostname = 'ce01.ba.infn.it' AND name = 'gatekeeper'",
@@ -156,7 +158,13 @@ const FAULTS: [RecurringFault; 8] = [
         value: 600..1500,
         ..OCCASIONAL
     },
-    // No built-in subscription matches these faults. They are there for the user's own.
+    RecurringFault {
+        metric: &DAEMON,
+        rows: "hostname LIKE 'wn0%.to.infn.it' AND name = 'pbs_mom'",
+        is_widespread: true,
+        delay: MINUTE / 2..MINUTE,
+        ..IMMEDIATE
+    },
     RecurringFault {
         metric: &WAITING,
         rows: "vo <> 'atlas'",
@@ -171,7 +179,7 @@ const FAULTS: [RecurringFault; 8] = [
     },
     RecurringFault {
         metric: &DAEMON,
-        rows: "hostname LIKE 'wn%'",
+        rows: "hostname LIKE 'wn%' AND hostname NOT LIKE '%.to.infn.it'",
         interval: 1..MINUTE,
         ..OCCASIONAL
     },
@@ -287,9 +295,11 @@ impl RecurringFault {
             }
         };
         if let Some(row) = row {
-            metric
-                .set(connection, &value, &format!("rowid = {row}"))
-                .await?;
+            let rows = match self.is_widespread {
+                true => self.rows.to_owned(),
+                false => format!("rowid = {row}"),
+            };
+            metric.set(connection, &value, &rows).await?;
         }
         Ok(FaultState {
             faulty_row,

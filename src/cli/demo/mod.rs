@@ -4,6 +4,7 @@
 //! a SQLite database, which the service polls like any other. [`quality`] adds a push source, and
 //! [`federation`] adds more sites.
 
+mod conditions;
 mod federation;
 mod grid;
 mod quality;
@@ -101,6 +102,11 @@ async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow:
                 .map(|(name, xpath)| Subscription::new(name, xpath, channels.clone()))
                 .chain([quality::subscription(channels.clone())]);
             subscriptions::add(services, &user, subscriptions.collect()).await?;
+            tokio::spawn(conditions::subscribe_when_ready(
+                service.app.clone(),
+                user.clone(),
+                channels,
+            ));
             user
         }
     };

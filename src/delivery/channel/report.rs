@@ -6,6 +6,7 @@ use crate::delivery::template::NOTICE_VARIABLES;
 use crate::engine::{Detail, Ending, digest};
 use crate::model::{ChannelKind, NoticeKind, Time};
 use crate::xml::Event;
+use crate::xpath::Moment;
 
 /// Mail and chat show at most this many notices, and link to the rest.
 pub(crate) const MAX_SHOWN_NOTICES: usize = 50;
@@ -65,6 +66,10 @@ pub(crate) struct Notice {
     pub subscription_id: String,
     pub subscription_name: String,
     pub event: Event,
+    /// The events that its subscription compared that one with.
+    pub earlier: Vec<(Moment, String)>,
+    /// How many open incidents its incident holds back.
+    pub inhibits: i64,
     /// How and when the incident ended, if that was before the report was made.
     pub ended: Option<(Ending, Time)>,
     /// Whether its subscription has hours of delivery.
@@ -139,6 +144,8 @@ impl Notice {
             subscription_id: id.to_owned(),
             subscription_name: subscription.to_owned(),
             event,
+            earlier: Vec::new(),
+            inhibits: 0,
             ended: None,
             has_hours: false,
             description: Description::default(),

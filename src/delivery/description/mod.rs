@@ -22,6 +22,7 @@ use crate::engine::Language;
 use crate::model::Time;
 use crate::store::Subscription;
 use crate::xml::{self, Event};
+use crate::xpath::Past;
 pub(super) use payload::Payload;
 
 const FORMATS: &[fn(&Payload) -> Option<Description>] = &[
@@ -46,6 +47,7 @@ pub(crate) fn matched_values(
     language: &Language,
     subscription: &Subscription,
     event: &Event,
+    past: Past,
     at: Time,
 ) -> Values {
     let Ok(document) = xml::read::parse(&event.xml, &language.limits) else {
@@ -53,13 +55,14 @@ pub(crate) fn matched_values(
     };
     let xpath = subscription.compile(language).ok();
     let environment = language.environment(at);
-    let payload = Payload::new(
+    let mut payload = Payload::new(
         event,
         &document,
         xpath.as_ref(),
         environment,
         &TimeZone::UTC,
     );
+    payload.past = past;
     let Some(known) = FORMATS.iter().find_map(|format| format(&payload)) else {
         return payload.evidence();
     };

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use crate::delivery::channel::{Values, local_time};
 use crate::explain;
 use crate::xml::{Document, Event, Node};
-use crate::xpath::{Environment, XPath, read_time};
+use crate::xpath::{Environment, Past, XPath, read_time};
 
 pub(in crate::delivery) struct Payload<'a> {
     pub event: &'a Event,
@@ -14,6 +14,8 @@ pub(in crate::delivery) struct Payload<'a> {
     pub element: Node<'a>,
     /// The subscription's expression.
     pub xpath: Option<&'a XPath>,
+    /// The earlier events that the expression reads.
+    pub past: Past<'a>,
     pub environment: Environment,
     /// The reader's.
     pub zone: TimeZone,
@@ -33,6 +35,7 @@ impl<'a> Payload<'a> {
             document,
             element: envelope.first_element_child().unwrap_or(envelope),
             xpath,
+            past: &[],
             environment,
             zone: zone.clone(),
         }
@@ -45,7 +48,7 @@ impl<'a> Payload<'a> {
     /// The values that decided the subscription's result. That the payload exists is left out.
     pub fn evidence(&self) -> Values {
         let evidence = (self.xpath.iter())
-            .flat_map(|xpath| explain::evidence(xpath, self.document, &[], self.environment));
+            .flat_map(|xpath| explain::evidence(xpath, self.document, self.past, self.environment));
         let mut values = Values::from_iter(evidence.map(|found| (found.label, found.value)));
         values.retain(|(label, value)| {
             value != "present" || ![self.name(), "Event"].contains(&label.as_str())

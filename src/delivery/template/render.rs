@@ -8,7 +8,7 @@ use super::variables::{Variables, literal, substitute};
 use crate::model::Time;
 use crate::xml::Node;
 use crate::xpath::syntax::Type;
-use crate::xpath::{Environment, Evaluator, Focus, Value, XPath};
+use crate::xpath::{Environment, Evaluator, Focus, Past, Value, XPath};
 
 /// One notice's templates share these steps, and some more for each byte of its event. They then
 /// cost about as much as reading the event, so that no owner's templates delay another's reports.
@@ -34,6 +34,8 @@ pub(crate) struct Renderer<'a> {
     syntax: Syntax<'a>,
     variables: &'a Variables<'a>,
     root: Node<'a>,
+    /// What `previous()` reads.
+    pub past: Past<'a>,
     /// With the steps that are left.
     environment: Environment,
     substituted_bytes: usize,
@@ -55,6 +57,7 @@ impl<'a> Renderer<'a> {
             syntax,
             variables,
             root,
+            past: &[],
             environment,
             substituted_bytes: 0,
             output_bytes: 0,
@@ -145,7 +148,8 @@ impl<'a> Renderer<'a> {
 
     fn evaluate(&mut self, xpath: &XPath) -> Rendered<String> {
         let (expr, focus) = (xpath.expr(), Focus::on(self.root.into()));
-        let mut evaluator = Evaluator::new(self.environment, self.syntax.strict);
+        let mut evaluator =
+            Evaluator::new(self.environment, self.syntax.strict).with_past(self.past);
         let text = match expr.result() {
             Type::Number => evaluator.number(expr, focus).map(write_number),
             _ => evaluator.string(expr, focus).map(String::from),

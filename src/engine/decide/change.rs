@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
-use crate::engine::update::{EventText, Recheck, ThingId};
+use crate::engine::update::{Digest, EventText, Recheck, ThingId};
 use crate::model::{Id, Time};
 
 pub(super) struct Change<'a> {
@@ -14,6 +14,7 @@ pub(super) struct Change<'a> {
     pub event: Option<EventRef<'a>>,
     /// The thing's event before this change, if the change replaces one.
     pub previous: Option<EventRef<'a>>,
+    pub previous_digest: Option<Digest>,
     /// When a new event happened: its own time, or else the start of its poll or push.
     pub origin: Option<Time>,
     /// The columns that the event's source has lost.
@@ -93,6 +94,7 @@ impl<'a> Change<'a> {
             cause,
             event: Some(event.into()),
             previous: None,
+            previous_digest: None,
             origin: None,
             lost_columns: Vec::new(),
             reporters: Reporters::default(),

@@ -10,13 +10,16 @@ use foldhash::HashMap;
 
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef};
+use super::changes::notify_change;
+use super::group_incidents;
+use super::members::Memberships;
 use super::streams;
 use super::thing_incidents::{FlapStates, LiveIncidents, ThingIncidents, TrackedIncident};
 use crate::engine::changeset::Changeset;
 use crate::engine::evaluation::{Matches, Scope};
 use crate::engine::incident::{Incident, Latest, Observation, Phase, after_edit};
 use crate::engine::snapshot::StoredEvent;
-use crate::engine::update::{EventText, Recheck, ThingId};
+use crate::engine::update::{EventText, Recheck, StoredThing, ThingId};
 use crate::model::Id;
 
 /// The incidents of the things that this batch has touched.
@@ -25,6 +28,7 @@ pub(super) struct Incidents<'a> {
     /// By thing, and by whether they come from a stream. The two sorts don't affect each other.
     live: HashMap<(ThingId<'a>, bool), LiveIncidents<'a>>,
     flap_states: FlapStates<'a>,
+    memberships: Memberships<'a>,
 }
 
 impl<'a> Incidents<'a> {
@@ -55,7 +59,21 @@ impl<'a> Incidents<'a> {
         }
     }
 
+    pub fn add_due_groups(&mut self, batch: &mut Batch<'a>, due: &'a StoredThing) {
+        group_incidents::add_due_groups(batch, &mut self.memberships, due);
+    }
+
+    pub fn decide_groups(&mut self, batch: &mut Batch<'a>, may_be_partial: bool) {
+        group_incidents::decide_groups(
+            batch,
+            &mut self.flap_states,
+            &mut self.memberships,
+            may_be_partial,
+        );
+    }
+
     pub fn finish(self, changeset: &mut Changeset<'a>) {
+        self.memberships.finish(&mut changeset.groups);
         let live = self.live.into_values().flat_map(BTreeMap::into_values);
         let changed = live.filter(|incident| incident.stored != Some(&incident.record));
         (changeset.incidents).extend(changed.map(|incident| incident.record));
@@ -72,7 +90,6 @@ impl<'a> Incidents<'a> {
         change: &Change<'a>,
         live: &mut LiveIncidents<'a>,
     ) -> Option<()> {
-        let (event_type, _) = change.thing;
         let event = match &change.event {
             Some(event) => batch.inputs.text(event)?,
             None => batch.inputs.text(&kept_event(live)?)?,
@@ -97,7 +114,7 @@ impl<'a> Incidents<'a> {
         };
         let matches = match matches {
             Some((scope, version)) => {
-                let matches = batch.inputs.matches(event_type, &event, scope, version)?;
+                let matches = batch.inputs.matches(change.thing, &event, scope, version)?;
                 Some((scope, matches))
             }
             None => None,
@@ -112,17 +129,10 @@ impl<'a> Incidents<'a> {
         };
 
         let mut thing = ThingIncidents {
-            batch,
-            flap_states: &mut self.flap_states,
-            live,
-            id: change.thing,
-            event,
-            event_copy: None,
             origin: change.origin,
-            filter_version: Id::LAST,
             lost_columns: &change.lost_columns,
-            reporters: &change.reporters,
-            lost_value: None,
+            reporters: Some(&change.reporters),
+            ..ThingIncidents::new(batch, &mut self.flap_states, live, change.thing, event)
         };
         if !matches!(change.cause, Cause::Stream | Cause::GoneEvent) {
             apply_edits(&mut thing, change, matches, min_version)?;
@@ -137,8 +147,10 @@ impl<'a> Incidents<'a> {
             thing.begin(subscription, Vec::from_iter(channels));
             thing.observe(subscription, Observation::FollowUp);
         }
+        thing.previous.clone_from(&change.previous);
         apply_change(&mut thing, change, matches);
-        Some(())
+        self.memberships.apply(&mut thing, change, matches);
+        notify_change(&mut thing, change, matches)
     }
 
     /// By subscription, the channels that were notified of the events that this one follows.
@@ -170,7 +182,9 @@ fn stored_incidents<'a>(
 ) -> LiveIncidents<'a> {
     let stored = batch.inputs.incidents(thing).iter();
     stored
-        .filter(|record| (record.state.phase == Phase::Notified) == is_stream)
+        .filter(|record| {
+            !record.state.is_group && (record.state.phase == Phase::Notified) == is_stream
+        })
         .map(|record| (record.subscription, TrackedIncident::stored(record)))
         .collect()
 }
@@ -202,7 +216,7 @@ fn apply_edits<'a>(
         (Cause::State, None) => inputs.text(&kept_event(thing.live)?)?,
         _ => thing.event.clone(),
     };
-    let matches = inputs.matches(event_type, &before, Scope::All, min_version);
+    let matches = inputs.matches(change.thing, &before, Scope::All, min_version);
     // The two events must be matched against the same version of the subscriptions. A catch-up
     // pass needs no such care, since it only ever opens incidents.
     if let Some((scope @ (Scope::All | Scope::TimeDependent), new)) = new_matches
@@ -215,6 +229,7 @@ fn apply_edits<'a>(
     let matches = thing.use_matches(matches?);
     let event = std::mem::replace(&mut thing.event, before);
     let origin = thing.origin.take();
+    thing.is_edit = true;
     for subscription in edited {
         let observation = thing.state_observation(subscription, matches);
         let observation = match thing.rule(subscription) {
@@ -225,6 +240,7 @@ fn apply_edits<'a>(
         thing.observe(subscription, observation);
     }
     (thing.event, thing.event_copy, thing.origin) = (event, None, origin);
+    thing.is_edit = false;
     Some(())
 }
 
@@ -265,7 +281,7 @@ fn apply_change<'a>(thing: &mut ThingIncidents<'_, 'a>, change: &Change<'a>, mat
             _ => continue,
         };
         let observation = match observation {
-            Observation::Recovered => thing.check_recovery(subscription, change.previous.as_ref()),
+            Observation::Recovered => thing.check_recovery(subscription),
             other => other,
         };
         thing.observe(subscription, observation);

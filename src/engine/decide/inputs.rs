@@ -5,12 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::change::EventRef;
+use super::change::{Change, EventRef};
 use crate::engine::evaluation::{
-    Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
+    ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
 };
 use crate::engine::flap_state::FlapState;
+use crate::engine::group::{GroupId, GroupRecord, Member};
 use crate::engine::incident::{IncidentRecord, WatchedValue};
+use crate::engine::inhibition::{CauseKey, Inhibition};
+use crate::engine::levels::HoldingLevels;
 use crate::engine::replica::Replica;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::{Snapshot, Wanted};
@@ -18,6 +21,7 @@ use crate::engine::source::SourceRecord;
 use crate::engine::stream::EventName;
 use crate::engine::update::{EventText, ThingId};
 use crate::model::{Id, Limits, Receiver, Time};
+use crate::xpath::Moment;
 
 /// What `decide` needs and was not given.
 #[derive(Default)]
@@ -148,7 +152,7 @@ impl<'a> Inputs<'a> {
     /// The event's matches, unless they are from a filter older than `min_version`.
     pub fn matches(
         &mut self,
-        event_type: &str,
+        thing: ThingId,
         event: &EventText,
         scope: Scope,
         min_version: Id,
@@ -156,9 +160,148 @@ impl<'a> Inputs<'a> {
         let found = self.evaluations.matches.get(&(event.digest, scope));
         let found = found.filter(|matches| matches.version >= min_version);
         if found.is_none() {
-            self.match_again(event_type, event, scope);
+            self.match_again(thing.0, event, scope);
         }
-        found
+        let candidates = &found?.state_candidates;
+        if candidates.is_empty() {
+            return found;
+        }
+        self.request_past(thing, event, candidates.iter().flat_map(|one| &one.moments));
+        self.or_request(None, Expression::StateCandidates(scope), event)
+    }
+
+    /// Which of the `change_candidates` among the event's matches this change does match.
+    pub fn change_matches(
+        &mut self,
+        change: &Change<'a>,
+        event: &EventText,
+        filtered: &Matches,
+    ) -> Option<&'a ChangeMatches> {
+        let found = (self.evaluations.changes).get(&(event.digest, change.previous_digest));
+        let found = found.filter(|found| found.matches.version == filtered.version);
+        if found.is_none() {
+            let candidates = filtered.change_candidates.iter();
+            self.request_past(change.thing, event, candidates.flat_map(|one| &one.moments));
+            if let Some((previous, digest)) = change.previous.as_ref().zip(change.previous_digest) {
+                let xml = self.text(previous)?.xml;
+                self.requests_for(&EventText { xml, digest });
+            }
+        }
+        self.or_request(
+            found,
+            Expression::ChangeCandidates(change.previous_digest),
+            event,
+        )
+    }
+
+    /// Asks for the thing's events that `ago()` will read.
+    fn request_past<'m>(
+        &mut self,
+        (event_type, key): ThingId,
+        event: &EventText,
+        moments: impl IntoIterator<Item = &'m Moment>,
+    ) {
+        for span in moments.into_iter().filter_map(|moment| moment.span()) {
+            if !(self.snapshot.earlier_events).contains_key(&(event.digest, span)) {
+                let wanted = self
+                    .missing
+                    .records
+                    .earlier_events
+                    .entry((event.digest, span));
+                wanted.or_insert_with(|| (event_type.to_owned(), key.to_owned()));
+            }
+        }
+    }
+
+    /// Which of the rule's levels hold, if it has any.
+    pub fn levels(
+        &mut self,
+        rule: &Rule,
+        thing: ThingId,
+        event: &EventText,
+        previous: Option<&EventText>,
+    ) -> Option<&'a Result<HoldingLevels, Fault>> {
+        rule.levels.first()?;
+        let expression = Expression::Levels(rule.id, previous.map(|text| text.digest));
+        let found = self.evaluations.levels.get(&(event.digest, expression));
+        if found.is_none() {
+            self.request_past(thing, event, &rule.moments);
+            previous.map(|previous| self.requests_for(previous));
+        }
+        self.or_request(found, expression, event)
+    }
+
+    /// The causes that would inhibit the rule's incident about this thing.
+    pub fn cause_keys(
+        &mut self,
+        rule: &Rule,
+        key: &str,
+        event: &EventText,
+    ) -> Result<Vec<CauseKey>, Fault> {
+        let same_key = rule.inhibited_by.iter().filter(|one| one.key.is_none());
+        let mut causes = Vec::from_iter(same_key.map(|one| (one.subscription, key.to_owned())));
+        if causes.len() < rule.inhibited_by.len() {
+            let found = self.evaluations.cause_keys.get(&(event.digest, rule.id));
+            let found = self.or_request(found, Expression::CauseKeys(rule.id), event);
+            causes.extend(found.cloned().transpose()?.unwrap_or_default());
+        }
+        Ok(causes)
+    }
+
+    pub fn inhibition(&mut self, owner: Id, causes: &[CauseKey]) -> Option<Inhibition> {
+        Inhibition::longest(causes.iter().filter_map(|cause| {
+            let key = (owner, cause.clone());
+            let loaded = self.snapshot.causes.get(&key);
+            if loaded.is_none() {
+                self.missing.records.causes.insert(key);
+            }
+            *loaded?
+        }))
+    }
+
+    /// The name of the thing's group, if the rule has a `group`.
+    pub fn group_name(
+        &mut self,
+        rule: &Rule,
+        event: &EventText,
+    ) -> Option<&'a Result<String, Fault>> {
+        rule.group.as_ref()?;
+        let found = self.evaluations.group_names.get(&(event.digest, rule.id));
+        self.or_request(found, Expression::GroupName(rule.id), event)
+    }
+
+    pub fn members(&mut self, (event_type, key): ThingId) -> Option<&'a [Member]> {
+        let thing = (event_type.to_owned(), key.to_owned());
+        let loaded = self.snapshot.groups.members.get(&thing);
+        if loaded.is_none() {
+            self.missing.records.groups.members.insert(thing);
+        }
+        loaded.map(Vec::as_slice)
+    }
+
+    pub fn groups(&mut self, (event_type, name): ThingId) -> &'a [GroupRecord] {
+        let name = (event_type.to_owned(), name.to_owned());
+        let loaded = self.snapshot.groups.groups.get(&name);
+        if loaded.is_none() {
+            self.missing.records.groups.groups.insert(name);
+        }
+        loaded.map_or(&[], Vec::as_slice)
+    }
+
+    pub fn matching_keys(&mut self, group: &GroupId) -> Option<&'a [String]> {
+        let loaded = self.snapshot.groups.matching_keys.get(group);
+        if loaded.is_none() {
+            self.missing
+                .records
+                .groups
+                .matching_keys
+                .insert(group.clone());
+        }
+        loaded.map(Vec::as_slice)
+    }
+
+    pub fn caught_up_version(&self) -> Id {
+        self.snapshot.groups.caught_up_version
     }
 
     pub fn match_again(&mut self, event_type: &str, event: &EventText, scope: Scope) {
@@ -182,25 +325,37 @@ impl<'a> Inputs<'a> {
     }
 
     /// The result of the rule's `restore_when`, if it has one.
-    pub fn restores(&mut self, rule: &Rule, event: &EventText) -> Option<&'a Result<bool, Fault>> {
+    pub fn restores(
+        &mut self,
+        rule: &Rule,
+        thing: ThingId,
+        event: &EventText,
+    ) -> Option<&'a Result<bool, Fault>> {
         rule.restore_when.as_ref()?;
         let found = self.evaluations.restores.get(&(event.digest, rule.id));
+        if found.is_none() {
+            self.request_past(thing, event, &rule.moments);
+        }
         self.or_request(found, Expression::RestoreWhen(rule.id), event)
     }
 
-    /// The field whose loss since `matched` is why the rule does not match `event`, if that is so.
+    /// The field whose loss since `matched` is why the rule, or its level at this position, does not
+    /// match `event`, if that is so.
     pub fn lost_field(
         &mut self,
         rule: &Rule,
+        level: Option<usize>,
         matched: &EventText,
         event: &EventText,
     ) -> Option<&'a str> {
-        let key = (event.digest, rule.id, matched.digest);
-        let found = self.evaluations.lost_values.get(&key);
+        let expression = Expression::LostValue(rule.id, level, matched.digest);
+        let found = self
+            .evaluations
+            .lost_values
+            .get(&(event.digest, expression));
         if found.is_none() {
             self.requests_for(matched);
         }
-        let expression = Expression::LostValue(rule.id, matched.digest);
         self.or_request(found, expression, event)?.as_deref()
     }
 

@@ -6,8 +6,11 @@
 
 mod batch;
 mod change;
+mod changes;
+mod group_incidents;
 mod incidents;
 mod inputs;
+mod members;
 mod streams;
 mod thing_incidents;
 mod things;
@@ -32,6 +35,9 @@ use things::ChangedThings;
 
 /// A batch ends with the update that takes it to this many notices, to keep its commit short.
 const NOTICES_PER_BATCH: usize = 10_000;
+
+/// A batch of at least this many updates may be only a part of a view.
+const LARGE_BATCH: usize = 500;
 
 /// Applies as many of the updates as fit one batch, in order, and at least one.
 pub(crate) fn decide<'a>(
@@ -63,6 +69,10 @@ pub(crate) fn decide<'a>(
         }
         decision.batch.changeset.applied += 1;
     }
+    let has_events = updates.iter().any(|one| matches!(one, Update::Thing(..)));
+    let may_be_partial =
+        updates.len() >= LARGE_BATCH || decision.batch.changeset.applied < updates.len();
+    (decision.incidents).decide_groups(&mut decision.batch, has_events && may_be_partial);
     *ids = decision.batch.ids;
     let mut changeset = decision.batch.changeset;
     decision.batch.inputs.finish()?;
@@ -158,6 +168,9 @@ impl<'a> Decision<'a> {
     }
 
     fn recheck(&mut self, thing: &'a StoredThing, reason: Recheck) {
+        if reason == Recheck::Timer {
+            self.incidents.add_due_groups(&mut self.batch, thing);
+        }
         let change = (self.things.recheck(&mut self.batch, thing, reason))
             .or_else(|| self.things.recheck_stream(&mut self.batch, thing, reason));
         if let Some(change) = change {

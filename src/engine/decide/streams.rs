@@ -140,7 +140,7 @@ pub(super) fn concerns<'a>(
     // A count of comments must not announce an old entry.
     let inputs = &mut thing.batch.inputs;
     inputs.text(before).is_some_and(|before| {
-        let matches = inputs.matches(thing.id.0, &before, Scope::All, rule.version);
+        let matches = inputs.matches(thing.id, &before, Scope::All, rule.version);
         let is_newly_matched =
             matches.is_some_and(|all| all.matched.binary_search(&subscription).is_err());
         let watched =

@@ -9,8 +9,11 @@ use crate::engine::detail::WithdrawalReason;
 use crate::engine::evaluation::{Matches, TOO_COSTLY};
 use crate::engine::flap_state::FlapState;
 use crate::engine::incident::{
-    self, Incident, IncidentRecord, Latest, Observation, Phase, PlannedNotice, RuleContext,
+    self, Incident, IncidentRecord, Latest, LevelReading, Observation, Phase, PlannedNotice,
+    RuleContext,
 };
+use crate::engine::inhibition::InhibitionWait;
+use crate::engine::reporting::ReportPace;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{EventText, ThingId};
@@ -57,12 +60,50 @@ pub(super) struct ThingIncidents<'b, 'a> {
     /// The oldest version of the subscriptions among the matches in use.
     pub filter_version: Id,
     pub lost_columns: &'b [String],
-    pub reporters: &'b Reporters<'a>,
+    /// `None` for a group.
+    pub reporters: Option<&'b Reporters<'a>>,
     /// For the next observation: the lost field's name, and the last event that had it.
     pub lost_value: Option<(&'a str, EventText<'a>)>,
+    /// The thing's event before this one, if the change replaces one.
+    pub previous: Option<EventRef<'a>>,
+    /// The ID of the copy that has both events, once a notice about the change refers to it.
+    pub change_copy: Option<Id>,
+    /// The event is an aggregate of too few sites.
+    pub is_incomplete: bool,
+    /// The observations are about an edit of their subscriptions, and not about a new event.
+    pub is_edit: bool,
+    /// The "thing" is a group.
+    pub is_group: bool,
 }
 
-impl<'a> ThingIncidents<'_, 'a> {
+impl<'b, 'a> ThingIncidents<'b, 'a> {
+    pub fn new(
+        batch: &'b mut Batch<'a>,
+        flap_states: &'b mut FlapStates<'a>,
+        live: &'b mut LiveIncidents<'a>,
+        id: ThingId<'a>,
+        event: EventText<'a>,
+    ) -> Self {
+        Self {
+            batch,
+            flap_states,
+            live,
+            id,
+            event,
+            event_copy: None,
+            origin: None,
+            filter_version: Id::LAST,
+            lost_columns: &[],
+            reporters: None,
+            lost_value: None,
+            previous: None,
+            change_copy: None,
+            is_incomplete: false,
+            is_edit: false,
+            is_group: false,
+        }
+    }
+
     pub fn rule(&mut self, subscription: Id) -> Option<&'a Rule> {
         let rule = self.batch.inputs.rule(subscription, self.id.0);
         rule.filter(|rule| self.is_readable(rule))
@@ -86,6 +127,7 @@ impl<'a> ThingIncidents<'_, 'a> {
     /// Notes the matches' version, and pauses the subscriptions that ran out of steps.
     pub fn use_matches<'m>(&mut self, matches: &'m Matches) -> &'m Matches {
         self.filter_version = self.filter_version.min(matches.version);
+        self.is_incomplete = matches.is_incomplete;
         for subscription in &matches.over_budget {
             if self.rule(*subscription).is_some() {
                 let reason = format!("on events of type {} it {TOO_COSTLY}", self.id.0);
@@ -98,22 +140,34 @@ impl<'a> ThingIncidents<'_, 'a> {
 
     /// What the event, as the thing's state, means to one subscription.
     pub fn state_observation(&mut self, subscription: Id, matches: &Matches) -> Observation {
-        if (self.rule(subscription)).is_some_and(|rule| !self.reporters.include_one_of(rule)) {
+        if self.is_out_of_reach(subscription) {
             return Observation::Gone;
         }
         if self.reads_lost_column(subscription) {
             return Observation::TimePassed;
         }
-        if matches.matched.binary_search(&subscription).is_ok() {
-            return Observation::Matches;
+        match self.rule(subscription) {
+            Some(rule) if rule.group.is_some() || rule.is_about_changes() => Observation::Withdrawn,
+            _ if matches.matched.binary_search(&subscription).is_ok() => Observation::Matches,
+            _ => self.recovery_observation(subscription, matches),
         }
-        if matches.is_incomplete {
+    }
+
+    /// Whether the subscription names its sources, and none of them reports the thing.
+    pub fn is_out_of_reach(&mut self, subscription: Id) -> bool {
+        let known = self.rule(subscription).zip(self.reporters);
+        known.is_some_and(|(rule, reporters)| !reporters.include_one_of(rule))
+    }
+
+    /// What an event that does not match says about a recovery.
+    pub fn recovery_observation(&mut self, subscription: Id, matches: &Matches) -> Observation {
+        if matches.is_incomplete || matches.undecided.contains(&subscription) {
             return Observation::Inconclusive;
         }
         let Some(rule) = self.rule(subscription) else {
             return Observation::Withdrawn;
         };
-        match self.batch.inputs.restores(rule, &self.event) {
+        match self.batch.inputs.restores(rule, self.id, &self.event) {
             None | Some(Ok(true)) => Observation::Recovered,
             Some(Ok(false)) => Observation::Inconclusive,
             Some(Err(fault)) => {
@@ -132,15 +186,11 @@ impl<'a> ThingIncidents<'_, 'a> {
 
     /// A thing that no longer matches has recovered only if the values that made it match are still
     /// there. Otherwise it is gone.
-    pub fn check_recovery(
-        &mut self,
-        subscription: Id,
-        previous: Option<&EventRef<'a>>,
-    ) -> Observation {
+    pub fn check_recovery(&mut self, subscription: Id) -> Observation {
         let record = &self.live[&subscription].record;
         let last_match = match record.state.latest {
             _ if record.state.phase != Phase::Open => None,
-            Latest::Matching => previous.cloned(),
+            Latest::Matching => self.previous.clone(),
             Latest::Absent | Latest::Lingering => {
                 (record.event).map(|copy| EventRef::Stored(StoredEvent::Copy(copy)))
             }
@@ -148,24 +198,38 @@ impl<'a> ThingIncidents<'_, 'a> {
         };
         let rule = self.rule(subscription);
         let rule = rule.filter(|rule| !rule.is_link);
-        self.lost_value = rule.zip(last_match).and_then(|(rule, last_match)| {
-            let inputs = &mut self.batch.inputs;
-            let matched = inputs.text(&last_match)?;
-            if differs_only_in_numbers(&matched.xml, &self.event.xml) {
-                return None;
-            }
-            Some((inputs.lost_field(rule, &matched, &self.event)?, matched))
-        });
+        self.lost_value =
+            rule.and_then(|rule| self.find_lost_value(rule, None, last_match.as_ref()));
         match self.lost_value {
             Some(_) => Observation::Gone,
             None => Observation::Recovered,
         }
     }
 
+    /// The field whose loss is why the rule, or its level at this position, no longer matches, with
+    /// the last event that had it.
+    pub fn find_lost_value(
+        &mut self,
+        rule: &Rule,
+        level: Option<usize>,
+        last_match: Option<&EventRef<'a>>,
+    ) -> Option<(&'a str, EventText<'a>)> {
+        let inputs = &mut self.batch.inputs;
+        let matched = inputs.text(last_match?)?;
+        if differs_only_in_numbers(&matched.xml, &self.event.xml) {
+            return None;
+        }
+        Some((
+            inputs.lost_field(rule, level, &matched, &self.event)?,
+            matched,
+        ))
+    }
+
     /// Begins an incident, unless the subscription has one. `notified` are the channels that
     /// already know about the thing.
     pub fn begin(&mut self, subscription: Id, notified: Vec<Id>) {
-        let Some(rule) = self.rule(subscription) else {
+        let rule = self.rule(subscription);
+        let Some(rule) = rule.filter(|rule| rule.group.is_some() == self.is_group) else {
             return;
         };
         let changeset = &mut self.batch.changeset;
@@ -252,11 +316,18 @@ impl<'a> ThingIncidents<'_, 'a> {
             true => None,
             false => inputs.muted_until(rule, &self.event),
         };
+        let causes = inputs.cause_keys(rule, self.id.1, &self.event);
+        let (causes, levels) = match (causes, self.read_levels(rule, &record.state, observation)) {
+            (Ok(causes), Ok(levels)) => (causes, levels),
+            (Err(fault), _) | (_, Err(fault)) => return self.pause(rule.id, fault),
+        };
         let context = RuleContext {
             rule,
             now,
             watched,
             muted_until,
+            inhibition: self.batch.inputs.inhibition(rule.owner, &causes),
+            levels,
             lost_field: lost_value.as_ref().map(|(field, _)| *field),
         };
         let state = &mut record.state;
@@ -275,12 +346,55 @@ impl<'a> ThingIncidents<'_, 'a> {
         let opens = record.event.is_none() && state.notified_at.is_some();
         match lost_value {
             Some((_, last_match)) if outlasts => record.event = Some(self.copy(last_match)),
+            _ if opens && rule.is_about_changes() => record.event = Some(self.change_copy()),
             _ if outlasts || opens => record.event = Some(self.event_copy()),
             _ => {}
+        }
+        if !rule.inhibited_by.is_empty() && !planned.is_empty() {
+            let (incident, owner) = (record.id, rule.owner);
+            (self.batch.changeset.inhibition_waits).push(InhibitionWait {
+                incident,
+                owner,
+                causes,
+            });
         }
         for notice in planned {
             self.add_notices(rule, record.id, notice);
         }
+    }
+
+    fn read_levels(
+        &mut self,
+        rule: &Rule,
+        incident: &Incident,
+        observation: Observation,
+    ) -> Result<LevelReading<'a>, Pause> {
+        let is_new_event = observation != Observation::TimePassed && !self.is_incomplete;
+        let mut reading = LevelReading {
+            is_conclusive: self.is_edit || is_new_event,
+            is_edit: self.is_edit,
+            ..LevelReading::default()
+        };
+        if rule.levels.is_empty()
+            || matches!(observation, Observation::Recovered | Observation::Gone)
+        {
+            return Ok(reading);
+        }
+        reading.is_conclusive &= !self.reads_lost_column(rule.id);
+        let inputs = &mut self.batch.inputs;
+        let previous = self.previous.as_ref().filter(|_| rule.is_about_changes());
+        let previous = previous.and_then(|previous| inputs.text(previous));
+        let holding = inputs.levels(rule, self.id, &self.event, previous.as_ref());
+        reading.holding = holding.cloned().transpose()?.unwrap_or_default();
+        let left = incident::left_channels(incident, rule, reading.holding, self.batch.now);
+        for (position, level) in rule.levels.iter().enumerate() {
+            if holding.is_some() && level.channels.iter().any(|one| left.contains(one)) {
+                let lost =
+                    self.find_lost_value(rule, Some(position), self.previous.clone().as_ref());
+                reading.lost_field = reading.lost_field.or(lost.map(|(field, _)| field));
+            }
+        }
+        Ok(reading)
     }
 
     fn with_flap_state<T>(&mut self, rule: &Rule, change: impl FnOnce(&mut FlapState) -> T) -> T {
@@ -319,15 +433,60 @@ impl<'a> ThingIncidents<'_, 'a> {
             let receivers = self.batch.inputs.receivers(&channels);
             channels.retain(|channel| receivers.get(channel) == Some(&Receiver::Pager));
         }
-        if channels.is_empty() {
-            return;
+        if kind == NoticeKind::Withdrawn {
+            let receivers = self.batch.inputs.receivers(&channels);
+            channels.retain(|channel| {
+                receivers
+                    .get(channel)
+                    .is_some_and(|one| *one != Receiver::Person)
+            });
         }
-        let event = self.event_copy();
-        self.batch.changeset.notices.push(NewNotice {
-            incident: Some(incident),
-            origin: self.origin.filter(|_| rule.degraded.is_some()),
-            ..NewNotice::new(&mut self.batch.ids, channels, rule, kind, event, detail)
-        });
+        let pace = ReportPace {
+            is_held: !rule.inhibited_by.is_empty(),
+            ..rule.pace
+        };
+        // A level's own channels don't wait for the hours of delivery.
+        let of_levels = Vec::from_iter(channels.extract_if(.., |one| rule.is_level_channel(*one)));
+        for (channels, pace) in [(channels, pace), (of_levels, pace.at_any_hour())] {
+            if channels.is_empty() {
+                continue;
+            }
+            let event = match rule.is_about_changes()
+                || (kind == NoticeKind::Changed && rule.watch.is_some())
+            {
+                true => self.change_copy(),
+                false => self.event_copy(),
+            };
+            self.batch.changeset.notices.push(NewNotice {
+                incident: Some(incident),
+                origin: self.origin.filter(|_| rule.degraded.is_some()),
+                pace,
+                ..NewNotice::new(
+                    &mut self.batch.ids,
+                    channels,
+                    rule,
+                    kind,
+                    event,
+                    detail.clone(),
+                )
+            });
+        }
+    }
+
+    /// A copy of the event that also has the one before it, if there is one.
+    fn change_copy(&mut self) -> Id {
+        if self.change_copy.is_none()
+            && let Some(previous) = &self.previous
+            && let Some(previous) = self.batch.inputs.text(previous)
+        {
+            let id = self.copy(self.event.clone());
+            self.batch
+                .changeset
+                .previous_events
+                .insert(id, previous.xml);
+            self.change_copy = Some(id);
+        }
+        self.change_copy.unwrap_or_else(|| self.event_copy())
     }
 
     fn event_copy(&mut self) -> Id {
@@ -343,7 +502,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         id
     }
 
-    fn pause(&mut self, subscription: Id, pause: Pause) {
+    pub fn pause(&mut self, subscription: Id, pause: Pause) {
         self.batch.changeset.pauses.insert(subscription, pause);
     }
 }

@@ -5,11 +5,12 @@ use foldhash::HashMap;
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef, Reporters, StreamChange};
 use crate::engine::changeset::Changeset;
+use crate::engine::history::HistoryEntry;
 use crate::engine::replica::{Candidate, MAX_OUTDATED_POLLS, Replica, elect_leader};
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::source::SourceRecord;
 use crate::engine::update::{
-    EventText, IngestOptions, Recheck, StoredThing, ThingId, ThingUpdate, UpdateKind,
+    Digest, EventText, IngestOptions, Recheck, StoredThing, ThingId, ThingUpdate, UpdateKind,
 };
 use crate::model::{Mode, Span};
 
@@ -64,6 +65,7 @@ impl<'a> ChangedThings<'a> {
         let edited_from = (facts.filter(|facts| facts.is_entry))
             .and_then(|_| replicas.iter().find(is_own))
             .map(TrackedReplica::event);
+        let before = current(replicas).map(|one| (one.source, one.replica.digest));
         let outcome = update_own_replica(batch, replicas, source, options, update);
 
         let has_new_event = matches!(outcome, ReplicaChange::NewEvent);
@@ -117,6 +119,8 @@ impl<'a> ChangedThings<'a> {
             }
             _ => return None,
         };
+        let after = leader.map(|one| (one.source, one.replica.digest));
+        add_history(batch, thing, [before, after], &event);
         if reporters.unchanged_leader.is_none() {
             *batch.changeset.change_counts.entry(source.id).or_default() += 1;
         }
@@ -126,6 +130,7 @@ impl<'a> ChangedThings<'a> {
         };
         Some(Change {
             previous,
+            previous_digest: before.map(|(_, digest)| digest),
             lost_columns,
             reporters,
             stream: StreamChange {
@@ -159,6 +164,7 @@ impl<'a> ChangedThings<'a> {
             reporters: reporters(replicas),
             stream: StreamChange::default(),
             previous: None,
+            previous_digest: None,
             origin: None,
             lost_columns: leader
                 .map(|one| one.lost_columns(batch))
@@ -254,6 +260,34 @@ fn reporters<'a>(replicas: &[TrackedReplica<'a>]) -> Reporters<'a> {
             .map(|one| one.source.name.as_str())
             .collect(),
         unchanged_leader: None,
+    }
+}
+
+/// Records a thing's new event, or its end, if its source keeps history. The pair has the leading
+/// source and the event's digest before the change and after it.
+fn add_history<'a>(
+    batch: &mut Batch<'a>,
+    thing: ThingId<'a>,
+    [before, after]: [Option<(&SourceRecord, Digest)>; 2],
+    event: &EventRef<'a>,
+) {
+    let [before, after] = [before, after].map(|one| {
+        let kept = one.filter(|(source, _)| source.history.is_some());
+        kept.map(|(source, digest)| (source.id, digest))
+    });
+    let entry = match (before, after) {
+        _ if before == after => None,
+        (_, Some((source, _))) => batch.inputs.text(event).map(|text| (source, text.xml)),
+        (before, None) => before.map(|(source, _)| (source, "".into())),
+    };
+    if let Some((source, xml)) = entry {
+        let id = batch.ids.take();
+        (batch.changeset.history).push(HistoryEntry {
+            id,
+            source,
+            thing,
+            xml,
+        });
     }
 }
 

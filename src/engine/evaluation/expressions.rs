@@ -1,18 +1,22 @@
-//! Evaluating `watch`, `restore_when` and mutes on single events, and looking for lost values.
+//! Evaluating the expressions that the engine has asked for, one event at a time.
 
 use foldhash::HashMap;
 
-use super::budgets::{Budgets, EventMeter, Spender, TOO_COSTLY};
-use super::results::{Evaluations, Expression, ExpressionRequests, Fault};
+use super::budgets::{Budgets, Spender, TOO_COSTLY};
+use super::conditions::{self, match_candidates, moments_of};
+use super::results::{
+    ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, Matches, Scope,
+};
+use super::runner::{ExpressionRunner, Subject};
 use crate::engine::incident::WatchedValue;
 use crate::engine::language::Language;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::{ActiveMute, Snapshot};
-use crate::engine::update::digest;
+use crate::engine::update::{Digest, EventText, digest};
 use crate::explain::{self, builder::recovery::is_optional_margin};
 use crate::model::{Id, Namespaces, Time};
 use crate::xml::{self, Document};
-use crate::xpath::{Environment, Evaluator, Focus, Item, Value, XPath};
+use crate::xpath::{Environment, Item, Moment, Requirement, Value};
 
 /// The `watch` that changes with anything in the event.
 pub(crate) const WHOLE_EVENT: &str = "/";
@@ -29,190 +33,206 @@ pub(crate) fn evaluate_expressions(
     now: Time,
     evaluations: &mut Evaluations,
 ) {
-    let mut evaluator = ExpressionRunner {
-        language,
-        budgets,
-        meter: budgets.meter(0, language.limits.steps, now),
-        now,
-        parsed: HashMap::default(),
-    };
-    let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
-    for (&event, (xml, expressions)) in requests.iter().filter(|(_, (_, all))| !all.is_empty()) {
-        evaluator.meter = budgets.meter(xml.len(), language.limits.steps, now);
-        let mut earlier_events = HashMap::default();
+    let mut runner = ExpressionRunner::new(language, budgets, now);
+    for (&digest, (xml, expressions)) in requests.iter().filter(|(_, (_, all))| !all.is_empty()) {
+        runner.meter = budgets.meter(xml.len(), language.limits.steps, now);
         let document = xml::read::parse(xml, &language.limits).ok();
-        let document = document.as_ref();
+        let mut event = RequestedEvent {
+            digest,
+            document: document.as_ref(),
+            requests,
+            snapshot,
+            language,
+            last_matches: HashMap::default(),
+        };
         for &expression in expressions {
-            match expression {
-                Expression::Watch(id) => {
-                    let watched = rule(id).and_then(|rule| evaluator.watch(rule, event, document));
-                    evaluations
-                        .watched
-                        .extend(watched.map(|value| ((event, id), value)));
-                }
-                Expression::RestoreWhen(id) => {
-                    let restores = rule(id).and_then(|rule| evaluator.restores(rule, document));
-                    evaluations
-                        .restores
-                        .extend(restores.map(|value| ((event, id), value)));
-                }
-                Expression::LostValue(id, earlier) => {
-                    let before = earlier_events.entry(earlier).or_insert_with(|| {
-                        xml::read::parse(&requests.get(&earlier)?.0, &language.limits).ok()
+            event.evaluate(&mut runner, expression, evaluations);
+        }
+    }
+}
+
+struct RequestedEvent<'d> {
+    digest: Digest,
+    document: Option<&'d Document<'d>>,
+    requests: &'d ExpressionRequests,
+    snapshot: &'d Snapshot,
+    language: &'d Language,
+    /// The earlier events in which lost values are looked for.
+    last_matches: HashMap<Digest, Option<Document<'d>>>,
+}
+
+impl<'d> RequestedEvent<'d> {
+    /// Returns `None` if something that the expression needs was not loaded.
+    fn evaluate(
+        &mut self,
+        runner: &mut ExpressionRunner,
+        expression: Expression,
+        results: &mut Evaluations,
+    ) -> Option<()> {
+        let (event, document, snapshot) = (self.digest, self.document, self.snapshot);
+        let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
+        let present = Subject {
+            document,
+            past: &[],
+        };
+        match expression {
+            Expression::Watch(id) => {
+                let watched = watch(runner, rule(id)?, event, present)?;
+                results.watched.insert((event, id), watched);
+            }
+            Expression::RestoreWhen(id) => {
+                let rule = rule(id)?;
+                let (text, past) = (
+                    rule.restore_when.as_ref()?,
+                    &self.past(&rule.moments, None)?,
+                );
+                let subject = Subject { document, past };
+                let restores =
+                    runner.evaluate_for(rule, ("restore_when", 0), text, subject, |value| {
+                        value.boolean()
                     });
-                    let events = before.as_ref().zip(document);
-                    let lost = rule(id)
-                        .zip(events)
-                        .and_then(|(rule, events)| evaluator.lost_value(rule, events));
-                    evaluations.lost_values.insert((event, id, earlier), lost);
-                }
-                Expression::Mutes(owner) => {
-                    let mutes = snapshot.mutes.get(&owner).into_iter().flatten();
-                    let covering = mutes.filter(|mute| evaluator.covers(mute, owner, document));
-                    let covering = covering.map(|mute| mute.id).collect();
-                    evaluations.mutes.insert((event, owner), covering);
-                }
+                results.restores.insert((event, id), restores);
+            }
+            Expression::LostValue(id, level, earlier) => {
+                let (requests, limits) = (self.requests, &self.language.limits);
+                let before = self.last_matches.entry(earlier);
+                let before = before
+                    .or_insert_with(|| xml::read::parse(&requests.get(&earlier)?.0, limits).ok());
+                let events = before.as_ref().zip(document);
+                let lost = (rule(id).zip(events))
+                    .and_then(|(rule, events)| lost_value(runner, rule, level, events));
+                results.lost_values.insert((event, expression), lost);
+            }
+            Expression::Mutes(owner) => {
+                let mutes = snapshot.mutes.get(&owner).into_iter().flatten();
+                let covering = mutes.filter(|mute| covers(runner, mute, owner, present));
+                let covering = covering.map(|mute| mute.id).collect();
+                results.mutes.insert((event, owner), covering);
+            }
+            Expression::StateCandidates(scope) => {
+                let matches = results.matches.get_mut(&(event, scope))?;
+                let past = &self.past(&moments_of(&matches.state_candidates), None)?;
+                let candidates = std::mem::take(&mut matches.state_candidates);
+                match_candidates(runner, &candidates, Subject { document, past }, matches);
+            }
+            Expression::ChangeCandidates(previous) => {
+                let filtered = results.matches.get(&(event, Scope::All))?;
+                let candidates = &filtered.change_candidates;
+                let past = &self.past(&moments_of(candidates), previous)?;
+                let mut matches = Matches {
+                    version: filtered.version,
+                    ..Matches::default()
+                };
+                match_candidates(runner, candidates, Subject { document, past }, &mut matches);
+                let text = previous
+                    .filter(|_| !matches.matched.is_empty())
+                    .and_then(|digest| {
+                        let xml = self.requests.get(&digest)?.0.clone().into();
+                        Some(EventText { xml, digest })
+                    });
+                results.changes.insert(
+                    (event, previous),
+                    ChangeMatches {
+                        matches,
+                        previous: text,
+                    },
+                );
+            }
+            Expression::Levels(id, previous) => {
+                let past = &self.past(&rule(id)?.moments, previous)?;
+                let holding = conditions::levels(runner, rule(id)?, Subject { document, past });
+                results.levels.insert((event, expression), holding);
+            }
+            Expression::GroupName(id) => {
+                let name = conditions::group_name(runner, rule(id)?, present)?;
+                results.group_names.insert((event, id), name);
+            }
+            Expression::CauseKeys(id) => {
+                let keys = conditions::cause_keys(runner, rule(id)?, present);
+                results.cause_keys.insert((event, id), keys);
             }
         }
+        Some(())
+    }
+
+    /// The thing's events at these moments. `None` if one of them was not loaded.
+    fn past(
+        &self,
+        moments: &[Moment],
+        previous: Option<Digest>,
+    ) -> Option<Vec<(Moment, Document<'d>)>> {
+        let mut past = Vec::new();
+        for &moment in moments {
+            let xml: Option<&'d str> = match (moment, previous) {
+                (Moment::Previous, None) => None,
+                (Moment::Previous, Some(previous)) => Some(&self.requests.get(&previous)?.0),
+                (Moment::Ago(span), _) => {
+                    let earlier = self.snapshot.earlier_events.get(&(self.digest, span))?;
+                    earlier.as_ref().map(|earlier| &*earlier.xml)
+                }
+            };
+            let document = xml.and_then(|xml| xml::read::parse(xml, &self.language.limits).ok());
+            past.extend(document.map(|document| (moment, document)));
+        }
+        Some(past)
     }
 }
 
-struct ExpressionRunner<'a> {
-    language: &'a Language,
-    budgets: &'a Budgets,
-    /// Of the event in hand.
-    meter: EventMeter<'a>,
-    now: Time,
-    /// By the ID of the subscription or mute, and the key that holds the expression.
-    parsed: HashMap<(Id, &'static str), Result<XPath, String>>,
+fn watch(
+    runner: &mut ExpressionRunner,
+    rule: &Rule,
+    event: Digest,
+    subject: Subject,
+) -> Option<Result<WatchedValue, Fault>> {
+    let text = rule.watch.as_ref()?;
+    let value = match text.trim() {
+        WHOLE_EVENT => Ok(event),
+        _ => runner.evaluate_for(rule, ("watch", 0), text, subject, fingerprint),
+    };
+    let expression = digest(text);
+    Some(value.map(|value| WatchedValue { expression, value }))
 }
 
-impl ExpressionRunner<'_> {
-    fn watch(
-        &mut self,
-        rule: &Rule,
-        event: i64,
-        document: Option<&Document>,
-    ) -> Option<Result<WatchedValue, Fault>> {
-        let text = rule.watch.as_ref()?;
-        let value = match text.trim() {
-            WHOLE_EVENT => Ok(event),
-            _ => self.evaluate_for(rule, "watch", text, document, fingerprint),
-        };
-        let expression = digest(text);
-        Some(value.map(|value| WatchedValue { expression, value }))
+fn lost_value(
+    runner: &mut ExpressionRunner,
+    rule: &Rule,
+    level: Option<usize>,
+    (before, after): (&Document, &Document),
+) -> Option<String> {
+    let (spender, now) = (Spender::subscription(rule.id), runner.now);
+    let steps = (runner.meter.steps_for(spender)).saturating_mul(LOST_VALUE_STEP_FACTOR);
+    let (place, text, restore_when) = match level {
+        Some(position) => (("level", position), &rule.levels.get(position)?.xpath, None),
+        None => (("xpath", 0), &rule.xpath, rule.restore_when.as_ref()),
+    };
+    let xpath = runner.parse((rule.id, place), text, (&rule.namespaces, rule.strict));
+    let mut xpath = xpath.ok()?.clone();
+    // A `restore_when` of the user's own decides alone.
+    if restore_when.is_some_and(|text| !is_optional_margin(&xpath, text)) {
+        return None;
     }
+    if !rule.moments.is_empty() {
+        xpath = xpath.without_past(Requirement::IsComparable);
+    }
+    explain::lost_value(&xpath, before, after, Environment { now, steps }).unwrap_or_else(|_| {
+        // The search has run out of steps, so nothing has shown a recovery.
+        runner.meter.spend(spender, steps);
+        Some("value".into())
+    })
+}
 
-    fn restores(
-        &mut self,
-        rule: &Rule,
-        document: Option<&Document>,
-    ) -> Option<Result<bool, Fault>> {
-        let text = rule.restore_when.as_ref()?;
-        Some(
-            self.evaluate_for(rule, "restore_when", text, document, |value| {
-                value.boolean()
-            }),
-        )
+/// A mute that can't be evaluated covers nothing, so that no notice is lost.
+fn covers(runner: &mut ExpressionRunner, mute: &ActiveMute, owner: Id, subject: Subject) -> bool {
+    let spender = Spender {
+        expression: mute.id,
+        holder: owner,
+    };
+    let (key, dialect) = ((spender, ("xpath", 0)), (&Namespaces::new(), false));
+    let covers = runner.metered(key, &mute.xpath, dialect, subject, |value| value.boolean());
+    if covers.as_ref().is_err_and(|problem| problem == TOO_COSTLY) {
+        runner.budgets.fail_mute(mute.id);
     }
-
-    fn lost_value(
-        &mut self,
-        rule: &Rule,
-        (before, after): (&Document, &Document),
-    ) -> Option<String> {
-        let (spender, now) = (Spender::subscription(rule.id), self.now);
-        let steps = (self.meter.steps_for(spender)).saturating_mul(LOST_VALUE_STEP_FACTOR);
-        let xpath = self.parse(
-            (rule.id, "xpath"),
-            &rule.xpath,
-            (&rule.namespaces, rule.strict),
-        );
-        let xpath = xpath.ok()?;
-        // A `restore_when` of the user's own decides alone.
-        if (rule.restore_when.as_ref()).is_some_and(|text| !is_optional_margin(xpath, text)) {
-            return None;
-        }
-        explain::lost_value(xpath, before, after, Environment { now, steps }).unwrap_or_else(|_| {
-            // The search has run out of steps, so nothing has shown a recovery.
-            self.meter.spend(spender, steps);
-            Some("value".into())
-        })
-    }
-
-    /// A mute that can't be evaluated covers nothing, so that no notice is lost.
-    fn covers(&mut self, mute: &ActiveMute, owner: Id, document: Option<&Document>) -> bool {
-        let spender = Spender {
-            expression: mute.id,
-            holder: owner,
-        };
-        let dialect = (&Namespaces::new(), false);
-        let covers = self.metered(
-            (spender, "xpath"),
-            &mute.xpath,
-            dialect,
-            document,
-            |value| value.boolean(),
-        );
-        if covers.as_ref().is_err_and(|problem| problem == TOO_COSTLY) {
-            self.budgets.fail_mute(mute.id);
-        }
-        covers == Ok(true)
-    }
-
-    fn evaluate_for<T>(
-        &mut self,
-        rule: &Rule,
-        key: &'static str,
-        text: &str,
-        document: Option<&Document>,
-        read: fn(Value) -> T,
-    ) -> Result<T, Fault> {
-        let dialect = (&rule.namespaces, rule.strict);
-        self.metered(
-            (Spender::subscription(rule.id), key),
-            text,
-            dialect,
-            document,
-            read,
-        )
-        .map_err(|problem| Fault {
-            version: rule.version,
-            reason: format!("its {key} {problem}"),
-        })
-    }
-
-    fn parse(
-        &mut self,
-        key: (Id, &'static str),
-        text: &str,
-        (namespaces, strict): (&Namespaces, bool),
-    ) -> Result<&XPath, String> {
-        let parsed = self.parsed.entry(key).or_insert_with(|| {
-            let xpath = self.language.parse(text, namespaces, strict);
-            xpath.map_err(|error| format!("no longer reads: {error}"))
-        });
-        parsed.as_ref().map_err(String::clone)
-    }
-
-    /// Evaluates an expression within its owner's budget.
-    fn metered<T>(
-        &mut self,
-        (spender, key): (Spender, &'static str),
-        text: &str,
-        dialect: (&Namespaces, bool),
-        document: Option<&Document>,
-        read: fn(Value) -> T,
-    ) -> Result<T, String> {
-        let document = document.ok_or("can't be evaluated on an event that is past the limits")?;
-        let (steps, now) = (self.meter.steps_for(spender), self.now);
-        let xpath = self.parse((spender.expression, key), text, dialect)?;
-        let mut evaluator = Evaluator::new(Environment { now, steps }, xpath.is_strict());
-        let value = evaluator.value(xpath.expr(), Focus::on(document.root().into()));
-        let (value, left) = (value.map(read).ok(), evaluator.steps_left());
-        (self.meter).spend(spender, if value.is_some() { steps - left } else { steps });
-        value.ok_or_else(|| TOO_COSTLY.to_owned())
-    }
+    covers == Ok(true)
 }
 
 /// A hash of a watched value. Every node of a set counts, in any order, so that a second dead

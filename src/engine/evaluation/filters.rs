@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use super::budgets::{Budgets, EventMeter};
-use super::results::{Evaluations, MatchRequest, Matches, Scope};
+use super::deferred::Deferred;
+use super::results::{Evaluations, MatchRequest, Matches, PastCondition, Scope};
 use crate::engine::changeset::Pause;
 use crate::engine::language::Language;
+use crate::engine::rule::Rule;
 use crate::filter::{Automaton, Scratch};
 use crate::model::{Id, Namespaces, Time, lock};
 use crate::xml::{self, Document};
@@ -28,9 +30,28 @@ pub(crate) struct SubscriptionChange {
     pub namespaces: Namespaces,
     pub strict: bool,
     pub time_dependent: bool,
+    pub is_grouped: bool,
     pub owner: Id,
     /// The user whose budget it counts against. `None` if that is an admin.
     pub payer: Option<Id>,
+}
+
+impl SubscriptionChange {
+    /// The change that adds this subscription, without a budget.
+    pub fn of(rule: &Rule) -> Self {
+        Self {
+            id: rule.id,
+            version: rule.version,
+            event_type: rule.event_type.clone(),
+            xpath: Some(rule.xpath.clone()),
+            namespaces: rule.namespaces.clone(),
+            strict: rule.strict,
+            time_dependent: rule.time_dependent,
+            is_grouped: rule.group.is_some(),
+            owner: rule.owner,
+            payer: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,8 +64,9 @@ pub(crate) struct Filters {
     /// A subscription with a higher ID is new, and need not be looked for in every filter.
     highest_id: Id,
     all: FiltersByType,
-    /// A second copy of the subscriptions that use `now()`, for matching them alone.
+    /// A second copy of the subscriptions that use `now()` or `ago()`, for matching them alone.
     time_dependent: FiltersByType,
+    deferred: Deferred,
 }
 
 /// The empty name, which no type can have, stands for any type.
@@ -92,10 +114,26 @@ impl Filters {
                     self.unparsable.remove(&change.id);
                     self.all.remove(change);
                     self.time_dependent.remove(change);
+                    self.deferred.remove(change.id);
                 }
                 let Some(text) = &change.xpath else { continue };
                 match language.parse(text, &change.namespaces, change.strict) {
-                    Ok(xpath) => active.push((change, xpath)),
+                    Ok(xpath) => {
+                        if change.is_grouped {
+                            self.deferred
+                                .add_grouped(change.id, change.event_type.clone());
+                        }
+                        let xpath = self.deferred.add_expression(change.id, xpath, |moments| {
+                            PastCondition {
+                                subscription: change.id,
+                                xpath: text.clone(),
+                                namespaces: change.namespaces.clone(),
+                                strict: change.strict,
+                                moments,
+                            }
+                        });
+                        active.push((change, xpath))
+                    }
                     Err(error) => {
                         let pause = Pause {
                             version: change.version,
@@ -156,6 +194,7 @@ impl Filters {
         }
         matches.matched.sort_unstable();
         matches.over_budget.sort_unstable();
+        self.deferred.apply(&request.event_type, &mut matches);
 
         let envelope = document.root_element();
         let follows = envelope.attribute("Follows").unwrap_or_default();

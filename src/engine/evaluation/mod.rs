@@ -5,13 +5,16 @@
 //! the event's digest, so they stay valid whatever is committed in the meantime.
 
 mod budgets;
+mod conditions;
+mod deferred;
 mod expressions;
 mod filters;
 mod results;
+mod runner;
 
 pub(crate) use budgets::{Budgets, STEPS_PER_SECOND, TOO_COSTLY};
 pub(crate) use expressions::{WHOLE_EVENT, evaluate_expressions};
 pub(crate) use filters::{Filters, SubscriptionChange};
 pub(crate) use results::{
-    Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
+    ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
 };

@@ -22,6 +22,7 @@ pub(crate) fn acknowledge(
         return Vec::new();
     };
     let detail = Detail {
+        severity: record.state.severity,
         acknowledgement: Some(Acknowledged {
             by: given.by.clone(),
             comment: given.comment.clone(),

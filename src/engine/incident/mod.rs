@@ -12,6 +12,7 @@
 mod manual;
 mod notifier;
 mod observation;
+mod severity;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ mod withdrawal;
 pub(crate) use manual::{acknowledge, check_closable};
 pub(crate) use notifier::{PlannedNotice, RuleContext, observe};
 pub(crate) use observation::{Observation, after_edit};
+pub(crate) use severity::{LevelReading, left_channels};
 pub(crate) use state::{
     Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };

@@ -1,9 +1,11 @@
 //! Applying an observation to one incident, and working out which channels to notify of what.
 
 use super::observation::Observation;
+use super::severity::{LevelReading, left_channels};
 use super::state::{Ending, Incident, Latest, Phase, WatchedValue};
 use crate::engine::detail::Detail;
 use crate::engine::flap_state::FlapState;
+use crate::engine::inhibition::Inhibition;
 use crate::engine::rule::{OnGone, Repeat, Rule};
 use crate::model::{Id, NoticeKind, Time};
 
@@ -15,6 +17,8 @@ pub(crate) struct RuleContext<'a> {
     pub watched: Option<WatchedValue>,
     /// The latest end of the owner's mutes that cover the event.
     pub muted_until: Option<Time>,
+    pub inhibition: Option<Inhibition>,
+    pub levels: LevelReading<'a>,
     /// For [`Observation::Gone`]: the field that is missing from a thing that is still there.
     pub lost_field: Option<&'a str>,
 }
@@ -41,6 +45,8 @@ pub(crate) fn observe(
         now: context.now,
         watched: context.watched,
         muted_until: context.muted_until,
+        inhibition: context.inhibition,
+        levels: context.levels,
         lost_field: context.lost_field,
         planned: Vec::new(),
     };
@@ -69,6 +75,8 @@ struct Notifier<'a> {
     now: Time,
     watched: Option<WatchedValue>,
     muted_until: Option<Time>,
+    inhibition: Option<Inhibition>,
+    levels: LevelReading<'a>,
     lost_field: Option<&'a str>,
     planned: Vec<PlannedNotice>,
 }
@@ -108,6 +116,9 @@ impl Notifier<'_> {
     fn notify_what_is_due(&mut self) -> Option<Time> {
         let (rule, now) = (self.rule, self.now);
         let throttled_until = self.flap_state.throttled_until(rule, now);
+        if matches!(self.incident.latest, Latest::Matching | Latest::Lingering) {
+            self.apply_levels();
+        }
         if self.incident.phase == Phase::Held {
             let opens_at = Some(self.incident.began_at + rule.hold).max(throttled_until);
             if Some(now) < opens_at {
@@ -129,9 +140,12 @@ impl Notifier<'_> {
             self.incident.end(Ending::Restored, now);
             return None;
         }
-        incident.muted_until = self.muted_until;
-        if incident.muted_until.is_some() {
-            return incident.muted_until;
+        (incident.muted_until, incident.inhibition) = (self.muted_until, self.inhibition);
+        if incident.muted_until.is_some() || incident.inhibition.is_some() {
+            // The end of a cause that is still open sets the timer.
+            return incident
+                .muted_until
+                .max(self.inhibition.and_then(|one| one.until));
         }
         let expired = (incident.acknowledgement)
             .take_if(|given| given.until.is_some_and(|until| until <= now));
@@ -152,15 +166,34 @@ impl Notifier<'_> {
             .min()
     }
 
+    /// A rise in severity ends the acknowledgement. A level's channels hear that it is left, even
+    /// during a mute.
+    fn apply_levels(&mut self) {
+        let (incident, levels) = (&mut *self.incident, self.levels);
+        let before = incident.severity;
+        incident.severity = levels.severity(self.rule, before);
+        if incident.severity > before && incident.acknowledgement.take().is_some() {
+            incident.unacknowledged_since = self.now;
+        }
+        if levels.is_conclusive && !self.rule.levels.is_empty() {
+            let left = left_channels(incident, self.rule, levels.holding, self.now);
+            incident.channels.retain(|channel| !left.contains(channel));
+            let (kind, detail) = levels.closing(before);
+            *self.notify(kind, left) = detail;
+        }
+    }
+
     /// A stream event that arrives during a mute is not reported, unless it is a follow-up to one
     /// that was. The key's next event after the mute counts as its first.
     fn notify_stream_event(&mut self, observation: Observation) {
         let is_new = self.incident.phase == Phase::Held;
         let is_follow_up = is_new && observation == Observation::FollowUp;
-        let was_muted = self.incident.channels.is_empty() && self.incident.muted_until.is_some();
-        let is_muted = self.muted_until.is_some();
+        let was_muted = self.incident.channels.is_empty()
+            && (self.incident.muted_until.is_some() || self.incident.inhibition.is_some());
+        let is_muted = self.muted_until.is_some() || self.inhibition.is_some();
+        self.incident.severity = self.levels.severity(self.rule, self.incident.severity);
         if !is_follow_up && !is_muted && (is_new || was_muted) {
-            self.add_channels(NoticeKind::Matched, &self.rule.channels);
+            self.add_channels(NoticeKind::Matched, &self.levels.channels(self.rule));
         } else if is_follow_up || (self.watch_differs() && !is_muted) {
             self.notify(NoticeKind::Changed, self.incident.channels.clone());
         }
@@ -170,7 +203,7 @@ impl Notifier<'_> {
         }
         if is_new {
             (incident.latest, incident.notified_at) = (Latest::Matching, Some(self.now));
-            incident.muted_until = self.muted_until;
+            (incident.muted_until, incident.inhibition) = (self.muted_until, self.inhibition);
             incident.end(Ending::News, self.now);
         }
     }
@@ -199,13 +232,21 @@ impl Notifier<'_> {
         if self.incident.channels.is_empty() {
             return None;
         }
+        let severity = self.incident.severity;
+        let known_severity = self.incident.notified_severity.replace(severity);
+        let has_new_severity = known_severity != Some(severity);
         let notice = if has_stopped_flapping {
             Some((NoticeKind::Matched, None))
-        } else if has_changed {
-            if let Some(later) = self.flap_state.throttled_until(rule, now) {
+        } else if has_changed || has_new_severity {
+            // A throttle never delays a change of severity.
+            if let Some(later) = self
+                .flap_state
+                .throttled_until(rule, now)
+                .filter(|_| !has_new_severity)
+            {
                 return Some(later);
             }
-            if self.incident.acknowledgement.take().is_some() {
+            if has_changed && self.incident.acknowledgement.take().is_some() {
                 self.incident.unacknowledged_since = now;
             }
             let count = self.flap_state.record_notice(rule, now);
@@ -221,21 +262,27 @@ impl Notifier<'_> {
             self.incident.notified_at = Some(now);
             let mut channels = self.incident.channels.clone();
             channels.retain(|channel| rule.has_channel(*channel));
-            self.notify(kind, channels).count = count;
+            let detail = self.notify(kind, channels);
+            detail.count = count;
+            detail.previous_severity =
+                known_severity.filter(|known| *known != severity && kind == NoticeKind::Changed);
         }
         None
     }
 
     /// Notifies the channels that don't know of the incident: at first all, later those that an
-    /// edit or the escalation adds.
+    /// edit, a level or the escalation adds.
     fn notify_new_channels(&mut self, kind: NoticeKind) {
         let (rule, now) = (self.rule, self.now);
         if self.has_nothing_to_announce() {
             return;
         }
         let known = self.incident.channels.len();
-        let mut count = None;
-        if known == 0 && !rule.channels.is_empty() {
+        let (channels, mut count) = (self.levels.channels(rule), None);
+        if known == 0 {
+            self.incident.notified_severity = Some(self.incident.severity);
+        }
+        if known == 0 && !channels.is_empty() {
             // Reminders and escalation count from the first notice, however long a mute delayed it.
             (
                 self.incident.notified_at,
@@ -244,7 +291,7 @@ impl Notifier<'_> {
             self.incident.watched = self.watched;
             count = self.flap_state.record_notice(rule, now);
         }
-        self.add_channels(kind, &rule.channels).count = count;
+        self.add_channels(kind, &channels).count = count;
         if let Some(escalation) = &rule.escalate
             && self.escalation_due().is_some_and(|due| due <= now)
         {
@@ -264,7 +311,10 @@ impl Notifier<'_> {
     }
 
     fn notify(&mut self, kind: NoticeKind, channels: Vec<Id>) -> &mut Detail {
-        let detail = Detail::default();
+        let detail = Detail {
+            severity: self.incident.severity,
+            ..Detail::default()
+        };
         let notice = PlannedNotice {
             kind,
             channels,

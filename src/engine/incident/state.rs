@@ -1,7 +1,8 @@
 //! What is stored about an incident.
 
+use crate::engine::inhibition::Inhibition;
 use crate::engine::rule::Rule;
-use crate::model::{Id, Time};
+use crate::model::{Id, Severity, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
@@ -29,7 +30,7 @@ pub(crate) enum Ending {
     /// The subscription was edited, paused or deleted, which says nothing about the thing. Also for
     /// an incident that ends within its hold, which is then discarded.
     Withdrawn,
-    /// The event came from a stream, so the incident ended with its first notice.
+    /// The event came from a stream or was a change, so the incident ended with its first notice.
     News,
 }
 
@@ -84,6 +85,11 @@ pub(crate) struct Incident {
     pub version: Id,
     pub phase: Phase,
     pub latest: Latest,
+    /// Its key is the name of a group of things, and its events are that group's.
+    pub is_group: bool,
+    pub severity: Severity,
+    /// The severity that the channels were last notified of.
+    pub notified_severity: Option<Severity>,
     /// The channels that were notified of the opening, and so will be notified of the end.
     pub channels: Vec<Id>,
     /// When the thing began to match.
@@ -97,6 +103,7 @@ pub(crate) struct Incident {
     /// While the thing flaps: when it will count as stable, unless it changes again.
     pub flapping_until: Option<Time>,
     pub muted_until: Option<Time>,
+    pub inhibition: Option<Inhibition>,
     /// The incident's timer: when the passing of time may next change something.
     pub due_at: Option<Time>,
     pub acknowledgement: Option<Acknowledgement>,
@@ -112,6 +119,10 @@ impl Incident {
             version: rule.version,
             phase: Phase::Held,
             latest: Latest::Recovered,
+            is_group: rule.group.is_some(),
+            severity: rule.severity,
+            notified_severity: Some(rule.severity),
+            inhibition: None,
             channels: Vec::new(),
             began_at: now,
             notified_at: None,

@@ -62,6 +62,8 @@ impl Timeline {
             now,
             watched: self.watched,
             muted_until,
+            inhibition: None,
+            levels: LevelReading::default(),
             lost_field: None,
         };
         for PlannedNotice {

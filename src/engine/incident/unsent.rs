@@ -1,4 +1,4 @@
-//! A new mute takes back the notices that are still waiting for a report.
+//! A new mute, or a cause that has arrived, takes back the notices that are still waiting for a report.
 
 use super::state::{Incident, Phase};
 use crate::model::{Id, NoticeKind, Time};
@@ -32,6 +32,7 @@ pub(crate) fn cancel_unsent_notices(
             NoticeKind::Reminder => {}
             NoticeKind::Changed if incident.phase == Phase::Open => {
                 // Any other value than the present one makes the change be notified again.
+                incident.notified_severity = None;
                 incident
                     .watched
                     .iter_mut()

@@ -60,6 +60,7 @@ fn notices(
     ids: &mut Ids,
 ) -> Vec<NewNotice> {
     let detail = Detail {
+        severity: record.state.severity,
         reason: Some(reason),
         ..Detail::default()
     };

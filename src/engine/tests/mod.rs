@@ -1,9 +1,10 @@
 //! Timelines of the whole engine, in virtual time and with no database.
 
+mod condition_promises;
+mod conditions;
 mod edits;
 mod feeds;
 mod incidents;
-mod memory_store;
 mod promises;
 mod simulation;
 mod sources;

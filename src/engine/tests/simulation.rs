@@ -1,11 +1,14 @@
 //! Drives the engine as the runtime does: sources of hosts, subscriptions, and a clock.
 
-use super::memory_store::MemoryStore;
-use crate::engine::evaluation::{Filters, SubscriptionChange, evaluate_expressions};
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::evaluation::{Filters, SubscriptionChange};
 use crate::engine::health::{self, Health};
+use crate::engine::memory_store::MemoryStore;
 use crate::engine::outages::{self, BlindChannel, Visibility};
 use crate::engine::*;
 use crate::model::{Id, Mode, Span, Time};
+use crate::xpath::XPath;
 
 pub(super) const BUSY: &str = "//Host[@load > 5]";
 pub(super) const CHANNEL: Id = Id(7);
@@ -18,6 +21,7 @@ pub(super) struct Simulation {
     /// Results that the next batch starts with, as if it had been matched before the latest edits.
     pub matched_ahead: Evaluations,
     filters: Filters,
+    outages: BTreeMap<outages::Outage, Vec<BlindChannel>>,
     ids: Ids,
 }
 
@@ -29,6 +33,7 @@ impl Simulation {
             now: Time(1_700_000_000_000),
             matched_ahead: Evaluations::default(),
             filters: Filters::default(),
+            outages: BTreeMap::new(),
             ids: Ids(Id(100)),
         };
         simulation.add_source("pathbell", health::EVENT_TYPE, Mode::State, -1);
@@ -75,7 +80,17 @@ impl Simulation {
         }
         if let Some(xpath) = xpath {
             rule.xpath = xpath.to_owned();
-            (rule.expression_version, rule.time_dependent) = (version, xpath.contains("now()"));
+            let texts = rule
+                .levels
+                .iter()
+                .map(|level| &level.xpath)
+                .chain([&rule.xpath]);
+            let parsed =
+                texts.filter_map(|text| self.language.parse(text, &rule.namespaces, false).ok());
+            let moments = BTreeSet::from_iter(parsed.flat_map(|xpath| XPath::moments(&xpath)));
+            (rule.expression_version, rule.moments) = (version, Vec::from_iter(moments));
+            rule.time_dependent =
+                !rule.is_about_changes() && (xpath.contains("now()") || !rule.moments.is_empty());
             self.filters.apply(&[change_of(rule)], &self.language);
         }
         self.filters.version = version;
@@ -99,10 +114,10 @@ impl Simulation {
         let store = &mut self.store;
         for source in Vec::from_iter(store.sources.values().filter(|one| one.rank >= 0).cloned()) {
             for (outage, visibility) in
-                outages::of_source(&source, store.is_covered(&source), self.now)
+                outages::of_source(&source, is_covered(store, &source), self.now)
             {
                 let mut rules = Vec::from_iter(store.rules.values().cloned());
-                let mut notified = store.outages.remove(&outage).unwrap_or_default();
+                let mut notified = self.outages.remove(&outage).unwrap_or_default();
                 let changeset = match visibility {
                     Visibility::Blind => {
                         rules.retain(|rule| outage.affects(rule, &["Host"].into()));
@@ -118,8 +133,8 @@ impl Simulation {
                     }
                     Visibility::Unchanged => Changeset::default(),
                 };
-                store.write(changeset);
-                store.outages.insert(outage, notified);
+                store.write(changeset, self.now);
+                self.outages.insert(outage, notified);
             }
         }
     }
@@ -175,14 +190,39 @@ impl Simulation {
                 &things,
                 Recheck::CatchUp(self.filters.version),
             ));
+            self.store
+                .finish_catching_up(self.filters.version, self.now);
         }
         let things = self.leading_things(SourceRecord::rechecks_time_dependent);
         self.apply(&Update::rechecks(&things, Recheck::Clock));
-        let due = (self.store.incidents.values())
-            .filter(|one| one.state.due_at.is_some_and(|due| due <= self.now))
-            .map(|one| self.store.stored_thing(&one.event_type, &one.key));
-        self.apply(&Update::rechecks(&Vec::from_iter(due), Recheck::Timer));
+        self.wake_inhibited();
+        let incidents = self.store.incidents.values();
+        let due = incidents.filter(|one| one.state.due_at.is_some_and(|due| due <= self.now));
+        let mut due = BTreeSet::from_iter(due.map(|one| (one.event_type.clone(), one.key.clone())));
+        let timers = self.store.timers.extract_if(.., |(at, ..)| *at <= self.now);
+        due.extend(timers.map(|(_, event_type, key)| (event_type, key)));
+        let things = self.store.due_things(Vec::from_iter(due));
+        self.apply(&Update::rechecks(&things, Recheck::Timer));
         self.check_outages();
+    }
+
+    /// Makes the incidents due whose causes have closed.
+    fn wake_inhibited(&mut self) {
+        let closed = self
+            .store
+            .incidents
+            .values()
+            .filter(|one| one.state.closed_at.is_some());
+        let closed = BTreeSet::from_iter(closed.map(|one| one.id));
+        for IncidentRecord { state, .. } in self.store.incidents.values_mut() {
+            if state.closed_at.is_none()
+                && state
+                    .inhibition
+                    .is_some_and(|one| closed.contains(&one.cause))
+            {
+                state.due_at = Some(self.now);
+            }
+        }
     }
 
     /// The notices since the last call, as kind and key.
@@ -221,38 +261,14 @@ impl Simulation {
         (self.filters).evaluate(&request, &self.language, self.now, &mut self.matched_ahead);
     }
 
-    pub fn apply(&mut self, mut updates: &[Update]) {
-        let mut evaluations = std::mem::take(&mut self.matched_ahead);
-        let mut snapshot = Snapshot::default();
-        while !updates.is_empty() {
-            let mut ids = self.ids;
-            let missing = match decide(&snapshot, &evaluations, updates, self.now, &mut ids) {
-                Ok(changeset) => {
-                    (updates, self.ids) = (&updates[changeset.applied..], ids);
-                    self.store.write(changeset);
-                    snapshot = Snapshot::default();
-                    continue;
-                }
-                Err(missing) => missing,
-            };
-            if !missing.records.is_empty() {
-                self.store.load(&mut snapshot, missing.records, self.now);
-                continue;
-            }
-            let (language, now) = (&self.language, self.now);
-            for request in &missing.matches {
-                self.filters
-                    .evaluate(request, language, now, &mut evaluations);
-            }
-            evaluate_expressions(
-                &missing.expressions,
-                &snapshot,
-                language,
-                &self.filters.budgets,
-                now,
-                &mut evaluations,
-            );
-        }
+    pub fn apply(&mut self, updates: &[Update]) {
+        let incidents = Vec::from_iter(self.store.incidents.values().cloned());
+        self.store.set_causes(&incidents, Span::ZERO);
+        let (evaluations, matching) = (
+            std::mem::take(&mut self.matched_ahead),
+            (&self.filters, &self.language),
+        );
+        (self.store).apply(updates, evaluations, matching, self.now, &mut self.ids);
     }
 
     fn keys_of(&self, source: &IngestOptions) -> Vec<String> {
@@ -313,14 +329,17 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
 
 fn change_of(rule: &Rule) -> SubscriptionChange {
     SubscriptionChange {
-        owner: rule.owner,
         payer: Some(rule.owner),
-        id: rule.id,
-        version: rule.version,
-        event_type: rule.event_type.clone(),
-        xpath: Some(rule.xpath.clone()),
-        namespaces: Default::default(),
-        strict: false,
-        time_dependent: rule.time_dependent,
+        ..SubscriptionChange::of(rule)
     }
+}
+
+/// Whether the source has things, and healthy sources report them all.
+fn is_covered(store: &MemoryStore, source: &SourceRecord) -> bool {
+    let own = (store.replicas.values()).filter(|(one, _)| one.source == source.id);
+    let is_reported = |(own, _): &(Replica, String)| {
+        (store.replicas_of(&source.event_type, &own.key))
+            .any(|(other, _)| store.sources[&other.source].is_healthy() && other.misses == 0)
+    };
+    own.clone().next().is_some() && own.clone().all(is_reported)
 }

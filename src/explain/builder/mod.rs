@@ -9,6 +9,7 @@
 mod diagnosis;
 mod fields;
 pub(crate) mod form;
+pub(crate) mod levels;
 mod outline;
 pub(crate) mod path;
 pub(crate) mod recovery;

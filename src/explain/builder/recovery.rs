@@ -92,7 +92,7 @@ pub(crate) fn upgrade(form: &Group, stored: &str) -> Option<String> {
     Some(upgraded.unwrap_or_else(|| stored.to_owned()))
 }
 
-fn numbers_in(expression: &str) -> impl Iterator<Item = &str> {
+pub(super) fn numbers_in(expression: &str) -> impl Iterator<Item = &str> {
     expression
         .split(|c: char| !c.is_ascii_digit() && !".-".contains(c))
         .filter(|word| word.parse::<f64>().is_ok())

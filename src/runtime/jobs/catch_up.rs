@@ -62,8 +62,9 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
         writer::apply_matched(writer, &updates, ahead, Some(save_cursor)).await?;
         progress.catch_up_cursor = last.id;
     }
-    progress.caught_up_version = target;
+    let after = std::mem::replace(&mut progress.caught_up_version, target);
     let mut tx = writer.store.write_metadata().await?;
+    tx.wake_groups(after, target, writer.now()).await?;
     tx.put_catch_up(progress).await?;
     tx.commit().await
 }

@@ -4,7 +4,9 @@ pub(super) mod catch_up;
 pub(super) mod expectations;
 pub(super) mod fan_out;
 mod heartbeat;
+pub(super) mod history;
 pub(super) mod housekeeping;
+mod inhibition;
 pub(super) mod mutes;
 pub(super) mod outages;
 pub(super) mod reevaluate;
@@ -25,6 +27,7 @@ pub(super) async fn run(writer: Writer, stop: CancellationToken) {
     jobs.spawn(reevaluate::run(writer.clone()));
     jobs.spawn(outages::run(writer.clone()));
     jobs.spawn(housekeeping::run(writer.clone()));
+    jobs.spawn(history::run(writer.clone()));
     if let Some(url) = writer.settings.heartbeat_url.clone() {
         jobs.spawn(heartbeat::run(writer, url));
     }

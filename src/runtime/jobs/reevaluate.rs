@@ -1,4 +1,5 @@
-//! Matching the stored things again, as time passes, against the subscriptions and mutes that use `now()`.
+//! Matching the stored things again, as time passes, against the subscriptions and mutes that use `now()`
+//! or `ago()`.
 
 use tokio::time::MissedTickBehavior;
 
@@ -15,7 +16,7 @@ pub(super) async fn run(writer: Writer) {
     loop {
         ticks.tick().await;
         if let Err(error) = pass(&writer).await {
-            tracing::error!(%error, "subscriptions that use now() could not be evaluated");
+            tracing::error!(%error, "subscriptions that use now() or ago() could not be evaluated");
         }
     }
 }

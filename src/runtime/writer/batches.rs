@@ -236,8 +236,14 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
         keys.replicas.extend(key.map(str::to_owned));
         (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
     }
-    let matches = ahead.evaluations.matches.values();
-    (wanted.rules).extend(matches.flat_map(|one| one.matched.iter().chain(&one.over_budget)));
+    let changes = ahead.evaluations.changes.values().map(|one| &one.matches);
+    let matches = ahead.evaluations.matches.values().chain(changes);
+    (wanted.rules).extend(matches.flat_map(|one| {
+        one.matched
+            .iter()
+            .chain(&one.over_budget)
+            .chain(&one.grouped)
+    }));
     wanted
 }
 

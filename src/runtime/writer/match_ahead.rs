@@ -8,6 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::handle::Writer;
+use super::past_ahead::evaluate_past;
 use crate::engine::evaluation::{MatchRequest, Scope};
 use crate::engine::{Digest, Evaluations, Recheck, Update, UpdateKind};
 use crate::runtime::evaluator::{BatchLimit, Evaluator};
@@ -84,6 +85,8 @@ pub(in crate::runtime) async fn match_ahead(
     if let Some(first_unmatched) = positions.get(events) {
         ahead.concerns_incidents.truncate(*first_unmatched);
     }
+    let matched = &updates[..ahead.concerns_incidents.len()];
+    evaluate_past(writer, evaluator, matched, &mut ahead.evaluations).await?;
     Ok(ahead)
 }
 

@@ -12,6 +12,7 @@
 mod batches;
 mod handle;
 mod match_ahead;
+mod past_ahead;
 mod pause;
 
 pub(super) use batches::{apply, apply_matched};

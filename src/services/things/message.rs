@@ -32,30 +32,44 @@ pub(crate) async fn message_preview(
     );
     let (mut example, mut matches) = (None, false);
     let event_type = subscription.event_type.as_deref();
-    scan(explorer, event_type, &mut ScanCursor::default(), |thing| {
-        let (xpath, document) = (xpath.as_ref(), explorer.parse(thing.xml));
-        let result = xpath.zip(document.as_ref()).and_then(|(xpath, document)| {
-            Some(xpath.evaluate(document.root(), environment).ok()?.boolean())
-        });
-        matches = result == Some(true);
-        if matches || example.is_none() {
-            example = Some(Event {
-                event_type: thing.event_type.to_owned(),
-                key: thing.key.to_owned(),
-                xml: thing.xml.to_owned(),
+    let moments = Vec::from_iter(xpath.iter().flat_map(|xpath| xpath.moments()));
+    scan(
+        explorer,
+        event_type,
+        &moments,
+        &mut ScanCursor::default(),
+        |thing| {
+            let (xpath, document) = (xpath.as_ref(), explorer.parse(thing.xml));
+            let result = xpath.zip(document.as_ref()).and_then(|(xpath, document)| {
+                let past = language.read_past(&thing.earlier);
+                let value = xpath.evaluate_with_past(document.root(), &past, environment);
+                value.ok().map(|value| value.boolean())
             });
-        }
-        match result {
-            Some(false) => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        }
-    })
+            matches = result == Some(true);
+            if matches || example.is_none() {
+                let event = Event {
+                    event_type: thing.event_type.to_owned(),
+                    key: thing.key.to_owned(),
+                    xml: thing.xml.to_owned(),
+                };
+                let earlier = thing
+                    .earlier
+                    .iter()
+                    .map(|(moment, xml)| (*moment, xml.to_string()));
+                example = Some((event, Vec::from_iter(earlier)));
+            }
+            match result {
+                Some(false) => ControlFlow::Continue(()),
+                _ => ControlFlow::Break(()),
+            }
+        },
+    )
     .await?;
     let url = explorer.services.settings.urls.page("/");
-    Ok(example.and_then(|event| {
+    Ok(example.and_then(|(event, earlier)| {
         let key = event.key.clone();
         let mail = tokio::task::block_in_place(|| {
-            delivery::preview(language, subscription, event, &url, zone)
+            delivery::preview(language, subscription, event, earlier, &url, zone)
         })?;
         Some(MessagePreview { key, matches, mail })
     }))

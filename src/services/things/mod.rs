@@ -5,6 +5,7 @@
 //! [`TIME_BUDGET`], and returns a continuation token that the client sends with its next request.
 
 mod explorer;
+mod history;
 mod latest;
 mod message;
 mod preview;
@@ -12,6 +13,7 @@ mod scan;
 mod search;
 
 pub(crate) use explorer::{EventType, Explorer};
+pub(crate) use history::history;
 pub(crate) use latest::{details, latest_event};
 pub(crate) use message::{MessagePreview, message_preview};
 pub(crate) use preview::{MatchPreview, preview};

@@ -7,11 +7,11 @@ use utoipa::ToSchema;
 
 use super::explorer::Explorer;
 use super::scan::{ScanCursor, decode_token, encode_token, scan};
+use crate::explain;
 use crate::explain::builder::{Analyzer, Diagnosis, MatchCounts};
 use crate::model::Time;
-use crate::services::Result;
-use crate::xpath::XPath;
-use crate::{explain, filter};
+use crate::services::{Result, conditions};
+use crate::xpath::{Requirement, XPath};
 
 const MAX_EXAMPLES: usize = 8;
 /// Checking another type means sampling its things.
@@ -25,6 +25,9 @@ pub(crate) struct MatchPreview {
     pub things: u64,
     pub covered: u64,
     pub matching: u64,
+    /// For an expression with `previous()` or `ago()`: how many things have the values that it
+    /// compares, but no such earlier event in their history.
+    pub without_past: u64,
     /// The first few that match.
     pub examples: Vec<ThingSummary>,
     /// Empty until all things are covered.
@@ -59,6 +62,8 @@ pub(crate) struct LabelledValue {
 struct PreviewProgress {
     cursor: ScanCursor,
     tally: MatchCounts,
+    matching: u64,
+    without_past: u64,
     examples: Vec<ThingSummary>,
 }
 
@@ -72,16 +77,33 @@ pub(crate) async fn preview(
     let PreviewProgress {
         cursor,
         tally,
+        matching,
+        without_past,
         examples,
     } = &mut progress;
-    let probe = Analyzer::new(xpath.clone());
-    let environment = explorer.services.language.environment(Time::now());
-    let scan = scan(explorer, event_type, cursor, |thing| {
-        if let Some(event) = explorer.parse(thing.xml)
-            && probe.count(&event, environment, tally)
-            && examples.len() < MAX_EXAMPLES
-        {
-            let evidence = explain::evidence(xpath, &event, &[], environment).into_iter();
+    let moments = Vec::from_iter(xpath.moments());
+    // Mistakes are looked for in what the expression asks of the present event.
+    let probe = Analyzer::new(match moments.is_empty() {
+        true => xpath.clone(),
+        false => xpath.without_past(Requirement::Exists),
+    });
+    let language = &explorer.services.language;
+    let environment = language.environment(Time::now());
+    let scan = scan(explorer, event_type, &moments, cursor, |thing| {
+        let event = explorer.parse(thing.xml);
+        let event = event.filter(|event| probe.count(event, environment, tally));
+        let past = language.read_past(if event.is_some() { &thing.earlier } else { &[] });
+        let event = event.filter(|event| {
+            moments.is_empty() || {
+                let outcome = xpath.evaluate_with_past(event.root(), &past, environment);
+                *without_past += u64::from(past.len() < moments.len());
+                tally.over_budget += u64::from(outcome.is_err());
+                outcome.is_ok_and(|value| value.boolean())
+            }
+        });
+        *matching += u64::from(event.is_some());
+        if let Some(event) = event.filter(|_| examples.len() < MAX_EXAMPLES) {
+            let evidence = explain::evidence(xpath, &event, &past, environment).into_iter();
             examples.push(ThingSummary {
                 event_type: thing.event_type.to_owned(),
                 key: thing.key.to_owned(),
@@ -119,9 +141,10 @@ pub(crate) async fn preview(
             explorer.things(event_type).max(covered)
         },
         covered,
-        matching: progress.tally.matching,
+        matching: progress.matching,
+        without_past: progress.without_past,
         diagnosis,
-        indexed: filter::is_indexed(xpath),
+        indexed: conditions::is_indexed(xpath),
         over_budget,
         next: (!is_complete && !over_budget).then(|| encode_token(&progress)),
         examples: progress.examples,

@@ -9,8 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::explorer::{Explorer, xml_size};
+use crate::model::Time;
 use crate::services::{Result, ServiceError};
 use crate::store::browse::ListedThing;
+use crate::xpath::Moment;
 
 /// How long one request may scan.
 pub(crate) const TIME_BUDGET: Duration = Duration::from_millis(80);
@@ -34,6 +36,8 @@ pub(super) struct ScannedThing<'a> {
     pub event_type: &'a str,
     pub key: &'a str,
     pub xml: &'a str,
+    /// Its events at those of the scan's moments at which history has one.
+    pub earlier: Vec<(Moment, &'a str)>,
 }
 
 /// Visits things from the cursor on, and advances it by at least one. Returns whether the scan
@@ -41,12 +45,13 @@ pub(super) struct ScannedThing<'a> {
 pub(super) async fn scan(
     explorer: &Explorer<'_>,
     event_type: Option<&str>,
+    moments: &[Moment],
     cursor: &mut ScanCursor,
     visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
 ) -> Result<bool> {
     let (services, user) = (explorer.services, explorer.user.id);
     let turn = services.scans.turn(user).await;
-    let reached_end = scan_for_a_while(explorer, event_type, cursor, visit).await;
+    let reached_end = scan_for_a_while(explorer, event_type, moments, cursor, visit).await;
     services.runtime.record_scan(user, turn.elapsed());
     reached_end
 }
@@ -54,6 +59,7 @@ pub(super) async fn scan(
 async fn scan_for_a_while(
     explorer: &Explorer<'_>,
     event_type: Option<&str>,
+    moments: &[Moment],
     cursor: &mut ScanCursor,
     mut visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
 ) -> Result<bool> {
@@ -78,13 +84,20 @@ async fn scan_for_a_while(
         }
         let mut limit = 4;
         loop {
-            let things = explorer
-                .services
-                .store
-                .read()
-                .await?
+            let mut db = explorer.services.store.read().await?;
+            let things = db
                 .things_after(source, &cursor.key, 0, limit as i64)
                 .await?;
+            let mut past = Vec::new();
+            for &moment in moments {
+                let keys = Vec::from_iter(things.iter().map(|thing| thing.key.as_str()));
+                past.push((
+                    moment,
+                    db.earlier_events(event_type, &keys, moment, Time::now())
+                        .await?,
+                ));
+            }
+            drop(db);
             let stops = |thing: &ListedThing| {
                 cursor.key.clone_from(&thing.key);
                 // The scan never stops at a hidden thing, whose key the client would get in the cursor.
@@ -92,7 +105,11 @@ async fn scan_for_a_while(
                     return false;
                 }
                 let flow = thing.xml.as_ref().map(|xml| {
+                    let earlier = past.iter().filter_map(|(moment, events)| {
+                        Some((*moment, events.get(&thing.key)?.as_str()))
+                    });
                     visit(ScannedThing {
+                        earlier: earlier.collect(),
                         event_type,
                         key: &thing.key,
                         xml,

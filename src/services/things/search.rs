@@ -38,7 +38,7 @@ pub(crate) async fn search(
 ) -> Result<FoundThings> {
     let mut progress: SearchProgress = decode_token(after)?;
     let (search, mut items) = (WordSearch::new(words), Vec::new());
-    let scan = scan(explorer, event_type, &mut progress.cursor, |thing| {
+    let scan = scan(explorer, event_type, &[], &mut progress.cursor, |thing| {
         progress.covered = progress.covered.saturating_add(1);
         if search.may_match(thing.xml)
             && let Some(values) = explorer

@@ -214,6 +214,10 @@ impl Source {
         &self.shape
     }
 
+    pub fn history(&self) -> Option<Span> {
+        self.common.history.filter(|history| *history > Span::ZERO)
+    }
+
     pub fn blind_after(&self) -> Span {
         // A source that follows a log polls often as soon as that fails.
         let period = self.every().filter(|_| !self.follows_log());

@@ -182,6 +182,10 @@ impl Db {
         self.execute(query(&sql, cells)).await.map(drop)
     }
 
+    pub(in crate::store) fn is_sqlite(&self) -> bool {
+        self.connections.is_sqlite()
+    }
+
     /// Whether a query returns any row.
     pub(in crate::store) async fn exists(
         &mut self,

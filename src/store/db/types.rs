@@ -7,11 +7,15 @@ use std::fmt::Write;
 
 use sqlx::error::BoxDynError;
 
+use crate::engine::group::Grouping;
 use crate::engine::health::Status;
+use crate::engine::inhibition::Inhibitor;
+use crate::engine::levels::Level;
 use crate::engine::{Detail, Ending, Frequency, Language, Latest, OnGone, Phase, Repeat};
-use crate::model::{ChannelKind, Hours, Id, Mode, Namespaces, NoticeKind, Span, Time};
+use crate::model::{ChannelKind, Hours, Id, Mode, Namespaces, NoticeKind, Severity, Span, Time};
 use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
 use crate::store::db::columns::{stored_as, stored_as_name, without_nul};
+use crate::xpath::Moment;
 
 stored_as!(foreign i64, Integer(i64), |number| Some(*number), Ok);
 stored_as!(foreign bool, Integer(i64), |flag| Some(i64::from(*flag)), |number| Ok(number != 0));
@@ -64,6 +68,19 @@ stored_as_json!(foreign Vec<String>);
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
 stored_as_json!(foreign crate::engine::Groups);
 stored_as_json!(foreign BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
+
+stored_as_name! { Severity }
+stored_as_json!(Grouping);
+stored_as_json!(foreign Vec<Inhibitor>, Vec<Level>);
+stored_as!(
+    foreign Vec<Moment>,
+    Text(String),
+    |moments| join(moments, |moment| moment.span().unwrap_or_default().0),
+    |text| split(&text, |span| match span {
+        0 => Moment::Previous,
+        _ => Moment::Ago(Span(span)),
+    })
+);
 
 fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {
     serde_json::to_string(value).ok().map(Cow::Owned)

@@ -63,6 +63,12 @@ impl Tx {
                 of_thing.push((row.id, row.subscription, row.state));
             }
         }
+        (self.load_earlier_events(&mut snapshot.earlier_events, wanted.earlier_events, now))
+            .await?;
+        self.load_groups(&mut snapshot.groups, wanted.groups)
+            .await?;
+        self.load_causes(&mut snapshot.causes, wanted.causes, now)
+            .await?;
         let channels = Vec::from_iter(wanted.channels);
         let receivers = self.receivers(&channels).await?;
         (snapshot.receivers).extend(channels.iter().map(|id| (*id, receivers.get(id).copied())));
@@ -154,6 +160,8 @@ impl Tx {
     /// Writes all of a changeset but its sources and its pauses.
     pub async fn write_changeset(&mut self, changeset: &Changeset<'_>, now: Time) -> Result<()> {
         self.update_thing_cache(changeset).await?;
+        self.write_groups(&changeset.groups).await?;
+        self.add_history(&changeset.history, now).await?;
         self.add_event_copies(changeset, now).await?;
         self.put_incidents(&Vec::from_iter(&changeset.incidents))
             .await?;
@@ -161,6 +169,8 @@ impl Tx {
             .await?;
         self.put_flap_states(&changeset.flap_states).await?;
         self.add_notices(&changeset.notices, now).await?;
+        self.add_inhibition_waits(&changeset.inhibition_waits, now)
+            .await?;
         for (source, count) in &changeset.change_counts {
             self.count_changes(*source, *count).await?;
         }

@@ -2,8 +2,9 @@
 
 use sqlx::any::AnyRow;
 
+use crate::engine::inhibition::Inhibition;
 use crate::engine::{Acknowledgement, Incident, IncidentRecord, WatchedValue};
-use crate::model::{Id, Time};
+use crate::model::{Id, Severity, Time};
 use crate::store::db::columns::{flatten, from_row, get, row};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
@@ -11,7 +12,8 @@ use crate::store::{Db, Page, Result, Tx};
 from_row! { IncidentRecord { id, owner, subscription, event_type, key, event; state: flatten } }
 from_row! { Incident {
     version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until,
-    muted_until, due_at, closed_at, ending; acknowledgement: acknowledgement, watched: watched_value
+    muted_until, due_at, closed_at, ending, is_group, severity, notified_severity;
+    inhibition: inhibition, acknowledgement: acknowledgement, watched: watched_value
 } }
 
 fn watched_value(row: &AnyRow) -> sqlx::Result<Option<WatchedValue>> {
@@ -20,6 +22,11 @@ fn watched_value(row: &AnyRow) -> sqlx::Result<Option<WatchedValue>> {
     Ok(expression
         .zip(value)
         .map(|(expression, value)| WatchedValue { expression, value }))
+}
+
+fn inhibition(row: &AnyRow) -> sqlx::Result<Option<Inhibition>> {
+    let (cause, until): (Option<Id>, _) = (get(row, "inhibitor")?, get(row, "inhibited_until")?);
+    Ok(cause.map(|cause| Inhibition { cause, until }))
 }
 
 fn acknowledgement(row: &AnyRow) -> sqlx::Result<Option<Acknowledgement>> {
@@ -72,7 +79,7 @@ impl Db {
         filter: Option<IncidentFilter>,
         page: Page,
     ) -> Result<Vec<ListedIncident>> {
-        self.find_incidents(owners, filter, None, page).await
+        self.find_incidents(owners, filter, None, None, page).await
     }
 
     /// Newest first.
@@ -81,6 +88,7 @@ impl Db {
         owners: &[Id],
         filter: Option<IncidentFilter>,
         subscription: Option<Id>,
+        severity: Option<Severity>,
         page: Page,
     ) -> Result<Vec<ListedIncident>> {
         // The statement must use each of its parameters.
@@ -89,6 +97,7 @@ impl Db {
             None => "0 = $4",
         };
         let subscription = subscription.unwrap_or_default();
+        let of_severity = severity.map_or(String::new(), |one| format!("AND i.severity = '{one}'"));
         // Open and closed incidents have an index each.
         let mut incidents: Vec<ListedIncident> = Vec::new();
         for (kind, closed_at) in [
@@ -97,7 +106,7 @@ impl Db {
         ] {
             if filter.is_none_or(|wanted| wanted == kind) {
                 let sql = format!(
-                    "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND {of_subscription}
+                    "{LISTED} AND i.owner = $1 AND i.closed_at {closed_at} AND {of_subscription} {of_severity}
                      AND i.id < $2 ORDER BY i.id DESC LIMIT $3"
                 );
                 let after = page.below();
@@ -176,13 +185,18 @@ impl Tx {
                 state.watched.map(|watched| watched.value),
                 state.flapping_until,
                 state.muted_until,
+                state.is_group,
+                state.severity,
+                state.notified_severity,
+                state.inhibition.map(|inhibition| inhibition.cause),
+                state.inhibition.and_then(|inhibition| inhibition.until),
             ]
         });
         self.put_rows(
             "INSERT INTO incidents (id, owner, subscription, event_type, key, event, version, phase, channels,
                  began_at, notified_at, due_at, closed_at, ending, acknowledged_by, acknowledged_at,
                  acknowledged_comment, acknowledged_until, latest, unacknowledged_since, watched_expression, watched_value,
-                 flapping_until, muted_until)
+                 flapping_until, muted_until, is_group, severity, notified_severity, inhibitor, inhibited_until)
              VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, event = excluded.event, version = excluded.version,
                  phase = excluded.phase, channels = excluded.channels, notified_at = excluded.notified_at,
@@ -192,7 +206,8 @@ impl Tx {
                  acknowledged_until = excluded.acknowledged_until, latest = excluded.latest,
                  unacknowledged_since = excluded.unacknowledged_since, watched_expression = excluded.watched_expression,
                  watched_value = excluded.watched_value, flapping_until = excluded.flapping_until,
-                 muted_until = excluded.muted_until",
+                 muted_until = excluded.muted_until, severity = excluded.severity, notified_severity = excluded.notified_severity,
+                 inhibitor = excluded.inhibitor, inhibited_until = excluded.inhibited_until",
             rows,
         )
         .await

@@ -21,7 +21,7 @@ from_row! { WaitingNotice { id, size; pace: pace } }
 from_row! { NoticeQueue { waiting_since, reported_at; pace: pace } }
 
 const WAITING_COLUMNS: &str = "n.id, n.channel, n.pace, CAST(coalesce(octet_length(n.detail), 0)
-    + coalesce((SELECT octet_length(e.xml) FROM events e WHERE e.id = n.event), 0) AS BIGINT) AS size";
+    + coalesce((SELECT octet_length(e.xml) + coalesce(octet_length(e.previous_xml), 0) FROM events e WHERE e.id = n.event), 0) AS BIGINT) AS size";
 
 impl Db {
     pub async fn notice_queues(&mut self, channel: Id) -> Result<Vec<NoticeQueue>> {

@@ -11,8 +11,11 @@ use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
 
 /// A [`ReportPace`] as the key of a notice queue: `frequency/gather`, and then any `/hours`.
+/// The key of held notices, which have no queue, starts with [`HELD_PREFIX`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PaceKey(pub ReportPace);
+
+pub(super) const HELD_PREFIX: &str = "held ";
 
 stored_as!(
     PaceKey,
@@ -27,9 +30,14 @@ stored_as!(
             .hours
             .map(|hours| format!("/{hours}"))
             .unwrap_or_default();
-        Some(format!("{frequency}/{gather}{hours}").into())
+        let held = if pace.is_held { HELD_PREFIX } else { "" };
+        Some(format!("{held}{frequency}/{gather}{hours}").into())
     },
     |text| {
+        let (is_held, text) = (
+            text.starts_with(HELD_PREFIX),
+            text.trim_start_matches(HELD_PREFIX),
+        );
         let (frequency, rest) = text.split_once('/').ok_or("it has no slash")?;
         let (gather, hours) = rest.split_once('/').unwrap_or((rest, ""));
         let hours = (!hours.is_empty()).then(|| hours.parse()).transpose()?;
@@ -38,6 +46,7 @@ stored_as!(
             frequency,
             gather,
             hours,
+            is_held,
         }))
     }
 );
@@ -63,12 +72,16 @@ pub(crate) struct ReportedNotice {
     pub origin: Option<Time>,
     /// Without an incident the event has no XML, and its type and key say what the notice is about.
     pub event: Event,
+    /// The event before it, if the notice is about a change.
+    pub previous_xml: Option<String>,
+    /// How many open incidents its incident holds back now.
+    pub inhibits: i64,
 }
 
 from_row! { Event { event_type, key, xml } }
 from_row! { ReportedNotice {
     id, kind, at, subscription, incident, began_at, awaits_acknowledgement, opening_report, detail,
-    degraded, origin, closed_at, ending, pace; event: flatten
+    degraded, origin, closed_at, ending, pace, previous_xml, inhibits; event: flatten
 } }
 
 /// For a notice that awaits its fan-out: how many recipients it has beyond the first.
@@ -77,7 +90,8 @@ pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recip
 /// Selects [`ReportedNotice`]s. A condition on the notice `n` follows.
 pub(super) const REPORTED_NOTICES: &str = "
     SELECT n.id, n.report, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
-           i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml,
+           i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml, e.previous_xml,
+           (SELECT count(*) FROM incidents h WHERE h.inhibitor = n.incident AND h.closed_at IS NULL) AS inhibits,
            CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
                AS awaits_acknowledgement,
            (SELECT nullif(o.report, n.report) FROM notices o
@@ -176,15 +190,25 @@ impl Tx {
         now: Time,
     ) -> Result<()> {
         let copies = changeset.event_copies.iter();
-        let rows =
-            copies.map(|(id, (event_type, key), xml)| row![*id, now, *event_type, *key, &**xml]);
-        let sql = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)";
+        let rows = copies.map(|(id, (event_type, key), xml)| {
+            let previous = changeset.previous_events.get(id).map(|xml| xml.to_string());
+            row![*id, now, *event_type, *key, &**xml, previous]
+        });
+        let sql =
+            "INSERT INTO events (id, created_at, event_type, key, xml, previous_xml) VALUES (…)";
         self.run_rows(sql, rows.collect()).await
     }
 
     /// Stores notices, and makes their channels due after the owner's `gather` time. Where that would
     /// take too many rows, the copies for each channel are left to [`fan_out`](Self::fan_out).
     pub async fn add_notices(&mut self, notices: &[NewNotice], now: Time) -> Result<()> {
+        // A notice that is not held must not overtake the held ones of its incident.
+        let unheld = notices.iter().filter(|one| {
+            !one.pace.is_held
+                && matches!(one.kind, NoticeKind::Withdrawn | NoticeKind::Acknowledged)
+        });
+        let incidents = BTreeSet::from_iter(unheld.filter_map(|one| one.incident));
+        (self.release_held_notices(&Vec::from_iter(incidents), Time(i64::MAX), now)).await?;
         let immediate = self.defer_fan_out(notices, now).await?;
         self.add_copies(&Vec::from_iter(immediate.map(|notice| (notice, now))))
             .await
@@ -200,7 +224,7 @@ impl Tx {
             for (id, channel) in notice.copies() {
                 rows.push(notice_row(notice, id, channel, *at));
                 reminders.extend((notice.kind == NoticeKind::Reminder).then_some(id));
-                queues.insert((channel, notice.pace));
+                queues.extend((!notice.pace.is_held).then_some((channel, notice.pace)));
             }
         }
         let sql = format!("INSERT INTO notices ({NOTICE_COLUMNS}) VALUES (…)");
@@ -235,6 +259,24 @@ impl Tx {
             .into_iter()
             .flatten()
             .map(|channel| (channel, pace));
+        self.mark_queues_waiting(queues.collect(), now).await?;
+
+        // A level's own channels don't wait for the hours of delivery.
+        let Some(rule) = self.rules(&[subscription]).await?.pop() else {
+            return Ok(());
+        };
+        let of_levels = rule
+            .levels
+            .iter()
+            .flat_map(|level| &level.channels)
+            .copied();
+        let of_levels = Vec::from_iter(of_levels.filter(|one| rule.is_level_channel(*one)));
+        let sql = "UPDATE notices SET pace = $2 WHERE report IS NULL AND subscription = $1 AND channel IN (…)
+                   RETURNING channel";
+        let pace = pace.at_any_hour();
+        let moved: Vec<(Id,)> =
+            (self.all_in(sql, &[&subscription, &PaceKey(pace)], &of_levels)).await?;
+        let queues = moved.into_iter().map(|(channel,)| (channel, pace));
         self.mark_queues_waiting(queues.collect(), now).await
     }
 

@@ -18,6 +18,7 @@ impl Tx {
     ) -> Result<()> {
         let stopping = added.iter().filter(|(notice, _)| {
             notice.pace.hours.is_some()
+                && !notice.pace.is_held
                 && matches!(notice.kind, Acknowledged | Restored | Gone | Withdrawn)
         });
         let sql = "SELECT n.id, n.channel, c.kind, n.pace FROM notices n JOIN channels c ON c.id = n.channel

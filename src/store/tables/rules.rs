@@ -9,12 +9,13 @@ use crate::engine::evaluation::SubscriptionChange;
 use crate::engine::{Frequency, ReportPace, Rule, Throttle};
 use crate::model::{Id, Span};
 use crate::store::db::columns::{flatten, from_row, get};
-use crate::store::tables::subscriptions::{escalation, flapping};
+use crate::store::tables::subscriptions::{escalation, flapping, group, inhibited_by, levels};
 use crate::store::{Db, Result, Tx};
 
 from_row! { Rule {
     id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
-    restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded;
+    restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded, severity, moments;
+    levels: levels, group: group, inhibited_by: inhibited_by,
     escalate: escalation, flapping: flapping, pace: flatten, access: |_| Ok::<_, sqlx::Error>(Default::default()), throttle: throttle, time_zone: time_zone
 } }
 
@@ -25,6 +26,7 @@ impl sqlx::FromRow<'_, AnyRow> for ReportPace {
             frequency: expedited.map(Frequency::Every).or(get(row, "frequency")?),
             gather: get(row, "expedited_gather")?,
             hours: get(row, "deliver")?,
+            is_held: false,
         })
     }
 }
@@ -43,7 +45,7 @@ fn throttle(row: &AnyRow) -> sqlx::Result<Option<Throttle>> {
 }
 
 from_row! { SubscriptionChange {
-    id, event_type, version, xpath, namespaces, strict, time_dependent, owner, payer
+    id, event_type, version, xpath, is_grouped, namespaces, strict, time_dependent, owner, payer
 } }
 
 /// How far new and changed subscriptions have got through the stored things.
@@ -79,6 +81,7 @@ impl Db {
                 "SELECT s.id, version, event_type, namespaces, strict, time_dependent, owner,
                         CASE WHEN paused = 0 AND deleted_at IS NULL AND (team IS NOT NULL OR payer.status = 'active')
                             THEN xpath END AS xpath,
+                        CAST(CASE WHEN group_rule IS NULL THEN 0 ELSE 1 END AS BIGINT) AS is_grouped,
                         CASE WHEN coalesce(payer.admin, 0) = 0 THEN coalesce(quota_owner, owner) END AS payer
                  FROM (SELECT * FROM subscriptions WHERE {range} ORDER BY version, id LIMIT $3) AS s
                  LEFT JOIN owners o ON o.id = owner LEFT JOIN users payer ON payer.id = coalesce(quota_owner, owner)
@@ -97,7 +100,7 @@ impl Db {
         self.exists(sql, &[&after, &until, &count]).await
     }
 
-    /// The types that active subscriptions which use `now()` are about; `None` for any.
+    /// The types that active subscriptions which use `now()` or `ago()` are about; `None` for any.
     pub async fn time_dependent_types(&mut self) -> Result<Vec<Option<String>>> {
         let sql = "SELECT DISTINCT event_type FROM subscriptions WHERE time_dependent = 1 AND paused = 0 AND deleted_at IS NULL";
         self.values(sql, &[]).await
@@ -109,7 +112,8 @@ impl Db {
         let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.sources, s.xpath, s.channels,
                        s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
-                       s.flapping_within, q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
+                       s.flapping_within, s.severity, s.levels, s.group_rule, s.inhibited_by, s.moments,
+                       q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
                        s.deliver, CASE WHEN s.deliver IS NOT NULL THEN (SELECT time_zone FROM owners WHERE id = s.owner) END AS time_zone,
                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
@@ -132,6 +136,13 @@ impl Db {
         Ok(rules)
     }
 
+    /// The rules of the subscriptions that use `ago()`.
+    pub async fn rules_with_ago(&mut self) -> Result<Vec<Rule>> {
+        let sql = "SELECT id FROM subscriptions WHERE moments NOT IN ('', '0') AND paused = 0 AND deleted_at IS NULL";
+        let ids: Vec<Id> = self.values(sql, &[]).await?;
+        self.rules(&ids).await
+    }
+
     /// Whether the subscriptions have been at this version. After a restore they may not have been.
     pub async fn has_had_version(&mut self, version: Id) -> Result<bool> {
         let sql = "SELECT id FROM subscription_versions WHERE id = $1";
@@ -145,11 +156,9 @@ impl Db {
 }
 
 fn channel_lists(rule: &mut Rule) -> impl Iterator<Item = &mut Vec<Id>> {
-    std::iter::once(&mut rule.channels).chain(
-        rule.escalate
-            .as_mut()
-            .map(|escalation| &mut escalation.channels),
-    )
+    let escalated = rule.escalate.as_mut().map(|one| &mut one.channels);
+    let of_levels = rule.levels.iter_mut().map(|level| &mut level.channels);
+    (std::iter::once(&mut rule.channels).chain(escalated)).chain(of_levels)
 }
 
 impl Tx {

@@ -7,7 +7,7 @@ use crate::store::db::columns::{flatten, from_row, get};
 use crate::store::{Db, Result, Tx};
 
 from_row! { SourceRecord {
-    id, name, event_type, mode, rank, indexed_by_key, preferred, quality, blind_after, shape, retire_at, checkpoint,
+    id, name, event_type, mode, rank, indexed_by_key, preferred, quality, blind_after, history, shape, retire_at, checkpoint,
     baseline_at, view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| get(row, "result_columns"), health: flatten
 } }
 

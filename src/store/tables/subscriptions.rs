@@ -6,14 +6,17 @@ use std::collections::BTreeMap;
 
 use sqlx::any::AnyRow;
 
+use crate::engine::group::Grouping;
+use crate::engine::inhibition::Inhibitor;
+use crate::engine::levels::Level;
 use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat, WithdrawalReason};
-use crate::model::{Hours, Id, Namespaces, Span, Time};
+use crate::model::{Hours, Id, Namespaces, Severity, Span, Time};
 use crate::qoi::Expectation;
 use crate::store::db::columns::{flatten, from_row, get, row};
 use crate::store::db::sql::containing;
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
-use crate::xpath::{SyntaxError, XPath};
+use crate::xpath::{Moment, SyntaxError, XPath};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Subscription {
@@ -38,6 +41,10 @@ pub(crate) struct Subscription {
     pub on_gone: OnGone,
     pub escalate: Option<Escalation>,
     pub flapping: Option<Flapping>,
+    pub severity: Severity,
+    pub levels: Vec<Level>,
+    pub group: Option<Grouping>,
+    pub inhibited_by: Vec<Inhibitor>,
     pub expectations: Vec<Expectation>,
     pub paused: bool,
     pub templates: Templates,
@@ -87,11 +94,26 @@ impl Subscription {
             on_gone: OnGone::Close,
             escalate: None,
             flapping: None,
+            severity: Severity::default(),
+            levels: Vec::new(),
+            group: None,
+            inhibited_by: Vec::new(),
             expectations: Vec::new(),
             paused: false,
             templates: Templates::default(),
             deliver: None,
         }
+    }
+
+    /// Each of its XPath expressions, after the key that holds it. The first is `xpath`.
+    pub fn expressions(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let causes = self.inhibited_by.iter().filter_map(|one| one.key.as_ref());
+        std::iter::once(("xpath", &self.xpath))
+            .chain(self.watch.iter().map(|text| ("watch", text)))
+            .chain(self.restore_when.iter().map(|text| ("restore_when", text)))
+            .chain(self.levels.iter().map(|level| ("levels", &level.xpath)))
+            .chain(self.group.iter().map(|group| ("group.by", &group.by)))
+            .chain(causes.map(|text| ("inhibited_by", text)))
     }
 
     pub fn compile(&self, language: &Language) -> std::result::Result<XPath, SyntaxError> {
@@ -111,19 +133,22 @@ pub(crate) struct SubscriptionRecord {
     pub template_problem: Option<String>,
     /// The filter has to evaluate it on every event.
     pub unindexed: bool,
-    /// One of its expressions uses `now()`.
+    /// One of its expressions uses `now()` or `ago()`.
     pub time_dependent: bool,
+    /// The earlier events that its expressions read.
+    pub moments: Vec<Moment>,
     pub created_at: Time,
     pub deleted_at: Option<Time>,
 }
 
 from_row! { Subscription {
     name, xpath, event_type, sources, namespaces, strict, team, channels, hold, repeat, restored, frequency,
-    watch, restore_when, on_gone, deliver, paused; escalate: escalation, flapping: flapping,
+    watch, restore_when, on_gone, severity, deliver, paused;
+    levels: levels, group: group, inhibited_by: inhibited_by, escalate: escalation, flapping: flapping,
     expectations: expectations, templates: templates
 } }
 from_row! { SubscriptionRecord {
-    id, owner, version, pause_reason, template_problem, unindexed, time_dependent, created_at, deleted_at;
+    id, owner, version, pause_reason, template_problem, unindexed, time_dependent, moments, created_at, deleted_at;
     settings: flatten
 } }
 
@@ -142,6 +167,18 @@ pub(super) fn flapping(row: &AnyRow) -> sqlx::Result<Option<Flapping>> {
     }))
 }
 
+pub(super) fn levels(row: &AnyRow) -> sqlx::Result<Vec<Level>> {
+    get(row, "levels").map(Option::unwrap_or_default)
+}
+
+pub(super) fn group(row: &AnyRow) -> sqlx::Result<Option<Grouping>> {
+    get(row, "group_rule")
+}
+
+pub(super) fn inhibited_by(row: &AnyRow) -> sqlx::Result<Vec<Inhibitor>> {
+    get(row, "inhibited_by").map(Option::unwrap_or_default)
+}
+
 pub(super) fn expectations(row: &AnyRow) -> sqlx::Result<Vec<Expectation>> {
     get(row, "expectations").map(Option::unwrap_or_default)
 }
@@ -157,6 +194,7 @@ impl SubscriptionRecord {
             template_problem: None,
             unindexed: false,
             time_dependent: false,
+            moments: Vec::new(),
             created_at: now,
             deleted_at: None,
         }
@@ -309,6 +347,11 @@ impl Tx {
                 settings.templates.text,
                 settings.templates.link,
                 settings.deliver,
+                settings.severity,
+                Some(settings.levels.clone()).filter(|levels| !levels.is_empty()),
+                settings.group,
+                Some(settings.inhibited_by.clone()).filter(|causes| !causes.is_empty()),
+                record.moments,
                 settings.paused,
                 record.pause_reason,
                 record.unindexed,
@@ -320,11 +363,13 @@ impl Tx {
         let sql = "INSERT INTO subscriptions AS s (id, owner, team, version, expression_version, name, xpath, event_type, sources, namespaces,
                 strict, channels, hold, repeat, restored, frequency, watch, restore_when, on_gone, escalate_after,
                 escalate_channels, flapping_episodes, flapping_within, expectations,
-                subject_template, text_template, link_template, deliver, paused, pause_reason,
+                subject_template, text_template, link_template, deliver,
+                severity, levels, group_rule, inhibited_by, moments, paused, pause_reason,
                 unindexed, time_dependent, created_at, deleted_at)
             VALUES (…)
             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
                 expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
+                                    AND coalesce(s.group_rule, '') = coalesce(excluded.group_rule, '')
                                THEN s.expression_version ELSE excluded.expression_version END,
                 name = excluded.name, xpath = excluded.xpath, event_type = excluded.event_type, sources = excluded.sources,
                 namespaces = excluded.namespaces, strict = excluded.strict, channels = excluded.channels,
@@ -336,6 +381,8 @@ impl Tx {
                 expectations = coalesce(excluded.expectations, CASE WHEN s.expectations IS NOT NULL THEN '[]' END),
                 subject_template = excluded.subject_template, text_template = excluded.text_template,
                 link_template = excluded.link_template, template_problem = NULL, deliver = excluded.deliver,
+                severity = excluded.severity, levels = excluded.levels, group_rule = excluded.group_rule,
+                inhibited_by = excluded.inhibited_by, moments = excluded.moments,
                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
                 time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at";
         self.run_rows(sql, rows).await?;
@@ -389,6 +436,15 @@ impl Tx {
                  WHERE owner = $1 AND deleted_at IS NULL AND ' ' || {list} || ' ' LIKE '%' || $2 || '%'"
             );
             self.run(&sql, &[&owner, &format!(" {channel} ")]).await?;
+        }
+        let sql = "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND levels LIKE $2";
+        for mut record in
+            (self.all::<SubscriptionRecord>(sql, &[&owner, &format!("%{channel}%")])).await?
+        {
+            let levels = &mut record.settings.levels;
+            (levels.iter_mut()).for_each(|level| level.channels.retain(|one| *one != channel));
+            let sql = "UPDATE subscriptions SET levels = $2 WHERE id = $1";
+            self.run(sql, &[&record.id, &*levels]).await?;
         }
         Ok(())
     }

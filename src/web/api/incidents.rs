@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{ApiQuery, Caller, List, PageQuery, Paging, PathId};
 use super::{ApiResult, ApiRoutes};
 use crate::engine::{Ending, Latest};
-use crate::model::{Id, Time};
+use crate::model::{Id, Severity, Time};
 use crate::services::incident_history;
 use crate::services::incidents::{self, IncidentFilter, ListedIncident, Selection};
 use crate::web::body::Body;
@@ -36,6 +36,11 @@ struct IncidentResponse {
     event_type: String,
     key: String,
     state: IncidentState,
+    severity: Severity,
+    /// Whether `key` is the name of a group of things.
+    group: bool,
+    /// The ID of the incident that holds this one back.
+    inhibited_by: Option<String>,
     /// What is last known of its thing.
     latest: Latest,
     flapping: bool,
@@ -83,6 +88,9 @@ fn show(app: &App, listed: ListedIncident) -> IncidentResponse {
         } else {
             IncidentState::Open
         },
+        severity: state.severity,
+        group: state.is_group,
+        inhibited_by: state.inhibition.map(|one| app.show_id(one.cause)),
         latest: state.latest,
         flapping: state.flapping_until.is_some(),
         muted_until: state.muted_until,
@@ -106,6 +114,8 @@ struct IncidentQuery {
     state: Option<IncidentFilter>,
     /// A subscription's ID.
     subscription: Option<String>,
+    #[param(inline)]
+    severity: Option<Severity>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -129,8 +139,15 @@ async fn list_incidents(
         .subscription
         .map(|id| app.read_id(&id, "subscription"));
     let (state, page) = (query.state, paging.page());
-    let incidents =
-        incidents::list(&app.services, &user, state, subscription.transpose()?, page).await?;
+    let incidents = incidents::list(
+        &app.services,
+        &user,
+        state,
+        subscription.transpose()?,
+        query.severity,
+        page,
+    )
+    .await?;
     Ok(paging.list(
         incidents,
         |listed| listed.incident.id,

@@ -8,6 +8,7 @@ mod description;
 mod downstream;
 mod events;
 mod extract;
+mod history;
 mod incidents;
 mod insight;
 mod mutes;

@@ -8,8 +8,8 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use super::{
-    ApiRoutes, account, audit, browse, channels, description, downstream, events, incidents,
-    insight, mutes, query_check, reports, sources, subscriptions, teams, tokens,
+    ApiRoutes, account, audit, browse, channels, description, downstream, events, history,
+    incidents, insight, mutes, query_check, reports, sources, subscriptions, teams, tokens,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
@@ -21,6 +21,7 @@ pub(in crate::web) fn router(app: &App) -> Router<Arc<App>> {
         .merge(browse::routes())
         .merge(channels::routes())
         .merge(events::routes())
+        .merge(history::routes())
         .merge(incidents::routes())
         .merge(insight::routes())
         .merge(downstream::routes())

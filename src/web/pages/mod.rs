@@ -10,6 +10,7 @@ mod assets;
 mod changes;
 mod context;
 mod cookies;
+mod history;
 mod hours;
 mod insight;
 mod middleware;

@@ -5,6 +5,7 @@ use axum::extract::{Query, State};
 use axum::routing::get;
 use serde::Deserialize;
 
+use super::history::{HistorySection, ValueHistory};
 use super::response::url_encode;
 use super::{PageContext, PageResult, Routes, Viewer, render};
 use crate::explain::builder::{Outline, outline};
@@ -119,6 +120,8 @@ struct ThingPage {
     name: ThingName,
     replicas: Vec<ReplicaSummary>,
     outline: Outline,
+    /// `None` if its sources keep none.
+    history: Option<HistorySection>,
     xml: String,
 }
 
@@ -134,7 +137,10 @@ async fn show(
     let mut outline = outline(&event, None, language.environment(Time::now()));
     let event_type = url_encode(&name.event_type);
     outline.link = Some(format!("/subscriptions/new?type={event_type}&"));
+    let history =
+        ValueHistory::load(&app, &user, (&name.event_type, &name.key), Time::now()).await?;
     render(&ThingPage {
+        history: history.map(|history| history.section(&context)),
         context,
         name,
         replicas,

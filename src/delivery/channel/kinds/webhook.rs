@@ -14,6 +14,7 @@ use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Notice, Recipient, Report};
 use crate::engine::Detail;
 use crate::model::{NoticeKind, Time};
+use crate::xpath::Moment;
 
 /// A path segment of this length is more likely a token than a word.
 const MIN_TOKEN_LENGTH: usize = 16;
@@ -99,6 +100,8 @@ struct NoticeBody<'a> {
     text: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inhibits: Option<i64>,
     #[serde(flatten)]
     detail: &'a Detail,
 }
@@ -115,6 +118,8 @@ struct EventBody<'a> {
     key: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     xml: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous_xml: Option<&'a str>,
 }
 
 impl<'a> From<&'a Notice> for NoticeBody<'a> {
@@ -132,11 +137,15 @@ impl<'a> From<&'a Notice> for NoticeBody<'a> {
             subject: notice.rendered.subject.as_deref(),
             text: notice.rendered.text.as_deref(),
             link: notice.rendered.link.as_deref(),
+            inhibits: Some(notice.inhibits).filter(|count| *count > 0),
             detail: &notice.detail,
             event: notice.incident.is_some().then_some(EventBody {
                 r#type: &notice.event.event_type,
                 key: &notice.event.key,
                 xml: &notice.event.xml,
+                previous_xml: (notice.earlier.iter()).find_map(|(moment, xml)| {
+                    (*moment == Moment::Previous).then_some(xml.as_str())
+                }),
             }),
         }
     }

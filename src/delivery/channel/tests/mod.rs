@@ -96,6 +96,8 @@ fn notice(kind: NoticeKind, subscription: &str, key: &str, values: &[(&str, &str
             values: values.collect(),
             ..Description::default()
         },
+        earlier: Vec::new(),
+        inhibits: 0,
         acknowledge_url: is_open.then(|| format!("{SITE}/ack/7?signature={}", "s".repeat(43))),
         ..Notice::sample("n1", subscription, event, url, at)
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::engine::Phase;
-use crate::model::{Id, Span, Time};
+use crate::model::{Id, Severity, Span, Time};
 use crate::store::db::columns::{flatten, from_row};
 use crate::store::page::first_by_key;
 use crate::store::{Db, IncidentRecord, Page, Result};
@@ -49,6 +49,13 @@ struct EventWithId {
 
 from_row! { EventWithId { id; event: flatten } }
 
+/// A condition to append, which leaves a query's plan alone when it asks for any severity.
+fn and_severity(severity: Option<Severity>) -> String {
+    severity.map_or(String::new(), |severity| {
+        format!("AND severity = '{severity}'")
+    })
+}
+
 /// A list shows values from many events, so it skips larger ones.
 const MAX_LISTED_EVENT_BYTES: i64 = 64 << 10;
 
@@ -59,24 +66,29 @@ impl Db {
         Ok(self.all_in(sql, &[&id], owners).await?.pop())
     }
 
-    pub async fn incident_groups(&mut self, owners: &[Id]) -> Result<Vec<IncidentGroup>> {
-        let sql = "SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
+    pub async fn incident_groups(
+        &mut self,
+        owners: &[Id],
+        severity: Option<Severity>,
+    ) -> Result<Vec<IncidentGroup>> {
+        let sql = format!("SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
                           min(id) AS oldest, max(id) AS newest
-                   FROM incidents WHERE owner = $1 AND closed_at IS NULL GROUP BY subscription, phase, owner";
-        self.all_by_owner(sql, owners, &[]).await
+                   FROM incidents WHERE owner = $1 AND closed_at IS NULL {} GROUP BY subscription, phase, owner", and_severity(severity));
+        self.all_by_owner(&sql, owners, &[]).await
     }
 
     /// Newest first.
     pub async fn incidents_in_group(
         &mut self,
         group: &IncidentGroup,
+        severity: Option<Severity>,
         page: Page,
     ) -> Result<Vec<IncidentRecord>> {
         let end = page.below().min(Id(group.newest.0 + 1));
-        let sql = "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
-                       AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6";
+        let sql = format!("SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND subscription = $2 AND phase = $3
+                       AND id >= $4 AND id < $5 {} ORDER BY id DESC LIMIT $6", and_severity(severity));
         self.all(
-            sql,
+            &sql,
             &[
                 &group.owner,
                 &group.subscription,
@@ -110,6 +122,7 @@ impl Db {
     pub async fn closed_incidents(
         &mut self,
         owners: &[Id],
+        severity: Option<Severity>,
         page: Page,
     ) -> Result<Vec<IncidentRecord>> {
         let after = page.below();
@@ -120,10 +133,10 @@ impl Db {
                 .and_then(|last| last.state.closed_at),
             None => Some(Time(i64::MAX)),
         };
-        let sql = "SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3)
-                   ORDER BY closed_at DESC, id DESC LIMIT $4";
+        let sql = format!("SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NOT NULL AND (closed_at, id) < ($2, $3) {}
+                   ORDER BY closed_at DESC, id DESC LIMIT $4", and_severity(severity));
         let incidents: Vec<IncidentRecord> = self
-            .all_by_owner(sql, owners, &[&closed_at, &after, &page.limit])
+            .all_by_owner(&sql, owners, &[&closed_at, &after, &page.limit])
             .await?;
         Ok(first_by_key(incidents, page.limit, |incident| {
             Reverse((incident.state.closed_at, incident.id))
@@ -189,7 +202,7 @@ impl Db {
     pub async fn small_present_events(&mut self, incidents: &[Id]) -> Result<HashMap<Id, Event>> {
         let sql = "SELECT i.id, i.event_type, i.key, t.xml FROM incidents i CROSS JOIN sources s CROSS JOIN things t
                    WHERE i.id IN (…) AND s.event_type = i.event_type AND t.source = s.id AND t.key = i.key
-                       AND t.leads = 1 AND octet_length(t.xml) <= $1";
+                       AND t.leads = 1 AND i.is_group = 0 AND octet_length(t.xml) <= $1";
         self.small_events(sql, incidents).await
     }
 

@@ -48,7 +48,7 @@ fn page(after: Option<i64>, limit: i64) -> Page {
 async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
     run(&store, &HISTORY).await;
     let mut db = store.read().await.unwrap();
-    let mut groups = db.incident_groups(OWNER).await.unwrap();
+    let mut groups = db.incident_groups(OWNER, None).await.unwrap();
     groups.sort_by_key(|group| group.phase);
     let counts = groups
         .iter()
@@ -58,7 +58,7 @@ async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
         [(Phase::Held, 1, 0), (Phase::Open, 2, 1)]
     );
     let open = db
-        .incidents_in_group(&groups[1], page(Some(105), 9))
+        .incidents_in_group(&groups[1], None, page(Some(105), 9))
         .await
         .unwrap();
     assert_eq!(
@@ -72,7 +72,10 @@ async fn incidents_are_grouped_listed_and_counted_over_time(store: Store) {
         [Id(105)]
     );
     for (after, wanted) in [(None, [101, 102]), (Some(101), [102, 103])] {
-        let closed = db.closed_incidents(OWNER, page(after, 2)).await.unwrap();
+        let closed = db
+            .closed_incidents(OWNER, None, page(after, 2))
+            .await
+            .unwrap();
         assert_eq!(
             Vec::from_iter(closed.iter().map(|incident| incident.id.0)),
             wanted
@@ -220,7 +223,10 @@ async fn the_history_of_several_owners_is_merged_in_order(store: Store) {
         assert_eq!(Vec::from_iter(ids), wanted);
         assert_eq!(found.next, Some(Id(wanted[1])));
     }
-    let closed = db.closed_incidents(both, page(None, 2)).await.unwrap();
+    let closed = db
+        .closed_incidents(both, None, page(None, 2))
+        .await
+        .unwrap();
     assert_eq!(
         Vec::from_iter(closed.iter().map(|incident| incident.id.0)),
         [101, 102]

@@ -19,6 +19,7 @@ impl Tx {
             "DELETE FROM tokens WHERE user_id = $1",
             "DELETE FROM channels WHERE owner = $1",
             "DELETE FROM mutes WHERE owner = $1",
+            "DELETE FROM inhibition_waits WHERE owner = $1",
             "DELETE FROM identities WHERE user_id = $1",
             "UPDATE incidents SET owner = $1, hidden_from = NULL WHERE hidden_from = $1",
             "UPDATE owners SET gather = 0, frequency = 0, time_zone = 'UTC' WHERE id = $1",
@@ -82,7 +83,8 @@ impl Store {
         let mut tx = self.write().await?;
         let version = tx.next_version();
         let sql = "UPDATE subscriptions SET version = $1, deleted_at = $2, name = '', xpath = '', event_type = NULL,
-                       namespaces = '{}', channels = '', pause_reason = NULL, watch = NULL, restore_when = NULL
+                       namespaces = '{}', channels = '', pause_reason = NULL, watch = NULL, restore_when = NULL,
+                       levels = NULL, group_rule = NULL, inhibited_by = NULL
                    WHERE id IN (…)";
         tx.run_in(sql, &[&version, &Time::now()], ids).await?;
         tx.commit().await

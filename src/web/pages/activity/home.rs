@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
+use strum::VariantArray;
 
 use super::acknowledge::EXPIRIES;
 use super::chart::{Chart, RANGES, Range};
@@ -11,7 +12,7 @@ use super::labels::{Labelled, lasted};
 use crate::delivery::matched_values;
 use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
-use crate::model::{Id, Time};
+use crate::model::{Id, Severity, Time};
 use crate::services;
 use crate::services::dashboard::{self, GroupIncidents, IncidentGroup, OutdatedTypes};
 use crate::services::incidents::IncidentRecord;
@@ -39,6 +40,7 @@ enum Tab {
 pub(super) struct HomeQuery {
     show: Tab,
     range: Option<String>,
+    severity: Option<Severity>,
     /// Shows only this subscription's group, with more rows.
     subscription: Option<String>,
     /// The pagination cursor: an incident's ID.
@@ -58,6 +60,8 @@ struct HomeRow {
     incident: IncidentRecord,
     /// The matched values in the thing's latest event.
     values: Vec<(String, String)>,
+    /// The incident that holds it back, in words.
+    cause: Option<(Id, String)>,
 }
 
 #[derive(Default)]
@@ -96,11 +100,15 @@ pub(super) async fn page(
         .map(|id| app.read_id(id, "subscription"))
         .transpose()?;
 
-    let mut groups = dashboard::groups(&app.services, user).await?;
-    let totals = Totals::of(&groups);
+    let mut groups = dashboard::groups(&app.services, user, None).await?;
+    let mut totals = Totals::of(&groups);
     let zone = &viewer.context.time_zone;
     let chart = chart(&app, user, query.range.as_deref(), totals.open, zone).await?;
 
+    if query.severity.is_some() {
+        groups = dashboard::groups(&app.services, user, query.severity).await?;
+        totals = Totals::of(&groups);
+    }
     groups.retain(|group| {
         query.show
             == if group.phase == Phase::Held {
@@ -119,7 +127,13 @@ pub(super) async fn page(
 
     let mut closed = match query.show {
         Tab::Closed => {
-            dashboard::closed(&app.services, user, page_to_load(after, ROWS_PER_PAGE)).await?
+            dashboard::closed(
+                &app.services,
+                user,
+                query.severity,
+                page_to_load(after, ROWS_PER_PAGE),
+            )
+            .await?
         }
         Tab::Open | Tab::Held => Vec::new(),
     };
@@ -129,6 +143,7 @@ pub(super) async fn page(
         &app.services,
         user,
         groups,
+        query.severity,
         page_to_load(after, rows_per_group),
     )
     .await?;
@@ -181,13 +196,27 @@ impl HomeGroup {
         let next = truncate_page(&mut page.incidents, max_rows, |incident| incident.id);
         let row = |incident: IncidentRecord| {
             let values =
-                |event| matched_values(&app.services.language, settings, event, Time::now());
+                |event| matched_values(&app.services.language, settings, event, &[], Time::now());
             let values = page
                 .events
                 .get(&incident.id)
                 .map(values)
                 .unwrap_or_default();
-            HomeRow { incident, values }
+            let cause = incident
+                .state
+                .inhibition
+                .and_then(|one| page.causes.get(&one.cause));
+            let cause = cause.map(|one| {
+                (
+                    one.incident.id,
+                    format!("{}: {}", one.subscription_name, one.incident.key),
+                )
+            });
+            HomeRow {
+                incident,
+                values,
+                cause,
+            }
         };
         Self {
             counts: page.group,
@@ -213,13 +242,34 @@ impl Totals {
 }
 
 impl HomePage {
-    /// A tab's URL, which keeps the chart's range if one was chosen.
     fn tab_link(&self, tab: Tab) -> String {
+        self.link(tab, self.query.severity)
+    }
+
+    /// A list's URL, which keeps the chart's range if one was chosen.
+    fn link(&self, tab: Tab, severity: Option<Severity>) -> String {
         let chosen = self.chart.as_ref().filter(|_| self.query.range.is_some());
-        match chosen {
-            Some(chart) => format!("/?show={}&range={}", tab.as_str(), chart.range.name),
-            None => format!("/?show={}", tab.as_str()),
-        }
+        let range = chosen.map(|chart| format!("&range={}", chart.range.name));
+        let severity = severity.map(|severity| format!("&severity={severity}"));
+        format!(
+            "/?show={}{}{}",
+            tab.as_str(),
+            range.unwrap_or_default(),
+            severity.unwrap_or_default()
+        )
+    }
+
+    /// The text and the URL of each choice of severity, and whether it is the chosen one.
+    fn severity_links(&self) -> impl Iterator<Item = (&str, String, bool)> {
+        let severities = Severity::VARIANTS.iter().rev().copied().map(Some);
+        [None].into_iter().chain(severities).map(|severity| {
+            let text = severity.map_or("All", |severity| severity.label().text);
+            (
+                text,
+                self.link(self.query.show, severity),
+                severity == self.query.severity,
+            )
+        })
     }
 }
 

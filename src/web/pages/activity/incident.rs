@@ -8,20 +8,29 @@ use super::labels::{BadgeStyle, Label, Labelled, label, lasted};
 use super::timeline::{TimelineEntry, timeline};
 use crate::delivery::matched_values;
 use crate::engine::{Language, Latest, Phase};
+use crate::explain;
 use crate::explain::builder::form::to_xpath;
 use crate::explain::builder::{Group, Outline, outline};
-use crate::model::Time;
-use crate::services::incident_history::{self, IncidentHistory};
-use crate::services::subscriptions::Subscription;
+use crate::model::wording::counted;
+use crate::model::{Span, Time};
+use crate::services::incident_history::{self, EventWithPast, IncidentHistory};
 use crate::services::{dashboard, incidents};
 use crate::web::AppState;
+use crate::web::pages::history::ValueHistory;
+use crate::web::pages::insight::plot::PlotFigure;
 use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
-use crate::xml::{self, Event};
+use crate::xml;
+use crate::xpath::{Moment, Requirement};
+
+/// A plot reaches this far beyond the incident on each side, or as far as the incident lasted.
+const MIN_PLOT_MARGIN: Span = Span::minutes(15);
 
 /// An event, with the result of evaluating the subscription on it.
 struct EvaluatedEvent {
     outline: Outline,
     values: Vec<(String, String)>,
+    /// The labels of the values that the subscription compares.
+    compared: Vec<String>,
     /// `None` where the subscription could not be evaluated.
     matches: Option<bool>,
 }
@@ -29,19 +38,38 @@ struct EvaluatedEvent {
 impl EvaluatedEvent {
     fn new(
         language: &Language,
-        subscription: &Subscription,
-        event: &Event,
+        history: &IncidentHistory,
+        EventWithPast { event, earlier }: &EventWithPast,
         at: Time,
     ) -> Option<Self> {
+        let (subscription, state) = (&history.subscription.settings, &history.incident.state);
         let document = xml::read::parse(&event.xml, &language.limits).ok()?;
-        let xpath = subscription.compile(language).ok();
-        let environment = language.environment(at);
+        // The subscription's expression is about a group's members, and not about its event.
+        let xpath = subscription
+            .compile(language)
+            .ok()
+            .filter(|_| !state.is_group);
+        let (past, environment) = (language.read_past(earlier), language.environment(at));
+        let marked = xpath
+            .as_ref()
+            .map(|xpath| match xpath.moments().is_empty() {
+                true => xpath.clone(),
+                false => xpath.without_past(Requirement::IsComparable),
+            });
+        let evidence = marked
+            .iter()
+            .flat_map(|xpath| explain::evidence(xpath, &document, &[], environment));
+        let outcome = xpath
+            .as_ref()
+            .map(|xpath| xpath.evaluate_with_past(document.root(), &past, environment));
         Some(Self {
-            outline: outline(&document, xpath.as_ref(), environment),
-            values: matched_values(language, subscription, event, at),
-            matches: xpath.and_then(|xpath| {
-                Some(xpath.evaluate(document.root(), environment).ok()?.boolean())
-            }),
+            outline: outline(&document, marked.as_ref(), environment),
+            values: matched_values(language, subscription, event, &past, at),
+            compared: evidence.map(|line| line.label).collect(),
+            matches: match outcome {
+                Some(outcome) => outcome.ok().map(|value| value.boolean()),
+                None => state.is_group.then_some(state.latest == Latest::Matching),
+            },
         })
     }
 
@@ -62,11 +90,16 @@ struct IncidentPage {
     steps: Vec<TimelineEntry>,
     opening: Option<EvaluatedEvent>,
     latest: Option<EvaluatedEvent>,
+    plots: Vec<PlotFigure>,
     /// No healthy source reports the thing.
     is_outdated: bool,
 }
 
 impl IncidentPage {
+    fn is_about_change(&self) -> bool {
+        (self.history.subscription.moments).contains(&Moment::Previous)
+    }
+
     /// The expression that matches this thing alone.
     fn thing_xpath(&self) -> String {
         let incident = &self.history.incident;
@@ -88,15 +121,42 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
     let (incident, now) = (&history.incident, Time::now());
     let [opening, latest] = incident_history::events(&app.services, &viewer.user, &history).await?;
     let is_outdated = dashboard::is_outdated(&app.services, incident).await?;
-    let evaluate = |event: Option<Event>, at| {
-        let (language, settings) = (&app.services.language, &history.subscription.settings);
-        tokio::task::block_in_place(|| EvaluatedEvent::new(language, settings, &event?, at))
+    let (language, state) = (&app.services.language, &incident.state);
+    let evaluate = |event: Option<EventWithPast>, at| {
+        tokio::task::block_in_place(|| EvaluatedEvent::new(language, &history, &event?, at))
     };
+    let (opening, latest) = (
+        evaluate(opening, history.opened_at.unwrap_or(now)),
+        evaluate(latest, now),
+    );
+    let mut plots = Vec::new();
+    if let Some(event) = opening
+        .as_ref()
+        .or(latest.as_ref())
+        .filter(|one| !one.compared.is_empty())
+    {
+        let end = state.closed_at.unwrap_or(now);
+        let spans = history
+            .subscription
+            .moments
+            .iter()
+            .filter_map(|moment| moment.span());
+        let margin = spans.fold(MIN_PLOT_MARGIN.max(end - state.began_at), Span::max);
+        let shown = state.began_at - margin..now.min(end + margin);
+        let thing = (&*incident.event_type, &*incident.key);
+        // The thing and its history may be gone, or hidden.
+        if let Ok(Some(values)) = ValueHistory::load(&app, &viewer.user, thing, shown.end).await {
+            let subscription = (&**language, &history.subscription.settings);
+            plots =
+                values.incident_plots(event.compared.iter(), subscription, shown, &viewer.context);
+        }
+    }
     render(&IncidentPage {
         context: viewer.context,
         steps: timeline(&history, now),
-        opening: evaluate(opening, history.opened_at.unwrap_or(now)),
-        latest: evaluate(latest, now),
+        opening,
+        latest,
+        plots,
         is_outdated,
         history,
     })

@@ -2,7 +2,7 @@
 
 use crate::engine::{Ending, Incident, Phase};
 use crate::model::wording::duration;
-use crate::model::{NoticeKind, Time};
+use crate::model::{NoticeKind, Severity, Time};
 use crate::services::channels::{Channel, ChannelState};
 use crate::services::reports::{ReportRecord, ReportState};
 
@@ -41,7 +41,7 @@ pub(super) const fn label(text: &'static str, style: BadgeStyle) -> Label {
 pub(super) const ACKNOWLEDGED: Label = label("Acknowledged", BadgeStyle::Info);
 pub(super) const HELD: Label = label("Held", BadgeStyle::Warning);
 
-pub(super) trait Labelled {
+pub(in crate::web::pages) trait Labelled {
     fn label(&self) -> Label;
 }
 
@@ -59,6 +59,16 @@ impl Labelled for NoticeKind {
             Self::Restored => label("Restored", BadgeStyle::Success),
             Self::Gone => label("Gone", BadgeStyle::Neutral),
             Self::Withdrawn => label("Withdrawn", BadgeStyle::Neutral),
+        }
+    }
+}
+
+impl Labelled for Severity {
+    fn label(&self) -> Label {
+        match self {
+            Self::Info => label("Info", BadgeStyle::Info),
+            Self::Warning => label("Warning", BadgeStyle::Warning),
+            Self::Critical => label("Critical", BadgeStyle::Danger),
         }
     }
 }
@@ -81,6 +91,7 @@ impl Labelled for Incident {
             (None, Phase::Held, _) => HELD,
             (None, _, Some(_)) => ACKNOWLEDGED,
             (None, _, None) if self.muted_until.is_some() => label("Muted", BadgeStyle::Neutral),
+            (None, _, None) if self.inhibition.is_some() => label("Held back", BadgeStyle::Neutral),
             (None, _, None) if self.flapping_until.is_some() => NoticeKind::Flapping.label(),
             (None, _, None) => label("Open", BadgeStyle::Danger),
         }

@@ -14,6 +14,7 @@ mod timeline;
 
 use axum::routing::{get, post};
 
+pub(super) use labels::Labelled;
 pub(in crate::web) use timeline::timeline;
 
 use super::Routes;

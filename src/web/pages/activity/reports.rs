@@ -150,6 +150,7 @@ pub(super) async fn page(
                 &app.services.language,
                 &subscription.settings,
                 event,
+                &[],
                 notice.at,
             )
         });

@@ -8,6 +8,7 @@ use crate::model::{Id, NoticeKind, Receiver, Span, Time};
 use crate::services::channels::ChannelState;
 use crate::services::incident_history::IncidentHistory;
 use crate::services::reports::{ListedNotice, ReportRecord, ReportState};
+use crate::xpath::Moment;
 
 #[derive(Debug)]
 pub(in crate::web) struct TimelineEntry {
@@ -106,11 +107,17 @@ impl TimelineBuilder<'_> {
     fn opened_step(&self, at: Time, group: &[ListedNotice], now: Time) -> TimelineEntry {
         let (state, settings) = (&self.incident.state, &self.subscription.settings);
         let detail = match state.ending {
+            Some(Ending::News) if self.subscription.moments.contains(&Moment::Previous) => {
+                "It changed, and the change matched. That is told once, with no reminder and no recovery."
+            }
             Some(Ending::News) => {
                 "It arrived and matched. News is told once, with no reminder and no recovery."
             }
             _ if state.muted_until.is_some() && state.channels.is_empty() => {
                 "The incident opened. Nothing was sent, as a mute covers the thing."
+            }
+            _ if state.inhibition.is_some() && state.channels.is_empty() => {
+                "The incident opened. Nothing was sent, as another incident explains it."
             }
             _ if settings.channels.is_empty() && state.channels.is_empty() => {
                 "The incident opened. Nothing was sent, as the subscription has no channel."
@@ -121,7 +128,9 @@ impl TimelineBuilder<'_> {
         step.deliveries = self.deliveries(group, now);
         let has_notice = |id: Id| {
             let mut notices = self.notices.iter();
-            notices.any(|notice| notice.channel == id) || state.muted_until.is_some()
+            notices.any(|notice| notice.channel == id)
+                || state.muted_until.is_some()
+                || state.inhibition.is_some()
         };
         for channel in self
             .channels
@@ -150,12 +159,34 @@ impl TimelineBuilder<'_> {
         let ListedNotice { kind, at, .. } = group[0];
         let lasted = duration(at - self.incident.state.began_at);
         let detail = group[0].detail.clone().unwrap_or_default();
+        let settings = &self.subscription.settings;
+        let is_of_level = |notice: &ListedNotice| {
+            !settings.channels.contains(&notice.channel)
+                && settings
+                    .levels
+                    .iter()
+                    .any(|level| level.channels.contains(&notice.channel))
+        };
+        let is_about_level =
+            group.iter().all(is_of_level) && self.incident.state.closed_at != Some(at);
         let detail = match kind {
+            NoticeKind::Matched if is_about_level && !detail.escalated => {
+                format!(
+                    "It reached the level {}, so further channels were told.",
+                    detail.severity
+                )
+            }
+            NoticeKind::Restored if is_about_level => {
+                format!("It left the level {}, and stays open.", detail.severity)
+            }
+            NoticeKind::Changed if let Some(before) = detail.previous_severity => {
+                format!("Its severity went from {before} to {}.", detail.severity)
+            }
             NoticeKind::Matched if detail.escalated => {
                 "Nobody had acknowledged it, so further channels were told.".to_owned()
             }
             NoticeKind::Matched => {
-                "It still matched after a mute or after flapping, or a channel was added."
+                "It still matched after a mute, a cause or flapping, or a channel was added."
                     .to_owned()
             }
             NoticeKind::Changed => {
@@ -241,6 +272,11 @@ impl TimelineBuilder<'_> {
                 state.muted_until,
                 "The mute ends",
                 "What it has kept back is told then.",
+            ),
+            _ if let Some(inhibition) = state.inhibition => upcoming(
+                inhibition.until,
+                "Its cause ends",
+                "If it still matches then, it is told.",
             ),
             _ if state.flapping_until.is_some() => upcoming(
                 state.flapping_until,
@@ -348,6 +384,16 @@ impl TimelineBuilder<'_> {
             return self.delivery(notice.channel, NOT_SENT, why_inactive(inactive));
         }
         let (profile, pace) = (self.owner.profile, notice.pace.0);
+        if pace.is_held {
+            return Delivery {
+                due_at: Some(notice.at + profile.gather),
+                ..self.delivery(
+                    notice.channel,
+                    WAITING,
+                    "It waits in case its cause arrives.",
+                )
+            };
+        }
         let channel = self.channels.get(&notice.channel);
         let receiver = channel.map_or(Receiver::Person, |channel| channel.kind.receiver());
         let (zone, frequency) = (

@@ -3,7 +3,7 @@
 pub(super) mod badge;
 mod cluster;
 mod federation;
-mod plot;
+pub(super) mod plot;
 mod quality;
 mod usage;
 

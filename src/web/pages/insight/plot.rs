@@ -8,7 +8,7 @@ use crate::qoi::ValueRange;
 
 #[derive(Template)]
 #[template(path = "insight/plot.html")]
-pub(super) struct PlotFigure {
+pub(in crate::web::pages) struct PlotFigure {
     title: String,
     now: String,
     top: String,
@@ -18,7 +18,7 @@ pub(super) struct PlotFigure {
 }
 
 /// What a figure shows.
-pub(super) struct Series<'a> {
+pub(in crate::web::pages) struct Series<'a> {
     pub title: String,
     /// The first is the main line. Each point's value holds until the next point.
     pub lines: Vec<Vec<(Time, f64)>>,
@@ -30,7 +30,17 @@ pub(super) struct Series<'a> {
 impl PlotFigure {
     /// Plots from the main line's first point until now. `None` if that line is empty.
     pub fn new(series: Series, format_start: impl Fn(&Time) -> String) -> Option<Self> {
-        let (title, lines, ranges) = (series.title, series.lines, series.ranges);
+        Self::until(series, Time::now(), format_start)
+    }
+
+    /// Like [`new`](Self::new), but it leaves out what comes after `end`.
+    pub fn until(
+        series: Series,
+        end: Time,
+        format_start: impl Fn(&Time) -> String,
+    ) -> Option<Self> {
+        let (title, mut lines, ranges) = (series.title, series.lines, series.ranges);
+        (lines.iter_mut()).for_each(|line| line.retain(|(at, _)| *at <= end));
         let format = series.format;
         let main = lines.first()?;
         let (start, now) = (main.first()?.0, format(main.last()?.1));
@@ -44,7 +54,7 @@ impl PlotFigure {
         let low = values.clone().fold(0.0, f64::min);
         let high = values.reduce(f64::max).filter(|high| *high > low);
         let high = high.unwrap_or(low + 1.0);
-        let end = (Time::now() - start).0.max(1) as f64;
+        let end = (end - start).0.max(1) as f64;
 
         let label = format!("{title} since {since}, now {now}");
         let mut plot = plot::Plot::new(label, Axis::linear(0.0, end), Axis::linear(low, high));

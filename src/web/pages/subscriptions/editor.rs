@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 
 use super::conditions::{Conditions, FieldList};
 use super::form::{FormPairs, SubscriptionForm};
+use super::incident_panel::IncidentPanel;
 use super::options::{ESCALATIONS, RECOVERIES};
 
 use super::expectations::{BoundInput, bound_inputs};
@@ -72,6 +73,7 @@ struct SubscriptionEditor {
     assessment: Option<Assessment>,
     conditions: Conditions,
     field_list: FieldList,
+    incident_panel: IncidentPanel,
     failure: Option<SaveFailure>,
 }
 
@@ -143,6 +145,7 @@ async fn show(
         assessment: assessment.filter(|assessment| !assessment.expectations.is_empty()),
         conditions: Conditions::new(&form, &fields, &app.services.language),
         field_list: FieldList::new(&fields, explorer.things(form.event_type())),
+        incident_panel: IncidentPanel::new(app, explorer, &viewer.user, &form, id).await?,
         types: explorer.types.clone(),
         form,
         failure,
@@ -349,12 +352,30 @@ async fn find_warnings(
     } else {
         warnings.extend(preview.diagnosis.doubts());
     }
-    if form.channels.is_empty() {
+    warnings.extend(ambiguity(explorer, form, xpath).await?);
+    if form.channels.is_empty()
+        && form
+            .incidents
+            .levels
+            .iter()
+            .all(|level| level.channels.is_empty())
+    {
         warnings.push(
             "No channel is chosen, so its incidents would only show on these pages.".to_owned(),
         );
     }
     Ok(warnings)
+}
+
+/// Why a condition on a change would compare the wrong values, if one would.
+pub(super) async fn ambiguity(
+    explorer: &Explorer<'_>,
+    form: &SubscriptionForm,
+    xpath: &XPath,
+) -> Result<Option<String>, Problem> {
+    let fields = explorer.fields(form.event_type()).await?;
+    let tree = from_xpath(xpath.expr(), &fields);
+    Ok(tree.and_then(|tree| edit::ambiguous_change(&tree, &fields)))
 }
 
 pub(super) async fn suggested_name(

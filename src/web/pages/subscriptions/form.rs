@@ -4,12 +4,13 @@
 //! `was` starts a condition, and the other fields belong to the latest group or condition.
 
 use super::expectations::{ExpectationForm, bound_inputs};
+use super::incident_options::IncidentOptions;
 use super::message::MessageForm;
 use super::options::AdvancedOptions;
 use crate::engine::Language;
 use crate::explain::builder::form::to_xpath;
 use crate::explain::builder::{Condition, Group, MAX_DEPTH, Operands, Part};
-use crate::model::Namespaces;
+use crate::model::{Namespaces, Span};
 use crate::qoi::{self, Expectation};
 use crate::services::Services;
 use crate::services::subscriptions::Subscription;
@@ -42,6 +43,8 @@ pub(super) struct SubscriptionForm {
     pub frequency: String,
     pub restored: bool,
     pub options: AdvancedOptions,
+    pub incidents: IncidentOptions,
+    pub backtest_span: Option<Span>,
     pub message: MessageForm,
     /// The last is always blank, for a further expectation.
     pub expectations: Vec<ExpectationForm>,
@@ -62,6 +65,7 @@ impl SubscriptionForm {
             namespaces: bindings.collect(),
             message: MessageForm::of(&subscription),
             options: AdvancedOptions::of(&subscription, prefix, language),
+            incidents: IncidentOptions::of(&subscription, prefix, language),
             expectations: subscription
                 .expectations
                 .iter()
@@ -104,6 +108,7 @@ impl SubscriptionForm {
                 "repeat" => form.repeat = value,
                 "frequency" => form.frequency = value,
                 "restored" => form.restored = true,
+                "backtest" => form.backtest_span = value.parse().ok(),
                 "do" => form.action = value,
                 "after" => form.after = Some(value),
                 _ => {
@@ -111,6 +116,7 @@ impl SubscriptionForm {
                         ExpectationForm::take(&mut form.expectations, &name, value)
                     });
                     let unclaimed = unclaimed.and_then(|value| form.message.take(&name, value));
+                    let unclaimed = unclaimed.and_then(|value| form.incidents.take(&name, value));
                     if let Some(value) = unclaimed {
                         parser
                             .take(&name, value)
@@ -129,6 +135,11 @@ impl SubscriptionForm {
 
     pub fn event_type(&self) -> Option<&str> {
         Some(self.event_type.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// Whether it picks out some things, or puts them in groups.
+    pub fn has_conditions(&self) -> bool {
+        !self.xpath.trim().is_empty() || !self.incidents.group_by.is_empty()
     }
 
     pub fn compile(&self, language: &Language) -> Result<XPath, ExpressionError> {
@@ -183,6 +194,7 @@ impl SubscriptionForm {
         };
         self.options
             .apply(&mut subscription, prefix, &services.language)?;
+        (self.incidents).apply(&mut subscription, prefix, &services.language)?;
         Ok(subscription)
     }
 

@@ -15,6 +15,7 @@ use crate::services::channels::{self, ChannelState};
 use crate::services::subscriptions::{self, FoundSubscriptions, Subscription, SubscriptionRecord};
 use crate::services::things::{Explorer, TIME_BUDGET};
 use crate::services::users::User;
+use crate::web::pages::activity::Labelled;
 use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};

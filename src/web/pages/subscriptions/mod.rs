@@ -1,10 +1,13 @@
 //! A user's subscriptions: the list, the builder with its preview, import and export.
 
+mod backtest;
 mod conditions;
 mod editor;
 mod expectations;
 mod forecast;
 mod form;
+mod incident_options;
+mod incident_panel;
 mod list;
 mod message;
 mod message_preview;
@@ -25,6 +28,8 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/preview", post(preview::fragment))
         .route("/subscriptions/message", post(message_preview::fragment))
         .route("/subscriptions/forecast", post(forecast::fragment))
+        .route("/subscriptions/options", post(incident_panel::fragment))
+        .route("/subscriptions/backtest", post(backtest::fragment))
         .route("/subscriptions/mute", post(editor::mute))
         .route("/subscriptions/export", get(transfer::export))
         .route(

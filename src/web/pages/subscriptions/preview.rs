@@ -1,10 +1,12 @@
 //! The editor's panel that shows what the form's expression matches.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
 
-use super::editor::suggested_name;
+use super::editor::{ambiguity, suggested_name};
 use super::form::{ExpressionError, FormPairs, SubscriptionForm};
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Fields, recovery};
@@ -13,6 +15,7 @@ use crate::model::wording::grouped;
 use crate::services::things::{self, Explorer, MatchPreview};
 use crate::web::AppState;
 use crate::web::pages::{PageResult, Viewer, render};
+use crate::xpath::Moment;
 
 /// How much of an expression is quoted on each side of an error.
 const ERROR_CONTEXT_CHARS: usize = 30;
@@ -25,6 +28,9 @@ struct PreviewFragment {
     name: String,
     outcome: Result<MatchPreview, ExpressionError>,
     is_stream: bool,
+    /// The earlier events that the expression reads.
+    moments: BTreeSet<Moment>,
+    ambiguity: Option<String>,
     /// "below" or "above": the healthy side of the threshold, if there is exactly one.
     healthy_side: Option<&'static str>,
 }
@@ -66,6 +72,10 @@ pub(super) async fn fragment(
         .as_ref()
         .ok()
         .and_then(|xpath| from_xpath(xpath.expr(), &Fields::default()));
+    let (moments, ambiguity) = match &xpath {
+        Ok(xpath) => (xpath.moments(), ambiguity(&explorer, &form, xpath).await?),
+        Err(_) => Default::default(),
+    };
     let outcome = match xpath {
         Ok(xpath) => {
             Ok(
@@ -83,6 +93,8 @@ pub(super) async fn fragment(
         name,
         outcome,
         is_stream,
+        moments,
+        ambiguity,
         healthy_side: tree.and_then(|tree| recovery::healthy_side(&tree)),
     })
 }

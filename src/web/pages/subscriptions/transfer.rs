@@ -129,7 +129,7 @@ async fn save_all(app: &App, user: &User, all: Vec<SubscriptionJson>) -> Result<
         .collect();
     let defaults = channels::defaults(&app.services, user).await?;
     let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
-    let mut unescalated = 0;
+    let (mut unescalated, mut unlinked) = (0, 0);
     while all.len() > 0 {
         let mut batch = Vec::new();
         for settings in all.by_ref().take(IMPORT_BATCH_SIZE) {
@@ -144,6 +144,17 @@ async fn save_all(app: &App, user: &User, all: Vec<SubscriptionJson>) -> Result<
                 .escalate
                 .take_if(|escalation| !escalation.channels.iter().all(is_own));
             unescalated += usize::from(dropped.is_some());
+            let mut has_lost_link = false;
+            for level in &mut subscription.levels {
+                has_lost_link |= level.channels.extract_if(.., |id| !is_own(id)).count() > 0;
+            }
+            for cause in std::mem::take(&mut subscription.inhibited_by) {
+                match subscriptions::get(&app.services, user, cause.subscription).await {
+                    Ok(_) => subscription.inhibited_by.push(cause),
+                    Err(_) => has_lost_link = true,
+                }
+            }
+            unlinked += usize::from(has_lost_link);
             if !subscription.channels.iter().all(is_own) {
                 subscription.channels.retain(is_own);
                 subscription.channels.extend(&defaults[&subscription.team]);
@@ -177,6 +188,12 @@ async fn save_all(app: &App, user: &User, all: Vec<SubscriptionJson>) -> Result<
         report += &format!(
             " {} escalated to a channel that is not yours, and will not escalate.",
             grouped(unescalated)
+        );
+    }
+    if unlinked > 0 {
+        report += &format!(
+            " {} named a cause, or a level's channel, that is not yours. That is left out.",
+            grouped(unlinked)
         );
     }
     Ok(report)
