@@ -17,7 +17,11 @@ mod costs;
 mod isolation;
 mod kills;
 mod soak;
+mod steady;
 mod tables;
+#[allow(dead_code, reason = "the filter's benchmark uses the rest")]
+#[path = "../filter/workloads.rs"]
+mod workloads;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -37,6 +41,9 @@ async fn main() {
     let number = names.iter().find_map(|word| word.parse().ok());
     let is_named = |part: &str| names.iter().any(|name| name == part);
     let is_wanted = |part: &str| names.is_empty() || is_named(part);
+    if is_wanted("steady") {
+        steady::run(false).await;
+    }
     if is_wanted("ingest") {
         // Alternating the two variants cancels out drift in the machine's speed.
         let mut rates = [Vec::new(), Vec::new()];
@@ -67,6 +74,7 @@ async fn main() {
         isolation::run().await;
     }
     if is_named("cluster") {
+        steady::run(true).await;
         cluster::run().await;
     }
     if is_named("tables") {

@@ -28,16 +28,22 @@ pub async fn run(on_postgres: bool) {
     }
     let with_history = format!("{SOURCE}\nhistory = '1h'");
     measure("with history", &with_history, &machines, &grid).await;
-    let hosts = machines.iter().filter_map(|machine| machine.split('"').nth(1));
+    let hosts = machines
+        .iter()
+        .filter_map(|machine| machine.split('"').nth(1));
     let rises = hosts.flat_map(|host| {
-        [4, 5].map(|times| format!("//Machine[@Host = '{host}'][Load > {times} * previous()//Load]"))
+        [4, 5]
+            .map(|times| format!("//Machine[@Host = '{host}'][Load > {times} * previous()//Load]"))
     });
     measure("with previous()", SOURCE, &machines, &Vec::from_iter(rises)).await;
 }
 
 /// Two clients push every machine with a new load, one in a hundred of which is high.
 async fn measure(name: &str, configuration: &str, machines: &[String], xpaths: &[String]) {
-    let service = Service::start(&format!("{configuration}\n[profile]\ngather = '1s'\nfrequency = '0s'")).await;
+    let service = Service::start(&format!(
+        "{configuration}\n[profile]\ngather = '1s'\nfrequency = '0s'"
+    ))
+    .await;
     let receiver = Receiver::start().await;
     let channel = json!({"kind": "webhook", "url": receiver.url});
     let channel = service.call("POST", "/channels", channel).await;
@@ -59,7 +65,11 @@ async fn measure(name: &str, configuration: &str, machines: &[String], xpaths: &
         join_all([0, 1].map(client)).await;
         rates.push((MACHINES as f64 / started.elapsed().as_secs_f64()) as u64);
         let started = ThreadTime::now();
-        assert!(views.iter().all(|view| roxmltree::Document::parse(view).is_ok()));
+        assert!(
+            views
+                .iter()
+                .all(|view| roxmltree::Document::parse(view).is_ok())
+        );
         baselines.push((MACHINES as f64 / started.elapsed().as_secs_f64()) as u64);
     }
     // The first round makes the things.
