@@ -6,6 +6,10 @@ CREATE INDEX owners_sharing_quotas ON owners (quota_owner) WHERE quota_owner IS 
 -- The shortest time between an incident's reminders that keeps the owner within their quota.
 ALTER TABLE owners ADD COLUMN min_repeat BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX owners_slowed ON owners (id) WHERE min_repeat > 0;
+-- Set while the incidents of the owner's inactive subscriptions are being withdrawn: those up to
+-- this ID have been.
+ALTER TABLE owners ADD COLUMN withdrawn_until BIGINT;
+CREATE INDEX owners_withdrawing ON owners (id) WHERE withdrawn_until IS NOT NULL;
 
 -- The number of terms in its expressions. Until it is next saved, an estimate.
 ALTER TABLE subscriptions ADD COLUMN terms BIGINT NOT NULL DEFAULT 0;

@@ -132,6 +132,8 @@ impl Service {
             urls: urls.clone(),
             retention: config.retention,
             max_open_incidents: config.quotas.open_incidents,
+            max_waiting_notices: config.quotas.waiting_notices,
+            max_reminders_per_minute: config.quotas.reminders_per_minute,
             reevaluate: config.reevaluate,
             heartbeat_url: config.heartbeat_url()?,
             qoi: config.qoi.clone(),

@@ -141,6 +141,7 @@ impl MemoryStore {
                 loaded.flap_states.insert(key, states.collect());
             }
         }
+        (snapshot.withdrawals).extend(wanted.withdrawals.into_iter().map(|id| (id, None)));
         for id in wanted.rules {
             snapshot.rules.insert(id, self.rules.get(&id).cloned());
         }

@@ -46,6 +46,7 @@ mod language;
 pub(crate) mod levels;
 mod memory_store;
 pub(crate) mod outages;
+pub(crate) mod quotas;
 pub(crate) mod replica;
 pub(crate) mod reporting;
 mod rule;

@@ -2,12 +2,14 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::detail::WithdrawalReason;
 use super::flap_state::FlapState;
 use super::group::{StoredGroups, WantedGroups};
 use super::history::{EarlierEvents, WantedEarlierEvents};
 use super::incident::IncidentRecord;
 use super::inhibition::{Causes, WantedCauses};
 use super::replica::Replica;
+use super::reporting::ReportPace;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use super::stream::EventName;
@@ -23,6 +25,8 @@ pub(crate) struct Snapshot {
     pub types: HashMap<String, TypeSnapshot>,
     /// `None` for a subscription that is not active.
     pub rules: HashMap<Id, Option<Rule>>,
+    /// For a subscription that is not active: why its incidents end, and the pace of its notices.
+    pub withdrawals: HashMap<Id, Option<(WithdrawalReason, ReportPace)>>,
     /// By owner. Loaded with each rule.
     pub mutes: HashMap<Id, Vec<ActiveMute>>,
     pub events: HashMap<StoredEvent, EventText<'static>>,
@@ -78,6 +82,7 @@ pub(crate) struct Wanted {
     pub types: HashMap<String, WantedKeys>,
     /// The rules of the loaded incidents come without being asked for.
     pub rules: HashSet<Id>,
+    pub withdrawals: HashSet<Id>,
     pub events: HashSet<StoredEvent>,
     pub channels: HashSet<Id>,
     pub earlier_events: WantedEarlierEvents,
@@ -104,6 +109,7 @@ impl Wanted {
     pub fn is_empty(&self) -> bool {
         self.types.is_empty()
             && self.rules.is_empty()
+            && self.withdrawals.is_empty()
             && self.events.is_empty()
             && self.channels.is_empty()
             && self.earlier_events.is_empty()

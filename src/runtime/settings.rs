@@ -12,8 +12,10 @@ pub(crate) struct RuntimeConfig {
     pub urls: Urls,
     /// How long history, and the keys that have left a stream, are kept.
     pub retention: Span,
-    /// The quota of each owner who is not an admin.
+    /// The quotas of each owner who is not an admin.
     pub max_open_incidents: u32,
+    pub max_waiting_notices: u32,
+    pub max_reminders_per_minute: u32,
     /// How often subscriptions that use `now()` are matched against the stored things.
     pub reevaluate: Span,
     pub heartbeat_url: Option<url::Url>,

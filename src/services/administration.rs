@@ -124,7 +124,8 @@ pub(super) async fn apply_change(
     if user.status == UserStatus::Disabled {
         tx.sign_out_everywhere(user.id).await?;
         let incidents = tx.unclosed_incidents(user.id, None).await?;
-        (tx.withdraw_incidents(&incidents, WithdrawalReason::OwnerDisabled, Time::now())).await?;
+        let reason = WithdrawalReason::OwnerDisabled;
+        (tx.withdraw_inactive(user.id, &incidents, reason, Time::now())).await?;
     }
     if user.admin
         && !before.admin
@@ -173,7 +174,7 @@ async fn delete_account(services: &Services, actor: &User, id: Id) -> Result<Use
         if tx.members(team.id).await?.len() > 1 {
             teams::delete_membership(&mut tx, team.id, &user).await?;
             audit::change(&mut tx, actor, Some(&Membership(&team, &user)), None).await?;
-        } else if tx.count_subscriptions_of(team.id, false).await? == 0 {
+        } else if !tx.has_subscriptions(team.id).await? {
             teams::delete_with_channels(&mut tx, team.id).await?;
         } else {
             return Err(ServiceError::Invalid(format!(

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::rate_limits::{self, LimitedAction};
-use super::{Result, ServiceError, Services, access, tokens, validate, warnings};
+use super::{Result, ServiceError, Services, access, quotas, tokens, validate, warnings};
 use crate::delivery::channel::{
     ChannelConfig, ChannelKindExt, ChannelOptions, Transport, display_address,
 };
@@ -68,13 +68,7 @@ pub(super) async fn insert(
     }
     let mut tx = services.store.write().await?;
     let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, team)?;
-    let others = tx.channels_of(owner, Page::ALL).await?;
-    if access::has_quotas(user) && others.len() >= services.settings.quotas.channels as usize {
-        let quota = services.settings.quotas.channels;
-        return Err(ServiceError::Forbidden(format!(
-            "you may have at most {quota} channels (quotas.channels)"
-        )));
-    }
+    quotas::check_new_channel(services, &mut tx, user, owner).await?;
     let mut channel = Channel::new(tx.next_id(), owner, kind, name, address);
     (channel.secret, channel.settings) = (config.secret, config.settings);
     if is_email(&channel) {
@@ -97,7 +91,7 @@ pub(crate) async fn defaults(services: &Services, user: &User) -> Result<Default
 
     let mut defaults = DefaultChannels::new();
     for owner in access::owners(&mut db, user).await? {
-        let channels = db.channels_of(owner, Page::ALL).await?;
+        let channels = db.email_channels_of(owner).await?;
         let addresses = db.addresses_of(owner).await?;
         let own = channels
             .iter()
@@ -202,7 +196,7 @@ async fn reconfigure(
 }
 
 async fn check_unique(tx: &mut Tx, channel: &Channel) -> Result<()> {
-    let others = tx.channels_of(channel.owner, Page::ALL).await?;
+    let others = tx.email_channels_of(channel.owner).await?;
     let is_same = |other: &Channel| {
         other.id != channel.id && other.address.eq_ignore_ascii_case(&channel.address)
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Result, ServiceError, access};
+use super::{Result, ServiceError, access, quotas};
 use crate::engine::history::missing_history;
 use crate::engine::inhibition::Inhibitor;
 use crate::engine::levels::MAX_LEVELS;
@@ -31,7 +31,8 @@ pub(super) fn is_indexed(xpath: &XPath) -> bool {
     filter::is_indexed(&necessary) && necessary.expr().any_within(&mut is_constant)
 }
 
-/// Parses all of the subscription's expressions, and fills in the record's flags for matching.
+/// Parses all of the subscription's expressions, and fills in the record's flags for matching, and
+/// adds to its terms.
 pub(super) fn check_expressions(
     language: &Language,
     record: &mut SubscriptionRecord,
@@ -47,6 +48,7 @@ pub(super) fn check_expressions(
     for (key, text) in settings.expressions() {
         let xpath = language.parse(text, &settings.namespaces, settings.strict);
         let xpath = xpath.or_else(|error| invalid(format!("{key}: {error}")))?;
+        record.terms += quotas::terms(text, &xpath);
         let own = xpath.moments();
         let reads_previous = own.contains(&Moment::Previous);
         match key {

@@ -36,6 +36,7 @@ pub(crate) mod oidc;
 pub(crate) mod passwords;
 pub(crate) mod profile;
 pub(crate) mod quality;
+mod quotas;
 mod rate_limits;
 pub(crate) mod readers;
 pub(crate) mod recoveries;

@@ -58,13 +58,16 @@ pub(crate) enum Registration {
     Closed,
 }
 
-/// The `[quotas]` section: limits for each owner, from which admins are exempt.
+/// The `[quotas]` section: limits for each user with the teams that they made. Admins are exempt.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Quotas {
     pub subscriptions: u32,
     pub unindexed_subscriptions: u32,
+    pub expression_terms: u32,
     pub open_incidents: u32,
+    pub waiting_notices: u32,
+    pub reminders_per_minute: u32,
     pub channels: u32,
 }
 
@@ -73,7 +76,10 @@ impl Default for Quotas {
         Self {
             subscriptions: 20_000,
             unindexed_subscriptions: 200,
+            expression_terms: 200_000,
             open_incidents: 200_000,
+            waiting_notices: 1_000_000,
+            reminders_per_minute: 6000,
             channels: 100,
         }
     }

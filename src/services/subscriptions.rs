@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
-use super::{Result, ServiceError, Services, access, conditions, validate};
+use super::{Result, ServiceError, Services, access, conditions, quotas, validate};
 use crate::store::{Db, Page, User};
 pub(crate) use crate::store::{Subscription, SubscriptionRecord, Templates};
 
@@ -101,14 +101,17 @@ pub(crate) async fn add(
     check_count(subscriptions.len())?;
     let (now, several) = (Time::now(), subscriptions.len() > 1);
     let allowed = allowed_targets(services, user, &mut subscriptions).await?;
+    let mut terms = 0;
     let check = |(position, settings)| {
         let mut record = SubscriptionRecord::new(Id::default(), user.id, settings, now);
         match check(services, user, &allowed, &mut record) {
             Err(error) if several => Err(ServiceError::Invalid(format!(
                 "subscription {position}: {error}"
             ))),
-            checked => checked.map(|()| record),
-        }
+            checked => checked,
+        }?;
+        terms += record.terms;
+        quotas::check_terms(services, user, terms).map(|()| record)
     };
     let mut records: Vec<_> =
         tokio::task::block_in_place(|| (1..).zip(subscriptions).map(check).collect::<Result<_>>())?;
@@ -119,15 +122,7 @@ pub(crate) async fn add(
         record.id = tx.next_id();
     }
     tx.put_subscriptions(&mut records, now).await?;
-    for owner in BTreeSet::from_iter(records.iter().map(|record| record.owner)) {
-        check_quota(services, &mut tx, user, owner, false).await?;
-        if records
-            .iter()
-            .any(|record| record.owner == owner && record.unindexed)
-        {
-            check_quota(services, &mut tx, user, owner, true).await?;
-        }
-    }
+    quotas::check_subscriptions(services, &mut tx, user, &records, None).await?;
     tx.commit().await?;
     Ok(records)
 }
@@ -193,12 +188,8 @@ pub(crate) async fn edit(
     }
     tx.put_subscriptions(std::slice::from_mut(&mut record), now)
         .await?;
-    if record.owner != before.owner {
-        check_quota(services, &mut tx, user, record.owner, false).await?;
-    }
-    if record.unindexed && (!before.unindexed || record.owner != before.owner) {
-        check_quota(services, &mut tx, user, record.owner, true).await?;
-    }
+    let saved = std::slice::from_ref(&record);
+    quotas::check_subscriptions(services, &mut tx, user, saved, Some(&before)).await?;
     let pace = |settings: &Subscription| {
         (
             settings.frequency,
@@ -292,6 +283,7 @@ fn check(
     }
     NoticeTemplates::parse(&services.language, settings).map_err(ServiceError::Invalid)?;
 
+    record.terms = quotas::text_terms(namespaces_size);
     conditions::check_expressions(&services.language, record)
 }
 
@@ -318,32 +310,6 @@ async fn check_other_nodes(services: &Services, records: &[SubscriptionRecord]) 
                 }
             }
         }
-    }
-    Ok(())
-}
-
-async fn check_quota(
-    services: &Services,
-    db: &mut Db,
-    user: &User,
-    owner: Id,
-    unindexed: bool,
-) -> Result<()> {
-    let (quota, what) = match unindexed {
-        false => (
-            services.settings.quotas.subscriptions,
-            "subscriptions (quotas.subscriptions)",
-        ),
-        true => (
-            services.settings.quotas.unindexed_subscriptions,
-            "subscriptions that no index serves (quotas.unindexed_subscriptions)",
-        ),
-    };
-    if access::has_quotas(user) && db.count_subscriptions_of(owner, unindexed).await? > quota.into()
-    {
-        return Err(ServiceError::Forbidden(format!(
-            "you may have at most {quota} {what}"
-        )));
     }
     Ok(())
 }

@@ -53,6 +53,9 @@ pub(crate) async fn add(services: &Services, user: &User, name: &str) -> Result<
     };
     tx.put_owner(&owner).await?;
     tx.put_team(&team).await?;
+    if access::has_quotas(user) {
+        tx.share_quotas(team.id, user.id).await?;
+    }
     insert_membership(&mut tx, &team, user).await?;
     audit::change(&mut tx, user, None, Some(&team)).await?;
     tx.commit().await?;
@@ -151,7 +154,7 @@ pub(crate) async fn remove_member(
 pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
     let mut tx = services.store.write().await?;
     let team = access::team(&mut tx, user, id).await?;
-    if tx.count_subscriptions_of(id, false).await? > 0 {
+    if tx.has_subscriptions(id).await? {
         return Err(ServiceError::Invalid(
             "the team has subscriptions; delete them or hand them over first".into(),
         ));

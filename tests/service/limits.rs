@@ -151,3 +151,85 @@ async fn under_overload_pushes_get_retry_after_and_memory_stays_bounded() {
     }
     service.push(hosts([("b", 1)])).await;
 }
+
+#[tokio::test]
+async fn teams_do_not_multiply_quotas_and_a_lowered_quota_refuses_only_growth() {
+    let quotas = |terms| format!("[quotas]\nexpression_terms = {terms}\nchannels = 3");
+    let mut service = Service::start(&quotas(10)).await;
+    let admin = service.token.clone();
+    service.token = service.add_user("user@example.org", false);
+    let team = service.call("POST", "/teams", json!({"name": "own"})).await["id"].take();
+    let of_admin =
+        (service.call_as(&admin, "POST", "/teams", json!({"name": "ops"}))).await["id"].take();
+    let members = format!("/teams/{}/members", of_admin.as_str().unwrap());
+    (service.call_as(
+        &admin,
+        "POST",
+        &members,
+        json!({"email": "user@example.org"}),
+    ))
+    .await;
+    let six_terms = |team: &Value| json!({"name": "n", "xpath": "a|b|c|d|e|f", "team": team});
+    let webhook =
+        |team: &Value| json!({"kind": "webhook", "url": "http://127.0.0.1/", "team": team});
+
+    let saved = (service.call("POST", "/subscriptions", six_terms(&Value::Null))).await;
+    // With the user's own address these are three. The team's channel for a member does not count.
+    service
+        .call("POST", "/channels", webhook(&Value::Null))
+        .await;
+    service.call("POST", "/channels", webhook(&team)).await;
+    for (path, body, quota) in [
+        (
+            "/subscriptions",
+            &six_terms as &dyn Fn(&Value) -> Value,
+            "quotas.expression_terms",
+        ),
+        ("/channels", &webhook, "quotas.channels"),
+    ] {
+        let answer = service.attempt("POST", path, body(&team)).await;
+        assert!(
+            answer.status == 403 && answer.text.contains(quota),
+            "{}",
+            answer.text
+        );
+        service.call("POST", path, body(&of_admin)).await;
+    }
+
+    service.kill();
+    service.configure(&quotas(2));
+    service.launch().await;
+    let path = format!("/subscriptions/{}", saved["id"].as_str().unwrap());
+    for (xpath, status) in [("a|b|c|d|e|f|g", 403), ("a|b|c|d|e|z", 200), ("a|b|c", 200)] {
+        let answer = service
+            .attempt("PATCH", &path, json!({"xpath": xpath}))
+            .await;
+        assert_eq!(answer.status, status, "{xpath}: {}", answer.text);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn concurrent_edits_of_one_subscription_all_apply() {
+    let service = Service::start("").await;
+    let saved = (service.call(
+        "POST",
+        "/subscriptions",
+        json!({"name": "n", "xpath": "/a"}),
+    ))
+    .await;
+    let path = format!("/subscriptions/{}", saved["id"].as_str().unwrap());
+    let changes = [
+        ("name", "new"),
+        ("xpath", "/b"),
+        ("hold", "5m"),
+        ("repeat", "never"),
+        ("watch", "/c"),
+    ];
+    let edits = changes.map(|(key, value)| service.call("PATCH", &path, json!({key: value})));
+    futures_util::future::join_all(edits).await;
+    let stored = service.call("GET", &path, Value::Null).await;
+    assert!(
+        changes.iter().all(|(key, value)| stored[key] == *value),
+        "{stored}"
+    );
+}

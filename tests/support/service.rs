@@ -173,6 +173,7 @@ impl Service {
     }
 
     /// The resident memory that the process has allocated, without its program and other files.
+    #[allow(dead_code, reason = "the benchmarks read it")]
     pub fn resident_megabytes(&self) -> u64 {
         self.megabytes("RssAnon:")
     }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::{Change, EventRef};
+use crate::engine::detail::WithdrawalReason;
 use crate::engine::evaluation::{
     ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,
 };
@@ -366,6 +367,22 @@ impl<'a> Inputs<'a> {
         self.missing.records.channels.extend(unknown);
         let receiver = |id: &Id| Some((*id, (*known.get(id)?)?));
         channels.iter().filter_map(receiver).collect()
+    }
+
+    /// Why an inactive subscription's incidents end, and a rule with only its ID and its pace.
+    pub fn inactive_rule(&mut self, id: Id) -> (Rule, WithdrawalReason) {
+        let loaded = self.snapshot.withdrawals.get(&id);
+        if loaded.is_none() {
+            self.missing.records.withdrawals.insert(id);
+        }
+        let otherwise = (WithdrawalReason::OwnerDisabled, Default::default());
+        let (reason, pace) = loaded.copied().flatten().unwrap_or(otherwise);
+        let rule = Rule {
+            id,
+            pace,
+            ..Rule::default()
+        };
+        (rule, reason)
     }
 
     /// The subscription's rule, even if it does not apply to the type in hand.

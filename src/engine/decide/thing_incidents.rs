@@ -283,16 +283,16 @@ impl<'b, 'a> ThingIncidents<'b, 'a> {
 
     fn withdraw(&mut self, record: &mut IncidentRecord) {
         let batch = &mut *self.batch;
-        let inactive = Rule {
-            id: record.subscription,
-            ..Rule::default()
-        };
+        let inactive;
         let (rule, reason) = match batch.inputs.any_rule(record.subscription) {
             Some(rule) if !rule.access.may_read_thing(self.id.0, self.id.1) => {
                 (rule, WithdrawalReason::AccessLost)
             }
             Some(rule) => (rule, WithdrawalReason::Edited),
-            None => (&inactive, WithdrawalReason::OwnerDisabled),
+            None => {
+                inactive = batch.inputs.inactive_rule(record.subscription);
+                (&inactive.0, inactive.1)
+            }
         };
         let receivers = batch.inputs.receivers(&record.state.channels);
         let notices =

@@ -1,14 +1,15 @@
 //! The background jobs. Each reads what is due, and hands it to the writer as updates.
 
 pub(super) mod catch_up;
+pub(super) mod deferred;
 pub(super) mod expectations;
-pub(super) mod fan_out;
 mod heartbeat;
 pub(super) mod history;
 pub(super) mod housekeeping;
 mod inhibition;
 pub(super) mod mutes;
 pub(super) mod outages;
+pub(super) mod quotas;
 pub(super) mod reevaluate;
 pub(super) mod timers;
 pub(super) mod usage;
@@ -23,7 +24,8 @@ pub(super) async fn run(writer: Writer, stop: CancellationToken) {
     let mut jobs = JoinSet::new();
     jobs.spawn(timers::run(writer.clone()));
     jobs.spawn(catch_up::run(writer.clone()));
-    jobs.spawn(fan_out::run(writer.clone()));
+    jobs.spawn(deferred::run(writer.clone()));
+    jobs.spawn(quotas::run(writer.clone()));
     jobs.spawn(reevaluate::run(writer.clone()));
     jobs.spawn(outages::run(writer.clone()));
     jobs.spawn(housekeeping::run(writer.clone()));

@@ -1,6 +1,7 @@
 //! Firing incidents' timers: the end of a `hold`, reminders, acknowledgements that expire. Groups
 //! that are due and notices that wait for a cause are looked after at the same pace.
 
+use super::quotas::ReminderLimits;
 use super::{inhibition, mutes};
 use crate::engine::{Recheck, Update};
 use crate::model::Span;
@@ -11,8 +12,15 @@ use crate::store::Result;
 const CHECK_INTERVAL: Span = Span(250);
 
 pub(super) async fn run(writer: Writer) {
+    let mut limits = ReminderLimits::default();
     loop {
-        let pause = fire(&writer).await.unwrap_or_else(|error| {
+        let step = async {
+            limits
+                .update(&writer, writer.now() + CHECK_INTERVAL)
+                .await?;
+            fire(&writer).await
+        };
+        let pause = step.await.unwrap_or_else(|error| {
             tracing::error!(%error, "timers could not fire");
             Span::seconds(1)
         });

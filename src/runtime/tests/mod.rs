@@ -4,6 +4,7 @@ mod cache;
 mod history;
 mod incidents;
 mod interventions;
+mod quotas;
 mod silence;
 mod sources;
 mod tables;
@@ -79,6 +80,8 @@ impl TestService {
             urls: Urls::new("http://localhost", "key"),
             retention: RETENTION,
             max_open_incidents: 100_000,
+            max_waiting_notices: 1_000_000,
+            max_reminders_per_minute: 6000,
             reevaluate: Span::minutes(1),
             heartbeat_url: None,
             qoi: Default::default(),

@@ -72,6 +72,11 @@ impl Tx {
         let channels = Vec::from_iter(wanted.channels);
         let receivers = self.receivers(&channels).await?;
         (snapshot.receivers).extend(channels.iter().map(|id| (*id, receivers.get(id).copied())));
+        let ending = Vec::from_iter(wanted.withdrawals);
+        (snapshot.withdrawals).extend(ending.iter().map(|id| (*id, None)));
+        for (id, reason) in self.withdrawal_reasons(&ending).await? {
+            (snapshot.withdrawals).insert(id, Some((reason, self.pace_of(id).await?)));
+        }
         self.load_events(snapshot, wanted.events).await
     }
 

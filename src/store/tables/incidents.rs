@@ -141,14 +141,6 @@ impl Db {
         self.value(sql, &[]).await
     }
 
-    /// Those of these owners who have more than `quota` incidents that are open or held.
-    pub async fn owners_over_quota(&mut self, owners: &[Id], quota: i64) -> Result<Vec<Id>> {
-        let sql = "SELECT owner FROM incidents WHERE closed_at IS NULL AND owner IN (…)
-                       GROUP BY owner HAVING count(*) > $1";
-        let found: Vec<(Id,)> = self.all_in(sql, &[&quota], owners).await?;
-        Ok(found.into_iter().map(|owner| owner.0).collect())
-    }
-
     pub async fn count_open_incidents(&mut self) -> Result<i64> {
         let sql = "SELECT count(*) FROM incidents WHERE closed_at IS NULL AND phase = 'open'";
         self.value(sql, &[]).await

@@ -26,6 +26,7 @@ mod outages;
 mod pagers;
 pub(super) mod people;
 pub(crate) mod quality;
+pub(super) mod quotas;
 mod readers;
 pub(super) mod reports;
 pub(super) mod retention;

@@ -1,7 +1,6 @@
 //! Subscriptions as the writer reads them: what the filter needs, and what decisions need.
 
-use std::collections::BTreeSet;
-
+use hashbrown::HashSet;
 use jiff::tz::TimeZone;
 use sqlx::any::AnyRow;
 
@@ -110,18 +109,20 @@ impl Db {
     /// owner.
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
         let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.sources, s.xpath, s.channels,
-                       s.hold, s.repeat, s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
+                       s.hold, CASE WHEN s.repeat BETWEEN 1 AND o.min_repeat THEN o.min_repeat ELSE s.repeat END AS repeat,
+                       s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
                        s.time_dependent, s.on_gone, s.escalate_after, s.escalate_channels, s.flapping_episodes,
                        s.flapping_within, s.severity, s.levels, s.group_rule, s.inhibited_by, s.moments,
                        q.degraded, q.throttle_gap, q.throttle_merges, q.expedited_gather,
                        s.deliver, CASE WHEN s.deliver IS NOT NULL THEN (SELECT time_zone FROM owners WHERE id = s.owner) END AS time_zone,
                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
+                     LEFT JOIN owners o ON o.id = s.owner
                 WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))";
         let mut rules: Vec<Rule> = self.all_in(sql, &[], ids).await?;
         self.fill_in_access(&mut rules).await?;
-        let named: BTreeSet<Id> = rules
+        let named: HashSet<Id> = rules
             .iter_mut()
             .flat_map(channel_lists)
             .flat_map(|list| list.iter().copied())
@@ -129,7 +130,7 @@ impl Db {
         let sql = "SELECT c.id FROM channels c WHERE c.id IN (…) AND c.state = 'active'
                    AND NOT EXISTS (SELECT 1 FROM users u WHERE u.email = lower(c.address) AND u.status = 'disabled')";
         let active: Vec<(Id,)> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
-        let active: BTreeSet<Id> = active.into_iter().map(|channel| channel.0).collect();
+        let active: HashSet<Id> = active.into_iter().map(|channel| channel.0).collect();
         for list in rules.iter_mut().flat_map(channel_lists) {
             list.retain(|channel| active.contains(channel));
         }

@@ -137,6 +137,8 @@ pub(crate) struct SubscriptionRecord {
     pub time_dependent: bool,
     /// The earlier events that its expressions read.
     pub moments: Vec<Moment>,
+    /// The size of its expressions, for `quotas.expression_terms`.
+    pub terms: i64,
     pub created_at: Time,
     pub deleted_at: Option<Time>,
 }
@@ -148,7 +150,7 @@ from_row! { Subscription {
     expectations: expectations, templates: templates
 } }
 from_row! { SubscriptionRecord {
-    id, owner, version, pause_reason, template_problem, unindexed, time_dependent, moments, created_at, deleted_at;
+    id, owner, version, pause_reason, template_problem, unindexed, time_dependent, moments, terms, created_at, deleted_at;
     settings: flatten
 } }
 
@@ -195,6 +197,7 @@ impl SubscriptionRecord {
             unindexed: false,
             time_dependent: false,
             moments: Vec::new(),
+            terms: 0,
             created_at: now,
             deleted_at: None,
         }
@@ -291,10 +294,9 @@ impl Db {
         Ok(first_by_key(records, page.limit, |record| record.id))
     }
 
-    /// Counts an owner's subscriptions, or with `unindexed` only the unindexed ones.
-    pub async fn count_subscriptions_of(&mut self, owner: Id, unindexed: bool) -> Result<i64> {
-        let sql = "SELECT count(*) FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND unindexed >= $2";
-        self.value(sql, &[&owner, &unindexed]).await
+    pub async fn has_subscriptions(&mut self, owner: Id) -> Result<bool> {
+        let sql = "SELECT id FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL LIMIT 1";
+        self.exists(sql, &[&owner]).await
     }
 }
 
@@ -356,6 +358,7 @@ impl Tx {
                 record.pause_reason,
                 record.unindexed,
                 record.time_dependent,
+                record.terms,
                 record.created_at,
                 record.deleted_at,
             ]);
@@ -365,7 +368,7 @@ impl Tx {
                 escalate_channels, flapping_episodes, flapping_within, expectations,
                 subject_template, text_template, link_template, deliver,
                 severity, levels, group_rule, inhibited_by, moments, paused, pause_reason,
-                unindexed, time_dependent, created_at, deleted_at)
+                unindexed, time_dependent, terms, created_at, deleted_at)
             VALUES (…)
             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, team = excluded.team, version = excluded.version,
                 expression_version = CASE WHEN (s.xpath, s.namespaces, s.strict) = (excluded.xpath, excluded.namespaces, excluded.strict)
@@ -384,7 +387,7 @@ impl Tx {
                 severity = excluded.severity, levels = excluded.levels, group_rule = excluded.group_rule,
                 inhibited_by = excluded.inhibited_by, moments = excluded.moments,
                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
-                time_dependent = excluded.time_dependent, deleted_at = excluded.deleted_at";
+                time_dependent = excluded.time_dependent, terms = excluded.terms, deleted_at = excluded.deleted_at";
         self.run_rows(sql, rows).await?;
         let mut ended: BTreeMap<(Id, bool), Vec<Id>> = BTreeMap::new();
         for record in records.iter().filter(|record| !record.is_active()) {
@@ -397,7 +400,8 @@ impl Tx {
                 false => WithdrawalReason::Paused,
             };
             let incidents = self.unclosed_incidents(owner, Some(&subscriptions)).await?;
-            self.withdraw_incidents(&incidents, reason, now).await?;
+            self.withdraw_inactive(owner, &incidents, reason, now)
+                .await?;
         }
         Ok(())
     }

@@ -56,6 +56,8 @@ impl Tx {
 
     /// The team's row in `owners` stays, because history refers to it.
     pub async fn delete_team(&mut self, team: Id) -> Result<()> {
+        let sql = "UPDATE owners SET quota_owner = NULL, min_repeat = 0 WHERE id = $1";
+        self.run(sql, &[&team]).await?;
         let sql = "DELETE FROM teams WHERE id = $1";
         self.run(sql, &[&team]).await
     }
