@@ -62,7 +62,7 @@ pub(super) fn watched_values(
             "Changed".to_owned(),
             explain::was_and_now(was.as_deref(), now.as_deref()),
         )),
-        (_, now) => now.map(|now| ("Now".to_owned(), now)),
+        (_, now) => now.map(|now| ("Changed to".to_owned(), now)),
     })
 }
 

@@ -9,7 +9,7 @@ use crate::model::wording::duration;
 pub(super) fn ganglia_host(payload: &Payload) -> Option<Description> {
     let host = Some(payload.element).filter(|_| payload.name() == "HOST")?;
     let silence: u32 = host.attribute("TN")?.parse().ok()?;
-    let heartbeat = format!("{} ago", duration(Span::seconds(silence.into())));
+    let heartbeat = duration(Span::seconds(silence.into()));
     let mut values = payload.evidence();
     values.retain(|(label, _)| !["HOST TN", "HOST TMAX"].contains(&label.as_str()));
     for (label, value) in &mut values {
@@ -21,7 +21,7 @@ pub(super) fn ganglia_host(payload: &Payload) -> Option<Description> {
         let unit = metric.and_then(|metric| metric.attribute("UNITS"));
         *value = format!("{value} {}", unit.unwrap_or("")).trim().to_owned();
     }
-    values.push(("Last heartbeat".to_owned(), heartbeat));
+    values.push(("Heartbeat age".to_owned(), heartbeat));
     Some(Description {
         values,
         fields: Vec::from_iter(

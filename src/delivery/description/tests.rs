@@ -101,12 +101,12 @@ fn the_grid_s_formats_choose_their_own_fields() {
         (
             host,
             "//METRIC[@NAME = 'cpu_wio'][@VAL > 8]",
-            "cpu_wio: 9 % | Last heartbeat: 8 min 20 s ago | IP: 192.0.2.1",
+            "cpu_wio: 9 % | Heartbeat age: 8 min 20 s | IP: 192.0.2.1",
         ),
         (
             host,
             "//HOST[@TN > 4 * @TMAX]",
-            "Last heartbeat: 8 min 20 s ago | IP: 192.0.2.1",
+            "Heartbeat age: 8 min 20 s | IP: 192.0.2.1",
         ),
         (
             gocdb,
