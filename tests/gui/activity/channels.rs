@@ -53,9 +53,9 @@ async fn a_webhook_is_added_tested_changed_and_deleted() {
         secret
     );
     let page = ann
-        .submit(&action("rename"), &[("name", "<i>Pager</i>")])
+        .submit(&action("rename"), &[("name", "<i>Beeper</i>")])
         .await;
-    assert!(page.contains("Pager") && !page.contains("<i>"));
+    assert!(page.contains("Beeper") && !page.contains("<i>"));
     assert!(
         ann.submit(&action("disable"), &[])
             .await
@@ -67,7 +67,7 @@ async fn a_webhook_is_added_tested_changed_and_deleted() {
             .await
             .contains(">Enable<")
     );
-    assert!(!ann.submit(&action("delete"), &[]).await.contains("Pager"));
+    assert!(!ann.submit(&action("delete"), &[]).await.contains("Beeper"));
 }
 
 #[tokio::test]
