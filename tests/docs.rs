@@ -74,7 +74,9 @@ fn as_part_of_a_source(keys: &str) -> String {
 #[test]
 fn every_configuration_is_valid() {
     let mut blocks = pages::blocks_in("toml");
-    blocks.retain(|block| !block.code.starts_with("[dependencies]"));
+    // The tests of rules files apply the one example of those.
+    let others = ["[dependencies]", "[[channel]]"];
+    blocks.retain(|block| !others.iter().any(|start| block.code.starts_with(start)));
     let failures = blocks.iter().filter_map(|block| {
         let failure = try_configuration(&block.code).err()?;
         try_configuration(&as_part_of_a_source(&block.code)).err()?;

@@ -3,7 +3,6 @@
 //! Each module defines the struct for its own section. [`Config`] collects them, runs the checks
 //! that span sections, and builds the service's parts from them.
 
-mod file;
 #[cfg(test)]
 mod tests;
 
@@ -25,7 +24,7 @@ use crate::model::{Limits, Namespaces, Span};
 use crate::net::base_url;
 use crate::qoi;
 use crate::services::oidc::{OidcConfig, Provider};
-use crate::services::{Quotas, Rates, Registration};
+use crate::services::{Quotas, Rates, Registration, toml_file};
 use crate::sources::{GlobalSettings, Source, SourceConfig};
 use crate::store::{Location, SecretKey, Store};
 
@@ -152,8 +151,8 @@ impl Config {
     pub fn load(path: &Path, skipped: &[&str]) -> anyhow::Result<Self> {
         let load = || {
             let (bytes, variables) = (std::fs::read(path)?, |name: &str| std::env::var(name).ok());
-            let mut config: Self = file::read(&bytes, skipped, &variables)?;
-            config.table = file::read(&bytes, skipped, &variables)?;
+            let mut config: Self = toml_file::read(&bytes, skipped, &variables)?;
+            config.table = toml_file::read(&bytes, skipped, &variables)?;
             let path = std::path::absolute(path)?;
             config.folder = path.parent().unwrap_or(&path).to_owned();
             config.file = Some(path);

@@ -48,6 +48,14 @@ const EXAMPLES: &[(&str, &str)] = &[
         "pathbell migrate --to postgres://pathbell@db.example.org/pathbell",
     ),
     (
+        "See what a file would change",
+        "pathbell apply rules.toml --url https://alerts.example.org --prune --dry-run",
+    ),
+    (
+        "Start a file from what you have",
+        "pathbell export --url https://alerts.example.org > rules.toml",
+    ),
+    (
         "Which sites of a view are nearly full?",
         "pathbell match -e '//Site[StorageLoad > 0.8]' --split '/*/Site' --key @Name sites.xml",
     ),

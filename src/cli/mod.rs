@@ -19,6 +19,7 @@ mod key;
 mod key_file;
 mod migrate;
 mod reload;
+mod rules;
 mod serve;
 mod simulate;
 mod token;
@@ -66,6 +67,10 @@ enum Command {
     Backup(backup::Arguments),
     /// Move the installation from SQLite to PostgreSQL, and verify every row
     Migrate(migrate::Arguments),
+    /// Make your channels, subscriptions and mutes those of a file, wholly or not at all
+    Apply(rules::ApplyArguments),
+    /// Print your channels, subscriptions and mutes as a file for `apply`
+    Export(rules::Remote),
     #[command(flatten)]
     Tool(tools::Tool),
     /// Try a protocol on a pretended network
@@ -97,6 +102,8 @@ pub fn run() -> ExitCode {
         Command::Key(command) => block_on(key::run(command)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),
         Command::Migrate(arguments) => block_on(migrate::run(arguments)),
+        Command::Apply(arguments) => block_on(rules::apply(arguments)),
+        Command::Export(remote) => block_on(rules::export(remote)),
         Command::Completions(arguments) => completions::run(arguments, command()).map(succeeded),
         Command::Simulate(simulation) => simulation.run(),
         Command::Tool(tool) => tool.run(),

@@ -1,9 +1,8 @@
 //! Channels: the addresses and URLs that an owner's reports are sent to.
 
-use std::collections::HashMap;
-
 use super::rate_limits::{self, LimitedAction};
-use super::{Result, ServiceError, Services, access, quotas, tokens, validate, warnings};
+use super::subscription_json::DefaultChannels;
+use super::{Result, ServiceError, Services, access, audit, quotas, tokens, validate, warnings};
 use crate::delivery::channel::{
     ChannelConfig, ChannelKindExt, ChannelOptions, Transport, display_address,
 };
@@ -14,9 +13,6 @@ use crate::store::{Db, Page, Purpose, Tx, User};
 
 /// How long the old secret still signs after a rotation, so that the receiver has time to switch.
 const ROTATION_OVERLAP: Span = Span::hours(24);
-
-/// The channels of a subscription that names none, by team. The key `None` is the user.
-pub(crate) type DefaultChannels = HashMap<Option<Id>, Vec<Id>>;
 
 pub(crate) struct NewChannel {
     pub team: Option<Id>,
@@ -61,22 +57,37 @@ pub(super) async fn insert(
     name: &str,
     config: ChannelConfig,
 ) -> Result<Channel> {
-    let address = validate::text("address", &config.address, 2000)?;
-    let mut name = validate::text("name", name, 200)?;
-    if name.is_empty() {
-        name = display_address(kind, &address);
-    }
     let mut tx = services.store.write().await?;
-    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, team)?;
-    quotas::check_new_channel(services, &mut tx, user, owner).await?;
-    let mut channel = Channel::new(tx.next_id(), owner, kind, name, address);
+    let blank = Channel::new(tx.next_id(), user.id, kind, name.to_owned(), String::new());
+    let channel = insert_in(services, &mut tx, user, team, blank, config).await?;
+    tx.commit().await?;
+    Ok(channel)
+}
+
+/// `channel` has only its ID, its kind and its name yet.
+pub(super) async fn insert_in(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    team: Option<Id>,
+    mut channel: Channel,
+    config: ChannelConfig,
+) -> Result<Channel> {
+    channel.address = validate::text("address", &config.address, 2000)?;
+    channel.name = validate::text("name", &channel.name, 200)?;
+    if channel.name.is_empty() {
+        channel.name = display_address(channel.kind, &channel.address);
+    }
+    let owner = access::choose_owner(user, &access::owners(tx, user).await?, team)?;
+    quotas::check_new_channel(services, tx, user, owner).await?;
+    channel.owner = owner;
     (channel.secret, channel.settings) = (config.secret, config.settings);
     if is_email(&channel) {
-        check_unique(&mut tx, &channel).await?;
-        request_verification(services, &mut tx, user, &mut channel).await?;
+        check_unique(tx, &channel).await?;
+        request_verification(services, tx, user, &mut channel).await?;
     }
     tx.put_channel(&channel).await?;
-    tx.commit().await?;
+    audit::change(tx, user, None, Some(&channel)).await?;
     Ok(channel)
 }
 
@@ -113,31 +124,69 @@ pub(crate) async fn change(
     change: ChannelChange,
 ) -> Result<Channel> {
     let mut tx = services.store.write().await?;
-    let mut channel = find(&mut tx, user, id).await?;
-    if change.options.any_key().is_some() {
-        reconfigure(services, &mut tx, user, &mut channel, change.options).await?;
+    let channel = find(&mut tx, user, id).await?;
+    let config = match change.options.any_key() {
+        Some(_) => Some(configure(
+            services,
+            channel.kind,
+            &channel_config(&channel),
+            change.options,
+        )?),
+        None => None,
+    };
+    let channel = change_in(
+        services,
+        &mut tx,
+        user,
+        channel,
+        change.name,
+        config,
+        change.enabled,
+    )
+    .await?;
+    tx.commit().await?;
+    Ok(channel)
+}
+
+pub(super) async fn change_in(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    mut channel: Channel,
+    name: Option<String>,
+    config: Option<ChannelConfig>,
+    enabled: Option<bool>,
+) -> Result<Channel> {
+    let before = channel.clone();
+    if let Some(config) = config {
+        reconfigure(services, tx, user, &mut channel, config).await?;
     }
-    if let Some(name) = change.name {
+    if let Some(name) = name {
         channel.name = validate::text("name", &name, 200)?;
         if channel.name.is_empty() {
             return Err(ServiceError::Invalid("name: a channel needs one".into()));
         }
     }
-    match change.enabled {
+    match enabled {
+        Some(true) if channel.address.is_empty() => {
+            return Err(ServiceError::invalid(
+                "url: it was lost with the secret key; enter it again",
+            ));
+        }
         Some(true) if channel.state == ChannelState::Active => {}
         Some(true) if is_email(&channel) && !is_own_address(user, &channel) => {
-            request_verification(services, &mut tx, user, &mut channel).await?;
+            request_verification(services, tx, user, &mut channel).await?;
         }
-        Some(true) => activate(&mut tx, &mut channel).await?,
+        Some(true) => activate(tx, &mut channel).await?,
         Some(false) => (channel.state, channel.problem) = (ChannelState::Disabled, None),
         None => {}
     }
     tx.put_channel(&channel).await?;
-    tx.commit().await?;
+    audit::change(tx, user, Some(&before), Some(&channel)).await?;
     Ok(channel)
 }
 
-fn configure(
+pub(super) fn configure(
     services: &Services,
     kind: ChannelKind,
     stored: &ChannelConfig,
@@ -157,10 +206,9 @@ async fn reconfigure(
     tx: &mut Tx,
     user: &User,
     channel: &mut Channel,
-    options: ChannelOptions,
+    config: ChannelConfig,
 ) -> Result<()> {
     let stored = channel_config(channel);
-    let config = configure(services, channel.kind, &stored, options)?;
     if config == stored {
         return Ok(());
     }
@@ -235,6 +283,7 @@ pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> R
             "only a webhook has a signing secret".into(),
         ));
     };
+    audit::action(&mut tx, user, "secret_rotated", &channel).await?;
     channel.old_secret = channel.secret.replace(secret);
     channel.old_secret_until = Some(Time::now() + ROTATION_OVERLAP);
     tx.put_channel(&channel).await?;
@@ -245,15 +294,24 @@ pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> R
 /// Returns warnings about the subscriptions that depended on the channel.
 pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<Vec<String>> {
     let mut tx = services.store.write().await?;
-    let mut channel = find(&mut tx, user, id).await?;
+    let channel = find(&mut tx, user, id).await?;
+    let warnings = delete_in(&mut tx, user, channel).await?;
+    tx.commit().await?;
+    Ok(warnings)
+}
+
+pub(super) async fn delete_in(
+    tx: &mut Tx,
+    user: &User,
+    mut channel: Channel,
+) -> Result<Vec<String>> {
     if channel.owner == user.id && is_own_address(user, &channel) {
         return Err(ServiceError::Invalid(
             "your own address stays a channel; disable it instead".into(),
         ));
     }
-    let warnings = mark_deleted(&mut tx, &mut channel).await?;
-    tx.commit().await?;
-    Ok(warnings)
+    audit::change(tx, user, Some(&channel), None).await?;
+    mark_deleted(tx, &mut channel).await
 }
 
 /// The unverified channel that the verification link with this secret was mailed to.
@@ -317,7 +375,7 @@ fn is_own_address(user: &User, channel: &Channel) -> bool {
     is_email(channel) && channel.address == user.email
 }
 
-async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
+pub(super) async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
     let (owners, channel) = (access::owners(db, user).await?, db.channel(id).await?);
     channel
         .filter(|channel| owners.contains(&channel.owner) && channel.state != ChannelState::Deleted)

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Result, ServiceError, Services, access, validate};
-use crate::model::{Hours, Id, Namespaces, Time};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Result, ServiceError, Services, access, audit, validate};
+use crate::model::hours::HoursSchema;
+use crate::model::{Hours, Id, IdPrefix, Namespaces, Time};
 pub(crate) use crate::store::Mute;
-use crate::store::User;
+use crate::store::{Tx, User};
 
 /// Per owner. Every mute is evaluated on every event that its owner's subscriptions match.
 const MAX_MUTES: usize = 100;
@@ -22,6 +26,44 @@ pub(crate) struct NewMute {
     /// Empty for all of the owner's.
     pub subscriptions: Vec<Id>,
     pub every: Option<Hours>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = NewMute)]
+pub(crate) struct MuteJson {
+    /// It covers the events that this matches.
+    xpath: String,
+    #[serde(default)]
+    comment: String,
+    /// The team whose subscriptions it mutes; your own if null.
+    team: Option<String>,
+    /// Now if null.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    starts_at: Option<Time>,
+    /// Optional with `every`.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    ends_at: Option<Time>,
+    /// Only these subscriptions; all of the owner's if null or empty.
+    subscriptions: Option<Vec<String>>,
+    /// Only in these weekly windows, in the owner's time zone.
+    #[schema(value_type = Option<HoursSchema>)]
+    every: Option<Hours>,
+}
+
+impl MuteJson {
+    pub fn into_new(self, prefix: &IdPrefix) -> NewMute {
+        let read = |id: &String| prefix.read_or_unused(id);
+        NewMute {
+            team: self.team.filter(|id| !id.is_empty()).as_ref().map(read),
+            xpath: self.xpath,
+            comment: self.comment,
+            starts_at: self.starts_at,
+            ends_at: self.ends_at,
+            subscriptions: self.subscriptions.iter().flatten().map(read).collect(),
+            every: self.every,
+        }
+    }
 }
 
 /// The current and planned mutes of the user and their teams.
@@ -68,6 +110,16 @@ pub(crate) async fn list_with_details(
 }
 
 pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Result<Mute> {
+    let mut mute = prepare(services, user, new)?;
+    let mut tx = services.store.write().await?;
+    mute.id = tx.next_id();
+    save_in(&mut tx, user, None, &mute).await?;
+    tx.commit().await?;
+    Ok(mute)
+}
+
+/// Validates all that needs no database. The mute has no ID yet.
+pub(super) fn prepare(services: &Services, user: &User, new: NewMute) -> Result<Mute> {
     let now = Time::now();
     let starts_at = new.starts_at.unwrap_or(now);
     let ends_at = new.ends_at.or(new.every.map(|_| Mute::NO_END));
@@ -94,16 +146,38 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Resul
             "xpath: a mute reads only the present event, so it can't use previous() or ago()",
         ));
     }
-    let mut tx = services.store.write().await?;
-    let owner = access::choose_owner(user, &access::owners(&mut tx, user).await?, new.team)?;
-    if tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {
+    Ok(Mute {
+        id: Id::default(),
+        owner: new.team.unwrap_or(user.id),
+        xpath: new.xpath,
+        comment: validate::text("comment", &new.comment, 500)?,
+        author: user.email.clone(),
+        starts_at,
+        ends_at,
+        subscriptions,
+        every: new.every,
+    })
+}
+
+pub(super) async fn save_in(
+    tx: &mut Tx,
+    user: &User,
+    before: Option<&Mute>,
+    mute: &Mute,
+) -> Result<()> {
+    let (team, now) = (
+        Some(mute.owner).filter(|owner| *owner != user.id),
+        Time::now(),
+    );
+    let owner = access::choose_owner(user, &access::owners(tx, user).await?, team)?;
+    if before.is_none() && tx.unexpired_mutes(&[owner], now).await?.len() >= MAX_MUTES {
         return Err(ServiceError::Forbidden(format!(
             "at most {MAX_MUTES} mutes can be in force or planned"
         )));
     }
-    for id in &subscriptions {
+    for id in &mute.subscriptions {
         if tx.subscription(&[owner], *id).await?.is_none() {
-            let whose = if new.team.is_some() {
+            let whose = if team.is_some() {
                 "the team's"
             } else {
                 "your own"
@@ -113,38 +187,25 @@ pub(crate) async fn add(services: &Services, user: &User, new: NewMute) -> Resul
             )));
         }
     }
-    let mute = Mute {
-        id: tx.next_id(),
-        owner,
-        xpath: new.xpath,
-        comment: validate::text("comment", &new.comment, 500)?,
-        author: user.email.clone(),
-        starts_at,
-        ends_at,
-        subscriptions,
-        every: new.every,
-    };
-    tx.put_mute(&mute, now).await?;
-    tx.commit().await?;
-    Ok(mute)
+    tx.put_mute(mute, now).await?;
+    audit::change(tx, user, before, Some(mute)).await
 }
 
 /// Ends a mute now. Muted incidents that are still open are notified at once.
 pub(crate) async fn end(services: &Services, user: &User, id: Id) -> Result<()> {
-    let mute = list(services, user)
-        .await?
-        .into_iter()
-        .find(|mute| mute.id == id)
-        .ok_or(ServiceError::NotFound("mute"))?;
-    let now = Time::now();
+    let mutes = list(services, user).await?;
+    let mute = mutes.iter().find(|mute| mute.id == id);
+    let mute = mute.ok_or(ServiceError::NotFound("mute"))?;
     let mut tx = services.store.write().await?;
-    tx.put_mute(
-        &Mute {
-            ends_at: now,
-            ..mute
-        },
-        now,
-    )
-    .await?;
+    end_in(&mut tx, user, mute).await?;
     Ok(tx.commit().await?)
+}
+
+pub(super) async fn end_in(tx: &mut Tx, user: &User, mute: &Mute) -> Result<()> {
+    let ended = Mute {
+        ends_at: Time::now(),
+        ..mute.clone()
+    };
+    tx.put_mute(&ended, ended.ends_at).await?;
+    audit::change(tx, user, Some(mute), None).await
 }

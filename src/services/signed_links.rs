@@ -3,6 +3,7 @@
 //! They need no sign-in. The signature shows that the link was sent to a channel, and whoever reads
 //! that channel may follow it, unless the channel belongs to a disabled user.
 
+use super::audit::{self, Actor};
 use super::{Result, ServiceError, Services, access, incidents};
 use crate::delivery::SignedAction;
 use crate::engine::Phase;
@@ -107,9 +108,12 @@ pub(crate) async fn unsubscribe(services: &Services, id: Id, signature: &str) ->
         .await?
         .ok_or(ServiceError::NotFound("channel"))?;
     if channel.state == ChannelState::Active {
+        let before = channel.clone();
         channel.state = ChannelState::Disabled;
         channel.problem = Some("unsubscribed by the link in a mail".to_owned());
         tx.put_channel(&channel).await?;
+        let reader = Actor::Visitor("a reader of its reports");
+        audit::change(&mut tx, reader, Some(&before), Some(&channel)).await?;
     }
     tx.commit().await?;
     Ok(channel)

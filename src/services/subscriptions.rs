@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
-use super::{Result, ServiceError, Services, access, conditions, quotas, validate};
-use crate::store::{Db, Page, User};
+use super::{Result, ServiceError, Services, access, audit, conditions, quotas, validate};
+use crate::store::{Db, Page, Tx, User};
 pub(crate) use crate::store::{Subscription, SubscriptionRecord, Templates};
 
 use crate::delivery::NoticeTemplates;
@@ -12,13 +12,13 @@ use crate::engine::WithdrawalReason;
 use crate::model::{Id, Span, Time};
 
 /// The owners that a user may save a subscription for, and the channels that it may name.
-struct AllowedTargets {
-    owners: Vec<Id>,
+pub(super) struct AllowedTargets {
+    pub owners: Vec<Id>,
     /// Pairs of an owner and one of its channels.
-    channels: HashSet<(Id, Id)>,
+    pub channels: HashSet<(Id, Id)>,
 }
 
-const MAX_PER_REQUEST: usize = 10_000;
+pub(super) const MAX_PER_REQUEST: usize = 10_000;
 
 /// A search reads this many subscriptions between two checks of its deadline.
 const SEARCH_BATCH: i64 = 10_000;
@@ -121,10 +121,22 @@ pub(crate) async fn add(
     for record in &mut records {
         record.id = tx.next_id();
     }
-    tx.put_subscriptions(&mut records, now).await?;
-    quotas::check_subscriptions(services, &mut tx, user, &records, None).await?;
+    insert_in(services, &mut tx, user, &mut records).await?;
     tx.commit().await?;
     Ok(records)
+}
+
+/// Stores new subscriptions that have passed [`check`], and have their IDs.
+pub(super) async fn insert_in(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    records: &mut [SubscriptionRecord],
+) -> Result<()> {
+    tx.put_subscriptions(records, Time::now()).await?;
+    quotas::check_subscriptions(services, tx, user, records, None).await?;
+    let created = Vec::from_iter(records.iter().map(|record| (None, Some(record))));
+    audit::changes(tx, user, &created).await
 }
 
 /// The record that [`add`] would save.
@@ -153,7 +165,7 @@ pub(crate) async fn edit(
     id: Id,
     edit: impl Fn(&mut Subscription) -> Result<()>,
 ) -> Result<SubscriptionRecord> {
-    let (mut tx, before, mut record) = loop {
+    let (mut tx, before, record) = loop {
         let before = get(services, user, id).await?;
         let mut record = before.clone();
         edit(&mut record.settings)?;
@@ -166,18 +178,32 @@ pub(crate) async fn edit(
             break (tx, before, record);
         }
     };
+    let record = edit_in(services, &mut tx, user, &before, record).await?;
+    tx.commit().await?;
+    Ok(record)
+}
+
+/// Stores an edit that has passed [`check`].
+pub(super) async fn edit_in(
+    services: &Services,
+    tx: &mut Tx,
+    user: &User,
+    before: &SubscriptionRecord,
+    mut record: SubscriptionRecord,
+) -> Result<SubscriptionRecord> {
+    let id = record.id;
+    audit::change(tx, user, Some(before), Some(&record)).await?;
     let only_renamed = Subscription {
         name: record.settings.name.clone(),
         ..before.settings.clone()
     };
     if record.settings == only_renamed {
         tx.rename_subscription(id, &record.settings.name).await?;
-        tx.commit().await?;
         return Ok(record);
     }
     let now = Time::now();
     let edited = std::slice::from_mut(&mut record);
-    conditions::check_needs(&mut tx, user, edited, &before.settings.inhibited_by).await?;
+    conditions::check_needs(tx, user, edited, &before.settings.inhibited_by).await?;
     record.pause_reason.take_if(|_| !record.settings.paused);
     if record.owner != before.owner {
         let incidents = tx.unclosed_incidents(before.owner, Some(&[id])).await?;
@@ -189,7 +215,7 @@ pub(crate) async fn edit(
     tx.put_subscriptions(std::slice::from_mut(&mut record), now)
         .await?;
     let saved = std::slice::from_ref(&record);
-    quotas::check_subscriptions(services, &mut tx, user, saved, Some(&before)).await?;
+    quotas::check_subscriptions(services, tx, user, saved, Some(before)).await?;
     let pace = |settings: &Subscription| {
         (
             settings.frequency,
@@ -201,22 +227,33 @@ pub(crate) async fn edit(
         tx.requeue_notices(id, now).await?;
     }
     tx.wake_incidents_of(id, now).await?;
-    tx.commit().await?;
     Ok(record)
 }
 
 pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<()> {
-    let now = Time::now();
     let mut tx = services.store.write().await?;
-    let mut record = find(&mut tx, user, id).await?;
-    record.deleted_at = Some(now);
-    tx.put_subscriptions(&mut [record], now).await?;
+    let record = find(&mut tx, user, id).await?;
+    delete_in(&mut tx, user, vec![record]).await?;
     Ok(tx.commit().await?)
+}
+
+pub(super) async fn delete_in(
+    tx: &mut Tx,
+    user: &User,
+    mut records: Vec<SubscriptionRecord>,
+) -> Result<()> {
+    let now = Time::now();
+    for record in &mut records {
+        record.deleted_at = Some(now);
+    }
+    tx.put_subscriptions(&mut records, now).await?;
+    let deleted = Vec::from_iter(records.iter().map(|record| (Some(record), None)));
+    audit::changes(tx, user, &deleted).await
 }
 
 /// Validates and normalizes the settings, and fills in the record's owner and its flags for
 /// matching.
-fn check(
+pub(super) fn check(
     services: &Services,
     user: &User,
     allowed: &AllowedTargets,
@@ -289,7 +326,10 @@ fn check(
 
 /// Checks that the other nodes can parse the expressions too. During a rolling change of
 /// configuration, a node that could not would pause the subscription.
-async fn check_other_nodes(services: &Services, records: &[SubscriptionRecord]) -> Result<()> {
+pub(super) async fn check_other_nodes(
+    services: &Services,
+    records: &[SubscriptionRecord],
+) -> Result<()> {
     let others = (services
         .store
         .read()

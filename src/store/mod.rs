@@ -33,6 +33,7 @@ pub(crate) use tables::incidents::{IncidentFilter, ListedIncident};
 pub(crate) use tables::mutes::Mute;
 pub(crate) use tables::notice_queues::WaitingNotice;
 pub(crate) use tables::notices::ReportedNotice;
+pub(crate) use tables::people::managed::Managed;
 pub(crate) use tables::quotas::{SubscriptionUsage, WaitingCount};
 pub(crate) use tables::reports::{Attempt, ReportRecord, ReportState, Schedule};
 pub(crate) use tables::retention::Pruning;

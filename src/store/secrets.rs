@@ -8,7 +8,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
 use super::db::secret_key::{is_encrypted, random};
 use super::{Db, Error, Result, SecretKey, Store, Tx};
-use crate::model::Id;
+use crate::model::{Id, Time};
 
 /// Each is a table, a column and which rows have it encrypted. An email address is no credential, and
 /// statements compare it with those of users.
@@ -105,9 +105,9 @@ impl Store {
     /// need their address again.
     pub async fn forget_secrets(&self, new: &SecretKey) -> Result<u64> {
         let mut tx = self.write().await?;
-        let sql = "UPDATE channels SET state = 'disabled', problem = $1
+        let sql = "UPDATE channels SET state = 'disabled', problem = $1, failing_since = $2
                    WHERE kind NOT IN ('email', 'link') AND state <> 'deleted'";
-        let channels = tx.count_changed(sql, &[&LOST]).await?;
+        let channels = tx.count_changed(sql, &[&LOST, &Time::now()]).await?;
         let link_key = BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?);
         tx.run("UPDATE installation SET link_key = $1", &[&link_key])
             .await?;

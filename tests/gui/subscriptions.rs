@@ -313,6 +313,58 @@ async fn an_export_is_imported_by_another_user_with_their_own_channel() {
 }
 
 #[tokio::test]
+async fn importing_again_doubles_nothing_and_skips_what_is_for_admins() {
+    let (mut service, _) = with_hosts(1).await;
+    let boss = Session::join(&service, "boss@example.org", true).await;
+    service.token = service.printed_by(&["token", "add", "boss@example.org"]);
+    for xpath in ["/a", "/b"] {
+        service
+            .subscribe(json!({"name": "twin", "xpath": xpath}))
+            .await;
+    }
+    let bob = Session::join(&service, "bob@example.org", false).await;
+    for path in ["/subscriptions/export", "/subscriptions/rules.toml"] {
+        let export = boss.get(path).await.text;
+        for (session, count) in [(&boss, 3), (&bob, 2)] {
+            assert_eq!(import(session, export.clone()).await.0, 303, "{path}");
+            let page = session.get("/subscriptions").await.text;
+            assert_eq!(page.matches(r#"class="title""#).count(), count, "{path}");
+            assert_eq!(
+                page.contains("“Sources in trouble” was skipped"),
+                count == 2,
+                "{page}"
+            );
+            assert!(!page.contains("Managed by"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn pages_mark_what_a_file_manages_and_list_a_subscriptions_changes() {
+    let (service, ann) = with_hosts(1).await;
+    let text = "channel = [{name = 'c', kind = 'webhook', url = 'http://127.0.0.1:9/'}]
+        subscription = [{name = 's', xpath = '/none', channels = ['c']}]
+        mute = [{name = 'm', xpath = '/none', every = 'sat 02:00-03:00'}]";
+    (service.call("POST", "/apply", json!({"file": "ops.toml", "text": text}))).await;
+    let page = format!(
+        "/subscriptions/{}",
+        service.list("/subscriptions").await[0]["id"]
+            .as_str()
+            .unwrap()
+    );
+    for path in ["/subscriptions", "/channels", "/mutes", &page] {
+        let text = ann.get(path).await.text;
+        assert_eq!(text.matches("anaged by ops.toml").count(), 1, "{path}");
+    }
+    service.call("PATCH", &page, json!({"channels": []})).await;
+    let changes = ann.get(&format!("{page}/changes")).await.text;
+    assert!(
+        changes.contains("<del>c</del> → <ins>none</ins>"),
+        "{changes}"
+    );
+}
+
+#[tokio::test]
 async fn an_import_says_that_it_dropped_an_escalation() {
     let (_service, ann) = with_hosts(1).await;
     let file =

@@ -1,6 +1,7 @@
 //! The service and its commands, through the API.
 
 mod api;
+mod audit;
 mod budgets;
 mod cluster;
 mod commands;
@@ -22,5 +23,6 @@ mod readers;
 mod recipes;
 mod reload;
 mod retries;
+mod rules_file;
 mod secrets;
 mod stored;

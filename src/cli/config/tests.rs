@@ -2,7 +2,7 @@ use super::*;
 
 fn read(text: impl AsRef<[u8]>) -> anyhow::Result<Config> {
     let variables = |name: &str| (name == "HOST").then(|| "db.example.org".to_owned());
-    let config: Config = file::read(text.as_ref(), &[], &variables)?;
+    let config: Config = toml_file::read(text.as_ref(), &[], &variables)?;
     config.validate().map(|()| config)
 }
 

@@ -23,7 +23,7 @@ use crate::store::{Tx, User};
 #[derive(Clone, Copy)]
 pub(crate) enum Actor<'a> {
     User(&'a User),
-    /// Whoever has followed a link that was mailed to this address.
+    /// Somebody who has followed a mailed link without being signed in.
     Visitor(&'a str),
     SingleSignOn,
     CommandLine,
@@ -66,8 +66,9 @@ pub(super) async fn changes<'a, T: Audited>(
     pairs: &[(Option<&T>, Option<&T>)],
 ) -> Result<()> {
     let (actor, mut entries) = (actor.into(), Vec::new());
+    let defaults = T::defaults(tx.id_prefix());
     for &(before, after) in pairs {
-        let changes = difference(before, after, tx.id_prefix());
+        let changes = difference(before, after, &defaults, tx.id_prefix());
         let (action, subject) = match (before, after) {
             (None, Some(new)) => ("created", new),
             (Some(old), None) => ("deleted", old),
@@ -100,20 +101,21 @@ pub(super) async fn action<'a>(
 pub(super) fn difference<T: Audited>(
     before: Option<&T>,
     after: Option<&T>,
+    defaults: &Value,
     prefix: &IdPrefix,
 ) -> Changes {
-    let whole =
-        [before, after].map(|one| one.map_or_else(|| T::defaults(prefix), |one| one.json(prefix)));
+    let stored = [before, after].map(|one| one.map(|one| one.json(prefix)));
+    let whole = (stored.each_ref()).map(|json| json.as_ref().unwrap_or(defaults));
     let keys = BTreeSet::from_iter(
         whole
             .iter()
-            .flat_map(Value::as_object)
+            .flat_map(|json| json.as_object())
             .flat_map(|keys| keys.keys()),
     );
     let redacted =
         [before, after].map(|one| one.map_or(Some(Value::Null), |one| one.without_secrets(prefix)));
     let shown =
-        |side: usize, key: &str| redacted[side].as_ref().unwrap_or(&whole[side])[key].clone();
+        |side: usize, key: &str| redacted[side].as_ref().unwrap_or(whole[side])[key].clone();
     let changed = keys
         .into_iter()
         .filter(|key| whole[0][key] != whole[1][key]);

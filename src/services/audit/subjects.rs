@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use crate::delivery::channel::{HttpSettings, display_address};
 use crate::engine::{Groups, ReadScope};
 use crate::model::{Id, IdPrefix};
+use crate::services::channel_json::channel_json;
 use crate::services::subscription_json::SubscriptionJson;
 use crate::sources::SourceConfig;
-use crate::store::{Owner, Subscription, SubscriptionRecord, Team, Token, User};
+use crate::store::{Channel, Mute, Owner, Subscription, SubscriptionRecord, Team, Token, User};
 
 pub(crate) struct Subject<'a> {
     pub kind: &'static str,
@@ -72,6 +74,52 @@ impl Audited for SubscriptionRecord {
             Subscription::new("", "", Vec::new()),
             prefix
         ))
+    }
+}
+
+impl Audited for Channel {
+    fn subject(&self) -> Subject<'_> {
+        Subject::owned("channel", self.id, &self.name, self.owner)
+    }
+
+    fn json(&self, _: &IdPrefix) -> Value {
+        channel_json(self, |_, value| value.to_owned())
+    }
+
+    fn without_secrets(&self, _: &IdPrefix) -> Option<Value> {
+        Some(channel_json(self, |key, value| match key {
+            "url" if value == self.address => display_address(self.kind, value),
+            _ => "***".to_owned(),
+        }))
+    }
+
+    fn defaults(_: &IdPrefix) -> Value {
+        let mut keys = json!(HttpSettings::default());
+        (keys["enabled"], keys["header_names"]) = (json!(true), Value::Null);
+        keys
+    }
+}
+
+impl Audited for Mute {
+    fn subject(&self) -> Subject<'_> {
+        let name = if self.comment.is_empty() {
+            &self.xpath
+        } else {
+            &self.comment
+        };
+        Subject::owned("mute", self.id, name, self.owner)
+    }
+
+    fn json(&self, prefix: &IdPrefix) -> Value {
+        let subscriptions = Vec::from_iter(self.subscriptions.iter().map(|id| prefix.show(*id)));
+        json!({
+            "xpath": self.xpath, "comment": self.comment, "starts_at": self.starts_at, "ends_at": self.end(),
+            "subscriptions": subscriptions, "every": self.every,
+        })
+    }
+
+    fn defaults(_: &IdPrefix) -> Value {
+        json!({"comment": "", "subscriptions": []})
     }
 }
 

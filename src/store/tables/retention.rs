@@ -7,7 +7,7 @@ const ROWS_PER_STEP: i64 = 500;
 
 /// The tables to prune, those that refer to others first. Each entry is the table, the condition for an
 /// old row, and the condition that nothing refers to it.
-const SWEEPS: [(&str, &str, &str); 10] = [
+const SWEEPS: [(&str, &str, &str); 11] = [
     (
         "incidents",
         "closed_at < $3",
@@ -33,6 +33,13 @@ const SWEEPS: [(&str, &str, &str); 10] = [
     ("flap_states", "expires_at < $3", "TRUE"),
     ("adaptations", "at < $3", "TRUE"),
     ("samples", "at < $3", "TRUE"),
+    (
+        "managed",
+        "CAST($3 AS BIGINT) IS NOT NULL AND NOT EXISTS (SELECT 1 FROM subscriptions s WHERE s.id = managed.id)
+         AND NOT EXISTS (SELECT 1 FROM mutes m WHERE m.id = managed.id)
+         AND NOT EXISTS (SELECT 1 FROM channels c WHERE c.id = managed.id AND c.state <> 'deleted')",
+        "TRUE",
+    ),
     // The audit record is kept a year longer than other history.
     ("audit", "at < $3 - 31536000000", "TRUE"),
 ];

@@ -15,6 +15,7 @@ mod mutes;
 mod query_check;
 mod reports;
 mod router;
+mod rules_file;
 mod sources;
 mod subscriptions;
 mod teams;

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -11,7 +11,7 @@ use super::extract::{Caller, List, PageQuery, Paging, PathId};
 use super::{ApiResult, ApiRoutes, Created};
 use crate::model::hours::HoursSchema;
 use crate::model::{Hours, Time};
-use crate::services::mutes::{self, Mute, NewMute};
+use crate::services::mutes::{self, Mute, MuteJson};
 use crate::services::users::User;
 use crate::web::body::Body;
 use crate::web::problem::Problem;
@@ -21,29 +21,6 @@ pub(super) fn routes() -> ApiRoutes {
     ApiRoutes::new()
         .routes(routes!(list_mutes, add_mute))
         .routes(routes!(end_mute))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = NewMute)]
-struct NewMuteRequest {
-    /// It covers the events that this matches.
-    xpath: String,
-    #[serde(default)]
-    comment: String,
-    /// The team whose subscriptions it mutes; your own if null.
-    team: Option<String>,
-    /// Now if null.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    starts_at: Option<Time>,
-    /// Optional with `every`.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    ends_at: Option<Time>,
-    /// Only these subscriptions; all of the owner's if null or empty.
-    subscriptions: Option<Vec<String>>,
-    /// Only in these weekly windows, in the owner's time zone.
-    #[schema(value_type = Option<HoursSchema>)]
-    every: Option<Hours>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -97,21 +74,9 @@ async fn list_mutes(
 ///
 /// What still matches when it ends is told then. The end of an incident that was told before is
 /// told all the same.
-#[utoipa::path(post, path = "/mutes", tag = "mutes", request_body = NewMuteRequest, responses((status = CREATED, body = MuteResponse)))]
+#[utoipa::path(post, path = "/mutes", tag = "mutes", request_body = MuteJson, responses((status = CREATED, body = MuteResponse)))]
 async fn add_mute(State(app): AppState, Caller(user): Caller, body: Body) -> Created<MuteResponse> {
-    let request: NewMuteRequest = body.json()?;
-    let subscriptions = request.subscriptions.iter().flatten();
-    let new = NewMute {
-        subscriptions: subscriptions
-            .map(|id| app.services.id_prefix().read_or_unused(id))
-            .collect(),
-        every: request.every,
-        team: app.read_team(request.team.as_deref()),
-        xpath: request.xpath,
-        comment: request.comment,
-        starts_at: request.starts_at,
-        ends_at: request.ends_at,
-    };
+    let new = body.json::<MuteJson>()?.into_new(app.services.id_prefix());
     let mute = mutes::add(&app.services, &user, new).await?;
     Ok((StatusCode::CREATED, Json(show(&app, &user, mute))))
 }

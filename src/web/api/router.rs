@@ -9,7 +9,8 @@ use axum::{Json, Router};
 
 use super::{
     ApiRoutes, account, audit, browse, channels, description, downstream, events, history,
-    incidents, insight, mutes, query_check, reports, sources, subscriptions, teams, tokens,
+    incidents, insight, mutes, query_check, reports, rules_file, sources, subscriptions, teams,
+    tokens,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
@@ -27,6 +28,7 @@ pub(in crate::web) fn router(app: &App) -> Router<Arc<App>> {
         .merge(downstream::routes())
         .merge(mutes::routes())
         .merge(reports::routes())
+        .merge(rules_file::routes())
         .merge(sources::routes())
         .merge(subscriptions::routes())
         .merge(teams::routes())

@@ -99,6 +99,8 @@ impl ChangesTable {
             ("member", "created") => "added the member".to_owned(),
             ("member", "deleted") => "removed the member".to_owned(),
             ("profile", _) => "changed the profile of".to_owned(),
+            (_, "secret_rotated") => "rotated the secret of".to_owned(),
+            ("mute", "deleted") => "ended the mute".to_owned(),
             (_, "password_set") => "set the password of".to_owned(),
             _ => format!("{} the {kind}", action.replace('_', " ")),
         }

@@ -1,5 +1,6 @@
 //! Extractors for the signed-in user, and for the data that the layout needs on every page.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -26,6 +27,8 @@ pub(super) struct PageContext {
     pub time_zone: TimeZone,
     /// The confirmation of the previous action, shown once.
     pub flash: Option<String>,
+    /// The file that manages each of the page's channels, subscriptions and mutes, if one does.
+    pub managing_files: HashMap<Id, String>,
 }
 
 pub(super) struct NavLink {
@@ -66,6 +69,7 @@ impl PageContext {
             id_prefix: app.services.id_prefix().clone(),
             time_zone: TimeZone::UTC,
             flash: None,
+            managing_files: HashMap::new(),
         }
     }
 

@@ -20,6 +20,7 @@ name = 'covert-source'
 kind = 'push'
 type = 'Salary'
 key = '@name'
+history = '1h'
 readers = ['finance']
 [federation]
 round = '50ms'

@@ -19,6 +19,13 @@ user GET / show=closed
 user GET /reports q=a
 user GET /api/v1/things type=Host
 user GET /api/v1/types/Aggregate
+user POST /api/v1/backtest {"subscription": {"name": "new", "xpath": "/Event"}, "since": "0s"}
+user POST /api/v1/backtest {"subscription": {"name": "new", "xpath": "/Event", "type": "Host"}, "since": "1h"}
+user POST /api/v1/backtest {"subscription": {"name": "new", "xpath": "/Event", "group": {"by": "/Event/@Key", "at_least": 1}}, "since": "0s"}
+user POST /api/v1/backtest {"subscription": {"name": "new", "xpath": "/Event[ago('9h')]", "type": "Host"}, "since": "0s"}
+user POST /subscriptions/backtest edited=xpath&xpath=/Event
+user POST /subscriptions/message edited=xpath&xpath=/Event
+user POST /subscriptions/options edited=xpath&xpath=/Event&type=Host
 user POST /api/v1/preview {"xpath": "/Event[*/@*]"}
 user POST /api/v1/preview {"xpath": "/Event[*/@*]", "type": "Host"}
 user POST /api/v1/subscriptions {"name": "new", "type": "Salry", "xpath": "//*[@covrt-field]"}

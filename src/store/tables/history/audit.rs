@@ -89,6 +89,12 @@ impl Db {
         entries.extend(own);
         Ok(first_by_key(entries, page.limit, |entry| Reverse(entry.id)))
     }
+
+    pub async fn last_audit_entry(&mut self, owners: &[Id]) -> Result<Option<Id>> {
+        let sql = "SELECT max(id) FROM audit WHERE owner = $1";
+        let last: Vec<(Option<Id>,)> = self.all_by_owner(sql, owners, &[]).await?;
+        Ok(last.into_iter().filter_map(|row| row.0).max())
+    }
 }
 
 impl Tx {

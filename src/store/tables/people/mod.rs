@@ -2,4 +2,5 @@
 //! all that a deleted user leaves.
 
 mod erasure;
+pub(in crate::store) mod managed;
 mod rate_counters;

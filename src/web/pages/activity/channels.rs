@@ -14,6 +14,7 @@ use crate::delivery::channel::{
 use crate::services::channels::{
     self, Channel, ChannelChange, ChannelState, NewChannel, TestOutcome,
 };
+use crate::services::rules_file;
 use crate::services::teams::{self, Team};
 use crate::services::{Page, ServiceError};
 use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
@@ -52,9 +53,11 @@ impl ChannelsPage {
     }
 }
 
-async fn show(app: &App, viewer: Viewer, action: ActionResult) -> PageResult {
+async fn show(app: &App, mut viewer: Viewer, action: ActionResult) -> PageResult {
     let channels = channels::list(&app.services, &viewer.user, Page::ALL).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
+    let ids = Vec::from_iter(channels.iter().map(|channel| channel.id));
+    viewer.context.managing_files = rules_file::managing_files(&app.services, &ids).await?;
     render(&ChannelsPage {
         teams,
         context: viewer.context,

@@ -18,6 +18,7 @@ use crate::model::wording::grouped;
 use crate::qoi::format_value;
 use crate::services::channels::{self, Channel, ChannelState};
 use crate::services::quality::{self, Assessment};
+use crate::services::rules_file;
 use crate::services::subscriptions::{self, Subscription};
 use crate::services::things::{self, EventType, Explorer};
 use crate::services::{Page, ServiceError, teams};
@@ -107,7 +108,7 @@ fn has_choice(choices: &[(&str, &str)], value: &str) -> bool {
 async fn show(
     app: &App,
     explorer: &Explorer<'_>,
-    viewer: Viewer,
+    mut viewer: Viewer,
     id: Option<Id>,
     form: SubscriptionForm,
     failure: Option<SaveFailure>,
@@ -127,6 +128,8 @@ async fn show(
         let team = app.show_team(&viewer.user, channel.owner);
         (app.show_id(channel.id), team.unwrap_or_default(), channel)
     };
+    viewer.context.managing_files =
+        rules_file::managing_files(&app.services, id.as_slice()).await?;
     let mut response = render(&SubscriptionEditor {
         context: viewer.context,
         id: id.map(|id| app.show_id(id)),

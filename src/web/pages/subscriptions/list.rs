@@ -12,6 +12,7 @@ use crate::model::Id;
 use crate::model::wording::grouped;
 use crate::services::Page;
 use crate::services::channels::{self, ChannelState};
+use crate::services::rules_file;
 use crate::services::subscriptions::{self, FoundSubscriptions, Subscription, SubscriptionRecord};
 use crate::services::things::{Explorer, TIME_BUDGET};
 use crate::services::users::User;
@@ -40,6 +41,7 @@ struct SubscriptionRow {
     words: Option<String>,
     channels: Vec<String>,
     warnings: Vec<String>,
+    managing_file: Option<String>,
 }
 
 #[derive(Template)]
@@ -89,6 +91,8 @@ async fn describe(
     let mut channels = channels::list(&app.services, user, Page::ALL).await?;
     channels.retain(|channel| channel.state == ChannelState::Active);
     let explorer = Explorer::new(&app.services, user).await?;
+    let ids = Vec::from_iter(records.iter().map(|record| record.id));
+    let mut managing_files = rules_file::managing_files(&app.services, &ids).await?;
     let mut rows = Vec::new();
     for record in records {
         let settings = &record.settings;
@@ -111,6 +115,7 @@ async fn describe(
             .iter()
             .filter(|channel| settings.channels.contains(&channel.id));
         rows.push(SubscriptionRow {
+            managing_file: managing_files.remove(&record.id),
             id: app.show_id(record.id),
             words: tree.map(|tree| tree.words()),
             channels: own.map(|channel| channel.name.clone()).collect(),

@@ -31,6 +31,7 @@ pub(super) fn routes() -> Routes {
         .route("/subscriptions/options", post(incident_panel::fragment))
         .route("/subscriptions/backtest", post(backtest::fragment))
         .route("/subscriptions/mute", post(editor::mute))
+        .route("/subscriptions/rules.toml", get(transfer::export_rules))
         .route("/subscriptions/export", get(transfer::export))
         .route(
             "/subscriptions/import",

@@ -1,6 +1,5 @@
-//! Export and import, in the JSON that the API takes.
+//! Export and import, in the JSON that the API takes or as a rules file.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use askama::Template;
@@ -10,19 +9,18 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::Id;
 use crate::model::wording::{counted, grouped};
+use crate::model::{Id, decode_text};
+use crate::services::rules_file::{self, Action};
 use crate::services::subscription_json::SubscriptionJson;
 use crate::services::users::User;
-use crate::services::{self, Page, channels, subscriptions};
+use crate::services::{self, Page, subscriptions};
 use crate::web::body::Body;
 use crate::web::pages::{PageContext, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
 
 const EXPORT_BATCH_SIZE: i64 = 1000;
-/// The most subscriptions that one transaction can save.
-const IMPORT_BATCH_SIZE: usize = 10_000;
 
 #[derive(Template)]
 #[template(path = "subscriptions/import.html")]
@@ -97,7 +95,7 @@ pub(super) async fn import(
     viewer: Viewer,
     body: Result<Body, Problem>,
 ) -> PageResult {
-    match async { save_all(&app, &viewer.user, read_file(&body?)?).await }.await {
+    match async { save_all(&app, &viewer.user, body?).await }.await {
         Ok(report) => redirect("/subscriptions", &report),
         Err(problem) => Ok(problem.into_response()),
     }
@@ -121,80 +119,45 @@ fn read_file(body: &Body) -> Result<Vec<SubscriptionJson>, Problem> {
     }
 }
 
-async fn save_all(app: &App, user: &User, all: Vec<SubscriptionJson>) -> Result<String, Problem> {
-    let channels = channels::list(&app.services, user, Page::ALL).await?;
-    let own: HashSet<(Id, Id)> = channels
+/// A rules file begins with a comment or with a table's header, and JSON with neither.
+fn is_toml(bytes: &[u8]) -> bool {
+    let text = decode_text(bytes, None).text;
+    ["#", "[["]
         .iter()
-        .map(|channel| (channel.owner, channel.id))
-        .collect();
-    let defaults = channels::defaults(&app.services, user).await?;
-    let (mut all, mut saved, mut redirected) = (all.into_iter(), 0, 0);
-    let (mut unescalated, mut unlinked) = (0, 0);
-    while all.len() > 0 {
-        let mut batch = Vec::new();
-        for settings in all.by_ref().take(IMPORT_BATCH_SIZE) {
-            let mut subscription = settings.into_subscription(app.services.id_prefix(), &defaults);
-            // A file from another account may name a team and channels that this user can't use.
-            subscription
-                .team
-                .take_if(|team| !defaults.contains_key(&Some(*team)));
-            let is_own =
-                |channel: &Id| own.contains(&(subscription.team.unwrap_or(user.id), *channel));
-            let dropped = subscription
-                .escalate
-                .take_if(|escalation| !escalation.channels.iter().all(is_own));
-            unescalated += usize::from(dropped.is_some());
-            let mut has_lost_link = false;
-            for level in &mut subscription.levels {
-                has_lost_link |= level.channels.extract_if(.., |id| !is_own(id)).count() > 0;
-            }
-            for cause in std::mem::take(&mut subscription.inhibited_by) {
-                match subscriptions::get(&app.services, user, cause.subscription).await {
-                    Ok(_) => subscription.inhibited_by.push(cause),
-                    Err(_) => has_lost_link = true,
-                }
-            }
-            unlinked += usize::from(has_lost_link);
-            if !subscription.channels.iter().all(is_own) {
-                subscription.channels.retain(is_own);
-                subscription.channels.extend(&defaults[&subscription.team]);
-                redirected += 1;
-            }
-            batch.push(subscription);
-        }
-        match subscriptions::add(&app.services, user, batch)
-            .await
-            .map_err(Problem::from)
-        {
-            Ok(records) => saved += records.len(),
-            Err(problem) if saved == 0 => return Err(problem),
-            Err(Problem { status, detail, .. }) => {
-                let detail = format!(
-                    "the first {} were imported; of the rest, {detail}",
-                    grouped(saved)
-                );
-                return Err(Problem::new(status, detail));
-            }
-        }
+        .any(|start| text.trim_start().starts_with(start))
+}
+
+async fn save_all(app: &App, user: &User, body: Body) -> Result<String, Problem> {
+    let applied = match is_toml(&body.bytes) {
+        true => rules_file::import_toml(&app.services, user, &body.bytes).await?,
+        false => rules_file::import_json(&app.services, user, read_file(&body)?).await?,
+    };
+    let mut sentences = Vec::new();
+    for (action, verb) in [(Action::Create, "Imported"), (Action::Change, "Updated")] {
+        let counts = applied.count(action).into_iter();
+        sentences.extend(counts.map(|(noun, count)| format!("{verb} {}.", counted(count, &noun))));
     }
-    let mut report = format!("Imported {}.", counted(saved, "subscription"));
-    if redirected > 0 {
-        report += &format!(
-            " {} named a channel that is not yours, and will tell your email address instead.",
-            grouped(redirected)
-        );
+    if applied.unchanged > 0 {
+        sentences.push(format!(
+            "You already had {} as in the file.",
+            grouped(applied.unchanged)
+        ));
     }
-    if unescalated > 0 {
-        report += &format!(
-            " {} escalated to a channel that is not yours, and will not escalate.",
-            grouped(unescalated)
-        );
-    }
-    if unlinked > 0 {
-        report += &format!(
-            " {} named a cause, or a level's channel, that is not yours. That is left out.",
-            grouped(unlinked)
-        );
-    }
-    Ok(report)
+    sentences.extend(applied.remarks);
+    Ok(sentences.join(" "))
+}
+
+pub(super) async fn export_rules(State(app): AppState, viewer: Viewer) -> PageResult {
+    let headers = [
+        (header::CONTENT_TYPE, "application/toml"),
+        (
+            header::CONTENT_DISPOSITION,
+            "attachment; filename=\"rules.toml\"",
+        ),
+    ];
+    Ok((
+        headers,
+        rules_file::export(&app.services, &viewer.user).await?,
+    )
+        .into_response())
 }

@@ -34,7 +34,7 @@ pub(super) fn syntax_error(error: &toml::de::Error, text: &str) -> (usize, Strin
 }
 
 /// Rewrites a deserialization error. `T` is the type of the whole file.
-pub(super) fn content_error<T: DeserializeOwned>(message: &str) -> String {
+pub(in crate::services) fn content_error<T: DeserializeOwned>(message: &str) -> String {
     // Serde gives the known keys or values only in its message: "unknown field `a`, expected one of
     // `b`, `c`".
     let mut parts = message.split('`');

@@ -1,6 +1,9 @@
-//! Reads a TOML file, and expands `${NAME}` in its strings from the environment.
+//! Reads a TOML file, and expands `${NAME}` in its strings from the environment. The
+//! configuration and rules files are both read this way.
 
 mod errors;
+
+pub(super) use errors::content_error;
 
 use anyhow::{anyhow, bail};
 use serde::de::DeserializeOwned;
@@ -9,11 +12,11 @@ use toml::de::{DeTable, DeValue};
 
 use crate::model::decode_text;
 
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Ignores the top-level keys in `skipped`. An error gives a line and column but never quotes the
 /// line, which may contain a password.
-pub(super) fn read<T: DeserializeOwned>(
+pub(crate) fn read<T: DeserializeOwned>(
     bytes: &[u8],
     skipped: &[&str],
     variables: Variables,
@@ -51,6 +54,23 @@ pub(super) fn read<T: DeserializeOwned>(
             errors::content_error::<T>(error.inner().message())
         )
     })
+}
+
+/// The line of the value at a path such as `subscription[2].levels[0].xpath`, or of as much of that
+/// path as exists.
+pub(super) fn line_of(text: &str, path: &str) -> Option<usize> {
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let (mut value, mut offset) = (&root, None);
+    for step in path.split(['.', '[']) {
+        let index = step
+            .strip_suffix(']')
+            .and_then(|index| index.parse::<usize>().ok());
+        let Some(inner) = index.map_or_else(|| value.get(step), |index| value.get(index)) else {
+            break;
+        };
+        (value, offset) = (inner.get_ref(), Some(inner.span().start));
+    }
+    Some(text.get(..offset?)?.matches('\n').count() + 1)
 }
 
 /// An error is a byte offset in the file and a message.
