@@ -180,6 +180,11 @@ async fn an_error_gives_its_line_and_nothing_is_stored() {
             "name = 'Busy'",
             "another subscription has it too",
         ),
+        (
+            "channels = [\"Hook\"]",
+            "channel = 'Hook'",
+            "did you mean `channels`",
+        ),
         ("${CHAT_URL}", "${UNSET}", "no variable UNSET"),
         ("\"${HOOK_URL}\"", "'ftp://a'", "http"),
         ("enabled = false", "enabld = false", "enabld"),

@@ -56,7 +56,17 @@ impl Entry<'_> {
                 .filter(|_| kind.info().secret.is_signing()),
             ..ChannelConfig::default()
         };
-        let config = channels::configure(services, kind, &base, channel.options)?;
+        let config = channels::configure(services, kind, &base, channel.options);
+        // An error that names no key is about the address. With the key, it gets that key's line.
+        let config = config.map_err(|error| {
+            let cause = error.to_string();
+            let first_word = cause.split(' ').next().unwrap_or_default();
+            match (first_word.ends_with(':'), kind) {
+                (true, _) => error,
+                (false, ChannelKind::Email) => ServiceError::Invalid(format!("address: {cause}")),
+                (false, _) => ServiceError::Invalid(format!("url: {cause}")),
+            }
+        })?;
         let name = stored.map_or(self.table.name.clone(), |one| self.name_to_store(&one.name));
         let is_disabled = stored.is_some_and(|one| one.state == ChannelState::Disabled);
         // A channel that a failure or its reader's own wish has disabled stays so.

@@ -25,6 +25,11 @@ struct Sections {
     mute: Vec<toml::Table>,
 }
 
+/// Keeps `channel` in a subscription from being taken for a misplaced section.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoKeys {}
+
 /// A table's kind, and its position among the file's tables of that kind.
 #[derive(Clone, Copy)]
 pub(super) struct Place(pub Kind, pub usize);
@@ -96,7 +101,7 @@ impl RulesFile {
     pub fn read<T: DeserializeOwned>(&self, place: Place, keys: Value) -> Result<T> {
         serde_path_to_error::deserialize(keys).map_err(|error| {
             let (path, message) = (error.path().to_string(), error.inner().to_string());
-            let cause = toml_file::content_error::<Sections>(&message);
+            let cause = toml_file::content_error::<NoKeys>(&message);
             match (path.as_str(), message.split('`').nth(1)) {
                 (".", Some(key)) => self.invalid(place, format!("{key}: {cause}")),
                 (".", None) => self.invalid(place, cause),
