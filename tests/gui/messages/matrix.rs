@@ -117,22 +117,25 @@ async fn a_large_report_is_posted_once_however_often_it_is_sent() {
     let channel = service.list("/channels").await.pop().unwrap();
     let subscription = json!({"name": "Busy", "xpath": BUSY, "channels": [channel["id"]]});
     service.call("POST", "/subscriptions", subscription).await;
+    // Catching up may take several batches, and so make several reports.
     let delivered = async || {
-        service
-            .list("/reports")
-            .await
-            .pop()
-            .filter(|report| report["state"] == "delivered")
+        let mut reports = service.list("/reports").await;
+        reports.retain(|report| report["state"] == "delivered");
+        let notices: u64 = reports
+            .iter()
+            .filter_map(|one| one["notices"].as_u64())
+            .sum();
+        (notices == 80).then_some(reports)
     };
-    let report = until("the report is delivered", delivered).await;
-    let replay = format!("/reports/{}/replay", report["id"].as_str().unwrap());
+    let reports = until("all notices are delivered", delivered).await;
+    let replay = format!("/reports/{}/replay", reports[0]["id"].as_str().unwrap());
     service.call("POST", &replay, Value::Null).await;
     until("it is delivered again", delivered).await;
 
     let events = synapse
         .call(
             "GET",
-            &format!("rooms/{room}/messages?dir=b"),
+            &format!("rooms/{room}/messages?dir=b&limit=100"),
             token,
             Value::Null,
         )
@@ -141,8 +144,6 @@ async fn a_large_report_is_posted_once_however_often_it_is_sent() {
         (events["chunk"].as_array().unwrap().iter())
             .filter_map(|event| event["content"]["body"].as_str()),
     );
-    assert!(
-        matches!(texts[..], [text] if text.starts_with("[80 new] Busy: ")),
-        "{texts:?}"
-    );
+    assert_eq!(texts.len(), reports.len());
+    assert!(texts.iter().all(|text| text.contains("] Busy: h")));
 }
