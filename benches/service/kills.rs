@@ -2,10 +2,9 @@
 //! notices that arrive with a record that the benchmark keeps itself.
 //!
 //! A push counts once it is answered with 202, a row once it is committed, and a change in the feed
-//! once it is served. The environment variable `PATHBELL` names another binary to run.
+//! once it is served.
 
 use std::collections::{HashMap, HashSet};
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -71,7 +70,7 @@ pub async fn run(kills: u32) {
     let mut startup = Duration::ZERO;
     for kill in 1..=kills {
         service.kill();
-        let (serve, launched) = (command(&service, &["serve"]), Instant::now());
+        let (serve, launched) = (service.command(&["serve"]), Instant::now());
         if kill % 10 == 0 && kill < kills {
             // Every tenth process is killed while it starts.
             let lifetime = startup.mul_f64(fastrand::f64());
@@ -145,15 +144,6 @@ async fn wait_for_notices(record: &SharedRecord) {
     }
 }
 
-fn command(service: &Service, arguments: &[&str]) -> Command {
-    let Some(binary) = std::env::var_os("PATHBELL") else {
-        return service.command(arguments);
-    };
-    let mut command = Command::new(std::fs::canonicalize(binary).expect("PATHBELL names a file"));
-    command.args(arguments).current_dir(service.folder.path());
-    command
-}
-
 /// Starts a service whose one subscription covers all three sources. `url` is that of [`serve`].
 async fn start(url: &str) -> Service {
     let mut service = Service::new(&format!(
@@ -169,11 +159,11 @@ async fn start(url: &str) -> Service {
         &["user", "add", ADMIN, "--admin"][..],
         &["token", "add", ADMIN],
     ] {
-        let output = command(&service, arguments).output().unwrap();
+        let output = service.command(arguments).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         service.token = String::from_utf8(output.stdout).unwrap().trim().to_owned();
     }
-    service.launch_as(command(&service, &["serve"])).await;
+    service.launch_as(service.command(&["serve"])).await;
     // The rows of a stream's first poll are not news.
     until("the empty table is read", async || {
         let source = service.call("GET", "/sources/rows", Value::Null).await;

@@ -103,9 +103,11 @@ impl Service {
         self.folder.path().join(name)
     }
 
-    /// A command that runs the binary in the service's folder.
+    /// A command that runs the binary in the service's folder. `PATHBELL_TEST_BINARY` may give the
+    /// absolute path of another build, such as an earlier one to compare with.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pathbell"));
+        let binary = std::env::var_os("PATHBELL_TEST_BINARY");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_pathbell").into()));
         command.args(arguments).current_dir(self.folder.path());
         command
     }
