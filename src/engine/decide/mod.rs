@@ -11,6 +11,7 @@ mod group_incidents;
 mod incidents;
 mod inputs;
 mod members;
+mod observations;
 mod streams;
 mod thing_incidents;
 mod things;

@@ -4,6 +4,7 @@ mod acknowledge;
 mod channel_form;
 mod channels;
 mod chart;
+mod deliveries;
 mod home;
 mod inbox;
 mod incident;

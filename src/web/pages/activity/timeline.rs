@@ -1,13 +1,13 @@
 //! What happened in an incident, and why each notice was or was not sent.
 
+use super::deliveries::{Delivery, NOT_SENT, deliveries, delivery, why_inactive};
 use super::labels::{ACKNOWLEDGED, BadgeStyle, HELD, Label, Labelled, label};
-use crate::engine::reporting::{self, NoticeQueue};
-use crate::engine::{Acknowledgement, Ending, Escalation, Frequency, Latest, Phase, Repeat};
+use crate::engine::{Acknowledgement, Ending, Escalation, Latest, Phase, Repeat};
 use crate::model::wording::duration;
-use crate::model::{Id, NoticeKind, Receiver, Span, Time};
+use crate::model::{Id, NoticeKind, Span, Time};
 use crate::services::channels::ChannelState;
 use crate::services::incident_history::IncidentHistory;
-use crate::services::reports::{ListedNotice, ReportRecord, ReportState};
+use crate::services::reports::ListedNotice;
 use crate::xpath::Moment;
 
 #[derive(Debug)]
@@ -19,21 +19,6 @@ pub(in crate::web) struct TimelineEntry {
     pub detail: String,
     pub deliveries: Vec<Delivery>,
 }
-
-/// The delivery status of a step's notice on one channel.
-#[derive(Debug)]
-pub(in crate::web) struct Delivery {
-    pub channel: Id,
-    pub channel_name: String,
-    pub outcome: Label,
-    pub reason: String,
-    pub report: Option<Id>,
-    /// The time of the next attempt.
-    pub due_at: Option<Time>,
-}
-
-const NOT_SENT: Label = label("Not sent", BadgeStyle::Neutral);
-const WAITING: Label = label("Waiting", BadgeStyle::Warning);
 
 fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
     TimelineEntry {
@@ -125,7 +110,7 @@ impl TimelineBuilder<'_> {
             _ => "The incident opened.",
         };
         let mut step = past(at, NoticeKind::Matched.label(), detail);
-        step.deliveries = self.deliveries(group, now);
+        step.deliveries = deliveries(self, group, now);
         let has_notice = |id: Id| {
             let mut notices = self.notices.iter();
             notices.any(|notice| notice.channel == id)
@@ -149,7 +134,7 @@ impl TimelineBuilder<'_> {
                 inactive => (NOT_SENT, why_inactive(inactive)),
             };
             step.deliveries
-                .push(self.delivery(channel.id, outcome, reason));
+                .push(delivery(self, channel.id, outcome, reason));
         }
         step
     }
@@ -214,7 +199,7 @@ impl TimelineBuilder<'_> {
             },
         };
         let mut step = past(at, kind.label(), detail);
-        step.deliveries = self.deliveries(group, now);
+        step.deliveries = deliveries(self, group, now);
         step
     }
 
@@ -345,113 +330,6 @@ impl TimelineBuilder<'_> {
         ];
         steps.into_iter().flatten().collect()
     }
-
-    fn deliveries(&self, group: &[ListedNotice], now: Time) -> Vec<Delivery> {
-        let delivery =
-            |notice: &ListedNotice| match notice.report.and_then(|id| self.reports.get(&id)) {
-                Some(report) => self.reported(report),
-                None => self.waiting(notice, now),
-            };
-        group.iter().map(delivery).collect()
-    }
-
-    fn reported(&self, report: &ReportRecord) -> Delivery {
-        let attempts = self
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.report == report.id);
-        let (count, last) = (attempts.clone().count(), attempts.clone().next_back());
-        let reason = match (report.state, last) {
-            (ReportState::Delivered, _) if count > 1 => format!("At attempt {count}."),
-            (ReportState::Delivered, _) => String::new(),
-            (_, Some(last)) if !last.delivered => format!("Attempt {count}: {}", last.detail),
-            _ => "Its report is in the channel's queue.".to_owned(),
-        };
-        let is_retried = report.state == ReportState::Pending && report.schedule.retries > 0;
-        Delivery {
-            report: Some(report.id),
-            due_at: is_retried.then_some(report.schedule.due_at),
-            ..self.delivery(report.channel, report.label(), reason)
-        }
-    }
-
-    fn waiting(&self, notice: &ListedNotice, now: Time) -> Delivery {
-        let state = self
-            .channels
-            .get(&notice.channel)
-            .map(|channel| channel.state);
-        if let Some(inactive) = state.filter(|state| *state != ChannelState::Active) {
-            return self.delivery(notice.channel, NOT_SENT, why_inactive(inactive));
-        }
-        let (profile, pace) = (self.owner.profile, notice.pace.0);
-        if pace.is_held {
-            return Delivery {
-                due_at: Some(notice.at + profile.gather),
-                ..self.delivery(
-                    notice.channel,
-                    WAITING,
-                    "It waits in case its cause arrives.",
-                )
-            };
-        }
-        let channel = self.channels.get(&notice.channel);
-        let receiver = channel.map_or(Receiver::Person, |channel| channel.kind.receiver());
-        let (zone, frequency) = (
-            self.owner.zone(),
-            pace.effective_frequency(receiver, profile),
-        );
-        let notice_queues = self
-            .notice_queues
-            .get(&notice.channel)
-            .into_iter()
-            .flatten();
-        let same_frequency: Vec<NoticeQueue> = notice_queues
-            .filter(|queue| queue.pace.effective_frequency(receiver, profile) == frequency)
-            .filter(|queue| queue.pace.hours == pace.hours)
-            .copied()
-            .collect();
-        let due_at = reporting::plan(&same_frequency, receiver, profile, &zone, now).next;
-        let reason = match (due_at, frequency) {
-            (None, _) => "It goes out once the channel's earlier reports have.".to_owned(),
-            _ if let Some(hours) = pace.hours.filter(|hours| !hours.contains(now, &zone)) => {
-                format!("It waits for the hours of delivery, {hours}.")
-            }
-            (_, Frequency::Daily(_)) => "It waits for the daily digest.".to_owned(),
-            (_, Frequency::Every(interval))
-                if same_frequency
-                    .iter()
-                    .any(|queue| queue.reported_at.map(|at| at + interval) == due_at) =>
-            {
-                format!(
-                    "The channel gets at most one report every {}.",
-                    duration(interval)
-                )
-            }
-            _ => format!(
-                "Notices gather for {}, to go out in one report.",
-                duration(pace.gather.unwrap_or(profile.gather))
-            ),
-        };
-        Delivery {
-            due_at,
-            ..self.delivery(notice.channel, WAITING, reason)
-        }
-    }
-
-    fn delivery(&self, channel: Id, outcome: Label, reason: impl Into<String>) -> Delivery {
-        let name = self
-            .channels
-            .get(&channel)
-            .map(|channel| channel.name.clone());
-        Delivery {
-            channel,
-            channel_name: name.unwrap_or_default(),
-            outcome,
-            reason: reason.into(),
-            report: None,
-            due_at: None,
-        }
-    }
 }
 
 fn acknowledged_step(ack: &Acknowledgement) -> TimelineEntry {
@@ -466,12 +344,4 @@ fn acknowledged_step(ack: &Acknowledgement) -> TimelineEntry {
         comment => format!(": “{comment}”"),
     };
     past(ack.at, ACKNOWLEDGED, detail)
-}
-
-fn why_inactive(state: ChannelState) -> &'static str {
-    match state {
-        ChannelState::Unverified => "The address is not confirmed yet.",
-        ChannelState::Deleted => "The channel is deleted.",
-        ChannelState::Disabled | ChannelState::Active => "The channel is disabled.",
-    }
 }

@@ -1,14 +1,14 @@
 //! What the database does for the engine, done in memory: for backtests, and for the engine's tests.
 
+mod groups;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::changeset::{Changeset, Ids, NewNotice, Pause};
 use super::decide::decide;
 use super::evaluation::{Evaluations, Filters, evaluate_expressions};
 use super::flap_state::FlapState;
-use super::group::{
-    GroupChanges, GroupId, GroupRecord, Member, MemberState, NameInType, WantedGroups,
-};
+use super::group::NameInType;
 use super::incident::{Ending, IncidentRecord, Phase};
 use super::inhibition::{CauseKey, Inhibition};
 use super::language::Language;
@@ -19,6 +19,7 @@ use super::source::SourceRecord;
 use super::stream::EventName;
 use super::update::{EventText, StoredThing, Update, digest};
 use crate::model::{Id, Receiver, Span, Time};
+use groups::Groups;
 
 #[derive(Default)]
 pub(crate) struct MemoryStore {
@@ -42,8 +43,7 @@ pub(crate) struct MemoryStore {
     pub timers: BTreeSet<(Time, String, String)>,
     event_names: Vec<EventName>,
     things: BTreeMap<NameInType, ThingRecords>,
-    /// With the keys of each group's members.
-    groups: BTreeMap<GroupId, (GroupRecord, BTreeSet<String>)>,
+    groups: Groups,
     /// Each with the time from which it counts.
     causes: BTreeMap<CauseKey, Vec<(Time, Inhibition)>>,
 }
@@ -54,8 +54,6 @@ struct ThingRecords {
     live_incidents: BTreeSet<Id>,
     /// By the row's ID, with the subscription.
     flap_states: BTreeMap<Id, (Id, FlapState)>,
-    /// By subscription.
-    members: BTreeMap<Id, Member>,
     /// Oldest first.
     history: Vec<(Time, String)>,
 }
@@ -181,39 +179,8 @@ impl MemoryStore {
                 Inhibition::longest(active.map(|(_, one)| *one)),
             );
         }
-        self.load_groups(snapshot, wanted.groups);
-    }
-
-    fn load_groups(&self, snapshot: &mut Snapshot, wanted: WantedGroups) {
-        let loaded = &mut snapshot.groups;
-        loaded.caught_up_version = self.caught_up_version;
-        for thing in wanted.members {
-            let members = self
-                .things
-                .get(&thing)
-                .into_iter()
-                .flat_map(|one| one.members.values());
-            loaded.members.insert(thing, members.cloned().collect());
-        }
-        for (event_type, name) in wanted.groups {
-            let [first, last] = [Id::default(), Id::LAST].map(|subscription| GroupId {
-                event_type: event_type.clone(),
-                name: name.clone(),
-                subscription,
-            });
-            let groups = self
-                .groups
-                .range(first..=last)
-                .map(|(_, (group, _))| group.clone());
-            loaded.groups.insert((event_type, name), groups.collect());
-        }
-        for group in wanted.matching_keys {
-            let matching = self
-                .members_of(&group)
-                .filter(|one| one.state == MemberState::Matching);
-            let keys = matching.map(|one| one.key.clone()).collect();
-            loaded.matching_keys.insert(group, keys);
-        }
+        snapshot.groups.caught_up_version = self.caught_up_version;
+        self.groups.load(&mut snapshot.groups, wanted.groups);
     }
 
     pub fn write(&mut self, changeset: Changeset, now: Time) {
@@ -251,7 +218,13 @@ impl MemoryStore {
         for entry in changeset.history {
             self.add_history(entry.thing, now, entry.xml.into_owned());
         }
-        self.write_groups(changeset.groups);
+        let due = changeset
+            .groups
+            .groups
+            .iter()
+            .filter_map(|one| Some((one.due_at?, &one.id)));
+        (self.timers).extend(due.map(|(at, id)| (at, id.event_type.clone(), id.name.clone())));
+        self.groups.write(changeset.groups);
         self.notices.extend(changeset.notices);
         (self.event_names).extend(changeset.event_names.into_iter().map(|(_, one)| one));
         self.pauses.extend(changeset.pauses);
@@ -275,72 +248,6 @@ impl MemoryStore {
                 .map(|at| (at, record.event_type.clone(), record.key.clone())),
         );
         self.incidents.insert(id, record);
-    }
-
-    fn write_groups(&mut self, changes: GroupChanges) {
-        for group in changes.groups {
-            let id = group.id.clone();
-            (self.timers).extend(
-                group
-                    .due_at
-                    .map(|at| (at, id.event_type.clone(), id.name.clone())),
-            );
-            self.groups.entry(id).or_default().0 = group;
-        }
-        for member in changes.members {
-            self.remove_member(&member);
-            self.add_member(member);
-        }
-        (changes.removed_members.iter()).for_each(|member| self.remove_member(member));
-        for group in &changes.cleared {
-            for mut member in Vec::from_iter(self.members_of(group).cloned()) {
-                if member.state == MemberState::Gone {
-                    self.remove_member(&member);
-                } else if member.state == MemberState::Lost {
-                    (member.state, member.last_match) = (MemberState::Healthy, None);
-                    self.add_member(member);
-                }
-            }
-        }
-        for group in &changes.removed {
-            let members = Vec::from_iter(self.members_of(group).cloned());
-            members.iter().for_each(|member| self.remove_member(member));
-            self.groups.remove(group);
-        }
-    }
-
-    fn add_member(&mut self, member: Member) {
-        self.groups
-            .entry(member.group())
-            .or_default()
-            .1
-            .insert(member.key.clone());
-        let members = &mut self.thing_mut(&member.event_type, &member.key).members;
-        members.insert(member.subscription, member);
-    }
-
-    /// Takes the thing out of whichever group of the subscription it is in.
-    fn remove_member(&mut self, member: &Member) {
-        let stored = self
-            .thing_mut(&member.event_type, &member.key)
-            .members
-            .remove(&member.subscription);
-        if let Some((_, keys)) = stored.and_then(|stored| self.groups.get_mut(&stored.group())) {
-            keys.remove(&member.key);
-        }
-    }
-
-    fn members_of<'s>(&'s self, group: &'s GroupId) -> impl Iterator<Item = &'s Member> {
-        let keys = self
-            .groups
-            .get(group)
-            .into_iter()
-            .flat_map(|(_, keys)| keys);
-        keys.filter_map(|key| {
-            self.thing(&group.event_type, key)?
-                .members
-                .get(&group.subscription)
-        })
     }
 
     /// Stores a thing that no subscription has seen.
@@ -389,8 +296,9 @@ impl MemoryStore {
     /// Records that the subscriptions up to this version have seen every thing, and makes their groups due.
     pub fn finish_catching_up(&mut self, version: Id, now: Time) {
         self.caught_up_version = version;
-        for (id, (group, _)) in &mut self.groups {
+        for group in self.groups.records_mut() {
             group.due_at = Some(now);
+            let id = &group.id;
             self.timers
                 .insert((now, id.event_type.clone(), id.name.clone()));
         }
