@@ -7,8 +7,8 @@ use crate::engine::group::{Grouping, Quorum};
 use crate::engine::inhibition::Inhibitor;
 use crate::engine::levels::Level;
 use crate::model::{Id, Severity};
-use crate::services::{self, Services, subscriptions};
-use crate::store::{Subscription, User};
+use crate::services::{self, subscriptions};
+use crate::store::{Store, Subscription, User};
 use crate::web::App;
 
 const STORAGE_JUMP: &str =
@@ -20,16 +20,28 @@ const WORKER_DOWN: &str =
 const SITE: &str = "/Event/Machine/@Site";
 
 /// Waits for the sources, since `ago()` is refused until one keeps history.
-pub(super) async fn subscribe_when_ready(app: Arc<App>, user: User, channels: Vec<Id>) {
+pub(super) async fn subscribe_when_ready(
+    app: Arc<App>,
+    store: Store,
+    user: User,
+    channels: Vec<Id>,
+) {
     while !app.runtime.is_ready() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    if let Err(error) = subscribe(&app.services, &user, channels).await {
+    if let Err(error) = subscribe(&app, store, user, channels).await {
         tracing::warn!(%error, "some of the demo's subscriptions could not be made");
     }
 }
 
-async fn subscribe(services: &Services, user: &User, channels: Vec<Id>) -> services::Result<()> {
+async fn subscribe(
+    app: &App,
+    store: Store,
+    mut user: User,
+    channels: Vec<Id>,
+) -> services::Result<()> {
+    user.access = Some(store.read().await?.access_of(user.id).await?);
+    let (services, user) = (&app.services, &user);
     let new = |name, event_type: &str, xpath, severity| Subscription {
         event_type: Some(event_type.to_owned()),
         severity,

@@ -104,6 +104,7 @@ async fn sign_in_link(service: &Service, federation: &DemoFederation) -> anyhow:
             subscriptions::add(services, &user, subscriptions.collect()).await?;
             tokio::spawn(conditions::subscribe_when_ready(
                 service.app.clone(),
+                store.clone(),
                 user.clone(),
                 channels,
             ));
