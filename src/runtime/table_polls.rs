@@ -145,7 +145,9 @@ impl TablePoller {
         mut poll: PollWriter<'_>,
     ) -> Result<PollOutcome> {
         poll.store_last(Some(last), Vec::new()).await?;
-        let missed = self.missed_keys(ingest, &mut scan, &poll.record).await?;
+        let missed = self
+            .missed_keys(ingest, &mut scan, &poll.record, last.event_count())
+            .await?;
         let checkpoint = Stamp::new_checkpoint();
         let pending = (poll.store_missed(Some(last), &missed, |_| checkpoint.clone())).await?;
         if let Some(stamp) = &mut self.stamp {
@@ -164,17 +166,26 @@ impl TablePoller {
         })
     }
 
-    /// The stored things that the scan lacks.
+    /// The stored things that the scan lacks. Its `events` are all stored.
     async fn missed_keys(
         &mut self,
         ingest: &Ingest,
         scan: &mut Scan,
         record: &SourceRecord,
+        events: usize,
     ) -> Result<Vec<String>> {
         let Some(misses) = record.miss_counts_to_check(true) else {
             return Ok(Vec::new());
         };
         let (store, mut after) = (&ingest.writer.store, String::new());
+        if !self.knows_stored_keys {
+            let stored = store
+                .read()
+                .await?
+                .count_things_of(record.id, false)
+                .await?;
+            self.knows_stored_keys = stored == events as i64;
+        }
         while !self.knows_stored_keys {
             let keys =
                 (store

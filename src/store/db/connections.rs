@@ -41,13 +41,25 @@ pub(in crate::store) struct Pools {
     made_at: Instant,
 }
 
+const SQLITE_WRITER_CACHE: &str = "PRAGMA cache_size = -32768";
+/// Small, because a pass over all things fills each reader's, and every commit empties it again.
+const SQLITE_READER_CACHE: &str = "PRAGMA cache_size = -2048";
+
 impl Pools {
     fn new(location: &Location, process: &str) -> Result<Self> {
         let settings = format!("SET application_name = '{process}'; {POSTGRES_SETTINGS}");
         Ok(Self {
-            writer: location.pool(1, format!("{settings}; {POSTGRES_WRITER_SETTINGS}"))?,
-            priority: location.pool(3, format!("{settings}; SET synchronous_commit = off"))?,
-            readers: location.pool(8, settings)?,
+            writer: location.pool(
+                1,
+                SQLITE_WRITER_CACHE,
+                format!("{settings}; {POSTGRES_WRITER_SETTINGS}"),
+            )?,
+            priority: location.pool(
+                3,
+                SQLITE_READER_CACHE,
+                format!("{settings}; SET synchronous_commit = off"),
+            )?,
+            readers: location.pool(8, SQLITE_READER_CACHE, settings)?,
             made_at: Instant::now(),
         })
     }

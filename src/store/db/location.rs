@@ -17,7 +17,7 @@ use crate::store::{Error, Result};
 
 /// `temp_store` keeps the undo journal of each long statement out of a file.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8000;
+    PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000;
     PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone, PartialEq, Eq)]
@@ -135,15 +135,21 @@ impl Location {
         Error::Unusable(format!("database {self}: {cause}"))
     }
 
-    /// `on_postgres` is SQL for each new connection.
-    pub(in crate::store) fn pool(&self, connections: u32, on_postgres: String) -> Result<AnyPool> {
+    /// `on_sqlite` or `on_postgres` is SQL for each new connection.
+    pub(in crate::store) fn pool(
+        &self,
+        connections: u32,
+        on_sqlite: &'static str,
+        on_postgres: String,
+    ) -> Result<AnyPool> {
         let pool = AnyPoolOptions::new().max_connections(connections);
         let (pool, url) = match self {
             Self::Sqlite(path) => {
                 let pool = pool
                     .test_before_acquire(false)
-                    .after_connect(|connection, _| {
-                        Box::pin(async move { connection.execute(SQLITE_SETTINGS).await.map(drop) })
+                    .after_connect(move |connection, _| {
+                        let settings = AssertSqlSafe(format!("{SQLITE_SETTINGS}; {on_sqlite}"));
+                        Box::pin(async move { connection.execute(settings).await.map(drop) })
                     });
                 (pool, self.file_url(path)?)
             }

@@ -70,6 +70,15 @@ impl RowIndex {
         self.by_row.clear();
     }
 
+    /// Makes room in an empty index, so that growing leaves no outgrown tables with the allocator.
+    pub fn reserve(&mut self, things: usize, rows: usize) {
+        if self.things.is_empty() {
+            self.things.reserve(things);
+            self.by_key = HashTable::with_capacity(things);
+            self.by_row.reserve(rows);
+        }
+    }
+
     pub fn thing_of_row(&mut self, row: u64) -> Option<Slot> {
         let (slot, scan) = self.by_row.get_mut(&row)?;
         *scan = self.scan;

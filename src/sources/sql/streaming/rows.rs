@@ -124,6 +124,10 @@ impl ScannedRows {
 
     pub fn end_part(&mut self) {
         self.part_ends.push(self.rows.len() as u32);
+        if self.is_full && self.part_ends.len() == self.schema.parts.len() {
+            self.index
+                .reserve(self.part_ends[0] as usize, self.rows.len());
+        }
     }
 
     /// Equal for equal values, though the log and a query may write them in different zones.
@@ -261,6 +265,8 @@ impl ScannedRows {
         if self.is_full {
             self.index.drop_unscanned();
         }
+        // Storing needs memory of its own, and from here on only `part_ends` and the spool are read.
+        (self.rows, self.values) = Default::default();
         comparison
     }
 
