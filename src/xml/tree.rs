@@ -145,11 +145,6 @@ impl<'a> Node<'a> {
         &self.document.0.input.as_bytes()[self.data().name.local.range()]
     }
 
-    /// Whether this is an element with this local name, in any namespace.
-    pub fn has_tag_name(&self, name: &str) -> bool {
-        self.is_element() && self.tag_name().name() == name
-    }
-
     /// An element's name with the prefix that the document gives it.
     pub fn written_name(&self) -> Option<&'a str> {
         let name = self.data().name.written();

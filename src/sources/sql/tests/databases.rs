@@ -24,7 +24,7 @@ async fn check_types(db: &mut Db, cases: &[(&str, &str, &str)]) {
     for (index, (sql_type, value, expected)) in cases.iter().enumerate() {
         let elements = document
             .descendants()
-            .filter(|node| node.has_tag_name(format!("c{index}").as_str()));
+            .filter(|node| node.tag_name().name() == format!("c{index}"));
         let texts: Vec<_> = elements
             .map(|element| format!("[{}]", element.text().unwrap_or_default()))
             .collect();
