@@ -268,7 +268,7 @@ mod tests {
     fn every_key_of_a_table_survives_the_form() {
         let mut table = json!({
             "kind": "sql", "preset": "atom", "format": "csv", "secret": "***", "mode": "stream", "url": "sqlite:a.db",
-            "every": "5s", "timeout": "6s", "stale_after": "7s", "expire": "8s",
+            "every": "5s", "timeout": "6s", "stale_after": "7s", "expire": "8s", "history": "1h",
             "blind_after": "9s", "sampling_rate": {"max": 60}, "budget": 0.5, "expect_things": 7,
             "declares": {"confidence": 0.9}, "mappings": {"trust": {"property": "confidence"}},
             "gone_after": 3, "cursor_overlap": 4, "allow_empty": false, "view": null,
