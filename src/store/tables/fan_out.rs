@@ -15,9 +15,11 @@ use crate::model::{Id, NoticeKind, Time};
 use crate::store::db::columns::{Argument, Cell, flatten, from_row, get};
 use crate::store::{Db, Result, Tx};
 
-/// How many copies one transaction writes: in a step, or beyond one for each new notice.
-const COPIES_PER_STEP: usize = 3000;
-const NOTICES_PER_READ: i64 = 100;
+/// How many copies a transaction writes at once, beyond one for each of its new notices.
+const MAX_IMMEDIATE_COPIES: usize = 3000;
+/// Another owner's push and its report each wait for one step.
+const COPIES_PER_STEP: usize = 800;
+const NOTICES_PER_READ: i64 = 50;
 
 struct DeferredNotice {
     notice: NewNotice,
@@ -78,7 +80,7 @@ impl Tx {
     /// by the first channel of each of their notices.
     async fn owners_to_defer(&mut self, notices: &[NewNotice]) -> Result<HashMap<Id, Id>> {
         let extra_copies = |notice: &NewNotice| notice.channels.len().saturating_sub(1);
-        let fits = notices.iter().map(extra_copies).sum::<usize>() <= COPIES_PER_STEP;
+        let fits = notices.iter().map(extra_copies).sum::<usize>() <= MAX_IMMEDIATE_COPIES;
         if notices.is_empty()
             || (fits && self.next_owner_to_fan_out(Id::default()).await?.is_none())
         {
@@ -99,7 +101,7 @@ impl Tx {
             (self.all_in(sql, &[], &Vec::from_iter(copies.keys().copied()))).await?;
         let (behind, share) = (
             BTreeSet::from_iter(behind),
-            COPIES_PER_STEP / copies.len().max(1),
+            MAX_IMMEDIATE_COPIES / copies.len().max(1),
         );
         owners.retain(|_, owner| behind.contains(&(*owner,)) || (!fits && copies[owner] > share));
         Ok(owners)
