@@ -88,6 +88,7 @@ function startEditor(form) {
   form.addEventListener("change", (event) => {
     const control = /** @type {HTMLInputElement} */ (event.target);
     if (control.name === "type") return rebuild("retype");
+    if (control.name === "source") return refresh();
     if (!control.matches("#conditions select")) return;
     edited.value = "conditions";
     // Arrow keys change a closed menu at each step, and a new field can move its whole condition.

@@ -140,6 +140,16 @@ async fn check_names(
                 continue;
             }
         }
+        let sources = explorer
+            .selected(event_type)
+            .flat_map(|known| &known.source_names);
+        let sources: HashSet<&String> = sources.collect();
+        for (settings, warnings) in &mut subscriptions {
+            let unknown = settings.sources.iter().find(|name| !sources.contains(name));
+            warnings.extend(
+                unknown.map(|name| format!("sources: no source of its type is named {name}.")),
+            );
+        }
         let fields = explorer.fields(event_type).await?;
         tokio::task::block_in_place(|| {
             check_fields(&services.language, &fields, subscriptions, deadline);

@@ -132,6 +132,20 @@ async fn each_entry_is_told_once(database: &str) {
     )
     .await;
     expect_titles(&of_two, &["Also shared", "Other"]).await;
+
+    let request = json!({"xpath": "//item[contains(title, 'hared')]", "sources": ["two"]});
+    let preview = service.call("POST", "/preview", request).await;
+    assert_eq!(
+        (&preview["matching"], &preview["old_news"]),
+        (&json!(0), &json!(1))
+    );
+    let (_, misspelt) = service
+        .subscribe(json!({"xpath": "//item", "sources": ["tow"]}))
+        .await;
+    assert_eq!(
+        misspelt["warnings"],
+        json!(["sources: no source of its type is named tow."])
+    );
 }
 
 /// Each message is its identifier, its type, the identifier that it refers to, and its minutes left.
@@ -174,6 +188,10 @@ async fn a_new_subscriber_hears_of_the_alerts_in_force(database: &str) {
         "changed s,c2,2026-01-05T10:00:00Z",
     ];
     receiver.expect(&told[..1]).await;
+    let preview = service
+        .call("POST", "/preview", json!({"xpath": "//info"}))
+        .await;
+    assert_eq!(preview["matching"], 1);
     publish(&service, "one", &alerts(&[("c2", "Cancel", "update", 60)])).await;
     receiver.expect(&told).await;
 }

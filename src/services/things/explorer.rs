@@ -43,6 +43,8 @@ pub(crate) struct Explorer<'a> {
     pub(super) user: User,
     /// In the order of the configuration.
     pub types: Vec<EventType>,
+    /// If set, scans visit only the things that one of these sources reports.
+    pub(super) only_from: Option<Vec<Id>>,
     /// Inferred fields by type, since several parts of a page ask for them.
     fields: Mutex<HashMap<Option<String>, Arc<Fields>>>,
 }
@@ -87,8 +89,22 @@ impl<'a> Explorer<'a> {
             services,
             user: user.clone(),
             types,
+            only_from: None,
             fields: Mutex::default(),
         })
+    }
+
+    /// Limits scans as a subscription's `sources` would. No names mean any source.
+    pub fn only_from(mut self, names: &[String]) -> Self {
+        let all = self
+            .types
+            .iter()
+            .flat_map(|known| known.source_names.iter().zip(&known.sources));
+        let named = all
+            .filter(|(name, _)| names.contains(name))
+            .map(|(_, (id, _))| *id);
+        self.only_from = (!names.is_empty()).then(|| named.collect());
+        self
     }
 
     /// The type with this name, or all types for `None`.

@@ -24,7 +24,10 @@ pub(crate) struct MatchPreview {
     /// How many things the type has.
     pub things: u64,
     pub covered: u64,
+    /// How many match, and would be told to a new subscription.
     pub matching: u64,
+    /// How many past events of streams match. They would not be told.
+    pub old_news: u64,
     /// For an expression with `previous()` or `ago()`: how many things have the values that it
     /// compares, but no such earlier event in their history.
     pub without_past: u64,
@@ -63,6 +66,7 @@ struct PreviewProgress {
     cursor: ScanCursor,
     tally: MatchCounts,
     matching: u64,
+    old_news: u64,
     without_past: u64,
     examples: Vec<ThingSummary>,
 }
@@ -78,6 +82,7 @@ pub(crate) async fn preview(
         cursor,
         tally,
         matching,
+        old_news,
         without_past,
         examples,
     } = &mut progress;
@@ -101,7 +106,8 @@ pub(crate) async fn preview(
                 outcome.is_ok_and(|value| value.boolean())
             }
         });
-        *matching += u64::from(event.is_some());
+        *matching += u64::from(event.is_some() && !thing.is_old_news);
+        *old_news += u64::from(event.is_some() && thing.is_old_news);
         if let Some(event) = event.filter(|_| examples.len() < MAX_EXAMPLES) {
             let evidence = explain::evidence(xpath, &event, &past, environment).into_iter();
             examples.push(ThingSummary {
@@ -142,6 +148,7 @@ pub(crate) async fn preview(
         },
         covered,
         matching: progress.matching,
+        old_news: progress.old_news,
         without_past: progress.without_past,
         diagnosis,
         indexed: conditions::is_indexed(xpath),

@@ -1,5 +1,6 @@
 //! Scanning things by source and key, until the request's time budget is used up.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::explorer::{Explorer, xml_size};
-use crate::model::Time;
+use crate::model::{Mode, Time};
 use crate::services::{Result, ServiceError};
 use crate::store::browse::ListedThing;
 use crate::xpath::Moment;
@@ -36,6 +37,8 @@ pub(super) struct ScannedThing<'a> {
     pub event_type: &'a str,
     pub key: &'a str,
     pub xml: &'a str,
+    /// It is a stream's, and not current, so a new subscription is not told of it.
+    pub is_old_news: bool,
     /// Its events at those of the scan's moments at which history has one.
     pub earlier: Vec<(Moment, &'a str)>,
 }
@@ -70,12 +73,12 @@ async fn scan_for_a_while(
             known
                 .sources
                 .iter()
-                .map(|(id, _)| (*id, known.name.as_str())),
+                .map(|(id, _)| (*id, known.name.as_str(), known.mode)),
         );
     }
-    sources.retain(|(id, _)| id.0 >= cursor.source);
-    sources.sort_unstable();
-    for (source, event_type) in sources {
+    sources.retain(|(id, ..)| id.0 >= cursor.source);
+    sources.sort_unstable_by_key(|(id, ..)| *id);
+    for (source, event_type, mode) in sources {
         if source.0 > cursor.source {
             *cursor = ScanCursor {
                 source: source.0,
@@ -88,9 +91,31 @@ async fn scan_for_a_while(
             let things = db
                 .things_after(source, &cursor.key, 0, limit as i64)
                 .await?;
+            let keys = Vec::from_iter(things.iter().map(|thing| thing.key.as_str()));
+            let mut current = HashSet::new();
+            if let (Mode::Stream, Some(last)) = (mode, keys.last()) {
+                current.extend(
+                    db.current_keys(source, &cursor.key, last, Time::now())
+                        .await?,
+                );
+            }
+            let named = explorer
+                .only_from
+                .as_ref()
+                .filter(|ids| !ids.contains(&source));
+            let mut reported = HashSet::new();
+            for (other, _) in &explorer.named(event_type)?.sources {
+                if named.is_some_and(|ids| ids.contains(other)) {
+                    reported.extend(
+                        db.replicas(*other, &keys)
+                            .await?
+                            .into_iter()
+                            .map(|one| one.key),
+                    );
+                }
+            }
             let mut past = Vec::new();
             for &moment in moments {
-                let keys = Vec::from_iter(things.iter().map(|thing| thing.key.as_str()));
                 past.push((
                     moment,
                     db.earlier_events(event_type, &keys, moment, Time::now())
@@ -104,7 +129,8 @@ async fn scan_for_a_while(
                 if !explorer.may_read(event_type, &thing.key) {
                     return false;
                 }
-                let flow = thing.xml.as_ref().map(|xml| {
+                let is_wanted = named.is_none() || reported.contains(&thing.key);
+                let flow = thing.xml.as_ref().filter(|_| is_wanted).map(|xml| {
                     let earlier = past.iter().filter_map(|(moment, events)| {
                         Some((*moment, events.get(&thing.key)?.as_str()))
                     });
@@ -112,6 +138,7 @@ async fn scan_for_a_while(
                         earlier: earlier.collect(),
                         event_type,
                         key: &thing.key,
+                        is_old_news: mode == Mode::Stream && !current.contains(&thing.key),
                         xml,
                     })
                 });

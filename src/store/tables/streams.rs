@@ -1,7 +1,7 @@
 //! The `event_names` table, and the stored entries of feeds.
 
 use crate::engine::{EventName, SourceRecord, TypeSnapshot, WantedKeys};
-use crate::model::Id;
+use crate::model::{Id, Time};
 use crate::store::db::columns::{from_row, row};
 use crate::store::{Db, Result, Tx};
 
@@ -41,6 +41,20 @@ impl Db {
             (loaded.event_names.entry_ref(&record.name).or_default()).push(record);
         }
         Ok(())
+    }
+
+    /// The keys of a stream's current events, from after one key up to another.
+    pub async fn current_keys(
+        &mut self,
+        source: Id,
+        after: &str,
+        last: &str,
+        now: Time,
+    ) -> Result<Vec<String>> {
+        let sql = format!(
+            "SELECT t.key FROM things t WHERE t.source = $1 AND t.key > $2 AND t.key <= $3 AND {IS_CURRENT}"
+        );
+        self.values(&sql, &[&source, &after, &last, &now]).await
     }
 
     /// The next page of the things that the source's last view listed, in the order of their keys.

@@ -114,7 +114,9 @@ async fn list_things(
     ApiQuery(request): ApiQuery<ThingQuery>,
     ApiQuery(page): ApiQuery<PageQuery>,
 ) -> ApiResult<FoundThings> {
-    let explorer = Explorer::new(&app.services, &user).await?;
+    let explorer = Explorer::new(&app.services, &user)
+        .await?
+        .only_from(&request.sources);
     let event_type = request.event_type.as_deref();
     event_type.map(|name| explorer.named(name)).transpose()?;
     let (after, limit) = (page.after.as_deref(), page.limit()?);
@@ -134,6 +136,9 @@ struct PreviewRequest {
     namespaces: Namespaces,
     #[serde(default)]
     strict: bool,
+    /// Only things that one of these sources reports; any if empty.
+    #[serde(default)]
+    sources: Vec<String>,
     /// The `next` of the answer before.
     after: Option<String>,
 }

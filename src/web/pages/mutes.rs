@@ -186,7 +186,7 @@ async fn coverage(app: &App, viewer: &Viewer, mute: &Mute) -> Result<String, Pro
         .map_err(Problem::invalid)?;
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
     let preview = things::preview(&explorer, &xpath, None, None).await?;
-    Ok(match (preview.matching, preview.next) {
+    Ok(match (preview.matching + preview.old_news, preview.next) {
         (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
         (matching, None) => format!("It covers {matching} of the {} things now.", preview.things),
         (matching, Some(_)) => format!("It covers at least {matching} things now."),

@@ -65,7 +65,9 @@ pub(super) async fn fragment(
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
     let form = SubscriptionForm::read(pairs)?;
-    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let explorer = Explorer::new(&app.services, &viewer.user)
+        .await?
+        .only_from(&form.sources);
     let xpath = form.compile(&app.services.language);
     let name = suggested_name(&explorer, &form, xpath.as_ref().ok()).await?;
     let tree = xpath
