@@ -92,9 +92,9 @@ impl Point {
         let [first, _, _, ..] = ring else {
             return false;
         };
-        let mut x = first.longitude;
+        let (mut x, mut written) = (first.longitude, first.longitude);
         let corners = Vec::from_iter(ring.iter().chain([first]).map(|corner| {
-            let step = corner.longitude - x;
+            let step = corner.longitude - std::mem::replace(&mut written, corner.longitude);
             // An edge from -180 to 180 spans the whole globe.
             x += match step.abs() == 360.0 {
                 true => step,

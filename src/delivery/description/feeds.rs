@@ -60,10 +60,8 @@ pub(super) fn entry(payload: &Payload) -> Option<Description> {
         permalink.and_then(|_| child_text(entry, "guid")),
     ];
     let mut values = payload.evidence();
-    values.retain(|(label, _)| {
-        let name = label.rsplit(' ').next().unwrap_or_default();
-        name != "title" && !SUMMARIES.contains(&name)
-    });
+    let is_shown = |name: &str| name == "title" || SUMMARIES.contains(&name);
+    values.retain(|(label, value)| value != "present" && !label.split(' ').any(is_shown));
     let summary = summary.filter(|summary| Some(summary) != title.as_ref());
     Some(Description {
         text: summary.map(|summary| shortened(&summary, MAX_SUMMARY_CHARS)),
