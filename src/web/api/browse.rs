@@ -114,9 +114,7 @@ async fn list_things(
     ApiQuery(request): ApiQuery<ThingQuery>,
     ApiQuery(page): ApiQuery<PageQuery>,
 ) -> ApiResult<FoundThings> {
-    let explorer = Explorer::new(&app.services, &user)
-        .await?
-        .only_from(&request.sources);
+    let explorer = Explorer::new(&app.services, &user).await?;
     let event_type = request.event_type.as_deref();
     event_type.map(|name| explorer.named(name)).transpose()?;
     let (after, limit) = (page.after.as_deref(), page.limit()?);
@@ -159,7 +157,9 @@ async fn preview_subscription(
         .language
         .parse(&request.xpath, &request.namespaces, request.strict);
     let xpath = xpath.map_err(|error| Problem::invalid(format!("xpath: {error}")))?;
-    let explorer = Explorer::new(&app.services, &user).await?;
+    let explorer = Explorer::new(&app.services, &user)
+        .await?
+        .only_from(&request.sources);
     let event_type = request.event_type.as_deref();
     event_type.map(|name| explorer.named(name)).transpose()?;
     let preview = things::preview(&explorer, &xpath, event_type, request.after.as_deref()).await?;
