@@ -10,6 +10,7 @@ use super::hours::HoursForm;
 use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
 use crate::model::{Namespaces, Span, Time};
 use crate::services::mutes::{self, Mute, MuteDetails, NewMute};
+use crate::services::rules_file;
 use crate::services::subscriptions::{self, SubscriptionRecord};
 use crate::services::teams::{self, Team};
 use crate::services::things::{self, Explorer};
@@ -147,6 +148,8 @@ pub(super) async fn show(
     let subscriptions = subscriptions::list(&app.services, &viewer.user, page).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
     viewer.context.path = "/mutes".to_owned();
+    let ids = Vec::from_iter(mutes.iter().map(|details| details.mute.id));
+    viewer.context.managing_files = rules_file::managing_files(&app.services, &ids).await?;
     render(&MutesPage {
         context: viewer.context,
         mutes,
