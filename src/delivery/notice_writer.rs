@@ -81,7 +81,8 @@ impl<'a> NoticeWriter<'a> {
                 );
                 description.values.splice(..0, watched);
             }
-            if notice.inhibits > 0 {
+            // An ended incident holds the others back only for a last `gather`.
+            if notice.inhibits > 0 && !notice.has_ended() {
                 let count = counted(notice.inhibits, "other incident");
                 description
                     .values
@@ -91,5 +92,29 @@ impl<'a> NoticeWriter<'a> {
         });
         drop((document, past));
         (notice.rendered, notice.description) = (rendered, description.unwrap_or_default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Ending;
+    use crate::model::Time;
+    use crate::xml::Event;
+
+    #[test]
+    fn only_an_open_incident_is_said_to_hold_others_back() {
+        let (language, zone, now) = (Language::default(), TimeZone::UTC, Time::now());
+        let subscription = Subscription::new("Down", "//Site", Vec::new());
+        let writer = NoticeWriter::new(&language, &subscription, Some(&zone));
+        for (ended, holds_back) in [(None, true), (Some((Ending::Restored, now)), false)] {
+            let event = Event::with_attributes("Site", "bari", &[("up", "0")]);
+            let mut notice = Notice::sample("id", "Down", event, String::new(), now);
+            (notice.inhibits, notice.ended) = (2, ended);
+            writer.write(&mut notice);
+            let values = &notice.description.values;
+            let is_said = values.iter().any(|(label, _)| label == "Holds back");
+            assert_eq!(is_said, holds_back);
+        }
     }
 }
