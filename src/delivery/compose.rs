@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::channel::{
-    Batching, ChannelConfig, ChannelKindExt, Notice, Report, Transport, batching, render_request,
+    Batching, ChannelConfig, ChannelKindExt, Notice, RenderedTemplates, Report, Transport,
+    batching, render_request,
 };
 use super::content::Content;
 use super::notice_writer::NoticeWriter;
@@ -12,7 +13,9 @@ use super::template_problems;
 use super::urls::{SignedAction, Urls};
 use crate::engine::{Language, WithdrawalReason};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::{Channel, Owner, ReportRecord, ReportedNotice, Result, Store, Subscription};
+use crate::store::{
+    Channel, Owner, ReportRecord, ReportedNotice, Result, Store, Subscription, SubscriptionRecord,
+};
 use crate::xml::Event;
 use crate::xpath::Moment;
 
@@ -122,6 +125,36 @@ impl Composer {
             template_problems::of_channel(&self.store, &self.urls, channel, problem).await?;
         }
         Ok((report, origins))
+    }
+
+    /// What their subscriptions' templates give for these notices of a report, by notice.
+    pub fn render_templates(
+        &self,
+        record: &ReportRecord,
+        channel: &Channel,
+        notices: &[ReportedNotice],
+        subscriptions: &HashMap<Id, SubscriptionRecord>,
+    ) -> HashMap<Id, RenderedTemplates> {
+        let with_templates = Vec::from_iter(notices.iter().filter_map(|stored| {
+            let subscription = &subscriptions.get(&stored.subscription)?.settings;
+            (!subscription.templates.is_empty()).then_some((stored, subscription))
+        }));
+        if with_templates.is_empty() {
+            return HashMap::new();
+        }
+        tokio::task::block_in_place(|| {
+            let mut writers: HashMap<Id, NoticeWriter> = HashMap::new();
+            let mut rendered = HashMap::new();
+            for (stored, subscription) in with_templates {
+                let mut notice = self.notice(stored.clone(), subscription, record, channel, false);
+                writers
+                    .entry(stored.subscription)
+                    .or_insert_with(|| NoticeWriter::new(&self.language, subscription, None))
+                    .write(&mut notice);
+                rendered.insert(stored.id, notice.rendered);
+            }
+            rendered
+        })
     }
 
     /// The events that `ago()` read when the notice was made, where history still has them.

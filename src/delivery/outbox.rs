@@ -1,5 +1,6 @@
 //! [`Outbox`]: what the rest of the service sees of delivery.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
@@ -7,7 +8,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::attempts::Recorder;
-use super::channel::{SendOutcome, Sender};
+use super::channel::{RenderedTemplates, SendOutcome, Sender};
 use super::compose::Composer;
 use super::dispatcher::Dispatcher;
 use super::mail_queue::MailQueue;
@@ -19,7 +20,9 @@ use super::{pull, queue};
 use crate::engine::Language;
 use crate::model::{Id, Span, Time};
 use crate::sources::PulledChange;
-use crate::store::{Channel, Owner, Result, Store};
+use crate::store::{
+    Channel, Owner, ReportRecord, ReportedNotice, Result, Store, SubscriptionRecord,
+};
 
 /// Sends the stored reports and system mail.
 pub(crate) struct Outbox {
@@ -75,6 +78,18 @@ impl Outbox {
         }
         let report = self.reports.composer.sample(channel, owner, Time::now());
         self.sender().send(&recipient(channel), &report).await
+    }
+
+    /// What their subscriptions' templates give for these notices of a report, by notice.
+    pub fn render_templates(
+        &self,
+        report: &ReportRecord,
+        channel: &Channel,
+        notices: &[ReportedNotice],
+        subscriptions: &HashMap<Id, SubscriptionRecord>,
+    ) -> HashMap<Id, RenderedTemplates> {
+        let composer = &self.reports.composer;
+        composer.render_templates(report, channel, notices, subscriptions)
     }
 
     /// Serves a link: marks the report `stored` as delivered, and returns the next report's ID and

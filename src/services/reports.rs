@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Result, ServiceError, Services, access, subscriptions};
+use crate::delivery::channel::RenderedTemplates;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::history::ListedReport;
 pub(crate) use crate::store::history::{ListedNotice, Search};
@@ -29,6 +30,14 @@ pub(crate) struct ReportDetails {
     pub subscriptions: HashMap<Id, SubscriptionRecord>,
     /// The notices' events by ID, except those that are too large for a list.
     pub events: HashMap<Id, Event>,
+}
+
+/// A page of a report's notices, with their whole events.
+pub(crate) struct NoticePage {
+    pub notices: Vec<ReportedNotice>,
+    pub subscriptions: HashMap<Id, SubscriptionRecord>,
+    /// By notice, for those whose subscriptions have templates now.
+    pub rendered: HashMap<Id, RenderedTemplates>,
 }
 
 /// Finds reports, newest first, each with up to `max_notices` notices. Also returns the ID after
@@ -103,18 +112,27 @@ pub(crate) async fn details(
     })
 }
 
-/// A page of a report's notices with their whole events, and their subscriptions by ID.
 pub(crate) async fn notices(
     services: &Services,
     user: &User,
     id: Id,
     page: Page,
-) -> Result<(Vec<ReportedNotice>, HashMap<Id, SubscriptionRecord>)> {
+) -> Result<NoticePage> {
     let mut db = services.store.read().await?;
-    find(&mut db, user, id).await?;
+    let report = find(&mut db, user, id).await?;
+    let channel = db.channel(report.channel).await?;
+    let channel = channel.ok_or(ServiceError::NotFound("report"))?;
     let notices = db.readable_notices(id, page).await?;
     let ids = Vec::from_iter(notices.iter().map(|notice| notice.subscription));
-    Ok((notices, subscriptions::by_id(&mut db, ids).await?))
+    let subscriptions = subscriptions::by_id(&mut db, ids).await?;
+    drop(db);
+    let outbox = &services.outbox;
+    let rendered = outbox.render_templates(&report, &channel, &notices, &subscriptions);
+    Ok(NoticePage {
+        notices,
+        subscriptions,
+        rendered,
+    })
 }
 
 /// Puts a report back at the front of its channel's queue, with the same IDs and a full set of retries.

@@ -230,3 +230,18 @@ async fn blind_says_since_when() {
     };
     assert!(time("since") <= time("at"));
 }
+
+#[tokio::test]
+async fn a_notice_is_read_back_with_its_templates_filled_in() {
+    let service = Service::start(HOSTS).await;
+    let words = json!({"xpath": BUSY, "subject": "{$key} is at {//@load}", "text": "See {$url}",
+        "link": "https://example.org/{$key}"});
+    let (receiver, _) = service.subscribe(words).await;
+    service.push(hosts([("a", 9)])).await;
+    receiver.expect(&["matched a"]).await;
+    let report = service.list("/reports").await.remove(0);
+    let notices = format!("{}/notices", path("reports", &report));
+    let notices = service.list(&notices).await;
+    assert_eq!(notices[0]["subject"], "a is at 9");
+    assert_eq!(notices, receiver.notices());
+}

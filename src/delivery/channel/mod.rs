@@ -42,9 +42,10 @@ pub(crate) use options::{ChannelConfig, ChannelOptions, HttpSettings, Per};
 pub(crate) use outages::is_outage;
 pub(crate) use outcome::SendOutcome;
 pub(crate) use priority::priority;
+pub(crate) use report::RenderedTemplates;
 pub(super) use report::{
-    Description, FollowUp, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient,
-    RenderedTemplates, Report, Values,
+    Description, FollowUp, MAX_COMPLETE_NOTICES, MAX_SHOWN_NOTICES, Notice, Recipient, Report,
+    Values,
 };
 pub(crate) use sender::Sender;
 pub(super) use text::local_time;

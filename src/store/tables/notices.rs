@@ -51,6 +51,7 @@ stored_as!(
     }
 );
 
+#[derive(Clone)]
 pub(crate) struct ReportedNotice {
     pub id: Id,
     pub kind: NoticeKind,

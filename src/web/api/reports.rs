@@ -14,7 +14,7 @@ use crate::model::{Id, NoticeKind, Time};
 use crate::services::Page;
 use crate::services::export::Table;
 use crate::services::reports::{
-    self, Attempt, ReportRecord, ReportState, ReportSummary, ReportedNotice, Search,
+    self, Attempt, NoticePage, ReportRecord, ReportState, ReportSummary, ReportedNotice, Search,
 };
 use crate::services::users::User;
 use crate::web::export::{CsvConsumer, history_csv};
@@ -70,6 +70,16 @@ struct NoticeResponse {
     subscription: NamedSubscription,
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<EventResponse>,
+    /// Like `text` and `link`, from the template that the subscription has now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
+    /// How many open incidents its incident holds back now, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inhibits: Option<i64>,
     #[serde(flatten)]
     #[schema(value_type = Object)]
     detail: Option<Detail>,
@@ -88,6 +98,9 @@ struct EventResponse {
     event_type: String,
     key: String,
     xml: String,
+    /// The event before, if the notice is about a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous_xml: Option<String>,
 }
 
 fn show(app: &App, report: ReportRecord, attempts: &[Attempt]) -> ReportResponse {
@@ -201,8 +214,11 @@ async fn list_notices(
     PathId(id): PathId,
     paging: Paging,
 ) -> ApiResult<List<NoticeResponse>> {
-    let (notices, subscriptions) =
-        reports::notices(&app.services, &user, id, paging.page()).await?;
+    let NoticePage {
+        notices,
+        subscriptions,
+        rendered,
+    } = reports::notices(&app.services, &user, id, paging.page()).await?;
     let show = |notice: ReportedNotice| NoticeResponse {
         id: app.show_id(notice.id),
         kind: notice.kind,
@@ -216,11 +232,16 @@ async fn list_notices(
         },
         incident: notice.incident.map(|id| app.show_id(id)),
         degraded: notice.degraded,
+        subject: rendered.get(&notice.id).and_then(|one| one.subject.clone()),
+        text: rendered.get(&notice.id).and_then(|one| one.text.clone()),
+        link: rendered.get(&notice.id).and_then(|one| one.link.clone()),
+        inhibits: Some(notice.inhibits).filter(|count| *count > 0),
         detail: notice.detail,
         event: (!notice.event.xml.is_empty()).then_some(EventResponse {
             event_type: notice.event.event_type,
             key: notice.event.key,
             xml: notice.event.xml,
+            previous_xml: notice.previous_xml,
         }),
     };
     Ok(paging.list(notices, |notice| notice.id, show))
