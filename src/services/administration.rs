@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::access::{self, AdminRights};
 use super::audit::{self, Actor, Membership};
 use super::readers::{self, AccessBefore};
-use super::{Result, ServiceError, Services, sessions, teams, tokens, users};
+use super::{Result, ServiceError, Services, channels, sessions, teams, tokens, users};
 use crate::delivery::queue_system_mail;
 use crate::engine::{WithdrawalReason, health};
 use crate::model::{Id, Time};
@@ -170,6 +170,11 @@ async fn delete_account(services: &Services, actor: &User, id: Id) -> Result<Use
     let mut tx = services.store.write().await?;
     let user = find(&mut tx, id).await?;
     ensure_another_admin(&mut tx, &user).await?;
+    let advice =
+        "delete its subscriptions or disable the account, and wait until they are resolved";
+    for channel in tx.channels_of(id, Page::ALL).await? {
+        channels::check_no_open_pages(&mut tx, &channel, advice).await?;
+    }
     for team in tx.teams_of(id).await? {
         if tx.members(team.id).await?.len() > 1 {
             teams::delete_membership(&mut tx, team.id, &user).await?;

@@ -7,12 +7,13 @@ use crate::delivery::channel::{
     ChannelConfig, ChannelKindExt, ChannelOptions, Transport, display_address,
 };
 use crate::delivery::{channel_config, queue_system_mail};
-use crate::model::{ChannelKind, Id, Span, Time};
+use crate::model::{ChannelKind, Id, Receiver, Span, Time};
 pub(crate) use crate::store::{Channel, ChannelState};
 use crate::store::{Db, Page, Purpose, Tx, User};
 
 /// How long the old secret still signs after a rotation, so that the receiver has time to switch.
 const ROTATION_OVERLAP: Span = Span::hours(24);
+const OPEN_PAGES_ADVICE: &str = "pause its subscriptions and wait until they are resolved, or disable it and resolve them in PagerDuty";
 
 pub(crate) struct NewChannel {
     pub team: Option<Id>,
@@ -213,6 +214,9 @@ async fn reconfigure(
         return Ok(());
     }
     let is_moved = config.address != stored.address;
+    if is_moved || config.secret != stored.secret {
+        check_no_open_pages(tx, channel, OPEN_PAGES_ADVICE).await?;
+    }
     if is_moved
         && tx
             .addresses_of(channel.owner)
@@ -241,6 +245,25 @@ async fn reconfigure(
     }
     tx.retry_reports_now(channel.id, Time::now()).await?;
     Ok(tx.wake_channel(channel.id).await?)
+}
+
+/// A page can be resolved only through the key that triggered it, so a pager must keep its key while
+/// pages are open. A disabled or failing pager is exempt: its key may be what is wrong.
+pub(super) async fn check_no_open_pages(
+    db: &mut Db,
+    channel: &Channel,
+    advice: &str,
+) -> Result<()> {
+    let is_working_pager = channel.kind.receiver() == Receiver::Pager
+        && channel.state == ChannelState::Active
+        && channel.failing_since.is_none();
+    if is_working_pager && db.has_open_pages(channel).await? {
+        return Err(ServiceError::Invalid(format!(
+            "the pager “{}” has open pages, which would never be resolved; {advice}",
+            channel.name
+        )));
+    }
+    Ok(())
 }
 
 async fn check_unique(tx: &mut Tx, channel: &Channel) -> Result<()> {
@@ -385,6 +408,7 @@ pub(super) async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
 /// Marks a channel as deleted, and erases its credentials. The row stays, since old reports refer
 /// to it. If subscriptions depended on the channel, it mails warnings to the owner and returns them.
 pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<Vec<String>> {
+    check_no_open_pages(tx, channel, OPEN_PAGES_ADVICE).await?;
     let warnings = warnings::of_deletion(tx, channel).await?;
     if !warnings.is_empty() {
         let subject = "A subscription has lost its last channel";

@@ -1,4 +1,4 @@
-//! The notices that end a page.
+//! Open pages, and the notices that end them.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,24 @@ use super::notices::PaceKey;
 use crate::engine::NewNotice;
 use crate::model::NoticeKind::{Acknowledged, Gone, Restored, Withdrawn};
 use crate::model::{ChannelKind, Id, Receiver, Time};
-use crate::store::{Result, Tx};
+use crate::store::{Channel, Db, Result, Tx};
+
+impl Db {
+    /// Whether the channel was notified of an incident that is still open, or whose end it has not
+    /// been sent yet.
+    pub async fn has_open_pages(&mut self, channel: &Channel) -> Result<bool> {
+        let sql = "SELECT id FROM incidents
+                WHERE owner = $1 AND closed_at IS NULL AND (' ' || channels || ' ') LIKE $3
+            UNION ALL SELECT id FROM notices
+                WHERE channel = $2 AND report IS NULL AND kind IN ('restored', 'gone', 'withdrawn', 'resumed')
+            UNION ALL SELECT n.id FROM reports r JOIN notices n ON n.report = r.id
+                WHERE r.channel = $2 AND r.state = 'pending' AND n.kind IN ('restored', 'gone', 'withdrawn', 'resumed')
+            LIMIT 1";
+        let pattern = format!("% {} %", channel.id.0);
+        self.exists(sql, &[&channel.owner, &channel.id, &pattern])
+            .await
+    }
+}
 
 impl Tx {
     /// Lets those of the added notices that stop a page skip the hours of delivery, or the pager

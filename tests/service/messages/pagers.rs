@@ -112,3 +112,49 @@ async fn a_page_outlasts_a_lost_value_only_if_its_incident_does() {
     service.push(hosts([("a", 1)])).await;
     keeping.expect(&["trigger", "trigger", "resolve"]).await;
 }
+
+async fn a_pager_keeps_its_key_while_pages_are_open(service: Service) {
+    let (paused, disabled) = (
+        Pager::subscribe(&service, json!({})).await,
+        Pager::subscribe(&service, json!({})).await,
+    );
+    service.push(hosts([("a", 9)])).await;
+    let new_key = json!({"routing_key": "1".repeat(32)});
+    let mut channels = Vec::new();
+    for pager in [&paused, &disabled] {
+        pager.expect(&["trigger"]).await;
+        let saved = service.call("GET", &pager.subscription, Value::Null).await;
+        let channel = format!("/channels/{}", saved["channels"][0].as_str().unwrap());
+        for (method, body) in [("DELETE", Value::Null), ("PATCH", new_key.clone())] {
+            let answer = service.attempt(method, &channel, body).await;
+            assert!(answer.text.contains("has open pages"), "{}", answer.text);
+        }
+        channels.push(channel);
+    }
+
+    service
+        .call("PATCH", &paused.subscription, json!({"paused": true}))
+        .await;
+    until("the pager can be deleted", async || {
+        let answer = service.attempt("DELETE", &channels[0], Value::Null).await;
+        (200..300).contains(&answer.status).then_some(())
+    })
+    .await;
+    paused.expect(&["trigger", "resolve"]).await;
+
+    service
+        .call("PATCH", &channels[1], json!({"enabled": false}))
+        .await;
+    service.call("PATCH", &channels[1], new_key).await;
+}
+
+#[tokio::test]
+async fn a_pager_keeps_its_key_on_sqlite() {
+    a_pager_keeps_its_key_while_pages_are_open(Service::start(HOSTS).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_pager_keeps_its_key_on_postgres() {
+    a_pager_keeps_its_key_while_pages_are_open(on_postgres().await).await;
+}
