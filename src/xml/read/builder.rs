@@ -13,6 +13,9 @@ use crate::xml::storage::{
 const NS_XMLNS_URI: &str = "http://www.w3.org/2000/xmlns/";
 /// A prefix is found by a linear search among the namespaces in scope.
 const MAX_NAMESPACES: usize = 256;
+/// A namespace's URI is hashed or compared wherever its prefix is used, so an unbounded one would
+/// make the time quadratic.
+const MAX_NAMESPACE_BYTES: usize = 2048;
 /// Up to this many attributes are checked for a duplicate pair by pair.
 const FEW_ATTRIBUTES: usize = 16;
 /// Typical XML has a node, and an attribute, in about this many bytes.
@@ -217,6 +220,10 @@ impl<'a, 'l> TreeBuilder<'a, 'l> {
         let cause = match (tree.text(prefix), tree.text(uri)) {
             ("xml", NS_XML_URI) => return Ok(()),
             ("xml" | "xmlns", _) | (_, NS_XML_URI | NS_XMLNS_URI) => "declares what is reserved",
+            (_, long) if long.len() > MAX_NAMESPACE_BYTES => {
+                let cause = format!("a namespace is longer than {MAX_NAMESPACE_BYTES} bytes");
+                return Err(self.error_at(name.start, cause));
+            }
             (new, _) if self.find_prefix(own..tree.namespaces.len(), new).is_some() => {
                 "is already defined"
             }

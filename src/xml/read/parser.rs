@@ -337,6 +337,9 @@ impl<'a> Parser<'a, '_> {
                     return Err(scanner.error("unescaped '<' in an attribute; write &lt;"));
                 }
                 Some(b'&') => match scanner.reference()? {
+                    // XML replaces an entity's character references where it is declared, so in an
+                    // attribute they count as literal white space.
+                    Reference::Character('\t' | '\n' | '\r') if quote.is_none() => ' ',
                     Reference::Character(character) => character,
                     Reference::Entity(name) => {
                         let mut value = self.entities.enter(name, special, self.builder.limits)?;

@@ -102,7 +102,10 @@ fn nodes_attributes_and_entities_are_limited_by_name() {
         ..Limits::default()
     };
     let repeated = |count, item: fn(usize) -> String| (0..count).map(item).collect::<String>();
-    let cases: [(usize, &str, &dyn Fn(usize) -> String); 6] = [
+    let cases: [(usize, &str, &dyn Fn(usize) -> String); 7] = [
+        (2048, "a namespace is longer than 2048 bytes", &|n| {
+            format!("<a xmlns:p='{}'/>", "u".repeat(n))
+        }),
         (98, "100 nodes (limits.xml_nodes)", &|n| {
             format!("<a>{}</a>", "<b/>".repeat(n))
         }),
@@ -145,6 +148,13 @@ fn entities_that_contain_themselves_or_multiply_are_refused_unexpanded() {
         (1..10).map(tenfold).collect::<String>()
     ));
     assert!(error_of(&bomb, Limits::default()).contains("entities expand"));
+}
+
+#[test]
+fn white_space_from_an_entity_becomes_spaces_in_an_attribute() {
+    let text = "<!DOCTYPE a [<!ENTITY e '1&#10;2&#9;3&#13;4'>]><a x='&e;&#10;'/>";
+    let document = parse(text, &Limits::default()).unwrap();
+    assert_eq!(document.root_element().attribute("x"), Some("1 2 3 4\n"));
 }
 
 #[test]
