@@ -15,23 +15,25 @@ type Lost = Result<Option<String>, OverBudget>;
 
 /// For an expression that matches `before` but not `after`: the name of a field that was compared
 /// in the match, and that is now missing or no longer a number. `None` if `after` has the values
-/// that show a recovery.
+/// that show a recovery. The steps taken are deducted from `environment`.
 pub(crate) fn lost_value(
     xpath: &XPath,
     before: &Document,
     after: &Document,
-    environment: Environment,
+    environment: &mut Environment,
 ) -> Lost {
     let mut search = LostValueSearch {
-        evaluator: Evaluator::new(environment, xpath.is_strict()),
+        evaluator: Evaluator::new(*environment, xpath.is_strict()),
         strict: xpath.is_strict(),
         counterparts: Counterparts::new(after),
     };
     let root = Focus::on(before.root().into());
-    match search.evaluator.boolean(xpath.expr(), root)? {
-        true => search.in_condition(xpath.expr(), root.item),
-        false => Ok(None),
-    }
+    let lost = match search.evaluator.boolean(xpath.expr(), root)? {
+        true => search.in_condition(xpath.expr(), root.item)?,
+        false => None,
+    };
+    environment.steps = search.evaluator.steps_left();
+    Ok(lost)
 }
 
 /// All nodes that its methods take are of the old event.
@@ -287,7 +289,9 @@ mod tests {
             let holds =
                 |event: &Document| xpath.evaluate(event.root(), environment).unwrap().boolean();
             assert!(holds(&old) && !holds(&new), "{text} on {after}");
-            let lost = lost_value(&xpath, &old, &new, environment).unwrap();
+            let mut left = environment;
+            let lost = lost_value(&xpath, &old, &new, &mut left).unwrap();
+            assert!(left.steps < environment.steps, "{text}");
             assert_eq!(lost.as_deref(), expected, "{text} on {after}");
         }
     }

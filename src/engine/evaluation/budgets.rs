@@ -26,7 +26,7 @@ const PLAIN_STEPS: u64 = 1000;
 /// About what one core takes, for showing steps as time and the other way round.
 pub(crate) const STEPS_PER_SECOND: f64 = 100e6;
 
-/// How a pause for cost goes on after naming the expression.
+/// The reason for a pause, as the rest of a sentence whose subject is the expression.
 pub(crate) const TOO_COSTLY: &str = "takes too much processor time, alone or with your other expressions \
     (limits.steps); test a name or another exact value first, and avoid // and .. within brackets";
 
@@ -47,13 +47,20 @@ struct Accounts {
     usage: HashMap<Id, u64>,
 }
 
+impl Accounts {
+    fn payer_of(&self, spender: Spender) -> Id {
+        *self.payers.get(&spender.holder).unwrap_or(&spender.holder)
+    }
+}
+
 #[derive(Default)]
 struct Account {
     debt: u64,
     /// The steps of each expression since the account was last free of debt.
     costs: HashMap<Id, u64>,
-    /// The debt of the suspended expressions. While it is high, the owner's other expressions get
-    /// only [`PLAIN_STEPS`], so that a hundred costly ones don't each get a turn.
+    /// The debt of the suspended expressions. While it is high, the owner is *restricted*, so that a
+    /// hundred costly ones don't each get a turn: their other expressions share each event's
+    /// allowance, and past that get only [`PLAIN_STEPS`].
     written_off: u64,
     repaid_at: Time,
 }
@@ -82,6 +89,7 @@ impl Budgets {
             max_steps,
             now,
             credited: HashSet::default(),
+            restricted_steps: HashMap::default(),
         }
     }
 
@@ -145,6 +153,8 @@ pub(crate) struct EventMeter<'a> {
     now: Time,
     /// The payers who have had this event's allowance.
     credited: HashSet<Id>,
+    /// By payer, the steps taken on this event while restricted.
+    restricted_steps: HashMap<Id, u64>,
 }
 
 impl EventMeter<'_> {
@@ -153,10 +163,13 @@ impl EventMeter<'_> {
         if accounts.suspended.contains(&spender.expression) {
             return 0;
         }
-        match self.account(&mut accounts, spender).written_off > self.max_steps {
-            true => self.max_steps.min(PLAIN_STEPS + self.event_size),
-            false => self.max_steps,
+        let payer = accounts.payer_of(spender);
+        if self.account(&mut accounts, payer).written_off <= self.max_steps {
+            return self.max_steps;
         }
+        let taken = self.restricted_steps.get(&payer).copied().unwrap_or(0);
+        let left = self.allowance().saturating_sub(taken);
+        self.max_steps.min(left.max(PLAIN_STEPS + self.event_size))
     }
 
     pub fn spend(&mut self, spender: Spender, steps: u64) {
@@ -164,7 +177,11 @@ impl EventMeter<'_> {
         *accounts.usage.entry(spender.expression).or_default() += steps;
         let allowance = self.allowance();
         let max_debt = self.max_steps.saturating_mul(STEP_LIMITS_OF_DEBT);
-        let account = self.account(&mut accounts, spender);
+        let payer = accounts.payer_of(spender);
+        let account = self.account(&mut accounts, payer);
+        if account.written_off > self.max_steps {
+            *self.restricted_steps.entry(payer).or_default() += steps;
+        }
         account.debt += steps;
         *account.costs.entry(spender.expression).or_default() += steps;
         if account.debt > max_debt.saturating_add(allowance) {
@@ -177,12 +194,8 @@ impl EventMeter<'_> {
         self.max_steps / EVENTS_PER_STEP_LIMIT + ALLOWANCE_PER_BYTE * self.event_size
     }
 
-    /// The spender's account, with this event's allowance and the time since the last one repaid.
-    fn account<'a>(&mut self, accounts: &'a mut Accounts, spender: Spender) -> &'a mut Account {
-        let payer = *accounts
-            .payers
-            .get(&spender.holder)
-            .unwrap_or(&spender.holder);
+    /// The payer's account, with this event's allowance and the time since the last one repaid.
+    fn account<'a>(&mut self, accounts: &'a mut Accounts, payer: Id) -> &'a mut Account {
         let account = accounts.by_payer.entry(payer).or_default();
         if self.credited.insert(payer) {
             let elapsed = (self.now - account.repaid_at).0.max(0) as u64;
@@ -281,6 +294,12 @@ mod tests {
         let (total, paused) = run(&budgets(3, Some(USER)), &[300, 19_000_000, 900], 300, 0);
         assert_eq!(paused, [2]);
         assert!(total < 5 * STEPS, "{total}");
+    }
+
+    #[test]
+    fn the_owners_others_keep_the_allowance_after_a_suspension() {
+        let costs = [20_000, 19_000_000, 30_000];
+        assert_eq!(run(&budgets(3, Some(USER)), &costs, 300, 0).1, [2]);
     }
 
     #[test]

@@ -214,11 +214,12 @@ fn lost_value(
     if !rule.moments.is_empty() {
         xpath = xpath.without_past(Requirement::IsComparable);
     }
-    explain::lost_value(&xpath, before, after, Environment { now, steps }).unwrap_or_else(|_| {
-        // The search has run out of steps, so nothing has shown a recovery.
-        runner.meter.spend(spender, steps);
-        Some("value".into())
-    })
+    let mut environment = Environment { now, steps };
+    let lost = explain::lost_value(&xpath, before, after, &mut environment);
+    let left = if lost.is_ok() { environment.steps } else { 0 };
+    runner.meter.spend(spender, steps - left);
+    // A search that has run out of steps has not shown a recovery.
+    lost.unwrap_or_else(|_| Some("value".into()))
 }
 
 /// A mute that can't be evaluated covers nothing, so that no notice is lost.
