@@ -97,8 +97,8 @@ pub(crate) struct WantedKeys {
     pub incidents: HashSet<String>,
     pub flap_states: HashSet<String>,
     pub event_names: HashSet<String>,
-    /// Whether to load the stored event of each thing that has an incident.
-    pub previous_events: bool,
+    /// Whether a source reports these things, rather than a job checking them again.
+    pub has_updates: bool,
 }
 
 impl Wanted {

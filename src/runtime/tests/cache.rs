@@ -17,6 +17,7 @@ async fn a_change_that_was_rolled_back_is_a_change_again(store: Store) {
     let source = service.source("hosts", 0, "").await;
     service.subscribe(BUSY, |_| {}).await;
     source.reports("a=1").await;
+    source.reports("a=2").await;
     let view = b"<hosts><Host name='a' load='9' time=''/></hosts>";
     let view = source.source.split(view, NOW.get()).unwrap();
     let mut submission = source.pushes(&[&view], NOW.get());

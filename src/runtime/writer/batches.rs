@@ -232,7 +232,7 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
         };
         let keys = wanted.of_type(event_type);
         keys.sources.extend(source);
-        keys.previous_events |= matches!(update, Update::Thing(..));
+        keys.has_updates |= matches!(update, Update::Thing(..));
         keys.replicas.extend(key.map(str::to_owned));
         (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
     }

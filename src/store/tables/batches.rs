@@ -35,7 +35,7 @@ impl Tx {
                 wanted.rules.insert(incident.subscription);
                 // A recovery is checked against the thing's event before.
                 let replicas = loaded.replicas.get(&incident.key).into_iter().flatten();
-                let leader = replicas.filter(|one| one.leads && keys.previous_events);
+                let leader = replicas.filter(|one| one.leads && keys.has_updates);
                 (wanted.events).extend(leader.map(|one| StoredEvent::Replica(one.id)));
                 (loaded.incidents.entry_ref(&incident.key).or_default()).push(incident);
             }
@@ -108,7 +108,12 @@ impl Tx {
         (loaded.sources).extend(self.sources_by_id(&Vec::from_iter(sources)).await?);
         if let Some(mut cache) = self.thing_cache() {
             (loaded.sources.iter()).for_each(|source| cache.add_source(source.id, event_type));
-            (uncached.iter()).for_each(|key| cache.insert(event_type, key, &loaded.replicas[key]));
+            // A new thing may never change, and a recheck goes through all things once.
+            for key in uncached.iter().filter(|_| keys.has_updates) {
+                if !loaded.replicas[key].is_empty() {
+                    cache.insert(event_type, key, &loaded.replicas[key]);
+                }
+            }
         }
         Ok(())
     }
