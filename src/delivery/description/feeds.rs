@@ -18,8 +18,23 @@ const SUMMARIES: [&str; 5] = [
     "content",
     "content_html",
 ];
-/// The text of these must not run into that of the element before.
-const BLOCKS: [&str; 9] = ["<p", "<div", "<li", "<dt", "<dd", "<td", "<th", "<h", "<br"];
+/// The starts of the tags that separate words.
+const BLOCKS: [&str; 14] = [
+    "<p",
+    "<div",
+    "<li",
+    "<dt",
+    "<dd",
+    "<td",
+    "<th",
+    "<h",
+    "<br",
+    "<blockquote",
+    "</blockquote",
+    "</div",
+    "</li",
+    "</h",
+];
 
 pub(super) fn entry(payload: &Payload) -> Option<Description> {
     let entry = Some(payload.element).filter(|_| matches!(payload.name(), "entry" | "item"))?;
@@ -99,9 +114,34 @@ fn plain_text(field: Node) -> String {
         let spaced = BLOCKS
             .iter()
             .fold(source, |html, tag| html.replace(tag, &format!("<br>{tag}")));
-        source = html_to_text(&spaced);
+        source = html_to_text(&escape_stray_brackets(&spaced));
     }
-    Vec::from_iter(source.split_whitespace()).join(" ")
+    let text: String = source.chars().map(as_windows_1252).collect();
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// `html_to_text` takes every `<` for the start of a tag, and would drop the text that follows.
+fn escape_stray_brackets(html: &str) -> String {
+    let mut escaped = String::new();
+    for (at, c) in html.char_indices() {
+        let begins_tag = |next: char| next.is_ascii_alphabetic() || "/!?".contains(next);
+        if c == '<' && !html[at + 1..].starts_with(begins_tag) {
+            escaped.push_str("&lt;");
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// Publishers write `&#146;` for an apostrophe. Browsers read such control characters as Windows-1252.
+fn as_windows_1252(c: char) -> char {
+    if !('\u{80}'..='\u{9f}').contains(&c) {
+        return c;
+    }
+    let bytes = [c as u8];
+    let (text, _) = encoding_rs::WINDOWS_1252.decode_without_bom_handling(&bytes);
+    text.chars().next().unwrap_or(c)
 }
 
 /// Cuts at a word's end, where the text has words.
@@ -171,6 +211,11 @@ mod tests {
                 "<item><title>Q&amp;amp;A: Vec&lt;T></title><guid>https://example.org/1</guid>
                  <description>&lt;p>Mail &lt;b>is&lt;/b> down.&lt;/p>&lt;ul>&lt;li>EU&lt;li>US&lt;/ul></description></item>",
                 "Q&A: Vec<T> | Mail is down. EU US | https://example.org/1".to_owned(),
+            ),
+            (
+                "<item><title>It&#146;s slow</title>
+                 <description>&lt;div>1 &lt; 2&lt;/div>again</description></item>",
+                "It’s slow | 1 < 2 again".to_owned(),
             ),
             (
                 "<entry><title type='xhtml'><div>A <b>big</b> one</div></title><link href='javascript:x'/>

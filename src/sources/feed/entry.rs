@@ -9,13 +9,24 @@ use crate::xpath::read_time;
 
 /// Longer titles are cut to this many characters, which bounds the cost of comparing two.
 const MAX_TITLE_CHARS: usize = 200;
+/// Parameters of a link that tell of its reader, and not of its page.
+const READER_PARAMETERS: [&str; 8] = [
+    "utm_",
+    "fbclid=",
+    "gclid=",
+    "mc_cid=",
+    "mc_eid=",
+    "phpsessid=",
+    "jsessionid=",
+    "sessionid=",
+];
 
 /// A part that the entry lacks is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Entry {
-    /// Its `guid` or `id`, without the scheme of a URL.
+    /// Its `guid` or `id`, without a URL's scheme and `www.`.
     pub(super) id: String,
-    /// Without the scheme and the parameters that track readers.
+    /// Without the scheme, `www.` and the parameters that track readers.
     pub(super) link: String,
     /// In lower case, with single spaces. Without a title, the start of the text stands in.
     pub(super) title: String,
@@ -161,13 +172,25 @@ pub(in crate::sources) fn absolute_link(entry: Node, document: Option<&Url>) -> 
 
 fn without_scheme(url: &str) -> &str {
     let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
-    rest.unwrap_or(url)
+    rest.map_or(url, |rest| rest.strip_prefix("www.").unwrap_or(rest))
+}
+
+fn is_about_reader(parameter: &str) -> bool {
+    let parameter = parameter.to_ascii_lowercase();
+    // A short `sid` names a story, and a long one is a forum's session.
+    let is_session = parameter
+        .strip_prefix("sid=")
+        .is_some_and(|id| id.len() == 32);
+    is_session
+        || READER_PARAMETERS
+            .iter()
+            .any(|start| parameter.starts_with(*start))
 }
 
 fn comparable(link: &str) -> String {
     let (address, fragment) = link.split_once('#').unwrap_or((link, ""));
     let (path, query) = address.split_once('?').unwrap_or((address, ""));
-    let query = Vec::from_iter(query.split('&').filter(|one| !one.starts_with("utm_"))).join("&");
+    let query = Vec::from_iter(query.split('&').filter(|one| !is_about_reader(one))).join("&");
     let mut link = without_scheme(path).trim_end_matches('/').to_owned();
     for (mark, part) in [("?", query.as_str()), ("#", fragment)] {
         if !part.is_empty() {

@@ -1,8 +1,8 @@
 //! Reads a feed that is not well-formed, so that a flaw costs at most its own entry.
 //!
 //! xml5ever's tokenizer accepts any text, and knows HTML's entities. Its tokens are written out
-//! again as well-formed XML. It starts afresh after each entry, because a quote, comment or CDATA
-//! section that is never closed would otherwise swallow all the entries that follow.
+//! again as well-formed XML. It starts afresh at the first entry and after each one, because a quote,
+//! comment or CDATA section that is never closed would otherwise swallow all the entries that follow.
 
 use std::cell::RefCell;
 
@@ -60,8 +60,9 @@ pub(super) fn recover(
         open: Vec::new(),
     });
     let mut rest = text;
+    let mut head = end_of_head(text, entry);
     while !rest.is_empty() {
-        let end = end_of_entry(rest, entry);
+        let end = head.take().or_else(|| end_of_entry(rest, entry));
         let part;
         (part, rest) = rest.split_at(end.unwrap_or(rest.len()));
         let (tokenizer, input) = (
@@ -87,7 +88,17 @@ pub(super) fn recover(
     Ok(writer.into_inner().finish())
 }
 
-/// The offset after the first end tag of an entry that another entry or an end tag follows.
+/// The offset of the first entry, unless that is commented out.
+fn end_of_head(text: &str, entry: &str) -> Option<usize> {
+    let end = text.find(format!("<{entry}>").as_str())?;
+    let head = &text[..end];
+    let is_in_comment = head.rfind("<!--") > head.rfind("-->");
+    // An earlier entry may have attributes.
+    let is_first = !head.contains(format!("<{entry}").as_str());
+    (is_first && !is_in_comment).then_some(end)
+}
+
+/// The offset after the first end tag of an entry that another entry, an end tag or a comment follows.
 fn end_of_entry(text: &str, entry: &str) -> Option<usize> {
     let end_tag = format!("</{entry}>");
     let mut ends = text
@@ -95,7 +106,9 @@ fn end_of_entry(text: &str, entry: &str) -> Option<usize> {
         .map(|(at, _)| at + end_tag.len());
     ends.find(|end| {
         let next = text[*end..].trim_ascii_start().strip_prefix('<');
-        next.is_some_and(|next| next.starts_with('/') || next.starts_with(entry))
+        next.is_some_and(|next| {
+            next.starts_with('/') || next.starts_with("!--") || next.starts_with(entry)
+        })
     })
 }
 
@@ -188,6 +201,7 @@ impl Writer<'_> {
         }
         if name == self.entry && self.open.len() > 1 {
             self.close_entry();
+            self.close_head();
         }
         let start = self.out.len();
         self.out.extend(["<", &name]);
@@ -261,6 +275,17 @@ impl Writer<'_> {
     fn close_entry(&mut self) {
         let position = self.open.iter().position(|open| open.name == self.entry);
         self.close_from(position.unwrap_or(self.open.len()));
+    }
+
+    /// Closes what a feed's head has left open. The presets would not find an entry within that.
+    fn close_head(&mut self) {
+        let name = |depth: usize| self.open.get(depth).map(|open| open.name.as_str());
+        let depth = match (name(0), name(1), self.entry) {
+            (Some("rss"), Some("channel"), "item") => 2,
+            (Some("feed"), _, "entry") => 1,
+            _ => return,
+        };
+        self.close_from(depth);
     }
 
     fn close_from(&mut self, position: usize) {
@@ -354,6 +379,24 @@ mod tests {
                     "{xml}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_flaw_in_the_head_or_before_a_comment_costs_no_other_entry() {
+        for (flawed, mended) in [
+            ("<link href='x'>", r#"<link href="x"></link>"#),
+            (
+                "<title><![CDATA[a</title>",
+                "<title>a&lt;/title&gt;</title>",
+            ),
+            (
+                "<item><e url='open/></item><!-- a -->",
+                "<item></item><!-- a -->",
+            ),
+        ] {
+            let feed = |head: &str| format!("<rss><channel>{head}<item>1</item></channel></rss>");
+            assert_eq!(recovered(&feed(flawed)).unwrap().xml, feed(mended));
         }
     }
 

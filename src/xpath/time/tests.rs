@@ -24,6 +24,8 @@ fn the_forms_that_feeds_use_are_read() {
         "Mon Jan 22 10:00:00 EST 2018",
         "Mon Jan 22 2018 16:00:00 GMT+0100 (Central European Standard Time)",
         "22 Jan 2018 15:00 Z",
+        "Mon, 22 Jan 2018 16:00:00 Europe/Rome",
+        "2018-01-22T24:00:00+09:00",
         "Jan 22, 2018 15:00 PM UTC",
         "January 22nd, 2018 at 3:00 p.m.",
         "22.01.2018 16:00 MEZ",

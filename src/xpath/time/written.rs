@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 
 use super::names;
 
@@ -21,7 +21,10 @@ struct Parts<'a> {
     /// The date's numbers have points between them, as only day-first dates do.
     is_dotted: bool,
     clock: Option<Time>,
+    /// The clock was written as 24:00, which is midnight of the next day.
+    is_end_of_day: bool,
     is_afternoon: Option<bool>,
+    zone: Option<TimeZone>,
     named_offset: Option<i32>,
     offset: Option<i32>,
     has_unknown_zone: bool,
@@ -34,11 +37,15 @@ pub(super) fn read(text: &str) -> Option<Timestamp> {
     if text.len() > MAX_BYTES || !text.contains(|c: char| c.is_ascii_digit()) {
         return None;
     }
+    let (text, zone) = split_zone(text);
     let text = text
         .to_lowercase()
         .replace("a.m.", "am")
         .replace("p.m.", "pm");
-    let mut parts = Parts::default();
+    let mut parts = Parts {
+        zone,
+        ..Parts::default()
+    };
     let mut rest = text.as_str();
     while let Some(first) = rest.chars().next() {
         rest = match first {
@@ -52,6 +59,18 @@ pub(super) fn read(text: &str) -> Option<Timestamp> {
         };
     }
     parts.timestamp()
+}
+
+/// Takes an IANA name, such as `Europe/Rome`, off the end of the text.
+fn split_zone(text: &str) -> (&str, Option<TimeZone>) {
+    if let Some((rest, name)) = text.rsplit_once(' ')
+        && name.contains('/')
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && let Ok(zone) = TimeZone::get(name)
+    {
+        return (rest, Some(zone));
+    }
+    (text, None)
 }
 
 /// Many scripts have combining marks, which are not alphabetic.
@@ -72,6 +91,8 @@ impl<'a> Parts<'a> {
             return (self.numbers.len() <= 3).then_some(rest);
         }
         let (clock, rest) = split_while(text, |c| c.is_ascii_digit() || c == ':' || c == '.');
+        self.is_end_of_day = matches!(clock, "24:00" | "24:00:00");
+        let clock = if self.is_end_of_day { "00:00" } else { clock };
         let padding = if digits.len() == 1 { "0" } else { "" };
         let clock = format!("{padding}{clock}").parse().ok()?;
         self.clock.replace(clock).is_none().then_some(rest)
@@ -163,9 +184,14 @@ impl<'a> Parts<'a> {
             _ if self.has_unknown_zone => return None,
             (None, named) => named.unwrap_or(0),
         };
-        let civil = self
-            .date()?
-            .to_datetime(clock.with().hour(hour).build().ok()?);
+        let mut date = self.date()?;
+        if self.is_end_of_day {
+            date = date.tomorrow().ok()?;
+        }
+        let civil = date.to_datetime(clock.with().hour(hour).build().ok()?);
+        if let (None, Some(zone)) = (self.offset, &self.zone) {
+            return zone.to_timestamp(civil).ok();
+        }
         Offset::from_seconds(offset).ok()?.to_timestamp(civil).ok()
     }
 }
