@@ -31,8 +31,8 @@ pub(super) fn is_indexed(xpath: &XPath) -> bool {
     filter::is_indexed(&necessary) && necessary.expr().any_within(&mut is_constant)
 }
 
-/// Parses all of the subscription's expressions, and fills in the record's flags for matching, and
-/// adds to its terms.
+/// Parses the subscription's expressions, sets the record's flags for matching, and adds the
+/// expressions' size to `record.terms`.
 pub(super) fn check_expressions(
     language: &Language,
     record: &mut SubscriptionRecord,

@@ -167,15 +167,13 @@ fn check_fields(
     // Generated subscriptions mostly differ only in their literals, and so share their paths.
     let mut by_shape = HashMap::new();
     for (position, (settings, warnings)) in subscriptions.into_iter().enumerate() {
-        let expressions = [
-            ("xpath", Some(&settings.xpath)),
-            ("watch", settings.watch.as_ref()),
-            ("restore_when", settings.restore_when.as_ref()),
-        ];
-        for (key, text) in expressions {
-            let Some(text) = text.filter(|_| Instant::now() < deadline) else {
+        for (key, text) in settings.expressions() {
+            // A group's event has other fields than the things that `fields` was learned from.
+            let reads_group =
+                settings.group.is_some() && matches!(key, "watch" | "levels" | "inhibited_by");
+            if reads_group || Instant::now() >= deadline {
                 continue;
-            };
+            }
             let analyze = |check: fn(&Analyzer, &Fields) -> Vec<String>| {
                 let xpath = language.parse(text, &settings.namespaces, settings.strict);
                 xpath.map_or(Vec::new(), |xpath| check(&Analyzer::new(xpath), fields))

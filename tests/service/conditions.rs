@@ -220,6 +220,38 @@ async fn what_could_never_work_is_refused_with_the_reason() {
     assert!(cycle.text.contains("cycle"), "{}", cycle.text);
 }
 
+#[tokio::test]
+async fn a_misspelt_field_in_a_group_or_a_level_causes_a_warning() {
+    let service = Service::start(HOSTS).await;
+    service.push(workers(&[1, 1])).await;
+    let group = |by: &str| json!({"by": by, "at_least": 2});
+    let levels = |xpath: &str| json!([{"severity": "critical", "xpath": xpath}]);
+    for (mut subscription, warnings) in [
+        (
+            json!({"group": group("//@zone")}),
+            vec!["group.by: Nothing is named @zone"],
+        ),
+        (
+            json!({"levels": levels("//Host[@heat > 9]")}),
+            vec!["levels: Nothing is named @heat"],
+        ),
+        (
+            json!({"group": group("//@site"), "watch": "//Group/@Matching"}),
+            vec![],
+        ),
+    ] {
+        subscription["name"] = "test".into();
+        subscription["type"] = "Host".into();
+        subscription["xpath"] = BUSY.into();
+        let saved = service.call("POST", "/subscriptions", subscription).await;
+        let found = saved["warnings"].as_array().unwrap();
+        assert_eq!(found.len(), warnings.len(), "{saved}");
+        for (found, start) in found.iter().zip(warnings) {
+            assert!(found.as_str().unwrap().starts_with(start), "{saved}");
+        }
+    }
+}
+
 /// Pushes through the first node and the last in turn, and restarts the first in between.
 async fn a_site_hides_its_hosts(nodes: &mut [Service]) {
     let last = nodes.len() - 1;
@@ -257,6 +289,7 @@ async fn a_site_hides_its_hosts(nodes: &mut [Service]) {
     nodes[0].launch().await;
     nodes[0].push(workers(&[9, 1, 1, 1])).await;
     sites.expect(&["matched bari", "restored bari"]).await;
+    assert_eq!(sites.notices()[1]["inhibits"], Value::Null);
     single.expect(&["matched wn0"]).await;
     nodes[last].push(workers(&[30, 1, 1, 1])).await;
     pager.expect(&["matched wn0"]).await;

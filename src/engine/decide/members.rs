@@ -19,7 +19,7 @@ pub(super) struct Memberships<'a> {
     members: BTreeMap<(ThingId<'a>, Id), [Option<Member>; 2]>,
     /// By name and subscription.
     pub groups: BTreeMap<(ThingId<'a>, Id), GroupRecord>,
-    /// The names of those groups, for the members that this batch has moved into them.
+    /// By thing and subscription: the name of the group that this batch has put the thing in.
     names: BTreeMap<(ThingId<'a>, Id), &'a str>,
 }
 

@@ -10,7 +10,7 @@ use crate::model::{Id, NoticeKind, Severity, Time};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LevelReading<'a> {
     pub holding: HoldingLevels,
-    /// The event can show that a level is left. A timer's or an incomplete one can't.
+    /// Whether the event can show that a level is left. A timer or an incomplete event can't.
     pub is_conclusive: bool,
     /// A level that no longer holds was edited, which is no recovery.
     pub is_edit: bool,

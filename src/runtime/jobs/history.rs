@@ -41,8 +41,9 @@ pub(in crate::runtime) async fn pass(
     writer.store.prune_thing_history(writer.now()).await
 }
 
-/// Such a subscription would never match again, and its silence would look healthy. It goes on while
-/// any of its sources has enough history, so that adding a source does not pause it.
+/// Pauses each subscription whose `ago()` reaches beyond the history of all its sources: it would
+/// never match again, and its silence would look healthy. One source with enough history keeps it
+/// running, so that adding a source does not pause it.
 async fn pause_outreaching(writer: &Writer, sources: &[SourceRecord]) -> Result<()> {
     let mut changeset = Changeset::default();
     for rule in writer.store.read().await?.rules_with_ago().await? {

@@ -75,7 +75,7 @@ pub(crate) struct ReportedNotice {
     pub event: Event,
     /// The event before it, if the notice is about a change.
     pub previous_xml: Option<String>,
-    /// How many open incidents its incident holds back now.
+    /// How many open incidents its incident holds back now; 0 once it has closed.
     pub inhibits: i64,
 }
 
@@ -92,7 +92,8 @@ pub(super) const EXTRA_COPIES: &str = "length(recipients) - length(replace(recip
 pub(super) const REPORTED_NOTICES: &str = "
     SELECT n.id, n.report, n.kind, n.at, n.subscription, n.incident, n.detail, n.degraded, n.origin, i.began_at,
            i.closed_at, i.ending, n.pace, e.event_type, e.key, e.xml, e.previous_xml,
-           (SELECT count(*) FROM incidents h WHERE h.inhibitor = n.incident AND h.closed_at IS NULL) AS inhibits,
+           (SELECT count(*) FROM incidents h
+            WHERE h.inhibitor = n.incident AND h.closed_at IS NULL AND i.closed_at IS NULL) AS inhibits,
            CAST(CASE WHEN i.phase = 'open' AND i.acknowledged_at IS NULL THEN 1 ELSE 0 END AS BIGINT)
                AS awaits_acknowledgement,
            (SELECT nullif(o.report, n.report) FROM notices o

@@ -122,7 +122,11 @@ fn collect_path(path: &Path, context: &[Step], is_compared: bool, found: &mut Ve
     let mut steps = match &path.start {
         Start::Root => Vec::new(),
         Start::Context => context.to_vec(),
-        Start::Nodes(nodes, _) => return collect(nodes, context, false, found),
+        Start::Nodes(nodes, _) => match &**nodes {
+            // An earlier event has the same fields as the present one.
+            Expr::Call(Function::Previous | Function::Ago, _) => Vec::new(),
+            other => return collect(other, context, false, found),
+        },
     };
     for step in &path.steps {
         if found.len() >= MAX_PATHS {

@@ -73,6 +73,17 @@ fn an_unknown_path_gets_a_hint() {
 }
 
 #[test]
+fn a_path_into_an_earlier_event_is_checked_too() {
+    let fields = learned(&[WORKER, MACHINE]);
+    let hints = |expression: &str| Analyzer::new(xpath(expression)).unknown_paths(&fields);
+    assert!(hints("//Machine[Load > 2 * previous()//Load]").is_empty());
+    assert_eq!(
+        hints("//Machine[Load > 2 * ago('1h')/Load]"),
+        ["Load is not at that place, but at /Event/Machine/Load."]
+    );
+}
+
+#[test]
 fn an_unknown_value_gets_a_hint() {
     for (expression, hint) in [
         ("//@Name = 'gatekeper'", "Did you mean “gatekeeper”?"),
