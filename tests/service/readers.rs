@@ -227,3 +227,30 @@ async fn the_sources_of_a_type_agree_on_its_readers() {
             .contains("readers: must be those of \"hosts\"")
     );
 }
+
+#[tokio::test]
+async fn the_history_of_a_hidden_source_does_not_count_for_ago() {
+    let payroll = "[[source]]\nname = 'payroll'\nkind = 'push'\ntype = 'Salary'\nkey = '@name'\n";
+    let configuration = |history: &str| {
+        format!("{HOSTS}history = '{history}'\n{payroll}history = '6h'\n{RESTRICTED}")
+    };
+    let mut service = Service::start(&configuration("6h")).await;
+    let outsider = service.add_user("bob@example.org", false);
+    let settings = json!({"name": "Rising", "xpath": "//*[@load > ago('1h')//@load]"});
+    let saved = service
+        .call_as(&outsider, "POST", "/subscriptions", settings)
+        .await;
+    service.kill();
+    service.configure(&configuration("1s"));
+    service.launch().await;
+    let path = format!("/subscriptions/{}", saved["id"].as_str().unwrap());
+    let paused = until("it is paused", async || {
+        let found = service.call_as(&outsider, "GET", &path, Value::Null).await;
+        Some(found).filter(|one| one["paused"] == true)
+    })
+    .await;
+    assert_eq!(
+        paused["status"]["pause_reason"],
+        "it looks back 1h, but the source hosts keeps only 1s of history"
+    );
+}

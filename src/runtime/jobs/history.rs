@@ -47,13 +47,8 @@ pub(in crate::runtime) async fn pass(
 async fn pause_outreaching(writer: &Writer, sources: &[SourceRecord]) -> Result<()> {
     let mut changeset = Changeset::default();
     for rule in writer.store.read().await?.rules_with_ago().await? {
-        let covered = sources
-            .iter()
-            .filter(|one| one.is_configured() && rule.covers_source(&one.name));
-        let covered = covered.filter(|one| {
-            rule.event_type
-                .as_ref()
-                .is_none_or(|own| *own == one.event_type)
+        let covered = sources.iter().filter(|one| {
+            one.is_configured() && rule.covers(&one.event_type) && rule.covers_source(&one.name)
         });
         let reasons = covered.map(|source| missing_history(source, &rule.moments));
         if let Some(reason) = reasons
