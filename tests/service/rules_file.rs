@@ -243,6 +243,19 @@ async fn a_subscription_that_moves_to_a_team_keeps_its_incidents() {
 }
 
 #[tokio::test]
+async fn an_export_warns_of_the_nulls_that_it_leaves_out() {
+    let repository = Repository::new("").await;
+    let url = &repository.receiver.url;
+    for (name, tags) in [("Plain", json!([1])), ("Nulls", json!([2, null]))] {
+        let channel = json!({"kind": "http", "name": name, "url": url, "json": {"tags": tags}});
+        repository.service.call("POST", "/channels", channel).await;
+    }
+    let export = repository.run(&["export"]).unwrap();
+    assert_eq!(export.matches("# TOML has no null").count(), 1, "{export}");
+    assert!(export.contains("body.\njson = { tags = [2] }"), "{export}");
+}
+
+#[tokio::test]
 async fn the_example_in_the_docs_applies() {
     let page = include_str!("../../docs/rules-files.md");
     let example = page

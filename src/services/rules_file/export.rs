@@ -17,6 +17,8 @@ use crate::store::{Channel, SubscriptionRecord, User};
 const FIRST_KEYS: [&str; 5] = ["name", "team", "kind", "type", "xpath"];
 /// Stands for the `$` of a variable until the users' own `${` are escaped. No stored text has it.
 const VARIABLE_MARK: char = '\0';
+const NULL_WARNING: &str =
+    "# TOML has no null. Applying this file removes the nulls from this channel's body.\n";
 
 pub(crate) async fn export(services: &Services, user: &User) -> Result<String> {
     let inventory = Inventory::read(services, user).await?;
@@ -121,10 +123,23 @@ impl Writer<'_> {
         });
         self.text += &format!("\n[[{kind}]]\n");
         for (key, value) in keys {
+            if key.as_str() == "json" && contains_null(value) {
+                self.text += NULL_WARNING;
+            }
             if let Some(value) = to_toml(value) {
                 self.text += &format!("{key} = {value}\n");
             }
         }
+    }
+}
+
+/// Whether a list or an object has a null at any depth.
+fn contains_null(value: &Value) -> bool {
+    let is_or_has_null = |item: &Value| item.is_null() || contains_null(item);
+    match value {
+        Value::Array(items) => items.iter().any(is_or_has_null),
+        Value::Object(keys) => keys.values().any(is_or_has_null),
+        _ => false,
     }
 }
 
