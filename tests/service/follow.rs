@@ -181,6 +181,36 @@ async fn the_followed_column_need_not_be_the_key() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn a_padded_key_or_parent_makes_nothing_gone_or_restored() {
+    let postgres = logical_server(
+        "CREATE TABLE machine (name char(8) PRIMARY KEY, load int);
+         CREATE TABLE process (id serial PRIMARY KEY, host text, state text);
+         ALTER TABLE process REPLICA IDENTITY FULL;
+         CREATE VIEW status AS SELECT name::text AS name, load FROM machine;
+         INSERT INTO machine VALUES ('a', 1), ('b', 1);
+         CREATE PUBLICATION alerts FOR TABLE machine, process",
+    )
+    .await;
+    let (service, receiver) = following(&postgres, MACHINES).await;
+    let polls = settled(&service, &postgres).await;
+    let steps: &[(&str, &[&str])] = &[
+        (
+            "INSERT INTO process (host, state) VALUES ('b ', 'dead')",
+            &["matched b"],
+        ),
+        (
+            "UPDATE machine SET load = CASE name WHEN 'a' THEN 9 ELSE 2 END",
+            &["matched a"],
+        ),
+        ("DELETE FROM machine WHERE name = 'a'", &["gone a"]),
+        ("DELETE FROM process", &["restored b"]),
+    ];
+    expect_each(&postgres, &receiver, steps).await;
+    assert_eq!(full_polls(&service).await, polls);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn a_stream_tells_each_new_row_once_with_or_without_a_cursor() {
     for cursor in ["", "cursor = 'id'"] {
         let postgres = logical_server(

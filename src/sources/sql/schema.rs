@@ -47,6 +47,13 @@ impl Part {
         Some(write::permitted(&parent).trim().to_owned())
     }
 
+    /// A nested row's `parent` as the database has it, if there is whitespace around it.
+    pub fn untrimmed_parent(&self, row: &[Value]) -> Option<String> {
+        let parent = self.layout.text(row, self.parent?)?;
+        let has_whitespace = parent.trim().len() < parent.len();
+        has_whitespace.then(|| parent.into_owned())
+    }
+
     /// A nest's query for the rows that belong to these keys. It may give further rows.
     pub fn query_for(&self, keys: &[String], dbms: Dbms) -> Query {
         // The database can filter by key only if its text for the column equals that in the XML.

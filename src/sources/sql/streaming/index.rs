@@ -53,6 +53,9 @@ pub(super) struct RowIndex {
     pub key_with_several_values: Option<String>,
     /// Keys that have no row, and may still be stored.
     pub missing: Vec<String>,
+    /// With `follow`, by key: each `parent` that nested rows have had with whitespace around it. A
+    /// nest that is filtered by the key alone would lack those rows.
+    pub untrimmed_parents: foldhash::HashMap<String, BTreeSet<String>>,
 }
 
 impl RowIndex {

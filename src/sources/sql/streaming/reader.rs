@@ -93,11 +93,7 @@ impl TableReader {
         &mut self,
         values: &[Option<String>],
     ) -> Result<(Scan, Vec<String>), Error> {
-        let value = |text: &Option<String>| match text {
-            Some(text) => Value::Text(text.as_str().into()),
-            None => Value::Null,
-        };
-        let (context, values) = (self.context.renewed(), values.iter().map(value).collect());
+        let (context, values) = (self.context.renewed(), values_to_read(values));
         let reading = self.read_values(values, &context);
         context.run(Box::pin(reading)).await
     }
@@ -119,9 +115,9 @@ impl TableReader {
         scan.read_part(&mut transaction, &query).await?;
         scan.find_things().await?;
         if !schema.nests().is_empty() {
-            let keys = |state: &mut State| Ok(state.rows.keys().map(str::to_owned).collect());
+            let keys = |state: &mut State| Ok(state.rows.parents());
             let mut keys: Vec<String> = scan.with_state(keys).await?;
-            // A key is trimmed, and the `parent` in the database may not be.
+            // A new nested row may have an untrimmed `parent` that the index does not know yet.
             let known = HashSet::<&str>::from_iter(keys.iter().map(String::as_str));
             let untrimmed = (values.iter().filter_map(Value::parse::<String>))
                 .filter(|text| text != text.trim() && known.contains(text.trim()));
@@ -179,4 +175,18 @@ impl TableReader {
         let rows = ScannedRows::new(index, Arc::new(schema), column, is_full, &context);
         Ok(Scan::new(rows, context, progress))
     }
+}
+
+/// Each logged value, and its trimmed forms. The log pads a `char(n)`, which the query may return as
+/// `text`, and a nested row belongs to the key that equals its trimmed `parent`.
+fn values_to_read(logged: &[Option<String>]) -> Vec<Value> {
+    let mut texts = HashSet::<&str>::new();
+    for text in logged.iter().flatten() {
+        texts.extend([text.as_str(), text.trim_end_matches(' '), text.trim()]);
+    }
+    let mut values = Vec::from_iter(texts.into_iter().map(|text| Value::Text(text.into())));
+    if logged.contains(&None) {
+        values.push(Value::Null);
+    }
+    values
 }

@@ -130,13 +130,13 @@ impl ScannedRows {
         }
     }
 
-    /// Equal for equal values, though the log and a query may write them in different zones.
+    /// Equal for equal values, though the log and a query may write them in different zones. Values
+    /// that the database tells apart must differ, or a read of one would make the other's thing gone.
     pub fn hash_value(&self, value: &Value) -> ValueHash {
         let columns = &self.schema.main().query.columns;
         let texts = (self.followed_column).map(|column| columns[column].column_type.texts(value));
-        // Padding is no part of a `char(n)`, which may be a `text` in the query.
-        let text = texts.as_ref().and_then(|texts| texts.first());
-        self.index.hash(text.map(|text| text.trim_end_matches(' ')))
+        self.index
+            .hash(texts.as_ref().map(|texts| texts.as_slice()))
     }
 
     /// The next rows whose things are not known by their hashes, with their part. `None` once there
@@ -174,6 +174,12 @@ impl ScannedRows {
                 let Some(parent) = schema.parts[part].parent_key(row) else {
                     continue;
                 };
+                if self.followed_column.is_some()
+                    && let Some(untrimmed) = schema.parts[part].untrimmed_parent(row)
+                {
+                    let of_key = self.index.untrimmed_parents.entry(parent.clone());
+                    of_key.or_default().insert(untrimmed);
+                }
                 let least = &mut self.stray_parents[part];
                 match self.index.find(&parent) {
                     Some(slot) => self.assign(*number, slot),
@@ -218,6 +224,18 @@ impl ScannedRows {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let main = &self.rows[..self.range_of(0).end as usize];
         main.iter().filter_map(|row| Some(self.key_of(row.thing?)))
+    }
+
+    /// The values of `parent` by which the nested rows of the main rows are read.
+    pub fn parents(&self) -> Vec<String> {
+        let mut parents = Vec::new();
+        for key in self.keys() {
+            parents.push(key.to_owned());
+            if let Some(untrimmed) = self.index.untrimmed_parents.get(key) {
+                parents.extend(untrimmed.iter().cloned());
+            }
+        }
+        parents
     }
 
     /// For a scan that asked for the rows with these `values`: the things that no longer have a row,
