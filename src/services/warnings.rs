@@ -65,7 +65,8 @@ pub(crate) async fn of_channels(
         let warning = "channels: it has no active channel, so it tells nobody.";
         let of_type = "type: a member of the team may not read it, so it matches nothing.";
         let found = [(is_silent, warning), (is_hidden_from_team, of_type)].into_iter();
-        Vec::from_iter(found.filter_map(|(holds, warning)| holds.then(|| warning.to_owned())))
+        let found = found.filter(|(holds, _)| *holds);
+        Vec::from_iter(found.map(|(_, warning)| warning.to_owned()))
     };
     Ok(records.iter().map(check).collect())
 }

@@ -15,6 +15,7 @@ use crate::model::{Limits, Span, Time};
 pub(super) const DEFAULT_TIMEOUT: Span = Span::seconds(30);
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each poll")]
 pub(crate) enum Poll {
     View(View, Checkpoint),
     /// The poll succeeded and found nothing new. The last view and its checkpoint remain valid.

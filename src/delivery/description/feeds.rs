@@ -56,7 +56,8 @@ pub(super) fn entry(payload: &Payload) -> Option<Description> {
             "title" | "description" | "id" | "url" | "summary"
         )
     });
-    if !is_marked && !(has_title && is_only_text) && entry.tag_name().namespace().is_none() {
+    let looks_like_entry = is_marked || (has_title && is_only_text);
+    if !looks_like_entry && entry.tag_name().namespace().is_none() {
         return None;
     }
     let text = |name: &str| Some(plain_text(child(entry, name)?)).filter(|text| !text.is_empty());

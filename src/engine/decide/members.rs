@@ -74,7 +74,10 @@ impl<'a> Memberships<'a> {
         let name = match thing.batch.inputs.group_name(rule, &thing.event)? {
             Ok(name) if name.is_empty() => return self.leave(thing.batch, thing.id, rule.id),
             Ok(name) => name,
-            Err(fault) => return Some(thing.pause(rule.id, fault.clone())),
+            Err(fault) => {
+                thing.pause(rule.id, fault.clone());
+                return Some(());
+            }
         };
         let old = old?;
         let (was, kept) = old.map_or((MemberState::Healthy, None), |old| {

@@ -334,9 +334,9 @@ impl ReadTransaction {
     /// Releases the snapshot and its locks, and keeps the connection open.
     pub async fn roll_back(&mut self) -> Result<(), Error> {
         match &mut self.connection {
-            Connection::Sqlite(c) => drop(c.execute("ROLLBACK").await?),
-            Connection::Postgres(c) => drop(c.execute("ROLLBACK").await?),
-            Connection::MySql(c) => drop(c.execute("ROLLBACK").await?),
+            Connection::Sqlite(c) => _ = c.execute("ROLLBACK").await?,
+            Connection::Postgres(c) => _ = c.execute("ROLLBACK").await?,
+            Connection::MySql(c) => _ = c.execute("ROLLBACK").await?,
         }
         Ok(())
     }

@@ -129,5 +129,5 @@ async fn list_usage(
     AdminCaller(admin): AdminCaller,
     ApiQuery(page): ApiQuery<PageQuery>,
 ) -> ApiResult<List<OwnerUsage>> {
-    page.slice(usage::by_owner(&app.services, &admin).await?.into_iter())
+    page.slice(usage::by_owner(&app.services, &admin).await?)
 }
