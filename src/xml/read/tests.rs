@@ -102,7 +102,8 @@ fn nodes_attributes_and_entities_are_limited_by_name() {
         ..Limits::default()
     };
     let repeated = |count, item: fn(usize) -> String| (0..count).map(item).collect::<String>();
-    let cases: [(usize, &str, &dyn Fn(usize) -> String); 7] = [
+    type WithCount<'a> = &'a dyn Fn(usize) -> String;
+    let cases: [(usize, &str, WithCount); 7] = [
         (2048, "a namespace is longer than 2048 bytes", &|n| {
             format!("<a xmlns:p='{}'/>", "u".repeat(n))
         }),
