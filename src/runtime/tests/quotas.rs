@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::*;
+use crate::engine::levels::Level;
 use crate::engine::{Repeat, WithdrawalReason};
+use crate::model::Severity;
 use crate::runtime::jobs::deferred;
 use crate::runtime::jobs::quotas::{ReminderLimits, limit_backlogs};
 use crate::store::ChannelState;
@@ -14,6 +16,7 @@ on_both_databases!(
     a_dead_channel_is_disabled_once_too_many_notices_wait,
     a_team_shares_its_creators_quota_of_incidents,
     later_notices_queue_behind_a_fan_out,
+    a_fan_out_keeps_the_reminders_of_a_subscription_and_of_its_level,
     many_incidents_are_withdrawn_in_steps_for_the_right_reason,
     a_thing_is_found_in_whichever_source_reports_it,
 );
@@ -105,6 +108,32 @@ async fn later_notices_queue_behind_a_fan_out(store: Store) {
     assert_eq!(service.store.count_rows(["notices"]).await, [101 * 40]);
     let notices = service.notices().await;
     assert_eq!([&notices[0], &notices[100]], ["matched h0", "restored h0"]);
+}
+
+async fn a_fan_out_keeps_the_reminders_of_a_subscription_and_of_its_level(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    let mut channels = vec![service.channel];
+    for _ in 0..39 {
+        channels.push(service.add_channel().await);
+    }
+    let pager = service.add_channel().await;
+    let level = Level {
+        severity: Severity::Critical,
+        xpath: "//Host[@load > 8]".into(),
+        channels: vec![pager],
+    };
+    let adjust = |one: &mut Subscription| {
+        (one.channels, one.levels) = (channels, vec![level]);
+        one.repeat = Repeat::After(Span::hours(1));
+    };
+    service.subscribe(BUSY, adjust).await;
+    source.reports(&busy_hosts(0..100)).await;
+    service.pass(Span::hours(1)).await;
+    deferred::finish(&service.writer).await.unwrap();
+    // For each host, `matched` and a reminder.
+    assert_eq!(service.notices().await.len(), 200);
+    assert_eq!(service.notices_on(pager).await.len(), 200);
 }
 
 async fn a_thing_is_found_in_whichever_source_reports_it(store: Store) {

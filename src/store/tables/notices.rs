@@ -238,12 +238,14 @@ impl Tx {
 
     /// Leaves a channel one unsent reminder of an incident. A new reminder replaces one that is in
     /// no report yet. It yields to one in a pending report, whose content must not change.
+    /// Reminders that await their fan-out replace each other only if they have the same recipients.
     pub(super) async fn merge_reminders(&mut self, added: &[Id]) -> Result<()> {
         let sql = "DELETE FROM notices WHERE id IN (
                 SELECT CASE WHEN p.report IS NULL THEN p.id ELSE n.id END
                 FROM notices n JOIN notices p ON p.id = (
                     SELECT o.id FROM notices o
                     WHERE o.incident = n.incident AND o.id < n.id AND o.channel = n.channel AND o.kind = 'reminder'
+                      AND coalesce(o.recipients, '') = coalesce(n.recipients, '')
                     ORDER BY o.id DESC LIMIT 1)
                 LEFT JOIN reports r ON r.id = p.report
                 WHERE n.id IN (…) AND (p.report IS NULL OR r.state = 'pending'))";
