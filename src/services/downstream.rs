@@ -25,11 +25,9 @@ const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) async fn pull(
     services: &Services,
     user: &User,
-    source: &str,
+    channel: Channel,
     pull: &PullRequest,
 ) -> Result<PullResponse> {
-    services.require_ready()?;
-    let channel = open_link(services, user, source, pull).await?;
     let prefix = services.id_prefix();
     let stored = pull
         .progress
@@ -98,12 +96,13 @@ async fn is_following(services: &Services, channel: Id) -> Result<bool> {
 /// Finds or creates a link, and updates its subscription to match the request. The downstream
 /// site's advice becomes that subscription's expectation, and so reaches the publisher or the
 /// next link upstream.
-async fn open_link(
+pub(crate) async fn open_link(
     services: &Services,
     user: &User,
     source: &str,
     pull: &PullRequest,
 ) -> Result<Channel> {
+    services.require_ready()?;
     let address = format!("{} at {}", source, pull.node);
     let channels = services
         .store

@@ -4,7 +4,7 @@
 //! this limit a request, such as an admin's that disables the user, waits behind only a few of theirs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
@@ -28,7 +28,18 @@ pub(super) struct UserConcurrency(Mutex<HashMap<(Id, bool), Weak<Semaphore>>>);
 
 /// Where a request keeps its permit, since its user is known only once an extractor has run.
 #[derive(Clone, Default)]
-struct PermitHolder(Arc<OnceLock<OwnedSemaphorePermit>>);
+pub(super) struct PermitHolder(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl PermitHolder {
+    fn is_empty(&self) -> bool {
+        lock(&self.0).is_none()
+    }
+
+    /// Lets the user's next request in, because this one will mostly wait from now on.
+    pub fn release(&self) {
+        *lock(&self.0) = None;
+    }
+}
 
 pub(super) async fn hold_permit(mut request: Request, next: Next) -> Response {
     let holder = PermitHolder::default();
@@ -40,8 +51,7 @@ impl UserConcurrency {
     /// Waits until the user's request may go on. Admins never wait.
     pub async fn admit(&self, user: &User, request: &Parts) {
         let holder = request.extensions.get::<PermitHolder>();
-        let Some(holder) = holder.filter(|one| one.0.get().is_none() && access::has_quotas(user))
-        else {
+        let Some(holder) = holder.filter(|one| one.is_empty() && access::has_quotas(user)) else {
             return;
         };
         let (only_reads, headers) = (request.method.is_safe(), &request.headers);
@@ -51,7 +61,7 @@ impl UserConcurrency {
         let permits = if is_large { CONCURRENT_WRITES } else { 1 };
         let semaphore = self.semaphore(user.id, only_reads);
         if let Ok(permit) = semaphore.acquire_many_owned(permits as u32).await {
-            holder.0.set(permit).ok();
+            *lock(&holder.0) = Some(permit);
         }
     }
 

@@ -233,3 +233,16 @@ async fn concurrent_edits_of_one_subscription_all_apply() {
         "{stored}"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_long_polls_of_a_users_links_do_not_wait_for_each_other() {
+    let mut service = Service::start(HOSTS).await;
+    service.token = service.add_user("user@example.org", false);
+    let pull = json!({"node": "other", "type": "Host", "filter": "/*", "namespaces": {}, "views": 0, "advice": []});
+    let paths = Vec::from_iter((0..20).map(|number| format!("/links/l{number}")));
+    let started = std::time::Instant::now();
+    let pulls = (paths.iter()).map(|path| service.call("POST", path, pull.clone()));
+    futures_util::future::join_all(pulls).await;
+    // Each waits 2 s for a change, so two at a time would take 20 s.
+    assert!(started.elapsed().as_secs() < 18);
+}

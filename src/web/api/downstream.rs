@@ -1,7 +1,7 @@
 //! The route through which another Pathbell's `broker` source pulls events from this one.
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use utoipa_axum::routes;
 
 use super::extract::{ApiPath, Caller};
@@ -10,6 +10,7 @@ use crate::services::downstream;
 use crate::sources::{PullRequest, PullResponse};
 use crate::web::AppState;
 use crate::web::body::Body;
+use crate::web::concurrency::PermitHolder;
 
 pub(super) fn routes() -> ApiRoutes {
     ApiRoutes::new().routes(routes!(pull))
@@ -23,8 +24,13 @@ async fn pull(
     State(app): AppState,
     Caller(user): Caller,
     ApiPath(name): ApiPath<String>,
+    Extension(permit): Extension<PermitHolder>,
     body: Body,
 ) -> ApiResult<PullResponse> {
-    let changes = downstream::pull(&app.services, &user, &name, &body.json()?).await?;
+    let request: PullRequest = body.json()?;
+    let link = downstream::open_link(&app.services, &user, &name, &request).await?;
+    // A link polls without a pause, so two links would hold all of the user's permits for good.
+    permit.release();
+    let changes = downstream::pull(&app.services, &user, link, &request).await?;
     Ok(Json(changes))
 }
