@@ -164,7 +164,9 @@ fn channel_lists(rule: &mut Rule) -> impl Iterator<Item = &mut Vec<Id>> {
 
 impl Tx {
     pub async fn put_catch_up(&mut self, progress: CatchUp) -> Result<()> {
-        let sql = "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3";
+        // A pass may outlive a failover to a replica that lacks its target. No filter could reach that.
+        let sql = "UPDATE installation SET caught_up_version = $1, catch_up_target = $2, catch_up_cursor = $3
+            WHERE subscriptions_version >= $2";
         self.run(
             sql,
             &[

@@ -82,7 +82,7 @@ struct NoticeResponse {
     inhibits: Option<i64>,
     #[serde(flatten)]
     #[schema(value_type = Object)]
-    detail: Option<Detail>,
+    detail: Detail,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -236,7 +236,7 @@ async fn list_notices(
         text: rendered.get(&notice.id).and_then(|one| one.text.clone()),
         link: rendered.get(&notice.id).and_then(|one| one.link.clone()),
         inhibits: Some(notice.inhibits).filter(|count| *count > 0),
-        detail: notice.detail,
+        detail: notice.detail.unwrap_or_default(),
         event: (!notice.event.xml.is_empty()).then_some(EventResponse {
             event_type: notice.event.event_type,
             key: notice.event.key,
