@@ -159,11 +159,15 @@ async fn the_followed_column_need_not_be_the_key() {
     let keys = "view = 'machine'\nkey = 'name'\ntime = 'at'\ntime_zone = 'Asia/Tokyo'
         follow = { publication = 'All Tables', column = 'at', tables = { 'public.machine' = 'at' } }";
     let (_service, receiver) = following(&postgres, keys).await;
+    let replace_often = "DO $$ BEGIN FOR n IN 1..300 LOOP
+        DELETE FROM machine; INSERT INTO machine VALUES (timestamptz '2020-01-05' + n * interval '1s', 'a', 9); COMMIT;
+        END LOOP; END $$";
     let steps: &[(&str, &[&str])] = &[
         (
             "INSERT INTO machine VALUES ('2020-01-05', 'a', 9)",
             &["matched a"],
         ),
+        (replace_often, &[]),
         ("UPDATE machine SET name = 'b'", &["gone a", "matched b"]),
         (
             "UPDATE machine SET at = '2020-01-04', load = 1",
@@ -177,6 +181,7 @@ async fn the_followed_column_need_not_be_the_key() {
         ("DELETE FROM machine WHERE load = 9", &["restored b"]),
     ];
     expect_each(&postgres, &receiver, steps).await;
+    assert_eq!(receiver.notices().len(), 6);
 }
 
 #[tokio::test]

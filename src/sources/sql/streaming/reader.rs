@@ -130,10 +130,20 @@ impl TableReader {
         }
         self.connection = transaction.into_postgres().await?;
         let remove_vanished = move |State { rows, .. }: &mut State| {
-            let values = values.iter().map(|value| rows.hash_value(value)).collect();
-            let vanished = rows.vanished(&values).ok_or_else(|| {
+            let hashes = values.iter().map(|value| rows.hash_value(value)).collect();
+            let vanished = rows.vanished(&hashes).ok_or_else(|| {
                 Error::new("a thing has had rows with different values in follow.column")
             })?;
+            // A thing that was not read by its key may have rows with a value that the log has yet to tell.
+            let read = HashSet::<String>::from_iter(values.iter().filter_map(Value::parse));
+            if vanished
+                .iter()
+                .any(|slot| !read.contains(rows.key_of(*slot)))
+            {
+                return Err(Error::new(
+                    "rows were deleted, and follow.column is not the key",
+                ));
+            }
             for slot in &vanished {
                 rows.index.things[*slot as usize].stored_rows = None;
                 rows.index.set_value(*slot, None);
