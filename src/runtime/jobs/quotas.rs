@@ -38,6 +38,9 @@ impl ReminderLimits {
             if needed != stored {
                 let mut tx = writer.store.write().await?;
                 tx.set_min_repeat(owner, needed).await?;
+                if needed < stored {
+                    tx.replan_reminders(owner, needed, writer.now()).await?;
+                }
                 tx.commit().await?;
             }
         }
@@ -103,7 +106,7 @@ async fn disable(writer: &Writer, count: &WaitingCount) -> Result<()> {
     let subject = format!("Your channel “{}” has been disabled", channel.name);
     let paragraphs = vec![
         format!("{problem}."),
-        "They are sent when you enable it again, and it is then told of the incidents that are open."
+        "They are sent when you enable it again, and it is then told of the incidents that are open, but not of those that came and went meanwhile."
             .to_owned(),
     ];
     (channel.state, channel.problem) = (ChannelState::Disabled, Some(problem));

@@ -41,7 +41,13 @@ async fn reminders_past_the_quota_come_less_often(store: Store) {
     service.notices().await;
     assert_eq!(reminders_after(Span::seconds(29)).await, 0);
     assert_eq!(reminders_after(Span::seconds(2)).await, 30);
-    assert_eq!(reminders_after(Span::seconds(29)).await, 0);
+    assert_eq!(reminders_after(Span::seconds(9)).await, 0);
+
+    // With one incident left, its reminders are a second apart again.
+    let recovered: String = (1..30).map(|number| format!("h{number}=1 ")).collect();
+    source.reports(&format!("h0=9 {recovered}")).await;
+    service.notices().await;
+    assert_eq!(reminders_after(Span::seconds(2)).await, 1);
 }
 
 async fn a_dead_channel_is_disabled_once_too_many_notices_wait(store: Store) {

@@ -121,4 +121,13 @@ impl Tx {
         let sql = format!("UPDATE owners SET min_repeat = $2 WHERE id IN {SHARING_OWNERS}");
         self.run(&sql, &[&owner, &min_repeat]).await
     }
+
+    /// Makes the incidents due whose reminders were planned with a longer `min_repeat` than this.
+    pub async fn replan_reminders(&mut self, owner: Id, min_repeat: Span, now: Time) -> Result<()> {
+        let sql = format!(
+            "UPDATE incidents SET due_at = $2 WHERE owner IN {SHARING_OWNERS} AND closed_at IS NULL
+             AND due_at > $3 + (SELECT s.repeat FROM subscriptions s WHERE s.id = incidents.subscription AND s.repeat > 0)"
+        );
+        self.run(&sql, &[&owner, &now, &(now + min_repeat)]).await
+    }
 }
