@@ -69,7 +69,7 @@ fn compare(automaton: &Automaton, xpaths: &[XPath], document: &xml::Document) {
     let mut scratch = Scratch::default();
     let found = automaton.matches(document, ENVIRONMENT, &mut scratch);
     for (id, xpath) in (0..).zip(xpaths).step_by(VARIANTS - 1) {
-        explain::evidence(xpath, document, ENVIRONMENT);
+        explain::evidence(xpath, document, &[], ENVIRONMENT);
         if let Ok(value) = xpath.evaluate(document.root(), ENVIRONMENT)
             && !found.over_budget.contains(&id)
         {
