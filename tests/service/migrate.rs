@@ -137,7 +137,7 @@ async fn an_empty_target_is_accepted_once_its_service_has_stopped() {
 
     let service = installation_with(
         "CREATE TABLE replication_notes (a); ANALYZE;
-         INSERT INTO events VALUES (900, 0, 'T', 'a' || char(0) || 'b', '')",
+         INSERT INTO events (id, created_at, event_type, key, xml) VALUES (900, 0, 'T', 'a' || char(0) || 'b', '')",
     )
     .await;
     let message = service.printed_by(&["migrate", "--to", &url]);
@@ -159,7 +159,7 @@ async fn invalid_data_is_named_and_nothing_is_migrated() {
     let url = postgres_database().await;
     for (sql, cause) in [
         (
-            "INSERT INTO saved_sources VALUES (900, 'short', ''), (901, hex(randomblob(4000)), 'hunter2')",
+            "INSERT INTO saved_sources (id, name, settings) VALUES (900, 'short', ''), (901, hex(randomblob(4000)), 'hunter2')",
             "the row of saved_sources where id = 901: index row",
         ),
         (

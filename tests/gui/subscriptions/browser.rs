@@ -175,6 +175,8 @@ async fn a_subscription_starts_from_a_value_and_comes_back_from_a_file() {
 
     let file = service.path("subscriptions.json");
     let listed = service.call("GET", "/subscriptions", Value::Null).await;
+    let id = listed["items"][0]["id"].as_str().unwrap();
+    (service.call("DELETE", &format!("/subscriptions/{id}"), Value::Null)).await;
     browser.press("Import and export").await;
     for (content, outcome) in [
         ("[{}]".to_owned(), "The import failed: [0]: missing field"),
@@ -186,5 +188,5 @@ async fn a_subscription_starts_from_a_value_and_comes_back_from_a_file() {
         browser.press("Import").await;
         browser.wait_for(outcome).await;
     }
-    assert_eq!(service.list("/subscriptions").await.len(), 2);
+    assert_eq!(service.list("/subscriptions").await.len(), 1);
 }

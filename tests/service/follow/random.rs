@@ -7,6 +7,8 @@ use sqlx::Executor;
 use super::*;
 
 const ROUNDS: u64 = 12;
+/// Rounds with cuts come last, since the poll that follows a new connection may end in a later round.
+const FIRST_ROUND_WITH_CUTS: u64 = 8;
 const WRITERS: u64 = 4;
 const NAMES: u32 = 16;
 
@@ -94,7 +96,8 @@ async fn the_things_equal_the_rows_whatever_is_committed_or_cut() {
     let postgres = logical_server(&format!("{TABLES}; DELETE FROM machine")).await;
     let (service, _) = following(&postgres, &format!("every = '1h'\n{MACHINES}")).await;
     for round in 0..ROUNDS {
-        let (cuts_connections, polls) = (round % 3 == 1, settled(&service, &postgres).await);
+        let cuts_connections = round >= FIRST_ROUND_WITH_CUTS;
+        let polls = settled(&service, &postgres).await;
         let random = |writer| Rng::with_seed(round * WRITERS + writer);
         join_all((0..WRITERS).map(|writer| write(&postgres, random(writer), cuts_connections)))
             .await;
