@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::{self, JoinError, JoinSet};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::attempts::{FinishedAttempt, Recorder, StuckReports};
@@ -56,6 +57,7 @@ impl<'a> Dispatcher<'a> {
     /// signal of new work on to `mail_queued`.
     pub async fn run(mut self, mail_queued: &Notify, stop: &CancellationToken) {
         while !stop.is_cancelled() {
+            let began = Instant::now();
             let may_have_more = match self.round(CHANNELS_PER_ROUND).await {
                 Ok(claimed) => claimed > 0,
                 Err(error) => {
@@ -64,6 +66,7 @@ impl<'a> Dispatcher<'a> {
                     true
                 }
             };
+            self.store.batch_queue().give_way(began).await;
             let until_read = self.due.until_next_read();
             tokio::select! {
                 biased;

@@ -151,8 +151,9 @@ impl Federation {
     /// Passes the built-in aggregates to the expectation controller, so that expectations can
     /// require them.
     fn share_global_state(&self, runtime: &Runtime) {
-        for feed in runtime.running_sources() {
-            let event_type = feed.source().event_type();
+        let sources = runtime.running_sources();
+        let types = BTreeSet::from_iter(sources.iter().map(|one| one.source().event_type()));
+        for event_type in types {
             let state = lock(&self.state).global_state(Some(event_type));
             if let Some(figures) = state {
                 let event_type = event_type.to_owned();

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::engine::Digest;
 use crate::model::{Id, IdPrefix, Span, Time, lock};
+use crate::store::db::batch_queue::BatchQueue;
 use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
@@ -64,6 +65,7 @@ impl Store {
             posting: Default::default(),
             id_prefix: IdPrefix(id_prefix),
             signals: Signals::default(),
+            batch_queue: BatchQueue::default(),
             thing_cache: Default::default(),
         });
         Ok(Self {
@@ -84,6 +86,10 @@ impl Store {
 
     pub fn signals(&self) -> &Signals {
         &self.shared.signals
+    }
+
+    pub fn batch_queue(&self) -> &BatchQueue {
+        &self.shared.batch_queue
     }
 
     pub async fn read(&self) -> Result<Db> {

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::model::Id;
 use crate::runtime::writer::Writer;
 use crate::store::Result;
@@ -34,14 +36,16 @@ pub(in crate::runtime) async fn finish(writer: &Writer) -> Result<()> {
             return Ok(());
         }
         for owner in withdrawing {
-            let mut tx = store.write().await?;
+            let (began, mut tx) = (Instant::now(), store.write().await?);
             tx.continue_withdrawing(owner, writer.now()).await?;
             tx.commit().await?;
+            store.batch_queue().give_way(began).await;
         }
         for owner in fanning_out {
-            let mut tx = store.write().await?;
+            let (began, mut tx) = (Instant::now(), store.write().await?);
             tx.fan_out(owner).await?;
             tx.commit().await?;
+            store.batch_queue().give_way(began).await;
         }
     }
 }

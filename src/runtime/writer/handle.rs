@@ -132,6 +132,7 @@ impl Writer {
         tx: impl Future<Output = Result<Tx>>,
     ) -> Result<Transaction<'_>> {
         let begin = async {
+            let _queued = self.store.batch_queue().join();
             let turn = self.turn.lock().await;
             lock(&self.waiting_since).get_or_insert_with(Instant::now);
             let tx = tx.await?;

@@ -4,6 +4,7 @@
 //! connection, which binds arguments and decodes rows: `db.optional("SELECT * FROM users WHERE id =
 //! $1", &[&id])`. A `Tx` is a `Db` in a write transaction.
 
+pub(super) mod batch_queue;
 pub(super) mod columns;
 pub(super) mod connections;
 pub(super) mod location;

@@ -6,6 +6,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
 
 use crate::model::{Id, IdPrefix};
+use crate::store::db::batch_queue::BatchQueue;
 use crate::store::db::connections::Connections;
 use crate::store::thing_cache::ThingCache;
 use crate::store::{Db, Error, Result};
@@ -16,6 +17,7 @@ pub(in crate::store) struct Shared {
     pub posting: Mutex<()>,
     pub id_prefix: IdPrefix,
     pub signals: Signals,
+    pub batch_queue: BatchQueue,
     pub thing_cache: std::sync::Mutex<ThingCache>,
 }
 
