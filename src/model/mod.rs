@@ -13,6 +13,8 @@ mod id;
 #[cfg(feature = "service")]
 mod kinds;
 mod limits;
+#[cfg(feature = "service")]
+pub(crate) mod search;
 mod text;
 mod time;
 #[cfg(feature = "service")]
