@@ -1,10 +1,13 @@
 // Refreshes live regions without losing the user's input, and manages the selection of incidents.
 "use strict";
 
+/** A region's HTML without its forms' stamps, which differ each time. @param {Element} region @returns {string} */
+const contentOf = (region) => region.innerHTML.replace(/<input type="hidden" name="_\w+" value="\w+">/g, "");
+
 /** The HTML that the server last sent for each region, by ID. @type {Map<string, string>} */
 const served = new Map();
 const regions = document.getElementById("live")?.getAttribute("hx-select-oob");
-for (const region of regions ? document.querySelectorAll(regions) : []) served.set(region.id, region.innerHTML);
+for (const region of regions ? document.querySelectorAll(regions) : []) served.set(region.id, contentOf(region));
 
 // A click is lost if its button is replaced between press and release.
 let pressedAt = -Infinity;
@@ -36,9 +39,9 @@ function copyInputState(old, fresh) {
 document.addEventListener("htmx:oobBeforeSwap", (/** @type {CustomEvent} */ { detail }) => {
   const old = detail.target;
   const fresh = detail.fragment.firstElementChild;
-  detail.shouldSwap = served.get(old.id) !== fresh.innerHTML && !isInUse(old);
+  detail.shouldSwap = served.get(old.id) !== contentOf(fresh) && !isInUse(old);
   if (!detail.shouldSwap) return;
-  served.set(old.id, fresh.innerHTML);
+  served.set(old.id, contentOf(fresh));
   copyInputState(old, fresh);
   const { scrollTop } = old;
   queueMicrotask(() => {
@@ -100,9 +103,5 @@ document.getElementById("outcome")?.addEventListener("htmx:afterSwap", (/** @typ
   clearTimeout(fading);
   fading = setTimeout(() => target.replaceChildren(), 4000);
 });
-
-// Replace the URL of a POST response, so that reloading does not submit the form again.
-const address = document.querySelector("[data-address]")?.dataset.address;
-if (address) history.replaceState(null, "", address);
 
 showSelection();

@@ -41,7 +41,6 @@ pub(crate) async fn list_users(
 /// Adds a user whatever the registration policy is, and mails them a link that sets the
 /// password.
 pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str) -> Result<User> {
-    let now = Time::now();
     let mut tx = services.store.write().await?;
     let user = users::create(
         &mut tx,
@@ -52,6 +51,35 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
         services.settings.profile,
     )
     .await?;
+    mail_invitation(services, &mut tx, admin, &user).await?;
+    tx.commit().await?;
+    Ok(user)
+}
+
+/// Mails a new invitation to a user who has not set a password yet.
+pub(crate) async fn invite_again(services: &Services, admin: &AdminRights, id: Id) -> Result<User> {
+    let mut tx = services.store.write().await?;
+    let user = find(&mut tx, id).await?;
+    let refusal = match user.status {
+        UserStatus::Active if user.password_hash.is_none() => None,
+        UserStatus::Active => Some("has a password already, and can reset it on the sign-in page"),
+        UserStatus::Pending => Some("waits for approval"),
+        UserStatus::Disabled | UserStatus::Deleted => Some("is disabled; enable the account first"),
+    };
+    if let Some(refusal) = refusal {
+        return Err(ServiceError::Invalid(format!("{} {refusal}", user.email)));
+    }
+    mail_invitation(services, &mut tx, admin, &user).await?;
+    tx.commit().await?;
+    Ok(user)
+}
+
+async fn mail_invitation(
+    services: &Services,
+    tx: &mut Tx,
+    admin: &AdminRights,
+    user: &User,
+) -> Result<()> {
     let mut paragraphs = vec![format!(
         "{} has opened a Pathbell account for you. Pathbell watches your systems, and tells you of what you subscribe to.",
         admin.user().email
@@ -59,7 +87,8 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
     let urls = &services.settings.urls;
     let mut action = ("Sign in", urls.page("/sign-in"));
     if services.settings.allows_passwords() {
-        let (_, secret) = tokens::issue(&mut tx, Purpose::Password, Some(user.id), "", now).await?;
+        let (_, secret) =
+            tokens::issue(tx, Purpose::Password, Some(user.id), "", Time::now()).await?;
         action = (
             "Choose a password",
             urls.page(format_args!("/password/{secret}")),
@@ -67,9 +96,7 @@ pub(crate) async fn invite(services: &Services, admin: &AdminRights, email: &str
         paragraphs.push("The link works once, for two days. After that, ask for a new one on the sign-in page, as for a forgotten password.".to_owned());
     }
     let subject = "You are invited to Pathbell".to_owned();
-    queue_system_mail(&mut tx, &user.email, subject, paragraphs, Some(action)).await?;
-    tx.commit().await?;
-    Ok(user)
+    Ok(queue_system_mail(tx, &user.email, subject, paragraphs, Some(action)).await?)
 }
 
 pub(crate) async fn change_user(

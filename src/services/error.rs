@@ -15,6 +15,9 @@ pub(crate) enum ServiceError {
     Forbidden(String),
     #[error("{0}")]
     Conflict(String),
+    /// A form would change something that has been changed since the form's page was made.
+    #[error("{0}")]
+    Outdated(String),
     /// With the time until the rate limit's window ends.
     #[error("{0}")]
     RateLimited(String, Span),

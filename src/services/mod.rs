@@ -49,6 +49,7 @@ pub(crate) mod sessions;
 mod settings;
 pub(crate) mod signed_links;
 pub(crate) mod sources;
+pub(crate) mod submissions;
 pub(crate) mod subscription_json;
 pub(crate) mod subscriptions;
 pub(crate) mod teams;

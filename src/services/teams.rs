@@ -108,7 +108,7 @@ pub(crate) async fn add_member(
         let channel = insert_membership(&mut tx, &team, &member).await?;
         access.apply(&mut tx).await?;
         audit::change(&mut tx, user, None, Some(&Membership(&team, &member))).await?;
-        add_to_subscriptions(&mut tx, id, channel).await?;
+        add_to_subscriptions(&mut tx, user, id, channel).await?;
         let paragraphs = vec![format!(
             "{} has added you to the team “{}”. You now share its subscriptions, channels and incidents.",
             user.email, team.name
@@ -214,14 +214,16 @@ async fn insert_membership(tx: &mut Tx, team: &Team, member: &User) -> Result<Id
 
 /// Adds a new member's channel to each of the team's subscriptions that mails a member. If only its
 /// escalation does, the channel joins the escalation.
-async fn add_to_subscriptions(tx: &mut Tx, team: Id, new: Id) -> Result<()> {
+async fn add_to_subscriptions(tx: &mut Tx, user: &User, team: Id, new: Id) -> Result<()> {
     let members = tx.members(team).await?;
     let mut of_members = tx.channels_of(team, Page::ALL).await?;
     of_members.retain(|channel| {
         (members.iter()).any(|member| channel.address.eq_ignore_ascii_case(&member.email))
     });
     let mut records = tx.subscriptions_of(&[team], Page::ALL).await?;
+    let mut originals = Vec::new();
     records.retain_mut(|record| {
+        let original = record.clone();
         let settings = &mut record.settings;
         let escalation = settings.escalate.as_mut().map(|to| &mut to.channels);
         let of_levels = settings.levels.iter_mut().map(|level| &mut level.channels);
@@ -234,8 +236,16 @@ async fn add_to_subscriptions(tx: &mut Tx, team: Id, new: Id) -> Result<()> {
         };
         ids.push(new);
         ids.sort_unstable();
+        originals.push(original);
         true
     });
+    // The user has not edited these, so the age of their page does not matter.
+    let actor = User {
+        page_version: None,
+        ..user.clone()
+    };
+    let pairs = Vec::from_iter(originals.iter().map(Some).zip(records.iter().map(Some)));
+    audit::changes(tx, &actor, &pairs).await?;
     Ok(tx.put_subscriptions(&mut records, Time::now()).await?)
 }
 

@@ -38,6 +38,7 @@ pub(crate) async fn create(
         created_at: now,
         groups: Default::default(),
         access: None,
+        page_version: None,
     };
     tx.delete_links(Purpose::Registration, &user.email).await?;
     let time_zone = "UTC".to_owned();

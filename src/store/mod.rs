@@ -34,6 +34,7 @@ pub(crate) use tables::mutes::Mute;
 pub(crate) use tables::notice_queues::WaitingNotice;
 pub(crate) use tables::notices::ReportedNotice;
 pub(crate) use tables::people::managed::Managed;
+pub(crate) use tables::people::sent_forms::SentForm;
 pub(crate) use tables::quotas::{SubscriptionUsage, WaitingCount};
 pub(crate) use tables::reports::{Attempt, ReportRecord, ReportState, Schedule};
 pub(crate) use tables::retention::Pruning;

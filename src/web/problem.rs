@@ -83,6 +83,7 @@ where
                 };
             }
             ServiceError::Conflict(_) => StatusCode::CONFLICT,
+            ServiceError::Outdated(_) => StatusCode::PRECONDITION_FAILED,
             ServiceError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             ServiceError::Database(error) => {
                 tracing::error!(%error, "a request failed");

@@ -6,6 +6,9 @@
 //!
 //! What has changed is found by comparing the JSON forms in [`subjects`], so a new key needs no code
 //! here.
+//!
+//! The record also tells whether a form is out of date: a change fails if its subject has an entry
+//! that is newer than the user's `page_version`.
 
 mod subjects;
 
@@ -14,7 +17,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 pub(super) use subjects::{Audited, FormerTeam, Membership, ProfileOf, ReadersOf, SourceOf};
 
-use super::{Page, Result, Services, access};
+use super::{Page, Result, ServiceError, Services, access};
 use crate::model::{Id, IdPrefix, Time};
 pub(crate) use crate::store::history::audit::{AuditEntry, Changes, ValueChange};
 use crate::store::{Tx, User};
@@ -49,6 +52,35 @@ pub(crate) async fn list(
     Ok(db.audit_entries(&owners, for_admin, subject, page).await?)
 }
 
+/// The version of a page that is made now.
+pub(crate) async fn version(services: &Services) -> Result<Id> {
+    let newest = services.store.read().await?.newest_audit_entry().await?;
+    Ok(newest.unwrap_or_default())
+}
+
+/// Fails if the actor has sent a form whose page is older than the last change of `subject`.
+async fn check_version(tx: &mut Tx, actor: Actor<'_>, subject: &impl Audited) -> Result<()> {
+    let Actor::User(user) = actor else {
+        return Ok(());
+    };
+    let Some(version) = user.page_version else {
+        return Ok(());
+    };
+    let planned = entry(actor, "", subject, Changes::new());
+    let Some(newer) = tx.newer_audit_entry(&planned, version).await? else {
+        return Ok(());
+    };
+    let who = match newer.actor_id == Some(user.id) {
+        true => "you have",
+        false => &format!("{} has", newer.actor),
+    };
+    Err(ServiceError::Outdated(format!(
+        "nothing was done, because {who} changed the {} “{}” since this page was opened. \
+         Subscriptions › Changes shows how. To go ahead anyway, send the form again",
+        newer.subject_kind, newer.subject_name
+    )))
+}
+
 /// Records that something is created, changed or deleted. A change of no key is left out.
 pub(crate) async fn change<'a, T: Audited>(
     tx: &mut Tx,
@@ -80,6 +112,9 @@ pub(super) async fn changes<'a, T: Audited>(
             }
             _ => continue,
         };
+        if let Some(old) = before {
+            check_version(tx, actor, old).await?;
+        }
         entries.push(entry(actor, action, subject, changes));
     }
     Ok(tx.add_audit_entries(entries).await?)
@@ -92,7 +127,9 @@ pub(super) async fn action<'a>(
     action: &str,
     subject: &impl Audited,
 ) -> Result<()> {
-    let entry = entry(actor.into(), action, subject, Changes::new());
+    let actor = actor.into();
+    check_version(tx, actor, subject).await?;
+    let entry = entry(actor, action, subject, Changes::new());
     Ok(tx.add_audit_entries(vec![entry]).await?)
 }
 

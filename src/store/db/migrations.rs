@@ -39,6 +39,7 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         "throughput",
         include_str!("../../../migrations/0010_throughput.sql"),
     ),
+    ("forms", include_str!("../../../migrations/0011_forms.sql")),
 ];
 
 pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";

@@ -20,6 +20,10 @@ impl SecretKey {
         Ok(BASE64_STANDARD.encode(random::<32>()?) + "\n")
     }
 
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(XChaCha20Poly1305::new(&bytes.into()))
+    }
+
     /// `None` unless the text is 32 bytes in Base64.
     pub fn parse(text: &str) -> Option<Self> {
         let bytes = BASE64_STANDARD.decode(text.trim()).ok()?;

@@ -37,11 +37,14 @@ pub(crate) struct User {
     pub groups: Groups,
     /// What the user may read. It is loaded only for the caller of a request.
     pub access: Option<Access>,
+    /// For a caller who has sent a form: the newest audit entry when the form's page was made.
+    pub page_version: Option<Id>,
 }
 
 from_row! { User {
     id, email, password_hash, admin, status, created_at;
-    groups: |row| get(row, "group_names"), access: |_| Ok::<_, sqlx::Error>(None)
+    groups: |row| get(row, "group_names"), access: |_| Ok::<_, sqlx::Error>(None),
+    page_version: |_| Ok::<_, sqlx::Error>(None)
 } }
 
 /// Whoever subscriptions, channels and incidents belong to.

@@ -28,6 +28,7 @@ pub(super) fn routes() -> ApiRoutes {
         .routes(routes!(change_password))
         .routes(routes!(request_registration))
         .routes(routes!(request_password_reset))
+        .routes(routes!(invite_user_again))
         .routes(routes!(list_users, invite_user))
         .routes(routes!(change_user, delete_user))
 }
@@ -205,6 +206,17 @@ async fn invite_user(
     let EmailAddress { email } = body.json()?;
     let user = administration::invite(&app.services, &admin, &email).await?;
     Ok((StatusCode::CREATED, Json(show_user(&app, user))))
+}
+
+/// Mail a new invitation to a user who has no password yet (admins)
+#[utoipa::path(post, path = "/users/{id}/invitation", tag = "users", params(("id" = String, Path)), responses((status = ACCEPTED)))]
+async fn invite_user_again(
+    State(app): AppState,
+    AdminCaller(admin): AdminCaller,
+    PathId(id): PathId,
+) -> StatusResult {
+    administration::invite_again(&app.services, &admin, id).await?;
+    Ok(StatusCode::ACCEPTED)
 }
 
 /// Approve, disable, enable, promote or demote a user, or set their groups (admins)

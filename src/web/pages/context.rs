@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 
 use super::PageError;
 use super::cookies::{FLASH_COOKIE, SESSION_COOKIE, read_cookie};
+use super::forms::Stamp;
 use crate::model::{Id, IdPrefix, Time};
 use crate::services::access::AdminRights;
 use crate::services::users::User;
@@ -176,7 +177,8 @@ impl FromRequestParts<Arc<App>> for Viewer {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
         let context = PageContext::from_request_parts(parts, app).await?;
-        let user = context.user.clone().ok_or(PageError::SignIn)?;
+        let mut user = context.user.clone().ok_or(PageError::SignIn)?;
+        user.page_version = (parts.extensions.get::<Stamp>()).and_then(|stamp| stamp.version);
         app.concurrency.admit(&user, parts).await;
         Ok(Self { user, context })
     }

@@ -22,6 +22,12 @@ pub(super) fn cookie(name: &str, value: &str, lifetime: Span) -> SetCookie {
     AppendHeaders([(header::SET_COOKIE, cookie.encoded().to_string())])
 }
 
+/// Tells `static/drafts.js` that the form with this key has been accepted.
+pub(super) fn accepted_cookie(key: u128) -> SetCookie {
+    let cookie = format!("pathbell_accepted={key:032x}; SameSite=Lax; Path=/");
+    AppendHeaders([(header::SET_COOKIE, cookie)])
+}
+
 pub(super) fn remove_cookie(name: &str) -> SetCookie {
     cookie(name, "", Span::ZERO)
 }

@@ -11,7 +11,7 @@ use tower_http::csrf::ProtectionError;
 
 use super::PageContext;
 use super::cookies::{FLASH_COOKIE, read_cookie, remove_cookie};
-use super::response::{is_from_htmx, sentence, url_encode};
+use super::response::{is_from_htmx, is_html, redirect, referring_page, sentence, url_encode};
 use crate::web::{App, AppState};
 
 const MAX_DETAIL_BYTES: usize = 64 << 10;
@@ -22,6 +22,8 @@ struct ErrorPage {
     context: PageContext,
     title: &'static str,
     detail: String,
+    /// The page of the form that has failed.
+    back: Option<String>,
 }
 
 pub(super) async fn finish_page(State(app): AppState, request: Request, next: Next) -> Response {
@@ -32,13 +34,13 @@ pub(super) async fn finish_page(State(app): AppState, request: Request, next: Ne
     let is_error = status.is_client_error() || status.is_server_error();
     let is_plain = content_type(&response).is_none_or(|kind| kind.starts_with("text/plain"));
     if is_error && is_plain {
+        let form_page = referring_page(&app, &headers).filter(|_| method == Method::POST);
         response = match status {
-            StatusCode::UNAUTHORIZED => send_to_sign_in(&method, &uri, &headers),
-            _ => error_page(&app, &uri, &headers, response).await,
+            StatusCode::UNAUTHORIZED => send_to_sign_in(&method, &uri, &headers, form_page),
+            _ => error_page(&app, &uri, &headers, form_page, response).await,
         };
     }
-    let is_page = content_type(&response).is_some_and(|kind| kind.starts_with("text/html"));
-    if is_page && read_cookie(&headers, FLASH_COOKIE).is_some() {
+    if is_html(&response) && read_cookie(&headers, FLASH_COOKIE).is_some() {
         // This page has shown the flash message, or the message is out of date.
         response = (remove_cookie(FLASH_COOKIE), response).into_response();
     }
@@ -52,11 +54,21 @@ fn content_type(response: &Response) -> Option<&str> {
     response.headers().get(header::CONTENT_TYPE)?.to_str().ok()
 }
 
-fn send_to_sign_in(method: &Method, uri: &Uri, headers: &HeaderMap) -> Response {
+fn send_to_sign_in(
+    method: &Method,
+    uri: &Uri,
+    headers: &HeaderMap,
+    form_page: Option<String>,
+) -> Response {
     if is_from_htmx(headers) {
         // Make htmx reload the whole page, so that signing in returns to the page and not to a
         // fragment.
         return (StatusCode::UNAUTHORIZED, [("hx-refresh", "true")]).into_response();
+    }
+    if let Some(page) = form_page {
+        let flash =
+            "Your sign-in has ended, so nothing was done. Sign in, and send the form again.";
+        return redirect(&format!("/sign-in?next={}", url_encode(&page)), flash).into_response();
     }
     let target = uri.path_and_query().map_or("/", |target| target.as_str());
     if method != Method::GET || target == "/" {
@@ -66,7 +78,13 @@ fn send_to_sign_in(method: &Method, uri: &Uri, headers: &HeaderMap) -> Response 
 }
 
 /// Renders a plain-text error, from a handler or from axum, as a page.
-async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, error: Response) -> Response {
+async fn error_page(
+    app: &App,
+    uri: &Uri,
+    headers: &HeaderMap,
+    form_page: Option<String>,
+    error: Response,
+) -> Response {
     let (mut parts, body) = error.into_parts();
     let text = to_bytes(body, MAX_DETAIL_BYTES).await.unwrap_or_default();
     let detail = match String::from_utf8_lossy(&text) {
@@ -74,6 +92,9 @@ async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, error: Response) 
             "the form was sent from another site, so nothing was done".into()
         }
         text if text.is_empty() => "there is no page to show at this address".into(),
+        text if parts.status == StatusCode::NOT_FOUND && form_page.is_some() => {
+            format!("{text}. It may have been deleted since the page was opened").into()
+        }
         text => text,
     };
     let page = ErrorPage {
@@ -83,11 +104,13 @@ async fn error_page(app: &App, uri: &Uri, headers: &HeaderMap, error: Response) 
         title: match parts.status {
             StatusCode::FORBIDDEN => "Not allowed",
             StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => "Not found",
+            StatusCode::PRECONDITION_FAILED => "Changed in the meantime",
             StatusCode::TOO_MANY_REQUESTS => "Not so fast",
             status if status.is_client_error() => "That can't be done",
             _ => "Something went wrong",
         },
         detail: sentence(&detail),
+        back: form_page,
     };
     let Ok(html) = page.render() else {
         return (parts, page.detail).into_response();

@@ -10,6 +10,7 @@ mod assets;
 mod changes;
 mod context;
 mod cookies;
+mod forms;
 mod history;
 mod hours;
 mod insight;
@@ -25,5 +26,7 @@ mod things;
 pub(super) use activity::timeline;
 use context::{Admin, PageContext, Viewer};
 use path::{PageId, PathResult};
-use response::{PageError, PageResult, Routes, inline_error, is_from_htmx, redirect, render};
+use response::{
+    PageError, PageResult, Routes, inline_error, is_from_htmx, redirect, refused, render,
+};
 pub(super) use router::router;

@@ -7,7 +7,9 @@ use axum::routing::{get, post};
 use jiff::tz::TimeZone;
 
 use super::hours::HoursForm;
-use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
+use super::{
+    PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
+};
 use crate::model::{Namespaces, Span, Time};
 use crate::services::mutes::{self, Mute, MuteDetails, NewMute};
 use crate::services::rules_file;
@@ -176,7 +178,7 @@ async fn add(State(app): AppState, viewer: Viewer, Form(pairs): Form<FormPairs>)
             "/mutes",
             &format!("The mute is set. {}", coverage(&app, &viewer, &mute).await?),
         ),
-        Err(error) => show(&app, viewer, form, Some(error)).await,
+        Err(error) => refused(show(&app, viewer, form, Some(error)).await),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 
 use super::cookies::{FLASH_COOKIE, cookie};
@@ -22,6 +22,20 @@ pub(super) fn is_from_htmx(headers: &HeaderMap) -> bool {
     headers.contains_key("hx-request")
 }
 
+pub(super) fn is_html(response: &Response) -> bool {
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+}
+
+/// The path and query of the page that a request came from.
+pub(super) fn referring_page(app: &App, headers: &HeaderMap) -> Option<String> {
+    let url: Uri = headers.get(header::REFERER)?.to_str().ok()?.parse().ok()?;
+    let page = (url.path_and_query()?.as_str()).strip_prefix(app.settings.base_path())?;
+    // A browser would read `//` and `/\` as the start of another site's address.
+    let is_local = page.starts_with('/') && !page[1..].starts_with(['/', '\\']);
+    is_local.then(|| page.to_owned())
+}
+
 /// Encodes text for a path segment or a query value.
 pub(super) fn url_encode(text: &str) -> String {
     String::from_iter(url::form_urlencoded::byte_serialize(text.as_bytes())).replace('+', "%20")
@@ -33,6 +47,11 @@ pub(super) fn render(template: &impl Template) -> PageResult {
         .render()
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(Html(html).into_response())
+}
+
+/// Gives a page that shows a form's error an error status, without which the form counts as done.
+pub(super) fn refused(page: PageResult) -> PageResult {
+    Ok((StatusCode::UNPROCESSABLE_ENTITY, page?).into_response())
 }
 
 /// Redirects after a form. The next page shows `flash`, unless it is empty.

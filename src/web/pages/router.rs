@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
+use axum::middleware::from_fn_with_state;
 use tower_http::csrf::CsrfLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use super::{
-    PageError, Routes, account, activity, admin, assets, changes, insight, middleware, mutes,
-    subscriptions, teams, things,
+    PageError, Routes, account, activity, admin, assets, changes, forms, insight, middleware,
+    mutes, subscriptions, teams, things,
 };
 use crate::web::App;
 use crate::web::problem::Problem;
@@ -37,12 +38,11 @@ pub(in crate::web) fn router(app: &Arc<App>) -> Routes {
         .merge(subscriptions::routes())
         .merge(teams::routes())
         .merge(things::routes())
+        .route_layer(from_fn_with_state(app.clone(), forms::handle_once))
         .fallback(async || PageError::from(Problem::not_found("page")))
         .layer(csrf)
-        .layer(axum::middleware::from_fn_with_state(
-            app.clone(),
-            middleware::finish_page,
-        ))
+        .layer(from_fn_with_state(app.clone(), middleware::finish_page))
+        .layer(from_fn_with_state(app.clone(), forms::add_stamps))
         .layer(unless_set(
             header::CONTENT_SECURITY_POLICY,
             CONTENT_SECURITY_POLICY,

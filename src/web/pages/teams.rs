@@ -6,7 +6,9 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
-use super::{PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, render};
+use super::{
+    PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
+};
 use crate::model::Id;
 use crate::services::profile::ProfileChange;
 use crate::services::teams::{self, TeamDetails};
@@ -63,7 +65,7 @@ async fn finish_action(
 ) -> PageResult {
     match inline_error(outcome)? {
         Ok(()) => redirect("/teams", done),
-        Err(error) => show(app, viewer, Some(error)).await,
+        Err(error) => refused(show(app, viewer, Some(error)).await),
     }
 }
 

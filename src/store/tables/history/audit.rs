@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{Id, IdPrefix, Time};
-use crate::store::db::columns::{from_row, row, stored_as};
+use crate::store::db::columns::{Argument, from_row, row, stored_as};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx, User};
 
@@ -88,6 +88,32 @@ impl Db {
         entries.retain(|entry| !(for_admin && entry.for_admins));
         entries.extend(own);
         Ok(first_by_key(entries, page.limit, |entry| Reverse(entry.id)))
+    }
+
+    pub async fn newest_audit_entry(&mut self) -> Result<Option<Id>> {
+        self.value("SELECT max(id) FROM audit", &[]).await
+    }
+
+    /// The newest entry after `version` that says how a subject came to its present settings. One
+    /// without an ID is known by its name.
+    pub async fn newer_audit_entry(
+        &mut self,
+        entry: &AuditEntry,
+        version: Id,
+    ) -> Result<Option<AuditEntry>> {
+        let (of_subject, subject): (_, &dyn Argument) = match &entry.subject {
+            Some(id) => ("subject = $1", id),
+            None => ("for_admins = 1 AND subject_name = $1", &entry.subject_name),
+        };
+        let sql = format!(
+            "SELECT * FROM audit
+             WHERE {of_subject} AND id > $2 AND subject_kind = $3 AND coalesce(owner, 0) = $4
+               AND action IN ('created', 'changed', 'secret_rotated')
+             ORDER BY id DESC LIMIT 1"
+        );
+        let owner = entry.owner.unwrap_or_default();
+        self.optional(&sql, &[subject, &version, &entry.subject_kind, &owner])
+            .await
     }
 
     pub async fn last_audit_entry(&mut self, owners: &[Id]) -> Result<Option<Id>> {

@@ -21,6 +21,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/admin/users", get(show).post(invite))
         .route("/admin/users/{id}", post(change))
+        .route("/admin/users/{id}/invitation", post(invite_again))
         .route("/admin/users/{id}/groups", post(set_groups))
         .route("/admin/users/{id}/delete", post(delete))
 }
@@ -38,6 +39,7 @@ struct UsersPage {
     context: PageContext,
     me: Id,
     registration: Registration,
+    has_passwords: bool,
     waiting: Vec<User>,
     users: Vec<User>,
     search: UsersPageQuery,
@@ -65,6 +67,7 @@ async fn page(
         context: viewer.context,
         me: viewer.user.id,
         registration: app.services.settings.registration,
+        has_passwords: app.services.settings.allows_passwords(),
         waiting,
         users,
         search,
@@ -109,20 +112,31 @@ async fn invite(State(app): AppState, admin: Admin, Form(form): Form<Credentials
     finish_action(&app, admin, outcome, done).await
 }
 
+async fn invite_again(State(app): AppState, admin: Admin, PageId(id): PageId) -> PageResult {
+    let outcome = administration::invite_again(&app.services, &admin.1, id).await;
+    finish_action(&app, admin, outcome, "gets a new invitation").await
+}
+
 async fn change(
     State(app): AppState,
     admin: Admin,
     PageId(id): PageId,
     Form(change): Form<UserChange>,
 ) -> PageResult {
-    let done = match (change.status, change.admin) {
+    let asked = (change.status, change.admin);
+    let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
+    let lacks_password = app.services.settings.allows_passwords()
+        && (outcome.as_ref()).is_ok_and(|user| user.password_hash.is_none());
+    let done = match asked {
+        (Some(UserStatus::Active), _) if lacks_password => {
+            "is enabled, but has no password yet. “Invite again” mails a link that sets one"
+        }
         (Some(UserStatus::Active), _) => "can now sign in",
         (Some(_), _) => "is disabled",
         (None, Some(true)) => "is now an admin",
         (None, Some(false)) => "is no longer an admin",
         (None, None) => "is unchanged",
     };
-    let outcome = administration::change_user(&app.services, &admin.1, id, change).await;
     finish_action(&app, admin, outcome, done).await
 }
 

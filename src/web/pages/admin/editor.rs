@@ -3,7 +3,8 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::HeaderMap;
+use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::form::{FormRow, SourceForm};
@@ -174,20 +175,13 @@ async fn save(
     }
     .await;
     let Err(Problem { status, detail, .. }) = saved else {
-        let mut response = redirect(
+        return redirect(
             &source_path(form.get("name")),
             "The source is saved, and running.",
-        )?;
-        if is_from_htmx(headers)
-            && let Some(page) = response.headers_mut().remove(header::LOCATION)
-        {
-            response.headers_mut().insert("hx-redirect", page);
-            *response.status_mut() = StatusCode::OK;
-        }
-        return Ok(response);
+        );
     };
     if is_from_htmx(headers) {
-        return render(&SaveError { detail });
+        return Ok((status, render(&SaveError { detail })?).into_response());
     }
     let editor = SourceEditor::new(
         &app,

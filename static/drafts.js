@@ -1,0 +1,148 @@
+// Keeps what is typed into a form until the server has accepted it, so that it survives an error, a
+// reload, Back and a new sign-in. A draft is in the tab's sessionStorage, and belongs to one user.
+//
+// data-secret keeps a control out of the draft. data-draft on a form names it among those with the
+// same action, or is "off". A form with rows of its own making cancels the event "draft:restore", and
+// restores itself from `detail.pairs`.
+"use strict";
+
+/**
+ * @typedef {[string, string][]} Pairs
+ * @typedef {{key: string, version: string, pairs: Pairs, changed: string[]}} Draft
+ */
+
+document.addEventListener("DOMContentLoaded", () => {
+  const { user, sentKey, version } = document.body.dataset;
+  if (!user) return;
+  const prefix = `draft ${user} `;
+
+  /** Each form's name in the storage, and its values as served. @type {WeakMap<HTMLFormElement, {name: string, served: Pairs, isEdited: boolean}>} */
+  const forms = new WeakMap();
+
+  /** @param {string} name @returns {Draft | null} */
+  const load = (name) => JSON.parse(sessionStorage.getItem(name));
+  const draftNames = () => Object.keys(sessionStorage).filter((name) => name.startsWith("draft "));
+
+  /** @param {HTMLInputElement} control @returns {boolean} */
+  function isSecret(control) {
+    const isUrlWithSecret = control.name === "url" && /\?|:\/\/[^/]*:.*@/.test(control.value);
+    return isUrlWithSecret || control.matches("[type=password], [type=url], [type=file], [data-secret]");
+  }
+
+  /** @param {HTMLFormElement} form @returns {HTMLInputElement[]} */
+  const controlsOf = (form) =>
+    [...form.elements].filter((control) => control.matches("input, select, textarea") && /^[^_]/.test(control.name));
+
+  /** @param {HTMLInputElement} control */
+  const isChoice = (control) => control.matches("[type=checkbox], [type=radio]");
+
+  /** @param {HTMLFormElement} form @returns {Pairs} */
+  const pairsOf = (form) =>
+    controlsOf(form)
+      .filter((control) => !control.disabled && (control.checked || !isChoice(control)))
+      .map((control) => [control.name, isSecret(control) ? "" : control.value]);
+
+  /** @param {Pairs} pairs @param {string} name @returns {string[]} */
+  const valuesOf = (pairs, name) => pairs.filter((pair) => pair[0] === name).map((pair) => pair[1]);
+
+  /** The names whose values differ. @param {Pairs} one @param {Pairs} other @returns {string[]} */
+  const differences = (one, other) =>
+    [...new Set([...one, ...other].map(([name]) => name))]
+      .filter((name) => JSON.stringify(valuesOf(one, name)) !== JSON.stringify(valuesOf(other, name)));
+
+  /** @param {HTMLFormElement} form */
+  function save(form) {
+    const state = forms.get(form);
+    if (!state?.isEdited) return;
+    const pairs = pairsOf(form);
+    const changed = [...new Set([...(load(state.name)?.changed ?? []), ...differences(state.served, pairs)])];
+    const { _key, _version } = form.elements;
+    if (changed.length) sessionStorage.setItem(state.name, JSON.stringify({ key: _key.value, version: _version.value, pairs, changed }));
+  }
+
+  /** @param {HTMLFormElement} form */
+  function discard(form) {
+    const state = forms.get(form);
+    if (!state) return;
+    state.isEdited = false;
+    sessionStorage.removeItem(state.name);
+  }
+
+  /** Removes the draft that the server has just accepted, and those of other users. */
+  function removeObsolete() {
+    const accepted = document.cookie.match(/pathbell_accepted=(\w+)/)?.[1];
+    for (const form of document.forms) if (form.elements._key?.value === accepted) discard(form);
+    for (const name of draftNames()) {
+      if (!name.startsWith(prefix) || load(name).key === accepted) sessionStorage.removeItem(name);
+    }
+  }
+
+  /** Sets only what the user changed, so the rest shows the newest version. @param {HTMLFormElement} form @param {Draft} draft */
+  async function fillIn(form, { pairs, changed }) {
+    for (const name of changed) {
+      const values = valuesOf(pairs, name);
+      const named = () => controlsOf(form).filter((control) => control.name === name);
+      const addRow = form.querySelector(`[data-adds="${CSS.escape(name.split(".")[0])}"]`);
+      for (let count = named().length; addRow && count < values.length; count += 1) {
+        await htmx.ajax("GET", addRow.getAttribute("hx-get"), { source: addRow });
+      }
+      named().forEach((control, index) => {
+        const [property, value] = isChoice(control) ? ["checked", values.includes(control.value)] : ["value", values[index] ?? ""];
+        const isMissingOption = control.options && ![...control.options].some((option) => option.value === value);
+        if (control.type === "hidden" || isSecret(control) || isMissingOption || control[property] === value) return;
+        control[property] = value;
+        control.closest("details")?.setAttribute("open", "");
+        for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
+      });
+    }
+  }
+
+  /** Starts to keep a form's draft. @param {HTMLFormElement} form @returns {boolean} Whether one is restored. */
+  function watch(form) {
+    if (forms.has(form) || !form.elements._key || form.dataset.draft === "off") return false;
+    const action = form.getAttribute("action");
+    const position = [...document.forms].filter((other) => other.getAttribute("action") === action).indexOf(form);
+    const name = `${prefix}${location.pathname}${location.search} ${action} ${form.dataset.draft ?? position}`;
+    const [served, draft] = [pairsOf(form), load(name)];
+    forms.set(form, { name, served, isEdited: false });
+    if (!draft) return false;
+    form.elements._key.value = draft.key;
+    form.elements._version.value = draft.version;
+    if (!differences(served, draft.pairs).some((name) => draft.changed.includes(name))) return false;
+    const event = new CustomEvent("draft:restore", { cancelable: true, detail: { pairs: draft.pairs } });
+    if (form.dispatchEvent(event)) fillIn(form, draft);
+    return draft.key !== sentKey;
+  }
+
+  for (const type of ["input", "change", "click", "submit"]) {
+    document.addEventListener(type, (/** @type {Event} */ { target }) => {
+      const form = target.form ?? target.closest("form");
+      if (!forms.has(form) || (type === "click" && !target.closest("button, .actions a"))) return;
+      if (target.closest("a")) return discard(form);
+      forms.get(form).isEdited = true;
+      save(form);
+    });
+  }
+  document.addEventListener("reset", (event) => discard(event.target));
+  document.addEventListener("htmx:afterRequest", removeObsolete, true);
+  document.addEventListener("htmx:afterSettle", () => {
+    for (const form of document.forms) watch(form) || save(form);
+  });
+  window.addEventListener("pageshow", removeObsolete);
+  document.getElementById("sign-out").addEventListener("submit", () => {
+    for (const name of draftNames()) sessionStorage.removeItem(name);
+  });
+
+  removeObsolete();
+  // The response to a refused form says which version the form now stands on.
+  for (const name of draftNames()) {
+    if (load(name).key === sentKey) sessionStorage.setItem(name, JSON.stringify({ ...load(name), version }));
+  }
+  const restored = [...document.forms].filter(watch);
+  const note = document.getElementById("restored");
+  note.hidden = !restored.length;
+  note.querySelector("button").addEventListener("click", () => {
+    restored.forEach(discard);
+    location.reload();
+  });
+});
