@@ -157,12 +157,20 @@ impl Composer {
         })
     }
 
-    /// The events that `ago()` read when the notice was made, where history still has them.
+    /// The events that `ago()` read when the notice was made, where history still has them. For an
+    /// update or a cancellation, the event that it follows.
     async fn past(
         &self,
         notice: &ReportedNotice,
         subscription: &Subscription,
     ) -> Result<Vec<(Moment, String)>> {
+        let event = &notice.event;
+        if notice.kind == NoticeKind::Changed && event.xml.contains(" Follows=\"") {
+            let mut db = self.store.read().await?;
+            if let Some(xml) = db.superseded_event(&event.event_type, &event.key).await? {
+                return Ok(vec![(Moment::Previous, xml)]);
+            }
+        }
         // This spares nearly every notice the parsing.
         let may_look_back = subscription.xpath.contains("ago") && subscription.group.is_none();
         let Some(Ok(xpath)) = may_look_back.then(|| subscription.compile(&self.language)) else {

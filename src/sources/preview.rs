@@ -62,12 +62,18 @@ impl SourcePreview {
             config.table.insert("mode".to_owned(), "stream".into());
             config.table.remove("nest");
         }
+        let has_sample =
+            matches!(config.kind, SourceKind::Push | SourceKind::Nats) && !sample.trim().is_empty();
+        if has_sample {
+            // The sample is text already, whatever its publisher's encoding is.
+            config.table.insert("encoding".to_owned(), "utf-8".into());
+        }
         let source = Source::sandboxed(&config, global, sandbox)?;
         let polled = match config.kind {
-            SourceKind::Push if sample.trim().is_empty() => {
+            _ if has_sample => None,
+            SourceKind::Push => {
                 return Err(Error::of("sample", "is needed to preview a push source"));
             }
-            SourceKind::Push | SourceKind::Nats if !sample.trim().is_empty() => None,
             _ => Some(source.poll(&Checkpoint::default()).await?),
         };
         let wants_split = is_plain

@@ -39,6 +39,12 @@ impl XPath {
         self.expr.uses_now()
     }
 
+    /// Whether it calls `distance()` or `in-area()`.
+    pub fn uses_places(&self) -> bool {
+        use super::syntax::Function::{Distance, InArea};
+        (self.expr).any_within(&mut |part| matches!(part, Expr::Call(Distance | InArea, _)))
+    }
+
     pub fn evaluate<'a>(
         &'a self,
         context: crate::xml::Node<'a>,

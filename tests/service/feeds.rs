@@ -156,7 +156,7 @@ fn alerts(messages: &[(&str, &str, &str, i64)]) -> String {
             "<alert><identifier>{id}</identifier><sender>s</sender><sent>2026-01-05T10:00:00Z</sent>\
              <status>Actual</status><msgType>{kind}</msgType>\
              <references>s,{earlier},2026-01-05T11:00:00+01:00</references>\
-             <info><expires>{expires}</expires></info></alert>"
+             <info><expires>{expires}</expires><headline>Mind the {id}</headline></info></alert>"
         )
     };
     format!(
@@ -211,6 +211,7 @@ async fn a_new_subscriber_hears_of_the_alerts_in_force_on_sqlite() {
 async fn entries_and_alerts_are_told_alike_on_postgres() {
     each_entry_is_told_once(&postgres_database().await).await;
     a_new_subscriber_hears_of_the_alerts_in_force(&postgres_database().await).await;
+    a_cancellation_is_mailed_under_its_alerts_headline(&postgres_database().await).await;
 }
 
 #[tokio::test]
@@ -305,8 +306,12 @@ async fn alertmanagers_alerts_open_and_close_incidents() {
 }
 
 #[tokio::test]
-async fn a_cancellation_is_mailed_as_one() {
-    let service = start(SQLITE, "cap", &alerts(&[("flood", "Alert", "", 60)])).await;
+async fn a_cancellation_is_mailed_under_its_alerts_headline_on_sqlite() {
+    a_cancellation_is_mailed_under_its_alerts_headline(SQLITE).await;
+}
+
+async fn a_cancellation_is_mailed_under_its_alerts_headline(database: &str) {
+    let service = start(database, "cap", &alerts(&[("flood", "Alert", "", 60)])).await;
     service
         .call(
             "POST",
@@ -315,10 +320,12 @@ async fn a_cancellation_is_mailed_as_one() {
         )
         .await;
     until("the alert is mailed", async || service.mails(ADMIN).pop()).await;
-    publish(&service, "one", &alerts(&[("c", "Cancel", "flood", 60)])).await;
+    let cancel = "<alert><identifier>c</identifier><sender>s</sender><msgType>Cancel</msgType>\
+                  <references>s,flood,2026-01-05T10:00:00Z</references></alert>";
+    publish(&service, "one", cancel).await;
     let (subject, _) = until("its end is mailed", async || {
         service.mails(ADMIN).get(1).cloned()
     })
     .await;
-    assert_eq!(subject, "[Cancelled] Weather: Alert flood");
+    assert_eq!(subject, "[Cancelled] Weather: Mind the flood");
 }

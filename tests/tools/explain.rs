@@ -54,3 +54,14 @@ fn draws_the_shared_automaton() {
         assert_eq!(dot.matches(once).count(), 1, "{once} in {dot}");
     }
 }
+
+#[test]
+fn notes_that_places_have_no_index() {
+    for xpath in [
+        "//entry[distance(point, '45 7') < 20]",
+        "//info[in-area('45 7', area)]",
+    ] {
+        let run = Folder::with(&[]).run(&["explain", xpath]);
+        assert!(run.output.contains("Places have no index"), "{run:?}");
+    }
+}

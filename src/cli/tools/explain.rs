@@ -59,8 +59,14 @@ fn explanation((number, xpath): (u64, &XPath)) -> String {
         true => "It uses now(), so its result can change while the event stays the same.\n",
         false => "",
     };
+    let places = match xpath.uses_places() {
+        true => {
+            "Places have no index: each different one is compared with every event that may match.\n"
+        }
+        false => "",
+    };
     format!(
-        "{number}: {}\n{}{indexing}\n{clock}",
+        "{number}: {}\n{}{indexing}\n{clock}{places}",
         xpath.expr(),
         filter::describe(xpath)
     )

@@ -17,6 +17,9 @@ pub(super) struct FormatArgs {
     /// The decimal mark of CSV, . or , [default: found from the file]
     #[arg(long, value_name = "MARK")]
     decimal: Option<String>,
+    /// The inputs' encoding, such as windows-1252 [default: the one they declare, else UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
 }
 
 impl FormatArgs {
@@ -41,6 +44,7 @@ impl FormatArgs {
             format: self.format.or(by_extension),
             delimiter: self.delimiter,
             decimal: self.decimal,
+            encoding: self.encoding,
         };
         let row = write::name(row.filter(|name| !name.is_empty()).unwrap_or("Row"));
         Ok(Decoder::new(&keys, &row, split, key)?)

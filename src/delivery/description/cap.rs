@@ -7,7 +7,7 @@ use crate::model::Limits;
 use crate::sources::feed::cap::{MessageType, message_type};
 use crate::sources::feed::{child, child_text};
 use crate::xml::{self, Node};
-use crate::xpath::{Environment, read_time};
+use crate::xpath::{Environment, Moment, read_time};
 
 /// Only so many blocks are tried, since each takes a parse.
 const MAX_BLOCKS: usize = 40;
@@ -17,6 +17,28 @@ const MAX_DESCRIPTION_CHARS: usize = 1500;
 pub(super) fn alert(payload: &Payload) -> Option<Description> {
     let alert = payload.element;
     child(alert, "identifier").filter(|_| payload.name() == "alert")?;
+    // A cancellation need not have a block, and is then named by the alert that it cancels.
+    let earlier = || {
+        let (_, document) =
+            (payload.past.iter()).find(|(moment, _)| *moment == Moment::Previous)?;
+        shown_block(payload, document.root_element().first_element_child()?)
+    };
+    let is_cancel = message_type(alert) == MessageType::Cancel;
+    let own = shown_block(payload, alert);
+    let is_named = own.is_some_and(|block| headline(block).is_some());
+    let block = match is_cancel && !is_named {
+        true => earlier().or(own),
+        false => own,
+    };
+    Some(describe(payload, block))
+}
+
+fn headline(block: Node) -> Option<String> {
+    child_text(block, "headline").or_else(|| child_text(block, "event"))
+}
+
+/// The most severe of the blocks in force that match, or else of all.
+fn shown_block<'a>(payload: &Payload, alert: Node<'a>) -> Option<Node<'a>> {
     let is_block = |node: &Node| node.tag_name().name() == "info";
     let mut blocks = Vec::from_iter(alert.children().filter(is_block).take(MAX_BLOCKS));
     blocks.sort_by_key(|block| {
@@ -47,7 +69,7 @@ pub(super) fn alert(payload: &Payload) -> Option<Description> {
         .iter()
         .filter(|_| blocks.len() > 1)
         .find(matches_alone);
-    Some(describe(payload, matching.or(blocks.first()).copied()))
+    matching.or(blocks.first()).copied()
 }
 
 /// The event's XML without the alert's other `info` blocks.
@@ -66,7 +88,7 @@ fn with_one_block(alert: Node, kept: Node) -> String {
 fn describe(payload: &Payload, block: Option<Node>) -> Description {
     let alert = payload.element;
     let text = |name| child_text(block?, name);
-    let title = text("headline").or_else(|| text("event"));
+    let title = block.and_then(headline);
     let mut values = Vec::new();
     let areas = block.iter().flat_map(|block| block.children());
     let areas = Vec::from_iter(areas.filter_map(|area| child_text(area, "areaDesc")));
@@ -76,7 +98,7 @@ fn describe(payload: &Payload, block: Option<Node>) -> Description {
         MessageType::Cancel => {
             let references = child_text(alert, "references").unwrap_or_default();
             let earlier = references.split(',').nth(1).unwrap_or(&references);
-            let title = title.unwrap_or_else(|| format!("Alert {earlier}"));
+            let title = title.unwrap_or_else(|| format!("The alert {earlier}"));
             let note = child_text(alert, "note").map(|note| format!(" {note}"));
             let body = format!("This alert is cancelled.{}", note.unwrap_or_default());
             (Some(FollowUp::Cancelled), Some(title), body)
@@ -93,7 +115,12 @@ fn describe(payload: &Payload, block: Option<Node>) -> Description {
                     ("Urgency", "urgency"),
                     ("Certainty", "certainty"),
                 ]));
-                values.extend(block.times(&[("From", "onset"), ("Until", "expires")]));
+                let start = if text("onset").is_some() {
+                    "onset"
+                } else {
+                    "effective"
+                };
+                values.extend(block.times(&[("From", start), ("Until", "expires")]));
             }
             // The instruction comes first, since a long message is cut at its end.
             let description =

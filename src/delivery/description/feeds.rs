@@ -18,23 +18,8 @@ const SUMMARIES: [&str; 5] = [
     "content",
     "content_html",
 ];
-/// The starts of the tags that separate words.
-const BLOCKS: [&str; 14] = [
-    "<p",
-    "<div",
-    "<li",
-    "<dt",
-    "<dd",
-    "<td",
-    "<th",
-    "<h",
-    "<br",
-    "<blockquote",
-    "</blockquote",
-    "</div",
-    "</li",
-    "</h",
-];
+/// The tags that separate words.
+const BLOCKS: &str = "p div li dt dd td th tr h1 h2 h3 h4 h5 h6 hr br blockquote pre figcaption";
 
 pub(super) fn entry(payload: &Payload) -> Option<Description> {
     let entry = Some(payload.element).filter(|_| matches!(payload.name(), "entry" | "item"))?;
@@ -61,8 +46,22 @@ pub(super) fn entry(payload: &Payload) -> Option<Description> {
         return None;
     }
     let text = |name: &str| Some(plain_text(child(entry, name)?)).filter(|text| !text.is_empty());
-    let summary = SUMMARIES.into_iter().find_map(text);
-    let title = text("title").or_else(|| Some(shortened(summary.as_ref()?, MAX_STAND_IN_CHARS)));
+    // Such as `content:encoded`, `dc:title`, or `media:description` within a `media:group`.
+    let of_extension = |name: &str| {
+        let is_named = |node: &Node| {
+            node.tag_name().name() == name
+                && node.tag_name().namespace() != entry.tag_name().namespace()
+        };
+        let texts = entry.descendants().filter(is_named).take(1).map(plain_text);
+        texts.last().filter(|text| !text.is_empty())
+    };
+    let summary = (SUMMARIES.into_iter().find_map(text)).or_else(|| {
+        ["encoded", "description", "summary"]
+            .into_iter()
+            .find_map(of_extension)
+    });
+    let title = (text("title").or_else(|| of_extension("title")))
+        .or_else(|| Some(shortened(summary.as_ref()?, MAX_STAND_IN_CHARS)));
     let resolved = payload
         .document
         .root_element()
@@ -74,6 +73,8 @@ pub(super) fn entry(payload: &Payload) -> Option<Description> {
         resolved,
         link_of(entry),
         permalink.and_then(|_| child_text(entry, "guid")),
+        child_text(entry, "external_url"),
+        child(entry, "enclosure").and_then(|file| Some(file.attribute("url")?.to_owned())),
     ];
     let mut values = payload.evidence();
     let is_shown = |name: &str| name == "title" || SUMMARIES.contains(&name);
@@ -105,34 +106,36 @@ fn plain_text(field: Node) -> String {
         None => is_atom || field.tag_name().name() == "content_text",
     };
     if !is_literal {
-        // RSS does not say which texts are HTML. In one without tags, `<` is a character.
-        if !["</", "/>", "<br", "<p>", "<img"]
-            .iter()
-            .any(|tag| source.contains(tag))
-        {
-            source = source.replace('<', "&lt;");
-        }
-        let spaced = BLOCKS
-            .iter()
-            .fold(source, |html, tag| html.replace(tag, &format!("<br>{tag}")));
-        source = html_to_text(&escape_stray_brackets(&spaced));
+        source = html_to_text(&prepare_html(&source));
     }
     let text: String = source.chars().map(as_windows_1252).collect();
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
-/// `html_to_text` takes every `<` for the start of a tag, and would drop the text that follows.
-fn escape_stray_brackets(html: &str) -> String {
-    let mut escaped = String::new();
-    for (at, c) in html.char_indices() {
-        let begins_tag = |next: char| next.is_ascii_alphabetic() || "/!?".contains(next);
-        if c == '<' && !html[at + 1..].starts_with(begins_tag) {
-            escaped.push_str("&lt;");
-        } else {
-            escaped.push(c);
-        }
+/// `html_to_text` takes every `<` for the start of a tag, joins the words of adjacent blocks, and
+/// shows the content of a `style` or `script` that has attributes.
+fn prepare_html(html: &str) -> String {
+    // RSS does not say which texts are HTML. In one without tags, `<` is a character.
+    let lower = html.to_ascii_lowercase();
+    let tags = ["</", "/>", "<br", "<p>", "<li>", "<img", "<!--"];
+    let has_tags = tags.iter().any(|tag| lower.contains(tag));
+    let mut parts = html.split('<');
+    let mut prepared = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let name = part.split(|c: char| c == '>' || c.is_whitespace()).next();
+        let name = name.unwrap_or_default().to_ascii_lowercase();
+        let is_tag =
+            has_tags && name.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c));
+        prepared.push_str(match name.as_str() {
+            _ if !is_tag => "&lt;",
+            "style" => "<style><",
+            "script" => "<script><",
+            name if BLOCKS.split(' ').any(|one| one == name.trim_matches('/')) => "<br><",
+            _ => "<",
+        });
+        prepared.push_str(part);
     }
-    escaped
+    prepared
 }
 
 /// Publishers write `&#146;` for an apostrophe. Browsers read such control characters as Windows-1252.
@@ -217,6 +220,11 @@ mod tests {
                 "<item><title>It&#146;s slow</title>
                  <description>&lt;div>1 &lt; 2&lt;/div>again</description></item>",
                 "It’s slow | 1 < 2 again".to_owned(),
+            ),
+            (
+                "<item xmlns:x='urn:x'><guid>1</guid><x:title>Down</x:title><enclosure url='https://example.org/1'/>
+                 <x:encoded><![CDATA[<style type='text/css'>b {}</style>Mail<BR>is<H2>down]]></x:encoded></item>",
+                "Down | Mail is down | https://example.org/1".to_owned(),
             ),
             (
                 "<entry><title type='xhtml'><div>A <b>big</b> one</div></title><link href='javascript:x'/>

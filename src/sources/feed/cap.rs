@@ -1,6 +1,8 @@
 //! The Common Alerting Protocol: how its messages name each other, and how long they are in force.
 
-use super::entry::{child_text, link_of};
+use url::Url;
+
+use super::entry::{child_text, link_of, resolve};
 use crate::engine::StreamFacts;
 use crate::model::Span;
 use crate::xml::Node;
@@ -72,26 +74,50 @@ fn references(list: &str, own_sender: &str) -> Vec<String> {
     names
 }
 
-/// The link from an entry of an index feed to its alert, as it is written.
-pub(in crate::sources) fn alert_link(entry: Node) -> Option<String> {
-    let is_cap = |node: &Node| {
-        let media_type = node.attribute("type").unwrap_or_default();
-        media_type.contains("cap+xml") || media_type.contains("common-alerting-protocol")
+/// The link from an entry of an index feed to its alert. An entry may also link to a page for
+/// people, so a link with CAP's media type comes first, and then one with XML's.
+pub(in crate::sources) fn alert_link(entry: Node, feed: &Url) -> Option<Url> {
+    let typed = |wanted: &str| {
+        let has_type = |node: &Node| {
+            node.attribute("type")
+                .is_some_and(|one| one.contains(wanted))
+        };
+        entry.children().filter(has_type).find_map(|link| {
+            let mut targets = ["href", "url", "src"].into_iter();
+            Some((
+                link,
+                targets.find_map(|name| link.attribute(name))?.to_owned(),
+            ))
+        })
     };
-    let mut typed = entry.children().filter(is_cap);
-    let typed = typed.find_map(|link| {
-        ["href", "url", "src"]
-            .into_iter()
-            .find_map(|name| link.attribute(name))
-    });
-    typed
-        .map(|link| link.trim().to_owned())
-        .or_else(|| link_of(entry))
+    let permalink = || {
+        let id = child_text(entry, "guid").or_else(|| child_text(entry, "id"));
+        id.filter(|id| id.starts_with("http"))
+    };
+    let types = ["cap+xml", "common-alerting-protocol", "/xml"];
+    let (element, link) = (types.into_iter().find_map(typed))
+        .or_else(|| Some((entry, link_of(entry).or_else(permalink)?)))?;
+    resolve(element, &link, Some(feed.clone()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_entry_links_to_its_alert_rather_than_to_its_page() {
+        let feed = "https://example.org/feed".parse().unwrap();
+        for entry in [
+            "<entry xml:base='cap/'><link href='1'/></entry>",
+            "<entry><link href='1.html'/><link rel='related' type='text/xml' href='cap/1'/></entry>",
+            "<item><link>1.html</link><enclosure type='application/cap+xml' url='cap/1'/></item>",
+            "<item><guid>https://example.org/cap/1</guid></item>",
+        ] {
+            let document = crate::xml::Document::parse(entry).unwrap();
+            let link = alert_link(document.root_element(), &feed).unwrap();
+            assert_eq!(link.as_str(), "https://example.org/cap/1");
+        }
+    }
 
     #[test]
     fn references_are_read_however_they_are_spaced() {

@@ -9,6 +9,7 @@ use crate::xpath::read_time;
 
 /// Longer titles are cut to this many characters, which bounds the cost of comparing two.
 const MAX_TITLE_CHARS: usize = 200;
+const ATOM_NAMESPACE: &str = "http://www.w3.org/2005/Atom";
 /// Parameters of a link that tell of its reader, and not of its page.
 const READER_PARAMETERS: [&str; 8] = [
     "utm_",
@@ -62,12 +63,15 @@ impl Entry {
             "updated",
             "date_modified",
         ];
-        let date = |name| {
+        let date = |name: &str| {
             let mut elements = entry.children().filter(|node| node.is_element());
+            let element =
+                elements.find(|node| node.tag_name().name().eq_ignore_ascii_case(name))?;
+            // A month alone, as in `2026-01`, can't show that an entry is older than a baseline.
             read_time(
-                elements
-                    .find(|node| node.tag_name().name() == name)?
-                    .text()?,
+                element
+                    .text()
+                    .filter(|text| text.trim().len() > "2026-01".len())?,
             )
         };
         Self {
@@ -118,7 +122,11 @@ fn text_of(element: Node) -> Option<String> {
 /// The element that links to the entry's page, and the link as it is written.
 fn link_element(entry: Node<'_>) -> Option<(Node<'_>, String)> {
     let is_page = |link: &Node| link.attribute("rel").is_none_or(|rel| rel == "alternate");
-    let links = children(entry, "link")
+    // RSS borrows Atom's `link`.
+    let borrowed = entry.children().filter(|node| {
+        node.tag_name().name() == "link" && node.tag_name().namespace() == Some(ATOM_NAMESPACE)
+    });
+    let links = (children(entry, "link").chain(borrowed))
         .filter(is_page)
         .chain(children(entry, "url"));
     let mut links = links.filter_map(|link| match link.attribute("href") {
@@ -136,7 +144,9 @@ pub(crate) fn link_of(entry: Node) -> Option<String> {
 /// The link to the site that the entry's feed belongs to.
 fn site_of(entry: Node) -> Option<String> {
     // It comes before the entries, and searching them all for each would take quadratic time.
-    let siblings = entry.parent()?.children().take(64);
+    let parent = entry.parent()?;
+    let channel = (parent.children().take(64)).find(|node| node.tag_name().name() == "channel");
+    let siblings = channel.unwrap_or(parent).children().take(64);
     let mut sites = siblings.filter(|node| {
         matches!(node.tag_name().name(), "link" | "home_page_url")
             && node.attribute("rel").is_none_or(|rel| rel == "alternate")
@@ -161,13 +171,18 @@ pub(in crate::sources) fn absolute_link(entry: Node, document: Option<&Url>) -> 
         "entry" => document.cloned().or(site),
         _ => site.or(document.cloned()),
     };
+    resolve(element, &link, base)
+}
+
+/// Resolves a link against `base` and the `xml:base` attributes around its element.
+pub(super) fn resolve(element: Node, link: &str, base: Option<Url>) -> Option<Url> {
     let bases = element
         .ancestors()
         .filter_map(|node| node.attribute("xml:base"));
-    let steps = Vec::from_iter([link.as_str()].into_iter().chain(bases));
-    let resolve =
+    let steps = Vec::from_iter([link].into_iter().chain(bases));
+    let join =
         |base: Option<Url>, step: &&str| Url::options().base_url(base.as_ref()).parse(step).ok();
-    steps.iter().rev().fold(base, resolve)
+    steps.iter().rev().fold(base, join)
 }
 
 fn without_scheme(url: &str) -> &str {

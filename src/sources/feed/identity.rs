@@ -191,16 +191,23 @@ impl<'a> Feed<'a> {
             return Some(Likeness::Moved);
         }
         if has_id(new) && has_id(old) {
-            // The IDs differ, so all else must agree.
+            // The IDs differ, so all else must agree. A feed that makes up its IDs at each request
+            // often does so with its dates too.
+            let is_redated = known.is_listed
+                && (new.date.zip(old.date)).is_some_and(|(new, old)| new - old < MIN_RECURRENCE);
+            let same_text = new.text == old.text;
             let agrees = match has_own_page {
-                true => new.date == old.date || self.has_one_date,
-                false => {
-                    same_date
-                        && new.text == old.text
-                        && (new.text.is_some() || !new.link.is_empty())
-                }
+                true => new.date == old.date || self.has_one_date || (is_redated && same_text),
+                false if new.text.is_some() => same_text && (same_date || is_redated),
+                false => same_text && same_date && !new.link.is_empty(),
             };
-            return (same_link && same_title && agrees).then_some(Likeness::SameLinkAndTitle);
+            return match same_title {
+                _ if !same_link => None,
+                true => agrees.then_some(Likeness::SameLinkAndTitle),
+                // Some IDs are a hash of the title.
+                false => (has_own_page && same_date && known.is_listed && is_retitled())
+                    .then_some(Likeness::Retitled),
+            };
         }
         match (same_link, same_title) {
             (true, true) => {

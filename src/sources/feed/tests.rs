@@ -44,6 +44,9 @@ fn an_edited_entry_is_the_same_entry() {
         ("x81|/a|Outage|10:00", "k27|/a?utm_source=rss|Outage|10:00"),
         ("1|/a|Outage|10:00", "2|https://example.com/a|Outage|10:00"),
         ("|/a|Outage|10:00", "1|/a|Outage|10:00"),
+        ("1|/a|Outage|10:00", "2|/a|Outage|10:05"),
+        ("1||Outage|10:00|Mail", "2||Outage|10:05|Mail"),
+        ("1|/a|Mial outage|10:00", "2|/a|Mail outage|10:00"),
         ("|/a|Outage", "|https://www.example.org/a|Outage"),
         ("|/a?PHPSESSID=1|Outage", "|/a?PHPSESSID=2|Outage"),
         ("|/a|Mial outage", "|/a|Mail outage"),
@@ -61,7 +64,9 @@ fn an_edited_entry_is_the_same_entry() {
 fn another_entry_is_new_whatever_it_shares() {
     for (before, after) in [
         ("1|/a|Mail outage|10:00", "1|/b|Disk full|11:00"),
-        ("1|/a|Outage|10:00", "2|/a|Outage|10:01"),
+        ("1|/a|Outage|10:00", "2|/a|Outage|15:00"),
+        ("1|/a|Outage|10:00|Mail", "2|/a|Outage|10:01|Disks"),
+        ("1||Outage|10:00", "2||Outage|10:01"),
         ("1||Outage|10:00", "2||Outage|10:00"),
         ("|/a|Outage|10:00", "|/b|Outage|10:00"),
         ("|/a?sid=1|Outage", "|/a?sid=2|Outage"),
@@ -83,8 +88,12 @@ fn entries_that_share_a_guid_or_a_link_are_told_apart_in_any_order() {
         recognized(&[a, b], &[c, "x|/b|B, resolved|10:00"]),
         [None, Some(1)]
     );
-    let [old, again] = ["|/status|Outage|10:00", "|/status|Outage|10:01"];
-    assert_eq!(recognized(&[old], &[again, old]), [None, Some(0)]);
+    for [old, again] in [
+        ["|/status|Outage|10:00", "|/status|Outage|10:01"],
+        ["1|/status|Outage|10:00", "2|/status|Outage|10:01"],
+    ] {
+        assert_eq!(recognized(&[old], &[again, old]), [None, Some(0)]);
+    }
 }
 
 #[test]
@@ -102,6 +111,14 @@ fn a_relative_link_is_resolved_against_the_nearest_base() {
         (
             "<channel><link>https://example.org/blog/</link><item><link>/1</link></item></channel>",
             Some("https://example.org/1"),
+        ),
+        (
+            "<rss><channel><link>https://example.org/</link></channel><item><link>1</link></item></rss>",
+            Some("https://example.org/1"),
+        ),
+        (
+            "<channel><item xmlns:a='http://www.w3.org/2005/Atom'><link/><a:link href='1'/></item></channel>",
+            Some("https://feeds.example.org/a/1"),
         ),
         (
             "<channel><item><link>https://example.org/1</link></item></channel>",

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::csv::{self, CsvOptions};
+use super::findings::Findings;
+use super::input::{Input, unpack};
 use super::json;
 use super::recover::{self, Recovery};
-use super::text::{self, Input, Syntax};
-use crate::model::Limits;
+use crate::model::{Limits, decode_text};
 use crate::sources::Error;
 use crate::xml::{self, Document};
 
@@ -39,24 +41,19 @@ pub(crate) struct FormatKeys {
     pub format: Option<Format>,
     pub delimiter: Option<String>,
     pub decimal: Option<String>,
+    pub encoding: Option<String>,
 }
 
 /// How a source's bytes are read.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Decoder {
     pub format: Format,
+    /// Overrides what the publisher says.
+    encoding: Option<&'static Encoding>,
     csv: CsvOptions,
     /// `split` selects the items of an array, so a single line of JSON is one of JSON Lines.
     expects_items: bool,
     pub recovery: Option<Recovery>,
-}
-
-/// What reading a document has shown besides its content.
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub warnings: Vec<String>,
-    /// The names of a CSV file's columns.
-    pub columns: Vec<String>,
 }
 
 impl Decoder {
@@ -84,8 +81,13 @@ impl Decoder {
             Some(mark @ ("." | ",")) => mark.chars().next(),
             Some(_) => return Err(Error::of("decimal", "must be \".\" or \",\"")),
         };
+        let encoding = keys.encoding.as_ref().map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes())
+                .ok_or_else(|| Error::of("encoding", "must be a name such as \"windows-1252\""))
+        });
         Ok(Self {
             format,
+            encoding: encoding.transpose()?,
             csv: CsvOptions {
                 delimiter,
                 decimal,
@@ -98,15 +100,16 @@ impl Decoder {
     }
 
     /// A text that changes when the same bytes would give other XML. Its hash is stored, and it is
-    /// empty for XML.
+    /// empty for XML without `encoding`.
     pub(in crate::sources) fn identity(&self) -> String {
         let CsvOptions {
             delimiter, decimal, ..
         } = self.csv;
-        match self.format {
+        let format = match self.format {
             Format::Xml => String::new(),
             format => serde_json::json!([format, delimiter, decimal]).to_string(),
-        }
+        };
+        format + self.encoding.map_or("", Encoding::name)
     }
 
     /// The input as XML text, which may still be ill-formed.
@@ -116,20 +119,50 @@ impl Decoder {
         limits: &Limits,
         findings: &mut Findings,
     ) -> Result<Cow<'a, str>, Error> {
-        let syntax = Syntax {
-            is_xml: self.format == Format::Xml,
-            is_strict: self.format != Format::Csv && self.recovery.is_none(),
+        let (charset, warnings) = (input.charset(), &mut findings.warnings);
+        let text = match unpack(input.bytes, limits)? {
+            Cow::Borrowed(bytes) => self.decode(bytes, charset, warnings)?,
+            Cow::Owned(bytes) => self.decode(&bytes, charset, warnings)?.into_owned().into(),
         };
-        let text = text::decode(input, syntax, limits, &mut findings.warnings)?;
         Ok(match self.format {
             Format::Xml => text,
-            Format::Json => self.json_to_xml(&text, input.content_type, limits)?.into(),
-            Format::Csv => {
-                let (xml, columns) = csv::to_xml(&text, &self.csv, limits)?;
-                findings.columns.extend(columns);
-                xml.into()
-            }
+            Format::Json => (self.json_to_xml(&text, input.content_type, limits, warnings)?).into(),
+            Format::Csv => csv::to_xml(&text, &self.csv, limits, findings)?.into(),
         })
+    }
+
+    /// As RFC 7303 says, a byte order mark comes first, then the charset of `Content-Type`, then
+    /// XML's declaration, and then UTF-8. Nothing is guessed from the bytes.
+    fn decode<'a>(
+        &self,
+        bytes: &'a [u8],
+        charset: Option<&'static Encoding>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Cow<'a, str>, Error> {
+        let mut report = |flaw: String| match self.recovery {
+            Some(_) => {
+                warnings.push(flaw);
+                Ok(())
+            }
+            None => Err(Error::new(flaw)),
+        };
+        let mut encoding = self.encoding.or(charset);
+        if encoding.is_none() && self.format == Format::Xml {
+            match xml::read::declared_encoding(bytes) {
+                Ok(declared) => encoding = Some(declared),
+                Err(unknown) => report(unknown.to_string())?,
+            }
+        }
+        let decoded = decode_text(bytes, encoding);
+        if let Some(offset) = decoded.malformed_at {
+            let line = decoded.text[..offset].matches('\n').count() + 1;
+            report(format!(
+                "line {line}: the bytes here are not {}; save the file as UTF-8, or set encoding \
+                 to the real one, such as \"windows-1252\"",
+                decoded.encoding.name()
+            ))?;
+        }
+        Ok(decoded.text)
     }
 
     fn json_to_xml(
@@ -137,13 +170,16 @@ impl Decoder {
         text: &str,
         content_type: &str,
         limits: &Limits,
+        warnings: &mut Vec<String>,
     ) -> Result<String, Error> {
+        let mut reader = json::Reader::new(text, limits);
+        reader.is_lenient = self.recovery.is_some();
         // GitHub's webhooks come as a form, unless they are set to JSON.
         if text.starts_with("payload=") {
             let (_, json) = url::form_urlencoded::parse(text.as_bytes())
                 .next()
                 .unwrap_or_default();
-            return json::to_xml(&json, false, limits);
+            return json::Reader::new(&json, limits).convert(false);
         }
         let is_labelled_lines = ["ndjson", "jsonl"]
             .iter()
@@ -151,9 +187,12 @@ impl Decoder {
         let line = text.trim_ascii();
         let is_one_line =
             line.starts_with('{') && !line.contains('\n') && !line.contains("\"item\"");
-        let is_lines =
-            is_labelled_lines || (self.expects_items && (is_one_line || line.is_empty()));
-        json::to_xml(text, is_lines, limits)
+        let is_lines = (is_labelled_lines && !line.starts_with('['))
+            || (self.expects_items && (is_one_line || line.is_empty()));
+        let xml = reader.convert(is_lines)?;
+        let warning = |flaw| format!("the feed was read as well as possible: {flaw}");
+        warnings.extend(reader.first_flaw.map(warning));
+        Ok(xml)
     }
 
     /// Hands the input's document to `visit`.
@@ -172,7 +211,11 @@ impl Decoder {
         let recovered = match &self.recovery {
             // The place would be one in the converted text.
             _ if self.format != Format::Xml => return Err(Error::of("as XML", flaw.cause)),
-            Some(recovery) if !flaw.cause.contains("(limits.") => {
+            // Tags that are never closed, such as `<br>`, look like deep nesting.
+            Some(recovery)
+                if !flaw.cause.contains("(limits.")
+                    || (recovery.accepts_cut && flaw.cause.contains("(limits.xml_depth")) =>
+            {
                 let recovered = recover::recover(&text, recovery, limits, cancelled)?;
                 recovered.filter(|one| recovery.accepts_cut || !one.is_cut_short)
             }
@@ -184,15 +227,6 @@ impl Decoder {
         let Ok(document) = xml::read::parse(&recovered.xml, limits) else {
             return Err(flaw.into());
         };
-        // A feed that ends before its first entry, at every poll, must not look healthy.
-        let entry = self.recovery.as_ref().map(|recovery| recovery.entry);
-        if recovered.is_cut_short
-            && !document
-                .descendants()
-                .any(|node| Some(node.tag_name().name()) == entry)
-        {
-            return Err(flaw.into());
-        }
         findings.warnings.push(match recovered.is_cut_short {
             true => {
                 format!("the feed is cut short, and was read up to its last whole entry: {flaw}")

@@ -5,13 +5,15 @@
 
 mod csv;
 mod decoder;
+mod findings;
+mod input;
 mod json;
 mod recover;
 #[cfg(test)]
 mod tests;
-mod text;
 
-pub(crate) use decoder::{Decoder, Findings, Format, FormatKeys};
+pub(crate) use decoder::{Decoder, Format, FormatKeys};
+pub(crate) use findings::Findings;
+pub(crate) use input::Input;
 pub(super) use json::write_json;
 pub(super) use recover::Recovery;
-pub(crate) use text::Input;

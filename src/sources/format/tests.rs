@@ -27,13 +27,12 @@ fn the_encoding_is_that_of_the_mark_the_charset_or_the_declaration() {
     for (content_type, bytes, text) in [
         ("text/xml; charset=\"windows-1251\"", &declared[..], "й"),
         ("text/xml", declared, "é"),
-        ("text/xml; charset=utf-8", declared, "é"),
         (
             "text/xml; charset=koi8-r",
             b"\xff\xfe<\0a\0>\0\xe9\0<\0/\0a\0>\0",
             "é",
         ),
-        ("text/xml; charset=iso-8859-1", "<a>é</a>".as_bytes(), "é"),
+        ("text/xml; charset=iso-8859-1", "<a>é</a>".as_bytes(), "Ã©"),
         ("", &gzip("<a>é</a>"), "é"),
     ] {
         assert_eq!(
@@ -42,6 +41,16 @@ fn the_encoding_is_that_of_the_mark_the_charset_or_the_declaration() {
             "{content_type}"
         );
     }
+    let mislabelled = |settings| pushed(settings, "text/xml; charset=utf-8", declared);
+    let error = mislabelled("key = '.'").unwrap_err().to_string();
+    assert!(
+        error.starts_with("line 1: the bytes here are not UTF-8"),
+        "{error}"
+    );
+    assert_eq!(
+        keys(&mislabelled("key = '.'\nencoding = 'latin1'").unwrap()),
+        ["é"]
+    );
 }
 
 #[test]
@@ -65,6 +74,8 @@ fn json_is_split_like_xml() {
             [r#"<Event Type="T" Key="1"><item><id>1</id></item></Event>"#]
         );
     }
+    let array = pushed(lines, "application/jsonl", br#"[{"id": 1}, {"id": 2}]"#);
+    assert_eq!(keys(&array.unwrap()), ["1", "2"]);
     let form = pushed(
         "format = 'json'\nkey = 'id'",
         "",
@@ -80,18 +91,17 @@ fn json_is_split_like_xml() {
 async fn a_csv_file_gives_rows_and_its_columns() {
     let env = TestEnv::new();
     env.write("a.csv", b"Name;Preis\r\nSchraube f\xfcr T\xfcren;0,8\r\n");
-    let view = env
-        .view("kind = 'file'\nurl = 'a.csv'\nformat = 'csv'\nkey = 'Name'")
-        .await;
+    let table = "kind = 'file'\nurl = 'a.csv'\nformat = 'csv'\nkey = 'Name'\n";
+    let error = env.failure(table).await;
+    assert!(
+        error.contains("line 2: the bytes here are not UTF-8; save"),
+        "{error}"
+    );
+    let view = env.view(&format!("{table}encoding = 'windows-1252'")).await;
     assert!(
         xml(&view)[0].ends_with("<T><Name>Schraube für Türen</Name><Preis>0.8</Preis></T></Event>")
     );
     assert_eq!(view.columns, ["Name", "Preis"]);
-    assert!(
-        view.warnings[0].contains("was read as windows-125"),
-        "{:?}",
-        view.warnings
-    );
 }
 
 #[tokio::test]

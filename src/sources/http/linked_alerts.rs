@@ -52,7 +52,7 @@ pub(super) fn links(document: &Document, page: &Url) -> Vec<AlertLink> {
     // Nested entries would be read once for each level.
     let entries = entries.filter(|entry| !entry.ancestors().skip(1).any(|one| is_entry(&one)));
     let link = |entry: Node| {
-        let mut url = page.join(&alert_link(entry)?).ok()?;
+        let mut url = alert_link(entry, page)?;
         if page.scheme() == "https" && url.scheme() == "http" {
             url.set_scheme("https").ok()?;
         }

@@ -50,10 +50,10 @@ pub(super) struct Preset {
     pub next: Option<&'static str>,
     pub format: Format,
     pub content: Content,
-    /// The name of the payloads' element, for reading a polled document that is not well-formed.
-    pub entry: Option<&'static str>,
-    /// A predicate that the payloads of `split` must meet.
-    pub filter: Option<&'static str>,
+    /// The names of the entries' element, for reading a polled document that is not well-formed.
+    pub entries: &'static [&'static str],
+    /// Evaluated in place of `split`, whose text is stored and so can't change.
+    pub selection: Option<&'static str>,
     /// An expression that gives a warning about a document, or nothing.
     pub warning: Option<&'static str>,
     pub rename: Option<&'static str>,
@@ -111,8 +111,8 @@ const PLAIN: Preset = Preset {
     next: None,
     format: Format::Xml,
     content: Content::Plain,
-    entry: None,
-    filter: None,
+    entries: &[],
+    selection: None,
     warning: None,
     rename: None,
     until: None,
@@ -138,7 +138,7 @@ const ATOM: Preset = Preset {
     ),
     time: Some("updated | published[not(../updated)]"),
     content: Content::Entries,
-    entry: Some("entry"),
+    entries: &["entry"],
     ..FEED
 };
 
@@ -160,7 +160,8 @@ const RSS: Preset = Preset {
     ),
     time: Some("pubDate | date[not(../pubDate)]"),
     content: Content::Entries,
-    entry: Some("item"),
+    entries: &["item"],
+    selection: Some("(/rss | /RDF)/item | (/rss | /RDF)/channel/item | /rss/channel/items/item"),
     ..FEED
 };
 
@@ -180,10 +181,10 @@ const CAP: Preset = Preset {
     time: Some("sent"),
     fields: &[("Follows", "references")],
     content: Content::CapAlerts,
-    entry: Some("alert"),
-    filter: Some(
-        "not(status[translate(normalize-space(), 'ACTUL', 'actul') != 'actual'] \
-         | msgType[normalize-space() = 'Ack' or normalize-space() = 'Error'])",
+    entries: &["alert", "entry", "item"],
+    selection: Some(
+        "//alert[identifier][not(status[translate(normalize-space(), 'ACTUL', 'actul') != 'actual'] \
+         | msgType[normalize-space() = 'Ack' or normalize-space() = 'Error'])]",
     ),
     until: Some("info/expires"),
     ..FEED
@@ -197,7 +198,7 @@ const GANGLIA: Preset = Preset {
     key: Some("concat(../@NAME, '/', @NAME)"),
     time: Some("@REPORTED"),
     fields: &[("Cluster", "../@NAME")],
-    entry: Some("HOST"),
+    entries: &["HOST"],
     warning: Some(
         "substring(concat('gmetad gives only sums for ', //*[HOSTS][not(.//HOST)]/@NAME, \
          ', and no hosts; poll its own gmetad or gmond, or set scalable off'), \
@@ -215,7 +216,7 @@ const GOCDB_DOWNTIMES: Preset = Preset {
     key: Some("concat(@PRIMARY_KEY, '/', HOSTNAME, '/', SERVICE_TYPE)"),
     time: Some("INSERT_DATE"),
     next: Some("/results[DOWNTIME]/meta/link[@rel = 'next']/@href"),
-    entry: Some("DOWNTIME"),
+    entries: &["DOWNTIME"],
     ..FEED
 };
 
@@ -227,7 +228,7 @@ const OSG_DOWNTIMES: Preset = Preset {
     key: Some("concat(ID, '/', ResourceName)"),
     time: Some("(CreatedTime | UpdateTime)[contains(., ':')][last()]"),
     fields: &[("Period", "substring-before(local-name(..), 'Downtimes')")],
-    entry: Some("Downtime"),
+    entries: &["Downtime"],
     ..FEED
 };
 

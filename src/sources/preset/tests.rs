@@ -43,6 +43,9 @@ fn rss_items_differ_even_with_one_link_and_no_guid() {
         ("test/The mirror has moved.", "none"),
     ];
     check("rss", "rss.xml", &expected);
+    let outside =
+        b"<rss><channel><item><guid>1</guid></item></channel><item><guid>2</guid></item></rss>";
+    assert_eq!(keys(&split("rss", outside).unwrap()), ["test/1", "test/2"]);
     let rdf = br#"<r:RDF xmlns:r="urn:rdf" xmlns="urn:rss"><channel/><item r:about="urn:1"/><item/></r:RDF>"#;
     let view = split("rss", rdf).unwrap();
     assert_eq!((keys(&view), view.refused.len()), (vec!["urn:1"], 1));

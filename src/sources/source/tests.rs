@@ -101,6 +101,7 @@ fn a_bad_setting_is_refused_by_its_key_and_cause() {
         ),
         (PUSH, "fields = { A = '(' }", "fields.A: "),
         (PUSH, "until = 'end'", "until: needs mode"),
+        (PUSH, "encoding = 'ansi'", "encoding: must be a name"),
         (PUSH, "decimal = ','", "decimal: has no meaning unless"),
         (
             PUSH,

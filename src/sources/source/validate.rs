@@ -114,8 +114,9 @@ pub(super) fn split_rules(
         &split,
         key.as_deref().unwrap_or(""),
     )?;
-    decoder.recovery = preset.entry.filter(|_| is_polled).map(|entry| Recovery {
-        entry,
+    let is_recovered = is_polled && (!preset.entries.is_empty() || preset.format == Format::Json);
+    decoder.recovery = is_recovered.then(|| Recovery {
+        entries: preset.entries,
         accepts_cut: is_stream,
         prefixes: preset::preset_prefixes(),
     });
@@ -127,7 +128,7 @@ pub(super) fn split_rules(
     Ok(SplitRules {
         split,
         decoder: decoder.into(),
-        filter: preset.filter.filter(|_| config.split.is_none()).map(str::to_owned),
+        selection: preset.selection.filter(|_| config.split.is_none()).map(str::to_owned),
         warning: preset.warning.filter(|_| config.split.is_none()).map(str::to_owned),
         stream: StreamRules {
             content: preset.content,

@@ -37,8 +37,8 @@ pub(crate) struct SplitRules {
     /// A test that a document without payloads must pass. If it fails, the document is an error
     /// page or of another format.
     pub empty_view: Option<String>,
-    /// A predicate that payloads must meet besides `split`. Changing it takes no new baseline.
-    pub filter: Option<String>,
+    /// Evaluated in place of `split`. Changing it takes no new baseline.
+    pub selection: Option<String>,
     /// Evaluated at the document's root. A result that is not empty is a warning about the view.
     pub warning: Option<String>,
     pub decoder: Arc<Decoder>,
@@ -122,16 +122,13 @@ impl CompiledRules {
             .fields
             .iter()
             .map(|(name, text)| field(name, text, dialect));
-        let split = match &rules.filter {
-            Some(filter) => format!("({})[{filter}]", rules.split),
-            None => rules.split.clone(),
-        };
+        let split = rules.selection.as_ref().unwrap_or(&rules.split);
         let follows = rules
             .fields
             .get("Follows")
             .filter(|_| rules.stream.is_stream);
         Ok(Self {
-            split: Expression::new("split", &split, dialect)?,
+            split: Expression::new("split", split, dialect)?,
             warning: optional("preset", &rules.warning)?,
             stream: CompiledStreamRules {
                 rules: rules.stream.clone(),

@@ -57,6 +57,21 @@ impl Db {
         self.values(&sql, &[&source, &after, &last, &now]).await
     }
 
+    /// The XML of the latest stored event that this one updates or cancels.
+    pub async fn superseded_event(
+        &mut self,
+        event_type: &str,
+        key: &str,
+    ) -> Result<Option<String>> {
+        let sql = "SELECT t.xml FROM sources s CROSS JOIN event_names later
+                   CROSS JOIN event_names earlier CROSS JOIN things t
+                   WHERE s.event_type = $1 AND later.source = s.id AND later.key = $2 AND later.supersedes = 1
+                     AND earlier.event_type = $1 AND earlier.name = later.name AND earlier.supersedes = 0
+                     AND earlier.key <> $2 AND t.source = earlier.source AND t.key = earlier.key
+                   ORDER BY coalesce(earlier.sent, 0) DESC, t.id DESC LIMIT 1";
+        Ok(self.values(sql, &[&event_type, &key]).await?.pop())
+    }
+
     /// The next page of the things that the source's last view listed, in the order of their keys.
     pub async fn listed_entries(&mut self, source: Id, after: &str) -> Result<Vec<StoredEntry>> {
         let sql = "SELECT key, xml FROM things WHERE source = $1 AND key > $2 AND misses = 0

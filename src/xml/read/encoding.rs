@@ -28,7 +28,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     Err(Error::after(&decoded.text[..offset], cause))
 }
 
-fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, Error> {
+/// The encoding that the XML declaration names, and else UTF-8.
+pub(crate) fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, Error> {
     let start = bytes.trim_ascii_start();
     if !start.starts_with(b"<?xml") {
         // The declaration may itself be in UTF-16.

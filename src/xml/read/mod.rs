@@ -16,6 +16,6 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use encoding::decode;
+pub(crate) use encoding::{declared_encoding, decode};
 pub(crate) use error::Error;
 pub(crate) use parser::parse;

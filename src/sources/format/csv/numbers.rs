@@ -8,6 +8,8 @@ use crate::sources::Error;
 const MARKS: [char; 2] = ['.', ','];
 /// What else may stand between groups of three digits.
 const GROUP_SEPARATORS: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
+/// What a cell's format puts beside its number.
+const SYMBOLS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 
 /// Each column's decimal mark. `None` for a column whose cells stay as they are.
 pub(super) struct DecimalMarks(Vec<Option<char>>);
@@ -54,7 +56,7 @@ impl DecimalMarks {
         let mut columns = vec![Evidence::default(); table.header.len()];
         table.for_each_row(|line, cells| {
             for (column, cell) in columns.iter_mut().zip(cells) {
-                column.add(line, cell.trim());
+                column.add(line, &without_symbol(cell.trim()));
             }
             Ok(())
         })?;
@@ -79,10 +81,21 @@ impl DecimalMarks {
     /// The cell as a plain number if it is one, and else as it is.
     pub fn normalize<'a>(&self, column: usize, cell: &'a str) -> Cow<'a, str> {
         let mark = self.0.get(column).copied().flatten();
-        let mark = mark.filter(|_| cell.contains(is_punctuation));
+        let bare = without_symbol(cell);
+        let mark = mark.filter(|_| bare != cell || cell.contains(is_punctuation));
         // A hand-typed cell may have the other mark. If that is its only reading, it is taken.
-        let number = mark.and_then(|mark| number(cell, mark).or_else(|| number(cell, other(mark))));
+        let number =
+            mark.and_then(|mark| number(&bare, mark).or_else(|| number(&bare, other(mark))));
         number.map_or(cell.into(), Cow::Owned)
+    }
+}
+
+/// Takes the currency or percent sign off a cell such as `-$5` or `0,8 €`.
+fn without_symbol(cell: &str) -> Cow<'_, str> {
+    match cell.split_once(SYMBOLS) {
+        Some((sign @ ("" | "-" | "−"), number)) => [sign, number.trim_start()].concat().into(),
+        Some((number, "")) => number.trim_end().into(),
+        _ => cell.into(),
     }
 }
 

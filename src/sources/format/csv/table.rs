@@ -113,7 +113,8 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
         .flexible(true);
     // Reading can't fail: the text is valid, the delimiter is ASCII, and rows may differ in length.
     let records = builder.from_reader(input).into_records().flatten();
-    records.filter(|row| width(row) > 0)
+    // A table that was copied from a chat has a Markdown fence around it.
+    records.filter(|row| width(row) > 1 || (width(row) == 1 && !row[0].starts_with("```")))
 }
 
 fn sample(text: &str, delimiter: u8) -> Vec<StringRecord> {
@@ -141,6 +142,8 @@ fn most_frequent(numbers: impl Iterator<Item = usize>) -> usize {
 
 /// The delimiter that gives the most rows one length. Only rows above the first of those, which
 /// may be titles, differ at no cost.
+///
+/// The sniffing crates return only their best guess, so a tie would be misread instead of reported.
 fn infer_delimiter(text: &str) -> Result<u8, Error> {
     let score = |delimiter: u8| {
         let rows = sample(text, delimiter);

@@ -7,7 +7,8 @@ fn read_with(text: &str, adjust: impl FnOnce(&mut CsvOptions)) -> Result<String,
         ..CsvOptions::default()
     };
     adjust(&mut options);
-    let (xml, _) = to_xml(text, &options, &Limits::default()).map_err(|error| error.to_string())?;
+    let xml = to_xml(text, &options, &Limits::default(), &mut Findings::default())
+        .map_err(|error| error.to_string())?;
     Ok(xml["<Rows>".len()..xml.len() - "</Rows>".len()].to_owned())
 }
 
@@ -23,6 +24,8 @@ fn every_way_to_save_a_table_gives_the_same_rows() {
         "Name,Price\r\"bolt, M4\",\"1,234.5\"\rnut",
         "Name;Price\r\nbolt, M4;1.234,5\r\n;\r\n\r\nnut;\r\n",
         "Name\tPrice\nbolt, M4\t1\u{A0}234,5\nnut\t\n",
+        "Name;Price\nbolt, M4;1.234,5 €\nnut;\nTotal;1.234,5 €\n",
+        "```csv\nName,Price\n\"bolt, M4\",\"$1,234.5\"\nnut,\n```\n",
         "sep=;\nName;Price\nbolt, M4;1234,5\nnut;\n",
         "Stock, January\n\n Name ; Price \n bolt, M4 ; 1234,5 \nName;Price\nnut;\n",
         "Stock list,,\n,,\nName,Price,\n\"bolt, M4\",1234.5,\nnut,,\n",
@@ -54,6 +57,29 @@ fn only_numbers_are_rewritten() {
          <R><A>-1.5E-3</A><B>007</B><C>1,2,3</C><D>1.10</D><E>7</E></R>"
     );
     assert_eq!(read("A,B\nx,1.234").unwrap(), "<R><A>x</A><B>1.234</B></R>");
+}
+
+#[test]
+fn a_row_named_total_stays_unless_it_has_a_sum() {
+    let rows = read("Name,Share\nEni,20%\nShell,30%\nTotal,25%").unwrap();
+    assert!(
+        rows.ends_with("<R><Name>Total</Name><Share>25</Share></R>"),
+        "{rows}"
+    );
+}
+
+#[test]
+fn a_date_whose_day_could_be_its_month_is_a_warning() {
+    let (text, mut findings) = (
+        "Due,Size\n31/01/2026,1/2\n05/01/2026,3-4",
+        Findings::default(),
+    );
+    let options = CsvOptions {
+        row: "R".to_owned(),
+        ..CsvOptions::default()
+    };
+    to_xml(text, &options, &Limits::default(), &mut findings).unwrap();
+    assert!(findings.warnings[0].starts_with("line 3: in 05/01/2026 the day"));
 }
 
 #[test]
@@ -94,7 +120,8 @@ fn long_headings_cannot_outgrow_the_size_limit() {
         ..CsvOptions::default()
     };
     let text = "h".repeat(100) + &"\n1".repeat(100);
-    assert!(to_xml(&text, &options, &limits).unwrap_err().is_too_large());
+    let error = to_xml(&text, &options, &limits, &mut Findings::default()).unwrap_err();
+    assert!(error.is_too_large());
 }
 
 #[test]

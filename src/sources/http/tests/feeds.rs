@@ -26,20 +26,19 @@ async fn every_tenth_poll_and_a_requested_one_are_unconditional() {
 }
 
 #[tokio::test]
-async fn a_last_modified_in_the_future_is_ignored() {
-    let server = answering(
-        200,
-        &["Last-Modified: Fri, 01 Jan 2900 00:00:00 GMT"],
-        HOSTS,
-    )
-    .await;
-    let (source, checkpoint) = (
-        TestEnv::new().source(&server.table("/")),
-        &mut Checkpoint::default(),
-    );
-    poll(&source, checkpoint).await;
-    poll(&source, checkpoint).await;
-    assert_eq!(server.requests()[1].header("if-modified-since"), None);
+async fn a_last_modified_that_is_not_in_the_past_is_ignored() {
+    for modified in [NOON, "Fri, 01 Jan 2900 00:00:00 GMT"] {
+        let headers: [&str; 2] = [
+            &format!("Date: {NOON}"),
+            &format!("Last-Modified: {modified}"),
+        ];
+        let server = answering(200, &headers, HOSTS).await;
+        let source = TestEnv::new().source(&server.table("/"));
+        let checkpoint = &mut Checkpoint::default();
+        poll(&source, checkpoint).await;
+        poll(&source, checkpoint).await;
+        assert_eq!(server.requests()[1].header("if-modified-since"), None);
+    }
 }
 
 #[tokio::test]

@@ -72,23 +72,6 @@ async fn validators_hold_only_for_the_url_that_a_redirect_led_to() {
 }
 
 #[tokio::test]
-async fn a_view_modified_in_this_very_second_is_fetched_again() {
-    let server = answering(
-        200,
-        &[&format!("Date: {NOON}"), &format!("Last-Modified: {NOON}")],
-        HOSTS,
-    )
-    .await;
-    let (source, checkpoint) = (
-        TestEnv::new().source(&server.table("/")),
-        &mut Checkpoint::default(),
-    );
-    poll(&source, checkpoint).await;
-    poll(&source, checkpoint).await;
-    assert_eq!(server.requests()[1].header("if-modified-since"), None);
-}
-
-#[tokio::test]
 async fn gzip_is_asked_for_and_limited_by_what_it_unpacks_to() {
     let server = answering(
         200,

@@ -4,6 +4,9 @@
 //! again as well-formed XML. It starts afresh at the first entry and after each one, because a quote,
 //! comment or CDATA section that is never closed would otherwise swallow all the entries that follow.
 
+#[cfg(test)]
+mod tests;
+
 use std::cell::RefCell;
 
 use tokio_util::sync::CancellationToken;
@@ -13,7 +16,7 @@ use xml5ever::tokenizer::{ProcessResult, Tag, TagKind, Token, TokenSink, XmlToke
 
 use crate::model::{Limits, Namespaces};
 use crate::sources::Error;
-use crate::sources::format::text::check_size;
+use crate::sources::format::input::check_size;
 use crate::xml::write;
 
 /// Noncharacters that carry a literal `&` and `<` past the tokenizer. It would follow HTML, and read
@@ -28,8 +31,8 @@ const WARNING_TAGS: &str = "a b br div font hr i p pre small span strong table t
 /// How a feed that is not well-formed is read.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Recovery {
-    /// The name of the entries' element.
-    pub entry: &'static str,
+    /// The local names that the entries' element may have. The first one in the text counts.
+    pub entries: &'static [&'static str],
     /// A stream loses nothing by a view that is cut short. In state mode its things would be gone.
     pub accepts_cut: bool,
     /// What a prefix means if the feed does not declare it.
@@ -42,15 +45,17 @@ pub(super) struct Recovered {
     pub is_cut_short: bool,
 }
 
-/// `None` if the text has no element.
+/// `None` if the text has no element, or ends within its first entry. A feed that does so at every
+/// poll must not look healthy.
 pub(super) fn recover(
     text: &str,
     Recovery {
-        entry, prefixes, ..
+        entries, prefixes, ..
     }: &Recovery,
     limits: &Limits,
     cancelled: &CancellationToken,
 ) -> Result<Option<Recovered>, Error> {
+    let (start, entry) = first_entry(text, entries).unwrap_or_default();
     let writer = RefCell::new(Writer {
         entry,
         // The envelope takes one level, and an element that is too deep is written empty.
@@ -58,9 +63,13 @@ pub(super) fn recover(
         known_prefixes: prefixes,
         out: String::new(),
         open: Vec::new(),
+        has_ended: false,
+        entry_count: 0,
     });
     let mut rest = text;
-    let mut head = end_of_head(text, entry);
+    let is_commented_out =
+        text[..start].rfind("<!--") > text[..start].rfind("-->") && text[start..].contains("-->");
+    let mut head = Some(start).filter(|_| !is_commented_out);
     while !rest.is_empty() {
         let end = head.take().or_else(|| end_of_entry(rest, entry));
         let part;
@@ -88,27 +97,32 @@ pub(super) fn recover(
     Ok(writer.into_inner().finish())
 }
 
-/// The offset of the first entry, unless that is commented out.
-fn end_of_head(text: &str, entry: &str) -> Option<usize> {
-    let end = text.find(format!("<{entry}>").as_str())?;
-    let head = &text[..end];
-    let is_in_comment = head.rfind("<!--") > head.rfind("-->");
-    // An earlier entry may have attributes.
-    let is_first = !head.contains(format!("<{entry}").as_str());
-    (is_first && !is_in_comment).then_some(end)
+/// The offset of the first entry, and its name with any prefix.
+fn first_entry<'a>(text: &'a str, entries: &[&str]) -> Option<(usize, &'a str)> {
+    text.match_indices('<').find_map(|(at, _)| {
+        let name = text[at + 1..]
+            .split(['<', '>', '/', ' ', '\t', '\r', '\n'])
+            .next()?;
+        entries.contains(&local(name)).then_some((at, name))
+    })
+}
+
+fn local(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(_, local)| local)
 }
 
 /// The offset after the first end tag of an entry that another entry, an end tag or a comment follows.
 fn end_of_entry(text: &str, entry: &str) -> Option<usize> {
-    let end_tag = format!("</{entry}>");
-    let mut ends = text
-        .match_indices(&end_tag)
-        .map(|(at, _)| at + end_tag.len());
-    ends.find(|end| {
-        let next = text[*end..].trim_ascii_start().strip_prefix('<');
-        next.is_some_and(|next| {
-            next.starts_with('/') || next.starts_with("!--") || next.starts_with(entry)
-        })
+    let end_tag = format!("</{entry}");
+    text.match_indices(&end_tag).find_map(|(at, _)| {
+        let rest = text[at + end_tag.len()..]
+            .trim_ascii_start()
+            .strip_prefix('>')?;
+        let next = rest.trim_ascii_start().strip_prefix('<')?;
+        let is_boundary = ["/", "!--", entry]
+            .iter()
+            .any(|start| next.starts_with(start));
+        is_boundary.then_some(text.len() - rest.len())
     })
 }
 
@@ -171,6 +185,9 @@ struct Writer<'a> {
     known_prefixes: &'a Namespaces,
     out: String,
     open: Vec<OpenElement>,
+    /// The root's end tag was read. The root stays open, for entries that a script has appended.
+    has_ended: bool,
+    entry_count: usize,
 }
 
 fn written(name: &QualName) -> String {
@@ -185,6 +202,10 @@ fn is_valid(name: &QualName) -> bool {
 }
 
 impl Writer<'_> {
+    fn is_inside(&self) -> bool {
+        self.open.len() > usize::from(self.has_ended)
+    }
+
     fn start(&mut self, tag: &Tag) {
         let name = written(&tag.name);
         let is_warning = || {
@@ -192,13 +213,18 @@ impl Writer<'_> {
                 .split(' ')
                 .any(|one| one.eq_ignore_ascii_case(&name))
         };
-        if self.open.is_empty() && (!self.out.is_empty() || is_warning()) {
+        let is_wanted = match self.out.is_empty() {
+            true => !is_warning(),
+            false => self.is_inside() || (name == self.entry && !self.open.is_empty()),
+        };
+        if !is_wanted {
             return;
         }
         if !is_valid(&tag.name) {
             // Such as the address in `Ann <ann@example.org>`.
             return self.text(&format!("<{name}>"));
         }
+        self.entry_count += usize::from(name == self.entry);
         if name == self.entry && self.open.len() > 1 {
             self.close_entry();
             self.close_head();
@@ -269,7 +295,9 @@ impl Writer<'_> {
             .open
             .iter()
             .rposition(|open| open.name.eq_ignore_ascii_case(name));
-        self.close_from(position.unwrap_or(self.open.len()));
+        let ends_root = position == Some(0) && name != self.entry;
+        self.has_ended |= ends_root;
+        self.close_from(position.map_or(self.open.len(), |at| at + usize::from(ends_root)));
     }
 
     fn close_entry(&mut self) {
@@ -279,10 +307,10 @@ impl Writer<'_> {
 
     /// Closes what a feed's head has left open. The presets would not find an entry within that.
     fn close_head(&mut self) {
-        let name = |depth: usize| self.open.get(depth).map(|open| open.name.as_str());
-        let depth = match (name(0), name(1), self.entry) {
+        let name = |depth: usize| self.open.get(depth).map(|open| local(&open.name));
+        let depth = match (name(0), name(1), local(self.entry)) {
             (Some("rss"), Some("channel"), "item") => 2,
-            (Some("feed"), _, "entry") => 1,
+            (Some("feed"), _, "entry") | (Some("rss" | "RDF"), _, "item") => 1,
             _ => return,
         };
         self.close_from(depth);
@@ -295,141 +323,30 @@ impl Writer<'_> {
     }
 
     fn text(&mut self, text: &str) {
-        if !self.open.is_empty() {
+        if self.is_inside() {
             write::text(&mut self.out, &unescape_literals(text));
         }
     }
 
     fn comment(&mut self, text: &str) {
-        if !self.open.is_empty() && !text.contains("--") && !text.ends_with('-') {
+        if self.is_inside() && !text.contains("--") && !text.ends_with('-') {
             let text = write::permitted(&unescape_literals(text));
             self.out.extend(["<!--", &text, "-->"]);
         }
     }
 
     fn finish(mut self) -> Option<Recovered> {
-        let is_cut_short = !self.open.is_empty();
-        let is_entry = |open: &OpenElement| open.name.rsplit(':').next() == Some(self.entry);
-        if let Some(position) = self.open.iter().position(is_entry) {
+        let is_cut_short = self.is_inside();
+        if let Some(position) = self.open.iter().position(|open| open.name == self.entry) {
             self.out.truncate(self.open[position].start);
             self.open.truncate(position);
+            self.entry_count -= 1;
         }
         self.close_from(0);
-        (!self.out.is_empty()).then_some(Recovered {
+        let is_empty = self.out.is_empty() || (is_cut_short && self.entry_count == 0);
+        (!is_empty).then_some(Recovered {
             xml: self.out,
             is_cut_short,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::xml;
-
-    fn recovered(text: &str) -> Option<Recovered> {
-        let recovery = Recovery {
-            entry: "item",
-            ..Recovery::default()
-        };
-        recover(
-            text,
-            &recovery,
-            &Limits::default(),
-            &CancellationToken::new(),
-        )
-        .unwrap()
-    }
-
-    #[test]
-    fn a_flaw_stays_within_its_entry() {
-        let deep = format!("<d>{}</d>", "<br>".repeat(300));
-        for (flawed, mended) in [
-            (
-                "Caf&eacute; &nosuch; Q&A",
-                Some("Café &amp;nosuch; Q&amp;A"),
-            ),
-            ("?a=1&region=eu&amp;b", Some("?a=1&amp;region=eu&amp;b")),
-            (
-                "<t>a < b <5ms \x0b</t>",
-                Some("<t>a &lt; b &lt;5ms \u{fffd}</t>"),
-            ),
-            ("<d>a<br>b</p></D>", Some("<d>a<br>b</br></d>")),
-            ("Ann <ann@example.org>", Some("Ann &lt;ann@example.org&gt;")),
-            ("<![CDATA[a & <b>]]>", Some("a &amp; &lt;b&gt;")),
-            (
-                "<m:t u=1 u='2' />",
-                Some(r#"<m:t xmlns:m="urn:undeclared:m" u="1"/>"#),
-            ),
-            ("<t>a</t><!-- open", Some("<t>a</t>")),
-            ("<t>a</t><e url='open/>", Some("<t>a</t>")),
-            ("<d><![CDATA[open</d>", None),
-            (&deep, None),
-        ] {
-            let text = format!("<rss><item>{flawed}</item>\n<item>next</item></rss>");
-            let Recovered { xml, is_cut_short } = recovered(&text).unwrap();
-            assert!(
-                !is_cut_short && xml.ends_with("</item>\n<item>next</item></rss>"),
-                "{xml}"
-            );
-            assert!(xml::read::parse(&xml, &Limits::default()).is_ok(), "{xml}");
-            if let Some(mended) = mended {
-                assert!(
-                    xml.starts_with(&format!("<rss><item>{mended}</item>")),
-                    "{xml}"
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn a_flaw_in_the_head_or_before_a_comment_costs_no_other_entry() {
-        for (flawed, mended) in [
-            ("<link href='x'>", r#"<link href="x"></link>"#),
-            (
-                "<title><![CDATA[a</title>",
-                "<title>a&lt;/title&gt;</title>",
-            ),
-            (
-                "<item><e url='open/></item><!-- a -->",
-                "<item></item><!-- a -->",
-            ),
-        ] {
-            let feed = |head: &str| format!("<rss><channel>{head}<item>1</item></channel></rss>");
-            assert_eq!(recovered(&feed(flawed)).unwrap().xml, feed(mended));
-        }
-    }
-
-    #[test]
-    fn what_surrounds_the_feed_and_an_unfinished_entry_are_left_out() {
-        let noisy =
-            "<br />\n<b>Warning</b>: x<?xml version='1.0'?><rss><item>1</item></rss><p>0.2 s";
-        let whole = recovered(noisy).unwrap();
-        assert_eq!(
-            (&*whole.xml, whole.is_cut_short),
-            ("<rss><item>1</item></rss>", false)
-        );
-        let cut = recovered("<rss><item>1</item><item><title>Hal").unwrap();
-        assert_eq!((cut.xml, cut.is_cut_short), (whole.xml, true));
-        let unclosed = recovered("<rss><item>1<item>2</rss>").unwrap();
-        assert_eq!(unclosed.xml, "<rss><item>1</item><item>2</item></rss>");
-        assert!(recovered("Try later").is_none());
-    }
-
-    #[test]
-    fn any_text_is_recovered_as_well_formed_xml() {
-        let parts: Vec<&str> = "<item>|</item>|<a|<p:b|</a>|>|/>| x=| xmlns:p=| q:y=|'|\"|&|amp;|#0;|<!--|-->|-|<![CDATA[|]]>|<?|é|\0|:"
-            .split('|')
-            .collect();
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..3000 {
-            let picked = (0..rng.usize(..25)).map(|_| parts[rng.usize(..parts.len())]);
-            let text = format!("<rss>{}", String::from_iter(picked));
-            let xml = recovered(&text).unwrap().xml;
-            assert!(
-                xml::read::parse(&xml, &Limits::default()).is_ok(),
-                "{text:?}: {xml:?}"
-            );
-        }
     }
 }
