@@ -30,6 +30,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::model::plain_error;
+
 /// Watches SQL views and XML feeds, and tells each person about what they subscribed to.
 #[derive(Parser)]
 #[command(version)]
@@ -109,7 +111,7 @@ pub fn run() -> ExitCode {
         Command::Tool(tool) => tool.run(),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("pathbell: {error:#}");
+        eprintln!("pathbell: {}", plain_error(&format!("{error:#}")));
         ExitCode::from(2)
     })
 }

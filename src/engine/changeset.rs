@@ -168,7 +168,7 @@ impl<'a> Changeset<'a> {
         if let Some((subscription, _)) = counts.max_by_key(|(id, count)| (**count, **id)) {
             let pause = Pause {
                 version: Id::LAST,
-                reason: format!("it took you past {quota} open incidents (quotas.open_incidents)"),
+                reason: format!("it took you past {quota} open incidents"),
             };
             self.pauses.insert(*subscription, pause);
         }

@@ -14,6 +14,8 @@ mod id;
 mod kinds;
 mod limits;
 #[cfg(feature = "service")]
+mod plain_errors;
+#[cfg(feature = "service")]
 pub(crate) mod search;
 mod text;
 mod time;
@@ -33,6 +35,8 @@ pub(crate) use id::{Id, IdPrefix};
 #[cfg(feature = "service")]
 pub(crate) use kinds::{Mode, NoticeKind, Severity};
 pub(crate) use limits::{Limits, Size};
+#[cfg(feature = "service")]
+pub(crate) use plain_errors::plain_error;
 pub(crate) use text::{deserialize_text, serde_as_string};
 pub(crate) use time::{Span, Time};
 

@@ -13,7 +13,10 @@ use super::{Declared, PropertyMapping, QoiSettings, QualityError, ValueRange};
 /// A source's `sampling_rate` key: the range in which expectations may move the rate, in views a
 /// minute.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a range with the keys `max` and, if you like, `min` and `cost`"
+)]
 pub(crate) struct RateRange {
     #[serde(default)]
     pub min: f64,

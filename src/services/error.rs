@@ -41,7 +41,7 @@ impl ServiceError {
     }
 
     pub fn bad_cursor() -> Self {
-        Self::invalid("after: not a cursor of this service")
+        Self::invalid("after: not the `next` of an earlier page")
     }
 }
 

@@ -123,9 +123,8 @@ pub(super) fn prepare(services: &Services, user: &User, new: NewMute) -> Result<
     let now = Time::now();
     let starts_at = new.starts_at.unwrap_or(now);
     let ends_at = new.ends_at.or(new.every.map(|_| Mute::NO_END));
-    let ends_at = ends_at.ok_or_else(|| {
-        ServiceError::invalid("ends_at: only a weekly mute, with `every`, needs no end")
-    })?;
+    let ends_at = ends_at
+        .ok_or_else(|| ServiceError::invalid("ends_at: give one; only a weekly mute needs none"))?;
     let subscriptions = Vec::from_iter(BTreeSet::from_iter(new.subscriptions));
     if subscriptions.len() > MAX_SUBSCRIPTIONS {
         return Err(ServiceError::Invalid(format!(

@@ -86,19 +86,19 @@ fn check_growth(
             used.subscriptions,
             growth.subscriptions,
             quotas.subscriptions,
-            "subscriptions (quotas.subscriptions)",
+            "subscriptions",
         ),
         (
             used.unindexed,
             growth.unindexed,
             quotas.unindexed_subscriptions,
-            "subscriptions that no index serves (quotas.unindexed_subscriptions)",
+            "subscriptions that are slow to match",
         ),
         (
             used.terms,
             growth.terms,
             quotas.expression_terms,
-            "terms in the expressions of your subscriptions (quotas.expression_terms)",
+            "paths and function calls in the conditions of your subscriptions",
         ),
     ] {
         if growth > 0 && used > quota.into() {
@@ -117,13 +117,13 @@ pub(super) async fn check_new_channel(
 ) -> Result<()> {
     let quota = services.settings.quotas.channels;
     match access::has_quotas(user) && db.channel_usage(owner).await? >= quota.into() {
-        true => Err(refusal(quota, "channels (quotas.channels)")),
+        true => Err(refusal(quota, "channels")),
         false => Ok(()),
     }
 }
 
 fn refusal(quota: u32, what: &str) -> ServiceError {
     ServiceError::Forbidden(format!(
-        "you may have at most {quota} {what}; a team counts towards the quotas of the user who made it"
+        "you may have at most {quota} {what}; a team counts for the user who made it, and an admin can raise the limit"
     ))
 }

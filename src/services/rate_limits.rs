@@ -93,11 +93,9 @@ impl Counter {
             minutes @ ..=120 => format!("{minutes} minutes"),
             minutes => format!("{} hours", minutes.div_ceil(60)),
         };
+        tracing::debug!("an attempt is refused, by rates.{}", self.setting);
         Err(ServiceError::RateLimited(
-            format!(
-                "that was tried too often (rates.{}); try again in {wait}",
-                self.setting
-            ),
+            format!("that was tried too often; try again in {wait}"),
             until - now,
         ))
     }

@@ -279,7 +279,7 @@ pub(super) fn check(
         .map(|(prefix, uri)| prefix.len() + uri.len())
         .sum();
     if namespaces_size > services.language.limits.expression_size.0 {
-        return invalid("namespaces: larger than limits.expression_size");
+        return invalid("namespaces: together they are longer than an expression may be");
     }
     record.owner = access::choose_owner(user, &allowed.owners, settings.team)?;
     let is_of_team = settings.team.is_some();

@@ -1,6 +1,6 @@
 use std::fmt::Display;
 
-use crate::model::{Limits, Span};
+use crate::model::{Limits, Span, plain_error};
 use crate::xml;
 
 /// Why a source can't be built or read. The message is one line, without credentials.
@@ -26,7 +26,7 @@ impl Error {
 
     pub(super) fn new(message: impl Display) -> Self {
         Self {
-            message: one_line(&message.to_string()),
+            message: one_line(&plain_error(&message.to_string())),
             too_large: false,
             denied: false,
             retry_after: None,

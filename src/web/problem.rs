@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::model::Span;
+use crate::model::{Span, plain_error};
 use crate::services::ServiceError;
 
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
         Self {
             status,
-            detail: detail.to_string(),
+            detail: plain_error(&detail.to_string()),
             retry_after: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(Span::seconds(1)),
         }
     }

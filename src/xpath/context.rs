@@ -21,7 +21,7 @@ pub(crate) struct Environment {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the expression takes more steps than allowed (limits.steps)")]
+#[error("the expression takes more steps than allowed")]
 pub(crate) struct OverBudget;
 
 /// XPath's context: a node, its position, and the size of the set that a predicate is filtering.

@@ -235,10 +235,10 @@ fn errors_give_the_position_and_a_hint() {
         (r"matches(., '(\w{99}){99}')", 1, "too large"),
         ("@at > '2026-01-05'", 7, "put seconds() around"),
         ("'high' <= @level", 1, "never true"),
-        (&"(".repeat(5000), 65, "limits.expression_depth"),
-        (&"-".repeat(5000), 65, "limits.expression_depth"),
-        (&"1=".repeat(5000), 131, "limits.expression_depth"),
-        (&"a".repeat(20_000), 16_385, "limits.expression_size"),
+        (&"(".repeat(5000), 65, "nests more than"),
+        (&"-".repeat(5000), 65, "nests more than"),
+        (&"1=".repeat(5000), 131, "nests more than"),
+        (&"a".repeat(20_000), 16_385, "longer than"),
     ] {
         let error = parse(text, false).unwrap_err();
         assert!(

@@ -21,6 +21,13 @@ pub const PASSWORD: &str = "a long way from the bell";
 const WIDE: (u32, u32) = (1280, 800);
 pub const PHONE: (u32, u32) = (390, 760);
 
+const AXE: &str = "tests/support/axe/node_modules/axe-core/axe.min.js";
+/// The only frames hold mails, in a sandbox in which no script runs.
+const RUN_AXE: &str = "
+    const options = {iframes: false, preload: false, resultTypes: ['violations']};
+    return axe.run(options).then(({violations}) => violations.map(({id, nodes: [node]}) =>
+        `${id} at ${node.html.slice(0, 200)}: ${node.failureSummary}`))";
+
 /// Adds a user, and returns the link that sets the password and signs in.
 fn invite(service: &Service, email: &str, admin: bool) -> String {
     let role: &[&str] = if admin { &["--admin"] } else { &[] };
@@ -137,6 +144,7 @@ impl Drop for Driver {
 }
 
 /// A headless Chromium. Tests that start one are `#[ignore = "needs chromium and chromedriver"]`.
+/// Checking a page also needs `npm ci` in tests/support/axe.
 ///
 /// A target is a CSS selector, or an XPath if it starts with a slash. Each action waits for its
 /// target.
@@ -282,43 +290,78 @@ impl Browser {
         .await;
     }
 
-    /// Asserts that the page fits a phone and causes no Content-Security-Policy violation. If
-    /// `PATHBELL_SCREENSHOTS` names a folder, saves the page there: wide and narrow, light and
-    /// dark.
+    pub async fn wait_for_value(&self, target: &str, value: &str) {
+        until(&format!("{target} holds {value:?}"), async || {
+            let control = self.client.find(Locator::Css(target)).await.ok()?;
+            (control.prop("value").await.ok()?? == value).then_some(())
+        })
+        .await;
+    }
+
+    /// Waits until the page has loaded, with the parts that htmx fetches.
+    pub async fn wait_until_idle(&self) {
+        let script =
+            "return document.readyState === 'complete' && !document.querySelector('.htmx-request')";
+        until("the page is idle", async || {
+            let is_idle = self.client.execute(script, Vec::new()).await.ok()?;
+            (is_idle == true).then_some(())
+        })
+        .await;
+    }
+
+    /// Runs a script that returns a list of strings.
+    pub async fn strings(&self, script: &str) -> Vec<String> {
+        serde_json::from_value(self.client.execute(script, Vec::new()).await.unwrap()).unwrap()
+    }
+
+    /// Asserts that the page has no [`problems`](Self::problems).
     pub async fn screenshot(&self, name: &str) {
-        let folder = std::env::var_os("PATHBELL_SCREENSHOTS").map(PathBuf::from);
-        for (shape, size) in [("narrow", PHONE), ("wide", WIDE)] {
+        let problems = self.problems(name).await;
+        assert!(problems.is_empty(), "{}", problems.join("\n"));
+    }
+
+    /// What axe-core finds, on a phone in the dark scheme and wide in the light one; sideways
+    /// scrolling; and violations of the Content-Security-Policy. If `PATHBELL_SCREENSHOTS` names a
+    /// folder, saves the page there: wide and narrow, light and dark.
+    pub async fn problems(&self, name: &str) -> Vec<String> {
+        let axe = std::fs::read_to_string(AXE).expect("run `npm ci` in tests/support/axe");
+        self.client.execute(&axe, Vec::new()).await.unwrap();
+        let mut problems = Vec::new();
+        for (shape, size, scheme) in [("narrow", PHONE, "dark"), ("wide", WIDE, "light")] {
             self.resize(size).await;
             let page = "const page = document.documentElement; return [page.scrollWidth, page.scrollHeight]";
             let page = self.client.execute(page, Vec::new()).await.unwrap();
             let (width, height): (u32, u32) = serde_json::from_value(page).unwrap();
-            if let Some(folder) = &folder {
-                std::fs::create_dir_all(folder).unwrap();
+            if let Some(folder) = std::env::var_os("PATHBELL_SCREENSHOTS").map(PathBuf::from) {
+                std::fs::create_dir_all(&folder).unwrap();
                 self.resize((size.0, height.min(4000))).await;
                 for scheme in ["dark", "light"] {
-                    let features = json!([
-                        {"name": "prefers-color-scheme", "value": scheme},
-                        {"name": "prefers-reduced-motion", "value": "reduce"},
-                    ]);
-                    self.devtools("Emulation.setEmulatedMedia", json!({"features": features}))
-                        .await;
+                    self.use_scheme(scheme).await;
                     let image = self.client.screenshot().await.unwrap();
                     std::fs::write(folder.join(format!("{name}-{shape}-{scheme}.png")), image)
                         .unwrap();
                 }
                 self.resize(size).await;
             }
-            assert!(
-                width <= size.0,
-                "{name} is {width} wide in a window of {}",
-                size.0
-            );
+            self.use_scheme(scheme).await;
+            let mut found = self.strings(RUN_AXE).await;
+            found.extend((width > size.0).then(|| format!("it is {width} pixels wide")));
+            problems.extend(found.iter().map(|one| format!("{name}, {shape}: {one}")));
         }
-        let log = self
-            .command("se/log", json!({"type": "browser"}))
-            .await
-            .to_string();
-        assert!(!log.contains("Content Security Policy"), "{name}: {log}");
+        let log = self.command("se/log", json!({"type": "browser"})).await;
+        if log.to_string().contains("Content Security Policy") {
+            problems.push(format!("{name}: {log}"));
+        }
+        problems
+    }
+
+    async fn use_scheme(&self, scheme: &str) {
+        let features = json!([
+            {"name": "prefers-color-scheme", "value": scheme},
+            {"name": "prefers-reduced-motion", "value": "reduce"},
+        ]);
+        self.devtools("Emulation.setEmulatedMedia", json!({"features": features}))
+            .await;
     }
 
     pub async fn resize(&self, (width, height): (u32, u32)) {

@@ -4,6 +4,8 @@ mod access;
 mod accounts;
 mod activity;
 mod browser;
+mod every_page;
+mod forms;
 mod messages;
 mod options;
 mod proxy;

@@ -44,12 +44,12 @@ async fn exceeding_a_limit_gives_an_error_that_names_it() {
         (
             "/subscriptions",
             subscription(format!("/a[. = '{}']", "x".repeat(17_000))),
-            "limits.expression_size",
+            "the expression is longer than",
         ),
         (
             "/subscriptions",
             subscription(format!("{}1{}", "(".repeat(5000), ")".repeat(5000))),
-            "limits.expression_depth",
+            "the expression nests more than",
         ),
         (
             "/subscriptions",
@@ -103,8 +103,8 @@ async fn quotas_apply_to_users_but_not_admins() {
     service.call("POST", "/subscriptions", some("/a", 4)).await;
     service.token = service.add_user("user@example.org", false);
     for (body, names) in [
-        (some("/a", 4), "quotas.subscriptions"),
-        (some("not(//a)", 2), "quotas.unindexed_subscriptions"),
+        (some("/a", 4), " subscriptions; a team"),
+        (some("not(//a)", 2), "slow to match"),
     ] {
         let answer = service.attempt("POST", "/subscriptions", body).await;
         assert!(
@@ -183,9 +183,9 @@ async fn teams_do_not_multiply_quotas_and_a_lowered_quota_refuses_only_growth() 
         (
             "/subscriptions",
             &six_terms as &dyn Fn(&Value) -> Value,
-            "quotas.expression_terms",
+            "paths and function calls",
         ),
-        ("/channels", &webhook, "quotas.channels"),
+        ("/channels", &webhook, " channels; a team"),
     ] {
         let answer = service.attempt("POST", path, body(&team)).await;
         assert!(

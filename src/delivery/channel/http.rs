@@ -183,10 +183,7 @@ impl HttpClient {
         } else if error.is_builder() {
             SendOutcome::refused(detail(&format!("the request can't be made: {cause}")))
         } else if error.is_timeout() {
-            SendOutcome::retry(format!(
-                "no answer within {} (delivery.timeout)",
-                self.timeout
-            ))
+            SendOutcome::retry(format!("no answer within {}", self.timeout))
         } else if error.is_connect() {
             SendOutcome::retry(detail(&format!("can't connect: {}", cause_of(error))))
         } else {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::tz::TimeZone;
 
-use crate::model::Time;
+use crate::model::{Time, plain_error};
 
 /// Inserted into markup such as `@all`, it invisibly stops a renderer from recognizing it.
 pub(super) const ZERO_WIDTH_SPACE: char = '\u{200b}';
@@ -68,9 +68,9 @@ fn is_bidi_control(c: char) -> bool {
     matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Truncates a response or an error to fit a row of the history.
+/// A response or an error in plain words, truncated to fit a row of the history.
 pub(super) fn detail(text: &str) -> String {
-    line(text, 300)
+    line(&plain_error(text), 300)
 }
 
 #[cfg(test)]

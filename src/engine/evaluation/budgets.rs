@@ -27,8 +27,8 @@ const PLAIN_STEPS: u64 = 1000;
 pub(crate) const STEPS_PER_SECOND: f64 = 100e6;
 
 /// The reason for a pause, as the rest of a sentence whose subject is the expression.
-pub(crate) const TOO_COSTLY: &str = "takes too much processor time, alone or with your other expressions \
-    (limits.steps); test a name or another exact value first, and avoid // and .. within brackets";
+pub(crate) const TOO_COSTLY: &str = "takes too much processor time, alone or with your other expressions; \
+    test a name or another exact value first, and avoid // and .. within brackets";
 
 /// An expression is named by the ID of its subscription or mute.
 #[derive(Default)]

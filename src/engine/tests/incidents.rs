@@ -151,7 +151,7 @@ fn a_costly_subscription_is_paused_but_never_runs_on_events_of_another_type() {
     assert_eq!(matches.over_budget, [costly]);
     sim.poll(&source, "a=9");
     assert_eq!(sim.notices(), ["matched a"]);
-    assert!(sim.store.pauses[&costly].reason.contains("limits.steps"));
+    assert!(sim.store.pauses[&costly].reason.contains("processor time"));
     assert!(!sim.store.pauses.contains_key(&other_type));
 }
 

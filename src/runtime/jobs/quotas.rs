@@ -98,7 +98,7 @@ async fn disable(writer: &Writer, count: &WaitingCount) -> Result<()> {
         return Ok(());
     };
     let problem = format!(
-        "{} notices wait for it, and its owner may have {} waiting in all (quotas.waiting_notices)",
+        "{} notices wait for it, and its owner may have {} waiting in all",
         grouped(count.notices as usize),
         grouped(writer.settings.max_waiting_notices as usize),
     );

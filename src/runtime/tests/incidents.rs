@@ -139,7 +139,7 @@ async fn a_subscription_past_its_budget_is_paused_and_the_others_go_on(store: St
         .await
         .unwrap()
         .unwrap();
-    assert!(paused.settings.paused && paused.pause_reason.unwrap().contains("limits.steps"));
+    assert!(paused.settings.paused && paused.pause_reason.unwrap().contains("processor time"));
     assert_eq!(
         db.next_system_mail().await.unwrap().unwrap().address,
         service.user.email
@@ -166,6 +166,6 @@ async fn passing_the_quota_of_incidents_pauses_the_cause(store: Store) {
             .unwrap()
             .pause_reason
             .unwrap()
-            .contains("quotas.open_incidents")
+            .contains("open incidents")
     );
 }

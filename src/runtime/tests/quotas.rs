@@ -71,7 +71,7 @@ async fn a_dead_channel_is_disabled_once_too_many_notices_wait(store: Store) {
     let mut db = service.store.read().await.unwrap();
     let channel = db.channel(dead).await.unwrap().unwrap();
     assert_eq!(channel.state, ChannelState::Disabled);
-    assert!(channel.problem.unwrap().contains("quotas.waiting_notices"));
+    assert!(channel.problem.unwrap().contains("waiting in all"));
     let mail = db.next_system_mail().await.unwrap().unwrap();
     assert!(mail.content.contains("has been disabled"));
     // What was waiting stays, and the working channel carries on.

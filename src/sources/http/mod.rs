@@ -333,9 +333,9 @@ impl Http {
     /// the connection or refuses the request, and does not say why.
     fn explain_late_certificate(&self, error: Error) -> Error {
         let signs = [
-            "HandshakeFailure",
-            "NoRenegotiation",
-            "close_notify",
+            "handshake failure",
+            "no renegotiation",
+            "closed the connection too early",
             "answered 403",
         ];
         let message = error.to_string();

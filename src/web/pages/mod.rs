@@ -10,6 +10,7 @@ mod assets;
 mod changes;
 mod context;
 mod cookies;
+mod error_text;
 mod forms;
 mod history;
 mod hours;

@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 
 use super::cookies::{FLASH_COOKIE, cookie};
+pub(super) use super::error_text::sentence;
 use crate::model::Span;
 use crate::services::{self, ServiceError};
 use crate::web::App;
@@ -72,22 +73,6 @@ pub(super) fn inline_error<T>(
         }
         Err(other) => Err(other.into()),
     }
-}
-
-/// Capitalizes an error message and ends it with a full stop.
-pub(super) fn sentence(detail: &str) -> String {
-    let mut sentence = detail.to_owned();
-    let first_word = detail.split(' ').next().unwrap_or_default();
-    // An email address or a setting's name keeps its case.
-    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
-        && let Some(initial) = sentence.get_mut(..1)
-    {
-        initial.make_ascii_uppercase();
-    }
-    if !detail.ends_with(['.', '?', '!']) {
-        sentence.push('.');
-    }
-    sentence
 }
 
 /// A page handler's error. It is sent as plain text, which the middleware renders as a page.

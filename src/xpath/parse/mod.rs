@@ -29,7 +29,7 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> Parsed<Expr> {
     };
     let limit = dialect.limits.expression_size;
     if text.len() > limit.0 {
-        let cause = format!("the expression is longer than {limit} (limits.expression_size)");
+        let cause = format!("the expression is longer than {limit}");
         let offset = text.floor_char_boundary(limit.0);
         return Err(parser
             .scanner
@@ -70,8 +70,7 @@ impl<'a> Parser<'a> {
     #[cold]
     fn too_deep(&self) -> SyntaxError {
         let limit = self.dialect.limits.expression_depth;
-        let cause =
-            format!("the expression nests more than {limit} deep (limits.expression_depth)");
+        let cause = format!("the expression nests more than {limit} deep");
         self.scanner.error_at(
             self.scanner.offset(),
             cause,

@@ -257,7 +257,7 @@ async fn rates_are_settings_and_only_a_trusted_proxy_names_the_client() {
                 .header("x-forwarded-for", forwarded);
             let answer = Answer::to(request.body(json!({"email": ANN}).to_string())).await;
             let words = if status == 429 {
-                "(rates.links_per_client); try again in 3 hours"
+                "too often; try again in 3 hours"
             } else {
                 ""
             };

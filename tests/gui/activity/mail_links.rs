@@ -104,7 +104,7 @@ async fn only_the_demo_has_an_inbox() {
 }
 
 /// The demo, and the link that it prints.
-pub(super) async fn demo() -> (Service, String) {
+pub async fn demo() -> (Service, String) {
     let mut service = Service::new("");
     let address = service.url.replace("http://", "");
     service

@@ -9,6 +9,8 @@ mod teams;
 
 use serde_json::{Value, json};
 
+pub(super) use mail_links::demo;
+
 use super::browser::Session;
 use crate::support::{BUSY, HOSTS, Receiver, Service, until};
 

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::address::parse_address;
 use super::mime::MimeMail;
 use crate::delivery::channel::outcome::SendOutcome;
-use crate::model::Time;
+use crate::model::{Time, plain_error};
 
 /// A mail that was read back from the folder.
 #[derive(Clone, Debug)]
@@ -32,7 +32,9 @@ pub(super) async fn save(folder: PathBuf, mail: MimeMail) -> SendOutcome {
         .unwrap_or_else(|error| Err(error.into()))
     {
         Ok(()) => SendOutcome::Delivered { detail },
-        Err(error) => SendOutcome::retry(format!("can't write to the mail folder: {error}")),
+        Err(error) => SendOutcome::retry(plain_error(&format!(
+            "can't write to the mail folder: {error}"
+        ))),
     }
 }
 

@@ -142,7 +142,7 @@ impl SmtpClient {
                 failure.outcome()
             }
             Err(_) => SendOutcome::retry(format!(
-                "the mail server did not take the mail within {} (mail.timeout)",
+                "the mail server did not take the mail within {}",
                 self.send_timeout
             )),
         }
@@ -173,10 +173,7 @@ impl SmtpClient {
     }
 
     fn timeout_detail(&self) -> String {
-        format!(
-            "no answer from the mail server within {} (delivery.timeout)",
-            self.timeout
-        )
+        format!("no answer from the mail server within {}", self.timeout)
     }
 
     async fn connection(&self) -> Result<AsyncSmtpConnection, SmtpFailure> {
@@ -305,14 +302,14 @@ impl SmtpFailure {
         let (step, error) = match self {
             Self::Step(step, error) => (step, error),
             Self::Token(cause) => {
-                return detail(&format!("can't get a token (mail.oauth): {cause}"));
+                return detail(&format!("can't get a token for the mail server: {cause}"));
             }
         };
         let step = match step {
             SmtpStep::Connect => "can't connect to the mail server",
-            SmtpStep::Upgrade => "can't start TLS with the mail server (mail.tls)",
+            SmtpStep::Upgrade => "can't start TLS with the mail server",
             SmtpStep::SignIn => "can't sign in to the mail server",
-            SmtpStep::Sender => "the mail server did not take the sender (mail.from)",
+            SmtpStep::Sender => "the mail server did not take the sender's address",
             SmtpStep::Recipient | SmtpStep::Data | SmtpStep::Message => {
                 "the mail server did not take the mail"
             }

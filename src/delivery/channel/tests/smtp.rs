@@ -129,7 +129,7 @@ async fn only_a_refusal_of_the_recipient_is_final() {
     let banned = server.sender("tls = 'none'\nfrom = 'banned@example.org'", "");
     assert_eq!(
         send(&banned, "ops").await,
-        "retry: the mail server did not take the sender (mail.from): 550 Not from you"
+        "retry: the mail server did not take the sender's address: 550 Not from you"
     );
     let outcome = send(&sender, "josé").await;
     assert!(
@@ -179,8 +179,7 @@ async fn xoauth2_keeps_a_token_renews_it_in_time_and_replaces_a_refused_one() {
         &[],
         r#"{"error": "invalid_client", "error_description": "s&cret has expired"}"#,
     );
-    let refusal =
-        "retry: can't get a token (mail.oauth): 401 Unauthorized invalid_client … has expired";
+    let refusal = "retry: can't get a token for the mail server: 401 Unauthorized invalid_client … has expired";
     assert_eq!(send(&sender, "ops").await, refusal);
     let form =
         "grant_type=client_credentials&client_id=app&client_secret=s%26cret&scope=a%2F.default";
@@ -204,8 +203,8 @@ async fn xoauth2_keeps_a_token_renews_it_in_time_and_replaces_a_refused_one() {
 async fn nothing_is_sent_without_the_tls_that_was_asked_for() {
     for (offered, asked, reason) in [
         ("none", "starttls", "STARTTLS is not supported"),
-        ("starttls", "starttls", "invalid peer certificate"),
-        ("implicit", "implicit", "invalid peer certificate"),
+        ("starttls", "starttls", "the server's certificate"),
+        ("implicit", "implicit", "the server's certificate"),
         ("starttls", "implicit", "can't connect"),
     ] {
         let server = SmtpServer::start(&[offered]);
@@ -223,7 +222,7 @@ async fn nothing_is_sent_without_the_tls_that_was_asked_for() {
 async fn a_stalled_or_closed_connection_costs_the_next_mail_nothing() {
     let server = SmtpServer::start(&["none"]);
     let sender = server.sender("tls = 'none'\ntimeout = '2s'", "");
-    let silence = "retry: the mail server did not take the mail within 2s (mail.timeout)";
+    let silence = "retry: the mail server did not take the mail within 2s";
     assert_eq!(send(&sender, "slow").await, silence);
     assert_eq!(
         send(&sender, "last").await,

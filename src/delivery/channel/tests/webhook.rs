@@ -186,7 +186,7 @@ async fn a_timeout_and_a_closed_port_are_retried() {
         &format!("http://127.0.0.1:{port}/secret-token"),
     )
     .await;
-    assert_eq!(outcome, "retry: no answer within 100ms (delivery.timeout)");
+    assert_eq!(outcome, "retry: no answer within 100ms");
 
     // Bound but not listening, so that no other test gets the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -247,6 +247,6 @@ async fn a_private_authority_is_trusted_only_by_ca_file() {
 
     let url = format!("https://127.0.0.1:{port}/");
     let outcome = send(&sender(ALLOW_LOOPBACK), &url).await;
-    assert_starts(&outcome, "retry: can't connect: invalid peer certificate");
+    assert_starts(&outcome, "retry: can't connect: the server's certificate");
     assert_eq!(send(&trusting, &url).await, "delivered: 200 OK");
 }

@@ -34,9 +34,10 @@ struct ProfileForm {
 
 impl ProfileForm {
     fn change(&self) -> Result<ProfileChange, ServiceError> {
+        let invalid = |key| move |cause| ServiceError::Invalid(format!("{key}: {cause}"));
         Ok(ProfileChange {
-            gather: Some(self.gather.parse().map_err(ServiceError::Invalid)?),
-            frequency: Some(self.frequency.parse().map_err(ServiceError::Invalid)?),
+            gather: Some(self.gather.parse().map_err(invalid("gather"))?),
+            frequency: Some(self.frequency.parse().map_err(invalid("frequency"))?),
             time_zone: Some(self.time_zone.clone()),
         })
     }

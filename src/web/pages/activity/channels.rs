@@ -17,6 +17,7 @@ use crate::services::channels::{
 use crate::services::rules_file;
 use crate::services::teams::{self, Team};
 use crate::services::{Page, ServiceError};
+use crate::web::pages::response::sentence;
 use crate::web::pages::{PageContext, PageId, PageResult, Viewer, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -165,7 +166,7 @@ async fn show_error(
     let action = ActionResult {
         form,
         edited,
-        error: Some(detail),
+        error: Some(sentence(&detail)),
         ..ActionResult::default()
     };
     Ok((status, show(app, viewer, action).await?).into_response())

@@ -1,0 +1,84 @@
+//! A service's error as a sentence for a page.
+
+use crate::model::plain_error;
+
+/// An error begins with the API's key of the value at fault. These are the keys that the forms call
+/// otherwise.
+const LABELS: [(&str, &str); 16] = [
+    ("ends_at", "End"),
+    ("escalate", "Escalation"),
+    ("form", "Body"),
+    ("frequency", "Report at most every"),
+    ("gather", "Gather notices for"),
+    ("inhibited_by", "Unless something else explains it"),
+    ("json", "Body"),
+    ("max_size", "Longest message"),
+    ("namespaces", "Prefixes"),
+    ("restore_when", "Restored when"),
+    ("since", "Backtest"),
+    ("starts_at", "Start"),
+    ("until", "End"),
+    ("url", "URL"),
+    ("watch", "Tell me again when this changes"),
+    ("xpath", "XPath"),
+];
+
+/// Capitalizes an error message, names its field as the form does, and ends it with a full stop.
+pub(super) fn sentence(detail: &str) -> String {
+    let detail = plain_error(detail);
+    let labelled = (detail.split_once(": "))
+        .and_then(|(key, cause)| Some(format!("{}: {cause}", label(key)?)));
+    let mut sentence = labelled.unwrap_or(detail);
+    let first_word = sentence.split([' ', ':', ',']).next().unwrap_or_default();
+    // An email address or a file's name keeps its case.
+    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
+        && let Some(initial) = sentence.get_mut(..1)
+    {
+        initial.make_ascii_uppercase();
+    }
+    if !sentence.ends_with(['.', '?', '!']) {
+        sentence.push('.');
+    }
+    sentence
+}
+
+/// `None` if the text is no key.
+fn label(key: &str) -> Option<String> {
+    if let Some((position, _)) = key
+        .strip_prefix("levels[")
+        .and_then(|rest| rest.split_once(']'))
+    {
+        return Some(format!(
+            "Level {}",
+            position.parse::<u8>().ok()?.checked_add(1)?
+        ));
+    }
+    let known = LABELS
+        .iter()
+        .find(|(known, _)| key.split('.').next() == Some(*known));
+    let is_key = key
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    (known.map(|(_, label)| (*label).to_owned())).or_else(|| is_key.then(|| key.replace('_', " ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_becomes_the_forms_own_word() {
+        for (detail, expected) in [
+            ("ends_at: must be later", "End: must be later."),
+            ("time_zone: not known", "Time zone: not known."),
+            ("levels[0].xpath: too long", "Level 1: too long."),
+            (
+                "ann@example.org is disabled",
+                "ann@example.org is disabled.",
+            ),
+            ("rules.toml: is it there?", "rules.toml: is it there?"),
+        ] {
+            assert_eq!(sentence(detail), expected);
+        }
+    }
+}
