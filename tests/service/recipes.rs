@@ -1,4 +1,4 @@
-//! The recipes of docs/recipes.md, each with the subscription that the page gives.
+//! The recipes of docs/recipes.md and docs/teams.md, each with the subscription that its page gives.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 pub fn recipe(name: &str) -> Value {
-    let blocks = include_str!("../../docs/recipes.md")
-        .split("```json")
-        .skip(1);
+    let pages = concat!(
+        include_str!("../../docs/recipes.md"),
+        include_str!("../../docs/teams.md")
+    );
+    let blocks = pages.split("```json").skip(1);
     let mut recipes = blocks
         .map(|block| serde_json::from_str::<Value>(block.split("```").next().unwrap()).unwrap());
     recipes.find(|recipe| recipe["name"] == name).unwrap()
