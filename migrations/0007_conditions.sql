@@ -77,3 +77,8 @@ CREATE TABLE thing_group_members (
     PRIMARY KEY (event_type, key, subscription)
 );
 CREATE INDEX thing_group_members_of_group ON thing_group_members (subscription, event_type, group_name, state, key);
+
+-- When an incident was muted, held back or withdrawn, as JSON. NULL if it never was.
+ALTER TABLE incidents ADD COLUMN log TEXT;
+CREATE INDEX incidents_suppressed ON incidents (owner, subscription)
+    WHERE closed_at IS NULL AND (muted_until IS NOT NULL OR inhibitor IS NOT NULL);

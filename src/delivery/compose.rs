@@ -66,14 +66,8 @@ impl Composer {
         );
         report.url = self.urls.page(format_args!("/reports/{}", report.id));
         (report.counts, report.episodes, report.omitted) = (counts, episodes, omitted);
-        // Readers of a team's shared address must not be able to unsubscribe each other.
         if channel.kind.info().transport == Transport::Mail {
-            let mut db = self.store.read().await?;
-            if db.is_team(owner.id).await?
-                && !db.addresses_of(owner.id).await?.contains(&channel.address)
-            {
-                report.unsubscribe_url = None;
-            }
+            self.adapt_team_mail(&mut report, channel).await?;
         }
         let origins = stored
             .iter()
@@ -81,7 +75,7 @@ impl Composer {
             .collect();
         let pruned = Subscription::new("A deleted subscription", "", Vec::new());
         // A program gets the events, and no standard message.
-        let zone = Some(owner.zone()).filter(|_| batching != Batching::Complete);
+        let zone = Some(report.time_zone.clone()).filter(|_| batching != Batching::Complete);
         let mut problems = BTreeMap::new();
         let has_templates = |notice: &ReportedNotice| {
             subscriptions
@@ -125,6 +119,22 @@ impl Composer {
             template_problems::of_channel(&self.store, &self.urls, channel, problem).await?;
         }
         Ok((report, origins))
+    }
+
+    /// A team's mail names the team, and has the time zone of the member that it goes to. The readers
+    /// of a shared address must not be able to unsubscribe each other.
+    async fn adapt_team_mail(&self, report: &mut Report, channel: &Channel) -> Result<()> {
+        let mut db = self.store.read().await?;
+        report.team = db.team_name(channel.owner).await?;
+        if report.team.is_none() {
+            return Ok(());
+        }
+        let members = db.members(channel.owner).await?;
+        match (members.iter()).find(|one| one.email.eq_ignore_ascii_case(&channel.address)) {
+            Some(member) => report.time_zone = db.owner(member.id).await?.zone(),
+            None => report.unsubscribe_url = None,
+        }
+        Ok(())
     }
 
     /// What their subscriptions' templates give for these notices of a report, by notice.

@@ -4,7 +4,7 @@ use super::channel::Values;
 use crate::engine::{Detail, Language, WHOLE_EVENT};
 use crate::explain;
 use crate::model::Time;
-use crate::qoi::{Feedback, format_value};
+use crate::qoi::{Feedback, format_value, property_label};
 use crate::store::Subscription;
 use crate::xml::Document;
 use crate::xpath::{Moment, Past, Value};
@@ -96,7 +96,7 @@ fn expectation_values(feedback: &Feedback) -> Values {
                 Some(Some(provided)) => format!("{asked}, but it is {}", amount(provided)),
                 _ => asked,
             };
-            (property.replace('_', " "), shown)
+            (property_label(property), shown)
         });
     requirements
         .chain(

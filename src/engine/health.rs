@@ -93,7 +93,7 @@ impl Health {
             .last_view_at
             .map_or(self.since, |at| at.max(self.since));
         if now - listening_since > limit {
-            return Some(format!("no view has come for over {limit} (stale_after)"));
+            return Some(format!("no data has come for over {limit} (stale_after)"));
         }
         let frozen_at = self.newest_time.filter(|newest| now - *newest > limit)?;
         Some(format!(

@@ -51,6 +51,7 @@ pub(crate) struct TypeSnapshot {
     pub event_names: HashMap<String, Vec<EventName>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct ActiveMute {
     pub id: Id,
     pub xpath: String,

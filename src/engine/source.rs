@@ -224,12 +224,14 @@ impl SourceRecord {
     /// which is being reloaded.
     pub fn check_whole_view(&self, view: &ViewSummary, allow_empty: bool) -> Result<(), String> {
         if let Some(reason) = &view.unreadable {
-            return Err(format!("every payload was refused: {reason}"));
+            return Err(format!("every record was refused: {reason}"));
         }
         let had_events = self.view_events.unwrap_or(0) > 0;
         if view.events + view.rejected == 0 && had_events && !allow_empty {
             let advice = "if that is normal here, set allow_empty = true";
-            return Err(format!("the view is empty, and the last was not; {advice}"));
+            return Err(format!(
+                "the result is empty, and the last was not; {advice}"
+            ));
         }
         Ok(())
     }

@@ -29,6 +29,23 @@ pub(crate) enum NoticeKind {
 }
 
 impl NoticeKind {
+    /// Its name on pages, and in mail and chat.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Matched => "New",
+            Self::Reminder => "Still open",
+            Self::Changed => "Changed",
+            Self::Flapping => "Flapping",
+            Self::Acknowledged => "Acknowledged",
+            Self::Restored => "Restored",
+            Self::Gone => "Gone",
+            Self::Withdrawn => "Withdrawn",
+            Self::Blind => "No data",
+            Self::Resumed => "Data again",
+            Self::Expectation => "Data quality",
+        }
+    }
+
     /// Whether it is how a channel first hears of an incident.
     pub fn is_opening(self) -> bool {
         matches!(self, Self::Matched | Self::Flapping)

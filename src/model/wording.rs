@@ -14,6 +14,23 @@ pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// The first few names as part of a sentence: `a and b`, or `a, b, c, d and 3 more`.
+pub(crate) fn listed(names: &[String]) -> String {
+    const MAX_NAMES: usize = 4;
+
+    match names {
+        [] => String::new(),
+        [only] => only.clone(),
+        [first @ .., last] if names.len() <= MAX_NAMES => {
+            format!("{} and {last}", first.join(", "))
+        }
+        _ => {
+            let more = grouped(names.len() - MAX_NAMES);
+            format!("{} and {more} more", names[..MAX_NAMES].join(", "))
+        }
+    }
+}
+
 /// A duration in its two largest units: `3 h 20 min`.
 pub(crate) fn duration(span: Span) -> String {
     let two = |large, large_unit, small, small_unit| match small {

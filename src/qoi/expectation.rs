@@ -67,7 +67,14 @@ impl From<ExpectationInput> for Expectation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[derive(Serialize, Deserialize, ToSchema, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[schema(as = State)]
@@ -77,6 +84,18 @@ pub(crate) enum Satisfaction {
     Pending,
     Unsatisfied,
     Suspended,
+}
+
+impl Satisfaction {
+    /// Its name on pages and in notices.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Satisfied => "Met",
+            Self::Pending => "Being measured",
+            Self::Unsatisfied => "Not met",
+            Self::Suspended => "Suspended",
+        }
+    }
 }
 
 /// Why an expectation is unsatisfied.
@@ -101,14 +120,22 @@ impl UnsatisfiedCause {
     pub fn explain(self) -> &'static str {
         match self {
             Self::Unavailable => "no working source offers this",
-            Self::OutOfReach => "no source can be adapted that far",
-            Self::OverBudget => "polling that fast would pass the source's budget",
-            Self::TooCostly => "adapting the source would cost more than the expectation's utility",
+            Self::OutOfReach => {
+                "no source can deliver that; an admin can allow faster polling in the source's settings"
+            }
+            Self::OverBudget => {
+                "polling that fast would keep the source busier than its admin allows"
+            }
+            Self::TooCostly => {
+                "speeding the source up would cost more than this expectation is worth"
+            }
             Self::Conflict => "meeting it would break another expectation",
             Self::Lapsed => "the data has fallen short of what is asked for",
             Self::Unconfirmed => "the source did not deliver it in time",
-            Self::Failed => "an adaptation failed and was rolled back",
-            Self::Outranked => "a more useful expectation of this subscription is served instead",
+            Self::Failed => "the source could not be adjusted, and is as it was",
+            Self::Outranked => {
+                "a more important expectation of this subscription is served instead"
+            }
         }
     }
 }

@@ -20,3 +20,21 @@ pub(crate) fn format_value(property: &str, value: f64) -> String {
         _ => format_number(value),
     }
 }
+
+/// A property's name for people.
+pub(crate) fn property_label(property: &str) -> String {
+    let label = match property {
+        "sampling_rate" => "Updates from the source",
+        "age" => "Age of the data",
+        "latency" => "Delay until you are told",
+        "completeness" => "Share of things reported",
+        "alternatives" => "Working sources",
+        "confidence" => "Confidence",
+        "accuracy" => "Accuracy",
+        "publishers" => "Working sources at all sites",
+        "subscribers" => "Subscribers at all sites",
+        "event_rate" => "Changes at all sites",
+        other => return other.replace('_', " "),
+    };
+    label.to_owned()
+}

@@ -75,16 +75,16 @@ impl fmt::Display for Action {
         f.write_str(&match self {
             Self::SetPeriod { source, period } => format!("Poll {source} every {period}"),
             Self::Advise { source, advice } if advice.is_empty() => {
-                format!("Withdraw the advice to {source}")
+                format!("Let {source} send at its own pace")
             }
             Self::Advise { source, advice } => {
                 let target = |advice: &Advice| format!("{} {}", advice.capability, advice.target);
                 let targets = Vec::from_iter(advice.iter().map(target));
-                format!("Advise {source} to reach {}", targets.join(" and "))
+                format!("Ask {source} to reach {}", targets.join(" and "))
             }
             Self::SetLeader { event_type, source } => {
-                let source = source.as_deref().unwrap_or("the first healthy source");
-                format!("Let {source} lead {event_type}")
+                let source = source.as_deref().unwrap_or("the first working source");
+                format!("Prefer {source} for {event_type}")
             }
             Self::Limit { limit, .. } => match limit {
                 Some(RateLimit { gap, excess }) => {

@@ -66,7 +66,7 @@ pub(crate) use effect::{AdaptationEntry, AdaptationOutcome, Effect, Sample};
 pub(crate) use error::QualityError;
 pub(crate) use expectation::{Expectation, Feedback, Reason, Satisfaction, UnsatisfiedCause};
 pub(crate) use forecast::Forecast;
-pub(crate) use format::{format_number, format_value};
+pub(crate) use format::{format_number, format_value, property_label};
 pub(crate) use mechanisms::{Action, Excess, Mechanism, Pace, RateLimit};
 pub(crate) use monitor::{ReportedThings, ViewMetrics};
 pub(crate) use property::{Definition, GLOBAL_PROPERTIES, ValueRange};

@@ -291,11 +291,29 @@ pub(crate) async fn test(services: &Services, user: &User, id: Id) -> Result<Tes
     rate_limits::consume(services, LimitedAction::ChannelTest(user.id)).await?;
     let owner = services.store.read().await?.owner(channel.owner).await?;
     let outcome = services.outbox.test(&channel, &owner).await;
+    if outcome.is_delivered() && channel.failing_since.is_some() {
+        end_failure(services, &channel).await?;
+    }
     Ok(TestOutcome {
         channel: id,
         delivered: outcome.is_delivered(),
         detail: outcome.detail().to_owned(),
     })
+}
+
+/// After a good test, the channel no longer counts as failing, and its waiting reports are tried at
+/// once.
+async fn end_failure(services: &Services, tested: &Channel) -> Result<()> {
+    let mut tx = services.store.write().await?;
+    let is_as_tested = |one: &Channel| (one.state, &one.address) == (tested.state, &tested.address);
+    if let Some(mut channel) = tx.channel(tested.id).await?.filter(is_as_tested) {
+        (channel.problem, channel.failing_since) = (None, None);
+        channel.failure_notified = false;
+        tx.put_channel(&channel).await?;
+        tx.retry_reports_now(channel.id, Time::now()).await?;
+        tx.wake_channel(channel.id).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
 pub(crate) async fn rotate_secret(services: &Services, user: &User, id: Id) -> Result<Channel> {

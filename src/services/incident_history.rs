@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{Result, ServiceError, Services, access};
 use crate::engine::Acknowledgement;
 use crate::engine::group::MAX_LISTED_MEMBERS;
+use crate::engine::incident::LogEntry;
 use crate::engine::reporting::NoticeQueue;
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::history::ListedNotice;
 use crate::store::{
-    Attempt, Channel, IncidentRecord, ListedIncident, Owner, ReportRecord, SubscriptionRecord, User,
+    Attempt, Channel, IncidentRecord, ListedIncident, Mute, Owner, ReportRecord,
+    SubscriptionRecord, User,
 };
 use crate::xml::Event;
 use crate::xpath::Moment;
@@ -31,8 +33,10 @@ pub(crate) struct IncidentHistory {
     pub notice_queues: HashMap<Id, Vec<NoticeQueue>>,
     pub reports: HashMap<Id, ReportRecord>,
     pub attempts: Vec<Attempt>,
-    /// The incident that holds this one back.
+    /// The incident that holds this one back, or last did.
     pub cause: Option<ListedIncident>,
+    /// The owner's mutes that apply to the subscription, if one has ever covered the incident.
+    pub mutes: Vec<Mute>,
     /// How many open incidents this one holds back.
     pub inhibits: i64,
 }
@@ -69,6 +73,13 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
     let reported: BTreeSet<Id> = notices.iter().filter_map(|notice| notice.report).collect();
     let reported = Vec::from_iter(reported);
     let reports = db.reports_by_id(&reported).await?;
+    let (log, inhibition) = (&incident.state.log, incident.state.inhibition);
+    let cause = inhibition.map(|one| one.cause).or(log.last_cause());
+    let mut mutes = match log.entries.iter().find(|one| one.1 == LogEntry::Muted) {
+        Some((since, _)) => db.mutes_since(incident.owner, *since).await?,
+        None => Vec::new(),
+    };
+    mutes.retain(|mute| mute.applies_to(subscription.id));
     Ok(IncidentHistory {
         opened_at: match incident.event {
             Some(event) => db.event_time(event).await?,
@@ -81,10 +92,11 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Inci
             .collect(),
         acknowledgements: db.acknowledgements(id).await?,
         attempts: db.attempts(&reported).await?,
-        cause: match incident.state.inhibition {
-            Some(inhibition) => db.incident(&owners, inhibition.cause).await?,
+        cause: match cause {
+            Some(cause) => db.incident(&owners, cause).await?,
             None => None,
         },
+        mutes,
         inhibits: db.count_inhibited(id).await?,
         incident,
         subscription,

@@ -64,6 +64,10 @@ impl AcknowledgeLink {
         listed.ok_or(ServiceError::NotFound("incident any more"))
     }
 
+    pub async fn team_name(&self, services: &Services) -> Result<Option<String>> {
+        team_name(services, &self.channel).await
+    }
+
     /// Returns whether the incident was still open.
     pub async fn acknowledge(
         self,
@@ -97,6 +101,12 @@ pub(crate) async fn channel_to_unsubscribe(
     signature: &str,
 ) -> Result<Channel> {
     recipient(services, SignedAction::Unsubscribe { channel }, signature).await
+}
+
+/// The name of the team that owns a channel which a signed link has led to.
+pub(crate) async fn team_name(services: &Services, channel: &Channel) -> Result<Option<String>> {
+    let mut db = services.store.read().await?;
+    Ok(db.team_name(channel.owner).await?)
 }
 
 /// Disables the channel.

@@ -59,7 +59,7 @@ impl Error {
     pub(super) fn view_too_large(limits: &Limits) -> Self {
         let limit = limits.view_size;
         Self::too_large(format_args!(
-            "the view is larger than {limit} (limits.view_size)"
+            "the data is larger than {limit} (limits.view_size)"
         ))
     }
 

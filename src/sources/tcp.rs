@@ -116,6 +116,6 @@ mod tests {
         );
         let source = served(&["<r><h n='a'/>"], false).await;
         let error = TestEnv::with_view_size(10).failure(&source).await;
-        assert_eq!(error, "the view is larger than 10 B (limits.view_size)");
+        assert_eq!(error, "the data is larger than 10 B (limits.view_size)");
     }
 }

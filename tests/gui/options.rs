@@ -204,7 +204,10 @@ async fn an_edit_in_the_browser_keeps_every_option_and_the_pages_fit_a_phone() {
     browser.wait_for("In force").await;
     browser.screenshot("mutes").await;
     assert_eq!(service.list("/mutes").await[0]["team"], team);
-    for (path, shows) in [("/quality", "Adaptations"), ("/federation", "publishers")] {
+    for (path, shows) in [
+        ("/quality", "When would I want this?"),
+        ("/federation", "publishers"),
+    ] {
         browser.open(path).await;
         browser.wait_for(shows).await;
         browser.screenshot(&path[1..]).await;

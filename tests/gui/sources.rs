@@ -2,6 +2,7 @@
 
 mod api;
 mod browser;
+mod editing;
 mod nats;
 mod pages;
 mod sandbox;

@@ -8,6 +8,7 @@ use super::text::{line, lines, list, local_time};
 use crate::engine::{Ending, health};
 use crate::model::wording::duration;
 use crate::model::{NoticeKind, Severity};
+use crate::qoi::Satisfaction;
 
 // These limits keep one notice from filling a whole chat message.
 pub(super) const MAX_HEADLINE_LENGTH: usize = 200;
@@ -70,19 +71,13 @@ impl Urgency {
 }
 
 pub(super) fn status(kind: NoticeKind) -> (&'static str, Urgency) {
-    match kind {
-        NoticeKind::Matched => ("New", Urgency::Problem),
-        NoticeKind::Reminder => ("Still open", Urgency::Problem),
-        NoticeKind::Changed => ("Changed", Urgency::Problem),
-        NoticeKind::Flapping => ("Flapping", Urgency::Problem),
-        NoticeKind::Acknowledged => ("Acknowledged", Urgency::Neutral),
-        NoticeKind::Blind => ("No data", Urgency::Problem),
-        NoticeKind::Resumed => ("Data again", Urgency::Recovery),
-        NoticeKind::Expectation => ("Data quality", Urgency::Neutral),
-        NoticeKind::Restored => ("Restored", Urgency::Recovery),
-        NoticeKind::Gone => ("Gone", Urgency::Neutral),
-        NoticeKind::Withdrawn => ("Withdrawn", Urgency::Neutral),
-    }
+    use NoticeKind::*;
+    let urgency = match kind {
+        Matched | Reminder | Changed | Flapping | Blind => Urgency::Problem,
+        Acknowledged | Expectation | Gone | Withdrawn => Urgency::Neutral,
+        Resumed | Restored => Urgency::Recovery,
+    };
+    (kind.title(), urgency)
 }
 
 /// The status of a follow-up, which says more than that of its kind.
@@ -217,7 +212,10 @@ fn thing(merged: &[&Notice], is_plural: bool) -> String {
             let names = list(names, MAX_HEADLINE_LENGTH, false);
             return format!("{} {names}", outages::noun(notice, is_plural));
         }
-        NoticeKind::Expectation => return format!("an expectation is {key}"),
+        NoticeKind::Expectation => {
+            let state = key.parse().map_or("changed", Satisfaction::title);
+            return format!("what you expect is {}", state.to_lowercase());
+        }
         _ => {}
     }
     let health = notice.description.values.iter().find(|(label, _)| {

@@ -66,7 +66,7 @@ pub(super) fn explanation(notice: &Notice, is_plural: bool) -> String {
         (true, _, false) => "aggregate's result is complete again",
         (false, Some(_), true) => "source has lost a column that the subscription reads",
         (false, Some(_), false) => "source has the column again",
-        (false, None, true) => "source is out",
+        (false, None, true) => "source is failing or silent",
         (false, None, false) => "source works again",
     };
     if is_blind {

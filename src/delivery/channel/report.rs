@@ -46,6 +46,8 @@ pub(crate) struct Report {
     pub time_zone: TimeZone,
     /// The ID of the channel's owner.
     pub owner: String,
+    /// For mail: the name of the team that owns the channel, if one does.
+    pub team: Option<String>,
     /// What the channel's own templates make of the report, if it has any.
     pub request: Option<RenderedRequest>,
 }
@@ -222,6 +224,7 @@ impl Report {
             unsubscribe_url: None,
             time_zone,
             owner: String::new(),
+            team: None,
             request: None,
         }
     }

@@ -9,6 +9,7 @@
 //! each channel was last notified of, and notifies the difference. So whatever a hold, a mute,
 //! flapping or a throttle delays is notified when the delay ends, with no queue of its own.
 
+mod log;
 mod manual;
 mod notifier;
 mod observation;
@@ -19,6 +20,7 @@ mod tests;
 mod unsent;
 mod withdrawal;
 
+pub(crate) use log::{IncidentLog, LogEntry};
 pub(crate) use manual::{acknowledge, check_closable};
 pub(crate) use notifier::{PlannedNotice, RuleContext, observe};
 pub(crate) use observation::{Observation, after_edit};

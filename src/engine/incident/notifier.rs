@@ -141,6 +141,8 @@ impl Notifier<'_> {
             return None;
         }
         (incident.muted_until, incident.inhibition) = (self.muted_until, self.inhibition);
+        let cause = self.inhibition.map(|inhibition| inhibition.cause);
+        (incident.log).record_suppression(self.muted_until.is_some(), cause, now);
         if incident.muted_until.is_some() || incident.inhibition.is_some() {
             // The end of a cause that is still open sets the timer.
             return incident

@@ -1,5 +1,6 @@
 //! What is stored about an incident.
 
+use super::log::IncidentLog;
 use crate::engine::inhibition::Inhibition;
 use crate::engine::rule::Rule;
 use crate::model::{Id, Severity, Time};
@@ -109,6 +110,7 @@ pub(crate) struct Incident {
     pub acknowledgement: Option<Acknowledgement>,
     pub closed_at: Option<Time>,
     pub ending: Option<Ending>,
+    pub log: IncidentLog,
 }
 
 impl Incident {
@@ -134,6 +136,7 @@ impl Incident {
             acknowledgement: None,
             closed_at: None,
             ending: None,
+            log: IncidentLog::default(),
         }
     }
 

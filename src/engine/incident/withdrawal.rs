@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::log::LogEntry;
 use super::state::{Ending, IncidentRecord, Latest};
 use crate::engine::changeset::{Ids, NewNotice};
 use crate::engine::detail::{Detail, WithdrawalReason};
@@ -23,6 +24,7 @@ pub(crate) fn withdraw(
         _ => Ending::Withdrawn,
     };
     record.state.end(ending, now);
+    record.state.log.record(LogEntry::Withdrawn(reason), now);
     let channels = record.state.channels.iter().copied();
     let channels = channels.filter(|channel| {
         receivers

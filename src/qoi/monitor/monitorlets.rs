@@ -113,6 +113,22 @@ impl Monitorlets {
         (self.measurements).retain(|property, _| *property == Property::Completeness);
     }
 
+    /// While the statistics from before an adaptation are still in force: the rate or the age
+    /// since then, which is what a page should show.
+    pub fn since_restart(&self, property: &Property) -> Option<f64> {
+        let (intervals, span) = self.extent();
+        let is_outdated =
+            self.warmup == Warmup::Running && self.measurements.contains_key(property);
+        if !is_outdated || intervals == 0 || span < Span::seconds(1) {
+            return None;
+        }
+        match property {
+            Property::SamplingRate => Some(rounded(60.0 * intervals as f64 / seconds(span), 3)),
+            Property::Age => Some(rounded(seconds(span) / intervals as f64 + self.lag(), 3)),
+            _ => None,
+        }
+    }
+
     pub fn is_warming_up(&self) -> bool {
         self.warmup != Warmup::Done
     }

@@ -380,9 +380,11 @@ impl TrackedSource {
                     .zip(self.max_rate())
                     .map(|(reach, max_rate)| ValueRange::between(reach.low(), max_rate));
             }
+            let recent = self.monitorlets.since_restart(property);
+            let recent = recent.filter(|_| self.liveness == Liveness::Live);
             Some(Capability {
                 property: property.name().to_owned(),
-                value: self.value(property)?,
+                value: recent.or(self.value(property))?,
                 reach,
                 cost: self.cost(property),
                 target: self.targets.get(property).copied(),

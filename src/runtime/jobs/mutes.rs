@@ -1,4 +1,5 @@
-//! Applying a mute that has just begun to the notices that are waiting for a report.
+//! Applying a mute that has just begun to the notices that are waiting for a report, and to the
+//! incidents that are open.
 
 use std::collections::BTreeSet;
 
@@ -28,12 +29,35 @@ pub(in crate::runtime) async fn apply_new(writer: &Writer) -> Result<()> {
             let incidents = covered_incidents(writer, mute.owner, active, waiting).await?;
             cancel_unsent_notices(writer, &incidents).await?;
         }
+        if let Some(active) = mute.active(now, &zone) {
+            wake_covered_incidents(writer, mute.owner, active).await?;
+        }
         let again = mute.every.map(|every| every.next_change(now, &zone));
         let mut tx = writer.store.write_metadata().await?;
         tx.mark_mute_applied(mute.id, again).await?;
         tx.commit().await?;
     }
     Ok(())
+}
+
+/// Without a timer, an open incident would count as muted only from its next event or reminder.
+async fn wake_covered_incidents(writer: &Writer, owner: Id, active: ActiveMute) -> Result<()> {
+    let mut after = Id::default();
+    loop {
+        let open = (writer.store.read().await?)
+            .unmuted_incidents(owner, after)
+            .await?;
+        let Some((last, ..)) = open.last() else {
+            return Ok(());
+        };
+        after = *last;
+        let covered = covered_incidents(writer, owner, active.clone(), open).await?;
+        if !covered.is_empty() {
+            let mut tx = writer.store.write().await?;
+            tx.wake_incidents(&covered, writer.now()).await?;
+            tx.commit().await?;
+        }
+    }
 }
 
 /// A mute that uses `now()` may cover other things as time passes, so it is applied anew.

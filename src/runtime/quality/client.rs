@@ -137,6 +137,11 @@ impl Quality {
         advice.unwrap_or_default()
     }
 
+    /// The time between a source's polls, while expectations have changed it.
+    pub fn adapted_period(&self, source: &str) -> Option<Span> {
+        self.steering.borrow().get(source)?.period
+    }
+
     /// For a downstream broker: the statistics and the capabilities of the source that leads a type.
     pub async fn offer(&self, event_type: &str) -> Result<(SourceStats, Declaration)> {
         let profiles = self.profiles(event_type).await?;

@@ -211,7 +211,7 @@ async fn a_view_whose_payloads_are_all_refused_is_a_failure(store: Store) {
             .unwrap()
             .health
             .error
-            .contains("every payload was refused")
+            .contains("every record was refused")
     );
 }
 

@@ -37,7 +37,7 @@ pub(super) async fn pause_subscriptions(
         };
         lines.truncate(MAX_NAMED);
         lines.push(
-            "A paused subscription tells you nothing. Mend it, and then resume it.".to_owned(),
+            "A paused subscription tells you nothing. Correct it, and then resume it.".to_owned(),
         );
         for address in tx.addresses_of(owner).await? {
             let action = ("See your subscriptions", urls.page("/subscriptions"));

@@ -6,6 +6,7 @@
 
 mod build;
 mod configured;
+mod dependents;
 mod overview;
 mod poll;
 mod preview;
@@ -14,6 +15,7 @@ mod saved;
 
 pub(crate) use build::saved_kind;
 pub(crate) use configured::reconfigure;
+pub(crate) use dependents::edit_warning;
 pub(crate) use overview::{
     FilterStats, SourceOverview, SourceStatus, filter_stats, overview, overviews,
 };

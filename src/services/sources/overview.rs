@@ -49,6 +49,10 @@ pub(crate) struct SourceOverview {
     pub location: String,
     #[schema(value_type = Option<String>)]
     pub every: Option<Span>,
+    /// The time between polls while expectations ask for another than `every`.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapted_every: Option<Span>,
     pub status: SourceStatus,
     /// Why the source is failing, silent or stopped.
     pub error: Option<String>,
@@ -344,6 +348,8 @@ async fn running_overview(
         mode: record.mode,
         location: source.location(),
         every: source.every(),
+        adapted_every: (services.runtime.quality().adapted_period(&record.name))
+            .filter(|period| source.every().is_some_and(|every| every != *period)),
         status: match health.status {
             Status::Ok if record.view_events.is_none() => SourceStatus::Waiting,
             Status::Ok => SourceStatus::Ok,

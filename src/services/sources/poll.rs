@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::engine::health::Status;
 use crate::model::{Id, Time};
 use crate::services::access::AdminRights;
 use crate::services::{Result, ServiceError, Services};
@@ -34,13 +35,13 @@ pub(crate) fn poll(services: &Services, _: &AdminRights, name: &str) -> Result<R
 }
 
 impl RequestedPoll {
-    /// Waits until the poll's outcome is stored. It watches the database, since another node may run
-    /// the poll.
-    pub async fn finished(self, services: &Services) -> Result<()> {
+    /// Waits until the poll's outcome is stored, and returns whether it succeeded. It watches the
+    /// database, since another node may run the poll.
+    pub async fn finished(self, services: &Services) -> Result<bool> {
         loop {
             let record = services.store.read().await?.source(self.source).await?;
             if record.polled_at >= Some(self.requested_at) {
-                return Ok(());
+                return Ok(record.health.status != Status::Failing);
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }

@@ -34,7 +34,7 @@ impl Page {
         let html = || {
             Error::of(
                 shown(&self.url),
-                "answered with an HTML page, not with the view",
+                "answered with an HTML page, not with data",
             )
         };
         let input = Input {

@@ -158,7 +158,7 @@ impl ViewBuilder {
             _ => format!("a key of more than {MAX_KEY_BYTES} bytes ({expression})"),
         };
         let name = payload.tag_name().name();
-        Some(format!("payload {position}, <{name}>, has {fault}"))
+        Some(format!("record {position}, <{name}>, has {fault}"))
     }
 
     /// Fills `attributes` and `content`.
@@ -249,7 +249,7 @@ impl ViewBuilder {
         if let Some((first, count)) = self.unreadable_times {
             let total = self.position;
             view.warnings.push(format!(
-                "time: unreadable in {count} of {total} payloads, and taken as now; the first is {first:?}"
+                "time: unreadable in {count} of {total} records, and taken as now; the first is {first:?}"
             ));
         }
         if let Some(root) = self.unmatched_root.filter(|_| self.position == 0) {

@@ -66,7 +66,7 @@ impl Envelopes {
         self.copied_bytes += payload.key.len() + payload.attributes.len() + payload.content.len();
         if self.copied_bytes > view_size.0.saturating_mul(MAX_GROWTH) {
             return Err(Error::too_large(format_args!(
-                "the view's events are together larger than {MAX_GROWTH} times {view_size} (limits.view_size)"
+                "the events are together larger than {MAX_GROWTH} times {view_size} (limits.view_size)"
             )));
         }
         let Payload {

@@ -33,7 +33,7 @@ impl Expression {
     pub fn over_budget(&self) -> Error {
         Error::of(
             &self.name,
-            "takes too many steps on this view (limits.steps)",
+            "takes too many steps on this data (limits.steps)",
         )
     }
 }

@@ -97,7 +97,7 @@ impl CompiledRules {
         };
         if let Some(name) = rules.rename.as_ref().filter(|name| !write::is_name(name)) {
             let cause = format!(
-                "{name:?} is not an XML name without a prefix; a payload keeps its namespace"
+                "{name:?} is not an XML name without a prefix; a record keeps its namespace"
             );
             return Err(Error::of("rename", cause));
         }
@@ -160,7 +160,7 @@ fn field(name: &str, text: &str, dialect: &Dialect) -> Result<(String, Expressio
     match name {
         "Type" | "Key" => Err(Error::of(
             config_key,
-            "the envelope has this attribute already",
+            "the event has this attribute already",
         )),
         _ if !write::is_name(name) => {
             Err(Error::of(config_key, "is not an XML name without a prefix"))

@@ -69,7 +69,7 @@ fn payloads_with_one_key_share_an_envelope_and_one_without_is_refused() {
         xml(&view)[0],
         r#"<Event Type="T" Key="b"><h n=" b "/><h n="b">2</h></Event>"#
     );
-    let reason = "payload 3, <h>, has an empty key (@n); it has @n".to_owned();
+    let reason = "record 3, <h>, has an empty key (@n); it has @n".to_owned();
     assert_eq!(view.refused, [Refusal { key: None, reason }]);
 }
 
@@ -99,7 +99,7 @@ fn a_future_or_unreadable_time_counts_as_now() {
     assert!(assumed.eq([false, true, true, true]));
     assert_eq!(
         view.warnings,
-        [r#"time: unreadable in 2 of 5 payloads, and taken as now; the first is "noon""#]
+        [r#"time: unreadable in 2 of 5 records, and taken as now; the first is "noon""#]
     );
 
     let view = pushed(
@@ -201,7 +201,7 @@ fn the_step_budget_limits_each_key_but_grows_with_the_view_for_split() {
     let error = pushed_to(&env, "key = 'count(//h)'", &view).unwrap_err();
     assert_eq!(
         error.to_string(),
-        "key: takes too many steps on this view (limits.steps)"
+        "key: takes too many steps on this data (limits.steps)"
     );
 }
 
@@ -229,6 +229,6 @@ fn a_key_of_more_than_1024_bytes_is_refused() {
         &format!("<r><h n='{key}'/><h n='{key}a'/></r>"),
     );
     assert_eq!(keys(&view), [key]);
-    let reason = "payload 2, <h>, has a key of more than 1024 bytes (@n)".to_owned();
+    let reason = "record 2, <h>, has a key of more than 1024 bytes (@n)".to_owned();
     assert_eq!(view.refused, [Refusal { key: None, reason }]);
 }

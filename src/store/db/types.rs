@@ -64,6 +64,7 @@ macro_rules! stored_as_json {
     ($($type:ty),+) => { $(stored_as!($type, Text(String), to_json, from_json);)+ };
 }
 
+stored_as_json!(crate::engine::incident::IncidentLog);
 stored_as_json!(foreign Vec<String>);
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
 stored_as_json!(foreign crate::engine::Groups);

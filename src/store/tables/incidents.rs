@@ -2,6 +2,7 @@
 
 use sqlx::any::AnyRow;
 
+use crate::engine::incident::IncidentLog;
 use crate::engine::inhibition::Inhibition;
 use crate::engine::{Acknowledgement, Incident, IncidentRecord, WatchedValue};
 use crate::model::{Id, Severity, Time};
@@ -13,7 +14,8 @@ from_row! { IncidentRecord { id, owner, subscription, event_type, key, event; st
 from_row! { Incident {
     version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until,
     muted_until, due_at, closed_at, ending, is_group, severity, notified_severity;
-    inhibition: inhibition, acknowledgement: acknowledgement, watched: watched_value
+    inhibition: inhibition, acknowledgement: acknowledgement, watched: watched_value,
+    log: |row| get(row, "log").map(Option::<IncidentLog>::unwrap_or_default)
 } }
 
 fn watched_value(row: &AnyRow) -> sqlx::Result<Option<WatchedValue>> {
@@ -182,13 +184,14 @@ impl Tx {
                 state.notified_severity,
                 state.inhibition.map(|inhibition| inhibition.cause),
                 state.inhibition.and_then(|inhibition| inhibition.until),
+                (!state.log.entries.is_empty()).then(|| state.log.clone()),
             ]
         });
         self.put_rows(
             "INSERT INTO incidents (id, owner, subscription, event_type, key, event, version, phase, channels,
                  began_at, notified_at, due_at, closed_at, ending, acknowledged_by, acknowledged_at,
                  acknowledged_comment, acknowledged_until, latest, unacknowledged_since, watched_expression, watched_value,
-                 flapping_until, muted_until, is_group, severity, notified_severity, inhibitor, inhibited_until)
+                 flapping_until, muted_until, is_group, severity, notified_severity, inhibitor, inhibited_until, log)
              VALUES (…)",
             "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, event = excluded.event, version = excluded.version,
                  phase = excluded.phase, channels = excluded.channels, notified_at = excluded.notified_at,
@@ -199,7 +202,7 @@ impl Tx {
                  unacknowledged_since = excluded.unacknowledged_since, watched_expression = excluded.watched_expression,
                  watched_value = excluded.watched_value, flapping_until = excluded.flapping_until,
                  muted_until = excluded.muted_until, severity = excluded.severity, notified_severity = excluded.notified_severity,
-                 inhibitor = excluded.inhibitor, inhibited_until = excluded.inhibited_until",
+                 inhibitor = excluded.inhibitor, inhibited_until = excluded.inhibited_until, log = excluded.log",
             rows,
         )
         .await
@@ -208,6 +211,12 @@ impl Tx {
     pub async fn delete_incidents(&mut self, ids: &[Id]) -> Result<()> {
         let sql = "DELETE FROM incidents WHERE id IN (…)";
         self.run_in(sql, &[], ids).await
+    }
+
+    /// Makes those of these incidents due that have not closed.
+    pub async fn wake_incidents(&mut self, ids: &[Id], now: Time) -> Result<()> {
+        let sql = "UPDATE incidents SET due_at = $1 WHERE id IN (…) AND closed_at IS NULL";
+        self.run_in(sql, &[&now], ids).await
     }
 
     /// Makes a subscription's incidents due if they are held or have outlived their things, since

@@ -36,6 +36,11 @@ impl Mute {
         Some(self.ends_at).filter(|end| *end != Self::NO_END)
     }
 
+    /// Whether it applies to this subscription of its owner.
+    pub fn applies_to(&self, subscription: Id) -> bool {
+        self.subscriptions.is_empty() || self.subscriptions.contains(&subscription)
+    }
+
     /// The mute as the engine reads it, if it is in force. `zone` is its owner's.
     pub fn active(&self, now: Time, zone: &TimeZone) -> Option<ActiveMute> {
         let is_in_force = (self.starts_at..self.ends_at).contains(&now)
@@ -81,6 +86,29 @@ impl Db {
                 ORDER BY id LIMIT 500) AS n
             JOIN events e ON e.id = n.event ORDER BY n.id";
         self.all(sql, &[&owner, &after]).await
+    }
+
+    /// The next page of an owner's open incidents that are not muted, in the form of
+    /// [`waiting_events`](Self::waiting_events), with their things' present events.
+    pub async fn unmuted_incidents(
+        &mut self,
+        owner: Id,
+        after: Id,
+    ) -> Result<Vec<(Id, Id, Id, String)>> {
+        let sql = "SELECT i.id, i.subscription, i.id, coalesce((
+                SELECT t.xml FROM sources s CROSS JOIN things t
+                WHERE s.event_type = i.event_type AND t.source = s.id AND t.key = i.key AND t.leads = 1
+                  AND i.is_group = 0 LIMIT 1), e.xml)
+            FROM (SELECT * FROM incidents WHERE owner = $1 AND closed_at IS NULL AND id > $2
+                  AND phase = 'open' AND muted_until IS NULL ORDER BY id LIMIT 500) AS i
+            JOIN events e ON e.id = i.event ORDER BY i.id";
+        self.all(sql, &[&owner, &after]).await
+    }
+
+    /// An owner's mutes that have not ended before `since`.
+    pub async fn mutes_since(&mut self, owner: Id, since: Time) -> Result<Vec<Mute>> {
+        let sql = "SELECT * FROM mutes WHERE owner = $1 AND ends_at > $2 ORDER BY id LIMIT 1000";
+        self.all(sql, &[&owner, &since]).await
     }
 
     /// By incident, its notices that are in no report yet, unless one of them awaits its fan-out.

@@ -3,6 +3,7 @@
 use crate::engine::SourceRecord;
 use crate::model::Id;
 use crate::store::db::columns::from_row;
+use crate::store::db::sql::containing;
 use crate::store::{Db, Result};
 
 /// The things that two sources both report.
@@ -22,6 +23,15 @@ from_row! { Overlap { shared, led_by_this, led_by_other } }
 from_row! { Unindexed { email, subscriptions } }
 
 impl Db {
+    /// How many subscriptions depend on a type, and how many owners they have. One without a type
+    /// counts if its expression names the type, or if it has an open incident of it.
+    pub async fn count_dependents(&mut self, event_type: &str) -> Result<(i64, i64)> {
+        let sql = r"SELECT count(*), count(DISTINCT owner) FROM subscriptions WHERE deleted_at IS NULL
+            AND (event_type = $1 OR event_type IS NULL AND (xpath LIKE $2 ESCAPE '\'
+                OR id IN (SELECT subscription FROM incidents WHERE phase <> 'closed' AND event_type = $1)))";
+        self.one(sql, &[&event_type, &containing(event_type)]).await
+    }
+
     /// A text that changes when another source that may report the same things is added, retired,
     /// removed, ranked anew or preferred. `None` if there is no such source.
     pub async fn summary_of_other_sources(

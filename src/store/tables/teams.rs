@@ -31,6 +31,11 @@ impl Db {
         self.values(sql, &[&owner]).await
     }
 
+    pub async fn team_name(&mut self, owner: Id) -> Result<Option<String>> {
+        let sql = "SELECT name FROM teams WHERE id = $1";
+        Ok(self.values(sql, &[&owner]).await?.pop())
+    }
+
     pub async fn is_team(&mut self, owner: Id) -> Result<bool> {
         let sql = "SELECT id FROM teams WHERE id = $1";
         self.exists(sql, &[&owner]).await

@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 
 use crate::engine::{Access, Groups, Profile};
+use crate::model::search::SearchWords;
 use crate::model::{Id, Time};
 use crate::store::db::columns::{columns, flatten, from_row, get, stored_as_name};
 use crate::store::{Db, Page, Result, Tx};
@@ -87,27 +88,32 @@ impl Db {
         self.one(sql, &[&id]).await
     }
 
-    /// The users whose address contains `text`, and who have `status` if it is given.
+    /// The users who have the words of `text` in their address, groups, role or status, and who have
+    /// `status` if it is given.
     pub async fn users(
         &mut self,
         text: &str,
         status: Option<UserStatus>,
         page: Page,
     ) -> Result<Vec<User>> {
-        let sql = "SELECT * FROM users
-                   WHERE status <> 'deleted' AND status = coalesce($2, status)
-                     AND ($1 = '' OR replace(email, $1, '') <> email) AND id > $3
-                   ORDER BY id LIMIT $4";
-        self.all(
-            sql,
-            &[
-                &text.trim().to_lowercase(),
-                &status,
-                &page.above(),
-                &page.limit,
-            ],
-        )
-        .await
+        const USERS_PER_READ: i64 = 1000;
+
+        let sql = "SELECT * FROM users WHERE status <> 'deleted' AND status = coalesce($1, status)
+                   AND id > $2 ORDER BY id LIMIT $3";
+        let (words, mut after, mut found) = (SearchWords::new(text), page.above(), Vec::new());
+        while (found.len() as i64) < page.limit {
+            let read: Vec<User> = self.all(sql, &[&status, &after, &USERS_PER_READ]).await?;
+            let last = read.get(USERS_PER_READ as usize - 1).map(|user| user.id);
+            found.extend(read.into_iter().filter(|user| {
+                let role = if user.admin { "admin" } else { "" };
+                let groups = user.groups.iter().map(String::as_str);
+                words.matches(groups.chain([user.email.as_str(), user.status.into_str(), role]))
+            }));
+            let Some(last) = last else { break };
+            after = last;
+        }
+        found.truncate(page.limit as usize);
+        Ok(found)
     }
 
     pub async fn active_admins(&mut self) -> Result<Vec<User>> {

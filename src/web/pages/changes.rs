@@ -8,6 +8,7 @@ use axum::routing::get;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::setting_labels::setting_label;
 use super::{PageContext, PageError, PageId, PageResult, Routes, Viewer, render};
 use crate::model::Id;
 use crate::services::audit::{self, AuditEntry};
@@ -86,9 +87,11 @@ impl ChangesTable {
             Value::Object(keys) => {
                 let pairs = keys
                     .iter()
-                    .map(|(key, value)| format!("{key}: {}", self.text(value)));
+                    .map(|(key, value)| format!("{}: {}", setting_label(key), self.text(value)));
                 format!("({})", Vec::from_iter(pairs).join("; "))
             }
+            Value::Bool(true) => "yes".to_owned(),
+            Value::Bool(false) => "no".to_owned(),
             other => other.to_string(),
         }
     }

@@ -1,27 +1,7 @@
 //! A service's error as a sentence for a page.
 
+use super::setting_labels::{setting_label, special_label};
 use crate::model::plain_error;
-
-/// An error begins with the API's key of the value at fault. These are the keys that the forms call
-/// otherwise.
-const LABELS: [(&str, &str); 16] = [
-    ("ends_at", "End"),
-    ("escalate", "Escalation"),
-    ("form", "Body"),
-    ("frequency", "Report at most every"),
-    ("gather", "Gather notices for"),
-    ("inhibited_by", "Unless something else explains it"),
-    ("json", "Body"),
-    ("max_size", "Longest message"),
-    ("namespaces", "Prefixes"),
-    ("restore_when", "Restored when"),
-    ("since", "Backtest"),
-    ("starts_at", "Start"),
-    ("until", "End"),
-    ("url", "URL"),
-    ("watch", "Tell me again when this changes"),
-    ("xpath", "XPath"),
-];
 
 /// Capitalizes an error message, names its field as the form does, and ends it with a full stop.
 pub(super) fn sentence(detail: &str) -> String {
@@ -53,13 +33,11 @@ fn label(key: &str) -> Option<String> {
             position.parse::<u8>().ok()?.checked_add(1)?
         ));
     }
-    let known = LABELS
-        .iter()
-        .find(|(known, _)| key.split('.').next() == Some(*known));
+    let known = key.split('.').next().and_then(special_label);
     let is_key = key
         .bytes()
         .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-    (known.map(|(_, label)| (*label).to_owned())).or_else(|| is_key.then(|| key.replace('_', " ")))
+    (known.map(str::to_owned)).or_else(|| is_key.then(|| setting_label(key)))
 }
 
 #[cfg(test)]

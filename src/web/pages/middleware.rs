@@ -40,6 +40,11 @@ pub(super) async fn finish_page(State(app): AppState, request: Request, next: Ne
             _ => error_page(&app, &uri, &headers, form_page, response).await,
         };
     }
+    if method == Method::POST
+        && let Some(page) = referring_page(&app, &headers)
+    {
+        keep_search(response.headers_mut(), &page);
+    }
     if is_html(&response) && read_cookie(&headers, FLASH_COOKIE).is_some() {
         // This page has shown the flash message, or the message is out of date.
         response = (remove_cookie(FLASH_COOKIE), response).into_response();
@@ -48,6 +53,20 @@ pub(super) async fn finish_page(State(app): AppState, request: Request, next: Ne
         secure_cookies(response.headers_mut());
     }
     response
+}
+
+/// Makes a redirect to a list keep the search, if the form was sent from that list.
+fn keep_search(response: &mut HeaderMap, form_page: &str) {
+    let Some((list, query)) = form_page.split_once('?') else {
+        return;
+    };
+    if query.split('&').any(|pair| pair.starts_with("q="))
+        && let Some(location) = response.get_mut(header::LOCATION)
+        && *location == list
+        && let Ok(with_search) = HeaderValue::from_str(form_page)
+    {
+        *location = with_search;
+    }
 }
 
 fn content_type(response: &Response) -> Option<&str> {

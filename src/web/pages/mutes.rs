@@ -10,6 +10,7 @@ use super::hours::HoursForm;
 use super::{
     PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
 };
+use crate::model::wording::listed;
 use crate::model::{Namespaces, Span, Time};
 use crate::services::mutes::{self, Mute, MuteDetails, NewMute};
 use crate::services::rules_file;
@@ -22,8 +23,11 @@ use crate::web::{App, AppState};
 
 type FormPairs = Vec<(String, String)>;
 
-/// The API can name any other.
-const MAX_OFFERED_SUBSCRIPTIONS: i64 = 500;
+/// The subscriptions that the form offers. The API can name any other.
+const OFFERED: Page = Page {
+    after: None,
+    limit: 500,
+};
 
 const DURATIONS: [(&str, &str); 6] = [
     ("1h", "1 hour"),
@@ -143,11 +147,7 @@ pub(super) async fn show(
     error: Option<String>,
 ) -> PageResult {
     let mutes = mutes::list_with_details(&app.services, &viewer.user).await?;
-    let page = Page {
-        after: None,
-        limit: MAX_OFFERED_SUBSCRIPTIONS,
-    };
-    let subscriptions = subscriptions::list(&app.services, &viewer.user, page).await?;
+    let subscriptions = subscriptions::list(&app.services, &viewer.user, OFFERED).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
     viewer.context.path = "/mutes".to_owned();
     let ids = Vec::from_iter(mutes.iter().map(|details| details.mute.id));
@@ -191,11 +191,43 @@ async fn coverage(app: &App, viewer: &Viewer, mute: &Mute) -> Result<String, Pro
         .map_err(Problem::invalid)?;
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
     let preview = things::preview(&explorer, &xpath, None, None).await?;
-    Ok(match (preview.matching + preview.old_news, preview.next) {
+    let types = preview.examples.iter().map(|thing| &*thing.event_type);
+    let missed = missed_subscriptions(app, viewer, mute, &Vec::from_iter(types)).await?;
+    let covered = match (preview.matching + preview.old_news, preview.next) {
         (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
         (matching, None) => format!("It covers {matching} of the {} things now.", preview.things),
         (matching, Some(_)) => format!("It covers at least {matching} things now."),
+    };
+    Ok(match missed.is_empty() {
+        true => covered,
+        false => format!("{covered} It does not apply to {}.", listed(&missed)),
     })
+}
+
+/// Names the user's and their teams' subscriptions that may go on telling of things of these types.
+async fn missed_subscriptions(
+    app: &App,
+    viewer: &Viewer,
+    mute: &Mute,
+    types: &[&str],
+) -> Result<Vec<String>, Problem> {
+    let teams = teams::list(&app.services, &viewer.user).await?;
+    let mut records = subscriptions::list(&app.services, &viewer.user, OFFERED).await?;
+    records.retain(|record| {
+        let event_type = record.settings.event_type.as_deref();
+        let is_muted = record.owner == mute.owner && mute.applies_to(record.id);
+        let may_match = event_type.is_none_or(|name| types.is_empty() || types.contains(&name));
+        record.is_active() && may_match && !is_muted
+    });
+    let name = |record: &SubscriptionRecord| {
+        let name = format!("“{:.60}”", record.settings.name);
+        match teams.iter().find(|team| team.id == record.owner) {
+            Some(team) => format!("{name} of the team {:.40}", team.name),
+            None if record.owner == mute.owner => name,
+            None => format!("your own {name}"),
+        }
+    };
+    Ok(records.iter().map(name).collect())
 }
 
 async fn end(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {

@@ -6,6 +6,7 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 
+use super::frequency::FrequencyForm;
 use super::{
     PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
 };
@@ -30,7 +31,8 @@ struct TeamForm {
     name: String,
     email: String,
     gather: String,
-    frequency: String,
+    #[serde(flatten)]
+    frequency: FrequencyForm,
     time_zone: String,
 }
 

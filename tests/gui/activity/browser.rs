@@ -7,7 +7,7 @@ use super::{ANN, id_text, incident, mail_links, subscribe_mail, subscribe_webhoo
 use crate::gui::browser::Browser;
 use crate::support::{HOSTS, Receiver, Service, hosts, until};
 
-async fn start() -> (Service, Browser) {
+pub(super) async fn start() -> (Service, Browser) {
     let mut service = Service::new(HOSTS);
     service.launch().await;
     let browser = Browser::start(&service).await;
@@ -96,7 +96,7 @@ async fn an_update_keeps_the_selection_and_a_half_typed_comment() {
     assert_eq!(incident(&service, "web2").await["acknowledged"], false);
 
     browser.press("History").await;
-    browser.wait_for("Retrying").await;
+    browser.wait_for("attempts").await;
     browser.screenshot("history-retrying").await;
     browser.press("Channels").await;
     browser.press("Webhook").await;

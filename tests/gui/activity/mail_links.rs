@@ -47,7 +47,7 @@ async fn one_click_unsubscribes_in_either_encoding() {
         ),
         ("multipart/form-data; boundary=b", multipart),
     ] {
-        assert!(reader.get(&link).await.text.contains("Stop all reports?"));
+        assert!(reader.get(&link).await.text.contains("Stop these reports?"));
         assert_eq!(reader.post(&link[..link.len() - 4], &[]).await.status, 404);
         assert_eq!(state().await, "active");
         let request = reader

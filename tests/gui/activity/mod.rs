@@ -2,9 +2,11 @@
 
 mod browser;
 mod channels;
+mod controls;
 mod history;
 mod incidents;
 mod mail_links;
+mod statements;
 mod teams;
 
 use serde_json::{Value, json};

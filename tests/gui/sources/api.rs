@@ -86,7 +86,7 @@ async fn a_configured_source_leads_a_saved_one_and_is_read_only() {
     let spare = wait_for_status(&service, "spare", "ok").await;
     assert_eq!(
         spare["remarks"],
-        json!(["payload 3, <Host>, has an empty key (@name)"])
+        json!(["record 3, <Host>, has an empty key (@name)"])
     );
     service.push("<hosts><Host name='a'/></hosts>".into()).await;
     assert_eq!(

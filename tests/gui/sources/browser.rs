@@ -17,18 +17,19 @@ async fn an_admin_adds_a_sql_source() {
     browser.press("Add a source").await;
     browser.wait_for("Connect to list them").await;
     browser.screenshot("source-new").await;
-    browser.fill("#url", "sqlite:grid.db\u{e007}").await;
+    browser.fill("#url", "sqlite:grid.db").await;
+    browser.press("Connect").await;
     browser.wait_for("is not below one of").await;
     browser.fill("#url", "sqlite:data/grid.db").await;
     browser.press("Connect").await;
     browser.choose("#view", "machine_status").await;
     browser.wait_for("3 events").await;
     browser.press("Save").await;
-    browser.wait_for("name: is needed").await;
+    browser.wait_for("Name: is needed").await;
     browser.fill("[name=name]", "machines").await;
     browser.fill("#type", "Machine").await;
     browser.press("Nested rows").await;
-    browser.press("Add a nest").await;
+    browser.press("Add a nested query").await;
     browser.fill("[name='nest.name']", "Disks/Disk").await;
     browser
         .fill(
@@ -94,7 +95,11 @@ async fn an_admin_sees_what_is_wrong_with_each_source() {
     browser.join(&service, "root@example.org", true).await;
     for (path, text, name) in [
         ("", "has taken its name", "sources-full"),
-        ("/spool", "spool leads 2, cluster leads 0", "source-overlap"),
+        (
+            "/spool",
+            "spool is preferred for 2, cluster for 0",
+            "source-overlap",
+        ),
         ("/archive", "Failing:", "source-failing"),
         ("/hosts/edit", "Stopped:", "source-stopped"),
         ("/-/new?kind=push", "Sample", "source-new-push"),

@@ -14,7 +14,7 @@ impl Integration for Link {
             label: "Link",
             address_label: "Name",
             address_example: "",
-            help: "Another Pathbell makes it, with a source of kind broker.",
+            help: "Another Pathbell makes it, to read events from this one.",
             transport: Transport::Pull,
             secret: Secret::None,
         }

@@ -22,10 +22,10 @@ pub(super) struct Teams;
 impl Integration for Teams {
     fn info(&self) -> KindInfo {
         KindInfo {
-            label: "Teams",
+            label: "Microsoft Teams",
             address_label: "Workflow URL",
             address_example: "https://…",
-            help: "The URL of a Teams workflow that posts when a webhook request is received.",
+            help: "The URL of a Microsoft Teams workflow that posts when a webhook request is received.",
             transport: Transport::Http,
             secret: Secret::None,
         }

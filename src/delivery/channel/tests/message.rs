@@ -70,7 +70,7 @@ fn outages_merge_and_end_on_each_source_s_present_state() {
     assert_eq!(
         lines(notices, 9),
         [
-            format!("No data: sources a, b; each source is out, {warning}"),
+            format!("No data: sources a, b; each source is failing or silent, {warning}"),
             "Data again: sources c, a; each source works again".to_owned(),
             format!(
                 "No data: source table; this source has lost a column that the subscription reads, {warning}; Column disk"
@@ -129,7 +129,7 @@ fn outages_are_not_counted_and_say_since_when() {
     );
     assert_starts(
         &when,
-        "the first since 5 Jan 10:40 CET · each source is out",
+        "the first since 5 Jan 10:40 CET · each source is failing or silent",
     );
 }
 

@@ -115,6 +115,7 @@ fn report(id: &str, notices: Vec<Notice>) -> Report {
         omitted: 0,
         episodes: 0,
         owner: "3".to_owned(),
+        team: None,
         request: None,
         counts: counts.into_iter().collect(),
         url: format!("{SITE}/reports/1"),

@@ -183,7 +183,7 @@ async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
             .failure(&answering(200, headers, body).await.table("/"))
             .await;
         assert!(
-            error.ends_with("answered with an HTML page, not with the view"),
+            error.ends_with("answered with an HTML page, not with data"),
             "{error}"
         );
     }

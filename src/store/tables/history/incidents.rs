@@ -18,11 +18,21 @@ pub(crate) struct IncidentGroup {
     pub phase: Phase,
     pub count: i64,
     pub acknowledged: i64,
+    /// Of the unacknowledged ones, how many a mute covers, and how many others are held back.
+    pub muted: i64,
+    pub held_back: i64,
     pub oldest: Id,
     pub newest: Id,
 }
 
-from_row! { IncidentGroup { owner, subscription, phase, count, acknowledged, oldest, newest } }
+from_row! { IncidentGroup { owner, subscription, phase, count, acknowledged, muted, held_back, oldest, newest } }
+
+impl IncidentGroup {
+    /// How many incidents wait for somebody: not acknowledged, muted or held back.
+    pub fn needing_attention(&self) -> i64 {
+        (self.count - self.acknowledged - self.muted - self.held_back).max(0)
+    }
+}
 
 /// The incidents that a user has selected.
 #[derive(Debug, Default)]
@@ -72,9 +82,22 @@ impl Db {
         severity: Option<Severity>,
     ) -> Result<Vec<IncidentGroup>> {
         let sql = format!("SELECT owner, subscription, phase, count(*) AS count, count(acknowledged_at) AS acknowledged,
-                          min(id) AS oldest, max(id) AS newest
+                          CAST(0 AS BIGINT) AS muted, CAST(0 AS BIGINT) AS held_back, min(id) AS oldest, max(id) AS newest
                    FROM incidents WHERE owner = $1 AND closed_at IS NULL {} GROUP BY subscription, phase, owner", and_severity(severity));
-        self.all_by_owner(&sql, owners, &[]).await
+        let mut groups: Vec<IncidentGroup> = self.all_by_owner(&sql, owners, &[]).await?;
+        // A query of its own lets the first read nothing but an index.
+        let sql = format!("SELECT subscription, count(*), count(muted_until) FROM incidents
+                   WHERE owner = $1 AND closed_at IS NULL AND (muted_until IS NOT NULL OR inhibitor IS NOT NULL)
+                     AND phase = 'open' AND acknowledged_at IS NULL {} GROUP BY subscription", and_severity(severity));
+        let suppressed: Vec<(Id, i64, i64)> = self.all_by_owner(&sql, owners, &[]).await?;
+        let suppressed: HashMap<Id, (i64, i64)> = (suppressed.into_iter())
+            .map(|(subscription, all, muted)| (subscription, (muted, all - muted)))
+            .collect();
+        for group in groups.iter_mut().filter(|one| one.phase == Phase::Open) {
+            let counts = suppressed.get(&group.subscription).copied();
+            (group.muted, group.held_back) = counts.unwrap_or_default();
+        }
+        Ok(groups)
     }
 
     /// Newest first.

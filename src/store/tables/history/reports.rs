@@ -1,14 +1,15 @@
 //! Searching an owner's reports, and listing their notices.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 
 use crate::engine::Detail;
+use crate::model::search::SearchWords;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
 use crate::store::db::columns::{Argument, flatten, from_row};
-use crate::store::db::sql::containing;
 use crate::store::page::first_by_key;
 use crate::store::tables::notices::{PaceKey, REPORTED_NOTICES, ReportedNotice};
-use crate::store::{Db, Page, ReportRecord, ReportState, Result};
+use crate::store::{Attempt, Db, Page, ReportRecord, ReportState, Result};
 
 /// A search scans about this many rows, and then returns a cursor.
 const ROWS_PER_SEARCH: i64 = 15_000;
@@ -17,7 +18,8 @@ const ROWS_PER_REPORT: i64 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Search {
-    /// Part of a thing's type or key, a subscription's name, or a receiver's answer.
+    /// Words from a notice's kind, type, key or subscription, and from its report's channel, state
+    /// or attempts.
     pub text: String,
     pub state: Option<ReportState>,
     pub channel: Option<Id>,
@@ -77,20 +79,33 @@ from_row! { ListedNotice {
     event_type, key
 } }
 
+const LISTED_REPORTS: &str = "SELECT r.*, c.name AS channel_name, c.kind AS channel_kind
+    FROM reports r JOIN channels c ON c.id = r.channel";
 const NOTICE_COLUMNS: &str = "n.id, n.kind, n.at, n.channel, n.report, n.pace, n.detail,
     n.subscription, s.name AS subscription_name, n.incident, n.event, e.event_type, e.key";
 const NOTICES: &str = "notices n JOIN events e ON e.id = n.event JOIN subscriptions s ON s.id = n.subscription AND n.hidden_from IS NULL";
 
-// Both take the pattern as $2.
-const NOTICE_HAS_TEXT: &str =
-    r"lower(e.event_type || ' ' || e.key || ' ' || s.name) LIKE lower($2) ESCAPE '\'";
-const ATTEMPT_HAS_TEXT: &str = r"lower(a.detail) LIKE lower($2) ESCAPE '\'";
+/// How many reports or notices a search reads at a time.
+const ROWS_PER_READ: i64 = 500;
 
-/// The LIKE pattern that finds this text anywhere, unless it is blank.
-fn pattern(text: &str) -> Option<String> {
-    Some(text.trim())
-        .filter(|text| !text.is_empty())
-        .map(containing)
+/// The words on a report's row that are not those of its notices.
+fn report_texts<'a>(
+    listed: &'a ListedReport,
+    attempts: &'a [Attempt],
+) -> impl Iterator<Item = &'a str> {
+    let (kind, state) = (listed.channel_kind, listed.report.state);
+    let own = (attempts.iter()).filter(|attempt| attempt.report == listed.report.id);
+    [
+        listed.channel_name.as_str(),
+        kind.into_str(),
+        state.into_str(),
+    ]
+    .into_iter()
+    .chain(own.map(|attempt| attempt.detail.as_str()))
+}
+
+fn notice_matches(words: &SearchWords, kind: NoticeKind, texts: [&str; 3]) -> bool {
+    words.matches(texts.into_iter().chain([kind.title(), kind.into_str()]))
 }
 
 impl Db {
@@ -106,37 +121,87 @@ impl Db {
         search: &Search,
         page: Page,
     ) -> Result<Found> {
-        let pattern = pattern(&search.text);
-        let after = page.below();
+        let (words, mut after) = (SearchWords::new(&search.text), page.below());
         let horizon = match search.is_empty() {
             true => None,
             false => {
-                self.search_horizon(owners, after, pattern.is_some())
+                self.search_horizon(owners, after, !words.is_empty())
                     .await?
             }
         };
-        // Subqueries with a LIMIT keep PostgreSQL from hashing whole tables for a few reports.
         let sql = format!(
-            "SELECT r.*, c.name AS channel_name, c.kind AS channel_kind
-             FROM reports r JOIN channels c ON c.id = r.channel
-             WHERE r.owner = $1 AND r.id < $3 AND r.id >= $4
-                 AND ($5 IS NULL OR r.state = $5) AND ($6 IS NULL OR r.channel = $6)
-                 AND ($2 IS NULL
-                     OR (SELECT 1 FROM attempts a WHERE a.report = r.id AND {ATTEMPT_HAS_TEXT} LIMIT 1) = 1
-                     OR (SELECT 1 FROM {NOTICES} WHERE n.report = r.id AND {NOTICE_HAS_TEXT} LIMIT 1) = 1)
-             ORDER BY r.id DESC LIMIT $7"
+            "{LISTED_REPORTS} WHERE r.owner = $1 AND r.id < $2 AND r.id >= $3
+                 AND ($4 IS NULL OR r.state = $4) AND ($5 IS NULL OR r.channel = $5)
+             ORDER BY r.id DESC LIMIT $6"
         );
         let (oldest, limit) = (horizon.unwrap_or_default(), page.limit + 1);
+        let rows = if words.is_empty() {
+            limit
+        } else {
+            ROWS_PER_READ
+        };
         let Search { state, channel, .. } = search;
-        let arguments: [&dyn Argument; _] = [&pattern, &after, &oldest, state, channel, &limit];
-        let reports: Vec<ListedReport> = self.all_by_owner(&sql, owners, &arguments).await?;
-        let mut reports = first_by_key(reports, limit, |listed| Reverse(listed.report.id));
+        let mut reports = Vec::new();
+        while (reports.len() as i64) < limit {
+            let arguments: [&dyn Argument; _] = [&after, &oldest, state, channel, &rows];
+            let read: Vec<ListedReport> = self.all_by_owner(&sql, owners, &arguments).await?;
+            let read = first_by_key(read, rows, |listed| Reverse(listed.report.id));
+            let last = read.get(rows as usize - 1).map(|listed| listed.report.id);
+            reports.extend(self.reports_with_words(read, &words).await?);
+            let Some(last) = last else { break };
+            after = last;
+        }
+        reports.truncate(limit as usize);
         let mut next = horizon;
         if reports.len() as i64 == limit {
             reports.pop();
             next = reports.last().map(|listed| listed.report.id);
         }
         Ok(Found { reports, next })
+    }
+
+    /// Keeps the reports that have all the words, in their own row together with one notice. The
+    /// words are compared here, since SQLite ignores case only in ASCII.
+    async fn reports_with_words(
+        &mut self,
+        mut reports: Vec<ListedReport>,
+        words: &SearchWords,
+    ) -> Result<Vec<ListedReport>> {
+        if words.is_empty() {
+            return Ok(reports);
+        }
+        let ids = Vec::from_iter(reports.iter().map(|listed| listed.report.id));
+        let attempts = self.attempts(&ids).await?;
+        let (mut found, mut lacking) = (HashSet::new(), HashMap::new());
+        for listed in &reports {
+            let id = listed.report.id;
+            let missing = words.missing_from(report_texts(listed, &attempts));
+            if missing.is_empty() {
+                found.insert(id);
+            } else if listed.report.notices <= ROWS_PER_READ {
+                lacking.insert(id, missing);
+            } else {
+                let first = Page {
+                    after: None,
+                    limit: 1,
+                };
+                let notices = self.notices_with_words(id, &missing, first).await?;
+                found.extend(notices.first().map(|_| id));
+            }
+        }
+        let sql = format!(
+            "SELECT n.report, n.kind, e.event_type, e.key, s.name FROM {NOTICES} WHERE n.report IN (…)"
+        );
+        let ids = Vec::from_iter(lacking.keys().copied());
+        let notices: Vec<(Id, NoticeKind, String, String, String)> =
+            self.all_in(&sql, &[], &ids).await?;
+        for (report, kind, event_type, key, name) in notices {
+            if notice_matches(&lacking[&report], kind, [&event_type, &key, &name]) {
+                found.insert(report);
+            }
+        }
+        reports.retain(|listed| found.contains(&listed.report.id));
+        Ok(reports)
     }
 
     /// The oldest report that one search reaches, if it does not reach them all.
@@ -171,22 +236,49 @@ impl Db {
         Ok(horizons.into_iter().filter_map(|id| id.0).max())
     }
 
-    /// A report's notices that contain the text, or all of them if a receiver's response does.
+    /// A report's notices that have those of the text's words that the report's own row lacks.
     pub async fn search_notices(
         &mut self,
         report: Id,
         text: &str,
         page: Page,
     ) -> Result<Vec<ListedNotice>> {
+        let mut words = SearchWords::new(text);
+        if !words.is_empty() {
+            let sql = format!("{LISTED_REPORTS} WHERE r.id = $1");
+            let listed: Option<ListedReport> = self.optional(&sql, &[&report]).await?;
+            let attempts = self.attempts(&[report]).await?;
+            words = words.missing_from(listed.iter().flat_map(|one| report_texts(one, &attempts)));
+        }
+        self.notices_with_words(report, &words, page).await
+    }
+
+    async fn notices_with_words(
+        &mut self,
+        report: Id,
+        words: &SearchWords,
+        page: Page,
+    ) -> Result<Vec<ListedNotice>> {
         let sql = format!(
-            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.report = $1 AND n.id > $3
-                 AND ($2 IS NULL OR {NOTICE_HAS_TEXT}
-                     OR EXISTS (SELECT 1 FROM attempts a WHERE a.report = $1 AND {ATTEMPT_HAS_TEXT}))
-             ORDER BY n.id LIMIT $4"
+            "SELECT {NOTICE_COLUMNS} FROM {NOTICES} WHERE n.report = $1 AND n.id > $2 ORDER BY n.id LIMIT $3"
         );
-        let after = page.above();
-        self.all(&sql, &[&report, &pattern(text), &after, &page.limit])
-            .await
+        if words.is_empty() {
+            return self.all(&sql, &[&report, &page.above(), &page.limit]).await;
+        }
+        let (mut found, mut after) = (Vec::new(), page.above());
+        while (found.len() as i64) < page.limit {
+            let read: Vec<ListedNotice> =
+                self.all(&sql, &[&report, &after, &ROWS_PER_READ]).await?;
+            let last = read.get(ROWS_PER_READ as usize - 1).map(|notice| notice.id);
+            found.extend(read.into_iter().filter(|one| {
+                let texts = [&*one.event_type, &*one.key, &*one.subscription_name];
+                notice_matches(words, one.kind, texts)
+            }));
+            let Some(last) = last else { break };
+            after = last;
+        }
+        found.truncate(page.limit as usize);
+        Ok(found)
     }
 
     /// An incident's notices in order, without those of its reminders that came before the last `max`.

@@ -15,6 +15,7 @@ use crate::services::users::User;
 use crate::services::{ServiceError, administration, sessions};
 use crate::web::client::ClientIp;
 use crate::web::pages::cookies::{SESSION_COOKIE, remove_cookie};
+use crate::web::pages::frequency::FrequencyForm;
 use crate::web::pages::{PageContext, PageError, PageResult, Routes, Viewer, redirect, render};
 use crate::web::{App, AppState};
 
@@ -28,7 +29,8 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize)]
 struct ProfileForm {
     gather: String,
-    frequency: String,
+    #[serde(flatten)]
+    frequency: FrequencyForm,
     time_zone: String,
 }
 
@@ -64,7 +66,7 @@ impl ProfilePage {
             .collect();
         let settings = ProfileForm {
             gather: owner.profile.gather.to_string(),
-            frequency: owner.profile.frequency.to_string(),
+            frequency: FrequencyForm::of(&owner.profile.frequency),
             time_zone: owner.time_zone,
         };
         Ok(Self {

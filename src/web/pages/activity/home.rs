@@ -13,16 +13,19 @@ use crate::delivery::matched_values;
 use crate::engine::Phase;
 use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Id, Severity, Time};
-use crate::services;
+use crate::services::channels::{self, Channel};
 use crate::services::dashboard::{self, GroupIncidents, IncidentGroup, OutdatedTypes};
 use crate::services::incidents::IncidentRecord;
 use crate::services::subscriptions::{self, SubscriptionRecord};
+use crate::services::teams::{self, Team};
 use crate::services::users::User;
+use crate::services::{self, Page};
 use crate::web::pages::{PageContext, PageResult, Viewer, render};
 use crate::web::paging::{page_to_load, truncate_page};
 use crate::web::{App, AppState};
 
 const GROUPS_PER_PAGE: usize = 15;
+const MAX_FAILING_CHANNELS: usize = 3;
 const ROWS_PER_GROUP: usize = 8;
 const ROWS_PER_PAGE: usize = 50;
 
@@ -69,6 +72,9 @@ struct Totals {
     open: i64,
     acknowledged: i64,
     held: i64,
+    /// Muted or held back.
+    suppressed: i64,
+    needing_attention: i64,
 }
 
 #[derive(Template)]
@@ -80,6 +86,8 @@ struct HomePage {
     /// `None` before the first incident.
     chart: Option<Chart>,
     outdated_types: OutdatedTypes,
+    failing_channels: Vec<Channel>,
+    teams: Vec<Team>,
     has_subscriptions: bool,
     groups: Vec<HomeGroup>,
     has_more_groups: bool,
@@ -120,7 +128,7 @@ pub(super) async fn page(
     });
     // New incidents rarely change this order, which matters because the page refreshes while in
     // use.
-    groups.sort_by_key(|group| (group.acknowledged == group.count, group.subscription));
+    groups.sort_by_key(|group| (group.needing_attention() == 0, group.subscription));
     groups.drain(..query.skip.min(groups.len()));
     let has_more_groups =
         truncate_page(&mut groups, GROUPS_PER_PAGE, |group| group.subscription).is_some();
@@ -150,7 +158,11 @@ pub(super) async fn page(
     let groups = groups
         .into_iter()
         .map(|group| HomeGroup::new(&app, group, rows_per_group));
+    let mut failing_channels = channels::list(&app.services, user, Page::ALL).await?;
+    failing_channels.retain(|one| one.failing_since.is_some() && one.problem.is_some());
     render(&HomePage {
+        failing_channels,
+        teams: teams::list(&app.services, user).await?,
         closed,
         groups: tokio::task::block_in_place(|| groups.collect()),
         outdated_types: dashboard::outdated_types(&app.services, user).await?,
@@ -233,9 +245,13 @@ impl Totals {
         for group in groups {
             match group.phase {
                 Phase::Held => totals.held += group.count,
-                _ => totals.open += group.count,
+                _ => {
+                    totals.open += group.count;
+                    totals.needing_attention += group.needing_attention();
+                }
             }
             totals.acknowledged += group.acknowledged;
+            totals.suppressed += group.muted + group.held_back;
         }
         totals
     }

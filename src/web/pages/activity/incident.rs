@@ -14,6 +14,7 @@ use crate::explain::builder::{Group, Outline, outline};
 use crate::model::wording::counted;
 use crate::model::{Span, Time};
 use crate::services::incident_history::{self, EventWithPast, IncidentHistory};
+use crate::services::teams::{self, Team};
 use crate::services::{dashboard, incidents};
 use crate::web::AppState;
 use crate::web::pages::history::ValueHistory;
@@ -87,6 +88,7 @@ impl EvaluatedEvent {
 struct IncidentPage {
     context: PageContext,
     history: IncidentHistory,
+    teams: Vec<Team>,
     steps: Vec<TimelineEntry>,
     opening: Option<EvaluatedEvent>,
     latest: Option<EvaluatedEvent>,
@@ -153,6 +155,7 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
     }
     render(&IncidentPage {
         context: viewer.context,
+        teams: teams::list(&app.services, &viewer.user).await?,
         steps: timeline(&history, now),
         opening,
         latest,

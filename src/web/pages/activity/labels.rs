@@ -41,25 +41,23 @@ pub(super) const fn label(text: &'static str, style: BadgeStyle) -> Label {
 pub(super) const ACKNOWLEDGED: Label = label("Acknowledged", BadgeStyle::Info);
 pub(super) const HELD: Label = label("Held", BadgeStyle::Warning);
 
+pub(super) const MUTED: Label = label("Muted", BadgeStyle::Neutral);
+pub(super) const HELD_BACK: Label = label("Held back", BadgeStyle::Neutral);
+
 pub(in crate::web::pages) trait Labelled {
     fn label(&self) -> Label;
 }
 
 impl Labelled for NoticeKind {
     fn label(&self) -> Label {
-        match self {
-            Self::Matched => label("New", BadgeStyle::Danger),
-            Self::Reminder => label("Still open", BadgeStyle::Warning),
-            Self::Changed => label("Changed", BadgeStyle::Danger),
-            Self::Flapping => label("Flapping", BadgeStyle::Warning),
-            Self::Acknowledged => ACKNOWLEDGED,
-            Self::Blind => label("No data", BadgeStyle::Danger),
-            Self::Resumed => label("Data again", BadgeStyle::Success),
-            Self::Expectation => label("Data quality", BadgeStyle::Info),
-            Self::Restored => label("Restored", BadgeStyle::Success),
-            Self::Gone => label("Gone", BadgeStyle::Neutral),
-            Self::Withdrawn => label("Withdrawn", BadgeStyle::Neutral),
-        }
+        let style = match self {
+            Self::Matched | Self::Changed | Self::Blind => BadgeStyle::Danger,
+            Self::Reminder | Self::Flapping => BadgeStyle::Warning,
+            Self::Acknowledged | Self::Expectation => BadgeStyle::Info,
+            Self::Resumed | Self::Restored => BadgeStyle::Success,
+            Self::Gone | Self::Withdrawn => BadgeStyle::Neutral,
+        };
+        label(self.title(), style)
     }
 }
 
@@ -90,8 +88,8 @@ impl Labelled for Incident {
             (Some(ending), ..) => ending.label(),
             (None, Phase::Held, _) => HELD,
             (None, _, Some(_)) => ACKNOWLEDGED,
-            (None, _, None) if self.muted_until.is_some() => label("Muted", BadgeStyle::Neutral),
-            (None, _, None) if self.inhibition.is_some() => label("Held back", BadgeStyle::Neutral),
+            (None, _, None) if self.muted_until.is_some() => MUTED,
+            (None, _, None) if self.inhibition.is_some() => HELD_BACK,
             (None, _, None) if self.flapping_until.is_some() => NoticeKind::Flapping.label(),
             (None, _, None) => label("Open", BadgeStyle::Danger),
         }
@@ -102,9 +100,9 @@ impl Labelled for ReportRecord {
     fn label(&self) -> Label {
         match self.state {
             ReportState::Pending if self.schedule.retries > 0 => {
-                label("Retrying", BadgeStyle::Warning)
+                label("Pending", BadgeStyle::Warning)
             }
-            ReportState::Pending => label("Sending", BadgeStyle::Info),
+            ReportState::Pending => label("Pending", BadgeStyle::Info),
             ReportState::Delivered => label("Delivered", BadgeStyle::Success),
             ReportState::Failed => label("Failed", BadgeStyle::Danger),
         }

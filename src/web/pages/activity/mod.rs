@@ -11,6 +11,7 @@ mod incident;
 mod labels;
 mod reports;
 mod signed_links;
+mod suppression;
 mod timeline;
 
 use axum::routing::{get, post};

@@ -33,6 +33,7 @@ async fn verified_link(
 struct AcknowledgePage {
     context: PageContext,
     listed: ListedIncident,
+    team: Option<String>,
 }
 
 pub(super) async fn acknowledge_page(
@@ -42,7 +43,12 @@ pub(super) async fn acknowledge_page(
 ) -> PageResult {
     let link = verified_link(&app, &link?.0).await?;
     let listed = link.incident(&app.services).await?;
-    render(&AcknowledgePage { context, listed })
+    let team = link.team_name(&app.services).await?;
+    render(&AcknowledgePage {
+        context,
+        listed,
+        team,
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -72,6 +78,7 @@ pub(super) async fn acknowledge(
 #[template(path = "activity/signed_links/unsubscribe.html")]
 struct UnsubscribePage {
     context: PageContext,
+    team: Option<String>,
     channel: Channel,
 }
 
@@ -83,7 +90,12 @@ pub(super) async fn unsubscribe_page(
     let (channel, signature) = link?.0;
     let channel = app.read_id(&channel, BROKEN_LINK)?;
     let channel = signed_links::channel_to_unsubscribe(&app.services, channel, &signature).await?;
-    render(&UnsubscribePage { context, channel })
+    let team = signed_links::team_name(&app.services, &channel).await?;
+    render(&UnsubscribePage {
+        context,
+        team,
+        channel,
+    })
 }
 
 /// Also handles the one-click POST of RFC 8058, which forbids a redirect. The body is ignored.
@@ -95,7 +107,12 @@ pub(super) async fn unsubscribe(
     let (channel, signature) = link?.0;
     let channel = app.read_id(&channel, BROKEN_LINK)?;
     let channel = signed_links::unsubscribe(&app.services, channel, &signature).await?;
-    render(&UnsubscribePage { context, channel })
+    let team = signed_links::team_name(&app.services, &channel).await?;
+    render(&UnsubscribePage {
+        context,
+        team,
+        channel,
+    })
 }
 
 #[derive(Template)]

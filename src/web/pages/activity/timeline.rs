@@ -2,6 +2,8 @@
 
 use super::deliveries::{Delivery, NOT_SENT, deliveries, delivery, why_inactive};
 use super::labels::{ACKNOWLEDGED, BadgeStyle, HELD, Label, Labelled, label};
+use super::suppression;
+use crate::engine::WithdrawalReason::Paused;
 use crate::engine::{Acknowledgement, Ending, Escalation, Latest, Phase, Repeat};
 use crate::model::wording::duration;
 use crate::model::{Id, NoticeKind, Span, Time};
@@ -65,6 +67,8 @@ impl TimelineBuilder<'_> {
                 groups.next_if(|group| (group[0].kind, group[0].at) == (NoticeKind::Matched, at));
             steps.push(self.opened_step(at, group.unwrap_or_default(), now));
         }
+        let suppressions = suppression::steps(self).into_iter();
+        steps.extend(suppressions.map(|(at, label, detail)| past(at, label, detail)));
         steps.extend(groups.map(|group| self.notice_step(group, now)));
         steps.extend(self.acknowledgements.iter().map(acknowledged_step));
         steps.extend(self.closed_step());
@@ -98,6 +102,9 @@ impl TimelineBuilder<'_> {
             Some(Ending::News) => {
                 "It arrived and matched. News is told once, with no reminder and no recovery."
             }
+            _ if !state.log.entries.is_empty() && !settings.channels.is_empty() => {
+                "The incident opened."
+            }
             _ if state.muted_until.is_some() && state.channels.is_empty() => {
                 "The incident opened. Nothing was sent, as a mute covers the thing."
             }
@@ -116,6 +123,7 @@ impl TimelineBuilder<'_> {
             notices.any(|notice| notice.channel == id)
                 || state.muted_until.is_some()
                 || state.inhibition.is_some()
+                || (state.channels.is_empty() && suppression::has_occurred(self))
         };
         for channel in self
             .channels
@@ -154,6 +162,10 @@ impl TimelineBuilder<'_> {
         };
         let is_about_level =
             group.iter().all(is_of_level) && self.incident.state.closed_at != Some(at);
+        let is_earlier_flapping = |notice: &ListedNotice| {
+            (notice.kind, notice.channel) == (NoticeKind::Flapping, group[0].channel)
+                && notice.at < at
+        };
         let detail = match kind {
             NoticeKind::Matched if is_about_level && !detail.escalated => {
                 format!(
@@ -170,9 +182,14 @@ impl TimelineBuilder<'_> {
             NoticeKind::Matched if detail.escalated => {
                 "Nobody had acknowledged it, so further channels were told.".to_owned()
             }
+            NoticeKind::Matched if suppression::ended_at(self, at) => {
+                "It still matched, so the notice that had been kept back was sent.".to_owned()
+            }
+            NoticeKind::Matched if self.notices.iter().any(is_earlier_flapping) => {
+                "It had stopped flapping, and still matched.".to_owned()
+            }
             NoticeKind::Matched => {
-                "It still matched after a mute, a cause or flapping, or a channel was added."
-                    .to_owned()
+                "It was already open, and channels that had not heard of it were told.".to_owned()
             }
             NoticeKind::Changed => {
                 "What the subscription watches changed, which ends any acknowledgement.".to_owned()
@@ -218,6 +235,10 @@ impl TimelineBuilder<'_> {
             Ending::Restored => (NoticeKind::Restored, "It stopped matching."),
             Ending::Gone => (NoticeKind::Gone, "No source reported it any more."),
         };
+        if let Some(reason) = state.log.withdrawal_reason() {
+            let detail = format!("It ended because {}.", reason.explain());
+            return Some(past(at, ending.label(), detail));
+        }
         if self.notices.iter().any(|notice| notice.kind == kind) {
             return None;
         }
@@ -234,6 +255,12 @@ impl TimelineBuilder<'_> {
 
     fn why_withdrawn(&self) -> String {
         let (subscription, state) = (&self.subscription, &self.incident.state);
+        let is_self_paused = subscription.pause_reason.is_some();
+        let logged = state.log.withdrawal_reason();
+        if let Some(reason) = logged.filter(|one| !(is_self_paused && *one == Paused)) {
+            let reason = reason.explain();
+            return format!("It ended because {reason}. That is no recovery, so nothing was sent.");
+        }
         let cause = match &subscription.pause_reason {
             _ if subscription.deleted_at.is_some()
                 && subscription.deleted_at <= state.closed_at =>

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
@@ -11,6 +11,7 @@ use super::form::{FormRow, SourceForm};
 use super::paths::{SOURCES, source_path};
 use crate::services::sources;
 use crate::sources::{SourceKind, Table};
+use crate::web::pages::error_text::sentence;
 use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -60,7 +61,7 @@ struct SourceEditor {
     stopped: Option<String>,
     data_folders: Vec<String>,
     tables: Option<Result<Vec<Table>, String>>,
-    error: Option<String>,
+    refusal: Option<Refusal>,
 }
 
 impl SourceEditor {
@@ -73,7 +74,7 @@ impl SourceEditor {
             data_folders: folders.collect(),
             stopped: None,
             tables: None,
-            error: None,
+            refusal: None,
             context: viewer.context,
             form,
             editing,
@@ -153,13 +154,13 @@ pub(super) async fn change(
     save(app, admin, &headers, form, Some(name)).await
 }
 
+/// Why the form was not saved.
 #[derive(Template)]
-#[template(
-    source = r#"<p class="note bad" role="alert">{{ detail }}</p>"#,
-    ext = "html"
-)]
-struct SaveError {
-    detail: String,
+#[template(path = "admin/refusal.html")]
+struct Refusal {
+    text: String,
+    /// It is a warning, which the admin may overrule.
+    is_warning: bool,
 }
 
 /// With htmx, an error does not re-render the form, so the secrets typed into it are kept.
@@ -170,31 +171,37 @@ async fn save(
     form: SourceForm,
     editing: Option<String>,
 ) -> PageResult {
-    let saved = async {
-        Ok(sources::save(&app.services, &admin.1, form.config()?, editing.as_deref()).await?)
+    let warning = async {
+        let (services, config) = (&app.services, form.config()?);
+        if let Some(name) = editing.as_deref()
+            && form.get("confirmed").is_empty()
+            && let Some(warning) = sources::edit_warning(services, &admin.1, name, &config).await?
+        {
+            return Ok(Some(warning));
+        }
+        sources::save(services, &admin.1, config, editing.as_deref()).await?;
+        Ok::<_, Problem>(None)
     }
     .await;
-    let Err(Problem { status, detail, .. }) = saved else {
-        return redirect(
-            &source_path(form.get("name")),
-            "The source is saved, and running.",
-        );
+    let (status, text, is_warning) = match warning {
+        Ok(None) => return redirect(&source_path(form.get("name")), "The source is saved."),
+        Ok(Some(warning)) => (StatusCode::CONFLICT, warning, true),
+        Err(problem) => (problem.status, sentence(&problem.detail), false),
     };
+    let refusal = Refusal { text, is_warning };
     if is_from_htmx(headers) {
-        return Ok((status, render(&SaveError { detail })?).into_response());
+        return Ok((status, render(&refusal)?).into_response());
     }
-    let editor = SourceEditor::new(
-        &app,
-        admin,
-        form.without_secrets(),
-        editing.unwrap_or_default(),
-    );
-    let mut response = render(&SourceEditor {
-        error: Some(detail),
-        ..editor
-    })?;
-    *response.status_mut() = status;
-    Ok(response)
+    let editor = SourceEditor {
+        refusal: Some(refusal),
+        ..SourceEditor::new(
+            &app,
+            admin,
+            form.without_secrets(),
+            editing.unwrap_or_default(),
+        )
+    };
+    Ok((status, render(&editor)?).into_response())
 }
 
 pub(super) async fn delete(

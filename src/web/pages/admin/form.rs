@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::model::Span;
 use crate::sources::{FollowConfig, SourceConfig, SourceKind};
 use crate::web::problem::Problem;
 use crate::web::source_config::read_table;
@@ -30,6 +31,11 @@ fn plain_keys() -> impl Iterator<Item = (&'static str, bool)> {
                     .is_some_and(|name| name != "string");
             (key.as_str(), is_json)
         })
+}
+
+/// The time between views at the `max` of a `sampling_rate`.
+pub(super) fn fastest_period(rate: &Value) -> Option<Span> {
+    Some(Span((60_000.0 / rate["max"].as_f64()?).round() as i64))
 }
 
 /// The form's fields, in order. Each row of `headers`, `fields` and `nest` repeats the same field
@@ -62,6 +68,9 @@ impl SourceForm {
                 Value::String(text) => form.add(key, text),
                 other => form.add(key, &other.to_string()),
             }
+        }
+        if let Some(period) = fastest_period(&table["sampling_rate"]) {
+            form.add("fastest", &period.to_string());
         }
         form.add(
             "subjects",
@@ -156,6 +165,7 @@ impl SourceForm {
             table.insert(key.to_owned(), parsed.unwrap_or_else(|| filled(text)));
         }
         table.insert("name".to_owned(), self.get("name").into());
+        table.insert("sampling_rate".to_owned(), self.sampling_rate()?);
         let subjects: Vec<&str> = (self.get("subjects").split([',', ' ', '\t', '\r', '\n']))
             .filter(|subject| !subject.is_empty())
             .collect();
@@ -194,6 +204,27 @@ impl SourceForm {
         let nests: Vec<Value> = self.rows("nest").iter().map(nest).collect();
         table.extend((!nests.is_empty()).then(|| ("nest".to_owned(), nests.into())));
         self.with_password(read_table(table)?)
+    }
+
+    /// The field `fastest` sets the rate's `max`. A hidden field keeps the rest of the saved rate.
+    fn sampling_rate(&self) -> Result<Value, Problem> {
+        if self.get("fastest").is_empty() {
+            return Ok(Value::Null);
+        }
+        let invalid = |cause: String| Problem::invalid(format!("sampling_rate: {cause}"));
+        let fastest: Span = self.get("fastest").parse().map_err(invalid)?;
+        let saved: Map<_, _> = serde_json::from_str(self.get("sampling_rate")).unwrap_or_default();
+        let mut rate = Value::Object(saved);
+        if fastest_period(&rate) == Some(fastest) {
+            return Ok(rate);
+        }
+        let usual = self.get("every").parse().unwrap_or(fastest);
+        if fastest <= Span::ZERO || fastest > usual {
+            let cause = "it must be above 0, and no longer than the usual time between polls";
+            return Err(invalid(cause.to_owned()));
+        }
+        rate["max"] = json!(60_000.0 / fastest.0 as f64);
+        Ok(rate)
     }
 
     /// A configuration with only the URL and password, which works even if other fields are
@@ -263,6 +294,23 @@ fn filled(text: &str) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_fastest_period_sets_only_the_highest_rate() {
+        let mut form = SourceForm::default();
+        form.set("sampling_rate", r#"{"max": 7, "cost": 2}"#);
+        form.set("every", "30s");
+        for (typed, wanted) in [
+            ("8571ms", Some(json!({"max": 7, "cost": 2}))),
+            ("4s", Some(json!({"max": 15.0, "cost": 2}))),
+            ("", Some(Value::Null)),
+            ("1m", None),
+            ("0s", None),
+        ] {
+            form.set("fastest", typed);
+            assert_eq!(form.sampling_rate().ok(), wanted, "{typed}");
+        }
+    }
 
     #[test]
     fn every_key_of_a_table_survives_the_form() {

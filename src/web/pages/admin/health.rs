@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
 use serde_json::{Value, json};
 
+use super::form::fastest_period;
 use super::paths::source_path;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Span, Time};
@@ -15,6 +16,7 @@ use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
 use crate::sources::{FollowStatus, SourceKind};
+use crate::web::pages::setting_labels::setting_label;
 use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -29,6 +31,30 @@ fn badge_class(source: &SourceOverview) -> &'static str {
         SourceStatus::Silent => "warn",
         SourceStatus::Failing | SourceStatus::Stopped => "bad",
     }
+}
+
+fn status_label(source: &SourceOverview) -> &'static str {
+    match source.status {
+        SourceStatus::Ok => "Working",
+        SourceStatus::Waiting => "Waiting",
+        SourceStatus::Silent => "Silent",
+        SourceStatus::Failing => "Failing",
+        SourceStatus::Stopped => "Stopped",
+    }
+}
+
+/// What pages call one view of the source.
+fn view_noun(source: &SourceOverview) -> &'static str {
+    match source.every {
+        Some(_) => "poll",
+        None if takes_pushes(source) => "push",
+        None => "message",
+    }
+}
+
+/// The shortest time between polls that expectations may ask for, if the source allows any.
+fn fastest(source: &SourceOverview) -> Option<Span> {
+    fastest_period(&json!(source.settings)["sampling_rate"])
 }
 
 /// A stopped source links to its editor, since a configured source may have taken its name.
@@ -84,7 +110,7 @@ fn settings_rows(source: &SourceOverview) -> Vec<(String, String)> {
     if let Some(settings) = &source.settings {
         flatten(String::new(), &json!(settings), &mut lines);
     }
-    let shown_elsewhere = ["name", "kind", "type", "subjects"];
+    let shown_elsewhere = ["name", "kind", "type", "subjects", "sampling_rate"];
     lines.retain(|(key, _)| {
         !shown_elsewhere.contains(&key.split_whitespace().next().unwrap_or_default())
     });
@@ -94,6 +120,11 @@ fn settings_rows(source: &SourceOverview) -> Vec<(String, String)> {
             .position(|first| *first == key)
     };
     lines.sort_by_key(|(key, _)| rank(key.trim()).unwrap_or(usize::MAX));
+    // Whoever changes a configured source types its keys.
+    for (key, _) in lines.iter_mut().filter(|_| source.editable) {
+        let (first, rest) = key.trim().split_once(' ').unwrap_or((key.trim(), ""));
+        *key = format!("{} {rest}", setting_label(first));
+    }
     lines
 }
 
@@ -181,7 +212,10 @@ pub(super) async fn poll(
 ) -> PageResult {
     let outcome = sources::poll(&app.services, &rights, &name)?.finished(&app.services);
     let flash = match tokio::time::timeout(POLL_WAIT, outcome).await {
-        Ok(done) => done.map(|()| "Polled just now.")?,
+        Ok(has_succeeded) => match has_succeeded? {
+            true => "Polled just now.",
+            false => "The poll failed.",
+        },
         Err(_) => "The poll is under way. This page will show how it went.",
     };
     redirect(&source_path(&name), flash)

@@ -26,8 +26,8 @@ fn lease_label(lease: &Lease) -> String {
         (_, Some(source), Some(subject)) => format!("Subject {subject} of {source}"),
         (_, Some(source), None) => format!("Source {source}"),
         ("timers", ..) => "Timers and housekeeping".to_owned(),
-        ("expectations", ..) => "Expectation controller".to_owned(),
-        ("federation", ..) => "Federation’s agent".to_owned(),
+        ("expectations", ..) => "Meeting expectations".to_owned(),
+        ("federation", ..) => "Exchange with other sites".to_owned(),
         (duty, ..) => duty.to_owned(),
     }
 }

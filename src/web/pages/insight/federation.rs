@@ -40,6 +40,14 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer) -> PageResult {
     })
 }
 
+fn role_label(role: &Role) -> &'static str {
+    match role {
+        Role::Both => "gives and collects values",
+        Role::Disseminator => "only gives its values",
+        Role::Aggregator => "only collects values",
+    }
+}
+
 fn plots(aggregate: &AggregateStatus, context: &PageContext) -> Vec<PlotFigure> {
     let line = |read: fn(Figures) -> f64| {
         aggregate
@@ -64,7 +72,7 @@ fn plots(aggregate: &AggregateStatus, context: &PageContext) -> Vec<PlotFigure> 
             None,
         ),
         ("sum", vec![line(|f| f.sum)], None),
-        ("nodes", vec![coverage], expected),
+        ("sites", vec![coverage], expected),
     ];
     let plot = |(title, lines, range): (&str, _, Option<ValueRange>)| {
         PlotFigure::new(

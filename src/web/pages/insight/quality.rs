@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::plot::{PlotFigure, Series};
 use crate::model::{Span, Time};
-use crate::qoi::{AdaptationOutcome, CapabilityProfile, ValueRange, format_value};
+use crate::qoi::{AdaptationOutcome, CapabilityProfile, ValueRange, format_value, property_label};
 use crate::services::Page;
 use crate::services::quality::{self, LoggedAdaptation, QualityHistory, StoredSample};
 use crate::web::AppState;
@@ -99,7 +99,7 @@ fn plots(
             .iter()
             .filter_map(|sample| Some((sample.at, *sample.measured.get(property)?)));
         let series = Series {
-            title: property.replace('_', " "),
+            title: property_label(property),
             lines: vec![past.chain([(Time::now(), capability.value)]).collect()],
             ranges: required.get(property)?,
             format: &|value| format_value(property, value),

@@ -1,0 +1,34 @@
+// Keeps the user's place in a list: its search on the way back, and the focus after "Show more".
+"use strict";
+
+{
+  const remember = () => sessionStorage.setItem(`list ${location.pathname}`, location.search);
+  addEventListener("pagehide", remember);
+
+  // A detail page's link to its list leads to the search and the page that the user came from.
+  const back = /** @type {HTMLAnchorElement | null} */ (document.querySelector("a.back"));
+  const cameFrom = back && document.referrer ? new URL(document.referrer).pathname : "";
+  const search = back && sessionStorage.getItem(`list ${back.pathname}`);
+  if (search && [back.pathname, location.pathname].includes(cameFrom)) {
+    // A live page replaces its link, so the address is set when it is followed.
+    document.addEventListener("click", (/** @type {MouseEvent} */ { target }) => {
+      const link = target.closest("a.back");
+      if (link) link.search = search;
+    });
+  }
+
+  /** The last row before the "Show more" that has the focus. @type {Element | null} */
+  let lastRow = null;
+
+  document.addEventListener("htmx:beforeSwap", (/** @type {CustomEvent} */ { detail: { target } }) => {
+    if (target.matches(".more") && target.contains(document.activeElement)) lastRow = target.previousElementSibling;
+  });
+
+  document.addEventListener("htmx:afterSettle", () => {
+    // A long search may take further requests to find the next row.
+    const control = lastRow?.nextElementSibling?.querySelector("a[href], button");
+    if (!control && lastRow?.nextElementSibling) return;
+    if (document.activeElement === document.body) (control ?? lastRow?.querySelector("a[href]"))?.focus();
+    lastRow = null;
+  });
+}
