@@ -289,3 +289,19 @@ fn every_relative_link_leads_to_a_file_and_a_heading() {
     }
     assert_no_failures(tried, failures);
 }
+
+#[test]
+fn the_index_links_to_every_page() {
+    let index = pages::named("docs/README.md");
+    let links = index.links();
+    let mut others = pages::all();
+    others.retain(|page| !page.path.ends_with("README.md"));
+    let missing = others.iter().filter_map(|page| {
+        let name = page.path.file_name()?.to_str()?;
+        let is_linked = links
+            .iter()
+            .any(|link| link.trim_start_matches("../") == name);
+        (!is_linked).then(|| format!("docs/README.md has no link to {name}"))
+    });
+    assert_no_failures(others.len(), missing);
+}

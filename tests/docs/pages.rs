@@ -1,4 +1,4 @@
-//! A minimal Markdown reader for the README and the pages under docs/.
+//! A minimal Markdown reader for the README, the changelog and the pages under docs/.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,8 @@ pub struct Block {
 
 pub fn all() -> Vec<Page> {
     let root = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
-    let patterns = ["README.md", "docs/**/*.md"].map(|rest| format!("{root}/{rest}"));
+    let patterns =
+        ["README.md", "CHANGELOG.md", "docs/**/*.md"].map(|rest| format!("{root}/{rest}"));
     let paths = patterns
         .iter()
         .flat_map(|pattern| glob::glob(pattern).unwrap());
