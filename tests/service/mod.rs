@@ -8,6 +8,7 @@ mod commands;
 mod conditions;
 mod delivery;
 mod durability;
+mod error_words;
 mod fairness;
 mod feeds;
 mod follow;

@@ -75,9 +75,9 @@ async fn check_version(tx: &mut Tx, actor: Actor<'_>, subject: &impl Audited) ->
         false => &format!("{} has", newer.actor),
     };
     Err(ServiceError::Outdated(format!(
-        "nothing was done, because {who} changed the {} “{}” since this page was opened. \
+        "nothing was done, because {who} changed “{}” since this page was opened. \
          Subscriptions › Changes shows how. To go ahead anyway, send the form again",
-        newer.subject_kind, newer.subject_name
+        newer.subject_name
     )))
 }
 

@@ -3,9 +3,12 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde::Deserialize;
 
+use super::error_text::sentence;
 use super::frequency::FrequencyForm;
 use super::{
     PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
@@ -65,6 +68,10 @@ async fn finish_action(
     outcome: services::Result<()>,
     done: &str,
 ) -> PageResult {
+    if let Err(ServiceError::Outdated(cause)) = &outcome {
+        let page = show(app, viewer, Some(sentence(cause))).await?;
+        return Ok((StatusCode::PRECONDITION_FAILED, page).into_response());
+    }
     match inline_error(outcome)? {
         Ok(()) => redirect("/teams", done),
         Err(error) => refused(show(app, viewer, Some(error)).await),

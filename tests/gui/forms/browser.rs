@@ -123,10 +123,8 @@ async fn typed_work_survives_an_error_and_a_newer_version() {
     browser.fill("[name=gather]", "9s").await;
     browser.press("Save").await;
     browser.wait_for("since this page was opened").await;
-    browser.screenshot("outdated").await;
-    browser.press("Back to the form").await;
     browser.wait_for_value("[name=gather]", "9s").await;
-    browser.screenshot("draft-restored").await;
+    browser.screenshot("team-outdated").await;
     browser.press("Save").await;
     browser.wait_for("Saved.").await;
     let saved = service.call("GET", &path, Value::Null).await;
@@ -134,6 +132,23 @@ async fn typed_work_survives_an_error_and_a_newer_version() {
         [&saved["name"], &saved["time_zone"]],
         ["night shift", "Europe/Rome"]
     );
+
+    // A form that has no place for errors gets the error page, which leads back to the draft.
+    let channel = service.list("/channels").await.remove(0);
+    let path = format!("/channels/{}", channel["id"].as_str().unwrap());
+    let name = "[action$='/rename'] [name=name]";
+    browser.open("/channels").await;
+    browser.press("Manage").await;
+    browser.fill(name, "mine").await;
+    service.call("PATCH", &path, json!({"name": "newer"})).await;
+    browser.press("Rename").await;
+    browser.wait_for("since this page was opened").await;
+    browser.screenshot("outdated").await;
+    browser.press("Back to the form").await;
+    browser.wait_for_value(name, "mine").await;
+    browser.screenshot("draft-restored").await;
+    browser.press("Rename").await;
+    browser.wait_for("Renamed").await;
 }
 
 #[tokio::test]
