@@ -3,7 +3,7 @@
 // requests them after edits, and discards a response that would undo newer input.
 "use strict";
 
-/** @type {{ajax: Function, trigger: Function}} */
+/** @type {{ajax: Function, swap: Function, trigger: Function}} */
 const hx = /** @type {any} */ (window).htmx;
 
 /** The debounce delay for typing, in milliseconds. */
@@ -13,9 +13,9 @@ const DEBOUNCE_DELAY = 200;
 function startEditor(form) {
   /** @type {(selector: string) => HTMLInputElement} */
   const find = (selector) => /** @type {HTMLInputElement} */ (form.querySelector(selector));
-  const [conditions, preview, xpath] = [find("#conditions"), find("#preview"), find("#xpath")];
-  /** Which was edited last, and so applies: "conditions" or "xpath". */
-  const edited = find("[name=edited]");
+  // Restoring a draft replaces the form's contents, so its parts are looked up at each use.
+  /** Records which was edited last, and so is saved. @param {"conditions" | "xpath"} part */
+  const setEdited = (part) => (find("[name=edited]").value = part);
   let edits = 0;
   let isStale = () => false;
   let rebuilds = Promise.resolve();
@@ -25,7 +25,7 @@ function startEditor(form) {
   /** @type {EventTarget | null} A field menu whose change is applied when it loses the focus. */
   let pendingMenu = null;
 
-  const refresh = () => hx.trigger(preview, "refresh");
+  const refresh = () => hx.trigger("#preview", "refresh");
 
   /** @param {() => void} work */
   function debounce(work) {
@@ -37,6 +37,7 @@ function startEditor(form) {
   function rebuild(action) {
     pendingMenu = null;
     rebuilds = rebuilds.then(async () => {
+      const conditions = find("#conditions");
       conditions.setAttribute("data-busy", "");
       do {
         const editsThen = edits;
@@ -59,29 +60,83 @@ function startEditor(form) {
     box.after(free);
   }
 
-  /** @param {HTMLElement} chip */
-  function takeSample(chip) {
-    const boxes = [...(chip.closest(".condition")?.querySelectorAll("input[name=value]") ?? [])]
-      .map((box) => /** @type {HTMLInputElement} */ (box));
-    const box = boxes.find((box) => !box.value) ?? boxes[boxes.length - 1];
-    box.value = chip.dataset.sample ?? "";
+  /** Sets a control as if the user had typed it. @param {HTMLInputElement} box @param {string} value */
+  function type(box, value) {
+    box.value = value;
     box.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
+  /** @param {Element | null} row @returns {HTMLInputElement[]} */
+  const boxesOf = (row) => /** @type {HTMLInputElement[]} */ ([...(row?.querySelectorAll("input[name=value]") ?? [])]);
+
+  /** @param {HTMLElement} chip */
+  function takeSample(chip) {
+    const boxes = boxesOf(chip.closest(".condition"));
+    type(boxes.find((box) => !box.value) ?? boxes[boxes.length - 1], chip.dataset.sample ?? "");
+  }
+
+  /** Replaces a questioned value with the likely one. @param {DOMStringMap} offer */
+  function takeOffer({ row, typed, likely }) {
+    const box = boxesOf(find(`#row${row}`)).find((box) => box.value === typed);
+    if (!box) return;
+    type(box, likely ?? "");
+    box.focus();
+  }
+
+  /** Keeps the expression that "Start over" replaces. Empty hides the offer to undo. @param {string} xpath */
+  function offerUndo(xpath) {
+    find("[name=replaced_xpath]").value = xpath;
+    find("#undo").hidden = !xpath;
+  }
+
+  function focusXPath() {
+    find("#expression").setAttribute("open", "");
+    find("#xpath").focus();
+  }
+
+  /** The page as the server shows it for these values. @param {any} pairs @returns {Promise<Document | undefined>} */
+  async function pageFor(pairs) {
+    const body = new URLSearchParams([...pairs, ["do", "show"]].filter(([name]) => !name.startsWith("_")));
+    const answer = await fetch(form.action, { method: "POST", body, headers: { "hx-request": "true" } }).catch(() => null);
+    if (answer?.ok) return new DOMParser().parseFromString(await answer.text(), "text/html");
+  }
+
+  /** @param {Document} page @param {string} selector */
+  const swapIn = (page, selector) => hx.swap(find(selector), page.querySelector(selector)?.outerHTML, { swapStyle: "outerHTML" });
+
+  form.addEventListener("draft:restore", async (event) => {
+    event.preventDefault();
+    form.inert = true;
+    const page = await pageFor(/** @type {CustomEvent} */ (event).detail.pairs);
+    if (page) swapIn(page, "#editor-body");
+    form.inert = false;
+  });
+
+  // A channel may have been added or deleted in another tab.
+  async function updateChannels() {
+    if (document.hidden || form.inert) return;
+    const page = await pageFor(new FormData(form));
+    /** @param {ParentNode} root */
+    const listed = (root) => [...root.querySelectorAll("#channels label")].map((label) => label.textContent).join();
+    if (!page || listed(page) === listed(form)) return;
+    for (const selector of ["#channels", "#escalation", "#incident-fields"]) swapIn(page, selector);
+  }
+  window.addEventListener("focus", updateChannels);
+  document.addEventListener("visibilitychange", updateChannels);
+
   form.addEventListener("input", (event) => {
     const control = /** @type {HTMLInputElement} */ (event.target);
-    if (conditions.contains(control)) {
+    if (control.closest("#conditions")) {
       edits += 1;
-      edited.value = "conditions";
+      setEdited("conditions");
       extendList(control);
       if (control.matches("[name=value], [name=unit], [name=ignores_case]")) debounce(refresh);
-    } else if (control === xpath || control.closest("#dialect")) {
+    } else if (control.closest("#expression")) {
       edits += 1;
-      if (control === xpath) edited.value = "xpath";
+      if (control.id === "xpath") setEdited("xpath");
       debounce(() => rebuild(""));
-    } else if (!control.matches("[name=type], [name=channel]")) {
-      return;
     }
+    // "Save anyway" holds only for the values that were asked about.
     document.getElementById("objection")?.remove();
   });
 
@@ -90,7 +145,7 @@ function startEditor(form) {
     if (control.name === "type") return rebuild("retype");
     if (control.name === "source") return refresh();
     if (!control.matches("#conditions select")) return;
-    edited.value = "conditions";
+    setEdited("conditions");
     // Arrow keys change a closed menu at each step, and a new field can move its whole condition.
     if (control.name === "field" && control === keyboardTarget) pendingMenu = control;
     else if (control.matches("[name=field], [name=test]")) rebuild("");
@@ -111,20 +166,34 @@ function startEditor(form) {
     const button = /** @type {Element} */ (event.target).closest("button");
     if (button?.dataset.sample !== undefined) takeSample(button);
     if (button?.matches(".samples > .link")) button.parentElement?.classList.add("all");
+    if (button?.dataset.likely !== undefined) takeOffer(button.dataset);
+    if (button?.matches("#undo button")) {
+      type(find("#xpath"), find("[name=replaced_xpath]").value);
+      offerUndo("");
+      focusXPath();
+    }
     if (button?.dataset.do === undefined) return;
+    if (button.dataset.do === "clear") offerUndo(find("#xpath").value);
     // If the builder can't show the expression, a click on a field must not discard the XPath.
-    if (!conditions.querySelector(".clause") && button.dataset.do !== "clear") return xpath.focus();
-    edited.value = "conditions";
+    else if (!find("#conditions .clause")) return focusXPath();
+    setEdited("conditions");
     document.getElementById("objection")?.remove();
     rebuild(button.dataset.do);
   });
 
-  conditions.addEventListener("htmx:beforeSwap", (event) => isStale() && event.preventDefault());
+  form.addEventListener("htmx:beforeSwap", (event) => event.target === find("#conditions") && isStale() && event.preventDefault());
 
-  preview.addEventListener("htmx:afterSwap", () => {
+  form.addEventListener("htmx:afterSwap", (event) => {
+    const preview = find("#preview");
+    if (event.target !== preview) return;
     const answer = /** @type {HTMLElement} */ (preview.firstElementChild).dataset;
-    if (edited.value === "conditions") xpath.value = answer.xpath ?? xpath.value;
+    if (find("[name=edited]").value === "conditions") find("#xpath").value = answer.xpath ?? find("#xpath").value;
     find("#name").placeholder = answer.name ?? "";
+    for (const place of form.querySelectorAll(".condition > .question")) {
+      const question = preview.querySelector(`template[data-row="${place.parentElement?.id.slice("row".length)}"]`)?.innerHTML ?? "";
+      // The preview repeats itself, which must not take the focus from the question's button.
+      if (place.innerHTML !== question) place.innerHTML = question;
+    }
     const [spoken, headline] = [find("#spoken"), find("#preview .headline")?.innerText];
     if (!preview.querySelector("progress") && spoken.textContent !== headline) spoken.textContent = headline;
   });

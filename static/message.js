@@ -2,34 +2,36 @@
 // The editor's templates: a click inserts a field, and the message is previewed after each edit.
 "use strict";
 
-(() => {
-  const section = /** @type {HTMLDetailsElement} */ (document.getElementById("message"));
-  const panel = /** @type {HTMLElement} */ (document.getElementById("message-preview"));
-  /** The template that last had the focus. */
-  let template = /** @type {HTMLInputElement} */ (section.querySelector("[name=subject]"));
+{
+  // Restoring a draft replaces the form's contents, so all listeners are on the form.
+  const form = /** @type {HTMLFormElement} */ (document.getElementById("editor"));
+  /** The name of the template that last had the focus. */
+  let focused = "subject";
   let timer = 0;
 
-  function refresh() {
+  const refresh = () => {
     clearTimeout(timer);
-    if (section.open) timer = setTimeout(() => /** @type {any} */ (window).htmx.trigger(panel, "refresh"), 300);
-  }
+    if (form.querySelector("#message[open]")) timer = setTimeout(() => /** @type {any} */ (window).htmx.trigger("#message-preview", "refresh"), 300);
+  };
 
-  section.addEventListener("focusin", ({ target }) => {
-    if (/** @type {Element} */ (target).matches("input, textarea")) template = /** @type {HTMLInputElement} */ (target);
+  form.addEventListener("focusin", ({ target }) => {
+    const control = /** @type {HTMLInputElement} */ (target);
+    if (control.matches("#message :is(input, textarea)")) focused = control.name;
   });
 
-  panel.addEventListener("click", ({ target }) => {
+  form.addEventListener("click", ({ target }) => {
     const expression = /** @type {HTMLElement} */ (target).dataset.insert;
     if (expression === undefined) return;
+    const template = /** @type {HTMLInputElement} */ (form.elements.namedItem(focused));
     const end = template.value.length;
     template.setRangeText(`{${expression}}`, template.selectionStart ?? end, template.selectionEnd ?? end, "end");
     template.focus();
-    refresh();
+    template.dispatchEvent(new Event("input", { bubbles: true }));
   });
 
   // A shadow root keeps the page's styles out of the mail.
-  panel.addEventListener("htmx:afterSettle", () => {
-    const holder = panel.querySelector("#mail");
+  form.addEventListener("htmx:afterSettle", () => {
+    const holder = form.querySelector("#mail");
     const mail = holder?.querySelector("template")?.content;
     if (!holder || !mail || holder.shadowRoot) return;
     const root = holder.attachShadow({ mode: "open" });
@@ -39,8 +41,7 @@
     }
   });
 
-  section.addEventListener("toggle", refresh);
-  for (const type of ["input", "change"]) section.closest("form")?.addEventListener(type, refresh);
-  document.getElementById("conditions")?.addEventListener("htmx:afterSwap", refresh);
+  for (const type of ["input", "change", "toggle"]) form.addEventListener(type, refresh, { capture: true });
+  form.addEventListener("htmx:afterSwap", ({ target }) => /** @type {Element} */ (target).matches("#conditions, #editor-body") && refresh());
   refresh();
-})();
+}

@@ -19,6 +19,7 @@ mod trace;
 mod values;
 
 use crate::xml::Document;
+use crate::xpath::syntax::Expr;
 use crate::xpath::{Environment, Moment, Past, XPath};
 use finding::Finding;
 pub(crate) use label::Evidence;
@@ -31,7 +32,8 @@ const MAX_LINES: usize = 8;
 /// The values that make an expression match or, if it does not match, the current values of the
 /// fields that it compares. If the step budget runs out, returns what was found until then.
 ///
-/// A value that the expression reads from the `past` joins the present one: `was 100, now 70`.
+/// A value that the expression reads from the `past` joins the present one: `was 100, now 70`. An
+/// expression that asks for any change gets all the values that have changed.
 pub(crate) fn evidence(
     xpath: &XPath,
     document: &Document,
@@ -64,8 +66,22 @@ pub(crate) fn evidence(
     for (moment, was) in earlier {
         add_earlier(&mut lines, moment, was);
     }
+    let previous = past.iter().find(|(moment, _)| *moment == Moment::Previous);
+    if let Some((_, before)) = previous.filter(|_| asks_for_any_change(xpath.expr())) {
+        let changed = changes(&values(before), &values(document));
+        if !changed.is_empty() {
+            lines = changed;
+        }
+    }
     lines.truncate(MAX_LINES);
     lines
+}
+
+fn asks_for_any_change(expr: &Expr) -> bool {
+    match expr {
+        Expr::And(terms) => terms.iter().any(asks_for_any_change),
+        _ => Moment::of(expr) == Some(Moment::Previous),
+    }
 }
 
 fn add_earlier(lines: &mut Vec<Evidence>, moment: Option<Moment>, was: Evidence) {

@@ -1,7 +1,6 @@
 //! Subscriptions: listing, validating, saving and deleting them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::Instant;
 
 use super::{Result, ServiceError, Services, access, audit, conditions, quotas, validate};
 use crate::store::{Db, Page, Tx, User};
@@ -20,9 +19,6 @@ pub(super) struct AllowedTargets {
 
 pub(super) const MAX_PER_REQUEST: usize = 10_000;
 
-/// A search reads this many subscriptions between two checks of its deadline.
-const SEARCH_BATCH: i64 = 10_000;
-
 /// Oldest first.
 pub(crate) async fn list(
     services: &Services,
@@ -34,52 +30,18 @@ pub(crate) async fn list(
     Ok(db.subscriptions_of(&owners, page).await?)
 }
 
-pub(crate) struct FoundSubscriptions {
-    pub records: Vec<SubscriptionRecord>,
-    /// The `before` with which to continue, or `None` at the end.
-    pub next: Option<Id>,
-    /// Roughly how many subscriptions were searched.
-    pub searched: i64,
-}
-
-/// Finds up to `limit` subscriptions older than `before` whose name, type or expression contains
-/// `text`, newest first. After `deadline` it returns what it has found so far.
-pub(crate) async fn search(
+/// Up to `limit` subscriptions that are older than `before`, newest first.
+pub(crate) async fn newest(
     services: &Services,
     user: &User,
-    text: &str,
     before: Id,
     limit: usize,
-    deadline: Instant,
-) -> Result<FoundSubscriptions> {
+) -> Result<Vec<SubscriptionRecord>> {
     let mut db = services.store.read().await?;
     let owners = access::owners(&mut db, user).await?;
-    let (mut records, mut next, mut searched) = (Vec::new(), Some(before), 0);
-    while let Some(before) = next {
-        next = db
-            .subscription_back_from(&owners, before, SEARCH_BATCH)
-            .await?;
-        // One extra row shows whether another page follows.
-        let wanted = (limit + 1 - records.len()) as i64;
-        records.extend(
-            db.search_subscriptions(&owners, next.unwrap_or_default()..before, text, wanted)
-                .await?,
-        );
-        if records.len() > limit {
-            records.truncate(limit);
-            next = records.last().map(|last| last.id);
-            break;
-        }
-        searched += SEARCH_BATCH;
-        if Instant::now() > deadline {
-            break;
-        }
-    }
-    Ok(FoundSubscriptions {
-        records,
-        next,
-        searched,
-    })
+    Ok(db
+        .subscriptions_before(&owners, before, limit as i64)
+        .await?)
 }
 
 /// Refuses too many subscriptions for one call of [`add`].

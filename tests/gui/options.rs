@@ -62,7 +62,7 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
         .text;
     assert!(
         page.contains(r#"name="margin" value="6""#)
-            && page.contains(r#"name="expectation.sampling_rate.min" value="30s""#)
+            && page.contains(r#"name="expectation.sampling_rate.min" value="30 seconds""#)
     );
 
     let open = async || service.list("/incidents?state=open").await.len();

@@ -1,6 +1,7 @@
 //! The builder with its preview, the list of subscriptions, things, import and export.
 
 mod browser;
+mod intent;
 
 use serde_json::{Value, json};
 
@@ -281,6 +282,35 @@ async fn the_list_is_paged_and_searched() {
     for (text, expected) in [("rule+11", 11), ("%25", 1), ("_", 0)] {
         let page = session.get(&format!("/subscriptions?q={text}")).await.text;
         assert_eq!(page.matches(r#"class="title""#).count(), expected, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_search_finds_the_words_that_the_list_shows() {
+    let (service, session) = with_hosts(1).await;
+    let channel = json!({"kind": "webhook", "name": "Night pager", "url": "http://127.0.0.1:9/"});
+    let channel = service.call("POST", "/channels", channel).await;
+    let mut all = vec![
+        json!({"name": "Ärger", "xpath": "//Host[@load > 5]", "channels": [channel["id"]]}),
+        json!({"name": "Idle", "xpath": "//Host[@load < 1]", "paused": true}),
+    ];
+    all.extend((0..600).map(|_| json!({"name": "Newer", "xpath": "/none"})));
+    service.call("POST", "/subscriptions", json!(all)).await;
+    for (search, expected) in [
+        ("is+above", "Ärger"),
+        ("%C3%A4rger", "Ärger"),
+        ("night+PAGER", "Ärger"),
+        ("paused+below", "Idle"),
+    ] {
+        let (mut path, mut found) = (Some(format!("/subscriptions?q={search}")), Vec::new());
+        while let Some(next) = path {
+            let page = session.get(&next).await.text;
+            let titles = page.split(r#"class="title""#).skip(1);
+            found.extend(titles.map(|rest| rest.split(['>', '<']).nth(1).unwrap().to_owned()));
+            let more = page.split_once(r#"class="more" hx-get=""#);
+            path = more.map(|(_, rest)| rest.split('"').next().unwrap().replace("&amp;", "&"));
+        }
+        assert_eq!(found, [expected], "{search}");
     }
 }
 

@@ -68,9 +68,14 @@ pub(crate) fn label(scope: &str, path: &str) -> String {
     last_names(scope, path, usize::MAX)
 }
 
-/// The last two names of [`label`], for use in a sentence: `Process › Status`.
+/// The last two names of [`label`], for use in a sentence: `Process › Status`. The key and the
+/// envelope's other attributes have only their own name.
 pub(super) fn short_label(scope: &str, path: &str) -> String {
-    last_names(scope, path, 2)
+    last_names(
+        scope,
+        path,
+        if path.starts_with("/Event/@") { 1 } else { 2 },
+    )
 }
 
 fn last_names(scope: &str, path: &str, max: usize) -> String {

@@ -13,7 +13,6 @@ use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat, W
 use crate::model::{Hours, Id, Namespaces, Severity, Span, Time};
 use crate::qoi::Expectation;
 use crate::store::db::columns::{flatten, from_row, get, row};
-use crate::store::db::sql::containing;
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xpath::{Moment, SyntaxError, XPath};
@@ -209,35 +208,17 @@ impl SubscriptionRecord {
 }
 
 impl Db {
-    /// The ID of the owners' subscription that is `count` older than `before`, if there are so many.
-    pub async fn subscription_back_from(
+    /// The owners' subscriptions that are older than `before`, newest first.
+    pub async fn subscriptions_before(
         &mut self,
         owners: &[Id],
         before: Id,
-        count: i64,
-    ) -> Result<Option<Id>> {
-        let sql =
-            "SELECT id FROM subscriptions WHERE owner IN (…) AND deleted_at IS NULL AND id < $1
-                   ORDER BY id DESC LIMIT 1 OFFSET $2";
-        let found: Vec<(Id,)> = self.all_in(sql, &[&before, &(count - 1)], owners).await?;
-        Ok(found.into_iter().map(|id| id.0).max())
-    }
-
-    /// The newest of the owners' subscriptions with IDs in a range whose name, type or expression contains `text`.
-    pub async fn search_subscriptions(
-        &mut self,
-        owners: &[Id],
-        ids: std::ops::Range<Id>,
-        text: &str,
         limit: i64,
     ) -> Result<Vec<SubscriptionRecord>> {
-        let pattern = containing(text);
-        let sql = r"SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id >= $2 AND id < $3
-                AND lower(name || ' ' || coalesce(event_type, '') || ' ' || xpath) LIKE lower($4) ESCAPE '\'
-            ORDER BY id DESC LIMIT $5";
-        let records: Vec<SubscriptionRecord> = self
-            .all_by_owner(sql, owners, &[&ids.start, &ids.end, &pattern, &limit])
-            .await?;
+        let sql = "SELECT * FROM subscriptions WHERE owner = $1 AND deleted_at IS NULL AND id < $2
+                   ORDER BY id DESC LIMIT $3";
+        let records: Vec<SubscriptionRecord> =
+            self.all_by_owner(sql, owners, &[&before, &limit]).await?;
         Ok(first_by_key(records, limit, |record| Reverse(record.id)))
     }
 

@@ -1,6 +1,5 @@
 //! The builder in a browser.
 
-use fantoccini::Locator;
 use serde_json::Value;
 
 use crate::gui::browser::Browser;
@@ -44,22 +43,14 @@ async fn signed_in() -> (Service, Browser) {
     (service, browser)
 }
 
-async fn wait_for_value(browser: &Browser, selector: &str, value: &str) {
-    until(&format!("{selector} holds {value}"), async || {
-        let control = browser.client.find(Locator::Css(selector)).await.ok()?;
-        (control.prop("value").await.ok()?? == value).then_some(())
-    })
-    .await;
-}
-
 /// Picks from a menu, once the server has answered the previous edit.
-async fn choose(browser: &Browser, menu: &str, label: &str) {
+pub(super) async fn choose(browser: &Browser, menu: &str, label: &str) {
     browser
         .choose(&format!("#conditions:not([data-busy]) {menu}"), label)
         .await;
 }
 
-async fn click(browser: &Browser, button: &str) {
+pub(super) async fn click(browser: &Browser, button: &str) {
     browser
         .click(&format!("#conditions:not([data-busy]) {button}"))
         .await;
@@ -76,6 +67,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
     browser.wait_for("5 of 5 things match now").await;
     browser.screenshot("builder-empty").await;
 
+    browser.press("Fields and their values").await;
     browser
         .click("[data-do='pick /Event/Machine/@RoleName']")
         .await;
@@ -92,7 +84,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
     click(&browser, "[data-sample='.ba.infn.it']").await;
     browser.wait_for("1 of 5 things matches now").await;
     browser.wait_for("Process gatekeeper Status 0").await;
-    wait_for_value(&browser, "#xpath", S1).await;
+    browser.wait_for_value("#xpath", S1).await;
     browser.screenshot("builder").await;
 
     browser.press("Subscribe").await;
@@ -106,7 +98,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
     assert_eq!(incident["key"], "ce1.ba.infn.it");
 
     browser.press("Edit").await;
-    wait_for_value(&browser, "#test-1-0", "is below").await;
+    browser.wait_for_value("#test-1-0", "is below").await;
     // A second condition on a process joins the first one's group.
     click(&browser, "#add").await;
     choose(&browser, "#field-3", "DaemonsInfo › Process › Name").await;
@@ -121,6 +113,7 @@ async fn s1_is_built_by_clicking_alone_and_reopens() {
 async fn the_conditions_follow_the_xpath_and_mistakes_are_pointed_out() {
     let (service, browser) = signed_in().await;
     browser.open("/subscriptions/new").await;
+    browser.press("As XPath").await;
     browser.fill("#xpath", "//Machine[@RoleName = ").await;
     browser.wait_for("XPath, position").await;
     browser.screenshot("builder-syntax-error").await;
@@ -131,14 +124,14 @@ async fn the_conditions_follow_the_xpath_and_mistakes_are_pointed_out() {
     browser
         .fill("#xpath", "//Machine[@RoleName = 'worker-nod']")
         .await;
-    wait_for_value(&browser, "#value-0-v0", "worker-nod").await;
+    browser.wait_for_value("#value-0-v0", "worker-nod").await;
     browser.wait_for("Did you mean “worker-node”?").await;
     browser.press("Subscribe").await;
-    browser.wait_for("might never tell you anything").await;
+    browser.wait_for("Is this what you mean?").await;
     browser.screenshot("builder-doubt").await;
     browser.fill("#value-0-v0", "it's \"so\"").await;
     let quoted = r#"//Machine[@RoleName = concat('it', "'", 's "so"')]"#;
-    wait_for_value(&browser, "#xpath", quoted).await;
+    browser.wait_for_value("#xpath", quoted).await;
 
     choose(&browser, "#field-0", "Booted").await;
     choose(&browser, "#test-0", "is older than").await;
@@ -167,7 +160,7 @@ async fn a_subscription_starts_from_a_value_and_comes_back_from_a_file() {
     browser.screenshot("thing").await;
     browser.press("0").await;
     let bound = "/Event/Machine/DaemonsInfo/Process[@Name = 'gatekeeper' and @Status = 0]";
-    wait_for_value(&browser, "#xpath", bound).await;
+    browser.wait_for_value("#xpath", bound).await;
     browser.wait_for("3 of 5 things match now").await;
     browser.press("Subscribe").await;
     browser.press("Pause").await;

@@ -1,10 +1,11 @@
 //! Guesses what a user meant by comparing their paths and values with the learned fields.
 
+use super::likely::same_answer;
 use crate::explain::builder::form::Reading;
 use crate::explain::builder::{Condition, Field, FieldKind, Fields, Operands, Test};
 use crate::model::nearest;
-use crate::xpath::read_time;
 use crate::xpath::syntax::{Axis, Expr, NameTest, Namespace, NodeTest};
+use crate::xpath::{read_number, read_time};
 
 /// Explains the first step of `path` that matches no known field, if there is one.
 pub(super) fn for_path(path: &Expr, fields: &Fields) -> Option<String> {
@@ -123,39 +124,51 @@ pub(super) fn for_mistake(condition: &Condition, fields: &Fields) -> Option<Stri
             "It holds no numbers, but values such as “{example}”."
         )),
         Operands::Text | Operands::Texts if field.kind() == FieldKind::Text => {
-            for_text(condition, field)
+            for_text(condition, field).map(|(hint, _)| hint)
+        }
+        Operands::Text if condition.test == Test::Is && field.kind() == FieldKind::Number => {
+            let is_text = read_number(condition.value(0), false).is_nan();
+            is_text.then(|| format!("It holds only numbers, such as {example}."))
         }
         _ => None,
     }
 }
 
-fn for_text(condition: &Condition, field: &Field) -> Option<String> {
+/// A hint about a text that none of the field's values fits, with the value that was probably meant.
+pub(super) fn for_text<'f>(
+    condition: &Condition,
+    field: &'f Field,
+) -> Option<(String, Option<&'f str>)> {
     let (samples, wanted) = (field.samples(), condition.given().next()?);
     let is_equality = match condition.test {
         _ if condition.is_caseless() => return None,
         Test::Is => true,
         Test::OneOf if condition.given().skip(1).all(|v| !samples.contains(&v)) => true,
-        Test::Contains | Test::StartsWith => false,
+        Test::Contains | Test::StartsWith | Test::EndsWith => false,
         _ => return None,
     };
     if is_equality && samples.contains(&wanted) {
         let hint = "The values have white space around them: compare normalize-space() of them.";
-        return (field.is_padded && condition.reading != Reading::Trimmed).then(|| hint.into());
+        let is_missed = field.is_padded && condition.reading != Reading::Trimmed;
+        return is_missed.then(|| (hint.into(), None));
     }
+    let offer = |likely: &'f str| (format!("Did you mean “{likely}”?"), Some(likely));
     let has_it = |sample: &&str| sample.contains(wanted);
-    let nearly_is = |sample: &&&str| has_it(sample) && sample.len() <= wanted.len() + 2;
-    if let Some(likely) = samples.iter().find(nearly_is).filter(|_| is_equality) {
-        return Some(format!("Did you mean “{likely}”?"));
+    let nearly_is = |sample: &&str| has_it(sample) && sample.len() <= wanted.len() + 2;
+    let close = (samples.iter().copied().find(nearly_is)).or_else(|| same_answer(wanted, field));
+    if let Some(likely) = close.filter(|_| is_equality) {
+        return Some(offer(likely));
     }
     if samples.iter().any(has_it) {
-        return is_equality.then(|| format!("Some values contain “{wanted}”: try “contains”."));
+        let hint = format!("Some values contain “{wanted}”: try “contains”.");
+        return is_equality.then_some((hint, None));
     }
     let folded = wanted.trim().to_lowercase();
-    if let Some(sample) = samples.iter().find(|s| s.to_lowercase().contains(&folded)) {
-        return Some(format!("Capitals and spaces matter: there is “{sample}”."));
+    if let Some(&sample) = samples.iter().find(|s| s.to_lowercase().contains(&folded)) {
+        let hint = format!("Capitals and spaces matter: there is “{sample}”.");
+        return Some((hint, (sample.to_lowercase() == folded).then_some(sample)));
     }
-    let likely = nearest(wanted, field.suggestions(condition.test))?;
-    Some(format!("Did you mean “{likely}”?"))
+    nearest(wanted, field.suggestions(condition.test)).map(offer)
 }
 
 /// Summarizes the learned values of a condition's field.

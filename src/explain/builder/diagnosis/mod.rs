@@ -7,6 +7,8 @@
 
 mod clauses;
 mod hints;
+mod likely;
+mod questions;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +19,7 @@ use super::{Fields, path};
 use crate::xml::Document;
 use crate::xpath::{Environment, Evaluator, Focus, OverBudget, XPath};
 use clauses::{Clause, UsedPath};
+pub(crate) use questions::{Question, questions};
 
 /// An expression with its clauses and paths, which are counted separately.
 pub(crate) struct Analyzer {

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use strum::VariantArray;
 
-use super::form::{Operands, Test};
+use super::form::{MATCH_ALL, Operands, Test};
 use super::path::{self, PathStep};
 use super::text::shortened;
 use crate::xml::{Document, Node};
@@ -106,6 +106,9 @@ impl Field {
 
     /// The tests of its kind, after any test for the place or the area that it holds.
     pub fn tests(&self) -> Vec<Test> {
+        if self.path == MATCH_ALL {
+            return vec![Test::Changes];
+        }
         let is_area = ["area", "polygon", "circle", "box", "posList"].contains(&self.name());
         let is_area =
             is_area && self.range.is_none() && !self.example.contains(char::is_alphabetic);
@@ -119,6 +122,11 @@ impl Field {
             .flatten()
             .chain(self.kind().tests())
             .collect()
+    }
+
+    /// Whether some sampled value is a number that is not whole.
+    pub fn has_fractions(&self) -> bool {
+        (self.samples.keys()).any(|value| read_number(value, false).fract().abs() > 0.0)
     }
 
     /// The sampled values, most frequent first.

@@ -8,16 +8,21 @@ use super::parts::{Condition, Group, Join, MAX_DEPTH, Part, Reading};
 use super::write::earlier_paths;
 use crate::explain::builder::{FieldKind, Fields, path};
 
-/// Builds a form that requires each field to equal its value.
+/// Builds a form that requires each field to equal its value. A measurement with fractions hardly
+/// ever has the same value again, so the last value is taken as a threshold if it is one.
 pub(crate) fn with_values(values: &[(String, String)], fields: &Fields) -> Group {
     let mut form = Group::default();
-    for (field, value) in values {
+    for (position, (field, value)) in (1..).zip(values) {
+        let is_threshold = position == values.len()
+            && (fields.get(field))
+                .is_some_and(|known| known.kind() == FieldKind::Number && known.has_fractions());
         let address = add_condition(&mut form, &[]);
         let address = address.and_then(|address| choose_field(&mut form, &address, field, fields));
         if let Some(condition) = address.and_then(|address| form.condition_at(&address)) {
             condition.values = vec![value.clone()];
             condition.test = match value.is_empty() {
                 true => Test::Empty,
+                false if is_threshold => Test::AtLeast,
                 false => Test::Is,
             };
         }
@@ -153,16 +158,17 @@ fn insert_condition(
     address
 }
 
-/// Sets the condition's field, and adapts its test, values and reading to the field's kind.
+/// Sets the condition's field, and adapts its test and reading to the field's kind. The typed values
+/// stay if the test still takes such values.
 fn set_field(condition: &mut Condition, path: &str, fields: &Fields) {
     let field = fields.get(path);
     let kind = field.map_or(FieldKind::Text, |field| field.kind());
     let tests = field.map_or_else(|| kind.tests(), |field| field.tests());
     if condition.field.is_empty() || !tests.contains(&condition.test) {
+        if tests[0].operands() != condition.test.operands() {
+            condition.values.clear();
+        }
         condition.test = tests[0];
-    }
-    if path::last_name(&condition.field) != path::last_name(path) {
-        condition.values.clear();
     }
     condition.reading = match field {
         Some(field) if field.is_padded && kind != FieldKind::Number => Reading::Trimmed,

@@ -22,7 +22,7 @@ mod write;
 
 pub(crate) use operator::{Operands, Test, UNITS};
 pub(super) use parts::Reading;
-pub(crate) use parts::{Condition, Group, Join, MAX_DEPTH, Part};
+pub(crate) use parts::{Condition, Group, Join, MATCH_ALL, MAX_DEPTH, Part};
 pub(crate) use read::from_xpath;
 pub(super) use read::step_text;
 pub(crate) use write::to_xpath;

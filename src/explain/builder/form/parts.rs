@@ -8,8 +8,9 @@ use crate::xpath::{Point, pattern_problem, read_number};
 /// The max nesting of groups. Each level can use up three levels of `limits.expression_depth`.
 pub(crate) const MAX_DEPTH: usize = 12;
 
-/// The expression of a form without conditions. It matches every event.
-pub(super) const MATCH_ALL: &str = "/Event";
+/// The expression of a form without conditions. It matches every event. As a condition's field, it
+/// stands for any value of the thing.
+pub(crate) const MATCH_ALL: &str = "/Event";
 
 /// Parts combined by a [`Join`]. A whole form is a group with no element.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +111,11 @@ impl Condition {
         }
     }
 
+    /// Whether it holds at every change of the thing, whichever value changes.
+    pub(super) fn is_any_change(&self) -> bool {
+        self.field == MATCH_ALL && self.test == Test::Changes
+    }
+
     pub fn is_caseless(&self) -> bool {
         self.ignores_case && self.test.can_ignore_case()
     }
@@ -145,7 +151,7 @@ impl Condition {
         let number = |index: usize| match self.value(index) {
             "" => Err("Enter a number.".to_owned()),
             text => finite(text)
-                .ok_or_else(|| format!("“{text}” is not a number; write it as 12 or 0.8.")),
+                .ok_or_else(|| format!("“{text}” is not a plain number, such as 12 or 0.8.")),
         };
         let place = |index: usize| {
             let advice = "Enter the latitude and the longitude, as in 45.07, 7.69.";
@@ -180,6 +186,9 @@ impl Condition {
     }
 
     fn describe(&self, scope: &str) -> String {
+        if self.is_any_change() {
+            return "anything changes".to_owned();
+        }
         let quoted = |value: &str| match finite(value) {
             Some(_) => value.to_owned(),
             None => format!("“{value}”"),

@@ -36,6 +36,12 @@ impl FormReader<'_> {
     fn part(&self, expr: &Expr, scope: &str) -> Option<Part> {
         match expr {
             _ if let Some(change) = changes::read(expr, scope) => Some(Part::Condition(change)),
+            Expr::Call(Function::Previous, _) if scope.is_empty() => Some(condition(
+                MATCH_ALL,
+                Test::Changes,
+                Reading::Exact,
+                Vec::new(),
+            )),
             Expr::And(all) => Some(self.group(Join::All, self.parts(all, scope)?, scope)),
             Expr::Or(any) | Expr::Union(any) => {
                 Some(self.group(Join::Any, self.parts(any, scope)?, scope))

@@ -391,3 +391,22 @@ fn random_forms_keep_their_meaning_through_xpath() {
     }
     assert!(selective > 400, "only {selective} forms told events apart");
 }
+
+#[test]
+fn a_corrected_field_keeps_the_typed_value() {
+    let mut form = with_values(&[("/Event/Machine/@Hostname", "worker-node")]);
+    let field = "/Event/Machine/@RoleName";
+    edit::choose_field(&mut form, &[0], field, &learned(&[MACHINE]));
+    assert_eq!(form.words(), "RoleName is “worker-node”");
+}
+
+#[test]
+fn any_change_of_one_thing_is_written_and_read_back() {
+    let mut form = with_values(&[("/Event/@Key", "a")]);
+    edit::add_condition(&mut form, &[]);
+    edit::choose_field(&mut form, &[1], MATCH_ALL, &learned(&[MACHINE]));
+    let written = to_xpath(&form);
+    assert_eq!(written, "/Event[@Key = 'a'] and previous()");
+    let read = from_xpath(xpath(&written).expr(), &Fields::default());
+    assert_eq!(read, Some(form));
+}

@@ -32,6 +32,7 @@ pub(super) fn earlier_paths<'a>(
 ) -> Vec<(&'a Condition, String)> {
     let (scope, picks) = (group.scope(outer), with_picks_of(group, picks));
     let paths = group.parts.iter().flat_map(|part| match part {
+        Part::Condition(one) if one.is_any_change() => Vec::new(),
         Part::Condition(one) if one.test.reads_past() && one.problem().is_none() => {
             vec![(one, changes::earlier_path(&one.field, &picks))]
         }
@@ -75,6 +76,10 @@ fn write_group(group: &Group, outer: &str, picks: &Picks) -> Option<Fragment> {
 fn write_condition(condition: &Condition, scope: &str, picks: &Picks) -> Option<Fragment> {
     if condition.problem().is_some() {
         return None;
+    }
+    // An event is only compared with the previous one if the two differ.
+    if condition.is_any_change() {
+        return Some(changes::earlier_root(condition).into());
     }
     let route = relative_path(scope, &condition.field);
     if condition.test.reads_past() {

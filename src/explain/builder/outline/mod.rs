@@ -20,6 +20,7 @@ const MAX_LINES: usize = 1500;
 const MAX_VALUE_LENGTH: usize = 4000;
 /// A longer value gets no link: it would make a poor condition and a long URL.
 const MAX_LINKED_LENGTH: usize = 200;
+const AGGREGATE_PATH: &str = "/Event/Aggregate";
 
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
@@ -127,7 +128,8 @@ impl OutlineWriter {
             depth: outer.depth + 1,
             identities: outer.identities.clone(),
         };
-        if is_repeated {
+        // Each aggregate measures something else, so its values mean nothing without its name.
+        if is_repeated || position.path == AGGREGATE_PATH {
             let identity = identity(element).filter(|(_, value)| value.len() <= MAX_LINKED_LENGTH);
             let absolute = |(step, value)| (format!("{}/{step}", position.path), value);
             position.identities.extend(identity.map(absolute));

@@ -10,8 +10,10 @@ use crate::model::wording::{counted, duration, grouped};
 use crate::model::{Severity, Span, Time};
 use crate::services::backtest::{self, Backtest, TestedIncident};
 use crate::services::subscriptions::Subscription;
+use crate::services::things::Explorer;
 use crate::services::users::User;
 use crate::web::pages::activity::Labelled;
+use crate::web::pages::response::sentence;
 use crate::web::pages::{PageContext, PageResult, Viewer, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -67,7 +69,7 @@ impl BacktestPanel {
         mut settings: Subscription,
     ) -> Result<(), Problem> {
         let services = &app.services;
-        settings.name = "Backtest".to_owned();
+        (settings.name, settings.paused) = ("Backtest".to_owned(), false);
         if backtest::kept_history(services, user, &settings)
             .await?
             .is_some()
@@ -149,7 +151,12 @@ pub(super) async fn fragment(
     viewer: Viewer,
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
-    let form = SubscriptionForm::read(pairs)?;
+    let mut form = SubscriptionForm::read(pairs)?;
+    if !form.options.watch.is_empty() {
+        let explorer = Explorer::new(&app.services, &viewer.user).await?;
+        let fields = explorer.fields(form.event_type()).await?;
+        form.resolve_watch(&fields);
+    }
     let mut panel = BacktestPanel {
         context: viewer.context,
         span: form.backtest_span.unwrap_or(DEFAULT_SPAN),
@@ -161,9 +168,8 @@ pub(super) async fn fragment(
     let has_conditions = form.compile(&app.services.language).is_ok() && form.has_conditions();
     panel.problem = match form.subscription(&app.services) {
         _ if !has_conditions => None,
-        Ok(settings) => {
-            (panel.fill(&app, &viewer.user, settings).await.err()).map(|problem| problem.detail)
-        }
+        Ok(settings) => (panel.fill(&app, &viewer.user, settings).await.err())
+            .map(|problem| sentence(&problem.detail)),
         Err(problem) => Some(problem),
     };
     render(&panel)

@@ -11,7 +11,8 @@ use super::form::{FormPairs, SubscriptionForm};
 use crate::engine::Language;
 use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{
-    Condition, Field, FieldKind, Fields, Group, Join, MAX_DEPTH, Operands, Part, Test, UNITS, path,
+    Condition, Field, FieldKind, Fields, Group, Join, MATCH_ALL, MAX_DEPTH, Operands, Part, Test,
+    UNITS, path,
 };
 use crate::model::Span;
 use crate::model::wording::grouped;
@@ -25,6 +26,8 @@ const MAX_NUMBERS: usize = 8;
 /// An expression with more conditions is edited as XPath, because each row has a menu of all
 /// fields.
 const MAX_ROWS: usize = 60;
+/// About as many characters as a menu shows on a phone.
+const MAX_MENU_CHARS: usize = 24;
 
 #[derive(Template)]
 #[template(path = "subscriptions/conditions.html")]
@@ -61,6 +64,8 @@ struct ConditionRow {
     fields: Vec<(String, String)>,
     tests: Vec<Test>,
     is_number: bool,
+    /// Whether a phone's keyboard for numbers, which may lack the minus sign, is enough.
+    is_unsigned: bool,
     suggestions: Vec<String>,
     /// A hint about the field's values, such as their range.
     hint: Option<String>,
@@ -83,9 +88,16 @@ impl ConditionRow {
             condition: condition.clone(),
             tests,
             is_number: field.is_some_and(|field| field.kind() == FieldKind::Number),
+            is_unsigned: field.is_some_and(|field| field.range.is_some_and(|(min, _)| min >= 0.0)),
             suggestions,
             hint,
         }
+    }
+
+    /// The chosen field's label, if a phone's menu is too narrow for it.
+    fn long_label(&self) -> Option<&str> {
+        let (_, label) = (self.fields.iter()).find(|(path, _)| *path == self.condition.field)?;
+        (label.chars().count() > MAX_MENU_CHARS).then_some(label.as_str())
     }
 
     fn offers_ignoring_case(&self) -> bool {
@@ -126,10 +138,13 @@ fn menu(scope: &str, chosen: &str, fields: &Fields) -> Vec<(String, String)> {
             } else {
                 format!("{scope}{}", &field.path[outer.path.len()..])
             };
-            if is_chosen || is_worth_listing(field, fields) {
+            if field.path != MATCH_ALL && (is_chosen || is_worth_listing(field, fields)) {
                 menu.push((written, fields.label(&outer.path, field)));
             }
         }
+    }
+    if scope.is_empty() && fields.events > 0 {
+        menu.push((MATCH_ALL.to_owned(), "Any field".to_owned()));
     }
     if !chosen.is_empty() && !menu.iter().any(|(path, _)| path == chosen) {
         menu.push((chosen.to_owned(), path::label(scope, chosen)));
@@ -165,8 +180,13 @@ fn suggest(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
             (Vec::new(), Some(hint))
         }
         (Operands::Duration, _) => (Vec::new(), Some(format!("Times such as {}", field.example))),
-        (_, Some((min, max))) if is_numeric && field.samples().len() > MAX_NUMBERS => {
-            (Vec::new(), Some(format!("Seen from {min} to {max}")))
+        (_, Some((min, max))) if is_numeric || field.kind() == FieldKind::Number => {
+            let mut samples = field.samples();
+            if is_numeric && samples.len() > MAX_NUMBERS {
+                samples.clear();
+            }
+            let range = (min < max).then(|| format!("Seen from {min} to {max}"));
+            (samples.into_iter().map(str::to_owned).collect(), range)
         }
         (_, None) if is_numeric => (Vec::new(), Some("No numbers were seen here".to_owned())),
         _ => (
@@ -180,7 +200,7 @@ fn suggest(field: &Field, test: Test) -> (Vec<String>, Option<String>) {
     }
 }
 
-fn write_address(address: &[usize]) -> String {
+pub(super) fn write_address(address: &[usize]) -> String {
     address.iter().map(|index| format!("-{index}")).collect()
 }
 
@@ -191,24 +211,29 @@ fn read_address(text: &str) -> Option<Vec<usize>> {
         .collect()
 }
 
+/// The conditions that the page has rows for; `None` if it can't show the expression.
+pub(super) fn shown_tree(
+    form: &SubscriptionForm,
+    fields: &Fields,
+    language: &Language,
+) -> Option<Group> {
+    if form.action == "clear" || form.xpath.trim().is_empty() {
+        return Some(Group::default());
+    }
+    form.tree.clone().or_else(|| {
+        let mut tree = from_xpath(form.compile(language).ok()?.expr(), fields)?;
+        edit::group_repeated(&mut tree, fields);
+        (tree.conditions().len() <= MAX_ROWS).then_some(tree)
+    })
+}
+
 impl Conditions {
     /// The form's conditions, after applying its pending action.
     pub fn new(form: &SubscriptionForm, fields: &Fields, language: &Language) -> Self {
-        let xpath = form.compile(language);
-        let read = || {
-            let mut tree = from_xpath(xpath.as_ref().ok()?.expr(), fields)?;
-            edit::group_repeated(&mut tree, fields);
-            (tree.conditions().len() <= MAX_ROWS).then_some(tree)
-        };
-        let starts_over = form.action == "clear" || form.xpath.trim().is_empty();
-        let tree = if starts_over {
-            Some(Group::default())
-        } else {
-            form.tree.clone().or_else(read)
-        };
+        let tree = shown_tree(form, fields, language);
         let mut conditions = Self {
             rows: Vec::new(),
-            has_error: xpath.is_err(),
+            has_error: form.compile(language).is_err(),
             focus: String::new(),
         };
         if let Some(mut tree) = tree {
@@ -219,6 +244,10 @@ impl Conditions {
             conditions.push(&tree, &[], "", fields);
         }
         conditions
+    }
+
+    pub fn needs_xpath(&self) -> bool {
+        self.rows.is_empty()
     }
 
     fn push(&mut self, group: &Group, address: &[usize], outer: &str, fields: &Fields) {
@@ -252,6 +281,9 @@ fn apply_action(tree: &mut Group, form: &SubscriptionForm, fields: &Fields) -> O
     // Go backwards, so that moving a condition does not change the addresses still to be handled.
     for (address, field) in form.choices.iter().rev() {
         focus = edit::choose_field(tree, address, field, fields).map(|address| id("test", address));
+    }
+    if form.action == "clear" {
+        return Some(id("field", vec![0]));
     }
     let Some((verb, object)) = form.action.split_once(' ') else {
         return focus;

@@ -1,34 +1,30 @@
 //! The page that creates or edits a subscription.
 
 use askama::Template;
-use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
 use super::conditions::{Conditions, FieldList};
-use super::form::{FormPairs, SubscriptionForm};
-use super::incident_panel::IncidentPanel;
-use super::options::{ESCALATIONS, RECOVERIES};
-
 use super::expectations::{BoundInput, bound_inputs};
-use crate::explain::builder::form::{edit, from_xpath, to_xpath};
-use crate::explain::builder::{Analyzer, Group, shortened};
+use super::form::{DIGEST, FormPairs, SubscriptionForm};
+use super::incident_panel::IncidentPanel;
+use super::naming::{name_of_copy, suggested_name};
+use super::options::{ESCALATIONS, RECOVERIES, WatchChoices};
+use super::questions::QuestionNote;
+use crate::explain::builder::form::{edit, to_xpath};
+use crate::explain::builder::{Condition, MATCH_ALL, MAX_DEPTH, Part, Test};
 use crate::model::Id;
 use crate::model::wording::grouped;
 use crate::qoi::format_value;
 use crate::services::channels::{self, Channel, ChannelState};
 use crate::services::quality::{self, Assessment};
-use crate::services::rules_file;
 use crate::services::subscriptions::{self, Subscription};
-use crate::services::things::{self, EventType, Explorer};
-use crate::services::{Page, ServiceError, teams};
+use crate::services::things::{EventType, Explorer};
+use crate::services::{Page, rules_file, teams};
 use crate::web::pages::insight::badge::badge_class;
-use crate::web::pages::{PageContext, PageId, PageResult, Viewer, mutes, redirect, render};
+use crate::web::pages::{PageContext, PageId, PageResult, Viewer, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
-use crate::xpath::XPath;
-
-const MAX_SUGGESTED_NAME: usize = 120;
 
 const HOLDS: &[(&str, &str)] = &[
     ("0s", "at once"),
@@ -47,12 +43,11 @@ const REPEATS: &[(&str, &str)] = &[
 ];
 const FREQUENCIES: &[(&str, &str)] = &[
     ("", "as my profile says"),
-    ("0s", "without a pause"),
-    ("5m", "every 5 minutes"),
-    ("1h", "every hour"),
-    ("1d", "every day"),
-    ("daily 08:00", "as a digest at 08:00"),
-    ("daily 17:00", "as a digest at 17:00"),
+    ("0s", "as they come"),
+    ("5m", "at most every 5 minutes"),
+    ("1h", "at most every hour"),
+    ("1d", "at most every day"),
+    (DIGEST, "as a daily digest"),
 ];
 
 #[derive(Template)]
@@ -67,22 +62,24 @@ struct SubscriptionEditor {
     channels: Vec<(String, String, Channel)>,
     /// IDs and names.
     teams: Vec<(String, String)>,
-    /// The paths of the type's fields, as suggestions for `watch`.
-    watchable: Vec<String>,
+    watch_choices: WatchChoices,
+    /// Set if the service has paused the subscription.
+    pause_reason: Option<String>,
     bound_inputs: Vec<BoundInput>,
     /// The state of a saved subscription's expectations.
     assessment: Option<Assessment>,
     conditions: Conditions,
     field_list: FieldList,
     incident_panel: IncidentPanel,
-    failure: Option<SaveFailure>,
+    objection: Option<Objection>,
 }
 
 /// Why the form was not saved.
-enum SaveFailure {
-    Invalid(String),
-    /// The user can confirm, and save in spite of these.
-    Warnings(Vec<String>),
+pub(super) struct Objection {
+    pub status: StatusCode,
+    /// `None` if the user may save in spite of the questions.
+    pub error: Option<String>,
+    pub questions: Vec<QuestionNote>,
 }
 
 impl SubscriptionEditor {
@@ -91,6 +88,14 @@ impl SubscriptionEditor {
         let exists = |name: &String| self.types.iter().any(|one| one.source_names.contains(name));
         let named = self.form.sources.iter();
         named.filter(|name| !exists(name)).collect()
+    }
+
+    /// Whether the user has set when or how often to be told.
+    fn has_own_timing(&self) -> bool {
+        let (usual, form) = (Subscription::new("", "", Vec::new()), &self.form);
+        (form.hold != usual.hold.to_string() || form.repeat != usual.repeat.to_string())
+            || !form.frequency.is_empty()
+            || form.restored != usual.restored
     }
 
     /// Whether no source has the form's type.
@@ -105,25 +110,25 @@ fn has_choice(choices: &[(&str, &str)], value: &str) -> bool {
     choices.iter().any(|choice| choice.0 == value)
 }
 
-async fn show(
+pub(super) async fn show(
     app: &App,
     explorer: &Explorer<'_>,
     mut viewer: Viewer,
     id: Option<Id>,
     form: SubscriptionForm,
-    failure: Option<SaveFailure>,
+    objection: Option<Objection>,
 ) -> PageResult {
     let fields = explorer.fields(form.event_type()).await?;
     let channels = channels::list(&app.services, &viewer.user, Page::ALL).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
-    let assessment = match id {
-        Some(id) => quality::assessment(&app.services, &viewer.user, id).await?,
-        None => None,
+    let (assessment, pause_reason) = match id {
+        Some(id) => (
+            quality::assessment(&app.services, &viewer.user, id).await?,
+            (subscriptions::get(&app.services, &viewer.user, id).await?).pause_reason,
+        ),
+        None => (None, None),
     };
-    let status = match failure {
-        Some(_) => StatusCode::UNPROCESSABLE_ENTITY,
-        None => StatusCode::OK,
-    };
+    let status = objection.as_ref().map_or(StatusCode::OK, |one| one.status);
     let with_ids = |channel: Channel| {
         let team = app.show_team(&viewer.user, channel.owner);
         (app.show_id(channel.id), team.unwrap_or_default(), channel)
@@ -138,12 +143,8 @@ async fn show(
             .into_iter()
             .map(|team| (app.show_id(team.id), team.name))
             .collect(),
-        watchable: fields
-            .all()
-            .iter()
-            .filter(|field| !field.samples().is_empty())
-            .map(|field| field.path.clone())
-            .collect(),
+        watch_choices: WatchChoices::new(&fields, form.incidents.is_grouped()),
+        pause_reason,
         bound_inputs: bound_inputs(&app.services.settings.qoi),
         assessment: assessment.filter(|assessment| !assessment.expectations.is_empty()),
         conditions: Conditions::new(&form, &fields, &app.services.language),
@@ -151,13 +152,14 @@ async fn show(
         incident_panel: IncidentPanel::new(app, explorer, &viewer.user, &form, id).await?,
         types: explorer.types.clone(),
         form,
-        failure,
+        objection,
     })?;
     *response.status_mut() = status;
     Ok(response)
 }
 
 /// Shows a new form. The query can preset `type`, and conditions as pairs of `field` and `value`.
+/// With `changes`, the subscription tells of every change of the things that meet them.
 pub(super) async fn new(
     State(app): AppState,
     viewer: Viewer,
@@ -178,14 +180,15 @@ pub(super) async fn new(
     let largest = explorer.types.iter().rev().max_by_key(|known| known.things);
     let first_type = || largest.map(|known| known.name.clone());
     form.event_type = all("type").next().or_else(first_type).unwrap_or_default();
-    let values: FormPairs = all("field")
-        .zip(all("value"))
-        .take(crate::explain::builder::MAX_DEPTH)
-        .collect();
-    let tree = match values.is_empty() {
-        true => Group::default(),
-        false => edit::with_values(&values, &*explorer.fields(form.event_type()).await?),
-    };
+    let values: FormPairs = all("field").zip(all("value")).take(MAX_DEPTH).collect();
+    let mut tree = edit::with_values(&values, &*explorer.fields(form.event_type()).await?);
+    if all("changes").next().is_some() {
+        tree.parts.push(Part::Condition(Condition {
+            field: MATCH_ALL.to_owned(),
+            test: Test::Changes,
+            ..Condition::default()
+        }));
+    }
     (form.xpath, form.tree) = (to_xpath(&tree), Some(tree));
     show(&app, &explorer, viewer, None, form, None).await
 }
@@ -198,9 +201,9 @@ async fn saved_form(app: &App, viewer: &Viewer, id: Id) -> Result<SubscriptionFo
 pub(super) async fn edit(State(app): AppState, viewer: Viewer, PageId(id): PageId) -> PageResult {
     let mut form = saved_form(&app, &viewer, id).await?;
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let fields = explorer.fields(form.event_type()).await?;
     // Clear a generated name, so that it is generated again from the edited conditions.
-    let xpath = form.compile(&app.services.language).ok();
-    if form.name == suggested_name(&explorer, &form, xpath.as_ref()).await? {
+    if form.name == suggested_name(&form, &fields, &app.services.language) {
         form.name.clear();
     }
     show(&app, &explorer, viewer, Some(id), form, None).await
@@ -212,189 +215,8 @@ pub(super) async fn duplicate(
     PageId(id): PageId,
 ) -> PageResult {
     let mut form = saved_form(&app, &viewer, id).await?;
-    form.name = format!("{} (copy)", shortened(&form.name, 190));
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let fields = explorer.fields(form.event_type()).await?;
+    form.name = name_of_copy(&form, &fields, &app.services.language);
     show(&app, &explorer, viewer, None, form, None).await
-}
-
-pub(super) async fn add(
-    State(app): AppState,
-    viewer: Viewer,
-    Form(pairs): Form<FormPairs>,
-) -> PageResult {
-    save(&app, viewer, None, SubscriptionForm::read(pairs)?).await
-}
-
-pub(super) async fn change(
-    State(app): AppState,
-    viewer: Viewer,
-    PageId(id): PageId,
-    Form(pairs): Form<FormPairs>,
-) -> PageResult {
-    subscriptions::get(&app.services, &viewer.user, id).await?;
-    save(&app, viewer, Some(id), SubscriptionForm::read(pairs)?).await
-}
-
-/// Opens the form for a new mute, with the editor's conditions.
-pub(super) async fn mute(
-    State(app): AppState,
-    viewer: Viewer,
-    Form(pairs): Form<FormPairs>,
-) -> PageResult {
-    let form = SubscriptionForm::read(pairs)?;
-    if let Err(cause) = validate(&app, &form) {
-        let explorer = Explorer::new(&app.services, &viewer.user).await?;
-        let failure = Some(SaveFailure::Invalid(cause));
-        return show(&app, &explorer, viewer, None, form, failure).await;
-    }
-    let xpath = match form.event_type() {
-        Some(event_type) => format!(
-            "{} and ({})",
-            to_xpath(&Group::of_envelope(&[("Type", event_type)])),
-            form.xpath.trim()
-        ),
-        None => form.xpath.clone(),
-    };
-
-    let mute = mutes::MuteForm::of(xpath, form.options.team);
-    mutes::show(&app, viewer, mute, None).await
-}
-
-async fn save(app: &App, viewer: Viewer, id: Option<Id>, form: SubscriptionForm) -> PageResult {
-    let explorer = Explorer::new(&app.services, &viewer.user).await?;
-    match store(app, &explorer, &viewer, id, &form).await? {
-        Ok(name) => redirect("/subscriptions", &format!("Saved: {name}")),
-        Err(failure) => show(app, &explorer, viewer, id, form, Some(failure)).await,
-    }
-}
-
-/// Validates and saves the form. Returns the subscription's name.
-async fn store(
-    app: &App,
-    explorer: &Explorer<'_>,
-    viewer: &Viewer,
-    id: Option<Id>,
-    form: &SubscriptionForm,
-) -> Result<Result<String, SaveFailure>, Problem> {
-    let (mut settings, xpath) = match validate(app, form) {
-        Ok(both) => both,
-        Err(cause) => return Ok(Err(SaveFailure::Invalid(cause))),
-    };
-    if form.action != "insist" {
-        let warnings = find_warnings(explorer, form, &xpath).await?;
-        if !warnings.is_empty() {
-            return Ok(Err(SaveFailure::Warnings(warnings)));
-        }
-    }
-    if settings.name.trim().is_empty() {
-        settings.name = suggested_name(explorer, form, Some(&xpath)).await?;
-    }
-    let name = settings.name.trim().to_owned();
-    let stored = match id {
-        None => subscriptions::add(&app.services, &viewer.user, vec![settings])
-            .await
-            .map(drop),
-        Some(id) => {
-            let replace = |stored: &mut Subscription| {
-                *stored = Subscription {
-                    paused: stored.paused,
-                    ..settings.clone()
-                };
-                Ok(())
-            };
-            subscriptions::edit(&app.services, &viewer.user, id, replace)
-                .await
-                .map(drop)
-        }
-    };
-    match stored {
-        Ok(()) => Ok(Ok(name)),
-        Err(ServiceError::Invalid(cause) | ServiceError::Forbidden(cause)) => {
-            Ok(Err(SaveFailure::Invalid(cause)))
-        }
-        Err(other) => Err(other.into()),
-    }
-}
-
-fn validate(app: &App, form: &SubscriptionForm) -> Result<(Subscription, XPath), String> {
-    if let Some(problem) = form.unfinished().into_iter().next() {
-        return Err(problem);
-    }
-    if !form.choices.is_empty() {
-        return Err(
-            "A field has just been changed. Check its condition, and save again.".to_owned(),
-        );
-    }
-    let xpath = form
-        .compile(&app.services.language)
-        .map_err(|error| error.to_string())?;
-    Ok((form.subscription(&app.services)?, xpath))
-}
-
-/// Reasons why the subscription might never notify. Having no match now is not one, since every
-/// thing may be healthy.
-async fn find_warnings(
-    explorer: &Explorer<'_>,
-    form: &SubscriptionForm,
-    xpath: &XPath,
-) -> Result<Vec<String>, Problem> {
-    let mut warnings = Vec::new();
-    let preview = things::preview(explorer, xpath, form.event_type(), None).await?;
-    if preview.over_budget {
-        warnings.push(
-            "It takes more steps than allowed (limits.steps), so it would be paused.".to_owned(),
-        );
-    } else if preview.things == 0 {
-        warnings.push(
-            "There are no things of this type yet, so the conditions could not be tried."
-                .to_owned(),
-        );
-    } else if preview.next.is_some() && preview.matching == 0 {
-        let fields = explorer.fields(form.event_type()).await?;
-        warnings.extend(Analyzer::new(xpath.clone()).doubts(&fields));
-    } else {
-        warnings.extend(preview.diagnosis.doubts());
-    }
-    warnings.extend(ambiguity(explorer, form, xpath).await?);
-    if form.channels.is_empty()
-        && form
-            .incidents
-            .levels
-            .iter()
-            .all(|level| level.channels.is_empty())
-    {
-        warnings.push(
-            "No channel is chosen, so its incidents would only show on these pages.".to_owned(),
-        );
-    }
-    Ok(warnings)
-}
-
-/// Why a condition on a change would compare the wrong values, if one would.
-pub(super) async fn ambiguity(
-    explorer: &Explorer<'_>,
-    form: &SubscriptionForm,
-    xpath: &XPath,
-) -> Result<Option<String>, Problem> {
-    let fields = explorer.fields(form.event_type()).await?;
-    let tree = from_xpath(xpath.expr(), &fields);
-    Ok(tree.and_then(|tree| edit::ambiguous_change(&tree, &fields)))
-}
-
-pub(super) async fn suggested_name(
-    explorer: &Explorer<'_>,
-    form: &SubscriptionForm,
-    xpath: Option<&XPath>,
-) -> Result<String, Problem> {
-    let fields = explorer.fields(form.event_type()).await?;
-    let tree = xpath.and_then(|xpath| from_xpath(xpath.expr(), &fields));
-    let words = tree.map_or_else(|| form.xpath.trim().to_owned(), |tree| tree.words());
-    let name = match (form.event_type(), words.is_empty()) {
-        (Some(event_type), true) => format!("Every {event_type}"),
-        (Some(event_type), false) if words.starts_with(&format!("{event_type} › ")) => words,
-        (Some(event_type), false) => format!("{event_type}: {words}"),
-        (None, true) => "Everything".to_owned(),
-        (None, false) => words,
-    };
-    Ok(shortened(&name, MAX_SUGGESTED_NAME))
 }

@@ -1,5 +1,8 @@
 //! The editor's form for expectations, with one input for each bound.
 
+use jiff::fmt::friendly::{Designator, Spacing, SpanPrinter};
+use jiff::{SignedDuration, SpanRelativeTo};
+
 use crate::model::Span;
 use crate::qoi::{self, Expectation};
 
@@ -16,8 +19,8 @@ enum Unit {
 impl Unit {
     fn write(self, bound: f64) -> String {
         match self {
-            Self::Period => Span((60_000.0 / bound).round() as i64).to_string(),
-            Self::Duration => Span((bound * 1000.0).round() as i64).to_string(),
+            Self::Period => write_duration(60_000.0 / bound),
+            Self::Duration => write_duration(bound * 1000.0),
             Self::Percent => ((bound * 1e8).round() / 1e6).to_string(),
             Self::Number => bound.to_string(),
         }
@@ -28,17 +31,37 @@ impl Unit {
             text.trim_end_matches('%')
                 .trim()
                 .parse::<f64>()
-                .map_err(|_| format!("{text:?} is not a number"))
+                .map_err(|_| format!("“{text}” is not a number such as 12 or 0.8."))
         };
         match self {
-            Self::Period => Ok(60_000.0 / text.parse::<Span>()?.0.max(1) as f64),
-            Self::Duration => Ok(text.parse::<Span>()?.0 as f64 / 1000.0),
+            Self::Period => Ok(60_000.0 / read_duration(text)?.0.max(1) as f64),
+            Self::Duration => Ok(read_duration(text)?.0 as f64 / 1000.0),
+            Self::Percent if !text.ends_with('%') && number()? > 0.0 && number()? < 1.0 => {
+                Err(format!("“{text}” is less than 1%. Write 95 for 95%."))
+            }
             Self::Percent => Some(number()? / 100.0)
                 .filter(|share| (0.0..=1.0).contains(share))
-                .ok_or_else(|| format!("{text:?} is not from 0 to 100")),
+                .ok_or_else(|| format!("“{text}” is not from 0 to 100.")),
             Self::Number => number(),
         }
     }
+}
+
+fn write_duration(milliseconds: f64) -> String {
+    let printer = SpanPrinter::new()
+        .designator(Designator::Verbose)
+        .spacing(Spacing::BetweenUnitsAndDesignators);
+    printer.duration_to_string(&SignedDuration::from_millis(milliseconds.round() as i64))
+}
+
+/// Reads `1 minute` as well as `1m`.
+fn read_duration(text: &str) -> Result<Span, String> {
+    let span = text.to_lowercase().parse::<jiff::Span>();
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    // Parsing it again refuses what is negative or too long.
+    (duration.ok())
+        .and_then(|duration| format!("{}ms", duration.as_millis()).parse().ok())
+        .ok_or_else(|| format!("“{text}” is not a duration such as 30 seconds or 5 minutes."))
 }
 
 /// The input for one bound of one property.
@@ -46,6 +69,8 @@ pub(super) struct BoundInput {
     pub name: String,
     pub label: String,
     pub example: &'static str,
+    /// Whether it is shown without unfolding the rest.
+    pub is_common: bool,
     property: String,
     is_min: bool,
     unit: Unit,
@@ -59,6 +84,8 @@ pub(super) fn bound_inputs(settings: &qoi::QoiSettings) -> Vec<BoundInput> {
         ),
         label: label.to_owned(),
         example,
+        is_common: ["age", "latency", "completeness"].contains(&property)
+            || property == "sampling_rate" && is_min,
         property: property.to_owned(),
         is_min,
         unit,
@@ -66,14 +93,44 @@ pub(super) fn bound_inputs(settings: &qoi::QoiSettings) -> Vec<BoundInput> {
     use Unit::{Duration, Number, Percent, Period};
     let (min, max, rate) = (true, false, "sampling_rate");
     let mut bound_inputs = vec![
-        input(rate, min, "Sampled at least every", Period, "30s"),
-        input(rate, max, "A thing's changes at most every", Period, "10s"),
-        input("age", max, "Data no older than", Duration, "5m"),
-        input("latency", max, "Told within", Duration, "1m"),
-        input("completeness", min, "Covering at least (%)", Percent, "95"),
-        input("alternatives", min, "Sources, at least", Number, "2"),
-        input("confidence", min, "Confidence at least (%)", Percent, "90"),
-        input("accuracy", min, "Accuracy at least (%)", Percent, "90"),
+        input("age", max, "Data no older than", Duration, "5 minutes"),
+        input(rate, min, "An update at least every", Period, "30 seconds"),
+        input("latency", max, "I am told within", Duration, "1 minute"),
+        input(
+            "completeness",
+            min,
+            "Things reported, at least (%)",
+            Percent,
+            "95",
+        ),
+        input(
+            rate,
+            max,
+            "Notices about one thing at most every",
+            Period,
+            "10 seconds",
+        ),
+        input(
+            "alternatives",
+            min,
+            "Working sources, at least",
+            Number,
+            "2",
+        ),
+        input(
+            "confidence",
+            min,
+            "The sender's confidence, at least (%)",
+            Percent,
+            "90",
+        ),
+        input(
+            "accuracy",
+            min,
+            "The sender's accuracy, at least (%)",
+            Percent,
+            "90",
+        ),
     ];
     for name in settings.property.keys() {
         bound_inputs.push(input(name, min, &format!("{name} at least"), Number, ""));
@@ -127,6 +184,12 @@ impl ExpectationForm {
             .map_or_else(|| self.saved_value(input), str::to_owned)
     }
 
+    /// Whether any of the settings that are folded away is set.
+    pub fn has_uncommon(&self, inputs: &[BoundInput]) -> bool {
+        let is_set = |input: &BoundInput| !input.is_common && !self.value(input).is_empty();
+        inputs.iter().any(is_set) || self.utility() != "1" || self.merges() || self.is_suspended()
+    }
+
     pub fn utility(&self) -> String {
         self.submitted("expectation.utility")
             .map_or_else(|| self.original().utility.to_string(), str::to_owned)
@@ -172,7 +235,7 @@ impl ExpectationForm {
             .retain(|_, range| range.min.or(range.max).is_some());
         expectation.utility = Unit::Number
             .read(&self.utility())
-            .map_err(|cause| format!("Utility: {cause}"))?;
+            .map_err(|cause| format!("Importance: {cause}"))?;
         expectation.excess = if self.merges() {
             qoi::Excess::Merge
         } else {

@@ -6,10 +6,10 @@
 use super::expectations::{ExpectationForm, bound_inputs};
 use super::incident_options::IncidentOptions;
 use super::message::MessageForm;
-use super::options::AdvancedOptions;
+use super::options::{AdvancedOptions, WatchChoices};
 use crate::engine::Language;
 use crate::explain::builder::form::to_xpath;
-use crate::explain::builder::{Condition, Group, MAX_DEPTH, Operands, Part};
+use crate::explain::builder::{Condition, Fields, Group, MATCH_ALL, MAX_DEPTH, Operands, Part};
 use crate::model::{Namespaces, Span};
 use crate::qoi::{self, Expectation};
 use crate::services::Services;
@@ -22,9 +22,16 @@ pub(super) type FormPairs = Vec<(String, String)>;
 /// More conditions would not fit into `limits.expression_size`, and each has a menu of all fields.
 const MAX_CONDITIONS: usize = 300;
 
+/// The frequency that comes with a time of day.
+pub(super) const DIGEST: &str = "daily";
+
 #[derive(Default)]
 pub(super) struct SubscriptionForm {
+    /// Whether a browser has sent it.
+    pub is_posted: bool,
     pub name: String,
+    /// `None` if the page has no such choice, as for an active subscription.
+    pub paused: Option<bool>,
     /// Empty for any.
     pub event_type: String,
     /// Empty for any.
@@ -32,6 +39,8 @@ pub(super) struct SubscriptionForm {
     pub xpath: String,
     /// Set if the conditions were edited last. Otherwise `xpath` applies, exactly as written.
     pub tree: Option<Group>,
+    /// The expression that "Start over" has replaced, so that it can be undone.
+    pub replaced_xpath: String,
     /// The address and the new field of each condition whose field was changed.
     pub choices: Vec<(Vec<usize>, String)>,
     /// `prefix=URI`, one a line.
@@ -41,6 +50,8 @@ pub(super) struct SubscriptionForm {
     pub hold: String,
     pub repeat: String,
     pub frequency: String,
+    /// With [`DIGEST`].
+    pub digest_time: String,
     pub restored: bool,
     pub options: AdvancedOptions,
     pub incidents: IncidentOptions,
@@ -61,7 +72,13 @@ impl SubscriptionForm {
             .namespaces
             .iter()
             .map(|(prefix, uri)| format!("{prefix}={uri}\n"));
+        let frequency = subscription.frequency.map(String::from).unwrap_or_default();
+        let (frequency, digest_time) = match frequency.strip_prefix(DIGEST) {
+            Some(time) => (DIGEST, time.trim()),
+            None => (frequency.as_str(), "08:00"),
+        };
         Self {
+            paused: subscription.paused.then_some(true),
             namespaces: bindings.collect(),
             message: MessageForm::of(&subscription),
             options: AdvancedOptions::of(&subscription, prefix, language),
@@ -84,7 +101,8 @@ impl SubscriptionForm {
                 .collect(),
             hold: subscription.hold.to_string(),
             repeat: subscription.repeat.to_string(),
-            frequency: subscription.frequency.map(String::from).unwrap_or_default(),
+            frequency: frequency.to_owned(),
+            digest_time: digest_time.to_owned(),
             restored: subscription.restored,
             ..Self::default()
         }
@@ -93,9 +111,13 @@ impl SubscriptionForm {
     pub fn read(pairs: FormPairs) -> Result<Self, Problem> {
         let (mut form, mut parser, mut is_by_form) =
             (Self::default(), ConditionParser::default(), false);
+        form.is_posted = true;
         for (name, value) in pairs {
             match name.as_str() {
                 "name" => form.name = value,
+                "paused" => form.paused = Some(value == "true"),
+                "replaced_xpath" => form.replaced_xpath = value,
+                "digest_time" => form.digest_time = value,
                 "type" => form.event_type = value,
                 "source" => form.sources.push(value),
                 // Browsers send a text area's line breaks as CRLF.
@@ -139,7 +161,15 @@ impl SubscriptionForm {
 
     /// Whether it picks out some things, or puts them in groups.
     pub fn has_conditions(&self) -> bool {
-        !self.xpath.trim().is_empty() || !self.incidents.group_by.is_empty()
+        !["", MATCH_ALL].contains(&self.xpath.trim()) || self.incidents.is_grouped()
+    }
+
+    /// Turns a field's name in `watch` into its path.
+    pub fn resolve_watch(&mut self, fields: &Fields) {
+        let choices = WatchChoices::new(fields, self.incidents.is_grouped());
+        if let Some(path) = choices.path_of(&self.options.watch) {
+            path.clone_into(&mut self.options.watch);
+        }
     }
 
     pub fn compile(&self, language: &Language) -> Result<XPath, ExpressionError> {
@@ -173,12 +203,19 @@ impl SubscriptionForm {
             .collect()
     }
 
-    /// Converts the form to a subscription that is not paused.
     pub fn subscription(&self, services: &Services) -> Result<Subscription, String> {
         let prefix = services.id_prefix();
         let channels = self.channels.iter().map(|id| prefix.read_or_unused(id));
-        let frequency = Some(&self.frequency).filter(|text| !text.is_empty());
+        let frequency = match self.frequency.as_str() {
+            "" => None,
+            DIGEST if self.digest_time.is_empty() => {
+                return Err("Enter the time of day for the digest.".to_owned());
+            }
+            DIGEST => Some(format!("{DIGEST} {}", self.digest_time)),
+            other => Some(other.to_owned()),
+        };
         let mut subscription = Subscription {
+            paused: self.paused == Some(true),
             expectations: self.expectations(&services.settings.qoi)?,
             event_type: self.event_type().map(str::to_owned),
             sources: self.sources.clone(),

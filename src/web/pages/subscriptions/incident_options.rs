@@ -102,6 +102,10 @@ impl IncidentOptions {
         None
     }
 
+    pub fn is_grouped(&self) -> bool {
+        !self.group_by.is_empty()
+    }
+
     pub fn is_default(&self) -> bool {
         let rows = self.filled_levels().count() + self.filled_causes().count();
         self.severity == Severity::default() && self.group_by.is_empty() && rows == 0
@@ -175,7 +179,7 @@ fn level_expression(
             let level = builder_form(subscription, language)
                 .and_then(|form| levels::level_at(&form, value));
             level.ok_or_else(|| format!(
-                "A level past “{value}” needs a number, and exactly one threshold among the conditions. Or choose a field for the level."
+                "A level past “{value}” needs a plain number, and exactly one threshold among the conditions. Or choose a field for the level."
             ))
         }
         field => {

@@ -1,7 +1,5 @@
 //! The part of the editor that shows the [`IncidentOptions`]. Its menus follow the chosen type.
 
-use std::time::Instant;
-
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
@@ -12,7 +10,7 @@ use super::incident_options::{CauseRow, IncidentOptions, LevelRow, OWN_XPATH, PA
 use crate::engine::levels::MAX_LEVELS;
 use crate::explain::builder::FieldKind;
 use crate::model::{Id, Severity};
-use crate::services::things::{Explorer, TIME_BUDGET};
+use crate::services::things::Explorer;
 use crate::services::users::User;
 use crate::services::{Page, channels, subscriptions};
 use crate::web::pages::{PageResult, Viewer, render};
@@ -52,10 +50,7 @@ impl IncidentPanel {
         let (services, mut options) = (&app.services, form.incidents.clone());
         options.levels = form.incidents.filled_levels().cloned().collect();
         options.causes = form.incidents.filled_causes().cloned().collect();
-        let deadline = Instant::now() + TIME_BUDGET;
-        let found =
-            subscriptions::search(services, user, "", Id::LAST, MAX_LISTED_CAUSES, deadline);
-        let mut causes = found.await?.records;
+        let mut causes = subscriptions::newest(services, user, Id::LAST, MAX_LISTED_CAUSES).await?;
         for row in options.causes.iter().take(MAX_LISTED_CAUSES) {
             let id = services.id_prefix().read_or_unused(&row.subscription);
             if causes.iter().all(|known| known.id != id) {
@@ -94,7 +89,7 @@ impl IncidentPanel {
     }
 
     fn is_grouped(&self) -> bool {
-        !self.options.group_by.is_empty()
+        self.options.is_grouped()
     }
 
     /// Whether a menu of fields needs an entry for this expression, which was written by hand.

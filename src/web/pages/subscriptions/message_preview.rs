@@ -4,8 +4,8 @@ use askama::Template;
 use axum::Form;
 use axum::extract::State;
 
-use super::editor::suggested_name;
 use super::form::{FormPairs, SubscriptionForm};
+use super::naming::suggested_name;
 use crate::explain::builder::FieldKind;
 use crate::services::things::{self, Explorer, MessagePreview};
 use crate::web::AppState;
@@ -42,9 +42,10 @@ pub(super) async fn fragment(
     viewer: Viewer,
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
-    let form = SubscriptionForm::read(pairs)?;
+    let mut form = SubscriptionForm::read(pairs)?;
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
     let known = explorer.fields(form.event_type()).await?;
+    form.resolve_watch(&known);
     let mut with_values = known.all();
     with_values.retain(|field| field.kind() != FieldKind::Element && is_in_payload(&field.path));
     let fields =
@@ -53,8 +54,7 @@ pub(super) async fn fragment(
     let outcome = match form.subscription(&app.services) {
         Ok(mut subscription) => {
             if subscription.name.trim().is_empty() {
-                let xpath = subscription.compile(&app.services.language).ok();
-                subscription.name = suggested_name(&explorer, &form, xpath.as_ref()).await?;
+                subscription.name = suggested_name(&form, &known, &app.services.language);
             }
             let zone = viewer.context.time_zone;
             inline_error(things::message_preview(&explorer, &subscription, zone).await)?

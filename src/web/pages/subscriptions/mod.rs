@@ -11,8 +11,11 @@ mod incident_panel;
 mod list;
 mod message;
 mod message_preview;
+mod naming;
 mod options;
 mod preview;
+mod questions;
+mod saving;
 mod transfer;
 
 use axum::routing::{get, post};
@@ -23,14 +26,14 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/subscriptions", get(list::page))
         .route("/subscriptions/rows", get(list::more_rows))
-        .route("/subscriptions/new", get(editor::new).post(editor::add))
+        .route("/subscriptions/new", get(editor::new).post(saving::add))
         .route("/subscriptions/conditions", post(conditions::rebuild))
         .route("/subscriptions/preview", post(preview::fragment))
         .route("/subscriptions/message", post(message_preview::fragment))
         .route("/subscriptions/forecast", post(forecast::fragment))
         .route("/subscriptions/options", post(incident_panel::fragment))
         .route("/subscriptions/backtest", post(backtest::fragment))
-        .route("/subscriptions/mute", post(editor::mute))
+        .route("/subscriptions/mute", post(saving::mute))
         .route("/subscriptions/rules.toml", get(transfer::export_rules))
         .route("/subscriptions/export", get(transfer::export))
         .route(
@@ -39,7 +42,7 @@ pub(super) fn routes() -> Routes {
         )
         .route(
             "/subscriptions/{id}",
-            get(editor::edit).post(editor::change),
+            get(editor::edit).post(saving::change),
         )
         .route("/subscriptions/{id}/duplicate", get(editor::duplicate))
         .route("/subscriptions/{id}/pause", post(list::pause))

@@ -1,7 +1,7 @@
 //! The editor's advanced options: team, recovery, `watch`, flapping and escalation.
 
-use crate::engine::{Escalation, Flapping, Language, OnGone};
-use crate::explain::builder::{Group, recovery};
+use crate::engine::{Escalation, Flapping, Language, OnGone, WHOLE_EVENT};
+use crate::explain::builder::{FieldKind, Fields, Group, recovery};
 use crate::model::IdPrefix;
 use crate::services::recoveries::builder_form;
 use crate::services::subscriptions::Subscription;
@@ -35,6 +35,51 @@ pub(super) struct AdvancedOptions {
     pub flapping: Option<String>,
     pub escalate_after: String,
     pub escalate_to: Vec<String>,
+}
+
+/// What can be watched: the name that the page shows, and the XPath that is saved.
+pub(super) struct WatchChoices(pub Vec<(String, String)>);
+
+impl WatchChoices {
+    pub fn new(fields: &Fields, is_grouped: bool) -> Self {
+        let mut choices = vec![("Anything".to_owned(), WHOLE_EVENT.to_owned())];
+        if is_grouped {
+            let counts = ["Matching", "Total"];
+            choices.extend(counts.map(|name| (name.to_owned(), format!("/Event/Group/@{name}"))));
+        } else {
+            let all = fields.all().into_iter();
+            let with_values = all.filter(|field| field.kind() != FieldKind::Element);
+            choices.extend(with_values.map(|field| (fields.label("", field), field.path.clone())));
+        }
+        Self(choices)
+    }
+
+    /// The path of the only field with this name, or whose name ends in these words. The words may
+    /// be separated by spaces or `>` too, since `›` is hard to type.
+    pub fn path_of(&self, typed: &str) -> Option<&str> {
+        let words = |text: &str| {
+            let words = text.split(['›', '>', ' ']).filter(|word| !word.is_empty());
+            Vec::from_iter(words.map(str::to_lowercase))
+        };
+        let wanted = words(typed);
+        let tests: [&dyn Fn(&str) -> bool; 3] = [
+            &|name| name == typed,
+            &|name| words(name) == wanted,
+            &|name| !wanted.is_empty() && words(name).ends_with(&wanted),
+        ];
+        tests.into_iter().find_map(|test| {
+            let mut found = self.0.iter().filter(|(name, _)| test(name));
+            let first = found.next()?;
+            found.next().is_none().then_some(first.1.as_str())
+        })
+    }
+
+    /// A field's name for its path. Any other expression is shown as it is.
+    pub fn name_of<'a>(&'a self, watch: &'a str) -> &'a str {
+        let known = self.0.iter().find(|(_, path)| path == watch);
+        let known = known.filter(|(name, _)| self.path_of(name) == Some(watch));
+        known.map_or(watch, |(name, _)| name)
+    }
 }
 
 fn filled(text: &str) -> Option<&str> {
@@ -104,7 +149,13 @@ impl AdvancedOptions {
         subscription.team = filled(&self.team).map(|id| prefix.read_or_unused(id));
         subscription.restore_when = match self.recovery.as_str() {
             "value" => self.margin_expression(builder_form(subscription, language))?,
-            "custom" => filled(&self.restore_when).map(str::to_owned),
+            "custom" => {
+                let text = filled(&self.restore_when);
+                Some(
+                    text.ok_or("When it is over: enter the XPath that shows a recovery.")?
+                        .to_owned(),
+                )
+            }
             _ => None,
         };
         subscription.on_gone = if self.keeps_gone {
@@ -139,7 +190,9 @@ impl AdvancedOptions {
             return Ok(None);
         };
         if !margin.parse::<f64>().is_ok_and(f64::is_finite) {
-            return Err(format!("“{margin}” is not a number to be restored at."));
+            return Err(format!(
+                "When it is over: “{margin}” is not a number such as 12 or 0.8."
+            ));
         }
         let recovery = tree.and_then(|tree| recovery::restore_when(&tree, margin));
         recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())

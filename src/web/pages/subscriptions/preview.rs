@@ -6,8 +6,9 @@ use askama::Template;
 use axum::Form;
 use axum::extract::State;
 
-use super::editor::{ambiguity, suggested_name};
 use super::form::{ExpressionError, FormPairs, SubscriptionForm};
+use super::naming::suggested_name;
+use super::questions::{QuestionNote, about_conditions, ambiguity};
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Fields, recovery};
 use crate::model::Mode;
@@ -31,6 +32,8 @@ struct PreviewFragment {
     /// The earlier events that the expression reads.
     moments: BTreeSet<Moment>,
     ambiguity: Option<String>,
+    /// The page's script moves each into its condition's row.
+    questions: Vec<QuestionNote>,
     /// "below" or "above": the healthy side of the threshold, if there is exactly one.
     healthy_side: Option<&'static str>,
 }
@@ -68,14 +71,15 @@ pub(super) async fn fragment(
     let explorer = Explorer::new(&app.services, &viewer.user)
         .await?
         .only_from(&form.sources);
-    let xpath = form.compile(&app.services.language);
-    let name = suggested_name(&explorer, &form, xpath.as_ref().ok()).await?;
+    let language = &app.services.language;
+    let fields = explorer.fields(form.event_type()).await?;
+    let xpath = form.compile(language);
     let tree = xpath
         .as_ref()
         .ok()
         .and_then(|xpath| from_xpath(xpath.expr(), &Fields::default()));
     let (moments, ambiguity) = match &xpath {
-        Ok(xpath) => (xpath.moments(), ambiguity(&explorer, &form, xpath).await?),
+        Ok(xpath) => (xpath.moments(), ambiguity(xpath, &fields)),
         Err(_) => Default::default(),
     };
     let outcome = match xpath {
@@ -91,8 +95,9 @@ pub(super) async fn fragment(
         .selected(form.event_type())
         .any(|known| known.mode == Mode::Stream);
     render(&PreviewFragment {
+        name: suggested_name(&form, &fields, language),
+        questions: about_conditions(&form, &fields, language),
         form,
-        name,
         outcome,
         is_stream,
         moments,

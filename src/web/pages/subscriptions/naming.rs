@@ -1,0 +1,49 @@
+//! The name that a subscription gets if the user enters none.
+
+use super::form::SubscriptionForm;
+use crate::engine::Language;
+use crate::explain::builder::form::from_xpath;
+use crate::explain::builder::{Fields, shortened};
+
+const MAX_SUGGESTED_NAME: usize = 120;
+/// Leaves room for " (copy)" within a name's limit.
+const MAX_COPIED_NAME: usize = 190;
+
+pub(super) fn suggested_name(
+    form: &SubscriptionForm,
+    fields: &Fields,
+    language: &Language,
+) -> String {
+    let xpath = form.compile(language).ok();
+    let tree = xpath.and_then(|xpath| from_xpath(xpath.expr(), fields));
+    let words = tree.map_or_else(|| form.xpath.trim().to_owned(), |tree| tree.words());
+    let name = match (form.event_type(), words.is_empty()) {
+        (Some(event_type), true) => format!("Every {event_type}"),
+        (Some(event_type), false) if words.starts_with(&format!("{event_type} › ")) => words,
+        (Some(event_type), false) => format!("{event_type}: {words}"),
+        (None, true) => "Everything".to_owned(),
+        (None, false) => words,
+    };
+    shortened(&name, MAX_SUGGESTED_NAME)
+}
+
+/// The name of a copy. It is empty, and so follows the copy's conditions, if the original's name
+/// spells out its conditions or one of their numbers.
+pub(super) fn name_of_copy(
+    form: &SubscriptionForm,
+    fields: &Fields,
+    language: &Language,
+) -> String {
+    let is_compared = |number| numbers_in(&form.xpath).any(|other| other == number);
+    let has_threshold =
+        numbers_in(&form.name).any(|number| is_compared(number) || is_compared(number / 100.0));
+    match has_threshold || form.name == suggested_name(form, fields, language) {
+        true => String::new(),
+        false => format!("{} (copy)", shortened(&form.name, MAX_COPIED_NAME)),
+    }
+}
+
+fn numbers_in(text: &str) -> impl Iterator<Item = f64> {
+    let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    words.filter_map(|word| word.parse().ok())
+}
