@@ -105,7 +105,7 @@ async fn the_dry_run_says_why_an_expectation_would_not_hold() {
     ];
     let forecast = session.post("/subscriptions/forecast", &asked).await.text;
     assert!(
-        forecast.contains("unsatisfied") && forecast.contains("Confidence is not on offer"),
+        forecast.contains("Not met") && forecast.contains("Confidence: no source reports this"),
         "{forecast}"
     );
 }
@@ -173,7 +173,7 @@ async fn an_edit_in_the_browser_keeps_every_option_and_the_pages_fit_a_phone() {
             before["id"].as_str().unwrap()
         ))
         .await;
-    browser.wait_for("It would not hold").await;
+    browser.wait_for("It would not be met").await;
     browser.screenshot("options").await;
     browser.click("#save").await;
     browser.wait_for("Saved").await;

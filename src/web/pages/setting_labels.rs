@@ -44,7 +44,7 @@ pub(super) fn special_label(key: &str) -> Option<&'static str> {
         "hold" => "Wait before telling",
         "repeat" => "Remind every",
         "restored" => "Tell when restored",
-        "restore_when" => "Restored when",
+        "restore_when" => "When it is over",
         "watch" => "Tell me again when this changes",
         "on_gone" => "When the thing is gone",
         "inhibited_by" => "Unless something else explains it",

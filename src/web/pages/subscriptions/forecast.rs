@@ -5,10 +5,11 @@ use axum::Form;
 use axum::extract::State;
 
 use super::form::{FormPairs, SubscriptionForm};
-use crate::qoi::{self, CapabilityProfile, Forecast, format_value};
+use crate::qoi::{self, CapabilityProfile, Forecast, format_value, property_label};
 use crate::services::quality;
 use crate::web::AppState;
 use crate::web::pages::insight::badge::badge_class;
+use crate::web::pages::response::sentence;
 use crate::web::pages::{PageResult, Viewer, render};
 use crate::web::problem::Problem;
 
@@ -33,7 +34,7 @@ pub(super) async fn fragment(
         (Ok(expectations), Some(event_type)) if !expectations.is_empty() => {
             let forecast =
                 quality::dry_run(&app.services, &viewer.user, team, event_type, expectations).await;
-            Some(forecast.map_err(|error| Problem::from(error).detail))
+            Some(forecast.map_err(|error| sentence(&Problem::from(error).detail)))
         }
         _ => None,
     };
