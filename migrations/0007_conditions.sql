@@ -59,11 +59,15 @@ CREATE TABLE thing_groups (
     matching BIGINT NOT NULL,
     lost BIGINT NOT NULL,
     gone BIGINT NOT NULL,
+    -- The things that have lost the value that names the group, and since when they outnumber the rest.
+    ungrouped BIGINT NOT NULL,
+    blind_since BIGINT,
     -- When its incident must be brought in line with these numbers.
     due_at BIGINT,
     PRIMARY KEY (event_type, name, subscription)
 );
 CREATE INDEX thing_groups_of_subscription ON thing_groups (subscription);
+CREATE INDEX thing_groups_blind ON thing_groups (blind_since) WHERE blind_since IS NOT NULL;
 CREATE INDEX thing_groups_due ON thing_groups (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE thing_group_members (

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
-
 use super::config::ConfigArgs;
 
 #[derive(clap::Args)]
@@ -16,11 +14,7 @@ pub(super) struct Arguments {
 
 pub(super) async fn run(Arguments { file, config_args }: Arguments) -> anyhow::Result<()> {
     let config = config_args.load_for_database()?;
-    let database = config.database()?;
-    ensure!(
-        database.probe().await?,
-        "there is no database at {database}"
-    );
+    let database = config.existing_database().await?;
     database.back_up(&file).await?;
     eprintln!("Copied {database} to {}", file.display());
     if let Some(reminder) = config.key_reminder() {

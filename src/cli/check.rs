@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 
 use super::config::{Config, ConfigArgs};
+use crate::model::wording::counted;
 use crate::sources::{Checkpoint, Finding, Impact, Poll, Source, SourceKind};
 
 type CheckResult = Result<String, String>;
@@ -10,7 +11,7 @@ type CheckResult = Result<String, String>;
 /// Validates the configuration without connecting to anything.
 pub(super) fn offline(choice: ConfigArgs) -> anyhow::Result<()> {
     let config = choice.load()?;
-    config.courier()?;
+    config.sender()?;
     let file = config
         .file
         .context("there is no pathbell.toml; name the file with --config")?;
@@ -54,7 +55,7 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
     if let Some(provider) = config.identity_provider()? {
         report("oidc", provider.check().await);
     }
-    report("mail", config.courier()?.check_mail().await);
+    report("mail", config.sender()?.check_mail().await);
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }
@@ -93,12 +94,8 @@ async fn check_source(source: &Source) -> CheckResult {
     else {
         return Ok(format!("{} answers", source.location()));
     };
-    let mut found = format!(
-        "{} event{} of type {}",
-        view.event_count(),
-        if view.event_count() == 1 { "" } else { "s" },
-        source.event_type()
-    );
+    let events = counted(view.event_count(), "event");
+    let mut found = format!("{events} of type {}", source.event_type());
     if let Some(first) = view.events.first() {
         found += &format!(", the first with the key {:?}", first.event.key);
     }

@@ -219,6 +219,13 @@ impl Config {
             .map_err(|advice| anyhow!("database: {advice}"))
     }
 
+    pub async fn existing_database(&self) -> anyhow::Result<Location> {
+        let database = self.database()?;
+        let exists = database.probe().await?;
+        ensure!(exists, "there is no database at {database}");
+        Ok(database)
+    }
+
     pub fn heartbeat_url(&self) -> anyhow::Result<Option<Url>> {
         let read = |text: &String| {
             Url::parse(text)
@@ -336,7 +343,7 @@ impl Config {
         self.folder.join("mail")
     }
 
-    pub fn courier(&self) -> anyhow::Result<Sender> {
+    pub fn sender(&self) -> anyhow::Result<Sender> {
         Ok(Sender::new(
             &self.mail,
             &self.delivery,

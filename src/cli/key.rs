@@ -87,11 +87,7 @@ async fn open(config_args: &ConfigArgs) -> anyhow::Result<(Store, PathBuf, Optio
     let config = config_args.load_for_database()?;
     let path = config.secret_key_file();
     let path = path.context("secret_key_file: name the file for the key in the configuration")?;
-    let database = config.database()?;
-    ensure!(
-        database.probe().await?,
-        "there is no database at {database}"
-    );
+    let database = config.existing_database().await?;
     let claim = database.claim()?;
     Ok((Store::open(&database).await?, path, claim))
 }

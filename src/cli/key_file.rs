@@ -19,7 +19,7 @@ pub(super) fn read(path: &Path) -> anyhow::Result<SecretKey> {
 
 /// Writes a new key that only its owner can read, unless the file exists. Returns whether it did.
 pub(super) fn create_if_missing(path: &Path) -> anyhow::Result<bool> {
-    let (key, mut options) = (SecretKey::generate()?, OpenOptions::new());
+    let (key, mut options) = (SecretKey::generate(), OpenOptions::new());
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let file = options.write(true).create_new(true).open(path);

@@ -127,7 +127,7 @@ impl Process {
         let mut next = self.config_args.load()?;
         anyhow::ensure!(next.file.is_some(), "its file is missing");
         let fixed = next.keep_fixed_keys(config);
-        next.courier()?;
+        next.sender()?;
         if !fixed.is_empty() {
             tracing::warn!("these changes need a restart: {}", fixed.join(", "));
         }

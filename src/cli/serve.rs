@@ -72,7 +72,7 @@ pub(super) struct Claims {
 
 impl Claims {
     pub async fn take(config: &Config) -> anyhow::Result<Arc<Self>> {
-        config.courier()?;
+        config.sender()?;
         let _lock_file = config.database()?.claim()?;
         let listener = TcpListener::bind(&config.listen)
             .await
@@ -113,7 +113,7 @@ impl Service {
             tracing::warn!(%error, "the limit on open files could not be raised");
         }
         let sources = config.sources()?;
-        let courier = config.courier()?;
+        let sender = config.sender()?;
         let database = config.database()?;
         let listener = TcpListener::from_std(claims.listener.try_clone()?)?;
         let (store, key) = (Store::open(&database).await?, config.secret_key()?);
@@ -160,7 +160,7 @@ impl Service {
         let retry = config.delivery.retry.clone();
         let outbox = Outbox::new(
             store.clone(),
-            courier,
+            sender,
             urls.clone(),
             language.clone(),
             retry,

@@ -10,24 +10,20 @@ use super::calls::{Calls, Request};
 use super::node::{Node, Offer, Roster};
 use super::{membership, messaging};
 use crate::engine::Language;
-use crate::model::{Id, Span, Time, lock};
+use crate::model::{Id, Span, Time, lock, random_bytes};
 use crate::store::{Fence, LeaseKey, Result, Store};
 
 pub(crate) struct Cluster(Node);
 
 impl Cluster {
     pub fn new(store: Store, name: String, lease: Span, language: Arc<Language>) -> Self {
-        let mut secret = [0; 16];
-        if getrandom::fill(&mut secret).is_err() {
-            fastrand::fill(&mut secret);
-        }
         Self(Node {
             store,
             name,
             lease,
             language,
             last_overdue_at: Mutex::default(),
-            mailbox: format!("pathbell_{:032x}", u128::from_le_bytes(secret)),
+            mailbox: format!("pathbell_{}", hex::encode(random_bytes::<16>())),
             roster: watch::Sender::default(),
             offers: Mutex::default(),
             offers_changed: Notify::new(),

@@ -10,6 +10,13 @@ use crate::store::{Channel, ChannelState, Result, Tx};
 /// uses up its retries sooner.
 const NOTIFY_OWNER_AFTER: Span = Span::hours(1);
 
+/// Leaves a deleted channel only what its old reports show.
+pub(crate) fn erase_credentials(channel: &mut Channel) {
+    channel.address = display_address(channel.kind, &channel.address);
+    (channel.secret, channel.old_secret) = (None, None);
+    channel.settings.clear();
+}
+
 /// Makes the front of a channel's queue due, whatever its schedule says.
 pub(super) async fn end_backoff(tx: &mut Tx, channel: Id, now: Time) -> Result<()> {
     let Some(mut front) = tx.pending_reports(channel, 1).await?.pop() else {

@@ -46,10 +46,11 @@ mod template_problems;
 mod urls;
 mod values;
 
+pub(crate) use channel_health::erase_credentials;
 pub(crate) use compose::channel_config;
 pub(crate) use description::matched_values;
 pub(crate) use notice_templates::NoticeTemplates;
 pub(crate) use outbox::Outbox;
 pub(crate) use preview::{MailPreview, preview};
-pub(crate) use system_mail::queue_system_mail;
+pub(crate) use system_mail::{mail_owner, queue_system_mail};
 pub(crate) use urls::{SignedAction, Urls};

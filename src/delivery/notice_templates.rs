@@ -40,6 +40,19 @@ impl<'a> NoticeTemplates<'a> {
         })
     }
 
+    /// The expressions that read the event, each after the key of its template.
+    pub fn event_expressions(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let all = [
+            ("subject", &self.subject),
+            ("text", &self.text),
+            ("link", &self.link),
+        ];
+        all.into_iter().flat_map(|(key, template)| {
+            let texts = template.iter().flat_map(|one| &one.event_expressions);
+            texts.map(move |text| (key, text))
+        })
+    }
+
     /// `event` is the event's root and its size.
     pub(super) fn render(
         &self,

@@ -166,11 +166,12 @@ fn front(
 }
 
 /// Returns a refusal if the channel is deleted, or a disabled user would read its reports.
-/// A disabled owner's webhooks carry on, because they must close their incidents.
+/// A disabled owner's webhooks carry on, because they must close their incidents. So does a deleted
+/// pager, for as long as it has its key.
 pub(super) async fn refusal(db: &mut Db, channel: &Channel) -> Result<Option<SendOutcome>> {
     let info = channel.kind.info();
     let for_people = batching(channel.kind, &channel.settings) == Batching::Abridged;
-    let reason = if channel.state == ChannelState::Deleted {
+    let reason = if channel.state == ChannelState::Deleted && channel.secret.is_none() {
         "the channel is deleted"
     } else if for_people && is_disabled(db.user(channel.owner).await?) {
         "the channel's owner is disabled"

@@ -1,6 +1,6 @@
 //! Telling an owner that a template has failed on an event: once, until they save it again.
 
-use super::system_mail::queue_system_mail;
+use super::system_mail::mail_owner;
 use super::urls::Urls;
 use crate::model::Id;
 use crate::store::{Channel, Result, Store, Tx};
@@ -66,10 +66,13 @@ async fn mail(tx: &mut Tx, owner: Id, name: &str, problem: &str, page: String) -
         "No notice is lost: where a template fails, the standard message takes its place."
             .to_owned(),
     ];
-    for address in tx.addresses_of(owner).await? {
-        let subject = format!("A template of “{name}” has failed");
-        let action = Some(("Edit the template", page.clone()));
-        queue_system_mail(tx, &address, subject, paragraphs.clone(), action).await?;
-    }
-    Ok(())
+    let subject = format!("A template of “{name}” has failed");
+    mail_owner(
+        tx,
+        owner,
+        &subject,
+        paragraphs,
+        Some(("Edit the template", page)),
+    )
+    .await
 }

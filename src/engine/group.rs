@@ -108,8 +108,28 @@ pub(crate) enum MemberState {
     Matching,
     /// It matched, and the value that made it match is missing.
     Lost,
-    /// It matched, and the thing or the value that names its group is missing.
+    /// It matched, and the thing is missing.
     Gone,
+    /// The thing is still reported, but the value that named its group is missing.
+    Ungrouped,
+    /// Both `Gone` and `Ungrouped`: it matched when it lost that value.
+    UngroupedMatching,
+}
+
+impl MemberState {
+    pub fn is_ungrouped(self) -> bool {
+        matches!(self, Self::Ungrouped | Self::UngroupedMatching)
+    }
+
+    /// The state once the group's incident needs no explanation. `None` removes the member.
+    pub fn cleared(self) -> Option<Self> {
+        match self {
+            Self::Gone => None,
+            Self::Lost => Some(Self::Healthy),
+            Self::UngroupedMatching => Some(Self::Ungrouped),
+            other => Some(other),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,11 +163,14 @@ pub(crate) struct GroupId {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct GroupRecord {
     pub id: GroupId,
-    /// All members but those that are gone.
+    /// All members but those that are gone or ungrouped.
     pub total: i64,
     pub matching: i64,
     pub lost: i64,
     pub gone: i64,
+    pub ungrouped: i64,
+    /// Since when most of its things have lacked the value that names it, as after a rename.
+    pub blind_since: Option<Time>,
     /// When its incident must be brought in line with the counts.
     pub due_at: Option<Time>,
 }
@@ -160,6 +183,11 @@ impl GroupRecord {
             MemberState::Matching => self.matching += change,
             MemberState::Lost => self.lost += change,
             MemberState::Gone => return self.gone += change,
+            MemberState::Ungrouped => return self.ungrouped += change,
+            MemberState::UngroupedMatching => {
+                self.gone += change;
+                return self.ungrouped += change;
+            }
         }
         self.total += change;
     }
@@ -212,7 +240,7 @@ pub(crate) struct GroupChanges {
     pub members: Vec<Member>,
     pub removed_members: Vec<Member>,
     pub groups: Vec<GroupRecord>,
-    /// Groups whose lost members now count as healthy, and whose gone members are removed.
+    /// Groups whose members are to be [`cleared`](MemberState::cleared).
     pub cleared: Vec<GroupId>,
     /// Groups that are removed with their members.
     pub removed: Vec<GroupId>,

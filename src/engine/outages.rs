@@ -16,7 +16,8 @@ pub(crate) struct Outage {
     pub event_type: String,
     /// The name of the source, or of an incomplete aggregate.
     pub source: String,
-    /// The lost column. Empty if the whole source is out.
+    /// The lost column, or the `group.by` whose value its things have lost. Empty if the whole source
+    /// is out.
     pub field: String,
 }
 
@@ -86,7 +87,12 @@ impl Outage {
         rule.covers(&self.event_type)
             && rule.access.may_read_thing(&self.event_type, &self.source)
             && rule.covers_source(&self.source)
-            && (self.field.is_empty() || (rule.mentions(&self.field) && is_of_type()))
+            && (self.field.is_empty()
+                || (rule.mentions(&self.field) && is_of_type())
+                || rule
+                    .group
+                    .as_ref()
+                    .is_some_and(|group| group.by == self.field))
     }
 
     /// One `blind` notice for each channel of the affected rules that has not had one.

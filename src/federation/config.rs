@@ -9,10 +9,11 @@ use serde::Deserialize;
 
 use super::builtin;
 use super::result::EVENT_TYPE;
-use super::transport::{self, PeerClient, SigningKey};
+use super::transport::{PeerClient, SigningKey};
 use crate::dias::{self, PossibleStates, Role, SelectionStrategy, ShortName};
 use crate::engine::Language;
 use crate::model::{Limits, Namespaces, Span};
+use crate::net;
 use crate::xpath::XPath;
 
 const MAX_AGGREGATES: usize = 100;
@@ -66,11 +67,8 @@ impl Default for FederationConfig {
 }
 
 /// How a site's things are reduced to one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", const_into_str)]
 pub(crate) enum Reduce {
     Sum,
     Avg,
@@ -142,7 +140,7 @@ impl FederationSettings {
         folder: &Path,
     ) -> Result<Self, Error> {
         let seed = |(index, peer): (usize, &String)| {
-            crate::net::base_url(peer)
+            net::base_url(peer)
                 .map(Arc::from)
                 .map_err(|cause| Error::new(&format!("federation.peers[{index}]"), cause))
         };
@@ -229,7 +227,7 @@ impl FederationConfig {
             Some(secret) => secret,
         };
         let ca_file = self.ca_file.as_ref().map(|path| folder.join(path));
-        let client = PeerClient::new(SigningKey::new(secret), ca_file.as_deref());
+        let client = PeerClient::new(SigningKey::new(secret), ca_file);
         client
             .map(Some)
             .map_err(|cause| Error::new("federation.ca_file", cause))
@@ -264,8 +262,8 @@ impl FederationConfig {
             .secret
             .as_ref()
             .is_some_and(|secret| secret.trim().len() < 16);
-        let is_unreachable = transport::is_loopback(public_url)
-            && !seeds.iter().all(|seed| transport::is_loopback(seed));
+        let is_unreachable =
+            net::is_loopback(public_url) && !seeds.iter().all(|seed| net::is_loopback(seed));
         let warnings = [
             is_weak.then(|| {
                 "federation.secret: one of fewer than 16 characters can be guessed".to_owned()

@@ -43,6 +43,14 @@ pub(crate) use time::{Span, Time};
 /// Namespace URIs by prefix.
 pub(crate) type Namespaces = BTreeMap<String, String>;
 
+/// Bytes that nobody can guess, for keys and tokens.
+#[cfg(feature = "service")]
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    bytes
+}
+
 /// Locks a mutex and ignores poisoning, so that one task's panic does not spread to the others.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

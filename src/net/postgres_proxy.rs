@@ -21,6 +21,7 @@ use url::Url;
 
 use super::database_tls::{NO_TLS, Spelling, with_advice};
 use super::postgres_tls::{Address, PostgresServer};
+use crate::model::random_bytes;
 
 /// Its length, and the code 80877103.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xD2, 0x16, 0x2F];
@@ -91,9 +92,7 @@ impl PostgresProxy {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let listener = TcpListener::from_std(listener)?;
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-        let secret = format!("{:032x}", u128::from_be_bytes(secret));
+        let secret = hex::encode(random_bytes::<16>());
 
         // The password may come from `~/.pgpass`, under the real host's name, and sqlx shows it
         // only in a URL.

@@ -148,6 +148,11 @@ pub(super) async fn apply_change(
     audit::change(tx, actor, Some(&before), Some(&user)).await?;
     access.apply(tx).await?;
     tx.renew_subscriptions_of(user.id).await?;
+    if !access::has_quotas(&user) {
+        for team in &owners {
+            tx.stop_sharing_quotas(*team, user.id).await?;
+        }
+    }
     if user.status == UserStatus::Disabled {
         tx.sign_out_everywhere(user.id).await?;
         let incidents = tx.unclosed_incidents(user.id, None).await?;
@@ -197,8 +202,7 @@ async fn delete_account(services: &Services, actor: &User, id: Id) -> Result<Use
     let mut tx = services.store.write().await?;
     let user = find(&mut tx, id).await?;
     ensure_another_admin(&mut tx, &user).await?;
-    let advice =
-        "delete its subscriptions or disable the account, and wait until they are resolved";
+    let advice = "delete the pager first, or disable the account and wait until they are resolved";
     for channel in tx.channels_of(id, Page::ALL).await? {
         channels::check_no_open_pages(&mut tx, &channel, advice).await?;
     }

@@ -1,13 +1,16 @@
 //! Backtests: which incidents and reports a subscription would have made.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
+
+use jiff::tz::TimeZone;
 
 use super::things::TIME_BUDGET;
 use super::{Result, ServiceError, Services, conditions, subscriptions};
 use crate::engine::backtest::{Recording, Replay, ReportCounter};
 use crate::engine::history::PastEvent;
-use crate::engine::{Access, Phase, ReportPace, Rule, SourceRecord};
+use crate::engine::{Access, ActiveMute, Phase, ReportPace, Rule, SourceRecord};
 use crate::model::wording::grouped;
 use crate::model::{Id, Mode, Span, Time};
 use crate::store::{Db, IncidentRecord, Subscription, SubscriptionRecord, User};
@@ -38,7 +41,7 @@ pub(crate) struct TestedIncident {
 }
 
 /// Runs the subscription over the last `span` of history. With a span of zero it needs no history,
-/// and gives the incidents that the subscription would have now. Mutes are left out.
+/// and gives the incidents that the subscription would have now.
 pub(crate) async fn run(
     services: &Services,
     user: &User,
@@ -197,11 +200,36 @@ async fn record_history(
         events,
         earlier,
         causes,
+        mutes: mute_windows(db, record, &owner.zone(), start..end).await?,
         gather: owner.profile.gather,
         reevaluate: services.runtime.reevaluate(),
         start,
         end,
     })
+}
+
+/// The windows in which the owner's mutes were in force during `period`. One that is limited to some
+/// subscriptions counts if one of them has this one's name.
+async fn mute_windows(
+    db: &mut Db,
+    record: &SubscriptionRecord,
+    zone: &TimeZone,
+    period: Range<Time>,
+) -> Result<Vec<(Time, ActiveMute)>> {
+    let mut windows = Vec::new();
+    for mut mute in db.unexpired_mutes(&[record.owner], period.start).await? {
+        let named = db.subscriptions_by_id(&mute.subscriptions).await?;
+        let is_named = (named.iter()).any(|one| one.settings.name == record.settings.name);
+        if !std::mem::take(&mut mute.subscriptions).is_empty() && !is_named {
+            continue;
+        }
+        let mut at = mute.starts_at.max(period.start);
+        while at < mute.ends_at.min(period.end) {
+            windows.extend(mute.active(at, zone).map(|active| (at, active)));
+            at = (mute.every).map_or(period.end, |every| every.next_change(at, zone));
+        }
+    }
+    Ok(windows)
 }
 
 /// Counts events against the limits of one backtest.

@@ -6,13 +6,15 @@ use super::{Result, ServiceError, Services, access, audit, quotas, tokens, valid
 use crate::delivery::channel::{
     ChannelConfig, ChannelKindExt, ChannelOptions, Transport, display_address,
 };
-use crate::delivery::{channel_config, queue_system_mail};
+use crate::delivery::{channel_config, erase_credentials, mail_owner, queue_system_mail};
 use crate::model::{ChannelKind, Id, Receiver, Span, Time};
 pub(crate) use crate::store::{Channel, ChannelState};
 use crate::store::{Db, Page, Purpose, Tx, User};
 
 /// How long the old secret still signs after a rotation, so that the receiver has time to switch.
 const ROTATION_OVERLAP: Span = Span::hours(24);
+/// How long a deleted pager keeps its key, to resolve its pages.
+const TIME_TO_RESOLVE: Span = Span::hours(24);
 const OPEN_PAGES_ADVICE: &str = "pause its subscriptions and wait until they are resolved, or disable it and resolve them in PagerDuty";
 
 pub(crate) struct NewChannel {
@@ -124,27 +126,24 @@ pub(crate) async fn change(
     id: Id,
     change: ChannelChange,
 ) -> Result<Channel> {
-    let mut tx = services.store.write().await?;
-    let channel = find(&mut tx, user, id).await?;
-    let config = match change.options.any_key() {
-        Some(_) => Some(configure(
-            services,
-            channel.kind,
-            &channel_config(&channel),
-            change.options,
-        )?),
-        None => None,
+    let ChannelChange {
+        name,
+        enabled,
+        options,
+    } = change;
+    // Templates are parsed before the write lock is taken, and again after a concurrent edit.
+    let (mut tx, channel, config) = loop {
+        let before = get(services, user, id).await?;
+        let stored = channel_config(&before);
+        let configured = |_| configure(services, before.kind, &stored, options.clone());
+        let config = options.any_key().map(configured).transpose()?;
+        let mut tx = services.store.write().await?;
+        let channel = find(&mut tx, user, id).await?;
+        if channel_config(&channel) == stored {
+            break (tx, channel, config);
+        }
     };
-    let channel = change_in(
-        services,
-        &mut tx,
-        user,
-        channel,
-        change.name,
-        config,
-        change.enabled,
-    )
-    .await?;
+    let channel = change_in(services, &mut tx, user, channel, name, config, enabled).await?;
     tx.commit().await?;
     Ok(channel)
 }
@@ -254,16 +253,19 @@ pub(super) async fn check_no_open_pages(
     channel: &Channel,
     advice: &str,
 ) -> Result<()> {
-    let is_working_pager = channel.kind.receiver() == Receiver::Pager
-        && channel.state == ChannelState::Active
-        && channel.failing_since.is_none();
-    if is_working_pager && db.has_open_pages(channel).await? {
+    if is_working_pager(channel) && db.has_open_pages(channel).await? {
         return Err(ServiceError::Invalid(format!(
             "the pager “{}” has open pages, which would never be resolved; {advice}",
             channel.name
         )));
     }
     Ok(())
+}
+
+fn is_working_pager(channel: &Channel) -> bool {
+    channel.kind.receiver() == Receiver::Pager
+        && channel.state == ChannelState::Active
+        && channel.failing_since.is_none()
 }
 
 async fn check_unique(tx: &mut Tx, channel: &Channel) -> Result<()> {
@@ -424,22 +426,23 @@ pub(super) async fn find(db: &mut Db, user: &User, id: Id) -> Result<Channel> {
 }
 
 /// Marks a channel as deleted, and erases its credentials. The row stays, since old reports refer
-/// to it. If subscriptions depended on the channel, it mails warnings to the owner and returns them.
+/// to it. A pager keeps its key for now, and resolves its open pages. If subscriptions depended on the
+/// channel, it mails warnings to the owner and returns them.
 pub(super) async fn mark_deleted(tx: &mut Tx, channel: &mut Channel) -> Result<Vec<String>> {
-    check_no_open_pages(tx, channel, OPEN_PAGES_ADVICE).await?;
     let warnings = warnings::of_deletion(tx, channel).await?;
     if !warnings.is_empty() {
         let subject = "A subscription has lost its last channel";
         let mut paragraphs = vec![format!("The channel “{}” is deleted.", channel.name)];
         paragraphs.extend(warnings.iter().cloned());
-        for address in tx.addresses_of(channel.owner).await? {
-            queue_system_mail(tx, &address, subject.to_owned(), paragraphs.clone(), None).await?;
-        }
+        mail_owner(tx, channel.owner, subject, paragraphs, None).await?;
+    }
+    if is_working_pager(channel) && tx.has_open_pages(channel).await? {
+        tx.resolve_pages(channel, Time::now()).await?;
+        channel.old_secret_until = Some(Time::now() + TIME_TO_RESOLVE);
+    } else {
+        erase_credentials(channel);
     }
     channel.state = ChannelState::Deleted;
-    channel.address = display_address(channel.kind, &channel.address);
-    (channel.secret, channel.old_secret) = (None, None);
-    channel.settings.clear();
     tx.put_channel(channel).await?;
     tx.drop_channel_from_subscriptions(channel.owner, channel.id)
         .await?;

@@ -37,7 +37,7 @@ pub(crate) async fn pull(
     let started = Instant::now();
     let event_type = access::readable_type(user, &pull.event_type);
     loop {
-        let (pulse, capabilities) = services.runtime.quality().offer(event_type).await?;
+        let (stats, capabilities) = services.runtime.quality().offer(event_type).await?;
         let mut report = None;
         if is_following(services, channel.id).await? {
             report = services.outbox.pull(&channel, stored, &pull.node).await?;
@@ -47,7 +47,7 @@ pub(crate) async fn pull(
             report = None;
         }
         if report.is_none()
-            && pulse.views == pull.progress.views
+            && stats.views == pull.progress.views
             && started.elapsed() < LONG_POLL_TIMEOUT
         {
             services.runtime.quality().await_view(Span(250)).await?;
@@ -62,7 +62,7 @@ pub(crate) async fn pull(
         return Ok(PullResponse {
             cursor,
             changes: changes.unwrap_or_default(),
-            stats: pulse,
+            stats,
             capabilities,
             is_blind,
         });

@@ -124,6 +124,6 @@ pub(super) async fn check_new_channel(
 
 fn refusal(quota: u32, what: &str) -> ServiceError {
     ServiceError::Forbidden(format!(
-        "you may have at most {quota} {what}; a team counts for the user who made it, and an admin can raise the limit"
+        "you may have at most {quota} {what}; a team counts for the user who made it or has taken it over, and an admin can raise the limit"
     ))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::audit::{self, Actor, ReadersOf};
 use super::{Result, ServiceError, Services, validate};
-use crate::delivery::queue_system_mail;
+use crate::delivery::mail_owner;
 use crate::engine::{Access, Groups, ReadScope, Readers};
 use crate::federation::AGGREGATE_TYPE;
 use crate::model::{Id, Time};
@@ -58,12 +58,9 @@ async fn warn_of_loss(tx: &mut Tx, owner: Id) -> Result<()> {
         }
     };
     let effect = "Subscriptions hear nothing more of that data, their incidents about it are withdrawn, and its history is hidden. If that is a mistake, ask an admin.";
-    for address in tx.addresses_of(owner).await? {
-        let subject = "Your subscriptions have lost access to some data".to_owned();
-        let paragraphs = vec![cause.to_owned(), effect.to_owned()];
-        queue_system_mail(tx, &address, subject, paragraphs, None).await?;
-    }
-    Ok(())
+    let subject = "Your subscriptions have lost access to some data";
+    let paragraphs = vec![cause.to_owned(), effect.to_owned()];
+    Ok(mail_owner(tx, owner, subject, paragraphs, None).await?)
 }
 
 /// Trims the names of groups, and drops empty ones.

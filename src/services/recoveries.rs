@@ -4,7 +4,7 @@ use super::{Result, Services};
 use crate::engine::Language;
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Fields, Group, recovery};
-use crate::store::Subscription;
+use crate::store::{Subscription, SubscriptionRecord};
 
 /// Keeps each transaction short, because other nodes' events wait for the write lock.
 const UPGRADES_PER_BATCH: i64 = 500;
@@ -26,13 +26,16 @@ pub(crate) async fn upgrade(services: &Services) -> Result<()> {
         if records.is_empty() {
             return Ok(());
         }
-        let mut tx = services.store.write().await?;
-        for record in &records {
+        let upgrade = |record: &SubscriptionRecord| {
             let stored = record.settings.restore_when.as_deref();
-            let upgraded = match (builder_form(&record.settings, &services.language), stored) {
+            match (builder_form(&record.settings, &services.language), stored) {
                 (Some(form), Some(stored)) => recovery::upgrade(&form, stored),
                 _ => stored.map(str::to_owned),
-            };
+            }
+        };
+        let upgraded = Vec::from_iter(records.iter().map(upgrade));
+        let mut tx = services.store.write().await?;
+        for (record, upgraded) in records.iter().zip(upgraded) {
             tx.upgrade_recovery(record, upgraded).await?;
         }
         tx.commit().await?;

@@ -6,7 +6,7 @@ use super::profile::ProfileChange;
 use super::rate_limits::{self, LimitedAction};
 use super::readers::AccessBefore;
 use super::{Result, ServiceError, Services, access, channels, users, validate};
-use crate::delivery::queue_system_mail;
+use crate::delivery::{mail_owner, queue_system_mail};
 use crate::model::{ChannelKind, Id, Time};
 pub(crate) use crate::store::Team;
 use crate::store::{Channel, ChannelState, Owner, Page, Tx, User, UserStatus};
@@ -187,7 +187,30 @@ pub(super) async fn delete_membership(tx: &mut Tx, team: Id, member: &User) -> R
             channels::mark_deleted(tx, &mut channel).await?;
         }
     }
+    if tx.stop_sharing_quotas(team, member.id).await? {
+        pass_on_quotas(tx, team, member).await?;
+    }
     access.apply(tx).await
+}
+
+/// Counts a team against the quotas of another member. With quotas of its own, making and leaving
+/// teams would multiply them.
+async fn pass_on_quotas(tx: &mut Tx, team: Id, leaving: &User) -> Result<()> {
+    let members = tx
+        .members(team)
+        .await?
+        .into_iter()
+        .filter(access::has_quotas);
+    let Some(heir) = members.min_by_key(|member| member.status != UserStatus::Active) else {
+        return Ok(());
+    };
+    tx.share_quotas(team, heir.id).await?;
+    let paragraphs = vec![format!(
+        "{} has left one of your teams. Its subscriptions, channels and incidents now count towards your quotas.",
+        leaving.email
+    )];
+    let subject = "A team now counts towards your quotas";
+    Ok(mail_owner(tx, heir.id, subject, paragraphs, None).await?)
 }
 
 /// Adds a member, and returns the channel for their address. Each member has a separate one, so that

@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::access::{self, Bearer};
 use super::{Result, ServiceError, Services, audit, validate};
-use crate::model::{Id, Span, Time, lock};
+use crate::model::{Id, Span, Time, lock, random_bytes};
 use crate::sources::SourceKind;
-use crate::store::{self, Db, Store, Tx, User, UserStatus};
+use crate::store::{Db, Store, Tx, User, UserStatus};
 pub(crate) use crate::store::{Purpose, Token};
 
 pub(crate) const SESSION_LIFETIME: Span = Span::days(30);
@@ -56,9 +56,7 @@ pub(super) async fn issue_for(
     now: Time,
     lifetime: Option<Span>,
 ) -> Result<(Token, String)> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| store::Error::Unusable(error.to_string()))?;
-    let secret = format!("pb_{}", BASE64_URL_SAFE_NO_PAD.encode(bytes));
+    let secret = format!("pb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()));
     let token = Token {
         id: tx.next_id(),
         purpose,

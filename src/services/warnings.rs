@@ -6,17 +6,22 @@ use std::time::{Duration, Instant};
 
 use super::things::Explorer;
 use super::{Result, Services, access};
+use crate::delivery::NoticeTemplates;
 use crate::engine::Language;
+use crate::engine::group::GroupRecord;
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::grouped;
 use crate::model::{Id, nearest};
 use crate::store::{Channel, ChannelState, Db, Page, Subscription, SubscriptionRecord, User};
+use crate::xml;
 
 /// The time that one request may spend on checking types and fields.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 /// Values differ among a bulk save's subscriptions, so only the first of each type get theirs checked.
 const MAX_VALUE_CHECKS: usize = 100;
 const MAX_NAMES: usize = 5;
+const GROUP_ADVICE: &str =
+    " It reads the group, and not its members: use //Group/@Name, @Matching or @Total.";
 
 /// The warnings of each record, in order. It never fails, because the records are saved already:
 /// a check that can't finish within [`TIME_LIMIT`] is left out.
@@ -166,15 +171,22 @@ fn check_fields(
     deadline: Instant,
 ) {
     // Generated subscriptions mostly differ only in their literals, and so share their paths.
-    let mut by_shape = HashMap::new();
+    let (mut by_shape, group_fields) = (HashMap::new(), group_fields(language));
     for (position, (settings, warnings)) in subscriptions.into_iter().enumerate() {
-        for (key, text) in settings.expressions() {
-            // A group's event has other fields than the things that `fields` was learned from.
+        if Instant::now() >= deadline {
+            break;
+        }
+        let templates = NoticeTemplates::parse(language, settings);
+        let in_templates = templates
+            .iter()
+            .flat_map(NoticeTemplates::event_expressions);
+        for (key, text) in settings.expressions().chain(in_templates) {
             let reads_group =
-                settings.group.is_some() && matches!(key, "watch" | "levels" | "inhibited_by");
-            if reads_group || Instant::now() >= deadline {
-                continue;
-            }
+                settings.group.is_some() && !matches!(key, "xpath" | "restore_when" | "group.by");
+            let (fields, advice) = match reads_group {
+                true => (&group_fields, GROUP_ADVICE),
+                false => (fields, ""),
+            };
             let analyze = |check: fn(&Analyzer, &Fields) -> Vec<String>| {
                 let xpath = language.parse(text, &settings.namespaces, settings.strict);
                 xpath.map_or(Vec::new(), |xpath| check(&Analyzer::new(xpath), fields))
@@ -183,6 +195,7 @@ fn check_fields(
                 without_literals(text),
                 &settings.namespaces,
                 settings.strict,
+                reads_group,
             );
             let mut found = by_shape
                 .entry(shape)
@@ -191,9 +204,22 @@ fn check_fields(
             if key == "xpath" && position < MAX_VALUE_CHECKS {
                 found.extend(analyze(Analyzer::unlikely_values));
             }
-            warnings.extend(found.iter().map(|warning| format!("{key}: {warning}")));
+            for warning in found.iter().map(|hint| format!("{key}: {hint}{advice}")) {
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
         }
     }
+}
+
+/// The fields of a group's event.
+fn group_fields(language: &Language) -> Fields {
+    let (xml, mut fields) = (GroupRecord::default().event([""]), Fields::default());
+    if let Ok(event) = xml::read::parse(&xml, &language.limits) {
+        fields.learn(&event);
+    }
+    fields
 }
 
 /// An expression without its numbers and the contents of its strings.

@@ -12,13 +12,12 @@ use sqlx::migrate::MigrateError;
 use tokio::time::Instant;
 
 use crate::engine::Digest;
-use crate::model::{Id, IdPrefix, Span, Time, lock};
+use crate::model::{Id, IdPrefix, Span, Time, lock, random_bytes};
 use crate::store::db::batch_queue::BatchQueue;
 use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
 use crate::store::db::migrations::{NEWER, migrator};
-use crate::store::db::secret_key::random;
 use crate::store::db::shared::{Shared, Signals, check_fence};
 use crate::store::db::sql::NOW;
 use crate::store::db::transaction::{Counters, RESERVED_IDS};
@@ -297,7 +296,7 @@ fn next_id_by_the_clock() -> String {
 
 /// Creates the installation's row if it is missing. Returns its ID prefix.
 async fn installation(db: &mut Db) -> Result<String> {
-    let key = random::<32>()?;
+    let key = random_bytes::<32>();
     let prefix: String = std::iter::repeat_with(|| fastrand::digit(36))
         .take(6)
         .collect();

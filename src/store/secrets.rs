@@ -6,9 +6,9 @@
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
-use super::db::secret_key::{is_encrypted, random};
+use super::db::secret_key::is_encrypted;
 use super::{Db, Error, Result, SecretKey, Store, Tx};
-use crate::model::{Id, Time};
+use crate::model::{Id, Time, random_bytes};
 
 /// Each is a table, a column and which rows have it encrypted. An email address is no credential, and
 /// statements compare it with those of users.
@@ -108,7 +108,7 @@ impl Store {
         let sql = "UPDATE channels SET state = 'disabled', problem = $1, failing_since = $2
                    WHERE kind NOT IN ('email', 'link') AND state <> 'deleted'";
         let channels = tx.count_changed(sql, &[&LOST, &Time::now()]).await?;
-        let link_key = BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?);
+        let link_key = BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>());
         tx.run("UPDATE installation SET link_key = $1", &[&link_key])
             .await?;
         for sql in [

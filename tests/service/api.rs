@@ -302,6 +302,26 @@ async fn metrics_count_each_stage() {
 }
 
 #[tokio::test]
+async fn the_description_allows_no_body_that_is_refused_for_its_shape() {
+    let service = Service::start("").await;
+    let description = service.get("/api/v1/openapi.json").await.json();
+    let schemas = &description["components"]["schemas"];
+    for (name, key) in [
+        ("NewChannel", "url"),
+        ("ChannelChange", "enabled"),
+        ("NewExpectation", "state"),
+    ] {
+        assert_eq!(schemas[name]["additionalProperties"], false, "{name}");
+        assert!(schemas[name]["properties"][key].is_object(), "{name}");
+    }
+    let tested = &schemas["BacktestRequest"]["properties"]["subscription"];
+    assert_eq!(tested["$ref"], "#/components/schemas/NewSubscription");
+    let body = &description["paths"]["/incidents/{id}/ack"]["post"]["requestBody"];
+    assert_eq!(body["required"], false);
+    assert!(body["content"]["application/json"]["schema"]["$ref"].is_string());
+}
+
+#[tokio::test]
 async fn every_openapi_reference_resolves() {
     let service = Service::start("").await;
     let description = service.get("/api/v1/openapi.json").await;

@@ -118,3 +118,66 @@ async fn a_costly_mute_is_ended_and_hides_nothing() {
     assert_eq!(service.list("/mutes").await, Vec::<Value>::new());
     assert_eq!(service.list("/incidents?limit=1000").await.len(), 100);
 }
+
+#[tokio::test]
+async fn a_teams_quotas_pass_on_when_their_owner_leaves_and_end_for_an_admin() {
+    let service = Service::start(&format!("{HOSTS}[quotas]\nsubscriptions = 1")).await;
+    let (creator, heir) = (
+        service.add_user("creator@example.org", false),
+        service.add_user(USER, false),
+    );
+    let team = service
+        .call_as(&creator, "POST", "/teams", json!({"name": "Ops"}))
+        .await;
+    let members = format!("/teams/{}/members", team["id"].as_str().unwrap());
+    service
+        .call_as(&creator, "POST", &members, json!({"email": USER}))
+        .await;
+    let status = async |token: &str, team: &Value| {
+        let subscription = json!({"name": "Busy", "xpath": BUSY, "team": team});
+        service
+            .attempt_as(token, "POST", "/subscriptions", subscription)
+            .await
+            .status
+    };
+    assert_eq!(status(&creator, &team["id"]).await, 201);
+    assert_eq!(status(&creator, &Value::Null).await, 403);
+
+    let users = service.list("/users").await;
+    let id = |position: usize| users[position]["id"].as_str().unwrap();
+    service
+        .call_as(
+            &heir,
+            "DELETE",
+            &format!("{members}/{}", id(1)),
+            Value::Null,
+        )
+        .await;
+    assert_eq!(status(&creator, &Value::Null).await, 201);
+    assert_eq!(status(&heir, &Value::Null).await, 403);
+    mail_about(&service, "counts towards your quotas").await;
+
+    // An admin's subscription to the health of sources is not counted against the team.
+    service
+        .call(
+            "PATCH",
+            &format!("/users/{}", id(2)),
+            json!({"admin": true}),
+        )
+        .await;
+    service
+        .call_as(
+            &heir,
+            "POST",
+            &members,
+            json!({"email": "creator@example.org"}),
+        )
+        .await;
+    let of_team = service
+        .call_as(&heir, "GET", "/subscriptions", Value::Null)
+        .await["items"][0]["id"]
+        .take();
+    let path = format!("/subscriptions/{}", of_team.as_str().unwrap());
+    service.call_as(&heir, "DELETE", &path, Value::Null).await;
+    assert_eq!(status(&creator, &team["id"]).await, 201);
+}

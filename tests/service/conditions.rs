@@ -221,7 +221,7 @@ async fn what_could_never_work_is_refused_with_the_reason() {
 }
 
 #[tokio::test]
-async fn a_misspelt_field_in_a_group_or_a_level_causes_a_warning() {
+async fn a_misspelt_field_in_a_group_a_level_or_a_template_causes_a_warning() {
     let service = Service::start(HOSTS).await;
     service.push(workers(&[1, 1])).await;
     let group = |by: &str| json!({"by": by, "at_least": 2});
@@ -239,6 +239,21 @@ async fn a_misspelt_field_in_a_group_or_a_level_causes_a_warning() {
             json!({"group": group("//@site"), "watch": "//Group/@Matching"}),
             vec![],
         ),
+        (
+            json!({"group": group("//@site"), "levels": levels("//Host[@load > 9]")}),
+            vec!["levels: Nothing is named Host"],
+        ),
+        (
+            json!({"subject": "{//@load} {//@laod}", "text": "{concat($key, //@zone)}"}),
+            vec![
+                "subject: Nothing is named @laod",
+                "text: Nothing is named @zone",
+            ],
+        ),
+        (
+            json!({"group": group("//@site"), "subject": "{//@Matching}", "text": "{//@load}"}),
+            vec!["text: Nothing is named @load"],
+        ),
     ] {
         subscription["name"] = "test".into();
         subscription["type"] = "Host".into();
@@ -249,6 +264,61 @@ async fn a_misspelt_field_in_a_group_or_a_level_causes_a_warning() {
         for (found, start) in found.iter().zip(warnings) {
             assert!(found.as_str().unwrap().starts_with(start), "{saved}");
         }
+    }
+}
+
+const SOON_BLIND: &str = "blind_after = '0s'";
+
+async fn tells_of_a_renamed_group_field(service: &Service) {
+    service.push(workers(&[1, 1, 1])).await;
+    let group = json!({"by": "//Host[@name != \"\"]/@site", "at_least": 2});
+    let (receiver, _) = service
+        .subscribe(json!({"xpath": BUSY, "group": group}))
+        .await;
+    // A thing that never had a group, and one of three that leaves its own, are no outage.
+    service.push(hosts([("spare", 9), ("wn2", 1)])).await;
+    service.push(workers(&[9, 9])).await;
+    receiver.expect(&["matched bari"]).await;
+    service
+        .push(workers(&[9, 9, 1]).replace("site", "location"))
+        .await;
+    let mut told = vec!["matched bari", "gone bari", "blind hosts"];
+    receiver.expect(&told).await;
+    assert_eq!(receiver.notices()[2]["field"], group["by"]);
+    service.push(workers(&[1, 1, 1])).await;
+    told.push("resumed hosts");
+    receiver.expect(&told).await;
+    service.push(hosts([("wn0", 1), ("wn1", 1)])).await;
+    told.push("blind hosts");
+    receiver.expect(&told).await;
+}
+
+#[tokio::test]
+async fn a_renamed_group_field_makes_its_subscription_blind() {
+    tells_of_a_renamed_group_field(&Service::start(&format!("{HOSTS}{SOON_BLIND}")).await).await;
+}
+
+#[tokio::test]
+async fn a_backtest_counts_no_notice_that_a_mute_would_have_stopped() {
+    let service = Service::start(&with_history("1h")).await;
+    let (_, saved) = service
+        .subscribe(json!({"name": "Named", "xpath": BUSY}))
+        .await;
+    for mute in [
+        json!({"xpath": "//Host[@name = 'a']", "every": "mon-sun 00:00-24:00"}),
+        json!({"xpath": "//Host[@name = 'b']", "ends_at": "2099-01-01T00:00:00Z", "subscriptions": [saved["id"]]}),
+        json!({"xpath": "//Host", "starts_at": "2098-01-01T00:00:00Z", "ends_at": "2099-01-01T00:00:00Z"}),
+    ] {
+        service.call("POST", "/mutes", mute).await;
+    }
+    service.push(hosts([("a", 9), ("b", 9), ("c", 9)])).await;
+    for (name, notices) in [("Named", 1), ("Other", 2)] {
+        let subscription = json!({"name": name, "type": "Host", "xpath": BUSY});
+        let tested = service
+            .call("POST", "/backtest", json!({"subscription": subscription}))
+            .await;
+        assert_eq!(tested["items"].as_array().unwrap().len(), 3, "{tested}");
+        assert_eq!(tested["notices"], notices, "{tested}");
     }
 }
 
@@ -313,6 +383,7 @@ async fn all_of_it_works_on_two_nodes() {
     let start =
         async |sections: &str| cluster::start::<2>(&postgres_database().await, sections).await;
     tells_each_change_once(&mut start(HOSTS).await).await;
+    tells_of_a_renamed_group_field(&start(&format!("{HOSTS}{SOON_BLIND}")).await[1]).await;
     compares_with_the_past(&start(&with_history("1m")).await[1]).await;
     a_site_hides_its_hosts(&mut start(&format!("{HOSTS}{GATHER}")).await).await;
 }

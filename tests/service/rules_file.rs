@@ -1,8 +1,10 @@
 //! `pathbell apply` and `pathbell export`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use crate::support::{BUSY, HOSTS, Receiver, Service, hosts, postgres_database};
+use crate::support::{BUSY, HOSTS, Receiver, Service, hosts, postgres_database, until};
 
 /// Every kind of table, and every key that refers to another.
 const RULES: &str = r#"
@@ -243,16 +245,47 @@ async fn a_subscription_that_moves_to_a_team_keeps_its_incidents() {
 }
 
 #[tokio::test]
-async fn an_export_warns_of_the_nulls_that_it_leaves_out() {
+async fn the_nulls_in_a_body_survive_an_export() {
     let repository = Repository::new("").await;
-    let url = &repository.receiver.url;
-    for (name, tags) in [("Plain", json!([1])), ("Nulls", json!([2, null]))] {
-        let channel = json!({"kind": "http", "name": name, "url": url, "json": {"tags": tags}});
-        repository.service.call("POST", "/channels", channel).await;
-    }
+    let (service, url) = (&repository.service, &repository.receiver.url);
+    let body = json!({"owner": null, "tags": [2, null]});
+    let channel = json!({"kind": "http", "name": "Hook", "url": url, "json": body});
+    service.call("POST", "/channels", channel).await;
     let export = repository.run(&["export"]).unwrap();
-    assert_eq!(export.matches("# TOML has no null").count(), 1, "{export}");
-    assert!(export.contains("body.\njson = { tags = [2] }"), "{export}");
+    assert!(
+        export.contains("json = { owner = nan, tags = [2, nan] }"),
+        "{export}"
+    );
+    repository.apply(&export, &[]).unwrap();
+    assert_eq!(repository.run(&["export"]).unwrap(), export);
+}
+
+#[tokio::test]
+async fn one_run_prunes_a_pager_and_resolves_its_pages() {
+    let repository = Repository::new("").await;
+    let pager =
+        "[[channel]]\nname = 'Pager'\nkind = 'pagerduty'\nurl = '${HOOK_URL}'\nrouting_key = 'key'";
+    let subscription = |name: &str, channels: &str| {
+        format!("\n[[subscription]]\nname = '{name}'\nxpath = '{BUSY}'\nchannels = [{channels}]")
+    };
+    let [kept, pruned] = ["Kept", "Pruned"].map(|name| subscription(name, "'Pager'"));
+    (repository.apply(format!("{pager}{kept}{pruned}"), &[])).unwrap();
+    let alerts = async |action: &str| {
+        until(action, async || {
+            let mut events = repository.receiver.deliveries();
+            events.retain(|one| {
+                one.body["event_action"] == action && one.body["routing_key"] == "key"
+            });
+            let alerts =
+                BTreeSet::from_iter(events.iter().map(|one| one.body["dedup_key"].to_string()));
+            (alerts.len() == 4).then_some(alerts)
+        })
+        .await
+    };
+    let triggered = alerts("trigger").await;
+    (repository.apply(subscription("Kept", ""), &["--prune"])).unwrap();
+    assert_eq!(alerts("resolve").await, triggered);
+    assert_eq!(repository.names("/channels").await, ["ci@example.org"]);
 }
 
 #[tokio::test]

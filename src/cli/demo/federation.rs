@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use anyhow::Context;
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tokio_util::sync::CancellationToken;
 
 use super::grid::Grid;
 use super::site::{run_site, write_configuration};
 use crate::cli::serve::Service;
+use crate::model::random_bytes;
 
 const NAMES: [&str; 8] = [
     "italy", "france", "germany", "spain", "poland", "greece", "sweden", "portugal",
@@ -41,13 +40,11 @@ pub(super) struct DemoFederation {
 }
 
 impl DemoFederation {
-    pub fn new(nodes: u8) -> anyhow::Result<Self> {
-        let mut secret = [0; 24];
-        getrandom::fill(&mut secret)?;
-        Ok(Self {
+    pub fn new(nodes: u8) -> Self {
+        Self {
             nodes: nodes.into(),
-            secret: BASE64_URL_SAFE_NO_PAD.encode(secret),
-        })
+            secret: hex::encode(random_bytes::<24>()),
+        }
     }
 
     /// The name and expression of a subscription for the demo's user, if there are several sites.

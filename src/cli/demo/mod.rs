@@ -49,7 +49,7 @@ pub(super) async fn run(
     start_logging("warn")?;
     let temporary = TempDir::with_prefix("pathbell-demo-")?;
     let folder = data.as_deref().unwrap_or(temporary.path());
-    let federation = DemoFederation::new(nodes)?;
+    let federation = DemoFederation::new(nodes);
     let mut config =
         write_configuration(folder, &(federation.first_sections() + quality::SECTIONS))
             .with_context(|| folder.display().to_string())?;

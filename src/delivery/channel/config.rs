@@ -2,14 +2,12 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ipnet::IpNet;
-use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Deserializer};
 
 use crate::model::Span;
-use crate::net::read_authorities;
 
 /// A setting that can't be used.
 #[derive(Debug, thiserror::Error)]
@@ -157,15 +155,4 @@ pub(crate) fn read_networks<'de, D: Deserializer<'de>>(
         .iter()
         .map(network)
         .collect()
-}
-
-/// Reads the PEM file of `setting`, if one is configured.
-pub(super) fn ca_certificates(
-    setting: &'static str,
-    file: Option<&Path>,
-    folder: &Path,
-) -> Result<Vec<CertificateDer<'static>>, SettingError> {
-    let read = file.map(|file| read_authorities(&folder.join(file)));
-    read.unwrap_or(Ok(Vec::new()))
-        .map_err(|cause| SettingError::new(setting, cause))
 }

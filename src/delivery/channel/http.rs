@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Certificate, Method, Response, StatusCode};
+use reqwest::{Method, Response, StatusCode};
 use url::Url;
 
-use super::config::{self, DeliveryConfig, SettingError};
+use super::config::{DeliveryConfig, SettingError};
 use super::network::{AddressFilter, Forbidden};
 use super::outcome::SendOutcome;
 use super::report::Recipient;
 use super::text::detail;
 use crate::model::{Span, Time, root_cause};
-use crate::net::{cause_of, retry_after};
+use crate::net::{cause_of, cause_of_request, http_authorities, http_client, retry_after};
 
 const MAX_URL_LENGTH: usize = 2048;
 /// The response body is read only to explain the status and to reuse the connection, so its limits
@@ -80,24 +80,19 @@ pub(super) struct HttpClient {
 
 impl HttpClient {
     pub fn new(config: &DeliveryConfig, folder: &Path) -> Result<Self, SettingError> {
-        const CA_FILE: &str = "delivery.ca_file";
-        let ca_certificates = config::ca_certificates(CA_FILE, config.ca_file.as_deref(), folder)?;
+        let unusable = |cause| SettingError::new("delivery.ca_file", cause);
+        let authorities = http_authorities(config.ca_file.as_ref().map(|path| folder.join(path)));
         let filter = AddressFilter::new(&config.allow_networks);
-        let build = || {
-            let ca_certificates = ca_certificates.iter().map(|der| Certificate::from_der(der));
-            reqwest::Client::builder()
-                .user_agent(concat!("Pathbell/", env!("CARGO_PKG_VERSION")))
-                // A redirect or a proxy would bypass the address filter.
-                .redirect(reqwest::redirect::Policy::none())
-                .no_proxy()
-                .dns_resolver(filter.clone())
-                .no_gzip()
-                .timeout(config.timeout.duration())
-                .tls_certs_merge(ca_certificates.collect::<Result<Vec<_>, _>>()?)
-                .build()
-        };
+        let client = http_client()
+            // A redirect or a proxy would bypass the address filter.
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .dns_resolver(filter.clone())
+            .no_gzip()
+            .timeout(config.timeout.duration())
+            .tls_certs_merge(authorities.map_err(unusable)?);
         Ok(Self {
-            client: build().map_err(|error| SettingError::new(CA_FILE, root_cause(&error)))?,
+            client: client.build().map_err(cause_of_request).map_err(unusable)?,
             filter,
             timeout: config.timeout,
         })

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use url::Url;
+use url::{Origin, Url};
 
 use super::config::{DeliveryConfig, MailConfig, SettingError};
 use super::http::HttpClient;
@@ -102,7 +102,7 @@ impl Sender {
             config.secret.is_some() && server(&config.address) != server(&stored.address);
         let give_again = |key| {
             Err(format!(
-                "{key}: give it again, as the URL has another host now"
+                "{key}: give it again, as the URL has another host or port now"
             ))
         };
         match secret {
@@ -131,9 +131,8 @@ impl Sender {
     }
 }
 
-fn server(address: &str) -> Option<(String, String)> {
-    let url = Url::parse(address).ok()?;
-    Some((url.scheme().to_owned(), url.host_str()?.to_owned()))
+fn server(address: &str) -> Option<Origin> {
+    Url::parse(address).ok().map(|url| url.origin())
 }
 
 /// An empty text removes the secret.

@@ -23,7 +23,8 @@ pub(crate) struct Syntax<'a> {
 pub(crate) struct Template {
     pub(super) parts: Vec<Part>,
     variables: Vec<String>,
-    reads_event: bool,
+    /// Its expressions that have a path, with placeholders for their variables.
+    pub event_expressions: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -43,7 +44,7 @@ impl Template {
         let mut template = Self {
             parts: Vec::new(),
             variables: Vec::new(),
-            reads_event: false,
+            event_expressions: Vec::new(),
         };
         let (mut rest, mut expressions) = (source, 0);
         while let Some(brace) = rest.find(['{', '}']) {
@@ -88,11 +89,6 @@ impl Template {
 
     pub fn uses(&self, variable: &str) -> bool {
         self.variables.iter().any(|name| name == variable)
-    }
-
-    /// Whether one of its expressions has a path.
-    pub fn reads_event(&self) -> bool {
-        self.reads_event
     }
 
     /// The template with nothing in place of its values.
@@ -145,7 +141,9 @@ impl Template {
         if xpath.moments().iter().any(|moment| moment.span().is_some()) {
             return Err("a template can't use ago()".to_owned());
         }
-        self.reads_event |= has_path(xpath.expr());
+        if has_path(xpath.expr()) {
+            self.event_expressions.push(with_placeholders);
+        }
         self.parts.push(match &self.variables[known..] {
             [] => Part::Expression(xpath),
             [name] if source.trim().strip_prefix('$') == Some(name) => Part::Variable(name.clone()),

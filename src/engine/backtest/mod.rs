@@ -15,6 +15,7 @@ use super::incident::IncidentRecord;
 use super::language::Language;
 use super::memory_store::MemoryStore;
 use super::rule::Rule;
+use super::snapshot::ActiveMute;
 use super::source::SourceRecord;
 use super::update::{IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind};
 use crate::model::{Id, Mode, Span, Time};
@@ -39,6 +40,8 @@ pub(crate) struct Recording {
     pub earlier: Vec<PastEvent>,
     /// The real incidents of the subscriptions that inhibit this one.
     pub causes: Vec<IncidentRecord>,
+    /// The windows of the mutes that apply to it, each after its start.
+    pub mutes: Vec<(Time, ActiveMute)>,
     pub gather: Span,
     /// How often the service evaluates `now()` and `ago()` again.
     pub reevaluate: Span,
@@ -91,6 +94,9 @@ impl Replay {
         }
         store.receivers.clone_from(reports.receivers());
         store.set_causes(&recording.causes, recording.gather);
+        // A mute takes back the notices that are still gathering when it begins.
+        let earlier = |(start, mute): (Time, ActiveMute)| (start - recording.gather, mute);
+        store.mutes = Vec::from_iter(recording.mutes.into_iter().map(earlier));
         let rule = recording.rule;
         let mut filters = Filters::default();
         filters.apply(&[SubscriptionChange::of(&rule)], &language);

@@ -104,7 +104,8 @@ fn decide_group<'a>(
     }
 
     let (changes, has_incident) = (&mut batch.changeset.groups, !live.is_empty());
-    if rule.is_none() || (group.total == 0 && !has_incident) {
+    group.blind_since = (group.ungrouped > group.total).then(|| group.blind_since.unwrap_or(now));
+    if rule.is_none() || (group.total + group.ungrouped == 0 && !has_incident) {
         changes.removed.push(group.id);
     } else {
         if group.lost + group.gone > 0 && (observation == Observation::Matches || !has_incident) {

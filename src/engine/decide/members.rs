@@ -72,7 +72,7 @@ impl<'a> Memberships<'a> {
             return self.leave(thing.batch, thing.id, rule.id);
         }
         let name = match thing.batch.inputs.group_name(rule, &thing.event)? {
-            Ok(name) if name.is_empty() => return self.leave(thing.batch, thing.id, rule.id),
+            Ok(name) if name.is_empty() => return self.ungroup(thing, rule.id, change.cause),
             Ok(name) => name,
             Err(fault) => {
                 thing.pause(rule.id, fault.clone());
@@ -86,6 +86,7 @@ impl<'a> Memberships<'a> {
         let (state, last_match) = match was {
             _ if matches.matched.binary_search(&rule.id).is_ok() => (MemberState::Matching, None),
             MemberState::Healthy | MemberState::Gone => (MemberState::Healthy, None),
+            _ if was.is_ungrouped() => (MemberState::Healthy, None),
             _ if thing.recovery_observation(rule.id, matches) != Observation::Recovered => {
                 (was, kept)
             }
@@ -109,11 +110,35 @@ impl<'a> Memberships<'a> {
         self.set(thing.batch, thing.id, rule.id, Some((member, name)))
     }
 
+    /// The thing has no value for `by`. If it had one, its group remembers it, to notice a rename.
+    fn ungroup(
+        &mut self,
+        thing: &mut ThingIncidents<'_, 'a>,
+        subscription: Id,
+        cause: Cause,
+    ) -> Option<()> {
+        let old = self.member(thing.batch, thing.id, subscription)??;
+        let state = match old.state {
+            state if state.is_ungrouped() => state,
+            // The thing has not changed, so it is an edit that leaves it out.
+            _ if cause != Cause::State => return self.leave(thing.batch, thing.id, subscription),
+            MemberState::Healthy => MemberState::Ungrouped,
+            _ => MemberState::UngroupedMatching,
+        };
+        let member = Member {
+            state,
+            last_match: None,
+            ..old
+        };
+        let name = self.group_name(thing.batch, thing.id, subscription)?;
+        self.set(thing.batch, thing.id, subscription, Some((member, name)))
+    }
+
     /// The thing is in no group any more. If it matched, that is no recovery, so it is remembered.
     fn leave(&mut self, batch: &mut Batch<'a>, thing: ThingId<'a>, subscription: Id) -> Option<()> {
         let old = self.member(batch, thing, subscription)?;
         let gone = old
-            .filter(|old| old.state != MemberState::Healthy)
+            .filter(|old| !matches!(old.state, MemberState::Healthy | MemberState::Ungrouped))
             .map(|old| Member {
                 state: MemberState::Gone,
                 last_match: None,

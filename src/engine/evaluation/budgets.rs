@@ -19,6 +19,7 @@ use crate::model::{Id, Time, lock};
 const EVENTS_PER_STEP_LIMIT: u64 = 400;
 const STEP_LIMITS_OF_DEBT: u64 = 3;
 const MILLISECONDS_PER_STEP_LIMIT: u64 = 10_000;
+const MODEST_RUNS_PER_STEP_LIMIT: u64 = 4;
 const ALLOWANCE_PER_BYTE: u64 = 20;
 /// With one step for each byte of the event, this is enough for an expression that reads it once.
 const PLAIN_STEPS: u64 = 1000;
@@ -58,10 +59,11 @@ struct Account {
     debt: u64,
     /// The steps of each expression since the account was last free of debt.
     costs: HashMap<Id, u64>,
-    /// The debt of the suspended expressions. While it is high, the owner is *restricted*, so that a
-    /// hundred costly ones don't each get a turn: their other expressions share each event's
-    /// allowance, and past that get only [`PLAIN_STEPS`].
+    /// The debt of the suspended expressions, and their number since that was last zero.
     written_off: u64,
+    suspensions: usize,
+    /// The expressions whose last unrestricted run took only a modest number of steps.
+    modest: HashSet<Id>,
     repaid_at: Time,
 }
 
@@ -76,7 +78,10 @@ impl Budgets {
                 Some(payer) => accounts
                     .payers
                     .extend([(subscription, payer), (owner, payer)]),
-                None => _ = accounts.payers.remove(&subscription),
+                None => {
+                    accounts.payers.remove(&subscription);
+                    accounts.payers.remove(&owner);
+                }
             }
         }
     }
@@ -164,11 +169,16 @@ impl EventMeter<'_> {
             return 0;
         }
         let payer = accounts.payer_of(spender);
-        if self.account(&mut accounts, payer).written_off <= self.max_steps {
+        let account = self.account(&mut accounts, payer);
+        if !account.is_restricted(self.max_steps) {
             return self.max_steps;
         }
+        let shared = match account.modest.contains(&spender.expression) {
+            true => self.max_steps / MODEST_RUNS_PER_STEP_LIMIT + self.allowance(),
+            false => self.allowance(),
+        };
         let taken = self.restricted_steps.get(&payer).copied().unwrap_or(0);
-        let left = self.allowance().saturating_sub(taken);
+        let left = shared.saturating_sub(taken);
         self.max_steps.min(left.max(PLAIN_STEPS + self.event_size))
     }
 
@@ -179,8 +189,12 @@ impl EventMeter<'_> {
         let max_debt = self.max_steps.saturating_mul(STEP_LIMITS_OF_DEBT);
         let payer = accounts.payer_of(spender);
         let account = self.account(&mut accounts, payer);
-        if account.written_off > self.max_steps {
+        if account.is_restricted(self.max_steps) {
             *self.restricted_steps.entry(payer).or_default() += steps;
+        } else if steps <= self.max_steps / MODEST_RUNS_PER_STEP_LIMIT {
+            account.modest.insert(spender.expression);
+        } else {
+            account.modest.remove(&spender.expression);
         }
         account.debt += steps;
         *account.costs.entry(spender.expression).or_default() += steps;
@@ -203,6 +217,9 @@ impl EventMeter<'_> {
             account.repaid_at = account.repaid_at.max(self.now);
             account.written_off = account.written_off.saturating_sub(by_time);
             account.debt = account.debt.saturating_sub(by_time + self.allowance());
+            if account.written_off == 0 {
+                account.suspensions = 0;
+            }
             if account.debt == 0 {
                 account.costs.clear();
             }
@@ -228,6 +245,13 @@ impl EventMeter<'_> {
 }
 
 impl Account {
+    /// After several suspensions the owner is *restricted* for a while, so that a hundred costly
+    /// expressions don't each get a turn. The others then share a few steps on each event, and the
+    /// modest ones some more. Past that they get only [`PLAIN_STEPS`].
+    fn is_restricted(&self, max_steps: u64) -> bool {
+        self.suspensions > 1 && self.written_off > max_steps
+    }
+
     /// Writes off the costliest expressions until the debt is down to `debt`, and returns them.
     fn write_off(&mut self, debt: u64) -> Vec<Id> {
         let mut costliest = Vec::new();
@@ -238,6 +262,7 @@ impl Account {
             let cost = cost.min(self.debt);
             (self.debt, self.written_off) = (self.debt - cost, self.written_off + cost);
             self.costs.remove(&expression);
+            self.suspensions += 1;
             costliest.push(expression);
         }
         costliest
@@ -297,9 +322,32 @@ mod tests {
     }
 
     #[test]
-    fn the_owners_others_keep_the_allowance_after_a_suspension() {
-        let costs = [20_000, 19_000_000, 30_000];
-        assert_eq!(run(&budgets(3, Some(USER)), &costs, 300, 0).1, [2]);
+    fn heavy_but_honest_expressions_outlast_their_owners_costly_ones() {
+        let after = |costly: &[u64], honest: &[u64]| {
+            let budgets = budgets(40, Some(USER));
+            let mut paused = run(&budgets, costly, 10, 0).1;
+            paused.sort_unstable();
+            assert!(paused.iter().copied().eq(2..=costly.len() as i64));
+            run(&budgets, honest, 3, 0).1
+        };
+        // After one suspension, even an expression that has never run has all its steps.
+        assert_eq!(after(&[0, 19_000_000], &[10_000_000]), [0; 0]);
+        let mut costs = [19_000_000; 30];
+        costs[0] = 2_000_000;
+        assert_eq!(after(&costs, &costs[..1]), [0; 0]);
+    }
+
+    #[test]
+    fn a_teams_mutes_stop_counting_against_a_user_who_has_become_an_admin() {
+        let (budgets, team) = (Budgets::default(), Id(500));
+        let mute = Spender {
+            expression: Id(2),
+            holder: team,
+        };
+        for (payer, account) in [(Some(USER), USER), (None, team)] {
+            budgets.register([(Id(1), team, payer)].into_iter());
+            assert_eq!(lock(&budgets.0).payer_of(mute), account);
+        }
     }
 
     #[test]
@@ -322,7 +370,7 @@ mod tests {
     #[test]
     fn a_users_subscriptions_count_together_and_an_admins_one_by_one() {
         let costs = [40_000; 50];
-        assert!(run(&budgets(50, Some(USER)), &costs, 200, 0).1.len() >= 48);
+        assert!(run(&budgets(50, Some(USER)), &costs, 200, 0).1.len() >= 40);
         assert!(run(&budgets(50, None), &costs, 200, 0).1.is_empty());
         assert_eq!(run(&budgets(1, None), &[19_000_000], 10, 0).1, [1]);
     }

@@ -1,6 +1,5 @@
 //! Evaluating conditions on the past, levels, the names of groups and the keys of causes.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::budgets::Spender;
@@ -15,11 +14,6 @@ use crate::xpath::{Moment, Value};
 const MAX_NAME_BYTES: usize = 1000;
 /// One entry of `inhibited_by` names at most this many keys.
 const MAX_CAUSE_KEYS: usize = 20;
-
-pub(super) fn moments_of(candidates: &[Arc<PastCondition>]) -> Vec<Moment> {
-    let moments = candidates.iter().flat_map(|one| &one.moments);
-    Vec::from_iter(BTreeSet::from_iter(moments.copied()))
-}
 
 /// Adds each candidate to the list of `matches` that its result calls for.
 pub(super) fn match_candidates(

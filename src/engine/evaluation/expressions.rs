@@ -1,11 +1,14 @@
 //! Evaluating the expressions that the engine has asked for, one event at a time.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::budgets::{Budgets, Spender, TOO_COSTLY};
-use super::conditions::{self, match_candidates, moments_of};
+use super::conditions::{self, match_candidates};
 use super::results::{
-    ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, Matches, Scope,
+    ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, Matches, PastCondition,
+    Scope,
 };
 use super::runner::{ExpressionRunner, Subject};
 use crate::engine::incident::WatchedValue;
@@ -23,6 +26,7 @@ pub(crate) const WHOLE_EVENT: &str = "/";
 
 /// Looking for a lost value evaluates parts of the expression several times, on two events.
 const LOST_VALUE_STEP_FACTOR: u64 = 8;
+const PARSED_BYTES_PER_STEP: u64 = 8;
 
 /// Adds the requested results to `evaluations`. The expressions' texts come from the snapshot.
 pub(crate) fn evaluate_expressions(
@@ -44,6 +48,8 @@ pub(crate) fn evaluate_expressions(
             snapshot,
             language,
             last_matches: HashMap::default(),
+            past: Vec::new(),
+            parsed: HashMap::default(),
         };
         for &expression in expressions {
             event.evaluate(&mut runner, expression, evaluations);
@@ -59,6 +65,10 @@ struct RequestedEvent<'d> {
     language: &'d Language,
     /// The earlier events in which lost values are looked for.
     last_matches: HashMap<Digest, Option<Document<'d>>>,
+    /// The thing's earlier events that expressions have read so far.
+    past: Vec<(Moment, Document<'d>)>,
+    /// The moments that have been looked up; for `previous()`, with the event that was meant.
+    parsed: HashMap<Moment, Option<Digest>>,
 }
 
 impl<'d> RequestedEvent<'d> {
@@ -82,11 +92,8 @@ impl<'d> RequestedEvent<'d> {
             }
             Expression::RestoreWhen(id) => {
                 let rule = rule(id)?;
-                let (text, past) = (
-                    rule.restore_when.as_ref()?,
-                    &self.past(&rule.moments, None)?,
-                );
-                let subject = Subject { document, past };
+                let text = rule.restore_when.as_ref()?;
+                let subject = self.subject(runner, [(id, &rule.moments)], None)?;
                 let restores =
                     runner.evaluate_for(rule, ("restore_when", 0), text, subject, |value| {
                         value.boolean()
@@ -111,19 +118,19 @@ impl<'d> RequestedEvent<'d> {
             }
             Expression::StateCandidates(scope) => {
                 let matches = results.matches.get_mut(&(event, scope))?;
-                let past = &self.past(&moments_of(&matches.state_candidates), None)?;
+                let subject = self.subject(runner, readers(&matches.state_candidates), None)?;
                 let candidates = std::mem::take(&mut matches.state_candidates);
-                match_candidates(runner, &candidates, Subject { document, past }, matches);
+                match_candidates(runner, &candidates, subject, matches);
             }
             Expression::ChangeCandidates(previous) => {
                 let filtered = results.matches.get(&(event, Scope::All))?;
                 let candidates = &filtered.change_candidates;
-                let past = &self.past(&moments_of(candidates), previous)?;
+                let subject = self.subject(runner, readers(candidates), previous)?;
                 let mut matches = Matches {
                     version: filtered.version,
                     ..Matches::default()
                 };
-                match_candidates(runner, candidates, Subject { document, past }, &mut matches);
+                match_candidates(runner, candidates, subject, &mut matches);
                 let text = previous
                     .filter(|_| !matches.matched.is_empty())
                     .and_then(|digest| {
@@ -139,8 +146,8 @@ impl<'d> RequestedEvent<'d> {
                 );
             }
             Expression::Levels(id, previous) => {
-                let past = &self.past(&rule(id)?.moments, previous)?;
-                let holding = conditions::levels(runner, rule(id)?, Subject { document, past });
+                let subject = self.subject(runner, [(id, &rule(id)?.moments)], previous)?;
+                let holding = conditions::levels(runner, rule(id)?, subject);
                 results.levels.insert((event, expression), holding);
             }
             Expression::GroupName(id) => {
@@ -155,27 +162,51 @@ impl<'d> RequestedEvent<'d> {
         Some(())
     }
 
-    /// The thing's events at these moments. `None` if one of them was not loaded.
-    fn past(
-        &self,
-        moments: &[Moment],
+    /// The event, with the earlier ones that these subscriptions read. Each of those is parsed once,
+    /// at the cost of the first that reads it. `None` if one of them was not loaded.
+    fn subject<'m>(
+        &mut self,
+        runner: &mut ExpressionRunner,
+        readers: impl IntoIterator<Item = (Id, &'m Vec<Moment>)>,
         previous: Option<Digest>,
-    ) -> Option<Vec<(Moment, Document<'d>)>> {
-        let mut past = Vec::new();
-        for &moment in moments {
-            let xml: Option<&'d str> = match (moment, previous) {
-                (Moment::Previous, None) => None,
-                (Moment::Previous, Some(previous)) => Some(&self.requests.get(&previous)?.0),
-                (Moment::Ago(span), _) => {
-                    let earlier = self.snapshot.earlier_events.get(&(self.digest, span))?;
-                    earlier.as_ref().map(|earlier| &*earlier.xml)
+    ) -> Option<Subject<'_>> {
+        let (requests, snapshot) = (self.requests, self.snapshot);
+        for (id, moments) in readers {
+            for &moment in moments {
+                let previous = previous.filter(|_| moment == Moment::Previous);
+                let spender = Spender::subscription(id);
+                if self.parsed.get(&moment) == Some(&previous)
+                    || runner.meter.steps_for(spender) == 0
+                {
+                    continue;
                 }
-            };
-            let document = xml.and_then(|xml| xml::read::parse(xml, &self.language.limits).ok());
-            past.extend(document.map(|document| (moment, document)));
+                let xml: Option<&'d str> = match (moment, previous) {
+                    (Moment::Previous, None) => None,
+                    (Moment::Previous, Some(previous)) => Some(&requests.get(&previous)?.0),
+                    (Moment::Ago(span), _) => {
+                        let earlier = snapshot.earlier_events.get(&(self.digest, span))?;
+                        earlier.as_ref().map(|earlier| &*earlier.xml)
+                    }
+                };
+                if self.parsed.insert(moment, previous).is_some() {
+                    self.past.retain(|(known, _)| *known != moment);
+                }
+                if let Some(xml) = xml {
+                    (runner.meter).spend(spender, xml.len() as u64 / PARSED_BYTES_PER_STEP);
+                    let document = xml::read::parse(xml, &self.language.limits).ok();
+                    (self.past).extend(document.map(|document| (moment, document)));
+                }
+            }
         }
-        Some(past)
+        Some(Subject {
+            document: self.document,
+            past: &self.past,
+        })
     }
+}
+
+fn readers(candidates: &[Arc<PastCondition>]) -> impl Iterator<Item = (Id, &Vec<Moment>)> {
+    (candidates.iter()).map(|one| (one.subscription, &one.moments))
 }
 
 fn watch(
@@ -252,4 +283,47 @@ fn fingerprint(value: Value) -> i64 {
         (text, _) => digest(text),
     };
     nodes.iter().map(of_node).fold(0, i64::wrapping_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Span;
+
+    #[test]
+    fn an_earlier_event_is_parsed_once_at_the_cost_of_its_first_reader() {
+        let (span, mut snapshot) = (Span::hours(1), Snapshot::default());
+        let earlier = format!("<Host load='9'>{}</Host>", " ".repeat(8000));
+        (snapshot.earlier_events).insert((7, span), Some(EventText::new(earlier)));
+        let ids = [Id(1), Id(2)];
+        for id in ids {
+            let rule = Rule {
+                id,
+                restore_when: Some("/Host/@load < ago('1h')/Host/@load".to_owned()),
+                moments: vec![Moment::Ago(span)],
+                ..Rule::default()
+            };
+            snapshot.rules.insert(id, Some(rule));
+        }
+        let request = (
+            "<Host load='1'/>".to_owned(),
+            ids.map(Expression::RestoreWhen).into(),
+        );
+        let (requests, language) = ([(7, request)].into(), Language::default());
+        let (budgets, mut results) = (Budgets::default(), Evaluations::default());
+        evaluate_expressions(
+            &requests,
+            &snapshot,
+            &language,
+            &budgets,
+            Time(0),
+            &mut results,
+        );
+        assert!(
+            ids.iter()
+                .all(|id| matches!(results.restores[&(7, *id)], Ok(true)))
+        );
+        let usage = budgets.take_usage(2);
+        assert_eq!((usage[0].0, usage[0].1 - usage[1].1), (Id(1), 1002));
+    }
 }

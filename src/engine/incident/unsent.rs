@@ -1,5 +1,7 @@
 //! A new mute, or a cause that has arrived, takes back the notices that are still waiting for a report.
 
+use std::collections::BTreeSet;
+
 use super::state::{Incident, Phase};
 use crate::model::{Id, NoticeKind, Time};
 
@@ -19,16 +21,15 @@ pub(crate) fn cancel_unsent_notices(
     waiting: &[UnsentNotice],
     now: Time,
 ) -> Vec<Id> {
+    let opening = waiting.iter().filter(|one| {
+        matches!(one.kind, NoticeKind::Matched | NoticeKind::Flapping) && !one.follows_reported
+    });
+    let untold = BTreeSet::from_iter(opening.map(|one| one.channel));
+    (incident.channels).retain(|channel| !untold.contains(channel));
     let mut deleted = Vec::new();
     for notice in waiting {
-        let is_opening = |one: &UnsentNotice| {
-            let opens = matches!(one.kind, NoticeKind::Matched | NoticeKind::Flapping);
-            opens && one.channel == notice.channel && !one.follows_reported
-        };
         match notice.kind {
-            _ if waiting.iter().any(is_opening) => incident
-                .channels
-                .retain(|channel| *channel != notice.channel),
+            _ if untold.contains(&notice.channel) => {}
             NoticeKind::Reminder => {}
             NoticeKind::Changed if incident.phase == Phase::Open => {
                 // Any other value than the present one makes the change be notified again.

@@ -54,6 +54,23 @@ pub(crate) fn transfer(
     )
 }
 
+/// Sends `withdrawn` to one channel, which hears no more of the incident.
+pub(crate) fn withdraw_from(
+    record: &mut IncidentRecord,
+    channel: Id,
+    rule: &Rule,
+    ids: &mut Ids,
+) -> Vec<NewNotice> {
+    record.state.channels.retain(|one| *one != channel);
+    notices(
+        record,
+        WithdrawalReason::Edited,
+        rule,
+        [channel].into_iter(),
+        ids,
+    )
+}
+
 fn notices(
     record: &IncidentRecord,
     reason: WithdrawalReason,

@@ -66,10 +66,9 @@ impl Groups {
         (changes.removed_members.iter()).for_each(|member| self.remove(member));
         for group in &changes.cleared {
             for mut member in Vec::from_iter(self.members_of(group).cloned()) {
-                if member.state == MemberState::Gone {
-                    self.remove(&member);
-                } else if member.state == MemberState::Lost {
-                    (member.state, member.last_match) = (MemberState::Healthy, None);
+                self.remove(&member);
+                if let Some(state) = member.state.cleared() {
+                    (member.state, member.last_match) = (state, None);
                     self.add(member);
                 }
             }

@@ -31,8 +31,8 @@ pub(crate) struct MemoryStore {
     /// When each incident's `hold` ended.
     pub opened_at: BTreeMap<Id, Time>,
     pub rules: BTreeMap<Id, Rule>,
-    /// ID, expression and end. There is one owner.
-    pub mutes: Vec<(Id, String, Time)>,
+    /// Each window of a mute, after its start. There is one owner.
+    pub mutes: Vec<(Time, ActiveMute)>,
     /// Any other channel counts as a program's.
     pub receivers: BTreeMap<Id, Receiver>,
     /// Type, key and XML.
@@ -143,14 +143,10 @@ impl MemoryStore {
         for id in wanted.rules {
             snapshot.rules.insert(id, self.rules.get(&id).cloned());
         }
-        let mutes = self.mutes.iter().filter(|(.., ends_at)| *ends_at > now);
-        let mutes = mutes.cloned().map(|(id, xpath, ends_at)| ActiveMute {
-            id,
-            xpath,
-            ends_at,
-            subscriptions: Vec::new(),
-        });
-        snapshot.mutes.insert(Id::default(), mutes.collect());
+        let mutes = (self.mutes.iter()).filter(|(start, one)| (*start..one.ends_at).contains(&now));
+        if let Some(rule) = self.rules.values().next() {
+            (snapshot.mutes).insert(rule.owner, mutes.map(|(_, one)| one.clone()).collect());
+        }
         for id in wanted.channels {
             let receiver = self.receivers.get(&id).copied().or(Some(Receiver::Program));
             snapshot.receivers.insert(id, receiver);

@@ -97,7 +97,13 @@ impl Simulation {
     }
 
     pub fn mute(&mut self, xpath: &str, span: Span) {
-        (self.store.mutes).push((self.ids.take(), xpath.to_owned(), self.now + span));
+        let mute = ActiveMute {
+            id: self.ids.take(),
+            xpath: xpath.to_owned(),
+            ends_at: self.now + span,
+            subscriptions: Vec::new(),
+        };
+        self.store.mutes.push((self.now, mute));
     }
 
     /// Drops what a restart loses, and builds it again from the store.

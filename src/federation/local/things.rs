@@ -279,7 +279,7 @@ mod tests {
             assert_eq!(
                 reduce(how, value, "", &SITES),
                 Some((expected, 1.0)),
-                "{how} {value}"
+                "{how:?} {value}"
             );
         }
         assert_eq!(reduce(Reduce::Sum, "//absent", "", &SITES), None);

@@ -14,15 +14,11 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
+use crate::model::random_bytes;
+
 pub(super) const HEADER: &str = "pathbell-seal";
 
 pub(super) type RandomToken = [u8; 16];
-
-pub(super) fn random_token() -> RandomToken {
-    let mut token = RandomToken::default();
-    getrandom::fill(&mut token).expect("the operating system provides random bytes");
-    token
-}
 
 /// Part of the signature, so that a response cannot be replayed as a request.
 #[derive(Clone, Copy)]
@@ -108,7 +104,7 @@ struct IssuedTicket {
 impl IssuedTicket {
     fn new(issued: Instant) -> Self {
         Self {
-            token: random_token(),
+            token: random_bytes(),
             issued,
             nonces: HashSet::new(),
         }

@@ -1,21 +1,18 @@
 //! Sending messages to peers.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use reqwest::{Certificate, StatusCode, header, redirect};
+use reqwest::{StatusCode, header, redirect};
 use tokio::sync::Semaphore;
 
-use super::auth::{
-    Direction, HEADER, RandomToken, SignedHeader, SigningKey, Tickets, random_token,
-};
+use super::auth::{Direction, HEADER, RandomToken, SignedHeader, SigningKey, Tickets};
 use super::http::{MAX_MESSAGE_SIZE, PATH, TIMEOUT};
 use crate::dias::{DiasMessage, OutgoingMessage};
-use crate::model::lock;
-use crate::net::base_url;
-use crate::net::{cause_of_request, http_client, read_authorities};
+use crate::model::{lock, random_bytes};
+use crate::net::{base_url, cause_of_request, http_authorities, http_client};
 
 /// The limit for one address. Further messages are dropped, so that a peer that hangs holds few
 /// sockets.
@@ -49,13 +46,7 @@ struct PeerResponse {
 }
 
 impl PeerClient {
-    pub fn new(key: SigningKey, ca_file: Option<&Path>) -> Result<Self, String> {
-        let authorities = ca_file.map(read_authorities).transpose()?;
-        let authorities = authorities
-            .iter()
-            .flatten()
-            .map(|der| Certificate::from_der(der));
-        let authorities: Result<Vec<_>, _> = authorities.collect();
+    pub fn new(key: SigningKey, ca_file: Option<PathBuf>) -> Result<Self, String> {
         let http = http_client()
             .redirect(redirect::Policy::none())
             .no_proxy()
@@ -64,7 +55,7 @@ impl PeerClient {
             // In a large federation, most peers are not contacted again for a long time.
             .pool_idle_timeout(TIMEOUT)
             .pool_max_idle_per_host(2)
-            .tls_certs_merge(authorities.map_err(cause_of_request)?)
+            .tls_certs_merge(http_authorities(ca_file)?)
             .build()
             .map_err(cause_of_request)?;
         let routes = Mutex::default();
@@ -146,7 +137,7 @@ impl PeerClient {
         ticket: RandomToken,
         body: Vec<u8>,
     ) -> Result<PeerResponse, String> {
-        let nonce = random_token();
+        let nonce = random_bytes();
         let request = (self.http.post(format!("{}{PATH}", base_url(address)?)))
             .header(header::CONTENT_TYPE, "application/json")
             .header(

@@ -11,5 +11,4 @@ mod tests;
 
 pub(super) use auth::SigningKey;
 pub(super) use client::PeerClient;
-pub(super) use http::is_loopback;
 pub(super) use server::{PeerRejection, is_signed_request, router};

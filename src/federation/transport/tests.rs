@@ -6,10 +6,11 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
 
-use super::auth::{Direction, HEADER, RandomToken, SignedHeader, Tickets, random_token};
+use super::auth::{Direction, HEADER, RandomToken, SignedHeader, Tickets};
 use super::http::{MAX_MESSAGE_SIZE, PATH};
 use super::*;
 use crate::dias::{DiasNode, DiasSettings, Identity, OutgoingMessage, Role, begin_round};
+use crate::model::random_bytes;
 
 const SECRET: &str = "a secret of this test";
 
@@ -53,7 +54,7 @@ fn client(secret: &str) -> PeerClient {
 fn sign(ticket: RandomToken, body: &[u8]) -> String {
     SigningKey::new(SECRET).sign(
         Direction::Request,
-        &SignedHeader::new(ticket, random_token(), body),
+        &SignedHeader::new(ticket, random_bytes(), body),
     )
 }
 
@@ -131,7 +132,7 @@ async fn a_redirect_is_not_followed_and_a_replayed_response_is_rejected() {
     let redirect = async move || Redirect::temporary(&format!("{target}{PATH}"));
     let signed = SigningKey::new(SECRET).sign(
         Direction::Response,
-        &SignedHeader::new(random_token(), random_token(), b""),
+        &SignedHeader::new(random_bytes(), random_bytes(), b""),
     );
     let recorded = async move || [(HEADER, signed)];
     for router in [
@@ -152,7 +153,7 @@ fn a_ticket_and_its_nonces_are_kept_for_two_lifetimes() {
     let start = Instant::now();
     let mut tickets = Tickets::new(start);
     let first = tickets.current();
-    let request = || SignedHeader::new(first, random_token(), b"");
+    let request = || SignedHeader::new(first, random_bytes(), b"");
     let used = request();
     assert!(tickets.accept(&used, start));
     assert!(!tickets.accept(&used, start + Tickets::LIFETIME));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
+use crate::delivery::erase_credentials;
 use crate::engine::source::RETIREMENT_GRACE;
 use crate::engine::{IngestOptions, SourceRecord, ThingUpdate, Update, UpdateKind, health};
 use crate::model::{Id, Time};
@@ -40,6 +41,13 @@ pub(super) async fn run(writer: Writer) {
 
 pub(in crate::runtime) async fn prune(writer: &Writer) -> Result<()> {
     writer.store.erase_deleted_users().await?;
+    let pagers = (writer.store.read().await?.pagers_to_erase(writer.now())).await?;
+    for mut pager in pagers {
+        erase_credentials(&mut pager);
+        let mut tx = writer.store.write().await?;
+        tx.put_channel(&pager).await?;
+        tx.commit().await?;
+    }
     let mut pruning = Pruning::new(writer.now() - writer.settings.retention);
     while pruning.step(&writer.store).await? {}
     Ok(())

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::incident::cancel_unsent_notices;
+use crate::engine::IncidentRecord;
 use crate::engine::inhibition::Inhibition;
 use crate::model::{Id, Time};
 use crate::runtime::writer::Writer;
@@ -44,9 +44,6 @@ pub(super) async fn step(writer: &Writer) -> Result<bool> {
         let arrived = tx.arrived_causes(owner).await?;
         if arrived.is_empty() {
             tx.release_oldest_held_notices(owner, now - gather).await?;
-        } else if tx.next_owner_to_fan_out(Id(owner.0 - 1)).await? == Some(owner) {
-            // Notices can be cancelled only once each channel has its copy.
-            tx.fan_out(owner).await?;
         } else {
             cancel(tx, &arrived, now).await?;
         }
@@ -59,19 +56,11 @@ pub(super) async fn step(writer: &Writer) -> Result<bool> {
 /// `causes` has the cause of each incident.
 async fn cancel(tx: &mut Tx, causes: &BTreeMap<Id, Id>, now: Time) -> Result<()> {
     let ids = Vec::from_iter(causes.keys().copied());
-    let (mut records, mut deleted) = (tx.incidents_by_id(&ids).await?, Vec::new());
-    let waiting = tx.unsent_notices(&ids).await?;
-    for record in &mut records {
-        let own = waiting.get(&record.id).map_or(&[][..], Vec::as_slice);
-        let cancelled = cancel_unsent_notices(&mut record.state, own, now);
-        if !cancelled.is_empty() {
-            let cause = causes[&record.id];
-            record.state.muted_until = None;
-            record.state.inhibition = Some(Inhibition { cause, until: None });
-        }
-        deleted.extend(cancelled);
-    }
-    tx.put_incidents(&Vec::from_iter(&records)).await?;
-    tx.delete_notices(&deleted).await?;
+    let hold_back = |record: &mut IncidentRecord| {
+        let cause = causes[&record.id];
+        record.state.muted_until = None;
+        record.state.inhibition = Some(Inhibition { cause, until: None });
+    };
+    tx.cancel_unsent_notices(&ids, now, hold_back).await?;
     tx.stop_awaiting_causes(&ids).await
 }

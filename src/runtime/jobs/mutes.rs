@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::evaluation::{Expression, ExpressionRequests};
-use crate::engine::{ActiveMute, Evaluations, Snapshot, digest, incident};
+use crate::engine::{ActiveMute, Evaluations, Snapshot, digest};
 use crate::model::{Id, Namespaces};
 use crate::runtime::writer::Writer;
 use crate::store::Result;
@@ -105,13 +105,6 @@ async fn cancel_unsent_notices(writer: &Writer, incidents: &[Id]) -> Result<()> 
     }
     let mut transaction = writer.begin().await?;
     let (tx, now) = (&mut transaction.tx, transaction.now);
-    let (mut records, mut deleted) = (tx.incidents_by_id(incidents).await?, Vec::new());
-    let waiting = tx.unsent_notices(incidents).await?;
-    for record in &mut records {
-        let own = waiting.get(&record.id).map_or(&[][..], Vec::as_slice);
-        deleted.extend(incident::cancel_unsent_notices(&mut record.state, own, now));
-    }
-    tx.put_incidents(&Vec::from_iter(&records)).await?;
-    tx.delete_notices(&deleted).await?;
+    tx.cancel_unsent_notices(incidents, now, |_| {}).await?;
     transaction.commit().await
 }

@@ -1,9 +1,11 @@
-//! Checking which sources are out or have lost a column, and which are back.
+//! Checking which sources are out or have lost a field, and which are back.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::engine::outages::{Outage, Visibility};
 use crate::engine::{IngestOptions, SourceRecord, SourceUpdate, Update};
+use crate::model::{Id, Time};
 use crate::runtime::outages;
 use crate::runtime::writer::{self, Writer};
 use crate::store::Result;
@@ -32,6 +34,7 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
     for source in &sources {
         states.push(outages::of_source(&mut db, source, writer.now()).await?);
     }
+    let of_groups = db.group_outages().await?;
     drop(db);
     for (source, own) in sources.iter().zip(states) {
         if source.is_builtin() {
@@ -43,6 +46,9 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
                 outages::begin(writer, outage, None, Some(*checked)).await?;
             }
             continue;
+        }
+        if source.is_configured() {
+            check_groups(writer, source, &of_groups, &stored).await?;
         }
         for (outage, visibility) in own {
             let checked = stored.get(&outage).copied();
@@ -60,6 +66,31 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
                 Visibility::Visible if checked.is_some() => outages::end(writer, &outage).await?,
                 _ => {}
             }
+        }
+    }
+    Ok(())
+}
+
+/// Begins and ends the outages of a source whose things have lost the value that names their group.
+async fn check_groups(
+    writer: &Writer,
+    source: &SourceRecord,
+    of_groups: &[(Outage, Time)],
+    stored: &BTreeMap<Outage, Id>,
+) -> Result<()> {
+    let is_own = |outage: &Outage| {
+        (&outage.source, &outage.event_type) == (&source.name, &source.event_type)
+            && !outage.field.is_empty()
+            && !source.columns.contains_key(&outage.field)
+    };
+    for (outage, since) in of_groups.iter().filter(|(outage, _)| is_own(outage)) {
+        if *since + source.blind_after <= writer.now() {
+            outages::begin(writer, outage, Some(*since), stored.get(outage).copied()).await?;
+        }
+    }
+    for outage in stored.keys().filter(|outage| is_own(outage)) {
+        if of_groups.iter().all(|(lasting, _)| lasting != outage) {
+            outages::end(writer, outage).await?;
         }
     }
     Ok(())

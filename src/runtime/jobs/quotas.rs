@@ -1,15 +1,17 @@
 //! Keeping owners within their quotas of reminders and of waiting notices.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use crate::delivery::queue_system_mail;
+use crate::delivery::{mail_owner, queue_system_mail};
 use crate::engine::quotas::{Backlog, min_repeat};
 use crate::model::wording::grouped;
-use crate::model::{Id, Time};
+use crate::model::{Id, Span, Time};
 use crate::runtime::writer::Writer;
-use crate::store::{ChannelState, Result, WaitingCount};
+use crate::store::{ChannelState, Result, Tx, WaitingCount};
 
+/// An owner who hovers around the quota of reminders is not mailed each time.
+const MIN_MAIL_INTERVAL: Span = Span::days(1);
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// Counting reads every row, so the pause after it is this multiple of its duration.
 const PAUSE_FACTOR: u32 = 50;
@@ -18,34 +20,67 @@ fn pause_after(began: Instant) -> Duration {
     (began.elapsed() * PAUSE_FACTOR).max(MIN_PAUSE)
 }
 
-/// When each quota owner's reminders are next counted.
 #[derive(Default)]
-pub(in crate::runtime) struct ReminderLimits(HashMap<Id, Instant>);
+pub(in crate::runtime) struct ReminderLimits {
+    /// When each quota owner's reminders are next counted.
+    next_counts: HashMap<Id, Instant>,
+    /// When they were last told that their reminders are slowed.
+    mailed_at: HashMap<Id, Time>,
+}
 
 impl ReminderLimits {
     /// Sets the shortest time between reminders, for the owners who have timers due by `at`.
     pub async fn update(&mut self, writer: &Writer, at: Time) -> Result<()> {
-        self.0.retain(|_, next| Instant::now() < *next);
+        self.next_counts.retain(|_, next| Instant::now() < *next);
         let mut owners = (writer.store.read().await?.quota_owners_with_reminders(at)).await?;
-        owners.retain(|owner| !self.0.contains_key(owner));
+        owners.retain(|owner| !self.next_counts.contains_key(owner));
         for owner in owners {
             let (mut db, began) = (writer.store.read().await?, Instant::now());
             let quota = writer.settings.max_reminders_per_minute;
             let needed = min_repeat(db.reminder_loads(owner).await?, quota);
             let stored = db.min_repeat(owner).await?;
             drop(db);
-            self.0.insert(owner, Instant::now() + pause_after(began));
+            self.next_counts
+                .insert(owner, Instant::now() + pause_after(began));
             if needed != stored {
                 let mut tx = writer.store.write().await?;
                 tx.set_min_repeat(owner, needed).await?;
                 if needed < stored {
                     tx.replan_reminders(owner, needed, writer.now()).await?;
                 }
+                let now = writer.now();
+                self.mailed_at.retain(|_, at| now - *at < MIN_MAIL_INTERVAL);
+                let is_news = stored == Span::ZERO && !self.mailed_at.contains_key(&owner);
+                if is_news {
+                    tell_of_slowing(writer, &mut tx, owner, needed).await?;
+                }
                 tx.commit().await?;
+                self.mailed_at.extend(is_news.then_some((owner, now)));
             }
         }
         Ok(())
     }
+}
+
+async fn tell_of_slowing(writer: &Writer, tx: &mut Tx, owner: Id, min_repeat: Span) -> Result<()> {
+    let paragraphs = vec![
+        format!(
+            "The open incidents of you and your teams would make over {} reminders a minute, so each is now repeated at most every {}.",
+            grouped(writer.settings.max_reminders_per_minute as usize),
+            Span::seconds((min_repeat.0 + 999) / 1000),
+        ),
+        "Other notices are not delayed. Reminders get back their pace once fewer incidents are open and unacknowledged.".to_owned(),
+    ];
+    let mut addresses = BTreeSet::new();
+    for sharing in tx.owners_sharing_quotas(owner).await? {
+        addresses.extend(tx.addresses_of(sharing).await?);
+    }
+    for address in addresses {
+        let subject = "Your reminders are slowed".to_owned();
+        let action = ("See your incidents", writer.settings.urls.page("/"));
+        queue_system_mail(tx, &address, subject, paragraphs.clone(), Some(action)).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn run(writer: Writer) {
@@ -111,16 +146,7 @@ async fn disable(writer: &Writer, count: &WaitingCount) -> Result<()> {
     ];
     (channel.state, channel.problem) = (ChannelState::Disabled, Some(problem));
     tx.put_channel(&channel).await?;
-    for address in tx.addresses_of(channel.owner).await? {
-        let action = ("See your channels", writer.settings.urls.page("/channels"));
-        queue_system_mail(
-            &mut tx,
-            &address,
-            subject.clone(),
-            paragraphs.clone(),
-            Some(action),
-        )
-        .await?;
-    }
+    let action = ("See your channels", writer.settings.urls.page("/channels"));
+    mail_owner(&mut tx, channel.owner, &subject, paragraphs, Some(action)).await?;
     tx.commit().await
 }

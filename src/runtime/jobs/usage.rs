@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::delivery::queue_system_mail;
+use crate::delivery::mail_owner;
 use crate::engine::evaluation::TOO_COSTLY;
 use crate::model::Id;
 use crate::runtime::writer::Writer;
@@ -56,17 +56,8 @@ async fn end_failed_mutes(writer: &Writer) -> Result<()> {
             format!("The mute “{xpath:.200}” {TOO_COSTLY}."),
             "You are notified again of what it covered.".to_owned(),
         ];
-        for address in tx.addresses_of(*owner).await? {
-            let action = ("See your mutes", writer.settings.urls.page("/mutes"));
-            queue_system_mail(
-                &mut tx,
-                &address,
-                subject.clone(),
-                lines.clone(),
-                Some(action),
-            )
-            .await?;
-        }
+        let action = ("See your mutes", writer.settings.urls.page("/mutes"));
+        mail_owner(&mut tx, *owner, &subject, lines, Some(action)).await?;
     }
     tx.commit().await?;
     failed

@@ -16,6 +16,7 @@ on_both_databases!(
     a_dead_channel_is_disabled_once_too_many_notices_wait,
     a_team_shares_its_creators_quota_of_incidents,
     later_notices_queue_behind_a_fan_out,
+    a_new_mute_takes_back_notices_that_await_their_fan_out,
     a_fan_out_keeps_the_reminders_of_a_subscription_and_of_its_level,
     many_incidents_are_withdrawn_in_steps_for_the_right_reason,
     a_thing_is_found_in_whichever_source_reports_it,
@@ -42,6 +43,9 @@ async fn reminders_past_the_quota_come_less_often(store: Store) {
     assert_eq!(reminders_after(Span::seconds(29)).await, 0);
     assert_eq!(reminders_after(Span::seconds(2)).await, 30);
     assert_eq!(reminders_after(Span::seconds(9)).await, 0);
+    assert_eq!(service.store.count_rows(["system_mail"]).await, [1]);
+    let mail = (service.store.read().await.unwrap().next_system_mail()).await;
+    assert!(mail.unwrap().unwrap().content.contains("at most every 30s"));
 
     // With one incident left, its reminders are a second apart again.
     let recovered: String = (1..30).map(|number| format!("h{number}=1 ")).collect();
@@ -114,6 +118,26 @@ async fn later_notices_queue_behind_a_fan_out(store: Store) {
     assert_eq!(service.store.count_rows(["notices"]).await, [101 * 40]);
     let notices = service.notices().await;
     assert_eq!([&notices[0], &notices[100]], ["matched h0", "restored h0"]);
+}
+
+async fn a_new_mute_takes_back_notices_that_await_their_fan_out(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "kind = 'push'").await;
+    let mut channels = vec![service.channel];
+    for _ in 0..39 {
+        channels.push(service.add_channel().await);
+    }
+    service.subscribe(BUSY, |one| one.channels = channels).await;
+    source.reports(&busy_hosts(0..100)).await;
+    service.mute("//Host[@name != 'h7']", Span::hours(1)).await;
+    service.pass(Span::ZERO).await;
+    assert_eq!(service.store.count_rows(["notices"]).await, [1]);
+    deferred::finish(&service.writer).await.unwrap();
+    assert_eq!(service.notices().await, ["matched h7"]);
+
+    service.pass(Span::hours(1)).await;
+    deferred::finish(&service.writer).await.unwrap();
+    assert_eq!(service.notices().await.len(), 99);
 }
 
 async fn a_fan_out_keeps_the_reminders_of_a_subscription_and_of_its_level(store: Store) {

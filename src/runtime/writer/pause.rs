@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::delivery::{Urls, queue_system_mail};
+use crate::delivery::{Urls, mail_owner};
 use crate::engine::Pause;
 use crate::model::{Id, Time};
 use crate::store::{Result, Tx};
@@ -39,10 +39,8 @@ pub(super) async fn pause_subscriptions(
         lines.push(
             "A paused subscription tells you nothing. Correct it, and then resume it.".to_owned(),
         );
-        for address in tx.addresses_of(owner).await? {
-            let action = ("See your subscriptions", urls.page("/subscriptions"));
-            queue_system_mail(tx, &address, subject.clone(), lines.clone(), Some(action)).await?;
-        }
+        let action = ("See your subscriptions", urls.page("/subscriptions"));
+        mail_owner(tx, owner, &subject, lines, Some(action)).await?;
     }
     Ok(())
 }

@@ -16,10 +16,9 @@ use openidconnect::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use url::Host;
 
 use super::config::OidcConfig;
-use crate::net::{cause_of, http_client, read_authorities};
+use crate::net::{cause_of, http_authorities, http_client, is_confidential};
 use crate::services::{Result, ServiceError};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -106,22 +105,13 @@ pub(crate) struct Provider {
 impl Provider {
     /// Connects to nothing, so the service starts while the provider is down.
     pub fn new(config: &OidcConfig, folder: &Path) -> std::result::Result<Self, String> {
-        let is_safe = |issuer: &IssuerUrl| match (issuer.url().scheme(), issuer.url().host()) {
-            ("https", _) | ("http", Some(Host::Domain("localhost"))) => true,
-            ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-            ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-            _ => false,
-        };
-        let issuer = IssuerUrl::new(config.issuer.clone()).ok().filter(is_safe);
+        let issuer = IssuerUrl::new(config.issuer.clone()).ok();
+        let issuer = issuer.filter(|issuer| is_confidential(issuer));
         let issuer = issuer.ok_or("oidc.issuer: write an https URL, as the provider spells it")?;
         let mut http = http_client().timeout(TIMEOUT);
         if let Some(path) = &config.ca_file {
-            let found = read_authorities(&folder.join(path));
-            let found = found.map_err(|cause| format!("oidc.ca_file: {cause}"))?;
-            let authorities = found
-                .iter()
-                .flat_map(|der| reqwest::Certificate::from_der(der));
-            http = http.tls_certs_only(authorities);
+            let found = http_authorities(Some(folder.join(path)));
+            http = http.tls_certs_only(found.map_err(|cause| format!("oidc.ca_file: {cause}"))?);
         }
         let http = http.redirect(reqwest::redirect::Policy::none()).build();
         Ok(Self {

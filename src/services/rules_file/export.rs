@@ -17,8 +17,6 @@ use crate::store::{Channel, SubscriptionRecord, User};
 const FIRST_KEYS: [&str; 5] = ["name", "team", "kind", "type", "xpath"];
 /// Stands for the `$` of a variable until the users' own `${` are escaped. No stored text has it.
 const VARIABLE_MARK: char = '\0';
-const NULL_WARNING: &str =
-    "# TOML has no null. Applying this file removes the nulls from this channel's body.\n";
 
 pub(crate) async fn export(services: &Services, user: &User) -> Result<String> {
     let inventory = Inventory::read(services, user).await?;
@@ -123,35 +121,25 @@ impl Writer<'_> {
         });
         self.text += &format!("\n[[{kind}]]\n");
         for (key, value) in keys {
-            if key.as_str() == "json" && contains_null(value) {
-                self.text += NULL_WARNING;
-            }
-            if let Some(value) = to_toml(value) {
+            if let Some(value) = to_toml(value, key == "json" && !value.is_null()) {
                 self.text += &format!("{key} = {value}\n");
             }
         }
     }
 }
 
-/// Whether a list or an object has a null at any depth.
-fn contains_null(value: &Value) -> bool {
-    let is_or_has_null = |item: &Value| item.is_null() || contains_null(item);
-    match value {
-        Value::Array(items) => items.iter().any(is_or_has_null),
-        Value::Object(keys) => keys.values().any(is_or_has_null),
-        _ => false,
-    }
-}
-
-/// TOML has no null, so a key with that value is left out.
-fn to_toml(value: &Value) -> Option<toml::Value> {
+/// TOML has no null. A request's body has `nan` for it, which JSON lacks and so reads as null.
+/// Elsewhere a key with that value is left out.
+fn to_toml(value: &Value, is_body: bool) -> Option<toml::Value> {
+    let convert = |value| to_toml(value, is_body);
     Some(match value {
+        Value::Null if is_body => f64::NAN.into(),
         Value::String(text) => text.replace("${", "$${").replace(VARIABLE_MARK, "$").into(),
-        Value::Array(items) => toml::Value::Array(items.iter().filter_map(to_toml).collect()),
+        Value::Array(items) => toml::Value::Array(items.iter().filter_map(convert).collect()),
         Value::Object(keys) => {
             let keys = keys
                 .iter()
-                .filter_map(|(key, value)| Some((key.clone(), to_toml(value)?)));
+                .filter_map(|(key, value)| Some((key.clone(), convert(value)?)));
             toml::Value::Table(keys.collect())
         }
         other => toml::Value::try_from(other).ok()?,

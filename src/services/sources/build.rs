@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Id, lock};
-use crate::services::{Services, tokens};
+use crate::model::{Id, lock, random_bytes};
+use crate::services::Services;
 use crate::sources::{GlobalSettings, Sandbox, Source, SourceConfig, SourceKind};
 use crate::store::saved_sources::{MARKER_COLUMN, SavedSource};
 use crate::store::{Db, Location};
@@ -17,7 +17,7 @@ pub(super) fn config_of(saved: &SavedSource) -> std::result::Result<SourceConfig
 pub(super) fn to_saved(id: Id, config: &SourceConfig) -> SavedSource {
     let (settings, mut shown) = (json!(config), json!(config.without_secrets()));
     // A fixed placeholder would become a secret that everybody knows.
-    let placeholder = tokens::hash(&format!("{settings}{:?}", getrandom::u64()));
+    let placeholder = hex::encode(random_bytes::<32>());
     replace_hidden(&mut shown, &settings, &placeholder);
     SavedSource {
         id,

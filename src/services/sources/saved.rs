@@ -9,7 +9,7 @@ use crate::services::audit::{self, SourceOf};
 use crate::services::{Result, ServiceError, Services, readers};
 use crate::sources::{Source, SourceConfig};
 use crate::store::saved_sources::SavedSource;
-use crate::store::{self, Tx, User};
+use crate::store::{self, User};
 
 /// Saved sources rank after the configured ones, the oldest first.
 const FIRST_RANK: i64 = 1 << 32;
@@ -163,7 +163,16 @@ async fn store_and_attach(
             "name: a running source keeps its name",
         ));
     }
-    let mut tx = services.store.write().await?;
+    // The others' expressions are parsed before the write lock is taken, and again after an edit on
+    // another node.
+    let (mut tx, siblings) = loop {
+        let all = services.store.read().await?.saved_sources().await?;
+        let siblings = share_readers(services, &all, &source, replaces.as_deref())?;
+        let mut tx = services.store.write().await?;
+        if tx.saved_sources().await? == all {
+            break (tx, siblings);
+        }
+    };
     let existing = tx.saved_source(&name).await?;
     if is_configured(services, &name) || existing.is_some() && replaces.as_ref() != Some(&name) {
         return Err(ServiceError::Conflict(
@@ -176,7 +185,9 @@ async fn store_and_attach(
     };
     let id = old.as_ref().map_or_else(|| tx.next_id(), |old| old.id);
     let saved = to_saved(id, source.config());
-    let siblings = share_readers(services, &mut tx, &source, replaces.as_deref()).await?;
+    for (_, sibling) in &siblings {
+        tx.put_saved_source(sibling).await?;
+    }
     tx.put_saved_source(&saved).await?;
     readers::store_in(services, &mut tx, actor.into(), &[&source]).await?;
     let (before, after) = (old.as_ref().and_then(audited), audited(&saved));
@@ -201,9 +212,9 @@ fn audited(saved: &SavedSource) -> Option<SourceOf> {
 
 /// Keeps the sources of a type in agreement on its readers. A source that joins the type must have
 /// the same. An edit of them is copied to the other saved sources, which this returns.
-async fn share_readers(
+fn share_readers(
     services: &Services,
-    tx: &mut Tx,
+    all: &[SavedSource],
     source: &Source,
     replaces: Option<&str>,
 ) -> Result<Vec<(Source, SavedSource)>> {
@@ -216,8 +227,8 @@ async fn share_readers(
     let had_type = (running.iter())
         .any(|old| is_replaced(old.name()) && old.event_type() == source.event_type());
     let mut siblings = Vec::new();
-    for saved in tx.saved_sources().await? {
-        let other = build_saved(services, &saved).ok();
+    for saved in all {
+        let other = build_saved(services, saved).ok();
         let Some(other) = other.filter(|other| !is_replaced(other.name())) else {
             continue;
         };
@@ -229,7 +240,6 @@ async fn share_readers(
         let mut config = other.config().clone();
         config.copy_readers(source.config());
         let saved = to_saved(saved.id, &config);
-        tx.put_saved_source(&saved).await?;
         let sibling = build_saved(services, &saved).map_err(ServiceError::Invalid)?;
         siblings.push((sibling, saved));
     }

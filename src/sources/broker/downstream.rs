@@ -55,7 +55,7 @@ async fn pull(
     let PullResponse {
         cursor,
         changes,
-        stats: pulse,
+        stats,
         capabilities,
         is_blind,
     } = match context.run(Box::pin(request)).await {
@@ -64,7 +64,7 @@ async fn pull(
     };
     let began = sink.now();
     let has_view =
-        std::mem::replace(&mut upstream.views, pulse.views) != pulse.views && pulse.views > 0;
+        std::mem::replace(&mut upstream.views, stats.views) != stats.views && stats.views > 0;
     if cursor.is_some() || has_view || is_blind != (stored.health.status == Status::Failing) {
         let things = changes.iter().map(|change| match &change.xml {
             Some(xml) => ThingUpdate::event(&change.key, xml),
@@ -75,7 +75,7 @@ async fn pull(
         });
         let health = match is_blind {
             true => SourceUpdate::Failed("a source of this type is out upstream".to_owned()),
-            false => SourceUpdate::View(pulse.newest),
+            false => SourceUpdate::View(stats.newest),
         };
         let summary = ViewSummary {
             events: changes.len(),
@@ -106,7 +106,7 @@ async fn pull(
     }
     // The rate that is measured here is that of the upstream's publisher, not that of the pulls.
     if has_view {
-        let (things, newest) = (pulse.things, pulse.newest);
+        let (things, newest) = (stats.things, stats.newest);
         sink.record(Activity::UpstreamView {
             things,
             newest,

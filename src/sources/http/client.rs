@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
 use reqwest::{Certificate, Client, Identity, redirect};
-use url::{Host, Url};
+use url::Url;
 
 use crate::model::lock;
-use crate::net::{cause_of_request, http_client};
+use crate::net::{cause_of_request, http_client, is_loopback};
 use crate::sources::Error;
 use crate::sources::certificates::{CertificateFiles, Certificates, INVALID_IDENTITY};
 use crate::sources::keys::TlsKeys;
@@ -37,11 +37,7 @@ impl ClientCache {
     pub fn new(tls: &TlsKeys, url: &Url, folder: &Path) -> Result<Self, Error> {
         Ok(Self {
             files: CertificateFiles::new(tls, folder)?,
-            is_local: match url.host() {
-                Some(Host::Ipv4(address)) => address.is_loopback(),
-                Some(Host::Ipv6(address)) => address.is_loopback(),
-                host => host == Some(Host::Domain("localhost")),
-            },
+            is_local: is_loopback(url.as_str()),
             latest: Arc::default(),
         })
     }

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use chacha20poly1305::aead::{Aead, KeyInit};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 
+use crate::model::random_bytes;
 use crate::store::{Error, Result};
 
 /// Begins each encrypted value. The nonce and the ciphertext follow in Base64.
@@ -16,8 +17,8 @@ pub(crate) struct SecretKey(XChaCha20Poly1305);
 
 impl SecretKey {
     /// The text of a new key's file.
-    pub fn generate() -> Result<String> {
-        Ok(BASE64_STANDARD.encode(random::<32>()?) + "\n")
+    pub fn generate() -> String {
+        BASE64_STANDARD.encode(random_bytes::<32>()) + "\n"
     }
 
     pub fn from_bytes(bytes: [u8; 32]) -> Self {
@@ -31,7 +32,7 @@ impl SecretKey {
     }
 
     pub(in crate::store) fn encrypt(&self, text: &str) -> Result<String> {
-        let nonce = random::<NONCE_BYTES>()?;
+        let nonce = random_bytes::<NONCE_BYTES>();
         let encrypted = self.0.encrypt(&XNonce::from(nonce), text.as_bytes());
         let encrypted = encrypted.map_err(|error| Error::Unusable(error.to_string()))?;
         Ok(PREFIX.to_owned() + &BASE64_STANDARD.encode([&nonce, &encrypted[..]].concat()))
@@ -49,19 +50,13 @@ pub(in crate::store) fn is_encrypted(stored: &str) -> bool {
     stored.starts_with(PREFIX)
 }
 
-pub(in crate::store) fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Unusable(error.to_string()))?;
-    Ok(bytes)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn only_the_same_key_decrypts_and_only_an_unaltered_value() {
-        let new_key = || SecretKey::parse(&SecretKey::generate().unwrap()).unwrap();
+        let new_key = || SecretKey::parse(&SecretKey::generate()).unwrap();
         let key = new_key();
         let stored = key.encrypt("hunter2").unwrap();
         assert_eq!(key.decrypt(&stored).as_deref(), Some("hunter2"));

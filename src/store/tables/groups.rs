@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::things::replicas_of;
 use crate::engine::StoredThing;
 use crate::engine::group::{
-    GroupChanges, GroupId, GroupRecord, MAX_LISTED_MEMBERS, Member, MemberState, NameInType,
-    StoredGroups, WantedGroups,
+    GroupChanges, GroupId, GroupRecord, Grouping, MAX_LISTED_MEMBERS, Member, MemberState,
+    NameInType, StoredGroups, WantedGroups,
 };
+use crate::engine::outages::Outage;
 use crate::model::{Id, Time};
 use crate::store::db::columns::{Argument, Record, flatten, from_row, row, stored_as_name};
 use crate::store::{Db, Error, IncidentRecord, Result, Tx};
@@ -17,7 +19,7 @@ use crate::xml::Event;
 stored_as_name! { MemberState }
 from_row! { Member { event_type, key, subscription, group_name, state, last_match } }
 from_row! { GroupId { event_type, name, subscription } }
-from_row! { GroupRecord { total, matching, lost, gone, due_at; id: flatten } }
+from_row! { GroupRecord { total, matching, lost, gone, ungrouped, blind_since, due_at; id: flatten } }
 
 const OF_GROUP: &str = "subscription = $1 AND event_type = $2 AND group_name = $3";
 
@@ -104,6 +106,37 @@ impl Db {
         }))
     }
 
+    /// For each group that has lost most of its things for want of a value for `by`: the outage of the
+    /// source that reports the first of them, and when it began.
+    pub async fn group_outages(&mut self) -> Result<Vec<(Outage, Time)>> {
+        let sql = format!(
+            "SELECT blind.event_type, sources.name, blind.group_rule, min(blind.blind_since) FROM (
+                 SELECT g.event_type, s.group_rule, g.blind_since, (
+                     SELECT min(key) FROM thing_group_members m
+                     WHERE m.subscription = g.subscription AND m.event_type = g.event_type AND m.group_name = g.name
+                       AND m.state IN ('ungrouped', 'ungrouped_matching')) AS first_key
+                 FROM thing_groups g JOIN subscriptions s ON s.id = g.subscription
+                 WHERE g.blind_since IS NOT NULL AND s.group_rule IS NOT NULL) AS blind
+             JOIN things ON things.id = (SELECT min(id) FROM {} WHERE leads = 1)
+             JOIN sources ON sources.id = things.source
+             GROUP BY blind.event_type, sources.name, blind.group_rule",
+            replicas_of("blind.event_type", "blind.first_key")
+        );
+        let rows: Vec<(String, String, String, Time)> = self.all(&sql, &[]).await?;
+        let outage = |(event_type, source, group, since): (_, _, String, _)| {
+            let field = serde_json::from_str::<Grouping>(&group).ok()?.by;
+            Some((
+                Outage {
+                    event_type,
+                    source,
+                    field,
+                },
+                since,
+            ))
+        };
+        Ok(rows.into_iter().filter_map(outage).collect())
+    }
+
     /// The names of the groups that are due, each as a thing without an event.
     pub async fn due_groups(&mut self, now: Time, limit: i64) -> Result<Vec<StoredThing>> {
         let sql = "SELECT DISTINCT event_type, name FROM (
@@ -156,17 +189,21 @@ impl Tx {
                 one.matching,
                 one.lost,
                 one.gone,
+                one.ungrouped,
+                one.blind_since,
                 one.due_at
             ]
         });
-        let sql = "INSERT INTO thing_groups (event_type, name, subscription, total, matching, lost, gone, due_at) VALUES (…)
+        let sql = "INSERT INTO thing_groups (event_type, name, subscription, total, matching, lost, gone, ungrouped, blind_since, due_at) VALUES (…)
             ON CONFLICT (event_type, name, subscription) DO UPDATE SET total = excluded.total,
-                matching = excluded.matching, lost = excluded.lost, gone = excluded.gone, due_at = excluded.due_at";
+                matching = excluded.matching, lost = excluded.lost, gone = excluded.gone,
+                ungrouped = excluded.ungrouped, blind_since = excluded.blind_since, due_at = excluded.due_at";
         self.run_rows(sql, groups.collect()).await?;
         let clear = [
             format!("DELETE FROM thing_group_members WHERE {OF_GROUP} AND state = 'gone'"),
             format!(
-                "UPDATE thing_group_members SET state = 'healthy', last_match = NULL WHERE {OF_GROUP} AND state = 'lost'"
+                "UPDATE thing_group_members SET last_match = NULL, state = CASE state WHEN 'lost' THEN 'healthy' ELSE 'ungrouped' END
+                 WHERE {OF_GROUP} AND state IN ('lost', 'ungrouped_matching')"
             ),
         ];
         let remove = [

@@ -1,11 +1,11 @@
 //! Mutes: periods in which an owner gets no new notices about the things that match a condition.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::tz::TimeZone;
 
-use crate::engine::ActiveMute;
-use crate::engine::incident::UnsentNotice;
+use crate::engine::incident::{UnsentNotice, cancel_unsent_notices};
+use crate::engine::{ActiveMute, IncidentRecord};
 use crate::model::{Hours, Id, NoticeKind, Time};
 use crate::store::db::columns::{columns, from_row};
 use crate::store::{Db, Result, Tx};
@@ -56,12 +56,26 @@ impl Mute {
     }
 }
 
+/// A waiting notice. It has several channels only while it awaits its fan-out.
+struct UnsentRow {
+    id: Id,
+    kind: NoticeKind,
+    channels: Vec<Id>,
+}
+
+from_row! { UnsentRow { id, kind, channels } }
+
+impl UnsentRow {
+    /// The ID and the channel of each copy.
+    fn copies(&self) -> impl Iterator<Item = (Id, Id)> {
+        (self.id.0..).map(Id).zip(self.channels.iter().copied())
+    }
+}
+
 impl Db {
-    /// The active mutes that have not yet been applied to the waiting notices. A mute is left out
-    /// until its owner's notices have been copied to their channels.
+    /// The active mutes that have not yet been applied to the waiting notices.
     pub async fn unapplied_mutes(&mut self, now: Time) -> Result<Vec<Mute>> {
-        let sql = "SELECT * FROM mutes WHERE applied = 0 AND apply_at <= $1 AND starts_at <= $1 AND ends_at > $1
-            AND (SELECT min(n.id) FROM notices n WHERE n.recipients IS NOT NULL AND n.channel = mutes.owner) IS NULL";
+        let sql = "SELECT * FROM mutes WHERE applied = 0 AND apply_at <= $1 AND starts_at <= $1 AND ends_at > $1";
         self.all(sql, &[&now]).await
     }
 
@@ -82,7 +96,8 @@ impl Db {
         let sql = "SELECT n.id, n.subscription, n.incident, e.xml FROM (
                 SELECT id, subscription, incident, event FROM notices
                 WHERE report IS NULL AND id > $2 AND kind IN ('matched', 'flapping', 'changed', 'reminder')
-                  AND channel IN (SELECT id FROM channels WHERE owner = $1 AND kind <> 'link')
+                  AND channel IN (SELECT id FROM channels WHERE owner = $1 AND kind <> 'link' UNION ALL SELECT $1)
+                  AND subscription NOT IN (SELECT subscription FROM links)
                 ORDER BY id LIMIT 500) AS n
             JOIN events e ON e.id = n.event ORDER BY n.id";
         self.all(sql, &[&owner, &after]).await
@@ -109,31 +124,6 @@ impl Db {
     pub async fn mutes_since(&mut self, owner: Id, since: Time) -> Result<Vec<Mute>> {
         let sql = "SELECT * FROM mutes WHERE owner = $1 AND ends_at > $2 ORDER BY id LIMIT 1000";
         self.all(sql, &[&owner, &since]).await
-    }
-
-    /// By incident, its notices that are in no report yet, unless one of them awaits its fan-out.
-    pub async fn unsent_notices(
-        &mut self,
-        incidents: &[Id],
-    ) -> Result<BTreeMap<Id, Vec<UnsentNotice>>> {
-        let sql = "SELECT incident, id, channel, kind, (
-                SELECT count(*) FROM notices earlier
-                WHERE earlier.incident = n.incident AND earlier.channel = n.channel AND earlier.report IS NOT NULL)
-            FROM notices n WHERE incident IN (…) AND coalesce(report, 0) = 0 AND NOT EXISTS (
-                SELECT 1 FROM incidents i JOIN notices later ON later.incident = i.id AND later.channel = i.owner
-                WHERE i.id = n.incident) AND recipients IS NULL
-            ORDER BY id";
-        let rows: Vec<(Id, Id, Id, NoticeKind, i64)> = self.all_in(sql, &[], incidents).await?;
-        let mut by_incident: BTreeMap<Id, Vec<UnsentNotice>> = BTreeMap::new();
-        for (incident, id, channel, kind, reported) in rows {
-            by_incident.entry(incident).or_default().push(UnsentNotice {
-                id,
-                channel,
-                kind,
-                follows_reported: reported > 0,
-            });
-        }
-        Ok(by_incident)
     }
 
     /// These owners' mutes that are in force or planned.
@@ -192,6 +182,52 @@ impl Tx {
     pub async fn delete_notices(&mut self, ids: &[Id]) -> Result<()> {
         let sql = "DELETE FROM notices WHERE id IN (…)";
         self.run_in(sql, &[], ids).await
+    }
+
+    /// Takes back these incidents' notices that are in no report yet, even those that await their
+    /// fan-out. `on_cancelled` may change each incident that loses some.
+    pub async fn cancel_unsent_notices(
+        &mut self,
+        incidents: &[Id],
+        now: Time,
+        on_cancelled: impl Fn(&mut IncidentRecord),
+    ) -> Result<()> {
+        let sql = "SELECT DISTINCT incident, channel FROM notices WHERE incident IN (…) AND coalesce(report, 0) <> 0";
+        let reported = HashSet::<(Id, Id)>::from_iter(self.all_in(sql, &[], incidents).await?);
+        let sql =
+            "SELECT incident, id, kind, coalesce(recipients, CAST(channel AS TEXT)) AS channels
+                   FROM notices WHERE incident IN (…) AND coalesce(report, 0) = 0 ORDER BY id";
+        let rows: HashMap<Id, Vec<UnsentRow>> =
+            self.all_grouped(sql, "incident", &[], incidents).await?;
+        let (mut records, mut deleted) = (self.incidents_by_id(incidents).await?, Vec::new());
+        for record in &mut records {
+            let rows = rows.get(&record.id).map_or(&[][..], Vec::as_slice);
+            let waiting = Vec::from_iter(rows.iter().flat_map(|row| {
+                row.copies().map(|(id, channel)| UnsentNotice {
+                    id,
+                    channel,
+                    kind: row.kind,
+                    follows_reported: reported.contains(&(record.id, channel)),
+                })
+            }));
+            let cancelled = cancel_unsent_notices(&mut record.state, &waiting, now);
+            let cancelled = HashSet::<Id>::from_iter(cancelled);
+            if !cancelled.is_empty() {
+                on_cancelled(record);
+            }
+            for row in rows {
+                let kept = row.copies().filter(|(id, _)| !cancelled.contains(id));
+                let kept = Vec::from_iter(kept.map(|(_, channel)| channel));
+                if kept.is_empty() {
+                    deleted.push(row.id);
+                } else if kept != row.channels {
+                    let sql = "UPDATE notices SET recipients = $2 WHERE id = $1";
+                    self.run(sql, &[&row.id, &kept]).await?;
+                }
+            }
+        }
+        self.put_incidents(&Vec::from_iter(&records)).await?;
+        self.delete_notices(&deleted).await
     }
 
     /// Has the waiting notices and the muted incidents of the mute's owner checked again.

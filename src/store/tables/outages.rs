@@ -80,10 +80,13 @@ impl Db {
         text: &str,
     ) -> Result<Vec<Id>> {
         let sql = "SELECT id FROM (
-                SELECT id, xpath || ' ' || coalesce(watch, '') || ' ' || coalesce(restore_when, '') AS texts
+                SELECT id, xpath || ' ' || coalesce(watch, '') || ' ' || coalesce(restore_when, '')
+                    || ' ' || coalesce(levels, '') || ' ' || coalesce(group_rule, '') AS texts
                 FROM subscriptions WHERE deleted_at IS NULL AND (event_type IS NULL OR event_type = $1)) AS s
-            WHERE replace(texts, $2, '') <> texts";
-        self.values(sql, &[&event_type, &text]).await
+            WHERE replace(replace(texts, $2, ''), $3, '') <> texts";
+        // Levels and groups are stored as JSON.
+        let quoted = serde_json::json!(text).to_string();
+        self.values(sql, &[&event_type, &text, &quoted]).await
     }
 }
 

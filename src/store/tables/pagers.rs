@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 
 use super::notices::PaceKey;
 use crate::engine::NewNotice;
+use crate::engine::incident::withdraw_from;
+use crate::engine::outages::{BlindChannel, Outage};
 use crate::model::NoticeKind::{Acknowledged, Gone, Restored, Withdrawn};
 use crate::model::{ChannelKind, Id, Receiver, Time};
 use crate::store::{Channel, Db, Result, Tx};
 
 impl Db {
-    /// Whether the channel was notified of an incident that is still open, or whose end it has not
-    /// been sent yet.
+    /// Whether the channel was notified of an incident or an outage that is still open, or whose end it
+    /// has not been sent yet.
     pub async fn has_open_pages(&mut self, channel: &Channel) -> Result<bool> {
         let sql = "SELECT id FROM incidents
                 WHERE owner = $1 AND closed_at IS NULL AND (' ' || channels || ' ') LIKE $3
+            UNION ALL SELECT channel FROM outage_channels WHERE channel = $2
             UNION ALL SELECT id FROM notices
                 WHERE channel = $2 AND report IS NULL AND kind IN ('restored', 'gone', 'withdrawn', 'resumed')
             UNION ALL SELECT n.id FROM reports r JOIN notices n ON n.report = r.id
@@ -23,9 +26,59 @@ impl Db {
         self.exists(sql, &[&channel.owner, &channel.id, &pattern])
             .await
     }
+
+    /// The deleted pagers that kept their keys to resolve their pages, and whose time for that is over.
+    pub async fn pagers_to_erase(&mut self, now: Time) -> Result<Vec<Channel>> {
+        let sql = "SELECT * FROM channels WHERE state = 'deleted' AND secret IS NOT NULL AND old_secret_until <= $1";
+        let found = self.all(sql, &[&now]).await?;
+        self.decrypt_channels(found)
+    }
 }
 
 impl Tx {
+    /// Adds the notices that resolve a pager's open pages. Their incidents and outages go on.
+    pub async fn resolve_pages(&mut self, pager: &Channel, now: Time) -> Result<()> {
+        let sql = "SELECT id FROM incidents
+            WHERE owner = $1 AND closed_at IS NULL AND phase = 'open' AND (' ' || channels || ' ') LIKE $2";
+        let pattern = format!("% {} %", pager.id);
+        let incidents: Vec<Id> = self.values(sql, &[&pager.owner, &pattern]).await?;
+        self.change_incidents(&incidents, now, |record, rule, _, ids| {
+            withdraw_from(record, pager.id, rule, ids)
+        })
+        .await?;
+        self.resolve_blind_pages(&format!("channel = {}", pager.id), now)
+            .await
+    }
+
+    /// Deletes the rows `o` of `outage_channels` that meet the SQL `condition`, and resolves their pages.
+    pub(super) async fn resolve_blind_pages(&mut self, condition: &str, now: Time) -> Result<()> {
+        let sql = format!(
+            "DELETE FROM outage_channels AS o WHERE {condition} RETURNING event_type, source, field, channel, subscription"
+        );
+        let mut pages: Vec<(String, String, String, Id, Id)> = self.all(&sql, &[]).await?;
+        let receivers = (self.receivers(&Vec::from_iter(pages.iter().map(|page| page.3)))).await?;
+        pages.retain(|page| receivers.get(&page.3) == Some(&Receiver::Pager));
+        for (event_type, source, field, channel, subscription) in pages {
+            let (outage, mut ids) = (
+                Outage {
+                    event_type,
+                    source,
+                    field,
+                },
+                self.ids(),
+            );
+            let blind = [BlindChannel {
+                channel,
+                subscription,
+            }];
+            let resumed = outage.notify_resumed(Vec::new(), &blind, &mut ids);
+            self.use_ids(ids)?;
+            self.add_event_copies(&resumed, now).await?;
+            self.add_notices(&resumed.notices, now).await?;
+        }
+        Ok(())
+    }
+
     /// Lets those of the added notices that stop a page skip the hours of delivery, or the pager
     /// would keep calling all night. One whose page is still waiting stays behind it.
     pub(super) async fn release_pager_notices(

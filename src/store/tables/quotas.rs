@@ -1,5 +1,5 @@
 //! What owners use of their quotas. A team shares the quotas of its *quota owner*, the user who
-//! made it, unless that was an admin.
+//! made it or has taken it over, unless that is an admin.
 
 use super::notices::EXTRA_COPIES;
 use crate::model::{Id, Span, Time};
@@ -96,6 +96,12 @@ impl Db {
         self.value(sql, &[&owner]).await
     }
 
+    /// The owner, and the teams that share its quotas.
+    pub async fn owners_sharing_quotas(&mut self, owner: Id) -> Result<Vec<Id>> {
+        let sql = format!("SELECT id FROM owners WHERE id IN {SHARING_OWNERS} ORDER BY id");
+        self.values(&sql, &[&owner]).await
+    }
+
     /// The notices that are in no report yet, of all owners who have quotas.
     pub async fn waiting_counts(&mut self) -> Result<Vec<WaitingCount>> {
         let sql = format!(
@@ -115,6 +121,17 @@ impl Tx {
         let sql = "UPDATE owners SET quota_owner = $2, min_repeat = (SELECT min_repeat FROM owners WHERE id = $2)
                    WHERE id = $1";
         self.run(sql, &[&team, &user]).await
+    }
+
+    /// Ends a team's share in a user's quotas, and returns whether it had one.
+    pub async fn stop_sharing_quotas(&mut self, team: Id, user: Id) -> Result<bool> {
+        let sql = "UPDATE owners SET quota_owner = NULL WHERE id = $1 AND quota_owner = $2";
+        let has_shared = self.count_changed(sql, &[&team, &user]).await? > 0;
+        if has_shared {
+            // Budgets learn who pays for a subscription only from its next version.
+            self.renew_subscriptions_of(team).await?;
+        }
+        Ok(has_shared)
     }
 
     pub async fn set_min_repeat(&mut self, owner: Id, min_repeat: Span) -> Result<()> {

@@ -7,6 +7,7 @@ use crate::store::{Db, Result, Tx};
 /// A table and column that identify Pathbell's own database, or a copy of it.
 pub(crate) const MARKER_COLUMN: (&str, &str) = ("installation", "link_key");
 
+#[derive(PartialEq)]
 pub(crate) struct SavedSource {
     pub id: Id,
     pub name: String,

@@ -129,10 +129,13 @@ impl Tx {
     pub async fn delete_source(&mut self, id: Id) -> Result<()> {
         let sql = "DELETE FROM sources WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM things WHERE source = $1)";
         self.run(sql, &[&id]).await?;
-        let sql =
-            "DELETE FROM outages WHERE NOT EXISTS (
-                SELECT 1 FROM sources s
-                WHERE s.event_type = outages.event_type AND (s.name = outages.source OR s.rank < 0))";
-        self.run(sql, &[]).await
+        let has_no_source = "NOT EXISTS (
+            SELECT 1 FROM sources s WHERE s.event_type = o.event_type AND (s.name = o.source OR s.rank < 0))";
+        self.resolve_blind_pages(has_no_source, Time::now()).await?;
+        self.run(
+            &format!("DELETE FROM outages AS o WHERE {has_no_source}"),
+            &[],
+        )
+        .await
     }
 }

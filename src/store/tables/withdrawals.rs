@@ -117,7 +117,7 @@ impl Tx {
     }
 
     /// `change` gets a rule that has only the subscription's ID and pace, and returns notices.
-    async fn change_incidents(
+    pub(super) async fn change_incidents(
         &mut self,
         ids: &[Id],
         now: Time,

@@ -26,6 +26,7 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
     components["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     if let Some(schemas) = components["schemas"].as_object_mut() {
         describe_subscriptions(schemas);
+        describe_channels(schemas);
         // The stored enums have variants that never appear in a request or a response.
         schemas["Purpose"] = json!({"type": "string", "enum": ["api", "push", "metrics"]});
         schemas["Standing"]["enum"] = json!(["pending", "active", "disabled"]);
@@ -49,10 +50,14 @@ pub(super) fn complete(derived: &OpenApi) -> Value {
 /// Derives the schemas of a new subscription and of a change from the one Rust type for both.
 fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     let mut new = schemas.remove("Settings_Expectation").unwrap_or_default();
-    for key in ["id", "status", "warnings"] {
-        new["properties"][key] =
-            json!({"description": "Ignored, so that an answer can be sent again."});
+    allow_only_ignored(&mut new, ["id", "status", "warnings"]);
+    let mut expectation = schemas["Expectation"].clone();
+    allow_only_ignored(&mut expectation, ["state", "reasons", "cause"]);
+    schemas.insert("NewExpectation".to_owned(), expectation);
+    for request in [&mut new, &mut schemas["Trial"]] {
+        request["properties"]["expectations"]["items"] = reference("NewExpectation");
     }
+    schemas["BacktestRequest"]["properties"]["subscription"] = reference("NewSubscription");
     let mut change = new.clone();
     change["description"] = "The keys to change. Each replaces its whole value.".into();
     remove(&mut change, "required");
@@ -67,6 +72,28 @@ fn describe_subscriptions(schemas: &mut Map<String, Value>) {
     schemas.insert("NewSubscription".to_owned(), new);
     schemas.insert("NewSubscriptions".to_owned(), several);
     schemas.insert("SubscriptionChange".to_owned(), change);
+}
+
+/// Refuses unknown keys, except those that only an answer has.
+fn allow_only_ignored(request: &mut Value, keys: [&str; 3]) {
+    request["additionalProperties"] = false.into();
+    for key in keys {
+        request["properties"][key] =
+            json!({"description": "Ignored, so that an answer can be sent again."});
+    }
+}
+
+/// Merges a request's own keys with the flattened options, since `allOf` can't refuse unknown keys.
+fn describe_channels(schemas: &mut Map<String, Value>) {
+    let options = schemas["ChannelOptions"]["properties"].clone();
+    for name in ["NewChannel", "ChannelChange"] {
+        let mut merged = schemas[name]["allOf"][1].take();
+        for (key, schema) in options.as_object().into_iter().flatten() {
+            merged["properties"][key] = schema.clone();
+        }
+        merged["additionalProperties"] = false.into();
+        schemas[name] = merged;
+    }
 }
 
 fn reference(schema: &str) -> Value {

@@ -169,7 +169,7 @@ async fn get_incident(
 /// Stop an incident's reminders
 ///
 /// Its recovery is still told.
-#[utoipa::path(post, path = "/incidents/{id}/ack", tag = "incidents", params(("id" = String, Path)), request_body = Option<NewAcknowledgement>, responses((status = OK, body = IncidentResponse)))]
+#[utoipa::path(post, path = "/incidents/{id}/ack", tag = "incidents", params(("id" = String, Path)), request_body = NewAcknowledgement, responses((status = OK, body = IncidentResponse)))]
 async fn acknowledge_incident(
     State(app): AppState,
     Caller(user): Caller,

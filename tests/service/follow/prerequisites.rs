@@ -101,3 +101,27 @@ async fn the_preview_offers_follow_for_a_table_and_names_a_wrong_setting() {
         ]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn a_change_is_told_at_once_even_if_a_view_transforms_the_followed_column() {
+    let view = "CREATE VIEW loud AS SELECT upper(name) AS name, load FROM machine";
+    let postgres = logical_server(&format!("{TABLES}; {view}")).await;
+    let keys = "view = 'loud'\nkey = 'name'
+        follow = { publication = 'alerts', column = 'name', tables = { machine = 'name' } }";
+    let (service, receiver) = following(&postgres, keys).await;
+    let steps: &[(&str, &[&str])] = &[
+        (
+            "UPDATE machine SET load = 9 WHERE name = 'a'",
+            &["matched A"],
+        ),
+        ("INSERT INTO machine VALUES ('c', 1, 9)", &["matched C"]),
+        ("DELETE FROM machine WHERE name = 'a'", &["gone A"]),
+    ];
+    expect_each(&postgres, &receiver, steps).await;
+    let remarks = wait_for_follow(&service, "following").await["remarks"].to_string();
+    assert!(
+        remarks.contains("name is computed as upper(name)"),
+        "{remarks}"
+    );
+}

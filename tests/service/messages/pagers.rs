@@ -114,33 +114,24 @@ async fn a_page_outlasts_a_lost_value_only_if_its_incident_does() {
 }
 
 async fn a_pager_keeps_its_key_while_pages_are_open(service: Service) {
-    let (paused, disabled) = (
+    let (deleted, disabled) = (
         Pager::subscribe(&service, json!({})).await,
         Pager::subscribe(&service, json!({})).await,
     );
     service.push(hosts([("a", 9)])).await;
     let new_key = json!({"routing_key": "1".repeat(32)});
     let mut channels = Vec::new();
-    for pager in [&paused, &disabled] {
+    for pager in [&deleted, &disabled] {
         pager.expect(&["trigger"]).await;
         let saved = service.call("GET", &pager.subscription, Value::Null).await;
         let channel = format!("/channels/{}", saved["channels"][0].as_str().unwrap());
-        for (method, body) in [("DELETE", Value::Null), ("PATCH", new_key.clone())] {
-            let answer = service.attempt(method, &channel, body).await;
-            assert!(answer.text.contains("has open pages"), "{}", answer.text);
-        }
+        let answer = service.attempt("PATCH", &channel, new_key.clone()).await;
+        assert!(answer.text.contains("has open pages"), "{}", answer.text);
         channels.push(channel);
     }
 
-    service
-        .call("PATCH", &paused.subscription, json!({"paused": true}))
-        .await;
-    until("the pager can be deleted", async || {
-        let answer = service.attempt("DELETE", &channels[0], Value::Null).await;
-        (200..300).contains(&answer.status).then_some(())
-    })
-    .await;
-    paused.expect(&["trigger", "resolve"]).await;
+    service.call("DELETE", &channels[0], Value::Null).await;
+    deleted.expect(&["trigger", "resolve"]).await;
 
     service
         .call("PATCH", &channels[1], json!({"enabled": false}))
@@ -157,4 +148,33 @@ async fn a_pager_keeps_its_key_on_sqlite() {
 #[ignore = "needs PostgreSQL"]
 async fn a_pager_keeps_its_key_on_postgres() {
     a_pager_keeps_its_key_while_pages_are_open(on_postgres().await).await;
+}
+
+async fn a_blind_page_is_resolved_when_its_pager_or_its_source_is_deleted(service: Service) {
+    let source = json!({"name": "racks", "kind": "push", "type": "Rack", "split": "//Rack", "key": "@name",
+        "stale_after": "1s", "blind_after": "0s"});
+    service.call("POST", "/sources", source).await;
+    let first = Pager::subscribe(&service, json!({"type": "Rack"})).await;
+    let second = Pager::subscribe(&service, json!({"type": "Rack"})).await;
+    for pager in [&first, &second] {
+        pager.expect(&["trigger"]).await;
+    }
+    let saved = service.call("GET", &first.subscription, Value::Null).await;
+    let channel = format!("/channels/{}", saved["channels"][0].as_str().unwrap());
+    service.call("DELETE", &channel, Value::Null).await;
+    first.expect(&["trigger", "resolve"]).await;
+    service.call("DELETE", "/sources/racks", Value::Null).await;
+    second.expect(&["trigger", "resolve"]).await;
+}
+
+#[tokio::test]
+async fn a_blind_page_is_resolved_on_sqlite() {
+    a_blind_page_is_resolved_when_its_pager_or_its_source_is_deleted(Service::start(HOSTS).await)
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_blind_page_is_resolved_on_postgres() {
+    a_blind_page_is_resolved_when_its_pager_or_its_source_is_deleted(on_postgres().await).await;
 }

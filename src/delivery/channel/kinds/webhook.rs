@@ -13,7 +13,7 @@ use crate::delivery::channel::integration::{
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::report::{Notice, Recipient, Report};
 use crate::engine::Detail;
-use crate::model::{NoticeKind, Time};
+use crate::model::{NoticeKind, Time, random_bytes};
 use crate::xpath::Moment;
 
 /// A path segment of this length is more likely a token than a word.
@@ -65,9 +65,10 @@ impl Integration for Webhook {
 }
 
 pub(in crate::delivery::channel) fn new_secret() -> String {
-    let mut key = [0; 32];
-    getrandom::fill(&mut key).expect("the operating system provides random bytes");
-    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(key))
+    format!(
+        "{SECRET_PREFIX}{}",
+        BASE64_STANDARD.encode(random_bytes::<32>())
+    )
 }
 
 #[derive(Serialize)]

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use reqwest::Certificate;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use url::{Host, Url, form_urlencoded};
+use url::form_urlencoded;
 
-use crate::delivery::channel::config::{self, OAuthConfig, SettingError};
+use crate::delivery::channel::config::{OAuthConfig, SettingError};
 use crate::model::{Span, Time};
-use crate::net::{cause_of_request, http_client};
+use crate::net::{cause_of_request, http_authorities, http_client, is_confidential};
 
 /// For a token whose issuer does not say.
 const DEFAULT_LIFETIME: Span = Span::minutes(10);
@@ -36,22 +35,19 @@ impl TokenSource {
         folder: &Path,
     ) -> Result<Self, SettingError> {
         const CA_FILE: &str = "mail.ca_file";
-        if !Url::parse(&config.token_url).is_ok_and(|url| is_confidential(&url)) {
+        if !is_confidential(&config.token_url) {
             let reason = "must be an https URL, as the client's secret is sent there";
             return Err(SettingError::new("mail.oauth.token_url", reason));
         }
-        let authorities = config::ca_certificates(CA_FILE, ca_file, folder)?;
-        let build = || {
-            let authorities = authorities.iter().map(|der| Certificate::from_der(der));
-            http_client()
-                .redirect(reqwest::redirect::Policy::none())
-                // Half, so that an attempt has time left to use the older token.
-                .timeout(timeout.duration() / 2)
-                .tls_certs_merge(authorities.collect::<Result<Vec<_>, _>>()?)
-                .build()
-        };
+        let unusable = |cause| SettingError::new(CA_FILE, cause);
+        let authorities = http_authorities(ca_file.map(|path| folder.join(path)));
+        let client = http_client()
+            .redirect(reqwest::redirect::Policy::none())
+            // Half, so that an attempt has time left to use the older token.
+            .timeout(timeout.duration() / 2)
+            .tls_certs_merge(authorities.map_err(unusable)?);
         Ok(Self {
-            client: build().map_err(|error| SettingError::new(CA_FILE, cause_of_request(error)))?,
+            client: client.build().map_err(cause_of_request).map_err(unusable)?,
             config: config.clone(),
             cached: Mutex::default(),
         })
@@ -122,14 +118,4 @@ impl TokenSource {
 
 fn halfway(from: Time, until: Time) -> Time {
     from + Span((until - from).0 / 2)
-}
-
-fn is_confidential(url: &Url) -> bool {
-    let is_loopback = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
 }

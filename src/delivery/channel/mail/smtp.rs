@@ -19,11 +19,11 @@ use tokio::time::timeout;
 
 use super::refusal::{self, SmtpStep};
 use super::sign_in::SignIn;
-use crate::delivery::channel::config::{self, MailConfig, SettingError, Tls};
+use crate::delivery::channel::config::{MailConfig, SettingError, Tls};
 use crate::delivery::channel::outcome::SendOutcome;
 use crate::delivery::channel::text::detail;
 use crate::model::{Span, lock};
-use crate::net::cause_of;
+use crate::net::{cause_of, read_authorities};
 
 /// Mail servers reject a client that opens many connections.
 const MAX_CONNECTIONS: usize = 8;
@@ -279,7 +279,11 @@ fn tls_parameters(
     const CA_FILE: &str = "mail.ca_file";
     let unusable = |error: SmtpError| SettingError::new(CA_FILE, cause_of(&error));
     let mut builder = TlsParameters::builder(host.to_owned());
-    for der in config::ca_certificates(CA_FILE, config.ca_file.as_deref(), folder)? {
+    let authorities = (config.ca_file.as_ref()).map(|path| read_authorities(&folder.join(path)));
+    let authorities = authorities
+        .transpose()
+        .map_err(|cause| SettingError::new(CA_FILE, cause))?;
+    for der in authorities.iter().flatten() {
         builder =
             builder.add_root_certificate(Certificate::from_der(der.to_vec()).map_err(unusable)?);
     }

@@ -1,8 +1,9 @@
 //! The `[mail]` and `[delivery]` sections, and the addresses that users save.
 
 use super::*;
-use crate::delivery::channel::config::{Tls, ca_certificates};
+use crate::delivery::channel::config::Tls;
 use crate::model::ChannelKind::{Discord, Email, Ntfy, Slack, Webhook};
+use crate::net::read_authorities;
 
 #[test]
 fn port_and_tls_follow_each_other() {
@@ -62,7 +63,7 @@ fn a_bad_setting_is_named() {
 fn a_ca_file_is_read_as_windows_saves_it() {
     let folder = tempfile::tempdir().unwrap();
     issue_certificate(folder.path());
-    let read = |name| ca_certificates("ca_file", Some(Path::new(name)), folder.path()).unwrap();
+    let read = |name: &str| read_authorities(&folder.path().join(name)).unwrap();
     let pem = std::fs::read_to_string(folder.path().join("ca.pem")).unwrap();
     let pem = format!("\u{feff}{}\r\n", pem.replace('\n', "\r\n"));
     let utf16 = pem.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -105,14 +106,18 @@ fn a_secret_does_not_follow_its_channel_to_another_host() {
         .unwrap();
         let edit = |options| configure(&sender, kind, &stored, options).map(|config| config.secret);
         assert_eq!(
-            edit(json!({"url": "https://example.org/b"})),
+            edit(json!({"url": "https://example.org:443/b"})),
             Ok(stored.secret.clone())
         );
         assert_eq!(
             edit(with_secret("https://example.com/a")),
             Ok(stored.secret.clone())
         );
-        for url in ["https://example.com/a", "http://example.org/a"] {
+        for url in [
+            "https://example.com/a",
+            "http://example.org/a",
+            "https://example.org:8443/a",
+        ] {
             assert!(
                 edit(json!({"url": url}))
                     .unwrap_err()

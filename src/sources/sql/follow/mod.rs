@@ -20,6 +20,7 @@ mod offer;
 mod pgoutput;
 mod prerequisites;
 mod replication;
+mod transforms;
 mod visibility;
 
 pub(super) use config::Follow;

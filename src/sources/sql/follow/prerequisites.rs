@@ -9,10 +9,12 @@ use super::catalog::{Publication, Relation, is_true, literal, text};
 use super::config::Follow;
 use super::pgoutput::WatchedTables;
 use super::replication::Replication;
+use super::transforms;
 use crate::model::{Limits, Mode};
 use crate::sources::Error;
 use crate::sources::poll::PollContext;
 use crate::sources::sql::query::Dbms;
+use crate::sources::sql::schema::Schema;
 use crate::sources::sql::transaction::ReadTransaction;
 use crate::sources::sql::value::Row;
 
@@ -113,7 +115,42 @@ impl Prerequisites {
                 this.inspect_unlisted_table(&family, &publication);
             }
         }
+        this.inspect_transforms(follow, &schema, transaction)
+            .await?;
         Ok(this)
+    }
+
+    /// Makes each change cause a full poll if the logged values would not find its rows.
+    async fn inspect_transforms(
+        &mut self,
+        follow: &Follow,
+        schema: &Schema,
+        transaction: &mut ReadTransaction,
+    ) -> Result<(), Error> {
+        let is_followed = |word: &str| follow.config.tables.values().any(|column| column == word);
+        let is_boundary = |letter: char| !letter.is_alphanumeric() && letter != '_';
+        for part in &schema.parts {
+            let followed = || part.query.find_column(&follow.config.column).ok();
+            let Some(column) = part.parent.or_else(followed) else {
+                continue;
+            };
+            let mut found = transforms::of_column(&part.query, column, transaction).await?;
+            // A nest's `parent` may be made of other columns, if `follow.column` is not the key.
+            found.retain(|one| part.parent.is_none() || one.split(is_boundary).any(is_followed));
+            if let Some(expression) = found.first() {
+                self.watched.values_mut().for_each(|column| *column = None);
+                self.findings.push(Finding {
+                    impact: Impact::CausesFullPolls,
+                    problem: format!(
+                        "{} is computed as {expression}, so each change takes a full poll; return the \
+                         table's column as it is, and follow that",
+                        part.query.columns[column].name
+                    ),
+                    statement: None,
+                });
+            }
+        }
+        Ok(())
     }
 
     /// Fails with all findings, if one prevents following.

@@ -62,7 +62,7 @@ impl<'a> RequestTemplates<'a> {
             },
         };
         let parse = |source: &str| match Template::parse(source, syntax)? {
-            template if per == Per::Report && template.reads_event() => {
+            template if per == Per::Report && !template.event_expressions.is_empty() => {
                 Err("a report has no event to read; set per to notice".to_owned())
             }
             template => Ok(template),
