@@ -32,8 +32,13 @@ impl<'a> Input<'a> {
     }
 
     pub(super) fn charset(&self) -> Option<&'static Encoding> {
-        let media_type: mime::Mime = self.content_type.parse().ok()?;
-        Encoding::for_label_no_replacement(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+        let mut parameters = self
+            .content_type
+            .split(';')
+            .filter_map(|one| one.split_once('='));
+        let (_, label) =
+            parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        Encoding::for_label_no_replacement(label.trim_matches([' ', '"', '\'']).as_bytes())
     }
 }
 

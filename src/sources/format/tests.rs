@@ -26,6 +26,7 @@ fn the_encoding_is_that_of_the_mark_the_charset_or_the_declaration() {
     let declared = b"<?xml version='1.0' encoding='ISO-8859-1'?><a>\xe9</a>";
     for (content_type, bytes, text) in [
         ("text/xml; charset=\"windows-1251\"", &declared[..], "й"),
+        ("text/xml;Charset = 'cp1251';", declared, "й"),
         ("text/xml", declared, "é"),
         (
             "text/xml; charset=koi8-r",
@@ -133,4 +134,23 @@ async fn only_a_polled_preset_is_recovered_and_only_a_stream_may_be_cut_short() 
     env.failure(&format!("{rss}mode = 'state'")).await;
     env.write("feed", "<rss><channel><item><guid>");
     env.failure(rss).await;
+}
+
+#[tokio::test]
+async fn a_long_guid_or_many_unclosed_tags_cost_no_entry() {
+    let env = TestEnv::new();
+    let (long, breaks) = ("x".repeat(2000), "<br>".repeat(300));
+    let item = |number| {
+        format!(
+            "<item><guid>urn:{long}{number}</guid><title>{number}</title><a>{breaks}</a></item>"
+        )
+    };
+    env.write(
+        "feed",
+        format!("<rss><channel>{}{}</channel></rss>", item(1), item(2)),
+    );
+    let view = env
+        .view("kind = 'file'\nurl = 'feed'\npreset = 'rss'")
+        .await;
+    assert_eq!(view.events.len(), 2, "{:?}", view.refused);
 }

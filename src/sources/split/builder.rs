@@ -177,7 +177,11 @@ impl ViewBuilder {
     fn add_payload(&mut self, payload: Node) -> Result<(), Error> {
         let name = payload.tag_name().name();
         self.position += 1;
-        let key = self.key_of(payload)?;
+        let mut key = self.key_of(payload)?;
+        if key.len() > MAX_KEY_BYTES && self.compiled.stream.rules.identifies_entries {
+            // Entries are told apart even where their keys agree.
+            key.truncate(key.floor_char_boundary(MAX_KEY_BYTES));
+        }
         if let Some(reason) = self.refusal(&key, payload, self.position) {
             self.envelopes.refuse_without_key(reason);
             return Ok(());

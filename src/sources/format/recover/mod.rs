@@ -8,6 +8,7 @@
 mod tests;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 
 use tokio_util::sync::CancellationToken;
 use xml5ever::QualName;
@@ -17,7 +18,7 @@ use xml5ever::tokenizer::{ProcessResult, Tag, TagKind, Token, TokenSink, XmlToke
 use crate::model::{Limits, Namespaces};
 use crate::sources::Error;
 use crate::sources::format::input::check_size;
-use crate::xml::write;
+use crate::xml::{NS_XML_URI, write};
 
 /// Noncharacters that carry a literal `&` and `<` past the tokenizer. It would follow HTML, and read
 /// the `&reg` of `?a=1&region=eu` as `®`.
@@ -26,7 +27,8 @@ const LESS_THAN: char = '\u{FDD1}';
 /// The tokenizer gets this many bytes between two checks of the limits.
 const STEP: usize = 16 << 10;
 /// The tags of the warnings that a script prints ahead of its feed.
-const WARNING_TAGS: &str = "a b br div font hr i p pre small span strong table td th tr";
+const WARNING_TAGS: &str = "a b br center code div em font h1 h2 h3 hr i img li link meta p pre \
+    script small span strong style table td th tr ul";
 
 /// How a feed that is not well-formed is read.
 #[derive(Clone, Debug, Default)]
@@ -251,6 +253,7 @@ impl Writer<'_> {
         for attribute in tag.attrs.iter().rev() {
             let (name, uri) = (&attribute.name, unescape_literals(&attribute.value));
             match (name.prefix.as_deref(), &*name.local) {
+                _ if [NS_XML_URI, "http://www.w3.org/2000/xmlns/"].contains(&&*uri) => {}
                 (None, "xmlns") => write::attribute(&mut self.out, "xmlns", &uri),
                 (Some("xmlns"), prefix)
                     if write::is_name(prefix) && prefix != "xml" && !uri.is_empty() =>
@@ -282,9 +285,15 @@ impl Writer<'_> {
                 declared.push(prefix.to_owned());
             }
         }
+        // Two prefixes may stand for one namespace, which would make their attributes the same.
+        let mut seen = HashSet::new();
         for attribute in attributes {
+            let name = &attribute.name;
+            if !seen.insert((name.prefix.as_deref().map(|one| one == "xml"), &*name.local)) {
+                continue;
+            }
             let value = unescape_literals(&attribute.value).replace(['\n', '\t'], " ");
-            write::attribute(&mut self.out, &written(&attribute.name), &value);
+            write::attribute(&mut self.out, &written(name), &value);
         }
         declared
     }

@@ -38,6 +38,8 @@ fn a_flaw_stays_within_its_entry() {
         ("<t>a</t><!-- open", Some("<t>a</t>")),
         ("<t>a</t><e url='open/>", Some("<t>a</t>")),
         ("<d><![CDATA[open</d>", None),
+        ("<e xmlns:p='u' xmlns:q='u' p:a='1' q:a='2'/>", None),
+        ("<xmlns:e/><e xmlns='http://www.w3.org/2000/xmlns/'/>", None),
         (&deep, None),
     ] {
         let text = format!("<rss><item>{flawed}</item>\n<item>next</item></rss>");
