@@ -76,10 +76,15 @@ impl Walk {
             let Some(route) = route_of(&url) else {
                 continue;
             };
-            if !self.visited.insert((route, kind.clone())) {
+            if self.visited.contains(&(route, kind.clone())) {
                 continue;
             }
             self.browser.open(&link).await;
+            // A visitor is sent on to sign in, and has not seen the page.
+            if self.browser.client.current_url().await.unwrap().path() != url.path() {
+                continue;
+            }
+            self.visited.insert((route, kind.clone()));
             self.browser.wait_until_idle().await;
             let title = self.browser.client.title().await.unwrap();
             assert!(!title.starts_with("Not found"), "{link} leads nowhere");
