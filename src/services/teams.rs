@@ -159,6 +159,10 @@ pub(crate) async fn delete(services: &Services, user: &User, id: Id) -> Result<(
             "the team has subscriptions; delete them or hand them over first".into(),
         ));
     }
+    audit::check_version(&mut tx, user.into(), &team).await?;
+    for member in tx.members(id).await? {
+        audit::check_version(&mut tx, user.into(), &Membership(&team, &member)).await?;
+    }
     delete_with_channels(&mut tx, id).await?;
     // With the team gone, only its deleter is left to see the entry.
     audit::action(&mut tx, user, "deleted", &FormerTeam(&team, user)).await?;

@@ -59,7 +59,11 @@ pub(crate) async fn version(services: &Services) -> Result<Id> {
 }
 
 /// Fails if the actor has sent a form whose page is older than the last change of `subject`.
-async fn check_version(tx: &mut Tx, actor: Actor<'_>, subject: &impl Audited) -> Result<()> {
+pub(super) async fn check_version(
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    subject: &impl Audited,
+) -> Result<()> {
     let Actor::User(user) = actor else {
         return Ok(());
     };
