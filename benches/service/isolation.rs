@@ -58,7 +58,10 @@ pub async fn run() {
             service.call("POST", "/sources/alarms/events", "<Alarm name='a'/>".into()),
         )
     };
-    let (pushed_at, _) = tokio::join!(push_doors(service), loads);
+    // In a task of its own, so that building the other requests does not delay the bystander's.
+    let bystander = tokio::spawn(push_doors(service.request("POST", "/sources/doors/events")));
+    loads.await;
+    let pushed_at = bystander.await.unwrap();
     let has_all = async || (receiver.notices().len() == pushed_at.len()).then_some(());
     until("the bystander has every notice", has_all).await;
     let mut delays = Vec::new();
@@ -100,7 +103,7 @@ async fn subscribe(
 }
 
 /// Returns when each key was due to be pushed. It does not wait for one answer to send the next push.
-async fn push_doors(service: &Service) -> HashMap<String, Instant> {
+async fn push_doors(request: reqwest::RequestBuilder) -> HashMap<String, Instant> {
     let (mut ticks, end) = (
         tokio::time::interval(BYSTANDER_INTERVAL),
         Instant::now() + LENGTH,
@@ -108,8 +111,7 @@ async fn push_doors(service: &Service) -> HashMap<String, Instant> {
     let (mut pushed_at, mut pushes) = (HashMap::new(), Vec::new());
     while Instant::now() < end {
         let key = pushed_at.len().to_string();
-        let push = (service.request("POST", "/sources/doors/events"))
-            .body(format!("<Door name='{key}'/>"));
+        let push = (request.try_clone().unwrap()).body(format!("<Door name='{key}'/>"));
         pushed_at.insert(key, ticks.tick().await.into_std());
         // A push that is turned away is sent again, and its delay counts from the first try.
         pushes.push(tokio::spawn(async move {
