@@ -19,6 +19,7 @@ pub(crate) mod testing;
 mod thing_cache;
 pub(crate) mod transfer;
 
+pub(crate) use db::batch_queue::{Turn, Workload};
 pub(crate) use db::location::Location;
 pub(crate) use db::secret_key::SecretKey;
 pub(crate) use db::shared::Fence;

@@ -3,11 +3,9 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use crate::model::Id;
 use crate::runtime::writer::Writer;
-use crate::store::Result;
+use crate::store::{Result, Workload};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -36,16 +34,14 @@ pub(in crate::runtime) async fn finish(writer: &Writer) -> Result<()> {
             return Ok(());
         }
         for owner in withdrawing {
-            let (began, mut tx) = (Instant::now(), store.write().await?);
-            tx.continue_withdrawing(owner, writer.now()).await?;
-            tx.commit().await?;
-            store.batch_queue().give_way(began).await;
+            let mut step = writer.begin_with(Workload::Deferred, store.write()).await?;
+            step.tx.continue_withdrawing(owner, step.now).await?;
+            step.commit().await?;
         }
         for owner in fanning_out {
-            let (began, mut tx) = (Instant::now(), store.write().await?);
-            tx.fan_out(owner).await?;
-            tx.commit().await?;
-            store.batch_queue().give_way(began).await;
+            let mut step = writer.begin_with(Workload::Deferred, store.write()).await?;
+            step.tx.fan_out(owner).await?;
+            step.commit().await?;
         }
     }
 }

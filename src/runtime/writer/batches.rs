@@ -14,7 +14,7 @@ use crate::model::{Id, Time};
 use crate::runtime::evaluator::BatchLimit;
 use crate::runtime::quality::QualityObservation;
 use crate::sources::OnCommit;
-use crate::store::{Error, Result, Tx};
+use crate::store::{Error, Result, Tx, Workload};
 
 /// PostgreSQL's lock table has room for 6,400 locks by default, which all nodes share.
 const MAX_LOCKED_THINGS: usize = 4000;
@@ -201,8 +201,15 @@ async fn begin<'w, 'u, 'a>(
         Update::Recheck(..) => false,
     };
     let locked = first_updates(updates, MAX_LOCKED_THINGS.div_ceil(nodes));
+    let workload = match updates.first() {
+        Some(Update::Source(options, _) | Update::Thing(options, _)) => {
+            Workload::Events(options.event_type.clone())
+        }
+        Some(Update::Recheck(..)) | None => Workload::Jobs,
+    };
     if is_exclusive || nodes == 1 || !locked.iter().all(stays_within_thing) {
-        return Ok((writer.begin().await?, updates));
+        let transaction = writer.begin_with(workload, writer.store.write()).await?;
+        return Ok((transaction, updates));
     }
     let lock_key = |update: &Update| match update {
         Update::Thing(options, thing) => Some(engine::digest(&format!(
@@ -213,7 +220,7 @@ async fn begin<'w, 'u, 'a>(
     };
     let things: BTreeSet<i64> = locked.iter().filter_map(lock_key).collect();
     let transaction = writer
-        .begin_with(writer.store.write_things(&things))
+        .begin_with(workload, writer.store.write_things(&things))
         .await?;
     Ok((transaction, locked))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
-use tokio::sync::{Mutex, MutexGuard, RwLock};
+use tokio::sync::RwLock;
 
 use super::pause::pause_subscriptions;
 use crate::cluster::Cluster;
@@ -17,7 +17,7 @@ use crate::runtime::evaluator::Evaluator;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::quality::Quality;
 use crate::runtime::settings::RuntimeConfig;
-use crate::store::{Db, Error, Result, Store, Tx};
+use crate::store::{Db, Error, Result, Store, Turn, Tx, Workload};
 
 /// The writer counts as stalled once it has waited this long for the database's lock.
 const STALL_TIME: Duration = Duration::from_millis(1400);
@@ -41,10 +41,8 @@ pub(in crate::runtime) struct WriterState {
     /// A batch that keeps having to match again holds this for reading. No catch-up pass begins
     /// meanwhile, because each new pass would outdate its matches once more.
     pub catch_up_gate: RwLock<()>,
-    /// Only one batch at a time waits for the database's lock, so requests of users get in between.
-    turn: Mutex<()>,
     /// Since when no batch has got the database's lock, though one is waiting for it.
-    waiting_since: std::sync::Mutex<Option<Instant>>,
+    waiting_since: Mutex<Option<Instant>>,
 }
 
 impl Deref for Writer {
@@ -61,7 +59,7 @@ pub(in crate::runtime) struct Transaction<'w> {
     writer: &'w Writer,
     notice_counts: BTreeMap<NoticeKind, u64>,
     began: Instant,
-    _turn: MutexGuard<'w, ()>,
+    _turn: Turn,
 }
 
 impl Writer {
@@ -74,7 +72,6 @@ impl Writer {
             evaluator: Evaluator::new(Filters::default(), language),
             metrics: Metrics::new(registry),
             catch_up_gate: RwLock::default(),
-            turn: Mutex::default(),
             waiting_since: Default::default(),
             cluster,
             settings,
@@ -122,18 +119,18 @@ impl Writer {
         Ok(db)
     }
 
-    /// Begins a transaction that runs alone in the whole cluster.
+    /// Begins a job's transaction, which runs alone in the whole cluster.
     pub async fn begin(&self) -> Result<Transaction<'_>> {
-        self.begin_with(self.store.write()).await
+        self.begin_with(Workload::Jobs, self.store.write()).await
     }
 
     pub async fn begin_with(
         &self,
+        workload: Workload,
         tx: impl Future<Output = Result<Tx>>,
     ) -> Result<Transaction<'_>> {
         let begin = async {
-            let _queued = self.store.batch_queue().join();
-            let turn = self.turn.lock().await;
+            let turn = self.store.batch_queue().turn(workload).await;
             lock(&self.waiting_since).get_or_insert_with(Instant::now);
             let tx = tx.await?;
             *lock(&self.waiting_since) = None;

@@ -1,63 +1,186 @@
-//! Sharing the write lock between batches of events and bulk work, such as a fan-out.
+//! Sharing the write lock fairly between workloads, by start-time fair queuing.
 //!
-//! The lock is given in order of arrival, and only one batch at a time asks for it. So each batch
-//! waits for one step of every bulk job, and a thousand short polls would wait for a thousand steps.
+//! The next turn goes to the waiting workload that has held the lock for the least time. So a push
+//! of a quiet event type waits for one transaction, and not for the polls of a thousand feeds.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
+
+use crate::model::lock;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Counts the batches that wait for the write lock.
-#[derive(Default)]
-pub(crate) struct BatchQueue(AtomicUsize);
+/// The batches of one workload take their turns in order of arrival.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Workload {
+    /// What the sources of this event type report.
+    Events(String),
+    /// Timers, catching up and the other background jobs.
+    Jobs,
+    /// The steps of fan-outs and of withdrawals.
+    Deferred,
+}
 
-/// A batch counts as waiting until this is dropped.
-pub(crate) struct QueuedBatch<'a>(&'a BatchQueue);
+/// Lets one batch at a time ask for the write lock, so that users' requests get in between.
+#[derive(Default)]
+pub(crate) struct BatchQueue(Arc<Mutex<Shares>>);
+
+#[derive(Default)]
+struct Shares {
+    by_workload: HashMap<Workload, Share>,
+    /// What the latest turn's workload had used. An idle workload rejoins here, and so saves up nothing.
+    virtual_time: Duration,
+    is_taken: bool,
+}
+
+#[derive(Default)]
+struct Share {
+    used: Duration,
+    waiting: VecDeque<oneshot::Sender<Turn>>,
+}
+
+/// Dropping it passes the turn on.
+pub(crate) struct Turn {
+    shares: Arc<Mutex<Shares>>,
+    workload: Workload,
+    began: Instant,
+}
 
 impl BatchQueue {
-    pub fn join(&self) -> QueuedBatch<'_> {
-        self.0.fetch_add(1, Ordering::Relaxed);
-        QueuedBatch(self)
+    pub async fn turn(&self, workload: Workload) -> Turn {
+        let (sender, receiver) = oneshot::channel();
+        let was_taken = {
+            let shares = &mut *lock(&self.0);
+            let share = shares.by_workload.entry(workload).or_default();
+            share.used = share.used.max(shares.virtual_time);
+            share.waiting.push_back(sender);
+            std::mem::replace(&mut shares.is_taken, true)
+        };
+        if !was_taken {
+            give_next_turn(&self.0);
+        }
+        (receiver.await)
+            .expect("the queue keeps a sender until it has sent or its receiver is gone")
     }
 
-    /// Pauses bulk work while several batches wait, but no longer than its last step took, so that
-    /// it keeps half of its speed.
-    pub async fn give_way(&self, step_began: Instant) {
-        let deadline = Instant::now() + step_began.elapsed();
-        while self.0.load(Ordering::Relaxed) > 1 && Instant::now() < deadline {
+    /// Pauses the outbox while several batches wait, but no longer than its last round took, so
+    /// that it keeps half of its speed.
+    pub async fn give_way(&self, round_began: Instant) {
+        let deadline = Instant::now() + round_began.elapsed();
+        while self.waiting() > 1 && Instant::now() < deadline {
             sleep(CHECK_INTERVAL).await;
+        }
+    }
+
+    fn waiting(&self) -> usize {
+        let shares = lock(&self.0);
+        (shares.by_workload.values())
+            .map(|share| share.waiting.len())
+            .sum()
+    }
+}
+
+impl Shares {
+    fn next(&mut self) -> Option<(Workload, oneshot::Sender<Turn>)> {
+        loop {
+            let waiting = (self.by_workload.iter_mut()).filter(|(_, one)| !one.waiting.is_empty());
+            let least_served = waiting.min_by_key(|(_, share)| share.used);
+            self.is_taken = least_served.is_some();
+            let (workload, share) = least_served?;
+            if let Some(sender) = share.waiting.pop_front().filter(|one| !one.is_closed()) {
+                self.virtual_time = share.used;
+                return Some((workload.clone(), sender));
+            }
         }
     }
 }
 
-impl Drop for QueuedBatch<'_> {
+fn give_next_turn(shares: &Arc<Mutex<Shares>>) {
+    let next = lock(shares).next();
+    if let Some((workload, sender)) = next {
+        // If the waiter has just given up, the turn is dropped here, and so goes to the next.
+        let turn = Turn {
+            shares: shares.clone(),
+            workload,
+            began: Instant::now(),
+        };
+        sender.send(turn).ok();
+    }
+}
+
+impl Drop for Turn {
     fn drop(&mut self) {
-        self.0.0.fetch_sub(1, Ordering::Relaxed);
+        if let Some(share) = lock(&self.shares).by_workload.get_mut(&self.workload) {
+            share.used += self.began.elapsed();
+        }
+        give_next_turn(&self.shares);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
+    use futures_util::future::BoxFuture;
 
     use super::*;
 
+    fn events(event_type: &str) -> Workload {
+        Workload::Events(event_type.to_owned())
+    }
+
+    fn join(queue: &BatchQueue, workload: Workload) -> BoxFuture<'_, Turn> {
+        let mut waiting = queue.turn(workload).boxed();
+        assert!((&mut waiting).now_or_never().is_none());
+        waiting
+    }
+
+    /// Ends a turn as if it had lasted so many seconds more.
+    fn end(mut turn: Turn, seconds: u64) {
+        turn.began -= Duration::from_secs(seconds);
+    }
+
+    #[test]
+    fn the_workload_that_has_used_the_least_time_goes_next() {
+        let queue = BatchQueue::default();
+        let fan_out = queue.turn(Workload::Deferred).now_or_never().unwrap();
+        let next_fan_out = join(&queue, Workload::Deferred);
+        let [first, second, third] = [(); 3].map(|()| join(&queue, events("Entry")));
+        end(fan_out, 30);
+        let first = first.now_or_never().unwrap();
+        let door = join(&queue, events("Door"));
+        end(first, 20);
+        end(door.now_or_never().unwrap(), 0);
+        end(second.now_or_never().unwrap(), 20);
+        end(next_fan_out.now_or_never().unwrap(), 0);
+        assert!(third.now_or_never().is_some());
+    }
+
+    #[test]
+    fn a_batch_that_gives_up_passes_its_turn_on() {
+        let queue = BatchQueue::default();
+        let turn = queue.turn(Workload::Jobs).now_or_never().unwrap();
+        let [early, late, last] = [(); 3].map(|()| join(&queue, Workload::Jobs));
+        drop((early, turn, late));
+        drop(last.now_or_never().unwrap());
+        assert!(queue.turn(Workload::Jobs).now_or_never().is_some());
+    }
+
     #[tokio::test]
-    async fn bulk_work_pauses_only_for_several_batches_and_never_for_good() {
-        let (queue, long_ago) = (
-            BatchQueue::default(),
-            Instant::now() - Duration::from_secs(60),
-        );
+    async fn the_outbox_pauses_only_for_several_batches_and_never_for_good() {
+        let queue = BatchQueue::default();
+        let long_ago = Instant::now() - Duration::from_secs(60);
         let pauses = || queue.give_way(long_ago).now_or_never().is_none();
-        let _first = queue.join();
+        let turn = queue.turn(Workload::Jobs).await;
+        let _first = join(&queue, Workload::Jobs);
         assert!(!pauses());
-        let second = queue.join();
+        let _second = join(&queue, Workload::Jobs);
         assert!(pauses());
         queue.give_way(Instant::now()).await;
-        drop(second);
+        drop(turn);
         assert!(!pauses());
     }
 }
