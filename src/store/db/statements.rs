@@ -1,4 +1,7 @@
 //! [`Db`], a connection that runs statements, also over many keys or rows at once.
+//!
+//! The functions that call sqlx return boxed futures. As `async fn`, the driver's code would be
+//! compiled again for each of their callers.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -66,60 +69,78 @@ impl Db {
         }
     }
 
-    pub(in crate::store) async fn reader(connections: &Arc<Connections>) -> Result<Self> {
-        let connection = connections.pools().readers.acquire().await?;
-        Ok(Self::new(Handle::Reader(connection), connections))
+    pub(in crate::store) fn reader(connections: &Arc<Connections>) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let connection = connections.pools().readers.acquire().await?;
+            Ok(Self::new(Handle::Reader(connection), connections))
+        })
     }
 
-    pub(in crate::store) async fn priority(connections: &Arc<Connections>) -> Result<Self> {
-        let connection = connections.pools().priority.acquire().await?;
-        Ok(Self::new(Handle::Reader(connection), connections))
+    pub(in crate::store) fn priority(
+        connections: &Arc<Connections>,
+    ) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let connection = connections.pools().priority.acquire().await?;
+            Ok(Self::new(Handle::Reader(connection), connections))
+        })
     }
 
-    pub(in crate::store) async fn begin(connections: &Arc<Connections>, sql: &str) -> Result<Self> {
-        let connection = connections.pools().writer.acquire().await?;
-        let begin = Transaction::begin(connection, Some(AssertSqlSafe(sql).into_sql_str()));
-        let writing = connections.watch(begin).await?;
-        Ok(Self::new(Handle::Writer(writing), connections))
+    pub(in crate::store) fn begin<'a>(
+        connections: &'a Arc<Connections>,
+        sql: &'a str,
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let connection = connections.pools().writer.acquire().await?;
+            let begin = Transaction::begin(connection, Some(AssertSqlSafe(sql).into_sql_str()));
+            let writing = connections.watch(begin).await?;
+            Ok(Self::new(Handle::Writer(writing), connections))
+        })
     }
 
     pub(in crate::store) fn connections(&self) -> &Connections {
         &self.connections
     }
 
-    async fn fetch(&mut self, statement: Statement) -> Result<Vec<AnyRow>> {
-        let (connection, connections) = self.idle().await?;
-        connections.watch(statement.fetch_all(connection)).await
+    fn fetch(&mut self, statement: Statement) -> BoxFuture<'_, Result<Vec<AnyRow>>> {
+        Box::pin(async move {
+            let (connection, connections) = self.idle().await?;
+            connections.watch(statement.fetch_all(connection)).await
+        })
     }
 
     /// Returns how many rows it changed.
-    async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        let (connection, connections) = self.idle().await?;
-        Ok(connections
-            .watch(statement.execute(connection))
-            .await?
-            .rows_affected())
+    fn execute(&mut self, statement: Statement) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move {
+            let (connection, connections) = self.idle().await?;
+            Ok(connections
+                .watch(statement.execute(connection))
+                .await?
+                .rows_affected())
+        })
     }
 
     /// Starts a statement without awaiting it, so that the next can be built meanwhile. In a
     /// transaction, its error is returned by the next statement or the commit.
-    async fn start(&mut self, statement: Statement) -> Result<()> {
-        self.idle().await?;
-        match std::mem::replace(&mut self.handle, Handle::RolledBack) {
-            Handle::Writer(mut writing) => {
-                let mut running =
-                    async move { statement.execute(&mut *writing).await.map(|_| writing) }.boxed();
-                self.handle = match (&mut running).now_or_never() {
-                    Some(done) => Handle::Writer(done?),
-                    None => Handle::Busy(Mutex::new(running)),
-                };
-                Ok(())
+    fn start(&mut self, statement: Statement) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.idle().await?;
+            match std::mem::replace(&mut self.handle, Handle::RolledBack) {
+                Handle::Writer(mut writing) => {
+                    let mut running =
+                        async move { statement.execute(&mut *writing).await.map(|_| writing) }
+                            .boxed();
+                    self.handle = match (&mut running).now_or_never() {
+                        Some(done) => Handle::Writer(done?),
+                        None => Handle::Busy(Mutex::new(running)),
+                    };
+                    Ok(())
+                }
+                other => {
+                    self.handle = other;
+                    self.execute(statement).await.map(drop)
+                }
             }
-            other => {
-                self.handle = other;
-                self.execute(statement).await.map(drop)
-            }
-        }
+        })
     }
 
     pub(in crate::store) async fn commit(mut self) -> Result<()> {

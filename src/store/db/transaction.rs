@@ -19,6 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, MutexGuard};
 
+use futures_util::future::BoxFuture;
+
 use crate::engine::{Ids, ReportPace};
 use crate::model::{Id, Time, lock};
 use crate::store::db::columns::{Cell, from_row};
@@ -182,42 +184,44 @@ impl Tx {
             .await
     }
 
-    pub async fn commit(mut self) -> Result<()> {
-        self.lock_for_commit().await?;
-        let counters = self.counters;
-        if let Some(end) = self.reserved_until {
-            if counters.next_id > end
-                || counters.subscriptions_version != self.began_with.subscriptions_version
-            {
-                return Err(Error::NeedsExclusiveLock);
-            }
-            // Return the unused IDs, unless another transaction has reserved some since.
-            let sql = "UPDATE installation
+    pub fn commit(mut self) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            self.lock_for_commit().await?;
+            let counters = self.counters;
+            if let Some(end) = self.reserved_until {
+                if counters.next_id > end
+                    || counters.subscriptions_version != self.began_with.subscriptions_version
+                {
+                    return Err(Error::NeedsExclusiveLock);
+                }
+                // Return the unused IDs, unless another transaction has reserved some since.
+                let sql = "UPDATE installation
                 SET next_id = CASE WHEN next_id = $2 THEN $1 ELSE next_id END, things_version = $3";
-            self.run(sql, &[&counters.next_id, &end, &fastrand::i64(..)])
-                .await?;
-        } else if counters != self.began_with {
-            self.run(
+                self.run(sql, &[&counters.next_id, &end, &fastrand::i64(..)])
+                    .await?;
+            } else if counters != self.began_with {
+                self.run(
                 "UPDATE installation SET next_id = $1, subscriptions_version = $2, things_version = $3",
                 &[&counters.next_id, &counters.subscriptions_version, &counters.things_version],
             )
             .await?;
-        }
-        if counters.subscriptions_version != self.began_with.subscriptions_version {
-            let sql = "INSERT INTO subscription_versions (id, at) VALUES ($1, $2)";
-            self.run(sql, &[&counters.subscriptions_version, &Time::now()])
-                .await?;
-        }
-        self.db.commit().await?;
-        let signals = &self.shared.signals;
-        signals.committed.notify_one();
-        if counters.subscriptions_version != self.began_with.subscriptions_version {
-            signals.subscriptions.notify_one();
-        }
-        if self.wakes_outbox {
-            signals.outbox.notify_one();
-        }
-        Ok(())
+            }
+            if counters.subscriptions_version != self.began_with.subscriptions_version {
+                let sql = "INSERT INTO subscription_versions (id, at) VALUES ($1, $2)";
+                self.run(sql, &[&counters.subscriptions_version, &Time::now()])
+                    .await?;
+            }
+            self.db.commit().await?;
+            let signals = &self.shared.signals;
+            signals.committed.notify_one();
+            if counters.subscriptions_version != self.began_with.subscriptions_version {
+                signals.subscriptions.notify_one();
+            }
+            if self.wakes_outbox {
+                signals.outbox.notify_one();
+            }
+            Ok(())
+        })
     }
 }
 
