@@ -14,9 +14,10 @@ const MAX_BYTES: usize = 100;
 const FILLERS: &str =
     "t at on of de um uhr h à às a las alle ore om kl st nd rd th er г года р в 年 月 년 월 일";
 /// Other spellings, each with the one that is parsed.
-const SPELLINGS: [(&str, &str); 14] = [
+const SPELLINGS: [(&str, &str); 15] = [
     ("a.m.", "am"),
     ("p.m.", "pm"),
+    ("+ ", "+"),
     ("−", "-"),
     ("–", "-"),
     ("：", ":"),
@@ -209,9 +210,12 @@ impl<'a> Parts<'a> {
         let is_leading = self.numbers.is_empty() && self.clock.is_none();
         let is_asian_weekday =
             word.starts_with("星期") || word.ends_with("曜日") || word.ends_with("요일");
-        // After a clock, `a` is a military zone, whose sign RFC 822 got wrong.
-        let is_filler = FILLERS.split(' ').any(|filler| filler == word)
-            && (word != "a" || self.clock.is_none());
+        // At the end, `AT` or `A` would be a zone.
+        let may_be_zone = self.clock.is_some()
+            && self.has_date()
+            && word.is_ascii()
+            && !matches!(word, "h" | "uhr");
+        let is_filler = !may_be_zone && FILLERS.split(' ').any(|filler| filler == word);
         if word.is_empty() || is_filler || is_asian_weekday {
             // They say nothing.
         } else if let "am" | "pm" | "오전" | "오후" | "上午" | "下午" | "午前" | "午後" = word

@@ -205,7 +205,7 @@ async fn an_html_page_is_a_failed_poll_whatever_its_status_and_label() {
 async fn a_broken_exchange_is_a_failed_poll() {
     let env = TestEnv::new();
     for (status, header, cause) in [
-        (200, "Content-Length: 1000", "end of file"),
+        (200, "Content-Length: 1000", "too early"),
         (200, "Content-Length: 1000000000", "limits.view_size"),
         (302, "Location: /", "redirects more than 10 times"),
         (302, "Location: data:,x", "does not lead to an HTTP URL"),
