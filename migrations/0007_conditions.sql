@@ -41,14 +41,24 @@ ALTER TABLE sources ADD COLUMN history BIGINT;
 -- Each event of a thing, from the time at which it became current. Empty XML says that it had none.
 CREATE TABLE thing_history (
     id BIGINT NOT NULL,
+    chunk BIGINT NOT NULL,
     source BIGINT NOT NULL,
     at BIGINT NOT NULL,
     event_type TEXT NOT NULL,
     key TEXT NOT NULL,
     xml TEXT NOT NULL
 );
-CREATE INDEX thing_history_of_thing ON thing_history (event_type, key, at, id);
+CREATE INDEX thing_history_of_chunk ON thing_history (chunk, at, id);
 CREATE INDEX thing_history_of_source ON thing_history (source, at, id);
+
+-- A run of one thing's consecutive entries, from the time of the first.
+CREATE TABLE thing_history_chunks (
+    id BIGINT PRIMARY KEY,
+    event_type TEXT NOT NULL,
+    key TEXT NOT NULL,
+    since BIGINT NOT NULL
+);
+CREATE INDEX thing_history_chunks_of_thing ON thing_history_chunks (event_type, key, since, id);
 
 -- The number of a group's members in each state. `total` leaves out those that are gone.
 CREATE TABLE thing_groups (

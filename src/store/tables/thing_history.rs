@@ -1,11 +1,16 @@
 //! The earlier events of things whose sources have a `history`.
+//!
+//! With an index by key, each change would write a page of its own. So entries are indexed by
+//! *chunk*, a short run of one thing's entries, and only the chunks by key. Things that change
+//! together begin their chunks together, so a batch writes a few adjacent pages.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
 use crate::engine::history::{
     EarlierEvents, HistoryCursor, HistoryEntry, PastEvent, WantedEarlierEvents,
 };
-use crate::engine::{EventText, SourceRecord};
+use crate::engine::{EventText, Ids, SourceRecord};
 use crate::model::{Id, Mode, Span, Time};
 use crate::store::db::columns::{Argument, from_row, row};
 use crate::store::{Db, Result, Store, Tx};
@@ -13,6 +18,18 @@ use crate::xml::Event;
 use crate::xpath::Moment;
 
 const ROWS_PER_STEP: i64 = 2000;
+/// On average, one in so many batches begins new chunks.
+const BATCHES_PER_CHUNK: u32 = 32;
+/// The order of [`entries_of`] that its indexes have.
+const NEWEST_FIRST: &str = "ORDER BY c.since DESC, c.id DESC, h.at DESC, h.id DESC";
+
+/// A `FROM` and a `WHERE` for a thing's entries `h` up to a time. The arguments are SQL.
+fn entries_of(event_type: &str, key: &str, until: &str) -> String {
+    format!(
+        "FROM thing_history_chunks c CROSS JOIN thing_history h
+         WHERE c.event_type = {event_type} AND c.key = {key} AND c.since <= {until} AND h.chunk = c.id AND h.at <= {until}"
+    )
+}
 
 from_row! { PastEvent { id, at, event_type, key, xml } }
 
@@ -25,10 +42,11 @@ impl Db {
         (at, id): HistoryCursor,
         limit: i64,
     ) -> Result<Vec<PastEvent>> {
-        let sql =
-            "SELECT * FROM thing_history WHERE event_type = $1 AND key = $2 AND (at, id) < ($3, $4)
-                   ORDER BY at DESC, id DESC LIMIT $5";
-        self.all(sql, &[&event_type, &key, &at, &id, &limit]).await
+        let sql = format!(
+            "SELECT h.* {} AND (h.at < $3 OR h.id < $4) {NEWEST_FIRST} LIMIT $5",
+            entries_of("$1", "$2", "$3")
+        );
+        self.all(&sql, &[&event_type, &key, &at, &id, &limit]).await
     }
 
     /// The entries of a source from `since` on that come before the cursor, newest first.
@@ -58,8 +76,8 @@ impl Db {
             false => ("json_array_elements_text(CAST($4 AS json))", "ctid"),
         };
         let found = format!(
-            "SELECT (SELECT h.{row} FROM thing_history h WHERE h.event_type = $1 AND h.key = wanted.value AND h.at <= $2
-                     ORDER BY h.at DESC, h.id DESC LIMIT 1 OFFSET $3) FROM {wanted} AS wanted"
+            "SELECT (SELECT h.{row} {} {NEWEST_FIRST} LIMIT 1 OFFSET $3) FROM {wanted} AS wanted",
+            entries_of("$1", "wanted.value", "$2")
         );
         let sql = match self.is_sqlite() {
             true => format!("SELECT * FROM thing_history WHERE rowid IN ({found})"),
@@ -170,11 +188,38 @@ impl Tx {
         entries: &[HistoryEntry<'_>],
         now: Time,
     ) -> Result<()> {
+        let (Some(first), Some(last)) = (entries.first(), entries.last()) else {
+            return Ok(());
+        };
+        // A chunk has the ID of its first entry.
+        let chunk = match fastrand::u32(..BATCHES_PER_CHUNK) {
+            0 => "v.column1",
+            _ => {
+                "coalesce((SELECT c.id FROM thing_history_chunks c WHERE c.event_type = v.column4 AND c.key = v.column5
+                           ORDER BY c.since DESC, c.id DESC LIMIT 1), v.column1)"
+            }
+        };
+        let sql = format!(
+            "INSERT INTO thing_history (id, source, at, event_type, key, xml, chunk)
+             SELECT v.*, {chunk} FROM (VALUES (…)) AS v"
+        );
         let rows = entries
             .iter()
             .map(|one| row![one.id, one.source, now, one.thing.0, one.thing.1, &*one.xml]);
-        let sql = "INSERT INTO thing_history (id, source, at, event_type, key, xml) VALUES (…)";
-        self.run_rows(sql, rows.collect()).await
+        self.run_rows(&sql, rows.collect()).await?;
+        for source in BTreeSet::from_iter(entries.iter().map(|one| one.source)) {
+            self.add_chunks(source, now, first.id..=last.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds the chunks that these new entries begin.
+    async fn add_chunks(&mut self, source: Id, now: Time, ids: RangeInclusive<Id>) -> Result<()> {
+        let sql = "INSERT INTO thing_history_chunks (id, event_type, key, since)
+                   SELECT id, event_type, key, at FROM thing_history
+                   WHERE source = $1 AND at = $2 AND id BETWEEN $3 AND $4 AND chunk = id";
+        self.run(sql, &[&source, &now, ids.start(), ids.end()])
+            .await
     }
 
     /// Sets how long a source's history is kept. One that begins now starts with the present events,
@@ -186,10 +231,16 @@ impl Tx {
         now: Time,
     ) -> Result<()> {
         if source.history.is_none() && history.is_some() && source.mode == Mode::State {
-            let sql = "INSERT INTO thing_history (id, source, at, event_type, key, xml)
-                       SELECT id, source, CAST($2 AS BIGINT), CAST($3 AS TEXT), key, xml FROM things WHERE source = $1 AND leads = 1";
-            self.run(sql, &[&source.id, &now, &source.event_type])
-                .await?;
+            let sql = "INSERT INTO thing_history (id, chunk, source, at, event_type, key, xml)
+                       SELECT new_id, new_id, source, CAST($2 AS BIGINT), CAST($3 AS TEXT), key, xml FROM (
+                           SELECT $4 + row_number() OVER (ORDER BY id) AS new_id, id FROM things
+                           WHERE source = $1 AND leads = 1) AS numbered
+                       JOIN things USING (id)";
+            let before = self.next_id();
+            let arguments: [&dyn Argument; 4] = [&source.id, &now, &source.event_type, &before];
+            let last = Id(before.0 + self.count_changed(sql, &arguments).await? as i64);
+            self.use_ids(Ids(Id(last.0 + 1)))?;
+            self.add_chunks(source.id, now, before..=last).await?;
         }
         let sql = "UPDATE sources SET history = $2 WHERE id = $1";
         self.run(sql, &[&source.id, &history]).await
@@ -212,15 +263,13 @@ impl Store {
             drop(db);
             let before = now - kept.map_or(Span::ZERO, |(history, _)| history);
             let is_replaced = match kept {
-                Some((_, Mode::State)) => {
-                    "xml = '' OR EXISTS (
-                        SELECT 1 FROM thing_history later WHERE later.event_type = thing_history.event_type
-                            AND later.key = thing_history.key AND later.at <= $2
-                            AND (later.at, later.id) > (thing_history.at, thing_history.id))"
-                }
-                Some((_, Mode::Stream)) | None => "TRUE",
+                Some((_, Mode::State)) => format!(
+                    "xml = '' OR EXISTS (SELECT 1 {} AND (h.at, h.id) > (thing_history.at, thing_history.id))",
+                    entries_of("thing_history.event_type", "thing_history.key", "$2")
+                ),
+                Some((_, Mode::Stream)) | None => "TRUE".to_owned(),
             };
-            self.prune_history_of(source, before, is_replaced).await?;
+            self.prune_history_of(source, before, &is_replaced).await?;
             last = source;
         }
     }
@@ -238,10 +287,14 @@ impl Store {
             let Some(&end) = found.last() else {
                 return Ok(());
             };
-            let mut tx = self.write_metadata().await?;
-            let sql = format!("DELETE {old} AND (at, id) <= ($5, $6)");
-            tx.run(&sql, &[&from[..], &[&end.0, &end.1]].concat())
-                .await?;
+            // Exclusive, so that no batch is adding to a chunk that is deleted here.
+            let mut tx = self.write().await?;
+            let sql = format!("DELETE {old} AND (at, id) <= ($5, $6) RETURNING chunk");
+            let arguments = [&from[..], &[&end.0, &end.1]].concat();
+            let chunks = BTreeSet::<Id>::from_iter(tx.values(&sql, &arguments).await?);
+            let sql = "DELETE FROM thing_history_chunks WHERE id IN (…)
+                       AND NOT EXISTS (SELECT 1 FROM thing_history h WHERE h.chunk = thing_history_chunks.id)";
+            tx.run_in(sql, &[], &Vec::from_iter(chunks)).await?;
             tx.commit().await?;
             (at, id) = end;
         }
