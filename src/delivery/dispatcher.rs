@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::Notify;
 use tokio::task::{self, JoinError, JoinSet};
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::attempts::{FinishedAttempt, Recorder, StuckReports};
@@ -17,10 +17,12 @@ use super::queue::{self, Claims};
 use super::scheduler::Scheduler;
 use super::sending::ReportSender;
 use crate::model::Time;
-use crate::store::{DueChannel, Result, Store};
+use crate::store::{DueChannel, Result, Store, Workload};
 
 /// Bounds a round's transaction.
-const CHANNELS_PER_ROUND: usize = 100;
+const CHANNELS_PER_ROUND: usize = 80;
+/// How many more a round takes if reports have become due while it waited for the write lock.
+const LATE_CHANNELS_PER_ROUND: usize = 20;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub(super) struct Dispatcher<'a> {
@@ -57,7 +59,6 @@ impl<'a> Dispatcher<'a> {
     /// signal of new work on to `mail_queued`.
     pub async fn run(mut self, mail_queued: &Notify, stop: &CancellationToken) {
         while !stop.is_cancelled() {
-            let began = Instant::now();
             let may_have_more = match self.round(CHANNELS_PER_ROUND).await {
                 Ok(claimed) => claimed > 0,
                 Err(error) => {
@@ -66,7 +67,6 @@ impl<'a> Dispatcher<'a> {
                     true
                 }
             };
-            self.store.batch_queue().give_way(began).await;
             let until_read = self.due.until_next_read();
             tokio::select! {
                 biased;
@@ -87,19 +87,17 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    /// Returns how many channels it has looked at, which is at most `max_channels`.
+    /// Returns how many channels it has looked at, which is 0 if `max_channels` is.
     async fn round(&mut self, max_channels: usize) -> Result<usize> {
         if self.due.until_next_read().is_zero() {
             self.due.read(self.store, &mut self.scheduler).await?;
         }
-        while let Some(ended) = self.tasks.try_join_next_with_id() {
-            self.finish(ended);
-        }
-        let channels = self.scheduler.take(max_channels);
+        self.finish_ended();
+        let mut channels = self.scheduler.take(max_channels);
         if channels.is_empty() && self.finished.is_empty() {
             return Ok(0);
         }
-        match self.record_and_claim(&channels).await {
+        match self.record_and_claim(&mut channels, max_channels).await {
             Ok(claims) => self.start(&channels, claims).await,
             Err(error) => {
                 channels.iter().for_each(|one| self.scheduler.release(one));
@@ -109,9 +107,32 @@ impl<'a> Dispatcher<'a> {
         Ok(channels.len())
     }
 
-    async fn record_and_claim(&mut self, channels: &[DueChannel]) -> Result<Claims> {
-        let ids = Vec::from_iter(channels.iter().map(|channel| channel.id));
-        let (mut tx, now) = (self.store.write_metadata().await?, Time::now());
+    async fn record_and_claim(
+        &mut self,
+        channels: &mut Vec<DueChannel>,
+        max_channels: usize,
+    ) -> Result<Claims> {
+        let (store, signal) = (self.store, &self.store.signals().outbox);
+        let begin = (store.batch_queue()).begin(Workload::Outbox, store.write_metadata());
+        let (mut tx, _turn) = begin.await?;
+        // Otherwise the reports of the batch that has just committed would wait for another turn.
+        self.finish_ended();
+        if signal.notified().now_or_never().is_some() {
+            // `run` must still see the signal.
+            signal.notify_one();
+            (self
+                .due
+                .read_quiet_owners(&mut tx, store.node(), &mut self.scheduler))
+            .await?;
+        }
+        channels.extend(
+            self.scheduler
+                .take(LATE_CHANNELS_PER_ROUND.min(max_channels)),
+        );
+        let (ids, now) = (
+            Vec::from_iter(channels.iter().map(|channel| channel.id)),
+            Time::now(),
+        );
         (self.stuck).extend(self.recorder.record(&mut tx, &self.finished, now).await?);
         let claims = queue::claim(&mut tx, &ids, &self.stuck, self.store.node(), now).await?;
         tx.commit().await?;
@@ -157,6 +178,12 @@ impl<'a> Dispatcher<'a> {
                 }
             });
             self.sending.insert(task.id(), *channel);
+        }
+    }
+
+    fn finish_ended(&mut self) {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            self.finish(ended);
         }
     }
 

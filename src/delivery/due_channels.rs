@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 use super::scheduler::Scheduler;
-use crate::model::{Span, Time};
-use crate::store::{Result, Store};
+use crate::model::{Id, Span, Time};
+use crate::store::{Db, Result, Store};
 
 /// How often the database is checked for work that other processes have committed.
 pub(super) const POLL_INTERVAL: Span = Span(500);
@@ -39,6 +39,25 @@ impl DueChannels {
 
     pub fn expect_one_at(&mut self, at: Time) {
         self.wanted_at = self.wanted_at.min(at);
+    }
+
+    /// Adds the channels that are due now, except those of busy owners. It does nothing during a pause.
+    pub async fn read_quiet_owners(
+        &self,
+        db: &mut Db,
+        node: Option<Id>,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
+        let now = Time::now();
+        if now >= self.allowed_at {
+            let channels = db
+                .channels_due_by(now, node, &scheduler.busy_owners())
+                .await?;
+            channels
+                .into_iter()
+                .for_each(|channel| scheduler.add(channel));
+        }
+        Ok(())
     }
 
     pub async fn read(&mut self, store: &Store, scheduler: &mut Scheduler) -> Result<()> {

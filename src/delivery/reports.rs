@@ -14,7 +14,7 @@ const MAX_COMPLETE_EVENT_BYTES: i64 = 4 << 20;
 /// A channel's queue is short if no more notices wait for it. Those of many are read at once.
 pub(super) const SHORT_QUEUE: i64 = 10;
 /// Once a transaction has read this many notices of long queues, it reads no further one.
-const NOTICES_PER_TRANSACTION: usize = 1000;
+const NOTICES_PER_TRANSACTION: usize = 500;
 
 /// The reports that one transaction creates. They are written together, by [`store`](Self::store).
 #[derive(Default)]

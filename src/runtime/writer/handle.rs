@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
@@ -12,7 +12,7 @@ use super::pause::pause_subscriptions;
 use crate::cluster::Cluster;
 use crate::engine::Changeset;
 use crate::engine::evaluation::Filters;
-use crate::model::{NoticeKind, Time, lock};
+use crate::model::{NoticeKind, Time};
 use crate::runtime::evaluator::Evaluator;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::quality::Quality;
@@ -41,8 +41,6 @@ pub(in crate::runtime) struct WriterState {
     /// A batch that keeps having to match again holds this for reading. No catch-up pass begins
     /// meanwhile, because each new pass would outdate its matches once more.
     pub catch_up_gate: RwLock<()>,
-    /// Since when no batch has got the database's lock, though one is waiting for it.
-    waiting_since: Mutex<Option<Instant>>,
 }
 
 impl Deref for Writer {
@@ -72,7 +70,6 @@ impl Writer {
             evaluator: Evaluator::new(Filters::default(), language),
             metrics: Metrics::new(registry),
             catch_up_gate: RwLock::default(),
-            waiting_since: Default::default(),
             cluster,
             settings,
         });
@@ -129,13 +126,7 @@ impl Writer {
         workload: Workload,
         tx: impl Future<Output = Result<Tx>>,
     ) -> Result<Transaction<'_>> {
-        let begin = async {
-            let turn = self.store.batch_queue().turn(workload).await;
-            lock(&self.waiting_since).get_or_insert_with(Instant::now);
-            let tx = tx.await?;
-            *lock(&self.waiting_since) = None;
-            Result::Ok((tx, turn))
-        };
+        let begin = self.store.batch_queue().begin(workload, tx);
         let (tx, _turn) = tokio::select! {
             begun = begin => begun?,
             () = self.stalled(), if self.fails_fast => return Err(Error::Stalled),
@@ -153,7 +144,7 @@ impl Writer {
     async fn stalled(&self) {
         loop {
             tokio::time::sleep(STALL_CHECK_INTERVAL).await;
-            if lock(&self.waiting_since).is_some_and(|since| since.elapsed() >= STALL_TIME) {
+            if self.store.batch_queue().blocked_for() >= STALL_TIME {
                 return;
             }
         }

@@ -5,14 +5,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
 
 use crate::model::lock;
-
-const CHECK_INTERVAL: Duration = Duration::from_millis(2);
 
 /// The batches of one workload take their turns in order of arrival.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +20,7 @@ pub(crate) enum Workload {
     Jobs,
     /// The steps of fan-outs and of withdrawals.
     Deferred,
+    Outbox,
 }
 
 /// Lets one batch at a time ask for the write lock, so that users' requests get in between.
@@ -35,6 +33,8 @@ struct Shares {
     /// What the latest turn's workload had used. An idle workload rejoins here, and so saves up nothing.
     virtual_time: Duration,
     is_taken: bool,
+    /// Since when no turn has got the database's lock, though one has asked for it.
+    blocked_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -51,7 +51,25 @@ pub(crate) struct Turn {
 }
 
 impl BatchQueue {
-    pub async fn turn(&self, workload: Workload) -> Turn {
+    /// Waits for the workload's turn, and then begins a transaction.
+    pub async fn begin<T, E>(
+        &self,
+        workload: Workload,
+        begin: impl Future<Output = Result<T, E>>,
+    ) -> Result<(T, Turn), E> {
+        let turn = self.turn(workload).await;
+        lock(&self.0).blocked_since.get_or_insert_with(Instant::now);
+        let transaction = begin.await?;
+        lock(&self.0).blocked_since = None;
+        Ok((transaction, turn))
+    }
+
+    /// For how long the database has not given its lock.
+    pub fn blocked_for(&self) -> Duration {
+        (lock(&self.0).blocked_since).map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    async fn turn(&self, workload: Workload) -> Turn {
         let (sender, receiver) = oneshot::channel();
         let was_taken = {
             let shares = &mut *lock(&self.0);
@@ -65,22 +83,6 @@ impl BatchQueue {
         }
         (receiver.await)
             .expect("the queue keeps a sender until it has sent or its receiver is gone")
-    }
-
-    /// Pauses the outbox while several batches wait, but no longer than its last round took, so
-    /// that it keeps half of its speed.
-    pub async fn give_way(&self, round_began: Instant) {
-        let deadline = Instant::now() + round_began.elapsed();
-        while self.waiting() > 1 && Instant::now() < deadline {
-            sleep(CHECK_INTERVAL).await;
-        }
-    }
-
-    fn waiting(&self) -> usize {
-        let shares = lock(&self.0);
-        (shares.by_workload.values())
-            .map(|share| share.waiting.len())
-            .sum()
     }
 }
 
@@ -167,20 +169,5 @@ mod tests {
         drop((early, turn, late));
         drop(last.now_or_never().unwrap());
         assert!(queue.turn(Workload::Jobs).now_or_never().is_some());
-    }
-
-    #[tokio::test]
-    async fn the_outbox_pauses_only_for_several_batches_and_never_for_good() {
-        let queue = BatchQueue::default();
-        let long_ago = Instant::now() - Duration::from_secs(60);
-        let pauses = || queue.give_way(long_ago).now_or_never().is_none();
-        let turn = queue.turn(Workload::Jobs).await;
-        let _first = join(&queue, Workload::Jobs);
-        assert!(!pauses());
-        let _second = join(&queue, Workload::Jobs);
-        assert!(pauses());
-        queue.give_way(Instant::now()).await;
-        drop(turn);
-        assert!(!pauses());
     }
 }

@@ -18,7 +18,7 @@ use crate::store::{Db, Result, Tx};
 /// How many copies a transaction writes at once, beyond one for each of its new notices.
 const MAX_IMMEDIATE_COPIES: usize = 3000;
 /// Another owner's push and its report each wait for one step.
-const COPIES_PER_STEP: usize = 800;
+const COPIES_PER_STEP: usize = 600;
 const NOTICES_PER_READ: i64 = 50;
 
 struct DeferredNotice {
