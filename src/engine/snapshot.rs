@@ -98,6 +98,9 @@ pub(crate) struct WantedKeys {
     pub incidents: HashSet<String>,
     pub flap_states: HashSet<String>,
     pub event_names: HashSet<String>,
+    /// By key, the subscriptions that the thing's new event matches, in ascending order. Their
+    /// incidents need no earlier event.
+    pub matched: HashMap<String, Vec<Id>>,
     /// Whether a source reports these things, rather than a job checking them again.
     pub has_updates: bool,
 }

@@ -34,7 +34,10 @@ pub(crate) struct Store {
 }
 
 /// The delay before a WAL checkpoint, so that a page written many times is copied once.
-const PERIOD: Duration = Duration::from_millis(250);
+const PERIOD: Duration = Duration::from_millis(100);
+/// SQLite syncs the database file only after a checkpoint that no commit has overtaken. A further
+/// pass is short, and so spares the writer that sync.
+const CHECKPOINT_PASSES: usize = 3;
 
 impl Store {
     /// Opens the database, and creates or upgrades its tables.
@@ -66,6 +69,7 @@ impl Store {
             signals: Signals::default(),
             batch_queue: BatchQueue::default(),
             thing_cache: Default::default(),
+            rule_cache: Default::default(),
         });
         Ok(Self {
             shared,
@@ -113,6 +117,22 @@ impl Store {
         digests
     }
 
+    /// Reads these rules into the cache, so that a batch need not do so under the write lock.
+    pub async fn prefetch_rules(&self, mut ids: Vec<Id>) -> Result<()> {
+        let mut db = self.read().await?;
+        let version = db
+            .value("SELECT rules_version FROM installation", &[])
+            .await?;
+        {
+            let mut cache = lock(&self.shared.rule_cache);
+            let cached = cache.at(version);
+            ids.retain(|id| !cached.contains_key(id));
+        }
+        let rules = db.rules_with_all_channels(&ids).await?;
+        lock(&self.shared.rule_cache).add(version, rules);
+        Ok(())
+    }
+
     /// Whether other nodes may use the database too.
     pub fn is_shared(&self) -> bool {
         !self.shared.connections.is_sqlite()
@@ -156,7 +176,7 @@ impl Store {
         // Reserved after the locks, so that a thing's later change has the higher IDs.
         let reserve = format!(
             "UPDATE installation SET next_id = {} + $1
-             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target, things_version",
+             RETURNING next_id - $1 AS next_id, subscriptions_version, catch_up_target, things_version, rules_version, incidents_version",
             next_id_by_the_clock()
         );
         let counters: Counters = self
@@ -179,7 +199,7 @@ impl Store {
         };
         let mut db = Db::begin(&self.shared.connections, begin).await?;
         let sql = format!(
-            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target, things_version FROM installation{for_update}"
+            "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target, things_version, rules_version, incidents_version FROM installation{for_update}"
         );
         let counters: Counters = db.one(&sql, &[]).await?;
         check_fence(self.fence.as_ref(), &mut db).await?;
@@ -278,10 +298,11 @@ impl Store {
             self.signals().committed.notified().await;
             tokio::time::sleep(PERIOD).await;
             let checkpoint = async {
-                self.priority()
-                    .await?
-                    .run("PRAGMA wal_checkpoint(PASSIVE)", &[])
-                    .await
+                let mut db = self.priority().await?;
+                for _ in 0..CHECKPOINT_PASSES {
+                    db.run("PRAGMA wal_checkpoint(PASSIVE)", &[]).await?;
+                }
+                Result::Ok(())
             };
             if let Err(error) = checkpoint.await {
                 tracing::debug!(%error, "no checkpoint");

@@ -11,7 +11,9 @@
 mod db;
 mod error;
 mod handle;
+mod incident_cache;
 mod page;
+mod rule_cache;
 pub(crate) mod secrets;
 mod tables;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::engine::{Changeset, Digest, Phase, Replica};
 use crate::model::Id;
+use crate::store::incident_cache::IncidentCache;
 
 /// About 45 MB.
 const MAX_THINGS: usize = 200_000;
@@ -25,6 +26,8 @@ pub(in crate::store) struct ThingCache {
     types_of_sources: HashMap<Id, String>,
     len: usize,
     refusals: usize,
+    /// It is emptied with the things, since another node's batch may have changed incidents too.
+    pub incidents: IncidentCache,
 }
 
 pub(super) struct CachedThing {
@@ -99,6 +102,7 @@ impl ThingCache {
     /// removed replicas.
     pub fn apply(&mut self, changeset: &Changeset, removed: &[(Id, String)], version: i64) {
         self.version = version;
+        self.incidents.remove_changed(changeset);
         let written = changeset.written_replicas.iter().map(|(one, _)| one);
         for replica in written.chain(&changeset.touched_replicas) {
             let things = self.things_of(replica.source);

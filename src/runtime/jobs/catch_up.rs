@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use crate::engine::evaluation::Filters;
-use crate::engine::{Recheck, Update};
+use crate::engine::{Recheck, StoredThing, Update};
 use crate::model::Id;
 use crate::runtime::evaluator::Evaluator;
-use crate::runtime::writer::{self, Writer};
+use crate::runtime::writer::{self, MatchedAhead, Writer};
 use crate::sources::OnCommit;
 use crate::store::{CatchUp, Result};
 
@@ -48,7 +48,12 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
         let things =
             (db.leading_things(progress.catch_up_cursor..first_new_id, writer.now())).await?;
         drop(db);
-        let Some(last) = things.last() else { break };
+        let Some(last) = things.last().map(|thing| thing.id) else {
+            break;
+        };
+        let updates = Update::rechecks(&things, Recheck::CatchUp(target));
+        let mut ahead = writer::match_ahead(writer, &evaluator, &updates).await?;
+        let things = concerned(writer, things, &mut ahead).await?;
         let updates = Update::rechecks(&things, Recheck::CatchUp(target));
         let save_cursor: OnCommit = &|tx, applied| {
             let catch_up_cursor = things[applied.end - 1].id;
@@ -58,15 +63,36 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
             };
             tx.put_catch_up(progress).boxed()
         };
-        let ahead = writer::match_ahead(writer, &evaluator, &updates).await?;
         writer::apply_matched(writer, &updates, ahead, Some(save_cursor)).await?;
-        progress.catch_up_cursor = last.id;
+        progress.catch_up_cursor = last;
     }
     let after = std::mem::replace(&mut progress.caught_up_version, target);
     let mut tx = writer.store.write_metadata().await?;
     tx.wake_groups(after, target, writer.now()).await?;
     tx.put_catch_up(progress).await?;
     tx.commit().await
+}
+
+/// The things that match, or that have an incident of an edited subscription. For any other, a batch
+/// would only hold the write lock to load everybody's incidents.
+async fn concerned(
+    writer: &Writer,
+    mut things: Vec<StoredThing>,
+    ahead: &mut MatchedAhead,
+) -> Result<Vec<StoredThing>> {
+    let edited = (writer
+        .store
+        .read()
+        .await?
+        .things_with_outdated_incidents(&things))
+    .await?;
+    let count = things.len();
+    things.retain(|thing| {
+        edited.contains(&thing.id)
+            || !(thing.event.as_ref()).is_some_and(|one| ahead.is_unmatched(one))
+    });
+    ahead.leave_out(count - things.len());
+    Ok(things)
 }
 
 /// Resumes the stored pass, or commits the target of a new one. From then on, every new event is

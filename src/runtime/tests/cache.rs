@@ -1,4 +1,4 @@
-//! The cache of things never hides what the database holds.
+//! The caches of things, incidents and rules never hide what the database holds.
 
 use futures_util::FutureExt;
 
@@ -10,6 +10,7 @@ on_both_databases!(
     a_change_that_was_rolled_back_is_a_change_again,
     what_another_process_writes_is_seen,
     a_thing_that_was_removed_comes_back_as_new,
+    an_open_incident_follows_its_edits_and_its_own_changes,
 );
 
 async fn a_change_that_was_rolled_back_is_a_change_again(store: Store) {
@@ -57,4 +58,22 @@ async fn a_thing_that_was_removed_comes_back_as_new(store: Store) {
         source.reports(hosts).await;
         assert_eq!(service.notices().await, [notice]);
     }
+}
+
+async fn an_open_incident_follows_its_edits_and_its_own_changes(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "kind = 'push'").await;
+    let mut subscription = service.subscribe(BUSY, |_| {}).await;
+    for load in [9, 8, 7, 1, 2, 9, 8, 7] {
+        source.reports(&format!("a={load}")).await;
+    }
+    let told = service.notices().await;
+    assert_eq!(told, ["matched a", "restored a", "matched a"]);
+
+    source.reports("a=8").await;
+    let edit = service.edit(&mut subscription, |settings| settings.restored = false);
+    edit.await;
+    source.reports("a=1").await;
+    assert_eq!(service.notices().await, NOTHING);
+    assert_eq!(service.open_keys().await, NOTHING);
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join;
+use hashbrown::HashSet;
 
 use super::handle::{Transaction, Writer};
 use super::match_ahead::{MatchedAhead, first_updates, match_ahead};
+use crate::engine::evaluation::Scope;
 use crate::engine::health::Status;
 use crate::engine::{
     self, Changeset, Evaluations, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
@@ -21,6 +23,8 @@ const MAX_LOCKED_THINGS: usize = 4000;
 /// From this round on, a batch delays new catch-up passes.
 const ROUNDS_BEFORE_PRIORITY: usize = 4;
 const MAX_ROUNDS: usize = 100;
+/// Reading so many rules would hold the write lock for about 30 ms.
+const MIN_RULES_TO_PREFETCH: usize = 1500;
 
 /// Applies the updates in order, in as many transactions as they need. Returns whether the status
 /// of a source changed.
@@ -53,7 +57,8 @@ pub(in crate::runtime) async fn apply_matched(
         };
         // The following updates are matched while these are committed.
         let following = match_ahead(writer, &writer.evaluator, &updates[end..]);
-        let (committed, following) = join(batches.commit_all(), following).await;
+        // Boxed, or the task of each source would have room for it all the time.
+        let (committed, following) = Box::pin(join(batches.commit_all(), following)).await;
         status_changed |= committed?;
         (start, ahead) = (end, following?);
     }
@@ -99,6 +104,16 @@ impl Batches<'_> {
     /// One attempt at the next batch. The write lock is held from its start to its end.
     async fn round(&mut self, is_exclusive: bool) -> Result<Option<Unevaluated>> {
         let writer = self.writer;
+        let matched = matched_subscriptions(&self.ahead.evaluations);
+        if matched.len() >= MIN_RULES_TO_PREFETCH {
+            // The second call reads nothing, unless an edit has outdated what the first has read.
+            for _ in 0..2 {
+                (writer
+                    .store
+                    .prefetch_rules(Vec::from_iter(matched.iter().copied())))
+                .await?;
+            }
+        }
         let (mut transaction, updates) =
             begin(writer, &self.updates[self.next..], is_exclusive).await?;
         let (now, evaluations) = (transaction.now, &self.ahead.evaluations);
@@ -106,7 +121,10 @@ impl Batches<'_> {
             limits: writer.settings.language.limits,
             ..Snapshot::default()
         };
-        let mut wanted = wanted(updates, &self.ahead);
+        let mut wanted = Wanted {
+            rules: matched,
+            ..wanted(updates, &self.ahead)
+        };
         loop {
             let tx = &mut transaction.tx;
             tx.load_snapshot(&mut snapshot, wanted, now).await?;
@@ -242,16 +260,24 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
         keys.has_updates |= matches!(update, Update::Thing(..));
         keys.replicas.extend(key.map(str::to_owned));
         (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
+        if let Update::Thing(_, thing) = update
+            && let UpdateKind::Event { text, .. } = &thing.kind
+            && let Some(found) = ahead.evaluations.matches.get(&(text.digest, Scope::All))
+            && !found.matched.is_empty()
+        {
+            (keys.matched).insert(thing.key.to_owned(), found.matched.clone());
+        }
     }
-    let changes = ahead.evaluations.changes.values().map(|one| &one.matches);
-    let matches = ahead.evaluations.matches.values().chain(changes);
-    (wanted.rules).extend(matches.flat_map(|one| {
-        one.matched
-            .iter()
-            .chain(&one.over_budget)
-            .chain(&one.grouped)
-    }));
     wanted
+}
+
+fn matched_subscriptions(evaluations: &Evaluations) -> HashSet<Id> {
+    let changes = evaluations.changes.values().map(|one| &one.matches);
+    (evaluations.matches.values().chain(changes))
+        .flat_map(|one| [&one.matched, &one.over_budget, &one.grouped])
+        .flatten()
+        .copied()
+        .collect()
 }
 
 async fn evaluate(

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::handle::Writer;
 use super::past_ahead::evaluate_past;
 use crate::engine::evaluation::{MatchRequest, Scope};
-use crate::engine::{Digest, Evaluations, Recheck, Update, UpdateKind};
+use crate::engine::{Digest, Evaluations, EventText, Recheck, Update, UpdateKind};
 use crate::runtime::evaluator::{BatchLimit, Evaluator};
 use crate::store::Result;
 
@@ -31,6 +31,25 @@ pub(in crate::runtime) struct MatchedAhead {
     pub(super) evaluations: Evaluations,
     /// For each update that is covered: whether it is expected to concern incidents.
     pub(super) concerns_incidents: Vec<bool>,
+}
+
+impl MatchedAhead {
+    /// Whether the subscriptions that are catching up are known to have no interest in the event.
+    pub fn is_unmatched(&self, event: &EventText) -> bool {
+        let found = (self.evaluations.matches).get(&(event.digest, Scope::CatchingUp));
+        found.is_some_and(|found| {
+            [&found.matched, &found.over_budget, &found.grouped]
+                .iter()
+                .all(|ids| ids.is_empty())
+                && found.state_candidates.is_empty()
+        })
+    }
+
+    /// For when so many of the rechecks that it covers have been left out.
+    pub fn leave_out(&mut self, rechecks: usize) {
+        let left = self.concerns_incidents.len().saturating_sub(rechecks);
+        self.concerns_incidents.truncate(left);
+    }
 }
 
 /// Matches the changed events among the first updates. `evaluator` is normally the writer's own.

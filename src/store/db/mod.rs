@@ -10,6 +10,7 @@ pub(super) mod connections;
 pub(super) mod location;
 pub(super) mod mailbox;
 pub(super) mod migrations;
+mod outdated_caches;
 pub(super) mod secret_key;
 pub(super) mod shared;
 pub(super) mod sql;

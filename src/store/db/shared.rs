@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use crate::model::{Id, IdPrefix};
 use crate::store::db::batch_queue::BatchQueue;
 use crate::store::db::connections::Connections;
+use crate::store::rule_cache::RuleCache;
 use crate::store::thing_cache::ThingCache;
 use crate::store::{Db, Error, Result};
 
@@ -19,6 +20,7 @@ pub(in crate::store) struct Shared {
     pub signals: Signals,
     pub batch_queue: BatchQueue,
     pub thing_cache: std::sync::Mutex<ThingCache>,
+    pub rule_cache: std::sync::Mutex<RuleCache>,
 }
 
 /// Wakes this process's tasks after a commit that gave them work. They also poll, for the commits of

@@ -17,6 +17,7 @@ use sqlx::{Any, AnyConnection, AssertSqlSafe, SqlSafeStr, Transaction};
 use crate::model::Id;
 use crate::store::db::columns::{Argument, Cell, Column, Columns, Record, Stored, decode_row, get};
 use crate::store::db::connections::Connections;
+use crate::store::db::outdated_caches::OutdatedCaches;
 use crate::store::db::sql::{
     insert_statement, placeholders, postgres_arrays, sqlite_keys, sqlite_values,
 };
@@ -30,15 +31,6 @@ const ROWS_PER_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
 /// As many events of the largest size still fit into one of PostgreSQL's values, of at most 1 GB.
 const ROWS_PER_ARRAY: usize = 250;
 
-/// The SQL is the store's own text; values only ever come as cells.
-fn query(sql: &str, cells: impl IntoIterator<Item = Cell>) -> Statement {
-    let query = sqlx::query(AssertSqlSafe(sql));
-    cells.into_iter().fold(query, |query, cell| match cell {
-        Cell::Integer(number) => query.bind(number),
-        Cell::Text(text) => query.bind(text.map(Cow::into_owned)),
-    })
-}
-
 fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
     arguments.iter().map(|argument| argument.cell()).collect()
 }
@@ -47,6 +39,7 @@ fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
 pub(crate) struct Db {
     handle: Handle,
     connections: Arc<Connections>,
+    pub(in crate::store) outdated: OutdatedCaches,
 }
 
 type Writing = Transaction<'static, Any>;
@@ -66,7 +59,18 @@ impl Db {
         Self {
             handle,
             connections,
+            outdated: OutdatedCaches::default(),
         }
+    }
+
+    /// The SQL is the store's own text; values only ever come as cells.
+    fn statement(&mut self, sql: &str, cells: Vec<Cell>) -> Statement {
+        self.outdated.add_statement(sql);
+        let query = sqlx::query(AssertSqlSafe(sql));
+        cells.into_iter().fold(query, |query, cell| match cell {
+            Cell::Integer(number) => query.bind(number),
+            Cell::Text(text) => query.bind(text.map(Cow::into_owned)),
+        })
     }
 
     pub(in crate::store) fn reader(connections: &Arc<Connections>) -> BoxFuture<'_, Result<Self>> {
@@ -101,7 +105,8 @@ impl Db {
         &self.connections
     }
 
-    fn fetch(&mut self, statement: Statement) -> BoxFuture<'_, Result<Vec<AnyRow>>> {
+    fn fetch(&mut self, sql: &str, cells: Vec<Cell>) -> BoxFuture<'_, Result<Vec<AnyRow>>> {
+        let statement = self.statement(sql, cells);
         Box::pin(async move {
             let (connection, connections) = self.idle().await?;
             connections.watch(statement.fetch_all(connection)).await
@@ -109,7 +114,8 @@ impl Db {
     }
 
     /// Returns how many rows it changed.
-    fn execute(&mut self, statement: Statement) -> BoxFuture<'_, Result<u64>> {
+    fn execute(&mut self, sql: &str, cells: Vec<Cell>) -> BoxFuture<'_, Result<u64>> {
+        let statement = self.statement(sql, cells);
         Box::pin(async move {
             let (connection, connections) = self.idle().await?;
             Ok(connections
@@ -121,7 +127,8 @@ impl Db {
 
     /// Starts a statement without awaiting it, so that the next can be built meanwhile. In a
     /// transaction, its error is returned by the next statement or the commit.
-    fn start(&mut self, statement: Statement) -> BoxFuture<'_, Result<()>> {
+    fn start(&mut self, sql: &str, cells: Vec<Cell>) -> BoxFuture<'_, Result<()>> {
+        let statement = self.statement(sql, cells);
         Box::pin(async move {
             self.idle().await?;
             match std::mem::replace(&mut self.handle, Handle::RolledBack) {
@@ -137,7 +144,11 @@ impl Db {
                 }
                 other => {
                     self.handle = other;
-                    self.execute(statement).await.map(drop)
+                    let (connection, connections) = self.idle().await?;
+                    connections
+                        .watch(statement.execute(connection))
+                        .await
+                        .map(drop)
                 }
             }
         })
@@ -179,12 +190,12 @@ impl Db {
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<u64> {
-        self.execute(query(sql, cells(arguments))).await
+        self.execute(sql, cells(arguments)).await
     }
 
     pub(in crate::store) async fn insert(&mut self, table: &str, columns: Columns) -> Result<()> {
         let (sql, cells) = insert_statement(table, columns);
-        self.execute(query(&sql, cells)).await.map(drop)
+        self.execute(&sql, cells).await.map(drop)
     }
 
     /// Inserts a row. If its `key` exists, sets the `updated` columns and keeps the `fixed` ones.
@@ -200,7 +211,7 @@ impl Db {
         fixed.extend(updated);
         let (insert, cells) = insert_statement(table, fixed);
         let sql = format!("{insert} ON CONFLICT ({key}) DO UPDATE SET {assignments}");
-        self.execute(query(&sql, cells)).await.map(drop)
+        self.execute(&sql, cells).await.map(drop)
     }
 
     pub(in crate::store) fn is_sqlite(&self) -> bool {
@@ -213,7 +224,7 @@ impl Db {
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<bool> {
-        Ok(!self.fetch(query(sql, cells(arguments))).await?.is_empty())
+        Ok(!self.fetch(sql, cells(arguments)).await?.is_empty())
     }
 
     /// The first column of each row.
@@ -241,7 +252,7 @@ impl Db {
         sql: &str,
         arguments: &[&dyn Argument],
     ) -> Result<Vec<T>> {
-        let rows = self.fetch(query(sql, cells(arguments))).await?;
+        let rows = self.fetch(sql, cells(arguments)).await?;
         rows.iter().map(decode_row).collect()
     }
 
@@ -318,7 +329,7 @@ impl Db {
                     cells(arguments).into_iter().chain(keys).collect(),
                 ),
             };
-            rows.extend(self.fetch(query(&sql, bound)).await?);
+            rows.extend(self.fetch(&sql, bound).await?);
         }
         Ok(rows)
     }
@@ -374,24 +385,22 @@ impl Db {
         sql: &str,
         rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
-        let statement = |(values, bound): (String, Vec<Cell>)| {
-            query(&sql.replace("VALUES (…)", &values), bound)
-        };
+        let with_values = |values: String| sql.replace("VALUES (…)", &values);
         if !self.connections.is_sqlite() {
             for rows in rows.chunks(ROWS_PER_ARRAY) {
-                let values = match rows {
+                let (values, bound) = match rows {
                     [only] => (format!("VALUES {}", placeholders(0, WIDTH)), only.to_vec()),
                     _ => postgres_arrays(rows),
                 };
-                self.start(statement(values)).await?;
+                self.start(&with_values(values), bound).await?;
             }
             return Ok(());
         }
         let mut rows = rows.into_iter();
         for size in ROWS_PER_STATEMENT {
             while rows.len() >= size {
-                let values = sqlite_values(rows.by_ref().take(size).collect());
-                self.start(statement(values)).await?;
+                let (values, bound) = sqlite_values(rows.by_ref().take(size).collect());
+                self.start(&with_values(values), bound).await?;
             }
         }
         Ok(())

@@ -40,9 +40,11 @@ pub(in crate::store) struct Counters {
     pub subscriptions_version: Id,
     catch_up_target: Id,
     pub things_version: i64,
+    pub rules_version: i64,
+    incidents_version: i64,
 }
 
-from_row! { Counters { next_id, subscriptions_version, catch_up_target, things_version } }
+from_row! { Counters { next_id, subscriptions_version, catch_up_target, things_version, rules_version, incidents_version } }
 
 /// A write transaction. It reads as a [`Db`] does, sees its own writes, and rolls back unless it is
 /// committed.
@@ -126,6 +128,11 @@ impl Tx {
         Ok(())
     }
 
+    /// Whether this transaction has handed out the ID.
+    pub(in crate::store) fn is_new(&self, id: Id) -> bool {
+        id >= self.began_with.next_id
+    }
+
     pub(in crate::store) fn catch_up_target(&self) -> Id {
         self.counters.catch_up_target
     }
@@ -152,6 +159,7 @@ impl Tx {
     pub(in crate::store) fn thing_cache(&self) -> Option<MutexGuard<'_, ThingCache>> {
         let mut cache = Some(lock(&self.shared.thing_cache)).filter(|_| !self.is_concurrent())?;
         cache.validate(self.counters.things_version);
+        cache.incidents.validate(self.counters.incidents_version);
         Some(cache)
     }
 
@@ -187,9 +195,16 @@ impl Tx {
     pub fn commit(mut self) -> BoxFuture<'static, Result<()>> {
         Box::pin(async move {
             self.lock_for_commit().await?;
+            if self.outdated.rules {
+                self.counters.rules_version = fastrand::i64(..);
+            }
+            if self.outdated.incidents {
+                self.counters.incidents_version = fastrand::i64(..);
+            }
             let counters = self.counters;
             if let Some(end) = self.reserved_until {
                 if counters.next_id > end
+                    || self.outdated.rules
                     || counters.subscriptions_version != self.began_with.subscriptions_version
                 {
                     return Err(Error::NeedsExclusiveLock);
@@ -201,8 +216,10 @@ impl Tx {
                     .await?;
             } else if counters != self.began_with {
                 self.run(
-                "UPDATE installation SET next_id = $1, subscriptions_version = $2, things_version = $3",
-                &[&counters.next_id, &counters.subscriptions_version, &counters.things_version],
+                "UPDATE installation SET next_id = $1, subscriptions_version = $2, things_version = $3,
+                     rules_version = $4, incidents_version = $5",
+                &[&counters.next_id, &counters.subscriptions_version, &counters.things_version,
+                  &counters.rules_version, &counters.incidents_version],
             )
             .await?;
             }

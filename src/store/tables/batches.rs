@@ -9,7 +9,7 @@ use crate::engine::{
     Changeset, EventText, IncidentRecord, Rule, Snapshot, StoredEvent, TypeSnapshot, Wanted,
     WantedKeys,
 };
-use crate::model::{Id, Time};
+use crate::model::{Id, Time, lock};
 use crate::store::thing_cache::CachedThing;
 use crate::store::{Db, Result, Tx};
 
@@ -34,8 +34,10 @@ impl Tx {
             for incident in self.load_incidents(event_type, keys, loaded).await? {
                 wanted.rules.insert(incident.subscription);
                 // A recovery is checked against the thing's event before.
+                let still_matches = (keys.matched.get(&incident.key))
+                    .is_some_and(|ids| ids.binary_search(&incident.subscription).is_ok());
                 let replicas = loaded.replicas.get(&incident.key).into_iter().flatten();
-                let leader = replicas.filter(|one| one.leads && keys.has_updates);
+                let leader = replicas.filter(|one| one.leads && keys.has_updates && !still_matches);
                 (wanted.events).extend(leader.map(|one| StoredEvent::Replica(one.id)));
                 (loaded.incidents.entry_ref(&incident.key).or_default()).push(incident);
             }
@@ -133,13 +135,44 @@ impl Tx {
             }
             loaded.incidents.insert(key, Vec::new());
         });
-        let incidents = self.live_incidents(event_type, &sorted(&to_read)).await?;
+        let mut cached = Vec::new();
+        if let Some(cache) = self.thing_cache() {
+            to_read.retain(|key| {
+                let of_thing = cache.incidents.of_thing(event_type, key);
+                cached.extend(of_thing.into_iter().flatten().cloned());
+                of_thing.is_none()
+            });
+        }
+        let mut incidents = self.live_incidents(event_type, &sorted(&to_read)).await?;
         if let Some(mut cache) = self.thing_cache() {
             (to_read.iter()).for_each(|key| cache.set_may_have_incidents(event_type, key, false));
             (incidents.iter())
                 .for_each(|one| cache.set_may_have_incidents(event_type, &one.key, true));
+            if keys.has_updates {
+                cache.incidents.add(&incidents);
+            }
         }
+        incidents.extend(cached);
         Ok(incidents)
+    }
+
+    async fn cached_or_read_rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
+        let (version, mut rules, mut to_read) =
+            (self.counters.rules_version, Vec::new(), Vec::new());
+        {
+            let mut cache = lock(&self.shared.rule_cache);
+            let cached = cache.at(version);
+            for id in ids {
+                match cached.get(id) {
+                    Some(rule) => rules.push(rule.clone()),
+                    None => to_read.push(*id),
+                }
+            }
+        }
+        let read = self.rules_with_all_channels(&to_read).await?;
+        lock(&self.shared.rule_cache).add(version, read.iter().cloned());
+        rules.extend(read);
+        self.without_inactive_channels(rules).await
     }
 
     fn with_cached_things(
@@ -173,10 +206,13 @@ impl Tx {
         self.write_groups(&changeset.groups).await?;
         self.add_history(&changeset.history, now).await?;
         self.add_event_copies(changeset, now).await?;
+        // The cache has already let go of these incidents, and its others stay valid.
+        let outdated = self.outdated;
         self.put_incidents(&Vec::from_iter(&changeset.incidents))
             .await?;
         self.delete_incidents(&changeset.discarded_incidents)
             .await?;
+        self.outdated = outdated;
         self.put_flap_states(&changeset.flap_states).await?;
         self.add_notices(&changeset.notices, now).await?;
         self.add_inhibition_waits(&changeset.inhibition_waits, now)
@@ -188,20 +224,19 @@ impl Tx {
         self.put_event_names(&changeset.event_names).await?;
         self.write_replicas(changeset).await
     }
-}
 
-impl Db {
     async fn load_rules(
         &mut self,
         snapshot: &mut Snapshot,
         ids: HashSet<Id>,
         now: Time,
     ) -> Result<()> {
-        let ids = Vec::from_iter(
+        let mut ids = Vec::from_iter(
             ids.into_iter()
                 .filter(|id| !snapshot.rules.contains_key(id)),
         );
-        let rules = self.rules(&ids).await?;
+        ids.sort_unstable();
+        let rules = self.cached_or_read_rules(&ids).await?;
         let owners = rules.iter().map(|rule| rule.owner);
         let owners = BTreeSet::from_iter(owners.filter(|id| !snapshot.mutes.contains_key(id)));
         snapshot.rules.extend(ids.into_iter().map(|id| (id, None)));
@@ -212,7 +247,9 @@ impl Db {
         }
         Ok(())
     }
+}
 
+impl Db {
     /// An event that is no longer stored is loaded as empty, and matches nothing.
     async fn load_events(
         &mut self,

@@ -108,6 +108,14 @@ impl Db {
     /// The rules of these subscriptions, except for those that are paused, deleted or have no active
     /// owner.
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
+        let rules = self.rules_with_all_channels(ids).await?;
+        self.without_inactive_channels(rules).await
+    }
+
+    pub(in crate::store) async fn rules_with_all_channels(
+        &mut self,
+        ids: &[Id],
+    ) -> Result<Vec<Rule>> {
         let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.sources, s.xpath, s.channels,
                        s.hold, CASE WHEN s.repeat BETWEEN 1 AND o.min_repeat THEN o.min_repeat ELSE s.repeat END AS repeat,
                        s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
@@ -122,17 +130,29 @@ impl Db {
                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))";
         let mut rules: Vec<Rule> = self.all_in(sql, &[], ids).await?;
         self.fill_in_access(&mut rules).await?;
-        let named: HashSet<Id> = rules
-            .iter_mut()
-            .flat_map(channel_lists)
-            .flat_map(|list| list.iter().copied())
-            .collect();
+        Ok(rules)
+    }
+
+    pub(super) async fn without_inactive_channels(
+        &mut self,
+        mut rules: Vec<Rule>,
+    ) -> Result<Vec<Rule>> {
+        let mut lists = Vec::from_iter(rules.iter_mut().flat_map(channel_lists));
+        // An owner's many subscriptions mostly have the same channels.
+        let distinct = lists
+            .chunk_by(|one, other| one == other)
+            .map(|same| &same[0]);
+        let named: HashSet<Id> = distinct.flat_map(|list| list.iter().copied()).collect();
         let sql = "SELECT c.id FROM channels c WHERE c.id IN (…) AND c.state = 'active'
                    AND NOT EXISTS (SELECT 1 FROM users u WHERE u.email = lower(c.address) AND u.status = 'disabled')";
-        let active: Vec<(Id,)> = self.all_in(sql, &[], &Vec::from_iter(named)).await?;
+        let active: Vec<(Id,)> = self
+            .all_in(sql, &[], &Vec::from_iter(named.iter().copied()))
+            .await?;
         let active: HashSet<Id> = active.into_iter().map(|channel| channel.0).collect();
-        for list in rules.iter_mut().flat_map(channel_lists) {
-            list.retain(|channel| active.contains(channel));
+        if active.len() < named.len() {
+            for list in &mut lists {
+                list.retain(|channel| active.contains(channel));
+            }
         }
         Ok(rules)
     }

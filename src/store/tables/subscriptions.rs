@@ -369,7 +369,12 @@ impl Tx {
                 inhibited_by = excluded.inhibited_by, moments = excluded.moments,
                 paused = excluded.paused, pause_reason = excluded.pause_reason, unindexed = excluded.unindexed,
                 time_dependent = excluded.time_dependent, terms = excluded.terms, deleted_at = excluded.deleted_at";
+        let outdated = self.outdated;
         self.run_rows(sql, rows).await?;
+        // No cache can have the rule of a new subscription.
+        if records.iter().all(|record| self.is_new(record.id)) {
+            self.outdated = outdated;
+        }
         let mut ended: BTreeMap<(Id, bool), Vec<Id>> = BTreeMap::new();
         for record in records.iter().filter(|record| !record.is_active()) {
             let key = (record.owner, record.deleted_at.is_some());

@@ -1,5 +1,6 @@
 //! The `things` table: each source's replica of each thing, with its last event.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use sqlx::any::AnyRow;
@@ -112,6 +113,22 @@ impl Db {
         );
         self.all(&sql, &[&between.start, &between.end, &PAGE_SIZE, &now])
             .await
+    }
+
+    /// The IDs of those things that have an incident whose subscription has changed since it was checked.
+    pub async fn things_with_outdated_incidents(
+        &mut self,
+        things: &[StoredThing],
+    ) -> Result<BTreeSet<Id>> {
+        let sql = "SELECT t.id FROM things t WHERE t.id IN (…) AND (
+                SELECT i.id FROM incidents i
+                WHERE i.phase <> 'closed' AND i.key = t.key
+                  AND i.event_type = (SELECT s.event_type FROM sources s WHERE s.id = t.source)
+                  AND i.version <> coalesce((SELECT s.version FROM subscriptions s WHERE s.id = i.subscription), 0)
+                LIMIT 1) IS NOT NULL";
+        let ids = Vec::from_iter(things.iter().map(|thing| thing.id));
+        let found: Vec<(Id,)> = self.all_in(sql, &[], &ids).await?;
+        Ok(found.into_iter().map(|(id,)| id).collect())
     }
 
     /// The next page of the things that a source leads, in the order of their keys.
