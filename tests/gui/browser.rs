@@ -45,6 +45,13 @@ fn absolute(url: &str, path: &str) -> String {
     }
 }
 
+/// A page without its forms' keys, which are random.
+pub fn without_keys(page: &str) -> String {
+    let mut pieces = page.split(r#"name="_key" value=""#);
+    let start = pieces.next().unwrap().to_owned();
+    pieces.fold(start, |text, piece| text + piece.split_once('"').unwrap().1)
+}
+
 /// A visitor without a browser. It keeps cookies, and follows no redirect unless asked to.
 pub struct Session {
     url: String,

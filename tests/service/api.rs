@@ -118,7 +118,7 @@ async fn bad_input_gets_a_located_error_and_changes_nothing() {
             "/registrations",
             json!(" ".repeat((2 << 20) + 1)),
             413,
-            "limit",
+            "too large",
         ),
     ] {
         let (got, detail) = error_response(&service, "POST", path, body).await;

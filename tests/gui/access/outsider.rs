@@ -3,6 +3,7 @@
 
 use super::fixture::Fixture;
 use super::{Route, Who};
+use crate::gui::browser::without_keys;
 
 /// Further ways to ask the routes about the type, its aggregate and its things.
 const QUESTIONS: &str = r#"user GET /things type=Host
@@ -85,7 +86,7 @@ async fn a_restricted_type_is_answered_like_one_that_does_not_exist() {
         for event_type in ["Salary", "Wizard"] {
             fixture.event_type = event_type;
             let answer = fixture.send(&route, Who::Other).await;
-            let text = answer.text.replace(event_type, "");
+            let text = without_keys(&answer.text).replace(event_type, "");
             answers.push((
                 answer.status,
                 text.replace(|letter: char| letter.is_ascii_digit() || letter == '.', ""),

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::gui::browser::without_keys;
 use crate::support::{ADMIN, until};
 
 #[tokio::test]
@@ -79,7 +80,7 @@ async fn a_stranger_cannot_discover_take_or_block_an_address() {
             let answer = stranger
                 .post(path, &[("email", email), ("password", OTHER_PASSWORD)])
                 .await;
-            (answer.status, answer.text.replace(email, ""))
+            (answer.status, without_keys(&answer.text).replace(email, ""))
         };
         assert_eq!(ask(ANN).await, ask("bob@example.org").await, "{path}");
     }
