@@ -60,6 +60,11 @@ const REWRITES: &[(&str, &str)] = &[
         r"invalid peer certificate: certificate not valid for name",
         "the server's certificate is not valid for the name",
     ),
+    // The advice that follows says what it means.
+    (
+        r"invalid peer certificate: Other\(OtherError\(CaUsedAsEndEntity\)\); ",
+        "",
+    ),
     (r"(?:DnsName|IpAddress)\(([^)]*)\)", "$1"),
     (
         r"invalid peer certificate: (?:Other\(OtherError\()?([A-Za-z]+)(?: \{[^;]*\}|\)\))?",

@@ -7,7 +7,7 @@ use axum::body::{BodyDataStream, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
 use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::problem::Problem;
@@ -196,6 +196,13 @@ fn parse_json_now<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         match error.inner().is_data() {
             true => Problem::invalid(error),
+            // serde_json calls it a syntax error when an enum's value is no string.
+            false
+                if error.inner().to_string().starts_with("expected value")
+                    && serde_json::from_str::<IgnoredAny>(&text).is_ok() =>
+            {
+                Problem::invalid(format!("{}: expected a word in quotes", error.path()))
+            }
             false => Problem::new(
                 StatusCode::BAD_REQUEST,
                 format!("not JSON: {}", error.inner()),

@@ -67,6 +67,7 @@ async fn a_malformed_request_is_explained() {
             "channels: expected a list",
         ),
         ("/channels", json!({"kind": "pigeon"}), "pigeon"),
+        ("/channels", json!({"kind": 3}), "kind: expected a word"),
     ] {
         let answer = service.attempt("POST", path, body).await;
         assert_plain(&answer.json()["detail"], expected);
