@@ -116,6 +116,7 @@ impl Db {
         &mut self,
         ids: &[Id],
     ) -> Result<Vec<Rule>> {
+        // With `deleted_at IS NULL` and stale statistics, PostgreSQL scans that partial index whole.
         let sql = "SELECT s.id, s.owner, s.version, s.expression_version, coalesce(u.admin, 0) AS owner_is_admin, s.event_type, s.sources, s.xpath, s.channels,
                        s.hold, CASE WHEN s.repeat BETWEEN 1 AND o.min_repeat THEN o.min_repeat ELSE s.repeat END AS repeat,
                        s.restored, s.frequency, s.watch, s.restore_when, s.namespaces, s.strict,
@@ -126,7 +127,7 @@ impl Db {
                        q.expedited_frequency, (SELECT count(*) FROM links l WHERE l.subscription = s.id) AS is_link
                 FROM subscriptions s LEFT JOIN users u ON u.id = s.owner LEFT JOIN expectation_states q ON q.subscription = s.id
                      LEFT JOIN owners o ON o.id = s.owner
-                WHERE s.id IN (…) AND s.paused = 0 AND s.deleted_at IS NULL
+                WHERE s.id IN (…) AND s.paused = 0 AND coalesce(s.deleted_at, 0) = 0
                   AND (u.status = 'active' OR EXISTS (SELECT 1 FROM members m WHERE m.team = s.team))";
         let mut rules: Vec<Rule> = self.all_in(sql, &[], ids).await?;
         self.fill_in_access(&mut rules).await?;
