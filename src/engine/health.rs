@@ -93,11 +93,11 @@ impl Health {
             .last_view_at
             .map_or(self.since, |at| at.max(self.since));
         if now - listening_since > limit {
-            return Some(format!("no data has come for over {limit} (stale_after)"));
+            return Some(format!("no data has come for over {limit}"));
         }
         let frozen_at = self.newest_time.filter(|newest| now - *newest > limit)?;
         Some(format!(
-            "its newest event, of {frozen_at}, is over {limit} old (stale_after)"
+            "its newest event, of {frozen_at}, is over {limit} old"
         ))
     }
 

@@ -209,6 +209,11 @@ fn summary(statuses: &[StatusCount], episodes: usize) -> String {
     if let [(status, None | Some(1))] = parts[..] {
         return status.to_owned();
     }
+    for (status, _) in &mut parts {
+        if *status == NoticeKind::Expectation.title() {
+            *status = "Data quality changed";
+        }
+    }
     let parts = parts
         .iter()
         .enumerate()

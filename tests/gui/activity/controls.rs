@@ -73,7 +73,7 @@ async fn a_mute_and_a_digest_get_times_of_their_own() {
     set_value(&browser, "digest_at", "06:45").await;
     browser.press("Save").await;
     until("the digest is saved", async || {
-        let profile = service.call("GET", "/profile", Value::Null).await;
+        let profile = service.call("GET", "/account", Value::Null).await;
         profile.to_string().contains("daily 06:45").then_some(())
     })
     .await;

@@ -57,6 +57,11 @@ fn fastest(source: &SourceOverview) -> Option<Span> {
     fastest_period(&json!(source.settings)["sampling_rate"])
 }
 
+/// A number of polls a minute that is a few times the usual one.
+fn example_rate(every: &Span) -> i64 {
+    (300_000 / every.0.max(1)).max(1)
+}
+
 /// A stopped source links to its editor, since a configured source may have taken its name.
 fn page(source: &SourceOverview) -> String {
     match source.status {
