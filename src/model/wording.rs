@@ -31,6 +31,15 @@ pub(crate) fn listed(names: &[String]) -> String {
     }
 }
 
+/// A computed time between polls: `1.7s` in place of `1667ms`, and whole seconds from ten on.
+pub(crate) fn period(span: &Span) -> String {
+    match span.0 {
+        ..1000 => span.to_string(),
+        ..10_000 => format!("{}s", (span.0 as f64 / 100.0).round() / 10.0),
+        _ => Span::seconds((span.0 + 500) / 1000).to_string(),
+    }
+}
+
 /// A duration in its two largest units: `3 h 20 min`.
 pub(crate) fn duration(span: Span) -> String {
     let two = |large, large_unit, small, small_unit| match small {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Advice;
-use crate::model::{Id, Span};
+use crate::model::{Id, Span, wording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -73,7 +73,9 @@ impl Action {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&match self {
-            Self::SetPeriod { source, period } => format!("Poll {source} every {period}"),
+            Self::SetPeriod { source, period } => {
+                format!("Poll {source} every {}", wording::period(period))
+            }
             Self::Advise { source, advice } if advice.is_empty() => {
                 format!("Let {source} send at its own pace")
             }

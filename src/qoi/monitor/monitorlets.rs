@@ -288,3 +288,31 @@ impl Monitorlets {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_since_an_adaptation_is_known_after_one_interval() {
+        let (settings, mut monitorlets) = (QoiSettings::default(), Monitorlets::default());
+        let poll = |monitorlets: &mut Monitorlets, second: i64| {
+            let view = ViewMetrics {
+                things: ReportedThings::Count(1),
+                newest: None,
+                took: Span::ZERO,
+            };
+            monitorlets.record_view(view, settings.window, Time(second * 1000));
+            monitorlets.measure(None, None, &settings, Time(second * 1000));
+            monitorlets.since_restart(&Property::SamplingRate)
+        };
+        monitorlets.period = Some(Span::seconds(30));
+        for second in (0..=300).step_by(30) {
+            assert_eq!(poll(&mut monitorlets, second), None);
+        }
+        monitorlets.period = Some(Span::seconds(4));
+        monitorlets.restart();
+        assert_eq!(poll(&mut monitorlets, 304), None);
+        assert_eq!(poll(&mut monitorlets, 308), Some(15.0));
+    }
+}

@@ -80,6 +80,9 @@ impl ChangesTable {
         match value {
             Value::Null => "none".to_owned(),
             Value::Array(items) if items.is_empty() => "none".to_owned(),
+            Value::String(text) if let Ok(time) = text.parse::<jiff::Timestamp>() => {
+                self.context.time(&time.into())
+            }
             Value::String(text) => self.names.get(text).unwrap_or(text).clone(),
             Value::Array(items) => {
                 Vec::from_iter(items.iter().map(|item| self.text(item))).join(", ")

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ANN, id_text, incident_page, page_with, start, subscribe_webhook};
-use crate::support::{BUSY, Service, hosts, until};
+use crate::support::{BUSY, Service, hosts, postgres_database, until};
 
 async fn subscribe_team(service: &Service) -> Value {
     let team = service.call("POST", "/teams", json!({"name": "On call"}));
@@ -13,7 +13,17 @@ async fn subscribe_team(service: &Service) -> Value {
 
 #[tokio::test]
 async fn an_open_incident_shows_a_new_mute_and_its_timeline_keeps_it() {
-    let (service, ann) = start("").await;
+    mute_an_open_incident("").await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn an_open_incident_shows_a_new_mute_on_postgresql() {
+    mute_an_open_incident(&format!("database = '{}'", postgres_database().await)).await;
+}
+
+async fn mute_an_open_incident(configuration: &str) {
+    let (service, ann) = start(configuration).await;
     let (receiver, _) = subscribe_webhook(&service, json!({})).await;
     service.push(hosts([("a", 9), ("b", 9)])).await;
     receiver.expect(&["matched a", "matched b"]).await;

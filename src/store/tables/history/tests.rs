@@ -243,7 +243,15 @@ async fn the_history_of_several_owners_is_merged_in_order(store: Store) {
     assert_eq!(Vec::from_iter(counts), [(5, 0), (0, 1), (0, 2)]);
 }
 
+async fn a_subscription_without_a_type_depends_on_that_of_its_incidents(store: Store) {
+    run(&store, &HISTORY).await;
+    let mut db = store.read().await.unwrap();
+    assert_eq!(db.count_dependents("Disk").await.unwrap(), (1, 1));
+    assert_eq!(db.count_dependents("Host").await.unwrap(), (0, 0));
+}
+
 on_both_databases!(
+    a_subscription_without_a_type_depends_on_that_of_its_incidents,
     the_history_of_several_owners_is_merged_in_order,
     incidents_are_grouped_listed_and_counted_over_time,
     an_incident_has_its_events_and_notices,

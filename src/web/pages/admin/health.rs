@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::form::fastest_period;
 use super::paths::source_path;
-use crate::model::wording::{counted, grouped};
+use crate::model::wording::{counted, grouped, period};
 use crate::model::{Span, Time};
 use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
