@@ -282,14 +282,15 @@ async fn tells_of_a_renamed_group_field(service: &Service) {
     service
         .push(workers(&[9, 9, 1]).replace("site", "location"))
         .await;
-    let mut told = vec!["matched bari", "gone bari", "blind hosts"];
+    let mut told = vec!["matched bari", "gone bari", "blind"];
     receiver.expect(&told).await;
     assert_eq!(receiver.notices()[2]["field"], group["by"]);
+    assert_eq!(receiver.notices()[2]["source"], "hosts");
     service.push(workers(&[1, 1, 1])).await;
-    told.push("resumed hosts");
+    told.push("resumed");
     receiver.expect(&told).await;
     service.push(hosts([("wn0", 1), ("wn1", 1)])).await;
-    told.push("blind hosts");
+    told.push("blind");
     receiver.expect(&told).await;
 }
 
