@@ -206,6 +206,21 @@ async fn a_likely_mistake_is_saved_only_after_confirmation() {
 }
 
 #[tokio::test]
+async fn an_edit_asks_about_a_name_that_keeps_the_old_threshold() {
+    let (service, session) = with_hosts(5).await;
+    let saved = json!({"name": "Load over 3", "type": "Host", "xpath": "//Host[@load > 3]"});
+    let saved = service.call("POST", "/subscriptions", saved).await;
+    let page = format!("/subscriptions/{}", saved["id"].as_str().unwrap());
+    for (name, status) in [("Load over 3", 422), ("Load over 2", 303)] {
+        let mut form = form_of(&service, "//Host[@load > 2]").await;
+        form.push(("name", name.into()));
+        let answer = session.post(&page, &borrowed(&form)).await;
+        assert_eq!(answer.status, status, "{name}");
+        assert_eq!(answer.text.contains("The name says 3"), status == 422);
+    }
+}
+
+#[tokio::test]
 async fn only_the_owner_edits_pauses_duplicates_and_deletes() {
     let (service, owner) = with_hosts(5).await;
     let other = Session::join(&service, "bob@example.org", true).await;

@@ -11,6 +11,7 @@ use super::incident_panel::IncidentPanel;
 use super::naming::{name_of_copy, suggested_name};
 use super::options::{ESCALATIONS, RECOVERIES, WatchChoices};
 use super::questions::QuestionNote;
+use crate::delivery::channel::ChannelKindExt;
 use crate::explain::builder::form::{edit, to_xpath};
 use crate::explain::builder::{Condition, MATCH_ALL, MAX_DEPTH, Part, Test};
 use crate::model::Id;

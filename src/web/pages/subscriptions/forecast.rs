@@ -38,12 +38,16 @@ pub(super) async fn fragment(
         }
         _ => None,
     };
-    let profiles = match &event_type {
+    let mut profiles = match &event_type {
         Some(name) => quality::profiles(&app.services, &viewer.user, name)
             .await
             .unwrap_or_default(),
         None => Vec::new(),
     };
+    // The form has no inputs for the figures of the whole federation.
+    for profile in &mut profiles {
+        (profile.capabilities).retain(|one| !qoi::GLOBAL_PROPERTIES.contains(&&*one.property));
+    }
     render(&ForecastPanel {
         event_type,
         profiles,

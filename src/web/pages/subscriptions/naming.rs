@@ -34,13 +34,22 @@ pub(super) fn name_of_copy(
     fields: &Fields,
     language: &Language,
 ) -> String {
-    let is_compared = |number| numbers_in(&form.xpath).any(|other| other == number);
-    let has_threshold =
-        numbers_in(&form.name).any(|number| is_compared(number) || is_compared(number / 100.0));
+    let has_threshold = numbers_in(&form.name).any(|number| compares(&form.xpath, number));
     match has_threshold || form.name == suggested_name(form, fields, language) {
         true => String::new(),
         false => format!("{} (copy)", shortened(&form.name, MAX_COPIED_NAME)),
     }
+}
+
+/// A number in the name that the expression had `before` an edit, and no longer has.
+pub(super) fn outdated_number(form: &SubscriptionForm, before: &str) -> Option<f64> {
+    numbers_in(&form.name)
+        .find(|&number| compares(before, number) && !compares(&form.xpath, number))
+}
+
+/// Whether the expression has this number, also as the fraction for a percentage.
+fn compares(xpath: &str, number: f64) -> bool {
+    numbers_in(xpath).any(|other| other == number || other == number / 100.0)
 }
 
 fn numbers_in(text: &str) -> impl Iterator<Item = f64> {

@@ -4,6 +4,7 @@ use askama::Template;
 
 use super::conditions::{shown_tree, write_address};
 use super::form::SubscriptionForm;
+use super::naming::outdated_number;
 use crate::engine::Language;
 use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{Analyzer, Fields, Question, questions};
@@ -64,6 +65,10 @@ pub(super) async fn before_saving(
         notes = about_conditions(form, &fields, language);
         texts = about_matches(explorer, form, xpath, notes.is_empty()).await?;
     }
+    let outdated = before.and_then(|old| outdated_number(form, &old.xpath));
+    texts.extend(
+        outdated.map(|number| format!("The name says {number}, but the conditions no longer do.")),
+    );
     texts.extend(about_options(settings, before, &fields, language));
     if settings.channels.is_empty() && settings.levels.iter().all(|one| one.channels.is_empty()) {
         let text = "No channel is chosen, so its incidents would only show on these pages.";
