@@ -89,11 +89,7 @@ fn a_bad_setting_is_refused_by_its_key_and_cause() {
         ),
         (PUSH, "rename = 'a b'", "rename: \"a b\" is not an XML name"),
         (PUSH, "namespace = ''", "namespace: \"\" can't"),
-        (
-            PUSH,
-            "fields = { Key = '1' }",
-            "fields.Key: the envelope has",
-        ),
+        (PUSH, "fields = { Key = '1' }", "fields.Key: the event has"),
         (
             PUSH,
             "fields = { xmlns = '1' }",
