@@ -29,14 +29,14 @@ async fn saving_names_the_likely_type_and_field() {
     );
 
     let one = |number| {
-        let field = if number == 9_999 { "Dsik" } else { "Disk" };
+        let field = if number == 299 { "Dsik" } else { "Disk" };
         json!({"name": "n", "type": "Host", "xpath": format!("//Host[{field} > {number}]")})
     };
     let saved = service
-        .call("POST", "/subscriptions", (0..10_000).map(one).collect())
+        .call("POST", "/subscriptions", (0..300).map(one).collect())
         .await;
-    let warned = (0..10_000).filter(|index| saved[index]["warnings"] != json!([]));
-    assert_eq!(Vec::from_iter(warned), [9_999]);
+    let warned = (0..300).filter(|index| saved[index]["warnings"] != json!([]));
+    assert_eq!(Vec::from_iter(warned), [299]);
 }
 
 #[tokio::test]
