@@ -1,5 +1,7 @@
 //! An installation stored by the first release keeps working after an upgrade. See fixtures/stored.
 
+mod schema_0011;
+
 use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, Uri};
@@ -51,13 +53,12 @@ impl Peer {
         Self { address, requests }
     }
 
-    /// Reads a fixture, with every host that the service would contact replaced by this server.
-    fn localized(&self, name: &str) -> String {
-        let text = fixture(name);
+    /// Replaces every host that the service would contact by this server.
+    fn localize(&self, text: &str) -> String {
         for url in text.split("://").skip(1) {
             assert!(
                 url.starts_with(PEER) || url.starts_with(PUBLIC_HOST),
-                "{name} names another host: {url:.40}"
+                "a fixture names another host: {url:.40}"
             );
         }
         text.replace(PEER, &self.address)
@@ -99,8 +100,18 @@ struct Installation {
 }
 
 impl Installation {
-    /// Loads a dump, and does not start the service yet.
+    /// Loads the first release's installation.
     async fn load(database: Database) -> Self {
+        let installation = Self::load_from(".", database).await;
+        // The third row was added while the service was down.
+        let log = "CREATE TABLE log (id INTEGER PRIMARY KEY, message TEXT);
+            INSERT INTO log VALUES (1, 'one'), (2, 'two'), (3, 'three')";
+        sqlite(&installation.service.path("log.db"), log).await;
+        installation
+    }
+
+    /// Loads the dump in a folder of the fixtures, and does not start the service yet.
+    async fn load_from(folder: &str, database: Database) -> Self {
         sqlx::any::install_default_drivers();
         let (peer, mut service) = (Peer::start().await, Service::new(""));
         let (database_url, dump) = match database {
@@ -111,15 +122,12 @@ impl Installation {
             }
             Database::Postgres => (postgres_database().await, "postgres.sql"),
         };
-        let configuration = peer.localized("pathbell.toml");
+        let localized = |name: &str| peer.localize(&fixture(&format!("{folder}/{name}")));
+        let configuration = localized("pathbell.toml");
         service.configure(&format!("database = '{database_url}'\n{configuration}"));
-        // The third row was added while the service was down.
-        let log = "CREATE TABLE log (id INTEGER PRIMARY KEY, message TEXT);
-            INSERT INTO log VALUES (1, 'one'), (2, 'two'), (3, 'three')";
-        sqlite(&service.path("log.db"), log).await;
-        let known: Value = serde_json::from_str(&peer.localized("known.json")).unwrap();
+        let known: Value = serde_json::from_str(&localized("known.json")).unwrap();
         service.token = known["tokens"]["ada"].as_str().unwrap().to_owned();
-        run_sql(&database_url, peer.localized(dump)).await;
+        run_sql(&database_url, localized(dump)).await;
         Self {
             service,
             database_url,
@@ -191,11 +199,14 @@ impl Installation {
                 );
             }
         }
+    }
+
+    async fn tokens_keep_their_rights(&self) {
         assert_eq!(self.get_as("metrics", "/metrics").await.status, 200);
         assert_eq!(self.get_as("disabled", "/api/v1/account").await.status, 401);
     }
 
-    async fn pending_deliveries_are_sent(&mut self) {
+    async fn the_refused_report_is_sent_again(&self) {
         let Request { headers, body, .. } = self.peer.first_request_to("/main").await;
         let report: Value = serde_json::from_str(&body).unwrap();
         assert!(includes(&report, &self.known["pending"]), "{report}");
@@ -208,6 +219,10 @@ impl Installation {
         let signature = format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
         let mut signatures = header("webhook-signature").split(' ');
         assert!(signatures.any(|given| given == signature));
+    }
+
+    async fn pending_deliveries_are_sent(&mut self) {
+        self.the_refused_report_is_sent_again().await;
         self.expect_notice("matched", "busy-late").await;
 
         let mail = async || self.service.mails("bob@example.org").pop();
@@ -290,6 +305,14 @@ impl Installation {
         assert!((200..400).contains(&answer.status), "{}", answer.text);
         assert_eq!(self.incident_of("mailed").await["acknowledged"], true);
     }
+
+    async fn stops_with_no_other_notice_or_error(&mut self) {
+        assert!(self.service.terminate().await.success());
+        let received = self.peer.notices_to("/main");
+        assert_eq!(received.len(), self.checked_notices, "{received:?}");
+        let log = self.service.log();
+        assert!(!log.contains("ERROR"), "{log}");
+    }
 }
 
 /// Whether `now` contains everything in `then`. Objects may have gained keys, and arrays items.
@@ -320,6 +343,7 @@ async fn upgrade_keeps_everything(database: Database) {
     installation.service.launch().await;
     installation.the_password_signs_in().await;
     installation.the_api_answers_as_it_did().await;
+    installation.tokens_keep_their_rights().await;
     installation
         .old_acknowledgements_are_in_the_timeline()
         .await;
@@ -327,11 +351,7 @@ async fn upgrade_keeps_everything(database: Database) {
     installation.incidents_continue().await;
     installation.sources_resume().await;
     installation.the_link_in_an_old_mail_acknowledges().await;
-    assert!(installation.service.terminate().await.success());
-    let received = installation.peer.notices_to("/main");
-    assert_eq!(received.len(), installation.checked_notices, "{received:?}");
-    let log = installation.service.log();
-    assert!(!log.contains("ERROR"), "{log}");
+    installation.stops_with_no_other_notice_or_error().await;
 }
 
 /// The expression that the builder of 0.1 generated for `/Event/Host[@load > 5 or @disk > 90]`.
