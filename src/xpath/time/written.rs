@@ -4,7 +4,7 @@
 //! whole text unreadable. A leading weekday is skipped in any language.
 
 use jiff::Timestamp;
-use jiff::civil::{Date, Time, Weekday};
+use jiff::civil::{Date, ISOWeekDate, Time, Weekday};
 use jiff::tz::{Offset, TimeZone};
 
 use super::names;
@@ -66,6 +66,11 @@ pub(super) fn read(text: &str) -> Option<Timestamp> {
             text = text.replace(other, usual);
         }
     }
+    if let Some((date, rest)) = week_date(&text).or_else(|| ordinal_date(&text))
+        && (rest.is_empty() || rest.starts_with(['t', ' ', 'z', '+']))
+    {
+        text = format!("{date}{rest}");
+    }
     let mut parts = Parts {
         zone,
         ..Parts::default()
@@ -101,6 +106,34 @@ fn split_zone(text: &str) -> (&str, Option<TimeZone>) {
         return (rest, Some(zone));
     }
     (text, None)
+}
+
+/// Takes ISO 8601's `2026-w02-1` or `2026w021` off the start of the text. A week alone is its Monday.
+fn week_date(text: &str) -> Option<(Date, &str)> {
+    let (year, rest) = take_digits(text, 4)?;
+    let rest = rest.strip_prefix('-').unwrap_or(rest).strip_prefix('w')?;
+    let (week, rest) = take_digits(rest, 2)?;
+    let (day, rest) = match rest {
+        "" => (1, rest),
+        _ => take_digits(rest.strip_prefix('-').unwrap_or(rest), 1)?,
+    };
+    let weekday = Weekday::from_monday_one_offset(day as i8).ok()?;
+    let date = ISOWeekDate::new(year, week as i8, weekday).ok()?;
+    Some((date.date(), rest))
+}
+
+/// Takes ISO 8601's `2026-005`, a day of the year, off the start of the text.
+fn ordinal_date(text: &str) -> Option<(Date, &str)> {
+    let (year, rest) = take_digits(text, 4)?;
+    let (day, rest) = take_digits(rest.strip_prefix('-')?, 3)?;
+    let date = Date::new(year, 1, 1).ok()?.with().day_of_year(day);
+    Some((date.build().ok()?, rest))
+}
+
+fn take_digits(text: &str, count: usize) -> Option<(i16, &str)> {
+    let (digits, rest) = text.split_at_checked(count)?;
+    let number = digits.parse().ok()?;
+    (digits.bytes().all(|byte| byte.is_ascii_digit())).then_some((number, rest))
 }
 
 fn ascii_digit(c: char) -> char {
