@@ -4,6 +4,7 @@
 //! again as well-formed XML. It starts afresh at the first entry and after each one, because a quote,
 //! comment or CDATA section that is never closed would otherwise swallow all the entries that follow.
 
+mod entities;
 #[cfg(test)]
 mod tests;
 
@@ -57,6 +58,9 @@ pub(super) fn recover(
     limits: &Limits,
     cancelled: &CancellationToken,
 ) -> Result<Option<Recovered>, Error> {
+    let expanded = first_entry(text, entries)
+        .and_then(|(start, _)| entities::expand_declared(text, start, limits));
+    let text = expanded.as_deref().unwrap_or(text);
     let (start, entry) = first_entry(text, entries).unwrap_or_default();
     let writer = RefCell::new(Writer {
         entry,

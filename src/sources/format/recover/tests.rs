@@ -77,6 +77,32 @@ fn a_flaw_in_the_head_or_before_a_comment_costs_no_other_entry() {
 }
 
 #[test]
+fn the_entities_of_the_feeds_own_dtd_are_expanded() {
+    let dtd = r#"<!-- it's --><!ENTITY co "Ann's &#233;"> <!ENTITY co 'again'>
+        <!ENTITY by '<i>&co;</i>'><!ENTITY % p 'x'>%p;<!ENTITY file SYSTEM 'a>b'>
+        <!ENTITY amp '&#38;#38;'><!ENTITY loop '&loop;'>"#;
+    for (flawed, mended) in [
+        ("&co; & &eacute; &amp;", "Ann's é &amp; é &amp;"),
+        ("<e a='&co;'/>&by;", r#"<e a="Ann's é"/><i>Ann's é</i>"#),
+        ("<![CDATA[&co;]]>&co;", "&amp;co;Ann's é"),
+        ("&file;&p;&loop;", "&amp;file;&amp;p;&amp;loop;"),
+    ] {
+        let feed = |entry: &str| format!("<rss><item>{entry}</item></rss>");
+        let text = format!("<!DOCTYPE rss [{dtd}]>{}", feed(flawed));
+        assert_eq!(recovered(&text).unwrap().xml, feed(mended));
+    }
+}
+
+#[test]
+fn entities_that_multiply_stay_as_they_are_written() {
+    let tenfold = |n: u32| format!("<!ENTITY e{n} '{}'>", format!("&e{};", n - 1).repeat(10));
+    let dtd = String::from_iter((1..4).map(tenfold));
+    let text = format!("<!DOCTYPE rss [<!ENTITY e0 'lol'>{dtd}]><rss><item>&e3;</item></rss>");
+    let xml = recovered(&text).unwrap().xml;
+    assert_eq!(xml, "<rss><item>&amp;e3;</item></rss>");
+}
+
+#[test]
 fn what_surrounds_the_feed_and_an_unfinished_entry_are_left_out() {
     let noisy = "<br />\n<b>Warning</b>: x<?xml version='1.0'?><rss><item>1</item></rss><p>0.2 s";
     let whole = recovered(noisy).unwrap();
