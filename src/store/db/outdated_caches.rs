@@ -1,5 +1,8 @@
 //! Which caches a transaction's statements outdate. It goes by the table that each writes, so that
 //! the code which changes a rule or an incident need not know about the caches.
+//!
+//! It sees no write that follows a `WITH` or that a cascade makes. A transaction with such a write
+//! must also write one of these tables plainly.
 
 /// The tables that a rule is read from, apart from `channels`.
 const RULE_TABLES: [&str; 7] = [

@@ -16,6 +16,9 @@ use crate::store::{Db, Result, Tx};
 impl Tx {
     /// Adds the wanted records to a snapshot. Loaded incidents bring their rules, and rules bring
     /// their owners' mutes.
+    ///
+    /// It must come before the transaction's writes of rules and incidents, since the caches learn of
+    /// those only at the commit.
     pub async fn load_snapshot(
         &mut self,
         snapshot: &mut Snapshot,
