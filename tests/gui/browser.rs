@@ -22,9 +22,12 @@ const WIDE: (u32, u32) = (1280, 800);
 pub const PHONE: (u32, u32) = (390, 760);
 
 const AXE: &str = "tests/support/axe/node_modules/axe-core/axe.min.js";
-/// The only frames hold mails, in a sandbox in which no script runs.
+/// The only frames hold mails, in a sandbox in which no script runs. To save time, the dark scheme
+/// gets only the rules about colours and scrolling.
 const RUN_AXE: &str = "
-    const options = {iframes: false, preload: false, resultTypes: ['violations']};
+    const isDark = matchMedia('(prefers-color-scheme: dark)').matches;
+    const runOnly = isDark ? ['color-contrast', 'link-in-text-block', 'scrollable-region-focusable'] : undefined;
+    const options = {runOnly, iframes: false, preload: false, resultTypes: ['violations']};
     return axe.run(options).then(({violations}) => violations.map(({id, nodes: [node]}) =>
         `${id} at ${node.html.slice(0, 200)}: ${node.failureSummary}`))";
 

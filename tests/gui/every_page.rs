@@ -34,6 +34,9 @@ const UNPROTECTED: &str = r#"
         .filter((element) => !/\/(pause|resume)\b/.test(element.getAttribute("hx-post")))
         .map((element) => element.cloneNode().outerHTML)"#;
 
+const UNFOLD: &str =
+    "for (const part of document.querySelectorAll('details')) part.open = true; return []";
+
 const LINKS: &str =
     "return [...document.links].filter((a) => a.origin === location.origin).map((a) => a.href)";
 
@@ -85,6 +88,7 @@ impl Walk {
                 continue;
             }
             self.visited.insert((route, kind.clone()));
+            self.browser.strings(UNFOLD).await;
             self.browser.wait_until_idle().await;
             let title = self.browser.client.title().await.unwrap();
             assert!(!title.starts_with("Not found"), "{link} leads nowhere");
