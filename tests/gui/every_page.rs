@@ -9,7 +9,7 @@ use super::browser::Browser;
 use crate::support::{ADMIN, BUSY, HOSTS, Service, hosts, until_every};
 
 /// The routes that give a fragment, a file, a mail or a redirect.
-const NOT_PAGES: [&str; 14] = [
+const NOT_PAGES: [&str; 15] = [
     "/healthz",
     "/readyz",
     "/metrics",
@@ -21,6 +21,7 @@ const NOT_PAGES: [&str; 14] = [
     "/reports/export",
     "/things/rows",
     "/subscriptions/rows",
+    "/subscriptions/{id}/changes",
     "/subscriptions/export",
     "/subscriptions/rules.toml",
     "/admin/sources/-/rows/{sort}",
