@@ -129,6 +129,7 @@ impl<'a> Dispatcher<'a> {
             self.scheduler
                 .take(LATE_CHANNELS_PER_ROUND.min(max_channels)),
         );
+        self.scheduler.sort_for_round(channels);
         let (ids, now) = (
             Vec::from_iter(channels.iter().map(|channel| channel.id)),
             Time::now(),
@@ -137,6 +138,8 @@ impl<'a> Dispatcher<'a> {
         let claims = queue::claim(&mut tx, &ids, &self.stuck, self.store.node(), now).await?;
         tx.commit().await?;
         self.finished.clear();
+        let served = (channels.iter().copied()).filter(|one| claims.long_queues.contains(&one.id));
+        (self.scheduler).record_round(served, !claims.postponed.is_empty());
         (self.stuck)
             .retain(|channel, _| !ids.contains(channel) || claims.postponed.contains(channel));
         Ok(claims)

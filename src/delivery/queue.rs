@@ -28,6 +28,8 @@ pub(super) struct Claims {
     pub outgoing: HashMap<Id, OutgoingReport>,
     /// The channels whose new reports did not fit the transaction.
     pub postponed: BTreeSet<Id>,
+    /// The channels whose long queues of notices took that room.
+    pub long_queues: BTreeSet<Id>,
     /// When the first of the other channels next needs attention.
     pub next_due: Option<Time>,
 }
@@ -62,6 +64,9 @@ pub(super) async fn claim(
         if !plan.due.is_empty() && !new.has_room_for(id) {
             claims.postponed.insert(id);
             continue;
+        }
+        if !plan.due.is_empty() && !new.has_short_queue(id) {
+            claims.long_queues.insert(id);
         }
         let mut queue = report_queues.remove(&id).unwrap_or_default();
         extend_queue(tx, &mut new, &channel, &mut queue, &plan, now).await?;

@@ -39,8 +39,11 @@ impl NewReports {
     }
 
     pub fn has_room_for(&self, channel: Id) -> bool {
-        self.read_from_long_queues < NOTICES_PER_TRANSACTION
-            || self.short_queues.contains_key(&channel)
+        self.read_from_long_queues < NOTICES_PER_TRANSACTION || self.has_short_queue(channel)
+    }
+
+    pub fn has_short_queue(&self, channel: Id) -> bool {
+        self.short_queues.contains_key(&channel)
     }
 
     /// Creates a report from the notices waiting in `paces`. Those that don't fit stay due.

@@ -74,6 +74,8 @@ pub(super) struct Scheduler {
     /// By owner, the channels that wait or hold a slot.
     channels: HashMap<Id, HashSet<Id>>,
     slots: usize,
+    /// The quota owners whose long queues of notices were read while others had to wait, latest last.
+    recently_served: Vec<Id>,
 }
 
 impl Scheduler {
@@ -114,6 +116,24 @@ impl Scheduler {
         }
         self.turns.extend(full);
         taken
+    }
+
+    /// A round has room for only some long queues of notices. This puts the owners who had it least
+    /// recently first, so that one owner's backlog does not take it every time.
+    pub fn sort_for_round(&self, channels: &mut [DueChannel]) {
+        let served = &self.recently_served;
+        channels.sort_by_key(|channel| served.iter().position(|id| *id == channel.quota_owner));
+    }
+
+    /// Takes the channels whose long queues a round has read, and whether others did not fit.
+    pub fn record_round(&mut self, served: impl Iterator<Item = DueChannel>, was_full: bool) {
+        for DueChannel { quota_owner, .. } in served {
+            self.recently_served.retain(|id| *id != quota_owner);
+            self.recently_served.push(quota_owner);
+        }
+        if !was_full {
+            self.recently_served.clear();
+        }
     }
 
     /// The permits of a channel that holds a slot.
@@ -176,6 +196,18 @@ mod tests {
         scheduler.release(&channel(2, 1));
         scheduler.add(channel(2, 1));
         assert_eq!(owners(&scheduler.take(10)), [2]);
+    }
+
+    #[test]
+    fn each_owner_with_a_long_queue_gets_a_round() {
+        let mut scheduler = Scheduler::default();
+        let served = [(); 6].map(|()| {
+            let mut channels = [channel(1, 1), channel(1, 2), channel(2, 1), channel(3, 1)];
+            scheduler.sort_for_round(&mut channels);
+            scheduler.record_round([channels[0]].into_iter(), true);
+            channels[0]
+        });
+        assert_eq!(owners(&served), [1, 2, 3, 1, 2, 3]);
     }
 
     #[test]
