@@ -92,13 +92,15 @@ pub(super) async fn run(
                 follow: log.as_ref().map(Log::state),
             })
         });
-    calls.answer_during(poller.run(&poll_now), handlers).await
+    calls
+        .answer_during(Box::pin(poller.run(&poll_now)), handlers)
+        .await
 }
 
 impl PollLoop<'_> {
     async fn run(&mut self, poll_now: &Notify) {
         let (source, stop) = (self.ingest.source.clone(), self.stop);
-        while let Err(error) = self.ingest.start().await {
+        while let Err(error) = Box::pin(self.ingest.start()).await {
             error.log_for(source.name());
             let pause = sleep(Duration::from_secs(1));
             if stop.run_until_cancelled(pause).await.is_none() {
@@ -129,19 +131,20 @@ impl PollLoop<'_> {
                 .fold(self.next_poll(period), Instant::min);
             let log = following.map(Following::log);
             let has_changes = following.is_some_and(Following::has_changes_to_read);
+            // The work is boxed, so that a thousand idle sources don't each keep room for it.
             let outcome = tokio::select! {
                 () = stop.cancelled() => return,
-                () = sleep_until(due), if is_polled => self.poll(period).await,
+                () = sleep_until(due), if is_polled => Box::pin(self.poll(period)).await,
                 _ = steering.changed(), if is_polled => Ok(()),
-                () = tick(&mut silence_checks) => self.check_silence().await,
+                () = tick(&mut silence_checks) => Box::pin(self.check_silence()).await,
                 () = poll_now.notified(), if is_polled => {
                     self.is_requested = true;
-                    self.poll(period).await
+                    Box::pin(self.poll(period)).await
                 }
-                () = tick(&mut expiry_checks) => self.expire().await,
+                () = tick(&mut expiry_checks) => Box::pin(self.expire()).await,
                 Some(()) = OptionFuture::from(log.map(Log::news)) => Ok(()),
-                () = async {}, if has_changes => self.read_changes().await,
-                () = tick(&mut heartbeats) => self.heartbeat().await,
+                () = async {}, if has_changes => Box::pin(self.read_changes()).await,
+                () = tick(&mut heartbeats) => Box::pin(self.heartbeat()).await,
             };
             if let Err(error) = outcome {
                 self.pushes.mark_ingest_gap();

@@ -128,10 +128,7 @@ impl PushQueue {
         group.fill(receiver);
         if group.events >= MIN_EVENTS_TO_MATCH_EARLY {
             // After a failure here, the commit matches again and reports the error.
-            let matched = self
-                .ingest
-                .match_ahead(&group.submission(&self.ingest))
-                .await;
+            let matched = Box::pin(self.ingest.match_ahead(&group.submission(&self.ingest))).await;
             group.matched_ahead = matched.ok();
         }
         Some(group)
@@ -180,7 +177,7 @@ impl PushGroup {
         let store = self.views().next().map(|(_, store)| store.clone());
         if let Some(store) = store {
             let (ingest, submission) = (ingest.with_store(store), self.submission(ingest));
-            ingest.submit_matched(submission, matched_ahead).await?;
+            Box::pin(ingest.submit_matched(submission, matched_ahead)).await?;
             for (view, _) in self.views() {
                 ingest.record(Activity::PartialView(view, self.pushes[0].began));
             }

@@ -87,7 +87,13 @@ impl RunningSource {
         let (ingest, source, stop) = (&self.ingest, self.source(), &self.stop);
         let cluster = &ingest.writer.cluster;
         let read_source = |store: Store, calls| async move {
-            let polling = poller::run(ingest.with_store(store.clone()), &self.pushes, calls, stop);
+            // Boxed, since each future that it is passed to would keep room for a copy.
+            let polling = Box::pin(poller::run(
+                ingest.with_store(store.clone()),
+                &self.pushes,
+                calls,
+                stop,
+            ));
             match source.has_single_reader() {
                 true => join(polling, self.read_partition(store, "")).await.0,
                 false => polling.await,

@@ -118,7 +118,8 @@ impl Store {
     }
 
     /// Reads these rules into the cache, so that a batch need not do so under the write lock.
-    pub async fn prefetch_rules(&self, mut ids: Vec<Id>) -> Result<()> {
+    /// Returns the version that they are of.
+    pub async fn prefetch_rules(&self, mut ids: Vec<Id>) -> Result<i64> {
         let mut db = self.read().await?;
         let version = db
             .value("SELECT rules_version FROM installation", &[])
@@ -128,9 +129,10 @@ impl Store {
             let cached = cache.at(version);
             ids.retain(|id| !cached.contains_key(id));
         }
+        ids.sort_unstable();
         let rules = db.rules_with_all_channels(&ids).await?;
         lock(&self.shared.rule_cache).add(version, rules);
-        Ok(())
+        Ok(version)
     }
 
     /// Whether other nodes may use the database too.

@@ -25,6 +25,7 @@ const ROUNDS_BEFORE_PRIORITY: usize = 4;
 const MAX_ROUNDS: usize = 100;
 /// Reading so many rules would hold the write lock for about 30 ms.
 const MIN_RULES_TO_PREFETCH: usize = 1500;
+const MAX_PREFETCHES: usize = 4;
 
 /// Applies the updates in order, in as many transactions as they need. Returns whether the status
 /// of a source changed.
@@ -78,7 +79,7 @@ struct Batches<'a> {
 /// Why a round ended without a commit: the engine needs these expressions evaluated.
 type Unevaluated = (Snapshot, Box<Missing>);
 
-impl Batches<'_> {
+impl<'a> Batches<'a> {
     async fn commit_all(mut self) -> Result<bool> {
         let writer = self.writer;
         let (mut rounds, mut is_exclusive, mut _priority) = (0, false, None);
@@ -105,17 +106,7 @@ impl Batches<'_> {
     async fn round(&mut self, is_exclusive: bool) -> Result<Option<Unevaluated>> {
         let writer = self.writer;
         let matched = matched_subscriptions(&self.ahead.evaluations);
-        if matched.len() >= MIN_RULES_TO_PREFETCH {
-            // The second call reads nothing, unless an edit has outdated what the first has read.
-            for _ in 0..2 {
-                (writer
-                    .store
-                    .prefetch_rules(Vec::from_iter(matched.iter().copied())))
-                .await?;
-            }
-        }
-        let (mut transaction, updates) =
-            begin(writer, &self.updates[self.next..], is_exclusive).await?;
+        let (mut transaction, updates) = self.begin_with_rules(&matched, is_exclusive).await?;
         let (now, evaluations) = (transaction.now, &self.ahead.evaluations);
         let mut snapshot = Snapshot {
             limits: writer.settings.language.limits,
@@ -144,6 +135,26 @@ impl Batches<'_> {
             }
             wanted = std::mem::take(&mut missing.records);
         }
+    }
+
+    /// Begins a transaction. Many rules are read before that, and again if an edit has outdated them.
+    async fn begin_with_rules(
+        &self,
+        rules: &HashSet<Id>,
+        is_exclusive: bool,
+    ) -> Result<(Transaction<'a>, &'a [Update<'a>])> {
+        let (writer, updates) = (self.writer, &self.updates[self.next..]);
+        if rules.len() >= MIN_RULES_TO_PREFETCH {
+            for _ in 0..MAX_PREFETCHES {
+                let ids = Vec::from_iter(rules.iter().copied());
+                let version = writer.store.prefetch_rules(ids).await?;
+                let begun = begin(writer, updates, is_exclusive).await?;
+                if begun.0.tx.rules_version() == version {
+                    return Ok(begun);
+                }
+            }
+        }
+        begin(writer, updates, is_exclusive).await
     }
 
     /// Returns how many updates it applied, and whether the status of a source changed.

@@ -40,7 +40,7 @@ pub(in crate::store) struct Counters {
     pub subscriptions_version: Id,
     catch_up_target: Id,
     pub things_version: i64,
-    pub rules_version: i64,
+    rules_version: i64,
     incidents_version: i64,
 }
 
@@ -126,6 +126,10 @@ impl Tx {
         }
         self.counters.next_id = left;
         Ok(())
+    }
+
+    pub fn rules_version(&self) -> i64 {
+        self.counters.rules_version
     }
 
     /// Whether this transaction has handed out the ID.

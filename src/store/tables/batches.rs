@@ -160,8 +160,7 @@ impl Tx {
     }
 
     async fn cached_or_read_rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
-        let (version, mut rules, mut to_read) =
-            (self.counters.rules_version, Vec::new(), Vec::new());
+        let (version, mut rules, mut to_read) = (self.rules_version(), Vec::new(), Vec::new());
         {
             let mut cache = lock(&self.shared.rule_cache);
             let cached = cache.at(version);
