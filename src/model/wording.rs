@@ -35,7 +35,7 @@ pub(crate) fn listed(names: &[String]) -> String {
 pub(crate) fn period(span: &Span) -> String {
     match span.0 {
         ..1000 => span.to_string(),
-        ..10_000 => format!("{}s", (span.0 as f64 / 100.0).round() / 10.0),
+        1000..10_000 => format!("{}s", (span.0 as f64 / 100.0).round() / 10.0),
         _ => Span::seconds((span.0 + 500) / 1000).to_string(),
     }
 }

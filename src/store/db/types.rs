@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use sqlx::error::BoxDynError;
 
@@ -95,7 +94,8 @@ fn from_json<T: serde::de::DeserializeOwned>(text: String) -> Result<T, BoxDynEr
 fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<Cow<'static, str>> {
     let mut text = String::new();
     for item in items {
-        write!(text, "{} ", number(item)).ok();
+        text.push_str(itoa::Buffer::new().format(number(item)));
+        text.push(' ');
     }
     text.pop();
     Some(text.into())
