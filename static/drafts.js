@@ -2,8 +2,8 @@
 // reload, Back and a new sign-in. A draft is in the tab's sessionStorage, and belongs to one user.
 //
 // data-secret keeps a control out of the draft. data-draft on a form names it among those with the
-// same action, or is "off". A form with rows of its own making cancels the event "draft:restore", and
-// restores itself from `detail.pairs`.
+// same action, or is "off". A form whose controls depend on its values can cancel the event
+// "draft:restore", and restore itself from `detail.pairs`.
 "use strict";
 
 /**
@@ -23,9 +23,16 @@ document.addEventListener("DOMContentLoaded", () => {
   const load = (name) => JSON.parse(sessionStorage.getItem(name));
   const draftNames = () => Object.keys(sessionStorage).filter((name) => name.startsWith("draft "));
 
+  const SECRETS_IN_URL = [
+    /\?/, // A query.
+    /:\/\/[^/]*:.*@/, // A password.
+    /:\/\/[^/:[,]*:\d*[^\d/,]/, // A password that is still being typed, since it is no port.
+    /\b(https?|nats|tls):\/\/[^/]*@/i, // A token in place of a user's name.
+  ];
+
   /** @param {HTMLInputElement} control @returns {boolean} */
   function isSecret(control) {
-    const isUrlWithSecret = control.name === "url" && /\?|:\/\/[^/]*:.*@/.test(control.value);
+    const isUrlWithSecret = control.name === "url" && SECRETS_IN_URL.some((pattern) => pattern.test(control.value));
     return isUrlWithSecret || control.matches("[type=password], [type=url], [type=file], [data-secret]");
   }
 
@@ -89,7 +96,8 @@ document.addEventListener("DOMContentLoaded", () => {
       named().forEach((control, index) => {
         const [property, value] = isChoice(control) ? ["checked", values.includes(control.value)] : ["value", values[index] ?? ""];
         const isMissingOption = control.options && ![...control.options].some((option) => option.value === value);
-        if (control.type === "hidden" || isSecret(control) || isMissingOption || control[property] === value) return;
+        const isOmittedSecret = isSecret(control) && !value;
+        if (control.type === "hidden" || isOmittedSecret || isMissingOption || control[property] === value) return;
         control[property] = value;
         control.closest("details")?.setAttribute("open", "");
         for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
@@ -134,9 +142,11 @@ document.addEventListener("DOMContentLoaded", () => {
   });
 
   removeObsolete();
-  // The response to a refused form says which version the form now stands on.
+  // The draft of a refused form takes the response's version. After the error page it also takes a
+  // new key, because the server refuses a key whose first submission was cut off by a crash.
+  const key = document.getElementById("detail") ? newFormKey() : sentKey;
   for (const name of draftNames()) {
-    if (load(name).key === sentKey) sessionStorage.setItem(name, JSON.stringify({ ...load(name), version }));
+    if (load(name).key === sentKey) sessionStorage.setItem(name, JSON.stringify({ ...load(name), key, version }));
   }
   const restored = [...document.forms].filter(watch);
   const note = document.getElementById("restored");

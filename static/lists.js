@@ -2,13 +2,19 @@
 "use strict";
 
 {
-  const remember = () => sessionStorage.setItem(`list ${location.pathname}`, location.search);
-  addEventListener("pagehide", remember);
+  const { user } = document.body.dataset;
+  /** @param {string} path */
+  const storageName = (path) => `list ${user} ${path}`;
+  // A page without a search leaves no entry, since the path of a mailed link is a secret.
+  addEventListener("pagehide", () => {
+    if (user && location.search) sessionStorage.setItem(storageName(location.pathname), location.search);
+    else sessionStorage.removeItem(storageName(location.pathname));
+  });
 
   // A detail page's link to its list leads to the search and the page that the user came from.
   const back = /** @type {HTMLAnchorElement | null} */ (document.querySelector("a.back"));
   const cameFrom = back && document.referrer ? new URL(document.referrer).pathname : "";
-  const search = back && sessionStorage.getItem(`list ${back.pathname}`);
+  const search = back && sessionStorage.getItem(storageName(back.pathname));
   if (search && [back.pathname, location.pathname].includes(cameFrom)) {
     // A live page replaces its link, so the address is set when it is followed.
     document.addEventListener("click", (/** @type {MouseEvent} */ { target }) => {

@@ -51,13 +51,19 @@ document.addEventListener("htmx:beforeSwap", (/** @type {CustomEvent} */ { detai
   if (isFormError(detail.xhr)) detail.shouldSwap = true;
 });
 
-// A form that htmx has sent stays on the page, and needs a new stamp for its next use.
+/** A value for a form's `_key`. @returns {string} */
+function newFormKey() {
+  const random = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+// A form that htmx has sent stays on the page, and needs a new stamp for its next use. The status 409
+// may mean that a crash has cut off the first submission, whose key the server goes on refusing.
 document.addEventListener("htmx:afterRequest", (/** @type {CustomEvent} */ { detail: { elt, xhr, successful } }) => {
   const version = xhr.getResponseHeader("pathbell-version");
   if (!version || !elt.matches("form")) return;
   elt.elements._version.value = version;
-  const random = crypto.getRandomValues(new Uint8Array(16));
-  if (successful) elt.elements._key.value = Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  if (successful || xhr.status === 409) elt.elements._key.value = newFormKey();
 });
 
 // Without a warning, a page that has stopped updating would look as if all were well.

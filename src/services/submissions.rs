@@ -18,7 +18,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// a time.
 static VISITORS: Mutex<()> = Mutex::const_new(());
 
-/// Identifies a request. The database gets only `id`, so it can't give a stored response away.
+/// Identifies a request. `key` is the request's hash and encrypts the stored response. The database
+/// gets only `id`, the hash of `key`, so it can't give that response away.
 pub(crate) struct Submission {
     id: String,
     key: SecretKey,
@@ -33,7 +34,7 @@ pub(crate) enum Claim {
 }
 
 impl Submission {
-    /// `request` is all that tells it from other submissions, and must include a random secret.
+    /// `request` must have everything that sets this submission apart, including a random secret.
     pub fn new(request: &[u8], is_signed_in: bool) -> Self {
         let key: [u8; 32] = Sha256::digest(request).into();
         Self {
@@ -43,7 +44,8 @@ impl Submission {
         }
     }
 
-    /// Waits while an equal submission is being handled.
+    /// Waits while an equal submission is being handled. The claim and the form's own change are
+    /// separate transactions, so after a crash the outcome is unknown, and this fails.
     pub async fn claim(&self, services: &Services) -> Result<Claim> {
         let deadline = Instant::now() + MAX_WAIT;
         while Instant::now() < deadline {
@@ -57,8 +59,8 @@ impl Submission {
             }
         }
         Err(ServiceError::Conflict(
-            "this form was sent before, and it is not known yet how that ended; \
-             look whether it has worked before you fill it in anew"
+            "this form was sent before, and it is not known whether that worked; \
+             check that before you send it again"
                 .into(),
         ))
     }

@@ -48,6 +48,9 @@ pub(in crate::runtime) async fn prune(writer: &Writer) -> Result<()> {
         tx.put_channel(&pager).await?;
         tx.commit().await?;
     }
+    let mut tx = writer.store.write_metadata().await?;
+    tx.prune_sent_forms(writer.now()).await?;
+    tx.commit().await?;
     let mut pruning = Pruning::new(writer.now() - writer.settings.retention);
     while pruning.step(&writer.store).await? {}
     Ok(())

@@ -31,12 +31,17 @@ impl Db {
 }
 
 impl Tx {
-    /// Adds a form as running, and removes what has expired. Returns false if it is there already.
-    pub async fn add_sent_form(&mut self, id: &str, now: Time) -> Result<bool> {
+    /// Removes the forms and the responses that have expired.
+    pub async fn prune_sent_forms(&mut self, now: Time) -> Result<()> {
         let sql = "DELETE FROM sent_forms WHERE sent_at < $1";
         self.run(sql, &[&(now - FORM_LIFETIME)]).await?;
         let sql = "UPDATE sent_forms SET response = '' WHERE response <> '' AND sent_at < $1";
-        self.run(sql, &[&(now - RESPONSE_LIFETIME)]).await?;
+        self.run(sql, &[&(now - RESPONSE_LIFETIME)]).await
+    }
+
+    /// Adds a form as running. Returns false if it is there already.
+    pub async fn add_sent_form(&mut self, id: &str, now: Time) -> Result<bool> {
+        self.prune_sent_forms(now).await?;
         let sql = "INSERT INTO sent_forms (id, sent_at) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         Ok(self.count_changed(sql, &[&id, &now]).await? > 0)
     }
@@ -82,5 +87,8 @@ mod tests {
         let found = tx.sent_form("a", &key, start).await.unwrap();
         assert!(matches!(found, Some(SentForm::Done(None))));
         assert!(tx.add_sent_form("a", start + Span::days(2)).await.unwrap());
+
+        tx.prune_sent_forms(start + Span::days(4)).await.unwrap();
+        assert!(tx.sent_form("a", &key, start).await.unwrap().is_none());
     }
 }

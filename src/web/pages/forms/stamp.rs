@@ -6,7 +6,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::model::Id;
+use crate::model::{Id, random_bytes};
 use crate::services::audit;
 use crate::web::AppState;
 use crate::web::pages::cookies::{SESSION_COOKIE, read_cookie};
@@ -68,15 +68,13 @@ pub(in crate::web::pages) async fn add_stamps(
     if sent.key.is_none() && !html.contains("<form") {
         return Response::from_parts(head, Body::from(html));
     }
-    // A form that is shown again with an error is as old as it was.
-    let is_as_old = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
-    let version = match before.or(sent.version.filter(|_| is_as_old)) {
+    // A refused form keeps its version, unless it was refused as outdated: then the user may insist.
+    let keeps_version = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
+    let version = match before.or(sent.version.filter(|_| keeps_version)) {
         Some(version) => version,
         None => newest().await,
     };
-    let Ok(mut html) = with_stamps(&html, version) else {
-        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
-    };
+    let mut html = with_stamps(&html, version);
     if let Some(key) = sent.key {
         let body = format!(r#"<body data-sent-key="{key:032x}" data-version="{version}""#);
         html = html.replacen("<body", &body, 1);
@@ -87,7 +85,7 @@ pub(in crate::web::pages) async fn add_stamps(
 }
 
 /// Templates escape each `<` and `"` in users' text, so `<form ` can only begin a tag.
-fn with_stamps(html: &str, version: Id) -> Result<String, getrandom::Error> {
+fn with_stamps(html: &str, version: Id) -> String {
     let mut pieces = html.split_inclusive("<form ");
     let mut stamped = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -99,16 +97,14 @@ fn with_stamps(html: &str, version: Id) -> Result<String, getrandom::Error> {
         let (attributes, content) = piece.split_at(end.map_or(0, |at| at + 1));
         stamped += attributes;
         if attributes.contains(r#"method="post""#) {
-            let mut key = [0; 16];
-            getrandom::fill(&mut key)?;
             stamped += &format!(
                 r#"<input type="hidden" name="_key" value="{}"><input type="hidden" name="_version" value="{version}">"#,
-                hex::encode(key)
+                hex::encode(random_bytes::<16>())
             );
         }
         stamped += content;
     }
-    Ok(stamped)
+    stamped
 }
 
 #[cfg(test)]
@@ -118,11 +114,11 @@ mod tests {
     #[test]
     fn only_forms_that_post_get_a_stamp() {
         let html = r#"<form action="/a"><p>method="post"</form><form hx-select="a > b" method="post">é</form>"#;
-        let stamped = with_stamps(html, Id(7)).unwrap();
+        let stamped = with_stamps(html, Id(7));
         let (start, end) = html.split_once('é').unwrap();
         assert!(stamped.starts_with(&format!(r#"{start}<input type="hidden" name="_key""#)));
         assert!(stamped.ends_with(&format!(r#"name="_version" value="7">é{end}"#)));
-        assert_ne!(stamped, with_stamps(html, Id(7)).unwrap());
+        assert_ne!(stamped, with_stamps(html, Id(7)));
     }
 
     #[test]
