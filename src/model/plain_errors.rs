@@ -18,6 +18,10 @@ const REWRITES: &[(&str, &str)] = &[
     ),
     (r"\(code: [0-9]+\) ", ""),
     (
+        r"failed to lookup address information: (?:Temporary failure in name resolution|Try again)",
+        "the host's name could not be looked up, because no name server gave an answer",
+    ),
+    (
         r"failed to lookup address information: [A-Za-z ,-]+",
         "no host of this name was found",
     ),
@@ -227,6 +231,9 @@ mod tests {
             assert!(plain.starts_with(expected), "{error} became {plain}");
             assert_eq!(plain_error(&plain), plain);
         }
+        let lookup = |cause| plain_error(&format!("failed to lookup address information: {cause}"));
+        assert!(lookup("Name or service not known").starts_with("no host of this name"));
+        assert!(lookup("Temporary failure in name resolution").contains("no name server"));
         let missing = std::fs::read("/no/such/file").unwrap_err();
         assert_eq!(
             plain_error(&format!("a.xml: {missing}")),
