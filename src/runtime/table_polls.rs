@@ -1,8 +1,8 @@
 //! Storing the polls of a SQL source that streams its rows, and the changes that it follows.
 //!
-//! Its reader leaves out the things whose events it takes to be stored. That holds only as long as
-//! nobody else has written them, and the engine has no reason to look at unchanged ones. So each
-//! commit leaves a random [`Stamp`], and the reader starts afresh if it finds another.
+//! The source's reader skips the things whose rows have not changed. That is safe only while nobody
+//! else has written those things, and the engine need not see them again. So each commit stores a
+//! random checkpoint, and the reader forgets its rows if the stored [`Stamp`] is not the one it knows.
 
 use futures_util::future::join;
 
@@ -97,8 +97,8 @@ impl TablePoller {
         Ok(self.stamp == Some(Stamp::read(ingest, record).await?))
     }
 
-    /// Reads all rows. If the poll `is_logged`, the database's log has shown a change, so any rows that
-    /// are lacking were deleted on purpose.
+    /// Reads all rows. `is_logged` means that a change in the replication log has caused this poll, so
+    /// missing rows count as deleted on purpose.
     pub async fn poll(
         &mut self,
         ingest: &Ingest,

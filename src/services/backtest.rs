@@ -158,7 +158,7 @@ async fn record_history(
         earlier.extend(events);
     }
     let events = Vec::from_iter(events.into_iter().filter(|event| event.at > start));
-    let things = things_in_play(db, &sources, &events).await?;
+    let things = things_to_replay(db, &sources, &events).await?;
     let initial = match start < end {
         true => events_at(db, &things, start).await?,
         false => things.clone(),
@@ -240,20 +240,25 @@ struct Allowance {
 }
 
 impl Allowance {
-    fn has_room_after(&mut self, events: &[PastEvent]) -> bool {
+    fn add(&mut self, events: &[PastEvent]) {
         self.events += events.len();
         self.bytes += events.iter().map(|event| event.xml.len()).sum::<usize>();
-        self.events <= MAX_EVENTS && self.bytes <= MAX_BYTES
+    }
+
+    fn is_exceeded(&self) -> bool {
+        self.events > MAX_EVENTS || self.bytes > MAX_BYTES
     }
 
     fn take(&mut self, events: &[PastEvent]) -> Result<()> {
-        self.has_room_after(events).then_some(()).ok_or_else(|| {
-            ServiceError::Invalid(format!(
+        self.add(events);
+        if self.is_exceeded() {
+            return Err(ServiceError::Invalid(format!(
                 "a backtest takes at most {} things, of {} MB together; name a type or some of its sources",
                 grouped(MAX_EVENTS),
                 MAX_BYTES >> 20
-            ))
-        })
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -270,14 +275,14 @@ async fn newest_events(
     let mut cursors =
         BTreeSet::from_iter(sources.iter().map(|source| ((until, Id::LAST), source.id)));
     while let Some((cursor, source)) = cursors.pop_last() {
-        if !allowance.has_room_after(&[]) {
+        if allowance.is_exceeded() {
             since = cursor.0;
             break;
         }
         let page = db
             .history_of_source(source, since + Span(1), cursor, EVENTS_PER_READ)
             .await?;
-        allowance.has_room_after(&page);
+        allowance.add(&page);
         cursors.extend(page.last().map(|last| (last.cursor(), source)));
         events.extend(page);
     }
@@ -286,8 +291,8 @@ async fn newest_events(
     Ok((events, since))
 }
 
-/// The present things with their events, and without XML those that only `events` has.
-async fn things_in_play(
+/// The things that exist now, each with its event, and those that occur only in `events`, without XML.
+async fn things_to_replay(
     db: &mut Db,
     sources: &[&SourceRecord],
     events: &[PastEvent],

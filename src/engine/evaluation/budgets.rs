@@ -14,8 +14,8 @@ use foldhash::{HashMap, HashSet};
 use crate::filter::Meter;
 use crate::model::{Id, Time, lock};
 
-/// The other figures are shares of `limits.steps`: by default 50,000 steps an event, a debt of
-/// 60 million, and 2 million repaid a second.
+// A budget is derived from `limits.steps`. By default the allowance is 50,000 steps an event, the debt
+// may reach 60 million, 2 million are repaid a second, and a modest run takes up to 5 million.
 const EVENTS_PER_STEP_LIMIT: u64 = 400;
 const STEP_LIMITS_OF_DEBT: u64 = 3;
 const MILLISECONDS_PER_STEP_LIMIT: u64 = 10_000;

@@ -13,7 +13,7 @@ use crate::services::{
 };
 use crate::store::{Channel, ChannelState, SubscriptionRecord, Tx, User};
 
-/// Returns `None` if the plan is out of date. A dry run takes the same way, and rolls back.
+/// Returns `None` if the plan is out of date. A dry run does the same work, and rolls back.
 pub(super) async fn commit(
     services: &Services,
     user: &User,

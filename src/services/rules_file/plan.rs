@@ -37,7 +37,7 @@ pub(super) struct Plan {
     /// Each with its name.
     pub deleted: BTreeMap<Id, String>,
     pub managed: Vec<Managed>,
-    /// What was made by hand, and the file no longer names.
+    /// Records that were made by hand and have left the file. They are kept, but no longer managed.
     pub released: Vec<Id>,
     pub applied: Applied,
     /// Whether an import has more changes than one transaction takes.
@@ -98,7 +98,7 @@ impl Plan {
     }
 }
 
-/// New things get their IDs now, so that the other tables can refer to them.
+/// New records get their IDs now, so that the other tables can refer to them.
 async fn reserve_ids(services: &Services, entries: &mut [Entry<'_>]) -> Result<()> {
     let new = Vec::from_iter(entries.iter_mut().filter(|entry| entry.id == Id::default()));
     if new.is_empty() {
@@ -112,7 +112,7 @@ async fn reserve_ids(services: &Services, entries: &mut [Entry<'_>]) -> Result<(
 }
 
 impl<'a> Planner<'a> {
-    /// Finds each table's owner, and the thing of its name. The ID of a new thing is left at its default.
+    /// Finds each table's owner, and the stored record with its name. A new record's ID stays at the default.
     fn identify(&mut self) -> Result<Vec<Entry<'a>>> {
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         for table in &self.file.tables {
@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
                 .names
                 .id(kind, owner, name)
                 .unwrap_or_default();
-            let is_foreign = table.keys.to_string().contains(UNKNOWN)
+            let needs_address_or_secret = table.keys.to_string().contains(UNKNOWN)
                 || (id == Id::default() && kind == Kind::Channel && table.keys["kind"] == "email");
             if !seen.insert((kind, owner, name)) {
                 if self.mode != Mode::Import {
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
                         .invalid(table.place, format!("name: another {kind} has it too")));
                 }
                 self.skip(table, "another has the same name");
-            } else if self.mode == Mode::Import && is_foreign {
+            } else if self.mode == Mode::Import && needs_address_or_secret {
                 match id == Id::default() {
                     true => self.skip(
                         table,
@@ -382,7 +382,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// An export in JSON refers to things by their IDs, so those count as names too.
+    /// An export in JSON refers to records by their IDs, so those count as names too.
     fn find(&self, kind: Kind, owner: Id, name: &str) -> Option<Id> {
         let names = &self.plan.inventory.names;
         let by_id = || {
