@@ -8,6 +8,8 @@ const hx = /** @type {any} */ (window).htmx;
 
 /** The debounce delay for typing, in milliseconds. */
 const DEBOUNCE_DELAY = 200;
+/** How long browsers keep the letters that were typed into a menu, in milliseconds. */
+const TYPE_AHEAD_DELAY = 1000;
 
 /** @param {HTMLFormElement} form */
 function startEditor(form) {
@@ -22,15 +24,15 @@ function startEditor(form) {
   let timer = 0;
   /** @type {EventTarget | null} The control that has keyboard input. */
   let keyboardTarget = null;
-  /** @type {EventTarget | null} A field menu whose change is applied when it loses the focus. */
+  /** @type {EventTarget | null} A menu whose change is applied on Enter, or when it loses the focus. */
   let pendingMenu = null;
 
   const refresh = () => hx.trigger("#preview", "refresh");
 
   /** @param {() => void} work */
-  function debounce(work) {
+  function debounce(work, delay = DEBOUNCE_DELAY) {
     clearTimeout(timer);
-    timer = setTimeout(work, DEBOUNCE_DELAY);
+    timer = setTimeout(work, delay);
   }
 
   /** @param {string} action */
@@ -146,10 +148,11 @@ function startEditor(form) {
     if (control.name === "source") return refresh();
     if (!control.matches("#conditions select")) return;
     setEdited("conditions");
-    // Arrow keys change a closed menu at each step, and a new field can move its whole condition.
-    if (control.name === "field" && control === keyboardTarget) pendingMenu = control;
-    else if (control.matches("[name=field], [name=test]")) rebuild("");
-    else refresh();
+    if (!control.matches("[name=field], [name=test]")) return refresh();
+    // Each key changes a closed menu. Rebuilding at once would forget the letters typed so far, drop
+    // the value on the way past a test that takes none, and move a condition with its field.
+    if (control === keyboardTarget) pendingMenu = control;
+    else rebuild("");
   });
 
   form.addEventListener("pointerdown", () => (keyboardTarget = null));
@@ -159,6 +162,11 @@ function startEditor(form) {
       event.preventDefault();
       rebuild("");
     }
+  });
+  // A new test may need other inputs, which should be there for Tab to reach.
+  form.addEventListener("keyup", ({ target }) => {
+    if (target !== pendingMenu || /** @type {HTMLSelectElement} */ (target).name !== "test") return;
+    debounce(() => target === pendingMenu && rebuild(""), TYPE_AHEAD_DELAY);
   });
   form.addEventListener("focusout", (event) => event.target === pendingMenu && rebuild(""));
 

@@ -18,8 +18,12 @@
   if (search && [back.pathname, location.pathname].includes(cameFrom)) {
     // A live page replaces its link, so the address is set when it is followed.
     document.addEventListener("click", (/** @type {MouseEvent} */ { target }) => {
-      const link = target.closest("a.back");
+      const link = target.closest("a.back, a[data-back]");
       if (link) link.search = search;
+    });
+    // The server passes a form's search on to the list that it redirects to.
+    document.addEventListener("submit", (/** @type {SubmitEvent} */ { target: form }) => {
+      if (form.matches("[data-back]")) form.setAttribute("action", form.getAttribute("action").split("?")[0] + search);
     });
   }
 

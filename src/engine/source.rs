@@ -228,7 +228,7 @@ impl SourceRecord {
         }
         let had_events = self.view_events.unwrap_or(0) > 0;
         if view.events + view.rejected == 0 && had_events && !allow_empty {
-            let advice = "if that is normal here, set allow_empty = true";
+            let advice = "an admin can allow empty results in the source's settings (allow_empty)";
             return Err(format!(
                 "the result is empty, and the last was not; {advice}"
             ));

@@ -119,6 +119,21 @@ pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<Subs
     find(&mut services.store.read().await?, user, id).await
 }
 
+/// The names of those of these subscriptions that the user or their teams own, deleted or not.
+pub(crate) async fn names(
+    services: &Services,
+    user: &User,
+    ids: Vec<Id>,
+) -> Result<Vec<(Id, String)>> {
+    let mut db = services.store.read().await?;
+    let owners = access::owners(&mut db, user).await?;
+    let records = by_id(&mut db, ids).await?.into_values();
+    let own = records.filter(|record| owners.contains(&record.owner));
+    Ok(own
+        .map(|record| (record.id, record.settings.name))
+        .collect())
+}
+
 /// Applies `edit` to the stored settings. They are parsed before the write lock is taken, so after a
 /// concurrent edit it is applied again.
 pub(crate) async fn edit(

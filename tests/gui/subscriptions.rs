@@ -410,6 +410,18 @@ async fn pages_mark_what_a_file_manages_and_list_a_subscriptions_changes() {
 }
 
 #[tokio::test]
+async fn the_changes_name_a_subscriptions_cause() {
+    let (service, ann) = with_hosts(1).await;
+    let cause = json!({"name": "Site down", "xpath": "/none"});
+    let cause = service.call("POST", "/subscriptions", cause).await;
+    let effect =
+        json!({"name": "Down", "xpath": "/none", "inhibited_by": [{"subscription": cause["id"]}]});
+    service.call("POST", "/subscriptions", effect).await;
+    let changes = ann.get("/changes").await.text;
+    assert!(changes.contains("(Subscription: Site down)"), "{changes}");
+}
+
+#[tokio::test]
 async fn an_import_says_that_it_dropped_an_escalation() {
     let (_service, ann) = with_hosts(1).await;
     let file =

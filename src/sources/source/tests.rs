@@ -149,7 +149,7 @@ fn a_bad_setting_is_refused_by_its_key_and_cause() {
             "url = 'sqlite::memory:'",
             "url: must name a file",
         ),
-        (SQL, "", "query: is needed, or view"),
+        (SQL, "", "query: is needed, unless a view"),
         (SQL, "query = ' ; '", "query: is empty"),
         (
             SQL,

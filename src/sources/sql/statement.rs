@@ -44,9 +44,7 @@ impl Statement {
             (None, Some(view)) => ("view", database.dbms().select_all(view)),
             (None, None) => (
                 "query",
-                Err(Error::new(
-                    "is needed, or view with the name of a table or view",
-                )),
+                Err(Error::new("is needed, unless a view or table is named")),
             ),
             (Some(_), Some(_)) => ("view", Err(Error::new("can't be combined with query"))),
         };

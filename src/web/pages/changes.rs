@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::setting_labels::setting_label;
 use super::{PageContext, PageError, PageId, PageResult, Routes, Viewer, render};
-use crate::model::Id;
+use crate::model::{Id, IdPrefix};
 use crate::services::audit::{self, AuditEntry};
 use crate::services::{Page, channels, subscriptions, teams};
 use crate::web::paging::{page_to_load, truncate_page};
@@ -39,7 +39,7 @@ struct ChangesTable {
     /// The ID of the only subject that is listed, or empty.
     subject: String,
     next: Option<Id>,
-    /// The names of the viewer's channels and teams, by ID.
+    /// The names of the viewer's channels, teams and subscriptions, by ID.
     names: HashMap<String, String>,
 }
 
@@ -64,8 +64,10 @@ impl ChangesTable {
             .await?
             .into_iter();
         let teams = teams::list(services, &user).await?.into_iter();
-        let names =
-            (channels.map(|one| (one.id, one.name))).chain(teams.map(|one| (one.id, one.name)));
+        let mentioned = mentioned_subscriptions(&entries, services.id_prefix());
+        let names = (channels.map(|one| (one.id, one.name)))
+            .chain(teams.map(|one| (one.id, one.name)))
+            .chain(subscriptions::names(services, &user, mentioned).await?);
         Ok(Self {
             next: truncate_page(&mut entries, rows, |entry| entry.id),
             subject: subject.map(|id| app.show_id(id)).unwrap_or_default(),
@@ -90,6 +92,7 @@ impl ChangesTable {
             Value::Object(keys) => {
                 let pairs = keys
                     .iter()
+                    .filter(|(_, value)| !value.is_null())
                     .map(|(key, value)| format!("{}: {}", setting_label(key), self.text(value)));
                 format!("({})", Vec::from_iter(pairs).join("; "))
             }
@@ -111,6 +114,18 @@ impl ChangesTable {
             _ => format!("{} the {kind}", action.replace('_', " ")),
         }
     }
+}
+
+/// The subscriptions that the changed settings refer to: causes, and those that a mute is limited to.
+fn mentioned_subscriptions(entries: &[AuditEntry], prefix: &IdPrefix) -> Vec<Id> {
+    let changes = entries.iter().flat_map(|entry| &entry.changes);
+    changes
+        .filter(|(key, _)| matches!(key.as_str(), "inhibited_by" | "subscriptions"))
+        .flat_map(|(_, change)| [&change.from, &change.to])
+        .filter_map(Value::as_array)
+        .flatten()
+        .filter_map(|item| prefix.read(item.get("subscription").unwrap_or(item).as_str()?))
+        .collect()
 }
 
 async fn page(

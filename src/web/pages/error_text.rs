@@ -10,8 +10,9 @@ pub(super) fn sentence(detail: &str) -> String {
         .and_then(|(key, cause)| Some(format!("{}: {cause}", label(key)?)));
     let mut sentence = labelled.unwrap_or(detail);
     let first_word = sentence.split([' ', ':', ',']).next().unwrap_or_default();
-    // An email address or a file's name keeps its case.
+    // An email address, a URL or a file's name keeps its case.
     if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
+        && !sentence[first_word.len()..].starts_with("://")
         && let Some(initial) = sentence.get_mut(..1)
     {
         initial.make_ascii_uppercase();
@@ -54,6 +55,7 @@ mod tests {
                 "ann@example.org is disabled",
                 "ann@example.org is disabled.",
             ),
+            ("mysql://db/x: refused", "mysql://db/x: refused."),
             ("rules.toml: is it there?", "rules.toml: is it there?"),
         ] {
             assert_eq!(sentence(detail), expected);

@@ -232,7 +232,7 @@ async fn the_options_take_the_names_on_the_page_and_question_unknown_ones() {
     browser
         .fill("[name='expectation.age.max']", "1 minute")
         .await;
-    let custom = "it stops matching, and this XPath holds";
+    let custom = "it stops matching and XPath holds";
     browser.choose("[name=recovery]", custom).await;
     browser.fill("[name=restore_when]", "//@laod < 0.4").await;
     browser.fill("[name=watch]", "dsik").await;
@@ -289,9 +289,13 @@ async fn a_subscription_is_made_by_keyboard_at_a_phones_width() {
         browser.strings(in_sight).await,
         ["1 of 2 things matches now"]
     );
+    // The letters pass other tests on their way, and the value stays.
+    press_keys(&format!("{}{}", Key::Shift, Key::Tab)).await;
+    press_keys("is at m").await;
+    browser.wait_for("2 of 2 things match now").await;
     tab_to("save").await;
     press_keys(&Key::Enter).await;
-    browser.wait_for("Saved: Host: load is 0.91").await;
+    browser.wait_for("Saved: Host: load is at most 0.91").await;
     assert_eq!(service.list("/subscriptions").await.len(), 1);
 }
 
@@ -314,9 +318,11 @@ async fn deleting_and_going_back_keep_the_search() {
         browser.wait_for_value("[name=q]", "ärger").await;
     };
     lists(&["Ärger two", "Ärger one"]).await;
-    browser.press("Edit").await;
-    browser.click("a.back").await;
-    lists(&["Ärger two", "Ärger one"]).await;
+    for way_back in ["a.back", "a[data-back]", "#editor:not([inert]) #save"] {
+        browser.press("Edit").await;
+        browser.click(way_back).await;
+        lists(&["Ärger two", "Ärger one"]).await;
+    }
     browser.press("Delete").await;
     browser.client.accept_alert().await.unwrap();
     lists(&["Ärger one"]).await;

@@ -40,6 +40,16 @@ pub(super) struct SubscriptionsQuery {
     covered: i64,
 }
 
+impl SubscriptionsQuery {
+    /// The list's first page, with this search.
+    pub fn list_path(&self) -> String {
+        match self.q.as_str() {
+            "" => "/subscriptions".to_owned(),
+            search => format!("/subscriptions?q={}", url_encode(search)),
+        }
+    }
+}
+
 /// A badge's text and its CSS class.
 type Badge = (String, &'static str);
 
@@ -276,9 +286,8 @@ pub(super) async fn delete(
 ) -> PageResult {
     let record = subscriptions::get(&app.services, &viewer.user, id).await?;
     subscriptions::delete(&app.services, &viewer.user, record.id).await?;
-    let list = match query.q.as_str() {
-        "" => "/subscriptions".to_owned(),
-        search => format!("/subscriptions?q={}", url_encode(search)),
-    };
-    redirect(&list, &format!("Deleted: {}", record.settings.name))
+    redirect(
+        &query.list_path(),
+        &format!("Deleted: {}", record.settings.name),
+    )
 }

@@ -16,7 +16,7 @@ pub(super) const ESCALATIONS: &[(&str, &str)] = &[
 
 pub(super) const RECOVERIES: &[(&str, &str)] = &[
     ("value", "a value shows that it is over"),
-    ("custom", "it stops matching, and this XPath holds"),
+    ("custom", "it stops matching and XPath holds"),
 ];
 
 #[derive(Default)]

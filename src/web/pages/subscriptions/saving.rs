@@ -1,11 +1,12 @@
 //! Saving the editor's form, or showing it again with what stands in the way.
 
 use axum::Form;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
 use super::editor::{Objection, show};
 use super::form::{FormPairs, SubscriptionForm};
+use super::list::SubscriptionsQuery;
 use super::naming::suggested_name;
 use super::questions;
 use crate::explain::builder::Group;
@@ -31,19 +32,21 @@ pub(super) async fn add(
     viewer: Viewer,
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
-    save(&app, viewer, None, SubscriptionForm::read(pairs)?).await
+    let form = SubscriptionForm::read(pairs)?;
+    save(&app, viewer, None, form, "/subscriptions").await
 }
 
 pub(super) async fn change(
     State(app): AppState,
     viewer: Viewer,
     PageId(id): PageId,
+    Query(query): Query<SubscriptionsQuery>,
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
     let saved = subscriptions::get(&app.services, &viewer.user, id).await?;
     let mut form = SubscriptionForm::read(pairs)?;
     form.paused = form.paused.or(saved.settings.paused.then_some(true));
-    save(&app, viewer, Some(saved), form).await
+    save(&app, viewer, Some(saved), form, &query.list_path()).await
 }
 
 /// Opens the form for a new mute, with the editor's conditions.
@@ -76,6 +79,7 @@ async fn save(
     viewer: Viewer,
     saved: Option<SubscriptionRecord>,
     mut form: SubscriptionForm,
+    list_path: &str,
 ) -> PageResult {
     let id = saved.as_ref().map(|record| record.id);
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
@@ -106,7 +110,7 @@ async fn save(
                 let state = if settings.paused { ", and paused" } else { "" };
                 let flash = format!("Saved{state}: {}", settings.name.trim());
                 match store(app, &viewer, id, settings).await {
-                    Ok(()) => return redirect("/subscriptions", &flash),
+                    Ok(()) => return redirect(list_path, &flash),
                     Err(problem) if SHOWN_IN_FORM.contains(&problem.status) => refusal(problem),
                     Err(problem) => return Err(problem.into()),
                 }
