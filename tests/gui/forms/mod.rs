@@ -105,6 +105,7 @@ async fn a_second_delete_succeeds_as_the_first_did_and_a_refused_form_can_be_tri
     service.add_user("bob@example.org", false);
     assert_eq!(stamp.post(&ann, &members, &bob).await.status, 303);
 
+    let stamp = Stamp::of(&ann.get("/teams").await);
     for _ in 0..2 {
         let answer = stamp.post(&ann, &format!("{path}/delete"), &[]).await;
         assert_eq!(answer.status, 303, "{}", answer.text);
