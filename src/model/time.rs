@@ -124,7 +124,13 @@ impl FromStr for Span {
             let count: i64 = count.parse().map_err(|_| invalid())?;
             let after_count = after_count.trim_start();
             rest = after_count.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-            let unit = &after_count[..after_count.len() - rest.len()];
+            let unit = match &after_count[..after_count.len() - rest.len()] {
+                "sec" | "second" | "seconds" => "s",
+                "min" | "minute" | "minutes" => "m",
+                "hour" | "hours" => "h",
+                "day" | "days" => "d",
+                symbol => symbol,
+            };
             let (_, unit) = UNITS.iter().find(|u| u.0 == unit).ok_or_else(invalid)?;
             total = total.saturating_add(count.saturating_mul(unit.0));
             rest = rest.trim_start();
@@ -195,6 +201,8 @@ mod tests {
             (" 4 h ", "4h"),
             ("1h30m", "90m"),
             ("7d", "7d"),
+            ("5 seconds", "5s"),
+            ("1 hour 30 min", "90m"),
             ("0ms", "0s"),
         ] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), written);
