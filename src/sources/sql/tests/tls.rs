@@ -133,7 +133,7 @@ async fn postgres_parameters_mean_what_they_do_to_libpq() {
             "localhost",
             self_signed,
             "sslmode=require&sslrootcert=other.pem",
-            "invalid peer",
+            "marked as an authority",
         ),
         ("localhost", version_1, "sslmode=require", "ok"),
         (
