@@ -215,12 +215,7 @@ impl TimelineBuilder<'_> {
                 None => "This is no recovery.".to_owned(),
             },
         };
-        // The acknowledgement itself has a step of its own.
-        let title = match kind {
-            NoticeKind::Acknowledged => label("Channels told", BadgeStyle::Info),
-            _ => kind.label(),
-        };
-        let mut step = past(at, title, detail);
+        let mut step = past(at, kind.label(), detail);
         step.deliveries = deliveries(self, group, now);
         step
     }
