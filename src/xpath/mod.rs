@@ -38,5 +38,5 @@ pub(crate) use parse::SyntaxError;
 pub(crate) use past::{Moment, Past, Requirement};
 pub(crate) use pattern::pattern_problem;
 pub(crate) use places::Point;
-pub(crate) use time::read_time;
+pub(crate) use time::{read_time, read_unambiguous_time};
 pub(crate) use value::{NodeSet, Value, read_number};

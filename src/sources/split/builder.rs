@@ -235,7 +235,7 @@ impl ViewBuilder {
         }
         let time = match &self.compiled.time_format {
             Some(format) => format.read(&text).ok(),
-            None => xpath::read_time(&text),
+            None => xpath::read_unambiguous_time(&text),
         };
         if time.is_none() {
             let first = || (text.chars().take(60).collect(), 0);
@@ -253,7 +253,7 @@ impl ViewBuilder {
         if let Some((first, count)) = self.unreadable_times {
             let total = self.position;
             view.warnings.push(format!(
-                "time: unreadable in {count} of {total} records, and taken as now; the first is {first:?}"
+                "time: unreadable in {count} of {total} records, and taken as now; the first is {first:?}; check time_format"
             ));
         }
         if let Some(root) = self.unmatched_root.filter(|_| self.position == 0) {

@@ -11,7 +11,7 @@ use crate::model::{Id, Time};
 use crate::sources::Error;
 use crate::sources::feed::{self, Entry, cap};
 use crate::xml::{Node, write};
-use crate::xpath::{Environment, Value, read_time};
+use crate::xpath::{Environment, Value, read_unambiguous_time};
 
 /// PostgreSQL can't index a much longer name.
 const MAX_NAME_BYTES: usize = 1024;
@@ -152,7 +152,7 @@ impl StreamReader {
         let read = |text: &str| {
             let time = format
                 .and_then(|format| format.read(text).ok())
-                .or_else(|| read_time(text));
+                .or_else(|| read_unambiguous_time(text));
             if time.is_none() && self.unreadable_until.is_none() {
                 self.unreadable_until = Some(text.chars().take(60).collect());
             }
@@ -169,7 +169,7 @@ impl StreamReader {
     pub fn finish(mut self, warnings: &mut Vec<String>) -> StreamView {
         warnings.extend(
             self.unreadable_until
-                .map(|text| format!("until: {text:?} is no time")),
+                .map(|text| format!("until: {text:?} is no time; check time_format")),
         );
         let mut followers: HashMap<String, Vec<EventName>> = HashMap::new();
         for (key, facts) in &self.view.facts {

@@ -99,7 +99,9 @@ fn a_future_or_unreadable_time_counts_as_now() {
     assert!(assumed.eq([false, true, true, true]));
     assert_eq!(
         view.warnings,
-        [r#"time: unreadable in 2 of 5 records, and taken as now; the first is "noon""#]
+        [
+            r#"time: unreadable in 2 of 5 records, and taken as now; the first is "noon"; check time_format"#
+        ]
     );
 
     let view = pushed(
@@ -107,6 +109,41 @@ fn a_future_or_unreadable_time_counts_as_now() {
         "<r><h> 02.01.2026 </h></r>",
     );
     assert_eq!(times(&view), ["2026-01-02T00:00:00Z"]);
+}
+
+#[test]
+fn a_year_or_a_spreadsheets_day_is_not_taken_for_unix_time() {
+    let records = "<r><h>2025</h><h>46023</h><h>20251231</h><h>/Date(1234567890000)/</h></r>";
+    let view = pushed("key = '.'\ntime = '.'", records);
+    let now = &NOW.to_string();
+    assert_eq!(
+        times(&view),
+        [now, now, "2025-12-31T00:00:00Z", "2009-02-13T23:31:30Z"]
+    );
+    assert_eq!(
+        view.warnings,
+        [
+            r#"time: unreadable in 2 of 4 records, and taken as now; the first is "2025"; check time_format"#
+        ]
+    );
+    for (keys, record, time) in [
+        (
+            "time = '.'\ntime_format = '%Y'",
+            "2025",
+            "2025-01-01T00:00:00Z",
+        ),
+        (
+            "time = '(. - 25569) * 86400'",
+            "46023.5",
+            "2026-01-01T12:00:00Z",
+        ),
+    ] {
+        let view = pushed(
+            &format!("key = '.'\n{keys}"),
+            &format!("<r><h>{record}</h></r>"),
+        );
+        assert_eq!(times(&view), [time]);
+    }
 }
 
 #[test]

@@ -26,9 +26,15 @@ impl TimeFormat {
         }
     }
 
-    /// A time without a zone is in UTC, and a date without a time means midnight.
+    /// A time without a zone is in UTC, and a date without a time means midnight. A year or a month
+    /// alone means its start.
     pub fn read(&self, text: &str) -> Result<Time, jiff::Error> {
-        let parts = strtime::parse(&self.0, text)?;
+        let mut parts = strtime::parse(&self.0, text)?;
+        let mut directives = self.0.split('%').skip(1);
+        if directives.all(|rest| rest.starts_with(['Y', 'y', 'm', 'b', 'B'])) {
+            parts.set_month(parts.month().or(Some(1)))?;
+            parts.set_day(Some(1))?;
+        }
         let timestamp = if parts.iana_time_zone().is_some() {
             parts.to_zoned_datetime()?.timestamp()
         } else if parts.offset().is_some() || parts.timestamp().is_some() {
@@ -54,6 +60,8 @@ mod tests {
                 "2026-01-05 10:00:00 +0100",
                 "2026-01-05T09:00:00Z",
             ),
+            ("%Y", "2026", "2026-01-01T00:00:00Z"),
+            ("%Y%m", "202612", "2026-12-01T00:00:00Z"),
             ("%s", "86400", "1970-01-02T00:00:00Z"),
         ] {
             let read = TimeFormat::new(pattern).unwrap().read(text).unwrap();
@@ -63,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_pattern_that_can_read_no_time_is_refused() {
-        for pattern in ["%H:%M", "yyyy-MM-dd", "%F %", "%F %T %Z"] {
+        for pattern in ["%H:%M", "%m", "%Y %W", "yyyy-MM-dd", "%F %", "%F %T %Z"] {
             let error = TimeFormat::new(pattern).unwrap_err().to_string();
             assert!(error.starts_with("time_format: "), "{error}");
         }

@@ -59,8 +59,12 @@ fn the_forms_that_feeds_use_are_read() {
         "2018W041T150000Z",
         "1516633200000000",
         "1516633200000000000",
+        "/Date(1516633200000)/",
+        "/Date(1516633200000-0500)/",
+        r"\/Date(1516633200000+0100)\/",
     ] {
         assert_eq!(read_time(text), Some(Time(1_516_633_200_000)), "{text}");
+        assert_eq!(read_unambiguous_time(text), read_time(text), "{text}");
     }
     for text in [
         "2018-01-22",
@@ -85,6 +89,9 @@ fn partial_dates_week_dates_and_weekdays_name_the_right_day() {
         ("2026-W02-1", "2026-01-05T00:00:00Z"),
         ("2026-W53-7", "2027-01-03T00:00:00Z"),
         ("2026-W01", "2025-12-29T00:00:00Z"),
+        ("19991231", "1999-12-31T00:00:00Z"),
+        ("199912311000", "1999-12-31T10:00:00Z"),
+        ("/Date(-86400000)/", "1969-12-31T00:00:00Z"),
         ("Feb. 2018", "2018-02-01T00:00:00Z"),
         ("Thu, 01/02/2018 - 15:00", "2018-02-01T15:00:00Z"),
         ("Tue, 01/02/2018 - 15:00", "2018-01-02T15:00:00Z"),
@@ -103,6 +110,9 @@ fn nothing_is_guessed() {
         "01/02/2018",
         "2018-02-30",
         "1e30",
+        "/Date()/",
+        "/Date(2018-01)/",
+        "/Date(999999999999999999)/",
         "10:00",
         "1.2.3",
         "1.2.30",
@@ -125,6 +135,28 @@ fn nothing_is_guessed() {
     ] {
         assert_eq!(read_time(text), None, "{text}");
     }
+}
+
+#[test]
+fn a_number_that_may_be_a_date_is_ambiguous() {
+    for text in [
+        "2026",
+        "46387",
+        "46387.5",
+        "202612",
+        "31122026",
+        "20261331",
+        "261231100000",
+        "31122026100000",
+        "20261231100000123",
+    ] {
+        assert_eq!(read_unambiguous_time(text), None, "{text}");
+    }
+    for seconds in [0, 60, -86_400, 946_684_800, 4_102_444_800] {
+        let time = read_unambiguous_time(&seconds.to_string());
+        assert_eq!(time, Some(Time(seconds * 1000)));
+    }
+    assert_eq!(read_time("86400"), Some(Time(86_400_000)));
 }
 
 #[test]
