@@ -1,14 +1,15 @@
 //! Rewrites the errors of libraries and of the operating system for people who don't program.
 //!
 //! They reach us as text, often wrapped several times, so they are recognized by their text. Every
-//! error of a source, of a channel, of a request and of a command passes through here.
+//! error of a source, of a channel, of a request and of a command passes through here. Text in
+//! quotes is a user's own, and stays as it is.
 
 use std::sync::LazyLock;
 
 use regex_automata::meta::Regex;
 
 /// Patterns with their replacements, applied in order. `$1` is a pattern's first group, and `{name}`
-/// is that group with its CamelCase written as words.
+/// is that group with its CamelCase written as words. A pattern can't see what is in quotes.
 const REWRITES: &[(&str, &str)] = &[
     // The operating system and the network.
     (r" \(os error [0-9]+\)", ""),
@@ -102,7 +103,7 @@ const REWRITES: &[(&str, &str)] = &[
     ),
     (r"expected a sequence", "expected a list, in [brackets]"),
     (
-        r"expected a boolean|provided string was not `true` or `false`",
+        r"expected a boolean|provided string was not `.{4}` or `.{5}`",
         "expected true or false",
     ),
     (
@@ -135,18 +136,58 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// The message without error numbers, and without the names of types and of libraries' errors.
 pub(crate) fn plain_error(message: &str) -> String {
-    let mut message = message.to_owned();
+    let (mut message, mut masked) = (message.to_owned(), mask_quoted(message));
     for (pattern, (_, replacement)) in PATTERNS.iter().zip(REWRITES) {
-        if pattern.is_match(&message) {
-            message = replace_all(pattern, &message, replacement);
+        if pattern.is_match(&masked) {
+            message = replace_all(pattern, &message, &masked, replacement);
+            masked = mask_quoted(&message);
         }
     }
     message
 }
 
-fn replace_all(pattern: &Regex, text: &str, replacement: &str) -> String {
+/// The text with a NUL in place of each byte between quotes, so that offsets stay the same.
+fn mask_quoted(text: &str) -> String {
+    let mut quotes = vec![('"', '"'), ('“', '”'), ('`', '`'), ('\'', '\'')];
+    let (mut masked, mut rest) = (String::new(), text);
+    while let Some(first) = rest.chars().next() {
+        // After a letter it is an apostrophe, or the sign for inches.
+        let may_open = !masked.ends_with(char::is_alphanumeric);
+        masked.push(first);
+        rest = &rest[first.len_utf8()..];
+        let Some(&(_, closing)) = quotes.iter().find(|pair| may_open && pair.0 == first) else {
+            continue;
+        };
+        match quoted_length(rest, closing) {
+            Some(length) => {
+                masked.extend(std::iter::repeat_n('\0', length).chain([closing]));
+                rest = &rest[length + closing.len_utf8()..];
+            }
+            // Searching again for each further one would take quadratic time.
+            None => quotes.retain(|pair| pair.0 != first),
+        }
+    }
+    masked
+}
+
+/// The number of bytes before the closing quote.
+fn quoted_length(text: &str, closing: char) -> Option<usize> {
+    let mut letters = text.char_indices();
+    while let Some((at, letter)) = letters.next() {
+        let is_apostrophe = letter == '\'' && letters.as_str().starts_with(char::is_alphanumeric);
+        if letter == closing && !is_apostrophe {
+            return Some(at);
+        } else if (letter, closing) == ('\\', '"') {
+            letters.next();
+        }
+    }
+    None
+}
+
+/// Replaces in `text` what the pattern finds in `masked`.
+fn replace_all(pattern: &Regex, text: &str, masked: &str, replacement: &str) -> String {
     let (mut replaced, mut end) = (String::new(), 0);
-    for found in pattern.captures_iter(text) {
+    for found in pattern.captures_iter(masked) {
         let Some(whole) = found.get_match() else {
             continue;
         };
@@ -239,5 +280,38 @@ mod tests {
             plain_error(&format!("a.xml: {missing}")),
             "a.xml: No such file or directory"
         );
+    }
+
+    #[test]
+    fn text_in_quotes_stays_as_it_was_typed() {
+        for quoted in [
+            "“expected a sequence (os error 2)”",
+            r#""a \" deadline has elapsed""#,
+            "`IO error: é`",
+            "'it's an invalid float literal'",
+        ] {
+            assert_eq!(
+                plain_error(&format!("can't read {quoted}: gone (os error 2), isn't it")),
+                format!("can't read {quoted}: gone, isn't it")
+            );
+        }
+        for (error, expected) in [
+            ("an open \" (os error 2)", "an open \""),
+            (r#"not DnsName("a.org")"#, r#"not "a.org""#),
+            (
+                "unknown variant `expected u8`",
+                "unknown value `expected u8`",
+            ),
+            (
+                r#"invalid type: string "a, expected b", expected f64"#,
+                "expected a number",
+            ),
+            (
+                &"x".parse::<bool>().unwrap_err().to_string(),
+                "expected true or false",
+            ),
+        ] {
+            assert_eq!(plain_error(error), expected);
+        }
     }
 }
