@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::things::Explorer;
 use super::{Result, Services, access};
 use crate::delivery::NoticeTemplates;
-use crate::engine::Language;
 use crate::engine::group::GroupRecord;
+use crate::engine::{GONE_TYPE, Language};
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::grouped;
 use crate::model::{Id, nearest};
@@ -126,6 +126,8 @@ async fn check_names(
         let of_type = by_type.entry(settings.event_type.as_deref()).or_default();
         of_type.push((settings, warnings));
     }
+    // This type has no source, and no stored things to check against.
+    by_type.remove(&Some(GONE_TYPE));
     let explorer = Explorer::new(services, user).await?;
     for (mut event_type, mut subscriptions) in by_type {
         if Instant::now() > deadline {

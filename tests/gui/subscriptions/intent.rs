@@ -177,6 +177,37 @@ async fn watching_a_thing_tells_its_changes_and_opens_no_incident() {
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
+async fn watching_a_thing_offers_to_tell_of_its_disappearance() {
+    let (mut service, browser) = signed_in().await;
+    browser.open("/things/show?type=Host&key=a").await;
+    browser.press("Watch this thing").await;
+    browser
+        .wait_for("does not tell you when a thing disappears")
+        .await;
+    let link = "return [document.getElementById('gone-form').getAttribute('href')]";
+    browser.open(&browser.strings(link).await[0]).await;
+    browser
+        .wait_for("You are told when such a thing disappears")
+        .await;
+    browser.screenshot("builder-gone").await;
+    let saved = save(&service, &browser).await;
+    assert!(!browser.text().await.contains("may never match"));
+    assert_eq!(saved["type"], "Gone");
+
+    service.kill();
+    service.configure(&format!("{HOSTS}expire = '1s'"));
+    service.launch().await;
+    let (subject, _) = until("the disappearance is mailed", async || {
+        let mut mails = service.mails(ANN).into_iter();
+        mails.find(|(subject, _)| subject.contains("Gone"))
+    })
+    .await;
+    assert!(subject.ends_with(": a"), "{subject}");
+    assert_eq!(service.list("/incidents").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
 async fn a_value_of_an_aggregate_subscribes_to_that_aggregate_alone() {
     let aggregates = ["load", "disk"].map(|name| {
         format!("[[aggregate]]\nname = '{name}'\ntype = 'Host'\nvalue = '//@{name}'\n")

@@ -9,8 +9,9 @@ use axum::extract::State;
 use super::form::{ExpressionError, FormPairs, SubscriptionForm};
 use super::naming::suggested_name;
 use super::questions::{QuestionNote, about_conditions, ambiguity};
+use crate::engine::GONE_TYPE;
 use crate::explain::builder::form::from_xpath;
-use crate::explain::builder::{Fields, recovery};
+use crate::explain::builder::{Fields, Group, Join, Part, Test, recovery};
 use crate::model::Mode;
 use crate::model::wording::grouped;
 use crate::services::things::{self, Explorer, MatchPreview};
@@ -20,6 +21,8 @@ use crate::xpath::Moment;
 
 /// How much of an expression is quoted on each side of an error.
 const ERROR_CONTEXT_CHARS: usize = 30;
+const KEY_FIELD: &str = "/Event/@Key";
+const GONE_TYPE_FIELD: &str = "/Event/Gone/@Type";
 
 #[derive(Template)]
 #[template(path = "subscriptions/preview.html")]
@@ -36,9 +39,15 @@ struct PreviewFragment {
     questions: Vec<QuestionNote>,
     /// "below" or "above": the healthy side of the threshold, if there is exactly one.
     healthy_side: Option<&'static str>,
+    /// For a subscription to changes: the form for one that tells of the things' disappearance.
+    gone_form: Option<String>,
 }
 
 impl PreviewFragment {
+    fn is_about_gone(&self) -> bool {
+        self.form.event_type() == Some(GONE_TYPE)
+    }
+
     /// The text before an error, the character at it, and the text after.
     fn error_context(&self) -> Option<[String; 3]> {
         let Err(ExpressionError::Syntax(error)) = &self.outcome else {
@@ -94,7 +103,10 @@ pub(super) async fn fragment(
     let is_stream = explorer
         .selected(form.event_type())
         .any(|known| known.mode == Mode::Stream);
+    let misses_gone = moments.contains(&Moment::Previous) && !is_stream;
     render(&PreviewFragment {
+        gone_form: (form.event_type().filter(|_| misses_gone))
+            .map(|name| gone_form(name, tree.as_ref())),
         name: suggested_name(&form, &fields, language),
         questions: about_conditions(&form, &fields, language),
         form,
@@ -104,4 +116,29 @@ pub(super) async fn fragment(
         ambiguity,
         healthy_side: tree.and_then(|tree| recovery::healthy_side(&tree)),
     })
+}
+
+/// The URL of a new subscription to the disappearance of a type's things, or of the one thing that
+/// the conditions name.
+fn gone_form(event_type: &str, conditions: Option<&Group>) -> String {
+    let required = conditions.filter(|group| group.join == Join::All && group.element.is_none());
+    let mut parts = required.into_iter().flat_map(|group| &group.parts);
+    let key = parts.find_map(|part| match part {
+        Part::Condition(one)
+            if one.field == KEY_FIELD && one.test == Test::Is && !one.ignores_case =>
+        {
+            Some(one.value(0))
+        }
+        _ => None,
+    });
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs([
+        ("type", GONE_TYPE),
+        ("field", GONE_TYPE_FIELD),
+        ("value", event_type),
+    ]);
+    if let Some(key) = key {
+        query.extend_pairs([("field", KEY_FIELD), ("value", key)]);
+    }
+    format!("/subscriptions/new?{}", query.finish())
 }

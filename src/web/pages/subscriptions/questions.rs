@@ -5,7 +5,7 @@ use askama::Template;
 use super::conditions::{shown_tree, write_address};
 use super::form::SubscriptionForm;
 use super::naming::outdated_number;
-use crate::engine::Language;
+use crate::engine::{GONE_TYPE, Language};
 use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{Analyzer, Fields, Question, questions};
 use crate::model::wording::counted;
@@ -100,6 +100,8 @@ async fn about_matches(
         _ if preview.over_budget => {
             vec!["The XPath takes too much work for one thing, so it would be paused.".to_owned()]
         }
+        // Its events are never stored.
+        _ if event_type == Some(GONE_TYPE) => Vec::new(),
         _ if preview.things == 0 => vec![
             "There are no things of this type yet, so the conditions could not be tried."
                 .to_owned(),
