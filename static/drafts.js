@@ -3,7 +3,8 @@
 //
 // data-secret keeps a control out of the draft. data-draft on a form names it among those with the
 // same action, or is "off". A form whose controls depend on its values can cancel the event
-// "draft:restore", and restore itself from `detail.pairs`.
+// "draft:restore", and restore itself from `detail.pairs`. data-partial marks a menu whose options
+// are loaded later, so that it takes back a value that it does not list yet.
 "use strict";
 
 /**
@@ -97,7 +98,9 @@ document.addEventListener("DOMContentLoaded", () => {
         const [property, value] = isChoice(control) ? ["checked", values.includes(control.value)] : ["value", values[index] ?? ""];
         const isMissingOption = control.options && ![...control.options].some((option) => option.value === value);
         const isOmittedSecret = isSecret(control) && !value;
-        if (control.type === "hidden" || isOmittedSecret || isMissingOption || control[property] === value) return;
+        if (control.type === "hidden" || isOmittedSecret || control[property] === value) return;
+        if (isMissingOption && !control.matches("[data-partial]")) return;
+        if (isMissingOption) control.add(new Option(value, value));
         control[property] = value;
         control.closest("details")?.setAttribute("open", "");
         for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));

@@ -64,6 +64,34 @@ async fn an_admin_adds_a_sql_source() {
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
+async fn a_restored_draft_keeps_its_table() {
+    let service = grid_service("").await;
+    let browser = Browser::start(&service).await;
+    browser.join(&service, "root@example.org", true).await;
+    browser.open("/admin/sources/-/new").await;
+    browser.fill("#url", "sqlite:data/grid.db").await;
+    browser.press("Connect").await;
+    browser.choose("#view", "machine_status").await;
+    browser.press("@Hostname").await;
+    browser.wait_for_value("#key", "@Hostname").await;
+    browser.fill("[name=name]", "machines").await;
+    browser.fill("#type", "Machine").await;
+    for _ in 0..2 {
+        browser.client.refresh().await.unwrap();
+        browser.wait_for_value("#view", "machine_status").await;
+        browser.wait_for("3 events").await;
+    }
+    browser.screenshot("source-draft").await;
+    browser.press("Save").await;
+    browser.wait_for("The source is saved").await;
+    assert_eq!(
+        wait_for_status(&service, "machines", "ok").await["settings"],
+        machines("machines", "sqlite:data/grid.db")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
 async fn an_admin_sees_what_is_wrong_with_each_source() {
     let mut service: Service = grid_service("").await;
     let feed = Feed::start().await;
