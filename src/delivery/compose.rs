@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::affected;
 use super::channel::{
     Batching, ChannelConfig, ChannelKindExt, Notice, RenderedTemplates, Report, Transport,
     batching, render_request,
@@ -91,11 +92,16 @@ impl Composer {
             let subscription = subscriptions.get(&notice.subscription).unwrap_or(&pruned);
             pasts.insert(notice.id, self.past(notice, subscription).await?);
         }
+        let mut others = match zone {
+            Some(_) => affected::other_subscriptions(&self.store, channel, &stored).await?,
+            None => HashMap::new(),
+        };
         let write = || {
             let mut writers = HashMap::new();
             for stored in stored {
                 let (id, past) = (stored.subscription, pasts.remove(&stored.id));
                 let subscription = subscriptions.get(&id).unwrap_or(&pruned);
+                let others = others.remove(&stored.id);
                 let mut notice = self.notice(stored, subscription, record, channel, zone.is_some());
                 notice.earlier.extend(past.unwrap_or_default());
                 let new_writer = || NoticeWriter::new(&self.language, subscription, zone.as_ref());
@@ -103,6 +109,8 @@ impl Composer {
                     .entry(id)
                     .or_insert_with(new_writer)
                     .write(&mut notice);
+                let others = others.map(|names| ("Also affects".to_owned(), names));
+                notice.description.values.extend(others);
                 problems.extend(notice.rendered.problem.clone().map(|problem| (id, problem)));
                 report.notices.push(notice);
             }

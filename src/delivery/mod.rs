@@ -19,6 +19,7 @@
 //! `attempts` records what was sent and `queue` claims what is next. [`channel`] renders and sends.
 //! A link's reports are not sent: another Pathbell fetches them through `pull`.
 
+mod affected;
 mod attempts;
 pub(crate) mod channel;
 mod channel_health;

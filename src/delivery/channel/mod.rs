@@ -48,4 +48,4 @@ pub(super) use report::{
     Values,
 };
 pub(crate) use sender::Sender;
-pub(super) use text::local_time;
+pub(super) use text::{list, local_time};

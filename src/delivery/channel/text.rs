@@ -41,7 +41,7 @@ pub(crate) fn local_time(time: Time, zone: &TimeZone) -> String {
 }
 
 /// "a, b and 3 more". An abridged report gives no number, because not all its names are loaded.
-pub(super) fn list<'a>(
+pub(crate) fn list<'a>(
     names: impl Iterator<Item = &'a String>,
     max_length: usize,
     is_abridged: bool,

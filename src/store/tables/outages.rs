@@ -7,7 +7,7 @@ use crate::engine::{NewNotice, SourceRecord};
 use crate::model::Id;
 use crate::store::db::columns::{from_row, row};
 use crate::store::tables::things::replicas_of;
-use crate::store::{Db, Result, Tx};
+use crate::store::{Channel, Db, Result, Tx};
 
 const IS_OUTAGE: &str = "event_type = $1 AND source = $2 AND field = $3";
 
@@ -71,6 +71,22 @@ impl Db {
                      AND (event_type IS NULL OR event_type = $1)
                    GROUP BY channels, frequency, deliver";
         self.values(sql, &[&event_type, &after, &until]).await
+    }
+
+    /// The first active subscriptions to this type or to any that notify the channel.
+    pub async fn subscription_names_of_channel(
+        &mut self,
+        channel: &Channel,
+        event_type: &str,
+        limit: usize,
+    ) -> Result<BTreeMap<Id, String>> {
+        let sql = "SELECT id, name FROM subscriptions
+                   WHERE owner = $1 AND paused = 0 AND deleted_at IS NULL AND (event_type IS NULL OR event_type = $2)
+                     AND ' ' || channels || ' ' LIKE $3 ORDER BY id LIMIT $4";
+        let (pattern, limit) = (format!("% {} %", channel.id), limit as i64);
+        let rows: Vec<(Id, String)> =
+            (self.all(sql, &[&channel.owner, &event_type, &pattern, &limit])).await?;
+        Ok(rows.into_iter().collect())
     }
 
     /// The subscriptions to this type or to any that have this text in one of their expressions.
