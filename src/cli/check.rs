@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 
 use super::config::{Config, ConfigArgs};
+use crate::model::plain_error;
 use crate::model::wording::counted;
 use crate::sources::{Checkpoint, Finding, Impact, Poll, Source, SourceKind};
 
@@ -26,7 +27,7 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
         Ok(found) => println!("ok      {what}: {found}"),
         Err(cause) => {
             failures += 1;
-            eprintln!("FAILED  {what}: {cause}");
+            eprintln!("FAILED  {what}: {}", plain_error(&cause));
         }
     };
     let file = config.file.as_ref().map(|path| path.display().to_string());

@@ -4,14 +4,15 @@ use std::fs::OpenOptions;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
-use crate::model::decode_text;
+use crate::model::{decode_text, plain_error};
 use crate::store::SecretKey;
 
 pub(super) fn read(path: &Path) -> anyhow::Result<SecretKey> {
     let name = path.display();
-    let bytes = std::fs::read(path).with_context(|| format!("can't read {name}"))?;
+    let bytes = std::fs::read(path)
+        .map_err(|error| anyhow!("can't read {name}: {}", plain_error(&error.to_string())))?;
     SecretKey::parse(&decode_text(&bytes, None).text).with_context(|| {
         format!("{name} must hold 32 bytes in Base64, as `openssl rand -base64 32` prints them")
     })

@@ -75,9 +75,11 @@ fn describe(applied: &Applied, is_dry_run: bool) -> String {
         let action = difference.action;
         text += &format!("{action} {} {:?}\n", difference.kind, difference.name);
         for (key, change) in &difference.changes {
+            let [from, to] = [&change.from, &change.to].map(|value| shown(key, value));
             text += &match (&change.from, &change.to) {
-                (Value::Null, to) => format!("    {key}: {to}\n"),
-                (from, to) => format!("    {key}: {from} -> {to}\n"),
+                (Value::Null, Value::Null) => continue,
+                (Value::Null, _) => format!("    {key}: {to}\n"),
+                _ => format!("    {key}: {from} -> {to}\n"),
             };
         }
     }
@@ -86,6 +88,29 @@ fn describe(applied: &Applied, is_dry_run: bool) -> String {
         (0, _) => format!("Nothing to change; {unchanged} unchanged.\n"),
         (_, true) => format!("{count} would change, {unchanged} unchanged. This was a dry run.\n"),
         (_, false) => format!("{count} changed, {unchanged} unchanged.\n"),
+    }
+}
+
+/// A setting's value without JSON's nulls, which a rules file does not have.
+fn shown(key: &str, value: &Value) -> String {
+    fn remove_nulls(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+            Value::Object(entries) => {
+                entries.retain(|_, value| !value.is_null());
+                entries.values_mut().for_each(remove_nulls);
+            }
+            _ => {}
+        }
+    }
+    let mut value = value.clone();
+    // A channel's `json` is the user's own document.
+    if key != "json" {
+        remove_nulls(&mut value);
+    }
+    match value {
+        Value::Null => "(not set)".to_owned(),
+        value => value.to_string(),
     }
 }
 
@@ -121,5 +146,34 @@ impl Remote {
             Some(detail) => bail!("{detail}"),
             None => bail!("{base} answered {status}; is that the service's public_url?"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_difference_has_no_nulls() {
+        let changes = json!({
+            "inhibited_by": {"from": null, "to": [{"subscription": "Down", "key": null}]},
+            "json": {"from": null, "to": {"a": null}},
+            "type": {"from": null, "to": null},
+            "watch": {"from": "//@load", "to": null},
+        });
+        let difference =
+            json!({"action": "change", "kind": "subscription", "name": "Busy", "changes": changes});
+        let applied = json!({"differences": [difference], "unchanged": 0, "remarks": []});
+        let text = describe(&serde_json::from_value(applied).unwrap(), true);
+        assert_eq!(
+            Vec::from_iter(text.lines().map(str::trim)),
+            [
+                r#"change subscription "Busy""#,
+                r#"inhibited_by: [{"subscription":"Down"}]"#,
+                r#"json: {"a":null}"#,
+                r#"watch: "//@load" -> (not set)"#,
+                "1 would change, 0 unchanged. This was a dry run.",
+            ]
+        );
     }
 }

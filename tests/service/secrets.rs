@@ -41,6 +41,11 @@ async fn life_of_a_key(database: &str) {
 
     service.configure(&configuration(KEY_FILE));
     assert!(refusal(&service, &["serve"]).contains("secret_key_file: can't read"));
+    let checked = refusal(&service, &["check"]);
+    assert!(
+        checked.contains("key: No such file or directory\n"),
+        "{checked}"
+    );
     std::fs::write(service.path("key"), FIRST_KEY).unwrap();
     service.launch().await;
     service.push(hosts([("a", 9)])).await;
