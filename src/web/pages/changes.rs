@@ -8,7 +8,7 @@ use axum::routing::get;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::setting_labels::setting_label;
+use super::change_text::{ChangeRow, ChangeWriter, action_text};
 use super::{PageContext, PageError, PageId, PageResult, Routes, Viewer, render};
 use crate::model::{Id, IdPrefix};
 use crate::services::audit::{self, AuditEntry};
@@ -65,7 +65,11 @@ impl ChangesTable {
             .into_iter();
         let teams = teams::list(services, &user).await?.into_iter();
         let mentioned = mentioned_subscriptions(&entries, services.id_prefix());
-        let names = (channels.map(|one| (one.id, one.name)))
+        // The entries still name what has since been deleted.
+        let recorded =
+            (entries.iter().rev()).filter_map(|one| Some((one.subject?, one.subject_name.clone())));
+        let names = (Vec::from_iter(recorded).into_iter())
+            .chain(channels.map(|one| (one.id, one.name)))
             .chain(teams.map(|one| (one.id, one.name)))
             .chain(subscriptions::names(services, &user, mentioned).await?);
         Ok(Self {
@@ -77,42 +81,13 @@ impl ChangesTable {
         })
     }
 
-    /// A value as people read it: without JSON's quotes, and with names for IDs.
-    fn text(&self, value: &Value) -> String {
-        match value {
-            Value::Null => "none".to_owned(),
-            Value::Array(items) if items.is_empty() => "none".to_owned(),
-            Value::String(text) if let Ok(time) = text.parse::<jiff::Timestamp>() => {
-                self.context.time(&time.into())
-            }
-            Value::String(text) => self.names.get(text).unwrap_or(text).clone(),
-            Value::Array(items) => {
-                Vec::from_iter(items.iter().map(|item| self.text(item))).join(", ")
-            }
-            Value::Object(keys) => {
-                let pairs = keys
-                    .iter()
-                    .filter(|(_, value)| !value.is_null())
-                    .map(|(key, value)| format!("{}: {}", setting_label(key), self.text(value)));
-                format!("({})", Vec::from_iter(pairs).join("; "))
-            }
-            Value::Bool(true) => "yes".to_owned(),
-            Value::Bool(false) => "no".to_owned(),
-            other => other.to_string(),
-        }
-    }
-
-    fn deed(&self, entry: &AuditEntry) -> String {
-        let (kind, action) = (entry.subject_kind.as_str(), entry.action.as_str());
-        match (kind, action) {
-            ("member", "created") => "added the member".to_owned(),
-            ("member", "deleted") => "removed the member".to_owned(),
-            ("profile", _) => "changed the profile of".to_owned(),
-            (_, "secret_rotated") => "rotated the secret of".to_owned(),
-            ("mute", "deleted") => "ended the mute".to_owned(),
-            (_, "password_set") => "set the password of".to_owned(),
-            _ => format!("{} the {kind}", action.replace('_', " ")),
-        }
+    fn rows(&self, entry: &AuditEntry) -> Vec<ChangeRow> {
+        let writer = ChangeWriter {
+            entry,
+            context: &self.context,
+            names: &self.names,
+        };
+        writer.rows()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A service's error as a sentence for a page.
 
-use super::setting_labels::{setting_label, special_label};
+use super::setting_labels::{setting_label, source_label, special_label};
 use crate::model::plain_error;
 
 /// Capitalizes an error message, names its field as the form does, and ends it with a full stop.
@@ -21,6 +21,28 @@ pub(super) fn sentence(detail: &str) -> String {
         sentence.push('.');
     }
     sentence
+}
+
+/// Like [`sentence`], for the errors and warnings of a source that the editor can change.
+pub(super) fn source_sentence(detail: &str) -> String {
+    let detail = match detail.strip_suffix("check time_format") {
+        Some(start) => format!("{start}check “{}”", source_label("time_format")),
+        None => detail.to_owned(),
+    };
+    match detail.strip_prefix("every: ") {
+        Some(cause) => sentence(&format!("{}: {cause}", source_label("every"))),
+        None => sentence(&detail),
+    }
+}
+
+/// Like [`sentence`], for a source of the configuration file. Whoever mends it types its key, so the
+/// key follows a label that is not the same word.
+pub(super) fn configured_source_sentence(detail: &str) -> String {
+    let labelled = detail.split_once(": ").and_then(|(key, cause)| {
+        let label = label(key).filter(|label| !label.eq_ignore_ascii_case(key))?;
+        Some(format!("{label} ({key}): {cause}"))
+    });
+    sentence(labelled.as_deref().unwrap_or(detail))
 }
 
 /// `None` if the text is no key.
@@ -59,6 +81,30 @@ mod tests {
             ("rules.toml: is it there?", "rules.toml: is it there?"),
         ] {
             assert_eq!(sentence(detail), expected);
+        }
+    }
+
+    #[test]
+    fn a_sources_error_begins_with_the_editors_word() {
+        for (detail, saved, configured) in [
+            (
+                "url: no file matches",
+                "URL: no file matches.",
+                "URL: no file matches.",
+            ),
+            (
+                "every: too short",
+                "Poll every: too short.",
+                "Every: too short.",
+            ),
+            (
+                "time: unreadable; check time_format",
+                "Time of an event: unreadable; check “Format of the time”.",
+                "Time of an event (time): unreadable; check time_format.",
+            ),
+        ] {
+            assert_eq!(source_sentence(detail), saved);
+            assert_eq!(configured_source_sentence(detail), configured);
         }
     }
 }

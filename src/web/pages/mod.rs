@@ -7,6 +7,7 @@ mod account;
 mod activity;
 mod admin;
 mod assets;
+mod change_text;
 mod changes;
 mod context;
 mod cookies;

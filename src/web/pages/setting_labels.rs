@@ -9,6 +9,14 @@ pub(super) fn setting_label(key: &str) -> String {
     label
 }
 
+/// Like [`setting_label`], for a source. A mute has an `every` too.
+pub(super) fn source_label(key: &str) -> String {
+    match key {
+        "every" => "Poll every".to_owned(),
+        _ => setting_label(key),
+    }
+}
+
 /// `None` where the label is the key's own words.
 pub(super) fn special_label(key: &str) -> Option<&'static str> {
     Some(match key {
@@ -21,11 +29,12 @@ pub(super) fn special_label(key: &str) -> Option<&'static str> {
         "readers" => "Who may read this type",
         "time" => "Time of an event",
         "time_format" => "Format of the time",
+        "until" => "Current until",
         "stale_after" => "Silent after",
         "blind_after" => "Tell subscribers after",
         "expect_things" => "Things expected",
         "declares" => "Claimed quality",
-        "mappings" => "The sender's names for quality",
+        "mappings" => "The publisher's names for quality",
         "budget" => "Share of time for polls",
         "allow_empty" => "An empty result is normal",
         "cursor_overlap" => "Rows read again",
@@ -58,6 +67,10 @@ pub(super) fn special_label(key: &str) -> Option<&'static str> {
         "namespaces" => "Prefixes",
         "since" => "Backtest",
         "max_size" => "Longest message",
+        "strict" => "Strict XPath 1.0",
+        "utility" => "Importance",
+        "excess" => "Notices that come too often",
+        "per" => "One request for each",
         _ => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ANN, id_text, incident_page, page_with, start, subscribe_webhook};
+use super::{ANN, between, id_text, incident_page, page_with, start, subscribe_webhook};
 use crate::support::{BUSY, Service, hosts, postgres_database, until};
 
 async fn subscribe_team(service: &Service) -> Value {
@@ -138,4 +138,131 @@ async fn searches_find_the_words_on_the_screen() {
         Vec::from_iter(users.iter().map(|user| &user["email"])),
         [ANN]
     );
+}
+
+#[tokio::test]
+async fn an_outages_mail_names_each_affected_subscription() {
+    name_affected_subscriptions("").await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn an_outages_mail_names_each_affected_subscription_on_postgresql() {
+    name_affected_subscriptions(&format!("database = '{}'", postgres_database().await)).await;
+}
+
+async fn name_affected_subscriptions(configuration: &str) {
+    let (service, _) = start(configuration).await;
+    for (name, extra) in [
+        ("Hot", json!({})),
+        ("Cold", json!({})),
+        ("Wet", json!({"frequency": "1h"})),
+        ("Paused", json!({"paused": true})),
+        ("Unmailed", json!({"channels": []})),
+        ("Other source", json!({"sources": ["north"]})),
+        ("Other type", json!({"type": "Host"})),
+    ] {
+        let mut subscription = json!({"name": name, "type": "Room", "xpath": "//Room[@t > 30]"});
+        for (key, value) in extra.as_object().unwrap() {
+            subscription[key] = value.clone();
+        }
+        service.call("POST", "/subscriptions", subscription).await;
+    }
+    let url = format!("http://127.0.0.1:{}/", crate::support::free_port());
+    let source = json!({"name": "south", "kind": "http", "url": url, "type": "Room", "key": "@name", "blind_after": "1s"});
+    service.call("POST", "/sources", source).await;
+    let (_, text) = until("the outage is mailed", async || {
+        let mut mails = service.mails(ANN).into_iter();
+        mails.find(|(_, text)| text.contains("No data: source south"))
+    })
+    .await;
+    assert!(text.lines().any(|line| line == "Hot"), "{text}");
+    assert_eq!(between(&text, "Also affects: ", "\n").trim(), "Cold, Wet");
+}
+
+#[tokio::test]
+async fn a_timeline_shows_one_acknowledgement_once() {
+    let (service, ann) = start("").await;
+    subscribe_team(&service).await;
+    service.push(hosts([("a", 9)])).await;
+    let path = incident_page(&service, "a").await;
+    page_with(&ann, &path, "Delivered").await;
+    service
+        .call("POST", &format!("{path}/ack"), json!({}))
+        .await;
+    let page = page_with(&ann, &path, "<h3>Channels told</h3>").await;
+    assert_eq!(page.matches("<h3>Acknowledged</h3>").count(), 1);
+    let steps = json!(service.list(&format!("{path}/timeline")).await).to_string();
+    assert_eq!(steps.matches(r#":"Acknowledged""#).count(), 2, "{steps}");
+}
+
+#[tokio::test]
+async fn the_history_gives_an_expectations_state_in_plain_words() {
+    let (service, ann) = start("").await;
+    let expectations = json!([{"require": {"alternatives": {"min": 2}}}]);
+    service.push(hosts([("a", 1)])).await;
+    subscribe_webhook(
+        &service,
+        json!({"type": "Host", "expectations": expectations}),
+    )
+    .await;
+    let history = page_with(&ann, "/reports", "Not met").await;
+    let report = between(&history, r#"<td class="nowrap"><a href=""#, "\"");
+    let report = page_with(&ann, report, "Not met").await;
+    assert!(!(history + &report).contains("satisfied"));
+}
+
+#[tokio::test]
+async fn the_changes_have_the_forms_words_and_keep_the_users_own() {
+    let (service, ann) = start("").await;
+    let channel = json!({"kind": "http", "name": "Desk", "url": "http://127.0.0.1:9/",
+        "headers": {"x_key": "hush"}, "json": {"hold": true, "due_at": null}});
+    let channel = service.call("POST", "/channels", channel).await;
+    let subscription = json!({"name": "Busy", "type": "Host", "xpath": BUSY, "on_gone": "keep",
+        "namespaces": {"url": "urn:a"}, "subject": "2026-01-05T10:00:00Z", "channels": [channel["id"]],
+        "expectations": [{"require": {"age": {"max": 60}}}]});
+    service.call("POST", "/subscriptions", subscription).await;
+    let source = json!({"name": "rooms", "kind": "push", "type": "Room", "key": "@name",
+        "fields": {"time_zone": "@zone"}, "sampling_rate": {"max": 12}});
+    service.call("POST", "/sources", source).await;
+    let path = format!("/channels/{}", id_text(&channel["id"]));
+    service.call("DELETE", &path, Value::Null).await;
+    let page = ann.get("/changes").await.text.replace("&#34;", "\"");
+    for value in [
+        "(x_key: ***)",
+        "keep the incident open",
+        "(url: urn:a)",
+        "2026-01-05T10:00:00Z",
+        "Desk",
+        "(Age of the data: at most 60 s)",
+        "(time_zone: @zone)",
+        "at most 12 a minute",
+        "using the API",
+    ] {
+        assert!(
+            page.contains(&format!("<ins>{value}</ins>")),
+            "{value}: {page}"
+        );
+    }
+    assert!(page.contains(r#""hold":true"#) && page.contains(r#""due_at":null"#));
+}
+
+#[tokio::test]
+async fn a_sources_warning_names_its_setting_as_the_editor_does() {
+    let (service, ann) = start("").await;
+    let source =
+        json!({"name": "rooms", "kind": "push", "type": "Room", "key": "@name", "time": "@day"});
+    service.call("POST", "/sources", source).await;
+    let push = service.request("POST", "/sources/rooms/events");
+    push.body("<Room name='a' day='46387'/>")
+        .send()
+        .await
+        .unwrap();
+    let page = page_with(
+        &ann,
+        "/admin/sources/rooms",
+        "<li>Time of an event: unreadable in 1 of 1",
+    )
+    .await;
+    assert!(page.contains("check “Format of the time”."), "{page}");
 }

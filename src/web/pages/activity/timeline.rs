@@ -20,6 +20,19 @@ pub(in crate::web) struct TimelineEntry {
     pub label: Label,
     pub detail: String,
     pub deliveries: Vec<Delivery>,
+    /// The kind of the notices that the step is about.
+    notice: Option<NoticeKind>,
+}
+
+impl TimelineEntry {
+    /// Its title on the page, where an acknowledgement and its notice must not look like two
+    /// acknowledgements. The API gives the label.
+    pub(super) fn heading(&self) -> &'static str {
+        match self.notice {
+            Some(NoticeKind::Acknowledged) => "Channels told",
+            _ => self.label.text,
+        }
+    }
 }
 
 fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
@@ -29,6 +42,7 @@ fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
         label,
         detail: detail.into(),
         deliveries: Vec::new(),
+        notice: None,
     }
 }
 
@@ -215,9 +229,11 @@ impl TimelineBuilder<'_> {
                 None => "This is no recovery.".to_owned(),
             },
         };
-        let mut step = past(at, kind.label(), detail);
-        step.deliveries = deliveries(self, group, now);
-        step
+        TimelineEntry {
+            deliveries: deliveries(self, group, now),
+            notice: Some(kind),
+            ..past(at, kind.label(), detail)
+        }
     }
 
     /// The step for an incident that closed without a notice.

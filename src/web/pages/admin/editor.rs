@@ -11,7 +11,7 @@ use super::form::{FormRow, SourceForm};
 use super::paths::{SOURCES, source_path};
 use crate::services::sources;
 use crate::sources::{SourceKind, Table};
-use crate::web::pages::error_text::sentence;
+use crate::web::pages::error_text::source_sentence;
 use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -129,7 +129,7 @@ pub(super) async fn edit(
     form.set("name", &name);
 
     render(&SourceEditor {
-        stopped: saved.error,
+        stopped: saved.error.as_deref().map(source_sentence),
         ..SourceEditor::new(&app, admin, form, name)
     })
 }
@@ -186,7 +186,7 @@ async fn save(
     let (status, text, is_warning) = match warning {
         Ok(None) => return redirect(&source_path(form.get("name")), "The source is saved."),
         Ok(Some(warning)) => (StatusCode::CONFLICT, warning, true),
-        Err(problem) => (problem.status, sentence(&problem.detail), false),
+        Err(problem) => (problem.status, source_sentence(&problem.detail), false),
     };
     let refusal = Refusal { text, is_warning };
     if is_from_htmx(headers) {

@@ -16,7 +16,8 @@ use crate::services::sources::{self, FilterStats, SourceOverview, SourceStatus};
 use crate::services::tokens::{self, Purpose, Token};
 use crate::services::users::User;
 use crate::sources::{FollowStatus, SourceKind};
-use crate::web::pages::setting_labels::setting_label;
+use crate::web::pages::error_text::{configured_source_sentence, source_sentence};
+use crate::web::pages::setting_labels::source_label;
 use crate::web::pages::{Admin, PageContext, PageResult, is_from_htmx, redirect, render};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
@@ -40,6 +41,14 @@ fn status_label(source: &SourceOverview) -> &'static str {
         SourceStatus::Silent => "Silent",
         SourceStatus::Failing => "Failing",
         SourceStatus::Stopped => "Stopped",
+    }
+}
+
+/// An error or a warning of the source, as a sentence.
+fn problem(source: &SourceOverview, detail: &str) -> String {
+    match source.editable {
+        true => source_sentence(detail),
+        false => configured_source_sentence(detail),
     }
 }
 
@@ -128,7 +137,7 @@ fn settings_rows(source: &SourceOverview) -> Vec<(String, String)> {
     // Whoever changes a configured source types its keys.
     for (key, _) in lines.iter_mut().filter(|_| source.editable) {
         let (first, rest) = key.trim().split_once(' ').unwrap_or((key.trim(), ""));
-        *key = format!("{} {rest}", setting_label(first));
+        *key = format!("{} {rest}", source_label(first));
     }
     lines
 }

@@ -10,7 +10,7 @@ use crate::model::wording::counted;
 use crate::services::sources;
 use crate::sources::{FollowConfig, Impact, SourceKind, SourcePreview, Table};
 use crate::web::AppState;
-use crate::web::pages::error_text::sentence;
+use crate::web::pages::error_text::source_sentence;
 use crate::web::pages::{Admin, PageResult, render};
 use crate::web::problem::Problem;
 
@@ -54,7 +54,7 @@ pub(super) async fn run(
             )
         }
         .await;
-        tables = Some(listed.map_err(|problem| sentence(&problem.detail)));
+        tables = Some(listed.map_err(|problem| source_sentence(&problem.detail)));
     }
     if has_rows && !matches!(tables, Some(Err(_))) {
         let result = async {
@@ -64,7 +64,7 @@ pub(super) async fn run(
             )
         }
         .await;
-        preview = Some(result.map_err(|problem| sentence(&problem.detail)));
+        preview = Some(result.map_err(|problem| source_sentence(&problem.detail)));
     }
     render(&PreviewPanel {
         form,

@@ -120,14 +120,14 @@ pub(super) fn bound_inputs(settings: &qoi::QoiSettings) -> Vec<BoundInput> {
         input(
             "confidence",
             min,
-            "The sender's confidence, at least (%)",
+            "The publisher's confidence, at least (%)",
             Percent,
             "90",
         ),
         input(
             "accuracy",
             min,
-            "The sender's accuracy, at least (%)",
+            "The publisher's accuracy, at least (%)",
             Percent,
             "90",
         ),
