@@ -7,6 +7,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
+use crate::engine::GONE_TYPE;
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::search::SearchWords;
@@ -178,6 +179,7 @@ impl<'a> RowDescriber<'a> {
                 false => explorer.cached_fields(event_type).unwrap_or_default(),
             };
             let warnings = match event_type.filter(|name| explorer.named(name).is_err()) {
+                Some(GONE_TYPE) => Vec::new(),
                 Some(name) => vec![format!("No source has the type {name}.")],
                 None => (settings.compile(&services.language))
                     .map(|xpath| Analyzer::new(xpath).doubts(&fields))
