@@ -87,7 +87,9 @@ document.addEventListener("DOMContentLoaded", () => {
 
   /** Sets only what the user changed, so the rest shows the newest version. @param {HTMLFormElement} form @param {Draft} draft */
   async function fillIn(form, { pairs, changed }) {
-    for (const name of changed) {
+    // A partial menu's change sends the whole form to the server, so it comes last.
+    const isPartial = (name) => controlsOf(form).some((control) => control.name === name && control.matches("[data-partial]"));
+    for (const name of [...changed.filter((name) => !isPartial(name)), ...changed.filter(isPartial)]) {
       const values = valuesOf(pairs, name);
       const named = () => controlsOf(form).filter((control) => control.name === name);
       const addRow = form.querySelector(`[data-adds="${CSS.escape(name.split(".")[0])}"]`);

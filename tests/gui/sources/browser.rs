@@ -79,7 +79,7 @@ async fn a_restored_draft_keeps_its_table() {
     for _ in 0..2 {
         browser.client.refresh().await.unwrap();
         browser.wait_for_value("#view", "machine_status").await;
-        browser.wait_for("3 events").await;
+        browser.wait_for(r#"Type="Machine" Key="ce01""#).await;
     }
     browser.screenshot("source-draft").await;
     browser.press("Save").await;
