@@ -192,6 +192,7 @@ async fn a_timeline_shows_one_acknowledgement_once() {
         .await;
     let page = page_with(&ann, &path, "<h3>Channels told</h3>").await;
     assert_eq!(page.matches("<h3>Acknowledged</h3>").count(), 1);
+    assert!(page.find("<h3>Acknowledged</h3>") < page.find("<h3>Channels told</h3>"));
     let steps = json!(service.list(&format!("{path}/timeline")).await).to_string();
     assert_eq!(steps.matches(r#":"Acknowledged""#).count(), 2, "{steps}");
 }

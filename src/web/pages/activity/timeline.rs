@@ -86,7 +86,8 @@ impl TimelineBuilder<'_> {
         steps.extend(groups.map(|group| self.notice_step(group, now)));
         steps.extend(self.acknowledgements.iter().map(acknowledged_step));
         steps.extend(self.closed_step());
-        steps.sort_by_key(|step| step.at);
+        // An acknowledgement and its notice have the same time.
+        steps.sort_by_key(|step| (step.at, step.notice == Some(NoticeKind::Acknowledged)));
         steps.extend(self.upcoming_steps());
         steps
     }
