@@ -10,9 +10,10 @@ pub(super) fn sentence(detail: &str) -> String {
         .and_then(|(key, cause)| Some(format!("{}: {cause}", label(key)?)));
     let mut sentence = labelled.unwrap_or(detail);
     let first_word = sentence.split([' ', ':', ',']).next().unwrap_or_default();
+    let after_colon = sentence[first_word.len()..].strip_prefix(':');
     // An email address, a URL or a file's name keeps its case.
     if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
-        && !sentence[first_word.len()..].starts_with("://")
+        && after_colon.is_none_or(|rest| rest.starts_with(' '))
         && let Some(initial) = sentence.get_mut(..1)
     {
         initial.make_ascii_uppercase();
@@ -78,6 +79,8 @@ mod tests {
                 "ann@example.org is disabled.",
             ),
             ("mysql://db/x: refused", "mysql://db/x: refused."),
+            ("sqlite:a.db: locked", "sqlite:a.db: locked."),
+            ("db:5432: refused", "db:5432: refused."),
             ("rules.toml: is it there?", "rules.toml: is it there?"),
         ] {
             assert_eq!(sentence(detail), expected);
