@@ -31,7 +31,7 @@ async fn a_form_never_shows_a_secret_and_a_blank_keeps_it() {
         .post(NEW, &form(&first, "hush1", "hush3", "soon"))
         .await;
     assert!(
-        refusal.status == 422 && refusal.text.contains("Every: "),
+        refusal.status == 422 && refusal.text.contains("Poll every: "),
         "{}",
         refusal.text
     );
