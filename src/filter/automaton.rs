@@ -1,13 +1,16 @@
 //! The set of subscriptions. It runs the stages to add and remove them, and to match events.
 
+use std::iter::zip;
+
 use super::collections::{Interned, Interner, SlabId, SmallSet};
 use super::dot::draw_nfa;
 use super::index::{Chooser, QueryTree, Strategy, insert_queries, remove_and_merge, remove_query};
 use super::meter::{Meter, StepBudget};
+use super::nfa::EventHits;
 use super::plan::plan;
 use super::program::{Catalog, Compiler, Op, QueryId};
-use super::scratch::{Matches, Scratch};
-use super::search::{MatchInput, search};
+use super::scratch::{Matches, Scratch, SearchScratch};
+use super::search::{MatchInput, Traversal, search_all};
 use super::subscribers::Subscribers;
 use crate::xml::Document;
 use crate::xpath::{Environment, XPath};
@@ -168,39 +171,77 @@ impl Automaton {
         meter: Option<&mut dyn Meter>,
         scratch: &'s mut Scratch,
     ) -> Matches<'s> {
-        let Scratch {
-            skeleton,
-            hit_cache,
-            small,
-            large,
-            results,
-            matched,
-            over_budget,
-        } = scratch;
-        skeleton.read(document, &self.catalog.nfa.names);
-        let state_hits = hit_cache.get_or_run(&self.catalog.nfa, &skeleton.shape);
-        let event = MatchInput {
-            catalog: &self.catalog,
-            document,
-            nodes: &skeleton.nodes,
-            state_hits,
-            subscriptions: self.subscriptions.by_query(),
-            environment,
-        };
-        let subscriptions_of = |query| self.subscriptions.of(query);
-        let budget = StepBudget::new(environment.steps, meter, &subscriptions_of);
-        if state_hits.max_hits() <= SmallSet::BITS as usize {
-            search(&self.tree, event, budget, small, results);
-        } else {
-            search(&self.tree, event, budget, large, results);
+        self.search(std::slice::from_ref(document), meter, environment, scratch)[0].matches()
+    }
+
+    /// The matches of each document. [`EVENTS_AT_ONCE`](super::EVENTS_AT_ONCE) of them are fastest.
+    pub fn matches_of_each<'s>(
+        &self,
+        documents: &[Document],
+        environment: Environment,
+        scratch: &'s mut Scratch,
+    ) -> impl Iterator<Item = Matches<'s>> {
+        let searches = self.search(documents, [], environment, scratch);
+        searches.iter().map(SearchScratch::matches)
+    }
+
+    /// `meters` has one for each document, or none.
+    fn search<'s, 'm>(
+        &self,
+        documents: &[Document],
+        meters: impl IntoIterator<Item = &'m mut dyn Meter>,
+        environment: Environment,
+        scratch: &'s mut Scratch,
+    ) -> &'s [SearchScratch] {
+        let (nfa, cache) = (&self.catalog.nfa, &mut scratch.hit_cache);
+        let hits = first_items(&mut scratch.hits, documents.len());
+        let searches = first_items(&mut scratch.searches, documents.len());
+        for (document, hits) in zip(documents, &mut *hits) {
+            hits.start(document, nfa, cache);
         }
-        self.subscriptions.list(results.matched.iter(), matched);
-        self.subscriptions
-            .list(results.over_budget.iter(), over_budget);
-        Matches {
-            matched,
-            over_budget,
+        EventHits::run_all(hits, nfa);
+
+        let (subscriptions_of, mut meters) =
+            (|query| self.subscriptions.of(query), meters.into_iter());
+        let mut together = Vec::with_capacity(documents.len());
+        for ((document, hits), search) in zip(zip(documents, &*hits), &mut *searches) {
+            let event = MatchInput {
+                catalog: &self.catalog,
+                document,
+                nodes: hits.nodes(),
+                state_hits: hits.state_hits(cache),
+                subscriptions: self.subscriptions.by_query(),
+                environment,
+            };
+            let budget = StepBudget::new(environment.steps, meters.next(), &subscriptions_of);
+            let (tree, results) = (&self.tree, &mut search.results);
+            if event.state_hits.max_hits() <= SmallSet::BITS as usize {
+                together.push(Traversal::new(
+                    tree,
+                    event,
+                    budget,
+                    &mut search.small,
+                    results,
+                ));
+            } else {
+                search_all(&mut [Traversal::new(
+                    tree,
+                    event,
+                    budget,
+                    &mut search.large,
+                    results,
+                )]);
+            }
         }
+        search_all(&mut together);
+        drop(together);
+
+        for (hits, search) in zip(hits, &mut *searches) {
+            hits.finish(cache);
+            (self.subscriptions).list(search.results.matched.iter(), &mut search.matched);
+            (self.subscriptions).list(search.results.over_budget.iter(), &mut search.over_budget);
+        }
+        searches
     }
 
     /// The NFA in Graphviz's language.
@@ -211,6 +252,12 @@ impl Automaton {
             .map(|(id, query)| (&*query.program, self.subscriptions.of(id)));
         draw_nfa(&self.catalog, queries)
     }
+}
+
+/// The first `count` items, of which the missing ones are added.
+fn first_items<T: Default>(items: &mut Vec<T>, count: usize) -> &mut [T] {
+    items.resize_with(items.len().max(count), T::default);
+    &mut items[..count]
 }
 
 /// The queries that were the newest when there were [`REINSERT_AT_GROWTH`] times fewer, and so on.

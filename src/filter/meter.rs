@@ -16,7 +16,7 @@ pub(crate) trait Meter {
 const UNMETERED_STEPS: u64 = 2000;
 
 /// The steps of one search.
-pub(super) struct StepBudget<'a> {
+pub(crate) struct StepBudget<'a> {
     /// The most that one query may take.
     pub max: u64,
     /// What is left of the steps that the meter is not asked for.

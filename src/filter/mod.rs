@@ -39,4 +39,4 @@ pub(crate) use automaton::Automaton;
 pub(crate) use describe::describe;
 pub(crate) use meter::Meter;
 pub(crate) use plan::is_indexed;
-pub(crate) use scratch::Scratch;
+pub(crate) use scratch::{EVENTS_AT_ONCE, Matches, Scratch};

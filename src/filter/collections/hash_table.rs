@@ -120,6 +120,20 @@ impl<T: Hashed> HashTable<T> {
         }
     }
 
+    /// As [`find`](Self::find), for a value that is most likely there. It chooses between the first two
+    /// slots without a branch, which the CPU would often mispredict.
+    #[inline(always)]
+    pub fn find_likely(&self, hash: u32, is_match: impl Fn(&T) -> bool) -> Option<&T> {
+        let shard = self.shard(hash);
+        let slot = |index: usize| shard.slots.get(shard.wrapped(index));
+        let (first, second) = (slot(hash as usize)?, slot(hash as usize + 1)?);
+        let is_first = is_match(first.as_ref()?);
+        match std::hint::select_unpredictable(is_first, first, second).as_ref()? {
+            value if is_match(value) => Some(value),
+            _ => self.find(hash, is_match),
+        }
+    }
+
     #[inline]
     pub fn find_mut(&mut self, hash: u32, is_match: impl Fn(&T) -> bool) -> Option<&mut T> {
         match self {
@@ -221,7 +235,7 @@ impl<T: Hashed> Shard<T> {
         if self.slots.len() < Self::slots_for(self.len()) {
             self.resize(Self::slots_for(self.len()));
         }
-        self.node_index(value)
+        self.put_in_free_slot(value)
     }
 
     fn slots_for(len: usize) -> usize {
@@ -234,7 +248,7 @@ impl<T: Hashed> Shard<T> {
         dense.max(sparse).next_power_of_two()
     }
 
-    fn node_index(&mut self, value: T) -> &mut T {
+    fn put_in_free_slot(&mut self, value: T) -> &mut T {
         let free = self.wrapped(value.hash() as usize + self.probe(value.hash()).count());
         self.slots[free].insert(value)
     }
@@ -243,7 +257,7 @@ impl<T: Hashed> Shard<T> {
         let old = std::mem::replace(&mut self.slots, (0..size).map(|_| None).collect());
         old.into_iter()
             .flatten()
-            .for_each(|value| _ = self.node_index(value));
+            .for_each(|value| _ = self.put_in_free_slot(value));
     }
 
     fn remove(&mut self, hash: u32, is_match: impl Fn(&T) -> bool) -> Option<T> {

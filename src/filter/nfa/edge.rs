@@ -22,7 +22,7 @@ const DEPTHS: usize = 4;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Edge(u64);
 
-/// The bits of an [`Edge`] that all edges from one state share.
+/// The bits of an [`Edge`] that all edges from one state share, or all along one of its axes.
 #[derive(Clone, Copy)]
 pub(crate) struct EdgeOrigin(u64);
 
@@ -39,8 +39,13 @@ impl EdgeOrigin {
     }
 
     #[inline]
-    pub fn edge(self, symbol: Symbol, descendant: bool) -> Edge {
-        Edge(self.0 | (symbol.index() as u64) << 1 | u64::from(descendant))
+    pub fn along(self, descendant: bool) -> Self {
+        Self(self.0 | u64::from(descendant))
+    }
+
+    #[inline]
+    pub fn edge(self, symbol: Symbol) -> Edge {
+        Edge(self.0 | (symbol.index() as u64) << 1)
     }
 }
 
@@ -69,48 +74,33 @@ pub(crate) struct StateInfo {
     pub state: StateId,
     /// Whether a path ends here, rather than only passing through.
     pub accepts: bool,
-    pub outgoing: Outgoing,
-}
-
-/// How the paths go on from a state. It is packed so that a transition takes half a cache line.
-#[derive(Clone, Copy)]
-#[repr(Rust, packed)]
-pub(crate) struct Outgoing {
     /// The fewest hops that any path has left after the next one.
     pub hops_beyond: u8,
     /// The symbols of the outgoing edges.
     pub symbols: SymbolMasks,
 }
 
+const _: () = assert!(size_of::<Option<(Edge, StateInfo)>>() == 32);
+
 impl StateInfo {
     pub fn dead_end(state: StateId) -> Self {
         Self {
             state,
             accepts: false,
-            outgoing: Outgoing {
-                hops_beyond: u8::MAX,
-                symbols: [0; 2],
-            },
+            hops_beyond: u8::MAX,
+            symbols: [0; 2],
         }
     }
 
     /// Records that a path continues from this state by `hops`, the first of which has `symbol`.
     pub fn add_outgoing(&mut self, symbol: Symbol, hops: &[Hop]) {
-        let Outgoing {
-            hops_beyond,
-            mut symbols,
-        } = self.outgoing;
-        symbols[usize::from(hops[0].descendant)] |= 1 << symbol.bit();
-        let hops_beyond = hops_beyond.min((hops.len() - 1) as u8);
-        self.outgoing = Outgoing {
-            hops_beyond,
-            symbols,
-        };
+        self.symbols[usize::from(hops[0].descendant)] |= 1 << symbol.bit();
+        self.hops_beyond = self.hops_beyond.min((hops.len() - 1) as u8);
     }
 }
 
 impl Hashed for (Edge, StateInfo) {
-    const MAX_SPARSE_SLOTS: usize = 1 << 10;
+    const MAX_SPARSE_SLOTS: usize = 1 << 15;
 
     fn hash(&self) -> u32 {
         mix(self.0.0)
@@ -125,7 +115,8 @@ pub(crate) struct Transitions([HashTable<(Edge, StateInfo)>; DEPTHS]);
 impl Transitions {
     #[inline]
     pub fn get(&self, edge: Edge) -> Option<&StateInfo> {
-        let (_, target) = self.0[edge.depth()].find(mix(edge.0), |(other, _)| *other == edge)?;
+        let (_, target) =
+            self.0[edge.depth()].find_likely(mix(edge.0), |(other, _)| *other == edge)?;
         Some(target)
     }
 

@@ -1,63 +1,72 @@
 //! Caches the NFA's hits by event shape. Most sources send a few shapes with changing values, so
 //! this skips most runs of the NFA, as a lazy DFA would, in bounded memory.
 
+use std::ops::Index;
+
 use foldhash::HashMap;
 
-use super::run::Runner;
-use super::skeleton::{ShapeNode, hash_of};
+use super::skeleton::ShapeNode;
 use super::state_hits::StateHits;
 use super::states::Nfa;
+use crate::filter::collections::mix;
 
-const HIT_CACHE_SIZE: usize = 256;
-/// A result with more nodes and hits than this is dropped at the next lookup.
+const MAX_ENTRIES: usize = 256;
+/// A result with more nodes and hits than this is not kept.
 const MAX_ENTRY_SIZE: usize = 4096;
-
-#[derive(Default)]
-struct CacheEntry {
-    state_hits: StateHits,
-    /// The entry's key in `by_hash`, once it has been used.
-    hash: Option<u64>,
-    nfa_version: u64,
-}
+const RECENT_SHAPES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct HitCache {
-    entries: Vec<CacheEntry>,
-    /// Indexes into `entries`, by the hash of a shape.
+    /// Each with the hash of its shape.
+    entries: Vec<(u64, StateHits)>,
+    /// Indexes into `entries`.
     by_hash: HashMap<u64, usize>,
-    /// The slot that the next new shape replaces.
+    /// The entry that the next new shape replaces.
     oldest: usize,
-    newest: usize,
-    run: Runner,
+    /// The hashes of shapes that were offered. Only one that comes again is kept, because storing
+    /// every new shape would push the NFA out of the CPU's caches.
+    recent: Vec<u64>,
 }
 
 impl HitCache {
-    /// Finds the hits for a shape, and runs the NFA if they are not cached.
-    pub fn get_or_run(&mut self, nfa: &Nfa, shape: &[ShapeNode]) -> &StateHits {
-        self.entries
-            .resize_with(HIT_CACHE_SIZE, CacheEntry::default);
-        let newest = &mut self.entries[self.newest];
-        if newest.state_hits.size() > MAX_ENTRY_SIZE {
-            newest.state_hits = StateHits::default();
+    /// The index of the hits for a shape, which is valid until the next [`offer`](Self::offer).
+    pub fn find(&self, nfa: &Nfa, shape: &[ShapeNode], hash: u64) -> Option<usize> {
+        let index = *self.by_hash.get(&hash)?;
+        self[index].is_for(nfa, shape).then_some(index)
+    }
+
+    /// May keep the hits of a shape that was not found. `state_hits` is left as a buffer to reuse.
+    pub fn offer(&mut self, hash: u64, state_hits: &mut StateHits) {
+        if state_hits.size() > MAX_ENTRY_SIZE {
+            *state_hits = StateHits::default();
+            return;
         }
-        let index = self.index_for(hash_of(shape));
-        let entry = &mut self.entries[index];
-        if entry.nfa_version != nfa.version() || !entry.state_hits.is_for(shape) {
-            entry.state_hits.compute(nfa, shape, &mut self.run);
-            (entry.nfa_version, self.newest) = (nfa.version(), index);
+        self.recent.resize(RECENT_SHAPES, 0);
+        let recent = &mut self.recent[mix(hash) as usize % RECENT_SHAPES];
+        if std::mem::replace(recent, hash) == hash {
+            let index = self.index_for(hash);
+            std::mem::swap(&mut self.entries[index].1, state_hits);
         }
-        &entry.state_hits
     }
 
     fn index_for(&mut self, hash: u64) -> usize {
         self.by_hash.get(&hash).copied().unwrap_or_else(|| {
             let index = self.oldest;
-            self.oldest = (index + 1) % HIT_CACHE_SIZE;
-            if let Some(replaced) = self.entries[index].hash.replace(hash) {
-                self.by_hash.remove(&replaced);
+            self.oldest = (index + 1) % MAX_ENTRIES;
+            match self.entries.get_mut(index) {
+                Some((replaced, _)) => _ = self.by_hash.remove(&std::mem::replace(replaced, hash)),
+                None => self.entries.push((hash, StateHits::default())),
             }
             self.by_hash.insert(hash, index);
             index
         })
+    }
+}
+
+impl Index<usize> for HitCache {
+    type Output = StateHits;
+
+    fn index(&self, index: usize) -> &StateHits {
+        &self.entries[index].1
     }
 }

@@ -11,9 +11,10 @@
 //!
 //! The nodes that a state's path selects are its *hits*: in `<a><b><c/></b></a>`, state 4 has the
 //! hit `c` and state 3 has none. Hits do not depend on values. So an event is first reduced to a
-//! [`Skeleton`], and the [`HitCache`] reuses the hits of an earlier event with the same shape.
+//! [`skeleton`], and the [`HitCache`] reuses the hits of an earlier event with the same shape.
 
 mod edge;
+mod event_hits;
 mod hit_cache;
 mod names;
 mod run;
@@ -22,8 +23,9 @@ mod state_hits;
 mod states;
 
 pub(super) use edge::StateId;
+pub(super) use event_hits::EventHits;
 pub(super) use hit_cache::HitCache;
 pub(super) use names::{NodeKind, NodeName};
-pub(super) use skeleton::{NodeIndex, NodeKey, Skeleton};
+pub(super) use skeleton::{NodeIndex, NodeKey};
 pub(super) use state_hits::StateHits;
 pub(super) use states::Nfa;

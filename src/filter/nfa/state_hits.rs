@@ -8,6 +8,7 @@ use crate::filter::collections::{Range32, SparseMap};
 
 #[derive(Default)]
 pub(crate) struct StateHits {
+    nfa_version: u64,
     shape: Vec<ShapeNode>,
     accepting: SparseMap<StateId, Range32>,
     hits: Vec<NodeIndex>,
@@ -16,12 +17,14 @@ pub(crate) struct StateHits {
 }
 
 impl StateHits {
-    pub fn compute(&mut self, nfa: &Nfa, shape: &[ShapeNode], run: &mut Runner) {
+    /// Takes the result of a run that has ended.
+    pub fn collect(&mut self, nfa: &Nfa, shape: &[ShapeNode], run: &mut Runner) {
+        self.nfa_version = nfa.version();
         shape.clone_into(&mut self.shape);
         self.accepting.clear();
         self.hits.clear();
         self.max_hits = 1;
-        run.accepting(nfa, shape, |state, hits| {
+        run.accepting(shape, |state, hits| {
             let start = self.hits.len();
             self.hits.extend_from_slice(hits);
             self.accepting
@@ -30,10 +33,10 @@ impl StateHits {
         });
     }
 
-    pub fn is_for(&self, shape: &[ShapeNode]) -> bool {
+    pub fn is_for(&self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
         let pairs = self.shape.iter().zip(shape);
         // Without an early exit, this compiles to vector instructions.
-        self.shape.len() == shape.len()
+        (self.nfa_version, self.shape.len()) == (nfa.version(), shape.len())
             && pairs.fold(true, |all, (one, other)| all & (one == other))
     }
 

@@ -52,7 +52,9 @@ impl Nfa {
             let (state, known) = (target.state, symbol.is_some());
             let symbol = symbol.unwrap_or_else(|| self.names.acquire(hop.label.into()));
             target.add_outgoing(symbol, &hops[index..]);
-            let edge = EdgeOrigin::new(incoming, state).edge(symbol, hop.descendant);
+            let edge = EdgeOrigin::new(incoming, state)
+                .along(hop.descendant)
+                .edge(symbol);
             incoming = Some(edge);
             target = match self.transitions.get_mut(edge) {
                 Some(next) => next,
@@ -93,7 +95,9 @@ impl Nfa {
             target.add_outgoing(symbol, hops);
             new.push((edge, target));
             (edge, hops) = (
-                EdgeOrigin::new(Some(edge), state).edge(symbol, hop.descendant),
+                EdgeOrigin::new(Some(edge), state)
+                    .along(hop.descendant)
+                    .edge(symbol),
                 rest,
             );
         };

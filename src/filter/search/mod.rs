@@ -18,4 +18,4 @@ mod traverse;
 
 pub(super) use field_values::MatchInput;
 pub(super) use results::SearchResults;
-pub(super) use traverse::{Workspace, search};
+pub(super) use traverse::{Traversal, Workspace, search_all};

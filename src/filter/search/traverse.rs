@@ -2,7 +2,8 @@
 //!
 //! In a large filter nearly every step down is a cache miss, and ten concurrent misses cost little
 //! more than one. So the search is breadth-first, and each stage prefetches what the next will read
-//! for the whole level.
+//! for the whole level. The searches for several events take turns at each stage, which gives the
+//! prefetches time to arrive.
 
 use std::ops::Range;
 
@@ -38,44 +39,15 @@ pub(crate) struct Workspace<S> {
     search_path: SearchPath<S>,
 }
 
-pub(crate) fn search<S: HitSet>(
-    tree: &QueryTree,
-    event: MatchInput,
-    budget: StepBudget,
-    workspace: &mut Workspace<S>,
-    results: &mut SearchResults,
-) {
-    let Workspace {
-        field_values,
-        search_path,
-    } = workspace;
-    field_values.clear();
-    results.clear();
-    search_path.visits.clear();
-    search_path.level = 0;
-    if let Some(root) = tree.root {
-        search_path.push(root, S::all(1));
+/// Runs the searches to their ends.
+pub(crate) fn search_all<S: HitSet>(searches: &mut [Traversal<S>]) {
+    while searches.iter().any(|one| !one.level.is_empty()) {
+        searches.iter_mut().for_each(Traversal::prefetch_nodes);
+        searches.iter_mut().for_each(Traversal::find_branches);
+        searches.iter_mut().for_each(Traversal::follow_branches);
+        searches.iter_mut().for_each(Traversal::finish_level);
     }
-    let mut search = Traversal {
-        tree,
-        checker: Checker {
-            event,
-            field_values,
-            search_path,
-            steps_left: 0,
-        },
-        budget,
-        results,
-        branches: Vec::with_capacity(32),
-        lookups: Vec::with_capacity(32),
-    };
-    let mut visits = 0..search.checker.search_path.visits.len();
-    while !visits.is_empty() {
-        search.level(visits.clone());
-        search.checker.search_path.level += 1;
-        visits = visits.end..search.checker.search_path.visits.len();
-    }
-    results.finish();
+    searches.iter_mut().for_each(|one| one.results.finish());
 }
 
 /// A pending lookup of one of the event's literals among a branch's children.
@@ -86,27 +58,64 @@ struct LiteralLookup<'a, S> {
     members: S,
 }
 
-struct Traversal<'a, 'b, S> {
+/// The search for one event.
+pub(crate) struct Traversal<'a, S> {
     tree: &'a QueryTree,
     checker: Checker<'a, S>,
-    budget: StepBudget<'b>,
+    budget: StepBudget<'a>,
     results: &'a mut SearchResults,
+    /// The visits of the current level.
+    level: Range<usize>,
     /// The branches of the current level, each with the index of its visit.
     branches: Vec<(usize, &'a Branch)>,
     lookups: Vec<LiteralLookup<'a, S>>,
 }
 
-impl<'a, S: HitSet> Traversal<'a, '_, S> {
-    fn level(&mut self, visits: Range<usize>) {
-        let tree = self.tree;
-        for visit in &self.checker.search_path.visits[visits.clone()] {
-            let node = tree.node(visit.node);
+impl<'a, S: HitSet> Traversal<'a, S> {
+    pub fn new(
+        tree: &'a QueryTree,
+        event: MatchInput<'a>,
+        budget: StepBudget<'a>,
+        workspace: &'a mut Workspace<S>,
+        results: &'a mut SearchResults,
+    ) -> Self {
+        let Workspace {
+            field_values,
+            search_path,
+        } = workspace;
+        field_values.clear();
+        results.clear();
+        search_path.visits.clear();
+        search_path.level = 0;
+        if let Some(root) = tree.root {
+            search_path.push(root, S::all(1));
+        }
+        Self {
+            tree,
+            level: 0..search_path.visits.len(),
+            checker: Checker {
+                event,
+                field_values,
+                search_path,
+                steps_left: 0,
+            },
+            budget,
+            results,
+            branches: Vec::with_capacity(32),
+            lookups: Vec::with_capacity(32),
+        }
+    }
+
+    fn prefetch_nodes(&mut self) {
+        for visit in &self.checker.search_path.visits[self.level.clone()] {
+            let node = self.tree.node(visit.node);
             prefetch(&node.entries, LINES_AHEAD);
             node.branches.prefetch_all(LINES_AHEAD);
         }
-        visits
-            .clone()
-            .for_each(|visit| self.collect_branches(visit));
+    }
+
+    fn find_branches(&mut self) {
+        (self.level.clone()).for_each(|visit| self.collect_branches(visit));
         for (_, branch) in &self.branches {
             match (&branch.children, branch.test.kind) {
                 (Children::Thresholds(index), _) => index.prefetch(LINES_AHEAD),
@@ -119,14 +128,19 @@ impl<'a, S: HitSet> Traversal<'a, '_, S> {
                 _ => {}
             }
         }
+    }
 
-        visits.for_each(|visit| self.check_entries(visit));
+    fn follow_branches(&mut self) {
+        (self.level.clone()).for_each(|visit| self.check_entries(visit));
         for index in 0..self.branches.len() {
             let (visit, branch) = self.branches[index];
             self.checker.search_path.current = visit;
             self.follow_branch(branch);
         }
         self.branches.clear();
+    }
+
+    fn finish_level(&mut self) {
         let mut lookups = std::mem::take(&mut self.lookups);
         for lookup in lookups.drain(..) {
             if let Some(child) = child_for(lookup.children, lookup.literal) {
@@ -135,6 +149,8 @@ impl<'a, S: HitSet> Traversal<'a, '_, S> {
             }
         }
         self.lookups = lookups;
+        self.checker.search_path.level += 1;
+        self.level = self.level.end..self.checker.search_path.visits.len();
     }
 
     #[inline(always)]

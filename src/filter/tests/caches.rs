@@ -15,7 +15,9 @@ fn a_cached_shape_follows_changes_and_automata() {
         )
     };
     let mut automaton = automaton_of(["/a/b"]);
-    assert_eq!(matched(&automaton), [1]);
+    for _ in 0..3 {
+        assert_eq!(matched(&automaton), [1]);
+    }
     assert!(matched(&automaton_of(["/a/b/a"])).is_empty());
     for (id, text) in [
         (2, "/a"),

@@ -67,8 +67,10 @@ fn compare_with_evaluator(
         }
         insert_batch(&mut automata[0], &mut batch);
         let xml = document(&mut generator);
-        for xml in [generator.revalued(&xml), xml, document(&mut generator)] {
-            let document = Document::parse(&xml).unwrap();
+        let texts = [generator.revalued(&xml), xml, document(&mut generator)];
+        let documents = texts.each_ref().map(|xml| Document::parse(xml).unwrap());
+        let mut all_wanted = Vec::new();
+        for (xml, document) in texts.iter().zip(&documents) {
             let holds = |xpath: &XPath| {
                 xpath
                     .evaluate(document.root(), ENVIRONMENT)
@@ -83,11 +85,10 @@ fn compare_with_evaluator(
             for (automaton, own_scratch) in automata.iter().zip(&mut own_scratches) {
                 let found = sorted(
                     automaton
-                        .matches(&document, ENVIRONMENT, &mut scratch)
+                        .matches(document, ENVIRONMENT, &mut scratch)
                         .matched,
                 );
-                // This scratch has the hits cached, if an earlier event had the same shape.
-                assert_eq!(matched_with(automaton, &xml, own_scratch), found);
+                assert_eq!(matched_with(automaton, xml, own_scratch), found);
                 if let Some((id, xpath)) = live.iter().find(|(id, _)| {
                     found.binary_search(id).is_ok() != wanted.binary_search(id).is_ok()
                 }) {
@@ -101,6 +102,13 @@ fn compare_with_evaluator(
                 assert_eq!(found, wanted);
             }
             matches += wanted.len() as u64;
+            all_wanted.push(wanted);
+        }
+        // These scratches now have the shape of the first two events cached, and not that of the third.
+        for (automaton, own_scratch) in automata.iter().zip(&mut own_scratches) {
+            let together = automaton.matches_of_each(&documents, ENVIRONMENT, own_scratch);
+            let together = Vec::from_iter(together.map(|found| sorted(found.matched)));
+            assert_eq!(together, all_wanted, "seed {seed}");
         }
     }
     assert!(matches > count / 10, "only {matches} matches prove little");

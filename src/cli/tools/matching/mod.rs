@@ -2,6 +2,7 @@
 
 mod batches;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -15,10 +16,9 @@ use super::progress::Progress;
 use super::settings::{XPathArgs, XPathSettings};
 use super::subscriptions::SubscriptionArgs;
 use super::{input, parallel};
-use crate::filter::{Automaton, Scratch};
+use crate::filter::{Automaton, EVENTS_AT_ONCE, Matches, Scratch};
 use crate::sources::{self, Decoder, SplitRules, Splitter};
-use crate::xml::read;
-use crate::xpath::Environment;
+use crate::xml::{Document, read};
 use batches::{Framing, InputBatch, InputEvent};
 
 #[derive(clap::Args)]
@@ -199,58 +199,84 @@ impl Matcher<'_> {
         batch: anyhow::Result<InputBatch>,
         scratch: &mut Scratch,
     ) -> BatchResult {
-        let (file, environment) = (path.to_string_lossy(), self.settings.environment());
-        let mut result = BatchResult::default();
+        let (file, mut result) = (path.to_string_lossy(), BatchResult::default());
         match batch {
             Err(error) => result.errors.push(format!("{file}: {error:#}")),
             Ok(batch) => {
                 result.bytes_read = batch.bytes_read;
-                for event in batch.events() {
-                    let convert = |decoder| {
-                        to_xml(decoder, event.bytes, Path::new(""), &self.settings.limits)
-                    };
-                    let converted = match self.json_decoder.as_ref().map(convert).transpose() {
-                        Ok(converted) => converted,
-                        Err(error) => {
-                            result
-                                .errors
-                                .push(format!("{file}: event {}: {error}", event.number));
-                            continue;
-                        }
-                    };
-                    let bytes = converted.as_ref().map_or(event.bytes, String::as_bytes);
-                    let event = InputEvent { bytes, ..event };
-                    if let Err(error) =
-                        self.match_event(&file, &event, environment, scratch, &mut result)
-                    {
-                        let line = event.first_line + error.line - 1;
-                        let error = read::Error { line, ..error };
-                        let hint = batch.hint_for(&event, &self.settings.limits);
-                        result.errors.push(format!("{file}: {error}{hint}"));
-                    }
+                for events in Vec::from_iter(batch.events()).chunks(EVENTS_AT_ONCE) {
+                    self.match_events(&file, &batch, events, scratch, &mut result);
                 }
             }
         }
         result
     }
 
-    fn match_event(
+    fn match_events(
         &self,
         file: &str,
-        event: &InputEvent,
-        environment: Environment,
+        batch: &InputBatch,
+        events: &[InputEvent],
         scratch: &mut Scratch,
         result: &mut BatchResult,
-    ) -> Result<(), read::Error> {
-        let text = read::decode(event.bytes)?;
-        let document = read::parse(&text, &self.settings.limits)?;
-        let found = self.automaton.matches(&document, environment, scratch);
-        result.matches += found.matched.len();
-        result.errors.extend(found.over_budget.iter().map(|subscription| {
+    ) {
+        let texts = Vec::from_iter(events.iter().map(|one| self.xml_of(one, batch)));
+        let (mut readable, mut documents) = (Vec::new(), Vec::new());
+        for (event, text) in events.iter().zip(&texts) {
+            let parse = |text| self.parse(text, event, batch);
+            match text.as_deref().map_err(String::clone).and_then(parse) {
+                Ok(document) => {
+                    readable.push(event);
+                    documents.push(document);
+                }
+                Err(error) => result.errors.push(format!("{file}: {error}")),
+            }
+        }
+        let found =
+            (self.automaton).matches_of_each(&documents, self.settings.environment(), scratch);
+        for (event, found) in readable.into_iter().zip(found) {
+            result.add(file, event, found, self.format);
+        }
+    }
+
+    fn xml_of<'e>(
+        &self,
+        event: &InputEvent<'e>,
+        batch: &InputBatch,
+    ) -> Result<Cow<'e, str>, String> {
+        match &self.json_decoder {
+            Some(decoder) => to_xml(decoder, event.bytes, Path::new(""), &self.settings.limits)
+                .map(Cow::Owned)
+                .map_err(|error| format!("event {}: {error}", event.number)),
+            None => read::decode(event.bytes).map_err(|error| self.describe(error, event, batch)),
+        }
+    }
+
+    fn parse<'x>(
+        &self,
+        xml: &'x str,
+        event: &InputEvent,
+        batch: &InputBatch,
+    ) -> Result<Document<'x>, String> {
+        read::parse(xml, &self.settings.limits).map_err(|error| self.describe(error, event, batch))
+    }
+
+    /// Gives the error's line in the input, rather than in the event.
+    fn describe(&self, error: read::Error, event: &InputEvent, batch: &InputBatch) -> String {
+        let line = event.first_line + error.line - 1;
+        let hint = batch.hint_for(event, &self.settings.limits);
+        format!("{}{hint}", read::Error { line, ..error })
+    }
+}
+
+impl BatchResult {
+    fn add(&mut self, file: &str, event: &InputEvent, found: Matches, format: Format) {
+        self.matches += found.matched.len();
+        self.errors.extend(found.over_budget.iter().map(|subscription| {
             let event = event.number;
             format!("{file}: event {event}: subscription {subscription} takes too many steps (limits.steps)")
         }));
-        if self.format != Format::Count && !found.matched.is_empty() {
+        if format != Format::Count && !found.matched.is_empty() {
             let mut row = MatchLine {
                 file,
                 event: event.number,
@@ -259,9 +285,8 @@ impl Matcher<'_> {
             };
             row.matches.sort_unstable();
             // Writing to memory cannot fail.
-            let _ = row.write(self.format, &mut result.output);
+            let _ = row.write(format, &mut self.output);
         }
-        Ok(())
     }
 }
 

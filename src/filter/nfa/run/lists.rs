@@ -3,7 +3,7 @@
 use super::node_sets::NodeSets;
 use super::summary::{ShapeSummary, Subtree, height_needed, union};
 use crate::filter::collections::{Range32, SlabId};
-use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -33,7 +33,7 @@ impl NodeSets for Lists {
     #[inline]
     fn look_below(
         &self,
-        from: &Outgoing,
+        from: &StateInfo,
         hits: Range32,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Range32; 2]) {

@@ -3,7 +3,7 @@
 use super::node_sets::NodeSets;
 use super::summary::{HEIGHTS, ShapeSummary, height_needed, union};
 use crate::filter::collections::{SlabId, bits};
-use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -55,7 +55,7 @@ impl NodeSets for Masks {
     #[inline]
     fn look_below(
         &self,
-        from: &Outgoing,
+        from: &StateInfo,
         hits: Mask,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Mask; 2]) {

@@ -17,7 +17,7 @@ mod node_sets;
 mod sieve;
 mod summary;
 
-use super::edge::{Edge, EdgeOrigin, Outgoing, StateId, StateInfo};
+use super::edge::{Edge, EdgeOrigin, StateId, StateInfo};
 use super::skeleton::{NodeIndex, ShapeNode};
 use super::states::Nfa;
 use crate::filter::collections::Range32;
@@ -27,6 +27,7 @@ use node_sets::NodeSets;
 use sieve::Sieve;
 use summary::ShapeSummary;
 
+/// One run. It goes a level at a time, so that the runs for several events can take turns.
 #[derive(Default)]
 pub(crate) struct Runner {
     summary: ShapeSummary,
@@ -35,28 +36,39 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    /// Calls `emit` with each accepting state that has hits, and its hits in ascending order.
-    pub fn accepting(
-        &mut self,
-        nfa: &Nfa,
-        shape: &[ShapeNode],
-        emit: impl FnMut(StateId, &[NodeIndex]),
-    ) {
+    pub fn start(&mut self, nfa: &Nfa, shape: &[ShapeNode]) {
         self.summary.read(shape, &nfa.names);
-        if shape.len() <= masks::MAX_NODES {
-            run(&mut self.masks, nfa, shape, &self.summary, emit);
-        } else {
-            run(&mut self.lists, nfa, shape, &self.summary, emit);
+        match shape.len() <= masks::MAX_NODES {
+            true => start(&mut self.masks, nfa, shape, &self.summary),
+            false => start(&mut self.lists, nfa, shape, &self.summary),
+        }
+    }
+
+    /// Follows the edges of one level, and prefetches those of the next. Returns whether there are any.
+    pub fn advance(&mut self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
+        match shape.len() <= masks::MAX_NODES {
+            true => advance(&mut self.masks, nfa, shape, &self.summary),
+            false => advance(&mut self.lists, nfa, shape, &self.summary),
+        }
+    }
+
+    /// Calls `emit` with each accepting state that has hits, and its hits in ascending order.
+    pub fn accepting(&mut self, shape: &[ShapeNode], emit: impl FnMut(StateId, &[NodeIndex])) {
+        match shape.len() <= masks::MAX_NODES {
+            true => accepting(&mut self.masks, emit),
+            false => accepting(&mut self.lists, emit),
         }
     }
 }
 
+/// For a state and one axis: the bits of the symbols to try, and the nodes that edges start from.
+type Axis<N> = (u64, EdgeOrigin, N);
+
 /// The buffers for one level of the run. `N` is a set of nodes.
 struct Level<N> {
-    /// The states that lead on, each with its hits.
-    states: Sieve<(EdgeOrigin, Outgoing, N)>,
-    /// For a state and one axis: the bits of the symbols to try, and the nodes that edges start from.
-    axes: Sieve<(u64, EdgeOrigin, bool, N)>,
+    /// The states that accept or may lead on, each with its incoming edge and its hits.
+    states: Sieve<(Edge, StateInfo, N)>,
+    axes: Sieve<Axis<N>>,
     edges: Sieve<(Edge, N)>,
     accepting: Sieve<(StateId, N)>,
 }
@@ -72,52 +84,73 @@ impl<N> Default for Level<N> {
     }
 }
 
-fn run<H: NodeSets>(
+fn start<H: NodeSets>(
     (sets, level): &mut (H, Level<H::Nodes>),
     nfa: &Nfa,
     shape: &[ShapeNode],
     summary: &ShapeSummary,
-    mut emit: impl FnMut(StateId, &[NodeIndex]),
 ) {
     let root = sets.reset(shape, summary);
     level.accepting.clear();
+    level.axes.clear();
+    add_axes(
+        &mut level.axes,
+        (EdgeOrigin::start(), &nfa.start, root),
+        sets,
+        summary,
+    );
+    find_edges(level, sets, nfa, summary);
+}
+
+fn advance<H: NodeSets>(
+    (sets, level): &mut (H, Level<H::Nodes>),
+    nfa: &Nfa,
+    shape: &[ShapeNode],
+    summary: &ShapeSummary,
+) -> bool {
     level.states.clear();
-    (level.states).push_if(true, (EdgeOrigin::start(), nfa.start.outgoing, root));
-    while !level.states.passed().is_empty() {
-        find_axes(level, sets, summary);
-        find_edges(level, sets, nfa, summary);
-        level.states.clear();
-        for &(edge, nodes) in level.edges.passed() {
-            let Some(StateInfo {
-                state,
-                accepts,
-                outgoing,
-            }) = nfa.transitions.get(edge)
-            else {
-                continue;
-            };
-            let leads_on = summary.may_lead_on(edge, outgoing);
-            if let Some(hits) = sets.finish_edge(edge, nodes, leads_on | accepts, shape, summary) {
-                level.accepting.push_if(*accepts, (*state, hits));
-                let origin = EdgeOrigin::new(Some(edge), *state);
-                level.states.push_if(leads_on, (origin, *outgoing, hits));
-            }
+    for &(edge, nodes) in level.edges.passed() {
+        let Some(target) = nfa.transitions.get(edge) else {
+            continue;
+        };
+        let is_needed = summary.may_lead_on(edge, target) | target.accepts;
+        if let Some(hits) = sets.finish_edge(edge, nodes, is_needed, shape, summary) {
+            level.states.push_if(is_needed, (edge, *target, hits));
         }
     }
+    level.axes.clear();
+    for (edge, info, hits) in level.states.passed() {
+        level.accepting.push_if(info.accepts, (info.state, *hits));
+        let origin = EdgeOrigin::new(Some(*edge), info.state);
+        add_axes(&mut level.axes, (origin, info, *hits), sets, summary);
+    }
+    find_edges(level, sets, nfa, summary);
+    !level.edges.passed().is_empty()
+}
+
+fn accepting<H: NodeSets>(
+    (sets, level): &mut (H, Level<H::Nodes>),
+    mut emit: impl FnMut(StateId, &[NodeIndex]),
+) {
     for &(state, hits) in level.accepting.passed() {
         emit(state, sets.node_indexes(hits));
     }
 }
 
 #[inline(always)]
-fn find_axes<H: NodeSets>(level: &mut Level<H::Nodes>, sets: &H, summary: &ShapeSummary) {
-    level.axes.clear();
-    for (origin, outgoing, hits) in level.states.passed() {
-        let (below, nodes) = sets.look_below(outgoing, *hits, summary);
-        for axis in 0..2 {
-            let symbols = below[axis] & outgoing.symbols[axis] & summary.tall_enough(outgoing);
-            (level.axes).push_if(symbols != 0, (symbols, *origin, axis == 1, nodes[axis]));
-        }
+fn add_axes<H: NodeSets>(
+    axes: &mut Sieve<Axis<H::Nodes>>,
+    (origin, from, hits): (EdgeOrigin, &StateInfo, H::Nodes),
+    sets: &H,
+    summary: &ShapeSummary,
+) {
+    let (below, nodes) = sets.look_below(from, hits, summary);
+    for axis in 0..2 {
+        let symbols = below[axis] & from.symbols[axis] & summary.tall_enough(from);
+        axes.push_if(
+            symbols != 0,
+            (symbols, origin.along(axis == 1), nodes[axis]),
+        );
     }
 }
 
@@ -132,11 +165,11 @@ fn find_edges<H: NodeSets>(
     level.edges.clear();
     let (axes, mut at, mut done) = (level.axes.passed(), 0, 0);
     // One loop over the bits of all axes, as a loop for each would end unpredictably.
-    while let Some(&(symbols, origin, descendant, nodes)) = axes.get(at) {
+    while let Some(&(symbols, origin, nodes)) = axes.get(at) {
         let left = symbols & !done;
         for &symbol in summary.symbols(left.trailing_zeros() as usize) {
             let (nodes, has_nodes) = sets.start_edge(symbol, nodes);
-            (level.edges).push_if(has_nodes, (origin.edge(symbol, descendant), nodes));
+            level.edges.push_if(has_nodes, (origin.edge(symbol), nodes));
         }
         let is_last = left & (left - 1) == 0;
         at += usize::from(is_last);

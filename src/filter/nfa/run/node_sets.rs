@@ -1,7 +1,7 @@
 //! What the run needs from a representation of node sets.
 
 use super::summary::ShapeSummary;
-use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -15,7 +15,7 @@ pub(crate) trait NodeSets {
     /// and descendant edges start from.
     fn look_below(
         &self,
-        from: &Outgoing,
+        from: &StateInfo,
         hits: Self::Nodes,
         summary: &ShapeSummary,
     ) -> (SymbolMasks, [Self::Nodes; 2]);

@@ -1,7 +1,7 @@
 //! Summarizes a shape for pruning the run: where each symbol occurs, and what is below each node.
 
 use crate::filter::collections::{SlabId, bits};
-use crate::filter::nfa::edge::{Edge, Outgoing, SymbolMasks};
+use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
 use crate::filter::nfa::names::{Symbol, SymbolTable};
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
@@ -100,22 +100,22 @@ impl ShapeSummary {
 
     /// The bits of the symbols whose nodes are tall enough for the shortest path from a state.
     #[inline]
-    pub fn tall_enough(&self, from: &Outgoing) -> u64 {
+    pub fn tall_enough(&self, from: &StateInfo) -> u64 {
         self.tall_symbols[height_needed(from)]
     }
 
     /// Whether a path could continue from some node with the edge's symbol.
     #[inline]
-    pub fn may_lead_on(&self, edge: Edge, outgoing: &Outgoing) -> bool {
-        let (below, symbols) = (self.bits[edge.symbol().bit()].below, outgoing.symbols);
-        ((below[0] & symbols[0]) | (below[1] & symbols[1])) & self.tall_enough(outgoing) != 0
+    pub fn may_lead_on(&self, edge: Edge, target: &StateInfo) -> bool {
+        let (below, symbols) = (self.bits[edge.symbol().bit()].below, target.symbols);
+        ((below[0] & symbols[0]) | (below[1] & symbols[1])) & self.tall_enough(target) != 0
     }
 }
 
 /// The minimum height of a node that an edge from this state leads to, for a path to end at or
 /// below it. The state's own hits must be one taller.
 #[inline]
-pub(crate) fn height_needed(from: &Outgoing) -> usize {
+pub(crate) fn height_needed(from: &StateInfo) -> usize {
     usize::from(from.hops_beyond).min(HEIGHTS - 1)
 }
 
