@@ -74,5 +74,6 @@ pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, TypeSnapshot, Wante
 pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};
 pub(crate) use stream::{EventName, StreamFacts, predates_baseline};
 pub(crate) use update::{
-    Digest, EventText, IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind, digest,
+    Digest, EventText, IngestOptions, Key, Recheck, StoredThing, ThingUpdate, Update, UpdateKind,
+    digest,
 };

@@ -1,6 +1,7 @@
 //! One source's copy of one thing: whether it has changed, whether it is still there, and which
 //! of several copies counts.
 
+use super::update::Key;
 use crate::model::{Id, Span, Time};
 
 /// A thing that has come with older events this often had its clock set back, so the next one counts.
@@ -11,7 +12,7 @@ pub(super) const MAX_OUTDATED_POLLS: i64 = 2;
 pub(crate) struct Replica {
     pub id: Id,
     pub source: Id,
-    pub key: String,
+    pub key: Key,
     /// Whether this is the copy that subscriptions see.
     pub leads: bool,
     /// The digest of the last event.

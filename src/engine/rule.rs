@@ -161,6 +161,21 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// The rule's own channels, those of its escalation, and those of each level.
+    pub fn channel_lists(&self) -> impl Iterator<Item = &Vec<Id>> {
+        let escalated = self.escalate.as_ref().map(|one| &one.channels);
+        let of_levels = self.levels.iter().map(|level| &level.channels);
+        (std::iter::once(&self.channels).chain(escalated)).chain(of_levels)
+    }
+
+    pub fn remove_channels(&mut self, is_removed: impl Fn(&Id) -> bool) {
+        let escalated = self.escalate.as_mut().map(|one| &mut one.channels);
+        let of_levels = self.levels.iter_mut().map(|level| &mut level.channels);
+        for list in (std::iter::once(&mut self.channels).chain(escalated)).chain(of_levels) {
+            list.retain(|channel| !is_removed(channel));
+        }
+    }
+
     pub fn has_channel(&self, channel: Id) -> bool {
         let escalated = self.escalate.iter().flat_map(|one| &one.channels);
         (self.channels.iter().chain(escalated)).any(|own| *own == channel)

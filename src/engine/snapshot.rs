@@ -1,6 +1,9 @@
 //! The stored records that one batch of updates concerns.
 
+use std::sync::Arc;
+
 use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use super::detail::WithdrawalReason;
 use super::flap_state::FlapState;
@@ -13,7 +16,7 @@ use super::reporting::ReportPace;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use super::stream::EventName;
-use super::update::EventText;
+use super::update::{EventText, Key};
 use crate::model::{Id, Limits, Receiver, Time};
 
 /// In each map, an empty value means that nothing is stored, and no entry that it was not loaded.
@@ -24,7 +27,7 @@ pub(crate) struct Snapshot {
     pub catch_up_target: Id,
     pub types: HashMap<String, TypeSnapshot>,
     /// `None` for a subscription that is not active.
-    pub rules: HashMap<Id, Option<Rule>>,
+    pub rules: HashMap<Id, Option<Arc<Rule>>>,
     /// For a subscription that is not active: why its incidents end, and the pace of its notices.
     pub withdrawals: HashMap<Id, Option<(WithdrawalReason, ReportPace)>>,
     /// By owner. Loaded with each rule.
@@ -42,11 +45,11 @@ pub(crate) struct Snapshot {
 pub(crate) struct TypeSnapshot {
     /// Not all of the type's: its first, those that were wanted, and those of the loaded replicas.
     pub sources: Vec<SourceRecord>,
-    pub replicas: HashMap<String, Vec<Replica>>,
+    pub replicas: HashMap<Key, SmallVec<[Replica; 1]>>,
     /// Those that are not closed.
-    pub incidents: HashMap<String, Vec<IncidentRecord>>,
+    pub incidents: HashMap<Key, Arc<[IncidentRecord]>>,
     /// Each with its row's ID and its subscription.
-    pub flap_states: HashMap<String, Vec<(Id, Id, FlapState)>>,
+    pub flap_states: HashMap<Key, Vec<(Id, Id, FlapState)>>,
     /// By name, and not by key.
     pub event_names: HashMap<String, Vec<EventName>>,
 }
@@ -94,13 +97,13 @@ pub(crate) struct Wanted {
 #[derive(Clone, Default)]
 pub(crate) struct WantedKeys {
     pub sources: HashSet<Id>,
-    pub replicas: HashSet<String>,
-    pub incidents: HashSet<String>,
-    pub flap_states: HashSet<String>,
+    pub replicas: HashSet<Key>,
+    pub incidents: HashSet<Key>,
+    pub flap_states: HashSet<Key>,
     pub event_names: HashSet<String>,
     /// By key, the subscriptions that the thing's new event matches, in ascending order. Their
     /// incidents need no earlier event.
-    pub matched: HashMap<String, Vec<Id>>,
+    pub matched: HashMap<Key, SmallVec<[Id; 2]>>,
     /// Whether a source reports these things, rather than a job checking them again.
     pub has_updates: bool,
 }

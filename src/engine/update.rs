@@ -7,6 +7,10 @@ use sha2::{Digest as _, Sha256};
 use super::source::SourceUpdate;
 use super::stream::StreamFacts;
 use crate::model::{Id, Span, Time};
+use crate::xml::read::ParsedElement;
+
+/// A thing's key. A batch copies each several times, which for a short one needs no allocation.
+pub(crate) type Key = compact_str::CompactString;
 
 /// A thing's event type and key.
 pub(crate) type ThingId<'a> = (&'a str, &'a str);
@@ -80,6 +84,8 @@ pub(crate) struct ThingUpdate<'a> {
 pub(crate) enum UpdateKind<'a> {
     Event {
         text: EventText<'a>,
+        /// The nodes of the event's only payload, if they are known from its view.
+        payload: Option<&'a ParsedElement>,
         time: Option<Time>,
         /// The event's own time was unreadable or in the future, so `time` is when it was read.
         time_is_assumed: bool,
@@ -103,6 +109,7 @@ impl<'a> ThingUpdate<'a> {
     pub fn event(key: &'a str, xml: impl Into<Cow<'a, str>>) -> Self {
         let kind = UpdateKind::Event {
             text: EventText::new(xml),
+            payload: None,
             time: None,
             time_is_assumed: false,
             stream: None,

@@ -151,7 +151,7 @@ async fn change(store: &Store, hosts: &[(i64, i64, u32)], removed: &[Id]) {
         let replica = Replica {
             id: Id(id),
             source,
-            key: id.to_string(),
+            key: id.to_string().into(),
             leads: true,
             digest,
             ..Replica::default()

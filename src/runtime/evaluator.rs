@@ -111,6 +111,7 @@ impl Evaluator {
     ) -> Result<(usize, usize)> {
         let threads = (requests.len() / MIN_EVENTS_PER_THREAD).clamp(1, self.threads);
         let threads = threads.min(requests.len());
+        evaluations.matches.reserve(requests.len());
         let batch = Arc::new(MatchBatch {
             requests,
             limit,

@@ -208,7 +208,7 @@ impl TablePoller {
             let counted = replicas
                 .into_iter()
                 .filter(|one| misses.contains(&one.misses));
-            missed.extend(counted.map(|one| one.key));
+            missed.extend(counted.map(|one| one.key.into_string()));
         }
         scan.set_missing_keys(missed.clone());
         Ok(missed)

@@ -4,6 +4,7 @@ use super::split::StreamView;
 use crate::engine::{Digest, EventText, SourceUpdate, ThingUpdate, UpdateKind, ViewSummary};
 use crate::model::{Mode, Time};
 use crate::xml::Event;
+use crate::xml::read::ParsedElement;
 
 const MAX_REMARKS: usize = 10;
 
@@ -61,6 +62,7 @@ impl View {
                     xml: published.event.xml.as_str().into(),
                     digest: published.digest,
                 },
+                payload: published.payload.as_ref(),
                 time: published.time,
                 time_is_assumed: published.time_is_assumed,
                 stream: self.stream.facts.get(&published.event.key),
@@ -77,6 +79,13 @@ impl View {
     pub fn newest_time(&self) -> Option<Time> {
         let own = self.events.iter().filter_map(|one| one.time).max();
         own.max(self.totals.and_then(|totals| totals.newest_time))
+    }
+
+    /// About how many bytes the events take.
+    pub fn size(&self) -> usize {
+        let texts = self.events.iter().map(|one| one.event.xml.len());
+        let payloads = self.events.iter().filter_map(|one| one.payload.as_ref());
+        texts.sum::<usize>() + ParsedElement::shared_size(payloads)
     }
 
     pub fn event_count(&self) -> usize {
@@ -104,14 +113,24 @@ impl View {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct ViewEvent {
     pub event: Event,
     pub digest: Digest,
+    /// The nodes of the event's payload, if it has only one and that is copied verbatim.
+    pub payload: Option<ParsedElement>,
     /// The newest `time` among the event's payloads, clamped to the present.
     pub time: Option<Time>,
     /// `time` is the present, because the payload's time was unreadable or in the future.
     pub time_is_assumed: bool,
+}
+
+/// Leaves out `payload`, which only repeats what the event's text says.
+impl PartialEq for ViewEvent {
+    fn eq(&self, other: &Self) -> bool {
+        let rest = |one: &Self| (one.digest, one.time, one.time_is_assumed);
+        self.event == other.event && rest(self) == rest(other)
+    }
 }
 
 /// A payload or event that was left out of an otherwise good view.

@@ -131,7 +131,7 @@ impl Store {
         }
         ids.sort_unstable();
         let rules = db.rules_with_all_channels(&ids).await?;
-        lock(&self.shared.rule_cache).add(version, rules);
+        lock(&self.shared.rule_cache).add(version, rules.into_iter().map(Arc::new));
         Ok(version)
     }
 

@@ -4,9 +4,11 @@
 //! A changeset takes the incidents that it changes out of the cache. After any other write of
 //! incidents, their stored version is another one, and the cache starts again.
 
+use std::sync::Arc;
+
 use hashbrown::{HashMap, HashSet};
 
-use crate::engine::{Changeset, IncidentRecord};
+use crate::engine::{Changeset, IncidentRecord, Key};
 use crate::model::Id;
 
 /// After adding about this much, the cache starts again.
@@ -16,7 +18,7 @@ const MAX_BYTES: usize = 32 << 20;
 pub(in crate::store) struct IncidentCache {
     version: i64,
     /// By event type and key.
-    incidents: HashMap<String, HashMap<String, Vec<IncidentRecord>>>,
+    incidents: HashMap<String, HashMap<Key, Arc<[IncidentRecord]>>>,
     added_bytes: usize,
 }
 
@@ -31,26 +33,26 @@ impl IncidentCache {
         }
     }
 
-    pub fn of_thing(&self, event_type: &str, key: &str) -> Option<&Vec<IncidentRecord>> {
+    pub fn of_thing(&self, event_type: &str, key: &str) -> Option<&Arc<[IncidentRecord]>> {
         self.incidents.get(event_type)?.get(key)
     }
 
-    /// Takes all live incidents of some things that were not cached.
-    pub fn add(&mut self, incidents: &[IncidentRecord]) {
-        for incident in incidents {
+    /// Takes all live incidents of a thing that was not cached.
+    pub fn add(&mut self, event_type: &str, key: &str, incidents: &Arc<[IncidentRecord]>) {
+        for incident in incidents.iter() {
             self.added_bytes += size_of::<IncidentRecord>()
-                + 2 * incident.key.len()
+                + 2 * key.len()
                 + size_of_val(&incident.state.channels[..]);
-            let of_type = self.incidents.entry_ref(&incident.event_type).or_default();
-            (of_type.entry_ref(&incident.key).or_default()).push(incident.clone());
         }
+        let of_type = self.incidents.entry_ref(event_type).or_default();
+        of_type.insert(key.into(), incidents.clone());
     }
 
     /// Forgets the things whose incidents the changeset changes.
     pub fn remove_changed(&mut self, changeset: &Changeset) {
         for incident in &changeset.incidents {
             if let Some(of_type) = self.incidents.get_mut(&incident.event_type) {
-                of_type.remove(&incident.key);
+                of_type.remove(incident.key.as_str());
             }
         }
         let discarded: HashSet<Id> = changeset.discarded_incidents.iter().copied().collect();

@@ -8,7 +8,7 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::engine::{Changeset, Digest, Phase, Replica};
+use crate::engine::{Changeset, Digest, Key, Phase, Replica};
 use crate::model::Id;
 use crate::store::incident_cache::IncidentCache;
 
@@ -22,7 +22,7 @@ const MAX_REFUSALS: usize = 20 * MAX_THINGS;
 pub(in crate::store) struct ThingCache {
     version: i64,
     /// By event type and key.
-    things: HashMap<String, HashMap<Box<str>, CachedThing>>,
+    things: HashMap<String, HashMap<Key, CachedThing>>,
     types_of_sources: HashMap<Id, String>,
     len: usize,
     refusals: usize,
@@ -31,23 +31,10 @@ pub(in crate::store) struct ThingCache {
 }
 
 pub(super) struct CachedThing {
-    /// In all sources of the type. Their keys are left empty.
-    replicas: SmallVec<[Replica; 1]>,
+    /// In all sources of the type.
+    pub replicas: SmallVec<[Replica; 1]>,
     /// Only changesets begin incidents, so this can be wrong only by being true.
     pub may_have_incidents: bool,
-}
-
-impl CachedThing {
-    pub fn replicas(&self, key: &str) -> Vec<Replica> {
-        self.replicas.iter().map(|one| with_key(one, key)).collect()
-    }
-}
-
-fn with_key(replica: &Replica, key: &str) -> Replica {
-    Replica {
-        key: key.to_owned(),
-        ..*replica
-    }
 }
 
 impl ThingCache {
@@ -61,7 +48,7 @@ impl ThingCache {
         }
     }
 
-    pub fn of_type(&self, event_type: &str) -> Option<&HashMap<Box<str>, CachedThing>> {
+    pub fn of_type(&self, event_type: &str) -> Option<&HashMap<Key, CachedThing>> {
         self.things.get(event_type)
     }
 
@@ -85,7 +72,7 @@ impl ThingCache {
             return;
         }
         let thing = CachedThing {
-            replicas: replicas.iter().map(|one| with_key(one, "")).collect(),
+            replicas: replicas.iter().cloned().collect(),
             may_have_incidents: true,
         };
         let things = self.things.entry_ref(event_type).or_default();
@@ -108,7 +95,7 @@ impl ThingCache {
             let things = self.things_of(replica.source);
             if let Some(thing) = things.and_then(|all| all.get_mut(replica.key.as_str())) {
                 thing.replicas.retain(|one| one.id != replica.id);
-                thing.replicas.push(with_key(replica, ""));
+                thing.replicas.push(replica.clone());
             }
         }
         for (source, key) in removed {
@@ -125,7 +112,7 @@ impl ThingCache {
     }
 
     /// The things of the source's type. If that is not known, no cached thing can be trusted.
-    fn things_of(&mut self, source: Id) -> Option<&mut HashMap<Box<str>, CachedThing>> {
+    fn things_of(&mut self, source: Id) -> Option<&mut HashMap<Key, CachedThing>> {
         let Some(event_type) = self.types_of_sources.get(&source) else {
             (self.things, self.len) = Default::default();
             return None;

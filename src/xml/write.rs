@@ -87,17 +87,23 @@ pub(crate) struct Placement<'a> {
     pub under_default_namespace: bool,
 }
 
+/// Whether [`subtree`] writes this element exactly as the input has it.
+pub(crate) fn is_verbatim(top: Node, placement: Placement) -> bool {
+    placement.rename.is_none()
+        && !placement.under_default_namespace
+        && top.namespaces().len() == 0
+        && top.canonical_source().is_some()
+}
+
 /// Appends `top` and its descendants, declaring the namespaces in scope. An element that the input
 /// has in this form already is copied from there.
 pub(crate) fn subtree(out: &mut String, top: Node, placement: Placement) {
     let rename = |node: Node| placement.rename.filter(|_| node == top);
-    let top_differs = placement.rename.is_some()
-        || placement.under_default_namespace
-        || top.namespaces().len() > 0;
+    let is_verbatim = is_verbatim(top, placement);
     let mut node = top;
     loop {
         match node.canonical_source() {
-            Some(source) if node != top || !top_differs => out.push_str(source),
+            Some(source) if node != top || is_verbatim => out.push_str(source),
             _ if node.is_element() => {
                 out.push('<');
                 tag_name(out, node, rename(node));

@@ -87,9 +87,9 @@ impl<'a> Inputs<'a> {
         let loaded = of_type.and_then(|of_type| of_type.replicas.get(key));
         if loaded.is_none() {
             let wanted = self.missing.records.of_type(event_type);
-            wanted.replicas.insert(key.to_owned());
+            wanted.replicas.insert(key.into());
         }
-        loaded.map(Vec::as_slice)
+        loaded.map(|replicas| &replicas[..])
     }
 
     pub fn incidents(&mut self, (event_type, key): ThingId) -> &'a [IncidentRecord] {
@@ -97,9 +97,9 @@ impl<'a> Inputs<'a> {
         let loaded = of_type.and_then(|of_type| of_type.incidents.get(key));
         if loaded.is_none() {
             let wanted = self.missing.records.of_type(event_type);
-            wanted.incidents.insert(key.to_owned());
+            wanted.incidents.insert(key.into());
         }
-        loaded.map_or(&[], Vec::as_slice)
+        loaded.map_or(&[], |incidents| incidents)
     }
 
     pub fn event_names(&mut self, event_type: &str, name: &str) -> &'a [EventName] {
@@ -122,7 +122,7 @@ impl<'a> Inputs<'a> {
         let loaded = of_type.and_then(|of_type| of_type.flap_states.get(key));
         if loaded.is_none() {
             let wanted = self.missing.records.of_type(event_type);
-            wanted.flap_states.insert(key.to_owned());
+            wanted.flap_states.insert(key.into());
         }
         let found = loaded?.iter().find(|(_, one, _)| *one == subscription);
         found.map(|(id, _, state)| (*id, state))
@@ -134,7 +134,7 @@ impl<'a> Inputs<'a> {
         if loaded.is_none() {
             self.missing.records.rules.insert(subscription);
         }
-        loaded?.as_ref().filter(|rule| rule.covers(event_type))
+        loaded?.as_deref().filter(|rule| rule.covers(event_type))
     }
 
     pub fn text(&mut self, event: &EventRef<'a>) -> Option<EventText<'a>> {
@@ -307,8 +307,9 @@ impl<'a> Inputs<'a> {
 
     pub fn match_again(&mut self, event_type: &str, event: &EventText, scope: Scope) {
         let request = MatchRequest {
-            event_type: event_type.to_owned(),
+            event_type: event_type.into(),
             event: event.to_static(),
+            payload: None,
             scope,
         };
         self.missing.matches.push(request);
@@ -387,7 +388,7 @@ impl<'a> Inputs<'a> {
 
     /// The subscription's rule, even if it does not apply to the type in hand.
     pub fn any_rule(&self, subscription: Id) -> Option<&'a Rule> {
-        self.snapshot.rules.get(&subscription)?.as_ref()
+        self.snapshot.rules.get(&subscription)?.as_deref()
     }
 
     /// The latest end of the owner's active mutes that cover the event for this rule.

@@ -55,7 +55,7 @@ pub(crate) fn decide<'a>(
             now,
             ids: *ids,
         },
-        things: ChangedThings::default(),
+        things: ChangedThings::with_capacity(updates.len()),
         incidents: Incidents::default(),
         names: EventNames::default(),
     };

@@ -17,8 +17,9 @@ use crate::engine::rule::Rule;
 use crate::engine::update::{EventText, ThingId};
 use crate::model::{Id, NoticeKind, Receiver, Time};
 
-/// A thing's incidents that are not closed, by subscription.
-pub(super) type LiveIncidents<'a> = BTreeMap<Id, TrackedIncident<'a>>;
+/// A thing's incidents that are not closed, by subscription. They are boxed, because a map's
+/// smallest node has room for eleven.
+pub(super) type LiveIncidents<'a> = BTreeMap<Id, Box<TrackedIncident<'a>>>;
 
 pub(super) struct TrackedIncident<'a> {
     pub record: IncidentRecord,
@@ -27,11 +28,11 @@ pub(super) struct TrackedIncident<'a> {
 }
 
 impl<'a> TrackedIncident<'a> {
-    pub fn stored(record: &'a IncidentRecord) -> Self {
-        Self {
+    pub fn stored(record: &'a IncidentRecord) -> Box<Self> {
+        Box::new(Self {
             record: record.clone(),
             stored: Some(record),
-        }
+        })
     }
 }
 
@@ -164,7 +165,7 @@ impl<'b, 'a> ThingIncidents<'b, 'a> {
         };
         let stored = None;
         self.live
-            .insert(subscription, TrackedIncident { record, stored });
+            .insert(subscription, Box::new(TrackedIncident { record, stored }));
     }
 
     /// Applies an observation to the subscription's incident, if it has one.

@@ -1,6 +1,8 @@
 //! The first step: what an update does to a thing's replicas, and whether subscribers can see it.
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use smallvec::SmallVec;
 
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef, Reporters, StreamChange};
@@ -16,8 +18,9 @@ use crate::model::{Mode, Span};
 
 /// The replicas of the things that this batch has touched. Sources in state mode and streams
 /// don't stand in for each other, so the mode is part of the key.
-#[derive(Default)]
-pub(super) struct ChangedThings<'a>(HashMap<(ThingId<'a>, Mode), Vec<TrackedReplica<'a>>>);
+pub(super) struct ChangedThings<'a>(IndexMap<(ThingId<'a>, Mode), Replicas<'a>, RandomState>);
+
+type Replicas<'a> = SmallVec<[TrackedReplica<'a>; 1]>;
 
 struct TrackedReplica<'a> {
     replica: Replica,
@@ -50,6 +53,13 @@ enum ReplicaChange<'a> {
 }
 
 impl<'a> ChangedThings<'a> {
+    pub fn with_capacity(things: usize) -> Self {
+        Self(IndexMap::with_capacity_and_hasher(
+            things,
+            RandomState::default(),
+        ))
+    }
+
     pub fn apply(
         &mut self,
         batch: &mut Batch<'a>,
@@ -215,6 +225,7 @@ impl<'a> ChangedThings<'a> {
     }
 
     pub fn finish(self, changeset: &mut Changeset<'a>) {
+        changeset.written_replicas.reserve(self.0.len());
         for one in self.0.into_values().flatten() {
             if one.source.indexed_by_key {
                 changeset.indexed_sources.insert(one.source.id);
@@ -237,7 +248,7 @@ impl<'a> ChangedThings<'a> {
         batch: &mut Batch<'a>,
         thing: ThingId<'a>,
         mode: Mode,
-    ) -> Option<&mut Vec<TrackedReplica<'a>>> {
+    ) -> Option<&mut Replicas<'a>> {
         let stored = batch.inputs.replicas(thing)?;
         let track = |replica: &'a Replica| {
             let source = batch.inputs.source(thing.0, replica.source)?;
@@ -298,7 +309,7 @@ fn current<'t, 'a>(replicas: &'t [TrackedReplica<'a>]) -> Option<&'t TrackedRepl
 
 fn update_own_replica<'a>(
     batch: &mut Batch<'a>,
-    replicas: &mut Vec<TrackedReplica<'a>>,
+    replicas: &mut Replicas<'a>,
     source: &'a SourceRecord,
     options: &IngestOptions,
     update: &ThingUpdate<'a>,
@@ -312,7 +323,7 @@ fn update_own_replica<'a>(
             replica: Replica {
                 id: batch.ids.take(),
                 source: source.id,
-                key: update.key.to_owned(),
+                key: update.key.into(),
                 leads: false,
                 digest: text.digest,
                 time: *time,

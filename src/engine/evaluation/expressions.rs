@@ -80,7 +80,7 @@ impl<'d> RequestedEvent<'d> {
         results: &mut Evaluations,
     ) -> Option<()> {
         let (event, document, snapshot) = (self.digest, self.document, self.snapshot);
-        let rule = |id| snapshot.rules.get(&id).and_then(Option::as_ref);
+        let rule = |id| snapshot.rules.get(&id).and_then(Option::as_deref);
         let present = Subject {
             document,
             past: &[],
@@ -303,7 +303,7 @@ mod tests {
                 moments: vec![Moment::Ago(span)],
                 ..Rule::default()
             };
-            snapshot.rules.insert(id, Some(rule));
+            snapshot.rules.insert(id, Some(rule.into()));
         }
         let request = (
             "<Host load='1'/>".to_owned(),

@@ -69,9 +69,11 @@ pub(crate) struct Filters {
     deferred: Deferred,
 }
 
-/// The empty name, which no type can have, stands for any type.
 #[derive(Default)]
 struct FiltersByType(BTreeMap<String, TypeFilter>);
+
+/// Stands for any type. No type has this name, as stored text has no NUL.
+const ANY_TYPE: &str = "\0";
 
 #[derive(Default)]
 struct TypeFilter {
@@ -175,11 +177,17 @@ impl Filters {
             Scope::TimeDependent => &self.time_dependent,
             Scope::All | Scope::CatchingUp => &self.all,
         };
-        let filters = [filters.get(""), filters.get(&request.event_type)];
+        let filters = [ANY_TYPE, &request.event_type].map(|name| filters.get(name));
         if filters.iter().all(Option::is_none) {
             return matches;
         }
-        let document = match xml::read::parse(&request.event.xml, &language.limits) {
+        let parsed = match &request.payload {
+            Some(payload) => {
+                xml::read::parse_envelope(&request.event.xml, payload, &language.limits)
+            }
+            None => xml::read::parse(&request.event.xml, &language.limits),
+        };
+        let document = match parsed {
             Ok(document) => document,
             Err(error) => {
                 tracing::warn!(%error, "a stored event can't be matched");
@@ -197,9 +205,10 @@ impl Filters {
         self.deferred.apply(&request.event_type, &mut matches);
 
         let envelope = document.root_element();
-        let follows = envelope.attribute("Follows").unwrap_or_default();
-        let follows: BTreeSet<&str> = follows.split_whitespace().collect();
-        matches.follows = follows.into_iter().map(str::to_owned).collect();
+        if let Some(follows) = envelope.attribute("Follows") {
+            let follows = BTreeSet::from_iter(follows.split_whitespace());
+            matches.follows = follows.into_iter().map(str::to_owned).collect();
+        }
         matches.is_incomplete = request.event_type == "Aggregate"
             && (envelope.children()).any(|payload| payload.attribute("Complete") == Some("false"));
         matches
@@ -210,7 +219,12 @@ impl FiltersByType {
     fn insert(&mut self, mut subscriptions: Vec<&(&SubscriptionChange, XPath)>) {
         subscriptions.sort_by_key(|(change, _)| &change.event_type);
         for of_type in subscriptions.chunk_by(|(a, _), (b, _)| a.event_type == b.event_type) {
-            let event_type = of_type[0].0.event_type.clone().unwrap_or_default();
+            let event_type = of_type[0]
+                .0
+                .event_type
+                .as_deref()
+                .unwrap_or(ANY_TYPE)
+                .to_owned();
             let xpaths = of_type
                 .iter()
                 .map(|(change, xpath)| (change.id.0 as u64, xpath));
@@ -222,7 +236,7 @@ impl FiltersByType {
     /// Tries the subscription's present type first. An edit may have changed the type.
     fn remove(&mut self, change: &SubscriptionChange) {
         let remove = |filter: &mut TypeFilter| filter.automaton.remove(change.id.0 as u64);
-        let present_type = change.event_type.clone().unwrap_or_default();
+        let present_type = change.event_type.as_deref().unwrap_or(ANY_TYPE).to_owned();
         let found_in = match self.0.get_mut(&present_type).is_some_and(remove) {
             true => Some(present_type),
             false => (self.0.iter_mut()).find_map(|(name, one)| remove(one).then(|| name.clone())),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 
 use crate::engine::changeset::Pause;
@@ -11,6 +12,7 @@ use crate::engine::inhibition::CauseKey;
 use crate::engine::levels::HoldingLevels;
 use crate::engine::update::{Digest, EventText};
 use crate::model::{Id, Namespaces};
+use crate::xml::read::ParsedElement;
 use crate::xpath::Moment;
 
 /// Why an expression could not be evaluated. Its subscription is paused for it.
@@ -48,8 +50,10 @@ pub(crate) enum Scope {
 }
 
 pub(crate) struct MatchRequest {
-    pub event_type: String,
+    pub event_type: CompactString,
     pub event: EventText<'static>,
+    /// With the nodes of its payload, the event need not be parsed.
+    pub payload: Option<ParsedElement>,
     pub scope: Scope,
 }
 

@@ -3,6 +3,7 @@
 mod groups;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::changeset::{Changeset, Ids, NewNotice, Pause};
 use super::decide::decide;
@@ -141,7 +142,9 @@ impl MemoryStore {
         }
         (snapshot.withdrawals).extend(wanted.withdrawals.into_iter().map(|id| (id, None)));
         for id in wanted.rules {
-            snapshot.rules.insert(id, self.rules.get(&id).cloned());
+            snapshot
+                .rules
+                .insert(id, self.rules.get(&id).cloned().map(Arc::new));
         }
         let mutes = (self.mutes.iter()).filter(|(start, one)| (*start..one.ends_at).contains(&now));
         if let Some(rule) = self.rules.values().next() {
@@ -251,7 +254,7 @@ impl MemoryStore {
         let replica = Replica {
             id,
             source,
-            key: key.to_owned(),
+            key: key.into(),
             leads: true,
             digest: digest(&xml),
             ..Replica::default()

@@ -260,8 +260,9 @@ impl Simulation {
             unreachable!()
         };
         let request = evaluation::MatchRequest {
-            event_type: "Host".to_owned(),
+            event_type: "Host".into(),
             event: text.to_static(),
+            payload: None,
             scope: evaluation::Scope::All,
         };
         (self.filters).evaluate(&request, &self.language, self.now, &mut self.matched_ahead);
@@ -279,7 +280,7 @@ impl Simulation {
 
     fn keys_of(&self, source: &IngestOptions) -> Vec<String> {
         let own = (self.store.replicas.values()).filter(|(one, _)| one.source == source.source);
-        own.map(|(one, _)| one.key.clone()).collect()
+        own.map(|(one, _)| one.key.to_string()).collect()
     }
 
     fn leading_things(&self, wanted: fn(&SourceRecord) -> bool) -> Vec<StoredThing> {
@@ -325,6 +326,7 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
          <Host name='{key}' {load} time='{time}'/></Event>"
     );
     let kind = UpdateKind::Event {
+        payload: None,
         text: EventText::new(xml),
         time: time.parse().ok().map(|seconds: i64| Time(seconds * 1000)),
         time_is_assumed: false,

@@ -10,7 +10,7 @@ use super::match_ahead::{MatchedAhead, first_updates, match_ahead};
 use crate::engine::evaluation::Scope;
 use crate::engine::health::Status;
 use crate::engine::{
-    self, Changeset, Evaluations, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
+    self, Changeset, Evaluations, Key, Missing, Snapshot, SourceRecord, Update, UpdateKind, Wanted,
 };
 use crate::model::{Id, Time};
 use crate::runtime::evaluator::BatchLimit;
@@ -257,7 +257,7 @@ async fn begin<'w, 'u, 'a>(
 /// The updates' sources, and the records that the engine will most likely need, so that it seldom has
 /// to ask for more.
 fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
-    let mut wanted = Wanted::default();
+    let (mut wanted, covered) = (Wanted::default(), ahead.concerns_incidents.len());
     for (update, concerns_incidents) in updates.iter().zip(&ahead.concerns_incidents) {
         let (event_type, source, key) = match update {
             Update::Source(options, _) => (&options.event_type, Some(options.source), None),
@@ -267,16 +267,20 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
             Update::Recheck(thing, _) => (&thing.event_type, None, Some(&*thing.key)),
         };
         let keys = wanted.of_type(event_type);
+        if keys.replicas.capacity() == 0 {
+            keys.replicas.reserve(covered);
+            keys.incidents.reserve(covered);
+        }
         keys.sources.extend(source);
         keys.has_updates |= matches!(update, Update::Thing(..));
-        keys.replicas.extend(key.map(str::to_owned));
-        (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(str::to_owned));
+        keys.replicas.extend(key.map(Key::from));
+        (keys.incidents).extend(key.filter(|_| *concerns_incidents).map(Key::from));
         if let Update::Thing(_, thing) = update
             && let UpdateKind::Event { text, .. } = &thing.kind
             && let Some(found) = ahead.evaluations.matches.get(&(text.digest, Scope::All))
             && !found.matched.is_empty()
         {
-            (keys.matched).insert(thing.key.to_owned(), found.matched.clone());
+            (keys.matched).insert(thing.key.into(), found.matched[..].into());
         }
     }
     wanted

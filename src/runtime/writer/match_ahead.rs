@@ -65,13 +65,13 @@ pub(in crate::runtime) async fn match_ahead(
         return Ok(ahead);
     }
     let mut digests = stored_digests(writer, updates).await?;
-    let (mut requests, mut positions) = (Vec::new(), Vec::new());
+    let (mut requests, mut positions) = (Vec::with_capacity(updates.len()), Vec::new());
     for (position, update) in updates.iter().enumerate() {
         let to_match = match *update {
             Update::Thing(options, thing) if !options.is_baseline => match &thing.kind {
-                UpdateKind::Event { text, .. } => {
-                    let before = digests.insert(thing.key, text.digest);
-                    (before != Some(text.digest)).then_some((&options.event_type, text, Scope::All))
+                UpdateKind::Event { text, payload, .. } => {
+                    let is_changed = digests.insert(thing.key, text.digest) != Some(text.digest);
+                    is_changed.then_some((&options.event_type, text, *payload, Scope::All))
                 }
                 _ => None,
             },
@@ -82,17 +82,18 @@ pub(in crate::runtime) async fn match_ahead(
                     Recheck::Timer => None,
                 };
                 let event = thing.event.as_ref().zip(scope);
-                event.map(|(event, scope)| (&thing.event_type, event, scope))
+                event.map(|(event, scope)| (&thing.event_type, event, None, scope))
             }
             _ => None,
         };
         let is_recheck = matches!(update, Update::Recheck(..));
         (ahead.concerns_incidents).push(is_recheck || to_match.is_some());
-        if let Some((event_type, event, scope)) = to_match {
+        if let Some((event_type, event, payload, scope)) = to_match {
             positions.push(position);
             requests.push(MatchRequest {
-                event_type: event_type.clone(),
+                event_type: event_type.into(),
                 event: event.to_static(),
+                payload: payload.cloned(),
                 scope,
             });
         }

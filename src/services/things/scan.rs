@@ -110,7 +110,7 @@ async fn scan_for_a_while(
                         db.replicas(*other, &keys)
                             .await?
                             .into_iter()
-                            .map(|one| one.key),
+                            .map(|one| one.key.into_string()),
                     );
                 }
             }

@@ -11,12 +11,16 @@ use super::stream::StreamReader;
 use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
 use crate::sources::{Error, View};
+use crate::xml::read::{ParsedElement, Structure};
 use crate::xml::write::{self, Placement};
 use crate::xml::{Document, Node};
 use crate::xpath::{self, Environment};
 
 /// In bytes. PostgreSQL can't index a much longer key.
 pub(in crate::sources) const MAX_KEY_BYTES: usize = 1024;
+
+/// A view keeps this much of its documents' nodes. The events of the others are parsed again for matching.
+const MAX_STRUCTURE_BYTES: usize = 8 << 20;
 
 /// Builds one view from one or more documents.
 pub(in crate::sources) struct ViewBuilder {
@@ -34,6 +38,7 @@ pub(in crate::sources) struct ViewBuilder {
     /// The root's name, if a document had elements but `split` selected none.
     unmatched_root: Option<String>,
     warnings: Vec<String>,
+    structure_bytes: usize,
     pub(super) stream: StreamReader,
 }
 
@@ -57,6 +62,7 @@ impl ViewBuilder {
             unreadable_times: None,
             unmatched_root: None,
             warnings: Vec::new(),
+            structure_bytes: 0,
             stream: StreamReader::default(),
             compiled,
         }
@@ -83,9 +89,21 @@ impl ViewBuilder {
         if payloads.is_empty() {
             return self.add_empty(document);
         }
+        let structure = self.keep_structure(document, &payloads);
         payloads
             .into_iter()
-            .try_for_each(|payload| self.add_payload(payload))
+            .try_for_each(|payload| self.add_payload(payload, structure.as_ref()))
+    }
+
+    fn keep_structure(&mut self, document: &Document, payloads: &[Node]) -> Option<Arc<Structure>> {
+        let (bytes, placement) = (Structure::size_for(document), placement(&self.compiled));
+        let is_useful = payloads
+            .iter()
+            .any(|one| write::is_verbatim(*one, placement));
+        (is_useful && self.structure_bytes + bytes <= MAX_STRUCTURE_BYTES).then(|| {
+            self.structure_bytes += bytes;
+            Structure::of(document)
+        })
     }
 
     fn add_empty(&mut self, document: &Document) -> Result<(), Error> {
@@ -141,6 +159,7 @@ impl ViewBuilder {
         let next = Envelopes::new(&self.compiled.limits.without_view_size());
         let mut view = std::mem::replace(&mut self.envelopes, next).finish(self.environment.now);
         view.stream = std::mem::take(&mut self.stream).finish(&mut self.warnings);
+        self.structure_bytes = 0;
         view
     }
 
@@ -164,17 +183,16 @@ impl ViewBuilder {
     /// Fills `attributes` and `content`.
     fn write_payload(&mut self, payload: Node) -> Result<(), Error> {
         self.write_attributes(payload)?;
-        let rules = &self.compiled.rules;
-        let placement = Placement {
-            rename: rules.rename.as_deref(),
-            under_default_namespace: rules.namespace.is_some(),
-        };
         self.content.clear();
-        write::subtree(&mut self.content, payload, placement);
+        write::subtree(&mut self.content, payload, placement(&self.compiled));
         Ok(())
     }
 
-    fn add_payload(&mut self, payload: Node) -> Result<(), Error> {
+    fn add_payload(
+        &mut self,
+        payload: Node,
+        structure: Option<&Arc<Structure>>,
+    ) -> Result<(), Error> {
         let name = payload.tag_name().name();
         self.position += 1;
         let mut key = self.key_of(payload)?;
@@ -205,6 +223,9 @@ impl ViewBuilder {
             key,
             attributes: &self.attributes,
             content: &self.content,
+            parsed: structure
+                .filter(|_| write::is_verbatim(payload, placement(&self.compiled)))
+                .map(|structure| ParsedElement::new(structure, payload)),
             is_too_deep: payload.has_depth(self.compiled.limits.xml_depth),
             time,
         })
@@ -263,6 +284,13 @@ impl ViewBuilder {
             ));
         }
         view
+    }
+}
+
+fn placement(compiled: &CompiledRules) -> Placement<'_> {
+    Placement {
+        rename: compiled.rules.rename.as_deref(),
+        under_default_namespace: compiled.rules.namespace.is_some(),
     }
 }
 

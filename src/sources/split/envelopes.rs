@@ -9,6 +9,7 @@ use crate::model::{Limits, Time};
 use crate::sources::Error;
 use crate::sources::view::{Refusal, View, ViewEvent};
 use crate::xml::Event;
+use crate::xml::read::ParsedElement;
 
 /// How much larger than `limits.view_size` a view's events may be in total. Namespaces, fields and
 /// nested payloads are copied into each event, so a small view could otherwise fill the memory.
@@ -24,6 +25,8 @@ pub(super) struct Payload<'a> {
     /// used.
     pub attributes: &'a str,
     pub content: &'a str,
+    /// The nodes of `content`, if they are kept.
+    pub parsed: Option<ParsedElement>,
     /// With its envelope, `content` would nest deeper than `limits.xml_depth`.
     pub is_too_deep: bool,
     pub time: Option<Time>,
@@ -56,7 +59,7 @@ impl Envelopes {
         self.refused.push(Refusal { key: None, reason });
     }
 
-    pub fn add(&mut self, payload: Payload) -> Result<(), Error> {
+    pub fn add(&mut self, mut payload: Payload) -> Result<(), Error> {
         let Limits {
             view_size,
             event_size,
@@ -75,7 +78,9 @@ impl Envelopes {
             time,
             ..
         } = payload;
+        let (parsed, events_before) = (payload.parsed.take(), self.open.len());
         let index = self.find_or_open(payload);
+        self.open[index].payload = parsed.filter(|_| index == events_before);
         let ViewEvent {
             event,
             time: newest,
@@ -131,6 +136,7 @@ impl Envelopes {
         self.open.push(ViewEvent {
             event,
             digest: 0,
+            payload: None,
             time: None,
             time_is_assumed: false,
         });
@@ -145,6 +151,7 @@ impl Envelopes {
             digest,
             time,
             time_is_assumed,
+            ..
         } in &mut events
         {
             event.xml.push_str(Event::END_TAG);

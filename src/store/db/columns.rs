@@ -96,7 +96,7 @@ pub(in crate::store) fn decode_row<T: Record>(row: &AnyRow) -> Result<T, Error> 
 
 /// PostgreSQL's text can't hold NUL, so it becomes U+FFFD.
 pub(super) fn without_nul(text: &str) -> String {
-    match text.as_bytes().contains(&0) {
+    match memchr::memchr(0, text.as_bytes()).is_some() {
         true => text.replace('\0', "\u{fffd}"),
         false => text.to_owned(),
     }

@@ -77,39 +77,38 @@ pub(super) fn postgres_arrays<const WIDTH: usize>(rows: &[[Cell; WIDTH]]) -> (St
 }
 
 /// Binding is much of the cost of a row. So a value that many rows all share is bound once, and
-/// parameters have no numbers, which SQLite finds by a linear search.
-pub(super) fn sqlite_values<const WIDTH: usize>(rows: Vec<[Cell; WIDTH]>) -> (String, Vec<Cell>) {
-    let is_shared: [bool; WIDTH] = std::array::from_fn(|column| {
-        column > 0
+/// parameters have no numbers, which SQLite finds by a linear search. The rows are padded to `size`.
+pub(super) fn sqlite_values<const WIDTH: usize>(
+    rows: &mut [[Cell; WIDTH]],
+    size: usize,
+) -> (String, Vec<Cell>) {
+    const NULL: Cell = Cell::Integer(None);
+
+    let is_shared = |column: &usize| {
+        *column > 0
             && rows.len() >= ROWS_WORTH_SHARING
-            && rows.iter().all(|row| row[column] == rows[0][column])
-    });
-    let (mut columns, mut bound, mut varying) = (Vec::new(), Vec::new(), 0);
-    for (column, is_shared) in is_shared.into_iter().enumerate() {
-        let value = if is_shared {
-            bound.push(rows[0][column].clone());
-            "?".to_owned()
-        } else {
-            varying += 1;
-            format!("r.column{varying}")
-        };
-        columns.push(format!("{value} AS column{}", column + 1));
+            && rows.iter().all(|row| row[*column] == rows[0][*column])
+    };
+    let (shared, varying): (Vec<usize>, Vec<usize>) = (0..WIDTH).partition(is_shared);
+    let select = |column| match varying.binary_search(&column) {
+        Ok(position) => format!("r.column{} AS column{}", position + 1, column + 1),
+        Err(_) => format!("? AS column{}", column + 1),
+    };
+    let columns = Vec::from_iter((0..WIDTH).map(select)).join(", ");
+    let tuple = format!("({}?)", "?,".repeat(varying.len() - 1));
+    let values = format!("{tuple},").repeat(size - 1) + &tuple;
+
+    let parameters = shared.len() + size * varying.len();
+    let mut bound = Vec::with_capacity(parameters + 1);
+    bound.extend(shared.iter().map(|column| rows[0][*column].clone()));
+    for row in rows.iter_mut() {
+        bound.extend((varying.iter()).map(|column| std::mem::replace(&mut row[*column], NULL)));
     }
-    let tuple = format!("({})", vec!["?"; varying].join(","));
-    let values = format!("VALUES {}", vec![tuple.as_str(); rows.len()].join(","));
-    let cells = rows
-        .into_iter()
-        .flat_map(|row| row.into_iter().zip(is_shared));
-    bound.extend(cells.filter_map(|(cell, is_shared)| (!is_shared).then_some(cell)));
-    if varying == WIDTH {
-        return (values, bound);
-    }
-    // Without a WHERE, the ON of an upsert would be read as that of a join.
-    let columns = columns.join(", ");
-    (
-        format!("SELECT {columns} FROM ({values}) AS r WHERE TRUE"),
-        bound,
-    )
+    bound.resize(parameters, NULL);
+    bound.push(Cell::Integer(Some(rows.len() as i64)));
+    // SQLite prepares a statement again for each value of a plain `LIMIT ?`.
+    let sql = format!("SELECT {columns} FROM (VALUES {values}) AS r LIMIT 0 + ?");
+    (sql, bound)
 }
 
 /// The pattern with which `LIKE … ESCAPE '\'` finds this text anywhere.

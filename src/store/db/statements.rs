@@ -27,9 +27,13 @@ type Statement = Query<'static, Any, AnyArguments>;
 
 /// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_PER_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
-const ROWS_PER_STATEMENT: [usize; 6] = [500, 250, 50, 10, 3, 1];
+const ROWS_PER_STATEMENT: [usize; 6] = [1, 5, 25, 100, 250, 500];
 /// As many events of the largest size still fit into one of PostgreSQL's values, of at most 1 GB.
 const ROWS_PER_ARRAY: usize = 250;
+
+fn padded_size(sizes: &[usize], len: usize) -> usize {
+    (sizes.iter().copied().find(|size| *size >= len)).unwrap_or(len)
+}
 
 fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
     arguments.iter().map(|argument| argument.cell()).collect()
@@ -314,10 +318,7 @@ impl Db {
         let is_sqlite = self.connections.is_sqlite();
         let mut rows = Vec::new();
         for keys in keys.chunks(max_keys) {
-            let size = KEYS_PER_STATEMENT
-                .into_iter()
-                .find(|size| *size >= keys.len())
-                .unwrap_or(max_keys);
+            let size = padded_size(&KEYS_PER_STATEMENT, keys.len());
             let keys = keys.iter().cycle().take(size).map(Argument::cell);
             let (sql, bound) = match is_sqlite {
                 true => (
@@ -349,23 +350,28 @@ impl Db {
         Ok(groups)
     }
 
-    /// As [`all_in`](Self::all_in), for a query by a text column that comes second in its index. Without
-    /// fresh statistics, PostgreSQL would seek by the first column alone, and try each row on the list.
+    /// As [`all_in`](Self::all_in), for a query by a text column that comes second in its index. The keys
+    /// are bound as one JSON array, which is faster than a parameter for each.
     pub(in crate::store) async fn all_by_key<T: Record>(
         &mut self,
         sql: &str,
         first: &dyn Argument,
         keys: &[&str],
     ) -> Result<Vec<T>> {
-        if self.connections.is_sqlite() || keys.is_empty() {
-            return self.all_in(sql, &[first], keys).await;
+        if keys.is_empty() {
+            return Ok(Vec::new());
         }
-        let sql = format!(
-            "SELECT found.* FROM json_array_elements_text(CAST($2 AS json)) AS wanted, LATERAL ({} OFFSET 0) AS found",
-            sql.replace("IN (…)", "= wanted.value")
-        );
-        self.all(&sql, &[first, &serde_json::json!(keys).to_string()])
-            .await
+        let sql = match self.connections.is_sqlite() {
+            true => sql.replace("(…)", "(SELECT value FROM json_each($2))"),
+            // With `IN` and no fresh statistics, PostgreSQL would seek by the first column alone.
+            false => format!(
+                "SELECT found.* FROM json_array_elements_text(CAST($2 AS json)) AS wanted, LATERAL ({} OFFSET 0) AS found",
+                sql.replace("IN (…)", "= wanted.value")
+            ),
+        };
+        let keys =
+            serde_json::to_string(keys).map_err(|error| Error::Database(error.to_string()))?;
+        self.all(&sql, &[first, &keys]).await
     }
 
     /// As [`all_in`](Self::all_in), for a statement that returns nothing.
@@ -383,7 +389,7 @@ impl Db {
     pub(in crate::store) async fn run_rows<const WIDTH: usize>(
         &mut self,
         sql: &str,
-        rows: Vec<[Cell; WIDTH]>,
+        mut rows: Vec<[Cell; WIDTH]>,
     ) -> Result<()> {
         let with_values = |values: String| sql.replace("VALUES (…)", &values);
         if !self.connections.is_sqlite() {
@@ -396,12 +402,10 @@ impl Db {
             }
             return Ok(());
         }
-        let mut rows = rows.into_iter();
-        for size in ROWS_PER_STATEMENT {
-            while rows.len() >= size {
-                let (values, bound) = sqlite_values(rows.by_ref().take(size).collect());
-                self.start(&with_values(values), bound).await?;
-            }
+        let [.., max_rows] = ROWS_PER_STATEMENT;
+        for rows in rows.chunks_mut(max_rows) {
+            let (values, bound) = sqlite_values(rows, padded_size(&ROWS_PER_STATEMENT, rows.len()));
+            self.start(&with_values(values), bound).await?;
         }
         Ok(())
     }

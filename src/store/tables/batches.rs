@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
+use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use crate::engine::{
-    Changeset, EventText, IncidentRecord, Rule, Snapshot, StoredEvent, TypeSnapshot, Wanted,
+    Changeset, EventText, IncidentRecord, Key, Rule, Snapshot, StoredEvent, TypeSnapshot, Wanted,
     WantedKeys,
 };
 use crate::model::{Id, Time, lock};
@@ -34,15 +35,18 @@ impl Tx {
             let loaded = snapshot.types.entry_ref(event_type).or_default();
             self.load_replicas(event_type, keys, loaded).await?;
             self.load_event_names(event_type, keys, loaded).await?;
-            for incident in self.load_incidents(event_type, keys, loaded).await? {
-                wanted.rules.insert(incident.subscription);
+            for (key, incidents) in self.load_incidents(event_type, keys, loaded).await? {
+                (wanted.rules).extend(incidents.iter().map(|incident| incident.subscription));
                 // A recovery is checked against the thing's event before.
-                let still_matches = (keys.matched.get(&incident.key))
-                    .is_some_and(|ids| ids.binary_search(&incident.subscription).is_ok());
-                let replicas = loaded.replicas.get(&incident.key).into_iter().flatten();
-                let leader = replicas.filter(|one| one.leads && keys.has_updates && !still_matches);
-                (wanted.events).extend(leader.map(|one| StoredEvent::Replica(one.id)));
-                (loaded.incidents.entry_ref(&incident.key).or_default()).push(incident);
+                let matched = keys.matched.get(&key).map_or(&[][..], |ids| ids);
+                let may_recover =
+                    |one: &IncidentRecord| matched.binary_search(&one.subscription).is_err();
+                if keys.has_updates && incidents.iter().any(may_recover) {
+                    let replicas = loaded.replicas.get(&key).into_iter().flatten();
+                    let leader = replicas.filter(|one| one.leads);
+                    (wanted.events).extend(leader.map(|one| StoredEvent::Replica(one.id)));
+                }
+                loaded.incidents.insert(key, incidents);
             }
         }
         self.load_rules(snapshot, wanted.rules, now).await?;
@@ -51,7 +55,7 @@ impl Tx {
             .rules
             .values()
             .flatten()
-            .any(Rule::needs_flap_state);
+            .any(|rule| rule.needs_flap_state());
         for (event_type, mut keys) in wanted.types {
             let of_type = snapshot.types.entry_ref(&event_type).or_default();
             if needs_flap_states {
@@ -64,7 +68,7 @@ impl Tx {
                 .await?;
             loaded.extend(keys.flap_states.into_iter().map(|key| (key, Vec::new())));
             for row in rows {
-                let of_thing = loaded.entry(row.key).or_default();
+                let of_thing = loaded.entry(row.key.into()).or_default();
                 of_thing.push((row.id, row.subscription, row.state));
             }
         }
@@ -95,17 +99,17 @@ impl Tx {
         let (mut uncached, mut sources) = (Vec::new(), take(&mut keys.sources));
         loaded.replicas.reserve(keys.replicas.len());
         self.with_cached_things(event_type, take(&mut keys.replicas), |key, thing| {
-            let Some(replicas) = thing.map(|thing| thing.replicas(&key)) else {
+            let Some(replicas) = thing.map(|thing| thing.replicas.clone()) else {
                 return uncached.push(key);
             };
-            sources.extend(replicas.iter().map(|replica| replica.source));
+            (replicas.iter()).for_each(|replica| _ = sources.insert(replica.source));
             loaded.replicas.insert(key, replicas);
         });
         let read = (self.replicas_of_type(&loaded.sources, &sorted(&uncached))).await?;
-        (loaded.replicas).extend(uncached.iter().map(|key| (key.clone(), Vec::new())));
+        (loaded.replicas).extend(uncached.iter().map(|key| (key.clone(), Default::default())));
         for replica in read {
             sources.insert(replica.source);
-            (loaded.replicas.entry_ref(&replica.key).or_default()).push(replica);
+            (loaded.replicas.entry(replica.key.clone()).or_default()).push(replica);
         }
         for known in &loaded.sources {
             sources.remove(&known.id);
@@ -123,43 +127,48 @@ impl Tx {
         Ok(())
     }
 
-    /// Gives each wanted thing an empty list of incidents, and returns the incidents to put there.
+    /// Gives each wanted thing an empty list of incidents, and returns the lists that are not empty.
     async fn load_incidents(
         &mut self,
         event_type: &str,
         keys: &mut WantedKeys,
         loaded: &mut TypeSnapshot,
-    ) -> Result<Vec<IncidentRecord>> {
-        let mut to_read = Vec::new();
+    ) -> Result<Vec<(Key, Arc<[IncidentRecord]>)>> {
+        let (mut to_read, none) = (Vec::new(), Arc::<[IncidentRecord]>::from([]));
         loaded.incidents.reserve(keys.incidents.len());
         self.with_cached_things(event_type, take(&mut keys.incidents), |key, thing| {
             if thing.is_none_or(|thing| thing.may_have_incidents) {
                 to_read.push(key.clone());
             }
-            loaded.incidents.insert(key, Vec::new());
+            loaded.incidents.insert(key, none.clone());
         });
-        let mut cached = Vec::new();
+        let mut by_thing = Vec::new();
         if let Some(cache) = self.thing_cache() {
             to_read.retain(|key| {
-                let of_thing = cache.incidents.of_thing(event_type, key);
-                cached.extend(of_thing.into_iter().flatten().cloned());
-                of_thing.is_none()
+                let cached = cache.incidents.of_thing(event_type, key);
+                by_thing.extend(cached.map(|incidents| (key.clone(), incidents.clone())));
+                cached.is_none()
             });
         }
-        let mut incidents = self.live_incidents(event_type, &sorted(&to_read)).await?;
-        if let Some(mut cache) = self.thing_cache() {
-            (to_read.iter()).for_each(|key| cache.set_may_have_incidents(event_type, key, false));
-            (incidents.iter())
-                .for_each(|one| cache.set_may_have_incidents(event_type, &one.key, true));
-            if keys.has_updates {
-                cache.incidents.add(&incidents);
-            }
+        let mut read = HashMap::<Key, Vec<IncidentRecord>>::new();
+        for incident in self.live_incidents(event_type, &sorted(&to_read)).await? {
+            (read.entry(Key::from(&incident.key)).or_default()).push(incident);
         }
-        incidents.extend(cached);
-        Ok(incidents)
+        let mut cache = self.thing_cache();
+        for key in to_read {
+            let incidents = read.remove(&key).map(Arc::<[_]>::from);
+            if let Some(cache) = &mut cache {
+                cache.set_may_have_incidents(event_type, &key, incidents.is_some());
+                if let Some(incidents) = incidents.as_ref().filter(|_| keys.has_updates) {
+                    cache.incidents.add(event_type, &key, incidents);
+                }
+            }
+            by_thing.extend(incidents.map(|incidents| (key, incidents)));
+        }
+        Ok(by_thing)
     }
 
-    async fn cached_or_read_rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
+    async fn cached_or_read_rules(&mut self, ids: &[Id]) -> Result<Vec<Arc<Rule>>> {
         let (version, mut rules, mut to_read) = (self.rules_version(), Vec::new(), Vec::new());
         {
             let mut cache = lock(&self.shared.rule_cache);
@@ -172,16 +181,24 @@ impl Tx {
             }
         }
         let read = self.rules_with_all_channels(&to_read).await?;
+        let read = Vec::from_iter(read.into_iter().map(Arc::new));
         lock(&self.shared.rule_cache).add(version, read.iter().cloned());
         rules.extend(read);
-        self.without_inactive_channels(rules).await
+        let inactive = self.inactive_channels(&rules).await?;
+        let is_inactive = |channel: &Id| inactive.contains(channel);
+        for rule in rules.iter_mut().filter(|_| !inactive.is_empty()) {
+            if rule.channel_lists().flatten().any(is_inactive) {
+                Arc::make_mut(rule).remove_channels(is_inactive);
+            }
+        }
+        Ok(rules)
     }
 
     fn with_cached_things(
         &self,
         event_type: &str,
-        keys: HashSet<String>,
-        mut visit: impl FnMut(String, Option<&CachedThing>),
+        keys: HashSet<Key>,
+        mut visit: impl FnMut(Key, Option<&CachedThing>),
     ) {
         let cache = self.thing_cache();
         let things = cache.as_ref().and_then(|cache| cache.of_type(event_type));
@@ -284,8 +301,8 @@ impl Db {
 }
 
 /// An index is read fastest in the order of its keys.
-fn sorted<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
-    let mut keys = Vec::from_iter(keys.into_iter().map(String::as_str));
+fn sorted<'a>(keys: impl IntoIterator<Item = &'a Key>) -> Vec<&'a str> {
+    let mut keys = Vec::from_iter(keys.into_iter().map(Key::as_str));
     keys.sort_unstable();
     keys
 }

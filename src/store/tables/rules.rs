@@ -1,5 +1,7 @@
 //! Subscriptions as the writer reads them: what the filter needs, and what decisions need.
 
+use std::borrow::Borrow;
+
 use hashbrown::HashSet;
 use jiff::tz::TimeZone;
 use sqlx::any::AnyRow;
@@ -108,8 +110,10 @@ impl Db {
     /// The rules of these subscriptions, except for those that are paused, deleted or have no active
     /// owner.
     pub async fn rules(&mut self, ids: &[Id]) -> Result<Vec<Rule>> {
-        let rules = self.rules_with_all_channels(ids).await?;
-        self.without_inactive_channels(rules).await
+        let mut rules = self.rules_with_all_channels(ids).await?;
+        let inactive = self.inactive_channels(&rules).await?;
+        (rules.iter_mut()).for_each(|rule| rule.remove_channels(|id| inactive.contains(id)));
+        Ok(rules)
     }
 
     pub(in crate::store) async fn rules_with_all_channels(
@@ -134,28 +138,24 @@ impl Db {
         Ok(rules)
     }
 
-    pub(super) async fn without_inactive_channels(
+    /// The channels that these rules name, and that can't be notified.
+    pub(super) async fn inactive_channels(
         &mut self,
-        mut rules: Vec<Rule>,
-    ) -> Result<Vec<Rule>> {
-        let mut lists = Vec::from_iter(rules.iter_mut().flat_map(channel_lists));
+        rules: &[impl Borrow<Rule> + Sync],
+    ) -> Result<HashSet<Id>> {
+        let lists = Vec::from_iter(rules.iter().flat_map(|rule| rule.borrow().channel_lists()));
         // An owner's many subscriptions mostly have the same channels.
         let distinct = lists
             .chunk_by(|one, other| one == other)
             .map(|same| &same[0]);
-        let named: HashSet<Id> = distinct.flat_map(|list| list.iter().copied()).collect();
+        let mut named: HashSet<Id> = distinct.flat_map(|list| list.iter().copied()).collect();
         let sql = "SELECT c.id FROM channels c WHERE c.id IN (…) AND c.state = 'active'
                    AND NOT EXISTS (SELECT 1 FROM users u WHERE u.email = lower(c.address) AND u.status = 'disabled')";
         let active: Vec<(Id,)> = self
             .all_in(sql, &[], &Vec::from_iter(named.iter().copied()))
             .await?;
-        let active: HashSet<Id> = active.into_iter().map(|channel| channel.0).collect();
-        if active.len() < named.len() {
-            for list in &mut lists {
-                list.retain(|channel| active.contains(channel));
-            }
-        }
-        Ok(rules)
+        active.iter().for_each(|(id,)| _ = named.remove(id));
+        Ok(named)
     }
 
     /// The rules of the subscriptions that use `ago()`.
@@ -175,12 +175,6 @@ impl Db {
         let sql = "SELECT subscriptions_version, caught_up_version, catch_up_target, catch_up_cursor FROM installation";
         self.one(sql, &[]).await
     }
-}
-
-fn channel_lists(rule: &mut Rule) -> impl Iterator<Item = &mut Vec<Id>> {
-    let escalated = rule.escalate.as_mut().map(|one| &mut one.channels);
-    let of_levels = rule.levels.iter_mut().map(|level| &mut level.channels);
-    (std::iter::once(&mut rule.channels).chain(escalated)).chain(of_levels)
 }
 
 impl Tx {

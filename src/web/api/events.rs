@@ -145,13 +145,7 @@ async fn push_view(
         true => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, error),
         false => Problem::new(StatusCode::BAD_REQUEST, error),
     })?;
-    app.admission.grow(
-        &mut permit,
-        view.events
-            .iter()
-            .map(|published| published.event.xml.len())
-            .sum(),
-    )?;
+    app.admission.grow(&mut permit, view.size())?;
     let reasons = view.refused.iter().map(|refused| &refused.reason);
     let mut response = PushResponse {
         events: view.events.len(),

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use super::error::{Error, Result};
+use super::parsed_element::ParsedElement;
 use crate::model::Limits;
 use crate::xml::storage::{
     AttributeData, NO_NAMESPACE, NS_XML_URI, NamespaceData, NodeData, NodeId, NodeType, QName,
@@ -104,6 +105,12 @@ impl<'a, 'l> TreeBuilder<'a, 'l> {
             ..NodeData::default()
         });
         self.last_child = id;
+    }
+
+    /// Adds the open element's first child, whose source is at `offset`.
+    pub fn add_parsed(&mut self, element: &ParsedElement, offset: usize) {
+        self.last_child = self.next_id();
+        element.append_to(&mut self.tree, self.scope.element, offset);
     }
 
     /// Adds a range of the input to the text that is being read.

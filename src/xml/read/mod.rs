@@ -11,6 +11,7 @@ mod entities;
 mod error;
 #[cfg(test)]
 mod oracle;
+mod parsed_element;
 mod parser;
 mod scanner;
 #[cfg(test)]
@@ -18,4 +19,5 @@ mod tests;
 
 pub(crate) use encoding::{declared_encoding, decode};
 pub(crate) use error::Error;
-pub(crate) use parser::parse;
+pub(crate) use parsed_element::{ParsedElement, Structure};
+pub(crate) use parser::{parse, parse_envelope};

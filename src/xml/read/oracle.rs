@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::xml::read::parse;
-use crate::xml::write::{Placement, subtree};
+use crate::xml::read::{ParsedElement, Structure, parse, parse_envelope};
+use crate::xml::write::{Placement, is_verbatim, subtree};
 use crate::xml::{Document, Node};
 
 /// Panics unless both parsers refuse `text` or build the same tree, and that tree is written in a
@@ -33,6 +33,7 @@ pub(crate) fn compare_with_roxmltree(text: &str) -> bool {
     for (our, their) in ours.descendants().zip(theirs.descendants()) {
         assert_eq!(describe_ours(our), describe_theirs(their), "{text:?}");
     }
+    compare_envelopes(ours);
     let written = |document: &Document| {
         let mut out = String::new();
         subtree(&mut out, document.root_element(), Placement::default());
@@ -54,6 +55,24 @@ pub(crate) fn compare_with_roxmltree(text: &str) -> bool {
         "{text:?}: {again:?}"
     );
     true
+}
+
+/// Panics unless the verbatim copies of the first elements, each in an envelope, give the same tree
+/// from their kept nodes as from their text.
+fn compare_envelopes(document: &Document) {
+    let (structure, limits) = (Structure::of(document), Default::default());
+    let elements = document.descendants().take(20);
+    for element in elements.filter(|one| is_verbatim(*one, Placement::default())) {
+        let mut text = String::from(r#"<Event Key="&amp;">"#);
+        subtree(&mut text, element, Placement::default());
+        text.push_str("</Event>");
+        let kept = parse_envelope(&text, &ParsedElement::new(&structure, element), &limits);
+        // With its envelope, the element may be too deep.
+        if let Ok(parsed) = parse(&text, &limits) {
+            let describe = |one: Document| Vec::from_iter(one.descendants().map(describe_ours));
+            assert_eq!(kept.map(describe), Ok(describe(parsed)), "{text:?}");
+        }
+    }
 }
 
 /// The two trees have methods of the same names, but no common trait.

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::builder::{Scope, TreeBuilder};
 use super::entities::{Entities, skip_declaration};
 use super::error::{Error, Result};
+use super::parsed_element::ParsedElement;
 use super::scanner::{Reference, Scanner};
 use crate::model::Limits;
 use crate::xml::characters::line_feeds;
@@ -29,14 +30,29 @@ pub(crate) fn parse<'a>(
         return Err(Error::after("", cause));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut parser = Parser {
-        builder: TreeBuilder::new(text, limits),
-        entities: Entities::default(),
-        open: SmallVec::new(),
-        deviations: 0,
-    };
+    let mut parser = Parser::new(text, limits);
     parser
         .document(Scanner { text, at: 0 })
+        .map_err(|error| *error)?;
+    Ok(Document(parser.builder.finish()))
+}
+
+/// As [`parse`], for a root element whose only content is a verbatim copy of `content`. Only the root's
+/// tags are read.
+pub(crate) fn parse_envelope<'a>(
+    text: &'a str,
+    content: &ParsedElement,
+    limits: &Limits,
+) -> std::result::Result<Document<'a>, Error> {
+    let (mut parser, mut scanner) = (Parser::new(text, limits), Scanner { text, at: 0 });
+    parser.start_tag(&mut scanner).map_err(|error| *error)?;
+    parser.builder.add_parsed(content, scanner.at);
+    scanner.at += content.len();
+    if !(text.get(scanner.at..)).is_some_and(|rest| rest.starts_with("</")) {
+        return parse(text, limits);
+    }
+    (parser.end_tag(&mut scanner))
+        .and_then(|()| parser.builder.check_size(scanner.at))
         .map_err(|error| *error)?;
     Ok(Document(parser.builder.finish()))
 }
@@ -55,7 +71,17 @@ struct OpenElement {
     deviations_before: u32,
 }
 
-impl<'a> Parser<'a, '_> {
+impl<'a, 'l> Parser<'a, 'l> {
+    #[inline(always)]
+    fn new(text: &'a str, limits: &'l Limits) -> Self {
+        Self {
+            builder: TreeBuilder::new(text, limits),
+            entities: Entities::default(),
+            open: SmallVec::new(),
+            deviations: 0,
+        }
+    }
+
     fn document(&mut self, mut scanner: Scanner<'a>) -> Result<()> {
         const OUTSIDE: &str = "this is not XML, or it stands outside the one root element";
 
@@ -249,12 +275,11 @@ impl<'a> Parser<'a, '_> {
         let Some(element) = self.open.pop() else {
             return Ok(());
         };
-        let name = &self.builder.tree.input.as_bytes()[element.name.range()];
-        match scanner.rest()[2..].strip_prefix(name) {
-            Some([b'>', ..]) if !self.builder.is_open_element_empty() => {
-                scanner.at += name.len() + 3
-            }
-            _ => *scanner = self.other_end_tag(*scanner, element.name)?,
+        if scanner.eat_end_tag(element.name) {
+            // An empty element is written as `<a/>`.
+            self.deviations += u32::from(self.builder.is_open_element_empty());
+        } else {
+            *scanner = self.other_end_tag(*scanner, element.name)?;
         }
         self.close(element, scanner.at);
         Ok(())

@@ -83,6 +83,25 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
+    /// Skips `</name>` if it comes next. `name` is an earlier part of the text.
+    #[inline(always)]
+    pub fn eat_end_tag(&mut self, name: Span) -> bool {
+        let (bytes, start, len) = (self.text.as_bytes(), self.at + 2, name.range().len());
+        if bytes.get(start + len) != Some(&b'>') {
+            return false;
+        }
+        // Comparing one wide word takes a fraction of the time of a call to `memcmp`.
+        let word_at = |at: usize| Some(u128::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+        let is_next = match word_at(start).zip(word_at(name.range().start)) {
+            Some((one, other)) if len <= 16 => (one ^ other).trailing_zeros() as usize >= 8 * len,
+            _ => bytes.get(name.range()) == Some(&bytes[start..start + len]),
+        };
+        if is_next {
+            self.at = start + len + 1;
+        }
+        is_next
+    }
+
     #[inline(always)]
     pub fn expect(&mut self, literal: &str) -> Result<()> {
         match self.eat(literal) {
