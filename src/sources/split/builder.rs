@@ -35,6 +35,8 @@ pub(in crate::sources) struct ViewBuilder {
     content: String,
     /// The first unreadable time, and how many there were.
     unreadable_times: Option<(String, usize)>,
+    /// The first time that was read as Unix time, though it may be a year or a date.
+    ambiguous_time: Option<String>,
     /// The root's name, if a document had elements but `split` selected none.
     unmatched_root: Option<String>,
     warnings: Vec<String>,
@@ -60,6 +62,7 @@ impl ViewBuilder {
             attributes: String::new(),
             content: String::new(),
             unreadable_times: None,
+            ambiguous_time: None,
             unmatched_root: None,
             warnings: Vec::new(),
             structure_bytes: 0,
@@ -256,7 +259,11 @@ impl ViewBuilder {
         }
         let time = match &self.compiled.time_format {
             Some(format) => format.read(&text).ok(),
-            None => xpath::read_unambiguous_time(&text),
+            None => xpath::read_unambiguous_time(&text).or_else(|| {
+                let time = xpath::read_time(&text)?;
+                (self.ambiguous_time).get_or_insert_with(|| text.trim().chars().take(60).collect());
+                Some(time)
+            }),
         };
         if time.is_none() {
             let first = || (text.chars().take(60).collect(), 0);
@@ -275,6 +282,11 @@ impl ViewBuilder {
             let total = self.position;
             view.warnings.push(format!(
                 "time: unreadable in {count} of {total} records, and taken as now; the first is {first:?}; check time_format"
+            ));
+        }
+        if let Some(number) = self.ambiguous_time {
+            view.warnings.push(format!(
+                "time: {number:?} is read as Unix time, but may be a year or a date; set time_format"
             ));
         }
         if let Some(root) = self.unmatched_root.filter(|_| self.position == 0) {

@@ -112,19 +112,21 @@ fn a_future_or_unreadable_time_counts_as_now() {
 }
 
 #[test]
-fn a_year_or_a_spreadsheets_day_is_not_taken_for_unix_time() {
+fn a_number_that_may_be_a_year_or_a_spreadsheets_day_gives_a_warning() {
     let records = "<r><h>2025</h><h>46023</h><h>20251231</h><h>/Date(1234567890000)/</h></r>";
     let view = pushed("key = '.'\ntime = '.'", records);
-    let now = &NOW.to_string();
     assert_eq!(
         times(&view),
-        [now, now, "2025-12-31T00:00:00Z", "2009-02-13T23:31:30Z"]
+        [
+            "1970-01-01T00:33:45Z",
+            "1970-01-01T12:47:03Z",
+            "2025-12-31T00:00:00Z",
+            "2009-02-13T23:31:30Z"
+        ]
     );
     assert_eq!(
         view.warnings,
-        [
-            r#"time: unreadable in 2 of 4 records, and taken as now; the first is "2025"; check time_format"#
-        ]
+        [r#"time: "2025" is read as Unix time, but may be a year or a date; set time_format"#]
     );
     for (keys, record, time) in [
         (
