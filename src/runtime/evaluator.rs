@@ -1,11 +1,13 @@
 //! Runs users' expressions on worker threads, and keeps the filters in step with the database.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::RwLock;
+use tokio::task::JoinSet;
 
 use crate::engine::evaluation::{
     Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
@@ -102,11 +104,14 @@ impl Evaluator {
 
     /// Matches the first events, as many as `limit` allows. Returns the number of events and of
     /// matches.
+    ///
+    /// One core is left to the writer until `writer_idle`, as commits can't run in parallel and matching can.
     pub async fn match_events(
         &self,
         requests: Vec<MatchRequest>,
         limit: BatchLimit,
         now: Time,
+        writer_idle: impl Future<Output = ()>,
         evaluations: &mut Evaluations,
     ) -> Result<(usize, usize)> {
         let threads = (requests.len() / MIN_EVENTS_PER_THREAD).clamp(1, self.threads);
@@ -119,13 +124,28 @@ impl Evaluator {
             next: AtomicUsize::new(0),
             matches: AtomicUsize::new(0),
         });
-        let workers = Vec::from_iter((0..threads).map(|_| {
+        let work = || {
             let (evaluator, batch) = (self.clone(), batch.clone());
-            tokio::task::spawn_blocking(move || batch.work(&evaluator, now))
-        }));
+            move || batch.work(&evaluator, now)
+        };
+        let mut is_one_waiting = threads > 1 && threads == self.threads;
+        let (mut workers, mut writer_idle) = (JoinSet::new(), pin!(writer_idle));
+        for _ in usize::from(is_one_waiting)..threads {
+            workers.spawn_blocking(work());
+        }
         let mut events = 0;
-        for worker in workers {
-            let results = (worker.await).map_err(|error| Error::Unusable(error.to_string()))?;
+        loop {
+            let results = tokio::select! {
+                done = workers.join_next() => match done {
+                    Some(results) => results.map_err(|error| Error::Unusable(error.to_string()))?,
+                    None => break,
+                },
+                () = &mut writer_idle, if is_one_waiting => {
+                    workers.spawn_blocking(work());
+                    Vec::new()
+                }
+            };
+            is_one_waiting = false;
             events += results.len();
             evaluations.matches.extend(results);
         }

@@ -303,7 +303,9 @@ async fn evaluate(
     let (evaluator, now) = (&writer.evaluator, writer.now());
     if !missing.matches.is_empty() {
         writer.refresh_filters().await?;
-        let matching = evaluator.match_events(missing.matches, BatchLimit::NONE, now, evaluations);
+        let idle = writer.store.batch_queue().idle();
+        let matching =
+            evaluator.match_events(missing.matches, BatchLimit::NONE, now, idle, evaluations);
         let (events, matches) = matching.await?;
         writer.metrics.count_matching(events, matches);
     }

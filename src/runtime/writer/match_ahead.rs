@@ -98,8 +98,8 @@ pub(in crate::runtime) async fn match_ahead(
             });
         }
     }
-    let evaluations = &mut ahead.evaluations;
-    let matching = evaluator.match_events(requests, BATCH_LIMIT, writer.now(), evaluations);
+    let (evaluations, idle) = (&mut ahead.evaluations, writer.store.batch_queue().idle());
+    let matching = evaluator.match_events(requests, BATCH_LIMIT, writer.now(), idle, evaluations);
     let (events, matches) = matching.await?;
     writer.metrics.count_matching(events, matches);
     if let Some(first_unmatched) = positions.get(events) {

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::model::lock;
 
@@ -33,6 +33,7 @@ struct Shares {
     /// What the latest turn's workload had used. An idle workload rejoins here, and so saves up nothing.
     virtual_time: Duration,
     is_taken: bool,
+    became_idle: Arc<Notify>,
     /// Since when no turn has got the database's lock, though one has asked for it.
     blocked_since: Option<Instant>,
 }
@@ -69,6 +70,17 @@ impl BatchQueue {
         (lock(&self.0).blocked_since).map_or(Duration::ZERO, |since| since.elapsed())
     }
 
+    /// Returns once no batch has the turn.
+    pub async fn idle(&self) {
+        let became_idle = {
+            let shares = lock(&self.0);
+            (shares.is_taken).then(|| shares.became_idle.clone().notified_owned())
+        };
+        if let Some(became_idle) = became_idle {
+            became_idle.await;
+        }
+    }
+
     async fn turn(&self, workload: Workload) -> Turn {
         let (sender, receiver) = oneshot::channel();
         let was_taken = {
@@ -92,7 +104,10 @@ impl Shares {
             let waiting = (self.by_workload.iter_mut()).filter(|(_, one)| !one.waiting.is_empty());
             let least_served = waiting.min_by_key(|(_, share)| share.used);
             self.is_taken = least_served.is_some();
-            let (workload, share) = least_served?;
+            let Some((workload, share)) = least_served else {
+                self.became_idle.notify_waiters();
+                return None;
+            };
             if let Some(sender) = share.waiting.pop_front().filter(|one| !one.is_closed()) {
                 self.virtual_time = share.used;
                 return Some((workload.clone(), sender));

@@ -3,7 +3,6 @@
 //! The functions that call sqlx return boxed futures. As `async fn`, the driver's code would be
 //! compiled again for each of their callers.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -73,7 +72,9 @@ impl Db {
         let query = sqlx::query(AssertSqlSafe(sql));
         cells.into_iter().fold(query, |query, cell| match cell {
             Cell::Integer(number) => query.bind(number),
-            Cell::Text(text) => query.bind(text.map(Cow::into_owned)),
+            // Inside an `Option`, sqlx would copy the text.
+            Cell::Text(Some(text)) => query.bind(text.into_owned()),
+            Cell::Text(None) => query.bind(None::<String>),
         })
     }
 

@@ -33,6 +33,7 @@ use crate::store::{Db, Error, Result};
 pub(in crate::store) const RESERVED_IDS: i64 = 1 << 16;
 /// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
 const SPARE_IDS: i64 = 100;
+const ROWS_PER_PART: usize = 250;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::store) struct Counters {
@@ -147,16 +148,24 @@ impl Tx {
         &mut self,
         insert: &'static str,
         on_conflict: &str,
-        rows: impl Iterator<Item = [Cell; WIDTH]>,
+        mut rows: impl ExactSizeIterator<Item = [Cell; WIDTH]>,
     ) -> Result<()> {
         let unwritten_from = self.unwritten_from.insert(insert, self.counters.next_id);
         let unwritten_from = unwritten_from.unwrap_or(self.began_with.next_id).0;
         let is_new =
             |row: &[Cell; WIDTH]| matches!(row[0], Cell::Integer(Some(id)) if id >= unwritten_from);
-        let (new, known) = rows.partition(is_new);
-        self.run_rows(insert, new).await?;
-        self.run_rows(&format!("{insert} {on_conflict}"), known)
-            .await
+        let upsert = format!("{insert} {on_conflict}");
+        // The database writes each part while the next is being built.
+        while rows.len() > 0 {
+            let count = rows.len().min(ROWS_PER_PART);
+            let (mut new, mut known) = (Vec::with_capacity(count), Vec::with_capacity(count));
+            for row in rows.by_ref().take(count) {
+                if is_new(&row) { &mut new } else { &mut known }.push(row);
+            }
+            self.run_rows(insert, new).await?;
+            self.run_rows(&upsert, known).await?;
+        }
+        Ok(())
     }
 
     /// The cache of things, unless other nodes may be changing them.

@@ -208,21 +208,23 @@ impl Tx {
         }
     }
 
-    async fn update_thing_cache(&mut self, changeset: &Changeset<'_>) -> Result<()> {
-        let sql = "SELECT source, key FROM things WHERE id IN (…)";
-        let removed = self.all_in(sql, &[], &changeset.removed_replicas).await?;
+    fn update_thing_cache(&mut self, changeset: &Changeset<'_>, removed: &[(Id, String)]) {
         let version = fastrand::i64(..);
         if let Some(mut cache) = self.thing_cache() {
-            cache.apply(changeset, &removed, version);
+            cache.apply(changeset, removed, version);
         }
         self.counters.things_version = version;
-        Ok(())
     }
 
     /// Writes all of a changeset but its sources and its pauses.
+    ///
+    /// The steps that read come first. A read waits for the writes before it, which could otherwise
+    /// run while the next rows are being built.
     pub async fn write_changeset(&mut self, changeset: &Changeset<'_>, now: Time) -> Result<()> {
-        self.update_thing_cache(changeset).await?;
+        let sql = "SELECT source, key FROM things WHERE id IN (…)";
+        let removed = self.all_in(sql, &[], &changeset.removed_replicas).await?;
         self.write_groups(&changeset.groups).await?;
+        self.add_notices(&changeset.notices, now).await?;
         self.add_history(&changeset.history, now).await?;
         self.add_event_copies(changeset, now).await?;
         // The cache has already let go of these incidents, and its others stay valid.
@@ -233,7 +235,6 @@ impl Tx {
             .await?;
         self.outdated = outdated;
         self.put_flap_states(&changeset.flap_states).await?;
-        self.add_notices(&changeset.notices, now).await?;
         self.add_inhibition_waits(&changeset.inhibition_waits, now)
             .await?;
         for (source, count) in &changeset.change_counts {
@@ -241,7 +242,9 @@ impl Tx {
         }
         self.delete_event_names(&changeset.removed_replicas).await?;
         self.put_event_names(&changeset.event_names).await?;
-        self.write_replicas(changeset).await
+        self.write_replicas(changeset).await?;
+        self.update_thing_cache(changeset, &removed);
+        Ok(())
     }
 
     async fn load_rules(

@@ -241,8 +241,12 @@ impl Namespace {
     }
 
     pub fn accepts(&self, uri: Option<&str>) -> bool {
-        self.uri()
-            .is_none_or(|wanted| wanted == uri.unwrap_or_default())
+        // Comparing two empty strings would call `memcmp`, which is slow on their dangling pointers.
+        match self {
+            Self::Any => true,
+            Self::Absent => uri.is_none_or(str::is_empty),
+            Self::Bound(_) => self.uri() == Some(uri.unwrap_or_default()),
+        }
     }
 }
 
