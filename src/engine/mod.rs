@@ -67,13 +67,12 @@ pub(crate) use incident::{
     Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };
 pub(crate) use language::Language;
-pub(crate) use replica::Replica;
+pub(crate) use replica::{Key, Replica};
 pub(crate) use reporting::{Frequency, Profile, ReportPace};
 pub(crate) use rule::{Escalation, Flapping, OnGone, Repeat, Rule, Throttle};
 pub(crate) use snapshot::{ActiveMute, Snapshot, StoredEvent, TypeSnapshot, Wanted, WantedKeys};
 pub(crate) use source::{SourceRecord, SourceUpdate, ViewSummary};
 pub(crate) use stream::{EventName, StreamFacts, predates_baseline};
 pub(crate) use update::{
-    Digest, EventText, IngestOptions, Key, Recheck, StoredThing, ThingUpdate, Update, UpdateKind,
-    digest,
+    Digest, EventText, IngestOptions, Recheck, StoredThing, ThingUpdate, Update, UpdateKind, digest,
 };

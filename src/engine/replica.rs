@@ -1,8 +1,10 @@
 //! One source's copy of one thing: whether it has changed, whether it is still there, and which
 //! of several copies counts.
 
-use super::update::Key;
 use crate::model::{Id, Span, Time};
+
+/// A thing's key. A batch copies each several times, which for a short one needs no allocation.
+pub(crate) type Key = compact_str::CompactString;
 
 /// A thing that has come with older events this often had its clock set back, so the next one counts.
 pub(super) const MAX_OUTDATED_POLLS: i64 = 2;

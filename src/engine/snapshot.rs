@@ -11,12 +11,12 @@ use super::group::{StoredGroups, WantedGroups};
 use super::history::{EarlierEvents, WantedEarlierEvents};
 use super::incident::IncidentRecord;
 use super::inhibition::{Causes, WantedCauses};
-use super::replica::Replica;
+use super::replica::{Key, Replica};
 use super::reporting::ReportPace;
 use super::rule::Rule;
 use super::source::SourceRecord;
 use super::stream::EventName;
-use super::update::{EventText, Key};
+use super::update::EventText;
 use crate::model::{Id, Limits, Receiver, Time};
 
 /// In each map, an empty value means that nothing is stored, and no entry that it was not loaded.

@@ -9,9 +9,6 @@ use super::stream::StreamFacts;
 use crate::model::{Id, Span, Time};
 use crate::xml::read::ParsedElement;
 
-/// A thing's key. A batch copies each several times, which for a short one needs no allocation.
-pub(crate) type Key = compact_str::CompactString;
-
 /// A thing's event type and key.
 pub(crate) type ThingId<'a> = (&'a str, &'a str);
 

@@ -286,7 +286,7 @@ impl ViewBuilder {
         }
         if let Some(number) = self.ambiguous_time {
             view.warnings.push(format!(
-                "time: {number:?} is read as Unix time, but may be a year or a date; set time_format"
+                "time: {number:?} is read as Unix time, but may be a year or a date; check time_format"
             ));
         }
         if let Some(root) = self.unmatched_root.filter(|_| self.position == 0) {

@@ -126,7 +126,7 @@ fn a_number_that_may_be_a_year_or_a_spreadsheets_day_gives_a_warning() {
     );
     assert_eq!(
         view.warnings,
-        [r#"time: "2025" is read as Unix time, but may be a year or a date; set time_format"#]
+        [r#"time: "2025" is read as Unix time, but may be a year or a date; check time_format"#]
     );
     for (keys, record, time) in [
         (

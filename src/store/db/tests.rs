@@ -11,7 +11,7 @@ on_both_databases!(
 );
 
 async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
-    // One statement of each size. Only the last of the first 250 has another time.
+    // The statement is padded to 500 rows. Only one row has another time.
     let time = |id: i64| i64::from(id == 249);
     let rows = (0..314).map(|id: i64| row![id, time(id), "Host", format!("h{id}"), "<a/>"]);
     let mut tx = store.write().await.unwrap();

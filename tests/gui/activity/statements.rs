@@ -259,11 +259,9 @@ async fn a_sources_warning_names_its_setting_as_the_editor_does() {
         .send()
         .await
         .unwrap();
-    let page = page_with(
-        &ann,
-        "/admin/sources/rooms",
-        "<li>Time of an event: unreadable in 1 of 1",
-    )
-    .await;
-    assert!(page.contains("check “Format of the time”."), "{page}");
+    let page = page_with(&ann, "/admin/sources/rooms", "<li>Time of an event: ").await;
+    assert!(
+        page.contains("may be a year or a date; check “Format of the time”."),
+        "{page}"
+    );
 }

@@ -5,7 +5,7 @@ use axum::extract::State;
 
 use super::acknowledge::EXPIRIES;
 use super::labels::{BadgeStyle, Label, Labelled, label, lasted};
-use super::timeline::{TimelineEntry, timeline};
+use super::timeline::{TimelineEntry, page_timeline};
 use crate::delivery::matched_values;
 use crate::engine::{Language, Latest, Phase};
 use crate::explain;
@@ -156,7 +156,7 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
     render(&IncidentPage {
         context: viewer.context,
         teams: teams::list(&app.services, &viewer.user).await?,
-        steps: timeline(&history, now),
+        steps: page_timeline(&history, now),
         opening,
         latest,
         plots,

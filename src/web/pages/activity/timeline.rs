@@ -35,6 +35,16 @@ impl TimelineEntry {
     }
 }
 
+/// The timeline as the page shows it: the notice of an acknowledgement follows it, though both have
+/// the same time.
+pub(super) fn page_timeline(history: &IncidentHistory, now: Time) -> Vec<TimelineEntry> {
+    let mut steps = timeline(history, now);
+    for simultaneous in steps.chunk_by_mut(|one, other| one.at == other.at) {
+        simultaneous.sort_by_key(|step| step.notice == Some(NoticeKind::Acknowledged));
+    }
+    steps
+}
+
 fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
     TimelineEntry {
         at: Some(at),
@@ -86,8 +96,7 @@ impl TimelineBuilder<'_> {
         steps.extend(groups.map(|group| self.notice_step(group, now)));
         steps.extend(self.acknowledgements.iter().map(acknowledged_step));
         steps.extend(self.closed_step());
-        // An acknowledgement and its notice have the same time.
-        steps.sort_by_key(|step| (step.at, step.notice == Some(NoticeKind::Acknowledged)));
+        steps.sort_by_key(|step| step.at);
         steps.extend(self.upcoming_steps());
         steps
     }
