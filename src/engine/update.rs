@@ -82,7 +82,7 @@ pub(crate) enum UpdateKind<'a> {
     Event {
         text: EventText<'a>,
         /// The nodes of the event's only payload, if they are known from its view.
-        payload: Option<&'a ParsedElement>,
+        payload_nodes: Option<&'a ParsedElement>,
         time: Option<Time>,
         /// The event's own time was unreadable or in the future, so `time` is when it was read.
         time_is_assumed: bool,
@@ -106,7 +106,7 @@ impl<'a> ThingUpdate<'a> {
     pub fn event(key: &'a str, xml: impl Into<Cow<'a, str>>) -> Self {
         let kind = UpdateKind::Event {
             text: EventText::new(xml),
-            payload: None,
+            payload_nodes: None,
             time: None,
             time_is_assumed: false,
             stream: None,

@@ -203,7 +203,7 @@ impl Automaton {
 
         let (subscriptions_of, mut meters) =
             (|query| self.subscriptions.of(query), meters.into_iter());
-        let mut together = Vec::with_capacity(documents.len());
+        let mut traversals = Vec::with_capacity(documents.len());
         for ((document, hits), search) in zip(zip(documents, &*hits), &mut *searches) {
             let event = MatchInput {
                 catalog: &self.catalog,
@@ -216,7 +216,7 @@ impl Automaton {
             let budget = StepBudget::new(environment.steps, meters.next(), &subscriptions_of);
             let (tree, results) = (&self.tree, &mut search.results);
             if event.state_hits.max_hits() <= SmallSet::BITS as usize {
-                together.push(Traversal::new(
+                traversals.push(Traversal::new(
                     tree,
                     event,
                     budget,
@@ -233,8 +233,8 @@ impl Automaton {
                 )]);
             }
         }
-        search_all(&mut together);
-        drop(together);
+        search_all(&mut traversals);
+        drop(traversals);
 
         for (hits, search) in zip(hits, &mut *searches) {
             hits.finish(cache);

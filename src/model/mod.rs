@@ -15,7 +15,6 @@ mod kinds;
 mod limits;
 #[cfg(feature = "service")]
 mod plain_errors;
-#[cfg(feature = "service")]
 pub(crate) mod search;
 mod text;
 mod time;

@@ -128,9 +128,9 @@ impl Evaluator {
             let (evaluator, batch) = (self.clone(), batch.clone());
             move || batch.work(&evaluator, now)
         };
-        let mut is_one_waiting = threads > 1 && threads == self.threads;
+        let mut has_reserved_core = threads > 1 && threads == self.threads;
         let (mut workers, mut writer_idle) = (JoinSet::new(), pin!(writer_idle));
-        for _ in usize::from(is_one_waiting)..threads {
+        for _ in usize::from(has_reserved_core)..threads {
             workers.spawn_blocking(work());
         }
         let mut events = 0;
@@ -140,12 +140,12 @@ impl Evaluator {
                     Some(results) => results.map_err(|error| Error::Unusable(error.to_string()))?,
                     None => break,
                 },
-                () = &mut writer_idle, if is_one_waiting => {
+                () = &mut writer_idle, if has_reserved_core => {
                     workers.spawn_blocking(work());
                     Vec::new()
                 }
             };
-            is_one_waiting = false;
+            has_reserved_core = false;
             events += results.len();
             evaluations.matches.extend(results);
         }

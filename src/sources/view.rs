@@ -62,7 +62,7 @@ impl View {
                     xml: published.event.xml.as_str().into(),
                     digest: published.digest,
                 },
-                payload: published.payload.as_ref(),
+                payload_nodes: published.payload_nodes.as_ref(),
                 time: published.time,
                 time_is_assumed: published.time_is_assumed,
                 stream: self.stream.facts.get(&published.event.key),
@@ -84,7 +84,10 @@ impl View {
     /// About how many bytes the events take.
     pub fn size(&self) -> usize {
         let texts = self.events.iter().map(|one| one.event.xml.len());
-        let payloads = self.events.iter().filter_map(|one| one.payload.as_ref());
+        let payloads = self
+            .events
+            .iter()
+            .filter_map(|one| one.payload_nodes.as_ref());
         texts.sum::<usize>() + ParsedElement::shared_size(payloads)
     }
 
@@ -118,14 +121,14 @@ pub(crate) struct ViewEvent {
     pub event: Event,
     pub digest: Digest,
     /// The nodes of the event's payload, if it has only one and that is copied verbatim.
-    pub payload: Option<ParsedElement>,
+    pub payload_nodes: Option<ParsedElement>,
     /// The newest `time` among the event's payloads, clamped to the present.
     pub time: Option<Time>,
     /// `time` is the present, because the payload's time was unreadable or in the future.
     pub time_is_assumed: bool,
 }
 
-/// Leaves out `payload`, which only repeats what the event's text says.
+/// Leaves out `payload_nodes`, which only repeats what the event's text says.
 impl PartialEq for ViewEvent {
     fn eq(&self, other: &Self) -> bool {
         let rest = |one: &Self| (one.digest, one.time, one.time_is_assumed);

@@ -31,10 +31,21 @@ pub(in crate::store) struct ThingCache {
 }
 
 pub(super) struct CachedThing {
-    /// In all sources of the type.
-    pub replicas: SmallVec<[Replica; 1]>,
+    /// In all sources of the type. Their keys are left empty.
+    replicas: SmallVec<[Replica; 1]>,
     /// Only changesets begin incidents, so this can be wrong only by being true.
     pub may_have_incidents: bool,
+}
+
+impl CachedThing {
+    pub fn replicas(&self, key: &Key) -> SmallVec<[Replica; 1]> {
+        let with_key = |one| with_key(one, key.clone());
+        self.replicas.iter().map(with_key).collect()
+    }
+}
+
+fn with_key(replica: &Replica, key: Key) -> Replica {
+    Replica { key, ..*replica }
 }
 
 impl ThingCache {
@@ -72,7 +83,10 @@ impl ThingCache {
             return;
         }
         let thing = CachedThing {
-            replicas: replicas.iter().cloned().collect(),
+            replicas: replicas
+                .iter()
+                .map(|one| with_key(one, Key::default()))
+                .collect(),
             may_have_incidents: true,
         };
         let things = self.things.entry_ref(event_type).or_default();
@@ -95,7 +109,7 @@ impl ThingCache {
             let things = self.things_of(replica.source);
             if let Some(thing) = things.and_then(|all| all.get_mut(replica.key.as_str())) {
                 thing.replicas.retain(|one| one.id != replica.id);
-                thing.replicas.push(replica.clone());
+                thing.replicas.push(with_key(replica, Key::default()));
             }
         }
         for (source, key) in removed {

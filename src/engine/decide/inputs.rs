@@ -309,7 +309,7 @@ impl<'a> Inputs<'a> {
         let request = MatchRequest {
             event_type: event_type.into(),
             event: event.to_static(),
-            payload: None,
+            payload_nodes: None,
             scope,
         };
         self.missing.matches.push(request);

@@ -72,7 +72,7 @@ pub(crate) struct Filters {
 #[derive(Default)]
 struct FiltersByType(BTreeMap<String, TypeFilter>);
 
-/// Stands for any type. No type has this name, as stored text has no NUL.
+/// Stands for any type, as no stored name has a NUL. An empty name would be slow to compare in `memcmp`.
 const ANY_TYPE: &str = "\0";
 
 #[derive(Default)]
@@ -181,7 +181,7 @@ impl Filters {
         if filters.iter().all(Option::is_none) {
             return matches;
         }
-        let parsed = match &request.payload {
+        let parsed = match &request.payload_nodes {
             Some(payload) => {
                 xml::read::parse_envelope(&request.event.xml, payload, &language.limits)
             }

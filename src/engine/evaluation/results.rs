@@ -53,7 +53,7 @@ pub(crate) struct MatchRequest {
     pub event_type: CompactString,
     pub event: EventText<'static>,
     /// With the nodes of its payload, the event need not be parsed.
-    pub payload: Option<ParsedElement>,
+    pub payload_nodes: Option<ParsedElement>,
     pub scope: Scope,
 }
 

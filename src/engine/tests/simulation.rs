@@ -262,7 +262,7 @@ impl Simulation {
         let request = evaluation::MatchRequest {
             event_type: "Host".into(),
             event: text.to_static(),
-            payload: None,
+            payload_nodes: None,
             scope: evaluation::Scope::All,
         };
         (self.filters).evaluate(&request, &self.language, self.now, &mut self.matched_ahead);
@@ -326,7 +326,7 @@ pub(super) fn host(word: &str) -> ThingUpdate<'_> {
          <Host name='{key}' {load} time='{time}'/></Event>"
     );
     let kind = UpdateKind::Event {
-        payload: None,
+        payload_nodes: None,
         text: EventText::new(xml),
         time: time.parse().ok().map(|seconds: i64| Time(seconds * 1000)),
         time_is_assumed: false,

@@ -34,7 +34,8 @@ impl EventHits {
     pub fn run_all(events: &mut [Self], nfa: &Nfa) {
         let is_uncached = |event: &&mut Self| event.cached.is_none();
         let mut has_edges = true;
-        while std::mem::take(&mut has_edges) {
+        while has_edges {
+            has_edges = false;
             for event in events.iter_mut().filter(is_uncached) {
                 has_edges |= event.runner.advance(nfa, &event.skeleton.shape);
             }
@@ -53,10 +54,10 @@ impl EventHits {
         self.cached.map_or(&self.computed, |index| &cache[index])
     }
 
-    /// Gives up the hits, once all events that started together are done with theirs.
+    /// Offers the hits to the cache. That may evict another event's, so it comes after all searches.
     pub fn finish(&mut self, cache: &mut HitCache) {
         if self.cached.is_none() {
-            cache.offer(self.shape_hash, &mut self.computed);
+            cache.insert_if_seen_before(self.shape_hash, &mut self.computed);
         }
     }
 }

@@ -3,17 +3,16 @@
 
 use std::ops::Index;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::skeleton::ShapeNode;
 use super::state_hits::StateHits;
 use super::states::Nfa;
-use crate::filter::collections::mix;
 
 const MAX_ENTRIES: usize = 256;
 /// A result with more nodes and hits than this is not kept.
 const MAX_ENTRY_SIZE: usize = 4096;
-const RECENT_SHAPES: usize = 1024;
+const MAX_SEEN_HASHES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct HitCache {
@@ -23,27 +22,28 @@ pub(crate) struct HitCache {
     by_hash: HashMap<u64, usize>,
     /// The entry that the next new shape replaces.
     oldest: usize,
-    /// The hashes of shapes that were offered. Only one that comes again is kept, because storing
+    /// The hashes of recent shapes that were not cached. Only one that comes again is kept, because storing
     /// every new shape would push the NFA out of the CPU's caches.
-    recent: Vec<u64>,
+    seen_hashes: HashSet<u64>,
 }
 
 impl HitCache {
-    /// The index of the hits for a shape, which is valid until the next [`offer`](Self::offer).
+    /// The index of the hits for a shape, which is valid until the next insertion.
     pub fn find(&self, nfa: &Nfa, shape: &[ShapeNode], hash: u64) -> Option<usize> {
         let index = *self.by_hash.get(&hash)?;
         self[index].is_for(nfa, shape).then_some(index)
     }
 
-    /// May keep the hits of a shape that was not found. `state_hits` is left as a buffer to reuse.
-    pub fn offer(&mut self, hash: u64, state_hits: &mut StateHits) {
+    /// For the hits of a shape that was not found. `state_hits` is left as a buffer to reuse.
+    pub fn insert_if_seen_before(&mut self, hash: u64, state_hits: &mut StateHits) {
         if state_hits.size() > MAX_ENTRY_SIZE {
             *state_hits = StateHits::default();
             return;
         }
-        self.recent.resize(RECENT_SHAPES, 0);
-        let recent = &mut self.recent[mix(hash) as usize % RECENT_SHAPES];
-        if std::mem::replace(recent, hash) == hash {
+        if self.seen_hashes.len() == MAX_SEEN_HASHES {
+            self.seen_hashes.clear();
+        }
+        if !self.seen_hashes.insert(hash) {
             let index = self.index_for(hash);
             std::mem::swap(&mut self.entries[index].1, state_hits);
         }

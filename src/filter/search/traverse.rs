@@ -40,14 +40,14 @@ pub(crate) struct Workspace<S> {
 }
 
 /// Runs the searches to their ends.
-pub(crate) fn search_all<S: HitSet>(searches: &mut [Traversal<S>]) {
-    while searches.iter().any(|one| !one.level.is_empty()) {
-        searches.iter_mut().for_each(Traversal::prefetch_nodes);
-        searches.iter_mut().for_each(Traversal::find_branches);
-        searches.iter_mut().for_each(Traversal::follow_branches);
-        searches.iter_mut().for_each(Traversal::finish_level);
+pub(crate) fn search_all<S: HitSet>(traversals: &mut [Traversal<S>]) {
+    while traversals.iter().any(|one| !one.level.is_empty()) {
+        traversals.iter_mut().for_each(Traversal::prefetch_nodes);
+        traversals.iter_mut().for_each(Traversal::find_branches);
+        traversals.iter_mut().for_each(Traversal::follow_branches);
+        traversals.iter_mut().for_each(Traversal::finish_level);
     }
-    searches.iter_mut().for_each(|one| one.results.finish());
+    traversals.iter_mut().for_each(|one| one.results.finish());
 }
 
 /// A pending lookup of one of the event's literals among a branch's children.

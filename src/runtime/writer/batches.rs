@@ -257,7 +257,7 @@ async fn begin<'w, 'u, 'a>(
 /// The updates' sources, and the records that the engine will most likely need, so that it seldom has
 /// to ask for more.
 fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
-    let (mut wanted, covered) = (Wanted::default(), ahead.concerns_incidents.len());
+    let (mut wanted, update_count) = (Wanted::default(), ahead.concerns_incidents.len());
     for (update, concerns_incidents) in updates.iter().zip(&ahead.concerns_incidents) {
         let (event_type, source, key) = match update {
             Update::Source(options, _) => (&options.event_type, Some(options.source), None),
@@ -268,8 +268,8 @@ fn wanted(updates: &[Update], ahead: &MatchedAhead) -> Wanted {
         };
         let keys = wanted.of_type(event_type);
         if keys.replicas.capacity() == 0 {
-            keys.replicas.reserve(covered);
-            keys.incidents.reserve(covered);
+            keys.replicas.reserve(update_count);
+            keys.incidents.reserve(update_count);
         }
         keys.sources.extend(source);
         keys.has_updates |= matches!(update, Update::Thing(..));

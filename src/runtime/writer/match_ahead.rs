@@ -69,9 +69,13 @@ pub(in crate::runtime) async fn match_ahead(
     for (position, update) in updates.iter().enumerate() {
         let to_match = match *update {
             Update::Thing(options, thing) if !options.is_baseline => match &thing.kind {
-                UpdateKind::Event { text, payload, .. } => {
+                UpdateKind::Event {
+                    text,
+                    payload_nodes,
+                    ..
+                } => {
                     let is_changed = digests.insert(thing.key, text.digest) != Some(text.digest);
-                    is_changed.then_some((&options.event_type, text, *payload, Scope::All))
+                    is_changed.then_some((&options.event_type, text, *payload_nodes, Scope::All))
                 }
                 _ => None,
             },
@@ -88,12 +92,12 @@ pub(in crate::runtime) async fn match_ahead(
         };
         let is_recheck = matches!(update, Update::Recheck(..));
         (ahead.concerns_incidents).push(is_recheck || to_match.is_some());
-        if let Some((event_type, event, payload, scope)) = to_match {
+        if let Some((event_type, event, payload_nodes, scope)) = to_match {
             positions.push(position);
             requests.push(MatchRequest {
                 event_type: event_type.into(),
                 event: event.to_static(),
-                payload: payload.cloned(),
+                payload_nodes: payload_nodes.cloned(),
                 scope,
             });
         }

@@ -11,7 +11,7 @@ use super::stream::StreamReader;
 use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
 use crate::sources::{Error, View};
-use crate::xml::read::{ParsedElement, Structure};
+use crate::xml::read::{DocumentNodes, ParsedElement};
 use crate::xml::write::{self, Placement};
 use crate::xml::{Document, Node};
 use crate::xpath::{self, Environment};
@@ -20,7 +20,7 @@ use crate::xpath::{self, Environment};
 pub(in crate::sources) const MAX_KEY_BYTES: usize = 1024;
 
 /// A view keeps this much of its documents' nodes. The events of the others are parsed again for matching.
-const MAX_STRUCTURE_BYTES: usize = 8 << 20;
+const MAX_KEPT_NODE_BYTES: usize = 8 << 20;
 
 /// Builds one view from one or more documents.
 pub(in crate::sources) struct ViewBuilder {
@@ -40,7 +40,7 @@ pub(in crate::sources) struct ViewBuilder {
     /// The root's name, if a document had elements but `split` selected none.
     unmatched_root: Option<String>,
     warnings: Vec<String>,
-    structure_bytes: usize,
+    kept_node_bytes: usize,
     pub(super) stream: StreamReader,
 }
 
@@ -65,7 +65,7 @@ impl ViewBuilder {
             ambiguous_time: None,
             unmatched_root: None,
             warnings: Vec::new(),
-            structure_bytes: 0,
+            kept_node_bytes: 0,
             stream: StreamReader::default(),
             compiled,
         }
@@ -92,20 +92,23 @@ impl ViewBuilder {
         if payloads.is_empty() {
             return self.add_empty(document);
         }
-        let structure = self.keep_structure(document, &payloads);
+        let document_nodes = self.keep_nodes(document, &payloads);
         payloads
             .into_iter()
-            .try_for_each(|payload| self.add_payload(payload, structure.as_ref()))
+            .try_for_each(|payload| self.add_payload(payload, document_nodes.as_ref()))
     }
 
-    fn keep_structure(&mut self, document: &Document, payloads: &[Node]) -> Option<Arc<Structure>> {
-        let (bytes, placement) = (Structure::size_for(document), placement(&self.compiled));
+    fn keep_nodes(&mut self, document: &Document, payloads: &[Node]) -> Option<Arc<DocumentNodes>> {
+        let (bytes, placement) = (
+            DocumentNodes::bytes_for(document),
+            placement(&self.compiled),
+        );
         let is_useful = payloads
             .iter()
             .any(|one| write::is_verbatim(*one, placement));
-        (is_useful && self.structure_bytes + bytes <= MAX_STRUCTURE_BYTES).then(|| {
-            self.structure_bytes += bytes;
-            Structure::of(document)
+        (is_useful && self.kept_node_bytes + bytes <= MAX_KEPT_NODE_BYTES).then(|| {
+            self.kept_node_bytes += bytes;
+            DocumentNodes::of(document)
         })
     }
 
@@ -162,7 +165,7 @@ impl ViewBuilder {
         let next = Envelopes::new(&self.compiled.limits.without_view_size());
         let mut view = std::mem::replace(&mut self.envelopes, next).finish(self.environment.now);
         view.stream = std::mem::take(&mut self.stream).finish(&mut self.warnings);
-        self.structure_bytes = 0;
+        self.kept_node_bytes = 0;
         view
     }
 
@@ -194,7 +197,7 @@ impl ViewBuilder {
     fn add_payload(
         &mut self,
         payload: Node,
-        structure: Option<&Arc<Structure>>,
+        document_nodes: Option<&Arc<DocumentNodes>>,
     ) -> Result<(), Error> {
         let name = payload.tag_name().name();
         self.position += 1;
@@ -226,9 +229,9 @@ impl ViewBuilder {
             key,
             attributes: &self.attributes,
             content: &self.content,
-            parsed: structure
+            nodes: document_nodes
                 .filter(|_| write::is_verbatim(payload, placement(&self.compiled)))
-                .map(|structure| ParsedElement::new(structure, payload)),
+                .map(|document_nodes| ParsedElement::new(document_nodes, payload)),
             is_too_deep: payload.has_depth(self.compiled.limits.xml_depth),
             time,
         })

@@ -26,7 +26,7 @@ pub(super) struct Payload<'a> {
     pub attributes: &'a str,
     pub content: &'a str,
     /// The nodes of `content`, if they are kept.
-    pub parsed: Option<ParsedElement>,
+    pub nodes: Option<ParsedElement>,
     /// With its envelope, `content` would nest deeper than `limits.xml_depth`.
     pub is_too_deep: bool,
     pub time: Option<Time>,
@@ -78,9 +78,11 @@ impl Envelopes {
             time,
             ..
         } = payload;
-        let (parsed, events_before) = (payload.parsed.take(), self.open.len());
+        let (nodes, next_index) = (payload.nodes.take(), self.open.len());
         let index = self.find_or_open(payload);
-        self.open[index].payload = parsed.filter(|_| index == events_before);
+        // An event with several payloads is parsed for matching.
+        let is_first_payload = index == next_index;
+        self.open[index].payload_nodes = nodes.filter(|_| is_first_payload);
         let ViewEvent {
             event,
             time: newest,
@@ -136,7 +138,7 @@ impl Envelopes {
         self.open.push(ViewEvent {
             event,
             digest: 0,
-            payload: None,
+            payload_nodes: None,
             time: None,
             time_is_assumed: false,
         });

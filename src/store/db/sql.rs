@@ -77,7 +77,8 @@ pub(super) fn postgres_arrays<const WIDTH: usize>(rows: &[[Cell; WIDTH]]) -> (St
 }
 
 /// Binding is much of the cost of a row. So a value that many rows all share is bound once, and
-/// parameters have no numbers, which SQLite finds by a linear search. The rows are padded to `size`.
+/// parameters have no numbers, which SQLite finds by a linear search.
+/// Rows of NULLs pad the statement to `size`, so that it stays prepared, and a `LIMIT` drops them.
 pub(super) fn sqlite_values<const WIDTH: usize>(
     rows: &mut [[Cell; WIDTH]],
     size: usize,
@@ -106,7 +107,8 @@ pub(super) fn sqlite_values<const WIDTH: usize>(
     }
     bound.resize(parameters, NULL);
     bound.push(Cell::Integer(Some(rows.len() as i64)));
-    // SQLite prepares a statement again for each value of a plain `LIMIT ?`.
+    // SQLite prepares a statement again for each value of a plain `LIMIT ?`. Without any LIMIT, it would
+    // read the ON of an upsert as that of a join.
     let sql = format!("SELECT {columns} FROM (VALUES {values}) AS r LIMIT 0 + ?");
     (sql, bound)
 }

@@ -33,7 +33,7 @@ use crate::store::{Db, Error, Result};
 pub(in crate::store) const RESERVED_IDS: i64 = 1 << 16;
 /// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
 const SPARE_IDS: i64 = 100;
-const ROWS_PER_PART: usize = 250;
+const ROWS_PER_CHUNK: usize = 250;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::store) struct Counters {
@@ -155,12 +155,15 @@ impl Tx {
         let is_new =
             |row: &[Cell; WIDTH]| matches!(row[0], Cell::Integer(Some(id)) if id >= unwritten_from);
         let upsert = format!("{insert} {on_conflict}");
-        // The database writes each part while the next is being built.
+        // The database writes each chunk while the next is being built.
         while rows.len() > 0 {
-            let count = rows.len().min(ROWS_PER_PART);
+            let count = rows.len().min(ROWS_PER_CHUNK);
             let (mut new, mut known) = (Vec::with_capacity(count), Vec::with_capacity(count));
             for row in rows.by_ref().take(count) {
-                if is_new(&row) { &mut new } else { &mut known }.push(row);
+                match is_new(&row) {
+                    true => new.push(row),
+                    false => known.push(row),
+                }
             }
             self.run_rows(insert, new).await?;
             self.run_rows(&upsert, known).await?;

@@ -99,7 +99,7 @@ impl Tx {
         let (mut uncached, mut sources) = (Vec::new(), take(&mut keys.sources));
         loaded.replicas.reserve(keys.replicas.len());
         self.with_cached_things(event_type, take(&mut keys.replicas), |key, thing| {
-            let Some(replicas) = thing.map(|thing| thing.replicas.clone()) else {
+            let Some(replicas) = thing.map(|thing| thing.replicas(&key)) else {
                 return uncached.push(key);
             };
             (replicas.iter()).for_each(|replica| _ = sources.insert(replica.source));
@@ -218,8 +218,8 @@ impl Tx {
 
     /// Writes all of a changeset but its sources and its pauses.
     ///
-    /// The steps that read come first. A read waits for the writes before it, which could otherwise
-    /// run while the next rows are being built.
+    /// Reads go first, because a read waits for the writes before it. Those can otherwise run while the
+    /// next rows are being built.
     pub async fn write_changeset(&mut self, changeset: &Changeset<'_>, now: Time) -> Result<()> {
         let sql = "SELECT source, key FROM things WHERE id IN (…)";
         let removed = self.all_in(sql, &[], &changeset.removed_replicas).await?;
@@ -227,7 +227,7 @@ impl Tx {
         self.add_notices(&changeset.notices, now).await?;
         self.add_history(&changeset.history, now).await?;
         self.add_event_copies(changeset, now).await?;
-        // The cache has already let go of these incidents, and its others stay valid.
+        // `update_thing_cache` drops these incidents, so the rest of the cache stays valid.
         let outdated = self.outdated;
         self.put_incidents(&Vec::from_iter(&changeset.incidents))
             .await?;

@@ -148,14 +148,14 @@ impl Db {
         let distinct = lists
             .chunk_by(|one, other| one == other)
             .map(|same| &same[0]);
-        let mut named: HashSet<Id> = distinct.flat_map(|list| list.iter().copied()).collect();
+        let mut inactive: HashSet<Id> = distinct.flat_map(|list| list.iter().copied()).collect();
         let sql = "SELECT c.id FROM channels c WHERE c.id IN (…) AND c.state = 'active'
                    AND NOT EXISTS (SELECT 1 FROM users u WHERE u.email = lower(c.address) AND u.status = 'disabled')";
         let active: Vec<(Id,)> = self
-            .all_in(sql, &[], &Vec::from_iter(named.iter().copied()))
+            .all_in(sql, &[], &Vec::from_iter(inactive.iter().copied()))
             .await?;
-        active.iter().for_each(|(id,)| _ = named.remove(id));
-        Ok(named)
+        active.iter().for_each(|(id,)| _ = inactive.remove(id));
+        Ok(inactive)
     }
 
     /// The rules of the subscriptions that use `ago()`.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::xml::read::{ParsedElement, Structure, parse, parse_envelope};
+use crate::xml::read::{DocumentNodes, ParsedElement, parse, parse_envelope};
 use crate::xml::write::{Placement, is_verbatim, subtree};
 use crate::xml::{Document, Node};
 
@@ -60,13 +60,17 @@ pub(crate) fn compare_with_roxmltree(text: &str) -> bool {
 /// Panics unless the verbatim copies of the first elements, each in an envelope, give the same tree
 /// from their kept nodes as from their text.
 fn compare_envelopes(document: &Document) {
-    let (structure, limits) = (Structure::of(document), Default::default());
+    let (document_nodes, limits) = (DocumentNodes::of(document), Default::default());
     let elements = document.descendants().take(20);
     for element in elements.filter(|one| is_verbatim(*one, Placement::default())) {
         let mut text = String::from(r#"<Event Key="&amp;">"#);
         subtree(&mut text, element, Placement::default());
         text.push_str("</Event>");
-        let kept = parse_envelope(&text, &ParsedElement::new(&structure, element), &limits);
+        let kept = parse_envelope(
+            &text,
+            &ParsedElement::new(&document_nodes, element),
+            &limits,
+        );
         // With its envelope, the element may be too deep.
         if let Ok(parsed) = parse(&text, &limits) {
             let describe = |one: Document| Vec::from_iter(one.descendants().map(describe_ours));

@@ -47,7 +47,8 @@ pub(crate) fn parse_envelope<'a>(
     let (mut parser, mut scanner) = (Parser::new(text, limits), Scanner { text, at: 0 });
     parser.start_tag(&mut scanner).map_err(|error| *error)?;
     parser.builder.add_parsed(content, scanner.at);
-    scanner.at += content.len();
+    scanner.at += content.source_len();
+    // No caller gives another text than the copy's, but the tree must be right even then.
     if !(text.get(scanner.at..)).is_some_and(|rest| rest.starts_with("</")) {
         return parse(text, limits);
     }

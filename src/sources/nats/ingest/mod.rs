@@ -269,11 +269,7 @@ fn split_group(
             });
         if let Ok(view) = &view {
             payloads += view.events.len() + view.refused.len();
-            bytes += view
-                .events
-                .iter()
-                .map(|published| published.event.xml.len())
-                .sum::<usize>();
+            bytes += view.size();
         }
         group.push(SplitMessage { message, view });
     }
