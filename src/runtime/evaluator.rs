@@ -10,7 +10,7 @@ use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 
 use crate::engine::evaluation::{
-    Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
+    Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_some_events,
 };
 use crate::engine::{Digest, Evaluations, Language, Pause, Snapshot};
 use crate::model::{Id, Time};
@@ -159,11 +159,38 @@ impl Evaluator {
         now: Time,
         evaluations: &mut Evaluations,
     ) -> Result<()> {
-        let (language, budgets) = (self.language.clone(), self.budgets.clone());
-        on_worker_thread(evaluations, move |evaluations| {
-            evaluate_expressions(&requests, &snapshot, &language, &budgets, now, evaluations)
-        })
-        .await
+        let events = requests.values().filter(|(_, all)| !all.is_empty()).count();
+        let threads = (events / MIN_EVENTS_PER_THREAD).clamp(1, self.threads);
+        let thread_of = move |digest: Digest| digest as usize % threads;
+        let mut shares = Vec::from_iter((0..threads).map(|_| Evaluations::default()));
+        for (key, matches) in evaluations.matches.drain() {
+            shares[thread_of(key.0)].matches.insert(key, matches);
+        }
+        // Not `block_in_place`: the calling task may also be driving a transaction, which must not
+        // stall behind a slow expression.
+        let (inputs, mut workers) = (Arc::new((requests, snapshot)), JoinSet::new());
+        for (thread, mut share) in shares.into_iter().enumerate() {
+            let (
+                inputs,
+                Self {
+                    language, budgets, ..
+                },
+            ) = (inputs.clone(), self.clone());
+            workers.spawn_blocking(move || {
+                let ((requests, snapshot), is_own) =
+                    (&*inputs, |digest| thread_of(digest) == thread);
+                evaluate_some_events(
+                    is_own, requests, snapshot, &language, &budgets, now, &mut share,
+                );
+                share
+            });
+        }
+        // The last worker then frees the inputs, and not the caller, which may be the writer.
+        drop(inputs);
+        while let Some(share) = workers.join_next().await {
+            evaluations.merge(share.map_err(|error| Error::Unusable(error.to_string()))?);
+        }
+        Ok(())
     }
 }
 
@@ -201,17 +228,4 @@ impl MatchBatch {
             }
         }
     }
-}
-
-/// Uses `spawn_blocking`, not `block_in_place`: the calling task may also be driving a transaction,
-/// which must not stall behind a slow expression.
-async fn on_worker_thread<T: Send + 'static>(
-    evaluations: &mut Evaluations,
-    work: impl FnOnce(&mut Evaluations) -> T + Send + 'static,
-) -> Result<T> {
-    let mut moved = std::mem::take(evaluations);
-    let worker = tokio::task::spawn_blocking(move || (work(&mut moved), moved));
-    let (result, moved) = (worker.await).map_err(|error| Error::Unusable(error.to_string()))?;
-    *evaluations = moved;
-    Ok(result)
 }

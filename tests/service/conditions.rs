@@ -1,5 +1,7 @@
 //! Changes, history, backtests, groups, inhibition and levels, with the recipes for them.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::cluster;
@@ -61,6 +63,20 @@ async fn tells_each_change_once(nodes: &mut [Service]) {
 #[tokio::test]
 async fn each_change_that_matches_is_told_once() {
     tells_each_change_once(&mut [Service::start(HOSTS).await]).await;
+}
+
+#[tokio::test]
+async fn the_changes_of_a_view_that_several_threads_evaluate_are_all_told() {
+    let service = Service::start(HOSTS).await;
+    service.push(workers(&[10; 600])).await;
+    let (receiver, _) = service.subscribe(recipe("Load has doubled")).await;
+    service.push(workers(&[30, 11, 12].repeat(200))).await;
+    let has_all = async || (receiver.notices().len() >= 200).then(|| receiver.summaries());
+    let told = BTreeSet::from_iter(until("each doubled load is told", has_all).await);
+    let doubled = (0..600)
+        .step_by(3)
+        .map(|number| format!("matched wn{number}"));
+    assert_eq!(told, BTreeSet::from_iter(doubled));
 }
 
 #[tokio::test]

@@ -37,8 +37,31 @@ pub(crate) fn evaluate_expressions(
     now: Time,
     evaluations: &mut Evaluations,
 ) {
+    evaluate_some_events(
+        |_| true,
+        requests,
+        snapshot,
+        language,
+        budgets,
+        now,
+        evaluations,
+    );
+}
+
+/// As [`evaluate_expressions`], for the events that `is_selected`. `evaluations` needs only their matches.
+pub(crate) fn evaluate_some_events(
+    is_selected: impl Fn(Digest) -> bool,
+    requests: &ExpressionRequests,
+    snapshot: &Snapshot,
+    language: &Language,
+    budgets: &Budgets,
+    now: Time,
+    evaluations: &mut Evaluations,
+) {
     let mut runner = ExpressionRunner::new(language, budgets, now);
-    for (&digest, (xml, expressions)) in requests.iter().filter(|(_, (_, all))| !all.is_empty()) {
+    let selected =
+        (requests.iter()).filter(|(digest, (_, all))| !all.is_empty() && is_selected(**digest));
+    for (&digest, (xml, expressions)) in selected {
         runner.meter = budgets.meter(xml.len(), language.limits.steps, now);
         let document = xml::read::parse(xml, &language.limits).ok();
         let mut event = RequestedEvent {

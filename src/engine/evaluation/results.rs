@@ -39,6 +39,32 @@ pub(crate) struct Evaluations {
     pub mutes: HashMap<(Digest, Id), Vec<Id>>,
 }
 
+impl Evaluations {
+    /// Adds the other's results, which replace any of the same key.
+    pub fn merge(&mut self, other: Self) {
+        let Self {
+            matches,
+            watched,
+            restores,
+            lost_values,
+            changes,
+            levels,
+            group_names,
+            cause_keys,
+            mutes,
+        } = other;
+        self.matches.extend(matches);
+        self.watched.extend(watched);
+        self.restores.extend(restores);
+        self.lost_values.extend(lost_values);
+        self.changes.extend(changes);
+        self.levels.extend(levels);
+        self.group_names.extend(group_names);
+        self.cause_keys.extend(cause_keys);
+        self.mutes.extend(mutes);
+    }
+}
+
 /// Which subscriptions an event is matched against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Scope {
