@@ -10,7 +10,7 @@ use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 
 use crate::engine::evaluation::{
-    Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_some_events,
+    Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
 };
 use crate::engine::{Digest, Evaluations, Language, Pause, Snapshot};
 use crate::model::{Id, Time};
@@ -179,7 +179,7 @@ impl Evaluator {
             workers.spawn_blocking(move || {
                 let ((requests, snapshot), is_own) =
                     (&*inputs, |digest| thread_of(digest) == thread);
-                evaluate_some_events(
+                evaluate_expressions(
                     is_own, requests, snapshot, &language, &budgets, now, &mut share,
                 );
                 share

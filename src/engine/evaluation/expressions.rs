@@ -28,28 +28,9 @@ pub(crate) const WHOLE_EVENT: &str = "/";
 const LOST_VALUE_STEP_FACTOR: u64 = 8;
 const PARSED_BYTES_PER_STEP: u64 = 8;
 
-/// Adds the requested results to `evaluations`. The expressions' texts come from the snapshot.
+/// Adds the requested results of the selected events to `evaluations`, which needs only those events'
+/// matches. The expressions' texts come from the snapshot.
 pub(crate) fn evaluate_expressions(
-    requests: &ExpressionRequests,
-    snapshot: &Snapshot,
-    language: &Language,
-    budgets: &Budgets,
-    now: Time,
-    evaluations: &mut Evaluations,
-) {
-    evaluate_some_events(
-        |_| true,
-        requests,
-        snapshot,
-        language,
-        budgets,
-        now,
-        evaluations,
-    );
-}
-
-/// As [`evaluate_expressions`], for the events that `is_selected`. `evaluations` needs only their matches.
-pub(crate) fn evaluate_some_events(
     is_selected: impl Fn(Digest) -> bool,
     requests: &ExpressionRequests,
     snapshot: &Snapshot,
@@ -335,6 +316,7 @@ mod tests {
         let (requests, language) = ([(7, request)].into(), Language::default());
         let (budgets, mut results) = (Budgets::default(), Evaluations::default());
         evaluate_expressions(
+            |_| true,
             &requests,
             &snapshot,
             &language,

@@ -13,7 +13,7 @@ mod results;
 mod runner;
 
 pub(crate) use budgets::{Budgets, STEPS_PER_SECOND, TOO_COSTLY};
-pub(crate) use expressions::{WHOLE_EVENT, evaluate_expressions, evaluate_some_events};
+pub(crate) use expressions::{WHOLE_EVENT, evaluate_expressions};
 pub(crate) use filters::{Filters, SubscriptionChange};
 pub(crate) use results::{
     ChangeMatches, Evaluations, Expression, ExpressionRequests, Fault, MatchRequest, Matches, Scope,

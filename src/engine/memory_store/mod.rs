@@ -89,6 +89,7 @@ impl MemoryStore {
                 filters.evaluate(request, language, now, &mut evaluations);
             }
             evaluate_expressions(
+                |_| true,
                 &missing.expressions,
                 &snapshot,
                 language,
