@@ -120,7 +120,7 @@ impl View {
 pub(crate) struct ViewEvent {
     pub event: Event,
     pub digest: Digest,
-    /// The nodes of the event's payload, if it has only one and that is copied verbatim.
+    /// The nodes of the event's payload, if it has only one and its document was kept.
     pub payload_nodes: Option<ParsedElement>,
     /// The newest `time` among the event's payloads, clamped to the present.
     pub time: Option<Time>,

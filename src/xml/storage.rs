@@ -128,7 +128,8 @@ pub(super) struct NamespaceData {
 #[derive(Debug, Default)]
 pub(super) struct Tree<'a> {
     pub input: &'a str,
-    /// The values that differ from their source, because of a reference, CDATA or a line end.
+    /// The values that differ from their source, because of a reference, CDATA or a line end. Also the
+    /// text of an element that was added from another tree.
     pub decoded: String,
     pub nodes: Vec<NodeData>,
     pub attributes: Vec<AttributeData>,
@@ -143,6 +144,16 @@ impl Tree<'_> {
             Some(text) => text,
             None => &self.decoded[start - self.input.len()..end - self.input.len()],
         }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        (self.input.as_bytes().get(span.range())).unwrap_or_else(|| self.decoded_bytes(span))
+    }
+
+    #[inline(never)]
+    fn decoded_bytes(&self, span: Span) -> &[u8] {
+        self.text(span).as_bytes()
     }
 
     #[inline(always)]

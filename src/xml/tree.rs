@@ -142,7 +142,7 @@ impl<'a> Node<'a> {
     /// An element's local name. Bytes need no check for the boundaries of characters.
     #[inline(always)]
     pub fn name_bytes(&self) -> &'a [u8] {
-        &self.document.0.input.as_bytes()[self.data().name.local.range()]
+        self.document.0.bytes(self.data().name.local)
     }
 
     /// An element's name with the prefix that the document gives it.
@@ -188,9 +188,10 @@ impl<'a> Node<'a> {
     /// A processing instruction's target and value.
     pub fn pi(&self) -> Option<(&'a str, &'a str)> {
         (self.node_type() == NodeType::PI).then(|| {
-            let (input, name) = (self.document.0.input, self.data().name);
-            let target = &input[name.start as usize..name.local.start as usize];
-            (target, input[name.local.range()].trim_ascii_start())
+            let name = self.data().name;
+            let (target, value) = (self.document.0.text(name.written()))
+                .split_at((name.local.start - name.start) as usize);
+            (target, value.trim_ascii_start())
         })
     }
 
@@ -379,7 +380,7 @@ impl<'a> Attribute<'a> {
 
     #[inline(always)]
     pub fn name_bytes(&self) -> &'a [u8] {
-        &self.tree.input.as_bytes()[self.data.name.local.range()]
+        self.tree.bytes(self.data.name.local)
     }
 
     pub fn written_name(&self) -> &'a str {

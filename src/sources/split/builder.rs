@@ -11,7 +11,7 @@ use super::stream::StreamReader;
 use crate::model::Time;
 use crate::sources::fingerprint::fingerprint;
 use crate::sources::{Error, View};
-use crate::xml::read::{DocumentNodes, ParsedElement};
+use crate::xml::read::{KeptDocument, ParsedElement};
 use crate::xml::write::{self, Placement};
 use crate::xml::{Document, Node};
 use crate::xpath::{self, Environment};
@@ -19,8 +19,8 @@ use crate::xpath::{self, Environment};
 /// In bytes. PostgreSQL can't index a much longer key.
 pub(in crate::sources) const MAX_KEY_BYTES: usize = 1024;
 
-/// A view keeps this much of its documents' nodes. The events of the others are parsed again for matching.
-const MAX_KEPT_NODE_BYTES: usize = 8 << 20;
+/// A view keeps this much of its parsed documents. The events of the others are parsed again for matching.
+const MAX_KEPT_BYTES: usize = 8 << 20;
 
 /// Builds one view from one or more documents.
 pub(in crate::sources) struct ViewBuilder {
@@ -40,7 +40,7 @@ pub(in crate::sources) struct ViewBuilder {
     /// The root's name, if a document had elements but `split` selected none.
     unmatched_root: Option<String>,
     warnings: Vec<String>,
-    kept_node_bytes: usize,
+    kept_bytes: usize,
     pub(super) stream: StreamReader,
 }
 
@@ -65,7 +65,7 @@ impl ViewBuilder {
             ambiguous_time: None,
             unmatched_root: None,
             warnings: Vec::new(),
-            kept_node_bytes: 0,
+            kept_bytes: 0,
             stream: StreamReader::default(),
             compiled,
         }
@@ -92,23 +92,15 @@ impl ViewBuilder {
         if payloads.is_empty() {
             return self.add_empty(document);
         }
-        let document_nodes = self.keep_nodes(document, &payloads);
-        payloads
-            .into_iter()
-            .try_for_each(|payload| self.add_payload(payload, document_nodes.as_ref()))
+        let kept = self.keep(document);
+        (payloads.into_iter()).try_for_each(|payload| self.add_payload(payload, kept.as_ref()))
     }
 
-    fn keep_nodes(&mut self, document: &Document, payloads: &[Node]) -> Option<Arc<DocumentNodes>> {
-        let (bytes, placement) = (
-            DocumentNodes::bytes_for(document),
-            placement(&self.compiled),
-        );
-        let is_useful = payloads
-            .iter()
-            .any(|one| write::is_verbatim(*one, placement));
-        (is_useful && self.kept_node_bytes + bytes <= MAX_KEPT_NODE_BYTES).then(|| {
-            self.kept_node_bytes += bytes;
-            DocumentNodes::of(document)
+    fn keep(&mut self, document: &Document) -> Option<Arc<KeptDocument>> {
+        let kept_bytes = self.kept_bytes + KeptDocument::size_of(document);
+        (kept_bytes <= MAX_KEPT_BYTES).then(|| {
+            self.kept_bytes = kept_bytes;
+            KeptDocument::new(document, placement(&self.compiled))
         })
     }
 
@@ -165,7 +157,7 @@ impl ViewBuilder {
         let next = Envelopes::new(&self.compiled.limits.without_view_size());
         let mut view = std::mem::replace(&mut self.envelopes, next).finish(self.environment.now);
         view.stream = std::mem::take(&mut self.stream).finish(&mut self.warnings);
-        self.kept_node_bytes = 0;
+        self.kept_bytes = 0;
         view
     }
 
@@ -197,7 +189,7 @@ impl ViewBuilder {
     fn add_payload(
         &mut self,
         payload: Node,
-        document_nodes: Option<&Arc<DocumentNodes>>,
+        kept: Option<&Arc<KeptDocument>>,
     ) -> Result<(), Error> {
         let name = payload.tag_name().name();
         self.position += 1;
@@ -229,9 +221,8 @@ impl ViewBuilder {
             key,
             attributes: &self.attributes,
             content: &self.content,
-            nodes: document_nodes
-                .filter(|_| write::is_verbatim(payload, placement(&self.compiled)))
-                .map(|document_nodes| ParsedElement::new(document_nodes, payload)),
+            nodes: kept
+                .and_then(|kept| ParsedElement::new(kept, payload, placement(&self.compiled))),
             is_too_deep: payload.has_depth(self.compiled.limits.xml_depth),
             time,
         })

@@ -107,7 +107,7 @@ impl<'a, 'l> TreeBuilder<'a, 'l> {
         self.last_child = id;
     }
 
-    /// Adds the open element's first child, whose source is at `offset`.
+    /// Adds the open element's first child, whose copy is at `offset`.
     pub fn add_parsed(&mut self, element: &ParsedElement, offset: usize) {
         self.last_child = self.next_id();
         element.append_to(&mut self.tree, self.scope.element, offset);

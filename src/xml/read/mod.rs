@@ -19,5 +19,5 @@ mod tests;
 
 pub(crate) use encoding::{declared_encoding, decode};
 pub(crate) use error::Error;
-pub(crate) use parsed_element::{DocumentNodes, ParsedElement};
+pub(crate) use parsed_element::{KeptDocument, ParsedElement};
 pub(crate) use parser::{parse, parse_envelope};

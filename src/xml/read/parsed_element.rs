@@ -1,108 +1,243 @@
-//! Keeps the nodes of a parsed document, so that a verbatim copy of one of its elements need not be
-//! parsed again. An event is such a copy of a view's payload, inside an envelope.
+//! Keeps a parsed document, so that a copy of one of its elements need not be parsed again. An event
+//! is such a copy of a view's payload, inside an envelope.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::xml::storage::{AttributeData, NodeData, NodeId, QName, Span, Tree};
+use crate::xml::storage::{
+    AttributeData, NamespaceData, NodeData, NodeId, NodeType, QName, Span, Tree, XML_NAMESPACE,
+};
 use crate::xml::tree::{Document, Node};
+use crate::xml::write::{Placement, is_verbatim};
 
-/// A document's nodes and attributes, without its text.
+/// A document that owns its text.
 #[derive(Debug)]
-pub(crate) struct DocumentNodes {
+pub(crate) struct KeptDocument {
+    /// The input, followed by the decoded values.
+    text: String,
     nodes: Vec<NodeData>,
     attributes: Vec<AttributeData>,
+    namespaces: Vec<NamespaceData>,
+    /// The local name that the copies of its elements get.
+    rename: Option<String>,
+    /// In bytes.
+    size: usize,
 }
 
-impl DocumentNodes {
-    pub fn of(Document(tree): &Document) -> Arc<Self> {
+impl KeptDocument {
+    /// `placement` is that of the copies of its elements.
+    pub fn new(document: &Document, placement: Placement) -> Arc<Self> {
+        let Document(tree) = document;
         Arc::new(Self {
+            text: [tree.input, &tree.decoded].concat(),
             nodes: tree.nodes.clone(),
             attributes: tree.attributes.clone(),
+            namespaces: tree.namespaces.clone(),
+            rename: placement.rename.map(str::to_owned),
+            size: Self::size_of(document),
         })
     }
 
-    /// The bytes that the nodes of this document take.
-    pub fn bytes_for(Document(tree): &Document) -> usize {
-        size_of_val(&tree.nodes[..]) + size_of_val(&tree.attributes[..])
+    /// The bytes that keeping this document takes.
+    pub fn size_of(Document(tree): &Document) -> usize {
+        (tree.input.len() + tree.decoded.len())
+            + size_of_val(&tree.nodes[..])
+            + size_of_val(&tree.attributes[..])
+            + size_of_val(&tree.namespaces[..])
     }
 }
 
-/// An element whose source is in canonical form, and has no namespaces.
+/// An element of a kept document.
 #[derive(Clone, Debug)]
 pub(crate) struct ParsedElement {
-    document_nodes: Arc<DocumentNodes>,
+    document: Arc<KeptDocument>,
     id: NodeId,
+    /// Its copy has the same bytes as its source.
+    is_verbatim: bool,
 }
 
 impl ParsedElement {
-    /// `document_nodes` has the nodes of the element's document, and the element is
-    /// [written verbatim](crate::xml::write::is_verbatim).
-    pub fn new(document_nodes: &Arc<DocumentNodes>, element: Node) -> Self {
-        Self {
-            document_nodes: document_nodes.clone(),
+    /// `document` is the element's. `None` in the rare case that the copy has other nodes: writing
+    /// drops an empty CDATA section, and changes the line ends in comments and processing instructions.
+    pub fn new(document: &Arc<KeptDocument>, element: Node, placement: Placement) -> Option<Self> {
+        let is_changed_by_writing = |node: Node| match node.node_type() {
+            NodeType::Text => node.text() == Some(""),
+            NodeType::Comment => node.text().is_some_and(|text| text.contains('\r')),
+            _ => node.pi().is_some_and(|(_, value)| value.contains('\r')),
+        };
+        let is_verbatim = is_verbatim(element, placement);
+        (is_verbatim || !element.descendants().any(is_changed_by_writing)).then(|| Self {
+            document: document.clone(),
             id: element.id(),
-        }
+            is_verbatim,
+        })
     }
 
     /// The bytes that these elements keep alive. It counts a document once if its elements are consecutive.
     pub fn shared_size<'a>(elements: impl Iterator<Item = &'a Self>) -> usize {
-        let mut documents = Vec::from_iter(elements.map(|one| &one.document_nodes));
+        let mut documents = Vec::from_iter(elements.map(|one| &one.document));
         documents.dedup_by(|one, other| Arc::ptr_eq(one, other));
-        let size = |one: &Arc<DocumentNodes>| {
-            size_of_val(&one.nodes[..]) + size_of_val(&one.attributes[..])
-        };
-        documents.into_iter().map(size).sum()
+        documents.into_iter().map(|one| one.size).sum()
     }
 
-    fn data(&self) -> &NodeData {
-        &self.document_nodes.nodes[self.id.get_usize()]
-    }
-
-    /// The length of the element's source.
-    pub(super) fn source_len(&self) -> usize {
-        (self.data().source_end + 1 - self.data().name.start) as usize
-    }
-
-    /// Adds the element to a tree whose input has its source at `offset`, as the first child of `parent`.
+    /// Adds the element to a tree whose input has its copy at `offset`, as the first child of `parent`.
     pub(super) fn append_to(&self, tree: &mut Tree, parent: NodeId, offset: usize) {
-        let (DocumentNodes { nodes, attributes }, top) = (&*self.document_nodes, self.data());
-        let end_of_attributes = (nodes.get(top.end.get_usize()))
-            .map_or(attributes.len(), |next| next.first_attribute as usize);
-        // Each shift is negative if the element moves toward the start, and so wraps around.
-        let shift = |from: u32, to: usize| (to as u32).wrapping_sub(from);
-        let text_shift = shift(top.name.start - 1, offset);
-        let node_shift = shift(self.id.0, tree.nodes.len());
-        let attribute_shift = shift(top.first_attribute, tree.attributes.len());
-        let span = |span: Span| Span {
-            start: span.start.wrapping_add(text_shift),
-            end: span.end.wrapping_add(text_shift),
-        };
-        let name = |name: QName| QName {
-            start: name.start.wrapping_add(text_shift),
-            local: span(name.local),
-        };
-        let id = |id: NodeId| NodeId(id.0.wrapping_add(node_shift));
+        let kept = &*self.document;
+        let top = &kept.nodes[self.id.get_usize()];
+        let source = top.name.start as usize - 1..top.source_end as usize;
+        let new_top = NodeId(tree.nodes.len() as u32);
+        let id = |id: NodeId| NodeId(id.0 - self.id.0 + new_top.0);
+        let mut texts =
+            TextMover::new(&kept.text, source, tree, self.is_verbatim.then_some(offset));
 
-        let own = &attributes[top.first_attribute as usize..end_of_attributes];
+        let end_of_attributes = (kept.nodes.get(top.end.get_usize()))
+            .map_or(kept.attributes.len(), |next| next.first_attribute as usize);
+        let first_attribute = tree.attributes.len() as u32;
+        let own = &kept.attributes[top.first_attribute as usize..end_of_attributes];
         tree.attributes.extend(own.iter().map(|one| AttributeData {
-            name: name(one.name),
-            value: span(one.value),
-            source_end: one.source_end.wrapping_add(text_shift),
+            name: texts.name(one.name),
+            value: texts.span(one.value),
+            source_end: one.source_end.wrapping_add(texts.shift),
             ..*one
         }));
-        let own = &nodes[self.id.get_usize()..top.end.get_usize()];
+        let own = &kept.nodes[self.id.get_usize()..top.end.get_usize()];
         tree.nodes.extend(own.iter().map(|one| NodeData {
-            parent: id(one.parent),
+            parent: if one.parent < self.id {
+                parent
+            } else {
+                id(one.parent)
+            },
             previous_sibling: match one.previous_sibling > self.id {
                 true => id(one.previous_sibling),
                 false => NodeId::default(),
             },
             end: id(one.end),
-            first_attribute: one.first_attribute.wrapping_add(attribute_shift),
-            name: name(one.name),
-            source_end: one.source_end.wrapping_add(text_shift),
+            first_attribute: one.first_attribute - top.first_attribute + first_attribute,
+            name: match one.node_type {
+                NodeType::Text | NodeType::Comment => QName {
+                    start: 0,
+                    local: texts.span(one.name.local),
+                },
+                _ => texts.name(one.name),
+            },
+            source_end: one.source_end.wrapping_add(texts.shift),
+            is_canonical: one.is_canonical && self.is_verbatim,
             ..*one
         }));
-        tree.nodes[id(self.id).get_usize()].parent = parent;
+        if !self.is_verbatim {
+            self.append_namespaces(tree, new_top, &mut texts);
+        }
+        if let Some(local) = &kept.rename {
+            let prefix = &kept.text[top.name.start as usize..top.name.local.start as usize];
+            let (start, local) = (texts.add(prefix).start, texts.add(local));
+            tree.nodes[new_top.get_usize()].name = QName { start, local };
+        }
+        tree.decoded = texts.decoded;
+    }
+
+    /// Copies the namespaces that are in scope at the appended elements, and makes their names refer to
+    /// those copies.
+    fn append_namespaces(&self, tree: &mut Tree, new_top: NodeId, texts: &mut TextMover) {
+        let kept = &*self.document;
+        let originals = &kept.nodes[self.id.get_usize()..];
+        for (at, original) in (new_top.get_usize()..tree.nodes.len()).zip(originals) {
+            if original.namespace_count == 0 {
+                continue;
+            }
+            let parent = &kept.nodes[original.parent.get_usize()];
+            let has_parents_scope = at > new_top.get_usize()
+                && (parent.first_namespace, parent.namespace_count)
+                    == (original.first_namespace, original.namespace_count);
+            let first = match has_parents_scope {
+                true => tree.nodes[tree.nodes[at].parent.get_usize()].first_namespace,
+                false => tree.namespaces.len() as u32,
+            };
+            if !has_parents_scope {
+                let in_scope = kept.namespaces[original.first_namespace as usize..].iter();
+                let in_scope = in_scope.take(original.namespace_count.into());
+                tree.namespaces.extend(in_scope.map(|one| NamespaceData {
+                    prefix: texts.span(one.prefix),
+                    uri: texts.span(one.uri),
+                    declared_by: NodeId(one.declared_by.max(self.id).0 - self.id.0 + new_top.0),
+                }));
+            }
+            let moved = |namespace: u32| match namespace {
+                XML_NAMESPACE.. => namespace,
+                _ => namespace - original.first_namespace + first,
+            };
+            let end = (tree.nodes.get(at + 1)).map(|next| next.first_attribute as usize);
+            let (end, element) = (end.unwrap_or(tree.attributes.len()), &mut tree.nodes[at]);
+            (element.first_namespace, element.namespace) = (first, moved(element.namespace));
+            for attribute in &mut tree.attributes[element.first_attribute as usize..end] {
+                attribute.namespace = moved(attribute.namespace);
+            }
+        }
+    }
+}
+
+/// Turns ranges of a kept document's text into ranges of another tree's.
+struct TextMover<'a> {
+    kept_text: &'a str,
+    /// The element's source, which has most of its names and values.
+    source: Range<usize>,
+    /// How far the source has moved. It wraps around for a move toward the start.
+    shift: u32,
+    /// The other tree's [`Tree::decoded`], and the offset at which that begins.
+    decoded: String,
+    decoded_start: usize,
+}
+
+impl<'a> TextMover<'a> {
+    /// `offset` is where the tree's input has the source. Without one, the source is added to the tree.
+    fn new(
+        kept_text: &'a str,
+        source: Range<usize>,
+        tree: &mut Tree,
+        offset: Option<usize>,
+    ) -> Self {
+        let mut mover = Self {
+            kept_text,
+            source: source.clone(),
+            shift: 0,
+            decoded: std::mem::take(&mut tree.decoded),
+            decoded_start: tree.input.len(),
+        };
+        let start = offset.map_or_else(
+            || mover.add(&kept_text[source.clone()]).start,
+            |at| at as u32,
+        );
+        mover.shift = start.wrapping_sub(source.start as u32);
+        mover
+    }
+
+    fn add(&mut self, text: &str) -> Span {
+        let start = self.decoded_start + self.decoded.len();
+        self.decoded.push_str(text);
+        Span::new(start, start + text.len())
+    }
+
+    #[inline(always)]
+    fn span(&mut self, span: Span) -> Span {
+        match self.source.contains(&(span.start as usize)) {
+            true => shifted(span, self.shift),
+            false => self.add(&self.kept_text[span.range()]),
+        }
+    }
+
+    #[inline(always)]
+    fn name(&mut self, name: QName) -> QName {
+        let start = self.span(name.written()).start;
+        QName {
+            start,
+            local: shifted(name.local, start.wrapping_sub(name.start)),
+        }
+    }
+}
+
+#[inline(always)]
+fn shifted(span: Span, shift: u32) -> Span {
+    Span {
+        start: span.start.wrapping_add(shift),
+        end: span.end.wrapping_add(shift),
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn parse<'a>(
     Ok(Document(parser.builder.finish()))
 }
 
-/// As [`parse`], for a root element whose only content is a verbatim copy of `content`. Only the root's
+/// As [`parse`], for a root element whose only content is a copy of `content`. Only the root's
 /// tags are read.
 pub(crate) fn parse_envelope<'a>(
     text: &'a str,
@@ -47,11 +47,7 @@ pub(crate) fn parse_envelope<'a>(
     let (mut parser, mut scanner) = (Parser::new(text, limits), Scanner { text, at: 0 });
     parser.start_tag(&mut scanner).map_err(|error| *error)?;
     parser.builder.add_parsed(content, scanner.at);
-    scanner.at += content.source_len();
-    // No caller gives another text than the copy's, but the tree must be right even then.
-    if !(text.get(scanner.at..)).is_some_and(|rest| rest.starts_with("</")) {
-        return parse(text, limits);
-    }
+    scanner.at = text.rfind("</").unwrap_or(text.len());
     (parser.end_tag(&mut scanner))
         .and_then(|()| parser.builder.check_size(scanner.at))
         .map_err(|error| *error)?;
