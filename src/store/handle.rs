@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use sqlx::migrate::MigrateError;
 use tokio::time::Instant;
 
 use crate::engine::Digest;
@@ -17,7 +16,7 @@ use crate::store::db::batch_queue::BatchQueue;
 use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
-use crate::store::db::migrations::{NEWER, migrator};
+use crate::store::db::pool::PoolKind;
 use crate::store::db::shared::{Shared, Signals, check_fence};
 use crate::store::db::sql::NOW;
 use crate::store::db::transaction::{Counters, RESERVED_IDS};
@@ -54,14 +53,8 @@ impl Store {
             create_if_missing(path).map_err(|error| location.unusable(error))?;
         }
         let connections = Connections::new(location)?;
-        migrator(connections.is_sqlite())
-            .run(&connections.pools().writer)
-            .await
-            .map_err(|error| match error {
-                MigrateError::VersionMissing(_) => location.unusable(NEWER),
-                _ => location.unusable(error),
-            })?;
-        let id_prefix = installation(&mut Db::reader(&connections).await?).await?;
+        connections.migrate().await?;
+        let id_prefix = installation(&mut Db::acquire(&connections, PoolKind::Read).await?).await?;
         let shared = Arc::new(Shared {
             connections,
             posting: Default::default(),
@@ -96,7 +89,7 @@ impl Store {
     }
 
     pub async fn read(&self) -> Result<Db> {
-        Db::reader(&self.shared.connections).await
+        Db::acquire(&self.shared.connections, PoolKind::Read).await
     }
 
     /// Takes the events whose things are cached out of `events`, and returns their stored digests. The
@@ -141,7 +134,7 @@ impl Store {
     }
 
     async fn priority(&self) -> Result<Db> {
-        Db::priority(&self.shared.connections).await
+        Db::acquire(&self.shared.connections, PoolKind::Priority).await
     }
 
     /// Replaces all connections, for when the database has stopped answering on them.
@@ -195,11 +188,11 @@ impl Store {
     }
 
     async fn begin_locked(&self, on_postgres: &str) -> Result<Tx> {
-        let (begin, next_id, for_update) = match self.is_shared() {
-            true => (on_postgres, next_id_by_the_clock(), " FOR UPDATE"),
-            false => ("BEGIN IMMEDIATE", "next_id".to_owned(), ""),
+        let (next_id, for_update) = match self.is_shared() {
+            true => (next_id_by_the_clock(), " FOR UPDATE"),
+            false => ("next_id".to_owned(), ""),
         };
-        let mut db = Db::begin(&self.shared.connections, begin).await?;
+        let mut db = Db::begin(&self.shared.connections, on_postgres).await?;
         let sql = format!(
             "SELECT {next_id} AS next_id, subscriptions_version, catch_up_target, things_version, rules_version, incidents_version FROM installation{for_update}"
         );

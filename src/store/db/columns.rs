@@ -1,14 +1,30 @@
 //! Converts between Rust values and the two column types that both databases share: BIGINT and TEXT.
 //!
-//! `stored_as!` maps a type to a column, and `from_row!` a struct to a row. An ad-hoc row is a tuple.
+//! `stored_as!` maps a type to a column.
 
 use std::borrow::Cow;
 
-use sqlx::any::{AnyRow, AnyTypeInfo, AnyValueRef};
-use sqlx::error::BoxDynError;
-use sqlx::{Any, Decode, FromRow, Row, Type, ValueRef};
+/// Why a stored value is not one of its type.
+pub(in crate::store) type DecodeError = Box<dyn std::error::Error>;
 
-use crate::store::Error;
+/// A value in a query's result.
+#[derive(Clone, Copy)]
+pub(in crate::store) enum Value<'a> {
+    Null,
+    Integer(i64),
+    Text(&'a str),
+    /// Of a type that the store's tables don't have.
+    Unsupported,
+}
+
+impl Value<'_> {
+    pub fn mismatch(self) -> DecodeError {
+        match self {
+            Self::Null => "it is NULL".into(),
+            _ => "it is of another type".into(),
+        }
+    }
+}
 
 /// An argument of a statement. PostgreSQL needs the type of a NULL too.
 #[derive(Clone, PartialEq)]
@@ -18,6 +34,13 @@ pub(in crate::store) enum Cell {
 }
 
 impl Cell {
+    pub(super) fn integer(&self) -> Option<i64> {
+        match self {
+            Self::Integer(number) => *number,
+            Self::Text(_) => None,
+        }
+    }
+
     pub(super) fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => text.as_deref(),
@@ -34,77 +57,20 @@ pub(in crate::store) trait Argument: Sync {
 pub(in crate::store) trait Column: Argument + Sized {
     const NULL: Cell;
 
-    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError>;
-}
-
-/// Anything that a row can be read as.
-pub(in crate::store) trait Record: for<'r> FromRow<'r, AnyRow> {}
-
-impl<T: for<'r> FromRow<'r, AnyRow>> Record for T {}
-
-/// Lets sqlx decode any [`Column`], including those for which the orphan rule forbids [`Decode`].
-pub(super) struct Stored<T>(pub T);
-
-impl<T: Column> Decode<'_, Any> for Stored<T> {
-    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError> {
-        T::decode(value).map(Self)
-    }
-}
-
-impl<T> Type<Any> for Stored<T> {
-    fn type_info() -> AnyTypeInfo {
-        <String as Type<Any>>::type_info()
-    }
-
-    /// Decoding checks the type.
-    fn compatible(_: &AnyTypeInfo) -> bool {
-        true
-    }
-}
-
-/// Gives a closure in `stored_as!` the type of its parameter.
-pub(in crate::store) fn apply<T, U>(value: &T, function: impl Fn(&T) -> U) -> U {
-    function(value)
-}
-
-pub(in crate::store) fn get<T: Column>(row: &AnyRow, name: &str) -> sqlx::Result<T> {
-    row.try_get(name).map(|Stored(value)| value)
-}
-
-/// Reads a field from the same row as its parent.
-pub(in crate::store) fn flatten<T: Record>(row: &AnyRow) -> sqlx::Result<T> {
-    T::from_row(row)
-}
-
-/// Reads a row. An error names the unreadable column, even one that was read by position.
-pub(in crate::store) fn decode_row<T: Record>(row: &AnyRow) -> Result<T, Error> {
-    T::from_row(row).map_err(|error| match error {
-        sqlx::Error::ColumnDecode { index, source } => {
-            let column = index
-                .parse()
-                .ok()
-                .and_then(|at: usize| row.columns().get(at));
-            let column = column.map_or(index.trim_matches('"'), sqlx::Column::name);
-            Error::Unreadable {
-                column: column.to_owned(),
-                cause: source.to_string(),
-            }
-        }
-        error => error.into(),
-    })
+    fn decode(value: Value) -> Result<Self, DecodeError>;
 }
 
 /// PostgreSQL's text can't hold NUL, so it becomes U+FFFD.
-pub(super) fn without_nul(text: &str) -> String {
+pub(super) fn without_nul(text: &str) -> Cow<'_, str> {
     match memchr::memchr(0, text.as_bytes()).is_some() {
-        true => text.replace('\0', "\u{fffd}"),
-        false => text.to_owned(),
+        true => text.replace('\0', "\u{fffd}").into(),
+        false => text.into(),
     }
 }
 
 impl Argument for &str {
     fn cell(&self) -> Cell {
-        Cell::Text(Some(without_nul(self).into()))
+        Cell::Text(Some(without_nul(self).into_owned().into()))
     }
 }
 
@@ -117,78 +83,52 @@ impl<T: Column> Argument for Option<T> {
 impl<T: Column> Column for Option<T> {
     const NULL: Cell = T::NULL;
 
-    fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError> {
-        (!value.is_null()).then(|| T::decode(value)).transpose()
+    fn decode(value: Value) -> Result<Self, DecodeError> {
+        match value {
+            Value::Null => Ok(None),
+            _ => T::decode(value).map(Some),
+        }
     }
 }
 
-/// Implements [`Column`] by a function to a `Cell::$kind`'s content and one from the `$raw` value.
-/// Unless the type is `foreign`, it implements sqlx's traits too.
+/// Implements [`Column`] by two functions: to the content of a `Cell::$kind`, and from that of a
+/// `Value::$kind`.
 macro_rules! stored_as {
-    (foreign $type:ty, $kind:ident($raw:ty), $write:expr, $read:expr) => {
+    ($type:ty, $kind:ident, $write:expr, $read:expr) => {
         const _: () = {
-            use $crate::store::db::columns::{Argument, Cell, Column};
-            use sqlx::error::BoxDynError;
+            use $crate::store::db::columns::{Argument, Cell, Column, DecodeError, Value, apply};
 
             impl Argument for $type {
                 fn cell(&self) -> Cell {
-                    Cell::$kind($crate::store::db::columns::apply(self, $write))
+                    Cell::$kind(apply(self, $write))
                 }
             }
 
             impl Column for $type {
                 const NULL: Cell = Cell::$kind(None);
 
-                fn decode(value: sqlx::any::AnyValueRef<'_>) -> std::result::Result<Self, BoxDynError> {
-                    let read: fn($raw) -> std::result::Result<Self, BoxDynError> = $read;
-                    let raw: Option<$raw> = sqlx::Decode::<sqlx::Any>::decode(value)?;
-                    read(raw.ok_or("it is NULL")?)
+                fn decode(value: Value) -> std::result::Result<Self, DecodeError> {
+                    match value {
+                        Value::$kind(stored) => apply(stored, $read),
+                        other => Err(other.mismatch()),
+                    }
                 }
             }
         };
     };
-    ($type:ty, $kind:ident($raw:ty), $write:expr, $read:expr) => {
-        $crate::store::db::columns::stored_as!(foreign $type, $kind($raw), $write, $read);
+}
 
-        impl sqlx::Type<sqlx::Any> for $type {
-            fn type_info() -> sqlx::any::AnyTypeInfo {
-                <$raw as sqlx::Type<sqlx::Any>>::type_info()
-            }
-
-            fn compatible(column: &sqlx::any::AnyTypeInfo) -> bool {
-                <$raw as sqlx::Type<sqlx::Any>>::compatible(column)
-            }
-        }
-
-        impl sqlx::Decode<'_, sqlx::Any> for $type {
-            fn decode(value: sqlx::any::AnyValueRef<'_>) -> std::result::Result<Self, sqlx::error::BoxDynError> {
-                $crate::store::db::columns::Column::decode(value)
-            }
-        }
-    };
+/// Gives a closure in `stored_as!` the type of its parameter.
+pub(in crate::store) fn apply<T, U>(value: T, function: impl FnOnce(T) -> U) -> U {
+    function(value)
 }
 
 /// Stores enums as the names of their variants.
 macro_rules! stored_as_name {
     ($($type:ty),+) => {
         $($crate::store::db::columns::stored_as!(
-            $type, Text(String), |value| Some(value.into_str().into()), |text| Ok(text.parse()?)
+            $type, Text, |value| Some(value.into_str().into()), |text| Ok(text.parse()?)
         );)+
-    };
-}
-
-/// Implements [`FromRow`]. Each field is read from the column of its name,
-/// and each field after `;` by the given function of the row.
-macro_rules! from_row {
-    ($type:ty { $($column:ident),* $(; $($field:ident: $read:expr),+)? }) => {
-        impl sqlx::FromRow<'_, sqlx::any::AnyRow> for $type {
-            fn from_row(row: &sqlx::any::AnyRow) -> sqlx::Result<Self> {
-                Ok(Self {
-                    $($column: $crate::store::db::columns::get(row, stringify!($column))?,)*
-                    $($($field: $read(row)?,)+)?
-                })
-            }
-        }
     };
 }
 
@@ -212,4 +152,4 @@ macro_rules! columns {
 
 pub(in crate::store) type Columns = Vec<(&'static str, Cell)>;
 
-pub(in crate::store) use {columns, from_row, row, stored_as, stored_as_name};
+pub(in crate::store) use {columns, row, stored_as, stored_as_name};

@@ -3,22 +3,16 @@
 use std::fmt;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, AssertSqlSafe, ConnectOptions, Connection, Executor};
+use sqlx::{ConnectOptions, Connection, Executor};
 use tempfile::NamedTempFile;
 use url::{Position, Url};
 
 use crate::net::{PostgresProxy, database_url};
 use crate::store::db::migrations::{MIGRATIONS, NEWER};
 use crate::store::{Error, Result};
-
-/// `temp_store` keeps the undo journal of each long statement out of a file.
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000;
-    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Location {
@@ -66,30 +60,40 @@ impl Location {
     /// Whether the database exists, without changing it. Fails if it can't be created, or if a newer
     /// version has written it.
     pub async fn probe(&self) -> Result<bool> {
-        sqlx::any::install_default_drivers();
-        let proxy;
-        let (url, is_migrated) = match self {
-            Self::Sqlite(path) if path.exists() => (
-                self.file_url(path)?,
-                "SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'",
-            ),
+        const VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+        let version: i64 = match self {
+            Self::Sqlite(path) if path.exists() => {
+                let options = SqliteConnectOptions::new().filename(self.absolute(path)?);
+                let mut connection = options.connect().await?;
+                let is_migrated = "SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
+                let version = match connection.fetch_optional(is_migrated).await? {
+                    Some(_) => {
+                        sqlx::query_scalar(VERSION)
+                            .fetch_one(&mut connection)
+                            .await?
+                    }
+                    None => 0,
+                };
+                connection.close().await.map(|()| version)?
+            }
             Self::Sqlite(path) if path.parent().is_some_and(Path::is_dir) => return Ok(false),
             Self::Sqlite(_) => return Err(self.unusable("its folder does not exist")),
             Self::Postgres(url) => {
-                proxy = PostgresProxy::in_utc(url)?;
-                (
-                    proxy.url().clone(),
-                    "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
-                )
+                let proxy = PostgresProxy::in_utc(url)?;
+                let mut connection = PgConnectOptions::from_url(proxy.url())?.connect().await?;
+                let is_migrated = "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL";
+                let version = match connection.fetch_optional(is_migrated).await? {
+                    Some(_) => {
+                        sqlx::query_scalar(VERSION)
+                            .fetch_one(&mut connection)
+                            .await?
+                    }
+                    None => 0,
+                };
+                connection.close().await.map(|()| version)?
             }
         };
-        let mut connection = AnyConnectOptions::from_url(&url)?.connect().await?;
-        let newer = sqlx::query("SELECT 1 FROM _sqlx_migrations WHERE version > $1")
-            .bind(MIGRATIONS.len() as i64);
-        let is_newer = connection.fetch_optional(is_migrated).await?.is_some()
-            && connection.fetch_optional(newer).await?.is_some();
-        connection.close().await?;
-        match is_newer {
+        match version > MIGRATIONS.len() as i64 {
             true => Err(self.unusable(NEWER)),
             false => Ok(true),
         }
@@ -118,9 +122,9 @@ impl Location {
         renamed.map(drop).map_err(|error| failed(error.to_string()))
     }
 
-    fn file_url(&self, path: &Path) -> Result<Url> {
-        let path = std::path::absolute(path).map_err(|error| self.unusable(error))?;
-        Ok(SqliteConnectOptions::new().filename(path).to_url_lossy())
+    /// SQLite would take a relative path that begins with `file:` for a URI.
+    pub(super) fn absolute(&self, path: &Path) -> Result<PathBuf> {
+        std::path::absolute(path).map_err(|error| self.unusable(error))
     }
 
     /// Names this database in an error that does not name one yet.
@@ -133,42 +137,6 @@ impl Location {
 
     pub(in crate::store) fn unusable(&self, cause: impl fmt::Display) -> Error {
         Error::Unusable(format!("database {self}: {cause}"))
-    }
-
-    /// `on_sqlite` or `on_postgres` is SQL for each new connection.
-    pub(in crate::store) fn pool(
-        &self,
-        connections: u32,
-        on_sqlite: &'static str,
-        on_postgres: String,
-    ) -> Result<AnyPool> {
-        let pool = AnyPoolOptions::new().max_connections(connections);
-        let (pool, url) = match self {
-            Self::Sqlite(path) => {
-                let pool = pool
-                    .test_before_acquire(false)
-                    .after_connect(move |connection, _| {
-                        let settings = AssertSqlSafe(format!("{SQLITE_SETTINGS}; {on_sqlite}"));
-                        Box::pin(async move { connection.execute(settings).await.map(drop) })
-                    });
-                (pool, self.file_url(path)?)
-            }
-            Self::Postgres(url) => {
-                let proxy = PostgresProxy::in_utc(url)?;
-                let url = proxy.url().clone();
-                let pool = pool.after_connect(move |connection, _| {
-                    // The pool owns this closure, which keeps the proxy open for it.
-                    let _proxy = &proxy;
-                    let settings = AssertSqlSafe(on_postgres.clone());
-                    Box::pin(async move { connection.execute(settings).await.map(drop) })
-                });
-                (pool, url)
-            }
-        };
-        let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
-        Ok(pool
-            .acquire_timeout(Duration::from_secs(20))
-            .connect_lazy_with(options))
     }
 }
 

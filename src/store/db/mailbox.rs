@@ -4,6 +4,7 @@
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 
 use crate::net::PostgresProxy;
+use crate::store::db::pool::PoolKind;
 use crate::store::db::shared::Shared;
 use crate::store::{Db, Error, Location, Result};
 
@@ -41,7 +42,7 @@ impl Mailbox {
         let sql = "SELECT count(pg_notify($1, part)) FROM json_array_elements_text(CAST($2 AS json)) AS part";
         // One at a time, so that messages leave the other connections to renewals and batches.
         let _guard = shared.posting.lock().await;
-        let mut db = Db::priority(&shared.connections).await?;
+        let mut db = Db::acquire(&shared.connections, PoolKind::Priority).await?;
         db.run(sql, &[&name, &parts]).await
     }
 

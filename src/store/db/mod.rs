@@ -2,7 +2,7 @@
 //!
 //! A `Location` says where the database is, and `Connections` holds its pools. A `Db` is one
 //! connection, which binds arguments and decodes rows: `db.optional("SELECT * FROM users WHERE id =
-//! $1", &[&id])`. A `Tx` is a `Db` in a write transaction.
+//! $1", &[&id])`. A `Tx` is a `Db` in a write transaction. Only `sqlite` and `postgres` run statements.
 
 pub(super) mod batch_queue;
 pub(super) mod columns;
@@ -11,9 +11,13 @@ pub(super) mod location;
 pub(super) mod mailbox;
 pub(super) mod migrations;
 mod outdated_caches;
+pub(super) mod pool;
+mod postgres;
+pub(super) mod rows;
 pub(super) mod secret_key;
 pub(super) mod shared;
 pub(super) mod sql;
+mod sqlite;
 pub(super) mod statements;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ on_both_databases!(
 );
 
 async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
-    // The statement is padded to 500 rows. Only one row has another time.
+    // SQLite writes 300 of them in chunks, and the rest one by one. Only one row has another time.
     let time = |id: i64| i64::from(id == 249);
     let rows = (0..314).map(|id: i64| row![id, time(id), "Host", format!("h{id}"), "<a/>"]);
     let mut tx = store.write().await.unwrap();

@@ -23,7 +23,8 @@ use futures_util::future::BoxFuture;
 
 use crate::engine::{Ids, ReportPace};
 use crate::model::{Id, Time, lock};
-use crate::store::db::columns::{Cell, from_row};
+use crate::store::db::columns::Cell;
+use crate::store::db::rows::from_row;
 use crate::store::db::shared::{Fence, Shared, check_fence};
 use crate::store::thing_cache::ThingCache;
 use crate::store::{Db, Error, Result};

@@ -1,10 +1,8 @@
 //! How standard types and those of the pure modules are stored. The pure modules must not depend on
-//! sqlx, so their conversions are here. The store's own types have theirs beside them.
+//! the store, so their conversions are here. The store's own types have theirs beside them.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-
-use sqlx::error::BoxDynError;
 
 use crate::engine::group::Grouping;
 use crate::engine::health::Status;
@@ -13,21 +11,37 @@ use crate::engine::levels::Level;
 use crate::engine::{Detail, Ending, Frequency, Key, Language, Latest, OnGone, Phase, Repeat};
 use crate::model::{ChannelKind, Hours, Id, Mode, Namespaces, NoticeKind, Severity, Span, Time};
 use crate::qoi::{self, AdaptationOutcome, Expectation, ExpectationState, Mechanism};
-use crate::store::db::columns::{stored_as, stored_as_name, without_nul};
+use crate::store::db::columns::{DecodeError, stored_as, stored_as_name, without_nul};
 use crate::xpath::Moment;
 
-stored_as!(foreign i64, Integer(i64), |number| Some(*number), Ok);
-stored_as!(foreign bool, Integer(i64), |flag| Some(i64::from(*flag)), |number| Ok(number != 0));
-stored_as!(foreign String, Text(String), |text| Some(without_nul(text).into()), Ok);
-stored_as!(foreign Key, Text(String), |key| Some(without_nul(key).into()), |text| Ok(text.into()));
-stored_as!(foreign Vec<Id>, Text(String), |ids| join(ids, |id| id.0), |text| split(&text, Id));
-stored_as!(foreign Vec<Time>, Text(String), |all| join(all, |at| at.0), |text| split(&text, Time));
-stored_as!(Id, Integer(i64), |id| Some(id.0), |n| Ok(Id(n)));
-stored_as!(Time, Integer(i64), |time| Some(time.0), |n| Ok(Time(n)));
-stored_as!(Span, Integer(i64), |span| Some(span.0), |n| Ok(Span(n)));
+stored_as!(i64, Integer, |number| Some(*number), Ok);
+stored_as!(bool, Integer, |flag| Some(i64::from(*flag)), |number| Ok(
+    number != 0
+));
+stored_as!(
+    String,
+    Text,
+    |text| Some(without_nul(text).into_owned().into()),
+    |text| Ok(text.into())
+);
+stored_as!(
+    Key,
+    Text,
+    |key| Some(without_nul(key).into_owned().into()),
+    |text| Ok(text.into())
+);
+stored_as!(Vec<Id>, Text, |ids| join(ids, |id| id.0), |text| split(
+    text, Id
+));
+stored_as!(Vec<Time>, Text, |all| join(all, |at| at.0), |text| split(
+    text, Time
+));
+stored_as!(Id, Integer, |id| Some(id.0), |n| Ok(Id(n)));
+stored_as!(Time, Integer, |time| Some(time.0), |n| Ok(Time(n)));
+stored_as!(Span, Integer, |span| Some(span.0), |n| Ok(Span(n)));
 stored_as!(
     Repeat,
-    Integer(i64),
+    Integer,
     |repeat| Some(match repeat {
         Repeat::Never => 0,
         Repeat::After(pause) => pause.0,
@@ -39,7 +53,7 @@ stored_as!(
 );
 stored_as!(
     Frequency,
-    Integer(i64),
+    Integer,
     |frequency| Some(match *frequency {
         Frequency::Every(pause) => pause.0,
         Frequency::Daily(minutes) => -1 - i64::from(minutes),
@@ -52,7 +66,7 @@ stored_as!(
 
 stored_as!(
     Hours,
-    Text(String),
+    Text,
     |hours| Some(hours.to_string().into()),
     |text| Ok(text.parse()?)
 );
@@ -60,24 +74,23 @@ stored_as!(
 stored_as_name! { AdaptationOutcome, ChannelKind, Ending, Latest, Mechanism, Mode, NoticeKind, OnGone, Phase, Status }
 
 macro_rules! stored_as_json {
-    (foreign $($type:ty),+) => { $(stored_as!(foreign $type, Text(String), to_json, from_json);)+ };
-    ($($type:ty),+) => { $(stored_as!($type, Text(String), to_json, from_json);)+ };
+    ($($type:ty),+) => { $(stored_as!($type, Text, to_json, from_json);)+ };
 }
 
 stored_as_json!(crate::engine::incident::IncidentLog);
-stored_as_json!(foreign Vec<String>);
+stored_as_json!(Vec<String>);
 stored_as_json!(Detail, ExpectationState, Language, qoi::SourceQualityState);
-stored_as_json!(foreign crate::engine::Groups);
-stored_as_json!(foreign BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
+stored_as_json!(crate::engine::Groups);
+stored_as_json!(BTreeMap<String, f64>, BTreeMap<String, Option<Time>>, Namespaces, Vec<qoi::Advice>, Vec<Expectation>);
 
 stored_as_name! { Severity }
 stored_as_json!(Grouping);
-stored_as_json!(foreign Vec<Inhibitor>, Vec<Level>);
+stored_as_json!(Vec<Inhibitor>, Vec<Level>);
 stored_as!(
-    foreign Vec<Moment>,
-    Text(String),
+    Vec<Moment>,
+    Text,
     |moments| join(moments, |moment| moment.span().unwrap_or_default().0),
-    |text| split(&text, |span| match span {
+    |text| split(text, |span| match span {
         0 => Moment::Previous,
         _ => Moment::Ago(Span(span)),
     })
@@ -87,8 +100,8 @@ fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {
     serde_json::to_string(value).ok().map(Cow::Owned)
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(text: String) -> Result<T, BoxDynError> {
-    Ok(serde_json::from_str(&text)?)
+fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
+    Ok(serde_json::from_str(text)?)
 }
 
 /// A list of numbers is stored as text, with spaces between them.
@@ -102,7 +115,7 @@ fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<Cow<'static, str>> {
     Some(text.into())
 }
 
-fn split<T>(text: &str, wrap: fn(i64) -> T) -> Result<Vec<T>, BoxDynError> {
+fn split<T>(text: &str, wrap: fn(i64) -> T) -> Result<Vec<T>, DecodeError> {
     let numbers = text.split_whitespace();
     numbers.map(|number| Ok(wrap(number.parse()?))).collect()
 }

@@ -1,7 +1,7 @@
 //! Pages through a source's things, for the pages and the API.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result};
 
 pub(crate) struct ListedThing {

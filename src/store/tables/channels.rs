@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use crate::model::{ChannelKind, Id, Time};
-use crate::store::db::columns::{columns, from_row, row, stored_as_name};
+use crate::store::db::columns::{columns, row, stored_as_name};
+use crate::store::db::rows::from_row;
 use crate::store::page::first_by_key;
 use crate::store::{Db, Owner, Page, Result, Tx};
 

@@ -2,7 +2,7 @@
 
 use crate::engine::Language;
 use crate::model::{Id, Span, Time};
-use crate::store::db::columns::{flatten, from_row};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::db::sql::NOW;
 use crate::store::{Db, Result, Tx};
 

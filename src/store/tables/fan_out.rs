@@ -7,12 +7,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use sqlx::any::AnyRow;
-
 use super::notices::{NOTICE_COLUMNS, notice_row, pace};
 use crate::engine::{Detail, NewNotice};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::db::columns::{Argument, Cell, flatten, from_row, get};
+use crate::store::db::columns::{Argument, Cell};
+use crate::store::db::rows::{Row, flatten, from_row};
 use crate::store::{Db, Result, Tx};
 
 /// How many copies a transaction writes at once, beyond one for each of its new notices.
@@ -29,11 +28,11 @@ struct DeferredNotice {
 from_row! { DeferredNotice { at; notice: flatten } }
 from_row! { NewNotice {
     id, subscription, incident, event, kind, degraded, origin;
-    channels: |row| get(row, "recipients"), pace: pace, detail: detail
+    channels: |row| row.get("recipients"), pace: pace, detail: detail
 } }
 
-fn detail(row: &AnyRow) -> sqlx::Result<Detail> {
-    get(row, "detail").map(Option::unwrap_or_default)
+fn detail(row: &Row) -> Result<Detail> {
+    row.get("detail").map(Option::unwrap_or_default)
 }
 
 impl Db {

@@ -1,7 +1,7 @@
 //! The queries from which a site computes its values for the federation's aggregates.
 
 use crate::model::Id;
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// A source's health and its count of changes.

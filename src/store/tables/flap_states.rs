@@ -2,7 +2,8 @@
 
 use crate::engine::{FlapRecord, FlapState};
 use crate::model::Id;
-use crate::store::db::columns::{flatten, from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Result, Tx};
 
 pub(in crate::store) struct FlapRow {

@@ -12,7 +12,8 @@ use crate::engine::group::{
 };
 use crate::engine::outages::Outage;
 use crate::model::{Id, Time};
-use crate::store::db::columns::{Argument, Record, flatten, from_row, row, stored_as_name};
+use crate::store::db::columns::{Argument, row, stored_as_name};
+use crate::store::db::rows::{FromRow, flatten, from_row};
 use crate::store::{Db, Error, IncidentRecord, Result, Tx};
 use crate::xml::Event;
 
@@ -51,7 +52,7 @@ impl Db {
         Ok(())
     }
 
-    async fn load_by_name<T: Record>(
+    async fn load_by_name<T: FromRow>(
         &mut self,
         sql: &str,
         wanted: HashSet<NameInType>,

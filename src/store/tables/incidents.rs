@@ -1,12 +1,11 @@
 //! Incidents, with their timers.
 
-use sqlx::any::AnyRow;
-
 use crate::engine::incident::IncidentLog;
 use crate::engine::inhibition::Inhibition;
 use crate::engine::{Acknowledgement, Incident, IncidentRecord, WatchedValue};
 use crate::model::{Id, Severity, Time};
-use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::{Row, flatten, from_row};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 
@@ -15,31 +14,31 @@ from_row! { Incident {
     version, phase, latest, channels, began_at, notified_at, unacknowledged_since, flapping_until,
     muted_until, due_at, closed_at, ending, is_group, severity, notified_severity;
     inhibition: inhibition, acknowledgement: acknowledgement, watched: watched_value,
-    log: |row| get(row, "log").map(Option::<IncidentLog>::unwrap_or_default)
+    log: |row| row.get("log").map(Option::<IncidentLog>::unwrap_or_default)
 } }
 
-fn watched_value(row: &AnyRow) -> sqlx::Result<Option<WatchedValue>> {
-    let expression: Option<i64> = get(row, "watched_expression")?;
-    let value: Option<i64> = get(row, "watched_value")?;
+fn watched_value(row: &Row) -> Result<Option<WatchedValue>> {
+    let expression: Option<i64> = row.get("watched_expression")?;
+    let value: Option<i64> = row.get("watched_value")?;
     Ok(expression
         .zip(value)
         .map(|(expression, value)| WatchedValue { expression, value }))
 }
 
-fn inhibition(row: &AnyRow) -> sqlx::Result<Option<Inhibition>> {
-    let (cause, until): (Option<Id>, _) = (get(row, "inhibitor")?, get(row, "inhibited_until")?);
+fn inhibition(row: &Row) -> Result<Option<Inhibition>> {
+    let (cause, until): (Option<Id>, _) = (row.get("inhibitor")?, row.get("inhibited_until")?);
     Ok(cause.map(|cause| Inhibition { cause, until }))
 }
 
-fn acknowledgement(row: &AnyRow) -> sqlx::Result<Option<Acknowledgement>> {
-    let Some(at) = get(row, "acknowledged_at")? else {
+fn acknowledgement(row: &Row) -> Result<Option<Acknowledgement>> {
+    let Some(at) = row.get("acknowledged_at")? else {
         return Ok(None);
     };
     Ok(Some(Acknowledgement {
         at,
-        by: get(row, "acknowledged_by")?,
-        comment: get(row, "acknowledged_comment")?,
-        until: get(row, "acknowledged_until")?,
+        by: row.get("acknowledged_by")?,
+        comment: row.get("acknowledged_comment")?,
+        until: row.get("acknowledged_until")?,
     }))
 }
 

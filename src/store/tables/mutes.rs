@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use crate::engine::incident::{UnsentNotice, cancel_unsent_notices};
 use crate::engine::{ActiveMute, IncidentRecord};
 use crate::model::{Hours, Id, NoticeKind, Time};
-use crate::store::db::columns::{columns, from_row};
+use crate::store::db::columns::columns;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,8 @@ use super::notices::{PaceKey, pace};
 use crate::engine::ReportPace;
 use crate::engine::reporting::NoticeQueue;
 use crate::model::{Id, Time};
-use crate::store::db::columns::{from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::from_row;
 use crate::store::page::first_by_key;
 use crate::store::{Db, Result, Tx};
 

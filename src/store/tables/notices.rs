@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use sqlx::any::AnyRow;
-
 use crate::engine::{Changeset, Detail, Ending, NewNotice, ReportPace};
 use crate::model::{Id, NoticeKind, Time};
-use crate::store::db::columns::{Cell, flatten, from_row, get, row, stored_as};
+use crate::store::db::columns::{Cell, row, stored_as};
+use crate::store::db::rows::{Row, flatten, from_row};
 use crate::store::{Db, Page, Result, Tx};
 use crate::xml::Event;
 
@@ -19,7 +18,7 @@ pub(super) const HELD_PREFIX: &str = "held ";
 
 stored_as!(
     PaceKey,
-    Text(String),
+    Text,
     |&PaceKey(pace)| {
         if pace == ReportPace::default() {
             return Some("/".into());
@@ -101,8 +100,8 @@ pub(super) const REPORTED_NOTICES: &str = "
             ORDER BY o.id LIMIT 1) AS opening_report
     FROM notices n JOIN events e ON e.id = n.event LEFT JOIN incidents i ON i.id = n.incident";
 
-pub(super) fn pace(row: &AnyRow) -> sqlx::Result<ReportPace> {
-    get(row, "pace").map(|PaceKey(pace)| pace)
+pub(super) fn pace(row: &Row) -> Result<ReportPace> {
+    row.get("pace").map(|PaceKey(pace)| pace)
 }
 
 pub(super) const NOTICE_COLUMNS: &str =

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::engine::outages::{BlindChannel, Outage};
 use crate::engine::{NewNotice, SourceRecord};
 use crate::model::Id;
-use crate::store::db::columns::{from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::from_row;
 use crate::store::tables::things::replicas_of;
 use crate::store::{Channel, Db, Result, Tx};
 

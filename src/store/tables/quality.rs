@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use crate::engine::{Frequency, Throttle};
 use crate::model::{Id, Span, Time};
 use crate::qoi::{self, AdaptationEntry, Expectation, ExpectationState, Pace, Sample};
-use crate::store::db::columns::{columns, flatten, from_row};
+use crate::store::db::columns::columns;
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::tables::subscriptions::expectations;
 use crate::store::{Db, Page, Result, Tx};
 

@@ -3,7 +3,7 @@
 
 use super::notices::EXTRA_COPIES;
 use crate::model::{Id, Span, Time};
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// The owners who share the quotas of the owner `$1`, that one included.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::engine::{Access, Groups, ReadScope, Readers, Rule};
 use crate::model::Id;
-use crate::store::db::columns::{columns, flatten, from_row, get};
+use crate::store::db::columns::columns;
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Result, Tx, User, UserStatus};
 
 struct ReadersRow {
@@ -14,7 +15,7 @@ struct ReadersRow {
 }
 
 from_row! { ReadScope { event_type, key } }
-from_row! { ReadersRow { ; scope: flatten, groups: |row| get(row, "group_names") } }
+from_row! { ReadersRow { ; scope: flatten, groups: |row| row.get("group_names") } }
 
 struct Member {
     team: Id,

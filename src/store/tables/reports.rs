@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::{flatten, from_row, row, stored_as_name};
+use crate::store::db::columns::{row, stored_as_name};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -4,12 +4,11 @@ use std::borrow::Borrow;
 
 use hashbrown::HashSet;
 use jiff::tz::TimeZone;
-use sqlx::any::AnyRow;
 
 use crate::engine::evaluation::SubscriptionChange;
 use crate::engine::{Frequency, ReportPace, Rule, Throttle};
 use crate::model::{Id, Span};
-use crate::store::db::columns::{flatten, from_row, get};
+use crate::store::db::rows::{FromRow, Row, flatten, from_row};
 use crate::store::tables::subscriptions::{escalation, flapping, group, inhibited_by, levels};
 use crate::store::{Db, Result, Tx};
 
@@ -17,29 +16,29 @@ from_row! { Rule {
     id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
     restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded, severity, moments;
     levels: levels, group: group, inhibited_by: inhibited_by,
-    escalate: escalation, flapping: flapping, pace: flatten, access: |_| Ok::<_, sqlx::Error>(Default::default()), throttle: throttle, time_zone: time_zone
+    escalate: escalation, flapping: flapping, pace: flatten, access: |_| Ok(Default::default()), throttle: throttle, time_zone: time_zone
 } }
 
-impl sqlx::FromRow<'_, AnyRow> for ReportPace {
-    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
-        let expedited: Option<Span> = get(row, "expedited_frequency")?;
+impl FromRow for ReportPace {
+    fn from_row(row: &Row) -> Result<Self> {
+        let expedited: Option<Span> = row.get("expedited_frequency")?;
         Ok(Self {
-            frequency: expedited.map(Frequency::Every).or(get(row, "frequency")?),
-            gather: get(row, "expedited_gather")?,
-            hours: get(row, "deliver")?,
+            frequency: expedited.map(Frequency::Every).or(row.get("frequency")?),
+            gather: row.get("expedited_gather")?,
+            hours: row.get("deliver")?,
             is_held: false,
         })
     }
 }
 
-fn time_zone(row: &AnyRow) -> sqlx::Result<Option<TimeZone>> {
-    let name: Option<String> = get(row, "time_zone")?;
+fn time_zone(row: &Row) -> Result<Option<TimeZone>> {
+    let name: Option<String> = row.get("time_zone")?;
     Ok(name.map(|name| TimeZone::get(&name).unwrap_or(TimeZone::UTC)))
 }
 
-fn throttle(row: &AnyRow) -> sqlx::Result<Option<Throttle>> {
-    let gap: Option<Span> = get(row, "throttle_gap")?;
-    let merges: Option<bool> = get(row, "throttle_merges")?;
+fn throttle(row: &Row) -> Result<Option<Throttle>> {
+    let gap: Option<Span> = row.get("throttle_gap")?;
+    let merges: Option<bool> = row.get("throttle_merges")?;
     Ok(gap
         .zip(merges)
         .map(|(gap, merges)| Throttle { gap, merges }))

@@ -1,7 +1,8 @@
 //! The sources that admins add at run time.
 
 use crate::model::Id;
-use crate::store::db::columns::{columns, from_row};
+use crate::store::db::columns::columns;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// A table and column that identify Pathbell's own database, or a copy of it.

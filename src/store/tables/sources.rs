@@ -3,15 +3,15 @@
 use crate::engine::SourceRecord;
 use crate::engine::health::Health;
 use crate::model::{Id, Mode, Time};
-use crate::store::db::columns::{flatten, from_row, get};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Result, Tx};
 
 from_row! { SourceRecord {
     id, name, event_type, mode, rank, indexed_by_key, preferred, quality, blind_after, history, shape, retire_at, checkpoint,
-    baseline_at, view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| get(row, "result_columns"), health: flatten
+    baseline_at, view_events, view_refused, view_remarks, polled_at, poll_took, mass_loss_since, outdated_events; columns: |row| row.get("result_columns"), health: flatten
 } }
 
-from_row! { Health { status, error, last_view_at, newest_time; since: |row| get(row, "status_since") } }
+from_row! { Health { status, error, last_view_at, newest_time; since: |row| row.get("status_since") } }
 
 impl Db {
     pub async fn source(&mut self, id: Id) -> Result<SourceRecord> {

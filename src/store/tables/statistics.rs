@@ -2,7 +2,7 @@
 
 use crate::engine::SourceRecord;
 use crate::model::Id;
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::db::sql::containing;
 use crate::store::{Db, Result};
 

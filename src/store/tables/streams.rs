@@ -2,7 +2,8 @@
 
 use crate::engine::{EventName, SourceRecord, TypeSnapshot, WantedKeys};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// SQL for whether the thing `t` is a stream's event that is current at the time `$4`.

@@ -1,7 +1,8 @@
 //! The read position of each subject of a `nats` source, and the source's dead letters.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::{columns, flatten, from_row, row};
+use crate::store::db::columns::{columns, row};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Error, Result, Tx};
 
 /// How many dead letters are kept for each source.

@@ -4,15 +4,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use sqlx::any::AnyRow;
-
 use crate::engine::group::Grouping;
 use crate::engine::inhibition::Inhibitor;
 use crate::engine::levels::Level;
 use crate::engine::{Escalation, Flapping, Frequency, Language, OnGone, Repeat, WithdrawalReason};
 use crate::model::{Hours, Id, Namespaces, Severity, Span, Time};
 use crate::qoi::Expectation;
-use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::{Row, flatten, from_row};
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx};
 use crate::xpath::{Moment, SyntaxError, XPath};
@@ -65,11 +64,11 @@ impl Templates {
     }
 }
 
-fn templates(row: &AnyRow) -> sqlx::Result<Templates> {
+fn templates(row: &Row) -> Result<Templates> {
     Ok(Templates {
-        subject: get(row, "subject_template")?,
-        text: get(row, "text_template")?,
-        link: get(row, "link_template")?,
+        subject: row.get("subject_template")?,
+        text: row.get("text_template")?,
+        link: row.get("link_template")?,
     })
 }
 
@@ -153,35 +152,35 @@ from_row! { SubscriptionRecord {
     settings: flatten
 } }
 
-pub(super) fn escalation(row: &AnyRow) -> sqlx::Result<Option<Escalation>> {
-    let after: Option<Span> = get(row, "escalate_after")?;
-    let channels = get(row, "escalate_channels")?;
+pub(super) fn escalation(row: &Row) -> Result<Option<Escalation>> {
+    let after: Option<Span> = row.get("escalate_after")?;
+    let channels = row.get("escalate_channels")?;
     Ok(after.map(|after| Escalation { after, channels }))
 }
 
-pub(super) fn flapping(row: &AnyRow) -> sqlx::Result<Option<Flapping>> {
-    let episodes: Option<i64> = get(row, "flapping_episodes")?;
-    let within: Option<Span> = get(row, "flapping_within")?;
+pub(super) fn flapping(row: &Row) -> Result<Option<Flapping>> {
+    let episodes: Option<i64> = row.get("flapping_episodes")?;
+    let within: Option<Span> = row.get("flapping_within")?;
     Ok(episodes.zip(within).map(|(episodes, within)| Flapping {
         episodes: episodes as u8,
         within,
     }))
 }
 
-pub(super) fn levels(row: &AnyRow) -> sqlx::Result<Vec<Level>> {
-    get(row, "levels").map(Option::unwrap_or_default)
+pub(super) fn levels(row: &Row) -> Result<Vec<Level>> {
+    row.get("levels").map(Option::unwrap_or_default)
 }
 
-pub(super) fn group(row: &AnyRow) -> sqlx::Result<Option<Grouping>> {
-    get(row, "group_rule")
+pub(super) fn group(row: &Row) -> Result<Option<Grouping>> {
+    row.get("group_rule")
 }
 
-pub(super) fn inhibited_by(row: &AnyRow) -> sqlx::Result<Vec<Inhibitor>> {
-    get(row, "inhibited_by").map(Option::unwrap_or_default)
+pub(super) fn inhibited_by(row: &Row) -> Result<Vec<Inhibitor>> {
+    row.get("inhibited_by").map(Option::unwrap_or_default)
 }
 
-pub(super) fn expectations(row: &AnyRow) -> sqlx::Result<Vec<Expectation>> {
-    get(row, "expectations").map(Option::unwrap_or_default)
+pub(super) fn expectations(row: &Row) -> Result<Vec<Expectation>> {
+    row.get("expectations").map(Option::unwrap_or_default)
 }
 
 impl SubscriptionRecord {

@@ -1,7 +1,7 @@
 //! The queue of Pathbell's own mail. A row is deleted once its mail is sent or refused.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 pub(crate) struct QueuedMail {

@@ -1,7 +1,7 @@
 //! Teams: owners that several users share.
 
 use crate::model::Id;
-use crate::store::db::columns::from_row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx, User};
 
 #[derive(Clone, Debug)]

@@ -12,7 +12,8 @@ use crate::engine::history::{
 };
 use crate::engine::{EventText, Ids, SourceRecord};
 use crate::model::{Id, Mode, Span, Time};
-use crate::store::db::columns::{Argument, from_row, row};
+use crate::store::db::columns::{Argument, row};
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Store, Tx};
 use crate::xml::Event;
 use crate::xpath::Moment;

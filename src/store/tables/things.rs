@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use sqlx::any::AnyRow;
-
 use crate::engine::{Changeset, Digest, EventText, Replica, SourceRecord, StoredThing};
 use crate::model::{Id, Time};
-use crate::store::db::columns::{flatten, from_row, get, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::{Row, flatten, from_row};
 use crate::store::tables::streams::IS_CURRENT;
 use crate::store::{Db, Result, Tx};
 
@@ -15,13 +14,13 @@ use crate::store::{Db, Result, Tx};
 const PAGE_SIZE: i64 = 300;
 
 // The query leaves out the source, which its caller knows, since every column of a row costs time.
-from_row!(Replica { id, key, leads, digest, time, seen_at, misses, outdated_polls; source: |_| Ok::<_, sqlx::Error>(Id::default()) });
+from_row!(Replica { id, key, leads, digest, time, seen_at, misses, outdated_polls; source: |_| Ok(Id::default()) });
 
 from_row!(StoredThing { id, event_type, key; event: event_text });
 
-fn event_text(row: &AnyRow) -> sqlx::Result<Option<EventText<'static>>> {
-    let xml = get::<Option<String>>(row, "xml")?.map(Into::into);
-    let event = xml.zip(get(row, "digest")?);
+fn event_text(row: &Row) -> Result<Option<EventText<'static>>> {
+    let xml = row.get::<Option<String>>("xml")?.map(Into::into);
+    let event = xml.zip(row.get("digest")?);
     Ok(event.map(|(xml, digest)| EventText { xml, digest }))
 }
 

@@ -1,7 +1,8 @@
 //! Bearer secrets of every kind. Only their hashes are stored.
 
 use crate::model::{Id, Time};
-use crate::store::db::columns::{columns, from_row, stored_as_name};
+use crate::store::db::columns::{columns, stored_as_name};
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,7 +1,8 @@
 //! How many steps each subscription, each mute and each user's previews have taken, hour by hour.
 
 use crate::model::{Id, Span, Time};
-use crate::store::db::columns::{from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 /// The hours before the present one that are kept.

@@ -5,7 +5,8 @@ use jiff::tz::TimeZone;
 use crate::engine::{Access, Groups, Profile};
 use crate::model::search::SearchWords;
 use crate::model::{Id, Time};
-use crate::store::db::columns::{columns, flatten, from_row, get, stored_as_name};
+use crate::store::db::columns::{columns, stored_as_name};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::{Db, Page, Result, Tx};
 
 /// Only an active user can sign in, and only their subscriptions apply.
@@ -44,8 +45,8 @@ pub(crate) struct User {
 
 from_row! { User {
     id, email, password_hash, admin, status, created_at;
-    groups: |row| get(row, "group_names"), access: |_| Ok::<_, sqlx::Error>(None),
-    page_version: |_| Ok::<_, sqlx::Error>(None)
+    groups: |row| row.get("group_names"), access: |_| Ok(None),
+    page_version: |_| Ok(None)
 } }
 
 /// Whoever subscriptions, channels and incidents belong to.

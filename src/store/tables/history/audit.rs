@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{Id, IdPrefix, Time};
-use crate::store::db::columns::{Argument, from_row, row, stored_as};
+use crate::store::db::columns::{Argument, row, stored_as};
+use crate::store::db::rows::from_row;
 use crate::store::page::first_by_key;
 use crate::store::{Db, Page, Result, Tx, User};
 
@@ -23,10 +24,10 @@ pub(crate) struct ValueChange {
 pub(crate) type Changes = BTreeMap<String, ValueChange>;
 
 stored_as!(
-    foreign Changes,
-    Text(String),
+    Changes,
+    Text,
     |changes| serde_json::to_string(changes).ok().map(Into::into),
-    |text| Ok(serde_json::from_str(&text)?)
+    |text| Ok(serde_json::from_str(text)?)
 );
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use crate::engine::Phase;
 use crate::model::{Id, Severity, Span, Time};
-use crate::store::db::columns::{flatten, from_row};
+use crate::store::db::rows::{flatten, from_row};
 use crate::store::page::first_by_key;
 use crate::store::{Db, IncidentRecord, Page, Result};
 use crate::xml::Event;

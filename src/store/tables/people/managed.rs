@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use crate::model::Id;
-use crate::store::db::columns::{from_row, row};
+use crate::store::db::columns::row;
+use crate::store::db::rows::from_row;
 use crate::store::{Db, Result, Tx};
 
 #[derive(Clone, PartialEq)]
