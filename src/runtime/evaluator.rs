@@ -89,6 +89,8 @@ impl Evaluator {
                 }
                 _ => filters.version = version,
             }
+            // Nothing else here suspends the task on SQLite, and a stop must be able to cancel it.
+            tokio::task::yield_now().await;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Mutex;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::ingest::Ingest;
@@ -12,6 +12,8 @@ use crate::model::{Time, lock};
 use crate::sources::{Activity, Sink, Submission, View};
 use crate::store::{Result, Store};
 
+/// One collects and matches a group while the other commits the group before.
+pub(super) const WORKERS: usize = 2;
 const MAX_WAITING_PUSHES: usize = 2000;
 /// A smaller group gains more from taking in later pushes than from being matched early.
 const MIN_EVENTS_TO_MATCH_EARLY: usize = UPDATES_PER_BATCH / 4;
@@ -25,7 +27,7 @@ pub(crate) enum PushError {
     NotStored,
 }
 
-pub(super) struct Push {
+struct Push {
     /// The store refuses to commit if this node was evicted after the push arrived. `None` for a flush.
     view: Option<(View, Store)>,
     began: Time,
@@ -37,6 +39,10 @@ pub(super) struct Push {
 pub(super) struct PushQueue {
     ingest: Ingest,
     sender: mpsc::Sender<Push>,
+    /// Held by the worker that is collecting a group.
+    receiver: AsyncMutex<mpsc::Receiver<Push>>,
+    /// Held by the worker that is committing a group.
+    committing: AsyncMutex<()>,
     /// When a push last could not be stored. `expire` counts from then at the earliest.
     last_gap: Mutex<Time>,
 }
@@ -50,17 +56,18 @@ struct PushGroup {
 }
 
 impl PushQueue {
-    pub fn new(ingest: Ingest) -> (Self, mpsc::Receiver<Push>) {
+    pub fn new(ingest: Ingest) -> Self {
         let (sender, receiver) = mpsc::channel(MAX_WAITING_PUSHES);
-        let queue = Self {
+        Self {
             ingest: Ingest {
                 writer: ingest.writer.failing_fast(),
                 ..ingest
             },
             sender,
+            receiver: AsyncMutex::new(receiver),
+            committing: AsyncMutex::default(),
             last_gap: Mutex::default(),
-        };
-        (queue, receiver)
+        }
     }
 
     /// Returns once the view is durable.
@@ -90,14 +97,31 @@ impl PushQueue {
         *lock(&self.last_gap)
     }
 
-    pub async fn run(&self, mut receiver: mpsc::Receiver<Push>, stop: &CancellationToken) {
-        let mut group = PushGroup::default();
+    /// Collects and commits groups until `stop`. [`WORKERS`] tasks run this at once.
+    pub async fn work(&self, stop: &CancellationToken) {
         loop {
-            let ((), next) = tokio::join!(self.commit(group), self.collect(&mut receiver, stop));
-            let Some(next) = next else { return };
-            group = next;
+            let mut receiver = self.receiver.lock().await;
+            let Some(mut group) = self.collect(&mut receiver, stop).await else {
+                // Refuse the waiting pushes and all later ones.
+                receiver.close();
+                while receiver.try_recv().is_ok() {}
+                return;
+            };
+            // Taken before the receiver is released, so that groups commit in order.
+            let committing = self.committing.lock().await;
             if group.matched_ahead.is_none() {
                 group.fill(&mut receiver);
+            }
+            drop(receiver);
+            let committed = group.commit(&self.ingest).await;
+            if let Err(error) = &committed {
+                self.mark_ingest_gap();
+                let source = self.ingest.source.name();
+                tracing::error!(source, %error, "pushes could not be stored");
+            }
+            drop(committing);
+            if committed.is_ok() {
+                group.acknowledge(&self.ingest);
             }
         }
     }
@@ -133,14 +157,6 @@ impl PushQueue {
         }
         Some(group)
     }
-
-    async fn commit(&self, group: PushGroup) {
-        if let Err(error) = group.commit(&self.ingest).await {
-            self.mark_ingest_gap();
-            let source = self.ingest.source.name();
-            tracing::error!(source, %error, "pushes could not be stored");
-        }
-    }
 }
 
 impl PushGroup {
@@ -172,19 +188,22 @@ impl PushGroup {
         ingest.pushes(&views, self.pushes[0].began)
     }
 
-    async fn commit(mut self, ingest: &Ingest) -> Result<()> {
+    async fn commit(&mut self, ingest: &Ingest) -> Result<()> {
         let matched_ahead = self.matched_ahead.take();
-        let store = self.views().next().map(|(_, store)| store.clone());
-        if let Some(store) = store {
-            let (ingest, submission) = (ingest.with_store(store), self.submission(ingest));
-            Box::pin(ingest.submit_matched(submission, matched_ahead)).await?;
-            for (view, _) in self.views() {
-                ingest.record(Activity::PartialView(view, self.pushes[0].began));
-            }
+        let Some((_, store)) = self.views().next() else {
+            return Ok(());
+        };
+        let (ingest, submission) = (ingest.with_store(store.clone()), self.submission(ingest));
+        Box::pin(ingest.submit_matched(submission, matched_ahead)).await
+    }
+
+    /// Counts the committed views, and answers their senders.
+    fn acknowledge(self, ingest: &Ingest) {
+        for (view, _) in self.views() {
+            ingest.record(Activity::PartialView(view, self.pushes[0].began));
         }
         for push in self.pushes {
             push.stored.send(()).ok();
         }
-        Ok(())
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::ingest::Ingest;
 use super::poller::{self, GetStatus, PollNow, PollerStatus};
-use super::pushes::{PushError, PushQueue};
+use super::pushes::{self, PushError, PushQueue};
 use crate::model::Id;
 use crate::sources::{Source, View};
 use crate::store::{LeaseKey, Store};
@@ -26,17 +27,21 @@ pub(crate) struct RunningSource {
 
 impl RunningSource {
     pub(super) fn start(ingest: Ingest, tasks: &TaskTracker, stop: CancellationToken) -> Arc<Self> {
-        let (pushes, receiver) = PushQueue::new(ingest.clone());
         let running = Arc::new(Self {
+            pushes: PushQueue::new(ingest.clone()),
             ingest,
-            pushes,
             stop,
             stopped: CancellationToken::new(),
         });
         let own = running.clone();
         tasks.spawn(async move {
             let _signal_end = own.stopped.clone().drop_guard();
-            tokio::join!(own.pushes.run(receiver, &own.stop), own.read());
+            let mut workers = JoinSet::new();
+            for _ in 0..pushes::WORKERS {
+                let own = own.clone();
+                workers.spawn(async move { own.pushes.work(&own.stop).await });
+            }
+            join(workers.join_all(), own.read()).await;
         });
         running
     }

@@ -330,7 +330,7 @@ async fn store_views(
         match next {
             Ok(view) if view.totals.is_none() => {
                 let stored;
-                (stored, next) = join(poll.store_part(&view), scan.next_view()).await;
+                (next, stored) = join(scan.next_view(), poll.store_part(&view)).await;
                 stored?;
             }
             last => return Ok(last),

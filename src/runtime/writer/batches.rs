@@ -56,10 +56,11 @@ pub(in crate::runtime) async fn apply_matched(
             on_commit,
             status_changed: false,
         };
-        // The following updates are matched while these are committed.
+        // The following updates are matched while these are committed. Their matching starts first,
+        // since SQLite's statements keep this task busy.
         let following = match_ahead(writer, &writer.evaluator, &updates[end..]);
         // Boxed, or the task of each source would have room for it all the time.
-        let (committed, following) = Box::pin(join(batches.commit_all(), following)).await;
+        let (following, committed) = Box::pin(join(following, batches.commit_all())).await;
         status_changed |= committed?;
         (start, ahead) = (end, following?);
     }
