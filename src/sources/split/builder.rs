@@ -92,16 +92,10 @@ impl ViewBuilder {
         if payloads.is_empty() {
             return self.add_empty(document);
         }
-        let kept = self.keep(document);
+        let room = MAX_KEPT_BYTES - self.kept_bytes;
+        let kept = KeptDocument::new(document, &payloads, placement(&self.compiled), room);
+        self.kept_bytes += kept.as_ref().map_or(0, |kept| kept.size);
         (payloads.into_iter()).try_for_each(|payload| self.add_payload(payload, kept.as_ref()))
-    }
-
-    fn keep(&mut self, document: &Document) -> Option<Arc<KeptDocument>> {
-        let kept_bytes = self.kept_bytes + KeptDocument::size_of(document);
-        (kept_bytes <= MAX_KEPT_BYTES).then(|| {
-            self.kept_bytes = kept_bytes;
-            KeptDocument::new(document, placement(&self.compiled))
-        })
     }
 
     fn add_empty(&mut self, document: &Document) -> Result<(), Error> {

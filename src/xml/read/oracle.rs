@@ -111,13 +111,13 @@ fn compare_envelopes(document: &Document) {
         (Placement::default(), r#"<Event Key="&amp;">"#),
         (renamed, r#"<Event xmlns="outer">"#),
     ] {
-        let kept = KeptDocument::new(document, placement);
         for element in document.descendants().take(20).filter(Node::is_element) {
             let mut text = envelope.to_owned();
             subtree(&mut text, element, placement);
             text.push_str("</Event>");
             // With its envelope, the element may be too deep.
-            if let Some(nodes) = ParsedElement::new(&kept, element, placement)
+            if let Some(kept) = KeptDocument::new(document, &[element], placement, usize::MAX)
+                && let Some(nodes) = ParsedElement::new(&kept, element, placement)
                 && let Ok(parsed) = parse(&text, &limits)
             {
                 let describe =

@@ -10,10 +10,10 @@ use crate::xml::storage::{
 use crate::xml::tree::{Document, Node};
 use crate::xml::write::{Placement, is_verbatim};
 
-/// A document that owns its text.
+/// What it takes to copy some elements of a parsed document.
 #[derive(Debug)]
 pub(crate) struct KeptDocument {
-    /// The input, followed by the decoded values.
+    /// The input, followed by the decoded values. Empty if each copy has its source's bytes.
     text: String,
     nodes: Vec<NodeData>,
     attributes: Vec<AttributeData>,
@@ -21,29 +21,35 @@ pub(crate) struct KeptDocument {
     /// The local name that the copies of its elements get.
     rename: Option<String>,
     /// In bytes.
-    size: usize,
+    pub size: usize,
 }
 
 impl KeptDocument {
-    /// `placement` is that of the copies of its elements.
-    pub fn new(document: &Document, placement: Placement) -> Arc<Self> {
-        let Document(tree) = document;
-        Arc::new(Self {
-            text: [tree.input, &tree.decoded].concat(),
-            nodes: tree.nodes.clone(),
-            attributes: tree.attributes.clone(),
-            namespaces: tree.namespaces.clone(),
-            rename: placement.rename.map(str::to_owned),
-            size: Self::size_of(document),
-        })
-    }
-
-    /// The bytes that keeping this document takes.
-    pub fn size_of(Document(tree): &Document) -> usize {
-        (tree.input.len() + tree.decoded.len())
+    /// `placement` is that of the copies of `elements`. `None` if it would exceed `max_size`.
+    pub fn new(
+        Document(tree): &Document,
+        elements: &[Node],
+        placement: Placement,
+        max_size: usize,
+    ) -> Option<Arc<Self>> {
+        let text = match elements.iter().all(|one| is_verbatim(*one, placement)) {
+            true => ["", ""],
+            false => [tree.input, &tree.decoded],
+        };
+        let size = (text[0].len() + text[1].len())
             + size_of_val(&tree.nodes[..])
             + size_of_val(&tree.attributes[..])
-            + size_of_val(&tree.namespaces[..])
+            + size_of_val(&tree.namespaces[..]);
+        (size <= max_size).then(|| {
+            Arc::new(Self {
+                text: text.concat(),
+                nodes: tree.nodes.clone(),
+                attributes: tree.attributes.clone(),
+                namespaces: tree.namespaces.clone(),
+                rename: placement.rename.map(str::to_owned),
+                size,
+            })
+        })
     }
 }
 
@@ -57,7 +63,7 @@ pub(crate) struct ParsedElement {
 }
 
 impl ParsedElement {
-    /// `document` is the element's. `None` in the rare case that the copy has other nodes: writing
+    /// `document` was kept for this element. `None` in the rare case that the copy has other nodes: writing
     /// drops an empty CDATA section, and changes the line ends in comments and processing instructions.
     pub fn new(document: &Arc<KeptDocument>, element: Node, placement: Placement) -> Option<Self> {
         let is_changed_by_writing = |node: Node| match node.node_type() {
