@@ -1,5 +1,7 @@
 //! Removes a chosen condition from an entry, and turns it into the test and the key of a branch.
 
+use smallvec::SmallVec;
+
 use super::branch_test::{BranchTest, TestKind};
 use super::choice::BranchChoice;
 use super::interval::Interval;
@@ -93,6 +95,34 @@ pub(crate) fn take_branch(
     };
     drop_proved_paths(entry);
     branch
+}
+
+/// As [`take_branch`], if the choice is a list of literals for one field: gives a key for each.
+pub(crate) fn take_list(
+    entry: &mut Vec<Op>,
+    choice: BranchChoice,
+    level: u8,
+    catalog: &Catalog,
+) -> Option<(BranchTest, SmallVec<[BranchKey; 1]>)> {
+    let [Op::Any { length }, Op::Has { field, .. }, ..] = entry[choice.at..] else {
+        return None;
+    };
+    let key = |op: &Op| match *op {
+        Op::Has {
+            field: own,
+            literal,
+        } if own == field => Some(BranchKey::Literal(literal)),
+        _ => None,
+    };
+    let alternatives = &entry[choice.at + 1..][..length as usize];
+    let mut keys = SmallVec::with_capacity(alternatives.len());
+    for op in alternatives {
+        keys.push(key(op)?);
+    }
+    // The copies differ only in their literal, which the branch removes.
+    let first_copy = split_alternatives(entry, choice)?.next()?;
+    *entry = first_copy;
+    Some((take_branch(entry, choice, level, catalog).0, keys))
 }
 
 /// Makes an `Exists` start from the hits that remain at `level`. Returns its previous level.
