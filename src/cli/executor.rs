@@ -1,11 +1,18 @@
 //! The asynchronous runtime that a command runs on.
 
+use std::time::Duration;
+
+/// Each thread holds several megabytes of the allocator's. Idle threads take work in turn, so with
+/// Tokio's default of 10 s, all that a burst has started would stay.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(20);
+
 /// Tasks that are still running when `command` ends are dropped.
 pub(super) fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // XML trees and expressions are walked recursively, so the stack must fit the depth limits.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(8 << 20)
+        .thread_keep_alive(IDLE_THREAD_LIFETIME)
         .build()?;
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();

@@ -1,8 +1,10 @@
 //! The interface of polled kinds, and the context in which a poll runs.
 
 use std::any::Any;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +15,11 @@ use super::{Checkpoint, Error, Splitter, View};
 use crate::model::{Limits, Span, Time};
 
 pub(super) const DEFAULT_TIMEOUT: Span = Span::seconds(30);
+
+/// A thousand sources that are due together share a few threads for their blocking work.
+static BLOCKING_THREADS: Semaphore = Semaphore::const_new(4);
+/// Work that takes longer no longer counts among those, so that a slow source delays no other.
+const MAX_SHARED_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each poll")]
@@ -154,9 +161,14 @@ impl PollContext {
         &self,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let context = self.clone();
-        tokio::task::spawn_blocking(move || work(&context))
-            .await
-            .map_err(Error::new)?
+        let (context, permit) = (self.clone(), BLOCKING_THREADS.acquire().await);
+        let mut task = tokio::task::spawn_blocking(move || work(&context));
+        let quick = tokio::time::timeout(MAX_SHARED_TIME, &mut task).await;
+        drop(permit);
+        match quick {
+            Ok(done) => done,
+            Err(_) => task.await,
+        }
+        .map_err(Error::new)?
     }
 }

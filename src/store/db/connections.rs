@@ -131,7 +131,7 @@ impl Connection {
 
     pub fn fetch<'a>(&'a mut self, sql: &'a str, cells: &'a [Cell]) -> BoxFuture<'a, Result<Rows>> {
         match self {
-            Self::Sqlite(own) => async { own.fetch(sql, cells) }.boxed(),
+            Self::Sqlite(own) => own.fetch(sql, cells).boxed(),
             Self::Postgres(own) => own.fetch(sql, cells).boxed(),
         }
     }

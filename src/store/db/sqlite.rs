@@ -3,6 +3,9 @@
 //! A statement runs on the thread of the task that asks for it, which Tokio replaces meanwhile. So a
 //! batch is loaded, decided and written on one core, with no wait for another thread. Futures that
 //! are joined in one task make no progress during each other's statements.
+//!
+//! Replacing the thread takes longer than most queries, and a burst of them would start hundreds of
+//! threads. So a query is first tried without that, and interrupted if it turns out to be slow.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -30,6 +33,11 @@ const MAX_WAL_BYTES: i64 = 32 << 20;
 const PREPARED_STATEMENTS: usize = 200;
 /// A statement for this many rows takes a third less time than one for each. A longer one gains nothing.
 const ROWS_PER_STATEMENT: usize = 50;
+/// How long a query may hold up the other tasks of its thread.
+const MAX_INLINE_TIME: Duration = Duration::from_micros(300);
+/// A query for more keys than this would not end in that time.
+const MAX_INLINE_CELLS: usize = 100;
+const INSTRUCTIONS_PER_TIME_CHECK: i32 = 200;
 
 /// `page_size` applies only to a new database. `temp_store` keeps the undo journal of each long
 /// statement out of a file.
@@ -117,7 +125,7 @@ impl Connection {
     pub async fn begin(&mut self) -> Result<()> {
         let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
-            match self.blocking(|connection| run(connection, "BEGIN IMMEDIATE", &[])) {
+            match run(self.connection(), "BEGIN IMMEDIATE", &[]) {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                         && Instant::now() < deadline =>
@@ -129,24 +137,15 @@ impl Connection {
         }
     }
 
-    pub fn fetch(&mut self, sql: &str, cells: &[Cell]) -> Result<Rows> {
-        Ok(self.blocking(|connection| {
-            let mut statement = prepare(connection, sql, cells)?;
-            let (mut result, mut rows) = (None, statement.raw_query());
-            while let Some(row) = rows.next()? {
-                let columns = row.as_ref();
-                let result =
-                    result.get_or_insert_with(|| Rows::with_columns(columns.column_names()));
-                for column in 0..columns.column_count() {
-                    result.push(match row.get_ref(column)? {
-                        ValueRef::Null => Value::Null,
-                        ValueRef::Integer(number) => Value::Integer(number),
-                        other => other.as_str().map_or(Value::Unsupported, Value::Text),
-                    });
-                }
-            }
-            Ok(result.unwrap_or_default())
-        })?)
+    pub async fn fetch(&mut self, sql: &str, cells: &[Cell]) -> Result<Rows> {
+        // A long series of quick queries must let other tasks run.
+        tokio::task::coop::consume_budget().await;
+        if cells.len() <= MAX_INLINE_CELLS
+            && let Some(rows) = fetch_if_quick(self.connection(), sql, cells)?
+        {
+            return Ok(rows);
+        }
+        Ok(self.blocking(|connection| read_rows(prepare(connection, sql, cells)?))?)
     }
 
     /// Returns how many rows it changed.
@@ -178,11 +177,13 @@ impl Connection {
         &mut self,
         work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        let connection = (self.connection.get_mut()).unwrap_or_else(PoisonError::into_inner);
-        let connection = connection
-            .as_ref()
-            .expect("only `drop` takes the connection");
+        let connection = self.connection();
         block_in_place(|| work(connection))
+    }
+
+    fn connection(&mut self) -> &mut rusqlite::Connection {
+        let connection = (self.connection.get_mut()).unwrap_or_else(PoisonError::into_inner);
+        (connection.as_mut()).expect("only `drop` takes the connection")
     }
 }
 
@@ -215,6 +216,45 @@ fn bind<'a>(
 ) -> rusqlite::Result<()> {
     ((first_parameter..).zip(cells))
         .try_for_each(|(at, cell)| statement.raw_bind_parameter(at, cell))
+}
+
+/// `None` if the query takes too long. Also for one that writes, since interrupting that would roll
+/// back its transaction.
+fn fetch_if_quick(
+    connection: &mut rusqlite::Connection,
+    sql: &str,
+    cells: &[Cell],
+) -> rusqlite::Result<Option<Rows>> {
+    if !prepare(connection, sql, &[])?.readonly() {
+        return Ok(None);
+    }
+    let deadline = Instant::now() + MAX_INLINE_TIME;
+    let is_late = move || Instant::now() > deadline;
+    connection.progress_handler(INSTRUCTIONS_PER_TIME_CHECK, Some(is_late))?;
+    let rows = prepare(connection, sql, cells).and_then(read_rows);
+    connection.progress_handler(0, None::<fn() -> bool>)?;
+    match rows {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
+            Ok(None)
+        }
+        rows => rows.map(Some),
+    }
+}
+
+fn read_rows(mut statement: CachedStatement) -> rusqlite::Result<Rows> {
+    let (mut result, mut rows) = (None, statement.raw_query());
+    while let Some(row) = rows.next()? {
+        let columns = row.as_ref();
+        let result = result.get_or_insert_with(|| Rows::with_columns(columns.column_names()));
+        for column in 0..columns.column_count() {
+            result.push(match row.get_ref(column)? {
+                ValueRef::Null => Value::Null,
+                ValueRef::Integer(number) => Value::Integer(number),
+                other => other.as_str().map_or(Value::Unsupported, Value::Text),
+            });
+        }
+    }
+    Ok(result.unwrap_or_default())
 }
 
 /// Runs a statement to its end, and ignores any rows.

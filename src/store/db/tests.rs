@@ -7,6 +7,7 @@ on_both_databases!(
     many_rows_keep_any_text_and_their_nulls,
     rows_arrive_whole_whatever_values_they_share,
     an_unreadable_column_is_named,
+    a_slow_query_gives_all_rows_and_leaves_its_transaction_intact,
     expectations_are_paused_unless_the_user_is_active
 );
 
@@ -29,6 +30,19 @@ async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
         format!("h{id}Host{xml}{}", time(id))
     });
     assert_eq!(stored, Vec::from_iter(expected));
+}
+
+async fn a_slow_query_gives_all_rows_and_leaves_its_transaction_intact(store: Store) {
+    let mut tx = store.write().await.unwrap();
+    let insert = "INSERT INTO owners (id, gather, frequency, time_zone) VALUES (7, 0, 0, 'UTC')";
+    tx.run(insert, &[]).await.unwrap();
+    let slow = "WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers WHERE n < 50000)
+                SELECT n + owners.id FROM numbers, owners WHERE owners.id = 7 ORDER BY n";
+    let numbers: Vec<i64> = tx.values(slow, &[]).await.unwrap();
+    assert_eq!(numbers, Vec::from_iter(8..50_008));
+    tx.commit().await.unwrap();
+    let mut db = store.read().await.unwrap();
+    assert!((db.exists("SELECT id FROM owners WHERE id = 7", &[]).await).unwrap());
 }
 
 async fn an_unreadable_column_is_named(store: Store) {

@@ -34,7 +34,7 @@ use crate::store::{Db, Error, Result};
 pub(in crate::store) const RESERVED_IDS: i64 = 1 << 16;
 /// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
 const SPARE_IDS: i64 = 100;
-const ROWS_PER_CHUNK: usize = 250;
+pub(in crate::store) const ROWS_PER_CHUNK: usize = 250;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::store) struct Counters {

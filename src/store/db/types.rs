@@ -106,7 +106,8 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, DecodeErro
 
 /// A list of numbers is stored as text, with spaces between them.
 fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<Cow<'static, str>> {
-    let mut text = String::new();
+    let digits = |item| number(item).checked_ilog10().unwrap_or(0) as usize + 1;
+    let mut text = String::with_capacity(items.len() * (items.last().map_or(0, digits) + 1));
     for item in items {
         text.push_str(itoa::Buffer::new().format(number(item)));
         text.push(' ');
