@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use crate::engine::Detail;
 use crate::model::search::SearchWords;
 use crate::model::{ChannelKind, Id, NoticeKind, Time};
+use crate::qoi::Satisfaction;
 use crate::store::db::columns::Argument;
 use crate::store::db::rows::{flatten, from_row};
 use crate::store::page::first_by_key;
@@ -75,6 +76,12 @@ pub(crate) struct ListedNotice {
     pub key: String,
 }
 
+impl ListedNotice {
+    pub fn topic(&self) -> &str {
+        topic(self.kind, &self.key)
+    }
+}
+
 from_row! { ListedNotice {
     id, kind, at, channel, report, pace, detail, subscription, subscription_name, incident, event,
     event_type, key
@@ -105,8 +112,17 @@ fn report_texts<'a>(
     .chain(own.map(|attempt| attempt.detail.as_str()))
 }
 
-fn notice_matches(words: &SearchWords, kind: NoticeKind, texts: [&str; 3]) -> bool {
-    words.matches(texts.into_iter().chain([kind.title(), kind.into_str()]))
+/// What a notice is about, as pages show it. The key of an expectation's notice is its state.
+fn topic(kind: NoticeKind, key: &str) -> &str {
+    match kind {
+        NoticeKind::Expectation => key.parse().map_or(key, |state| Satisfaction::title(state)),
+        _ => key,
+    }
+}
+
+fn notice_matches(words: &SearchWords, kind: NoticeKind, key: &str, texts: [&str; 2]) -> bool {
+    let own = [topic(kind, key), kind.title(), kind.into_str()];
+    words.matches(texts.into_iter().chain(own))
 }
 
 impl Db {
@@ -197,7 +213,7 @@ impl Db {
         let notices: Vec<(Id, NoticeKind, String, String, String)> =
             self.all_in(&sql, &[], &ids).await?;
         for (report, kind, event_type, key, name) in notices {
-            if notice_matches(&lacking[&report], kind, [&event_type, &key, &name]) {
+            if notice_matches(&lacking[&report], kind, &key, [&event_type, &name]) {
                 found.insert(report);
             }
         }
@@ -272,8 +288,8 @@ impl Db {
                 self.all(&sql, &[&report, &after, &ROWS_PER_READ]).await?;
             let last = read.get(ROWS_PER_READ as usize - 1).map(|notice| notice.id);
             found.extend(read.into_iter().filter(|one| {
-                let texts = [&*one.event_type, &*one.key, &*one.subscription_name];
-                notice_matches(words, one.kind, texts)
+                let texts = [&*one.event_type, &*one.subscription_name];
+                notice_matches(words, one.kind, &one.key, texts)
             }));
             let Some(last) = last else { break };
             after = last;

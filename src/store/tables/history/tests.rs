@@ -147,7 +147,11 @@ fn text(text: &str) -> Search {
 }
 
 async fn a_search_takes_its_text_literally(store: Store) {
-    run(&store, &HISTORY).await;
+    let unmet = [
+        "UPDATE notices SET kind = 'expectation' WHERE id = 301",
+        "UPDATE events SET key = 'unsatisfied' WHERE id = 201",
+    ];
+    run(&store, &[&HISTORY[..], &unmet].concat()).await;
     let failed = Search {
         state: Some(ReportState::Failed),
         channel: Some(Id(2)),
@@ -159,6 +163,7 @@ async fn a_search_takes_its_text_literally(store: Store) {
         (text(" DISK_3 "), (vec![1003], None)),
         (text("new mail DISK_3"), (vec![1003], None)),
         (text("restored disk_3"), (vec![], None)),
+        (text("not met"), (vec![1001], None)),
         (text("failed"), (vec![1002], None)),
         (text("mailbox"), (vec![1002], None)),
         (failed, (vec![1002], None)),

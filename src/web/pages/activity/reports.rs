@@ -9,7 +9,6 @@ use crate::delivery::channel::ChannelKindExt;
 use crate::delivery::matched_values;
 use crate::model::wording::{counted, grouped};
 use crate::model::{Id, NoticeKind};
-use crate::qoi::Satisfaction;
 use crate::services::Page;
 use crate::services::channels::{self, Channel, ChannelState};
 use crate::services::export::Table;
@@ -59,14 +58,6 @@ impl HistoryQuery {
                 ("channel", &self.channel),
             ])
             .finish()
-    }
-}
-
-/// What a notice is about. The key of an expectation's notice is its state.
-fn topic(notice: &ListedNotice) -> &str {
-    match (notice.kind, notice.key.parse::<Satisfaction>()) {
-        (NoticeKind::Expectation, Ok(state)) => state.title(),
-        _ => &notice.key,
     }
 }
 
