@@ -130,6 +130,19 @@ impl NewNotice {
         }
     }
 
+    /// Whether the notices that inhibition holds for its incident must be sent now. Otherwise this
+    /// one would overtake them.
+    pub fn releases_held_notices(&self) -> bool {
+        !self.pace.is_held && matches!(self.kind, NoticeKind::Withdrawn | NoticeKind::Acknowledged)
+    }
+
+    /// Whether a pager gets it outside the hours of delivery. Otherwise the pager would keep calling
+    /// all night.
+    pub fn skips_hours_for_pagers(&self) -> bool {
+        let stops_page = self.kind.ends_incident() || self.kind == NoticeKind::Acknowledged;
+        stops_page && self.pace.hours.is_some() && !self.pace.is_held
+    }
+
     /// The ID and the channel of each copy.
     pub fn copies(&self) -> impl Iterator<Item = (Id, Id)> {
         (self.id.0..).map(Id).zip(self.channels.iter().copied())

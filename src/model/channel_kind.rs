@@ -57,3 +57,10 @@ pub(crate) enum Receiver {
     /// both, whatever the subscription's `frequency` and `restored` say.
     Pager,
 }
+
+impl Receiver {
+    /// Whether an incident stays open at the receiver until a notice ends it.
+    pub fn keeps_incidents(self) -> bool {
+        self != Self::Person
+    }
+}

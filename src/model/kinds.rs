@@ -29,6 +29,11 @@ pub(crate) enum NoticeKind {
 }
 
 impl NoticeKind {
+    /// Whether a receiver closes the incident on a notice of this kind.
+    pub fn ends_incident(self) -> bool {
+        matches!(self, Self::Restored | Self::Gone | Self::Withdrawn)
+    }
+
     /// Its name on pages, and in mail and chat.
     pub fn title(self) -> &'static str {
         match self {

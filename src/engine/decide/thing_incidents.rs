@@ -315,7 +315,7 @@ impl<'b, 'a> ThingIncidents<'b, 'a> {
             channels.retain(|channel| {
                 receivers
                     .get(channel)
-                    .is_some_and(|one| *one != Receiver::Person)
+                    .is_some_and(|one| one.keeps_incidents())
             });
         }
         let pace = ReportPace {

@@ -29,4 +29,4 @@ pub(crate) use state::{
     Acknowledgement, Ending, Incident, IncidentRecord, Latest, Phase, WatchedValue,
 };
 pub(crate) use unsent::{UnsentNotice, cancel_unsent_notices};
-pub(crate) use withdrawal::{transfer, withdraw, withdraw_from};
+pub(crate) use withdrawal::{after_lost_access, transfer, withdraw, withdraw_from};

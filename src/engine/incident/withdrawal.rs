@@ -29,9 +29,22 @@ pub(crate) fn withdraw(
     let channels = channels.filter(|channel| {
         receivers
             .get(channel)
-            .is_some_and(|one| *one != Receiver::Person)
+            .is_some_and(|one| one.keeps_incidents())
     });
     notices(record, reason, rule, channels, ids)
+}
+
+/// What replaces an undelivered notice whose owner may no longer see its event. One that ends an
+/// incident at a receiver becomes `withdrawn`, which is sent without its event. Others are dropped.
+pub(crate) fn after_lost_access(
+    kind: NoticeKind,
+    receiver: Receiver,
+) -> Option<(NoticeKind, Detail)> {
+    let detail = Detail {
+        reason: Some(WithdrawalReason::AccessLost),
+        ..Detail::default()
+    };
+    (kind.ends_incident() && receiver.keeps_incidents()).then_some((NoticeKind::Withdrawn, detail))
 }
 
 /// Gives an incident to its subscription's new owner. It stays open and acknowledged. The old

@@ -12,6 +12,7 @@ use crate::engine::{Detail, NewNotice};
 use crate::model::{Id, NoticeKind, Time};
 use crate::store::db::columns::{Argument, Cell};
 use crate::store::db::rows::{Row, flatten, from_row};
+use crate::store::db::transaction::ROWS_PER_CHUNK;
 use crate::store::{Db, Result, Tx};
 
 /// How many copies a transaction writes at once, beyond one for each of its new notices.
@@ -58,19 +59,22 @@ impl Tx {
     ) -> Result<impl Iterator<Item = &'n NewNotice> + use<'n>> {
         let owners = self.owners_to_defer(notices).await?;
         let owner_of = move |notice: &NewNotice| owners.get(notice.channels.first()?).copied();
-        let (mut rows, mut reminders) = (Vec::<[Cell; 12]>::new(), Vec::new());
-        for notice in notices {
-            let Some(owner) = owner_of(notice) else {
-                continue;
-            };
-            let mut cells = notice_row(notice, notice.id, owner, now).into_iter();
-            rows.push(std::array::from_fn(|_| {
-                cells.next().unwrap_or_else(|| notice.channels.cell())
-            }));
-            reminders.extend((notice.kind == NoticeKind::Reminder).then_some(notice.id));
-        }
         let sql = format!("INSERT INTO notices ({NOTICE_COLUMNS}, recipients) VALUES (…)");
-        self.run_rows(&sql, rows).await?;
+        let mut reminders = Vec::new();
+        for chunk in notices.chunks(ROWS_PER_CHUNK) {
+            let mut rows = Vec::<[Cell; 12]>::new();
+            for notice in chunk {
+                let Some(owner) = owner_of(notice) else {
+                    continue;
+                };
+                let mut cells = notice_row(notice, notice.id, owner, now).into_iter();
+                rows.push(std::array::from_fn(|_| {
+                    cells.next().unwrap_or_else(|| notice.channels.cell())
+                }));
+                reminders.extend((notice.kind == NoticeKind::Reminder).then_some(notice.id));
+            }
+            self.run_rows(&sql, rows).await?;
+        }
         self.merge_reminders(&reminders).await?;
         Ok((notices.iter()).filter(move |notice| owner_of(notice).is_none()))
     }

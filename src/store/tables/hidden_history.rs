@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::{Access, Detail, GONE_TYPE, WithdrawalReason};
-use crate::model::{Id, NoticeKind, Receiver, Time};
+use crate::engine::incident::after_lost_access;
+use crate::engine::{Access, GONE_TYPE, WithdrawalReason};
+use crate::model::{Id, NoticeKind, Time};
+use crate::store::db::columns::row;
 use crate::store::{Db, Result, Tx};
 
 /// The conditions that find an owner's incidents, each by an index of its own.
@@ -115,31 +117,26 @@ impl Tx {
         self.renew_subscriptions_of(owner).await
     }
 
-    /// Deletes those of the notices that have not been delivered. One that ends an incident at a
-    /// receiver becomes `withdrawn` instead, which is sent without its event.
+    /// Deletes or replaces those of the notices that have not been delivered.
     async fn cancel_unsent(&mut self, notices: &[Id]) -> Result<()> {
         let sql = "SELECT n.id, n.channel, n.kind, n.report FROM notices n LEFT JOIN reports r ON r.id = n.report
                    WHERE n.id IN (…) AND (n.report IS NULL OR r.state = 'pending')";
         let unsent: Vec<(Id, Id, NoticeKind, Option<Id>)> = self.all_in(sql, &[], notices).await?;
         let channels = Vec::from_iter(BTreeSet::from_iter(unsent.iter().map(|row| row.1)));
-        let mut closing = self.receivers(&channels).await?;
-        closing.retain(|_, receiver| *receiver != Receiver::Person);
-        let (mut endings, mut others, mut reports) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let receivers = self.receivers(&channels).await?;
+        let (mut replaced, mut others, mut reports) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (id, channel, kind, report) in unsent {
-            use NoticeKind::{Gone, Restored, Withdrawn};
-            if matches!(kind, Restored | Gone | Withdrawn) && closing.contains_key(&channel) {
-                endings.push(id);
-            } else {
-                others.push(id);
-                reports.extend(report);
+            match (receivers.get(&channel)).and_then(|one| after_lost_access(kind, *one)) {
+                Some((kind, detail)) => replaced.push(row![id, kind, detail]),
+                None => {
+                    others.push(id);
+                    reports.extend(report);
+                }
             }
         }
-        let detail = Detail {
-            reason: Some(WithdrawalReason::AccessLost),
-            ..Detail::default()
-        };
-        let sql = "UPDATE notices SET kind = 'withdrawn', detail = $1 WHERE id IN (…)";
-        self.run_in(sql, &[&detail], &endings).await?;
+        let sql = "UPDATE notices SET kind = v.column2, detail = v.column3
+                   FROM (VALUES (…)) AS v WHERE notices.id = v.column1";
+        self.run_rows(sql, replaced).await?;
         self.delete_notices(&others).await?;
         for sql in [
             "UPDATE reports SET notices = (SELECT count(*) FROM notices WHERE report = reports.id) WHERE id IN (…)",

@@ -203,12 +203,8 @@ impl Tx {
     /// Stores notices, and makes their channels due after the owner's `gather` time. Where that would
     /// take too many rows, the copies for each channel are left to [`fan_out`](Self::fan_out).
     pub async fn add_notices(&mut self, notices: &[NewNotice], now: Time) -> Result<()> {
-        // A notice that is not held must not overtake the held ones of its incident.
-        let unheld = notices.iter().filter(|one| {
-            !one.pace.is_held
-                && matches!(one.kind, NoticeKind::Withdrawn | NoticeKind::Acknowledged)
-        });
-        let incidents = BTreeSet::from_iter(unheld.filter_map(|one| one.incident));
+        let releasing = notices.iter().filter(|one| one.releases_held_notices());
+        let incidents = BTreeSet::from_iter(releasing.filter_map(|one| one.incident));
         (self.release_held_notices(&Vec::from_iter(incidents), Time(i64::MAX), now)).await?;
         let immediate = self.defer_fan_out(notices, now).await?;
         self.add_copies(&Vec::from_iter(immediate.map(|notice| (notice, now))))

@@ -6,7 +6,6 @@ use super::notices::PaceKey;
 use crate::engine::NewNotice;
 use crate::engine::incident::withdraw_from;
 use crate::engine::outages::{BlindChannel, Outage};
-use crate::model::NoticeKind::{Acknowledged, Gone, Restored, Withdrawn};
 use crate::model::{ChannelKind, Id, Receiver, Time};
 use crate::store::{Channel, Db, Result, Tx};
 
@@ -79,18 +78,14 @@ impl Tx {
         Ok(())
     }
 
-    /// Lets those of the added notices that stop a page skip the hours of delivery, or the pager
-    /// would keep calling all night. One whose page is still waiting stays behind it.
+    /// Moves the pagers' copies that [skip the hours of delivery](NewNotice::skips_hours_for_pagers)
+    /// to their own queue. One whose page is still waiting stays behind it.
     pub(super) async fn release_pager_notices(
         &mut self,
         added: &[(&NewNotice, Time)],
         now: Time,
     ) -> Result<()> {
-        let stopping = added.iter().filter(|(notice, _)| {
-            notice.pace.hours.is_some()
-                && !notice.pace.is_held
-                && matches!(notice.kind, Acknowledged | Restored | Gone | Withdrawn)
-        });
+        let stopping = (added.iter()).filter(|(notice, _)| notice.skips_hours_for_pagers());
         let sql = "SELECT n.id, n.channel, c.kind, n.pace FROM notices n JOIN channels c ON c.id = n.channel
             WHERE n.id IN (…) AND NOT EXISTS (
                 SELECT 1 FROM notices o WHERE o.incident = n.incident AND o.id < n.id AND o.channel = n.channel
