@@ -40,7 +40,14 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         include_str!("../../../migrations/0010_throughput.sql"),
     ),
     ("forms", include_str!("../../../migrations/0011_forms.sql")),
+    (
+        "fill factor",
+        include_str!("../../../migrations/0012_fill_factor.sql"),
+    ),
 ];
+
+/// Starts a line that is a comment to SQLite.
+const ONLY_ON_POSTGRES: &str = "-- only on PostgreSQL: ";
 
 pub(in crate::store) const NEWER: &str = "a newer Pathbell has written it; upgrade this one";
 
@@ -51,7 +58,7 @@ pub(in crate::store) fn migrator(is_sqlite: bool) -> Migrator {
         let sql = match is_sqlite {
             // Only a key declared INTEGER is the row's own ID, and so needs no index.
             true => sql.replace("BIGINT", "INTEGER"),
-            false => sql,
+            false => sql.replace(ONLY_ON_POSTGRES, ""),
         };
         let sql = AssertSqlSafe(sql).into_sql_str();
         Migration::new(version, (*name).into(), MigrationType::Simple, sql, false)

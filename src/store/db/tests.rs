@@ -93,3 +93,16 @@ async fn many_rows_keep_any_text_and_their_nulls(store: Store) {
         Vec::from_iter(rows.into_iter().map(|(_, text)| text))
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn postgresql_updates_a_whole_page_of_things_in_place() {
+    let store = crate::store::testing::postgres().await;
+    let mut tx = store.write().await.unwrap();
+    let insert = "INSERT INTO things (id, source, key, leads, digest, seen_at, misses, xml)
+                  SELECT n, 1, n, 1, 0, 0, 0, repeat('x', 500) FROM generate_series(1, 100) AS n";
+    tx.run(insert, &[]).await.unwrap();
+    (tx.run("UPDATE things SET digest = 1", &[]).await).unwrap();
+    let heap_only = "SELECT n_tup_hot_upd FROM pg_stat_xact_user_tables WHERE relname = 'things'";
+    assert_eq!(tx.value::<i64>(heap_only, &[]).await.unwrap(), 100);
+}

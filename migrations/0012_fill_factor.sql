@@ -1,0 +1,3 @@
+-- A batch often updates every thing of a page. With room there for the new rows, PostgreSQL makes
+-- heap-only updates, which write no index and need no vacuum. They take a third of the time.
+-- only on PostgreSQL: ALTER TABLE things SET (fillfactor = 45);
