@@ -152,6 +152,7 @@ impl<'a> Node<'a> {
     }
 
     /// An element's source, from its start tag to its end tag. Other nodes give the whole input.
+    /// It is a range of the input only in a document that was parsed whole, and not by `parse_envelope`.
     pub fn range(&self) -> Range<usize> {
         let data = self.data();
         match data.node_type {

@@ -215,8 +215,7 @@ impl ViewBuilder {
             key,
             attributes: &self.attributes,
             content: &self.content,
-            nodes: kept
-                .and_then(|kept| ParsedElement::new(kept, payload, placement(&self.compiled))),
+            nodes: kept.and_then(|kept| ParsedElement::new(kept, payload)),
             is_too_deep: payload.has_depth(self.compiled.limits.xml_depth),
             time,
         })

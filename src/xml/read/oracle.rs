@@ -117,7 +117,7 @@ fn compare_envelopes(document: &Document) {
             text.push_str("</Event>");
             // With its envelope, the element may be too deep.
             if let Some(kept) = KeptDocument::new(document, &[element], placement, usize::MAX)
-                && let Some(nodes) = ParsedElement::new(&kept, element, placement)
+                && let Some(nodes) = ParsedElement::new(&kept, element)
                 && let Ok(parsed) = parse(&text, &limits)
             {
                 let describe =

@@ -4,13 +4,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::xml::storage::{
     AttributeData, NamespaceData, NodeData, NodeId, NodeType, QName, Span, Tree, XML_NAMESPACE,
 };
 use crate::xml::tree::{Document, Node};
 use crate::xml::write::{Placement, is_verbatim};
 
-/// What it takes to copy some elements of a parsed document.
+/// A document's nodes, kept after its input is dropped.
 #[derive(Debug)]
 pub(crate) struct KeptDocument {
     /// The input, followed by the decoded values. Empty if each copy has its source's bytes.
@@ -20,6 +22,8 @@ pub(crate) struct KeptDocument {
     namespaces: Vec<NamespaceData>,
     /// The local name that the copies of its elements get.
     rename: Option<String>,
+    /// Whether the copies stand under a default namespace.
+    under_default_namespace: bool,
     /// In bytes.
     pub size: usize,
 }
@@ -47,6 +51,7 @@ impl KeptDocument {
                 attributes: tree.attributes.clone(),
                 namespaces: tree.namespaces.clone(),
                 rename: placement.rename.map(str::to_owned),
+                under_default_namespace: placement.under_default_namespace,
                 size,
             })
         })
@@ -63,9 +68,14 @@ pub(crate) struct ParsedElement {
 }
 
 impl ParsedElement {
-    /// `document` was kept for this element. `None` in the rare case that the copy has other nodes: writing
-    /// drops an empty CDATA section, and changes the line ends in comments and processing instructions.
-    pub fn new(document: &Arc<KeptDocument>, element: Node, placement: Placement) -> Option<Self> {
+    /// `element` must be one of those given to [`KeptDocument::new`]. `None` in the rare case that the
+    /// copy has other nodes: writing drops an empty CDATA section, and changes the line ends in comments
+    /// and processing instructions.
+    pub fn new(document: &Arc<KeptDocument>, element: Node) -> Option<Self> {
+        let placement = Placement {
+            rename: document.rename.as_deref(),
+            under_default_namespace: document.under_default_namespace,
+        };
         let is_changed_by_writing = |node: Node| match node.node_type() {
             NodeType::Text => node.text() == Some(""),
             NodeType::Comment => node.text().is_some_and(|text| text.contains('\r')),
@@ -94,7 +104,7 @@ impl ParsedElement {
         let new_top = NodeId(tree.nodes.len() as u32);
         let id = |id: NodeId| NodeId(id.0 - self.id.0 + new_top.0);
         let mut texts =
-            TextMover::new(&kept.text, source, tree, self.is_verbatim.then_some(offset));
+            SpanMapper::new(&kept.text, source, tree, self.is_verbatim.then_some(offset));
 
         let end_of_attributes = (kept.nodes.get(top.end.get_usize()))
             .map_or(kept.attributes.len(), |next| next.first_attribute as usize);
@@ -143,27 +153,34 @@ impl ParsedElement {
 
     /// Copies the namespaces that are in scope at the appended elements, and makes their names refer to
     /// those copies.
-    fn append_namespaces(&self, tree: &mut Tree, new_top: NodeId, texts: &mut TextMover) {
+    fn append_namespaces(&self, tree: &mut Tree, new_top: NodeId, texts: &mut SpanMapper) {
         let kept = &*self.document;
         let originals = &kept.nodes[self.id.get_usize()..];
+        // Many elements may repeat a long declaration of an ancestor, whose text is copied only once.
+        let mut mapped = HashMap::default();
+        let mut span = |span: Span| {
+            *mapped
+                .entry(span.range())
+                .or_insert_with(|| texts.span(span))
+        };
         for (at, original) in (new_top.get_usize()..tree.nodes.len()).zip(originals) {
             if original.namespace_count == 0 {
                 continue;
             }
             let parent = &kept.nodes[original.parent.get_usize()];
-            let has_parents_scope = at > new_top.get_usize()
+            let shares_parent_scope = at > new_top.get_usize()
                 && (parent.first_namespace, parent.namespace_count)
                     == (original.first_namespace, original.namespace_count);
-            let first = match has_parents_scope {
+            let first = match shares_parent_scope {
                 true => tree.nodes[tree.nodes[at].parent.get_usize()].first_namespace,
                 false => tree.namespaces.len() as u32,
             };
-            if !has_parents_scope {
+            if !shares_parent_scope {
                 let in_scope = kept.namespaces[original.first_namespace as usize..].iter();
                 let in_scope = in_scope.take(original.namespace_count.into());
                 tree.namespaces.extend(in_scope.map(|one| NamespaceData {
-                    prefix: texts.span(one.prefix),
-                    uri: texts.span(one.uri),
+                    prefix: span(one.prefix),
+                    uri: span(one.uri),
                     declared_by: NodeId(one.declared_by.max(self.id).0 - self.id.0 + new_top.0),
                 }));
             }
@@ -182,7 +199,7 @@ impl ParsedElement {
 }
 
 /// Turns ranges of a kept document's text into ranges of another tree's.
-struct TextMover<'a> {
+struct SpanMapper<'a> {
     kept_text: &'a str,
     /// The element's source, which has most of its names and values.
     source: Range<usize>,
@@ -193,7 +210,7 @@ struct TextMover<'a> {
     decoded_start: usize,
 }
 
-impl<'a> TextMover<'a> {
+impl<'a> SpanMapper<'a> {
     /// `offset` is where the tree's input has the source. Without one, the source is added to the tree.
     fn new(
         kept_text: &'a str,
@@ -201,7 +218,7 @@ impl<'a> TextMover<'a> {
         tree: &mut Tree,
         offset: Option<usize>,
     ) -> Self {
-        let mut mover = Self {
+        let mut mapper = Self {
             kept_text,
             source: source.clone(),
             shift: 0,
@@ -209,11 +226,11 @@ impl<'a> TextMover<'a> {
             decoded_start: tree.input.len(),
         };
         let start = offset.map_or_else(
-            || mover.add(&kept_text[source.clone()]).start,
+            || mapper.add(&kept_text[source.clone()]).start,
             |at| at as u32,
         );
-        mover.shift = start.wrapping_sub(source.start as u32);
-        mover
+        mapper.shift = start.wrapping_sub(source.start as u32);
+        mapper
     }
 
     fn add(&mut self, text: &str) -> Span {
@@ -245,5 +262,30 @@ fn shifted(span: Span, shift: u32) -> Span {
     Span {
         start: span.start.wrapping_add(shift),
         end: span.end.wrapping_add(shift),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Limits;
+    use crate::xml::read::{parse, parse_envelope};
+    use crate::xml::write::subtree;
+
+    #[test]
+    fn an_ancestors_namespace_is_copied_once_however_many_elements_have_it_in_scope() {
+        let (uri, children) = ("u".repeat(1000), "<c xmlns:b='v'/>".repeat(100));
+        let view = format!("<view xmlns:a='{uri}'><payload>{children}</payload></view>");
+        let (limits, placement) = (Limits::default(), Placement::default());
+        let view = parse(&view, &limits).unwrap();
+        let payload = view.root_element().first_child().unwrap();
+        let kept = KeptDocument::new(&view, &[payload], placement, usize::MAX).unwrap();
+        let mut text = "<Event>".to_owned();
+        subtree(&mut text, payload, placement);
+        text.push_str("</Event>");
+
+        let payload = ParsedElement::new(&kept, payload).unwrap();
+        let Document(event) = parse_envelope(&text, &payload, &limits).unwrap();
+        assert!(event.decoded.len() < text.len(), "{}", event.decoded.len());
     }
 }
