@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-/// Each thread holds several megabytes of the allocator's. Idle threads take work in turn, so with
-/// Tokio's default of 10 s, all that a burst has started would stay.
-const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(20);
+/// The allocator keeps several megabytes for each thread. Tokio reuses idle threads in turn, so with its
+/// default of 10 s, none would exit after a burst.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(10);
 
 /// Tasks that are still running when `command` ends are dropped.
 pub(super) fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

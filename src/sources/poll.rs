@@ -1,6 +1,8 @@
 //! The interface of polled kinds, and the context in which a poll runs.
 
 use std::any::Any;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -16,10 +18,11 @@ use crate::model::{Limits, Span, Time};
 
 pub(super) const DEFAULT_TIMEOUT: Span = Span::seconds(30);
 
-/// A thousand sources that are due together share a few threads for their blocking work.
-static BLOCKING_THREADS: Semaphore = Semaphore::const_new(4);
-/// Work that takes longer no longer counts among those, so that a slow source delays no other.
-const MAX_SHARED_TIME: Duration = Duration::from_millis(50);
+/// Keeps a thousand sources that are due together from starting a thread each for their blocking work.
+static BLOCKING_PERMITS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(2 * available_parallelism().map_or(1, usize::from)));
+/// Work gives up its permit after this time, so a slow source delays others by at most this long.
+const MAX_PERMIT_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each poll")]
@@ -161,9 +164,9 @@ impl PollContext {
         &self,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (context, permit) = (self.clone(), BLOCKING_THREADS.acquire().await);
+        let (context, permit) = (self.clone(), BLOCKING_PERMITS.acquire().await);
         let mut task = tokio::task::spawn_blocking(move || work(&context));
-        let quick = tokio::time::timeout(MAX_SHARED_TIME, &mut task).await;
+        let quick = tokio::time::timeout(MAX_PERMIT_TIME, &mut task).await;
         drop(permit);
         match quick {
             Ok(done) => done,

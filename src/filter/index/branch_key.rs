@@ -119,7 +119,7 @@ pub(crate) fn take_list(
     for op in alternatives {
         keys.push(key(op)?);
     }
-    // The copies differ only in their literal, which the branch removes.
+    // All alternatives leave the same entry once their literal is removed, so the first serves for all.
     let first_copy = split_alternatives(entry, choice)?.next()?;
     *entry = first_copy;
     Some((take_branch(entry, choice, level, catalog).0, keys))

@@ -17,7 +17,7 @@ use crate::filter::program::{Op, QueryId, QueryRef, siblings};
 /// following a few branches.
 pub(crate) const MAX_ENTRIES: usize = 4;
 const MAX_LEVELS: u8 = 32;
-/// The end of a node's entries, which is all of them unless it is split.
+/// How many of a node's last operations are prefetched. That usually covers a node that is not split.
 const OPS_TO_PREFETCH: usize = 32;
 
 /// An entry that is being inserted, and the nodes of one level that it has reached. A list of
@@ -89,13 +89,13 @@ impl Inserter<'_> {
         self.leave(insertion, choice);
     }
 
-    fn stay(&mut self, insertion: Insertion, is_final: bool) {
+    fn stay(&mut self, insertion: Insertion, has_no_branch: bool) {
         for node in &insertion.nodes {
             let entries = &self.tree.node(*node).entries;
             prefetch(&entries[entries.len().saturating_sub(OPS_TO_PREFETCH)..], 8);
         }
         self.tree.locations.prefetch(insertion.query.index());
-        self.staying.push((insertion, is_final));
+        self.staying.push((insertion, has_no_branch));
     }
 
     fn leave(&mut self, mut insertion: Insertion, choice: BranchChoice) {
@@ -114,8 +114,9 @@ impl Inserter<'_> {
                 entry,
             }));
         } else if pair.is_some() && insertion.nodes.len() > 1 {
-            // Each node's list of pairs may be full or not.
-            return (self.arriving).extend(insertion.nodes.iter().map(|node| insertion.at(*node)));
+            // Whether the list of pairs is full differs by node, so each is routed separately.
+            return (self.arriving)
+                .extend(insertion.nodes.iter().map(|node| insertion.for_node(*node)));
         } else if let Some((test, pair)) = pair.filter(|(test, _)| has_room_for_pair(first, *test))
         {
             (test, smallvec![BranchKey::Pair(pair)])
@@ -134,11 +135,11 @@ impl Inserter<'_> {
     }
 
     fn store_staying(&mut self) {
-        for (insertion, is_final) in self.staying.drain(..) {
+        for (insertion, has_no_branch) in self.staying.drain(..) {
             for node in &insertion.nodes {
                 // An earlier entry may just have split the node.
-                match self.tree.node(*node).is_split && !is_final {
-                    true => self.arriving.push(insertion.at(*node)),
+                match self.tree.node(*node).is_split && !has_no_branch {
+                    true => self.arriving.push(insertion.for_node(*node)),
                     false => store(self.tree, *node, &insertion, &mut self.arriving),
                 }
             }
@@ -176,7 +177,7 @@ impl Inserter<'_> {
 
 impl Insertion {
     /// A copy for only one node.
-    fn at(&self, node: TreeNodeId) -> Self {
+    fn for_node(&self, node: TreeNodeId) -> Self {
         Self {
             nodes: smallvec![node],
             query: self.query,

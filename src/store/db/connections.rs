@@ -90,7 +90,7 @@ impl Connections {
         }
     }
 
-    /// Any older connection of this process has been abandoned.
+    /// The age of the pools. Any older connection of this process has been abandoned.
     pub fn age(&self) -> Duration {
         match &self.pools {
             Pools::Sqlite(_) => Duration::ZERO,

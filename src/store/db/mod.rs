@@ -2,7 +2,8 @@
 //!
 //! A `Location` says where the database is, and `Connections` holds its pools. A `Db` is one
 //! connection, which binds arguments and decodes rows: `db.optional("SELECT * FROM users WHERE id =
-//! $1", &[&id])`. A `Tx` is a `Db` in a write transaction. Only `sqlite` and `postgres` run statements.
+//! $1", &[&id])`. A `Tx` is a `Db` in a write transaction. Their statements go through the drivers
+//! `sqlite` and `postgres`.
 
 pub(super) mod batch_queue;
 pub(super) mod columns;

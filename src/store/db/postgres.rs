@@ -25,7 +25,7 @@ use crate::store::{Error, Result};
 
 /// How long a statement may run before PostgreSQL is asked whether it is still executing it.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(4);
-/// As many events of the largest size still fit into one of PostgreSQL's values, of at most 1 GB.
+/// This many events of the largest size fit in one array, which PostgreSQL limits to 1 GB.
 const ROWS_PER_ARRAY: usize = 250;
 
 /// Locking relies on each statement seeing the latest commits. The timeout ends the transaction of a
@@ -63,7 +63,7 @@ impl Pools {
 
     pub async fn acquire(self: &Arc<Self>, kind: PoolKind) -> Result<Connection> {
         Ok(Connection {
-            state: State::Reading(self.pool(kind).acquire().await?),
+            state: State::Autocommit(self.pool(kind).acquire().await?),
             pools: self.clone(),
         })
     }
@@ -75,7 +75,7 @@ impl Pools {
         }
     }
 
-    /// Any older connection of this process has been abandoned.
+    /// The age of the pools. Any older connection of this process has been abandoned.
     pub fn age(&self) -> Duration {
         lock(&self.pools).1.elapsed()
     }
@@ -148,8 +148,8 @@ pub(super) struct Connection {
 }
 
 enum State {
-    Reading(PoolConnection<Postgres>),
-    Writing(Transaction),
+    Autocommit(PoolConnection<Postgres>),
+    InTransaction(Transaction),
     /// A statement started in the background owns the transaction. The mutex only makes this `Sync`.
     Busy(Mutex<BoxFuture<'static, sqlx::Result<Transaction>>>),
     /// The transaction has been committed, or has failed.
@@ -159,23 +159,26 @@ enum State {
 impl Connection {
     /// `sql` begins the transaction, and may go on to take locks.
     pub async fn begin(&mut self, sql: &str) -> Result<()> {
-        if let State::Reading(connection) = std::mem::replace(&mut self.state, State::Ended) {
-            let begin = Transaction::begin(connection, Some(AssertSqlSafe(sql).into_sql_str()));
-            self.state = State::Writing(self.pools.watch(begin).await?);
-        }
+        let State::Autocommit(connection) = std::mem::replace(&mut self.state, State::Ended) else {
+            return Err(Error::Database(
+                "a transaction has begun already".to_owned(),
+            ));
+        };
+        let begin = Transaction::begin(connection, Some(AssertSqlSafe(sql).into_sql_str()));
+        self.state = State::InTransaction(self.pools.watch(begin).await?);
         Ok(())
     }
 
     pub async fn commit(&mut self) -> Result<()> {
-        self.idle().await?;
+        self.finish_pending().await?;
         match std::mem::replace(&mut self.state, State::Ended) {
-            State::Writing(transaction) => self.pools.watch(transaction.commit()).await,
-            _ => Ok(()),
+            State::InTransaction(transaction) => self.pools.watch(transaction.commit()).await,
+            _ => Err(no_transaction()),
         }
     }
 
     pub async fn fetch(&mut self, sql: &str, cells: &[Cell]) -> Result<Rows> {
-        let (connection, pools) = self.idle().await?;
+        let (connection, pools) = self.finish_pending().await?;
         let fetched = (pools.watch(statement(sql, cells).fetch_all(connection))).await?;
         let columns = fetched.first().map_or(&[][..], PgRow::columns);
         let mut rows = Rows::with_columns(columns.iter().map(Column::name));
@@ -197,12 +200,12 @@ impl Connection {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, sql: &str, cells: &[Cell]) -> Result<u64> {
-        let (connection, pools) = self.idle().await?;
+        let (connection, pools) = self.finish_pending().await?;
         let done = pools.watch(statement(sql, cells).execute(connection));
         Ok(done.await?.rows_affected())
     }
 
-    /// Runs a statement that says [`ALL_ROWS`] over rows of `width` cells each. Each column is bound
+    /// Runs a statement that contains [`ALL_ROWS`] over rows of `width` cells each. Each column is bound
     /// as an array, so that one plan serves any number of rows.
     pub async fn execute_for_rows(
         &mut self,
@@ -227,47 +230,44 @@ impl Connection {
         Ok(())
     }
 
-    /// Starts a statement without awaiting it, so that the next can be built meanwhile. In a
-    /// transaction, its error is returned by the next statement or the commit.
+    /// Starts a statement of the transaction without awaiting it, so that the next can be built
+    /// meanwhile. Its error is returned by the next statement or the commit.
     async fn start(&mut self, statement: Statement) -> Result<()> {
-        self.idle().await?;
-        match std::mem::replace(&mut self.state, State::Ended) {
-            State::Writing(mut transaction) => {
-                let mut running = async move {
-                    statement
-                        .execute(&mut *transaction)
-                        .await
-                        .map(|_| transaction)
-                }
-                .boxed();
-                self.state = match (&mut running).now_or_never() {
-                    Some(done) => State::Writing(done?),
-                    None => State::Busy(Mutex::new(running)),
-                };
-                Ok(())
-            }
-            other => {
-                self.state = other;
-                let (connection, pools) = self.idle().await?;
-                pools.watch(statement.execute(connection)).await.map(drop)
-            }
-        }
+        self.finish_pending().await?;
+        let State::InTransaction(mut transaction) =
+            std::mem::replace(&mut self.state, State::Ended)
+        else {
+            return Err(no_transaction());
+        };
+        let mut running = Box::pin(async move {
+            let done = statement.execute(&mut *transaction).await;
+            done.map(|_| transaction)
+        });
+        self.state = match (&mut running).now_or_never() {
+            Some(done) => State::InTransaction(done?),
+            None => State::Busy(Mutex::new(running)),
+        };
+        Ok(())
     }
 
     /// Waits for any statement that runs in the background.
-    async fn idle(&mut self) -> Result<(&mut PgConnection, &Pools)> {
+    async fn finish_pending(&mut self) -> Result<(&mut PgConnection, &Pools)> {
         if let State::Busy(running) = &mut self.state {
             let running = running.get_mut().unwrap_or_else(PoisonError::into_inner);
             let done = self.pools.watch(running).await;
             self.state = State::Ended;
-            self.state = State::Writing(done?);
+            self.state = State::InTransaction(done?);
         }
         match &mut self.state {
-            State::Reading(connection) => Ok((connection, &self.pools)),
-            State::Writing(transaction) => Ok((transaction, &self.pools)),
+            State::Autocommit(connection) => Ok((connection, &self.pools)),
+            State::InTransaction(transaction) => Ok((transaction, &self.pools)),
             _ => Err(Error::Database("the transaction has failed".to_owned())),
         }
     }
+}
+
+fn no_transaction() -> Error {
+    Error::Database("no transaction has begun".to_owned())
 }
 
 /// The SQL is the store's own text; values only ever come as cells.

@@ -1,14 +1,15 @@
 //! Connections to SQLite.
 //!
-//! A statement runs on the thread of the task that asks for it, which Tokio replaces meanwhile. So a
-//! batch is loaded, decided and written on one core, with no wait for another thread. Futures that
-//! are joined in one task make no progress during each other's statements.
+//! The writer's statements run in `block_in_place`, which hands the worker's other tasks to another
+//! thread. So a batch is loaded, decided and written on one core. Meanwhile the task's own timeouts
+//! can't fire, and futures that are joined in it make no progress. A reader's queries run in
+//! `spawn_blocking` instead, so that its caller can stop waiting.
 //!
-//! Replacing the thread takes longer than most queries, and a burst of them would start hundreds of
-//! threads. So a query is first tried without that, and interrupted if it turns out to be slow.
+//! Either takes longer than most queries, and a burst of them would start hundreds of threads. So a
+//! query is first tried inline, and interrupted if it turns out to be slow.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
@@ -16,7 +17,7 @@ use rusqlite::{CachedStatement, ErrorCode, OpenFlags, ToSql};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, SqliteConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::block_in_place;
+use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::model::lock;
 use crate::store::db::columns::{Cell, Value};
@@ -31,12 +32,13 @@ const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 /// The writer checkpoints a WAL of this size.
 const MAX_WAL_BYTES: i64 = 32 << 20;
 const PREPARED_STATEMENTS: usize = 200;
-/// A statement for this many rows takes a third less time than one for each. A longer one gains nothing.
+/// A statement for this many rows takes a third less time than one statement per row.
+/// A longer one gains nothing.
 const ROWS_PER_STATEMENT: usize = 50;
 /// How long a query may hold up the other tasks of its thread.
 const MAX_INLINE_TIME: Duration = Duration::from_micros(300);
-/// A query for more keys than this would not end in that time.
-const MAX_INLINE_CELLS: usize = 100;
+/// A query with more arguments is not tried inline.
+const MAX_INLINE_ARGUMENTS: usize = 100;
 const INSTRUCTIONS_PER_TIME_CHECK: i32 = 200;
 
 /// `page_size` applies only to a new database. `temp_store` keeps the undo journal of each long
@@ -68,11 +70,11 @@ impl Pool {
         let permit = permit.map_err(|_| sqlx::Error::PoolClosed)?;
         let idle = lock(&self.idle).pop();
         let connection = idle.map_or_else(|| block_in_place(|| self.connect()), Ok)?;
-        Ok(Connection {
+        Ok(Connection(Arc::new(Borrowed {
             connection: Mutex::new(Some(connection)),
             pool: self.clone(),
             _permit: permit,
-        })
+        })))
     }
 
     /// A connection for sqlx's migrator, outside the pool.
@@ -112,9 +114,12 @@ impl Pool {
     }
 }
 
-/// Dropping it rolls back any transaction, and returns it to its pool.
-pub(super) struct Connection {
-    /// `None` only while it is dropped. The mutex only makes this `Sync`.
+/// A query on another thread shares it, and may outlast the task that asked for it.
+pub(super) struct Connection(Arc<Borrowed>);
+
+/// Dropping it rolls back any transaction, and returns the connection to its pool.
+struct Borrowed {
+    /// `None` only while it is dropped.
     connection: Mutex<Option<rusqlite::Connection>>,
     pool: Arc<Pool>,
     _permit: OwnedSemaphorePermit,
@@ -125,7 +130,10 @@ impl Connection {
     pub async fn begin(&mut self) -> Result<()> {
         let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
-            match run(self.connection(), "BEGIN IMMEDIATE", &[]) {
+            match self
+                .0
+                .with(|connection| run(connection, "BEGIN IMMEDIATE", &[]))
+            {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                         && Instant::now() < deadline =>
@@ -140,12 +148,18 @@ impl Connection {
     pub async fn fetch(&mut self, sql: &str, cells: &[Cell]) -> Result<Rows> {
         // A long series of quick queries must let other tasks run.
         tokio::task::coop::consume_budget().await;
-        if cells.len() <= MAX_INLINE_CELLS
-            && let Some(rows) = fetch_if_quick(self.connection(), sql, cells)?
+        if cells.len() <= MAX_INLINE_ARGUMENTS
+            && let Some(rows) = self.0.with(|one| fetch_if_quick(one, sql, cells))?
         {
             return Ok(rows);
         }
-        Ok(self.blocking(|connection| read_rows(prepare(connection, sql, cells)?))?)
+        if self.0.pool.kind == PoolKind::Write {
+            return Ok(self.blocking(|connection| read_rows(prepare(connection, sql, cells)?))?);
+        }
+        let (borrowed, sql, cells) = (self.0.clone(), sql.to_owned(), cells.to_vec());
+        let query = move || borrowed.with(|one| read_rows(prepare(one, &sql, &cells)?));
+        let rows = spawn_blocking(query).await;
+        Ok(rows.map_err(|error| Error::Database(error.to_string()))??)
     }
 
     /// Returns how many rows it changed.
@@ -153,7 +167,7 @@ impl Connection {
         Ok(self.blocking(|connection| run(connection, sql, cells).map(|()| connection.changes()))?)
     }
 
-    /// Runs a statement that says [`ALL_ROWS`] over rows of `width` cells each.
+    /// Runs a statement that contains [`ALL_ROWS`] over rows of `width` cells each.
     pub fn execute_for_rows(&mut self, sql: &str, width: usize, cells: &[Cell]) -> Result<()> {
         let single_rows = cells.len() % (width * ROWS_PER_STATEMENT);
         let (chunks, single_rows) = cells.split_at(cells.len() - single_rows);
@@ -177,17 +191,18 @@ impl Connection {
         &mut self,
         work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        let connection = self.connection();
-        block_in_place(|| work(connection))
-    }
-
-    fn connection(&mut self) -> &mut rusqlite::Connection {
-        let connection = (self.connection.get_mut()).unwrap_or_else(PoisonError::into_inner);
-        (connection.as_mut()).expect("only `drop` takes the connection")
+        block_in_place(|| self.0.with(|connection| work(connection)))
     }
 }
 
-impl Drop for Connection {
+impl Borrowed {
+    fn with<T>(&self, work: impl FnOnce(&mut rusqlite::Connection) -> T) -> T {
+        let mut connection = lock(&self.connection);
+        work((connection.as_mut()).expect("only `drop` takes the connection"))
+    }
+}
+
+impl Drop for Borrowed {
     fn drop(&mut self) {
         let is_reusable = |connection: &rusqlite::Connection| {
             connection.is_autocommit() || run(connection, "ROLLBACK", &[]).is_ok()
@@ -197,7 +212,8 @@ impl Drop for Connection {
     }
 }
 
-/// The store's SQL has PostgreSQL's `$1`, which SQLite would number by its first appearance.
+/// The store's SQL has PostgreSQL's `$1`, which SQLite would number by its first appearance. No other
+/// `$` may occur in it.
 fn prepare<'c>(
     connection: &'c rusqlite::Connection,
     sql: &str,
@@ -273,6 +289,7 @@ fn run_in_chunks(
     width: usize,
     cells: &[Cell],
 ) -> rusqlite::Result<()> {
+    // The first column always counts as varying, so that `VALUES` is never empty.
     let is_shared = |column: &usize| {
         *column > 0 && (cells.chunks(width)).all(|row| row[*column] == cells[*column])
     };

@@ -192,7 +192,7 @@ impl Db {
             .ok_or(sqlx::Error::RowNotFound)?)
     }
 
-    /// Runs a statement that says `IN (…)` over all the keys, which must be distinct.
+    /// Runs a statement that contains `IN (…)` over all the keys, which must be distinct.
     pub(in crate::store) async fn all_in<T: FromRow>(
         &mut self,
         sql: &str,
@@ -282,7 +282,7 @@ impl Db {
             .map(drop)
     }
 
-    /// Runs a statement that says `VALUES (…)` over all the rows.
+    /// Runs a statement that contains `VALUES (…)` over all the rows.
     pub(in crate::store) async fn run_rows<const WIDTH: usize>(
         &mut self,
         sql: &str,

@@ -117,7 +117,8 @@ impl Tx {
         self.renew_subscriptions_of(owner).await
     }
 
-    /// Deletes or replaces those of the notices that have not been delivered.
+    /// Deletes those of the notices that have not been delivered, or turns them into `withdrawn`.
+    /// [`after_lost_access`] says which.
     async fn cancel_unsent(&mut self, notices: &[Id]) -> Result<()> {
         let sql = "SELECT n.id, n.channel, n.kind, n.report FROM notices n LEFT JOIN reports r ON r.id = n.report
                    WHERE n.id IN (…) AND (n.report IS NULL OR r.state = 'pending')";
