@@ -102,9 +102,6 @@ impl PushQueue {
         loop {
             let mut receiver = self.receiver.lock().await;
             let Some(mut group) = self.collect(&mut receiver, stop).await else {
-                // Refuse the waiting pushes and all later ones.
-                receiver.close();
-                while receiver.try_recv().is_ok() {}
                 return;
             };
             // Taken before the receiver is released, so that groups commit in order.
@@ -114,16 +111,22 @@ impl PushQueue {
             }
             drop(receiver);
             let committed = group.commit(&self.ingest).await;
-            if let Err(error) = &committed {
+            if let Err(error) = committed {
                 self.mark_ingest_gap();
                 let source = self.ingest.source.name();
                 tracing::error!(source, %error, "pushes could not be stored");
+                continue;
             }
             drop(committing);
-            if committed.is_ok() {
-                group.acknowledge(&self.ingest);
-            }
+            group.acknowledge(&self.ingest);
         }
+    }
+
+    /// Refuses the waiting pushes and all later ones. It is for when the workers have ended.
+    pub async fn close(&self) {
+        let mut receiver = self.receiver.lock().await;
+        receiver.close();
+        while receiver.recv().await.is_some() {}
     }
 
     fn new_push(

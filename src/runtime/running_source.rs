@@ -41,7 +41,12 @@ impl RunningSource {
                 let own = own.clone();
                 workers.spawn(async move { own.pushes.work(&own.stop).await });
             }
-            join(workers.join_all(), own.read()).await;
+            let pushes = async {
+                // Also after a worker's panic, no push may be left without an answer.
+                while workers.join_next().await.is_some() {}
+                own.pushes.close().await;
+            };
+            join(pushes, own.read()).await;
         });
         running
     }
