@@ -1,22 +1,20 @@
-//! Runs users' expressions on worker threads, and keeps the filters in step with the database.
+//! Runs users' expressions on worker threads.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 
+use super::shared_filters::SharedFilters;
 use crate::engine::evaluation::{
     Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
 };
-use crate::engine::{Digest, Evaluations, Language, Pause, Snapshot};
-use crate::model::{Id, Time};
-use crate::store::{Db, Error, Result};
+use crate::engine::{Digest, Evaluations, Language, Snapshot};
+use crate::model::Time;
+use crate::store::{Error, Result};
 
-const SUBSCRIPTIONS_PER_READ: i64 = 5000;
 /// Matching releases the filters this often, so that a new subscription need not wait for a batch.
 const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
 /// Waking a thread pays from about this many events on.
@@ -38,7 +36,7 @@ impl BatchLimit {
 
 #[derive(Clone)]
 pub(super) struct Evaluator {
-    filters: Arc<RwLock<Filters>>,
+    pub filters: Arc<SharedFilters>,
     language: Arc<Language>,
     pub budgets: Arc<Budgets>,
     /// The most threads that match one batch.
@@ -49,7 +47,7 @@ impl Evaluator {
     pub fn new(filters: Filters, language: Arc<Language>) -> Self {
         Self {
             budgets: filters.budgets.clone(),
-            filters: Arc::new(RwLock::new(filters)),
+            filters: SharedFilters::new(filters, language.clone()),
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             language,
         }
@@ -58,50 +56,6 @@ impl Evaluator {
     /// For background work, which should leave the other cores to new events.
     pub fn on_one_thread(self) -> Self {
         Self { threads: 1, ..self }
-    }
-
-    /// Loads the subscriptions that have changed since the last call.
-    pub async fn refresh(&self, db: &mut Db) -> Result<()> {
-        // Read before the database, so that only a restored database can be behind it.
-        let known = self.filters.read().await.version;
-        let stored = db.catch_up().await?.subscriptions_version;
-        // After a restore, new edits may already have taken the version past the known one.
-        if stored < known || (stored > known && !db.has_had_version(known).await?) {
-            tracing::warn!("the database has gone back in time, so the filter is loaded anew");
-            *self.filters.write().await = Filters::after(Id::default(), self.budgets.clone());
-        }
-        match stored == known {
-            true => Ok(()),
-            false => self.load_until(db, stored).await,
-        }
-    }
-
-    pub async fn load_until(&self, db: &mut Db, version: Id) -> Result<()> {
-        let mut filters = self.filters.write().await;
-        let mut position = (filters.version, Id::LAST);
-        while filters.version < version {
-            let changes = db.changed_subscriptions(position, version, SUBSCRIPTIONS_PER_READ);
-            let changes = changes.await?;
-            tokio::task::block_in_place(|| filters.apply(&changes, &self.language));
-            match changes.last() {
-                Some(last) if changes.len() as i64 == SUBSCRIPTIONS_PER_READ => {
-                    position = (last.version, last.id)
-                }
-                _ => filters.version = version,
-            }
-            // Nothing else here suspends the task on SQLite, and a stop must be able to cancel it.
-            tokio::task::yield_now().await;
-        }
-        Ok(())
-    }
-
-    /// How many subscriptions there are, and how many of them no index serves.
-    pub async fn size(&self) -> (usize, usize) {
-        self.filters.read().await.size()
-    }
-
-    pub async fn unparsable(&self) -> BTreeMap<Id, Pause> {
-        self.filters.read().await.unparsable.clone()
     }
 
     /// Matches the first events, as many as `limit` allows. Returns the number of events and of

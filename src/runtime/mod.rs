@@ -30,6 +30,7 @@ mod quality;
 mod running_source;
 mod service;
 mod settings;
+mod shared_filters;
 mod table_polls;
 #[cfg(test)]
 mod tests;

@@ -16,13 +16,14 @@ use super::own_source::OwnSource;
 use super::quality::Quality;
 use super::running_source::RunningSource;
 use super::settings::RuntimeConfig;
+use super::shared_filters::Pending;
 use super::writer::Writer;
 use crate::cluster::{Calls, Cluster, SingletonJob};
 use crate::engine::evaluation::STEPS_PER_SECOND;
 use crate::engine::source::{DELETED, RETIREMENT_GRACE};
 use crate::model::{Id, Span, Time, lock};
 use crate::sources::Source;
-use crate::store::{Result, Store};
+use crate::store::{Result, Store, Tx};
 
 pub(crate) struct Runtime {
     writer: Writer,
@@ -56,7 +57,7 @@ impl Runtime {
     pub async fn start(&self, configured: Vec<Source>, saved: Vec<(Source, i64)>) -> Result<()> {
         let writer = &self.writer;
         writer.cluster.joined().await;
-        writer.refresh_filters().await?;
+        writer.refresh_filters(Pending::Load).await?;
         // The first node to start retires all sources, and registering brings back those that are
         // still configured. While other nodes run, housekeeping finds the sources that none has.
         let mut tx = writer.store.write().await?;
@@ -205,6 +206,16 @@ impl Runtime {
         running.stop().await;
         Some(running.id())
     }
+
+    /// Commits a transaction that has added subscriptions and changed no others. It returns once they
+    /// are loaded, which no push has to wait for.
+    pub async fn commit_new_subscriptions(&self, tx: Tx) -> Result<()> {
+        let _pending = self.writer.evaluator.filters.mark_pending(&tx);
+        tx.commit().await?;
+        // They are saved in any case, and after a failure the next push loads them.
+        self.writer.refresh_filters(Pending::Load).await.ok();
+        Ok(())
+    }
 }
 
 /// Loads the subscriptions and adaptations that other nodes commit, so that no push has to wait
@@ -213,7 +224,7 @@ async fn sync_with_other_nodes(writer: &Writer) {
     loop {
         tokio::time::sleep(writer.cluster.renewal_interval().duration()).await;
         let sync = async {
-            let mut db = writer.refresh_filters().await?;
+            let mut db = writer.refresh_filters(Pending::Load).await?;
             if !writer.cluster.is_running(SingletonJob::Expectations) {
                 writer.quality.load_steering(&mut db).await?;
             }

@@ -84,7 +84,7 @@ pub(crate) async fn add(
         record.id = tx.next_id();
     }
     insert_in(services, &mut tx, user, &mut records).await?;
-    tx.commit().await?;
+    services.runtime.commit_new_subscriptions(tx).await?;
     Ok(records)
 }
 

@@ -63,6 +63,8 @@ pub(crate) struct Filters {
     pub budgets: Arc<Budgets>,
     /// A subscription with a higher ID is new, and need not be looked for in every filter.
     highest_id: Id,
+    /// Some subscriptions that were added after `version` are in the filters already.
+    has_hidden: bool,
     all: FiltersByType,
     /// A second copy of the subscriptions that use `now()` or `ago()`, for matching them alone.
     time_dependent: FiltersByType,
@@ -104,7 +106,18 @@ impl Filters {
         })
     }
 
-    /// Applies changes of distinct subscriptions. The caller raises `version` after the last.
+    /// Adds new subscriptions, which match nothing until the next [`complete`](Self::complete).
+    pub fn add_hidden(&mut self, added: &[SubscriptionChange], language: &Language) {
+        self.has_hidden = true;
+        self.apply(added, language);
+    }
+
+    /// Declares that every change up to this version has been applied.
+    pub fn complete(&mut self, version: Id) {
+        (self.version, self.has_hidden) = (version, false);
+    }
+
+    /// Applies changes of distinct subscriptions. The caller calls [`complete`](Self::complete) after the last.
     pub fn apply(&mut self, changes: &[SubscriptionChange], language: &Language) {
         (self.budgets).register(changes.iter().map(|one| (one.id, one.owner, one.payer)));
         for changes in changes.chunks(SUBSCRIPTIONS_PER_INSERT) {
@@ -202,7 +215,12 @@ impl Filters {
         }
         matches.matched.sort_unstable();
         matches.over_budget.sort_unstable();
+        // Versions and IDs come from one counter, so a subscription added since has a higher ID.
+        let is_visible = |id: &Id| !self.has_hidden || *id <= self.version;
+        matches.matched.retain(is_visible);
+        matches.over_budget.retain(is_visible);
         self.deferred.apply(&request.event_type, &mut matches);
+        matches.grouped.retain(is_visible);
 
         let envelope = document.root_element();
         if let Some(follows) = envelope.attribute("Follows") {
@@ -262,5 +280,44 @@ impl TypeFilter {
         matches.matched.extend(found.matched.iter().map(id));
         matches.over_budget.extend(found.over_budget.iter().map(id));
         lock(&self.idle_scratches).push(scratch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::update::EventText;
+
+    #[test]
+    fn a_hidden_subscription_matches_only_once_its_version_is_complete() {
+        let added = |id: i64| SubscriptionChange {
+            id: Id(id),
+            version: Id(id + 1),
+            event_type: None,
+            xpath: Some("//Host".into()),
+            namespaces: Namespaces::default(),
+            strict: false,
+            time_dependent: false,
+            is_grouped: true,
+            owner: Id(1),
+            payer: None,
+        };
+        let (mut filters, language) = (Filters::default(), Language::default());
+        let request = MatchRequest {
+            event_type: "Host".into(),
+            event: EventText::new("<Event><Host/></Event>".to_owned()),
+            payload_nodes: None,
+            scope: Scope::All,
+        };
+        let found = |filters: &Filters| {
+            let matches = filters.matches(&request, &language, Time(0));
+            (matches.matched, matches.grouped)
+        };
+        filters.apply(&[added(2)], &language);
+        filters.complete(Id(3));
+        filters.add_hidden(&[added(4)], &language);
+        assert_eq!(found(&filters), (vec![Id(2)], vec![Id(2)]));
+        filters.complete(Id(5));
+        assert_eq!(found(&filters), (vec![Id(2), Id(4)], vec![Id(2), Id(4)]));
     }
 }

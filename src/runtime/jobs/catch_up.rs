@@ -11,6 +11,7 @@ use crate::engine::evaluation::Filters;
 use crate::engine::{Recheck, StoredThing, Update};
 use crate::model::Id;
 use crate::runtime::evaluator::Evaluator;
+use crate::runtime::shared_filters::Pending;
 use crate::runtime::writer::{self, MatchedAhead, Writer};
 use crate::sources::OnCommit;
 use crate::store::{CatchUp, Result};
@@ -36,11 +37,17 @@ pub(super) async fn run(writer: Writer) {
 
 /// Goes through all things once, if any subscription needs it.
 pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
-    let progress = writer.refresh_filters().await?.catch_up().await?;
-    if progress.subscriptions_version == progress.caught_up_version {
+    let progress = writer
+        .refresh_filters(Pending::Load)
+        .await?
+        .catch_up()
+        .await?;
+    // With a newer target, every batch would have to wait until pending subscriptions are loaded.
+    let loaded = writer.evaluator.filters.version().await;
+    if loaded <= progress.caught_up_version {
         return Ok(());
     }
-    let (mut progress, first_new_id) = begin(writer).await?;
+    let (mut progress, first_new_id) = begin(writer, loaded).await?;
     let target = progress.catch_up_target;
     let evaluator = evaluator_for(writer, progress).await?;
     loop {
@@ -97,12 +104,14 @@ async fn concerned(
 
 /// Resumes the stored pass, or commits the target of a new one. From then on, every new event is
 /// matched against the target's subscriptions, so the pass can end at the returned ID.
-async fn begin(writer: &Writer) -> Result<(CatchUp, Id)> {
+async fn begin(writer: &Writer, target: Id) -> Result<(CatchUp, Id)> {
     let _gate = writer.catch_up_gate.write().await;
     let mut tx = writer.store.write().await?;
     let mut progress = tx.catch_up().await?;
     if progress.catch_up_target == progress.caught_up_version {
-        progress.catch_up_target = progress.subscriptions_version;
+        progress.catch_up_target = target
+            .max(progress.caught_up_version)
+            .min(progress.subscriptions_version);
         progress.catch_up_cursor = Id::default();
         tx.put_catch_up(progress).await?;
     }
@@ -119,6 +128,6 @@ async fn evaluator_for(writer: &Writer, progress: CatchUp) -> Result<Evaluator> 
     }
     let filters = Filters::after(after, writer.evaluator.budgets.clone());
     let evaluator = Evaluator::new(filters, writer.settings.language.clone()).on_one_thread();
-    evaluator.load_until(&mut db, target).await?;
+    evaluator.filters.load_until(&mut db, target).await?;
     Ok(evaluator)
 }

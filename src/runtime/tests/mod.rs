@@ -4,6 +4,7 @@ mod cache;
 mod history;
 mod incidents;
 mod interventions;
+mod pending;
 mod quotas;
 mod silence;
 mod sources;

@@ -15,6 +15,7 @@ use crate::engine::{
 use crate::model::{Id, Time};
 use crate::runtime::evaluator::BatchLimit;
 use crate::runtime::quality::QualityObservation;
+use crate::runtime::shared_filters::Pending;
 use crate::sources::OnCommit;
 use crate::store::{Error, Result, Tx, Workload};
 
@@ -303,7 +304,7 @@ async fn evaluate(
 ) -> Result<()> {
     let (evaluator, now) = (&writer.evaluator, writer.now());
     if !missing.matches.is_empty() {
-        writer.refresh_filters().await?;
+        writer.refresh_filters(Pending::Load).await?;
         let idle = writer.store.batch_queue().idle();
         let matching =
             evaluator.match_events(missing.matches, BatchLimit::NONE, now, idle, evaluations);

@@ -17,6 +17,7 @@ use crate::runtime::evaluator::Evaluator;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::quality::Quality;
 use crate::runtime::settings::RuntimeConfig;
+use crate::runtime::shared_filters::Pending;
 use crate::store::{Db, Error, Result, Store, Turn, Tx, Workload};
 
 /// The writer counts as stalled once it has waited this long for the database's lock.
@@ -101,13 +102,12 @@ impl Writer {
     }
 
     /// Brings the filters up to date, and pauses the subscriptions that no longer parse.
-    pub async fn refresh_filters(&self) -> Result<Db> {
+    pub async fn refresh_filters(&self, pending: Pending) -> Result<Db> {
         let mut db = self.store.read().await?;
-        self.evaluator.refresh(&mut db).await?;
-        let (subscriptions, unindexed) = self.evaluator.size().await;
+        self.evaluator.filters.refresh(&mut db, pending).await?;
+        let (subscriptions, unindexed, pauses) = self.evaluator.filters.status().await;
         self.metrics.subscriptions.set(subscriptions as i64);
         self.metrics.unindexed.set(unindexed as i64);
-        let pauses = self.evaluator.unparsable().await;
         if !pauses.is_empty() {
             let mut tx = self.store.write().await?;
             pause_subscriptions(&mut tx, &self.settings.urls, &pauses, self.now()).await?;

@@ -12,6 +12,7 @@ use super::past_ahead::evaluate_past;
 use crate::engine::evaluation::{MatchRequest, Scope};
 use crate::engine::{Digest, Evaluations, EventText, Recheck, Update, UpdateKind};
 use crate::runtime::evaluator::{BatchLimit, Evaluator};
+use crate::runtime::shared_filters::Pending;
 use crate::store::Result;
 
 pub(in crate::runtime) const UPDATES_PER_BATCH: usize = 1000;
@@ -129,7 +130,7 @@ async fn stored_digests<'a>(
     writer: &Writer,
     updates: &[Update<'a>],
 ) -> Result<HashMap<&'a str, Digest>> {
-    let mut db = writer.refresh_filters().await?;
+    let mut db = writer.refresh_filters(Pending::Skip).await?;
     let (mut source, mut events) = (None, Vec::new());
     for update in updates {
         if let Update::Thing(options, thing) = update

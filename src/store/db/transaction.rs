@@ -34,6 +34,7 @@ use crate::store::{Db, Error, Result};
 pub(in crate::store) const RESERVED_IDS: i64 = 1 << 16;
 /// The part of the reserved IDs that is kept for rows outside the changeset, such as dead letters.
 const SPARE_IDS: i64 = 100;
+/// Many rows are built and written this many at a time, which bounds their memory.
 pub(in crate::store) const ROWS_PER_CHUNK: usize = 250;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,6 +131,14 @@ impl Tx {
         Ok(())
     }
 
+    /// The version of the subscriptions before this transaction, and after it.
+    pub fn subscription_versions(&self) -> (Id, Id) {
+        (
+            self.began_with.subscriptions_version,
+            self.counters.subscriptions_version,
+        )
+    }
+
     pub fn rules_version(&self) -> i64 {
         self.counters.rules_version
     }
@@ -156,7 +165,7 @@ impl Tx {
         let is_new =
             |row: &[Cell; WIDTH]| matches!(row[0], Cell::Integer(Some(id)) if id >= unwritten_from);
         let upsert = format!("{insert} {on_conflict}");
-        // The database writes each chunk while the next is being built.
+        // PostgreSQL writes each chunk while the next is being built.
         while rows.len() > 0 {
             let count = rows.len().min(ROWS_PER_CHUNK);
             let (mut new, mut known) = (Vec::with_capacity(count), Vec::with_capacity(count));

@@ -1,0 +1,204 @@
+//! Keeps the filters in step with the database.
+//!
+//! A saved subscription applies to every later push, so a push first loads what has changed. That would
+//! make everybody wait for one user's large save. So the request that adds subscriptions loads them
+//! itself before it is answered. Until then they are *pending*, and pushes are matched without them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex as AsyncMutex, RwLock, RwLockReadGuard};
+use tokio::task::block_in_place;
+
+use crate::engine::evaluation::{Filters, SubscriptionChange};
+use crate::engine::{Language, Pause};
+use crate::model::{Id, lock};
+use crate::store::{Db, Result, Tx};
+
+const SUBSCRIPTIONS_PER_READ: i64 = 5000;
+/// Loading pending subscriptions releases the filters this often, so that matching goes on.
+const MAX_WRITE_LOCK_TIME: Duration = Duration::from_millis(10);
+/// That time is checked after this much XPath.
+const BYTES_PER_TIME_CHECK: usize = 4 << 10;
+
+pub(super) struct SharedFilters {
+    filters: RwLock<Filters>,
+    language: Arc<Language>,
+    /// Held by the task that loads changes.
+    loading: AsyncMutex<()>,
+    /// For each version that only adds pending subscriptions, the version before it.
+    pending: Mutex<BTreeMap<Id, Id>>,
+}
+
+/// Whether a refresh also loads the pending subscriptions.
+#[derive(Clone, Copy)]
+pub(super) enum Pending {
+    Load,
+    Skip,
+}
+
+/// Subscriptions are pending until this is dropped.
+pub(super) struct PendingSubscriptions {
+    filters: Arc<SharedFilters>,
+    version: Id,
+}
+
+impl Drop for PendingSubscriptions {
+    fn drop(&mut self) {
+        lock(&self.filters.pending).remove(&self.version);
+    }
+}
+
+impl SharedFilters {
+    pub fn new(filters: Filters, language: Arc<Language>) -> Arc<Self> {
+        Arc::new(Self {
+            filters: RwLock::new(filters),
+            language,
+            loading: AsyncMutex::default(),
+            pending: Mutex::default(),
+        })
+    }
+
+    pub fn blocking_read(&self) -> RwLockReadGuard<'_, Filters> {
+        self.filters.blocking_read()
+    }
+
+    pub async fn version(&self) -> Id {
+        self.filters.read().await.version
+    }
+
+    /// How many subscriptions there are, how many of them no index serves, and those that don't parse.
+    pub async fn status(&self) -> (usize, usize, BTreeMap<Id, Pause>) {
+        let filters = self.filters.read().await;
+        let (subscriptions, unindexed) = filters.size();
+        (subscriptions, unindexed, filters.unparsable.clone())
+    }
+
+    /// `tx` has added subscriptions, has changed no others, and is yet to commit.
+    pub fn mark_pending(self: &Arc<Self>, tx: &Tx) -> PendingSubscriptions {
+        let (before, version) = tx.subscription_versions();
+        if before < version {
+            lock(&self.pending).insert(version, before);
+        }
+        PendingSubscriptions {
+            filters: self.clone(),
+            version,
+        }
+    }
+
+    /// Loads the subscriptions that have changed since the last call.
+    pub async fn refresh(&self, db: &mut Db, pending: Pending) -> Result<()> {
+        // Read before the database, so that only a restored database can be behind it.
+        let mut known = self.version().await;
+        let stored = db.catch_up().await?.subscriptions_version;
+        // After a restore, new edits may already have taken the version past the known one.
+        if stored < known || (stored > known && !db.has_had_version(known).await?) {
+            tracing::warn!("the database has gone back in time, so the filter is loaded anew");
+            let _loading = self.loading.lock().await;
+            let mut filters = self.filters.write().await;
+            known = Id::default();
+            *filters = Filters::after(known, filters.budgets.clone());
+        }
+        let wanted = match pending {
+            Pending::Load => stored,
+            Pending::Skip => self.before_pending(stored),
+        };
+        match wanted <= known {
+            true => Ok(()),
+            false => self.load_until(db, wanted).await,
+        }
+    }
+
+    pub async fn load_until(&self, db: &mut Db, version: Id) -> Result<()> {
+        let _loading = self.loading.lock().await;
+        self.load_changes(db, self.before_pending(version)).await?;
+        self.load_additions(db, version).await
+    }
+
+    /// The last version up to `version` that is not pending.
+    fn before_pending(&self, version: Id) -> Id {
+        let pending = lock(&self.pending);
+        let earlier = std::iter::successors(Some(version), |one| pending.get(one).copied());
+        earlier.last().unwrap_or(version)
+    }
+
+    /// Holds the filters throughout, as matching must not see only some of a version's edits.
+    async fn load_changes(&self, db: &mut Db, version: Id) -> Result<()> {
+        let mut pages = ChangePages::new(self.version().await, version);
+        if pages.is_done() {
+            return Ok(());
+        }
+        let mut filters = self.filters.write().await;
+        while !pages.is_done() {
+            let changes = pages.next(db).await?;
+            block_in_place(|| filters.apply(&changes, &self.language));
+        }
+        filters.complete(version);
+        Ok(())
+    }
+
+    async fn load_additions(&self, db: &mut Db, version: Id) -> Result<()> {
+        let mut pages = ChangePages::new(self.version().await, version);
+        if pages.is_done() {
+            return Ok(());
+        }
+        while !pages.is_done() {
+            let page = pages.next(db).await?;
+            let mut left = &page[..];
+            while !left.is_empty() {
+                let mut filters = self.filters.write().await;
+                let until = Instant::now() + MAX_WRITE_LOCK_TIME;
+                block_in_place(|| {
+                    while !left.is_empty() && Instant::now() < until {
+                        filters.add_hidden(take_some(&mut left), &self.language);
+                    }
+                });
+            }
+        }
+        self.filters.write().await.complete(version);
+        Ok(())
+    }
+}
+
+/// Takes the first changes, with about [`BYTES_PER_TIME_CHECK`] of XPath.
+fn take_some<'a>(changes: &mut &'a [SubscriptionChange]) -> &'a [SubscriptionChange] {
+    let mut bytes = 0;
+    let is_past_limit = |change: &SubscriptionChange| {
+        bytes += change.xpath.as_ref().map_or(0, String::len);
+        bytes > BYTES_PER_TIME_CHECK
+    };
+    let count = (changes.iter().position(is_past_limit)).map_or(changes.len(), |last| last + 1);
+    changes.split_off(..count).unwrap_or_default()
+}
+
+/// Reads the changes between two versions.
+struct ChangePages {
+    /// The version and the ID of the last change that was read. `None` after the last page.
+    position: Option<(Id, Id)>,
+    until: Id,
+}
+
+impl ChangePages {
+    fn new(after: Id, until: Id) -> Self {
+        Self {
+            position: (after < until).then_some((after, Id::LAST)),
+            until,
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.position.is_none()
+    }
+
+    async fn next(&mut self, db: &mut Db) -> Result<Vec<SubscriptionChange>> {
+        let Some(position) = self.position else {
+            return Ok(Vec::new());
+        };
+        let page = db.changed_subscriptions(position, self.until, SUBSCRIPTIONS_PER_READ);
+        let page = page.await?;
+        let last = page.get(SUBSCRIPTIONS_PER_READ as usize - 1);
+        self.position = last.map(|last| (last.version, last.id));
+        Ok(page)
+    }
+}
