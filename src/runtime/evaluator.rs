@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
+use super::priority::at_low_priority;
 use super::shared_filters::SharedFilters;
 use crate::engine::evaluation::{
     Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
@@ -19,6 +20,8 @@ use crate::store::{Error, Result};
 const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
 /// Waking a thread pays from about this many events on.
 const MIN_EVENTS_PER_THREAD: usize = 100;
+/// So few expressions usually take less time than starting a thread of low priority.
+const MAX_EXPRESSIONS_AT_NORMAL_PRIORITY: usize = 50;
 
 /// Matching a batch ends with the event that reaches either of these.
 #[derive(Clone, Copy)]
@@ -117,6 +120,7 @@ impl Evaluator {
     ) -> Result<()> {
         let events = requests.values().filter(|(_, all)| !all.is_empty()).count();
         let threads = (events / MIN_EVENTS_PER_THREAD).clamp(1, self.threads);
+        let expressions: usize = requests.values().map(|(_, all)| all.len()).sum();
         let thread_of = move |digest: Digest| digest as usize % threads;
         let mut shares = Vec::from_iter((0..threads).map(|_| Evaluations::default()));
         for (key, matches) in evaluations.matches.drain() {
@@ -135,9 +139,15 @@ impl Evaluator {
             workers.spawn_blocking(move || {
                 let ((requests, snapshot), is_own) =
                     (&*inputs, |digest| thread_of(digest) == thread);
-                evaluate_expressions(
-                    is_own, requests, snapshot, &language, &budgets, now, &mut share,
-                );
+                let mut work = || {
+                    evaluate_expressions(
+                        is_own, requests, snapshot, &language, &budgets, now, &mut share,
+                    )
+                };
+                match expressions > MAX_EXPRESSIONS_AT_NORMAL_PRIORITY {
+                    true => at_low_priority(work),
+                    false => work(),
+                }
                 share
             });
         }

@@ -25,6 +25,7 @@ mod outages;
 mod own_source;
 mod poller;
 mod polls;
+mod priority;
 mod pushes;
 mod quality;
 mod running_source;
@@ -38,6 +39,7 @@ mod writer;
 
 pub(crate) use outages::types_with_outage;
 pub(crate) use own_source::OwnSource;
+pub(crate) use priority::{STACK_SIZE, at_low_priority};
 pub(crate) use quality::{Assessment, QualityObservation};
 pub(crate) use running_source::RunningSource;
 pub(crate) use service::Runtime;

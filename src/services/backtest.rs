@@ -13,6 +13,7 @@ use crate::engine::history::PastEvent;
 use crate::engine::{Access, ActiveMute, Phase, ReportPace, Rule, SourceRecord};
 use crate::model::wording::grouped;
 use crate::model::{Id, Mode, Span, Time};
+use crate::runtime::at_low_priority;
 use crate::store::{Db, IncidentRecord, Subscription, SubscriptionRecord, User};
 
 /// A backtest reads at most this much for its things, for its events and for each `ago()`. If there
@@ -97,14 +98,15 @@ async fn run_to_end(services: &Services, user: &User, replay: &mut Replay) -> Re
     let mut spent = Duration::ZERO;
     while spent < MAX_PROCESSOR_TIME {
         let turn = services.scans.turn(user.id).await;
-        let has_more = tokio::task::block_in_place(|| {
+        let steps = || {
             loop {
                 match replay.step() {
                     Ok(true) if turn.elapsed() < TIME_BUDGET => {}
                     outcome => return outcome,
                 }
             }
-        });
+        };
+        let has_more = tokio::task::block_in_place(|| at_low_priority(steps));
         services.runtime.record_scan(user.id, turn.elapsed());
         spent += turn.elapsed();
         match has_more {

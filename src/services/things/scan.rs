@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::explorer::{Explorer, xml_size};
 use crate::model::{Mode, Time};
+use crate::runtime::at_low_priority;
 use crate::services::{Result, ServiceError};
 use crate::store::browse::ListedThing;
 use crate::xpath::Moment;
@@ -50,7 +51,7 @@ pub(super) async fn scan(
     event_type: Option<&str>,
     moments: &[Moment],
     cursor: &mut ScanCursor,
-    visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
+    visit: impl FnMut(ScannedThing) -> ControlFlow<()> + Send,
 ) -> Result<bool> {
     let (services, user) = (explorer.services, explorer.user.id);
     let turn = services.scans.turn(user).await;
@@ -64,7 +65,7 @@ async fn scan_for_a_while(
     event_type: Option<&str>,
     moments: &[Moment],
     cursor: &mut ScanCursor,
-    mut visit: impl FnMut(ScannedThing) -> ControlFlow<()>,
+    mut visit: impl FnMut(ScannedThing) -> ControlFlow<()> + Send,
 ) -> Result<bool> {
     let (began, mut kilobytes) = (Instant::now(), 0);
     let mut sources = Vec::new();
@@ -151,7 +152,7 @@ async fn scan_for_a_while(
                             TIME_BUDGET
                         }
             };
-            if tokio::task::block_in_place(|| things.iter().any(stops)) {
+            if tokio::task::block_in_place(|| at_low_priority(|| things.iter().any(stops))) {
                 return Ok(false);
             }
             if things.len() < limit {

@@ -16,6 +16,7 @@ use super::extract::{ApiPath, Caller, bearer_secret};
 use super::{ApiResult, ApiRoutes, Created};
 use crate::model::Time;
 use crate::qoi::Advice;
+use crate::runtime::at_low_priority;
 use crate::services::access::Bearer;
 use crate::services::sources::{Publisher, PushTicket, SignedPush};
 use crate::services::{ServiceError, things};
@@ -56,6 +57,9 @@ impl FromRequestParts<Arc<App>> for Publisher {
         outcome.unwrap_or_else(|_| Err(ServiceError::database_timeout().into()))
     }
 }
+
+/// Splitting a larger view yields the processor to other work.
+const MAX_BYTES_AT_NORMAL_PRIORITY: usize = 4 << 20;
 
 /// What a push shows before its body is read.
 enum PushCredentials {
@@ -138,7 +142,11 @@ async fn push_view(
     };
     let view = {
         let _parser = app.admission.acquire_parser().await;
-        tokio::task::block_in_place(|| source.split_input(input, Time::now()))
+        let split = || source.split_input(input, Time::now());
+        tokio::task::block_in_place(|| match bytes.len() > MAX_BYTES_AT_NORMAL_PRIORITY {
+            true => at_low_priority(split),
+            false => split(),
+        })
     };
     drop(bytes);
     let view = view.map_err(|error| match error.is_too_large() {
