@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 use super::priority::at_low_priority;
-use super::shared_filters::SharedFilters;
+use super::shared_filters::{MAX_READ_LOCK_TIME, SharedFilters};
 use crate::engine::evaluation::{
     Budgets, ExpressionRequests, Filters, MatchRequest, Matches, Scope, evaluate_expressions,
 };
@@ -16,8 +16,6 @@ use crate::engine::{Digest, Evaluations, Language, Snapshot};
 use crate::model::Time;
 use crate::store::{Error, Result};
 
-/// Matching releases the filters this often, so that a new subscription need not wait for a batch.
-const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
 /// Waking a thread pays from about this many events on.
 const MIN_EVENTS_PER_THREAD: usize = 100;
 /// So few expressions usually take less time than starting a thread of low priority.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex as AsyncMutex, RwLock, RwLockReadGuard};
+use tokio::sync::{Mutex as AsyncMutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::task::block_in_place;
 
 use crate::engine::evaluation::{Filters, SubscriptionChange};
@@ -19,8 +19,10 @@ use crate::store::{Db, Result, Tx};
 const SUBSCRIPTIONS_PER_READ: i64 = 5000;
 /// Loading pending subscriptions releases the filters this often, so that matching goes on.
 const MAX_WRITE_LOCK_TIME: Duration = Duration::from_millis(10);
-/// That time is checked after this much XPath.
+/// The time is checked after this much XPath.
 const BYTES_PER_TIME_CHECK: usize = 4 << 10;
+/// Matching releases the filters this often, so that a new subscription need not wait for a batch.
+pub(super) const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
 
 pub(super) struct SharedFilters {
     filters: RwLock<Filters>,
@@ -96,7 +98,7 @@ impl SharedFilters {
         if stored < known || (stored > known && !db.has_had_version(known).await?) {
             tracing::warn!("the database has gone back in time, so the filter is loaded anew");
             let _loading = self.loading.lock().await;
-            let mut filters = self.filters.write().await;
+            let mut filters = self.write().await;
             known = Id::default();
             *filters = Filters::after(known, filters.budgets.clone());
         }
@@ -116,6 +118,18 @@ impl SharedFilters {
         self.load_additions(db, version).await
     }
 
+    /// New readers queue behind a waiting writer. So when one costly event keeps the filters for long,
+    /// this steps out of the queue now and then, and lets the other events be matched.
+    async fn write(&self) -> RwLockWriteGuard<'_, Filters> {
+        loop {
+            let patience = MAX_READ_LOCK_TIME * 3 / 2;
+            match tokio::time::timeout(patience, self.filters.write()).await {
+                Ok(filters) => return filters,
+                Err(_) => tokio::time::sleep(MAX_WRITE_LOCK_TIME).await,
+            }
+        }
+    }
+
     /// The last version up to `version` that is not pending.
     fn before_pending(&self, version: Id) -> Id {
         let pending = lock(&self.pending);
@@ -129,7 +143,7 @@ impl SharedFilters {
         if pages.is_done() {
             return Ok(());
         }
-        let mut filters = self.filters.write().await;
+        let mut filters = self.write().await;
         while !pages.is_done() {
             let changes = pages.next(db).await?;
             block_in_place(|| filters.apply(&changes, &self.language));
@@ -147,7 +161,7 @@ impl SharedFilters {
             let page = pages.next(db).await?;
             let mut left = &page[..];
             while !left.is_empty() {
-                let mut filters = self.filters.write().await;
+                let mut filters = self.write().await;
                 let until = Instant::now() + MAX_WRITE_LOCK_TIME;
                 block_in_place(|| {
                     while !left.is_empty() && Instant::now() < until {
@@ -156,7 +170,7 @@ impl SharedFilters {
                 });
             }
         }
-        self.filters.write().await.complete(version);
+        self.write().await.complete(version);
         Ok(())
     }
 }
@@ -200,5 +214,26 @@ impl ChangePages {
         let last = page.get(SUBSCRIPTIONS_PER_READ as usize - 1);
         self.position = last.map(|last| (last.version, last.id));
         Ok(page)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_load_that_waits_for_a_costly_event_lets_other_events_pass() {
+        let shared = SharedFilters::new(Filters::default(), Arc::default());
+        let costly_event = shared.filters.read().await;
+        let mut load = shared.write().map(drop).boxed();
+        assert!((&mut load).now_or_never().is_none());
+        tokio::select! {
+            () = &mut load => panic!("the costly event still has the filters"),
+            _ = shared.version() => {}
+        }
+        drop(costly_event);
+        load.await;
     }
 }
