@@ -14,17 +14,17 @@ pub(crate) const STACK_SIZE: usize = 8 << 20;
 pub(crate) fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let (mut work, mut result) = (Some(work), None);
     let mut run = || result = work.take().map(|work| work());
-    let has_run = thread::scope(|scope| {
+    let was_spawned = thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(STACK_SIZE);
         let lowered = || {
-            // Elsewhere this would apply to the whole process.
+            // On other systems, `nice` affects the whole process.
             #[cfg(target_os = "linux")]
             rustix::process::nice(NICENESS).ok();
             run()
         };
         thread.spawn_scoped(scope, lowered).is_ok()
     });
-    if !has_run {
+    if !was_spawned {
         run();
     }
     result.expect("the work has run on one thread or the other")

@@ -30,6 +30,8 @@ pub(crate) struct Runtime {
     /// By name.
     sources: Mutex<BTreeMap<String, Arc<RunningSource>>>,
     ready: AtomicBool,
+    /// Requests that load their subscriptions wait here, where they hold no database connection.
+    load_turns: Arc<tokio::sync::Mutex<()>>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -47,6 +49,7 @@ impl Runtime {
             writer: Writer::new(store, settings, registry),
             sources: Mutex::default(),
             ready: AtomicBool::new(false),
+            load_turns: Arc::default(),
             tasks,
             stop,
         }
@@ -210,10 +213,16 @@ impl Runtime {
     /// Commits a transaction that has added subscriptions and changed no others. It returns once they
     /// are loaded, which no push has to wait for.
     pub async fn commit_new_subscriptions(&self, tx: Tx) -> Result<()> {
-        let _pending = self.writer.evaluator.filters.mark_pending(&tx);
+        let pending = self.writer.evaluator.filters.mark_pending(&tx);
         tx.commit().await?;
-        // They are saved in any case, and after a failure the next push loads them.
-        self.writer.refresh_filters(Pending::Load).await.ok();
+        let (writer, turns) = (self.writer.clone(), self.load_turns.clone());
+        // In a task of its own, so that the load goes on if the client disconnects.
+        let load = tokio::spawn(async move {
+            let (_pending, _turn) = (pending, turns.lock().await);
+            // The subscriptions are saved in any case, and after a failure the next push loads them.
+            writer.refresh_filters(Pending::Load).await.ok();
+        });
+        load.await.ok();
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! A saved subscription applies to every later push, so a push first loads what has changed. That would
 //! make everybody wait for one user's large save. So the request that adds subscriptions loads them
 //! itself before it is answered. Until then they are *pending*, and pushes are matched without them.
+//! Versions load in order, so a later edit of any subscription does make pushes wait for that load.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -19,10 +20,11 @@ use crate::store::{Db, Result, Tx};
 const SUBSCRIPTIONS_PER_READ: i64 = 5000;
 /// Loading pending subscriptions releases the filters this often, so that matching goes on.
 const MAX_WRITE_LOCK_TIME: Duration = Duration::from_millis(10);
-/// The time is checked after this much XPath.
+/// That time is checked after this much XPath.
 const BYTES_PER_TIME_CHECK: usize = 4 << 10;
 /// Matching releases the filters this often, so that a new subscription need not wait for a batch.
 pub(super) const MAX_READ_LOCK_TIME: Duration = Duration::from_millis(20);
+const WRITE_LOCK_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub(super) struct SharedFilters {
     filters: RwLock<Filters>,
@@ -41,12 +43,12 @@ pub(super) enum Pending {
 }
 
 /// Subscriptions are pending until this is dropped.
-pub(super) struct PendingSubscriptions {
+pub(super) struct PendingGuard {
     filters: Arc<SharedFilters>,
     version: Id,
 }
 
-impl Drop for PendingSubscriptions {
+impl Drop for PendingGuard {
     fn drop(&mut self) {
         lock(&self.filters.pending).remove(&self.version);
     }
@@ -78,12 +80,12 @@ impl SharedFilters {
     }
 
     /// `tx` has added subscriptions, has changed no others, and is yet to commit.
-    pub fn mark_pending(self: &Arc<Self>, tx: &Tx) -> PendingSubscriptions {
+    pub fn mark_pending(self: &Arc<Self>, tx: &Tx) -> PendingGuard {
         let (before, version) = tx.subscription_versions();
         if before < version {
             lock(&self.pending).insert(version, before);
         }
-        PendingSubscriptions {
+        PendingGuard {
             filters: self.clone(),
             version,
         }
@@ -91,16 +93,19 @@ impl SharedFilters {
 
     /// Loads the subscriptions that have changed since the last call.
     pub async fn refresh(&self, db: &mut Db, pending: Pending) -> Result<()> {
-        // Read before the database, so that only a restored database can be behind it.
+        // Our own version is read first. Then a lower stored version can only mean a restore.
         let mut known = self.version().await;
         let stored = db.catch_up().await?.subscriptions_version;
         // After a restore, new edits may already have taken the version past the known one.
         if stored < known || (stored > known && !db.has_had_version(known).await?) {
-            tracing::warn!("the database has gone back in time, so the filter is loaded anew");
             let _loading = self.loading.lock().await;
             let mut filters = self.write().await;
-            known = Id::default();
-            *filters = Filters::after(known, filters.budgets.clone());
+            // Another task may have noticed it first.
+            if filters.version == known {
+                tracing::warn!("the database has gone back in time, so the filter is loaded anew");
+                *filters = Filters::after(Id::default(), filters.budgets.clone());
+            }
+            known = filters.version;
         }
         let wanted = match pending {
             Pending::Load => stored,
@@ -108,29 +113,39 @@ impl SharedFilters {
         };
         match wanted <= known {
             true => Ok(()),
-            false => self.load_until(db, wanted).await,
+            false => self.load_at_least(db, wanted).await,
         }
     }
 
-    pub async fn load_until(&self, db: &mut Db, version: Id) -> Result<()> {
+    pub async fn load_at_least(&self, db: &mut Db, version: Id) -> Result<()> {
         let _loading = self.loading.lock().await;
-        self.load_changes(db, self.before_pending(version)).await?;
-        self.load_additions(db, version).await
+        self.load_at_once(db, self.before_pending(version)).await?;
+        self.load_in_slices(db, version).await
     }
 
-    /// New readers queue behind a waiting writer. So when one costly event keeps the filters for long,
-    /// this steps out of the queue now and then, and lets the other events be matched.
+    /// For a catch-up pass, which leaves the subscriptions that have been edited again to the next.
+    pub async fn load_exactly(&self, db: &mut Db, version: Id) -> Result<()> {
+        let mut filters = self.write().await;
+        let after = filters.version;
+        self.apply(&mut filters, db, after, version).await?;
+        filters.publish(version);
+        Ok(())
+    }
+
+    /// A waiting writer blocks new readers. So this retries with a timeout, which lets other events be
+    /// matched while a costly one holds the filters. The timeout grows, so that it can't starve.
     async fn write(&self) -> RwLockWriteGuard<'_, Filters> {
+        let mut max_wait = MAX_READ_LOCK_TIME * 3 / 2;
         loop {
-            let patience = MAX_READ_LOCK_TIME * 3 / 2;
-            match tokio::time::timeout(patience, self.filters.write()).await {
-                Ok(filters) => return filters,
-                Err(_) => tokio::time::sleep(MAX_WRITE_LOCK_TIME).await,
+            if let Ok(filters) = tokio::time::timeout(max_wait, self.filters.write()).await {
+                return filters;
             }
+            tokio::time::sleep(WRITE_LOCK_RETRY_DELAY).await;
+            max_wait += max_wait / 16;
         }
     }
 
-    /// The last version up to `version` that is not pending.
+    /// Steps back from `version` for as long as it is a pending one.
     fn before_pending(&self, version: Id) -> Id {
         let pending = lock(&self.pending);
         let earlier = std::iter::successors(Some(version), |one| pending.get(one).copied());
@@ -138,45 +153,57 @@ impl SharedFilters {
     }
 
     /// Holds the filters throughout, as matching must not see only some of a version's edits.
-    async fn load_changes(&self, db: &mut Db, version: Id) -> Result<()> {
-        let mut pages = ChangePages::new(self.version().await, version);
-        if pages.is_done() {
+    async fn load_at_once(&self, db: &mut Db, mut version: Id) -> Result<()> {
+        let mut loaded = self.version().await;
+        if version <= loaded {
             return Ok(());
         }
         let mut filters = self.write().await;
-        while !pages.is_done() {
-            let changes = pages.next(db).await?;
-            block_in_place(|| filters.apply(&changes, &self.language));
+        while loaded < version {
+            self.apply(&mut filters, db, loaded, version).await?;
+            loaded = version;
+            // A subscription that has been edited again has left that range of versions. Without it,
+            // the filters would still have its expression from before both edits.
+            version = self.before_pending(db.catch_up().await?.subscriptions_version);
         }
-        filters.complete(version);
+        filters.publish(loaded);
         Ok(())
     }
 
-    async fn load_additions(&self, db: &mut Db, version: Id) -> Result<()> {
-        let mut pages = ChangePages::new(self.version().await, version);
-        if pages.is_done() {
+    async fn apply(&self, filters: &mut Filters, db: &mut Db, after: Id, until: Id) -> Result<()> {
+        let mut pages = ChangePages::new(after, until);
+        while let Some(changes) = pages.next(db).await? {
+            block_in_place(|| filters.apply(&changes, &self.language));
+        }
+        Ok(())
+    }
+
+    /// Loads versions that only add subscriptions.
+    async fn load_in_slices(&self, db: &mut Db, version: Id) -> Result<()> {
+        let loaded = self.version().await;
+        if version <= loaded {
             return Ok(());
         }
-        while !pages.is_done() {
-            let page = pages.next(db).await?;
+        let mut pages = ChangePages::new(loaded, version);
+        while let Some(page) = pages.next(db).await? {
             let mut left = &page[..];
             while !left.is_empty() {
                 let mut filters = self.write().await;
                 let until = Instant::now() + MAX_WRITE_LOCK_TIME;
                 block_in_place(|| {
                     while !left.is_empty() && Instant::now() < until {
-                        filters.add_hidden(take_some(&mut left), &self.language);
+                        filters.add_hidden(take_chunk(&mut left), &self.language);
                     }
                 });
             }
         }
-        self.write().await.complete(version);
+        self.write().await.publish(version);
         Ok(())
     }
 }
 
 /// Takes the first changes, with about [`BYTES_PER_TIME_CHECK`] of XPath.
-fn take_some<'a>(changes: &mut &'a [SubscriptionChange]) -> &'a [SubscriptionChange] {
+fn take_chunk<'a>(changes: &mut &'a [SubscriptionChange]) -> &'a [SubscriptionChange] {
     let mut bytes = 0;
     let is_past_limit = |change: &SubscriptionChange| {
         bytes += change.xpath.as_ref().map_or(0, String::len);
@@ -196,24 +223,20 @@ struct ChangePages {
 impl ChangePages {
     fn new(after: Id, until: Id) -> Self {
         Self {
-            position: (after < until).then_some((after, Id::LAST)),
+            position: Some((after, Id::LAST)),
             until,
         }
     }
 
-    fn is_done(&self) -> bool {
-        self.position.is_none()
-    }
-
-    async fn next(&mut self, db: &mut Db) -> Result<Vec<SubscriptionChange>> {
+    async fn next(&mut self, db: &mut Db) -> Result<Option<Vec<SubscriptionChange>>> {
         let Some(position) = self.position else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
         let page = db.changed_subscriptions(position, self.until, SUBSCRIPTIONS_PER_READ);
         let page = page.await?;
         let last = page.get(SUBSCRIPTIONS_PER_READ as usize - 1);
         self.position = last.map(|last| (last.version, last.id));
-        Ok(page)
+        Ok(Some(page))
     }
 }
 

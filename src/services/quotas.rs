@@ -98,7 +98,7 @@ fn check_growth(
             used.terms,
             growth.terms,
             quotas.expression_terms,
-            "paths and function calls in the conditions of your subscriptions",
+            "paths and function calls in the conditions of your subscriptions, where 32 bytes of text count as one",
         ),
     ] {
         if growth > 0 && used > quota.into() {

@@ -63,7 +63,7 @@ pub(crate) struct Filters {
     pub budgets: Arc<Budgets>,
     /// A subscription with a higher ID is new, and need not be looked for in every filter.
     highest_id: Id,
-    /// Some subscriptions that were added after `version` are in the filters already.
+    /// Some subscriptions that were added after `version` are in the filters, but must not match yet.
     has_hidden: bool,
     all: FiltersByType,
     /// A second copy of the subscriptions that use `now()` or `ago()`, for matching them alone.
@@ -106,18 +106,18 @@ impl Filters {
         })
     }
 
-    /// Adds new subscriptions, which match nothing until the next [`complete`](Self::complete).
+    /// Adds new subscriptions, which match nothing until the next [`publish`](Self::publish).
     pub fn add_hidden(&mut self, added: &[SubscriptionChange], language: &Language) {
         self.has_hidden = true;
         self.apply(added, language);
     }
 
     /// Declares that every change up to this version has been applied.
-    pub fn complete(&mut self, version: Id) {
+    pub fn publish(&mut self, version: Id) {
         (self.version, self.has_hidden) = (version, false);
     }
 
-    /// Applies changes of distinct subscriptions. The caller calls [`complete`](Self::complete) after the last.
+    /// Applies changes of distinct subscriptions. The caller calls [`publish`](Self::publish) after the last.
     pub fn apply(&mut self, changes: &[SubscriptionChange], language: &Language) {
         (self.budgets).register(changes.iter().map(|one| (one.id, one.owner, one.payer)));
         for changes in changes.chunks(SUBSCRIPTIONS_PER_INSERT) {
@@ -289,7 +289,7 @@ mod tests {
     use crate::engine::update::EventText;
 
     #[test]
-    fn a_hidden_subscription_matches_only_once_its_version_is_complete() {
+    fn a_hidden_subscription_matches_only_once_its_version_is_published() {
         let added = |id: i64| SubscriptionChange {
             id: Id(id),
             version: Id(id + 1),
@@ -314,10 +314,10 @@ mod tests {
             (matches.matched, matches.grouped)
         };
         filters.apply(&[added(2)], &language);
-        filters.complete(Id(3));
+        filters.publish(Id(3));
         filters.add_hidden(&[added(4)], &language);
         assert_eq!(found(&filters), (vec![Id(2)], vec![Id(2)]));
-        filters.complete(Id(5));
+        filters.publish(Id(5));
         assert_eq!(found(&filters), (vec![Id(2), Id(4)], vec![Id(2), Id(4)]));
     }
 }

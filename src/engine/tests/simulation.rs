@@ -93,7 +93,7 @@ impl Simulation {
                 !rule.is_about_changes() && (xpath.contains("now()") || !rule.moments.is_empty());
             self.filters.apply(&[change_of(rule)], &self.language);
         }
-        self.filters.complete(version);
+        self.filters.publish(version);
     }
 
     pub fn mute(&mut self, xpath: &str, span: Span) {
@@ -112,7 +112,7 @@ impl Simulation {
         let version = self.filters.version;
         self.filters = Filters::default();
         self.filters.apply(&changes, &self.language);
-        self.filters.complete(version);
+        self.filters.publish(version);
     }
 
     /// Sends `blind` and `resumed`, as the runtime's check of outages does.

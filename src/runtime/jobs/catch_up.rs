@@ -19,7 +19,7 @@ use crate::store::{CatchUp, Result};
 /// With more changed subscriptions than this, building filters for them alone costs more than
 /// matching against all subscriptions.
 const MAX_IN_OWN_FILTERS: i64 = 50_000;
-/// A new pass makes the batches that are being matched start again, so passes keep this distance.
+/// The shortest pause between passes. Each makes the batches that are being matched start again.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) async fn run(writer: Writer) {
@@ -42,7 +42,7 @@ pub(in crate::runtime) async fn pass(writer: &Writer) -> Result<()> {
         .await?
         .catch_up()
         .await?;
-    // With a newer target, every batch would have to wait until pending subscriptions are loaded.
+    // The target is the loaded version and not the stored one, or batches would wait for pending subscriptions.
     let loaded = writer.evaluator.filters.version().await;
     if loaded <= progress.caught_up_version {
         return Ok(());
@@ -109,6 +109,7 @@ async fn begin(writer: &Writer, target: Id) -> Result<(CatchUp, Id)> {
     let mut tx = writer.store.write().await?;
     let mut progress = tx.catch_up().await?;
     if progress.catch_up_target == progress.caught_up_version {
+        // Since `target` was read, another node may have caught up further, or a backup been restored.
         progress.catch_up_target = target
             .max(progress.caught_up_version)
             .min(progress.subscriptions_version);
@@ -128,6 +129,6 @@ async fn evaluator_for(writer: &Writer, progress: CatchUp) -> Result<Evaluator> 
     }
     let filters = Filters::after(after, writer.evaluator.budgets.clone());
     let evaluator = Evaluator::new(filters, writer.settings.language.clone()).on_one_thread();
-    evaluator.filters.load_until(&mut db, target).await?;
+    evaluator.filters.load_exactly(&mut db, target).await?;
     Ok(evaluator)
 }

@@ -84,14 +84,14 @@ type Unevaluated = (Snapshot, Box<Missing>);
 impl<'a> Batches<'a> {
     async fn commit_all(mut self) -> Result<bool> {
         let writer = self.writer;
-        let (mut rounds, mut is_exclusive, mut _priority) = (0, false, None);
+        let (mut rounds, mut is_exclusive, mut _blocks_catch_up) = (0, false, None);
         while self.next < self.updates.len() {
             match self.round(is_exclusive).await {
-                Ok(None) => (rounds, is_exclusive, _priority) = (0, false, None),
+                Ok(None) => (rounds, is_exclusive, _blocks_catch_up) = (0, false, None),
                 Ok(Some(unevaluated)) => {
                     rounds += 1;
                     if rounds == ROUNDS_BEFORE_PRIORITY {
-                        _priority = Some(writer.catch_up_gate.read().await);
+                        _blocks_catch_up = Some(writer.catch_up_gate.read().await);
                     } else if rounds == MAX_ROUNDS {
                         return Err(Error::Conflict);
                     }

@@ -5,7 +5,7 @@
 //! can't fire, and futures that are joined in it make no progress. A reader's queries run in
 //! `spawn_blocking` instead, so that its caller can stop waiting.
 //!
-//! Either takes longer than most queries, and a burst of them would start hundreds of threads. So a
+//! Both hand-offs cost more than most queries, and a burst of them would start hundreds of threads. So a
 //! query is first tried inline, and interrupted if it turns out to be slow.
 
 use std::path::PathBuf;
@@ -70,7 +70,7 @@ impl Pool {
         let permit = permit.map_err(|_| sqlx::Error::PoolClosed)?;
         let idle = lock(&self.idle).pop();
         let connection = idle.map_or_else(|| block_in_place(|| self.connect()), Ok)?;
-        Ok(Connection(Arc::new(Borrowed {
+        Ok(Connection(Arc::new(CheckedOut {
             connection: Mutex::new(Some(connection)),
             pool: self.clone(),
             _permit: permit,
@@ -114,11 +114,11 @@ impl Pool {
     }
 }
 
-/// A query on another thread shares it, and may outlast the task that asked for it.
-pub(super) struct Connection(Arc<Borrowed>);
+/// An `Arc`, because a query in `spawn_blocking` may outlive its caller.
+pub(super) struct Connection(Arc<CheckedOut>);
 
 /// Dropping it rolls back any transaction, and returns the connection to its pool.
-struct Borrowed {
+struct CheckedOut {
     /// `None` only while it is dropped.
     connection: Mutex<Option<rusqlite::Connection>>,
     pool: Arc<Pool>,
@@ -156,8 +156,8 @@ impl Connection {
         if self.0.pool.kind == PoolKind::Write {
             return Ok(self.blocking(|connection| read_rows(prepare(connection, sql, cells)?))?);
         }
-        let (borrowed, sql, cells) = (self.0.clone(), sql.to_owned(), cells.to_vec());
-        let query = move || borrowed.with(|one| read_rows(prepare(one, &sql, &cells)?));
+        let (checked_out, sql, cells) = (self.0.clone(), sql.to_owned(), cells.to_vec());
+        let query = move || checked_out.with(|one| read_rows(prepare(one, &sql, &cells)?));
         let rows = spawn_blocking(query).await;
         Ok(rows.map_err(|error| Error::Database(error.to_string()))??)
     }
@@ -195,14 +195,14 @@ impl Connection {
     }
 }
 
-impl Borrowed {
+impl CheckedOut {
     fn with<T>(&self, work: impl FnOnce(&mut rusqlite::Connection) -> T) -> T {
         let mut connection = lock(&self.connection);
         work((connection.as_mut()).expect("only `drop` takes the connection"))
     }
 }
 
-impl Drop for Borrowed {
+impl Drop for CheckedOut {
     fn drop(&mut self) {
         let is_reusable = |connection: &rusqlite::Connection| {
             connection.is_autocommit() || run(connection, "ROLLBACK", &[]).is_ok()
