@@ -10,6 +10,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::model::{Limits, Size};
 
 pub(super) const STANDARD_INPUT: &str = "-";
+/// Each read from a full pipe wakes its writer, which costs as much as matching several events.
+const READ_SIZE: usize = 1 << 20;
 
 fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(match path == STANDARD_INPUT {
@@ -59,6 +61,7 @@ impl Block {
 pub(super) struct Blocks {
     /// `None` after a read error.
     reader: Option<BufReader<Box<dyn Read + Send>>>,
+    block_size: usize,
     next_line: usize,
     max_line_size: Size,
 }
@@ -71,20 +74,26 @@ impl Blocks {
             .strip_bom(true)
             .build(open(path)?);
         let mut reader: BufReader<Box<dyn Read + Send>> =
-            BufReader::with_capacity(block_size, Box::new(decoded));
+            BufReader::with_capacity(READ_SIZE, Box::new(decoded));
         // A directory opens, and fails only when it is read.
         reader.fill_buf()?;
         Ok(Self {
             reader: Some(reader),
+            block_size,
             next_line: 1,
             max_line_size: limits.view_size,
         })
     }
 
-    /// Returns the complete lines in the buffer, or else reads one line. `None` if that line is too
-    /// long.
-    fn read(reader: &mut impl BufRead, max_line_size: usize) -> io::Result<Option<Vec<u8>>> {
+    /// Returns a block of complete lines from the buffer, or else reads one line. `None` if that line
+    /// is too long.
+    fn read(
+        reader: &mut impl BufRead,
+        block_size: usize,
+        max_line_size: usize,
+    ) -> io::Result<Option<Vec<u8>>> {
         let arrived = reader.fill_buf()?;
+        let arrived = &arrived[..arrived.len().min(block_size)];
         if let Some(last) = memchr::memrchr(b'\n', arrived) {
             let bytes = arrived[..=last].to_vec();
             reader.consume(bytes.len());
@@ -107,7 +116,7 @@ impl Iterator for Blocks {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (first_line, limit) = (self.next_line, self.max_line_size);
-        match Self::read(self.reader.as_mut()?, limit.0) {
+        match Self::read(self.reader.as_mut()?, self.block_size, limit.0) {
             Ok(Some(bytes)) if bytes.is_empty() => None,
             Ok(Some(bytes)) => {
                 self.next_line += memchr::memchr_iter(b'\n', &bytes).count();

@@ -210,8 +210,14 @@ mod tests {
 
     #[test]
     fn finds_what_a_search_for_each_literal_would() {
+        // With few bytes the literals overlap, and with many the shift-or scan drops most offsets.
+        compare_with_separate_searches(b"ab\0\xff");
+        compare_with_separate_searches(&Vec::from_iter(0..=u8::MAX));
+    }
+
+    fn compare_with_separate_searches(alphabet: &[u8]) {
         let mut rng = fastrand::Rng::with_seed(1);
-        let text: Vec<u8> = (0..1500).map(|_| b"ab\0\xff"[rng.usize(..4)]).collect();
+        let text = Vec::from_iter((0..1500).map(|_| alphabet[rng.usize(..alphabet.len())]));
         let mut substring = |max_length: usize| {
             let length = rng.usize(1..=max_length);
             &text[rng.usize(..=text.len() - length)..][..length]

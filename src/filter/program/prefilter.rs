@@ -1,9 +1,9 @@
 //! Finds the substrings of a value that may be literals, from their prefixes of up to six bytes.
 //!
-//! It uses two Bloom filters. `starts` says whether a literal may start at an offset, in a few
-//! instructions and without a branch. `lengths` says how long the literals with that prefix may be.
-//! Unlike an Aho-Corasick automaton, they take a new literal in constant time, and they fit a
-//! core's own cache. A removed literal stays in them until they are rebuilt.
+//! A shift-or scan drops the offsets at which some byte stands where no literal has it, such as a space within
+//! a word. Two Bloom filters follow: `starts` says whether a literal may start at an offset, and `lengths` how
+//! long the literals with that prefix may be. Unlike an Aho-Corasick automaton, they take a new literal in
+//! constant time, and they fit a core's own cache. A removed literal stays in them until they are rebuilt.
 
 use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
@@ -17,8 +17,8 @@ const WIDTHS: [usize; 7] = [0, 1, 2, 3, 4, 4, 6];
 const LITERALS_PER_WORD: usize = 4;
 /// The length of a literal at least this long is keyed by this many bytes, not only by its prefix.
 const WORD: usize = 8;
-/// The number of offsets that one call of `scan` covers.
-const STRIDE: usize = 64;
+/// The number of offsets that one shift-or scan covers.
+const STRIDE: usize = 56;
 const LONG_STRIDE: usize = 8 * STRIDE;
 const MIN_WORDS: usize = 16;
 /// All lengths from this one on share a bit.
@@ -49,15 +49,47 @@ struct Candidate {
 
 type PassedOffsets = SmallVec<[Candidate; 96]>;
 
+/// For one prefix width and each byte, the positions in a prefix at which no literal has that byte. Bit 0 is the
+/// last position.
+struct AbsentBytes([u8; 256]);
+
+impl AbsentBytes {
+    fn all(width: usize) -> Self {
+        Self([(1 << width) - 1; 256])
+    }
+
+    fn remove(&mut self, prefix: &[u8]) {
+        for (position, byte) in prefix.iter().rev().enumerate() {
+            self.0[usize::from(*byte)] &= !(1 << position);
+        }
+    }
+
+    /// A bit for each of the first [`STRIDE`] offsets of `text` at which a prefix may start.
+    #[inline(always)]
+    fn possible_starts(&self, text: &[u8], width: usize) -> u64 {
+        let text = &text[..text.len().min(STRIDE + width - 1)];
+        let shift_or =
+            |rejected: u64, byte: &u8| rejected << 1 | u64::from(self.0[usize::from(*byte)]);
+        // Groups of eight don't wait for each other.
+        let (groups, rest) = text.as_chunks::<8>();
+        let rejected = groups
+            .iter()
+            .rfold(rest.iter().rfold(0, shift_or), |rejected, group| {
+                rejected << 8 | group.iter().rfold(0, shift_or)
+            });
+        (!rejected & ((1 << text.len()) - 1)) >> (width - 1)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Prefilter {
+    /// Each prefix width in use.
+    widths: Vec<(usize, AbsentBytes)>,
     /// Has as many words as `lengths`.
     starts: Box<[u64]>,
     /// A prefix selects a word and three offsets. A literal sets the bit at its length beyond each
     /// offset.
     lengths: Box<[u64]>,
-    /// A bit for each prefix width in use.
-    widths: u64,
     /// For each width, a bit for each length in use.
     lengths_of_width: [u64; WIDTHS.len()],
     /// The lengths from [`LONG`] on, ascending.
@@ -94,7 +126,12 @@ impl Prefilter {
         for offset in offsets(length_key) {
             self.lengths[word] |= (1_u64 << length).rotate_left(offset);
         }
-        self.widths |= 1 << width;
+        let known = self.widths.iter().position(|(other, _)| *other == width);
+        let index = known.unwrap_or_else(|| {
+            self.widths.push((width, AbsentBytes::all(width)));
+            self.widths.len() - 1
+        });
+        self.widths[index].1.remove(&literal[..width]);
         self.lengths_of_width[width] |= 1 << length;
         if length == LONG
             && let Err(at) = self.long_lengths.binary_search(&literal.len())
@@ -108,8 +145,8 @@ impl Prefilter {
     #[inline]
     pub fn prefixes<'a>(&self, value: &'a [u8], mut emit: impl FnMut(&'a [u8])) {
         let word = first_word(value);
-        for width in self.widths() {
-            self.emit_prefixes(value, self.lengths_at(word, width), &mut emit);
+        for (width, _) in &self.widths {
+            self.emit_prefixes(value, self.lengths_at(word, *width), &mut emit);
         }
     }
 
@@ -120,9 +157,10 @@ impl Prefilter {
         let (mut passed, mut is_wanted) = (PassedOffsets::new(), true);
         // Each stage covers a long part of the value, so that its cache misses overlap.
         for from in (0..value.len()).step_by(LONG_STRIDE) {
-            for width in self.widths() {
+            for (width, absent) in &self.widths {
                 for from in (from..value.len().min(from + LONG_STRIDE)).step_by(STRIDE) {
-                    self.scan(value, from, width, &mut passed);
+                    let offsets = absent.possible_starts(&value[from..], *width);
+                    self.test_starts(value, from, offsets, *width, &mut passed);
                 }
             }
             let (candidates, mut kept) = (passed.as_mut_slice(), 0);
@@ -151,30 +189,22 @@ impl Prefilter {
         true
     }
 
-    fn widths(&self) -> impl Iterator<Item = usize> {
-        bits(self.widths)
-    }
-
-    /// Scans one stride of `value`, and adds the offsets whose prefix of `width` bytes passes
-    /// `starts`.
-    #[inline(never)]
-    fn scan(&self, value: &[u8], from: usize, width: usize, passed: &mut PassedOffsets) {
-        let (text, mut padded) = (&value[from..], [0; STRIDE + WORD]);
-        let window = text.first_chunk().unwrap_or_else(|| {
-            padded[..text.len()].copy_from_slice(text);
-            &padded
+    /// Adds those of the `offsets` beyond `from` whose prefix of `width` bytes passes `starts`.
+    #[inline(always)]
+    fn test_starts(
+        &self,
+        value: &[u8],
+        from: usize,
+        offsets: u64,
+        width: usize,
+        passed: &mut PassedOffsets,
+    ) {
+        let word_at = |offset: usize| word_at(value, from + offset);
+        let passing = bits(offsets).fold(0, |passing, offset| {
+            let hash = hash(word_at(offset), width);
+            let missing = pattern(hash) & !self.starts[self.word_of(hash)];
+            passing | u64::from(missing == 0) << offset
         });
-        let offset_count = (text.len() + 1).saturating_sub(width);
-        let word_at = |offset: usize| first_word(&window[offset % STRIDE..][..WORD]);
-        let mut passing = 0;
-        // Eight offsets at a time, which the compiler unrolls.
-        for group in (0..offset_count.min(STRIDE).div_ceil(8)).rev() {
-            for offset in (0..8).rev() {
-                let hash = hash(word_at(8 * group + offset), width);
-                let missing = pattern(hash) & !self.starts[self.word_of(hash)];
-                passing = 2 * passing + u64::from(missing == 0);
-            }
-        }
         for offset in bits(passing) {
             let word = word_at(offset);
             prefetch_index(&self.lengths, self.word_of(hash(word, width)));
@@ -236,6 +266,16 @@ fn pattern(hash: u64) -> u64 {
 fn offsets(hash: u64) -> [u32; 3] {
     let mixed = (hash >> 32).wrapping_mul(MULTIPLIER);
     [58, 52, 46].map(|shift| (mixed >> shift) as u32 % 64)
+}
+
+/// The eight bytes from an offset within `text` as a number, padded with zeros.
+#[inline(always)]
+fn word_at(text: &[u8], offset: usize) -> u64 {
+    let Some(last) = text.len().checked_sub(WORD) else {
+        return first_word(&text[offset..]);
+    };
+    let start = offset.min(last);
+    first_word(&text[start..start + WORD]) >> (8 * (offset - start))
 }
 
 /// The first eight bytes as a number, padded with zeros.

@@ -1,6 +1,7 @@
 //! A position in XML text, and the reading of its smallest parts: names, values and references.
 
 use memchr::memmem;
+use wide::u8x16;
 
 use super::error::{Error, Result};
 use crate::xml::characters::{continues_name, is_forbidden, starts_name};
@@ -27,6 +28,47 @@ pub(super) struct Scanner<'a> {
     /// The document. Within an entity, it ends where the entity's value does.
     pub text: &'a str,
     pub at: usize,
+}
+
+/// Bytes in a SIMD register. Each test sets all bits of the bytes that pass it.
+#[derive(Clone, Copy)]
+struct Chunk(u8x16);
+
+impl Chunk {
+    const BYTES: usize = 16;
+
+    /// A shorter text is padded with zeros.
+    #[inline(always)]
+    fn first_of(text: &[u8]) -> Self {
+        #[cold]
+        fn padded(text: &[u8]) -> [u8; Chunk::BYTES] {
+            std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))
+        }
+        Self(u8x16::from_array(
+            text.first_chunk().copied().unwrap_or_else(|| padded(text)),
+        ))
+    }
+
+    #[inline(always)]
+    fn is(self, byte: u8) -> u8x16 {
+        self.0.simd_eq(u8x16::splat(byte))
+    }
+
+    #[inline(always)]
+    fn is_within(self, first: u8, last: u8) -> u8x16 {
+        let offsets = self.0 - u8x16::splat(first);
+        offsets.min(u8x16::splat(last - first)).simd_eq(offsets)
+    }
+
+    #[inline(always)]
+    fn is_control(self) -> u8x16 {
+        self.is_within(0, b' ' - 1)
+    }
+
+    #[inline(always)]
+    fn is_markup(self) -> u8x16 {
+        self.is(b'<') | self.is(b'>') | self.is(b'&')
+    }
 }
 
 pub(super) enum Reference<'a> {
@@ -168,41 +210,35 @@ impl<'a> Scanner<'a> {
     /// Markup stands for itself if the text `is_literal`.
     #[inline(always)]
     pub fn skip_plain_text(&mut self, is_literal: bool) -> Option<u8> {
-        self.skip_until(|byte| {
-            let is_markup = (byte == b'<') | (byte == b'>') | (byte == b'&');
-            let is_control = (byte < b' ') & (byte != b'\t') & (byte != b'\n');
-            (is_markup & !is_literal) | is_control | (byte == LAST_BLOCK)
+        self.skip_until(|chunk| {
+            let control = chunk.is_control() & !chunk.is(b'\t') & !chunk.is(b'\n');
+            match is_literal {
+                true => control | chunk.is(LAST_BLOCK),
+                false => control | chunk.is(LAST_BLOCK) | chunk.is_markup(),
+            }
         })
     }
 
     /// The same in an attribute's value, where tabs and line ends become spaces.
     #[inline(always)]
     pub fn skip_plain_value(&mut self, quote: u8) -> Option<u8> {
-        self.skip_until(|byte| {
-            let is_markup = (byte == b'<') | (byte == b'>') | (byte == b'&');
-            is_markup | (byte == quote) | (byte < b' ') | (byte == LAST_BLOCK)
+        self.skip_until(|chunk| {
+            chunk.is_markup() | chunk.is(quote) | chunk.is_control() | chunk.is(LAST_BLOCK)
         })
     }
 
-    /// Written so that it compiles to vector instructions. `memchr` searches for at most three bytes.
+    /// `memchr` would search for at most three bytes. `ends` must include the zeros after the text.
     #[inline(always)]
-    fn skip_until(&mut self, is_end: impl Fn(u8) -> bool) -> Option<u8> {
-        while let Some(chunk) = self.rest().first_chunk::<16>() {
-            let mut ends = [0; 16];
-            for (end, byte) in ends.iter_mut().zip(chunk) {
-                *end = u8::from(is_end(*byte)).wrapping_neg();
+    fn skip_until(&mut self, ends: impl Fn(Chunk) -> u8x16) -> Option<u8> {
+        loop {
+            match ends(Chunk::first_of(self.rest())).to_bitmask() {
+                0 => self.at += Chunk::BYTES,
+                ends => {
+                    self.at += ends.trailing_zeros() as usize;
+                    return self.peek();
+                }
             }
-            let ends = u128::from_le_bytes(ends);
-            if ends != 0 {
-                self.at += ends.trailing_zeros() as usize / 8;
-                return self.peek();
-            }
-            self.at += chunk.len();
         }
-        while !is_end(self.peek()?) {
-            self.at += 1;
-        }
-        self.peek()
     }
 
     /// Reads a name that has at most one colon. One at its start, as in Vue's `:class`, is ignored.
@@ -257,18 +293,24 @@ impl<'a> Scanner<'a> {
 
     /// Reads from `&` to `;`.
     pub fn reference(&mut self) -> Result<Reference<'a>> {
+        const PREDEFINED: [(&str, char); 5] = [
+            ("&lt;", '<'),
+            ("&gt;", '>'),
+            ("&amp;", '&'),
+            ("&quot;", '"'),
+            ("&apos;", '\''),
+        ];
+
+        for (written, character) in PREDEFINED {
+            if self.eat(written) {
+                return Ok(Reference::Character(character));
+            }
+        }
         let start = *self;
         self.at += 1;
         let reference = match self.eat("#") {
             true => self.numbered_character().map(Reference::Character),
-            false => self.name().ok().map(|name| match name {
-                "amp" => Reference::Character('&'),
-                "lt" => Reference::Character('<'),
-                "gt" => Reference::Character('>'),
-                "quot" => Reference::Character('"'),
-                "apos" => Reference::Character('\''),
-                _ => Reference::Entity(name),
-            }),
+            false => self.name().ok().map(Reference::Entity),
         };
         reference
             .filter(|_| self.eat(";"))
