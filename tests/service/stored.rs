@@ -102,7 +102,7 @@ struct Installation {
 impl Installation {
     /// Loads the first release's installation.
     async fn load(database: Database) -> Self {
-        let installation = Self::load_from(".", database).await;
+        let installation = Self::load_from(".", ".", database).await;
         // The third row was added while the service was down.
         let log = "CREATE TABLE log (id INTEGER PRIMARY KEY, message TEXT);
             INSERT INTO log VALUES (1, 'one'), (2, 'two'), (3, 'three')";
@@ -110,8 +110,8 @@ impl Installation {
         installation
     }
 
-    /// Loads the dump in a folder of the fixtures, and does not start the service yet.
-    async fn load_from(folder: &str, database: Database) -> Self {
+    /// Loads the dump in `dumps` with the other files in `folder`, and does not start the service yet.
+    async fn load_from(folder: &str, dumps: &str, database: Database) -> Self {
         sqlx::any::install_default_drivers();
         let (peer, mut service) = (Peer::start().await, Service::new(""));
         let (database_url, dump) = match database {
@@ -127,7 +127,8 @@ impl Installation {
         service.configure(&format!("database = '{database_url}'\n{configuration}"));
         let known: Value = serde_json::from_str(&localized("known.json")).unwrap();
         service.token = known["tokens"]["ada"].as_str().unwrap().to_owned();
-        run_sql(&database_url, localized(dump)).await;
+        let dump = peer.localize(&fixture(&format!("{dumps}/{dump}")));
+        run_sql(&database_url, dump).await;
         Self {
             service,
             database_url,

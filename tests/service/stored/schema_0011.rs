@@ -1,5 +1,4 @@
-//! What the migrations 0002 to 0011 store keeps working after an upgrade. See
-//! fixtures/stored/0011_forms.
+//! What the migrations from 0002 on store keeps working after an upgrade. See fixtures/stored.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chacha20poly1305::aead::{Aead, KeyInit};
@@ -11,6 +10,8 @@ use super::{Database, Installation, fixture, run_sql};
 use crate::support::{Answer, hosts, until};
 
 const FOLDER: &str = "0011_forms";
+/// The folders with dumps of that installation.
+const DUMPS: [&str; 2] = [FOLDER, "0012_fill_factor"];
 
 fn file(name: &str) -> String {
     fixture(&format!("{FOLDER}/{name}"))
@@ -183,8 +184,8 @@ impl Installation {
     }
 }
 
-async fn upgrade_keeps_everything(database: Database) {
-    let mut stored = Installation::load_from(FOLDER, database).await;
+async fn upgrade_keeps_everything(dumps: &str, database: Database) {
+    let mut stored = Installation::load_from(FOLDER, dumps, database).await;
     for name in ["pathbell.key", "news.rss", "warnings.xml"] {
         stored.write(name, &file(name));
     }
@@ -221,11 +222,15 @@ async fn upgrade_keeps_everything(database: Database) {
 
 #[tokio::test]
 async fn an_upgrade_keeps_everything_on_sqlite() {
-    upgrade_keeps_everything(Database::Sqlite).await;
+    for dumps in DUMPS {
+        upgrade_keeps_everything(dumps, Database::Sqlite).await;
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn an_upgrade_keeps_everything_on_postgres() {
-    upgrade_keeps_everything(Database::Postgres).await;
+    for dumps in DUMPS {
+        upgrade_keeps_everything(dumps, Database::Postgres).await;
+    }
 }
