@@ -98,7 +98,7 @@ fn check_growth(
             used.terms,
             growth.terms,
             quotas.expression_terms,
-            "paths and function calls in the conditions of your subscriptions, where 32 bytes of text count as one",
+            "terms in the conditions of your subscriptions (a term is a path, a function call or 32 bytes of text)",
         ),
     ] {
         if growth > 0 && used > quota.into() {
@@ -124,6 +124,6 @@ pub(super) async fn check_new_channel(
 
 fn refusal(quota: u32, what: &str) -> ServiceError {
     ServiceError::Forbidden(format!(
-        "you may have at most {quota} {what}; a team counts for the user who made it or has taken it over, and an admin can raise the limit"
+        "you may have at most {quota} {what}, counting those of any team that you have made or taken over; an admin can raise the limit"
     ))
 }

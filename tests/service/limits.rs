@@ -103,7 +103,7 @@ async fn quotas_apply_to_users_but_not_admins() {
     service.call("POST", "/subscriptions", some("/a", 4)).await;
     service.token = service.add_user("user@example.org", false);
     for (body, names) in [
-        (some("/a", 4), " subscriptions; a team"),
+        (some("/a", 4), " subscriptions, counting"),
         (some("not(//a)", 2), "slow to match"),
     ] {
         let answer = service.attempt("POST", "/subscriptions", body).await;
@@ -183,9 +183,13 @@ async fn teams_do_not_multiply_quotas_and_a_lowered_quota_refuses_only_growth() 
         (
             "/subscriptions",
             &six_terms as &dyn Fn(&Value) -> Value,
-            "paths and function calls",
+            "terms in the conditions",
         ),
-        ("/channels", &webhook, " channels; a team"),
+        (
+            "/channels",
+            &webhook,
+            " channels, counting those of any team",
+        ),
     ] {
         let answer = service.attempt("POST", path, body(&team)).await;
         assert!(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, Executor};
+use sqlx::{ConnectOptions, Connection, Database, Executor, FromRow, Postgres, Sqlite};
 use tempfile::NamedTempFile;
 use url::{Position, Url};
 
@@ -60,37 +60,19 @@ impl Location {
     /// Whether the database exists, without changing it. Fails if it can't be created, or if a newer
     /// version has written it.
     pub async fn probe(&self) -> Result<bool> {
-        const VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
-        let version: i64 = match self {
+        let version = match self {
             Self::Sqlite(path) if path.exists() => {
                 let options = SqliteConnectOptions::new().filename(self.absolute(path)?);
-                let mut connection = options.connect().await?;
                 let is_migrated = "SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
-                let version = match connection.fetch_optional(is_migrated).await? {
-                    Some(_) => {
-                        sqlx::query_scalar(VERSION)
-                            .fetch_one(&mut connection)
-                            .await?
-                    }
-                    None => 0,
-                };
-                connection.close().await.map(|()| version)?
+                schema_version::<Sqlite>(options.connect().await?, is_migrated).await?
             }
             Self::Sqlite(path) if path.parent().is_some_and(Path::is_dir) => return Ok(false),
             Self::Sqlite(_) => return Err(self.unusable("its folder does not exist")),
             Self::Postgres(url) => {
                 let proxy = PostgresProxy::in_utc(url)?;
-                let mut connection = PgConnectOptions::from_url(proxy.url())?.connect().await?;
+                let options = PgConnectOptions::from_url(proxy.url())?;
                 let is_migrated = "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL";
-                let version = match connection.fetch_optional(is_migrated).await? {
-                    Some(_) => {
-                        sqlx::query_scalar(VERSION)
-                            .fetch_one(&mut connection)
-                            .await?
-                    }
-                    None => 0,
-                };
-                connection.close().await.map(|()| version)?
+                schema_version::<Postgres>(options.connect().await?, is_migrated).await?
             }
         };
         match version > MIGRATIONS.len() as i64 {
@@ -138,6 +120,24 @@ impl Location {
     pub(in crate::store) fn unusable(&self, cause: impl fmt::Display) -> Error {
         Error::Unusable(format!("database {self}: {cause}"))
     }
+}
+
+/// The number of the last migration. The query `is_migrated` gives a row if there has been any.
+async fn schema_version<D: Database>(
+    mut connection: D::Connection,
+    is_migrated: &'static str,
+) -> Result<i64>
+where
+    for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
+    (i64,): for<'r> FromRow<'r, D::Row>,
+{
+    const LAST: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+    let (version,) = match connection.fetch_optional(is_migrated).await? {
+        Some(_) => FromRow::from_row(&connection.fetch_one(LAST).await?)?,
+        None => (0,),
+    };
+    connection.close().await?;
+    Ok(version)
 }
 
 /// Omits the password.
