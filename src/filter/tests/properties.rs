@@ -173,8 +173,8 @@ fn long_paths_in_tall_events_agree_with_the_evaluator() {
         steps.collect::<String>() + ["", "", "/@x", "//@*", "/text()"][rng.usize(..5)]
     };
     for seed in seeds() {
-        // With the root, 63 nodes fill a mask.
-        for size in [12, 63, 64, 90] {
+        // With the root, 63 and 127 nodes fill a mask.
+        for size in [12, 63, 64, 127, 128, 150] {
             compare_with_evaluator(seed, 150, subscription, |Generator(rng)| element(rng, size));
         }
     }

@@ -1,4 +1,6 @@
-//! Node sets as the bits of one word, for a small shape. Following an edge is then one `&`.
+//! Node sets as the bits of one integer, for a small shape. Following an edge is then one `&`.
+
+use std::ops::{BitAnd, BitOrAssign, Shl};
 
 use super::node_sets::NodeSets;
 use super::summary::{HEIGHTS, ShapeSummary, height_needed, union};
@@ -7,48 +9,81 @@ use crate::filter::nfa::edge::{Edge, StateInfo, SymbolMasks};
 use crate::filter::nfa::names::Symbol;
 use crate::filter::nfa::skeleton::{NodeIndex, ShapeNode};
 
-type Mask = u64;
+/// An unsigned integer that has a bit for each node.
+pub(crate) trait Mask:
+    Copy
+    + Default
+    + PartialEq
+    + From<u64>
+    + BitAnd<Output = Self>
+    + BitOrAssign
+    + Shl<usize, Output = Self>
+{
+    fn members(self) -> impl Iterator<Item = usize>;
 
-pub(crate) const MAX_NODES: usize = Mask::BITS as usize;
+    fn of(node_index: usize) -> Self {
+        Self::from(1) << node_index
+    }
+}
+
+impl Mask for u64 {
+    fn members(self) -> impl Iterator<Item = usize> {
+        bits(self)
+    }
+}
+
+impl Mask for u128 {
+    fn members(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let lowest = (self != 0).then(|| self.trailing_zeros() as usize);
+            self &= self.wrapping_sub(1);
+            lowest
+        })
+    }
+}
 
 #[derive(Default)]
-pub(crate) struct Masks {
+pub(crate) struct Masks<M> {
     /// For each node, its children and its descendants.
-    below: Vec<[Mask; 2]>,
+    below: Vec<[M; 2]>,
     /// For each symbol, the nodes that it matches. Only the current event's symbols are up to date.
-    accepted: Vec<Mask>,
+    accepted: Vec<M>,
     /// For each height, the nodes at least that tall. Hits need one more height than edges do.
-    tall: [Mask; HEIGHTS + 1],
+    tall: [M; HEIGHTS + 1],
     /// The buffer that `node_indexes` returns.
     listed: Vec<NodeIndex>,
 }
 
-impl NodeSets for Masks {
-    type Nodes = Mask;
+impl<M: Mask> NodeSets for Masks<M> {
+    type Nodes = M;
 
-    fn reset(&mut self, shape: &[ShapeNode], summary: &ShapeSummary) -> Mask {
+    fn reset(&mut self, shape: &[ShapeNode], summary: &ShapeSummary) -> M {
         self.below.clear();
-        self.below.resize(shape.len(), [0; 2]);
+        self.below.resize(shape.len(), Default::default());
         for node_index in (1..shape.len()).rev() {
-            let (child, [_, descendants]) = (1 << node_index, self.below[node_index]);
-            let parent = &mut self.below[shape[node_index].parent() as usize];
-            *parent = union(*parent, [child, child | descendants]);
+            let (child, [_, mut subtree]) = (M::of(node_index), self.below[node_index]);
+            subtree |= child;
+            let [children, descendants] = &mut self.below[shape[node_index].parent() as usize];
+            *children |= child;
+            *descendants |= subtree;
         }
-        self.tall = [0; HEIGHTS + 1];
+        self.tall = Default::default();
         for (node_index, subtree) in summary.subtrees.iter().enumerate() {
-            self.tall[usize::from(subtree.height).min(HEIGHTS)] |= 1 << node_index;
+            self.tall[usize::from(subtree.height).min(HEIGHTS)] |= M::of(node_index);
         }
         for height in (0..HEIGHTS).rev() {
-            self.tall[height] |= self.tall[height + 1];
+            let taller = self.tall[height + 1];
+            self.tall[height] |= taller;
         }
-        self.accepted.resize(summary.node_indexes.len(), 0);
+        self.accepted
+            .resize(summary.node_indexes.len(), M::default());
         for (_, symbol) in &summary.labels {
-            self.accepted[symbol.index()] = 0;
+            self.accepted[symbol.index()] = M::default();
         }
         for (node_index, symbol) in &summary.labels {
-            self.accepted[symbol.index()] |= 1 << node_index;
+            self.accepted[symbol.index()] |= M::of(*node_index as usize);
         }
-        1
+        M::of(0)
     }
 
     /// Edges start from the children or descendants that are tall enough.
@@ -56,39 +91,41 @@ impl NodeSets for Masks {
     fn look_below(
         &self,
         from: &StateInfo,
-        hits: Mask,
+        hits: M,
         summary: &ShapeSummary,
-    ) -> (SymbolMasks, [Mask; 2]) {
-        let (height, mut symbols, mut nodes) = (height_needed(from), [0; 2], [0; 2]);
-        for hit in bits(hits & self.tall[height + 1]) {
+    ) -> (SymbolMasks, [M; 2]) {
+        let (height, mut symbols, mut nodes) = (height_needed(from), [0; 2], [M::default(); 2]);
+        for hit in (hits & self.tall[height + 1]).members() {
             symbols = union(symbols, summary.subtrees[hit].below);
-            nodes = union(nodes, self.below[hit]);
+            nodes[0] |= self.below[hit][0];
+            nodes[1] |= self.below[hit][1];
         }
         (symbols, nodes.map(|nodes| nodes & self.tall[height]))
     }
 
     #[inline]
-    fn start_edge(&self, symbol: Symbol, nodes: Mask) -> (Mask, bool) {
+    fn start_edge(&self, symbol: Symbol, nodes: M) -> (M, bool) {
         let hits = nodes & self.accepted[symbol.index()];
-        (hits, hits != 0)
+        (hits, hits != M::default())
     }
 
     #[inline]
     fn finish_edge(
         &mut self,
         _: Edge,
-        hits: Mask,
+        hits: M,
         _: bool,
         _: &[ShapeNode],
         _: &ShapeSummary,
-    ) -> Option<Mask> {
+    ) -> Option<M> {
         Some(hits)
     }
 
     #[inline]
-    fn node_indexes(&mut self, hits: Mask) -> &[NodeIndex] {
+    fn node_indexes(&mut self, hits: M) -> &[NodeIndex] {
         self.listed.clear();
-        self.listed.extend(bits(hits).map(|hit| hit as NodeIndex));
+        self.listed
+            .extend(hits.members().map(|hit| hit as NodeIndex));
         &self.listed
     }
 }

@@ -27,36 +27,43 @@ use node_sets::NodeSets;
 use sieve::Sieve;
 use summary::ShapeSummary;
 
+const MAX_SMALL_NODES: usize = u64::BITS as usize;
+const MAX_MEDIUM_NODES: usize = u128::BITS as usize;
+
 /// One run. It goes a level at a time, so that the runs for several events can take turns.
 #[derive(Default)]
 pub(crate) struct Runner {
     summary: ShapeSummary,
-    masks: (Masks, Level<u64>),
-    lists: (Lists, Level<Range32>),
+    small: (Masks<u64>, Level<u64>),
+    medium: (Masks<u128>, Level<u128>),
+    large: (Lists, Level<Range32>),
 }
 
 impl Runner {
     pub fn start(&mut self, nfa: &Nfa, shape: &[ShapeNode]) {
         self.summary.read(shape, &nfa.names);
-        match shape.len() <= masks::MAX_NODES {
-            true => start(&mut self.masks, nfa, shape, &self.summary),
-            false => start(&mut self.lists, nfa, shape, &self.summary),
+        match shape.len() {
+            ..=MAX_SMALL_NODES => start(&mut self.small, nfa, shape, &self.summary),
+            ..=MAX_MEDIUM_NODES => start(&mut self.medium, nfa, shape, &self.summary),
+            _ => start(&mut self.large, nfa, shape, &self.summary),
         }
     }
 
     /// Follows the edges of one level, and prefetches those of the next. Returns whether there are any.
     pub fn advance(&mut self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
-        match shape.len() <= masks::MAX_NODES {
-            true => advance(&mut self.masks, nfa, shape, &self.summary),
-            false => advance(&mut self.lists, nfa, shape, &self.summary),
+        match shape.len() {
+            ..=MAX_SMALL_NODES => advance(&mut self.small, nfa, shape, &self.summary),
+            ..=MAX_MEDIUM_NODES => advance(&mut self.medium, nfa, shape, &self.summary),
+            _ => advance(&mut self.large, nfa, shape, &self.summary),
         }
     }
 
     /// Calls `emit` with each accepting state that has hits, and its hits in ascending order.
     pub fn accepting(&mut self, shape: &[ShapeNode], emit: impl FnMut(StateId, &[NodeIndex])) {
-        match shape.len() <= masks::MAX_NODES {
-            true => accepting(&mut self.masks, emit),
-            false => accepting(&mut self.lists, emit),
+        match shape.len() {
+            ..=MAX_SMALL_NODES => accepting(&mut self.small, emit),
+            ..=MAX_MEDIUM_NODES => accepting(&mut self.medium, emit),
+            _ => accepting(&mut self.large, emit),
         }
     }
 }
