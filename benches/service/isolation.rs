@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::costs::Sink;
-use crate::percentile;
+use crate::delays;
 use crate::support::{Answer, BUSY, HOSTS, Service, hosts, pause, until};
 
 const LENGTH: Duration = Duration::from_secs(90);
+const BASELINE_LENGTH: Duration = Duration::from_secs(10);
 const BYSTANDER_INTERVAL: Duration = Duration::from_millis(50);
 const SOURCES: &str = "
 [[source]]\nname = 'doors'\nkind = 'push'\ntype = 'Door'\nkey = '@name'
@@ -58,23 +59,18 @@ pub async fn run() {
             service.call("POST", "/sources/alarms/events", "<Alarm name='a'/>".into()),
         )
     };
+    let doors = || service.request("POST", "/sources/doors/events");
+    let alone = push_doors(doors(), "alone", BASELINE_LENGTH).await;
     // In a task of its own, so that building the other requests does not delay the bystander's.
-    let bystander = tokio::spawn(push_doors(service.request("POST", "/sources/doors/events")));
+    let bystander = tokio::spawn(push_doors(doors(), "loaded", LENGTH));
     loads.await;
-    let pushed_at = bystander.await.unwrap();
-    let has_all = async || (receiver.notices().len() == pushed_at.len()).then_some(());
+    let loaded = bystander.await.unwrap();
+    let has_all = async || (receiver.notices().len() == alone.len() + loaded.len()).then_some(());
     until("the bystander has every notice", has_all).await;
-    let mut delays = Vec::new();
-    for delivery in receiver.deliveries() {
-        for notice in delivery.report["notices"].as_array().unwrap() {
-            delays.push(delivery.at - pushed_at[notice["event"]["key"].as_str().unwrap()]);
-        }
+    for (when, pushed_at) in [("before", alone), ("during", loaded)] {
+        let delays = delays::of_notices(&receiver, &pushed_at);
+        println!("isolation: a bystander's push to webhook {when} the loads: {delays}");
     }
-    let [median, p99, max] = [50, 99, 100].map(|percent| percentile(&mut delays, percent));
-    println!(
-        "isolation: {} pushes of a bystander reach the webhook in: median {median:.0?}, 99% {p99:.0?}, most {max:.0?}",
-        delays.len()
-    );
     println!(
         "isolation: peak {} MB; meanwhile {} reports were delivered to others, and {} feeds polled",
         service.peak_megabytes(),
@@ -103,14 +99,18 @@ async fn subscribe(
 }
 
 /// Returns when each key was due to be pushed. It does not wait for one answer to send the next push.
-async fn push_doors(request: reqwest::RequestBuilder) -> HashMap<String, Instant> {
+async fn push_doors(
+    request: reqwest::RequestBuilder,
+    prefix: &str,
+    length: Duration,
+) -> HashMap<String, Instant> {
     let (mut ticks, end) = (
         tokio::time::interval(BYSTANDER_INTERVAL),
-        Instant::now() + LENGTH,
+        Instant::now() + length,
     );
     let (mut pushed_at, mut pushes) = (HashMap::new(), Vec::new());
     while Instant::now() < end {
-        let key = pushed_at.len().to_string();
+        let key = format!("{prefix}{}", pushed_at.len());
         let push = (request.try_clone().unwrap()).body(format!("<Door name='{key}'/>"));
         pushed_at.insert(key, ticks.tick().await.into_std());
         // A push that is turned away is sent again, and its delay counts from the first try.

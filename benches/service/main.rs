@@ -14,6 +14,7 @@ mod support;
 
 mod cluster;
 mod costs;
+mod delays;
 mod isolation;
 mod kills;
 mod soak;
@@ -163,19 +164,9 @@ async fn latency() {
         (receiver.notices().len() == due.len()).then_some(())
     })
     .await;
-    let mut times = Vec::new();
-    for delivery in receiver.deliveries() {
-        let notices = delivery.report["notices"].as_array().unwrap();
-        times.extend(
-            notices
-                .iter()
-                .map(|notice| delivery.at - due[notice["event"]["key"].as_str().unwrap()]),
-        );
-    }
-    let [median, p99, max] = [50, 99, 100].map(|percent| percentile(&mut times, percent));
-    println!(
-        "latency: push to webhook at 1,000 a second: median {median:.1?}, 99% {p99:.1?}, most {max:.1?}"
-    );
+    let delays = delays::of_notices(&receiver, &due);
+    println!("latency: push to webhook at 1,000 a second: {delays}");
+    println!("latency: a disk sync: {}", delays::of_disk_sync());
 }
 
 /// A table of 100,000 rows: the first poll, and then polls that find nothing changed.
@@ -244,23 +235,28 @@ async fn million() {
         is_done.store(true, Ordering::Relaxed);
         (saved, started.elapsed())
     };
-    let keep_pushing = async {
-        let (mut rng, mut times) = (fastrand::Rng::with_seed(1), Vec::new());
-        while !is_done.load(Ordering::Relaxed) {
-            let view =
-                hosts((0..20).map(|_| (format!("h{}", rng.u32(..THINGS - 1)), rng.u32(..7))));
-            let started = Instant::now();
-            service.push(view).await;
-            times.push(started.elapsed());
-            pause(20).await;
-        }
-        times
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut timed_push = async || {
+        let view = hosts((0..20).map(|_| (format!("h{}", rng.u32(..THINGS - 1)), rng.u32(..7))));
+        let started = Instant::now();
+        service.push(view).await;
+        let took = started.elapsed();
+        pause(20).await;
+        took
     };
-    let ((saved, caught_up), mut pushes) = tokio::join!(save, keep_pushing);
-    let p99 = percentile(&mut pushes, 99);
+    let (mut before, mut meanwhile) = (Vec::new(), Vec::new());
+    for _ in 0..200 {
+        before.push(timed_push().await);
+    }
+    let keep_pushing = async {
+        while !is_done.load(Ordering::Relaxed) {
+            meanwhile.push(timed_push().await);
+        }
+    };
+    let ((saved, caught_up), ()) = tokio::join!(save, keep_pushing);
+    let [before, meanwhile] = [before, meanwhile].map(|mut times| percentile(&mut times, 99));
     println!(
-        "million: saved in {saved:.1?}, caught up in {caught_up:.1?}; 99% of {} pushes meanwhile within {p99:.0?}",
-        pushes.len()
+        "million: saved in {saved:.1?}, caught up in {caught_up:.1?}; 99% of the pushes within {meanwhile:.0?}, and within {before:.0?} before"
     );
     service.terminate().await;
     let started = Instant::now();

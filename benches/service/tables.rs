@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
-use crate::percentile;
 use crate::support::{Postgres, Receiver, Service, pause, until, until_every};
+use crate::{delays, percentile};
 
 const QUERY: &str = "SELECT name, site, role, load, seen FROM machine";
 const FOLLOW: &str =
@@ -113,14 +113,7 @@ async fn follow(rows: usize) {
     let due = HashMap::<_, _>::from_iter(
         (1..=COMMITS).map(|number| (format!("wn{number}"), due(number))),
     );
-    let mut delays = Vec::new();
-    for delivery in receiver.deliveries() {
-        let notices = delivery.report["notices"].as_array().unwrap().iter();
-        let due = notices.filter_map(|notice| due.get(notice["event"]["key"].as_str()?));
-        delays.extend(due.map(|due| delivery.at - *due));
-    }
-    let [median, p99, max] = [50, 99, 100].map(|percent| percentile(&mut delays, percent));
-    println!(
-        "tables: commit to webhook at 1,000 a second: median {median:.1?}, 99% {p99:.1?}, most {max:.1?}"
-    );
+    let delays = delays::of_notices(&receiver, &due);
+    println!("tables: commit to webhook at 1,000 a second: {delays}");
+    println!("tables: a disk sync: {}", delays::of_disk_sync());
 }
