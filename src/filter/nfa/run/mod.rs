@@ -27,8 +27,8 @@ use node_sets::NodeSets;
 use sieve::Sieve;
 use summary::ShapeSummary;
 
-const MAX_SMALL_NODES: usize = u64::BITS as usize;
-const MAX_MEDIUM_NODES: usize = u128::BITS as usize;
+const MIN_MEDIUM_NODES: usize = u64::BITS as usize + 1;
+const MIN_LARGE_NODES: usize = u128::BITS as usize + 1;
 
 /// One run. It goes a level at a time, so that the runs for several events can take turns.
 #[derive(Default)]
@@ -43,8 +43,8 @@ impl Runner {
     pub fn start(&mut self, nfa: &Nfa, shape: &[ShapeNode]) {
         self.summary.read(shape, &nfa.names);
         match shape.len() {
-            ..=MAX_SMALL_NODES => start(&mut self.small, nfa, shape, &self.summary),
-            ..=MAX_MEDIUM_NODES => start(&mut self.medium, nfa, shape, &self.summary),
+            ..MIN_MEDIUM_NODES => start(&mut self.small, nfa, shape, &self.summary),
+            MIN_MEDIUM_NODES..MIN_LARGE_NODES => start(&mut self.medium, nfa, shape, &self.summary),
             _ => start(&mut self.large, nfa, shape, &self.summary),
         }
     }
@@ -52,8 +52,10 @@ impl Runner {
     /// Follows the edges of one level, and prefetches those of the next. Returns whether there are any.
     pub fn advance(&mut self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
         match shape.len() {
-            ..=MAX_SMALL_NODES => advance(&mut self.small, nfa, shape, &self.summary),
-            ..=MAX_MEDIUM_NODES => advance(&mut self.medium, nfa, shape, &self.summary),
+            ..MIN_MEDIUM_NODES => advance(&mut self.small, nfa, shape, &self.summary),
+            MIN_MEDIUM_NODES..MIN_LARGE_NODES => {
+                advance(&mut self.medium, nfa, shape, &self.summary)
+            }
             _ => advance(&mut self.large, nfa, shape, &self.summary),
         }
     }
@@ -61,8 +63,8 @@ impl Runner {
     /// Calls `emit` with each accepting state that has hits, and its hits in ascending order.
     pub fn accepting(&mut self, shape: &[ShapeNode], emit: impl FnMut(StateId, &[NodeIndex])) {
         match shape.len() {
-            ..=MAX_SMALL_NODES => accepting(&mut self.small, emit),
-            ..=MAX_MEDIUM_NODES => accepting(&mut self.medium, emit),
+            ..MIN_MEDIUM_NODES => accepting(&mut self.small, emit),
+            MIN_MEDIUM_NODES..MIN_LARGE_NODES => accepting(&mut self.medium, emit),
             _ => accepting(&mut self.large, emit),
         }
     }
