@@ -110,8 +110,8 @@ impl Installation {
         installation
     }
 
-    /// Loads the dump in `dumps` with the other files in `folder`, and does not start the service yet.
-    async fn load_from(folder: &str, dumps: &str, database: Database) -> Self {
+    /// Loads the dump in `dump_folder` with the other files in `folder`, and does not start the service yet.
+    async fn load_from(folder: &str, dump_folder: &str, database: Database) -> Self {
         sqlx::any::install_default_drivers();
         let (peer, mut service) = (Peer::start().await, Service::new(""));
         let (database_url, dump) = match database {
@@ -127,7 +127,7 @@ impl Installation {
         service.configure(&format!("database = '{database_url}'\n{configuration}"));
         let known: Value = serde_json::from_str(&localized("known.json")).unwrap();
         service.token = known["tokens"]["ada"].as_str().unwrap().to_owned();
-        let dump = peer.localize(&fixture(&format!("{dumps}/{dump}")));
+        let dump = peer.localize(&fixture(&format!("{dump_folder}/{dump}")));
         run_sql(&database_url, dump).await;
         Self {
             service,

@@ -11,7 +11,7 @@ use crate::model::{Limits, Size};
 
 pub(super) const STANDARD_INPUT: &str = "-";
 /// Each read from a full pipe wakes its writer, which costs as much as matching several events.
-const READ_SIZE: usize = 1 << 20;
+const PIPE_READ_SIZE: usize = 1 << 20;
 
 fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(match path == STANDARD_INPUT {
@@ -73,8 +73,13 @@ impl Blocks {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(open(path)?);
+        // The buffer is zeroed first, which would slow a run over many small files.
+        let read_size = match path == STANDARD_INPUT {
+            true => PIPE_READ_SIZE.max(block_size),
+            false => block_size,
+        };
         let mut reader: BufReader<Box<dyn Read + Send>> =
-            BufReader::with_capacity(READ_SIZE, Box::new(decoded));
+            BufReader::with_capacity(read_size, Box::new(decoded));
         // A directory opens, and fails only when it is read.
         reader.fill_buf()?;
         Ok(Self {

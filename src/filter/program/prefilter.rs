@@ -1,9 +1,13 @@
 //! Finds the substrings of a value that may be literals, from their prefixes of up to six bytes.
 //!
-//! A shift-or scan drops the offsets at which some byte stands where no literal has it, such as a space within
-//! a word. Two Bloom filters follow: `starts` says whether a literal may start at an offset, and `lengths` how
-//! long the literals with that prefix may be. Unlike an Aho-Corasick automaton, they take a new literal in
-//! constant time, and they fit a core's own cache. A removed literal stays in them until they are rebuilt.
+//! Each offset of the value must pass three stages:
+//!
+//! 1. A shift-or scan drops it if one of the next bytes is at a position where no literal has that byte.
+//! 2. The Bloom filter `starts` says whether a literal may start with those bytes.
+//! 3. The Bloom filter `lengths` says how long such a literal may be.
+//!
+//! Unlike an Aho-Corasick automaton, these take a new literal in constant time, and they fit a core's own
+//! cache. A removed literal stays in them until they are rebuilt.
 
 use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
@@ -17,8 +21,10 @@ const WIDTHS: [usize; 7] = [0, 1, 2, 3, 4, 4, 6];
 const LITERALS_PER_WORD: usize = 4;
 /// The length of a literal at least this long is keyed by this many bytes, not only by its prefix.
 const WORD: usize = 8;
-/// The number of offsets that one shift-or scan covers.
+/// The number of offsets that one shift-or scan covers. The scan's `u64` needs a bit for each of them,
+/// and for the rest of the prefix that starts at the last.
 const STRIDE: usize = 56;
+const _: () = assert!(STRIDE + WIDTHS[WIDTHS.len() - 1] - 1 < u64::BITS as usize);
 const LONG_STRIDE: usize = 8 * STRIDE;
 const MIN_WORDS: usize = 16;
 /// All lengths from this one on share a bit.
@@ -58,7 +64,7 @@ impl AbsentBytes {
         Self([(1 << width) - 1; 256])
     }
 
-    fn remove(&mut self, prefix: &[u8]) {
+    fn allow(&mut self, prefix: &[u8]) {
         for (position, byte) in prefix.iter().rev().enumerate() {
             self.0[usize::from(*byte)] &= !(1 << position);
         }
@@ -68,9 +74,10 @@ impl AbsentBytes {
     #[inline(always)]
     fn possible_starts(&self, text: &[u8], width: usize) -> u64 {
         let text = &text[..text.len().min(STRIDE + width - 1)];
+        // Bit i of `rejected` says that no prefix ends at byte i.
         let shift_or =
             |rejected: u64, byte: &u8| rejected << 1 | u64::from(self.0[usize::from(*byte)]);
-        // Groups of eight don't wait for each other.
+        // Groups of eight bytes are folded independently, so that the CPU can compute them in parallel.
         let (groups, rest) = text.as_chunks::<8>();
         let rejected = groups
             .iter()
@@ -83,7 +90,7 @@ impl AbsentBytes {
 
 #[derive(Default)]
 pub(crate) struct Prefilter {
-    /// Each prefix width in use.
+    /// Each prefix width in use, with its table for the shift-or scan.
     widths: Vec<(usize, AbsentBytes)>,
     /// Has as many words as `lengths`.
     starts: Box<[u64]>,
@@ -131,7 +138,7 @@ impl Prefilter {
             self.widths.push((width, AbsentBytes::all(width)));
             self.widths.len() - 1
         });
-        self.widths[index].1.remove(&literal[..width]);
+        self.widths[index].1.allow(&literal[..width]);
         self.lengths_of_width[width] |= 1 << length;
         if length == LONG
             && let Err(at) = self.long_lengths.binary_search(&literal.len())
@@ -159,8 +166,8 @@ impl Prefilter {
         for from in (0..value.len()).step_by(LONG_STRIDE) {
             for (width, absent) in &self.widths {
                 for from in (from..value.len().min(from + LONG_STRIDE)).step_by(STRIDE) {
-                    let offsets = absent.possible_starts(&value[from..], *width);
-                    self.test_starts(value, from, offsets, *width, &mut passed);
+                    let possible = absent.possible_starts(&value[from..], *width);
+                    self.collect_candidates(value, from, possible, *width, &mut passed);
                 }
             }
             let (candidates, mut kept) = (passed.as_mut_slice(), 0);
@@ -175,11 +182,7 @@ impl Prefilter {
             }
             for candidate in &candidates[..kept] {
                 let mut emit = |substring| is_wanted = is_wanted && emit(substring);
-                self.emit_prefixes(
-                    value.get(candidate.start..).unwrap_or_default(),
-                    candidate.lengths,
-                    &mut emit,
-                );
+                self.emit_prefixes(&value[candidate.start..], candidate.lengths, &mut emit);
             }
             if !is_wanted {
                 return false;
@@ -189,18 +192,19 @@ impl Prefilter {
         true
     }
 
-    /// Adds those of the `offsets` beyond `from` whose prefix of `width` bytes passes `starts`.
+    /// Adds the offsets whose prefix of `width` bytes passes `starts`. Bit i of `possible` says to try
+    /// the offset `from + i`.
     #[inline(always)]
-    fn test_starts(
+    fn collect_candidates(
         &self,
         value: &[u8],
         from: usize,
-        offsets: u64,
+        possible: u64,
         width: usize,
         passed: &mut PassedOffsets,
     ) {
         let word_at = |offset: usize| word_at(value, from + offset);
-        let passing = bits(offsets).fold(0, |passing, offset| {
+        let passing = bits(possible).fold(0, |passing, offset| {
             let hash = hash(word_at(offset), width);
             let missing = pattern(hash) & !self.starts[self.word_of(hash)];
             passing | u64::from(missing == 0) << offset

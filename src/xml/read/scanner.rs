@@ -227,11 +227,12 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// `memchr` would search for at most three bytes. `ends` must include the zeros after the text.
+    /// Like `memchr`, but for more than three bytes. `is_end` must accept a zero: the text is padded
+    /// with zeros, and the loop would run past its end otherwise.
     #[inline(always)]
-    fn skip_until(&mut self, ends: impl Fn(Chunk) -> u8x16) -> Option<u8> {
+    fn skip_until(&mut self, is_end: impl Fn(Chunk) -> u8x16) -> Option<u8> {
         loop {
-            match ends(Chunk::first_of(self.rest())).to_bitmask() {
+            match is_end(Chunk::first_of(self.rest())).to_bitmask() {
                 0 => self.at += Chunk::BYTES,
                 ends => {
                     self.at += ends.trailing_zeros() as usize;

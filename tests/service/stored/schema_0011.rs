@@ -11,7 +11,7 @@ use crate::support::{Answer, hosts, until};
 
 const FOLDER: &str = "0011_forms";
 /// The folders with dumps of that installation.
-const DUMPS: [&str; 2] = [FOLDER, "0012_fill_factor"];
+const DUMP_FOLDERS: [&str; 2] = [FOLDER, "0012_fill_factor"];
 
 fn file(name: &str) -> String {
     fixture(&format!("{FOLDER}/{name}"))
@@ -184,8 +184,8 @@ impl Installation {
     }
 }
 
-async fn upgrade_keeps_everything(dumps: &str, database: Database) {
-    let mut stored = Installation::load_from(FOLDER, dumps, database).await;
+async fn upgrade_keeps_everything(dump_folder: &str, database: Database) {
+    let mut stored = Installation::load_from(FOLDER, dump_folder, database).await;
     for name in ["pathbell.key", "news.rss", "warnings.xml"] {
         stored.write(name, &file(name));
     }
@@ -222,15 +222,15 @@ async fn upgrade_keeps_everything(dumps: &str, database: Database) {
 
 #[tokio::test]
 async fn an_upgrade_keeps_everything_on_sqlite() {
-    for dumps in DUMPS {
-        upgrade_keeps_everything(dumps, Database::Sqlite).await;
+    for folder in DUMP_FOLDERS {
+        upgrade_keeps_everything(folder, Database::Sqlite).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run under scripts/with-servers"]
 async fn an_upgrade_keeps_everything_on_postgres() {
-    for dumps in DUMPS {
-        upgrade_keeps_everything(dumps, Database::Postgres).await;
+    for folder in DUMP_FOLDERS {
+        upgrade_keeps_everything(folder, Database::Postgres).await;
     }
 }

@@ -21,7 +21,7 @@ pub(crate) trait Mask:
 {
     fn members(self) -> impl Iterator<Item = usize>;
 
-    fn of(node_index: usize) -> Self {
+    fn single(node_index: usize) -> Self {
         Self::from(1) << node_index
     }
 }
@@ -61,7 +61,7 @@ impl<M: Mask> NodeSets for Masks<M> {
         self.below.clear();
         self.below.resize(shape.len(), Default::default());
         for node_index in (1..shape.len()).rev() {
-            let (child, [_, mut subtree]) = (M::of(node_index), self.below[node_index]);
+            let (child, [_, mut subtree]) = (M::single(node_index), self.below[node_index]);
             subtree |= child;
             let [children, descendants] = &mut self.below[shape[node_index].parent() as usize];
             *children |= child;
@@ -69,7 +69,7 @@ impl<M: Mask> NodeSets for Masks<M> {
         }
         self.tall = Default::default();
         for (node_index, subtree) in summary.subtrees.iter().enumerate() {
-            self.tall[usize::from(subtree.height).min(HEIGHTS)] |= M::of(node_index);
+            self.tall[usize::from(subtree.height).min(HEIGHTS)] |= M::single(node_index);
         }
         for height in (0..HEIGHTS).rev() {
             let taller = self.tall[height + 1];
@@ -81,9 +81,9 @@ impl<M: Mask> NodeSets for Masks<M> {
             self.accepted[symbol.index()] = M::default();
         }
         for (node_index, symbol) in &summary.labels {
-            self.accepted[symbol.index()] |= M::of(*node_index as usize);
+            self.accepted[symbol.index()] |= M::single(*node_index as usize);
         }
-        M::of(0)
+        M::single(0)
     }
 
     /// Edges start from the children or descendants that are tall enough.
