@@ -202,7 +202,7 @@ function startEditor(form) {
       // The preview repeats itself, which must not take the focus from the question's button.
       if (place.innerHTML !== question) place.innerHTML = question;
     }
-    const [spoken, headline] = [find("#spoken"), find("#preview .headline")?.innerText];
+    const [spoken, headline] = [find("#spoken"), (find("#preview .unfinished") ?? find("#preview .headline"))?.innerText];
     if (!preview.querySelector("progress") && spoken.textContent !== headline) spoken.textContent = headline;
   });
 }

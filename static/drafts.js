@@ -9,7 +9,12 @@
 
 /**
  * @typedef {[string, string][]} Pairs
- * @typedef {{key: string, version: string, pairs: Pairs, changed: string[]}} Draft
+ * @typedef {object} Draft
+ * @property {string} key
+ * @property {string} version The version to send, which is newer after a refusal as outdated.
+ * @property {string} firstVersion That of the page on which the draft began.
+ * @property {Pairs} pairs
+ * @property {string[]} changed
  */
 
 document.addEventListener("DOMContentLoaded", () => {
@@ -63,9 +68,11 @@ document.addEventListener("DOMContentLoaded", () => {
     const state = forms.get(form);
     if (!state?.isEdited) return;
     const pairs = pairsOf(form);
-    const changed = [...new Set([...(load(state.name)?.changed ?? []), ...differences(state.served, pairs)])];
-    const { _key, _version } = form.elements;
-    if (changed.length) sessionStorage.setItem(state.name, JSON.stringify({ key: _key.value, version: _version.value, pairs, changed }));
+    const earlier = load(state.name);
+    const changed = [...new Set([...(earlier?.changed ?? []), ...differences(state.served, pairs)])];
+    const [key, version] = [form.elements._key.value, form.elements._version.value];
+    const firstVersion = earlier?.firstVersion ?? version;
+    if (changed.length) sessionStorage.setItem(state.name, JSON.stringify({ key, version, firstVersion, pairs, changed }));
   }
 
   /** @param {HTMLFormElement} form */
@@ -124,6 +131,8 @@ document.addEventListener("DOMContentLoaded", () => {
     if (!differences(served, draft.pairs).some((name) => draft.changed.includes(name))) return false;
     const event = new CustomEvent("draft:restore", { cancelable: true, detail: { pairs: draft.pairs } });
     if (form.dispatchEvent(event)) fillIn(form, draft);
+    // A form that restores itself gets its untouched values back too, and those may be outdated.
+    else if (draft.key !== sentKey) form.elements._version.value = draft.firstVersion;
     return draft.key !== sentKey;
   }
 

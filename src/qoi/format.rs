@@ -31,9 +31,9 @@ pub(crate) fn property_label(property: &str) -> String {
         "alternatives" => "Working sources",
         "confidence" => "Confidence",
         "accuracy" => "Accuracy",
-        "publishers" => "Working sources at all sites",
-        "subscribers" => "Subscribers at all sites",
-        "event_rate" => "Changes at all sites",
+        "publishers" => "Working sources in total",
+        "subscribers" => "Subscribers in total",
+        "event_rate" => "Changes in total",
         other => return other.replace('_', " "),
     };
     label.to_owned()

@@ -29,14 +29,14 @@ pub(crate) struct Submission {
 pub(crate) enum Claim {
     /// The caller handles the form, and then calls `finish` or `release`.
     First,
-    /// With the first submission's response, if that is still kept.
+    /// With the first submission's response. `None` if that was too large to keep, or has expired.
     Repeated(Option<String>),
 }
 
 impl Submission {
-    /// `request` must have everything that sets this submission apart, including a random secret.
-    pub fn new(request: &[u8], is_signed_in: bool) -> Self {
-        let key: [u8; 32] = Sha256::digest(request).into();
+    /// `identity` must have everything that sets this submission apart, including a random secret.
+    pub fn new(identity: &[u8], is_signed_in: bool) -> Self {
+        let key: [u8; 32] = Sha256::digest(identity).into();
         Self {
             id: hex::encode(Sha256::digest(key)),
             key: SecretKey::from_bytes(key),

@@ -26,6 +26,8 @@ pub(crate) struct SourcePreview {
     /// Exceeds `event_count` if payloads share a key.
     pub payload_count: usize,
     pub refused: usize,
+    /// Of a SQL source's result.
+    pub columns: Vec<String>,
     /// Warnings, and the reasons for the first refusals.
     pub remarks: Vec<String>,
     /// No `key` is set yet, so the events are keyed by hashes and have no nested rows.
@@ -103,7 +105,10 @@ impl SourcePreview {
     }
 
     fn of(view: View, wants_split: bool, limits: &Limits) -> Result<Self, Error> {
-        let mut preview = Self::default();
+        let mut preview = Self {
+            columns: view.columns.clone(),
+            ..Self::default()
+        };
         let mut candidates: Vec<(String, HashSet<String>)> = Vec::new();
         for item in &view.events {
             let document = xml::read::parse(&item.event.xml, limits)?;

@@ -5,6 +5,7 @@
 
 use super::form::{Condition, Group, Join, Operands, Part, Test, to_xpath};
 use super::recovery::numbers_in;
+use crate::xpath::read_number;
 
 fn has_threshold(condition: &Condition) -> bool {
     use Operands::{Change, Duration, Forecast, Number};
@@ -27,6 +28,23 @@ pub(crate) fn level_at(form: &Group, value: &str) -> Option<String> {
 /// The value for which [`level_at`] returns `expression`, if there is one.
 pub(crate) fn value_of<'a>(form: &Group, expression: &'a str) -> Option<&'a str> {
     numbers_in(expression).find(|number| level_at(form, number).as_deref() == Some(expression))
+}
+
+/// Whether everything that matches the form is also past `value`.
+pub(crate) fn is_always_past(form: &Group, value: &str) -> bool {
+    let is_required = form.join == Join::All || form.parts.len() == 1;
+    is_required
+        && form.parts.iter().any(|part| match part {
+            Part::Group(group) => is_always_past(group, value),
+            Part::Condition(condition) => {
+                let [own, level] = [condition.value(0), value].map(|text| read_number(text, false));
+                match condition.test {
+                    Test::Above | Test::AtLeast => level <= own,
+                    Test::Below | Test::AtMost => level >= own,
+                    _ => false,
+                }
+            }
+        })
 }
 
 fn with_value(form: &Group, value: &str) -> Option<Group> {
@@ -58,6 +76,20 @@ mod tests {
     use crate::explain::builder::Fields;
     use crate::explain::builder::form::from_xpath;
     use crate::explain::builder::testing::xpath;
+
+    #[test]
+    fn a_level_on_the_healthy_side_of_a_required_threshold_is_always_past() {
+        for (text, value, expected) in [
+            ("/Event/H[L > 80]", "20", true),
+            ("/Event/H[L > 80]", "95", false),
+            ("/Event/H[S = 'up' and L < 10]", "10", true),
+            ("/Event/H[L < 10]", "5", false),
+            ("/Event/H[L > 80 or S = 'down']", "20", false),
+        ] {
+            let form = from_xpath(xpath(text).expr(), &Fields::default()).unwrap();
+            assert_eq!(is_always_past(&form, value), expected, "{text} {value}");
+        }
+    }
 
     #[test]
     fn a_level_keeps_only_the_threshold_and_what_picks_its_element() {

@@ -52,8 +52,8 @@ pub(crate) async fn list(
     Ok(db.audit_entries(&owners, for_admin, subject, page).await?)
 }
 
-/// The version of a page that is made now.
-pub(crate) async fn version(services: &Services) -> Result<Id> {
+/// The version of a page that is made now: the ID of the newest entry.
+pub(crate) async fn page_version(services: &Services) -> Result<Id> {
     let newest = services.store.read().await?.newest_audit_entry().await?;
     Ok(newest.unwrap_or_default())
 }
@@ -80,7 +80,7 @@ pub(super) async fn check_version(
     };
     Err(ServiceError::Outdated(format!(
         "nothing was done, because {who} changed “{}” since this page was opened. \
-         Subscriptions › Changes shows how. To go ahead anyway, send the form again",
+         Subscriptions › Changes shows how. If you send the form again, it goes ahead and may undo that change",
         newer.subject_name
     )))
 }

@@ -1,15 +1,18 @@
 //! Warning an admin whose edit of a source would affect the subscriptions that depend on it.
 
-use crate::model::wording::counted;
+use super::preview::preview;
+use crate::model::wording::{counted, listed};
 use crate::services::access::AdminRights;
 use crate::services::{Result, Services};
 use crate::sources::SourceConfig;
+
+const RULES_PER_READ: usize = 5000;
 
 /// What saving `new` in place of the running source `name` would do to subscriptions, if anything.
 /// It gives only counts, since subscriptions are private.
 pub(crate) async fn edit_warning(
     services: &Services,
-    _: &AdminRights,
+    admin: &AdminRights,
     name: &str,
     new: &SourceConfig,
 ) -> Result<Option<String>> {
@@ -23,7 +26,10 @@ pub(crate) async fn edit_warning(
         None => ["type", "preset"].iter().any(differs),
     };
     if !has_new_type && !["key", "split", "preset", "mode"].iter().any(differs) {
-        return Ok(None);
+        return match ["query", "view", "url"].iter().any(differs) {
+            true => lost_columns_warning(services, admin, name, new).await,
+            false => Ok(None),
+        };
     }
     let mut db = services.store.read().await?;
     let (subscriptions, owners) = db.count_dependents(old_type).await?;
@@ -40,6 +46,53 @@ pub(crate) async fn edit_warning(
             "The type {old_type} has {}, of {}. {effect}",
             counted(subscriptions, "subscription"),
             counted(owners, "owner"),
+        )
+    }))
+}
+
+/// Names the columns that subscriptions read, and that a trial poll with `new` lacks. A poll that
+/// fails is no reason to warn, since the source's page will show that.
+async fn lost_columns_warning(
+    services: &Services,
+    admin: &AdminRights,
+    name: &str,
+    new: &SourceConfig,
+) -> Result<Option<String>> {
+    let sources = services.store.read().await?.sources().await?;
+    let Some(record) = sources
+        .iter()
+        .find(|one| one.name == name && !one.columns.is_empty())
+    else {
+        return Ok(None);
+    };
+    let Ok(trial) = preview(services, admin, new.clone(), name, "").await else {
+        return Ok(None);
+    };
+    let (mut db, mut lost) = (services.store.read().await?, Vec::new());
+    for column in record.loses_columns(&trial.columns) {
+        let candidates = db
+            .subscriptions_containing(&record.event_type, column)
+            .await?;
+        let mut readers = 0;
+        for ids in candidates.chunks(RULES_PER_READ) {
+            readers += db
+                .rules(ids)
+                .await?
+                .iter()
+                .filter(|rule| rule.mentions(column))
+                .count();
+        }
+        if readers > 0 {
+            lost.push(format!(
+                "{column} (read by {})",
+                counted(readers, "subscription")
+            ));
+        }
+    }
+    Ok((!lost.is_empty()).then(|| {
+        format!(
+            "The new result lacks {}. Such a subscription can neither open nor close incidents until its owner edits it.",
+            listed(&lost)
         )
     }))
 }

@@ -10,7 +10,7 @@ use super::hours::HoursForm;
 use super::{
     PageContext, PageId, PageResult, Routes, Viewer, inline_error, redirect, refused, render,
 };
-use crate::model::wording::listed;
+use crate::model::wording::{counted, listed};
 use crate::model::{Namespaces, Span, Time};
 use crate::services::mutes::{self, Mute, MuteDetails, NewMute};
 use crate::services::rules_file;
@@ -45,8 +45,8 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Default)]
-pub(super) struct MuteForm {
-    pub xpath: String,
+struct MuteForm {
+    xpath: String,
     comment: String,
     /// Empty for a personal mute.
     team: String,
@@ -61,14 +61,6 @@ pub(super) struct MuteForm {
 }
 
 impl MuteForm {
-    pub fn of(xpath: String, team: String) -> Self {
-        Self {
-            xpath,
-            team,
-            ..Self::default()
-        }
-    }
-
     fn from_pairs(pairs: FormPairs) -> Self {
         let mut form = Self::default();
         for (name, value) in pairs {
@@ -140,12 +132,7 @@ struct MutesPage {
     now: Time,
 }
 
-pub(super) async fn show(
-    app: &App,
-    mut viewer: Viewer,
-    form: MuteForm,
-    error: Option<String>,
-) -> PageResult {
+async fn show(app: &App, mut viewer: Viewer, form: MuteForm, error: Option<String>) -> PageResult {
     let mutes = mutes::list_with_details(&app.services, &viewer.user).await?;
     let subscriptions = subscriptions::list(&app.services, &viewer.user, OFFERED).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
@@ -195,7 +182,7 @@ async fn coverage(app: &App, viewer: &Viewer, mute: &Mute) -> Result<String, Pro
     let missed = missed_subscriptions(app, viewer, mute, &Vec::from_iter(types)).await?;
     let covered = match (preview.matching + preview.old_news, preview.next) {
         (0, None) => "It covers no thing now, so check its XPath.".to_owned(),
-        (matching, None) => format!("It covers {matching} of the {} things now.", preview.things),
+        (matching, None) => format!("It covers {} now.", counted(matching, "thing")),
         (matching, Some(_)) => format!("It covers at least {matching} things now."),
     };
     Ok(match missed.is_empty() {

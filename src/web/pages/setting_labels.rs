@@ -68,7 +68,7 @@ pub(super) fn special_label(key: &str) -> Option<&'static str> {
         "since" => "Backtest",
         "max_size" => "Longest message",
         "strict" => "Strict XPath 1.0",
-        "utility" => "Importance",
+        "utility" => "Priority",
         "excess" => "Notices that come too often",
         "per" => "One request for each",
         _ => return None,

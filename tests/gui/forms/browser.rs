@@ -84,6 +84,13 @@ async fn an_old_tab_neither_overwrites_a_subscription_nor_turns_down_an_approved
     assert_eq!(name().await, "newer");
     browser.wait_for_value("#name", "mine").await;
     browser.screenshot("subscription-outdated").await;
+    // The reopened page shows the draft without the refusal, so it must not overwrite either.
+    browser.open(&path).await;
+    browser.wait_for_value("#name", "mine").await;
+    browser.wait_until_idle().await;
+    browser.click(save).await;
+    browser.wait_for("since this page was opened").await;
+    assert_eq!(name().await, "newer");
     browser.click(save).await;
     browser.wait_for("Saved: mine").await;
 

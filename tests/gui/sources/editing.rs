@@ -22,6 +22,26 @@ fn form<'a>(changes: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
 }
 
 #[tokio::test]
+async fn a_query_without_a_column_that_subscriptions_read_needs_a_confirmation() {
+    let service = grid_service("").await;
+    let admin = Session::join(&service, "root@example.org", true).await;
+    let query = |columns| [("view", ""), ("query", columns)];
+    let all = query(r#"SELECT 'a' AS "@Hostname", 1 AS load, 2 AS memory"#);
+    admin.submit("/admin/sources/-/new", &form(&all)).await;
+    wait_for_status(&service, "machines", "ok").await;
+    let subscription =
+        json!({"name": "n", "type": "Machine", "xpath": "//load > 5 or . = 'memory'"});
+    service.call("POST", "/subscriptions", subscription).await;
+
+    let without_load = query(r#"SELECT 'a' AS "@Hostname", 1 AS cpu"#);
+    let answer = admin.post(EDIT, &form(&without_load)).await;
+    assert_eq!(answer.status, 409);
+    assert!(answer.text.contains("lacks load (read by 1 subscription)."));
+    let without_memory = query(r#"SELECT 'a' AS "@Hostname", 1 AS load"#);
+    assert_eq!(admin.post(EDIT, &form(&without_memory)).await.status, 303);
+}
+
+#[tokio::test]
 async fn another_type_or_key_needs_a_confirmation_if_subscriptions_depend_on_the_source() {
     let service = grid_service("").await;
     let admin = Session::join(&service, "root@example.org", true).await;

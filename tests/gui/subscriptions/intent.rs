@@ -358,3 +358,54 @@ async fn deleting_and_going_back_keep_the_search() {
     browser.client.accept_alert().await.unwrap();
     lists(&["Ärger one"]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_mute_is_questioned_and_gets_the_conditions_of_the_builder_and_no_old_draft() {
+    const MUTED: &str = "#mute [name=xpath]";
+    let muted = |load| format!("/Event[@Type = 'Host'] and (/Event/Host[@load > {load}])");
+    let (service, browser) = signed_in().await;
+    browser.open("/subscriptions/new").await;
+    browser.press("Mute these instead").await;
+    browser.wait_for("nothing new of any Host").await;
+    enter_condition(&browser, "load", "is above", "80").await;
+    browser.press("Mute these instead").await;
+    browser.wait_for("Not muted yet").await;
+    browser.wait_for("load runs from 0.37 to 0.91").await;
+    browser.screenshot("builder-mute-question").await;
+    browser.press("Mute anyway").await;
+    browser.wait_for_value(MUTED, &muted("80")).await;
+    browser.fill(MUTED, "/abandoned").await;
+
+    browser.client.back().await.unwrap();
+    browser.wait_for_value(VALUE, "80").await;
+    browser.wait_until_idle().await;
+    browser.fill(VALUE, "0.8").await;
+    browser.press("Mute these instead").await;
+    browser.wait_for_value(MUTED, &muted("0.8")).await;
+    browser.click("#mute button").await;
+    browser.wait_for("It covers 1 thing now.").await;
+    assert_eq!(service.list("/mutes").await[0]["xpath"], muted("0.8"));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_duplicate_an_unknown_name_in_the_message_and_a_level_that_always_holds_are_questioned() {
+    let (service, browser) = signed_in().await;
+    let subscription = json!({
+        "name": "busy", "type": "Host", "xpath": "/Event/Host[@load > 0.6]", "subject": "{//@lod} high",
+        "levels": [{"severity": "critical", "xpath": "/Event/Host[@load > 0.2]"}],
+    });
+    open_saved(&service, &browser, subscription, "/duplicate").await;
+    browser.fill("#name", "busy").await;
+    browser.click("#save").await;
+    for question in [
+        "Nothing is named @lod",
+        "is past 0.2",
+        "“busy” exists already",
+    ] {
+        browser.wait_for(question).await;
+    }
+    browser.screenshot("builder-option-questions").await;
+    assert_eq!(service.list("/subscriptions").await.len(), 1);
+}

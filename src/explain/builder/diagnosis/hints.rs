@@ -152,6 +152,17 @@ pub(super) fn for_text<'f>(
         let is_missed = field.is_padded && condition.reading != Reading::Trimmed;
         return is_missed.then(|| (hint.into(), None));
     }
+    let listed = Vec::from_iter(
+        wanted
+            .split([',', ';', '|'])
+            .flat_map(|part| part.split(" or ")),
+    );
+    let is_list = listed.len() > 1 && listed.iter().any(|part| samples.contains(&part.trim()));
+    if is_list && !samples.iter().any(|sample| sample.contains(wanted)) {
+        let hint =
+            "For several values, give each its own box under “is one of”, or its own condition.";
+        return Some((hint.into(), None));
+    }
     let offer = |likely: &'f str| (format!("Did you mean “{likely}”?"), Some(likely));
     let has_it = |sample: &&str| sample.contains(wanted);
     let nearly_is = |sample: &&str| has_it(sample) && sample.len() <= wanted.len() + 2;

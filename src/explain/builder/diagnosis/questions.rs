@@ -240,6 +240,8 @@ mod tests {
             ("ok", Test::Is, "0", Some("false")),
             ("ok", Test::Above, "0", None),
             ("state", Test::IsNot, "idle", Some("Idle")),
+            ("state", Test::Is, "Down, Idle", None),
+            ("state", Test::OneOf, "Draining or Down", None),
         ] {
             let found = asked(&[(field, test, typed)]);
             assert_eq!(found.len(), 1, "{field} {test} {typed}");

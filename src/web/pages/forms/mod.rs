@@ -6,13 +6,15 @@
 //! - `_key` is random. A form that is sent twice with the same key and values is handled once, and
 //!   both requests get the same response. A handler that refuses a form must give an error status,
 //!   so that the form can be tried again.
-//! - `_version` says how old the page is. `services::audit` refuses to change what has been changed
-//!   since. A refusal with the status 412 has the newest version, so that the user can insist.
+//! - `_version` is the ID of the newest audit entry when the page was made. `services::audit` refuses
+//!   to change what has been changed since. That refusal, with the status 412, has the newest version,
+//!   so sending its form again overwrites the other change.
 //!
-//! `static/drafts.js` keeps what was typed until a cookie says that its key has been accepted.
+//! `static/drafts.js` keeps what was typed until a cookie says that its key has been accepted. A page
+//! that answers a form has that form's key and its own version in `data-sent-key` and `data-version`.
 
 mod once;
 mod stamp;
 
-pub(super) use once::handle_once;
+pub(super) use once::{NothingSaved, handle_once};
 pub(super) use stamp::{Stamp, add_stamps};

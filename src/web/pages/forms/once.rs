@@ -21,6 +21,10 @@ use crate::web::{App, AppState};
 
 const MAX_STORED_BYTES: usize = 1 << 20;
 
+/// An extension of a response that only leads to another form. The draft of the first is kept.
+#[derive(Clone)]
+pub(in crate::web::pages) struct NothingSaved;
+
 #[derive(Serialize, Deserialize)]
 struct StoredResponse {
     status: u16,
@@ -88,11 +92,12 @@ async fn run_or_replay(
 ) -> PageResult {
     let session = read_cookie(&head.headers, SESSION_COOKIE).unwrap_or_default();
     let user = sessions::user(&app.services, &session).await?;
+    // The claim is a write, so the user's limit on concurrent requests applies before it.
     if let Some(user) = &user {
         app.concurrency.admit(user, &head).await;
     }
-    let request = [format!("{key} {session} {} ", head.uri).as_bytes(), &fields].concat();
-    let submission = Submission::new(&request, user.is_some());
+    let identity = [format!("{key} {session} {} ", head.uri).as_bytes(), &fields].concat();
+    let submission = Submission::new(&identity, user.is_some());
     if let Claim::Repeated(json) = submission.claim(&app.services).await? {
         return match json.and_then(|json| serde_json::from_str::<StoredResponse>(&json).ok()) {
             Some(response) => Ok(response.into_response()),
@@ -125,7 +130,8 @@ fn is_form(headers: &HeaderMap) -> bool {
 }
 
 fn is_accepted(response: &Response) -> bool {
-    response.status().is_success() || response.status().is_redirection()
+    (response.status().is_success() || response.status().is_redirection())
+        && response.extensions().get::<NothingSaved>().is_none()
 }
 
 fn internal_error(error: impl ToString) -> Problem {

@@ -12,7 +12,7 @@ use crate::web::AppState;
 use crate::web::pages::cookies::{SESSION_COOKIE, read_cookie};
 use crate::web::pages::response::is_html;
 
-/// Gives htmx the version for a form that stays on its page.
+/// The new `_version` for a form that htmx has sent, since that form is not rendered again.
 const VERSION_HEADER: &str = "pathbell-version";
 
 /// What a form was sent with. It is an extension of the request, and of its response.
@@ -44,14 +44,14 @@ pub(in crate::web::pages) async fn add_stamps(
     next: Next,
 ) -> Response {
     let has_session = read_cookie(request.headers(), SESSION_COOKIE).is_some();
-    let is_page = has_session && !request.uri().path().starts_with("/static/");
-    let newest = async || match is_page {
+    let needs_version = has_session && !request.uri().path().starts_with("/static/");
+    let newest = async || match needs_version {
         // Without the database, the oldest version is the safe one.
-        true => audit::version(&app.services).await.unwrap_or_default(),
+        true => audit::page_version(&app.services).await.unwrap_or_default(),
         false => Id::default(),
     };
     // Read before the page's data, so that a change in between counts as newer than the page.
-    let before = match *request.method() == Method::GET {
+    let version_of_get = match *request.method() == Method::GET {
         true => Some(newest().await),
         false => None,
     };
@@ -68,9 +68,11 @@ pub(in crate::web::pages) async fn add_stamps(
     if sent.key.is_none() && !html.contains("<form") {
         return Response::from_parts(head, Body::from(html));
     }
-    // A refused form keeps its version, unless it was refused as outdated: then the user may insist.
-    let keeps_version = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
-    let version = match before.or(sent.version.filter(|_| keeps_version)) {
+    // A refused form keeps its version. One refused as outdated gets the newest, so that it can be
+    // sent again on purpose.
+    let is_refused = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
+    let version_of_refused = sent.version.filter(|_| is_refused);
+    let version = match version_of_get.or(version_of_refused) {
         Some(version) => version,
         None => newest().await,
     };

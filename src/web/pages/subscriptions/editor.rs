@@ -81,6 +81,8 @@ pub(super) struct Objection {
     /// `None` if the user may save in spite of the questions.
     pub error: Option<String>,
     pub questions: Vec<QuestionNote>,
+    /// The user chose “Mute these instead”.
+    pub is_about_mute: bool,
 }
 
 impl SubscriptionEditor {

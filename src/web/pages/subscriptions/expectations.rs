@@ -120,14 +120,14 @@ pub(super) fn bound_inputs(settings: &qoi::QoiSettings) -> Vec<BoundInput> {
         input(
             "confidence",
             min,
-            "The publisher's confidence, at least (%)",
+            "Confidence that the source declares, at least (%)",
             Percent,
             "90",
         ),
         input(
             "accuracy",
             min,
-            "The publisher's accuracy, at least (%)",
+            "Accuracy that the source declares, at least (%)",
             Percent,
             "90",
         ),
@@ -235,7 +235,7 @@ impl ExpectationForm {
             .retain(|_, range| range.min.or(range.max).is_some());
         expectation.utility = Unit::Number
             .read(&self.utility())
-            .map_err(|cause| format!("Importance: {cause}"))?;
+            .map_err(|cause| format!("Priority: {cause}"))?;
         expectation.excess = if self.merges() {
             qoi::Excess::Merge
         } else {

@@ -194,7 +194,11 @@ impl AdvancedOptions {
                 "When it is over: “{margin}” is not a number such as 12 or 0.8."
             ));
         }
-        let recovery = tree.and_then(|tree| recovery::restore_when(&tree, margin));
-        recovery.map(Some).ok_or_else(|| "A value to be restored at needs exactly one “above” or “below” among the conditions, and must be on its healthy side.".to_owned())
+        let tree = tree.unwrap_or_default();
+        match (recovery::restore_when(&tree, margin), recovery::healthy_side(&tree)) {
+            (Some(expression), _) => Ok(Some(expression)),
+            (None, Some(side)) => Err(format!("When it is over: {margin} must be {side} the value in the condition.")),
+            (None, None) => Err("When it is over: a value needs exactly one “is above” or “is below” among the conditions.".to_owned()),
+        }
     }
 }

@@ -5,14 +5,23 @@ use askama::Template;
 use super::conditions::{shown_tree, write_address};
 use super::form::SubscriptionForm;
 use super::naming::outdated_number;
+use crate::delivery::NoticeTemplates;
+use crate::engine::levels::Level;
 use crate::engine::{GONE_TYPE, Language};
 use crate::explain::builder::form::{edit, from_xpath};
-use crate::explain::builder::{Analyzer, Fields, Question, questions};
+use crate::explain::builder::{Analyzer, Fields, MATCH_ALL, Question, levels, questions};
+use crate::model::Id;
 use crate::model::wording::counted;
-use crate::services::subscriptions::Subscription;
+use crate::services::Services;
+use crate::services::recoveries::builder_form;
+use crate::services::subscriptions::{self, Subscription};
 use crate::services::things::{self, Explorer};
+use crate::services::users::User;
 use crate::web::problem::Problem;
 use crate::xpath::XPath;
+
+/// How many subscriptions a new one is compared with.
+const MAX_COMPARED: usize = 500;
 
 /// A question, with a button that puts the likely value into the condition.
 #[derive(Template)]
@@ -70,12 +79,54 @@ pub(super) async fn before_saving(
         outdated.map(|number| format!("The name says {number}, but the conditions no longer do.")),
     );
     texts.extend(about_options(settings, before, &fields, language));
+    texts.extend(about_levels(
+        settings,
+        before.filter(|_| is_confirmed),
+        language,
+    ));
     if settings.channels.is_empty() && settings.levels.iter().all(|one| one.channels.is_empty()) {
         let text = "No channel is chosen, so its incidents would only show on these pages.";
         texts.push(text.to_owned());
     }
     notes.extend(texts.into_iter().map(QuestionNote::new));
     Ok(notes)
+}
+
+/// A mute of nothing that exists now may be meant, so only its values are questioned.
+pub(super) async fn before_muting(
+    explorer: &Explorer<'_>,
+    language: &Language,
+    form: &SubscriptionForm,
+) -> Result<Vec<QuestionNote>, Problem> {
+    if !["", MATCH_ALL].contains(&form.xpath.trim()) {
+        return Ok(about_conditions(
+            form,
+            &*explorer.fields(form.event_type()).await?,
+            language,
+        ));
+    }
+    let things = form.event_type().unwrap_or("thing of any type");
+    let text = format!("It has no condition, so you would hear nothing new of any {things}.");
+    Ok(vec![QuestionNote::new(text)])
+}
+
+/// Asks if one of the user's newest subscriptions has the same name and conditions.
+pub(super) async fn about_duplicate(
+    services: &Services,
+    user: &User,
+    new: &Subscription,
+) -> Result<Option<QuestionNote>, Problem> {
+    let records = subscriptions::newest(services, user, Id::LAST, MAX_COMPARED).await?;
+    let is_same = |old: &Subscription| {
+        (old.name.trim(), old.xpath.trim(), &old.event_type, old.team)
+            == (new.name.trim(), new.xpath.trim(), &new.event_type, new.team)
+    };
+    Ok(records.iter().any(|one| is_same(&one.settings)).then(|| {
+        QuestionNote::new(format!(
+            "“{}” exists already, with the same conditions.",
+            new.name.trim()
+        ))
+    }))
 }
 
 /// What trying the expression on the stored things shows. `with_values` includes unlikely values.
@@ -122,17 +173,28 @@ fn about_options(
     fields: &Fields,
     language: &Language,
 ) -> Vec<String> {
-    let mut texts = Vec::new();
-    for (key, text) in settings.expressions() {
-        let (label, reads_group) = match key {
+    let expressions_of = |one: &Subscription| {
+        let templates = NoticeTemplates::parse(language, one).ok();
+        let in_templates = templates
+            .iter()
+            .flat_map(NoticeTemplates::event_expressions);
+        Vec::from_iter(
+            one.expressions()
+                .chain(in_templates)
+                .map(|(key, text)| (key, text.clone())),
+        )
+    };
+    let (old, mut texts) = (before.map(expressions_of).unwrap_or_default(), Vec::new());
+    for expression @ (key, text) in &expressions_of(settings) {
+        let (label, reads_group) = match *key {
             "watch" => ("Tell me again when this changes", true),
             "restore_when" => ("When it is over", false),
             "levels" => ("Severity", true),
+            "subject" | "text" | "link" => ("The message", true),
             _ => continue,
         };
-        let is_old = before.is_some_and(|old| old.expressions().any(|one| one == (key, text)));
         // A group's event has other fields than the things that `fields` was learned from.
-        if is_old || reads_group && settings.group.is_some() {
+        if old.contains(expression) || reads_group && settings.group.is_some() {
             continue;
         }
         let Ok(xpath) = language.parse(text, &settings.namespaces, settings.strict) else {
@@ -147,4 +209,26 @@ fn about_options(
         texts.extend(found.iter().map(|hint| format!("{label}: {hint}")));
     }
     texts
+}
+
+/// Asks about each new level whose threshold every incident is past.
+fn about_levels(
+    settings: &Subscription,
+    before: Option<&Subscription>,
+    language: &Language,
+) -> Vec<String> {
+    let form = builder_form(settings, language).unwrap_or_default();
+    let is_new = |level: &&Level| before.is_none_or(|old| !old.levels.contains(level));
+    let question = |level: &Level| {
+        let value = levels::value_of(&form, &level.xpath)?;
+        levels::is_always_past(&form, value).then(|| {
+            format!("Severity: whatever meets the conditions is past {value}, so no incident would be below {}.", level.severity)
+        })
+    };
+    settings
+        .levels
+        .iter()
+        .filter(is_new)
+        .filter_map(question)
+        .collect()
 }

@@ -1,21 +1,23 @@
 //! Saving the editor's form, or showing it again with what stands in the way.
 
-use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::{Extension, Form};
 
 use super::editor::{Objection, show};
 use super::form::{FormPairs, SubscriptionForm};
 use super::list::SubscriptionsQuery;
 use super::naming::suggested_name;
-use super::questions;
-use crate::explain::builder::Group;
+use super::questions::{self, QuestionNote};
 use crate::explain::builder::form::to_xpath;
+use crate::explain::builder::{Group, MATCH_ALL};
 use crate::model::{Id, Span};
 use crate::services::subscriptions::{self, Subscription, SubscriptionRecord};
 use crate::services::things::Explorer;
+use crate::web::pages::forms::NothingSaved;
 use crate::web::pages::response::sentence;
-use crate::web::pages::{PageId, PageResult, Viewer, mutes, redirect};
+use crate::web::pages::{PageId, PageResult, Viewer, redirect};
 use crate::web::problem::Problem;
 use crate::web::{App, AppState};
 use crate::xpath::{Moment, XPath};
@@ -56,21 +58,34 @@ pub(super) async fn mute(
     Form(pairs): Form<FormPairs>,
 ) -> PageResult {
     let form = SubscriptionForm::read(pairs)?;
-    if let Err(cause) = validate(&app, &form) {
-        let explorer = Explorer::new(&app.services, &viewer.user).await?;
-        let objection = refusal(Problem::invalid(cause));
-        return show(&app, &explorer, viewer, None, form, Some(objection)).await;
-    }
-    let xpath = match form.event_type() {
-        Some(event_type) => format!(
-            "{} and ({})",
-            to_xpath(&Group::of_envelope(&[("Type", event_type)])),
-            form.xpath.trim()
-        ),
-        None => form.xpath.clone(),
+    let explorer = Explorer::new(&app.services, &viewer.user).await?;
+    let objection = match validate(&app, &form) {
+        Err(cause) => Some(refusal(Problem::invalid(cause))),
+        Ok(_) if form.action == "insist" => None,
+        Ok(_) => {
+            let questions =
+                questions::before_muting(&explorer, &app.services.language, &form).await?;
+            (!questions.is_empty()).then(|| Objection {
+                is_about_mute: true,
+                ..asking(questions)
+            })
+        }
     };
-    let mute = mutes::MuteForm::of(xpath, form.options.team);
-    mutes::show(&app, viewer, mute, None).await
+    if objection.is_some() {
+        return show(&app, &explorer, viewer, None, form, objection).await;
+    }
+    let of_type = |event_type| to_xpath(&Group::of_envelope(&[("Type", event_type)]));
+    let xpath = match (form.event_type().map(of_type), form.xpath.trim()) {
+        (Some(of_type), "" | MATCH_ALL) => of_type,
+        (Some(of_type), conditions) => format!("{of_type} and ({conditions})"),
+        (None, conditions) => conditions.to_owned(),
+    };
+    // Drafts are kept by URL, so each mute's form needs its own.
+    let query = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs([("xpath", &xpath), ("team", &form.options.team)])
+        .finish();
+    let response = redirect(&format!("/mutes?{query}"), "")?;
+    Ok((Extension(NothingSaved), response).into_response())
 }
 
 /// The action `show` saves nothing: the page's script restores a draft with it.
@@ -96,15 +111,19 @@ async fn save(
         },
         Ok((mut settings, xpath)) => {
             let before = saved.as_ref().map(|record| &record.settings);
-            let questions = match form.action.as_str() {
-                "insist" => Vec::new(),
-                _ => {
-                    let checked = (&settings, &xpath);
-                    questions::before_saving(&explorer, language, &form, checked, before).await?
-                }
-            };
             if settings.name.trim().is_empty() {
                 settings.name = suggested_name(&form, &fields, language);
+            }
+            let mut questions = Vec::new();
+            if form.action != "insist" {
+                let checked = (&settings, &xpath);
+                questions =
+                    questions::before_saving(&explorer, language, &form, checked, before).await?;
+                if id.is_none() {
+                    questions.extend(
+                        questions::about_duplicate(&app.services, &viewer.user, &settings).await?,
+                    );
+                }
             }
             if questions.is_empty() {
                 let state = if settings.paused { ", and paused" } else { "" };
@@ -115,11 +134,7 @@ async fn save(
                     Err(problem) => return Err(problem.into()),
                 }
             } else {
-                Objection {
-                    status: StatusCode::UNPROCESSABLE_ENTITY,
-                    error: None,
-                    questions,
-                }
+                asking(questions)
             }
         }
     };
@@ -131,6 +146,16 @@ fn refusal(problem: Problem) -> Objection {
         status: problem.status,
         error: Some(sentence(&problem.detail)),
         questions: Vec::new(),
+        is_about_mute: false,
+    }
+}
+
+fn asking(questions: Vec<QuestionNote>) -> Objection {
+    Objection {
+        status: StatusCode::UNPROCESSABLE_ENTITY,
+        error: None,
+        questions,
+        is_about_mute: false,
     }
 }
 
@@ -176,7 +201,7 @@ fn validate(app: &App, form: &SubscriptionForm) -> Result<(Subscription, XPath),
         && let Err(error) = language.parse(watch, &settings.namespaces, settings.strict)
     {
         return Err(format!(
-            "Tell me again when this changes: “{watch}” is not one of the fields in the list, and not XPath either ({error})."
+            "Tell me again when this changes: “{watch}” is not one of the fields in the list. For several, choose “Anything”. As XPath, it has an error ({error})."
         ));
     }
     Ok((settings, xpath))
