@@ -62,9 +62,14 @@ pub(crate) fn of_source(
     let is_replaced = may_be_covered(source) && is_covered;
     let is_out = !source.is_healthy() && !is_replaced;
     let whole = (outage(""), since(is_out.then_some(source.health.since)));
-    let columns = source.columns.iter();
+    // A column may return in another place. The end of its outage is then sent before the new one.
+    let present = source
+        .columns
+        .iter()
+        .filter(|(_, lost_at)| lost_at.is_none());
+    let columns = present.map(|(name, _)| name).chain(source.lost_columns());
     std::iter::once(whole)
-        .chain(columns.map(move |(name, lost_at)| (outage(name), since(*lost_at))))
+        .chain(columns.map(move |name| (outage(name), since(source.columns[name]))))
 }
 
 impl Outage {

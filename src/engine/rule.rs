@@ -12,7 +12,7 @@ use super::group::Grouping;
 use super::inhibition::Inhibitor;
 use super::levels::Level;
 use super::reporting::ReportPace;
-use crate::model::{Id, Namespaces, Severity, Span, Time, serde_as_string};
+use crate::model::{Id, Namespaces, Severity, Span, Time, columns, serde_as_string};
 use crate::xpath::Moment;
 
 /// What becomes of an incident when no source reports its thing any more.
@@ -193,27 +193,15 @@ impl Rule {
         self.moments.contains(&Moment::Previous)
     }
 
-    /// Whether one of the subscription's expressions has this name outside of its string literals.
-    pub fn mentions(&self, name: &str) -> bool {
-        let texts = [&self.xpath]
+    /// Whether one of the subscription's expressions has this name or [column pattern](columns).
+    pub fn mentions(&self, pattern: &str) -> bool {
+        let mut texts = [&self.xpath]
             .into_iter()
             .chain(&self.watch)
             .chain(&self.restore_when)
             .chain(self.levels.iter().map(|level| &level.xpath))
             .chain(self.group.iter().map(|group| &group.by));
-        let mut quote = None;
-        let mut ends_name = |letter: char| {
-            match quote {
-                None if letter == '"' || letter == '\'' => quote = Some(letter),
-                Some(open) if letter == open => quote = None,
-                None => return !(letter.is_alphanumeric() || "_-.".contains(letter)),
-                Some(_) => {}
-            }
-            true
-        };
-        texts
-            .into_iter()
-            .any(|text| text.split(&mut ends_name).any(|word| word == name))
+        texts.any(|text| columns::is_read_by(pattern, text))
     }
 
     /// When a reminder or an escalation is due, `pause` after a notice of the time `at`. The pause

@@ -1,11 +1,11 @@
 //! What is stored about a source between its views, and the rules for its polls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::health::{Health, Status};
 use super::replica::expired_before;
-use crate::model::{Id, Mode, Span, Time};
+use crate::model::{Id, Mode, Span, Time, columns};
 use crate::qoi;
 
 /// The `retire_at` of a source that an admin has deleted. Its things go at once.
@@ -50,7 +50,7 @@ pub(crate) struct SourceRecord {
     pub view_remarks: String,
     pub polled_at: Option<Time>,
     pub poll_took: Option<Span>,
-    /// The columns that a SQL source has had. A lost one has the time when it was first missed.
+    /// The [column patterns](columns) that a source has had. A lost one has the time when it was first missed.
     pub columns: BTreeMap<String, Option<Time>>,
     /// Since when every poll has lacked a large part of the stored things.
     pub mass_loss_since: Option<Time>,
@@ -137,16 +137,21 @@ impl SourceRecord {
         self.mode == Mode::Stream && self.view_events.is_none()
     }
 
+    /// The widest pattern of each lost column.
     pub fn lost_columns(&self) -> impl Iterator<Item = &String> {
+        let is_lost = |name: &String| self.columns.get(name).is_some_and(Option::is_some);
         let lost = self.columns.iter().filter(|(_, lost_at)| lost_at.is_some());
-        lost.map(|(name, _)| name)
+        (lost.map(|(name, _)| name)).filter(move |name| !columns::wider(name).iter().any(is_lost))
     }
 
-    /// The columns that the last result had, and that one with these lacks.
-    pub fn loses_columns<'a>(&'a self, columns: &'a [String]) -> impl Iterator<Item = &'a String> {
-        let present = self.columns.iter().filter(|(_, lost_at)| lost_at.is_none());
-        (present.map(|(name, _)| name))
-            .filter(|name| !columns.is_empty() && !columns.contains(name))
+    /// The widest pattern of each column that the last result had, and that the `new` one lacks.
+    pub fn loses_columns<'a>(&'a self, new: &'a [String]) -> impl Iterator<Item = &'a String> {
+        let kept = BTreeSet::from_iter(new);
+        let is_lost = move |name: &String| {
+            !kept.is_empty() && !kept.contains(name) && self.columns.get(name) == Some(&None)
+        };
+        (self.columns.keys())
+            .filter(move |name| is_lost(name) && !columns::wider(name).iter().any(&is_lost))
     }
 
     pub fn regains_column(&self, columns: &[String]) -> bool {
@@ -209,9 +214,9 @@ impl SourceRecord {
                 self.columns
                     .extend(names.iter().map(|name| (name.clone(), None)));
             }
-            SourceUpdate::ForgetColumn(name) => self
-                .columns
-                .retain(|one, lost_at| one != name || lost_at.is_none()),
+            SourceUpdate::ForgetColumn(name) => self.columns.retain(|one, lost_at| {
+                lost_at.is_none() || (one != name && !columns::wider(one).contains(name))
+            }),
             SourceUpdate::Untimed => health.newest_time = None,
             SourceUpdate::Compared { is_mass_loss } => {
                 self.mass_loss_since = is_mass_loss.then(|| self.mass_loss_since.unwrap_or(now));

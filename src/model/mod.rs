@@ -6,6 +6,8 @@
 
 #[cfg(feature = "service")]
 mod channel_kind;
+#[cfg(feature = "service")]
+pub(crate) mod columns;
 mod decode;
 #[cfg(feature = "service")]
 pub(crate) mod hours;

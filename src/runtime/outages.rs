@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::writer::Writer;
 use crate::engine::outages::{self, BlindChannel, Outage, Visibility};
 use crate::engine::{Rule, SourceRecord};
-use crate::model::{Id, Time};
+use crate::model::{Id, Time, columns};
 use crate::store::{Db, Result};
 
 const RULES_PER_READ: usize = 5000;
@@ -103,7 +103,7 @@ pub(super) async fn is_unread(
         return Ok(false);
     }
     let candidates = db
-        .subscriptions_containing(&outage.event_type, &outage.field)
+        .subscriptions_containing(&outage.event_type, columns::name(&outage.field))
         .await?;
     for ids in candidates.chunks(RULES_PER_READ) {
         let active = db.rules(ids).await?;
@@ -124,7 +124,7 @@ async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> R
                 .await?
         }
         false => {
-            db.subscriptions_containing(event_type, &outage.field)
+            db.subscriptions_containing(event_type, columns::name(&outage.field))
                 .await?
         }
     };

@@ -26,7 +26,7 @@ pub(crate) struct SourcePreview {
     /// Exceeds `event_count` if payloads share a key.
     pub payload_count: usize,
     pub refused: usize,
-    /// Of a SQL source's result.
+    /// As in [`View::columns`].
     pub columns: Vec<String>,
     /// Warnings, and the reasons for the first refusals.
     pub remarks: Vec<String>,

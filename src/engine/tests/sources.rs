@@ -159,6 +159,33 @@ fn a_lost_column_is_blind_for_its_readers_and_leaves_their_incidents_alone() {
 }
 
 #[test]
+fn a_column_that_moves_is_blind_for_those_who_read_it_in_its_old_place() {
+    let columns = |places: &[(&str, &str)]| {
+        let patterns = places
+            .iter()
+            .flat_map(|(parent, step)| crate::model::columns::patterns(parent, step));
+        SourceUpdate::Columns(patterns.collect())
+    };
+    for (place, xpath, expected) in [
+        (("Host", "load"), "//@load > 5", &["blind hosts"][..]),
+        (("CPU", "@load"), "//Host[@load > 5]", &["blind hosts"]),
+        (("CPU", "@load"), "//@load > 5", &[]),
+        (("Host", "load"), "//Host[load > 5]", &[]),
+        (("Host", "@other"), "//Host[@load > 5]", &["blind hosts"]),
+    ] {
+        let mut sim = Simulation::new();
+        let source = sim.source("hosts", Mode::State);
+        sim.subscribe(xpath, |_| {});
+        sim.update_source(&source, columns(&[("Host", "@load")]));
+        sim.poll(&source, "a=1");
+        sim.update_source(&source, columns(&[place]));
+        sim.poll(&source, "a=?");
+        sim.pass(Span::minutes(5));
+        assert_eq!(sim.notices(), expected, "{place:?} {xpath}");
+    }
+}
+
+#[test]
 fn a_column_that_comes_back_without_a_value_is_no_recovery() {
     let mut sim = Simulation::new();
     let source = sim.source("hosts", Mode::State);

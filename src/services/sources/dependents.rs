@@ -1,6 +1,10 @@
 //! Warning an admin whose edit of a source would affect the subscriptions that depend on it.
 
+use std::collections::BTreeSet;
+
 use super::preview::preview;
+use crate::engine::outages::Outage;
+use crate::model::columns;
 use crate::model::wording::{counted, listed};
 use crate::services::access::AdminRights;
 use crate::services::{Result, Services};
@@ -25,12 +29,22 @@ pub(crate) async fn edit_warning(
         Some(new_type) => new_type != old_type,
         None => ["type", "preset"].iter().any(differs),
     };
-    if !has_new_type && !["key", "split", "preset", "mode"].iter().any(differs) {
-        return match ["query", "view", "url"].iter().any(differs) {
-            true => lost_columns_warning(services, admin, name, new).await,
-            false => Ok(None),
-        };
+    let mut warnings = Vec::new();
+    if has_new_type || ["key", "split", "preset", "mode"].iter().any(differs) {
+        warnings.extend(identity_warning(services, old_type, has_new_type).await?);
     }
+    if !has_new_type && ["query", "view", "url"].iter().any(differs) {
+        warnings.extend(lost_columns_warning(services, admin, name, new).await?);
+    }
+    Ok((!warnings.is_empty()).then(|| warnings.join(" ")))
+}
+
+/// For an edit that gives the source's things another type, or may give them other keys.
+async fn identity_warning(
+    services: &Services,
+    old_type: &str,
+    has_new_type: bool,
+) -> Result<Option<String>> {
     let mut db = services.store.read().await?;
     let (subscriptions, owners) = db.count_dependents(old_type).await?;
     let effect = match has_new_type {
@@ -68,31 +82,36 @@ async fn lost_columns_warning(
     let Ok(trial) = preview(services, admin, new.clone(), name, "").await else {
         return Ok(None);
     };
-    let (mut db, mut lost) = (services.store.read().await?, Vec::new());
+    let types = BTreeSet::from_iter(sources.iter().map(|one| one.event_type.as_str()));
+    let (mut db, mut phrases) = (services.store.read().await?, Vec::new());
     for column in record.loses_columns(&trial.columns) {
+        let outage = Outage {
+            event_type: record.event_type.clone(),
+            source: name.to_owned(),
+            field: column.clone(),
+        };
         let candidates = db
-            .subscriptions_containing(&record.event_type, column)
+            .subscriptions_containing(&record.event_type, columns::name(column))
             .await?;
         let mut readers = 0;
         for ids in candidates.chunks(RULES_PER_READ) {
-            readers += db
-                .rules(ids)
-                .await?
+            let rules = db.rules(ids).await?;
+            readers += rules
                 .iter()
-                .filter(|rule| rule.mentions(column))
+                .filter(|rule| outage.affects(rule, &types))
                 .count();
         }
         if readers > 0 {
-            lost.push(format!(
+            phrases.push(format!(
                 "{column} (read by {})",
                 counted(readers, "subscription")
             ));
         }
     }
-    Ok((!lost.is_empty()).then(|| {
+    Ok((!phrases.is_empty()).then(|| {
         format!(
             "The new result lacks {}. Such a subscription can neither open nor close incidents until its owner edits it.",
-            listed(&lost)
+            listed(&phrases)
         )
     }))
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use super::query::Column;
 use super::value::{ColumnType, Value};
-use crate::model::Limits;
+use crate::model::{Limits, columns};
 use crate::sources::Error;
 use crate::sources::format::write_json;
 use crate::xml;
@@ -52,12 +52,14 @@ impl Element {
         })
     }
 
-    /// Adds the names of this element's attributes and descendants.
-    fn list_names(&self, names: &mut Vec<String>) {
-        names.extend(self.attributes.iter().map(|(name, _)| name.clone()));
+    /// Adds the column patterns of this element's attributes and descendants.
+    fn list_patterns(&self, patterns: &mut Vec<String>) {
+        for (name, _) in &self.attributes {
+            patterns.extend(columns::patterns(&self.name, &format!("@{name}")));
+        }
         for child in &self.children {
-            names.push(child.name.clone());
-            child.list_names(names);
+            patterns.extend(columns::patterns(&self.name, &child.name));
+            child.list_patterns(patterns);
         }
     }
 
@@ -135,11 +137,11 @@ impl Layout {
         Ok(Self { row, column_types })
     }
 
-    /// The names of the elements and attributes within a row.
-    pub fn names(&self) -> Vec<String> {
-        let mut names = Vec::new();
-        self.row.list_names(&mut names);
-        names
+    /// The [column patterns](columns) of the elements and attributes within a row.
+    pub fn column_patterns(&self) -> Vec<String> {
+        let mut patterns = Vec::new();
+        self.row.list_patterns(&mut patterns);
+        patterns
     }
 
     pub fn add_nest(&mut self, ancestors: &[String], nest: usize) {

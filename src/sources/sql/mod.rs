@@ -312,8 +312,15 @@ impl Sql {
                 (rows.map_err(|error| error.at(&main.config_key))?, None)
             }
             Some(cursor) => {
-                let (query, names) = (&main.query, &schema.names);
-                let read = cursor.read(transaction, query, names, checkpoint, max_rows, &mut meter);
+                let (query, columns) = (&main.query, &schema.column_patterns);
+                let read = cursor.read(
+                    transaction,
+                    query,
+                    columns,
+                    checkpoint,
+                    max_rows,
+                    &mut meter,
+                );
                 match read.await? {
                     Some((rows, update)) => (rows, Some(update)),
                     None => return Ok(None),

@@ -6,7 +6,7 @@ use super::query::Query;
 use super::schema::{Part, Schema};
 use super::statement::{Nest, Statement};
 use super::transaction::ReadTransaction;
-use crate::model::Limits;
+use crate::model::{Limits, columns};
 use crate::sources::Error;
 
 pub(super) struct Queries {
@@ -48,13 +48,19 @@ impl Queries {
                 (parts[0].query.find_column(name)).map_err(|error| error.at("json_columns"))?;
             }
         }
-        let mut names = Vec::from_iter(self.nests.iter().map(|nest| nest.row_name.clone()));
-        names.extend(parts.iter().flat_map(|part| part.layout.names()));
-        names.sort();
-        names.dedup();
+        let of_nest = |nest: &Nest| {
+            columns::patterns(
+                nest.ancestors.last().unwrap_or(&self.row_name),
+                &nest.row_name,
+            )
+        };
+        let mut column_patterns = Vec::from_iter(self.nests.iter().flat_map(of_nest));
+        column_patterns.extend(parts.iter().flat_map(|part| part.layout.column_patterns()));
+        column_patterns.sort();
+        column_patterns.dedup();
         Ok(Schema {
             parts,
-            names,
+            column_patterns,
             namespace: self.namespace.clone(),
         })
     }

@@ -8,8 +8,8 @@ use crate::xml::write;
 pub(super) struct Schema {
     /// The main query, and then each nest.
     pub parts: Vec<Part>,
-    /// The names of all elements and attributes within a row, sorted.
-    pub names: Vec<String>,
+    /// The column patterns of all elements and attributes within a row, sorted.
+    pub column_patterns: Vec<String>,
     pub namespace: Option<String>,
 }
 

@@ -32,11 +32,19 @@ async fn a_query_without_a_column_that_subscriptions_read_needs_a_confirmation()
     let subscription =
         json!({"name": "n", "type": "Machine", "xpath": "//load > 5 or . = 'memory'"});
     service.call("POST", "/subscriptions", subscription).await;
+    let of_another_type = json!({"name": "o", "xpath": "//Source[memory]"});
+    service
+        .call("POST", "/subscriptions", of_another_type)
+        .await;
 
     let without_load = query(r#"SELECT 'a' AS "@Hostname", 1 AS cpu"#);
     let answer = admin.post(EDIT, &form(&without_load)).await;
     assert_eq!(answer.status, 409);
     assert!(answer.text.contains("lacks load (read by 1 subscription)."));
+    let moved = query(r#"SELECT 'a' AS "@Hostname", 1 AS "@load""#);
+    let with_another_key = [&moved[..], &[("key", "@load")]].concat();
+    let page = admin.post(EDIT, &form(&with_another_key)).await.text;
+    assert!(page.contains("lacks */load (read by 1") && page.contains("an old key"));
     let without_memory = query(r#"SELECT 'a' AS "@Hostname", 1 AS load"#);
     assert_eq!(admin.post(EDIT, &form(&without_memory)).await.status, 303);
 }
@@ -64,7 +72,12 @@ async fn another_type_or_key_needs_a_confirmation_if_subscriptions_depend_on_the
     }
     let source = wait_for_status(&service, "machines", "ok").await;
     assert_eq!(source["type"], "Machine");
-    let confirmed = form(&[("type", "Host"), ("confirmed", "yes")]);
+    let page = admin.post(EDIT, &form(&[("type", "Host")])).await.text;
+    let (_, rest) = page.split_once(r#"name="confirmed" value=""#).unwrap();
+    let confirmation = ("confirmed", rest.split_once('"').unwrap().0);
+    let of_another_warning = form(&[("key", "@Role"), confirmation]);
+    assert_eq!(admin.post(EDIT, &of_another_warning).await.status, 409);
+    let confirmed = form(&[("type", "Host"), confirmation]);
     assert!(admin.submit(EDIT, &confirmed).await.contains("Host events"));
 }
 

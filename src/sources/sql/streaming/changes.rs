@@ -116,7 +116,7 @@ impl Changes {
         builder.add(&xml::read::parse(&document.text, &unlimited)?)?;
         let mut view = builder.take_events();
         view.refused.extend(step.too_large);
-        view.columns.clone_from(&scanned.schema.names);
+        view.columns.clone_from(&scanned.schema.column_patterns);
 
         // Each poll makes these things' events again, so that its remarks and its newest time stay
         // complete.

@@ -174,8 +174,9 @@ async fn save(
     let warning = async {
         let (services, config) = (&app.services, form.config()?);
         if let Some(name) = editing.as_deref()
-            && form.get("confirmed").is_empty()
             && let Some(warning) = sources::edit_warning(services, &admin.1, name, &config).await?
+            // A confirmation holds only for the warning that it was given to.
+            && form.get("confirmed") != warning
         {
             return Ok(Some(warning));
         }
