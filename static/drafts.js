@@ -4,7 +4,8 @@
 // data-secret keeps a control out of the draft. data-draft on a form names it among those with the
 // same action, or is "off". A form whose controls depend on its values can cancel the event
 // "draft:restore", and restore itself from `detail.pairs`. data-partial marks a menu whose options
-// are loaded later, so that it takes back a value that it does not list yet.
+// are loaded later, so that it takes back a value that it does not list yet. data-replaces on a form
+// names the action of the form that led to it, whose draft is removed once this one is sent.
 "use strict";
 
 /**
@@ -12,7 +13,7 @@
  * @typedef {object} Draft
  * @property {string} key
  * @property {string} version The version to send, which is newer after a refusal as outdated.
- * @property {string} firstVersion That of the page on which the draft began.
+ * @property {string} firstVersion The page's version when the draft began.
  * @property {Pairs} pairs
  * @property {string[]} changed
  */
@@ -131,7 +132,7 @@ document.addEventListener("DOMContentLoaded", () => {
     if (!differences(served, draft.pairs).some((name) => draft.changed.includes(name))) return false;
     const event = new CustomEvent("draft:restore", { cancelable: true, detail: { pairs: draft.pairs } });
     if (form.dispatchEvent(event)) fillIn(form, draft);
-    // A form that restores itself gets its untouched values back too, and those may be outdated.
+    // On "draft:restore", the builder restores its untouched values too, and those may be outdated.
     else if (draft.key !== sentKey) form.elements._version.value = draft.firstVersion;
     return draft.key !== sentKey;
   }
@@ -145,6 +146,10 @@ document.addEventListener("DOMContentLoaded", () => {
       save(form);
     });
   }
+  document.addEventListener("submit", ({ target }) => {
+    const { replaces } = target.dataset;
+    for (const name of draftNames()) if (replaces && name.includes(` ${replaces} `)) sessionStorage.removeItem(name);
+  });
   document.addEventListener("reset", (event) => discard(event.target));
   document.addEventListener("htmx:afterRequest", removeObsolete, true);
   document.addEventListener("htmx:afterSettle", () => {

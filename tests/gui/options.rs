@@ -29,7 +29,7 @@ async fn a_threshold_is_saved_and_reopened_with_its_recovery_condition_and_margi
         ("xpath", ABOVE),
         ("hold", "0s"),
         ("repeat", "4h"),
-        ("do", "insist"),
+        ("do", "confirm"),
         ("recovery", "value"),
     ];
     let further = [

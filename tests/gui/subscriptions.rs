@@ -188,7 +188,7 @@ async fn a_likely_mistake_is_saved_only_after_confirmation() {
         .await;
     assert!(answer.status == 422 && answer.text.contains("Did you mean @load?"));
     assert_eq!(service.list("/subscriptions").await.len(), 0);
-    mistake.push(("do", "insist".into()));
+    mistake.push(("do", "confirm".into()));
     let list = session
         .submit("/subscriptions/new", &borrowed(&mistake))
         .await;

@@ -30,12 +30,12 @@ pub(crate) fn value_of<'a>(form: &Group, expression: &'a str) -> Option<&'a str>
     numbers_in(expression).find(|number| level_at(form, number).as_deref() == Some(expression))
 }
 
-/// Whether everything that matches the form is also past `value`.
-pub(crate) fn is_always_past(form: &Group, value: &str) -> bool {
+/// Whether everything that matches the form also reaches the level at `value`.
+pub(crate) fn implies_level(form: &Group, value: &str) -> bool {
     let is_required = form.join == Join::All || form.parts.len() == 1;
     is_required
         && form.parts.iter().any(|part| match part {
-            Part::Group(group) => is_always_past(group, value),
+            Part::Group(group) => implies_level(group, value),
             Part::Condition(condition) => {
                 let [own, level] = [condition.value(0), value].map(|text| read_number(text, false));
                 match condition.test {
@@ -78,7 +78,7 @@ mod tests {
     use crate::explain::builder::testing::xpath;
 
     #[test]
-    fn a_level_on_the_healthy_side_of_a_required_threshold_is_always_past() {
+    fn a_required_threshold_implies_a_level_on_its_healthy_side() {
         for (text, value, expected) in [
             ("/Event/H[L > 80]", "20", true),
             ("/Event/H[L > 80]", "95", false),
@@ -87,7 +87,7 @@ mod tests {
             ("/Event/H[L > 80 or S = 'down']", "20", false),
         ] {
             let form = from_xpath(xpath(text).expr(), &Fields::default()).unwrap();
-            assert_eq!(is_always_past(&form, value), expected, "{text} {value}");
+            assert_eq!(implies_level(&form, value), expected, "{text} {value}");
         }
     }
 

@@ -58,6 +58,7 @@ struct MuteForm {
     is_weekly: bool,
     hours: HoursForm,
     subscriptions: Vec<String>,
+    is_from_builder: bool,
 }
 
 impl MuteForm {
@@ -71,6 +72,7 @@ impl MuteForm {
                 "start" => form.start = value,
                 "end" => form.end = value,
                 "length" => form.length = value,
+                "from" => form.is_from_builder = value == "builder",
                 "when" => form.is_weekly = value == "weekly",
                 "subscription" => form.subscriptions.push(value),
                 _ => drop(form.hours.take(&name, value)),

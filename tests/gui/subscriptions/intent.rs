@@ -367,7 +367,7 @@ async fn a_mute_is_questioned_and_gets_the_conditions_of_the_builder_and_no_old_
     let (service, browser) = signed_in().await;
     browser.open("/subscriptions/new").await;
     browser.press("Mute these instead").await;
-    browser.wait_for("nothing new of any Host").await;
+    browser.wait_for("it would mute every Host").await;
     enter_condition(&browser, "load", "is above", "80").await;
     browser.press("Mute these instead").await;
     browser.wait_for("Not muted yet").await;
@@ -386,6 +386,21 @@ async fn a_mute_is_questioned_and_gets_the_conditions_of_the_builder_and_no_old_
     browser.click("#mute button").await;
     browser.wait_for("It covers 1 thing now.").await;
     assert_eq!(service.list("/mutes").await[0]["xpath"], muted("0.8"));
+
+    browser.open("/subscriptions/new").await;
+    browser.wait_until_idle().await;
+    let drafts = browser.strings("return Object.keys(sessionStorage)").await;
+    assert!(
+        !drafts
+            .iter()
+            .any(|name| name.contains(" /subscriptions/new "))
+    );
+    browser.press("As XPath").await;
+    browser.fill("[name=xpath]", "//Host[@lod > 0.5]").await;
+    browser.wait_until_idle().await;
+    browser.press("Mute these instead").await;
+    browser.wait_for("Not muted yet").await;
+    browser.wait_for("Did you mean @load?").await;
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ use crate::web::{App, AppState};
 
 const MAX_STORED_BYTES: usize = 1 << 20;
 
-/// An extension of a response that only leads to another form. The draft of the first is kept.
+/// Marks a redirect that saved nothing, so that the browser keeps the submitted form's draft.
 #[derive(Clone)]
 pub(in crate::web::pages) struct NothingSaved;
 

@@ -70,8 +70,8 @@ pub(in crate::web::pages) async fn add_stamps(
     }
     // A refused form keeps its version. One refused as outdated gets the newest, so that it can be
     // sent again on purpose.
-    let is_refused = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
-    let version_of_refused = sent.version.filter(|_| is_refused);
+    let keeps_version = !head.status.is_success() && head.status != StatusCode::PRECONDITION_FAILED;
+    let version_of_refused = sent.version.filter(|_| keeps_version);
     let version = match version_of_get.or(version_of_refused) {
         Some(version) => version,
         None => newest().await,

@@ -85,6 +85,13 @@ pub(super) struct Objection {
     pub is_about_mute: bool,
 }
 
+impl Objection {
+    /// The word that follows “Not” in the heading.
+    fn participle(&self) -> &'static str {
+        if self.is_about_mute { "muted" } else { "saved" }
+    }
+}
+
 impl SubscriptionEditor {
     /// The form's sources that don't exist, or no longer.
     fn unknown_sources(&self) -> Vec<&String> {

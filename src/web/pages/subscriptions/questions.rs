@@ -67,10 +67,10 @@ pub(super) async fn before_saving(
     before: Option<&Subscription>,
 ) -> Result<Vec<QuestionNote>, Problem> {
     let fields = explorer.fields(form.event_type()).await?;
-    let is_confirmed = before
+    let has_same_conditions = before
         .is_some_and(|old| old.xpath == settings.xpath && old.event_type == settings.event_type);
     let (mut notes, mut texts) = (Vec::new(), Vec::new());
-    if !is_confirmed {
+    if !has_same_conditions {
         notes = about_conditions(form, &fields, language);
         texts = about_matches(explorer, form, xpath, notes.is_empty()).await?;
     }
@@ -81,7 +81,7 @@ pub(super) async fn before_saving(
     texts.extend(about_options(settings, before, &fields, language));
     texts.extend(about_levels(
         settings,
-        before.filter(|_| is_confirmed),
+        before.filter(|_| has_same_conditions),
         language,
     ));
     if settings.channels.is_empty() && settings.levels.iter().all(|one| one.channels.is_empty()) {
@@ -92,22 +92,23 @@ pub(super) async fn before_saving(
     Ok(notes)
 }
 
-/// A mute of nothing that exists now may be meant, so only its values are questioned.
+/// A mute may be for things that don't exist yet, so having no match is not questioned.
 pub(super) async fn before_muting(
     explorer: &Explorer<'_>,
     language: &Language,
     form: &SubscriptionForm,
+    xpath: XPath,
 ) -> Result<Vec<QuestionNote>, Problem> {
-    if !["", MATCH_ALL].contains(&form.xpath.trim()) {
-        return Ok(about_conditions(
-            form,
-            &*explorer.fields(form.event_type()).await?,
-            language,
-        ));
+    if ["", MATCH_ALL].contains(&form.xpath.trim()) {
+        let things = form.event_type().unwrap_or("thing");
+        let text = format!("It has no condition, so it would mute every {things}.");
+        return Ok(vec![QuestionNote::new(text)]);
     }
-    let things = form.event_type().unwrap_or("thing of any type");
-    let text = format!("It has no condition, so you would hear nothing new of any {things}.");
-    Ok(vec![QuestionNote::new(text)])
+    let fields = explorer.fields(form.event_type()).await?;
+    let mut notes = about_conditions(form, &fields, language);
+    let unknown = Analyzer::new(xpath).unknown_paths(&fields);
+    notes.extend(unknown.into_iter().map(QuestionNote::new));
+    Ok(notes)
 }
 
 /// Asks if one of the user's newest subscriptions has the same name and conditions.
@@ -211,7 +212,7 @@ fn about_options(
     texts
 }
 
-/// Asks about each new level whose threshold every incident is past.
+/// Asks about each new level that every incident would reach.
 fn about_levels(
     settings: &Subscription,
     before: Option<&Subscription>,
@@ -221,7 +222,7 @@ fn about_levels(
     let is_new = |level: &&Level| before.is_none_or(|old| !old.levels.contains(level));
     let question = |level: &Level| {
         let value = levels::value_of(&form, &level.xpath)?;
-        levels::is_always_past(&form, value).then(|| {
+        levels::implies_level(&form, value).then(|| {
             format!("Severity: whatever meets the conditions is past {value}, so no incident would be below {}.", level.severity)
         })
     };

@@ -61,18 +61,16 @@ pub(super) async fn mute(
     let explorer = Explorer::new(&app.services, &viewer.user).await?;
     let objection = match validate(&app, &form) {
         Err(cause) => Some(refusal(Problem::invalid(cause))),
-        Ok(_) if form.action == "insist" => None,
-        Ok(_) => {
+        Ok(_) if form.action == "confirm" => None,
+        Ok((_, xpath)) => {
             let questions =
-                questions::before_muting(&explorer, &app.services.language, &form).await?;
-            (!questions.is_empty()).then(|| Objection {
-                is_about_mute: true,
-                ..asking(questions)
-            })
+                questions::before_muting(&explorer, &app.services.language, &form, xpath).await?;
+            (!questions.is_empty()).then(|| with_questions(questions))
         }
     };
-    if objection.is_some() {
-        return show(&app, &explorer, viewer, None, form, objection).await;
+    if let Some(mut objection) = objection {
+        objection.is_about_mute = true;
+        return show(&app, &explorer, viewer, None, form, Some(objection)).await;
     }
     let of_type = |event_type| to_xpath(&Group::of_envelope(&[("Type", event_type)]));
     let xpath = match (form.event_type().map(of_type), form.xpath.trim()) {
@@ -83,6 +81,7 @@ pub(super) async fn mute(
     // Drafts are kept by URL, so each mute's form needs its own.
     let query = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs([("xpath", &xpath), ("team", &form.options.team)])
+        .append_pair("from", "builder")
         .finish();
     let response = redirect(&format!("/mutes?{query}"), "")?;
     Ok((Extension(NothingSaved), response).into_response())
@@ -115,7 +114,7 @@ async fn save(
                 settings.name = suggested_name(&form, &fields, language);
             }
             let mut questions = Vec::new();
-            if form.action != "insist" {
+            if form.action != "confirm" {
                 let checked = (&settings, &xpath);
                 questions =
                     questions::before_saving(&explorer, language, &form, checked, before).await?;
@@ -134,7 +133,7 @@ async fn save(
                     Err(problem) => return Err(problem.into()),
                 }
             } else {
-                asking(questions)
+                with_questions(questions)
             }
         }
     };
@@ -150,7 +149,7 @@ fn refusal(problem: Problem) -> Objection {
     }
 }
 
-fn asking(questions: Vec<QuestionNote>) -> Objection {
+fn with_questions(questions: Vec<QuestionNote>) -> Objection {
     Objection {
         status: StatusCode::UNPROCESSABLE_ENTITY,
         error: None,
