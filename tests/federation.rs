@@ -181,7 +181,7 @@ async fn a_node_that_restarts_publishes_nothing_until_it_has_caught_up() {
     let mut nodes = ring(&[10, 90], "1h", "").await;
     converge(&nodes, "load", &["<Sum>100</Sum>"]).await;
     nodes.iter_mut().for_each(Service::kill);
-    let warnings = |node: &Service| node.log().matches("out of reach").count();
+    let warnings = |node: &Service| node.log().matches("unreachable").count();
     let before = warnings(&nodes[0]);
     nodes[0].launch().await;
     nodes[0].push(hosts([("a", 11)])).await;

@@ -63,11 +63,12 @@ pub(super) async fn run(choice: ConfigArgs) -> anyhow::Result<()> {
 
 async fn check_database(config: &Config) -> anyhow::Result<String> {
     let database = config.database()?;
-    config.secret_key()?;
-    Ok(match database.probe().await? {
-        true => database.to_string(),
-        false => format!("{database} will be created"),
-    })
+    let key = config.secret_key()?;
+    if !database.probe().await? {
+        return Ok(format!("{database} will be created"));
+    }
+    database.check_key(key).await?;
+    Ok(database.to_string())
 }
 
 /// One result for each thing that the database lacks. None for a source without `follow`.

@@ -16,7 +16,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("Try all that pathbell.toml names", "pathbell check"),
     (
-        "Validate a configuration where its sources are out of reach",
+        "Validate a configuration without connecting to its sources",
         "pathbell check --offline --config new.toml",
     ),
     ("Run until Ctrl-C or SIGTERM", "pathbell serve"),

@@ -5,6 +5,7 @@
 //! socket stays open meanwhile, and new requests wait in its backlog.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -54,14 +55,23 @@ fn notify_on_hangup() -> anyhow::Result<Arc<Notify>> {
     Ok(hangup)
 }
 
+/// Why the service is assembled.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Start,
+    Reload,
+    FailedReload,
+}
+
 impl Process {
     /// Each assembly of the service has its own runtime, so that none of its tasks outlives it.
     fn run(&self, mut working: Config) -> anyhow::Result<()> {
-        let mut next = block_on(self.run_once(&mut working, false))?;
+        let mut next = block_on(self.run_once(&mut working, Cause::Start))?;
+        let mut cause = Cause::Reload;
         while let Some(mut config) = next.filter(|_| !self.stop.is_cancelled()) {
-            next = match block_on(self.run_once(&mut config, true)) {
+            next = match block_on(self.run_once(&mut config, cause)) {
                 Ok(next) => {
-                    working = config;
+                    (working, cause) = (config, Cause::Reload);
                     next
                 }
                 Err(error) => {
@@ -69,6 +79,7 @@ impl Process {
                         "the reload failed, so the last configuration applies: {error:#}"
                     );
                     std::thread::sleep(RETRY_DELAY);
+                    cause = Cause::FailedReload;
                     Some(working.clone())
                 }
             };
@@ -77,18 +88,15 @@ impl Process {
     }
 
     /// Returns the configuration to go on with, or `None` at a stop.
-    async fn run_once(
-        &self,
-        config: &mut Config,
-        is_reload: bool,
-    ) -> anyhow::Result<Option<Config>> {
+    async fn run_once(&self, config: &mut Config, cause: Cause) -> anyhow::Result<Option<Config>> {
         let opening = Service::open_with(config, self.claims.clone(), None);
         let Some(service) = self.stop.run_until_cancelled(opening).await else {
             return Ok(None);
         };
         let mut service = service?;
-        service.defers_requests = is_reload;
+        service.defers_requests = cause != Cause::Start;
         let services = service.app.services.clone();
+        (services.has_failed_reload).store(cause == Cause::FailedReload, Ordering::Relaxed);
         if let Some(link) = registration::new_setup_link(&services).await? {
             println!("There is no admin yet. Become the first at {link}");
         }
@@ -109,7 +117,9 @@ impl Process {
             while !services.is_ready() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
-            match self.reload(services, config).await {
+            let outcome = self.reload(services, config).await;
+            (services.has_failed_reload).store(outcome.is_err(), Ordering::Relaxed);
+            match outcome {
                 Ok(Some(next)) => return next,
                 Ok(None) => {}
                 Err(error) => tracing::error!("the configuration was not reloaded: {error:#}"),

@@ -322,7 +322,7 @@ async fn follow_saved_sources(app: Arc<App>) {
     loop {
         tokio::time::sleep(app.runtime.cluster().renewal_interval().duration()).await;
         if let Err(error) = sources::follow_saved(&app.services).await {
-            tracing::error!(%error, "the saved sources are out of reach");
+            tracing::error!(%error, "the saved sources could not be read");
         }
     }
 }

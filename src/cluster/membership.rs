@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::balancing::{self, Moves};
 use super::messaging::listen;
 use super::node::{Node, Roster};
-use crate::model::{Id, Time, lock};
-use crate::store::{Fence, Result};
+use crate::model::{Id, Time, lock, plain_error};
+use crate::store::{Fence, Result, Store};
 
 /// A node that wakes from a freeze refuses pushes for this long, to drain those that piled up.
 const REJOIN_DELAY: Duration = Duration::from_secs(1);
@@ -96,6 +96,7 @@ async fn join(node: &Node, replaced_name: Option<&str>) -> Result<Membership> {
 async fn renew(node: &Node, membership: &Membership) {
     let term = node.term().duration();
     let (mut last_contact, mut evicts_from) = (Instant::now(), Instant::now());
+    let mut has_timed_out = false;
     loop {
         let began = Instant::now();
         if began > last_contact + term {
@@ -108,6 +109,9 @@ async fn renew(node: &Node, membership: &Membership) {
                 .disconnect_nodes(may_evict.then(|| node.term()), None)
                 .await?;
             last_contact = began;
+            if std::mem::take(&mut has_timed_out) {
+                tracing::info!("the database answers again");
+            }
             node.store
                 .renew_node(membership.fence.node, node.term())
                 .await
@@ -115,9 +119,10 @@ async fn renew(node: &Node, membership: &Membership) {
         match tokio::time::timeout(term, renewal).await {
             Ok(Ok(true)) => drop(membership.valid_until.send_replace(began + term)),
             Ok(Ok(false)) => return,
-            Ok(Err(error)) => tracing::error!(%error, "this node could not renew its place"),
+            Ok(Err(error)) => tracing::error!(%error, "this node could not renew its membership"),
             Err(_) => {
-                tracing::error!("the database does not answer in time");
+                has_timed_out = true;
+                tokio::spawn(log_outage(node.store.clone(), term));
                 node.store.reconnect();
             }
         }
@@ -129,11 +134,19 @@ async fn renew(node: &Node, membership: &Membership) {
     }
 }
 
+async fn log_outage(store: Store, timeout: Duration) {
+    let cause = match tokio::time::timeout(timeout, store.probe()).await {
+        Ok(Err(error)) => plain_error(&error.to_string()),
+        _ => "it does not answer in time".to_owned(),
+    };
+    tracing::error!("the database is unavailable: {cause}");
+}
+
 async fn balance_leases(node: &Node, membership: &Membership) {
     let mut delayed_starts = HashMap::new();
     loop {
         if let Err(error) = update_roster(node, membership, &mut delayed_starts).await {
-            tracing::error!(%error, "the leases are out of reach");
+            tracing::error!(%error, "the leases could not be updated");
         }
         let changed = node.offers_changed.notified();
         tokio::time::timeout(node.renewal_interval().duration(), changed)

@@ -240,7 +240,7 @@ async fn sync_with_other_nodes(writer: &Writer) {
             Result::Ok(())
         };
         if let Err(error) = sync.await {
-            tracing::error!(%error, "this node can't follow the others");
+            tracing::error!(%error, "the check for other nodes' changes failed");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::sync::Mutex;
 
@@ -27,6 +28,8 @@ pub(crate) struct Services {
     pub(super) running_sources: Mutex<HashMap<String, SavedSource>>,
     /// The hashes of the tokens that may read the metrics while the database is down.
     pub(super) metrics_readers: std::sync::Mutex<HashSet<String>>,
+    /// The configuration file has changes that the last reload could not apply.
+    pub has_failed_reload: AtomicBool,
     pub(super) scans: ScanPacer,
 }
 
@@ -45,6 +48,7 @@ impl Services {
             language,
             running_sources: Mutex::default(),
             metrics_readers: Default::default(),
+            has_failed_reload: AtomicBool::new(false),
             scans: ScanPacer::default(),
             settings,
         }

@@ -142,6 +142,11 @@ impl Store {
         self.shared.connections.reconnect();
     }
 
+    /// Tries a new connection. Unlike a pool's, its error names the cause.
+    pub async fn probe(&self) -> Result<()> {
+        self.shared.connections.location.probe().await.map(drop)
+    }
+
     pub async fn close(&self) {
         self.shared.connections.close().await;
     }

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
 use super::db::secret_key::is_encrypted;
-use super::{Db, Error, Result, SecretKey, Store, Tx};
+use super::{Db, Error, Location, Result, SecretKey, Store, Tx};
 use crate::model::{Id, Time, random_bytes};
 
 /// Each is a table, a column and which rows have it encrypted. An email address is no credential, and
@@ -21,10 +21,35 @@ const ENCRYPTED: [(&str, &str, &str); 6] = [
     ("system_mail", "content", "TRUE"),
 ];
 const ROWS_PER_READ: i64 = 1000;
+const LINK_KEY: &str = "SELECT link_key FROM installation";
 
 const LOST: &str = "its address was lost with the secret key; enter it again";
 const IF_LOST: &str =
     "If that key is lost, `pathbell key forget-secrets` keeps all but the secrets";
+
+/// Returns `key` if the secrets are encrypted, and fails if they are and it does not fit.
+fn fitting_key(stored_link_key: &str, key: Option<SecretKey>) -> Result<Option<SecretKey>> {
+    let cause = match key {
+        _ if !is_encrypted(stored_link_key) => return Ok(None),
+        Some(key) if key.decrypt(stored_link_key).is_some() => return Ok(Some(key)),
+        Some(_) => {
+            "the database's secrets are encrypted with another key, as in a backup from before a \
+             rotation. `pathbell key rotate FILE` with that key's file moves them to this one"
+        }
+        None => "the database's secrets are encrypted; name the file with their key",
+    };
+    Err(Error::Unusable(format!(
+        "secret_key_file: {cause}. {IF_LOST}"
+    )))
+}
+
+impl Location {
+    /// Fails if [`Store::unlock`] would. The database must exist, and is not changed.
+    pub async fn check_key(&self, key: Option<SecretKey>) -> Result<()> {
+        let stored: Option<String> = self.value_if_migrated(LINK_KEY).await?;
+        fitting_key(&stored.unwrap_or_default(), key).map(drop)
+    }
+}
 
 impl Db {
     /// The form in which a secret is stored.
@@ -52,7 +77,7 @@ impl Db {
     }
 
     async fn stored_link_key(&mut self) -> Result<String> {
-        self.value("SELECT link_key FROM installation", &[]).await
+        self.value(LINK_KEY, &[]).await
     }
 
     /// Whether the secrets are encrypted with this key.
@@ -69,18 +94,10 @@ impl Store {
     /// Makes an encrypted database's secrets readable. It fails without the right key.
     pub async fn unlock(&self, key: Option<SecretKey>) -> Result<()> {
         let mut db = self.read().await?;
-        let cause = match key {
-            _ if !db.is_encrypted().await? => return Ok(()),
-            Some(key) if db.has_key(&key).await? => {
-                db.connections().secret_key.get_or_init(|| key);
-                return Ok(());
-            }
-            Some(_) => "the database's secrets are encrypted with another key",
-            None => "the database's secrets are encrypted; name the file with their key",
-        };
-        Err(Error::Unusable(format!(
-            "secret_key_file: {cause}. {IF_LOST}"
-        )))
+        if let Some(key) = fitting_key(&db.stored_link_key().await?, key)? {
+            db.connections().secret_key.get_or_init(|| key);
+        }
+        Ok(())
     }
 
     /// Encrypts the secrets with `new`, if they are in clear or encrypted with `old`. Call this before

@@ -1,6 +1,7 @@
 //! The health, readiness and metrics endpoints.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
@@ -43,6 +44,8 @@ async fn metrics(State(app): AppState, headers: HeaderMap) -> Result<Response, P
         Scrape::NoDatabase => None,
         Scrape::Stored(stored) => Some(stored),
     };
+    let has_failed_reload = app.services.has_failed_reload.load(Ordering::Relaxed);
+    app.metrics.reload_failed.set(has_failed_reload.into());
     let text = app.metrics.encode(stored).map_err(Problem::unavailable)?;
     let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, content_type)], text).into_response())

@@ -173,6 +173,33 @@ async fn a_crash_of_the_database_loses_nothing_and_the_service_recovers_by_itsel
     assert_notified_once(&service, &receiver, 3).await;
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run under scripts/with-servers"]
+async fn the_log_has_the_cause_and_the_end_of_a_database_outage() {
+    let server = Postgres::start();
+    let configuration = format!("database = '{}'\n[cluster]\nlease = '2s'", server.url());
+    let service = Service::start(&configuration).await;
+    let logged =
+        async |text| until(text, async || service.log().contains(text).then_some(())).await;
+    server.crash();
+    logged("the database is unavailable: ").await;
+    assert!(service.log().contains("refused"));
+    server.launch();
+    logged("the database answers again").await;
+}
+
+#[tokio::test]
+async fn nothing_is_accepted_into_a_deleted_database_file() {
+    let service = Service::start(HOSTS).await;
+    service.push(round(0, 9)).await;
+    std::fs::remove_file(service.path("pathbell.db")).unwrap();
+    let pushed = service.attempt("POST", PUSH, round(0, 1).into()).await;
+    assert_eq!(pushed.status, 503);
+    assert_eq!(service.get("/readyz").await.status, 503);
+    assert!(service.get("/metrics").await.text.contains("database_up 0"));
+    assert!(service.log().contains("has been deleted or replaced"));
+}
+
 /// Simulates a failover to a replica that was lagging.
 #[tokio::test]
 async fn the_filter_follows_a_database_rollback() {

@@ -242,13 +242,18 @@ async fn subscribers_are_notified_of_a_broken_or_stale_feed() {
 }
 
 #[tokio::test]
-async fn the_heartbeat_is_called_while_the_service_works() {
+async fn the_heartbeat_is_called_once_the_service_has_a_user() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let _service = Service::start(&format!(
+    let mut service = Service::new(&format!(
         "heartbeat_url = 'http://{}/ping'",
         listener.local_addr().unwrap()
-    ))
+    ));
+    service.launch().await;
+    until("the heartbeat waits", async || {
+        service.log().contains("no heartbeat until").then_some(())
+    })
     .await;
+    service.add_user("ann@example.org", false);
     let called = tokio::time::timeout(std::time::Duration::from_secs(60), listener.accept());
     let mut request = [0; 9];
     tokio::io::AsyncReadExt::read_exact(&mut called.await.unwrap().unwrap().0, &mut request)

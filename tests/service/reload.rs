@@ -31,10 +31,16 @@ async fn reloads_on(database: &str) {
 
     configure(&service, "[[source");
     reload(&service, "line 3, column").await;
+    let metrics = async |service: &Service| {
+        let request = client().get(format!("{}/metrics", service.url));
+        Answer::to(request.bearer_auth(&service.token)).await.text
+    };
+    assert!(metrics(&service).await.contains("pathbell_reload_failed 1"));
     service.configure(&format!("database = 'sqlite:other.db'\n{HOSTS}"));
     reload(&service, "need a restart: database").await;
     service.push(hosts([("b", 9)])).await;
     receiver.expect(&["matched a", "matched b"]).await;
+    assert!(metrics(&service).await.contains("pathbell_reload_failed 0"));
 
     configure(
         &service,

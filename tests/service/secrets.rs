@@ -65,8 +65,11 @@ async fn life_of_a_key(database: &str) {
     std::fs::rename(service.path("old"), service.path("key")).unwrap();
     for key in ["", KEY_FILE] {
         service.configure(&configuration(key));
-        assert!(refusal(&service, &["serve"]).contains("secret_key_file"));
+        for command in ["serve", "check"] {
+            assert!(refusal(&service, &[command]).contains("secrets are encrypted"));
+        }
     }
+    assert!(refusal(&service, &["serve"]).contains("pathbell key rotate"));
     assert!((service.printed_by(&["key", "forget-secrets"])).contains("2 channels"));
     service.launch().await;
     let states = service.list("/channels").await.into_iter();

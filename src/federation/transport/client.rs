@@ -201,7 +201,7 @@ impl PeerClient {
         if failure.since.elapsed() >= LOG_FAILURE_AFTER
             && failure.logged.replace(cause.clone()).as_ref() != Some(cause)
         {
-            tracing::warn!(peer = address, "out of reach: {cause}");
+            tracing::warn!(peer = address, "unreachable: {cause}");
         }
     }
 }

@@ -8,6 +8,14 @@ use crate::net::http_client;
 use crate::runtime::writer::Writer;
 
 pub(super) async fn run(writer: Writer, url: Url) {
+    // A service that has lost its database starts with an empty one, and would notify nobody.
+    let has_users = async || writer.store.read().await?.has_users().await;
+    if matches!(has_users().await, Ok(false)) {
+        tracing::warn!("no heartbeat until there is a user");
+    }
+    while !has_users().await.unwrap_or_default() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     let mut ticks = tokio::time::interval(Duration::from_secs(60));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {

@@ -31,7 +31,7 @@ pub(super) async fn run(writer: Writer) {
                 remove_retired(&writer).await
             };
             if let Err(error) = retired.await {
-                tracing::error!(%error, "a removed source could not be retired");
+                tracing::error!(%error, "the check for removed sources failed");
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
 
-use sqlx::postgres::PgConnectOptions;
-use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
 use sqlx::{ConnectOptions, Connection, Database, Executor, FromRow, Postgres, Sqlite};
 use tempfile::NamedTempFile;
 use url::{Position, Url};
@@ -60,24 +60,42 @@ impl Location {
     /// Whether the database exists, without changing it. Fails if it can't be created, or if a newer
     /// version has written it.
     pub async fn probe(&self) -> Result<bool> {
-        let version = match self {
-            Self::Sqlite(path) if path.exists() => {
+        const VERSION: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
+        if let Self::Sqlite(path) = self
+            && !path.exists()
+        {
+            return match path.parent().is_some_and(Path::is_dir) {
+                true => Ok(false),
+                false => Err(self.unusable("its folder does not exist")),
+            };
+        }
+        let version: Option<i64> = self.value_if_migrated(VERSION).await?;
+        match version > Some(MIGRATIONS.len() as i64) {
+            true => Err(self.unusable(NEWER)),
+            false => Ok(true),
+        }
+    }
+
+    /// A query's first value, over a connection of its own. `None` for a database without tables.
+    pub(in crate::store) async fn value_if_migrated<T>(
+        &self,
+        sql: &'static str,
+    ) -> Result<Option<T>>
+    where
+        (T,): for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow>,
+    {
+        match self {
+            Self::Sqlite(path) => {
                 let options = SqliteConnectOptions::new().filename(self.absolute(path)?);
                 let is_migrated = "SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
-                schema_version::<Sqlite>(options.connect().await?, is_migrated).await?
+                value_if::<Sqlite, T>(options.connect().await?, is_migrated, sql).await
             }
-            Self::Sqlite(path) if path.parent().is_some_and(Path::is_dir) => return Ok(false),
-            Self::Sqlite(_) => return Err(self.unusable("its folder does not exist")),
             Self::Postgres(url) => {
                 let proxy = PostgresProxy::in_utc(url)?;
                 let options = PgConnectOptions::from_url(proxy.url())?;
                 let is_migrated = "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL";
-                schema_version::<Postgres>(options.connect().await?, is_migrated).await?
+                value_if::<Postgres, T>(options.connect().await?, is_migrated, sql).await
             }
-        };
-        match version > MIGRATIONS.len() as i64 {
-            true => Err(self.unusable(NEWER)),
-            false => Ok(true),
         }
     }
 
@@ -122,22 +140,23 @@ impl Location {
     }
 }
 
-/// The number of the last migration. The query `is_migrated` gives a row if there has been any.
-async fn schema_version<D: Database>(
+/// The first value of `sql`, if the query `condition` gives a row.
+async fn value_if<D: Database, T>(
     mut connection: D::Connection,
-    is_migrated: &'static str,
-) -> Result<i64>
+    condition: &'static str,
+    sql: &'static str,
+) -> Result<Option<T>>
 where
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
-    (i64,): for<'r> FromRow<'r, D::Row>,
+    (T,): for<'r> FromRow<'r, D::Row>,
 {
-    const LAST: &str = "SELECT coalesce(max(version), 0) FROM _sqlx_migrations";
-    let (version,) = match connection.fetch_optional(is_migrated).await? {
-        Some(_) => FromRow::from_row(&connection.fetch_one(LAST).await?)?,
-        None => (0,),
+    let row = match connection.fetch_optional(condition).await? {
+        Some(_) => connection.fetch_optional(sql).await?,
+        None => None,
     };
     connection.close().await?;
-    Ok(version)
+    let values = row.as_ref().map(<(T,)>::from_row).transpose()?;
+    Ok(values.map(|(value,)| value))
 }
 
 /// Omits the password.

@@ -8,7 +8,7 @@
 //! Both hand-offs cost more than most queries, and a burst of them would start hundreds of threads. So a
 //! query is first tried inline, and interrupted if it turns out to be slow.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -47,8 +47,27 @@ const SETTINGS: &str =
     "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY";
 
+const FILE_IS_GONE: &str =
+    "the database's file has been deleted or replaced; restore it, and restart the service";
+
+#[cfg(unix)]
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata()
+        .ok()
+        .as_ref()
+        .map(std::os::unix::fs::MetadataExt::ino)
+}
+
+/// Windows does not let an open database be deleted.
+#[cfg(not(unix))]
+fn inode(_: &Path) -> Option<u64> {
+    None
+}
+
 pub(super) struct Pool {
     path: PathBuf,
+    /// The file that `path` named when the pool was made.
+    inode: Option<u64>,
     kind: PoolKind,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<rusqlite::Connection>>,
@@ -57,6 +76,7 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(path: PathBuf, kind: PoolKind) -> Arc<Self> {
         Arc::new(Self {
+            inode: inode(&path),
             path,
             kind,
             permits: Arc::new(Semaphore::new(kind.pool_size() as usize)),
@@ -68,6 +88,10 @@ impl Pool {
         let permit = tokio::time::timeout(ACQUIRE_TIMEOUT, self.permits.clone().acquire_owned());
         let permit = permit.await.map_err(|_| sqlx::Error::PoolTimedOut)?;
         let permit = permit.map_err(|_| sqlx::Error::PoolClosed)?;
+        // SQLite would go on committing to a deleted file, and all of that would be lost.
+        if inode(&self.path) != self.inode {
+            return Err(Error::Database(FILE_IS_GONE.to_owned()));
+        }
         let idle = lock(&self.idle).pop();
         let connection = idle.map_or_else(|| block_in_place(|| self.connect()), Ok)?;
         Ok(Connection(Arc::new(CheckedOut {

@@ -117,6 +117,11 @@ impl Db {
         Ok(found)
     }
 
+    pub async fn has_users(&mut self) -> Result<bool> {
+        self.exists("SELECT 1 FROM users WHERE status = 'active' LIMIT 1", &[])
+            .await
+    }
+
     pub async fn active_admins(&mut self) -> Result<Vec<User>> {
         let sql = "SELECT * FROM users WHERE admin = 1 AND status = 'active' ORDER BY id";
         self.all(sql, &[]).await

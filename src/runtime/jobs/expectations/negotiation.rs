@@ -50,7 +50,7 @@ impl<'a> Negotiator<'a> {
                         CHECK_INTERVAL.min(deadline - writer.now())
                     }),
                 Err(error) => {
-                    tracing::error!(%error, "expectations could not be negotiated");
+                    tracing::error!(%error, "the check of expectations failed");
                     CHECK_INTERVAL
                 }
             };
