@@ -193,11 +193,11 @@ impl Automaton {
         environment: Environment,
         scratch: &'s mut Scratch,
     ) -> &'s [SearchScratch] {
-        let (nfa, cache) = (&self.catalog.nfa, &mut scratch.hit_cache);
+        let (nfa, caches) = (&self.catalog.nfa, &mut scratch.hit_caches);
         let hits = first_items(&mut scratch.hits, documents.len());
         let searches = first_items(&mut scratch.searches, documents.len());
         for (document, hits) in zip(documents, &mut *hits) {
-            hits.start(document, nfa, cache);
+            hits.start(document, nfa, caches);
         }
         EventHits::run_all(hits, nfa);
 
@@ -205,11 +205,12 @@ impl Automaton {
             (|query| self.subscriptions.of(query), meters.into_iter());
         let mut traversals = Vec::with_capacity(documents.len());
         for ((document, hits), search) in zip(zip(documents, &*hits), &mut *searches) {
+            let (nodes, state_hits) = hits.get(caches);
             let event = MatchInput {
                 catalog: &self.catalog,
                 document,
-                nodes: hits.nodes(),
-                state_hits: hits.state_hits(cache),
+                nodes,
+                state_hits,
                 subscriptions: self.subscriptions.by_query(),
                 environment,
             };
@@ -236,8 +237,8 @@ impl Automaton {
         search_all(&mut traversals);
         drop(traversals);
 
-        for (hits, search) in zip(hits, &mut *searches) {
-            hits.finish(cache);
+        EventHits::cache_all(hits, documents, caches);
+        for search in &mut *searches {
             (self.subscriptions).list(search.results.matched.iter(), &mut search.matched);
             (self.subscriptions).list(search.results.over_budget.iter(), &mut search.over_budget);
         }

@@ -1,7 +1,7 @@
 //! The per-thread memory of matching.
 
 use super::collections::{LargeSet, SmallSet};
-use super::nfa::{EventHits, HitCache};
+use super::nfa::{EventHits, HitCaches};
 use super::search::{SearchResults, Workspace};
 
 /// How many events are best matched together. In a large filter, each is worked on while the others
@@ -11,7 +11,7 @@ pub(crate) const EVENTS_AT_ONCE: usize = 4;
 /// Buffers and caches for matching. Each thread keeps its own, and may use it with any automaton.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    pub(super) hit_cache: HitCache,
+    pub(super) hit_caches: HitCaches,
     /// This list and the next have an item for each of the events that are matched together.
     pub(super) hits: Vec<EventHits>,
     pub(super) searches: Vec<SearchScratch>,

@@ -6,12 +6,14 @@
 
 mod characters;
 mod event;
+mod outline;
 pub(crate) mod read;
 mod storage;
 mod tree;
 pub(crate) mod write;
 
 pub(crate) use event::Event;
+pub(crate) use outline::Outline;
 pub(crate) use storage::{NS_XML_URI, NodeId, NodeType};
 pub(crate) use tree::{Attribute, Document, Node};
 

@@ -19,6 +19,16 @@ pub(crate) fn prefetch<T>(items: &[T], lines: usize) {
     }
 }
 
+/// As [`prefetch`], for slices whose length varies too much for the CPU to predict the loop's end. A
+/// short slice has its last item prefetched several times.
+#[inline(always)]
+pub(crate) fn prefetch_branchless<T>(items: &[T], lines: usize) {
+    let stride = (CACHE_LINE / size_of::<T>()).max(1);
+    for line in 0..lines {
+        prefetch_index(items, (line * stride).min(items.len().saturating_sub(1)));
+    }
+}
+
 /// A fast hash for sequential IDs. It does not resist chosen collisions.
 #[inline]
 pub(crate) fn mix(id: u64) -> u32 {
@@ -79,7 +89,11 @@ impl<T: Hashed> HashTable<T> {
     fn shard(&self, hash: u32) -> &Shard<T> {
         match self {
             Self::Single(single) => single,
-            Self::Sharded { shards, .. } => &shards[shard_index(hash)],
+            Self::Sharded { shards, .. } => {
+                // Without this hint, every lookup in a small table would compute a shard too.
+                std::hint::cold_path();
+                &shards[shard_index(hash)]
+            }
         }
     }
 

@@ -19,7 +19,7 @@ mod slab;
 mod sparse_map;
 
 pub(super) use dictionary::{Dictionary, WordId};
-pub(super) use hash_table::{HashTable, Hashed, mix, prefetch};
+pub(super) use hash_table::{HashTable, Hashed, mix, prefetch, prefetch_branchless};
 pub(super) use hit_set::{HitSet, LargeSet, SmallSet, bits};
 pub(super) use interner::{Interned, Interner};
 pub(super) use paged_vec::PagedVec;

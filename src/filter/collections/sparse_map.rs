@@ -12,6 +12,7 @@ const MAX_DIRECT: usize = 1024;
 
 /// A map for the few IDs, out of very many, that one event touches. Clearing costs only what was
 /// inserted.
+#[derive(Clone)]
 pub(crate) struct SparseMap<I, T> {
     direct: Vec<Option<T>>,
     hashed: HashMap<I, T>,

@@ -24,6 +24,8 @@ enum Rank {
     Join,
     /// The logarithm of the number of distinct literals that the field is compared with.
     Literal(u32, Reverse<FieldId>),
+    /// A join that a later bound will need anyway. Before the literals, one serves all of them.
+    JoinForBound,
 }
 
 /// An operation that must hold for its entry to match.
@@ -65,7 +67,7 @@ impl Chooser<'_> {
                     let is_only_a_path = matches!(body, [next @ Op::Exists { .. }, rest @ ..] if next.length() == rest.len());
                     let own_rank = match path.narrowed_at {
                         0 => Some(Rank::Path(path.state)),
-                        _ => (scope.is_none() && is_only_a_path).then_some(Rank::Join),
+                        _ => (scope.is_none() && is_only_a_path).then(|| rank_of_join(body)),
                     };
                     let own = own_rank.map(|rank| BranchChoice {
                         rank,
@@ -120,6 +122,13 @@ impl Chooser<'_> {
         let is_rare =
             fields[field].field.computed.is_some() && fields.uses(field) < MIN_COMPUTED_USES;
         (!is_rare).then_some(rank)
+    }
+}
+
+fn rank_of_join(body: &[Op]) -> Rank {
+    match (body.iter()).any(|op| matches!(op, Op::AtLeast { .. } | Op::AtMost { .. })) {
+        true => Rank::JoinForBound,
+        false => Rank::Join,
     }
 }
 

@@ -1,38 +1,60 @@
-//! Finds the hits of several events: in the cache, or by runs of the NFA that take turns.
+//! Finds the hits of several events: in a cache, or by runs of the NFA that take turns.
 
-use super::hit_cache::HitCache;
+use super::outline_cache::OutlineCache;
 use super::run::Runner;
+use super::shape_cache::ShapeCache;
 use super::skeleton::{NodeKey, Skeleton, hash_of};
 use super::state_hits::StateHits;
 use super::states::Nfa;
 use crate::xml::Document;
 
+/// In the order in which they are tried.
+#[derive(Default)]
+pub(crate) struct HitCaches {
+    by_outline: OutlineCache,
+    by_shape: ShapeCache,
+}
+
+/// Where an event's hits are. A cache's variant has the index in that cache.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Origin {
+    OutlineCache(usize),
+    ShapeCache(usize),
+    #[default]
+    Computed,
+}
+
 /// One event's nodes and hits, and the buffers for finding them.
 #[derive(Default)]
 pub(crate) struct EventHits {
+    origin: Origin,
+    /// Not read for an event that the outline cache has.
     skeleton: Skeleton,
     shape_hash: u64,
-    /// The index in the cache. Without one, the hits are in `computed`.
-    cached: Option<usize>,
     computed: StateHits,
     runner: Runner,
 }
 
 impl EventHits {
     /// Reads an event. Unless its hits are cached, they are known after [`run_all`](Self::run_all).
-    pub fn start(&mut self, document: &Document, nfa: &Nfa, cache: &HitCache) {
+    pub fn start(&mut self, document: &Document, nfa: &Nfa, caches: &mut HitCaches) {
+        if let Some(index) = caches.by_outline.find(nfa, document) {
+            self.origin = Origin::OutlineCache(index);
+            return;
+        }
         self.skeleton.read(document, &nfa.names);
         let shape = &self.skeleton.shape;
         self.shape_hash = hash_of(shape);
-        self.cached = cache.find(nfa, shape, self.shape_hash);
-        if self.cached.is_none() {
+        let cached = caches.by_shape.find(nfa, shape, self.shape_hash);
+        self.origin = cached.map_or(Origin::Computed, Origin::ShapeCache);
+        if cached.is_none() {
             self.runner.start(nfa, shape);
         }
     }
 
     /// While one run follows its edges, those of the others arrive from memory.
     pub fn run_all(events: &mut [Self], nfa: &Nfa) {
-        let is_uncached = |event: &&mut Self| event.cached.is_none();
+        let is_uncached = |event: &&mut Self| event.origin == Origin::Computed;
         let mut has_edges = true;
         while has_edges {
             has_edges = false;
@@ -45,19 +67,32 @@ impl EventHits {
         }
     }
 
-    /// Indexed by [`NodeIndex`](super::NodeIndex).
-    pub fn nodes(&self) -> &[NodeKey] {
-        &self.skeleton.nodes
+    /// The event's nodes, indexed by [`NodeIndex`](super::NodeIndex), and its hits.
+    pub fn get<'a>(&'a self, caches: &'a HitCaches) -> (&'a [NodeKey], &'a StateHits) {
+        match self.origin {
+            Origin::OutlineCache(index) => {
+                let slot = &caches.by_outline[index];
+                (&slot.nodes, &slot.state_hits)
+            }
+            Origin::ShapeCache(index) => (&self.skeleton.nodes, &caches.by_shape[index]),
+            Origin::Computed => (&self.skeleton.nodes, &self.computed),
+        }
     }
 
-    pub fn state_hits<'a>(&'a self, cache: &'a HitCache) -> &'a StateHits {
-        self.cached.map_or(&self.computed, |index| &cache[index])
-    }
-
-    /// Offers the hits to the cache. That may evict another event's, so it comes after all searches.
-    pub fn finish(&mut self, cache: &mut HitCache) {
-        if self.cached.is_none() {
-            cache.insert_if_seen_before(self.shape_hash, &mut self.computed);
+    /// Offers the hits to the caches. That may evict an event's, so it comes after all searches.
+    pub fn cache_all(events: &mut [Self], documents: &[Document], caches: &mut HitCaches) {
+        // These hits are copied out of the shape cache, so they go before anything replaces them.
+        for (event, document) in events.iter().zip(documents) {
+            if let Origin::ShapeCache(index) = event.origin {
+                let state_hits = &caches.by_shape[index];
+                (caches.by_outline).offer(document, &event.skeleton.nodes, state_hits);
+            }
+        }
+        for event in events
+            .iter_mut()
+            .filter(|one| one.origin == Origin::Computed)
+        {
+            (caches.by_shape).insert_if_seen_before(event.shape_hash, &mut event.computed);
         }
     }
 }

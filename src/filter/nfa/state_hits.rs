@@ -6,7 +6,7 @@ use super::skeleton::{NodeIndex, ShapeNode};
 use super::states::Nfa;
 use crate::filter::collections::{Range32, SparseMap};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct StateHits {
     nfa_version: u64,
     shape: Vec<ShapeNode>,
@@ -33,10 +33,15 @@ impl StateHits {
         });
     }
 
+    pub fn is_of(&self, nfa: &Nfa) -> bool {
+        self.nfa_version == nfa.version()
+    }
+
     pub fn is_for(&self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
         let pairs = self.shape.iter().zip(shape);
         // Without an early exit, this compiles to vector instructions.
-        (self.nfa_version, self.shape.len()) == (nfa.version(), shape.len())
+        self.is_of(nfa)
+            && self.shape.len() == shape.len()
             && pairs.fold(true, |all, (one, other)| all & (one == other))
     }
 

@@ -60,6 +60,23 @@ impl Deref for Bytes {
     }
 }
 
+/// As `==`. For short texts, comparing their overlapping ends is faster than a call of `memcmp`.
+#[inline(always)]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    #[inline(always)]
+    fn have_equal_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        (one.first_chunk::<N>() == other.first_chunk())
+            & (one.last_chunk::<N>() == other.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            4..=8 => have_equal_ends::<4>(one, other),
+            9..=16 => have_equal_ends::<8>(one, other),
+            17..=32 => have_equal_ends::<16>(one, other),
+            _ => one == other,
+        }
+}
+
 impl Hashed for Literal {
     const MAX_SPARSE_SLOTS: usize = 128;
 
@@ -96,7 +113,7 @@ impl Literals {
     #[inline]
     fn find(&self, bytes: &[u8], hash: u32) -> Option<LiteralId> {
         let found = self.table.find(hash, |literal| {
-            literal.hash == hash && *literal.bytes == *bytes
+            literal.hash == hash && are_equal(&literal.bytes, bytes)
         });
         found.map(|literal| literal.id)
     }
@@ -207,6 +224,19 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    #[test]
+    fn texts_that_differ_in_any_one_byte_are_unequal() {
+        for length in 0..40 {
+            let text = vec![b'a'; length];
+            assert!(are_equal(&text, &text) && !are_equal(&text, &[b'a'; 40]));
+            for odd in 0..length {
+                let mut other = text.clone();
+                other[odd] = b'b';
+                assert!(!are_equal(&text, &other), "{odd} of {length}");
+            }
+        }
+    }
 
     #[test]
     fn finds_what_a_search_for_each_literal_would() {

@@ -16,6 +16,8 @@ use crate::xml::Document;
 use crate::xpath::{Environment, Evaluator, Focus, Item, OverBudget, read_number};
 
 const MAX_CACHED_LITERALS: usize = 256;
+/// Scanning this many of a field's literals is faster than sorting them.
+const MAX_UNSORTED: usize = 12;
 
 /// An event and its hits: everything that a search reads.
 #[derive(Clone, Copy)]
@@ -57,7 +59,8 @@ pub(crate) struct FieldValues<S> {
     read: SparseMap<FieldId, Range32>,
     /// The fields whose computation ran out of steps, each with the steps that it had.
     over_budget: HashMap<FieldId, u64>,
-    /// The literals found, ascending within a field, each with the hits of the scope that have it.
+    /// The literals found, each with the hits of the scope that have it. Those of a field are
+    /// ascending if there are more than [`MAX_UNSORTED`].
     pub literals: Vec<(LiteralId, S)>,
     /// For each field, one interval for each hit of its scope.
     pub min_max: Vec<Interval>,
@@ -108,6 +111,13 @@ impl<S: HitSet> FieldValues<S> {
     #[inline]
     pub fn having(&self, field: Range32, literal: LiteralId) -> Option<&S> {
         let found = &self.literals[field.range()];
+        if found.len() <= MAX_UNSORTED {
+            // Scanning on past a match avoids a branch that the CPU can't predict.
+            let at = (found.iter().enumerate()).fold(usize::MAX, |at, (index, (other, _))| {
+                std::hint::select_unpredictable(*other == literal, index, at)
+            });
+            return found.get(at).map(|(_, hits)| hits);
+        }
         let at = found.binary_search_by_key(&literal, |(literal, _)| *literal);
         at.ok().map(|at| &found[at].1)
     }
@@ -221,11 +231,18 @@ impl<S: HitSet> FieldValues<S> {
                 })
             }
         }?;
-        self.found.sort_unstable_by_key(|(literal, _)| *literal);
-        let start = self.literals.len();
+        let (start, is_sorted) = (self.literals.len(), self.found.len() > MAX_UNSORTED);
+        if is_sorted {
+            self.found.sort_unstable_by_key(|(literal, _)| *literal);
+        }
         for &(literal, hit) in &self.found {
-            match self.literals[start..].last_mut() {
-                Some((last, hits)) if *last == literal => hits.insert(hit as usize),
+            let known = &mut self.literals[start..];
+            let candidate = match is_sorted {
+                true => known.last_mut(),
+                false => known.iter_mut().find(|(other, _)| *other == literal),
+            };
+            match candidate {
+                Some((other, hits)) if *other == literal => hits.insert(hit as usize),
                 _ => self.literals.push((literal, S::single(hit as usize))),
             }
         }

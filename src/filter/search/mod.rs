@@ -12,6 +12,7 @@
 
 mod check;
 mod field_values;
+mod level;
 mod results;
 mod search_path;
 mod traverse;

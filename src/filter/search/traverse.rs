@@ -11,9 +11,12 @@ use prefetch_index::prefetch_index;
 
 use super::check::Checker;
 use super::field_values::{FieldValues, MatchInput};
+use super::level::LevelVisits;
 use super::results::SearchResults;
 use super::search_path::SearchPath;
-use crate::filter::collections::{HashTable, HitSet, Range32, SlabId, bits, prefetch};
+use crate::filter::collections::{
+    HashTable, HitSet, Range32, SlabId, bits, prefetch, prefetch_branchless,
+};
 use crate::filter::index::{
     Branch, BranchTest, Child, Children, Interval, QueryTree, RangePair, Relation, TestKind,
     ThresholdIndex, TreeNodeId, child_for, hash_of, met,
@@ -25,6 +28,8 @@ use crate::xpath::OverBudget;
 
 /// Beyond this many cache lines, the hardware prefetcher takes over.
 const LINES_AHEAD: usize = 10;
+/// The entries of a typical node fit in this many cache lines.
+const ENTRY_LINES: usize = 6;
 
 #[inline]
 fn add_match(results: &mut SearchResults, query_ref: QueryRef, event: &MatchInput) {
@@ -37,6 +42,7 @@ fn add_match(results: &mut SearchResults, query_ref: QueryRef, event: &MatchInpu
 pub(crate) struct Workspace<S> {
     field_values: FieldValues<S>,
     search_path: SearchPath<S>,
+    divided: LevelVisits,
 }
 
 /// Runs the searches to their ends.
@@ -66,6 +72,7 @@ pub(crate) struct Traversal<'a, S> {
     results: &'a mut SearchResults,
     /// The visits of the current level.
     level: Range<usize>,
+    divided: &'a mut LevelVisits,
     /// The branches of the current level, each with the index of its visit.
     branches: Vec<(usize, &'a Branch)>,
     lookups: Vec<LiteralLookup<'a, S>>,
@@ -82,6 +89,7 @@ impl<'a, S: HitSet> Traversal<'a, S> {
         let Workspace {
             field_values,
             search_path,
+            divided,
         } = workspace;
         field_values.clear();
         results.clear();
@@ -93,6 +101,7 @@ impl<'a, S: HitSet> Traversal<'a, S> {
         Self {
             tree,
             level: 0..search_path.visits.len(),
+            divided,
             checker: Checker {
                 event,
                 field_values,
@@ -107,15 +116,21 @@ impl<'a, S: HitSet> Traversal<'a, S> {
     }
 
     fn prefetch_nodes(&mut self) {
-        for visit in &self.checker.search_path.visits[self.level.clone()] {
-            let node = self.tree.node(visit.node);
-            prefetch(&node.entries, LINES_AHEAD);
+        let (tree, visits) = (self.tree, &self.checker.search_path.visits);
+        self.divided.divide(tree, visits, self.level.clone());
+        let node_of = |visit: &usize| tree.node(visits[*visit].node);
+        for node in self.divided.with_entries.iter().map(node_of) {
+            prefetch_branchless(&node.entries, ENTRY_LINES);
+        }
+        for node in self.divided.with_branches.iter().map(node_of) {
             node.branches.prefetch_all(LINES_AHEAD);
         }
     }
 
     fn find_branches(&mut self) {
-        (self.level.clone()).for_each(|visit| self.collect_branches(visit));
+        for index in 0..self.divided.with_branches.len() {
+            self.collect_branches(self.divided.with_branches[index]);
+        }
         for (_, branch) in &self.branches {
             match (&branch.children, branch.test.kind) {
                 (Children::Thresholds(index), _) => index.prefetch(LINES_AHEAD),
@@ -131,7 +146,9 @@ impl<'a, S: HitSet> Traversal<'a, S> {
     }
 
     fn follow_branches(&mut self) {
-        (self.level.clone()).for_each(|visit| self.check_entries(visit));
+        for index in 0..self.divided.with_entries.len() {
+            self.check_entries(self.divided.with_entries[index]);
+        }
         for index in 0..self.branches.len() {
             let (visit, branch) = self.branches[index];
             self.checker.search_path.current = visit;

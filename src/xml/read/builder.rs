@@ -304,10 +304,10 @@ impl<'a, 'l> TreeBuilder<'a, 'l> {
             return self.find_duplicate(attributes);
         }
         // Names that differ in their length or their last byte need no closer look.
-        let (mut seen, bytes) = (0_u128, self.tree.input.as_bytes());
+        let (mut seen, bytes) = (0_u64, self.tree.input.as_bytes());
         for AttributeData { name, .. } in attributes {
             let local = name.local.range();
-            let bit = 1 << ((usize::from(bytes[local.end - 1]) + 29 * local.len()) % 128);
+            let bit = 1 << ((usize::from(bytes[local.end - 1]) + 29 * local.len()) % 64);
             if seen & bit != 0 {
                 return self.find_duplicate(attributes);
             }

@@ -15,7 +15,7 @@ const MAX_ENTRY_SIZE: usize = 4096;
 const MAX_SEEN_HASHES: usize = 1024;
 
 #[derive(Default)]
-pub(crate) struct HitCache {
+pub(crate) struct ShapeCache {
     /// Each with the hash of its shape.
     entries: Vec<(u64, StateHits)>,
     /// Indexes into `entries`.
@@ -27,7 +27,7 @@ pub(crate) struct HitCache {
     seen_hashes: HashSet<u64>,
 }
 
-impl HitCache {
+impl ShapeCache {
     /// The index of the hits for a shape, which is valid until the next insertion.
     pub fn find(&self, nfa: &Nfa, shape: &[ShapeNode], hash: u64) -> Option<usize> {
         let index = *self.by_hash.get(&hash)?;
@@ -63,7 +63,7 @@ impl HitCache {
     }
 }
 
-impl Index<usize> for HitCache {
+impl Index<usize> for ShapeCache {
     type Output = StateHits;
 
     fn index(&self, index: usize) -> &StateHits {
