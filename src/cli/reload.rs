@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::config::{Config, ConfigArgs};
 use super::executor::block_on;
 use super::serve::{Claims, Service, start_logging, stop_on_signal};
-use crate::services::{Services, registration, sources};
+use crate::services::{Services, monitoring, registration, sources};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -149,6 +149,9 @@ impl Process {
         }
         if is_hot {
             sources::reconfigure(services, next.sources()?).await?;
+        } else {
+            // A new assembly would replace a deleted SQLite file with an empty database.
+            monitoring::check_database(services).await?;
         }
         tracing::info!("reloading the configuration: {}", changed.join(", "));
         if !is_hot {

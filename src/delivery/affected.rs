@@ -42,13 +42,23 @@ pub(super) async fn other_subscriptions(
     let mut db = store.read().await?;
     let types = db.source_types().await?;
     let types = BTreeSet::from_iter(types.iter().map(String::as_str));
+    let has_column = lines.keys().any(|(.., field)| field.is_some());
+    let sources = if has_column {
+        db.sources().await?
+    } else {
+        Vec::new()
+    };
     for ((event_type, named, ..), outages) in lines {
         let names = db
             .subscription_names_of_channel(channel, event_type, MAX_SUBSCRIPTIONS)
             .await?;
         let mut rules = db.rules(&Vec::from_iter(names.keys().copied())).await?;
+        let with_columns =
+            Vec::from_iter(outages.iter().map(|(_, one)| (one, one.column(&sources))));
         rules.retain(|rule| {
-            rule.id != named && (outages.iter()).any(|(_, outage)| outage.affects(rule, &types))
+            rule.id != named
+                && (with_columns.iter())
+                    .any(|(outage, column)| outage.affects(rule, column, &types))
         });
         if rules.is_empty() {
             continue;

@@ -8,6 +8,7 @@ use super::detail::Detail;
 use super::reporting::Frequency;
 use super::rule::Rule;
 use super::source::SourceRecord;
+use crate::model::columns::{self, LostColumn};
 use crate::model::{Id, Mode, NoticeKind, Span, Time};
 
 /// Data that subscribers can't see: a whole source, or one column of it.
@@ -16,7 +17,7 @@ pub(crate) struct Outage {
     pub event_type: String,
     /// The name of the source, or of an incomplete aggregate.
     pub source: String,
-    /// The lost column, or the `group.by` whose value its things have lost. Empty if the whole source
+    /// The lost column's name, or the `group.by` whose value its things have lost. Empty if the whole source
     /// is out.
     pub field: String,
 }
@@ -62,14 +63,13 @@ pub(crate) fn of_source(
     let is_replaced = may_be_covered(source) && is_covered;
     let is_out = !source.is_healthy() && !is_replaced;
     let whole = (outage(""), since(is_out.then_some(source.health.since)));
-    // A column may return in another place. The end of its outage is then sent before the new one.
-    let present = source
-        .columns
-        .iter()
-        .filter(|(_, lost_at)| lost_at.is_none());
-    let columns = present.map(|(name, _)| name).chain(source.lost_columns());
-    std::iter::once(whole)
-        .chain(columns.map(move |name| (outage(name), since(source.columns[name]))))
+    let mut columns: BTreeMap<&str, Option<Time>> = BTreeMap::new();
+    for (text, lost_at) in &source.columns {
+        let latest = columns.entry(columns::name(text)).or_default();
+        *latest = (*latest).max(*lost_at);
+    }
+    let columns = columns.into_iter();
+    std::iter::once(whole).chain(columns.map(move |(name, lost_at)| (outage(name), since(lost_at))))
 }
 
 impl Outage {
@@ -77,13 +77,23 @@ impl Outage {
     pub fn since(&self, source: &SourceRecord) -> Option<Time> {
         match self.field.as_str() {
             "" => Some(source.health.out_since()),
-            column => *source.columns.get(column)?,
+            column => source.column_lost_at(column),
         }
+    }
+
+    /// The column of this outage, with its paths if its source is among `sources` and still lacks it.
+    pub fn column(&self, sources: &[SourceRecord]) -> LostColumn {
+        let own = sources
+            .iter()
+            .filter(|one| (&one.name, &one.event_type) == (&self.source, &self.event_type));
+        let mut lost = own.flat_map(SourceRecord::lost_columns);
+        (lost.find(|column| column.name == self.field))
+            .unwrap_or_else(|| LostColumn::named(&self.field))
     }
 
     /// Whether a subscription could have been notified of the missing data. One without a type is
     /// taken to read another type's column if it names that type, and not this one.
-    pub fn affects(&self, rule: &Rule, all_types: &BTreeSet<&str>) -> bool {
+    pub fn affects(&self, rule: &Rule, column: &LostColumn, all_types: &BTreeSet<&str>) -> bool {
         let is_of_type = || {
             rule.event_type.is_some()
                 || rule.mentions(&self.event_type)
@@ -93,7 +103,7 @@ impl Outage {
             && rule.access.may_read_thing(&self.event_type, &self.source)
             && rule.covers_source(&self.source)
             && (self.field.is_empty()
-                || (rule.mentions(&self.field) && is_of_type())
+                || (rule.reads(column) && is_of_type())
                 || rule
                     .group
                     .as_ref()

@@ -12,7 +12,8 @@ use super::group::Grouping;
 use super::inhibition::Inhibitor;
 use super::levels::Level;
 use super::reporting::ReportPace;
-use crate::model::{Id, Namespaces, Severity, Span, Time, columns, serde_as_string};
+use crate::model::columns::{self, LostColumn};
+use crate::model::{Id, Namespaces, Severity, Span, Time, serde_as_string};
 use crate::xpath::Moment;
 
 /// What becomes of an incident when no source reports its thing any more.
@@ -193,15 +194,21 @@ impl Rule {
         self.moments.contains(&Moment::Previous)
     }
 
-    /// Whether one of the subscription's expressions has this name or [column pattern](columns).
-    pub fn mentions(&self, pattern: &str) -> bool {
-        let mut texts = [&self.xpath]
-            .into_iter()
+    fn expressions(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.xpath)
             .chain(&self.watch)
             .chain(&self.restore_when)
             .chain(self.levels.iter().map(|level| &level.xpath))
-            .chain(self.group.iter().map(|group| &group.by));
-        texts.any(|text| columns::is_read_by(pattern, text))
+            .chain(self.group.iter().map(|group| &group.by))
+    }
+
+    /// Whether one of the subscription's expressions has a step with this name.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.expressions().any(|text| columns::has_step(text, name))
+    }
+
+    pub fn reads(&self, column: &LostColumn) -> bool {
+        self.expressions().any(|text| column.is_read_by(text))
     }
 
     /// When a reminder or an escalation is due, `pause` after a notice of the time `at`. The pause

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::health::{Health, Status};
 use super::replica::expired_before;
-use crate::model::{Id, Mode, Span, Time, columns};
+use crate::model::columns::{self, LostColumn};
+use crate::model::{Id, Mode, Span, Time};
 use crate::qoi;
 
 /// The `retire_at` of a source that an admin has deleted. Its things go at once.
@@ -50,7 +51,8 @@ pub(crate) struct SourceRecord {
     pub view_remarks: String,
     pub polled_at: Option<Time>,
     pub poll_took: Option<Span>,
-    /// The [column patterns](columns) that a source has had. A lost one has the time when it was first missed.
+    /// The [names and paths](columns) of the columns that a source has had.
+    /// A lost one has the time when it was first missed.
     pub columns: BTreeMap<String, Option<Time>>,
     /// Since when every poll has lacked a large part of the stored things.
     pub mass_loss_since: Option<Time>,
@@ -137,25 +139,30 @@ impl SourceRecord {
         self.mode == Mode::Stream && self.view_events.is_none()
     }
 
-    /// The widest pattern of each lost column.
-    pub fn lost_columns(&self) -> impl Iterator<Item = &String> {
-        let is_lost = |name: &String| self.columns.get(name).is_some_and(Option::is_some);
-        let lost = self.columns.iter().filter(|(_, lost_at)| lost_at.is_some());
-        (lost.map(|(name, _)| name)).filter(move |name| !columns::wider(name).iter().any(is_lost))
+    fn tracked_columns(&self, is_lost: bool) -> impl Iterator<Item = &String> {
+        (self.columns.iter())
+            .filter_map(move |(text, lost_at)| (lost_at.is_some() == is_lost).then_some(text))
     }
 
-    /// The widest pattern of each column that the last result had, and that the `new` one lacks.
-    pub fn loses_columns<'a>(&'a self, new: &'a [String]) -> impl Iterator<Item = &'a String> {
+    pub fn lost_columns(&self) -> Vec<LostColumn> {
+        LostColumn::all(self.tracked_columns(true), self.tracked_columns(false))
+    }
+
+    /// When a column of this name was last found missing.
+    pub fn column_lost_at(&self, name: &str) -> Option<Time> {
+        let of_name = (self.columns.iter()).filter(|(text, _)| columns::name(text) == name);
+        of_name.filter_map(|(_, lost_at)| *lost_at).max()
+    }
+
+    /// The columns that the last result had, and that one with the `new` names and paths lacks.
+    pub fn columns_missing_from(&self, new: &[String]) -> Vec<LostColumn> {
         let kept = BTreeSet::from_iter(new);
-        let is_lost = move |name: &String| {
-            !kept.is_empty() && !kept.contains(name) && self.columns.get(name) == Some(&None)
-        };
-        (self.columns.keys())
-            .filter(move |name| is_lost(name) && !columns::wider(name).iter().any(&is_lost))
+        let is_missing = |text: &&String| !kept.is_empty() && !kept.contains(text);
+        LostColumn::all(self.tracked_columns(false).filter(is_missing), new.iter())
     }
 
-    pub fn regains_column(&self, columns: &[String]) -> bool {
-        self.lost_columns().any(|name| columns.contains(name))
+    pub fn regains_column(&self, new: &[String]) -> bool {
+        self.tracked_columns(true).any(|text| new.contains(text))
     }
 
     /// Whether a poll has lost so many things that it may have read a half-loaded table.
@@ -214,9 +221,9 @@ impl SourceRecord {
                 self.columns
                     .extend(names.iter().map(|name| (name.clone(), None)));
             }
-            SourceUpdate::ForgetColumn(name) => self.columns.retain(|one, lost_at| {
-                lost_at.is_none() || (one != name && !columns::wider(one).contains(name))
-            }),
+            SourceUpdate::ForgetColumn(name) => self
+                .columns
+                .retain(|one, lost_at| lost_at.is_none() || columns::name(one) != name),
             SourceUpdate::Untimed => health.newest_time = None,
             SourceUpdate::Compared { is_mass_loss } => {
                 self.mass_loss_since = is_mass_loss.then(|| self.mass_loss_since.unwrap_or(now));

@@ -205,7 +205,7 @@ impl Automaton {
             (|query| self.subscriptions.of(query), meters.into_iter());
         let mut traversals = Vec::with_capacity(documents.len());
         for ((document, hits), search) in zip(zip(documents, &*hits), &mut *searches) {
-            let (nodes, state_hits) = hits.get(caches);
+            let (nodes, state_hits) = hits.nodes_and_hits(caches);
             let event = MatchInput {
                 catalog: &self.catalog,
                 document,

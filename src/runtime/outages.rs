@@ -1,11 +1,13 @@
 //! Storing an outage, and sending its `blind` and `resumed` notices.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 
 use super::writer::Writer;
 use crate::engine::outages::{self, BlindChannel, Outage, Visibility};
 use crate::engine::{Rule, SourceRecord};
-use crate::model::{Id, Time, columns};
+use crate::model::columns::LostColumn;
+use crate::model::{Id, Time};
 use crate::store::{Db, Result};
 
 const RULES_PER_READ: usize = 5000;
@@ -36,8 +38,20 @@ pub(crate) async fn types_with_outage(db: &mut Db, at: Time) -> Result<Vec<Strin
     Ok(types)
 }
 
+/// An outage's column, and the version of all that decides whom the outage affects. For a whole source
+/// that is the subscriptions' version. For a column it is a hash, as the column may move again.
+async fn column_and_version(db: &mut Db, outage: &Outage) -> Result<(LostColumn, Id)> {
+    let version = db.catch_up().await?.subscriptions_version;
+    if outage.field.is_empty() {
+        return Ok((LostColumn::default(), version));
+    }
+    let column = outage.column(&db.sources().await?);
+    let hash = foldhash::fast::FixedState::default().hash_one((version, &column));
+    Ok((column, Id((hash >> 1) as i64)))
+}
+
 /// Sends `blind` to the affected channels that have not had it. For a stored outage, pass the
-/// version of the subscriptions that it has been checked against.
+/// version that it has been checked against.
 pub(super) async fn begin(
     writer: &Writer,
     outage: &Outage,
@@ -45,11 +59,18 @@ pub(super) async fn begin(
     checked: Option<Id>,
 ) -> Result<()> {
     let mut db = writer.store.read().await?;
-    let version = db.catch_up().await?.subscriptions_version;
+    let (column, version) = column_and_version(&mut db, outage).await?;
     if checked == Some(version) {
         return Ok(());
     }
-    let affected = affected_rules(&mut db, outage, checked.unwrap_or_default(), version).await?;
+    let affected = affected_rules(
+        &mut db,
+        outage,
+        &column,
+        checked.unwrap_or_default(),
+        version,
+    )
+    .await?;
     drop(db);
 
     let mut transaction = writer.begin().await?;
@@ -99,15 +120,16 @@ pub(super) async fn is_unread(
     checked: Option<Id>,
 ) -> Result<bool> {
     let mut db = writer.store.read().await?;
-    if outage.field.is_empty() || checked == Some(db.catch_up().await?.subscriptions_version) {
+    let (column, version) = column_and_version(&mut db, outage).await?;
+    if outage.field.is_empty() || checked == Some(version) {
         return Ok(false);
     }
     let candidates = db
-        .subscriptions_containing(&outage.event_type, columns::name(&outage.field))
+        .subscriptions_containing(&outage.event_type, &outage.field)
         .await?;
     for ids in candidates.chunks(RULES_PER_READ) {
         let active = db.rules(ids).await?;
-        if active.len() < ids.len() || active.iter().any(|rule| rule.mentions(&outage.field)) {
+        if active.len() < ids.len() || active.iter().any(|rule| rule.reads(&column)) {
             return Ok(false);
         }
     }
@@ -116,7 +138,13 @@ pub(super) async fn is_unread(
 
 /// One affected rule for each set of channels and pace. For a whole source, only the subscriptions
 /// that have changed between the two versions are looked at.
-async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> Result<Vec<Rule>> {
+async fn affected_rules(
+    db: &mut Db,
+    outage: &Outage,
+    column: &LostColumn,
+    after: Id,
+    until: Id,
+) -> Result<Vec<Rule>> {
     let event_type = &outage.event_type;
     let candidates = match outage.field.is_empty() {
         true => {
@@ -124,7 +152,7 @@ async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> R
                 .await?
         }
         false => {
-            db.subscriptions_containing(event_type, columns::name(&outage.field))
+            db.subscriptions_containing(event_type, &outage.field)
                 .await?
         }
     };
@@ -136,7 +164,8 @@ async fn affected_rules(db: &mut Db, outage: &Outage, after: Id, until: Id) -> R
     let (mut affected, mut audiences) = (Vec::new(), BTreeSet::new());
     for ids in candidates.chunks(RULES_PER_READ) {
         affected.extend(db.rules(ids).await?.into_iter().filter(|rule| {
-            outage.affects(rule, &types) && audiences.insert((rule.channels.clone(), rule.pace))
+            outage.affects(rule, column, &types)
+                && audiences.insert((rule.channels.clone(), rule.pace))
         }));
     }
     Ok(affected)

@@ -212,7 +212,8 @@ impl<'a> PollWriter<'a> {
         let (source, now) = (self.ingest.source.name(), self.ingest.now());
         for update in &submission.before {
             if let SourceUpdate::Columns(columns) = update {
-                for column in self.record.loses_columns(columns) {
+                for column in self.record.columns_missing_from(columns) {
+                    let column = column.name;
                     tracing::warn!(source, column, "the result has lost a column");
                 }
                 self.options.rechecks_unchanged |= self.record.regains_column(columns);

@@ -28,7 +28,7 @@ pub(crate) struct Services {
     pub(super) running_sources: Mutex<HashMap<String, SavedSource>>,
     /// The hashes of the tokens that may read the metrics while the database is down.
     pub(super) metrics_readers: std::sync::Mutex<HashSet<String>>,
-    /// The configuration file has changes that the last reload could not apply.
+    /// The last reload ended with an error.
     pub has_failed_reload: AtomicBool,
     pub(super) scans: ScanPacer,
 }

@@ -156,7 +156,7 @@ pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<O
         .map(|outage| outage.event_type);
     let lacks_data = |source: &&SourceRecord| {
         source.is_configured()
-            && (source.mass_loss_since.is_some() || source.lost_columns().next().is_some())
+            && (source.mass_loss_since.is_some() || !source.lost_columns().is_empty())
     };
     let lacking = sources
         .iter()

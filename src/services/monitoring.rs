@@ -31,6 +31,11 @@ pub(crate) async fn check_ready(services: &Services) -> Result<()> {
     Ok(())
 }
 
+/// Fails if the database is down, or its file has been deleted.
+pub(crate) async fn check_database(services: &Services) -> Result<()> {
+    Ok(services.store.read().await.map(drop)?)
+}
+
 pub(crate) struct StoredMetrics {
     pub cluster: ClusterStatus,
     pub open_incidents: i64,

@@ -20,7 +20,7 @@ pub(crate) struct View {
     /// The cursor's column has started again, so the source's old keys may come back as new rows.
     /// Such a view has no events.
     pub starts_over: bool,
-    /// For SQL and CSV, the [patterns](crate::model::columns) of its columns and nests, whether or
+    /// For SQL and CSV, the [names and paths](crate::model::columns) of its columns and nests, whether or
     /// not any row has a value there. Empty for other kinds.
     pub columns: Vec<String>,
     pub stream: StreamView,

@@ -28,7 +28,7 @@ const IF_LOST: &str =
     "If that key is lost, `pathbell key forget-secrets` keeps all but the secrets";
 
 /// Returns `key` if the secrets are encrypted, and fails if they are and it does not fit.
-fn fitting_key(stored_link_key: &str, key: Option<SecretKey>) -> Result<Option<SecretKey>> {
+fn key_to_unlock(stored_link_key: &str, key: Option<SecretKey>) -> Result<Option<SecretKey>> {
     let cause = match key {
         _ if !is_encrypted(stored_link_key) => return Ok(None),
         Some(key) if key.decrypt(stored_link_key).is_some() => return Ok(Some(key)),
@@ -47,7 +47,7 @@ impl Location {
     /// Fails if [`Store::unlock`] would. The database must exist, and is not changed.
     pub async fn check_key(&self, key: Option<SecretKey>) -> Result<()> {
         let stored: Option<String> = self.value_if_migrated(LINK_KEY).await?;
-        fitting_key(&stored.unwrap_or_default(), key).map(drop)
+        key_to_unlock(&stored.unwrap_or_default(), key).map(drop)
     }
 }
 
@@ -94,7 +94,7 @@ impl Store {
     /// Makes an encrypted database's secrets readable. It fails without the right key.
     pub async fn unlock(&self, key: Option<SecretKey>) -> Result<()> {
         let mut db = self.read().await?;
-        if let Some(key) = fitting_key(&db.stored_link_key().await?, key)? {
+        if let Some(key) = key_to_unlock(&db.stored_link_key().await?, key)? {
             db.connections().secret_key.get_or_init(|| key);
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::iter::zip;
 use super::storage::{NodeId, NodeType, Span, Tree};
 use super::tree::Document;
 
-const HEAD: usize = size_of::<u128>();
+const HEAD_BYTES: usize = size_of::<u128>();
 
 /// Two documents with the same outline have the same nodes under the same IDs.
 #[derive(Default)]
@@ -34,7 +34,11 @@ struct Name {
 impl Name {
     fn of(tree: &Tree, namespace: u32, local: Span) -> Self {
         let local = tree.bytes(local);
-        let (mut head, mut mask, length) = ([0; HEAD], [0; HEAD], local.len().min(HEAD));
+        let (mut head, mut mask, length) = (
+            [0; HEAD_BYTES],
+            [0; HEAD_BYTES],
+            local.len().min(HEAD_BYTES),
+        );
         head[..length].copy_from_slice(&local[..length]);
         mask[..length].fill(u8::MAX);
         Self {
@@ -46,12 +50,12 @@ impl Name {
     }
 
     #[inline(always)]
-    fn is(&self, tree: &Tree, namespace: u32, local: Span) -> bool {
+    fn matches(&self, tree: &Tree, namespace: u32, local: Span) -> bool {
         let (start, length) = (local.start as usize, (local.end - local.start) as usize);
         (self.namespace, self.local.len()) == (namespace, length)
-            && match tree.input.as_bytes().get(start..start + HEAD) {
+            && match tree.input.as_bytes().get(start..start + HEAD_BYTES) {
                 Some(head)
-                    if length <= HEAD
+                    if length <= HEAD_BYTES
                         && let Ok(head) = head.try_into() =>
                 {
                     u128::from_ne_bytes(head) & self.mask == self.head
@@ -80,20 +84,20 @@ impl Outline {
     }
 
     /// The numbers of nodes and attributes, which tell most of a source's outlines apart.
-    pub fn size_of(Document(tree): &Document) -> (usize, usize) {
+    pub fn counts(Document(tree): &Document) -> (usize, usize) {
         (tree.nodes.len(), tree.attributes.len())
     }
 
     pub fn fits(&self, document @ Document(tree): &Document) -> bool {
-        Self::size_of(document) == (self.nodes.len(), self.attributes.len())
+        Self::counts(document) == (self.nodes.len(), self.attributes.len())
             && zip(&self.nodes, &tree.nodes).all(|(own, node)| {
                 (own.node_type, own.parent, own.first_attribute)
                     == (node.node_type, node.parent, node.first_attribute)
                     && (own.name.as_ref())
-                        .is_none_or(|name| name.is(tree, node.namespace, node.name.local))
+                        .is_none_or(|name| name.matches(tree, node.namespace, node.name.local))
             })
             && zip(&self.attributes, &tree.attributes)
-                .all(|(name, one)| name.is(tree, one.namespace, one.name.local))
+                .all(|(name, one)| name.matches(tree, one.namespace, one.name.local))
             && (self.uris.iter().map(|uri| &**uri))
                 .eq(tree.namespaces.iter().map(|one| tree.text(one.uri)))
     }

@@ -198,6 +198,14 @@ async fn nothing_is_accepted_into_a_deleted_database_file() {
     assert_eq!(service.get("/readyz").await.status, 503);
     assert!(service.get("/metrics").await.text.contains("database_up 0"));
     assert!(service.log().contains("has been deleted or replaced"));
+
+    service.configure(&format!("retention = '9d'\n{HOSTS}"));
+    service.signal("HUP");
+    until("the reload is refused", async || {
+        service.log().contains("was not reloaded").then_some(())
+    })
+    .await;
+    assert!(!service.path("pathbell.db").exists());
 }
 
 /// Simulates a failover to a replica that was lagging.

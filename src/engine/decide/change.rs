@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use crate::engine::rule::Rule;
 use crate::engine::snapshot::StoredEvent;
 use crate::engine::update::{Digest, EventText, Recheck, ThingId};
+use crate::model::columns::LostColumn;
 use crate::model::{Id, Time};
 
 pub(super) struct Change<'a> {
@@ -18,7 +19,7 @@ pub(super) struct Change<'a> {
     /// When a new event happened: its own time, or else the start of its poll or push.
     pub origin: Option<Time>,
     /// The columns that the event's source has lost.
-    pub lost_columns: Vec<String>,
+    pub lost_columns: Vec<LostColumn>,
     pub reporters: Reporters<'a>,
     pub stream: StreamChange<'a>,
 }

@@ -55,7 +55,7 @@ impl<'a> ThingIncidents<'_, 'a> {
         let columns = self.lost_columns;
         !columns.is_empty()
             && (self.rule(subscription))
-                .is_some_and(|rule| columns.iter().any(|one| rule.mentions(one)))
+                .is_some_and(|rule| columns.iter().any(|one| rule.reads(one)))
     }
 
     /// A thing that no longer matches has recovered only if the values that made it match are still

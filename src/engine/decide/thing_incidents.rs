@@ -15,6 +15,7 @@ use crate::engine::inhibition::InhibitionWait;
 use crate::engine::reporting::ReportPace;
 use crate::engine::rule::Rule;
 use crate::engine::update::{EventText, ThingId};
+use crate::model::columns::LostColumn;
 use crate::model::{Id, NoticeKind, Receiver, Time};
 
 /// A thing's incidents that are not closed, by subscription. They are boxed, because a map's
@@ -57,7 +58,7 @@ pub(super) struct ThingIncidents<'b, 'a> {
     pub origin: Option<Time>,
     /// The oldest version of the subscriptions among the matches in use.
     pub filter_version: Id,
-    pub lost_columns: &'b [String],
+    pub lost_columns: &'b [LostColumn],
     /// `None` for a group.
     pub reporters: Option<&'b Reporters<'a>>,
     /// For the next observation: the lost field's name, and the last event that had it.

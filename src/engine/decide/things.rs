@@ -14,6 +14,7 @@ use crate::engine::source::SourceRecord;
 use crate::engine::update::{
     Digest, EventText, IngestOptions, Recheck, StoredThing, ThingId, ThingUpdate, UpdateKind,
 };
+use crate::model::columns::LostColumn;
 use crate::model::{Mode, Span};
 
 /// The replicas of the things that this batch has touched. Sources in state mode and streams
@@ -32,8 +33,8 @@ struct TrackedReplica<'a> {
 }
 
 impl<'a> TrackedReplica<'a> {
-    fn lost_columns(&self, batch: &Batch) -> Vec<String> {
-        batch.source(self.source).lost_columns().cloned().collect()
+    fn lost_columns(&self, batch: &Batch) -> Vec<LostColumn> {
+        batch.source(self.source).lost_columns()
     }
 
     fn event(&self) -> EventRef<'a> {

@@ -126,7 +126,8 @@ impl Simulation {
                 let mut notified = self.outages.remove(&outage).unwrap_or_default();
                 let changeset = match visibility {
                     Visibility::Blind => {
-                        rules.retain(|rule| outage.affects(rule, &["Host"].into()));
+                        let column = outage.column(std::slice::from_ref(&source));
+                        rules.retain(|rule| outage.affects(rule, &column, &["Host"].into()));
                         let changeset = outage.notify_blind(rules, None, &notified, &mut self.ids);
                         notified.extend(changeset.notices.iter().map(|notice| BlindChannel {
                             channel: notice.channels[0],

@@ -161,15 +161,15 @@ fn a_lost_column_is_blind_for_its_readers_and_leaves_their_incidents_alone() {
 #[test]
 fn a_column_that_moves_is_blind_for_those_who_read_it_in_its_old_place() {
     let columns = |places: &[(&str, &str)]| {
-        let patterns = places
+        let tracked = places
             .iter()
-            .flat_map(|(parent, step)| crate::model::columns::patterns(parent, step));
-        SourceUpdate::Columns(patterns.collect())
+            .flat_map(|(parent, step)| crate::model::columns::name_and_path(parent, step));
+        SourceUpdate::Columns(tracked.collect())
     };
     for (place, xpath, expected) in [
         (("Host", "load"), "//@load > 5", &["blind hosts"][..]),
-        (("CPU", "@load"), "//Host[@load > 5]", &["blind hosts"]),
-        (("CPU", "@load"), "//@load > 5", &[]),
+        (("Host/CPU", "@load"), "//Host[@load > 5]", &["blind hosts"]),
+        (("Host/CPU", "@load"), "//@load > 5", &[]),
         (("Host", "load"), "//Host[load > 5]", &[]),
         (("Host", "@other"), "//Host[@load > 5]", &["blind hosts"]),
     ] {

@@ -24,7 +24,8 @@ enum Rank {
     Join,
     /// The logarithm of the number of distinct literals that the field is compared with.
     Literal(u32, Reverse<FieldId>),
-    /// A join that a later bound will need anyway. Before the literals, one serves all of them.
+    /// A join that a later bound will need anyway. It ranks above literals, so that they share
+    /// one join instead of each having its own.
     JoinForBound,
 }
 

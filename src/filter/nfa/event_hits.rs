@@ -68,7 +68,7 @@ impl EventHits {
     }
 
     /// The event's nodes, indexed by [`NodeIndex`](super::NodeIndex), and its hits.
-    pub fn get<'a>(&'a self, caches: &'a HitCaches) -> (&'a [NodeKey], &'a StateHits) {
+    pub fn nodes_and_hits<'a>(&'a self, caches: &'a HitCaches) -> (&'a [NodeKey], &'a StateHits) {
         match self.origin {
             Origin::OutlineCache(index) => {
                 let slot = &caches.by_outline[index];

@@ -31,7 +31,7 @@ pub(crate) struct OutlineCache {
 
 impl OutlineCache {
     fn index_of(document: &Document) -> usize {
-        let (nodes, attributes) = Outline::size_of(document);
+        let (nodes, attributes) = Outline::counts(document);
         nodes % SIZE_CLASSES * SIZE_CLASSES + attributes % SIZE_CLASSES
     }
 
@@ -39,15 +39,15 @@ impl OutlineCache {
     pub fn find(&mut self, nfa: &Nfa, document: &Document) -> Option<usize> {
         let index = Self::index_of(document);
         let slot = self.slots.get_mut(index)?;
-        (slot.state_hits.is_of(nfa) && slot.outline.fits(document)).then(|| {
+        (slot.state_hits.is_current(nfa) && slot.outline.fits(document)).then(|| {
             slot.misses = 0;
             index
         })
     }
 
-    /// For the nodes and hits of an event that was not found.
+    /// Counts a miss, and stores the event's nodes and hits if it is the last of [`MISSES_TO_FILL`].
     pub fn offer(&mut self, document: &Document, nodes: &[NodeKey], state_hits: &StateHits) {
-        let (node_count, attribute_count) = Outline::size_of(document);
+        let (node_count, attribute_count) = Outline::counts(document);
         if node_count + attribute_count > MAX_EVENT_SIZE {
             return;
         }

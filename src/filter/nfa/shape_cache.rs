@@ -31,7 +31,7 @@ impl ShapeCache {
     /// The index of the hits for a shape, which is valid until the next insertion.
     pub fn find(&self, nfa: &Nfa, shape: &[ShapeNode], hash: u64) -> Option<usize> {
         let index = *self.by_hash.get(&hash)?;
-        self[index].is_for(nfa, shape).then_some(index)
+        self[index].fits_shape(nfa, shape).then_some(index)
     }
 
     /// For the hits of a shape that was not found. `state_hits` is left as a buffer to reuse.

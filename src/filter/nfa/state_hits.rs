@@ -33,14 +33,14 @@ impl StateHits {
         });
     }
 
-    pub fn is_of(&self, nfa: &Nfa) -> bool {
+    pub fn is_current(&self, nfa: &Nfa) -> bool {
         self.nfa_version == nfa.version()
     }
 
-    pub fn is_for(&self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
+    pub fn fits_shape(&self, nfa: &Nfa, shape: &[ShapeNode]) -> bool {
         let pairs = self.shape.iter().zip(shape);
         // Without an early exit, this compiles to vector instructions.
-        self.is_of(nfa)
+        self.is_current(nfa)
             && self.shape.len() == shape.len()
             && pairs.fold(true, |all, (one, other)| all & (one == other))
     }

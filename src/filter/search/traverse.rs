@@ -42,7 +42,7 @@ fn add_match(results: &mut SearchResults, query_ref: QueryRef, event: &MatchInpu
 pub(crate) struct Workspace<S> {
     field_values: FieldValues<S>,
     search_path: SearchPath<S>,
-    divided: LevelVisits,
+    level_visits: LevelVisits,
 }
 
 /// Runs the searches to their ends.
@@ -72,7 +72,7 @@ pub(crate) struct Traversal<'a, S> {
     results: &'a mut SearchResults,
     /// The visits of the current level.
     level: Range<usize>,
-    divided: &'a mut LevelVisits,
+    level_visits: &'a mut LevelVisits,
     /// The branches of the current level, each with the index of its visit.
     branches: Vec<(usize, &'a Branch)>,
     lookups: Vec<LiteralLookup<'a, S>>,
@@ -89,7 +89,7 @@ impl<'a, S: HitSet> Traversal<'a, S> {
         let Workspace {
             field_values,
             search_path,
-            divided,
+            level_visits,
         } = workspace;
         field_values.clear();
         results.clear();
@@ -101,7 +101,7 @@ impl<'a, S: HitSet> Traversal<'a, S> {
         Self {
             tree,
             level: 0..search_path.visits.len(),
-            divided,
+            level_visits,
             checker: Checker {
                 event,
                 field_values,
@@ -117,19 +117,19 @@ impl<'a, S: HitSet> Traversal<'a, S> {
 
     fn prefetch_nodes(&mut self) {
         let (tree, visits) = (self.tree, &self.checker.search_path.visits);
-        self.divided.divide(tree, visits, self.level.clone());
+        self.level_visits.divide(tree, visits, self.level.clone());
         let node_of = |visit: &usize| tree.node(visits[*visit].node);
-        for node in self.divided.with_entries.iter().map(node_of) {
+        for node in self.level_visits.with_entries.iter().map(node_of) {
             prefetch_branchless(&node.entries, ENTRY_LINES);
         }
-        for node in self.divided.with_branches.iter().map(node_of) {
+        for node in self.level_visits.with_branches.iter().map(node_of) {
             node.branches.prefetch_all(LINES_AHEAD);
         }
     }
 
     fn find_branches(&mut self) {
-        for index in 0..self.divided.with_branches.len() {
-            self.collect_branches(self.divided.with_branches[index]);
+        for index in 0..self.level_visits.with_branches.len() {
+            self.collect_branches(self.level_visits.with_branches[index]);
         }
         for (_, branch) in &self.branches {
             match (&branch.children, branch.test.kind) {
@@ -146,8 +146,8 @@ impl<'a, S: HitSet> Traversal<'a, S> {
     }
 
     fn follow_branches(&mut self) {
-        for index in 0..self.divided.with_entries.len() {
-            self.check_entries(self.divided.with_entries[index]);
+        for index in 0..self.level_visits.with_entries.len() {
+            self.check_entries(self.level_visits.with_entries[index]);
         }
         for index in 0..self.branches.len() {
             let (visit, branch) = self.branches[index];

@@ -15,6 +15,7 @@ on_both_databases!(
     a_clock_that_was_set_back_is_followed_at_the_third_poll,
     a_source_whose_time_is_removed_is_ok_again,
     a_lost_column_is_blind_until_no_subscription_reads_it,
+    a_moved_column_is_blind_for_whoever_does_not_find_it,
     the_keys_of_a_cursor_that_starts_over_are_new,
 );
 
@@ -252,7 +253,13 @@ async fn a_lost_column_is_blind_until_no_subscription_reads_it(store: Store) {
     assert_eq!(service.notices().await, ["matched a", "blind hosts"]);
     assert_eq!(service.open_keys().await, ["a"]);
     let record = source.stored_record().await.unwrap();
-    assert!(record.lost_columns().eq(["load"]));
+    assert!(
+        record
+            .lost_columns()
+            .iter()
+            .map(|one| &one.name)
+            .eq(["load"])
+    );
     (service.edit(&mut subscription, |one| {
         one.xpath = "//Host[@name = 'a' or @load_average > 5]".into()
     }))
@@ -260,7 +267,33 @@ async fn a_lost_column_is_blind_until_no_subscription_reads_it(store: Store) {
     service.pass(Span::ZERO).await;
     assert_eq!(service.notices().await, ["resumed hosts"]);
     let record = source.stored_record().await.unwrap();
-    assert_eq!(record.lost_columns().count(), 0);
+    assert!(record.lost_columns().is_empty());
+}
+
+async fn a_moved_column_is_blind_for_whoever_does_not_find_it(store: Store) {
+    let service = TestService::new(store).await;
+    let source = service.source("hosts", 0, "").await;
+    service.subscribe("//@load > 5", |_| {}).await;
+    // This reader keeps the outage going while the column is not where it began.
+    service.subscribe(BUSY, |one| one.channels.clear()).await;
+    for (path, expected) in [
+        ("Host/@load", &[][..]),
+        ("Host/CPU/@load", &[]),
+        ("Host/load", &["blind hosts"]),
+        ("Host/other", &[]),
+        ("Host/CPU/@load", &["resumed hosts"]),
+        ("Host/@load", &[]),
+    ] {
+        let columns = vec![
+            crate::model::columns::name(path).to_owned(),
+            path.to_owned(),
+        ];
+        source
+            .reports_with("a=1", |view| view.columns = columns)
+            .await;
+        service.pass(Span::minutes(5)).await;
+        assert_eq!(service.notices().await, expected, "{path}");
+    }
 }
 
 async fn the_keys_of_a_cursor_that_starts_over_are_new(store: Store) {

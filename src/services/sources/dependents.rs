@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::preview::preview;
 use crate::engine::outages::Outage;
-use crate::model::columns;
 use crate::model::wording::{counted, listed};
 use crate::services::access::AdminRights;
 use crate::services::{Result, Services};
@@ -84,33 +83,34 @@ async fn lost_columns_warning(
     };
     let types = BTreeSet::from_iter(sources.iter().map(|one| one.event_type.as_str()));
     let (mut db, mut phrases) = (services.store.read().await?, Vec::new());
-    for column in record.loses_columns(&trial.columns) {
+    for column in record.columns_missing_from(&trial.columns) {
         let outage = Outage {
             event_type: record.event_type.clone(),
             source: name.to_owned(),
-            field: column.clone(),
+            field: column.name.clone(),
         };
         let candidates = db
-            .subscriptions_containing(&record.event_type, columns::name(column))
+            .subscriptions_containing(&record.event_type, &column.name)
             .await?;
         let mut readers = 0;
         for ids in candidates.chunks(RULES_PER_READ) {
             let rules = db.rules(ids).await?;
             readers += rules
                 .iter()
-                .filter(|rule| outage.affects(rule, &types))
+                .filter(|rule| outage.affects(rule, &column, &types))
                 .count();
         }
         if readers > 0 {
             phrases.push(format!(
-                "{column} (read by {})",
+                "{} (read by {})",
+                column.name,
                 counted(readers, "subscription")
             ));
         }
     }
     Ok((!phrases.is_empty()).then(|| {
         format!(
-            "The new result lacks {}. Such a subscription can neither open nor close incidents until its owner edits it.",
+            "The edit removes or moves {}. Such a subscription can neither open nor close incidents until its owner edits it.",
             listed(&phrases)
         )
     }))

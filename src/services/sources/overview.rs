@@ -365,7 +365,7 @@ async fn running_overview(
         events: record.view_events,
         refused: record.view_refused,
         outdated: record.outdated_events,
-        lost_columns: record.lost_columns().cloned().collect(),
+        lost_columns: Vec::from_iter(record.lost_columns().into_iter().map(|column| column.name)),
         remarks,
         same_type: redundant.map(|other| other.name.clone()).collect(),
         overlap: None,

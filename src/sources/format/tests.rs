@@ -102,7 +102,7 @@ async fn a_csv_file_gives_rows_and_its_columns() {
     assert!(
         xml(&view)[0].ends_with("<T><Name>Schraube für Türen</Name><Preis>0.8</Preis></T></Event>")
     );
-    assert_eq!(view.columns, ["Name", "Preis"]);
+    assert_eq!(view.columns, ["Name", "Preis", "T/Name", "T/Preis"]);
 }
 
 #[tokio::test]

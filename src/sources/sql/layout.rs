@@ -52,14 +52,15 @@ impl Element {
         })
     }
 
-    /// Adds the column patterns of this element's attributes and descendants.
-    fn list_patterns(&self, patterns: &mut Vec<String>) {
+    /// Adds the name and the path of each attribute and descendant of this element, which is at `path`.
+    fn list_columns(&self, path: &str, list: &mut Vec<String>) {
         for (name, _) in &self.attributes {
-            patterns.extend(columns::patterns(&self.name, &format!("@{name}")));
+            list.extend(columns::name_and_path(path, &format!("@{name}")));
         }
         for child in &self.children {
-            patterns.extend(columns::patterns(&self.name, &child.name));
-            child.list_patterns(patterns);
+            let [name, child_path] = columns::name_and_path(path, &child.name);
+            child.list_columns(&child_path, list);
+            list.extend([name, child_path]);
         }
     }
 
@@ -137,11 +138,9 @@ impl Layout {
         Ok(Self { row, column_types })
     }
 
-    /// The [column patterns](columns) of the elements and attributes within a row.
-    pub fn column_patterns(&self) -> Vec<String> {
-        let mut patterns = Vec::new();
-        self.row.list_patterns(&mut patterns);
-        patterns
+    /// Adds the [names and paths](columns) of the elements and attributes within a row at `path`.
+    pub fn list_columns(&self, path: &str, list: &mut Vec<String>) {
+        self.row.list_columns(path, list);
     }
 
     pub fn add_nest(&mut self, ancestors: &[String], nest: usize) {

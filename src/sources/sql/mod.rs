@@ -312,7 +312,7 @@ impl Sql {
                 (rows.map_err(|error| error.at(&main.config_key))?, None)
             }
             Some(cursor) => {
-                let (query, columns) = (&main.query, &schema.column_patterns);
+                let (query, columns) = (&main.query, &schema.tracked_columns);
                 let read = cursor.read(
                     transaction,
                     query,

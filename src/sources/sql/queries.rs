@@ -48,19 +48,21 @@ impl Queries {
                 (parts[0].query.find_column(name)).map_err(|error| error.at("json_columns"))?;
             }
         }
-        let of_nest = |nest: &Nest| {
-            columns::patterns(
-                nest.ancestors.last().unwrap_or(&self.row_name),
-                &nest.row_name,
-            )
-        };
-        let mut column_patterns = Vec::from_iter(self.nests.iter().flat_map(of_nest));
-        column_patterns.extend(parts.iter().flat_map(|part| part.layout.column_patterns()));
-        column_patterns.sort();
-        column_patterns.dedup();
+        let mut tracked_columns = Vec::new();
+        (parts[0].layout).list_columns(&self.row_name, &mut tracked_columns);
+        for (nest, part) in self.nests.iter().zip(&parts[1..]) {
+            let parent_path = [std::slice::from_ref(&self.row_name), &nest.ancestors]
+                .concat()
+                .join("/");
+            let [name, path] = columns::name_and_path(&parent_path, &nest.row_name);
+            part.layout.list_columns(&path, &mut tracked_columns);
+            tracked_columns.extend([name, path]);
+        }
+        tracked_columns.sort();
+        tracked_columns.dedup();
         Ok(Schema {
             parts,
-            column_patterns,
+            tracked_columns,
             namespace: self.namespace.clone(),
         })
     }

@@ -8,8 +8,8 @@ use crate::xml::write;
 pub(super) struct Schema {
     /// The main query, and then each nest.
     pub parts: Vec<Part>,
-    /// The column patterns of all elements and attributes within a row, sorted.
-    pub column_patterns: Vec<String>,
+    /// The names and paths of all elements and attributes within a row, sorted.
+    pub tracked_columns: Vec<String>,
     pub namespace: Option<String>,
 }
 

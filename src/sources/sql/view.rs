@@ -63,7 +63,7 @@ impl Rows {
         builder.add(&xml::read::parse(&document.text, &context.limits)?)?;
         let mut view = builder.finish();
         view.warnings.extend(warnings);
-        view.columns.clone_from(&schema.column_patterns);
+        view.columns.clone_from(&schema.tracked_columns);
         Ok(view)
     }
 

@@ -88,13 +88,13 @@ impl Location {
             Self::Sqlite(path) => {
                 let options = SqliteConnectOptions::new().filename(self.absolute(path)?);
                 let is_migrated = "SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
-                value_if::<Sqlite, T>(options.connect().await?, is_migrated, sql).await
+                first_value_if::<Sqlite, T>(options.connect().await?, is_migrated, sql).await
             }
             Self::Postgres(url) => {
                 let proxy = PostgresProxy::in_utc(url)?;
                 let options = PgConnectOptions::from_url(proxy.url())?;
                 let is_migrated = "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL";
-                value_if::<Postgres, T>(options.connect().await?, is_migrated, sql).await
+                first_value_if::<Postgres, T>(options.connect().await?, is_migrated, sql).await
             }
         }
     }
@@ -141,7 +141,7 @@ impl Location {
 }
 
 /// The first value of `sql`, if the query `condition` gives a row.
-async fn value_if<D: Database, T>(
+async fn first_value_if<D: Database, T>(
     mut connection: D::Connection,
     condition: &'static str,
     sql: &'static str,

@@ -102,9 +102,8 @@ impl Db {
                 FROM subscriptions WHERE deleted_at IS NULL AND (event_type IS NULL OR event_type = $1)) AS s
             WHERE replace(replace(texts, $2, ''), $3, '') <> texts";
         // Levels and groups are stored as JSON.
-        let json = serde_json::json!(text).to_string();
-        let escaped = &json[1..json.len() - 1];
-        self.values(sql, &[&event_type, &text, &escaped]).await
+        let quoted = serde_json::json!(text).to_string();
+        self.values(sql, &[&event_type, &text, &quoted]).await
     }
 }
 

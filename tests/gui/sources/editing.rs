@@ -40,11 +40,11 @@ async fn a_query_without_a_column_that_subscriptions_read_needs_a_confirmation()
     let without_load = query(r#"SELECT 'a' AS "@Hostname", 1 AS cpu"#);
     let answer = admin.post(EDIT, &form(&without_load)).await;
     assert_eq!(answer.status, 409);
-    assert!(answer.text.contains("lacks load (read by 1 subscription)."));
+    assert!(answer.text.contains("moves load (read by 1 subscription)."));
     let moved = query(r#"SELECT 'a' AS "@Hostname", 1 AS "@load""#);
     let with_another_key = [&moved[..], &[("key", "@load")]].concat();
     let page = admin.post(EDIT, &form(&with_another_key)).await.text;
-    assert!(page.contains("lacks */load (read by 1") && page.contains("an old key"));
+    assert!(page.contains("moves load (read by 1") && page.contains("an old key"));
     let without_memory = query(r#"SELECT 'a' AS "@Hostname", 1 AS load"#);
     assert_eq!(admin.post(EDIT, &form(&without_memory)).await.status, 303);
 }

@@ -16,6 +16,7 @@ use std::collections::HashSet;
 
 use super::findings::Findings;
 use crate::model::Limits;
+use crate::model::columns::name_and_path;
 use crate::sources::Error;
 use crate::sources::format::input::check_size;
 use crate::xml::write;
@@ -84,9 +85,10 @@ pub(super) fn to_xml(
     out.push_str("</Rows>");
     let named = columns.into_iter().zip(&table.header);
     let named = named.filter(|(_, heading)| !heading.is_empty());
-    findings
-        .columns
-        .extend(named.map(|(column, _)| column.name));
+    findings.columns.extend(named.flat_map(|(column, _)| {
+        let sign = if column.is_attribute { "@" } else { "" };
+        name_and_path(row, &format!("{sign}{}", column.name))
+    }));
     findings.warnings.extend(warning);
     Ok(out)
 }

@@ -116,7 +116,7 @@ impl Changes {
         builder.add(&xml::read::parse(&document.text, &unlimited)?)?;
         let mut view = builder.take_events();
         view.refused.extend(step.too_large);
-        view.columns.clone_from(&scanned.schema.column_patterns);
+        view.columns.clone_from(&scanned.schema.tracked_columns);
 
         // Each poll makes these things' events again, so that its remarks and its newest time stay
         // complete.

@@ -243,6 +243,6 @@ async fn a_new_column_makes_no_old_row_new(db: Db) {
     log.db.run("ALTER TABLE log DROP COLUMN body").await;
     let view = poll(&log.source, &mut log.checkpoint).await.unwrap();
     assert!(view.events.is_empty());
-    let names = view.columns.iter().filter(|one| !one.contains(['/', '@']));
+    let names = view.columns.iter().filter(|one| !one.contains('/'));
     assert!(names.eq(["host", "id"]));
 }

@@ -58,9 +58,9 @@ async fn nests_add_to_the_row_with_their_parents_key(mut db: Db) {
     assert_eq!(view.refused.len(), 1);
     assert_eq!(
         view.columns.join(" "),
-        "*/Info */Process */Stray */Tag @Hostname @Name @Role @Status Hostname Info Info/@Role Info/Process \
-         Machine/@Hostname Machine/Info Machine/Stray Machine/Tag Name Process Process/@Name Process/@Status \
-         Role Status Stray Tag"
+        "Hostname Info Machine/@Hostname Machine/Info Machine/Info/@Role Machine/Info/Process \
+         Machine/Info/Process/@Name Machine/Info/Process/@Status Machine/Stray Machine/Tag \
+         Name Process Role Status Stray Tag"
     );
     assert_eq!(
         view.warnings,
