@@ -19,6 +19,15 @@
     if (control.matches("#message :is(input, textarea)")) focused = control.name;
   });
 
+  // A new preview replaces the fields' buttons, which would lose a click that has begun on one.
+  form.addEventListener("mousedown", (event) => {
+    if (!(/** @type {HTMLElement} */ (event.target).matches("[data-insert]"))) return;
+    // The template keeps the focus, and so sends no "change".
+    event.preventDefault();
+    clearTimeout(timer);
+    /** @type {any} */ (window).htmx.trigger("#message-preview", "htmx:abort");
+  });
+
   form.addEventListener("click", ({ target }) => {
     const expression = /** @type {HTMLElement} */ (target).dataset.insert;
     if (expression === undefined) return;

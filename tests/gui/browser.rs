@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use fantoccini::actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
@@ -257,6 +258,27 @@ impl Browser {
     pub async fn click(&self, target: &str) {
         self.act(target, async |element| element.click().await)
             .await;
+    }
+
+    /// Holds the mouse button down for a second.
+    pub async fn click_slowly(&self, selector: &str) {
+        let element = self.client.find(Locator::Css(selector)).await.unwrap();
+        let scroll = format!(
+            "document.querySelector({selector:?}).scrollIntoView({{block: 'center', behavior: 'instant'}})"
+        );
+        self.client.execute(&scroll, Vec::new()).await.unwrap();
+        let button = MOUSE_BUTTON_LEFT;
+        let press = MouseActions::new("mouse".to_owned())
+            .then(PointerAction::MoveToElement {
+                element,
+                duration: None,
+                x: 0.0,
+                y: 0.0,
+            })
+            .then(PointerAction::Down { button })
+            .pause(std::time::Duration::from_secs(1))
+            .then(PointerAction::Up { button });
+        self.client.perform_actions(press).await.unwrap();
     }
 
     /// Clicks the first link or button with this text.

@@ -76,7 +76,8 @@ async fn a_subject_and_hours_are_made_by_clicking() {
     browser.wait_for("[New] Busy: db1").await;
     browser.fill("[name=subject]", "Load ").await;
     browser.wait_for("Load\n").await;
-    browser.click("[data-insert$='@load']").await;
+    // The press outlasts the delay of the preview that leaving the subject would refresh.
+    browser.click_slowly("[data-insert$='@load']").await;
     browser.wait_for("Load 9").await;
     browser.fill("[name=text]", "Ask {").await;
     browser.wait_for("never closed").await;
