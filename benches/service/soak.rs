@@ -24,8 +24,15 @@ pub async fn run(minutes: u64) {
     .await;
     let (receiver, _) = service.subscribe(json!({"xpath": BUSY})).await;
     let end = Instant::now() + Duration::from_secs(60 * minutes);
-    let (pushed, changes, ..) = tokio::join!(
-        push(&service, end),
+    // Polling goes on after the last push, and only the polls well before it are sure to be notified.
+    let pushing = async {
+        (
+            push(&service, end).await,
+            polls.load(Ordering::Relaxed) - 10,
+        )
+    };
+    let ((pushed, polls), changes, ..) = tokio::join!(
+        pushing,
         change_subscriptions(&service, end),
         fail_now_and_then(&receiver, end),
         sample(&service, minutes),
@@ -47,8 +54,6 @@ pub async fn run(minutes: u64) {
     for number in 0..pushed {
         assert_eq!(received[&format!("p{number}")], ["matched", "restored"]);
     }
-    // The last polls may not have been notified yet.
-    let polls = polls.load(Ordering::Relaxed) - 10;
     for number in 0..POLLED_THINGS {
         let episodes = (0..polls).filter(|poll| is_busy(number, *poll)).count();
         let (kinds, turns) = (
@@ -56,7 +61,13 @@ pub async fn run(minutes: u64) {
             ["matched", "restored"].iter().cycle(),
         );
         assert!(
-            kinds.len() >= 2 * episodes && kinds.iter().zip(turns).all(|(kind, turn)| kind == turn)
+            kinds.iter().zip(turns).all(|(kind, turn)| kind == turn),
+            "f{number}: {kinds:?}"
+        );
+        assert!(
+            kinds.len() >= 2 * episodes,
+            "f{number} has {} notices for {episodes} incidents",
+            kinds.len()
         );
     }
     let refused = receiver
