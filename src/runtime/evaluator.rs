@@ -172,13 +172,14 @@ impl MatchBatch {
         let mut results = Vec::with_capacity(self.requests.len());
         loop {
             let filters = evaluator.filters.blocking_read();
+            let mut matcher = filters.matcher();
             let unlock_after = self.began.elapsed() + MAX_READ_LOCK_TIME;
             loop {
                 let Some(request) = self.requests.get(self.next.fetch_add(1, Ordering::Relaxed))
                 else {
                     return results;
                 };
-                let found = filters.matches(request, &evaluator.language, now);
+                let found = matcher.matches(request, &evaluator.language, now);
                 let count = found.matched.len();
                 let matches = count + self.matches.fetch_add(count, Ordering::Relaxed);
                 results.push(((request.event.digest, request.scope), found));

@@ -10,8 +10,6 @@ use crate::model::columns::LostColumn;
 use crate::model::{Id, Time};
 use crate::store::{Db, Result};
 
-const RULES_PER_READ: usize = 5000;
-
 /// The outages that a source has or may have had, each with its state at the time `at`.
 pub(super) async fn of_source(
     db: &mut Db,
@@ -38,16 +36,14 @@ pub(crate) async fn types_with_outage(db: &mut Db, at: Time) -> Result<Vec<Strin
     Ok(types)
 }
 
-/// An outage's column, and the version of all that decides whom the outage affects. For a whole source
-/// that is the subscriptions' version. For a column it is a hash, as the column may move again.
-async fn column_and_version(db: &mut Db, outage: &Outage) -> Result<(LostColumn, Id)> {
-    let version = db.catch_up().await?.subscriptions_version;
+/// The version of all that decides whom an outage affects. For a whole source that is the
+/// subscriptions' version. For a column it is a hash, as the column may move again.
+pub(super) fn version(outage: &Outage, column: &LostColumn, subscriptions_version: Id) -> Id {
     if outage.field.is_empty() {
-        return Ok((LostColumn::default(), version));
+        return subscriptions_version;
     }
-    let column = outage.column(&db.sources().await?);
-    let hash = foldhash::fast::FixedState::default().hash_one((version, &column));
-    Ok((column, Id((hash >> 1) as i64)))
+    let hash = foldhash::fast::FixedState::default().hash_one((subscriptions_version, column));
+    Id((hash >> 1) as i64)
 }
 
 /// Sends `blind` to the affected channels that have not had it. For a stored outage, pass the
@@ -59,7 +55,11 @@ pub(super) async fn begin(
     checked: Option<Id>,
 ) -> Result<()> {
     let mut db = writer.store.read().await?;
-    let (column, version) = column_and_version(&mut db, outage).await?;
+    let column = match outage.field.is_empty() {
+        true => LostColumn::default(),
+        false => outage.column(&db.sources().await?),
+    };
+    let version = version(outage, &column, db.catch_up().await?.subscriptions_version);
     if checked == Some(version) {
         return Ok(());
     }
@@ -117,23 +117,18 @@ pub(super) async fn end(writer: &Writer, outage: &Outage) -> Result<()> {
 pub(super) async fn is_unread(
     writer: &Writer,
     outage: &Outage,
-    checked: Option<Id>,
+    column: &LostColumn,
 ) -> Result<bool> {
-    let mut db = writer.store.read().await?;
-    let (column, version) = column_and_version(&mut db, outage).await?;
-    if outage.field.is_empty() || checked == Some(version) {
+    if outage.field.is_empty() {
         return Ok(false);
     }
+    let mut db = writer.store.read().await?;
     let candidates = db
         .subscriptions_containing(&outage.event_type, &outage.field)
         .await?;
-    for ids in candidates.chunks(RULES_PER_READ) {
-        let active = db.rules(ids).await?;
-        if active.len() < ids.len() || active.iter().any(|rule| rule.reads(&column)) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    // A paused subscription has no rule, and so counts as a reader.
+    let non_readers = db.count_rules(&candidates, |rule| !rule.reads(column));
+    Ok(non_readers.await? == candidates.len())
 }
 
 /// One affected rule for each set of channels and pace. For a whole source, only the subscriptions
@@ -162,11 +157,13 @@ async fn affected_rules(
     };
     let types = BTreeSet::from_iter(types.iter().map(String::as_str));
     let (mut affected, mut audiences) = (Vec::new(), BTreeSet::new());
-    for ids in candidates.chunks(RULES_PER_READ) {
-        affected.extend(db.rules(ids).await?.into_iter().filter(|rule| {
-            outage.affects(rule, column, &types)
-                && audiences.insert((rule.channels.clone(), rule.pace))
-        }));
-    }
+    db.for_each_rule(&candidates, |rule| {
+        if outage.affects(&rule, column, &types)
+            && audiences.insert((rule.channels.clone(), rule.pace))
+        {
+            affected.push(rule);
+        }
+    })
+    .await?;
     Ok(affected)
 }

@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::batch::Batch;
 use super::change::{Cause, Change, EventRef};
@@ -26,7 +27,8 @@ use crate::model::Id;
 #[derive(Default)]
 pub(super) struct Incidents<'a> {
     /// By thing, and by whether they come from a stream. The two sorts don't affect each other.
-    live: HashMap<(ThingId<'a>, bool), LiveIncidents<'a>>,
+    /// The order of arrival leaves new incidents sorted by ID.
+    live: IndexMap<(ThingId<'a>, bool), LiveIncidents<'a>, RandomState>,
     flap_states: FlapStates<'a>,
     memberships: Memberships<'a>,
 }
@@ -38,8 +40,8 @@ impl<'a> Incidents<'a> {
             Cause::Stream | Cause::GoneEvent | Cause::KeyExpired
         );
         let key = (change.thing, is_stream);
-        let (is_tracked, mut live) = match self.live.remove(&key) {
-            Some(live) => (true, live),
+        let (is_tracked, mut live) = match self.live.get_mut(&key) {
+            Some(live) => (true, std::mem::take(live)),
             None if change.cause == Cause::GoneEvent => (false, LiveIncidents::new()),
             None => (false, stored_incidents(batch, key)),
         };
@@ -74,6 +76,7 @@ impl<'a> Incidents<'a> {
 
     pub fn finish(self, changeset: &mut Changeset<'a>) {
         self.memberships.finish(&mut changeset.groups);
+        changeset.incidents.reserve(self.live.len());
         let live = self.live.into_values().flat_map(BTreeMap::into_values);
         let changed = live.filter(|incident| incident.stored != Some(&incident.record));
         (changeset.incidents).extend(changed.map(|incident| incident.record));

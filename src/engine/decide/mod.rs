@@ -51,7 +51,11 @@ pub(crate) fn decide<'a>(
     let mut decision = Decision {
         batch: Batch {
             inputs: Inputs::new(snapshot, evaluations),
-            changeset: Changeset::default(),
+            changeset: Changeset {
+                notices: Vec::with_capacity(updates.len()),
+                event_copies: Vec::with_capacity(updates.len()),
+                ..Changeset::default()
+            },
             now,
             ids: *ids,
         },

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use super::budgets::{Budgets, EventMeter};
+use super::budgets::Budgets;
 use super::deferred::Deferred;
 use super::results::{Evaluations, MatchRequest, Matches, PastCondition, Scope};
 use crate::engine::changeset::Pause;
@@ -14,8 +14,8 @@ use crate::engine::language::Language;
 use crate::engine::rule::Rule;
 use crate::filter::{Automaton, Scratch};
 use crate::model::{Id, Namespaces, Time, lock};
-use crate::xml::{self, Document};
-use crate::xpath::{Environment, XPath};
+use crate::xml;
+use crate::xpath::XPath;
 
 /// Inserting some dozens at a time overlaps their cache misses.
 const SUBSCRIPTIONS_PER_INSERT: usize = 50;
@@ -83,7 +83,7 @@ struct TypeFilter {
     /// A scratch caches results of its automaton, so filters don't share them.
     #[expect(
         clippy::vec_box,
-        reason = "a scratch is large, and is moved for each event"
+        reason = "a scratch is large, and is moved in and out"
     )]
     idle_scratches: Mutex<Vec<Box<Scratch>>>,
 }
@@ -175,23 +175,40 @@ impl Filters {
     ) -> usize {
         let key = (request.event.digest, request.scope);
         if (evaluations.matches.get(&key)).is_none_or(|known| known.version != self.version) {
-            let matches = self.matches(request, language, now);
+            let matches = self.matcher().matches(request, language, now);
             evaluations.matches.insert(key, matches);
         }
         evaluations.matches[&key].matched.len()
     }
 
-    pub fn matches(&self, request: &MatchRequest, language: &Language, now: Time) -> Matches {
+    pub fn matcher(&self) -> Matcher<'_> {
+        Matcher {
+            filters: self,
+            scratches: Vec::new(),
+        }
+    }
+}
+
+/// Matches events on one thread. It keeps its scratches from one event to the next, since handing them
+/// back and forth would move them between the cores' caches.
+pub(crate) struct Matcher<'f> {
+    filters: &'f Filters,
+    scratches: Vec<(&'f TypeFilter, Box<Scratch>)>,
+}
+
+impl<'f> Matcher<'f> {
+    pub fn matches(&mut self, request: &MatchRequest, language: &Language, now: Time) -> Matches {
+        let filters = self.filters;
         let mut matches = Matches {
-            version: self.version,
+            version: filters.version,
             ..Matches::default()
         };
-        let FiltersByType(filters) = match request.scope {
-            Scope::TimeDependent => &self.time_dependent,
-            Scope::All | Scope::CatchingUp => &self.all,
+        let FiltersByType(by_type) = match request.scope {
+            Scope::TimeDependent => &filters.time_dependent,
+            Scope::All | Scope::CatchingUp => &filters.all,
         };
-        let filters = [ANY_TYPE, &request.event_type].map(|name| filters.get(name));
-        if filters.iter().all(Option::is_none) {
+        let of_type = [ANY_TYPE, &request.event_type].map(|name| by_type.get(name));
+        if of_type.iter().all(Option::is_none) {
             return matches;
         }
         let parsed = match &request.payload_nodes {
@@ -209,17 +226,21 @@ impl Filters {
             }
         };
         let environment = language.environment(now);
-        let mut meter = (self.budgets).meter(request.event.xml.len(), environment.steps, now);
-        for filter in filters.into_iter().flatten() {
-            filter.add_matches(&document, environment, &mut meter, &mut matches);
+        let mut meter = (filters.budgets).meter(request.event.xml.len(), environment.steps, now);
+        for filter in of_type.into_iter().flatten() {
+            let (meter, scratch) = (Some(&mut meter as _), self.scratch_of(filter));
+            let found = (filter.automaton).matches_metered(&document, environment, meter, scratch);
+            let id = |id: &u64| Id(*id as i64);
+            matches.matched.extend(found.matched.iter().map(id));
+            matches.over_budget.extend(found.over_budget.iter().map(id));
         }
         matches.matched.sort_unstable();
         matches.over_budget.sort_unstable();
         // Versions and IDs come from one counter, so a subscription added since has a higher ID.
-        let is_visible = |id: &Id| !self.has_hidden || *id <= self.version;
+        let is_visible = |id: &Id| !filters.has_hidden || *id <= filters.version;
         matches.matched.retain(is_visible);
         matches.over_budget.retain(is_visible);
-        self.deferred.apply(&request.event_type, &mut matches);
+        filters.deferred.apply(&request.event_type, &mut matches);
         matches.grouped.retain(is_visible);
 
         let envelope = document.root_element();
@@ -230,6 +251,24 @@ impl Filters {
         matches.is_incomplete = request.event_type == "Aggregate"
             && (envelope.children()).any(|payload| payload.attribute("Complete") == Some("false"));
         matches
+    }
+
+    fn scratch_of(&mut self, filter: &'f TypeFilter) -> &mut Scratch {
+        let held = (self.scratches.iter()).position(|(owner, _)| std::ptr::eq(*owner, filter));
+        let position = held.unwrap_or_else(|| {
+            let scratch = lock(&filter.idle_scratches).pop().unwrap_or_default();
+            self.scratches.push((filter, scratch));
+            self.scratches.len() - 1
+        });
+        &mut self.scratches[position].1
+    }
+}
+
+impl Drop for Matcher<'_> {
+    fn drop(&mut self) {
+        for (filter, scratch) in self.scratches.drain(..) {
+            lock(&filter.idle_scratches).push(scratch);
+        }
     }
 }
 
@@ -265,24 +304,6 @@ impl FiltersByType {
     }
 }
 
-impl TypeFilter {
-    fn add_matches(
-        &self,
-        document: &Document,
-        environment: Environment,
-        meter: &mut EventMeter,
-        matches: &mut Matches,
-    ) {
-        let mut scratch = lock(&self.idle_scratches).pop().unwrap_or_default();
-        let found =
-            (self.automaton).matches_metered(document, environment, Some(meter), &mut scratch);
-        let id = |id: &u64| Id(*id as i64);
-        matches.matched.extend(found.matched.iter().map(id));
-        matches.over_budget.extend(found.over_budget.iter().map(id));
-        lock(&self.idle_scratches).push(scratch);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -310,7 +331,7 @@ mod tests {
             scope: Scope::All,
         };
         let found = |filters: &Filters| {
-            let matches = filters.matches(&request, &language, Time(0));
+            let matches = filters.matcher().matches(&request, &language, Time(0));
             (matches.matched, matches.grouped)
         };
         filters.apply(&[added(2)], &language);

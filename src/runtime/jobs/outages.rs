@@ -29,7 +29,7 @@ pub(super) async fn run(writer: Writer) {
 pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
     let mut db = writer.store.read().await?;
     let (sources, stored) = (db.sources().await?, db.outages().await?);
-    let version = db.catch_up().await?.subscriptions_version;
+    let subscriptions_version = db.catch_up().await?.subscriptions_version;
     let mut states = Vec::new();
     for source in &sources {
         states.push(outages::of_source(&mut db, source, writer.now()).await?);
@@ -53,15 +53,8 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
         for (outage, visibility) in own {
             let checked = stored.get(&outage).copied();
             match visibility {
-                Visibility::Blind if checked == Some(version) => {}
-                Visibility::Blind if outages::is_unread(writer, &outage, checked).await? => {
-                    if checked.is_some() {
-                        outages::end(writer, &outage).await?;
-                    }
-                    forget_column(writer, source, outage).await?
-                }
                 Visibility::Blind => {
-                    outages::begin(writer, &outage, outage.since(source), checked).await?
+                    check_outage(writer, source, outage, checked, subscriptions_version).await?
                 }
                 Visibility::Visible if checked.is_some() => outages::end(writer, &outage).await?,
                 _ => {}
@@ -69,6 +62,27 @@ pub(in crate::runtime) async fn check(writer: &Writer) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Notifies those whom a lasting outage newly affects, or forgets a lost column that nobody reads.
+async fn check_outage(
+    writer: &Writer,
+    source: &SourceRecord,
+    outage: Outage,
+    checked: Option<Id>,
+    subscriptions_version: Id,
+) -> Result<()> {
+    let column = outage.column(std::slice::from_ref(source));
+    if checked == Some(outages::version(&outage, &column, subscriptions_version)) {
+        return Ok(());
+    }
+    if !outages::is_unread(writer, &outage, &column).await? {
+        return outages::begin(writer, &outage, outage.since(source), checked).await;
+    }
+    if checked.is_some() {
+        outages::end(writer, &outage).await?;
+    }
+    forget_column(writer, source, outage).await
 }
 
 /// Begins and ends the outages of a source whose things have lost the value that names their group.

@@ -9,8 +9,6 @@ use crate::services::access::AdminRights;
 use crate::services::{Result, Services};
 use crate::sources::SourceConfig;
 
-const RULES_PER_READ: usize = 5000;
-
 /// What saving `new` in place of the running source `name` would do to subscriptions, if anything.
 /// It gives only counts, since subscriptions are private.
 pub(crate) async fn edit_warning(
@@ -92,14 +90,9 @@ async fn lost_columns_warning(
         let candidates = db
             .subscriptions_containing(&record.event_type, &column.name)
             .await?;
-        let mut readers = 0;
-        for ids in candidates.chunks(RULES_PER_READ) {
-            let rules = db.rules(ids).await?;
-            readers += rules
-                .iter()
-                .filter(|rule| outage.affects(rule, &column, &types))
-                .count();
-        }
+        let readers = db
+            .count_rules(&candidates, |rule| outage.affects(rule, &column, &types))
+            .await?;
         if readers > 0 {
             phrases.push(format!(
                 "{} (read by {})",

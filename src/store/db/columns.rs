@@ -4,6 +4,8 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
+
 /// Why a stored value is not one of its type.
 pub(in crate::store) type DecodeError = Box<dyn std::error::Error>;
 
@@ -30,7 +32,7 @@ impl Value<'_> {
 #[derive(Clone, PartialEq)]
 pub(in crate::store) enum Cell {
     Integer(Option<i64>),
-    Text(Option<Cow<'static, str>>),
+    Text(Option<CompactString>),
 }
 
 impl Cell {
@@ -70,7 +72,7 @@ pub(super) fn without_nul(text: &str) -> Cow<'_, str> {
 
 impl Argument for &str {
     fn cell(&self) -> Cell {
-        Cell::Text(Some(without_nul(self).into_owned().into()))
+        Cell::Text(Some(without_nul(self).into()))
     }
 }
 

@@ -44,6 +44,10 @@ pub(in crate::store) const MIGRATIONS: &[(&str, &str)] = &[
         "fill factor",
         include_str!("../../../migrations/0012_fill_factor.sql"),
     ),
+    (
+        "leaner indexes",
+        include_str!("../../../migrations/0013_leaner_indexes.sql"),
+    ),
 ];
 
 /// Starts a line that is a comment to SQLite.

@@ -37,8 +37,9 @@ const PREPARED_STATEMENTS: usize = 200;
 const ROWS_PER_STATEMENT: usize = 50;
 /// How long a query may hold up the other tasks of its thread.
 const MAX_INLINE_TIME: Duration = Duration::from_micros(300);
-/// A query with more arguments is not tried inline.
+/// A query with more arguments than this, or a longer one such as a list of keys, is not tried inline.
 const MAX_INLINE_ARGUMENTS: usize = 100;
+const MAX_INLINE_ARGUMENT_BYTES: usize = 2000;
 const INSTRUCTIONS_PER_TIME_CHECK: i32 = 200;
 
 /// `page_size` applies only to a new database. `temp_store` keeps the undo journal of each long
@@ -172,7 +173,9 @@ impl Connection {
     pub async fn fetch(&mut self, sql: &str, cells: &[Cell]) -> Result<Rows> {
         // A long series of quick queries must let other tasks run.
         tokio::task::coop::consume_budget().await;
+        let is_short = |text: &str| text.len() <= MAX_INLINE_ARGUMENT_BYTES;
         if cells.len() <= MAX_INLINE_ARGUMENTS
+            && cells.iter().filter_map(Cell::text).all(is_short)
             && let Some(rows) = self.0.with(|one| fetch_if_quick(one, sql, cells))?
         {
             return Ok(rows);

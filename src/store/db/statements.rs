@@ -245,8 +245,8 @@ impl Db {
         Ok(groups)
     }
 
-    /// As [`all_in`](Self::all_in), for a query by a text column that comes second in its index. The keys
-    /// are bound as one JSON array, which is faster than a parameter for each.
+    /// As [`all_in`](Self::all_in), for a query of one table by `$1` and a text column, which share an
+    /// index. The keys are bound as one JSON array, which is faster than a parameter for each.
     pub(in crate::store) async fn all_by_key<T: FromRow>(
         &mut self,
         sql: &str,
@@ -257,8 +257,13 @@ impl Db {
             return Ok(Vec::new());
         }
         let sql = match self.connections.is_sqlite() {
-            true => sql.replace("(…)", "(SELECT value FROM json_each($2))"),
-            // With `IN` and no fresh statistics, PostgreSQL would seek by the first column alone.
+            // With `IN`, SQLite would first copy the keys into a temporary index.
+            true => sql.replace("IN (…)", "= wanted").replacen(
+                "FROM",
+                "FROM (SELECT value AS wanted FROM json_each($2)) CROSS JOIN",
+                1,
+            ),
+            // With `IN` and no fresh statistics, PostgreSQL would seek by `$1` alone.
             false => format!(
                 "SELECT found.* FROM json_array_elements_text(CAST($2 AS json)) AS wanted, LATERAL ({} OFFSET 0) AS found",
                 sql.replace("IN (…)", "= wanted.value")

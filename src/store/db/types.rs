@@ -1,8 +1,9 @@
 //! How standard types and those of the pure modules are stored. The pure modules must not depend on
 //! the store, so their conversions are here. The store's own types have theirs beside them.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
+
+use compact_str::CompactString;
 
 use crate::engine::group::Grouping;
 use crate::engine::health::Status;
@@ -21,15 +22,12 @@ stored_as!(bool, Integer, |flag| Some(i64::from(*flag)), |number| Ok(
 stored_as!(
     String,
     Text,
-    |text| Some(without_nul(text).into_owned().into()),
+    |text| Some(without_nul(text).into()),
     |text| Ok(text.into())
 );
-stored_as!(
-    Key,
-    Text,
-    |key| Some(without_nul(key).into_owned().into()),
-    |text| Ok(text.into())
-);
+stored_as!(Key, Text, |key| Some(without_nul(key).into()), |text| Ok(
+    text.into()
+));
 stored_as!(Vec<Id>, Text, |ids| join(ids, |id| id.0), |text| split(
     text, Id
 ));
@@ -96,8 +94,8 @@ stored_as!(
     })
 );
 
-fn to_json<T: serde::Serialize>(value: &T) -> Option<Cow<'static, str>> {
-    serde_json::to_string(value).ok().map(Cow::Owned)
+fn to_json<T: serde::Serialize>(value: &T) -> Option<CompactString> {
+    serde_json::to_string(value).ok().map(Into::into)
 }
 
 fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
@@ -105,15 +103,14 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, DecodeErro
 }
 
 /// A list of numbers is stored as text, with spaces between them.
-fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<Cow<'static, str>> {
-    let digits = |item| number(item).checked_ilog10().unwrap_or(0) as usize + 1;
-    let mut text = String::with_capacity(items.len() * (items.last().map_or(0, digits) + 1));
+fn join<T>(items: &[T], number: fn(&T) -> i64) -> Option<CompactString> {
+    let mut text = CompactString::default();
     for item in items {
         text.push_str(itoa::Buffer::new().format(number(item)));
         text.push(' ');
     }
     text.pop();
-    Some(text.into())
+    Some(text)
 }
 
 fn split<T>(text: &str, wrap: fn(i64) -> T) -> Result<Vec<T>, DecodeError> {

@@ -216,7 +216,8 @@ impl Tx {
         let Some((_, oldest)) = notices.first() else {
             return Ok(());
         };
-        let (mut rows, mut reminders, mut queues) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut rows = Vec::with_capacity(notices.len());
+        let (mut reminders, mut queues) = (Vec::new(), BTreeSet::new());
         for (notice, at) in notices {
             for (id, channel) in notice.copies() {
                 rows.push(notice_row(notice, id, channel, *at));

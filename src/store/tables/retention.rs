@@ -5,6 +5,13 @@ use crate::store::{Result, Store, Tx};
 
 const ROWS_PER_STEP: i64 = 500;
 
+/// The indexes by event leave out the incident and the notice whose IDs are next to the event's.
+const EVENT_IS_UNREFERENCED: &str = "
+    NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id AND n.id = events.id + 1)
+    AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id AND n.event <> n.id - 1)
+    AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.event = events.id AND i.id = events.id - 1)
+    AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.event = events.id AND i.event <> i.id + 1)";
+
 /// The tables to prune, those that refer to others first. Each entry is the table, the condition for an
 /// old row, and the condition that nothing refers to it.
 const SWEEPS: [(&str, &str, &str); 11] = [
@@ -16,8 +23,7 @@ const SWEEPS: [(&str, &str, &str); 11] = [
     (
         "events",
         "created_at < $3",
-        "NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id)
-         AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.event = events.id)",
+        EVENT_IS_UNREFERENCED,
     ),
     (
         "subscriptions",
@@ -127,7 +133,49 @@ mod tests {
     use crate::store::testing::on_both_databases;
     use crate::store::{Subscription, SubscriptionRecord};
 
-    on_both_databases!(a_deleted_subscription_stays_while_a_notice_of_no_incident_names_it);
+    on_both_databases!(
+        a_deleted_subscription_stays_while_a_notice_of_no_incident_names_it,
+        an_event_stays_while_any_incident_or_notice_refers_to_it
+    );
+
+    async fn an_event_stays_while_any_incident_or_notice_refers_to_it(store: Store) {
+        let mut tx = store.write().await.unwrap();
+        for event in [10, 20, 30, 40, 50] {
+            let sql = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES ($1, 1, 'Host', 'a', '')";
+            tx.run(sql, &[&Id(event)]).await.unwrap();
+        }
+        // Event 50 has neighbours in both tables, which refer to other events.
+        for (id, event) in [(9, 10), (49, 20)] {
+            let sql = "INSERT INTO incidents (id, event, owner, subscription, version, event_type, key, phase, channels, began_at)
+                       VALUES ($1, $2, 1, 1, 1, 'Host', 'a', 'open', '', 1)";
+            tx.run(sql, &[&Id(id), &Id(event)]).await.unwrap();
+        }
+        for (id, event) in [(31, 30), (51, 40)] {
+            let sql = "INSERT INTO notices (id, event, channel, subscription, kind, at) VALUES ($1, $2, 1, 1, 'matched', 1)";
+            tx.run(sql, &[&Id(id), &Id(event)]).await.unwrap();
+        }
+        tx.commit().await.unwrap();
+
+        let mut pruning = Pruning::new(Time(5));
+        while pruning.step(&store).await.unwrap() {}
+        let mut db = store.read().await.unwrap();
+        let left = db.values::<i64>("SELECT id FROM events ORDER BY id", &[]);
+        assert_eq!(left.await.unwrap(), [10, 20, 30, 40]);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn references_to_an_event_are_found_without_a_scan() {
+        let (store, _folder) = crate::store::testing::sqlite().await;
+        let sql = format!(
+            "EXPLAIN QUERY PLAN SELECT id FROM events WHERE id = 1 AND {EVENT_IS_UNREFERENCED}"
+        );
+        let mut db = store.read().await.unwrap();
+        let plan: Vec<(i64, i64, i64, String)> = db.all(&sql, &[]).await.unwrap();
+        let searches = plan
+            .iter()
+            .filter(|step| step.3.starts_with("SEARCH") && !step.3.contains("AUTOMATIC"));
+        assert_eq!(searches.count(), 5, "{plan:?}");
+    }
 
     async fn a_deleted_subscription_stays_while_a_notice_of_no_incident_names_it(store: Store) {
         let deleted = |id| SubscriptionRecord {

@@ -12,6 +12,8 @@ use crate::store::db::rows::{FromRow, Row, flatten, from_row};
 use crate::store::tables::subscriptions::{escalation, flapping, group, inhibited_by, levels};
 use crate::store::{Db, Result, Tx};
 
+const RULES_PER_READ: usize = 5000;
+
 from_row! { Rule {
     id, owner, version, expression_version, owner_is_admin, is_link, event_type, sources, xpath, channels, hold, repeat,
     restored, watch, restore_when, namespaces, strict, time_dependent, on_gone, degraded, severity, moments;
@@ -113,6 +115,24 @@ impl Db {
         let inactive = self.inactive_channels(&rules).await?;
         (rules.iter_mut()).for_each(|rule| rule.remove_channels(|id| inactive.contains(id)));
         Ok(rules)
+    }
+
+    /// As [`rules`](Self::rules), for more of them than should be in memory at once.
+    pub async fn for_each_rule(&mut self, ids: &[Id], mut visit: impl FnMut(Rule)) -> Result<()> {
+        for ids in ids.chunks(RULES_PER_READ) {
+            self.rules(ids).await?.into_iter().for_each(&mut visit);
+        }
+        Ok(())
+    }
+
+    pub async fn count_rules(
+        &mut self,
+        ids: &[Id],
+        is_counted: impl Fn(&Rule) -> bool,
+    ) -> Result<usize> {
+        let mut count = 0;
+        (self.for_each_rule(ids, |rule| count += usize::from(is_counted(&rule)))).await?;
+        Ok(count)
     }
 
     pub(in crate::store) async fn rules_with_all_channels(
