@@ -1,8 +1,10 @@
 //! Turning one source's views, failures and silence into the engine's updates.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
 use futures_util::future::BoxFuture;
 
 use super::quality::{QualityObservation, ViewThings};
@@ -120,9 +122,13 @@ impl Ingest {
                 .flat_map(|view| view.source_updates()),
         );
         before.extend(is_readable.then_some(SourceUpdate::View(newest)));
+        let mut things = Vec::new();
+        for view in views {
+            things.append(&mut self.updates(view));
+        }
         Submission {
             before,
-            things: views.iter().flat_map(|view| self.updates(view)).collect(),
+            things,
             after: Vec::from_iter(last_view.map(SourceUpdate::ViewStored)),
             began: Some(began),
             ..Submission::default()
@@ -177,7 +183,8 @@ impl Ingest {
     /// Counts and measures a stored view that was pushed, and so may list only some of the things.
     fn record_partial_view(&self, view: &View, began: Time) {
         self.count(view);
-        let hash = |published: &ViewEvent| engine::digest(&published.event.key) as u64;
+        // The seed is fixed, as the nodes of a cluster pool their hashes.
+        let hash = |published: &ViewEvent| FixedState::default().hash_one(&published.event.key);
         let things = match self.source.mode() {
             Mode::State => ViewThings::Keys(view.events.iter().map(hash).collect()),
             Mode::Stream => ViewThings::Count(view.events.len()),

@@ -1,6 +1,8 @@
 //! The monitorlet that measures completeness: the share of a source's things that it still reports.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 use crate::model::{Span, Time};
 

@@ -129,6 +129,14 @@ impl Connection {
         }
     }
 
+    /// PostgreSQL's server writes its WAL in the background by itself.
+    pub fn sync_early(&mut self) -> Result<()> {
+        match self {
+            Self::Sqlite(own) => own.sync_early(),
+            Self::Postgres(_) => Ok(()),
+        }
+    }
+
     pub fn fetch<'a>(&'a mut self, sql: &'a str, cells: &'a [Cell]) -> BoxFuture<'a, Result<Rows>> {
         match self {
             Self::Sqlite(own) => own.fetch(sql, cells).boxed(),

@@ -8,6 +8,7 @@
 pub(super) mod batch_queue;
 pub(super) mod columns;
 pub(super) mod connections;
+mod early_sync;
 pub(super) mod location;
 pub(super) mod mailbox;
 pub(super) mod migrations;

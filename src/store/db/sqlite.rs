@@ -21,6 +21,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::model::lock;
 use crate::store::db::columns::{Cell, Value};
+use crate::store::db::early_sync::EarlySync;
 use crate::store::db::pool::{ACQUIRE_TIMEOUT, PoolKind};
 use crate::store::db::rows::Rows;
 use crate::store::db::sql::{ALL_ROWS, placeholders};
@@ -70,6 +71,7 @@ pub(super) struct Pool {
     /// The file that `path` named when the pool was made.
     inode: Option<u64>,
     kind: PoolKind,
+    early_sync: Arc<EarlySync>,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<rusqlite::Connection>>,
 }
@@ -78,6 +80,7 @@ impl Pool {
     pub fn new(path: PathBuf, kind: PoolKind) -> Arc<Self> {
         Arc::new(Self {
             inode: inode(&path),
+            early_sync: EarlySync::new(&path),
             path,
             kind,
             permits: Arc::new(Semaphore::new(kind.pool_size() as usize)),
@@ -212,6 +215,15 @@ impl Connection {
             }
             Ok(())
         })?)
+    }
+
+    /// Writes the transaction's pages so far to the WAL, and syncs that in the background.
+    pub fn sync_early(&mut self) -> Result<()> {
+        if self.0.pool.early_sync.is_worthwhile() {
+            self.blocking(rusqlite::Connection::cache_flush)?;
+            self.0.pool.early_sync.start();
+        }
+        Ok(())
     }
 
     fn blocking<T>(

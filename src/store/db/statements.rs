@@ -61,6 +61,12 @@ impl Db {
         self.connection.commit().await
     }
 
+    /// Starts to write the transaction so far to disk, which shortens its commit. It pays only if the
+    /// rest is large and concerns other tables.
+    pub(in crate::store) fn sync_early(&mut self) -> Result<()> {
+        self.connection.sync_early()
+    }
+
     pub(in crate::store) fn connections(&self) -> &Connections {
         &self.connections
     }

@@ -6,6 +6,7 @@ use crate::store::{Error, Store};
 on_both_databases!(
     many_rows_keep_any_text_and_their_nulls,
     rows_arrive_whole_whatever_values_they_share,
+    rows_that_are_synced_early_count_only_once_committed,
     an_unreadable_column_is_named,
     a_slow_query_gives_all_rows_and_leaves_its_transaction_intact,
     expectations_are_paused_unless_the_user_is_active
@@ -30,6 +31,26 @@ async fn rows_arrive_whole_whatever_values_they_share(store: Store) {
         format!("h{id}Host{xml}{}", time(id))
     });
     assert_eq!(stored, Vec::from_iter(expected));
+}
+
+async fn rows_that_are_synced_early_count_only_once_committed(store: Store) {
+    let rows = |first: i64| (first..first + 300).map(|id| row![id, 0_i64, "Host", "a", "<a/>"]);
+    let insert = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)";
+    for (commits, expected) in [(false, 0), (true, 600)] {
+        let mut tx = store.write().await.unwrap();
+        tx.run_rows(insert, rows(0).collect()).await.unwrap();
+        tx.sync_early().unwrap();
+        tx.run_rows(insert, rows(300).collect()).await.unwrap();
+        assert_eq!(store.count_rows(["events"]).await, [0]);
+        match commits {
+            true => tx.commit().await.unwrap(),
+            false => drop(tx),
+        }
+        assert_eq!(
+            store.reopened().await.count_rows(["events"]).await,
+            [expected]
+        );
+    }
 }
 
 async fn a_slow_query_gives_all_rows_and_leaves_its_transaction_intact(store: Store) {

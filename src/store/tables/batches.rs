@@ -14,6 +14,9 @@ use crate::model::{Id, Time, lock};
 use crate::store::thing_cache::CachedThing;
 use crate::store::{Db, Result, Tx};
 
+/// With this many incidents and as many things, the incidents go to disk while the things are written.
+const MIN_ROWS_TO_SYNC_EARLY: usize = 200;
+
 impl Tx {
     /// Adds the wanted records to a snapshot. Loaded incidents bring their rules, and rules bring
     /// their owners' mutes.
@@ -242,6 +245,14 @@ impl Tx {
         }
         self.delete_event_names(&changeset.removed_replicas).await?;
         self.put_event_names(&changeset.event_names).await?;
+        if changeset
+            .incidents
+            .len()
+            .min(changeset.written_replicas.len())
+            >= MIN_ROWS_TO_SYNC_EARLY
+        {
+            self.sync_early()?;
+        }
         self.write_replicas(changeset).await?;
         self.update_thing_cache(changeset, &removed);
         Ok(())
