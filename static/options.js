@@ -34,7 +34,7 @@
   editor.addEventListener("change", ({ target }) => {
     if (target === editor.elements.namedItem("team")) {
       const boxes = /** @type {HTMLInputElement[]} */ ([...editor.querySelectorAll(`[data-team="${chosen("team")}"] > [name=channel]`)]);
-      if (!boxes.some((box) => box.checked)) boxes.forEach((box) => (box.checked = box.dataset.kind === "email"));
+      if (!boxes.some((box) => box.checked)) boxes.forEach((box) => (box.checked = box.hasAttribute("data-default")));
     }
     update();
   }, { capture: true });

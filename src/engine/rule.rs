@@ -211,11 +211,10 @@ impl Rule {
         self.expressions().any(|text| column.is_read_by(text))
     }
 
-    /// When a reminder or an escalation is due, `pause` after a notice of the time `at`. The pause
-    /// begins once the hours of delivery let that notice out, and ends within them.
+    /// When a reminder or an escalation is due, `pause` after a notice of the time `at`.
     pub fn after_delivery(&self, at: Time, pause: Span) -> Time {
         match self.pace.hours.zip(self.time_zone.as_ref()) {
-            Some((hours, zone)) => hours.next_open(hours.next_open(at, zone) + pause, zone),
+            Some((hours, zone)) => hours.after_delivery(at, pause, zone),
             None => at + pause,
         }
     }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::incident_history::IncidentHistory;
 use super::{Result, Services, access, subscriptions};
 use crate::engine::SourceRecord;
+use crate::model::columns::LostColumn;
 use crate::model::{Id, Severity, Span, Time};
 pub(crate) use crate::store::history::{Bucket, IncidentGroup};
 use crate::store::{IncidentRecord, ListedIncident, Page, SubscriptionRecord, User};
@@ -169,16 +171,24 @@ pub(crate) async fn outdated_types(services: &Services, user: &User) -> Result<O
     Ok(OutdatedTypes { wholly, partly })
 }
 
-/// Whether no healthy source reports the thing of an incident that the user has been given.
-pub(crate) async fn is_outdated(services: &Services, incident: &IncidentRecord) -> Result<bool> {
+/// Whether no healthy source reports the thing, or the group, of an incident that the user has been given.
+pub(crate) async fn is_outdated(services: &Services, history: &IncidentHistory) -> Result<bool> {
+    let (mut db, incident) = (services.store.read().await?, &history.incident);
+    let sources = db.sources().await?;
     if incident.state.is_group {
-        return Ok(false);
+        let grouping = history.subscription.settings.group.as_ref();
+        let names_group =
+            |column: &LostColumn| grouping.is_some_and(|one| column.is_read_by(&one.by));
+        let is_fresh = |source: &SourceRecord| {
+            source.event_type == incident.event_type
+                && source.is_healthy()
+                && !source.lost_columns().iter().any(names_group)
+        };
+        return Ok(!sources.iter().any(is_fresh));
     }
-    let mut db = services.store.read().await?;
     let replicas = db
         .replicas_of_thing(&incident.event_type, &incident.key)
         .await?;
-    let sources = db.sources().await?;
     let is_healthy = |name: &str| {
         sources
             .iter()

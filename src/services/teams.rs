@@ -18,6 +18,8 @@ pub(crate) struct TeamDetails {
     pub team: Team,
     pub owner: Owner,
     pub members: Vec<User>,
+    /// The members who get none of the team's mail, as after unsubscribing.
+    pub without_mail: Vec<Id>,
 }
 
 /// The teams that the user is a member of.
@@ -25,12 +27,26 @@ pub(crate) async fn list(services: &Services, user: &User) -> Result<Vec<Team>> 
     Ok(services.store.read().await?.teams_of(user.id).await?)
 }
 
+/// The name and the time zone of each of the user's teams.
+pub(crate) async fn time_zones(services: &Services, user: &User) -> Result<Vec<(String, String)>> {
+    let mut db = services.store.read().await?;
+    Ok(db.team_time_zones(user.id).await?)
+}
+
 pub(crate) async fn get(services: &Services, user: &User, id: Id) -> Result<TeamDetails> {
     let mut db = services.store.read().await?;
+    let team = access::team(&mut db, user, id).await?;
+    let (members, channels) = (db.members(id).await?, db.email_channels_of(id).await?);
+    let gets_mail = |member: &User| {
+        (channels.iter())
+            .any(|one| one.address == member.email && one.state == ChannelState::Active)
+    };
+    let without_mail = members.iter().filter(|member| !gets_mail(member));
     Ok(TeamDetails {
-        team: access::team(&mut db, user, id).await?,
+        team,
         owner: db.owner(id).await?,
-        members: db.members(id).await?,
+        without_mail: without_mail.map(|member| member.id).collect(),
+        members,
     })
 }
 

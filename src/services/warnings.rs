@@ -1,5 +1,5 @@
-//! Warnings about valid subscriptions that may never notify anyone: a misspelt type or field, or no
-//! active channel.
+//! Warnings about valid subscriptions that may never notify anyone: a misspelt type or field, no
+//! active channel, or an escalation that can't work.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -10,8 +10,8 @@ use crate::delivery::NoticeTemplates;
 use crate::engine::group::GroupRecord;
 use crate::engine::{GONE_TYPE, Language};
 use crate::explain::builder::{Analyzer, Fields};
-use crate::model::wording::grouped;
-use crate::model::{Id, nearest};
+use crate::model::wording::{duration, grouped};
+use crate::model::{Id, Receiver, nearest};
 use crate::store::{Channel, ChannelState, Db, Page, Subscription, SubscriptionRecord, User};
 use crate::xml;
 
@@ -42,7 +42,7 @@ pub(crate) async fn of_saved(
     warnings
 }
 
-/// Like [`of_saved`], but with only the cheap check for an active channel.
+/// Like [`of_saved`], but with only the cheap checks of the channels.
 pub(crate) async fn of_channels(
     services: &Services,
     user: &User,
@@ -73,7 +73,58 @@ pub(crate) async fn of_channels(
         let found = found.filter(|(holds, _)| *holds);
         Vec::from_iter(found.map(|(_, warning)| warning.to_owned()))
     };
-    Ok(records.iter().map(check).collect())
+    let mut warnings = Vec::from_iter(records.iter().map(check));
+    let settings = Vec::from_iter(records.iter().map(|record| &record.settings));
+    drop(db);
+    let of_escalations = of_escalations(services, user, &settings).await?;
+    for (warnings, found) in warnings.iter_mut().zip(of_escalations) {
+        warnings.extend(found.iter().map(|text| format!("escalate: {text}")));
+    }
+    Ok(warnings)
+}
+
+/// For each subscription, saved or not, why its escalation would not come as its owner expects.
+pub(crate) async fn of_escalations(
+    services: &Services,
+    user: &User,
+    subscriptions: &[&Subscription],
+) -> Result<Vec<Vec<String>>> {
+    let escalating = subscriptions.iter().filter(|one| one.escalate.is_some());
+    let teams = BTreeSet::from_iter(escalating.map(|one| one.team));
+    let (mut db, mut by_team) = (services.store.read().await?, HashMap::new());
+    for team in teams {
+        if let Ok(owner) = access::choose_owner(user, &access::owners(&mut db, user).await?, team) {
+            let mut pagers = db.channels_of(owner, Page::ALL).await?;
+            pagers.retain(|channel| channel.kind.receiver() == Receiver::Pager);
+            by_team.insert(team, (db.owner(owner).await?.profile, pagers));
+        }
+    }
+    let check = |settings: &&Subscription| {
+        let (escalation, (profile, pagers)) = settings
+            .escalate
+            .as_ref()
+            .zip(by_team.get(&settings.team))?;
+        let mut found = Vec::new();
+        if (escalation.channels.iter()).any(|id| settings.channels.contains(id)) {
+            found.push("it names a channel that is told from the start, and so gets no second notice. Choose each channel only once.".to_owned());
+        }
+        // Pagers ignore the frequency.
+        let mut channels = settings.channels.iter().chain(&escalation.channels);
+        let can_wait = channels.any(|id| pagers.iter().all(|pager| pager.id != *id));
+        let wait = settings.frequency.unwrap_or(profile.frequency).period();
+        if can_wait && wait > escalation.after {
+            found.push(format!(
+                "reports may wait for {}, so it may escalate late, or before anyone is told. Send reports at least every {}.",
+                duration(wait),
+                duration(escalation.after)
+            ));
+        }
+        Some(found)
+    };
+    Ok(subscriptions
+        .iter()
+        .map(|one| check(one).unwrap_or_default())
+        .collect())
 }
 
 /// Names the subscriptions that have no active channel to notify or to escalate to, once `channel`

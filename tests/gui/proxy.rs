@@ -60,7 +60,7 @@ async fn pages_forms_scripts_and_mailed_links_work_behind_nginx() {
     let browser = Browser::start(&service).await;
     browser.join(&service, "ada@example.org", true).await;
     browser.open("/subscriptions/new?type=Host").await;
-    browser.press("+ Group").await;
+    browser.press("+ Condition group").await;
     browser.click("[data-do^=remove]").await;
     browser.open("/subscriptions/import").await;
     let file = service.path("rules.json");

@@ -5,10 +5,11 @@ use jiff::tz::TimeZone;
 use super::outages;
 use super::report::{FollowUp, Notice, Values};
 use super::text::{line, lines, list, local_time};
-use crate::engine::{Ending, health};
+use crate::engine::{Ending, GONE_TYPE, health};
 use crate::model::wording::duration;
 use crate::model::{NoticeKind, Severity};
 use crate::qoi::Satisfaction;
+use crate::xpath::Moment;
 
 // These limits keep one notice from filling a whole chat message.
 pub(super) const MAX_HEADLINE_LENGTH: usize = 200;
@@ -80,11 +81,18 @@ pub(super) fn status(kind: NoticeKind) -> (&'static str, Urgency) {
     (kind.title(), urgency)
 }
 
-/// The status of a follow-up, which says more than that of its kind.
+/// The status of a notice for which that of its kind would say too little, or mislead.
 pub(super) fn own_status(notice: &Notice) -> Option<(&'static str, Urgency)> {
-    match (notice.kind, notice.description.follow_up?) {
-        (NoticeKind::Changed, FollowUp::Updated) => Some(("Updated", Urgency::Problem)),
-        (NoticeKind::Changed, FollowUp::Cancelled) => Some(("Cancelled", Urgency::Recovery)),
+    use NoticeKind::{Changed, Gone, Matched};
+    let is_change = (notice.earlier.iter()).any(|(moment, _)| *moment == Moment::Previous);
+    match (notice.kind, notice.description.follow_up) {
+        (Changed, Some(FollowUp::Updated)) => Some(("Updated", Urgency::Problem)),
+        (Changed, Some(FollowUp::Cancelled)) => Some(("Cancelled", Urgency::Recovery)),
+        (Matched, _) if notice.detail.escalated => Some(("Escalated", Urgency::Problem)),
+        (Matched, _) if is_change => Some(status(Changed)),
+        (Matched, _) if notice.event.event_type == GONE_TYPE => {
+            Some((Gone.title(), Urgency::Problem))
+        }
         _ => None,
     }
 }
@@ -275,6 +283,12 @@ fn when(merged: &[&Notice], is_plural: bool, zone: &TimeZone) -> String {
         }
         _ => {}
     }
+    if let Some(opened) = notice.opened.filter(|_| notice.detail.escalated) {
+        let lasted = duration(notice.at - opened);
+        parts.push(format!(
+            "escalated after {lasted} without an acknowledgement"
+        ));
+    }
     let is_active = status(notice.kind).1 == Urgency::Problem && notice.incident.is_some();
     match (notice.detail.previous_severity, notice.detail.severity) {
         (Some(before), now) => parts.push(format!("now {now}, was {before}")),
@@ -282,9 +296,6 @@ fn when(merged: &[&Notice], is_plural: bool, zone: &TimeZone) -> String {
             parts.push(severity.to_string())
         }
         _ => {}
-    }
-    if notice.detail.escalated {
-        parts.push("escalated, as nobody has acknowledged it".to_owned());
     }
     if let Some(count @ 2..) = notice.detail.count {
         parts.push(format!("the last of {count} changes"));

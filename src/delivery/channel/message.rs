@@ -178,29 +178,33 @@ impl NoticeGroup<'_> {
 type StatusCount = (&'static str, Urgency, Option<usize>);
 
 /// Outages and expectations are not counted, since "2 no data" would not say of what. The loaded
-/// `notices` that have a status of their own are counted apart from the other changes.
+/// `notices` that have a status of their own are counted under that.
 fn statuses(counts: &[(NoticeKind, usize)], notices: &[Notice]) -> Vec<StatusCount> {
-    let mut own = Vec::from_iter(notices.iter().filter_map(own_status));
+    let counted_notices = notices.iter().filter(|notice| !notice.is_over());
+    let mut own =
+        Vec::from_iter(counted_notices.filter_map(|one| Some((own_status(one)?, one.kind))));
     own.sort_unstable();
     let of_kinds = counts.iter().map(|&(kind, count)| {
         let (status, urgency) = status(kind);
         let is_counted = !outages::is_outage(kind) && kind != NoticeKind::Expectation;
-        let apart = if kind == NoticeKind::Changed {
-            own.len()
-        } else {
-            0
-        };
+        let apart = own.iter().filter(|(_, own_kind)| *own_kind == kind).count();
         (
             status,
             urgency,
             is_counted.then_some(count.saturating_sub(apart)),
         )
     });
-    let own = (own.chunk_by(PartialEq::eq)).map(|same| (same[0].0, same[0].1, Some(same.len())));
-    of_kinds
-        .filter(|(.., count)| *count != Some(0))
-        .chain(own)
-        .collect()
+    let mut statuses = Vec::from_iter(of_kinds.filter(|(.., count)| *count != Some(0)));
+    for ((status, urgency), _) in own {
+        match statuses.iter_mut().find(|known| known.0 == status) {
+            Some((_, known_urgency, count)) => {
+                (*known_urgency, *count) =
+                    (urgency.min(*known_urgency), count.map(|count| count + 1))
+            }
+            None => statuses.push((status, urgency, Some(1))),
+        }
+    }
+    statuses
 }
 
 fn summary(statuses: &[StatusCount], episodes: usize) -> String {

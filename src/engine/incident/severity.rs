@@ -69,8 +69,8 @@ pub(crate) fn left_channels(
 ) -> Vec<Id> {
     let is_kept = |channel: &Id| {
         let mut kept_levels = rule.levels.iter().take(holding.depth());
-        let escalation =
-            (rule.escalate.as_ref()).filter(|one| incident.unacknowledged_since + one.after <= now);
+        let escalation = (rule.escalate.as_ref())
+            .filter(|one| rule.after_delivery(incident.unacknowledged_since, one.after) <= now);
         kept_levels.any(|level| level.channels.contains(channel))
             || escalation.is_some_and(|one| one.channels.contains(channel))
     };

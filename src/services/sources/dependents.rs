@@ -103,7 +103,7 @@ async fn lost_columns_warning(
     }
     Ok((!phrases.is_empty()).then(|| {
         format!(
-            "The edit removes or moves {}. Such a subscription can neither open nor close incidents until its owner edits it.",
+            "The edit removes or moves {}. Such a subscription can neither open nor close incidents until its owner edits it or the column is back.",
             listed(&phrases)
         )
     }))

@@ -19,6 +19,13 @@ impl Db {
         self.all(sql, &[&user]).await
     }
 
+    /// The name and the time zone of each of the user's teams.
+    pub async fn team_time_zones(&mut self, user: Id) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT t.name, o.time_zone FROM teams t JOIN owners o ON o.id = t.id
+                   WHERE t.id IN (SELECT team FROM members WHERE user_id = $1) ORDER BY t.id";
+        self.all(sql, &[&user]).await
+    }
+
     pub async fn members(&mut self, team: Id) -> Result<Vec<User>> {
         let sql = "SELECT * FROM users WHERE id IN (SELECT user_id FROM members WHERE team = $1) ORDER BY id";
         self.all(sql, &[&team]).await

@@ -73,6 +73,7 @@ async fn show(app: &App, user: &User, id: Id) -> Result<TeamResponse, Problem> {
         team,
         owner,
         members,
+        ..
     } = teams::get(&app.services, user, id).await?;
     let members = members.into_iter().map(|user| Member {
         id: app.show_id(user.id),

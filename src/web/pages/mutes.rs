@@ -127,6 +127,7 @@ struct MutesPage {
     context: PageContext,
     mutes: Vec<MuteDetails>,
     teams: Vec<Team>,
+    team_time_zones: Vec<(String, String)>,
     /// Those that the form offers.
     subscriptions: Vec<SubscriptionRecord>,
     form: MuteForm,
@@ -145,6 +146,7 @@ async fn show(app: &App, mut viewer: Viewer, form: MuteForm, error: Option<Strin
         context: viewer.context,
         mutes,
         teams,
+        team_time_zones: teams::time_zones(&app.services, &viewer.user).await?,
         subscriptions,
         form,
         error,

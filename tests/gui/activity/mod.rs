@@ -3,6 +3,7 @@
 mod browser;
 mod channels;
 mod controls;
+mod escalation;
 mod history;
 mod incidents;
 mod mail_links;

@@ -114,6 +114,46 @@ async fn a_teams_pages_and_mail_name_it_and_the_mail_has_the_members_time_zone()
 }
 
 #[tokio::test]
+async fn the_teams_page_marks_a_member_who_has_unsubscribed() {
+    let (service, ann) = start("").await;
+    subscribe_team(&service).await;
+    assert!(!ann.get("/teams").await.text.contains("Gets no team mail"));
+    service.push(hosts([("a", 9)])).await;
+    let link = service.mailed_link(ANN, "/links/unsubscribe/").await;
+    let one_click = service
+        .client
+        .post(link)
+        .header("content-type", "application/x-www-form-urlencoded");
+    one_click
+        .body("List-Unsubscribe=One-Click")
+        .send()
+        .await
+        .unwrap();
+    page_with(&ann, "/teams", "Gets no team mail").await;
+}
+
+#[tokio::test]
+async fn a_groups_incident_says_when_the_column_that_names_it_is_lost() {
+    const OUTDATED: &str = "No source has fresh data on it.";
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("disks.csv");
+    std::fs::write(&file, "id,site,used\na,bari,95\nb,bari,97\n").unwrap();
+    let source = format!(
+        "[[source]]\nname = 'disks'\nkind = 'file'\ntype = 'Disk'\nformat = 'csv'\nurl = '{}'\nkey = 'id'\nevery = '1s'",
+        file.display()
+    );
+    let (service, ann) = start(&source).await;
+    let group = json!({"by": "//site", "at_least": 2});
+    service
+        .subscribe(json!({"xpath": "//Disk[used > 90]", "group": group}))
+        .await;
+    let page = incident_page(&service, "bari").await;
+    assert!(!ann.get(&page).await.text.contains(OUTDATED));
+    std::fs::write(&file, "id,used\na,95\nb,97\n").unwrap();
+    page_with(&ann, &page, OUTDATED).await;
+}
+
+#[tokio::test]
 async fn searches_find_the_words_on_the_screen() {
     let (service, ann) = start("").await;
     let (receiver, _) = subscribe_webhook(&service, json!({"name": "Ärger"})).await;

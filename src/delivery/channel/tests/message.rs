@@ -110,6 +110,24 @@ fn subject(notices: Vec<Notice>) -> String {
 }
 
 #[test]
+fn an_escalation_a_change_and_a_disappearance_are_not_called_new() {
+    let matched = |key| notice(NoticeKind::Matched, "Hosts", key, &[]);
+    let [mut escalated, mut changed, mut gone] = ["a", "b", "c"].map(matched);
+    escalated.detail.escalated = true;
+    changed.earlier = vec![(crate::xpath::Moment::Previous, "<Event/>".to_owned())];
+    gone.event.event_type = crate::engine::GONE_TYPE.to_owned();
+    assert_eq!(subject(vec![escalated.clone()]), "[Escalated] Hosts: a");
+    assert_eq!(subject(vec![changed.clone()]), "[Changed] Hosts: b");
+    assert_eq!(subject(vec![gone]), "[Gone] Hosts: c");
+    let watched = notice(NoticeKind::Changed, "Hosts", "e", &[]);
+    let mixed = subject(vec![escalated, changed, matched("d"), watched]);
+    assert!(
+        mixed.starts_with("[1 new, 2 changed, 1 escalated]"),
+        "{mixed}"
+    );
+}
+
+#[test]
 fn outages_are_not_counted_and_say_since_when() {
     let since = |source, minutes| {
         let mut notice = outage(Blind, source);

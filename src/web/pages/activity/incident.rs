@@ -122,7 +122,7 @@ pub(super) async fn page(State(app): AppState, viewer: Viewer, PageId(id): PageI
     let history = incident_history::get(&app.services, &viewer.user, id).await?;
     let (incident, now) = (&history.incident, Time::now());
     let [opening, latest] = incident_history::events(&app.services, &viewer.user, &history).await?;
-    let is_outdated = dashboard::is_outdated(&app.services, incident).await?;
+    let is_outdated = dashboard::is_outdated(&app.services, &history).await?;
     let (language, state) = (&app.services.language, &incident.state);
     let evaluate = |event: Option<EventWithPast>, at| {
         tokio::task::block_in_place(|| EvaluatedEvent::new(language, &history, &event?, at))

@@ -22,6 +22,7 @@ pub(in crate::web) struct TimelineEntry {
     pub deliveries: Vec<Delivery>,
     /// The kind of the notices that the step is about.
     notice: Option<NoticeKind>,
+    is_escalation: bool,
 }
 
 impl TimelineEntry {
@@ -30,6 +31,7 @@ impl TimelineEntry {
     pub(super) fn heading(&self) -> &'static str {
         match self.notice {
             Some(NoticeKind::Acknowledged) => "Channels told",
+            _ if self.is_escalation => "Escalated",
             _ => self.label.text,
         }
     }
@@ -53,6 +55,7 @@ fn past(at: Time, label: Label, detail: impl Into<String>) -> TimelineEntry {
         detail: detail.into(),
         deliveries: Vec::new(),
         notice: None,
+        is_escalation: false,
     }
 }
 
@@ -190,6 +193,7 @@ impl TimelineBuilder<'_> {
             (notice.kind, notice.channel) == (NoticeKind::Flapping, group[0].channel)
                 && notice.at < at
         };
+        let is_escalation = detail.escalated;
         let detail = match kind {
             NoticeKind::Matched if is_about_level && !detail.escalated => {
                 format!(
@@ -242,6 +246,7 @@ impl TimelineBuilder<'_> {
         TimelineEntry {
             deliveries: deliveries(self, group, now),
             notice: Some(kind),
+            is_escalation,
             ..past(at, kind.label(), detail)
         }
     }
@@ -299,6 +304,14 @@ impl TimelineBuilder<'_> {
         format!("The subscription {cause}. That is no recovery, so nothing was sent.")
     }
 
+    /// When a reminder or an escalation is due, `pause` after a notice of the time `at`.
+    fn after_delivery(&self, at: Time, pause: Span) -> Time {
+        match self.subscription.settings.deliver {
+            Some(hours) => hours.after_delivery(at, pause, &self.owner.zone()),
+            None => at + pause,
+        }
+    }
+
     fn upcoming_steps(&self) -> Vec<TimelineEntry> {
         let (state, settings) = (&self.incident.state, &self.subscription.settings);
         let reminder = match (state.phase, &state.acknowledgement, settings.repeat) {
@@ -340,7 +353,9 @@ impl TimelineBuilder<'_> {
                     duration(interval)
                 );
                 upcoming(
-                    state.notified_at.map(|at| at + interval),
+                    state
+                        .notified_at
+                        .map(|at| self.after_delivery(at, interval)),
                     "Next reminder",
                     detail,
                 )
@@ -361,7 +376,7 @@ impl TimelineBuilder<'_> {
         let escalation = settings.escalate.as_ref().filter(is_pending);
         let escalation = escalation.map(|escalation| {
             upcoming(
-                Some(state.unacknowledged_since + escalation.after),
+                Some(self.after_delivery(state.unacknowledged_since, escalation.after)),
                 "Escalates",
                 "Unless somebody acknowledges it.",
             )

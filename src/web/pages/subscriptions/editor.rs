@@ -61,8 +61,11 @@ struct SubscriptionEditor {
     types: Vec<EventType>,
     /// Each channel with its public ID and its team's, which is empty for a personal channel.
     channels: Vec<(String, String, Channel)>,
+    /// Those that are ticked when their owner is chosen.
+    default_channels: Vec<Id>,
     /// IDs and names.
     teams: Vec<(String, String)>,
+    team_time_zones: Vec<(String, String)>,
     watch_choices: WatchChoices,
     /// Set if the service has paused the subscription.
     pause_reason: Option<String>,
@@ -131,6 +134,7 @@ pub(super) async fn show(
     let fields = explorer.fields(form.event_type()).await?;
     let channels = channels::list(&app.services, &viewer.user, Page::ALL).await?;
     let teams = teams::list(&app.services, &viewer.user).await?;
+    let defaults = channels::defaults(&app.services, &viewer.user).await?;
     let (assessment, pause_reason) = match id {
         Some(id) => (
             quality::assessment(&app.services, &viewer.user, id).await?,
@@ -149,6 +153,8 @@ pub(super) async fn show(
         context: viewer.context,
         id: id.map(|id| app.show_id(id)),
         channels: channels.into_iter().map(with_ids).collect(),
+        default_channels: defaults.into_values().flatten().collect(),
+        team_time_zones: teams::time_zones(&app.services, &viewer.user).await?,
         teams: teams
             .into_iter()
             .map(|team| (app.show_id(team.id), team.name))

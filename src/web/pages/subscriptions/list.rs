@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 
-use crate::engine::GONE_TYPE;
+use crate::engine::{Frequency, GONE_TYPE};
 use crate::explain::builder::form::from_xpath;
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::search::SearchWords;
@@ -205,6 +205,7 @@ fn badges(settings: &Subscription) -> Vec<Badge> {
     let severity = settings.severity.label();
     let is_unusual = settings.severity != Severity::default();
     let group = settings.group.as_ref();
+    let is_digest = matches!(settings.frequency, Some(Frequency::Daily(_)));
     let all = [
         badge(
             true,
@@ -215,6 +216,9 @@ fn badges(settings: &Subscription) -> Vec<Badge> {
         badge(!settings.levels.is_empty(), "Levels", ""),
         group.map(|group| (format!("At least {} of a group", group.at_least), "")),
         badge(!settings.inhibited_by.is_empty(), "Unless explained", ""),
+        badge(is_digest, "Daily digest", ""),
+        badge(settings.deliver.is_some(), "Hours of delivery", ""),
+        badge(settings.escalate.is_some(), "Escalates", ""),
         badge(settings.paused, "Paused", "warn"),
         badge(settings.team.is_some(), "Team", "info"),
     ];

@@ -12,11 +12,11 @@ use crate::explain::builder::form::{edit, from_xpath};
 use crate::explain::builder::{Analyzer, Fields, MATCH_ALL, Question, levels, questions};
 use crate::model::Id;
 use crate::model::wording::counted;
-use crate::services::Services;
 use crate::services::recoveries::builder_form;
 use crate::services::subscriptions::{self, Subscription};
 use crate::services::things::{self, Explorer};
 use crate::services::users::User;
+use crate::services::{Services, warnings};
 use crate::web::problem::Problem;
 use crate::xpath::XPath;
 
@@ -128,6 +128,27 @@ pub(super) async fn about_duplicate(
             new.name.trim()
         ))
     }))
+}
+
+/// Asks about an escalation that can't work as meant, unless it was so `before` an edit.
+pub(super) async fn about_escalation(
+    services: &Services,
+    user: &User,
+    settings: &Subscription,
+    before: Option<&Subscription>,
+) -> Result<Vec<QuestionNote>, Problem> {
+    let both = Vec::from_iter([settings].into_iter().chain(before));
+    let mut found = warnings::of_escalations(services, user, &both)
+        .await?
+        .into_iter();
+    let (now, earlier) = (
+        found.next().unwrap_or_default(),
+        found.next().unwrap_or_default(),
+    );
+    let new = now.iter().filter(|text| !earlier.contains(text));
+    Ok(new
+        .map(|text| QuestionNote::new(format!("Escalation: {text}")))
+        .collect())
 }
 
 /// What trying the expression on the stored things shows. `with_values` includes unlikely values.

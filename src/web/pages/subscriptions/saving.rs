@@ -118,10 +118,11 @@ async fn save(
                 let checked = (&settings, &xpath);
                 questions =
                     questions::before_saving(&explorer, language, &form, checked, before).await?;
+                let (services, user) = (&app.services, &viewer.user);
+                questions
+                    .extend(questions::about_escalation(services, user, &settings, before).await?);
                 if id.is_none() {
-                    questions.extend(
-                        questions::about_duplicate(&app.services, &viewer.user, &settings).await?,
-                    );
+                    questions.extend(questions::about_duplicate(services, user, &settings).await?);
                 }
             }
             if questions.is_empty() {
