@@ -11,7 +11,7 @@ use crate::support::{Answer, hosts, until};
 
 const FOLDER: &str = "0011_forms";
 /// The folders with dumps of that installation.
-const DUMP_FOLDERS: [&str; 2] = [FOLDER, "0012_fill_factor"];
+const DUMP_FOLDERS: [&str; 3] = [FOLDER, "0012_fill_factor", "0013_leaner_indexes"];
 
 fn file(name: &str) -> String {
     fixture(&format!("{FOLDER}/{name}"))
