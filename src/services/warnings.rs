@@ -8,7 +8,8 @@ use super::things::Explorer;
 use super::{Result, Services, access};
 use crate::delivery::NoticeTemplates;
 use crate::engine::group::GroupRecord;
-use crate::engine::{GONE_TYPE, Language};
+use crate::engine::reporting::Profile;
+use crate::engine::{Escalation, GONE_TYPE, Language};
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::{duration, grouped};
 use crate::model::{Id, Receiver, nearest};
@@ -90,41 +91,49 @@ pub(crate) async fn of_escalations(
     subscriptions: &[&Subscription],
 ) -> Result<Vec<Vec<String>>> {
     let escalating = subscriptions.iter().filter(|one| one.escalate.is_some());
-    let teams = BTreeSet::from_iter(escalating.map(|one| one.team));
     let (mut db, mut by_team) = (services.store.read().await?, HashMap::new());
-    for team in teams {
+    for team in BTreeSet::from_iter(escalating.map(|one| one.team)) {
         if let Ok(owner) = access::choose_owner(user, &access::owners(&mut db, user).await?, team) {
-            let mut pagers = db.channels_of(owner, Page::ALL).await?;
-            pagers.retain(|channel| channel.kind.receiver() == Receiver::Pager);
-            by_team.insert(team, (db.owner(owner).await?.profile, pagers));
+            let channels = db.channels_of(owner, Page::ALL).await?.into_iter();
+            let active = channels.filter(|channel| channel.state == ChannelState::Active);
+            let receivers = HashMap::from_iter(active.map(|one| (one.id, one.kind.receiver())));
+            by_team.insert(team, (db.owner(owner).await?.profile, receivers));
         }
     }
-    let check = |settings: &&Subscription| {
-        let (escalation, (profile, pagers)) = settings
-            .escalate
-            .as_ref()
-            .zip(by_team.get(&settings.team))?;
-        let mut found = Vec::new();
-        if (escalation.channels.iter()).any(|id| settings.channels.contains(id)) {
-            found.push("it names a channel that is told from the start, and so gets no second notice. Choose each channel only once.".to_owned());
-        }
-        // Pagers ignore the frequency.
-        let mut channels = settings.channels.iter().chain(&escalation.channels);
-        let can_wait = channels.any(|id| pagers.iter().all(|pager| pager.id != *id));
-        let wait = settings.frequency.unwrap_or(profile.frequency).period();
-        if can_wait && wait > escalation.after {
-            found.push(format!(
-                "reports may wait for {}, so it may escalate late, or before anyone is told. Send reports at least every {}.",
-                duration(wait),
-                duration(escalation.after)
-            ));
-        }
-        Some(found)
+    let check = |settings: &&Subscription| match by_team.get(&settings.team) {
+        Some((profile, receivers)) => check_escalation(settings, *profile, receivers),
+        None => Vec::new(),
     };
-    Ok(subscriptions
-        .iter()
-        .map(|one| check(one).unwrap_or_default())
-        .collect())
+    Ok(subscriptions.iter().map(check).collect())
+}
+
+/// `profile` is the owner's, and `receivers` has the owner's active channels.
+fn check_escalation(
+    settings: &Subscription,
+    profile: Profile,
+    receivers: &HashMap<Id, Receiver>,
+) -> Vec<String> {
+    let Some(Escalation { after, channels }) = &settings.escalate else {
+        return Vec::new();
+    };
+    let mut found = Vec::new();
+    if !channels.iter().any(|id| receivers.contains_key(id)) {
+        found.push("none of its channels is active, so it escalates to nobody.".to_owned());
+    }
+    if channels.iter().any(|id| settings.channels.contains(id)) {
+        found.push("one of its channels is told from the start, and so gets no second notice. Choose each channel only once.".to_owned());
+    }
+    let frequency = settings.frequency.unwrap_or(profile.frequency).period();
+    // Pagers ignore the frequency.
+    let waits = |id: &Id| receivers.get(id).is_some_and(|one| *one != Receiver::Pager);
+    if frequency > *after && settings.channels.iter().chain(channels).any(waits) {
+        found.push(format!(
+            "reports may wait for {}, so it may escalate late, or before anyone is told. Send reports at least every {}.",
+            duration(frequency),
+            duration(*after)
+        ));
+    }
+    found
 }
 
 /// Names the subscriptions that have no active channel to notify or to escalate to, once `channel`

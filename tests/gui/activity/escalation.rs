@@ -105,7 +105,7 @@ async fn the_editor_ticks_a_teams_members_names_its_time_zone_and_questions_its_
     let manager = add_channel(&service, manager).await;
 
     browser
-        .open("/subscriptions/new?type=Host&field=@name&value=a")
+        .open("/subscriptions/new?type=Host&field=/Event/Host/@name&value=a")
         .await;
     browser.choose("[name=team]", "On call").await;
     browser.click("#timing > summary").await;
@@ -130,7 +130,11 @@ async fn the_editor_ticks_a_teams_members_names_its_time_zone_and_questions_its_
         .wait_for("Escalation: reports may wait for 1 d")
         .await;
     browser.screenshot("escalation-question").await;
-    assert!(!browser.text().await.contains("told from the start"));
+    let text = browser.text().await;
+    assert!(
+        text.contains("escalates to nobody") && !text.contains("told from the start"),
+        "{text}"
+    );
     browser.press("Save anyway").await;
     browser.wait_for("Daily digest").await;
     browser.screenshot("escalation-saved").await;
