@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// An early sync that takes longer than this would delay the commit's own.
 const MAX_SYNC_TIME: Duration = Duration::from_millis(2);
 /// After this many slow syncs in a row, the disk counts as slow. A checkpoint causes single ones.
-const SLOW_SYNCS_OF_SLOW_DISK: u32 = 5;
+const SLOW_SYNC_LIMIT: u32 = 5;
 /// On a slow disk, one transaction in so many tries again.
 const TRANSACTIONS_PER_RETRY: u32 = 50;
 
@@ -31,10 +31,12 @@ impl EarlySync {
         })
     }
 
+    /// True on a fast disk, and on a slow one now and then, to notice if it has become fast.
+    ///
     /// Only Linux reports a failed write to every descriptor of the file. Elsewhere an early sync could
     /// hide the error from the commit.
     pub fn is_worthwhile(&self) -> bool {
-        let is_fast = self.slow_syncs_in_a_row.load(Ordering::Relaxed) < SLOW_SYNCS_OF_SLOW_DISK;
+        let is_fast = self.slow_syncs_in_a_row.load(Ordering::Relaxed) < SLOW_SYNC_LIMIT;
         cfg!(target_os = "linux") && (is_fast || fastrand::u32(..TRANSACTIONS_PER_RETRY) == 0)
     }
 
@@ -65,7 +67,7 @@ mod tests {
         fastrand::seed(1);
         let sync = EarlySync::new(Path::new("a.db"));
         let tries = || (0..1000).filter(|_| sync.is_worthwhile()).count();
-        (1..SLOW_SYNCS_OF_SLOW_DISK).for_each(|_| sync.record(false));
+        (1..SLOW_SYNC_LIMIT).for_each(|_| sync.record(false));
         assert_eq!(tries(), 1000);
         sync.record(false);
         assert!((5..50).contains(&tries()));

@@ -132,9 +132,11 @@ impl Pool {
         connection.pragma_update(None, "wal_autocheckpoint", MAX_WAL_BYTES / page_size)?;
         // A reader's cache is small, as a pass over all things fills it and every commit empties it.
         let is_writer = self.kind == PoolKind::Write;
-        let cache_kibibytes = if is_writer { 32 << 10 } else { 2 << 10 };
+        let cache_kibibytes = if is_writer { 16 << 10 } else { 2 << 10 };
         connection.pragma_update(None, "cache_size", -cache_kibibytes)?;
         if is_writer {
+            // A larger transaction may outgrow the cache, rather than write some pages twice.
+            connection.pragma_update(None, "cache_spill", -2 * cache_kibibytes)?;
             // `begin` does the waiting, so that its caller can give up.
             connection.busy_timeout(Duration::ZERO)?;
         }

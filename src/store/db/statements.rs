@@ -14,6 +14,9 @@ use crate::store::{Error, Result};
 
 /// Statements come in a few fixed sizes, so that they stay prepared.
 const KEYS_PER_STATEMENT: [usize; 5] = [1, 10, 100, 250, 500];
+/// [`Db::without_absent_keys`] gives up after one row for this many keys, so that trying costs little.
+const KEYS_PER_SCANNED_ROW: usize = 5;
+const MIN_KEYS_TO_SCAN: usize = 100;
 
 fn cells(arguments: &[&dyn Argument]) -> Vec<Cell> {
     arguments.iter().map(|argument| argument.cell()).collect()
@@ -61,8 +64,8 @@ impl Db {
         self.connection.commit().await
     }
 
-    /// Starts to write the transaction so far to disk, which shortens its commit. It pays only if the
-    /// rest is large and concerns other tables.
+    /// Starts to write the transaction so far to disk, which shortens its commit. Call it between two
+    /// tables' rows: a page that changes again afterwards is written twice.
     pub(in crate::store) fn sync_early(&mut self) -> Result<()> {
         self.connection.sync_early()
     }
@@ -251,8 +254,37 @@ impl Db {
         Ok(groups)
     }
 
-    /// As [`all_in`](Self::all_in), for a query of one table by `$1` and a text column, which share an
-    /// index. The keys are bound as one JSON array, which is faster than a parameter for each.
+    /// Leaves out keys that are certainly not stored. New keys often lie close together, as serial numbers
+    /// and times do, and then a short scan of an index replaces a seek for each.
+    ///
+    /// `scan` selects the stored keys `BETWEEN $1 AND $2 LIMIT $3`, and may use `more` from `$4` on.
+    pub(in crate::store) async fn without_absent_keys<'k>(
+        &mut self,
+        scan: &str,
+        more: &[&dyn Argument],
+        keys: &[&'k str],
+    ) -> Result<Vec<&'k str>> {
+        let mut keys = keys.to_vec();
+        // PostgreSQL orders text by a collation, and not as Rust does.
+        if !self.is_sqlite() || keys.len() < MIN_KEYS_TO_SCAN {
+            return Ok(keys);
+        }
+        let as_stored = || keys.iter().map(|key| without_nul(key));
+        let [least, greatest] =
+            [as_stored().min(), as_stored().max()].map(Option::unwrap_or_default);
+        let limit = (keys.len() / KEYS_PER_SCANNED_ROW) as i64;
+        let range: [&dyn Argument; 3] = [&&*least, &&*greatest, &limit];
+        let stored: Vec<String> = self.values(scan, &[&range[..], more].concat()).await?;
+        if (stored.len() as i64) < limit {
+            let stored = foldhash::HashSet::from_iter(stored.iter().map(String::as_str));
+            keys.retain(|key| stored.contains(&*without_nul(key)));
+        }
+        Ok(keys)
+    }
+
+    /// As [`all_in`](Self::all_in), for a query by `$1` and a text column, which share an index of the
+    /// table after its first `FROM`. The keys, which must be distinct, are bound as one JSON array, which
+    /// is faster than a parameter for each.
     pub(in crate::store) async fn all_by_key<T: FromRow>(
         &mut self,
         sql: &str,

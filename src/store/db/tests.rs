@@ -7,6 +7,7 @@ on_both_databases!(
     many_rows_keep_any_text_and_their_nulls,
     rows_arrive_whole_whatever_values_they_share,
     rows_that_are_synced_early_count_only_once_committed,
+    a_scan_for_absent_keys_keeps_every_stored_one,
     an_unreadable_column_is_named,
     a_slow_query_gives_all_rows_and_leaves_its_transaction_intact,
     expectations_are_paused_unless_the_user_is_active
@@ -50,6 +51,35 @@ async fn rows_that_are_synced_early_count_only_once_committed(store: Store) {
             store.reopened().await.count_rows(["events"]).await,
             [expected]
         );
+    }
+}
+
+async fn a_scan_for_absent_keys_keeps_every_stored_one(store: Store) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let key = |number: i64| format!("{}{number}", ["", "Z", "é", "a\0"][number as usize % 4]);
+    let scan = "SELECT key FROM events WHERE created_at = $4 AND key BETWEEN $1 AND $2 LIMIT $3";
+    let wanted = Vec::from_iter((100..400).map(key));
+    let wanted = Vec::from_iter(wanted.iter().map(String::as_str));
+    for count in [0, 1, 30, 59, 60, 61, 200, 500] {
+        let mut tx = store.write().await.unwrap();
+        let stored = random.choose_multiple(0..500, count);
+        let rows = stored
+            .iter()
+            .map(|id| row![*id, 7_i64, "Host", key(*id), ""]);
+        let insert = "INSERT INTO events (id, created_at, event_type, key, xml) VALUES (…)";
+        tx.run_rows(insert, rows.collect()).await.unwrap();
+        let kept = tx
+            .without_absent_keys(scan, &[&7_i64], &wanted)
+            .await
+            .unwrap();
+        let present = Vec::from_iter(stored.iter().filter(|id| (100..400).contains(*id)));
+        assert!(
+            present.iter().all(|id| kept.contains(&&*key(**id))),
+            "{count}"
+        );
+        if tx.is_sqlite() && count < 60 {
+            assert_eq!(kept.len(), present.len());
+        }
     }
 }
 

@@ -70,9 +70,11 @@ impl Db {
     }
 
     pub async fn replicas(&mut self, source: Id, keys: &[&str]) -> Result<Vec<Replica>> {
+        let scan = "SELECT key FROM things WHERE source = $4 AND key BETWEEN $1 AND $2 LIMIT $3";
+        let keys = self.without_absent_keys(scan, &[&source], keys).await?;
         let sql = "SELECT id, key, leads, digest, time, seen_at, misses, outdated_polls FROM things
                    WHERE source = $1 AND key IN (…)";
-        let mut replicas: Vec<Replica> = self.all_by_key(sql, &source, keys).await?;
+        let mut replicas: Vec<Replica> = self.all_by_key(sql, &source, &keys).await?;
         replicas
             .iter_mut()
             .for_each(|replica| replica.source = source);
