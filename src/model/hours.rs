@@ -73,10 +73,10 @@ impl Hours {
         openings.any(|(start, length)| (local - start).rem_euclid(WEEK) < length)
     }
 
-    /// When a pause after a notice of the time `at` is over. The pause begins once a window lets that
+    /// When a delay after a notice of the time `at` is over. The delay begins once a window lets that
     /// notice out, and ends inside a window.
-    pub fn after_delivery(&self, at: Time, pause: Span, zone: &TimeZone) -> Time {
-        self.next_open(self.next_open(at, zone) + pause, zone)
+    pub fn after_delivery(&self, at: Time, delay: Span, zone: &TimeZone) -> Time {
+        self.next_open(self.next_open(at, zone) + delay, zone)
     }
 
     /// The first moment from `time` on that is inside a window.

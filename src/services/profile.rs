@@ -43,6 +43,7 @@ impl ProfileChange {
             for mute in mutes.iter().filter(|mute| mute.every.is_some()) {
                 tx.reapply_mute(mute, now).await?;
             }
+            tx.wake_incidents_with_hours(owner.id, now).await?;
         }
         tx.put_owner(&owner).await?;
         audit::change(

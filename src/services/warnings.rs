@@ -12,9 +12,10 @@ use crate::engine::reporting::Profile;
 use crate::engine::{Escalation, GONE_TYPE, Language};
 use crate::explain::builder::{Analyzer, Fields};
 use crate::model::wording::{duration, grouped};
-use crate::model::{Id, Receiver, nearest};
+use crate::model::{Id, Mode, Receiver, nearest};
 use crate::store::{Channel, ChannelState, Db, Page, Subscription, SubscriptionRecord, User};
 use crate::xml;
+use crate::xpath::Moment;
 
 /// The time that one request may spend on checking types and fields.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
@@ -100,7 +101,24 @@ pub(crate) async fn of_escalations(
             by_team.insert(team, (db.owner(owner).await?.profile, receivers));
         }
     }
+    let sources = match by_team.is_empty() {
+        true => Vec::new(),
+        false => db.sources().await?,
+    };
+    let is_told_once = |settings: &Subscription| {
+        let event_type = settings.event_type.as_deref().unwrap_or_default();
+        let modes = sources.iter().filter(|one| one.event_type == event_type);
+        let modes = Vec::from_iter(modes.map(|source| source.mode));
+        let is_stream = modes.contains(&Mode::Stream) && !modes.contains(&Mode::State);
+        event_type == GONE_TYPE
+            || (is_stream && access::may_read_type(user, event_type))
+            || (settings.compile(&services.language))
+                .is_ok_and(|xpath| xpath.moments().contains(&Moment::Previous))
+    };
     let check = |settings: &&Subscription| match by_team.get(&settings.team) {
+        Some(_) if settings.escalate.is_some() && is_told_once(settings) => {
+            vec!["news, changes and disappearances are told once and need no acknowledgement, so it never escalates.".to_owned()]
+        }
         Some((profile, receivers)) => check_escalation(settings, *profile, receivers),
         None => Vec::new(),
     };
@@ -118,10 +136,10 @@ fn check_escalation(
     };
     let mut found = Vec::new();
     if !channels.iter().any(|id| receivers.contains_key(id)) {
-        found.push("none of its channels is active, so it escalates to nobody.".to_owned());
+        found.push("no channel to escalate to is active, so it escalates to nobody.".to_owned());
     }
     if channels.iter().any(|id| settings.channels.contains(id)) {
-        found.push("one of its channels is told from the start, and so gets no second notice. Choose each channel only once.".to_owned());
+        found.push("a channel to escalate to is also told from the start, and so gets no second notice. Choose each channel only once.".to_owned());
     }
     let frequency = settings.frequency.unwrap_or(profile.frequency).period();
     // Pagers ignore the frequency.

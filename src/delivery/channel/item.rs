@@ -81,7 +81,7 @@ pub(super) fn status(kind: NoticeKind) -> (&'static str, Urgency) {
     (kind.title(), urgency)
 }
 
-/// The status of a notice for which that of its kind would say too little, or mislead.
+/// A more exact status than the title of the notice's kind, if there is one.
 pub(super) fn own_status(notice: &Notice) -> Option<(&'static str, Urgency)> {
     use NoticeKind::{Changed, Gone, Matched};
     let is_change = (notice.earlier.iter()).any(|(moment, _)| *moment == Moment::Previous);
@@ -286,7 +286,7 @@ fn when(merged: &[&Notice], is_plural: bool, zone: &TimeZone) -> String {
     if let Some(opened) = notice.opened.filter(|_| notice.detail.escalated) {
         let lasted = duration(notice.at - opened);
         parts.push(format!(
-            "escalated after {lasted} without an acknowledgement"
+            "open for {lasted}, and escalated as unacknowledged"
         ));
     }
     let is_active = status(notice.kind).1 == Urgency::Problem && notice.incident.is_some();

@@ -146,7 +146,7 @@ impl<'a> Message<'a> {
         };
         let is_clear =
             item.notice.kind == NoticeKind::Matched || item.notice.rendered.subject_names_kind;
-        match is_clear && !item.is_over {
+        match is_clear && !item.is_over && !item.notice.detail.escalated {
             true => item.thing.clone(),
             false => format!("[{}] {}", item.status, item.thing),
         }
@@ -181,22 +181,22 @@ type StatusCount = (&'static str, Urgency, Option<usize>);
 /// `notices` that have a status of their own are counted under that.
 fn statuses(counts: &[(NoticeKind, usize)], notices: &[Notice]) -> Vec<StatusCount> {
     let counted_notices = notices.iter().filter(|notice| !notice.is_over());
-    let mut own =
+    let mut exact =
         Vec::from_iter(counted_notices.filter_map(|one| Some((own_status(one)?, one.kind))));
-    own.sort_unstable();
+    exact.sort_unstable();
     let of_kinds = counts.iter().map(|&(kind, count)| {
         let (status, urgency) = status(kind);
         let is_counted = !outages::is_outage(kind) && kind != NoticeKind::Expectation;
-        let apart = own.iter().filter(|(_, own_kind)| *own_kind == kind).count();
+        let with_own_status = exact.iter().filter(|(_, of_kind)| *of_kind == kind).count();
         (
             status,
             urgency,
-            is_counted.then_some(count.saturating_sub(apart)),
+            is_counted.then_some(count.saturating_sub(with_own_status)),
         )
     });
     let mut statuses = Vec::from_iter(of_kinds.filter(|(.., count)| *count != Some(0)));
-    for ((status, urgency), _) in own {
-        match statuses.iter_mut().find(|known| known.0 == status) {
+    for ((status, urgency), _) in exact {
+        match statuses.iter_mut().find(|(known, ..)| *known == status) {
             Some((_, known_urgency, count)) => {
                 (*known_urgency, *count) =
                     (urgency.min(*known_urgency), count.map(|count| count + 1))

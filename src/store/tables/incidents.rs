@@ -127,9 +127,13 @@ impl Db {
         event_type: &str,
         keys: &[&str],
     ) -> Result<Vec<IncidentRecord>> {
+        // Of all types, so that the limit bounds the scan.
+        let scan =
+            "SELECT key FROM incidents WHERE phase <> 'closed' AND key BETWEEN $1 AND $2 LIMIT $3";
+        let keys = self.without_absent_keys(scan, &[], keys).await?;
         let sql =
             "SELECT * FROM incidents WHERE phase <> 'closed' AND event_type = $1 AND key IN (…)";
-        self.all_by_key(sql, &event_type, keys).await
+        self.all_by_key(sql, &event_type, &keys).await
     }
 
     pub async fn incidents_by_id(&mut self, ids: &[Id]) -> Result<Vec<IncidentRecord>> {
@@ -216,6 +220,13 @@ impl Tx {
     pub async fn wake_incidents(&mut self, ids: &[Id], now: Time) -> Result<()> {
         let sql = "UPDATE incidents SET due_at = $1 WHERE id IN (…) AND closed_at IS NULL";
         self.run_in(sql, &[&now], ids).await
+    }
+
+    /// Makes the owner's incidents due whose timers were set by hours of delivery.
+    pub async fn wake_incidents_with_hours(&mut self, owner: Id, now: Time) -> Result<()> {
+        let sql = "UPDATE incidents SET due_at = $2 WHERE owner = $1 AND closed_at IS NULL AND due_at IS NOT NULL
+                     AND subscription IN (SELECT id FROM subscriptions WHERE owner = $1 AND deliver IS NOT NULL)";
+        self.run(sql, &[&owner, &now]).await
     }
 
     /// Makes a subscription's incidents due if they are held or have outlived their things, since

@@ -5,7 +5,8 @@ use crate::store::{Result, Store, Tx};
 
 const ROWS_PER_STEP: i64 = 500;
 
-/// The indexes by event leave out the incident and the notice whose IDs are next to the event's.
+/// An incident, its event's copy and its notice mostly have consecutive IDs, in that order. The indexes
+/// by event leave such rows out, and are used only if a query repeats their conditions exactly.
 const EVENT_IS_UNREFERENCED: &str = "
     NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id AND n.id = events.id + 1)
     AND NOT EXISTS (SELECT 1 FROM notices n WHERE n.event = events.id AND n.event <> n.id - 1)

@@ -47,6 +47,28 @@ async fn saving_warns_of_an_escalation_that_cannot_come_as_meant() {
 }
 
 #[tokio::test]
+async fn saving_warns_that_what_is_told_once_never_escalates() {
+    let news =
+        "[[source]]\nname = 'news'\nkind = 'push'\ntype = 'News'\nmode = 'stream'\nsplit = '/r/*'";
+    let (service, _) = start(news).await;
+    let own_address = service.list("/channels").await[0]["id"].take();
+    for (event_type, xpath, is_told_once) in [
+        ("News", "/*", true),
+        ("Gone", "/*", true),
+        ("Host", "//@load > previous()//@load", true),
+        ("Host", BUSY, false),
+    ] {
+        let subscription = json!({
+            "name": "Once", "type": event_type, "xpath": xpath, "channels": [],
+            "escalate": {"after": "15m", "channels": [own_address]},
+        });
+        let saved = service.call("POST", "/subscriptions", subscription).await;
+        let warns = saved["warnings"].to_string().contains("never escalates");
+        assert_eq!(warns, is_told_once, "{saved}");
+    }
+}
+
+#[tokio::test]
 async fn an_escalation_is_called_so_in_its_mail_and_on_the_timeline() {
     let (service, ann) = start("").await;
     let own_address = service.list("/channels").await[0]["id"].take();
@@ -61,7 +83,7 @@ async fn an_escalation_is_called_so_in_its_mail_and_on_the_timeline() {
         service.mails(ANN).into_iter().find(is_escalation)
     })
     .await;
-    assert!(text.contains("without an acknowledgement"), "{text}");
+    assert!(text.contains("escalated as unacknowledged"), "{text}");
     page_with(&ann, &incident_page(&service, "a").await, ">Escalated<").await;
 }
 

@@ -84,6 +84,20 @@ async fn a_page_is_resolved_at_night_on_postgres() {
 }
 
 #[tokio::test]
+async fn a_new_time_zone_moves_the_timers_that_waited_for_the_hours() {
+    let service = Service::start(HOSTS).await;
+    let manager = Receiver::start().await;
+    let channel = json!({"kind": "webhook", "url": manager.url});
+    let channel = service.call("POST", "/channels", channel).await;
+    let escalate = json!({"after": "1s", "channels": [channel["id"]]});
+    (service.subscribe(json!({"xpath": BUSY, "deliver": window(7), "escalate": escalate}))).await;
+    service.push(hosts([("a", 9)])).await;
+    // Nine hours ahead, the window is open.
+    (service.call("PATCH", "/account", json!({"time_zone": "Asia/Tokyo"}))).await;
+    manager.expect(&["matched a"]).await;
+}
+
+#[tokio::test]
 async fn windows_are_in_the_owner_s_time_zone_and_a_mute_can_be_narrow() {
     let service = Service::start(HOSTS).await;
     let (muted, subscription) = service.subscribe(json!({"xpath": BUSY})).await;

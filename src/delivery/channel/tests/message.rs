@@ -117,6 +117,9 @@ fn an_escalation_a_change_and_a_disappearance_are_not_called_new() {
     changed.earlier = vec![(crate::xpath::Moment::Previous, "<Event/>".to_owned())];
     gone.event.event_type = crate::engine::GONE_TYPE.to_owned();
     assert_eq!(subject(vec![escalated.clone()]), "[Escalated] Hosts: a");
+    let mut with_subject = escalated.clone();
+    with_subject.rendered.subject = Some("Load is high".to_owned());
+    assert_eq!(subject(vec![with_subject]), "[Escalated] Load is high");
     assert_eq!(subject(vec![changed.clone()]), "[Changed] Hosts: b");
     assert_eq!(subject(vec![gone]), "[Gone] Hosts: c");
     let watched = notice(NoticeKind::Changed, "Hosts", "e", &[]);

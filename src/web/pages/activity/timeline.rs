@@ -208,7 +208,7 @@ impl TimelineBuilder<'_> {
                 format!("Its severity went from {before} to {}.", detail.severity)
             }
             NoticeKind::Matched if detail.escalated => {
-                "Nobody had acknowledged it, so further channels were told.".to_owned()
+                "It was unacknowledged for too long, so it goes to further channels.".to_owned()
             }
             NoticeKind::Matched if suppression::ended_at(self, at) => {
                 "It still matched, so the notice that had been kept back was sent.".to_owned()
@@ -390,13 +390,11 @@ impl TimelineBuilder<'_> {
             }
             Latest::Matching | Latest::Recovered => None,
         };
-        let steps = [
-            stays.map(|why| upcoming(None, "Stays open", why)),
-            Some(reminder),
-            escalation,
-            Some(upcoming(None, "When it is over", end)),
-        ];
-        steps.into_iter().flatten().collect()
+        let mut timed = Vec::from_iter([reminder].into_iter().chain(escalation));
+        timed.sort_by_key(|step| step.at);
+        let stays = stays.map(|why| upcoming(None, "Stays open", why));
+        let end = upcoming(None, "When it is over", end);
+        stays.into_iter().chain(timed).chain([end]).collect()
     }
 }
 

@@ -137,18 +137,15 @@ pub(super) async fn about_escalation(
     settings: &Subscription,
     before: Option<&Subscription>,
 ) -> Result<Vec<QuestionNote>, Problem> {
-    let both = Vec::from_iter([settings].into_iter().chain(before));
-    let mut found = warnings::of_escalations(services, user, &both)
+    let mut found = warnings::of_escalations(services, user, &[settings])
         .await?
-        .into_iter();
-    let (now, earlier) = (
-        found.next().unwrap_or_default(),
-        found.next().unwrap_or_default(),
-    );
-    let new = now.iter().filter(|text| !earlier.contains(text));
-    Ok(new
-        .map(|text| QuestionNote::new(format!("Escalation: {text}")))
-        .collect())
+        .concat();
+    let accepted = warnings::of_escalations(services, user, before.as_slice())
+        .await?
+        .concat();
+    found.retain(|text| !accepted.contains(text));
+    let question = |text| QuestionNote::new(format!("Escalation: {text}"));
+    Ok(found.iter().map(question).collect())
 }
 
 /// What trying the expression on the stored things shows. `with_values` includes unlikely values.
