@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -13,6 +12,7 @@ use tokio::time::Instant;
 use crate::engine::Digest;
 use crate::model::{Id, IdPrefix, Span, Time, lock, random_bytes};
 use crate::store::db::batch_queue::BatchQueue;
+use crate::store::db::checkpoints;
 use crate::store::db::connections::Connections;
 use crate::store::db::location::create_if_missing;
 use crate::store::db::mailbox::Mailbox;
@@ -31,12 +31,6 @@ pub(crate) struct Store {
     shared: Arc<Shared>,
     fence: Option<Fence>,
 }
-
-/// The delay before a WAL checkpoint, so that a page written many times is copied once.
-const PERIOD: Duration = Duration::from_millis(100);
-/// SQLite syncs the database file only after a checkpoint that no commit has overtaken. A further
-/// pass is short, and so spares the writer that sync.
-const CHECKPOINT_PASSES: usize = 3;
 
 impl Store {
     /// Opens the database, and creates or upgrades its tables.
@@ -290,23 +284,10 @@ impl Store {
         Mailbox::post(&self.shared, mailbox, message).await
     }
 
-    /// Checkpoints SQLite's WAL in the background, until the future is dropped. The writer still
-    /// checkpoints a long log, as only that resets it under constant load, but finds little left to
-    /// copy.
+    /// Checkpoints SQLite's WAL in the background, until the future is dropped.
     pub async fn checkpoint_wal(self) {
-        while !self.is_shared() {
-            self.signals().committed.notified().await;
-            tokio::time::sleep(PERIOD).await;
-            let checkpoint = async {
-                let mut db = self.priority().await?;
-                for _ in 0..CHECKPOINT_PASSES {
-                    db.run("PRAGMA wal_checkpoint(PASSIVE)", &[]).await?;
-                }
-                Result::Ok(())
-            };
-            if let Err(error) = checkpoint.await {
-                tracing::debug!(%error, "no checkpoint");
-            }
+        if !self.is_shared() {
+            checkpoints::run(&self.shared).await;
         }
     }
 }

@@ -6,6 +6,7 @@
 //! `sqlite` and `postgres`.
 
 pub(super) mod batch_queue;
+pub(super) mod checkpoints;
 pub(super) mod columns;
 pub(super) mod connections;
 mod early_sync;
