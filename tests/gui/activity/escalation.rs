@@ -157,6 +157,9 @@ async fn the_editor_ticks_a_teams_members_names_its_time_zone_and_questions_its_
         text.contains("escalates to nobody") && !text.contains("told from the start"),
         "{text}"
     );
+    let script = "return [document.getElementById('escalation').innerText]";
+    let choices = browser.strings(script).await.concat();
+    assert!(choices.contains("Email, unverified"), "{choices}");
     browser.press("Save anyway").await;
     browser.wait_for("Daily digest").await;
     browser.screenshot("escalation-saved").await;
