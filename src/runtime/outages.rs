@@ -126,9 +126,8 @@ pub(super) async fn is_unread(
     let candidates = db
         .subscriptions_containing(&outage.event_type, &outage.field)
         .await?;
-    // A paused subscription has no rule, and so counts as a reader.
-    let non_readers = db.count_rules(&candidates, |rule| !rule.reads(column));
-    Ok(non_readers.await? == candidates.len())
+    db.all_are_active_and(&candidates, |rule| !rule.reads(column))
+        .await
 }
 
 /// One affected rule for each set of channels and pace. For a whole source, only the subscriptions

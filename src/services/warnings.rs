@@ -92,19 +92,21 @@ pub(crate) async fn of_escalations(
     subscriptions: &[&Subscription],
 ) -> Result<Vec<Vec<String>>> {
     let escalating = subscriptions.iter().filter(|one| one.escalate.is_some());
+    let teams = BTreeSet::from_iter(escalating.map(|one| one.team));
+    if teams.is_empty() {
+        return Ok(vec![Vec::new(); subscriptions.len()]);
+    }
     let (mut db, mut by_team) = (services.store.read().await?, HashMap::new());
-    for team in BTreeSet::from_iter(escalating.map(|one| one.team)) {
-        if let Ok(owner) = access::choose_owner(user, &access::owners(&mut db, user).await?, team) {
+    let owners = access::owners(&mut db, user).await?;
+    for team in teams {
+        if let Ok(owner) = access::choose_owner(user, &owners, team) {
             let channels = db.channels_of(owner, Page::ALL).await?.into_iter();
             let active = channels.filter(|channel| channel.state == ChannelState::Active);
             let receivers = HashMap::from_iter(active.map(|one| (one.id, one.kind.receiver())));
             by_team.insert(team, (db.owner(owner).await?.profile, receivers));
         }
     }
-    let sources = match by_team.is_empty() {
-        true => Vec::new(),
-        false => db.sources().await?,
-    };
+    let sources = db.sources().await?;
     let is_told_once = |settings: &Subscription| {
         let event_type = settings.event_type.as_deref().unwrap_or_default();
         let modes = sources.iter().filter(|one| one.event_type == event_type);

@@ -125,6 +125,22 @@ impl Db {
         Ok(())
     }
 
+    /// Whether each of these subscriptions has a rule that meets the condition. It stops reading at the
+    /// first that does not.
+    pub async fn all_are_active_and(
+        &mut self,
+        ids: &[Id],
+        condition: impl Fn(&Rule) -> bool,
+    ) -> Result<bool> {
+        for ids in ids.chunks(RULES_PER_READ) {
+            let active = self.rules(ids).await?;
+            if active.len() < ids.len() || !active.iter().all(&condition) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub async fn count_rules(
         &mut self,
         ids: &[Id],
